@@ -1,0 +1,1 @@
+"""Hosts in, snapshots out: the inventory, transports, captures and their meaning."""

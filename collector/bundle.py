@@ -1,0 +1,50 @@
+"""Turn the probe's modules into one script for `python3 -`."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+
+from collector.probe.run import DEFAULT_SECONDS
+
+_LOADER = """
+import sys
+
+class Loader:
+    def find_spec(self, name, path=None, target=None):
+        if name in SOURCES:
+            return type(sys.__spec__)(name, self, is_package="." not in name)
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        exec(compile(SOURCES[module.__name__], module.__name__, "exec"), vars(module))
+
+if sys.version_info < (3, 6):
+    sys.exit("the probe needs Python 3.6 or later, and this is " + sys.version.split()[0])
+sys.meta_path.insert(0, Loader())
+
+from inv_probe.run import main
+"""
+
+
+@cache
+def _library() -> str:
+    """Every module as a string, a source line to a line, so that a site can read what it runs."""
+    lines = ["# The inv probe. It reads files, prints a capture, and writes nothing.", "SOURCES = {"]
+    for file in sorted(files("collector.probe").iterdir(), key=lambda file: file.name):
+        if file.name.endswith(".py"):
+            module = f"inv_probe.{file.name.removesuffix('.py')}".removesuffix(".__init__")
+            source = file.read_text(encoding="utf-8").splitlines(keepends=True)
+            lines += [f"{module!r}: (", *(f"    {line!a}" for line in source), "),"]
+    return "\n".join([*lines, "}", _LOADER])
+
+
+def probe_script(
+    root: str = "/",
+    seconds: float = DEFAULT_SECONDS,
+    held: Mapping[str, str] | None = None,
+    framed: bool = False,
+) -> str:
+    """The probe with its options. They travel as Python literals, and never meet a shell."""
+    return _library() + f"main({root!a}, {seconds!a}, {dict(held or {})!a}, {framed!a})\n"

@@ -1,0 +1,55 @@
+"""The files that the amdgpu driver adds to a PCI device."""
+
+import re
+from typing import List
+
+from .pci import DEVICES, is_asleep
+from .section import Section
+
+CACHED_FILES = (
+    "vbios_version product_name product_number serial_number unique_id mem_info_vram_total"
+    " mem_info_vram_vendor current_compute_partition current_memory_partition"
+)
+
+
+def devices(section: Section) -> None:
+    for address in _addresses(section):
+        folder = f"{DEVICES}/{address}"
+        section.read_all(folder, CACHED_FILES)
+        for name in section.listdir(folder + "/fw_version", r"\w+"):
+            section.read(f"{folder}/fw_version/{name}")
+
+
+def power(section: Section) -> None:
+    """What goes through power management, and so can block, fail, or wake a GPU."""
+    for address in _addresses(section):
+        folder = f"{DEVICES}/{address}"
+        if is_asleep(section, address):
+            section.skip(folder, "asleep")
+            continue
+        for path in (folder + "/pp_dpm_sclk", folder + "/pp_dpm_mclk"):
+            levels = section.read_passing(path)
+            if levels is not None:
+                section.files[path] = highest_level(levels)
+        levels = section.peek(folder + "/pp_dpm_pcie")
+        if levels is not None:
+            section.files[folder + "/pp_dpm_pcie"] = " ".join(re.findall(r"\bx\d+", levels))
+        section.read(folder + "/power_dpm_force_performance_level")
+        for hwmon in section.listdir(folder + "/hwmon", r"hwmon\d+"):
+            section.read(f"{folder}/hwmon/{hwmon}/power1_cap")
+
+
+def highest_level(text: str) -> str:
+    """The highest level of a `pp_dpm_*` file, which is the part that load does not move.
+
+    Recent GPUs print the live clock, starred, as a line between their two limits, and a boost
+    can take it past the upper one. Where that line is a real level, it is not the highest.
+    """
+    levels = re.findall(r"^\s*\d+:\s*(\d+)\s*mhz[ \t]*(\*?)", text, re.MULTILINE | re.IGNORECASE)
+    if len(levels) == 3 and levels[1][1]:
+        del levels[1]
+    return f"{max(int(mhz) for mhz, _ in levels)}Mhz" if levels else ""
+
+
+def _addresses(section: Section) -> List[str]:
+    return [address for address, ids in section.gpus.items() if ids.get("vendor", "1002") == "1002"]

@@ -1,0 +1,73 @@
+"""The host itself: name, system, CPUs, memory, BIOS and ROCm."""
+
+import contextlib
+
+from .section import Section
+
+CPUS = "/sys/devices/system/cpu"
+NUMA = "/sys/devices/system/node"
+DMI_FOLDERS = ("/sys/class/dmi/id", "/sys/devices/virtual/dmi/id")
+ROCM_FOLDER = r"rocm-\d[\d.]*(-\d+)?"
+ROCM_VERSION_FILES = (
+    "version",
+    "version-dev",
+    "version-hip-libraries",
+    "version-hiprt",
+    "version-hiprt-devel",
+    "version-hip-sdk",
+    "version-libs",
+    "version-utils",
+)
+
+# Not `cpu MHz`, `clock` or `bogomips`, which differ between reads or boots. Blank lines part the entries.
+CPUINFO_LINES = (
+    r"^(processor|vendor_id|cpu family|model|model name|stepping|microcode|physical id|core id|apicid"
+    r"|cpu|cpu model|uarch|revision|CPU \w+)\s*:|^$"
+)
+
+
+def system(section: Section) -> None:
+    names = ["/proc/sys/kernel/hostname", "/etc/hostname"]
+    with contextlib.suppress(OSError):
+        if section.root.swapped and section.root.is_mount("/proc"):
+            del names[0]  # A live procfs gives its reader's name: the container's, not the host's.
+    section.read_first(*names)
+    section.read_first("/proc/sys/kernel/osrelease", "/proc/version")
+    section.read_first("/etc/os-release", "/usr/lib/os-release")
+    section.read_passing("/proc/uptime")
+
+
+def cpu(section: Section) -> None:
+    online = section.read(CPUS + "/online")
+    for name in section.listdir(CPUS, r"cpu\d+"):
+        if online is None:
+            section.read(f"{CPUS}/{name}/online")
+        topology = f"{CPUS}/{name}/topology/"
+        section.read_first(topology + "thread_siblings_list", topology + "thread_siblings")
+        if (section.read(topology + "physical_package_id") or "").startswith("-"):
+            section.read_first(topology + "core_siblings_list", topology + "core_siblings")
+        section.read(topology + "core_id")
+    section.read("/proc/cpuinfo", CPUINFO_LINES)
+
+
+def memory(section: Section) -> None:
+    section.read("/proc/meminfo", "^MemTotal:")
+    section.read(NUMA + "/online")
+    for name in section.listdir(NUMA, r"node\d+"):
+        section.read(f"{NUMA}/{name}/cpulist")
+        section.read(f"{NUMA}/{name}/meminfo", " MemTotal:")
+
+
+def dmi(section: Section) -> None:
+    for name in ("bios_vendor", "bios_version", "sys_vendor", "product_name"):
+        section.read_first(*(f"{folder}/{name}" for folder in DMI_FOLDERS))
+
+
+def rocm(section: Section) -> None:
+    section.listdir("/", "etc|opt")
+    section.environment("ROCM_VER")
+    section.link("/opt/rocm")
+    default = section.environment("ROCM_PATH") or "/opt/rocm"
+    installed = ["/opt/" + name for name in section.listdir("/opt", ROCM_FOLDER)]
+    for folder in [default, *installed]:
+        section.read_first(*(f"{folder}/.info/{name}" for name in ROCM_VERSION_FILES))

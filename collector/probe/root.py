@@ -1,0 +1,101 @@
+"""Read a filesystem whose root can be swapped, without ever leaving that root."""
+
+import errno
+import os
+import posixpath
+from typing import Dict, List
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_SYMLINK_DEPTH = 40
+
+#: A root has at least one of these.
+TOP_FOLDERS = frozenset(["proc", "sys", "etc"])
+
+
+def failure(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+class Root:
+    """A folder that stands for `/`. Methods take the host's absolute paths, and raise OSError."""
+
+    def __init__(self, folder: str = "/") -> None:
+        self.folder = os.path.abspath(os.path.expanduser(folder)).rstrip("/")
+        self.swapped = bool(self.folder)
+        self._resolved: Dict[str, str] = {"/": "/"}
+
+    def read(self, path: str) -> bytes:
+        data = self._read(self.resolve(path), 0, MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise failure(errno.EFBIG)
+        return data
+
+    def read_part(self, path: str, offset: int, size: int) -> bytes:
+        return self._read(self.resolve(path), offset, size)
+
+    def listdir(self, path: str) -> List[str]:
+        return sorted(self._listdir(self.resolve(path)))
+
+    def readlink(self, path: str) -> str:
+        """A symlink's target as written, or "" for anything else."""
+        parent, name = posixpath.split(path)
+        return self._readlink(posixpath.join(self.resolve(parent), name))
+
+    def is_mount(self, path: str) -> bool:
+        return os.path.ismount(self.folder + self.resolve(path))
+
+    def resolve(self, path: str, depth: int = 0) -> str:
+        """Follow symlinks as the kernel would after a chroot: `/` and `..` stop at the root."""
+        if not self.swapped:
+            return path
+        resolved = self._resolved.get(path)
+        if resolved is None:
+            head, _, name = path.rpartition("/")
+            resolved = self._step(self.resolve(head or "/", depth), name, depth)
+            self._resolved[path] = resolved
+        return resolved
+
+    def _step(self, parent: str, name: str, depth: int) -> str:
+        if name in ("", "."):
+            return parent
+        if name == "..":
+            return posixpath.dirname(parent)
+        path = posixpath.join(parent, name)
+        target = self._readlink(path)
+        if not target:
+            return path
+        if depth >= MAX_SYMLINK_DEPTH:
+            raise failure(errno.ELOOP)
+        resolved = "/" if target.startswith("/") else parent
+        for part in target.split("/"):
+            resolved = self.resolve(posixpath.join(resolved, part), depth + 1)
+        return resolved
+
+    # The three primitives. Each gets a path whose parents are no symlinks.
+
+    def _read(self, path: str, offset: int, size: int) -> bytes:
+        descriptor = os.open(self.folder + path, os.O_RDONLY | os.O_NOCTTY)
+        try:
+            if offset:
+                os.lseek(descriptor, offset, os.SEEK_SET)
+            chunks = []
+            while size > 0:
+                chunk = os.read(descriptor, min(size, 65536))
+                if not chunk:
+                    break
+                chunks.append(chunk)
+                size -= len(chunk)
+            return b"".join(chunks)
+        finally:
+            os.close(descriptor)
+
+    def _listdir(self, path: str) -> List[str]:
+        return os.listdir(self.folder + path)
+
+    def _readlink(self, path: str) -> str:
+        try:
+            return os.readlink(self.folder + path)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                return ""
+            raise

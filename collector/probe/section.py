@@ -1,0 +1,124 @@
+"""Gather one section's evidence: what each path held, or why it could not be read."""
+
+import errno
+import os
+import re
+import time
+from typing import Callable, Dict, List, Optional, Sequence, Tuple, TypeVar
+
+from .root import Root
+
+T = TypeVar("T")
+
+#: The worst of these among its paths is a section's status. A path skipped on purpose is no fault.
+FAULTS = ("timeout", "error", "denied")
+
+
+class Section:
+    """Reads from a root and keeps what it read. A missing path gives None and leaves no trace.
+
+    `gpus` maps the PCI address of each possible GPU to its ids. The `pci` section fills it for
+    those that follow. `stuck` names folders in which a read has hung, which are not tried again.
+    """
+
+    def __init__(self, root: Root, gpus: Dict[str, Dict[str, str]], stuck: Sequence[str] = ()) -> None:
+        self.root = root
+        self.gpus = gpus
+        self.files: Dict[str, str] = {}
+        self.links: Dict[str, str] = {}
+        self.dirs: Dict[str, List[str]] = {}
+        self.unread: Dict[str, str] = dict.fromkeys(stuck, "timeout: a read did not return")
+        self.readings: Dict[str, str] = {}
+        self.last_attempt: Tuple[str, float] = ("/", time.monotonic())
+        self._stuck = tuple(folder.rstrip("/") + "/" for folder in stuck)
+
+    def peek(self, path: str) -> Optional[str]:
+        """Read a file without keeping its text."""
+        data = self._attempt(self.root.read, path)
+        return None if data is None else data.decode("utf-8", "backslashreplace").rstrip("\0")
+
+    def read(self, path: str, lines: Optional[str] = None) -> Optional[str]:
+        """Keep a file, or only its lines that match the pattern `lines`."""
+        text = self.peek(path)
+        if text is not None:
+            if lines:
+                text = "".join(filter(re.compile(lines).search, text.splitlines(True)))
+            self.files[path] = text
+        return text
+
+    def read_all(self, folder: str, names: str) -> None:
+        for name in names.split():
+            self.read(folder + "/" + name)
+
+    def read_first(self, *paths: str) -> None:
+        """Keep the first of these files that exists."""
+        for path in paths:
+            if self.read(path) is not None or path in self.unread:
+                return
+
+    def read_hex(self, path: str, offset: int, size: int) -> None:
+        data = self._attempt(lambda path: self.root.read_part(path, offset, size), path)
+        if data is not None:
+            self.files[path] = data.hex()
+
+    def read_passing(self, path: str) -> Optional[str]:
+        """Keep a file that changes by itself apart from the evidence, whose digest must not."""
+        text = self.peek(path)
+        if text is not None:
+            self.readings[path] = text
+        return text
+
+    def link(self, path: str) -> Optional[str]:
+        target = self._attempt(self.root.readlink, path)
+        if target:
+            self.links[path] = target
+        return target
+
+    def listdir(self, path: str, pattern: str = ".*") -> List[str]:
+        """Keep and return the names in a folder that match a pattern."""
+        names = self._attempt(self.root.listdir, path)
+        if names is None:
+            return []
+        self.dirs[path] = list(filter(re.compile(pattern).fullmatch, names))
+        return self.dirs[path]
+
+    def environment(self, name: str) -> Optional[str]:
+        """Keep a variable as the file `$NAME`. It says nothing of a swapped root."""
+        value = None if self.root.swapped else os.environ.get(name)
+        if value:
+            self.files["$" + name] = value
+        return value
+
+    def skip(self, path: str, why: str) -> None:
+        self.unread[path] = "skipped: " + why
+
+    def body(self) -> Dict[str, object]:
+        """The section as a capture holds it. A copy, since a stuck read may yet return."""
+        status, reason = "ok", None
+        if not (self.files or self.links or self.dirs):
+            status, reason = "absent", "none of its paths exist"
+        unread = dict(self.unread)
+        for fault in reversed(FAULTS):
+            for path, why in sorted(unread.items(), reverse=True):
+                if why.startswith(fault):
+                    status, reason = fault, path + why[len(fault) :]
+        return {
+            "status": status,
+            "reason": reason,
+            "files": dict(self.files),
+            "links": dict(self.links),
+            "dirs": dict(self.dirs),
+            "unread": unread,
+        }
+
+    def _attempt(self, operation: Callable[[str], T], path: str) -> Optional[T]:
+        if path.startswith(self._stuck):
+            return None
+        self.last_attempt = (path, time.monotonic())
+        try:
+            return operation(path)
+        except OSError as error:
+            if error.errno != errno.ENOENT:
+                fault = "denied" if error.errno in (errno.EACCES, errno.EPERM) else "error"
+                self.unread[path] = f"{fault}: {error.strerror}"
+            return None
