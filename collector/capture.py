@@ -1,0 +1,149 @@
+"""Captures as the collector holds them. They are untrusted, so parsing bounds and checks all of it."""
+
+import base64
+import binascii
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from collector.errors import InputError
+from collector.probe.wire import BEGIN, CAPTURE_FORMAT, END, canonical, digest
+
+MAX_CAPTURE_BYTES = 64 * 1024 * 1024
+MAX_SECTIONS = 256
+STATUSES = ("ok", "absent", "denied", "timeout", "error")
+
+
+class CaptureError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one section found, by path. `unread` says why a path, and all below it, is unknown."""
+
+    status: str
+    reason: str | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
+    dirs: Mapping[str, list[str]] = field(default_factory=dict)
+    unread: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_body(cls, body: bytes) -> Self:
+        return cls(**json.loads(body))
+
+    def failed(self, path: str) -> bool:
+        """Whether it is unknown what `path` holds, or if it exists."""
+        if not self.unread or path in self.files or path in self.dirs or path in self.links:
+            return False
+        while path and path not in self.unread:
+            path = path.rpartition("/")[0]
+        return bool(path) or "/" in self.unread
+
+
+#: Stands for a section that a capture lacks, as when an older probe took it.
+NOT_COLLECTED = Evidence("error", "not collected", unread={"/": "error: not collected"})
+
+
+@dataclass(frozen=True)
+class Capture:
+    """`digests` names every section. `bodies` has those that were sent, as canonical JSON by digest."""
+
+    taken_at: datetime
+    digests: Mapping[str, str]
+    bodies: Mapping[str, bytes]
+    readings: Mapping[str, str]
+
+    @property
+    def digest(self) -> str:
+        return digest(canonical(self.digests))
+
+    def evidence(self) -> dict[str, Evidence]:
+        """The sections of a whole capture, by name."""
+        return {name: Evidence.from_body(self.bodies[key]) for name, key in self.digests.items()}
+
+
+def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
+    """Read the frame in a probe's output. It may leave out the sections that are `held`."""
+    payload, end, _ = answer.rpartition(BEGIN)[2].partition(END)
+    if not end:
+        raise CaptureError("the answer is cut off")
+    try:
+        inflater = zlib.decompressobj()
+        text = inflater.decompress(base64.b64decode(payload, validate=True), MAX_CAPTURE_BYTES)
+    except (binascii.Error, zlib.error) as error:
+        raise CaptureError("the answer is garbled") from error
+    if not inflater.eof:
+        raise CaptureError(f"the answer is cut off, or unpacks to over {MAX_CAPTURE_BYTES >> 20} MiB")
+    return from_document(_load(text.decode("ascii", "replace")), held)
+
+
+def from_text(text: str) -> Capture:
+    """Read a saved capture, even if a login script printed around it."""
+    start = re.search(r'\{\s*"inv_capture"|^\s*\{\s*"', text)
+    if not start:
+        raise CaptureError("not a capture, a root folder or a tarball of one")
+    return from_document(_load(text[start.start() :].lstrip()))
+
+
+def _load(text: str) -> object:
+    try:
+        document, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError) as error:
+        raise CaptureError("the capture is cut off or damaged: it is not valid JSON") from error
+    if '"inv_capture"' in text[end:]:
+        raise CaptureError("more than one capture in one file")
+    return document
+
+
+def from_document(document: object, held: Mapping[str, str] | None = None) -> Capture:
+    if not isinstance(document, dict) or not isinstance(document.get("inv_capture"), int):
+        raise CaptureError("not a capture: `inv probe` prints one")
+    if document["inv_capture"] > CAPTURE_FORMAT:
+        raise CaptureError("the capture is from a newer release of inv; upgrade to read it")
+    sections, readings = document.get("sections"), document.get("readings")
+    _require(isinstance(sections, dict) and 0 < len(sections) <= MAX_SECTIONS, "its sections")
+    _require(_is_texts(readings), "its readings")
+    digests, bodies = {}, {}
+    for name, section in document["sections"].items():
+        _require(bool(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII)), "a section's name")
+        _require(isinstance(section, dict) and isinstance(section.get("digest"), str), f"section {name}")
+        body = dict(section)
+        key = digests[name] = body.pop("digest")
+        if body or (held or {}).get(name) != key:
+            _require(_is_body(body), f"section {name}")
+            bodies[key] = canonical(body)
+            _require(digest(bodies[key]) == key, f"the digest of section {name}")
+    try:
+        taken_at = datetime.fromtimestamp(document["taken_at"], UTC)
+    except (KeyError, TypeError, ValueError, OverflowError, OSError) as error:
+        raise CaptureError("the capture is damaged: its time") from error
+    return Capture(taken_at, digests, bodies, document["readings"])
+
+
+def _is_body(body: dict[str, Any]) -> bool:
+    return (
+        body.keys() == {"status", "reason", "files", "links", "dirs", "unread"}
+        and body["status"] in STATUSES
+        and isinstance(body["reason"], str | None)
+        and all(_is_texts(body[key]) for key in ("files", "links", "unread"))
+        and isinstance(body["dirs"], dict)
+        and all(
+            isinstance(names, list) and all(isinstance(name, str) for name in names)
+            for names in body["dirs"].values()
+        )
+    )
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, dict) and all(isinstance(text, str) for text in value.values())
+
+
+def _require(holds: bool, part: str) -> None:
+    if not holds:
+        raise CaptureError(f"the capture is damaged: {part}")

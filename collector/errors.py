@@ -1,0 +1,44 @@
+"""The two ways in which things go wrong: bad input stops a command, a failed host does not."""
+
+import difflib
+from collections.abc import Iterable
+from enum import StrEnum
+
+from collector.text import one_line
+
+
+class InputError(Exception):
+    """Says in one line what is wrong, where, and what to do."""
+
+
+def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Word an unknown name with the nearest known one, or else with the hint `otherwise`."""
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
+    hint = f'did you mean "{nearest[0]}"?' if nearest else otherwise
+    return f'unknown {what} "{name}"' + (f" ({hint})" if hint else "")
+
+
+class Reason(StrEnum):
+    """Why a host gave no capture. Archives hold these values, so they never change."""
+
+    SETTINGS = "bad_settings"
+    NO_SUCH_NAME = "no_such_name"
+    REFUSED = "refused"
+    UNREACHABLE = "unreachable"
+    TIMEOUT = "timeout"
+    CONNECTION = "connection_failed"
+    UNKNOWN_KEY = "unknown_key"
+    CHANGED_KEY = "changed_key"
+    DENIED = "login_denied"
+    NO_PYTHON = "no_python"
+    PROBE = "probe_failed"
+    BAD_ANSWER = "bad_answer"
+
+
+class HostError(Exception):
+    """A host gave no capture. `detail` leaves the host's name out, so that equal failures fold."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason = reason
+        self.detail = one_line(detail, 400)
+        super().__init__(self.detail)

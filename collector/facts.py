@@ -1,0 +1,185 @@
+"""How facts are declared. Everything that compares, stores or prints them works from this."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, IntEnum, StrEnum
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_args, get_type_hints
+
+
+class Absent(Enum):
+    """Known not to be there, as ROCm on a host without it. None, by contrast, is unknown."""
+
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+
+Value = str | int | bool | Absent | None
+
+
+class Fallback(str):
+    """A second-best name, which never displaces one that is known already."""
+
+
+class Kind(StrEnum):
+    SPEC = "spec"  # compared between hosts and over time
+    IDENTITY = "identity"  # compared over time
+    READING = "reading"  # compared only on request
+
+
+class Rank(IntEnum):
+    """The order of a report: the likeliest cause of trouble comes first."""
+
+    DEVICE = 0
+    HARDWARE = 1
+    FIRMWARE = 2
+    SETTING = 3
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Values are alike if they differ by at most this share of the larger, and this amount."""
+
+    share: float
+    amount: int
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%}, at most {self.amount}"
+
+
+@dataclass(frozen=True)
+class Fact:
+    """One field of a record.
+
+    follows:   fields whose change explains a change of this one, which reports then leave out
+    counts:    the subject whose rows this counts; their coming and going says it all
+    name_for:  this only names that field's value, and differs only where that does
+    passing:   changes by itself, and so is kept for a host's latest observation only
+    """
+
+    help: str
+    source: str
+    kind: Kind = Kind.SPEC
+    rank: Rank = Rank.HARDWARE
+    unit: str | None = None
+    tolerance: Tolerance | None = None
+    follows: tuple[str, ...] = ()
+    counts: str | None = None
+    name_for: str | None = None
+    passing: bool = False
+    # Filled in from the record:
+    attribute: str = ""
+    value_type: type[str | int] = str
+
+    def alike(self, a: Value, b: Value) -> bool:
+        if self.tolerance and isinstance(a, int) and isinstance(b, int):
+            return abs(a - b) <= min(self.tolerance.share * max(a, b), self.tolerance.amount)
+        return a == b
+
+
+def fact(help: str, source: str, **traits: Any) -> Any:
+    """Declare a field, which is unknown until a normalizer says otherwise."""
+    return dataclasses.field(default=None, metadata={"fact": Fact(help, source, **traits)})
+
+
+def key(help: str, source: str) -> Any:
+    """Declare a field that tells a record from the others of its subject on one host."""
+    return dataclasses.field(metadata={"fact": Fact(help, source, Kind.IDENTITY)})
+
+
+class Ref(NamedTuple):
+    """Names a record within its host: `Ref("firmware", "0000:05:00.0", "mec")`."""
+
+    subject: str
+    component: str = ""
+    part: str = ""
+
+
+HOST = Ref("host")
+
+#: One field of one record.
+Cell = tuple[Ref, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """The facts of one thing in a host. A subclass is a subject."""
+
+    subject: ClassVar[str]
+    table: ClassVar[str]
+    keys: ClassVar[tuple[str, ...]] = ()
+    #: Set for name and value rows, whose fields are then called PREFIX.NAME.
+    open_prefix: ClassVar[str | None] = None
+
+    @classmethod
+    @cache
+    def declared(cls) -> dict[str, Fact]:
+        """A subject's fields in their declared order, by attribute."""
+        hints = get_type_hints(cls)
+        return {
+            field.name: dataclasses.replace(
+                field.metadata["fact"],
+                attribute=field.name,
+                value_type=(get_args(hints[field.name]) or [hints[field.name]])[0],
+            )
+            for field in dataclasses.fields(cls)
+        }
+
+    @classmethod
+    @cache
+    def stored(cls) -> tuple[str, ...]:
+        """The attributes that have a column and a history."""
+        return tuple(name for name, fact in cls.declared().items() if not fact.passing)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.subject, *(str(getattr(self, name)) for name in self.keys))
+
+    def field_name(self, attribute: str) -> str:
+        return f"{self.open_prefix}.{self.ref.part}" if self.open_prefix else f"{self.subject}.{attribute}"
+
+    def describe(self) -> str:
+        """A few words for a report that this came or went."""
+        return self.subject
+
+    def owners(self) -> tuple[str, ...]:
+        """The addresses of the GPUs that this belongs to, and comes and goes with."""
+        return ()
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        """This record after its owners have taken other addresses."""
+        return self
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        """The counts that are known only if every record like this one was seen.
+
+        Only then does a missing record mean that it is gone. With no count, it never does.
+        """
+        return ()
+
+    def follows(self) -> tuple[str, ...]:
+        """Fields whose change explains any change of this record."""
+        return ()
+
+
+#: A host's facts.
+Snapshot = dict[Ref, Record]
+
+R = TypeVar("R", bound=Record)
+
+
+def address_order(record: Record) -> tuple[int, str, int, str]:
+    """A sort key. Length comes first, for node10 and for PCI domains of five digits."""
+    _, component, part = record.ref
+    return len(component), component, 0 if record.open_prefix else len(part), part
+
+
+def records_of(subject: type[R], snapshot: Snapshot) -> list[R]:
+    return sorted((record for record in snapshot.values() if isinstance(record, subject)), key=address_order)
+
+
+def plain(value: Value) -> str | int | bool | None:
+    """A value for a table or JSON, where what is absent is null too."""
+    return None if value is ABSENT else value

@@ -1,0 +1,85 @@
+"""Probe many hosts at once, each within its own deadline."""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from collector import capture
+from collector.bundle import probe_script
+from collector.capture import Capture, CaptureError
+from collector.errors import HostError, Reason
+from collector.inventory.model import Target
+from collector.transport import local
+from collector.transport.attempt import Attempt
+from collector.transport.ssh import Ssh
+
+#: The part of a host's time that its probe may use. The rest is for connecting and answering.
+PROBE_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Result:
+    host: str
+    at: datetime
+    outcome: Capture | HostError
+
+
+def fan_out(
+    targets: Iterable[Target],
+    held: Callable[[str], Mapping[str, str]],
+    workers: int,
+    accept_new_keys: bool = False,
+) -> Generator[Result, None, None]:
+    """Yield each host's result as it arrives. `held` gives the digests that a host need not send.
+
+    This thread keeps the deadlines, since a worker can be stuck where nothing wakes it, as in a DNS
+    lookup. Such a worker is left behind, and its place goes to the next host.
+    """
+    ssh = Ssh(accept_new_keys)
+    waiting = deque(targets)
+    running: dict[str, Attempt] = {}
+    finished: queue.SimpleQueue[Result] = queue.SimpleQueue()
+
+    def work(target: Target, digests: Mapping[str, str], attempt: Attempt) -> None:
+        outcome = _probe(ssh, target, digests, attempt)
+        finished.put(Result(target.name, datetime.now(UTC), outcome))
+
+    try:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                target = waiting.popleft()
+                digests = held(target.name)
+                attempt = running[target.name] = Attempt(target.timeout)
+                threading.Thread(target=work, args=(target, digests, attempt), daemon=True).start()
+            name, soonest = min(running.items(), key=lambda item: item[1].deadline)
+            try:
+                result = finished.get(timeout=max(0, soonest.deadline - time.monotonic()))
+            except queue.Empty:
+                result = Result(name, datetime.now(UTC), soonest.timed_out())
+                soonest.cancel()
+            if running.pop(result.host, None):
+                yield result
+    finally:
+        for attempt in running.values():
+            attempt.cancel()
+
+
+def _probe(ssh: Ssh, target: Target, held: Mapping[str, str], attempt: Attempt) -> Capture | HostError:
+    try:
+        script = probe_script(target.root, target.timeout * PROBE_SHARE, held, framed=True)
+        answer = (
+            local.run(script, attempt) if target.transport == "local" else ssh.run(target, script, attempt)
+        )
+        return capture.from_answer(answer, held)
+    except HostError as error:
+        failure = error
+    except CaptureError as error:
+        failure = HostError(Reason.BAD_ANSWER, str(error))
+    except Exception as error:  # noqa: BLE001 - whatever one host provokes must not cost the others
+        failure = HostError(Reason.CONNECTION, f"failed while {attempt.stage}: {error!r}")
+    # Whatever breaks once time is up does so because time is up.
+    return attempt.timed_out() if time.monotonic() >= attempt.deadline else failure

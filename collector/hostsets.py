@@ -1,0 +1,74 @@
+"""Sets of hosts as people write them: names, ranges (`gpu[001-064]`) and groups (`@mi300x`)."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import prod
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.NodeUtils import GroupResolver, GroupResolverError, GroupSource
+
+from collector.errors import InputError, unknown
+
+MAX_HOSTS_IN_RANGE = 200_000
+NAME = re.compile(r"\w[\w.:+-]{0,252}", re.ASCII)
+
+
+def check_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise InputError(f'"{name}" is no host name: use letters, digits, ".", "-" and "_"')
+    return name
+
+
+def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> list[str]:
+    """The names in a ClusterShell node set: "gpu[1-3]!gpu2" is gpu1 and gpu3."""
+    if NAME.fullmatch(pattern):
+        return [pattern]
+    groups = groups or {}
+    used = re.findall(r"@([^,!&^\s]*)", pattern)
+    for group in used:
+        if group not in groups:
+            raise InputError(unknown("group", f"@{group}", [f"@{name}" for name in groups]))
+    if re.search(r"[*?]", pattern):
+        raise InputError(f'"{pattern}": write a range such as gpu[001-064], or a group, not a wildcard')
+    if _size_bound(pattern) > MAX_HOSTS_IN_RANGE:
+        raise InputError(f'"{pattern}" has over {MAX_HOSTS_IN_RANGE:,} hosts')
+    resolver = GroupResolver(GroupSource("inventory", {group: " ".join(groups[group]) for group in used}))
+    try:
+        return [check_name(name) for name in NodeSet(pattern, resolver=resolver)]
+    except (NodeSetException, GroupResolverError, ValueError) as error:
+        raise InputError(f'bad host range "{pattern}": {error}') from error
+
+
+def _size_bound(pattern: str) -> int:
+    """Count before expanding, which would take all memory for `gpu[1-9999999999]`."""
+
+    def size(ranges: str) -> int:
+        spans = re.findall(r"(\d+)(?:\s*-\s*(\d+))?", ranges)
+        return sum(abs(int((last or first)[:20]) - int(first[:20])) + 1 for first, last in spans)
+
+    terms = re.findall(r"(?:\[[^\]]*\]|[^,!&^\[])+", pattern)
+    return sum(prod(map(size, re.findall(r"\[([^\]]*)\]", term))) for term in terms)
+
+
+def select(patterns: Sequence[str], known: Collection[str], groups: Mapping[str, Iterable[str]]) -> list[str]:
+    """The known hosts that any pattern names. A host named outright must be known."""
+    present = {group: [name for name in names if name in known] for group, names in groups.items()}
+    chosen = {name for pattern in patterns for name in expand(pattern, present)}
+    missing = chosen.difference(known)
+    if len(missing) == 1:
+        raise InputError(unknown("host", missing.pop(), known))
+    if missing:
+        raise InputError(f"unknown hosts {fold(missing)}")
+    if not chosen:
+        raise InputError(f"no host matches {' '.join(patterns)}")
+    return sorted(chosen, key=natural_order)
+
+
+def fold(names: Iterable[str]) -> str:
+    """Names as one node set, ready for clush or scontrol."""
+    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts gpu9 before gpu10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

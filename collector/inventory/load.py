@@ -1,0 +1,194 @@
+"""Check an inventory file, and work out each host's settings."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from collector import fields, hostsets
+from collector.errors import InputError, unknown
+from collector.inventory import document
+from collector.inventory.document import Item
+from collector.inventory.model import Expectation, Fleet, Inventory, Target, Waiver
+
+TRANSPORTS = ("ssh", "local")
+MAX_TIMEOUT = 86400
+
+
+def _transport(text: str) -> str:
+    if text not in TRANSPORTS:
+        raise InputError(unknown("transport", text, TRANSPORTS, "use ssh or local"))
+    return text
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
+        raise InputError(f'port must be a number from 1 to 65535, not "{text}"')
+    return int(text)
+
+
+def _timeout(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= MAX_TIMEOUT:
+        raise InputError(f'timeout must be a number of seconds, over 0 and up to {MAX_TIMEOUT}, not "{text}"')
+    return float(text)
+
+
+def _word(text: str) -> str:
+    if not re.fullmatch(r"[^\s-]\S*", text) or not text.isprintable():
+        raise InputError(f'"{text}" may neither hold spaces nor start with "-"')
+    return text
+
+
+def _path(text: str) -> str:
+    if not text.isprintable():
+        raise InputError("a path may not hold control characters")
+    return text
+
+
+def _day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError as error:
+        raise InputError(f'"{text}" is not a date such as 2027-01-31') from error
+
+
+SETTINGS: dict[str, Callable[[str], object]] = {
+    "transport": _transport,
+    "address": _word,
+    "port": _port,
+    "user": _word,
+    "identity_file": _path,
+    "known_hosts": _path,
+    "root": _path,
+    "timeout": _timeout,
+}
+
+
+@dataclass
+class Scope:
+    """What the defaults, a group or a host's own entry gives the hosts in it."""
+
+    title: str
+    entries: dict[str, Item]
+    settings: dict[str, object] = field(init=False)
+    labels: dict[str, str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.settings = {
+            key: item.parse(SETTINGS[key]) for key, item in self.entries.items() if key in SETTINGS
+        }
+        self.labels = {name: item.text() for name, item in _mapping(self.entries, "labels").items()}
+
+
+def load(path: Path) -> Inventory:
+    top = document.read(path).mapping(["defaults", "hosts", "groups", "waive"])
+    defaults = Scope("the defaults", _mapping(top, "defaults", [*SETTINGS, "labels"]))
+    own: dict[str, list[Scope]] = {}
+    inherited: dict[str, list[Scope]] = {}
+    groups: dict[str, list[str]] = {}
+    expectations: list[Expectation] = []
+
+    def read_hosts(entries: dict[str, Item]) -> list[str]:
+        listed: list[str] = []
+        for item in _items(entries, "hosts"):
+            keys = (
+                item.mapping(["name", *SETTINGS, "labels", "expect"]) if item.is_mapping else {"name": item}
+            )
+            if "name" not in keys:
+                raise item.error('this host has no "name"')
+            names = keys["name"].parse(hostsets.expand)
+            scope = Scope(f"line {item.line}", keys)
+            for name in names:
+                own.setdefault(name, []).append(scope)
+            expectations.extend(_expectations(keys, names))
+            listed += names
+        return list(dict.fromkeys(listed))
+
+    read_hosts(top)
+    for group, item in _mapping(top, "groups").items():
+        if not re.fullmatch(r"\w[\w.-]*", group, re.ASCII):
+            raise item.error(f'"{group}" is no group name: use letters, digits, ".", "-" and "_"')
+        entries = (
+            item.mapping(["hosts", *SETTINGS, "labels", "expect"]) if item.is_mapping else {"hosts": item}
+        )
+        groups[group] = read_hosts(entries)
+        scope = Scope(f'group "{group}"', entries)
+        for name in groups[group]:
+            inherited.setdefault(name, []).append(scope)
+        expectations.extend(_expectations(entries, groups[group]))
+    if not own:
+        raise InputError(f"{path}: the inventory names no host. The smallest is `hosts: [a, b]`")
+
+    targets, labels = {}, {}
+    for name in own:
+        tiers = [own[name], inherited.get(name, []), [defaults]]
+        targets[name] = _target(name, tiers, path.parent)
+        merged = {
+            key: value for tier in reversed(tiers) for scope in tier for key, value in scope.labels.items()
+        }
+        if merged:
+            labels[name] = merged
+    waivers = [_waiver(item, groups) for item in _items(top, "waive")]
+    return Inventory(targets, Fleet(groups, labels, expectations, waivers))
+
+
+def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
+    """Each setting comes from the first tier that has it, whose scopes must agree."""
+    settings: dict[str, Any] = {}
+    for tier in tiers:
+        givers: dict[str, Scope] = {}
+        for scope in tier:
+            for key in sorted(scope.settings.keys() - settings.keys()):
+                first = givers.setdefault(key, scope)
+                if first.settings[key] != scope.settings[key]:
+                    raise scope.entries[key].error(
+                        f'{name} gets two values for "{key}", from {first.title} and from {scope.title}'
+                    )
+        settings |= {key: scope.settings[key] for key, scope in givers.items()}
+    # Paths on this machine start at the inventory, since cron starts somewhere else.
+    local = ["identity_file", "known_hosts", *(["root"] if settings.get("transport") == "local" else [])]
+    for key in settings.keys() & local:
+        settings[key] = os.path.abspath(folder / os.path.expanduser(settings[key]))
+    return Target(name, **settings)
+
+
+def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
+    for name, item in _mapping(entries, "expect").items():
+        try:
+            fields.find(name)
+        except InputError as error:
+            raise item.error(str(error)) from error
+        yield Expectation(hosts, name, [value.text() for value in _some(item)])
+
+
+def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
+    entries = item.mapping(["hosts", "field", "until", "reason"])
+    if "reason" not in entries:
+        raise item.error('this waiver has no "reason"')
+    if not entries.keys() & {"hosts", "field"}:
+        raise item.error('this waiver would silence everything: give it "hosts" or a "field"')
+    hosts = patterns = None
+    if "hosts" in entries:
+        sets = [part.parse(lambda text: hostsets.expand(text, groups)) for part in _some(entries["hosts"])]
+        hosts = sorted(set().union(*sets))
+    if "field" in entries:
+        patterns = [part.parse(fields.check_pattern) for part in _some(entries["field"])]
+    until = entries["until"].parse(_day) if "until" in entries else None
+    return Waiver(entries["reason"].text(), hosts, patterns, until)
+
+
+def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:
+    return entries[key].mapping(keys) if key in entries else {}
+
+
+def _items(entries: dict[str, Item], key: str) -> list[Item]:
+    return entries[key].items() if key in entries else []
+
+
+def _some(item: Item) -> list[Item]:
+    if not item.items():
+        raise item.error("a value is missing here")
+    return item.items()

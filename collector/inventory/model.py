@@ -1,0 +1,82 @@
+"""What an inventory says, once read."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from datetime import date, datetime
+from typing import Self
+
+from collector import fields
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """A host and how to reach it. What is None falls to ~/.ssh/config, then to ssh's defaults."""
+
+    name: str
+    transport: str = "ssh"
+    address: str | None = None
+    port: int | None = None
+    user: str | None = None
+    identity_file: str | None = None
+    known_hosts: str | None = None
+    root: str = "/"
+    timeout: float = DEFAULT_TIMEOUT
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Keeps fields of some hosts out of the news. Without hosts or fields, it covers all of them."""
+
+    reason: str
+    hosts: list[str] | None = None
+    fields: list[str] | None = None
+    until: str | None = None  # The last local day on which it holds.
+
+    def covers(self, host: str, field: str | None, at: datetime) -> bool:
+        """`field` is None for a failure to reach the host, which only a waiver of all fields covers."""
+        return (
+            (self.fields is None or (field is not None and fields.matches(field, self.fields)))
+            and (self.hosts is None or host in self.hosts)
+            and (self.until is None or at.astimezone().date() <= date.fromisoformat(self.until))
+        )
+
+
+@dataclass(frozen=True)
+class Expectation:
+    hosts: list[str]
+    field: str
+    allowed: list[str]
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The part of an inventory that each scan stores, for readers who have only the archive."""
+
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    expectations: list[Expectation] = field(default_factory=list)
+    waivers: list[Waiver] = field(default_factory=list)
+
+    def waiver(self, host: str, field: str | None, at: datetime) -> Waiver | None:
+        return next((waiver for waiver in self.waivers if waiver.covers(host, field, at)), None)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        document = json.loads(text)
+        return cls(
+            groups=document["groups"],
+            labels=document["labels"],
+            expectations=[Expectation(**entry) for entry in document["expectations"]],
+            waivers=[Waiver(**entry) for entry in document["waivers"]],
+        )
+
+
+@dataclass(frozen=True)
+class Inventory:
+    targets: dict[str, Target]
+    fleet: Fleet

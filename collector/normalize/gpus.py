@@ -1,0 +1,60 @@
+"""Find the GPUs in whichever evidence there is, and make one record of each."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from collector.capture import Evidence
+from collector.facts import ABSENT, Absent
+from collector.normalize import amdgpu, drivers, kfd, names, nvidia, pci
+from collector.normalize.values import merge
+from collector.probe.nvidia import GPUS
+from collector.records import Gpu, Host
+
+
+def derive(evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topology) -> tuple[list[Gpu], Host]:
+    """The GPUs, and the host's counts of devices."""
+    from_nvidia = nvidia.gpus(evidence["nvidia"])
+    on_bus = {device.pci_address: pci.is_gpu(device) for device in bus.physical()}
+    addresses = {address for address, is_gpu in on_bus.items() if is_gpu} | {*topology.gpus, *from_nvidia}
+    gpus = [_gpu(evidence, bus, topology, from_nvidia, address) for address in sorted(addresses)]
+
+    if bus.listed:
+        all_found = all(is_gpu is not None or address in addresses for address, is_gpu in on_bus.items())
+    else:
+        failed = bus.failed or topology.failed or topology.unreadable or evidence["nvidia"].failed(GPUS)
+        all_found = not failed and (topology.listed or GPUS in evidence["nvidia"].dirs)
+
+    agents: int | Absent | None = None
+    if topology.complete:
+        agents = len({node.number for node in topology.cpus} | topology.addresses().keys())
+    elif all_found and not (topology.listed or topology.failed or any(gpu.vendor == "amd" for gpu in gpus)):
+        agents = ABSENT
+    return gpus, Host(
+        gpu_count=len(gpus) if all_found else None,
+        pci_devices=len(on_bus) if bus.listed and not bus.doubtful else None,
+        kfd_agents=agents,
+    )
+
+
+def _gpu(
+    evidence: Mapping[str, Evidence],
+    bus: pci.Bus,
+    topology: kfd.Topology,
+    from_nvidia: Mapping[str, Gpu],
+    address: str,
+) -> Gpu:
+    from_pci = pci.gpu(bus, evidence["pci.links"], address)
+    from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
+    from_kfd = kfd.gpu(topology, address, from_amdgpu.compute_partition)
+    # The two sizes differ, on an APU by far, so one may not stand in for a failed read of the other.
+    if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
+        from_kfd = replace(from_kfd, memory_bytes=None)
+    if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, from_pci.pcie_width):
+        from_pci = replace(from_pci, pcie_width=None)
+    from_drivers = merge(from_amdgpu, from_kfd, from_nvidia.get(address, from_kfd))
+    # A bus on which nothing has a driver may be a copy of sysfs without its links.
+    if from_drivers.driver and not any(isinstance(device.driver, str) for device in bus.devices.values()):
+        from_pci = replace(from_pci, driver=None)
+    gpu = merge(from_pci, from_drivers)
+    version = Gpu(pci_address=address, driver_version=drivers.version(evidence["drivers"], gpu.driver))
+    return merge(gpu, version, names.gpu(evidence["names"], gpu))

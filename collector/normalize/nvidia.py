@@ -1,0 +1,27 @@
+"""What NVIDIA's driver says in procfs."""
+
+from collector.capture import Evidence
+from collector.normalize.values import identifier, listing, meaningful, search
+from collector.probe.nvidia import GPUS
+from collector.probe.pci import ADDRESS
+from collector.records import Gpu
+
+
+def gpus(evidence: Evidence) -> dict[str, Gpu]:
+    """Each GPU that the driver has, by address, even if it would tell nothing of it."""
+    found = (_gpu(evidence, name) for name in listing(evidence, GPUS, "(?i)" + ADDRESS))
+    return {gpu.pci_address: gpu for gpu in found}
+
+
+def _gpu(evidence: Evidence, name: str) -> Gpu:
+    information = evidence.files.get(f"{GPUS}/{name}/information")
+    domain, _, rest = name.lower().partition(":")
+    vbios = identifier(search(r"^Video BIOS:(.*)", information))
+    return Gpu(
+        pci_address=f"{int(domain, 16):04x}:{rest}",
+        vendor="nvidia",
+        driver="nvidia",
+        model=meaningful(search(r"^Model:(.*)", information)),
+        uuid=identifier(search(r"^GPU UUID:(.*)", information)),
+        vbios=vbios and vbios.upper(),  # As NVML and nvidia-smi spell it.
+    )

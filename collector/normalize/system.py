@@ -1,0 +1,46 @@
+"""The host's name, distribution, kernel and BIOS."""
+
+import re
+
+from collector.capture import Evidence
+from collector.facts import ABSENT, Absent
+from collector.normalize.values import first_path, first_text, integer, meaningful, search, text
+from collector.probe.host import DMI_FOLDERS
+from collector.records import Host
+
+
+def host(system: Evidence, dmi: Evidence) -> Host:
+    return Host(
+        hostname=hostname(system),
+        distro=_distro(system),
+        kernel=text(system, "/proc/sys/kernel/osrelease")
+        or search(r"^Linux version (\S+)", system.files.get("/proc/version")),
+        bios_vendor=_dmi(dmi, "bios_vendor"),
+        bios_version=_dmi(dmi, "bios_version"),
+        system_vendor=_dmi(dmi, "sys_vendor"),
+        system_product=_dmi(dmi, "product_name"),
+    )
+
+
+def hostname(system: Evidence) -> str | None:
+    path = first_path(system, "/proc/sys/kernel/hostname", "/etc/hostname")
+    return search(r"^[ \t]*([^#\s].*)", system.files.get(path or ""))
+
+
+def readings(evidence: Evidence) -> Host:
+    return Host(uptime_seconds=integer(search(r"^(\d+)", evidence.files.get("/proc/uptime"))))
+
+
+def _distro(system: Evidence) -> str | None:
+    release = system.files.get(first_path(system, "/etc/os-release", "/usr/lib/os-release") or "")
+
+    def value(name: str) -> str:
+        quoted = search(rf"^\ufeff?{name}=(.*)", release) or ""
+        return re.sub(r"\\(.)", r"\1", re.sub(r"""^(["'])(.*)\1$""", r"\2", quoted))
+
+    return value("PRETTY_NAME") or f"{value('NAME')} {value('VERSION_ID')}".strip() or None
+
+
+def _dmi(dmi: Evidence, name: str) -> str | Absent | None:
+    value = first_text(dmi, *(f"{folder}/{name}" for folder in DMI_FOLDERS))
+    return value and (meaningful(value) or ABSENT)

@@ -1,0 +1,83 @@
+"""Read typed values out of evidence. Whatever is missing or malformed is None."""
+
+import re
+from dataclasses import replace
+
+from collector.capture import Evidence
+from collector.facts import R
+from collector.text import one_line
+
+MAX_TEXT = 256
+MAX_LIST_NUMBER = 65535
+
+_FILLER = re.compile(
+    r"to be filled by o\.?e\.?m\.?|default string|not (specified|applicable|available)|n/?a|none|unknown"
+    r"|system (product name|manufacturer)|o\.?e\.?m\.?|[x-]+|.*\?\?.*",
+    re.IGNORECASE,
+)
+
+
+def clean(raw: str | None) -> str | None:
+    return one_line(raw or "", MAX_TEXT) or None
+
+
+def text(evidence: Evidence, path: str) -> str | None:
+    return clean(evidence.files.get(path))
+
+
+def meaningful(value: str | None) -> str | None:
+    """Drop what firmware and drivers print for want of a value: `N/A`, `xxx-xxx-xxx`, `??.??`."""
+    return None if value is None or _FILLER.fullmatch(value) else value
+
+
+def identifier(value: str | None) -> str | None:
+    """A serial, UUID or VBIOS, unless it is filler, all zeros or all ones."""
+    digits = re.sub(r"^(gpu-|0x)|[-.]", "", (value or "").lower())
+    return meaningful(value) if digits.strip("0") and digits.strip("f") else None
+
+
+def integer(value: str | None) -> int | None:
+    """A decimal number small enough that sums of such still fit a database column."""
+    return int(value) if value and re.fullmatch(r"-?[0-9]{1,15}", value) else None
+
+
+def search(pattern: str, raw: str | None) -> str | None:
+    """The first group of a pattern, in which `^` and `$` match at each line."""
+    found = re.search(pattern, raw or "", re.MULTILINE)
+    return clean(found.group(1)) if found else None
+
+
+def first_path(evidence: Evidence, *paths: str) -> str | None:
+    """The first of these that exists or may exist. A failed read must not let a later source speak."""
+    return next((path for path in paths if path in evidence.files or evidence.failed(path)), None)
+
+
+def first_text(evidence: Evidence, *paths: str) -> str | None:
+    return text(evidence, first_path(evidence, *paths) or "")
+
+
+def listing(evidence: Evidence, path: str, pattern: str) -> list[str]:
+    """A folder's names of the expected form, numbers in their order."""
+    names = {name for name in evidence.dirs.get(path, ()) if re.fullmatch(pattern, name, re.ASCII)}
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def number_list(value: str | None) -> set[int] | None:
+    """Expand the kernel's lists: "0-2,8" is {0, 1, 2, 8}."""
+    numbers: set[int] = set()
+    for span in (value or "").split(","):
+        found = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", span)
+        if not found:
+            return None
+        numbers.update(range(int(found[1]), min(int(found[2] or found[1]), MAX_LIST_NUMBER) + 1))
+    return numbers
+
+
+def merge(first: R, *others: R) -> R:
+    """One record from several sources: each field from the first that knows it."""
+    learned = {}
+    for other in reversed(others):
+        for name in first.declared():
+            if getattr(first, name) is None and getattr(other, name) is not None:
+                learned[name] = getattr(other, name)
+    return replace(first, **learned)

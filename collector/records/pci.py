@@ -1,0 +1,42 @@
+"""PCI functions."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key
+from collector.records.traits import DRIVER_BINDING
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PciDevice(Record):
+    subject: ClassVar = "pci"
+    table: ClassVar = "pci"
+    keys: ClassVar = ("pci_address",)
+
+    pci_address: str = key("PCI address", "/sys/bus/pci/devices")
+    vendor_id: str | None = fact("Vendor id", "PCI vendor")
+    device_id: str | None = fact("Device id", "PCI device")
+    pci_class: str | None = fact("Class code", "PCI class", follows=("gpu.pci_class",))
+    revision: str | None = fact("Revision", "PCI revision", follows=("gpu.revision",))
+    subsystem_id: str | None = fact(
+        "Board vendor and id", "PCI subsystem_vendor, subsystem_device", follows=("gpu.subsystem_id",)
+    )
+    driver: str | Absent | None = fact("Kernel driver that is bound", "PCI driver", rank=Rank.FIRMWARE)
+    numa_node: int | Absent | None = fact(
+        "Nearest NUMA node", "PCI numa_node", rank=Rank.SETTING, follows=("gpu.numa_node", "host.numa_nodes")
+    )
+    gpu: str | Absent | None = fact(
+        "The GPU that this is, or whose function or own bridge it is", "sysfs path", kind=Kind.READING
+    )
+
+    def describe(self) -> str:
+        return f"{self.vendor_id}:{self.device_id} (class {self.pci_class})"
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.gpu,) if isinstance(self.gpu, str) else ()
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "pci_devices"),)
+
+    def follows(self) -> tuple[str, ...]:
+        return ("gpu.device_id", *DRIVER_BINDING) if self.owners() else ()
