@@ -1,0 +1,109 @@
+"""Open an archive, and refuse whatever is not one that this release can use."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from enum import Enum
+from pathlib import Path
+from urllib.parse import quote
+
+from sqlalchemy import Connection, Engine, create_engine, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.pool import StaticPool
+
+from collector.errors import InputError
+
+#: Every migration, oldest first. Listed here so that readers need not load Alembic.
+REVISIONS = ("0001",)
+
+BUSY_SECONDS = 60
+
+
+class Schema(Enum):
+    NONE = "none"
+    OLDER = "older"
+    CURRENT = "current"
+
+
+class Archive:
+    """One SQLite file. A reader cannot write to it, and so never creates or migrates it."""
+
+    def __init__(self, location: str, *, write: bool) -> None:
+        self.path = _path(location)
+        if not write and not self.path.exists():
+            raise InputError(f"{self.path}: no such archive; `inv scan` makes one, and --db names another")
+        if self.path.is_dir():
+            raise InputError(f"{self.path}: this is a folder, not an archive")
+        if not self.path.parent.is_dir():
+            raise InputError(f"{self.path}: its folder does not exist")
+        self._engine = _engine(self.path, write)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
+        """Keep it short: with SQLite's rollback journal, readers and the writer wait for each other."""
+        try:
+            with self._engine.connect() as connection, connection.begin():
+                # A writer takes its lock at once. Asking later could fail without waiting.
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+        except DBAPIError as error:
+            if type(error.orig) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
+                raise
+            problem = str(error.orig).replace("file is not a database", "this is not an inv archive")
+            raise InputError(f"{self.path}: {problem}") from error
+
+    def schema(self, connection: Connection) -> Schema:
+        tables = set(inspect(connection).get_table_names())
+        # SQLite takes a file of one byte for an empty database.
+        if not tables and self.path.stat().st_size != 1:
+            return Schema.NONE
+        if not {"alembic_version", "observations", "host_names"} <= tables:
+            raise InputError(f"{self.path}: this is not an inv archive")
+        revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        if revision not in REVISIONS:
+            raise self.too_new()
+        return Schema.CURRENT if revision == REVISIONS[-1] else Schema.OLDER
+
+    def too_new(self) -> InputError:
+        return InputError(f"{self.path}: this archive is from a newer release of inv; upgrade inv to use it")
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[Connection]:
+    """One consistent view of an archive."""
+    with contextlib.closing(Archive(location, write=False)) as archive, archive.transaction() as connection:
+        schema = archive.schema(connection)
+        if schema is Schema.NONE:
+            raise InputError(f"{archive.path}: this file is empty, not an inv archive")
+        if schema is Schema.OLDER:
+            raise InputError(f"{archive.path}: this archive is from an older release; run `inv db upgrade`")
+        yield connection
+
+
+def _path(location: str) -> Path:
+    if "://" not in location:
+        return Path(location).expanduser()
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError) as error:
+        raise InputError("--db is neither a path nor a database URL") from error
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise InputError(f"{url}: the archive must be a SQLite file, as in sqlite:///inventory.db")
+    return Path(str(url.database))
+
+
+def _engine(path: Path, write: bool) -> Engine:
+    # Not mode=ro, with which a reader could not roll back what a killed writer left. SQLite falls
+    # back to that by itself on a file that the user cannot write.
+    uri = f"file:{quote(bytes(path.absolute()))}?mode={'rwc' if write else 'rw'}"
+
+    def connect() -> sqlite3.Connection:
+        # With no isolation level, sqlite3 leaves transactions to us, those around DDL included.
+        connection = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+        connection.execute("PRAGMA foreign_keys = ON" if write else "PRAGMA query_only = ON")
+        return connection
+
+    return create_engine("sqlite://", creator=connect, poolclass=StaticPool)

@@ -1,0 +1,77 @@
+"""The `changes` table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select
+
+from collector import fields
+from collector.facts import Value, plain
+from db.compare import Change
+from db.history import Event
+from db.models.history import ChangeRow
+from db.models.record import HostName
+
+
+@dataclass(frozen=True)
+class HostChange:
+    """A change on a host. It happened after `last_seen_old` and by `first_seen`, where those are known."""
+
+    host: str
+    change: Change
+    last_seen_old: datetime | None = None
+    first_seen: datetime | None = None
+    #: The reason of the waiver that covers it.
+    waived: str | None = None
+
+
+def save(
+    connection: Connection, host_id: int, observation_id: int, at: datetime, events: Sequence[Event]
+) -> None:
+    rows = [
+        vars(change) | {"old": _to_text(change.old), "new": _to_text(change.new), "last_seen_old": after}
+        for change, after in events
+    ]
+    if rows:
+        connection.execute(
+            insert(ChangeRow).values(host_id=host_id, observation_id=observation_id, first_seen=at), rows
+        )
+
+
+def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
+    query = select(HostName.name, ChangeRow.__table__).join(HostName).where(*conditions)
+    return [
+        HostChange(
+            row.name,
+            Change(
+                row.field,
+                row.kind,
+                row.component,
+                row.part,
+                _from_text(row.field, row.old),
+                _from_text(row.field, row.new),
+                row.cause,
+            ),
+            row.last_seen_old,
+            row.first_seen,
+        )
+        for row in connection.execute(query)
+    ]
+
+
+def forget(connection: Connection, host_id: int) -> None:
+    connection.execute(delete(ChangeRow).where(ChangeRow.host_id == host_id))
+
+
+def _to_text(value: Value) -> str | None:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if plain(value) is None else str(value)
+
+
+def _from_text(name: str, text: str | None) -> Value:
+    field = fields.lookup(name)
+    if text is None or field is None:
+        return text
+    return text == "true" if field.fact.value_type is bool else field.fact.value_type(text)

@@ -1,0 +1,73 @@
+"""Questions about the record: which hosts and scans there are, and when each host was last seen."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy.orm import aliased
+
+from collector.inventory.model import Fleet
+from db.models.record import HostName, Observation, Scan, StoredInventory
+
+
+class Sighting(NamedTuple):
+    """One observation."""
+
+    host_id: int
+    id: int
+    at: datetime
+    capture_id: int | None
+    failure: str | None
+    detail: str | None
+
+
+def host_names(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(HostName.name)))
+
+
+def latest(
+    connection: Connection,
+    *,
+    host: str | None = None,
+    successful: bool = False,
+    at: datetime | None = None,
+    up_to_id: int | None = None,
+) -> dict[str, Sighting]:
+    """Each host's last observation, by name. Of two at one time, the one stored later counts."""
+    candidate = aliased(Observation)
+    conditions: list[ColumnElement[bool]] = [candidate.host_id == HostName.id]
+    if successful:
+        conditions.append(candidate.capture_id.is_not(None))
+    if at is not None:
+        conditions.append(candidate.observed_at <= at)
+    if up_to_id is not None:
+        conditions.append(candidate.id <= up_to_id)
+    last = (
+        select(candidate.id)
+        .where(*conditions)
+        .order_by(candidate.observed_at.desc(), candidate.id.desc())
+        .limit(1)
+    )
+    query = select(
+        HostName.name,
+        Observation.host_id,
+        Observation.id,
+        Observation.observed_at,
+        Observation.capture_id,
+        Observation.failure,
+        Observation.detail,
+    ).join_from(HostName, Observation, Observation.id == last.correlate(HostName).scalar_subquery())
+    if host is not None:
+        query = query.where(HostName.name == host)
+    return {row.name: Sighting._make(row[1:]) for row in connection.execute(query)}
+
+
+def last_id(connection: Connection) -> int:
+    return connection.scalar(select(func.max(Observation.id))) or 0
+
+
+def fleet(connection: Connection, at: datetime | None = None) -> Fleet:
+    """The inventory as the last scan stored it, or the last by a time."""
+    query = select(StoredInventory.document).join(Scan).order_by(Scan.id.desc()).limit(1)
+    document = connection.scalar(query if at is None else query.where(Scan.started_at <= at))
+    return Fleet.from_json(document) if document else Fleet()
