@@ -1,0 +1,3 @@
+from inv.cli import main
+
+main()

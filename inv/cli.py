@@ -1,0 +1,81 @@
+"""The command line: its commands, and how each way of ending becomes an exit code."""
+
+import io
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import inv
+from collector.errors import InputError
+from inv import launcher, output
+from inv.commands import count, db, diff, drift, export, fields, hosts, ingest, probe, scan, scans, show
+from inv.options import Exit
+
+app = typer.Typer(
+    rich_markup_mode=None,  # Or gpu[001-064] would be taken for markup.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    scan.scan,
+    probe.probe,
+    ingest.ingest,
+    hosts.hosts,
+    scans.scans,
+    show.show,
+    diff.diff,
+    drift.drift,
+    count.count,
+    export.export,
+    fields.fields,
+):
+    app.command()(command)
+app.add_typer(db.app, name="db")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """The inventory of record for GPU fleets: what is in every node, what differs, and what changed."""
+    if version:
+        print(f"inv {inv.__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help(), file=sys.stderr)
+        raise typer.Exit(Exit.BAD_INPUT)
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not {"--quiet", "-q"} & set(sys.argv):  # Or cron would mail it every night.
+        launcher.warn_if_shadowed()
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        status = app(arguments, standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        output.note(str(error))
+    except typer.TyperException as error:
+        output.note(f"{error.format_message().rstrip('.')} (see --help)")
+    except (KeyboardInterrupt, typer.Abort):
+        return Exit.INTERRUPTED
+    except OSError as error:
+        # What could not be written must not be tried again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return Exit.BROKEN_PIPE
+        output.note(f"{error.filename or 'cannot go on'}: {error.strerror}")
+    else:
+        return int(status or Exit.FINE)
+    return Exit.BAD_INPUT

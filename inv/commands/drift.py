@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from inv import options, output
+from inv.options import Exit, Format
+
+
+def drift(
+    hosts: options.Hosts = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, yesterday or scan:12.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Up to then.")] = None,
+    field: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Only these fields; repeatable.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="The consequences of each change too.")] = False,
+    format: options.TableFormat = Format.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """List every change in a span of time.
+
+    By default, those first seen within a day of the newest observation.
+
+    \b
+    Example: inv drift --since 7d --field 'gpu.*'
+    Exit codes: 0 no change; 1 some; 2 bad input.
+    """
+    from db.archive import reading
+    from inv import wording
+    from reports import changes
+    from reports.drift import drift
+
+    with reading(options.archive_location(db, inventory)) as connection:
+        found = drift(connection, hosts, since, until, field or (), everything)
+    if format is Format.JSON:
+        output.print_json({"changes": changes.table(found).rows})
+    elif format is Format.CSV:
+        output.print_table(changes.table(found), format)
+    elif found:
+        wording.print_changes(found, dated=True)
+    else:
+        output.note("no changes")
+    raise typer.Exit(Exit.FOUND if found else Exit.FINE)

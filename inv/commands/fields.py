@@ -1,0 +1,24 @@
+from typing import Annotated
+
+import typer
+
+from inv import options, output
+from inv.options import Format
+
+
+def fields(
+    patterns: Annotated[list[str] | None, typer.Argument(metavar="[GLOB]...", help="[default: all]")] = None,
+    format: options.TableFormat = Format.TEXT,
+    # Unused, but a script may give them to every command.
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """List the fields, and what each means.
+
+    \b
+    Example: inv fields 'gpu.*'
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from reports import listings
+
+    output.print_table(listings.field_reference(patterns), format, ["field", "kind", "unit", "help"])

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from collector.errors import InputError
+
+
+def probe(
+    root: Annotated[Path, typer.Option(metavar="DIR", help="Read this folder as /.", readable=False)] = Path(
+        "/"
+    ),
+    script: Annotated[
+        bool, typer.Option("--script", help="Print the probe itself, for `python3 -`.")
+    ] = False,
+    format: Annotated[Literal["json"], typer.Option("--format", help="A capture is JSON.")] = "json",
+) -> None:
+    """Print this machine's capture.
+
+    \b
+    Example: inv probe --script | ssh gpu001 python3 - > gpu001.json
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from collector.bundle import probe_script
+    from collector.probe.root import Root
+    from collector.probe.run import NotARootError, take_capture
+    from collector.probe.wire import canonical
+
+    if script:
+        print(probe_script(str(root)), end="")
+        return
+    try:
+        print(canonical(take_capture(Root(str(root)))).decode())
+    except NotARootError as error:
+        raise InputError(f"{root}: {error}") from error

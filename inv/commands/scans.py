@@ -1,0 +1,21 @@
+from inv import options, output
+from inv.options import Format
+
+
+def scans(
+    format: options.TableFormat = Format.TEXT, inventory: options.Inventory = None, db: options.Db = None
+) -> None:
+    """List the runs, and how each went.
+
+    One with no finishing time is still running, or was interrupted.
+
+    \b
+    Example: inv scans | tail -7
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from db.archive import reading
+    from reports import listings
+
+    with reading(options.archive_location(db, inventory)) as connection:
+        table = listings.scans(connection)
+    output.print_table(table, format)

@@ -1,0 +1,69 @@
+"""What commands share: options and exit codes."""
+
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_INVENTORY = Path("inventory.yaml")
+
+
+class Exit(IntEnum):
+    FINE = 0
+    FOUND = 1
+    BAD_INPUT = 2
+    PARTLY = 3
+    INTERRUPTED = 130
+    BROKEN_PIPE = 141
+
+    @classmethod
+    def of_run(cls, stored: int, failed: int) -> "Exit":
+        return cls.FINE if not failed else cls.PARTLY if stored else cls.BAD_INPUT
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+
+
+class TextOrJson(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        envvar="INV_DB",
+        metavar="PATH",
+        help="The archive, as a path or URL. [default: inventory.db beside the inventory]",
+    ),
+]
+Inventory = Annotated[
+    Path | None,
+    typer.Option(
+        "--inventory",
+        "-i",
+        envvar="INV_INVENTORY",
+        metavar="FILE",
+        help="The inventory. [default: ./inventory.yaml]",
+    ),
+]
+Hosts = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[HOSTS]...", help="Names, groups (@mi300x) and ranges (gpu[001-064]). [default: all]"
+    ),
+]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, yesterday or scan:12.")
+]
+TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
+DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]
+
+
+def archive_location(db: str | None, inventory: Path | None) -> str:
+    return db or str((inventory or DEFAULT_INVENTORY).parent / "inventory.db")

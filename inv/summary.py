@@ -1,0 +1,70 @@
+"""How a scan or an ingest went."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from collector import hostsets
+from collector.errors import HostError
+from db.archive import Archive
+from inv import output, wording
+from inv.options import TextOrJson
+from reports import changes, drift, news
+
+
+def print_run(
+    archive: Archive,
+    scan_id: int,
+    stored: Sequence[str],
+    failed: Mapping[str, HostError],
+    format: TextOrJson,
+    refused: Mapping[str, str] | None = None,
+) -> None:
+    """`failed` is by host; `refused` is by file, for those that ingest has already complained of."""
+    with archive.transaction() as connection:
+        found = drift.of_scan(connection, scan_id)
+    if format is TextOrJson.JSON:
+        failures = [
+            {"host": host, "reason": error.reason, "detail": error.detail} for host, error in failed.items()
+        ]
+        output.print_json(
+            {
+                "scan": scan_id,
+                "stored": sorted(stored, key=hostsets.natural_order),
+                "failed": sorted(failures, key=lambda failure: hostsets.natural_order(failure["host"])),
+                "refused": [{"path": path, "detail": detail} for path, detail in (refused or {}).items()],
+                "changes": changes.table(found).rows,
+            }
+        )
+        return
+    wording.print_changes(found, dated=False)
+    for line in wording.failures({host: error.detail for host, error in failed.items()}):
+        output.note(line)
+    output.note(
+        f"scan:{scan_id}  {output.counted(len(set(stored)), 'host')} stored in {archive.path},"
+        f" {len(failed) + len(refused or ())} failed, {output.counted(len(found), 'change')}"
+    )
+
+
+def print_news(archive: Archive, format: TextOrJson) -> None:
+    with archive.transaction() as connection:
+        found = news.gather(connection)
+    if format is TextOrJson.JSON:
+        output.print_json(
+            {
+                "changes": changes.table(found.changes).rows,
+                "failed": [
+                    {"host": host, "reason": last.failure, "detail": last.detail}
+                    for host, last in found.failing.items()
+                ],
+                "back": found.back,
+            }
+        )
+    else:
+        wording.print_changes(found.changes, dated=False)
+        lines = wording.failures({host: last.detail for host, last in found.failing.items()})
+        lines += [f"{hostsets.fold(found.back)}: back again"] if found.back else []
+        output.print_columns([line] for line in lines)
+    # News that could not be delivered is still news.
+    sys.stdout.flush()
+    with archive.transaction(write=True) as connection:
+        news.mark_told(connection, found)

@@ -1,0 +1,93 @@
+"""Choose, order and fold changes, for every report that lists them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from collector import fields, hostsets
+from collector.facts import Rank, Value, plain
+from collector.inventory.model import Fleet
+from db.changes import HostChange
+from reports.rows import Table
+
+COLUMNS = ["host", "component", "field", "kind", "old", "new", "part", "cause"]
+HISTORY_COLUMNS = [*COLUMNS, "last_seen_old", "first_seen", "waived", "waiver"]
+
+
+def choose(
+    changes: Iterable[HostChange], patterns: Sequence[str] = (), consequences: bool = False
+) -> list[HostChange]:
+    """The changes of the fields asked for, in order. A consequence is left out where its cause is not."""
+    globs = [fields.check_pattern(pattern) for pattern in patterns] or ["*"]
+    return sorted(
+        (
+            item
+            for item in changes
+            if fields.matches(item.change.field, globs)
+            and (consequences or not (item.change.cause and fields.matches(item.change.cause, globs)))
+        ),
+        key=_order,
+    )
+
+
+def _order(item: HostChange) -> tuple[object, ...]:
+    change = item.change
+    field = fields.lookup(change.field)
+    rank = field.fact.rank if field else Rank.DEVICE
+    place = (
+        hostsets.natural_order(item.host),
+        change.component or "",
+        hostsets.natural_order(change.part or ""),
+    )
+    return rank, not change.field.startswith("gpu"), change.field, item.first_seen, *place
+
+
+def mark_waived(changes: Iterable[HostChange], fleet: Fleet) -> list[HostChange]:
+    """Mark each change that a waiver covered, itself or through its cause, when it was found."""
+    marked = []
+    for item in changes:
+        assert item.first_seen is not None
+        names = filter(None, (item.change.field, item.change.cause))
+        waivers = [fleet.waiver(item.host, name, item.first_seen) for name in names]
+        marked.append(replace(item, waived=next((waiver.reason for waiver in waivers if waiver), None)))
+    return marked
+
+
+def table(changes: Iterable[HostChange], columns: list[str] = HISTORY_COLUMNS) -> Table:
+    rows = []
+    for item in changes:
+        row = vars(item.change) | vars(item)
+        row |= {"old": plain(item.change.old), "new": plain(item.change.new)}
+        row |= {"waived": item.waived is not None, "waiver": item.waived}
+        rows.append({column: row[column] for column in columns})
+    return Table(columns, rows)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Changes that are alike but for where they happened."""
+
+    field: str
+    kind: str
+    old: Value
+    new: Value
+    waived: str | None
+    members: list[HostChange]
+
+    @property
+    def hosts(self) -> str:
+        return hostsets.fold({item.host for item in self.members})
+
+    @property
+    def devices(self) -> list[tuple[str, str]]:
+        return sorted({(item.host, item.change.component) for item in self.members if item.change.component})
+
+
+def fold(changes: Iterable[HostChange]) -> list[Fold]:
+    groups = defaultdict(list)
+    for item in changes:
+        change = item.change
+        # Which device came or went is the news, so those fold only across hosts.
+        device = change.component if change.kind != "changed" and change.field != "pci" else None
+        groups[change.field, change.kind, change.old, change.new, item.waived, device].append(item)
+    return [Fold(*key[:-1], members) for key, members in groups.items()]

@@ -1,0 +1,83 @@
+"""Which values exist, and where."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from collector import fields, hostsets
+from collector.errors import InputError
+from collector.facts import HOST, Record, Ref, Snapshot, Value, plain
+from collector.fields import Field
+from collector.records import Gpu, Host
+from reports import state
+from reports.rows import Row, Table
+
+
+class Tally(NamedTuple):
+    values: tuple[Value, ...]
+    devices: int
+    hosts: list[str]
+
+
+class Count(NamedTuple):
+    fields: list[Field]
+    #: What is counted: hosts, GPUs, links...
+    subject: type[Record]
+    tallies: list[Tally]
+
+    def table(self) -> Table:
+        names = [field.name for field in self.fields]
+        columns = [*names, "count", "host_count", "hosts"]
+        rows: list[Row] = [
+            dict(zip(columns, [*map(plain, values), devices, len(hosts), hostsets.fold(hosts)], strict=True))
+            for values, devices, hosts in self.tallies
+        ]
+        return Table(columns, rows)
+
+
+def count(connection: Connection, names: Sequence[str], hosts: Sequence[str] | None, at: str | None) -> Count:
+    """Count each combination of values, the commonest first. A host's fields go with any others."""
+    asked = [fields.find(name) for name in dict.fromkeys(names)]
+    if any("*" in field.name for field in asked):
+        raise InputError("count takes whole names, not globs: gpu.firmware.mec, for one")
+    subjects = {Gpu if field.subject.open_prefix else field.subject for field in asked} - {Host}
+    if len(subjects) > 1:
+        mixed = " and ".join(sorted(subject.subject for subject in subjects))
+        raise InputError(f"fields of {mixed} cannot be counted together; ask for each in turn")
+    subject = subjects.pop() if subjects else Host
+    needed = {subject, *(field.subject for field in asked)}
+    known = state.of_hosts(connection, hosts, at, needed, any(field.fact.passing for field in asked))
+    things = [
+        (host, tuple(_value(each.facts, record, field) for field in asked))
+        for host, each in known.items()
+        for record in each.facts.values()
+        if isinstance(record, subject)
+    ]
+    alike = [_alike(field, Counter(values[i] for _, values in things)) for i, field in enumerate(asked)]
+    where = defaultdict(list)
+    for host, values in things:
+        where[tuple(same.get(value, value) for same, value in zip(alike, values, strict=True))].append(host)
+    tallies = [Tally(values, len(found), list(dict.fromkeys(found))) for values, found in where.items()]
+    return Count(asked, subject, sorted(tallies, key=lambda tally: (-tally.devices, str(tally.values))))
+
+
+def _value(facts: Snapshot, record: Record, field: Field) -> Value:
+    holder: Record | None = record
+    if field.subject is Host:
+        holder = facts.get(HOST)
+    elif field.subject.open_prefix:
+        holder = facts.get(Ref(field.subject.subject, record.ref.component, field.name.rpartition(".")[2]))
+    return getattr(holder, field.fact.attribute, None)
+
+
+def _alike(field: Field, seen: Counter[Value]) -> dict[Value, Value]:
+    """Map values that differ only by jitter to the commonest of them."""
+    chosen: list[Value] = []
+    same = {}
+    for value, _ in seen.most_common() if field.fact.tolerance else ():
+        same[value] = next((other for other in chosen if field.fact.alike(value, other)), value)
+        if same[value] == value:
+            chosen.append(value)
+    return same

@@ -1,0 +1,46 @@
+"""Two hosts, or one host at two times."""
+
+from dataclasses import dataclass
+
+from collector.facts import Kind
+from db import compare, pairing
+from db.changes import HostChange
+from db.pairing import Fate, Pair
+from reports import changes
+from reports.state import HostState
+
+
+@dataclass(frozen=True)
+class Diff:
+    changes: list[HostChange]
+    #: How many more differences `everything` would give.
+    hidden: int
+    #: Fields that one side knows and the other does not, and which may therefore differ.
+    not_compared: list[str]
+
+
+def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
+    same_host = a.name == b.name
+    paired = (pairing.over_time if same_host else pairing.between_hosts)(a.known.facts, b.known.facts)
+
+    def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
+        found = (HostChange(b.name, each.change) for each in compare.differences(paired, kinds))
+        return changes.choose(found, consequences=consequences)
+
+    every = listed(list(Kind), consequences=True)
+    shown = every if everything else listed([Kind.SPEC, Kind.IDENTITY] if same_host else [Kind.SPEC], False)
+    not_compared = {name for pair in paired.pairs for name in _known_on_one_side(pair)}
+    return Diff(shown, len(every) - len(shown), sorted(not_compared))
+
+
+def _known_on_one_side(pair: Pair) -> list[str]:
+    old, new, fate = pair
+    if old is None or new is None:
+        record = old or new
+        assert record is not None
+        return [f"{record.open_prefix or record.subject}.*"] if fate in (Fate.UNSEEN, Fate.LEARNED) else []
+    return [
+        new.field_name(name)
+        for name, fact in new.declared().items()
+        if fact.kind is Kind.SPEC and (getattr(old, name) is None) != (getattr(new, name) is None)
+    ]

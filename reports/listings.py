@@ -1,0 +1,91 @@
+"""What the archive holds: hosts, scans, and the fields there are."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from sqlalchemy import Connection, func, select
+
+from collector import fields
+from collector.records import Host
+from db import observations
+from db.models.history import ChangeRow
+from db.models.record import Observation, Scan
+from reports import state
+from reports.rows import Row, Table
+
+HOST_COLUMNS = ["host", "status", "last_seen", "last_tried", "gpu_count", "groups", "labels", "detail"]
+SCAN_COLUMNS = ["scan", "command", "started_at", "finished_at", "hosts", "stored", "failed", "changes"]
+FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "tolerance"]
+TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", bool: "boolean"}
+
+
+def hosts(connection: Connection, patterns: Sequence[str] | None) -> Table:
+    fleet = observations.fleet(connection)
+    groups: dict[str, list[str]] = {}
+    for group, members in fleet.groups.items():
+        for name in members:
+            groups.setdefault(name, []).append(group)
+    tried = observations.latest(connection)
+    known = state.of_hosts(connection, patterns, None, [Host])
+    gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
+    rows: list[Row] = [
+        {
+            "host": name,
+            "status": tried[name].failure or "ok",
+            "last_seen": known[name].seen_at if name in known else None,
+            "last_tried": tried[name].at,
+            "gpu_count": gpu_counts.get(name),
+            "groups": ",".join(groups.get(name, ())) or None,
+            "labels": ",".join(f"{key}={value}" for key, value in fleet.labels.get(name, {}).items()) or None,
+            "detail": tried[name].detail,
+        }
+        for name in state.select_hosts(connection, patterns)
+    ]
+    return Table(HOST_COLUMNS, rows)
+
+
+def scans(connection: Connection) -> Table:
+    changed = (
+        select(Observation.scan_id, func.count().label("changes"))
+        .join(ChangeRow)
+        .where(ChangeRow.cause.is_(None))
+        .group_by(Observation.scan_id)
+        .subquery()
+    )
+    query = (
+        select(
+            Scan.id,
+            Scan.command,
+            Scan.started_at,
+            Scan.finished_at,
+            func.count(Observation.id),
+            func.count(Observation.capture_id),
+            func.count(Observation.failure),
+            func.coalesce(func.max(changed.c.changes), 0),
+        )
+        .outerjoin(Observation)
+        .outerjoin(changed, changed.c.scan_id == Scan.id)
+        .group_by(Scan.id)
+        .order_by(Scan.id)
+    )
+    return Table(
+        SCAN_COLUMNS, [dict(zip(SCAN_COLUMNS, row, strict=True)) for row in connection.execute(query)]
+    )
+
+
+def field_reference(patterns: Sequence[str] | None) -> Table:
+    globs = [fields.check_pattern(pattern) for pattern in patterns or ["*"]]
+    rows: list[Row] = [
+        {
+            "field": name,
+            "kind": fact.kind.value,
+            "type": TYPE_NAMES[fact.value_type],
+            "unit": fact.unit,
+            "help": fact.help,
+            "source": fact.source,
+            "tolerance": str(fact.tolerance) if fact.tolerance else None,
+        }
+        for name, _, fact in fields.all_fields().values()
+        if fields.matches(name, globs) or any(fnmatchcase(glob, name) for glob in globs)
+    ]
+    return Table(FIELD_COLUMNS, rows)

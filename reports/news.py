@@ -1,0 +1,65 @@
+"""What has happened since the previous quiet scan, whoever's scan saw it first."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, delete, exists, insert, select
+
+from collector.errors import Reason
+from db import observations
+from db.changes import HostChange
+from db.models.history import ChangeRow
+from db.models.record import Bookmark, Observation
+from db.observations import Sighting
+from reports import drift
+
+BOOKMARK = "news"
+
+
+@dataclass(frozen=True)
+class News:
+    changes: list[HostChange]
+    failing: dict[str, Sighting]
+    back: list[str]
+    #: Where the next report starts, once this one has been delivered.
+    up_to_id: int
+    at: datetime
+
+
+def gather(connection: Connection) -> News:
+    now = datetime.now(UTC)
+    mark = connection.execute(
+        select(Bookmark.observation_id, Bookmark.set_at).filter_by(name=BOOKMARK)
+    ).first()
+    told_id, told_at = mark or (0, now)
+    fleet, fleet_then = observations.fleet(connection), observations.fleet(connection, told_at)
+
+    # An old capture that arrives late can date a change earlier, but does not make it new again.
+    already_told = exists().where(
+        Observation.host_id == ChangeRow.host_id,
+        Observation.observed_at > ChangeRow.first_seen,
+        Observation.id <= told_id,
+        Observation.capture_id.is_not(None),
+    )
+    changes = drift.matching(connection, [ChangeRow.observation_id > told_id, ~already_told])
+
+    failing, back = {}, []
+    before = observations.latest(connection, up_to_id=told_id)
+    for host, last in observations.latest(connection).items():
+        was = before.get(host)
+        if fleet.waiver(host, None, now):
+            continue
+        # A failure that a waiver kept quiet has yet to be told.
+        told = was.failure if was and not fleet_then.waiver(host, None, told_at) else None
+        # So has a changed key, which no amount of waiting will mend.
+        if last.failure and last.id > told_id and (not told or told != last.failure == Reason.CHANGED_KEY):
+            failing[host] = last
+        elif told and not last.failure:
+            back.append(host)
+    unwaived = [item for item in changes if item.waived is None]
+    return News(unwaived, failing, back, observations.last_id(connection), now)
+
+
+def mark_told(connection: Connection, news: News) -> None:
+    connection.execute(delete(Bookmark).filter_by(name=BOOKMARK))
+    connection.execute(insert(Bookmark).values(name=BOOKMARK, observation_id=news.up_to_id, set_at=news.at))

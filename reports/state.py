@@ -1,0 +1,101 @@
+"""What is known of the hosts that a user names, now or at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from collector import hostsets, normalize
+from collector.errors import InputError, unknown
+from collector.facts import Record
+from collector.records import SUBJECTS
+from db import captures, observations, versions
+from db.history import Known
+from db.models.record import Observation
+from db.observations import Sighting
+from reports import when
+from reports.rows import Row, Table
+
+
+@dataclass(frozen=True)
+class HostState:
+    name: str
+    known: Known
+    #: The observation that `known` stands on, and the last of all, which may have failed.
+    seen: Sighting
+    last: Sighting
+
+
+def select_hosts(connection: Connection, patterns: Sequence[str] | None) -> list[str]:
+    """The archive's hosts that the patterns name, or all of them."""
+    names = observations.host_names(connection)
+    if not patterns:
+        return sorted(names, key=hostsets.natural_order)
+    return hostsets.select(patterns, names, observations.fleet(connection).groups)
+
+
+def of_hosts(
+    connection: Connection,
+    patterns: Sequence[str] | None,
+    at: str | None,
+    subjects: Iterable[type[Record]],
+    readings: bool = False,
+) -> dict[str, Known]:
+    """Hosts that had given a capture by that time, in order."""
+    until = when.parse(at, connection).until if at is not None else None
+    seen = observations.latest(connection, successful=True, at=until)
+    chosen = {name: seen[name] for name in select_hosts(connection, patterns) if name in seen}
+    known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
+    if readings:
+        return {
+            name: _with_readings(connection, name, last, known[last.host_id]) for name, last in chosen.items()
+        }
+    return {name: known[last.host_id] for name, last in chosen.items()}
+
+
+def of_host(connection: Connection, spec: str) -> HostState:
+    """One host, from `HOST` or `HOST@WHEN`."""
+    name, has_time, time = spec.partition("@")
+    if not name:
+        raise InputError(f'"{spec}": name one host here, as HOST or HOST@WHEN')
+    until = when.parse(time, connection).until if has_time else None
+    newest = observations.latest(connection, host=name).get(name)
+    if newest is None:
+        raise InputError(unknown("host", name, observations.host_names(connection), "`inv hosts` lists them"))
+    seen = observations.latest(connection, host=name, successful=True, at=until).get(name)
+    if seen is None:
+        raise InputError(_never_seen(connection, name, newest, until))
+    known = versions.load(connection, {seen.host_id: seen.at}, until, SUBJECTS)[seen.host_id]
+    last = observations.latest(connection, host=name, at=until)[name]
+    return HostState(name, _with_readings(connection, name, seen, known), seen, last)
+
+
+def _never_seen(connection: Connection, name: str, newest: Sighting, until: datetime | None) -> str:
+    first = connection.scalar(
+        select(func.min(Observation.observed_at)).where(
+            Observation.host_id == newest.host_id, Observation.capture_id.is_not(None)
+        )
+    )
+    if first is None or until is None:
+        return f"{name} has never been read: {newest.detail}"
+    return f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"
+
+
+def _with_readings(connection: Connection, name: str, seen: Sighting, known: Known) -> Known:
+    """Passing readings are kept for the latest capture only."""
+    if observations.latest(connection, host=name, successful=True)[name].id != seen.id:
+        return known
+    return replace(
+        known, facts=normalize.with_readings(known.facts, captures.readings(connection, seen.host_id))
+    )
+
+
+def sections(connection: Connection, host: HostState) -> Table:
+    """How each section of the capture behind a host's facts went."""
+    assert host.seen.capture_id is not None
+    evidence = sorted(captures.evidence(connection, host.seen.capture_id).items())
+    rows: list[Row] = [
+        {"section": name, "status": each.status, "reason": each.reason} for name, each in evidence
+    ]
+    return Table(["section", "status", "reason"], rows)

@@ -1,0 +1,75 @@
+"""Times as people give them: a date, an ISO time, `7d`, `yesterday`, `scan:12`."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from collector.errors import InputError
+from db.models.record import Observation, Scan
+
+TICK = timedelta(microseconds=1)
+CLOCK_SKEW = timedelta(minutes=5)
+UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class When(NamedTuple):
+    """`since` and `until` are the first and the last instant that a span from or to it includes."""
+
+    since: datetime
+    until: datetime
+
+
+def parse(text: str, connection: Connection | None = None) -> When:
+    if connection is not None and (scan := re.fullmatch(r"scan:([0-9]{1,18})", text)):
+        end = _end_of_scan(connection, int(scan[1]))
+        return When(end + TICK, end)  # What a scan found is its own, and not "since" it.
+    try:
+        return When(*(instant.astimezone(UTC) for instant in _parse_time(text.strip())))
+    except (ValueError, OverflowError) as error:
+        scans = ", yesterday or scan:12" if connection is not None else " or yesterday"
+        raise InputError(f'bad time "{text}": write 2026-06-30, 2026-06-30T02:00, 7d, 12h{scans}') from error
+
+
+def parse_past(text: str) -> datetime:
+    """The time of an observation. One in the future would hide every real one until then."""
+    span, now = parse(text), datetime.now(UTC)
+    if span.since > now + CLOCK_SKEW:
+        raise InputError(f'"{text}" is in the future')
+    return min(span.until, now)
+
+
+def _parse_time(text: str) -> tuple[datetime, datetime]:
+    now = datetime.now(UTC)
+    word = text.lower()
+    if word == "now":
+        return now, now
+    if ago := re.fullmatch(r"([0-9]+)([smhdw])", text):
+        instant = now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
+        return instant, instant
+    if word in ("today", "yesterday"):
+        day = now.astimezone().date() - timedelta(days=word == "yesterday")
+    elif re.fullmatch(r"[0-9-]+", text):
+        day = date.fromisoformat(text)
+    else:
+        instant = datetime.fromisoformat(text)
+        return instant, instant
+    return datetime.combine(day, time.min), datetime.combine(day, time.max)
+
+
+def _end_of_scan(connection: Connection, scan_id: int) -> datetime:
+    started = connection.scalar(select(Scan.started_at).where(Scan.id == scan_id))
+    if started is None:
+        raise InputError(f"there is no scan:{scan_id}; `inv scans` lists them")
+    return connection.scalar(select(func.max(Observation.observed_at)).filter_by(scan_id=scan_id)) or started
+
+
+def iso(instant: datetime) -> str:
+    """For programs: UTC, and exact, so that it names the same observation when it is given back."""
+    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def local(instant: datetime) -> str:
+    """For people."""
+    return instant.astimezone().strftime("%Y-%m-%d %H:%M")
