@@ -18,12 +18,14 @@ from db.models.record import HostName, Observation, Scan, StoredInventory
 class ScanWriter:
     """One run over many hosts. Each host is one transaction, and so is there whole or not at all."""
 
-    def __init__(self, archive: Archive, command: str, fleet: Fleet | None) -> None:
+    def __init__(
+        self, archive: Archive, command: str, fleet: Fleet | None, started_at: datetime | None = None
+    ) -> None:
         self.archive = archive
         with archive.transaction(write=True) as connection:
             scan = insert(Scan).values(
                 command=command,
-                started_at=datetime.now(UTC),
+                started_at=started_at or datetime.now(UTC),
                 inventory_id=_inventory_id(connection, fleet) if fleet else None,
             )
             self.scan_id: int = connection.execute(scan.returning(Scan.id)).scalar_one()
@@ -57,10 +59,10 @@ class ScanWriter:
                 known = versions.load(connection, {host_id: previous.at})[host_id] if previous else Known()
                 _apply(connection, host_id, known, observation_id, at, capture_id)
 
-    def finish(self) -> None:
+    def finish(self, at: datetime | None = None) -> None:
         with self.archive.transaction(write=True) as connection:
             connection.execute(
-                update(Scan).where(Scan.id == self.scan_id).values(finished_at=datetime.now(UTC))
+                update(Scan).where(Scan.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )
 
 

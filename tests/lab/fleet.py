@@ -1,0 +1,82 @@
+"""A simulated fleet of 32 nodes, with three weeks of nights behind it."""
+
+import copy
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import migrations
+from collector import sources
+from collector.errors import HostError, Reason
+from collector.inventory.load import load
+from db.writer import ScanWriter
+from tests.lab import machines, roots
+
+NIGHTS = 21
+
+INVENTORY = """\
+# A simulated fleet: each host is a folder under roots/. Nothing here ran on real hardware.
+defaults: {transport: local, labels: {simulated: "yes"}}
+groups:
+  mi300x: ["gpu[001-020]"]
+  partitioned: ["gpu[021-022]"]
+  h100: ["nv[01-08]"]
+  login: ["login[1-2]"]
+waive:
+  - {hosts: "@partitioned", field: "gpu.*_partition", reason: the job prolog sets it}
+hosts:
+"""
+
+
+def build(folder):
+    folder = Path(folder)
+    fleet = {
+        machine.name: machine
+        for machine in [
+            *(
+                machines.mi300x(f"gpu{number:03d}", "QPX" if number > 20 else "SPX")
+                for number in range(1, 23)
+            ),
+            *(machines.h100(f"nv{number:02d}") for number in range(1, 9)),
+            *(machines.cpu_only(f"login{number}") for number in (1, 2)),
+        ]
+    }
+    folder.mkdir(parents=True)
+    inventory = folder / "inventory.yaml"
+    inventory.write_text(INVENTORY + "".join(f"  - {{name: {name}, root: roots/{name}}}\n" for name in fleet))
+    stored_inventory = load(inventory).fleet
+    written, captures = {}, {}
+    now = datetime.now(UTC)
+    with migrations.writing(str(folder / "inventory.db")) as archive:
+        for nights_ago in reversed(range(NIGHTS)):
+            down = _events(fleet, nights_ago)
+            at = now - timedelta(days=nights_ago, hours=1)
+            writer = ScanWriter(archive, "simulated", stored_inventory, started_at=at)
+            for name, machine in fleet.items():
+                if machine != written.get(name):
+                    captures[name] = sources.read(roots.write(machine, folder / "roots" / name)).capture
+                    written[name] = copy.deepcopy(machine)
+                outage = HostError(Reason.UNREACHABLE, "cannot connect: No route to host")
+                writer.store(name, at, outage if name in down else captures[name])
+            writer.finish(at)
+
+
+def _events(fleet, nights_ago):
+    """Change the fleet as the story says, and return the hosts that are down that night."""
+    if nights_ago == 17:
+        fleet["login1"].kernel = "5.15.0-122-generic"
+        fleet["login1"].reboot()
+    if nights_ago == 12:
+        fleet["gpu004"].replace_gpu(2)
+    if nights_ago == 9:
+        fleet["nv03"].gpus[5].slot_width = 8
+    if nights_ago in (6, 5):
+        for number in range(1, 10) if nights_ago == 6 else range(10, 19):
+            fleet[f"gpu{number:03d}"].upgrade_driver("6.10.5")
+    if nights_ago == 4:
+        fleet["gpu021"].partition("DPX")
+    if nights_ago == 3:
+        for gpu in fleet["gpu017"].gpus:
+            gpu.vbios = "113-M3000100-103"
+    if nights_ago == 0:
+        del fleet["gpu017"].gpus[6]
+    return {"gpu004"} if nights_ago in (14, 13) else set()

@@ -1,0 +1,103 @@
+"""A real OpenSSH server on loopback, with keys and configuration of its own."""
+
+import contextlib
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+PROGRAM = shutil.which(
+    "sshd", path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
+)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def make_key(path, kind="ed25519", passphrase=""):
+    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    return Path(path)
+
+
+def public(key):
+    return Path(f"{key}.pub").read_text().strip()
+
+
+class Sshd:
+    """Runs as the user who starts it, and lets only that user in.
+
+    Logins get `home` as their home and `bin` first on their path, so a test can plant a login
+    script or another python3 there.
+    """
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.home, self.bin = self.folder / "home", self.folder / "bin"
+        self.home.mkdir()
+        self.bin.mkdir()
+        (self.bin / "python3").symlink_to(Path(sys.executable).resolve())
+        (self.bin / "sh").symlink_to(shutil.which("sh"))
+        self.host_keys = [make_key(self.folder / f"host_{kind}", kind) for kind in ("ed25519", "ecdsa")]
+        self.key = make_key(self.folder / "user_key")
+        self.authorize(self.key)
+        self.log = self.folder / "log"
+        self._start()
+        self.known_hosts = self.folder / "known_hosts"
+        self.known_hosts.write_text(self.known_hosts_line(self.host_keys[0]))
+
+    def _start(self):
+        if os.geteuid() == 0:
+            # Root's sshd insists on this empty folder, which the system's service would have made.
+            Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+        for _ in range(5):  # Another process can take a free port before sshd does.
+            self.port = free_port()
+            settings = [
+                f"ListenAddress 127.0.0.1:{self.port}",
+                *(f"HostKey {key}" for key in self.host_keys),
+                f"AuthorizedKeysFile {self.folder / 'authorized_keys'}",
+                f"AllowUsers {getpass.getuser()}",
+                f"SetEnv HOME={self.home} PATH={self.bin}",
+                "PidFile none",
+                "StrictModes no",
+                "PermitUserRC no",
+                "AuthenticationMethods publickey",
+            ]
+            (self.folder / "config").write_text("\n".join(settings) + "\n")
+            command = [PROGRAM, "-D", "-f", self.folder / "config", "-E", self.log]
+            # From OpenSSH 9.8, failed logins would lock loopback out of the tests that follow.
+            lenient = [*command, "-o", "PerSourcePenalties no"]
+            if subprocess.run([*lenient, "-t"], capture_output=True).returncode == 0:
+                command = lenient
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            while self.process.poll() is None:
+                if self.log.exists() and f"listening on 127.0.0.1 port {self.port}" in self.log.read_text():
+                    return
+                time.sleep(0.01)
+        raise RuntimeError(f"sshd did not start: {self.log.read_text()}")
+
+    def authorize(self, key):
+        with (self.folder / "authorized_keys").open("a") as file:
+            file.write(public(key) + "\n")
+
+    def known_hosts_line(self, key):
+        return f"[127.0.0.1]:{self.port} {public(key)}\n"
+
+    def settings(self):
+        """The inventory's keys for a host behind this server."""
+        return {
+            "address": "127.0.0.1",
+            "port": self.port,
+            "identity_file": str(self.key),
+            "known_hosts": str(self.known_hosts),
+        }
+
+    def stop(self):
+        with contextlib.suppress(ProcessLookupError):
+            self.process.terminate()
+        self.process.wait()
