@@ -98,7 +98,7 @@ def _cause(difference: Difference, by_field: dict[str, list[Difference]]) -> str
     record = pair.new or pair.old
     assert record is not None
     if fact and fact.counts:
-        return fact.counts
+        return _cause_of_count(fact.counts, fact.follows, by_field)
     if fact and pair.fate is Fate.REPLACED and (fact.kind is Kind.IDENTITY or not isinstance(record, Gpu)):
         return record.subject
     gpus = _gpus(pair)
@@ -115,6 +115,16 @@ def _cause(difference: Difference, by_field: dict[str, list[Difference]]) -> str
             if not (other.fact and other_gpus and record.ref.component) or gpus & other_gpus:
                 return name
     return None
+
+
+def _cause_of_count(
+    subject: str, follows: tuple[str, ...], by_field: dict[str, list[Difference]]
+) -> str | None:
+    """What came or went says it all. A count can also move because some rows can no longer be seen."""
+    causes = {_cause(difference, by_field) or subject for difference in by_field[subject]}
+    if causes:
+        return subject if subject in causes else min(causes)
+    return next((name for name in follows if by_field[name]), None)
 
 
 def _gpus(pair: Pair) -> set[tuple[str, str]]:

@@ -51,9 +51,24 @@ def between_hosts(old: Snapshot, new: Snapshot) -> Pairing:
     pairs = []
     if len(before) != len(after):  # Shared addresses then show which one is missing.
         pairs += _take(before, after, Fate.SAME, _same_address)
-    for a, b in zip(before, after, strict=False):
+    for a, b in zip(_without_spare(before, after), _without_spare(after, before), strict=True):
         pairs.append(Pair(a, b, Fate.SAME if _same_address(a, b) else Fate.MOVED))
     return _pair_the_rest(old, new, pairs)
+
+
+def _without_spare(gpus: list[Gpu], others: list[Gpu]) -> list[Gpu]:
+    """Leave out as many as `others` lacks, where that keeps models and NUMA nodes lined up."""
+    if len(gpus) <= len(others):
+        return gpus
+    kept, start = [], 0
+    for position, other in enumerate(others):
+        choices = range(start, len(gpus) - len(others) + position + 1)
+        alike = (
+            i for i in choices if (gpus[i].device_id, gpus[i].numa_node) == (other.device_id, other.numa_node)
+        )
+        start = next(alike, start) + 1
+        kept.append(gpus[start - 1])
+    return kept
 
 
 def deciding_id(a: Gpu, b: Gpu) -> str | None:
@@ -90,7 +105,7 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, gpus: list[Pair]) -> Pairing:
     removed = _certain(before, new, backward)
     added = _certain(after, old, forward)
 
-    pairs = gpus + _pair_pci(before, after)
+    pairs = gpus + _pair_pci(before, after, forward)
     candidates = {record.ref: record for record in after if _may_pair(record, added)}
     for record in before:
         moved = record.relocated(forward)
@@ -129,7 +144,7 @@ def _counted(counts: tuple[Cell, ...], side: Snapshot) -> bool:
     return bool(counts) and all(getattr(side.get(ref), name, None) is not None for ref, name in counts)
 
 
-def _pair_pci(before: list[Record], after: list[Record]) -> list[Pair]:
+def _pair_pci(before: list[Record], after: list[Record], addresses: dict[str, str]) -> list[Pair]:
     """Pair devices of one type by address, then by order, as after the BIOS has renumbered a bus.
 
     The paired ones are taken out of both lists.
@@ -145,7 +160,15 @@ def _pair_pci(before: list[Record], after: list[Record]) -> list[Pair]:
                 strays.append(a)
     others = sorted(here.values(), key=address_order)
     strays.sort(key=address_order)
-    pairs += _take(strays, others, Fate.MOVED, lambda a, b: None not in _type(a) and _type(a) == _type(b))
+
+    def alike(a: PciDevice, b: PciDevice) -> bool:
+        return None not in _type(a) and _type(a) == _type(b)
+
+    def of_one_gpu(a: PciDevice, b: PciDevice) -> bool:
+        return alike(a, b) and tuple(map(addresses.get, a.owners())) == b.owners()
+
+    pairs += _take(strays, others, Fate.MOVED, of_one_gpu)
+    pairs += _take(strays, others, Fate.MOVED, alike)
     pairs += _take(strays, others, Fate.REPLACED, _same_address)
     before[:] = [*(record for record in before if not isinstance(record, PciDevice)), *strays]
     after[:] = [*(record for record in after if not isinstance(record, PciDevice)), *others]

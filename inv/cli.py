@@ -70,6 +70,11 @@ def run(arguments: list[str]) -> int:
         output.note(f"{error.format_message().rstrip('.')} (see --help)")
     except (KeyboardInterrupt, typer.Abort):
         return Exit.INTERRUPTED
+    except SystemExit as error:
+        # Typer ends a closed pipe with 1, which here would mean that something was found.
+        if not isinstance(error.__context__, BrokenPipeError):
+            raise
+        return Exit.BROKEN_PIPE
     except OSError as error:
         # What could not be written must not be tried again on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

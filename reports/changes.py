@@ -18,7 +18,7 @@ def choose(
     changes: Iterable[HostChange], patterns: Sequence[str] = (), consequences: bool = False
 ) -> list[HostChange]:
     """The changes of the fields asked for, in order. A consequence is left out where its cause is not."""
-    globs = [fields.check_pattern(pattern) for pattern in patterns] or ["*"]
+    globs = patterns or ["*"]
     return sorted(
         (
             item

@@ -11,7 +11,7 @@ from collector.errors import InputError
 from collector.facts import HOST, Record, Ref, Snapshot, Value, plain
 from collector.fields import Field
 from collector.records import Gpu, Host
-from reports import state
+from reports import names, state
 from reports.rows import Row, Table
 
 
@@ -28,8 +28,7 @@ class Count(NamedTuple):
     tallies: list[Tally]
 
     def table(self) -> Table:
-        names = [field.name for field in self.fields]
-        columns = [*names, "count", "host_count", "hosts"]
+        columns = [*(field.name for field in self.fields), "count", "host_count", "hosts"]
         rows: list[Row] = [
             dict(zip(columns, [*map(plain, values), devices, len(hosts), hostsets.fold(hosts)], strict=True))
             for values, devices, hosts in self.tallies
@@ -37,9 +36,12 @@ class Count(NamedTuple):
         return Table(columns, rows)
 
 
-def count(connection: Connection, names: Sequence[str], hosts: Sequence[str] | None, at: str | None) -> Count:
+def count(
+    connection: Connection, wanted: Sequence[str], hosts: Sequence[str] | None, at: str | None
+) -> Count:
     """Count each combination of values, the commonest first. A host's fields go with any others."""
-    asked = [fields.find(name) for name in dict.fromkeys(names)]
+    asked = [fields.find(name) for name in dict.fromkeys(wanted)]
+    names.check(connection, wanted)
     if any("*" in field.name for field in asked):
         raise InputError("count takes whole names, not globs: gpu.firmware.mec, for one")
     subjects = {Gpu if field.subject.open_prefix else field.subject for field in asked} - {Host}

@@ -11,7 +11,7 @@ from db import observations
 from db.changes import HostChange
 from db.models.history import ChangeRow
 from db.models.record import Observation
-from reports import changes, state, when
+from reports import changes, names, state, when
 
 
 def drift(
@@ -23,7 +23,8 @@ def drift(
     consequences: bool = False,
 ) -> list[HostChange]:
     """With neither end given, what was first seen within a day of the newest observation."""
-    names = set(state.select_hosts(connection, hosts))
+    names.check(connection, patterns)
+    chosen = set(state.select_hosts(connection, hosts))
     start = when.parse(since, connection).since if since is not None else None
     end = when.parse(until, connection).until if until is not None else None
     if start and end and start > end + when.TICK:
@@ -32,7 +33,7 @@ def drift(
         start = _last_day(connection)
     span = [ChangeRow.first_seen >= start] if start else []
     span += [ChangeRow.first_seen <= end] if end else []
-    return [item for item in matching(connection, span, patterns, consequences) if item.host in names]
+    return [item for item in matching(connection, span, patterns, consequences) if item.host in chosen]
 
 
 def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:

@@ -55,7 +55,12 @@ class Gpu(Record):
         "Narrowest link on the way to the root port", "PCI current_link_width", unit="lanes"
     )
     responding: bool | None = fact("False once it has fallen off the bus", "PCI config", rank=Rank.DEVICE)
-    xgmi_links: int | None = fact("GPUs that it has an XGMI link to", "KFD io_links", counts="link")
+    xgmi_links: int | None = fact(
+        "GPUs that it has an XGMI link to",
+        "KFD io_links",
+        counts="link",
+        follows=("gpu.driver", "host.kfd_agents"),
+    )
     pci_class: str | None = fact("PCI class code", "PCI class")
     revision: str | None = fact("PCI revision", "PCI revision")
     subsystem_id: str | None = fact("Board vendor and id", "PCI subsystem_vendor, subsystem_device")

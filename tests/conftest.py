@@ -1,0 +1,73 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.lab import sshd as lab_sshd
+from tests.site import Site
+
+PROJECT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped, as CI does")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"may not be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, capfd):
+    """An empty folder to work in, which is also home, so that the user's own keys stay out of it."""
+    for name in ("INV_DB", "INV_INVENTORY", "SSH_AUTH_SOCK", "ROCM_PATH", "ROCM_VER"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(PROJECT))
+    monkeypatch.chdir(tmp_path)
+    return Site(tmp_path, capfd)
+
+
+@pytest.fixture
+def sshd(tmp_path_factory):
+    if not (lab_sshd.PROGRAM and shutil.which("ssh-keygen")):
+        pytest.skip("needs OpenSSH's sshd: apt-get install openssh-server")
+    server = lab_sshd.Sshd(tmp_path_factory.mktemp("sshd"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = os.environ.get("INV_CORPUS")
+    if not folder:
+        pytest.skip("needs captures of real machines: point INV_CORPUS at them (docs/development.md)")
+    return PROJECT / folder
+
+
+@pytest.fixture(scope="session")
+def python36():
+    python = os.environ.get("INV_PYTHON36") or shutil.which("python3.6")
+    if not python or b"3.6." not in subprocess.run([python, "-V"], capture_output=True).stdout:
+        pytest.skip(
+            "needs Python 3.6: `micromamba create -p DIR -c conda-forge python=3.6`, and set INV_PYTHON36"
+        )
+    return python
+
+
+@pytest.fixture(scope="session")
+def unprivileged():
+    """A command prefix under which file permissions hold, even for root."""
+    if os.geteuid():
+        return []
+    setpriv = shutil.which("setpriv")
+    prefix = [setpriv, "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+    if not setpriv or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("root ignores file permissions: run as another user, or install util-linux's setpriv")
+    return prefix

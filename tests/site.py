@@ -1,0 +1,81 @@
+"""Drive inv as an operator would, in a folder of its own."""
+
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import yaml
+
+from inv import cli
+from tests.lab import roots
+
+FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
+INV = [sys.executable, "-m", "inv"]
+
+
+def night(number):
+    """The time of a night, counted from 1, as inv prints it."""
+    return (FIRST_NIGHT + timedelta(days=number - 1)).isoformat().replace("+00:00", "Z")
+
+
+def brief(changes):
+    return [
+        (change["field"], change["kind"], change["component"], change["old"], change["new"])
+        for change in changes
+    ]
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def assert_refused(self, *words):
+        """Bad input gets one clear line, and exit 2."""
+        assert (self.status, self.out, self.err.count("\n")) == (2, "", 1), self
+        for word in words:
+            assert word in self.err, self
+
+
+class Site:
+    def __init__(self, folder, capfd):
+        self.folder = folder
+        self.db = folder / "inventory.db"
+        self.nights = 0
+        self._capfd = capfd
+
+    def run(self, *arguments):
+        self._capfd.readouterr()
+        status = cli.run([str(argument) for argument in arguments])
+        return Result(status, *self._capfd.readouterr())
+
+    def spawn(self, *arguments, prefix=(), **options):
+        """Run in a process of its own."""
+        done = subprocess.run(
+            [*prefix, *INV, *map(str, arguments)], capture_output=True, text=True, **options
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def json(self, *arguments):
+        result = self.run(*arguments, "--format", "json")
+        assert result.out, result
+        return json.loads(result.out)
+
+    def root(self, machine):
+        return roots.write(machine, self.folder / "roots" / machine.name)
+
+    def ingest(self, root, *arguments):
+        """Store a root as the next night's, and return the changes that it brought."""
+        self.nights += 1
+        return self.json("ingest", root, "--at", night(self.nights), *arguments)["changes"]
+
+    def observe(self, machine):
+        return self.ingest(self.root(machine), "--host", machine.name)
+
+    def inventory(self, *machines, settings=None, hosts=(), **top):
+        """List machines, as local roots unless `settings` say otherwise, and any other `hosts`."""
+        entries = [{"name": machine.name, "root": str(self.root(machine))} for machine in machines]
+        document = {"defaults": settings or {"transport": "local"}, "hosts": [*entries, *hosts], **top}
+        (self.folder / "inventory.yaml").write_text(yaml.safe_dump(document))

@@ -1,0 +1,43 @@
+"""Real machines, against their known answers."""
+
+import json
+import tarfile
+
+TABLES = ("hosts", "gpus", "links", "firmware")
+
+
+def tarballs(corpus):
+    return sorted((corpus / "hosts").glob("*.tar.gz"))
+
+
+def test_exports_agree_with_the_expected_answers(site, corpus):
+    assert site.run("ingest", *tarballs(corpus)).status == 0
+    expected = json.loads((corpus / "expected.json").read_text())
+    assert {row["host"] for row in site.json("export", "hosts")} == set(expected)
+    for host, tables in expected.items():
+        for table in tables.keys() & set(TABLES):
+            rows, answers = site.json("export", table, host), tables[table]
+            assert len(rows) == answers["rows"], (host, table)
+            for column, value in answers.get("each", {}).items():
+                assert [row[column] for row in rows] == [value] * len(rows), (host, column)
+            for column, values in answers.get("column", {}).items():
+                assert sorted(row[column] for row in rows) == sorted(values), (host, column)
+
+
+def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
+    hosts = []
+    for tarball in tarballs(corpus):
+        name = tarball.name.removesuffix(".tar.gz")
+        with tarfile.open(tarball) as archive:
+            archive.extractall(site.folder / name, filter="tar")
+        hosts.append({"name": name, "root": str(site.folder / name)})
+    site.inventory(settings=sshd.settings(), hosts=hosts)
+    assert site.run("scan").status == 0
+    assert site.run("ingest", *tarballs(corpus), "--db", "ingested.db").status == 0
+    for table in (*TABLES, "agents", "numa", "pci"):
+        scanned, ingested = (
+            [row | {"observed_at": None} for row in site.json("export", table, "--db", db)]
+            for db in ("inventory.db", "ingested.db")
+        )
+        assert scanned
+        assert scanned == ingested

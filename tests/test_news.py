@@ -1,0 +1,89 @@
+"""`scan --quiet` prints only news, and each piece of it once."""
+
+import shutil
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.lab import machines
+from tests.site import INV
+
+
+@pytest.fixture
+def fleet(site):
+    pair = machines.mi300x("n1"), machines.cpu_only("n2")
+    site.inventory(*pair)
+    assert site.run("scan", "--quiet") == (0, "", "")
+    return pair
+
+
+def test_a_quiet_night_prints_nothing(site, fleet):
+    fleet[0].reboot()
+    site.root(fleet[0])
+    assert site.spawn("scan", "--quiet") == (0, "", "")
+
+
+@pytest.mark.parametrize("scan_by_hand", [False, True])
+def test_a_change_is_told_once(site, fleet, scan_by_hand):
+    fleet[1].kernel = "6.8.0"
+    site.root(fleet[1])
+    if scan_by_hand:
+        assert "6.8.0" in site.run("scan").out
+    assert site.run("scan", "--quiet") == (0, "n2  host.kernel  5.15.0-119-generic -> 6.8.0\n", "")
+    assert site.run("scan", "--quiet") == (0, "", "")
+
+
+def test_a_host_is_news_when_it_fails_and_when_it_is_back(site, fleet):
+    shutil.rmtree(site.folder / "roots/n2")
+    site.run("scan")
+    result = site.run("scan", "--quiet")
+    assert result.status == 3
+    assert result.out.startswith("n2: the probe gave no answer")
+    assert site.run("scan", "--quiet") == (3, "", "")
+    site.root(fleet[1])
+    assert site.run("scan", "--quiet") == (0, "n2: back again\n", "")
+    assert site.run("scan", "--quiet") == (0, "", "")
+
+
+def test_news_that_could_not_be_printed_is_still_news(site, fleet):
+    fleet[1].kernel = "6.8.0"
+    site.root(fleet[1])
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([*INV, "scan", "--quiet"], stdout=full, stderr=subprocess.PIPE).returncode == 2
+    assert "6.8.0" in site.run("scan", "--quiet").out
+
+
+def test_a_late_capture_does_not_repeat_a_change(site, fleet):
+    between = datetime.now(UTC).isoformat()
+    fleet[1].kernel = "6.8.0"
+    root = site.root(fleet[1])
+    assert "6.8.0" in site.run("scan", "--quiet").out
+    assert site.run("ingest", root, "--at", between).status == 0
+    assert site.run("scan", "--quiet") == (0, "", "")
+
+
+def test_a_waived_field_is_no_news_but_drift_marks_it(site, fleet):
+    fleet[0].partition("DPX")
+    fleet[0].kernel = "6.8.0"
+    waiver = {"hosts": "@amd", "field": "gpu.*_partition", "reason": "the prolog"}
+    site.inventory(*fleet, groups={"amd": {"hosts": ["n1"]}}, waive=[waiver])
+    assert [change["field"] for change in site.json("scan", "--quiet")["changes"]] == ["host.kernel"]
+    (site.folder / "inventory.yaml").unlink()
+    assert {(change["field"], change["waived"]) for change in site.json("drift", "@amd")["changes"]} == {
+        ("gpu.compute_partition", True),
+        ("host.kernel", False),
+    }
+    assert "waived: the prolog" in site.run("drift").out
+
+
+def test_a_waived_host_fails_in_silence_until_its_waiver_goes(site, fleet):
+    def scan(**waiver):
+        site.inventory(*fleet, waive=[{"hosts": "n2", "reason": "repair", **waiver}])
+        shutil.rmtree(site.folder / "roots/n2")
+        return site.run("scan", "--quiet").out
+
+    assert scan() == ""
+    assert scan(until="2999-01-01") == ""
+    assert scan(until="2020-01-01").startswith("n2: ")
+    assert scan(until="2020-01-01") == ""

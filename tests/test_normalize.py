@@ -1,0 +1,225 @@
+"""Odd hardware, as small inputs. A new case is a new row."""
+
+import dataclasses
+import json
+import random
+
+import pytest
+
+from collector import capture
+from collector.facts import ABSENT
+from collector.normalize import derive
+from collector.probe import wire
+from collector.probe.root import Root
+from collector.probe.run import take_capture
+from tests.lab import machines
+
+DEVICE = "sys/bus/pci/devices/0000:03:00.0"
+NODES = "sys/class/kfd/kfd/topology/nodes"
+CPUS = "sys/devices/system/cpu"
+
+
+def pci(vendor, device, pci_class, folder=DEVICE, **others):
+    files = {"vendor": f"0x{vendor}", "device": f"0x{device}", "class": f"0x{pci_class}", **others}
+    return {f"{folder}/{name}": text for name, text in files.items()}
+
+
+def radeon(**others):
+    return pci("1002", "73bf", "030000", **others)
+
+
+def kfd(number, **properties):
+    defaults = {"cpu_cores_count": 0, "simd_count": 48, "simd_per_cu": 4, "location_id": 0x300}
+    return {f"{NODES}/{number}/properties": "\n".join(f"{k} {v}" for k, v in (defaults | properties).items())}
+
+
+def topology(cpu, **files):
+    return {f"{CPUS}/cpu{cpu}/topology/{name}": text for name, text in files.items()}
+
+
+# Each case: files, a subject, and the fields expected of each of its records.
+CASES = {
+    "a BMC's VGA chip is no GPU": (pci("1a03", "2000", "030000"), "gpu", []),
+    "nor is an ATI ES1000": (pci("1002", "515e", "030000"), "gpu", []),
+    "nor an NVSwitch": (pci("10de", "22a3", "068000"), "gpu", []),
+    "nor an Intel NPU": (pci("8086", "7d1d", "120000"), "gpu", []),
+    "a GPU without a driver": (
+        pci("1002", "74a5", "120000"),
+        "gpu",
+        [
+            {
+                "model": "AMD Instinct MI325X",
+                "arch": "gfx942",
+                "driver": ABSENT,
+                "vbios": None,
+                "partitions": None,
+            }
+        ],
+    ),
+    "ids only in uevent": (
+        {f"{DEVICE}/uevent": "DRIVER=amdgpu\nPCI_CLASS=38000\nPCI_ID=1002:740C"},
+        "gpu",
+        [{"vendor": "amd", "device_id": "740c", "driver": "amdgpu"}],
+    ),
+    "a domain of five digits": (
+        pci("10de", "2330", "030200", "sys/bus/pci/devices/10000:01:00.0"),
+        "gpu",
+        [{"pci_address": "10000:01:00.0"}],
+    ),
+    "NUL padding": (radeon(vbios_version="113-A\n" + "\0" * 4000), "gpu", [{"vbios": "113-A"}]),
+    "filler": (
+        radeon(vbios_version="xxx-xxx-xxx", serial_number="0000000", unique_id="0", mem_info_vram_total="0"),
+        "gpu",
+        [{"vbios": None, "serial": None, "uuid": None, "memory_bytes": None}],
+    ),
+    "the kernel's own driver": (
+        radeon(uevent="DRIVER=amdgpu") | {"sys/module/amdgpu/initstate": "live"},
+        "gpu",
+        [{"driver_version": "in-kernel"}],
+    ),
+    "a link that power management narrowed": (
+        radeon(current_link_width="1", pp_dpm_pcie="0: 2.5GT/s, x1 310Mhz *\n1: 16.0GT/s, x16 619Mhz"),
+        "gpu",
+        [{"pcie_width": None}],
+    ),
+    "a link that is narrow": (
+        radeon(current_link_width="8", pp_dpm_pcie="0: 2.5GT/s, x1 310Mhz\n1: 16.0GT/s, x16 619Mhz *"),
+        "gpu",
+        [{"pcie_width": 8}],
+    ),
+    "a name from amdgpu.ids": (
+        radeon(revision="0xc0")
+        | {"usr/share/libdrm/amdgpu.ids": "73BF,\tC1,\tRX 6800 XT\n73BF,\tC0,\tRX 6900 XT"},
+        "gpu",
+        [{"model": "RX 6900 XT"}],
+    ),
+    "a name from pci.ids": (
+        pci("10de", "2330", "030200")
+        | {
+            "usr/share/misc/pci.ids": "10dd  Other\n\t2330  Wrong\n10de  NVIDIA\n# note\n\t2330  GH100 [H100]"
+        },
+        "gpu",
+        [{"model": "GH100 [H100]"}],
+    ),
+    "NVIDIA's version from procfs alone": (
+        {
+            "proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat",
+            "proc/driver/nvidia/gpus/0000:3B:00.0/information": "GPU UUID: GPU-0000-0000\nVideo BIOS: 90.0a",
+        },
+        "gpu",
+        [{"pci_address": "0000:3b:00.0", "driver_version": "535.104.05", "uuid": None, "vbios": "90.0A"}],
+    ),
+    "an old kernel's KFD": (
+        kfd(1),
+        "gpu",
+        [{"pci_address": "0000:03:00.0", "compute_units": 12, "arch": None}],
+    ),
+    "an old kernel's KFD, outside domain 0": (
+        kfd(1) | pci("1002", "66a1", "038000", "sys/bus/pci/devices/0002:03:00.0"),
+        "gpu",
+        [{"pci_address": "0002:03:00.0", "compute_units": 12}],
+    ),
+    "an old APU in one node": (kfd(0, cpu_cores_count=4), "agent", [{"type": "gpu"}, {"type": "cpu"}]),
+    "a partition at the audio function's address": (
+        kfd(1) | kfd(2, location_id=0x301) | radeon() | pci("1002", "ab28", "040300", DEVICE[:-1] + "1"),
+        "gpu",
+        [{"partitions": 2, "compute_units": 24}],
+    ),
+    "functions that are GPUs of their own": (
+        kfd(1) | kfd(2, location_id=0x301) | radeon() | pci("1002", "73bf", "030000", DEVICE[:-1] + "1"),
+        "gpu",
+        [{"partitions": 1}, {"partitions": 1}],
+    ),
+    "ids over 63 bits": (
+        kfd(1, hive_id=2**64 - 2, gfx_target_version=90010),
+        "gpu",
+        [{"hive_id": "fffffffffffffffe", "arch": "gfx90a"}],
+    ),
+    "no PCI tree is no count of GPUs": (
+        {"proc/version": "Linux version 6.1.0 (x)"},
+        "host",
+        [{"gpu_count": None}],
+    ),
+    "DMI filler": (
+        {"sys/class/dmi/id/product_name": "To Be Filled By O.E.M."},
+        "host",
+        [{"system_product": ABSENT}],
+    ),
+    "os-release without a pretty name": (
+        {"etc/os-release": "NAME='Rocky Linux'\nVERSION_ID=\"9.10\""},
+        "host",
+        [{"distro": "Rocky Linux 9.10"}],
+    ),
+    "CPUs from cpuinfo alone": (
+        {
+            "proc/cpuinfo": "\n".join(
+                f"processor : {n}\nphysical id : {n // 2}\ncore id : 0\n" for n in range(4)
+            )
+        },
+        "host",
+        [{"cpu_sockets": 2, "cpu_cores": 2, "cpu_threads": 4}],
+    ),
+    "Arm clusters that repeat core ids, and no package id": (
+        {f"{CPUS}/online": "0-1", "proc/cpuinfo": "processor : 0\nCPU implementer : 0x41\nCPU part : 0xd4f"}
+        | topology(
+            0, core_id="0", physical_package_id="-1", core_siblings_list="0-1", thread_siblings_list="0"
+        )
+        | topology(
+            1, core_id="0", physical_package_id="-1", core_siblings_list="0-1", thread_siblings_list="1"
+        ),
+        "host",
+        [{"cpu_model": "Neoverse-V2", "cpu_sockets": 1, "cpu_cores": 2}],
+    ),
+    "ROCm side by side": (
+        {"opt/rocm/.info/version-libs": "6.2.0", "opt/rocm-5.7.1/.info/version": "5.7.1"},
+        "host",
+        [{"rocm_version": "6.2.0", "rocm_installed": "5.7.1 6.2.0"}],
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "subject", "expected"), CASES.values(), ids=CASES)
+def test_case(tmp_path, files, subject, expected):
+    for path, text in ({"etc/empty": ""} | files).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text + "\n")
+    snapshot = derive(capture.from_document(take_capture(Root(str(tmp_path)))).evidence())
+    records = [dataclasses.asdict(record) for ref, record in snapshot.items() if ref.subject == subject]
+    assert len(records) == len(expected)
+    assert [
+        {name: record[name] for name in fields} for record, fields in zip(records, expected, strict=True)
+    ] == expected
+
+
+@pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
+def test_damaged_evidence_is_still_stored(site, build):
+    whole = site.run("probe", "--root", site.root(build("node"))).out
+    junk = [
+        "",
+        "\n",
+        "-1",
+        "9" * 5000,
+        "9" * 19,
+        "0x",
+        "\ud800",
+        "²",
+        "0-99999",
+        "(",
+        "simd_count 1\nlocation_id 9",
+    ]
+    generator = random.Random(1)
+    for _ in range(25):
+        document = json.loads(whole)
+        for section in document["sections"].values():
+            del section["digest"]
+            for path, text in list(section["files"].items()):
+                if generator.random() < 0.2:
+                    words = text.split(" ")
+                    words[generator.randrange(len(words))] = generator.choice(junk)
+                    section["files"][path] = generator.choice([" ".join(words), text[: len(text) // 2]])
+            for names in section["dirs"].values():
+                names.append(generator.choice(junk))
+            section["digest"] = wire.digest(wire.canonical(section))
+        (site.folder / "damaged.json").write_text(json.dumps(document))
+        site.ingest("damaged.json", "--host", "node")
+        assert site.run("show", "node", "--all").status == 0

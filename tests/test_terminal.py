@@ -1,0 +1,70 @@
+"""The program as a process: terminals, pipes and cron."""
+
+import contextlib
+import os
+import pty
+import subprocess
+import sys
+
+from tests.lab import machines
+from tests.site import INV
+
+
+def on_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"COLUMNS": "80", "TERM": "xterm"}
+    with subprocess.Popen([*INV, *arguments], stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # How Linux ends a terminal's output.
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+    os.close(ours)
+    return shown.decode()
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(site):
+    site.inventory(machines.cpu_only("node"))
+    assert "scanning" in on_terminal("scan")
+    assert "scanning" not in site.spawn("scan").err
+    assert on_terminal("scan", "--quiet") == ""
+
+
+def test_text_from_a_host_stays_text_on_a_terminal(site):
+    machine = machines.cpu_only("node")
+    machine.bios = "[bold]1[/red]\x1b]0;title\x07\x9b2J\u202e"
+    site.observe(machine)
+    for shown in (on_terminal("show", "node"), on_terminal("count", "host.bios_version")):
+        assert "[bold]1[/red]]0;title2J" in shown
+        assert not {"\x07", "\x9b", "\u202e"} & set(shown)
+
+
+def test_crons_bare_environment(site):
+    machine = machines.cpu_only("node")
+    site.inventory(machine)
+    site.run("scan")
+    machine.bios = "Prüfung"
+    site.root(machine)
+    bare = {
+        "PYTHONPATH": os.environ["PYTHONPATH"],
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "PYTHONCOERCECLOCALE": "0",
+    }
+    assert "host.bios_version  2.4.1 -> Pr" in site.spawn("scan", "--quiet", env=bare).out
+    assert "Prüfung" in site.spawn("export", "hosts", env=bare, encoding="utf-8").out
+
+
+def test_a_closed_pipe_is_no_error_message(site):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*INV, "fields"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_help_loads_nothing_heavy():
+    script = "import sys, inv.cli; inv.cli.run(['--help']); print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "drift" in done.stdout
+    assert not {"pandas", "paramiko", "sqlalchemy"} & set(done.stderr.split())
