@@ -10,6 +10,7 @@ from ClusterShell.NodeUtils import GroupResolver, GroupResolverError, GroupSourc
 from collector.errors import InputError, unknown
 
 MAX_HOSTS_IN_RANGE = 200_000
+MAX_HOSTS_FOLDED_FULLY = 256
 NAME = re.compile(r"\w[\w.:+-]{0,252}", re.ASCII)
 
 
@@ -28,6 +29,8 @@ def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> l
     for group in used:
         if group not in groups:
             raise InputError(unknown("group", f"@{group}", [f"@{name}" for name in groups]))
+    if used == [pattern[1:]]:
+        return list(groups[pattern[1:]])
     if re.search(r"[*?]", pattern):
         raise InputError(f'"{pattern}": write a range such as gpu[001-064], or a group, not a wildcard')
     if _size_bound(pattern) > MAX_HOSTS_IN_RANGE:
@@ -66,7 +69,14 @@ def select(patterns: Sequence[str], known: Collection[str], groups: Mapping[str,
 
 def fold(names: Iterable[str]) -> str:
     """Names as one node set, ready for clush or scontrol."""
-    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+    names = sorted(names, key=natural_order)
+    # Folding by several numbers at once takes quadratic time: half a minute for 3,000 names like
+    # ip-10-1-2-3. So a long list is folded by each name's last number only.
+    long = len(names) > MAX_HOSTS_FOLDED_FULLY
+    families: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        families.setdefault(tuple(re.split(r"\d+(?=\D*$)", name)) if long else (), []).append(name)
+    return ",".join(str(NodeSet.fromlist(family, resolver=RESOLVER_NOGROUP)) for family in families.values())
 
 
 def natural_order(name: str) -> list[str]:

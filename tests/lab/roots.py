@@ -20,9 +20,11 @@ class Link(str):
 def write(machine, root):
     root = Path(root)
     shutil.rmtree(root, ignore_errors=True)
-    for path, content in _files(machine).items():
+    files = _files(machine)
+    for folder in {posixpath.dirname(path) for path in files}:
+        os.makedirs(f"{root}{folder}", exist_ok=True)
+    for path, content in files.items():
         file = Path(f"{root}{path}")
-        file.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, Link):
             file.symlink_to(content)
         else:

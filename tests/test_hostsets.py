@@ -1,0 +1,24 @@
+import pytest
+
+from collector import hostsets
+
+
+@pytest.mark.parametrize(
+    ("names", "folded"),
+    [
+        (["gpu017", "gpu001", "gpu002", "login"], "gpu[001-002,017],login"),
+        (["r1n1", "r1n2", "r2n1", "r2n2"], "r[1-2]n[1-2]"),
+        ([f"r{rack}n{node}-ib" for rack in (9, 10) for node in range(200)], "r9n[0-199]-ib,r10n[0-199]-ib"),
+    ],
+)
+def test_folding_and_expanding(names, folded):
+    assert hostsets.fold(names) == folded
+    assert sorted(hostsets.expand(folded)) == sorted(names)
+
+
+def test_a_groups_members_that_were_never_scanned_are_passed_over():
+    assert hostsets.select(["@g!n2", "m"], {"m", "n2", "n9", "n10"}, {"g": ["n1", "n2", "n9", "n10"]}) == [
+        "m",
+        "n9",
+        "n10",
+    ]
