@@ -6,6 +6,7 @@ SQLite grows by whole pages, so the answers are then stored in turn for many nig
 
 import tempfile
 from datetime import UTC, datetime
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def measure(folder: Path, server: Sshd, mode: str) -> str:
     for _ in range(1 + SCANS):
         machine.idle()
         roots.write(machine, target.root)
-        script = probe_script(target.root, held=held, framed=True)
+        script = partial(probe_script, target.root, held=held, framed=True)
         answers.append(Ssh(accept_new_keys=False).run(target, script, Attempt(target.timeout)))
         captures.append(capture.from_answer(answers[-1], held))
         held = captures[-1].digests

@@ -123,6 +123,7 @@ def from_document(document: object, held: Mapping[str, str] | None = None) -> Ca
         taken_at = datetime.fromtimestamp(document["taken_at"], UTC)
     except (KeyError, TypeError, ValueError, OverflowError, OSError) as error:
         raise CaptureError("the capture is damaged: its time") from error
+    _require(document["taken_at"] >= 0, "its time")
     return Capture(taken_at, digests, bodies, document["readings"])
 
 

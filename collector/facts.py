@@ -145,7 +145,7 @@ class Record:
         return self.subject
 
     def owners(self) -> tuple[str, ...]:
-        """The addresses of the GPUs that this belongs to, and comes and goes with."""
+        """The addresses of the GPUs that this is or belongs to."""
         return ()
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
@@ -159,7 +159,7 @@ class Record:
         """
         return ()
 
-    def follows(self) -> tuple[str, ...]:
+    def explained_by(self) -> tuple[str, ...]:
         """Fields whose change explains any change of this record."""
         return ()
 

@@ -1,6 +1,8 @@
 """Probe many hosts at once, each within its own deadline."""
 
 import queue
+import resource
+import sys
 import threading
 import time
 from collections import deque
@@ -17,8 +19,12 @@ from collector.transport import local
 from collector.transport.attempt import Attempt
 from collector.transport.ssh import Ssh
 
-#: The part of a host's time that its probe may use. The rest is for connecting and answering.
+#: The part of a host's remaining time that its probe may use. The rest is for answering.
 PROBE_SHARE = 0.75
+
+#: The most that one host holds open at a time, and what is kept back for the archive and the like.
+FILES_PER_HOST = 8
+FILES_KEPT_BACK = 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ def fan_out(
     This thread keeps the deadlines, since a worker can be stuck where nothing wakes it, as in a DNS
     lookup. Such a worker is left behind, and its place goes to the next host.
     """
+    workers = min(workers, _affordable_workers())
     ssh = Ssh(accept_new_keys)
     waiting = deque(targets)
     running: dict[str, Attempt] = {}
@@ -68,9 +75,21 @@ def fan_out(
             attempt.cancel()
 
 
+def _affordable_workers() -> int:
+    """Running out of file descriptors would be stored, and mailed, as the hosts' failures."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return (
+        sys.maxsize
+        if limit == resource.RLIM_INFINITY
+        else max(1, (limit - FILES_KEPT_BACK) // FILES_PER_HOST)
+    )
+
+
 def _probe(ssh: Ssh, target: Target, held: Mapping[str, str], attempt: Attempt) -> Capture | HostError:
+    def script() -> str:
+        return probe_script(target.root, attempt.remaining() * PROBE_SHARE, held, framed=True)
+
     try:
-        script = probe_script(target.root, target.timeout * PROBE_SHARE, held, framed=True)
         answer = (
             local.run(script, attempt) if target.transport == "local" else ssh.run(target, script, attempt)
         )

@@ -11,7 +11,7 @@ from collector.errors import InputError, unknown
 
 MAX_HOSTS_IN_RANGE = 200_000
 MAX_HOSTS_FOLDED_FULLY = 256
-NAME = re.compile(r"\w[\w.:+-]{0,252}", re.ASCII)
+NAME = re.compile(r"(?!.*\d{40})\w[\w.:+-]{0,252}", re.ASCII)  # NodeSet cannot fold much longer numbers.
 
 
 def check_name(name: str) -> str:

@@ -32,7 +32,16 @@ class TarRoot(Root):
         self._nodes: dict[str, Node] = {"/": set()}
         try:
             members = _unpack(file)
-        except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        except (
+            tarfile.TarError,
+            EOFError,
+            zlib.error,
+            lzma.LZMAError,
+            OSError,
+            ValueError,
+            RecursionError,
+            MemoryError,
+        ) as error:
             raise InputError(f"the tarball is cut off or damaged ({error})") from error
         wrapper = _wrapper_depth(list(members))
         for parts, node in members.items():
@@ -87,9 +96,11 @@ def is_tarball(head: bytes) -> bool:
 
 def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
     members: dict[tuple[str, ...], Node] = {}
+    total = 0
     with tarfile.open(fileobj=file) as archive:
         for count, member in enumerate(archive, 1):
-            if count > MAX_MEMBERS or member.offset_data + member.size > MAX_UNPACKED_BYTES:
+            total += member.size  # A sparse file is larger than the room that it takes.
+            if count > MAX_MEMBERS or max(total, member.offset_data) > MAX_UNPACKED_BYTES:
                 raise InputError(
                     f"the tarball has over {MAX_MEMBERS:,} members or {MAX_UNPACKED_BYTES >> 30} GiB"
                 )

@@ -1,8 +1,7 @@
-"""Turn paired records into differences, and tell causes from their consequences."""
+"""Turn paired records into differences."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from collector.facts import Cell, Fact, Kind, Record, Value
@@ -37,18 +36,11 @@ def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
     """What differs among fields of these kinds. What either side does not know never differs."""
     wanted = set(kinds)
     backward = {after: before for before, after in pairing.addresses.items()}
-    found = [
+    return [
         difference
         for pair in pairing.pairs
         for difference in (*_of_device(pair, backward), *_of_fields(pair))
         if difference.nature in wanted
-    ]
-    by_field = defaultdict(list)
-    for difference in found:
-        by_field[difference.change.field].append(difference)
-    return [
-        difference._replace(change=replace(difference.change, cause=_cause(difference, by_field)))
-        for difference in found
     ]
 
 
@@ -91,47 +83,3 @@ def _differ(old: Record, new: Record, name: str) -> bool:
 
 def _change(record: Record, field: str, kind: str, old: Value, new: Value) -> Change:
     return Change(field, kind, record.ref.component or None, record.ref.part or None, old, new)
-
-
-def _cause(difference: Difference, by_field: dict[str, list[Difference]]) -> str | None:
-    pair, fact = difference.pair, difference.fact
-    record = pair.new or pair.old
-    assert record is not None
-    if fact and fact.counts:
-        return _cause_of_count(fact.counts, fact.follows, by_field)
-    if fact and pair.fate is Fate.REPLACED and (fact.kind is Kind.IDENTITY or not isinstance(record, Gpu)):
-        return record.subject
-    gpus = _gpus(pair)
-    if (
-        not fact
-        and not isinstance(record, Gpu)
-        and any(gpus & _gpus(other.pair) for other in by_field["gpu"])
-    ):
-        return "gpu"
-    for name in (*record.follows(), *(fact.follows if fact else ())):
-        for other in by_field[name]:
-            # A field of one GPU explains only what is that GPU's, or the host's as a whole.
-            other_gpus = _gpus(other.pair)
-            if not (other.fact and other_gpus and record.ref.component) or gpus & other_gpus:
-                return name
-    return None
-
-
-def _cause_of_count(
-    subject: str, follows: tuple[str, ...], by_field: dict[str, list[Difference]]
-) -> str | None:
-    """What came or went says it all. A count can also move because some rows can no longer be seen."""
-    causes = {_cause(difference, by_field) or subject for difference in by_field[subject]}
-    if causes:
-        return subject if subject in causes else min(causes)
-    return next((name for name in follows if by_field[name]), None)
-
-
-def _gpus(pair: Pair) -> set[tuple[str, str]]:
-    """The GPUs that a pair is or belongs to, by side: one address may be two GPUs."""
-    return {
-        (side, address)
-        for side, record in (("old", pair.old), ("new", pair.new))
-        if record is not None
-        for address in ([record.pci_address] if isinstance(record, Gpu) else record.owners())
-    }

@@ -1,13 +1,15 @@
 """The one pure function that makes history."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.facts import Cell, Fallback, Kind, R, Record, Snapshot, records_of
-from db import compare, pairing
-from db.compare import Change
-from db.pairing import Fate
+from collector.facts import Cell, Fallback, Kind, R, Record, Ref, Snapshot, records_of
+from collector.records import Firmware, Gpu
+from db import causes, compare, pairing
+from db.compare import Change, Difference
+from db.pairing import Fate, Pairing
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,17 @@ class Event(NamedTuple):
     after: datetime
 
 
-def advance(known: Known, snapshot: Snapshot, at: datetime) -> tuple[Known, list[Event]]:
+@dataclass(frozen=True)
+class Past:
+    """What else of a host's history can bear on a new snapshot."""
+
+    #: The changes found while some value was stale, with their times.
+    changes: Sequence[tuple[Change, datetime]] = ()
+    #: For each GPU that was removed, newest first: its address, and the host when it was last seen.
+    removals: Sequence[tuple[str, Known]] = ()
+
+
+def advance(known: Known, snapshot: Snapshot, at: datetime, past: Past) -> tuple[Known, list[Event]]:
     """From what was known of a host and its next snapshot: what is known now, and what changed.
 
     Unknown is not absent: whatever the snapshot lacks keeps its last known value. So a snapshot
@@ -51,28 +63,78 @@ def advance(known: Known, snapshot: Snapshot, at: datetime) -> tuple[Known, list
     if known.seen_at is None:
         return Known(snapshot, at), []
     paired = pairing.over_time(known.facts, snapshot)
-    events = [
-        Event(difference.change, min(map(known.last_read, difference.basis), default=known.seen_at))
-        for difference in compare.differences(paired, (Kind.SPEC, Kind.IDENTITY))
-    ]
-    replaced = {pair.old.ref.component for pair in paired.pairs if pair.old and _replaces_gpu(pair)}
-    facts: Snapshot = {}
-    stale: dict[Cell, datetime] = {}
+    now, events = _carry_over(known, paired, at), _events(known, paired, past)
+
+    # A repair takes more than a night. What differs in the GPU that comes back is a change too.
+    for gpu in (pair.new for pair in paired.pairs if pair.fate is Fate.ADDED and isinstance(pair.new, Gpu)):
+        if before := _predecessor(gpu, past):
+            back, differences = advance(before, _board(snapshot, gpu.pci_address), at, Past())
+            now.facts.update(back.facts)
+            now.stale.update(back.stale)
+            events += [
+                each for each in differences if each.change.kind == "changed" and not each.change.cause
+            ]
+    return now, events
+
+
+def _events(known: Known, paired: Pairing, past: Past) -> list[Event]:
+    def after(difference: Difference) -> datetime:
+        assert known.seen_at is not None
+        return min(map(known.last_read, difference.basis), default=known.seen_at)
+
+    def earlier(difference: Difference) -> list[Change]:
+        since = after(difference)
+        return [change for change, first_seen in past.changes if first_seen > since]
+
+    differences = compare.differences(paired, (Kind.SPEC, Kind.IDENTITY))
+    return list(map(Event, causes.explain(differences, earlier), map(after, differences)))
+
+
+def _carry_over(known: Known, paired: Pairing, at: datetime) -> Known:
+    # Nothing that was known of a part passes to the part that replaced it.
+    replaced = {
+        old.pci_address for old, _, fate in paired.pairs if fate is Fate.REPLACED and isinstance(old, Gpu)
+    }
+    now = Known(seen_at=at)
     for old, new, fate in paired.pairs:
-        # Nothing that was known of a part passes to the part that replaced it.
         if old and fate in (Fate.SAME, Fate.MOVED, Fate.UNSEEN) and replaced.isdisjoint(old.owners()):
             record, carried = (
                 _carry(old, new) if new else (old.relocated(paired.addresses), _known_fields(old))
             )
-            facts[record.ref] = record
-            stale |= {(record.ref, name): known.last_read((old.ref, name)) for name in carried}
+            now.facts[record.ref] = record
+            now.stale.update({(record.ref, name): known.last_read((old.ref, name)) for name in carried})
         elif new:
-            facts[new.ref] = new
-    return Known(facts, at, stale), events
+            now.facts[new.ref] = new
+    return now
 
 
-def _replaces_gpu(pair: pairing.Pair) -> bool:
-    return pair.fate is Fate.REPLACED and pair.new is not None and pair.new.subject == "gpu"
+def _predecessor(gpu: Gpu, past: Past) -> Known | None:
+    """What was known of this part when it left, else of the part that left its slot."""
+    left = [
+        (old, then)
+        for address, then in past.removals
+        if isinstance(old := then.facts.get(Ref("gpu", address)), Gpu)
+    ]
+
+    def likeness(removal: tuple[Gpu, Known]) -> tuple[bool, bool]:
+        return bool(pairing.same_part(removal[0], gpu)), removal[0].ref == gpu.ref
+
+    best = max(left, key=likeness, default=None)
+    if best is None or not any(likeness(best)):
+        return None
+    old, then = best
+    # Its agents, links and hive left with it, so their counts no longer vouch for anything.
+    bare = replace(old, partitions=None, xgmi_links=None, hive_id=None)
+    return replace(then, facts=_board(then.facts, old.pci_address) | {old.ref: bare})
+
+
+def _board(facts: Snapshot, address: str) -> Snapshot:
+    """A GPU and its firmware."""
+    return {
+        ref: each
+        for ref, each in facts.items()
+        if isinstance(each, Gpu | Firmware) and ref.component == address
+    }
 
 
 def _known_fields(record: Record) -> list[str]:

@@ -1,10 +1,10 @@
 """Decide which record of one snapshot is which of another."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from enum import StrEnum
 from typing import NamedTuple
 
-from collector.facts import Cell, R, Record, Snapshot, address_order, records_of
+from collector.facts import ABSENT, Cell, R, Record, Snapshot, records_of
 from collector.records import Gpu, PciDevice
 
 
@@ -24,6 +24,13 @@ class Pair(NamedTuple):
     new: Record | None
     fate: Fate
 
+    @property
+    def record(self) -> Record:
+        """The new side, or the old if that is all there is."""
+        record = self.new or self.old
+        assert record is not None
+        return record
+
 
 class Pairing(NamedTuple):
     pairs: list[Pair]
@@ -34,14 +41,26 @@ class Pairing(NamedTuple):
 def over_time(old: Snapshot, new: Snapshot) -> Pairing:
     """Follow each GPU of one host by its serial or UUID, else by its address."""
     before, after = records_of(Gpu, old), records_of(Gpu, new)
-    pairs = _take(before, after, Fate.SAME, lambda a, b: _same_address(a, b) and _same_part(a, b) is True)
-    # The two dies of an MI250 may share a serial, so the UUID gets its say first.
-    pairs += _take(
-        before, after, Fate.MOVED, lambda a, b: bool(a.uuid and a.uuid == b.uuid and _same_part(a, b))
-    )
-    pairs += _take(before, after, Fate.MOVED, lambda a, b: _same_part(a, b) is True)
-    pairs += _take(before, after, Fate.SAME, lambda a, b: _same_address(a, b) and _same_part(a, b) is None)
+
+    def identical(a: Gpu, b: Gpu) -> bool:
+        return same_part(a, b) is True
+
+    def same_die(a: Gpu, b: Gpu) -> bool:
+        """The two dies of an MI250 may share a serial."""
+        return identical(a, b) and (a.uuid == b.uuid or None in (a.uuid, b.uuid))
+
+    def renumbered(a: Gpu, b: Gpu) -> bool:
+        """Without its driver, a GPU cannot show that it is the one from another address."""
+        return b.driver is ABSENT and bool(a.serial or a.uuid) and a.device_id == b.device_id
+
+    pairs = []
+    for same in (same_die, identical):
+        pairs += _take(before, after, Fate.SAME, same, _same_address)
+        pairs += _take(before, after, Fate.MOVED, same)
+    pairs += _take(before, after, Fate.SAME, _same_address, lambda a, b: same_part(a, b) is None)
     pairs += _take(before, after, Fate.REPLACED, _same_address)
+    if len(before) == len(after) and all(_counted(gpu.counted_by(), new) for gpu in before):
+        pairs += _take(before, after, Fate.MOVED, renumbered)
     return _pair_the_rest(old, new, pairs)
 
 
@@ -78,7 +97,7 @@ def deciding_id(a: Gpu, b: Gpu) -> str | None:
     )
 
 
-def _same_part(a: Gpu, b: Gpu) -> bool | None:
+def same_part(a: Gpu, b: Gpu) -> bool | None:
     """None if nothing tells: an equal device id alone does not."""
     name = deciding_id(a, b)
     if name is None or (name == "device_id" and a.device_id == b.device_id):
@@ -91,99 +110,84 @@ def _same_address(a: Record, b: Record) -> bool:
 
 
 def _pair_the_rest(old: Snapshot, new: Snapshot, gpus: list[Pair]) -> Pairing:
-    """Pair all else, given the GPUs that both sides have. What belongs to a GPU goes where it goes."""
+    """Pair all else, given the GPUs that both sides have."""
     forward = {a.ref.component: b.ref.component for a, b, _ in gpus if a and b}
     backward = {after: before for before, after in forward.items()}
-    before = [
-        record for ref, record in old.items() if not (ref.subject == "gpu" and ref.component in forward)
-    ]
-    after = [
-        record for ref, record in new.items() if not (ref.subject == "gpu" and ref.component in backward)
-    ]
+    removed = _certainly_alone(old, forward, new, backward)
+    added = _certainly_alone(new, backward, old, forward)
 
-    # A GPU without a partner is gone if the other side is known to be complete, or has its slot.
-    removed = _certain(before, new, backward)
-    added = _certain(after, old, forward)
+    # What belongs to a GPU goes where it goes.
+    pairs = gpus + _pair_pci(old, new, forward)
+    for record in old.values():
+        if not isinstance(record, Gpu | PciDevice) and not _goes_with(record, removed):
+            partner = new.get(record.relocated(forward).ref)
+            if partner and not _goes_with(partner, added):
+                pairs.append(Pair(record, partner, Fate.SAME))
 
-    pairs = gpus + _pair_pci(before, after, forward)
-    candidates = {record.ref: record for record in after if _may_pair(record, added)}
-    for record in before:
-        moved = record.relocated(forward)
-        partner = candidates.pop(moved.ref, None) if _may_pair(record, removed) else None
-        if partner:
-            pairs.append(Pair(record, partner, Fate.SAME))
-        else:
-            gone = _goes_with(record, removed) or _counted(moved.counted_by(), new)
-            pairs.append(Pair(record, None, Fate.REMOVED if gone else Fate.UNSEEN))
-    for record in after:
-        if record.ref in candidates or not _may_pair(record, added):
-            came = _goes_with(record, added) or _counted(record.relocated(backward).counted_by(), old)
-            pairs.append(Pair(None, record, Fate.ADDED if came else Fate.LEARNED))
+    paired_old, paired_new = {a.ref for a, _, _ in pairs if a}, {b.ref for _, b, _ in pairs if b}
+    for record in (record for ref, record in old.items() if ref not in paired_old):
+        gone = _goes_with(record, removed) or _counted(record.relocated(forward).counted_by(), new)
+        pairs.append(Pair(record, None, Fate.REMOVED if gone else Fate.UNSEEN))
+    for record in (record for ref, record in new.items() if ref not in paired_new):
+        came = _goes_with(record, added) or _counted(record.relocated(backward).counted_by(), old)
+        pairs.append(Pair(None, record, Fate.ADDED if came else Fate.LEARNED))
     return Pairing(pairs, forward)
 
 
-def _certain(records: Iterable[Record], other_side: Snapshot, taken: dict[str, str]) -> set[str]:
+def _certainly_alone(
+    side: Snapshot, paired: Container[str], other: Snapshot, taken: Container[str]
+) -> set[str]:
+    """The GPUs that the other side surely lacks: its list is whole, or another GPU has their slot."""
     return {
         gpu.pci_address
-        for gpu in records
-        if isinstance(gpu, Gpu) and (gpu.pci_address in taken or _counted(gpu.counted_by(), other_side))
+        for gpu in records_of(Gpu, side)
+        if gpu.pci_address not in paired and (gpu.pci_address in taken or _counted(gpu.counted_by(), other))
     }
 
 
-def _may_pair(record: Record, lone_gpus: set[str]) -> bool:
-    return not isinstance(record, Gpu | PciDevice) and not _goes_with(record, lone_gpus)
-
-
 def _goes_with(record: Record, gpus: set[str]) -> bool:
-    if isinstance(record, PciDevice):
-        return False  # The bus speaks for itself: a bridge can outlive its GPU.
-    return not gpus.isdisjoint([record.pci_address] if isinstance(record, Gpu) else record.owners())
+    # The bus speaks for itself: a bridge can outlive its GPU.
+    return not isinstance(record, PciDevice) and not gpus.isdisjoint(record.owners())
 
 
 def _counted(counts: tuple[Cell, ...], side: Snapshot) -> bool:
     return bool(counts) and all(getattr(side.get(ref), name, None) is not None for ref, name in counts)
 
 
-def _pair_pci(before: list[Record], after: list[Record], addresses: dict[str, str]) -> list[Pair]:
-    """Pair devices of one type by address, then by order, as after the BIOS has renumbered a bus.
-
-    The paired ones are taken out of both lists.
-    """
-    here = {record.pci_address: record for record in after if isinstance(record, PciDevice)}
-    pairs, strays = [], []
-    for a in before:
-        if isinstance(a, PciDevice):
-            b = here.get(a.pci_address)
-            if b and (None in (*_type(a), *_type(b)) or _type(a) == _type(b)):
-                pairs.append(Pair(a, here.pop(a.pci_address), Fate.SAME))
-            else:
-                strays.append(a)
-    others = sorted(here.values(), key=address_order)
-    strays.sort(key=address_order)
+def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[Pair]:
+    """Pair devices of one type by address, then by order, as after the BIOS has renumbered a bus."""
 
     def alike(a: PciDevice, b: PciDevice) -> bool:
         return None not in _type(a) and _type(a) == _type(b)
 
     def of_one_gpu(a: PciDevice, b: PciDevice) -> bool:
-        return alike(a, b) and tuple(map(addresses.get, a.owners())) == b.owners()
+        return tuple(map(addresses.get, a.owners())) == b.owners()
 
-    pairs += _take(strays, others, Fate.MOVED, of_one_gpu)
-    pairs += _take(strays, others, Fate.MOVED, alike)
-    pairs += _take(strays, others, Fate.REPLACED, _same_address)
-    before[:] = [*(record for record in before if not isinstance(record, PciDevice)), *strays]
-    after[:] = [*(record for record in after if not isinstance(record, PciDevice)), *others]
-    return pairs
+    pairs, before = [], []
+    for a in records_of(PciDevice, old):
+        b = new.get(a.ref)
+        if isinstance(b, PciDevice) and (alike(a, b) or None in (*_type(a), *_type(b))):
+            pairs.append(Pair(a, b, Fate.SAME))
+        else:
+            before.append(a)
+    in_place = {pair.record.ref for pair in pairs}
+    after = [b for b in records_of(PciDevice, new) if b.ref not in in_place]
+    # If either side may have missed a device, its twin elsewhere is no sign that it moved.
+    if before and all(_counted(before[0].counted_by(), side) for side in (old, new)):
+        pairs += _take(before, after, Fate.MOVED, alike, of_one_gpu)
+        pairs += _take(before, after, Fate.MOVED, alike)
+    return pairs + _take(before, after, Fate.REPLACED, _same_address)
 
 
 def _type(device: PciDevice) -> tuple[str | None, str | None]:
     return device.vendor_id, device.device_id
 
 
-def _take(before: list[R], after: list[R], fate: Fate, match: Callable[[R, R], bool]) -> list[Pair]:
-    """Take matching records out of both lists, in order."""
+def _take(before: list[R], after: list[R], fate: Fate, *conditions: Callable[[R, R], bool]) -> list[Pair]:
+    """Pair the records that meet all conditions, in order, and take them out of both lists."""
     pairs = []
     for a in list(before):
-        b = next((b for b in after if match(a, b)), None)
+        b = next((b for b in after if all(holds(a, b) for holds in conditions)), None)
         if b is not None:
             before.remove(a)
             after.remove(b)

@@ -1,17 +1,17 @@
-"""Store observations, and keep each host's history in step with them."""
+"""Store the observations of one run."""
 
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from collector import normalize
 from collector.capture import Capture
 from collector.errors import HostError
 from collector.inventory.model import Fleet
 from collector.probe.wire import digest
-from db import captures, changes, observations, versions
+from db import captures, derivation, observations, versions
 from db.archive import Archive
-from db.history import Known, advance
+from db.history import Known
 from db.models.record import HostName, Observation, Scan, StoredInventory
 
 
@@ -36,82 +36,48 @@ class ScanWriter:
             last = observations.latest(connection, host=host, successful=True).get(host)
             return captures.digests(connection, last.capture_id) if last and last.capture_id else {}
 
-    def store(self, host: str, at: datetime, outcome: Capture | HostError) -> None:
+    def store(self, host: str, at: datetime, outcome: Capture | HostError) -> HostError | None:
+        """Store an observation, and return the failure if it was stored as one."""
+        if isinstance(outcome, Capture):
+            try:
+                with self.archive.transaction(write=True) as connection:
+                    self._store_capture(connection, host, at, outcome)
+                return None
+            except HostError as error:
+                outcome = error
         with self.archive.transaction(write=True) as connection:
-            host_id, derived_with = _host(connection, host)
-            observation = insert(Observation).values(host_id=host_id, scan_id=self.scan_id, observed_at=at)
-            if isinstance(outcome, HostError):
-                connection.execute(observation.values(failure=outcome.reason.value, detail=outcome.detail))
-                return
-            capture_id = captures.store(connection, outcome)
-            if _is_stored(connection, host_id, at, capture_id):
-                return
-            previous = observations.latest(connection, host=host, successful=True).get(host)
-            observation_id = connection.execute(
-                observation.values(capture_id=capture_id).returning(Observation.id)
-            ).scalar_one()
-            late = previous is not None and at < previous.at
-            if not late:
-                captures.keep_readings(connection, host_id, outcome.readings)
-            if late or derived_with != normalize.VERSION:
-                replay(connection, host_id)
-            elif previous is None or previous.capture_id != capture_id:
-                known = versions.load(connection, {host_id: previous.at})[host_id] if previous else Known()
-                _apply(connection, host_id, known, observation_id, at, capture_id)
+            host_id, _ = _host(connection, host)
+            self._observe(connection, host_id, at, failure=outcome.reason.value, detail=outcome.detail)
+        return outcome
+
+    def _store_capture(self, connection: Connection, host: str, at: datetime, capture: Capture) -> None:
+        host_id, derived_with = _host(connection, host)
+        capture_id = captures.store(connection, capture)
+        if _is_stored(connection, host_id, at, capture_id):
+            return
+        previous = observations.latest(connection, host=host, successful=True).get(host)
+        observation_id = self._observe(connection, host_id, at, capture_id=capture_id)
+        if previous and at < previous.at:
+            derivation.snapshot(connection, capture_id)  # Refuse now what would fail each replay.
+            derivation.postpone_replay(connection, host_id)
+            return
+        captures.keep_readings(connection, host_id, capture.readings)
+        if derived_with != normalize.VERSION:
+            derivation.replay(connection, host_id)
+        elif previous is None or previous.capture_id != capture_id:
+            known = versions.load(connection, {host_id: previous.at})[host_id] if previous else Known()
+            derivation.apply(connection, host_id, known, observation_id, at, capture_id)
+
+    def _observe(self, connection: Connection, host_id: int, at: datetime, **outcome: int | str) -> int:
+        row = insert(Observation).values(host_id=host_id, scan_id=self.scan_id, observed_at=at, **outcome)
+        return connection.execute(row.returning(Observation.id)).scalar_one()
 
     def finish(self, at: datetime | None = None) -> None:
+        derivation.replay_all(self.archive, older_than=derivation.FIRST_VERSION)
         with self.archive.transaction(write=True) as connection:
             connection.execute(
                 update(Scan).where(Scan.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )
-
-
-def replay(connection: Connection, host_id: int) -> None:
-    """Derive a host's whole history again from its observations."""
-    versions.forget(connection, host_id)
-    changes.forget(connection, host_id)
-    seen = (
-        select(Observation.id, Observation.observed_at, Observation.capture_id)
-        .where(Observation.host_id == host_id)
-        .order_by(Observation.observed_at, Observation.id)
-    )
-    known, last_capture = Known(), None
-    for observation_id, at, capture_id in connection.execute(seen).all():
-        if capture_id is None:
-            continue
-        if capture_id == last_capture:
-            known = Known(known.facts, at, known.stale)
-        else:
-            known, last_capture = (
-                _apply(connection, host_id, known, observation_id, at, capture_id),
-                capture_id,
-            )
-    connection.execute(update(HostName).where(HostName.id == host_id).values(derived_with=normalize.VERSION))
-
-
-def replay_outdated(archive: Archive) -> int:
-    """Replay the hosts that an older release derived. One transaction each, so it can be resumed."""
-    with archive.transaction() as connection:
-        host_ids = connection.scalars(
-            select(HostName.id).where(HostName.derived_with < normalize.VERSION)
-        ).all()
-    for host_id in host_ids:
-        with archive.transaction(write=True) as connection:
-            replay(connection, host_id)
-    return len(host_ids)
-
-
-def derived_by_newer_release(connection: Connection) -> bool:
-    return (connection.scalar(select(func.max(HostName.derived_with))) or 0) > normalize.VERSION
-
-
-def _apply(
-    connection: Connection, host_id: int, known: Known, observation_id: int, at: datetime, capture_id: int
-) -> Known:
-    after, events = advance(known, normalize.derive(captures.evidence(connection, capture_id)), at)
-    versions.save(connection, host_id, known, after)
-    changes.save(connection, host_id, observation_id, at, events)
-    return after
 
 
 def _is_stored(connection: Connection, host_id: int, at: datetime, capture_id: int) -> bool:

@@ -54,9 +54,7 @@ Inventory = Annotated[
 ]
 Hosts = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[HOSTS]...", help="Names, groups (@mi300x) and ranges (gpu[001-064]). [default: all]"
-    ),
+    typer.Argument(metavar="HOSTS", help="Names, groups (@mi300x) and ranges (gpu[001-064]). [default: all]"),
 ]
 At = Annotated[
     str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, yesterday or scan:12.")

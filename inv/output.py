@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from reports.rows import Cell, Table
 
 GAP = "  "
+SHORT = 24
 
 
 def note(message: str) -> None:
@@ -76,9 +77,13 @@ def _print_to_terminal(lines: list[tuple[str, ...]], has_header: bool) -> None:
     from rich.table import Table
     from rich.text import Text
 
+    console = Console()
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    # Wrap the long columns first. Rich would cut one that may not wrap, so those must surely fit.
+    fit = sum(min(width, SHORT) + len(GAP) for width in widths) <= console.width
     table = Table(box=None, pad_edge=False, show_header=has_header)
-    for title in lines[0]:
-        table.add_column(Text(title if has_header else ""), overflow="fold")
+    for title, width in zip(lines[0], widths, strict=True):
+        table.add_column(Text(title if has_header else ""), overflow="fold", no_wrap=fit and width <= SHORT)
     for line in lines[has_header:]:
         table.add_row(*map(Text, line))  # Text, so that no value is taken for markup.
-    Console().print(table)
+    console.print(table)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 
 from collector import fields, hostsets
 from collector.facts import ABSENT, Value
@@ -16,6 +17,7 @@ from reports.state import HostState
 
 NOUNS = {"gpu": "GPU", "pci": "PCI device", "numa": "NUMA node", "firmware": "GPU"}
 MAX_DEVICES_NAMED = 2
+LONG_NIGHT = timedelta(hours=36)
 
 
 def noun(subject: str) -> str:
@@ -55,11 +57,21 @@ def print_changes(found: Iterable[HostChange], dated: bool) -> None:
     for fold in changes.fold(found):
         old, new = value(fold.field, fold.old, "none"), value(fold.field, fold.new, "none")
         what = {"changed": f"{old} -> {new}", "added": f"added: {new}", "removed": f"removed: {old}"}
-        remarks = [devices(fold), f"waived: {fold.waived}" if fold.waived else ""]
+        remarks = [devices(fold), _blind_spell(fold), f"waived: {fold.waived}" if fold.waived else ""]
         remark = "; ".join(filter(None, remarks))
         summary = what.get(fold.kind, f"{fold.kind}: {old} -> {new}") + (f"  ({remark})" if remark else "")
         rows.append([_days(fold) if dated else "", fold.hosts, fold.field, summary])
     output.print_columns(rows)
+
+
+def _blind_spell(fold: Fold) -> str:
+    """Say so if it may have happened well before it was seen."""
+    starts = [
+        item.last_seen_old
+        for item in fold.members
+        if item.last_seen_old and item.first_seen and item.first_seen - item.last_seen_old > LONG_NIGHT
+    ]
+    return f"some time after {when.local(min(starts))}" if starts else ""
 
 
 def _days(fold: Fold) -> str:
@@ -80,7 +92,7 @@ def print_diff(diff: Diff, a: str, b: str) -> None:
     if rows:
         output.print_columns(rows, ["", "", a, b])
     tally = output.counted(len(rows), "difference") if rows else "no differences"
-    hidden = f"; {diff.hidden} identities, readings and consequences hidden (--all shows them)"
+    hidden = f"; --all adds {diff.hidden} (ids, readings, consequences)"
     output.note(tally + (hidden if diff.hidden else ""))
     if diff.not_compared:
         output.note("known on one side only, so not compared: " + ", ".join(diff.not_compared))

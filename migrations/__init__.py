@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from db import writer
+from db import derivation
 from db.archive import Archive, Schema
 
 
@@ -16,7 +16,7 @@ def upgrade(archive: Archive) -> Schema:
         schema = archive.schema(connection)
         if schema is not Schema.CURRENT:
             _run_alembic(connection)
-        if writer.derived_by_newer_release(connection):
+        if derivation.is_from_newer_release(connection):
             raise archive.too_new()
     return schema
 

@@ -40,10 +40,10 @@ def count(
     connection: Connection, wanted: Sequence[str], hosts: Sequence[str] | None, at: str | None
 ) -> Count:
     """Count each combination of values, the commonest first. A host's fields go with any others."""
+    if any("*" in name for name in wanted):
+        raise InputError("count takes whole names, such as gpu.vbios or gpu.firmware.mec, and no globs")
     asked = [fields.find(name) for name in dict.fromkeys(wanted)]
     names.check(connection, wanted)
-    if any("*" in field.name for field in asked):
-        raise InputError("count takes whole names, not globs: gpu.firmware.mec, for one")
     subjects = {Gpu if field.subject.open_prefix else field.subject for field in asked} - {Host}
     if len(subjects) > 1:
         mixed = " and ".join(sorted(subject.subject for subject in subjects))

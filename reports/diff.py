@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from collector.facts import Kind
-from db import compare, pairing
+from db import causes, compare, pairing
 from db.changes import HostChange
 from db.pairing import Fate, Pair
 from reports import changes
@@ -24,7 +24,7 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     paired = (pairing.over_time if same_host else pairing.between_hosts)(a.known.facts, b.known.facts)
 
     def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
-        found = (HostChange(b.name, each.change) for each in compare.differences(paired, kinds))
+        found = (HostChange(b.name, change) for change in causes.explain(compare.differences(paired, kinds)))
         return changes.choose(found, consequences=consequences)
 
     every = listed(list(Kind), consequences=True)
@@ -36,8 +36,7 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
 def _known_on_one_side(pair: Pair) -> list[str]:
     old, new, fate = pair
     if old is None or new is None:
-        record = old or new
-        assert record is not None
+        record = pair.record
         return [f"{record.open_prefix or record.subject}.*"] if fate in (Fate.UNSEEN, Fate.LEARNED) else []
     return [
         new.field_name(name)

@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from collector import fields
 from collector.errors import InputError
+from collector.facts import Kind
 from db import changes as stored_changes
 from db import observations
 from db.changes import HostChange
@@ -24,6 +26,9 @@ def drift(
 ) -> list[HostChange]:
     """With neither end given, what was first seen within a day of the newest observation."""
     names.check(connection, patterns)
+    for field in filter(None, map(fields.lookup, patterns)):
+        if field.fact.kind is Kind.READING:
+            raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")
     chosen = set(state.select_hosts(connection, hosts))
     start = when.parse(since, connection).since if since is not None else None
     end = when.parse(until, connection).until if until is not None else None

@@ -34,7 +34,7 @@ def gather(connection: Connection) -> News:
     told_id, told_at = mark or (0, now)
     fleet, fleet_then = observations.fleet(connection), observations.fleet(connection, told_at)
 
-    # An old capture that arrives late can date a change earlier, but does not make it new again.
+    # A capture older than one that has been told of is history, not news.
     already_told = exists().where(
         Observation.host_id == ChangeRow.host_id,
         Observation.observed_at > ChangeRow.first_seen,
@@ -43,7 +43,7 @@ def gather(connection: Connection) -> News:
     )
     changes = drift.matching(connection, [ChangeRow.observation_id > told_id, ~already_told])
 
-    failing, back = {}, []
+    failing, back, listed = {}, [], set(fleet.hosts)
     before = observations.latest(connection, up_to_id=told_id)
     for host, last in observations.latest(connection).items():
         was = before.get(host)
@@ -51,8 +51,10 @@ def gather(connection: Connection) -> News:
             continue
         # A failure that a waiver kept quiet has yet to be told.
         told = was.failure if was and not fleet_then.waiver(host, None, told_at) else None
-        # So has a changed key, which no amount of waiting will mend.
-        if last.failure and last.id > told_id and (not told or told != last.failure == Reason.CHANGED_KEY):
+        # No amount of waiting mends a changed key, so that is news even of a host that was down.
+        key_changed = last.failure == Reason.CHANGED_KEY and told != Reason.CHANGED_KEY
+        still_scanned = last.id > told_id or host in listed
+        if last.failure and still_scanned and (not told or key_changed):
             failing[host] = last
         elif told and not last.failure:
             back.append(host)

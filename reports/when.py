@@ -37,6 +37,8 @@ def parse_past(text: str) -> datetime:
     span, now = parse(text), datetime.now(UTC)
     if span.since > now + CLOCK_SKEW:
         raise InputError(f'"{text}" is in the future')
+    if span.until.timestamp() < 0:
+        raise InputError(f'"{text}" is before 1970')
     return min(span.until, now)
 
 

@@ -15,7 +15,7 @@ import migrations
 from collector import normalize
 from collector.facts import Absent
 from collector.records import SUBJECTS
-from db import archive, changes, versions
+from db import archive, changes, derivation, versions
 from db.models import Base
 from tests.lab import machines
 from tests.site import night
@@ -231,3 +231,27 @@ def test_where_the_archive_is(site, node, monkeypatch):
     result = site.run("hosts", "--db", "postgresql://ops:secret@127.0.0.1/inv")
     result.assert_refused("SQLite")
     assert "secret" not in result.err
+
+
+def test_many_late_captures_cost_one_replay(site, node, monkeypatch):
+    replays, replay = [], derivation.replay
+    monkeypatch.setattr(derivation, "replay", lambda *arguments: replays.append(replay(*arguments)))
+    for day in range(3):
+        node.kernel = f"5.{day}"
+        document = json.loads(site.run("probe", "--root", site.root(node)).out) | {
+            "taken_at": 1.7e9 + day * 86400
+        }
+        (site.folder / f"{day}.json").write_text(json.dumps(document))
+    site.run("ingest", "0.json", "1.json", "2.json")
+    assert len(replays) == 1
+    assert [change["old"] for change in site.json("export", "changes")] == ["5.0", "5.1", "5.2"]
+
+
+def test_evidence_that_breaks_a_parser_costs_only_its_host(site, monkeypatch):
+    derive = normalize.derive
+    monkeypatch.setattr(
+        normalize, "derive", lambda sections: 1 / 0 if sections["kfd"].files else derive(sections)
+    )
+    site.inventory(machines.mi300x("odd"), machines.cpu_only("plain"))
+    assert site.run("scan").status == 3
+    assert {row["host"]: row["status"] for row in site.json("hosts")} == {"odd": "bad_answer", "plain": "ok"}

@@ -30,19 +30,19 @@ def test_a_missing_gpu_is_one_line_and_comes_first(site):
     diff(site, machines.mi300x("a"), other)
     result = site.run("diff", "a", "b")
     assert result.status == 1
+    serial = machines.mi300x("a").gpus[1].serial
     assert result.out.splitlines() == [
-        "                           a                        b",
-        "gpu          0000:27:00.0  AMD Instinct MI300X OAM  missing",
-        "gpu.vbios    7 GPUs        113-M3000100-102         113-M3000100-103",
-        "host.kernel                5.15.0-119-generic       6.8.0",
+        "                           a                                     b",
+        f"gpu          0000:27:00.0  AMD Instinct MI300X OAM {serial}  missing",
+        "gpu.vbios    7 GPUs        113-M3000100-102                      113-M3000100-103",
+        "host.kernel                5.15.0-119-generic                    6.8.0",
     ]
     assert brief(site.json("diff", "b", "a")["changes"])[0][:3] == ("gpu", "added", "0000:27:00.0")
 
 
 def test_other_addresses_pair_by_order(site):
     other = machines.mi300x("b")
-    for gpu in other.gpus:
-        gpu.bus += 3
+    other.renumber_buses(3)
     other.gpus[3].vbios = "113-M3000100-103"
     assert diff(site, machines.mi300x("a"), other) == [
         ("gpu.vbios", "changed", "0000:68:00.0", "113-M3000100-102", "113-M3000100-103")
@@ -51,8 +51,7 @@ def test_other_addresses_pair_by_order(site):
 
 def test_other_addresses_and_a_missing_gpu_are_still_one_line(site):
     other = machines.mi300x("b")
-    for gpu in other.gpus:
-        gpu.bus += 3
+    other.renumber_buses(3)
     del other.gpus[1]
     assert [change[:2] for change in diff(site, machines.mi300x("a"), other)] == [("gpu", "removed")]
 

@@ -70,17 +70,21 @@ def test_a_gpu_that_goes_and_comes_back_is_one_change_each_time(site, build):
     site.observe(machine)
     gpu = machine.gpus.pop(2)
     machine.reboot()
-    assert brief(site.observe(machine)) == [("gpu", "removed", GPU, gpu.model, None)]
+    (removal,) = brief(site.observe(machine))
+    assert removal[:3] == ("gpu", "removed", GPU)
+    assert removal[3].startswith(gpu.model)
     assert len(site.json("export", "gpus")) == 7
     assert len(site.json("export", "gpus", "--at", night(1))) == 8
     machine.gpus.append(gpu)
-    assert brief(site.observe(machine)) == [("gpu", "added", GPU, None, gpu.model)]
+    assert brief(site.observe(machine)) == [("gpu", "added", GPU, None, removal[3])]
 
 
 def test_a_filter_that_leaves_out_the_cause_shows_the_consequence(site, node):
-    del node.gpus[2]
+    gone = node.gpus.pop(2)
     site.observe(node)
-    assert brief(site.json("drift", "--field", "gpu.*")["changes"]) == [("gpu", "removed", GPU, MODEL, None)]
+    assert brief(site.json("drift", "--field", "gpu.*")["changes"]) == [
+        ("gpu", "removed", GPU, f"{MODEL} {gone.serial}", None)
+    ]
     assert brief(site.json("drift", "--field", "host.gpu_count")["changes"]) == [
         ("host.gpu_count", "changed", None, 8, 7)
     ]
@@ -174,6 +178,7 @@ def test_a_change_across_unreadable_nights_shows_once_with_its_times(site, node)
     assert (change["old"], change["new"]) == (OLD_VBIOS, NEW_VBIOS)
     assert (change["last_seen_old"], change["first_seen"]) == (night(2), night(6))
     assert site.json("export", "gpus")[2]["stale_since"] is None
+    assert "some time after 2025-03-0" in site.run("drift").out
 
 
 def test_a_change_across_an_outage_shows(site):
@@ -204,6 +209,10 @@ def test_an_unloaded_driver_is_one_change(site, build, module):
 
 def unbind(node):
     node.gpus[2].bound = False
+
+
+def drop_out_of_kfd(node):
+    node.gpus[2].missing_partitions = 1
 
 
 def fall_off_the_bus(node):
@@ -253,7 +262,8 @@ def update_bios(node):
 @pytest.mark.parametrize(
     ("happen", "change"),
     [
-        (unbind, ("gpu.driver", "changed", GPU, "amdgpu", None)),
+        (unbind, ("gpu.driver_state", "changed", GPU, "bound", "unbound")),
+        (drop_out_of_kfd, ("gpu.driver_state", "changed", GPU, "bound", "missing from KFD")),
         (fall_off_the_bus, ("gpu.responding", "changed", GPU, True, False)),
         (train_down, ("gpu.pcie_width", "changed", GPU, 16, 8)),
         (cut_a_link, ("link", "removed", GPU, "xgmi to 0000:e5:00.0", None)),
@@ -317,8 +327,10 @@ def test_two_dies_that_share_a_serial_stay_apart(site):
     site.observe(machine)
     machine.reboot()
     assert site.observe(machine) == []
+    machine.gpus[0].bus, machine.gpus[1].bus = machine.gpus[1].bus, 0x37
+    assert [change["kind"] for change in site.observe(machine)] == ["moved"] * 2
     del machine.gpus[0]
-    assert brief(site.observe(machine)) == [("gpu", "removed", "0000:05:00.0", MODEL, None)]
+    assert [change[:3] for change in brief(site.observe(machine))] == [("gpu", "removed", "0000:27:00.0")]
 
 
 def test_a_serial_file_that_holds_the_unique_id_replaces_nothing(site, node):

@@ -66,7 +66,8 @@ def test_the_name_is_the_hostname_inside_else_the_files(site, root):
     (root / "proc/sys/kernel/hostname").write_text("=cmd|' /C calc'!A0\n")
     assert site.json("ingest", pack(site, root, "gpu7.example.tar.gz"))["stored"] == ["gpu7.example"]
     site.run("ingest", pack(site, root, "a b.tar")).assert_refused("--host")
-    site.run("ingest", root, "--host", "n[1-2]").assert_refused("no host name")
+    for name in ("n[1-2]", "n" + "1" * 120):
+        site.run("ingest", root, "--host", name).assert_refused("no host name")
 
 
 def test_two_sources_that_claim_one_name_are_reported(site, root):
@@ -119,6 +120,7 @@ def with_section(capture, **changes):
         (lambda capture: edited(capture, inv_capture=99), "newer release"),
         (lambda capture: edited(capture, taken_at="noon"), "time"),
         (lambda capture: edited(capture, taken_at=1e300), "time"),
+        (lambda capture: edited(capture, taken_at=-62135596800), "time"),
         (lambda capture: edited(capture, readings=[]), "readings"),
         (lambda capture: edited(capture, sections={"pci": {"digest": "0"}}), "section pci"),
         (lambda capture: with_section(capture, files={"/a": 1}), "section pci"),
@@ -144,6 +146,21 @@ def test_a_cut_off_tarball_is_refused(site, root, name, keep):
     tarball.write_bytes(data[: int(len(data) * keep) if keep else between_members])
     site.run("ingest", tarball).assert_refused("cut off")
     assert not site.db.exists()
+
+
+@pytest.mark.parametrize(
+    ("headers", "complaint"),
+    [
+        ({"GNU.sparse.map": "x"}, "damaged"),
+        ({"GNU.sparse.map": "0,0", "GNU.sparse.size": str(3 << 30)}, "2 GiB"),
+    ],
+)
+def test_a_tarball_with_odd_headers_is_refused(site, headers, complaint):
+    with tarfile.open(site.folder / "odd.tar", "w") as archive:
+        member = tarfile.TarInfo("etc/hostname")
+        member.pax_headers = headers
+        archive.addfile(member)
+    site.run("ingest", "odd.tar").assert_refused(complaint)
 
 
 def test_what_is_no_root_is_refused(site):

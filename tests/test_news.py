@@ -87,3 +87,19 @@ def test_a_waived_host_fails_in_silence_until_its_waiver_goes(site, fleet):
     assert scan(until="2999-01-01") == ""
     assert scan(until="2020-01-01").startswith("n2: ")
     assert scan(until="2020-01-01") == ""
+
+
+def test_a_waiver_that_ends_during_a_scan_of_other_hosts(site, fleet):
+    site.inventory(*fleet, waive=[{"hosts": "n2", "reason": "repair"}])
+    shutil.rmtree(site.folder / "roots/n2")
+    assert site.run("scan", "--quiet").out == ""
+    site.inventory(*fleet)
+    assert site.run("scan", "--quiet", "n1").out.startswith("n2: ")
+
+
+def test_a_waiver_for_an_unknown_host_is_pointed_out_but_costs_no_scan(site, fleet):
+    site.inventory(*fleet, waive=[{"hosts": "n22", "reason": "repair"}])
+    result = site.run("scan")
+    assert result.status == 0
+    assert 'unknown host "n22" (did you mean "n2"?) in this waiver' in result.err
+    assert site.run("scan", "--quiet") == (0, "", "")

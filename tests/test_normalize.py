@@ -66,6 +66,19 @@ CASES = {
         "gpu",
         [{"pci_address": "10000:01:00.0"}],
     ),
+    "a copy of sysfs with the cards and not the bus": (
+        pci(
+            "1002",
+            "73bf",
+            "030000",
+            "sys/class/drm/card1/device",
+            uevent="PCI_SLOT_NAME=0000:0c:00.0",
+            vbios_version="113-A",
+        ),
+        "gpu",
+        [{"pci_address": "0000:0c:00.0", "device_id": "73bf", "vbios": "113-A"}],
+    ),
+    "more NUMA nodes than a kernel can have": ({"sys/devices/system/node/online": "0-65535"}, "numa", []),
     "NUL padding": (radeon(vbios_version="113-A\n" + "\0" * 4000), "gpu", [{"vbios": "113-A"}]),
     "filler": (
         radeon(vbios_version="xxx-xxx-xxx", serial_number="0000000", unique_id="0", mem_info_vram_total="0"),

@@ -86,12 +86,19 @@ def test_the_environment_counts_only_on_the_real_root(site, monkeypatch):
     (site.folder / "rocm/.info/version-dev").write_text("6.4.1\n")
     monkeypatch.setenv("ROCM_PATH", str(site.folder / "rocm"))
     monkeypatch.setenv("ROCM_VER", "9.9")
-    site.inventory(machines.cpu_only("swapped"), hosts=["real"])
-    site.run("scan")
+    site.run("ingest", site.root(machines.cpu_only("swapped")))
+    site.run("ingest", "/", "--host", "real")
     assert {row["host"]: row["rocm_version"] for row in site.json("export", "hosts")} == {
         "real": "6.4.1",
         "swapped": None,
     }
+
+
+def test_a_local_scan_by_hand_sees_the_rocm_that_cron_sees(site, monkeypatch):
+    site.inventory(hosts=["localhost"])
+    site.run("scan")
+    monkeypatch.setenv("ROCM_VER", "9.9")
+    assert site.json("scan")["changes"] == []
 
 
 def test_the_script_runs_under_python_3_6_on_this_machine(site, python36):

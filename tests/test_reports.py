@@ -132,6 +132,8 @@ def test_bad_input(site, fleet):
         (["drift", "--since", "99999999999d"], "bad time"),
         (["drift", "--since", "1d", "--until", "7d"], "is after"),
         (["drift", "--since", "scan:99"], "no scan:99"),
+        (["drift", "--field", "gpu.sclk_mhz"], "never drifts"),
+        (["count", "gpu.*"], "no globs"),
         (["count", "vbios"], 'did you mean "gpu.vbios"'),
         (["count", "gpu.firmware.mecc"], 'did you mean "gpu.firmware.mec"'),
         (["drift", "--field", "gpu.firmware.mecc"], 'did you mean "gpu.firmware.mec"'),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import resource
 import subprocess
 import sys
 
@@ -68,3 +69,9 @@ def test_help_loads_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "drift" in done.stdout
     assert not {"pandas", "paramiko", "sqlalchemy"} & set(done.stderr.split())
+
+
+def test_few_file_descriptors_mean_fewer_workers_and_no_failures(site):
+    site.inventory(hosts=["n[1-20]"])
+    result = site.spawn("scan", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)))
+    assert result.status == 0, result

@@ -131,8 +131,15 @@ def load(path: Path) -> Inventory:
         }
         if merged:
             labels[name] = merged
-    waivers = [_waiver(item, groups) for item in _items(top, "waive")]
-    return Inventory(targets, Fleet(groups, labels, expectations, waivers))
+    waivers = {item: _waiver(item, groups) for item in _items(top, "waive")}
+    warnings = [
+        str(item.error(unknown("host", stranger, own) + " in this waiver"))
+        for item, waiver in waivers.items()
+        for stranger in [name for name in waiver.hosts or () if name not in own][:1]
+    ]
+    return Inventory(
+        targets, Fleet(list(own), groups, labels, expectations, list(waivers.values())), warnings
+    )
 
 
 def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 from typing import Self
 
 from collector import fields
@@ -34,11 +35,15 @@ class Waiver:
     fields: list[str] | None = None
     until: str | None = None  # The last local day on which it holds.
 
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.hosts or ())
+
     def covers(self, host: str, field: str | None, at: datetime) -> bool:
         """`field` is None for a failure to reach the host, which only a waiver of all fields covers."""
         return (
             (self.fields is None or (field is not None and fields.matches(field, self.fields)))
-            and (self.hosts is None or host in self.hosts)
+            and (self.hosts is None or host in self._names)
             and (self.until is None or at.astimezone().date() <= date.fromisoformat(self.until))
         )
 
@@ -54,6 +59,7 @@ class Expectation:
 class Fleet:
     """The part of an inventory that each scan stores, for readers who have only the archive."""
 
+    hosts: list[str] = field(default_factory=list)
     groups: dict[str, list[str]] = field(default_factory=dict)
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
     expectations: list[Expectation] = field(default_factory=list)
@@ -69,6 +75,7 @@ class Fleet:
     def from_json(cls, text: str) -> Self:
         document = json.loads(text)
         return cls(
+            hosts=document["hosts"],
             groups=document["groups"],
             labels=document["labels"],
             expectations=[Expectation(**entry) for entry in document["expectations"]],
@@ -80,3 +87,5 @@ class Fleet:
 class Inventory:
     targets: dict[str, Target]
     fleet: Fleet
+    #: What is likely a mistake, but no reason to lose a night's scan.
+    warnings: list[str]

@@ -67,7 +67,7 @@ def firmware(evidence: Evidence, addresses: Iterable[str]) -> list[Firmware]:
 
 
 def readings(evidence: Evidence, address: str) -> Gpu:
-    starred = r"(?i)(\d+)\s*mhz\s*\*"
+    starred = r"(?i)\b(\d{1,6}) ?mhz *\*"
     return Gpu(
         pci_address=address,
         sclk_mhz=_megahertz(starred, evidence, f"{DEVICES}/{address}/pp_dpm_sclk"),

@@ -8,6 +8,8 @@ from collector.normalize.values import clean, first_text, listing, number_list, 
 from collector.probe.host import CPUS
 from collector.records import Host
 
+MAX_CPUS = 16384
+
 # Arm has no model name, only implementer and part.
 ARM_PARTS = {
     ("0x41", "0xd0c"): "Neoverse-N1",
@@ -29,7 +31,8 @@ def host(evidence: Evidence) -> Host:
         }
     sockets, cores = _topology(evidence, sorted(online or ()))
     if not evidence.unread and not any("/topology/" in path for path in evidence.files):
-        running = [entry for entry in processors if entry["processor"] in map(str, online or ())]
+        numbers = set(map(str, online or ()))
+        running = [entry for entry in processors if entry["processor"] in numbers]
         sockets = [entry.get("physical id") for entry in running]
         cores = [_pair(entry.get("physical id"), entry.get("core id")) for entry in running]
     return Host(
@@ -42,7 +45,7 @@ def host(evidence: Evidence) -> Host:
 
 def _online(evidence: Evidence) -> set[int] | None:
     if f"{CPUS}/online" in evidence.files or evidence.failed(f"{CPUS}/online"):
-        return number_list(text(evidence, f"{CPUS}/online"))
+        return number_list(_whole(evidence, f"{CPUS}/online"), below=MAX_CPUS)
     names = listing(evidence, CPUS, r"cpu\d{1,5}")
     if any(evidence.failed(f"{CPUS}/{name}/online") for name in names):
         return set()
@@ -71,8 +74,8 @@ def _topology(evidence: Evidence, online: list[int]) -> tuple[list[str | None], 
 
 
 def _whole(evidence: Evidence, path: str) -> str | None:
-    """A file's text uncut, since a CPU mask can be long."""
-    return evidence.files.get(path, "").strip() or None
+    """A file's text uncut, since a list or mask of CPUs can be long."""
+    return evidence.files.get(path, "").strip("\0\n ") or None
 
 
 def _pair(socket: str | None, core: str | None) -> str | None:

@@ -12,7 +12,11 @@ IN_KERNEL = "in-kernel"
 def host(evidence: Evidence) -> Host:
     if MODULES not in evidence.dirs:
         return Host()
-    return Host(gpu_modules=" ".join(sorted(listing(evidence, MODULES, GPU_MODULES))) or ABSENT)
+    return Host(gpu_modules=" ".join(loaded(evidence)) or ABSENT)
+
+
+def loaded(evidence: Evidence) -> list[str]:
+    return sorted(listing(evidence, MODULES, GPU_MODULES))
 
 
 def version(evidence: Evidence, driver: str | Absent | None) -> str | None:

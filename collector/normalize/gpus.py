@@ -1,6 +1,6 @@
 """Find the GPUs in whichever evidence there is, and make one record of each."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from collector.capture import Evidence
@@ -10,6 +10,8 @@ from collector.normalize.values import merge
 from collector.probe.nvidia import GPUS
 from collector.records import Gpu, Host
 
+VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe"]}
+
 
 def derive(evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topology) -> tuple[list[Gpu], Host]:
     """The GPUs, and the host's counts of devices."""
@@ -17,6 +19,8 @@ def derive(evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topolog
     on_bus = {device.pci_address: pci.is_gpu(device) for device in bus.physical()}
     addresses = {address for address, is_gpu in on_bus.items() if is_gpu} | {*topology.gpus, *from_nvidia}
     gpus = [_gpu(evidence, bus, topology, from_nvidia, address) for address in sorted(addresses)]
+    loaded = {*drivers.loaded(evidence["drivers"]), *(gpu.driver for gpu in gpus)}
+    gpus = [replace(gpu, driver_state=_driver_state(gpu, loaded, topology)) for gpu in gpus]
 
     if bus.listed:
         all_found = all(is_gpu is not None or address in addresses for address, is_gpu in on_bus.items())
@@ -34,6 +38,16 @@ def derive(evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topolog
         pci_devices=len(on_bus) if bus.listed and not bus.doubtful else None,
         kfd_agents=agents,
     )
+
+
+def _driver_state(gpu: Gpu, loaded: Collection[object], topology: kfd.Topology) -> str | None:
+    """Unknown while the driver is away, so that a GPU that does not come back with it is a change."""
+    if gpu.driver is ABSENT:
+        return "unbound" if any(name in loaded for name in VENDOR_DRIVERS.get(gpu.vendor or "", ())) else None
+    has_kfd = topology.listed or topology.failed
+    if gpu.driver == "amdgpu" and has_kfd and gpu.pci_address not in topology.gpus:
+        return "missing from KFD" if topology.complete else None
+    return "bound" if gpu.driver else None
 
 
 def _gpu(

@@ -7,6 +7,8 @@ from collector.probe.host import NUMA
 from collector.records import Host, NumaNode
 from collector.text import one_line
 
+MAX_NUMA_NODES = 1024  # The kernel's own limit.
+
 
 def host(evidence: Evidence) -> Host:
     return Host(
@@ -30,9 +32,9 @@ def numa_nodes(evidence: Evidence) -> list[NumaNode]:
 
 
 def _online(evidence: Evidence) -> list[str]:
-    online = number_list(text(evidence, f"{NUMA}/online"))
+    online = number_list(text(evidence, f"{NUMA}/online"), below=MAX_NUMA_NODES)
     return (
-        [f"node{number}" for number in sorted(online)] if online else listing(evidence, NUMA, r"node\d{1,5}")
+        [f"node{number}" for number in sorted(online)] if online else listing(evidence, NUMA, r"node\d{1,4}")
     )
 
 

@@ -16,12 +16,13 @@ def gpus(evidence: Evidence) -> dict[str, Gpu]:
 def _gpu(evidence: Evidence, name: str) -> Gpu:
     information = evidence.files.get(f"{GPUS}/{name}/information")
     domain, _, rest = name.lower().partition(":")
-    vbios = identifier(search(r"^Video BIOS:(.*)", information))
+    # Only whole lines count: half a UUID would be another GPU.
+    vbios = identifier(search(r"^Video BIOS:(.*)\n", information))
     return Gpu(
         pci_address=f"{int(domain, 16):04x}:{rest}",
         vendor="nvidia",
         driver="nvidia",
         model=meaningful(search(r"^Model:(.*)", information)),
-        uuid=identifier(search(r"^GPU UUID:(.*)", information)),
+        uuid=identifier(search(r"^GPU UUID:(.*)\n", information)),
         vbios=vbios and vbios.upper(),  # As NVML and nvidia-smi spell it.
     )

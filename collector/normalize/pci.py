@@ -1,5 +1,6 @@
 """The PCI bus: its devices, which of them are GPUs, and their links."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -30,7 +31,11 @@ class Bus:
 
 def read_bus(evidence: Evidence) -> Bus:
     devices, bridges, virtual = {}, {}, set()
-    for address in listing(evidence, DEVICES, ADDRESS):
+    listed = listing(evidence, DEVICES, ADDRESS)
+    through_drm = [
+        found[1] for path in evidence.links if (found := re.fullmatch(f"{DEVICES}/({ADDRESS})", path))
+    ]
+    for address in listed or through_drm:
         folder = f"{DEVICES}/{address}"
         paths = [f"{folder}/{name}" for name in ID_FILES.split()]
         if not any(path in evidence.files or evidence.failed(path) for path in paths):
@@ -41,7 +46,9 @@ def read_bus(evidence: Evidence) -> Bus:
             virtual.add(address)
     doubtful = {address for address in devices if evidence.failed(f"{DEVICES}/{address}/physfn")}
     # No machine with a PCI bus has an empty one: that is a sandbox, or a partial copy.
-    return Bus(devices, bridges, virtual, doubtful, listed=bool(devices), failed=evidence.failed(DEVICES))
+    return Bus(
+        devices, bridges, virtual, doubtful, listed=bool(listed and devices), failed=evidence.failed(DEVICES)
+    )
 
 
 def _device(evidence: Evidence, address: str) -> PciDevice:

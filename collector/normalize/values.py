@@ -8,7 +8,6 @@ from collector.facts import R
 from collector.text import one_line
 
 MAX_TEXT = 256
-MAX_LIST_NUMBER = 65535
 
 _FILLER = re.compile(
     r"to be filled by o\.?e\.?m\.?|default string|not (specified|applicable|available)|n/?a|none|unknown"
@@ -62,14 +61,15 @@ def listing(evidence: Evidence, path: str, pattern: str) -> list[str]:
     return sorted(names, key=lambda name: (len(name), name))
 
 
-def number_list(value: str | None) -> set[int] | None:
+def number_list(value: str | None, below: int) -> set[int] | None:
     """Expand the kernel's lists: "0-2,8" is {0, 1, 2, 8}."""
     numbers: set[int] = set()
     for span in (value or "").split(","):
         found = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", span)
-        if not found:
+        # Spans rise, which also bounds the work that a damaged list can cause.
+        if not found or not len(numbers) <= int(found[1]) <= int(found[2] or found[1]) < below:
             return None
-        numbers.update(range(int(found[1]), min(int(found[2] or found[1]), MAX_LIST_NUMBER) + 1))
+        numbers.update(range(int(found[1]), int(found[2] or found[1]) + 1))
     return numbers
 
 

@@ -45,7 +45,7 @@ def highest_level(text: str) -> str:
     Recent GPUs print the live clock, starred, as a line between their two limits, and a boost
     can take it past the upper one. Where that line is a real level, it is not the highest.
     """
-    levels = re.findall(r"^\s*\d+:\s*(\d+)\s*mhz[ \t]*(\*?)", text, re.MULTILINE | re.IGNORECASE)
+    levels = re.findall(r"^ ?\d+: *(\d{1,6}) ?mhz *(\*?)", text, re.MULTILINE | re.IGNORECASE)
     if len(levels) == 3 and levels[1][1]:
         del levels[1]
     return f"{max(int(mhz) for mhz, _ in levels)}Mhz" if levels else ""

@@ -6,14 +6,15 @@ from typing import Dict, List, Mapping, Optional
 from .section import Section
 
 DEVICES = "/sys/bus/pci/devices"
+CARDS = "/sys/class/drm"
 ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 ID_FILES = "uevent class vendor device revision subsystem_vendor subsystem_device numa_node"
 
 
 def devices(section: Section) -> None:
-    for address in section.listdir(DEVICES, ADDRESS):
+    for address in section.listdir(DEVICES, ADDRESS) or _find_through_drm(section):
         folder = f"{DEVICES}/{address}"
-        path = section.link(folder)
+        path = section.links.get(folder) or section.link(folder)
         section.link(folder + "/driver")
         section.link(folder + "/physfn")
         section.read_all(folder, ID_FILES)
@@ -21,6 +22,19 @@ def devices(section: Section) -> None:
         # Display controllers, accelerators, and whatever will not say what it is.
         if ids.get("class", "03")[:2] in ("03", "12"):
             section.gpus[address] = dict(ids, path=path or "")
+
+
+def _find_through_drm(section: Section) -> List[str]:
+    """A copy of sysfs may have the cards and not the bus. Their files are kept under the bus's paths."""
+    addresses = []
+    for card in section.listdir(CARDS, r"card\d+") if section.root.swapped and not section.unread else []:
+        device = f"{CARDS}/{card}/device"
+        found = re.search(f"PCI_SLOT_NAME=({ADDRESS})", section.peek(device + "/uevent") or "")
+        if found:
+            folder = f"{DEVICES}/{found.group(1)}"
+            section.links[folder] = section.root.alias(folder, device)
+            addresses.append(found.group(1))
+    return addresses
 
 
 def read_ids(files: Mapping[str, str], folder: str) -> Dict[str, str]:

@@ -41,6 +41,11 @@ class Root:
         parent, name = posixpath.split(path)
         return self._readlink(posixpath.join(self.resolve(parent), name))
 
+    def alias(self, path: str, target: str) -> str:
+        """Let a path that a partial copy lacks lead to `target`, and return where that is."""
+        self._resolved[path] = self.resolve(target)
+        return self._resolved[path]
+
     def is_mount(self, path: str) -> bool:
         return os.path.ismount(self.folder + self.resolve(path))
 

@@ -59,7 +59,7 @@ class Agent(Record):
     def counted_by(self) -> tuple[Cell, ...]:
         return ((Ref("gpu", self.component), "partitions") if self.owners() else (HOST, "kfd_agents"),)
 
-    def follows(self) -> tuple[str, ...]:
+    def explained_by(self) -> tuple[str, ...]:
         if self.owners():
             return (*PARTITIONING, "gpu.device_id")
         return ("host.cpu_threads", "host.numa_nodes", "host.kfd_agents")

@@ -27,7 +27,15 @@ class Gpu(Record):
     )
     vbios: str | None = fact("Video BIOS version", "vbios_version; NVIDIA information", rank=Rank.FIRMWARE)
     driver: str | Absent | None = fact(
-        "Kernel driver that is bound", "PCI driver", rank=Rank.FIRMWARE, follows=("host.gpu_modules",)
+        "Kernel driver that is bound",
+        "PCI driver",
+        rank=Rank.FIRMWARE,
+        follows=("gpu.driver_state", "host.gpu_modules"),
+    )
+    driver_state: str | None = fact(
+        "bound, unbound or missing from KFD; unknown while its driver is not loaded",
+        "PCI driver, KFD topology",
+        rank=Rank.DEVICE,
     )
     driver_version: str | None = fact(
         "Version of that driver, or in-kernel for the kernel's own",
@@ -59,7 +67,7 @@ class Gpu(Record):
         "GPUs that it has an XGMI link to",
         "KFD io_links",
         counts="link",
-        follows=("gpu.driver", "host.kfd_agents"),
+        follows=("gpu.driver_state", "gpu.driver", "host.kfd_agents"),
     )
     pci_class: str | None = fact("PCI class code", "PCI class")
     revision: str | None = fact("PCI revision", "PCI revision")
@@ -86,7 +94,12 @@ class Gpu(Record):
     )
 
     def describe(self) -> str:
-        return self.model or " ".join(filter(None, (self.vendor, self.device_id)))
+        model = self.model or " ".join(filter(None, (self.vendor, self.device_id)))
+        part = self.serial or self.uuid
+        return f"{model} {part}" if part else model
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.pci_address,)
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
         return replace(self, pci_address=addresses.get(self.pci_address, self.pci_address))

@@ -79,5 +79,5 @@ class NumaNode(Record):
     def counted_by(self) -> tuple[Cell, ...]:
         return ((HOST, "numa_nodes"),)
 
-    def follows(self) -> tuple[str, ...]:
+    def explained_by(self) -> tuple[str, ...]:
         return ("host.numa_nodes",)

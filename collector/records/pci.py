@@ -38,5 +38,5 @@ class PciDevice(Record):
     def counted_by(self) -> tuple[Cell, ...]:
         return ((HOST, "pci_devices"),)
 
-    def follows(self) -> tuple[str, ...]:
+    def explained_by(self) -> tuple[str, ...]:
         return ("gpu.device_id", *DRIVER_BINDING) if self.owners() else ()

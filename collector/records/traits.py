@@ -6,4 +6,4 @@ from collector.facts import Tolerance
 MEMORY_JITTER = Tolerance(share=0.01, amount=2 << 30)
 
 PARTITIONING = ("gpu.compute_partition", "gpu.memory_partition", "gpu.partitions")
-DRIVER_BINDING = ("host.gpu_modules", "gpu.driver")
+DRIVER_BINDING = ("host.gpu_modules", "gpu.driver_state", "gpu.driver")

@@ -1,17 +1,23 @@
 """Run the probe on this machine, in a child, so that a hung read cannot hold the collector."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 
 from collector.transport.attempt import Attempt, no_answer, read_answer
 
+# `module load rocm` sets these. A scan by hand must see what cron sees, as it would over SSH.
+SHELL_VARIABLES = ("ROCM_PATH", "ROCM_VER")
 
-def run(script: str, attempt: Attempt) -> bytes:
+
+def run(script: Callable[[], str], attempt: Attempt) -> bytes:
     attempt.stage = "running the probe"
     child = subprocess.Popen(
         [sys.executable, "-IBS", "-"],
+        env={name: value for name, value in os.environ.items() if name not in SHELL_VARIABLES},
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -23,7 +29,7 @@ def run(script: str, attempt: Attempt) -> bytes:
     try:
         with stdout, stderr, attempt.interrupted_by(child.kill):
             with contextlib.suppress(BrokenPipeError), stdin:
-                stdin.write(script.encode())
+                stdin.write(script().encode())
             answer = read_answer(stdout.read)
             if answer is None:
                 errors = stderr.read()

@@ -5,7 +5,7 @@ import logging
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import paramiko
 
@@ -36,7 +36,7 @@ class Ssh:
         self._keyring = Keyring(accept_new_keys)
         self._logins: dict[tuple[str, int], threading.Semaphore] = {}
 
-    def run(self, target: Target, script: str, attempt: Attempt) -> bytes:
+    def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
         try:
             attempt.stage = "reading ~/.ssh/config"
             login = ssh_config.resolve(target, attempt.remaining())
@@ -114,12 +114,12 @@ def _prefer_key_types(transport: paramiko.Transport, trusted: list[HostKey]) -> 
     options.key_types = sorted(options.key_types, key=lambda name: name not in known)
 
 
-def _run_probe(transport: paramiko.Transport, script: str, attempt: Attempt) -> bytes:
+def _run_probe(transport: paramiko.Transport, script: Callable[[], str], attempt: Attempt) -> bytes:
     attempt.stage = "waiting for the probe"
     channel = transport.open_session(timeout=attempt.remaining())
     channel.exec_command(COMMAND)
     with contextlib.suppress(OSError):  # It may have ended already; its status then says why.
-        channel.sendall(script.encode())
+        channel.sendall(script().encode())
         channel.shutdown_write()
     answer = read_answer(channel.recv)
     if answer is not None:

@@ -69,6 +69,7 @@ class GpuRow(Facts):
     memory_bytes: Mapped[int | None]
     vbios: Mapped[str | None]
     driver: Mapped[str | None]
+    driver_state: Mapped[str | None]
     driver_version: Mapped[str | None]
     serial: Mapped[str | None]
     uuid: Mapped[str | None]

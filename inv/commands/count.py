@@ -7,7 +7,7 @@ from inv.options import Format
 
 
 def count(
-    fields: Annotated[list[str], typer.Argument(metavar="FIELD...", help="`inv fields` lists them.")],
+    fields: Annotated[list[str], typer.Argument(metavar="FIELD", help="`inv fields` lists them.")],
     hosts: Annotated[
         list[str] | None,
         typer.Option("--hosts", metavar="HOSTS", help="Only these names, groups and ranges."),

@@ -18,12 +18,13 @@ def upgrade(inventory: options.Inventory = None, db: options.Db = None) -> None:
     Exit codes: 0 fine; 2 bad input.
     """
     import migrations
-    from db import writer
+    from collector import normalize
+    from db import derivation
     from db.archive import Archive, Schema
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
         before = migrations.upgrade(archive)
-        replayed = writer.replay_outdated(archive)
+        replayed = derivation.replay_all(archive, older_than=normalize.VERSION)
     done = {Schema.NONE: "created", Schema.OLDER: "upgraded", Schema.CURRENT: "up to date"}[before]
     history = f"; derived the history of {output.counted(replayed, 'host')} again" if replayed else ""
     output.note(f"{archive.path}: {done}{history}")

@@ -69,5 +69,7 @@ def _replace(file: Path, text: str) -> None:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error

@@ -7,7 +7,7 @@ from inv.options import Format
 
 
 def fields(
-    patterns: Annotated[list[str] | None, typer.Argument(metavar="[GLOB]...", help="[default: all]")] = None,
+    patterns: Annotated[list[str] | None, typer.Argument(metavar="GLOB", help="[default: all]")] = None,
     format: options.TableFormat = Format.TEXT,
     # Unused, but a script may give them to every command.
     inventory: options.Inventory = None,

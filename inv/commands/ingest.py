@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from collector.errors import InputError
+from collector.errors import HostError, InputError
 from inv import options, output
 from inv.options import Exit, TextOrJson
 
@@ -13,7 +13,7 @@ def ingest(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", help="Captures, root folders or root tarballs; - reads one.", readable=False
+            metavar="PATH", help="Captures, root folders or root tarballs; - reads one.", readable=False
         ),
     ],
     host: Annotated[
@@ -46,6 +46,7 @@ def ingest(
     path_of_inventory = inventory or beside
     fleet = load(path_of_inventory).fleet if path_of_inventory else None
     stored: list[str] = []
+    failed: dict[str, HostError] = {}
     refused: dict[str, str] = {}
     with contextlib.ExitStack() as stack:
         writer = None  # Bad input alone leaves no trace, not even an empty archive.
@@ -59,9 +60,11 @@ def ingest(
             if writer is None:
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
-            writer.store(name, seen_at, capture)
-            stored.append(name)
+            if failure := writer.store(name, seen_at, capture):
+                failed[name] = failure
+            else:
+                stored.append(name)
         if writer:
             writer.finish()
-            summary.print_run(writer.archive, writer.scan_id, stored, {}, format, refused)
-    raise typer.Exit(Exit.of_run(len(stored), len(refused)))
+            summary.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)
+    raise typer.Exit(Exit.of_run(len(stored), len(failed) + len(refused)))

@@ -43,6 +43,8 @@ def scan(
 
     loaded = load(inventory or options.DEFAULT_INVENTORY)
     names = hostsets.select(hosts, loaded.targets, loaded.fleet.groups) if hosts else list(loaded.targets)
+    for warning in () if quiet else loaded.warnings:
+        output.note(warning)
     stored: list[str] = []
     failed: dict[str, HostError] = {}
     with migrations.writing(options.archive_location(db, inventory)) as archive:
@@ -51,9 +53,8 @@ def scan(
         try:
             with contextlib.closing(results), _progress(len(names), quiet) as advance:
                 for result in results:
-                    writer.store(result.host, result.at, result.outcome)
-                    if isinstance(result.outcome, HostError):
-                        failed[result.host] = result.outcome
+                    if failure := writer.store(result.host, result.at, result.outcome):
+                        failed[result.host] = failure
                     else:
                         stored.append(result.host)
                     advance()

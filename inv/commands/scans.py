@@ -18,4 +18,4 @@ def scans(
 
     with reading(options.archive_location(db, inventory)) as connection:
         table = listings.scans(connection)
-    output.print_table(table, format)
+    output.print_table(table, format, [column for column in table.columns if column != "hosts"])

@@ -149,6 +149,7 @@ def upgrade() -> None:
         sa.Column("memory_bytes", INT64),
         sa.Column("vbios", sa.Text()),
         sa.Column("driver", sa.Text()),
+        sa.Column("driver_state", sa.Text()),
         sa.Column("driver_version", sa.Text()),
         sa.Column("serial", sa.Text()),
         sa.Column("uuid", sa.Text()),

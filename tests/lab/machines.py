@@ -73,6 +73,10 @@ class Machine:
         for gpu in self.gpus:
             gpu.compute_partition = mode
 
+    def renumber_buses(self, by):
+        for gpu in self.gpus:
+            gpu.bus += by
+
     def replace_gpu(self, index):
         gpu = self.gpus[index]
         gpu.serial, gpu.unique_id = _identity(f"spare for {gpu.serial}")
