@@ -57,13 +57,15 @@ def _text(cell: "Cell") -> str:
     return when.local(cell) if isinstance(cell, datetime) else "" if cell is None else str(cell)
 
 
-def print_columns(rows: Iterable[Sequence[str]], header: Sequence[str] | None = None) -> None:
+def print_columns(
+    rows: Iterable[Sequence[str]], header: Sequence[str] | None = None, wrap: bool = True
+) -> None:
     """A terminal gets cells wrapped to its width. A pipe or a mail gets a row on a line. Nothing is cut."""
     lines = [[one_line(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
     columns = [column for column in zip(*lines, strict=True) if any(column)]
     if not columns:
         return
-    if sys.stdout.isatty():
+    if wrap and sys.stdout.isatty():
         _print_to_terminal(list(zip(*columns, strict=True)), bool(header))
         return
     # One long list of hosts should not push every other row aside.

@@ -61,7 +61,7 @@ def print_changes(found: Iterable[HostChange], dated: bool) -> None:
         remark = "; ".join(filter(None, remarks))
         summary = what.get(fold.kind, f"{fold.kind}: {old} -> {new}") + (f"  ({remark})" if remark else "")
         rows.append([_days(fold) if dated else "", fold.hosts, fold.field, summary])
-    output.print_columns(rows)
+    output.print_columns(rows, wrap=False)  # A change stays one line, to be pasted or searched for.
 
 
 def _blind_spell(fold: Fold) -> str:
