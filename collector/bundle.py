@@ -1,6 +1,6 @@
 """Turn the probe's modules into one script for `python3 -`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -44,7 +44,10 @@ def probe_script(
     root: str = "/",
     seconds: float = DEFAULT_SECONDS,
     held: Mapping[str, str] | None = None,
+    extras: Sequence[str] = (),
+    libraries: Mapping[str, str] | None = None,
     framed: bool = False,
 ) -> str:
     """The probe with its options. They travel as Python literals, and never meet a shell."""
-    return _library() + f"main({root!a}, {seconds!a}, {dict(held or {})!a}, {framed!a})\n"
+    options = root, seconds, dict(held or {}), [str(extra) for extra in extras], dict(libraries or {}), framed
+    return _library() + f"main{options!a}\n"

@@ -63,6 +63,18 @@ class Capture:
     def digest(self) -> str:
         return digest(canonical(self.digests))
 
+    def document(self) -> dict[str, object]:
+        """A whole capture as the probe prints it."""
+        sections = {
+            name: json.loads(self.bodies[key]) | {"digest": key} for name, key in self.digests.items()
+        }
+        return {
+            "inv_capture": CAPTURE_FORMAT,
+            "taken_at": self.taken_at.timestamp(),
+            "sections": sections,
+            "readings": dict(self.readings),
+        }
+
     def evidence(self) -> dict[str, Evidence]:
         """The sections of a whole capture, by name."""
         return {name: Evidence.from_body(self.bodies[key]) for name, key in self.digests.items()}
@@ -87,7 +99,7 @@ def from_text(text: str) -> Capture:
     """Read a saved capture, even if a login script printed around it."""
     start = re.search(r'\{\s*"inv_capture"|^\s*\{\s*"', text)
     if not start:
-        raise CaptureError("not a capture, a root folder or a tarball of one")
+        raise CaptureError("not a capture, a root folder, a tarball of one, or a sysinfo.csv")
     return from_document(_load(text[start.start() :].lstrip()))
 
 

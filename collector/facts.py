@@ -16,7 +16,7 @@ class Absent(Enum):
 
 ABSENT = Absent.ABSENT
 
-Value = str | int | bool | Absent | None
+Value = str | int | float | bool | Absent | None
 
 
 class Fallback(str):
@@ -53,6 +53,9 @@ class Tolerance:
 class Fact:
     """One field of a record.
 
+    source:    the paths or calls that it comes from, as `inv explain` finds them: see reports/explain.py
+    formula:   how it is derived from those, unless it is just what they say
+    copy_of:   the key of a `key value` file whose number this is
     follows:   fields whose change explains a change of this one, which reports then leave out
     counts:    the subject whose rows this counts; their coming and going says it all
     name_for:  this only names that field's value, and differs only where that does
@@ -62,6 +65,8 @@ class Fact:
     help: str
     source: str
     kind: Kind = Kind.SPEC
+    formula: str | None = None
+    copy_of: str | None = None
     rank: Rank = Rank.HARDWARE
     unit: str | None = None
     tolerance: Tolerance | None = None
@@ -71,7 +76,7 @@ class Fact:
     passing: bool = False
     # Filled in from the record:
     attribute: str = ""
-    value_type: type[str | int] = str
+    value_type: type[str | int | float] = str
 
     def alike(self, a: Value, b: Value) -> bool:
         if self.tolerance and isinstance(a, int) and isinstance(b, int):
@@ -116,7 +121,7 @@ class Record:
     @classmethod
     @cache
     def declared(cls) -> dict[str, Fact]:
-        """A subject's fields in their declared order, by attribute."""
+        """A subject's fields by attribute: its keys, its own fields in their order, then inherited ones."""
         hints = get_type_hints(cls)
         return {
             field.name: dataclasses.replace(
@@ -124,7 +129,10 @@ class Record:
                 attribute=field.name,
                 value_type=(get_args(hints[field.name]) or [hints[field.name]])[0],
             )
-            for field in dataclasses.fields(cls)
+            for field in sorted(
+                dataclasses.fields(cls),
+                key=lambda field: (field.name not in cls.keys, field.name not in cls.__annotations__),
+            )
         }
 
     @classmethod
@@ -180,6 +188,6 @@ def records_of(subject: type[R], snapshot: Snapshot) -> list[R]:
     return sorted((record for record in snapshot.values() if isinstance(record, subject)), key=address_order)
 
 
-def plain(value: Value) -> str | int | bool | None:
+def plain(value: Value) -> str | int | float | bool | None:
     """A value for a table or JSON, where what is absent is null too."""
     return None if value is ABSENT else value

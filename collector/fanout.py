@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -39,6 +39,7 @@ def fan_out(
     held: Callable[[str], Mapping[str, str]],
     workers: int,
     accept_new_keys: bool = False,
+    extras: Sequence[str] = (),
 ) -> Generator[Result, None, None]:
     """Yield each host's result as it arrives. `held` gives the digests that a host need not send.
 
@@ -52,7 +53,7 @@ def fan_out(
     finished: queue.SimpleQueue[Result] = queue.SimpleQueue()
 
     def work(target: Target, digests: Mapping[str, str], attempt: Attempt) -> None:
-        outcome = _probe(ssh, target, digests, attempt)
+        outcome = _probe(ssh, target, digests, extras, attempt)
         finished.put(Result(target.name, datetime.now(UTC), outcome))
 
     try:
@@ -85,9 +86,12 @@ def _affordable_workers() -> int:
     )
 
 
-def _probe(ssh: Ssh, target: Target, held: Mapping[str, str], attempt: Attempt) -> Capture | HostError:
+def _probe(
+    ssh: Ssh, target: Target, held: Mapping[str, str], extras: Sequence[str], attempt: Attempt
+) -> Capture | HostError:
     def script() -> str:
-        return probe_script(target.root, attempt.remaining() * PROBE_SHARE, held, framed=True)
+        seconds = attempt.remaining() * PROBE_SHARE
+        return probe_script(target.root, seconds, held, extras, target.libraries(), framed=True)
 
     try:
         answer = (

@@ -1,35 +1,63 @@
 """Decide which host, and which time, each file of one ingest stands for."""
 
+from collections.abc import Container
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from collector import hostsets, sources
-from collector.capture import Capture
 from collector.errors import InputError
+from collector.sources import Source
 
 #: Captures of one name that are closer than this are more likely clones than one host on two nights.
 LEAST_GAP = timedelta(hours=1)
+
+
+class Entry(NamedTuple):
+    name: str
+    at: datetime
+    source: Source
 
 
 class Intake:
     def __init__(self, host: str | None, at: datetime | None) -> None:
         self._host = hostsets.check_name(host) if host is not None else None
         self._at = at
-        self._claims: dict[str, list[tuple[Path, datetime, bool, str]]] = {}
+        self._claims: dict[str, list[Entry]] = {}
 
-    def read(self, path: Path) -> tuple[str, datetime, Capture]:
-        source = sources.read(path)
-        name = self._host or source.host_name()
+    def read(self, path: Path) -> list[Entry]:
+        """All that a file holds, or InputError and none of it."""
+        return [self._claim(source) for source in sources.read(path)]
+
+    def host(self, entry: Entry, known: Container[str]) -> str:
+        """A profile may have the full name of a host that is known by its short one."""
+        short = entry.name.partition(".")[0]
+        shorten = (
+            entry.source.is_profile and self._host is None and entry.name not in known and short in known
+        )
+        return short if shorten else entry.name
+
+    def _claim(self, source: Source) -> Entry:
+        if source.doubt and not source.dated and self._at is None:
+            raise InputError(source.doubt)
         # A host whose clock is ahead must not outrank the scans that come after it.
         at = self._at or min(source.capture.taken_at, datetime.now(UTC))
-        dated = source.dated and self._at is None
-        claims = self._claims.setdefault(name, [])
-        for other, other_at, other_dated, other_digest in claims:
-            apart = dated and other_dated and (self._host is not None or abs(at - other_at) >= LEAST_GAP)
-            if not apart and (other_at, other_digest) != (at, source.capture.digest):
+        entry = Entry(self._host or source.host_name(), at, source)
+        claims = self._claims.setdefault(entry.name, [])
+        for other in claims:
+            if self._clash(entry, other):
                 raise InputError(
-                    f'not stored, since {other} also claims the name "{name}";'
+                    f'not stored, since {other.source.path} also claims the name "{entry.name}";'
                     " ingest it alone, with --host or --at"
                 )
-        claims.append((path, at, dated, source.capture.digest))
-        return name, at, source.capture
+        claims.append(entry)
+        return entry
+
+    def _clash(self, a: Entry, b: Entry) -> bool:
+        if (a.at, a.source.capture.digest) == (b.at, b.source.capture.digest):
+            return False
+        if self._at is not None or not (a.source.dated and b.source.dated):
+            return True
+        # People profile one host many times an hour.
+        vouched_for = self._host is not None or a.source.is_profile or b.source.is_profile
+        return not vouched_for and abs(a.at - b.at) < LEAST_GAP

@@ -1,4 +1,4 @@
-"""Captures from files: saved ones, root folders and root tarballs."""
+"""Captures from files: saved ones, root folders, root tarballs and sysinfo.csv."""
 
 import io
 import re
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from collector import capture, hostsets
+from collector import capture, hostsets, profiles
 from collector.capture import MAX_CAPTURE_BYTES, NOT_COLLECTED, Capture
 from collector.errors import InputError
-from collector.normalize import system
+from collector.normalize import sysinfo, system
 from collector.probe.root import Root
 from collector.probe.run import NotARootError, take_capture
 from collector.tarball import TarRoot, is_tarball
@@ -25,18 +25,29 @@ class Source:
     capture: Capture
     #: Whether its time is the host's own. A folder or tarball has only the time of reading it.
     dated: bool
+    #: Why that time is a guess, or could not be read.
+    doubt: str | None = None
+
+    @property
+    def is_profile(self) -> bool:
+        return sysinfo.SECTION in self.capture.digests
 
     def host_name(self) -> str:
         """The hostname inside, else the file's name without suffixes."""
-        inside = system.hostname(self.capture.evidence().get("system", NOT_COLLECTED))
-        stem = re.sub(r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|txt|out|capture))+$", "", self.path.absolute().name)
+        sections = self.capture.evidence()
+        inside = system.hostname(sections.get("system", NOT_COLLECTED))
+        if self.is_profile:
+            inside = sysinfo.cells(sections[sysinfo.SECTION])["hostname"]
+        stem = re.sub(
+            r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture))+$", "", self.path.absolute().name
+        )
         for name in (inside, stem):
             if name and hostsets.NAME.fullmatch(name):
                 return name
         raise InputError("it holds no usable hostname; name the host with --host")
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> list[Source]:
     try:
         if path == STDIN:
             return _read_file(path, io.BytesIO(sys.stdin.buffer.read(MAX_CAPTURE_BYTES + 1)))
@@ -50,11 +61,11 @@ def read(path: Path) -> Source:
         raise InputError(str(error)) from error
 
 
-def _read_root(path: Path, root: Root) -> Source:
-    return Source(path, capture.from_document(take_capture(root)), dated=False)
+def _read_root(path: Path, root: Root) -> list[Source]:
+    return [Source(path, capture.from_document(take_capture(root)), dated=False)]
 
 
-def _read_file(path: Path, file: IO[bytes]) -> Source:
+def _read_file(path: Path, file: IO[bytes]) -> list[Source]:
     head = file.read(512)
     file.seek(0)
     if is_tarball(head):
@@ -66,4 +77,6 @@ def _read_file(path: Path, file: IO[bytes]) -> Source:
         text = decode(data)
     except UnicodeDecodeError:
         text = data.decode("latin-1")  # A capture is ASCII, but a login banner before it need not be.
-    return Source(path, capture.from_text(text), dated=True)
+    if profiles.is_sysinfo(text):
+        return [Source(path, row.capture, row.dated, row.doubt) for row in profiles.read(text)]
+    return [Source(path, capture.from_text(text), dated=True)]

@@ -3,11 +3,13 @@
 import json
 import zlib
 from collections.abc import Mapping
+from datetime import datetime
 
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.capture import Capture, Evidence
 from collector.probe.wire import canonical
+from db import observations
 from db.models.record import CaptureSection, Readings, Section, StoredCapture
 
 
@@ -43,10 +45,24 @@ def digests(connection: Connection, capture_id: int) -> dict[str, str]:
 
 
 def evidence(connection: Connection, capture_id: int) -> dict[str, Evidence]:
+    return {name: Evidence.from_body(body) for name, body in _bodies(connection, capture_id).items()}
+
+
+def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
+    """A host's last capture by a time, with its readings if it is the latest of all."""
+    seen = observations.latest(connection, host=host, successful=True, at=at)[host]
+    assert seen.capture_id is not None
+    is_latest = observations.latest(connection, host=host, successful=True)[host] == seen
+    by_name = digests(connection, seen.capture_id)
+    bodies = {by_name[name]: body for name, body in _bodies(connection, seen.capture_id).items()}
+    return Capture(seen.at, by_name, bodies, readings(connection, seen.host_id) if is_latest else {})
+
+
+def _bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
     query = (
         select(CaptureSection.name, Section.body).join(Section).where(CaptureSection.capture_id == capture_id)
     )
-    return {name: Evidence.from_body(zlib.decompress(body)) for name, body in connection.execute(query)}
+    return {name: zlib.decompress(body) for name, body in connection.execute(query)}
 
 
 def keep_readings(connection: Connection, host_id: int, readings: Mapping[str, str]) -> None:

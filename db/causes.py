@@ -23,9 +23,9 @@ def explain(
 
     `earlier` gives the changes that were found while a difference's field could not be read.
     """
-    clues: Clues = defaultdict(list)
-    for difference in differences:
-        clues[difference.change.field].append(_gpus(difference))
+    # A field of the whole host that is itself a consequence would hide far more than its cause does.
+    everything = _clues(differences)
+    clues = _clues([each for each in differences if each.change.component or not _cause(each, everything)])
     causes = [_cause(each, clues) or _cause(each, _as_clues(earlier(each))) for each in differences]
 
     # A count says no more than the rows that came or went, and so shares their cause.
@@ -66,9 +66,16 @@ def _gpus(difference: Difference) -> Gpus:
     return {(side, address) for side, owners in sides for address in owners}
 
 
+def _clues(differences: Iterable[Difference]) -> Clues:
+    clues: Clues = defaultdict(list)
+    for difference in differences:
+        clues[difference.change.field].append(_gpus(difference))
+    return clues
+
+
 def _as_clues(changes: Iterable[Change]) -> Clues:
     clues: Clues = defaultdict(list)
-    for change in changes:
+    for change in (change for change in changes if change.component or not change.cause):
         of_gpu = change.component if change.field.startswith("gpu") else None
         clues[change.field].append({("old", of_gpu), ("new", of_gpu)} if of_gpu else set())
     return clues

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.facts import Cell, Fallback, Kind, R, Record, Ref, Snapshot, records_of
-from collector.records import Firmware, Gpu
+from collector.facts import HOST, Cell, Fallback, Kind, R, Record, Ref, Snapshot, records_of
+from collector.records import Firmware, Gpu, Host, Profile
 from db import causes, compare, pairing
 from db.compare import Change, Difference
 from db.pairing import Fate, Pairing
@@ -62,6 +62,7 @@ def advance(known: Known, snapshot: Snapshot, at: datetime, past: Past) -> tuple
     """
     if known.seen_at is None:
         return Known(snapshot, at), []
+    known, snapshot = _keep_apart(known, snapshot)
     paired = pairing.over_time(known.facts, snapshot)
     now, events = _carry_over(known, paired, at), _events(known, paired, past)
 
@@ -75,6 +76,20 @@ def advance(known: Known, snapshot: Snapshot, at: datetime, past: Past) -> tuple
                 each for each in differences if each.change.kind == "changed" and not each.change.cause
             ]
     return now, events
+
+
+def _keep_apart(known: Known, snapshot: Snapshot) -> tuple[Known, Snapshot]:
+    """A sysinfo.csv is never compared with a scan: it may spell things otherwise, or be from a container.
+
+    A scan supersedes what imports said, and an import leaves alone what scans found.
+    """
+    before, now = known.facts.get(HOST), snapshot.get(HOST)
+    if not isinstance(before, Host) or not isinstance(now, Host):
+        return known, snapshot
+    if not now.probed:
+        return known, snapshot | {HOST: Host()} if before.probed else snapshot
+    scanned = {ref: record for ref, record in known.facts.items() if not isinstance(record, Profile)}
+    return replace(known, facts=scanned if before.probed else {HOST: Host()}), snapshot
 
 
 def _events(known: Known, paired: Pairing, past: Past) -> list[Event]:

@@ -30,6 +30,10 @@ class ScanWriter:
             )
             self.scan_id: int = connection.execute(scan.returning(Scan.id)).scalar_one()
 
+    def host_names(self) -> set[str]:
+        with self.archive.transaction() as connection:
+            return observations.host_names(connection)
+
     def held(self, host: str) -> dict[str, str]:
         """The digests of a host's last capture, by section."""
         with self.archive.transaction() as connection:

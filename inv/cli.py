@@ -11,7 +11,22 @@ import typer
 import inv
 from collector.errors import InputError
 from inv import launcher, output
-from inv.commands import count, db, diff, drift, export, fields, hosts, ingest, probe, scan, scans, show
+from inv.commands import (
+    count,
+    db,
+    diff,
+    drift,
+    explain,
+    export,
+    fields,
+    hosts,
+    ingest,
+    probe,
+    scan,
+    scans,
+    show,
+    topo,
+)
 from inv.options import Exit
 
 app = typer.Typer(
@@ -26,9 +41,11 @@ for command in (
     hosts.hosts,
     scans.scans,
     show.show,
+    topo.topo,
     diff.diff,
     drift.drift,
     count.count,
+    explain.explain,
     export.export,
     fields.fields,
 ):

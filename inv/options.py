@@ -28,6 +28,11 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+class Extra(StrEnum):
+    RUNTIME = "runtime"
+    COUNTERS = "counters"
+
+
 class TextOrJson(StrEnum):
     TEXT = "text"
     JSON = "json"
@@ -58,6 +63,11 @@ Hosts = Annotated[
 ]
 At = Annotated[
     str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, yesterday or scan:12.")
+]
+HostAt = Annotated[str, typer.Argument(metavar="HOST[@WHEN]", help="A host, now or as last seen by a time.")]
+With = Annotated[
+    list[Extra] | None,
+    typer.Option("--with", help="Also ask HSA and ROCm SMI, or sample RDC's counters. Both open the GPUs."),
 ]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
 DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]

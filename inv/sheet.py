@@ -1,27 +1,35 @@
-"""One host's facts, laid out for `inv show`."""
+"""One host's facts, laid out for `inv show` and `inv explain`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from collector.facts import Kind, Record
+from collector.facts import Fact, Kind, Record, plain
 from collector.probe.section import FAULTS
-from collector.records import SUBJECTS, Firmware, Gpu, Host
+from collector.records import SUBJECTS, Firmware, Gpu, Host, Profile
+from collector.text import one_line
 from db.history import Known
 from inv import output, wording
 from reports import when
+from reports.explain import Explanation
 from reports.rows import Table
 from reports.state import HostState
+from reports.visibility import Visibility
+
+BOOKKEEPING = {"probed", "rdc_index", "kfd_banks", "kfd_caches", "kfd_links"}
 
 
 def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
     known = host.known
     print(f"{host.name}, as seen on {when.local(host.seen.at)}")
-    for subject in SUBJECTS if everything else (Host, Gpu, Firmware):
+    for subject in SUBJECTS if everything else (Host, Gpu, Firmware, Profile):
         records = known.records(subject)
         if subject.open_prefix:
             _print_open_set(known, records)
-        else:
-            _print_records(known, records, everything)
+            continue
+        facts = [fact for fact in subject.declared().values() if _worth_showing(fact, records, everything)]
+        _print_records(known, records, [fact.attribute for fact in facts if not fact.passing])
+        if passing := [fact.attribute for fact in facts if fact.passing]:
+            _print_records(known, records, [*subject.keys, *passing] if len(records) > 1 else passing)
     for caveat in wording.caveats(host):
         output.note(caveat)
     for section in sections.rows:
@@ -29,18 +37,23 @@ def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
             output.note(f"not all of {section['section']} could be read: {section['reason']}")
 
 
-def _print_records(known: Known, records: Sequence[Record], everything: bool) -> None:
+def _worth_showing(fact: Fact, records: Sequence[Record], everything: bool) -> bool:
+    values = [getattr(record, fact.attribute) for record in records]
+    if everything:
+        return any(value is not None for value in values)
+    if fact.kind is Kind.READING:  # Not a variable that is not set.
+        return fact.attribute not in BOOKKEEPING and any(plain(value) is not None for value in values)
+    return fact.attribute not in BOOKKEEPING and any(value is not None for value in values)
+
+
+def _print_records(known: Known, records: Sequence[Record], attributes: Sequence[str]) -> None:
     """What all the records share is said once. The rest is a table with a row for each."""
     if not records:
         return
     first = records[0]
     shared, varying = [], []
-    for name, fact in first.declared().items():
+    for name in attributes:
         texts = [_text(known, record, name) for record in records]
-        if all(getattr(record, name) is None for record in records) or (
-            fact.kind is Kind.READING and not everything
-        ):
-            continue
         if len(set(texts)) == 1:
             shared.append([first.field_name(name), texts[0]])
         else:
@@ -69,3 +82,41 @@ def _text(known: Known, record: Record, name: str) -> str:
     text = wording.value(record.field_name(name), getattr(record, name))
     last_read = known.stale_fields(record).get(name)
     return f"{text} (last read {when.local(last_read)})" if last_read else text
+
+
+def print_visibility(job: Visibility) -> None:
+    print(
+        one_line(" ".join(f"{name}={value}" for name, value in job.environment.items()))
+        or "no variable is set"
+    )
+    rows = []
+    for key, title in {"hsa": "HSA", "hip": "HIP", "rccl": "RCCL", "rocdecode": "rocDecode"}.items():
+        for ordinal, agent in enumerate(job.seen_by[key]):
+            rows.append([title, str(ordinal), agent.component, str(agent.partition), agent.uuid or ""])
+        rows += [] if job.seen_by[key] else [[title, "no GPU", "", "", ""]]
+    output.print_columns(rows, ["library", "device", "pci_address", "partition", "uuid"])
+
+
+def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanation]) -> None:
+    print(f"{field}: {fact.help}" + (f"\nformula: {fact.formula}" if fact.formula else ""))
+    for each in explanations:
+        place = " ".join(filter(None, (each.component, each.part)))
+        print(
+            "\n" + one_line(f"{place}  {wording.value(field, each.value)}  (read {when.local(each.read_at)})")
+        )
+        # Hundreds of caches, or of CPUs, say the same.
+        sources = defaultdict(list)
+        for clue in each.evidence:
+            sources[clue.text if clue.text is not None else f"({clue.problem})"].append(clue.source)
+        for text, paths in sources.items():
+            print("  " + one_line(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else ""))
+            # Raw text, so what a terminal would act on is shown as an escape rather than dropped.
+            for line in text.split("\n"):
+                print(
+                    "    "
+                    + "".join(
+                        char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in line
+                    )
+                )
+        if not sources:
+            print(f"  nothing was found at {fact.source}")

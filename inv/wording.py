@@ -15,7 +15,7 @@ from reports.count import Count
 from reports.diff import Diff
 from reports.state import HostState
 
-NOUNS = {"gpu": "GPU", "pci": "PCI device", "numa": "NUMA node", "firmware": "GPU"}
+NOUNS = {"gpu": "GPU", "pci": "PCI device", "numa": "NUMA node", "firmware": "GPU", "kfd_link": "KFD link"}
 MAX_DEVICES_NAMED = 2
 LONG_NIGHT = timedelta(hours=36)
 
@@ -42,7 +42,7 @@ def devices(fold: Fold) -> str:
     components = sorted({component for _, component in found})
     subject = fold.field.partition(".")[0]
     number = len({(item.host, item.change.component, item.change.part) for item in fold.members})
-    if subject in ("link", "agent") and fold.kind == "changed":
+    if subject in ("link", "agent", "bank", "cache", "kfd_link") and fold.kind == "changed":
         return output.counted(number, noun(subject)) + (
             f" of {components[0]}" if len(components) == 1 else ""
         )
@@ -119,7 +119,7 @@ def caveats(host: HostState) -> list[str]:
     if host.known.stale:
         since = when.local(min(host.known.stale.values()))
         lines.append(
-            f"{host.name}: some values could not be read, and are the last known, from {since} or later"
+            f"{host.name}: some values were not read this time, and are the last known, from {since} or later"
         )
     return lines
 

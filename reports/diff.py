@@ -1,8 +1,9 @@
 """Two hosts, or one host at two times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from collector.facts import Kind
+from collector.facts import HOST, Kind, Snapshot
+from collector.records import Host
 from db import causes, compare, pairing
 from db.changes import HostChange
 from db.pairing import Fate, Pair
@@ -21,7 +22,7 @@ class Diff:
 
 def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     same_host = a.name == b.name
-    paired = (pairing.over_time if same_host else pairing.between_hosts)(a.known.facts, b.known.facts)
+    paired = (pairing.over_time if same_host else pairing.between_hosts)(_facts(a, b), _facts(b, a))
 
     def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
         found = (HostChange(b.name, change) for change in causes.explain(compare.differences(paired, kinds)))
@@ -31,6 +32,14 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     shown = every if everything else listed([Kind.SPEC, Kind.IDENTITY] if same_host else [Kind.SPEC], False)
     not_compared = {name for pair in paired.pairs for name in _known_on_one_side(pair)}
     return Diff(shown, len(every) - len(shown), sorted(not_compared))
+
+
+def _facts(side: HostState, other: HostState) -> Snapshot:
+    """A profile has the full hostname where a scan may have the short one."""
+    (host,), (other_host,) = side.known.records(Host), other.known.records(Host)
+    return side.known.facts | (
+        {HOST: replace(host, hostname=None)} if other_host.probed and not host.probed else {}
+    )
 
 
 def _known_on_one_side(pair: Pair) -> list[str]:

@@ -1,6 +1,8 @@
 """Write tables as CSV and JSON, through pandas."""
 
+import csv
 from datetime import datetime
+from typing import Literal
 
 import pandas as pd
 
@@ -11,8 +13,9 @@ from reports.rows import Cell, Table
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def to_csv(table: Table) -> str:
-    return _frame(table, for_spreadsheet=True).to_csv(index=False, lineterminator="\n")
+def to_csv(table: Table, quote_text: bool = False) -> str:
+    quoting: Literal[0, 2] = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
+    return _frame(table, for_spreadsheet=True).to_csv(index=False, lineterminator="\n", quoting=quoting)
 
 
 def to_json(table: Table) -> str:

@@ -15,8 +15,8 @@ from reports.rows import Row, Table
 
 HOST_COLUMNS = ["host", "status", "last_seen", "last_tried", "gpu_count", "groups", "labels", "detail"]
 SCAN_COLUMNS = ["scan", "command", "started_at", "finished_at", "hosts", "stored", "failed", "changes"]
-FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "tolerance"]
-TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", bool: "boolean"}
+FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "formula", "tolerance"]
+TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", float: "number", bool: "boolean"}
 
 
 def hosts(connection: Connection, patterns: Sequence[str] | None) -> Table:
@@ -83,6 +83,7 @@ def field_reference(patterns: Sequence[str] | None) -> Table:
             "unit": fact.unit,
             "help": fact.help,
             "source": fact.source,
+            "formula": fact.formula,
             "tolerance": str(fact.tolerance) if fact.tolerance else None,
         }
         for name, _, fact in fields.all_fields().values()

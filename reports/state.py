@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 from collector import hostsets, normalize
 from collector.errors import InputError, unknown
 from collector.facts import Record
-from collector.records import SUBJECTS
+from collector.records import SUBJECTS, Agent, Gpu
 from db import captures, observations, versions
 from db.history import Known
 from db.models.record import Observation
@@ -44,6 +44,8 @@ def of_hosts(
 ) -> dict[str, Known]:
     """Hosts that had given a capture by that time, in order."""
     until = when.parse(at, connection).until if at is not None else None
+    if readings:
+        subjects = {*subjects, Gpu, Agent}  # These say whose each counter is.
     seen = observations.latest(connection, successful=True, at=until)
     chosen = {name: seen[name] for name in select_hosts(connection, patterns) if name in seen}
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)

@@ -1,34 +1,29 @@
-"""The tables that `inv export` gives."""
+"""Each subject's records as a table."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from collector.errors import InputError, unknown
 from collector.facts import Record, plain
 from collector.records import SUBJECTS, Host
 from db.history import Known
-from reports import changes, drift, state
+from reports import state
 from reports.rows import Row, Table
 
 BY_NAME = {subject.table: subject for subject in SUBJECTS}
-NAMES = [*BY_NAME, "changes"]
 
 
-def table(connection: Connection, name: str, hosts: Sequence[str] | None, at: str | None) -> Table:
-    if name == "changes":
-        return changes.table(drift.drift(connection, hosts, since=None, until=at or "now"))
-    if name not in BY_NAME:
-        raise InputError(unknown("table", name, NAMES, "there are " + ", ".join(NAMES)))
-    subject = BY_NAME[name]
+def table(
+    connection: Connection, subject: type[Record], hosts: Sequence[str] | None, at: str | None, readings: bool
+) -> Table:
     seen = ["observed_at"] if subject is Host else []
-    columns = ["host", *seen, *subject.stored(), "stale_fields", "stale_since"]
+    attributes = list(subject.declared() if readings else subject.stored())
     rows = [
-        {"host": host, **dict.fromkeys(seen, known.seen_at), **row(known, record, subject.stored())}
-        for host, known in state.of_hosts(connection, hosts, at, [subject]).items()
+        {"host": host, **dict.fromkeys(seen, known.seen_at), **row(known, record, attributes)}
+        for host, known in state.of_hosts(connection, hosts, at, [subject], readings).items()
         for record in known.records(subject)
     ]
-    return Table(columns, rows)
+    return Table(["host", *seen, *attributes, "stale_fields", "stale_since"], rows)
 
 
 def of_host(known: Known) -> dict[str, list[Row]]:

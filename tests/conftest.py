@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from collector.probe.host import VISIBILITY_VARIABLES
 from tests.lab import sshd as lab_sshd
+from tests.lab import standins
 from tests.site import Site
 
 PROJECT = Path(__file__).parent.parent
@@ -26,7 +28,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture
 def site(tmp_path, monkeypatch, capfd):
     """An empty folder to work in, which is also home, so that the user's own keys stay out of it."""
-    for name in ("INV_DB", "INV_INVENTORY", "SSH_AUTH_SOCK", "ROCM_PATH", "ROCM_VER"):
+    for name in ("INV_DB", "INV_INVENTORY", "SSH_AUTH_SOCK", "ROCM_PATH", "ROCM_VER", *VISIBILITY_VARIABLES):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(PROJECT))
@@ -59,6 +61,14 @@ def python36():
             "needs Python 3.6: `micromamba create -p DIR -c conda-forge python=3.6`, and set INV_PYTHON36"
         )
     return python
+
+
+@pytest.fixture(scope="session")
+def rocm_headers():
+    if not standins.can_build():
+        pytest.skip(
+            "needs a C compiler and ROCm's headers: apt-get install gcc libhsa-runtime-dev librocm-smi-dev"
+        )
 
 
 @pytest.fixture(scope="session")

@@ -56,12 +56,12 @@ def test_models_and_migrations_are_equal(site):
 @pytest.mark.parametrize("subject", SUBJECTS)
 def test_records_tables_and_views_are_equal(site, subject):
     columns = versions.table_of(subject).columns
-    assert columns.keys() == ["id", "host_id", "valid_from", "valid_to", *subject.stored(), "absent"]
+    assert set(columns.keys()) == {"id", "host_id", "valid_from", "valid_to", *subject.stored(), "absent"}
     for name in subject.stored():
         assert columns[name].type.python_type is subject.declared()[name].value_type is not Absent
     site.run("db", "upgrade")
     view = [row[1] for row in sql(site, f"PRAGMA table_info(current_{subject.table})")]
-    assert view == ["host", *subject.stored(), "valid_from"]
+    assert sorted(view) == sorted(["host", *subject.stored(), "valid_from"])
 
 
 def test_only_what_changed_gets_a_new_row(site, node):

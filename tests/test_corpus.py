@@ -34,7 +34,7 @@ def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
     site.inventory(settings=sshd.settings(), hosts=hosts)
     assert site.run("scan").status == 0
     assert site.run("ingest", *tarballs(corpus), "--db", "ingested.db").status == 0
-    for table in (*TABLES, "agents", "numa", "pci"):
+    for table in (*TABLES, "agents", "banks", "caches", "kfd_links", "numa", "pci"):
         scanned, ingested = (
             [row | {"observed_at": None} for row in site.json("export", table, "--db", db)]
             for db in ("inventory.db", "ingested.db")

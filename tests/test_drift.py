@@ -110,6 +110,8 @@ def test_a_filter_that_leaves_out_the_cause_shows_the_consequence(site, node):
         f"{amd.NODES}/4/properties",
         f"{amd.NODES}/4/io_links",
         f"{amd.NODES}/4/io_links/3/properties",
+        f"{amd.NODES}/4/caches/1/properties",
+        f"{amd.NODES}/4/caches",
         f"{amd.NODES}/4/mem_banks/0/properties",
         amd.NODES,
         "/sys/module/amdgpu/version",

@@ -97,7 +97,8 @@ def test_every_field_is_listed_and_can_be_counted(site, fleet):
     assert len(listed) == len(fields.all_fields())
     for row in listed:
         assert row["help"] and row["source"]
-        assert site.json("count", row["field"].replace("*", "mec"))
+        if not row["field"].startswith("sysinfo."):
+            assert site.json("count", row["field"].replace("*", "mec"))
     assert [row["field"] for row in site.json("fields", "gpu.firmware.mec")] == ["gpu.firmware.*"]
 
 

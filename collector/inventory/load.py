@@ -13,8 +13,10 @@ from collector.errors import InputError, unknown
 from collector.inventory import document
 from collector.inventory.document import Item
 from collector.inventory.model import Expectation, Fleet, Inventory, Target, Waiver
+from collector.probe.run import LIBRARIES
 
 TRANSPORTS = ("ssh", "local")
+LIBRARY_KEYS = [f"{name}_library" for name in LIBRARIES]
 MAX_TIMEOUT = 86400
 
 
@@ -64,6 +66,7 @@ SETTINGS: dict[str, Callable[[str], object]] = {
     "known_hosts": _path,
     "root": _path,
     "timeout": _timeout,
+    **dict.fromkeys(LIBRARY_KEYS, _path),
 }
 
 
@@ -156,7 +159,11 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
                     )
         settings |= {key: scope.settings[key] for key, scope in givers.items()}
     # Paths on this machine start at the inventory, since cron starts somewhere else.
-    local = ["identity_file", "known_hosts", *(["root"] if settings.get("transport") == "local" else [])]
+    local = [
+        "identity_file",
+        "known_hosts",
+        *(["root", *LIBRARY_KEYS] if settings.get("transport") == "local" else []),
+    ]
     for key in settings.keys() & local:
         settings[key] = os.path.abspath(folder / os.path.expanduser(settings[key]))
     return Target(name, **settings)

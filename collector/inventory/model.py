@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from collector import fields
+from collector.probe.run import LIBRARIES
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -24,6 +25,13 @@ class Target:
     known_hosts: str | None = None
     root: str = "/"
     timeout: float = DEFAULT_TIMEOUT
+    #: Paths on the host, for a ROCm outside /opt/rocm or a swapped root.
+    hsa_library: str | None = None
+    rocm_smi_library: str | None = None
+    rdc_library: str | None = None
+
+    def libraries(self) -> dict[str, str]:
+        return {name: path for name in LIBRARIES if (path := getattr(self, f"{name}_library"))}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 
 from collector.capture import Evidence
-from collector.normalize.values import clean, first_text, listing, number_list, text
+from collector.normalize.values import clean, first_text, integer, listing, number_list, text
 from collector.probe.host import CPUS
 from collector.records import Host
 
@@ -41,6 +41,15 @@ def host(evidence: Evidence) -> Host:
         cpu_cores=_distinct(cores),
         cpu_threads=len(online) if online else None,
     )
+
+
+def by_apic_id(evidence: Evidence) -> dict[int, tuple[str | None, int | None]]:
+    """Each thread's model and family."""
+    return {
+        apic_id: (clean(_model(entry)), integer(entry.get("cpu family")))
+        for entry in _cpuinfo(evidence.files.get("/proc/cpuinfo", ""))
+        if (apic_id := integer(entry.get("apicid"))) is not None
+    }
 
 
 def _online(evidence: Evidence) -> set[int] | None:

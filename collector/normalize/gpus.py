@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from collector.capture import Evidence
 from collector.facts import ABSENT, Absent
-from collector.normalize import amdgpu, drivers, kfd, names, nvidia, pci
+from collector.normalize import amdgpu, drivers, kfd, kfd_gpu, names, nvidia, pci
 from collector.normalize.values import merge
 from collector.probe.nvidia import GPUS
 from collector.records import Gpu, Host
@@ -30,7 +30,7 @@ def derive(evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topolog
 
     agents: int | Absent | None = None
     if topology.complete:
-        agents = len({node.number for node in topology.cpus} | topology.addresses().keys())
+        agents = len(topology.logical_ids)
     elif all_found and not (topology.listed or topology.failed or any(gpu.vendor == "amd" for gpu in gpus)):
         agents = ABSENT
     return gpus, Host(
@@ -59,7 +59,7 @@ def _gpu(
 ) -> Gpu:
     from_pci = pci.gpu(bus, evidence["pci.links"], address)
     from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
-    from_kfd = kfd.gpu(topology, address, from_amdgpu.compute_partition)
+    from_kfd = kfd_gpu.gpu(topology, from_amdgpu)
     # The two sizes differ, on an APU by far, so one may not stand in for a failed read of the other.
     if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
         from_kfd = replace(from_kfd, memory_bytes=None)

@@ -27,6 +27,13 @@ INSTINCT = {
     for device_id in device_ids.split()
 }
 
+#: rocprofiler-compute's names, by device id or else by instruction set.
+PROFILER_NAMES = {"gfx906": "MI50", "gfx908": "MI100", "gfx90a": "MI200"} | {
+    device_id: {"MI300A": "MI300A_A1", "MI300X": "MI300X_A1"}.get(short := model.split()[-1], short)
+    for device_id, (model, arch) in INSTINCT.items()
+    if arch == "gfx942"
+}
+
 
 def gpu(evidence: Evidence, known: Gpu) -> Gpu:
     """The model and architecture that follow from a GPU's ids."""
@@ -42,7 +49,13 @@ def gpu(evidence: Evidence, known: Gpu) -> Gpu:
     model = model or search(
         rf"^{vendor_id} .*\n\t{re.escape(known.device_id or '')} (.*)", _lines(evidence, PCI_IDS)
     )
-    return Gpu(pci_address=known.pci_address, model=model and Fallback(model), arch=arch)
+    return Gpu(
+        pci_address=known.pci_address,
+        model=model and Fallback(model),
+        arch=arch,
+        profiler_model=PROFILER_NAMES.get(known.device_id or "")
+        or PROFILER_NAMES.get(known.arch or arch or ""),
+    )
 
 
 def _lines(evidence: Evidence, paths: tuple[str, ...]) -> str:

@@ -11,7 +11,7 @@ def host(evidence: Evidence) -> Host:
     # A root with neither /etc nor /opt is a copy of sysfs alone, and says nothing of software.
     if not evidence.dirs.get("/"):
         return Host()
-    default = _version(evidence, evidence.files.get("$ROCM_PATH", "/opt/rocm"))
+    default = _version(evidence, default_folder(evidence))
     if default is ABSENT:
         default = text(evidence, "$ROCM_VER") or ABSENT
     versions = [
@@ -22,6 +22,10 @@ def host(evidence: Evidence) -> Host:
         return Host(rocm_version=default)
     installed = sorted({version for version in versions if isinstance(version, str)})
     return Host(rocm_version=default, rocm_installed=clean(" ".join(installed)) or ABSENT)
+
+
+def default_folder(evidence: Evidence) -> str:
+    return evidence.files.get("$ROCM_PATH") or "/opt/rocm"
 
 
 def _version(evidence: Evidence, folder: str) -> str | Absent | None:

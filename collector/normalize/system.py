@@ -1,16 +1,19 @@
 """The host's name, distribution, kernel and BIOS."""
 
 import re
+from typing import Any
 
 from collector.capture import Evidence
 from collector.facts import ABSENT, Absent
 from collector.normalize.values import first_path, first_text, integer, meaningful, search, text
-from collector.probe.host import DMI_FOLDERS
+from collector.probe.host import DMI_FOLDERS, VISIBILITY_VARIABLES
 from collector.records import Host
+from collector.text import one_line
 
 
 def host(system: Evidence, dmi: Evidence) -> Host:
     return Host(
+        probed=True,
         hostname=hostname(system),
         distro=_distro(system),
         kernel=text(system, "/proc/sys/kernel/osrelease")
@@ -25,6 +28,17 @@ def host(system: Evidence, dmi: Evidence) -> Host:
 def hostname(system: Evidence) -> str | None:
     path = first_path(system, "/proc/sys/kernel/hostname", "/etc/hostname")
     return search(r"^[ \t]*([^#\s].*)", system.files.get(path or ""))
+
+
+def visibility(evidence: Evidence) -> Host:
+    """Set but empty is not the same as unset: it hides every GPU."""
+    if "$" not in evidence.dirs:
+        return Host()
+    found = {name.lower(): evidence.files.get(f"${name}") for name in VISIBILITY_VARIABLES}
+    values: dict[str, Any] = {
+        name: ABSENT if raw is None else one_line(raw, 4096) for name, raw in found.items()
+    }
+    return Host(**values)
 
 
 def readings(evidence: Evidence) -> Host:

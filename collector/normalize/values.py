@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from collector.capture import Evidence
-from collector.facts import R
+from collector.facts import R, Record
 from collector.text import one_line
 
 MAX_TEXT = 256
@@ -40,6 +40,15 @@ def integer(value: str | None) -> int | None:
     return int(value) if value and re.fullmatch(r"-?[0-9]{1,15}", value) else None
 
 
+def decimal(value: str | None) -> float | None:
+    """A finite number."""
+    return (
+        float(value)
+        if value and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?(e[-+]?[0-9]{1,2})?", value)
+        else None
+    )
+
+
 def search(pattern: str, raw: str | None) -> str | None:
     """The first group of a pattern, in which `^` and `$` match at each line."""
     found = re.search(pattern, raw or "", re.MULTILINE)
@@ -73,11 +82,11 @@ def number_list(value: str | None, below: int) -> set[int] | None:
     return numbers
 
 
-def merge(first: R, *others: R) -> R:
+def merge(first: R, *others: Record) -> R:
     """One record from several sources: each field from the first that knows it."""
     learned = {}
     for other in reversed(others):
-        for name in first.declared():
+        for name in other.declared():
             if getattr(first, name) is None and getattr(other, name) is not None:
                 learned[name] = getattr(other, name)
     return replace(first, **learned)

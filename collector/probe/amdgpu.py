@@ -52,4 +52,4 @@ def highest_level(text: str) -> str:
 
 
 def _addresses(section: Section) -> List[str]:
-    return [address for address, ids in section.gpus.items() if ids.get("vendor", "1002") == "1002"]
+    return [address for address, ids in section.job.gpus.items() if ids.get("vendor", "1002") == "1002"]

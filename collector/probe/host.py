@@ -7,6 +7,12 @@ from .section import Section
 CPUS = "/sys/devices/system/cpu"
 NUMA = "/sys/devices/system/node"
 DMI_FOLDERS = ("/sys/class/dmi/id", "/sys/devices/virtual/dmi/id")
+VISIBILITY_VARIABLES = (
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+)
 ROCM_FOLDER = r"rocm-\d[\d.]*(-\d+)?"
 ROCM_VERSION_FILES = (
     "version",
@@ -71,3 +77,10 @@ def rocm(section: Section) -> None:
     installed = ["/opt/" + name for name in section.listdir("/opt", ROCM_FOLDER)]
     for folder in [default, *installed]:
         section.read_first(*(f"{folder}/.info/{name}" for name in ROCM_VERSION_FILES))
+
+
+def visibility(section: Section) -> None:
+    if section.root.swapped:
+        section.absent_because = "the environment says nothing of a swapped root"
+    else:
+        section.dirs["$"] = [name for name in VISIBILITY_VARIABLES if section.environment(name) is not None]

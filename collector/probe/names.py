@@ -9,7 +9,7 @@ PCI_IDS = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids", "/usr/share/p
 
 
 def models(section: Section) -> None:
-    wanted = sorted({(ids.get("vendor", ""), ids.get("device", "")) for ids in section.gpus.values()})
+    wanted = sorted({(ids.get("vendor", ""), ids.get("device", "")) for ids in section.job.gpus.values()})
     wanted = [(vendor, device) for vendor, device in wanted if vendor in ("1002", "10de", "8086") and device]
     amd_devices = [device for vendor, device in wanted if vendor == "1002"]
     for path in AMDGPU_IDS if amd_devices else ():

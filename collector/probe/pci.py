@@ -21,7 +21,7 @@ def devices(section: Section) -> None:
         ids = read_ids(section.files, folder)
         # Display controllers, accelerators, and whatever will not say what it is.
         if ids.get("class", "03")[:2] in ("03", "12"):
-            section.gpus[address] = dict(ids, path=path or "")
+            section.job.gpus[address] = dict(ids, path=path or "")
 
 
 def _find_through_drm(section: Section) -> List[str]:
@@ -70,7 +70,7 @@ def is_asleep(section: Section, address: str) -> bool:
 
 
 def links(section: Section) -> None:
-    for address, ids in section.gpus.items():
+    for address, ids in section.job.gpus.items():
         folder = f"{DEVICES}/{address}"
         if is_asleep(section, address):
             section.skip(folder, "asleep")

@@ -14,16 +14,27 @@ T = TypeVar("T")
 FAULTS = ("timeout", "error", "denied")
 
 
+class Job:
+    """What the sections of one capture share."""
+
+    def __init__(self, root: Root, seconds: float, libraries: Dict[str, str]) -> None:
+        self.root = root
+        self.deadline = time.monotonic() + seconds
+        self.libraries = libraries
+        #: The ids of each possible GPU, by PCI address. The `pci` section fills it for those that follow.
+        self.gpus: Dict[str, Dict[str, str]] = {}
+
+
 class Section:
     """Reads from a root and keeps what it read. A missing path gives None and leaves no trace.
 
-    `gpus` maps the PCI address of each possible GPU to its ids. The `pci` section fills it for
-    those that follow. `stuck` names folders in which a read has hung, which are not tried again.
+    `stuck` names folders in which a read has hung, which are not tried again.
     """
 
-    def __init__(self, root: Root, gpus: Dict[str, Dict[str, str]], stuck: Sequence[str] = ()) -> None:
-        self.root = root
-        self.gpus = gpus
+    def __init__(self, job: Job, stuck: Sequence[str] = ()) -> None:
+        self.job = job
+        self.root = job.root
+        self.absent_because = "none of its paths exist"
         self.files: Dict[str, str] = {}
         self.links: Dict[str, str] = {}
         self.dirs: Dict[str, List[str]] = {}
@@ -85,7 +96,7 @@ class Section:
     def environment(self, name: str) -> Optional[str]:
         """Keep a variable as the file `$NAME`. It says nothing of a swapped root."""
         value = None if self.root.swapped else os.environ.get(name)
-        if value:
+        if value is not None:
             self.files["$" + name] = value
         return value
 
@@ -95,13 +106,13 @@ class Section:
     def body(self) -> Dict[str, object]:
         """The section as a capture holds it. A copy, since a stuck read may yet return."""
         status, reason = "ok", None
-        if not (self.files or self.links or self.dirs):
-            status, reason = "absent", "none of its paths exist"
+        if not (self.files or self.links or self.dirs or self.readings):
+            status, reason = "absent", self.absent_because
         unread = dict(self.unread)
         for fault in reversed(FAULTS):
             for path, why in sorted(unread.items(), reverse=True):
                 if why.startswith(fault):
-                    status, reason = fault, path + why[len(fault) :]
+                    status, reason = fault, why[len(fault) + 2 :] if path == "/" else path + why[len(fault) :]
         return {
             "status": status,
             "reason": reason,

@@ -5,92 +5,151 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, Ref, fact, key
+from collector.records.specs import ComputeSpecs
 from collector.records.traits import MEMORY_JITTER, PARTITIONING
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Gpu(Record):
+class Gpu(ComputeSpecs):
     subject: ClassVar = "gpu"
     table: ClassVar = "gpus"
     keys: ClassVar = ("pci_address",)
 
-    pci_address: str = key("PCI address", "PCI, else the driver")
-    vendor: str | None = fact("amd, nvidia or intel", "PCI vendor")
-    device_id: str | None = fact("PCI device id", "PCI device, else KFD")
+    pci_address: str = key(
+        "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
+    )
+    vendor: str | None = fact(
+        "amd, nvidia or intel", "{pci}/vendor; {pci}/uevent#PCI_ID; {node}/properties#vendor_id"
+    )
+    device_id: str | None = fact(
+        "PCI device id", "{pci}/device; {pci}/uevent#PCI_ID; {node}/properties#device_id"
+    )
     model: str | None = fact(
-        "Model name; the device id is what is compared", "the driver, else name files", name_for="device_id"
+        "Model name; the device id is what is compared",
+        "{pci}/product_name; {nvidia}#Model; {pci}/device; {node}/properties#device_id; *.ids",
+        formula="the driver's name for it, else that of its device id",
+        name_for="device_id",
     )
-    arch: str | None = fact("Instruction set", "KFD gfx_target_version, else the device id")
-    compute_units: int | None = fact("Compute units, over all partitions", "KFD simd_count / simd_per_cu")
+    profiler_model: str | None = fact(
+        "The name that rocprofiler-compute gives it",
+        "{node}/properties#gfx_target_version|device_id; {pci}/device",
+        name_for="device_id",
+        follows=("gpu.device_id",),
+        formula="by instruction set; on gfx942, by device id",
+    )
+    arch: str | None = fact(
+        "Instruction set",
+        "{node}/properties#gfx_target_version; {pci}/device",
+        formula="v // 10000, v // 100 % 100, and v % 100 in hex; without KFD, from the device id",
+    )
+    compute_units: int | None = fact(
+        "Compute units, over all partitions",
+        "{node}/properties#simd_count|simd_per_cu",
+        formula="the sum of simd_count / simd_per_cu",
+    )
     memory_bytes: int | None = fact(
-        "Video memory", "mem_info_vram_total, else KFD mem_banks", unit="bytes", tolerance=MEMORY_JITTER
+        "Video memory",
+        "{pci}/mem_info_vram_total; {node}/mem_banks/*/properties#size_in_bytes",
+        formula="mem_info_vram_total, else the sum of the banks",
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
     )
-    vbios: str | None = fact("Video BIOS version", "vbios_version; NVIDIA information", rank=Rank.FIRMWARE)
+    vbios: str | None = fact(
+        "Video BIOS version", "{pci}/vbios_version; {nvidia}#Video BIOS", rank=Rank.FIRMWARE
+    )
     driver: str | Absent | None = fact(
         "Kernel driver that is bound",
-        "PCI driver",
+        "{pci}/driver; {pci}/uevent#DRIVER",
         rank=Rank.FIRMWARE,
         follows=("gpu.driver_state", "host.gpu_modules"),
     )
     driver_state: str | None = fact(
         "bound, unbound or missing from KFD; unknown while its driver is not loaded",
-        "PCI driver, KFD topology",
+        "{pci}/driver; {pci}/uevent#DRIVER; /sys/module; {nodes}",
         rank=Rank.DEVICE,
     )
     driver_version: str | None = fact(
         "Version of that driver, or in-kernel for the kernel's own",
-        "/sys/module/*/version",
+        "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
         rank=Rank.FIRMWARE,
     )
-    serial: str | None = fact("Board serial number", "serial_number", kind=Kind.IDENTITY)
-    uuid: str | None = fact("Unique id of the device", "unique_id; NVIDIA information", kind=Kind.IDENTITY)
+    serial: str | None = fact("Board serial number", "{pci}/serial_number", kind=Kind.IDENTITY)
+    uuid: str | None = fact(
+        "Unique id of the device", "{pci}/unique_id; {nvidia}#GPU UUID", kind=Kind.IDENTITY
+    )
     numa_node: int | Absent | None = fact(
-        "Nearest NUMA node", "PCI numa_node", rank=Rank.SETTING, follows=("host.numa_nodes",)
+        "Nearest NUMA node", "{pci}/numa_node", rank=Rank.SETTING, follows=("host.numa_nodes",)
     )
     partitions: int | None = fact(
-        "KFD agents of this GPU", "KFD location_id", follows=("gpu.compute_partition",)
+        "KFD agents of this GPU",
+        "{node}/properties#location_id",
+        formula="the nodes at its address",
+        follows=("gpu.compute_partition",),
     )
     compute_partition: str | None = fact(
-        "Compute partition mode", "current_compute_partition", rank=Rank.SETTING
+        "Compute partition mode", "{pci}/current_compute_partition", rank=Rank.SETTING
     )
     memory_partition: str | None = fact(
-        "Memory partition mode", "current_memory_partition", rank=Rank.SETTING
+        "Memory partition mode", "{pci}/current_memory_partition", rank=Rank.SETTING
     )
     hive_id: str | Absent | None = fact(
-        "XGMI hive, in hex", "KFD hive_id", kind=Kind.IDENTITY, follows=("gpu",)
+        "XGMI hive, in hex",
+        "{node}/properties#hive_id",
+        kind=Kind.IDENTITY,
+        follows=("gpu", "host.xgmi_hives"),
     )
     pcie_width: int | None = fact(
-        "Narrowest link on the way to the root port", "PCI current_link_width", unit="lanes"
+        "Narrowest link on the way to the root port",
+        "{hop}/current_link_width",
+        formula="the least",
+        unit="lanes",
     )
-    responding: bool | None = fact("False once it has fallen off the bus", "PCI config", rank=Rank.DEVICE)
+    responding: bool | None = fact(
+        "False once it has fallen off the bus",
+        "{pci}/config; {pci}/current_link_width",
+        formula="false if config is all ones, or the width 63",
+        rank=Rank.DEVICE,
+    )
     xgmi_links: int | None = fact(
         "GPUs that it has an XGMI link to",
-        "KFD io_links",
+        "{node}/io_links/*/properties#type|node_to",
         counts="link",
         follows=("gpu.driver_state", "gpu.driver", "host.kfd_agents"),
     )
-    pci_class: str | None = fact("PCI class code", "PCI class")
-    revision: str | None = fact("PCI revision", "PCI revision")
-    subsystem_id: str | None = fact("Board vendor and id", "PCI subsystem_vendor, subsystem_device")
-    part_number: str | None = fact("Board part number", "product_number")
+    pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
+    revision: str | None = fact("PCI revision", "{pci}/revision")
+    subsystem_id: str | None = fact("Board vendor and id", "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID")
+    part_number: str | None = fact("Board part number", "{pci}/product_number")
     memory_vendor: str | None = fact(
-        "Maker of the memory, which varies within one build", "mem_info_vram_vendor", kind=Kind.IDENTITY
+        "Maker of the memory, which varies within one build", "{pci}/mem_info_vram_vendor", kind=Kind.IDENTITY
     )
     max_sclk_mhz: int | None = fact(
-        "Highest shader clock level", "pp_dpm_sclk", unit="MHz", rank=Rank.SETTING
+        "Highest shader clock level", "{pci}/pp_dpm_sclk", unit="MHz", rank=Rank.SETTING
     )
     max_mclk_mhz: int | None = fact(
-        "Highest memory clock level", "pp_dpm_mclk", unit="MHz", rank=Rank.SETTING
+        "Highest memory clock level", "{pci}/pp_dpm_mclk", unit="MHz", rank=Rank.SETTING
     )
     performance_level: str | None = fact(
-        "Clock policy", "power_dpm_force_performance_level", rank=Rank.SETTING
+        "Clock policy", "{pci}/power_dpm_force_performance_level", rank=Rank.SETTING
     )
-    power_cap_watts: int | None = fact("Power limit", "hwmon power1_cap", unit="W", rank=Rank.SETTING)
+    power_cap_watts: int | None = fact(
+        "Power limit", "{pci}/hwmon/*/power1_cap", formula="microwatts / 10^6", unit="W", rank=Rank.SETTING
+    )
     sclk_mhz: int | None = fact(
-        "Current shader clock", "pp_dpm_sclk", kind=Kind.READING, unit="MHz", passing=True
+        "Current shader clock",
+        "{pci}/pp_dpm_sclk",
+        formula="the starred line",
+        kind=Kind.READING,
+        unit="MHz",
+        passing=True,
     )
     mclk_mhz: int | None = fact(
-        "Current memory clock", "pp_dpm_mclk", kind=Kind.READING, unit="MHz", passing=True
+        "Current memory clock",
+        "{pci}/pp_dpm_mclk",
+        formula="the starred line",
+        kind=Kind.READING,
+        unit="MHz",
+        passing=True,
     )
 
     def describe(self) -> str:
@@ -118,10 +177,10 @@ class Firmware(Record):
     keys: ClassVar = ("component", "name")
     open_prefix: ClassVar = "gpu.firmware"
 
-    component: str = key("PCI address of the GPU", "PCI")
-    name: str = key("Block that runs it", "fw_version/")
+    component: str = key("PCI address of the GPU", "{pci}")
+    name: str = key("Block that runs it", "{pci}/fw_version")
     version: str | None = fact(
-        "Firmware version of one block, such as mec", "fw_version/*", rank=Rank.FIRMWARE
+        "Firmware version of one block, such as mec", "{pci}/fw_version/{part}_fw_version", rank=Rank.FIRMWARE
     )
 
     def describe(self) -> str:
@@ -140,10 +199,12 @@ class Link(Record):
     table: ClassVar = "links"
     keys: ClassVar = ("source", "target")
 
-    source: str = key("The lower PCI address of the two GPUs", "KFD io_links")
-    target: str = key("The higher one", "KFD io_links")
-    type: str | None = fact("Kind of fabric", "KFD io_links type")
-    weight: int | None = fact("Distance; lower is nearer", "KFD io_links weight", follows=PARTITIONING)
+    source: str = key("The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from")
+    target: str = key("The higher one", "{node}/io_links/*/properties#node_to")
+    type: str | None = fact("Kind of fabric", "{node}/io_links/*/properties#type|node_to")
+    weight: int | None = fact(
+        "Distance; lower is nearer", "{node}/io_links/*/properties#node_to|weight", follows=PARTITIONING
+    )
 
     def describe(self) -> str:
         return f"{self.type} to {self.target}"
@@ -157,3 +218,6 @@ class Link(Record):
 
     def counted_by(self) -> tuple[Cell, ...]:
         return tuple((Ref("gpu", end), "xgmi_links") for end in self.owners())
+
+    def explained_by(self) -> tuple[str, ...]:
+        return ("host.xgmi_hives",)

@@ -1,10 +1,23 @@
 """The host itself, and its NUMA nodes."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key
 from collector.records.traits import DRIVER_BINDING, MEMORY_JITTER, PARTITIONING
+
+
+def _kfd_count(what: str, folder: str, subject: str) -> Any:
+    return fact(f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject)
+
+
+def _library_status(library: str, call: str) -> Any:
+    return fact(f"ok, or why {library} could not be used", call, kind=Kind.READING)
+
+
+def _variable(name: str) -> Any:
+    """A reading, since a login can land inside a job, and take on its variables."""
+    return fact(f"{name} as the probe found it", f"$; ${name}", kind=Kind.READING)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -14,45 +27,103 @@ class Host(Record):
 
     hostname: str | None = fact(
         "The name that the host gives itself",
-        "/proc/sys/kernel/hostname",
+        "/proc/sys/kernel/hostname; /etc/hostname; sysinfo.csv/host*name",
         kind=Kind.IDENTITY,
         rank=Rank.SETTING,
     )
-    distro: str | None = fact("Distribution and release", "/etc/os-release", rank=Rank.FIRMWARE)
-    kernel: str | None = fact("Kernel release", "/proc/sys/kernel/osrelease", rank=Rank.FIRMWARE)
-    cpu_model: str | None = fact("CPU model", "/proc/cpuinfo")
-    cpu_sockets: int | None = fact("Sockets with a CPU online", "cpu*/topology/physical_package_id")
-    cpu_cores: int | None = fact("Cores online", "cpu*/topology/thread_siblings_list")
-    cpu_threads: int | None = fact("Hardware threads online", "/sys/devices/system/cpu/online")
+    distro: str | None = fact(
+        "Distribution and release",
+        "/*/os-release#PRETTY_NAME|NAME|VERSION_ID; sysinfo.csv/*_distro",
+        rank=Rank.FIRMWARE,
+    )
+    kernel: str | None = fact(
+        "Kernel release",
+        "/proc/sys/kernel/osrelease; /proc/version; sysinfo.csv/linux_kernel_*; sysinfo.csv/host_kernel",
+        rank=Rank.FIRMWARE,
+    )
+    cpu_model: str | None = fact(
+        "CPU model",
+        "/proc/cpuinfo#model name|cpu|cpu model|uarch|CPU implementer|CPU part;"
+        " sysinfo.csv/cpu_model; sysinfo.csv/host_cpu",
+    )
+    cpu_sockets: int | None = fact(
+        "Sockets with a CPU online",
+        "{cpus}/cpu*/topology/physical_package_id",
+        formula="the distinct values among the CPUs online",
+    )
+    cpu_cores: int | None = fact(
+        "Cores online",
+        "{cpus}/cpu*/topology/thread_siblings*",
+        formula="the distinct values among the CPUs online",
+    )
+    cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}")
     numa_nodes: int | None = fact(
         "NUMA nodes online, those of GPU memory included",
-        "/sys/devices/system/node",
+        "{numa}/online; {numa}",
         follows=("host.gpu_modules",),
     )
     memory_bytes: int | None = fact(
-        "Memory that the kernel can use", "/proc/meminfo", unit="bytes", tolerance=MEMORY_JITTER
+        "Memory that the kernel can use",
+        "/proc/meminfo; sysinfo.csv/cpu_memory",
+        formula="kB x 1024",
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
     )
-    bios_vendor: str | Absent | None = fact("BIOS vendor", "dmi/id/bios_vendor", rank=Rank.FIRMWARE)
-    bios_version: str | Absent | None = fact("BIOS version", "dmi/id/bios_version", rank=Rank.FIRMWARE)
-    system_vendor: str | Absent | None = fact("Maker of the system", "dmi/id/sys_vendor")
-    system_product: str | Absent | None = fact("Model of the system", "dmi/id/product_name")
+    bios_vendor: str | Absent | None = fact("BIOS vendor", "/sys/*/dmi/id/bios_vendor", rank=Rank.FIRMWARE)
+    bios_version: str | Absent | None = fact("BIOS version", "/sys/*/dmi/id/bios_version", rank=Rank.FIRMWARE)
+    system_vendor: str | Absent | None = fact("Maker of the system", "/sys/*/dmi/id/sys_vendor")
+    system_product: str | Absent | None = fact("Model of the system", "/sys/*/dmi/id/product_name")
     rocm_version: str | Absent | None = fact(
-        "Version of the default ROCm", "/opt/rocm/.info/version", rank=Rank.FIRMWARE
+        "Version of the default ROCm",
+        "$ROCM_*; {rocm}/.info/version*; sysinfo.csv/rocm_version; sysinfo.csv/host_rocmver",
+        rank=Rank.FIRMWARE,
     )
     rocm_installed: str | Absent | None = fact(
-        "Every ROCm installed side by side", "/opt/rocm-*", rank=Rank.FIRMWARE, follows=("host.rocm_version",)
+        "Every ROCm installed side by side",
+        "/opt; */.info/version*",
+        rank=Rank.FIRMWARE,
+        follows=("host.rocm_version",),
     )
     gpu_modules: str | Absent | None = fact(
         "GPU kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE
     )
-    gpu_count: int | None = fact("Physical GPUs", "PCI, else the drivers", counts="gpu")
+    gpu_count: int | None = fact(
+        "Physical GPUs",
+        "/sys/bus/pci/devices; {nodes}; /proc/driver/nvidia/gpus",
+        formula="the GPUs that the bus or a driver shows",
+        counts="gpu",
+    )
     pci_devices: int | None = fact(
         "PCI functions, without virtual ones", "/sys/bus/pci/devices", counts="pci"
     )
     kfd_agents: int | Absent | None = fact(
         "KFD nodes: CPU sockets, GPUs and partitions",
-        "KFD topology",
+        "{nodes}",
         follows=("gpu", *DRIVER_BINDING, *PARTITIONING, "host.numa_nodes"),
+    )
+    kfd_banks: int | None = _kfd_count("Memory banks", "mem_banks", "bank")
+    kfd_caches: int | None = _kfd_count("Kinds of cache", "caches", "cache")
+    kfd_links: int | None = _kfd_count("Pairs of GPUs or CPUs with a link", "*_links", "kfd_link")
+    xgmi_hives: str | Absent | None = fact(
+        "GPUs in each XGMI hive, such as 4+4",
+        "{nodes}/*/properties#hive_id",
+        formula="GPUs count as one hive if they share its id and links join them",
+        follows=("gpu", *DRIVER_BINDING),
+    )
+    hsa_gpus: int | None = fact(
+        "GPU agents that the HSA runtime has",
+        "hsa_agent_get_info/*/HSA_AGENT_INFO_DEVICE",
+        follows=("agent.in_hsa", "gpu", *DRIVER_BINDING, *PARTITIONING),
+    )
+    hsa_status: str | None = _library_status("HSA", "hsa_iterate_agents")
+    rocm_smi_status: str | None = _library_status("ROCm SMI", "rsmi_num_monitor_devices")
+    rdc_status: str | None = _library_status("RDC", "rdc_device_get_all")
+    rocr_visible_devices: str | Absent | None = _variable("ROCR_VISIBLE_DEVICES")
+    hip_visible_devices: str | Absent | None = _variable("HIP_VISIBLE_DEVICES")
+    cuda_visible_devices: str | Absent | None = _variable("CUDA_VISIBLE_DEVICES")
+    gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
+    probed: bool | None = fact(
+        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", kind=Kind.READING
     )
     uptime_seconds: int | None = fact(
         "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", passing=True
@@ -65,12 +136,19 @@ class NumaNode(Record):
     table: ClassVar = "numa"
     keys: ClassVar = ("node",)
 
-    node: str = key("Name of the node, such as node0", "/sys/devices/system/node")
+    node: str = key("Name of the node, such as node0", "{numa}")
     cpus: str | Absent | None = fact(
-        "Its CPUs, as a list of ranges", "node*/cpulist", rank=Rank.SETTING, follows=("host.cpu_threads",)
+        "Its CPUs, as a list of ranges",
+        "{numa}/{component}/cpulist",
+        rank=Rank.SETTING,
+        follows=("host.cpu_threads",),
     )
     memory_bytes: int | None = fact(
-        "Its memory", "node*/meminfo", unit="bytes", tolerance=MEMORY_JITTER, follows=("host.memory_bytes",)
+        "Its memory",
+        "{numa}/{component}/meminfo",
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
+        follows=("host.memory_bytes",),
     )
 
     def describe(self) -> str:
@@ -80,4 +158,4 @@ class NumaNode(Record):
         return ((HOST, "numa_nodes"),)
 
     def explained_by(self) -> tuple[str, ...]:
-        return ("host.numa_nodes",)
+        return ("host.numa_nodes", "host.gpu_modules")

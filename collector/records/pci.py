@@ -13,20 +13,27 @@ class PciDevice(Record):
     table: ClassVar = "pci"
     keys: ClassVar = ("pci_address",)
 
-    pci_address: str = key("PCI address", "/sys/bus/pci/devices")
-    vendor_id: str | None = fact("Vendor id", "PCI vendor")
-    device_id: str | None = fact("Device id", "PCI device")
-    pci_class: str | None = fact("Class code", "PCI class", follows=("gpu.pci_class",))
-    revision: str | None = fact("Revision", "PCI revision", follows=("gpu.revision",))
-    subsystem_id: str | None = fact(
-        "Board vendor and id", "PCI subsystem_vendor, subsystem_device", follows=("gpu.subsystem_id",)
+    pci_address: str = key("PCI address", "{pci}")
+    vendor_id: str | None = fact("Vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID")
+    device_id: str | None = fact("Device id", "{pci}/device; {pci}/uevent#PCI_ID")
+    pci_class: str | None = fact(
+        "Class code", "{pci}/class; {pci}/uevent#PCI_CLASS", follows=("gpu.pci_class",)
     )
-    driver: str | Absent | None = fact("Kernel driver that is bound", "PCI driver", rank=Rank.FIRMWARE)
+    revision: str | None = fact("Revision", "{pci}/revision", follows=("gpu.revision",))
+    subsystem_id: str | None = fact(
+        "Board vendor and id", "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID", follows=("gpu.subsystem_id",)
+    )
+    driver: str | Absent | None = fact(
+        "Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER", rank=Rank.FIRMWARE
+    )
     numa_node: int | Absent | None = fact(
-        "Nearest NUMA node", "PCI numa_node", rank=Rank.SETTING, follows=("gpu.numa_node", "host.numa_nodes")
+        "Nearest NUMA node",
+        "{pci}/numa_node",
+        rank=Rank.SETTING,
+        follows=("gpu.numa_node", "host.numa_nodes"),
     )
     gpu: str | Absent | None = fact(
-        "The GPU that this is, or whose function or own bridge it is", "sysfs path", kind=Kind.READING
+        "The GPU that this is, or whose function or own bridge it is", "{pci}", kind=Kind.READING
     )
 
     def describe(self) -> str:

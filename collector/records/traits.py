@@ -4,6 +4,15 @@ from collector.facts import Tolerance
 
 # Reserved memory moves by megabytes between boots. No DIMM is under 1% of a host and under 2 GiB.
 MEMORY_JITTER = Tolerance(share=0.01, amount=2 << 30)
+MEMORY_JITTER_KIB = Tolerance(MEMORY_JITTER.share, MEMORY_JITTER.amount >> 10)
 
 PARTITIONING = ("gpu.compute_partition", "gpu.memory_partition", "gpu.partitions")
 DRIVER_BINDING = ("host.gpu_modules", "gpu.driver_state", "gpu.driver")
+
+#: A new driver may describe the same hardware in other words.
+KFD_RELEASE = ("gpu.driver_version", "host.kernel")
+
+
+def gpus_among(*components: str) -> tuple[str, ...]:
+    """Those that are PCI addresses, and not CPU agents."""
+    return tuple(component for component in components if not component.startswith("cpu"))

@@ -1,6 +1,6 @@
 """The archive's tables. Only migrations create them; a test holds the two equal."""
 
-from db.models import history, record
+from db.models import history, record, subjects
 from db.models.base import Base
 
-__all__ = ["Base", "history", "record"]
+__all__ = ["Base", "history", "record", "subjects"]

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, MetaData, Text, TypeDecorator
+from sqlalchemy import BigInteger, DateTime, Dialect, Double, Integer, MetaData, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase
 
 # SQLite's INTEGER has 64 bits, and only under that name is a primary key its row id.
@@ -32,4 +32,4 @@ class Base(DeclarativeBase):
             "fk": "fk_%(table_name)s_%(column_0_name)s",
         }
     )
-    type_annotation_map: ClassVar[dict[Any, Any]] = {int: Int64, str: Text, datetime: Utc}
+    type_annotation_map: ClassVar[dict[Any, Any]] = {int: Int64, float: Double, str: Text, datetime: Utc}

@@ -17,7 +17,11 @@ class FileFormat(StrEnum):
 def export(
     table: Annotated[
         str,
-        typer.Argument(metavar="TABLE", help="hosts, gpus, firmware, links, agents, numa, pci or changes."),
+        typer.Argument(
+            metavar="TABLE",
+            help="hosts, gpus, firmware, links, agents, banks, caches, kfd_links, numa, pci, profiles,"
+            " changes or sysinfo; or, of one host, agent-info or capture.",
+        ),
     ],
     hosts: options.Hosts = None,
     at: options.At = None,
@@ -28,22 +32,30 @@ def export(
     file: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]", readable=False)
     ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Passing readings too, such as counters.")
+    ] = False,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Replace a capture's names, serials and ids.")
+    ] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
     """Write a table for other tools.
 
     \b
-    Example: inv export gpus --at 2026-06-30 > gpus.csv
+    Examples: inv export gpus --at 2026-06-30 > gpus.csv
+              inv export capture gpu017 --redact -o bug.json
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from reports import formats, tables
+    from reports import exports
 
-    with reading(options.archive_location(db, inventory)) as connection:
-        found = tables.table(connection, table, hosts, at)
     as_json = format is FileFormat.JSON or (format is None and file is not None and file.suffix == ".json")
-    text = formats.to_json(found) if as_json else formats.to_csv(found)
+    request = exports.Request(table, hosts, at, as_json, everything, redact)
+    with reading(options.archive_location(db, inventory)) as connection:
+        found = exports.gather(connection, request)
+    text = exports.render(found, request)
     if file is None or file == Path("-"):
         output.write_data(text)
     else:

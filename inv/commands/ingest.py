@@ -13,7 +13,9 @@ def ingest(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH", help="Captures, root folders or root tarballs; - reads one.", readable=False
+            metavar="PATH",
+            help="Captures, root folders, root tarballs or sysinfo.csv; - reads one.",
+            readable=False,
         ),
     ],
     host: Annotated[
@@ -27,7 +29,7 @@ def ingest(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Store captures, root folders or root tarballs.
+    """Store captures, root folders, root tarballs or sysinfo.csv files.
 
     \b
     Example: inv ingest bundle.tar.gz --host gpu017 --at 2026-06-30
@@ -52,7 +54,7 @@ def ingest(
         writer = None  # Bad input alone leaves no trace, not even an empty archive.
         for path in paths:
             try:
-                name, seen_at, capture = intake.read(path)
+                entries = intake.read(path)
             except InputError as error:
                 refused[str(path)] = str(error)
                 output.note(f"{path}: {error}")
@@ -60,10 +62,15 @@ def ingest(
             if writer is None:
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
-            if failure := writer.store(name, seen_at, capture):
-                failed[name] = failure
-            else:
-                stored.append(name)
+                known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
+            for entry in entries:
+                name = intake.host(entry, known)
+                if entry.source.doubt and at is None:
+                    output.note(f"{path}: {entry.source.doubt}")
+                if failure := writer.store(name, entry.at, entry.source.capture):
+                    failed[name] = failure
+                else:
+                    stored.append(name)
         if writer:
             writer.finish()
             summary.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from collector.errors import InputError
+from inv import options
 
 
 def probe(
@@ -13,6 +14,7 @@ def probe(
     script: Annotated[
         bool, typer.Option("--script", help="Print the probe itself, for `python3 -`.")
     ] = False,
+    extras: options.With = None,
     format: Annotated[Literal["json"], typer.Option("--format", help="A capture is JSON.")] = "json",
 ) -> None:
     """Print this machine's capture.
@@ -27,9 +29,9 @@ def probe(
     from collector.probe.wire import canonical
 
     if script:
-        print(probe_script(str(root)), end="")
+        print(probe_script(str(root), extras=extras or ()), end="")
         return
     try:
-        print(canonical(take_capture(Root(str(root)))).decode())
+        print(canonical(take_capture(Root(str(root)), extras=extras or ())).decode())
     except NotARootError as error:
         raise InputError(f"{root}: {error}") from error

@@ -20,6 +20,7 @@ def scan(
         bool,
         typer.Option("--accept-new-keys", help="Trust and record unknown host keys; never changed ones."),
     ] = False,
+    extras: options.With = None,
     workers: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="Hosts at once.")
     ] = DEFAULT_WORKERS,
@@ -49,7 +50,9 @@ def scan(
     failed: dict[str, HostError] = {}
     with migrations.writing(options.archive_location(db, inventory)) as archive:
         writer = ScanWriter(archive, "scan", loaded.fleet)
-        results = fan_out([loaded.targets[name] for name in names], writer.held, workers, accept_new_keys)
+        results = fan_out(
+            [loaded.targets[name] for name in names], writer.held, workers, accept_new_keys, extras or ()
+        )
         try:
             with contextlib.closing(results), _progress(len(names), quiet) as advance:
                 for result in results:

@@ -7,12 +7,16 @@ from inv.options import TextOrJson
 
 
 def show(
-    host: Annotated[
-        str, typer.Argument(metavar="HOST[@WHEN]", help="A host, now or as last seen by a time.")
-    ],
+    host: options.HostAt,
     everything: Annotated[
         bool, typer.Option("--all", help="Readings, links, agents, NUMA and PCI too.")
     ] = False,
+    env: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="Show instead which GPUs a job would get with this variable."
+        ),
+    ] = None,
     format: options.DocumentFormat = TextOrJson.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,
@@ -20,18 +24,30 @@ def show(
     """Show one host's facts.
 
     \b
-    Example: inv show gpu017@yesterday
+    Examples: inv show gpu017@yesterday
+              inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0 --env HIP_VISIBLE_DEVICES=1
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from inv import sheet
-    from reports import state, tables
+    from inv import sheet, wording
+    from reports import state, tables, visibility
 
     with reading(options.archive_location(db, inventory)) as connection:
         found = state.of_host(connection, host)
         sections = state.sections(connection, found)
-    if format is TextOrJson.JSON:
-        head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
+    head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
+    if env:
+        job = visibility.of_host(found, env)
+        if format is TextOrJson.JSON:
+            seen_by = {library: job.rows(library) for library in job.seen_by}
+            output.print_json(
+                head | {"environment": job.environment, "visible": seen_by, "warnings": job.warnings}
+            )
+        else:
+            sheet.print_visibility(job)
+        for warning in [*job.warnings, *wording.caveats(found)]:
+            output.note(warning)
+    elif format is TextOrJson.JSON:
         output.print_json(head | tables.of_host(found.known) | {"sections": sections.rows})
     else:
         sheet.print_sheet(found, sections, everything)

@@ -53,7 +53,7 @@ def build(folder):
             writer = ScanWriter(archive, "simulated", stored_inventory, started_at=at)
             for name, machine in fleet.items():
                 if machine != written.get(name):
-                    captures[name] = sources.read(roots.write(machine, folder / "roots" / name)).capture
+                    captures[name] = sources.read(roots.write(machine, folder / "roots" / name))[0].capture
                     written[name] = copy.deepcopy(machine)
                 outage = HostError(Reason.UNREACHABLE, "cannot connect: No route to host")
                 writer.store(name, at, outage if name in down else captures[name])

@@ -8,6 +8,32 @@ PARTITIONS = {"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
 FIRMWARE = {"mec": 0xB1, "rlc": 0x40, "sdma": 0x18, "smc": 0x557400, "sos": 0x360129, "vcn": 0x8117001}
 
 
+@dataclass(frozen=True)
+class Chip:
+    """An AMD GPU as KFD describes it when it is not partitioned."""
+
+    target: int
+    compute_units: int
+    arrays: int
+    cus_per_array: int
+    waves_per_simd: int
+    xcds: int
+    l1_kib: int
+    l2_kib: int
+    sclk: int
+    mclk: int
+    vram: int
+    sdma_xgmi_engines: int = 6
+
+
+CHIPS = {
+    "738c": Chip(90008, 120, 8, 16, 10, 1, 16, 8192, 1502, 1200, 34_342_961_152),
+    "740f": Chip(90010, 104, 8, 14, 8, 1, 16, 8192, 1700, 1600, 68_702_699_520),
+    "74a0": Chip(90402, 228, 24, 10, 8, 6, 32, 24576, 2100, 1300, 101_266_227_200, 10),
+    "74a1": Chip(90402, 304, 32, 10, 8, 8, 32, 4096, 2100, 1300, 206_141_652_992, 14),
+}
+
+
 @dataclass
 class Gpu:
     vendor: str
@@ -25,10 +51,15 @@ class Gpu:
     asleep: bool = False
     responding: bool = True
     missing_partitions: int = 0
+    capability: int = 0x2C77A280
+    domain: int = 0
+    bridged: bool = True
+    #: GPUs with one number are one hive.
+    hive: int = 0
 
     @property
     def address(self):
-        return f"0000:{self.bus:02x}:00.0"
+        return f"{self.domain:04x}:{self.bus:02x}:00.0"
 
     @property
     def folder(self):
@@ -45,7 +76,12 @@ class Machine:
     ids_for_partitions: bool = False
     rocm: str | None = None
     kernel: str = "5.15.0-119-generic"
+    distro: str = "Ubuntu 22.04.4 LTS"
+    bios_vendor: str = "Simulated"
     bios: str = "2.4.1"
+    cpu_model: str = "AMD EPYC 9554 64-Core Processor"
+    sockets: int = 2
+    threads_per_socket: int = 8
     memory_kib: int = 2_113_929_216
     nics: list = field(default_factory=lambda: [0x11, 0x91])
     virtual_functions: int = 0
@@ -100,6 +136,22 @@ def mi300x(name, mode="SPX"):
     machine = Machine(name, "Simulated 8 x MI300X", gpus, driver_version="6.8.5", rocm="6.2.0-66")
     machine.partition(mode)
     return machine
+
+
+def instinct(name, device_id, model):
+    """Two GPUs from before partitions."""
+    gpus = _gpus(name, "amd", "113-SIMULATED", device_id, model)[3:5]
+    return Machine(name, f"Simulated 2 x {model}", gpus, driver_version="6.3.6", rocm="6.0.2-115")
+
+
+def mi300a(name):
+    gpus = _gpus(name, "amd", "N/A", "74a0", "")[:4]
+    for socket, gpu in enumerate(gpus):
+        gpu.domain, gpu.bus, gpu.numa_node, gpu.bridged = socket, 1, socket, False
+    cpu = "AMD Instinct MI300A Accelerator"
+    return Machine(
+        name, "Simulated 4 x MI300A", gpus, "6.7.0", cpu_model=cpu, sockets=4, threads_per_socket=48
+    )
 
 
 def h100(name):

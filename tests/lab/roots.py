@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tests.lab import amd
 
-THREADS = 16
 VENDOR_IDS = {"amd": "1002", "nvidia": "10de"}
 DRIVERS = {"amd": "amdgpu", "nvidia": "nvidia"}
 
@@ -80,36 +79,39 @@ def _files(machine):
 
 def _host(machine, boot, moment):
     memory = machine.memory_kib - 4 * boot.randrange(1, 300)
+    sockets, per_socket = machine.sockets, machine.threads_per_socket
+    threads = sockets * per_socket
     files = {
         "/etc/os-release": Link("../usr/lib/os-release"),
-        "/usr/lib/os-release": 'NAME="Ubuntu"\nPRETTY_NAME="Ubuntu 22.04.4 LTS"',
+        "/usr/lib/os-release": f'PRETTY_NAME="{machine.distro}"',
         "/proc/sys/kernel/hostname": machine.name,
         "/proc/sys/kernel/osrelease": machine.kernel,
         "/proc/uptime": f"{moment.uniform(60, 9e6):.2f} {moment.uniform(60, 9e7):.2f}",
         "/proc/meminfo": f"MemTotal:       {memory} kB\nMemFree:        {moment.randrange(memory)} kB",
         "/proc/cpuinfo": "\n".join(
-            f"processor\t: {cpu}\nmodel name\t: AMD EPYC 9554 64-Core Processor\n"
+            f"processor\t: {cpu}\nmodel name\t: {machine.cpu_model}\ncpu family\t: 25\n"
+            f"apicid\t\t: {cpu // per_socket * amd.APIC_IDS + cpu % per_socket}\n"
             f"cpu MHz\t\t: {moment.uniform(1500, 3750):.3f}\nbogomips\t: {boot.uniform(6190, 6210):.2f}\n"
-            for cpu in range(THREADS)
+            for cpu in range(threads)
         ),
         "/sys/class/dmi/id": Link("../../devices/virtual/dmi/id"),
-        "/sys/devices/virtual/dmi/id/bios_vendor": "Simulated",
+        "/sys/devices/virtual/dmi/id/bios_vendor": machine.bios_vendor,
         "/sys/devices/virtual/dmi/id/bios_version": machine.bios,
         "/sys/devices/virtual/dmi/id/sys_vendor": "Simulated",
         "/sys/devices/virtual/dmi/id/product_name": machine.product,
-        "/sys/devices/system/cpu/online": f"0-{THREADS - 1}",
-        "/sys/devices/system/node/online": "0-1",
+        "/sys/devices/system/cpu/online": f"0-{threads - 1}",
+        "/sys/devices/system/node/online": f"0-{sockets - 1}",
         "/sys/module/ext4/initstate": "live",
     }
-    for cpu in range(THREADS):
+    for cpu in range(threads):
         topology = f"/sys/devices/system/cpu/cpu{cpu}/topology"
-        files[f"{topology}/physical_package_id"] = cpu * 2 // THREADS
+        files[f"{topology}/physical_package_id"] = cpu // per_socket
         files[f"{topology}/thread_siblings_list"] = f"{cpu & ~1}-{cpu | 1}"
-    for node in (0, 1):
-        folder = f"/sys/devices/system/node/node{node}"
-        files[f"{folder}/cpulist"] = f"{node * THREADS // 2}-{(node + 1) * THREADS // 2 - 1}"
+    for node in range(sockets):
+        folder, share = f"/sys/devices/system/node/node{node}", memory // sockets
+        files[f"{folder}/cpulist"] = f"{node * per_socket}-{(node + 1) * per_socket - 1}"
         files[f"{folder}/meminfo"] = (
-            f"Node {node} MemTotal: {memory // 2} kB\nNode {node} MemFree: {moment.randrange(memory // 2)} kB"
+            f"Node {node} MemTotal: {share} kB\nNode {node} MemFree: {moment.randrange(share)} kB"
         )
     if machine.rocm:
         release = machine.rocm.partition("-")[0]
@@ -142,7 +144,9 @@ def _pci_device(files, path, vendor, device, pci_class, driver, numa_node=0):
 
 def _gpu_on_bus(files, gpu, driver):
     path = [f"0000:{gpu.bus - 2:02x}:01.1", f"0000:{gpu.bus - 1:02x}:00.0", gpu.address]
-    for depth, width in ((1, gpu.slot_width), (2, 16)):
+    if not gpu.bridged:
+        del path[:2]
+    for depth, width in enumerate([gpu.slot_width, 16][: len(path) - 1], 1):
         bridge = _pci_device(files, path[:depth], "1022", f"150{depth}", "060400", "pcieport", gpu.numa_node)
         files[f"{bridge}/current_link_width"] = width
     pci_class = "120000" if gpu.vendor == "amd" else "030200"

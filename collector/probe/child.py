@@ -1,0 +1,139 @@
+"""Call a vendor's library in a child with a deadline: sick GPUs hang it, or crash it."""
+
+import contextlib
+import ctypes
+import json
+import os
+import posixpath
+import select
+import signal
+import time
+import warnings
+from typing import Callable, List, Optional
+
+from .host import VISIBILITY_VARIABLES
+from .section import Section
+
+MAX_CALL_SECONDS = 20.0
+MAX_OUTPUT_BYTES = 4 * 1024 * 1024
+
+
+class Report:
+    """The child's end of the pipe. Each value is sent at once, and so outlives a later crash."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def value(self, call: str, value: object) -> None:
+        self.send("files", call, str(value))
+
+    def passing(self, call: str, value: object) -> None:
+        self.send("readings", call, str(value))
+
+    def failed(self, call: str, why: str) -> None:
+        self.send("unread", call, "error: " + why)
+
+    def send(self, where: str, call: str, text: str) -> None:
+        os.write(self._descriptor, json.dumps([where, call, text]).encode() + b"\n")
+
+
+class CallError(Exception):
+    """A call without which no other makes sense has failed."""
+
+
+Query = Callable[[ctypes.CDLL, Report], None]
+
+
+def call_library(section: Section, key: str, file_names: List[str], query: Query) -> None:
+    """Fill a section with what `query` reports. The inventory names a library's path under `key`."""
+    given = section.job.libraries.get(key)
+    if not given and section.root.swapped:
+        section.absent_because = "libraries are not loaded under a swapped root"
+        return
+    prefixes = [os.environ.get("PAPI_ROCM_ROOT"), os.environ.get("ROCM_PATH"), "/opt/rocm"]
+    in_rocm = [f"{prefix}/lib/{name}" for prefix in prefixes if prefix for name in file_names]
+    # Half of what is left, so that a hang leaves time for the libraries after it.
+    seconds = min(MAX_CALL_SECONDS, (section.job.deadline - time.monotonic()) / 2)
+    reader, writer = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Forking beside threads is safe for what the child does.
+        pid = os.fork()
+    if pid == 0:
+        try:
+            _be_child([given] if given else in_rocm + file_names, query, Report(writer), seconds)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    try:
+        _listen(section, reader, pid, seconds)
+    finally:
+        os.close(reader)
+
+
+def _be_child(paths: List[str], query: Query, report: Report, seconds: float) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(int(seconds) + 2)  # In case the probe is killed first.
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):  # What a library prints is no part of the answer.
+        os.dup2(null, descriptor)
+    for name in VISIBILITY_VARIABLES:  # They must not hide a GPU from the inventory.
+        os.environ.pop(name, None)
+    try:
+        library = _load(paths)
+        if library:
+            query(library, report)
+        else:
+            report.send("absent", "", posixpath.basename(paths[-1]) + " is not installed")
+    except (CallError, AttributeError) as error:  # The latter is a function that this release lacks.
+        report.failed("/", str(error))
+    report.send("done", "", "")
+
+
+def _load(paths: List[str]) -> Optional[ctypes.CDLL]:
+    for path in paths:
+        try:
+            return ctypes.CDLL(path)
+        except OSError as error:
+            # Anything else is a library that is there but broken, or lacks one that it needs.
+            if not str(error).startswith(path + ": cannot open shared object file: No such"):
+                raise CallError(str(error)) from error
+    return None
+
+
+def _listen(section: Section, reader: int, pid: int, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    output, closed = b"", False
+    while not closed and time.monotonic() < deadline and len(output) < MAX_OUTPUT_BYTES:
+        section.last_attempt = ("/", time.monotonic())  # Tell the watchdog that this wait is ours.
+        if select.select([reader], [], [], 0.05)[0]:
+            chunk = os.read(reader, 65536)
+            output, closed = output + chunk, not chunk
+    done = False
+    for line in output.split(b"\n")[:-1]:
+        where, call, text = json.loads(line.decode())
+        if where == "absent":
+            section.absent_because = text
+        elif where == "done":
+            done = True
+        else:
+            getattr(section, where)[call] = text
+    if not closed:
+        os.kill(pid, signal.SIGKILL)
+    ending = _reap(pid)
+    if not done:
+        section.unread["/"] = (
+            f"error: the library {ending}" if closed else "timeout: the library did not answer"
+        )
+
+
+def _reap(pid: int) -> str:
+    """Wait a moment, but no longer: a child stuck in the kernel cannot be killed."""
+    for _ in range(20):
+        with contextlib.suppress(ChildProcessError):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended and os.WIFSIGNALED(status):
+                return f"crashed with signal {os.WTERMSIG(status)}"
+            if ended:
+                break
+        time.sleep(0.005)
+    return "ended its process"

@@ -1,0 +1,90 @@
+"""RDC's profiling counters, from the library running embedded. Types are those of rdc.h."""
+
+import ctypes
+import time
+from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_void_p
+
+from .child import CallError, Report, call_library
+from .section import Section
+
+DEVICES = "rdc_device_get_all"
+VALUE = "rdc_field_get_latest_value"
+
+#: Each counter's names after RDC_FI_PROF_, the first and then today's. Their numbers differ too.
+COUNTERS = {
+    "cu_utilization": ("CU_UTILIZATION", "GPU_UTIL_PERCENT"),
+    "cu_occupancy": ("CU_OCCUPANCY", "OCCUPANCY_PERCENT"),
+    "flops_16": ("FLOPS_16", "EVAL_FLOPS_16"),
+    "flops_32": ("FLOPS_32", "EVAL_FLOPS_32"),
+    "flops_64": ("FLOPS_64", "EVAL_FLOPS_64"),
+    "active_cycles": ("ACTIVE_CYCLES",),
+    "active_waves": ("ACTIVE_WAVES",),
+    "elapsed_cycles": ("ELAPSED_CYCLES",),
+}
+
+MANUAL_MODE, EMPTY_GROUP = 1, 1
+INTEGER, DOUBLE = 0, 1
+MAX_DEVICES = 128
+SAMPLE_MICROSECONDS = 10000
+
+
+class Data(ctypes.Union):
+    _fields_ = (("l_int", c_int64), ("dbl", c_double), ("str", ctypes.c_char * 256))
+
+
+class FieldValue(ctypes.Structure):
+    _fields_ = (("field_id", c_int), ("status", c_int), ("ts", c_uint64), ("type", c_int), ("value", Data))
+
+
+def counters(section: Section) -> None:
+    names = ["librdc_bootstrap.so.1", "librdc_bootstrap.so.0", "librdc_bootstrap.so"]
+    call_library(section, "rdc", names, _query)
+
+
+def _query(rdc: ctypes.CDLL, report: Report) -> None:
+    rdc.rdc_status_string.restype = c_char_p
+    session, group, count = c_void_p(), c_uint32(), c_uint32()
+    indexes = (c_uint32 * MAX_DEVICES)()
+
+    def require(function: str, *arguments: object) -> None:
+        status = getattr(rdc, function)(*arguments)
+        if status:
+            words = (rdc.rdc_status_string(status) or b"").decode("utf-8", "replace")
+            raise CallError(f"{function}: {words}")
+
+    require("rdc_init", c_uint64(0))
+    require("rdc_start_embedded", MANUAL_MODE, byref(session))
+    require(DEVICES, session, indexes, byref(count))
+    gpus = indexes[: count.value]
+    report.passing(DEVICES, " ".join(map(str, gpus)))
+    require("rdc_group_gpu_create", session, EMPTY_GROUP, b"inv", byref(group))
+    for gpu in gpus:
+        require("rdc_group_gpu_add", session, group, gpu)
+
+    # A group for each counter, so that one which this GPU lacks does not cost the others.
+    watched = []
+    for name in ("RDC_FI_PROF_" + name for names in COUNTERS.values() for name in names):
+        field, fields = c_int(rdc.get_field_id_from_name(name.encode())), c_uint32()
+        if not field.value:
+            continue
+        try:
+            require("rdc_group_field_create", session, 1, byref(field), name.encode(), byref(fields))
+            require("rdc_field_watch", session, group, fields, c_uint64(SAMPLE_MICROSECONDS), c_double(60), 2)
+            watched.append((name, field, fields))
+        except CallError as error:
+            report.failed(f"rdc_field_watch/{name}", str(error))
+
+    for _ in range(2):  # A rate takes two samples.
+        require("rdc_field_update_all", session, 1)
+        time.sleep(SAMPLE_MICROSECONDS / 1e6)
+    for name, field, fields in watched:
+        for gpu in gpus:
+            answer = FieldValue()
+            status = rdc.rdc_field_get_latest_value(session, gpu, field, byref(answer))
+            if not status and not answer.status and answer.type in (INTEGER, DOUBLE):
+                report.passing(
+                    f"{VALUE}/{gpu}/{name}", answer.value.dbl if answer.type else answer.value.l_int
+                )
+        rdc.rdc_field_unwatch(session, group, fields)
+    rdc.rdc_stop_embedded(session)
+    rdc.rdc_shutdown()

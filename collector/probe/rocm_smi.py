@@ -1,0 +1,41 @@
+"""The PCI id of each device, as ROCm SMI numbers them."""
+
+import ctypes
+from ctypes import byref, c_char_p, c_uint32, c_uint64
+
+from .child import CallError, Report, call_library
+from .section import Section
+
+PCI_ID = "rsmi_dev_pci_id_get"
+COUNT = "rsmi_num_monitor_devices"
+
+# Its major version rises with each of ROCm's, and the bare name comes only with the headers on Debian.
+FILE_NAMES = [f"librocm_smi64.so.{major}" for major in (7, 6, 5, 1)] + ["librocm_smi64.so"]
+
+
+def devices(section: Section) -> None:
+    call_library(section, "rocm_smi", FILE_NAMES, _query)
+    section.readings.update(section.files)  # Tonight's counters go by tonight's numbering.
+
+
+def _query(smi: ctypes.CDLL, report: Report) -> None:
+    count = c_uint32()
+    for name, argument in (("rsmi_init", c_uint64(0)), (COUNT, byref(count))):
+        status = getattr(smi, name)(argument)
+        if status:
+            raise CallError(f"{name}: {_words(smi, status)}")
+    report.value(COUNT, count.value)
+    for index in range(count.value):
+        pci_id = c_uint64()
+        status = smi.rsmi_dev_pci_id_get(index, byref(pci_id))
+        if status:
+            report.failed(f"{PCI_ID}/{index}", _words(smi, status))
+        else:
+            report.value(f"{PCI_ID}/{index}", f"{pci_id.value:016x}")
+    smi.rsmi_shut_down()
+
+
+def _words(smi: ctypes.CDLL, status: int) -> str:
+    text = c_char_p()
+    smi.rsmi_status_string(status, byref(text))
+    return (text.value or b"").decode("utf-8", "replace") or f"status {status}"

@@ -1,0 +1,97 @@
+"""Take a site's names and a device's ids out of a capture, so that it can go in a bug report."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from collector.capture import NOT_COLLECTED, Capture, Evidence
+from collector.normalize import system
+from collector.normalize.values import identifier
+from collector.probe.wire import canonical, digest
+
+HOST = "redacted-host"
+ADDRESSES = re.compile(
+    r"\b(?:[0-9a-f]{2}:){5,}[0-9a-f]{2}\b"  # MAC
+    r"|\b(?:[0-9a-f]{1,4}:){3,7}[0-9a-f]{1,4}\b|\b[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*::[0-9a-f:]*"  # IPv6, GUID
+    r"|(?<![\w.-])(?:\d{1,3}\.){3}\d{1,3}(?![\w.-])",  # IPv4
+    re.IGNORECASE,
+)
+
+
+def redact(capture: Capture, host: str) -> Capture:
+    """Equal ids stay equal, in hex and in decimal, so that the capture means what it meant."""
+    sections = capture.evidence()
+    redactor = _Redactor(host, sections)
+    bodies = {name: canonical(redactor.section(name, evidence)) for name, evidence in sections.items()}
+    return Capture(
+        capture.taken_at,
+        {name: digest(body) for name, body in bodies.items()},
+        {digest(body): body for body in bodies.values()},
+        capture.readings,
+    )
+
+
+class _Redactor:
+    def __init__(self, host: str, sections: Mapping[str, Evidence]) -> None:
+        self._numbers: dict[object, int] = {}
+        own_name = system.hostname(sections.get("system", NOT_COLLECTED)) or host
+        names = {form for name in (host, own_name) for form in (name, name.partition(".")[0]) if form}
+        alternatives = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        self._names = re.compile(rf"(?<![^\W_])(?:{alternatives})(?![^\W_])")
+        # A private ROCm is often in someone's home.
+        self._rocm_path = sections.get("rocm", NOT_COLLECTED).files.get("$ROCM_PATH", "")
+
+    def section(self, name: str, evidence: Evidence) -> dict[str, object]:
+        return asdict(evidence) | {
+            "reason": evidence.reason and self._prose(evidence.reason),
+            "files": {
+                self._path(path): self._file(name, path, text) for path, text in evidence.files.items()
+            },
+            "links": {path: self._home(target) for path, target in evidence.links.items()},
+            "unread": {self._path(path): self._prose(why) for path, why in evidence.unread.items()},
+        }
+
+    def _file(self, section: str, path: str, text: str) -> str:
+        name = path.rpartition("/")[2]
+        if name in ("hostname", "host_name"):
+            return HOST + "\n"
+        if name == "$ROCM_PATH":
+            return self._path(text)
+        if name in ("serial_number", "unique_id") and identifier(value := text.strip()):
+            # The serial file can hold the unique id, and must still do so afterwards.
+            is_id = name == "unique_id" or re.fullmatch("[0-9a-f]{16}", value)
+            return f"{self._id(value):016x}\n" if is_id else f"SERIAL{self._stand_in(value):06d}\n"
+        text = re.sub(r"(?m)^(unique_id|hive_id) ([1-9][0-9]{0,19})$", self._kfd_id, text)
+        text = re.sub(r"(?i)GPU-[0-9a-f][0-9a-f-]*", self._uuid, text)
+        if name in ("version", "osrelease", "os-release") or section in ("visibility", "dmi"):
+            # Who built the kernel or the driver, and where. A version of four numbers is no address.
+            text = self._names.sub(HOST, re.sub(r"[\w.-]+@[\w.-]+", "user@" + HOST, text))
+        return text
+
+    def _prose(self, text: str) -> str:
+        return ADDRESSES.sub("redacted-address", self._names.sub(HOST, self._home(self._path(text))))
+
+    def _path(self, text: str) -> str:
+        private = len(self._rocm_path) > 1 and not self._rocm_path.startswith("/opt/rocm")
+        return text.replace(self._rocm_path, "/redacted/rocm") if private else text
+
+    def _home(self, text: str) -> str:
+        return re.sub(r"(/home|/users?)/[^/\s]+", r"\1/user", text)
+
+    def _kfd_id(self, found: re.Match[str]) -> str:
+        return f"{found[1]} {self._id(f'{int(found[2]):x}')}"
+
+    def _uuid(self, found: re.Match[str]) -> str:
+        digits = found[0][4:]
+        if not identifier(digits):
+            return found[0]
+        if "-" in digits:
+            return f"GPU-00000000-0000-0000-0000-{self._stand_in(digits.lower()):012x}"
+        return f"GPU-{self._id(digits):016x}"
+
+    def _id(self, hex_digits: str) -> int:
+        return 1 << 60 | self._stand_in(hex_digits.lower().removeprefix("0x").lstrip("0"))
+
+    def _stand_in(self, value: str) -> int:
+        """Counted, not hashed: a serial could be found again from its hash."""
+        return self._numbers.setdefault(value, len(self._numbers) + 1)

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from inv import options, output
+from inv.options import TextOrJson
+
+
+def explain(
+    host: options.HostAt,
+    field: Annotated[str, typer.Argument(metavar="FIELD", help="`inv fields` lists them.")],
+    component: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Only this device. [default: each]")
+    ] = None,
+    format: options.DocumentFormat = TextOrJson.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Show where a value came from: the file or call, its raw text, and the formula.
+
+    \b
+    Example: inv explain gpu017 gpu.vbios --component 0000:05:00.0
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from collector.facts import plain
+    from db.archive import reading
+    from inv import sheet
+    from reports import state
+    from reports.explain import explain
+
+    with reading(options.archive_location(db, inventory)) as connection:
+        found = state.of_host(connection, host)
+        fact, explanations = explain(connection, found, field, component)
+    if format is TextOrJson.TEXT:
+        sheet.print_explanations(field, fact, explanations)
+        return
+    values = [
+        vars(each) | {"value": plain(each.value), "evidence": [clue._asdict() for clue in each.evidence]}
+        for each in explanations
+    ]
+    output.print_json(
+        {"host": found.name, "field": field, "help": fact.help, "formula": fact.formula, "values": values}
+    )

@@ -1,0 +1,49 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from inv import options, output
+
+
+class TopoFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SVG = "svg"
+
+
+def topo(
+    host: options.HostAt,
+    format: Annotated[TopoFormat, typer.Option("--format", help="How to print it.")] = TopoFormat.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Show how a host's GPUs reach each other and their CPUs.
+
+    \b
+    Example: inv topo gpu017 --format svg > gpu017.svg
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from db.archive import reading
+    from inv import matrix, wording
+    from reports import state, topology, topology_svg
+
+    with reading(options.archive_location(db, inventory)) as connection:
+        found = state.of_host(connection, host)
+    layout = topology.of_host(found.known)
+    if format is TopoFormat.SVG:
+        output.write_data(topology_svg.draw(found.name, layout))
+    elif format is TopoFormat.JSON:
+        output.print_json(
+            {
+                "host": found.name,
+                "observed_at": found.seen.at,
+                "gpus": [vars(gpu) for gpu in layout.gpus],
+                "links": [vars(path) for path in layout.paths],
+                "hives": {hive: [gpu.pci_address for gpu in gpus] for hive, gpus in layout.hives().items()},
+            }
+        )
+    else:
+        matrix.print_topology(layout)
+    for caveat in wording.caveats(found):
+        output.note(caveat)

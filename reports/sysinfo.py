@@ -1,0 +1,96 @@
+"""rocprofiler-compute's sysinfo.csv: one row for each host, of its first GPU agent."""
+
+from collections.abc import Sequence
+from datetime import UTC
+
+from sqlalchemy import Connection
+
+from collector.facts import Value, plain
+from collector.normalize import sysinfo
+from collector.records import Agent, Gpu, Host, Profile
+from db import captures
+from db.history import Known
+from reports import agents, state
+from reports.rows import Row, Table
+
+#: The profiler's own columns stay empty, and keep their places for readers that count on them.
+COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Profile.declared())[1:]]
+
+FROM_AGENT = {
+    "gpu_arch": "name",
+    "gpu_l1": "l1_kib",
+    "gpu_l2": "l2_kib",
+    "cu_per_gpu": "compute_units",
+    "simd_per_cu": "simds_per_cu",
+    "se_per_gpu": "shader_engines",
+    "wave_size": "wave_size",
+    "workgroup_max_size": "workgroup_max_size",
+    "max_waves_per_cu": "waves_per_cu",
+    "max_sclk": "engine_clock_mhz",
+    "max_mclk": "memory_clock_mhz",
+    "total_l2_chan": "l2_channels",
+    "lds_banks_per_cu": "lds_banks_per_cu",
+    "sqc_per_gpu": "sqcs",
+    "pipes_per_gpu": "pipes",
+    "hbm_bw": "hbm_bandwidth",
+    "num_xcd": "xcds",
+}
+PARTITIONABLE = ("gfx94", "gfx95")
+
+
+def table(connection: Connection, hosts: Sequence[str] | None, at: str | None) -> Table:
+    rows = []
+    for name, known in state.of_hosts(
+        connection, hosts, at, [Host, Gpu, Agent, Profile], readings=True
+    ).items():
+        row = _imported(connection, name, known) if known.records(Profile) else _scanned(name, known)
+        if row:
+            rows.append(dict.fromkeys(COLUMNS) | row)
+    return Table(COLUMNS, rows)
+
+
+def _imported(connection: Connection, name: str, known: Known) -> Row:
+    """As the file had it, `N/A` and all."""
+    assert known.seen_at is not None
+    cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).evidence()[sysinfo.SECTION])
+    return {
+        column: cell if (value := sysinfo.typed(column, cell)) is None else value
+        for column, cell in cells.items()
+    }
+
+
+def _scanned(name: str, known: Known) -> Row | None:
+    agent = next((agent for agent in agents.in_kfd_order(known) if agent.type == "gpu"), None)
+    amd = [gpu for gpu in known.records(Gpu) if gpu.vendor == "amd"]
+    gpu = next((gpu for gpu in amd if agent is None or gpu.pci_address == agent.component), None)
+    if gpu is None:
+        return None
+    (host,) = known.records(Host)
+    assert known.seen_at is not None
+    no_mode = "NA" if gpu.arch and not gpu.arch.startswith(PARTITIONABLE) else None
+    values: dict[str, Value] = {column: getattr(agent, field, None) for column, field in FROM_AGENT.items()}
+    values |= {
+        "timestamp": known.seen_at.astimezone(UTC).strftime("%a %d %b %Y %I:%M:%S %p  (UTC)"),
+        "hostname": host.hostname or name,
+        "cpu_model": host.cpu_model,
+        "sbios": "".join(part for part in (host.bios_vendor, host.bios_version) if isinstance(part, str))
+        or None,
+        "linux_distro": host.distro,
+        "linux_kernel_version": host.kernel,
+        "amd_gpu_kernel_version": gpu.driver_version,
+        "cpu_memory": _kibibytes(host.memory_bytes),
+        "gpu_memory": _kibibytes(agent.memory_bytes if agent and gpu.partitions != 1 else gpu.memory_bytes),
+        "rocm_version": host.rocm_version,
+        "vbios": gpu.vbios or "N/A",
+        "compute_partition": gpu.compute_partition or no_mode,
+        "memory_partition": gpu.memory_partition or no_mode,
+        "gpu_model": gpu.profiler_model,
+        "gpu_arch": gpu.arch,
+        "cur_sclk": gpu.sclk_mhz,
+        "cur_mclk": gpu.mclk_mhz,
+    }
+    return {column: plain(value) for column, value in values.items()}
+
+
+def _kibibytes(size: int | None) -> int | None:
+    return size and size // 1024

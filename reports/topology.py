@@ -1,0 +1,93 @@
+"""How a host's GPUs reach each other and their CPUs."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+from collector.facts import Ref, plain
+from collector.records import Agent, Gpu, KfdLink, Link, NumaNode
+from db.history import Known
+
+KFD_TYPES = {1: "hypertransport", 2: "pcie", 5: "qpi", 11: "xgmi"}
+
+
+@dataclass(frozen=True)
+class Member:
+    """A physical GPU, however it is partitioned."""
+
+    name: str
+    pci_address: str
+    model: str | None
+    partitions: int | None
+    hive_id: str | None
+    numa_node: int | None
+    cpus: str | None
+
+
+@dataclass(frozen=True)
+class Path:
+    source: str
+    target: str
+    type: str
+    weight: int | None
+    #: Whether it is one hop, and does not lead through a CPU or another GPU.
+    direct: bool
+
+
+@dataclass(frozen=True)
+class Topology:
+    gpus: list[Member]
+    paths: list[Path]
+
+    def hives(self) -> dict[str, list[Member]]:
+        hives: dict[str, list[Member]] = {}
+        for gpu in self.gpus:
+            if gpu.hive_id:
+                hives.setdefault(gpu.hive_id, []).append(gpu)
+        return hives
+
+
+def of_host(known: Known) -> Topology:
+    gpus = known.records(Gpu)
+    paths = (_path(known, a.pci_address, b.pci_address) for a, b in combinations(gpus, 2))
+    return Topology(
+        [_member(known, number, gpu) for number, gpu in enumerate(gpus)], list(filter(None, paths))
+    )
+
+
+def _member(known: Known, number: int, gpu: Gpu) -> Member:
+    numa_node = gpu.numa_node if isinstance(gpu.numa_node, int) else _numa_node_by_kfd(known, gpu)
+    nodes = known.records(NumaNode)
+    # With one node, the kernel names none for a device.
+    node = nodes[0] if len(nodes) == 1 else known.facts.get(Ref("numa", f"node{numa_node}"))
+    cpus, hive = plain(node.cpus) if isinstance(node, NumaNode) else None, plain(gpu.hive_id)
+    return Member(
+        name=f"GPU{number}",
+        pci_address=gpu.pci_address,
+        model=gpu.model,
+        partitions=gpu.partitions,
+        hive_id=str(hive) if hive else None,
+        numa_node=numa_node,
+        cpus=str(cpus) if cpus else None,
+    )
+
+
+def _numa_node_by_kfd(known: Known, gpu: Gpu) -> int | None:
+    """KFD has one CPU agent for each NUMA node with CPUs, in their order."""
+    nearest = [agent.nearest_cpu for agent in known.records(Agent) if agent.component == gpu.pci_address]
+    if not nearest or nearest[0] is None:
+        return None
+    position = int(nearest[0].removeprefix("cpu"))
+    numbers = [
+        int(node.node.removeprefix("node")) for node in known.records(NumaNode) if isinstance(node.cpus, str)
+    ]
+    return numbers[position] if position < len(numbers) else position
+
+
+def _path(known: Known, a: str, b: str) -> Path | None:
+    link = known.facts.get(Ref("link", min(a, b), max(a, b)))
+    if isinstance(link, Link):
+        return Path(a, b, link.type or "xgmi", link.weight, direct=True)
+    other = known.facts.get(Ref("kfd_link", a, b)) or known.facts.get(Ref("kfd_link", b, a))
+    if isinstance(other, KfdLink):
+        return Path(a, b, KFD_TYPES.get(other.type or 0, "other"), other.weight, bool(other.direct))
+    return None

@@ -1,0 +1,102 @@
+"""Draw a topology: GPUs on a ring, with their fabric across it."""
+
+import math
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from reports.topology import Member, Topology
+
+BOX_WIDTH, BOX_HEIGHT = 132, 58
+MARGIN, TITLE_HEIGHT, LINE_HEIGHT = 24, 44, 18
+HIVE_COLOURS = ("#0b6bcb", "#b35900", "#1a7f37", "#8250df")
+INK, FAINT = "#1f2328", "#8c959f"
+
+Point = tuple[float, float]
+
+
+def draw(host: str, topology: Topology) -> str:
+    # Neighbours on the ring share a NUMA node, then a hive, so that a split is seen at once.
+    gpus = sorted(topology.gpus, key=lambda gpu: (gpu.numa_node or 0, gpu.hive_id or ""))
+    radius = 0 if len(gpus) < 2 else max(110, 84 / math.sin(math.pi / len(gpus)))
+    legend = _legend(topology)
+    width = max(2 * (radius + MARGIN) + BOX_WIDTH, 560)
+    ring_bottom = TITLE_HEIGHT + 2 * radius + BOX_HEIGHT
+    height = ring_bottom + MARGIN + LINE_HEIGHT * (len(legend) + 1)
+    places = {
+        gpu.pci_address: (
+            width / 2 - radius * math.sin(angle := 2 * math.pi * (position + 0.5) / len(gpus)),
+            TITLE_HEIGHT + BOX_HEIGHT / 2 + radius - radius * math.cos(angle),
+        )
+        for position, gpu in enumerate(gpus)
+    }
+    colours = {gpu.pci_address: _colour(topology, gpu.hive_id) for gpu in gpus}
+
+    svg = Element(
+        "svg", xmlns="http://www.w3.org/2000/svg", role="img", viewBox=f"0 0 {width:.0f} {height:.0f}"
+    )
+    svg.attrib |= {"width": f"{width:.0f}", "font-family": "sans-serif", "font-size": "12", "fill": INK}
+    SubElement(svg, "title").text = f"GPU topology of {host}"
+    _add(svg, "rect", width="100%", height="100%", fill="white")
+    _add(svg, "text", x=MARGIN, y=MARGIN + 4, font_size=16, font_weight="bold").text = host
+    for path in topology.paths:
+        if path.direct:
+            (x1, y1), (x2, y2) = places[path.source], places[path.target]
+            line = _add(
+                svg, "line", x1=x1, y1=y1, x2=x2, y2=y2, stroke=colours[path.source], stroke_width=1.5
+            )
+            SubElement(
+                line, "title"
+            ).text = f"{path.source} to {path.target}: {path.type}, weight {path.weight}"
+    for gpu in gpus:
+        _box(svg, gpu, places[gpu.pci_address], colours[gpu.pci_address])
+    for number, (text, colour) in enumerate(legend, 1):
+        _add(
+            svg, "text", x=MARGIN, y=ring_bottom + MARGIN + LINE_HEIGHT * (number - 0.5), fill=colour
+        ).text = text
+    indent(svg)
+    return tostring(svg, encoding="unicode") + "\n"
+
+
+def _box(svg: Element, gpu: Member, centre: Point, colour: str) -> None:
+    x, y = centre
+    group = SubElement(svg, "g", {"text-anchor": "middle"})
+    SubElement(group, "title").text = gpu.model or gpu.name
+    corner = {"x": x - BOX_WIDTH / 2, "y": y - BOX_HEIGHT / 2}
+    _add(
+        group,
+        "rect",
+        **corner,
+        width=BOX_WIDTH,
+        height=BOX_HEIGHT,
+        rx=6,
+        fill="white",
+        stroke=colour,
+        stroke_width=2,
+    )
+    details = [
+        f"NUMA {gpu.numa_node}" if gpu.numa_node is not None else "",
+        f"{gpu.partitions} partitions" if (gpu.partitions or 0) > 1 else "",
+    ]
+    _add(group, "text", x=x, y=y - 11, font_weight="bold").text = gpu.name
+    _add(group, "text", x=x, y=y + 4).text = gpu.pci_address
+    _add(group, "text", x=x, y=y + 19, font_size=11).text = ", ".join(filter(None, details))
+
+
+def _legend(topology: Topology) -> list[tuple[str, str]]:
+    lines = [(model, INK) for model in sorted({gpu.model for gpu in topology.gpus if gpu.model})]
+    for hive, members in topology.hives().items():
+        lines.append((f"XGMI hive {hive}: {' '.join(gpu.name for gpu in members)}", _colour(topology, hive)))
+    nodes = {gpu.numa_node: gpu.cpus for gpu in topology.gpus if gpu.numa_node is not None and gpu.cpus}
+    lines += [(f"NUMA {node}: CPUs {cpus}", INK) for node, cpus in sorted(nodes.items())]
+    return lines if topology.gpus else [("no GPU", INK)]
+
+
+def _colour(topology: Topology, hive: str | None) -> str:
+    return HIVE_COLOURS[list(topology.hives()).index(hive) % len(HIVE_COLOURS)] if hive else FAINT
+
+
+def _add(parent: Element, tag: str, **attributes: str | float) -> Element:
+    texts = {
+        name.replace("_", "-"): f"{value:.1f}" if isinstance(value, float) else str(value)
+        for name, value in attributes.items()
+    }
+    return SubElement(parent, tag, texts)

@@ -1,0 +1,90 @@
+"""Which GPUs a job would get, given its visibility variables. As the runtimes have it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from collector.errors import InputError, unknown
+from collector.probe.host import VISIBILITY_VARIABLES
+from collector.records import Agent, Host
+from reports import agents
+from reports.rows import Row
+from reports.state import HostState
+
+ROCR, HIP, CUDA, ORDINAL = VISIBILITY_VARIABLES
+
+
+@dataclass(frozen=True)
+class Visibility:
+    environment: dict[str, str]
+    #: The agents that each library sees, in its order.
+    seen_by: dict[str, list[Agent]]
+    warnings: list[str]
+
+    def rows(self, library: str) -> list[Row]:
+        return [
+            {
+                "ordinal": ordinal,
+                "pci_address": agent.component,
+                "partition": agent.partition,
+                "uuid": agent.uuid,
+            }
+            for ordinal, agent in enumerate(self.seen_by[library])
+        ]
+
+
+def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
+    """Each of `settings` is NAME=VALUE, or NAME to unset it, on top of what the probe found."""
+    (record,) = host.known.records(Host)
+    found = {name: getattr(record, name.lower()) for name in VISIBILITY_VARIABLES}
+    environment = {name: value for name, value in found.items() if isinstance(value, str)}
+    for setting in settings:
+        name, is_set, value = setting.partition("=")
+        if name not in VISIBILITY_VARIABLES:
+            raise InputError(
+                unknown("variable", name, VISIBILITY_VARIABLES, "use " + ", ".join(VISIBILITY_VARIABLES))
+            )
+        environment.pop(name, None)
+        environment |= {name: value} if is_set else {}
+    return resolve([agent for agent in agents.require(host) if agent.type == "gpu"], environment)
+
+
+def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:
+    warnings: list[str] = []
+    hsa = _select(gpus, ROCR, environment[ROCR], warnings) if ROCR in environment else gpus
+    choice = next((name for name in (HIP, CUDA) if name in environment), None)
+    hip = _select(hsa, choice, environment[choice], warnings) if choice else hsa
+    if HIP in environment and environment.get(CUDA, environment[HIP]) != environment[HIP]:
+        warnings.append(f"{HIP} and {CUDA} disagree; {HIP} wins")
+    if ORDINAL in environment:
+        note = "" if choice else ", though rocprofiler-sdk applies it to HIP"
+        warnings.append(f"{ORDINAL} is OpenCL's, and hides nothing from these{note}")
+    return Visibility(dict(environment), {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip}, warnings)
+
+
+def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> list[Agent]:
+    if not value.strip():
+        warnings.append(f"{name} is set but empty, which hides every GPU; rocprofiler-sdk takes it as unset")
+        return []
+    chosen: list[Agent] = []
+    for token in (token.strip() for token in value.removesuffix(",").split(",")):
+        matches = _matches(gpus, token)
+        if len(matches) != 1 or matches[0] in chosen:
+            problem = (
+                "is ambiguous" if len(matches) > 1 else "is repeated" if matches else "names no visible GPU"
+            )
+            other = "also splits at spaces" if " " in token else "skips it and goes on"
+            warnings.append(f'{name}: "{token}" {problem}, which ends the list; rocprofiler-sdk {other}')
+            break
+        if not token.isdigit() and token.lower() != (matches[0].uuid or "").lower():
+            warnings.append(f'{name}: "{token}" is part of a UUID, which rocprofiler-sdk does not match')
+        chosen.append(matches[0])
+    return chosen
+
+
+def _matches(gpus: list[Agent], token: str) -> list[Agent]:
+    if re.fullmatch(r"[0-9]{1,9}", token):
+        return gpus[int(token) : int(token) + 1]
+    if re.fullmatch(r"(?i)GPU-[0-9a-f]+", token):
+        return [gpu for gpu in gpus if (gpu.uuid or "").lower().startswith(token.lower())]
+    return []

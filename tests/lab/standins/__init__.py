@@ -1,0 +1,39 @@
+"""Stand-ins for ROCm's libraries, compiled for one simulated machine.
+
+HSA's and ROCm SMI's are built against the real headers, so the compiler checks each constant, type
+and signature. Debian does not package RDC, so rdc.c declares its interface itself, after rdc.h.
+"""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.lab import amd
+from tests.lab.machines import CHIPS, PARTITIONS
+
+HERE = Path(__file__).parent
+
+
+def can_build():
+    includes = "#include <hsa/hsa_ext_amd.h>\n#include <stdbool.h>\n#include <rocm_smi/rocm_smi.h>\n"
+    check = ["cc", "-E", "-x", "c", "-"]
+    return (
+        shutil.which("cc")
+        and not subprocess.run(check, input=includes.encode(), capture_output=True).returncode
+    )
+
+
+def build(folder, name, machine, hidden=(), **defines):
+    """Compile hsa, rocm_smi or rdc, without the `hidden` GPUs. It lists agents backwards, as it may."""
+    rows = [
+        f"{{{node}, {gpu.domain}, {gpu.bus << 8}, {partition},"
+        f" {CHIPS[gpu.device_id].compute_units // PARTITIONS[gpu.compute_partition]}}}"
+        for node, (gpu, partition) in enumerate(amd.agents(machine.gpus), machine.sockets)
+        if gpu not in hidden
+    ]
+    defines |= {"GPUS": ",".join(reversed(rows)), "CPUS": machine.sockets}
+    library = Path(tempfile.mkdtemp(dir=folder)) / f"{name}.so"
+    flags = ["-shared", "-fPIC", "-Wall", "-Werror", *(f"-D{key}={value}" for key, value in defines.items())]
+    subprocess.run(["cc", *flags, "-o", library, HERE / f"{name}.c"], check=True)
+    return str(library)

@@ -1,0 +1,230 @@
+"""HSA, ROCm SMI and RDC: the real libraries for the failing path, and stand-ins for the rest."""
+
+import ctypes
+import json
+import os
+import subprocess
+
+import pytest
+
+from collector.probe import hsa
+from tests.lab import machines, standins
+from tests.site import brief
+
+pytestmark = pytest.mark.usefixtures("rocm_headers")
+
+BOTH = ("--with", "runtime", "--with", "counters")
+
+
+def install(site, machine, settings=None, **options):
+    """List a machine with its libraries. `options` has the compiler's defines for each."""
+    libraries = {
+        f"{name}_library": standins.build(site.folder, name, machine, **options.get(name, {}))
+        for name in ("hsa", "rocm_smi", "rdc")
+    }
+    site.inventory(machine, settings=(settings or {"transport": "local"}) | libraries)
+
+
+def gpu_agents(site):
+    return [agent for agent in site.json("show", "node")["agents"] if agent["type"] == "gpu"]
+
+
+def statuses(site):
+    return {row["section"]: (row["status"], row["reason"]) for row in site.json("show", "node")["sections"]}
+
+
+def test_each_buffer_has_the_size_that_the_headers_type_has(site):
+    library = ctypes.CDLL(standins.build(site.folder, "hsa", machines.mi300x("node")))
+    for name, number, kind in hsa.ATTRIBUTES + hsa.GPU_ATTRIBUTES:
+        first_gpu = ctypes.c_uint64(os.getpid() + 2)
+        assert library.hsa_agent_get_info(first_gpu, number, ctypes.create_string_buffer(256)) == 0, name
+        assert ctypes.c_size_t.in_dll(library, "last_size").value == ctypes.sizeof(kind), name
+        check = f'#include <hsa/hsa_ext_amd.h>\n_Static_assert({name} == {number}, "");'
+        subprocess.run(["cc", "-fsyntax-only", "-x", "c", "-"], input=check.encode(), check=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"hsa": {"ONE_LOCATION": 1}, "rocm_smi": {"PARTITION_SHIFT": 0}}], ids=["new", "old"]
+)
+def test_all_that_the_runtime_reports(site, monkeypatch, options):
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0")
+    machine = machines.mi300x("node", "DPX")
+    machine.gpus[7].compute_partition = "SPX"
+    install(site, machine, **options)
+    assert site.run("scan", "--with", "runtime").status == 0
+    agents = gpu_agents(site)
+    assert [agent["hsa_compute_units"] for agent in agents] == [152] * 14 + [304]
+    assert [agent["hsa_index"] for agent in agents] == list(range(16, 1, -1))
+    assert [agent["smi_index"] for agent in agents] == list(range(14, -1, -1))
+    assert {name: value for name, value in agents[0].items() if name.startswith("hsa_")} | {
+        "hsa_handle": 0
+    } == {
+        "hsa_name": "gfx942",
+        "hsa_version": "1.14",
+        "hsa_wave_size": 64,
+        "hsa_workgroup_max_size": 1024,
+        "hsa_workgroup_max_dim": "1024 1023 1022",
+        "hsa_grid_max_size": 2**32 - 1,
+        "hsa_grid_max_dim": "4294967295 65535 65534",
+        "hsa_compute_units": 152,
+        "hsa_simds_per_cu": 4,
+        "hsa_waves_per_cu": 32,
+        "hsa_queue_max_size": 131072,
+        "hsa_shared_memory_bytes": 65536,
+        "hsa_index": 16,
+        "hsa_handle": 0,
+    }
+    assert agents[0]["smi_pci_id"] == "0000000000000500"
+    listed = site.json("export", "agent-info", "node")[2]
+    assert (listed["MaxQueueSize"], listed["handle"]) == ("131072", agents[0]["hsa_handle"])
+    assert listed["handle"].isdigit()
+    explained = site.run("explain", "node", "agent.hsa_queue_max_size", "--component", "0000:05:00.0").out
+    assert "hsa_agent_get_info/16/HSA_AGENT_INFO_QUEUE_MAX_SIZE\n    131072" in explained
+
+
+def test_the_default_scan_opens_no_library(site):
+    install(
+        site, machines.mi300x("node"), **{name: {"AT_START": "CRASH"} for name in ("hsa", "rocm_smi", "rdc")}
+    )
+    site.run("scan")
+    assert not {"hsa", "rocm_smi", "rdc"} & statuses(site).keys()
+
+
+def test_switching_it_on_and_off_is_no_drift(site):
+    machine = machines.mi300x("node")
+    install(site, machine)
+    for extras in ((), BOTH, (), BOTH, BOTH):
+        assert site.run("scan", "--quiet", *extras) == (0, "", "")
+    assert site.json("drift", "--all") == {"changes": []}
+    assert site.run("diff", "node@scan:1", "node").status == 0
+
+
+def test_what_changed_on_a_night_without_it_is_not_told_again(site):
+    machine = machines.mi300x("node")
+    install(site, machine)
+    site.run("scan", *BOTH)
+    machine.partition("DPX")
+    machine.rocm = "7.0.0-38"
+    install(site, machine, hsa={"GRID": 2**31 - 1})
+    assert {change["field"] for change in site.json("scan")["changes"]} == {
+        "gpu.compute_partition",
+        "host.rocm_version",
+    }
+    assert site.json("scan", *BOTH)["changes"] == []
+    assert (gpu_agents(site)[0]["hsa_grid_max_size"], gpu_agents(site)[0]["grid_max_size"]) == (
+        2**31 - 1,
+        2**32 - 1,
+    )
+
+
+def test_where_the_runtime_and_the_kernel_disagree_both_are_kept(site):
+    machine = machines.mi300x("node")
+    install(site, machine)
+    site.run("scan", "--with", "runtime")
+    install(site, machine, hsa={"hidden": [machine.gpus[2]]})
+    assert brief(site.json("scan", "--with", "runtime")["changes"]) == [
+        ("agent.in_hsa", "changed", "0000:47:00.0", True, False)
+    ]
+    (host,) = site.json("export", "hosts")
+    assert (host["gpu_count"], host["hsa_gpus"]) == (8, 7)
+
+
+@pytest.mark.parametrize("library", ["hsa", "rocm_smi", "rdc"])
+@pytest.mark.parametrize(
+    ("fault", "status", "reason"),
+    [
+        ({"AT_START": "HANG"}, "timeout", "did not answer"),
+        ({"AT_THIRD": "CRASH"}, "error", "crashed with signal 11"),
+        ({"AT_START": "EXIT"}, "error", "ended its process"),
+        ({"AT_START": "return 1"}, "error", "_init: "),
+        ({"AT_START": "CHATTER"}, "ok", None),
+    ],
+    ids=["hang", "crash", "exit", "error", "chatter"],
+)
+def test_a_sick_library_leaves_the_rest_whole(site, library, fault, status, reason):
+    machine = machines.mi300x("node")
+    del machine.gpus[3:]
+    install(site, machine)
+    site.run("scan", *BOTH)
+    install(site, machine, {"transport": "local", "timeout": 6}, **{library: fault})
+    result = site.json("scan", *BOTH)
+    assert (result["stored"], result["changes"]) == (["node"], [])
+    found = statuses(site)
+    assert found[library][0] == status
+    assert reason is None or reason in found[library][1]
+    assert {status for name, (status, _) in found.items() if name != library} == {"ok", "absent"}
+    assert site.json("export", "hosts")[0][f"{library}_status"].startswith(status)
+
+
+def test_one_gpu_that_answers_with_errors_leaves_the_others_whole(site):
+    install(site, machines.mi300x("node"), hsa={"AT_THIRD": "return HSA_STATUS_ERROR"})
+    site.run("scan", "--with", "runtime")
+    assert [agent["in_hsa"] for agent in gpu_agents(site)] == [True] * 5 + [None] + [True] * 2
+
+
+@pytest.mark.skipif(os.path.exists("/dev/kfd"), reason="needs a machine with no AMD GPU")
+def test_the_real_libraries_say_why_they_cannot_start(site):
+    site.inventory(hosts=["node"])
+    assert site.run("scan", *BOTH).status == 0
+    found = statuses(site)
+    assert found["hsa"] == ("error", "hsa_init: HSA_STATUS_ERROR_OUT_OF_RESOURCES")
+    assert found["rdc"] == ("absent", "librdc_bootstrap.so is not installed")
+    # It starts if the machine has a /sys/class/drm to search, and then finds nothing.
+    assert found["rocm_smi"][0] == "ok" or found["rocm_smi"][1].startswith("rsmi_init: ")
+    assert site.json("export", "hosts")[0]["hsa_gpus"] is None
+
+
+def test_a_swapped_root_loads_only_the_libraries_that_are_named(site):
+    (site.folder / "broken.so").write_text("not a library")
+    site.inventory(machines.mi300x("node"), settings={"transport": "local", "rdc_library": "broken.so"})
+    site.run("scan", *BOTH)
+    assert statuses(site)["hsa"] == ("absent", "libraries are not loaded under a swapped root")
+    assert statuses(site)["rdc"][0] == "error"
+
+
+@pytest.mark.parametrize(("release", "elapsed"), [({}, 7007), ({"FIRST_RELEASE": 1}, None)])
+def test_counters(site, release, elapsed):
+    install(site, machines.mi300x("node"), rdc=release)
+    site.run("scan", "--with", "counters")
+    gpus = site.json("export", "gpus", "--all")
+    names = "cu_utilization cu_occupancy flops_16 flops_32 flops_64 active_cycles active_waves elapsed_cycles"
+    assert [gpus[0][name] for name in names.split()] == [
+        7000.5,
+        7001.5,
+        7002.5,
+        7003.5,
+        None,
+        7005,
+        7006,
+        elapsed,
+    ]
+    assert [gpu["active_waves"] for gpu in gpus] == [1000 * index + 6 for index in reversed(range(8))]
+    assert "RDC_FI_PROF_ACTIVE_WAVES\n    7006" in site.run("explain", "node", "gpu.active_waves").out
+    site.run("scan")
+    assert site.json("export", "gpus", "--all")[0]["active_waves"] is None
+
+
+def test_counters_of_a_partitioned_gpu_go_to_what_rdc_sampled(site):
+    machine = machines.mi300x("node", "DPX")
+    del machine.gpus[2:]
+
+    def waves(**defines):
+        install(site, machine, rdc=defines)
+        site.run("scan", "--with", "counters")
+        return [
+            [row["active_waves"] for row in rows]
+            for rows in (site.json("show", "node")["gpus"], gpu_agents(site))
+        ]
+
+    assert waves() == [[None] * 2, [3006, 2006, 1006, 6]]
+    assert waves(DEVICES=2) == [[1006, 6], [None] * 4]
+    assert waves(DEVICES=3) == [[None] * 2, [None] * 4]
+
+
+def test_over_ssh_under_python_3_6(site, sshd, python36):
+    (sshd.bin / "python3").unlink()
+    (sshd.bin / "python3").symlink_to(python36)
+    install(site, machines.mi300x("node"), sshd.settings())
+    assert site.run("scan", *BOTH).status == 0
+    assert [statuses(site)[name] for name in ("hsa", "rocm_smi", "rdc")] == [("ok", None)] * 3
+    assert len(json.loads(site.run("export", "capture", "node").out)["readings"]) > 64

@@ -1,0 +1,130 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.lab import amd, machines
+from tests.site import brief, night
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def test_64_partitions_read_as_8_gpus(site):
+    site.observe(machines.mi300x("node", "CPX"))
+    lines = [" ".join(line.split()) for line in site.run("topo", "node").out.splitlines()]
+    assert lines[:2] == [" ".join(f"GPU{n}" for n in range(8)), "GPU0 . " + " ".join(["XGMI15"] * 7)]
+    assert "GPU4 0000:85:00.0 AMD Instinct MI300X OAM 8 1 8-15" in lines
+    topology = site.json("topo", "node")
+    assert (len(topology["gpus"]), len(topology["links"]), len(topology["hives"])) == (8, 28, 1)
+    assert len(site.json("export", "agents")) == 66
+    assert {row["count"] for row in site.json("export", "kfd_links") if row["type"] == 11} == {64, 56}
+    assert {row["nearest_cpu"] for row in site.json("export", "agents")} == {"cpu0", "cpu1", None}
+
+
+def test_the_two_hives_of_a_real_node(site, corpus):
+    site.run("ingest", corpus / "hosts/mi210-8x.tar.gz")
+    topology = site.json("topo", "mi210-8x")
+    assert [len(gpus) for gpus in topology["hives"].values()] == [4, 4]
+    assert [gpu["numa_node"] for gpu in topology["gpus"]] == [0] * 4 + [1] * 4
+    kinds = [(link["type"], link["direct"]) for link in topology["links"]]
+    assert (kinds.count(("xgmi", True)), kinds.count(("pcie", False))) == (12, 16)
+
+
+def test_the_picture_has_each_gpu_and_link_and_no_markup_from_the_host(site):
+    machine = machines.mi300x("node")
+    machine.gpus[0].model = "<script>&"
+    machine.cut_links.add(frozenset(gpu.address for gpu in machine.gpus[:2]))
+    site.observe(machine)
+    picture = ElementTree.fromstring(site.run("topo", "node", "--format", "svg").out)
+    assert len(picture.findall(f"{SVG}line")) == 27
+    assert {gpu.address for gpu in machine.gpus} | {"<script>&"} <= {
+        text.text for text in picture.iter(f"{SVG}text")
+    }
+
+
+@pytest.mark.parametrize("machine", [machines.h100("node"), machines.cpu_only("node")], ids=["nvidia", "cpu"])
+def test_a_host_without_kfd(site, machine):
+    site.observe(machine)
+    assert len(site.json("topo", "node")["gpus"]) == len(machine.gpus)
+    assert site.run("topo", "node").status == site.run("topo", "node", "--format", "svg").status == 0
+    site.run("export", "agent-info", "node").assert_refused("no KFD topology")
+
+
+def lose_a_link(machine):
+    machine.cut_links.add(frozenset(gpu.address for gpu in machine.gpus[:2]))
+
+
+def split_the_hive(machine):
+    for gpu in machine.gpus[4:]:
+        gpu.hive = 1
+
+
+def split_its_links_alone(machine):
+    machine.cut_links = {
+        frozenset([a.address, b.address]) for a in machine.gpus[:3] for b in machine.gpus[3:]
+    }
+
+
+def change_the_mode(machine):
+    machine.partition("SPX")
+
+
+def upgrade_the_driver(machine):
+    machine.upgrade_driver("6.16.6")
+    machine.ids_for_partitions = True
+    for gpu in machine.gpus:
+        gpu.capability += 1
+
+
+@pytest.mark.parametrize(
+    ("happen", "words"),
+    [
+        (lose_a_link, "link  removed: xgmi to 0000:27:00.0"),
+        (split_the_hive, "host.xgmi_hives  8 -> 4+4"),
+        (split_its_links_alone, "host.xgmi_hives  8 -> 5+3"),
+        (change_the_mode, "gpu.compute_partition  QPX -> SPX  (8 GPUs)"),
+        (upgrade_the_driver, "gpu.driver_version  6.8.5 -> 6.16.6  (8 GPUs)"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_one_event_is_one_line(site, happen, words):
+    machine = machines.mi300x("node", "QPX")
+    site.observe(machine)
+    happen(machine)
+    site.observe(machine)
+    (line,) = site.run("drift").out.splitlines()
+    assert words in line
+    site.observe(machines.mi300x("twin", "QPX"))
+    for other in (f"node@{night(1)}", "twin"):
+        assert len(site.run("diff", other, "node").out.splitlines()) == 2
+
+
+def test_a_lost_gpu_does_not_hide_a_lost_link_elsewhere(site):
+    machine = machines.mi300x("node")
+    site.observe(machine)
+    lose_a_link(machine)
+    del machine.gpus[5]
+    assert [change[:2] for change in brief(site.observe(machine))] == [
+        ("gpu", "removed"),
+        ("link", "removed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "field"),
+    [
+        ("properties", "num_cp_queues 24", "num_cp_queues 8", "agent.cp_queues"),
+        ("mem_banks/0/properties", "width 8192", "width 4096", "bank.width"),
+        ("mem_banks/0/properties", "mem_clk_max 1300", "mem_clk_max 900", "gpu.memory_clock_mhz"),
+        ("caches/4/properties", "size 4096", "size 2048", "gpu.l2_kib"),
+        ("caches/4/properties", "line_size 128", "line_size 64", "cache.line_bytes"),
+        ("io_links/0/properties", "max_bandwidth 64000", "max_bandwidth 32000", "kfd_link.max_bandwidth"),
+    ],
+)
+def test_a_change_in_kfds_detail_shows_once(site, file, old, new, field):
+    root = site.root(machines.mi300x("node"))
+    site.ingest(root)
+    path = root / amd.NODES[1:] / "4" / file
+    path.write_text(path.read_text().replace(old, new))
+    assert [(change["field"], change["component"]) for change in site.ingest(root)] == [
+        (field, "0000:47:00.0")
+    ]
