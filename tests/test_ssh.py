@@ -11,6 +11,7 @@ import time
 import pytest
 
 from collector import capture, fanout
+from collector.transport.ssh_auth import load_key
 from tests.lab import machines
 from tests.lab.sshd import free_port, make_key, public
 from tests.site import INV
@@ -192,6 +193,11 @@ class TestLogin:
         (site.folder / ".ssh").mkdir()
         sshd.authorize(make_key(site.folder / f".ssh/id_{kind}", kind))
         assert reasons(site) == {}
+
+    def test_keys_without_a_comment(self, site, sshd):
+        """Whether paramiko can parse one depends on its length: about half of these trip it."""
+        keys = [make_key(site.folder / f"key{number}", "ecdsa") for number in range(16)]
+        assert [load_key(key).get_base64() for key in keys] == [public(key).split()[1] for key in keys]
 
     def test_a_passphrase_is_never_asked_for(self, site, sshd):
         key = make_key(site.folder / "locked", passphrase="a long secret")

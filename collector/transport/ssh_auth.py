@@ -7,11 +7,27 @@ from pathlib import Path
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 from paramiko.pkey import UnknownKeyType
 
 from collector.errors import HostError, Reason
 from collector.transport.known_hosts import HostKey, KnownHosts
 from collector.transport.ssh_config import Login
+
+
+def load_key(path: Path) -> paramiko.PKey:
+    try:
+        return paramiko.PKey.from_path(path)
+    except paramiko.SSHException:
+        # paramiko's own parser fails on a key with an empty comment whose length needs no padding.
+        key = load_ssh_private_key(path.read_bytes(), None)
+        if isinstance(key, EllipticCurvePrivateKey):
+            return paramiko.ECDSAKey(vals=(key, key.public_key()))
+        if isinstance(key, RSAPrivateKey):
+            return paramiko.RSAKey(key=key)
+        raise
 
 
 class Keyring:
@@ -87,7 +103,7 @@ class Keyring:
         with self._lock:
             if path not in self._identities:
                 try:
-                    self._identities[path] = paramiko.PKey.from_path(path)
+                    self._identities[path] = load_key(path)
                 except OSError as error:
                     self._identities[path] = str(error.strerror)
                 except (TypeError, paramiko.PasswordRequiredException):
