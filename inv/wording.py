@@ -17,6 +17,7 @@ from reports.state import HostState
 
 NOUNS = {"gpu": "GPU", "pci": "PCI device", "numa": "NUMA node", "firmware": "GPU", "kfd_link": "KFD link"}
 MAX_DEVICES_NAMED = 2
+MAX_FIELDS_NAMED = 6
 LONG_NIGHT = timedelta(hours=36)
 
 
@@ -95,7 +96,10 @@ def print_diff(diff: Diff, a: str, b: str) -> None:
     hidden = f"; --all adds {diff.hidden} (ids, readings, consequences)"
     output.note(tally + (hidden if diff.hidden else ""))
     if diff.not_compared:
-        output.note("known on one side only, so not compared: " + ", ".join(diff.not_compared))
+        rest = len(diff.not_compared) - MAX_FIELDS_NAMED
+        more = f" and {rest} more (--format json has all)" if rest > 0 else ""
+        named = ", ".join(diff.not_compared[:MAX_FIELDS_NAMED])
+        output.note(f"known on one side only, so not compared: {named}{more}")
 
 
 def print_count(count: Count) -> None:

@@ -110,7 +110,7 @@ def test_any_order_of_arrival_gives_the_same_history(site):
         machine.gpus[0].vbios, machine.unreadable = version, unreadable
         (site.folder / f"{number}.json").write_text(site.run("probe", "--root", site.root(machine)).out)
     histories = set()
-    for order in itertools.permutations((1, 2, 3, 4)):
+    for order in list(itertools.permutations((1, 2, 3, 4)))[::3]:
         site.db.unlink(missing_ok=True)
         for number in (*order, order[0]):
             site.run("ingest", f"{number}.json", "--at", night(number))

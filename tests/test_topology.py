@@ -79,8 +79,8 @@ def upgrade_the_driver(machine):
     ("happen", "words"),
     [
         (lose_a_link, "link  removed: xgmi to 0000:27:00.0"),
-        (split_the_hive, "host.xgmi_hives  8 -> 4+4"),
-        (split_its_links_alone, "host.xgmi_hives  8 -> 5+3"),
+        (split_the_hive, "host.xgmi_hive_sizes  8 -> 4+4"),
+        (split_its_links_alone, "host.xgmi_hive_sizes  8 -> 5+3"),
         (change_the_mode, "gpu.compute_partition  QPX -> SPX  (8 GPUs)"),
         (upgrade_the_driver, "gpu.driver_version  6.8.5 -> 6.16.6  (8 GPUs)"),
     ],

@@ -48,4 +48,4 @@ def host(topology: Topology) -> Host:
         if joined != joining and ids[link.source] == ids[link.target]:
             hive_of = {address: joined if hive == joining else hive for address, hive in hive_of.items()}
     sizes = sorted(Counter(hive_of.values()).values(), reverse=True)
-    return Host(xgmi_hives="+".join(map(str, sizes)) if sizes[0] > 1 else ABSENT)
+    return Host(xgmi_hive_sizes="+".join(map(str, sizes)) if sizes[0] > 1 else ABSENT)

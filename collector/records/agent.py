@@ -74,7 +74,7 @@ class Agent(ComputeSpecs):
         formula="2^32 - 1 for any GPU agent, as rocprofiler has it; sysfs does not say",
     )
 
-    cpu_cores: int | None = _property("CPU threads", "cpu_cores_count")
+    cpu_cores: int | None = _property("CPU threads", "cpu_cores_count", follows=("agent.compute_units",))
     simds: int | None = _property("SIMDs", "simd_count")
     waves_per_simd: int | None = _property("Wavefronts that a SIMD holds", "max_waves_per_simd")
     lds_kib: int | None = _property("Local data share", "lds_size_in_kb", unit="KiB")
@@ -169,6 +169,6 @@ class Agent(ComputeSpecs):
 
     def explained_by(self) -> tuple[str, ...]:
         if not self.owners():
-            return ("host.cpu_threads", "host.numa_nodes", "host.kfd_agents", "gpu")
+            return ("host.cpu_threads", "host.numa_nodes", "host.kfd_agents", "host.gpu_modules", "gpu")
         shared = (f"gpu.{name}" for name in ComputeSpecs.stored())
         return (*PARTITIONING, "gpu.device_id", "gpu.compute_units", *shared)

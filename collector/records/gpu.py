@@ -96,7 +96,7 @@ class Gpu(ComputeSpecs):
         "XGMI hive, in hex",
         "{node}/properties#hive_id",
         kind=Kind.IDENTITY,
-        follows=("gpu", "host.xgmi_hives"),
+        follows=("gpu", "host.xgmi_hive_sizes"),
     )
     pcie_width: int | None = fact(
         "Narrowest link on the way to the root port",
@@ -220,4 +220,4 @@ class Link(Record):
         return tuple((Ref("gpu", end), "xgmi_links") for end in self.owners())
 
     def explained_by(self) -> tuple[str, ...]:
-        return ("host.xgmi_hives",)
+        return ("host.xgmi_hive_sizes",)

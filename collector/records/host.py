@@ -104,7 +104,7 @@ class Host(Record):
     kfd_banks: int | None = _kfd_count("Memory banks", "mem_banks", "bank")
     kfd_caches: int | None = _kfd_count("Kinds of cache", "caches", "cache")
     kfd_links: int | None = _kfd_count("Pairs of GPUs or CPUs with a link", "*_links", "kfd_link")
-    xgmi_hives: str | Absent | None = fact(
+    xgmi_hive_sizes: str | Absent | None = fact(
         "GPUs in each XGMI hive, such as 4+4",
         "{nodes}/*/properties#hive_id",
         formula="GPUs count as one hive if they share its id and links join them",

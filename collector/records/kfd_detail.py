@@ -37,7 +37,7 @@ class KfdDetail(Record):
     def explained_by(self) -> tuple[str, ...]:
         of_gpu = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
         of_host = ("host.numa_nodes", "host.kfd_agents", *KFD_RELEASE)
-        return (*of_gpu, *of_host) if self.owners() else (*of_host, "gpu")
+        return (*of_gpu, *of_host) if self.owners() else (*of_host, "host.gpu_modules", "gpu")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -128,5 +128,5 @@ class KfdLink(KfdDetail):
         return replace(self, component=component, target=target)
 
     def explained_by(self) -> tuple[str, ...]:
-        fabric = ("host.xgmi_hives", "link", "link.weight", "gpu.pcie_width", "agent.nearest_cpu")
+        fabric = ("host.xgmi_hive_sizes", "link", "link.weight", "gpu.pcie_width", "agent.nearest_cpu")
         return (*KfdDetail.explained_by(self), *fabric)

@@ -50,7 +50,7 @@ class HostRow(Facts):
     kfd_banks: Mapped[int | None]
     kfd_caches: Mapped[int | None]
     kfd_links: Mapped[int | None]
-    xgmi_hives: Mapped[str | None]
+    xgmi_hive_sizes: Mapped[str | None]
     hsa_gpus: Mapped[int | None]
     hsa_status: Mapped[str | None]
     rocm_smi_status: Mapped[str | None]

@@ -141,7 +141,7 @@ def upgrade() -> None:
         sa.Column("kfd_banks", INT64),
         sa.Column("kfd_caches", INT64),
         sa.Column("kfd_links", INT64),
-        sa.Column("xgmi_hives", sa.Text()),
+        sa.Column("xgmi_hive_sizes", sa.Text()),
         sa.Column("hsa_gpus", INT64),
         sa.Column("hsa_status", sa.Text()),
         sa.Column("rocm_smi_status", sa.Text()),
