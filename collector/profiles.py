@@ -97,6 +97,8 @@ def _row(names: list[str], cells: list[str]) -> Row:
     key = digest(body)
     capture = Capture(datetime.now(UTC), {sysinfo.SECTION: key}, {key: body}, {})
     row = sysinfo.cells(capture.evidence()[sysinfo.SECTION])
+    if not (meaningful(row["hostname"]) or meaningful(row["gpu_arch"])):
+        raise InputError("the row has neither a hostname nor a gpu_arch; remove any row of totals or units")
     for column, cell in row.items():
         if meaningful(cell) and sysinfo.typed(column, cell) is None and str(cell).lower() != "nan":
             raise InputError(f'{column} is "{cell}", which is not a plain number')

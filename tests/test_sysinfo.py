@@ -188,7 +188,7 @@ def test_our_own_export_of_many_hosts_can_be_read_back(site):
     "change",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", ";").replace("1638.4", "1.6384E+03"),
         lambda text: "Profile of a node\n\n" + text + ",,,\n",
         lambda text: text.replace(",110,", ", 110.0 ,").replace("numCU", "NumCU "),
     ],
@@ -205,10 +205,11 @@ def test_a_file_as_people_save_it(site, change):
         (OLD_LAYOUT[:-40], "line 2: the row has"),
         (OLD_LAYOUT.splitlines()[0], "no row"),
         (OLD_LAYOUT.replace("1638.4", '"1,638"'), 'line 2: hbm_bw is "1,638"'),
+        (OLD_LAYOUT + "Total" + "," * 10 + "110" + "," * 16, "line 3: the row has neither"),
         (OLD_LAYOUT.replace("numSE", "numCU"), "there twice"),
         (OLD_LAYOUT.replace("Tue Mar  7 09:30:00 2023", "03/07/23"), "--at"),
     ],
-    ids=["cut off", "empty", "separator", "twice", "time"],
+    ids=["cut off", "empty", "separator", "totals", "twice", "time"],
 )
 def test_a_bad_file(site, text, complaint):
     site.run("ingest", save(site, text)).assert_refused(complaint)

@@ -44,7 +44,7 @@ def decimal(value: str | None) -> float | None:
     """A finite number."""
     return (
         float(value)
-        if value and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?(e[-+]?[0-9]{1,2})?", value)
+        if value and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", value)
         else None
     )
 
