@@ -15,6 +15,7 @@ from collector.probe.wire import BEGIN, CAPTURE_FORMAT, END, canonical, digest
 
 MAX_CAPTURE_BYTES = 64 * 1024 * 1024
 MAX_SECTIONS = 256
+PROFILE_SECTION = "sysinfo"
 STATUSES = ("ok", "absent", "denied", "timeout", "error")
 
 
@@ -62,6 +63,11 @@ class Capture:
     @property
     def digest(self) -> str:
         return digest(canonical(self.digests))
+
+    @property
+    def is_profile(self) -> bool:
+        """Whether it is a row of sysinfo.csv, and not from the probe."""
+        return PROFILE_SECTION in self.digests
 
     def document(self) -> dict[str, object]:
         """A whole capture as the probe prints it."""

@@ -33,7 +33,10 @@ class Intake:
         """A profile may have the full name of a host that is known by its short one."""
         short = entry.name.partition(".")[0]
         shorten = (
-            entry.source.is_profile and self._host is None and entry.name not in known and short in known
+            entry.source.capture.is_profile
+            and self._host is None
+            and entry.name not in known
+            and short in known
         )
         return short if shorten else entry.name
 
@@ -59,5 +62,5 @@ class Intake:
         if self._at is not None or not (a.source.dated and b.source.dated):
             return True
         # People profile one host many times an hour.
-        vouched_for = self._host is not None or a.source.is_profile or b.source.is_profile
+        vouched_for = self._host is not None or a.source.capture.is_profile or b.source.capture.is_profile
         return not vouched_for and abs(a.at - b.at) < LEAST_GAP

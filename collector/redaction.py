@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from collector.capture import NOT_COLLECTED, Capture, Evidence
-from collector.normalize import system
+from collector.normalize import sysinfo, system
 from collector.normalize.values import identifier
 from collector.probe.wire import canonical, digest
+from collector.records import Profile
 
 HOST = "redacted-host"
 ADDRESSES = re.compile(
@@ -31,6 +32,13 @@ def redact(capture: Capture, host: str) -> Capture:
     )
 
 
+def _without_private_paths(text: str) -> str:
+    """Keep only the last name of a path that is not the system's."""
+    return re.sub(
+        r"(?<![\w./-])/(?!(?:sys|proc|dev|etc|usr|lib|lib64|redacted)/|opt/rocm)[^\s:]+/", "/redacted/", text
+    )
+
+
 class _Redactor:
     def __init__(self, host: str, sections: Mapping[str, Evidence]) -> None:
         self._numbers: dict[object, int] = {}
@@ -42,12 +50,17 @@ class _Redactor:
         self._rocm_path = sections.get("rocm", NOT_COLLECTED).files.get("$ROCM_PATH", "")
 
     def section(self, name: str, evidence: Evidence) -> dict[str, object]:
+        if name == sysinfo.SECTION:  # A column that we do not know may hold anything.
+            known = {path for fact in Profile.declared().values() for path in fact.source.split("; ")}
+            evidence = replace(
+                evidence, files={path: text for path, text in evidence.files.items() if path in known}
+            )
         return asdict(evidence) | {
             "reason": evidence.reason and self._prose(evidence.reason),
             "files": {
                 self._path(path): self._file(name, path, text) for path, text in evidence.files.items()
             },
-            "links": {path: self._home(target) for path, target in evidence.links.items()},
+            "links": {path: _without_private_paths(target) for path, target in evidence.links.items()},
             "unread": {self._path(path): self._prose(why) for path, why in evidence.unread.items()},
         }
 
@@ -63,20 +76,19 @@ class _Redactor:
             return f"{self._id(value):016x}\n" if is_id else f"SERIAL{self._stand_in(value):06d}\n"
         text = re.sub(r"(?m)^(unique_id|hive_id) ([1-9][0-9]{0,19})$", self._kfd_id, text)
         text = re.sub(r"(?i)GPU-[0-9a-f][0-9a-f-]*", self._uuid, text)
-        if name in ("version", "osrelease", "os-release") or section in ("visibility", "dmi"):
+        if name in ("version", "osrelease", "os-release") or section == "visibility":
             # Who built the kernel or the driver, and where. A version of four numbers is no address.
             text = self._names.sub(HOST, re.sub(r"[\w.-]+@[\w.-]+", "user@" + HOST, text))
         return text
 
     def _prose(self, text: str) -> str:
-        return ADDRESSES.sub("redacted-address", self._names.sub(HOST, self._home(self._path(text))))
+        return ADDRESSES.sub(
+            "redacted-address", self._names.sub(HOST, _without_private_paths(self._path(text)))
+        )
 
     def _path(self, text: str) -> str:
         private = len(self._rocm_path) > 1 and not self._rocm_path.startswith("/opt/rocm")
         return text.replace(self._rocm_path, "/redacted/rocm") if private else text
-
-    def _home(self, text: str) -> str:
-        return re.sub(r"(/home|/users?)/[^/\s]+", r"\1/user", text)
 
     def _kfd_id(self, found: re.Match[str]) -> str:
         return f"{found[1]} {self._id(f'{int(found[2]):x}')}"

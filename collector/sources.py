@@ -28,15 +28,11 @@ class Source:
     #: Why that time is a guess, or could not be read.
     doubt: str | None = None
 
-    @property
-    def is_profile(self) -> bool:
-        return sysinfo.SECTION in self.capture.digests
-
     def host_name(self) -> str:
         """The hostname inside, else the file's name without suffixes."""
         sections = self.capture.evidence()
         inside = system.hostname(sections.get("system", NOT_COLLECTED))
-        if self.is_profile:
+        if self.capture.is_profile:
             inside = sysinfo.cells(sections[sysinfo.SECTION])["hostname"]
         stem = re.sub(
             r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture))+$", "", self.path.absolute().name

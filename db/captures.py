@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, insert, select
 
-from collector.capture import Capture, Evidence
+from collector.capture import PROFILE_SECTION, Capture, Evidence
 from collector.probe.wire import canonical
 from db import observations
 from db.models.record import CaptureSection, Readings, Section, StoredCapture
@@ -55,7 +55,12 @@ def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     is_latest = observations.latest(connection, host=host, successful=True)[host] == seen
     by_name = digests(connection, seen.capture_id)
     bodies = {by_name[name]: body for name, body in _bodies(connection, seen.capture_id).items()}
-    return Capture(seen.at, by_name, bodies, readings(connection, seen.host_id) if is_latest else {})
+    return Capture(
+        seen.at,
+        by_name,
+        bodies,
+        readings(connection, seen.host_id) if is_latest and PROFILE_SECTION not in by_name else {},
+    )
 
 
 def _bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:

@@ -1,32 +1,44 @@
-"""Tell causes from their consequences, so that one event reads as one change."""
+"""Tell causes from their consequences, so that one event reads as one change, and hides no other."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from collector.facts import Kind
+from collector.facts import Kind, Rank
 from collector.records import Gpu
+from collector.records.traits import HIVES, SWEEPING, gpus_among
 from db.compare import Change, Difference
-from db.pairing import Fate
+from db.pairing import Fate, Pair, Pairing
 
 #: GPUs by side and address, since one address can be two GPUs: ("old", "0000:05:00.0").
 Gpus = set[tuple[str, str]]
 
-#: The GPUs that each change concerns, by field.
+#: The GPUs that each change concerns, by field. None at all stands for the whole host.
 Clues = dict[str, list[Gpus]]
+
+#: If no more than this share of its like changed as it did, a record is the odd one out.
+ODD_SHARE = 0.25
 
 
 def explain(
-    differences: Sequence[Difference], earlier: Callable[[Difference], Iterable[Change]] = lambda _: ()
+    pairing: Pairing,
+    differences: Sequence[Difference],
+    earlier: Callable[[Difference], Iterable[Change]] = lambda _: (),
 ) -> list[Change]:
     """Each difference as a change, with its cause.
 
     `earlier` gives the changes that were found while a difference's field could not be read.
     """
-    # A field of the whole host that is itself a consequence would hide far more than its cause does.
+    pairs = defaultdict(list)
+    for pair in pairing.pairs:
+        pairs[pair.record.subject].append(pair)
+
+    # What is itself a consequence explains nothing, or it would hide more than its cause does.
     everything = _clues(differences)
-    clues = _clues([each for each in differences if each.change.component or not _cause(each, everything)])
-    causes = [_cause(each, clues) or _cause(each, _as_clues(earlier(each))) for each in differences]
+    clues = _clues(each for each in differences if not _cause(each, everything, pairs))
+    causes = [
+        _cause(each, clues, pairs) or _cause(each, _past_clues(earlier(each)), pairs) for each in differences
+    ]
 
     # A count says no more than the rows that came or went, and so shares their cause.
     of_rows = defaultdict(set)
@@ -41,27 +53,59 @@ def explain(
     return changes
 
 
-def _cause(difference: Difference, clues: Clues) -> str | None:
+def _cause(difference: Difference, clues: Clues, pairs: dict[str, list[Pair]]) -> str | None:
     fact, record = difference.fact, difference.pair.record
     is_gpu = isinstance(record, Gpu)
     if fact and difference.pair.fate is Fate.REPLACED and (fact.kind is Kind.IDENTITY or not is_gpu):
         return record.subject
-    own = _gpus(difference)
+    own = _gpus(difference.pair)
     if not fact and not is_gpu and any(own & gpus for gpus in clues.get("gpu", ())):
         return "gpu"
-    names = [*record.explained_by(), *(fact.follows if fact else ())]
-    if fact and fact.counts:
-        names.append(fact.counts)
+    # That a device has stopped working is never a mere detail.
+    names = [] if fact and fact.rank is Rank.DEVICE else [*record.explained_by()]
+    names += [*fact.follows, *filter(None, [fact.counts])] if fact else []
     # A change of one GPU explains only its own, unless the field is the host's or counts other GPUs.
     anywhere = not record.ref.component or bool(fact and fact.counts)
     for name in names:
-        if any(anywhere or name == "gpu" or not gpus or own & gpus for gpus in clues.get(name, ())):
-            return name
+        if not any(anywhere or name == "gpu" or _reaches(gpus, own) for gpus in clues.get(name, ())):
+            continue
+        if name in SWEEPING and _is_odd_one_out(difference, clues[name], pairs[record.subject]):
+            continue
+        if name == HIVES and len(record.owners()) == 2 and not _crosses_hives(own, pairs["gpu"]):
+            continue
+        return name
     return None
 
 
-def _gpus(difference: Difference) -> Gpus:
-    old, new, _ = difference.pair
+def _reaches(cause: Gpus, own: Gpus) -> bool:
+    return not cause or bool(cause & own)
+
+
+def _is_odd_one_out(difference: Difference, cause: list[Gpus], pairs: list[Pair]) -> bool:
+    """A new kernel or mode changes like records alike. One link that slows down meanwhile is a fault."""
+    fact, old, change = difference.fact, difference.pair.old, difference.change
+    if fact is None or fact.kind is not Kind.SPEC:
+        return False
+    became = [
+        getattr(pair.new, fact.attribute)
+        for pair in pairs
+        if pair.old
+        and pair.new
+        and fact.alike(getattr(pair.old, fact.attribute), change.old)
+        and getattr(pair.old, "type", None) == getattr(old, "type", None)
+        and any(_reaches(gpus, _gpus(pair)) for gpus in cause)
+    ]
+    return bool(became) and sum(fact.alike(value, change.new) for value in became) <= ODD_SHARE * len(became)
+
+
+def _crosses_hives(ends: Gpus, gpus: list[Pair]) -> bool:
+    """Whether a link's two GPUs are in different hives, before or after."""
+    linked = [pair for pair in gpus if _gpus(pair) & ends]
+    return any(len({getattr(pair[side], "hive", None) for pair in linked}) > 1 for side in (0, 1))
+
+
+def _gpus(pair: Pair) -> Gpus:
+    old, new, _ = pair
     sides = (("old", old.owners() if old else ()), ("new", new.owners() if new else ()))
     return {(side, address) for side, owners in sides for address in owners}
 
@@ -69,13 +113,13 @@ def _gpus(difference: Difference) -> Gpus:
 def _clues(differences: Iterable[Difference]) -> Clues:
     clues: Clues = defaultdict(list)
     for difference in differences:
-        clues[difference.change.field].append(_gpus(difference))
+        clues[difference.change.field].append(_gpus(difference.pair))
     return clues
 
 
-def _as_clues(changes: Iterable[Change]) -> Clues:
+def _past_clues(changes: Iterable[Change]) -> Clues:
     clues: Clues = defaultdict(list)
-    for change in (change for change in changes if change.component or not change.cause):
-        of_gpu = change.component if change.field.startswith("gpu") else None
-        clues[change.field].append({("old", of_gpu), ("new", of_gpu)} if of_gpu else set())
+    for change in (change for change in changes if not change.cause):
+        owners = gpus_among(change.component) if change.component else ()
+        clues[change.field].append({(side, address) for side in ("old", "new") for address in owners})
     return clues

@@ -102,7 +102,7 @@ def _events(known: Known, paired: Pairing, past: Past) -> list[Event]:
         return [change for change, first_seen in past.changes if first_seen > since]
 
     differences = compare.differences(paired, (Kind.SPEC, Kind.IDENTITY))
-    return list(map(Event, causes.explain(differences, earlier), map(after, differences)))
+    return list(map(Event, causes.explain(paired, differences, earlier), map(after, differences)))
 
 
 def _carry_over(known: Known, paired: Pairing, at: datetime) -> Known:

@@ -30,6 +30,7 @@ def latest(
     *,
     host: str | None = None,
     successful: bool = False,
+    imports: bool = True,
     at: datetime | None = None,
     up_to_id: int | None = None,
 ) -> dict[str, Sighting]:
@@ -38,6 +39,8 @@ def latest(
     conditions: list[ColumnElement[bool]] = [candidate.host_id == HostName.id]
     if successful:
         conditions.append(candidate.capture_id.is_not(None))
+    if not imports:
+        conditions.append(candidate.imported.is_(None))
     if at is not None:
         conditions.append(candidate.observed_at <= at)
     if up_to_id is not None:
@@ -60,6 +63,13 @@ def latest(
     if host is not None:
         query = query.where(HostName.name == host)
     return {row.name: Sighting._make(row[1:]) for row in connection.execute(query)}
+
+
+def last_attempts(
+    connection: Connection, *, host: str | None = None, at: datetime | None = None
+) -> dict[str, Sighting]:
+    """How the last try at each host went. An import counts only for a host that was never tried."""
+    return latest(connection, host=host, at=at) | latest(connection, host=host, at=at, imports=False)
 
 
 def last_id(connection: Connection) -> int:

@@ -60,19 +60,24 @@ class ScanWriter:
         if _is_stored(connection, host_id, at, capture_id):
             return
         previous = observations.latest(connection, host=host, successful=True).get(host)
-        observation_id = self._observe(connection, host_id, at, capture_id=capture_id)
+        observation_id = self._observe(
+            connection, host_id, at, capture_id=capture_id, imported=capture.is_profile or None
+        )
         if previous and at < previous.at:
             derivation.snapshot(connection, capture_id)  # Refuse now what would fail each replay.
             derivation.postpone_replay(connection, host_id)
             return
-        captures.keep_readings(connection, host_id, capture.readings)
+        if not capture.is_profile:
+            captures.keep_readings(connection, host_id, capture.readings)
         if derived_with != normalize.VERSION:
             derivation.replay(connection, host_id)
         elif previous is None or previous.capture_id != capture_id:
             known = versions.load(connection, {host_id: previous.at})[host_id] if previous else Known()
             derivation.apply(connection, host_id, known, observation_id, at, capture_id)
 
-    def _observe(self, connection: Connection, host_id: int, at: datetime, **outcome: int | str) -> int:
+    def _observe(
+        self, connection: Connection, host_id: int, at: datetime, **outcome: int | str | None
+    ) -> int:
         row = insert(Observation).values(host_id=host_id, scan_id=self.scan_id, observed_at=at, **outcome)
         return connection.execute(row.returning(Observation.id)).scalar_one()
 

@@ -20,7 +20,10 @@ def print_topology(topology: Topology) -> None:
         ["", *(gpu.name for gpu in gpus)],
         wrap=False,
     )
-    print("Type and weight: lower is nearer. * is over one hop, and - is none known.\n")
+    print(
+        "Type and weight: lower is nearer. * is over one hop, and - is none known.\n"
+        "GPUs are numbered by PCI address; `inv show --env` has the ordinals of a job.\n"
+    )
     columns = ["name", "pci_address", "model", "partitions", "numa_node", "cpus"]
     output.print_table(Table(columns, [vars(gpu) for gpu in gpus]), Format.TEXT)
     print()

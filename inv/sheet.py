@@ -1,5 +1,6 @@
 """One host's facts, laid out for `inv show` and `inv explain`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ from reports.rows import Table
 from reports.state import HostState
 from reports.visibility import Visibility
 
-BOOKKEEPING = {"probed", "rdc_index", "kfd_banks", "kfd_caches", "kfd_links"}
+BOOKKEEPING = {"probed", "hive", "rdc_index", "kfd_banks", "kfd_caches", "kfd_links"}
 
 
 def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
@@ -119,4 +120,11 @@ def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanatio
                     )
                 )
         if not sources:
-            print(f"  nothing was found at {fact.source}")
+            extra = (
+                "counters"
+                if "rdc" in fact.source
+                else "runtime"
+                if re.search("hsa_|rsmi_", fact.source)
+                else None
+            )
+            print("  the capture has nothing on it" + (f"; it needs a scan --with {extra}" if extra else ""))

@@ -60,10 +60,14 @@ FIRMWARE_BITS = 0x3FF
 
 
 def in_kfd_order(known: Known) -> list[Agent]:
-    """The agents as the runtime would find them. With the driver away, as they last were."""
-    agents = known.records(Agent)
-    current = [agent for agent in agents if (agent.ref, "node") not in known.stale]
-    return sorted(current or agents, key=lambda agent: agent.node or 0)
+    """The agents as the runtime would find them. Those that could not be read are where they last were."""
+    let_go = {
+        gpu.pci_address
+        for gpu in known.records(Gpu)
+        if gpu.driver_state not in (None, "bound") or (isinstance(gpu.driver, str) and gpu.driver != "amdgpu")
+    }
+    agents = [agent for agent in known.records(Agent) if agent.component not in let_go]
+    return sorted(agents, key=lambda agent: agent.node or 0)
 
 
 def require(host: HostState) -> list[Agent]:

@@ -25,7 +25,10 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     paired = (pairing.over_time if same_host else pairing.between_hosts)(_facts(a, b), _facts(b, a))
 
     def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
-        found = (HostChange(b.name, change) for change in causes.explain(compare.differences(paired, kinds)))
+        found = (
+            HostChange(b.name, change)
+            for change in causes.explain(paired, compare.differences(paired, kinds))
+        )
         return changes.choose(found, consequences=consequences)
 
     every = listed(list(Kind), consequences=True)

@@ -25,7 +25,7 @@ def hosts(connection: Connection, patterns: Sequence[str] | None) -> Table:
     for group, members in fleet.groups.items():
         for name in members:
             groups.setdefault(name, []).append(group)
-    tried = observations.latest(connection)
+    tried = observations.last_attempts(connection)
     known = state.of_hosts(connection, patterns, None, [Host])
     gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
     rows: list[Row] = [

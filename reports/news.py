@@ -40,12 +40,13 @@ def gather(connection: Connection) -> News:
         Observation.observed_at > ChangeRow.first_seen,
         Observation.id <= told_id,
         Observation.capture_id.is_not(None),
+        Observation.imported.is_(None),
     )
     changes = drift.matching(connection, [ChangeRow.observation_id > told_id, ~already_told])
 
     failing, back, listed = {}, [], set(fleet.hosts)
-    before = observations.latest(connection, up_to_id=told_id)
-    for host, last in observations.latest(connection).items():
+    before = observations.latest(connection, imports=False, up_to_id=told_id)
+    for host, last in observations.latest(connection, imports=False).items():
         was = before.get(host)
         if fleet.waiver(host, None, now):
             continue

@@ -69,7 +69,7 @@ def of_host(connection: Connection, spec: str) -> HostState:
     if seen is None:
         raise InputError(_never_seen(connection, name, newest, until))
     known = versions.load(connection, {seen.host_id: seen.at}, until, SUBJECTS)[seen.host_id]
-    last = observations.latest(connection, host=name, at=until)[name]
+    last = observations.last_attempts(connection, host=name, at=until)[name]
     return HostState(name, _with_readings(connection, name, seen, known), seen, last)
 
 

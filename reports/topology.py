@@ -18,6 +18,7 @@ class Member:
     pci_address: str
     model: str | None
     partitions: int | None
+    #: Its hive's id, with /1, /2 ... for the pieces of one whose links have split.
     hive_id: str | None
     numa_node: int | None
     cpus: str | None
@@ -59,16 +60,23 @@ def _member(known: Known, number: int, gpu: Gpu) -> Member:
     nodes = known.records(NumaNode)
     # With one node, the kernel names none for a device.
     node = nodes[0] if len(nodes) == 1 else known.facts.get(Ref("numa", f"node{numa_node}"))
-    cpus, hive = plain(node.cpus) if isinstance(node, NumaNode) else None, plain(gpu.hive_id)
+    cpus = plain(node.cpus) if isinstance(node, NumaNode) else None
     return Member(
         name=f"GPU{number}",
         pci_address=gpu.pci_address,
         model=gpu.model,
         partitions=gpu.partitions,
-        hive_id=str(hive) if hive else None,
+        hive_id=_hive(known, gpu),
         numa_node=numa_node,
         cpus=str(cpus) if cpus else None,
     )
+
+
+def _hive(known: Known, gpu: Gpu) -> str | None:
+    if not isinstance(gpu.hive_id, str):
+        return None
+    pieces = list(dict.fromkeys(other.hive for other in known.records(Gpu) if other.hive_id == gpu.hive_id))
+    return gpu.hive_id + (f"/{pieces.index(gpu.hive) + 1}" if len(pieces) > 1 else "")
 
 
 def _numa_node_by_kfd(known: Known, gpu: Gpu) -> int | None:

@@ -46,7 +46,13 @@ def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
             )
         environment.pop(name, None)
         environment |= {name: value} if is_set else {}
-    return resolve([agent for agent in agents.require(host) if agent.type == "gpu"], environment)
+    gpus = [agent for agent in agents.require(host) if agent.type == "gpu"]
+    job = resolve([agent for agent in gpus if agent.in_hsa is not False], environment)
+    for address in dict.fromkeys(agent.component for agent in gpus if agent.in_hsa is False):
+        job.warnings.append(f"HSA lacked {address} when it was last asked, so that has no ordinal")
+    if record.kfd_agents is None or "kfd_agents" in host.known.stale_fields(record):
+        job.warnings.append("not all of the KFD topology could be read, so the ordinals may be off")
+    return job
 
 
 def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:

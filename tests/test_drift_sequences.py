@@ -32,6 +32,7 @@ def test_a_new_partition_mode_hides_no_loss(site):
     assert [change for change in brief(site.observe(machine)) if change[0] != "gpu.compute_partition"] == [
         ("gpu.driver_state", "changed", GPU, "bound", "missing from KFD"),
         ("gpu.compute_units", "changed", "0000:65:00.0", 304, 228),
+        ("gpu.partitions", "changed", "0000:65:00.0", 1, 3),
     ]
 
 

@@ -79,10 +79,13 @@ def test_a_redacted_capture_has_the_same_specs_and_none_of_the_ids(site, build):
     root = site.root(machine)
     (root / "proc/driver/nvidia").mkdir(parents=True, exist_ok=True)
     (root / "proc/driver/nvidia/version").write_text("NVRM version: 550.90.07 (alice@buildbox)\n")
+    (root / "opt").mkdir(exist_ok=True)
+    (root / "opt/rocm").unlink(missing_ok=True)
+    (root / "opt/rocm").symlink_to("/nfs/acme/alice/rocm")
     site.ingest(root)
     redacted = site.run("export", "capture", machine.name, "--redact").out
     hive = site.json("export", "gpus")[0]["hive_id"]
-    secrets = ["secret7", "example.org", "alice", "buildbox", *([str(int(hive, 16))] if hive else [])]
+    secrets = ["secret7", "example.org", "alice", "acme", "buildbox", *([str(int(hive, 16))] if hive else [])]
     for gpu in machine.gpus:
         secrets += [gpu.serial, str(gpu.unique_id), f"{gpu.unique_id:016x}"[:8]]
     assert [secret for secret in secrets if secret in redacted] == []

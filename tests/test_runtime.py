@@ -228,3 +228,16 @@ def test_over_ssh_under_python_3_6(site, sshd, python36):
     assert site.run("scan", *BOTH).status == 0
     assert [statuses(site)[name] for name in ("hsa", "rocm_smi", "rdc")] == [("ok", None)] * 3
     assert len(json.loads(site.run("export", "capture", "node").out)["readings"]) > 64
+
+
+def test_a_gpu_that_hsa_loses_shows_whatever_modes_came_between(site):
+    machine = machines.mi300x("node")
+    for mode, extras in (("SPX", BOTH), ("DPX", ()), ("SPX", ())):
+        machine.partition(mode)
+        install(site, machine)
+        site.run("scan", *extras)
+    install(site, machine, hsa={"hidden": [machine.gpus[2]]})
+    assert [change["field"] for change in site.json("scan", *BOTH)["changes"]] == ["agent.in_hsa"]
+    job = site.json("show", "node", "--env", "ROCR_VISIBLE_DEVICES=2")
+    assert job["visible"]["hip"][0]["pci_address"] == "0000:65:00.0"
+    assert "HSA lacked 0000:47:00.0" in job["warnings"][0]

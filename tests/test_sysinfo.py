@@ -221,3 +221,31 @@ def test_a_zone_that_could_be_several_is_said_to_be_a_guess(site):
         'took its time zone "CST" for UTC-6'
         in site.run("ingest", save(site, OLD_LAYOUT.replace("CET", "CST"))).err
     )
+
+
+def test_an_import_does_not_bring_a_failed_host_back(site):
+    site.inventory(hosts=[{"name": "node", "root": "nowhere"}])
+    assert site.run("scan", "--quiet").out
+    site.run("ingest", save(site, OLD_LAYOUT), "--at", "now")
+    assert [(row["host"], row["status"]) for row in site.json("hosts")] == [("node", "probe_failed")]
+
+
+def test_a_new_partition_mode_between_imports_is_one_change(site):
+    for mode in ("SPX", "QPX"):
+        site.observe(machines.mi300x("node", mode))
+        site.run("ingest", save(site, site.run("export", "sysinfo").out), "--db", "imports.db")
+    assert [row["field"] for row in site.json("export", "changes", "--db", "imports.db")] == [
+        "sysinfo.compute_partition"
+    ]
+
+
+def test_redaction_drops_columns_that_we_do_not_know(site):
+    site.run(
+        "ingest",
+        save(site, OLD_LAYOUT.replace("ip_blocks", "user").replace("SQ|LDS", "alice")),
+        "--host",
+        "n",
+    )
+    redacted = site.run("export", "capture", "n", "--redact").out
+    assert "gfx90a" in redacted
+    assert "alice" not in redacted and "example.org" not in redacted

@@ -2,7 +2,7 @@ import pytest
 
 from collector.records import Agent
 from reports.visibility import CUDA, HIP, ORDINAL, ROCR, resolve
-from tests.lab import machines
+from tests.lab import amd, machines
 
 UUIDS = ["GPU-aa00000000000000", "GPU-ab00000000000000", "GPU-c000000000000000", None]
 GPUS = [Agent(component=str(number), partition=0, uuid=uuid) for number, uuid in enumerate(UUIDS)]
@@ -60,3 +60,18 @@ def test_the_variables_are_recorded_and_are_no_drift(site, monkeypatch):
     found = [[row[name.lower()] for name in (ROCR, HIP, CUDA)] for row in site.json("export", "hosts")]
     assert found == [["", "1,0", None], [None] * 3]
     assert len(site.json("export", "gpus", "swapped")) == 8
+
+
+def test_an_unreadable_gpu_keeps_its_ordinal_and_an_unbound_one_does_not(site):
+    machine = machines.mi300x("node")
+    site.observe(machine)
+
+    def third():
+        site.observe(machine)
+        job = site.json("show", "node", "--env", f"{ROCR}=2")
+        return job["visible"]["hsa"][0]["pci_address"], len(job["warnings"])
+
+    machine.unreadable = {f"{amd.NODES}/4/properties"}
+    assert third() == ("0000:47:00.0", 1)
+    machine.unreadable, machine.gpus[2].bound = set(), False
+    assert third() == ("0000:65:00.0", 0)

@@ -38,6 +38,7 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     bus = pci.read_bus(evidence["pci"])
     topology = kfd.read_topology(evidence["kfd"], evidence["kfd.links"], evidence["kfd.caches"], bus)
     devices, counts = gpus.derive(evidence, bus, topology)
+    devices, hives = xgmi.add_hives(topology, devices)
     details, detail_counts = kfd_detail.derive(topology)
     addresses = [gpu.pci_address for gpu in devices]
     host = merge(
@@ -47,7 +48,7 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
         memory.host(evidence["memory"]),
         rocm.host(evidence["rocm"]),
         drivers.host(evidence["drivers"]),
-        xgmi.host(topology),
+        hives,
         runtime.host(sections),
         counts,
         detail_counts,

@@ -1,10 +1,12 @@
 """The XGMI fabric between whole GPUs: links and hives."""
 
-from collections import Counter
+from dataclasses import replace
 
-from collector.facts import ABSENT
+from ClusterShell.RangeSet import RangeSet
+
+from collector.facts import ABSENT, address_order
 from collector.normalize.kfd import Topology, quantity
-from collector.records import Host, Link
+from collector.records import Gpu, Host, Link
 
 XGMI = 11
 
@@ -33,19 +35,32 @@ def links(topology: Topology) -> list[Link]:
     ]
 
 
-def host(topology: Topology) -> Host:
-    """The sizes of the hives. One has split if its links have, even while its id has not."""
+def hives(topology: Topology) -> list[list[str]] | None:
+    """The GPUs of each hive, or each alone. A hive has split if its links have, even while its id has not."""
     if not (topology.complete and topology.gpus) or any(
         peers(topology, gpu) is None for gpu in topology.gpus
     ):
-        return Host()
-    ids = {
-        address: min(nodes.items())[1].properties.get("hive_id") for address, nodes in topology.gpus.items()
-    }
-    hive_of = {address: address for address in topology.gpus}
+        return None
+    ids = {address: nodes[min(nodes)].properties.get("hive_id") for address, nodes in topology.gpus.items()}
+    hive_of = {address: [address] for address in topology.gpus}
     for link in links(topology):
-        joined, joining = hive_of[link.source], hive_of[link.target]
-        if joined != joining and ids[link.source] == ids[link.target]:
-            hive_of = {address: joined if hive == joining else hive for address, hive in hive_of.items()}
-    sizes = sorted(Counter(hive_of.values()).values(), reverse=True)
-    return Host(xgmi_hive_sizes="+".join(map(str, sizes)) if sizes[0] > 1 else ABSENT)
+        if hive_of[link.source] != hive_of[link.target] and ids[link.source] == ids[link.target]:
+            joined = sorted(hive_of[link.source] + hive_of[link.target])
+            hive_of |= dict.fromkeys(joined, joined)
+    return [members for address, members in sorted(hive_of.items()) if address == members[0]]
+
+
+def add_hives(topology: Topology, gpus: list[Gpu]) -> tuple[list[Gpu], Host]:
+    """Name each hive's GPUs by position, which unlike their addresses holds between hosts."""
+    found = hives(topology)
+    if found is None:
+        return gpus, Host()
+    numbers = {address: number for number, members in enumerate(found) for address in members}
+    positions = {
+        gpu.pci_address: str(position) for position, gpu in enumerate(sorted(gpus, key=address_order))
+    }
+    layout = " + ".join(
+        str(RangeSet.fromlist([positions[address] for address in members])) for members in found
+    )
+    host = Host(xgmi_hives=layout if len(found) < len(numbers) else ABSENT)
+    return [replace(gpu, hive=numbers.get(gpu.pci_address)) for gpu in gpus], host

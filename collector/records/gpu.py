@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, Ref, fact, key
 from collector.records.specs import ComputeSpecs
-from collector.records.traits import MEMORY_JITTER, PARTITIONING
+from collector.records.traits import HIVES, MEMORY_JITTER, PARTITIONING
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,7 +96,10 @@ class Gpu(ComputeSpecs):
         "XGMI hive, in hex",
         "{node}/properties#hive_id",
         kind=Kind.IDENTITY,
-        follows=("gpu", "host.xgmi_hive_sizes"),
+        follows=("gpu", HIVES),
+    )
+    hive: int | None = fact(
+        "Number of its hive in host.xgmi_hives, from 0", "{node}/properties#hive_id", kind=Kind.READING
     )
     pcie_width: int | None = fact(
         "Narrowest link on the way to the root port",
@@ -114,7 +117,7 @@ class Gpu(ComputeSpecs):
         "GPUs that it has an XGMI link to",
         "{node}/io_links/*/properties#type|node_to",
         counts="link",
-        follows=("gpu.driver_state", "gpu.driver", "host.kfd_agents"),
+        follows=("gpu", "gpu.driver_state", "gpu.driver", "host.kfd_agents"),
     )
     pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
     revision: str | None = fact("PCI revision", "{pci}/revision")
@@ -220,4 +223,4 @@ class Link(Record):
         return tuple((Ref("gpu", end), "xgmi_links") for end in self.owners())
 
     def explained_by(self) -> tuple[str, ...]:
-        return ("host.xgmi_hive_sizes",)
+        return (HIVES,)

@@ -8,7 +8,7 @@ from collector.records.traits import DRIVER_BINDING, MEMORY_JITTER, PARTITIONING
 
 
 def _kfd_count(what: str, folder: str, subject: str) -> Any:
-    return fact(f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject)
+    return fact(f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject, follows=("gpu",))
 
 
 def _library_status(library: str, call: str) -> Any:
@@ -104,8 +104,8 @@ class Host(Record):
     kfd_banks: int | None = _kfd_count("Memory banks", "mem_banks", "bank")
     kfd_caches: int | None = _kfd_count("Kinds of cache", "caches", "cache")
     kfd_links: int | None = _kfd_count("Pairs of GPUs or CPUs with a link", "*_links", "kfd_link")
-    xgmi_hive_sizes: str | Absent | None = fact(
-        "GPUs in each XGMI hive, such as 4+4",
+    xgmi_hives: str | Absent | None = fact(
+        "The GPUs of each XGMI hive, as `inv topo` numbers them: 0-3 + 4-7",
         "{nodes}/*/properties#hive_id",
         formula="GPUs count as one hive if they share its id and links join them",
         follows=("gpu", *DRIVER_BINDING),

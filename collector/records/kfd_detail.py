@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from collector.facts import HOST, Cell, Kind, Record, fact, key
-from collector.records.traits import DRIVER_BINDING, KFD_RELEASE, MEMORY_JITTER, PARTITIONING, gpus_among
+from collector.records.traits import (
+    DRIVER_BINDING,
+    HIVES,
+    KFD_RELEASE,
+    MEMORY_JITTER,
+    PARTITIONING,
+    gpus_among,
+)
 
 _BANK = "{node}/mem_banks/*/properties"
 _CACHE = "{node}/caches/*/properties"
@@ -120,6 +127,9 @@ class KfdLink(KfdDetail):
     )
     count: int | None = fact("Links between agents that this stands for", "{node}/*_links", kind=Kind.READING)
 
+    def describe(self) -> str:
+        return f"link to {self.target}"
+
     def owners(self) -> tuple[str, ...]:
         return gpus_among(self.component, self.target)
 
@@ -128,5 +138,5 @@ class KfdLink(KfdDetail):
         return replace(self, component=component, target=target)
 
     def explained_by(self) -> tuple[str, ...]:
-        fabric = ("host.xgmi_hive_sizes", "link", "link.weight", "gpu.pcie_width", "agent.nearest_cpu")
+        fabric = (HIVES, "link", "link.weight", "gpu.pcie_width", "agent.nearest_cpu")
         return (*KfdDetail.explained_by(self), *fabric)

@@ -14,6 +14,10 @@ def _column(help: str, *names: str, **traits: Any) -> Any:
     return fact(help, "; ".join(f"{FILE}/{name}" for name in names), **traits)
 
 
+def _of_partition(help: str, *names: str, **traits: Any) -> Any:
+    return _column(help, *names, follows=("sysinfo.compute_partition", "sysinfo.memory_partition"), **traits)
+
+
 def _of_host(help: str, *names: str, same_as: str, **traits: Any) -> Any:
     return _column(help, *names, follows=(f"host.{same_as}",), **traits)
 
@@ -41,7 +45,9 @@ class Profile(Record):
     cpu_memory: int | None = _of_host(
         "Host memory", "cpu_memory", same_as="memory_bytes", unit="kB", tolerance=MEMORY_JITTER_KIB
     )
-    gpu_memory: int | None = _column("Video memory", "gpu_memory", unit="kB", tolerance=MEMORY_JITTER_KIB)
+    gpu_memory: int | None = _of_partition(
+        "Video memory", "gpu_memory", unit="kB", tolerance=MEMORY_JITTER_KIB
+    )
     rocm_version: str | None = _of_host(
         "ROCm version", "rocm_version", "host_rocmver", same_as="rocm_version"
     )
@@ -51,10 +57,10 @@ class Profile(Record):
     gpu_model: str | None = _column("The profiler's name for the GPU", "gpu_model", "name")
     gpu_arch: str | None = _column("Instruction set", "gpu_arch", "gpu_soc")
     gpu_l1: int | None = _column("Vector L1 cache", "gpu_l1", "L1", unit="KiB")
-    gpu_l2: int | None = _column("L2 cache", "gpu_l2", "L2", unit="KiB")
-    cu_per_gpu: int | None = _column("Compute units", "cu_per_gpu", "numCU")
+    gpu_l2: int | None = _of_partition("L2 cache", "gpu_l2", "L2", unit="KiB")
+    cu_per_gpu: int | None = _of_partition("Compute units", "cu_per_gpu", "numCU")
     simd_per_cu: int | None = _column("SIMDs in a compute unit", "simd_per_cu", "numSIMD")
-    se_per_gpu: int | None = _column("Shader engines", "se_per_gpu", "numSE")
+    se_per_gpu: int | None = _of_partition("Shader engines", "se_per_gpu", "numSE")
     wave_size: int | None = _column("Threads in a wavefront", "wave_size", "waveSize")
     workgroup_max_size: int | None = _column(
         "Threads in a workgroup", "workgroup_max_size", "maxWorkgroupSize"
@@ -66,7 +72,7 @@ class Profile(Record):
     max_mclk: int | None = _column("Highest memory clock", "max_mclk", "mclk", unit="MHz", rank=Rank.SETTING)
     cur_sclk: int | None = _column("Current engine clock", "cur_sclk", unit="MHz", kind=Kind.READING)
     cur_mclk: int | None = _column("Current memory clock", "cur_mclk", unit="MHz", kind=Kind.READING)
-    total_l2_chan: int | None = _column(
+    total_l2_chan: int | None = _of_partition(
         "L2 channels",
         "total_l2_chan",
         "totalL2Banks",
@@ -74,10 +80,10 @@ class Profile(Record):
         formula="where a file has only L2Banks, that x XCDs",
     )
     lds_banks_per_cu: int | None = _column("LDS banks in a compute unit", "lds_banks_per_cu", "LDSBanks")
-    sqc_per_gpu: int | None = _column("Sequencer caches", "sqc_per_gpu", "numSQC")
+    sqc_per_gpu: int | None = _of_partition("Sequencer caches", "sqc_per_gpu", "numSQC")
     pipes_per_gpu: int | None = _column("Compute pipes", "pipes_per_gpu", "numPipes")
-    hbm_bw: float | None = _column("Peak memory bandwidth", "hbm_bw", "hbmBW", unit="GB/s")
-    num_xcd: int | None = _column("Compute dies", "num_xcd")
+    hbm_bw: float | None = _of_partition("Peak memory bandwidth", "hbm_bw", "hbmBW", unit="GB/s")
+    num_xcd: int | None = _of_partition("Compute dies", "num_xcd")
 
     @classmethod
     def column_names(cls, attribute: str) -> list[str]:

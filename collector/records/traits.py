@@ -12,7 +12,13 @@ DRIVER_BINDING = ("host.gpu_modules", "gpu.driver_state", "gpu.driver")
 #: A new driver may describe the same hardware in other words.
 KFD_RELEASE = ("gpu.driver_version", "host.kernel")
 
+#: These explain only what changed alike in like records.
+SWEEPING = (*KFD_RELEASE, *PARTITIONING, "host.rocm_version")
+
+#: This explains only the links between one hive and another.
+HIVES = "host.xgmi_hives"
+
 
 def gpus_among(*components: str) -> tuple[str, ...]:
-    """Those that are PCI addresses, and not CPU agents."""
-    return tuple(component for component in components if not component.startswith("cpu"))
+    """Those that are PCI addresses, and not CPU agents or NUMA nodes."""
+    return tuple(component for component in components if ":" in component)

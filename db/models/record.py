@@ -76,6 +76,8 @@ class Observation(Base):
     scan_id: Mapped[int] = mapped_column(ForeignKey("scans.id"), index=True)
     observed_at: Mapped[datetime]
     capture_id: Mapped[int | None] = mapped_column(ForeignKey("captures.id"))
+    #: True for a sysinfo.csv, which does not show that the host can be reached. Else null.
+    imported: Mapped[bool | None]
     failure: Mapped[str | None]
     detail: Mapped[str | None]
 
