@@ -81,6 +81,9 @@ class Capture:
             "readings": dict(self.readings),
         }
 
+    def section(self, name: str) -> Evidence:
+        return Evidence.from_body(self.bodies[self.digests[name]]) if name in self.digests else NOT_COLLECTED
+
     def evidence(self) -> dict[str, Evidence]:
         """The sections of a whole capture, by name."""
         return {name: Evidence.from_body(self.bodies[key]) for name, key in self.digests.items()}

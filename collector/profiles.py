@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from typing import NamedTuple
 
-from collector.capture import Capture
+from collector.capture import PROFILE_SECTION, Capture, Evidence
 from collector.errors import InputError
 from collector.normalize import sysinfo
 from collector.normalize.values import meaningful
@@ -19,7 +19,7 @@ from collector.records.profile import FILE
 #: These describe the profiled run, and a command line can hold secrets.
 NOT_KEPT = {"workload_name", "command", "ip_blocks", "version"}
 
-#: Hours ahead of UTC. The file has only a zone's short name, and CST, IST and BST each name several.
+#: Hours ahead of UTC. The file has only a zone's short name, which some zones share.
 ZONES = {
     name: hours
     for names, hours in [
@@ -93,10 +93,10 @@ def _row(names: list[str], cells: list[str]) -> Row:
         for name, cell in zip(names, cells, strict=False)
         if name and name.lower() not in NOT_KEPT
     }
-    body = canonical({"status": "ok", "reason": None, "files": files, "links": {}, "dirs": {}, "unread": {}})
+    body = canonical(vars(Evidence("ok", files=files)))
     key = digest(body)
-    capture = Capture(datetime.now(UTC), {sysinfo.SECTION: key}, {key: body}, {})
-    row = sysinfo.cells(capture.evidence()[sysinfo.SECTION])
+    capture = Capture(datetime.now(UTC), {PROFILE_SECTION: key}, {key: body}, {})
+    row = sysinfo.cells(capture.section(PROFILE_SECTION))
     if not (meaningful(row["hostname"]) or meaningful(row["gpu_arch"])):
         raise InputError("the row has neither a hostname nor a gpu_arch; remove any row of totals or units")
     for column, cell in row.items():

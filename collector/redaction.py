@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
-from collector.capture import NOT_COLLECTED, Capture, Evidence
-from collector.normalize import sysinfo, system
+from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Capture, Evidence
+from collector.normalize import system
 from collector.normalize.values import identifier
 from collector.probe.wire import canonical, digest
 from collector.records import Profile
@@ -50,7 +50,7 @@ class _Redactor:
         self._rocm_path = sections.get("rocm", NOT_COLLECTED).files.get("$ROCM_PATH", "")
 
     def section(self, name: str, evidence: Evidence) -> dict[str, object]:
-        if name == sysinfo.SECTION:  # A column that we do not know may hold anything.
+        if name == PROFILE_SECTION:  # A column that we do not know may hold anything.
             known = {path for fact in Profile.declared().values() for path in fact.source.split("; ")}
             evidence = replace(
                 evidence, files={path: text for path, text in evidence.files.items() if path in known}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from collector import capture, hostsets, profiles
-from collector.capture import MAX_CAPTURE_BYTES, NOT_COLLECTED, Capture
+from collector.capture import MAX_CAPTURE_BYTES, PROFILE_SECTION, Capture
 from collector.errors import InputError
 from collector.normalize import sysinfo, system
 from collector.probe.root import Root
@@ -30,10 +30,10 @@ class Source:
 
     def host_name(self) -> str:
         """The hostname inside, else the file's name without suffixes."""
-        sections = self.capture.evidence()
-        inside = system.hostname(sections.get("system", NOT_COLLECTED))
         if self.capture.is_profile:
-            inside = sysinfo.cells(sections[sysinfo.SECTION])["hostname"]
+            inside = sysinfo.cells(self.capture.section(PROFILE_SECTION))["hostname"]
+        else:
+            inside = system.hostname(self.capture.section("system"))
         stem = re.sub(
             r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture))+$", "", self.path.absolute().name
         )

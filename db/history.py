@@ -158,6 +158,7 @@ def _known_fields(record: Record) -> list[str]:
 
 def _carry(old: Record, new: Record) -> tuple[Record, list[str]]:
     """Fill what is unknown in `new` from `old`, and say which fields those were."""
-    unread = [name for name in _known_fields(old) if getattr(new, name) is None]
-    outranked = [name for name in _known_fields(old) if isinstance(getattr(new, name), Fallback)]
+    known = _known_fields(old)
+    unread = [name for name in known if getattr(new, name) is None]
+    outranked = [name for name in known if isinstance(getattr(new, name), Fallback)]
     return replace(new, **{name: getattr(old, name) for name in (*unread, *outranked)}), unread

@@ -1,6 +1,5 @@
-"""One host's facts, laid out for `inv show` and `inv explain`."""
+"""One host's facts, laid out for `inv show`."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,7 +10,6 @@ from collector.text import one_line
 from db.history import Known
 from inv import output, wording
 from reports import when
-from reports.explain import Explanation
 from reports.rows import Table
 from reports.state import HostState
 from reports.visibility import Visibility
@@ -96,35 +94,3 @@ def print_visibility(job: Visibility) -> None:
             rows.append([title, str(ordinal), agent.component, str(agent.partition), agent.uuid or ""])
         rows += [] if job.seen_by[key] else [[title, "no GPU", "", "", ""]]
     output.print_columns(rows, ["library", "device", "pci_address", "partition", "uuid"])
-
-
-def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanation]) -> None:
-    print(f"{field}: {fact.help}" + (f"\nformula: {fact.formula}" if fact.formula else ""))
-    for each in explanations:
-        place = " ".join(filter(None, (each.component, each.part)))
-        print(
-            "\n" + one_line(f"{place}  {wording.value(field, each.value)}  (read {when.local(each.read_at)})")
-        )
-        # Hundreds of caches, or of CPUs, say the same.
-        sources = defaultdict(list)
-        for clue in each.evidence:
-            sources[clue.text if clue.text is not None else f"({clue.problem})"].append(clue.source)
-        for text, paths in sources.items():
-            print("  " + one_line(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else ""))
-            # Raw text, so what a terminal would act on is shown as an escape rather than dropped.
-            for line in text.split("\n"):
-                print(
-                    "    "
-                    + "".join(
-                        char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in line
-                    )
-                )
-        if not sources:
-            extra = (
-                "counters"
-                if "rdc" in fact.source
-                else "runtime"
-                if re.search("hsa_|rsmi_", fact.source)
-                else None
-            )
-            print("  the capture has nothing on it" + (f"; it needs a scan --with {extra}" if extra else ""))

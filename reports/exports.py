@@ -59,6 +59,6 @@ def render(found: Table | dict[str, object], request: Request) -> str:
 
 
 def _one_host(connection: Connection, request: Request) -> HostState:
-    if len(request.hosts or ()) != 1 or not request.hosts:
+    if not request.hosts or len(request.hosts) > 1:
         raise InputError(f"name one host: inv export {request.name} HOST")
     return state.of_host(connection, request.hosts[0] + (f"@{request.at}" if request.at is not None else ""))

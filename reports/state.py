@@ -62,18 +62,18 @@ def of_host(connection: Connection, spec: str) -> HostState:
     if not name:
         raise InputError(f'"{spec}": name one host here, as HOST or HOST@WHEN')
     until = when.parse(time, connection).until if has_time else None
-    newest = observations.latest(connection, host=name).get(name)
-    if newest is None:
-        raise InputError(unknown("host", name, observations.host_names(connection), "`inv hosts` lists them"))
     seen = observations.latest(connection, host=name, successful=True, at=until).get(name)
     if seen is None:
-        raise InputError(_never_seen(connection, name, newest, until))
+        raise InputError(_never_seen(connection, name, until))
     known = versions.load(connection, {seen.host_id: seen.at}, until, SUBJECTS)[seen.host_id]
     last = observations.last_attempts(connection, host=name, at=until)[name]
     return HostState(name, _with_readings(connection, name, seen, known), seen, last)
 
 
-def _never_seen(connection: Connection, name: str, newest: Sighting, until: datetime | None) -> str:
+def _never_seen(connection: Connection, name: str, until: datetime | None) -> str:
+    newest = observations.latest(connection, host=name).get(name)
+    if newest is None:
+        return unknown("host", name, observations.host_names(connection), "`inv hosts` lists them")
     first = connection.scalar(
         select(func.min(Observation.observed_at)).where(
             Observation.host_id == newest.host_id, Observation.capture_id.is_not(None)

@@ -5,8 +5,9 @@ from datetime import UTC
 
 from sqlalchemy import Connection
 
+from collector.capture import PROFILE_SECTION
 from collector.facts import Value, plain
-from collector.normalize import sysinfo
+from collector.normalize import specs, sysinfo
 from collector.records import Agent, Gpu, Host, Profile
 from db import captures
 from db.history import Known
@@ -17,7 +18,6 @@ from reports.rows import Row, Table
 COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Profile.declared())[1:]]
 
 FROM_AGENT = {
-    "gpu_arch": "name",
     "gpu_l1": "l1_kib",
     "gpu_l2": "l2_kib",
     "cu_per_gpu": "compute_units",
@@ -35,7 +35,6 @@ FROM_AGENT = {
     "hbm_bw": "hbm_bandwidth",
     "num_xcd": "xcds",
 }
-PARTITIONABLE = ("gfx94", "gfx95")
 
 
 def table(connection: Connection, hosts: Sequence[str] | None, at: str | None) -> Table:
@@ -52,7 +51,7 @@ def table(connection: Connection, hosts: Sequence[str] | None, at: str | None) -
 def _imported(connection: Connection, name: str, known: Known) -> Row:
     """As the file had it, `N/A` and all."""
     assert known.seen_at is not None
-    cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).evidence()[sysinfo.SECTION])
+    cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).section(PROFILE_SECTION))
     return {
         column: cell if (value := sysinfo.typed(column, cell)) is None else value
         for column, cell in cells.items()
@@ -67,7 +66,7 @@ def _scanned(name: str, known: Known) -> Row | None:
         return None
     (host,) = known.records(Host)
     assert known.seen_at is not None
-    no_mode = "NA" if gpu.arch and not gpu.arch.startswith(PARTITIONABLE) else None
+    no_mode = "NA" if gpu.arch and not specs.can_be_partitioned(gpu.arch) else None
     values: dict[str, Value] = {column: getattr(agent, field, None) for column, field in FROM_AGENT.items()}
     values |= {
         "timestamp": known.seen_at.astimezone(UTC).strftime("%a %d %b %Y %I:%M:%S %p  (UTC)"),

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from collector.capture import NOT_COLLECTED, Evidence
+from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Evidence
 from collector.facts import Record, Snapshot
 from collector.normalize import (
     agents,
@@ -32,13 +32,14 @@ VERSION = 1
 
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     """A host's facts from one capture."""
-    if sysinfo.SECTION in sections:
-        return {record.ref: record for record in sysinfo.records(sections[sysinfo.SECTION])}
+    if PROFILE_SECTION in sections:
+        return {record.ref: record for record in sysinfo.records(sections[PROFILE_SECTION])}
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     bus = pci.read_bus(evidence["pci"])
     topology = kfd.read_topology(evidence["kfd"], evidence["kfd.links"], evidence["kfd.caches"], bus)
     devices, counts = gpus.derive(evidence, bus, topology)
-    devices, hives = xgmi.add_hives(topology, devices)
+    links = xgmi.links(topology)
+    devices, hives = xgmi.add_hives(topology, links, devices)
     details, detail_counts = kfd_detail.derive(topology)
     addresses = [gpu.pci_address for gpu in devices]
     host = merge(
@@ -57,7 +58,7 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
         host,
         *devices,
         *amdgpu.firmware(evidence["amdgpu"], addresses),
-        *xgmi.links(topology),
+        *links,
         *runtime.add_to(
             agents.derive(topology, devices, evidence["cpu"]), evidence["hsa"], evidence["rocm_smi"]
         ),

@@ -158,12 +158,17 @@ def _properties(evidence: Evidence, folder: str) -> Properties:
     return {name: int(value) for name, value in lines}
 
 
+def slot_name(domain: int, location: int) -> str:
+    """A PCI address without its function, from a packed location: 0x0501 is "0000:05:00"."""
+    return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
+
+
 def _locate(node: Node, bus: Bus) -> tuple[str, int]:
     """A node's GPU and partition. The function bits number the partition, unless PCI has a GPU there."""
     location = node.properties["location_id"]
-    bus_and_device = f"{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
-    slot = f"{node.properties.get('domain', 0) & 0xFFFFFFFF:04x}:{bus_and_device}"
+    slot = slot_name(node.properties.get("domain", 0) & 0xFFFFFFFF, location)
     if "domain" not in node.properties:  # Old kernels leave it out.
+        bus_and_device = slot.partition(":")[2]
         candidates = {
             a[:-2] for a, device in bus.devices.items() if f":{bus_and_device}." in a and is_gpu(device)
         }

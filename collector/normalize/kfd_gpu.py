@@ -9,7 +9,6 @@ from collector.normalize.values import merge
 from collector.records import Gpu
 
 MAX_PARTITIONS = 8
-PARTITIONABLE_FAMILIES = (904, 905)  # gfx94x and gfx95x
 PARTITIONS_OF_MODE = {"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}
 
 
@@ -41,8 +40,7 @@ def gpu(topology: Topology, modes: Gpu) -> Gpu:
 
 
 def _is_whole(nodes: list[Node], unreadable: set[int], mode: str | None) -> bool:
-    target = nodes[0].get("gfx_target_version") or 0
-    partitionable = target // 100 in PARTITIONABLE_FAMILIES or len(nodes) > 1
+    partitionable = specs.can_be_partitioned(specs.arch(nodes[0])) or len(nodes) > 1
     if (
         not unreadable
         or not partitionable

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from collector.capture import Evidence
-from collector.normalize.kfd import Place
+from collector.normalize.kfd import Place, slot_name
 from collector.normalize.values import clean, integer, search, text
 from collector.probe.hsa import DEVICE_TYPE_GPU, GET_INFO
 from collector.probe.rocm_smi import COUNT, PCI_ID
@@ -53,7 +53,7 @@ def smi_places(evidence: Evidence, agents: Sequence[Agent]) -> list[Place | None
     for index in range(min(integer(text(evidence, COUNT)) or 0, MAX_DEVICES)):
         digits = search(r"^([0-9a-f]{16})$", evidence.files.get(f"{PCI_ID}/{index}"))
         pci_id = int(digits or "0", 16)
-        slot, function = _slot(pci_id >> 32, pci_id), pci_id & 7
+        slot, function = slot_name(pci_id >> 32, pci_id), pci_id & 7
         if not digits:
             places.append(None)
         elif f"{slot}.{function}" in addresses:
@@ -61,10 +61,6 @@ def smi_places(evidence: Evidence, agents: Sequence[Agent]) -> list[Place | None
         else:
             places.append(Place(f"{slot}.0", pci_id >> 28 & 0xF or function))
     return places
-
-
-def _slot(domain: int, location: int) -> str:
-    return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
 
 
 def _device_types(hsa: Evidence) -> list[int | None]:
@@ -85,7 +81,7 @@ def _match(agents: Sequence[Agent], hsa: Evidence, index: int) -> Agent | None:
     domain = _number(hsa, index, "HSA_AMD_AGENT_INFO_DOMAIN")
     if location is None or domain is None:
         return None
-    in_slot = [agent for agent in agents if agent.component.startswith(_slot(domain, location))]
+    in_slot = [agent for agent in agents if agent.component.startswith(slot_name(domain, location))]
     at_location = [agent for agent in in_slot if agent.location_id == location]
     by_node = [agent for agent in in_slot if agent.logical_id == node_id]
     return next((found[0] for found in (by_node, at_location) if len(found) == 1), None)

@@ -31,6 +31,10 @@ def arch(node: Node) -> str | None:
     return gfx_name(target) if target else None
 
 
+def can_be_partitioned(arch: str | None) -> bool:
+    return (arch or "").startswith(("gfx94", "gfx95"))
+
+
 def of_nodes(nodes: Sequence[Node], memory_partition: str | None) -> ComputeSpecs:
     """The figures of one agent, or of the agents that make up a GPU."""
     first = nodes[0]

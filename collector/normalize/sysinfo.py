@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from collector.capture import PROFILE_SECTION, Evidence
+from collector.capture import Evidence
 from collector.facts import Record
 from collector.normalize.values import decimal, integer, meaningful, text
 from collector.records import Host, Profile
 from collector.records.profile import FILE
 
-SECTION = PROFILE_SECTION
 ONE_DIE = ("gfx906", "gfx908", "gfx90a")
 
 

@@ -35,7 +35,7 @@ def links(topology: Topology) -> list[Link]:
     ]
 
 
-def hives(topology: Topology) -> list[list[str]] | None:
+def _hives(topology: Topology, fabric: list[Link]) -> list[list[str]] | None:
     """The GPUs of each hive, or each alone. A hive has split if its links have, even while its id has not."""
     if not (topology.complete and topology.gpus) or any(
         peers(topology, gpu) is None for gpu in topology.gpus
@@ -43,16 +43,16 @@ def hives(topology: Topology) -> list[list[str]] | None:
         return None
     ids = {address: nodes[min(nodes)].properties.get("hive_id") for address, nodes in topology.gpus.items()}
     hive_of = {address: [address] for address in topology.gpus}
-    for link in links(topology):
+    for link in fabric:
         if hive_of[link.source] != hive_of[link.target] and ids[link.source] == ids[link.target]:
             joined = sorted(hive_of[link.source] + hive_of[link.target])
             hive_of |= dict.fromkeys(joined, joined)
     return [members for address, members in sorted(hive_of.items()) if address == members[0]]
 
 
-def add_hives(topology: Topology, gpus: list[Gpu]) -> tuple[list[Gpu], Host]:
+def add_hives(topology: Topology, fabric: list[Link], gpus: list[Gpu]) -> tuple[list[Gpu], Host]:
     """Name each hive's GPUs by position, which unlike their addresses holds between hosts."""
-    found = hives(topology)
+    found = _hives(topology, fabric)
     if found is None:
         return gpus, Host()
     numbers = {address: number for number, members in enumerate(found) for address in members}

@@ -24,7 +24,7 @@ def explain(
     """
     from collector.facts import plain
     from db.archive import reading
-    from inv import sheet
+    from inv import trace
     from reports import state
     from reports.explain import explain
 
@@ -32,7 +32,7 @@ def explain(
         found = state.of_host(connection, host)
         fact, explanations = explain(connection, found, field, component)
     if format is TextOrJson.TEXT:
-        sheet.print_explanations(field, fact, explanations)
+        trace.print_explanations(field, fact, explanations)
         return
     values = [
         vars(each) | {"value": plain(each.value), "evidence": [clue._asdict() for clue in each.evidence]}

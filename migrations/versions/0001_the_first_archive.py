@@ -187,21 +187,7 @@ def upgrade() -> None:
         sa.Column("max_mclk_mhz", INT64),
         sa.Column("performance_level", sa.Text()),
         sa.Column("power_cap_watts", INT64),
-        sa.Column("simds_per_cu", INT64),
-        sa.Column("shader_engines", INT64),
-        sa.Column("wave_size", INT64),
-        sa.Column("waves_per_cu", INT64),
-        sa.Column("workgroup_max_size", INT64),
-        sa.Column("xcds", INT64),
-        sa.Column("l1_kib", INT64),
-        sa.Column("l2_kib", INT64),
-        sa.Column("l2_channels", INT64),
-        sa.Column("lds_banks_per_cu", INT64),
-        sa.Column("sqcs", INT64),
-        sa.Column("pipes", INT64),
-        sa.Column("engine_clock_mhz", INT64),
-        sa.Column("memory_clock_mhz", INT64),
-        sa.Column("hbm_bandwidth", sa.Double()),
+        *_compute_specs(),
     )
     _subject(
         "firmware",
@@ -279,21 +265,7 @@ def upgrade() -> None:
         sa.Column("hsa_index", INT64),
         sa.Column("smi_index", INT64),
         sa.Column("smi_pci_id", sa.Text()),
-        sa.Column("simds_per_cu", INT64),
-        sa.Column("shader_engines", INT64),
-        sa.Column("wave_size", INT64),
-        sa.Column("waves_per_cu", INT64),
-        sa.Column("workgroup_max_size", INT64),
-        sa.Column("xcds", INT64),
-        sa.Column("l1_kib", INT64),
-        sa.Column("l2_kib", INT64),
-        sa.Column("l2_channels", INT64),
-        sa.Column("lds_banks_per_cu", INT64),
-        sa.Column("sqcs", INT64),
-        sa.Column("pipes", INT64),
-        sa.Column("engine_clock_mhz", INT64),
-        sa.Column("memory_clock_mhz", INT64),
-        sa.Column("hbm_bandwidth", sa.Double()),
+        *_compute_specs(),
     )
     _subject(
         "banks",
@@ -398,6 +370,26 @@ def upgrade() -> None:
         sa.Column("columns", sa.Text(), nullable=False),
         sa.Column("last_read", sa.DateTime(), nullable=False),
     )
+
+
+def _compute_specs() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("simds_per_cu", INT64),
+        sa.Column("shader_engines", INT64),
+        sa.Column("wave_size", INT64),
+        sa.Column("waves_per_cu", INT64),
+        sa.Column("workgroup_max_size", INT64),
+        sa.Column("xcds", INT64),
+        sa.Column("l1_kib", INT64),
+        sa.Column("l2_kib", INT64),
+        sa.Column("l2_channels", INT64),
+        sa.Column("lds_banks_per_cu", INT64),
+        sa.Column("sqcs", INT64),
+        sa.Column("pipes", INT64),
+        sa.Column("engine_clock_mhz", INT64),
+        sa.Column("memory_clock_mhz", INT64),
+        sa.Column("hbm_bandwidth", sa.Double()),
+    ]
 
 
 def _versioned(table: str, *columns: sa.Column[Any]) -> None:
