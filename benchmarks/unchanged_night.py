@@ -31,7 +31,7 @@ def measure(folder: Path, server: Sshd, mode: str) -> str:
     for _ in range(1 + SCANS):
         machine.idle()
         roots.write(machine, target.root)
-        script = partial(probe_script, target.root, held=held, framed=True)
+        script = partial(probe_script, target.options()._replace(held=held))
         answers.append(Ssh(accept_new_keys=False).run(target, script, Attempt(target.timeout)))
         captures.append(capture.from_answer(answers[-1], held))
         held = captures[-1].digests

@@ -1,10 +1,9 @@
 """Turn the probe's modules into one script for `python3 -`."""
 
-from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
-from collector.probe.run import DEFAULT_SECONDS
+from collector.probe.options import Options
 
 _LOADER = """
 import sys
@@ -24,7 +23,11 @@ if sys.version_info < (3, 6):
     sys.exit("the probe needs Python 3.6 or later, and this is " + sys.version.split()[0])
 sys.meta_path.insert(0, Loader())
 
+from inv_probe.options import Options
 from inv_probe.run import main
+
+def start(options):
+    main(options, "SOURCES = %a\\nLOADER = %a\\nexec(LOADER)\\n" % (SOURCES, LOADER) if options.sudo else "")
 """
 
 
@@ -37,17 +40,8 @@ def _library() -> str:
             module = f"inv_probe.{file.name.removesuffix('.py')}".removesuffix(".__init__")
             source = file.read_text(encoding="utf-8").splitlines(keepends=True)
             lines += [f"{module!r}: (", *(f"    {line!a}" for line in source), "),"]
-    return "\n".join([*lines, "}", _LOADER])
+    return "\n".join([*lines, "}", f"LOADER = r'''{_LOADER}'''", "exec(LOADER)", ""])
 
 
-def probe_script(
-    root: str = "/",
-    seconds: float = DEFAULT_SECONDS,
-    held: Mapping[str, str] | None = None,
-    extras: Sequence[str] = (),
-    libraries: Mapping[str, str] | None = None,
-    framed: bool = False,
-) -> str:
-    """The probe with its options. They travel as Python literals, and never meet a shell."""
-    options = root, seconds, dict(held or {}), [str(extra) for extra in extras], dict(libraries or {}), framed
-    return _library() + f"main{options!a}\n"
+def probe_script(options: Options) -> str:
+    return _library() + f"start({options!a})\n"

@@ -56,10 +56,12 @@ class Fact:
     source:    the paths or calls that it comes from, as `inv explain` finds them: see reports/explain.py
     formula:   how it is derived from those, unless it is just what they say
     copy_of:   the key of a `key value` file whose number this is
-    follows:   fields whose change explains a change of this one, which reports then leave out
+    follows:   fields whose change explains a change of this one, which reports then leave out;
+               "dimm removed" is one kind of change of a whole device
     counts:    the subject whose rows this counts; their coming and going says it all
     name_for:  this only names that field's value, and differs only where that does
     passing:   changes by itself, and so is kept for a host's latest observation only
+    detail:    `inv show` prints it only with --all
     """
 
     help: str
@@ -74,6 +76,7 @@ class Fact:
     counts: str | None = None
     name_for: str | None = None
     passing: bool = False
+    detail: bool = False
     # Filled in from the record:
     attribute: str = ""
     value_type: type[str | int | float] = str
@@ -117,6 +120,12 @@ class Record:
     keys: ClassVar[tuple[str, ...]] = ()
     #: Set for name and value rows, whose fields are then called PREFIX.NAME.
     open_prefix: ClassVar[str | None] = None
+    #: What people call one, if not its subject.
+    noun: ClassVar[str] = ""
+    #: Whether `inv show` prints these only with --all.
+    detail: ClassVar[bool] = False
+    #: Whether one may come or go without that being a change.
+    quiet: ClassVar[bool] = False
 
     @classmethod
     @cache
@@ -145,6 +154,9 @@ class Record:
     def ref(self) -> Ref:
         return Ref(self.subject, *(str(getattr(self, name)) for name in self.keys))
 
+    def fact_of(self, attribute: str) -> Fact:
+        return self.declared()[attribute]
+
     def field_name(self, attribute: str) -> str:
         return f"{self.open_prefix}.{self.ref.part}" if self.open_prefix else f"{self.subject}.{attribute}"
 
@@ -153,7 +165,7 @@ class Record:
         return self.subject
 
     def owners(self) -> tuple[str, ...]:
-        """The addresses of the GPUs that this is or belongs to."""
+        """The addresses of the devices that this is or belongs to."""
         return ()
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
@@ -167,9 +179,54 @@ class Record:
         """
         return ()
 
+    def is_counted_in(self, facts: "Snapshot") -> bool:
+        """Whether these facts would have this record, if the host had it."""
+        counts = self.counted_by()
+        return bool(counts) and all(getattr(facts.get(ref), name, None) is not None for ref, name in counts)
+
     def explained_by(self) -> tuple[str, ...]:
         """Fields whose change explains any change of this record."""
         return ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Device(Record):
+    """A part that can be pulled and put in elsewhere. Its one key says where it is."""
+
+    #: The attributes that tell one part from another of its model, the best first.
+    ids: ClassVar[tuple[str, ...]] = ()
+
+    def model_key(self) -> object:
+        """Equal for parts of one model; None if unknown."""
+        return getattr(self, "device_id", None)
+
+    def is_placed(self) -> bool:
+        """False if its key is only a name, such as sda, which a reboot may give to another."""
+        return True
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.ref.component,)
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        place = self.ref.component
+        return dataclasses.replace(self, **{self.keys[0]: addresses.get(place, place)})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry(Record):
+    """One name and its value, in an open set of the whole host."""
+
+    keys: ClassVar = ("name",)
+    detail: ClassVar[bool] = True
+
+    name: str
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.subject, "", self.name)
+
+    def describe(self) -> str:
+        return str(getattr(self, "value", None))
 
 
 #: A host's facts.

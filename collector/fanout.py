@@ -15,6 +15,7 @@ from collector.bundle import probe_script
 from collector.capture import Capture, CaptureError
 from collector.errors import HostError, Reason
 from collector.inventory.model import Target
+from collector.probe import sudo
 from collector.transport import local
 from collector.transport.attempt import Attempt
 from collector.transport.ssh import Ssh
@@ -33,13 +34,18 @@ class Result:
     at: datetime
     outcome: Capture | HostError
 
+    @property
+    def sudo_refusal(self) -> str | None:
+        status = self.outcome.readings.get(sudo.STATUS) if isinstance(self.outcome, Capture) else None
+        return None if status == "ok" else status
+
 
 def fan_out(
     targets: Iterable[Target],
     held: Callable[[str], Mapping[str, str]],
     workers: int,
     accept_new_keys: bool = False,
-    extras: Sequence[str] = (),
+    opt_in: Sequence[str] = (),
 ) -> Generator[Result, None, None]:
     """Yield each host's result as it arrives. `held` gives the digests that a host need not send.
 
@@ -53,7 +59,7 @@ def fan_out(
     finished: queue.SimpleQueue[Result] = queue.SimpleQueue()
 
     def work(target: Target, digests: Mapping[str, str], attempt: Attempt) -> None:
-        outcome = _probe(ssh, target, digests, extras, attempt)
+        outcome = _probe(ssh, target, digests, opt_in, attempt)
         finished.put(Result(target.name, datetime.now(UTC), outcome))
 
     try:
@@ -87,11 +93,11 @@ def _affordable_workers() -> int:
 
 
 def _probe(
-    ssh: Ssh, target: Target, held: Mapping[str, str], extras: Sequence[str], attempt: Attempt
+    ssh: Ssh, target: Target, held: Mapping[str, str], opt_in: Sequence[str], attempt: Attempt
 ) -> Capture | HostError:
     def script() -> str:
         seconds = attempt.remaining() * PROBE_SHARE
-        return probe_script(target.root, seconds, held, extras, target.libraries(), framed=True)
+        return probe_script(target.options()._replace(seconds=seconds, held=dict(held), opt_in=list(opt_in)))
 
     try:
         answer = (

@@ -1,19 +1,44 @@
 """Fields as users name them: `gpu.vbios`, `gpu.firmware.mec`, `gpu.*`."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from collector.errors import InputError, unknown
-from collector.facts import Fact, Record
-from collector.records import SUBJECTS, Host
+from collector.facts import ABSENT, HOST, Entry, Fact, Record, Ref, Snapshot, Value
+from collector.records import SUBJECTS, Gpu, Host
 
 
 class Field(NamedTuple):
     name: str
     subject: type[Record]
     fact: Fact
+
+    @property
+    def part(self) -> str:
+        """Its name within an open set."""
+        return self.name.removeprefix(f"{self.subject.open_prefix}.")
+
+    @property
+    def holder(self) -> type[Record]:
+        """The subject that has one value of it: a host has a package, and a GPU a firmware block."""
+        if issubclass(self.subject, Entry):
+            return Host
+        return Gpu if self.subject.open_prefix else self.subject
+
+    def value(self, facts: Snapshot, record: Record) -> Value:
+        """Its value for a record of its holder. A host's field has one for any record."""
+        found: Record | None = facts.get(HOST) if self.subject is Host else record
+        if issubclass(self.subject, Entry):
+            entry = self.subject(name=self.part)
+            found = facts.get(entry.ref)
+            if found is None and not entry.quiet and entry.is_counted_in(facts):
+                return ABSENT
+        elif self.subject.open_prefix:
+            found = facts.get(Ref(self.subject.subject, record.ref.component, self.part))
+        return getattr(found, self.fact.attribute, None)
 
 
 @cache
@@ -29,9 +54,17 @@ def all_fields() -> dict[str, Field]:
     return {field.name: field for field in fields}
 
 
+@lru_cache(maxsize=4096)
 def lookup(name: str) -> Field | None:
-    field = all_fields().get(name) or all_fields().get(name.rpartition(".")[0] + ".*")
-    return field and field._replace(name=name)
+    if name in all_fields():
+        return all_fields()[name]
+    for subject in SUBJECTS:
+        if subject.open_prefix and re.fullmatch(rf"{re.escape(subject.open_prefix)}\..+", name):
+            field = all_fields()[f"{subject.open_prefix}.*"]._replace(name=name)
+            if issubclass(subject, Entry):
+                return field._replace(fact=subject(name=field.part).fact_of(field.fact.attribute))
+            return field
+    return None
 
 
 def find(name: str) -> Field:
@@ -48,7 +81,9 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 def check_pattern(pattern: str) -> str:
     """Refuse a glob that selects nothing, or a typing mistake would read as "no drift"."""
-    devices = [subject.subject for subject in SUBJECTS if subject is not Host]
+    devices = [
+        subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)
+    ]
     if not lookup(pattern) and not any(matches(name, [pattern]) for name in [*all_fields(), *devices]):
         raise _unknown_field(pattern)
     return pattern

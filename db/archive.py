@@ -14,7 +14,7 @@ from sqlalchemy.pool import StaticPool
 from collector.errors import InputError
 
 #: Every migration, oldest first. Listed here so that readers need not load Alembic.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 
 BUSY_SECONDS = 60
 

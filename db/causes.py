@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from collector.facts import Kind, Rank
-from collector.records import Gpu
-from collector.records.traits import HIVES, SWEEPING, gpus_among
+from collector.facts import Device, Kind, Rank
+from collector.records.traits import CARDS, GPUS_CAME_OR_WENT, HIVES, SWEEPING, gpus_among
 from db.compare import Change, Difference
 from db.pairing import Fate, Pair, Pairing
 
-#: GPUs by side and address, since one address can be two GPUs: ("old", "0000:05:00.0").
-Gpus = set[tuple[str, str]]
+#: Devices by side and address, since one address can be two of them: ("old", "0000:05:00.0").
+Devices = set[tuple[str, str]]
 
-#: The GPUs that each change concerns, by field. None at all stands for the whole host.
-Clues = dict[str, list[Gpus]]
+#: The devices that each change concerns, by field. None at all stands for the whole host.
+Clues = dict[str, list[Devices]]
 
 #: If no more than this share of its like changed as it did, a record is the odd one out.
 ODD_SHARE = 0.25
+
+#: These bear on other devices too.
+FAR_REACHING = {"gpu", *GPUS_CAME_OR_WENT, "nvswitch", "dimm added", "dimm removed", "dimm.size_bytes"}
 
 
 def explain(
@@ -55,33 +57,36 @@ def explain(
 
 def _cause(difference: Difference, clues: Clues, pairs: dict[str, list[Pair]]) -> str | None:
     fact, record = difference.fact, difference.pair.record
-    is_gpu = isinstance(record, Gpu)
-    if fact and difference.pair.fate is Fate.REPLACED and (fact.kind is Kind.IDENTITY or not is_gpu):
+    is_device = isinstance(record, Device)
+    if fact and difference.pair.fate is Fate.REPLACED and (fact.kind is Kind.IDENTITY or not is_device):
         return record.subject
-    own = _gpus(difference.pair)
-    if not fact and not is_gpu and any(own & gpus for gpus in clues.get("gpu", ())):
-        return "gpu"
+    own = _devices(difference.pair)
+    for card in CARDS if not fact and not is_device else ():
+        if any(own & devices for devices in clues.get(card, ())):
+            return card
     # That a device has stopped working is never a mere detail.
     names = [] if fact and fact.rank is Rank.DEVICE else [*record.explained_by()]
     names += [*fact.follows, *filter(None, [fact.counts])] if fact else []
-    # A change of one GPU explains only its own, unless the field is the host's or counts other GPUs.
+    # A change of one device explains only its own, unless the field is the host's or counts others.
     anywhere = not record.ref.component or bool(fact and fact.counts)
     for name in names:
-        if not any(anywhere or name == "gpu" or _reaches(gpus, own) for gpus in clues.get(name, ())):
+        if not any(
+            anywhere or name in FAR_REACHING or _reaches(devices, own) for devices in clues.get(name, ())
+        ):
             continue
         if name in SWEEPING and _is_odd_one_out(difference, clues[name], pairs[record.subject]):
             continue
         if name == HIVES and len(record.owners()) == 2 and not _crosses_hives(own, pairs["gpu"]):
             continue
-        return name
+        return name.partition(" ")[0]
     return None
 
 
-def _reaches(cause: Gpus, own: Gpus) -> bool:
+def _reaches(cause: Devices, own: Devices) -> bool:
     return not cause or bool(cause & own)
 
 
-def _is_odd_one_out(difference: Difference, cause: list[Gpus], pairs: list[Pair]) -> bool:
+def _is_odd_one_out(difference: Difference, cause: list[Devices], pairs: list[Pair]) -> bool:
     """A new kernel or mode changes like records alike. One link that slows down meanwhile is a fault."""
     fact, old, change = difference.fact, difference.pair.old, difference.change
     if fact is None or fact.kind is not Kind.SPEC:
@@ -93,18 +98,18 @@ def _is_odd_one_out(difference: Difference, cause: list[Gpus], pairs: list[Pair]
         and pair.new
         and fact.alike(getattr(pair.old, fact.attribute), change.old)
         and getattr(pair.old, "type", None) == getattr(old, "type", None)
-        and any(_reaches(gpus, _gpus(pair)) for gpus in cause)
+        and any(_reaches(devices, _devices(pair)) for devices in cause)
     ]
     return bool(became) and sum(fact.alike(value, change.new) for value in became) <= ODD_SHARE * len(became)
 
 
-def _crosses_hives(ends: Gpus, gpus: list[Pair]) -> bool:
+def _crosses_hives(ends: Devices, gpus: list[Pair]) -> bool:
     """Whether a link's two GPUs are in different hives, before or after."""
-    linked = [pair for pair in gpus if _gpus(pair) & ends]
+    linked = [pair for pair in gpus if _devices(pair) & ends]
     return any(len({getattr(pair[side], "hive", None) for pair in linked}) > 1 for side in (0, 1))
 
 
-def _gpus(pair: Pair) -> Gpus:
+def _devices(pair: Pair) -> Devices:
     old, new, _ = pair
     sides = (("old", old.owners() if old else ()), ("new", new.owners() if new else ()))
     return {(side, address) for side, owners in sides for address in owners}
@@ -113,7 +118,8 @@ def _gpus(pair: Pair) -> Gpus:
 def _clues(differences: Iterable[Difference]) -> Clues:
     clues: Clues = defaultdict(list)
     for difference in differences:
-        clues[difference.change.field].append(_gpus(difference.pair))
+        for name in _names(difference.change):
+            clues[name].append(_devices(difference.pair))
     return clues
 
 
@@ -121,5 +127,10 @@ def _past_clues(changes: Iterable[Change]) -> Clues:
     clues: Clues = defaultdict(list)
     for change in (change for change in changes if not change.cause):
         owners = gpus_among(change.component) if change.component else ()
-        clues[change.field].append({(side, address) for side in ("old", "new") for address in owners})
+        for name in _names(change):
+            clues[name].append({(side, address) for side in ("old", "new") for address in owners})
     return clues
+
+
+def _names(change: Change) -> tuple[str, str]:
+    return change.field, f"{change.field} {change.kind}"

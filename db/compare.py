@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collector.facts import Cell, Fact, Kind, Record, Value
-from collector.records import Gpu
+from collector.facts import Cell, Device, Entry, Fact, Kind, Record, Value
 from db.pairing import Fate, Pair, Pairing, deciding_id
 
 
@@ -48,9 +47,14 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
     old, new, fate = pair
 
     def difference(record: Record, before: Value, after: Value, basis: tuple[Cell, ...]) -> Difference:
+        if isinstance(record, Entry):
+            change = _change(record, record.field_name("value"), fate.value, before, after)
+            return Difference(change, record.fact_of("value").kind, pair, None, basis)
         change = _change(record, record.subject, fate.value, before, after)
         return Difference(change, Kind.IDENTITY if fate is Fate.MOVED else Kind.SPEC, pair, None, basis)
 
+    if pair.record.quiet:
+        return
     if new and fate is Fate.ADDED:
         yield difference(new, None, new.describe(), new.relocated(backward).counted_by())
     elif old and fate is Fate.REMOVED:
@@ -58,8 +62,8 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
     elif old and new and fate is Fate.MOVED:
         yield difference(new, old.ref.component, new.ref.component, ((old.ref, old.keys[0]),))
     elif old and new and fate is Fate.REPLACED:
-        name = deciding_id(old, new) if isinstance(old, Gpu) and isinstance(new, Gpu) else None
-        if name in ("serial", "uuid"):
+        name = deciding_id(old, new) if isinstance(old, Device) and isinstance(new, Device) else None
+        if name:
             yield difference(new, getattr(old, name), getattr(new, name), ((old.ref, name),))
         else:
             yield difference(new, old.describe(), new.describe(), ((old.ref, "device_id"),))
@@ -73,7 +77,7 @@ def _of_fields(pair: Pair) -> Iterator[Difference]:
         compared = fact.name_for or name
         if name not in new.keys and _differ(old, new, name) and _differ(old, new, compared):
             change = _change(new, new.field_name(name), "changed", getattr(old, name), getattr(new, name))
-            yield Difference(change, fact.kind, pair, fact, ((old.ref, name),))
+            yield Difference(change, new.fact_of(name).kind, pair, fact, ((old.ref, name),))
 
 
 def _differ(old: Record, new: Record, name: str) -> bool:
@@ -82,4 +86,11 @@ def _differ(old: Record, new: Record, name: str) -> bool:
 
 
 def _change(record: Record, field: str, kind: str, old: Value, new: Value) -> Change:
-    return Change(field, kind, record.ref.component or None, record.ref.part or None, old, new)
+    return Change(
+        field,
+        kind,
+        record.ref.component or None,
+        None if isinstance(record, Entry) else record.ref.part or None,
+        old,
+        new,
+    )

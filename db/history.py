@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.facts import HOST, Cell, Fallback, Kind, R, Record, Ref, Snapshot, records_of
+from collector.facts import HOST, Cell, Device, Fallback, Kind, R, Record, Ref, Snapshot, records_of
 from collector.records import Firmware, Gpu, Host, Profile
 from db import causes, compare, pairing
 from db.compare import Change, Difference
@@ -108,7 +108,9 @@ def _events(known: Known, paired: Pairing, past: Past) -> list[Event]:
 def _carry_over(known: Known, paired: Pairing, at: datetime) -> Known:
     # Nothing that was known of a part passes to the part that replaced it.
     replaced = {
-        old.pci_address for old, _, fate in paired.pairs if fate is Fate.REPLACED and isinstance(old, Gpu)
+        old.ref.component
+        for old, _, fate in paired.pairs
+        if fate is Fate.REPLACED and isinstance(old, Device)
     }
     now = Known(seen_at=at)
     for old, new, fate in paired.pairs:
@@ -139,7 +141,7 @@ def _predecessor(gpu: Gpu, past: Past) -> Known | None:
         return None
     old, then = best
     # Its agents, links and hive left with it, so their counts no longer vouch for anything.
-    bare = replace(old, partitions=None, xgmi_links=None, hive_id=None)
+    bare = replace(old, partitions=None, xgmi_links=None, nvlink_peers=None, hive_id=None)
     return replace(then, facts=_board(then.facts, old.pci_address) | {old.ref: bare})
 
 

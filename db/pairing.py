@@ -1,11 +1,14 @@
 """Decide which record of one snapshot is which of another."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from enum import StrEnum
 from typing import NamedTuple
 
-from collector.facts import ABSENT, Cell, R, Record, Snapshot, records_of
-from collector.records import Gpu, PciDevice
+from collector.facts import ABSENT, Device, R, Record, Snapshot, records_of
+from collector.records import SUBJECTS, Dimm, Gpu, PciDevice
+
+DEVICES = [subject for subject in SUBJECTS if issubclass(subject, Device)]
 
 
 class Fate(StrEnum):
@@ -34,45 +37,94 @@ class Pair(NamedTuple):
 
 class Pairing(NamedTuple):
     pairs: list[Pair]
-    #: The new address of each GPU that both sides have.
+    #: The new address of each device that both sides have.
     addresses: dict[str, str]
 
 
 def over_time(old: Snapshot, new: Snapshot) -> Pairing:
-    """Follow each GPU of one host by its serial or UUID, else by its address."""
-    before, after = records_of(Gpu, old), records_of(Gpu, new)
-
-    def identical(a: Gpu, b: Gpu) -> bool:
-        return same_part(a, b) is True
-
-    def same_die(a: Gpu, b: Gpu) -> bool:
-        """The two dies of an MI250 may share a serial."""
-        return identical(a, b) and (a.uuid == b.uuid or None in (a.uuid, b.uuid))
-
-    def renumbered(a: Gpu, b: Gpu) -> bool:
-        """Without its driver, a GPU cannot show that it is the one from another address."""
-        return b.driver is ABSENT and bool(a.serial or a.uuid) and a.device_id == b.device_id
-
-    pairs = []
-    for same in (same_die, identical):
-        pairs += _take(before, after, Fate.SAME, same, _same_address)
-        pairs += _take(before, after, Fate.MOVED, same)
-    pairs += _take(before, after, Fate.SAME, _same_address, lambda a, b: same_part(a, b) is None)
-    pairs += _take(before, after, Fate.REPLACED, _same_address)
-    if len(before) == len(after) and all(_counted(gpu.counted_by(), new) for gpu in before):
-        pairs += _take(before, after, Fate.MOVED, renumbered)
+    """Follow each device of one host by its serial or the like, else by its place."""
+    pairs = [
+        pair
+        for subject in DEVICES
+        for pair in _follow(records_of(subject, old), records_of(subject, new), old, new)
+    ]
     return _pair_the_rest(old, new, pairs)
 
 
+def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snapshot) -> list[Pair]:
+    def identical(a: Device, b: Device) -> bool:
+        return same_part(a, b) is True
+
+    def wholly_identical(a: Device, b: Device) -> bool:
+        """The two dies of an MI250 may share a serial."""
+        ids = [(getattr(a, name), getattr(b, name)) for name in a.ids]
+        return identical(a, b) and all(first == second or None in (first, second) for first, second in ids)
+
+    def may_be_same(a: Device, b: Device) -> bool:
+        return same_part(a, b) is None
+
+    def renumbered(a: Device, b: Device) -> bool:
+        """Without its driver, or without any id, a device cannot show that it is the one from elsewhere."""
+        if not (may_be_same(a, b) and _same_model(a, b) and a.is_counted_in(new) and b.is_counted_in(old)):
+            return False
+        return not isinstance(b, Gpu) or (b.driver is ABSENT and any(getattr(a, name) for name in a.ids))
+
+    pairs = []
+    for same in (wholly_identical, identical):
+        pairs += _take(before, after, Fate.SAME, same, _same_address)
+        pairs += _take(before, after, Fate.MOVED, same)
+    pairs += _take(before, after, Fate.SAME, _same_address, may_be_same)
+    pairs += _take(before, after, Fate.MOVED, _unplaced, renumbered)
+    pairs += _take(before, after, Fate.REPLACED, _same_address)
+    if len(before) == len(after):
+        pairs += _take(before, after, Fate.MOVED, renumbered)
+        # A new disk seldom gets the name of the one that it replaces.
+        pairs += _take(
+            before,
+            after,
+            Fate.REPLACED,
+            _unplaced,
+            lambda a, b: a.is_counted_in(new) and b.is_counted_in(old),
+        )
+    return [
+        pair._replace(fate=Fate.SAME) if pair.fate is Fate.MOVED and _unplaced(pair.old, pair.new) else pair
+        for pair in pairs
+    ]
+
+
 def between_hosts(old: Snapshot, new: Snapshot) -> Pairing:
-    """Pair two hosts' GPUs by address where the layouts agree, else by order."""
+    """Pair two hosts' devices by place where the layouts agree, else by order."""
     before, after = records_of(Gpu, old), records_of(Gpu, new)
     pairs = []
     if len(before) != len(after):  # Shared addresses then show which one is missing.
         pairs += _take(before, after, Fate.SAME, _same_address)
     for a, b in zip(_without_spare(before, after), _without_spare(after, before), strict=True):
         pairs.append(Pair(a, b, Fate.SAME if _same_address(a, b) else Fate.MOVED))
+    for subject in DEVICES:
+        if subject is not Gpu:
+            pairs += _match(records_of(subject, old), records_of(subject, new))
     return _pair_the_rest(old, new, pairs)
+
+
+def _match(before: list[Device], after: list[Device]) -> list[Pair]:
+    """Unlike GPUs, a host's NICs and disks are often of several models."""
+    if before and isinstance(before[0], Dimm):
+        # Which slots are filled matters. Only boards that name them otherwise go by order.
+        return _take(before, after, Fate.SAME, _same_address) or _take(before, after, Fate.MOVED)
+
+    def same_node(a: Device, b: Device) -> bool:
+        return getattr(a, "numa_node", None) == getattr(b, "numa_node", None)
+
+    pairs = []
+    if Counter(each.model_key() for each in before) != Counter(each.model_key() for each in after):
+        pairs += _take(before, after, Fate.SAME, _same_model, _same_address)
+    pairs += _take(before, after, Fate.MOVED, _same_model, same_node)
+    pairs += _take(before, after, Fate.MOVED, _same_model)
+    pairs += _take(before, after, Fate.SAME, _same_address)
+    return [
+        pair._replace(fate=Fate.SAME) if pair.old and _same_address(pair.old, pair.record) else pair
+        for pair in pairs
+    ]
 
 
 def _without_spare(gpus: list[Gpu], others: list[Gpu]) -> list[Gpu]:
@@ -90,46 +142,51 @@ def _without_spare(gpus: list[Gpu], others: list[Gpu]) -> list[Gpu]:
     return kept
 
 
-def deciding_id(a: Gpu, b: Gpu) -> str | None:
-    """The best attribute that both have, for telling whether they are one part."""
-    return next(
-        (name for name in ("serial", "uuid", "device_id") if getattr(a, name) and getattr(b, name)), None
-    )
+def deciding_id(a: Device, b: Device) -> str | None:
+    """The best id that both have, for telling whether they are one part."""
+    return next((name for name in a.ids if getattr(a, name) and getattr(b, name)), None)
 
 
-def same_part(a: Gpu, b: Gpu) -> bool | None:
-    """None if nothing tells: an equal device id alone does not."""
-    name = deciding_id(a, b)
-    if name is None or (name == "device_id" and a.device_id == b.device_id):
-        return None
-    return bool(getattr(a, name) == getattr(b, name))
+def same_part(a: Device, b: Device) -> bool | None:
+    """None if nothing tells: an equal model alone does not."""
+    if name := deciding_id(a, b):
+        return bool(getattr(a, name) == getattr(b, name))
+    return None if None in (a.model_key(), b.model_key()) or _same_model(a, b) else False
+
+
+def _same_model(a: Device, b: Device) -> bool:
+    return a.model_key() is not None and a.model_key() == b.model_key()
+
+
+def _unplaced(*records: Record | None) -> bool:
+    return all(isinstance(record, Device) and not record.is_placed() for record in records)
 
 
 def _same_address(a: Record, b: Record) -> bool:
     return a.ref == b.ref
 
 
-def _pair_the_rest(old: Snapshot, new: Snapshot, gpus: list[Pair]) -> Pairing:
-    """Pair all else, given the GPUs that both sides have."""
-    forward = {a.ref.component: b.ref.component for a, b, _ in gpus if a and b}
+def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing:
+    """Pair all else, given the devices that both sides have."""
+    forward = {a.ref.component: b.ref.component for a, b, _ in devices if a and b}
     backward = {after: before for before, after in forward.items()}
     removed = _certainly_alone(old, forward, new, backward)
     added = _certainly_alone(new, backward, old, forward)
 
-    # What belongs to a GPU goes where it goes.
-    pairs = gpus + _pair_pci(old, new, forward)
+    # What belongs to a device goes where it goes.
+    pairs = devices + _pair_pci(old, new, forward)
     for record in old.values():
-        if not isinstance(record, Gpu | PciDevice) and not _goes_with(record, removed):
+        if not isinstance(record, Device | PciDevice) and not _goes_with(record, removed):
             partner = new.get(record.relocated(forward).ref)
             if partner and not _goes_with(partner, added):
                 pairs.append(Pair(record, partner, Fate.SAME))
 
     paired_old, paired_new = {a.ref for a, _, _ in pairs if a}, {b.ref for _, b, _ in pairs if b}
     for record in (record for ref, record in old.items() if ref not in paired_old):
-        gone = _goes_with(record, removed) or _counted(record.relocated(forward).counted_by(), new)
+        gone = _goes_with(record, removed) or record.relocated(forward).is_counted_in(new)
         pairs.append(Pair(record, None, Fate.REMOVED if gone else Fate.UNSEEN))
     for record in (record for ref, record in new.items() if ref not in paired_new):
-        came = _goes_with(record, added) or _counted(record.relocated(backward).counted_by(), old)
+        came = _goes_with(record, added) or record.relocated(backward).is_counted_in(old)
         pairs.append(Pair(None, record, Fate.ADDED if came else Fate.LEARNED))
     return Pairing(pairs, forward)
 
@@ -137,21 +194,19 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, gpus: list[Pair]) -> Pairing:
 def _certainly_alone(
     side: Snapshot, paired: Container[str], other: Snapshot, taken: Container[str]
 ) -> set[str]:
-    """The GPUs that the other side surely lacks: its list is whole, or another GPU has their slot."""
+    """The devices that the other side surely lacks: its list is whole, or another has their place."""
     return {
-        gpu.pci_address
-        for gpu in records_of(Gpu, side)
-        if gpu.pci_address not in paired and (gpu.pci_address in taken or _counted(gpu.counted_by(), other))
+        ref.component
+        for ref, record in side.items()
+        if isinstance(record, Device)
+        and ref.component not in paired
+        and (ref.component in taken or record.is_counted_in(other))
     }
 
 
-def _goes_with(record: Record, gpus: set[str]) -> bool:
-    # The bus speaks for itself: a bridge can outlive its GPU.
-    return not isinstance(record, PciDevice) and not gpus.isdisjoint(record.owners())
-
-
-def _counted(counts: tuple[Cell, ...], side: Snapshot) -> bool:
-    return bool(counts) and all(getattr(side.get(ref), name, None) is not None for ref, name in counts)
+def _goes_with(record: Record, devices: set[str]) -> bool:
+    # The bus speaks for itself: a bridge can outlive its card.
+    return not isinstance(record, PciDevice) and not devices.isdisjoint(record.owners())
 
 
 def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[Pair]:
@@ -160,7 +215,7 @@ def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[P
     def alike(a: PciDevice, b: PciDevice) -> bool:
         return None not in _type(a) and _type(a) == _type(b)
 
-    def of_one_gpu(a: PciDevice, b: PciDevice) -> bool:
+    def of_one_card(a: PciDevice, b: PciDevice) -> bool:
         return tuple(map(addresses.get, a.owners())) == b.owners()
 
     pairs, before = [], []
@@ -173,8 +228,8 @@ def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[P
     in_place = {pair.record.ref for pair in pairs}
     after = [b for b in records_of(PciDevice, new) if b.ref not in in_place]
     # If either side may have missed a device, its twin elsewhere is no sign that it moved.
-    if before and all(_counted(before[0].counted_by(), side) for side in (old, new)):
-        pairs += _take(before, after, Fate.MOVED, alike, of_one_gpu)
+    if before and all(before[0].is_counted_in(side) for side in (old, new)):
+        pairs += _take(before, after, Fate.MOVED, alike, of_one_card)
         pairs += _take(before, after, Fate.MOVED, alike)
     return pairs + _take(before, after, Fate.REPLACED, _same_address)
 

@@ -3,15 +3,16 @@
 from inv import output
 from inv.options import Format
 from reports.rows import Table
-from reports.topology import Path, Topology
+from reports.topology import Member, Path, Topology
 
-NAMES = {"xgmi": "XGMI", "pcie": "PCIe", "qpi": "QPI", "hypertransport": "HT"}
+NAMES = {"xgmi": "XGMI", "nvlink": "NV", "pcie": "PCIe", "qpi": "QPI", "hypertransport": "HT"}
 
 
 def print_topology(topology: Topology) -> None:
     gpus = topology.gpus
     if not gpus:
         output.note("no GPU is known")
+        _print_nics(topology)
         return
     cells = {frozenset((path.source, path.target)): _cell(path) for path in topology.paths}
     cells |= {frozenset([gpu.pci_address]): "." for gpu in gpus}
@@ -20,16 +21,30 @@ def print_topology(topology: Topology) -> None:
         ["", *(gpu.name for gpu in gpus)],
         wrap=False,
     )
-    print(
-        "Type and weight: lower is nearer. * is over one hop, and - is none known.\n"
-        "GPUs are numbered by PCI address; `inv show --env` has the ordinals of a job.\n"
-    )
-    columns = ["name", "pci_address", "model", "partitions", "numa_node", "cpus"]
-    output.print_table(Table(columns, [vars(gpu) for gpu in gpus]), Format.TEXT)
+    if any(path.count for path in topology.paths):
+        print("NV and the number of NVLinks, direct or through switches. - is none known.")
+    else:
+        print("Type and weight: lower is nearer. * is over one hop, and - is none known.")
+    print("GPUs are numbered by PCI address; `inv show --env` has the ordinals of a job.\n")
+    columns = ["name", "pci_address", "model", "partitions", "numa_node", "cpus", "nearest_nic"]
+    rows = [vars(gpu) | {"nearest_nic": _nearest(gpu)} for gpu in gpus]
+    output.print_table(Table(columns, rows), Format.TEXT)
+    if topology.nics:
+        print()
+        _print_nics(topology)
     print()
     for hive, members in topology.hives().items():
         print(f"hive {hive}: {' '.join(gpu.name for gpu in members)}")
 
 
+def _nearest(gpu: Member) -> str | None:
+    return f"{' '.join(gpu.nics)} ({gpu.nics_through})" if gpu.nics else None
+
+
+def _print_nics(topology: Topology) -> None:
+    rows = [vars(nic) | {"nic": nic.name, "ports": ", ".join(nic.ports) or None} for nic in topology.nics]
+    output.print_table(Table(["nic", "pci_address", "numa_node", "ports"], rows), Format.TEXT)
+
+
 def _cell(path: Path) -> str:
-    return f"{NAMES.get(path.type, path.type)}{path.weight or ''}{'' if path.direct else '*'}"
+    return f"{NAMES.get(path.type, path.type)}{path.weight or path.count or ''}{'' if path.direct else '*'}"

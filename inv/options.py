@@ -28,7 +28,7 @@ class Format(StrEnum):
     CSV = "csv"
 
 
-class Extra(StrEnum):
+class OptIn(StrEnum):
     RUNTIME = "runtime"
     COUNTERS = "counters"
 
@@ -66,7 +66,7 @@ At = Annotated[
 ]
 HostAt = Annotated[str, typer.Argument(metavar="HOST[@WHEN]", help="A host, now or as last seen by a time.")]
 With = Annotated[
-    list[Extra] | None,
+    list[OptIn] | None,
     typer.Option("--with", help="Also ask HSA and ROCm SMI, or sample RDC's counters. Both open the GPUs."),
 ]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]

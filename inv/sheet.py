@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from collector.facts import Fact, Kind, Record, plain
 from collector.probe.section import FAULTS
-from collector.records import SUBJECTS, Firmware, Gpu, Host, Profile
+from collector.records import SUBJECTS, Gpu
 from collector.text import one_line
 from db.history import Known
 from inv import output, wording
@@ -14,13 +14,11 @@ from reports.rows import Table
 from reports.state import HostState
 from reports.visibility import Visibility
 
-BOOKKEEPING = {"probed", "hive", "rdc_index", "kfd_banks", "kfd_caches", "kfd_links"}
-
 
 def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
     known = host.known
     print(f"{host.name}, as seen on {when.local(host.seen.at)}")
-    for subject in SUBJECTS if everything else (Host, Gpu, Firmware, Profile):
+    for subject in (subject for subject in SUBJECTS if everything or not subject.detail):
         records = known.records(subject)
         if subject.open_prefix:
             _print_open_set(known, records)
@@ -41,8 +39,8 @@ def _worth_showing(fact: Fact, records: Sequence[Record], everything: bool) -> b
     if everything:
         return any(value is not None for value in values)
     if fact.kind is Kind.READING:  # Not a variable that is not set.
-        return fact.attribute not in BOOKKEEPING and any(plain(value) is not None for value in values)
-    return fact.attribute not in BOOKKEEPING and any(value is not None for value in values)
+        return not fact.detail and any(plain(value) is not None for value in values)
+    return not fact.detail and any(value is not None for value in values)
 
 
 def _print_records(known: Known, records: Sequence[Record], attributes: Sequence[str]) -> None:

@@ -45,6 +45,11 @@ def print_run(
     )
 
 
+def print_refusals(by_host: Mapping[str, str]) -> None:
+    for line in wording.failures(by_host):
+        output.note(f"{line}; went on without root, which serials, DIMMs and ACS need")
+
+
 def print_news(archive: Archive, format: TextOrJson) -> None:
     with archive.transaction() as connection:
         found = news.gather(connection)

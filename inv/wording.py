@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from collector import fields, hostsets
 from collector.facts import ABSENT, Value
-from collector.records import Host
+from collector.records import SUBJECTS, Host
 from db.changes import HostChange
 from inv import output
 from reports import changes, when
@@ -15,7 +15,7 @@ from reports.count import Count
 from reports.diff import Diff
 from reports.state import HostState
 
-NOUNS = {"gpu": "GPU", "pci": "PCI device", "numa": "NUMA node", "firmware": "GPU", "kfd_link": "KFD link"}
+NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2
 MAX_FIELDS_NAMED = 6
 LONG_NIGHT = timedelta(hours=36)
@@ -34,7 +34,8 @@ def value(field: str, raw: Value, missing: str = "unknown") -> str:
     unit = declared.fact.unit if declared else None
     if unit == "bytes" and isinstance(raw, int):
         return f"{raw / 2**30:.2f} GiB"
-    return f"{raw} {unit}" if unit else str(raw)
+    number = str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw)
+    return f"{number} {unit}" if unit else number
 
 
 def devices(fold: Fold) -> str:
@@ -43,6 +44,8 @@ def devices(fold: Fold) -> str:
     components = sorted({component for _, component in found})
     subject = fold.field.partition(".")[0]
     number = len({(item.host, item.change.component, item.change.part) for item in fold.members})
+    if subject == "port" and len(components) > MAX_DEVICES_NAMED:
+        return output.counted(number, subject)
     if subject in ("link", "agent", "bank", "cache", "kfd_link") and fold.kind == "changed":
         return output.counted(number, noun(subject)) + (
             f" of {components[0]}" if len(components) == 1 else ""
@@ -84,7 +87,7 @@ def _days(fold: Fold) -> str:
 def print_diff(diff: Diff, a: str, b: str) -> None:
     rows = []
     for fold in changes.fold(diff.changes):
-        missing = "none" if fold.kind == "changed" else "missing"
+        missing = "none" if fold.kind == "changed" else "not set" if "." in fold.field else "missing"
         old, new = (value(fold.field, side, missing) for side in (fold.old, fold.new))
         if old == new:  # Rounding must not hide a difference.
             old, new = str(fold.old), str(fold.new)

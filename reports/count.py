@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 
 from collector import fields, hostsets
 from collector.errors import InputError
-from collector.facts import HOST, Record, Ref, Snapshot, Value, plain
+from collector.facts import Record, Value, plain
 from collector.fields import Field
-from collector.records import Gpu, Host
+from collector.records import Host
 from reports import names, state
 from reports.rows import Row, Table
 
@@ -44,15 +44,15 @@ def count(
         raise InputError("count takes whole names, such as gpu.vbios or gpu.firmware.mec, and no globs")
     asked = [fields.find(name) for name in dict.fromkeys(wanted)]
     names.check(connection, wanted)
-    subjects = {Gpu if field.subject.open_prefix else field.subject for field in asked} - {Host}
+    subjects = {field.holder for field in asked} - {Host}
     if len(subjects) > 1:
         mixed = " and ".join(sorted(subject.subject for subject in subjects))
         raise InputError(f"fields of {mixed} cannot be counted together; ask for each in turn")
     subject = subjects.pop() if subjects else Host
-    needed = {subject, *(field.subject for field in asked)}
+    needed: set[type[Record]] = {Host, subject, *(field.subject for field in asked)}
     known = state.of_hosts(connection, hosts, at, needed, any(field.fact.passing for field in asked))
     things = [
-        (host, tuple(_value(each.facts, record, field) for field in asked))
+        (host, tuple(field.value(each.facts, record) for field in asked))
         for host, each in known.items()
         for record in each.facts.values()
         if isinstance(record, subject)
@@ -63,15 +63,6 @@ def count(
         where[tuple(same.get(value, value) for same, value in zip(alike, values, strict=True))].append(host)
     tallies = [Tally(values, len(found), list(dict.fromkeys(found))) for values, found in where.items()]
     return Count(asked, subject, sorted(tallies, key=lambda tally: (-tally.devices, str(tally.values))))
-
-
-def _value(facts: Snapshot, record: Record, field: Field) -> Value:
-    holder: Record | None = record
-    if field.subject is Host:
-        holder = facts.get(HOST)
-    elif field.subject.open_prefix:
-        holder = facts.get(Ref(field.subject.subject, record.ref.component, field.name.rpartition(".")[2]))
-    return getattr(holder, field.fact.attribute, None)
 
 
 def _alike(field: Field, seen: Counter[Value]) -> dict[Value, Value]:

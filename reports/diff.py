@@ -49,9 +49,14 @@ def _known_on_one_side(pair: Pair) -> list[str]:
     old, new, fate = pair
     if old is None or new is None:
         record = pair.record
-        return [f"{record.open_prefix or record.subject}.*"] if fate in (Fate.UNSEEN, Fate.LEARNED) else []
+        return (
+            [f"{record.open_prefix or record.subject}.*"]
+            if record.quiet or fate in (Fate.UNSEEN, Fate.LEARNED)
+            else []
+        )
     return [
         new.field_name(name)
-        for name, fact in new.declared().items()
-        if fact.kind is Kind.SPEC and (getattr(old, name) is None) != (getattr(new, name) is None)
+        for name in new.declared()
+        if new.fact_of(name).kind is Kind.SPEC
+        and (getattr(old, name) is None) != (getattr(new, name) is None)
     ]

@@ -1,7 +1,8 @@
 """Trace a value back to the bytes that it came from.
 
 A fact's `source` is a list of globs, parted by "; ", over a capture's paths and calls. After a "#",
-keys parted by "|" choose lines of the file. `_places` gives the meaning of each `{name}`.
+keys parted by "|" choose lines of the file. `_places` gives the meaning of each `{name}`; any
+other is an attribute of the record.
 """
 
 import re
@@ -91,13 +92,18 @@ def _load(connection: Connection, host: HostState, at: datetime) -> Seen:
 
 
 def _clues(fact: Fact, record: Record, seen: Seen) -> Iterator[Clue]:
-    places = _places(record, seen)
+    places, then = _places(record, seen), seen.facts.get(record.ref, record)
+
+    def choices(name: str) -> list[str]:
+        value = None if name in places else getattr(then, name)
+        return places.get(name, [] if value is None else [str(value)])
+
     for source in fact.source.split("; "):
+        used = re.findall(r"\{(\w+)\}", source)
         template, _, keys = source.partition("#")
-        used = re.findall(r"\{(\w+)\}", template)
-        for values in product(*(places[name] for name in used)):
-            glob = template.format(**dict(zip(used, values, strict=True)))
-            yield from _find(glob, keys, fact, record, seen)
+        for values in product(*map(choices, used)):
+            meanings = dict(zip(used, values, strict=True))
+            yield from _find(template.format(**meanings), keys.format(**meanings), fact, record, seen)
 
 
 def _places(record: Record, seen: Seen) -> dict[str, list[str]]:
@@ -121,6 +127,7 @@ def _places(record: Record, seen: Seen) -> dict[str, list[str]]:
         "pci": [f"{pci.DEVICES}/{component}"],
         "hop": [f"{pci.DEVICES}/{address}" for address in (*bridges, component)],
         "nvidia": [f"{nvidia.GPUS}/{component}/information"],
+        "nvml": [f"{nvidia.NVML}/{component}"],
         "nodes": [kfd.NODES],
         "node": [f"{kfd.NODES}/{agent.node}" for agent in agents],
         "cpu_only": [""] if component.startswith("cpu") else [],

@@ -1,11 +1,12 @@
-"""How a host's GPUs reach each other and their CPUs."""
+"""How a host's GPUs reach each other, their CPUs and the network."""
 
 from dataclasses import dataclass
 from itertools import combinations
 
 from collector.facts import Ref, plain
-from collector.records import Agent, Gpu, KfdLink, Link, NumaNode
+from collector.records import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port
 from db.history import Known
+from reports.nearness import nearest
 
 KFD_TYPES = {1: "hypertransport", 2: "pcie", 5: "qpi", 11: "xgmi"}
 
@@ -22,6 +23,18 @@ class Member:
     hive_id: str | None
     numa_node: int | None
     cpus: str | None
+    #: The names of the NICs nearest to it, and what lies between.
+    nics: list[str]
+    nics_through: str | None
+
+
+@dataclass(frozen=True)
+class Adapter:
+    name: str
+    pci_address: str | None
+    numa_node: int | None
+    #: Each as "InfiniBand up 400 Gb/s".
+    ports: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,12 +45,15 @@ class Path:
     weight: int | None
     #: Whether it is one hop, and does not lead through a CPU or another GPU.
     direct: bool
+    #: For NVLink, how many links the two can use.
+    count: int | None = None
 
 
 @dataclass(frozen=True)
 class Topology:
     gpus: list[Member]
     paths: list[Path]
+    nics: list[Adapter]
 
     def hives(self) -> dict[str, list[Member]]:
         hives: dict[str, list[Member]] = {}
@@ -51,8 +67,29 @@ def of_host(known: Known) -> Topology:
     gpus = known.records(Gpu)
     paths = (_path(known, a.pci_address, b.pci_address) for a, b in combinations(gpus, 2))
     return Topology(
-        [_member(known, number, gpu) for number, gpu in enumerate(gpus)], list(filter(None, paths))
+        [_member(known, number, gpu) for number, gpu in enumerate(gpus)],
+        list(filter(None, paths)),
+        [_adapter(known, nic) for nic in known.records(Nic)],
     )
+
+
+def _adapter(known: Known, nic: Nic) -> Adapter:
+    ports = [
+        " ".join(
+            filter(
+                None,
+                (
+                    port.link_layer,
+                    port.state,
+                    f"{port.rate:g} Gb/s" if port.rate and port.state != "down" else "",
+                ),
+            )
+        )
+        for port in known.records(Port)
+        if port.component == nic.component
+    ]
+    numa_node = nic.numa_node if isinstance(nic.numa_node, int) else None
+    return Adapter(nic.name or nic.component, nic.pci_address, numa_node, ports)
 
 
 def _member(known: Known, number: int, gpu: Gpu) -> Member:
@@ -61,6 +98,7 @@ def _member(known: Known, number: int, gpu: Gpu) -> Member:
     # With one node, the kernel names none for a device.
     node = nodes[0] if len(nodes) == 1 else known.facts.get(Ref("numa", f"node{numa_node}"))
     cpus = plain(node.cpus) if isinstance(node, NumaNode) else None
+    near = nearest(gpu, known.records(Nic))
     return Member(
         name=f"GPU{number}",
         pci_address=gpu.pci_address,
@@ -69,6 +107,8 @@ def _member(known: Known, number: int, gpu: Gpu) -> Member:
         hive_id=_hive(known, gpu),
         numa_node=numa_node,
         cpus=str(cpus) if cpus else None,
+        nics=[nic.name or nic.component for nic in near.nics],
+        nics_through=near.through,
     )
 
 
@@ -94,7 +134,7 @@ def _numa_node_by_kfd(known: Known, gpu: Gpu) -> int | None:
 def _path(known: Known, a: str, b: str) -> Path | None:
     link = known.facts.get(Ref("link", min(a, b), max(a, b)))
     if isinstance(link, Link):
-        return Path(a, b, link.type or "xgmi", link.weight, direct=True)
+        return Path(a, b, link.type or "xgmi", link.weight, direct=True, count=link.count)
     other = known.facts.get(Ref("kfd_link", a, b)) or known.facts.get(Ref("kfd_link", b, a))
     if isinstance(other, KfdLink):
         return Path(a, b, KFD_TYPES.get(other.type or 0, "other"), other.weight, bool(other.direct))

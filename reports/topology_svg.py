@@ -37,15 +37,17 @@ def draw(host: str, topology: Topology) -> str:
     SubElement(svg, "title").text = f"GPU topology of {host}"
     _add(svg, "rect", width="100%", height="100%", fill="white")
     _add(svg, "text", x=MARGIN, y=MARGIN + 4, font_size=16, font_weight="bold").text = host
+    colours |= {
+        end: HIVE_COLOURS[2] for path in topology.paths if path.count for end in (path.source, path.target)
+    }
     for path in topology.paths:
         if path.direct:
             (x1, y1), (x2, y2) = places[path.source], places[path.target]
             line = _add(
                 svg, "line", x1=x1, y1=y1, x2=x2, y2=y2, stroke=colours[path.source], stroke_width=1.5
             )
-            SubElement(
-                line, "title"
-            ).text = f"{path.source} to {path.target}: {path.type}, weight {path.weight}"
+            measure = f"{path.count} links" if path.count else f"weight {path.weight}"
+            SubElement(line, "title").text = f"{path.source} to {path.target}: {path.type}, {measure}"
     for gpu in gpus:
         _box(svg, gpu, places[gpu.pci_address], colours[gpu.pci_address])
     for number, (text, colour) in enumerate(legend, 1):
@@ -75,6 +77,7 @@ def _box(svg: Element, gpu: Member, centre: Point, colour: str) -> None:
     details = [
         f"NUMA {gpu.numa_node}" if gpu.numa_node is not None else "",
         f"{gpu.partitions} partitions" if (gpu.partitions or 0) > 1 else "",
+        gpu.nics[0] if len(gpu.nics) == 1 and (gpu.partitions or 0) < 2 else "",
     ]
     _add(group, "text", x=x, y=y - 11, font_weight="bold").text = gpu.name
     _add(group, "text", x=x, y=y + 4).text = gpu.pci_address
@@ -85,6 +88,8 @@ def _legend(topology: Topology) -> list[tuple[str, str]]:
     lines = [(model, INK) for model in sorted({gpu.model for gpu in topology.gpus if gpu.model})]
     for hive, members in topology.hives().items():
         lines.append((f"XGMI hive {hive}: {' '.join(gpu.name for gpu in members)}", _colour(topology, hive)))
+    if counts := sorted({path.count for path in topology.paths if path.count}):
+        lines.append((f"NVLink: {' or '.join(map(str, counts))} links for a pair", HIVE_COLOURS[2]))
     nodes = {gpu.numa_node: gpu.cpus for gpu in topology.gpus if gpu.numa_node is not None and gpu.cpus}
     lines += [(f"NUMA {node}: CPUs {cpus}", INK) for node, cpus in sorted(nodes.items())]
     return lines if topology.gpus else [("no GPU", INK)]

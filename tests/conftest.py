@@ -13,6 +13,15 @@ from tests.site import Site
 PROJECT = Path(__file__).parent.parent
 
 
+def pytest_configure():
+    """Simulated hosts are thousands of small files, which a disk makes slow."""
+    memory = "/dev/shm"
+    if os.access(memory, os.W_OK) and "TMPDIR" not in os.environ:
+        room = os.statvfs(memory)
+        if room.f_bavail * room.f_frsize > 4 << 30 and not room.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped, as CI does")
 

@@ -2,8 +2,9 @@
 
 import json
 import tarfile
+from collections import Counter
 
-TABLES = ("hosts", "gpus", "links", "firmware")
+TABLES = ("hosts", "gpus", "links", "firmware", "nics", "dimms")
 
 
 def tarballs(corpus):
@@ -21,7 +22,7 @@ def test_exports_agree_with_the_expected_answers(site, corpus):
             for column, value in answers.get("each", {}).items():
                 assert [row[column] for row in rows] == [value] * len(rows), (host, column)
             for column, values in answers.get("column", {}).items():
-                assert sorted(row[column] for row in rows) == sorted(values), (host, column)
+                assert Counter(row[column] for row in rows) == Counter(values), (host, column)
 
 
 def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
@@ -34,7 +35,18 @@ def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
     site.inventory(settings=sshd.settings(), hosts=hosts)
     assert site.run("scan").status == 0
     assert site.run("ingest", *tarballs(corpus), "--db", "ingested.db").status == 0
-    for table in (*TABLES, "agents", "banks", "caches", "kfd_links", "numa", "pci"):
+    for table in (
+        *TABLES,
+        "agents",
+        "banks",
+        "caches",
+        "kfd_links",
+        "numa",
+        "pci",
+        "ports",
+        "disks",
+        "cmdline",
+    ):
         scanned, ingested = (
             [row | {"observed_at": None} for row in site.json("export", table, "--db", db)]
             for db in ("inventory.db", "ingested.db")

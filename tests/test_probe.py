@@ -6,6 +6,7 @@ import pytest
 from collector import capture
 from collector.normalize import derive
 from collector.probe.amdgpu import highest_level
+from collector.probe.options import Options
 from collector.probe.root import Root
 from collector.probe.run import take_capture
 from tests.lab import machines
@@ -53,7 +54,7 @@ def test_a_hung_read_costs_only_its_own_gpu(site):
 def test_a_section_that_keeps_hanging_is_given_up(site):
     machine = machines.h100("node")
     machine.hanging = {f"/proc/driver/nvidia/gpus/{gpu.address}/information" for gpu in machine.gpus}
-    document = take_capture(Root(str(site.root(machine))), seconds=5)
+    document = take_capture(Root(str(site.root(machine))), Options(seconds=5))
     assert document["sections"]["nvidia"]["status"] == "timeout"
     gpus = [
         record

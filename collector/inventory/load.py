@@ -12,12 +12,14 @@ from collector import fields, hostsets
 from collector.errors import InputError, unknown
 from collector.inventory import document
 from collector.inventory.document import Item
-from collector.inventory.model import Expectation, Fleet, Inventory, Target, Waiver
+from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
 from collector.probe.run import LIBRARIES
 
 TRANSPORTS = ("ssh", "local")
 LIBRARY_KEYS = [f"{name}_library" for name in LIBRARIES]
 MAX_TIMEOUT = 86400
+EXTRA_SECONDS = 5.0
+MAX_EXTRAS = 100
 
 
 def _transport(text: str) -> str:
@@ -36,6 +38,12 @@ def _timeout(text: str) -> float:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= MAX_TIMEOUT:
         raise InputError(f'timeout must be a number of seconds, over 0 and up to {MAX_TIMEOUT}, not "{text}"')
     return float(text)
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise InputError(f'expected true or false here, not "{text}"')
+    return text.lower() in ("true", "yes", "on")
 
 
 def _word(text: str) -> str:
@@ -66,8 +74,11 @@ SETTINGS: dict[str, Callable[[str], object]] = {
     "known_hosts": _path,
     "root": _path,
     "timeout": _timeout,
+    "sudo": _switch,
+    "nvml": _switch,
     **dict.fromkeys(LIBRARY_KEYS, _path),
 }
+SCOPE_KEYS = [*SETTINGS, "labels", "extra"]
 
 
 @dataclass
@@ -84,11 +95,16 @@ class Scope:
             key: item.parse(SETTINGS[key]) for key, item in self.entries.items() if key in SETTINGS
         }
         self.labels = {name: item.text() for name, item in _mapping(self.entries, "labels").items()}
+        # Each is a setting of its own, so that a host has those of all its groups.
+        for name, item in _mapping(self.entries, "extra").items():
+            self.entries[f"extra.{name}"] = item
+            self.settings[f"extra.{name}"] = _extra(name, item)
 
 
 def load(path: Path) -> Inventory:
-    top = document.read(path).mapping(["defaults", "hosts", "groups", "waive"])
-    defaults = Scope("the defaults", _mapping(top, "defaults", [*SETTINGS, "labels"]))
+    top = document.read(path).mapping(["defaults", "hosts", "groups", "extra", "waive"])
+    everywhere = Scope("the inventory", {"extra": top["extra"]} if "extra" in top else {})
+    defaults = Scope("the defaults", _mapping(top, "defaults", SCOPE_KEYS))
     own: dict[str, list[Scope]] = {}
     inherited: dict[str, list[Scope]] = {}
     groups: dict[str, list[str]] = {}
@@ -97,9 +113,7 @@ def load(path: Path) -> Inventory:
     def read_hosts(entries: dict[str, Item]) -> list[str]:
         listed: list[str] = []
         for item in _items(entries, "hosts"):
-            keys = (
-                item.mapping(["name", *SETTINGS, "labels", "expect"]) if item.is_mapping else {"name": item}
-            )
+            keys = item.mapping(["name", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"name": item}
             if "name" not in keys:
                 raise item.error('this host has no "name"')
             names = keys["name"].parse(hostsets.expand)
@@ -114,9 +128,7 @@ def load(path: Path) -> Inventory:
     for group, item in _mapping(top, "groups").items():
         if not re.fullmatch(r"\w[\w.-]*", group, re.ASCII):
             raise item.error(f'"{group}" is no group name: use letters, digits, ".", "-" and "_"')
-        entries = (
-            item.mapping(["hosts", *SETTINGS, "labels", "expect"]) if item.is_mapping else {"hosts": item}
-        )
+        entries = item.mapping(["hosts", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"hosts": item}
         groups[group] = read_hosts(entries)
         scope = Scope(f'group "{group}"', entries)
         for name in groups[group]:
@@ -127,7 +139,7 @@ def load(path: Path) -> Inventory:
 
     targets, labels = {}, {}
     for name in own:
-        tiers = [own[name], inherited.get(name, []), [defaults]]
+        tiers = [own[name], inherited.get(name, []), [defaults, everywhere]]
         targets[name] = _target(name, tiers, path.parent)
         merged = {
             key: value for tier in reversed(tiers) for scope in tier for key, value in scope.labels.items()
@@ -166,7 +178,25 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
     ]
     for key in settings.keys() & local:
         settings[key] = os.path.abspath(folder / os.path.expanduser(settings[key]))
-    return Target(name, **settings)
+    extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
+    if len(extra) > MAX_EXTRAS:
+        raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
+    return Target(name, extra=extra, **settings)
+
+
+def _extra(name: str, item: Item) -> Extra:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
+        raise item.error(f'"{name}" is no name for a field: use letters, digits, ".", "-" and "_"')
+    entries = item.mapping(["file", "command", "timeout"]) if item.is_mapping else {}
+    kinds = sorted(entries.keys() - {"timeout"})
+    if len(kinds) != 1:
+        raise item.error(f"write {name}: {{file: PATH}}, or {name}: {{command: LINE}}")
+    source = entries[kinds[0]].text()
+    if "\0" in source or (kinds == ["file"] and not source.startswith("/")):
+        raise entries[kinds[0]].error("this must be a file's full path on the host, or a command line")
+    return Extra(
+        name, kinds[0], source, entries["timeout"].parse(_timeout) if "timeout" in entries else EXTRA_SECONDS
+    )
 
 
 def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:

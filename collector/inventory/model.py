@@ -4,12 +4,22 @@ import json
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from collector import fields
+from collector.probe.options import Options
 from collector.probe.run import LIBRARIES
 
 DEFAULT_TIMEOUT = 60.0
+
+
+class Extra(NamedTuple):
+    """One of a site's own facts."""
+
+    name: str
+    kind: str  # file or command
+    source: str
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -25,13 +35,24 @@ class Target:
     known_hosts: str | None = None
     root: str = "/"
     timeout: float = DEFAULT_TIMEOUT
-    #: Paths on the host, for a ROCm outside /opt/rocm or a swapped root.
+    sudo: bool = False
+    nvml: bool = True
+    extra: tuple[Extra, ...] = ()
+    #: Paths on the host, for a library outside the usual places or a swapped root.
+    nvml_library: str | None = None
     hsa_library: str | None = None
     rocm_smi_library: str | None = None
     rdc_library: str | None = None
 
-    def libraries(self) -> dict[str, str]:
-        return {name: path for name in LIBRARIES if (path := getattr(self, f"{name}_library"))}
+    def options(self) -> Options:
+        return Options(
+            root=self.root,
+            libraries={name: path for name in LIBRARIES if (path := getattr(self, f"{name}_library"))},
+            nvml=self.nvml,
+            sudo=self.sudo,
+            extra=[list(map(str, extra)) for extra in self.extra],
+            framed=True,
+        )
 
 
 @dataclass(frozen=True)

@@ -2,32 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Evidence
 from collector.facts import Record, Snapshot
 from collector.normalize import (
     agents,
     amdgpu,
+    cards,
     cpu,
     drivers,
+    extra,
     gpus,
     kfd,
     kfd_detail,
     memory,
+    modules,
+    network,
+    nvlink,
+    nvml,
     pci,
+    platform,
     rdc,
     rocm,
     runtime,
+    smbios,
+    software,
+    storage,
     sysinfo,
     system,
     xgmi,
 )
 from collector.normalize.values import merge
-from collector.records import Agent, Gpu, Host
+from collector.records import Agent, Card, Gpu, Host
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
-VERSION = 1
+VERSION = 2
 
 
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
@@ -35,38 +46,69 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     if PROFILE_SECTION in sections:
         return {record.ref: record for record in sysinfo.records(sections[PROFILE_SECTION])}
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
-    bus = pci.read_bus(evidence["pci"])
-    topology = kfd.read_topology(evidence["kfd"], evidence["kfd.links"], evidence["kfd.caches"], bus)
-    devices, counts = gpus.derive(evidence, bus, topology)
+    on_bus = cards.Cards(evidence, pci.read_bus(evidence["pci"]))
+    parts = [_gpus(evidence, sections, on_bus), _hardware(evidence, on_bus), _software(evidence)]
+    records = [record for part in parts for record in part if not isinstance(record, Host)]
+    host = merge(*(record for part in parts for record in part if isinstance(record, Host)))
+    addresses = [record.pci_address for record in records if isinstance(record, Gpu)]
+    others = [record.ref.component for record in records if isinstance(record, Card) and record.is_placed()]
+    return {record.ref: record for record in (host, *records, *pci.devices(on_bus.bus, addresses, others))}
+
+
+# Each of these gives records, and among them what it knows of the host.
+
+
+def _gpus(
+    evidence: Mapping[str, Evidence], sections: Mapping[str, Evidence], on_bus: cards.Cards
+) -> list[Record]:
+    topology = kfd.read_topology(evidence["kfd"], evidence["kfd.links"], evidence["kfd.caches"], on_bus.bus)
+    devices, counts = gpus.derive(evidence, on_bus, topology)
     links = xgmi.links(topology)
     devices, hives = xgmi.add_hives(topology, links, devices)
+    switches = on_bus.nvswitches()
+    devices, nvlinks = nvlink.derive(evidence["nvml"], devices, [switch.pci_address for switch in switches])
     details, detail_counts = kfd_detail.derive(topology)
-    addresses = [gpu.pci_address for gpu in devices]
-    host = merge(
-        system.host(evidence["system"], evidence["dmi"]),
-        system.visibility(evidence["visibility"]),
-        cpu.host(evidence["cpu"]),
-        memory.host(evidence["memory"]),
-        rocm.host(evidence["rocm"]),
-        drivers.host(evidence["drivers"]),
-        hives,
-        runtime.host(sections),
-        counts,
-        detail_counts,
-    )
-    records: list[Record] = [
-        host,
+    by_nvml = nvml.host(evidence["nvml"])
+    return [
+        *(counts, hives, detail_counts, runtime.host(sections)),
+        replace(by_nvml, reboot_pending=gpus.reboot_pending(devices, by_nvml.nvml_mismatch)),
         *devices,
-        *amdgpu.firmware(evidence["amdgpu"], addresses),
-        *links,
+        *(block for gpu in devices for block in gpus.firmware(evidence, gpu)),
+        *(*links, *nvlinks, *switches, *on_bus.accelerators()),
         *runtime.add_to(
             agents.derive(topology, devices, evidence["cpu"]), evidence["hsa"], evidence["rocm_smi"]
         ),
         *details,
-        *memory.numa_nodes(evidence["memory"]),
-        *pci.devices(bus, addresses),
     ]
-    return {record.ref: record for record in records}
+
+
+def _hardware(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Record]:
+    return [
+        system.host(evidence["system"], evidence["dmi"]),
+        platform.serials(evidence["smbios"]),
+        platform.bmc(evidence["bmc"]),
+        cpu.host(evidence["cpu"]),
+        memory.host(evidence["memory"]),
+        *memory.numa_nodes(evidence["memory"], evidence["settings"]),
+        *smbios.dimms(evidence["smbios"]),
+        *network.derive(evidence["net"], evidence["rdma"], on_bus),
+        *storage.derive(evidence["nvme"], evidence["disks"], on_bus),
+    ]
+
+
+def _software(evidence: Mapping[str, Evidence]) -> list[Record]:
+    return [
+        system.visibility(evidence["visibility"]),
+        platform.settings(evidence["settings"]),
+        platform.iommu(evidence["iommu"]),
+        *platform.command_line(evidence["cmdline"]),
+        drivers.host(evidence["drivers"]),
+        *modules.derive(evidence["modules"], evidence["system"]),
+        rocm.host(evidence["rocm"]),
+        software.releases(evidence["releases"]),
+        *software.packages(evidence["packages"]),
+        *extra.derive(evidence["extra.files"], evidence["extra.commands"]),
+    ]
 
 
 def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
@@ -79,7 +121,8 @@ def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
         if isinstance(record, Host):
             found.append(system.readings(evidence))
         elif isinstance(record, Gpu):
-            found.append(amdgpu.readings(evidence, record.pci_address))
+            found += [source.readings(evidence, record.pci_address) for source in (amdgpu, nvml)]
+            found.append(Card(pcie_speed=cards.slowest(evidence, (record.pcie_path or "").split())))
         elif isinstance(record, Agent):
             found.append(agents.readings(evidence, record))
         return found

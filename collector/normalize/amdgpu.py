@@ -41,6 +41,15 @@ def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
     )
 
 
+def errors(evidence: Evidence, address: str) -> Gpu:
+    counts = evidence.files.get(f"{DEVICES}/{address}/ras/umc_err_count")
+    return Gpu(
+        pci_address=address,
+        ecc_corrected=integer(search(r"^ce: (\d+)$", counts)),
+        ecc_uncorrected=integer(search(r"^ue: (\d+)$", counts)),
+    )
+
+
 def has_no_memory_size(evidence: Evidence, address: str) -> bool:
     """Whether the driver gives no size at all, rather than none tonight. KFD's may then stand in."""
     path = f"{DEVICES}/{address}/mem_info_vram_total"

@@ -37,6 +37,7 @@ def host(evidence: Evidence) -> Host:
         cores = [_pair(entry.get("physical id"), entry.get("core id")) for entry in running]
     return Host(
         cpu_model=clean(" + ".join(sorted({model for entry in entries if (model := _model(entry))}))),
+        cpu_microcode=clean(" ".join(sorted({entry.get("microcode", "") for entry in processors}))),
         cpu_sockets=_distinct(sockets),
         cpu_cores=_distinct(cores),
         cpu_threads=len(online) if online else None,

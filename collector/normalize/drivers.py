@@ -1,9 +1,13 @@
 """GPU kernel modules and their versions."""
 
+import re
+
 from collector.capture import Evidence
 from collector.facts import ABSENT, Absent
-from collector.normalize.values import listing, search, text
+from collector.normalize.system import kernel
+from collector.normalize.values import clean, listing, search, text
 from collector.probe.drivers import GPU_MODULES, MODULES, NVIDIA_VERSION
+from collector.probe.modules import ON_DISK
 from collector.records import Host
 
 IN_KERNEL = "in-kernel"
@@ -19,12 +23,28 @@ def loaded(evidence: Evidence) -> list[str]:
     return sorted(listing(evidence, MODULES, GPU_MODULES))
 
 
-def version(evidence: Evidence, driver: str | Absent | None) -> str | None:
-    path = f"{MODULES}/{driver}/version"
+def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -> str | None:
+    module = driver.replace("-", "_") if isinstance(driver, str) else ""
+    path = f"{MODULES}/{module}/version"
     if driver == "nvidia":
         banner = evidence.files.get(NVIDIA_VERSION)
         return text(evidence, path) or search(r"^NVRM version:.*?\s(\d+(?:\.\d+)+)(?:\s|$)", banner)
     if path in evidence.files or evidence.failed(path):
-        return text(evidence, path)
-    # Only a driver built outside the kernel's tree has a version file.
-    return IN_KERNEL if driver in evidence.dirs.get(MODULES, ()) else None
+        found, release = text(evidence, path), kernel(system)
+        # Some of the kernel's own drivers give its release, which only that release can show.
+        if found and re.match(r"\d+\.\d+\.\d+[-+]", found) and release is None:
+            return None
+        return IN_KERNEL if found and found == release else found
+    # Otherwise only a driver built outside the kernel's tree has a version file.
+    return IN_KERNEL if module in evidence.dirs.get(MODULES, ()) else None
+
+
+def flavor(evidence: Evidence) -> str | None:
+    """Of NVIDIA's driver."""
+    banner = search(r"^NVRM version:(.*Kernel Module.*)", evidence.files.get(NVIDIA_VERSION))
+    return banner and ("open" if "Open Kernel Module" in banner else "proprietary")
+
+
+def on_disk(evidence: Evidence, vendor: str | None) -> str | None:
+    raw = evidence.files.get(f"{ON_DISK}/{'amdgpu' if vendor == 'amd' else vendor}")
+    return None if raw is None else clean(raw) or IN_KERNEL

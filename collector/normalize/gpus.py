@@ -5,20 +5,22 @@ from dataclasses import replace
 
 from collector.capture import Evidence
 from collector.facts import ABSENT, Absent
-from collector.normalize import amdgpu, drivers, kfd, kfd_gpu, names, nvidia, pci
+from collector.normalize import amdgpu, drivers, intel, kfd, kfd_gpu, names, nvidia, nvml, pci
+from collector.normalize.cards import Cards
 from collector.normalize.values import merge
 from collector.probe.nvidia import GPUS
-from collector.records import Gpu, Host
+from collector.records import Firmware, Gpu, Host, PciDevice
 
 VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe"]}
 
 
-def derive(evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topology) -> tuple[list[Gpu], Host]:
+def derive(evidence: Mapping[str, Evidence], cards: Cards, topology: kfd.Topology) -> tuple[list[Gpu], Host]:
     """The GPUs, and the host's counts of devices."""
+    bus = cards.bus
     from_nvidia = nvidia.gpus(evidence["nvidia"])
     on_bus = {device.pci_address: pci.is_gpu(device) for device in bus.physical()}
     addresses = {address for address, is_gpu in on_bus.items() if is_gpu} | {*topology.gpus, *from_nvidia}
-    gpus = [_gpu(evidence, bus, topology, from_nvidia, address) for address in sorted(addresses)]
+    gpus = [_gpu(evidence, cards, topology, from_nvidia, address) for address in sorted(addresses)]
     loaded = {*drivers.loaded(evidence["drivers"]), *(gpu.driver for gpu in gpus)}
     gpus = [replace(gpu, driver_state=_driver_state(gpu, loaded, topology)) for gpu in gpus]
 
@@ -52,12 +54,17 @@ def _driver_state(gpu: Gpu, loaded: Collection[object], topology: kfd.Topology) 
 
 def _gpu(
     evidence: Mapping[str, Evidence],
-    bus: pci.Bus,
+    cards: Cards,
     topology: kfd.Topology,
     from_nvidia: Mapping[str, Gpu],
     address: str,
 ) -> Gpu:
-    from_pci = pci.gpu(bus, evidence["pci.links"], address)
+    bus = cards.bus
+    device = bus.devices.get(address, PciDevice(pci_address=address))
+    from_pci = Gpu(
+        pci_address=address, vendor=pci.GPU_VENDORS.get(device.vendor_id or ""), pci_class=device.pci_class
+    )
+    from_pci = merge(from_pci, replace(cards.at(address), driver_version=None, pcie_speed=None))
     from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
     from_kfd = kfd_gpu.gpu(topology, from_amdgpu)
     # The two sizes differ, on an APU by far, so one may not stand in for a failed read of the other.
@@ -70,5 +77,30 @@ def _gpu(
     if from_drivers.driver and not any(isinstance(device.driver, str) for device in bus.devices.values()):
         from_pci = replace(from_pci, driver=None)
     gpu = merge(from_pci, from_drivers)
-    version = Gpu(pci_address=address, driver_version=drivers.version(evidence["drivers"], gpu.driver))
-    return merge(gpu, version, names.gpu(evidence["names"], gpu))
+    if gpu.vendor == "nvidia":
+        gpu = merge(gpu, nvml.gpu(evidence["nvml"], address))
+    else:
+        gpu = merge(
+            gpu, amdgpu.errors(evidence["amdgpu.errors"], address), intel.gpu(evidence["intel"], address)
+        )
+    return replace(
+        merge(gpu, names.gpu(evidence["names"], gpu)),
+        driver_version=drivers.version(evidence["drivers"], gpu.driver, evidence["system"]),
+        driver_on_disk=drivers.on_disk(evidence["modules.disk"], gpu.vendor),
+        driver_flavor=drivers.flavor(evidence["drivers"]) if gpu.driver == "nvidia" else None,
+    )
+
+
+def firmware(evidence: Mapping[str, Evidence], gpu: Gpu) -> list[Firmware]:
+    if gpu.vendor != "nvidia":
+        return amdgpu.firmware(evidence["amdgpu"], [gpu.pci_address])
+    gsp = nvidia.gsp_firmware(evidence["nvidia"], gpu.pci_address)
+    return nvml.firmware(evidence["nvml"], gpu.pci_address, gsp)
+
+
+def reboot_pending(gpus: list[Gpu], nvml_mismatch: bool | None) -> bool | None:
+    own = (gpu for gpu in gpus if gpu.driver in ("amdgpu", "nvidia"))
+    signs = [
+        gpu.driver_version != gpu.driver_on_disk for gpu in own if gpu.driver_version and gpu.driver_on_disk
+    ]
+    return nvml_mismatch or (any(signs) if signs else nvml_mismatch)

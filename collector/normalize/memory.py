@@ -16,7 +16,7 @@ def host(evidence: Evidence) -> Host:
     )
 
 
-def numa_nodes(evidence: Evidence) -> list[NumaNode]:
+def numa_nodes(evidence: Evidence, settings: Evidence) -> list[NumaNode]:
     nodes = []
     for name in _online(evidence):
         cpus = evidence.files.get(f"{NUMA}/{name}/cpulist")
@@ -26,6 +26,7 @@ def numa_nodes(evidence: Evidence) -> list[NumaNode]:
                 # A node without CPUs prints an empty line; a read that gave nothing at all is unknown.
                 cpus=(one_line(cpus, 8192) or ABSENT) if cpus else None,
                 memory_bytes=_total(evidence, f"{NUMA}/{name}/meminfo"),
+                distances=text(settings, f"{NUMA}/{name}/distance"),
             )
         )
     return nodes

@@ -1,4 +1,4 @@
-"""The PCI bus: its devices, which of them are GPUs, and their links."""
+"""The PCI bus: its devices, and which of them are GPUs."""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +8,10 @@ from collector.capture import Evidence
 from collector.facts import ABSENT, Absent
 from collector.normalize.values import clean, integer, listing, search, text
 from collector.probe.pci import ADDRESS, DEVICES, ID_FILES, bridges_above, read_ids
-from collector.records import Gpu, PciDevice
+from collector.records import PciDevice
 
 GPU_VENDORS = {"1002": "amd", "10de": "nvidia", "8086": "intel"}
 BMC_VGA_CHIPS = {("1002", "515e"), ("1002", "4752")}  # ATI ES1000 and Rage XL
-LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
-DEAD_LINK_WIDTH = 63  # All ones, from a device that no longer answers.
 
 
 @dataclass(frozen=True)
@@ -89,51 +87,23 @@ def is_gpu(device: PciDevice) -> bool | None:
     return (base_class == "03" or vendor == "1002") and (vendor, device.device_id) not in BMC_VGA_CHIPS
 
 
-def gpu(bus: Bus, links: Evidence, address: str) -> Gpu:
-    """What the bus says of a GPU."""
-    device = bus.devices.get(address)
-    if device is None:
-        return Gpu(pci_address=address)
-    paths = [f"{DEVICES}/{hop}/current_link_width" for hop in [*bus.bridges[address], address]]
-    widths = [integer(text(links, path)) for path in paths]
-    config = text(links, f"{DEVICES}/{address}/config")
-    responding = None
-    if config == "ffffffff" or widths[-1] == DEAD_LINK_WIDTH:
-        responding = False
-    elif config or widths[-1] in LINK_WIDTHS:
-        responding = True
-    measured = responding and widths[-1] in LINK_WIDTHS and not any(map(links.failed, paths))
-    return Gpu(
-        pci_address=address,
-        vendor=GPU_VENDORS.get(device.vendor_id or ""),
-        device_id=device.device_id,
-        pci_class=device.pci_class,
-        revision=device.revision,
-        subsystem_id=device.subsystem_id,
-        driver=device.driver,
-        numa_node=device.numa_node,
-        responding=responding,
-        pcie_width=min(LINK_WIDTHS.intersection(widths)) if measured else None,
-    )
-
-
-def devices(bus: Bus, gpus: Sequence[str]) -> list[PciDevice]:
-    """The physical devices, each with the GPU that it is part of, if any."""
-    owners = {_slot(address): address for address in reversed(gpus)}
+def devices(bus: Bus, gpus: Sequence[str], other_cards: Sequence[str]) -> list[PciDevice]:
+    """The physical devices, each with the card that it is part of, if any."""
+    cards = [*gpus, *other_cards]
+    owners = {_slot(address): address for address in reversed(cards)}
     beneath: dict[str, set[str]] = {}
     for device in bus.physical():
         if not (device.pci_class or "").startswith("0604"):
             for bridge in bus.bridges[device.pci_address]:
                 beneath.setdefault(bridge, set()).add(_slot(device.pci_address))
 
-    def owner(address: str) -> str | Absent:
+    def placed(device: PciDevice) -> PciDevice:
+        address = device.pci_address
         slots = beneath.get(address, {_slot(address)})
-        if address in gpus:
-            return address
-        return owners.get(min(slots), ABSENT) if len(slots) == 1 else ABSENT
+        owner = address if address in cards else owners.get(min(slots)) if len(slots) == 1 else None
+        return replace(device, part_of=owner or ABSENT, gpu=owner if owner in gpus else ABSENT)
 
-    certain = (device for device in bus.physical() if device.pci_address not in bus.doubtful)
-    return [replace(device, gpu=owner(device.pci_address)) for device in certain]
+    return [placed(device) for device in bus.physical() if device.pci_address not in bus.doubtful]
 
 
 def _slot(address: str) -> str:

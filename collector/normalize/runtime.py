@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from collector.capture import Evidence
+from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.kfd import Place, slot_name
 from collector.normalize.values import clean, integer, search, text
 from collector.probe.hsa import DEVICE_TYPE_GPU, GET_INFO
+from collector.probe.nvidia import GPUS
 from collector.probe.rocm_smi import COUNT, PCI_ID
 from collector.records import Agent, Host
 
@@ -23,6 +24,8 @@ def host(sections: Mapping[str, Evidence]) -> Host:
     return Host(
         hsa_gpus=types.count(DEVICE_TYPE_GPU) if types and None not in types else None,
         hsa_status=status("hsa"),
+        nvml_status=status("nvml") if sections.get("nvidia", NOT_COLLECTED).dirs.get(GPUS) else None,
+        sudo_status=status("sudo"),
         rocm_smi_status=status("rocm_smi"),
         rdc_status=status("rdc"),
     )

@@ -12,17 +12,25 @@ from collector.text import one_line
 
 
 def host(system: Evidence, dmi: Evidence) -> Host:
+    date = _dmi(dmi, "bios_date")
     return Host(
         probed=True,
         hostname=hostname(system),
         distro=_distro(system),
-        kernel=text(system, "/proc/sys/kernel/osrelease")
-        or search(r"^Linux version (\S+)", system.files.get("/proc/version")),
+        kernel=kernel(system),
         bios_vendor=_dmi(dmi, "bios_vendor"),
         bios_version=_dmi(dmi, "bios_version"),
         system_vendor=_dmi(dmi, "sys_vendor"),
         system_product=_dmi(dmi, "product_name"),
+        board_vendor=_dmi(dmi, "board_vendor"),
+        board_name=_dmi(dmi, "board_name"),
+        bios_date=re.sub(r"^(\d\d)/(\d\d)/(\d{4})$", r"\3-\1-\2", date) if isinstance(date, str) else None,
     )
+
+
+def kernel(system: Evidence) -> str | None:
+    banner = system.files.get("/proc/version")
+    return text(system, "/proc/sys/kernel/osrelease") or search(r"^Linux version (\S+)", banner)
 
 
 def hostname(system: Evidence) -> str | None:

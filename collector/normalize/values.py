@@ -1,5 +1,6 @@
 """Read typed values out of evidence. Whatever is missing or malformed is None."""
 
+import hashlib
 import re
 from dataclasses import replace
 
@@ -11,7 +12,10 @@ MAX_TEXT = 256
 
 _FILLER = re.compile(
     r"to be filled by o\.?e\.?m\.?|default string|not (specified|applicable|available)|n/?a|none|unknown"
-    r"|system (product name|manufacturer)|o\.?e\.?m\.?|[x-]+|.*\?\?.*",
+    r"|system (product name|manufacturer)|o\.?e\.?m\.?|[x-]+|.*\?\?.*|\.+|0?123456789?0?"
+    r"|(system|chassis|base ?board) serial number"
+    r"|(array\d_)?(sernum|serialnumber|partnum(ber)?|manufacturer)\d*"
+    r"|no (dimm|module installed)|not (provided|present|settable)|undefined|empty",
     re.IGNORECASE,
 )
 
@@ -24,6 +28,21 @@ def text(evidence: Evidence, path: str) -> str | None:
     return clean(evidence.files.get(path))
 
 
+def whole_text(raw: str) -> str:
+    """Any text as a value that changes whenever a line of it does. A long one ends in a digest."""
+    lines = " | ".join(filter(None, (line.strip() for line in raw.splitlines())))
+    shown = one_line(lines)
+    if len(shown) > MAX_TEXT or shown != lines.replace("\t", " "):
+        digest = hashlib.sha256(lines.encode("utf-8", "backslashreplace")).hexdigest()[:12]
+        return f"{shown[: MAX_TEXT - 24]}... sha256:{digest}"
+    return shown or "empty"
+
+
+def hex_bytes(evidence: Evidence, path: str) -> bytes:
+    digits = evidence.files.get(path, "")
+    return bytes.fromhex(digits) if re.fullmatch("([0-9a-f]{2})*", digits) else b""
+
+
 def meaningful(value: str | None) -> str | None:
     """Drop what firmware and drivers print for want of a value: `N/A`, `xxx-xxx-xxx`, `??.??`."""
     return None if value is None or _FILLER.fullmatch(value) else value
@@ -31,7 +50,7 @@ def meaningful(value: str | None) -> str | None:
 
 def identifier(value: str | None) -> str | None:
     """A serial, UUID or VBIOS, unless it is filler, all zeros or all ones."""
-    digits = re.sub(r"^(gpu-|0x)|[-.]", "", (value or "").lower())
+    digits = re.sub(r"^(gpu-|0x)|[-.:]", "", (value or "").lower())
     return meaningful(value) if digits.strip("0") and digits.strip("f") else None
 
 

@@ -39,6 +39,13 @@ def power(section: Section) -> None:
             section.read(f"{folder}/hwmon/{hwmon}/power1_cap")
 
 
+def errors(section: Section) -> None:
+    """The memory's ECC counts. Reading them asks the hardware."""
+    for address in _addresses(section):
+        if not is_asleep(section, address):
+            section.read(f"{DEVICES}/{address}/ras/umc_err_count")
+
+
 def highest_level(text: str) -> str:
     """The highest level of a `pp_dpm_*` file, which is the part that load does not move.
 

@@ -44,16 +44,21 @@ class CallError(Exception):
 Query = Callable[[ctypes.CDLL, Report], None]
 
 
-def call_library(section: Section, key: str, file_names: List[str], query: Query) -> None:
+def call_library(
+    section: Section, key: str, file_names: List[str], query: Query, seconds: Optional[float] = None
+) -> None:
     """Fill a section with what `query` reports. The inventory names a library's path under `key`."""
-    given = section.job.libraries.get(key)
+    given = section.job.options.libraries.get(key)
     if not given and section.root.swapped:
         section.absent_because = "libraries are not loaded under a swapped root"
         return
     prefixes = [os.environ.get("PAPI_ROCM_ROOT"), os.environ.get("ROCM_PATH"), "/opt/rocm"]
-    in_rocm = [f"{prefix}/lib/{name}" for prefix in prefixes if prefix for name in file_names]
-    # Half of what is left, so that a hang leaves time for the libraries after it.
-    seconds = min(MAX_CALL_SECONDS, (section.job.deadline - time.monotonic()) / 2)
+    in_rocm = [
+        f"{prefix}/lib/{name}" for prefix in prefixes if prefix and key != "nvml" for name in file_names
+    ]
+    # Only a part of what is left, so that a hang leaves time for the sections after it.
+    left = section.job.deadline - time.monotonic()
+    seconds = min(seconds, left * 0.75) if seconds else min(MAX_CALL_SECONDS, left / 2)
     reader, writer = os.pipe()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Forking beside threads is safe for what the child does.
@@ -104,7 +109,7 @@ def _listen(section: Section, reader: int, pid: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     output, closed = b"", False
     while not closed and time.monotonic() < deadline and len(output) < MAX_OUTPUT_BYTES:
-        section.last_attempt = ("/", time.monotonic())  # Tell the watchdog that this wait is ours.
+        section.still_waiting()
         if select.select([reader], [], [], 0.05)[0]:
             chunk = os.read(reader, 65536)
             output, closed = output + chunk, not chunk

@@ -1,4 +1,6 @@
-"""Which GPU kernel modules are loaded, and their versions."""
+"""Which GPU kernel modules are loaded, and their versions, with those of the other cards' drivers."""
+
+import re
 
 from .section import Section
 
@@ -8,6 +10,7 @@ NVIDIA_VERSION = "/proc/driver/nvidia/version"
 
 
 def modules(section: Section) -> None:
-    for name in section.listdir(MODULES, GPU_MODULES):
+    wanted = "|".join([GPU_MODULES, *(re.escape(name.replace("-", "_")) for name in section.job.drivers)])
+    for name in section.listdir(MODULES, wanted):
         section.read(f"{MODULES}/{name}/version")
     section.read(NVIDIA_VERSION)

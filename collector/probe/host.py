@@ -7,6 +7,7 @@ from .section import Section
 CPUS = "/sys/devices/system/cpu"
 NUMA = "/sys/devices/system/node"
 DMI_FOLDERS = ("/sys/class/dmi/id", "/sys/devices/virtual/dmi/id")
+DMI_FILES = "bios_vendor bios_version bios_date sys_vendor product_name board_vendor board_name"
 VISIBILITY_VARIABLES = (
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
@@ -65,7 +66,7 @@ def memory(section: Section) -> None:
 
 
 def dmi(section: Section) -> None:
-    for name in ("bios_vendor", "bios_version", "sys_vendor", "product_name"):
+    for name in DMI_FILES.split():
         section.read_first(*(f"{folder}/{name}" for folder in DMI_FOLDERS))
 
 

@@ -1,4 +1,4 @@
-"""PCI devices, and the links between each GPU and its root port."""
+"""PCI devices."""
 
 import re
 from typing import Dict, List, Mapping, Optional
@@ -10,18 +10,29 @@ CARDS = "/sys/class/drm"
 ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 ID_FILES = "uevent class vendor device revision subsystem_vendor subsystem_device numa_node"
 
+#: How the class codes of NICs (InfiniBand's own among them) of NVMe drives and of NVSwitches begin.
+NIC_CLASSES, NVME_CLASS, NVSWITCH_CLASS = ("02", "0c06"), "0108", "0680"
+
 
 def devices(section: Section) -> None:
+    job = section.job
     for address in section.listdir(DEVICES, ADDRESS) or _find_through_drm(section):
         folder = f"{DEVICES}/{address}"
         path = section.links.get(folder) or section.link(folder)
-        section.link(folder + "/driver")
-        section.link(folder + "/physfn")
+        driver = section.link(folder + "/driver")
+        virtual = section.link(folder + "/physfn")
         section.read_all(folder, ID_FILES)
         ids = read_ids(section.files, folder)
         # Display controllers, accelerators, and whatever will not say what it is.
-        if ids.get("class", "03")[:2] in ("03", "12"):
-            section.job.gpus[address] = dict(ids, path=path or "")
+        pci_class = job.classes[address] = ids.get("class", "03")
+        if pci_class.startswith(("03", "12")):
+            job.gpus[address] = ids
+        if virtual:
+            job.virtual.add(address)
+        is_card = pci_class.startswith((*NIC_CLASSES, NVME_CLASS, NVSWITCH_CLASS))
+        if address in job.gpus or (is_card and not virtual):
+            job.cards[address] = path or ""
+            job.drivers.update([driver.rpartition("/")[2]] if driver else [])
 
 
 def _find_through_drm(section: Section) -> List[str]:
@@ -58,25 +69,16 @@ def read_ids(files: Mapping[str, str], folder: str) -> Dict[str, str]:
     return ids
 
 
+def addresses_in(path: Optional[str]) -> List[str]:
+    return [part for part in (path or "").split("/") if re.fullmatch(ADDRESS, part)]
+
+
 def bridges_above(path: Optional[str]) -> List[str]:
     """The bridges in a device's sysfs path, root port first."""
-    return [part for part in (path or "").split("/") if re.fullmatch(ADDRESS, part)][:-1]
+    return addresses_in(path)[:-1]
 
 
 def is_asleep(section: Section, address: str) -> bool:
     """Whether runtime power management has the device, which some reads would wake."""
     status = section.peek(f"{DEVICES}/{address}/power/runtime_status")
     return (status or "").startswith("suspend")
-
-
-def links(section: Section) -> None:
-    for address, ids in section.job.gpus.items():
-        folder = f"{DEVICES}/{address}"
-        if is_asleep(section, address):
-            section.skip(folder, "asleep")
-            continue
-        # Revision and class, from the device itself: all ones if it has fallen off the bus.
-        # Its ids would not do, since a healthy virtual function gives all ones for those.
-        section.read_hex(folder + "/config", 8, 4)
-        for hop in [*bridges_above(ids["path"]), address]:
-            section.read(f"{DEVICES}/{hop}/current_link_width")

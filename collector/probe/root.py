@@ -5,7 +5,7 @@ import os
 import posixpath
 from typing import Dict, List
 
-MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_SYMLINK_DEPTH = 40
 
 #: A root has at least one of these.

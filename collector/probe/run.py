@@ -5,40 +5,80 @@ import posixpath
 import sys
 import threading
 import time
-from typing import Callable, Dict, List, Optional, Sequence
+from typing import Any, Callable, Dict, List
 
-from . import amdgpu, drivers, host, kfd, names, nvidia, pci
+from . import (
+    amdgpu,
+    drivers,
+    extra,
+    host,
+    intel,
+    kfd,
+    modules,
+    names,
+    network,
+    nvidia,
+    pci,
+    pcie,
+    platform,
+    software,
+    storage,
+)
+from .options import Options
 from .root import TOP_FOLDERS, Root
 from .section import Job, Section
 from .wire import CAPTURE_FORMAT, canonical, digest, frame
 
 Collect = Callable[[Section], None]
 
-#: In running order: `pci` before those that use its GPUs, and those that can hang last.
+#: In running order: `pci` before those that use its devices, and those that can hang last.
 SECTIONS: Dict[str, Collect] = {
     "system": host.system,
     "cpu": host.cpu,
     "memory": host.memory,
     "dmi": host.dmi,
+    "smbios": platform.smbios,
+    "cmdline": platform.command_line,
+    "settings": platform.settings,
+    "iommu": platform.iommu,
     "visibility": host.visibility,
-    "drivers": drivers.modules,
     "pci": pci.devices,
+    "pci.slots": pcie.slots,
+    "drivers": drivers.modules,
+    "modules": modules.loaded,
     "names": names.models,
     "kfd": kfd.nodes,
     "kfd.links": kfd.links,
     "kfd.caches": kfd.caches,
     "amdgpu": amdgpu.devices,
     "rocm": host.rocm,
+    "releases": software.releases,
+    "nvme": storage.nvme,
+    "disks": storage.scsi,
+    "rdma": network.rdma,
+    "net": network.interfaces,
     "nvidia": nvidia.devices,
-    "pci.links": pci.links,
+    "pci.links": pcie.links,
+    "pci.acs": pcie.access_control,
     "amdgpu.power": amdgpu.power,
+    "amdgpu.errors": amdgpu.errors,
+    "intel": intel.devices,
+    "modules.disk": modules.on_disk,
+    "packages": software.packages,
+    "bmc": platform.bmc,
+    "extra.files": extra.files,
+    "nvml": nvidia.through_nvml,
+    "extra.commands": extra.commands,
 }
 
-#: Sections that open the GPUs, and so run only on request. RDC numbers GPUs as ROCm SMI does.
-EXTRAS = {"runtime": ("rocm_smi", "hsa"), "counters": ("rocm_smi", "rdc")}
-LIBRARIES = ("rocm_smi", "hsa", "rdc")
+#: Sections that open AMD's GPUs, and so run only on request. RDC numbers GPUs as ROCm SMI does.
+OPT_IN = {"runtime": ("rocm_smi", "hsa"), "counters": ("rocm_smi", "rdc")}
+LIBRARIES = ("nvml", "rocm_smi", "hsa", "rdc")
 
-DEFAULT_SECONDS = 45.0
+#: These need root. `rocm` goes by the login's variables, which sudo drops.
+ALWAYS_AS_ROOT = ("smbios", "pci.acs")
+NEVER_AS_ROOT = ("rocm",)
+
 MAX_READ_SECONDS = 5.0
 MAX_STUCK_READS = 3
 
@@ -47,29 +87,41 @@ class NotARootError(Exception):
     pass
 
 
-def take_capture(
-    root: Root,
-    seconds: float = DEFAULT_SECONDS,
-    held: Optional[Dict[str, str]] = None,
-    extras: Sequence[str] = (),
-    libraries: Optional[Dict[str, str]] = None,
-) -> Dict[str, object]:
-    """Read a host. A section whose digest is `held` already is answered by that digest alone."""
+def take_capture(root: Root, options: Options = Options(), library: str = "") -> Dict[str, object]:  # noqa: B008
+    """Read a host. `library` is the probe's own source, which it needs to start itself under sudo."""
     try:
         if not TOP_FOLDERS.intersection(root.listdir("/")):
             raise NotARootError("not a filesystem root: it has no proc, sys or etc")
     except OSError as error:
         raise NotARootError(error.strerror) from error
-    job = Job(root, seconds, libraries or {})
-    patience = min(MAX_READ_SECONDS, seconds / 5)
-    sections, readings = {}, {}
-    for name, collect in dict(SECTIONS, **_extra_sections(extras)).items():
-        section = _run_section(collect, job, patience)
-        body = section.body()
-        body_digest = digest(canonical(body))
-        unchanged = held is not None and held.get(name) == body_digest
-        sections[name] = dict({} if unchanged else body, digest=body_digest)
+    job = Job(root, options)
+    bodies: Dict[str, Dict[str, Any]] = {}
+    readings: Dict[str, str] = {}
+
+    def add(name: str, collect: Collect) -> None:
+        section = _run_section(collect, job)
+        bodies[name] = section.body()
         readings.update(section.readings)
+
+    def as_root(section: Section) -> None:
+        from . import sudo  # subprocess is slow to import.
+
+        wanted = [name for name, body in bodies.items() if _needs_root(name, body)]
+        capture = sudo.read_as_root(section, wanted, library)
+        for name, body in capture.get("sections", {}).items():
+            if name in wanted and body["status"] != "timeout":
+                bodies[name] = {key: value for key, value in body.items() if key != "digest"}
+        readings.update(capture.get("readings", {}))
+
+    for name, collect in dict(SECTIONS, **_opted_in(options)).items():
+        if options.only is None or name == "pci" or name in options.only:
+            add(name, collect)
+    if options.sudo:
+        add("sudo", as_root)
+    sections = {}
+    for name, body in bodies.items():
+        key = digest(canonical(body))
+        sections[name] = dict({} if options.held.get(name) == key else body, digest=key)
     return {
         "inv_capture": CAPTURE_FORMAT,
         "taken_at": round(time.time(), 6),
@@ -78,17 +130,24 @@ def take_capture(
     }
 
 
-def _extra_sections(extras: Sequence[str]) -> Dict[str, Collect]:
-    if not extras:
+def _needs_root(name: str, body: Dict[str, Any]) -> bool:
+    denied = any(why.startswith("denied") for why in body["unread"].values())
+    return name in ALWAYS_AS_ROOT or (denied and name not in NEVER_AS_ROOT)
+
+
+def _opted_in(options: Options) -> Dict[str, Collect]:
+    if not options.opt_in:
         return {}
     from . import hsa, rdc, rocm_smi  # ctypes is slow to import.
 
     collectors = {"rocm_smi": rocm_smi.devices, "hsa": hsa.agents, "rdc": rdc.counters}
-    return {name: collectors[name] for name in LIBRARIES if any(name in EXTRAS[extra] for extra in extras)}
+    wanted = {name for choice in options.opt_in for name in OPT_IN[choice]}
+    return {name: collect for name, collect in collectors.items() if name in wanted}
 
 
-def _run_section(collect: Collect, job: Job, patience: float) -> Section:
+def _run_section(collect: Collect, job: Job) -> Section:
     """A hung read cannot be cancelled. Leave its thread behind, and start again without its folder."""
+    patience = min(MAX_READ_SECONDS, job.options.seconds / 5)
     stuck: List[str] = []
     section = Section(job)
     while len(stuck) < MAX_STUCK_READS and time.monotonic() < job.deadline:
@@ -115,19 +174,12 @@ def _fill(collect: Collect, section: Section) -> None:
         section.unread["/"] = f"error: {error!r}"
 
 
-def main(
-    root: str,
-    seconds: float,
-    held: Dict[str, str],
-    extras: List[str],
-    libraries: Dict[str, str],
-    framed: bool,
-) -> None:
+def main(options: Options, library: str) -> None:
     """Print a capture, as JSON or in a frame, and end the process."""
     try:
-        capture = take_capture(Root(root), seconds, held, extras, libraries)
+        capture = take_capture(Root(options.root), options, library)
     except NotARootError as error:
-        sys.exit(f"{root}: {error}")
-    sys.stdout.buffer.write(frame(capture) if framed else canonical(capture) + b"\n")
+        sys.exit(f"{options.root}: {error}")
+    sys.stdout.buffer.write(frame(capture) if options.framed else canonical(capture) + b"\n")
     sys.stdout.buffer.flush()
     os._exit(0)  # Nothing needs tidying, and a thread may be stuck in a read.

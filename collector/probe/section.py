@@ -4,8 +4,9 @@ import errno
 import os
 import re
 import time
-from typing import Callable, Dict, List, Optional, Sequence, Tuple, TypeVar
+from typing import Callable, Dict, List, Optional, Sequence, Set, Tuple, TypeVar
 
+from .options import Options
 from .root import Root
 
 T = TypeVar("T")
@@ -17,12 +18,19 @@ FAULTS = ("timeout", "error", "denied")
 class Job:
     """What the sections of one capture share."""
 
-    def __init__(self, root: Root, seconds: float, libraries: Dict[str, str]) -> None:
+    def __init__(self, root: Root, options: Options) -> None:
         self.root = root
-        self.deadline = time.monotonic() + seconds
-        self.libraries = libraries
-        #: The ids of each possible GPU, by PCI address. The `pci` section fills it for those that follow.
+        self.options = options
+        self.deadline = time.monotonic() + options.seconds
+        # The `pci` section fills these, by PCI address, for the sections that follow.
+        #: The ids of each possible GPU.
         self.gpus: Dict[str, Dict[str, str]] = {}
+        #: The sysfs path of each of those, and of each NIC, NVMe and accelerator.
+        self.cards: Dict[str, str] = {}
+        self.classes: Dict[str, str] = {}
+        #: SR-IOV's functions.
+        self.virtual: Set[str] = set()
+        self.drivers: Set[str] = set()
 
 
 class Section:
@@ -45,7 +53,7 @@ class Section:
 
     def peek(self, path: str) -> Optional[str]:
         """Read a file without keeping its text."""
-        data = self._attempt(self.root.read, path)
+        data = self.attempt(self.root.read, path)
         return None if data is None else data.decode("utf-8", "backslashreplace").rstrip("\0")
 
     def read(self, path: str, lines: Optional[str] = None) -> Optional[str]:
@@ -67,8 +75,23 @@ class Section:
             if self.read(path) is not None or path in self.unread:
                 return
 
+    def peek_if_known(self, path: str) -> Optional[str]:
+        """For a file that fails when the kernel has no value for it, which is no fault."""
+        text = self.peek(path)
+        self.unread.pop(path, None)
+        return text
+
+    def read_if_known(self, path: str) -> Optional[str]:
+        text = self.peek_if_known(path)
+        if text is not None:
+            self.files[path] = text
+        return text
+
+    def peek_part(self, path: str, offset: int, size: int) -> Optional[bytes]:
+        return self.attempt(lambda path: self.root.read_part(path, offset, size), path)
+
     def read_hex(self, path: str, offset: int, size: int) -> None:
-        data = self._attempt(lambda path: self.root.read_part(path, offset, size), path)
+        data = self.peek_part(path, offset, size)
         if data is not None:
             self.files[path] = data.hex()
 
@@ -80,14 +103,26 @@ class Section:
         return text
 
     def link(self, path: str) -> Optional[str]:
-        target = self._attempt(self.root.readlink, path)
+        target = self.attempt(self.root.readlink, path)
         if target:
             self.links[path] = target
         return target
 
+    def place(self, entry: str) -> str:
+        """Where an entry of /sys/class leads, without keeping it. Empty if nothing says."""
+        target = self.attempt(self.root.readlink, entry)
+        if target == "":
+            target = self.attempt(self.root.readlink, entry + "/device")
+            self.unread.pop(entry + "/device", None)  # A plain file, such as bonding_masters.
+        return target or ""
+
+    def names(self, path: str) -> Optional[List[str]]:
+        """The names in a folder, without keeping them."""
+        return self.attempt(self.root.listdir, path)
+
     def listdir(self, path: str, pattern: str = ".*") -> List[str]:
         """Keep and return the names in a folder that match a pattern."""
-        names = self._attempt(self.root.listdir, path)
+        names = self.names(path)
         if names is None:
             return []
         self.dirs[path] = list(filter(re.compile(pattern).fullmatch, names))
@@ -102,6 +137,10 @@ class Section:
 
     def skip(self, path: str, why: str) -> None:
         self.unread[path] = "skipped: " + why
+
+    def still_waiting(self) -> None:
+        """Tell the watchdog that this wait has a deadline of its own."""
+        self.last_attempt = ("/", time.monotonic())
 
     def body(self) -> Dict[str, object]:
         """The section as a capture holds it. A copy, since a stuck read may yet return."""
@@ -122,7 +161,7 @@ class Section:
             "unread": unread,
         }
 
-    def _attempt(self, operation: Callable[[str], T], path: str) -> Optional[T]:
+    def attempt(self, operation: Callable[[str], T], path: str) -> Optional[T]:
         if path.startswith(self._stuck):
             return None
         self.last_attempt = (path, time.monotonic())

@@ -6,7 +6,14 @@ from typing import Any, ClassVar, Self
 
 from collector.facts import HOST, Cell, Kind, Rank, Ref, fact, key
 from collector.records.specs import ComputeSpecs
-from collector.records.traits import KFD_RELEASE, MEMORY_JITTER, PARTITIONING, gpus_among
+from collector.records.traits import (
+    CPU_COUNT,
+    HOST_MEMORY,
+    KFD_RELEASE,
+    MEMORY_JITTER,
+    PARTITIONING,
+    gpus_among,
+)
 
 READING = Kind.READING
 
@@ -26,6 +33,7 @@ class Agent(ComputeSpecs):
     subject: ClassVar = "agent"
     table: ClassVar = "agents"
     keys: ClassVar = ("component", "partition")
+    detail: ClassVar = True
 
     component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
     partition: int = key("Partition number within the GPU", "{node}/properties#location_id")
@@ -59,7 +67,7 @@ class Agent(ComputeSpecs):
         "{node}/mem_banks/*/properties#size_in_bytes",
         unit="bytes",
         tolerance=MEMORY_JITTER,
-        follows=("gpu.memory_bytes", "host.memory_bytes", "numa.memory_bytes"),
+        follows=("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes"),
     )
     nearest_cpu: str | None = fact(
         "The CPU agent nearest to a GPU",
@@ -169,6 +177,6 @@ class Agent(ComputeSpecs):
 
     def explained_by(self) -> tuple[str, ...]:
         if not self.owners():
-            return ("host.cpu_threads", "host.numa_nodes", "host.kfd_agents", "host.gpu_modules", "gpu")
+            return (*CPU_COUNT, "host.numa_nodes", "host.kfd_agents", "host.gpu_modules", "gpu")
         shared = (f"gpu.{name}" for name in ComputeSpecs.stored())
         return (*PARTITIONING, "gpu.device_id", "gpu.compute_units", *shared)

@@ -5,15 +5,29 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, Ref, fact, key
+from collector.records.card import Card
+from collector.records.nvidia import NvidiaFacts
 from collector.records.specs import ComputeSpecs
 from collector.records.traits import HIVES, MEMORY_JITTER, PARTITIONING
 
+#: NVIDIA's firmware blocks, each with its call after nvmlDeviceGet.
+NVML_FIRMWARE = {
+    "gsp": "GspFirmwareVersion",
+    "inforom_image": "InforomImageVersion",
+    "inforom_oem": "InforomVersion/0",
+    "inforom_ecc": "InforomVersion/1",
+    "inforom_power": "InforomVersion/2",
+}
+_NVLINKS = "{nvml}/nvmlDeviceGetNvLinkState"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Gpu(ComputeSpecs):
+class Gpu(ComputeSpecs, NvidiaFacts, Card):
     subject: ClassVar = "gpu"
     table: ClassVar = "gpus"
+    noun: ClassVar = "GPU"
     keys: ClassVar = ("pci_address",)
+    ids: ClassVar = ("serial", "uuid")
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
@@ -26,7 +40,8 @@ class Gpu(ComputeSpecs):
     )
     model: str | None = fact(
         "Model name; the device id is what is compared",
-        "{pci}/product_name; {nvidia}#Model; {pci}/device; {node}/properties#device_id; *.ids",
+        "{pci}/product_name; {nvidia}#Model; {nvml}/nvmlDeviceGetName; {pci}/device;"
+        " {node}/properties#device_id; *.ids",
         formula="the driver's name for it, else that of its device id",
         name_for="device_id",
     )
@@ -38,8 +53,8 @@ class Gpu(ComputeSpecs):
         formula="by instruction set; on gfx942, by device id",
     )
     arch: str | None = fact(
-        "Instruction set",
-        "{node}/properties#gfx_target_version; {pci}/device",
+        "AMD's instruction set, or NVIDIA's architecture",
+        "{node}/properties#gfx_target_version; {pci}/device; {nvml}/nvmlDeviceGetArchitecture",
         formula="v // 10000, v // 100 % 100, and v % 100 in hex; without KFD, from the device id",
     )
     compute_units: int | None = fact(
@@ -49,13 +64,17 @@ class Gpu(ComputeSpecs):
     )
     memory_bytes: int | None = fact(
         "Video memory",
-        "{pci}/mem_info_vram_total; {node}/mem_banks/*/properties#size_in_bytes",
-        formula="mem_info_vram_total, else the sum of the banks",
+        "{pci}/mem_info_vram_total; {node}/mem_banks/*/properties#size_in_bytes;"
+        " {nvml}/nvmlDeviceGetMemoryInfo; {pci}/*physical_vram_size_bytes; {pci}/*lmem_total_bytes",
+        formula="for AMD, mem_info_vram_total, else the sum of the banks",
+        follows=("gpu.ecc_mode",),
         unit="bytes",
         tolerance=MEMORY_JITTER,
     )
     vbios: str | None = fact(
-        "Video BIOS version", "{pci}/vbios_version; {nvidia}#Video BIOS", rank=Rank.FIRMWARE
+        "Video BIOS version",
+        "{pci}/vbios_version; {nvidia}#Video BIOS; {nvml}/nvmlDeviceGetVbiosVersion",
+        rank=Rank.FIRMWARE,
     )
     driver: str | Absent | None = fact(
         "Kernel driver that is bound",
@@ -73,12 +92,19 @@ class Gpu(ComputeSpecs):
         "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
         rank=Rank.FIRMWARE,
     )
-    serial: str | None = fact("Board serial number", "{pci}/serial_number", kind=Kind.IDENTITY)
-    uuid: str | None = fact(
-        "Unique id of the device", "{pci}/unique_id; {nvidia}#GPU UUID", kind=Kind.IDENTITY
+    driver_on_disk: str | None = fact(
+        "Version of the driver that the running kernel would load next",
+        "modinfo/*",
+        rank=Rank.FIRMWARE,
+        follows=("gpu.driver_version",),
     )
-    numa_node: int | Absent | None = fact(
-        "Nearest NUMA node", "{pci}/numa_node", rank=Rank.SETTING, follows=("host.numa_nodes",)
+    serial: str | None = fact(
+        "Board serial number", "{pci}/serial_number; {nvml}/nvmlDeviceGetSerial", kind=Kind.IDENTITY
+    )
+    uuid: str | None = fact(
+        "Unique id of the device",
+        "{pci}/unique_id; {nvidia}#GPU UUID; {nvml}/nvmlDeviceGetUUID",
+        kind=Kind.IDENTITY,
     )
     partitions: int | None = fact(
         "KFD agents of this GPU",
@@ -99,19 +125,18 @@ class Gpu(ComputeSpecs):
         follows=("gpu", HIVES),
     )
     hive: int | None = fact(
-        "Number of its hive in host.xgmi_hives, from 0", "{node}/properties#hive_id", kind=Kind.READING
+        "Number of its hive in host.xgmi_hives, from 0",
+        "{node}/properties#hive_id",
+        kind=Kind.READING,
+        detail=True,
     )
-    pcie_width: int | None = fact(
-        "Narrowest link on the way to the root port",
-        "{hop}/current_link_width",
+    pcie_speed: float | None = fact(
+        "Slowest link on the way to the root port; an idle GPU slows its own",
+        "{hop}/current_link_speed",
         formula="the least",
-        unit="lanes",
-    )
-    responding: bool | None = fact(
-        "False once it has fallen off the bus",
-        "{pci}/config; {pci}/current_link_width",
-        formula="false if config is all ones, or the width 63",
-        rank=Rank.DEVICE,
+        kind=Kind.READING,
+        unit="GT/s",
+        passing=True,
     )
     xgmi_links: int | None = fact(
         "GPUs that it has an XGMI link to",
@@ -120,51 +145,65 @@ class Gpu(ComputeSpecs):
         follows=("gpu", "gpu.driver_state", "gpu.driver", "host.kfd_agents"),
     )
     pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
-    revision: str | None = fact("PCI revision", "{pci}/revision")
-    subsystem_id: str | None = fact("Board vendor and id", "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID")
-    part_number: str | None = fact("Board part number", "{pci}/product_number")
+    part_number: str | None = fact(
+        "Board part number", "{pci}/product_number; {nvml}/nvmlDeviceGetBoardPartNumber"
+    )
     memory_vendor: str | None = fact(
         "Maker of the memory, which varies within one build", "{pci}/mem_info_vram_vendor", kind=Kind.IDENTITY
     )
     max_sclk_mhz: int | None = fact(
-        "Highest shader clock level", "{pci}/pp_dpm_sclk", unit="MHz", rank=Rank.SETTING
+        "Highest shader clock level",
+        "{pci}/pp_dpm_sclk; {nvml}/nvmlDeviceGetMaxClockInfo/0; {pci}/*rp0_freq; {pci}/*RP0_freq_mhz",
+        unit="MHz",
+        rank=Rank.SETTING,
     )
     max_mclk_mhz: int | None = fact(
-        "Highest memory clock level", "{pci}/pp_dpm_mclk", unit="MHz", rank=Rank.SETTING
+        "Highest memory clock level",
+        "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetMaxClockInfo/2",
+        unit="MHz",
+        rank=Rank.SETTING,
     )
     performance_level: str | None = fact(
         "Clock policy", "{pci}/power_dpm_force_performance_level", rank=Rank.SETTING
     )
     power_cap_watts: int | None = fact(
-        "Power limit", "{pci}/hwmon/*/power1_cap", formula="microwatts / 10^6", unit="W", rank=Rank.SETTING
+        "Power limit",
+        "{pci}/hwmon/*/power1_cap; {pci}/hwmon/*/power?_max; {nvml}/nvmlDeviceGetPowerManagementLimit",
+        formula="from microwatts, or NVML's milliwatts",
+        unit="W",
+        rank=Rank.SETTING,
     )
     sclk_mhz: int | None = fact(
         "Current shader clock",
-        "{pci}/pp_dpm_sclk",
-        formula="the starred line",
+        "{pci}/pp_dpm_sclk; {nvml}/nvmlDeviceGetClockInfo/0",
+        formula="for AMD, the starred line",
         kind=Kind.READING,
         unit="MHz",
         passing=True,
     )
     mclk_mhz: int | None = fact(
         "Current memory clock",
-        "{pci}/pp_dpm_mclk",
-        formula="the starred line",
+        "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetClockInfo/2",
+        formula="for AMD, the starred line",
         kind=Kind.READING,
         unit="MHz",
         passing=True,
+    )
+    ecc_corrected: int | Absent | None = fact(
+        "Corrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/umc_err_count#ce",
+        kind=Kind.READING,
+    )
+    ecc_uncorrected: int | Absent | None = fact(
+        "Uncorrected ones",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue",
+        kind=Kind.READING,
     )
 
     def describe(self) -> str:
         model = self.model or " ".join(filter(None, (self.vendor, self.device_id)))
         part = self.serial or self.uuid
         return f"{model} {part}" if part else model
-
-    def owners(self) -> tuple[str, ...]:
-        return (self.pci_address,)
-
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        return replace(self, pci_address=addresses.get(self.pci_address, self.pci_address))
 
     def counted_by(self) -> tuple[Cell, ...]:
         only_in_kfd = self.vendor == "amd" and self.pci_class is None
@@ -179,12 +218,28 @@ class Firmware(Record):
     table: ClassVar = "firmware"
     keys: ClassVar = ("component", "name")
     open_prefix: ClassVar = "gpu.firmware"
+    noun: ClassVar = "GPU"
 
     component: str = key("PCI address of the GPU", "{pci}")
     name: str = key("Block that runs it", "{pci}/fw_version")
-    version: str | None = fact(
-        "Firmware version of one block, such as mec", "{pci}/fw_version/{part}_fw_version", rank=Rank.FIRMWARE
+    version: str | Absent | None = fact(
+        "Firmware version of one block, such as AMD's mec, or NVIDIA's gsp and inforom_image",
+        "{pci}/fw_version/{part}_fw_version; {nvml}/nvmlDeviceGet{call}; {gsp_only}{nvidia}#GPU Firmware",
+        rank=Rank.FIRMWARE,
     )
+
+    @property
+    def call(self) -> str | None:
+        return NVML_FIRMWARE.get(self.name)
+
+    @property
+    def gsp_only(self) -> str | None:
+        return "" if self.name == "gsp" else None
+
+    def explained_by(self) -> tuple[str, ...]:
+        if self.name == "gsp":  # It comes with the driver.
+            return ("gpu.driver_version", "gpu.driver_flavor")
+        return ("gpu.firmware.inforom_image",) if self.call and self.name != "inforom_image" else ()
 
     def describe(self) -> str:
         return f"{self.name} {self.version}"
@@ -201,12 +256,20 @@ class Link(Record):
     subject: ClassVar = "link"
     table: ClassVar = "links"
     keys: ClassVar = ("source", "target")
+    detail: ClassVar = True
 
-    source: str = key("The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from")
-    target: str = key("The higher one", "{node}/io_links/*/properties#node_to")
-    type: str | None = fact("Kind of fabric", "{node}/io_links/*/properties#type|node_to")
+    source: str = key(
+        "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS
+    )
+    target: str = key("The higher one", "{node}/io_links/*/properties#node_to; " + _NVLINKS)
+    type: str | None = fact("xgmi or nvlink", "{node}/io_links/*/properties#type|node_to; " + _NVLINKS)
     weight: int | None = fact(
         "Distance; lower is nearer", "{node}/io_links/*/properties#node_to|weight", follows=PARTITIONING
+    )
+    count: int | None = fact(
+        "NVLinks that the two can use",
+        _NVLINKS,
+        formula="their direct links, and those to switches of the GPU that has fewer",
     )
 
     def describe(self) -> str:
@@ -220,7 +283,10 @@ class Link(Record):
         return replace(self, source=source, target=target)
 
     def counted_by(self) -> tuple[Cell, ...]:
-        return tuple((Ref("gpu", end), "xgmi_links") for end in self.owners())
+        count = "nvlink_peers" if self.type == "nvlink" else "xgmi_links"
+        return tuple((Ref("gpu", end), count) for end in self.owners())
 
     def explained_by(self) -> tuple[str, ...]:
+        if self.type == "nvlink":
+            return ("gpu.nvlinks", "gpu.nvswitch_links", "gpu.mig_mode", "nvswitch")
         return (HIVES,)

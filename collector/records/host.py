@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key
-from collector.records.traits import DRIVER_BINDING, MEMORY_JITTER, PARTITIONING
+from collector.records.platform import Platform
+from collector.records.traits import CPU_COUNT, DRIVER_BINDING, HOST_MEMORY, MEMORY_JITTER, PARTITIONING
 
 
 def _kfd_count(what: str, folder: str, subject: str) -> Any:
-    return fact(f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject, follows=("gpu",))
+    return fact(
+        f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject, follows=("gpu",), detail=True
+    )
 
 
 def _library_status(library: str, call: str) -> Any:
@@ -21,7 +24,7 @@ def _variable(name: str) -> Any:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Host(Record):
+class Host(Platform):
     subject: ClassVar = "host"
     table: ClassVar = "hosts"
 
@@ -56,7 +59,7 @@ class Host(Record):
         "{cpus}/cpu*/topology/thread_siblings*",
         formula="the distinct values among the CPUs online",
     )
-    cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}")
+    cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=("host.smt",))
     numa_nodes: int | None = fact(
         "NUMA nodes online, those of GPU memory included",
         "{numa}/online; {numa}",
@@ -66,6 +69,7 @@ class Host(Record):
         "Memory that the kernel can use",
         "/proc/meminfo; sysinfo.csv/cpu_memory",
         formula="kB x 1024",
+        follows=HOST_MEMORY[1:],
         unit="bytes",
         tolerance=MEMORY_JITTER,
     )
@@ -116,6 +120,8 @@ class Host(Record):
         follows=("agent.in_hsa", "gpu", *DRIVER_BINDING, *PARTITIONING),
     )
     hsa_status: str | None = _library_status("HSA", "hsa_iterate_agents")
+    nvml_status: str | None = _library_status("NVML", "nvml/nvmlInit_v2; /proc/driver/nvidia/gpus")
+    sudo_status: str | None = _library_status("sudo", "sudo")
     rocm_smi_status: str | None = _library_status("ROCm SMI", "rsmi_num_monitor_devices")
     rdc_status: str | None = _library_status("RDC", "rdc_device_get_all")
     rocr_visible_devices: str | Absent | None = _variable("ROCR_VISIBLE_DEVICES")
@@ -123,7 +129,7 @@ class Host(Record):
     cuda_visible_devices: str | Absent | None = _variable("CUDA_VISIBLE_DEVICES")
     gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
     probed: bool | None = fact(
-        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", kind=Kind.READING
+        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", kind=Kind.READING, detail=True
     )
     uptime_seconds: int | None = fact(
         "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", passing=True
@@ -135,20 +141,27 @@ class NumaNode(Record):
     subject: ClassVar = "numa"
     table: ClassVar = "numa"
     keys: ClassVar = ("node",)
+    noun: ClassVar = "NUMA node"
+    detail: ClassVar = True
 
     node: str = key("Name of the node, such as node0", "{numa}")
     cpus: str | Absent | None = fact(
         "Its CPUs, as a list of ranges",
         "{numa}/{component}/cpulist",
         rank=Rank.SETTING,
-        follows=("host.cpu_threads",),
+        follows=CPU_COUNT,
     )
     memory_bytes: int | None = fact(
         "Its memory",
         "{numa}/{component}/meminfo",
         unit="bytes",
         tolerance=MEMORY_JITTER,
-        follows=("host.memory_bytes",),
+        follows=HOST_MEMORY,
+    )
+    distances: str | None = fact(
+        "Its distance to each node",
+        "{numa}/{component}/distance",
+        rank=Rank.SETTING,
     )
 
     def describe(self) -> str:

@@ -8,6 +8,7 @@ from collector.facts import HOST, Cell, Kind, Record, fact, key
 from collector.records.traits import (
     DRIVER_BINDING,
     HIVES,
+    HOST_MEMORY,
     KFD_RELEASE,
     MEMORY_JITTER,
     PARTITIONING,
@@ -26,6 +27,8 @@ def _line(help: str, file: str, name: str, **traits: Any) -> Any:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KfdDetail(Record):
     """Most that changes here has been said already, of a GPU or the host."""
+
+    detail: ClassVar = True
 
     component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
 
@@ -61,7 +64,7 @@ class Bank(KfdDetail):
         "size_in_bytes",
         unit="bytes",
         tolerance=MEMORY_JITTER,
-        follows=("gpu.memory_bytes", "host.memory_bytes", "numa.memory_bytes", "agent.memory_bytes"),
+        follows=("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes", "agent.memory_bytes"),
     )
     flags: int | None = _line("Flag bits", _BANK, "flags")
     width: int | None = _line("Width of its bus", _BANK, "width", unit="bits")
@@ -106,6 +109,7 @@ class KfdLink(KfdDetail):
 
     subject: ClassVar = "kfd_link"
     table: ClassVar = "kfd_links"
+    noun: ClassVar = "KFD link"
     keys: ClassVar = ("component", "target")
 
     target: str = key("Where it leads; the GPU itself for links between its partitions", _LINK + "#node_to")

@@ -102,4 +102,6 @@ class ComputeSpecs(Record):
     active_cycles: float | None = _counter("active_cycles", "Busy cycles")
     active_waves: float | None = _counter("active_waves", "Active wavefronts")
     elapsed_cycles: float | None = _counter("elapsed_cycles", "Elapsed cycles")
-    rdc_index: int | None = fact("Its number in RDC", "rdc_device_get_all", kind=Kind.READING, passing=True)
+    rdc_index: int | None = fact(
+        "Its number in RDC", "rdc_device_get_all", kind=Kind.READING, passing=True, detail=True
+    )

@@ -8,6 +8,13 @@ MEMORY_JITTER_KIB = Tolerance(MEMORY_JITTER.share, MEMORY_JITTER.amount >> 10)
 
 PARTITIONING = ("gpu.compute_partition", "gpu.memory_partition", "gpu.partitions")
 DRIVER_BINDING = ("host.gpu_modules", "gpu.driver_state", "gpu.driver")
+NVIDIA_RELEASE = ("gpu.driver_version", "gpu.driver_on_disk")
+GPUS_CAME_OR_WENT = ("gpu added", "gpu removed")
+CPU_COUNT = ("host.cpu_threads", "host.smt")
+HOST_MEMORY = ("host.memory_bytes", "dimm added", "dimm removed", "dimm.size_bytes")
+
+CARDS = ("gpu", "nic", "disk", "nvswitch", "accelerator")
+MOVED = tuple(f"{card} moved" for card in CARDS)
 
 #: A new driver may describe the same hardware in other words.
 KFD_RELEASE = ("gpu.driver_version", "host.kernel")
@@ -17,6 +24,10 @@ SWEEPING = (*KFD_RELEASE, *PARTITIONING, "host.rocm_version")
 
 #: This explains only the links between one hive and another.
 HIVES = "host.xgmi_hives"
+
+
+def of_cards(*attributes: str) -> tuple[str, ...]:
+    return tuple(f"{card}.{attribute}" for card in CARDS for attribute in attributes)
 
 
 def gpus_among(*components: str) -> tuple[str, ...]:

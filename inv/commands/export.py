@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from collector.errors import InputError
+from collector.records import SUBJECTS
 from inv import options, output
 
 
@@ -19,8 +20,8 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="hosts, gpus, firmware, links, agents, banks, caches, kfd_links, numa, pci, profiles,"
-            " changes or sysinfo; or, of one host, agent-info or capture.",
+            help=", ".join(subject.table for subject in SUBJECTS)
+            + ", changes or sysinfo; or, of one host, agent-info or capture.",
         ),
     ],
     hosts: options.Hosts = None,

@@ -14,7 +14,7 @@ def probe(
     script: Annotated[
         bool, typer.Option("--script", help="Print the probe itself, for `python3 -`.")
     ] = False,
-    extras: options.With = None,
+    opt_in: options.With = None,
     format: Annotated[Literal["json"], typer.Option("--format", help="A capture is JSON.")] = "json",
 ) -> None:
     """Print this machine's capture.
@@ -24,14 +24,16 @@ def probe(
     Exit codes: 0 fine; 2 bad input.
     """
     from collector.bundle import probe_script
+    from collector.probe.options import Options
     from collector.probe.root import Root
     from collector.probe.run import NotARootError, take_capture
     from collector.probe.wire import canonical
 
+    asked = Options(str(root), opt_in=list(map(str, opt_in or ())))
     if script:
-        print(probe_script(str(root), extras=extras or ()), end="")
+        print(probe_script(asked), end="")
         return
     try:
-        print(canonical(take_capture(Root(str(root)), extras=extras or ())).decode())
+        print(canonical(take_capture(Root(str(root)), asked)).decode())
     except NotARootError as error:
         raise InputError(f"{root}: {error}") from error

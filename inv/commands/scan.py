@@ -20,7 +20,7 @@ def scan(
         bool,
         typer.Option("--accept-new-keys", help="Trust and record unknown host keys; never changed ones."),
     ] = False,
-    extras: options.With = None,
+    opt_in: options.With = None,
     workers: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="Hosts at once.")
     ] = DEFAULT_WORKERS,
@@ -48,10 +48,15 @@ def scan(
         output.note(warning)
     stored: list[str] = []
     failed: dict[str, HostError] = {}
+    without_root: dict[str, str] = {}
     with migrations.writing(options.archive_location(db, inventory)) as archive:
         writer = ScanWriter(archive, "scan", loaded.fleet)
         results = fan_out(
-            [loaded.targets[name] for name in names], writer.held, workers, accept_new_keys, extras or ()
+            [loaded.targets[name] for name in names],
+            writer.held,
+            workers,
+            accept_new_keys,
+            list(map(str, opt_in or ())),
         )
         try:
             with contextlib.closing(results), _progress(len(names), quiet) as advance:
@@ -60,6 +65,8 @@ def scan(
                         failed[result.host] = failure
                     else:
                         stored.append(result.host)
+                    if result.sudo_refusal:
+                        without_root[result.host] = result.sudo_refusal
                     advance()
         except KeyboardInterrupt:
             output.note(
@@ -70,6 +77,7 @@ def scan(
         if quiet:
             summary.print_news(archive, format)
         else:
+            summary.print_refusals(without_root)
             summary.print_run(archive, writer.scan_id, stored, failed, format)
     raise typer.Exit(Exit.of_run(len(stored), len(failed)))
 

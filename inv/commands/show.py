@@ -9,7 +9,7 @@ from inv.options import TextOrJson
 def show(
     host: options.HostAt,
     everything: Annotated[
-        bool, typer.Option("--all", help="Readings, links, agents, NUMA and PCI too.")
+        bool, typer.Option("--all", help="Links, agents, PCI, kernel settings, packages and more.")
     ] = False,
     env: Annotated[
         list[str] | None,

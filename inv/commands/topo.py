@@ -18,7 +18,7 @@ def topo(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Show how a host's GPUs reach each other and their CPUs.
+    """Show how a host's GPUs reach each other, their CPUs and their NICs.
 
     \b
     Example: inv topo gpu017 --format svg > gpu017.svg
@@ -40,6 +40,7 @@ def topo(
                 "observed_at": found.seen.at,
                 "gpus": [vars(gpu) for gpu in layout.gpus],
                 "links": [vars(path) for path in layout.paths],
+                "nics": [vars(nic) for nic in layout.nics],
                 "hives": {hive: [gpu.pci_address for gpu in gpus] for hive, gpus in layout.hives().items()},
             }
         )

@@ -23,6 +23,7 @@ def device(gpu, card, moment):
         "unique_id": f"{gpu.unique_id:016x}",
         "mem_info_vram_total": chip.vram,
         "mem_info_vram_used": moment.randrange(chip.vram),
+        "ras/umc_err_count": f"ue: {gpu.ecc_uncorrected}\nce: {gpu.ecc_corrected}",
         "power_dpm_force_performance_level": "auto",
         f"hwmon/hwmon{card + 2}/power1_cap": 750_000_000,
         "pp_dpm_sclk": moment.choice(

@@ -56,6 +56,22 @@ class Gpu:
     bridged: bool = True
     #: GPUs with one number are one hive.
     hive: int = 0
+    ecc_corrected: int = 0
+    ecc_uncorrected: int = 0
+    acs: bool = False
+    nvlinks_down: int = 0
+    mig: list = field(default_factory=list)
+    #: Whatever NVML is to say otherwise than for a healthy H100: see standins/nvml.py.
+    nvml: dict = field(default_factory=dict)
+
+    @property
+    def bridges(self):
+        return [f"0000:{self.bus - 2:02x}:01.1", f"0000:{self.bus - 1:02x}:00.0"] if self.bridged else []
+
+    @property
+    def uuid(self):
+        digits = f"{self.unique_id:016x}"
+        return f"GPU-{digits[:8]}-{digits[8:12]}-{digits[12:]}-0000-000000000000"
 
     @property
     def address(self):
@@ -64,6 +80,54 @@ class Gpu:
     @property
     def folder(self):
         return f"/sys/bus/pci/devices/{self.address}"
+
+
+@dataclass
+class Nic:
+    """A ConnectX-7 with one InfiniBand port."""
+
+    bus: int
+    numa_node: int
+    guid: int
+    firmware: str = "28.39.1002"
+    device_id: str = "1021"
+    driver: str | None = "mlx5_core"
+    up: bool = True
+    rate: int = 400
+    mtu: int = 4092
+    width: int = 16
+    speed: float = 32.0
+    responding: bool = True
+    in_container: bool = False
+
+    @property
+    def address(self):
+        return f"0000:{self.bus:02x}:00.0"
+
+
+@dataclass
+class Disk:
+    """An NVMe drive if it has a bus, else a SATA one."""
+
+    bus: int | None
+    serial: str
+    model: str = "SAMSUNG MZQL23T8HCLS-00A07"
+    firmware: str = "GDC5602Q"
+    driver: str | None = "nvme"
+    width: int = 4
+    state: str | None = None
+
+    @property
+    def address(self):
+        return f"0000:{self.bus:02x}:00.0"
+
+
+@dataclass
+class Dimm:
+    serial: str
+    gib: int = 512
+    part_number: str = "M321RBJA0M22-CQK"
+    speed: int = 4800
 
 
 @dataclass
@@ -83,14 +147,47 @@ class Machine:
     sockets: int = 2
     threads_per_socket: int = 8
     memory_kib: int = 2_113_929_216
-    nics: list = field(default_factory=lambda: [0x11, 0x91])
+    #: Set if another driver has been installed since the boot.
+    driver_on_disk: str | None = None
+    #: Set if it is not of the driver's release.
+    fabric_manager: str | None = None
+    nvswitches: list = field(default_factory=list)
+    cmdline: str = "ro iommu=pt"
+    bmc: str = "7.10"
+    microcode: str = "0xa101148"
+    governor: str = "performance"
+    numa_balancing: int = 0
+    huge_pages: int = 0
+    surplus_pages: int = 0
+    ofed: str = "24.04-0.7.0.0"
+    packages: dict = field(default_factory=dict)
+    modules: dict = field(default_factory=lambda: {"mlx5_ib": {}, "mlx5_core": {"prof_sel": 2}})
+    as_root: bool = True
     virtual_functions: int = 0
+    veths: int = 0
+    loops: int = 0
+    nics: list = None
+    disks: list = None
+    #: By slot; None for an empty one.
+    dimms: dict = None
     cut_links: set = field(default_factory=set)
     #: Paths whose reads fail, or never return.
     unreadable: set = field(default_factory=set)
     hanging: set = field(default_factory=set)
     boots: int = 0
     moments: int = 0
+
+    def __post_init__(self):
+        self.serial = _identity(self.name)[0]
+        ids = [_identity(f"{self.name} part {number}") for number in range(4)]
+        self.nics = [Nic(bus, node, ids[node][1]) for node, bus in enumerate([0x11, 0x91])]
+        self.disks = [
+            Disk(0x31, f"S64H{ids[0][0]}"),
+            Disk(None, f"BTYF{ids[1][0]}", "INTEL SSDSC2KB48", "XCV10132"),
+        ]
+        self.dimms = {f"DIMM_{slot}1": Dimm(f"{ids[n][1]:016X}"[8:]) for n, slot in enumerate("ABCD")} | {
+            "DIMM_A2": None
+        }
 
     def idle(self):
         """Let time pass: every clock and counter moves."""
@@ -102,7 +199,7 @@ class Machine:
         self.idle()
 
     def upgrade_driver(self, version):
-        self.driver_version = version
+        self.driver_version, self.driver_on_disk = version, None
         self.reboot()
 
     def partition(self, mode):
@@ -112,6 +209,11 @@ class Machine:
     def renumber_buses(self, by):
         for gpu in self.gpus:
             gpu.bus += by
+
+    def lose_dimm(self, slot):
+        self.memory_kib -= self.dimms[slot].gib << 20
+        self.dimms[slot] = None
+        self.reboot()
 
     def replace_gpu(self, index):
         gpu = self.gpus[index]
@@ -156,8 +258,11 @@ def mi300a(name):
 
 def h100(name):
     gpus = _gpus(name, "nvidia", "96.00.74.00.0d", "2330", "NVIDIA H100 80GB HBM3")
-    return Machine(name, "Simulated 8 x H100", gpus, driver_version="550.90.07")
+    return Machine(name, "Simulated 8 x H100", gpus, driver_version="550.90.07", nvswitches=[0xF1, 0xF2])
 
 
 def cpu_only(name):
-    return Machine(name, "Simulated CPU node", memory_kib=263_855_104)
+    machine = Machine(name, "Simulated CPU node", memory_kib=263_855_104)
+    for dimm in filter(None, machine.dimms.values()):
+        dimm.gib, dimm.part_number = 64, "M321R8GA0BB0-CQK"
+    return machine

@@ -7,8 +7,11 @@ from dataclasses import asdict, replace
 from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Capture, Evidence
 from collector.normalize import system
 from collector.normalize.values import identifier
+from collector.probe.masking import split_command_line
 from collector.probe.wire import canonical, digest
 from collector.records import Profile
+from collector.records.entries import PER_HOST
+from collector.redaction import hardware
 
 HOST = "redacted-host"
 ADDRESSES = re.compile(
@@ -35,7 +38,9 @@ def redact(capture: Capture, host: str) -> Capture:
 def _without_private_paths(text: str) -> str:
     """Keep only the last name of a path that is not the system's."""
     return re.sub(
-        r"(?<![\w./-])/(?!(?:sys|proc|dev|etc|usr|lib|lib64|redacted)/|opt/rocm)[^\s:]+/", "/redacted/", text
+        r"(?<![\w./-])/(?!(?:sys|proc|dev|etc|usr|var/lib|lib|lib64|redacted)/|opt/rocm)[^\s:]+/",
+        "/redacted/",
+        text,
     )
 
 
@@ -55,12 +60,18 @@ class _Redactor:
             evidence = replace(
                 evidence, files={path: text for path, text in evidence.files.items() if path in known}
             )
+        if name.startswith("extra."):  # A site's own facts may be anything.
+            return asdict(NOT_COLLECTED)
         return asdict(evidence) | {
             "reason": evidence.reason and self._prose(evidence.reason),
             "files": {
                 self._path(path): self._file(name, path, text) for path, text in evidence.files.items()
             },
-            "links": {path: _without_private_paths(target) for path, target in evidence.links.items()},
+            "links": {
+                self._path(path): _without_private_paths(self._path(target))
+                for path, target in evidence.links.items()
+            },
+            "dirs": {path: list(map(self._path, names)) for path, names in evidence.dirs.items()},
             "unread": {self._path(path): self._prose(why) for path, why in evidence.unread.items()},
         }
 
@@ -74,6 +85,9 @@ class _Redactor:
             # The serial file can hold the unique id, and must still do so afterwards.
             is_id = name == "unique_id" or re.fullmatch("[0-9a-f]{16}", value)
             return f"{self._id(value):016x}\n" if is_id else f"SERIAL{self._stand_in(value):06d}\n"
+        if section == "cmdline":
+            return " ".join(map(self._argument, split_command_line(text))) + "\n"
+        text = hardware.redact(path, text, self._stand_in)
         text = re.sub(r"(?m)^(unique_id|hive_id) ([1-9][0-9]{0,19})$", self._kfd_id, text)
         text = re.sub(r"(?i)GPU-[0-9a-f][0-9a-f-]*", self._uuid, text)
         if name in ("version", "osrelease", "os-release") or section == "visibility":
@@ -81,12 +95,20 @@ class _Redactor:
             text = self._names.sub(HOST, re.sub(r"[\w.-]+@[\w.-]+", "user@" + HOST, text))
         return text
 
+    def _argument(self, word: str) -> str:
+        name, _, value = word.partition("=")
+        if value and (PER_HOST.match(name) or re.search(r"://|@", value)):
+            return f"{name}=redacted"
+        return f'"{self._prose(word)}"' if " " in word else self._prose(word)
+
     def _prose(self, text: str) -> str:
         return ADDRESSES.sub(
             "redacted-address", self._names.sub(HOST, _without_private_paths(self._path(text)))
         )
 
     def _path(self, text: str) -> str:
+        # An interface can be named after its MAC address.
+        text = re.sub(r"\benx([0-9a-f]{12})\b", lambda found: f"enx{self._stand_in(found[1]):012x}", text)
         private = len(self._rocm_path) > 1 and not self._rocm_path.startswith("/opt/rocm")
         return text.replace(self._rocm_path, "/redacted/rocm") if private else text
 

@@ -1,0 +1,24 @@
+"""What Intel's drivers say of a GPU."""
+
+import re
+
+from collector.capture import Evidence
+from collector.normalize.kfd import total
+from collector.normalize.values import integer, text
+from collector.probe.pci import DEVICES
+from collector.records import Gpu
+
+
+def gpu(evidence: Evidence, address: str) -> Gpu:
+    folder = f"{DEVICES}/{address}/"
+
+    def numbers(pattern: str) -> list[int | None]:
+        paths = (path for path in sorted({*evidence.files, *evidence.unread}) if path.startswith(folder))
+        return [integer(text(evidence, path)) for path in paths if re.search(pattern, path)]
+
+    return Gpu(
+        pci_address=address,
+        memory_bytes=total(numbers("physical_vram_size_bytes|lmem_total_bytes")) or None,
+        max_sclk_mhz=next(iter(numbers("rp0_freq|RP0_freq")), None) or None,
+        power_cap_watts=(next(iter(numbers(r"power\d_max")), None) or 0) // 1_000_000 or None,
+    )

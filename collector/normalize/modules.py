@@ -1,0 +1,37 @@
+"""The kernel modules of GPUs and RDMA, and their parameters."""
+
+import re
+
+from collector.capture import Evidence
+from collector.facts import ABSENT, Absent
+from collector.normalize import drivers
+from collector.normalize.values import listing, whole_text
+from collector.probe.drivers import MODULES
+from collector.probe.modules import NVIDIA_PARAMETERS, RDMA_MODULES, WANTED
+from collector.records import Host, Module, Parameter
+
+
+def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Host]:
+    if MODULES not in evidence.dirs:
+        return []
+    records: list[Module | Parameter] = []
+    for module in listing(evidence, MODULES, WANTED):
+        folder = f"{MODULES}/{module}/parameters"
+        values = {
+            name: evidence.files.get(f"{folder}/{name}") for name in listing(evidence, folder, r"\w{1,64}")
+        }
+        whole = not evidence.failed(folder)
+        if module == "nvidia":  # It shows its parameters in procfs instead.
+            lines = evidence.files.get(NVIDIA_PARAMETERS, "")
+            values |= dict(re.findall(r'(?ma)^(\w{1,64}): "?(.*?)"?\n', lines))
+            whole = whole and bool(lines)
+        # A known version vouches for the list of parameters.
+        records.append(
+            Module(name=module, value=drivers.version(evidence, module, system) if whole else None)
+        )
+        records += [Parameter(name=f"{module}.{name}", value=_value(raw)) for name, raw in values.items()]
+    return [*records, Host(rdma_modules=" ".join(sorted(listing(evidence, MODULES, RDMA_MODULES))) or ABSENT)]
+
+
+def _value(raw: str | None) -> str | Absent | None:
+    return None if raw is None else ABSENT if raw.strip() in ("", "(null)") else whole_text(raw)

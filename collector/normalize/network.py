@@ -1,0 +1,144 @@
+"""Network adapters and their ports, from the bus, the interfaces and the RDMA devices."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from collector.capture import Evidence
+from collector.normalize.cards import Cards
+from collector.normalize.values import decimal, identifier, integer, listing, meaningful, merge, search, text
+from collector.probe.network import DRIVER_INFO, INTERFACES, RDMA
+from collector.probe.pci import NIC_CLASSES, addresses_in
+from collector.records import Host, Nic, Port
+
+NAME = r"[!-.0-~]{1,64}"
+LINK_LAYERS = {"1": "Ethernet", "32": "InfiniBand"}  # ARPHRD_ETHER and ARPHRD_INFINIBAND
+RDMA_STATES = {"ACTIVE": "up", "DOWN": "down", "INIT": "init", "ARMED": "armed"}
+# Not `testing` or `unknown`, which say nothing of the link.
+INTERFACE_STATES = {"up": "up", "down": "down", "lowerlayerdown": "down", "dormant": "down"}
+
+
+def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Host]:
+    on_bus = cards.of_class(*NIC_CLASSES)
+    interfaces, devices = _by_adapter(net, INTERFACES, cards), _by_adapter(rdma, RDMA, cards)
+    nics, ports = [], []
+    for component in sorted({*on_bus, *interfaces, *devices}):
+        device = next(iter(devices.get(component, ())), None)
+        own_ports = _ports(component, net, interfaces.get(component, []), rdma, device)
+        nic = _nic(component, net, rdma, device, own_ports)
+        if addresses_in(component):
+            nic = merge(replace(nic, pci_address=component), cards.at(component))
+        nics.append(nic)
+        ports += own_ports
+    listed = INTERFACES in net.dirs or RDMA in rdma.dirs
+    whole = listed and not (net.unread or rdma.unread or cards.bus.failed or cards.bus.doubtful)
+    whole = whole and all(device.pci_class for device in cards.bus.physical())
+    return [*nics, *ports, Host(nic_count=len(nics) if whole else None)]
+
+
+def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for name in listing(evidence, folder, NAME):
+        addresses = addresses_in(evidence.links.get(f"{folder}/{name}"))
+        device = cards.bus.devices.get(addresses[-1]) if addresses else None
+        # Not the interface of a coprocessor or a modem, nor one of what may be a virtual function.
+        if device is None or device.pci_address in cards.of_class(*NIC_CLASSES):
+            names[addresses[-1] if addresses else name].append(name)
+    return names
+
+
+def _nic(component: str, net: Evidence, rdma: Evidence, device: str | None, ports: list[Port]) -> Nic:
+    def read(name: str) -> str | None:
+        return meaningful(text(rdma, f"{RDMA}/{device}/{name}"))
+
+    interface = next((port.interface for port in ports if port.interface), None)
+    layers = {port.link_layer for port in ports}
+    by_ioctl = (
+        meaningful(text(net, f"{DRIVER_INFO}/{interface}/fw_version")) if "Ethernet" in layers else None
+    )
+    board = None
+    if mellanox := re.fullmatch(r"(\d+\.\d+\.\d{4}) \((\w+)\)", by_ioctl or ""):
+        by_ioctl, board = mellanox[1], mellanox[2]
+    # Other makers' RDMA drivers spell the version in their own way, and may load late or never.
+    is_mellanox = (read("hca_type") or "").startswith("MT") or (device or "").startswith("mlx")
+    trusts_rdma = is_mellanox or bool(layers and not layers & {"Ethernet", None})
+    return Nic(
+        component=component,
+        name=device or interface,
+        chip=read("hca_type") if trusts_rdma else None,
+        board_id=read("board_id") or board,
+        firmware=identifier(read("fw_ver")) if device and trusts_rdma else by_ioctl,
+        # They also make the GUID from the interface's current address, which a bond changes.
+        guid=_guid(read("node_guid")) if trusts_rdma else None,
+        mac=ports[0].mac if ports and ports[0].port == 1 else None,
+        interface=interface,
+        rdma_name=device,
+    )
+
+
+def _ports(
+    component: str, net: Evidence, interfaces: list[str], rdma: Evidence, device: str | None
+) -> list[Port]:
+    numbers = list(map(int, listing(rdma, f"{RDMA}/{device}/ports", r"\d{1,3}")))
+    places = {name: integer(text(net, f"{INTERFACES}/{name}/dev_port")) or 0 for name in interfaces}
+    if any(net.failed(f"{INTERFACES}/{name}/dev_port") for name in interfaces):
+        places = {}
+    # Some drivers number ports across the card, so the only port of a second function can say 1.
+    by_number = {
+        places[name] + 1 if len(numbers) > 1 and len(set(places.values())) == len(places) else position: name
+        for position, name in enumerate(sorted(places, key=places.__getitem__), 1)
+    }
+    ports = []
+    for number in sorted({*numbers, *by_number}):
+        blank = Port(component=component, port=number)
+        by_rdma = _rdma_port(blank, rdma, device) if number in numbers else blank
+        by_net = _interface(blank, net, by_number[number]) if number in by_number else blank
+        # An Ethernet port's interface speaks for it. RDMA's word counts only where no interfaces are
+        # to be had: its device may be a bond's, and its rate is rounded to one that InfiniBand has.
+        if "Ethernet" in (by_net.link_layer, by_rdma.link_layer) and net.status != "absent":
+            by_rdma = replace(by_rdma, state=None, rate=None)
+        ports.append(merge(by_net, by_rdma))
+    return ports
+
+
+def _rdma_port(port: Port, rdma: Evidence, device: str | None) -> Port:
+    folder = f"{RDMA}/{device}/ports/{port.port}"
+    state = RDMA_STATES.get(search(r"^\d: (\w+)\s", rdma.files.get(f"{folder}/state")) or "")
+    rate = decimal(search(r"^([\d.]+) Gb/sec", rdma.files.get(f"{folder}/rate")))
+    layer = text(rdma, f"{folder}/link_layer")
+    return replace(
+        port,
+        rdma_name=device,
+        # EFA's is neither.
+        link_layer=layer if layer in LINK_LAYERS.values() else "other" if layer else None,
+        state=state,
+        rate=rate or None if state not in (None, "down") else None,
+        guid=_guid(search(r"^(?:\w{4}:){4}(.*)", rdma.files.get(f"{folder}/gids/0"))),
+    )
+
+
+def _interface(port: Port, net: Evidence, name: str) -> Port:
+    def read(file: str) -> str | None:
+        return text(net, f"{INTERFACES}/{name}/{file}")
+
+    port = replace(
+        port, interface=name, link_layer=LINK_LAYERS.get(read("type") or ""), mtu=integer(read("mtu"))
+    )
+    if port.link_layer != "Ethernet":  # An IPoIB interface is down until someone configures it.
+        return port
+    megabits = integer(read("speed")) or 0
+    mac = read("bonding_slave/perm_hwaddr")
+    if read("addr_assign_type") == "0" and not net.failed(f"{INTERFACES}/{name}/bonding_slave/perm_hwaddr"):
+        mac = mac or read("address")  # Any other type is random, or was set by hand.
+    return replace(
+        port,
+        state=INTERFACE_STATES.get(read("operstate") or ""),
+        rate=megabits / 1000 if 0 < megabits < 2**31 and megabits != 65535 else None,
+        mac=identifier(search(r"^((?:[0-9a-f]{2}:){5}[0-9a-f]{2})$", mac)),
+    )
+
+
+def _guid(value: str | None) -> str | None:
+    """As ibstat and the subnet manager write it."""
+    digits = search(r"^([0-9a-f]{16})$", (value or "").replace(":", ""))
+    return identifier(digits and f"0x{digits}")

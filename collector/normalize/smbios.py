@@ -1,0 +1,107 @@
+"""SMBIOS records: DIMMs (type 17) and slots (type 9). Offsets are those of DMTF's DSP0134."""
+
+from dataclasses import dataclass
+
+from collector.capture import Evidence
+from collector.normalize.values import clean, hex_bytes, identifier, listing, meaningful
+from collector.probe.platform import SMBIOS
+from collector.records import Dimm, Host
+
+MEMORY_TYPES = {
+    0x12: "DDR", 0x13: "DDR2", 0x18: "DDR3", 0x1A: "DDR4", 0x1D: "LPDDR3", 0x1E: "LPDDR4",
+    0x1F: "non-volatile", 0x20: "HBM", 0x21: "HBM2", 0x22: "DDR5", 0x23: "LPDDR5", 0x24: "HBM3",
+}  # fmt: skip
+ROM_TYPES = range(0x08, 0x0D)  # Some boards list their BIOS flash as memory.
+SERIAL, ASSET_TAG = 0x18, 0x19
+
+
+@dataclass(frozen=True)
+class Structure:
+    entry: str
+    fixed: bytes
+    strings: list[bytes]
+
+    def number(self, offset: int, size: int = 1) -> int | None:
+        """None if the record is from a release of SMBIOS that lacks this field."""
+        data = self.fixed[offset : offset + size]
+        return int.from_bytes(data, "little") if len(data) == size else None
+
+    def string(self, offset: int) -> str | None:
+        index = self.number(offset) or 0
+        found = self.strings[index - 1] if 0 < index <= len(self.strings) else b""
+        return meaningful(clean(found.decode("utf-8", "replace")))
+
+
+def parse(entry: str, raw: bytes) -> Structure | None:
+    """None unless it is whole."""
+    if len(raw) < 4 or not 4 <= raw[1] < len(raw) or not raw.endswith(b"\0\0"):
+        return None
+    return Structure(entry, raw[: raw[1]], raw[raw[1] : -2].split(b"\0"))
+
+
+def _structures(evidence: Evidence, kind: int) -> list[Structure | None]:
+    names = listing(evidence, SMBIOS, rf"{kind}-\d{{1,4}}")
+    return [parse(name, hex_bytes(evidence, f"{SMBIOS}/{name}/raw")) for name in names]
+
+
+def dimms(evidence: Evidence) -> list[Dimm | Host]:
+    found = _structures(evidence, 17)
+    entries = [entry for entry in found if entry]
+    # The name of one slot depends on those of all the others.
+    if not entries or len(entries) < len(found):
+        return []
+    filled = [
+        _dimm(slot, entry)
+        for slot, entry in zip(_slot_names(entries), entries, strict=True)
+        if entry.number(0x0C, 2) and entry.number(0x12) not in ROM_TYPES
+    ]
+    return [*filled, Host(dimm_count=len(filled))]
+
+
+def _slot_names(entries: list[Structure]) -> list[str]:
+    names = [entry.string(0x10) or "slot" for entry in entries]
+    if len(set(names)) < len(names):  # AMD's boards have a "DIMM 0" on each channel.
+        names = [
+            f"{entry.string(0x11) or ''} {name}".strip() for entry, name in zip(entries, names, strict=True)
+        ]
+    if len(set(names)) < len(names):
+        names = [f"{name} #{position}" for position, name in enumerate(names)]
+    return names
+
+
+def _dimm(slot: str, entry: Structure) -> Dimm:
+    def speed(offset: int, extended: int) -> int | None:
+        value = entry.number(offset, 2)
+        return (entry.number(extended, 4) if value == 0xFFFF else value) or None
+
+    return Dimm(
+        slot=slot,
+        size_bytes=_size(entry),
+        part_number=entry.string(0x1A),
+        serial=identifier(entry.string(SERIAL)),
+        manufacturer=entry.string(0x17),
+        type=MEMORY_TYPES.get(entry.number(0x12) or 0),
+        ranks=(entry.number(0x1B) or 0) & 0xF or None,
+        rated_speed=speed(0x15, 0x54),
+        speed=speed(0x20, 0x58),
+        entry=entry.entry,
+    )
+
+
+def _size(entry: Structure) -> int | None:
+    size = entry.number(0x0C, 2) or 0
+    if size == 0x7FFF:  # From 32 GiB.
+        return ((entry.number(0x1C, 4) or 0) & 0x7FFFFFFF) << 20 or None
+    return None if size == 0xFFFF else (size & 0x7FFF) << (10 if size & 0x8000 else 20)
+
+
+def slot_labels(evidence: Evidence) -> dict[str, str]:
+    """By the PCI address that the board gives for each, which may be a card's or its bridge's."""
+    labels: dict[str, str] = {}
+    for entry in _structures(evidence, 9):
+        domain, bus, function = (
+            (entry.number(0x0D, 2), entry.number(0x0F), entry.number(0x10)) if entry else [None] * 3
+        )
+        if entry and function is not None and (label := entry.string(0x04)):
+            labels.setdefault(f"{domain:04x}:{bus:02x}:{function >> 3:02x}.{function & 7}", label)
+    return labels

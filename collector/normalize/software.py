@@ -1,0 +1,40 @@
+"""Packages, and the releases of OFED and of the CUDA toolkit."""
+
+import re
+
+from collector.capture import Evidence
+from collector.facts import ABSENT, Absent
+from collector.normalize.values import clean, first_path, listing, search
+from collector.probe.software import CUDA_VERSIONS, DPKG_STATUS, OFED_INFO, RPM
+from collector.records import Host, Package
+
+NAME = r"[\w.+-]{1,128}"
+# One that dpkg has half set up is there, and one that left only its configuration is not.
+DPKG_ENTRY = re.compile(r"^Status: \S+ \S+ (?!not-installed|config-files)\S+\nVersion: (\S+)", re.MULTILINE)
+
+
+def packages(evidence: Evidence) -> list[Package | Host]:
+    folder = DPKG_STATUS if DPKG_STATUS in evidence.dirs else RPM
+    found = []
+    for name in listing(evidence, folder, NAME):
+        entries = evidence.files.get(f"{folder}/{name}", "")
+        # There can be one for each architecture, or for each kernel.
+        versions = DPKG_ENTRY.findall(entries) if folder == DPKG_STATUS else entries.split()
+        if versions:
+            found.append(Package(name=name, value=clean(" ".join(sorted(set(versions))))))
+    return [*found, Host(package_count=len(found) if folder in evidence.dirs else None)]
+
+
+def releases(evidence: Evidence) -> Host:
+    def version(pattern: str, *paths: str) -> str | Absent | None:
+        path = first_path(evidence, *paths)
+        if path is None:  # A copy of sysfs alone says nothing of software.
+            return ABSENT if "bin" in evidence.dirs.get("/usr", ()) else None
+        return search(pattern, evidence.files.get(path))
+
+    return Host(
+        ofed_version=version(r"OFED[A-Za-z_-]*-(\d[\w.-]*)", OFED_INFO),
+        cuda_toolkit=version(
+            r'(?:"cuda"\s*:\s*\{[^}]*"version"\s*:\s*"|^CUDA Version )([\d.]+)', *CUDA_VERSIONS
+        ),
+    )

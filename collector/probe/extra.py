@@ -1,0 +1,43 @@
+"""A site's own facts: the files and commands that its inventory names."""
+
+from typing import List, Sequence
+
+from .section import Section
+
+PREFIX = "extra"
+MAX_TEXT = 64 * 1024
+
+
+def files(section: Section) -> None:
+    for name, _, path, _ in _entries(section, "file"):
+        key = f"{PREFIX}/{name}"
+        section.links[key] = path
+        text = section.peek(path)
+        if text is not None:
+            _keep(section, key, text)
+
+
+def commands(section: Section) -> None:
+    for name, _, line, seconds in _entries(section, "command"):
+        from . import command  # subprocess is slow to import.
+
+        key = f"{PREFIX}/{name}"
+        text = command.run(section, key, ["/bin/sh", "-c", line], float(seconds))
+        if text is not None:
+            _keep(section, key, text)
+
+
+def _entries(section: Section, kind: str) -> List[Sequence[str]]:
+    if section.job.options.extra is None:
+        section.absent_because = "no inventory says which there are"
+        return []
+    entries = [entry for entry in section.job.options.extra if entry[1] == kind]
+    section.dirs[PREFIX] = [entry[0] for entry in entries]
+    return entries
+
+
+def _keep(section: Section, key: str, text: str) -> None:
+    if len(text) > MAX_TEXT:
+        section.unread[key] = f"error: its text is over {MAX_TEXT >> 10} KiB"
+    else:
+        section.files[key] = text

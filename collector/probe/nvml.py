@@ -1,0 +1,204 @@
+"""What NVML says of each NVIDIA GPU. Names and numbers are those of nvml.h.
+
+A value is kept as nvml/ADDRESS/FUNCTION, followed by the call's numbers if it takes any.
+"""
+
+import ctypes
+import threading
+from ctypes import byref, c_char, c_char_p, c_int, c_uint, c_ulonglong, c_void_p
+from typing import Any, List, Optional, Sequence
+
+from .child import CallError, Report, call_library
+from .nvidia import GPUS, NOT_SUPPORTED, NVML
+from .pci import is_asleep
+from .section import Section
+
+SUCCESS, INVALID_ARGUMENT, UNSUPPORTED, NO_PERMISSION, NOT_FOUND, NO_FUNCTION, DEPRECATED = (
+    0,
+    2,
+    3,
+    4,
+    6,
+    13,
+    26,
+)
+GRAPHICS_CLOCK, MEMORY_CLOCK = 0, 2
+AGGREGATE = 1
+MAX_LINKS = 64
+
+# Without persistence mode, each GPU takes up to three seconds to start.
+SECONDS_TO_START, SECONDS_PER_GPU = 5.0, 3.0
+
+Text = c_char * 96
+
+
+class Memory(ctypes.Structure):
+    _fields_ = (("version", c_uint), ("total", c_ulonglong), ("rest", c_ulonglong * 3))
+
+
+class PciInfo(ctypes.Structure):
+    _fields_ = (("legacy", c_char * 16), ("numbers", c_uint * 5), ("busId", c_char * 32))
+
+
+class Attributes(ctypes.Structure):
+    _fields_ = (
+        ("engines", c_uint * 6),
+        ("slices", c_uint),
+        ("computeSlices", c_uint),
+        ("memory", c_ulonglong),
+    )
+
+
+#: Each function after nvmlDeviceGet, the numbers that it takes, and what it fills.
+CALLS: List[Any] = [
+    ("Name", (), [Text]),
+    ("UUID", (), [Text]),
+    ("Serial", (), [Text]),
+    ("VbiosVersion", (), [Text]),
+    ("BoardPartNumber", (), [Text]),
+    ("Architecture", (), [c_uint]),
+    ("CudaComputeCapability", (), [c_int, c_int]),
+    ("NumGpuCores", (), [c_uint]),
+    ("InforomImageVersion", (), [Text]),
+    *(("InforomVersion", (part,), [Text]) for part in range(3)),
+    ("GspFirmwareVersion", (), [Text]),
+    *(("MaxClockInfo", (clock,), [c_uint]) for clock in (GRAPHICS_CLOCK, MEMORY_CLOCK)),
+    *(("ApplicationsClock", (clock,), [c_uint]) for clock in (GRAPHICS_CLOCK, MEMORY_CLOCK)),
+    ("PowerManagementLimit", (), [c_uint]),
+    ("PersistenceMode", (), [c_int]),
+    ("ComputeMode", (), [c_int]),
+    ("EccMode", (), [c_int, c_int]),
+    *(("TotalEccErrors", (kind, AGGREGATE), [c_ulonglong]) for kind in range(2)),
+    ("RemappedRows", (), [c_uint] * 4),
+]
+
+
+def devices(section: Section) -> None:
+    driven = section.names(GPUS) or []
+    awake = [address for address in driven if not is_asleep(section, address)]
+    for address in sorted(set(driven) - set(awake)):
+        section.skip(f"{NVML}/{address}", "asleep")
+    if awake:
+        seconds = SECONDS_TO_START + SECONDS_PER_GPU * len(awake)
+        call_library(section, "nvml", ["libnvidia-ml.so.1"], lambda *ends: _query(awake, *ends), seconds)
+
+
+def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
+    library.nvmlErrorString.restype = c_char_p
+    system = Caller(library, report, NVML)
+    status = library.nvmlInit_v2()
+    report.value(f"{NVML}/nvmlInit_v2", status)
+    system.ask("nvmlSystemGetNVMLVersion", (), [Text])  # This answers even if the driver is another.
+    if status:
+        raise CallError("nvmlInit_v2: " + system.words(status))
+    system.ask("nvmlSystemGetCudaDriverVersion_v2", (), [c_int])
+    # A thread each, so that a GPU that hangs does not keep the others from being asked.
+    threads = [threading.Thread(target=_gpu, args=(library, report, address)) for address in addresses]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    library.nvmlShutdown()
+
+
+class Caller:
+    """Makes the calls for the system, or for one device, and reports each answer."""
+
+    def __init__(self, library: ctypes.CDLL, report: Report, folder: str, *handle: c_void_p) -> None:
+        self.library, self.report, self.folder, self.handle = library, report, folder, handle
+
+    def call(self, function: str, *arguments: object) -> int:
+        if not hasattr(self.library, function):  # An older release.
+            return NO_FUNCTION
+        return int(getattr(self.library, function)(*self.handle, *arguments))
+
+    def ask(
+        self, function: str, numbers: Sequence[int], kinds: Sequence[Any], passing: bool = False
+    ) -> Optional[str]:
+        results = [kind() for kind in kinds]
+        # Text takes its length too. The one function that has no such parameter does not mind it.
+        length = [ctypes.sizeof(Text)] if kinds[0] is Text else []
+        status = self.call(function, *numbers, *map(byref, results), *length)
+        values = (result.value for result in results)
+        text = " ".join(v.decode("utf-8", "replace") if isinstance(v, bytes) else str(v) for v in values)
+        return self.keep("/".join(map(str, [function, *numbers])), status, text, passing)
+
+    def keep(self, call: str, status: int, text: object, passing: bool = False) -> Optional[str]:
+        key = f"{self.folder}/{call}"
+        if status in (SUCCESS, UNSUPPORTED):
+            (self.report.passing if passing else self.report.value)(key, NOT_SUPPORTED if status else text)
+        elif status in (NO_FUNCTION, DEPRECATED):
+            self.report.send("unread", key, "skipped: not in this release of NVML")
+        else:
+            self.report.send(
+                "unread", key, ("denied: " if status == NO_PERMISSION else "error: ") + self.words(status)
+            )
+        return None if status else str(text)
+
+    def words(self, status: int) -> str:
+        text = (self.library.nvmlErrorString(status) or b"").decode("utf-8", "replace")
+        return f"{text} ({status})"
+
+
+def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
+    handle = c_void_p()
+    gpu = Caller(library, report, f"{NVML}/{address}", handle)
+    status = library.nvmlDeviceGetHandleByPciBusId_v2(address.encode(), byref(handle))
+    if not gpu.keep("nvmlDeviceGetHandleByPciBusId_v2", status, "ok"):
+        return
+    for name, numbers, kinds in CALLS:
+        gpu.ask("nvmlDeviceGet" + name, numbers, kinds)
+    for clock in (GRAPHICS_CLOCK, MEMORY_CLOCK):
+        gpu.ask("nvmlDeviceGetClockInfo", [clock], [c_uint], passing=True)
+    _memory(gpu)
+    if (gpu.ask("nvmlDeviceGetMigMode", (), [c_uint, c_uint]) or "").startswith("1"):
+        _mig_devices(gpu)
+    _links(gpu)
+
+
+def _memory(gpu: Caller) -> None:
+    memory, older = Memory(ctypes.sizeof(Memory) | 2 << 24), (c_ulonglong * 3)()
+    status = gpu.call("nvmlDeviceGetMemoryInfo_v2", byref(memory))
+    if status == NO_FUNCTION:
+        status, memory.total = gpu.call("nvmlDeviceGetMemoryInfo", older), older[0]
+    gpu.keep("nvmlDeviceGetMemoryInfo", status, memory.total)
+
+
+def _mig_devices(gpu: Caller) -> None:
+    """One line for each: its GPU slices, compute slices, MiB and name."""
+    count, lines = c_uint(), []
+    status = gpu.call("nvmlDeviceGetMaxMigDeviceCount", byref(count))
+    for index in range(min(count.value, 64)):
+        handle, attributes, name = c_void_p(), Attributes(), Text()
+        found = gpu.call("nvmlDeviceGetMigDeviceHandleByIndex", index, byref(handle))
+        if found != NOT_FOUND:
+            mig = Caller(gpu.library, gpu.report, gpu.folder, handle)
+            status = status or found or mig.call("nvmlDeviceGetAttributes_v2", byref(attributes))
+            status = status or mig.call("nvmlDeviceGetName", name, len(name))
+            text = name.value.decode("utf-8", "replace")
+            lines.append(f"{attributes.slices} {attributes.computeSlices} {attributes.memory} {text}\n")
+    gpu.keep("nvmlDeviceGetMigDeviceHandleByIndex", status, "".join(sorted(lines)))
+
+
+def _links(gpu: Caller) -> None:
+    """One line for each: its number, whether it is up, and the type and address of its other end."""
+    lines, status = [], UNSUPPORTED
+    for link in range(MAX_LINKS):
+        active, kind, remote = c_int(), c_int(), PciInfo()
+        answer = gpu.call("nvmlDeviceGetNvLinkState", link, byref(active))
+        if answer == INVALID_ARGUMENT:  # Past the last.
+            break
+        if answer == UNSUPPORTED:
+            continue
+        status, ends = answer, ["-", "-"]
+        for end, function, result in ((0, "DeviceType", kind), (1, "PciInfo_v2", remote)):
+            if active.value and not status:
+                status = gpu.call("nvmlDeviceGetNvLinkRemote" + function, link, byref(result))
+                if not status:
+                    ends[end] = remote.busId.decode("ascii", "replace") if end else str(kind.value)
+                # A switch that is in another tray, or hidden from a guest, has no address.
+                status = SUCCESS if status in (UNSUPPORTED, NO_FUNCTION) else status
+        if status:
+            break
+        lines.append(f"{link} {active.value} {ends[0]} {ends[1] or '-'}\n")
+    gpu.keep("nvmlDeviceGetNvLinkState", status, "".join(lines))

@@ -1,0 +1,57 @@
+"""The packages of the GPU stack, and the releases of OFED and of the CUDA toolkit."""
+
+import re
+from typing import Iterable, Tuple
+
+from .section import Section
+
+DPKG_STATUS = "/var/lib/dpkg/status"
+RPM = "rpm -qa"
+RPM_DATABASES = ("/var/lib/rpm", "/usr/lib/sysimage/rpm")
+RPM_SECONDS = 15.0
+OFED_INFO = "/usr/bin/ofed_info"
+CUDA_VERSIONS = ("/usr/local/cuda/version.json", "/usr/local/cuda/version.txt")
+
+#: How the names of each family's packages begin, or what they are.
+FAMILIES = {
+    "rocm": r"rocm|rccl|hip(?:-|blas|cc|fft|rand|solver|sparse)|hsa-|hsakmt|libhsa|amd-smi|comgr|miopen"
+    r"|roc(?:blas|fft|prim|prof|rand|solver|sparse|thrust|tracer)|rdc(?:[\d.]*$|-)",
+    "amdgpu": r"amdgpu|kmod-amdgpu|libdrm2?-amdgpu",
+    "nvidia": r"cuda-(?:drivers|compat)|(?:lib|a?kmod-)?nvidia|libnvsdm|nvlsm|libcuda1",
+    "cuda": r"cuda(?:-|$)",
+    "ofed": r"(?:kmod-)?mlnx-|mlx-|doca-|ofed-|rdma-core|libibverbs|ibverbs-|librdmacm",
+    "other": r"libnccl|nccl|libcudnn|datacenter-gpu-manager|gdrcopy|gdrdrv|ucx|libfabric",
+}
+WANTED = "(?:{})".format("|".join(FAMILIES.values()))
+
+
+def packages(section: Section) -> None:
+    """Keep each package's lines as a file of its own, below the database or the command."""
+    status = section.peek(DPKG_STATUS)
+    if status and status.strip():
+        stanzas = re.findall(rf"(?m)\nPackage: ({WANTED}.*)((?:\n.+)*)", "\n" + status)
+        lines = re.compile(r"(?m)^(?:Status|Version): .*")
+        _keep(
+            section, DPKG_STATUS, ((name, "\n".join(sorted(lines.findall(rest)))) for name, rest in stanzas)
+        )
+    elif not section.unread and any(map(section.names, RPM_DATABASES)):
+        from . import command  # subprocess is slow to import.
+
+        query = ["rpm", "-qa", "--nodigest", "--nosignature", "--qf", r"%{NAME} %{VERSION}-%{RELEASE}\n"]
+        listed = re.findall(r"(?m)^(\S+) (\S+)$", command.run(section, RPM, query, RPM_SECONDS) or "")
+        if listed:  # With a database that it cannot open, rpm may list nothing and succeed.
+            _keep(section, RPM, (entry for entry in listed if re.match(WANTED, entry[0])))
+
+
+def _keep(section: Section, folder: str, entries: Iterable[Tuple[str, str]]) -> None:
+    names = set()
+    for name, text in sorted(entries):
+        names.add(name)
+        section.files[f"{folder}/{name}"] = section.files.get(f"{folder}/{name}", "") + text + "\n"
+    section.dirs[folder] = sorted(names)
+
+
+def releases(section: Section) -> None:
+    section.listdir("/usr", "bin|local")
+    section.read(OFED_INFO, r"OFED\S*-\d\S*:")  # A shell script, with the release written into it.
+    section.read_first(*CUDA_VERSIONS)

@@ -1,0 +1,42 @@
+"""The disks in the machine. Not loop devices, USB sticks, or what is attached over a network."""
+
+import re
+
+from .pci import addresses_in
+from .section import Section
+
+NVME = "/sys/class/nvme"
+BLOCK = "/sys/block"
+NOT_INSIDE = re.compile(r"/virtual/|/usb\d+/|/session\d+/|/rport-|/virtio\d+/")
+
+
+def nvme(section: Section) -> None:
+    for name in section.names(NVME) or []:
+        folder = f"{NVME}/{name}"
+        place = section.place(folder)
+        if addresses_in(place) and not section.job.virtual.intersection(addresses_in(place)):
+            section.dirs.setdefault(NVME, []).append(name)
+            section.links[folder] = place
+            section.read_all(folder, "model serial firmware_rev state")
+            for namespace in section.listdir(folder, r"nvme\d+(c\d+)?n\d+"):
+                section.read(f"{folder}/{namespace}/size")
+
+
+def scsi(section: Section) -> None:
+    names = section.names(BLOCK)
+    if names is None:
+        return
+    kept = section.dirs[BLOCK] = []
+    for name in filter(re.compile("sd[a-z]+").fullmatch, names):
+        folder = f"{BLOCK}/{name}"
+        place = section.place(folder)
+        over_network = any(section.job.classes.get(each, "")[:2] == "02" for each in addresses_in(place))
+        if NOT_INSIDE.search(place) or over_network:
+            continue
+        kept.append(name)
+        section.links.update({folder: place} if place else {})
+        section.read_all(folder, "size queue/rotational device/vendor device/model device/rev device/state")
+        # Pages that the kernel read when it found the disk: the serial, and an ATA disk's own words.
+        for page in ("vpd_pg80", "vpd_pg89"):
+            section.read_hex(f"{folder}/device/{page}", 0, 160)
+            section.unread.pop(f"{folder}/device/{page}", None)  # Not every disk has them.

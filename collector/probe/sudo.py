@@ -1,0 +1,41 @@
+"""Read again as root what the login user may not.
+
+Everything else stays as that user read it, so a night with root differs only in knowing more.
+"""
+
+import json
+import os
+import sys
+import time
+from typing import Any, Dict, List
+
+from . import command
+from .section import Section
+
+STATUS = "sudo"
+MAX_SECONDS = 30.0
+MAX_ANSWER_BYTES = 64 * 1024 * 1024
+
+
+def read_as_root(section: Section, names: List[str], library: str) -> Dict[str, Any]:
+    """A capture of the named sections, which is empty if sudo refuses. `library` is the probe's source."""
+    seconds = min(MAX_SECONDS, section.job.deadline - time.monotonic())
+    options = section.job.options._replace(
+        root=section.root.folder or "/", seconds=seconds * 0.75, held={}, sudo=False, only=names, framed=False
+    )
+    try:
+        answer = command.output_of(
+            section,
+            ["sudo", "-n", sys.executable, "-IBS", "-"],
+            seconds,
+            f"{library}start({options!a})\n".encode(),
+            MAX_ANSWER_BYTES,
+            os.environ.get("PATH", command.PATH),
+        )
+    except command.CommandError as error:
+        section.unread["/"] = str(error).replace("error: ", "denied: ", 1)
+        section.readings[STATUS] = str(error).partition(": ")[2]
+        return {}
+    section.files[STATUS] = section.readings[STATUS] = "ok"
+    capture: Dict[str, Any] = json.loads(answer[answer.index(b'{"inv_capture"') :].decode())
+    return capture

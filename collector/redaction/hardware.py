@@ -1,0 +1,47 @@
+"""Replace the serials and addresses of boards, NICs, disks and DIMMs, each in its own format."""
+
+import re
+from collections.abc import Callable
+
+from collector.normalize import smbios
+from collector.normalize.values import identifier
+
+SERIAL_FILES = ("product_serial", "board_serial", "serial", "nvmlDeviceGetSerial")
+ADDRESS_FILES = ("address", "perm_hwaddr", "node_guid", "product_uuid")
+
+
+def redact(path: str, text: str, stand_in: Callable[[str], int]) -> str:
+    """`stand_in` gives equal numbers for equal ids."""
+    name = path.rpartition("/")[2]
+
+    def serial(value: str) -> str:
+        return f"SERIAL{stand_in(value.strip()):06d}" if identifier(value.strip()) else value
+
+    if name in SERIAL_FILES:
+        return serial(text) + "\n"
+    if (name in ADDRESS_FILES and "/slots/" not in path) or path.endswith("/gids/0"):
+        return _same_shape(text, stand_in) if identifier(text.strip()) else text
+    if name not in ("vpd_pg80", "vpd_pg89", "raw"):
+        return text
+    data = bytes.fromhex(text) if re.fullmatch("([0-9a-f]{2})*", text) else b""
+    if name == "vpd_pg80":
+        new = serial(data[4:].decode("ascii", "replace")).encode("ascii", "replace")[:200]
+        return (bytes([0, 0x80, 0, len(new)]) + new).hex()
+    if name == "vpd_pg89":  # Only its firmware version is used.
+        return (bytes(106) + data[106:114]).hex()
+    structure = smbios.parse(path, data)
+    if structure is None or structure.number(0) != 17:
+        return text if structure else ""
+    secret = {structure.number(smbios.SERIAL), structure.number(smbios.ASSET_TAG)}
+    strings = [
+        serial(string.decode("ascii", "replace")).encode("ascii", "replace") if index in secret else string
+        for index, string in enumerate(structure.strings, 1)
+    ]
+    return (structure.fixed + b"\0".join(strings) + b"\0\0").hex()
+
+
+def _same_shape(text: str, stand_in: Callable[[str], int]) -> str:
+    """A MAC, GUID, GID or UUID with its separators where they were."""
+    digits = "".join(re.findall("[0-9a-fA-F]", text)).lower()
+    new = iter(f"{stand_in(digits[-16:]):0{len(digits)}x}")
+    return re.sub("[0-9a-fA-F]", lambda _: next(new), text)

@@ -1,0 +1,37 @@
+"""Which NICs are nearest to a GPU, by the PCIe tree."""
+
+from dataclasses import dataclass
+
+from collector.records import Card, Gpu, Nic
+
+#: What two cards have to cross to reach each other, the nearest first.
+SWITCH, HOST_BRIDGE, NUMA_NODE, SYSTEM = "PCIe switch", "host bridge", "NUMA node", "system"
+
+
+@dataclass(frozen=True)
+class Nearest:
+    nics: list[Nic]
+    through: str | None
+
+
+def nearest(gpu: Gpu, nics: list[Nic]) -> Nearest:
+    """If the host has NICs with RDMA, only those count: the others carry no GPU's traffic."""
+    placed = [nic for nic in nics if nic.pcie_path]
+    candidates = [nic for nic in placed if nic.rdma_name] or placed
+    if not candidates or not gpu.pcie_path:
+        return Nearest([], None)
+    distances = [_distance(gpu, nic) for nic in candidates]
+    best = min(distances)
+    return Nearest([nic for nic, each in zip(candidates, distances, strict=True) if each == best], best[1])
+
+
+def _distance(a: Card, b: Card) -> tuple[int, str]:
+    path_a, path_b = (a.pcie_path or "").split(), (b.pcie_path or "").split()
+    if shared := len(set(path_a[:-1]) & set(path_b[:-1])):
+        return -shared, SWITCH
+    if isinstance(a.numa_node, int) and isinstance(b.numa_node, int) and a.numa_node != b.numa_node:
+        return 3, SYSTEM
+    # The top of each path is on its host bridge's own bus.
+    if path_a[0].rpartition(":")[0] == path_b[0].rpartition(":")[0]:
+        return 1, HOST_BRIDGE
+    return (2, NUMA_NODE) if a.numa_node == b.numa_node is not None else (3, SYSTEM)

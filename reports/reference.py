@@ -1,0 +1,55 @@
+"""The field reference, from the declarations: `python -m reports.reference > docs/fields.md`."""
+
+from itertools import groupby
+
+from collector import fields
+from collector.fields import Field
+
+INTRODUCTION = """\
+# Fields
+
+This page is generated from the declarations in `collector/records/`, by `python -m reports.reference`. `inv fields`
+prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A passing reading is kept for a
+host's latest scan only.
+
+A source is a path on the host or a library's call, and after a `#` the lines that count. `inv explain HOST FIELD` shows
+what it held. A name in braces is the record's own field, or one of these:
+
+| name | stands for |
+| --- | --- |
+| `{pci}` | the device's folder in `/sys/bus/pci/devices` |
+| `{hop}` | that folder, and those of the bridges above it |
+| `{nvml}` | NVML's calls for this GPU |
+| `{nvidia}` | its `information` file in `/proc/driver/nvidia/gpus` |
+| `{nodes}`, `{node}` | `/sys/class/kfd/kfd/topology/nodes`, and the folders of its agents there |
+| `{cpus}`, `{numa}` | `/sys/devices/system/cpu` and `/sys/devices/system/node` |
+| `{rocm}` | `$ROCM_PATH`, or `/opt/rocm` |
+| `{hsa}`, `{smi}`, `{rdc}` | its number in HSA, ROCm SMI and RDC |
+| `{component}`, `{part}` | the record's first and second key |
+| `{cpu_only}`, `{gsp_only}` | nothing; the source counts for a CPU agent, or for GSP firmware, alone |
+"""
+
+
+def markdown() -> str:
+    lines = [INTRODUCTION]
+    for subject, group in groupby(fields.all_fields().values(), key=lambda field: field.subject):
+        lines += [f"## {subject.table}", "", "| field | meaning | unit | kind | source |", "|" + " --- |" * 5]
+        lines += [*map(_row, group), ""]
+    return "\n".join(lines)
+
+
+def _row(field: Field) -> str:
+    fact = field.fact
+    source = ", ".join(f"`{each}`" for each in fact.source.split("; "))
+    cells = [
+        f"`{field.name}`",
+        fact.help + (f" (equal within {fact.tolerance})" if fact.tolerance else ""),
+        fact.unit or "",
+        f"passing {fact.kind}" if fact.passing else fact.kind,
+        source + (f": {fact.formula}" if fact.formula else ""),
+    ]
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")
