@@ -90,7 +90,7 @@ class Capture:
 
 
 def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
-    """Read the frame in a probe's output. It may leave out the sections that are `held`."""
+    """Read the frame in a probe's output. It may have null for the sections that are `held`."""
     payload, end, _ = answer.rpartition(BEGIN)[2].partition(END)
     if not end:
         raise CaptureError("the answer is cut off")
@@ -133,13 +133,15 @@ def from_document(document: object, held: Mapping[str, str] | None = None) -> Ca
     digests, bodies = {}, {}
     for name, section in document["sections"].items():
         _require(bool(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII)), "a section's name")
+        if section is None and held and name in held:
+            digests[name] = held[name]
+            continue
         _require(isinstance(section, dict) and isinstance(section.get("digest"), str), f"section {name}")
         body = dict(section)
         key = digests[name] = body.pop("digest")
-        if body or (held or {}).get(name) != key:
-            _require(_is_body(body), f"section {name}")
-            bodies[key] = canonical(body)
-            _require(digest(bodies[key]) == key, f"the digest of section {name}")
+        _require(_is_body(body), f"section {name}")
+        bodies[key] = canonical(body)
+        _require(digest(bodies[key]) == key, f"the digest of section {name}")
     try:
         taken_at = datetime.fromtimestamp(document["taken_at"], UTC)
     except (KeyError, TypeError, ValueError, OverflowError, OSError) as error:

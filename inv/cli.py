@@ -4,7 +4,8 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from functools import cache
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -77,9 +78,14 @@ def main() -> NoReturn:
     sys.exit(run(sys.argv[1:]))
 
 
+@cache
+def _command() -> Any:
+    return typer.main.get_command(app)
+
+
 def run(arguments: list[str]) -> int:
     try:
-        status = app(arguments, standalone_mode=False)
+        status = _command().main(arguments, standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
         output.note(str(error))

@@ -8,12 +8,12 @@ from collector.fields import Field
 INTRODUCTION = """\
 # Fields
 
-This page is generated from the declarations in `collector/records/`, by `python -m reports.reference`. `inv fields`
-prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A passing reading is kept for a
-host's latest scan only.
+This page is generated from the declarations in `collector/records/`, by `python -m reports.reference`.
+`inv fields` prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A passing
+reading is kept for a host's latest scan only.
 
-A source is a path on the host or a library's call, and after a `#` the lines that count. `inv explain HOST FIELD` shows
-what it held. A name in braces is the record's own field, or one of these:
+A source is a path on the host or a library's call, and after a `#` the lines that count.
+`inv explain HOST FIELD` shows what it held. A name in braces is the record's own field, or one of these:
 
 | name | stands for |
 | --- | --- |

@@ -1,13 +1,17 @@
+import contextlib
 import os
 import shutil
+import sqlite3
 import subprocess
 from pathlib import Path
 
 import pytest
 
+import migrations
 from collector.probe.host import VISIBILITY_VARIABLES
 from tests.lab import sshd as lab_sshd
 from tests.lab import standins
+from tests.lab.standins import nvml
 from tests.site import Site
 
 PROJECT = Path(__file__).parent.parent
@@ -34,14 +38,34 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """The statements that make an empty archive, as the migrations leave it."""
+    path = tmp_path_factory.mktemp("empty") / "empty.db"
+    with migrations.writing(str(path)), contextlib.closing(sqlite3.connect(path)) as connection:
+        return [line for line in connection.iterdump() if line.startswith(("CREATE", "INSERT"))]
+
+
 @pytest.fixture
-def site(tmp_path, monkeypatch, capfd):
+def site(tmp_path, monkeypatch, capfd, migrated):
     """An empty folder to work in, which is also home, so that the user's own keys stay out of it."""
     for name in ("INV_DB", "INV_INVENTORY", "SSH_AUTH_SOCK", "ROCM_PATH", "ROCM_VER", *VISIBILITY_VARIABLES):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(PROJECT))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.chdir(tmp_path)
+    run_alembic = migrations._run_alembic
+
+    def create_quickly(connection):
+        """Running Alembic anew for each test's empty archive would take a fifth of all the time."""
+        if connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+            run_alembic(connection)
+        else:
+            for statement in migrated:
+                connection.exec_driver_sql(statement)
+
+    monkeypatch.setattr(migrations, "_run_alembic", create_quickly)
     return Site(tmp_path, capfd)
 
 
@@ -78,6 +102,23 @@ def rocm_headers():
         pytest.skip(
             "needs a C compiler and ROCm's headers: apt-get install gcc libhsa-runtime-dev librocm-smi-dev"
         )
+
+
+@pytest.fixture(scope="session")
+def nvml_header():
+    if not nvml.can_build():
+        pytest.skip("needs a C compiler, and nvml.h from the test extra: apt-get install gcc")
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Gives a program's path, or skips the test."""
+
+    def find(name):
+        found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
+        return found or pytest.skip(f"needs {name}: see the packages in .ci/run")
+
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import yaml
 
 from inv import cli
 from tests.lab import roots
+from tests.lab.standins import nvml
 
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
 INV = [sys.executable, "-m", "inv"]
@@ -73,6 +74,15 @@ class Site:
 
     def observe(self, machine):
         return self.ingest(self.root(machine), "--host", machine.name)
+
+    def scan(self, machine, **settings):
+        """Scan one machine, with a stand-in NVML if it has NVIDIA's GPUs, and return the changes."""
+        if any(gpu.vendor == "nvidia" for gpu in machine.gpus) and "nvml_library" not in settings:
+            settings["nvml_library"] = nvml.install(self.folder / "nvml.so", nvml.table_of(machine))
+        self.inventory(machine, settings={"transport": "local"} | settings)
+        answer = self.json("scan")
+        assert answer["failed"] == []
+        return answer["changes"]
 
     def inventory(self, *machines, settings=None, hosts=(), **top):
         """List machines, as local roots unless `settings` say otherwise, and any other `hosts`."""

@@ -1,4 +1,5 @@
 import contextlib
+import gzip
 import itertools
 import json
 import sqlite3
@@ -255,3 +256,20 @@ def test_evidence_that_breaks_a_parser_costs_only_its_host(site, monkeypatch):
     site.inventory(machines.mi300x("odd"), machines.cpu_only("plain"))
     assert site.run("scan").status == 3
     assert {row["host"]: row["status"] for row in site.json("hosts")} == {"odd": "bad_answer", "plain": "ok"}
+
+
+def test_an_archive_of_the_first_schema_is_upgraded_whole(site):
+    """Its capture has only the sections and files that the probe then read."""
+    with gzip.open(Path(__file__).parent / "fixtures/0001.db.gz") as fixture:
+        site.db.write_bytes(fixture.read())
+    columns = "host, pci_address, vbios, serial, pcie_width, valid_from"
+    before = sql(site, f"SELECT {columns} FROM current_gpus ORDER BY 2")
+    assert "upgraded" in site.run("db", "upgrade").err
+    assert sql(site, f"SELECT {columns} FROM current_gpus ORDER BY 2") == before
+    assert [(row["field"], row["new"]) for row in site.json("export", "changes")] == [
+        ("gpu.vbios", "113-NEW")
+    ]
+    machine = machines.mi300x("node")
+    machine.gpus[0].vbios = "113-NEW"
+    site.nights = 2
+    assert site.observe(machine) == []

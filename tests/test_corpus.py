@@ -48,7 +48,10 @@ def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
         "cmdline",
     ):
         scanned, ingested = (
-            [row | {"observed_at": None} for row in site.json("export", table, "--db", db)]
+            [
+                row | {"observed_at": None, "extra_count": None}
+                for row in site.json("export", table, "--db", db)
+            ]
             for db in ("inventory.db", "ingested.db")
         )
         assert scanned

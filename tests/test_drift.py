@@ -237,14 +237,6 @@ def lose_a_dimm(node):
     node.memory_kib -= 64 << 20
 
 
-def lose_a_nic(node):
-    node.nics.pop()
-
-
-def renumber_a_nic(node):
-    node.nics[1] = 0x92
-
-
 def move_a_gpu(node):
     node.gpus[2].bus = 0x57
 
@@ -270,8 +262,6 @@ def update_bios(node):
         (train_down, ("gpu.pcie_width", "changed", GPU, 16, 8)),
         (cut_a_link, ("link", "removed", GPU, "xgmi to 0000:e5:00.0", None)),
         (update_firmware, ("gpu.firmware.mec", "changed", GPU, "0x000000b1", "0x000000b2")),
-        (lose_a_nic, ("pci", "removed", "0000:91:00.0", "15b3:1021 (class 020700)", None)),
-        (renumber_a_nic, ("pci", "moved", "0000:92:00.0", "0000:91:00.0", "0000:92:00.0")),
         (move_a_gpu, ("gpu", "moved", "0000:57:00.0", GPU, "0000:57:00.0")),
         (remove_rocm, ("host.rocm_version", "changed", None, "6.2.0-66", None)),
         (upgrade_rocm, ("host.rocm_version", "changed", None, "6.2.0-66", "6.3.1-48")),

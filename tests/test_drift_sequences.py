@@ -111,8 +111,8 @@ def test_a_consequence_that_is_read_a_night_late_is_still_one(site, happen):
 
 def test_twins_that_are_unreadable_in_turn_have_not_moved(site):
     machine = machines.cpu_only("node")
-    for bus in machine.nics:
-        machine.unreadable = {f"/sys/bus/pci/devices/0000:{bus:02x}:00.0"}
+    for nic in machine.nics:
+        machine.unreadable = {f"/sys/bus/pci/devices/{nic.address}"}
         assert site.observe(machine) == []
 
 

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from collector import fields
 from db import archive
 from reports import explain, state
 from tests.lab import machines
@@ -14,23 +13,21 @@ GPU = "0000:47:00.0"
 
 
 @pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
-def test_every_known_value_has_evidence(site, build):
+def test_every_known_value_has_evidence(site, build, nvml_header):
     machine = build("node")
     del machine.gpus[2:]
-    site.observe(machine)
+    machine.gpus[1].mig = ["7g.80gb"]
+    site.scan(machine, extra={"release": {"file": "/etc/os-release"}})
     traced = 0
     with archive.reading(str(site.db)) as connection:
         host = state.of_host(connection, "node")
-        for name, subject, fact in fields.all_fields().values():
-            if host.known.records(subject) and name != "host.probed":
-                for each in explain.explain(connection, host, name.replace("*", "mec"), None)[1]:
-                    is_known = isinstance(each.value, str | int | float)
-                    assert not is_known or any(clue.text is not None for clue in each.evidence), (
-                        name,
-                        fact.source,
-                    )
-                    traced += is_known
-    assert traced > 100
+        names = {each.field_name(name) for each in host.known.facts.values() for name in each.declared()}
+        for name in sorted(names - {"host.probed"}):
+            for each in explain.explain(connection, host, name, None)[1]:
+                is_known = isinstance(each.value, str | int | float)
+                assert not is_known or any(clue.text is not None for clue in each.evidence), name
+                traced += is_known
+    assert traced > 300
 
 
 def test_the_file_the_raw_text_and_the_formula(site):
@@ -76,6 +73,7 @@ def test_the_stored_capture_comes_back(site):
 def test_a_redacted_capture_has_the_same_specs_and_none_of_the_ids(site, build):
     machine = build("secret7.example.org")
     machine.kernel = "6.1.0-secret7"
+    machine.cmdline += " ip=10.1.2.3::10.1.2.1:255.255.255.0:secret7 url=http://acme/image console=tty0"
     root = site.root(machine)
     (root / "proc/driver/nvidia").mkdir(parents=True, exist_ok=True)
     (root / "proc/driver/nvidia/version").write_text("NVRM version: 550.90.07 (alice@buildbox)\n")
@@ -88,10 +86,15 @@ def test_a_redacted_capture_has_the_same_specs_and_none_of_the_ids(site, build):
     secrets = ["secret7", "example.org", "alice", "acme", "buildbox", *([str(int(hive, 16))] if hive else [])]
     for gpu in machine.gpus:
         secrets += [gpu.serial, str(gpu.unique_id), f"{gpu.unique_id:016x}"[:8]]
+    secrets += ["10.1.2.3", machine.serial, machine.disks[0].serial]
+    secrets += [part.serial.encode().hex() for part in (machine.disks[1], machine.dimms["DIMM_A1"])]
+    guid = machine.nics[0].guid.to_bytes(8)
+    secrets += [guid.hex(":"), guid.hex(":", 2)]
     assert [secret for secret in secrets if secret in redacted] == []
     (site.folder / "bug.json").write_text(redacted)
     assert site.json("ingest", "bug.json")["stored"] == ["redacted-host"]
     assert [change["field"] for change in site.json("diff", machine.name, "redacted-host")["changes"]] == [
-        "host.kernel"
+        "host.kernel",
+        "host.cmdline.url",
     ]
     assert len({gpu["uuid"] for gpu in site.json("export", "gpus", "redacted-host")}) == 8

@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 
 from collector import fields
-from collector.records import SUBJECTS
+from collector.records import SUBJECTS, Agent, Dimm, Gpu, Host, Nic
+from reports import reference
 from tests.lab import machines
 from tests.site import night
 
@@ -95,17 +97,24 @@ def test_count_takes_memory_that_jitters_for_one_value(site, fleet):
 def test_every_field_is_listed_and_can_be_counted(site, fleet):
     listed = site.json("fields")
     assert len(listed) == len(fields.all_fields())
-    for row in listed:
-        assert row["help"] and row["source"]
-        if not row["field"].startswith("sysinfo."):
-            assert site.json("count", row["field"].replace("*", "mec"))
+    assert all(row["help"] and row["source"] for row in listed)
+    for subject in (Host, Gpu, Nic, Dimm, Agent):
+        assert site.json("count", *(f"{subject.subject}.{name}" for name in subject.declared()))
+    assert site.json("count", "gpu.firmware.mec", "host.cmdline.iommu", "package.amdgpu-dkms")
     assert [row["field"] for row in site.json("fields", "gpu.firmware.mec")] == ["gpu.firmware.*"]
 
 
 def test_what_a_field_follows_exists():
+    devices = {subject.subject for subject in SUBJECTS}
     for subject in SUBJECTS:
         for fact in subject.declared().values():
-            assert all(name == "gpu" or fields.lookup(name) for name in fact.follows), fact
+            assert all(name.split()[0] in devices or fields.lookup(name) for name in fact.follows), fact
+
+
+def test_the_field_reference_is_up_to_date():
+    page = (Path(__file__).parent.parent / "docs/fields.md").read_text()
+    assert page == reference.markdown(), "run: python -m reports.reference > docs/fields.md"
+    assert all(f"| `{name}` |" in page for name in fields.all_fields())
 
 
 def test_show(site, fleet):

@@ -12,7 +12,7 @@ def test_64_partitions_read_as_8_gpus(site):
     site.observe(machines.mi300x("node", "CPX"))
     lines = [" ".join(line.split()) for line in site.run("topo", "node").out.splitlines()]
     assert lines[:2] == [" ".join(f"GPU{n}" for n in range(8)), "GPU0 . " + " ".join(["XGMI15"] * 7)]
-    assert "GPU4 0000:85:00.0 AMD Instinct MI300X OAM 8 1 8-15" in lines
+    assert "GPU4 0000:85:00.0 AMD Instinct MI300X OAM 8 1 8-15 mlx5_1 (NUMA node)" in lines
     topology = site.json("topo", "node")
     assert (len(topology["gpus"]), len(topology["links"]), len(topology["hives"])) == (8, 28, 1)
     assert len(site.json("export", "agents")) == 66

@@ -15,6 +15,7 @@ from collector.records import Accelerator, Card, NvSwitch
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
 DEAD_LINK_WIDTH = 63  # All ones, from a device that no longer answers.
+OF_THE_PATH = ("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "acs", "slot", "slot_label")
 ACS_REDIRECTS = 0x2C  # request redirect, completion redirect, egress control
 
 
@@ -38,7 +39,7 @@ class Cards:
         path = [*self.bus.bridges[address], address]
         # A card's other functions are in its slot too.
         upward = [address, address[:-1] + "0", *reversed(path)]
-        return replace(
+        card = replace(
             _links(self._evidence["pci.links"], path),
             vendor_id=device.vendor_id,
             device_id=device.device_id,
@@ -54,6 +55,9 @@ class Cards:
             slot=next(filter(None, (self._slots.get(hop[:-2]) for hop in upward)), None),
             slot_label=next(filter(None, map(self._labels.get, upward)), None),
         )
+        if self._evidence["pci"].failed(f"{DEVICES}/{address}"):  # Its link, which has the bridges.
+            return replace(card, **dict.fromkeys(OF_THE_PATH))
+        return card
 
     def accelerators(self) -> list[Accelerator]:
         others = (address for address in self.of_class("12") if is_gpu(self.bus.devices[address]) is False)

@@ -7,6 +7,7 @@ import os
 import posixpath
 import select
 import signal
+import threading
 import time
 import warnings
 from typing import Callable, List, Optional
@@ -16,6 +17,7 @@ from .section import Section
 
 MAX_CALL_SECONDS = 20.0
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
+DONE = b'["done", "", ""]\n'
 
 
 class Report:
@@ -108,27 +110,29 @@ def _load(paths: List[str]) -> Optional[ctypes.CDLL]:
 def _listen(section: Section, reader: int, pid: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     output, closed = b"", False
-    while not closed and time.monotonic() < deadline and len(output) < MAX_OUTPUT_BYTES:
+    while (
+        not (closed or output.endswith(DONE))
+        and time.monotonic() < deadline
+        and len(output) < MAX_OUTPUT_BYTES
+    ):
         section.still_waiting()
         if select.select([reader], [], [], 0.05)[0]:
             chunk = os.read(reader, 65536)
             output, closed = output + chunk, not chunk
-    done = False
     for line in output.split(b"\n")[:-1]:
         where, call, text = json.loads(line.decode())
         if where == "absent":
             section.absent_because = text
-        elif where == "done":
-            done = True
-        else:
+        elif where != "done":
             getattr(section, where)[call] = text
+    if output.endswith(DONE):
+        # Letting go of the GPUs takes the child a while, and nothing needs to wait for that.
+        threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()
+        return
     if not closed:
         os.kill(pid, signal.SIGKILL)
     ending = _reap(pid)
-    if not done:
-        section.unread["/"] = (
-            f"error: the library {ending}" if closed else "timeout: the library did not answer"
-        )
+    section.unread["/"] = f"error: the library {ending}" if closed else "timeout: the library did not answer"
 
 
 def _reap(pid: int) -> str:

@@ -98,7 +98,7 @@ def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
         thread.start()
     for thread in threads:
         thread.join()
-    library.nvmlShutdown()
+    # No nvmlShutdown: the process ends here, which does the same.
 
 
 class Caller:

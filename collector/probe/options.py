@@ -10,7 +10,7 @@ class Options(NamedTuple):
 
     root: str = "/"
     seconds: float = DEFAULT_SECONDS
-    #: The digest of each section that the collector has already.
+    #: The digest of each section that the collector has already. Those are answered with null.
     held: Mapping[str, str] = {}
     #: Keys of `run.OPT_IN`.
     opt_in: Sequence[str] = ()

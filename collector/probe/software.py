@@ -14,8 +14,8 @@ CUDA_VERSIONS = ("/usr/local/cuda/version.json", "/usr/local/cuda/version.txt")
 
 #: How the names of each family's packages begin, or what they are.
 FAMILIES = {
-    "rocm": r"rocm|rccl|hip(?:-|blas|cc|fft|rand|solver|sparse)|hsa-|hsakmt|libhsa|amd-smi|comgr|miopen"
-    r"|roc(?:blas|fft|prim|prof|rand|solver|sparse|thrust|tracer)|rdc(?:[\d.]*$|-)",
+    "rocm": r"(?:lib)?(?:rocm|rccl)|libamdhip|hip(?:-|blas|cc|fft|rand|solver|sparse)|hsa-|hsakmt|libhsa"
+    r"|amd-smi|comgr|miopen|roc(?:blas|fft|prim|prof|rand|solver|sparse|thrust|tracer)|rdc(?:[\d.]*$|-)",
     "amdgpu": r"amdgpu|kmod-amdgpu|libdrm2?-amdgpu",
     "nvidia": r"cuda-(?:drivers|compat)|(?:lib|a?kmod-)?nvidia|libnvsdm|nvlsm|libcuda1",
     "cuda": r"cuda(?:-|$)",

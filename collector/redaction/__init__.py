@@ -107,6 +107,8 @@ class _Redactor:
         )
 
     def _path(self, text: str) -> str:
+        if "/lib/modules/" in text:  # A kernel's release can have the host's name.
+            text = self._names.sub(HOST, text)
         # An interface can be named after its MAC address.
         text = re.sub(r"\benx([0-9a-f]{12})\b", lambda found: f"enx{self._stand_in(found[1]):012x}", text)
         private = len(self._rocm_path) > 1 and not self._rocm_path.startswith("/opt/rocm")

@@ -174,7 +174,8 @@ def _software(files, machine):
         else:
             packages["amdgpu-dkms"] = f"1:{version}"
     files["/var/lib/dpkg/status"] = "\n".join(
-        f"Package: {name}\nStatus: install ok installed\nVersion: {version}\nDescription: simulated\n Version: 0\n"
+        f"Package: {name}\nStatus: install ok installed\nVersion: {version}\n"
+        "Description: simulated\n Version: 0\n"
         for name, version in (packages | machine.packages).items()
     )
 

@@ -20,11 +20,11 @@ def write(machine, root):
     for folder in {posixpath.dirname(path) for path in files}:
         os.makedirs(f"{root}{folder}", exist_ok=True)
     for path, content in files.items():
-        file = Path(f"{root}{path}")
         if isinstance(content, Link):
-            file.symlink_to(content)
+            os.symlink(content, f"{root}{path}")
         else:
-            file.write_bytes(content if isinstance(content, bytes) else f"{content}\n".encode())
+            with open(f"{root}{path}", "wb", buffering=0) as file:
+                file.write(content if isinstance(content, bytes) else f"{content}\n".encode())
     for path in machine.unreadable | machine.hanging:
         file = Path(f"{root}{path}")
         if file.is_dir() and not file.is_symlink():
@@ -71,7 +71,7 @@ def _files(machine):
         if driven[0].vendor == "amd":
             files |= amd.topology(machine, driven, boot, moment)
         else:
-            banner = f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {machine.driver_version}  Release Build"
+            banner = f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {machine.driver_version}"
             files |= {"/proc/driver/nvidia/version": banner, "/proc/driver/nvidia/params": "NvLinkDisable: 0"}
     return files
 
