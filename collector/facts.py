@@ -1,6 +1,7 @@
 """How facts are declared. Everything that compares, stores or prints them works from this."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
@@ -85,6 +86,16 @@ class Fact:
         if self.tolerance and isinstance(a, int) and isinstance(b, int):
             return abs(a - b) <= min(self.tolerance.share * max(a, b), self.tolerance.amount)
         return a == b
+
+    def representatives(self, seen: Counter[Value]) -> dict[Value, Value]:
+        """Map values that differ only by jitter to the commonest of them."""
+        chosen: list[Value] = []
+        same = {}
+        for value, _ in seen.most_common() if self.tolerance else ():
+            same[value] = next((other for other in chosen if self.alike(value, other)), value)
+            if same[value] == value:
+                chosen.append(value)
+        return same
 
 
 def fact(help: str, source: str, **traits: Any) -> Any:
@@ -195,6 +206,14 @@ class Device(Record):
 
     #: The attributes that tell one part from another of its model, the best first.
     ids: ClassVar[tuple[str, ...]] = ()
+    #: The host's field that is known only if all of these were seen.
+    total: ClassVar[str] = "pci_devices"
+    #: What must be equal for two to play the same part in their hosts.
+    model_field: ClassVar[str] = "device_id"
+
+    def board(self) -> tuple[object, ...]:
+        """Devices of one model may have other firmware and limits if they differ in this."""
+        return ()
 
     def model_key(self) -> object:
         """Equal for parts of one model; None if unknown."""

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from collector import capture, hostsets, profiles
+from collector import capture, hostsets, profiles, tarball
 from collector.capture import MAX_CAPTURE_BYTES, PROFILE_SECTION, Capture
 from collector.errors import InputError
 from collector.normalize import sysinfo, system
 from collector.probe.root import Root
 from collector.probe.run import NotARootError, take_capture
-from collector.tarball import TarRoot, is_tarball
 from collector.text import decode
 
 STDIN = Path("-")
@@ -64,8 +63,8 @@ def _read_root(path: Path, root: Root) -> list[Source]:
 def _read_file(path: Path, file: IO[bytes]) -> list[Source]:
     head = file.read(512)
     file.seek(0)
-    if is_tarball(head):
-        return _read_root(path, TarRoot(file))
+    if tarball.is_tarball(head):
+        return _read_root(path, tarball.as_root(file))
     data = file.read(MAX_CAPTURE_BYTES + 1)
     if len(data) > MAX_CAPTURE_BYTES:
         raise InputError(f"over the {MAX_CAPTURE_BYTES >> 20} MiB that a capture may have")

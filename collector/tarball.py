@@ -1,92 +1,35 @@
 """A tarball as a filesystem root. It is read into memory, so nothing in it can touch the disk."""
 
-import errno
 import lzma
-import posixpath
 import tarfile
 import zlib
-from dataclasses import dataclass
 from typing import IO
 
 from collector.errors import InputError
-from collector.probe.root import MAX_FILE_BYTES, TOP_FOLDERS, Root, failure
+from collector.memory_root import MemoryRoot, Node, Symlink
+from collector.probe.root import MAX_FILE_BYTES, TOP_FOLDERS
 
 MAX_MEMBERS = 1_000_000
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_PATH_DEPTH = 100
 
 
-@dataclass(frozen=True)
-class Symlink:
-    target: str
-
-
-#: A file's bytes, a folder's names, or a symlink.
-Node = bytes | set[str] | Symlink
-
-
-class TarRoot(Root):
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__()
-        self.swapped = True
-        self._nodes: dict[str, Node] = {"/": set()}
-        try:
-            members = _unpack(file)
-        except (
-            tarfile.TarError,
-            EOFError,
-            zlib.error,
-            lzma.LZMAError,
-            OSError,
-            ValueError,
-            RecursionError,
-            MemoryError,
-        ) as error:
-            raise InputError(f"the tarball is cut off or damaged ({error})") from error
-        wrapper = _wrapper_depth(list(members))
-        for parts, node in members.items():
-            if parts[wrapper:]:
-                self._add(parts[wrapper:], node)
-
-    def _add(self, parts: tuple[str, ...], node: Node) -> None:
-        """Place a member. Its path may lead through symlinks, as with `sys/class/dmi/id/bios_version`."""
-        parent = "/"
-        for position, name in enumerate(parts, 1):
-            names = self._nodes[parent]
-            if not isinstance(names, set):
-                return
-            names.add(name)
-            path = posixpath.join(parent, name)
-            self._nodes.setdefault(path, node if position == len(parts) else set())
-            if position < len(parts):
-                try:
-                    parent = self.resolve(path)
-                except OSError:
-                    return  # Below a link that leads nowhere, so no read could reach it.
-
-    def is_mount(self, path: str) -> bool:
-        return False
-
-    def _node(self, path: str) -> Node:
-        if path not in self._nodes:
-            raise failure(errno.ENOENT)
-        return self._nodes[path]
-
-    def _read(self, path: str, offset: int, size: int) -> bytes:
-        node = self._node(path)
-        if not isinstance(node, bytes):
-            raise failure(errno.EISDIR)
-        return node[offset : offset + size]
-
-    def _listdir(self, path: str) -> list[str]:
-        node = self._node(path)
-        if not isinstance(node, set):
-            raise failure(errno.ENOTDIR)
-        return list(node)
-
-    def _readlink(self, path: str) -> str:
-        node = self._node(path)
-        return node.target if isinstance(node, Symlink) else ""
+def as_root(file: IO[bytes]) -> MemoryRoot:
+    try:
+        members = _unpack(file)
+    except (
+        tarfile.TarError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        OSError,
+        ValueError,
+        RecursionError,
+        MemoryError,
+    ) as error:
+        raise InputError(f"the tarball is cut off or damaged ({error})") from error
+    wrapper = _wrapper_depth(list(members))
+    return MemoryRoot((parts[wrapper:], node) for parts, node in members.items() if parts[wrapper:])
 
 
 def is_tarball(head: bytes) -> bool:

@@ -14,7 +14,7 @@ from sqlalchemy.pool import StaticPool
 from collector.errors import InputError
 
 #: Every migration, oldest first. Listed here so that readers need not load Alembic.
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 
 BUSY_SECONDS = 60
 
@@ -71,10 +71,23 @@ class Archive:
         return InputError(f"{self.path}: this archive is from a newer release of inv; upgrade inv to use it")
 
 
-@contextlib.contextmanager
-def reading(location: str) -> Iterator[Connection]:
+def reading(location: str) -> contextlib.AbstractContextManager[Connection]:
     """One consistent view of an archive."""
-    with contextlib.closing(Archive(location, write=False)) as archive, archive.transaction() as connection:
+    return _existing(location, write=False)
+
+
+def editing(location: str) -> contextlib.AbstractContextManager[Connection]:
+    """One transaction on an archive that is there, and of this release."""
+    Archive(location, write=False).close()
+    return _existing(location, write=True)
+
+
+@contextlib.contextmanager
+def _existing(location: str, write: bool) -> Iterator[Connection]:
+    with (
+        contextlib.closing(Archive(location, write=write)) as archive,
+        archive.transaction(write=write) as connection,
+    ):
         schema = archive.schema(connection)
         if schema is Schema.NONE:
             raise InputError(f"{archive.path}: this file is empty, not an inv archive")

@@ -87,7 +87,7 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
             lambda a, b: a.is_counted_in(new) and b.is_counted_in(old),
         )
     return [
-        pair._replace(fate=Fate.SAME) if pair.fate is Fate.MOVED and _unplaced(pair.old, pair.new) else pair
+        pair._replace(fate=Fate.SAME) if pair.fate is Fate.MOVED and _is_only_renamed(pair) else pair
         for pair in pairs
     ]
 
@@ -156,6 +156,12 @@ def same_part(a: Device, b: Device) -> bool | None:
 
 def _same_model(a: Device, b: Device) -> bool:
     return a.model_key() is not None and a.model_key() == b.model_key()
+
+
+def _is_only_renamed(pair: Pair) -> bool:
+    """As sda is by a reboot, and a DIMM's slot by a new BIOS."""
+    old, new, _ = pair
+    return old.entry == new.entry if isinstance(old, Dimm) and isinstance(new, Dimm) else _unplaced(old, new)
 
 
 def _unplaced(*records: Record | None) -> bool:

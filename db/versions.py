@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, insert, or_, select, update
 
 from collector.facts import ABSENT, Cell, Record, Ref, plain
 from collector.records import SUBJECTS
@@ -35,23 +35,32 @@ def load(
     known = {host_id: Known(seen_at=time) for host_id, time in seen_at.items()}
     for subject in subjects:
         names = subject.stored()
-        for host_id, absent, *values in _select(connection, table_of(subject), ("absent", *names), known, at):
-            facts = dict(zip(names, values, strict=True)) | dict.fromkeys((absent or "").split(), ABSENT)
-            record = subject(**facts)
-            known[host_id].facts[record.ref] = record
-    for host_id, *ref, columns, last_read in _select(connection, STALE, STALE_COLUMNS, known, at):
-        known[host_id].stale.update({(Ref(*ref), name): last_read for name in columns.split()})
+        # Equal hosts have equal packages, firmware and links, and so can share their records.
+        made: dict[tuple[object, ...], tuple[Ref, Record]] = {}
+        for row in _select(connection, table_of(subject), ("absent", *names), known, at):
+            if (values := tuple(row[1:])) not in made:
+                facts = dict(zip(names, values[1:], strict=True)) | dict.fromkeys(
+                    (row[1] or "").split(), ABSENT
+                )
+                record = subject(**facts)
+                made[values] = record.ref, record
+            ref, record = made[values]
+            known[row[0]].facts[ref] = record
+    for host_id, *place, columns, last_read in _select(connection, STALE, STALE_COLUMNS, known, at):
+        known[host_id].stale.update({(Ref(*place), name): last_read for name in columns.split()})
     return known
+
+
+def valid_at(table: Table, at: datetime | None) -> ColumnElement[bool]:
+    if at is None:
+        return table.c.valid_to.is_(None)
+    return (table.c.valid_from <= at) & or_(table.c.valid_to.is_(None), table.c.valid_to > at)
 
 
 def _select(
     connection: Connection, table: Table, names: Sequence[str], host_ids: Iterable[int], at: datetime | None
 ) -> Iterator[Sequence[Any]]:
-    query = select(table.c.host_id, *(table.c[name] for name in names))
-    if at is None:
-        query = query.where(table.c.valid_to.is_(None))
-    else:
-        query = query.where(table.c.valid_from <= at, or_(table.c.valid_to.is_(None), table.c.valid_to > at))
+    query = select(table.c.host_id, *(table.c[name] for name in names)).where(valid_at(table, at))
     remaining = iter(host_ids)
     while batch := list(islice(remaining, BATCH)):
         yield from connection.execute(query.where(table.c.host_id.in_(batch)))

@@ -68,6 +68,8 @@ class ScanWriter:
             derivation.postpone_replay(connection, host_id)
             return
         if not capture.is_profile:
+            back = update(HostName).where(HostName.id == host_id, HostName.retired_at < at)
+            connection.execute(back.values(retired_at=None))
             captures.keep_readings(connection, host_id, capture.readings)
         if derived_with != normalize.VERSION:
             derivation.replay(connection, host_id)

@@ -1,9 +1,23 @@
-"""inv: the inventory of record for GPU fleets."""
+"""inv: the inventory of record for GPU fleets. `inv.table("gpus")` gives a table as a DataFrame."""
+
+from typing import TYPE_CHECKING, Any
+
+from collector.errors import InputError
+
+if TYPE_CHECKING:
+    from inv.api import table, tables
+
+__all__ = ["InputError", "table", "tables"]
 
 
-def __getattr__(name: str) -> str:
-    if name != "__version__":
-        raise AttributeError(f"module 'inv' has no attribute {name!r}")
-    from importlib.metadata import version  # Slow to import, and seldom wanted.
+def __getattr__(name: str) -> Any:
+    # These are slow to import, and the command line seldom wants them.
+    if name == "__version__":
+        from importlib.metadata import version
 
-    return version("fleetinv")
+        return version("fleetinv")
+    if name in __all__:
+        from inv import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'inv' has no attribute {name!r}")

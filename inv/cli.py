@@ -13,6 +13,7 @@ import inv
 from collector.errors import InputError
 from inv import launcher, output
 from inv.commands import (
+    audit,
     count,
     db,
     diff,
@@ -20,6 +21,7 @@ from inv.commands import (
     explain,
     export,
     fields,
+    history,
     hosts,
     ingest,
     probe,
@@ -45,7 +47,9 @@ for command in (
     topo.topo,
     diff.diff,
     drift.drift,
+    audit.audit,
     count.count,
+    history.history,
     explain.explain,
     export.export,
     fields.fields,
@@ -73,7 +77,7 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if not {"--quiet", "-q"} & set(sys.argv):  # Or cron would mail it every night.
+    if not {"--quiet", "-q", "--new"} & set(sys.argv):  # Or cron would mail it every night.
         launcher.warn_if_shadowed()
     sys.exit(run(sys.argv[1:]))
 

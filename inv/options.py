@@ -2,9 +2,12 @@
 
 from enum import IntEnum, StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from collector.inventory.model import Fleet
 
 DEFAULT_INVENTORY = Path("inventory.yaml")
 
@@ -69,9 +72,28 @@ With = Annotated[
     list[OptIn] | None,
     typer.Option("--with", help="Also ask HSA and ROCm SMI, or sample RDC's counters. Both open the GPUs."),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="CONDITION",
+        help="Such as 'gpu.driver_version<6.10' or 'gpu.model=*H100*'; repeatable.",
+    ),
+]
+OutputFile = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]", readable=False)
+]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
 DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]
 
 
 def archive_location(db: str | None, inventory: Path | None) -> str:
     return db or str((inventory or DEFAULT_INVENTORY).parent / "inventory.db")
+
+
+def current_fleet(db: str | None, inventory: Path | None) -> "Fleet | None":
+    """What the inventory says now, if there is one. ./inventory.yaml says nothing of an archive elsewhere."""
+    from collector.inventory.load import load
+
+    path = inventory or (DEFAULT_INVENTORY if db is None else None)
+    return load(path).fleet if path and (inventory or path.exists()) else None

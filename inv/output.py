@@ -20,10 +20,6 @@ def note(message: str) -> None:
     print(one_line(message), file=sys.stderr)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def print_json(document: object) -> None:
     from reports import when
 
@@ -54,11 +50,13 @@ def write_data(text: str) -> None:
 def _text(cell: "Cell") -> str:
     from reports import when
 
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
     return when.local(cell) if isinstance(cell, datetime) else "" if cell is None else str(cell)
 
 
 def print_columns(
-    rows: Iterable[Sequence[str]], header: Sequence[str] | None = None, wrap: bool = True
+    rows: Iterable[Sequence[str]], header: Sequence[str] | None = None, wrap: bool = True, indent: str = ""
 ) -> None:
     """A terminal gets cells wrapped to its width. A pipe or a mail gets a row on a line. Nothing is cut."""
     lines = [[one_line(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
@@ -71,7 +69,7 @@ def print_columns(
     # One long list of hosts should not push every other row aside.
     widths = [max((len(cell) for cell in column if len(cell) <= 60), default=0) for column in columns]
     for line in zip(*columns, strict=True):
-        print(GAP.join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print(indent + GAP.join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def _print_to_terminal(lines: list[tuple[str, ...]], has_header: bool) -> None:

@@ -9,7 +9,7 @@ from collector.records import SUBJECTS, Gpu
 from collector.text import one_line
 from db.history import Known
 from inv import output, wording
-from reports import when
+from reports import phrases, when
 from reports.rows import Table
 from reports.state import HostState
 from reports.visibility import Visibility
@@ -76,7 +76,7 @@ def _print_open_set(known: Known, records: Sequence[Record]) -> None:
 
 
 def _text(known: Known, record: Record, name: str) -> str:
-    text = wording.value(record.field_name(name), getattr(record, name))
+    text = phrases.value(record.field_name(name), getattr(record, name))
     last_read = known.stale_fields(record).get(name)
     return f"{text} (last read {when.local(last_read)})" if last_read else text
 

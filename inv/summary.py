@@ -9,6 +9,7 @@ from db.archive import Archive
 from inv import output, wording
 from inv.options import TextOrJson
 from reports import changes, drift, news
+from reports.phrases import counted
 
 
 def print_run(
@@ -40,8 +41,8 @@ def print_run(
     for line in wording.failures({host: error.detail for host, error in failed.items()}):
         output.note(line)
     output.note(
-        f"scan:{scan_id}  {output.counted(len(set(stored)), 'host')} stored in {archive.path},"
-        f" {len(failed) + len(refused or ())} failed, {output.counted(len(found), 'change')}"
+        f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.path},"
+        f" {len(failed) + len(refused or ())} failed, {counted(len(found), 'change')}"
     )
 
 

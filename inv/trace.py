@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from collector.facts import Fact
 from collector.text import one_line
-from inv import wording
-from reports import when
+from reports import phrases, when
 from reports.explain import Clue, Explanation
 
 
@@ -16,7 +15,7 @@ def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanatio
     for each in explanations:
         place = " ".join(filter(None, (each.component, each.part)))
         print()
-        print(one_line(f"{place}  {wording.value(field, each.value)}  (read {when.local(each.read_at)})"))
+        print(one_line(f"{place}  {phrases.value(field, each.value)}  (read {when.local(each.read_at)})"))
         if each.evidence:
             _print_evidence(each.evidence)
         else:

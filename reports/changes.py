@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from collector import fields, hostsets
 from collector.facts import Rank, Value, plain
@@ -60,7 +61,14 @@ def table(changes: Iterable[HostChange], columns: list[str] = HISTORY_COLUMNS) -
         row |= {"old": plain(item.change.old), "new": plain(item.change.new)}
         row |= {"waived": item.waived is not None, "waiver": item.waived}
         rows.append({column: row[column] for column in columns})
-    return Table(columns, rows)
+    types: dict[str, type] = {
+        "old": str,
+        "new": str,
+        "last_seen_old": datetime,
+        "first_seen": datetime,
+        "waived": bool,
+    }
+    return Table(columns, rows, types)
 
 
 @dataclass(frozen=True)

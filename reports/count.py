@@ -57,20 +57,12 @@ def count(
         for record in each.facts.values()
         if isinstance(record, subject)
     ]
-    alike = [_alike(field, Counter(values[i] for _, values in things)) for i, field in enumerate(asked)]
+    alike = [
+        field.fact.representatives(Counter(values[i] for _, values in things))
+        for i, field in enumerate(asked)
+    ]
     where = defaultdict(list)
     for host, values in things:
         where[tuple(same.get(value, value) for same, value in zip(alike, values, strict=True))].append(host)
     tallies = [Tally(values, len(found), list(dict.fromkeys(found))) for values, found in where.items()]
     return Count(asked, subject, sorted(tallies, key=lambda tally: (-tally.devices, str(tally.values))))
-
-
-def _alike(field: Field, seen: Counter[Value]) -> dict[Value, Value]:
-    """Map values that differ only by jitter to the commonest of them."""
-    chosen: list[Value] = []
-    same = {}
-    for value, _ in seen.most_common() if field.fact.tolerance else ():
-        same[value] = next((other for other in chosen if field.fact.alike(value, other)), value)
-        if same[value] == value:
-            chosen.append(value)
-    return same

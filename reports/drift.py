@@ -29,9 +29,9 @@ def drift(
     for field in filter(None, map(fields.lookup, patterns)):
         if field.fact.kind is Kind.READING:
             raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")
-    chosen = set(state.select_hosts(connection, hosts))
     start = when.parse(since, connection).since if since is not None else None
     end = when.parse(until, connection).until if until is not None else None
+    chosen = set(state.select_hosts(connection, hosts, end))
     if start and end and start > end + when.TICK:
         raise InputError(f"--since {since} is after --until {until}")
     if not (start or end):

@@ -1,4 +1,4 @@
-"""Everything that `inv export` gives, as text."""
+"""Everything that `inv export` and `import inv` give."""
 
 import json
 from collections.abc import Sequence
@@ -8,57 +8,109 @@ from sqlalchemy import Connection
 
 from collector import redaction
 from collector.errors import InputError, unknown
+from collector.inventory.model import Fleet
 from db import captures
-from reports import agents, changes, drift, formats, state, sysinfo, tables
+from reports import agents, changes, drift, formats, prometheus, state, sysinfo, tables, where
+from reports.audit import audit, findings
 from reports.rows import Table
 from reports.state import HostState
 
-NAMES = [*tables.BY_NAME, "changes", "sysinfo", "agent-info", "capture"]
+#: What `all` stands for.
+OF_FLEET = [*tables.BY_NAME, "changes", "findings"]
+TABLES = [*OF_FLEET, "sysinfo", "agent-info"]
+DOCUMENTS = ["capture", "prometheus"]
 
 
 @dataclass(frozen=True)
 class Request:
-    name: str
     hosts: Sequence[str] | None = None
     at: str | None = None
-    as_json: bool = False
+    where: Sequence[str] = ()
+    columns: Sequence[str] = ()
     readings: bool = False
-    redact: bool = False
+    #: For findings, in place of the stored inventory.
+    fleet: Fleet | None = None
 
 
-def gather(connection: Connection, request: Request) -> Table | dict[str, object]:
-    name, hosts, at = request.name, request.hosts, request.at
-    if name not in NAMES:
-        raise InputError(unknown("table", name, NAMES, "there are " + ", ".join(NAMES)))
-    if request.redact and name != "capture":
-        raise InputError("only a capture can be redacted: inv export capture HOST --redact")
-    if name == "capture":
-        host = _one_host(connection, request)
-        capture = captures.as_observed(connection, host.name, host.seen.at)
-        return (redaction.redact(capture, host.name) if request.redact else capture).document()
-    if name == "agent-info":
-        return (agents.older_listing if request.as_json else agents.agent_info)(
-            _one_host(connection, request)
+def names_in(text: str) -> list[str]:
+    names = [each for name in text.split(",") for each in (OF_FLEET if name == "all" else [name])]
+    for name in names:
+        if name not in (TABLES if len(names) > 1 else [*TABLES, *DOCUMENTS]):
+            raise InputError(unknown("table", name, [*TABLES, *DOCUMENTS], "`inv export --help` lists them"))
+    return list(dict.fromkeys(names))
+
+
+def table(connection: Connection, name: str, request: Request, older_listing: bool = False) -> Table:
+    if name not in TABLES:
+        raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
+    hosts, at, chosen = request.hosts, request.at, where.parse(connection, request.where)
+    # A column may be named as its field is.
+    subject = tables.BY_NAME.get(name)
+    columns = [
+        column.removeprefix(f"{subject.subject}.") if subject else column for column in request.columns
+    ]
+    if subject:
+        named = {*columns, *(column for column, _ in chosen.on_columns)}
+        readings = request.readings or not named.isdisjoint(subject.declared().keys() - set(subject.stored()))
+        found = tables.table(connection, subject, hosts, at, readings, chosen)
+    elif name == "agent-info":
+        _no_fields(chosen, name)
+        found = (agents.older_listing if older_listing else agents.agent_info)(
+            _one_host(connection, name, request)
         )
-    if name == "sysinfo":
-        return sysinfo.table(connection, hosts, at)
-    if name == "changes":
-        return changes.table(drift.drift(connection, hosts, since=None, until=at or "now"))
-    return tables.table(connection, tables.BY_NAME[name], hosts, at, request.readings)
+    elif name == "sysinfo":
+        found = sysinfo.table(connection, hosts, at, chosen.hosts(connection, at))
+    else:
+        if name == "changes":
+            found = changes.table(drift.drift(connection, hosts, since=None, until=at or "now"))
+        else:
+            found = findings.table(audit(connection, hosts, at, fleet=request.fleet).findings)
+        if (taken := chosen.hosts(connection, at)) is not None:
+            found = found._replace(rows=[row for row in found.rows if row["host"] in taken])
+    found = chosen.rows(found)
+    return found.only(columns) if columns else found
 
 
-def render(found: Table | dict[str, object], request: Request) -> str:
-    if not isinstance(found, Table):
-        return json.dumps(found, indent=1) + "\n"
-    # rocprofv3 quotes all its text.
-    return (
-        formats.to_json(found)
-        if request.as_json
-        else formats.to_csv(found, quote_text=request.name == "agent-info")
+def capture(connection: Connection, request: Request, redact: bool) -> str:
+    if request.where or request.columns:
+        raise InputError("a capture is no table, and takes neither --where nor --columns")
+    host = _one_host(connection, "capture", request)
+    found = captures.as_observed(connection, host.name, host.seen.at)
+    return json.dumps((redaction.redact(found, host.name) if redact else found).document(), indent=1) + "\n"
+
+
+def metrics(connection: Connection, request: Request) -> str:
+    chosen = where.parse(connection, request.where)
+    if request.columns or chosen.on_columns:
+        raise InputError(
+            "prometheus is no table, and has no columns; --where takes fields such as gpu.vendor"
+        )
+    found, taken = (
+        audit(connection, request.hosts, request.at, fleet=request.fleet),
+        chosen.hosts(connection, request.at),
     )
+    return prometheus.exposition(found, found.hosts if taken is None else found.hosts & taken)
 
 
-def _one_host(connection: Connection, request: Request) -> HostState:
+def render(found: dict[str, Table], format: str) -> bytes:
+    if format == "xlsx":
+        from reports import workbook
+
+        return workbook.to_xlsx(found)
+    ((name, only),) = found.items()
+    if format == "parquet":
+        return formats.to_parquet(only)
+    if format == "csv":  # rocprofv3 quotes all its text.
+        return formats.to_csv(only, quote_text=name == "agent-info").encode()
+    return (formats.to_json if format == "json" else formats.to_json_lines)(only).encode()
+
+
+def _no_fields(chosen: where.Where, name: str) -> None:
+    if chosen.on_fields:
+        raise InputError(f"{name} is of one host, so --where takes only its columns")
+
+
+def _one_host(connection: Connection, name: str, request: Request) -> HostState:
     if not request.hosts or len(request.hosts) > 1:
-        raise InputError(f"name one host: inv export {request.name} HOST")
+        raise InputError(f"name one host: inv export {name} HOST")
     return state.of_host(connection, request.hosts[0] + (f"@{request.at}" if request.at is not None else ""))

@@ -1,8 +1,8 @@
-"""Write tables as CSV and JSON, through pandas."""
+"""Write tables as CSV, JSON, JSON Lines and Parquet, and give them as DataFrames, through pandas."""
 
 import csv
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -12,26 +12,58 @@ from reports.rows import Cell, Table
 #: A spreadsheet runs a cell that starts with one of these.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+#: Each can be missing, so that one gap does not turn 304 into 304.0.
+DTYPES: dict[type, str] = {
+    str: "string",
+    int: "Int64",
+    float: "Float64",
+    bool: "boolean",
+    datetime: "datetime64[us, UTC]",
+}
+
 
 def to_csv(table: Table, quote_text: bool = False) -> str:
     quoting: Literal[0, 2] = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
-    return _frame(table, for_spreadsheet=True).to_csv(index=False, lineterminator="\n", quoting=quoting)
+    return _as_written(table, for_spreadsheet=True).to_csv(index=False, lineterminator="\n", quoting=quoting)
 
 
 def to_json(table: Table) -> str:
-    return _frame(table, for_spreadsheet=False).to_json(orient="records", indent=2) + "\n"
+    return _as_written(table, for_spreadsheet=False).to_json(orient="records", indent=2) + "\n"
 
 
-def _frame(table: Table, for_spreadsheet: bool) -> pd.DataFrame:
+def to_json_lines(table: Table) -> str:
+    return (
+        _as_written(table, for_spreadsheet=False).to_json(orient="records", lines=True) if table.rows else ""
+    )
+
+
+def to_parquet(table: Table) -> bytes:
+    return to_frame(table).to_parquet(index=False)
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    def column(name: str) -> "pd.Series[Any]":
+        kind, cells = table.type_of(name), [row[name] for row in table.rows]
+        if kind is int and any(isinstance(cell, int) and cell >= 1 << 63 for cell in cells):
+            return pd.Series(cells, dtype="UInt64")  # rocprofiler's hive id
+        return pd.Series([as_text(cell) for cell in cells] if kind is str else cells, dtype=DTYPES[kind])
+
+    return pd.DataFrame({name: column(name) for name in table.columns})
+
+
+def as_text(cell: Cell) -> str | None:
+    if isinstance(cell, datetime):
+        return when.iso(cell)
+    return None if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def _as_written(table: Table, for_spreadsheet: bool) -> pd.DataFrame:
     def cell(value: Cell) -> Cell:
-        if isinstance(value, datetime):
-            return when.iso(value)
-        if for_spreadsheet and isinstance(value, bool):
-            return str(value).lower()
+        if isinstance(value, datetime) or (for_spreadsheet and isinstance(value, bool)):
+            return as_text(value)
         if for_spreadsheet and isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS):
             return "'" + value
         return value
 
-    # As objects, or one gap in a column would turn 304 into 304.0.
     cells = [[cell(row[column]) for column in table.columns] for row in table.rows]
     return pd.DataFrame(cells, columns=table.columns, dtype=object)

@@ -1,16 +1,17 @@
 """What the archive holds: hosts, scans, and the fields there are."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from fnmatch import fnmatchcase
 
 from sqlalchemy import Connection, func, select
 
 from collector import fields
 from collector.records import Host
-from db import observations
+from db import names, observations
 from db.models.history import ChangeRow
 from db.models.record import Observation, Scan
-from reports import state
+from reports import state, when, where
 from reports.rows import Row, Table
 
 HOST_COLUMNS = ["host", "status", "last_seen", "last_tried", "gpu_count", "groups", "labels", "detail"]
@@ -19,19 +20,28 @@ FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "formula", "
 TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", float: "number", bool: "boolean"}
 
 
-def hosts(connection: Connection, patterns: Sequence[str] | None) -> Table:
-    fleet = observations.fleet(connection)
+def hosts(
+    connection: Connection,
+    patterns: Sequence[str] | None,
+    conditions: Sequence[str],
+    at: str | None,
+    with_retired: bool,
+) -> Table:
+    until = when.parse(at, connection).until if at is not None else None
+    chosen, retired = where.parse(connection, conditions), names.retired(connection, until)
+    fleet = observations.fleet(connection, until)
     groups: dict[str, list[str]] = {}
     for group, members in fleet.groups.items():
         for name in members:
             groups.setdefault(name, []).append(group)
-    tried = observations.last_attempts(connection)
-    known = state.of_hosts(connection, patterns, None, [Host])
+    tried = observations.last_attempts(connection, at=until)
+    listed = [name for name in state.select_hosts(connection, patterns, until, with_retired) if name in tried]
+    known = state.of_named(connection, listed, until, {Host, *chosen.subjects}, chosen.needs_readings)
     gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
     rows: list[Row] = [
         {
             "host": name,
-            "status": tried[name].failure or "ok",
+            "status": "retired" if name in retired else tried[name].failure or "ok",
             "last_seen": known[name].seen_at if name in known else None,
             "last_tried": tried[name].at,
             "gpu_count": gpu_counts.get(name),
@@ -39,9 +49,12 @@ def hosts(connection: Connection, patterns: Sequence[str] | None) -> Table:
             "labels": ",".join(f"{key}={value}" for key, value in fleet.labels.get(name, {}).items()) or None,
             "detail": tried[name].detail,
         }
-        for name in state.select_hosts(connection, patterns)
+        for name in listed
+        if not chosen.on_fields or (name in known and chosen.takes_host(known[name].facts))
     ]
-    return Table(HOST_COLUMNS, rows)
+    return chosen.rows(
+        Table(HOST_COLUMNS, rows, {"last_seen": datetime, "last_tried": datetime, "gpu_count": int})
+    )
 
 
 def scans(connection: Connection) -> Table:

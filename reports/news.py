@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, delete, exists, insert, select
 
 from collector.errors import Reason
-from db import observations
+from db import names, observations
 from db.changes import HostChange
 from db.models.history import ChangeRow
 from db.models.record import Bookmark, Observation
@@ -44,11 +44,12 @@ def gather(connection: Connection) -> News:
     )
     changes = drift.matching(connection, [ChangeRow.observation_id > told_id, ~already_told])
 
+    retired = names.retired(connection)
     failing, back, listed = {}, [], set(fleet.hosts)
     before = observations.latest(connection, imports=False, up_to_id=told_id)
     for host, last in observations.latest(connection, imports=False).items():
         was = before.get(host)
-        if fleet.waiver(host, None, now):
+        if host in retired or fleet.waiver(host, None, now):
             continue
         # A failure that a waiver kept quiet has yet to be told.
         told = was.failure if was and not fleet_then.waiver(host, None, told_at) else None
@@ -59,7 +60,7 @@ def gather(connection: Connection) -> News:
             failing[host] = last
         elif told and not last.failure:
             back.append(host)
-    unwaived = [item for item in changes if item.waived is None]
+    unwaived = [item for item in changes if item.waived is None and item.host not in retired]
     return News(unwaived, failing, back, observations.last_id(connection), now)
 
 

@@ -1,7 +1,11 @@
 """The flat form that every answer takes on its way to JSON, CSV or a table."""
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
+
+from collector.errors import InputError, unknown
+from collector.facts import Fact
 
 Cell = str | int | float | bool | datetime | None
 Row = dict[str, Cell]
@@ -12,3 +16,25 @@ class Table(NamedTuple):
 
     columns: list[str]
     rows: list[Row]
+    #: Declared, so that a column has its type even if it is empty. One of `str` may hold other values too.
+    types: Mapping[str, type] = {}
+    facts: Mapping[str, Fact] = {}
+
+    def type_of(self, column: str) -> type:
+        if column in self.facts:
+            return self.facts[column].value_type
+        if column in self.types:
+            return self.types[column]
+        found = {type(row[column]) for row in self.rows if row[column] is not None}
+        return found.pop() if len(found) == 1 else float if found == {int, float} else str
+
+    def only(self, columns: Sequence[str]) -> "Table":
+        for column in columns:
+            if column not in self.columns:
+                raise InputError(
+                    unknown("column", column, self.columns, "there are " + ", ".join(self.columns))
+                )
+        kept = list(dict.fromkeys(columns))
+        return self._replace(
+            columns=kept, rows=[{column: row[column] for column in kept} for row in self.rows]
+        )

@@ -10,7 +10,7 @@ from collector import hostsets, normalize
 from collector.errors import InputError, unknown
 from collector.facts import Record
 from collector.records import SUBJECTS, Agent, Gpu
-from db import captures, observations, versions
+from db import captures, names, observations, versions
 from db.history import Known
 from db.models.record import Observation
 from db.observations import Sighting
@@ -27,12 +27,20 @@ class HostState:
     last: Sighting
 
 
-def select_hosts(connection: Connection, patterns: Sequence[str] | None) -> list[str]:
-    """The archive's hosts that the patterns name, or all of them."""
-    names = observations.host_names(connection)
-    if not patterns:
-        return sorted(names, key=hostsets.natural_order)
-    return hostsets.select(patterns, names, observations.fleet(connection).groups)
+def select_hosts(
+    connection: Connection,
+    patterns: Sequence[str] | None,
+    at: datetime | None = None,
+    with_retired: bool = False,
+) -> list[str]:
+    """The hosts that the patterns name, or all. One that was retired by then must be named outright."""
+    known = observations.host_names(connection)
+    if patterns:
+        chosen = hostsets.select(patterns, known, observations.fleet(connection).groups)
+    else:
+        chosen = sorted(known, key=hostsets.natural_order)
+    retired = {} if with_retired else names.retired(connection, at)
+    return [name for name in chosen if name not in retired or name in (patterns or ())]
 
 
 def of_hosts(
@@ -44,10 +52,20 @@ def of_hosts(
 ) -> dict[str, Known]:
     """Hosts that had given a capture by that time, in order."""
     until = when.parse(at, connection).until if at is not None else None
+    return of_named(connection, select_hosts(connection, patterns, until), until, subjects, readings)
+
+
+def of_named(
+    connection: Connection,
+    hosts: Sequence[str],
+    until: datetime | None,
+    subjects: Iterable[type[Record]],
+    readings: bool = False,
+) -> dict[str, Known]:
     if readings:
         subjects = {*subjects, Gpu, Agent}  # These say whose each counter is.
     seen = observations.latest(connection, successful=True, at=until)
-    chosen = {name: seen[name] for name in select_hosts(connection, patterns) if name in seen}
+    chosen = {name: seen[name] for name in hosts if name in seen}
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
     if readings:
         return {

@@ -37,13 +37,15 @@ FROM_AGENT = {
 }
 
 
-def table(connection: Connection, hosts: Sequence[str] | None, at: str | None) -> Table:
+def table(
+    connection: Connection, hosts: Sequence[str] | None, at: str | None, only: set[str] | None
+) -> Table:
     rows = []
     for name, known in state.of_hosts(
         connection, hosts, at, [Host, Gpu, Agent, Profile], readings=True
     ).items():
         row = _imported(connection, name, known) if known.records(Profile) else _scanned(name, known)
-        if row:
+        if row and (only is None or name in only):
             rows.append(dict.fromkeys(COLUMNS) | row)
     return Table(COLUMNS, rows)
 

@@ -1,6 +1,7 @@
 """Each subject's records as a table."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -9,21 +10,33 @@ from collector.records import SUBJECTS, Host
 from db.history import Known
 from reports import state
 from reports.rows import Row, Table
+from reports.where import Where
 
 BY_NAME = {subject.table: subject for subject in SUBJECTS}
 
 
 def table(
-    connection: Connection, subject: type[Record], hosts: Sequence[str] | None, at: str | None, readings: bool
+    connection: Connection,
+    subject: type[Record],
+    hosts: Sequence[str] | None,
+    at: str | None,
+    readings: bool,
+    where: Where,
 ) -> Table:
     seen = ["observed_at"] if subject is Host else []
     attributes = list(subject.declared() if readings else subject.stored())
+    loaded = state.of_hosts(
+        connection, hosts, at, {subject, *where.subjects}, readings or where.needs_readings
+    )
     rows = [
         {"host": host, **dict.fromkeys(seen, known.seen_at), **row(known, record, attributes)}
-        for host, known in state.of_hosts(connection, hosts, at, [subject], readings).items()
+        for host, known in loaded.items()
+        if where.takes_host(known.facts)
         for record in known.records(subject)
+        if where.takes(known.facts, record)
     ]
-    return Table(["host", *seen, *attributes, "stale_fields", "stale_since"], rows)
+    columns = ["host", *seen, *attributes, "stale_fields", "stale_since"]
+    return Table(columns, rows, {"observed_at": datetime, "stale_since": datetime}, subject.declared())
 
 
 def of_host(known: Known) -> dict[str, list[Row]]:

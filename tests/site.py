@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 import yaml
 
+import migrations
+from collector import capture
+from collector.errors import HostError, Reason
+from db.writer import ScanWriter
 from inv import cli
 from tests.lab import roots
 from tests.lab.standins import nvml
@@ -73,7 +77,27 @@ class Site:
         return self.json("ingest", root, "--at", night(self.nights), *arguments)["changes"]
 
     def observe(self, machine):
-        return self.ingest(self.root(machine), "--host", machine.name)
+        source = self.folder / "observed.json"
+        if machine.unreadable or machine.hanging:
+            source = self.root(machine)
+        else:
+            source.write_text(json.dumps(roots.capture(machine)))
+        return self.ingest(source, "--host", machine.name)
+
+    def night_of(self, fleet, down=(), with_nvml=False):
+        """Store many machines as the next night's. Those named in `down` cannot be reached."""
+        self.nights += 1
+        at = datetime.fromisoformat(night(self.nights))
+        with migrations.writing(str(self.db)) as archive:
+            writer = ScanWriter(archive, "scan", None, at)
+            for machine in fleet:
+                outcome = HostError(Reason.REFUSED, "connection refused on port 22")
+                if machine.name not in down:
+                    outcome = capture.from_document(
+                        roots.capture(machine, with_nvml and self.folder / "nvml")
+                    )
+                writer.store(machine.name, at, outcome)
+            writer.finish(at)
 
     def scan(self, machine, **settings):
         """Scan one machine, with a stand-in NVML if it has NVIDIA's GPUs, and return the changes."""

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from collector import fields, hostsets
+from collector import conditions, fields, hostsets
 from collector.errors import InputError, unknown
 from collector.inventory import document
 from collector.inventory.document import Item
@@ -202,10 +203,13 @@ def _extra(name: str, item: Item) -> Extra:
 def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
     for name, item in _mapping(entries, "expect").items():
         try:
-            fields.find(name)
+            declared = fields.find(name)
         except InputError as error:
             raise item.error(str(error)) from error
-        yield Expectation(hosts, name, [value.text() for value in _some(item)])
+        if "*" in name:
+            raise item.error(f'expect takes whole names, such as gpu.firmware.mec, and not "{name}"')
+        check = partial(conditions.check, name=name, fact=declared.fact)
+        yield Expectation(hosts, name, [value.parse(check) for value in _some(item)])
 
 
 def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:

@@ -23,7 +23,8 @@ def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Hos
     interfaces, devices = _by_adapter(net, INTERFACES, cards), _by_adapter(rdma, RDMA, cards)
     nics, ports = [], []
     for component in sorted({*on_bus, *interfaces, *devices}):
-        device = next(iter(devices.get(component, ())), None)
+        # A sub-device has a port for each plane of its parent's one.
+        device = min(devices.get(component, ()), key=lambda name: len(_numbers(rdma, name)), default=None)
         own_ports = _ports(component, net, interfaces.get(component, []), rdma, device)
         nic = _nic(component, net, rdma, device, own_ports)
         if addresses_in(component):
@@ -76,18 +77,26 @@ def _nic(component: str, net: Evidence, rdma: Evidence, device: str | None, port
     )
 
 
+def _numbers(rdma: Evidence, device: str | None) -> list[int]:
+    return list(map(int, listing(rdma, f"{RDMA}/{device}/ports", r"\d{1,3}")))
+
+
+def _numbered(component: str, net: Evidence, interfaces: list[str]) -> dict[int, str]:
+    if any(net.failed(f"{INTERFACES}/{name}/dev_port") for name in interfaces):
+        return {}
+    places = {name: integer(text(net, f"{INTERFACES}/{name}/dev_port")) or 0 for name in interfaces}
+    # Some drivers number ports across the card, so that the only port of a second function says 1.
+    if component.endswith(".0") and len(set(places.values())) == len(places):
+        return {place + 1: name for name, place in places.items()}
+    return dict(enumerate(sorted(places, key=places.__getitem__), 1))
+
+
 def _ports(
     component: str, net: Evidence, interfaces: list[str], rdma: Evidence, device: str | None
 ) -> list[Port]:
-    numbers = list(map(int, listing(rdma, f"{RDMA}/{device}/ports", r"\d{1,3}")))
-    places = {name: integer(text(net, f"{INTERFACES}/{name}/dev_port")) or 0 for name in interfaces}
-    if any(net.failed(f"{INTERFACES}/{name}/dev_port") for name in interfaces):
-        places = {}
-    # Some drivers number ports across the card, so the only port of a second function can say 1.
-    by_number = {
-        places[name] + 1 if len(numbers) > 1 and len(set(places.values())) == len(places) else position: name
-        for position, name in enumerate(sorted(places, key=places.__getitem__), 1)
-    }
+    numbers, by_number = _numbers(rdma, device), _numbered(component, net, interfaces)
+    # In switchdev mode the RDMA device has a port for each virtual function too.
+    numbers = [number for number in numbers if len(numbers) <= 2 or number in (1, *by_number)]
     ports = []
     for number in sorted({*numbers, *by_number}):
         blank = Port(component=component, port=number)

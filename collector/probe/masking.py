@@ -1,41 +1,51 @@
 """Hide what looks like a secret before it leaves the host."""
 
 import re
+from typing import List
 
 MASK = "***"
 
 # Not iommu.passthrough, vconsole.keymap or ib_ipoib's pkey.
-SECRET_NAME = re.compile(
-    r"passw|passphrase|pass(?![a-z])|pwd|pw$|secret|token|credential|creds?(?![a-z])|auth|psk|chap"
-    r"|(?<![._-]p)(?<!^p)keys?(?!map|board|table|s)|user.?data|cookie|(?<![a-z])pin(?![a-z_])",
-    re.IGNORECASE,
+SECRET_WORD = (
+    r"passw|passphrase|pass(?![a-z])|pwd|pw(?!\w)|secret|token|credential|creds?(?![a-z])|auth|psk|chap"
+    r"|(?<![._-]p)(?<!^p)keys?(?!map|board|table|s)|user.?data|cookie|(?<![a-z])pin(?![a-z_])"
 )
-SWITCH = re.compile(r"(?i)-?\d|y|n|yes|no|on|off|true|false|")
-SECRET_PART = re.compile(
-    r"(?<=://)[^/\s]*(?=@)"  # a URL's login
-    r"|(?<=iscsi:)\S*(?=@)"  # CHAP names and secrets
-    r"|(?<=\?)\S+"  # a URL's query
+SWITCH = r"-?\d|y|n|yes|no|on|off|true|false|"
+SECRET_PART = (
+    r"(?<=://).*(?=@)"  # a URL's login
+    r"|(?<=iscsi:).*(?=@)"  # CHAP names and secrets
+    r"|^[^:@/]+:(?!//|.*iscsi:).*(?=@)"  # a login without a scheme
+    r"|(?<=\?).+|(?<=^data:).+"  # a URL's query, or its content
     r"|\$\w{1,2}\$\S+"  # a password's hash
-    r"|(?<![\w+])(?=[a-z\d+]*[A-Z])(?=[A-Z\d+]*[a-z])(?=[A-Za-z+]*\d)[A-Za-z\d+]{32,}"  # a random token
+    r"|(?<![0-9a-fA-F])[0-9a-fA-F]{32,}"
+    # A random token. With a value after it, it is a name.
+    r"|(?<![\w+-])(?=[a-z\d+-]*[A-Z])(?=[A-Z\d+-]*[a-z])(?=[A-Za-z+-]*\d)[A-Za-z\d+-]{32,}(?![\w+-]|=[^=])"
 )
+#: These name an image or a machine, and are no secret.
+PUBLIC_IDS = r"(root|usr)hash|ostree|BOOT_IMAGE|initrd|root|resume|.*(uuid|machine_id)"
 
 
 def mask(name: str, value: str) -> str:
-    if SECRET_NAME.search(name) and not SWITCH.fullmatch(value.strip()):
+    if re.search(SECRET_WORD, name, re.IGNORECASE) and not re.fullmatch(SWITCH, value.strip(), re.IGNORECASE):
         return MASK
+    if re.fullmatch(PUBLIC_IDS, name) and "@" not in value:
+        return value
     # A value may hold settings of its own: ds=nocloud;token=abc
-    inner = re.sub(r"(?<![\w.-])([\w.-]+)=([^;,&=\s]*)", _mask_inner, value)
-    return SECRET_PART.sub(MASK, inner)
+    return re.sub(SECRET_PART, MASK, ";".join(map(_mask_inner, value.split(";"))))
 
 
-def _mask_inner(found: "re.Match[str]") -> str:
-    return f"{found.group(1)}={mask(found.group(1), found.group(2))}"
+def _mask_inner(text: str) -> str:
+    for found in re.finditer(r"([\w.-]+)=", text):
+        if mask(found.group(1), "secret") == MASK and mask(found.group(1), text[found.end() :]) == MASK:
+            return text[: found.end()] + MASK
+    return text
 
 
 def mask_command_line(line: str) -> str:
     words = []
     previous = ""
-    for word in split_command_line(line):
+    # cloud-init takes a whole configuration, spaces and all.
+    for word in split_command_line(re.sub(r"(?s)(?<!\S)cc:.*?(end_cc|\Z)", "cc=" + MASK, line)):
         name, equals, value = word.partition("=")
         if equals:
             word = name + equals + mask(name, value)
@@ -46,6 +56,6 @@ def mask_command_line(line: str) -> str:
     return " ".join(words) + "\n"
 
 
-def split_command_line(line: str) -> "list[str]":
+def split_command_line(line: str) -> List[str]:
     """As the kernel does: spaces part the words, unless they are within double quotes."""
     return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"?|[^\s"])+', line)]

@@ -59,8 +59,8 @@ def _physical(section: Section, folder: str) -> List[str]:
 
 
 def _is_hardware(name: str, place: str) -> bool:
-    """Not RDMA in software. With no place at all, this is a copy of sysfs without its links."""
-    return not name.startswith(("rxe", "siw")) and (not place or bool(addresses_in(place)))
+    """Not RDMA in software, or a ConnectX-8's management device. A copy of sysfs may give no place."""
+    return not name.startswith(("rxe", "siw", "smi")) and (not place or bool(addresses_in(place)))
 
 
 def _is_own_port(section: Section, entry: str, place: str) -> bool:

@@ -108,10 +108,9 @@ def take_capture(root: Root, options: Options = Options(), library: str = "") ->
 
         wanted = [name for name, body in bodies.items() if _needs_root(name, body)]
         capture = sudo.read_as_root(section, wanted, library)
-        for name, body in capture.get("sections", {}).items():
-            if name in wanted and body["status"] != "timeout":
-                bodies[name] = {key: value for key, value in body.items() if key != "digest"}
-        readings.update(capture.get("readings", {}))
+        for name in wanted if capture else ():
+            bodies[name] = sudo.complete(Section(job), bodies[name], capture["sections"][name])
+        readings.update(dict(capture.get("readings", {}), **readings))
 
     for name, collect in dict(SECTIONS, **_opted_in(options)).items():
         if options.only is None or name == "pci" or name in options.only:

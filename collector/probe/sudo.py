@@ -39,3 +39,14 @@ def read_as_root(section: Section, names: List[str], library: str) -> Dict[str, 
     section.files[STATUS] = section.readings[STATUS] = "ok"
     capture: Dict[str, Any] = json.loads(answer[answer.index(b'{"inv_capture"') :].decode())
     return capture
+
+
+def complete(section: Section, by_user: Dict[str, Any], by_root: Dict[str, Any]) -> Dict[str, object]:
+    """Take from root only what the user lacked. Root may itself lack a library, or a home on NFS."""
+    if by_root["status"] == "absent" or "/" in by_root["unread"]:
+        return by_user
+    for kind in ("files", "links", "dirs"):
+        getattr(section, kind).update(by_root[kind], **by_user[kind])
+    known = {*section.files, *section.links, *section.dirs}
+    section.unread = {path: why for path, why in by_root["unread"].items() if path not in known}
+    return section.body()

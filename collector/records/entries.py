@@ -11,7 +11,8 @@ from collector.records.traits import NVIDIA_RELEASE
 #: Parameters that say which host this is, or where its disks are, and so differ between equal hosts.
 PER_HOST = re.compile(
     r"(?i)(root|resume|resume_offset|ip|ipv6|nfsroot|netroot|initrd|BOOTIF|BOOT_IMAGE|ostree|ifname|ds|wwid"
-    r"|bootdev|rd\.lvm\.(lv|vg)|rd\.iscsi\.initiator|systemd\.machine_id|roothash|cryptdevice)$"
+    r"|bootdev|rd\.lvm\.(lv|vg)|rd\.iscsi\.initiator|systemd\.machine_id|roothash|cryptdevice"
+    r"|rd\.luks\.name|bootmac)$"
     r"|.*(uuid|hostname|nodename|ipaddr|hwaddr|macaddr)"
 )
 
@@ -123,9 +124,9 @@ class Package(Entry):
 
     def explained_by(self) -> tuple[str, ...]:
         if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):  # Released apart from the driver.
-            return ("host.distro",)
+            return ()
         family = next((name for name, pattern in FAMILIES.items() if re.match(pattern, self.name)), "")
-        return (*_RELEASES.get(family, ()), "host.distro")
+        return _RELEASES.get(family, ())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

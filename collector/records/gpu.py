@@ -28,6 +28,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     noun: ClassVar = "GPU"
     keys: ClassVar = ("pci_address",)
     ids: ClassVar = ("serial", "uuid")
+    total: ClassVar = "gpu_count"
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
@@ -199,6 +200,9 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue",
         kind=Kind.READING,
     )
+
+    def board(self) -> tuple[object, ...]:
+        return self.device_id, self.subsystem_id, self.part_number
 
     def describe(self) -> str:
         model = self.model or " ".join(filter(None, (self.vendor, self.device_id)))

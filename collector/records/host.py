@@ -59,7 +59,7 @@ class Host(Platform):
         "{cpus}/cpu*/topology/thread_siblings*",
         formula="the distinct values among the CPUs online",
     )
-    cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=("host.smt",))
+    cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=CPU_COUNT[1:])
     numa_nodes: int | None = fact(
         "NUMA nodes online, those of GPU memory included",
         "{numa}/online; {numa}",

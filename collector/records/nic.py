@@ -21,6 +21,7 @@ class Nic(Card):
     noun: ClassVar = "NIC"
     keys: ClassVar = ("component",)
     ids: ClassVar = ("guid", "mac")
+    total: ClassVar = "nic_count"
 
     component: str = key("Its PCI address, or its name if it has none", f"{{pci}}; {_NET}; {_RDMA}/fw_ver")
     name: str | None = fact(
@@ -52,6 +53,9 @@ class Nic(Card):
         ids = ":".join(filter(None, (self.vendor_id, self.device_id)))
         firmware = self.firmware and f"firmware {self.firmware}"
         return " ".join(filter(None, (self.chip or ids, self.guid or self.mac, firmware))) or self.component
+
+    def board(self) -> tuple[object, ...]:
+        return self.model_key(), self.subsystem_id, self.board_id
 
     def model_key(self) -> object:
         return self.device_id or self.chip

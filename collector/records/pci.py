@@ -19,7 +19,7 @@ class PciDevice(Record):
     vendor_id: str | None = fact("Vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID")
     device_id: str | None = fact("Device id", "{pci}/device; {pci}/uevent#PCI_ID")
     pci_class: str | None = fact(
-        "Class code", "{pci}/class; {pci}/uevent#PCI_CLASS", follows=("gpu.pci_class",)
+        "Class code", "{pci}/class; {pci}/uevent#PCI_CLASS", follows=("gpu.pci_class", "port.link_layer")
     )
     revision: str | None = fact("Revision", "{pci}/revision", follows=of_cards("revision"))
     subsystem_id: str | None = fact(

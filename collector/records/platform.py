@@ -15,8 +15,8 @@ def _setting(help: str, source: str, *arguments: str, **traits: Any) -> Any:
     return fact(help, source, rank=Rank.SETTING, follows=follows, **traits)
 
 
-def _serial(help: str, name: str) -> Any:
-    return fact(f"{help}; needs root", _DMI + name, kind=Kind.IDENTITY)
+def _serial(help: str, name: str, *follows: str) -> Any:
+    return fact(f"{help}; needs root", _DMI + name, kind=Kind.IDENTITY, follows=follows)
 
 
 def _entries(what: str, source: str) -> Any:
@@ -28,7 +28,9 @@ def _entries(what: str, source: str) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class Platform(Record):
     system_serial: str | None = _serial("Serial number of the system", "product_serial")
-    system_uuid: str | None = _serial("UUID of the system", "product_uuid")
+    system_uuid: str | None = _serial(
+        "UUID of the system", "product_uuid", "host.system_serial", "host.board_serial"
+    )
     board_vendor: str | Absent | None = fact(
         "Maker of the mainboard", _DMI + "board_vendor", follows=("host.system_vendor", "host.board_name")
     )
@@ -50,7 +52,7 @@ class Platform(Record):
     cpu_microcode: str | None = fact(
         "CPU microcode revision", "/proc/cpuinfo#microcode", rank=Rank.FIRMWARE, follows=("host.cpu_model",)
     )
-    smt: bool | None = _setting("Whether cores run more than one thread", "{cpus}/smt/active")
+    smt: bool | None = _setting("Whether cores run more than one thread", "{cpus}/smt/active", "nosmt")
     cpu_governor: str | None = _setting(
         "Frequency governors in use", "{cpus}/cpu*/cpufreq/scaling_governor", "cpufreq.default_governor"
     )

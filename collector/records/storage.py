@@ -17,6 +17,8 @@ class Disk(Card):
     subject: ClassVar = "disk"
     table: ClassVar = "disks"
     keys: ClassVar = ("component",)
+    total: ClassVar = "disk_count"
+    model_field: ClassVar = "model"
     ids: ClassVar = ("serial",)
 
     component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
@@ -71,6 +73,8 @@ class Dimm(Device):
     table: ClassVar = "dimms"
     noun: ClassVar = "DIMM"
     keys: ClassVar = ("slot",)
+    total: ClassVar = "dimm_count"
+    model_field: ClassVar = "slot"
     ids: ClassVar = ("serial",)
 
     slot: str = key("Its slot, after its bank if slots share names", "/sys/firmware/dmi/entries/{entry}/raw")

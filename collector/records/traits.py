@@ -10,7 +10,7 @@ PARTITIONING = ("gpu.compute_partition", "gpu.memory_partition", "gpu.partitions
 DRIVER_BINDING = ("host.gpu_modules", "gpu.driver_state", "gpu.driver")
 NVIDIA_RELEASE = ("gpu.driver_version", "gpu.driver_on_disk")
 GPUS_CAME_OR_WENT = ("gpu added", "gpu removed")
-CPU_COUNT = ("host.cpu_threads", "host.smt")
+CPU_COUNT = ("host.cpu_threads", "host.smt", "host.cmdline.nosmt")
 HOST_MEMORY = ("host.memory_bytes", "dimm added", "dimm removed", "dimm.size_bytes")
 
 CARDS = ("gpu", "nic", "disk", "nvswitch", "accelerator")
@@ -18,6 +18,13 @@ MOVED = tuple(f"{card} moved" for card in CARDS)
 
 #: A new driver may describe the same hardware in other words.
 KFD_RELEASE = ("gpu.driver_version", "host.kernel")
+
+#: What comes with a distribution's packages and defaults. An audit compares it only within one release.
+SOFTWARE = (
+    *("host.kernel", "host.cmdline.*", "module.*", "parameter.*", "package.*", "extra.*", "*.driver*"),
+    *("host.rocm_*", "host.cuda_*", "host.nvml_*", "host.ofed_version", "host.*_modules", "gpu.firmware.*"),
+    *("host.cpu_microcode", "host.cpu_governor", "host.iommu", "host.numa_balancing", "host.*huge_pages"),
+)
 
 #: These explain only what changed alike in like records.
 SWEEPING = (*KFD_RELEASE, *PARTITIONING, "host.rocm_version")

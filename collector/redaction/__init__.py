@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Capture, Evidence
 from collector.normalize import system
 from collector.normalize.values import identifier
+from collector.probe import sudo
 from collector.probe.masking import split_command_line
 from collector.probe.wire import canonical, digest
 from collector.records import Profile
@@ -31,7 +32,7 @@ def redact(capture: Capture, host: str) -> Capture:
         capture.taken_at,
         {name: digest(body) for name, body in bodies.items()},
         {digest(body): body for body in bodies.values()},
-        capture.readings,
+        {path: text for path, text in capture.readings.items() if path != sudo.STATUS},
     )
 
 
@@ -62,6 +63,8 @@ class _Redactor:
             )
         if name.startswith("extra."):  # A site's own facts may be anything.
             return asdict(NOT_COLLECTED)
+        if name == sudo.STATUS and evidence.unread:  # Its words name the user and the host.
+            return asdict(Evidence("denied", "refused", unread={"/": "denied: refused"}))
         return asdict(evidence) | {
             "reason": evidence.reason and self._prose(evidence.reason),
             "files": {
@@ -97,7 +100,10 @@ class _Redactor:
 
     def _argument(self, word: str) -> str:
         name, _, value = word.partition("=")
-        if value and (PER_HOST.match(name) or re.search(r"://|@", value)):
+        if value and (
+            PER_HOST.match(name)
+            or re.search(r"(?i)://|@|^nfs4?:|uuid|[0-9a-f]{8}-[0-9a-f]{4}-|([0-9a-f]{2}-){5}", value)
+        ):
             return f"{name}=redacted"
         return f'"{self._prose(word)}"' if " " in word else self._prose(word)
 

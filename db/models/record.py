@@ -17,6 +17,8 @@ class HostName(Base):
     name: Mapped[str] = mapped_column(unique=True)
     #: The `normalize.VERSION` that its history was derived with.
     derived_with: Mapped[int] = mapped_column(index=True)
+    #: From when reports leave it out.
+    retired_at: Mapped[datetime | None]
 
 
 class StoredInventory(Base):
@@ -99,3 +101,13 @@ class Bookmark(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     observation_id: Mapped[int]
     set_at: Mapped[datetime]
+
+
+class ToldFinding(Base):
+    """A finding that the last `inv audit --new` had. `peers` is its `--by`."""
+
+    __tablename__ = "told_findings"
+
+    peers: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)

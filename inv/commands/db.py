@@ -21,10 +21,11 @@ def upgrade(inventory: options.Inventory = None, db: options.Db = None) -> None:
     from collector import normalize
     from db import derivation
     from db.archive import Archive, Schema
+    from reports.phrases import counted
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
         before = migrations.upgrade(archive)
         replayed = derivation.replay_all(archive, older_than=normalize.VERSION)
     done = {Schema.NONE: "created", Schema.OLDER: "upgraded", Schema.CURRENT: "up to date"}[before]
-    history = f"; derived the history of {output.counted(replayed, 'host')} again" if replayed else ""
+    history = f"; derived the history of {counted(replayed, 'host')} again" if replayed else ""
     output.note(f"{archive.path}: {done}{history}")

@@ -1,4 +1,4 @@
-import os
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,12 +7,15 @@ import typer
 
 from collector.errors import InputError
 from collector.records import SUBJECTS
-from inv import options, output
+from inv import files, options
 
 
 class FileFormat(StrEnum):
     CSV = "csv"
     JSON = "json"
+    JSONL = "jsonl"
+    XLSX = "xlsx"
+    PARQUET = "parquet"
 
 
 def export(
@@ -21,18 +24,20 @@ def export(
         typer.Argument(
             metavar="TABLE",
             help=", ".join(subject.table for subject in SUBJECTS)
-            + ", changes or sysinfo; or, of one host, agent-info or capture.",
+            + ", changes, findings, sysinfo or prometheus; or, of one host, agent-info or capture."
+            " XLSX takes several, as gpus,nics or all.",
         ),
     ],
     hosts: options.Hosts = None,
     at: options.At = None,
+    where: options.Where = None,
+    columns: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only these columns, in this order.")
+    ] = None,
     format: Annotated[
-        FileFormat | None,
-        typer.Option("--format", help="[default: json for a FILE that ends in .json, else csv]"),
+        FileFormat | None, typer.Option("--format", help="[default: as FILE ends, else csv]")
     ] = None,
-    file: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]", readable=False)
-    ] = None,
+    file: options.OutputFile = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Passing readings too, such as counters.")
     ] = False,
@@ -45,44 +50,45 @@ def export(
     """Write a table for other tools.
 
     \b
-    Examples: inv export gpus --at 2026-06-30 > gpus.csv
+    Examples: inv export gpus --at 2026-06-30 --columns host,model,serial -o gpus.xlsx
+              inv export nics --where 'nic.firmware<28.41'
+              inv export prometheus -o /var/lib/node_exporter/inv.prom
               inv export capture gpu017 --redact -o bug.json
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
     from reports import exports
 
-    as_json = format is FileFormat.JSON or (format is None and file is not None and file.suffix == ".json")
-    request = exports.Request(table, hosts, at, as_json, everything, redact)
+    names = exports.names_in(table)
+    chosen = format or {f".{each}": each for each in FileFormat}.get(
+        file.suffix.lower() if file else "", FileFormat.CSV
+    )
+    _check(names, format, chosen, file, redact)
+    wanted = [column.strip() for each in columns or () for column in each.split(",")]
+    fleet = options.current_fleet(db, inventory) if {"findings", "prometheus"} & set(names) else None
+    request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
     with reading(options.archive_location(db, inventory)) as connection:
-        found = exports.gather(connection, request)
-    text = exports.render(found, request)
-    if file is None or file == Path("-"):
-        output.write_data(text)
-    else:
-        _replace(file, text)
+        if table in exports.DOCUMENTS:
+            text = (
+                exports.capture(connection, request, redact)
+                if table == "capture"
+                else exports.metrics(connection, request)
+            )
+        else:
+            found = {
+                name: exports.table(connection, name, request, chosen is FileFormat.JSON) for name in names
+            }
+    files.deliver(file, text.encode() if table in exports.DOCUMENTS else exports.render(found, chosen))
 
 
-def _replace(file: Path, text: str) -> None:
-    """A reader sees the old file or the new, never a part of one."""
-    try:
-        if file.exists() and not file.is_file():  # /dev/stdout, or a pipe
-            file.write_text(text, encoding="utf-8")
-            return
-        target = file.resolve()
-        if target.exists():
-            with target.open("rb") as old:
-                if old.read(16) == b"SQLite format 3\0":
-                    raise InputError(f"{file}: this is a database, and will not be overwritten")
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
-            draft.write_text(text, encoding="utf-8")
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from error
+def _check(
+    names: list[str], asked: FileFormat | None, format: FileFormat, file: Path | None, redact: bool
+) -> None:
+    if redact and names != ["capture"]:
+        raise InputError("only a capture can be redacted: inv export capture HOST --redact")
+    if (names == ["capture"] and asked not in (None, FileFormat.JSON)) or (names == ["prometheus"] and asked):
+        raise InputError(f"{names[0]} has a format of its own; leave out --format")
+    if len(names) > 1 and format is not FileFormat.XLSX:
+        raise InputError("only XLSX holds several tables: add -o FILE.xlsx")
+    if format in (FileFormat.XLSX, FileFormat.PARQUET) and files.is_stdout(file) and sys.stdout.isatty():
+        raise InputError(f"{format} is not for a terminal: add -o FILE.{format}")

@@ -1,22 +1,96 @@
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from collector.errors import InputError
 from inv import options, output
 from inv.options import Format
 
 
+class HostsFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+    NODESET = "nodeset"
+
+
 def hosts(
     hosts: options.Hosts = None,
-    format: options.TableFormat = Format.TEXT,
+    where: options.Where = None,
+    at: options.At = None,
+    everything: Annotated[bool, typer.Option("--all", help="Retired hosts too.")] = False,
+    retire: Annotated[
+        bool, typer.Option("--retire", help="Take HOSTS out of reports, and keep their history.")
+    ] = False,
+    restore: Annotated[bool, typer.Option("--restore", help="Undo that.")] = False,
+    rename: Annotated[
+        bool, typer.Option("--rename", help="Carry a host's history to a new name: OLD NEW.")
+    ] = False,
+    format: Annotated[HostsFormat, typer.Option("--format", help="How to print it.")] = HostsFormat.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """List the hosts, and how each was last seen.
+    """List the hosts and how each was last seen; or retire or rename some.
 
     \b
-    Example: inv hosts @mi300x
+    Examples: inv hosts --where 'gpu.driver_version<6.10' --format nodeset
+              inv hosts --retire 'gpu[001-008]'
+              inv hosts --rename gpu017 r12-gpu01
     Exit codes: 0 fine; 2 bad input.
     """
+    from collector import hostsets
     from db.archive import reading
     from reports import listings
 
-    with reading(options.archive_location(db, inventory)) as connection:
-        table = listings.hosts(connection, hosts)
-    output.print_table(table, format, [column for column in table.columns if column != "last_tried"])
+    location = options.archive_location(db, inventory)
+    if retire or restore or rename:
+        if (
+            retire + restore + rename > 1
+            or where
+            or at is not None
+            or not hosts
+            or (rename and len(hosts) != 2)
+        ):
+            raise InputError("write one of: inv hosts --retire HOSTS, --restore HOSTS, or --rename OLD NEW")
+        _rename(location, *hosts) if rename else _retire(location, hosts, retire)
+        return
+    with reading(location) as connection:
+        table = listings.hosts(connection, hosts, where or (), at, everything)
+    if format is not HostsFormat.NODESET:
+        output.print_table(
+            table, Format(format), [column for column in table.columns if column != "last_tried"]
+        )
+    elif table.rows:
+        print(hostsets.fold(str(row["host"]) for row in table.rows))
+    if not table.rows and format in (HostsFormat.TEXT, HostsFormat.NODESET):
+        output.note("no host matches")
+
+
+def _retire(location: str, patterns: list[str], retire: bool) -> None:
+    from collector import hostsets
+    from db import names, observations
+    from db.archive import editing
+
+    with editing(location) as connection:
+        fleet = observations.fleet(connection)
+        chosen = hostsets.select(patterns, observations.host_names(connection), fleet.groups)
+        names.retire(connection, chosen, datetime.now(UTC) if retire else None)
+    output.note(f"{hostsets.fold(chosen)}: {'retired' if retire else 'restored'}")
+    if retire and (listed := set(chosen) & set(fleet.hosts)):
+        output.note(
+            f"take {hostsets.fold(listed)} out of the inventory too: a host that is read again is restored"
+        )
+
+
+def _rename(location: str, old: str, new: str) -> None:
+    from db import names
+    from db.archive import editing
+
+    with editing(location) as connection:
+        joined = names.rename(connection, old, new)
+    output.note(
+        f"{old} is now {new}"
+        + (", and their histories are one" if joined else "; rename it in the inventory too")
+    )

@@ -37,16 +37,12 @@ def ingest(
     """
     import migrations
     from collector.intake import Intake
-    from collector.inventory.load import load
     from db.writer import ScanWriter
     from inv import summary
     from reports import when
 
     intake = Intake(host, when.parse_past(at) if at is not None else None)
-    # ./inventory.yaml has nothing to say of an archive that is somewhere else.
-    beside = options.DEFAULT_INVENTORY if db is None and options.DEFAULT_INVENTORY.exists() else None
-    path_of_inventory = inventory or beside
-    fleet = load(path_of_inventory).fleet if path_of_inventory else None
+    fleet = options.current_fleet(db, inventory)
     stored: list[str] = []
     failed: dict[str, HostError] = {}
     refused: dict[str, str] = {}

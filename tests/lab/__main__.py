@@ -11,5 +11,6 @@ if folder.exists():
 fleet.build(folder)
 print(f"Built a simulated fleet with {fleet.NIGHTS} nights of history. Try:")
 print(f"  export INV_INVENTORY={folder.absolute() / 'inventory.yaml'}")
+print("  inv audit")
 print("  inv drift --since 7d")
 print("  inv diff gpu016 gpu017")

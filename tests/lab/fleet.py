@@ -5,11 +5,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import migrations
-from collector import sources
+from collector import capture
 from collector.errors import HostError, Reason
 from collector.inventory.load import load
 from db.writer import ScanWriter
 from tests.lab import machines, roots
+from tests.lab.standins import nvml
 
 NIGHTS = 21
 
@@ -42,7 +43,13 @@ def build(folder):
     }
     folder.mkdir(parents=True)
     inventory = folder / "inventory.yaml"
-    inventory.write_text(INVENTORY + "".join(f"  - {{name: {name}, root: roots/{name}}}\n" for name in fleet))
+    libraries = folder / "nvml" if nvml.can_build() else None  # Without a C compiler, procfs will do.
+    entries = (
+        f"name: {name}, root: roots/{name}"
+        + (f", nvml_library: nvml/{name}.so" if libraries and "nv" in name else "")
+        for name in fleet
+    )
+    inventory.write_text(INVENTORY + "".join(f"  - {{{entry}}}\n" for entry in entries))
     stored_inventory = load(inventory).fleet
     written, captures = {}, {}
     now = datetime.now(UTC)
@@ -53,11 +60,13 @@ def build(folder):
             writer = ScanWriter(archive, "simulated", stored_inventory, started_at=at)
             for name, machine in fleet.items():
                 if machine != written.get(name):
-                    captures[name] = sources.read(roots.write(machine, folder / "roots" / name))[0].capture
+                    captures[name] = capture.from_document(roots.capture(machine, libraries))
                     written[name] = copy.deepcopy(machine)
                 outage = HostError(Reason.UNREACHABLE, "cannot connect: No route to host")
                 writer.store(name, at, outage if name in down else captures[name])
             writer.finish(at)
+    for name, machine in fleet.items():
+        roots.write(machine, folder / "roots" / name)
 
 
 def _events(fleet, nights_ago):
@@ -77,6 +86,9 @@ def _events(fleet, nights_ago):
     if nights_ago == 3:
         for gpu in fleet["gpu017"].gpus:
             gpu.vbios = "113-M3000100-103"
+    if nights_ago == 2:
+        fleet["nv06"].gpus[1].ecc_corrected = 14
+        fleet["gpu009"].nics[1].up = False
     if nights_ago == 0:
         del fleet["gpu017"].gpus[6]
     return {"gpu004"} if nights_ago in (14, 13) else set()

@@ -6,8 +6,12 @@ import random
 import shutil
 from pathlib import Path
 
+from collector.memory_root import MemoryRoot, Symlink
+from collector.probe.options import Options
+from collector.probe.run import take_capture
 from tests.lab import amd, node, pci
 from tests.lab.pci import Link
+from tests.lab.standins import nvml
 
 VENDOR_IDS = {"amd": "1002", "nvidia": "10de"}
 DRIVERS = {"amd": "amdgpu", "nvidia": "nvidia"}
@@ -24,7 +28,7 @@ def write(machine, root):
             os.symlink(content, f"{root}{path}")
         else:
             with open(f"{root}{path}", "wb", buffering=0) as file:
-                file.write(content if isinstance(content, bytes) else f"{content}\n".encode())
+                file.write(_bytes(content))
     for path in machine.unreadable | machine.hanging:
         file = Path(f"{root}{path}")
         if file.is_dir() and not file.is_symlink():
@@ -37,6 +41,23 @@ def write(machine, root):
         else:
             file.symlink_to(file.name)
     return root
+
+
+def capture(machine, nvml_folder=None):
+    """What the probe finds on a machine, without writing its files. With a folder for it, it has NVML."""
+    files = _files(machine)
+    root = MemoryRoot(
+        (tuple(path.split("/")[1:]), Symlink(text) if isinstance(text, Link) else _bytes(text))
+        for path, text in files.items()
+    )
+    libraries = {}
+    if nvml_folder and any(gpu.vendor == "nvidia" for gpu in machine.gpus):
+        libraries["nvml"] = nvml.install(Path(nvml_folder) / f"{machine.name}.so", nvml.table_of(machine))
+    return take_capture(root, Options(libraries=libraries))
+
+
+def _bytes(content):
+    return content if isinstance(content, bytes) else f"{content}\n".encode()
 
 
 def _files(machine):

@@ -1,0 +1,67 @@
+"""A filesystem root that is held in memory."""
+
+import errno
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from collector.probe.root import Root, failure
+
+
+@dataclass(frozen=True)
+class Symlink:
+    target: str
+
+
+#: A file's bytes, a folder's names, or a symlink.
+Node = bytes | set[str] | Symlink
+
+
+class MemoryRoot(Root):
+    def __init__(self, members: Iterable[tuple[tuple[str, ...], Node]]) -> None:
+        """Each member is the names on its path, and what is there."""
+        super().__init__()
+        self.swapped = True
+        self._nodes: dict[str, Node] = {"/": set()}
+        for parts, node in members:
+            self._add(parts, node)
+
+    def _add(self, parts: tuple[str, ...], node: Node) -> None:
+        """Place a member. Its path may lead through symlinks, as with `sys/class/dmi/id/bios_version`."""
+        parent = "/"
+        for position, name in enumerate(parts, 1):
+            names = self._nodes[parent]
+            if not isinstance(names, set):
+                return
+            names.add(name)
+            path = posixpath.join(parent, name)
+            self._nodes.setdefault(path, node if position == len(parts) else set())
+            if position < len(parts):
+                try:
+                    parent = self.resolve(path)
+                except OSError:
+                    return  # Below a link that leads nowhere, so no read could reach it.
+
+    def is_mount(self, path: str) -> bool:
+        return False
+
+    def _node(self, path: str) -> Node:
+        if path not in self._nodes:
+            raise failure(errno.ENOENT)
+        return self._nodes[path]
+
+    def _read(self, path: str, offset: int, size: int) -> bytes:
+        node = self._node(path)
+        if not isinstance(node, bytes):
+            raise failure(errno.EISDIR)
+        return node[offset : offset + size]
+
+    def _listdir(self, path: str) -> list[str]:
+        node = self._node(path)
+        if not isinstance(node, set):
+            raise failure(errno.ENOTDIR)
+        return list(node)
+
+    def _readlink(self, path: str) -> str:
+        node = self._node(path)
+        return node.target if isinstance(node, Symlink) else ""

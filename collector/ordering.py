@@ -1,0 +1,58 @@
+"""Order versions as their makers do: 6.10 after 6.9, and NVIDIA's VBIOS 96.00.DA after 96.00.99."""
+
+import re
+from itertools import zip_longest
+
+NVIDIA_VBIOS = re.compile(r"[0-9a-f]{2}(\.[0-9a-f]{2}){4}")
+HEX_NUMBER = re.compile(r"0x[0-9a-f]{1,32}")
+PRERELEASES = ("~", "rc", "pre", "alpha", "beta")
+
+#: A version's parts sort as: a prerelease's mark, then its end or a number, then any other word.
+Part = tuple[int, int, str]
+END: Part = (1, 0, "")
+
+
+def compare(value: str, bound: str) -> int | None:
+    """Below, at or above 0 as the value is older, the same or newer. None if they have no order.
+
+    A build number or an epoch counts only if the bound has one, so 6.2.0-66 is not above 6.2.
+    """
+    value, bound = value.lower(), bound.lower()
+    if HEX_NUMBER.fullmatch(value):
+        return (
+            _sign(int(value, 16), int(bound, 0))
+            if re.fullmatch(r"0x[0-9a-f]+|0|[1-9]\d{0,30}", bound)
+            else None
+        )
+    if NVIDIA_VBIOS.fullmatch(value) and re.fullmatch(r"[0-9a-f]{1,2}(\.[0-9a-f]{1,2})*", bound):
+        return _order(*([(1, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
+    if value[:1].isdigit() != bound[:1].isdigit():  # As with "in-kernel".
+        return None
+    (epoch, release, build), (bound_epoch, bound_release, bound_build) = _split(value), _split(bound)
+    is_early = bool(build) and build[0][0] == 0
+    return (
+        (_order(epoch, bound_epoch) if bound_epoch else 0)
+        or _order(release, bound_release)
+        or (_order(build, bound_build) if bound_build or is_early else 0)
+    )
+
+
+def _split(version: str) -> tuple[list[Part], list[Part], list[Part]]:
+    found = re.fullmatch(r"(?s)(?:(\d+):)?([^-+]*)(.*)", version)
+    assert found is not None
+    return _parts(found[1] or ""), _parts(found[2]), _parts(found[3])
+
+
+def _parts(text: str) -> list[Part]:
+    return [
+        (1, int(word), "") if word.isdigit() else (0 if word in PRERELEASES else 2, 0, word)
+        for word in re.findall(r"[0-9]{1,40}|[a-z]+|~", text)
+    ]
+
+
+def _order(a: list[Part], b: list[Part]) -> int:
+    return next((-1 if x < y else 1 for x, y in zip_longest(a, b, fillvalue=END) if x != y), 0)
+
+
+def _sign(a: int, b: int) -> int:
+    return (a > b) - (a < b)

@@ -1,0 +1,46 @@
+"""The tables of `inv export`, as DataFrames."""
+
+import os
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+
+from db.archive import reading
+from inv import options
+from reports import exports, formats
+
+
+def tables() -> list[str]:
+    """The names that `table` takes."""
+    return list(exports.TABLES)
+
+
+def table(
+    name: str,
+    hosts: str | Sequence[str] | None = None,
+    *,
+    at: str | date | None = None,
+    where: str | Sequence[str] = (),
+    columns: str | Sequence[str] = (),
+    readings: bool = False,
+    db: str | os.PathLike[str] | None = None,
+) -> pd.DataFrame:
+    """One table of an archive. The arguments are those of `inv export`; bad ones raise `inv.InputError`.
+
+    >>> inv.table("gpus", "@mi300x", where="gpu.driver_version<6.10", db="inventory.db")
+    """
+    location = os.fspath(db) if db else os.environ.get("INV_DB") or None
+    inventory = Path(os.environ["INV_INVENTORY"]) if os.environ.get("INV_INVENTORY") and not db else None
+    request = exports.Request(
+        hosts=[hosts] if isinstance(hosts, str) else hosts,
+        at=at.isoformat() if isinstance(at, date) else at,
+        where=[where] if isinstance(where, str) else where,
+        columns=columns.split(",") if isinstance(columns, str) else columns,
+        readings=readings,
+        fleet=options.current_fleet(location, inventory) if name == "findings" else None,
+    )
+    with reading(options.archive_location(location, inventory)) as connection:
+        found = exports.table(connection, name, request)
+    return formats.to_frame(found)

@@ -1,0 +1,76 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from collector.errors import InputError
+from inv import options, output
+from inv.options import Exit, Format
+
+
+def audit(
+    hosts: options.Hosts = None,
+    at: options.At = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LABEL|@GROUP",
+            help="Peers share this label or group; `group` is each group. [default: hardware]",
+        ),
+    ] = None,
+    new: Annotated[
+        bool, typer.Option("--new", help="Only what the last run with --new did not have.")
+    ] = False,
+    pin: Annotated[
+        str | None,
+        typer.Option(metavar="HOST[@WHEN]", help="Print instead the expect: block of a known-good host."),
+    ] = None,
+    format: options.TableFormat = Format.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Find outliers, broken expectations and unhealthy hardware.
+
+    \b
+    Examples: inv audit
+              inv audit @mi300x --by rack
+              inv audit --pin gpu001
+    Exit codes: 0 no finding; 1 some; 2 bad input.
+    """
+    from db.archive import editing, reading
+    from inv import verdicts
+    from reports.audit import audit, bookmark
+
+    location = options.archive_location(db, inventory)
+    if pin is not None:
+        if hosts or by or new or format is Format.CSV:
+            raise InputError(
+                "--pin prints one host's block, and goes with neither HOSTS, --by, --new nor CSV"
+            )
+        _pin(location, pin + (f"@{at}" if at is not None else ""), format)
+        return
+    if new and at is not None:
+        raise InputError("--new is about the present, and does not go with --at")
+    fleet = options.current_fleet(db, inventory)
+    with reading(location) as connection:
+        found = audit(connection, hosts, at, by or (), fleet)
+        findings = bookmark.untold(connection, found, by or ()) if new else found.findings
+    verdicts.print_audit(found, findings, format, only_findings=new)
+    if new:
+        sys.stdout.flush()  # What could not be delivered is still new.
+        with editing(location) as connection:
+            bookmark.mark_told(connection, found, by or ())
+    raise typer.Exit(Exit.FOUND if findings else Exit.FINE)
+
+
+def _pin(location: str, host: str, format: Format) -> None:
+    from db.archive import reading
+    from reports import state
+    from reports.audit import expectations
+
+    with reading(location) as connection:
+        pinned = expectations.pin(state.of_host(connection, host).known)
+    if format is Format.JSON:
+        output.print_json({"expect": pinned})
+    else:
+        output.write_data(expectations.as_yaml(pinned))

@@ -1,0 +1,50 @@
+from typing import Annotated
+
+import typer
+
+from collector.errors import InputError
+from inv import options, output
+from inv.options import Format
+
+
+def history(
+    host: Annotated[str | None, typer.Argument(metavar="HOST", help="Even a retired one.")] = None,
+    serial: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Follow a GPU, NIC, disk or DIMM by its serial, UUID, GUID or MAC."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="The consequences of each change too.")] = False,
+    format: options.TableFormat = Format.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Show the life of a host, or of a part across hosts.
+
+    \b
+    Examples: inv history gpu044
+              inv history --serial 692232743205
+    Exit codes: 0 fine; 2 bad input, or no such part.
+    """
+    from db.archive import reading
+    from inv import timeline
+    from reports import changes, history
+
+    if (host is None) == (serial is None):
+        raise InputError("name either a host or a part: inv history HOST, or inv history --serial ID")
+    with reading(options.archive_location(db, inventory)) as connection:
+        found = (
+            history.of_part(connection, serial or "")
+            if host is None
+            else history.of_host(connection, host, everything)
+        )
+    if not isinstance(found, history.Life):
+        output.print_table(found, format)
+    elif format is Format.JSON:
+        output.print_json(
+            vars(found)
+            | {"changes": changes.table(found.changes).rows, "outages": list(map(vars, found.outages))}
+        )
+    elif format is Format.CSV:
+        output.print_table(changes.table(found.changes), format)
+    else:
+        timeline.print_life(found)

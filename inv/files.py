@@ -1,0 +1,47 @@
+"""Write what a command has made to a file, or to stdout."""
+
+import os
+import sys
+from pathlib import Path
+
+from collector.errors import InputError
+
+
+def is_stdout(file: Path | None) -> bool:
+    return file is None or file == Path("-")
+
+
+def deliver(file: Path | None, data: bytes) -> None:
+    if file is None or is_stdout(file):
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        if file.exists() and not file.is_file():  # /dev/stdout, or a pipe
+            file.write_bytes(data)
+        else:
+            _replace(file, data)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from error
+
+
+def _replace(file: Path, data: bytes) -> None:
+    """A reader sees the old file or the new, never a part of one."""
+    target = file.resolve()
+    if target.exists():
+        with target.open("rb") as old:
+            if old.read(16) == b"SQLite format 3\0":
+                raise InputError(f"{file}: this is a database, and will not be overwritten")
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as new:
+            new.write(data)
+            new.flush()
+            os.fsync(new.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,49 @@
+"""An audit, laid out for `inv audit`."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from collector import hostsets
+from inv import output
+from inv.options import Format
+from reports.audit import Audit, findings, wording
+from reports.audit.findings import Finding
+from reports.phrases import counted
+
+
+def print_audit(audit: Audit, shown: Sequence[Finding], format: Format, only_findings: bool) -> None:
+    """With `only_findings`, text says nothing at all unless there is one, as cron needs."""
+    if format is Format.JSON:
+        output.print_json(
+            {
+                "findings": findings.table(shown).rows,
+                "rollouts": [rollout.document() for rollout in audit.rollouts],
+                "waived": findings.table(audit.waived).rows,
+                "notes": audit.notes,
+            }
+        )
+        return
+    if format is Format.CSV:
+        output.print_table(findings.table(shown), format)
+    else:
+        _print_findings(shown)
+    if not only_findings:
+        sys.stdout.flush()
+        for note in (*map(wording.rollout, audit.rollouts), *audit.notes):
+            output.note(f"note: {note}")
+        hosts = f"{len({finding.host for finding in shown})} of " if shown else ""
+        waived = f"; {len(audit.waived)} waived" if audit.waived else ""
+        tally = counted(len(shown), "finding") if shown else "no findings"
+        output.note(f"{tally} on {hosts}{counted(len(audit.hosts), 'host')}{waived}")
+
+
+def _print_findings(shown: Sequence[Finding]) -> None:
+    width = min(shutil.get_terminal_size((100, 0)).columns, 120)
+    for rule, lines in wording.by_rule(shown).items():
+        print(textwrap.fill(f"{rule.name} ({rule.severity}): {rule.advice}", width, break_on_hyphens=False))
+        output.print_columns(
+            ([hostsets.fold(line.hosts), line.field, line.text] for line in lines), wrap=False, indent="  "
+        )
+        print()

@@ -1,0 +1,108 @@
+"""Find the odd node: outliers among peers, broken expectations, and unhealthy hardware."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from collector import fields, hostsets
+from collector.facts import Rank
+from collector.inventory.model import Fleet
+from reports import when
+from reports.audit import expectations, fabric, folding, health, outliers, past, peers, rules, survey, waivers
+from reports.audit.findings import Finding, Rollout
+from reports.audit.survey import MAX_SILENCE, Survey
+
+#: With fewer, none can be the odd one.
+LEAST_PEERS = 3
+
+
+@dataclass(frozen=True)
+class Audit:
+    survey: Survey
+    hosts: set[str]
+    findings: list[Finding]
+    waived: list[Finding]
+    rollouts: list[Rollout]
+    #: What limits this audit, and waivers that are of no more use.
+    notes: list[str]
+
+
+def audit(
+    connection: Connection,
+    hosts: Sequence[str] | None = None,
+    at: str | None = None,
+    by: Sequence[str] = (),
+    fleet: Fleet | None = None,
+) -> Audit:
+    """Peers come from the whole fleet, whichever `hosts` are asked about. `fleet` replaces the stored."""
+    found = survey.load(connection, at, fleet)
+    everyone = {*found.tried, *found.fleet.hosts} - found.retired
+    chosen = set(hostsets.select(hosts, everyone, found.fleet.groups)) if hosts else everyone
+    groups = peers.groups(found.members, found.fleet, by)
+    compared = [each for group in groups for each in outliers.compare(group)]
+    raw = [*_health(connection, found), *expectations.check(found)]
+    raw += [each for each in compared if isinstance(each, Finding)]
+
+    # Where the inventory says what is right, being rare is no fault. It still explains what follows from it.
+    declared = {(host, each.field) for each in found.fleet.expectations for host in each.hosts}
+    now = min(found.until or datetime.now(UTC), datetime.now(UTC))
+    findings: list[Finding] = []
+    waived: list[Finding] = []
+    folded = [each for each in folding.fold(raw) if not _is_allowed(each, declared)]
+    for finding in sorted((each for each in folded if each.host in chosen), key=_order):
+        is_waived = any(waivers.covers(waiver, finding, now) for waiver in found.fleet.waivers)
+        (waived if is_waived else findings).append(finding)
+    rollouts = [
+        rollout
+        for rollout in folding.fold_rollouts(each for each in compared if isinstance(each, Rollout))
+        if any(
+            host in chosen and not found.fleet.waiver(host, rollout.field, now)
+            for side in rollout.hosts.values()
+            for host in side
+        )
+    ]
+    with_peers = {member.name for group in groups if len(group) >= LEAST_PEERS for member in group}
+    notes = [*_limits(found, chosen, with_peers, now), *waivers.remarks(connection, found, folded, now)]
+    return Audit(found, chosen, findings, waived, rollouts, notes)
+
+
+def _health(connection: Connection, found: Survey) -> Iterator[Finding]:
+    popularity = Counter(
+        (record.field_name(name), getattr(record, name))
+        for member in found.members
+        for record, name in health.firmware_of(member)
+    )
+    for member in found.members:
+        for check in (*health.CHECKS, fabric.missing_links):
+            yield from check(member)
+        yield from health.mixed_firmware(member, popularity)
+    yield from past.errors_rose(connection, found)
+    yield from past.not_in_hsa(connection, found)
+    yield from past.duplicate_serials(found)
+    yield from past.not_seen(connection, found)
+
+
+def _is_allowed(finding: Finding, declared: set[tuple[str, str]]) -> bool:
+    names = [finding.field, f"host.{finding.field}_count"]
+    return finding.rule in (rules.OUTLIER, rules.MISSING_DEVICE) and any(
+        (finding.host, name) in declared for name in names
+    )
+
+
+def _order(finding: Finding) -> tuple[object, ...]:
+    field = fields.lookup(finding.field)
+    rank = field.fact.rank if field else Rank.DEVICE
+    place = hostsets.natural_order(finding.host), finding.components
+    return rules.ALL.index(finding.rule), rank, finding.field, *place
+
+
+def _limits(found: Survey, chosen: set[str], with_peers: set[str], now: datetime) -> Iterator[str]:
+    if found.newest and now - found.newest >= MAX_SILENCE:
+        yield f"the newest observation is from {when.local(found.newest)}"
+    if alone := {member.name for member in found.members} & chosen - with_peers:
+        yield f"too few peers to compare with: {hostsets.fold(alone)}"
+    if unread := chosen - found.known.keys():
+        yield f"never read: {hostsets.fold(unread)}"

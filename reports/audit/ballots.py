@@ -1,0 +1,45 @@
+"""Count peers' values, and tell a few odd ones from a rollout."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from reports.audit.peers import most_odd
+
+V = TypeVar("V", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Verdict(Generic[V]):
+    usual: V
+    agreeing: int
+    peers: int
+    odd: list[V]
+    #: The values that are too common to be odd, if there are several.
+    split: list[V]
+
+
+def judge(hosts: Mapping[V, set[str]]) -> Verdict[V]:
+    """The rarest values are odd for as long as they make a minority together."""
+    peers = len(set[str]().union(*hosts.values()))
+    usual = max(sorted(hosts, key=str), key=lambda value: len(hosts[value]))
+    by_size = defaultdict(list)
+    for value in hosts:
+        by_size[len(hosts[value])].append(value)
+    odd: list[V] = []
+    # With no common value, as for one that names a rack, nothing is odd and nothing is rolling out.
+    has_common = len(hosts[usual]) > peers / 4
+    for size in sorted(by_size)[:-1] if has_common else ():
+        more = [*odd, *by_size[size]]
+        if len(set[str]().union(*(hosts[value] for value in more))) > most_odd(peers):
+            break
+        odd = more
+    rest = [value for value in hosts if value not in odd]
+    is_split = has_common and len(rest) > 1 and len(hosts[usual]) < peers
+    return Verdict(usual, len(hosts[usual]), peers, odd, rest if is_split else [])
+
+
+def commonest(values: Sequence[V]) -> V:
+    counts = Counter(values)
+    return max(sorted(counts, key=str), key=counts.__getitem__)

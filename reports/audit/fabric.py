@@ -1,0 +1,55 @@
+"""Missing links between one host's GPUs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from statistics import median
+
+from collector.facts import Ref
+from collector.records import Gpu
+from reports.audit import rules
+from reports.audit.findings import Finding
+from reports.audit.health import about, equal_gpus
+from reports.audit.survey import Member
+
+#: Beside a smaller hive, a GPU on its own may just have no bridge.
+LEAST_HIVE = 3
+
+
+def missing_links(member: Member) -> Iterator[Finding]:
+    for gpus in equal_gpus(member):
+        yield from _xgmi(member, [gpu for gpu in gpus if gpu.xgmi_links is not None])
+        yield from _nvlink(
+            member, [gpu for gpu in gpus if isinstance(gpu.nvlinks, int) and gpu.mig_mode is not True]
+        )
+
+
+def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
+    hives = defaultdict(list)
+    for gpu in gpus:
+        hives[gpu.hive_id if isinstance(gpu.hive_id, str) else gpu.pci_address].append(gpu)
+    largest = max(map(len, hives.values()), default=0)
+    for hive in hives.values():
+        alone = [gpu for gpu in hive if not gpu.xgmi_links] if len(hive) > 1 or largest >= LEAST_HIVE else []
+        for gpu in alone:
+            yield about(member, rules.MISSING_LINK, gpu, "xgmi_links", largest - 1)
+        linked = [gpu.pci_address for gpu in hive if gpu not in alone]
+        gaps = [pair for pair in combinations(linked, 2) if Ref("link", *sorted(pair)) not in member.facts]
+        lacks = Counter(end for pair in gaps for end in pair)
+        lacking = [lacks[address] for address in linked]
+        # A ring or a cube lacks as many at each GPU, by design.
+        if gaps and len(set(lacking)) > 1 and median(lacking) <= 1:
+            for source, target in gaps:
+                yield Finding(
+                    member.name, rules.MISSING_LINK, "link", "missing", f"xgmi to {target}", (source,)
+                )
+
+
+def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
+    counts = [gpu.nvlinks for gpu in gpus if isinstance(gpu.nvlinks, int)]
+    switched = any(isinstance(gpu.nvswitch_links, int) and gpu.nvswitch_links for gpu in gpus)
+    for gpu, count in zip(gpus, counts, strict=True):
+        if count < max(counts) and (count or switched or sum(map(bool, counts)) >= LEAST_HIVE):
+            finding = about(member, rules.MISSING_LINK, gpu, "nvlinks", max(counts))
+            yield replace(finding, causes=("nvswitch",) if switched else ("gpu",))

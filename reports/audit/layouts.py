@@ -1,0 +1,105 @@
+"""Which devices peers have: how many, of which models, and which stands for which."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from collector.facts import Device, Value
+from reports.audit import rules
+from reports.audit.ballots import commonest, judge
+from reports.audit.findings import Finding, Rollout
+from reports.audit.survey import Member
+
+
+def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Rollout]:
+    by_count: dict[int, dict[str, list[Device]]] = defaultdict(dict)
+    for member in peers:
+        if getattr(member.host, subject.total) is not None:
+            by_count[len(member.all(subject))][member.name] = member.all(subject)
+    if not by_count:
+        return
+    verdict = judge({count: set(hosts) for count, hosts in by_count.items()})
+    usual = set(commonest([_places(devices) for devices in by_count[verdict.usual].values()]))
+    for count in verdict.odd:
+        rule = rules.MISSING_DEVICE if count < verdict.usual else rules.OUTLIER
+        for host, devices in by_count[count].items():
+            # Only if all its other devices are where they usually are can it be said which this is.
+            differing = usual.symmetric_difference(_places(devices))
+            named = tuple(sorted(differing)) if len(differing) == abs(count - verdict.usual) else ()
+            yield Finding(
+                host,
+                rule,
+                subject.subject,
+                count,
+                verdict.usual,
+                named,
+                None,
+                verdict.agreeing,
+                verdict.peers,
+            )
+    if verdict.split:
+        yield Rollout(subject.subject, {count: set(by_count[count]) for count in verdict.split})
+    for hosts in by_count.values():
+        yield from _models(subject, hosts)
+
+
+def _places(devices: Sequence[Device]) -> tuple[str, ...]:
+    return tuple(device.ref.component for device in devices if device.is_placed())
+
+
+def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator[Finding | Rollout]:
+    """Among hosts with as many devices."""
+    name, hosts = subject.model_field, defaultdict(set)
+    for host, own in devices.items():
+        models = [getattr(device, name) for device in own]
+        if None not in models:
+            hosts[tuple(sorted(models))].add(host)
+    if len(hosts) < 2:
+        return
+    verdict, field = judge(hosts), f"{subject.subject}.{name}"
+    for odd in verdict.odd:
+        gained, lost = Counter(odd) - Counter(verdict.usual), Counter(verdict.usual) - Counter(odd)
+        for host in hosts[odd]:
+            named = tuple(each.ref.component for each in devices[host] if getattr(each, name) in gained)
+            named = named if len(named) == gained.total() else ()
+            yield Finding(
+                host,
+                rules.OUTLIER,
+                field,
+                ", ".join(gained),
+                ", ".join(lost),
+                named,
+                None,
+                verdict.agreeing,
+                verdict.peers,
+            )
+    if verdict.split:
+        sides: dict[Value, set[str]] = {
+            ", ".join(f"{count} x {model}" for model, count in Counter(models).items()): hosts[models]
+            for models in verdict.split
+        }
+        yield Rollout(field, sides)
+
+
+def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, str], Hashable]:
+    """By host and component: a key that is equal for the devices that play one part on each host.
+
+    That is the model, and the order among the host's devices of that model. A host that lacks one
+    goes by the addresses that are usual.
+    """
+    layouts: dict[Hashable, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    found: dict[tuple[str, str], Hashable] = {}
+    for member in peers:
+        for device in member.all(subject):
+            model, place = getattr(device, subject.model_field), device.ref.component
+            if device.is_placed():
+                layouts[model][member.name] = (*layouts[model].get(member.name, ()), place)
+            else:
+                found[member.name, place] = model
+    for model, hosts in layouts.items():
+        count = commonest([len(places) for places in hosts.values()])
+        usual = commonest([places for places in hosts.values() if len(places) == count])
+        for host, places in hosts.items():
+            order = usual if set(places) <= set(usual) or set(places) >= set(usual) else places
+            for place in places:
+                found[host, place] = (model, len(order), order.index(place) if place in order else place)
+    return found

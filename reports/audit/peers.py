@@ -1,0 +1,72 @@
+"""Which hosts are compared with which."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from collector.errors import InputError, unknown
+from collector.inventory.model import Fleet
+from collector.records import Gpu, Nic
+from reports.audit.survey import Member
+
+ANY_GROUP = ("group", "groups")
+
+
+def groups(members: Sequence[Member], fleet: Fleet, by: Sequence[str]) -> list[list[Member]]:
+    probed = [member for member in members if member.host.probed]
+    return _by_inventory(probed, fleet, by) if by else _by_hardware(probed)
+
+
+def _by_hardware(members: Sequence[Member]) -> list[list[Member]]:
+    found: dict[Hashable, dict[Hashable, list[Member]]] = defaultdict(lambda: defaultdict(list))
+    for member in members:
+        models = Counter(sorted(gpu.device_id for gpu in member.all(Gpu) if gpu.device_id))
+        system, cpu, gpu = (
+            member.host.system_product,
+            member.host.cpu_model,
+            max(models, key=models.__getitem__, default=None),
+        )
+        if system or cpu or gpu:  # Partial copies that know none of these are not thereby alike.
+            found[system, cpu][gpu].append(member)
+    for by_gpu in found.values():
+        _adopt(by_gpu)
+    return [group for by_gpu in found.values() for group in by_gpu.values() if group]
+
+
+def _adopt(by_gpu: dict[Hashable, list[Member]]) -> None:
+    """A few hosts that are like the GPU nodes down to their NICs, but have no GPU, have lost them all."""
+
+    def nics(member: Member) -> list[str]:
+        return sorted(str(nic.model_key()) for nic in member.all(Nic))
+
+    largest = max((group for gpu, group in by_gpu.items() if gpu), key=len, default=[])
+    alike = [each for each in by_gpu.get(None, []) if any(nics(each) == nics(other) for other in largest[:9])]
+    if alike and len(alike) <= most_odd(len(alike) + len(largest)):
+        by_gpu[None] = [member for member in by_gpu[None] if member not in alike]
+        largest += alike
+
+
+def most_odd(peers: int) -> int:
+    """A minority is up to a quarter of the peers, or one of three."""
+    return 1 if peers == 3 else peers // 4
+
+
+def _by_inventory(members: Sequence[Member], fleet: Fleet, by: Sequence[str]) -> list[list[Member]]:
+    known_labels = {label for labels in fleet.labels.values() for label in labels}
+    labels, chosen = [], {}
+    for name in (name.strip() for each in by for name in each.split(",")):
+        if name in known_labels:
+            labels.append(name)
+        elif name.removeprefix("@") in fleet.groups:
+            chosen[name] = set(fleet.groups[name.removeprefix("@")])
+        elif name in ANY_GROUP and fleet.groups:
+            chosen |= {group: set(hosts) for group, hosts in fleet.groups.items()}
+        else:
+            choices = [*known_labels, *(f"@{group}" for group in fleet.groups)]
+            raise InputError(unknown("group or label", name, choices, "--by takes those of the inventory"))
+    found = defaultdict(list)
+    for member in members:
+        values = tuple(fleet.labels.get(member.name, {}).get(label) for label in labels)
+        within = tuple(group for group, hosts in chosen.items() if member.name in hosts)
+        if None not in values and (within or not chosen):
+            found[values, within].append(member)
+    return list(found.values())

@@ -1,0 +1,103 @@
+"""The facts that an audit works from."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import cast
+
+from sqlalchemy import Connection
+
+from collector import fields
+from collector.facts import HOST, Entry, R, Record, Snapshot, address_order
+from collector.inventory.model import Fleet
+from collector.records import SUBJECTS, Host, Link, NumaNode, Profile
+from db import names, observations
+from db.history import Known
+from db.observations import Sighting
+from reports import state, when
+
+#: KFD's agents, caches and links, and bare PCI functions, only repeat what their GPU or card says.
+AUDITED = [
+    subject
+    for subject in SUBJECTS
+    if (not subject.detail and subject is not Profile) or issubclass(subject, Entry | Link | NumaNode)
+]
+
+#: A value that has not been read for longer than this is unknown to the audit.
+MAX_AGE = timedelta(days=7)
+#: A host that has not been read for this long is reported as such, and compared with none.
+MAX_SILENCE = timedelta(days=3)
+
+
+@dataclass(eq=False)
+class Member:
+    name: str
+    seen: Sighting
+    facts: Snapshot = field(repr=False)
+
+    @property
+    def host(self) -> Host:
+        return cast(Host, self.facts.get(HOST) or Host())
+
+    @cached_property
+    def _by_subject(self) -> dict[type[Record], list[Record]]:
+        found: dict[type[Record], list[Record]] = {}
+        for record in self.facts.values():
+            found.setdefault(type(record), []).append(record)
+        return {
+            subject: records if subject.open_prefix else sorted(records, key=address_order)
+            for subject, records in found.items()
+        }
+
+    def all(self, subject: type[R]) -> list[R]:
+        return cast(list[R], self._by_subject.get(subject, []))
+
+
+@dataclass(frozen=True)
+class Survey:
+    fleet: Fleet
+    #: The end of what is audited; None for now.
+    until: datetime | None
+    #: The last try at each host, and the time of the newest of all.
+    tried: dict[str, Sighting]
+    newest: datetime | None
+    #: All that was loaded, old values included.
+    known: dict[str, Known]
+    #: The hosts that have been read lately, and the last capture of each that has not.
+    members: list[Member]
+    silent: dict[str, Sighting]
+    retired: set[str]
+
+
+def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
+    until = when.parse(at, connection).until if at is not None else None
+    fleet = fleet or observations.fleet(connection, until)
+    expected = {fields.find(expectation.field).subject for expectation in fleet.expectations}
+    readings = any(fields.find(expectation.field).fact.passing for expectation in fleet.expectations)
+    known = state.of_hosts(connection, None, at, {*AUDITED, *expected}, readings)
+    retired = set(names.retired(connection, until))
+    tried = {
+        name: last
+        for name, last in observations.last_attempts(connection, at=until).items()
+        if name not in retired
+    }
+    seen = observations.latest(connection, successful=True, at=until)
+    newest = max((last.at for last in tried.values()), default=None)
+    members, silent = [], {}
+    for name, each in known.items():
+        member = Member(name, seen[name], _fresh(each))
+        # A sysinfo.csv is as old as its profile, and nothing scans its host.
+        if member.host.probed and newest and newest - member.seen.at >= MAX_SILENCE:
+            silent[name] = member.seen
+        else:
+            members.append(member)
+    return Survey(fleet, until, tried, newest, known, members, silent, retired)
+
+
+def _fresh(known: Known) -> Snapshot:
+    facts = dict(known.facts)
+    for (ref, name), last_read in known.stale.items():
+        is_old = known.seen_at and known.seen_at - last_read > MAX_AGE
+        if is_old and ref in facts and name not in facts[ref].keys:
+            facts[ref] = replace(facts[ref], **{name: None})
+    return facts

@@ -1,0 +1,46 @@
+"""Apply waivers to findings, and point out those that no longer do anything."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection, select
+
+from collector import fields, hostsets
+from collector.inventory.model import Waiver
+from db.models.history import ChangeRow
+from db.models.record import HostName
+from reports.audit.findings import Finding
+from reports.audit.survey import Survey
+
+#: A waiver that has kept a change out of the news within this time is still in use.
+RECENT = timedelta(days=30)
+
+
+def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
+    """A missing GPU also answers to `host.gpu_count`."""
+    aliases = [name for name, _, fact in fields.all_fields().values() if fact.counts == finding.field]
+    names = [None] if finding.field == "host" else [finding.field, *aliases]
+    return any(waiver.covers(finding.host, name, at) for name in names)
+
+
+def remarks(
+    connection: Connection, survey: Survey, findings: Sequence[Finding], at: datetime
+) -> Iterator[str]:
+    if not survey.fleet.waivers:
+        return
+    recent = connection.execute(
+        select(HostName.name, ChangeRow.field)
+        .join(HostName)
+        .where(ChangeRow.first_seen.between((survey.newest or at) - RECENT, at))
+        .distinct()
+    ).all()
+    events = [*recent, *((host, None) for host, last in survey.tried.items() if last.failure)]
+    for waiver in survey.fleet.waivers:
+        what = " ".join([*([hostsets.fold(waiver.hosts)] if waiver.hosts else []), *(waiver.fields or ())])
+        title = f"the waiver for {what} ({waiver.reason})"
+        if waiver.until and date.fromisoformat(waiver.until) < at.astimezone().date():
+            yield f"{title} expired on {waiver.until}"
+        elif not any(covers(waiver, each, at) for each in findings) and not any(
+            waiver.covers(host, field, at) for host, field in events
+        ):
+            yield f"{title} no longer matches anything"

@@ -1,0 +1,54 @@
+"""Findings in words, folded across hosts, for the terminal and the page."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from reports import phrases
+from reports.audit import rules
+from reports.audit.findings import Finding, Rollout, Rule
+from reports.audit.past import COUNTERS
+
+MAX_SIDES_NAMED = 4
+
+
+class Line(NamedTuple):
+    hosts: list[str]
+    field: str
+    text: str
+
+
+def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
+    alike: dict[tuple[Rule, str, str, str | None], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        alike[finding.rule, finding.field, _values(finding), finding.detail].append(finding)
+    lines = defaultdict(list)
+    for (rule, field, values, detail), same in alike.items():
+        places = [place for finding in same for place in finding.components]
+        devices = ", ".join(sorted(set(places)))
+        if len(set(places)) > phrases.MAX_DEVICES_NAMED:
+            devices = phrases.counted(len(places), phrases.noun(field.partition(".")[0]))
+        remark = "; ".join(filter(None, (devices, detail)))
+        hosts = list(dict.fromkeys(finding.host for finding in same))
+        lines[rule].append(Line(hosts, field, values + (f"  ({remark})" if remark else "")))
+    return lines
+
+
+def _values(finding: Finding) -> str:
+    value, expected = phrases.pair(finding.field, finding.value, finding.expected)
+    if finding.peers:
+        return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
+    if finding.rule in (rules.NOT_SEEN, rules.DUPLICATE_SERIAL):
+        return value
+    return f"{value}, {'was' if finding.field.removeprefix('gpu.') in COUNTERS else 'not'} {expected}"
+
+
+def rollout(split: Rollout) -> str:
+    sides = split.sides()
+    named = [
+        f"{phrases.value(split.field, value)} on {len(hosts)}" for value, hosts in sides[:MAX_SIDES_NAMED]
+    ]
+    more = len(sides) - MAX_SIDES_NAMED
+    return f"{split.field} is split: {', '.join(named)} hosts" + (
+        f", and {more} more values" if more > 0 else ""
+    )

@@ -1,0 +1,81 @@
+"""Values and changes in words, for the terminal and the page."""
+
+from datetime import timedelta
+
+from collector import fields
+from collector.facts import ABSENT, Value
+from collector.records import SUBJECTS
+from reports import when
+from reports.changes import Fold
+
+NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
+MAX_DEVICES_NAMED = 2
+LONG_NIGHT = timedelta(hours=36)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def noun(subject: str) -> str:
+    return NOUNS.get(subject, subject)
+
+
+def value(field: str, raw: Value, missing: str = "unknown") -> str:
+    if raw is None or raw is ABSENT:
+        return "none" if raw is ABSENT else missing
+    if isinstance(raw, bool):
+        return "yes" if raw else "no"
+    if isinstance(raw, str):
+        return raw
+    declared = fields.lookup(field)
+    unit = declared.fact.unit if declared else None
+    if unit == "bytes" and isinstance(raw, int):
+        return f"{raw / 2**30:.2f} GiB"
+    number = str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw)
+    return f"{number} {unit}" if unit else number
+
+
+def pair(field: str, a: Value, b: Value, missing: str = "unknown") -> tuple[str, str]:
+    """Rounding must not hide a difference."""
+    first, second = value(field, a, missing), value(field, b, missing)
+    return (str(a), str(b)) if first == second and a != b else (first, second)
+
+
+def devices(fold: Fold) -> str:
+    """Name the devices if they are few, else count them."""
+    found = fold.devices
+    components = sorted({component for _, component in found})
+    subject = fold.field.partition(".")[0]
+    number = len({(item.host, item.change.component, item.change.part) for item in fold.members})
+    if subject == "port" and len(components) > MAX_DEVICES_NAMED:
+        return counted(number, subject)
+    if subject in ("link", "agent", "bank", "cache", "kfd_link") and fold.kind == "changed":
+        return counted(number, noun(subject)) + (f" of {components[0]}" if len(components) == 1 else "")
+    if len(components) <= MAX_DEVICES_NAMED:
+        return ", ".join(components)
+    return counted(len(found), noun(subject))
+
+
+def change(fold: Fold) -> str:
+    old, new = pair(fold.field, fold.old, fold.new, "none")
+    what = {"changed": f"{old} -> {new}", "added": f"added: {new}", "removed": f"removed: {old}"}
+    remarks = [devices(fold), _blind_spell(fold), f"waived: {fold.waived}" if fold.waived else ""]
+    remark = "; ".join(filter(None, remarks))
+    return what.get(fold.kind, f"{fold.kind}: {old} -> {new}") + (f"  ({remark})" if remark else "")
+
+
+def _blind_spell(fold: Fold) -> str:
+    """Say so if it may have happened well before it was seen."""
+    starts = [
+        item.last_seen_old
+        for item in fold.members
+        if item.last_seen_old and item.first_seen and item.first_seen - item.last_seen_old > LONG_NIGHT
+    ]
+    return f"some time after {when.local(min(starts))}" if starts else ""
+
+
+def days(fold: Fold) -> str:
+    """The days on which they were first seen."""
+    days = sorted({when.local(item.first_seen)[:10] for item in fold.members if item.first_seen})
+    return days[0] if len(days) == 1 else f"{days[0]}..{days[-1]}"

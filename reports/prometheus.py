@@ -1,0 +1,95 @@
+"""The fleet in Prometheus's text format, for node_exporter's textfile collector."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from collector.facts import Record, Value, plain
+from collector.records import Gpu, Host, Nic, Port
+from reports.audit import Audit
+
+Sample = tuple[Mapping[str, Value], object]
+
+#: The labels of each `inv_SUBJECT_info`.
+INFO: dict[type[Record], tuple[str, ...]] = {
+    Host: (
+        "hostname",
+        "system_product",
+        "cpu_model",
+        "distro",
+        "kernel",
+        "bios_version",
+        "rocm_version",
+        "ofed_version",
+    ),
+    Gpu: ("vendor", "model", "serial", "uuid", "vbios", "driver_version"),
+    Nic: ("name", "driver", "board_id", "firmware"),
+}
+
+#: Each gauge's subject, attribute and scale. Error counts are gauges too, since a swap can lower them.
+GAUGES: dict[str, tuple[type[Record], str, float]] = {
+    "inv_host_gpus": (Host, "gpu_count", 1),
+    "inv_host_memory_bytes": (Host, "memory_bytes", 1),
+    "inv_host_reboot_pending": (Host, "reboot_pending", 1),
+    "inv_gpu_memory_bytes": (Gpu, "memory_bytes", 1),
+    "inv_gpu_pcie_lanes": (Gpu, "pcie_width", 1),
+    "inv_gpu_power_limit_watts": (Gpu, "power_cap_watts", 1),
+    "inv_gpu_corrected_errors": (Gpu, "ecc_corrected", 1),
+    "inv_gpu_uncorrected_errors": (Gpu, "ecc_uncorrected", 1),
+    "inv_port_rate_bytes_per_second": (Port, "rate", 1e9 / 8),
+}
+
+
+def exposition(audit: Audit, hosts: set[str]) -> str:
+    known = {host: each for host, each in audit.survey.known.items() if host in hosts}
+
+    def records(subject: type[Record]) -> Iterator[tuple[dict[str, Value], Record]]:
+        for host, each in known.items():
+            for record in each.records(subject):
+                yield {"host": host, **{key: getattr(record, key) for key in subject.keys}}, record
+
+    tried = [
+        ({"host": host}, last.failure is None)
+        for host, last in sorted(audit.survey.tried.items())
+        if host in hosts
+    ]
+    seen = [({"host": host}, each.seen_at and each.seen_at.timestamp()) for host, each in known.items()]
+    findings = Counter(
+        (each.host, each.rule.name, each.rule.severity.value) for each in audit.findings if each.host in hosts
+    )
+    lines = [
+        *_metric("inv_host_up", "Whether the last try to read the host worked", tried),
+        *_metric("inv_host_last_seen_timestamp_seconds", "When the host was last read", seen),
+        *_metric(
+            "inv_findings",
+            "Findings of inv audit",
+            [
+                (dict(zip(("host", "rule", "severity"), key, strict=True)), count)
+                for key, count in findings.items()
+            ],
+        ),
+    ]
+    for subject, names in INFO.items():
+        samples = [
+            (place | {name: getattr(each, name) for name in names}, 1) for place, each in records(subject)
+        ]
+        lines += _metric(f"inv_{subject.subject}_info", "Always 1; the labels have the facts", samples)
+    for metric, (subject, name, scale) in GAUGES.items():
+        values = ((place, getattr(record, name)) for place, record in records(subject))
+        help = subject.declared()[name].help
+        lines += _metric(
+            metric, help, [(place, value * scale) for place, value in values if plain(value) is not None]
+        )
+    return "".join(lines)
+
+
+def _metric(name: str, help: str, samples: Iterable[Sample]) -> Iterator[str]:
+    yield f"# HELP {name} {help}\n# TYPE {name} gauge\n"
+    for labels, value in samples:
+        written = ",".join(
+            f'{key}="{_escape(str(text))}"' for key, text in labels.items() if plain(text) is not None
+        )
+        yield f"{name}{{{written}}} {int(value) if isinstance(value, bool) else value}\n"
+
+
+def _escape(text: str) -> str:
+    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")

@@ -1,0 +1,123 @@
+"""`--where`: choose hosts by their fields, and rows by their fields or columns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from collector import conditions, fields
+from collector.errors import InputError, unknown
+from collector.facts import Fact, Record, Snapshot
+from collector.fields import Field
+from collector.records import Host
+from reports import names, state, when
+from reports.rows import Cell, Table
+
+
+@dataclass(frozen=True)
+class Where:
+    """All of its conditions must hold. Those on one subject must hold for one and the same device."""
+
+    on_fields: dict[type[Record], list[tuple[Field, str]]]
+    on_columns: list[tuple[str, str]]
+
+    @property
+    def subjects(self) -> set[type[Record]]:
+        tests = [field for group in self.on_fields.values() for field, _ in group]
+        return {Host, *self.on_fields, *(field.subject for field in tests)} if tests else set()
+
+    @property
+    def needs_readings(self) -> bool:
+        return any(field.fact.passing for group in self.on_fields.values() for field, _ in group)
+
+    def takes_host(self, facts: Snapshot) -> bool:
+        return all(
+            any(type(record) is holder and self._holds(holder, facts, record) for record in facts.values())
+            for holder in self.on_fields
+        )
+
+    def takes(self, facts: Snapshot, record: Record) -> bool:
+        """For a record of a host that is taken. A port or a firmware block goes with its device."""
+        for holder in self.on_fields:
+            owner = (
+                record
+                if type(record) is holder
+                else facts.get(record.ref._replace(subject=holder.subject, part=""))
+            )
+            if owner and not self._holds(holder, facts, owner):
+                return False
+        return True
+
+    def _holds(self, holder: type[Record], facts: Snapshot, record: Record) -> bool:
+        return all(
+            conditions.holds(text, field.value(facts, record), field.fact)
+            for field, text in self.on_fields[holder]
+        )
+
+    def hosts(self, connection: Connection, at: str | None) -> set[str] | None:
+        """None if any host will do."""
+        if not self.on_fields:
+            return None
+        known = state.of_hosts(connection, None, at, self.subjects, self.needs_readings)
+        return {name for name, each in known.items() if self.takes_host(each.facts)}
+
+    def rows(self, table: Table) -> Table:
+        rows = table.rows
+        for column, text in self.on_columns:
+            if column not in table.columns:
+                raise InputError(unknown("column", column, table.columns, "a field is written as gpu.vbios"))
+            fact = table.facts.get(column) or Fact("", "", value_type=_plain_type(table.type_of(column)))
+            if table.type_of(column) is datetime:
+                rows = [row for row in rows if _is_when(row[column], text)]
+            else:
+                conditions.check(text, column, fact)
+                rows = [row for row in rows if _cell_meets(row[column], text, fact)]
+        return table._replace(rows=rows)
+
+
+def _plain_type(kind: type) -> type[str | int | float]:
+    return kind if issubclass(kind, int | float) else str
+
+
+def _cell_meets(cell: Cell, condition: str, fact: Fact) -> bool:
+    """A table does not tell what is unknown from what is absent."""
+    assert not isinstance(cell, datetime)
+    if cell is None and (found := re.fullmatch(r"(?i)(!?)==?(none|unknown)", condition)):
+        return not found[1]
+    return conditions.holds(
+        condition, str(cell) if cell is not None and fact.value_type is str else cell, fact
+    )
+
+
+def _is_when(cell: Cell, condition: str) -> bool:
+    sign, text = re.split(rf"({conditions.OPERATOR})", condition, maxsplit=1)[1:]
+    span = when.parse(text)
+    if not isinstance(cell, datetime):
+        return False
+    order = -1 if cell < span.since else 1 if cell > span.until else 0
+    return (
+        bool(conditions.ORDERS[sign](order, 0))
+        if sign in conditions.ORDERS
+        else (order == 0) != (sign == "!=")
+    )
+
+
+def parse(connection: Connection, texts: Sequence[str]) -> Where:
+    on_fields, on_columns = defaultdict(list), []
+    for text in texts:
+        found = re.fullmatch(rf"(?s)\s*([\w.+-]+)\s*((?:{conditions.OPERATOR}).*?)\s*", text)
+        if not found:
+            raise InputError(
+                f"cannot read --where \"{text}\"; write it as 'gpu.driver_version<6.10', in quotes"
+            )
+        name, condition = found[1], found[2]
+        if "." in name:
+            field = fields.find(name)
+            names.check(connection, [name])
+            on_fields[field.holder].append((field, conditions.check(condition, name, field.fact)))
+        else:
+            on_columns.append((name, condition))
+    return Where(dict(on_fields), on_columns)

@@ -1,0 +1,54 @@
+"""Write tables as XLSX: a sheet each, in which text stays text."""
+
+import io
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import xlsxwriter
+
+from collector.errors import InputError
+from reports.rows import Table
+
+MAX_ROWS = 1_048_575  # below the header
+MAX_EXACT = 10**15  # Excel keeps 15 digits.
+MAX_WIDTH = 60
+
+
+def to_xlsx(tables: Mapping[str, Table]) -> bytes:
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"constant_memory": True}) as book:
+        styles = {
+            "header": book.add_format({"bold": True}),
+            str: book.add_format({"num_format": "@"}),  # So that editing a cell does not make a number of it.
+            int: book.add_format({"num_format": "0"}),
+            datetime: book.add_format({"num_format": 'yyyy-mm-dd hh:mm "UTC"'}),
+        }
+        for name, table in tables.items():
+            if len(table.rows) > MAX_ROWS:
+                raise InputError(f"{name} has more rows than a sheet can; use --where, CSV or Parquet")
+            sheet = book.add_worksheet(name)
+            sheet.freeze_panes(1, 1)
+            sheet.autofilter(0, 0, len(table.rows), len(table.columns) - 1)
+            for x, column in enumerate(table.columns):
+                longest = max((len(str(row[column] or "")) for row in table.rows[:200]), default=0)
+                sheet.set_column(x, x, min(max(longest, len(column) + 2) + 2, MAX_WIDTH))
+                sheet.write_string(0, x, column, styles["header"])
+            for y, row in enumerate(table.rows, 1):
+                for x, cell in enumerate(row[column] for column in table.columns):
+                    if isinstance(cell, datetime):
+                        sheet.write_datetime(
+                            y, x, cell.astimezone(UTC).replace(tzinfo=None), styles[datetime]
+                        )
+                    elif isinstance(cell, bool):
+                        sheet.write_boolean(y, x, cell)
+                    elif isinstance(cell, int | float) and abs(cell) < MAX_EXACT:
+                        sheet.write_number(y, x, cell, styles.get(type(cell)))
+                    elif cell is not None:
+                        _write_text(sheet, y, x, str(cell), styles[str])
+    return buffer.getvalue()
+
+
+def _write_text(sheet: Any, y: int, x: int, text: str, style: object) -> None:
+    # XlsxWriter takes a string of this form for its own markup, and would not escape it.
+    sheet.write_string(y, x, text + " " if text.startswith("<r>") and text.endswith("</r>") else text, style)
