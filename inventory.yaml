@@ -11,8 +11,9 @@ hosts:
 #  mi300x:
 #    hosts: ["gpu[001-064]"]
 #    labels: {rack: r12}
+#    expect: {host.gpu_count: 8, gpu.driver_version: ">=6.10"}
 
-# Keep these out of the mail from `scan --quiet`. `inv drift` still lists them.
+# Keep these out of the mail from `scan --quiet`, and out of `inv audit`. `inv drift` still lists them.
 #waive:
 #  - {hosts: gpu017, until: 2027-01-31, reason: away for repair}
 #  - {hosts: "@mi300x", field: "gpu.*_partition", reason: the job prolog sets it}

@@ -31,11 +31,11 @@ def check(condition: str, name: str, fact: Fact) -> str:
             )
         if sign in ORDERS and (fact.value_type is bool or re.search(r"[*?<>]", operand)):
             raise InputError(f'{name}: "{condition}" is no range; write one such as ">=6.8, <7"')
-        if operand.lower() in (NONE, UNKNOWN) and sign not in ORDERS:
+        if operand.lower() in (NONE, UNKNOWN, "*") and sign not in ORDERS:
             continue
         if fact.value_type is bool and operand.lower() not in TRUTHS:
             raise InputError(f'{name} is yes or no, not "{operand}"')
-        if fact.value_type in (int, float) and operand != "*" and _number(operand, fact) is None:
+        if fact.value_type in (int, float) and _number(operand, fact) is None:
             raise InputError(f'{name} is a number{f" of {fact.unit}" if fact.unit else ""}, not "{operand}"')
     return condition
 
@@ -59,7 +59,7 @@ def _meets(sign: str, operand: str, value: Value, fact: Fact) -> bool:
     if value is ABSENT:
         equal = word == NONE
     elif isinstance(value, bool):
-        equal = TRUTHS.get(word) == value
+        equal = word == "*" or TRUTHS.get(word) == value
     elif isinstance(value, str):
         equal = value.lower() == word or fnmatchcase(value.lower(), word)
     else:

@@ -25,6 +25,7 @@ from inv.commands import (
     hosts,
     ingest,
     probe,
+    report,
     scan,
     scans,
     show,
@@ -52,6 +53,7 @@ for command in (
     history.history,
     explain.explain,
     export.export,
+    report.report,
     fields.fields,
 ):
     app.command()(command)

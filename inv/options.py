@@ -80,6 +80,14 @@ Where = Annotated[
         help="Such as 'gpu.driver_version<6.10' or 'gpu.model=*H100*'; repeatable.",
     ),
 ]
+By = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--by",
+        metavar="LABEL|@GROUP",
+        help="Peers share this label or group; `group` is each group. [default: hardware]",
+    ),
+]
 OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]", readable=False)
 ]

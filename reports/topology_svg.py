@@ -34,7 +34,7 @@ def draw(host: str, topology: Topology) -> str:
         "svg", xmlns="http://www.w3.org/2000/svg", role="img", viewBox=f"0 0 {width:.0f} {height:.0f}"
     )
     svg.attrib |= {"width": f"{width:.0f}", "font-family": "sans-serif", "font-size": "12", "fill": INK}
-    SubElement(svg, "title").text = f"GPU topology of {host}"
+    SubElement(svg, "title").text = f"GPU topology of {host}" if host else "GPU topology"
     _add(svg, "rect", width="100%", height="100%", fill="white")
     _add(svg, "text", x=MARGIN, y=MARGIN + 4, font_size=16, font_weight="bold").text = host
     colours |= {

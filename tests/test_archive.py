@@ -29,6 +29,8 @@ READERS = [
     ["drift"],
     ["count", "gpu.vbios"],
     ["export", "gpus"],
+    ["audit"],
+    ["history", "node"],
 ]
 WRITERS = [["scan"], ["ingest", "roots/node"], ["db", "upgrade"]]
 

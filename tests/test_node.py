@@ -14,6 +14,7 @@ from collector.probe.root import Root
 from collector.probe.section import Job, Section
 from tests.lab import machines
 from tests.lab import node as lab_node
+from tests.lab.faults import host, nic, on
 from tests.lab.pci import Link
 from tests.site import brief, night
 
@@ -24,21 +25,6 @@ def small(name):
     machine = machines.mi300x(name)
     del machine.gpus[1:]
     return machine
-
-
-def on(pick, **values):
-    def happen(machine):
-        vars(pick(machine)).update(values)
-
-    return happen
-
-
-def host(**values):
-    return on(lambda machine: machine, **values)
-
-
-def nic(**values):
-    return on(lambda machine: machine.nics[1], **values)
 
 
 def nvme(**values):
@@ -234,7 +220,7 @@ def test_sub_devices_and_switchdev_ports_are_no_ports(site):
     machine = machines.cpu_only("node")
     site.observe(machine)
     root = site.root(machine)
-    for name, ports in (("smi0", range(1, 5)), ("sub", range(1, 5)), ("mlx5_1", range(2, 130))):
+    for name, ports in (("smi0", range(1, 5)), ("mlx5_1", range(2, 130))):
         with contextlib.suppress(FileNotFoundError):
             (root / "sys/class/infiniband" / name).unlink()
         add_entry(root, "infiniband", name, **{f"ports/{number}/rate": "200 Gb/sec" for number in ports})

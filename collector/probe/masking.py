@@ -14,7 +14,7 @@ SWITCH = r"-?\d|y|n|yes|no|on|off|true|false|"
 SECRET_PART = (
     r"(?<=://).*(?=@)"  # a URL's login
     r"|(?<=iscsi:).*(?=@)"  # CHAP names and secrets
-    r"|^[^:@/]+:(?!//|.*iscsi:).*(?=@)"  # a login without a scheme
+    r"|^(?!.*iscsi:)[^:@/]+:(?!//).*(?=@)"  # a login without a scheme
     r"|(?<=\?).+|(?<=^data:).+"  # a URL's query, or its content
     r"|\$\w{1,2}\$\S+"  # a password's hash
     r"|(?<![0-9a-fA-F])[0-9a-fA-F]{32,}"

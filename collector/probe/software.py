@@ -14,10 +14,11 @@ CUDA_VERSIONS = ("/usr/local/cuda/version.json", "/usr/local/cuda/version.txt")
 
 #: How the names of each family's packages begin, or what they are.
 FAMILIES = {
-    "rocm": r"(?:lib)?(?:rocm|rccl)|libamdhip|(?:lib)?hip(?:-|blas|cc|fft|rand|solver|sparse)|hsa-|hsakmt|libhsa"
-    r"|amd-smi|comgr|miopen|(?:lib)?roc(?:blas|fft|prim|prof|rand|solver|sparse|thrust|tracer)|rdc(?:[\d.]*$|-)",
+    "rocm": r"(?:lib)?(?:rocm|rccl|hip-|hsa-|(?:hip|roc)(?:blas|cc|fft|prim|prof|rand|solver|sparse|thrust))"
+    r"|roctracer|libamdhip|hsakmt|libhsa|amd-smi|comgr|miopen|rdc(?:[\d.]*$|-)",
     "amdgpu": r"amdgpu|kmod-amdgpu|libdrm2?-amdgpu",
-    "nvidia": r"cuda-(?:drivers|compat)|(?:lib|a?kmod-)?nvidia|linux-modules-nvidia-[\da-z-]*[a-z]$|libnvsdm|nvlsm|libcuda1",
+    "nvidia": r"cuda-(?:drivers|compat)|(?:lib|a?kmod-)?nvidia"
+    r"|linux-modules-nvidia-[\da-z-]*[a-z]$|libnvsdm|nvlsm|libcuda1",
     "cuda": r"cuda(?:-|$)|libcu(?:blas|fft|rand|solver|sparse|file|dart)|libnpp|libnvjit",
     "ofed": r"(?:kmod-)?mlnx-|mlx-|doca-|ofed-|rdma-core|libibverbs|ibverbs-|librdmacm",
     "other": r"(?:lib)?(?:nccl|cudnn|cutensor|nvshmem)|datacenter-gpu-manager|gdrcopy|gdrdrv|ucx|libfabric",

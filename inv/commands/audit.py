@@ -11,13 +11,7 @@ from inv.options import Exit, Format
 def audit(
     hosts: options.Hosts = None,
     at: options.At = None,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="LABEL|@GROUP",
-            help="Peers share this label or group; `group` is each group. [default: hardware]",
-        ),
-    ] = None,
+    by: options.By = None,
     new: Annotated[
         bool, typer.Option("--new", help="Only what the last run with --new did not have.")
     ] = False,

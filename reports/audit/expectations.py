@@ -85,5 +85,8 @@ def _written(value: Value) -> str:
 
 
 def as_yaml(pinned: dict[str, list[str]]) -> str:
-    expect = {name: values[0] if len(values) == 1 else values for name, values in pinned.items()}
-    return yaml.safe_dump({"expect": expect}, sort_keys=False, default_flow_style=False, width=1 << 20)
+    def line(name: str, values: list[str]) -> str:
+        entry, flow = ({name: values}, None) if values[1:] else ({name: values[0]}, False)
+        return "  " + yaml.safe_dump(entry, default_flow_style=flow, width=1 << 20)
+
+    return "expect:\n" + "".join(line(*each) for each in pinned.items())

@@ -36,6 +36,8 @@ def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
 
 def _values(finding: Finding) -> str:
     value, expected = phrases.pair(finding.field, finding.value, finding.expected)
+    if isinstance(finding.value, int) and "." not in finding.field:
+        value = phrases.counted(finding.value, phrases.noun(finding.field))
     if finding.peers:
         return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
     if finding.rule in (rules.NOT_SEEN, rules.DUPLICATE_SERIAL):
@@ -46,9 +48,8 @@ def _values(finding: Finding) -> str:
 def rollout(split: Rollout) -> str:
     sides = split.sides()
     named = [
-        f"{phrases.value(split.field, value)} on {len(hosts)}" for value, hosts in sides[:MAX_SIDES_NAMED]
+        f"{phrases.value(split.field, value)} on {phrases.counted(len(hosts), 'host')}"
+        for value, hosts in sides[:MAX_SIDES_NAMED]
     ]
     more = len(sides) - MAX_SIDES_NAMED
-    return f"{split.field} is split: {', '.join(named)} hosts" + (
-        f", and {more} more values" if more > 0 else ""
-    )
+    return f"{split.field} is split: {', '.join(named)}" + (f", and {more} more values" if more > 0 else "")

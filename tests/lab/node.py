@@ -163,8 +163,8 @@ def _software(files, machine):
             f"{name}{machine.rocm.partition('-')[0]}": machine.rocm for name in ("rocm-core", "rccl")
         }
     version = machine.driver_on_disk or machine.driver_version
-    if machine.gpus and version:
-        module = MODULES[machine.gpus[0].vendor]
+    if version:
+        module = MODULES[machine.gpus[0].vendor if machine.gpus else "amd"]
         files[f"/lib/modules/{machine.kernel}/modules.dep"] = f"updates/dkms/{module}.ko: kernel/drm.ko"
         files[f"/lib/modules/{machine.kernel}/updates/dkms/{module}.ko"] = kernel_module(version)
         if module == "nvidia":

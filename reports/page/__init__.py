@@ -1,0 +1,116 @@
+"""The fleet report: one HTML file that needs nothing else.
+
+What needs attention, the grid, the charts and the changes are plain HTML, since mail programs run no
+script. The script adds the search, other colourings and each host's facts, from data in the page.
+"""
+
+import base64
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+from sqlalchemy import Connection
+
+from collector import hostsets
+from collector.inventory.model import Fleet
+from collector.records import Gpu
+from db.models.history import ChangeRow
+from reports import changes, drift, phrases
+from reports.audit import Audit, audit, wording
+from reports.audit.findings import Severity
+from reports.page import charts, columns, pictures
+
+RECENT = timedelta(days=7)
+MAX_LINES = 50  # for each rule, and of changes
+MAX_HOSTS_LINKED = 3
+#: The grid has room for names only in a small fleet, and only for short ones.
+MAX_HOSTS_NAMED, MAX_NAME = 128, 8
+
+#: By name: the mark that stands for it where there is no colour, and its words.
+STATES = {
+    "critical": ("X", "critical finding"),
+    "warning": ("!", "warning"),
+    "unread": ("?", "could not be read"),
+    "fine": ("", "no finding"),
+}
+
+
+def gather(
+    connection: Connection,
+    hosts: Sequence[str] | None,
+    at: str | None,
+    by: Sequence[str],
+    fleet: Fleet | None,
+) -> dict[str, object]:
+    found = audit(connection, hosts, at, by, fleet)
+    survey = found.survey
+    names = sorted(found.hosts, key=hostsets.natural_order)
+    known = {name: survey.known[name] for name in names if name in survey.known}
+    newest = survey.newest or datetime.now(UTC)
+    recent = drift.matching(connection, [ChangeRow.first_seen.between(newest - RECENT, newest)])
+    states = _states(found, names)
+    topologies, topology_of = pictures.distinct(known)
+    return {
+        "audit": found,
+        "as_of": newest.astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        "hosts": states,
+        "names_fit": len(names) <= MAX_HOSTS_NAMED and all(len(name) <= MAX_NAME for name in names),
+        "gpu_count": sum(len(each.records(Gpu)) for each in known.values()),
+        "attention": wording.by_rule(found.findings),
+        "notes": [*map(wording.rollout, found.rollouts), *found.notes],
+        "charts": charts.of_fleet(connection, {survey.tried[name].host_id for name in known}, newest),
+        "changes": sorted(
+            changes.fold(item for item in recent if item.host in found.hosts),
+            key=lambda fold: phrases.days(fold)[-10:],
+            reverse=True,
+        ),
+        "topologies": list(map(Markup, topologies)),  # ElementTree has escaped their text.
+        "data": {
+            "hosts": names,
+            "fields": columns.encode(names, known, survey),
+            "topologies": [topology_of.get(name) for name in names],
+            "findings": _findings_by_host(found),
+        },
+    }
+
+
+def _states(found: Audit, names: list[str]) -> dict[str, str]:
+    tried = found.survey.tried
+    states = {name: "fine" if name in tried and not tried[name].failure else "unread" for name in names}
+    for severity in (Severity.WARNING, Severity.CRITICAL):
+        states |= {each.host: severity.value for each in found.findings if each.rule.severity is severity}
+    return states
+
+
+def _findings_by_host(found: Audit) -> list[tuple[str, list[list[str]]]]:
+    lines = defaultdict(list)
+    for finding in found.findings:
+        for rule, (line,) in wording.by_rule([finding]).items():
+            lines[finding.host].append([rule.name, line.field, line.text])
+    return list(lines.items())
+
+
+def render(content: dict[str, object]) -> str:
+    def read(name: str) -> str:
+        return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    script = read("page.js")
+    return environment.from_string(read("page.html")).render(
+        content,
+        style=Markup(read("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        states=STATES,
+        phrases=phrases,
+        nodeset=hostsets.fold,
+        max_lines=MAX_LINES,
+        max_hosts_linked=MAX_HOSTS_LINKED,
+    )

@@ -1,0 +1,115 @@
+"""How many GPUs or hosts have had each driver, VBIOS and ROCm, as stacked steps over time."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import accumulate
+
+from sqlalchemy import Connection, func, select
+
+from collector.records import Gpu, Host
+from db import versions
+from reports import when
+
+SPAN = timedelta(days=365)
+STEPS = 120
+MAX_BANDS = 8
+MAX_MODELS = 12
+WIDTH, HEIGHT = 480, 120
+
+
+@dataclass(frozen=True)
+class Band:
+    label: str
+    now: int
+    #: An SVG path.
+    outline: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    unit: str
+    most: int
+    first_day: str
+    last_day: str
+    bands: list[Band]
+
+
+#: By version: what to add, at each step, to the count of the step before.
+Deltas = dict[str, list[int]]
+
+
+def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -> list[Chart]:
+    hosts, gpus = versions.table_of(Host), versions.table_of(Gpu)
+    start = max(min(connection.scalar(select(func.min(hosts.c.valid_from))) or end, end), end - SPAN)
+    times = [start + (end - start) * (step + 1) / STEPS for step in range(STEPS)]
+    series: dict[tuple[str, str], Deltas] = defaultdict(lambda: defaultdict(lambda: [0] * (STEPS + 1)))
+
+    def add(chart: tuple[str, str], version: str | None, begin: datetime, until: datetime | None) -> None:
+        if version is not None:
+            series[chart][version][bisect_left(times, begin)] += 1
+            series[chart][version][bisect_left(times, until) if until else STEPS] -= 1
+
+    models: dict[str, str] = {}
+    query = select(
+        *gpus.c["host_id", "device_id", "model", "driver_version", "vbios", "valid_from", "valid_to"]
+    )
+    for host_id, device, model, driver, vbios, *span in connection.execute(query.order_by(gpus.c.id)):
+        if host_id in host_ids:
+            models[device or ""] = model or device or "GPU"
+            add((device or "", "Driver"), driver, *span)
+            add((device or "", "VBIOS"), vbios, *span)
+    for host_id, rocm, *span in connection.execute(
+        select(*hosts.c["host_id", "rocm_version", "valid_from", "valid_to"])
+    ):
+        if host_id in host_ids:
+            add(("", "ROCm"), rocm, *span)
+
+    def size(device: str) -> int:
+        return -sum(sum(deltas[:STEPS]) for deltas in series[device, "VBIOS"].values())
+
+    wanted = [
+        (f"{kind}: {models[device]}", "GPUs", series[device, kind])
+        for device in sorted(models, key=size)[:MAX_MODELS]
+        for kind in ("Driver", "VBIOS")
+    ]
+    days = when.local(start)[:10], when.local(end)[:10]
+    charts = (_chart(*each, days) for each in [*wanted, ("ROCm", "hosts", series["", "ROCm"])])
+    return [chart for chart in charts if chart.bands]
+
+
+def _chart(title: str, unit: str, deltas: Deltas, days: tuple[str, str]) -> Chart:
+    counts = {
+        version: steps for version, each in deltas.items() if any(steps := list(accumulate(each[:STEPS])))
+    }
+    # What is in use now is named first. The bands then stack in the order in which they appeared.
+    ranked = sorted(counts, key=lambda version: (-counts[version][-1], -max(counts[version])))
+    kept = ranked if len(ranked) <= MAX_BANDS else ranked[: MAX_BANDS - 1]
+    stacked = {
+        version: counts[version] for version in sorted(kept, key=lambda each: [not n for n in counts[each]])
+    }
+    if rest := ranked[len(kept) :]:
+        stacked[f"{len(rest)} others"] = [
+            sum(step) for step in zip(*(counts[each] for each in rest), strict=True)
+        ]
+    most = max(map(sum, zip(*stacked.values(), strict=True)), default=0)
+    bands, floor = [], [0] * STEPS
+    for label, steps in stacked.items():
+        top = [below + count for below, count in zip(floor, steps, strict=True)]
+        points = [*_corners(top, most), *reversed(_corners(floor, most))]
+        bands.append(Band(label, steps[-1], "M" + "L".join(points) + "Z"))
+        floor = top
+    return Chart(title, unit, most, *days, bands)
+
+
+def _corners(levels: list[int], most: int) -> list[str]:
+    """Both ends of each stretch at one level."""
+    corners = []
+    for step, level in enumerate(levels):
+        for neighbour, x in ((step - 1, step), (step + 1, step + 1)):
+            if not 0 <= neighbour < STEPS or levels[neighbour] != level:
+                corners.append(f"{x * WIDTH / STEPS:g} {HEIGHT - level * HEIGHT / most:.1f}")
+    return corners

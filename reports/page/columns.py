@@ -1,0 +1,107 @@
+"""Every host's facts, a field at a time. Equal hosts share each value, which keeps the page small."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import TypedDict
+
+from collector import fields
+from collector.facts import ABSENT, Entry, Record, Value
+from collector.records import Firmware, Gpu, Link
+from db.history import Known
+from reports import phrases, when
+from reports.audit.survey import AUDITED, Member, Survey
+
+#: By host: a field's value for each of its records.
+Values = dict[str, tuple[Value, ...]]
+
+
+class Column(TypedDict):
+    name: str
+    table: str
+    is_key: bool
+    #: Each is one text for all of a host's records, or a text for each, or None for no record.
+    values: list[str | list[str] | None]
+    #: In the order of the hosts: the index of a value, then how many hosts in a row have it, and so on.
+    runs: list[int]
+
+
+def encode(hosts: Sequence[str], known: Mapping[str, Known], survey: Survey) -> list[Column]:
+    members = [Member(name, survey.tried[name], each.facts) for name, each in known.items()]
+    columns = [
+        _column(hosts, name, "status", values) for name, values in _status(hosts, known, survey).items()
+    ]
+    for subject in (subject for subject in AUDITED if subject is not Link):
+        by_field = _open_set(members, subject) if subject.open_prefix else _declared(members, subject)
+        for name, values in by_field.items():
+            if any(value is not None for each in values.values() for value in each):
+                is_key = not subject.open_prefix and name.partition(".")[2] in subject.keys
+                table = Gpu.table if subject is Firmware else subject.table
+                columns.append(_column(hosts, name, table, values, is_key))
+    return columns
+
+
+def _status(hosts: Sequence[str], known: Mapping[str, Known], survey: Survey) -> dict[str, Values]:
+    status: dict[str, Values] = defaultdict(dict)
+    for host in hosts:
+        last, each = survey.tried.get(host), known.get(host)
+        status["last try"][host] = ((last.detail or "ok") if last else "never tried",)
+        status["last seen"][host] = (when.local(each.seen_at) if each and each.seen_at else "never",)
+        stale = (
+            {record.field_name(name) for (ref, name) in each.stale if (record := each.facts.get(ref))}
+            if each
+            else ()
+        )
+        status["not read that time"][host] = (" ".join(sorted(stale)),) if stale else ()
+        for label, value in survey.fleet.labels.get(host, {}).items():
+            status[f"label {label}"][host] = (value,)
+    for group, members in survey.fleet.groups.items():
+        for host in members:
+            status["groups"][host] = (", ".join([*map(str, status["groups"].get(host, ())), group]),)
+    return status
+
+
+def _declared(members: Sequence[Member], subject: type[Record]) -> dict[str, Values]:
+    names = [name for name in subject.stored() if not subject.declared()[name].detail]
+    read, found = attrgetter(*names), {f"{subject.subject}.{name}": Values() for name in names}
+    for member in members:
+        for values, own in zip(
+            found.values(), zip(*map(read, member.all(subject)), strict=True), strict=False
+        ):
+            values[member.name] = own
+    return found
+
+
+def _open_set(members: Sequence[Member], subject: type[Record]) -> dict[str, Values]:
+    parts = {record.ref.part for member in members for record in member.all(subject)}
+    found: dict[str, Values] = {}
+    for part in sorted(parts):
+        field = fields.find(f"{subject.open_prefix}.{part}")
+        found[field.name] = {
+            member.name: tuple(field.value(member.facts, record) for record in member.all(field.holder))
+            for member in members
+        }
+    return found
+
+
+def _column(hosts: Sequence[str], name: str, table: str, values: Values, is_key: bool = False) -> Column:
+    field = fields.lookup(name)
+    alike = (
+        field.fact.representatives(Counter(v for each in values.values() for v in each))
+        if field and field.fact.tolerance
+        else {}
+    )
+    indexes: dict[tuple[Value, ...], int] = {}
+    by_host = (values.get(host, ()) for host in hosts)
+    order = [
+        indexes.setdefault(tuple(map(alike.get, own)) if alike else own, len(indexes)) for own in by_host
+    ]
+    absent = "not set" if field and issubclass(field.subject, Entry) else "none"
+
+    def written(own: tuple[Value, ...]) -> str | list[str] | None:
+        texts = [absent if value is ABSENT else phrases.value(name, value) for value in own]
+        return texts if texts and (is_key or len(set(texts)) > 1) else texts[0] if texts else None
+
+    runs = [number for index, run in groupby(order) for number in (index, len(list(run)))]
+    return Column(name=name, table=table, is_key=is_key, values=list(map(written, indexes)), runs=runs)

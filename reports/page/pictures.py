@@ -1,0 +1,36 @@
+"""One topology picture for all the hosts that are wired alike."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from collector.records import Gpu
+from db.history import Known
+from reports import topology, topology_svg
+from reports.topology import Topology
+
+
+def distinct(known: Mapping[str, Known]) -> tuple[list[str], dict[str, int]]:
+    """The pictures, and the index of each host's."""
+    pictures: list[str] = []
+    indexes: dict[object, int] = {}
+    of_host = {}
+    for host, each in known.items():
+        if each.records(Gpu):
+            layout = _anonymous(topology.of_host(each))
+            key = repr(layout.gpus), tuple(layout.paths)
+            if key not in indexes:
+                indexes[key] = len(pictures)
+                pictures.append(topology_svg.draw("", layout))
+            of_host[host] = indexes[key]
+    return pictures, of_host
+
+
+def _anonymous(layout: Topology) -> Topology:
+    """Without hive ids, which are each host's own, or NIC names, which a reboot may change."""
+    hives = {hive: str(number) for number, hive in enumerate(layout.hives(), 1)}
+    places = {nic.name: f"NIC {(nic.pci_address or '').partition(':')[2]}" for nic in layout.nics}
+    gpus = [
+        replace(gpu, hive_id=hives.get(gpu.hive_id or ""), nics=[places[name] for name in gpu.nics])
+        for gpu in layout.gpus
+    ]
+    return replace(layout, gpus=gpus)

@@ -1,0 +1,142 @@
+"""Conditions, `expect:`, waivers and `--pin`."""
+
+import itertools
+import textwrap
+
+import pytest
+
+from collector import conditions, fields, ordering
+from collector.facts import ABSENT
+from tests.lab import machines
+
+
+@pytest.mark.parametrize(
+    "rising",
+    [
+        "5.13.20.22.10 6.3.6 6.8.5 6.10 6.10.5 6.12.12",
+        "418.43 470.256.02 535.54.03 535.183.01 550.90.07 550.127.05 580.178.04",
+        "4.18.0-513.5.1.el8_9.x86_64 4.18.0-513.24.1.el8_9.x86_64"
+        " 5.15.0-91-generic 5.15.0-119-generic 6.11.0-rc7 6.11.0",
+        "5.7.1-98 6.0.2-115 6.2.0-66 6.2.0-139 6.10.0-1",
+        "96.00.74.00.0D 96.00.99.00.0d 96.00.A8.00.01 96.00.DA.00.0C 96.00.DA.00.10",
+        "113-M3000100-99 113-M3000100-102 113-M3000100-103",
+        "0x0000009f 0x000000a0 0x000000b1",
+        "1.0~rc1 1.0 1.0a",
+    ],
+)
+def test_versions_are_ordered(rising):
+    for older, newer in itertools.combinations(rising.split(), 2):
+        assert ordering.compare(older, newer) < 0 < ordering.compare(newer, older), (older, newer)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "met", "unmet"),
+    [
+        (
+            "gpu.driver_version",
+            "6.10.5",
+            [">=6.10", ">6.10", "6.10.*", ">=6.8, <7", ">=6 !=6.9"],
+            ["6.10", "<6.10", "6.1"],
+        ),
+        ("gpu.driver_version", "in-kernel", ["in-kernel", "!=6.10"], [">=6.10", "<6.10"]),
+        ("gpu.driver_version", None, ["unknown"], ["*", "!=6", "<7", "none"]),
+        ("host.rocm_version", "6.2.0-66", ["<=6.2", ">=6.2.0", "6.2.*", "<6.2.0-100"], [">6.2.0", "none"]),
+        ("host.rocm_version", ABSENT, ["none", "!=6.2"], ["*", "<7", "unknown"]),
+        ("package.amdgpu-dkms", "1:6.8.5.60200-2009582.22.04", [">=6.8", "<1:6.9"], [">=6.10"]),
+        ("gpu.vbios", "96.00.DA.00.0C", ["96.00.da.00.0c", ">96.00.99"], ["<=96.00.99.00.0D"]),
+        ("gpu.model", "GA102 [GeForce RTX 3090]", ["GA102 [GeForce RTX 3090]", "*3090*"], ["*H100*"]),
+        ("host.memory_bytes", (2 << 40) - (1 << 20), ["2TiB", ">=2TiB", ">2 TB"], ["<2TiB", "1TiB"]),
+        ("host.gpu_count", 8, ["8", "8.0", ">=4", "*"], ["80", "<8"]),
+        ("gpu.power_cap_watts", 700, ["700 W"], [">700"]),
+        ("gpu.ecc_mode", False, ["no", "off", "!=yes"], ["true", "none"]),
+    ],
+)
+def test_conditions(field, value, met, unmet):
+    fact = fields.find(field).fact
+    assert [
+        each for each in met + unmet if conditions.holds(conditions.check(each, field, fact), value, fact)
+    ] == met
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "host.gpu_count: eight",
+        "gpu.vbios: '>='",
+        "host.kernel: '=>5'",
+        "host.smt: maybe",
+        "host.kernel: '>5.*'",
+        "package.*: x",
+    ],
+)
+def test_an_expectation_that_nothing_could_meet_is_refused(site, entry):
+    (site.folder / "inventory.yaml").write_text(f"hosts:\n- name: a\n  expect:\n    {entry}\n")
+    site.run("scan").assert_refused("inventory.yaml:4")
+
+
+@pytest.fixture
+def fleet(site):
+    fleet = [machines.mi300x(f"n{number}") for number in range(1, 5)]
+    fleet[0].gpus.pop()
+    fleet[1].upgrade_driver("6.10.5")
+    site.night_of(fleet)
+    return fleet
+
+
+def found(site):
+    return sorted(
+        (each["host"], each["rule"], each["field"], each["value"]) for each in site.json("audit")["findings"]
+    )
+
+
+def test_expectations_take_the_place_of_outliers(site, fleet):
+    expect = {"host.gpu_count": 8, "gpu.driver_version": ["6.8.5", ">=6.10"], "host.cmdline.nosmt": "none"}
+    site.inventory(groups={"all": {"hosts": ["n[1-4]"], "expect": expect}})
+    assert found(site) == [("n1", "expectation", "host.gpu_count", 7)]
+
+
+def test_an_unknown_value_is_a_finding(site, fleet):
+    site.inventory(hosts=[{"name": name, "expect": {"gpu.ecc_mode": "*"}} for name in ("n3", "unread")])
+    assert [each for each in found(site) if each[1] == "expectation"] == [
+        (name, "expectation", "gpu.ecc_mode", None) for name in ("n3", "unread")
+    ]
+    assert "gpu.ecc_mode  unknown, not *  (8 GPUs)" in site.run("audit", "n3").out
+
+
+def test_the_archive_alone_has_the_expectations(site):
+    machine = machines.cpu_only("node")
+    site.inventory(machine, groups={"g": {"hosts": ["node"], "expect": {"host.kernel": ">=6"}}})
+    site.run("scan")
+    (site.folder / "inventory.yaml").unlink()
+    assert found(site) == [("node", "expectation", "host.kernel", "5.15.0-119-generic")]
+
+
+def test_waivers(site, fleet):
+    waive = [
+        {"hosts": "n1", "field": "host.gpu_count", "reason": "RMA 17", "until": "2999-01-01"},
+        {"hosts": "n2", "reason": "canary", "until": "2025-06-01"},
+        {"hosts": "n3", "field": "gpu.vbios", "reason": "long mended"},
+    ]
+    site.inventory(hosts=["n[1-4]"], waive=waive)
+    result = site.json("audit")
+    assert [[each["host"] for each in result[key]] for key in ("findings", "waived")] == [["n2"], ["n1"]]
+    assert result["notes"][-2:] == [
+        "the waiver for n2 (canary) expired on 2025-06-01",
+        "the waiver for n3 gpu.vbios (long mended) no longer matches anything",
+    ]
+    assert site.run("audit", "--at", "2025-05-01").status == 0
+
+
+def test_a_pinned_block_accepts_twins_and_no_other(site, fleet):
+    fleet[2].cmdline = fleet[3].cmdline = "ro iommu=pt odd=[a*]:<b #c"
+    fleet[3].reboot()
+    site.night_of(fleet[2:])
+    block = site.run("audit", "--pin", "n3").out
+    assert "  gpu.numa_node: ['0', '1']\n" in block
+    assert "serial" not in block
+    (site.folder / "inventory.yaml").write_text(
+        'groups:\n  new:\n    hosts: "n[2-4]"\n' + textwrap.indent(block, "    ")
+    )
+    broken = {(host, field) for host, rule, field, _ in found(site) if rule == "expectation"}
+    assert {host for host, _ in broken} == {"n2"}
+    assert ("n2", "gpu.driver_version") in broken
