@@ -19,17 +19,21 @@ def holds(condition: str, value: Value, fact: Fact) -> bool:
     """An unknown value meets no condition but the word `unknown`. Letter case never counts."""
     if isinstance(value, str) and value == condition:  # Even if it looks like a glob or a range.
         return True
-    return all(_meets(sign, operand, value, fact) for sign, operand in _clauses(condition))
+    return all(_meets(sign, operand, value, fact) for sign, operand in clauses(condition))
 
 
 def check(condition: str, name: str, fact: Fact) -> str:
     """Refuse what no value of a field could meet, or a typing mistake would pass for an answer."""
-    for sign, operand in _clauses(condition):
+    if re.search(rf"(?i)(\s(and|or)\s|&&|\|\|)\s*[\w.]*\s*({OPERATOR})", condition):
+        raise InputError(
+            f'{name}: "{condition}" joins conditions; repeat --where, or write a range as ">=6.8, <7"'
+        )
+    for sign, operand in clauses(condition):
         if not operand or (sign and re.match("[<>=]", operand)):
             raise InputError(
                 f'{name}: cannot read "{condition}"; write a value, a glob, or a range such as >=6.10'
             )
-        if sign in ORDERS and (fact.value_type is bool or re.search(r"[*?<>]", operand)):
+        if sign in ORDERS and (fact.value_type is bool or re.search(r"[*?<>=,]", operand)):
             raise InputError(f'{name}: "{condition}" is no range; write one such as ">=6.8, <7"')
         if operand.lower() in (NONE, UNKNOWN, "*") and sign not in ORDERS:
             continue
@@ -41,7 +45,7 @@ def check(condition: str, name: str, fact: Fact) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _clauses(condition: str) -> list[tuple[str, str]]:
+def clauses(condition: str) -> list[tuple[str, str]]:
     if not re.match(OPERATOR, condition):
         return [("", condition)]
     parts = re.split(rf"(?:\s*,\s*|\s+)(?={OPERATOR})", condition)

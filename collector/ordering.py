@@ -17,7 +17,7 @@ def compare(value: str, bound: str) -> int | None:
 
     A build number or an epoch counts only if the bound has one, so 6.2.0-66 is not above 6.2.
     """
-    value, bound = value.lower(), bound.lower()
+    value, bound = (re.sub(r"^v(?=\d)", "", text.lower()) for text in (value, bound))
     if HEX_NUMBER.fullmatch(value):
         return (
             _sign(int(value, 16), int(bound, 0))
@@ -26,7 +26,9 @@ def compare(value: str, bound: str) -> int | None:
         )
     if NVIDIA_VBIOS.fullmatch(value) and re.fullmatch(r"[0-9a-f]{1,2}(\.[0-9a-f]{1,2})*", bound):
         return _order(*([(1, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
-    if value[:1].isdigit() != bound[:1].isdigit():  # As with "in-kernel".
+    is_nvidia = any(map(NVIDIA_VBIOS.fullmatch, (value, bound)))
+    # As with "in-kernel", or one maker's VBIOS and another's.
+    if value[:1].isdigit() != bound[:1].isdigit() or (is_nvidia and "-" in value + bound):
         return None
     (epoch, release, build), (bound_epoch, bound_release, bound_build) = _split(value), _split(bound)
     is_early = bool(build) and build[0][0] == 0

@@ -77,7 +77,7 @@ def _of_fields(pair: Pair) -> Iterator[Difference]:
         compared = fact.name_for or name
         if name not in new.keys and _differ(old, new, name) and _differ(old, new, compared):
             change = _change(new, new.field_name(name), "changed", getattr(old, name), getattr(new, name))
-            yield Difference(change, new.fact_of(name).kind, pair, fact, ((old.ref, name),))
+            yield Difference(change, new.fact_of(name).kind, pair, new.fact_of(name), ((old.ref, name),))
 
 
 def _differ(old: Record, new: Record, name: str) -> bool:

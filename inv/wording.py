@@ -1,5 +1,6 @@
 """Print changes, differences, counts and failures."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -74,4 +75,8 @@ def failures(details: Mapping[str, str | None]) -> list[str]:
     hosts = defaultdict(list)
     for host, detail in details.items():
         hosts[detail].append(host)
-    return sorted(f"{hostsets.fold(names)}: {detail}" for detail, names in hosts.items())
+    folded = {hostsets.fold(names): str(detail) for detail, names in hosts.items()}
+    return sorted(
+        f"{names}: {detail.replace('scan HOSTS', f'scan {shlex.quote(names)}')}"
+        for names, detail in folded.items()
+    )

@@ -42,12 +42,15 @@ class Where:
     def takes(self, facts: Snapshot, record: Record) -> bool:
         """For a record of a host that is taken. A port or a firmware block goes with its device."""
         for holder in self.on_fields:
-            owner = (
-                record
-                if type(record) is holder
-                else facts.get(record.ref._replace(subject=holder.subject, part=""))
-            )
-            if owner and not self._holds(holder, facts, owner):
+            kin = [record]
+            if type(record) is not holder:
+                place = record.ref.component
+                kin = [
+                    each
+                    for ref, each in facts.items()
+                    if place and (type(each), ref.component) == (holder, place)
+                ]
+            if kin and not any(self._holds(holder, facts, each) for each in kin):
                 return False
         return True
 
@@ -71,7 +74,11 @@ class Where:
                 raise InputError(unknown("column", column, table.columns, "a field is written as gpu.vbios"))
             fact = table.facts.get(column) or Fact("", "", value_type=_plain_type(table.type_of(column)))
             if table.type_of(column) is datetime:
-                rows = [row for row in rows if _is_when(row[column], text)]
+                rows = [
+                    row
+                    for row in rows
+                    if all(_is_when(row[column], *each) for each in conditions.clauses(text))
+                ]
             else:
                 conditions.check(text, column, fact)
                 rows = [row for row in rows if _cell_meets(row[column], text, fact)]
@@ -92,8 +99,9 @@ def _cell_meets(cell: Cell, condition: str, fact: Fact) -> bool:
     )
 
 
-def _is_when(cell: Cell, condition: str) -> bool:
-    sign, text = re.split(rf"({conditions.OPERATOR})", condition, maxsplit=1)[1:]
+def _is_when(cell: Cell, sign: str, text: str) -> bool:
+    if text.lower() in (conditions.NONE, conditions.UNKNOWN):
+        return (cell is None) != (sign == "!=")
     span = when.parse(text)
     if not isinstance(cell, datetime):
         return False
@@ -116,7 +124,8 @@ def parse(connection: Connection, texts: Sequence[str]) -> Where:
         name, condition = found[1], found[2]
         if "." in name:
             field = fields.find(name)
-            names.check(connection, [name])
+            if not condition.lower().endswith("=" + conditions.NONE):  # No host need have it, then.
+                names.check(connection, [name])
             on_fields[field.holder].append((field, conditions.check(condition, name, field.fact)))
         else:
             on_columns.append((name, condition))

@@ -160,6 +160,58 @@ def test_a_rollout_is_one_note_and_no_finding(site, nvml_header):
     assert [each["field"] for each in site.json("audit")["rollouts"]] == ["gpu.driver_version"]
 
 
+def test_lost_hardware_is_no_rollout(site, nvml_header):
+    fleet = peers(6, machines.h100)
+    site.night_of(fleet, with_nvml=True)
+    for machine in fleet[:2]:
+        machine.gpus.pop(2)
+    for machine in fleet[2:4]:
+        machine.nics[1].up = False
+    for each in (each for machine in fleet[4:] for each in machine.gpus):
+        each.nvlinks_down = 18
+    site.night_of(fleet, with_nvml=True)
+    assert [each[1:] for each in found(site)] == [
+        *[("missing-device", "gpu", GPU)] * 2,
+        *[("missing-link", "gpu.nvlinks", None)] * 2,
+        *[("port-down", "port.state", NIC)] * 2,
+    ]
+    assert site.json("audit")["rollouts"] == []
+
+
+def test_what_every_host_gives_up_was_meant(site):
+    fleet = peers(3, machines.cpu_only)
+    site.night_of(fleet)
+    for machine in fleet:
+        machine.disks.pop()
+    site.night_of(fleet)
+    assert found(site) == []
+
+
+def test_a_point_release_hides_no_software(site):
+    fleet = peers(4, machines.cpu_only)
+    fleet[0].distro, fleet[0].cmdline = "Ubuntu 22.04.5 LTS", "ro"
+    site.night_of(fleet)
+    assert [each[2] for each in found(site)] == ["host.distro", "host.cmdline.iommu"]
+
+
+def test_a_login_node_in_the_same_chassis_has_lost_nothing(site):
+    fleet, login = peers(4), machines.cpu_only("login")
+    login.product = fleet[0].product
+    site.night_of([*fleet, login])
+    site.nights += 5
+    site.night_of([login])  # Nor does scanning it alone make the others late.
+    assert found(site) == []
+
+
+def test_a_lost_gpu_explains_no_link_to_a_switch(site, nvml_header):
+    fleet = peers(4, machines.h100)
+    fleet[0].gpus.pop()
+    for each in fleet[0].gpus:
+        each.nvlinks_down = 9
+    site.night_of(fleet, with_nvml=True)
+    assert [each[2] for each in found(site)] == ["gpu", "gpu.nvlinks"]
+
+
 def test_what_all_peers_have_in_one_place_is_no_finding(site):
     fleet = peers(4)
     for machine in fleet:

@@ -35,7 +35,7 @@ def test_versions_are_ordered(rising):
         (
             "gpu.driver_version",
             "6.10.5",
-            [">=6.10", ">6.10", "6.10.*", ">=6.8, <7", ">=6 !=6.9"],
+            [">=6.10", ">v6.10", "6.10.*", ">=6.8, <7", ">=6 !=6.9"],
             ["6.10", "<6.10", "6.1"],
         ),
         ("gpu.driver_version", "in-kernel", ["in-kernel", "!=6.10"], [">=6.10", "<6.10"]),
@@ -43,7 +43,12 @@ def test_versions_are_ordered(rising):
         ("host.rocm_version", "6.2.0-66", ["<=6.2", ">=6.2.0", "6.2.*", "<6.2.0-100"], [">6.2.0", "none"]),
         ("host.rocm_version", ABSENT, ["none", "!=6.2"], ["*", "<7", "unknown"]),
         ("package.amdgpu-dkms", "1:6.8.5.60200-2009582.22.04", [">=6.8", "<1:6.9"], [">=6.10"]),
-        ("gpu.vbios", "96.00.DA.00.0C", ["96.00.da.00.0c", ">96.00.99"], ["<=96.00.99.00.0D"]),
+        (
+            "gpu.vbios",
+            "96.00.DA.00.0C",
+            ["96.00.da.00.0c", ">96.00.99"],
+            ["<=96.00.99.00.0D", "<113-M3000100-103"],
+        ),
         ("gpu.model", "GA102 [GeForce RTX 3090]", ["GA102 [GeForce RTX 3090]", "*3090*"], ["*H100*"]),
         ("host.memory_bytes", (2 << 40) - (1 << 20), ["2TiB", ">=2TiB", ">2 TB"], ["<2TiB", "1TiB"]),
         ("host.gpu_count", 8, ["8", "8.0", ">=4", "*"], ["80", "<8"]),
@@ -92,7 +97,11 @@ def found(site):
 def test_expectations_take_the_place_of_outliers(site, fleet):
     expect = {"host.gpu_count": 8, "gpu.driver_version": ["6.8.5", ">=6.10"], "host.cmdline.nosmt": "none"}
     site.inventory(groups={"all": {"hosts": ["n[1-4]"], "expect": expect}})
-    assert found(site) == [("n1", "expectation", "host.gpu_count", 7)]
+    assert found(site) == [("n1", "expected-device-missing", "host.gpu_count", 7)]
+    assert site.json("audit")["findings"][0]["component"] == "0000:e5:00.0"
+    for count, rules in ((">=1", ["missing-device"]), ([7, 8], [])):
+        site.inventory(groups={"all": {"hosts": ["n[1-4]"], "expect": expect | {"host.gpu_count": count}}})
+        assert [each[1] for each in found(site)] == rules
 
 
 def test_an_unknown_value_is_a_finding(site, fleet):
@@ -128,15 +137,17 @@ def test_waivers(site, fleet):
 
 
 def test_a_pinned_block_accepts_twins_and_no_other(site, fleet):
-    fleet[2].cmdline = fleet[3].cmdline = "ro iommu=pt odd=[a*]:<b #c"
+    for machine in fleet:
+        machine.cmdline = f"ro iommu=pt nid={machine.name} odd=[a*]:<b #c"
     fleet[3].reboot()
-    site.night_of(fleet[2:])
+    site.night_of(fleet)
     block = site.run("audit", "--pin", "n3").out
     assert "  gpu.numa_node: ['0', '1']\n" in block
     assert "serial" not in block
     (site.folder / "inventory.yaml").write_text(
-        'groups:\n  new:\n    hosts: "n[2-4]"\n' + textwrap.indent(block, "    ")
+        'groups:\n  new:\n    hosts: "n[1-4]"\n' + textwrap.indent(block, "    ")
     )
-    broken = {(host, field) for host, rule, field, _ in found(site) if rule == "expectation"}
-    assert {host for host, _ in broken} == {"n2"}
-    assert ("n2", "gpu.driver_version") in broken
+    assert found(site) == [
+        ("n1", "expected-device-missing", "host.gpu_count", 7),
+        ("n2", "expectation", "gpu.driver_version", "6.10.5"),
+    ]

@@ -35,9 +35,15 @@ def test_where(site, fleet):
     assert nodeset(site, "nic.firmware>=28.41", "nic.numa_node=1") == ""  # Not one and the same NIC.
     assert nodeset(site, "status!=ok", more=["--at", night(3)]) == "n2\n"
     assert nodeset(site, f"last_seen<{night(3)}", more=["--at", night(3)]) == "n2\n"
+    assert nodeset(site, f"last_seen>={night(4)}, <2026-01-01", "host.cmdline.nosmt=none") == "n[1-3]\n"
+    assert [row["component"] for row in site.json("export", "nics", "--where", "port.state=down")] == [
+        "0000:91:00.0"
+    ]
     for bad, words in {
         "gpu.vbois=1": "did you mean",
         "gpu.vbios": "in quotes",
+        "gpu.driver_version<6.10 and gpu.vendor=nvidia": "repeat --where",
+        "host.kernel>=6,7": "no range",
         "host.gpu_count>x": "a number",
         "stats=ok": "status",
     }.items():

@@ -34,11 +34,27 @@ from collector.normalize import (
     xgmi,
 )
 from collector.normalize.values import merge
+from collector.probe.kfd import NODES
+from collector.probe.network import INTERFACES, RDMA
+from collector.probe.nvidia import GPUS
+from collector.probe.platform import SMBIOS
+from collector.probe.storage import BLOCK, NVME
 from collector.records import Agent, Card, Gpu, Host
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
 VERSION = 2
+
+MAX_CARDS = 1024
+DEVICE_FOLDERS = [
+    ("kfd", NODES),
+    ("nvidia", GPUS),
+    ("net", INTERFACES),
+    ("rdma", RDMA),
+    ("nvme", NVME),
+    ("disks", BLOCK),
+    ("smbios", SMBIOS),
+]
 
 
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
@@ -47,6 +63,11 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
         return {record.ref: record for record in sysinfo.records(sections[PROFILE_SECTION])}
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     on_bus = cards.Cards(evidence, pci.read_bus(evidence["pci"]))
+    # Comparing takes time by the square of these.
+    if len(on_bus.of_class("01", "02", "03", "0680", "0c06", "12")) > MAX_CARDS or any(
+        len(evidence[name].dirs.get(folder, ())) > MAX_CARDS for name, folder in DEVICE_FOLDERS
+    ):
+        raise ValueError(f"it has over {MAX_CARDS:,} cards, agents, disks or DIMMs")
     parts = [_gpus(evidence, sections, on_bus), _hardware(evidence, on_bus), _software(evidence)]
     records = [record for part in parts for record in part if not isinstance(record, Host)]
     host = merge(*(record for part in parts for record in part if isinstance(record, Host)))

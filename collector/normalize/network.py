@@ -38,12 +38,12 @@ def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Hos
 
 
 def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list[str]]:
-    names = defaultdict(list)
+    names, adapters = defaultdict(list), set(cards.of_class(*NIC_CLASSES))
     for name in listing(evidence, folder, NAME):
         addresses = addresses_in(evidence.links.get(f"{folder}/{name}"))
         device = cards.bus.devices.get(addresses[-1]) if addresses else None
         # Not the interface of a coprocessor or a modem, nor one of what may be a virtual function.
-        if device is None or device.pci_address in cards.of_class(*NIC_CLASSES):
+        if device is None or device.pci_address in adapters:
             names[addresses[-1] if addresses else name].append(name)
     return names
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, Ref, fact, key
+from collector.facts import ABSENT, HOST, Absent, Cell, Fact, Kind, Rank, Record, Ref, fact, key
 from collector.records.card import Card
 from collector.records.nvidia import NvidiaFacts
 from collector.records.specs import ComputeSpecs
-from collector.records.traits import HIVES, MEMORY_JITTER, PARTITIONING
+from collector.records.traits import GPUS_CAME_OR_WENT, HIVES, MEMORY_JITTER, PARTITIONING
 
 #: NVIDIA's firmware blocks, each with its call after nvmlDeviceGet.
 NVML_FIRMWARE = {
@@ -200,6 +200,16 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue",
         kind=Kind.READING,
     )
+
+    def fact_of(self, attribute: str) -> Fact:
+        declared = self.declared()[attribute]
+        if attribute == "nvlinks" and self.nvswitch_links not in (
+            None,
+            ABSENT,
+            0,
+        ):  # These do not end at another GPU.
+            return replace(declared, follows=tuple(set(declared.follows) - set(GPUS_CAME_OR_WENT)))
+        return declared
 
     def board(self) -> tuple[object, ...]:
         return self.device_id, self.subsystem_id, self.part_number

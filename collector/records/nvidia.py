@@ -56,7 +56,7 @@ class NvidiaFacts(Record):
     nvswitch_links: int | Absent | None = _nvml(
         "Those of them that lead to an NVSwitch",
         "NvLinkState",
-        follows=(*GPUS_CAME_OR_WENT, "gpu.mig_mode", "nvswitch", "gpu.nvlinks"),
+        follows=("gpu.mig_mode", "nvswitch", "gpu.nvlinks"),
     )
     nvlink_peers: int | None = _nvml("GPUs that it reaches over NVLink", "NvLinkState", kind=Kind.READING)
     remapped_rows_correctable: int | Absent | None = _nvml(

@@ -63,7 +63,9 @@ def _pin(location: str, host: str, format: Format) -> None:
     from reports.audit import expectations
 
     with reading(location) as connection:
-        pinned = expectations.pin(state.of_host(connection, host).known)
+        pinned = expectations.pin(
+            state.of_host(connection, host).known, expectations.own_arguments(connection)
+        )
     if format is Format.JSON:
         output.print_json({"expect": pinned})
     else:

@@ -1,6 +1,5 @@
 """Find the odd node: outliers among peers, broken expectations, and unhealthy hardware."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,15 +7,25 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from collector import fields, hostsets
+from collector.errors import InputError
 from collector.facts import Rank
 from collector.inventory.model import Fleet
 from reports import when
-from reports.audit import expectations, fabric, folding, health, outliers, past, peers, rules, survey, waivers
+from reports.audit import (
+    expectations,
+    fabric,
+    folding,
+    health,
+    losses,
+    outliers,
+    past,
+    peers,
+    rules,
+    survey,
+    waivers,
+)
 from reports.audit.findings import Finding, Rollout
 from reports.audit.survey import MAX_SILENCE, Survey
-
-#: With fewer, none can be the odd one.
-LEAST_PEERS = 3
 
 
 @dataclass(frozen=True)
@@ -40,14 +49,23 @@ def audit(
     """Peers come from the whole fleet, whichever `hosts` are asked about. `fleet` replaces the stored."""
     found = survey.load(connection, at, fleet)
     everyone = {*found.tried, *found.fleet.hosts} - found.retired
-    chosen = set(hostsets.select(hosts, everyone, found.fleet.groups)) if hosts else everyone
+    if named := found.retired.intersection(hosts or ()):
+        raise InputError(
+            f"{hostsets.fold(named)} is retired; use --at a time before that, or `inv hosts --restore`"
+        )
+    chosen = (
+        set(hostsets.select(hosts, everyone | found.retired, found.fleet.groups)) & everyone
+        if hosts
+        else everyone
+    )
     groups = peers.groups(found.members, found.fleet, by)
-    compared = [each for group in groups for each in outliers.compare(group)]
-    raw = [*_health(connection, found), *expectations.check(found)]
-    raw += [each for each in compared if isinstance(each, Finding)]
+    raw = list(_health(connection, found))
+    faulty = {(each.host, each.field, place) for each in raw for place in each.components}
+    compared = [each for group in groups for each in outliers.compare(group, faulty)]
+    raw += [*expectations.check(found), *(each for each in compared if isinstance(each, Finding))]
 
     # Where the inventory says what is right, being rare is no fault. It still explains what follows from it.
-    declared = {(host, each.field) for each in found.fleet.expectations for host in each.hosts}
+    declared = {(host, each.field): each.allowed for each in found.fleet.expectations for host in each.hosts}
     now = min(found.until or datetime.now(UTC), datetime.now(UTC))
     findings: list[Finding] = []
     waived: list[Finding] = []
@@ -57,39 +75,37 @@ def audit(
         (waived if is_waived else findings).append(finding)
     rollouts = [
         rollout
-        for rollout in folding.fold_rollouts(each for each in compared if isinstance(each, Rollout))
+        for rollout in folding.fold_rollouts((each for each in compared if isinstance(each, Rollout)), raw)
         if any(
             host in chosen and not found.fleet.waiver(host, rollout.field, now)
             for side in rollout.hosts.values()
             for host in side
         )
     ]
-    with_peers = {member.name for group in groups if len(group) >= LEAST_PEERS for member in group}
+    with_peers = {member.name for group in groups if len(group) >= peers.LEAST_PEERS for member in group}
     notes = [*_limits(found, chosen, with_peers, now), *waivers.remarks(connection, found, folded, now)]
     return Audit(found, chosen, findings, waived, rollouts, notes)
 
 
 def _health(connection: Connection, found: Survey) -> Iterator[Finding]:
-    popularity = Counter(
-        (record.field_name(name), getattr(record, name))
-        for member in found.members
-        for record, name in health.firmware_of(member)
-    )
+    popularity = health.count_values(found.members)
     for member in found.members:
         for check in (*health.CHECKS, fabric.missing_links):
             yield from check(member)
         yield from health.mixed_firmware(member, popularity)
+        yield from health.unequal_partitions(member, popularity)
+    yield from losses.lost_devices(connection, found)
     yield from past.errors_rose(connection, found)
     yield from past.not_in_hsa(connection, found)
     yield from past.duplicate_serials(found)
     yield from past.not_seen(connection, found)
 
 
-def _is_allowed(finding: Finding, declared: set[tuple[str, str]]) -> bool:
-    names = [finding.field, f"host.{finding.field}_count"]
-    return finding.rule in (rules.OUTLIER, rules.MISSING_DEVICE) and any(
-        (finding.host, name) in declared for name in names
-    )
+def _is_allowed(finding: Finding, declared: dict[tuple[str, str], list[str]]) -> bool:
+    counts = declared.get((finding.host, f"host.{finding.field}_count"))
+    if finding.rule is rules.MISSING_DEVICE:  # ">=1" does not say that 7 of 8 will do.
+        return str(finding.value) in (counts or ())
+    return finding.rule is rules.OUTLIER and bool(counts or (finding.host, finding.field) in declared)
 
 
 def _order(finding: Finding) -> tuple[object, ...]:

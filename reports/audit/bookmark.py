@@ -6,20 +6,23 @@ from sqlalchemy import Connection, delete, insert, select
 
 from collector.probe.wire import canonical, digest
 from db.models.record import ToldFinding
-from reports.audit import Audit
+from reports.audit import Audit, rules
 from reports.audit.findings import Finding
 
 
-def _key(finding: Finding) -> str:
-    """Not the expected value or the number of peers, which move while the fault stays."""
-    return digest(
-        canonical([finding.host, finding.rule.name, finding.field, finding.components, str(finding.value)])
-    )
+def _keys(finding: Finding) -> set[tuple[str, str]]:
+    """One for each device. Not the expected value, the peers or a count: they move while a fault stays."""
+    value = None if finding.rule is rules.CORRECTED_ERRORS else str(finding.value)
+    return {
+        (finding.host, digest(canonical([finding.rule.name, finding.field, place, value])))
+        for place in finding.components or [""]
+    }
 
 
 def untold(connection: Connection, audit: Audit, by: Sequence[str]) -> list[Finding]:
-    told = set(connection.scalars(select(ToldFinding.digest).filter_by(peers=",".join(by))))
-    return [finding for finding in audit.findings if _key(finding) not in told]
+    rows = connection.execute(select(ToldFinding.host, ToldFinding.digest).filter_by(peers=",".join(by)))
+    told = {(host, key) for host, key in rows}
+    return [finding for finding in audit.findings if _keys(finding) - told]
 
 
 def mark_told(connection: Connection, audit: Audit, by: Sequence[str]) -> None:
@@ -28,9 +31,9 @@ def mark_told(connection: Connection, audit: Audit, by: Sequence[str]) -> None:
     hosts = audit.hosts.intersection(connection.scalars(select(ToldFinding.host).filter_by(peers=peers)))
     for host in hosts:
         connection.execute(delete(ToldFinding).filter_by(peers=peers, host=host))
-    rows = {_key(finding): finding.host for finding in audit.findings}
+    rows = {key for finding in audit.findings for key in _keys(finding)}
     if rows:
         connection.execute(
             insert(ToldFinding).values(peers=peers),
-            [{"digest": key, "host": host} for key, host in rows.items()],
+            [{"digest": key, "host": host} for host, key in rows],
         )

@@ -1,63 +1,86 @@
 """Hold hosts to the inventory's `expect:`, and write one from a known-good host."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
+from functools import cache
 
 import yaml
+from sqlalchemy import Connection, func, select
 
 from collector import conditions, fields
-from collector.facts import ABSENT, Kind, Value
+from collector.facts import ABSENT, Fact, Kind, Ref, Value
+from collector.fields import Field
 from collector.records import SUBJECTS, KernelArgument, Package, Profile
 from collector.records.specs import ComputeSpecs
+from db import versions
 from db.history import Known
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.survey import Survey
+from reports.audit.survey import Member, Survey
+
+CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm")
 
 
 def check(survey: Survey) -> Iterator[Finding]:
     members = {member.name: member for member in survey.members}
     for expectation in survey.fleet.expectations:
-        field, expected = fields.find(expectation.field), " or ".join(expectation.allowed)
-        verdicts: dict[Value, bool] = {}
+        field = fields.find(expectation.field)
+
+        @cache
+        def is_met(
+            value: Value, allowed: tuple[str, ...] = tuple(expectation.allowed), fact: Fact = field.fact
+        ) -> bool:
+            return any(conditions.holds(each, value, fact) for each in allowed)
+
         for host in expectation.hosts:
-            member = members.get(host)
-            if member is None:
-                if host not in survey.silent and host not in survey.retired:
-                    yield Finding(
-                        host,
-                        rules.EXPECTATION,
-                        field.name,
-                        None,
-                        expected,
-                        detail="the host has never been read",
-                        causes=(rules.NOT_SEEN.name,),
-                    )
-                continue
-            records = member.all(field.holder)
-            if not records and not any(
-                conditions.holds(each, ABSENT, field.fact) for each in expectation.allowed
-            ):
-                yield Finding(
-                    host,
-                    rules.EXPECTATION,
-                    field.name,
-                    None,
-                    expected,
-                    detail=f"no {field.holder.noun or field.holder.subject} is known",
-                )
-            for record in records:
-                value = field.value(member.facts, record)
-                if value not in verdicts:
-                    verdicts[value] = any(
-                        conditions.holds(each, value, field.fact) for each in expectation.allowed
-                    )
-                if not verdicts[value]:
-                    place = (record.ref.component,) if record.ref.component else ()
-                    yield Finding(host, rules.EXPECTATION, field.name, value, expected, place)
+            unknown = Finding(host, rules.EXPECTATION, field.name, None, " or ".join(expectation.allowed))
+            if host in members:
+                yield from _check_host(members[host], field, is_met, unknown)
+            elif host not in survey.silent and host not in survey.retired:
+                yield replace(unknown, detail="the host has never been read", causes=(rules.NOT_SEEN.name,))
 
 
-def pin(known: Known) -> dict[str, list[str]]:
+def _check_host(
+    member: Member, field: Field, is_met: Callable[[Value], bool], unknown: Finding
+) -> Iterator[Finding]:
+    records = member.all(field.holder)
+    if not records and not is_met(ABSENT):
+        noun = field.holder.noun or field.holder.subject
+        yield replace(unknown, detail=f"no {noun} is known", causes=(field.holder.subject,))
+    for record in records:
+        if not is_met(value := field.value(member.facts, record)):
+            is_short = (
+                field.fact.counts in CARDS_AND_DIMMS
+                and isinstance(value, int)
+                and any(map(is_met, range(value, value + 256)))
+            )
+            own = (
+                member.facts.get(Ref(field.subject.subject, record.ref.component, field.part))
+                if field.subject.open_prefix
+                else record
+            )
+            yield replace(
+                unknown,
+                rule=rules.EXPECTED_DEVICE if is_short else rules.EXPECTATION,
+                value=value,
+                components=(record.ref.component,) if record.ref.component else (),
+                causes=(*field.fact.follows, *(own.explained_by() if own else ())),
+            )
+
+
+def own_arguments(connection: Connection) -> set[str]:
+    """Kernel parameters in which no two hosts agree, such as a node's number."""
+    table = versions.table_of(KernelArgument)
+    hosts, values = func.count(), func.count(table.c.value.distinct())
+    query = select(table.c.name).where(versions.valid_at(table, None)).group_by(table.c.name)
+    return {
+        f"{KernelArgument.open_prefix}.{name}"
+        for name in connection.scalars(query.having(hosts == values, hosts > 2))
+    }
+
+
+def pin(known: Known, left_out: Container[str]) -> dict[str, list[str]]:
     """The specs that all of a host's devices of a kind know, less those that others imply."""
     pinned = {}
     for subject in SUBJECTS:
@@ -73,7 +96,11 @@ def pin(known: Known) -> dict[str, list[str]]:
                 ):
                     values[record.field_name(name)].append(getattr(record, name))
         for name, found in values.items():
-            if None not in found and len(found) == len(known.records(fields.find(name).holder)):
+            if (
+                name not in left_out
+                and None not in found
+                and len(found) == len(known.records(fields.find(name).holder))
+            ):
                 pinned[name] = sorted(set(map(_written, found)))
     return pinned
 

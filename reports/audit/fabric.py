@@ -7,7 +7,7 @@ from itertools import combinations
 from statistics import median
 
 from collector.facts import Ref
-from collector.records import Gpu
+from collector.records import Gpu, NvSwitch
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.health import about, equal_gpus
@@ -50,6 +50,8 @@ def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
     counts = [gpu.nvlinks for gpu in gpus if isinstance(gpu.nvlinks, int)]
     switched = any(isinstance(gpu.nvswitch_links, int) and gpu.nvswitch_links for gpu in gpus)
     for gpu, count in zip(gpus, counts, strict=True):
-        if count < max(counts) and (count or switched or sum(map(bool, counts)) >= LEAST_HIVE):
+        if not max(counts) and member.all(NvSwitch):
+            yield about(member, rules.MISSING_LINK, gpu, "nvlinks", "links to its NVSwitches")
+        elif count < max(counts) and (count or switched or sum(map(bool, counts)) >= LEAST_HIVE):
             finding = about(member, rules.MISSING_LINK, gpu, "nvlinks", max(counts))
             yield replace(finding, causes=("nvswitch",) if switched else ("gpu",))

@@ -3,15 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from collector.facts import ABSENT, Record, Value
 from collector.records import SUBJECTS, Card, Disk, Firmware, Gpu, Package
 from reports.audit import rules
-from reports.audit.ballots import commonest
 from reports.audit.findings import Finding, Rule
 from reports.audit.survey import Member
 
 CARDS = [subject for subject in SUBJECTS if issubclass(subject, Card)]
+#: How many of the fleet's GPUs have each field's each value.
+Popularity = Counter[tuple[str, Value]]
+
 INTEL_IGPU = "0000:00:02.0"
 
 
@@ -77,32 +80,41 @@ def narrow_link(member: Member) -> Iterator[Finding]:
                 yield about(member, rules.NARROW_LINK, card, "pcie_width", most)
 
 
-def unequal_partitions(member: Member) -> Iterator[Finding]:
+def unequal_partitions(member: Member, popularity: Popularity) -> Iterator[Finding]:
     for gpus in equal_gpus(member):
-        modes = [gpu.compute_partition for gpu in gpus if gpu.compute_partition]
+        usual = _likeliest("gpu.compute_partition", [gpu.compute_partition for gpu in gpus], popularity)
         for gpu in gpus:
             most = max(
                 each.partitions or 0 for each in gpus if each.compute_partition == gpu.compute_partition
             )
-            if gpu.compute_partition and gpu.compute_partition != commonest(modes):
-                yield about(member, rules.UNEQUAL_PARTITIONS, gpu, "compute_partition", commonest(modes))
+            if gpu.compute_partition and gpu.compute_partition != usual:
+                yield about(member, rules.UNEQUAL_PARTITIONS, gpu, "compute_partition", usual)
             elif gpu.partitions and gpu.partitions < most:
                 yield about(member, rules.UNEQUAL_PARTITIONS, gpu, "partitions", most)
 
 
-def mixed_firmware(member: Member, popularity: Counter[tuple[str, Value]]) -> Iterator[Finding]:
-    """The version that the fleet has most of is taken as the right one, even if this host has few of it."""
+def mixed_firmware(member: Member, popularity: Popularity) -> Iterator[Finding]:
     boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(member) for gpu in gpus}
     versions = defaultdict(list)
     for record, name in firmware_of(member):
         if record.ref.component in boards:
             versions[boards[record.ref.component], record.field_name(name), name].append(record)
     for (_, field, name), records in versions.items():
-        own = Counter(getattr(record, name) for record in records)
-        if len(own) > 1:
-            usual = max((popularity[field, value], count, value) for value, count in own.items())[2]
-            for record in (record for record in records if getattr(record, name) != usual):
-                yield about(member, rules.MIXED_FIRMWARE, record, name, usual)
+        usual = _likeliest(field, [getattr(record, name) for record in records], popularity)
+        for record in (record for record in records if getattr(record, name) != usual):
+            yield about(member, rules.MIXED_FIRMWARE, record, name, usual)
+
+
+def _likeliest(field: str, values: list[str | None], popularity: Popularity) -> str | None:
+    """The one that the fleet has most of is taken as right, even if this host has few of it."""
+    known = sorted(set(filter(None, values)))
+    return max(known, key=lambda value: (popularity[field, value], values.count(value)), default=None)
+
+
+def count_values(members: Sequence[Member]) -> Popularity:
+    modes = ((gpu, "compute_partition") for member in members for gpu in member.all(Gpu))
+    cells = chain(modes, *map(firmware_of, members))
+    return Counter((record.field_name(name), getattr(record, name)) for record, name in cells)
 
 
 def firmware_of(member: Member) -> Iterator[tuple[Record, str]]:
@@ -162,5 +174,5 @@ def row_remapping(member: Member) -> Iterator[Finding]:
 
 CHECKS: Sequence[Callable[[Member], Iterator[Finding]]] = (
     *(off_bus, gpu_fault, no_driver, not_in_runtime, disk_failed, narrow_link),
-    *(unequal_partitions, driver_releases, mode_pending, row_remapping),
+    *(driver_releases, mode_pending, row_remapping),
 )

@@ -1,8 +1,8 @@
 """Compare each spec among peers."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Container, Hashable, Iterator, Sequence
 
 from collector import fields
 from collector.facts import ABSENT, Device, Entry, Kind, Record, Value
@@ -11,6 +11,7 @@ from collector.records.traits import SOFTWARE
 from reports.audit import layouts, rules
 from reports.audit.ballots import Verdict, judge
 from reports.audit.findings import Finding, Rollout
+from reports.audit.peers import LEAST_PEERS
 from reports.audit.survey import AUDITED, Member
 
 #: Records that are compared with each other, and for each distinct set of specs, who has it.
@@ -20,7 +21,8 @@ Pool = dict[tuple[Value, ...], list[tuple[Member, Record]]]
 OWNERS: dict[type[Record], type[Device]] = {Firmware: Gpu, Port: Nic}
 
 
-def compare(peers: Sequence[Member]) -> Iterator[Finding | Rollout]:
+def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) -> Iterator[Finding | Rollout]:
+    """`faulty` has the host, field and component of values that are wrong in any case, and get no vote."""
     if len(peers) < 2:
         return
     devices = [subject for subject in AUDITED if issubclass(subject, Device)]
@@ -42,9 +44,8 @@ def compare(peers: Sequence[Member]) -> Iterator[Finding | Rollout]:
                 _add_those_without(pool, peers)
             for index, name in enumerate(names):
                 if len({specs[index] for specs in pool} - {None}) > 1:
-                    yield from _compare_field(
-                        pool, index, name, boards[owner] if owner and subject is not Port else {}
-                    )
+                    own_boards = boards[owner] if owner and subject is not Port else {}
+                    yield from _compare_field(pool, index, name, own_boards, faulty)
 
 
 def _specs(subject: type[Record]) -> list[str]:
@@ -81,7 +82,11 @@ def _add_those_without(pool: Pool, peers: Sequence[Member]) -> None:
 
 
 def _compare_field(
-    pool: Pool, index: int, name: str, boards: dict[tuple[str, str], Hashable]
+    pool: Pool,
+    index: int,
+    name: str,
+    boards: dict[tuple[str, str], Hashable],
+    faulty: Container[tuple[str, str, str]],
 ) -> Iterator[Finding | Rollout]:
     _, sample = next(iter(pool.values()))[0]
     fact, field = sample.fact_of(name), sample.field_name(name)
@@ -95,19 +100,32 @@ def _compare_field(
     ballots: dict[Hashable, dict[Value, list[tuple[Member, Record]]]] = defaultdict(lambda: defaultdict(list))
     for specs, holders in pool.items():
         for member, record in holders if specs[index] is not None else ():
-            among = member.host.distro if is_software else boards.get((member.name, record.ref.component))
+            if (member.name, field, record.ref.component) in faulty:
+                continue
+            among = (
+                _release(member.host.distro)
+                if is_software
+                else boards.get((member.name, record.ref.component))
+            )
             ballots[among][alike.get(specs[index], specs[index])].append((member, record))
 
-    causes = (*fact.follows, *sample.explained_by(), *filter(None, [fact.counts]))
     for ballot in (ballot for ballot in ballots.values() if len(ballot) > 1):
         hosts = {value: {member.name for member, _ in holders} for value, holders in ballot.items()}
         verdict, rule = judge(hosts), rules.OUTLIER
-        if field == "port.state" and verdict.usual == "up" and verdict.agreeing > verdict.peers / 2:
-            # A dead leaf switch is no rollout, however many hosts it has.
-            verdict, rule = _all_odd(verdict, hosts), rules.PORT_DOWN
+        # A dead leaf switch is no rollout, however many hosts it has.
+        if (
+            field == "port.state"
+            and verdict.peers >= LEAST_PEERS
+            and 2 * len(hosts.get("up", ())) >= verdict.peers
+        ):
+            verdict = Verdict(
+                "up", len(hosts["up"]), verdict.peers, [value for value in hosts if value != "up"], []
+            )
+            rule = rules.PORT_DOWN
         for value in verdict.odd:
             for member, record in ballot[value]:
                 place = (record.ref.component,) if record.ref.component else ()
+                causes = _causes(record, name)
                 own = ABSENT if value is ABSENT else getattr(record, name)
                 yield Finding(
                     member.name,
@@ -122,11 +140,17 @@ def _compare_field(
                     causes,
                 )
         if verdict.split:
-            yield Rollout(field, {value: hosts[value] for value in verdict.split}, causes)
+            yield Rollout(field, {value: hosts[value] for value in verdict.split}, _causes(sample, name))
 
 
-def _all_odd(verdict: Verdict[Value], hosts: dict[Value, set[str]]) -> Verdict[Value]:
-    return replace(verdict, odd=[value for value in hosts if value != verdict.usual], split=[])
+def _causes(record: Record, name: str) -> tuple[str, ...]:
+    fact = record.fact_of(name)
+    return *fact.follows, *record.explained_by(), *filter(None, [fact.counts])
+
+
+def _release(distro: str | None) -> str | None:
+    """Ubuntu 22.04.4 and 22.04.5 are one: any update moves a host from one to the other."""
+    return distro and re.sub(r"(\d+\.\d+)\.\d+", r"\1", distro)
 
 
 def _which_port(record: Record) -> str | None:

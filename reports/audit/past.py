@@ -49,7 +49,8 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
                 if rise := sum(
                     after - before if after >= before else after for before, after in pairwise(known)
                 ):
-                    yield about(member, rule, gpu, name, known[0], f"{rise} more in {MAX_AGE.days} days")
+                    detail = f"{rise} more in {MAX_AGE.days} days" + ("" if known[-1] else "; cleared since")
+                    yield about(member, rule, gpu, name, known[0], detail)
                     break
 
 

@@ -5,9 +5,11 @@ from collections.abc import Hashable, Sequence
 
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
-from collector.records import Gpu, Nic
+from collector.records import Gpu, Host, Nic
 from reports.audit.survey import Member
 
+#: With fewer, none can be the odd one.
+LEAST_PEERS = 3
 ANY_GROUP = ("group", "groups")
 
 
@@ -33,13 +35,16 @@ def _by_hardware(members: Sequence[Member]) -> list[list[Member]]:
 
 
 def _adopt(by_gpu: dict[Hashable, list[Member]]) -> None:
-    """A few hosts that are like the GPU nodes down to their NICs, but have no GPU, have lost them all."""
+    """A few hosts that match the GPU nodes down to their NICs and memory, but have lost every GPU."""
 
-    def nics(member: Member) -> list[str]:
-        return sorted(str(nic.model_key()) for nic in member.all(Nic))
+    def same(a: Member, b: Member) -> bool:
+        nics = [sorted(str(nic.model_key()) for nic in each.all(Nic)) for each in (a, b)]
+        return nics[0] == nics[1] and Host.declared()["memory_bytes"].alike(
+            a.host.memory_bytes, b.host.memory_bytes
+        )
 
     largest = max((group for gpu, group in by_gpu.items() if gpu), key=len, default=[])
-    alike = [each for each in by_gpu.get(None, []) if any(nics(each) == nics(other) for other in largest[:9])]
+    alike = [each for each in by_gpu.get(None, []) if any(same(each, other) for other in largest[:9])]
     if alike and len(alike) <= most_odd(len(alike) + len(largest)):
         by_gpu[None] = [member for member in by_gpu[None] if member not in alike]
         largest += alike

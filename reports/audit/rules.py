@@ -15,9 +15,15 @@ CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 MISSING_DEVICE = _rule(
     "missing-device",
     CRITICAL,
-    "The host has fewer GPUs, NICs, disks, DIMMs or NVSwitches than its peers.",
+    "The host has fewer GPUs, NICs, disks, DIMMs or NVSwitches than its peers, or than it had.",
     "Drain the node, and look in the BMC's log. Power-cycle it; if the part stays away, have it"
     " reseated or replaced.",
+)
+EXPECTED_DEVICE = _rule(
+    "expected-device-missing",
+    CRITICAL,
+    "The host has fewer of them than the inventory expects.",
+    MISSING_DEVICE.advice,
 )
 OFF_BUS = _rule(
     "off-bus",
@@ -59,7 +65,7 @@ MISSING_LINK = _rule(
 PORT_DOWN = _rule(
     "port-down",
     CRITICAL,
-    "A port is not up, and the same port is up on most of the host's peers.",
+    "A port is not up, and the same port is up on at least half of the host's peers.",
     "Check the cable and the switch port. If the state is init, check the subnet manager.",
 )
 LIBRARY_MISMATCH = _rule(

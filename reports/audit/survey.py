@@ -83,11 +83,14 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
     }
     seen = observations.latest(connection, successful=True, at=until)
     newest = max((last.at for last in tried.values()), default=None)
+    usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
     members, silent = [], {}
     for name, each in known.items():
         member = Member(name, seen[name], _fresh(each))
+        # One host that is scanned by hand does not make all the others late.
+        due = newest if tried[name].failure else usual
         # A sysinfo.csv is as old as its profile, and nothing scans its host.
-        if member.host.probed and newest and newest - member.seen.at >= MAX_SILENCE:
+        if member.host.probed and due and due - member.seen.at >= MAX_SILENCE:
             silent[name] = member.seen
         else:
             members.append(member)

@@ -1,0 +1,63 @@
+"""Hardware that a host once had. However many hosts lose a GPU, that is no rollout."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import timedelta
+
+from sqlalchemy import Connection, func, select
+
+from collector.records import Dimm, Disk, Gpu, Host, Nic
+from db import versions
+from db.models.history import ChangeRow
+from reports import when
+from reports.audit import rules
+from reports.audit.findings import Finding
+from reports.audit.peers import LEAST_PEERS
+from reports.audit.survey import Survey
+
+COUNTED = (Gpu, Nic, Disk, Dimm)
+
+#: How long a loss is reported where too few like hosts can show whether it was meant.
+REMEMBERED = timedelta(days=30)
+
+
+def lost_devices(connection: Connection, survey: Survey) -> Iterator[Finding]:
+    """It was meant, and is no finding, once no host of that system and CPU has the former number."""
+    if survey.newest is None:
+        return
+    table = versions.table_of(Host)
+    members = {member.seen.host_id: member for member in survey.members}
+    alike = defaultdict(list)
+    for member in survey.members:
+        alike[member.host.system_product, member.host.cpu_model].append(member.host)
+    for subject in COUNTED:
+        most = select(table.c.host_id, func.max(table.c[subject.total])).where(
+            table.c.valid_from <= survey.newest
+        )
+        for host_id, had in connection.execute(most.group_by(table.c.host_id)).all():
+            has = getattr(members[host_id].host, subject.total) if host_id in members else None
+            if has is None or had is None or has >= had:
+                continue
+            member = members[host_id]
+            removals = connection.execute(
+                select(ChangeRow.component, ChangeRow.first_seen)
+                .filter_by(host_id=host_id, field=subject.subject, kind="removed")
+                .where(ChangeRow.first_seen <= survey.newest)
+                .order_by(ChangeRow.first_seen.desc())
+                .limit(had - has)
+            ).all()
+            hosts = alike[member.host.system_product, member.host.cpu_model]
+            is_recent = bool(removals) and survey.newest - removals[0].first_seen <= REMEMBERED
+            if removals and (
+                any(getattr(host, subject.total) == had for host in hosts)
+                or (is_recent and len(hosts) < LEAST_PEERS)
+            ):
+                yield Finding(
+                    member.name,
+                    rules.MISSING_DEVICE,
+                    subject.subject,
+                    value=has,
+                    expected=had,
+                    components=tuple(sorted(str(each.component) for each in removals)),
+                    detail=f"since {when.local(removals[0].first_seen)[:10]}",
+                )
