@@ -32,7 +32,7 @@ def measure(folder: Path, server: Sshd, mode: str) -> str:
         machine.idle()
         roots.write(machine, target.root)
         script = partial(probe_script, target.options()._replace(held=held))
-        answers.append(Ssh(accept_new_keys=False).run(target, script, Attempt(target.timeout)))
+        answers.append(Ssh().run(target, script, Attempt(target.timeout)))
         captures.append(capture.from_answer(answers[-1], held))
         held = captures[-1].digests
     sizes = []

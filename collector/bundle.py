@@ -6,6 +6,7 @@ from importlib.resources import files
 from collector.probe.options import Options
 
 _LOADER = """
+import signal
 import sys
 
 class Loader:
@@ -27,6 +28,9 @@ from inv_probe.options import Options
 from inv_probe.run import main
 
 def start(options):
+    # Whatever hangs, even the answer on its way out, the kernel ends this process.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(int(options.seconds * 1.5) + 2)
     main(options, "SOURCES = %a\\nLOADER = %a\\nexec(LOADER)\\n" % (SOURCES, LOADER) if options.sudo else "")
 """
 

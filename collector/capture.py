@@ -15,6 +15,7 @@ from collector.probe.wire import BEGIN, CAPTURE_FORMAT, END, canonical, digest
 
 MAX_CAPTURE_BYTES = 64 * 1024 * 1024
 MAX_SECTIONS = 256
+MAX_NAMES_IN_FOLDER = 20_000
 PROFILE_SECTION = "sysinfo"
 STATUSES = ("ok", "absent", "denied", "timeout", "error")
 
@@ -140,6 +141,8 @@ def from_document(document: object, held: Mapping[str, str] | None = None) -> Ca
         body = dict(section)
         key = digests[name] = body.pop("digest")
         _require(_is_body(body), f"section {name}")
+        if any(len(names) > MAX_NAMES_IN_FOLDER for names in body["dirs"].values()):
+            raise CaptureError(f"section {name} has over {MAX_NAMES_IN_FOLDER:,} names in one folder")
         bodies[key] = canonical(body)
         _require(digest(bodies[key]) == key, f"the digest of section {name}")
     try:

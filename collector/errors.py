@@ -26,19 +26,30 @@ class Reason(StrEnum):
     REFUSED = "refused"
     UNREACHABLE = "unreachable"
     TIMEOUT = "timeout"
+    SILENT = "silent"
+    SLOW_BANNER = "slow_banner"
     CONNECTION = "connection_failed"
     UNKNOWN_KEY = "unknown_key"
     CHANGED_KEY = "changed_key"
     DENIED = "login_denied"
+    NO_JOB = "no_slurm_job"
+    LOGIN_HANGS = "login_script_hangs"
     NO_PYTHON = "no_python"
     PROBE = "probe_failed"
+    PROBE_HANGS = "probe_hangs"
+    CUT = "connection_cut"
+    ENDLESS = "endless_answer"
     BAD_ANSWER = "bad_answer"
 
 
 class HostError(Exception):
-    """A host gave no capture. `detail` leaves the host's name out, so that equal failures fold."""
+    """A host gave no capture. `detail` leaves the host's name out, so that equal failures fold.
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    A `passing` fault is worth another try.
+    """
+
+    def __init__(self, reason: Reason, detail: str, passing: bool = False) -> None:
+        self.passing = passing
         self.reason = reason
         self.detail = one_line(detail, 400)
         super().__init__(self.detail)

@@ -1,6 +1,7 @@
 """Probe many hosts at once, each within its own deadline."""
 
 import queue
+import random
 import resource
 import sys
 import threading
@@ -23,6 +24,9 @@ from collector.transport.ssh import Ssh
 #: The part of a host's remaining time that its probe may use. The rest is for answering.
 PROBE_SHARE = 0.75
 
+#: The pause before the first retry, and how much longer each later one is.
+FIRST_PAUSE_SECONDS, BACKOFF = 1.0, 3
+
 #: The most that one host holds open at a time, and what is kept back for the archive and the like.
 FILES_PER_HOST = 8
 FILES_KEPT_BACK = 32
@@ -44,7 +48,7 @@ def fan_out(
     targets: Iterable[Target],
     held: Callable[[str], Mapping[str, str]],
     workers: int,
-    accept_new_keys: bool = False,
+    ssh: Ssh,
     opt_in: Sequence[str] = (),
 ) -> Generator[Result, None, None]:
     """Yield each host's result as it arrives. `held` gives the digests that a host need not send.
@@ -53,13 +57,18 @@ def fan_out(
     lookup. Such a worker is left behind, and its place goes to the next host.
     """
     workers = min(workers, _affordable_workers())
-    ssh = Ssh(accept_new_keys)
     waiting = deque(targets)
     running: dict[str, Attempt] = {}
     finished: queue.SimpleQueue[Result] = queue.SimpleQueue()
 
     def work(target: Target, digests: Mapping[str, str], attempt: Attempt) -> None:
         outcome = _probe(ssh, target, digests, opt_in, attempt)
+        for retry in range(target.retries):
+            # With jitter, or all that one sshd has dropped would come back at once.
+            pause = FIRST_PAUSE_SECONDS * BACKOFF**retry * random.uniform(0.5, 1)
+            if not (isinstance(outcome, HostError) and outcome.passing and attempt.pause(pause)):
+                break
+            outcome = _probe(ssh, target, digests, opt_in, attempt)
         finished.put(Result(target.name, datetime.now(UTC), outcome))
 
     try:
@@ -80,6 +89,7 @@ def fan_out(
     finally:
         for attempt in running.values():
             attempt.cancel()
+        ssh.close()
 
 
 def _affordable_workers() -> int:
@@ -101,7 +111,9 @@ def _probe(
 
     try:
         answer = (
-            local.run(script, attempt) if target.transport == "local" else ssh.run(target, script, attempt)
+            local.run(target, script, attempt)
+            if target.transport == "local"
+            else ssh.run(target, script, attempt)
         )
         return capture.from_answer(answer, held)
     except HostError as error:

@@ -1,7 +1,7 @@
 """Sets of hosts as people write them: names, ranges (`gpu[001-064]`) and groups (`@mi300x`)."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from math import prod
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
@@ -9,7 +9,7 @@ from ClusterShell.NodeUtils import GroupResolver, GroupResolverError, GroupSourc
 
 from collector.errors import InputError, unknown
 
-MAX_HOSTS_IN_RANGE = 200_000
+MAX_HOSTS = 200_000
 MAX_HOSTS_FOLDED_FULLY = 256
 NAME = re.compile(r"(?!.*\d{40})\w[\w.:+-]{0,252}", re.ASCII)  # NodeSet cannot fold much longer numbers.
 
@@ -18,6 +18,16 @@ def check_name(name: str) -> str:
     if not NAME.fullmatch(name):
         raise InputError(f'"{name}" is no host name: use letters, digits, ".", "-" and "_"')
     return name
+
+
+def check_size(pattern: str, size: int) -> None:
+    if size > MAX_HOSTS:
+        raise InputError(f'"{pattern}" has over {MAX_HOSTS:,} hosts')
+
+
+def check_total(names: Sized) -> None:
+    if len(names) > MAX_HOSTS:
+        raise InputError(f"that makes over {MAX_HOSTS:,} hosts")
 
 
 def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> list[str]:
@@ -33,8 +43,7 @@ def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> l
         return list(groups[pattern[1:]])
     if re.search(r"[*?]", pattern):
         raise InputError(f'"{pattern}": write a range such as gpu[001-064], or a group, not a wildcard')
-    if _size_bound(pattern) > MAX_HOSTS_IN_RANGE:
-        raise InputError(f'"{pattern}" has over {MAX_HOSTS_IN_RANGE:,} hosts')
+    check_size(pattern, _size_bound(pattern))
     resolver = GroupResolver(GroupSource("inventory", {group: " ".join(groups[group]) for group in used}))
     try:
         return [check_name(name) for name in NodeSet(pattern, resolver=resolver)]

@@ -1,6 +1,7 @@
 """Open an archive, and refuse whatever is not one that this release can use."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Iterator
 from enum import Enum
@@ -16,7 +17,8 @@ from collector.errors import InputError
 #: Every migration, oldest first. Listed here so that readers need not load Alembic.
 REVISIONS = ("0001", "0002", "0003")
 
-BUSY_SECONDS = 60
+#: Long enough for a scan to outwait the largest report, and a report a prune.
+BUSY_SECONDS = 900
 
 
 class Schema(Enum):
@@ -36,19 +38,30 @@ class Archive:
             raise InputError(f"{self.path}: this is a folder, not an archive")
         if not self.path.parent.is_dir():
             raise InputError(f"{self.path}: its folder does not exist")
+        if write:
+            create_private(self.path)
         self._engine = _engine(self.path, write)
 
     def close(self) -> None:
         self._engine.dispose()
 
+    def vacuum(self) -> None:
+        """Give the room of deleted rows back."""
+        with self._errors(), self._engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
         """Keep it short: with SQLite's rollback journal, readers and the writer wait for each other."""
+        with self._errors(), self._engine.connect() as connection, connection.begin():
+            # A writer takes its lock at once. Asking later could fail without waiting.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
         try:
-            with self._engine.connect() as connection, connection.begin():
-                # A writer takes its lock at once. Asking later could fail without waiting.
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield connection
+            yield
         except DBAPIError as error:
             if type(error.orig) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
                 raise
@@ -94,6 +107,14 @@ def _existing(location: str, write: bool) -> Iterator[Connection]:
         if schema is Schema.OLDER:
             raise InputError(f"{archive.path}: this archive is from an older release; run `inv db upgrade`")
         yield connection
+
+
+def create_private(path: Path) -> None:
+    """An archive has serials and a map of the site: its owner's group may read it, and others may not."""
+    with contextlib.suppress(OSError):  # It is there already, or SQLite will say why it cannot be.
+        descriptor = os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o660)
+        os.fchmod(descriptor, os.fstat(descriptor).st_mode | 0o040)
+        os.close(descriptor)
 
 
 def _path(location: str) -> Path:

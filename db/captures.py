@@ -45,7 +45,7 @@ def digests(connection: Connection, capture_id: int) -> dict[str, str]:
 
 
 def evidence(connection: Connection, capture_id: int) -> dict[str, Evidence]:
-    return {name: Evidence.from_body(body) for name, body in _bodies(connection, capture_id).items()}
+    return {name: Evidence.from_body(body) for name, body in bodies_of(connection, capture_id).items()}
 
 
 def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
@@ -54,7 +54,7 @@ def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     assert seen.capture_id is not None
     is_latest = observations.latest(connection, host=host, successful=True)[host] == seen
     by_name = digests(connection, seen.capture_id)
-    bodies = {by_name[name]: body for name, body in _bodies(connection, seen.capture_id).items()}
+    bodies = {by_name[name]: body for name, body in bodies_of(connection, seen.capture_id).items()}
     return Capture(
         seen.at,
         by_name,
@@ -63,7 +63,7 @@ def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     )
 
 
-def _bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
+def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
     query = (
         select(CaptureSection.name, Section.body).join(Section).where(CaptureSection.capture_id == capture_id)
     )

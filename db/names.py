@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, func, literal, select, update
 from collector import hostsets
 from collector.errors import InputError, unknown
 from db import changes, derivation, observations, versions
-from db.models.record import HostName, Observation, Readings
+from db.models.record import HostName, Observation, Readings, ToldFinding
 
 
 def retired(connection: Connection, at: datetime | None = None) -> dict[str, datetime]:
@@ -32,6 +32,8 @@ def rename(connection: Connection, old: str, new: str) -> bool:
         raise InputError(unknown("host", old, ids, "`inv hosts` lists them"))
     if hostsets.check_name(new) == old:
         raise InputError(f"{old} has that name already")
+    connection.execute(delete(ToldFinding).filter_by(host=old if new in ids else new))
+    connection.execute(update(ToldFinding).filter_by(host=old).values(host=new))
     if new in ids:
         _join(connection, old, new, ids)
     else:

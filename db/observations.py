@@ -78,6 +78,14 @@ def last_id(connection: Connection) -> int:
 
 def fleet(connection: Connection, at: datetime | None = None) -> Fleet:
     """The inventory as the last scan stored it, or the last by a time."""
-    query = select(StoredInventory.document).join(Scan).order_by(Scan.id.desc()).limit(1)
+    query = (
+        select(StoredInventory.document).join(Scan).order_by(Scan.started_at.desc(), Scan.id.desc()).limit(1)
+    )
     document = connection.scalar(query if at is None else query.where(Scan.started_at <= at))
     return Fleet.from_json(document) if document else Fleet()
+
+
+def failed_in_last_scan(connection: Connection) -> list[str]:
+    last = select(Scan.id).filter_by(command="scan").order_by(Scan.started_at.desc()).limit(1)
+    failed = Observation.scan_id == last.scalar_subquery(), Observation.failure.is_not(None)
+    return list(connection.scalars(select(HostName.name).join(Observation).where(*failed)))

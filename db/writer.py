@@ -26,7 +26,7 @@ class ScanWriter:
             scan = insert(Scan).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
-                inventory_id=_inventory_id(connection, fleet) if fleet else None,
+                inventory_id=inventory_id(connection, fleet.to_json()) if fleet else None,
             )
             self.scan_id: int = connection.execute(scan.returning(Scan.id)).scalar_one()
 
@@ -50,12 +50,12 @@ class ScanWriter:
             except HostError as error:
                 outcome = error
         with self.archive.transaction(write=True) as connection:
-            host_id, _ = _host(connection, host)
+            host_id, _ = host_row(connection, host)
             self._observe(connection, host_id, at, failure=outcome.reason.value, detail=outcome.detail)
         return outcome
 
     def _store_capture(self, connection: Connection, host: str, at: datetime, capture: Capture) -> None:
-        host_id, derived_with = _host(connection, host)
+        host_id, derived_with = host_row(connection, host)
         capture_id = captures.store(connection, capture)
         if _is_stored(connection, host_id, at, capture_id):
             return
@@ -96,7 +96,7 @@ def _is_stored(connection: Connection, host_id: int, at: datetime, capture_id: i
     return connection.scalar(same.limit(1)) is not None
 
 
-def _host(connection: Connection, name: str) -> tuple[int, int]:
+def host_row(connection: Connection, name: str) -> tuple[int, int]:
     columns = HostName.id, HostName.derived_with
     row = connection.execute(select(*columns).where(HostName.name == name)).first()
     if row is None:
@@ -105,8 +105,7 @@ def _host(connection: Connection, name: str) -> tuple[int, int]:
     return row.id, row.derived_with
 
 
-def _inventory_id(connection: Connection, fleet: Fleet) -> int:
-    document = fleet.to_json()
+def inventory_id(connection: Connection, document: str) -> int:
     key = digest(document.encode())
     held = connection.scalar(select(StoredInventory.id).where(StoredInventory.digest == key))
     new = insert(StoredInventory).values(digest=key, document=document).returning(StoredInventory.id)

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from collector import capture, fanout
-from collector.transport.ssh_auth import load_key
+from collector.transport.identities import load_key
 from tests.lab import machines
 from tests.lab.sshd import free_port, make_key, public
 from tests.site import INV
@@ -84,7 +84,7 @@ def test_failed_hosts_are_stored_with_reasons_and_cost_the_others_nothing(site, 
         "good": "ok",
         "refused1": "refused",
         "refused2": "refused",
-        "silent": "timeout",
+        "silent": "silent",
         "denied": "login_denied",
         "keyless": "bad_settings",
         "rootless": "probe_failed",
@@ -234,7 +234,7 @@ class TestTheFarEnd:
             ("echo oops >&2; exit 1", "probe_failed"),
             ("printf '<inv-answer>eJyrVs'", "bad_answer"),
             ("echo '<inv-answer>!!</inv-answer>'", "bad_answer"),
-            ("yes", "bad_answer"),
+            ("yes", "endless_answer"),
         ],
     )
     def test_no_usable_answer(self, site, sshd, node, script, reason):
@@ -244,7 +244,7 @@ class TestTheFarEnd:
     def test_the_deadline_covers_an_answer_that_trickles(self, site, sshd):
         self.plant_python(sshd, "while printf .; do sleep 0.1; done")
         site.inventory(machines.cpu_only("node"), settings=sshd.settings() | {"timeout": 2})
-        assert reasons(site) == {"node": "timeout"}
+        assert reasons(site) == {"node": "probe_hangs"}
 
     def test_words_from_the_host_stay_text(self, site, sshd, node):
         self.plant_python(sshd, r"printf '\033]0;title\007\033[2Jgone' >&2")

@@ -1,9 +1,12 @@
 """YAML as text with line numbers: `6.10`, `007` and `no` stay what was typed."""
 
+import contextlib
+import re
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import yaml
 
@@ -12,6 +15,10 @@ from collector.text import decode
 
 T = TypeVar("T")
 
+STDIN = Path("-")
+MAX_FILE_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 50
+MAX_NODES = 2_000_000  # with each alias written out
 MAX_MERGE_DEPTH = 10
 
 
@@ -33,6 +40,17 @@ class Item:
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
 
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.node, yaml.ScalarNode)
+
+    @property
+    def is_null(self) -> bool:
+        return self.is_scalar and self.node.value in ("", "~", "null")
+
+    def null(self) -> Self:
+        return type(self)(self.path, yaml.ScalarNode("", "", self.node.start_mark, self.node.end_mark))
+
     def text(self) -> str:
         if not isinstance(self.node, yaml.ScalarNode):
             raise self.error("expected a single value here")
@@ -43,8 +61,11 @@ class Item:
     def parse(self, convert: Callable[[str], T]) -> T:
         """Convert this value, and add the place to any complaint."""
         text = self.text()
+        return self.check(lambda: convert(text))
+
+    def check(self, action: Callable[[], T]) -> T:
         try:
-            return convert(text)
+            return action()
         except InputError as error:
             raise self.error(str(error)) from error
 
@@ -80,30 +101,67 @@ class Item:
         return merged | entries
 
 
-def read(path: Path) -> Item:
+class _Composer(yaml.BaseLoader):
+    """Refuses at once what would take very long, or for ever, to walk."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._depth = 0
+        #: The nodes and the levels in each finished node, with its aliases written out.
+        self._sizes: dict[int, tuple[int, int]] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        self._depth += 1
+        node = super().compose_node(parent, index) if self._depth <= MAX_DEPTH else None
+        self._depth -= 1
+        if node is not None and not isinstance(event, yaml.AliasEvent):
+            inner = [] if isinstance(node.value, str) else node.value
+            below = [
+                self._sizes[id(each)]
+                for entry in inner
+                for each in (entry if isinstance(entry, tuple) else [entry])
+            ]
+            self._sizes[id(node)] = (
+                1 + sum(count for count, _ in below),
+                1 + max((levels for _, levels in below), default=0),
+            )
+        count, levels = self._sizes.get(id(node), (0, MAX_DEPTH + 1))
+        if levels > MAX_DEPTH or count > MAX_NODES:
+            problem = (
+                f"nested too deeply (over {MAX_DEPTH} levels)"
+                if levels > MAX_DEPTH
+                else f"over {MAX_NODES:,} values, with its aliases written out"
+            )
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return node
+
+
+def read_text(path: Path) -> str:
     try:
-        text = decode(path.read_bytes())
-    except FileNotFoundError as error:
-        raise InputError(
-            f"{path}: no such inventory; name one with -i. The smallest is `hosts: [a, b]`"
-        ) from error
+        with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: over the {MAX_FILE_BYTES >> 20} MiB that an inventory may have")
+        # Web pages and spreadsheets leave spaces that do not look any different.
+        return re.sub("[\u200b\ufeff]", "", decode(data)).replace("\xa0", " ")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8; save the file as UTF-8") from error
+
+
+def parse(text: str, path: Path) -> Item:
     try:
-        node = yaml.compose(text, yaml.BaseLoader)
+        node = yaml.compose(text, _Composer)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{path}:{_describe(error, text)}") from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{path}:{line}: a control character is not allowed in YAML") from error
-    except RecursionError as error:
-        raise InputError(f"{path}: nested too deeply") from error
-    if node is None:
-        raise InputError(f"{path}: the inventory is empty. The smallest is `hosts: [a, b]`")
-    return Item(path, node)
+    start = yaml.Mark(str(path), 0, 0, 0, None, 0)
+    return Item(path, node or yaml.ScalarNode("", "", start, start))
 
 
 def _describe(error: yaml.MarkedYAMLError, text: str) -> str:

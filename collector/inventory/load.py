@@ -1,242 +1,61 @@
-"""Check an inventory file, and work out each host's settings."""
+"""Read an inventory in whichever form a site has it."""
 
-import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from datetime import date
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from collector import conditions, fields, hostsets
-from collector.errors import InputError, unknown
-from collector.inventory import document
-from collector.inventory.document import Item
-from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
-from collector.probe.run import LIBRARIES
+from collector import hostsets
+from collector.errors import InputError
+from collector.inventory import ansible, document, native, slurm
+from collector.inventory.model import Fleet, Inventory, Target
 
-TRANSPORTS = ("ssh", "local")
-LIBRARY_KEYS = [f"{name}_library" for name in LIBRARIES]
-MAX_TIMEOUT = 86400
-EXTRA_SECONDS = 5.0
-MAX_EXTRAS = 100
-
-
-def _transport(text: str) -> str:
-    if text not in TRANSPORTS:
-        raise InputError(unknown("transport", text, TRANSPORTS, "use ssh or local"))
-    return text
-
-
-def _port(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
-        raise InputError(f'port must be a number from 1 to 65535, not "{text}"')
-    return int(text)
-
-
-def _timeout(text: str) -> float:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= MAX_TIMEOUT:
-        raise InputError(f'timeout must be a number of seconds, over 0 and up to {MAX_TIMEOUT}, not "{text}"')
-    return float(text)
-
-
-def _switch(text: str) -> bool:
-    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
-        raise InputError(f'expected true or false here, not "{text}"')
-    return text.lower() in ("true", "yes", "on")
-
-
-def _word(text: str) -> str:
-    if not re.fullmatch(r"[^\s-]\S*", text) or not text.isprintable():
-        raise InputError(f'"{text}" may neither hold spaces nor start with "-"')
-    return text
-
-
-def _path(text: str) -> str:
-    if not text.isprintable():
-        raise InputError("a path may not hold control characters")
-    return text
-
-
-def _day(text: str) -> str:
-    try:
-        return date.fromisoformat(text).isoformat()
-    except ValueError as error:
-        raise InputError(f'"{text}" is not a date such as 2027-01-31') from error
-
-
-SETTINGS: dict[str, Callable[[str], object]] = {
-    "transport": _transport,
-    "address": _word,
-    "port": _port,
-    "user": _word,
-    "identity_file": _path,
-    "known_hosts": _path,
-    "root": _path,
-    "timeout": _timeout,
-    "sudo": _switch,
-    "nvml": _switch,
-    **dict.fromkeys(LIBRARY_KEYS, _path),
-}
-SCOPE_KEYS = [*SETTINGS, "labels", "extra"]
-
-
-@dataclass
-class Scope:
-    """What the defaults, a group or a host's own entry gives the hosts in it."""
-
-    title: str
-    entries: dict[str, Item]
-    settings: dict[str, object] = field(init=False)
-    labels: dict[str, str] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.settings = {
-            key: item.parse(SETTINGS[key]) for key, item in self.entries.items() if key in SETTINGS
-        }
-        self.labels = {name: item.text() for name, item in _mapping(self.entries, "labels").items()}
-        # Each is a setting of its own, so that a host has those of all its groups.
-        for name, item in _mapping(self.entries, "extra").items():
-            self.entries[f"extra.{name}"] = item
-            self.settings[f"extra.{name}"] = _extra(name, item)
+SMALLEST = "The smallest is `hosts: [a, b]`"
 
 
 def load(path: Path) -> Inventory:
-    top = document.read(path).mapping(["defaults", "hosts", "groups", "extra", "waive"])
-    everywhere = Scope("the inventory", {"extra": top["extra"]} if "extra" in top else {})
-    defaults = Scope("the defaults", _mapping(top, "defaults", SCOPE_KEYS))
-    own: dict[str, list[Scope]] = {}
-    inherited: dict[str, list[Scope]] = {}
-    groups: dict[str, list[str]] = {}
-    expectations: list[Expectation] = []
-
-    def read_hosts(entries: dict[str, Item]) -> list[str]:
-        listed: list[str] = []
-        for item in _items(entries, "hosts"):
-            keys = item.mapping(["name", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"name": item}
-            if "name" not in keys:
-                raise item.error('this host has no "name"')
-            names = keys["name"].parse(hostsets.expand)
-            scope = Scope(f"line {item.line}", keys)
-            for name in names:
-                own.setdefault(name, []).append(scope)
-            expectations.extend(_expectations(keys, names))
-            listed += names
-        return list(dict.fromkeys(listed))
-
-    read_hosts(top)
-    for group, item in _mapping(top, "groups").items():
-        if not re.fullmatch(r"\w[\w.-]*", group, re.ASCII):
-            raise item.error(f'"{group}" is no group name: use letters, digits, ".", "-" and "_"')
-        entries = item.mapping(["hosts", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"hosts": item}
-        groups[group] = read_hosts(entries)
-        scope = Scope(f'group "{group}"', entries)
-        for name in groups[group]:
-            inherited.setdefault(name, []).append(scope)
-        expectations.extend(_expectations(entries, groups[group]))
-    if not own:
-        raise InputError(f"{path}: the inventory names no host. The smallest is `hosts: [a, b]`")
-
-    targets, labels = {}, {}
-    for name in own:
-        tiers = [own[name], inherited.get(name, []), [defaults, everywhere]]
-        targets[name] = _target(name, tiers, path.parent)
-        merged = {
-            key: value for tier in reversed(tiers) for scope in tier for key, value in scope.labels.items()
-        }
-        if merged:
-            labels[name] = merged
-    waivers = {item: _waiver(item, groups) for item in _items(top, "waive")}
-    warnings = [
-        str(item.error(unknown("host", stranger, own) + " in this waiver"))
-        for item, waiver in waivers.items()
-        for stranger in [name for name in waiver.hosts or () if name not in own][:1]
-    ]
-    return Inventory(
-        targets, Fleet(list(own), groups, labels, expectations, list(waivers.values())), warnings
-    )
+    """`-` is standard input."""
+    if path != document.STDIN and not path.exists():
+        raise InputError(f"{path}: no such inventory; name one with -i, or name hosts. {SMALLEST}")
+    text = document.read_text(path)
+    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", ";"))]
+    if not lines:
+        raise InputError(f"{path}: the inventory is empty. {SMALLEST}")
+    if path.suffix.lower() in (".yaml", ".yml", ".json") or re.match(
+        r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)""", lines[0]
+    ):
+        found = _from_yaml(text, path)
+    elif slurm.is_slurm_conf(text):
+        found = slurm.read(text, path)
+    elif any(re.search(r"^\[|=|\[\w*:\w+|^[^:]+:\d+$", line.partition("#")[0].strip()) for line in lines):
+        found = ansible.from_ini(text, path)
+    else:
+        found = of_names(_listed(text, path))
+    if not found.targets:
+        raise InputError(f"{path}: the inventory names no host. {SMALLEST}")
+    return found
 
 
-def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
-    """Each setting comes from the first tier that has it, whose scopes must agree."""
-    settings: dict[str, Any] = {}
-    for tier in tiers:
-        givers: dict[str, Scope] = {}
-        for scope in tier:
-            for key in sorted(scope.settings.keys() - settings.keys()):
-                first = givers.setdefault(key, scope)
-                if first.settings[key] != scope.settings[key]:
-                    raise scope.entries[key].error(
-                        f'{name} gets two values for "{key}", from {first.title} and from {scope.title}'
-                    )
-        settings |= {key: scope.settings[key] for key, scope in givers.items()}
-    # Paths on this machine start at the inventory, since cron starts somewhere else.
-    local = [
-        "identity_file",
-        "known_hosts",
-        *(["root", *LIBRARY_KEYS] if settings.get("transport") == "local" else []),
-    ]
-    for key in settings.keys() & local:
-        settings[key] = os.path.abspath(folder / os.path.expanduser(settings[key]))
-    extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
-    if len(extra) > MAX_EXTRAS:
-        raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
-    return Target(name, extra=extra, **settings)
+def _from_yaml(text: str, path: Path) -> Inventory:
+    top = document.parse(text, path)
+    entries = top.mapping()
+    if entries.keys().isdisjoint(native.TOP_KEYS) and ansible.is_yaml_inventory(entries):
+        return ansible.from_yaml(entries, path)
+    return native.read(top, path)
 
 
-def _extra(name: str, item: Item) -> Extra:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
-        raise item.error(f'"{name}" is no name for a field: use letters, digits, ".", "-" and "_"')
-    entries = item.mapping(["file", "command", "timeout"]) if item.is_mapping else {}
-    kinds = sorted(entries.keys() - {"timeout"})
-    if len(kinds) != 1:
-        raise item.error(f"write {name}: {{file: PATH}}, or {name}: {{command: LINE}}")
-    source = entries[kinds[0]].text()
-    if "\0" in source or (kinds == ["file"] and not source.startswith("/")):
-        raise entries[kinds[0]].error("this must be a file's full path on the host, or a command line")
-    return Extra(
-        name, kinds[0], source, entries["timeout"].parse(_timeout) if "timeout" in entries else EXTRA_SECONDS
-    )
-
-
-def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
-    for name, item in _mapping(entries, "expect").items():
+def _listed(text: str, path: Path) -> list[str]:
+    """Names and ranges, parted by lines, spaces or commas."""
+    names: dict[str, None] = {}
+    for number, line in enumerate(text.splitlines(), 1):
         try:
-            declared = fields.find(name)
+            for word in re.findall(r"(?:\[[^\]]*\]|[^\s,])+", re.sub(r"#.*|^\s*;.*", "", line)):
+                names |= dict.fromkeys(hostsets.expand(word.strip('"')))
+                hostsets.check_total(names)
         except InputError as error:
-            raise item.error(str(error)) from error
-        if "*" in name:
-            raise item.error(f'expect takes whole names, such as gpu.firmware.mec, and not "{name}"')
-        check = partial(conditions.check, name=name, fact=declared.fact)
-        yield Expectation(hosts, name, [value.parse(check) for value in _some(item)])
+            raise InputError(f"{path}:{number}: {error}") from error
+    return list(names)
 
 
-def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
-    entries = item.mapping(["hosts", "field", "until", "reason"])
-    if "reason" not in entries:
-        raise item.error('this waiver has no "reason"')
-    if not entries.keys() & {"hosts", "field"}:
-        raise item.error('this waiver would silence everything: give it "hosts" or a "field"')
-    hosts = patterns = None
-    if "hosts" in entries:
-        sets = [part.parse(lambda text: hostsets.expand(text, groups)) for part in _some(entries["hosts"])]
-        hosts = sorted(set().union(*sets))
-    if "field" in entries:
-        patterns = [part.parse(fields.check_pattern) for part in _some(entries["field"])]
-    until = entries["until"].parse(_day) if "until" in entries else None
-    return Waiver(entries["reason"].text(), hosts, patterns, until)
-
-
-def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:
-    return entries[key].mapping(keys) if key in entries else {}
-
-
-def _items(entries: dict[str, Item], key: str) -> list[Item]:
-    return entries[key].items() if key in entries else []
-
-
-def _some(item: Item) -> list[Item]:
-    if not item.items():
-        raise item.error("a value is missing here")
-    return item.items()
+def of_names(names: Iterable[str]) -> Inventory:
+    targets = {name: Target(name) for name in names}
+    return Inventory(targets, Fleet(list(targets)), [])

@@ -33,8 +33,13 @@ class Target:
     user: str | None = None
     identity_file: str | None = None
     known_hosts: str | None = None
+    ssh_config: str | None = None
+    #: The name to give ssh, if not `name`.
+    alias: str | None = None
+    python: str | None = None
     root: str = "/"
     timeout: float = DEFAULT_TIMEOUT
+    retries: int = 2
     sudo: bool = False
     nvml: bool = True
     extra: tuple[Extra, ...] = ()
@@ -118,3 +123,5 @@ class Inventory:
     fleet: Fleet
     #: What is likely a mistake, but no reason to lose a night's scan.
     warnings: list[str]
+    #: For a host that it does not list.
+    defaults: Target = field(default=Target(""))

@@ -6,10 +6,12 @@ import fcntl
 import hmac
 import os
 import threading
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
+
+HASHED = "|1|"
 
 
 class HostKey(NamedTuple):
@@ -17,67 +19,119 @@ class HostKey(NamedTuple):
     base64: str
 
 
-@dataclass
 class KnownHosts:
-    path: Path
-    revoked: set[HostKey] = field(default_factory=set)
-    _plain: dict[str, list[HostKey]] = field(default_factory=dict)
-    _patterns: list[tuple[list[str], HostKey]] = field(default_factory=list)
-    _hashed: list[tuple[bytes, bytes, HostKey]] = field(default_factory=list)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def __post_init__(self) -> None:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.types: Counter[str] = Counter()
+        self._plain: dict[str, list[HostKey]] = defaultdict(list)
+        self._patterns: list[tuple[str, HostKey]] = []
+        # By key: a name must be hashed anew for each line, so only those with the offered key are tried.
+        self._hashed: dict[HostKey, list[str]] = defaultdict(list)
+        self._marked: dict[str, list[tuple[str, HostKey]]] = defaultdict(list)
+        self._lock = threading.Lock()
         try:
-            text = self.path.read_text(encoding="utf-8-sig", errors="replace")
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
         except FileNotFoundError:
             return
-        for line in text.splitlines():
-            self._index(line.split())
+        for words in map(str.split, text.splitlines()):
+            self._index(words)
 
     def _index(self, words: list[str]) -> None:
         """Like ssh, pass over a line that makes no sense."""
-        if len(words) >= 4 and words[0] == "@revoked":
-            self.revoked.add(HostKey(words[2], words[3]))
+        if len(words) >= 4 and words[0].startswith("@"):
+            self._marked[words[0]].append((words[1], HostKey(words[2], words[3])))
         if len(words) < 3 or words[0].startswith(("#", "@")):
             return
         names, key = words[0], HostKey(words[1], words[2])
-        if names.startswith("|1|"):
-            try:
-                salt, hashed = (base64.b64decode(part) for part in names[3:].split("|"))
-            except (binascii.Error, ValueError):
-                return
-            self._hashed.append((salt, hashed, key))
+        self.types[key.type] += 1
+        if names.startswith(HASHED):
+            self._hashed[key].append(names)
         elif set("*?!") & set(names):
-            # To fnmatch, the brackets of "[host]:port" would be a set of characters.
-            self._patterns.append((names.lower().replace("[", "[[]").split(","), key))
+            self._patterns.append((names, key))
         else:
             for name in names.lower().split(","):
-                self._plain.setdefault(name, []).append(key)
+                self._plain[name].append(key)
+
+    def marked(self, marker: str, name: str | None) -> list[HostKey]:
+        """The keys under `@cert-authority` or `@revoked`, for a name or for any."""
+        return [key for names, key in self._marked.get(marker, ()) if name is None or _names(names, name)]
+
+    def readable_keys(self, name: str) -> list[HostKey]:
+        """Those that can be found quickly: all but the hashed ones."""
+        return [*self._plain.get(name, ()), *(key for names, key in self._patterns if _names(names, name))]
+
+    def has(self, name: str, key: HostKey) -> bool:
+        return key in self.readable_keys(name) or any(
+            _names(each, name) for each in self._hashed.get(key, ())
+        )
 
     def keys(self, name: str) -> list[HostKey]:
-        found = list(self._plain.get(name, ()))
-        found += [
-            key for salt, hashed, key in self._hashed if hmac.digest(salt, name.encode(), "sha1") == hashed
+        hashed = [
+            key for key, lines in list(self._hashed.items()) if any(_names(each, name) for each in lines)
         ]
-        for patterns, key in self._patterns:
-            matching = [pattern for pattern in patterns if fnmatchcase(name, pattern.removeprefix("!"))]
-            if matching and not any(pattern.startswith("!") for pattern in matching):
-                found.append(key)
-        return found
+        return [*self.readable_keys(name), *hashed]
 
-    def trust_first(self, name: str, key: HostKey) -> bool:
+    def trust_first(self, name: str, key: HostKey, hashed: bool) -> bool:
         """Record the key of a new host. False if another connection has recorded a different one."""
         with self._lock:
             if name not in self._plain:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                written = _hash(name, os.urandom(20)) if hashed else name
                 with self.path.open("a+b") as file:
                     fcntl.lockf(file, fcntl.LOCK_EX)
                     size = file.seek(0, os.SEEK_END)
                     if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
                         file.write(b"\n")
-                    file.write(f"{name} {key.type} {key.base64}\n".encode())
+                    file.write(f"{written} {key.type} {key.base64}\n".encode())
                 self._plain[name] = [key]
             return key in self._plain[name]
+
+    def forget(self, name: str) -> None:
+        """Take a name out of the file. Other names on its lines stay, and so do patterns."""
+        with self._lock:
+            self._plain.pop(name, None)
+            if not self.path.is_file():
+                return
+            target = self.path.resolve()
+            draft = target.with_name(f".{target.name}.{os.getpid()}")
+            with target.open("r+", encoding="utf-8", errors="surrogateescape", newline="") as file:
+                fcntl.lockf(file, fcntl.LOCK_EX)
+                try:
+                    draft.touch(0o600)
+                    kept = "".join(_without(line, name) for line in file)
+                    draft.write_bytes(kept.encode("utf-8", "surrogateescape"))
+                    draft.chmod(target.stat().st_mode)
+                    draft.replace(target)
+                finally:
+                    draft.unlink(missing_ok=True)
+
+
+def _without(line: str, name: str) -> str:
+    names = next(iter(line.split()), "#")
+    if names.startswith(HASHED):
+        return "" if _names(names, name) else line
+    others = [each for each in names.split(",") if each.lower() != name]
+    return (
+        line if names.startswith(("#", "@")) else line.replace(names, ",".join(others), 1) if others else ""
+    )
+
+
+def _names(field: str, name: str) -> bool:
+    """Whether a line's first field names a host."""
+    if field.startswith(HASHED):
+        try:
+            return _hash(name, base64.b64decode(field.split("|")[2])) == field
+        except (binascii.Error, ValueError):
+            return False
+    # To fnmatch, the brackets of "[host]:port" would be a set of characters.
+    patterns = field.lower().replace("[", "[[]").split(",")
+    matching = [pattern for pattern in patterns if fnmatchcase(name, pattern.removeprefix("!"))]
+    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
+
+
+def _hash(name: str, salt: bytes) -> str:
+    parts = (salt, hmac.digest(salt, name.encode(), "sha1"))
+    return HASHED + "|".join(base64.b64encode(part).decode() for part in parts)
 
 
 def entry_name(host: str, port: int) -> str:

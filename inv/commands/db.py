@@ -1,15 +1,26 @@
 import contextlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from collector.errors import InputError
 from inv import options, output
+from inv.options import Exit, TextOrJson
 
 app = typer.Typer(help="Care of the archive.", rich_markup_mode=None)
 
 
 @app.command()
-def upgrade(inventory: options.Inventory = None, db: options.Db = None) -> None:
-    """Create the archive, or bring it up to this release.
+def upgrade(
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Derive every host's history again in any case.")
+    ] = False,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Create the archive, or back it up and bring it up to this release.
 
     It can be interrupted and run again.
 
@@ -25,7 +36,132 @@ def upgrade(inventory: options.Inventory = None, db: options.Db = None) -> None:
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
         before = migrations.upgrade(archive)
-        replayed = derivation.replay_all(archive, older_than=normalize.VERSION)
-    done = {Schema.NONE: "created", Schema.OLDER: "upgraded", Schema.CURRENT: "up to date"}[before]
+        replayed = derivation.replay_all(archive, older_than=normalize.VERSION + replay)
+    upgraded = f"upgraded, after a backup to {migrations.backup_path(archive).name}"
+    done = {Schema.NONE: "created", Schema.OLDER: upgraded, Schema.CURRENT: "up to date"}[before]
     history = f"; derived the history of {counted(replayed, 'host')} again" if replayed else ""
     output.note(f"{archive.path}: {done}{history}")
+
+
+@app.command()
+def check(
+    format: options.DocumentFormat = TextOrJson.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Check the file, every digest, and that each host is there whole.
+
+    \b
+    Example: inv db check
+    Exit codes: 0 it is whole; 1 it is damaged; 2 bad input.
+    """
+    from db.archive import Archive
+    from db.check import problems
+    from reports.phrases import counted
+
+    with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
+        found = list(problems(archive))
+    if format is TextOrJson.JSON:
+        output.print_json({"problems": found})
+    else:
+        output.print_columns(([line] for line in found), wrap=False)
+        output.note(f"{archive.path}: {counted(len(found), 'problem') if found else 'whole'}")
+    raise typer.Exit(Exit.FOUND if found else Exit.FINE)
+
+
+@app.command()
+def backup(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="FILE", help="Or a folder. [default: beside the archive, with the time]", readable=False
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Copy the archive as it is at one moment, even during a scan.
+
+    \b
+    Example: inv db backup /backup/inv/
+    Exit codes: 0 fine; 2 bad input, or it could not be written.
+    """
+    from db.archive import Archive
+    from db.backup import copy
+
+    with (
+        contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive,
+        archive.transaction() as connection,
+    ):
+        archive.schema(connection)
+    if file is None or file.is_dir():
+        file = (file or archive.path.parent) / f"{archive.path.name}.{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bak"
+    copy(archive.path, file, force)
+    output.note(f"{archive.path}: backed up to {file}")
+
+
+@app.command()
+def merge(
+    others: Annotated[list[str], typer.Argument(metavar="ARCHIVE", help="They are only read.")],
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Take other archives' observations into this one.
+
+    It can be interrupted and run again.
+
+    \b
+    Example: inv db merge site2.db --db inventory.db
+    Exit codes: 0 fine; 2 bad input.
+    """
+    import migrations
+    from db.archive import Archive
+    from db.merge import merge
+    from reports.phrases import counted
+
+    with contextlib.ExitStack() as stack:
+        sources = [stack.enter_context(contextlib.closing(Archive(other, write=False))) for other in others]
+        archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
+        for other in sources:
+            if other.path.samefile(archive.path):
+                raise InputError(f"{other.path} is the archive itself")
+            merged = merge(archive, other)
+            taken = counted(merged.observations, "observation")
+            output.note(f"{other.path}: took {taken} of {counted(merged.hosts, 'host')}")
+
+
+@app.command()
+def prune(
+    before: Annotated[str, typer.Option(metavar="WHEN", help="Only what is older than this.")] = "90d",
+    retired: Annotated[
+        bool, typer.Option("--retired", help="Also all of the hosts that were retired before then.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would go.")] = False,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Drop old unchanged nights, and keep every change.
+
+    \b
+    Example: inv db prune --before 2026-01-01 --dry-run
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from collector import hostsets
+    from db import lock
+    from db.archive import Archive, reading
+    from db.prune import prune
+    from reports import when
+    from reports.phrases import counted
+
+    location = options.archive_location(db, inventory)
+    with reading(location) as connection:
+        limit = when.parse(before, connection).since
+    with (
+        contextlib.closing(Archive(location, write=not dry_run)) as archive,
+        contextlib.nullcontext() if dry_run else lock.exclusive(archive.path, "prune"),
+    ):
+        pruned = prune(archive, limit, retired, dry_run)
+    hosts = f", with all of {hostsets.fold(pruned.hosts)}" if pruned.hosts else ""
+    verb = "would drop" if dry_run else "dropped"
+    print(f"{verb} {counted(pruned.observations, 'observation')} from before {when.local(limit)}{hosts}")

@@ -1,10 +1,9 @@
 import contextlib
-import sys
-from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import typer
 
+from collector.errors import InputError
 from inv import options, output
 from inv.options import Exit, TextOrJson
 
@@ -16,9 +15,16 @@ def scan(
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", help="Print only news since the last quiet scan.")
     ] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Only the hosts that failed in the last scan.")
+    ] = False,
     accept_new_keys: Annotated[
         bool,
         typer.Option("--accept-new-keys", help="Trust and record unknown host keys; never changed ones."),
+    ] = False,
+    replace_keys: Annotated[
+        bool,
+        typer.Option("--replace-keys", help="Take the new keys of the HOSTS named, which were reinstalled."),
     ] = False,
     opt_in: options.With = None,
     workers: Annotated[
@@ -31,66 +37,45 @@ def scan(
     """Probe the fleet and store it.
 
     \b
-    Example: inv scan @mi300x 'login[1-2]'
-    Exit codes: 0 all hosts stored; 3 some failed; 2 all failed, or bad input.
+    Examples: inv scan @mi300x 'login[1-2]'
+              sinfo -hNo %N | inv scan -i -
+    Exit codes: 0 all hosts stored; 3 some failed; 2 all failed, bad input, or a scan is running.
     """
     import migrations
-    from collector import hostsets
-    from collector.errors import HostError
     from collector.fanout import fan_out
-    from collector.inventory.load import load
+    from collector.inventory import document, load, selection
+    from collector.transport.host_keys import Trust
+    from collector.transport.ssh import Ssh
+    from db import observations
     from db.writer import ScanWriter
-    from inv import summary
+    from inv import scanning, summary
 
-    loaded = load(inventory or options.DEFAULT_INVENTORY)
-    names = hostsets.select(hosts, loaded.targets, loaded.fleet.groups) if hosts else list(loaded.targets)
-    for warning in () if quiet else loaded.warnings:
+    if replace_keys and not hosts:
+        raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
+    path = inventory or options.DEFAULT_INVENTORY
+    is_needed = inventory or path.exists() or not (hosts or retry_failed)
+    loaded = load.load(path) if is_needed else load.of_names([])
+    targets = selection.targets(loaded, hosts or ())
+    for warning in () if quiet else [*loaded.warnings, *scanning.strangers(loaded, targets)]:
         output.note(warning)
-    stored: list[str] = []
-    failed: dict[str, HostError] = {}
-    without_root: dict[str, str] = {}
-    with migrations.writing(options.archive_location(db, inventory)) as archive:
-        writer = ScanWriter(archive, "scan", loaded.fleet)
+    with migrations.writing(options.archive_location(db, inventory), "scan") as archive:
+        if retry_failed:
+            with archive.transaction() as connection:
+                targets = scanning.retried(
+                    loaded, targets if hosts else None, observations.failed_in_last_scan(connection)
+                )
+        # A list that is made for one run says nothing of the fleet's groups and waivers.
+        writer = ScanWriter(archive, "scan", loaded.fleet if is_needed and path != document.STDIN else None)
+        trust = Trust.REPLACE if replace_keys else Trust.NEW if accept_new_keys else Trust.KNOWN
         results = fan_out(
-            [loaded.targets[name] for name in names],
-            writer.held,
-            workers,
-            accept_new_keys,
-            list(map(str, opt_in or ())),
+            targets, writer.held, workers, Ssh(trust, accept_new_keys), list(map(str, opt_in or ()))
         )
-        try:
-            with contextlib.closing(results), _progress(len(names), quiet) as advance:
-                for result in results:
-                    if failure := writer.store(result.host, result.at, result.outcome):
-                        failed[result.host] = failure
-                    else:
-                        stored.append(result.host)
-                    if result.sudo_refusal:
-                        without_root[result.host] = result.sudo_refusal
-                    advance()
-        except KeyboardInterrupt:
-            output.note(
-                f"interrupted; {len(stored) + len(failed)} of {len(names)} hosts were done, and are kept"
-            )
-            raise typer.Exit(Exit.INTERRUPTED) from None
+        with contextlib.closing(results):
+            run = scanning.store(writer, results, len(targets), loaded, quiet)
         writer.finish()
         if quiet:
             summary.print_news(archive, format)
         else:
-            summary.print_refusals(without_root)
-            summary.print_run(archive, writer.scan_id, stored, failed, format)
-    raise typer.Exit(Exit.of_run(len(stored), len(failed)))
-
-
-@contextlib.contextmanager
-def _progress(total: int, quiet: bool) -> Iterator[Callable[[], None]]:
-    if quiet or not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = "scanning", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)
+            summary.print_refusals(run.without_root)
+            summary.print_run(archive, writer.scan_id, run.stored, run.failed, format)
+    raise typer.Exit(Exit.of_run(len(run.stored), len(run.failed)))

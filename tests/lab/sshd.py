@@ -95,6 +95,7 @@ class Sshd:
             "port": self.port,
             "identity_file": str(self.key),
             "known_hosts": str(self.known_hosts),
+            "retries": 0,
         }
 
     def stop(self):

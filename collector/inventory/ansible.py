@@ -1,0 +1,256 @@
+"""Ansible's inventories, INI and YAML: their hosts, groups, and the variables that say how to log in."""
+
+import re
+import shlex
+import string
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from collector import hostsets
+from collector.errors import InputError
+from collector.inventory import document, settings
+from collector.inventory.document import Item
+from collector.inventory.model import Fleet, Inventory, Target
+
+#: Each of our settings, and Ansible's names for it: the later wins.
+VARIABLES = {
+    "address": ("ansible_host", "ansible_ssh_host"),
+    "port": ("ansible_port", "ansible_ssh_port"),
+    "user": ("ansible_user", "ansible_ssh_user"),
+    "identity_file": ("ansible_private_key_file", "ansible_ssh_private_key_file"),
+    "python": ("ansible_python_interpreter",),
+    "transport": ("ansible_connection",),
+}
+IGNORED = ("ansible_ssh_common_args", "ansible_ssh_extra_args", "ansible_ssh_args")
+PRIORITY = "ansible_group_priority"
+# No other variable is even kept, so a password cannot reach a message or the archive.
+KEPT = {PRIORITY, *IGNORED, *(name for names in VARIABLES.values() for name in names)}
+CONNECTIONS = {"local": "local", "ssh": "ssh", "smart": "ssh", "paramiko": "ssh", "paramiko_ssh": "ssh"}
+GROUP_KEYS = ("hosts", "children", "vars")
+MAX_DEPTH = 100
+
+
+class Variable(NamedTuple):
+    text: str
+    place: str
+
+
+Variables = dict[str, Variable]
+
+
+@dataclass
+class Tree:
+    hosts: dict[str, Variables] = field(default_factory=dict)
+    members: dict[str, dict[str, None]] = field(default_factory=lambda: {"all": {}, "ungrouped": {}})
+    parents: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    variables: dict[str, Variables] = field(default_factory=lambda: defaultdict(dict))
+
+    def add_hosts(self, group: str, pattern: str, variables: Variables, place: str) -> None:
+        found = re.fullmatch(r"((?:[^:\[]|\[[^\]]*\])+):(\d+)", pattern)
+        port = {"ansible_port": Variable(found[2], place)} if found else {}
+        try:
+            for name in _expand(found[1] if found else pattern):
+                self.hosts.setdefault(hostsets.check_name(name), dict(port)).update(variables)
+                self.members[group][name] = None
+            hostsets.check_total(self.hosts)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from error
+
+
+def _expand(pattern: str) -> list[str]:
+    """web[01:16], db-[a:f], n[0:30:2]"""
+    found = re.fullmatch(r"(.*?)\[(\w*):(\w+)(?::([1-9]\d{0,5}))?\](.*)", pattern, re.ASCII)
+    if not found:
+        return hostsets.expand(pattern) if re.search(r"\[\d+-", pattern) else [pattern]
+    head, first, last, step = found[1], found[2] or "0", found[3], int(found[4] or 1)
+    letters, tails = string.ascii_letters, _expand(found[5])
+    if (first + last).isdigit() and len(first + last) < 30:
+        numbers = range(int(first), int(last) + 1, step)
+        hostsets.check_size(pattern, len(numbers) * len(tails))
+        middles = [str(number).zfill(len(first) if first.startswith("0") else 0) for number in numbers]
+    else:
+        is_letters = len(first + last) == 2 and (first + last).isalpha()
+        middles = list(letters[letters.index(first) : letters.index(last) + 1 : step]) if is_letters else []
+        hostsets.check_size(pattern, len(middles) * len(tails))
+    if not middles:
+        raise InputError(f'bad host range "{pattern}"')
+    return [head + middle + tail for middle in middles for tail in tails]
+
+
+def is_yaml_inventory(top: dict[str, Item]) -> bool:
+    groups = [item for item in top.values() if item.is_mapping]
+    return any(not item.mapping().keys().isdisjoint(GROUP_KEYS) for item in groups)
+
+
+def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
+    tree = Tree()
+
+    def read_group(name: str, item: Item) -> None:
+        tree.members.setdefault(name, {})
+        entries = item.mapping(GROUP_KEYS) if not item.is_null else {}
+        tree.variables[name] |= _kept(entries.get("vars"))
+        for pattern, host in _named(entries.get("hosts")).items():
+            tree.add_hosts(name, pattern, _kept(host), f"{path}:{host.line}")
+        for child, entry in _named(entries.get("children")).items():
+            tree.parents[child].add(name)
+            read_group(child, entry)
+
+    for name, item in top.items():
+        read_group(name, item)
+    return _inventory(tree, path)
+
+
+def _named(item: Item | None) -> dict[str, Item]:
+    """A mapping, which may be null, or one bare name."""
+    if item is None or item.is_null:
+        return {}
+    return {item.text(): item.null()} if item.is_scalar else item.mapping()
+
+
+def _kept(item: Item | None) -> Variables:
+    entries = {} if item is None or item.is_null else item.mapping()
+    return {
+        name: Variable(value.text(), f"{value.path}:{value.line}")
+        for name, value in entries.items()
+        if name in KEPT and not value.is_null
+    }
+
+
+def from_ini(text: str, path: Path) -> Inventory:
+    tree, group, kind = Tree(), "ungrouped", "hosts"
+    named: dict[str, str] = {}
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        place = f"{path}:{number}"
+        if not line or line.startswith(("#", ";")):
+            continue
+        if header := re.fullmatch(r"\[\s*([^:\]\s]+)(?::(hosts|vars|children))?\s*\]\s*(?:[#;].*)?", line):
+            group, kind = header[1], header[2] or "hosts"
+            named.setdefault(group, place) if kind == "vars" else tree.members.setdefault(group, {})
+        elif line.startswith("[") and line.endswith("]"):
+            raise InputError(f"{place}: a section is [NAME], [NAME:vars] or [NAME:children]")
+        elif kind == "vars":
+            name, equals, value = map(str.strip, line.partition("="))
+            if not equals:
+                raise InputError(f"{place}: expected NAME=VALUE here")
+            tree.variables[group] |= (
+                {name: Variable(" ".join(_words(value, place)), place)} if name in KEPT else {}
+            )
+        elif kind == "children":
+            child = _words(line, place)[0]
+            tree.parents[child].add(group)
+            named.setdefault(child, place)
+        else:
+            pattern, *words = _words(line, place)
+            if not all("=" in word for word in words):
+                raise InputError(f"{place}: after a host, expected only NAME=VALUE")
+            pairs = (word.partition("=") for word in words)
+            tree.add_hosts(
+                group,
+                pattern,
+                {name: Variable(value, place) for name, _, value in pairs if name in KEPT},
+                place,
+            )
+    for name in sorted(named.keys() - tree.members.keys())[:1]:
+        raise InputError(f'{named[name]}: there is no group "{name}"')
+    return _inventory(tree, path)
+
+
+def _words(line: str, place: str) -> list[str]:
+    try:
+        return shlex.split(line, comments=True) or [""]
+    except ValueError as error:
+        raise InputError(f"{place}: a quote is not closed") from error
+
+
+def _inventory(tree: Tree, path: Path) -> Inventory:
+    warnings: dict[str, None] = {}
+
+    @cache
+    def lineage(group: str, depth: int = 0) -> dict[str, int]:
+        """A group and those above it, each with its distance from `all`."""
+        if depth > MAX_DEPTH:
+            raise InputError(f'{path}: the group "{group}" is its own child')
+        above = (
+            [lineage(parent, depth + 1) for parent in sorted(tree.parents[group] | {"all"})]
+            if group != "all"
+            else []
+        )
+        merged = {name: level for each in above for name, level in each.items()}
+        return merged | {group: max(merged.values(), default=-1) + 1}
+
+    @cache
+    def beside(folder: str, name: str) -> Variables:
+        found: Variables = {}
+        for file in _variable_files(path.parent / folder, name):
+            text = document.read_text(file)
+            if text.startswith("$ANSIBLE_VAULT"):
+                warnings[f"{file} is encrypted, and is ignored"] = None
+            else:
+                found |= _kept(document.parse(text, file))
+        return found
+
+    def rank(group: str) -> tuple[int, int, str]:
+        priority = tree.variables[group].get(PRIORITY, Variable("1", "")).text
+        return lineage(group)[group], int(priority) if re.fullmatch(r"-?[0-9]{1,9}", priority) else 1, group
+
+    groups_of: dict[str, set[str]] = defaultdict(set)
+    for group, members in tree.members.items():
+        for host in members if group not in ("all", "ungrouped") else ():
+            groups_of[host].update(lineage(group))
+    targets: dict[str, Target] = {}
+    groups: dict[str, list[str]] = {group: [] for group in tree.members}
+    for host, own in tree.hosts.items():
+        ranked = sorted(groups_of[host] or ["all", "ungrouped"], key=rank)
+        layers = [
+            *(tree.variables[each] for each in ranked),
+            *(beside("group_vars", each) for each in ranked),
+        ]
+        variables = {
+            name: value
+            for layer in (*layers, own, beside("host_vars", host))
+            for name, value in layer.items()
+        }
+        for name in variables.keys() & set(IGNORED):
+            warnings[f"{variables[name].place}: {name} is ignored; put its options in ~/.ssh/config"] = None
+        targets[host] = _target(host, variables, path.parent)
+        for group in ranked:
+            groups[group].append(host)
+    return Inventory(
+        targets,
+        Fleet(list(targets), {name: hosts for name, hosts in groups.items() if hosts}),
+        list(warnings),
+    )
+
+
+def _variable_files(folder: Path, name: str) -> Iterator[Path]:
+    for path in (folder / (name + end) for end in ("", ".yml", ".yaml", ".json") if folder.is_dir()):
+        files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+        yield from (
+            file
+            for file in files
+            if file.is_file() and (file == path or file.suffix in ("", ".yml", ".yaml", ".json"))
+        )
+
+
+def _target(host: str, variables: Variables, folder: Path) -> Target:
+    chosen: dict[str, Any] = {}
+    for key, names in VARIABLES.items():
+        for name in (name for name in names if name in variables):
+            text, place = variables[name]
+            text = re.sub(r"\{\{\s*inventory_hostname\s*\}\}", host, text)
+            if key == "python" and (text.startswith("auto") or " " in text):  # Let the probe find one.
+                continue
+            if "{{" in text or text.startswith("$ANSIBLE_VAULT"):
+                raise InputError(f"{place}: {name} is a template or encrypted, which only Ansible can read")
+            try:
+                chosen[key] = settings.PARSERS[key](
+                    CONNECTIONS.get(text.rpartition(".")[2], text) if key == "transport" else text
+                )
+            except InputError as error:
+                raise InputError(f"{place}: {name}: {error}") from error
+    # Ansible runs `ssh ansible_host`, so that is the name that ssh's configuration goes by.
+    return Target(host, alias=chosen.get("address"), **settings.anchored(chosen, folder))

@@ -1,0 +1,179 @@
+"""Check an inventory in our own format, and work out each host's settings."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from collector import conditions, fields, hostsets
+from collector.errors import InputError, unknown
+from collector.inventory.document import Item
+from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
+from collector.inventory.settings import PARSERS, anchored, timeout
+
+TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive"]
+EXTRA_SECONDS = 5.0
+MAX_EXTRAS = 100
+
+
+def _day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError as error:
+        raise InputError(f'"{text}" is not a date such as 2027-01-31') from error
+
+
+SCOPE_KEYS = [*PARSERS, "labels", "extra"]
+
+
+@dataclass
+class Scope:
+    """What the defaults, a group or a host's own entry gives the hosts in it."""
+
+    title: str
+    entries: dict[str, Item]
+    settings: dict[str, object] = field(init=False)
+    labels: dict[str, str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.settings = {
+            key: item.parse(PARSERS[key]) for key, item in self.entries.items() if key in PARSERS
+        }
+        self.labels = {name: item.text() for name, item in _mapping(self.entries, "labels").items()}
+        # Each is a setting of its own, so that a host has those of all its groups.
+        for name, item in _mapping(self.entries, "extra").items():
+            self.entries[f"extra.{name}"] = item
+            self.settings[f"extra.{name}"] = _extra(name, item)
+
+
+def read(whole: Item, path: Path) -> Inventory:
+    top = whole.mapping(TOP_KEYS)
+    everywhere = Scope("the inventory", {"extra": top["extra"]} if "extra" in top else {})
+    defaults = Scope("the defaults", _mapping(top, "defaults", SCOPE_KEYS))
+    own: dict[str, list[Scope]] = {}
+    inherited: dict[str, list[Scope]] = {}
+    groups: dict[str, list[str]] = {}
+    expectations: list[Expectation] = []
+
+    def read_hosts(entries: dict[str, Item]) -> list[str]:
+        listed: list[str] = []
+        for item in _items(entries, "hosts"):
+            keys = item.mapping(["name", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"name": item}
+            if "name" not in keys:
+                raise item.error('this host has no "name"')
+            names = keys["name"].parse(hostsets.expand)
+            scope = Scope(f"line {item.line}", keys)
+            for name in names:
+                own.setdefault(name, []).append(scope)
+            expectations.extend(_expectations(keys, names))
+            listed += names
+            item.check(lambda: hostsets.check_total(own))
+        return list(dict.fromkeys(listed))
+
+    read_hosts(top)
+    for group, item in _mapping(top, "groups").items():
+        if not re.fullmatch(r"\w[\w.-]*", group, re.ASCII):
+            raise item.error(f'"{group}" is no group name: use letters, digits, ".", "-" and "_"')
+        entries = item.mapping(["hosts", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"hosts": item}
+        groups[group] = read_hosts(entries)
+        scope = Scope(f'group "{group}"', entries)
+        for name in groups[group]:
+            inherited.setdefault(name, []).append(scope)
+        expectations.extend(_expectations(entries, groups[group]))
+
+    targets, labels = {}, {}
+    for name in own:
+        tiers = [own[name], inherited.get(name, []), [defaults, everywhere]]
+        targets[name] = _target(name, tiers, path.parent)
+        merged = {
+            key: value for tier in reversed(tiers) for scope in tier for key, value in scope.labels.items()
+        }
+        if merged:
+            labels[name] = merged
+    waivers = {item: _waiver(item, groups) for item in _items(top, "waive")}
+    warnings = [
+        str(item.error(unknown("host", stranger, own) + " in this waiver"))
+        for item, waiver in waivers.items()
+        for stranger in [name for name in waiver.hosts or () if name not in own][:1]
+    ]
+    fleet = Fleet(list(own), groups, labels, expectations, list(waivers.values()))
+    return Inventory(targets, fleet, warnings, _target("", [[defaults, everywhere]], path.parent))
+
+
+def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
+    """Each setting comes from the first tier that has it, whose scopes must agree."""
+    settings: dict[str, Any] = {}
+    for tier in tiers:
+        givers: dict[str, Scope] = {}
+        for scope in tier:
+            for key in sorted(scope.settings.keys() - settings.keys()):
+                first = givers.setdefault(key, scope)
+                if first.settings[key] != scope.settings[key]:
+                    raise scope.entries[key].error(
+                        f'{name} gets two values for "{key}", from {first.title} and from {scope.title}'
+                    )
+        settings |= {key: scope.settings[key] for key, scope in givers.items()}
+    extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
+    if len(extra) > MAX_EXTRAS:
+        raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
+    return Target(name, extra=extra, **anchored(settings, folder))
+
+
+def _extra(name: str, item: Item) -> Extra:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
+        raise item.error(f'"{name}" is no name for a field: use letters, digits, ".", "-" and "_"')
+    entries = item.mapping(["file", "command", "timeout"]) if item.is_mapping else {}
+    kinds = sorted(entries.keys() - {"timeout"})
+    if len(kinds) != 1:
+        raise item.error(f"write {name}: {{file: PATH}}, or {name}: {{command: LINE}}")
+    source = entries[kinds[0]].text()
+    if "\0" in source or (kinds == ["file"] and not source.startswith("/")):
+        raise entries[kinds[0]].error("this must be a file's full path on the host, or a command line")
+    return Extra(
+        name, kinds[0], source, entries["timeout"].parse(timeout) if "timeout" in entries else EXTRA_SECONDS
+    )
+
+
+def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
+    for name, item in _mapping(entries, "expect").items():
+        try:
+            declared = fields.find(name)
+        except InputError as error:
+            raise item.error(str(error)) from error
+        if "*" in name:
+            raise item.error(f'expect takes whole names, such as gpu.firmware.mec, and not "{name}"')
+        check = partial(conditions.check, name=name, fact=declared.fact)
+        yield Expectation(hosts, name, [value.parse(check) for value in _some(item)])
+
+
+def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
+    entries = item.mapping(["hosts", "field", "until", "reason"])
+    if "reason" not in entries:
+        raise item.error('this waiver has no "reason"')
+    if not entries.keys() & {"hosts", "field"}:
+        raise item.error('this waiver would silence everything: give it "hosts" or a "field"')
+    hosts = patterns = None
+    if "hosts" in entries:
+        sets = [part.parse(lambda text: hostsets.expand(text, groups)) for part in _some(entries["hosts"])]
+        hosts = sorted(set().union(*sets))
+    if "field" in entries:
+        patterns = [part.parse(fields.check_pattern) for part in _some(entries["field"])]
+    until = entries["until"].parse(_day) if "until" in entries else None
+    return Waiver(entries["reason"].text(), hosts, patterns, until)
+
+
+def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:
+    return entries[key].mapping(keys) if key in entries else {}
+
+
+def _items(entries: dict[str, Item], key: str) -> list[Item]:
+    return entries[key].items() if key in entries else []
+
+
+def _some(item: Item) -> list[Item]:
+    if not item.items():
+        raise item.error("a value is missing here")
+    return item.items()

@@ -1,0 +1,91 @@
+"""The settings of a host, and what each may be."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from collector.errors import InputError, unknown
+from collector.probe.run import LIBRARIES
+
+TRANSPORTS = ("ssh", "openssh", "local")
+LIBRARY_KEYS = [f"{name}_library" for name in LIBRARIES]
+MAX_TIMEOUT = 86400
+
+
+def _transport(text: str) -> str:
+    if text not in TRANSPORTS:
+        raise InputError(unknown("transport", text, TRANSPORTS, "use ssh, openssh or local"))
+    return text
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or not 0 < int(text) < 65536:
+        raise InputError(f'port must be a number from 1 to 65535, not "{text}"')
+    return int(text)
+
+
+def timeout(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= MAX_TIMEOUT:
+        raise InputError(f'timeout must be a number of seconds, over 0 and up to {MAX_TIMEOUT}, not "{text}"')
+    return float(text)
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise InputError(f'expected true or false here, not "{text}"')
+    return text.lower() in ("true", "yes", "on")
+
+
+def _retries(text: str) -> int:
+    if not re.fullmatch("[0-9]", text):
+        raise InputError(f'retries must be a number from 0 to 9, not "{text}"')
+    return int(text)
+
+
+def _plain(what: str, pattern: str) -> Callable[[str], str]:
+    """These reach ssh, a ProxyCommand or a login shell, and may hold nothing that is special there."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise InputError(f'"{text}" is no {what}: it may not start with "-", or hold spaces or symbols')
+        return text
+
+    return check
+
+
+address = _plain("address", r"[\w:][\w.:%+-]*")
+
+
+def _path(text: str) -> str:
+    if not text.isprintable():
+        raise InputError("a path may not hold control characters")
+    return text
+
+
+PARSERS: dict[str, Callable[[str], object]] = {
+    "transport": _transport,
+    "address": address,
+    "port": _port,
+    "user": _plain("user name", r"\w[\w.@+\\-]*"),
+    "identity_file": _path,
+    "known_hosts": _path,
+    "ssh_config": _path,
+    "root": _path,
+    "timeout": timeout,
+    "retries": _retries,
+    "python": _plain("program", r"[\w/][\w./+-]*"),
+    "sudo": _switch,
+    "nvml": _switch,
+    **dict.fromkeys(LIBRARY_KEYS, _path),
+}
+
+
+def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths on this machine start at the inventory, since cron starts somewhere else."""
+    local = ["identity_file", "known_hosts", "ssh_config"]
+    local += ["root", *LIBRARY_KEYS] if settings.get("transport") == "local" else []
+    return settings | {
+        key: os.path.abspath(folder / os.path.expanduser(settings[key])) for key in settings.keys() & local
+    }

@@ -1,0 +1,114 @@
+"""A slurm.conf: its nodes, with its partitions and node sets as groups."""
+
+import re
+from collections.abc import Iterator
+from glob import glob
+from pathlib import Path
+
+from collector import hostsets
+from collector.errors import InputError
+from collector.inventory import document, settings
+from collector.inventory.model import Fleet, Inventory, Target
+
+MAX_INCLUDE_DEPTH = 10
+MAX_INCLUDES = 1000
+
+
+def is_slurm_conf(text: str) -> bool:
+    return bool(re.search(r"(?im)^[ \t]*(NodeName|ClusterName|SlurmctldHost|ControlMachine)[ \t]*=", text))
+
+
+def read(text: str, path: Path) -> Inventory:
+    targets: dict[str, Target] = {}
+    features: dict[str, set[str]] = {}
+    sets: list[tuple[str, str, dict[str, str]]] = []
+    defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}, "nodeset": {}}
+    for place, line in _lines(text, path, [], 0):
+        pairs = {
+            key.lower(): value.strip('"') for key, value in re.findall(r'(\w+)\s*=\s*("[^"]*"|\S*)', line)
+        }
+        kind = next(iter(pairs), "")
+        if kind not in defaults:
+            continue
+        if pairs[kind].upper() == "DEFAULT":
+            defaults[kind] |= pairs
+            continue
+        pairs = defaults[kind] | pairs
+        if kind != "nodename":
+            sets.append((place, pairs[kind], pairs))
+        elif pairs.get("state", "").upper() != "FUTURE":  # Those do not exist yet.
+            try:
+                for target in _nodes(pairs):
+                    if targets.setdefault(target.name, target) != target:
+                        raise InputError(f"{target.name} is given twice, with two addresses")
+                    features[target.name] = set(
+                        (pairs.get("features") or pairs.get("feature", "")).split(",")
+                    )
+                hostsets.check_total(targets)
+            except InputError as error:
+                raise InputError(f"{place}: {error}") from error
+    groups: dict[str, list[str]] = {}
+    # Node sets first, since a partition may name them.
+    for place, name, pairs in sorted(sets, key=lambda each: "nodeset" not in each[2]):
+        try:
+            listed = [] if pairs.get("nodes", "").upper() == "ALL" else _in_order(pairs.get("nodes", ""))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from error
+        members = {host for each in listed for host in groups.get(each, [each])}
+        members |= {
+            host
+            for host in targets
+            if pairs.get("nodes", "").upper() == "ALL" or pairs.get("feature") in features[host]
+        }
+        groups[name] = [host for host in targets if host in members]
+    return Inventory(targets, Fleet(list(targets), groups), [])
+
+
+def _nodes(pairs: dict[str, str]) -> list[Target]:
+    names, written = _in_order(pairs["nodename"]), pairs.get("nodeaddr") or pairs.get("nodehostname")
+    addresses = _in_order(written) if written else names
+    if len(addresses) not in (1, len(names)):
+        raise InputError(f"{len(names)} nodes cannot have {len(addresses)} addresses")
+    return [
+        Target(name, address=settings.address(address) if address != name else None)
+        for name, address in zip(
+            names, addresses * len(names) if len(addresses) == 1 else addresses, strict=True
+        )
+    ]
+
+
+def _in_order(ranges: str) -> list[str]:
+    """Names and addresses go together by their order as written, which a node set would not keep."""
+    names: list[str] = []
+    for term in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", ranges):
+        hostsets.expand(term)  # To refuse what is bad, or too large.
+        found = re.fullmatch(r"([^\[]*)\[([^\]]*)\](.*)", term)
+        if not found:
+            names.append(term)
+            continue
+        heads = [head for span in found[2].split(",") for head in hostsets.expand(f"n[{span}]")]
+        tails = [tail[1:] for tail in _in_order("n" + found[3])]
+        names += [found[1] + head[1:] + tail for head in heads for tail in tails]
+        hostsets.check_total(names)
+    return names
+
+
+def _lines(text: str, path: Path, included: list[str], depth: int) -> Iterator[tuple[str, str]]:
+    joined, start = "", 0
+    for number, raw in enumerate([*text.splitlines(), ""], 1):
+        line = re.sub(r"(?<!\\)#.*", "", raw).strip()
+        joined, start = joined + line.removesuffix("\\") + " " * raw.rstrip().endswith(" \\"), start or number
+        if line.endswith("\\"):
+            continue
+        place, whole, joined, start = f"{path}:{start}", joined.strip(), "", 0
+        if not (found := re.fullmatch(r"(?i)include\s+(.+)", whole)):
+            yield place, whole
+            continue
+        pattern = str(path.parent / found[1].strip('"').replace("%c", "*"))
+        for name in sorted(glob(pattern)) or [pattern]:
+            included.append(name)
+            if depth >= MAX_INCLUDE_DEPTH or len(included) > MAX_INCLUDES:
+                raise InputError(f"{place}: files include each other, or too many others")
+            if not Path(name).is_file():
+                raise InputError(f"{place}: cannot include {name}, which is not there")
+            yield from _lines(document.read_text(Path(name)), Path(name), included, depth + 1)

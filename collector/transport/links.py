@@ -1,0 +1,107 @@
+"""The byte stream under an SSH connection: a socket, a ProxyCommand, or a channel through a bastion."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import paramiko
+
+from collector.errors import HostError, Reason
+from collector.transport import remote
+from collector.transport.attempt import Attempt
+from collector.transport.process import Child
+from collector.transport.ssh_config import Login
+
+
+class Link:
+    """What paramiko takes for a socket. It notices the server's first byte, which tells slow from silent."""
+
+    def __init__(self, stream: socket.socket | paramiko.Channel, proxy: Child | None = None) -> None:
+        self._stream, self._proxy = stream, proxy
+        self.on_first_byte: Callable[[], object] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def recv(self, size: int) -> bytes:
+        data = self._stream.recv(size)
+        if data and self.on_first_byte:
+            self.on_first_byte()
+            self.on_first_byte = None
+        return data
+
+    def wake(self) -> None:
+        if isinstance(self._stream, socket.socket):
+            self._stream.shutdown(socket.SHUT_RDWR)
+        else:
+            self._stream.close()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError, EOFError):
+            self.wake()
+        with contextlib.suppress(OSError, EOFError):
+            self._stream.close()
+        if self._proxy:
+            self._proxy.__exit__()
+
+    def proxy_failure(self) -> HostError | None:
+        if not (self._proxy and (errors := self._proxy.errors())):
+            return None
+        denied = b"Permission denied" in errors
+        words = f"its ProxyCommand failed: {remote.last_line(errors)}"
+        return HostError(Reason.DENIED if denied else Reason.CONNECTION, words, passing=not denied)
+
+
+def by_command(command: str) -> Link:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return Link(ours, Child(["/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()))
+
+
+def through(bastion: paramiko.Transport, name: str, login: Login, attempt: Attempt) -> Link:
+    attempt.enter(f"connecting through {name}")
+    try:
+        return Link(
+            bastion.open_channel(
+                "direct-tcpip", (login.address, login.port), ("", 0), timeout=attempt.remaining()
+            )
+        )
+    except (paramiko.SSHException, EOFError, OSError) as error:
+        # paramiko keeps one error for all of a connection's channels, so its words may be another host's.
+        if bastion.is_active():
+            raise HostError(
+                Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", passing=True
+            ) from error
+        raise HostError(Reason.CONNECTION, f"the connection to {name} was lost", passing=True) from error
+
+
+def direct(login: Login, attempt: Attempt) -> Link:
+    attempt.enter("looking up its name")
+    try:
+        addresses = socket.getaddrinfo(login.address, login.port, login.family, socket.SOCK_STREAM)
+    except socket.gaierror as error:
+        passing = error.errno == socket.EAI_AGAIN
+        raise HostError(
+            Reason.NO_SUCH_NAME, f"cannot look up its address: {error.strerror}", passing
+        ) from error
+    except UnicodeError as error:
+        raise HostError(Reason.NO_SUCH_NAME, "cannot look up its address: not a valid name") from error
+    attempt.enter("connecting")
+    failure = attempt.timed_out()
+    for tried, (*_, address) in enumerate(addresses):
+        try:
+            # An address that is silent, as IPv6 often is, leaves time for the others.
+            share = attempt.remaining() / (len(addresses) - tried)
+            stream = socket.create_connection((str(address[0]), login.port), share)
+        except TimeoutError:
+            failure = attempt.timed_out()
+        except ConnectionRefusedError:
+            failure = HostError(Reason.REFUSED, f"connection refused on port {login.port}", passing=True)
+        except OSError as error:
+            failure = HostError(Reason.UNREACHABLE, f"cannot connect: {error.strerror}", passing=True)
+        else:
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return Link(stream)
+    raise failure

@@ -1,0 +1,73 @@
+"""Drop what the owner no longer wants. Nothing else in inv ever deletes an observation."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, select, update
+
+from db import changes, observations, versions
+from db.archive import Archive
+from db.models.record import Bookmark, CaptureSection, HostName, Observation, Readings, Section, StoredCapture
+
+
+class Pruned(NamedTuple):
+    observations: int
+    #: The retired hosts that go altogether.
+    hosts: list[str]
+
+
+def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> Pruned:
+    with archive.transaction() as connection:
+        hosts = connection.execute(select(HostName.id, HostName.name, HostName.retired_at)).all()
+    dropped, gone = 0, []
+    for host_id, name, retired_at in hosts:
+        with archive.transaction(write=not dry_run) as connection:
+            whole = bool(retired and retired_at and retired_at < before)
+            ids = _spare(connection, host_id, None if whole else before)
+            dropped += len(ids)
+            gone += [name] * whole
+            if not dry_run:
+                _drop(connection, host_id, ids, whole)
+    if dropped and not dry_run:
+        with archive.transaction(write=True) as connection:
+            _drop_unused(connection)
+        archive.vacuum()
+    return Pruned(dropped, gone)
+
+
+def _spare(connection: Connection, host_id: int, before: datetime | None) -> list[int]:
+    """Old observations between two equal ones. A run's first and last say when each change happened."""
+    query = select(Observation.id, Observation.observed_at, Observation.capture_id, Observation.failure)
+    rows = connection.execute(
+        query.filter_by(host_id=host_id).order_by(Observation.observed_at, Observation.id)
+    ).all()
+    if before is None:
+        return [row.id for row in rows]
+    return [
+        row.id
+        for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
+        if row.observed_at < before and earlier[2:] == row[2:] == later[2:]
+    ]
+
+
+def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> None:
+    if whole:
+        versions.forget(connection, host_id)
+        changes.forget(connection, host_id)
+        connection.execute(delete(Readings).filter_by(host_id=host_id))
+    if ids:
+        connection.execute(
+            delete(Observation).where(Observation.id == bindparam("spare")), [{"spare": each} for each in ids]
+        )
+    if whole:
+        connection.execute(delete(HostName).filter_by(id=host_id))
+    # SQLite uses the highest ids again, and a new observation must not pass for one that has been told of.
+    last = observations.last_id(connection)
+    connection.execute(update(Bookmark).where(Bookmark.observation_id > last).values(observation_id=last))
+
+
+def _drop_unused(connection: Connection) -> None:
+    used = select(Observation.capture_id).where(Observation.capture_id.is_not(None))
+    connection.execute(delete(CaptureSection).where(CaptureSection.capture_id.not_in(used)))
+    connection.execute(delete(StoredCapture).where(StoredCapture.id.not_in(used)))
+    connection.execute(delete(Section).where(Section.id.not_in(select(CaptureSection.section_id))))
