@@ -68,6 +68,10 @@ class Site:
         assert result.out, result
         return json.loads(result.out)
 
+    def reasons(self, *arguments):
+        """Scan, and say why each host failed."""
+        return {failure["host"]: failure["reason"] for failure in self.json("scan", *arguments)["failed"]}
+
     def root(self, machine):
         return roots.write(machine, self.folder / "roots" / machine.name)
 

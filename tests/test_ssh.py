@@ -17,10 +17,6 @@ from tests.lab.sshd import free_port, make_key, public
 from tests.site import INV
 
 
-def reasons(site, *arguments):
-    return {failure["host"]: failure["reason"] for failure in site.json("scan", *arguments)["failed"]}
-
-
 @pytest.fixture
 def node(site, sshd):
     machine = machines.cpu_only("node")
@@ -107,7 +103,7 @@ def test_the_deadline_covers_a_lookup_that_hangs(site, sshd, monkeypatch):
     others = [{"name": name, "address": name, "timeout": 1} for name in ("stuck", "nameless")]
     site.inventory(machines.cpu_only("good"), settings=sshd.settings(), hosts=others)
     try:
-        assert reasons(site, "stuck", "nameless", "good", "--workers", 1) == {
+        assert site.reasons("stuck", "nameless", "good", "--workers", 1) == {
             "stuck": "timeout",
             "nameless": "no_such_name",
         }
@@ -135,37 +131,37 @@ def test_no_more_hosts_run_at_once_than_asked(site, monkeypatch):
 class TestHostKeys:
     def test_an_unknown_key_is_refused_until_it_is_accepted(self, site, sshd, node):
         sshd.known_hosts.write_text("other ssh-ed25519 AAAA")
-        assert reasons(site) == {"node": "unknown_key"}
+        assert site.reasons() == {"node": "unknown_key"}
         assert "Accepted" not in sshd.log.read_text()
-        assert reasons(site, "--accept-new-keys") == {}
+        assert site.reasons("--accept-new-keys") == {}
         assert sshd.known_hosts.read_text() == "other ssh-ed25519 AAAA\n" + sshd.known_hosts_line(
             sshd.host_keys[0]
         )
-        assert reasons(site) == {}
+        assert site.reasons() == {}
 
     @pytest.mark.parametrize("kind", ["ed25519", "rsa"])
     def test_a_changed_key_is_always_refused(self, site, sshd, node, kind):
         line = sshd.known_hosts_line(make_key(site.folder / "former", kind))
         sshd.known_hosts.write_text(line)
-        assert reasons(site, "--accept-new-keys") == {"node": "changed_key"}
+        assert site.reasons("--accept-new-keys") == {"node": "changed_key"}
         assert sshd.known_hosts.read_text() == line
         assert "Accepted" not in sshd.log.read_text()
 
     def test_a_revoked_key_is_always_refused(self, site, sshd, node):
         sshd.known_hosts.write_text(f"@revoked * {public(sshd.host_keys[0])}\n")
-        assert reasons(site, "--accept-new-keys") == {"node": "changed_key"}
+        assert site.reasons("--accept-new-keys") == {"node": "changed_key"}
 
     def test_a_hashed_entry_for_the_servers_second_key_will_do(self, site, sshd, node):
         sshd.known_hosts.write_text(sshd.known_hosts_line(sshd.host_keys[1]))
         subprocess.run(["ssh-keygen", "-H", "-f", sshd.known_hosts], check=True, capture_output=True)
-        assert reasons(site) == {}
+        assert site.reasons() == {}
 
     @pytest.mark.parametrize(
         ("names", "failures"), [("[127.0.0.*]:*", {}), ("*,![127.0.0.1]:*", {"node": "unknown_key"})]
     )
     def test_patterns(self, site, sshd, node, names, failures):
         sshd.known_hosts.write_text(f"{names} {public(sshd.host_keys[0])}\n")
-        assert reasons(site) == failures
+        assert site.reasons() == failures
 
 
 class TestLogin:
@@ -176,14 +172,14 @@ class TestLogin:
 
     def test_an_agent(self, site, sshd, monkeypatch):
         self.without_key(site, sshd)
-        assert reasons(site) == {"node": "login_denied"}
+        assert site.reasons() == {"node": "login_denied"}
         address = sshd.folder / "agent"
         with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as agent:
             try:
                 agent.stdout.readline()
                 monkeypatch.setenv("SSH_AUTH_SOCK", str(address))
                 subprocess.run(["ssh-add", "-q", make_key(site.folder / "other"), sshd.key], check=True)
-                assert reasons(site) == {}
+                assert site.reasons() == {}
             finally:
                 agent.terminate()
 
@@ -192,7 +188,7 @@ class TestLogin:
         self.without_key(site, sshd)
         (site.folder / ".ssh").mkdir()
         sshd.authorize(make_key(site.folder / f".ssh/id_{kind}", kind))
-        assert reasons(site) == {}
+        assert site.reasons() == {}
 
     def test_keys_without_a_comment(self, site, sshd):
         """Whether paramiko can parse one depends on its length: about half of these trip it."""
@@ -211,21 +207,19 @@ class TestLogin:
             f" UserKnownHostsFile {sshd.known_hosts}\n"
         )
         site.inventory(machines.cpu_only("node"), settings={"port": sshd.port})
-        assert reasons(site) == {}
+        assert site.reasons() == {}
 
 
 class TestTheFarEnd:
     def plant_python(self, sshd, script):
-        (sshd.bin / "python3").unlink()
-        (sshd.bin / "python3").write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n")
-        (sshd.bin / "python3").chmod(0o755)
+        sshd.script("python3", script)
 
     def test_a_chatty_login_cannot_spoil_the_answer(self, site, sshd, node):
         python = (sshd.bin / "python3").resolve()
         self.plant_python(
             sshd, f"printf 'Welcome {{ </inv-answer>'; echo warning >&2; {python} \"$@\"; echo bye"
         )
-        assert reasons(site) == {}
+        assert site.reasons() == {}
 
     @pytest.mark.parametrize(
         ("script", "reason"),
@@ -239,12 +233,12 @@ class TestTheFarEnd:
     )
     def test_no_usable_answer(self, site, sshd, node, script, reason):
         self.plant_python(sshd, script)
-        assert reasons(site) == {"node": reason}
+        assert site.reasons() == {"node": reason}
 
     def test_the_deadline_covers_an_answer_that_trickles(self, site, sshd):
         self.plant_python(sshd, "while printf .; do sleep 0.1; done")
         site.inventory(machines.cpu_only("node"), settings=sshd.settings() | {"timeout": 2})
-        assert reasons(site) == {"node": "probe_hangs"}
+        assert site.reasons() == {"node": "probe_hangs"}
 
     def test_words_from_the_host_stay_text(self, site, sshd, node):
         self.plant_python(sshd, r"printf '\033]0;title\007\033[2Jgone' >&2")
@@ -255,13 +249,13 @@ class TestTheFarEnd:
     def test_a_root_is_data_and_meets_no_shell(self, site, sshd):
         odd = site.root(machines.cpu_only("node")).rename(site.folder / 'it\'s $(touch x) "é"')
         site.inventory(settings=sshd.settings(), hosts=[{"name": "node", "root": str(odd)}])
-        assert reasons(site) == {}
+        assert site.reasons() == {}
 
     def test_python_3_6(self, site, sshd, python36):
         self.plant_python(sshd, f'exec {python36} "$@"')
         machine = machines.mi300x("node", "DPX")
         site.inventory(machine, settings=sshd.settings())
-        assert reasons(site) == {}
+        assert site.reasons() == {}
         ours = json.loads(site.run("probe", "--root", site.root(machine)).out)
         with sqlite3.connect(site.db) as archive:
             digests = {digest for (digest,) in archive.execute("SELECT digest FROM sections")}

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import socket
+import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import paramiko
+from paramiko.common import cMSG_CHANNEL_CLOSE
 
 from collector.errors import HostError, Reason
 from collector.transport import remote
@@ -60,14 +62,35 @@ def by_command(command: str) -> Link:
         return Link(ours, Child(["/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()))
 
 
+class _NothingAfterClose:
+    """A channel's way to its connection.
+
+    paramiko lets one thread's data follow another's close. sshd then drops the whole connection, with
+    every other host on it.
+    """
+
+    def __init__(self, transport: paramiko.Transport) -> None:
+        self._transport: Any = transport
+        self._lock, self._closed = threading.Lock(), False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = message.asbytes().startswith(cMSG_CHANNEL_CLOSE)
+                self._transport._send_user_message(message)
+
+
 def through(bastion: paramiko.Transport, name: str, login: Login, attempt: Attempt) -> Link:
     attempt.enter(f"connecting through {name}")
     try:
-        return Link(
-            bastion.open_channel(
-                "direct-tcpip", (login.address, login.port), ("", 0), timeout=attempt.remaining()
-            )
+        channel = bastion.open_channel(
+            "direct-tcpip", (login.address, login.port), ("", 0), timeout=attempt.remaining()
         )
+        channel.transport = cast(paramiko.Transport, _NothingAfterClose(bastion))
+        return Link(channel)
     except (paramiko.SSHException, EOFError, OSError) as error:
         # paramiko keeps one error for all of a connection's channels, so its words may be another host's.
         if bastion.is_active():

@@ -36,8 +36,9 @@ class Sshd:
     script or another python3 there.
     """
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, *settings):
+        self.folder, self._settings = Path(folder), settings
+        self.folder.mkdir(exist_ok=True)
         self.home, self.bin = self.folder / "home", self.folder / "bin"
         self.home.mkdir()
         self.bin.mkdir()
@@ -67,6 +68,7 @@ class Sshd:
                 "StrictModes no",
                 "PermitUserRC no",
                 "AuthenticationMethods publickey",
+                *self._settings,
             ]
             (self.folder / "config").write_text("\n".join(settings) + "\n")
             command = [PROGRAM, "-D", "-f", self.folder / "config", "-E", self.log]
@@ -81,9 +83,26 @@ class Sshd:
                 time.sleep(0.01)
         raise RuntimeError(f"sshd did not start: {self.log.read_text()}")
 
-    def authorize(self, key):
+    def restart(self, *settings):
+        """On another port."""
+        self.stop()
+        self._settings = settings
+        self._start()
+        self.known_hosts.write_text(self.known_hosts_line(self.host_keys[0]))
+
+    def authorize(self, key, options=""):
         with (self.folder / "authorized_keys").open("a") as file:
-            file.write(public(key) + "\n")
+            file.write(f"{options} {public(key)}\n".lstrip())
+
+    def script(self, name, text):
+        path = self.bin / name
+        path.unlink(missing_ok=True)
+        path.write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{text}\n")
+        path.chmod(0o755)
+        return str(path)
+
+    def logins(self):
+        return self.log.read_text().count("Accepted publickey")
 
     def known_hosts_line(self, key):
         return f"[127.0.0.1]:{self.port} {public(key)}\n"
@@ -97,6 +116,12 @@ class Sshd:
             "known_hosts": str(self.known_hosts),
             "retries": 0,
         }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
 
     def stop(self):
         with contextlib.suppress(ProcessLookupError):

@@ -1,0 +1,247 @@
+"""If `ssh HOST` works, `inv scan HOST` does: each set-up is tried with the real ssh too."""
+
+import subprocess
+import sys
+import time
+
+import paramiko
+import pytest
+
+from tests.lab import machines
+from tests.lab.sshd import Sshd, free_port, make_key, public
+
+#: A ProxyCommand.
+PIPE = """
+import os, socket, sys, threading
+link = socket.create_connection((sys.argv[1], int(sys.argv[2])))
+def send():
+    while data := os.read(0, 65536):
+        link.sendall(data)
+    os._exit(0)
+threading.Thread(target=send, daemon=True).start()
+while data := link.recv(65536):
+    sys.stdout.buffer.write(data)
+    sys.stdout.flush()
+"""
+
+
+class Access:
+    def __init__(self, site, sshd, transport):
+        self.site, self.sshd, self.transport = site, sshd, transport
+        (site.folder / ".ssh").mkdir()
+        self.config, self.known_hosts = site.folder / ".ssh/config", site.folder / ".ssh/known_hosts"
+        self.know(sshd)
+
+    def know(self, server):
+        with self.known_hosts.open("a") as file:
+            file.write(server.known_hosts_line(server.host_keys[0]))
+
+    def block(self, head, *lines, server=None):
+        """ssh takes the first value, so `lines` win."""
+        server = server or self.sshd
+        own = [] if any("IdentityFile" in line for line in lines) else [f"IdentityFile {server.key}"]
+        own += ["HostName 127.0.0.1", f"Port {server.port}", f"UserKnownHostsFile {self.known_hosts}"]
+        return "\n  ".join([head, *lines, *own]) + "\n"
+
+    def set_up(self, *blocks, hosts="node", **settings):
+        self.config.write_text("".join(blocks or [self.block("Host *")]))
+        root = str(self.site.root(machines.cpu_only("node")))
+        defaults = {"root": root, "transport": self.transport, "retries": 0}
+        self.site.inventory(settings=defaults | settings, hosts=[hosts])
+
+    def ssh_works(self):
+        command = ["ssh", "-F", self.config, "-o", "BatchMode=yes", "-T", "node", "exit 0"]
+        return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).returncode == 0
+
+    def assert_works(self):
+        assert (self.site.reasons(), self.ssh_works()) == ({}, True)
+
+    def assert_fails(self, reason):
+        assert (self.site.reasons(), self.ssh_works()) == ({"node": reason}, False)
+
+
+@pytest.fixture(params=["ssh", "openssh"])
+def access(request, site, sshd):
+    return Access(site, sshd, request.param)
+
+
+@pytest.fixture
+def bastion(access):
+    with Sshd(access.sshd.folder / "bastion", "MaxStartups 2") as server:
+        access.know(server)
+        yield server
+
+
+def sign(authority, key, *options):
+    subprocess.run(["ssh-keygen", "-q", "-s", authority, "-I", "lab", *options, f"{key}.pub"], check=True)
+    return key.with_name(f"{key.name}-cert.pub")
+
+
+def test_include_match_and_wildcards(access, site):
+    (site.folder / "nodes.conf").write_text(access.block('Match originalhost n*,!new exec "exit 0"'))
+    access.set_up(f"Include {site.folder}/*.conf\n", access.block("Host no?e", f"Port {free_port()}"))
+    access.assert_works()
+
+
+def test_a_scan_needs_no_inventory(site, sshd):
+    access = Access(site, sshd, "ssh")
+    access.config.write_text(access.block("Host gpu*"))
+    assert sorted(site.json("scan", "gpu[01-02]")["stored"]) == ["gpu01", "gpu02"]
+
+
+def test_host_key_alias(access, sshd):
+    access.known_hosts.write_text(f"cluster {public(sshd.host_keys[1])}\n")
+    access.set_up(access.block("Host node", "HostKeyAlias cluster"))
+    access.assert_works()
+
+
+def test_settings_for_a_persons_sessions_are_no_hindrance(access):
+    access.set_up(access.block("Host node", "RequestTTY force", "RemoteCommand tmux", "LogLevel QUIET"))
+    assert access.site.reasons() == {}
+
+
+def test_identities_only_keeps_a_full_agent_from_using_up_the_tries(access, site, sshd, monkeypatch):
+    sshd.restart("MaxAuthTries 2")
+    access.know(sshd)
+    address = sshd.folder / "agent"
+    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as agent:
+        try:
+            agent.stdout.readline()
+            monkeypatch.setenv("SSH_AUTH_SOCK", str(address))
+            subprocess.run(["ssh-add", "-q", *(make_key(site.folder / name) for name in "abc")], check=True)
+            access.set_up()
+            access.assert_fails("login_denied")
+            access.set_up(access.block("Host node", "IdentitiesOnly yes"))
+            access.assert_works()
+        finally:
+            agent.terminate()
+
+
+@pytest.mark.parametrize(("kind", "place"), [("ed25519", "beside"), ("rsa", "beside"), ("ecdsa", "named")])
+def test_user_certificates(access, site, sshd, kind, place):
+    authority, key = make_key(site.folder / "ca"), make_key(site.folder / "signed", kind)
+    sshd.authorize(authority, 'cert-authority,principals="ops"')
+    certificate, lines = sign(authority, key, "-n", "ops"), [f"IdentityFile {key}"]
+    if place == "named":
+        lines.append(f"CertificateFile {certificate.rename(site.folder / 'elsewhere.pub')}")
+    access.set_up(access.block("Host node", *lines))
+    access.assert_works()
+
+
+@pytest.mark.parametrize(
+    ("options", "revoked", "reason"),
+    [
+        (["-n", "127.0.0.1"], False, None),
+        (["-n", "other"], False, "unknown_key"),
+        (["-n", "127.0.0.1", "-V", "-2w:-1w"], False, "unknown_key"),
+        (["-n", "127.0.0.1"], True, "changed_key"),
+    ],
+)
+def test_host_certificates(access, site, sshd, options, revoked, reason):
+    authority = make_key(site.folder / "ca")
+    sshd.restart(f"HostCertificate {sign(authority, sshd.host_keys[1], '-h', *options)}")
+    lines = [f"@cert-authority * {public(authority)}", *[f"@revoked * {public(authority)}"] * revoked]
+    access.known_hosts.write_text("\n".join(lines) + "\n")
+    access.set_up()
+    access.assert_fails(reason) if reason else access.assert_works()
+
+
+def test_replace_keys_takes_the_new_keys_of_named_hosts_only(access, site):
+    former = public(make_key(site.folder / "former"))
+    access.known_hosts.write_text(f"node {former}\nnode2 {former}\n")
+    subprocess.run(["ssh-keygen", "-H", "-f", access.known_hosts], check=True, capture_output=True)
+    blocks = (access.block(f"Host {name}", f"HostKeyAlias {name}") for name in ("node", "node2"))
+    access.set_up(*blocks, hosts="node,node2")
+    site.run("scan", "--replace-keys").assert_refused("name the hosts")
+    assert site.reasons("--accept-new-keys") == {"node": "changed_key", "node2": "changed_key"}
+    assert site.reasons("node", "--replace-keys") == {}
+    assert (site.reasons(), access.ssh_works()) == ({"node2": "changed_key"}, True)
+
+
+def test_proxy_command(access, site):
+    (site.folder / "pipe.py").write_text(PIPE)
+    access.set_up(access.block("Host node", f"ProxyCommand {sys.executable} -S {site.folder}/pipe.py %h %p"))
+    access.assert_works()
+    access.set_up(access.block("Host node", "ProxyCommand sh -c 'echo no tunnel today >&2'"))
+    access.assert_fails("connection_failed")
+
+
+@pytest.mark.parametrize("jumps", ["outer", "outer,inner", "nested"])
+def test_proxy_jump(access, sshd, bastion, jumps):
+    access.set_up(
+        access.block("Host node", f"ProxyJump {jumps}"),
+        access.block("Host nested", "ProxyJump outer", server=bastion),
+        access.block("Host outer inner", server=bastion),
+    )
+    access.assert_works()
+    assert (sshd.logins(), bastion.logins()) == (2, 2 if jumps == "outer" else 4)
+
+
+@pytest.mark.parametrize("access", ["ssh"], indirect=True)
+class TestManyHostsBehindABastion:
+    def test_they_share_a_few_connections(self, access, sshd, bastion):
+        blocks = access.block("Host n*", "ProxyJump jump"), access.block("Host jump", server=bastion)
+        access.set_up(*blocks, hosts="n[01-24]")
+        assert access.site.reasons() == {}
+        assert sshd.logins() == 24
+        assert bastion.logins() <= 2
+        assert "MaxStartups" not in bastion.log.read_text()
+
+    def test_data_that_is_overtaken_by_a_close_costs_no_other_host(self, access, bastion, monkeypatch):
+        close = paramiko.Channel.close
+
+        def close_and_send(channel):
+            was_open = not channel.closed
+            close(channel)
+            if was_open and channel.get_transport().getpeername()[1] == bastion.port:
+                time.sleep(0.1)
+                late = paramiko.Message()
+                late.add_byte(paramiko.common.cMSG_CHANNEL_DATA)
+                late.add_int(channel.remote_chanid)
+                late.add_string(b"late")
+                channel.transport._send_user_message(late)
+
+        monkeypatch.setattr(paramiko.Channel, "close", close_and_send)
+        blocks = access.block("Host n*", "ProxyJump jump"), access.block("Host jump", server=bastion)
+        access.set_up(*blocks, hosts="n[1-3]")
+        assert (access.site.reasons("--workers", 1), bastion.logins()) == ({}, 1)
+
+    def test_a_denied_login_there_is_tried_once(self, access, sshd, bastion):
+        jump = access.block("Host jump", f"IdentityFile {sshd.key}", server=bastion)
+        access.set_up(access.block("Host n*", "ProxyJump jump"), jump, hosts="n[01-24]", retries=2)
+        assert "n[01-24]: at the jump host jump: login denied" in access.site.run("scan").err
+        assert bastion.log.read_text().count("authenticating user") <= 1
+
+    def test_one_that_is_down_leaves_the_others(self, access, bastion):
+        down = access.block("Host n2", f"Port {free_port()}", "ProxyJump jump")
+        blocks = access.block("Host n*", "ProxyJump jump"), access.block("Host jump", server=bastion)
+        access.set_up(down, *blocks, hosts="n[1-3]")
+        assert access.site.reasons() == {"n2": "unreachable"}
+
+
+def test_no_password_is_asked_for(access, site, sshd, monkeypatch):
+    sshd.restart("PasswordAuthentication yes")
+    access.know(sshd)
+    monkeypatch.setenv("SSH_ASKPASS", sshd.script("ask", f"touch {site.folder}/asked"))
+    monkeypatch.setenv("SSH_ASKPASS_REQUIRE", "force")
+    locked = make_key(site.folder / "locked", passphrase="a long secret")
+    sshd.authorize(locked)
+    access.set_up(access.block("Host node", f"IdentityFile {locked}"))
+    assert site.reasons() == {"node": "login_denied"}
+    assert not (site.folder / "asked").exists()
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash", "tcsh", "fish"])
+def test_login_shells(site, sshd, program, shell):
+    key = make_key(site.folder / "key")
+    login = sshd.script("login", f'PATH={sshd.bin} exec {program(shell)} -c "$SSH_ORIGINAL_COMMAND"')
+    sshd.authorize(key, f'command="{login}"')
+    settings = sshd.settings() | {"identity_file": str(key), "root": str(site.root(machines.cpu_only("n")))}
+    hosts = ["found", {"name": "named", "python": sys.executable}, {"name": "only", "python": "python9"}]
+    site.inventory(settings=settings, hosts=hosts)
+    assert site.reasons() == {"only": "no_python"}
+
+
+@pytest.mark.parametrize("name", ["-oProxyCommand=true", "a;true", "$(true)", "a`true`", "a b", "a%h"])
+def test_a_host_name_is_data(site, name):
+    site.run("scan", "--", name).assert_refused()
