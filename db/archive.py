@@ -65,8 +65,7 @@ class Archive:
         except DBAPIError as error:
             if type(error.orig) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
                 raise
-            problem = str(error.orig).replace("file is not a database", "this is not an inv archive")
-            raise InputError(f"{self.path}: {problem}") from error
+            raise InputError(f"{self.path}: {in_words(error.orig)}") from error
 
     def schema(self, connection: Connection) -> Schema:
         tables = set(inspect(connection).get_table_names())
@@ -79,6 +78,14 @@ class Archive:
         if revision not in REVISIONS:
             raise self.too_new()
         return Schema.CURRENT if revision == REVISIONS[-1] else Schema.OLDER
+
+    def require_content(self) -> Schema:
+        """Refuse all but an archive of this release or an older one."""
+        with self.transaction() as connection:
+            schema = self.schema(connection)
+        if schema is Schema.NONE:
+            raise InputError(f"{self.path}: this file is empty, not an inv archive")
+        return schema
 
     def too_new(self) -> InputError:
         return InputError(f"{self.path}: this archive is from a newer release of inv; upgrade inv to use it")
@@ -107,6 +114,13 @@ def _existing(location: str, write: bool) -> Iterator[Connection]:
         if schema is Schema.OLDER:
             raise InputError(f"{archive.path}: this archive is from an older release; run `inv db upgrade`")
         yield connection
+
+
+def in_words(error: BaseException | None) -> str:
+    """SQLite knows a full disk, but calls a full quota an I/O error."""
+    if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC):
+        return f"{error} on writing; is the disk or the quota full?"
+    return str(error).replace("file is not a database", "this is not an inv archive")
 
 
 def create_private(path: Path) -> None:

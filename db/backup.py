@@ -6,7 +6,7 @@ import sqlite3
 from pathlib import Path
 
 from collector.errors import InputError
-from db.archive import BUSY_SECONDS
+from db.archive import BUSY_SECONDS, in_words
 
 
 def copy(source: Path, target: Path, replace: bool = False) -> None:
@@ -25,10 +25,12 @@ def copy(source: Path, target: Path, replace: bool = False) -> None:
             contextlib.closing(sqlite3.connect(draft)) as duplicate,
         ):
             original.backup(duplicate)
+        with contextlib.suppress(OSError):  # Only a member of the group can.
+            os.chown(draft, -1, source.stat().st_gid)
         draft.chmod(source.stat().st_mode & 0o777)
         os.replace(draft, target)
     except (OSError, sqlite3.Error) as error:
-        why = error.strerror if isinstance(error, OSError) else error
+        why = error.strerror if isinstance(error, OSError) else in_words(error)
         raise InputError(f"cannot back {source} up to {target}: {why}") from error
     finally:
         for file in leftovers:

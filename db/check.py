@@ -5,16 +5,26 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, create_engine, insert, select, type_coerce
+from sqlalchemy.types import NullType
 
 from collector import normalize
 from collector.errors import HostError, InputError
-from collector.facts import Fallback
 from collector.probe.wire import canonical, digest
-from collector.records import Host
-from db import captures, derivation, observations, versions
+from collector.records import SUBJECTS
+from db import captures, derivation, versions
 from db.archive import Archive, Schema
-from db.models.record import HostName, Readings, Section, StoredCapture, StoredInventory
+from db.models import Base
+from db.models.history import ChangeRow
+from db.models.record import (
+    CaptureSection,
+    HostName,
+    Observation,
+    Readings,
+    Section,
+    StoredCapture,
+    StoredInventory,
+)
 
 #: Rows to a transaction, so that a scan never waits long.
 BATCH = 500
@@ -22,34 +32,39 @@ BATCH = 500
 
 def problems(archive: Archive) -> Iterator[str]:
     try:
-        with archive.transaction() as connection:
-            schema = archive.schema(connection)
-            found = list(_structure(connection))
+        yield from _problems(archive)
     except InputError as error:
-        if "malformed" not in str(error):
+        if not any(sign in str(error.__cause__) for sign in ("malformed", "Could not decode")):
             raise
-        found = ["the file is malformed"]
+        yield "the file is malformed"
+
+
+def _problems(archive: Archive) -> Iterator[str]:
+    with archive.transaction() as connection:
+        schema = archive.schema(connection)
+        found = list(_structure(connection))
     yield from found
     if found or schema is Schema.NONE:
         return
-    checks = [
+    for column, check in [
         (Section.id, _sections),
         (StoredCapture.id, _captures),
         (StoredInventory.id, _inventories),
         (Readings.host_id, _readings),
-    ]
-    for column, check in [*checks, *([(HostName.id, _hosts)] if schema is Schema.CURRENT else [])]:
+    ]:
         with archive.transaction() as connection:
-            last = connection.scalar(select(func.max(column))) or 0
-        step = BATCH // 25 if check is _hosts else BATCH
-        for start in range(0, last + 1, step):
+            ids = connection.scalars(select(column).order_by(column)).all()
+        for start in range(0, len(ids), BATCH):
             with archive.transaction() as connection:
-                found = list(check(connection, start, start + step - 1))
+                found = list(check(connection, ids[start], ids[start : start + BATCH][-1]))
             yield from found
+    if schema is Schema.CURRENT:
+        yield from _histories(archive)
 
 
 def _structure(connection: Connection) -> Iterator[str]:
-    yield from (line for (line,) in connection.exec_driver_sql("PRAGMA integrity_check") if line != "ok")
+    for (text,) in connection.exec_driver_sql("PRAGMA integrity_check").all():
+        yield from (line for line in text.splitlines() if line != "ok" and not line.startswith("***"))
     dangling = Counter((row[0], row[2]) for row in connection.exec_driver_sql("PRAGMA foreign_key_check"))
     for (table, other), count in dangling.items():
         yield f"{count} rows of {table} point to rows of {other} that are not there"
@@ -84,7 +99,7 @@ def _inventories(connection: Connection, first: int, last: int) -> Iterator[str]
     yield from (
         f"inventory {key} does not match its digest"
         for key, text in connection.execute(query)
-        if digest(text.encode()) != key
+        if digest(str(text).encode()) != key
     )
 
 
@@ -97,28 +112,57 @@ def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
             yield f"{name}: its readings are damaged; the next scan replaces them"
 
 
-def _hosts(connection: Connection, first: int, last: int) -> Iterator[str]:
-    """What a host's last capture says must be in its current rows, unless it awaits a replay."""
-    query = select(HostName.name).where(
-        HostName.id.between(first, last), HostName.derived_with == normalize.VERSION
+def _histories(archive: Archive) -> Iterator[str]:
+    """Derive each host's history again, in memory and with no lock held. It must be what is stored."""
+    with archive.transaction() as connection:
+        hosts = connection.execute(select(HostName.id, HostName.name)).all()
+    engine = create_engine("sqlite://")
+    Base.metadata.create_all(engine)
+    try:
+        for host_id, name in hosts:
+            with engine.connect() as scratch:  # Never committed, so each host finds it empty.
+                try:
+                    if not _history_holds(archive, scratch, host_id):
+                        yield (
+                            f"{name}: its history does not match its captures;"
+                            " `inv db upgrade --replay` mends that"
+                        )
+                except (HostError, ValueError, TypeError):
+                    yield f"{name}: some of its captures or observations cannot be read"
+    finally:
+        engine.dispose()
+
+
+def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
+    used = select(Observation.capture_id).filter_by(host_id=host_id)
+    sections = select(CaptureSection.section_id).where(CaptureSection.capture_id.in_(used))
+    with archive.transaction() as connection:
+        if connection.scalar(select(HostName.derived_with).filter_by(id=host_id)) != normalize.VERSION:
+            return True  # It awaits a replay.
+        stored = _history(connection, host_id)
+        for model, condition in [
+            (HostName, HostName.id == host_id),
+            (Observation, Observation.host_id == host_id),
+            (CaptureSection, CaptureSection.capture_id.in_(used)),
+            (Section, Section.id.in_(sections)),
+        ]:
+            if rows := connection.execute(select(model.__table__).where(condition)).all():
+                scratch.execute(insert(model), [row._asdict() for row in rows])
+    derivation.replay(scratch, host_id)
+    return stored == _history(scratch, host_id)
+
+
+def _history(connection: Connection, host_id: int) -> list[Counter[tuple[object, ...]]]:
+    """As SQLite holds it, since a damaged value may not be of its column's type."""
+    tables = [
+        *map(versions.table_of, SUBJECTS),
+        versions.STALE,
+        Base.metadata.tables[ChangeRow.__tablename__],
+    ]
+    queries = (
+        select(*(type_coerce(column, NullType()) for column in table.c if column.name != "id")).where(
+            table.c.host_id == host_id
+        )
+        for table in tables
     )
-    for name in connection.scalars(query).all():
-        seen = observations.latest(connection, host=name, successful=True).get(name)
-        if seen is None or seen.capture_id is None:
-            continue
-        stored = versions.load(connection, {seen.host_id: seen.at})[seen.host_id].facts
-        try:
-            snapshot = derivation.snapshot(connection, seen.capture_id)
-        except (HostError, ValueError, TypeError, zlib.error):
-            yield f"{name}: its last capture cannot be read"
-            continue
-        # An import leaves what scans have said of the host, and a GPU keeps the first name that it had.
-        is_import = not any(isinstance(record, Host) and record.probed for record in snapshot.values())
-        if any(
-            ref not in stored or value not in (None, getattr(stored[ref], attribute))
-            for ref, record in snapshot.items()
-            for attribute in record.stored()
-            if not isinstance(value := getattr(record, attribute), Fallback)
-            and not (is_import and isinstance(record, Host))
-        ):
-            yield f"{name}: its history does not match its last capture; `inv db upgrade --replay` mends that"
+    return [Counter(map(tuple, connection.execute(query))) for query in queries]

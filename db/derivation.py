@@ -1,6 +1,7 @@
 """Derive a host's history from its observations: the next one, or all of them again."""
 
 import logging
+import zlib
 from dataclasses import replace
 from datetime import datetime
 
@@ -24,7 +25,12 @@ REMOVALS_REMEMBERED = 16
 
 
 def snapshot(connection: Connection, capture_id: int) -> Snapshot:
-    evidence = captures.evidence(connection, capture_id)
+    try:
+        evidence = captures.evidence(connection, capture_id)
+    except (zlib.error, ValueError, TypeError) as error:
+        raise HostError(
+            Reason.BAD_ANSWER, "its capture is damaged in the archive; run `inv db check`"
+        ) from error
     try:
         return normalize.derive(evidence)
     except Exception as error:  # One host's odd evidence must not end the scan.

@@ -7,7 +7,17 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from db import changes, observations, versions
 from db.archive import Archive
-from db.models.record import Bookmark, CaptureSection, HostName, Observation, Readings, Section, StoredCapture
+from db.models.history import ChangeRow
+from db.models.record import (
+    Bookmark,
+    CaptureSection,
+    HostName,
+    Observation,
+    Readings,
+    Section,
+    StoredCapture,
+    ToldFinding,
+)
 
 
 class Pruned(NamedTuple):
@@ -18,20 +28,24 @@ class Pruned(NamedTuple):
 
 def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> Pruned:
     with archive.transaction() as connection:
-        hosts = connection.execute(select(HostName.id, HostName.name, HostName.retired_at)).all()
+        hosts = connection.execute(select(HostName.id, HostName.name)).all()
     dropped, gone = 0, []
-    for host_id, name, retired_at in hosts:
+    for host_id, name in hosts:
         with archive.transaction(write=not dry_run) as connection:
+            retired_at = connection.scalar(select(HostName.retired_at).filter_by(id=host_id))
             whole = bool(retired and retired_at and retired_at < before)
             ids = _spare(connection, host_id, None if whole else before)
             dropped += len(ids)
             gone += [name] * whole
             if not dry_run:
                 _drop(connection, host_id, ids, whole)
-    if dropped and not dry_run:
+    if not dry_run:
+        # Even if nothing was dropped now: an interrupted run may have left this undone.
         with archive.transaction(write=True) as connection:
             _drop_unused(connection)
-        archive.vacuum()
+            has_room = connection.exec_driver_sql("PRAGMA freelist_count").scalar()
+        if dropped or has_room:
+            archive.vacuum()
     return Pruned(dropped, gone)
 
 
@@ -43,10 +57,12 @@ def _spare(connection: Connection, host_id: int, before: datetime | None) -> lis
     ).all()
     if before is None:
         return [row.id for row in rows]
+    # Until a host with late observations is replayed, a change may point into the middle of a run.
+    cited = set(connection.scalars(select(ChangeRow.observation_id).filter_by(host_id=host_id)))
     return [
         row.id
         for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
-        if row.observed_at < before and earlier[2:] == row[2:] == later[2:]
+        if row.observed_at < before and earlier[2:] == row[2:] == later[2:] and row.id not in cited
     ]
 
 
@@ -60,6 +76,8 @@ def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> 
             delete(Observation).where(Observation.id == bindparam("spare")), [{"spare": each} for each in ids]
         )
     if whole:
+        name = select(HostName.name).filter_by(id=host_id)
+        connection.execute(delete(ToldFinding).where(ToldFinding.host.in_(name)))
         connection.execute(delete(HostName).filter_by(id=host_id))
     # SQLite uses the highest ids again, and a new observation must not pass for one that has been told of.
     last = observations.last_id(connection)

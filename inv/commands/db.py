@@ -65,7 +65,9 @@ def check(
         output.print_json({"problems": found})
     else:
         output.print_columns(([line] for line in found), wrap=False)
-        output.note(f"{archive.path}: {counted(len(found), 'problem') if found else 'whole'}")
+        # A first scan that is killed at once leaves an empty file.
+        fine = "whole" if archive.path.stat().st_size else "empty; nothing is stored in it"
+        output.note(f"{archive.path}: {counted(len(found), 'problem') if found else fine}")
     raise typer.Exit(Exit.FOUND if found else Exit.FINE)
 
 
@@ -90,11 +92,8 @@ def backup(
     from db.archive import Archive
     from db.backup import copy
 
-    with (
-        contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive,
-        archive.transaction() as connection,
-    ):
-        archive.schema(connection)
+    with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
+        archive.require_content()
     if file is None or file.is_dir():
         file = (file or archive.path.parent) / f"{archive.path.name}.{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bak"
     copy(archive.path, file, force)
@@ -113,22 +112,30 @@ def merge(
 
     \b
     Example: inv db merge site2.db --db inventory.db
-    Exit codes: 0 fine; 2 bad input.
+    Exit codes: 0 fine; 3 some of their hosts are damaged; 2 all are, or bad input.
     """
     import migrations
+    from collector import hostsets
     from db.archive import Archive
     from db.merge import merge
     from reports.phrases import counted
 
     with contextlib.ExitStack() as stack:
         sources = [stack.enter_context(contextlib.closing(Archive(other, write=False))) for other in others]
-        archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
         for other in sources:
-            if other.path.samefile(archive.path):
-                raise InputError(f"{other.path} is the archive itself")
+            other.require_content()
+        archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
+        if any(other.path.samefile(archive.path) for other in sources):
+            raise InputError(f"{archive.path} is the archive itself")
+        whole = damaged = 0
+        for other in sources:
             merged = merge(archive, other)
             taken = counted(merged.observations, "observation")
             output.note(f"{other.path}: took {taken} of {counted(merged.hosts, 'host')}")
+            if merged.damaged:
+                output.note(f"{other.path}: damaged, and left out: {hostsets.fold(merged.damaged)}")
+            whole, damaged = whole + merged.whole, damaged + len(merged.damaged)
+    raise typer.Exit(Exit.of_run(whole, damaged) if damaged else Exit.FINE)
 
 
 @app.command()

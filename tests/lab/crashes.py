@@ -1,0 +1,235 @@
+"""Kill real inv processes, or fill their disk, and compare what is left with what a clean run gives."""
+
+import contextlib
+import gzip
+import io
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import migrations
+from db.archive import Archive
+from inv import cli
+from tests.lab import machines, roots
+
+PROJECT = Path(__file__).parents[2]
+FIRST_SCHEMA = PROJECT / "tests/fixtures/0001.db.gz"
+JOBS = ("scan", "ingest", "upgrade")
+
+#: SQLite writes this at the head of a journal just before it starts to overwrite the archive.
+HOT = bytes.fromhex("d9d505f920a163d7")
+
+#: These differ between two runs that store the same.
+IDS = {"id", "host_id", "observation_id"}
+TIMES = {"valid_from", "valid_to", "first_seen", "last_seen_old", "last_read"}
+
+
+class Held(NamedTuple):
+    """All that an archive has of one host."""
+
+    record: list
+    history: dict
+    awaits_replay: bool
+
+
+def contents(path, times=True):
+    """By host, and read with none of inv's code. Without `times`, it says only whether each is set."""
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.row_factory = sqlite3.Row
+
+        def rows(query, *values):
+            return [
+                tuple(
+                    value is None if name in TIMES | {"observed_at"} and not times else value
+                    for name, value in dict(row).items()
+                    if name not in IDS
+                )
+                for row in connection.execute(query, values)
+            ]
+
+        tables = rows(
+            "SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c"
+            " WHERE m.type = 'table' AND c.name = 'host_id' AND m.name != 'observations'"
+        )
+        seen = (
+            "SELECT observed_at, digest, failure FROM observations o"
+            " LEFT JOIN captures c ON c.id = capture_id WHERE host_id = ? ORDER BY observed_at, o.id"
+        )
+        return {
+            host["name"]: Held(
+                rows(seen, host["id"]),
+                {
+                    table: sorted(map(repr, rows(f"SELECT * FROM {table} WHERE host_id = ?", host["id"])))
+                    for (table,) in tables
+                },
+                host["derived_with"] == 0,
+            )
+            for host in connection.execute("SELECT * FROM host_names").fetchall()
+        }
+
+
+def write_first_schema(path):
+    path.write_bytes(gzip.decompress(FIRST_SCHEMA.read_bytes()))
+
+
+class Kill(NamedTuple):
+    #: Whether the command was still running.
+    landed: bool
+    in_transaction: bool
+    hot_journal: bool
+    #: Whether it left neither what there was before nor what a clean run gives.
+    part_way: bool
+
+
+class Trial:
+    """A small fleet that changes before each round. An archive that is not whole is an AssertionError."""
+
+    def __init__(self, folder, seed):
+        self.folder, self.random = Path(folder), random.Random(seed)
+        self.fleet = [machines.mi300x("node"), machines.h100("nv"), machines.cpu_only("cpu")]
+        for machine in self.fleet:
+            del machine.gpus[2:]
+        self.db, self.journal = self.folder / "inventory.db", self.folder / "inventory.db-journal"
+        self.inventory = self.folder / "inventory.yaml"
+        hosts = [{"name": machine.name, "root": f"roots/{machine.name}"} for machine in self.fleet]
+        self.inventory.write_text(json.dumps({"defaults": {"transport": "local"}, "hosts": hosts}))
+        self.rounds, self.spans = 0, {}
+        self._change()
+        self._run(["scan"], self.db)
+        self.scanned = self.db.read_bytes()
+
+    def kill(self, job):
+        """Kill a job at a random moment between its first write and its last."""
+        arguments, states = self._prepare(job)
+        if job not in self.spans:
+            self.spans[job] = self._span(arguments)
+        delay = self.random.uniform(0, self.spans[job])
+        # Most of a job's time is outside transactions, so two kills in three wait for the next one.
+        then = self.random.choice([lambda: True, self.journal.exists, self._is_hot])
+        with self._start(arguments) as child:
+            _wait(child, self._is_writing)
+            time.sleep(delay)
+            _wait(child, then)
+            child.kill()
+            errors = child.communicate()[1]
+        assert child.returncode in (0, -signal.SIGKILL), errors
+        left = self.journal.exists(), self._is_hot()
+        return Kill(child.returncode != 0, *left, self._verify(states))
+
+    def fill(self, job, share):
+        """Run a job whose files cannot grow past a share of the archive's size. Gives its one line."""
+        arguments, states = self._prepare(job)
+        limit = int(self.db.stat().st_size * share)
+        with self._start(
+            arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        ) as child:
+            errors = child.communicate()[1]
+        if child.returncode:
+            assert (child.returncode, errors.count("\n")) == (2, 1), errors
+            assert "inventory.db" in errors and "full" in errors, errors
+        assert not list(self.folder.glob(".*.draft*"))
+        self._verify(states)
+        return errors.strip() if child.returncode else None
+
+    def _change(self):
+        self.rounds += 1
+        for machine in self.fleet:
+            machine.kernel = f"6.8.{self.rounds}"
+            machine.packages = {"rdma-core": f"50.{self.rounds}"}
+            for gpu in machine.gpus:
+                gpu.vbios = f"113-{self.random.randrange(3)}"
+            machine.reboot()
+            roots.write(machine, self.folder / "roots" / machine.name)
+
+    def _prepare(self, job):
+        """The job's arguments, and the states that it passes through, from first to last."""
+        self._change()
+        for backup in self.folder.glob("*.bak"):
+            backup.unlink()
+        clean = self.folder / "clean" / "inventory.db"
+        clean.parent.mkdir(exist_ok=True)
+        if job == "upgrade":
+            write_first_schema(self.db)
+        else:
+            self.db.write_bytes(self.scanned)
+        shutil.copy(self.db, clean)
+        states = [contents(clean, times=False)]
+        arguments = ["db", job] if job in ("upgrade", "backup") else [job]
+        if job == "upgrade":
+            with contextlib.closing(Archive(str(clean), write=True)) as archive:
+                migrations.upgrade(archive)
+            states.append(contents(clean, times=False))
+        if job == "ingest":
+            arguments += [str(self.folder / "roots" / machine.name) for machine in self.fleet]
+            if self.random.random() < 0.5:  # They arrive late, and so their hosts are replayed.
+                arguments += ["--at", (datetime.now(UTC) - timedelta(days=1)).isoformat()]
+        self._run(arguments, clean)
+        return arguments, [*states, contents(clean, times=False)]
+
+    def _verify(self, states):
+        self._run(["db", "check"], self.db)
+        left = contents(self.db, times=False)
+        for host in {*left, *states[0]}:
+            whole = [state.get(host) for state in states]
+            if host in left and left[host].awaits_replay:
+                whole = [Held(states[-1][host].record, states[0][host].history, True)]
+            assert left.get(host) in whole, f"{host} is there in part"
+        for backup in self.folder.glob("*.bak"):
+            self._run(["db", "check"], backup)
+            assert contents(backup, times=False) == states[0]
+        self._run(["scan"], self.db)
+        self._run(["db", "check"], self.db)
+        for host, held in contents(self.db).items():
+            assert len(held.record) == 1 + len(left[host].record if host in left else ())
+            assert not held.awaits_replay
+        return left not in (states[0], states[-1])
+
+    def _run(self, arguments, archive):
+        said = io.StringIO()
+        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+            status = cli.run([*arguments, "-i", str(self.inventory), "--db", str(archive)])
+        assert status == 0, f"inv {' '.join(arguments)}: {said.getvalue()}"
+
+    def _start(self, arguments, **options):
+        # With -B, since a limit on the size of files would cut Python's caches short too.
+        return subprocess.Popen(
+            [sys.executable, "-Bm", "inv", *arguments, "-i", self.inventory, "--db", self.db],
+            env=os.environ | {"PYTHONPATH": str(PROJECT)},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+
+    def _span(self, arguments):
+        """The seconds from a job's first write to its last. The archive is then put back."""
+        before, writes = self.db.read_bytes(), []
+        with self._start(arguments) as child:
+            _wait(child, lambda: self._is_writing() and writes.append(time.monotonic()))
+        self.db.write_bytes(before)
+        return writes[-1] - writes[0] if writes else 0
+
+    def _is_writing(self):
+        return self.journal.exists() or any(self.folder.glob(".*.draft"))
+
+    def _is_hot(self):
+        try:
+            with self.journal.open("rb") as journal:
+                return journal.read(len(HOT)) == HOT
+        except FileNotFoundError:
+            return False
+
+
+def _wait(child, condition):
+    while child.poll() is None and not condition():
+        time.sleep(0.0001)
