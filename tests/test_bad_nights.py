@@ -38,7 +38,7 @@ def test_each_fault_has_its_own_reason_and_costs_the_others_nothing(site, sshd, 
     assert {row["host"]: row["status"] for row in site.json("hosts")} == expected
     assert result.status == 3
     for reason in faults:
-        assert result.err.count(f"{reason}[1-2]: ") == 1
+        assert result.err.count(f"{reason}[1-2]") == 1 + (reason == "changed_key")  # Its cure names them.
     assert "pam_access or pam_listfile" in result.err
     assert len(site.json("export", "gpus")) == 4 * 8
     assert site.run("db", "check").status == 0

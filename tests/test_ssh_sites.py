@@ -1,5 +1,6 @@
 """If `ssh HOST` works, `inv scan HOST` does: each set-up is tried with the real ssh too."""
 
+import getpass
 import subprocess
 import sys
 import time
@@ -95,6 +96,26 @@ def test_host_key_alias(access, sshd):
     access.assert_works()
 
 
+def test_a_key_that_is_known_without_its_port(access, sshd):
+    access.known_hosts.write_text(f"127.0.0.1 {public(sshd.host_keys[0])}\n")
+    access.set_up()
+    access.assert_works()
+
+
+def test_nodes_whose_keys_are_never_kept(access):
+    access.set_up(access.block("Host node", "UserKnownHostsFile /dev/null", "StrictHostKeyChecking no"))
+    access.assert_works()
+
+
+def test_an_open_control_master_is_a_way_in(access, sshd):
+    access.set_up(access.block("Host node", f"ControlPath {sshd.folder}/m"))
+    command = ["ssh", "-F", access.config, "-M", "node", "echo up; read line"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as master:
+        master.stdout.readline()
+        (sshd.folder / "authorized_keys").unlink()
+        access.assert_works()
+
+
 def test_settings_for_a_persons_sessions_are_no_hindrance(access):
     access.set_up(access.block("Host node", "RequestTTY force", "RemoteCommand tmux", "LogLevel QUIET"))
     assert access.site.reasons() == {}
@@ -166,15 +187,25 @@ def test_proxy_command(access, site):
     access.assert_fails("connection_failed")
 
 
-@pytest.mark.parametrize("jumps", ["outer", "outer,inner", "nested"])
+@pytest.mark.parametrize("jumps", ["outer", "outer,{user}@inner:{port}", "nested"])
 def test_proxy_jump(access, sshd, bastion, jumps):
     access.set_up(
-        access.block("Host node", f"ProxyJump {jumps}"),
+        access.block("Host node", "ProxyJump " + jumps.format(user=getpass.getuser(), port=bastion.port)),
+        f"Host inner\n  User nobody\n  Port {free_port()}\n",
         access.block("Host nested", "ProxyJump outer", server=bastion),
         access.block("Host outer inner", server=bastion),
     )
     access.assert_works()
     assert (sshd.logins(), bastion.logins()) == (2, 2 if jumps == "outer" else 4)
+
+
+def test_the_least_access_will_do(access, sshd, bastion):
+    forwarding = f'restrict,port-forwarding,permitopen="*:{sshd.port}"'
+    for server, options in ((sshd, 'restrict,from="127.0.0.1"'), (bastion, forwarding)):
+        (server.folder / "authorized_keys").unlink()
+        server.authorize(server.key, options)
+    access.set_up(access.block("Host node", "ProxyJump jump"), access.block("Host jump", server=bastion))
+    access.assert_works()
 
 
 @pytest.mark.parametrize("access", ["ssh"], indirect=True)

@@ -71,6 +71,9 @@ class HostKeys:
         if (is_ours and not flaw) or any(file.has(login.known_as, key) for file in files):
             return
         known = [each.type for file in files for each in file.keys(login.known_as)]
+        # On another port, ssh also tries the name alone.
+        if not known and any(file.has(login.principal, key) for file in files):
+            return
         if known and key.type not in known and may_ask_again:
             raise OtherTypeKnownError(known)
         if known and trust is not Trust.REPLACE:
