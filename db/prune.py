@@ -50,8 +50,11 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
 
 
 def _spare(connection: Connection, host_id: int, before: datetime | None) -> list[int]:
-    """Old observations between two equal ones. A run's first and last say when each change happened."""
-    query = select(Observation.id, Observation.observed_at, Observation.capture_id, Observation.failure)
+    """Old observations between two equal ones. A run's first and last say when each change happened.
+
+    Failures stay, since a host's history counts them.
+    """
+    query = select(Observation.id, Observation.observed_at, Observation.capture_id)
     rows = connection.execute(
         query.filter_by(host_id=host_id).order_by(Observation.observed_at, Observation.id)
     ).all()
@@ -62,7 +65,10 @@ def _spare(connection: Connection, host_id: int, before: datetime | None) -> lis
     return [
         row.id
         for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
-        if row.observed_at < before and earlier[2:] == row[2:] == later[2:] and row.id not in cited
+        if row.observed_at < before
+        and row.capture_id is not None
+        and earlier.capture_id == row.capture_id == later.capture_id
+        and row.id not in cited
     ]
 
 

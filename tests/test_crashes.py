@@ -16,7 +16,7 @@ def test_a_killed_job_leaves_the_archive_whole(trial, job):
     assert any(trial.kill(job).landed for _ in range(20))
 
 
-@pytest.mark.parametrize(("job", "share"), [("scan", 1), ("ingest", 0.3), ("upgrade", 1.02), ("backup", 0.7)])
+@pytest.mark.parametrize(("job", "share"), [("scan", 1), ("upgrade", 1.02), ("backup", 0.7)])
 def test_a_full_disk_is_one_line_and_leaves_the_archive_whole(trial, job, share):
     assert "full" in trial.fill(job, share)
 

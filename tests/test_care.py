@@ -1,0 +1,381 @@
+"""`inv db check`, `backup`, `merge`, `prune` and `upgrade`, and sharing an archive."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import stat
+import subprocess
+import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import migrations
+from db import changes
+from tests.lab import machines
+from tests.lab.crashes import contents, write_first_schema
+from tests.site import night
+from tests.test_archive import READERS, sql
+from tests.test_sysinfo import OLD_LAYOUT
+
+WHOLE = {"problems": []}
+
+
+def small(name):
+    machine = machines.mi300x(name)
+    del machine.gpus[2:]
+    return machine
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@pytest.fixture
+def pair(site):
+    """Two nights of two hosts, of which `node` has changed."""
+    fleet = small("node"), machines.cpu_only("cpu")
+    site.night_of(fleet)
+    fleet[0].gpus[0].vbios = "113-NEW"
+    site.night_of(fleet)
+    return fleet
+
+
+@contextlib.contextmanager
+def mid_transaction(site):
+    """A scan that holds its lock, and has written some of a host."""
+    with migrations.writing(str(site.db), "scan") as archive, archive.transaction(write=True) as connection:
+        connection.exec_driver_sql("UPDATE gpus SET vbios = 'half written'")
+        yield
+        connection.rollback()
+
+
+def test_check_raises_no_false_alarm(site):
+    def is_whole():
+        before = site.db.read_bytes()
+        return site.json("db", "check") == WHOLE and site.db.read_bytes() == before
+
+    write_first_schema(site.db)
+    assert is_whole()
+    site.nights = 2
+    node, other = small("node"), machines.h100("nv")
+    del other.gpus[2:]
+    site.night_of([node, other])
+    spare = node.gpus.pop()
+    other.unreadable = {"/proc/sys/kernel/osrelease"}
+    site.observe(other)
+    site.night_of([node, other], down=["nv"])
+    node.gpus.append(spare)
+    node.replace_gpu(0)
+    node.renumber_buses(1)
+    site.night_of([node])
+    (site.folder / "sysinfo.csv").write_text(OLD_LAYOUT)
+    site.ingest("sysinfo.csv")
+    site.ingest("sysinfo.csv", "--host", "only-imported")
+    site.night_of([small("successor")])
+    for edit in (["--rename", "node", "successor"], ["--rename", "nv", "nv2"], ["--retire", "nv2"]):
+        assert site.run("hosts", *edit).status == 0
+    assert is_whole()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM gpus WHERE valid_to IS NULL",
+        "DELETE FROM gpus WHERE valid_to IS NOT NULL",
+        "DELETE FROM changes",
+        "UPDATE gpus SET valid_from = 'no time'",
+    ],
+)
+def test_check_finds_damaged_history_and_a_replay_mends_it(site, pair, damage):
+    before = contents(site.db)
+    sql(site, damage)
+    result = site.run("db", "check")
+    assert (result.status, result.out.count("\n")) == (1, 1)
+    assert result.out.startswith("node: ") and "--replay" in result.out
+    assert "2 hosts again" in site.run("db", "upgrade", "--replay").err
+    assert (site.json("db", "check"), contents(site.db)) == (WHOLE, before)
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (
+            "UPDATE sections SET body = CAST(substr(body, 1, 9) || x'ff' || substr(body, 11) AS BLOB)",
+            "match its digest",
+        ),
+        (f"UPDATE sections SET body = x'{zlib.compress(b'{}').hex()}' WHERE id = 1", "match its digest"),
+        ("DELETE FROM capture_sections WHERE name = 'cpu'", "does not have the sections"),
+        ("DELETE FROM sections WHERE id = 1", "not there"),
+        ("UPDATE readings SET body = x'00'", "readings are damaged"),
+        ("UPDATE observations SET observed_at = 'no time'", "cannot be read"),
+    ],
+)
+def test_check_finds_a_damaged_record(site, pair, damage, words):
+    sql(site, damage)
+    result = site.run("db", "check")
+    assert result.status == 1 and words in result.out
+
+
+def test_a_replay_keeps_the_history_of_a_damaged_capture(site, pair):
+    sql(site, "UPDATE sections SET body = x'00'")
+    before = contents(site.db)
+    assert site.run("db", "upgrade", "--replay").status == 0
+    assert contents(site.db) == before
+
+
+def test_check_finds_damaged_pages_and_a_cut(site, pair):
+    whole = site.db.read_bytes()
+    ((size,),) = sql(site, "PRAGMA page_size")
+    pages = [page for (page,) in sql(site, "SELECT rootpage FROM sqlite_master WHERE rootpage")][::5]
+    damaged = [whole[: (page - 1) * size] + b"\xa5" * size + whole[page * size :] for page in pages]
+    for content in (*damaged, whole[:200], whole[: len(whole) // 2], whole[:-size]):
+        site.db.write_bytes(content)
+        result = site.run("db", "check")
+        assert result.status == 1 and result.out, result
+
+
+def test_an_empty_file_is_not_called_whole_and_replaces_no_backup(site):
+    site.db.touch()
+    assert "empty" in site.run("db", "check").err
+    site.run("db", "backup").assert_refused("empty")
+
+
+def test_a_backup_has_nothing_of_an_open_transaction(site, pair):
+    before = contents(site.db)
+    with mid_transaction(site):
+        assert site.run("db", "backup", "copy.db").status == 0
+    assert contents(site.folder / "copy.db") == before
+    assert site.json("db", "check", "--db", "copy.db") == WHOLE
+
+
+def test_a_backup_replaces_nothing_unasked(site, pair):
+    (copy := site.folder / "copy.db").write_text("precious")
+    site.run("db", "backup", copy).assert_refused("exists", "--force")
+    assert copy.read_text() == "precious"
+    site.run("db", "backup", site.db, "--force").assert_refused("exists")
+    site.run("db", "backup", "nowhere/copy.db").assert_refused("nowhere")
+    assert site.run("db", "backup", copy, "--force").status == 0
+    assert contents(copy) == contents(site.db)
+
+
+@pytest.mark.parametrize("permissions", [0o600, 0o640])
+def test_a_backup_is_as_private_as_its_archive(site, pair, permissions):
+    site.db.chmod(permissions)
+    (folder := site.folder / "backups").mkdir()
+    assert site.run("db", "backup", folder).status == 0
+    (copy,) = folder.iterdir()
+    assert (copy.suffix, mode(copy)) == (".bak", permissions)
+
+
+def test_a_merge_equals_one_archive_that_saw_everything(site):
+    fleet = node, cpu = small("node"), machines.cpu_only("cpu")
+    a, b, everything = (site.folder / name for name in ("a.db", "b.db", "everything.db"))
+    for number, (part, seen) in enumerate([(a, fleet), (b, [node]), (a, [node]), (b, fleet), (b, [node])]):
+        node.kernel, cpu.bios = f"6.{number // 2}", f"2.{number}"
+        node.idle()
+        for site.db in (part, everything):
+            site.nights = number
+            site.night_of(seen, down=["node"] * (number == 2))
+    expected, scans = contents(everything), site.json("scans", "--db", everything)
+    for order in ((a, b), (b, a)):
+        merged = shutil.copy(order[0], site.folder / "merged.db")
+        source = order[1].read_bytes()
+        assert site.run("db", "merge", order[1], "--db", merged).status == 0
+        assert (contents(merged), order[1].read_bytes()) == (expected, source)
+        assert site.run("db", "merge", *order, "--db", merged).err.count("took 0 observations") == 2
+        assert (contents(merged), len(site.json("scans", "--db", merged))) == (expected, len(scans))
+
+
+def test_a_merged_host_is_retired_unless_it_was_read_since(site, pair):
+    sql(site, f"UPDATE host_names SET retired_at = '{night(3)[:10]} 00:00:00.000000'")
+    a, site.db = site.db, site.folder / "b.db"
+    site.night_of(pair, down=["cpu"])
+    for number, order in enumerate([(a, site.db), (site.db, a)]):
+        site.run("db", "merge", *order, "--db", f"{number}.db")
+        assert [row["host"] for row in site.json("hosts", "--db", f"{number}.db")] == ["node"]
+
+
+def test_a_merge_reads_an_older_archive(site):
+    write_first_schema(old := site.folder / "old.db")
+    before = old.read_bytes()
+    assert site.run("db", "merge", old).status == 0
+    assert old.read_bytes() == before
+    site.run("db", "upgrade", "--db", old)
+    assert contents(site.db) == contents(old)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE sections SET body = x'00' WHERE id IN ({})",
+        f"UPDATE sections SET body = x'{zlib.compress(b'[]').hex()}' WHERE id IN ({{}})",
+        "DELETE FROM sections WHERE id IN ({})",
+    ],
+)
+def test_a_merge_leaves_out_only_the_damaged_hosts(site, pair, damage):
+    expected = {"cpu": contents(site.db)["cpu"]}
+    sql(site, damage.format("SELECT section_id FROM capture_sections WHERE name = 'kfd' AND capture_id = 1"))
+    result = site.run("db", "merge", site.db, "--db", "new.db")
+    assert result.status == 3 and "left out: node" in result.err
+    assert contents(site.folder / "new.db") == expected
+    assert site.json("db", "check", "--db", "new.db") == WHOLE
+
+
+def test_a_merge_refuses_what_is_no_other_archive(site, pair):
+    site.run("db", "merge", site.db).assert_refused("itself")
+    (site.folder / "empty").touch()
+    (site.folder / "text").write_text("hosts\n" * 200)
+    (site.folder / "cut").write_bytes(site.db.read_bytes()[:20000])
+    for name in ("missing", "empty", "text", "cut"):
+        site.run("db", "merge", name, "--db", "new.db").assert_refused(name)
+    assert not (site.folder / "new.db").exists()
+
+
+def test_prune_drops_unchanged_nights_and_keeps_every_answer(site):
+    node = machines.cpu_only("node")
+    for number in range(1, 15):
+        node.kernel = "6.8.0" if number > 4 else "5.15.0"
+        site.night_of([node], down=["node"] * (number in (8, 9, 10)))
+
+    def answers():
+        counts = [site.json("count", "host.kernel", "--at", night(number)) for number in range(1, 15)]
+        return site.json("drift", "--since", night(1)), site.json("history", "node"), counts
+
+    before, file = answers(), site.db.read_bytes()
+    assert "would drop 4 observations" in site.run("db", "prune", "--before", night(13), "--dry-run").out
+    assert site.db.read_bytes() == file
+    assert "dropped 4 observations" in site.run("db", "prune", "--before", night(13)).out
+    kept = sql(site, "SELECT CAST(strftime('%d', observed_at) AS INT) FROM observations ORDER BY 1")
+    assert [day for (day,) in kept] == [1, 4, 5, 7, 8, 9, 10, 11, 13, 14]
+    assert (answers(), site.json("db", "check")) == (before, WHOLE)
+    site.run("db", "upgrade", "--replay")
+    assert answers() == before
+
+
+def test_prune_drops_retired_hosts_only_when_asked(site, pair):
+    site.run("hosts", "--retire", "node")
+    before, size = contents(site.db), site.db.stat().st_size
+    for arguments in (["--before", "now"], ["--retired"], ["--retired", "--before", "now", "-n"]):
+        assert site.run("db", "prune", *arguments).status == 0
+        assert contents(site.db) == before
+    assert "with all of node" in site.run("db", "prune", "--retired", "--before", "now").out
+    assert (contents(site.db), site.json("db", "check")) == ({"cpu": before["cpu"]}, WHOLE)
+    assert sql(site, "SELECT count(*) FROM captures") == [(1,)] and site.db.stat().st_size < size
+
+
+def test_news_is_told_once_across_a_prune(site):
+    node, gone = machines.cpu_only("node"), machines.cpu_only("gone")
+    site.inventory(node)
+    site.run("scan")
+    node.kernel = "6.8.0"
+    site.root(node)
+    site.run("scan")
+    # The newest observation that has been told of goes, so the next scan's gets its id.
+    site.inventory(gone)
+    assert "6.8.0" in site.run("scan", "--quiet").out
+    site.run("hosts", "--retire", "gone")
+    site.run("db", "prune", "--retired", "--before", "now")
+    node.bios = "3.0"
+    site.inventory(node)
+    assert site.run("scan", "--quiet") == (0, "node  host.bios_version  2.4.1 -> 3.0\n", "")
+
+
+def test_an_upgrade_backs_up_first(site):
+    write_first_schema(site.db)
+    before = contents(site.db)
+    said = site.run("db", "upgrade").err
+    (backup,) = site.folder.glob("*.bak")
+    assert backup.name in said and contents(backup) == before != contents(site.db)
+    backup.unlink()
+    assert "up to date" in site.run("db", "upgrade").err
+    assert not backup.exists()
+
+
+def test_an_upgrade_that_fails_changes_nothing(site, monkeypatch):
+    def fail_at_the_end(connection, run=migrations._run_alembic):
+        run(connection)
+        raise KeyboardInterrupt
+
+    write_first_schema(site.db)
+    before = site.db.read_bytes()
+    monkeypatch.setattr(migrations, "_run_alembic", fail_at_the_end)
+    assert site.run("db", "upgrade").status == 130
+    assert site.db.read_bytes() == before
+
+
+def test_no_upgrade_without_its_backup(site):
+    write_first_schema(site.db)
+    before = site.db.read_bytes()
+    (site.folder / f"inventory.db.before-{migrations.REVISIONS[-1]}.bak").mkdir()
+    site.run("db", "upgrade").assert_refused(".bak")
+    assert site.db.read_bytes() == before
+
+
+def test_reports_run_during_a_scan(site, pair, monkeypatch):
+    monkeypatch.setattr("db.archive.BUSY_SECONDS", 0)
+    commands = [*READERS, ["db", "check"], ["db", "prune", "--dry-run", "--before", night(2)]]
+    with mid_transaction(site):
+        for command in commands:
+            result = site.run(*command)
+            assert result.status in (0, 1) and "half written" not in result.out, result
+
+
+def test_a_scan_outwaits_a_report(site, pair, monkeypatch):
+    """The report ends only once the scan has written, and wants to commit."""
+    report = sqlite3.connect(site.db, check_same_thread=False)
+    with ThreadPoolExecutor() as pool, contextlib.closing(report):
+
+        def save_under_a_report(*arguments, save=changes.save):
+            save(*arguments)
+            report.execute("BEGIN")
+            report.execute("SELECT * FROM gpus").fetchall()
+            pool.submit(end_once_the_scan_waits)
+
+        def end_once_the_scan_waits():
+            with (
+                contextlib.closing(sqlite3.connect(site.db, timeout=0)) as late,
+                contextlib.suppress(sqlite3.OperationalError),
+            ):
+                while late.execute("SELECT count(*) FROM scans").fetchall():
+                    pass
+            report.rollback()
+
+        monkeypatch.setattr(changes, "save", save_under_a_report)
+        pair[0].kernel = "6.8.0"
+        assert [change["new"] for change in site.observe(pair[0])] == ["6.8.0"]
+
+
+@pytest.mark.parametrize(("umask", "expected"), [(0o022, 0o640), (0o077, 0o640), (0o002, 0o660)])
+def test_a_new_archive_is_for_its_group_and_not_for_others(site, umask, expected):
+    site.inventory(machines.cpu_only("node"))
+    former = os.umask(umask)
+    try:
+        assert site.run("scan").status == 0
+    finally:
+        os.umask(former)
+    assert [mode(file) for file in site.folder.glob("inventory.db*")] == [expected] * 2
+    site.db.chmod(0o600)
+    site.run("scan")
+    assert mode(site.db) == 0o600
+
+
+def test_a_second_scan_leaves_and_a_killed_one_leaves_no_lock(site, pair):
+    site.inventory(pair[1])
+    (site.folder / "link.db").symlink_to(site.db)
+    script = (
+        "import pathlib, db.lock\n"
+        "with db.lock.exclusive(pathlib.Path('inventory.db'), 'scan'): print(flush=True); input()"
+    )
+    before = site.db.read_bytes()
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as first:
+        first.stdout.readline()
+        for command in (["scan", "--quiet"], ["scan", "--db", "link.db"], ["db", "prune"]):
+            site.run(*command).assert_refused("already running", f"process {first.pid}")
+        assert site.db.read_bytes() == before
+        first.kill()
+    assert site.run("scan").status == 0
