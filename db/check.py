@@ -1,17 +1,20 @@
 """Find damage in an archive, of this release or an older one, without changing it."""
 
 import json
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 
 from sqlalchemy import Connection, create_engine, insert, select, type_coerce
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
 from collector import normalize
 from collector.errors import HostError, InputError
 from collector.probe.wire import canonical, digest
 from collector.records import SUBJECTS
+from collector.text import one_line
 from db import captures, derivation, versions
 from db.archive import Archive, Schema
 from db.models import Base
@@ -29,14 +32,19 @@ from db.models.record import (
 #: Rows to a transaction, so that a scan never waits long.
 BATCH = 500
 
+#: SQLite's words for a damaged page, value or table definition.
+DAMAGE = re.compile("malformed|Could not decode|no such (column|table)|foreign key mismatch")
+
 
 def problems(archive: Archive) -> Iterator[str]:
     try:
         yield from _problems(archive)
     except InputError as error:
-        if not any(sign in str(error.__cause__) for sign in ("malformed", "Could not decode")):
+        if not isinstance(cause := error.__cause__, DBAPIError) or not DAMAGE.search(str(cause.orig)):
             raise
-        yield "the file is malformed"
+        yield f"the file is damaged: {one_line(str(cause.orig))}"
+    except UnicodeDecodeError:  # SQLite's complaint quotes the damage.
+        yield "the file is damaged: malformed database schema"
 
 
 def _problems(archive: Archive) -> Iterator[str]:

@@ -67,7 +67,10 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
         """Without its driver, or without any id, a device cannot show that it is the one from elsewhere."""
         if not (may_be_same(a, b) and _same_model(a, b) and a.is_counted_in(new) and b.is_counted_in(old)):
             return False
-        return not isinstance(b, Gpu) or (b.driver is ABSENT and any(getattr(a, name) for name in a.ids))
+        return not isinstance(b, Gpu) or lost_its_ids(a, b) or lost_its_ids(b, a)
+
+    def lost_its_ids(a: Device, b: Device) -> bool:
+        return isinstance(b, Gpu) and b.driver is ABSENT and any(getattr(a, name) for name in a.ids)
 
     pairs = []
     for same in (wholly_identical, identical):

@@ -131,6 +131,7 @@ def test_check_finds_damaged_pages_and_a_cut(site, pair):
     ((size,),) = sql(site, "PRAGMA page_size")
     pages = [page for (page,) in sql(site, "SELECT rootpage FROM sqlite_master WHERE rootpage")][::5]
     damaged = [whole[: (page - 1) * size] + b"\xa5" * size + whole[page * size :] for page in pages]
+    damaged += [whole.replace(b"vbios", b"vbiot"), whole.replace(b"CREATE TABLE", b"CREATE TABL\xc5")]
     for content in (*damaged, whole[:200], whole[: len(whole) // 2], whole[:-size]):
         site.db.write_bytes(content)
         result = site.run("db", "check")

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import os
 import re
 import tempfile
@@ -11,7 +12,7 @@ from datetime import timedelta
 from functools import cache
 from types import SimpleNamespace
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from collector import capture, normalize
@@ -151,6 +152,8 @@ def test_normalizers_never_raise_and_give_what_can_be_stored(build, harm):
             value = plain(getattr(record, name))
             if isinstance(value, str):
                 value.encode()
+            elif isinstance(value, float):
+                assert math.isfinite(value), (record.ref, name)
             elif value is not None:
                 assert -(2**63) <= value < 2**63, (record.ref, name)
 
@@ -168,6 +171,7 @@ def test_a_snapshot_never_differs_from_itself(build, harm):
 
 @examples(20)
 @given(builds, st.none() | builds, events, events, st.none() | harms, st.sampled_from(["node", "other"]))
+@example("mi300x", None, (), ("no driver", "renumber"), None, "node")
 def test_diff_is_symmetric(build, other_build, ours, theirs, harm, name):
     document = probed(other_build or build, theirs, name)
     a = state("node", snapshot(probed(build, ours)))
