@@ -97,11 +97,13 @@ def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
         raise CaptureError("the answer is cut off")
     try:
         inflater = zlib.decompressobj()
-        text = inflater.decompress(base64.b64decode(payload, validate=True), MAX_CAPTURE_BYTES)
+        text = inflater.decompress(base64.b64decode(payload, validate=True), MAX_CAPTURE_BYTES + 1)
     except (binascii.Error, zlib.error) as error:
         raise CaptureError("the answer is garbled") from error
+    if len(text) > MAX_CAPTURE_BYTES:
+        raise CaptureError(f"the answer unpacks to over {MAX_CAPTURE_BYTES >> 20} MiB")
     if not inflater.eof:
-        raise CaptureError(f"the answer is cut off, or unpacks to over {MAX_CAPTURE_BYTES >> 20} MiB")
+        raise CaptureError("the answer is cut off")
     return from_document(_load(text.decode("ascii", "replace")), held)
 
 
@@ -129,7 +131,9 @@ def from_document(document: object, held: Mapping[str, str] | None = None) -> Ca
     if document["inv_capture"] > CAPTURE_FORMAT:
         raise CaptureError("the capture is from a newer release of inv; upgrade to read it")
     sections, readings = document.get("sections"), document.get("readings")
-    _require(isinstance(sections, dict) and 0 < len(sections) <= MAX_SECTIONS, "its sections")
+    _require(isinstance(sections, dict) and bool(sections), "its sections")
+    if len(document["sections"]) > MAX_SECTIONS:
+        raise CaptureError(f"the capture has over {MAX_SECTIONS} sections")
     _require(_is_texts(readings), "its readings")
     digests, bodies = {}, {}
     for name, section in document["sections"].items():

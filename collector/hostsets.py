@@ -10,6 +10,7 @@ from ClusterShell.NodeUtils import GroupResolver, GroupResolverError, GroupSourc
 from collector.errors import InputError, unknown
 
 MAX_HOSTS = 200_000
+MAX_RANGES_IN_NAME = 20
 MAX_HOSTS_FOLDED_FULLY = 256
 NAME = re.compile(r"(?!.*\d{40})\w[\w.:+-]{0,252}", re.ASCII)  # NodeSet cannot fold much longer numbers.
 
@@ -25,6 +26,11 @@ def check_size(pattern: str, size: int) -> None:
         raise InputError(f'"{pattern}" has over {MAX_HOSTS:,} hosts')
 
 
+def check_ranges(pattern: str) -> None:
+    if pattern.count("[") > MAX_RANGES_IN_NAME:
+        raise InputError(f"a name has over {MAX_RANGES_IN_NAME} ranges")
+
+
 def check_total(names: Sized) -> None:
     if len(names) > MAX_HOSTS:
         raise InputError(f"that makes over {MAX_HOSTS:,} hosts")
@@ -35,7 +41,7 @@ def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> l
     if NAME.fullmatch(pattern):
         return [pattern]
     groups = groups or {}
-    used = re.findall(r"@([^,!&^\s]*)", pattern)
+    used = re.findall(r"(?<![^,!&^\s])@([^,!&^\s]*)", pattern)
     for group in used:
         if group not in groups:
             raise InputError(unknown("group", f"@{group}", [f"@{name}" for name in groups]))
@@ -51,14 +57,29 @@ def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> l
         raise InputError(f'bad host range "{pattern}": {error}') from error
 
 
+def listed(pattern: str) -> list[str]:
+    """The names in one entry of a host list. `a&b` is a node set, but an empty one."""
+    if names := expand(pattern):
+        return names
+    raise InputError(f'"{pattern}" is no host name, and no range that has a host')
+
+
 def _size_bound(pattern: str) -> int:
     """Count before expanding, which would take all memory for `gpu[1-9999999999]`."""
 
     def size(ranges: str) -> int:
-        spans = re.findall(r"(\d+)(?:\s*-\s*(\d+))?", ranges)
-        return sum(abs(int((last or first)[:20]) - int(first[:20])) + 1 for first, last in spans)
+        total = 0
+        for span in ranges.split(","):
+            # NodeSet takes whatever int() does, such as 1_000, which would go uncounted.
+            found = re.fullmatch(r"(\d{1,39})(?: *- *(\d{1,39})(?: */ *\d{1,9})?)?", span.strip(), re.ASCII)
+            if not found:
+                raise InputError(f'bad host range "{pattern}": write one such as gpu[01-16,20]')
+            total += abs(int(found[2] or found[1]) - int(found[1])) + 1
+        return total
 
     terms = re.findall(r"(?:\[[^\]]*\]|[^,!&^\[])+", pattern)
+    for term in terms:
+        check_ranges(term)
     return sum(prod(map(size, re.findall(r"\[([^\]]*)\]", term))) for term in terms)
 
 

@@ -3,7 +3,7 @@
 import lzma
 import tarfile
 import zlib
-from typing import IO
+from typing import IO, Any
 
 from collector.errors import InputError
 from collector.memory_root import MemoryRoot, Node, Symlink
@@ -12,6 +12,22 @@ from collector.probe.root import MAX_FILE_BYTES, TOP_FOLDERS
 MAX_MEMBERS = 1_000_000
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_PATH_DEPTH = 100
+MAX_HEADER_BYTES = 1 << 20
+HEADER_TYPES = (
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+)
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """tarfile's hook for subclasses. It reads a long name or pax header whole, before any member."""
+        if self.type in HEADER_TYPES and not 0 <= self.size <= MAX_HEADER_BYTES:
+            raise InputError(f"the tarball has a header of over {MAX_HEADER_BYTES >> 20} MiB")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def as_root(file: IO[bytes]) -> MemoryRoot:
@@ -40,7 +56,7 @@ def is_tarball(head: bytes) -> bool:
 def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
     members: dict[tuple[str, ...], Node] = {}
     total = 0
-    with tarfile.open(fileobj=file) as archive:
+    with tarfile.open(fileobj=file, tarinfo=_Member) as archive:
         for count, member in enumerate(archive, 1):
             total += member.size  # A sparse file is larger than the room that it takes.
             if count > MAX_MEMBERS or max(total, member.offset_data) > MAX_UNPACKED_BYTES:

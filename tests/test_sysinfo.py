@@ -216,6 +216,78 @@ def test_a_bad_file(site, text, complaint):
     assert not site.db.exists()
 
 
+CLEAN = {
+    "timestamp": "Thu 21 Mar 2024 03:54:18 PM  (CDT)",
+    "hostname": "node",
+    "sbios": 'Maker, "LLC";1.2',
+    "amd_gpu_kernel_version": "6.10.5",
+    "cpu_memory": "527651008",
+    "rocm_version": "6.0.2-115",
+    "vbios": "N/A",
+    "gpu_arch": "gfx942",
+    "gpu_l2": "4096",
+    "max_sclk": "2100",
+    "hbm_bw": "5324.8",
+    "num_xcd": "8",
+}
+
+
+def sheet(delimiter=",", quoting=csv.QUOTE_MINIMAL, **cells):
+    file, row = io.StringIO(), CLEAN | cells
+    csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([row, row.values()])
+    return file.getvalue()
+
+
+AFTER_EXCEL = {
+    "semicolons and decimal commas": sheet(";", hbm_bw="5324,8").encode("utf-8-sig"),
+    "a decimal comma in quotes": sheet(hbm_bw="5324,8").encode(),
+    "unicode text": sheet("\t", hbm_bw="5324,8").encode("utf-16"),
+    "sep=": ("sep=;\r\n" + sheet(";")).encode(),
+    "macintosh": sheet().replace("\r\n", "\r").encode(),
+    "all in quotes": sheet(quoting=csv.QUOTE_ALL).encode(),
+    "all in one column": "".join(
+        '"' + line.replace('"', '""') + '"\n' for line in sheet().splitlines()
+    ).encode(),
+    "empty columns": sheet(";").replace("num_xcd", "num_xcd;;").encode(),
+    "english thousands": sheet(cpu_memory="527,651,008", gpu_l2="4,096", hbm_bw="5,324.80").encode(),
+    "german thousands": sheet(";", cpu_memory="527.651.008", gpu_l2="4.096", hbm_bw="5.324,80").encode(),
+    "french thousands": sheet(";", cpu_memory="527\xa0651\xa0008", hbm_bw="5\xa0324,8").encode("cp1252"),
+    "two decimals": sheet(";", num_xcd="8,00", gpu_l2="4096.00").encode(),
+    "exponents": sheet(";", cpu_memory="5,27651008E+08", hbm_bw="5,3248E+03").encode(),
+    "formulas": sheet(amd_gpu_kernel_version='="6.10.5"', vbios="#N/A").encode(),
+}
+
+
+@pytest.mark.parametrize("form", AFTER_EXCEL)
+def test_a_file_after_excel(site, form):
+    site.run("ingest", save(site, sheet()), "--db", "clean.db")
+    (site.folder / "sysinfo.csv").write_bytes(AFTER_EXCEL[form])
+    assert site.run("ingest", "sysinfo.csv").status == 0
+    (row,) = site.json("export", "sysinfo")
+    assert (row["hbm_bw"], row["cpu_memory"], row["sbios"]) == (5324.8, 527651008, CLEAN["sbios"])
+    assert [row] == site.json("export", "sysinfo", "--db", "clean.db")
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "complaint"),
+    [
+        ("cpu_memory", ["5.28E+08", "5,27651E+08"], "rounded"),
+        ("hbm_bw", ["5.32E+03", "5,325E+03"], "rounded"),
+        ("hbm_bw", ["5.325", "5,325"], "two ways"),
+        ("max_sclk", ["2.000", "2,000"], "two ways"),
+        ("max_sclk", ["2100,5", "21,00,0", "####", "TRUE", "1905-09-30", "2100 MHz"], "not a plain number"),
+        ("amd_gpu_kernel_version", ["06.10.2005", "06.10.05", "6/10/2005", "2005-10-06"], "original"),
+        ("rocm_version", ["06. Okt", "Jun-10", "38631", "6,1"], "original"),
+        ("hostname", ["1-Dec", "1.00E+05", "TRUE", "#NAME?"], "original"),
+    ],
+)
+def test_a_value_that_excel_destroyed_is_not_stored(site, column, cells, complaint):
+    for cell in cells:
+        result = site.run("ingest", save(site, sheet(";", **{column: cell})))
+        result.assert_refused(f'line 2: {column} is "{cell}"', complaint)
+    assert not site.db.exists()
+
+
 def test_a_zone_that_could_be_several_is_said_to_be_a_guess(site):
     assert (
         'took its time zone "CST" for UTC-6'

@@ -1,5 +1,7 @@
 """Ansible's inventories, INI and YAML: their hosts, groups, and the variables that say how to log in."""
 
+import contextlib
+import os
 import re
 import shlex
 import string
@@ -7,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +33,21 @@ PRIORITY = "ansible_group_priority"
 # No other variable is even kept, so a password cannot reach a message or the archive.
 KEPT = {PRIORITY, *IGNORED, *(name for names in VARIABLES.values() for name in names)}
 CONNECTIONS = {"local": "local", "ssh": "ssh", "smart": "ssh", "paramiko": "ssh", "paramiko_ssh": "ssh"}
+#: Switches, Windows machines and containers, which share an inventory with the nodes.
+OTHER_CONNECTIONS = {
+    "network_cli",
+    "netconf",
+    "httpapi",
+    "grpc",
+    "winrm",
+    "psrp",
+    "docker",
+    "podman",
+    "kubectl",
+}
 GROUP_KEYS = ("hosts", "children", "vars")
+SECTION = re.compile(r"\[\s*([^:\]\s]+)(?::(hosts|vars|children))?\s*\]\s*(?:[#;].*)?")
+SUFFIXES = ("", ".yml", ".yaml", ".json")
 MAX_DEPTH = 100
 
 
@@ -46,13 +63,16 @@ Variables = dict[str, Variable]
 class Tree:
     hosts: dict[str, Variables] = field(default_factory=dict)
     members: dict[str, dict[str, None]] = field(default_factory=lambda: {"all": {}, "ungrouped": {}})
-    parents: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    #: Each group's parents, and the place that says so.
+    parents: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     variables: dict[str, Variables] = field(default_factory=lambda: defaultdict(dict))
 
     def add_hosts(self, group: str, pattern: str, variables: Variables, place: str) -> None:
-        found = re.fullmatch(r"((?:[^:\[]|\[[^\]]*\])+):(\d+)", pattern)
+        found = re.fullmatch(r"\[((?:\w*:){3,}\w*|[\w:]*::[\w:]*)\]:(\d+)", pattern)  # IPv6
+        found = found or re.fullmatch(r"((?:[^:\[]|\[[^\]]*\])+):(\d+)", pattern)
         port = {"ansible_port": Variable(found[2], place)} if found else {}
         try:
+            hostsets.check_ranges(pattern)
             for name in _expand(found[1] if found else pattern):
                 self.hosts.setdefault(hostsets.check_name(name), dict(port)).update(variables)
                 self.members[group][name] = None
@@ -65,12 +85,12 @@ def _expand(pattern: str) -> list[str]:
     """web[01:16], db-[a:f], n[0:30:2]"""
     found = re.fullmatch(r"(.*?)\[(\w*):(\w+)(?::([1-9]\d{0,5}))?\](.*)", pattern, re.ASCII)
     if not found:
-        return hostsets.expand(pattern) if re.search(r"\[\d+-", pattern) else [pattern]
+        return hostsets.listed(pattern) if re.search(r"\[\d+-", pattern) else [pattern]
     head, first, last, step = found[1], found[2] or "0", found[3], int(found[4] or 1)
     letters, tails = string.ascii_letters, _expand(found[5])
     if (first + last).isdigit() and len(first + last) < 30:
         numbers = range(int(first), int(last) + 1, step)
-        hostsets.check_size(pattern, len(numbers) * len(tails))
+        hostsets.check_size(pattern, len(numbers[: hostsets.MAX_HOSTS + 1]) * len(tails))
         middles = [str(number).zfill(len(first) if first.startswith("0") else 0) for number in numbers]
     else:
         is_letters = len(first + last) == 2 and (first + last).isalpha()
@@ -81,11 +101,21 @@ def _expand(pattern: str) -> list[str]:
     return [head + middle + tail for middle in middles for tail in tails]
 
 
+@contextlib.contextmanager
+def _discreetly() -> Iterator[None]:
+    """A message may quote a name or a value that has run into the next NAME=VALUE, such as a password."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r'(?s)("[^=]*=|"[^"]*pass\w*:).*"', r'\1..."', str(error))) from None
+
+
 def is_yaml_inventory(top: dict[str, Item]) -> bool:
     groups = [item for item in top.values() if item.is_mapping]
     return any(not item.mapping().keys().isdisjoint(GROUP_KEYS) for item in groups)
 
 
+@_discreetly()
 def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
     tree = Tree()
 
@@ -96,7 +126,7 @@ def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
         for pattern, host in _named(entries.get("hosts")).items():
             tree.add_hosts(name, pattern, _kept(host), f"{path}:{host.line}")
         for child, entry in _named(entries.get("children")).items():
-            tree.parents[child].add(name)
+            tree.parents[child][name] = f"{path}:{entry.line}"
             read_group(child, entry)
 
     for name, item in top.items():
@@ -112,14 +142,15 @@ def _named(item: Item | None) -> dict[str, Item]:
 
 
 def _kept(item: Item | None) -> Variables:
-    entries = {} if item is None or item.is_null else item.mapping()
+    entries = {} if item is None or item.is_null else item.mapping(KEPT, skip_others=True)
     return {
         name: Variable(value.text(), f"{value.path}:{value.line}")
         for name, value in entries.items()
-        if name in KEPT and not value.is_null
+        if not value.is_null
     }
 
 
+@_discreetly()
 def from_ini(text: str, path: Path) -> Inventory:
     tree, group, kind = Tree(), "ungrouped", "hosts"
     named: dict[str, str] = {}
@@ -127,7 +158,7 @@ def from_ini(text: str, path: Path) -> Inventory:
         place = f"{path}:{number}"
         if not line or line.startswith(("#", ";")):
             continue
-        if header := re.fullmatch(r"\[\s*([^:\]\s]+)(?::(hosts|vars|children))?\s*\]\s*(?:[#;].*)?", line):
+        if header := SECTION.fullmatch(line):
             group, kind = header[1], header[2] or "hosts"
             named.setdefault(group, place) if kind == "vars" else tree.members.setdefault(group, {})
         elif line.startswith("[") and line.endswith("]"):
@@ -136,12 +167,13 @@ def from_ini(text: str, path: Path) -> Inventory:
             name, equals, value = map(str.strip, line.partition("="))
             if not equals:
                 raise InputError(f"{place}: expected NAME=VALUE here")
-            tree.variables[group] |= (
-                {name: Variable(" ".join(_words(value, place)), place)} if name in KEPT else {}
-            )
+            if name in KEPT:
+                # Unlike on a host's line, a backslash stands for itself here: DOMAIN\user.
+                words = _words(value.replace("\\", "\\\\") if value[:1] not in "'\"" else value, place)
+                tree.variables[group][name] = Variable(" ".join(words), place)
         elif kind == "children":
             child = _words(line, place)[0]
-            tree.parents[child].add(group)
+            tree.parents[child][group] = place
             named.setdefault(child, place)
         else:
             pattern, *words = _words(line, place)
@@ -160,8 +192,10 @@ def from_ini(text: str, path: Path) -> Inventory:
 
 
 def _words(line: str, place: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split = True
     try:
-        return shlex.split(line, comments=True) or [""]
+        return list(takewhile(lambda word: not word.startswith(";"), lexer)) or [""]
     except ValueError as error:
         raise InputError(f"{place}: a quote is not closed") from error
 
@@ -172,10 +206,11 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
     @cache
     def lineage(group: str, depth: int = 0) -> dict[str, int]:
         """A group and those above it, each with its distance from `all`."""
-        if depth > MAX_DEPTH:
-            raise InputError(f'{path}: the group "{group}" is its own child')
+        if depth > MAX_DEPTH and group != "all":
+            place = next(iter(tree.parents[group].values()), path)
+            raise InputError(f"{place}: groups contain each other, or nest over {MAX_DEPTH} deep")
         above = (
-            [lineage(parent, depth + 1) for parent in sorted(tree.parents[group] | {"all"})]
+            [lineage(parent, depth + 1) for parent in sorted({*tree.parents[group], "all"})]
             if group != "all"
             else []
         )
@@ -185,7 +220,7 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
     @cache
     def beside(folder: str, name: str) -> Variables:
         found: Variables = {}
-        for file in _variable_files(path.parent / folder, name):
+        for file in _variable_files(path.parent / folder, name) if path != document.STDIN else ():
             text = document.read_text(file)
             if text.startswith("$ANSIBLE_VAULT"):
                 warnings[f"{file} is encrypted, and is ignored"] = None
@@ -214,7 +249,13 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
             for layer in (*layers, own, beside("host_vars", host))
             for name, value in layer.items()
         }
-        for name in variables.keys() & set(IGNORED):
+        connection = variables.get("ansible_connection", Variable("ssh", ""))
+        if connection.text.rpartition(".")[2] in OTHER_CONNECTIONS:
+            warnings[f"{connection.place}: hosts that Ansible reaches by {connection.text} are left out"] = (
+                None
+            )
+            continue
+        for name in sorted(variables.keys() & set(IGNORED)):
             warnings[f"{variables[name].place}: {name} is ignored; put its options in ~/.ssh/config"] = None
         targets[host] = _target(host, variables, path.parent)
         for group in ranked:
@@ -226,14 +267,19 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
     )
 
 
-def _variable_files(folder: Path, name: str) -> Iterator[Path]:
-    for path in (folder / (name + end) for end in ("", ".yml", ".yaml", ".json") if folder.is_dir()):
-        files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
-        yield from (
-            file
-            for file in files
-            if file.is_file() and (file == path or file.suffix in ("", ".yml", ".yaml", ".json"))
-        )
+def _variable_files(folder: Path, name: str) -> list[Path]:
+    """Ansible reads only the first of NAME, NAME.yml and so on, and no hidden file or editor's backup."""
+    paths = (folder / (name + end) for end in SUFFIXES) if folder.is_dir() else ()
+    path = next(filter(os.path.exists, paths), None)
+    if path is None or not path.is_dir():
+        return [path] if path else []
+    return [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file()
+        and file.suffix in SUFFIXES
+        and not any(part.startswith(".") or part.endswith("~") for part in file.relative_to(path).parts)
+    ]
 
 
 def _target(host: str, variables: Variables, folder: Path) -> Target:
@@ -242,7 +288,7 @@ def _target(host: str, variables: Variables, folder: Path) -> Target:
         for name in (name for name in names if name in variables):
             text, place = variables[name]
             text = re.sub(r"\{\{\s*inventory_hostname\s*\}\}", host, text)
-            if key == "python" and (text.startswith("auto") or " " in text):  # Let the probe find one.
+            if key == "python" and re.search(r"^auto| |\{\{", text):  # Let the probe find one.
                 continue
             if "{{" in text or text.startswith("$ANSIBLE_VAULT"):
                 raise InputError(f"{place}: {name} is a template or encrypted, which only Ansible can read")

@@ -75,7 +75,10 @@ class Item:
             return [type(self)(self.path, node) for node in self.node.value]
         return [self] if self.node.value else []
 
-    def mapping(self, keys: Collection[str] | None = None, depth: int = 0) -> dict[str, Self]:
+    def mapping(
+        self, keys: Collection[str] | None = None, skip_others: bool = False, depth: int = 0
+    ) -> dict[str, Self]:
+        """With `keys`, any other key is an error, or is passed over."""
         if self.node.value == "":
             return {}
         if not self.is_mapping:
@@ -87,13 +90,16 @@ class Item:
         lines: dict[str, int] = {}
         for key_node, value_node in self.node.value:
             key, value = type(self)(self.path, key_node), type(self)(self.path, value_node)
+            if skip_others and key_node.value not in ("<<", *(keys or ())):
+                continue
             name = key.text()
-            if name in lines:
+            # A bare name can be there twice and still mean one thing.
+            if name in lines and not (name in entries and entries[name].is_null and value.is_null):
                 raise key.error(f'"{name}" is given twice (first on line {lines[name]})')
             lines[name] = key.line
             if name == "<<":
                 for other in value.items():
-                    merged = other.mapping(keys, depth + 1) | merged
+                    merged = other.mapping(keys, skip_others, depth + 1) | merged
             elif keys is None or name in keys:
                 entries[name] = value
             else:
@@ -153,6 +159,7 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str, path: Path) -> Item:
+    text = "\n".join(line.rstrip(" \t") for line in re.split(r"\r\n?|\n", text))  # YAML refuses a stray tab.
     try:
         node = yaml.compose(text, _Composer)
     except yaml.MarkedYAMLError as error:
@@ -167,7 +174,9 @@ def parse(text: str, path: Path) -> Item:
 def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
     mark = error.problem_mark or error.context_mark
     assert mark is not None
-    message = f"{mark.line + 1}: not valid YAML: {error.problem}"
+    # What YAML takes for an alias or a tag may be a password that starts with * or !.
+    problem = re.sub(r"(undefined alias|tag handle) .*", r"\1", str(error.problem))
+    message = f"{mark.line + 1}: not valid YAML: {problem}"
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
     culprit = text[mark.index : mark.index + 1]

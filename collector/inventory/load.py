@@ -24,7 +24,8 @@ def load(path: Path) -> Inventory:
         r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)""", lines[0]
     ):
         found = _from_yaml(text, path)
-    elif slurm.is_slurm_conf(text):
+    # An Ansible inventory may well have a variable called ClusterName.
+    elif slurm.is_slurm_conf(text) and not any(map(ansible.SECTION.fullmatch, lines)):
         found = slurm.read(text, path)
     elif any(re.search(r"^\[|=|\[\w*:\w+|^[^:]+:\d+$", line.partition("#")[0].strip()) for line in lines):
         found = ansible.from_ini(text, path)
@@ -49,7 +50,7 @@ def _listed(text: str, path: Path) -> list[str]:
     for number, line in enumerate(text.splitlines(), 1):
         try:
             for word in re.findall(r"(?:\[[^\]]*\]|[^\s,])+", re.sub(r"#.*|^\s*;.*", "", line)):
-                names |= dict.fromkeys(hostsets.expand(word.strip('"')))
+                names |= dict.fromkeys(hostsets.listed(word.strip('"')) if word.strip('"') else ())
                 hostsets.check_total(names)
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from error

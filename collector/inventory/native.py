@@ -64,7 +64,7 @@ def read(whole: Item, path: Path) -> Inventory:
             keys = item.mapping(["name", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"name": item}
             if "name" not in keys:
                 raise item.error('this host has no "name"')
-            names = keys["name"].parse(hostsets.expand)
+            names = keys["name"].parse(hostsets.listed)
             scope = Scope(f"line {item.line}", keys)
             for name in names:
                 own.setdefault(name, []).append(scope)

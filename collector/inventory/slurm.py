@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 
 from collector import hostsets
@@ -12,6 +12,7 @@ from collector.inventory.model import Fleet, Inventory, Target
 
 MAX_INCLUDE_DEPTH = 10
 MAX_INCLUDES = 1000
+PAIR = re.compile(r'\b(\w+)\s*\+?=(?:\s+(?!\w+\s*=))?("[^"]*"|\S*)')
 
 
 def is_slurm_conf(text: str) -> bool:
@@ -23,13 +24,15 @@ def read(text: str, path: Path) -> Inventory:
     features: dict[str, set[str]] = {}
     sets: list[tuple[str, str, dict[str, str]]] = []
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}, "nodeset": {}}
-    for place, line in _lines(text, path, [], 0):
-        pairs = {
-            key.lower(): value.strip('"') for key, value in re.findall(r'(\w+)\s*=\s*("[^"]*"|\S*)', line)
-        }
+    cluster = re.search(r'(?im)^[ \t]*ClusterName[ \t]*=[ \t]*"?([\w.-]+)', text)
+    for place, line in _lines(text, path, cluster[1].lower() if cluster else "*", [], 0):
+        line = re.sub(r" ?,(?: (?!\w+ ?=))?", ",", " ".join(line.split()))
+        pairs = {key.lower(): value.strip('"') for key, value in PAIR.findall(line)}
         kind = next(iter(pairs), "")
         if kind not in defaults:
             continue
+        if kind == "nodename" and (not pairs[kind] or PAIR.sub("", line).strip()):
+            raise InputError(f"{place}: expected NodeName=NAMES, parted by commas, and then only KEY=VALUE")
         if pairs[kind].upper() == "DEFAULT":
             defaults[kind] |= pairs
             continue
@@ -48,19 +51,22 @@ def read(text: str, path: Path) -> Inventory:
             except InputError as error:
                 raise InputError(f"{place}: {error}") from error
     groups: dict[str, list[str]] = {}
+    node_sets: dict[str, list[str]] = {}
     # Node sets first, since a partition may name them.
     for place, name, pairs in sorted(sets, key=lambda each: "nodeset" not in each[2]):
         try:
             listed = [] if pairs.get("nodes", "").upper() == "ALL" else _in_order(pairs.get("nodes", ""))
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
-        members = {host for each in listed for host in groups.get(each, [each])}
+        members = {host for each in listed for host in node_sets.get(each, [each])}
         members |= {
             host
             for host in targets
             if pairs.get("nodes", "").upper() == "ALL" or pairs.get("feature") in features[host]
         }
         groups[name] = [host for host in targets if host in members]
+        if "nodeset" in pairs:
+            node_sets[name] = groups[name]
     return Inventory(targets, Fleet(list(targets), groups), [])
 
 
@@ -70,7 +76,7 @@ def _nodes(pairs: dict[str, str]) -> list[Target]:
     if len(addresses) not in (1, len(names)):
         raise InputError(f"{len(names)} nodes cannot have {len(addresses)} addresses")
     return [
-        Target(name, address=settings.address(address) if address != name else None)
+        Target(hostsets.check_name(name), address=settings.address(address) if address != name else None)
         for name, address in zip(
             names, addresses * len(names) if len(addresses) == 1 else addresses, strict=True
         )
@@ -81,11 +87,11 @@ def _in_order(ranges: str) -> list[str]:
     """Names and addresses go together by their order as written, which a node set would not keep."""
     names: list[str] = []
     for term in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", ranges):
-        hostsets.expand(term)  # To refuse what is bad, or too large.
         found = re.fullmatch(r"([^\[]*)\[([^\]]*)\](.*)", term)
         if not found:
             names.append(term)
             continue
+        hostsets.expand(term)  # To refuse what is bad, or too large.
         heads = [head for span in found[2].split(",") for head in hostsets.expand(f"n[{span}]")]
         tails = [tail[1:] for tail in _in_order("n" + found[3])]
         names += [found[1] + head[1:] + tail for head in heads for tail in tails]
@@ -93,22 +99,27 @@ def _in_order(ranges: str) -> list[str]:
     return names
 
 
-def _lines(text: str, path: Path, included: list[str], depth: int) -> Iterator[tuple[str, str]]:
+def _lines(text: str, path: Path, cluster: str, included: list[str], depth: int) -> Iterator[tuple[str, str]]:
     joined, start = "", 0
     for number, raw in enumerate([*text.splitlines(), ""], 1):
-        line = re.sub(r"(?<!\\)#.*", "", raw).strip()
-        joined, start = joined + line.removesuffix("\\") + " " * raw.rstrip().endswith(" \\"), start or number
+        line = re.sub(r"(?<!\\)#.*", "", raw).rstrip()
+        joined, start = joined + line.removesuffix("\\"), start or number
         if line.endswith("\\"):
             continue
         place, whole, joined, start = f"{path}:{start}", joined.strip(), "", 0
         if not (found := re.fullmatch(r"(?i)include\s+(.+)", whole)):
             yield place, whole
             continue
-        pattern = str(path.parent / found[1].strip('"').replace("%c", "*"))
-        for name in sorted(glob(pattern)) or [pattern]:
+        pattern = found[1].strip('"').replace("%c", cluster)
+        for name in sorted(glob(str(Path(escape(str(path.parent)), pattern)))) or [
+            str(path.parent / pattern)
+        ]:
             included.append(name)
             if depth >= MAX_INCLUDE_DEPTH or len(included) > MAX_INCLUDES:
-                raise InputError(f"{place}: files include each other, or too many others")
+                raise InputError(
+                    f"{place}: files include each other, or nest over {MAX_INCLUDE_DEPTH} deep,"
+                    f" or are over {MAX_INCLUDES:,}"
+                )
             if not Path(name).is_file():
                 raise InputError(f"{place}: cannot include {name}, which is not there")
-            yield from _lines(document.read_text(Path(name)), Path(name), included, depth + 1)
+            yield from _lines(document.read_text(Path(name)), Path(name), cluster, included, depth + 1)

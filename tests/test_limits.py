@@ -1,0 +1,168 @@
+"""Input past a limit is refused in one line. Where reaching a limit would be slow, the test lowers it."""
+
+import base64
+import io
+import json
+import tarfile
+import zlib
+
+import pytest
+
+from collector import capture, hostsets, sources, tarball
+from collector.errors import HostError, Reason
+from collector.inventory import document
+from collector.inventory.load import load
+from collector.probe import wire
+from collector.transport import local, remote
+from collector.transport.attempt import Attempt
+from collector.transport.ssh import Ssh
+
+HOSTS = "over 200,000 hosts"
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+ALIASES_IN_DEPTH = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60))
+MERGES = "hosts:\n- &a0 {name: a}\n" + "".join(f"- &a{n + 1} {{<<: *a{n}}}\n" for n in range(11))
+GROUPS = "[g0]\na\n" + "".join(f"[g{n + 1}:children]\ng{n}\n" for n in range(101))
+EXTRAS = "hosts: [a]\nextra:\n" + "".join(f"  e{n}: {{file: /e}}\n" for n in range(101))
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    def refuse(*_):
+        raise HostError(Reason.REFUSED, "a limit let this host through")
+
+    monkeypatch.setattr(Ssh, "run", refuse)
+
+
+def scan(site, text):
+    (site.folder / "hosts").write_text(text)
+    result = site.run("scan", "-i", "hosts")
+    assert not site.db.exists()
+    return result
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("n[1-200001]", HOSTS),
+        ("r[1-500]n[1-500]", HOSTS),
+        (f"n[{10**25}-{10**25 + 300_000}]", HOSTS),
+        ("n[1-300_000]", "bad host range"),
+        ("n[-300000--1]", "bad host range"),
+        ("[g]\nn[1:200001]", HOSTS),
+        (f"[g]\nn[1:{10**25}]", HOSTS),
+        ("[g]\n[a:z][a:z][a:z][a:z]x", HOSTS),
+        ("all:\n  hosts:\n    r[1:500]n[1:500]:", HOSTS),
+        ("NodeName=n[1-200001]", HOSTS),
+        ("NodeName=a NodeAddr=n[1-200001]", HOSTS),
+        ("NodeName=a\nPartitionName=p Nodes=n[1-200001]", HOSTS),
+        ("[g]\nn" + "[1:1]" * 2000, "over 20 ranges"),
+        ("NodeName=n" + "[1]x" * 2000, "over 20 ranges"),
+        ("n" * 254, "no host name"),
+        ("hosts: " + "[" * 51 + "]" * 51, "over 50 levels"),
+        ("hosts: &a [*a]", "over 50 levels"),
+        (ALIASES_IN_DEPTH, "over 50 levels"),
+        (ALIASES, "over 2,000,000 values"),
+        (MERGES, "merges (<<) are nested too deeply"),
+        (GROUPS, "nest over 100 deep"),
+        ("NodeName=a\nInclude hosts", "nest over 10 deep"),
+        (EXTRAS, "over 100 entries"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_an_inventory(site, text, complaint):
+    scan(site, text).assert_refused(complaint)
+
+
+def test_the_size_of_an_inventory(site):
+    scan(site, "#" * (document.MAX_FILE_BYTES + 1)).assert_refused("over the 16 MiB")
+
+
+def test_the_files_that_a_slurm_conf_includes(site):
+    (site.folder / "empty").touch()
+    scan(site, "NodeName=a\n" + "Include empty\n" * 1001).assert_refused("hosts:1002: ", "over 1,000")
+
+
+def test_a_range_on_the_command_line(site):
+    site.run("scan", "n[1-9999999999]").assert_refused(HOSTS)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "a[1-5]\nb[1-{}]",
+        "[g]\na[1:5]\nb[1:{}]",
+        "NodeName=a[1-5]\nNodeName=b[1-{}]",
+        "hosts:\n- a[1-5]\n- b[1-{}]",
+    ],
+)
+def test_ranges_count_together(site, monkeypatch, template):
+    monkeypatch.setattr(hostsets, "MAX_HOSTS", 10)
+    scan(site, template.format(6)).assert_refused("that makes over 10 hosts")
+    (site.folder / "hosts").write_text(template.format(5))
+    assert len(load(site.folder / "hosts").targets) == 10
+
+
+def test_an_endless_answer():
+    sizes = []
+
+    def receive(size):
+        sizes.append(size)
+        return b"y" * size
+
+    with pytest.raises(HostError, match="the answer is over 16 MiB") as raised:
+        remote.read(receive, Attempt(60))
+    assert raised.value.reason is Reason.ENDLESS
+    assert sum(sizes[:-1]) <= remote.MAX_ANSWER_BYTES
+
+
+def test_what_an_answer_unpacks_to(site, monkeypatch):
+    payload = base64.b64encode(zlib.compress(bytes(capture.MAX_CAPTURE_BYTES + 1), 1))
+    monkeypatch.setattr(local, "run", lambda *_: wire.BEGIN + payload + wire.END)
+    site.inventory(hosts=["node"])
+    result = site.run("scan")
+    assert result.status == 2
+    assert "the answer unpacks to over 64 MiB" in result.out + result.err
+    assert [row["status"] for row in site.json("hosts")] == ["bad_answer"]
+
+
+def ingest_capture(site, sections=1, names=0):
+    body = {"status": "ok", "reason": None, "files": {}, "links": {}, "unread": {}}
+    body["dirs"] = {"/folder": list(map(str, range(names)))}
+    section = body | {"digest": wire.digest(wire.canonical(body))}
+    whole = {"inv_capture": 1, "taken_at": 1, "readings": {}}
+    whole["sections"] = {f"s{number}": section for number in range(sections)}
+    (site.folder / "node.json").write_text(json.dumps(whole))
+    return site.run("ingest", "node.json")
+
+
+def test_a_capture(site, monkeypatch):
+    ingest_capture(site, names=20_001).assert_refused("over 20,000 names in one folder")
+    ingest_capture(site, sections=257).assert_refused("over 256 sections")
+    assert not site.db.exists()
+    assert ingest_capture(site, names=20_000).status == ingest_capture(site, sections=256).status == 0
+    monkeypatch.setattr(sources, "MAX_CAPTURE_BYTES", 1 << 20)
+    ingest_capture(site, sections=10, names=20_000).assert_refused("over the 1 MiB that a capture may have")
+
+
+def ingest_tarball(site, files, format=tarfile.PAX_FORMAT):
+    with tarfile.open(site.folder / "node.tgz", "w:gz", format=format) as archive:
+        for name, size in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = size
+            archive.addfile(member, io.BytesIO(bytes(size)))
+    result = site.run("ingest", "node.tgz")
+    assert not site.db.exists()
+    return result
+
+
+def test_a_tarball(site, monkeypatch):
+    ingest_tarball(site, {"a/" * 100 + "b": 0}).assert_refused("deeper than 100 folders")
+    monkeypatch.setattr(tarball, "MAX_MEMBERS", 3)
+    ingest_tarball(site, {f"etc/{n}": 0 for n in range(4)}).assert_refused("over 3 members")
+    monkeypatch.setattr(tarball, "MAX_UNPACKED_BYTES", 100_000)
+    ingest_tarball(site, {"etc/a": 60_000, "etc/b": 60_000}).assert_refused("the tarball has over")
+
+
+@pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
+def test_a_tarballs_header(site, format):
+    ingest_tarball(site, {"a" * (2 << 20): 0}, format).assert_refused("a header of over 1 MiB")
