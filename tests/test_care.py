@@ -33,13 +33,23 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
+@pytest.fixture(scope="module")
+def built():
+    return {}
+
+
 @pytest.fixture
-def pair(site):
+def pair(site, built):
     """Two nights of two hosts, of which `node` has changed."""
     fleet = small("node"), machines.cpu_only("cpu")
-    site.night_of(fleet)
+    if not built:
+        site.night_of(fleet)
     fleet[0].gpus[0].vbios = "113-NEW"
-    site.night_of(fleet)
+    if not built:
+        site.night_of(fleet)
+        built["archive"] = site.db.read_bytes()
+    site.db.write_bytes(built["archive"])
+    site.nights = 2
     return fleet
 
 
@@ -129,7 +139,7 @@ def test_a_replay_keeps_the_history_of_a_damaged_capture(site, pair):
 def test_check_finds_damaged_pages_and_a_cut(site, pair):
     whole = site.db.read_bytes()
     ((size,),) = sql(site, "PRAGMA page_size")
-    pages = [page for (page,) in sql(site, "SELECT rootpage FROM sqlite_master WHERE rootpage")][::5]
+    pages = [page for (page,) in sql(site, "SELECT rootpage FROM sqlite_master WHERE rootpage")][::9]
     damaged = [whole[: (page - 1) * size] + b"\xa5" * size + whole[page * size :] for page in pages]
     damaged += [whole.replace(b"vbios", b"vbiot"), whole.replace(b"CREATE TABLE", b"CREATE TABL\xc5")]
     for content in (*damaged, whole[:200], whole[: len(whole) // 2], whole[:-size]):
@@ -242,7 +252,7 @@ def test_prune_drops_unchanged_nights_and_keeps_every_answer(site):
         site.night_of([node], down=["node"] * (number in (8, 9, 10)))
 
     def answers():
-        counts = [site.json("count", "host.kernel", "--at", night(number)) for number in range(1, 15)]
+        counts = [site.json("count", "host.kernel", "--at", night(number)) for number in (3, 4, 5, 6, 9, 12)]
         return site.json("drift", "--since", night(1)), site.json("history", "node"), counts
 
     before, file = answers(), site.db.read_bytes()

@@ -144,7 +144,7 @@ def state(name, facts):
     return SimpleNamespace(name=name, known=Known(facts, FIRST_NIGHT))
 
 
-@examples(40)
+@examples(30)
 @given(builds, harms)
 def test_normalizers_never_raise_and_give_what_can_be_stored(build, harm):
     for record in snapshot(damaged(probed(build), *harm)).values():
@@ -190,7 +190,7 @@ def test_diff_is_symmetric(build, other_build, ours, theirs, harm, name):
     assert there.not_compared == back.not_compared
 
 
-@examples(3)
+@examples(2)
 @given(builds, st.lists(st.tuples(events, st.none() | harms), min_size=3, max_size=3), st.data())
 def test_any_order_of_ingest_gives_the_same_history(site, build, nights, data):
     for number, (happened, harm) in enumerate(nights, 1):

@@ -94,15 +94,15 @@ class Kill(NamedTuple):
 class Trial:
     """A small fleet that changes before each round. An archive that is not whole is an AssertionError."""
 
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, hosts=3):
         self.folder, self.random = Path(folder), random.Random(seed)
-        self.fleet = [machines.mi300x("node"), machines.h100("nv"), machines.cpu_only("cpu")]
+        self.fleet = [machines.mi300x("node"), machines.h100("nv"), machines.cpu_only("cpu")][:hosts]
         for machine in self.fleet:
             del machine.gpus[2:]
         self.db, self.journal = self.folder / "inventory.db", self.folder / "inventory.db-journal"
         self.inventory = self.folder / "inventory.yaml"
-        hosts = [{"name": machine.name, "root": f"roots/{machine.name}"} for machine in self.fleet]
-        self.inventory.write_text(json.dumps({"defaults": {"transport": "local"}, "hosts": hosts}))
+        entries = [{"name": machine.name, "root": f"roots/{machine.name}"} for machine in self.fleet]
+        self.inventory.write_text(json.dumps({"defaults": {"transport": "local"}, "hosts": entries}))
         self.rounds, self.spans = 0, {}
         self._change()
         self._run(["scan"], self.db)
