@@ -55,7 +55,9 @@ class Cards:
             slot=next(filter(None, (self._slots.get(hop[:-2]) for hop in upward)), None),
             slot_label=next(filter(None, map(self._labels.get, upward)), None),
         )
-        if self._evidence["pci"].failed(f"{DEVICES}/{address}"):  # Its link, which has the bridges.
+        # Its link has the bridges, and may be unreadable or lead nowhere.
+        failed, folder = self._evidence["pci"].failed, f"{DEVICES}/{address}"
+        if failed(folder) or (len(path) == 1 and failed(folder + "/vendor")):
             return replace(card, **dict.fromkeys(OF_THE_PATH))
         return card
 
