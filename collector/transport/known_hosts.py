@@ -76,7 +76,7 @@ class KnownHosts:
         with self._lock:
             if name not in self._plain:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                written = _hash(name, os.urandom(20)) if hashed else name
+                written = hashed_name(name, os.urandom(20)) if hashed else name
                 with self.path.open("a+b") as file:
                     fcntl.lockf(file, fcntl.LOCK_EX)
                     size = file.seek(0, os.SEEK_END)
@@ -120,7 +120,7 @@ def _names(field: str, name: str) -> bool:
     """Whether a line's first field names a host."""
     if field.startswith(HASHED):
         try:
-            return _hash(name, base64.b64decode(field.split("|")[2])) == field
+            return hashed_name(name, base64.b64decode(field.split("|")[2])) == field
         except (binascii.Error, ValueError):
             return False
     # To fnmatch, the brackets of "[host]:port" would be a set of characters.
@@ -129,7 +129,7 @@ def _names(field: str, name: str) -> bool:
     return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
 
 
-def _hash(name: str, salt: bytes) -> str:
+def hashed_name(name: str, salt: bytes) -> str:
     parts = (salt, hmac.digest(salt, name.encode(), "sha1"))
     return HASHED + "|".join(base64.b64encode(part).decode() for part in parts)
 
