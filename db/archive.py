@@ -1,24 +1,19 @@
 """Open an archive, and refuse whatever is not one that this release can use."""
 
 import contextlib
-import os
-import sqlite3
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
-from urllib.parse import quote
 
-from sqlalchemy import Connection, Engine, create_engine, inspect, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError
-from sqlalchemy.pool import StaticPool
+from sqlalchemy import Connection, inspect, text
+from sqlalchemy.exc import DBAPIError
 
 from collector.errors import InputError
+from db import stores
+from db.stores.sqlite import SqliteFile
 
 #: Every migration, oldest first. Listed here so that readers need not load Alembic.
 REVISIONS = ("0001", "0002", "0003")
-
-#: Long enough for a scan to outwait the largest report, and a report a prune.
-BUSY_SECONDS = 900
 
 
 class Schema(Enum):
@@ -28,22 +23,27 @@ class Schema(Enum):
 
 
 class Archive:
-    """One SQLite file. A reader cannot write to it, and so never creates or migrates it."""
+    """A reader cannot write to it, and so never creates or migrates it."""
 
     def __init__(self, location: str, *, write: bool) -> None:
-        self.path = _path(location)
-        if not write and not self.path.exists():
-            raise InputError(f"{self.path}: no such archive; `inv scan` makes one, and --db names another")
-        if self.path.is_dir():
-            raise InputError(f"{self.path}: this is a folder, not an archive")
-        if not self.path.parent.is_dir():
-            raise InputError(f"{self.path}: its folder does not exist")
-        if write:
-            create_private(self.path)
-        self._engine = _engine(self.path, write)
+        self.store = stores.locate(location, write)
+        self.name, self._engine = self.store.name, self.store.engine
+
+    @property
+    def path(self) -> Path:
+        if not isinstance(self.store, SqliteFile):
+            raise InputError(
+                f"{self.name}: this is no file; use pg_dump, or copy it with `inv db merge URL --db FILE`"
+            )
+        return self.store.path
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @contextlib.contextmanager
+    def alone(self, job: str, shard: str | None = None) -> Iterator[None]:
+        with self._errors(), self.store.alone(job, shard):
+            yield
 
     def vacuum(self) -> None:
         """Give the room of deleted rows back."""
@@ -52,10 +52,9 @@ class Archive:
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
-        """Keep it short: with SQLite's rollback journal, readers and the writer wait for each other."""
+        """Keep it short, since others may have to wait for it."""
         with self._errors(), self._engine.connect() as connection, connection.begin():
-            # A writer takes its lock at once. Asking later could fail without waiting.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            self.store.begin(connection, write)
             yield connection
 
     @contextlib.contextmanager
@@ -63,32 +62,33 @@ class Archive:
         try:
             yield
         except DBAPIError as error:
-            if type(error.orig) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            if (complaint := self.store.complaint(error)) is None:
                 raise
-            raise InputError(f"{self.path}: {in_words(error.orig)}") from error
+            raise InputError(f"{self.name}: {complaint}") from error
 
     def schema(self, connection: Connection) -> Schema:
         tables = set(inspect(connection).get_table_names())
-        # SQLite takes a file of one byte for an empty database.
-        if not tables and self.path.stat().st_size != 1:
+        if not tables and self.store.is_blank():
             return Schema.NONE
         if not {"alembic_version", "observations", "host_names"} <= tables:
-            raise InputError(f"{self.path}: this is not an inv archive")
+            raise InputError(f"{self.name}: this is not an inv archive")
         revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
         if revision not in REVISIONS:
             raise self.too_new()
         return Schema.CURRENT if revision == REVISIONS[-1] else Schema.OLDER
 
+    def current_schema(self) -> Schema:
+        with self.transaction() as connection:
+            return self.schema(connection)
+
     def require_content(self) -> Schema:
         """Refuse all but an archive of this release or an older one."""
-        with self.transaction() as connection:
-            schema = self.schema(connection)
-        if schema is Schema.NONE:
-            raise InputError(f"{self.path}: this file is empty, not an inv archive")
+        if (schema := self.current_schema()) is Schema.NONE:
+            raise InputError(f"{self.name}: this {self.store.noun} is empty, not an inv archive")
         return schema
 
     def too_new(self) -> InputError:
-        return InputError(f"{self.path}: this archive is from a newer release of inv; upgrade inv to use it")
+        return InputError(f"{self.name}: this archive is from a newer release of inv; upgrade inv to use it")
 
 
 def reading(location: str) -> contextlib.AbstractContextManager[Connection]:
@@ -110,48 +110,7 @@ def _existing(location: str, write: bool) -> Iterator[Connection]:
     ):
         schema = archive.schema(connection)
         if schema is Schema.NONE:
-            raise InputError(f"{archive.path}: this file is empty, not an inv archive")
+            raise InputError(f"{archive.name}: this {archive.store.noun} is empty, not an inv archive")
         if schema is Schema.OLDER:
-            raise InputError(f"{archive.path}: this archive is from an older release; run `inv db upgrade`")
+            raise InputError(f"{archive.name}: this archive is from an older release; run `inv db upgrade`")
         yield connection
-
-
-def in_words(error: BaseException | None) -> str:
-    """SQLite knows a full disk, but calls a full quota an I/O error."""
-    if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC):
-        return f"{error} on writing; is the disk or the quota full?"
-    return str(error).replace("file is not a database", "this is not an inv archive")
-
-
-def create_private(path: Path) -> None:
-    """An archive has serials and a map of the site: its owner's group may read it, and others may not."""
-    with contextlib.suppress(OSError):  # It is there already, or SQLite will say why it cannot be.
-        descriptor = os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o660)
-        os.fchmod(descriptor, os.fstat(descriptor).st_mode | 0o040)
-        os.close(descriptor)
-
-
-def _path(location: str) -> Path:
-    if "://" not in location:
-        return Path(location).expanduser()
-    try:
-        url = make_url(location)
-    except (ArgumentError, ValueError) as error:
-        raise InputError("--db is neither a path nor a database URL") from error
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise InputError(f"{url}: the archive must be a SQLite file, as in sqlite:///inventory.db")
-    return Path(str(url.database))
-
-
-def _engine(path: Path, write: bool) -> Engine:
-    # Not mode=ro, with which a reader could not roll back what a killed writer left. SQLite falls
-    # back to that by itself on a file that the user cannot write.
-    uri = f"file:{quote(bytes(path.absolute()))}?mode={'rwc' if write else 'rw'}"
-
-    def connect() -> sqlite3.Connection:
-        # With no isolation level, sqlite3 leaves transactions to us, those around DDL included.
-        connection = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
-        connection.execute("PRAGMA foreign_keys = ON" if write else "PRAGMA query_only = ON")
-        return connection
-
-    return create_engine("sqlite://", creator=connect, poolclass=StaticPool)

@@ -6,7 +6,7 @@ import sqlite3
 from pathlib import Path
 
 from collector.errors import InputError
-from db.archive import BUSY_SECONDS, in_words
+from db.stores.sqlite import BUSY_SECONDS, in_words
 
 
 def copy(source: Path, target: Path, replace: bool = False) -> None:

@@ -40,7 +40,9 @@ def save(
 
 
 def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
-    query = select(HostName.name, ChangeRow.__table__).join(HostName).where(*conditions)
+    query = (
+        select(HostName.name, ChangeRow.__table__).join(HostName).where(*conditions).order_by(ChangeRow.id)
+    )
     return [
         HostChange(
             row.name,

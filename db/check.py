@@ -50,7 +50,7 @@ def problems(archive: Archive) -> Iterator[str]:
 def _problems(archive: Archive) -> Iterator[str]:
     with archive.transaction() as connection:
         schema = archive.schema(connection)
-        found = list(_structure(connection))
+        found = archive.store.damage(connection)
     yield from found
     if found or schema is Schema.NONE:
         return
@@ -68,14 +68,6 @@ def _problems(archive: Archive) -> Iterator[str]:
             yield from found
     if schema is Schema.CURRENT:
         yield from _histories(archive)
-
-
-def _structure(connection: Connection) -> Iterator[str]:
-    for (text,) in connection.exec_driver_sql("PRAGMA integrity_check").all():
-        yield from (line for line in text.splitlines() if line != "ok" and not line.startswith("***"))
-    dangling = Counter((row[0], row[2]) for row in connection.exec_driver_sql("PRAGMA foreign_key_check"))
-    for (table, other), count in dangling.items():
-        yield f"{count} rows of {table} point to rows of {other} that are not there"
 
 
 def _unpacked(body: object) -> bytes:
@@ -147,7 +139,9 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
     with archive.transaction() as connection:
         if connection.scalar(select(HostName.derived_with).filter_by(id=host_id)) != normalize.VERSION:
             return True  # It awaits a replay.
-        stored = _history(connection, host_id)
+        # As SQLite holds it, since there a damaged value may not be of its column's type.
+        raw = connection.dialect.name == scratch.dialect.name
+        stored = _history(connection, host_id, raw)
         for model, condition in [
             (HostName, HostName.id == host_id),
             (Observation, Observation.host_id == host_id),
@@ -157,20 +151,19 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
             if rows := connection.execute(select(model.__table__).where(condition)).all():
                 scratch.execute(insert(model), [row._asdict() for row in rows])
     derivation.replay(scratch, host_id)
-    return stored == _history(scratch, host_id)
+    return stored == _history(scratch, host_id, raw)
 
 
-def _history(connection: Connection, host_id: int) -> list[Counter[tuple[object, ...]]]:
-    """As SQLite holds it, since a damaged value may not be of its column's type."""
+def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tuple[object, ...]]]:
     tables = [
         *map(versions.table_of, SUBJECTS),
         versions.STALE,
         Base.metadata.tables[ChangeRow.__tablename__],
     ]
     queries = (
-        select(*(type_coerce(column, NullType()) for column in table.c if column.name != "id")).where(
-            table.c.host_id == host_id
-        )
+        select(
+            *(type_coerce(each, NullType()) if raw else each for each in table.c if each.name != "id")
+        ).where(table.c.host_id == host_id)
         for table in tables
     )
     return [Counter(map(tuple, connection.execute(query))) for query in queries]

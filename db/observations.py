@@ -1,9 +1,10 @@
 """Questions about the record: which hosts and scans there are, and when each host was last seen."""
 
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select
 from sqlalchemy.orm import aliased
 
 from collector.inventory.model import Fleet
@@ -35,16 +36,25 @@ def latest(
     up_to_id: int | None = None,
 ) -> dict[str, Sighting]:
     """Each host's last observation, by name. Of two at one time, the one stored later counts."""
+    limits = {"host": host, "at": at, "up_to_id": up_to_id}
+    given = {name: value for name, value in limits.items() if value is not None}
+    rows = connection.execute(_latest_query(successful, imports, *given), given)
+    return {row.name: Sighting._make(row[1:]) for row in rows}
+
+
+@cache
+def _latest_query(successful: bool, imports: bool, *limits: str) -> Executable:
+    """Built once: a scan asks twice for each host, and building it costs more than running it."""
     candidate = aliased(Observation)
     conditions: list[ColumnElement[bool]] = [candidate.host_id == HostName.id]
     if successful:
         conditions.append(candidate.capture_id.is_not(None))
     if not imports:
         conditions.append(candidate.imported.is_(None))
-    if at is not None:
-        conditions.append(candidate.observed_at <= at)
-    if up_to_id is not None:
-        conditions.append(candidate.id <= up_to_id)
+    if "at" in limits:
+        conditions.append(candidate.observed_at <= bindparam("at"))
+    if "up_to_id" in limits:
+        conditions.append(candidate.id <= bindparam("up_to_id"))
     last = (
         select(candidate.id)
         .where(*conditions)
@@ -60,9 +70,9 @@ def latest(
         Observation.failure,
         Observation.detail,
     ).join_from(HostName, Observation, Observation.id == last.correlate(HostName).scalar_subquery())
-    if host is not None:
-        query = query.where(HostName.name == host)
-    return {row.name: Sighting._make(row[1:]) for row in connection.execute(query)}
+    return (
+        query.where(HostName.name == bindparam("host")) if "host" in limits else query.order_by(HostName.id)
+    )
 
 
 def last_attempts(
@@ -89,3 +99,7 @@ def failed_in_last_scan(connection: Connection) -> list[str]:
     last = select(Scan.id).filter_by(command="scan").order_by(Scan.started_at.desc()).limit(1)
     failed = Observation.scan_id == last.scalar_subquery(), Observation.failure.is_not(None)
     return list(connection.scalars(select(HostName.name).join(Observation).where(*failed)))
+
+
+def failed_at_last_try(connection: Connection) -> list[str]:
+    return [name for name, seen in last_attempts(connection).items() if seen.failure]

@@ -43,7 +43,7 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
         # Even if nothing was dropped now: an interrupted run may have left this undone.
         with archive.transaction(write=True) as connection:
             _drop_unused(connection)
-            has_room = connection.exec_driver_sql("PRAGMA freelist_count").scalar()
+            has_room = archive.store.has_free_room(connection)
         if dropped or has_room:
             archive.vacuum()
     return Pruned(dropped, gone)

@@ -41,7 +41,7 @@ def print_run(
     for line in wording.failures({host: error.detail for host, error in failed.items()}):
         output.note(line)
     output.note(
-        f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.path},"
+        f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.name},"
         f" {len(failed) + len(refused or ())} failed, {counted(len(found), 'change')}"
     )
 

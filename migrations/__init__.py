@@ -6,16 +6,17 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from db import backup, derivation, lock
+from db import backup, derivation
 from db.archive import REVISIONS, Archive, Schema
+from db.stores.sqlite import SqliteFile
 
 
 def upgrade(archive: Archive) -> Schema:
     """Create or migrate the schema in one transaction, after a backup, and return what it was before."""
     with archive.transaction(write=True) as connection:
         schema = archive.schema(connection)
-        if schema is Schema.OLDER:
-            backup.copy(archive.path, backup_path(archive), replace=True)
+        if schema is Schema.OLDER and (copy := backup_path(archive)):
+            backup.copy(archive.path, copy, replace=True)
         if schema is not Schema.CURRENT:
             _run_alembic(connection)
         if derivation.is_from_newer_release(connection):
@@ -23,16 +24,18 @@ def upgrade(archive: Archive) -> Schema:
     return schema
 
 
-def backup_path(archive: Archive) -> Path:
+def backup_path(archive: Archive) -> Path | None:
+    if not isinstance(archive.store, SqliteFile):
+        return None
     return archive.path.with_name(f"{archive.path.name}.before-{REVISIONS[-1]}.bak")
 
 
 @contextlib.contextmanager
-def writing(location: str, alone_as: str | None = None) -> Iterator[Archive]:
+def writing(location: str, alone_as: str | None = None, shard: str | None = None) -> Iterator[Archive]:
     """An archive that this release can write to. `alone_as` names a job that must be the only one."""
     with (
         contextlib.closing(Archive(location, write=True)) as archive,
-        lock.exclusive(archive.path, alone_as) if alone_as else contextlib.nullcontext(),
+        archive.alone(alone_as, shard) if alone_as else contextlib.nullcontext(),
     ):
         upgrade(archive)
         yield archive

@@ -6,9 +6,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from sqlalchemy import inspect
 
 import migrations
 from collector.probe.host import VISIBILITY_VARIABLES
+from tests.lab import postgres as lab_postgres
 from tests.lab import sshd as lab_sshd
 from tests.lab import standins
 from tests.lab.standins import nvml
@@ -46,8 +48,27 @@ def migrated(tmp_path_factory):
         return [line for line in connection.iterdump() if line.startswith(("CREATE", "INSERT"))]
 
 
+def pytest_generate_tests(metafunc):
+    marked = metafunc.definition.get_closest_marker
+    if "engine" in metafunc.fixturenames and marked("both_engines") and not marked("sqlite_only"):
+        metafunc.parametrize("engine", ["sqlite", "postgresql"])
+
+
 @pytest.fixture
-def site(tmp_path, monkeypatch, capfd, migrated):
+def engine():
+    return "sqlite"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not lab_postgres.PROGRAMS:
+        pytest.skip("needs PostgreSQL's server: apt-get install postgresql")
+    with lab_postgres.running() as server:
+        yield server
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, capfd, migrated, engine, request):
     """An empty folder to work in, which is also home, so that the user's own keys stay out of it."""
     for name in ("INV_DB", "INV_INVENTORY", "SSH_AUTH_SOCK", "ROCM_PATH", "ROCM_VER", *VISIBILITY_VARIABLES):
         monkeypatch.delenv(name, raising=False)
@@ -59,14 +80,18 @@ def site(tmp_path, monkeypatch, capfd, migrated):
 
     def create_quickly(connection):
         """Running Alembic anew for each test's empty archive would take a fifth of all the time."""
-        if connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+        if connection.dialect.name != "sqlite" or inspect(connection).get_table_names():
             run_alembic(connection)
         else:
             for statement in migrated:
                 connection.exec_driver_sql(statement)
 
     monkeypatch.setattr(migrations, "_run_alembic", create_quickly)
-    return Site(tmp_path, capfd)
+    site = Site(tmp_path, capfd)
+    if engine == "postgresql":
+        site.db = request.getfixturevalue("postgres").new_archive()
+        monkeypatch.setenv("INV_DB", site.db)
+    return site
 
 
 @pytest.fixture

@@ -231,7 +231,7 @@ def test_where_the_archive_is(site, node, monkeypatch):
     assert site.json("hosts")
     (elsewhere / "inventory.db").rename(site.folder / "other.db")
     assert site.json("hosts", "--db", f"sqlite:///{site.folder}/other.db")
-    result = site.run("hosts", "--db", "postgresql://ops:secret@127.0.0.1/inv")
+    result = site.run("hosts", "--db", "mysql://ops:secret@127.0.0.1/inv")
     result.assert_refused("SQLite")
     assert "secret" not in result.err
 

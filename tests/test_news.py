@@ -9,6 +9,8 @@ import pytest
 from tests.lab import machines
 from tests.site import INV
 
+pytestmark = pytest.mark.both_engines
+
 
 @pytest.fixture
 def fleet(site):

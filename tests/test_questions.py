@@ -5,6 +5,8 @@ import pytest
 from tests.lab import machines
 from tests.site import night
 
+pytestmark = pytest.mark.both_engines
+
 
 @pytest.fixture
 def fleet(site):

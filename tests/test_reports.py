@@ -13,6 +13,8 @@ from reports import reference
 from tests.lab import machines
 from tests.site import night
 
+pytestmark = pytest.mark.both_engines
+
 CONTRACT = {
     "hosts": "host observed_at hostname distro kernel cpu_model cpu_sockets cpu_cores cpu_threads numa_nodes"
     " memory_bytes bios_vendor bios_version system_product rocm_version gpu_count",
@@ -62,6 +64,7 @@ def test_a_formula_stays_text_in_csv_and_is_unchanged_in_json(site, text):
     assert site.json("export", "gpus")[0]["vbios"] == text
 
 
+@pytest.mark.sqlite_only
 def test_export_to_a_file(site, fleet):
     assert site.run("export", "gpus", "-o", "gpus.csv") == (0, "", "")
     assert (site.folder / "gpus.csv").read_text() == site.run("export", "gpus").out
@@ -126,6 +129,7 @@ def test_show(site, fleet):
     assert [len(shown[table]) for table in ("hosts", "gpus", "links", "agents")] == [1, 8, 28, 10]
 
 
+@pytest.mark.sqlite_only
 def test_bad_input(site, fleet):
     before = site.db.read_bytes()
     for arguments, complaint in [

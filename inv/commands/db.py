@@ -37,10 +37,11 @@ def upgrade(
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
         before = migrations.upgrade(archive)
         replayed = derivation.replay_all(archive, older_than=normalize.VERSION + replay)
-    upgraded = f"upgraded, after a backup to {migrations.backup_path(archive).name}"
+    copy = migrations.backup_path(archive)
+    upgraded = f"upgraded, after a backup to {copy.name}" if copy else "upgraded"
     done = {Schema.NONE: "created", Schema.OLDER: upgraded, Schema.CURRENT: "up to date"}[before]
     history = f"; derived the history of {counted(replayed, 'host')} again" if replayed else ""
-    output.note(f"{archive.path}: {done}{history}")
+    output.note(f"{archive.name}: {done}{history}")
 
 
 @app.command()
@@ -55,19 +56,20 @@ def check(
     Example: inv db check
     Exit codes: 0 it is whole; 1 it is damaged; 2 bad input.
     """
-    from db.archive import Archive
+    from db.archive import Archive, Schema
     from db.check import problems
     from reports.phrases import counted
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
         found = list(problems(archive))
+        is_empty = not found and archive.current_schema() is Schema.NONE
     if format is TextOrJson.JSON:
         output.print_json({"problems": found})
     else:
         output.print_columns(([line] for line in found), wrap=False)
         # A first scan that is killed at once leaves an empty file.
-        fine = "whole" if archive.path.stat().st_size else "empty; nothing is stored in it"
-        output.note(f"{archive.path}: {counted(len(found), 'problem') if found else fine}")
+        fine = "empty; nothing is stored in it" if is_empty else "whole"
+        output.note(f"{archive.name}: {counted(len(found), 'problem') if found else fine}")
     raise typer.Exit(Exit.FOUND if found else Exit.FINE)
 
 
@@ -97,7 +99,7 @@ def backup(
     if file is None or file.is_dir():
         file = (file or archive.path.parent) / f"{archive.path.name}.{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bak"
     copy(archive.path, file, force)
-    output.note(f"{archive.path}: backed up to {file}")
+    output.note(f"{archive.name}: backed up to {file}")
 
 
 @app.command()
@@ -125,15 +127,15 @@ def merge(
         for other in sources:
             other.require_content()
         archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
-        if any(other.path.samefile(archive.path) for other in sources):
-            raise InputError(f"{archive.path} is the archive itself")
+        if any(other.store.is_same(archive.store) for other in sources):
+            raise InputError(f"{archive.name} is the archive itself")
         whole = damaged = 0
         for other in sources:
             merged = merge(archive, other)
             taken = counted(merged.observations, "observation")
-            output.note(f"{other.path}: took {taken} of {counted(merged.hosts, 'host')}")
+            output.note(f"{other.name}: took {taken} of {counted(merged.hosts, 'host')}")
             if merged.damaged:
-                output.note(f"{other.path}: damaged, and left out: {hostsets.fold(merged.damaged)}")
+                output.note(f"{other.name}: damaged, and left out: {hostsets.fold(merged.damaged)}")
             whole, damaged = whole + merged.whole, damaged + len(merged.damaged)
     raise typer.Exit(Exit.of_run(whole, damaged) if damaged else Exit.FINE)
 
@@ -155,7 +157,6 @@ def prune(
     Exit codes: 0 fine; 2 bad input.
     """
     from collector import hostsets
-    from db import lock
     from db.archive import Archive, reading
     from db.prune import prune
     from reports import when
@@ -166,7 +167,7 @@ def prune(
         limit = when.parse(before, connection).since
     with (
         contextlib.closing(Archive(location, write=not dry_run)) as archive,
-        contextlib.nullcontext() if dry_run else lock.exclusive(archive.path, "prune"),
+        contextlib.nullcontext() if dry_run else archive.alone("prune"),
     ):
         pruned = prune(archive, limit, retired, dry_run)
     hosts = f", with all of {hostsets.fold(pruned.hosts)}" if pruned.hosts else ""

@@ -26,6 +26,9 @@ def scan(
         bool,
         typer.Option("--replace-keys", help="Take the new keys of the HOSTS named, which were reinstalled."),
     ] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="K/N", help="Only the K-th of N shares of the hosts.")
+    ] = None,
     opt_in: options.With = None,
     workers: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="Hosts at once.")
@@ -44,6 +47,7 @@ def scan(
     import migrations
     from collector.fanout import fan_out
     from collector.inventory import document, load, selection
+    from collector.shards import Shard
     from collector.transport.host_keys import Trust
     from collector.transport.ssh import Ssh
     from db import observations
@@ -52,18 +56,21 @@ def scan(
 
     if replace_keys and not hosts:
         raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
+    share = Shard.parse(shard) if shard is not None else None
     path = inventory or options.DEFAULT_INVENTORY
     is_needed = inventory or path.exists() or not (hosts or retry_failed)
     loaded = load.load(path) if is_needed else load.of_names([])
     targets = selection.targets(loaded, hosts or ())
     for warning in () if quiet else [*loaded.warnings, *scanning.strangers(loaded, targets)]:
         output.note(warning)
-    with migrations.writing(options.archive_location(db, inventory), "scan") as archive:
+    location = options.archive_location(db, inventory)
+    with migrations.writing(location, "scan", str(share) if share else None) as archive:
         if retry_failed:
             with archive.transaction() as connection:
-                targets = scanning.retried(
-                    loaded, targets if hosts else None, observations.failed_in_last_scan(connection)
-                )
+                # The last scan may have been another shard's.
+                find = observations.failed_at_last_try if share else observations.failed_in_last_scan
+                targets = scanning.retried(loaded, targets if hosts else None, find(connection))
+        targets = [target for target in targets if share is None or share.has(target.name)]
         # A list that is made for one run says nothing of the fleet's groups and waivers.
         writer = ScanWriter(archive, "scan", loaded.fleet if is_needed and path != document.STDIN else None)
         trust = Trust.REPLACE if replace_keys else Trust.NEW if accept_new_keys else Trust.KNOWN

@@ -43,7 +43,7 @@ def lost_devices(connection: Connection, survey: Survey) -> Iterator[Finding]:
                 select(ChangeRow.component, ChangeRow.first_seen)
                 .filter_by(host_id=host_id, field=subject.subject, kind="removed")
                 .where(ChangeRow.first_seen <= survey.newest)
-                .order_by(ChangeRow.first_seen.desc())
+                .order_by(ChangeRow.first_seen.desc(), ChangeRow.id)
                 .limit(had - has)
             ).all()
             hosts = alike[member.host.system_product, member.host.cpu_model]

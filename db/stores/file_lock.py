@@ -8,13 +8,29 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from collector.errors import InputError
-from db.archive import create_private
+
+
+def create_private(path: Path) -> None:
+    """An archive has serials and a map of the site: its owner's group may read it, and others may not."""
+    with contextlib.suppress(OSError):  # It is there already, or SQLite will say why it cannot be.
+        descriptor = os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o660)
+        os.fchmod(descriptor, os.fstat(descriptor).st_mode | 0o040)
+        os.close(descriptor)
 
 
 @contextlib.contextmanager
-def exclusive(archive: Path, job: str) -> Iterator[None]:
+def alone(archive: Path, job: str, shard: str | None) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if shard:
+            stack.enter_context(_lock(archive, f".{shard.replace('/', 'of')}.lock", fcntl.LOCK_EX, job))
+        stack.enter_context(_lock(archive, ".lock", fcntl.LOCK_SH if shard else fcntl.LOCK_EX, job))
+        yield
+
+
+@contextlib.contextmanager
+def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
     # A file of its own: closing a second descriptor of the archive would drop SQLite's locks on it.
-    path = archive.resolve().with_name(archive.resolve().name + ".lock")
+    path = archive.resolve().with_name(archive.resolve().name + suffix)
     create_private(path)
     try:
         descriptor = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
@@ -24,7 +40,7 @@ def exclusive(archive: Path, job: str) -> Iterator[None]:
         ) from error
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError as error:
             holder = os.pread(descriptor, 200, 0).decode("utf-8", "replace").strip() or "another scan"
             raise InputError(

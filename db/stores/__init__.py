@@ -1,0 +1,56 @@
+"""Where an archive is kept. All that differs between SQLite and PostgreSQL is behind `Store`."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from sqlalchemy import Connection, Engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from collector.errors import InputError
+from db.stores.sqlite import SqliteFile
+
+
+class Store(Protocol):
+    #: For messages, so without a password.
+    name: str
+    #: What users would call it.
+    noun: str
+    engine: Engine
+
+    def begin(self, connection: Connection, write: bool) -> None:
+        """A reader gets one consistent view. Writers take turns, so ids rise in the order of commits."""
+
+    def alone(self, job: str, shard: str | None = None) -> AbstractContextManager[None]:
+        """Refuse if such a job is running; only different shards go together. Death frees the lock."""
+
+    def complaint(self, error: DBAPIError) -> str | None:
+        """Its words for an error that the user can act on. None for a bug of ours."""
+
+    def is_blank(self) -> bool:
+        """Whether, having no tables, it may become an archive."""
+
+    def has_free_room(self, connection: Connection) -> bool: ...
+
+    def damage(self, connection: Connection) -> list[str]: ...
+
+    def is_same(self, other: "Store") -> bool: ...
+
+
+def locate(location: str, write: bool) -> Store:
+    if "://" not in location:
+        return SqliteFile(Path(location).expanduser(), write)
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError) as error:
+        raise InputError("--db is neither a path nor a database URL") from error
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        from db.stores.postgres import Postgres
+
+        return Postgres(url)
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise InputError(
+            f"{url.set(query={})}: the archive must be a SQLite file or PostgreSQL,"
+            " as in sqlite:///inventory.db or postgresql://HOST/inv"
+        )
+    return SqliteFile(Path(str(url.database)), write)

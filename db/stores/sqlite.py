@@ -1,0 +1,79 @@
+"""An archive in one SQLite file. With its rollback journal, readers and the writer wait for each other."""
+
+import sqlite3
+from collections import Counter
+from contextlib import AbstractContextManager
+from pathlib import Path
+from urllib.parse import quote
+
+from sqlalchemy import Connection, create_engine
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.pool import StaticPool
+
+from collector.errors import InputError
+from db.stores import file_lock
+
+#: Long enough for a scan to outwait the largest report, and a report a prune.
+BUSY_SECONDS = 900
+
+
+class SqliteFile:
+    noun = "file"
+
+    def __init__(self, path: Path, write: bool) -> None:
+        self.path, self.name = path, str(path)
+        if not write and not path.exists():
+            raise InputError(f"{path}: no such archive; `inv scan` makes one, and --db names another")
+        if path.is_dir():
+            raise InputError(f"{path}: this is a folder, not an archive")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: its folder does not exist")
+        if write:
+            file_lock.create_private(path)
+        # Not mode=ro, with which a reader could not roll back what a killed writer left. SQLite falls
+        # back to that by itself on a file that the user cannot write.
+        uri = f"file:{quote(bytes(path.absolute()))}?mode={'rwc' if write else 'rw'}"
+
+        def connect() -> sqlite3.Connection:
+            # With no isolation level, sqlite3 leaves transactions to us, those around DDL included.
+            connection = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+            connection.execute("PRAGMA foreign_keys = ON" if write else "PRAGMA query_only = ON")
+            return connection
+
+        self.engine = create_engine("sqlite://", creator=connect, poolclass=StaticPool)
+
+    def begin(self, connection: Connection, write: bool) -> None:
+        # A writer takes its lock at once. Asking later could fail without waiting.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def alone(self, job: str, shard: str | None = None) -> AbstractContextManager[None]:
+        return file_lock.alone(self.path, job, shard)
+
+    def complaint(self, error: DBAPIError) -> str | None:
+        is_bug = type(error.orig) not in (sqlite3.OperationalError, sqlite3.DatabaseError)
+        return None if is_bug else in_words(error.orig)
+
+    def is_blank(self) -> bool:
+        return self.path.stat().st_size != 1  # SQLite takes a file of one byte for an empty database.
+
+    def has_free_room(self, connection: Connection) -> bool:
+        return bool(connection.exec_driver_sql("PRAGMA freelist_count").scalar())
+
+    def damage(self, connection: Connection) -> list[str]:
+        texts = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
+        lines = [line for text in texts for line in text.splitlines()]
+        dangling = Counter((row[0], row[2]) for row in connection.exec_driver_sql("PRAGMA foreign_key_check"))
+        return [line for line in lines if line != "ok" and not line.startswith("***")] + [
+            f"{count} rows of {table} point to rows of {other} that are not there"
+            for (table, other), count in dangling.items()
+        ]
+
+    def is_same(self, other: object) -> bool:
+        return isinstance(other, SqliteFile) and self.path.samefile(other.path)
+
+
+def in_words(error: BaseException | None) -> str:
+    """SQLite knows a full disk, but calls a full quota an I/O error."""
+    if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC):
+        return f"{error} on writing; is the disk or the quota full?"
+    return str(error).replace("file is not a database", "this is not an inv archive")

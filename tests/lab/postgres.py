@@ -1,0 +1,83 @@
+"""A real PostgreSQL on loopback, in a temporary folder."""
+
+import contextlib
+import itertools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from glob import glob
+from pathlib import Path
+
+import psycopg
+
+import migrations
+from tests.lab.sshd import free_port
+
+_INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+PROGRAMS = _INITDB and Path(_INITDB).parent
+
+
+class Server:
+    def __init__(self, port, password):
+        self.port, self.password, self._numbers = port, password, itertools.count()
+
+    def url(self, database, user="lab"):
+        return f"postgresql://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def run(self, statement, url=None):
+        with psycopg.connect(url or self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def new_database(self, template="template1"):
+        name = f"inv{next(self._numbers)}"
+        self.run(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self.url(name)
+
+    def new_archive(self):
+        """As the migrations leave it."""
+        return self.new_database("migrated")
+
+
+@contextlib.contextmanager
+def running():
+    memory = os.environ.get("PYTEST_DEBUG_TEMPROOT")
+    with tempfile.TemporaryDirectory(dir=memory) as folder:
+        options = {"cwd": folder, "stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        if os.geteuid() == 0:  # It will not run as root.
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        server = Server(free_port(), secrets.token_hex())
+        Path(folder, "password").write_text(server.password)
+        Path(folder, "password").chmod(0o644)
+        # Not the C locale, which sorts as SQLite does, and which few sites have.
+        locale = ["-E", "UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
+        login = ["-U", "lab", "-A", "md5", "--pwfile=password"]
+        subprocess.run([PROGRAMS / "initdb", "--no-sync", *login, *locale, "data"], check=True, **options)
+        command = [
+            PROGRAMS / "postgres",
+            "-D",
+            "data",
+            "-F",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(server.port),
+            "-k",
+            "",
+        ]
+        log = Path(folder, "log")
+        with log.open("w") as file, subprocess.Popen(command, stderr=file, **options) as process:
+            try:
+                while "ready to accept connections" not in log.read_text():
+                    assert process.poll() is None, log.read_text()
+                    time.sleep(0.02)
+                server.run("CREATE DATABASE migrated")
+                with migrations.writing(server.url("migrated")):
+                    pass
+                yield server
+            finally:
+                process.send_signal(signal.SIGQUIT)
