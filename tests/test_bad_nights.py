@@ -1,15 +1,19 @@
 """Whatever a host does, the scan ends, says why, and keeps the rest."""
 
 import os
+import queue
 import signal
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import pytest
 
 from collector import fanout
 from collector.bundle import probe_script
 from collector.probe.options import Options
+from collector.transport.links import Link
 from tests.lab import bad_night, machines
 from tests.lab.relay import Relay
 from tests.lab.sshd import free_port, make_key, public
@@ -98,3 +102,21 @@ def test_a_probe_that_cannot_even_answer_ends_itself(site):
         os.close(unread)
         os.close(output)
     assert probe.returncode == -signal.SIGALRM
+
+
+def test_the_thread_that_keeps_the_deadlines_never_writes_to_a_bastion():
+    closers = queue.SimpleQueue()
+    Link(SimpleNamespace(close=lambda: closers.put(threading.current_thread()))).wake()
+    assert closers.get(timeout=120) is not threading.current_thread()
+
+
+def test_a_match_exec_that_hangs_ends_with_its_host(site):
+    held = site.folder / "held"
+    os.mkfifo(held)
+    (site.folder / ".ssh").mkdir()
+    (site.folder / ".ssh/config").write_text(f'Match exec "sleep 600 >{held}"\n')
+    site.inventory(settings={"address": "127.0.0.1", "port": free_port(), "timeout": 1}, hosts=["node"])
+    with open(os.open(held, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        assert site.reasons() == {"node": "timeout"}
+        os.set_blocking(reader.fileno(), True)
+        assert reader.read() == b""  # It ends once nobody has it open.

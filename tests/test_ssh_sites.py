@@ -121,21 +121,14 @@ def test_settings_for_a_persons_sessions_are_no_hindrance(access):
     assert access.site.reasons() == {}
 
 
-def test_identities_only_keeps_a_full_agent_from_using_up_the_tries(access, site, sshd, monkeypatch):
+def test_identities_only_keeps_a_full_agent_from_using_up_the_tries(access, site, sshd, agent):
     sshd.restart("MaxAuthTries 2")
     access.know(sshd)
-    address = sshd.folder / "agent"
-    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as agent:
-        try:
-            agent.stdout.readline()
-            monkeypatch.setenv("SSH_AUTH_SOCK", str(address))
-            subprocess.run(["ssh-add", "-q", *(make_key(site.folder / name) for name in "abc")], check=True)
-            access.set_up()
-            access.assert_fails("login_denied")
-            access.set_up(access.block("Host node", "IdentitiesOnly yes"))
-            access.assert_works()
-        finally:
-            agent.terminate()
+    agent(*(make_key(site.folder / name) for name in "abc"))
+    access.set_up()
+    access.assert_fails("login_denied")
+    access.set_up(access.block("Host node", "IdentitiesOnly yes"))
+    access.assert_works()
 
 
 @pytest.mark.parametrize(("kind", "place"), [("ed25519", "beside"), ("rsa", "beside"), ("ecdsa", "named")])
@@ -276,3 +269,87 @@ def test_login_shells(site, sshd, program, shell):
 @pytest.mark.parametrize("name", ["-oProxyCommand=true", "a;true", "$(true)", "a`true`", "a b", "a%h"])
 def test_a_host_name_is_data(site, name):
     site.run("scan", "--", name).assert_refused()
+
+
+@pytest.fixture
+def agent(sshd, monkeypatch):
+    """Gives a call that adds keys to it."""
+    address = sshd.folder / "agent"
+    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(address))
+        yield lambda *keys: subprocess.run(["ssh-add", "-q", *keys], check=True)
+        process.terminate()
+
+
+@pytest.mark.parametrize("access", ["ssh"], indirect=True)
+class TestWhatParamikoWouldMiss:
+    @pytest.mark.parametrize("kind", ["ed25519", "rsa"])
+    @pytest.mark.parametrize("place", ["agent", "beside", "named"])
+    def test_a_certificate_whose_key_is_in_the_agent(self, access, site, sshd, agent, kind, place):
+        authority, key = make_key(site.folder / "ca"), make_key(site.folder / "signed", kind)
+        sshd.authorize(authority, 'cert-authority,principals="ops"')
+        agent(key)
+        certificate, lines = sign(authority, key, "-n", "ops"), [f"IdentityFile {key}"]
+        if place == "agent":
+            agent(key)
+            agent("-dk", key)  # It keeps only the certificate.
+            key.with_suffix(".pub").unlink()
+            certificate.unlink()
+        if place == "named":
+            lines.append(f"CertificateFile {certificate.rename(site.folder / 'elsewhere.pub')}")
+        key.unlink()
+        access.set_up(access.block("Host node", *lines))
+        access.assert_works()
+
+    def test_an_empty_certificate_leaves_its_key_usable(self, access, sshd):
+        sshd.key.with_name(f"{sshd.key.name}-cert.pub").touch()
+        access.set_up()
+        access.assert_works()
+
+    def test_a_banner_that_mentions_slurm_is_no_refusal(self, access, site, sshd):
+        (site.folder / "banner").write_text("Users need a job here: see pam_slurm_adopt.\n")
+        sshd.restart(f"Banner {site.folder / 'banner'}")
+        access.know(sshd)
+        keys = make_key(site.folder / "other"), sshd.key
+        access.set_up(access.block("Host node", *(f"IdentityFile {key}" for key in keys)))
+        access.assert_works()
+
+    def test_hosts_of_one_name_whose_keys_are_never_kept(self, access, bastion):
+        lines = "HostKeyAlias node", "UserKnownHostsFile /dev/null", "StrictHostKeyChecking no"
+        blocks = access.block("Host node", *lines), access.block("Host other", *lines, server=bastion)
+        access.set_up(*blocks, hosts="node,other")
+        access.assert_works()
+
+    def test_tokens_in_a_proxy_jump(self, access, bastion):
+        access.set_up(
+            access.block("Host node", "ProxyJump %r@%n-jump"), access.block("Host node-jump", server=bastion)
+        )
+        access.assert_works()
+
+    def test_a_proxy_command_runs_in_the_users_shell(self, access, site, program, monkeypatch):
+        monkeypatch.setenv("SHELL", str(program("bash")))
+        (site.folder / "pipe.py").write_text(PIPE)
+        access.set_up(
+            access.block("Host node", f"ProxyCommand {sys.executable} -S {site.folder}/pipe.py {{%h,%p}}")
+        )
+        access.assert_works()
+
+
+def test_a_proxy_command_that_runs_out_of_tries_is_not_run_again(access, site, bastion):
+    bastion.restart("MaxAuthTries 1")
+    access.know(bastion)
+    keys = (f"IdentityFile {make_key(site.folder / name)}" for name in "ab")
+    node = access.block("Host node", f"ProxyCommand ssh -F {access.config} -W %h:%p jump")
+    access.set_up(node, access.block("Host jump", *keys, server=bastion), retries=1)
+    assert site.reasons() == {"node": "login_denied"}
+    assert bastion.log.read_text().count("maximum authentication attempts") <= 1
+
+
+def test_a_jump_hosts_changed_key_does_not_cost_a_host_its_own(access, site, sshd, bastion):
+    lines = sshd.known_hosts_line(sshd.host_keys[0]) + bastion.known_hosts_line(sshd.host_keys[0])
+    access.known_hosts.write_text(lines)
+    access.set_up(access.block("Host node", "ProxyJump jump"), access.block("Host jump", server=bastion))
+    result = site.run("scan", "node", "--replace-keys")
+    assert access.known_hosts.read_text() == lines
+    assert "at the jump host" in result.err

@@ -5,12 +5,13 @@ import contextlib
 import copy
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 from paramiko.agent import AgentSSH
@@ -25,14 +26,24 @@ from collector.transport.ssh_config import Login
 def load_key(path: Path) -> paramiko.PKey:
     try:
         return paramiko.PKey.from_path(path)
-    except paramiko.SSHException:
-        # paramiko's own parser fails on a key with an empty comment whose length needs no padding.
+    except (paramiko.SSHException, ValueError):
+        # paramiko's own parser fails on a key with an empty comment whose length needs no padding,
+        # and on one with a damaged certificate beside it.
         key = load_ssh_private_key(path.read_bytes(), None)
         if isinstance(key, EllipticCurvePrivateKey):
             return paramiko.ECDSAKey(vals=(key, key.public_key()))
         if isinstance(key, RSAPrivateKey):
             return paramiko.RSAKey(key=key)
+        if isinstance(key, Ed25519PrivateKey):
+            return paramiko.Ed25519Key(filename=str(path))
         raise
+
+
+class _AgentKey(paramiko.AgentKey):
+    """Goes by what the agent holds. For an RSA certificate, paramiko's own would offer the bare key."""
+
+    def asbytes(self) -> bytes:
+        return self.blob
 
 
 class Identities:
@@ -44,6 +55,7 @@ class Identities:
 
     def log_in(self, transport: paramiko.Transport, login: Login, attempt: Attempt) -> None:
         tried: set[bytes] = set()
+        banners = ""
         with contextlib.ExitStack() as stack:
             for key in self._in_order(login, attempt, stack):
                 if _offered(key) in tried:
@@ -54,11 +66,13 @@ class Identities:
                     transport.auth_publickey(login.user, key)
                 if transport.is_authenticated():
                     return
-                handler = transport.auth_handler
-                if handler and remote.SLURM_REFUSAL.encode() in (handler.banner or b""):
-                    raise remote.refused_by_slurm()
+                if handler := transport.auth_handler:
+                    banners += str(handler.banner)
                 if not transport.is_active():
                     break
+        # Only now, since a site's own banner may mention it too. After PAM's refusal, sshd hangs up.
+        if remote.SLURM_REFUSAL in banners:
+            raise remote.refused_by_slurm()
         problem = self._key(login.identity) if login.identity else None
         if isinstance(problem, str):
             raise HostError(Reason.SETTINGS, f"cannot use the key {login.identity}: {problem}")
@@ -84,6 +98,8 @@ class Identities:
         }
         in_agent = _agent_keys(login, attempt, stack)
         yield from (key for key in _with_certificates(own, login) if key.public_blob)
+        certificates = [*login.certificates, *(Path(f"{path}-cert.pub") for path in paths)]
+        yield from (each for key in in_agent for each in _certified(key, certificates))
         yield from (key for key in in_agent if _offered(key) in named)
         yield from (key for key in in_agent if not login.identities_only)
         yield from _with_certificates(own, login)
@@ -109,20 +125,22 @@ class Identities:
 def _with_certificates(keys: list[paramiko.PKey], login: Login) -> Iterator[paramiko.PKey]:
     """Each key with each certificate that is for it, and then bare, which a server may prefer."""
     for key in keys:
-        for path in login.certificates:
-            with contextlib.suppress(OSError, ValueError):
-                certified = copy.copy(key)
-                certified.load_certificate(str(path))
-                if key.asbytes()[-32:] in _offered(certified):
-                    yield certified
+        yield from _certified(key, login.certificates)
         bare = copy.copy(key)
         bare.public_blob = None
         yield from (key, bare)
 
 
+def _certified(key: paramiko.PKey, certificates: Iterable[Path]) -> Iterator[paramiko.PKey]:
+    for path in certificates:
+        with contextlib.suppress(OSError, ValueError):
+            certified = _AgentKey(key.agent, key.blob) if isinstance(key, _AgentKey) else copy.copy(key)
+            certified.load_certificate(str(path))
+            if key.asbytes()[-32:] in _offered(certified):
+                yield certified
+
+
 def _offered(key: paramiko.PKey) -> bytes:
-    if isinstance(key, paramiko.AgentKey):
-        return key.blob
     return key.public_blob.key_blob if key.public_blob else key.asbytes()
 
 
@@ -133,7 +151,7 @@ def _public(path: str) -> bytes | None:
     return None
 
 
-def _agent_keys(login: Login, attempt: Attempt, stack: contextlib.ExitStack) -> list[paramiko.AgentKey]:
+def _agent_keys(login: Login, attempt: Attempt, stack: contextlib.ExitStack) -> Sequence[_AgentKey]:
     """A connection for each host, since one would not bear several threads."""
     if not login.agent:
         return []
@@ -142,4 +160,4 @@ def _agent_keys(login: Login, attempt: Attempt, stack: contextlib.ExitStack) -> 
     with contextlib.suppress(OSError, paramiko.SSHException):
         link.connect(login.agent)
         agent._connect(link)  # type: ignore[attr-defined]  # paramiko's own Agent knows only $SSH_AUTH_SOCK.
-    return list(agent.get_keys())
+    return [_AgentKey(agent, key.blob) for key in agent.get_keys()]

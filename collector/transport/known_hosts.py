@@ -73,6 +73,8 @@ class KnownHosts:
 
     def trust_first(self, name: str, key: HostKey, hashed: bool) -> bool:
         """Record the key of a new host. False if another connection has recorded a different one."""
+        if self.path == Path(os.devnull):
+            return True
         with self._lock:
             if name not in self._plain:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -38,11 +39,13 @@ class Link:
         if isinstance(self._stream, socket.socket):
             self._stream.shutdown(socket.SHUT_RDWR)
         else:
-            self._stream.close()
+            # Closing a channel writes to the bastion. If that has stalled, the caller must not wait.
+            threading.Thread(target=self.close, daemon=True).start()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError, EOFError):
-            self.wake()
+        if isinstance(self._stream, socket.socket):
+            with contextlib.suppress(OSError):
+                self.wake()
         with contextlib.suppress(OSError, EOFError):
             self._stream.close()
         if self._proxy:
@@ -51,7 +54,7 @@ class Link:
     def proxy_failure(self) -> HostError | None:
         if not (self._proxy and (errors := self._proxy.errors())):
             return None
-        denied = b"Permission denied" in errors
+        denied = re.search(remote.DENIALS.encode(), errors) is not None
         words = f"its ProxyCommand failed: {remote.last_line(errors)}"
         return HostError(Reason.DENIED if denied else Reason.CONNECTION, words, passing=not denied)
 
@@ -59,7 +62,12 @@ class Link:
 def by_command(command: str) -> Link:
     ours, theirs = socket.socketpair()
     with theirs:
-        return Link(ours, Child(["/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()))
+        return Link(
+            ours,
+            Child(
+                [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()
+            ),
+        )
 
 
 class _NothingAfterClose:

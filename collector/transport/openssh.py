@@ -25,7 +25,7 @@ OPTIONS = (
 COMPLAINTS = [
     ("Could not resolve hostname.*Temporary", Reason.NO_SUCH_NAME, "cannot look up its address", True),
     ("Could not resolve hostname", Reason.NO_SUCH_NAME, "cannot look up its address", False),
-    ("Permission denied|Too many authentication|Authentication failed", Reason.DENIED, "login denied", False),
+    (remote.DENIALS, Reason.DENIED, "login denied", False),
     ("Connection refused", Reason.REFUSED, "connection refused", True),
     ("No route to host|is unreachable|open failed", Reason.UNREACHABLE, "cannot connect", True),
     ("timed out", Reason.TIMEOUT, "ssh timed out while connecting", False),
@@ -44,7 +44,7 @@ def run(
         status = child.status(attempt)
         if status != SSH_FAILED:
             raise remote.no_answer(status, output, child.errors(), target.python)
-        raise remote.cut_off() if remote.STARTED.encode() in output else _failure(child.errors())
+        raise remote.cut_off() if remote.STARTED.encode() in output else _failure(child.errors(), login)
 
 
 def _command(target: Target, login: Login, trust: Trust) -> list[str]:
@@ -77,8 +77,11 @@ def _quoted(path: str) -> str:
     return '"' + re.sub(r'(["\\])', r"\\\1", path.replace("%", "%%")) + '"'
 
 
-def _failure(errors: bytes) -> HostError:
+def _failure(errors: bytes, login: Login) -> HostError:
     text = errors.decode("utf-8", "replace")
+    changed = re.findall(r"Host key for (\S+) has changed", text)
+    if changed and (login.jumps or login.proxy_command) and login.known_as not in map(str.lower, changed):
+        return HostError(Reason.CHANGED_KEY, f"at the jump host {changed[0]}: host key changed")
     for words, failure in (
         (remote.SLURM_REFUSAL, remote.refused_by_slurm),
         ("REVOKED HOST KEY", host_keys.revoked_key),

@@ -15,6 +15,9 @@ STARTED = "inv-probe-starts"
 
 SLURM_REFUSAL = "pam_slurm"
 
+#: What ssh says of a denied login.
+DENIALS = "Permission denied|Too many authentication|Authentication failed"
+
 
 def command(python: str | None) -> str:
     """The same under bash, dash, tcsh and fish."""

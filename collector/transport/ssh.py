@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import socket
-import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import cast
@@ -16,7 +15,7 @@ from collector.transport import links, openssh, remote, ssh_config
 from collector.transport.attempt import Attempt
 from collector.transport.bastion import Bastion
 from collector.transport.gate import Gates
-from collector.transport.host_keys import CERTIFICATE, HostKeys, OtherTypeKnownError, Trust
+from collector.transport.host_keys import CERTIFICATE, HostKeys, OtherTypeKnownError, Trust, changed_key
 from collector.transport.identities import Identities
 from collector.transport.links import Link
 from collector.transport.ssh_config import Login
@@ -65,13 +64,14 @@ class Ssh:
         self._bastions: dict[Route, Bastion] = {}
 
     def close(self) -> None:
-        for bastion in list(self._bastions.values()):
+        # The nearest first: closing one beyond it writes to it, and would wait if it had stalled.
+        for _, bastion in sorted(self._bastions.copy().items(), key=lambda item: len(item[0])):
             bastion.close()
 
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
         with _worded(attempt):
             attempt.enter("reading ssh's configuration")
-            login = ssh_config.resolve(target, attempt.remaining())
+            login = ssh_config.resolve(target, attempt)
             route = () if target.transport == "openssh" else self._route(target, login, attempt)
             if not route or any(hop.needs_openssh for _, hop in route):
                 return self._run_openssh(target, login, script, attempt)
@@ -87,11 +87,8 @@ class Ssh:
             try:
                 return openssh.run(target, login, self._trust, script(), attempt, leave)
             except HostError as error:
-                if (
-                    self._trust is not Trust.REPLACE
-                    or error.reason is not Reason.CHANGED_KEY
-                    or "revoked" in error.detail
-                ):
+                # Not for a revoked key, nor for a jump host's.
+                if self._trust is not Trust.REPLACE or error.detail != changed_key().detail:
                     raise
             self._host_keys.forget(login)
             return openssh.run(target, login, self._trust, script(), attempt, leave)
@@ -103,7 +100,7 @@ class Ssh:
         route: Route = ()
         for hop in (ssh_config.jump_target(jump, target) for jump in login.jumps):
             if hop not in self._jump_logins:
-                self._jump_logins[hop] = ssh_config.resolve(hop, attempt.remaining())
+                self._jump_logins[hop] = ssh_config.resolve(hop, attempt)
             own = self._jump_logins[hop]
             route = (*route, (hop.name, own)) if route else self._route(hop, own, attempt, depth + 1)
         return (*route, (target.name, login))
@@ -155,7 +152,7 @@ class Ssh:
 def _worded(attempt: Attempt) -> Iterator[None]:
     try:
         yield
-    except (TimeoutError, subprocess.TimeoutExpired) as error:
+    except TimeoutError as error:
         raise attempt.timed_out() from error
     except (paramiko.SSHException, EOFError, OSError) as error:
         why = str(error).removesuffix(": ") or "closed by the host"

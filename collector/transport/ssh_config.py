@@ -6,13 +6,14 @@ import pwd
 import re
 import shutil
 import socket
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from collector.errors import HostError, Reason
 from collector.inventory.model import Target
+from collector.transport.attempt import Attempt
 from collector.transport.known_hosts import entry_name
+from collector.transport.process import Child
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
 
@@ -93,8 +94,8 @@ def _config_of_another_home() -> str | None:
     return next(filter(os.path.exists, (os.path.expanduser("~/.ssh/config"), SYSTEM_CONFIG)), os.devnull)
 
 
-def resolve(target: Target, seconds: float) -> Login:
-    config = _ask_ssh(target, seconds)
+def resolve(target: Target, attempt: Attempt) -> Login:
+    config = _ask_ssh(target, attempt)
 
     def first(key: str) -> str | None:
         return config[key][0] if key in config and config[key][0] not in UNSET else None
@@ -138,7 +139,7 @@ def resolve(target: Target, seconds: float) -> Login:
         certificates=paths("certificatefile"),
         identities_only=bool(first("identitiesonly")),
         agent=None if agent in ("none", "") else str(_path(agent, tokens)),
-        jumps=tuple(filter(None, (first("proxyjump") or "").split(","))),
+        jumps=tuple(filter(None, _expand(first("proxyjump") or "", tokens).split(","))),
         proxy_command=proxy and _expand(proxy, tokens),
         proxy_template=proxy,
         # A shared connection that is open may be the only way in, as past a second factor.
@@ -170,24 +171,18 @@ def _path(text: str, tokens: dict[str, str]) -> Path:
     return Path(os.path.expanduser(_expand(text, tokens) if "%" in text else text))
 
 
-def _ask_ssh(target: Target, seconds: float) -> dict[str, list[str]]:
+def _ask_ssh(target: Target, attempt: Attempt) -> dict[str, list[str]]:
     ssh = shutil.which("ssh")
     if not ssh:
         return DEFAULTS
-    result = subprocess.run(
-        [ssh, "-G", *arguments(target), "--", target.alias or target.name],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=seconds,
-        start_new_session=True,
-    )
-    if result.returncode:
-        complaint = result.stderr.strip().partition("\n")[0]
-        raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {complaint}")
+    # As a Child, so that a `Match exec` that hangs ends with it.
+    with Child([ssh, "-G", *arguments(target), "--", target.alias or target.name], os.environ) as child:
+        output = child.converse("", attempt)
+        if child.status(attempt):
+            complaint = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
+            raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {complaint}")
     config: dict[str, list[str]] = {}
-    for line in result.stdout.splitlines():
+    for line in output.decode("utf-8", "replace").splitlines():
         key, _, value = line.partition(" ")
         config.setdefault(key, []).append(value)
     return config
