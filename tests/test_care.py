@@ -326,7 +326,7 @@ def test_no_upgrade_without_its_backup(site):
 
 
 def test_reports_run_during_a_scan(site, pair, monkeypatch):
-    monkeypatch.setattr("db.archive.BUSY_SECONDS", 0)
+    monkeypatch.setattr("db.stores.sqlite.BUSY_SECONDS", 0)
     commands = [*READERS, ["db", "check"], ["db", "prune", "--dry-run", "--before", night(2)]]
     with mid_transaction(site):
         for command in commands:
@@ -376,10 +376,7 @@ def test_a_new_archive_is_for_its_group_and_not_for_others(site, umask, expected
 def test_a_second_scan_leaves_and_a_killed_one_leaves_no_lock(site, pair):
     site.inventory(pair[1])
     (site.folder / "link.db").symlink_to(site.db)
-    script = (
-        "import pathlib, db.lock\n"
-        "with db.lock.exclusive(pathlib.Path('inventory.db'), 'scan'): print(flush=True); input()"
-    )
+    script = "import migrations\nwith migrations.writing('inventory.db', 'scan'): print(flush=True); input()"
     before = site.db.read_bytes()
     with subprocess.Popen(
         [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE

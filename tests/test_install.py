@@ -65,11 +65,13 @@ def assert_works(shell, tmp_path, programs):
     assert (exported.stdout.splitlines()[1].split(",")[0], exported.stderr) == ("localhost", "")
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_pip(shell, tmp_path, kind):
+def test_pip(shell, tmp_path):
     shell(f"{sys.executable} -m venv {tmp_path}/env")
-    shell(f"{tmp_path}/env/bin/pip install --no-compile {source(shell, tmp_path, kind)}")
+    shell(f"{tmp_path}/env/bin/pip install --no-compile {source(shell, tmp_path, 'wheel')}")
     assert_works(shell, tmp_path, tmp_path / "env/bin")
+    assert "<style>" in shell(f"{tmp_path}/env/bin/inv report -o /dev/stdout", tmp_path / "elsewhere").stdout
+    refusal = shell(f"{tmp_path}/env/bin/inv hosts --db postgresql:///inv", tmp_path, check=False)
+    assert "`postgres` extra" in refusal.stderr
 
 
 @pytest.mark.parametrize("kind", ["checkout", "wheel", "git"])

@@ -157,7 +157,7 @@ class TestHostKeys:
         assert site.reasons() == {}
 
     @pytest.mark.parametrize(
-        ("names", "failures"), [("[127.0.0.*]:*", {}), ("*,![127.0.0.1]:*", {"node": "unknown_key"})]
+        ("names", "failures"), [("[127.0.0.*]:*", {}), ("*,!*127.0.0.1*", {"node": "unknown_key"})]
     )
     def test_patterns(self, site, sshd, node, names, failures):
         sshd.known_hosts.write_text(f"{names} {public(sshd.host_keys[0])}\n")
