@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from collector.errors import HostError, InputError
+from collector.errors import HostError
 from inv import options, output
 from inv.options import Exit, TextOrJson
 
@@ -14,7 +14,8 @@ def ingest(
         list[Path],
         typer.Argument(
             metavar="PATH",
-            help="Captures, root folders, root tarballs or sysinfo.csv; - reads one.",
+            help="Captures, spool folders, root folders, root tarballs, sysinfo.csv, or the output of"
+            " clush or pdsh; - is standard input.",
             readable=False,
         ),
     ],
@@ -33,10 +34,12 @@ def ingest(
 
     \b
     Example: inv ingest bundle.tar.gz --host gpu017 --at 2026-06-30
+             inv probe --script | clush -w 'gpu[001-064]' python3 - | inv ingest -
     Exit codes: 0 all stored; 3 some were refused; 2 all were, or bad input.
     """
     import migrations
-    from collector.intake import Intake
+    from collector.intake import Intake, Refusal
+    from collector.sources import Miss
     from db.writer import ScanWriter
     from inv import summary
     from reports import when
@@ -48,25 +51,25 @@ def ingest(
     refused: dict[str, str] = {}
     with contextlib.ExitStack() as stack:
         writer = None  # Bad input alone leaves no trace, not even an empty archive.
-        for path in paths:
-            try:
-                entries = intake.read(path)
-            except InputError as error:
-                refused[str(path)] = str(error)
-                output.note(f"{path}: {error}")
+        for entry in intake.read(paths):
+            if isinstance(entry, Refusal):
+                refused[str(entry.path)] = entry.detail
+                output.note(f"{entry.path}: {entry.detail}")
                 continue
             if writer is None:
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
                 known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
-            for entry in entries:
-                name = intake.host(entry, known)
-                if entry.source.doubt and at is None:
-                    output.note(f"{path}: {entry.source.doubt}")
-                if failure := writer.store(name, entry.at, entry.source.capture):
-                    failed[name] = failure
-                else:
-                    stored.append(name)
+            if isinstance(entry, Miss):
+                failed[entry.host] = entry.error  # Not stored: a label alone may be no host.
+                continue
+            name = intake.host(entry, known)
+            if entry.source.doubt and at is None:
+                output.note(f"{entry.source.path}: {entry.source.doubt}")
+            if failure := writer.store(name, entry.at, entry.source.capture):
+                failed[name] = failure
+            else:
+                stored.append(name)
         if writer:
             writer.finish()
             summary.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)
