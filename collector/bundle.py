@@ -1,5 +1,6 @@
 """Turn the probe's modules into one script for `python3 -`."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
@@ -49,3 +50,8 @@ def _library() -> str:
 
 def probe_script(options: Options) -> str:
     return _library() + f"start({options!a})\n"
+
+
+def probe_script_by_node(options: Mapping[str, Options]) -> str:
+    """One script for all nodes of a Slurm job, from which each takes its own options."""
+    return _library() + f"import os\nstart({dict(options)!a}[os.environ['SLURMD_NODENAME']])\n"

@@ -40,6 +40,11 @@ class Reason(StrEnum):
     CUT = "connection_cut"
     ENDLESS = "endless_answer"
     BAD_ANSWER = "bad_answer"
+    NOT_IN_SLURM = "not_in_slurm"
+    SLURM_DOWN = "slurm_down"
+    SLURM_DRAINED = "slurm_drained"
+    SLURM_BUSY = "slurm_busy"
+    SRUN = "srun_failed"
 
 
 class HostError(Exception):

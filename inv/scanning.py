@@ -54,7 +54,7 @@ def store(
                 # A typing mistake is no host, and leaves nothing in the archive.
                 if (
                     isinstance(outcome, HostError)
-                    and outcome.reason is Reason.NO_SUCH_NAME
+                    and outcome.reason in (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
                     and host not in known
                 ):
                     run.failed[host] = outcome

@@ -1,5 +1,5 @@
 import contextlib
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -29,6 +29,9 @@ def scan(
     shard: Annotated[
         str | None, typer.Option(metavar="K/N", help="Only the K-th of N shares of the hosts.")
     ] = None,
+    via: Annotated[
+        Literal["ssh", "slurm"], typer.Option(help="Reach hosts as the inventory says, or with srun.")
+    ] = "ssh",
     opt_in: options.With = None,
     workers: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="Hosts at once.")
@@ -45,6 +48,7 @@ def scan(
     Exit codes: 0 all hosts stored; 3 some failed; 2 all failed, bad input, or a scan is running.
     """
     import migrations
+    from collector import slurm_fanout
     from collector.fanout import fan_out
     from collector.inventory import document, load, selection
     from collector.shards import Shard
@@ -63,6 +67,7 @@ def scan(
     targets = selection.targets(loaded, hosts or ())
     for warning in () if quiet else [*loaded.warnings, *scanning.strangers(loaded, targets)]:
         output.note(warning)
+    nodes = slurm_fanout.nodes() if via == "slurm" else None
     location = options.archive_location(db, inventory)
     with migrations.writing(location, "scan", str(share) if share else None) as archive:
         if retry_failed:
@@ -74,9 +79,11 @@ def scan(
         # A list that is made for one run says nothing of the fleet's groups and waivers.
         writer = ScanWriter(archive, "scan", loaded.fleet if is_needed and path != document.STDIN else None)
         trust = Trust.REPLACE if replace_keys else Trust.NEW if accept_new_keys else Trust.KNOWN
-        results = fan_out(
-            targets, writer.held, workers, Ssh(trust, accept_new_keys), list(map(str, opt_in or ()))
-        )
+        extras = list(map(str, opt_in or ()))
+        if nodes is None:
+            results = fan_out(targets, writer.held, workers, Ssh(trust, accept_new_keys), extras)
+        else:
+            results = slurm_fanout.fan_out(targets, writer.held, workers, nodes, extras)
         with contextlib.closing(results):
             run = scanning.store(writer, results, len(targets), loaded, quiet)
         writer.finish()
