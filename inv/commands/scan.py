@@ -48,10 +48,11 @@ def scan(
     Exit codes: 0 all hosts stored; 3 some failed; 2 all failed, bad input, or a scan is running.
     """
     import migrations
-    from collector import slurm_fanout
     from collector.fanout import fan_out
     from collector.inventory import document, load, selection
     from collector.shards import Shard
+    from collector.slurm import cluster
+    from collector.slurm import fanout as slurm_fanout
     from collector.transport.host_keys import Trust
     from collector.transport.ssh import Ssh
     from db import observations
@@ -67,7 +68,7 @@ def scan(
     targets = selection.targets(loaded, hosts or ())
     for warning in () if quiet else [*loaded.warnings, *scanning.strangers(loaded, targets)]:
         output.note(warning)
-    nodes = slurm_fanout.nodes() if via == "slurm" else None
+    nodes = cluster.nodes() if via == "slurm" else None
     location = options.archive_location(db, inventory)
     with migrations.writing(location, "scan", str(share) if share else None) as archive:
         if retry_failed:

@@ -1,160 +1,34 @@
-"""Probe hosts with srun. Idle nodes share a job; any other gets its own, so that it holds none back."""
+"""One srun: its command, its deadline, and the answers in its output."""
 
 import math
-import os
-import queue
 import re
 import subprocess
 import tempfile
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import IO, NamedTuple
+from typing import IO
 
 from collector import capture
 from collector.bundle import probe_script_by_node
 from collector.capture import Capture, CaptureError
-from collector.errors import HostError, InputError, Reason
+from collector.errors import HostError, Reason
 from collector.fanout import PROBE_SHARE, Result
 from collector.inventory.model import Target
 from collector.probe.host import VISIBILITY_VARIABLES
 from collector.probe.wire import END
+from collector.slurm.cluster import environment
 from collector.transport import remote
 
-#: Every node of a job is sent the held digests of all of them.
-MAX_NODES_IN_JOB = 128
-MAX_JOBS = 64
-SINFO_SECONDS = 60
 MAX_QUEUE_SECONDS = 10
 #: For srun to cancel its job, before it is killed.
 GRACE_SECONDS = 3
 MEMORY = "512M"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
-#: Slurm's other variables would change the output, or make the probe a step of the caller's own job.
-KEPT_VARIABLES = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|ACCOUNT|QOS|RESERVATION)|(?!SLURM|SRUN_|SINFO_).*")
-
 _NODE, _EXIT = "inv-node ", "inv-exit "
 _BUSY = re.compile(r"nodes are busy|Immediate execution impossible|node not available|temporarily")
-
-
-class Node(NamedTuple):
-    partition: str
-    #: As sinfo words it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
-    state: str
-    reason: str
-    is_open: bool
-
-
-def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if KEPT_VARIABLES.fullmatch(name)}
-
-
-def _chosen_partitions() -> list[str]:
-    return [name for name in os.environ.get("SLURM_PARTITION", "").split(",") if name]
-
-
-def nodes() -> dict[str, Node]:
-    """Each node, in the best of its partitions: one that is up, and then the default one."""
-    try:
-        done = subprocess.run(
-            ["sinfo", "--noheader", "--Node", "--all", "--format=%N|%P|%a|%T|%E"],
-            env=_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=SINFO_SECONDS,
-        )
-    except OSError as error:
-        raise InputError(f"--via slurm needs Slurm's sinfo and srun: {error.strerror}") from error
-    except subprocess.TimeoutExpired as error:
-        raise InputError(f"sinfo gave no answer in {SINFO_SECONDS} s") from error
-    if done.returncode:
-        raise InputError(f"sinfo failed: {remote.last_line(done.stderr)}")
-    chosen = _chosen_partitions()
-    rows = [line.split("|", 4) for line in done.stdout.decode("utf-8", "replace").splitlines()]
-    rows = [row for row in rows if len(row) == 5 and (not chosen or row[1].rstrip("*") in chosen)]
-    if chosen and not rows:
-        raise InputError(f"Slurm has no node in {','.join(chosen)}, which SLURM_PARTITION names")
-    found: dict[str, Node] = {}
-    rows.sort(key=lambda row: (row[2] != "up", not row[1].endswith("*")))
-    for name, partition, availability, state, reason in rows:
-        found.setdefault(name, Node(partition.rstrip("*"), state, reason, availability == "up"))
-    return found
-
-
-def _obstacle(node: Node | None) -> HostError | None:
-    """Why it is no use to ask for a node."""
-    if node is None:
-        where = "the partition that SLURM_PARTITION names" if _chosen_partitions() else "any partition"
-        return HostError(Reason.NOT_IN_SLURM, f"Slurm has no node of this name in {where}")
-    words = f"{node.state} in Slurm" + (f": {node.reason}" if node.reason not in ("", "none") else "")
-    if node.state.startswith(("drain", "fail")):
-        return HostError(Reason.SLURM_DRAINED, words)
-    if node.state.endswith(("~", "%", "!")):  # A job would start it, which in a cloud costs money.
-        return HostError(Reason.SLURM_DOWN, "powered down by Slurm, and not woken for a scan")
-    if node.state.startswith(("down", "unknown", "future", "inval")) or node.state.endswith("*"):
-        return HostError(Reason.SLURM_DOWN, words)
-    if not node.is_open:
-        return HostError(Reason.SLURM_DOWN, f"its partition, {node.partition}, is not up")
-    if node.state.startswith("alloc"):
-        return HostError(Reason.SLURM_BUSY, "busy: jobs hold all its CPUs")
-    return None
-
-
-def fan_out(
-    targets: Iterable[Target],
-    held: Callable[[str], Mapping[str, str]],
-    workers: int,
-    cluster: Mapping[str, Node],
-    opt_in: Sequence[str] = (),
-) -> Generator[Result, None, None]:
-    """Yield each host's result as it arrives. `held` gives the digests that a host need not send."""
-    alike: dict[object, list[Target]] = {}
-    for target in targets:
-        if obstacle := _obstacle(cluster.get(target.name)):
-            yield Result(target.name, datetime.now(UTC), obstacle)
-        else:
-            node = cluster[target.name]
-            key = (node.partition, target.python, target.timeout) if node.state == "idle" else target.name
-            alike.setdefault(key, []).append(target)
-    size = min(workers, MAX_NODES_IN_JOB)
-    # Each with whether it asks for whole nodes, which brings their GPUs into the job's cgroup.
-    waiting = deque(
-        (group[start : start + size], cluster[group[0].name].state == "idle")
-        for group in alike.values()
-        for start in range(0, len(group), size)
-    )
-    running: set[_Job] = set()
-    events: queue.SimpleQueue[Result | _Job] = queue.SimpleQueue()
-    try:
-        while waiting or running:
-            while (
-                waiting
-                and len(running) < MAX_JOBS
-                and sum(len(job.targets) for job in running) + len(waiting[0][0]) <= workers
-            ):
-                batch, whole = waiting.popleft()
-                digests = {target.name: held(target.name) for target in batch}
-                job = _Job(batch, cluster[batch[0].name].partition, whole, digests, opt_in, events.put)
-                running.add(job)
-                job.thread.start()
-            event = events.get()
-            if isinstance(event, Result):
-                yield event
-                continue
-            running.remove(event)
-            if event.was_refused and event.whole:
-                # One node was taken meanwhile, or the site limits a job's size.
-                waiting.extend(([target], False) for target in event.targets)
-            else:
-                yield from event.failures()
-    finally:
-        for job in running:
-            job.stop()
-        for job in running:
-            job.thread.join(2 * GRACE_SECONDS)
 
 
 @dataclass
@@ -166,7 +40,7 @@ class _Task:
     last_words: bytes = b""
 
 
-class _Job:
+class Job:
     """One srun. It tells each node's result as it arrives, and last of all itself."""
 
     def __init__(
@@ -176,7 +50,7 @@ class _Job:
         whole: bool,
         held: Mapping[str, Mapping[str, str]],
         opt_in: Sequence[str],
-        tell: Callable[["Result | _Job"], None],
+        tell: Callable[["Result | Job"], None],
     ) -> None:
         self.targets, self.whole = targets, whole
         self.thread = threading.Thread(target=self._work, daemon=True)
@@ -262,7 +136,7 @@ class _Job:
                 script.seek(0)
                 with subprocess.Popen(
                     self._command(),
-                    env=_environment(),
+                    env=environment(),
                     stdin=script,
                     stdout=subprocess.PIPE,
                     stderr=errors,

@@ -1,0 +1,69 @@
+"""Probe hosts with srun. Idle nodes share a job; any other gets its own, so that it holds none back."""
+
+import queue
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from collector.fanout import Result
+from collector.inventory.model import Target
+from collector.slurm.cluster import Node, obstacle_of
+from collector.slurm.job import GRACE_SECONDS, Job
+
+#: Every node of a job is sent the held digests of all of them.
+MAX_NODES_IN_JOB = 128
+MAX_JOBS = 64
+
+
+def fan_out(
+    targets: Iterable[Target],
+    held: Callable[[str], Mapping[str, str]],
+    workers: int,
+    cluster: Mapping[str, Node],
+    opt_in: Sequence[str] = (),
+) -> Generator[Result, None, None]:
+    """Yield each host's result as it arrives. `held` gives the digests that a host need not send."""
+    alike: dict[object, list[Target]] = {}
+    for target in targets:
+        if obstacle := obstacle_of(cluster.get(target.name)):
+            yield Result(target.name, datetime.now(UTC), obstacle)
+        else:
+            node = cluster[target.name]
+            key = (node.partition, target.python, target.timeout) if node.state == "idle" else target.name
+            alike.setdefault(key, []).append(target)
+    size = min(workers, MAX_NODES_IN_JOB)
+    # Each with whether it asks for whole nodes, which brings their GPUs into the job's cgroup.
+    waiting = deque(
+        (group[start : start + size], cluster[group[0].name].state == "idle")
+        for group in alike.values()
+        for start in range(0, len(group), size)
+    )
+    running: set[Job] = set()
+    events: queue.SimpleQueue[Result | Job] = queue.SimpleQueue()
+    try:
+        while waiting or running:
+            while (
+                waiting
+                and len(running) < MAX_JOBS
+                and sum(len(job.targets) for job in running) + len(waiting[0][0]) <= workers
+            ):
+                batch, whole = waiting.popleft()
+                digests = {target.name: held(target.name) for target in batch}
+                job = Job(batch, cluster[batch[0].name].partition, whole, digests, opt_in, events.put)
+                running.add(job)
+                job.thread.start()
+            event = events.get()
+            if isinstance(event, Result):
+                yield event
+                continue
+            running.remove(event)
+            if event.was_refused and event.whole:
+                # One node was taken meanwhile, or the site limits a job's size.
+                waiting.extend(([target], False) for target in event.targets)
+            else:
+                yield from event.failures()
+    finally:
+        for job in running:
+            job.stop()
+        for job in running:
+            job.thread.join(2 * GRACE_SECONDS)
