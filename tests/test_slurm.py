@@ -17,7 +17,8 @@ from collector import capture, sources
 from collector.bundle import probe_script
 from collector.inventory.model import Target
 from collector.probe.options import Options
-from collector.slurm import cluster, fanout, job
+from collector.slurm import fanout, job
+from collector.slurm.cluster import nodes
 from tests.lab import machines, roots
 from tests.lab.slurm import Slurm, wait_for
 
@@ -182,10 +183,10 @@ def test_nodes_that_cannot_be_had(site, slurm, monkeypatch):
 def test_a_node_that_is_taken_meanwhile_costs_only_itself(site, slurm, shared, monkeypatch):
     monkeypatch.setattr(job, "MAX_QUEUE_SECONDS", 1)
     known = capture.from_document(roots.capture(machines.cpu_only("clone")))
-    nodes = cluster.nodes()
+    before = nodes()
     slurm.occupy("gpu1", "-c2", "--mem=100")
     targets = [Target(name, root=str(shared / "root")) for name in NODES[:2]]
-    results = fanout.fan_out(targets, lambda _: known.digests, 64, nodes)
+    results = fanout.fan_out(targets, lambda _: known.digests, 64, before)
     outcomes = {result.host: result.outcome for result in results}
     assert outcomes["gpu1"].reason == "slurm_busy"
     assert outcomes["gpu2"].digests["cpu"] == known.digests["cpu"]
