@@ -84,8 +84,11 @@ class Archive:
     def require_content(self) -> Schema:
         """Refuse all but an archive of this release or an older one."""
         if (schema := self.current_schema()) is Schema.NONE:
-            raise InputError(f"{self.name}: this {self.store.noun} is empty, not an inv archive")
+            raise self.empty()
         return schema
+
+    def empty(self) -> InputError:
+        return InputError(f"{self.name}: this {self.store.noun} is empty, not an inv archive")
 
     def too_new(self) -> InputError:
         return InputError(f"{self.name}: this archive is from a newer release of inv; upgrade inv to use it")
@@ -110,7 +113,7 @@ def _existing(location: str, write: bool) -> Iterator[Connection]:
     ):
         schema = archive.schema(connection)
         if schema is Schema.NONE:
-            raise InputError(f"{archive.name}: this {archive.store.noun} is empty, not an inv archive")
+            raise archive.empty()
         if schema is Schema.OLDER:
             raise InputError(f"{archive.name}: this archive is from an older release; run `inv db upgrade`")
         yield connection

@@ -37,7 +37,8 @@ def strangers(inventory: Inventory, targets: Sequence[Target]) -> Iterator[str]:
 
 def retried(inventory: Inventory, named: Sequence[Target] | None, failed: Sequence[str]) -> list[Target]:
     if named is not None:
-        return [target for target in named if target.name in set(failed)]
+        names = set(failed)
+        return [target for target in named if target.name in names]
     # One that has left the inventory since is not wanted any more.
     wanted = [name for name in failed if name in inventory.targets or not inventory.targets]
     return selection.targets(inventory, wanted) if wanted else []

@@ -175,7 +175,7 @@ class Job:
             task.output += text
             task.last_words = text
         if len(task.output) > remote.MAX_ANSWER_BYTES:
-            return HostError(Reason.ENDLESS, f"the answer is over {remote.MAX_ANSWER_BYTES >> 20} MiB")
+            return remote.endless()
         if END not in task.output[-len(text) - len(END) :] or not remote.is_whole(task.output):
             return None
         try:

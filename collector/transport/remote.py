@@ -40,7 +40,7 @@ def read(
             attempt.enter("waiting for the probe", Reason.PROBE_HANGS)
             started()
         if len(output) > MAX_ANSWER_BYTES:
-            raise HostError(Reason.ENDLESS, f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB")
+            raise endless()
         if END in recent and is_whole(output):
             break
     return bytes(output)
@@ -64,6 +64,10 @@ def no_answer(status: int, output: bytes, errors: bytes, python: str | None = No
         )
     last_words = last_line(errors) or last_line(output.replace(STARTED.encode(), b""))
     return HostError(Reason.PROBE, f"the probe gave no answer: {last_words or f'exit status {status}'}")
+
+
+def endless() -> HostError:
+    return HostError(Reason.ENDLESS, f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB")
 
 
 def cut_off() -> HostError:
