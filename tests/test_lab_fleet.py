@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+from tests.lab import machines
+
 
 def test_the_simulated_fleet_has_its_story(site, monkeypatch):
     subprocess.run([sys.executable, "-m", "tests.lab"], check=True)
@@ -13,3 +15,14 @@ def test_the_simulated_fleet_has_its_story(site, monkeypatch):
     }
     assert site.json("scan", "gpu017", "@login")["changes"] == []
     assert {each["host"] for each in site.json("audit")["findings"]} >= {"gpu009", "gpu017", "nv03"}
+
+
+def test_no_two_parts_of_a_large_fleet_share_a_serial():
+    serials = []
+    for number in range(2500):
+        machine = machines.mi300x(f"gpu{number:05d}")
+        serials.append(machine.gpus[0].serial)
+        machine.replace_gpu(0)
+        parts = [machine, *machine.gpus, *machine.disks, *filter(None, machine.dimms.values())]
+        serials += [part.serial for part in parts]
+    assert len(set(serials)) == len(serials)

@@ -1,10 +1,14 @@
 """Simulated machines, and the things that happen to machines."""
 
 import random
+import re
+import zlib
 from dataclasses import dataclass, field
 
 BUSES = [0x05, 0x27, 0x47, 0x65, 0x85, 0xA7, 0xC7, 0xE5]
 PARTITIONS = {"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
+#: How a serial starts that was drawn at random.
+DRAWN = "6922"
 FIRMWARE = {"mec": 0xB1, "rlc": 0x40, "sdma": 0x18, "smc": 0x557400, "sos": 0x360129, "vcn": 0x8117001}
 
 
@@ -178,8 +182,8 @@ class Machine:
     moments: int = 0
 
     def __post_init__(self):
-        self.serial = _identity(self.name)[0]
-        ids = [_identity(f"{self.name} part {number}") for number in range(4)]
+        self.serial = _identity(self.name, self.name, 15)[0]
+        ids = [_identity(f"{self.name} part {number}", self.name, 8 + number) for number in range(4)]
         self.nics = [Nic(bus, node, ids[node][1]) for node, bus in enumerate([0x11, 0x91])]
         self.disks = [
             Disk(0x31, f"S64H{ids[0][0]}"),
@@ -217,18 +221,33 @@ class Machine:
 
     def replace_gpu(self, index):
         gpu = self.gpus[index]
-        gpu.serial, gpu.unique_id = _identity(f"spare for {gpu.serial}")
+        serial, gpu.unique_id = _drawn(f"spare for {gpu.serial}")
+        gpu.serial = serial if gpu.serial.startswith(DRAWN) else str(int(gpu.serial) + 10**10)
         self.reboot()
 
 
-def _identity(seed):
+def _drawn(seed):
     generator = random.Random(seed)
-    return f"6922{generator.randrange(10**8):08d}", generator.getrandbits(64) | 1 << 63
+    return f"{DRAWN}{generator.randrange(10**8):08d}", generator.getrandbits(64) | 1 << 63
+
+
+def _identity(seed, host, part):
+    """A serial and an id for one of a host's 16 parts.
+
+    Drawn ones would collide in a large fleet, so from a series' hundredth host on they are counted.
+    Those before it are in the fixtures and the docs.
+    """
+    serial, unique_id = _drawn(seed)
+    series, number = re.fullmatch(r"(.*?)(\d*)\D*", host).groups()
+    if int(number or 0) < 100:
+        return serial, unique_id
+    count = (zlib.crc32(series.encode()) + 16 * int(number) + part) % 2**32
+    return f"70{count:010d}", unique_id >> 32 << 32 | count
 
 
 def _gpus(name, vendor, vbios, device_id, model):
     return [
-        Gpu(vendor, bus, index // 4, *_identity(f"{name} {index}"), vbios, device_id, model)
+        Gpu(vendor, bus, index // 4, *_identity(f"{name} {index}", name, index), vbios, device_id, model)
         for index, bus in enumerate(BUSES)
     ]
 
