@@ -87,10 +87,10 @@ def site(tmp_path, monkeypatch, capfd, migrated, engine, request):
                 connection.exec_driver_sql(statement)
 
     monkeypatch.setattr(migrations, "_run_alembic", create_quickly)
-    site = Site(tmp_path, capfd)
-    if engine == "postgresql":
-        site.db = request.getfixturevalue("postgres").new_archive()
-        monkeypatch.setenv("INV_DB", site.db)
+    if engine == "sqlite":
+        return Site(tmp_path, capfd)
+    site = Site(tmp_path, capfd, request.getfixturevalue("postgres"))
+    monkeypatch.setenv("INV_DB", site.db)
     return site
 
 

@@ -45,11 +45,22 @@ class Result(NamedTuple):
 
 
 class Site:
-    def __init__(self, folder, capfd):
-        self.folder = folder
-        self.db = folder / "inventory.db"
+    def __init__(self, folder, capfd, postgres=None):
+        """With a server, the archive is there, and INV_DB must name it."""
+        self.folder, self._postgres = folder, postgres
+        self.db = postgres.emptied_archive() if postgres else folder / "inventory.db"
         self.nights = 0
         self._capfd = capfd
+
+    def new_archive(self, name):
+        """Where another archive of the same engine can be."""
+        return self._postgres.new_archive() if self._postgres else self.folder / name
+
+    def start_afresh(self):
+        if self._postgres:
+            self._postgres.emptied_archive()
+        else:
+            self.db.unlink(missing_ok=True)
 
     def run(self, *arguments):
         self._capfd.readouterr()

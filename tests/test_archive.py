@@ -1,8 +1,6 @@
-import contextlib
 import gzip
 import itertools
 import json
-import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +16,11 @@ from collector.facts import Absent
 from collector.records import SUBJECTS
 from db import archive, changes, derivation, versions
 from db.models import Base
-from tests.lab import machines
+from tests.lab import archives, machines
+from tests.lab.archives import image
 from tests.site import night
+
+pytestmark = pytest.mark.both_engines
 
 READERS = [
     ["hosts"],
@@ -36,8 +37,7 @@ WRITERS = [["scan"], ["ingest", "roots/node"], ["db", "upgrade"]]
 
 
 def sql(site, statement):
-    with contextlib.closing(sqlite3.connect(site.db)) as connection, connection:
-        return connection.execute(statement).fetchall()
+    return archives.sql(site.db, statement)
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_records_tables_and_views_are_equal(site, subject):
     for name in subject.stored():
         assert columns[name].type.python_type is subject.declared()[name].value_type is not Absent
     site.run("db", "upgrade")
-    view = [row[1] for row in sql(site, f"PRAGMA table_info(current_{subject.table})")]
+    view = archives.columns(site.db, f"current_{subject.table}")
     assert sorted(view) == sorted(["host", *subject.stored(), "valid_from"])
 
 
@@ -71,12 +71,13 @@ def test_only_what_changed_gets_a_new_row(site, node):
     node.gpus[0].vbios = "113-M3000100-103"
     site.observe(node)
     assert sql(site, "SELECT count(*), count(valid_to) FROM gpus") == [(9, 1)]
-    assert sql(site, "SELECT host, vbios, count(*) FROM current_gpus GROUP BY vbios") == [
+    assert sql(site, "SELECT host, vbios, count(*) FROM current_gpus GROUP BY 1, 2 ORDER BY 2") == [
         ("node", "113-M3000100-102", 7),
         ("node", "113-M3000100-103", 1),
     ]
 
 
+@pytest.mark.sqlite_only
 def test_an_unchanged_night_adds_at_most_500_bytes(site, node):
     site.run("scan")
     before, nights = site.db.stat().st_size, 50
@@ -114,7 +115,7 @@ def test_any_order_of_arrival_gives_the_same_history(site):
         (site.folder / f"{number}.json").write_text(site.run("probe", "--root", site.root(machine)).out)
     histories = set()
     for order in list(itertools.permutations((1, 2, 3, 4)))[::3]:
-        site.db.unlink(missing_ok=True)
+        site.start_afresh()
         for number in (*order, order[0]):
             site.run("ingest", f"{number}.json", "--at", night(number))
         assert sql(site, "SELECT count(*) FROM observations") == [(4,)]
@@ -152,6 +153,7 @@ def test_a_host_is_stored_whole_or_not_at_all(site, node, monkeypatch):
     assert sql(site, "SELECT count(*) FROM observations") == sql(site, "SELECT count(*) FROM hosts") == [(1,)]
 
 
+@pytest.mark.sqlite_only
 def test_a_reader_gets_past_what_a_killed_writer_left(site, node):
     script = (
         "import os, sqlite3; db = sqlite3.connect('inventory.db'); db.execute('PRAGMA cache_size = 1');"
@@ -165,28 +167,29 @@ def test_a_reader_gets_past_what_a_killed_writer_left(site, node):
 
 def test_an_archive_from_a_newer_release_is_refused_untouched(site, node):
     sql(site, "UPDATE alembic_version SET version_num = '9999'")
-    before = site.db.read_bytes()
+    before = image(site.db)
     for command in READERS + WRITERS:
         site.run(*command).assert_refused("newer release")
-    assert site.db.read_bytes() == before
+    assert image(site.db) == before
 
 
 def test_history_that_a_newer_release_derived_is_not_written_to(site, node):
     sql(site, "UPDATE host_names SET derived_with = derived_with + 1")
-    before = site.db.read_bytes()
+    before = image(site.db)
     for command in WRITERS:
         site.run(*command).assert_refused("newer release")
-    assert site.db.read_bytes() == before
+    assert image(site.db) == before
 
 
 def test_a_reader_never_migrates(site, node, monkeypatch):
     monkeypatch.setattr(archive, "REVISIONS", (*archive.REVISIONS, "next"))
-    before = site.db.read_bytes()
+    before = image(site.db)
     for command in READERS:
         site.run(*command).assert_refused("inv db upgrade")
-    assert site.db.read_bytes() == before
+    assert image(site.db) == before
 
 
+@pytest.mark.sqlite_only
 def test_a_reader_never_creates(site):
     for command in READERS:
         site.run(*command).assert_refused("no such archive")
@@ -194,23 +197,26 @@ def test_a_reader_never_creates(site):
 
 
 @pytest.mark.parametrize("content", [b"host,gpu\n" * 200, b"x", "another program's database"])
+@pytest.mark.sqlite_only
 def test_a_file_that_is_no_archive_is_refused_untouched(site, content):
     site.inventory(machines.cpu_only("node"))
     if isinstance(content, bytes):
         site.db.write_bytes(content)
     else:
         sql(site, "CREATE TABLE alembic_version (version_num)")
-    before = site.db.read_bytes()
+    before = image(site.db)
     for command in READERS + WRITERS:
         site.run(*command).assert_refused("not an inv archive")
-    assert site.db.read_bytes() == before
+    assert image(site.db) == before
 
 
+@pytest.mark.sqlite_only
 def test_a_cut_off_archive_is_one_line(site, node):
     site.db.write_bytes(site.db.read_bytes()[:20000])
     site.run("export", "gpus").assert_refused("inventory.db", "malformed")
 
 
+@pytest.mark.sqlite_only
 def test_reading_needs_no_right_to_write(site, node, unprivileged):
     site.db.chmod(0o444)
     site.folder.chmod(0o555)
@@ -222,6 +228,7 @@ def test_reading_needs_no_right_to_write(site, node, unprivileged):
         site.folder.chmod(0o755)
 
 
+@pytest.mark.sqlite_only
 def test_where_the_archive_is(site, node, monkeypatch):
     elsewhere = site.folder / "50% #1?"
     elsewhere.mkdir()
@@ -260,6 +267,7 @@ def test_evidence_that_breaks_a_parser_costs_only_its_host(site, monkeypatch):
     assert {row["host"]: row["status"] for row in site.json("hosts")} == {"odd": "bad_answer", "plain": "ok"}
 
 
+@pytest.mark.sqlite_only
 def test_an_archive_of_the_first_schema_is_upgraded_whole(site):
     """Its capture has only the sections and files that the probe then read."""
     with gzip.open(Path(__file__).parent / "fixtures/0001.db.gz") as fixture:

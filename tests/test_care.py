@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sqlite3
 import stat
 import subprocess
@@ -15,7 +14,8 @@ import pytest
 import migrations
 from db import changes
 from tests.lab import machines
-from tests.lab.crashes import contents, write_first_schema
+from tests.lab.archives import contents, image, is_url
+from tests.lab.crashes import write_first_schema
 from tests.site import night
 from tests.test_archive import READERS, sql
 from tests.test_sysinfo import OLD_LAYOUT
@@ -42,13 +42,16 @@ def built():
 def pair(site, built):
     """Two nights of two hosts, of which `node` has changed."""
     fleet = small("node"), machines.cpu_only("cpu")
-    if not built:
+    is_built = built and not is_url(site.db)
+    if not is_built:
         site.night_of(fleet)
     fleet[0].gpus[0].vbios = "113-NEW"
-    if not built:
+    if is_built:
+        site.db.write_bytes(built["archive"])
+    else:
         site.night_of(fleet)
-        built["archive"] = site.db.read_bytes()
-    site.db.write_bytes(built["archive"])
+        if not is_url(site.db):
+            built["archive"] = site.db.read_bytes()
     site.nights = 2
     return fleet
 
@@ -62,12 +65,17 @@ def mid_transaction(site):
         connection.rollback()
 
 
+@pytest.mark.both_engines
 def test_check_raises_no_false_alarm(site):
     def is_whole():
-        before = site.db.read_bytes()
-        return site.json("db", "check") == WHOLE and site.db.read_bytes() == before
+        before = image(site.db)
+        return site.json("db", "check") == WHOLE and image(site.db) == before
 
-    write_first_schema(site.db)
+    if is_url(site.db):
+        write_first_schema(site.folder / "old.db")
+        site.run("db", "merge", "old.db")
+    else:
+        write_first_schema(site.db)
     assert is_whole()
     site.nights = 2
     node, other = small("node"), machines.h100("nv")
@@ -99,7 +107,10 @@ def test_check_raises_no_false_alarm(site):
         "UPDATE gpus SET valid_from = 'no time'",
     ],
 )
+@pytest.mark.both_engines
 def test_check_finds_damaged_history_and_a_replay_mends_it(site, pair, damage):
+    if is_url(site.db):  # Its columns take only times.
+        damage = damage.replace("no time", "2001-01-01 00:00:00")
     before = contents(site.db)
     sql(site, damage)
     result = site.run("db", "check")
@@ -129,8 +140,9 @@ def test_check_finds_a_damaged_record(site, pair, damage, words):
     assert result.status == 1 and words in result.out
 
 
+@pytest.mark.both_engines
 def test_a_replay_keeps_the_history_of_a_damaged_capture(site, pair):
-    sql(site, "UPDATE sections SET body = x'00'")
+    sql(site, "UPDATE sections SET body = (SELECT substr(body, 1, 1) FROM sections WHERE id = 1)")
     before = contents(site.db)
     assert site.run("db", "upgrade", "--replay").status == 0
     assert contents(site.db) == before
@@ -181,9 +193,10 @@ def test_a_backup_is_as_private_as_its_archive(site, pair, permissions):
     assert (copy.suffix, mode(copy)) == (".bak", permissions)
 
 
+@pytest.mark.both_engines
 def test_a_merge_equals_one_archive_that_saw_everything(site):
     fleet = node, cpu = small("node"), machines.cpu_only("cpu")
-    a, b, everything = (site.folder / name for name in ("a.db", "b.db", "everything.db"))
+    a, b, everything = site.folder / "a.db", site.new_archive("b.db"), site.db
     for number, (part, seen) in enumerate([(a, fleet), (b, [node]), (a, [node]), (b, fleet), (b, [node])]):
         node.kernel, cpu.bios = f"6.{number // 2}", f"2.{number}"
         node.idle()
@@ -192,14 +205,15 @@ def test_a_merge_equals_one_archive_that_saw_everything(site):
             site.night_of(seen, down=["node"] * (number == 2))
     expected, scans = contents(everything), site.json("scans", "--db", everything)
     for order in ((a, b), (b, a)):
-        merged = shutil.copy(order[0], site.folder / "merged.db")
-        source = order[1].read_bytes()
-        assert site.run("db", "merge", order[1], "--db", merged).status == 0
-        assert (contents(merged), order[1].read_bytes()) == (expected, source)
+        site.start_afresh()
+        merged, source = site.db, image(order[1])
+        assert site.run("db", "merge", *order, "--db", merged).status == 0
+        assert (contents(merged), image(order[1])) == (expected, source)
         assert site.run("db", "merge", *order, "--db", merged).err.count("took 0 observations") == 2
         assert (contents(merged), len(site.json("scans", "--db", merged))) == (expected, len(scans))
 
 
+@pytest.mark.both_engines
 def test_a_merged_host_is_retired_unless_it_was_read_since(site, pair):
     sql(site, f"UPDATE host_names SET retired_at = '{night(3)[:10]} 00:00:00.000000'")
     a, site.db = site.db, site.folder / "b.db"
@@ -245,6 +259,7 @@ def test_a_merge_refuses_what_is_no_other_archive(site, pair):
     assert not (site.folder / "new.db").exists()
 
 
+@pytest.mark.both_engines
 def test_prune_drops_unchanged_nights_and_keeps_every_answer(site):
     node = machines.cpu_only("node")
     for number in range(1, 15):
@@ -255,28 +270,31 @@ def test_prune_drops_unchanged_nights_and_keeps_every_answer(site):
         counts = [site.json("count", "host.kernel", "--at", night(number)) for number in (3, 4, 5, 6, 9, 12)]
         return site.json("drift", "--since", night(1)), site.json("history", "node"), counts
 
-    before, file = answers(), site.db.read_bytes()
+    before, file = answers(), image(site.db)
     assert "would drop 4 observations" in site.run("db", "prune", "--before", night(13), "--dry-run").out
-    assert site.db.read_bytes() == file
+    assert image(site.db) == file
     assert "dropped 4 observations" in site.run("db", "prune", "--before", night(13)).out
-    kept = sql(site, "SELECT CAST(strftime('%d', observed_at) AS INT) FROM observations ORDER BY 1")
-    assert [day for (day,) in kept] == [1, 4, 5, 7, 8, 9, 10, 11, 13, 14]
+    kept = sql(site, "SELECT CAST(observed_at AS TEXT) FROM observations ORDER BY 1")
+    assert [int(at[8:10]) for (at,) in kept] == [1, 4, 5, 7, 8, 9, 10, 11, 13, 14]
     assert (answers(), site.json("db", "check")) == (before, WHOLE)
     site.run("db", "upgrade", "--replay")
     assert answers() == before
 
 
+@pytest.mark.both_engines
 def test_prune_drops_retired_hosts_only_when_asked(site, pair):
     site.run("hosts", "--retire", "node")
-    before, size = contents(site.db), site.db.stat().st_size
+    before, former = contents(site.db), image(site.db)
     for arguments in (["--before", "now"], ["--retired"], ["--retired", "--before", "now", "-n"]):
         assert site.run("db", "prune", *arguments).status == 0
         assert contents(site.db) == before
     assert "with all of node" in site.run("db", "prune", "--retired", "--before", "now").out
     assert (contents(site.db), site.json("db", "check")) == ({"cpu": before["cpu"]}, WHOLE)
-    assert sql(site, "SELECT count(*) FROM captures") == [(1,)] and site.db.stat().st_size < size
+    assert sql(site, "SELECT count(*) FROM captures") == [(1,)]
+    assert is_url(site.db) or site.db.stat().st_size < len(former)
 
 
+@pytest.mark.both_engines
 def test_news_is_told_once_across_a_prune(site):
     node, gone = machines.cpu_only("node"), machines.cpu_only("gone")
     site.inventory(node)
@@ -325,6 +343,7 @@ def test_no_upgrade_without_its_backup(site):
     assert site.db.read_bytes() == before
 
 
+@pytest.mark.both_engines
 def test_reports_run_during_a_scan(site, pair, monkeypatch):
     monkeypatch.setattr("db.stores.sqlite.BUSY_SECONDS", 0)
     commands = [*READERS, ["db", "check"], ["db", "prune", "--dry-run", "--before", night(2)]]

@@ -43,6 +43,7 @@ def test_this_machine_twice_is_no_drift(site):
     assert site.json("drift") == {"changes": []}
 
 
+@pytest.mark.both_engines
 def test_a_new_vbios_is_one_change_that_names_the_gpu(site, node):
     node.gpus[2].vbios = NEW_VBIOS
     node.reboot()
@@ -65,6 +66,7 @@ def test_a_driver_upgrade_on_30_hosts_is_one_line(site):
 
 
 @pytest.mark.parametrize("build", [machines.mi300x, machines.h100, lambda name: machines.mi300x(name, "QPX")])
+@pytest.mark.both_engines
 def test_a_gpu_that_goes_and_comes_back_is_one_change_each_time(site, build):
     machine = build("node")
     site.observe(machine)
@@ -79,6 +81,7 @@ def test_a_gpu_that_goes_and_comes_back_is_one_change_each_time(site, build):
     assert brief(site.observe(machine)) == [("gpu", "added", GPU, None, removal[3])]
 
 
+@pytest.mark.both_engines
 def test_a_filter_that_leaves_out_the_cause_shows_the_consequence(site, node):
     gone = node.gpus.pop(2)
     site.observe(node)
@@ -165,6 +168,7 @@ def test_a_drivers_file_that_is_missing_is_unknown(site, node, name):
     assert site.json("export", "gpus")[2]["model"] == MODEL
 
 
+@pytest.mark.both_engines
 def test_a_change_across_unreadable_nights_shows_once_with_its_times(site, node):
     site.observe(node)
     node.unreadable.add(f"{FOLDER}/vbios_version")
@@ -183,6 +187,7 @@ def test_a_change_across_unreadable_nights_shows_once_with_its_times(site, node)
     assert "some time after 2025-03-0" in site.run("drift").out
 
 
+@pytest.mark.both_engines
 def test_a_change_across_an_outage_shows(site):
     machine = machines.mi300x("node")
     site.inventory(machine)
@@ -277,12 +282,14 @@ def test_one_event_is_one_change_and_so_is_its_undoing(site, node, happen, chang
     assert [undone["field"] for undone in site.observe(machines.mi300x("node"))] == [change[0]]
 
 
+@pytest.mark.both_engines
 def test_a_lost_dimm_is_a_change(site, node):
     lose_a_dimm(node)
     (change,) = site.observe(node)
     assert (change["field"], change["old"] - change["new"]) == ("host.memory_bytes", 64 << 30)
 
 
+@pytest.mark.both_engines
 def test_a_replaced_gpu_keeps_nothing_of_the_old_one(site, node):
     old_serial = node.gpus[2].serial
     node.replace_gpu(2)
@@ -298,6 +305,7 @@ def test_a_replacement_with_another_vbios_says_so_too(site, node):
     assert [change["field"] for change in site.observe(node)] == ["gpu", "gpu.vbios"]
 
 
+@pytest.mark.both_engines
 def test_two_gpus_that_swap_slots_have_moved(site, node):
     first, second = node.gpus[:2]
     second.firmware["smc"] += 1
@@ -339,6 +347,7 @@ def test_new_partitions_and_new_ids_for_them_replace_no_gpu(site, node):
     ] * 8
 
 
+@pytest.mark.both_engines
 def test_a_lost_partition_shows(site):
     machine = machines.mi300x("node", "QPX")
     site.observe(machine)
@@ -406,6 +415,7 @@ class TestKnownOnlyFromKfd:
         assert self.observe(site, machine) == []
 
 
+@pytest.mark.both_engines
 def test_spans_of_time(site, node):
     for kernel in ("6.1", "6.2", "6.3"):
         node.kernel = kernel

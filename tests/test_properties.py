@@ -21,7 +21,7 @@ from collector.probe.wire import canonical, digest
 from db.history import Known, Past, advance
 from reports.diff import diff
 from tests.lab import machines, roots
-from tests.lab.crashes import contents
+from tests.lab.archives import contents
 from tests.lab.standins import nvml
 from tests.site import FIRST_NIGHT, night
 

@@ -9,7 +9,6 @@ import random
 import resource
 import shutil
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
@@ -21,6 +20,7 @@ import migrations
 from db.archive import Archive
 from inv import cli
 from tests.lab import machines, roots
+from tests.lab.archives import Held, contents
 
 PROJECT = Path(__file__).parents[2]
 FIRST_SCHEMA = PROJECT / "tests/fixtures/0001.db.gz"
@@ -28,54 +28,6 @@ JOBS = ("scan", "ingest", "upgrade")
 
 #: SQLite writes this at the head of a journal just before it starts to overwrite the archive.
 HOT = bytes.fromhex("d9d505f920a163d7")
-
-#: These differ between two runs that store the same.
-IDS = {"id", "host_id", "observation_id"}
-TIMES = {"valid_from", "valid_to", "first_seen", "last_seen_old", "last_read"}
-
-
-class Held(NamedTuple):
-    """All that an archive has of one host."""
-
-    record: list
-    history: dict
-    awaits_replay: bool
-
-
-def contents(path, times=True):
-    """By host, and read with none of inv's code. Without `times`, it says only whether each is set."""
-    with contextlib.closing(sqlite3.connect(path)) as connection:
-        connection.row_factory = sqlite3.Row
-
-        def rows(query, *values):
-            return [
-                tuple(
-                    value is None if name in TIMES | {"observed_at"} and not times else value
-                    for name, value in dict(row).items()
-                    if name not in IDS
-                )
-                for row in connection.execute(query, values)
-            ]
-
-        tables = rows(
-            "SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c"
-            " WHERE m.type = 'table' AND c.name = 'host_id' AND m.name != 'observations'"
-        )
-        seen = (
-            "SELECT observed_at, digest, failure FROM observations o"
-            " LEFT JOIN captures c ON c.id = capture_id WHERE host_id = ? ORDER BY observed_at, o.id"
-        )
-        return {
-            host["name"]: Held(
-                rows(seen, host["id"]),
-                {
-                    table: sorted(map(repr, rows(f"SELECT * FROM {table} WHERE host_id = ?", host["id"])))
-                    for (table,) in tables
-                },
-                host["derived_with"] == 0,
-            )
-            for host in connection.execute("SELECT * FROM host_names").fetchall()
-        }
 
 
 def write_first_schema(path):

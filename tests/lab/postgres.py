@@ -15,15 +15,26 @@ from pathlib import Path
 import psycopg
 
 import migrations
+from db.archive import REVISIONS
+from db.models import Base
 from tests.lab.sshd import free_port
 
 _INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
 PROGRAMS = _INITDB and Path(_INITDB).parent
 
+_EMPTY = f"""
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND pid != pg_backend_pid();
+{"".join(f"DELETE FROM {table.name};" for table in reversed(Base.metadata.sorted_tables))}
+SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S';
+UPDATE alembic_version SET version_num = '{REVISIONS[-1]}';
+"""
+
 
 class Server:
     def __init__(self, port, password):
         self.port, self.password, self._numbers = port, password, itertools.count()
+        self._reused = None
 
     def url(self, database, user="lab"):
         return f"postgresql://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
@@ -34,12 +45,25 @@ class Server:
 
     def new_database(self, template="template1"):
         name = f"inv{next(self._numbers)}"
-        self.run(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.run(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return self.url(name)
 
     def new_archive(self):
         """As the migrations leave it."""
         return self.new_database("migrated")
+
+    def emptied_archive(self):
+        """The same database each time, which is ten times as quick as a new one."""
+        if self._reused is None:
+            url = self.new_archive()
+            self._reused = url, psycopg.connect(url, autocommit=True)
+        url, connection = self._reused
+        connection.execute(_EMPTY)
+        return url
+
+    def close(self):
+        if self._reused:
+            self._reused[1].close()
 
 
 @contextlib.contextmanager
@@ -57,18 +81,8 @@ def running():
         locale = ["-E", "UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
         login = ["-U", "lab", "-A", "md5", "--pwfile=password"]
         subprocess.run([PROGRAMS / "initdb", "--no-sync", *login, *locale, "data"], check=True, **options)
-        command = [
-            PROGRAMS / "postgres",
-            "-D",
-            "data",
-            "-F",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(server.port),
-            "-k",
-            "",
-        ]
+        command = [PROGRAMS / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(server.port), "-k", ""]
+        command += ["--fsync=off", "--full-page-writes=off", "--autovacuum=off"]
         log = Path(folder, "log")
         with log.open("w") as file, subprocess.Popen(command, stderr=file, **options) as process:
             try:
@@ -80,4 +94,5 @@ def running():
                     pass
                 yield server
             finally:
+                server.close()
                 process.send_signal(signal.SIGQUIT)
