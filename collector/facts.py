@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_args, get_type_hints
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_type_hints
 
 
 class Absent(Enum):
@@ -122,9 +123,32 @@ HOST = Ref("host")
 Cell = tuple[Ref, str]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
-    """The facts of one thing in a host. A subclass is a subject."""
+T = TypeVar("T")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def record(cls: type[T], slots: bool = True) -> type[T]:
+    """Declare a subject. Only mypy holds it frozen: at run time that makes each four times as dear."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Or dataclass spends a millisecond on making one up.
+    return dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def mixin(cls: type[T]) -> type[T]:
+    """Declare fields that several subjects share. Only one base of a class may have slots."""
+    return record(cls, slots=False)
+
+
+class _Named:
+    """Room for a record's `ref`, which is no field."""
+
+    __slots__ = ("_ref",)
+    _ref: Ref
+
+
+@record
+class Record(_Named):
+    """The facts of one thing in a host. A subclass is a subject. Hosts share records, so none may change."""
 
     subject: ClassVar[str]
     table: ClassVar[str]
@@ -161,9 +185,34 @@ class Record:
         """The attributes that have a column and a history."""
         return tuple(name for name, fact in cls.declared().items() if not fact.passing)
 
+    @classmethod
+    @cache
+    def _getter(cls) -> Callable[["Record"], tuple[Value, ...]]:
+        return attrgetter(*cls.declared())
+
+    def values(self) -> tuple[Value, ...]:
+        """In the order of `declared`."""
+        return self._getter()(self)
+
+    def known(self) -> dict[str, Value]:
+        return {name: value for name, value in zip(self.declared(), self.values()) if value is not None}  # noqa: B905
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is type(self) and self.values() == other.values())
+
+    def __hash__(self) -> int:
+        return hash(self.values())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.known()})"
+
     @property
     def ref(self) -> Ref:
-        return Ref(self.subject, *(str(getattr(self, name)) for name in self.keys))
+        try:
+            return self._ref
+        except AttributeError:
+            self._ref = Ref(self.subject, *[str(getattr(self, name)) for name in self.keys])
+            return self._ref
 
     def fact_of(self, attribute: str) -> Fact:
         return self.declared()[attribute]
@@ -200,7 +249,7 @@ class Record:
         return ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Device(Record):
     """A part that can be pulled and put in elsewhere. Its one key says where it is."""
 
@@ -231,7 +280,7 @@ class Device(Record):
         return dataclasses.replace(self, **{self.keys[0]: addresses.get(place, place)})
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Entry(Record):
     """One name and its value, in an open set of the whole host."""
 

@@ -53,7 +53,7 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
         change = _change(record, record.subject, fate.value, before, after)
         return Difference(change, Kind.IDENTITY if fate is Fate.MOVED else Kind.SPEC, pair, None, basis)
 
-    if pair.record.quiet:
+    if fate is Fate.SAME or pair.record.quiet:
         return
     if new and fate is Fate.ADDED:
         yield difference(new, None, new.describe(), new.relocated(backward).counted_by())
@@ -73,10 +73,11 @@ def _of_fields(pair: Pair) -> Iterator[Difference]:
     old, new, _ = pair
     if old is None or new is None or old == new:
         return
-    for name, fact in new.declared().items():
-        compared = fact.name_for or name
-        if name not in new.keys and _differ(old, new, name) and _differ(old, new, compared):
-            change = _change(new, new.field_name(name), "changed", getattr(old, name), getattr(new, name))
+    for (name, fact), before, after in zip(new.declared().items(), old.values(), new.values(), strict=True):
+        if before == after or name in new.keys:
+            continue
+        if _differ(old, new, name) and _differ(old, new, fact.name_for or name):
+            change = _change(new, new.field_name(name), "changed", before, after)
             yield Difference(change, new.fact_of(name).kind, pair, new.fact_of(name), ((old.ref, name),))
 
 

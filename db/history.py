@@ -114,12 +114,17 @@ def _carry_over(known: Known, paired: Pairing, at: datetime) -> Known:
     }
     now = Known(seen_at=at)
     for old, new, fate in paired.pairs:
-        if old and fate in (Fate.SAME, Fate.MOVED, Fate.UNSEEN) and replaced.isdisjoint(old.owners()):
+        if (
+            old
+            and fate in (Fate.SAME, Fate.MOVED, Fate.UNSEEN)
+            and not (replaced and replaced & {*old.owners()})
+        ):
             record, carried = (
                 _carry(old, new) if new else (old.relocated(paired.addresses), _known_fields(old))
             )
             now.facts[record.ref] = record
-            now.stale.update({(record.ref, name): known.last_read((old.ref, name)) for name in carried})
+            for name in carried:
+                now.stale[record.ref, name] = known.last_read((old.ref, name))
         elif new:
             now.facts[new.ref] = new
     return now
@@ -160,7 +165,10 @@ def _known_fields(record: Record) -> list[str]:
 
 def _carry(old: Record, new: Record) -> tuple[Record, list[str]]:
     """Fill what is unknown in `new` from `old`, and say which fields those were."""
+    if old == new:
+        return old, []
     known = _known_fields(old)
     unread = [name for name in known if getattr(new, name) is None]
     outranked = [name for name in known if isinstance(getattr(new, name), Fallback)]
-    return replace(new, **{name: getattr(old, name) for name in (*unread, *outranked)}), unread
+    kept = {name: getattr(old, name) for name in (*unread, *outranked)}
+    return replace(new, **kept) if kept else new, unread

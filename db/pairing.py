@@ -184,9 +184,10 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing
 
     # What belongs to a device goes where it goes.
     pairs = devices + _pair_pci(old, new, forward)
+    any_moved = any(before != after for before, after in forward.items())
     for record in old.values():
         if not isinstance(record, Device | PciDevice) and not _goes_with(record, removed):
-            partner = new.get(record.relocated(forward).ref)
+            partner = new.get((record.relocated(forward) if any_moved else record).ref)
             if partner and not _goes_with(partner, added):
                 pairs.append(Pair(record, partner, Fate.SAME))
 
@@ -215,7 +216,7 @@ def _certainly_alone(
 
 def _goes_with(record: Record, devices: set[str]) -> bool:
     # The bus speaks for itself: a bridge can outlive its card.
-    return not isinstance(record, PciDevice) and not devices.isdisjoint(record.owners())
+    return bool(devices) and not isinstance(record, PciDevice) and not devices.isdisjoint(record.owners())
 
 
 def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[Pair]:

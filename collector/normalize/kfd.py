@@ -1,8 +1,9 @@
 """Read AMD's KFD topology: its nodes, and which GPU each belongs to."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from collector.capture import Evidence
@@ -12,7 +13,10 @@ from collector.probe.kfd import NODES
 
 NUMBER = r"\d{1,6}"
 
-Properties = dict[str, int]
+#: The most that sysfs gives in one file.
+PAGE_BYTES = 4096
+
+Properties = Mapping[str, int]
 
 
 def quantity(properties: Properties, name: str) -> int | None:
@@ -152,10 +156,14 @@ def _node(evidence: Evidence, links: Evidence, caches: Evidence, name: str) -> N
 
 
 def _properties(evidence: Evidence, folder: str) -> Properties:
-    lines = re.findall(
-        r"^(\w+) +([0-9]{1,20})\s*$", evidence.files.get(f"{folder}/properties", ""), re.MULTILINE
-    )
-    return {name: int(value) for name, value in lines}
+    raw = evidence.files.get(f"{folder}/properties", "")
+    return _parse(raw) if len(raw) <= PAGE_BYTES else _parse.__wrapped__(raw)
+
+
+@lru_cache(maxsize=4096)
+def _parse(raw: str) -> Properties:
+    """A fleet has few different caches and links."""
+    return {name: int(value) for name, value in re.findall(r"^(\w+) +([0-9]{1,20})\s*$", raw, re.MULTILINE)}
 
 
 def slot_name(domain: int, location: int) -> str:

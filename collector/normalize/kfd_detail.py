@@ -5,14 +5,17 @@ from typing import Any
 
 from collector.facts import Record
 from collector.normalize.kfd import Properties, Topology, quantity
-from collector.records import Bank, CacheKind, Host, KfdLink
+from collector.records import Agent, Bank, CacheKind, Host, KfdLink
+
+_COPIED_LINES = {
+    subject: [(name, fact.copy_of) for name, fact in subject.declared().items() if fact.copy_of]
+    for subject in (Agent, Bank, CacheKind, KfdLink)
+}
 
 
 def copies(subject: type[Record], properties: Properties) -> dict[str, Any]:
     """The fields of a subject that are just a line of a `properties` file."""
-    return {
-        name: quantity(properties, fact.copy_of) for name, fact in subject.declared().items() if fact.copy_of
-    }
+    return {name: quantity(properties, line) for name, line in _COPIED_LINES[subject]}
 
 
 def derive(topology: Topology) -> tuple[list[Record], Host]:

@@ -2,10 +2,9 @@
 
 import hashlib
 import re
-from dataclasses import replace
 
 from collector.capture import Evidence
-from collector.facts import R, Record
+from collector.facts import R, Record, Value
 from collector.text import one_line
 
 MAX_TEXT = 256
@@ -103,9 +102,7 @@ def number_list(value: str | None, below: int) -> set[int] | None:
 
 def merge(first: R, *others: Record) -> R:
     """One record from several sources: each field from the first that knows it."""
-    learned = {}
+    known: dict[str, Value] = {}
     for other in reversed(others):
-        for name in other.declared():
-            if getattr(first, name) is None and getattr(other, name) is not None:
-                learned[name] = getattr(other, name)
-    return replace(first, **learned)
+        known |= other.known()
+    return type(first)(**known | first.known())

@@ -1,10 +1,10 @@
 """KFD agents: CPU sockets, GPUs and partitions of GPUs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from collector.facts import HOST, Cell, Kind, Rank, Ref, fact, key
+from collector.facts import HOST, Cell, Kind, Rank, Ref, fact, key, record
 from collector.records.specs import ComputeSpecs
 from collector.records.traits import (
     CPU_COUNT,
@@ -28,7 +28,7 @@ def _hsa(help: str, attribute: str, **traits: Any) -> Any:
     return fact(f"{help}, by HSA", source, follows=("host.rocm_version", *KFD_RELEASE), **traits)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Agent(ComputeSpecs):
     subject: ClassVar = "agent"
     table: ClassVar = "agents"

@@ -1,13 +1,12 @@
 """What GPUs, NICs, NVMe drives and the like have from sitting on the PCI bus."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
-from collector.facts import HOST, Absent, Cell, Device, Kind, Rank, fact, key
+from collector.facts import HOST, Absent, Cell, Device, Kind, Rank, fact, key, mixin, record
 from collector.records.traits import MOVED, of_cards
 
 
-@dataclass(frozen=True, kw_only=True)
+@mixin
 class Card(Device):
     vendor_id: str | None = fact(
         "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=of_cards("device_id"), detail=True
@@ -76,7 +75,7 @@ class Card(Device):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@mixin
 class PlainCard(Card):
     """A card that is always known by its PCI address."""
 
@@ -91,7 +90,7 @@ class PlainCard(Card):
         return ((HOST, "pci_devices"),)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Accelerator(PlainCard):
     """A processing accelerator that is no GPU, such as a Gaudi or an NPU."""
 
@@ -99,7 +98,7 @@ class Accelerator(PlainCard):
     table: ClassVar = "accelerators"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class NvSwitch(PlainCard):
     subject: ClassVar = "nvswitch"
     table: ClassVar = "nvswitches"

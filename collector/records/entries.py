@@ -1,10 +1,10 @@
 """A host's open sets: the kernel's command line, modules and their parameters, packages, and extras."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
-from collector.facts import HOST, Absent, Cell, Entry, Fact, Kind, Rank, Ref, fact, key
+from collector.facts import HOST, Absent, Cell, Entry, Fact, Kind, Rank, Ref, fact, key, record
 from collector.probe.software import FAMILIES
 from collector.records.traits import NVIDIA_RELEASE
 
@@ -17,7 +17,7 @@ PER_HOST = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class KernelArgument(Entry):
     subject: ClassVar = "cmdline"
     table: ClassVar = "cmdline"
@@ -42,7 +42,7 @@ class KernelArgument(Entry):
         return ("host.kernel",) if self.name in ("BOOT_IMAGE", "initrd") else ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Module(Entry):
     """Many load only when a job first needs them, so a version can change but never come or go."""
 
@@ -65,7 +65,7 @@ class Module(Entry):
         )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Parameter(Entry):
     """Releases of a module differ in which parameters they have, which is no change of a setting."""
 
@@ -106,7 +106,7 @@ _RELEASES = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Package(Entry):
     subject: ClassVar = "package"
     table: ClassVar = "packages"
@@ -129,7 +129,7 @@ class Package(Entry):
         return _RELEASES.get(family, ())
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Extra(Entry):
     """That the inventory names one more, or one less, is no change of the host."""
 

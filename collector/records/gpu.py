@@ -1,10 +1,10 @@
 """GPUs, their firmware, and the links between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Self
 
-from collector.facts import ABSENT, HOST, Absent, Cell, Fact, Kind, Rank, Record, Ref, fact, key
+from collector.facts import ABSENT, HOST, Absent, Cell, Fact, Kind, Rank, Record, Ref, fact, key, record
 from collector.records.card import Card
 from collector.records.nvidia import NvidiaFacts
 from collector.records.specs import ComputeSpecs
@@ -21,7 +21,7 @@ NVML_FIRMWARE = {
 _NVLINKS = "{nvml}/nvmlDeviceGetNvLinkState"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Gpu(ComputeSpecs, NvidiaFacts, Card):
     subject: ClassVar = "gpu"
     table: ClassVar = "gpus"
@@ -224,7 +224,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return ((HOST, "gpu_count"), *([(HOST, "kfd_agents")] if only_in_kfd else []))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Firmware(Record):
     """Drivers differ in which files they show, so a version can change but never come or go."""
 
@@ -265,7 +265,7 @@ class Firmware(Record):
         return replace(self, component=addresses.get(self.component, self.component))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Link(Record):
     subject: ClassVar = "link"
     table: ClassVar = "links"

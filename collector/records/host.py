@@ -1,9 +1,8 @@
 """The host itself, and its NUMA nodes."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key
+from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key, record
 from collector.records.platform import Platform
 from collector.records.traits import CPU_COUNT, DRIVER_BINDING, HOST_MEMORY, MEMORY_JITTER, PARTITIONING
 
@@ -23,7 +22,7 @@ def _variable(name: str) -> Any:
     return fact(f"{name} as the probe found it", f"$; ${name}", kind=Kind.READING)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Host(Platform):
     subject: ClassVar = "host"
     table: ClassVar = "hosts"
@@ -136,7 +135,7 @@ class Host(Platform):
     )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class NumaNode(Record):
     subject: ClassVar = "numa"
     table: ClassVar = "numa"

@@ -1,10 +1,10 @@
 """The memory banks, caches and links of KFD agents."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from collector.facts import HOST, Cell, Kind, Record, fact, key
+from collector.facts import HOST, Cell, Kind, Record, fact, key, record
 from collector.records.traits import (
     DRIVER_BINDING,
     HIVES,
@@ -24,7 +24,7 @@ def _line(help: str, file: str, name: str, **traits: Any) -> Any:
     return fact(help, f"{file}#{name}", copy_of=name, **traits)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class KfdDetail(Record):
     """Most that changes here has been said already, of a GPU or the host."""
 
@@ -50,7 +50,7 @@ class KfdDetail(Record):
         return (*of_gpu, *of_host) if self.owners() else (*of_host, "host.gpu_modules", "gpu")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Bank(KfdDetail):
     subject: ClassVar = "bank"
     table: ClassVar = "banks"
@@ -77,7 +77,7 @@ class Bank(KfdDetail):
     )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class CacheKind(KfdDetail):
     """An agent has hundreds of caches, of a few kinds."""
 
@@ -103,7 +103,7 @@ class CacheKind(KfdDetail):
         return (*KfdDetail.explained_by(self), "gpu.l1_kib", "gpu.l2_kib")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class KfdLink(KfdDetail):
     """64 partitions have 4,000 links. Those from one GPU to another are one row, the nearest of them."""
 

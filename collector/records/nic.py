@@ -1,10 +1,10 @@
 """Network adapters and their ports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Self
 
-from collector.facts import HOST, Cell, Kind, Rank, Record, fact, key
+from collector.facts import HOST, Cell, Kind, Rank, Record, fact, key, record
 from collector.records.card import Card
 
 _NET = "/sys/class/net/{interface}"
@@ -12,7 +12,7 @@ _RDMA = "/sys/class/infiniband/{rdma_name}"
 _PORT = _RDMA + "/ports/{part}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Nic(Card):
     """One function of an adapter. SR-IOV's virtual ones come and go with guests, and are left out."""
 
@@ -67,7 +67,7 @@ class Nic(Card):
         return ((HOST, "pci_devices" if self.pci_address else "nic_count"),)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Port(Record):
     """A container can take a port out of sight, so one comes and goes only with its NIC."""
 

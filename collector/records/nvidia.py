@@ -1,9 +1,8 @@
 """What only NVIDIA's GPUs have."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from collector.facts import Absent, Kind, Rank, Record, fact
+from collector.facts import Absent, Kind, Rank, Record, fact, mixin
 from collector.records.traits import GPUS_CAME_OR_WENT
 
 
@@ -15,7 +14,7 @@ def _setting(help: str, call: str, **traits: Any) -> Any:
     return _nvml(help, call, rank=Rank.SETTING, **traits)
 
 
-@dataclass(frozen=True, kw_only=True)
+@mixin
 class NvidiaFacts(Record):
     nvml_state: str | None = fact(
         "ok, or lost, needs reset, lacks power or no interrupts",

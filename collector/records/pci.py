@@ -1,13 +1,12 @@
 """PCI functions."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
-from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key
+from collector.facts import HOST, Absent, Cell, Kind, Rank, Record, fact, key, record
 from collector.records.traits import DRIVER_BINDING, of_cards
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class PciDevice(Record):
     subject: ClassVar = "pci"
     table: ClassVar = "pci"

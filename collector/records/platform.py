@@ -1,9 +1,8 @@
 """A host's board, and how its kernel and software are set up."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from collector.facts import Absent, Kind, Rank, Record, fact
+from collector.facts import Absent, Kind, Rank, Record, fact, mixin
 from collector.records.traits import NVIDIA_RELEASE
 
 _DMI = "/sys/*/dmi/id/"
@@ -25,7 +24,7 @@ def _entries(what: str, source: str) -> Any:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@mixin
 class Platform(Record):
     system_serial: str | None = _serial("Serial number of the system", "product_serial")
     system_uuid: str | None = _serial(

@@ -1,9 +1,8 @@
 """What a profiler's sysinfo.csv said. Its GPU columns are those of the first GPU agent alone."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from collector.facts import Kind, Rank, Record, fact
+from collector.facts import Kind, Rank, Record, fact, record
 from collector.records.traits import MEMORY_JITTER_KIB
 
 FILE = "sysinfo.csv"
@@ -22,7 +21,7 @@ def _of_host(help: str, *names: str, same_as: str, **traits: Any) -> Any:
     return _column(help, *names, follows=(f"host.{same_as}",), **traits)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Profile(Record):
     """Its fields are the file's machine columns, in the file's order."""
 

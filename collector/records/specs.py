@@ -1,9 +1,8 @@
 """What a whole AMD GPU and each of its agents have alike: the columns of sysinfo.csv, and counters."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from collector.facts import Kind, Rank, Record, fact
+from collector.facts import Kind, Rank, Record, fact, record
 from collector.probe.rdc import COUNTERS
 from collector.records.traits import KFD_RELEASE, PARTITIONING
 
@@ -21,7 +20,7 @@ def _counter(name: str, help: str) -> Any:
     return fact(f"{help}, as RDC samples it", source, kind=Kind.READING, passing=True)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class ComputeSpecs(Record):
     """For a GPU, what can be added up is the sum over its partitions."""
 

@@ -1,16 +1,15 @@
 """Disks and DIMMs."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from collector.facts import HOST, Cell, Device, Kind, Rank, fact, key
+from collector.facts import HOST, Cell, Device, Kind, Rank, fact, key, record
 from collector.records.card import Card
 
 _NVME = "/sys/class/nvme/{name}"
 _BLOCK = "/sys/block/{name}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Disk(Card):
     """The fields of a card are an NVMe drive's own, and unknown for any other disk."""
 
@@ -65,7 +64,7 @@ def _smbios(help: str, **traits: Any) -> Any:
     return fact(help, "/sys/firmware/dmi/entries/{entry}/raw", **traits)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record
 class Dimm(Device):
     """A filled memory slot. Only root may read them."""
 
