@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Self
 
 from collector.errors import InputError
@@ -61,7 +62,7 @@ class Capture:
     bodies: Mapping[str, bytes]
     readings: Mapping[str, str]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return digest(canonical(self.digests))
 

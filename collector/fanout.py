@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -46,12 +46,12 @@ class Result:
 
 def fan_out(
     targets: Iterable[Target],
-    held: Callable[[str], Mapping[str, str]],
+    held: Mapping[str, Mapping[str, str]],
     workers: int,
     ssh: Ssh,
     opt_in: Sequence[str] = (),
 ) -> Generator[Result, None, None]:
-    """Yield each host's result as it arrives. `held` gives the digests that a host need not send.
+    """Yield each host's result as it arrives. `held` has the digests that each host need not send.
 
     This thread keeps the deadlines, since a worker can be stuck where nothing wakes it, as in a DNS
     lookup. Such a worker is left behind, and its place goes to the next host.
@@ -75,7 +75,7 @@ def fan_out(
         while waiting or running:
             while waiting and len(running) < workers:
                 target = waiting.popleft()
-                digests = held(target.name)
+                digests = held[target.name]
                 attempt = running[target.name] = Attempt(target.timeout)
                 threading.Thread(target=work, args=(target, digests, attempt), daemon=True).start()
             name, soonest = min(running.items(), key=lambda item: item[1].deadline)

@@ -1,47 +1,82 @@
 """Captures in the archive: each section once, compressed, whichever hosts and nights share it."""
 
 import json
+import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.capture import PROFILE_SECTION, Capture, Evidence
 from collector.probe.wire import canonical
 from db import observations
+from db.bulk import rows_among
 from db.models.record import CaptureSection, Readings, Section, StoredCapture
 
 
-def store(connection: Connection, capture: Capture) -> int:
-    capture_id = connection.scalar(select(StoredCapture.id).where(StoredCapture.digest == capture.digest))
-    if capture_id is not None:
-        return capture_id
-    held = select(Section.digest, Section.id).where(Section.digest.in_(capture.digests.values()))
-    section_ids = dict(connection.execute(held).all())
-    for digest in sorted(capture.bodies.keys() - section_ids.keys()):
-        row = insert(Section).values(digest=digest, body=zlib.compress(capture.bodies[digest]))
-        section_ids[digest] = connection.execute(row.returning(Section.id)).scalar_one()
-    capture_id = connection.execute(
-        insert(StoredCapture).values(digest=capture.digest).returning(StoredCapture.id)
-    ).scalar_one()
+class Packed(NamedTuple):
+    """A section as it is stored. It has no id until then."""
+
+    id: int | None
+    body: bytes
+
+
+def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
+    """The captures that the archive has, of those with these digests."""
+    query = select(StoredCapture.digest, StoredCapture.id)
+    return dict(rows_among(connection, query, StoredCapture.digest, keys))
+
+
+def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, Packed]:
+    """Their sections by digest: from the archive if it has them, else as they were sent."""
+    keys = {key for capture in captures for key in capture.digests.values()}
+    held = rows_among(connection, select(Section.digest, Section.id, Section.body), Section.digest, keys)
+    packed = {key: Packed(section_id, body) for key, section_id, body in held}
+    for capture in captures:
+        for key in capture.bodies.keys() - packed.keys():
+            packed[key] = Packed(None, zlib.compress(capture.bodies[key]))
+    return packed
+
+
+def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str, Packed]) -> dict[str, int]:
+    """Store captures that the archive lacks, and give their ids by digest."""
+    new = {capture.digest: capture.digests for capture in captures}
+    if not new:
+        return {}
+    section_ids = {key: packed[key].id for digests in new.values() for key in digests.values()}
+    rows = [{"digest": key, "body": packed[key].body} for key, held in section_ids.items() if held is None]
+    if rows:
+        section_ids |= connection.execute(insert(Section).returning(Section.digest, Section.id), rows).all()
+    added = insert(StoredCapture).returning(StoredCapture.digest, StoredCapture.id)
+    capture_ids = dict(connection.execute(added, [{"digest": key} for key in new]).all())
     connection.execute(
         insert(CaptureSection),
         [
-            {"capture_id": capture_id, "name": name, "section_id": section_ids[digest]}
-            for name, digest in capture.digests.items()
+            {"capture_id": capture_ids[capture_key], "name": name, "section_id": section_ids[key]}
+            for capture_key, digests in new.items()
+            for name, key in digests.items()
         ],
     )
-    return capture_id
+    return capture_ids
+
+
+def store(connection: Connection, capture: Capture) -> int:
+    held = ids(connection, [capture.digest]) or add(connection, [capture], pack(connection, [capture]))
+    return held[capture.digest]
 
 
 def digests(connection: Connection, capture_id: int) -> dict[str, str]:
-    query = (
-        select(CaptureSection.name, Section.digest)
-        .join(Section)
-        .where(CaptureSection.capture_id == capture_id)
-    )
-    return dict(connection.execute(query).all())
+    return digests_of(connection, [capture_id])[capture_id]
+
+
+def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, dict[str, str]]:
+    found: dict[int, dict[str, str]] = {capture_id: {} for capture_id in capture_ids}
+    query = select(CaptureSection.capture_id, CaptureSection.name, Section.digest).join(Section)
+    for capture_id, name, key in rows_among(connection, query, CaptureSection.capture_id, found):
+        found[capture_id][sys.intern(name)] = sys.intern(str(key))  # Most are the same for every host.
+    return found
 
 
 def evidence(connection: Connection, capture_id: int) -> dict[str, Evidence]:
@@ -64,15 +99,23 @@ def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
-    query = (
-        select(CaptureSection.name, Section.body).join(Section).where(CaptureSection.capture_id == capture_id)
-    )
-    return {name: zlib.decompress(body) for name, body in connection.execute(query)}
+    return {name: zlib.decompress(body) for name, body in packed_bodies(connection, capture_id).items()}
+
+
+def packed_bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
+    query = select(CaptureSection.name, Section.body).join(Section)
+    return dict(connection.execute(query.where(CaptureSection.capture_id == capture_id)).all())
 
 
 def keep_readings(connection: Connection, host_id: int, readings: Mapping[str, str]) -> None:
-    connection.execute(delete(Readings).where(Readings.host_id == host_id))
-    connection.execute(insert(Readings).values(host_id=host_id, body=zlib.compress(canonical(readings))))
+    keep_all_readings(connection, {host_id: readings})
+
+
+def keep_all_readings(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:
+    if by_host:
+        connection.execute(delete(Readings).where(Readings.host_id.in_(by_host)))
+        rows = [{"host_id": key, "body": zlib.compress(canonical(each))} for key, each in by_host.items()]
+        connection.execute(insert(Readings), rows)
 
 
 def readings(connection: Connection, host_id: int) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The `changes` table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -26,17 +26,17 @@ class HostChange:
     waived: str | None = None
 
 
-def save(
-    connection: Connection, host_id: int, observation_id: int, at: datetime, events: Sequence[Event]
-) -> None:
+def save(connection: Connection, found: Iterable[tuple[int, int, datetime, Sequence[Event]]]) -> None:
+    """Each of `found` is a host's id, an observation's id and time, and what that showed."""
     rows = [
-        vars(change) | {"old": _to_text(change.old), "new": _to_text(change.new), "last_seen_old": after}
+        vars(change)
+        | {"old": _to_text(change.old), "new": _to_text(change.new), "last_seen_old": after}
+        | {"host_id": host_id, "observation_id": observation_id, "first_seen": at}
+        for host_id, observation_id, at, events in found
         for change, after in events
     ]
     if rows:
-        connection.execute(
-            insert(ChangeRow).values(host_id=host_id, observation_id=observation_id, first_seen=at), rows
-        )
+        connection.execute(insert(ChangeRow), rows)
 
 
 def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:

@@ -1,21 +1,24 @@
 """Derive a host's history from its observations: the next one, or all of them again."""
 
 import logging
-import zlib
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import zip_longest
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select, update
 
 from collector import normalize
 from collector.errors import HostError, Reason
-from collector.facts import Snapshot
 from collector.records import Firmware, Gpu
-from db import captures, changes, versions
+from db import captures, changes, cores, rows, steps, versions
 from db.archive import Archive
-from db.history import Known, Past, advance
+from db.bulk import batches
+from db.history import Past
 from db.models.history import ChangeRow
 from db.models.record import HostName, Observation
+from db.steps import Outcome, Step
 
 #: A host marked with anything lower awaits a replay, whatever the release.
 FIRST_VERSION = 1
@@ -23,67 +26,103 @@ FIRST_VERSION = 1
 #: How many of a host's removed GPUs are recognised if they come back.
 REMOVALS_REMEMBERED = 16
 
-
-def snapshot(connection: Connection, capture_id: int) -> Snapshot:
-    try:
-        evidence = captures.evidence(connection, capture_id)
-    except (zlib.error, ValueError, TypeError) as error:
-        raise HostError(
-            Reason.BAD_ANSWER, "its capture is damaged in the archive; run `inv db check`"
-        ) from error
-    try:
-        return normalize.derive(evidence)
-    except Exception as error:  # One host's odd evidence must not end the scan.
-        raise HostError(Reason.BAD_ANSWER, f"inv cannot make sense of its capture: {error!r}") from error
+#: So many hosts are replayed side by side, in one transaction.
+REPLAYED_TOGETHER = 32
 
 
-def apply(
-    connection: Connection, host_id: int, known: Known, observation_id: int, at: datetime, capture_id: int
-) -> Known:
-    after, events = advance(known, snapshot(connection, capture_id), at, _past(connection, host_id, known))
-    versions.save(connection, host_id, known, after)
-    changes.save(connection, host_id, observation_id, at, events)
-    return after
+class Next(NamedTuple):
+    """A host's next capture, and when the one before it was last seen, if that is to count."""
+
+    host_id: int
+    at: datetime
+    packed: Mapping[str, bytes]
+    seen_at: datetime | None
 
 
-def _past(connection: Connection, host_id: int, known: Known) -> Past:
-    of_host = ChangeRow.host_id == host_id
-    recent = (
-        changes.load(connection, of_host, ChangeRow.first_seen > min(known.stale.values()))
-        if known.stale
-        else []
+def work_out(
+    connection: Connection, nexts: Sequence[Next]
+) -> tuple[dict[int, Outcome], dict[int, HostError]]:
+    """What each capture changes, or else why it is refused, by host. This writes nothing."""
+    known = [each.host_id for each in nexts if each.seen_at]
+    current, removals = versions.current_rows(connection, known), _removals(connection, known)
+    work = []
+    for host_id, at, packed, seen_at in nexts:
+        own = current.get(host_id, {})
+        work.append(Step(at, packed, seen_at, own, _past(connection, host_id, own, removals[host_id])))
+    outcomes, refused = {}, {}
+    for each, outcome in zip(nexts, cores.spread(steps.take, work), strict=True):
+        if isinstance(outcome, str):
+            refused[each.host_id] = HostError(Reason.BAD_ANSWER, outcome)
+        else:
+            outcomes[each.host_id] = outcome
+    return outcomes, refused
+
+
+def save(connection: Connection, outcomes: Mapping[int, Outcome], observation_ids: Mapping[int, int]) -> None:
+    versions.save(connection, [(host_id, each.at, each.edits) for host_id, each in outcomes.items()])
+    changes.save(
+        connection,
+        ((host_id, observation_ids[host_id], each.at, each.events) for host_id, each in outcomes.items()),
     )
-    removals = (
-        select(ChangeRow.component, ChangeRow.last_seen_old)
-        .where(of_host, ChangeRow.field == "gpu", ChangeRow.kind == "removed")
+
+
+def _removals(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[tuple[str, datetime]]]:
+    query = (
+        select(ChangeRow.host_id, ChangeRow.component, ChangeRow.last_seen_old)
+        .where(ChangeRow.host_id.in_(host_ids), ChangeRow.field == "gpu", ChangeRow.kind == "removed")
         .order_by(ChangeRow.first_seen.desc(), ChangeRow.component)
-        .limit(REMOVALS_REMEMBERED)
+    )
+    found = defaultdict(list)
+    for host_id, address, at in connection.execute(query) if host_ids else ():
+        found[host_id].append((str(address), at))
+    return found
+
+
+def _past(
+    connection: Connection, host_id: int, own: rows.Rows, removals: Sequence[tuple[str, datetime]]
+) -> Past:
+    since = rows.stale_since(own)
+    recent = (
+        changes.load(connection, ChangeRow.host_id == host_id, ChangeRow.first_seen > since) if since else []
     )
     return Past(
         [(item.change, item.first_seen) for item in recent if item.first_seen],
         [
-            (str(address), versions.load(connection, {host_id: at}, at, [Gpu, Firmware])[host_id])
-            for address, at in connection.execute(removals).all()
+            (address, versions.load(connection, {host_id: at}, at, [Gpu, Firmware])[host_id])
+            for address, at in removals[:REMOVALS_REMEMBERED]
         ],
     )
 
 
-def replay(connection: Connection, host_id: int) -> None:
-    versions.forget(connection, host_id)
-    changes.forget(connection, host_id)
+def replay(connection: Connection, *host_ids: int) -> None:
+    """The hosts go in step, one new capture each at a time, so that several cores can work."""
+    for host_id in host_ids:
+        versions.forget(connection, host_id)
+        changes.forget(connection, host_id)
+    for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
+        nexts = [each for each in together if each]
+        outcomes, refused = work_out(connection, [each for each, _ in nexts])
+        if refused:
+            raise next(iter(refused.values()))
+        save(connection, outcomes, {each.host_id: observation_id for each, observation_id in nexts})
+    for host_id in host_ids:
+        _mark(connection, host_id, normalize.VERSION)
+
+
+def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[Next, int]]:
+    """Each capture that differs from the one before it, with the id of its first observation."""
     seen = (
         select(Observation.id, Observation.observed_at, Observation.capture_id)
         .where(Observation.host_id == host_id)
         .order_by(Observation.observed_at, Observation.id)
     )
-    known, last_capture = Known(), None
+    seen_at, last_capture = None, None
     for observation_id, at, capture_id in connection.execute(seen).all():
         if capture_id is None:
             continue
         if capture_id != last_capture:
-            known = apply(connection, host_id, known, observation_id, at, capture_id)
-        known, last_capture = replace(known, seen_at=at), capture_id
-    _mark(connection, host_id, normalize.VERSION)
+            yield Next(host_id, at, captures.packed_bodies(connection, capture_id), seen_at), observation_id
+        seen_at, last_capture = at, capture_id
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:
@@ -92,18 +131,27 @@ def postpone_replay(connection: Connection, host_id: int) -> None:
 
 
 def replay_all(archive: Archive, older_than: int) -> int:
-    """Replay the hosts last derived before a version. One transaction each, so it can be resumed."""
+    """Replay the hosts last derived before a version."""
     with archive.transaction() as connection:
-        hosts = connection.execute(
-            select(HostName.id, HostName.name).where(HostName.derived_with < older_than)
-        ).all()
-    for host_id, name in hosts:
+        query = select(HostName.id, HostName.name).where(HostName.derived_with < older_than)
+        names = dict(connection.execute(query).all())
+    for host_id, error in replay_each(archive, list(names)).items():
+        logging.getLogger(__name__).warning("%s keeps its former history: %s", names[host_id], error.detail)
+    return len(names)
+
+
+def replay_each(
+    archive: Archive, host_ids: Sequence[int], together: int = REPLAYED_TOGETHER
+) -> dict[int, HostError]:
+    """A few hosts a transaction, so it can be resumed. Those that fail are left as they were."""
+    failed: dict[int, HostError] = {}
+    for batch in batches(host_ids, together):
         try:
             with archive.transaction(write=True) as connection:
-                replay(connection, host_id)
+                replay(connection, *batch)
         except HostError as error:
-            logging.getLogger(__name__).warning("%s keeps its former history: %s", name, error.detail)
-    return len(hosts)
+            failed |= replay_each(archive, batch, 1) if len(batch) > 1 else {batch[0]: error}
+    return failed
 
 
 def is_from_newer_release(connection: Connection) -> bool:

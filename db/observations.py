@@ -1,5 +1,6 @@
 """Questions about the record: which hosts and scans there are, and when each host was last seen."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from typing import NamedTuple
@@ -30,21 +31,22 @@ def latest(
     connection: Connection,
     *,
     host: str | None = None,
+    hosts: Sequence[str] | None = None,
     successful: bool = False,
     imports: bool = True,
     at: datetime | None = None,
     up_to_id: int | None = None,
 ) -> dict[str, Sighting]:
     """Each host's last observation, by name. Of two at one time, the one stored later counts."""
-    limits = {"host": host, "at": at, "up_to_id": up_to_id}
+    limits = {"hosts": hosts if host is None else [host], "at": at, "up_to_id": up_to_id}
     given = {name: value for name, value in limits.items() if value is not None}
     rows = connection.execute(_latest_query(successful, imports, *given), given)
-    return {row.name: Sighting._make(row[1:]) for row in rows}
+    return {row[0]: Sighting._make(row[1:]) for row in rows}
 
 
 @cache
 def _latest_query(successful: bool, imports: bool, *limits: str) -> Executable:
-    """Built once: a scan asks twice for each host, and building it costs more than running it."""
+    """Built once: building it costs more than running it."""
     candidate = aliased(Observation)
     conditions: list[ColumnElement[bool]] = [candidate.host_id == HostName.id]
     if successful:
@@ -70,9 +72,9 @@ def _latest_query(successful: bool, imports: bool, *limits: str) -> Executable:
         Observation.failure,
         Observation.detail,
     ).join_from(HostName, Observation, Observation.id == last.correlate(HostName).scalar_subquery())
-    return (
-        query.where(HostName.name == bindparam("host")) if "host" in limits else query.order_by(HostName.id)
-    )
+    if "hosts" in limits:
+        return query.where(HostName.name.in_(bindparam("hosts", expanding=True)))
+    return query.order_by(HostName.id)
 
 
 def last_attempts(

@@ -1,27 +1,56 @@
 """Store the observations of one run."""
 
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
 from collector import normalize
 from collector.capture import Capture
-from collector.errors import HostError
+from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
 from collector.probe.wire import digest
-from db import captures, derivation, observations, versions
+from db import captures, derivation, observations
 from db.archive import Archive
-from db.history import Known
+from db.bulk import rows_among
 from db.models.record import HostName, Observation, Scan, StoredInventory
+from db.observations import Sighting
+
+
+class Visit(NamedTuple):
+    """An observation that is yet to be stored."""
+
+    host: str
+    at: datetime
+    outcome: Capture | HostError
+
+
+class _Arrival(NamedTuple):
+    """A capture, and what the archive has of its host."""
+
+    host: str
+    host_id: int
+    at: datetime
+    capture: Capture
+    previous: Sighting | None
+    awaits_replay: bool
+    retired_at: datetime | None
+
+    @property
+    def is_late(self) -> bool:
+        return self.previous is not None and self.at < self.previous.at
 
 
 class ScanWriter:
-    """One run over many hosts. Each host is one transaction, and so is there whole or not at all."""
+    """One run over many hosts. No host spans two transactions, so each is there whole or not at all."""
 
     def __init__(
         self, archive: Archive, command: str, fleet: Fleet | None, started_at: datetime | None = None
     ) -> None:
         self.archive = archive
+        #: The hosts that `finish` will replay, for this run's late captures.
+        self._postponed: set[str] = set()
         with archive.transaction(write=True) as connection:
             scan = insert(Scan).values(
                 command=command,
@@ -34,54 +63,122 @@ class ScanWriter:
         with self.archive.transaction() as connection:
             return observations.host_names(connection)
 
-    def held(self, host: str) -> dict[str, str]:
-        """The digests of a host's last capture, by section."""
+    def held(self, hosts: Iterable[str]) -> dict[str, dict[str, str]]:
+        """The digests of each host's last capture, by section."""
         with self.archive.transaction() as connection:
-            last = observations.latest(connection, host=host, successful=True).get(host)
-            return captures.digests(connection, last.capture_id) if last and last.capture_id else {}
+            seen = observations.latest(connection, successful=True)
+            last = {host: seen[host].capture_id if host in seen else None for host in hosts}
+            digests = captures.digests_of(connection, filter(None, last.values()))
+        return {host: digests[capture_id] if capture_id else {} for host, capture_id in last.items()}
 
     def store(self, host: str, at: datetime, outcome: Capture | HostError) -> HostError | None:
         """Store an observation, and return the failure if it was stored as one."""
-        if isinstance(outcome, Capture):
-            try:
-                with self.archive.transaction(write=True) as connection:
-                    self._store_capture(connection, host, at, outcome)
-                return None
-            except HostError as error:
-                outcome = error
-        with self.archive.transaction(write=True) as connection:
-            host_id, _ = host_row(connection, host)
-            self._observe(connection, host_id, at, failure=outcome.reason.value, detail=outcome.detail)
-        return outcome
+        return self.store_all([Visit(host, at, outcome)]).get(host)
 
-    def _store_capture(self, connection: Connection, host: str, at: datetime, capture: Capture) -> None:
-        host_id, derived_with = host_row(connection, host)
-        capture_id = captures.store(connection, capture)
-        if _is_stored(connection, host_id, at, capture_id):
-            return
-        previous = observations.latest(connection, host=host, successful=True).get(host)
-        observation_id = self._observe(
-            connection, host_id, at, capture_id=capture_id, imported=capture.is_profile or None
+    def store_all(self, visits: Sequence[Visit]) -> dict[str, HostError]:
+        """Store one visit each of some hosts, and return those that were stored as failures."""
+        visits = self._replayed(visits)
+        with self.archive.transaction(write=True) as connection:
+            hosts = _host_rows(connection, [visit.host for visit in visits])
+            previous = observations.latest(connection, hosts=list(hosts), successful=True)
+            failed, arrivals = {}, []
+            for name, at, outcome in visits:
+                host_id, derived_with, retired_at = hosts[name]
+                if isinstance(outcome, HostError):
+                    failed[host_id] = outcome
+                else:
+                    outdated = derived_with != normalize.VERSION
+                    arrivals.append(
+                        _Arrival(name, host_id, at, outcome, previous.get(name), outdated, retired_at)
+                    )
+            failed |= self._store_captures(connection, arrivals)
+            failures = {name: failed[host_id] for name, (host_id, _, _) in hosts.items() if host_id in failed}
+            rows = [
+                {
+                    "host_id": hosts[name][0],
+                    "observed_at": at,
+                    "failure": why.reason.value,
+                    "detail": why.detail,
+                }
+                for name, at, _ in visits
+                if (why := failures.get(name))
+            ]
+            if rows:
+                connection.execute(insert(Observation).values(scan_id=self.scan_id), rows)
+        return failures
+
+    def _replayed(self, visits: Sequence[Visit]) -> list[Visit]:
+        """First replay what an older release or a killed run left. A host that cannot be has failed."""
+        answered = {visit.host for visit in visits if isinstance(visit.outcome, Capture)} - self._postponed
+        with self.archive.transaction() as connection:
+            query = select(HostName.name, HostName.id).where(HostName.derived_with < normalize.VERSION)
+            hosts = dict(rows_among(connection, query, HostName.name, answered))
+        failed = derivation.replay_each(self.archive, list(hosts.values()))
+        return [
+            each._replace(outcome=failed[hosts[each.host]]) if hosts.get(each.host) in failed else each
+            for each in visits
+        ]
+
+    def _store_captures(self, connection: Connection, arrivals: list[_Arrival]) -> dict[int, HostError]:
+        """Nothing is written of a capture until it is known to make sense."""
+        ids = captures.ids(connection, (each.capture.digest for each in arrivals))
+        arrivals = [
+            each for each in arrivals if not _is_stored(connection, each, ids.get(each.capture.digest))
+        ]
+        changed = [
+            each
+            for each in arrivals
+            if not each.previous or each.previous.capture_id != ids.get(each.capture.digest)
+        ]
+        packed = captures.pack(connection, [each.capture for each in changed])
+        failed = {
+            each.host_id: HostError(Reason.BAD_ANSWER, "the archive no longer has what its answer left out")
+            for each in changed
+            if any(key not in packed for key in each.capture.digests.values())
+        }
+        steps = [
+            derivation.Next(
+                each.host_id,
+                each.at,
+                {name: packed[key].body for name, key in each.capture.digests.items()},
+                # If its history is to be replayed, this only tries whether it can be read.
+                each.previous.at if each.previous and not (each.is_late or each.awaits_replay) else None,
+            )
+            for each in changed
+            if each.host_id not in failed
+        ]
+        outcomes, refused = derivation.work_out(connection, steps)
+        failed |= refused
+        arrivals = [each for each in arrivals if each.host_id not in failed]
+
+        ids |= captures.add(
+            connection, [each.capture for each in arrivals if each.capture.digest not in ids], packed
         )
-        if previous and at < previous.at:
-            derivation.snapshot(connection, capture_id)  # Refuse now what would fail each replay.
-            derivation.postpone_replay(connection, host_id)
-            return
-        if not capture.is_profile:
-            back = update(HostName).where(HostName.id == host_id, HostName.retired_at < at)
-            connection.execute(back.values(retired_at=None))
-            captures.keep_readings(connection, host_id, capture.readings)
-        if derived_with != normalize.VERSION:
-            derivation.replay(connection, host_id)
-        elif previous is None or previous.capture_id != capture_id:
-            known = versions.load(connection, {host_id: previous.at})[host_id] if previous else Known()
-            derivation.apply(connection, host_id, known, observation_id, at, capture_id)
+        observation_ids = self._observe(connection, arrivals, ids)
+        for each in arrivals:
+            if each.is_late or each.awaits_replay:
+                outcomes.pop(each.host_id, None)
+                self._postponed.add(each.host)
+                derivation.postpone_replay(connection, each.host_id)
+        derivation.save(connection, outcomes, observation_ids)
+        _note_newest(connection, [each for each in arrivals if not (each.is_late or each.capture.is_profile)])
+        return failed
 
     def _observe(
-        self, connection: Connection, host_id: int, at: datetime, **outcome: int | str | None
-    ) -> int:
-        row = insert(Observation).values(host_id=host_id, scan_id=self.scan_id, observed_at=at, **outcome)
-        return connection.execute(row.returning(Observation.id)).scalar_one()
+        self, connection: Connection, arrivals: list[_Arrival], ids: dict[str, int]
+    ) -> dict[int, int]:
+        rows = [
+            {
+                "host_id": each.host_id,
+                "scan_id": self.scan_id,
+                "observed_at": each.at,
+                "capture_id": ids[each.capture.digest],
+                "imported": each.capture.is_profile or None,
+            }
+            for each in arrivals
+        ]
+        added = insert(Observation).returning(Observation.host_id, Observation.id)
+        return dict(connection.execute(added, rows).all()) if rows else {}
 
     def finish(self, at: datetime | None = None) -> None:
         derivation.replay_all(self.archive, older_than=derivation.FIRST_VERSION)
@@ -91,18 +188,33 @@ class ScanWriter:
             )
 
 
-def _is_stored(connection: Connection, host_id: int, at: datetime, capture_id: int) -> bool:
-    same = select(Observation.id).filter_by(host_id=host_id, observed_at=at, capture_id=capture_id)
+def _note_newest(connection: Connection, arrivals: Sequence[_Arrival]) -> None:
+    """A host's newest capture gives its readings, and ends its retirement."""
+    captures.keep_all_readings(connection, {each.host_id: each.capture.readings for each in arrivals})
+    if back := [each.host_id for each in arrivals if each.retired_at and each.retired_at < each.at]:
+        connection.execute(update(HostName).where(HostName.id.in_(back)).values(retired_at=None))
+
+
+def _is_stored(connection: Connection, arrival: _Arrival, capture_id: int | None) -> bool:
+    if capture_id is None or arrival.previous is None or arrival.previous.at < arrival.at:
+        return False
+    same = select(Observation.id).filter_by(
+        host_id=arrival.host_id, observed_at=arrival.at, capture_id=capture_id
+    )
     return connection.scalar(same.limit(1)) is not None
 
 
+def _host_rows(connection: Connection, names: Sequence[str]) -> dict[str, tuple[int, int, datetime | None]]:
+    """Each host's id, `derived_with` and `retired_at`. A new name is added."""
+    columns = HostName.name, HostName.id, HostName.derived_with, HostName.retired_at
+    rows = {row[0]: row[1:] for row in rows_among(connection, select(*columns), HostName.name, names)}
+    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in rows]:
+        rows |= {row[0]: row[1:] for row in connection.execute(insert(HostName).returning(*columns), new)}
+    return rows
+
+
 def host_row(connection: Connection, name: str) -> tuple[int, int]:
-    columns = HostName.id, HostName.derived_with
-    row = connection.execute(select(*columns).where(HostName.name == name)).first()
-    if row is None:
-        new = insert(HostName).values(name=name, derived_with=normalize.VERSION)
-        row = connection.execute(new.returning(*columns)).one()
-    return row.id, row.derived_with
+    return _host_rows(connection, [name])[name][:2]
 
 
 def inventory_id(connection: Connection, document: str) -> int:

@@ -2,8 +2,8 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import NamedTuple
 
 import typer
 
@@ -12,17 +12,17 @@ from collector.errors import HostError, Reason, unknown
 from collector.fanout import Result
 from collector.inventory import selection
 from collector.inventory.model import Inventory, Target
-from db.writer import ScanWriter
+from db.feed import Feed
+from db.writer import ScanWriter, Visit
 from inv import output
 from inv.options import Exit
 
 
-@dataclass
-class Run:
-    stored: list[str] = field(default_factory=list)
-    failed: dict[str, HostError] = field(default_factory=dict)
+class Run(NamedTuple):
+    stored: list[str]
+    failed: dict[str, HostError]
     #: sudo's words, for the hosts where it refused.
-    without_root: dict[str, str] = field(default_factory=dict)
+    without_root: dict[str, str]
 
 
 def strangers(inventory: Inventory, targets: Sequence[Target]) -> Iterator[str]:
@@ -45,11 +45,12 @@ def retried(inventory: Inventory, named: Sequence[Target] | None, failed: Sequen
 
 
 def store(
-    writer: ScanWriter, results: Iterable[Result], total: int, inventory: Inventory, quiet: bool
+    writer: ScanWriter, results: Generator[Result, None, None], total: int, inventory: Inventory, quiet: bool
 ) -> Run:
-    run, known = Run(), {*writer.host_names(), *inventory.targets}
+    known, feed = {*writer.host_names(), *inventory.targets}, Feed(writer)
+    mistyped, without_root = {}, {}
     try:
-        with _progress(total, quiet) as advance:
+        with feed, contextlib.closing(results), _progress(total, quiet) as advance:
             for result in results:
                 host, outcome = result.host, result.outcome
                 # A typing mistake is no host, and leaves nothing in the archive.
@@ -58,20 +59,17 @@ def store(
                     and outcome.reason in (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
                     and host not in known
                 ):
-                    run.failed[host] = outcome
-                elif failure := writer.store(host, result.at, outcome):
-                    run.failed[host] = failure
+                    mistyped[host] = outcome
                 else:
-                    run.stored.append(host)
+                    feed.put(Visit(host, result.at, outcome))
                 if result.sudo_refusal:
-                    run.without_root[host] = result.sudo_refusal
+                    without_root[host] = result.sudo_refusal
                 advance()
     except KeyboardInterrupt:
-        output.note(
-            f"interrupted; {len(run.stored) + len(run.failed)} of {total} hosts were done, and are kept"
-        )
+        done = len(feed.stored) + len(feed.failed) + len(mistyped)
+        output.note(f"interrupted; {done} of {total} hosts were done, and are kept")
         raise typer.Exit(Exit.INTERRUPTED) from None
-    return run
+    return Run(feed.stored, feed.failed | mistyped, without_root)
 
 
 @contextlib.contextmanager

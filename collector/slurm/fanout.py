@@ -2,7 +2,7 @@
 
 import queue
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from collector.fanout import Result
@@ -17,12 +17,12 @@ MAX_JOBS = 64
 
 def fan_out(
     targets: Iterable[Target],
-    held: Callable[[str], Mapping[str, str]],
+    held: Mapping[str, Mapping[str, str]],
     workers: int,
     cluster: Mapping[str, Node],
     opt_in: Sequence[str] = (),
 ) -> Generator[Result, None, None]:
-    """Yield each host's result as it arrives. `held` gives the digests that a host need not send."""
+    """Yield each host's result as it arrives. `held` has the digests that each host need not send."""
     alike: dict[object, list[Target]] = {}
     for target in targets:
         if obstacle := obstacle_of(cluster.get(target.name)):
@@ -48,7 +48,7 @@ def fan_out(
                 and sum(len(job.targets) for job in running) + len(waiting[0][0]) <= workers
             ):
                 batch, whole = waiting.popleft()
-                digests = {target.name: held(target.name) for target in batch}
+                digests = {target.name: held[target.name] for target in batch}
                 job = Job(batch, cluster[batch[0].name].partition, whole, digests, opt_in, events.put)
                 running.add(job)
                 job.thread.start()

@@ -36,7 +36,9 @@ class SqliteFile:
 
         def connect() -> sqlite3.Connection:
             # With no isolation level, sqlite3 leaves transactions to us, those around DDL included.
-            connection = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             connection.execute("PRAGMA foreign_keys = ON" if write else "PRAGMA query_only = ON")
             return connection
 

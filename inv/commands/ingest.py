@@ -40,16 +40,16 @@ def ingest(
     import migrations
     from collector.intake import Intake, Refusal
     from collector.sources import Miss
-    from db.writer import ScanWriter
+    from db.feed import Feed
+    from db.writer import ScanWriter, Visit
     from inv import summary
     from reports import when
 
     intake = Intake(host, when.parse_past(at) if at is not None else None)
     fleet = options.current_fleet(db, inventory)
-    stored: list[str] = []
     failed: dict[str, HostError] = {}
     refused: dict[str, str] = {}
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as feeding:
         writer = None  # Bad input alone leaves no trace, not even an empty archive.
         for entry in intake.read(paths):
             if isinstance(entry, Refusal):
@@ -60,16 +60,16 @@ def ingest(
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
                 known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
+                feed = feeding.enter_context(Feed(writer))
             if isinstance(entry, Miss):
                 failed[entry.host] = entry.error  # Not stored: a label alone may be no host.
                 continue
             name = intake.host(entry, known)
             if entry.source.doubt and at is None:
                 output.note(f"{entry.source.path}: {entry.source.doubt}")
-            if failure := writer.store(name, entry.at, entry.source.capture):
-                failed[name] = failure
-            else:
-                stored.append(name)
+            feed.put(Visit(name, entry.at, entry.source.capture))
+        feeding.close()
+        stored, failed = (feed.stored, failed | feed.failed) if writer else ([], failed)
         if writer:
             writer.finish()
             summary.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)

@@ -1,4 +1,3 @@
-import contextlib
 from typing import Annotated, Literal
 
 import typer
@@ -80,13 +79,13 @@ def scan(
         # A list that is made for one run says nothing of the fleet's groups and waivers.
         writer = ScanWriter(archive, "scan", loaded.fleet if is_needed and path != document.STDIN else None)
         trust = Trust.REPLACE if replace_keys else Trust.NEW if accept_new_keys else Trust.KNOWN
+        held = writer.held(target.name for target in targets)
         extras = list(map(str, opt_in or ()))
         if nodes is None:
-            results = fan_out(targets, writer.held, workers, Ssh(trust, accept_new_keys), extras)
+            results = fan_out(targets, held, workers, Ssh(trust, accept_new_keys), extras)
         else:
-            results = slurm_fanout.fan_out(targets, writer.held, workers, nodes, extras)
-        with contextlib.closing(results):
-            run = scanning.store(writer, results, len(targets), loaded, quiet)
+            results = slurm_fanout.fan_out(targets, held, workers, nodes, extras)
+        run = scanning.store(writer, results, len(targets), loaded, quiet)
         writer.finish()
         if quiet:
             summary.print_news(archive, format)

@@ -1,0 +1,82 @@
+"""Store observations as they arrive, many to a transaction, without holding up whatever fetches them."""
+
+import contextlib
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Self
+
+from collector.errors import HostError
+from db.writer import ScanWriter, Visit
+
+MAX_BATCH = 200
+
+#: How long a visit waits for others to share its transaction.
+LINGER_SECONDS = 1.0
+
+
+class Feed:
+    """Inside its `with` block, the archive is this thread's alone. Leaving it stores all that was put."""
+
+    def __init__(self, writer: ScanWriter) -> None:
+        self.stored: list[str] = []
+        self.failed: dict[str, HostError] = {}
+        self._writer = writer
+        self._waiting: queue.Queue[Visit | None] = queue.Queue(MAX_BATCH)
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._store, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def put(self, visit: Visit) -> None:
+        if self._error:
+            raise self._error
+        self._waiting.put(visit)
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        while self._thread.is_alive():  # Even after Ctrl-C, or the archive would be closed under it.
+            try:
+                self._waiting.put(None)
+                self._thread.join()
+            except KeyboardInterrupt as interrupt:
+                if isinstance(error, KeyboardInterrupt):
+                    os._exit(128 + signal.SIGINT)  # The second. Its transaction is then undone.
+                error = interrupt
+        if error := self._error or error:
+            raise error
+
+    def _store(self) -> None:
+        for batch in self._batches():
+            if self._error:
+                continue  # Or `put` could wait for ever.
+            try:
+                failed = self._writer.store_all(batch)
+            except BaseException as error:  # noqa: BLE001 - the other thread raises it
+                self._error = error
+                continue
+            self.failed |= failed
+            self.stored += [visit.host for visit in batch if visit.host not in failed]
+
+    def _batches(self) -> Iterator[list[Visit]]:
+        """In the order of arrival, and with no host twice."""
+        batch: dict[str, Visit] = {}
+        due = 0.0
+        while True:
+            with contextlib.suppress(queue.Empty):
+                visit = self._waiting.get(timeout=max(0, due - time.monotonic()) if batch else None)
+                if batch and (visit is None or visit.host in batch):
+                    yield list(batch.values())
+                    batch = {}
+                if visit is None:
+                    return
+                due = due if batch else time.monotonic() + LINGER_SECONDS
+                batch[visit.host] = visit
+                if len(batch) < MAX_BATCH:
+                    continue
+            yield list(batch.values())
+            batch = {}

@@ -1,0 +1,97 @@
+"""What is known of a host, as rows of the versioned tables and back. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from collector.facts import ABSENT, Cell, Record, Ref, plain
+from collector.records import SUBJECTS
+from db.history import Known
+
+STALE = "stale"
+
+#: By table, the columns that a `Row` has.
+COLUMNS = {subject.table: ("absent", *subject.stored()) for subject in SUBJECTS} | {
+    STALE: ("subject", "component", "part", "columns", "last_read")
+}
+
+Row = tuple[Any, ...]
+
+#: A host's current rows, by table and then by id.
+Rows = Mapping[str, Mapping[int, Row]]
+
+
+class Edits(NamedTuple):
+    """By table, the ids of the rows that no longer hold, and the rows that now do."""
+
+    ended: Mapping[str, Sequence[int]]
+    begun: Mapping[str, Sequence[Row]]
+
+
+class Records(dict[Row, Record]):
+    """A subject's record for each row. Equal hosts have equal firmware and links, and so share them."""
+
+    def __init__(self, subject: type[Record]) -> None:
+        self._subject, self._names = subject, subject.stored()
+
+    def __missing__(self, row: Row) -> Record:
+        facts = dict(zip(self._names, row[1:], strict=True))
+        if row[0]:
+            facts.update(dict.fromkeys(row[0].split(), ABSENT))
+        self[row] = record = self._subject(**facts)
+        return record
+
+
+def stale_cells(row: Row) -> dict[Cell, datetime]:
+    *place, columns, last_read = row
+    return {(Ref(*place), name): last_read for name in columns.split()}
+
+
+def stale_since(rows: Rows) -> datetime | None:
+    return min((row[-1] for row in rows.get(STALE, {}).values()), default=None)
+
+
+class Stored:
+    """A host's current rows, as what they say, and what it takes to make them say something else."""
+
+    def __init__(self, rows: Rows, seen_at: datetime | None, records: Mapping[str, Records]) -> None:
+        self.known, self._rows = Known(seen_at=seen_at), rows
+        self._ids: dict[Ref, int] = {}
+        for table, by_id in rows.items():
+            for row_id, row in by_id.items():
+                if table == STALE:
+                    self.known.stale.update(stale_cells(row))
+                else:
+                    record = records[table][row]
+                    self.known.facts[record.ref], self._ids[record.ref] = record, row_id
+
+    def edits(self, after: Known) -> Edits:
+        ended, begun = defaultdict(list), defaultdict(list)
+        before = self.known.facts
+        for ref in sorted(before.keys() | after.facts.keys()):
+            old, new = before.get(ref), after.facts.get(ref)
+            row = _row(new) if new and new is not old else None
+            if new is old or (old and row == self._rows[old.table][self._ids[ref]]):
+                continue
+            if old:
+                ended[old.table].append(self._ids[ref])
+            if new and row:
+                begun[new.table].append(row)
+        held, stale = self._rows.get(STALE, {}), _stale_rows(after.stale)
+        ended[STALE] = [row_id for row_id, row in held.items() if row not in stale]
+        begun[STALE] = sorted(stale.difference(held.values()))
+        return Edits(ended, begun)
+
+
+def _row(record: Record) -> Row:
+    values = {name: getattr(record, name) for name in record.stored()}
+    absent = " ".join([name for name, value in values.items() if value is ABSENT])
+    return (absent, *map(plain, values.values())) if absent else (None, *values.values())
+
+
+def _stale_rows(stale: Mapping[Cell, datetime]) -> set[Row]:
+    columns = defaultdict(list)
+    for (ref, name), last_read in stale.items():
+        columns[ref, last_read].append(name)
+    return {(*ref, " ".join(sorted(names)), last_read) for (ref, last_read), names in columns.items()}

@@ -1,0 +1,49 @@
+"""From a host's rows and its next capture to what must be written. No I/O, so any process can do it."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple
+
+from collector import normalize
+from collector.capture import Evidence
+from collector.records import SUBJECTS
+from db.history import Event, Past, advance
+from db.rows import Edits, Records, Rows, Stored
+
+
+class Step(NamedTuple):
+    at: datetime
+    #: The capture's sections by name, as the archive keeps them.
+    packed: Mapping[str, bytes]
+    seen_at: datetime | None
+    rows: Rows
+    past: Past
+
+
+class Outcome(NamedTuple):
+    at: datetime
+    edits: Edits
+    events: list[Event]
+
+
+def take(steps: Sequence[Step]) -> list[Outcome | str]:
+    """For each, its outcome or why there is none. Hosts share sections and rows, which are read once."""
+    records = {subject.table: Records(subject) for subject in SUBJECTS}
+    unpack = cache(lambda packed: Evidence.from_body(zlib.decompress(packed)))
+    return [_take(step, unpack, records) for step in steps]
+
+
+def _take(step: Step, unpack: Callable[[bytes], Evidence], records: Mapping[str, Records]) -> Outcome | str:
+    try:
+        evidence = {name: unpack(packed) for name, packed in step.packed.items()}
+    except (zlib.error, ValueError, TypeError):
+        return "its capture is damaged in the archive; run `inv db check`"
+    try:
+        snapshot = normalize.derive(evidence)
+    except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
+        return f"inv cannot make sense of its capture: {error!r}"
+    stored = Stored(step.rows, step.seen_at, records)
+    after, events = advance(stored.known, snapshot, step.at, step.past)
+    return Outcome(step.at, stored.edits(after), events)
