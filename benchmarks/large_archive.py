@@ -1,0 +1,54 @@
+"""Reports on a year of a large fleet: `python -m benchmarks.large_archive FOLDER`.
+
+The folder keeps the archives, since filling them takes about an hour. They are good for four days, while
+the last rollout is within `--since 7d`. It needs the test extra and a C compiler.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import years
+from benchmarks.timing import INV, Cost, cost, median
+
+IMPORT = sys.executable, "-c", "import sqlalchemy.orm, typer"
+SMALL, MIDDLE, LARGE = (10, 2), (1000, 365), (10_000, 365)
+
+OF_A_HOST = [("diff", "gpu001", "gpu002"), ("show", "gpu001"), ("history", "gpu001")]
+OF_THE_FLEET = [("audit",), ("drift", "--since", "7d"), ("export", "gpus")]
+
+
+def archive(folder: Path, hosts: int, nights: int) -> Path:
+    path = folder / f"{hosts}x{nights}.db"
+    if not path.exists():
+        unfinished, start = path.with_suffix(".filling"), time.perf_counter()
+        unfinished.unlink(missing_ok=True)
+        years.fill(unfinished, hosts, nights)
+        unfinished.rename(path)
+        print(f"filled in {time.perf_counter() - start:.0f} s")
+    print(f"{path.name}: {path.stat().st_size / 1e6:.0f} MB")
+    return path
+
+
+def compare(command: tuple[str, ...], smaller: Path, larger: Path, runs: int) -> None:
+    def run(path: Path) -> Cost:
+        return cost([*INV, *command, "--db", path], fine=(0, 1))
+
+    rounds = [(cost(IMPORT), run(smaller), run(larger)) for _ in range(runs)]
+    bare, small, large = map(median, zip(*rounds, strict=True))
+    print(
+        f"inv {' '.join(command)}: {large.seconds:.2f} s and {large.peak_mb:.0f} MB;"
+        f" {large.seconds / small.seconds:.2f} times {smaller.stem} ({small.seconds:.2f} s);"
+        f" {large.seconds / bare.seconds:.2f} times the import ({bare.seconds:.2f} s)",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(exist_ok=True)
+    small, middle, large = (archive(folder, *size) for size in (SMALL, MIDDLE, LARGE))
+    for command in OF_A_HOST:
+        compare(command, small, large, runs=21)
+    for command in OF_THE_FLEET:
+        compare(command, middle, large, runs=5)
