@@ -7,7 +7,7 @@ from collector.facts import Record
 from collector.normalize.kfd import Properties, Topology, quantity
 from collector.records import Agent, Bank, CacheKind, Host, KfdLink
 
-_COPIED_LINES = {
+_COPIED_LINES: dict[type[Record], list[tuple[str, str]]] = {
     subject: [(name, fact.copy_of) for name, fact in subject.declared().items() if fact.copy_of]
     for subject in (Agent, Bank, CacheKind, KfdLink)
 }
