@@ -1,17 +1,33 @@
 """Take another archive's record into this one. Its history is derived anew, so it may be an older one."""
 
+import contextlib
 import zlib
+from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy.orm import InstrumentedAttribute
 
 from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.probe.wire import digest
 from db import captures, derivation, names, observations, writer
 from db.archive import Archive, Schema
-from db.models.record import HostName, Observation, Scan, StoredCapture, StoredInventory
+from db.models import Base
+from db.models.record import (
+    Bookmark,
+    HostName,
+    Observation,
+    Scan,
+    StoredCapture,
+    StoredInventory,
+    ToldFinding,
+)
+
+T = TypeVar("T")
 
 
 class Merged(NamedTuple):
@@ -32,34 +48,69 @@ class _Host(NamedTuple):
     retired_at: datetime | None
 
 
+class _Run(NamedTuple):
+    command: str
+    started_at: datetime
+    finished_at: datetime | None
+    inventory: str | None
+
+
 def merge(archive: Archive, other: Archive) -> Merged:
     """Each host is one transaction, and what is there already is skipped. So it can be run again."""
-    schema = other.require_content()
+    is_current = other.require_content() is Schema.CURRENT
+    # Never both at once: an error must name the right file, and neither may wait on the other.
     with other.transaction() as theirs:
-        hosts = theirs.execute(select(HostName.id, HostName.name)).all()
-        retired = names.retired(theirs) if schema is Schema.CURRENT else {}
-    scans: dict[int, int] = {}
-    added, damaged = [], []
-    for their_id, name in hosts:
-        try:
-            # Never both at once: an error must name the right file, and neither may wait on the other.
-            with other.transaction() as theirs:
-                host = _read(theirs, their_id, name, retired.get(name))
-                unmet = {row["scan_id"] for row in host.observations} - scans.keys()
-                runs = _runs(theirs, unmet)
-        except (zlib.error, ValueError, TypeError, InputError) as error:
-            if isinstance(error, InputError) and "malformed" not in str(error.__cause__):
-                raise
-            damaged.append(name)
-            continue
-        try:
-            with archive.transaction(write=True) as ours:
-                met = scans | {scan_id: _scan_id(ours, *run) for scan_id, run in runs.items()}
-                added.append(_store(ours, host, met))
-            scans = met
-        except HostError:
-            damaged.append(name)
-    return Merged(sum(map(bool, added)), sum(added), len(added), damaged)
+        hosts = dict(theirs.execute(select(HostName.id, HostName.name).order_by(HostName.id)).all())
+        retired = names.retired(theirs) if is_current else {}
+    # What a scan adds from now on is for the next merge.
+    last_id = _unless_damaged(other, observations.last_id)
+    bookmarks = _unless_damaged(other, _rows, Bookmark) or []
+    findings = _unless_damaged(other, _rows, ToldFinding) if is_current else None
+    runs = _runs(other)
+    with archive.transaction(write=True) as ours:
+        scans = _store_runs(ours, runs)
+        # An archive that has nothing of its own goes on with the news where the other left off.
+        is_move = ours.scalar(select(func.count(Scan.id))) == len(scans) and not _rows(ours, Bookmark)
+        if is_move and findings and not _rows(ours, ToldFinding):
+            ours.execute(insert(ToldFinding), findings)
+    added: Counter[str] = Counter()
+    damaged: set[str] = set()
+
+    def take(their_id: int, up_to_id: int | None) -> bool:
+        """Whether the host has later observations."""
+        name = hosts[their_id]
+        host = _unless_damaged(other, _read, their_id, name, retired.get(name))
+        rows = [row for row in host.observations if up_to_id is None or row["id"] <= up_to_id] if host else []
+        if host and all(row["scan_id"] in scans for row in rows):
+            with contextlib.suppress(HostError), archive.transaction(write=True) as ours:
+                added[name] += _store(ours, host._replace(observations=rows), scans)
+                return len(rows) < len(host.observations)
+        damaged.add(name)
+        return False
+
+    rest = list(hosts)
+    # A bookmark is an id, so what has been told of must come in before what has not.
+    for mark in sorted(bookmarks, key=lambda mark: mark["observation_id"]) if is_move else ():
+        rest = [their_id for their_id in rest if take(their_id, mark["observation_id"])]
+        with archive.transaction(write=True) as ours:
+            ours.execute(insert(Bookmark), mark | {"observation_id": observations.last_id(ours)})
+    for their_id in rest:
+        take(their_id, last_id)
+    return Merged(len(+added), added.total(), len(hosts) - len(damaged), sorted(damaged))
+
+
+def _unless_damaged(other: Archive, read: Callable[..., T], *arguments: object) -> T | None:
+    try:
+        with other.transaction() as theirs:
+            return read(theirs, *arguments)
+    except (zlib.error, ValueError, TypeError, InputError) as error:
+        if isinstance(error, InputError) and "malformed" not in str(error.__cause__):
+            raise
+        return None
+
+
+def _rows(connection: Connection, model: type[Base]) -> list[dict[str, Any]]:
+    return [row._asdict() for row in connection.execute(select(model.__table__))]
 
 
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:
@@ -85,30 +136,52 @@ def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> 
     return capture
 
 
-def _runs(theirs: Connection, ids: set[int]) -> dict[int, tuple[dict[str, Any], str | None]]:
-    """Each run's own columns, and its inventory."""
-    runs = {}
+def _runs(other: Archive) -> dict[int, _Run]:
+    """All but the damaged ones, in their order. One with no host left still has that day's inventory."""
+
+    def ids(theirs: Connection, column: InstrumentedAttribute[int]) -> list[int]:
+        return sorted(theirs.scalars(select(column).distinct()))
+
     documents: dict[int | None, str | None] = {None: None}
-    for scan_id in sorted(ids):
-        row = theirs.execute(select(Scan.__table__).filter_by(id=scan_id)).first()
-        if row is None:
-            raise ValueError("a scan is missing")
-        if row.inventory_id not in documents:
-            query = select(StoredInventory.digest, StoredInventory.document).filter_by(id=row.inventory_id)
-            key, document = theirs.execute(query).first() or ("", "")
-            if digest(str(document).encode()) != key:
-                raise ValueError("an inventory does not match its digest")
-            documents[row.inventory_id] = document
-        columns = {"command": row.command, "started_at": row.started_at, "finished_at": row.finished_at}
-        runs[scan_id] = columns, documents[row.inventory_id]
-    return runs
+    listed = _unless_damaged(other, ids, Scan.id) or _unless_damaged(other, ids, Observation.scan_id) or []
+    return {each: run for each in listed if (run := _unless_damaged(other, _run, each, documents))}
 
 
-def _scan_id(ours: Connection, columns: dict[str, Any], inventory: str | None) -> int:
-    inventory_id = writer.inventory_id(ours, inventory) if inventory else None
-    same = select(Scan.id).filter_by(command=columns["command"], started_at=columns["started_at"])
-    new = insert(Scan).values(inventory_id=inventory_id, **columns)
-    return ours.scalar(same) or ours.execute(new.returning(Scan.id)).scalar_one()
+def _run(theirs: Connection, scan_id: int, documents: dict[int | None, str | None]) -> _Run:
+    row = theirs.execute(select(Scan.__table__).filter_by(id=scan_id)).first()
+    if row is None:
+        raise ValueError("a scan is missing")
+    if row.inventory_id not in documents:
+        query = select(StoredInventory.digest, StoredInventory.document).filter_by(id=row.inventory_id)
+        key, document = theirs.execute(query).first() or ("", "")
+        if digest(str(document).encode()) != key:
+            raise ValueError("an inventory does not match its digest")
+        documents[row.inventory_id] = document
+    return _Run(row.command, row.started_at, row.finished_at, documents[row.inventory_id])
+
+
+def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
+    """Our id for each of theirs. In an empty archive they are the same, so `scan:12` stays what it was."""
+    held: dict[tuple[str, datetime], list[Row[Any]]] = {}
+    for row in ours.execute(select(Scan.__table__).order_by(Scan.id)):
+        held.setdefault((row.command, row.started_at), []).append(row)
+    inventory_id = cache(lambda document: writer.inventory_id(ours, document) if document else None)
+    ids = {}
+    for their_id, run in runs.items():
+        if same := held.get((run.command, run.started_at)):
+            row = same.pop(0)
+            ids[their_id] = row.id
+            if run.finished_at and not row.finished_at:  # It was running during the last merge.
+                ours.execute(update(Scan).filter_by(id=row.id).values(finished_at=run.finished_at))
+        else:
+            new = insert(Scan).values(
+                command=run.command,
+                started_at=run.started_at,
+                finished_at=run.finished_at,
+                inventory_id=inventory_id(run.inventory),
+            )
+            ids[their_id] = ours.execute(new.returning(Scan.id)).scalar_one()
+    return ids
 
 
 def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
