@@ -1,8 +1,10 @@
 import contextlib
+import fcntl
 import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,6 +94,19 @@ def site(tmp_path, monkeypatch, capfd, migrated, engine, request):
     site = Site(tmp_path, capfd, request.getfixturevalue("postgres"))
     monkeypatch.setenv("INV_DB", site.db)
     return site
+
+
+@pytest.fixture(scope="session")
+def lab_fleet(tmp_path_factory):
+    """What `python -m tests.lab` makes, once for all test processes. Copy what is to be changed."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with (folder / "lab-fleet.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "lab-fleet").exists():
+            environment = os.environ | {"PYTHONPATH": str(PROJECT)}
+            subprocess.run([sys.executable, "-m", "tests.lab"], cwd=folder, env=environment, check=True)
+    return folder / "lab-fleet"
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
-import subprocess
-import sys
+import shutil
 
 from tests.lab import machines
 
 
-def test_the_simulated_fleet_has_its_story(site, monkeypatch):
-    subprocess.run([sys.executable, "-m", "tests.lab"], check=True)
-    monkeypatch.setenv("INV_INVENTORY", "lab-fleet/inventory.yaml")
+def test_the_simulated_fleet_has_its_story(site, lab_fleet, monkeypatch):
+    monkeypatch.setenv("INV_INVENTORY", str(lab_fleet / "inventory.yaml"))
+    assert len(site.json("hosts")) == 32
+    monkeypatch.setenv("INV_DB", str(shutil.copy(lab_fleet / "inventory.db", site.db)))
     assert [row["labels"] for row in site.json("hosts")] == ["simulated=yes"] * 32
     assert len(site.run("drift", "--since", "30d").out.splitlines()) == 8
     assert {change["field"] for change in site.json("diff", "gpu016", "gpu017")["changes"]} == {

@@ -1,5 +1,6 @@
 """Where an archive is kept. All that differs between SQLite and PostgreSQL is behind `Store`."""
 
+import re
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -9,6 +10,10 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from collector.errors import InputError
 from db.stores.sqlite import SqliteFile
+
+#: Messages name the archive, and must not take a piece of a password for a path or a server's name.
+_NO_PATH = re.compile(r"^postgres(ql)?(\+\w+)?:|(^|\s)(dbname|password)=")
+_STRAY_AT = re.compile(r"^postgres[^/]*//[^:/]*:[^@]*(@.*@|password=.*@)")
 
 
 class Store(Protocol):
@@ -38,7 +43,11 @@ class Store(Protocol):
 
 
 def locate(location: str, write: bool) -> Store:
+    if _STRAY_AT.search(location):
+        raise InputError("write an @ in the URL's password or options as %40, or use ~/.pgpass")
     if "://" not in location:
+        if _NO_PATH.search(location):
+            raise InputError("name a PostgreSQL archive by its URL, as in postgresql://HOST/inv")
         return SqliteFile(Path(location).expanduser(), write)
     try:
         url = make_url(location)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from collector.errors import InputError
+from db.stores.turns import already_running
 
 
 def create_private(path: Path) -> None:
@@ -42,10 +43,8 @@ def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError as error:
-            holder = os.pread(descriptor, 200, 0).decode("utf-8", "replace").strip() or "another scan"
-            raise InputError(
-                f"{archive}: {holder} is already running; this {job} has done nothing"
-            ) from error
+            holder = os.pread(descriptor, 200, 0).decode("utf-8", "replace").strip()
+            raise already_running(archive, holder, job) from error
         with contextlib.suppress(OSError):  # Only a courtesy.
             since = datetime.now(UTC).astimezone().strftime("%Y-%m-%d %H:%M")
             os.pwrite(

@@ -4,19 +4,36 @@ import contextlib
 import os
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.pool import StaticPool
 
 from collector.errors import InputError
 from collector.text import one_line
+from db.stores.turns import BUSY_SECONDS, already_running
 
 #: Our advisory locks are pairs of one of these and a number.
 WRITING, JOB, SHARD = range(0x696E7600, 0x696E7603)
 
 NOT_ALLOWED = ("42501", "25006", "3F000")  # No privilege; a standby; no schema to create in.
+DAMAGED = ("42P01", "42703", "XX001", "XX002")  # A table or column is gone; a bad page or index.
+WAITED_TOO_LONG = "55P03"
 CONNECT_SECONDS = "30"
+
+#: Each end gives a silent peer up after two minutes. The kernel's default is over two hours, for which
+#: a collector whose machine has died would keep its locks.
+KEEPALIVES = {"keepalives_idle": "60", "keepalives_interval": "10", "keepalives_count": "6"}
+
+#: SQL_ASCII keeps whatever bytes it is given.
+ENCODINGS = ("UTF8", "SQL_ASCII")
+
+_HOLDERS = """
+SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND (classid, objid) = (%s, %s) AND pid != pg_backend_pid()
+    AND datname = current_database() ORDER BY pid
+"""
 
 
 class Postgres:
@@ -24,7 +41,10 @@ class Postgres:
 
     def __init__(self, url: URL) -> None:
         self.name = str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
-        defaults = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS)}
+        defaults = KEEPALIVES | {
+            "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
+            "fallback_application_name": f"inv (process {os.getpid()} on {os.uname().nodename})",
+        }
         url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
         try:
             # One connection, which holds the locks. As with SQLite, transactions are ours to begin.
@@ -33,6 +53,29 @@ class Postgres:
             )
         except ImportError as error:
             raise InputError("PostgreSQL needs psycopg: install inv with its `postgres` extra") from error
+        except (ArgumentError, ValueError) as error:
+            raise InputError(f"{self.name}: the hosts and ports in its options make no sense") from error
+        self._session: Any = None
+        self._identity: tuple[object, ...] = ()
+        event.listen(self.engine, "connect", self._set_up)
+
+    def _set_up(self, session: Any, _: object) -> None:
+        if (encoding := session.info.parameter_status("server_encoding")) not in ENCODINGS:
+            session.close()
+            raise InputError(
+                f"{self.name}: its encoding is {encoding}; make one with `createdb -E UTF8 -T template0`"
+            )
+        settings = {f"tcp_{name}": value for name, value in KEEPALIVES.items()}
+        # The site's own choice stands.
+        settings |= {"tcp_user_timeout": "120s", "lock_timeout": f"{BUSY_SECONDS}s"}
+        session.execute(
+            "SELECT set_config(name, wanted, false) FROM unnest(%s::text[], %s::text[]) AS ours(name, wanted)"
+            " JOIN pg_settings USING (name) WHERE source = 'default'",
+            [list(settings), list(settings.values())],
+        )
+        # No name will do: one server has many, and a URL's options may name the server or the schema.
+        asked = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
+        self._session, self._identity = session, session.execute(asked).fetchone()
 
     def begin(self, connection: Connection, write: bool) -> None:
         if write:
@@ -44,24 +87,31 @@ class Postgres:
 
     @contextlib.contextmanager
     def alone(self, job: str, shard: str | None = None) -> Iterator[None]:
-        locks = [f"pg_try_advisory_lock{'_shared' if shard else ''}({JOB}, 0)"]
-        locks += [f"pg_try_advisory_lock({SHARD}, {zlib.crc32(shard.encode()) >> 1})"] if shard else []
-        with self.engine.connect() as connection:
-            taken = connection.exec_driver_sql(f"SELECT {', '.join(locks)}").one()
+        locks = [("pg_try_advisory_lock_shared" if shard else "pg_try_advisory_lock", JOB, 0)]
+        locks += [("pg_try_advisory_lock", SHARD, zlib.crc32(shard.encode()) >> 1)] if shard else []
         try:
-            if not all(taken):
-                holder = "another scan, merge or prune"
-                raise InputError(f"{self.name}: {holder} is already running; this {job} has done nothing")
+            with self.engine.connect() as connection:
+                for function, kind, number in locks:
+                    if not connection.exec_driver_sql(f"SELECT {function}({kind}, {number})").scalar():
+                        holder = connection.exec_driver_sql(_HOLDERS, (kind, number)).scalar()
+                        raise already_running(self.name, one_line(holder or ""), job)
             yield
         finally:
-            with contextlib.suppress(DBAPIError), self.engine.connect() as connection:
-                connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
+            # A session that is gone has no locks, and the server may be gone with it.
+            if self._session and not self._session.closed:
+                with contextlib.suppress(DBAPIError), self.engine.connect() as connection:
+                    connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
 
     def complaint(self, error: DBAPIError) -> str | None:
         state = getattr(error.orig, "sqlstate", None)
+        words = one_line(str(error.orig).partition("\n")[0], 400)
+        if state == WAITED_TOO_LONG:
+            return "gave up waiting for another session's lock; pg_stat_activity shows whose it is"
+        if error.connection_invalidated:
+            return f"the connection was lost, and what was stored before is kept: {words}"
         # What the driver itself refuses, such as an unknown option in the URL, has no statement.
-        is_users = isinstance(error, OperationalError) or state in NOT_ALLOWED or error.statement is None
-        return one_line(str(error.orig).partition("\n")[0], 400) if is_users else None
+        is_users = isinstance(error, OperationalError) or error.statement is None
+        return words if is_users or state in NOT_ALLOWED + DAMAGED else None
 
     def is_blank(self) -> bool:
         return True
@@ -73,4 +123,5 @@ class Postgres:
         return []  # Its pages are for pg_amcheck, and it allows no dangling key.
 
     def is_same(self, other: object) -> bool:
-        return isinstance(other, Postgres) and self.name == other.name
+        """Both have been opened."""
+        return isinstance(other, Postgres) and self._identity == other._identity
