@@ -12,7 +12,7 @@ from sqlalchemy.pool import StaticPool
 
 from collector.errors import InputError
 from collector.text import one_line
-from db.stores.turns import BUSY_SECONDS, already_running
+from db.stores.turns import already_running
 
 #: Our advisory locks are pairs of one of these and a number.
 WRITING, JOB, SHARD = range(0x696E7600, 0x696E7603)
@@ -21,6 +21,8 @@ NOT_ALLOWED = ("42501", "25006", "3F000")  # No privilege; a standby; no schema 
 DAMAGED = ("42P01", "42703", "XX001", "XX002")  # A table or column is gone; a bad page or index.
 WAITED_TOO_LONG = "55P03"
 CONNECT_SECONDS = "30"
+#: Long enough to outwait an upgrade or a prune.
+BUSY_SECONDS = 900
 
 #: Each end gives a silent peer up after two minutes. The kernel's default is over two hours, for which
 #: a collector whose machine has died would keep its locks.

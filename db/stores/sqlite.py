@@ -12,7 +12,9 @@ from sqlalchemy.pool import StaticPool
 
 from collector.errors import InputError
 from db.stores import file_lock
-from db.stores.turns import BUSY_SECONDS as BUSY_SECONDS
+
+#: Long enough for a scan to outwait the largest report, and a report a prune.
+BUSY_SECONDS = 900
 
 
 class SqliteFile:

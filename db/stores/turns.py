@@ -1,9 +1,6 @@
-"""What the stores say and do alike when another writer is in the way."""
+"""What the stores say when another writer is in the way."""
 
 from collector.errors import InputError
-
-#: Long enough for a scan to outwait the largest report, and a report a prune.
-BUSY_SECONDS = 900
 
 
 def already_running(archive: object, holder: str | None, job: str) -> InputError:
