@@ -7,6 +7,8 @@ from importlib.resources import files
 from collector.probe.options import Options
 
 _LOADER = """
+import gc
+gc.disable()  # It lives for a moment, and leaves no garbage worth looking for.
 import signal
 import sys
 
@@ -38,13 +40,14 @@ def start(options):
 
 @cache
 def _library() -> str:
-    """Every module as a string, a source line to a line, so that a site can read what it runs."""
+    """Every module as it was written, so that a site can read what it runs."""
     lines = ["# The inv probe. It reads files, prints a capture, and writes nothing.", "SOURCES = {"]
     for file in sorted(files("collector.probe").iterdir(), key=lambda file: file.name):
         if file.name.endswith(".py"):
             module = f"inv_probe.{file.name.removesuffix('.py')}".removesuffix(".__init__")
-            source = file.read_text(encoding="utf-8").splitlines(keepends=True)
-            lines += [f"{module!r}: (", *(f"    {line!a}" for line in source), "),"]
+            source = file.read_text(encoding="ascii")
+            assert "'''" not in source
+            lines.append(f"{module!r}: r'''{source}''',")
     return "\n".join([*lines, "}", f"LOADER = r'''{_LOADER}'''", "exec(LOADER)", ""])
 
 

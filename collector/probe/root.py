@@ -65,7 +65,7 @@ class Root:
             return parent
         if name == "..":
             return posixpath.dirname(parent)
-        path = posixpath.join(parent, name)
+        path = parent.rstrip("/") + "/" + name
         target = self._readlink(path)
         if not target:
             return path
@@ -73,7 +73,7 @@ class Root:
             raise failure(errno.ELOOP)
         resolved = "/" if target.startswith("/") else parent
         for part in target.split("/"):
-            resolved = self.resolve(posixpath.join(resolved, part), depth + 1)
+            resolved = self.resolve(resolved.rstrip("/") + "/" + part, depth + 1)
         return resolved
 
     # The three primitives. Each gets a path whose parents are no symlinks.
