@@ -1,5 +1,6 @@
 """The command line: its commands, and how each way of ending becomes an exit code."""
 
+import gc
 import io
 import os
 import signal
@@ -75,13 +76,17 @@ def _root(
 
 
 def main() -> NoReturn:
+    # Imports and a fleet's records make many objects and little garbage. Searching them costs a third.
+    gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if not {"--quiet", "-q", "--new"} & set(sys.argv):  # Or cron would mail it every night.
         launcher.warn_if_shadowed()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor need they be searched on the way out.
+    sys.exit(status)
 
 
 @cache
