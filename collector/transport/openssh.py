@@ -65,7 +65,7 @@ def _command(target: Target, login: Login, trust: Trust) -> list[str]:
     flags = [word for option in options for word in ("-o", option)]
     return [
         ssh,
-        *ssh_config.arguments(target),
+        *ssh_config.question(target).arguments(),
         *flags,
         "--",
         target.alias or target.name,

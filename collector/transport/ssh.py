@@ -18,6 +18,7 @@ from collector.transport.gate import Gates
 from collector.transport.host_keys import CERTIFICATE, HostKeys, OtherTypeKnownError, Trust, changed_key
 from collector.transport.identities import Identities
 from collector.transport.links import Link
+from collector.transport.ssh_answers import Answers
 from collector.transport.ssh_config import Login
 
 MAX_JUMPS = 8
@@ -59,7 +60,7 @@ class Ssh:
     def __init__(self, trust: Trust = Trust.KNOWN, accept_new_jump_hosts: bool = False) -> None:
         self._trust, self._jump_trust = trust, Trust.NEW if accept_new_jump_hosts else Trust.KNOWN
         self._host_keys, self._identities, self._gates = HostKeys(), Identities(), Gates()
-        self._lock = threading.Lock()
+        self._answers, self._lock = Answers(), threading.Lock()
         self._jump_logins: dict[Target, Login] = {}
         self._bastions: dict[Route, Bastion] = {}
 
@@ -71,7 +72,7 @@ class Ssh:
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
         with _worded(attempt):
             attempt.enter("reading ssh's configuration")
-            login = ssh_config.resolve(target, attempt)
+            login = ssh_config.resolve(target, self._answers, attempt)
             route = () if target.transport == "openssh" else self._route(target, login, attempt)
             if not route or any(hop.needs_openssh for _, hop in route):
                 return self._run_openssh(target, login, script, attempt)
@@ -100,7 +101,7 @@ class Ssh:
         route: Route = ()
         for hop in (ssh_config.jump_target(jump, target) for jump in login.jumps):
             if hop not in self._jump_logins:
-                self._jump_logins[hop] = ssh_config.resolve(hop, attempt)
+                self._jump_logins[hop] = ssh_config.resolve(hop, self._answers, attempt)
             own = self._jump_logins[hop]
             route = (*route, (hop.name, own)) if route else self._route(hop, own, attempt, depth + 1)
         return (*route, (target.name, login))

@@ -4,25 +4,18 @@ import getpass
 import os
 import pwd
 import re
-import shutil
 import socket
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from collector.errors import HostError, Reason
 from collector.inventory.model import Target
 from collector.transport.attempt import Attempt
 from collector.transport.known_hosts import entry_name
-from collector.transport.process import Child
+from collector.transport.ssh_answers import Answers, Question
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
-
-#: For a machine without ssh.
-DEFAULTS = {
-    "identityfile": ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"],
-    "userknownhostsfile": ["~/.ssh/known_hosts"],
-    "globalknownhostsfile": ["/etc/ssh/ssh_known_hosts"],
-}
 
 #: If any of these is set, only ssh itself can do as the configuration says.
 BEYOND_PARAMIKO = (
@@ -70,16 +63,15 @@ class Login:
         return self.jumps[:1] or self.proxy_template or (self.address, self.port)
 
 
-def arguments(target: Target) -> list[str]:
-    """What makes ssh take the inventory's word over its own configuration."""
-    found = ["-F", config] if (config := target.ssh_config or _config_of_another_home()) else []
-    found += ["-l", target.user] if target.user else []
-    found += ["-p", str(target.port)] if target.port else []
-    if target.address and not target.alias:
-        found += ["-o", "HostName=" + target.address.replace("%", "%%")]
-    return found
+def question(target: Target) -> Question:
+    """Its options make ssh take the inventory's word over its own configuration."""
+    options = ["-F", config] if (config := target.ssh_config or _config_of_another_home()) else []
+    options += ["-l", target.user] if target.user else []
+    options += ["-p", str(target.port)] if target.port else []
+    return Question(tuple(options), target.alias or target.name, None if target.alias else target.address)
 
 
+@cache
 def _real_home() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_dir
@@ -94,8 +86,8 @@ def _config_of_another_home() -> str | None:
     return next(filter(os.path.exists, (os.path.expanduser("~/.ssh/config"), SYSTEM_CONFIG)), os.devnull)
 
 
-def resolve(target: Target, attempt: Attempt) -> Login:
-    config = _ask_ssh(target, attempt)
+def resolve(target: Target, answers: Answers, attempt: Attempt) -> Login:
+    config = answers.get(question(target), attempt)
 
     def first(key: str) -> str | None:
         return config[key][0] if key in config and config[key][0] not in UNSET else None
@@ -169,20 +161,3 @@ def _path(text: str, tokens: dict[str, str]) -> Path:
         text = "~/.ssh/" + text.removeprefix(own)
     text = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], ""), text)
     return Path(os.path.expanduser(_expand(text, tokens) if "%" in text else text))
-
-
-def _ask_ssh(target: Target, attempt: Attempt) -> dict[str, list[str]]:
-    ssh = shutil.which("ssh")
-    if not ssh:
-        return DEFAULTS
-    # As a Child, so that a `Match exec` that hangs ends with it.
-    with Child([ssh, "-G", *arguments(target), "--", target.alias or target.name], os.environ) as child:
-        output = child.converse("", attempt)
-        if child.status(attempt):
-            complaint = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
-            raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {complaint}")
-    config: dict[str, list[str]] = {}
-    for line in output.decode("utf-8", "replace").splitlines():
-        key, _, value = line.partition(" ")
-        config.setdefault(key, []).append(value)
-    return config
