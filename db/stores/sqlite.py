@@ -1,5 +1,6 @@
 """An archive in one SQLite file. With its rollback journal, readers and the writer wait for each other."""
 
+import os
 import sqlite3
 from collections import Counter
 from contextlib import AbstractContextManager
@@ -28,6 +29,8 @@ class SqliteFile:
             raise InputError(f"{path}: this is a folder, not an archive")
         if not path.parent.is_dir():
             raise InputError(f"{path}: its folder does not exist")
+        if path.exists() and not os.access(path, os.R_OK):
+            raise InputError(f"{path}: you may not read this archive; ask its owner to add you to its group")
         if write:
             file_lock.create_private(path)
         # Not mode=ro, with which a reader could not roll back what a killed writer left. SQLite falls
