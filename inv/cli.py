@@ -6,13 +6,14 @@ import os
 import signal
 import sys
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import inv
 from collector.errors import InputError
-from inv import launcher, output
+from inv import completion, launcher, output
 from inv.commands import (
     audit,
     count,
@@ -66,7 +67,18 @@ def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """The inventory of record for GPU fleets: what is in every node, what differs, and what changed."""
+    """The inventory of record for GPU fleets: what is in every node, what differs, and what changed.
+
+    \b
+    Examples: inv scan 'gpu[001-016]' --accept-new-keys
+              inv audit
+              inv diff gpu016 gpu017
+              inv drift --since tuesday
+              inv count gpu.driver_version host.reboot_pending
+              inv diff --help
+    Exit codes: 0 fine; 1 something was found; 2 bad input;
+                3 some hosts failed.
+    """
     if version:
         print(f"inv {inv.__version__}")
         raise typer.Exit
@@ -78,11 +90,16 @@ def _root(
 def main() -> NoReturn:
     # Imports and a fleet's records make many objects and little garbage. Searching them costs a third.
     gc.set_threshold(200_000)
-    for stream in (sys.stdout, sys.stderr):
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed, as by >&-.
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
+        stream = getattr(sys, name)
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if not {"--quiet", "-q", "--new"} & set(sys.argv):  # Or cron would mail it every night.
+    if os.environ.keys() & {"_INV_COMPLETE", "_FLEETINV_COMPLETE"}:
+        completion.mend_bash_words()
+    elif not {"--quiet", "-q", "--new"} & set(sys.argv):  # Or cron would mail it every night.
         launcher.warn_if_shadowed()
     status = run(sys.argv[1:])
     gc.freeze()  # Nor need they be searched on the way out.
@@ -99,9 +116,9 @@ def run(arguments: list[str]) -> int:
         status = _command().main(arguments, standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
-        output.note(str(error))
+        output.complain(str(error))
     except typer.TyperException as error:
-        output.note(f"{error.format_message().rstrip('.')} (see --help)")
+        output.complain(f"{error.format_message().rstrip('.')} (see --help)")
     except (KeyboardInterrupt, typer.Abort):
         return Exit.INTERRUPTED
     except SystemExit as error:
@@ -114,7 +131,7 @@ def run(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return Exit.BROKEN_PIPE
-        output.note(f"{error.filename or 'cannot go on'}: {error.strerror}")
+        output.complain(f"{error.filename or 'cannot go on'}: {error.strerror}")
     else:
         return int(status or Exit.FINE)
     return Exit.BAD_INPUT

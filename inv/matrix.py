@@ -19,7 +19,6 @@ def print_topology(topology: Topology) -> None:
     output.print_columns(
         ([a.name, *(cells.get(frozenset((a.pci_address, b.pci_address)), "-") for b in gpus)] for a in gpus),
         ["", *(gpu.name for gpu in gpus)],
-        wrap=False,
     )
     if any(path.count for path in topology.paths):
         print("NV and the number of NVLinks, direct or through switches. - is none known.")

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from inv import completion
+from inv.places import DEFAULT_INVENTORY as DEFAULT_INVENTORY
+from inv.places import archive_location as archive_location
+
 if TYPE_CHECKING:
     from collector.inventory.model import Fleet
-
-DEFAULT_INVENTORY = Path("inventory.yaml")
 
 
 class Exit(IntEnum):
@@ -62,15 +64,28 @@ Inventory = Annotated[
 ]
 Hosts = Annotated[
     list[str] | None,
-    typer.Argument(metavar="HOSTS", help="Names, groups (@mi300x) and ranges (gpu[001-064]). [default: all]"),
+    typer.Argument(
+        metavar="HOSTS",
+        help="Names, groups (@mi300x) and ranges (gpu[001-064]). [default: all]",
+        autocompletion=completion.hosts,
+    ),
 ]
 At = Annotated[
-    str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, yesterday or scan:12.")
+    str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, tuesday or scan:12.")
 ]
-HostAt = Annotated[str, typer.Argument(metavar="HOST[@WHEN]", help="A host, now or as last seen by a time.")]
+HostAt = Annotated[
+    str,
+    typer.Argument(
+        metavar="HOST[@WHEN]", help="A host, now or as last seen by a time.", autocompletion=completion.host
+    ),
+]
 With = Annotated[
     list[OptIn] | None,
-    typer.Option("--with", help="Also ask HSA and ROCm SMI, or sample RDC's counters. Both open the GPUs."),
+    typer.Option(
+        "--with",
+        metavar="<runtime|counters>",
+        help="Also ask HSA and ROCm SMI, or sample RDC's counters. Both open the GPUs.",
+    ),
 ]
 Where = Annotated[
     list[str] | None,
@@ -78,6 +93,13 @@ Where = Annotated[
         "--where",
         metavar="CONDITION",
         help="Such as 'gpu.driver_version<6.10' or 'gpu.model=*H100*'; repeatable.",
+        autocompletion=completion.fields,
+    ),
+]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field", metavar="GLOB", help="Only these fields; repeatable.", autocompletion=completion.fields
     ),
 ]
 By = Annotated[
@@ -93,10 +115,6 @@ OutputFile = Annotated[
 ]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
 DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]
-
-
-def archive_location(db: str | None, inventory: Path | None) -> str:
-    return db or str((inventory or DEFAULT_INVENTORY).parent / "inventory.db")
 
 
 def current_fleet(db: str | None, inventory: Path | None) -> "Fleet | None":

@@ -1,22 +1,27 @@
 """Print for people and for programs. Data goes to stdout, messages to stderr."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from collector.text import one_line
+from inv import layout
 from inv.options import Format
 
 if TYPE_CHECKING:
     from reports.rows import Cell, Table
 
-GAP = "  "
-SHORT = 24
-
 
 def note(message: str) -> None:
+    sys.stdout.flush()  # In a mail or a log, a remark follows what it is about.
+    complain(message)
+
+
+def complain(message: str) -> None:
+    """For when stdout itself may be the trouble."""
     print(one_line(message), file=sys.stderr)
 
 
@@ -55,35 +60,26 @@ def _text(cell: "Cell") -> str:
     return when.local(cell) if isinstance(cell, datetime) else "" if cell is None else str(cell)
 
 
-def print_columns(
-    rows: Iterable[Sequence[str]], header: Sequence[str] | None = None, wrap: bool = True, indent: str = ""
-) -> None:
-    """A terminal gets cells wrapped to its width. A pipe or a mail gets a row on a line. Nothing is cut."""
-    lines = [[one_line(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
-    columns = [column for column in zip(*lines, strict=True) if any(column)]
-    if not columns:
-        return
-    if wrap and sys.stdout.isatty():
-        _print_to_terminal(list(zip(*columns, strict=True)), bool(header))
-        return
-    # One long list of hosts should not push every other row aside.
-    widths = [max((len(cell) for cell in column if len(cell) <= 60), default=0) for column in columns]
-    for line in zip(*columns, strict=True):
-        print(indent + GAP.join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+def print_columns(rows: Iterable[Sequence[str]], header: Sequence[str] | None = None) -> None:
+    """A terminal gets a table fitted to its width. A pipe or a mail gets a row on a line. Nothing is cut."""
+    if cells := _printable([header, *rows] if header else rows):
+        width = _terminal_width()
+        print("\n".join(layout.table(cells, width) if width else layout.aligned(cells)))
 
 
-def _print_to_terminal(lines: list[tuple[str, ...]], has_header: bool) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def print_lines(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """The same for rows that end in a sentence, such as changes."""
+    if cells := _printable(rows):
+        width = _terminal_width()
+        lines = layout.lines(cells, width - len(indent)) if width else layout.aligned(cells)
+        print("\n".join(indent + line for line in lines))
 
-    console = Console()
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    # Wrap the long columns first. Rich would cut one that may not wrap, so those must surely fit.
-    fit = sum(min(width, SHORT) + len(GAP) for width in widths) <= console.width
-    table = Table(box=None, pad_edge=False, show_header=has_header)
-    for title, width in zip(lines[0], widths, strict=True):
-        table.add_column(Text(title if has_header else ""), overflow="fold", no_wrap=fit and width <= SHORT)
-    for line in lines[has_header:]:
-        table.add_row(*map(Text, line))  # Text, so that no value is taken for markup.
-    console.print(table)
+
+def _printable(rows: Iterable[Sequence[str]]) -> layout.Rows:
+    """Without what a terminal would act on, and without empty columns."""
+    columns = zip(*([one_line(cell) for cell in row] for row in rows), strict=True)
+    return list(zip(*filter(any, columns), strict=True))
+
+
+def _terminal_width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None

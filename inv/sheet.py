@@ -50,7 +50,7 @@ def _print_records(known: Known, records: Sequence[Record], attributes: Sequence
     first = records[0]
     shared, varying = [], []
     for name in attributes:
-        texts = [_text(known, record, name) for record in records]
+        texts = _texts(known, records, name)
         if len(set(texts)) == 1:
             shared.append([first.field_name(name), texts[0]])
         else:
@@ -65,7 +65,7 @@ def _print_open_set(known: Known, records: Sequence[Record]) -> None:
     where = defaultdict(list)
     for record in records:
         (name,) = record.declared().keys() - set(record.keys)
-        where[record.field_name(name), _text(known, record, name)].append(record.ref.component)
+        where[record.field_name(name), _texts(known, [record], name)[0]].append(record.ref.component)
     gpus = len(known.records(Gpu))
     if where:
         print()
@@ -75,10 +75,13 @@ def _print_open_set(known: Known, records: Sequence[Record]) -> None:
         )
 
 
-def _text(known: Known, record: Record, name: str) -> str:
-    text = phrases.value(record.field_name(name), getattr(record, name))
-    last_read = known.stale_fields(record).get(name)
-    return f"{text} (last read {when.local(last_read)})" if last_read else text
+def _texts(known: Known, records: Sequence[Record], name: str) -> list[str]:
+    texts = phrases.values(records[0].field_name(name), [getattr(record, name) for record in records])
+    last_reads = [known.stale_fields(record).get(name) for record in records]
+    return [
+        f"{text} (last read {when.local(last_read)})" if last_read else text
+        for text, last_read in zip(texts, last_reads, strict=True)
+    ]
 
 
 def print_visibility(job: Visibility) -> None:

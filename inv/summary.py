@@ -69,7 +69,7 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
         wording.print_changes(found.changes, dated=False)
         lines = wording.failures({host: last.detail for host, last in found.failing.items()})
         lines += [f"{hostsets.fold(found.back)}: back again"] if found.back else []
-        output.print_columns(([line] for line in lines), wrap=False)
+        output.print_lines([line] for line in lines)
     # News that could not be delivered is still news.
     sys.stdout.flush()
     with archive.transaction(write=True) as connection:

@@ -1,20 +1,41 @@
 """A host's life, laid out for `inv history`."""
 
+from datetime import datetime
 from itertools import groupby
 
 from inv import output
 from reports import changes, phrases, when
-from reports.history import Life
+from reports.history import Arrival, Life
+from reports.rows import Cell
+
+MAX_STAYS_NAMED = 3
 
 
-def print_life(life: Life) -> None:
+def print_life(life: Life, with_outages: bool) -> None:
     events = [(life.first_seen, "", "first seen")]
     for at, found in groupby(life.changes, key=lambda item: item.first_seen):
         events += [(at, fold.field, phrases.change(fold)) for fold in changes.fold(found)]
-    for outage in life.outages:
+    events += [(each.first_seen, each.subject, _past(each)) for each in life.arrivals]
+    for outage in life.outages if with_outages else ():
         tries = "1 try" if outage.tries == 1 else f"{outage.tries} tries"
         events.append((outage.first_failed, "", f"could not be read in {tries}: {outage.detail}"))
         events.insert(0, (outage.back_at, "", "back again"))
     events += [(life.last_seen, "", "last seen"), (life.retired_at, "", "retired")]
     dated = sorted(((at, field, text) for at, field, text in events if at), key=lambda event: event[0])
-    output.print_columns(([when.local(at), field, text] for at, field, text in dated), wrap=False)
+    output.print_lines([when.local(at), field, text] for at, field, text in dated)
+
+
+def _past(part: Arrival) -> str:
+    if not part.earlier:
+        return f"{part.id} had not been seen before, on any host"
+    stays = [
+        f"{stay['host']} {stay['component']} ({_day(stay['first_seen'])}..{_day(stay['last_seen'])})"
+        for stay in part.earlier[-MAX_STAYS_NAMED:]
+    ]
+    rest = len(part.earlier) - len(stays)
+    return f"{part.id} had been in {', '.join(stays)}" + (f" and {rest} more" if rest else "")
+
+
+def _day(instant: Cell) -> str:
+    assert isinstance(instant, datetime)
+    return when.local(instant)[:10]

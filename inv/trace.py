@@ -12,14 +12,22 @@ from reports.explain import Clue, Explanation
 
 def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanation]) -> None:
     print(f"{field}: {fact.help}" + (f"\nformula: {fact.formula}" if fact.formula else ""))
+    alike = defaultdict(list)
     for each in explanations:
-        place = " ".join(filter(None, (each.component, each.part)))
+        said = frozenset((clue.text, clue.problem) for clue in each.evidence)
+        alike[each.value, each.read_at, said].append(each)
+    for (value, read_at, _), members in alike.items():
+        places = [" ".join(filter(None, (each.component, each.part))) for each in members]
         print()
-        print(one_line(f"{place}  {phrases.value(field, each.value)}  (read {when.local(each.read_at)})"))
-        if each.evidence:
-            _print_evidence(each.evidence)
+        print(one_line(f"{_some(places)}  {phrases.value(field, value)}  (read {when.local(read_at)})"))
+        if evidence := [clue for each in members for clue in each.evidence]:
+            _print_evidence(list(dict.fromkeys(evidence)))
         else:
             print("  the capture has nothing on it" + _advice(fact))
+
+
+def _some(names: Sequence[str]) -> str:
+    return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
 
 
 def _print_evidence(evidence: Sequence[Clue]) -> None:
@@ -28,7 +36,7 @@ def _print_evidence(evidence: Sequence[Clue]) -> None:
     for clue in evidence:
         sources[clue.text if clue.text is not None else f"({clue.problem})"].append(clue.source)
     for text, paths in sources.items():
-        print("  " + one_line(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else ""))
+        print("  " + one_line(_some(paths)))
         for line in text.split("\n"):
             print("    " + _escaped(line))
 

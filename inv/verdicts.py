@@ -1,7 +1,6 @@
 """An audit, laid out for `inv audit`."""
 
 import shutil
-import sys
 import textwrap
 from collections.abc import Sequence
 
@@ -30,7 +29,6 @@ def print_audit(audit: Audit, shown: Sequence[Finding], format: Format, only_fin
     else:
         _print_findings(shown)
     if not only_findings:
-        sys.stdout.flush()
         for note in (*map(wording.rollout, audit.rollouts), *audit.notes):
             output.note(f"note: {note}")
         hosts = f"{len({finding.host for finding in shown})} of " if shown else ""
@@ -43,7 +41,7 @@ def _print_findings(shown: Sequence[Finding]) -> None:
     width = min(shutil.get_terminal_size((100, 0)).columns, 120)
     for rule, lines in wording.by_rule(shown).items():
         print(textwrap.fill(f"{rule.name} ({rule.severity}): {rule.advice}", width, break_on_hyphens=False))
-        output.print_columns(
-            ([hostsets.fold(line.hosts), line.field, line.text] for line in lines), wrap=False, indent="  "
+        output.print_lines(
+            ([hostsets.fold(line.hosts), line.field, line.text] for line in lines), indent="  "
         )
         print()

@@ -1,4 +1,4 @@
-"""Print changes, differences, counts and failures."""
+"""Print changes, counts and failures."""
 
 import shlex
 from collections import defaultdict
@@ -10,11 +10,8 @@ from db.changes import HostChange
 from inv import output
 from reports import changes, when
 from reports.count import Count
-from reports.diff import Diff
-from reports.phrases import change, counted, days, devices, noun, pair, value
+from reports.phrases import change, counted, days, noun, values
 from reports.state import HostState
-
-MAX_FIELDS_NAMED = 6
 
 
 def print_changes(found: Iterable[HostChange], dated: bool) -> None:
@@ -22,34 +19,16 @@ def print_changes(found: Iterable[HostChange], dated: bool) -> None:
     rows = [
         [days(fold) if dated else "", fold.hosts, fold.field, change(fold)] for fold in changes.fold(found)
     ]
-    output.print_columns(rows, wrap=False)  # A change stays one line, to be pasted or searched for.
-
-
-def print_diff(diff: Diff, a: str, b: str) -> None:
-    rows = []
-    for fold in changes.fold(diff.changes):
-        missing = "none" if fold.kind == "changed" else "not set" if "." in fold.field else "missing"
-        old, new = pair(fold.field, fold.old, fold.new, missing)
-        field = f"{fold.field} {fold.kind}" if fold.kind in ("replaced", "moved") else fold.field
-        rows.append([field, devices(fold), old, new])
-    if rows:
-        output.print_columns(rows, ["", "", a, b])
-    tally = counted(len(rows), "difference") if rows else "no differences"
-    hidden = f"; --all adds {diff.hidden} (ids, readings, consequences)"
-    output.note(tally + (hidden if diff.hidden else ""))
-    if diff.not_compared:
-        rest = len(diff.not_compared) - MAX_FIELDS_NAMED
-        more = f" and {rest} more (--format json has all)" if rest > 0 else ""
-        named = ", ".join(diff.not_compared[:MAX_FIELDS_NAMED])
-        output.note(f"known on one side only, so not compared: {named}{more}")
+    output.print_lines(rows)
 
 
 def print_count(count: Count) -> None:
     names = [field.name for field in count.fields]
+    columns = [values(name, [tally.values[i] for tally in count.tallies]) for i, name in enumerate(names)]
     output.print_columns(
         (
-            [*map(value, names, tally.values), str(tally.devices), hostsets.fold(tally.hosts)]
-            for tally in count.tallies
+            [*texts, str(tally.devices), hostsets.fold(tally.hosts)]
+            for *texts, tally in zip(*columns, count.tallies, strict=True)
         ),
         [*names, "count" if count.subject is Host else counted(2, noun(count.subject.subject))[2:], "hosts"],
     )

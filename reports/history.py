@@ -1,11 +1,12 @@
 """The life of a host, and of a part across hosts."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
 
 from collector import hostsets
 from collector.errors import InputError, unknown
@@ -16,6 +17,7 @@ from db.changes import HostChange
 from db.models.history import ChangeRow
 from db.models.record import HostName, Observation
 from reports import drift
+from reports import names as field_names
 from reports.rows import Row, Table
 from reports.when import TICK
 
@@ -42,6 +44,17 @@ class Outage:
 
 
 @dataclass(frozen=True)
+class Arrival:
+    """A part that was put in, and its stays until then, here or on other hosts."""
+
+    subject: str
+    component: str
+    id: str
+    first_seen: datetime
+    earlier: list[Row]
+
+
+@dataclass(frozen=True)
 class Life:
     host: str
     first_seen: datetime | None
@@ -49,9 +62,11 @@ class Life:
     retired_at: datetime | None
     changes: list[HostChange]
     outages: list[Outage]
+    arrivals: list[Arrival]
 
 
-def of_host(connection: Connection, host: str, consequences: bool) -> Life:
+def of_host(connection: Connection, host: str, consequences: bool, patterns: Sequence[str] = ()) -> Life:
+    field_names.check(connection, patterns)
     last = observations.latest(connection, host=host).get(host)
     if last is None:
         raise InputError(unknown("host", host, observations.host_names(connection), "`inv hosts` lists them"))
@@ -74,7 +89,7 @@ def of_host(connection: Connection, host: str, consequences: bool) -> Life:
         if run[0].failure
     ]
     seen = [each.observed_at for each in tries if each.failure is None]
-    changes = drift.matching(connection, [ChangeRow.host_id == last.host_id], consequences=consequences)
+    changes = drift.matching(connection, [ChangeRow.host_id == last.host_id], patterns, consequences)
     changes.sort(key=lambda item: item.first_seen or last.at)
     return Life(
         host,
@@ -83,7 +98,28 @@ def of_host(connection: Connection, host: str, consequences: bool) -> Life:
         names.retired(connection).get(host),
         changes,
         outages,
+        list(_arrivals(connection, last.host_id, changes)),
     )
+
+
+def _arrivals(connection: Connection, host_id: int, changes: Sequence[HostChange]) -> Iterator[Arrival]:
+    for subject, ids in IDS.items():
+        came = {
+            (item.first_seen, item.change.component)
+            for item in changes
+            if item.change.field == subject.subject and item.change.kind in ("replaced", "added")
+        }
+        if not came or not issubclass(subject, Device):
+            continue
+        table = versions.table_of(subject)
+        query = select(table).filter_by(host_id=host_id).order_by(table.c.valid_from, table.c.id)
+        for row in connection.execute(query).mappings().all():
+            at, component = row["valid_from"], _record(subject, row).ref.component
+            known = {name: row[name] for name in ids if isinstance(row[name], str)}
+            if known and (at, component) in came:
+                same = or_(*(table.c[name] == value for name, value in known.items()))
+                stays = _stays(connection, subject, same & (table.c.valid_from < at))
+                yield Arrival(subject.subject, component, next(iter(known.values())), at, stays)
 
 
 def of_part(connection: Connection, serial: str) -> Table:
@@ -92,7 +128,9 @@ def of_part(connection: Connection, serial: str) -> Table:
     for subject, ids in IDS.items():
         # A NIC has the ids of its first port.
         if subject is not Port or not stays:
-            stays += _stays(connection, subject, ids, _spellings(serial))
+            columns = versions.table_of(subject).c
+            named = or_(*(func.lower(columns[name]).in_(_spellings(serial)) for name in ids))
+            stays += _stays(connection, subject, named)
     if not stays:
         raise InputError(f'no part has had the serial, UUID, GUID or MAC "{serial}"')
     stays.sort(key=lambda stay: (stay["first_seen"], hostsets.natural_order(str(stay["host"]))))
@@ -106,20 +144,22 @@ def _spellings(serial: str) -> list[str]:
     return [text, f"gpu-{text}", f"0x{digits}", ":".join(re.findall("..", digits))] if text else []
 
 
-def _stays(
-    connection: Connection, subject: type[Record], ids: tuple[str, ...], spellings: list[str]
-) -> list[Row]:
+def _record(subject: type[Record], row: RowMapping) -> Record:
+    return subject(**{name: row[name] for name in subject.stored()})
+
+
+def _stays(connection: Connection, subject: type[Record], which: ColumnElement[bool]) -> list[Row]:
     table, retired = versions.table_of(subject), names.retired(connection)
     query = (
         select(HostName.name.label("_host"), table)
         .join(HostName)
-        .where(or_(*(func.lower(table.c[name]).in_(spellings) for name in ids)))
+        .where(which)
         .order_by(table.c.valid_from, table.c.id)
     )
     stays: list[Row] = []
     ends: dict[tuple[object, ...], Row] = {}
     for row in connection.execute(query).mappings().all():
-        record = subject(**{name: row[name] for name in subject.stored()})
+        record = _record(subject, row)
         place = record.ref.component if not isinstance(record, Device) or record.is_placed() else None
         # A row that begins where another ended is the same stay, with some other value changed.
         stay = ends.pop((row["_host"], place, row["valid_from"]), None)

@@ -57,6 +57,19 @@ def hosts(
     )
 
 
+def too_early(connection: Connection, at: str | None) -> str | None:
+    """Say so if nothing had been seen by then, or an empty answer would read as an empty fleet."""
+    if at is None:
+        return None
+    until = when.parse(at, connection).until
+    read = select(Observation.observed_at).where(Observation.capture_id.is_not(None))
+    if connection.scalar(read.where(Observation.observed_at <= until).limit(1)):
+        return None
+    first = connection.scalar(read.order_by(Observation.observed_at).limit(1))
+    start = f"; the archive begins on {when.local(first)}" if first else ""
+    return f"no host had been seen by {when.local(until)}{start}"
+
+
 def scans(connection: Connection) -> Table:
     changed = (
         select(Observation.scan_id, func.count().label("changes"))

@@ -1,5 +1,7 @@
 """Values and changes in words, for the terminal and the page."""
 
+from collections import Counter
+from collections.abc import Sequence
 from datetime import timedelta
 
 from collector import fields
@@ -36,10 +38,19 @@ def value(field: str, raw: Value, missing: str = "unknown") -> str:
     return f"{number} {unit}" if unit else number
 
 
-def pair(field: str, a: Value, b: Value, missing: str = "unknown") -> tuple[str, str]:
+def values(field: str, raws: Sequence[Value], missing: str = "unknown") -> list[str]:
     """Rounding must not hide a difference."""
-    first, second = value(field, a, missing), value(field, b, missing)
-    return (str(a), str(b)) if first == second and a != b else (first, second)
+    texts = [value(field, raw, missing) for raw in raws]
+    meanings = Counter(text for text, _ in set(zip(texts, raws, strict=True)))
+    return [
+        str(raw) if meanings[text] > 1 and isinstance(raw, int | float) else text
+        for text, raw in zip(texts, raws, strict=True)
+    ]
+
+
+def pair(field: str, a: Value, b: Value, missing: str = "unknown") -> tuple[str, str]:
+    first, second = values(field, [a, b], missing)
+    return first, second
 
 
 def devices(fold: Fold) -> str:

@@ -1,4 +1,4 @@
-"""Times as people give them: a date, an ISO time, `7d`, `yesterday`, `scan:12`."""
+"""Times as people give them: a date, an ISO time, `7d`, `yesterday`, `tuesday`, `scan:12`."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -12,6 +12,8 @@ from db.models.record import Observation, Scan
 TICK = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=5)
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+DAY_NUMBERS = {word: number for number, name in enumerate(WEEKDAYS) for word in (name, name[:3])}
 
 
 class When(NamedTuple):
@@ -29,7 +31,8 @@ def parse(text: str, connection: Connection | None = None) -> When:
         return When(*(instant.astimezone(UTC) for instant in _parse_time(text.strip())))
     except (ValueError, OverflowError) as error:
         scans = ", yesterday or scan:12" if connection is not None else " or yesterday"
-        raise InputError(f'bad time "{text}": write 2026-06-30, 2026-06-30T02:00, 7d, 12h{scans}') from error
+        examples = f"2026-06-30, 2026-06-30T02:00, 7d, 12h, tuesday{scans}"
+        raise InputError(f'bad time "{text}": write {examples}') from error
 
 
 def parse_past(text: str) -> datetime:
@@ -50,8 +53,11 @@ def _parse_time(text: str) -> tuple[datetime, datetime]:
     if ago := re.fullmatch(r"([0-9]+)([smhdw])", text):
         instant = now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
         return instant, instant
+    today = now.astimezone().date()
     if word in ("today", "yesterday"):
-        day = now.astimezone().date() - timedelta(days=word == "yesterday")
+        day = today - timedelta(days=word == "yesterday")
+    elif word in DAY_NUMBERS:
+        day = today - timedelta(days=(today.weekday() - DAY_NUMBERS[word]) % 7)
     elif re.fullmatch(r"[0-9-]+", text):
         day = date.fromisoformat(text)
     else:

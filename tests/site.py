@@ -1,6 +1,7 @@
 """Drive inv as an operator would, in a folder of its own."""
 
 import json
+import shutil
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -82,6 +83,14 @@ class Site:
     def reasons(self, *arguments):
         """Scan, and say why each host failed."""
         return {failure["host"]: failure["reason"] for failure in self.json("scan", *arguments)["failed"]}
+
+    def copy_fleet(self, built):
+        """Take a copy of a fleet's inventory and archive. Its roots are shared, and only to be read."""
+        for path in built.iterdir():
+            if path.is_dir():
+                (self.folder / path.name).symlink_to(path)
+            else:
+                shutil.copy(path, self.folder)
 
     def root(self, machine):
         return roots.write(machine, self.folder / "roots" / machine.name)

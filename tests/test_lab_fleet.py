@@ -8,7 +8,7 @@ def test_the_simulated_fleet_has_its_story(site, lab_fleet, monkeypatch):
     assert len(site.json("hosts")) == 32
     monkeypatch.setenv("INV_DB", str(shutil.copy(lab_fleet / "inventory.db", site.db)))
     assert [row["labels"] for row in site.json("hosts")] == ["simulated=yes"] * 32
-    assert len(site.run("drift", "--since", "30d").out.splitlines()) == 8
+    assert len(site.run("drift", "--since", "30d").out.splitlines()) == 9
     assert {change["field"] for change in site.json("diff", "gpu016", "gpu017")["changes"]} == {
         "gpu",
         "gpu.vbios",

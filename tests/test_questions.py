@@ -60,6 +60,7 @@ def test_the_life_of_a_host(site, fleet):
         "could not be",
         "back again",
         "gpu replaced",
+        f"gpu {fleet[1].gpus[1].serial}"[:12],
         "last seen",
     ]
     life = site.json("history", "n2")
@@ -67,6 +68,7 @@ def test_the_life_of_a_host(site, fleet):
     assert [each["field"] for each in site.json("history", "n1")["changes"]] == ["gpu.driver_version"] * 2 + [
         "gpu"
     ]
+    site.run("history", "n2", "--field", "gpu.vbois").assert_refused("did you mean")
     site.run("history", "n9").assert_refused("unknown host")
     site.run("history").assert_refused("--serial")
 
@@ -80,6 +82,10 @@ def test_the_life_of_a_part(site, fleet):
         ("n1", "0000:05:00.0", night(1), night(3), False),
         ("n2", "0000:27:00.0", night(4), night(4), True),
     ]
+    (arrival,) = site.json("history", "n2")["arrivals"]
+    assert (arrival["id"], arrival["first_seen"]) == (fleet[1].gpus[1].serial, night(4))
+    assert arrival["earlier"] == site.json("history", "--serial", arrival["id"])[:1]
+    assert f"{arrival['id']} had been in n1 0000:05:00.0 (" in site.run("history", "n2").out
     n1 = fleet[0]
     parts = {
         n1.nics[1].guid.to_bytes(8).hex(":", 2): "0000:91:00.0",
@@ -90,6 +96,18 @@ def test_the_life_of_a_part(site, fleet):
         assert stays(serial) == [("n1", component, night(1), night(4), True)]
     assert len(stays(n1.disks[1].serial)) == 1  # Whatever names its reboots gave it.
     site.run("history", "--serial", "%").assert_refused("no part")
+
+
+def test_a_part_that_comes_to_an_empty_slot_is_traced_too(site):
+    machine = machines.cpu_only("node")
+    site.observe(machine)
+    assert site.run("history", "node").err == "no changes\n"
+    dimm = machine.dimms["DIMM_B1"]
+    machine.lose_dimm("DIMM_B1")
+    site.observe(machine)
+    machine.dimms["DIMM_B1"] = dimm
+    site.observe(machine)
+    assert f"{dimm.serial} had been in node DIMM_B1 (" in site.run("history", "node", "--field", "dimm").out
 
 
 def test_retiring(site, fleet):

@@ -135,7 +135,8 @@ def test_bad_input(site, fleet):
     for arguments, complaint in [
         (["show", "gpu1"], 'unknown host "gpu1" (did you mean "gpu10"?)'),
         (["diff", "gpu9", "logn"], 'did you mean "login"'),
-        (["diff", "gpu9", "@group"], "name one host"),
+        (["diff", "@group", "gpu9"], "name one host"),
+        (["diff", "gpu9", "@group"], "unknown group"),
         (["diff", "gpu9@2020-01-01", "gpu9"], "first seen on 2025-0"),
         (["show", "gpu9@"], "bad time"),
         (["drift", "gpu[9-12]"], "unknown hosts gpu[11-12]"),

@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import resource
+import shlex
 import subprocess
 import sys
 
@@ -75,3 +76,13 @@ def test_few_file_descriptors_mean_fewer_workers_and_no_failures(site):
     site.inventory(hosts=["n[1-20]"])
     result = site.spawn("scan", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)))
     assert result.status == 0, result
+
+
+def test_a_remark_follows_its_answer_and_a_closed_stream_is_no_error(site):
+    site.night_of([machines.cpu_only("a"), machines.h100("b")])
+    command = shlex.join([*INV, "diff", "a", "b"])
+    both = subprocess.run(f"{command} 2>&1; {command} >&-", shell=True, capture_output=True, text=True)
+    assert both.returncode == 1
+    assert "differences" in both.stderr
+    assert "Traceback" not in both.stderr
+    assert both.stdout.endswith(both.stderr)

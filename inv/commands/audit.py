@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from collector.errors import InputError
-from inv import options, output
+from inv import completion, options, output
 from inv.options import Exit, Format
 
 
@@ -17,7 +17,11 @@ def audit(
     ] = False,
     pin: Annotated[
         str | None,
-        typer.Option(metavar="HOST[@WHEN]", help="Print instead the expect: block of a known-good host."),
+        typer.Option(
+            metavar="HOST[@WHEN]",
+            help="Print instead the expect: block of a known-good host.",
+            autocompletion=completion.host,
+        ),
     ] = None,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,

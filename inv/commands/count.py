@@ -2,15 +2,23 @@ from typing import Annotated
 
 import typer
 
-from inv import options, output
+from inv import completion, options, output
 from inv.options import Format
 
 
 def count(
-    fields: Annotated[list[str], typer.Argument(metavar="FIELD", help="`inv fields` lists them.")],
+    fields: Annotated[
+        list[str],
+        typer.Argument(metavar="FIELD", help="`inv fields` lists them.", autocompletion=completion.fields),
+    ],
     hosts: Annotated[
         list[str] | None,
-        typer.Option("--hosts", metavar="HOSTS", help="Only these names, groups and ranges."),
+        typer.Option(
+            "--hosts",
+            metavar="HOSTS",
+            help="Only these names, groups and ranges.",
+            autocompletion=completion.hosts,
+        ),
     ] = None,
     at: options.At = None,
     format: options.TableFormat = Format.TEXT,
@@ -20,16 +28,21 @@ def count(
     """Show which values exist, and where.
 
     \b
-    Example: inv count gpu.model gpu.vbios
+    Examples: inv count gpu.model gpu.vbios
+              inv count gpu.driver_version host.reboot_pending --hosts @mi300x
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
     from inv import wording
+    from reports import listings
     from reports.count import count
 
     with reading(options.archive_location(db, inventory)) as connection:
         found = count(connection, fields, hosts, at)
+        warning = listings.too_early(connection, at)
     if format is Format.TEXT:
         wording.print_count(found)
     else:
         output.print_table(found.table(), format)
+    if warning:
+        output.note(warning)

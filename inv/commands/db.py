@@ -9,7 +9,19 @@ from collector.errors import InputError
 from inv import options, output
 from inv.options import Exit, TextOrJson
 
-app = typer.Typer(help="Care of the archive.", rich_markup_mode=None)
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.callback()
+def _db() -> None:
+    """Look after the archive.
+
+    \b
+    Examples: inv db check
+              inv db backup
+    Exit codes: 0 fine; 1 check found damage; 2 bad input;
+                3 merge left some hosts out.
+    """
 
 
 @app.command()
@@ -20,9 +32,9 @@ def upgrade(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Create the archive, or back it up and bring it up to this release.
+    """Create the archive, or bring it up to this release.
 
-    It can be interrupted and run again.
+    It makes a backup first. It can be interrupted and run again.
 
     \b
     Example: inv db upgrade --db /srv/inv/inventory.db
@@ -66,7 +78,7 @@ def check(
     if format is TextOrJson.JSON:
         output.print_json({"problems": found})
     else:
-        output.print_columns(([line] for line in found), wrap=False)
+        output.print_lines([line] for line in found)
         # A first scan that is killed at once leaves an empty file.
         fine = "empty; nothing is stored in it" if is_empty else "whole"
         output.note(f"{archive.name}: {counted(len(found), 'problem') if found else fine}")
@@ -114,7 +126,8 @@ def merge(
 
     \b
     Example: inv db merge site2.db --db inventory.db
-    Exit codes: 0 fine; 3 some of their hosts are damaged; 2 all are, or bad input.
+    Exit codes: 0 fine; 3 some of their hosts are damaged;
+                2 all are, or bad input.
     """
     import migrations
     from collector import hostsets

@@ -9,12 +9,10 @@ from inv.options import Exit, Format
 def drift(
     hosts: options.Hosts = None,
     since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, yesterday or scan:12.")
+        str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, tuesday or scan:12.")
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Up to then.")] = None,
-    field: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Only these fields; repeatable.")
-    ] = None,
+    field: options.Fields = None,
     everything: Annotated[bool, typer.Option("--all", help="The consequences of each change too.")] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
@@ -25,7 +23,8 @@ def drift(
     By default, those first seen within a day of the newest observation.
 
     \b
-    Example: inv drift --since 7d --field 'gpu.*'
+    Examples: inv drift --since tuesday
+              inv drift --since 7d --field 'gpu.*'
     Exit codes: 0 no change; 1 some; 2 bad input.
     """
     from db.archive import reading

@@ -2,13 +2,16 @@ from typing import Annotated
 
 import typer
 
-from inv import options, output
+from inv import completion, options, output
 from inv.options import TextOrJson
 
 
 def explain(
     host: options.HostAt,
-    field: Annotated[str, typer.Argument(metavar="FIELD", help="`inv fields` lists them.")],
+    field: Annotated[
+        str,
+        typer.Argument(metavar="FIELD", help="`inv fields` lists them.", autocompletion=completion.fields),
+    ],
     component: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Only this device. [default: each]")
     ] = None,
@@ -16,10 +19,13 @@ def explain(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Show where a value came from: the file or call, its raw text, and the formula.
+    """Show where a value came from.
+
+    That is the file or call, its raw text, and the formula.
 
     \b
-    Example: inv explain gpu017 gpu.vbios --component 0000:05:00.0
+    Examples: inv explain gpu017 gpu.vbios
+              inv explain gpu017@7d gpu.serial --component 0000:05:00.0
     Exit codes: 0 fine; 2 bad input.
     """
     from collector.facts import plain

@@ -7,7 +7,7 @@ import typer
 
 from collector.errors import InputError
 from collector.records import SUBJECTS
-from inv import files, options
+from inv import files, options, output
 
 
 class FileFormat(StrEnum):
@@ -18,14 +18,18 @@ class FileFormat(StrEnum):
     PARQUET = "parquet"
 
 
+OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings", "sysinfo", "prometheus"]
+OF_ONE_HOST = ["agent-info", "capture"]
+
+
 def export(
     table: Annotated[
         str,
         typer.Argument(
             metavar="TABLE",
-            help=", ".join(subject.table for subject in SUBJECTS)
-            + ", changes, findings, sysinfo or prometheus; or, of one host, agent-info or capture."
+            help=f"{', '.join(OF_FLEET)}; or, of one host, {' or '.join(OF_ONE_HOST)}."
             " XLSX takes several, as gpus,nics or all.",
+            autocompletion=lambda: [*OF_FLEET, *OF_ONE_HOST],
         ),
     ],
     hosts: options.Hosts = None,
@@ -50,14 +54,15 @@ def export(
     """Write a table for other tools.
 
     \b
-    Examples: inv export gpus --at 2026-06-30 --columns host,model,serial -o gpus.xlsx
+    Examples: inv export gpus --at 2026-06-30 -o gpus.xlsx
+              inv export gpus --columns host,model,serial
               inv export nics --where 'nic.firmware<28.41'
               inv export prometheus -o /var/lib/node_exporter/inv.prom
               inv export capture gpu017 --redact -o bug.json
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from reports import exports
+    from reports import exports, listings
 
     names = exports.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(
@@ -68,6 +73,7 @@ def export(
     fleet = options.current_fleet(db, inventory) if {"findings", "prometheus"} & set(names) else None
     request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
     with reading(options.archive_location(db, inventory)) as connection:
+        warning = listings.too_early(connection, at)
         if table in exports.DOCUMENTS:
             text = (
                 exports.capture(connection, request, redact)
@@ -79,6 +85,8 @@ def export(
                 name: exports.table(connection, name, request, chosen is FileFormat.JSON) for name in names
             }
     files.deliver(file, text.encode() if table in exports.DOCUMENTS else exports.render(found, chosen))
+    if warning:
+        output.note(warning)
 
 
 def _check(

@@ -2,12 +2,15 @@ from typing import Annotated
 
 import typer
 
-from inv import options, output
+from inv import completion, options, output
 from inv.options import Format
 
 
 def fields(
-    patterns: Annotated[list[str] | None, typer.Argument(metavar="GLOB", help="[default: all]")] = None,
+    patterns: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="GLOB", help="[default: all]", autocompletion=completion.fields),
+    ] = None,
     format: options.TableFormat = Format.TEXT,
     # Unused, but a script may give them to every command.
     inventory: options.Inventory = None,

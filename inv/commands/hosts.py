@@ -32,10 +32,11 @@ def hosts(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """List the hosts and how each was last seen; or retire or rename some.
+    """List or choose hosts; or retire or rename some.
 
     \b
     Examples: inv hosts --where 'gpu.driver_version<6.10' --format nodeset
+              inv hosts --where host.reboot_pending=yes --format nodeset
               inv hosts --retire 'gpu[001-008]'
               inv hosts --rename gpu017 r12-gpu01
     Exit codes: 0 fine; 2 bad input.

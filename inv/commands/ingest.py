@@ -33,8 +33,8 @@ def ingest(
     """Store captures, root folders, root tarballs or sysinfo.csv files.
 
     \b
-    Example: inv ingest bundle.tar.gz --host gpu017 --at 2026-06-30
-             inv probe --script | clush -w 'gpu[001-064]' python3 - | inv ingest -
+    Examples: inv ingest bundle.tar.gz --host gpu017 --at 2026-06-30
+              inv probe --script | clush -w @gpu python3 - | inv ingest -
     Exit codes: 0 all stored; 3 some were refused; 2 all were, or bad input.
     """
     import migrations

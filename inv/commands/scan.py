@@ -42,9 +42,12 @@ def scan(
     """Probe the fleet and store it.
 
     \b
-    Examples: inv scan @mi300x 'login[1-2]'
+    Examples: inv scan 'gpu[001-016]' --accept-new-keys
+              inv scan @mi300x 'login[1-2]'
+              inv scan --quiet    # in cron, which then mails only news
               sinfo -hNo %N | inv scan -i -
-    Exit codes: 0 all hosts stored; 3 some failed; 2 all failed, bad input, or a scan is running.
+    Exit codes: 0 all hosts stored; 3 some failed;
+                2 all failed, bad input, or a scan is running.
     """
     import migrations
     from collector.fanout import fan_out

@@ -25,7 +25,7 @@ def show(
 
     \b
     Examples: inv show gpu017@yesterday
-              inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0 --env HIP_VISIBLE_DEVICES=1
+              inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading

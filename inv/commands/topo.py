@@ -18,7 +18,7 @@ def topo(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Show how a host's GPUs reach each other, their CPUs and their NICs.
+    """Show how a host's GPUs reach each other, CPUs and NICs.
 
     \b
     Example: inv topo gpu017 --format svg > gpu017.svg

@@ -89,6 +89,8 @@ def _events(fleet, nights_ago):
     if nights_ago == 2:
         fleet["nv06"].gpus[1].ecc_corrected = 14
         fleet["gpu009"].nics[1].up = False
+    if nights_ago == 1:
+        fleet["gpu019"].driver_on_disk = fleet["gpu020"].driver_on_disk = "6.10.5"
     if nights_ago == 0:
         del fleet["gpu017"].gpus[6]
     return {"gpu004"} if nights_ago in (14, 13) else set()

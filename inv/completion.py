@@ -1,0 +1,106 @@
+"""What the shell offers after Tab: hosts, groups and fields.
+
+This runs at a key press. So it reads the archive with sqlite3 rather than SQLAlchemy, never waits
+long, and offers nothing rather than complain.
+"""
+
+import contextlib
+import json
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import typer
+
+from collector.errors import InputError
+from inv.places import DEFAULT_INVENTORY, archive_location
+
+PATIENCE_SECONDS = 1
+#: bash puts an offer on the command line unquoted, and zsh evaluates it. Hosts choose some of these names.
+PLAIN_WORD = re.compile(r"@?\w[\w.+-]*", re.ASCII)
+
+
+def host(context: typer.Context, incomplete: str) -> list[str]:
+    return [name for name in hosts(context, incomplete) if not name.startswith("@")]
+
+
+def hosts(context: typer.Context, incomplete: str) -> list[str]:
+    """A scan is of the inventory's hosts, and a report of the archive's. Each stands in for the other."""
+    first, second = (_listed, _stored) if context.command.name == "scan" else (_stored, _listed)
+    return _offer(first(context) or second(context), incomplete)
+
+
+def fields(context: typer.Context, incomplete: str) -> list[str]:
+    from collector.fields import all_fields
+
+    offers = _offer((name.removesuffix("*") for name in all_fields()), incomplete)
+    for field in all_fields().values():
+        prefix = field.name.removesuffix("*")
+        # Only the archive knows the names in an open set, such as gpu.firmware.mec.
+        if field.subject.open_prefix and (incomplete.startswith(prefix) or offers == [prefix]):
+            stored = _ask(context, f'SELECT DISTINCT "{field.subject.keys[-1]}" FROM "{field.subject.table}"')
+            named = _offer((prefix + name for name in stored), incomplete)
+            offers = [name for name in offers if name != prefix] + named
+    return offers
+
+
+def mend_bash_words() -> None:
+    """bash parts words at @, = and :, and Typer would take each piece for an argument."""
+    place = os.environ.get("COMP_CWORD", "")
+    if not place.isdecimal() or "\n" not in os.environ.get("COMP_WORDS", ""):
+        return
+    line = "\n".join(os.environ["COMP_WORDS"].split("\n")[: int(place) + 1])
+    line = re.sub(r"\n([=:])(?:\n|$)", r"\1", line).replace("\n@\n", "\n@")
+    # The time in HOST@WHEN must not fill the place of the argument after it.
+    line = re.sub(r"(?m)^((?:show|topo|explain|diff)\n\w.*)\n(@.*\n)", r"\1\2", line)
+    os.environ.update(COMP_WORDS=line, COMP_CWORD=str(line.count("\n")))
+
+
+def _offer(names: Iterable[str], incomplete: str) -> list[str]:
+    return sorted({name for name in names if name.startswith(incomplete) and PLAIN_WORD.fullmatch(name)})
+
+
+def _listed(context: typer.Context) -> list[str]:
+    from collector.inventory.load import load
+
+    path = _inventory(context) or DEFAULT_INVENTORY
+    with contextlib.suppress(InputError, OSError):
+        if path.is_file() and str(path) != "-":  # Or it would wait for input.
+            fleet = load(path).fleet
+            return [*fleet.hosts, *(f"@{group}" for group in fleet.groups)]
+    return []
+
+
+def _stored(context: typer.Context) -> list[str]:
+    names = _ask(context, "SELECT name FROM host_names")
+    newest = (
+        "SELECT document FROM inventories JOIN scans ON inventory_id = inventories.id"
+        " ORDER BY started_at DESC, scans.id DESC LIMIT 1"
+    )
+    for document in _ask(context, newest):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            names += [f"@{group}" for group in json.loads(document)["groups"]]
+    return names
+
+
+def _inventory(context: typer.Context) -> Path | None:
+    """The shell has not expanded a ~ yet."""
+    given = context.params.get("inventory")
+    return Path(os.path.expanduser(given)) if given else None
+
+
+def _ask(context: typer.Context, query: str) -> list[str]:
+    """One column of a SQLite archive. PostgreSQL is not asked."""
+    location = archive_location(context.params.get("db"), _inventory(context)).removeprefix("sqlite:///")
+    path, deadline = Path(os.path.expanduser(location)), time.monotonic() + PATIENCE_SECONDS
+    found: list[str] = []
+    with contextlib.suppress(sqlite3.Error, OSError):
+        if path.is_file():
+            uri = f"{path.absolute().as_uri()}?mode=ro"
+            with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=PATIENCE_SECONDS)) as archive:
+                archive.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+                found.extend(str(cell) for (cell,) in archive.execute(query))
+    return found

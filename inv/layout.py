@@ -1,0 +1,91 @@
+"""Rows of text as aligned lines. No word is ever cut or broken, so that any value can be copied."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+GAP = "  "
+HANG = "    "
+#: One long list of hosts should not push every other row aside.
+LONGEST_PADDED = 60
+#: Nothing is wrapped to less than these.
+NARROWEST_COLUMN = 12
+NARROWEST_SENTENCE = 36
+
+Rows = Sequence[Sequence[str]]
+
+
+def aligned(rows: Rows) -> list[str]:
+    """A row on a line, however long."""
+    widths = _padded_widths(rows)
+    return [_joined(row, widths) for row in rows]
+
+
+def lines(rows: Rows, width: int) -> Iterator[str]:
+    """Rows that end in a sentence, which wraps in its place or, for want of room, goes below."""
+    widths = _padded_widths(rows)[:-1]
+    start = sum(widths) + len(GAP) * len(widths)
+    for (*head, text), line in zip(rows, aligned(rows), strict=True):
+        if not head or len(line) <= width:
+            yield line
+        elif width - start >= NARROWEST_SENTENCE and max(map(len, head)) <= LONGEST_PADDED:
+            yield from _wrapped_row([*head, text], [*widths, width - start])
+        else:
+            yield _joined(head, widths if start <= width else [0] * len(head))
+            yield from (HANG + line for line in _wrap(text, width - len(HANG)))
+
+
+def table(rows: Rows, width: int) -> Iterator[str]:
+    """Cells wrap at spaces. Columns that still do not fit go below, with the first one again."""
+    columns = list(zip(*rows, strict=True))
+    least = [_least_width(column) for column in columns]
+    # A long last word, such as a list of hosts, can run over the edge and harm no other column.
+    least[-1] = least[-1] if least[-1] <= 2 * NARROWEST_COLUMN else NARROWEST_COLUMN
+    for number, part in enumerate(_parts(least, width)):
+        widths = [max(map(len, columns[index])) for index in part]
+        for _ in range(sum(widths) + len(GAP) * (len(part) - 1) - width):
+            loose = [place for place, index in enumerate(part) if widths[place] > least[index]]
+            if not loose:
+                break
+            widths[max(loose, key=widths.__getitem__)] -= 1
+        if number:
+            yield ""
+        for row in rows:
+            yield from _wrapped_row([row[index] for index in part], widths)
+
+
+def _least_width(column: Sequence[str]) -> int:
+    longest_word = max((len(word) for cell in column for word in cell.split()), default=0)
+    return max(longest_word, min(max(map(len, column)), NARROWEST_COLUMN))
+
+
+def _parts(least: Sequence[int], width: int) -> list[list[int]]:
+    parts = [[0]]
+    for index in range(1, len(least)):
+        taken = sum(least[each] + len(GAP) for each in parts[-1])
+        if len(parts[-1]) > 1 and taken + least[index] > width:
+            parts.append([0])
+        parts[-1].append(index)
+    return parts
+
+
+def _padded_widths(rows: Rows) -> list[int]:
+    return [
+        max((len(cell) for cell in column if len(cell) <= LONGEST_PADDED), default=0)
+        for column in zip(*rows, strict=True)
+    ]
+
+
+def _wrapped_row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
+    cells = [_wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+    return (_joined(line, widths) for line in zip_longest(*cells, fillvalue=""))
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    if len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False)
+
+
+def _joined(cells: Sequence[str], widths: Sequence[int]) -> str:
+    return GAP.join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()

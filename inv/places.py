@@ -1,0 +1,9 @@
+"""Where the inventory and the archive are, unless the user says."""
+
+from pathlib import Path
+
+DEFAULT_INVENTORY = Path("inventory.yaml")
+
+
+def archive_location(db: str | None, inventory: Path | None) -> str:
+    return db or str((inventory or DEFAULT_INVENTORY).parent / "inventory.db")

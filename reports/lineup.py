@@ -1,0 +1,78 @@
+"""Many hosts, each compared with one that is known to be good."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from collector import hostsets
+from collector.errors import InputError
+from db import observations
+from db.changes import HostChange
+from reports import changes, state, when
+from reports.diff import Diff, diff
+from reports.state import HostState
+
+#: An @ that follows a name or a range brings a time. Any other starts a group.
+TIME_SIGN = re.compile(r"(?<=[^,!&^\s])@")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    host: str
+    #: Both are None if it had not been read by then.
+    observed_at: datetime | None = None
+    diff: Diff | None = None
+    #: Whether some or all of its facts are the last known, rather than from its last try.
+    is_stale: bool = False
+
+    @property
+    def verdict(self) -> Literal["same", "different", "unread"]:
+        return "unread" if self.diff is None else "different" if self.diff.changes else "same"
+
+
+@dataclass(frozen=True)
+class Lineup:
+    candidates: list[Candidate]
+
+    @property
+    def changes(self) -> list[HostChange]:
+        found = (item for each in self.candidates if each.diff for item in each.diff.changes)
+        return changes.choose(found, consequences=True)
+
+    @property
+    def not_compared(self) -> list[str]:
+        return sorted({name for each in self.candidates if each.diff for name in each.diff.not_compared})
+
+    def hosts(self, verdict: str) -> list[str]:
+        return [each.host for each in self.candidates if each.verdict == verdict]
+
+
+def is_one_host(specs: Sequence[str]) -> bool:
+    return len(specs) == 1 and not re.search(r"^@|[\[,!&^*?]", TIME_SIGN.split(specs[0])[0])
+
+
+def compare(connection: Connection, good: HostState, specs: Sequence[str], everything: bool) -> Lineup:
+    """Each spec is `HOSTS` or `HOSTS@WHEN`."""
+    candidates: dict[str, Candidate] = {}
+    for spec in specs:
+        pattern, *time = TIME_SIGN.split(spec, maxsplit=1)
+        until = when.parse(time[0], connection).until if time else None
+        seen = observations.latest(connection, successful=True, at=until)
+        for name in state.select_hosts(connection, [pattern], until):
+            if name not in seen:
+                candidate = Candidate(name)
+            elif seen[name].id == good.seen.id:  # A group may well have the good host in it.
+                continue
+            else:
+                host = state.of_host(connection, "@".join([name, *time]))
+                is_stale = bool(host.last.failure or host.known.stale)
+                candidate = Candidate(name, host.seen.at, diff(good, host, everything), is_stale)
+            if candidates.setdefault(name, candidate).observed_at != candidate.observed_at:
+                raise InputError(f"{name} is named at two times; compare with each in turn")
+    if not candidates:
+        raise InputError(f"{' '.join(specs)} has no host to compare with {good.name}")
+    return Lineup([candidates[name] for name in sorted(candidates, key=hostsets.natural_order)])
