@@ -61,7 +61,9 @@ def scan(site, arguments):
     [page for page in PAGES if any(commands_in(line) for line, _ in steps(page))],
     ids=lambda page: page.name,
 )
-def test_the_commands_on_a_page(page, site, lab_fleet, monkeypatch):
+def test_the_commands_on_a_page(page, site, lab_fleet, monkeypatch, request):
+    if page.name == "nvidia.md":
+        request.getfixturevalue("nvml_header")  # Without the stand-in, the fleet has no NVLink.
     site.copy_fleet(lab_fleet)
     monkeypatch.setenv("COLUMNS", "100")
     for line, shown in steps(page):
