@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from collector import capture, hostsets
@@ -13,15 +14,22 @@ _LABEL = re.compile(rb"(\w[\w.:+-]{0,252}): ")
 #: What the tools themselves say, on standard error, of a host or of the run.
 _TOOL = re.compile(rb"(?:clush|pdsh@[\w.-]+): ")
 
+#: How many lines are tried as a capture's last piece.
+MAX_STRAY_LINES = 16
+
 
 def is_labelled(head: bytes) -> bool:
-    return re.search(rb"(?m)^" + _LABEL.pattern + re.escape(_START), head) is not None
+    """Where every host failed, there are only the tool's complaints to know it by."""
+    of_host = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
+    of_tool = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
+    return bool(re.search(of_host, head) or (_START not in head and re.search(of_tool, head)))
 
 
 def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
     """Each host's capture, or why there is none. A fleet's output is gigabytes, so it waits on disk."""
     pieces: dict[str, list[tuple[int, int]]] = {}
     last_words: dict[str, bytes] = {}
+    verdicts: dict[str, bytes] = {}
     with tempfile.TemporaryFile() as store:
         for line in lines:
             tool = _TOOL.match(line)
@@ -31,28 +39,46 @@ def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
             text = line[label.end() :].rstrip(b"\r\n")
             own = pieces.setdefault(host, [])
             if tool:
-                last_words.setdefault(host, text[:400])
+                verdicts.setdefault(host, text[:400])
             elif own or _START in text:
                 own.append((store.tell(), store.write(text)))
             elif text.strip():
                 last_words[host] = text[:400]
         for host, own in pieces.items():
             if not own:
-                words = last_words.get(host, b"nothing").decode("utf-8", "replace")
+                words = (last_words.get(host) or verdicts.get(host, b"nothing")).decode("utf-8", "replace")
                 yield host, HostError(Reason.PROBE, f"no capture; it ended with: {words}")
             elif sum(size for _, size in own) > MAX_CAPTURE_BYTES:
                 yield host, HostError(Reason.ENDLESS, f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB")
             else:
-                data = bytearray()
+                texts = []
                 for offset, size in own:
                     store.seek(offset)
-                    data += store.read(size)
-                yield host, _parse(data)
+                    texts.append(store.read(size))
+                yield host, _parse(texts, verdicts.get(host, b"").decode("utf-8", "replace"))
 
 
-def _parse(data: bytearray) -> Capture | HostError:
-    """A capture is one line, so its pieces join with nothing between them."""
-    try:
-        return capture.from_text(data[data.index(_START) :].decode("latin-1"))
-    except CaptureError as error:
-        return HostError(Reason.BAD_ANSWER, str(error))
+def _parse(pieces: list[bytes], verdict: str) -> Capture | HostError:
+    complaints = []
+    for data in _joinings(pieces):
+        try:
+            return capture.from_text(data[data.index(_START) :].decode("latin-1"))
+        except CaptureError as error:
+            complaints.append(str(error))
+    return HostError(Reason.BAD_ANSWER, complaints[-1] + (f"; it ended with: {verdict}" if verdict else ""))
+
+
+def _joinings(pieces: list[bytes]) -> Iterator[bytes]:
+    """A capture is one line, so its pieces join with nothing between them.
+
+    With 2>&1 the host's standard error can come anywhere among them. `fold` makes all but the last
+    equally long, which tells them apart.
+    """
+    whole = b"".join(pieces)
+    if len(pieces) > 2 and whole.count(_START) == 1:
+        width = Counter(map(len, pieces)).most_common(1)[0][0]
+        full = [0, *(place for place, piece in enumerate(pieces) if place and len(piece) == width)]
+        start = b"".join(pieces[place] for place in full)
+        for end in [*pieces[full[-1] + 1 :][:MAX_STRAY_LINES], b""]:
+            yield start + end
+    yield whole

@@ -82,6 +82,10 @@ def spooled(path: Path) -> list[Path]:
 def read(path: Path, in_spool: bool = False) -> Iterator[Source | Miss]:
     try:
         if path != STDIN and path.is_dir():
+            if not TOP_FOLDERS.intersection(os.listdir(path)):
+                raise InputError(
+                    "not a filesystem root: it has no proc, sys or etc; and as a spool, no finished capture"
+                )
             yield from _read_root(path, Root(str(path)))
             return
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:

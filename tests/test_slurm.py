@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from collector.slurm import fanout, job
 from collector.slurm.cluster import nodes
 from tests.lab import machines, roots
 from tests.lab.slurm import Slurm, wait_for
+from tests.site import INV
 
 MANUAL = Path(__file__).parent.parent / "docs" / "slurm.md"
 NODES = ["gpu1", "gpu2", "gpu3"]
@@ -62,6 +64,48 @@ def test_labelled_lines_are_sorted_out(site, monkeypatch):
     assert reasons(answer) == {"c": "probe_failed", "d": "bad_answer", "e": "probe_failed"}
     assert "python3: not found" in answer["failed"][0]["detail"]
     site.run("ingest", "out", "--host", "a").assert_refused("several hosts")
+
+
+def test_what_a_host_says_on_standard_error_may_come_between_its_pieces(site):
+    text = text_of("clone")
+    lines = [f"a: {text[start : start + 2000]}" for start in range(0, len(text), 2000)]
+    for place in (-1, 2, 1):
+        lines.insert(place, "a: Warning: Permanently added 'a' to the list of known hosts.")
+    Path("out").write_text("\n".join([*lines, "a: bye"]))
+    assert site.json("ingest", "out")["stored"] == ["a"]
+
+
+@pytest.mark.parametrize("tool", ["clush", "pdsh@login"])
+def test_output_with_no_whole_capture_says_why_of_each_host(site, tool):
+    lines = ["a: sh: python3: not found", f"{tool}: a: exited with exit code 127"]
+    Path("out").write_text("\n".join(lines))
+    result = site.run("ingest", "out")
+    assert result.status == 2 and "a: no capture; it ended with: sh: python3: not found" in result.err
+    Path("out").write_text(f"b: {text_of('b')[:900]}\n{tool}: b: command timeout\n")
+    (failure,) = site.json("ingest", "out")["failed"]
+    assert "cut off" in failure["detail"] and "command timeout" in failure["detail"]
+
+
+def test_a_spool_with_nothing_finished_says_so(site):
+    Path("spool").mkdir()
+    site.run("ingest", "spool").assert_refused("no finished capture")
+    Path("spool/.gpu1.4242").write_text(text_of("gpu1")[:900])
+    site.run("ingest", "spool").assert_refused("no finished capture")
+
+
+def test_a_file_that_is_half_written_is_stored_once_it_is_whole(site):
+    Path("spool").mkdir()
+    text = text_of("clone")
+    Path("spool/a@1.json").write_text(text)
+    for size, status in ((0, 3), (5, 3), (len(text) - 1, 3), (len(text), 0)):
+        Path("spool/b@1.json").write_text(text[:size])
+        assert (site.run("ingest", "spool").status, observations(site)) == (status, 1 if status else 2)
+
+
+def test_a_scan_over_ssh_does_not_load_the_slurm_modules(site):
+    site.inventory(machines.cpu_only("node"))
+    imported = site.spawn("scan", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).err
+    assert "collector.fanout" in imported and "collector.slurm" not in imported
 
 
 @pytest.mark.parametrize("tool", ["clush", "pdsh"])
@@ -124,11 +168,15 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def cluster(program, shared):
+def namespaces(program):
     if os.geteuid() or subprocess.run([program("unshare"), "--net", "true"]).returncode:
         pytest.skip("Slurm runs as root, in a network namespace of its own")
+
+
+@pytest.fixture(scope="module")
+def cluster(namespaces, program, shared):
     script = re.search(r"(?s)```sh\n(#!/bin/sh.*?)```", MANUAL.read_text())[1]
-    cluster = Slurm(program, NODES, ["gone", "sick"], script.replace("/shared/inv", str(shared)))
+    cluster = Slurm(program, NODES, ["gone", "sick"], script.replace("/shared/inv", str(shared)), ["gpu3"])
     yield cluster
     cluster.stop()
 
@@ -145,6 +193,20 @@ def slurm(cluster, site, monkeypatch):
 def test_the_manuals_health_check_fills_a_spool(site, slurm, shared):
     wait_for(lambda: len({path.name[:4] for path in (shared / "spool").glob("gpu*")}) == 3, "the captures")
     assert set(site.json("ingest", shared / "spool")["stored"]) == set(NODES)
+
+
+def test_it_does_so_on_a_drained_node_that_is_busy(site, slurm, shared):
+    slurm.occupy("gpu1", "-c2", "--mem=100")
+    slurm.run("scontrol", "update", "NodeName=gpu1", "State=DRAIN", "Reason=bad fan")
+    try:
+        assert site.reasons("--via", "slurm", "gpu1") == {"gpu1": "slurm_drained"}
+        for path in (shared / "spool").glob("gpu1@*"):
+            path.unlink()
+        wait_for(lambda: any((shared / "spool").glob("gpu1@*")), "the capture")
+    finally:
+        slurm.run("scontrol", "update", "NodeName=gpu1", "State=RESUME")
+    assert "gpu1" in site.json("ingest", shared / "spool")["stored"]
+    assert site.json("hosts", "gpu1")[0]["status"] == "ok"
 
 
 def test_a_scan_with_srun_agrees_with_any_other(site, slurm, monkeypatch):
@@ -186,7 +248,7 @@ def test_a_node_that_is_taken_meanwhile_costs_only_itself(site, slurm, shared, m
     before = nodes()
     slurm.occupy("gpu1", "-c2", "--mem=100")
     targets = [Target(name, root=str(shared / "root")) for name in NODES[:2]]
-    results = fanout.fan_out(targets, lambda _: known.digests, 64, before)
+    results = fanout.fan_out(targets, dict.fromkeys(NODES, known.digests), 64, before)
     outcomes = {result.host: result.outcome for result in results}
     assert outcomes["gpu1"].reason == "slurm_busy"
     assert outcomes["gpu2"].digests["cpu"] == known.digests["cpu"]
@@ -200,6 +262,39 @@ def test_a_job_that_hangs_is_cancelled(site, slurm):
     site.inventory(hosts=[{"name": "gpu1", "python": str(python), "timeout": 1}])
     assert site.reasons("--via", "slurm")["gpu1"] in ("probe_hangs", "timeout")
     wait_for(lambda: "RUNNING" not in slurm.run("squeue", "-aho", "%T"), "the job to end")
+
+
+def test_an_interrupted_scan_leaves_no_job(site, slurm):
+    """One job runs, and one waits for memory."""
+    python = site.folder / "python"
+    python.write_text(f"#!/bin/sh\ntouch {site.folder}/started\nexec sleep 600\n")
+    python.chmod(0o755)
+    site.inventory(hosts=[{"name": "gpu[1-2]", "python": str(python), "timeout": 600}])
+    slurm.occupy("gpu2", "-c1", "--mem=4000")
+
+    def jobs():
+        return sorted(slurm.run("squeue", "-ahn", "inv", "-o", "%T").split())
+
+    with subprocess.Popen([*INV, "scan", "--via", "slurm"], stderr=subprocess.PIPE, text=True) as scan:
+        wait_for(lambda: Path("started").exists() and jobs() == ["PENDING", "RUNNING"], "the jobs")
+        scan.send_signal(signal.SIGINT)
+        assert "interrupted" in scan.communicate()[1]
+    assert scan.returncode == 130
+    assert set(jobs()) <= {"COMPLETING"}
+
+
+def test_a_node_that_has_just_died_costs_only_itself(site, namespaces, program, shared, monkeypatch):
+    """Slurm aborts the step on all of a job's nodes."""
+    site.inventory(hosts=[{"name": "gpu[1-2]", "root": str(shared / "root"), "timeout": 120}])
+    cluster = Slurm(program, NODES[:2], patience=4)
+    try:
+        monkeypatch.setenv("PATH", f"{cluster.bin}:{os.environ['PATH']}")
+        cluster.kill("gpu1")
+        answer = site.json("scan", "--via", "slurm")
+    finally:
+        cluster.stop()
+    assert (answer["stored"], reasons(answer)) == (["gpu2"], {"gpu1": "srun_failed"})
+    assert "could not start the probe" in answer["failed"][0]["detail"]
 
 
 def test_without_slurm(site, monkeypatch):

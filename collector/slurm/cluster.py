@@ -20,6 +20,8 @@ class Node(NamedTuple):
     state: str
     reason: str
     is_open: bool
+    #: Its RealMemory, which is 1 where slurm.conf does not say.
+    megabytes: int
 
 
 def environment() -> dict[str, str]:
@@ -34,7 +36,7 @@ def nodes() -> dict[str, Node]:
     """Each node, in the best of its partitions: one that is up, and then the default one."""
     try:
         done = subprocess.run(
-            ["sinfo", "--noheader", "--Node", "--all", "--format=%N|%P|%a|%T|%E"],
+            ["sinfo", "--noheader", "--Node", "--all", "--format=%N|%P|%a|%T|%m|%E"],
             env=environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -47,14 +49,15 @@ def nodes() -> dict[str, Node]:
     if done.returncode:
         raise InputError(f"sinfo failed: {remote.last_line(done.stderr)}")
     chosen = _chosen_partitions()
-    rows = [line.split("|", 4) for line in done.stdout.decode("utf-8", "replace").splitlines()]
-    rows = [row for row in rows if len(row) == 5 and (not chosen or row[1].rstrip("*") in chosen)]
+    rows = [line.split("|", 5) for line in done.stdout.decode("utf-8", "replace").splitlines()]
+    rows = [row for row in rows if len(row) == 6 and (not chosen or row[1].rstrip("*") in chosen)]
     if chosen and not rows:
         raise InputError(f"Slurm has no node in {','.join(chosen)}, which SLURM_PARTITION names")
     found: dict[str, Node] = {}
     rows.sort(key=lambda row: (row[2] != "up", not row[1].endswith("*")))
-    for name, partition, availability, state, reason in rows:
-        found.setdefault(name, Node(partition.rstrip("*"), state, reason, availability == "up"))
+    for name, partition, availability, state, memory, reason in rows:
+        megabytes = int(memory) if memory.isdecimal() else 0
+        found.setdefault(name, Node(partition.rstrip("*"), state, reason, availability == "up", megabytes))
     return found
 
 

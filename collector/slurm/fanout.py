@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from collector.fanout import Result
 from collector.inventory.model import Target
 from collector.slurm.cluster import Node, obstacle_of
-from collector.slurm.job import GRACE_SECONDS, Job
+from collector.slurm.job import GRACE_SECONDS, Ask, Job, has_room
 
 #: Every node of a job is sent the held digests of all of them.
 MAX_NODES_IN_JOB = 128
@@ -29,12 +29,11 @@ def fan_out(
             yield Result(target.name, datetime.now(UTC), obstacle)
         else:
             node = cluster[target.name]
-            key = (node.partition, target.python, target.timeout) if node.state == "idle" else target.name
-            alike.setdefault(key, []).append(target)
+            kind = node.partition, has_room(node), target.python, target.timeout
+            alike.setdefault(kind if node.state == "idle" else target.name, []).append(target)
     size = min(workers, MAX_NODES_IN_JOB)
-    # Each with whether it asks for whole nodes, which brings their GPUs into the job's cgroup.
     waiting = deque(
-        (group[start : start + size], cluster[group[0].name].state == "idle")
+        (group[start : start + size], Ask.WHOLE if cluster[group[0].name].state == "idle" else Ask.SHARE)
         for group in alike.values()
         for start in range(0, len(group), size)
     )
@@ -47,9 +46,9 @@ def fan_out(
                 and len(running) < MAX_JOBS
                 and sum(len(job.targets) for job in running) + len(waiting[0][0]) <= workers
             ):
-                batch, whole = waiting.popleft()
+                batch, ask = waiting.popleft()
                 digests = {target.name: held[target.name] for target in batch}
-                job = Job(batch, cluster[batch[0].name].partition, whole, digests, opt_in, events.put)
+                job = Job(batch, cluster[batch[0].name], ask, digests, opt_in, events.put)
                 running.add(job)
                 job.thread.start()
             event = events.get()
@@ -57,13 +56,13 @@ def fan_out(
                 yield event
                 continue
             running.remove(event)
-            if event.was_refused and event.whole:
-                # One node was taken meanwhile, or the site limits a job's size.
-                waiting.extend(([target], False) for target in event.targets)
-            else:
-                yield from event.failures()
+            # Refused: one node was taken meanwhile, or the site limits a job's size.
+            ask = Ask.SHARE if event.was_refused else Ask.AGAIN
+            waiting.extend(([target], ask) for target in event.let_down())
+            yield from event.failures()
     finally:
         for job in running:
             job.stop()
         for job in running:
-            job.thread.join(2 * GRACE_SECONDS)
+            if job.thread.is_alive():
+                job.thread.join(2 * GRACE_SECONDS)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import Enum, auto
 from typing import IO
 
 from collector import capture
@@ -18,17 +19,33 @@ from collector.fanout import PROBE_SHARE, Result
 from collector.inventory.model import Target
 from collector.probe.host import VISIBILITY_VARIABLES
 from collector.probe.wire import END
-from collector.slurm.cluster import environment
+from collector.slurm.cluster import Node, environment
 from collector.transport import remote
 
 MAX_QUEUE_SECONDS = 10
 #: For srun to cancel its job, before it is killed.
 GRACE_SECONDS = 3
-MEMORY = "512M"
+MEGABYTES = 512
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 _NODE, _EXIT = "inv-node ", "inv-exit "
 _BUSY = re.compile(r"nodes are busy|Immediate execution impossible|node not available|temporarily")
+_CAUSE = re.compile(rb".*specification can not be satisfied")
+_NOT_LAUNCHED = re.compile(r"Task launch for \S+ failed on node (\S+): (.*)")
+
+
+class Ask(Enum):
+    #: Whole nodes, which brings their GPUs into the job's cgroup.
+    WHOLE = auto()
+    #: One CPU, beside the jobs of others.
+    SHARE = auto()
+    #: A whole node, once Slurm has cleared a broken job of ours off it.
+    AGAIN = auto()
+
+
+def has_room(node: Node) -> bool:
+    """Slurm refuses to ask for more memory than it knows of, even where it does not share memory out."""
+    return node.megabytes >= MEGABYTES
 
 
 @dataclass
@@ -46,26 +63,39 @@ class Job:
     def __init__(
         self,
         targets: Sequence[Target],
-        partition: str,
-        whole: bool,
+        node: Node,
+        ask: Ask,
         held: Mapping[str, Mapping[str, str]],
         opt_in: Sequence[str],
         tell: Callable[["Result | Job"], None],
     ) -> None:
-        self.targets, self.whole = targets, whole
+        """`node` stands for all of them."""
+        self.targets, self.whole = targets, ask is not Ask.SHARE
         self.thread = threading.Thread(target=self._work, daemon=True)
-        self._partition, self._held, self._opt_in, self._tell = partition, held, opt_in, tell
+        self._node, self._held, self._opt_in, self._tell = node, held, opt_in, tell
         self._timeout = targets[0].timeout
-        self._queue_seconds = math.ceil(min(MAX_QUEUE_SECONDS, self._timeout / 6))
+        patience = self._timeout / 2 if ask is Ask.AGAIN else min(MAX_QUEUE_SECONDS, self._timeout / 6)
+        self._queue_seconds = math.ceil(patience)
         self._unanswered = {target.name for target in targets}
         self._tasks: dict[bytes, _Task] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped = False
         self._errors = ""
+        self._not_launched: dict[str, str] = {}
 
     @property
     def was_refused(self) -> bool:
-        return not self._tasks and not self._stopped
+        return not (self._tasks or self._stopped or self._not_launched)
+
+    def let_down(self) -> list[Target]:
+        """The nodes that may have failed only for another's sake: one that is dead ends the whole step."""
+        if len(self.targets) == 1 and not (self.whole and self.was_refused):
+            return []
+        hung = {task.host for task in self._tasks.values()} if self._stopped else set()
+        # srun holds the probe back until every node has started.
+        hung = hung if len(hung) == len(self.targets) else set()
+        innocent = self._unanswered - hung - self._not_launched.keys()
+        return [target for target in self.targets if target.name in innocent]
 
     def stop(self) -> None:
         """On SIGTERM srun cancels its job."""
@@ -76,8 +106,10 @@ class Job:
 
     def failures(self) -> Iterable[Result]:
         started = {task.host for task in self._tasks.values()}
-        for host in sorted(self._unanswered):
-            if self._stopped:
+        for host in sorted(self._unanswered - {target.name for target in self.let_down()}):
+            if host in self._not_launched:
+                error = HostError(Reason.SRUN, f"srun could not start the probe: {self._not_launched[host]}")
+            elif self._stopped:
                 stage = "waiting for the probe" if host in started else "waiting for srun to start the probe"
                 reason = Reason.PROBE_HANGS if host in started else Reason.TIMEOUT
                 error = HostError(reason, f"timed out after {self._timeout:g} s while {stage}")
@@ -96,12 +128,12 @@ class Job:
         return [
             "srun",
             "--job-name=inv",
-            f"--partition={self._partition}",
+            f"--partition={self._node.partition}",
             f"--nodelist={','.join(target.name for target in self.targets)}",
             f"--nodes={len(self.targets)}",
             "--ntasks-per-node=1",
             *(["--exclusive"] if self.whole else []),
-            f"--mem={MEMORY}",
+            *([f"--mem={MEGABYTES}M"] if has_room(self._node) else []),
             f"--immediate={self._queue_seconds}",
             f"--time={math.ceil(self._timeout / 60)}",
             # One node's end is not the others'.
@@ -147,7 +179,8 @@ class Job:
                     assert self._process.stdout
                     self._listen(self._process.stdout)
                 errors.seek(0)
-                self._errors = remote.last_line(errors.read()).removeprefix("srun: ").removeprefix("error: ")
+                self._errors = _cause(said := errors.read())
+                self._not_launched = dict(_NOT_LAUNCHED.findall(said.decode("utf-8", "replace")))
         except OSError as error:
             self._errors = str(error)
         finally:
@@ -182,6 +215,12 @@ class Job:
             return capture.from_answer(bytes(task.output), self._held[task.host])
         except CaptureError as error:
             return HostError(Reason.BAD_ANSWER, str(error))
+
+
+def _cause(errors: bytes) -> str:
+    """srun's last line, unless that is only the aftermath."""
+    found = _CAUSE.search(errors)
+    return remote.last_line(found[0] if found else errors).removeprefix("srun: ").removeprefix("error: ")
 
 
 def _after(seconds: float, call: Callable[[], object]) -> threading.Timer:

@@ -53,8 +53,6 @@ def scan(
     from collector.fanout import fan_out
     from collector.inventory import document, load, selection
     from collector.shards import Shard
-    from collector.slurm import cluster
-    from collector.slurm import fanout as slurm_fanout
     from collector.transport.host_keys import Trust
     from collector.transport.ssh import Ssh
     from db import observations
@@ -70,7 +68,12 @@ def scan(
     targets = selection.targets(loaded, hosts or ())
     for warning in () if quiet else [*loaded.warnings, *scanning.strangers(loaded, targets)]:
         output.note(warning)
-    nodes = cluster.nodes() if via == "slurm" else None
+    nodes = None
+    if via == "slurm":
+        from collector.slurm import cluster
+        from collector.slurm import fanout as slurm_fanout
+
+        nodes = cluster.nodes()
     location = options.archive_location(db, inventory)
     with migrations.writing(location, "scan", str(share) if share else None) as archive:
         if retry_failed:

@@ -28,22 +28,24 @@ class Slurm:
     """Needs root. `bin` has Slurm's clients, which enter the namespace.
 
     The nodes have two CPUs each. Those in `absent` have no slurmd. `health_check` is the text of
-    the HealthCheckProgram, which a node runs as it starts.
+    the HealthCheckProgram, which each node runs every few seconds. Those in `unsized` have no RealMemory.
+    `patience` is the seconds that each part of Slurm waits for another.
     """
 
-    def __init__(self, find, nodes, absent=(), health_check="#!/bin/sh\n"):
+    def __init__(self, find, nodes, absent=(), health_check="#!/bin/sh\n", unsized=(), patience=60):
+        self._patience = patience
         self._programs = {name: find(name) for name in PROGRAMS.split()}
         # A socket's path must be short.
         self.folder = Path(tempfile.mkdtemp(prefix="inv-slurm-"))
         self.bin = self.folder / "bin"
         self._processes, self._namespace = [], None
         try:
-            self._start(nodes, absent, health_check)
+            self._start(nodes, absent, health_check, unsized)
         except BaseException:
             self.stop()
             raise
 
-    def _start(self, nodes, absent, health_check):
+    def _start(self, nodes, absent, health_check, unsized):
         folder = self.folder
         folder.chmod(0o755)
         self.bin.mkdir()
@@ -79,7 +81,7 @@ class Slurm:
             f"SlurmdPidFile={folder}/%n.pid",
             f"PlugStackConfig={folder}/plugstack.conf",
             f"HealthCheckProgram={folder}/health",
-            "HealthCheckInterval=3600",
+            "HealthCheckInterval=1",
             "MailProg=/bin/true",
             "ProctrackType=proctrack/pgid",
             "TaskPlugin=task/none",
@@ -87,11 +89,11 @@ class Slurm:
             "SelectTypeParameters=CR_CPU_Memory",
             "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0",
             "SlurmdParameters=config_overrides",
-            "MessageTimeout=60",
+            f"MessageTimeout={self._patience}",
             "KillWait=1",
             *(
                 f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={7000 + number}"
-                " CPUs=2 RealMemory=4096"
+                f" CPUs=2{'' if name in unsized else ' RealMemory=4096'}"
                 for number, name in enumerate([*nodes, *absent])
             ),
             "PartitionName=main Nodes=ALL Default=YES",
@@ -103,8 +105,7 @@ class Slurm:
         self._wait((folder / "munge").exists, "munged")
         self._daemon("slurmctld", "-D")
         self._wait(lambda: ":6817" in self.run("ss", "-ltn"), "slurmctld")
-        for name in nodes:
-            self._daemon("slurmd", "-D", "-N", name)
+        self._slurmds = {name: self._daemon("slurmd", "-D", "-N", name) for name in nodes}
         self._wait(lambda: all(self.states()[name] == "idle" for name in nodes), "the nodes")
 
     def _wait(self, condition, what):
@@ -126,6 +127,7 @@ class Slurm:
             self._processes.append(
                 subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             )
+        return self._processes[-1]
 
     def run(self, name, *arguments):
         command = [*self._enter, self._programs[name], *arguments]
@@ -139,6 +141,11 @@ class Slurm:
         job = ["--parsable", "-w", node, "--output=/dev/null", "--chdir=/", "--wrap=exec sleep 300"]
         number = self.run("sbatch", *options, *job).strip()
         wait_for(lambda: self.run("squeue", "-hj", number, "-o", "%T").strip() == "RUNNING", "the job")
+
+    def kill(self, node):
+        """Slurm takes minutes to notice."""
+        self._slurmds[node].kill()
+        self._slurmds[node].wait()
 
     def clear(self):
         """Cancel all jobs of this cluster."""
