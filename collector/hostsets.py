@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
+from functools import lru_cache
 from math import prod
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
@@ -102,13 +103,23 @@ def fold(names: Iterable[str]) -> str:
     names = sorted(names, key=natural_order)
     # Folding by several numbers at once takes quadratic time: half a minute for 3,000 names like
     # ip-10-1-2-3. So a long list is folded by each name's last number only.
-    long = len(names) > MAX_HOSTS_FOLDED_FULLY
-    families: dict[tuple[str, ...], list[str]] = {}
+    if len(names) <= MAX_HOSTS_FOLDED_FULLY:
+        return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
+    families: dict[tuple[str, str], list[str]] = {}
     for name in names:
-        families.setdefault(tuple(re.split(r"\d+(?=\D*$)", name)) if long else (), []).append(name)
-    return ",".join(str(NodeSet.fromlist(family, resolver=RESOLVER_NOGROUP)) for family in families.values())
+        found = re.fullmatch(r"(.*?)(\d+)(\D*)", name)
+        numbers = families.setdefault((found[1], found[3]) if found else (name, ""), [])
+        numbers += [found[2]] if found else [""]
+    return ",".join(_fold_family(*ends, numbers) for ends, numbers in families.items())
 
 
-def natural_order(name: str) -> list[str]:
+def _fold_family(start: str, end: str, numbers: list[str]) -> str:
+    """One range is parsed much sooner than each of its names."""
+    ranged = [f"{start}[{','.join(filter(None, numbers))}]{end}"] * any(numbers)
+    return str(NodeSet.fromlist([start] * ("" in numbers) + ranged, resolver=RESOLVER_NOGROUP))
+
+
+@lru_cache(maxsize=MAX_HOSTS)
+def natural_order(name: str) -> tuple[str, ...]:
     """A sort key that puts gpu9 before gpu10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+    return tuple(part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name))

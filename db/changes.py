@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
@@ -40,26 +41,25 @@ def save(connection: Connection, found: Iterable[tuple[int, int, datetime, Seque
 
 
 def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
-    query = (
-        select(HostName.name, ChangeRow.__table__).join(HostName).where(*conditions).order_by(ChangeRow.id)
-    )
-    return [
-        HostChange(
-            row.name,
-            Change(
-                row.field,
-                row.kind,
-                row.component,
-                row.part,
-                _from_text(row.field, row.old),
-                _from_text(row.field, row.new),
-                row.cause,
-            ),
-            row.last_seen_old,
-            row.first_seen,
-        )
-        for row in connection.execute(query)
-    ]
+    query = select(
+        *(HostName.name, ChangeRow.last_seen_old, ChangeRow.first_seen, ChangeRow.field, ChangeRow.kind),
+        *(ChangeRow.component, ChangeRow.part, ChangeRow.old, ChangeRow.new, ChangeRow.cause),
+    ).join_from(ChangeRow, HostName)
+
+    @cache  # A rollout makes the same change on every host.
+    def change(
+        name: str,
+        kind: str,
+        component: str | None,
+        part: str | None,
+        old: str | None,
+        new: str | None,
+        cause: str | None,
+    ) -> Change:
+        return Change(name, kind, component, part, _from_text(name, old), _from_text(name, new), cause)
+
+    rows = connection.execute(query.where(*conditions).order_by(ChangeRow.id))
+    return [HostChange(host, change(*what), after, by) for host, after, by, *what in rows]
 
 
 def forget(connection: Connection, host_id: int) -> None:

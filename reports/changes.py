@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 
 from collector import fields, hostsets
 from collector.facts import Rank, Value, plain
@@ -20,12 +21,13 @@ def choose(
 ) -> list[HostChange]:
     """The changes of the fields asked for, in order. A consequence is left out where its cause is not."""
     globs = patterns or ["*"]
+    is_chosen = cache(lambda name: fields.matches(name, globs))
     return sorted(
         (
             item
             for item in changes
-            if fields.matches(item.change.field, globs)
-            and (consequences or not (item.change.cause and fields.matches(item.change.cause, globs)))
+            if is_chosen(item.change.field)
+            and (consequences or not (item.change.cause and is_chosen(item.change.cause)))
         ),
         key=_order,
     )
@@ -50,7 +52,8 @@ def mark_waived(changes: Iterable[HostChange], fleet: Fleet) -> list[HostChange]
         assert item.first_seen is not None
         names = filter(None, (item.change.field, item.change.cause))
         waivers = [fleet.waiver(item.host, name, item.first_seen) for name in names]
-        marked.append(replace(item, waived=next((waiver.reason for waiver in waivers if waiver), None)))
+        waiver = next(filter(None, waivers), None)
+        marked.append(replace(item, waived=waiver.reason) if waiver else item)
     return marked
 
 

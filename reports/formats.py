@@ -2,6 +2,7 @@
 
 import csv
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, Literal
 
 import pandas as pd
@@ -65,5 +66,10 @@ def _as_written(table: Table, for_spreadsheet: bool) -> pd.DataFrame:
             return "'" + value
         return value
 
-    cells = [[cell(row[column]) for column in table.columns] for row in table.rows]
-    return pd.DataFrame(cells, columns=table.columns, dtype=object)
+    def column(name: str) -> list[Cell]:
+        cells = list(map(itemgetter(name), table.rows))
+        # Most need no change, which their few different values show. A set would take True for 1.
+        is_plain = bool not in set(map(type, cells)) and all(cell(value) is value for value in set(cells))
+        return cells if is_plain else list(map(cell, cells))
+
+    return pd.DataFrame({name: column(name) for name in table.columns}, dtype=object)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from collector.facts import Record, plain
+from collector.facts import ABSENT, Record
 from collector.records import SUBJECTS, Host
 from db.history import Known
 from reports import state
@@ -48,7 +48,10 @@ def of_host(known: Known) -> dict[str, list[Row]]:
 
 def row(known: Known, record: Record, attributes: Sequence[str] | None = None) -> Row:
     """A record's values, and which of them are only the last known."""
-    values: Row = {name: plain(getattr(record, name)) for name in attributes or record.declared()}
+    values: Row = {
+        name: None if (value := getattr(record, name)) is ABSENT else value
+        for name in attributes or record.declared()
+    }
     stale = known.stale_fields(record)
     return values | {
         "stale_fields": " ".join(stale) or None,

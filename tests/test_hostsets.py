@@ -22,3 +22,18 @@ def test_a_groups_members_that_were_never_scanned_are_passed_over():
         "n9",
         "n10",
     ]
+
+
+def test_a_long_list_folds_to_the_same_hosts():
+    names = [f"gpu{n:03d}" for n in range(990, 1300)] + [
+        "gpu",
+        "gpu7",
+        "gpu07",
+        "r1n2-ib",
+        "r1n3-ib",
+        "r2n3-ib",
+        "42",
+    ]
+    folded = hostsets.fold(names)
+    assert sorted(hostsets.expand(folded)) == sorted(names)
+    assert folded == "42,gpu,gpu[7,07,990-1299],r1n[2-3]-ib,r2n3-ib"

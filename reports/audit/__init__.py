@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 
 from sqlalchemy import Connection
 
@@ -88,7 +89,7 @@ def audit(
 
 
 def _health(connection: Connection, found: Survey) -> Iterator[Finding]:
-    popularity = health.count_values(found.members)
+    popularity = cache(lambda: health.count_values(found.members))
     for member in found.members:
         for check in (*health.CHECKS, fabric.missing_links):
             yield from check(member)

@@ -6,8 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from statistics import median
 
-from collector.facts import Ref
-from collector.records import Gpu, NvSwitch
+from collector.records import Gpu, Link, NvSwitch
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.health import about, equal_gpus
@@ -35,11 +34,14 @@ def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
         for gpu in alone:
             yield about(member, rules.MISSING_LINK, gpu, "xgmi_links", largest - 1)
         linked = [gpu.pci_address for gpu in hive if gpu not in alone]
-        gaps = [pair for pair in combinations(linked, 2) if Ref("link", *sorted(pair)) not in member.facts]
+        links = {link.ref[1:] for link in member.all(Link)}
+        gaps = [pair for pair in combinations(linked, 2) if pair not in links and pair[::-1] not in links]
+        if not gaps:
+            continue
         lacks = Counter(end for pair in gaps for end in pair)
         lacking = [lacks[address] for address in linked]
         # A ring or a cube lacks as many at each GPU, by design.
-        if gaps and len(set(lacking)) > 1 and median(lacking) <= 1:
+        if len(set(lacking)) > 1 and median(lacking) <= 1:
             for source, target in gaps:
                 yield Finding(
                     member.name, rules.MISSING_LINK, "link", "missing", f"xgmi to {target}", (source,)

@@ -12,8 +12,8 @@ from reports.audit.findings import Finding, Rule
 from reports.audit.survey import Member
 
 CARDS = [subject for subject in SUBJECTS if issubclass(subject, Card)]
-#: How many of the fleet's GPUs have each field's each value.
-Popularity = Counter[tuple[str, Value]]
+#: How many of the fleet's GPUs have each field's each value. It is counted only if some host is mixed.
+Popularity = Callable[[], Counter[tuple[str, Value]]]
 
 INTEL_IGPU = "0000:00:02.0"
 
@@ -74,13 +74,16 @@ def narrow_link(member: Member) -> Iterator[Finding]:
         cards = member.all(subject)
         for card in cards:
             # Where the kernel does not say how wide a link can be, its twins do.
-            twins = (each.pcie_width or 0 for each in cards if each.model_key() == card.model_key())
-            most = card.pcie_max_width or max(twins)
+            most = card.pcie_max_width or max(
+                each.pcie_width or 0 for each in cards if each.model_key() == card.model_key()
+            )
             if card.pcie_width and card.pcie_width < most:
                 yield about(member, rules.NARROW_LINK, card, "pcie_width", most)
 
 
 def unequal_partitions(member: Member, popularity: Popularity) -> Iterator[Finding]:
+    if len({(gpu.compute_partition, gpu.partitions) for gpu in member.all(Gpu)}) < 2:
+        return
     for gpus in equal_gpus(member):
         usual = _likeliest("gpu.compute_partition", [gpu.compute_partition for gpu in gpus], popularity)
         for gpu in gpus:
@@ -94,6 +97,9 @@ def unequal_partitions(member: Member, popularity: Popularity) -> Iterator[Findi
 
 
 def mixed_firmware(member: Member, popularity: Popularity) -> Iterator[Finding]:
+    blocks = {(each.name, each.version) for each in member.all(Firmware)}
+    if len(blocks) == len(dict(blocks)) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
+        return
     boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(member) for gpu in gpus}
     versions = defaultdict(list)
     for record, name in firmware_of(member):
@@ -108,10 +114,12 @@ def mixed_firmware(member: Member, popularity: Popularity) -> Iterator[Finding]:
 def _likeliest(field: str, values: list[str | None], popularity: Popularity) -> str | None:
     """The one that the fleet has most of is taken as right, even if this host has few of it."""
     known = sorted(set(filter(None, values)))
-    return max(known, key=lambda value: (popularity[field, value], values.count(value)), default=None)
+    if len(known) < 2:
+        return next(iter(known), None)
+    return max(known, key=lambda value: (popularity()[field, value], values.count(value)))
 
 
-def count_values(members: Sequence[Member]) -> Popularity:
+def count_values(members: Sequence[Member]) -> Counter[tuple[str, Value]]:
     modes = ((gpu, "compute_partition") for member in members for gpu in member.all(Gpu))
     cells = chain(modes, *map(firmware_of, members))
     return Counter((record.field_name(name), getattr(record, name)) for record, name in cells)
@@ -161,14 +169,18 @@ def driver_releases(member: Member) -> Iterator[Finding]:
 
 def mode_pending(member: Member) -> Iterator[Finding]:
     for gpu in member.all(Gpu):
-        for name in ("ecc_mode", "mig_mode"):
-            if {getattr(gpu, name), getattr(gpu, f"{name}_pending")} == {True, False}:
-                yield about(member, rules.MODE_PENDING, gpu, f"{name}_pending", getattr(gpu, name))
+        for name, now, then in (
+            ("ecc_mode_pending", gpu.ecc_mode, gpu.ecc_mode_pending),
+            ("mig_mode_pending", gpu.mig_mode, gpu.mig_mode_pending),
+        ):
+            if now != then and {now, then} == {True, False}:
+                yield about(member, rules.MODE_PENDING, gpu, name, now)
 
 
 def row_remapping(member: Member) -> Iterator[Finding]:
     for gpu in member.all(Gpu):
-        for name in [name for name in ("remap_failed", "remap_pending") if getattr(gpu, name) is True][:1]:
+        if gpu.remap_failed is True or gpu.remap_pending is True:
+            name = "remap_failed" if gpu.remap_failed is True else "remap_pending"
             yield about(member, rules.UNCORRECTED_ERRORS, gpu, name, False)
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, func, select
 
+from collector.facts import Device
 from collector.records import Dimm, Disk, Gpu, Host, Nic
 from db import versions
 from db.models.history import ChangeRow
@@ -15,7 +16,7 @@ from reports.audit.findings import Finding
 from reports.audit.peers import LEAST_PEERS
 from reports.audit.survey import Survey
 
-COUNTED = (Gpu, Nic, Disk, Dimm)
+COUNTED: tuple[type[Device], ...] = (Gpu, Nic, Disk, Dimm)
 
 #: How long a loss is reported where too few like hosts can show whether it was meant.
 REMEMBERED = timedelta(days=30)
@@ -30,11 +31,12 @@ def lost_devices(connection: Connection, survey: Survey) -> Iterator[Finding]:
     alike = defaultdict(list)
     for member in survey.members:
         alike[member.host.system_product, member.host.cpu_model].append(member.host)
-    for subject in COUNTED:
-        most = select(table.c.host_id, func.max(table.c[subject.total])).where(
-            table.c.valid_from <= survey.newest
-        )
-        for host_id, had in connection.execute(most.group_by(table.c.host_id)).all():
+    most = select(table.c.host_id, *(func.max(table.c[subject.total]) for subject in COUNTED))
+    counts = connection.execute(
+        most.where(table.c.valid_from <= survey.newest).group_by(table.c.host_id)
+    ).all()
+    for column, subject in enumerate(COUNTED, 1):
+        for host_id, had in ((row[0], row[column]) for row in counts):
             has = getattr(members[host_id].host, subject.total) if host_id in members else None
             if has is None or had is None or has >= had:
                 continue

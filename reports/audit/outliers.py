@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
+from operator import attrgetter
 
 from collector import fields
 from collector.facts import ABSENT, Device, Entry, Kind, Record, Value
@@ -33,12 +34,13 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
     for subject in (subject for subject in AUDITED if subject is not Link):
         owner = subject if issubclass(subject, Device) else OWNERS.get(subject)
         names = _specs(subject)
+        specs_of = attrgetter(*names, "subject")  # The last makes it a tuple even of one name.
         pools: dict[Hashable, Pool] = defaultdict(lambda: defaultdict(list))
         for member in peers:
             for record in member.all(subject):
                 _, component, part = record.ref
                 place = positions[owner].get((member.name, component)) if owner else component
-                pools[place, part][tuple(getattr(record, name) for name in names)].append((member, record))
+                pools[place, part][specs_of(record)].append((member, record))
         for pool in pools.values():
             if issubclass(subject, Entry):
                 _add_those_without(pool, peers)

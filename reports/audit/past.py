@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import Connection, func, or_, select, union
 
 from collector import hostsets
 from collector.facts import Device, Ref
 from collector.records import Agent, Disk, Gpu, Nic
 from db import versions
-from db.models.record import Observation
+from db.models.record import HostName, Observation
 from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding
@@ -31,10 +31,15 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
     if survey.newest is None:
         return
     table = versions.table_of(Gpu)
+    begun = table.c.valid_from <= survey.newest
+    # Two questions, since the index answers neither `or` nor one without hosts.
+    spans = table.c.valid_to.is_(None), table.c.valid_to > survey.newest - MAX_AGE
+    counted = select(table.c.host_id).where(
+        table.c.host_id.in_(select(HostName.id)), or_(*(table.c[name] != 0 for name in COUNTERS))
+    )
     query = (
         select(table.c.host_id, table.c.pci_address, table.c.uuid, table.c.serial, *table.c[tuple(COUNTERS)])
-        .where(or_(table.c.valid_to.is_(None), table.c.valid_to > survey.newest - MAX_AGE))
-        .where(table.c.valid_from <= survey.newest)
+        .where(table.c.host_id.in_(union(*map(counted.where, spans))), or_(*spans), begun)
         .order_by(table.c.valid_from, table.c.id)
     )
     series = defaultdict(list)
@@ -42,7 +47,7 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
         series[host_id, uuid or serial or address].append(counts)
     for member in survey.members:
         for gpu in member.all(Gpu):
-            rows = series[member.seen.host_id, gpu.uuid or gpu.serial or gpu.pci_address]
+            rows = series.get((member.seen.host_id, gpu.uuid or gpu.serial or gpu.pci_address), [])
             for index, (name, rule) in enumerate(COUNTERS.items() if len(rows) > 1 else ()):
                 known = [row[index] for row in rows if row[index] is not None]
                 # After a drop, all that the counter has was counted since.
@@ -57,7 +62,10 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
 def not_in_hsa(connection: Connection, survey: Survey) -> Iterator[Finding]:
     table = versions.table_of(Agent)
     query = select(table.c.host_id, table.c.component, table.c.partition).where(
-        table.c.in_hsa.is_(False), table.c.type == "gpu", versions.valid_at(table, survey.until)
+        table.c.host_id.in_(select(HostName.id)),
+        table.c.in_hsa.is_(False),
+        table.c.type == "gpu",
+        versions.valid_at(table, survey.until),
     )
     members = {member.seen.host_id: member for member in survey.members}
     for host_id, address, partition in connection.execute(query):
@@ -79,6 +87,8 @@ def duplicate_serials(survey: Survey) -> Iterator[Finding]:
                 places[device.field_name(name), getattr(device, name)].append((member, device))
     told = set()
     for (field, serial), found in places.items():
+        if len(found) == 1:
+            continue
         hosts = {member.name for member, _ in found}
         # The dies of one board share its serial, and a cloud gives all its disks one.
         uuids = [device.uuid for _, device in found if isinstance(device, Gpu) and device.uuid]

@@ -1,9 +1,11 @@
 """The facts that an audit works from."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import cast
+from itertools import groupby
+from typing import Any, cast
 
 from sqlalchemy import Connection
 
@@ -23,6 +25,8 @@ AUDITED = [
     if (not subject.detail and subject is not Profile) or issubclass(subject, Entry | Link | NumaNode)
 ]
 
+UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
+
 #: A value that has not been read for longer than this is unknown to the audit.
 MAX_AGE = timedelta(days=7)
 #: A host that has not been read for this long is reported as such, and compared with none.
@@ -40,17 +44,16 @@ class Member:
         return cast(Host, self.facts.get(HOST) or Host())
 
     @cached_property
-    def _by_subject(self) -> dict[type[Record], list[Record]]:
-        found: dict[type[Record], list[Record]] = {}
-        for record in self.facts.values():
-            found.setdefault(type(record), []).append(record)
-        return {
-            subject: records if subject.open_prefix else sorted(records, key=address_order)
-            for subject, records in found.items()
-        }
+    def _by_subject(self) -> dict[type[Record], list[Any]]:
+        found: dict[type[Record], list[Record]] = defaultdict(list)
+        for subject, records in groupby(self.facts.values(), type):
+            found[subject] += records
+        for subject in found.keys() - UNORDERED:
+            found[subject].sort(key=address_order)
+        return found
 
     def all(self, subject: type[R]) -> list[R]:
-        return cast(list[R], self._by_subject.get(subject, []))
+        return self._by_subject[subject]
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
 
 
 def _fresh(known: Known) -> Snapshot:
-    facts = dict(known.facts)
+    facts = dict(known.facts) if known.stale else known.facts
     for (ref, name), last_read in known.stale.items():
         is_old = known.seen_at and known.seen_at - last_read > MAX_AGE
         if is_old and ref in facts and name not in facts[ref].keys:
