@@ -16,6 +16,9 @@ class Symlink:
 #: A file's bytes, a folder's names, or a symlink.
 Node = bytes | set[str] | Symlink
 
+#: Deeper than sysfs goes. It bounds what a tarball's long paths can cost.
+MAX_REMEMBERED_DEPTH = 24
+
 
 class MemoryRoot(Root):
     def __init__(self, members: Iterable[tuple[tuple[str, ...], Node]]) -> None:
@@ -23,13 +26,18 @@ class MemoryRoot(Root):
         super().__init__()
         self.swapped = True
         self._nodes: dict[str, Node] = {"/": set()}
+        #: Where each folder that has been given a member really is.
+        self._folders: dict[tuple[str, ...], str] = {(): "/"}
         for parts, node in members:
             self._add(parts, node)
 
     def _add(self, parts: tuple[str, ...], node: Node) -> None:
         """Place a member. Its path may lead through symlinks, as with `sys/class/dmi/id/bios_version`."""
-        parent = "/"
-        for position, name in enumerate(parts, 1):
+        known = max(min(len(parts), MAX_REMEMBERED_DEPTH) - 1, 0)
+        while parts[:known] not in self._folders:
+            known -= 1
+        parent = self._folders[parts[:known]]
+        for position, name in enumerate(parts[known:], known + 1):
             names = self._nodes[parent]
             if not isinstance(names, set):
                 return
@@ -41,6 +49,8 @@ class MemoryRoot(Root):
                     parent = self.resolve(path)
                 except OSError:
                     return  # Below a link that leads nowhere, so no read could reach it.
+                if position < MAX_REMEMBERED_DEPTH:
+                    self._folders[parts[:position]] = parent
 
     def is_mount(self, path: str) -> bool:
         return False

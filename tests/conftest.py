@@ -13,8 +13,8 @@ from sqlalchemy import inspect
 import migrations
 from collector.probe.host import VISIBILITY_VARIABLES
 from tests.lab import postgres as lab_postgres
+from tests.lab import speed, standins
 from tests.lab import sshd as lab_sshd
-from tests.lab import standins
 from tests.lab.standins import nvml
 from tests.site import Site
 
@@ -28,6 +28,16 @@ def pytest_configure():
         room = os.statvfs(memory)
         if room.f_bavail * room.f_frsize > 4 << 30 and not room.f_flag & os.ST_NOEXEC:
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
+
+
+def pytest_collection_finish():
+    speed.share_compiled_statements()
+    speed.collect_garbage_seldom()
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since some tests only wait for a server's timeouts."""
+    return (os.cpu_count() or 1) + 1
 
 
 def pytest_addoption(parser):

@@ -29,11 +29,15 @@ def peers(count, build=machines.mi300x, prefix="n"):
 
 def test_twenty_faults_among_200_nodes(site, nvml_header):
     fleet = faults.fleet(200)
-    for _ in range(2):
-        site.night_of(fleet.values(), with_nvml=True)
+    everyone = list(fleet.values())
+    for machine in everyone[::2]:
+        machine.reboot()
+    # Some of each kind are seen again after a reboot.
+    for seen in (everyone, everyone[::11]):
+        site.night_of(seen, with_nvml=True)
         result = site.json("audit")
         assert (result["findings"], result["rollouts"]) == ([], [])
-        for machine in fleet.values():
+        for machine in everyone:
             machine.reboot()
     for fault in faults.FAULTS:
         fault.plant(fleet[fault.host])

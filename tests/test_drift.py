@@ -58,8 +58,10 @@ def test_a_driver_upgrade_on_30_hosts_is_one_line(site):
     for number, version in ((1, "6.8.5"), (2, "6.10")):
         machine.upgrade_driver(version)
         (site.folder / "capture.json").write_text(site.run("probe", "--root", site.root(machine)).out)
+        (spool := site.folder / f"spool{number}").mkdir()
         for host in range(1, 31):
-            site.run("ingest", "capture.json", "--host", f"gpu{host:03d}", "--at", night(number))
+            (spool / f"gpu{host:03d}@").symlink_to(site.folder / "capture.json")
+        site.run("ingest", spool, "--at", night(number))
     (line,) = site.run("drift").out.splitlines()
     assert line.endswith("gpu[001-030]  gpu.driver_version  6.8.5 -> 6.10  (240 GPUs)")
     assert len(site.json("drift")["changes"]) == 240

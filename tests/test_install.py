@@ -23,15 +23,17 @@ def shell(tmp_path):
         shutil.copytree(PROJECT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in FILES:
         shutil.copy(PROJECT / name, checkout)
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("INV_", "PYTHONPATH"))
-    }
+    dropped = "INV_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     (tmp_path / "path").mkdir()
     (tmp_path / "path/uv").symlink_to(uv.find_uv_bin())
     environment |= {
         "PATH": os.pathsep.join([str(tmp_path / "path"), os.environ["PATH"]]),
         "UV_TOOL_DIR": str(tmp_path / "tools"),
         "UV_TOOL_BIN_DIR": str(tmp_path / "bin"),
+        # Copying and compiling all of pandas and pyarrow would take most of the time.
+        "UV_LINK_MODE": "symlink",
+        "UV_COMPILE_BYTECODE": "0",
         "UV_PYTHON": str(Path(sys.executable).resolve()),
     }
 

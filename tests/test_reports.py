@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -163,12 +164,14 @@ def test_bad_input(site, fleet):
     assert site.db.read_bytes() == before
 
 
-def test_a_date_is_a_local_day(site, monkeypatch):
+def test_a_date_is_a_local_day(site, monkeypatch, request):
     machine = machines.cpu_only("node")
     site.observe(machine)
     machine.kernel = "6.8.0"
     site.observe(machine)  # 2 March, 02:00 UTC, which is still 1 March eight hours to the west.
+    request.addfinalizer(lambda: (monkeypatch.undo(), time.tzset()))
     monkeypatch.setenv("TZ", "WEST+8")
-    assert site.spawn("drift", "--since", "2025-03-01", "--until", "2025-03-01").out.startswith("2025-03-01")
-    assert site.spawn("drift", "--since", "2025-03-02").status == 0
-    assert "6.8.0" in site.spawn("show", "node@2025-03-01").out
+    time.tzset()
+    assert site.run("drift", "--since", "2025-03-01", "--until", "2025-03-01").out.startswith("2025-03-01")
+    assert site.run("drift", "--since", "2025-03-02").status == 0
+    assert "6.8.0" in site.run("show", "node@2025-03-01").out
