@@ -13,7 +13,10 @@ from db import stores
 from db.stores.sqlite import SqliteFile
 
 #: Every migration, oldest first. Listed here so that readers need not load Alembic.
-REVISIONS = ("0001", "0002", "0003")
+REVISIONS = ("0001", "0002", "0003", "0004")
+
+#: An archive that lacks only these can be read as it is.
+ONLY_INDEXES = {"0004"}
 
 
 class Schema(Enum):
@@ -72,8 +75,7 @@ class Archive:
             return Schema.NONE
         if not {"alembic_version", "observations", "host_names"} <= tables:
             raise InputError(f"{self.name}: this is not an inv archive")
-        revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if revision not in REVISIONS:
+        if (revision := _revision(connection)) not in REVISIONS:
             raise self.too_new()
         return Schema.CURRENT if revision == REVISIONS[-1] else Schema.OLDER
 
@@ -94,6 +96,15 @@ class Archive:
         return InputError(f"{self.name}: this archive is from a newer release of inv; upgrade inv to use it")
 
 
+def _revision(connection: Connection) -> object:
+    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
+def is_readable(connection: Connection) -> bool:
+    """Whether an archive has all that this release's queries ask for."""
+    return {*REVISIONS[REVISIONS.index(_revision(connection)) + 1 :]} <= ONLY_INDEXES
+
+
 def reading(location: str) -> contextlib.AbstractContextManager[Connection]:
     """One consistent view of an archive."""
     return _existing(location, write=False)
@@ -111,9 +122,8 @@ def _existing(location: str, write: bool) -> Iterator[Connection]:
         contextlib.closing(Archive(location, write=write)) as archive,
         archive.transaction(write=write) as connection,
     ):
-        schema = archive.schema(connection)
-        if schema is Schema.NONE:
+        if archive.schema(connection) is Schema.NONE:
             raise archive.empty()
-        if schema is Schema.OLDER:
+        if not is_readable(connection):
             raise InputError(f"{archive.name}: this archive is from an older release; run `inv db upgrade`")
         yield connection

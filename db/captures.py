@@ -13,7 +13,7 @@ from collector.capture import PROFILE_SECTION, Capture, Evidence
 from collector.probe.wire import canonical
 from db import observations
 from db.bulk import rows_among
-from db.models.record import CaptureSection, Readings, Section, StoredCapture
+from db.models.record import CAPTURE_SECTIONS, CAPTURES, READINGS, SECTIONS
 
 
 class Packed(NamedTuple):
@@ -25,14 +25,16 @@ class Packed(NamedTuple):
 
 def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
     """The captures that the archive has, of those with these digests."""
-    query = select(StoredCapture.digest, StoredCapture.id)
-    return dict(rows_among(connection, query, StoredCapture.digest, keys))
+    query = select(CAPTURES.c.digest, CAPTURES.c.id)
+    return dict(rows_among(connection, query, CAPTURES.c.digest, keys))
 
 
 def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, Packed]:
     """Their sections by digest: from the archive if it has them, else as they were sent."""
     keys = {key for capture in captures for key in capture.digests.values()}
-    held = rows_among(connection, select(Section.digest, Section.id, Section.body), Section.digest, keys)
+    held = rows_among(
+        connection, select(SECTIONS.c.digest, SECTIONS.c.id, SECTIONS.c.body), SECTIONS.c.digest, keys
+    )
     packed = {key: Packed(section_id, body) for key, section_id, body in held}
     for capture in captures:
         for key in capture.bodies.keys() - packed.keys():
@@ -48,11 +50,13 @@ def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str
     section_ids = {key: packed[key].id for digests in new.values() for key in digests.values()}
     rows = [{"digest": key, "body": packed[key].body} for key, held in section_ids.items() if held is None]
     if rows:
-        section_ids |= connection.execute(insert(Section).returning(Section.digest, Section.id), rows).all()
-    added = insert(StoredCapture).returning(StoredCapture.digest, StoredCapture.id)
+        section_ids |= connection.execute(
+            insert(SECTIONS).returning(SECTIONS.c.digest, SECTIONS.c.id), rows
+        ).all()
+    added = insert(CAPTURES).returning(CAPTURES.c.digest, CAPTURES.c.id)
     capture_ids = dict(connection.execute(added, [{"digest": key} for key in new]).all())
     connection.execute(
-        insert(CaptureSection),
+        insert(CAPTURE_SECTIONS),
         [
             {"capture_id": capture_ids[capture_key], "name": name, "section_id": section_ids[key]}
             for capture_key, digests in new.items()
@@ -73,8 +77,8 @@ def digests(connection: Connection, capture_id: int) -> dict[str, str]:
 
 def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, dict[str, str]]:
     found: dict[int, dict[str, str]] = {capture_id: {} for capture_id in capture_ids}
-    query = select(CaptureSection.capture_id, CaptureSection.name, Section.digest).join(Section)
-    for capture_id, name, key in rows_among(connection, query, CaptureSection.capture_id, found):
+    query = select(CAPTURE_SECTIONS.c.capture_id, CAPTURE_SECTIONS.c.name, SECTIONS.c.digest).join(SECTIONS)
+    for capture_id, name, key in rows_among(connection, query, CAPTURE_SECTIONS.c.capture_id, found):
         found[capture_id][sys.intern(name)] = sys.intern(str(key))  # Most are the same for every host.
     return found
 
@@ -103,8 +107,8 @@ def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
 
 
 def packed_bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
-    query = select(CaptureSection.name, Section.body).join(Section)
-    return dict(connection.execute(query.where(CaptureSection.capture_id == capture_id)).all())
+    query = select(CAPTURE_SECTIONS.c.name, SECTIONS.c.body).join(SECTIONS)
+    return dict(connection.execute(query.where(CAPTURE_SECTIONS.c.capture_id == capture_id)).all())
 
 
 def keep_readings(connection: Connection, host_id: int, readings: Mapping[str, str]) -> None:
@@ -113,11 +117,11 @@ def keep_readings(connection: Connection, host_id: int, readings: Mapping[str, s
 
 def keep_all_readings(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:
     if by_host:
-        connection.execute(delete(Readings).where(Readings.host_id.in_(by_host)))
+        connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(by_host)))
         rows = [{"host_id": key, "body": zlib.compress(canonical(each))} for key, each in by_host.items()]
-        connection.execute(insert(Readings), rows)
+        connection.execute(insert(READINGS), rows)
 
 
 def readings(connection: Connection, host_id: int) -> dict[str, str]:
-    body = connection.scalar(select(Readings.body).where(Readings.host_id == host_id))
+    body = connection.scalar(select(READINGS.c.body).where(READINGS.c.host_id == host_id))
     return json.loads(zlib.decompress(body)) if body else {}

@@ -11,8 +11,8 @@ from collector import fields
 from collector.facts import Value, plain
 from db.compare import Change
 from db.history import Event
-from db.models.history import ChangeRow
-from db.models.record import HostName
+from db.models.history import CHANGES
+from db.models.record import HOST_NAMES
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ def save(connection: Connection, found: Iterable[tuple[int, int, datetime, Seque
         for change, after in events
     ]
     if rows:
-        connection.execute(insert(ChangeRow), rows)
+        connection.execute(insert(CHANGES), rows)
 
 
 def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
     query = select(
-        *(HostName.name, ChangeRow.last_seen_old, ChangeRow.first_seen, ChangeRow.field, ChangeRow.kind),
-        *(ChangeRow.component, ChangeRow.part, ChangeRow.old, ChangeRow.new, ChangeRow.cause),
-    ).join_from(ChangeRow, HostName)
+        *(HOST_NAMES.c.name, CHANGES.c.last_seen_old, CHANGES.c.first_seen, CHANGES.c.field, CHANGES.c.kind),
+        *(CHANGES.c.component, CHANGES.c.part, CHANGES.c.old, CHANGES.c.new, CHANGES.c.cause),
+    ).join_from(CHANGES, HOST_NAMES)
 
     @cache  # A rollout makes the same change on every host.
     def change(
@@ -58,12 +58,12 @@ def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostC
     ) -> Change:
         return Change(name, kind, component, part, _from_text(name, old), _from_text(name, new), cause)
 
-    rows = connection.execute(query.where(*conditions).order_by(ChangeRow.id))
+    rows = connection.execute(query.where(*conditions).order_by(CHANGES.c.id))
     return [HostChange(host, change(*what), after, by) for host, after, by, *what in rows]
 
 
 def forget(connection: Connection, host_id: int) -> None:
-    connection.execute(delete(ChangeRow).where(ChangeRow.host_id == host_id))
+    connection.execute(delete(CHANGES).where(CHANGES.c.host_id == host_id))
 
 
 def _to_text(value: Value) -> str | None:

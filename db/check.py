@@ -13,20 +13,19 @@ from sqlalchemy.types import NullType
 from collector import normalize
 from collector.errors import HostError, InputError
 from collector.probe.wire import canonical, digest
-from collector.records import SUBJECTS
 from collector.text import one_line
 from db import captures, derivation, versions
-from db.archive import Archive, Schema
-from db.models import Base
-from db.models.history import ChangeRow
+from db.archive import Archive, Schema, is_readable
+from db.models import METADATA
+from db.models.history import CHANGES
 from db.models.record import (
-    CaptureSection,
-    HostName,
-    Observation,
-    Readings,
-    Section,
-    StoredCapture,
-    StoredInventory,
+    CAPTURE_SECTIONS,
+    CAPTURES,
+    HOST_NAMES,
+    INVENTORIES,
+    OBSERVATIONS,
+    READINGS,
+    SECTIONS,
 )
 
 #: Rows to a transaction, so that a scan never waits long.
@@ -55,10 +54,10 @@ def _problems(archive: Archive) -> Iterator[str]:
     if found or schema is Schema.NONE:
         return
     for column, check in [
-        (Section.id, _sections),
-        (StoredCapture.id, _captures),
-        (StoredInventory.id, _inventories),
-        (Readings.host_id, _readings),
+        (SECTIONS.c.id, _sections),
+        (CAPTURES.c.id, _captures),
+        (INVENTORIES.c.id, _inventories),
+        (READINGS.c.host_id, _readings),
     ]:
         with archive.transaction() as connection:
             ids = connection.scalars(select(column).order_by(column)).all()
@@ -66,7 +65,9 @@ def _problems(archive: Archive) -> Iterator[str]:
             with archive.transaction() as connection:
                 found = list(check(connection, ids[start], ids[start : start + BATCH][-1]))
             yield from found
-    if schema is Schema.CURRENT:
+    with archive.transaction() as connection:
+        has_history = is_readable(connection)
+    if has_history:
         yield from _histories(archive)
 
 
@@ -79,23 +80,21 @@ def _unpacked(body: object) -> bytes:
 
 def _sections(connection: Connection, first: int, last: int) -> Iterator[str]:
     for key, body in connection.execute(
-        select(Section.digest, Section.body).where(Section.id.between(first, last))
+        select(SECTIONS.c.digest, SECTIONS.c.body).where(SECTIONS.c.id.between(first, last))
     ):
         if digest(_unpacked(body)) != key:
             yield f"section {key} does not match its digest"
 
 
 def _captures(connection: Connection, first: int, last: int) -> Iterator[str]:
-    query = select(StoredCapture.id, StoredCapture.digest).where(StoredCapture.id.between(first, last))
+    query = select(CAPTURES.c.id, CAPTURES.c.digest).where(CAPTURES.c.id.between(first, last))
     for capture_id, key in connection.execute(query).all():
         if digest(canonical(captures.digests(connection, capture_id))) != key:
             yield f"capture {key} does not have the sections that it should"
 
 
 def _inventories(connection: Connection, first: int, last: int) -> Iterator[str]:
-    query = select(StoredInventory.digest, StoredInventory.document).where(
-        StoredInventory.id.between(first, last)
-    )
+    query = select(INVENTORIES.c.digest, INVENTORIES.c.document).where(INVENTORIES.c.id.between(first, last))
     yield from (
         f"inventory {key} does not match its digest"
         for key, text in connection.execute(query)
@@ -104,7 +103,9 @@ def _inventories(connection: Connection, first: int, last: int) -> Iterator[str]
 
 
 def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
-    query = select(HostName.name, Readings.body).join(Readings).where(HostName.id.between(first, last))
+    query = (
+        select(HOST_NAMES.c.name, READINGS.c.body).join(READINGS).where(HOST_NAMES.c.id.between(first, last))
+    )
     for name, body in connection.execute(query):
         try:
             json.loads(_unpacked(body))
@@ -115,9 +116,9 @@ def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
 def _histories(archive: Archive) -> Iterator[str]:
     """Derive each host's history again, in memory and with no lock held. It must be what is stored."""
     with archive.transaction() as connection:
-        hosts = connection.execute(select(HostName.id, HostName.name)).all()
+        hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
     engine = create_engine("sqlite://")
-    Base.metadata.create_all(engine)
+    METADATA.create_all(engine)
     try:
         for host_id, name in hosts:
             with engine.connect() as scratch:  # Never committed, so each host finds it empty.
@@ -134,36 +135,31 @@ def _histories(archive: Archive) -> Iterator[str]:
 
 
 def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
-    used = select(Observation.capture_id).filter_by(host_id=host_id)
-    sections = select(CaptureSection.section_id).where(CaptureSection.capture_id.in_(used))
+    used = select(OBSERVATIONS.c.capture_id).filter_by(host_id=host_id)
+    sections = select(CAPTURE_SECTIONS.c.section_id).where(CAPTURE_SECTIONS.c.capture_id.in_(used))
     with archive.transaction() as connection:
-        if connection.scalar(select(HostName.derived_with).filter_by(id=host_id)) != normalize.VERSION:
+        if connection.scalar(select(HOST_NAMES.c.derived_with).filter_by(id=host_id)) != normalize.VERSION:
             return True  # It awaits a replay.
         # As SQLite holds it, since there a damaged value may not be of its column's type.
         raw = connection.dialect.name == scratch.dialect.name
         stored = _history(connection, host_id, raw)
-        for model, condition in [
-            (HostName, HostName.id == host_id),
-            (Observation, Observation.host_id == host_id),
-            (CaptureSection, CaptureSection.capture_id.in_(used)),
-            (Section, Section.id.in_(sections)),
+        for table, condition in [
+            (HOST_NAMES, HOST_NAMES.c.id == host_id),
+            (OBSERVATIONS, OBSERVATIONS.c.host_id == host_id),
+            (CAPTURE_SECTIONS, CAPTURE_SECTIONS.c.capture_id.in_(used)),
+            (SECTIONS, SECTIONS.c.id.in_(sections)),
         ]:
-            if rows := connection.execute(select(model.__table__).where(condition)).all():
-                scratch.execute(insert(model), [row._asdict() for row in rows])
+            if rows := connection.execute(select(table).where(condition)).all():
+                scratch.execute(insert(table), [row._asdict() for row in rows])
     derivation.replay(scratch, host_id)
     return stored == _history(scratch, host_id, raw)
 
 
 def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tuple[object, ...]]]:
-    tables = [
-        *map(versions.table_of, SUBJECTS),
-        versions.STALE,
-        Base.metadata.tables[ChangeRow.__tablename__],
-    ]
     queries = (
         select(
             *(type_coerce(each, NullType()) if raw else each for each in table.c if each.name != "id")
         ).where(table.c.host_id == host_id)
-        for table in tables
+        for table in (*versions.TABLES.values(), CHANGES)
     )
     return [Counter(map(tuple, connection.execute(query))) for query in queries]

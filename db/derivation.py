@@ -16,8 +16,8 @@ from db import captures, changes, cores, rows, steps, versions
 from db.archive import Archive
 from db.bulk import batches
 from db.history import Past
-from db.models.history import ChangeRow
-from db.models.record import HostName, Observation
+from db.models.history import CHANGES
+from db.models.record import HOST_NAMES, OBSERVATIONS
 from db.steps import Outcome, Step
 
 #: A host marked with anything lower awaits a replay, whatever the release.
@@ -68,9 +68,9 @@ def save(connection: Connection, outcomes: Mapping[int, Outcome], observation_id
 
 def _removals(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[tuple[str, datetime]]]:
     query = (
-        select(ChangeRow.host_id, ChangeRow.component, ChangeRow.last_seen_old)
-        .where(ChangeRow.host_id.in_(host_ids), ChangeRow.field == "gpu", ChangeRow.kind == "removed")
-        .order_by(ChangeRow.first_seen.desc(), ChangeRow.component)
+        select(CHANGES.c.host_id, CHANGES.c.component, CHANGES.c.last_seen_old)
+        .where(CHANGES.c.host_id.in_(host_ids), CHANGES.c.field == "gpu", CHANGES.c.kind == "removed")
+        .order_by(CHANGES.c.first_seen.desc(), CHANGES.c.component)
     )
     found = defaultdict(list)
     for host_id, address, at in connection.execute(query) if host_ids else ():
@@ -83,7 +83,7 @@ def _past(
 ) -> Past:
     since = rows.stale_since(own)
     recent = (
-        changes.load(connection, ChangeRow.host_id == host_id, ChangeRow.first_seen > since) if since else []
+        changes.load(connection, CHANGES.c.host_id == host_id, CHANGES.c.first_seen > since) if since else []
     )
     return Past(
         [(item.change, item.first_seen) for item in recent if item.first_seen],
@@ -112,9 +112,9 @@ def replay(connection: Connection, *host_ids: int) -> None:
 def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[Next, int]]:
     """Each capture that differs from the one before it, with the id of its first observation."""
     seen = (
-        select(Observation.id, Observation.observed_at, Observation.capture_id)
-        .where(Observation.host_id == host_id)
-        .order_by(Observation.observed_at, Observation.id)
+        select(OBSERVATIONS.c.id, OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id)
+        .where(OBSERVATIONS.c.host_id == host_id)
+        .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     )
     seen_at, last_capture = None, None
     for observation_id, at, capture_id in connection.execute(seen).all():
@@ -133,7 +133,7 @@ def postpone_replay(connection: Connection, host_id: int) -> None:
 def replay_all(archive: Archive, older_than: int) -> int:
     """Replay the hosts last derived before a version."""
     with archive.transaction() as connection:
-        query = select(HostName.id, HostName.name).where(HostName.derived_with < older_than)
+        query = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(HOST_NAMES.c.derived_with < older_than)
         names = dict(connection.execute(query).all())
     for host_id, error in replay_each(archive, list(names)).items():
         logging.getLogger(__name__).warning("%s keeps its former history: %s", names[host_id], error.detail)
@@ -155,8 +155,8 @@ def replay_each(
 
 
 def is_from_newer_release(connection: Connection) -> bool:
-    return (connection.scalar(select(func.max(HostName.derived_with))) or 0) > normalize.VERSION
+    return (connection.scalar(select(func.max(HOST_NAMES.c.derived_with))) or 0) > normalize.VERSION
 
 
 def _mark(connection: Connection, host_id: int, version: int) -> None:
-    connection.execute(update(HostName).where(HostName.id == host_id).values(derived_with=version))
+    connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id == host_id).values(derived_with=version))

@@ -8,23 +8,21 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, Row, func, insert, select, update
-from sqlalchemy.orm import InstrumentedAttribute
+from sqlalchemy import Column, Connection, Row, Table, func, insert, select, update
 
 from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.probe.wire import digest
 from db import captures, derivation, names, observations, writer
-from db.archive import Archive, Schema
-from db.models import Base
+from db.archive import Archive, is_readable
 from db.models.record import (
-    Bookmark,
-    HostName,
-    Observation,
-    Scan,
-    StoredCapture,
-    StoredInventory,
-    ToldFinding,
+    BOOKMARKS,
+    CAPTURES,
+    HOST_NAMES,
+    INVENTORIES,
+    OBSERVATIONS,
+    SCANS,
+    TOLD_FINDINGS,
 )
 
 T = TypeVar("T")
@@ -57,22 +55,26 @@ class _Run(NamedTuple):
 
 def merge(archive: Archive, other: Archive) -> Merged:
     """Each host is one transaction, and what is there already is skipped. So it can be run again."""
-    is_current = other.require_content() is Schema.CURRENT
+    other.require_content()
+    with other.transaction() as theirs:
+        is_current = is_readable(theirs)
     # Never both at once: an error must name the right file, and neither may wait on the other.
     with other.transaction() as theirs:
-        hosts = dict(theirs.execute(select(HostName.id, HostName.name).order_by(HostName.id)).all())
+        hosts = dict(
+            theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by(HOST_NAMES.c.id)).all()
+        )
         retired = names.retired(theirs) if is_current else {}
     # What a scan adds from now on is for the next merge.
     last_id = _unless_damaged(other, observations.last_id)
-    bookmarks = _unless_damaged(other, _rows, Bookmark) or []
-    findings = _unless_damaged(other, _rows, ToldFinding) if is_current else None
+    bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []
+    findings = _unless_damaged(other, _rows, TOLD_FINDINGS) if is_current else None
     runs = _runs(other)
     with archive.transaction(write=True) as ours:
         scans = _store_runs(ours, runs)
         # An archive that has nothing of its own goes on with the news where the other left off.
-        is_move = ours.scalar(select(func.count(Scan.id))) == len(scans) and not _rows(ours, Bookmark)
-        if is_move and findings and not _rows(ours, ToldFinding):
-            ours.execute(insert(ToldFinding), findings)
+        is_move = ours.scalar(select(func.count(SCANS.c.id))) == len(scans) and not _rows(ours, BOOKMARKS)
+        if is_move and findings and not _rows(ours, TOLD_FINDINGS):
+            ours.execute(insert(TOLD_FINDINGS), findings)
     added: Counter[str] = Counter()
     damaged: set[str] = set()
 
@@ -93,7 +95,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     for mark in sorted(bookmarks, key=lambda mark: mark["observation_id"]) if is_move else ():
         rest = [their_id for their_id in rest if take(their_id, mark["observation_id"])]
         with archive.transaction(write=True) as ours:
-            ours.execute(insert(Bookmark), mark | {"observation_id": observations.last_id(ours)})
+            ours.execute(insert(BOOKMARKS), mark | {"observation_id": observations.last_id(ours)})
     for their_id in rest:
         take(their_id, last_id)
     return Merged(len(+added), added.total(), len(hosts) - len(damaged), sorted(damaged))
@@ -109,12 +111,12 @@ def _unless_damaged(other: Archive, read: Callable[..., T], *arguments: object) 
         return None
 
 
-def _rows(connection: Connection, model: type[Base]) -> list[dict[str, Any]]:
-    return [row._asdict() for row in connection.execute(select(model.__table__))]
+def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
+    return [row._asdict() for row in connection.execute(select(table))]
 
 
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:
-    query = select(Observation.__table__).filter_by(host_id=host_id).order_by(Observation.id)
+    query = select(OBSERVATIONS).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
     rows = [row._asdict() for row in theirs.execute(query)]
     bodies: dict[str, bytes] = {}
     used = {each: _verified(theirs, each, bodies) for each in {row["capture_id"] for row in rows} - {None}}
@@ -131,7 +133,7 @@ def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> 
     capture = Capture(
         datetime.min.replace(tzinfo=UTC), digests, {key: shared[key] for key in digests.values()}, {}
     )
-    if capture.digest != theirs.scalar(select(StoredCapture.digest).filter_by(id=capture_id)):
+    if capture.digest != theirs.scalar(select(CAPTURES.c.digest).filter_by(id=capture_id)):
         raise ValueError("a capture does not have the sections that it should")
     return capture
 
@@ -139,20 +141,22 @@ def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> 
 def _runs(other: Archive) -> dict[int, _Run]:
     """All but the damaged ones, in their order. One with no host left still has that day's inventory."""
 
-    def ids(theirs: Connection, column: InstrumentedAttribute[int]) -> list[int]:
+    def ids(theirs: Connection, column: Column[int]) -> list[int]:
         return sorted(theirs.scalars(select(column).distinct()))
 
     documents: dict[int | None, str | None] = {None: None}
-    listed = _unless_damaged(other, ids, Scan.id) or _unless_damaged(other, ids, Observation.scan_id) or []
+    listed = (
+        _unless_damaged(other, ids, SCANS.c.id) or _unless_damaged(other, ids, OBSERVATIONS.c.scan_id) or []
+    )
     return {each: run for each in listed if (run := _unless_damaged(other, _run, each, documents))}
 
 
 def _run(theirs: Connection, scan_id: int, documents: dict[int | None, str | None]) -> _Run:
-    row = theirs.execute(select(Scan.__table__).filter_by(id=scan_id)).first()
+    row = theirs.execute(select(SCANS).filter_by(id=scan_id)).first()
     if row is None:
         raise ValueError("a scan is missing")
     if row.inventory_id not in documents:
-        query = select(StoredInventory.digest, StoredInventory.document).filter_by(id=row.inventory_id)
+        query = select(INVENTORIES.c.digest, INVENTORIES.c.document).filter_by(id=row.inventory_id)
         key, document = theirs.execute(query).first() or ("", "")
         if digest(str(document).encode()) != key:
             raise ValueError("an inventory does not match its digest")
@@ -163,7 +167,7 @@ def _run(theirs: Connection, scan_id: int, documents: dict[int | None, str | Non
 def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
     """Our id for each of theirs. In an empty archive they are the same, so `scan:12` stays what it was."""
     held: dict[tuple[str, datetime], list[Row[Any]]] = {}
-    for row in ours.execute(select(Scan.__table__).order_by(Scan.id)):
+    for row in ours.execute(select(SCANS).order_by(SCANS.c.id)):
         held.setdefault((row.command, row.started_at), []).append(row)
     inventory_id = cache(lambda document: writer.inventory_id(ours, document) if document else None)
     ids = {}
@@ -172,15 +176,15 @@ def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
             row = same.pop(0)
             ids[their_id] = row.id
             if run.finished_at and not row.finished_at:  # It was running during the last merge.
-                ours.execute(update(Scan).filter_by(id=row.id).values(finished_at=run.finished_at))
+                ours.execute(update(SCANS).filter_by(id=row.id).values(finished_at=run.finished_at))
         else:
-            new = insert(Scan).values(
+            new = insert(SCANS).values(
                 command=run.command,
                 started_at=run.started_at,
                 finished_at=run.finished_at,
                 inventory_id=inventory_id(run.inventory),
             )
-            ids[their_id] = ours.execute(new.returning(Scan.id)).scalar_one()
+            ids[their_id] = ours.execute(new.returning(SCANS.c.id)).scalar_one()
     return ids
 
 
@@ -191,7 +195,7 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     host_id, _ = writer.host_row(ours, host.name)
     before = last_scanned()
     capture_ids = {their_id: captures.store(ours, capture) for their_id, capture in host.captures.items()}
-    same = select(Observation.observed_at, Observation.capture_id, Observation.failure)
+    same = select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id, OBSERVATIONS.c.failure)
     held = set(map(tuple, ours.execute(same.filter_by(host_id=host_id))))
     rows = [
         {key: value for key, value in row.items() if key != "id"}
@@ -205,13 +209,13 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     ]
     if not rows:
         return 0
-    ours.execute(insert(Observation), rows)
+    ours.execute(insert(OBSERVATIONS), rows)
     derivation.replay(ours, host_id)
     last = last_scanned()
     if last != before:
         captures.keep_readings(ours, host_id, host.readings)
     # As with a scan, a host is back if it has been read since it was retired.
-    retirements = ours.scalar(select(HostName.retired_at).filter_by(id=host_id)), host.retired_at
+    retirements = ours.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id)), host.retired_at
     standing = [at for at in retirements if at and not (last and at < last.at)]
-    ours.execute(update(HostName).filter_by(id=host_id).values(retired_at=min(standing, default=None)))
+    ours.execute(update(HOST_NAMES).filter_by(id=host_id).values(retired_at=min(standing, default=None)))
     return len(rows)

@@ -6,10 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select
-from sqlalchemy.orm import aliased
 
 from collector.inventory.model import Fleet
-from db.models.record import HostName, Observation, Scan, StoredInventory
+from db.models.record import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
 
 
 class Sighting(NamedTuple):
@@ -24,7 +23,7 @@ class Sighting(NamedTuple):
 
 
 def host_names(connection: Connection) -> set[str]:
-    return set(connection.scalars(select(HostName.name)))
+    return set(connection.scalars(select(HOST_NAMES.c.name)))
 
 
 def latest(
@@ -47,34 +46,34 @@ def latest(
 @cache
 def _latest_query(successful: bool, imports: bool, *limits: str) -> Executable:
     """Built once: building it costs more than running it."""
-    candidate = aliased(Observation)
-    conditions: list[ColumnElement[bool]] = [candidate.host_id == HostName.id]
+    candidate = OBSERVATIONS.alias()
+    conditions: list[ColumnElement[bool]] = [candidate.c.host_id == HOST_NAMES.c.id]
     if successful:
-        conditions.append(candidate.capture_id.is_not(None))
+        conditions.append(candidate.c.capture_id.is_not(None))
     if not imports:
-        conditions.append(candidate.imported.is_(None))
+        conditions.append(candidate.c.imported.is_(None))
     if "at" in limits:
-        conditions.append(candidate.observed_at <= bindparam("at"))
+        conditions.append(candidate.c.observed_at <= bindparam("at"))
     if "up_to_id" in limits:
-        conditions.append(candidate.id <= bindparam("up_to_id"))
+        conditions.append(candidate.c.id <= bindparam("up_to_id"))
     last = (
-        select(candidate.id)
+        select(candidate.c.id)
         .where(*conditions)
-        .order_by(candidate.observed_at.desc(), candidate.id.desc())
+        .order_by(candidate.c.observed_at.desc(), candidate.c.id.desc())
         .limit(1)
     )
     query = select(
-        HostName.name,
-        Observation.host_id,
-        Observation.id,
-        Observation.observed_at,
-        Observation.capture_id,
-        Observation.failure,
-        Observation.detail,
-    ).join_from(HostName, Observation, Observation.id == last.correlate(HostName).scalar_subquery())
+        HOST_NAMES.c.name,
+        OBSERVATIONS.c.host_id,
+        OBSERVATIONS.c.id,
+        OBSERVATIONS.c.observed_at,
+        OBSERVATIONS.c.capture_id,
+        OBSERVATIONS.c.failure,
+        OBSERVATIONS.c.detail,
+    ).join_from(HOST_NAMES, OBSERVATIONS, OBSERVATIONS.c.id == last.correlate(HOST_NAMES).scalar_subquery())
     if "hosts" in limits:
-        return query.where(HostName.name.in_(bindparam("hosts", expanding=True)))
-    return query.order_by(HostName.id)
+        return query.where(HOST_NAMES.c.name.in_(bindparam("hosts", expanding=True)))
+    return query.order_by(HOST_NAMES.c.id)
 
 
 def last_attempts(
@@ -85,22 +84,25 @@ def last_attempts(
 
 
 def last_id(connection: Connection) -> int:
-    return connection.scalar(select(func.max(Observation.id))) or 0
+    return connection.scalar(select(func.max(OBSERVATIONS.c.id))) or 0
 
 
 def fleet(connection: Connection, at: datetime | None = None) -> Fleet:
     """The inventory as the last scan stored it, or the last by a time."""
     query = (
-        select(StoredInventory.document).join(Scan).order_by(Scan.started_at.desc(), Scan.id.desc()).limit(1)
+        select(INVENTORIES.c.document)
+        .join(SCANS)
+        .order_by(SCANS.c.started_at.desc(), SCANS.c.id.desc())
+        .limit(1)
     )
-    document = connection.scalar(query if at is None else query.where(Scan.started_at <= at))
+    document = connection.scalar(query if at is None else query.where(SCANS.c.started_at <= at))
     return Fleet.from_json(document) if document else Fleet()
 
 
 def failed_in_last_scan(connection: Connection) -> list[str]:
-    last = select(Scan.id).filter_by(command="scan").order_by(Scan.started_at.desc()).limit(1)
-    failed = Observation.scan_id == last.scalar_subquery(), Observation.failure.is_not(None)
-    return list(connection.scalars(select(HostName.name).join(Observation).where(*failed)))
+    last = select(SCANS.c.id).filter_by(command="scan").order_by(SCANS.c.started_at.desc()).limit(1)
+    failed = OBSERVATIONS.c.scan_id == last.scalar_subquery(), OBSERVATIONS.c.failure.is_not(None)
+    return list(connection.scalars(select(HOST_NAMES.c.name).join(OBSERVATIONS).where(*failed)))
 
 
 def failed_at_last_try(connection: Connection) -> list[str]:

@@ -7,16 +7,16 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from db import changes, observations, versions
 from db.archive import Archive
-from db.models.history import ChangeRow
+from db.models.history import CHANGES
 from db.models.record import (
-    Bookmark,
-    CaptureSection,
-    HostName,
-    Observation,
-    Readings,
-    Section,
-    StoredCapture,
-    ToldFinding,
+    BOOKMARKS,
+    CAPTURE_SECTIONS,
+    CAPTURES,
+    HOST_NAMES,
+    OBSERVATIONS,
+    READINGS,
+    SECTIONS,
+    TOLD_FINDINGS,
 )
 
 
@@ -28,11 +28,11 @@ class Pruned(NamedTuple):
 
 def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> Pruned:
     with archive.transaction() as connection:
-        hosts = connection.execute(select(HostName.id, HostName.name)).all()
+        hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
     dropped, gone = 0, []
     for host_id, name in hosts:
         with archive.transaction(write=not dry_run) as connection:
-            retired_at = connection.scalar(select(HostName.retired_at).filter_by(id=host_id))
+            retired_at = connection.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id))
             whole = bool(retired and retired_at and retired_at < before)
             ids = _spare(connection, host_id, None if whole else before)
             dropped += len(ids)
@@ -54,14 +54,14 @@ def _spare(connection: Connection, host_id: int, before: datetime | None) -> lis
 
     Failures stay, since a host's history counts them.
     """
-    query = select(Observation.id, Observation.observed_at, Observation.capture_id)
+    query = select(OBSERVATIONS.c.id, OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id)
     rows = connection.execute(
-        query.filter_by(host_id=host_id).order_by(Observation.observed_at, Observation.id)
+        query.filter_by(host_id=host_id).order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     ).all()
     if before is None:
         return [row.id for row in rows]
     # Until a host with late observations is replayed, a change may point into the middle of a run.
-    cited = set(connection.scalars(select(ChangeRow.observation_id).filter_by(host_id=host_id)))
+    cited = set(connection.scalars(select(CHANGES.c.observation_id).filter_by(host_id=host_id)))
     return [
         row.id
         for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
@@ -76,22 +76,23 @@ def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> 
     if whole:
         versions.forget(connection, host_id)
         changes.forget(connection, host_id)
-        connection.execute(delete(Readings).filter_by(host_id=host_id))
+        connection.execute(delete(READINGS).filter_by(host_id=host_id))
     if ids:
         connection.execute(
-            delete(Observation).where(Observation.id == bindparam("spare")), [{"spare": each} for each in ids]
+            delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("spare")),
+            [{"spare": each} for each in ids],
         )
     if whole:
-        name = select(HostName.name).filter_by(id=host_id)
-        connection.execute(delete(ToldFinding).where(ToldFinding.host.in_(name)))
-        connection.execute(delete(HostName).filter_by(id=host_id))
+        name = select(HOST_NAMES.c.name).filter_by(id=host_id)
+        connection.execute(delete(TOLD_FINDINGS).where(TOLD_FINDINGS.c.host.in_(name)))
+        connection.execute(delete(HOST_NAMES).filter_by(id=host_id))
     # SQLite uses the highest ids again, and a new observation must not pass for one that has been told of.
     last = observations.last_id(connection)
-    connection.execute(update(Bookmark).where(Bookmark.observation_id > last).values(observation_id=last))
+    connection.execute(update(BOOKMARKS).where(BOOKMARKS.c.observation_id > last).values(observation_id=last))
 
 
 def _drop_unused(connection: Connection) -> None:
-    used = select(Observation.capture_id).where(Observation.capture_id.is_not(None))
-    connection.execute(delete(CaptureSection).where(CaptureSection.capture_id.not_in(used)))
-    connection.execute(delete(StoredCapture).where(StoredCapture.id.not_in(used)))
-    connection.execute(delete(Section).where(Section.id.not_in(select(CaptureSection.section_id))))
+    used = select(OBSERVATIONS.c.capture_id).where(OBSERVATIONS.c.capture_id.is_not(None))
+    connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.not_in(used)))
+    connection.execute(delete(CAPTURES).where(CAPTURES.c.id.not_in(used)))
+    connection.execute(delete(SECTIONS).where(SECTIONS.c.id.not_in(select(CAPTURE_SECTIONS.c.section_id))))

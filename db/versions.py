@@ -24,11 +24,11 @@ from collector.records import SUBJECTS
 from db import rows
 from db.bulk import batches
 from db.history import Known
-from db.models import Base
+from db.models import subjects as models
+from db.models.history import STALE
 from db.rows import COLUMNS, Edits, Row
 
-TABLES = {name: Base.metadata.tables[name] for name in COLUMNS}
-STALE = TABLES[rows.STALE]
+TABLES = models.TABLES | {STALE.name: STALE}
 
 
 def table_of(subject: type[Record]) -> Table:

@@ -14,7 +14,7 @@ from collector.probe.wire import digest
 from db import captures, derivation, observations
 from db.archive import Archive
 from db.bulk import rows_among
-from db.models.record import HostName, Observation, Scan, StoredInventory
+from db.models.record import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
 from db.observations import Sighting
 
 
@@ -52,12 +52,12 @@ class ScanWriter:
         #: The hosts that `finish` will replay, for this run's late captures.
         self._postponed: set[str] = set()
         with archive.transaction(write=True) as connection:
-            scan = insert(Scan).values(
+            scan = insert(SCANS).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
                 inventory_id=inventory_id(connection, fleet.to_json()) if fleet else None,
             )
-            self.scan_id: int = connection.execute(scan.returning(Scan.id)).scalar_one()
+            self.scan_id: int = connection.execute(scan.returning(SCANS.c.id)).scalar_one()
 
     def host_names(self) -> set[str]:
         with self.archive.transaction() as connection:
@@ -104,15 +104,17 @@ class ScanWriter:
                 if (why := failures.get(name))
             ]
             if rows:
-                connection.execute(insert(Observation).values(scan_id=self.scan_id), rows)
+                connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id), rows)
         return failures
 
     def _replayed(self, visits: Sequence[Visit]) -> list[Visit]:
         """First replay what an older release or a killed run left. A host that cannot be has failed."""
         answered = {visit.host for visit in visits if isinstance(visit.outcome, Capture)} - self._postponed
         with self.archive.transaction() as connection:
-            query = select(HostName.name, HostName.id).where(HostName.derived_with < normalize.VERSION)
-            hosts = dict(rows_among(connection, query, HostName.name, answered))
+            query = select(HOST_NAMES.c.name, HOST_NAMES.c.id).where(
+                HOST_NAMES.c.derived_with < normalize.VERSION
+            )
+            hosts = dict(rows_among(connection, query, HOST_NAMES.c.name, answered))
         failed = derivation.replay_each(self.archive, list(hosts.values()))
         return [
             each._replace(outcome=failed[hosts[each.host]]) if hosts.get(each.host) in failed else each
@@ -177,14 +179,14 @@ class ScanWriter:
             }
             for each in arrivals
         ]
-        added = insert(Observation).returning(Observation.host_id, Observation.id)
+        added = insert(OBSERVATIONS).returning(OBSERVATIONS.c.host_id, OBSERVATIONS.c.id)
         return dict(connection.execute(added, rows).all()) if rows else {}
 
     def finish(self, at: datetime | None = None) -> None:
         derivation.replay_all(self.archive, older_than=derivation.FIRST_VERSION)
         with self.archive.transaction(write=True) as connection:
             connection.execute(
-                update(Scan).where(Scan.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
+                update(SCANS).where(SCANS.c.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )
 
 
@@ -192,13 +194,13 @@ def _note_newest(connection: Connection, arrivals: Sequence[_Arrival]) -> None:
     """A host's newest capture gives its readings, and ends its retirement."""
     captures.keep_all_readings(connection, {each.host_id: each.capture.readings for each in arrivals})
     if back := [each.host_id for each in arrivals if each.retired_at and each.retired_at < each.at]:
-        connection.execute(update(HostName).where(HostName.id.in_(back)).values(retired_at=None))
+        connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
 def _is_stored(connection: Connection, arrival: _Arrival, capture_id: int | None) -> bool:
     if capture_id is None or arrival.previous is None or arrival.previous.at < arrival.at:
         return False
-    same = select(Observation.id).filter_by(
+    same = select(OBSERVATIONS.c.id).filter_by(
         host_id=arrival.host_id, observed_at=arrival.at, capture_id=capture_id
     )
     return connection.scalar(same.limit(1)) is not None
@@ -206,10 +208,10 @@ def _is_stored(connection: Connection, arrival: _Arrival, capture_id: int | None
 
 def _host_rows(connection: Connection, names: Sequence[str]) -> dict[str, tuple[int, int, datetime | None]]:
     """Each host's id, `derived_with` and `retired_at`. A new name is added."""
-    columns = HostName.name, HostName.id, HostName.derived_with, HostName.retired_at
-    rows = {row[0]: row[1:] for row in rows_among(connection, select(*columns), HostName.name, names)}
+    columns = HOST_NAMES.c.name, HOST_NAMES.c.id, HOST_NAMES.c.derived_with, HOST_NAMES.c.retired_at
+    rows = {row[0]: row[1:] for row in rows_among(connection, select(*columns), HOST_NAMES.c.name, names)}
     if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in rows]:
-        rows |= {row[0]: row[1:] for row in connection.execute(insert(HostName).returning(*columns), new)}
+        rows |= {row[0]: row[1:] for row in connection.execute(insert(HOST_NAMES).returning(*columns), new)}
     return rows
 
 
@@ -219,6 +221,6 @@ def host_row(connection: Connection, name: str) -> tuple[int, int]:
 
 def inventory_id(connection: Connection, document: str) -> int:
     key = digest(document.encode())
-    held = connection.scalar(select(StoredInventory.id).where(StoredInventory.digest == key))
-    new = insert(StoredInventory).values(digest=key, document=document).returning(StoredInventory.id)
+    held = connection.scalar(select(INVENTORIES.c.id).where(INVENTORIES.c.digest == key))
+    new = insert(INVENTORIES).values(digest=key, document=document).returning(INVENTORIES.c.id)
     return held or connection.execute(new).scalar_one()

@@ -6,7 +6,7 @@ from alembic import context
 from sqlalchemy import Connection
 
 from db.archive import Archive
-from db.models import Base
+from db.models import METADATA
 from db.models.base import Int64, Utc
 
 
@@ -18,9 +18,7 @@ def render_item(kind: str, item: Any, autogen_context: Any) -> str | Literal[Fal
 
 
 def run(connection: Connection) -> None:
-    context.configure(
-        connection, target_metadata=Base.metadata, render_as_batch=True, render_item=render_item
-    )
+    context.configure(connection, target_metadata=METADATA, render_as_batch=True, render_item=render_item)
     context.run_migrations()
 
 

@@ -11,8 +11,8 @@ from collector.facts import Kind
 from db import changes as stored_changes
 from db import observations
 from db.changes import HostChange
-from db.models.history import ChangeRow
-from db.models.record import Observation
+from db.models.history import CHANGES
+from db.models.record import OBSERVATIONS
 from reports import changes, names, state, when
 
 
@@ -36,15 +36,15 @@ def drift(
         raise InputError(f"--since {since} is after --until {until}")
     if not (start or end):
         start = _last_day(connection)
-    span = [ChangeRow.first_seen >= start] if start else []
-    span += [ChangeRow.first_seen <= end] if end else []
+    span = [CHANGES.c.first_seen >= start] if start else []
+    span += [CHANGES.c.first_seen <= end] if end else []
     return [item for item in matching(connection, span, patterns, consequences) if item.host in chosen]
 
 
 def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
     """What one run found."""
-    observed = select(Observation.id).where(Observation.scan_id == scan_id)
-    return matching(connection, [ChangeRow.observation_id.in_(observed)])
+    observed = select(OBSERVATIONS.c.id).where(OBSERVATIONS.c.scan_id == scan_id)
+    return matching(connection, [CHANGES.c.observation_id.in_(observed)])
 
 
 def matching(

@@ -14,8 +14,8 @@ from collector.facts import Device, Record
 from collector.records import SUBJECTS, Host, Port
 from db import names, observations, versions
 from db.changes import HostChange
-from db.models.history import ChangeRow
-from db.models.record import HostName, Observation
+from db.models.history import CHANGES
+from db.models.record import HOST_NAMES, OBSERVATIONS
 from reports import drift
 from reports import names as field_names
 from reports.rows import Row, Table
@@ -71,9 +71,9 @@ def of_host(connection: Connection, host: str, consequences: bool, patterns: Seq
     if last is None:
         raise InputError(unknown("host", host, observations.host_names(connection), "`inv hosts` lists them"))
     tries = connection.execute(
-        select(Observation.observed_at, Observation.failure, Observation.detail)
+        select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.failure, OBSERVATIONS.c.detail)
         .filter_by(host_id=last.host_id)
-        .order_by(Observation.observed_at, Observation.id)
+        .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     ).all()
     runs = [list(run) for _, run in groupby(tries, key=lambda each: each.failure is None)]
     outages = [
@@ -89,7 +89,7 @@ def of_host(connection: Connection, host: str, consequences: bool, patterns: Seq
         if run[0].failure
     ]
     seen = [each.observed_at for each in tries if each.failure is None]
-    changes = drift.matching(connection, [ChangeRow.host_id == last.host_id], patterns, consequences)
+    changes = drift.matching(connection, [CHANGES.c.host_id == last.host_id], patterns, consequences)
     changes.sort(key=lambda item: item.first_seen or last.at)
     return Life(
         host,
@@ -151,8 +151,8 @@ def _record(subject: type[Record], row: RowMapping) -> Record:
 def _stays(connection: Connection, subject: type[Record], which: ColumnElement[bool]) -> list[Row]:
     table, retired = versions.table_of(subject), names.retired(connection)
     query = (
-        select(HostName.name.label("_host"), table)
-        .join(HostName)
+        select(HOST_NAMES.c.name.label("_host"), table)
+        .join(HOST_NAMES)
         .where(which)
         .order_by(table.c.valid_from, table.c.id)
     )

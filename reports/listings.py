@@ -9,8 +9,8 @@ from sqlalchemy import Connection, func, select
 from collector import fields
 from collector.records import Host
 from db import names, observations
-from db.models.history import ChangeRow
-from db.models.record import Observation, Scan
+from db.models.history import CHANGES
+from db.models.record import OBSERVATIONS, SCANS
 from reports import state, when, where
 from reports.rows import Row, Table
 
@@ -62,37 +62,37 @@ def too_early(connection: Connection, at: str | None) -> str | None:
     if at is None:
         return None
     until = when.parse(at, connection).until
-    read = select(Observation.observed_at).where(Observation.capture_id.is_not(None))
-    if connection.scalar(read.where(Observation.observed_at <= until).limit(1)):
+    read = select(OBSERVATIONS.c.observed_at).where(OBSERVATIONS.c.capture_id.is_not(None))
+    if connection.scalar(read.where(OBSERVATIONS.c.observed_at <= until).limit(1)):
         return None
-    first = connection.scalar(read.order_by(Observation.observed_at).limit(1))
+    first = connection.scalar(read.order_by(OBSERVATIONS.c.observed_at).limit(1))
     start = f"; the archive begins on {when.local(first)}" if first else ""
     return f"no host had been seen by {when.local(until)}{start}"
 
 
 def scans(connection: Connection) -> Table:
     changed = (
-        select(Observation.scan_id, func.count().label("changes"))
-        .join(ChangeRow)
-        .where(ChangeRow.cause.is_(None))
-        .group_by(Observation.scan_id)
+        select(OBSERVATIONS.c.scan_id, func.count().label("changes"))
+        .join(CHANGES)
+        .where(CHANGES.c.cause.is_(None))
+        .group_by(OBSERVATIONS.c.scan_id)
         .subquery()
     )
     query = (
         select(
-            Scan.id,
-            Scan.command,
-            Scan.started_at,
-            Scan.finished_at,
-            func.count(Observation.id),
-            func.count(Observation.capture_id),
-            func.count(Observation.failure),
+            SCANS.c.id,
+            SCANS.c.command,
+            SCANS.c.started_at,
+            SCANS.c.finished_at,
+            func.count(OBSERVATIONS.c.id),
+            func.count(OBSERVATIONS.c.capture_id),
+            func.count(OBSERVATIONS.c.failure),
             func.coalesce(func.max(changed.c.changes), 0),
         )
-        .outerjoin(Observation)
-        .outerjoin(changed, changed.c.scan_id == Scan.id)
-        .group_by(Scan.id)
-        .order_by(Scan.id)
+        .outerjoin(OBSERVATIONS)
+        .outerjoin(changed, changed.c.scan_id == SCANS.c.id)
+        .group_by(SCANS.c.id)
+        .order_by(SCANS.c.id)
     )
     return Table(
         SCAN_COLUMNS, [dict(zip(SCAN_COLUMNS, row, strict=True)) for row in connection.execute(query)]

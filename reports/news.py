@@ -8,8 +8,8 @@ from sqlalchemy import Connection, delete, exists, insert, select
 from collector.errors import Reason
 from db import names, observations
 from db.changes import HostChange
-from db.models.history import ChangeRow
-from db.models.record import Bookmark, Observation
+from db.models.history import CHANGES
+from db.models.record import BOOKMARKS, OBSERVATIONS
 from db.observations import Sighting
 from reports import drift
 
@@ -29,20 +29,20 @@ class News:
 def gather(connection: Connection) -> News:
     now = datetime.now(UTC)
     mark = connection.execute(
-        select(Bookmark.observation_id, Bookmark.set_at).filter_by(name=BOOKMARK)
+        select(BOOKMARKS.c.observation_id, BOOKMARKS.c.set_at).filter_by(name=BOOKMARK)
     ).first()
     told_id, told_at = mark or (0, now)
     fleet, fleet_then = observations.fleet(connection), observations.fleet(connection, told_at)
 
     # A capture older than one that has been told of is history, not news.
     already_told = exists().where(
-        Observation.host_id == ChangeRow.host_id,
-        Observation.observed_at > ChangeRow.first_seen,
-        Observation.id <= told_id,
-        Observation.capture_id.is_not(None),
-        Observation.imported.is_(None),
+        OBSERVATIONS.c.host_id == CHANGES.c.host_id,
+        OBSERVATIONS.c.observed_at > CHANGES.c.first_seen,
+        OBSERVATIONS.c.id <= told_id,
+        OBSERVATIONS.c.capture_id.is_not(None),
+        OBSERVATIONS.c.imported.is_(None),
     )
-    changes = drift.matching(connection, [ChangeRow.observation_id > told_id, ~already_told])
+    changes = drift.matching(connection, [CHANGES.c.observation_id > told_id, ~already_told])
 
     retired = names.retired(connection)
     failing, back, listed = {}, [], set(fleet.hosts)
@@ -65,5 +65,5 @@ def gather(connection: Connection) -> News:
 
 
 def mark_told(connection: Connection, news: News) -> None:
-    connection.execute(delete(Bookmark).filter_by(name=BOOKMARK))
-    connection.execute(insert(Bookmark).values(name=BOOKMARK, observation_id=news.up_to_id, set_at=news.at))
+    connection.execute(delete(BOOKMARKS).filter_by(name=BOOKMARK))
+    connection.execute(insert(BOOKMARKS).values(name=BOOKMARK, observation_id=news.up_to_id, set_at=news.at))

@@ -12,7 +12,7 @@ from collector.facts import Record
 from collector.records import SUBJECTS, Agent, Gpu
 from db import captures, names, observations, versions
 from db.history import Known
-from db.models.record import Observation
+from db.models.record import OBSERVATIONS
 from db.observations import Sighting
 from reports import when
 from reports.rows import Row, Table
@@ -93,8 +93,8 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
     if newest is None:
         return unknown("host", name, observations.host_names(connection), "`inv hosts` lists them")
     first = connection.scalar(
-        select(func.min(Observation.observed_at)).where(
-            Observation.host_id == newest.host_id, Observation.capture_id.is_not(None)
+        select(func.min(OBSERVATIONS.c.observed_at)).where(
+            OBSERVATIONS.c.host_id == newest.host_id, OBSERVATIONS.c.capture_id.is_not(None)
         )
     )
     if first is None or until is None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from collector.errors import InputError
-from db.models.record import Observation, Scan
+from db.models.record import OBSERVATIONS, SCANS
 
 TICK = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=5)
@@ -67,10 +67,12 @@ def _parse_time(text: str) -> tuple[datetime, datetime]:
 
 
 def _end_of_scan(connection: Connection, scan_id: int) -> datetime:
-    started = connection.scalar(select(Scan.started_at).where(Scan.id == scan_id))
+    started = connection.scalar(select(SCANS.c.started_at).where(SCANS.c.id == scan_id))
     if started is None:
         raise InputError(f"there is no scan:{scan_id}; `inv scans` lists them")
-    return connection.scalar(select(func.max(Observation.observed_at)).filter_by(scan_id=scan_id)) or started
+    return (
+        connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).filter_by(scan_id=scan_id)) or started
+    )
 
 
 def iso(instant: datetime) -> str:

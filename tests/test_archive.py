@@ -15,7 +15,7 @@ from collector import normalize
 from collector.facts import Absent
 from collector.records import SUBJECTS
 from db import archive, changes, derivation, versions
-from db.models import Base
+from db.models import METADATA
 from tests.lab import archives, machines
 from tests.lab.archives import image
 from tests.site import night
@@ -51,7 +51,7 @@ def node(site):
 def test_models_and_migrations_are_equal(site):
     assert site.run("db", "upgrade").status == 0
     with archive.reading(str(site.db)) as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
     scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == archive.REVISIONS
 

@@ -1,6 +1,9 @@
-"""The archive's tables. Only migrations create them; a test holds the two equal."""
+"""The archive's tables. Only migrations create them; a test holds the two equal.
+
+They are SQLAlchemy's typed Core tables: mapping them with its ORM would add a third to every command.
+"""
 
 from db.models import history, record, subjects
-from db.models.base import Base
+from db.models.base import METADATA
 
-__all__ = ["Base", "history", "record", "subjects"]
+__all__ = ["METADATA", "history", "record", "subjects"]

@@ -2,112 +2,95 @@
 
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, Index
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, Named, Table, Text, TypedColumns
 
-from db.models.base import Base
+from db.models.base import METADATA, Int64, Numbered, Utc
 
 
-class HostName(Base):
+class _HostName(Numbered):
     """A host is its inventory name, whatever it calls itself."""
 
-    __tablename__ = "host_names"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    name: Mapped[str] = mapped_column(unique=True)
+    name: Named[str] = Column(Text, unique=True)
     #: The `normalize.VERSION` that its history was derived with.
-    derived_with: Mapped[int] = mapped_column(index=True)
+    derived_with: Named[int] = Column(Int64, index=True)
     #: From when reports leave it out.
-    retired_at: Mapped[datetime | None]
+    retired_at: Named[datetime | None] = Column(Utc)
 
 
-class StoredInventory(Base):
+class _Inventory(Numbered):
     """Groups, labels, expectations and waivers as JSON, once for all scans that share them."""
 
-    __tablename__ = "inventories"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    digest: Mapped[str] = mapped_column(unique=True)
-    document: Mapped[str]
+    digest: Named[str] = Column(Text, unique=True)
+    document: Named[str] = Column(Text)
 
 
-class Scan(Base):
-    __tablename__ = "scans"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    command: Mapped[str]
-    started_at: Mapped[datetime]
+class _Scan(Numbered):
+    command: Named[str] = Column(Text)
+    started_at: Named[datetime] = Column(Utc)
     #: Null while it runs, and if it was interrupted.
-    finished_at: Mapped[datetime | None]
-    inventory_id: Mapped[int | None] = mapped_column(ForeignKey("inventories.id"))
+    finished_at: Named[datetime | None] = Column(Utc)
+    inventory_id: Named[int | None] = Column(Int64, ForeignKey("inventories.id"))
 
 
-class Section(Base):
-    __tablename__ = "sections"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    digest: Mapped[str] = mapped_column(unique=True)
+class _Section(Numbered):
+    digest: Named[str] = Column(Text, unique=True)
     #: Canonical JSON, compressed with zlib.
-    body: Mapped[bytes]
+    body: Named[bytes] = Column(LargeBinary)
 
 
-class StoredCapture(Base):
-    __tablename__ = "captures"
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    digest: Mapped[str] = mapped_column(unique=True)
+class _Capture(Numbered):
+    digest: Named[str] = Column(Text, unique=True)
 
 
-class CaptureSection(Base):
-    __tablename__ = "capture_sections"
-    __table_args__ = ({"sqlite_with_rowid": False},)
-
-    capture_id: Mapped[int] = mapped_column(ForeignKey("captures.id"), primary_key=True)
-    name: Mapped[str] = mapped_column(primary_key=True)
-    section_id: Mapped[int] = mapped_column(ForeignKey("sections.id"))
+class _CaptureSection(TypedColumns):
+    capture_id: Named[int] = Column(Int64, ForeignKey("captures.id"), primary_key=True)
+    name: Named[str] = Column(Text, primary_key=True)
+    section_id: Named[int] = Column(Int64, ForeignKey("sections.id"))
 
 
-class Observation(Base):
+class _Observation(Numbered):
     """A host gave this capture at this time, or gave none, and why."""
 
-    __tablename__ = "observations"
-    __table_args__ = (Index(None, "host_id", "observed_at"),)
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    host_id: Mapped[int] = mapped_column(ForeignKey("host_names.id"))
-    scan_id: Mapped[int] = mapped_column(ForeignKey("scans.id"), index=True)
-    observed_at: Mapped[datetime]
-    capture_id: Mapped[int | None] = mapped_column(ForeignKey("captures.id"))
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"))
+    scan_id: Named[int] = Column(Int64, ForeignKey("scans.id"), index=True)
+    observed_at: Named[datetime] = Column(Utc)
+    capture_id: Named[int | None] = Column(Int64, ForeignKey("captures.id"))
     #: True for a sysinfo.csv, which does not show that the host can be reached. Else null.
-    imported: Mapped[bool | None]
-    failure: Mapped[str | None]
-    detail: Mapped[str | None]
+    imported: Named[bool | None] = Column(Boolean)
+    failure: Named[str | None] = Column(Text)
+    detail: Named[str | None] = Column(Text)
 
 
-class Readings(Base):
+class _Readings(TypedColumns):
     """The passing readings of a host's latest capture: JSON by path, compressed with zlib."""
 
-    __tablename__ = "readings"
-
-    host_id: Mapped[int] = mapped_column(ForeignKey("host_names.id"), primary_key=True)
-    body: Mapped[bytes]
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
+    body: Named[bytes] = Column(LargeBinary)
 
 
-class Bookmark(Base):
+class _Bookmark(TypedColumns):
     """How far a report of news has got."""
 
-    __tablename__ = "bookmarks"
-
-    name: Mapped[str] = mapped_column(primary_key=True)
-    observation_id: Mapped[int]
-    set_at: Mapped[datetime]
+    name: Named[str] = Column(Text, primary_key=True)
+    observation_id: Named[int] = Column(Int64)
+    set_at: Named[datetime] = Column(Utc)
 
 
-class ToldFinding(Base):
+class _ToldFinding(TypedColumns):
     """A finding that the last `inv audit --new` had. `peers` is its `--by`."""
 
-    __tablename__ = "told_findings"
+    peers: Named[str] = Column(Text, primary_key=True)
+    host: Named[str] = Column(Text, primary_key=True)
+    digest: Named[str] = Column(Text, primary_key=True)
 
-    peers: Mapped[str] = mapped_column(primary_key=True)
-    host: Mapped[str] = mapped_column(primary_key=True)
-    digest: Mapped[str] = mapped_column(primary_key=True)
+
+HOST_NAMES = Table("host_names", METADATA, _HostName)
+INVENTORIES = Table("inventories", METADATA, _Inventory)
+SCANS = Table("scans", METADATA, _Scan)
+SECTIONS = Table("sections", METADATA, _Section)
+CAPTURES = Table("captures", METADATA, _Capture)
+CAPTURE_SECTIONS = Table("capture_sections", METADATA, _CaptureSection, sqlite_with_rowid=False)
+OBSERVATIONS = Table("observations", METADATA, _Observation, Index(None, "host_id", "observed_at"))
+READINGS = Table("readings", METADATA, _Readings)
+BOOKMARKS = Table("bookmarks", METADATA, _Bookmark)
+TOLD_FINDINGS = Table("told_findings", METADATA, _ToldFinding)

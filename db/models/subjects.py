@@ -2,25 +2,29 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Double, Text
-from sqlalchemy.orm import mapped_column
+from sqlalchemy import Boolean, Column, Double, Table, Text
 
-from collector.facts import Record
+from collector.facts import Device, Record
 from collector.records import SUBJECTS
 from db.models.base import Int64
-from db.models.history import Facts
+from db.models.history import versioned
 
 COLUMN_TYPES: dict[type, Any] = {str: Text(), int: Int64, float: Double(), bool: Boolean()}
 
 
-def _model(subject: type[Record]) -> type[Facts]:
-    columns = {
-        name: mapped_column(
-            COLUMN_TYPES[subject.declared()[name].value_type], nullable=name not in subject.keys
+def _table(subject: type[Record]) -> Table:
+    ids = subject.ids if issubclass(subject, Device) else ()  # A part is followed across hosts by these.
+    columns = (
+        Column(
+            name,
+            COLUMN_TYPES[subject.declared()[name].value_type],
+            nullable=name not in subject.keys,
+            index=name in ids,
         )
         for name in subject.stored()
-    }
-    return type(f"{subject.__name__}Row", (Facts,), {"__tablename__": subject.table, **columns})
+    )
+    # `absent` names the columns whose null means "known not to be there". Any other null is unknown.
+    return versioned(subject.table, *columns, Column("absent", Text))
 
 
-MODELS = {subject: _model(subject) for subject in SUBJECTS}
+TABLES = {subject.table: _table(subject) for subject in SUBJECTS}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.probe.wire import canonical, digest
-from db.models.record import ToldFinding
+from db.models.record import TOLD_FINDINGS
 from reports.audit import Audit, rules
 from reports.audit.findings import Finding
 
@@ -20,7 +20,9 @@ def _keys(finding: Finding) -> set[tuple[str, str]]:
 
 
 def untold(connection: Connection, audit: Audit, by: Sequence[str]) -> list[Finding]:
-    rows = connection.execute(select(ToldFinding.host, ToldFinding.digest).filter_by(peers=",".join(by)))
+    rows = connection.execute(
+        select(TOLD_FINDINGS.c.host, TOLD_FINDINGS.c.digest).filter_by(peers=",".join(by))
+    )
     told = {(host, key) for host, key in rows}
     return [finding for finding in audit.findings if _keys(finding) - told]
 
@@ -28,12 +30,12 @@ def untold(connection: Connection, audit: Audit, by: Sequence[str]) -> list[Find
 def mark_told(connection: Connection, audit: Audit, by: Sequence[str]) -> None:
     """A finding that has gone is forgotten, so that it is new if it comes back."""
     peers = ",".join(by)
-    hosts = audit.hosts.intersection(connection.scalars(select(ToldFinding.host).filter_by(peers=peers)))
+    hosts = audit.hosts.intersection(connection.scalars(select(TOLD_FINDINGS.c.host).filter_by(peers=peers)))
     for host in hosts:
-        connection.execute(delete(ToldFinding).filter_by(peers=peers, host=host))
+        connection.execute(delete(TOLD_FINDINGS).filter_by(peers=peers, host=host))
     rows = {key for finding in audit.findings for key in _keys(finding)}
     if rows:
         connection.execute(
-            insert(ToldFinding).values(peers=peers),
+            insert(TOLD_FINDINGS).values(peers=peers),
             [{"digest": key, "host": host} for host, key in rows],
         )

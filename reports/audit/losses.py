@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 from collector.facts import Device
 from collector.records import Dimm, Disk, Gpu, Host, Nic
 from db import versions
-from db.models.history import ChangeRow
+from db.models.history import CHANGES
 from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding
@@ -42,10 +42,10 @@ def lost_devices(connection: Connection, survey: Survey) -> Iterator[Finding]:
                 continue
             member = members[host_id]
             removals = connection.execute(
-                select(ChangeRow.component, ChangeRow.first_seen)
+                select(CHANGES.c.component, CHANGES.c.first_seen)
                 .filter_by(host_id=host_id, field=subject.subject, kind="removed")
-                .where(ChangeRow.first_seen <= survey.newest)
-                .order_by(ChangeRow.first_seen.desc(), ChangeRow.id)
+                .where(CHANGES.c.first_seen <= survey.newest)
+                .order_by(CHANGES.c.first_seen.desc(), CHANGES.c.id)
                 .limit(had - has)
             ).all()
             hosts = alike[member.host.system_product, member.host.cpu_model]

@@ -11,7 +11,7 @@ from collector import hostsets
 from collector.facts import Device, Ref
 from collector.records import Agent, Disk, Gpu, Nic
 from db import versions
-from db.models.record import HostName, Observation
+from db.models.record import HOST_NAMES, OBSERVATIONS
 from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding
@@ -35,7 +35,7 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
     # Two questions, since the index answers neither `or` nor one without hosts.
     spans = table.c.valid_to.is_(None), table.c.valid_to > survey.newest - MAX_AGE
     counted = select(table.c.host_id).where(
-        table.c.host_id.in_(select(HostName.id)), or_(*(table.c[name] != 0 for name in COUNTERS))
+        table.c.host_id.in_(select(HOST_NAMES.c.id)), or_(*(table.c[name] != 0 for name in COUNTERS))
     )
     query = (
         select(table.c.host_id, table.c.pci_address, table.c.uuid, table.c.serial, *table.c[tuple(COUNTERS)])
@@ -62,7 +62,7 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
 def not_in_hsa(connection: Connection, survey: Survey) -> Iterator[Finding]:
     table = versions.table_of(Agent)
     query = select(table.c.host_id, table.c.component, table.c.partition).where(
-        table.c.host_id.in_(select(HostName.id)),
+        table.c.host_id.in_(select(HOST_NAMES.c.id)),
         table.c.in_hsa.is_(False),
         table.c.type == "gpu",
         versions.valid_at(table, survey.until),
@@ -124,7 +124,7 @@ def not_seen(connection: Connection, survey: Survey) -> Iterator[Finding]:
             )
         elif host not in survey.known and survey.newest:
             first: datetime = connection.execute(
-                select(func.min(Observation.observed_at)).filter_by(host_id=last.host_id)
+                select(func.min(OBSERVATIONS.c.observed_at)).filter_by(host_id=last.host_id)
             ).scalar_one()
             if survey.newest - first >= MAX_SILENCE:
                 yield Finding(host, rules.NOT_SEEN, "host", "never seen", "seen", detail=last.detail)

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select
 
 from collector import fields, hostsets
 from collector.inventory.model import Waiver
-from db.models.history import ChangeRow
-from db.models.record import HostName
+from db.models.history import CHANGES
+from db.models.record import HOST_NAMES
 from reports.audit.findings import Finding
 from reports.audit.survey import Survey
 
@@ -29,9 +29,9 @@ def remarks(
     if not survey.fleet.waivers:
         return
     recent = connection.execute(
-        select(HostName.name, ChangeRow.field)
-        .join(HostName)
-        .where(ChangeRow.first_seen.between((survey.newest or at) - RECENT, at))
+        select(HOST_NAMES.c.name, CHANGES.c.field)
+        .join(HOST_NAMES)
+        .where(CHANGES.c.first_seen.between((survey.newest or at) - RECENT, at))
         .distinct()
     ).all()
     events = [*recent, *((host, None) for host, last in survey.tried.items() if last.failure)]

@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from collector import hostsets
 from collector.inventory.model import Fleet
 from collector.records import Gpu
-from db.models.history import ChangeRow
+from db.models.history import CHANGES
 from reports import changes, drift, phrases
 from reports.audit import Audit, audit, wording
 from reports.audit.findings import Severity
@@ -51,7 +51,7 @@ def gather(
     names = sorted(found.hosts, key=hostsets.natural_order)
     known = {name: survey.known[name] for name in names if name in survey.known}
     newest = survey.newest or datetime.now(UTC)
-    recent = drift.matching(connection, [ChangeRow.first_seen.between(newest - RECENT, newest)])
+    recent = drift.matching(connection, [CHANGES.c.first_seen.between(newest - RECENT, newest)])
     states = _states(found, names)
     topologies, topology_of = pictures.distinct(known)
     return {

@@ -16,7 +16,7 @@ import psycopg
 
 import migrations
 from db.archive import REVISIONS
-from db.models import Base
+from db.models import METADATA
 from tests.lab.sshd import free_port
 
 _INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
@@ -25,7 +25,7 @@ PROGRAMS = _INITDB and Path(_INITDB).parent
 _EMPTY = f"""
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND pid != pg_backend_pid();
-{"".join(f"DELETE FROM {table.name};" for table in reversed(Base.metadata.sorted_tables))}
+{"".join(f"DELETE FROM {table.name};" for table in reversed(METADATA.sorted_tables))}
 SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S';
 UPDATE alembic_version SET version_num = '{REVISIONS[-1]}';
 """
