@@ -1,14 +1,20 @@
 """Run a program, and say what it cost."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 INV = (sys.executable, "-m", "inv")
+
+# As an installer would. Under PYTHONDONTWRITEBYTECODE, each run would compile them again.
+for package in ("collector", "db", "migrations", "reports", "inv"):
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
 
 
 class Cost(NamedTuple):

@@ -57,6 +57,6 @@ def _known_on_one_side(pair: Pair) -> list[str]:
     return [
         new.field_name(name)
         for name in new.declared()
-        if new.fact_of(name).kind is Kind.SPEC
-        and (getattr(old, name) is None) != (getattr(new, name) is None)
+        if (getattr(old, name) is None) != (getattr(new, name) is None)
+        and new.fact_of(name).kind is Kind.SPEC
     ]

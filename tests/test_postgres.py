@@ -227,12 +227,13 @@ class TestCare:
         ],
     )
     def test_a_lost_connection_is_one_line_and_keeps_the_hosts_before(self, site, monkeypatch, cut):
-        def save(connection, host_id, *rest, save=changes.save):
-            if host_id == 2:
+        def save(connection, found, save=changes.save, turns=iter([False, True])):  # noqa: B008
+            if next(turns):
                 connection.exec_driver_sql(cut)
                 select.select([connection.connection.driver_connection], [], [], 60)
-            save(connection, host_id, *rest)
+            save(connection, found)
 
+        monkeypatch.setattr("db.feed.MAX_BATCH", 1)
         site.inventory(machines.cpu_only("a"), machines.cpu_only("b"))
         with monkeypatch.context() as patch:
             patch.setattr(changes, "save", save)

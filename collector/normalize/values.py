@@ -102,6 +102,8 @@ def number_list(value: str | None, below: int) -> set[int] | None:
 
 def merge(first: R, *others: Record) -> R:
     """One record from several sources: each field from the first that knows it."""
+    if not others:
+        return first
     known: dict[str, Value] = {}
     for other in reversed(others):
         known |= other.known()
