@@ -249,6 +249,16 @@ def test_a_merge_leaves_out_only_the_damaged_hosts(site, pair, damage):
     assert site.json("db", "check", "--db", "new.db") == WHOLE
 
 
+@pytest.mark.parametrize(("table", "hosts"), [("bookmarks", 2), ("told_findings", 2), ("scans", 0)])
+def test_a_merge_gets_past_a_damaged_page(site, pair, table, hosts):
+    ((size,),) = sql(site, "PRAGMA page_size")
+    ((page,),) = sql(site, f"SELECT rootpage FROM sqlite_master WHERE name = '{table}'")
+    whole = site.db.read_bytes()
+    site.db.write_bytes(whole[: (page - 1) * size] + b"\xa5" * size + whole[page * size :])
+    result = site.run("db", "merge", site.db, "--db", "new.db")
+    assert (len(contents(site.folder / "new.db")), "left out" in result.err) == (hosts, not hosts)
+
+
 def test_a_merge_refuses_what_is_no_other_archive(site, pair):
     site.run("db", "merge", site.db).assert_refused("itself")
     (site.folder / "empty").touch()

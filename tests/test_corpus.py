@@ -1,7 +1,7 @@
 """Real machines, against their known answers."""
 
 import json
-import tarfile
+import subprocess
 from collections import Counter
 
 TABLES = ("hosts", "gpus", "links", "firmware", "nics", "dimms")
@@ -29,8 +29,8 @@ def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
     hosts = []
     for tarball in tarballs(corpus):
         name = tarball.name.removesuffix(".tar.gz")
-        with tarfile.open(tarball) as archive:
-            archive.extractall(site.folder / name, filter="tar")
+        (site.folder / name).mkdir()
+        subprocess.run(["tar", "-xzf", tarball, "--no-same-owner", "-C", site.folder / name], check=True)
         hosts.append({"name": name, "root": str(site.folder / name)})
     site.inventory(settings=sshd.settings(), hosts=hosts)
     assert site.run("scan").status == 0

@@ -206,7 +206,9 @@ def test_case(tmp_path, files, subject, expected):
 
 @pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
 def test_damaged_evidence_is_still_stored(site, build):
-    whole = site.run("probe", "--root", site.root(build("node"))).out
+    machine = build("node")
+    del machine.gpus[3:]
+    whole = site.run("probe", "--root", site.root(machine)).out
     junk = [
         "",
         "\n",

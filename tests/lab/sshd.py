@@ -21,7 +21,10 @@ def free_port():
 
 
 def make_key(path, kind="ed25519", passphrase=""):
-    subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path], check=True)
+    size = ["-b", "2048"] if kind == "rsa" else []  # Longer ones take seconds to find.
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", kind, *size, "-N", passphrase, "-C", "", "-f", path], check=True
+    )
     return Path(path)
 
 
