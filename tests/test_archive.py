@@ -221,9 +221,10 @@ def test_reading_needs_no_right_to_write(site, node, unprivileged):
     site.db.chmod(0o444)
     site.folder.chmod(0o555)
     try:
-        for command in READERS:
-            assert site.spawn(*command, prefix=unprivileged).status == 0
-        site.spawn("scan", prefix=unprivileged).assert_refused("readonly")
+        script = f"from inv import cli; print([int(cli.run(each)) for each in {[*READERS, ['scan']]}])"
+        done = subprocess.run([*unprivileged, sys.executable, "-c", script], capture_output=True, text=True)
+        assert json.loads(done.stdout.splitlines()[-1]) == [0] * len(READERS) + [2]
+        assert "readonly" in done.stderr.splitlines()[-1]
     finally:
         site.folder.chmod(0o755)
 
