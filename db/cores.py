@@ -1,14 +1,20 @@
-"""Spread pure work over this machine's cores, which threads cannot use."""
+"""Spread pure work over this machine's cores, which threads cannot use.
 
+The helpers are plain children that read and write pickles. Those of multiprocessing will not do: a fork
+is unsafe among a scan's threads, and a spawned one imports whatever the current folder has.
+"""
+
+import atexit
+import contextlib
+import gc
+import math
 import os
-import signal
+import pickle
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Executor
-from functools import cache
 from typing import TypeVar
-
-from db.bulk import batches
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,15 +24,17 @@ MIN_ITEMS = 16
 #: Beyond this, the one process that reads and writes the archive is the limit.
 MAX_PROCESSES = 6
 
+_helpers: list[subprocess.Popen[bytes]] = []
+_turn = threading.Lock()
+
 
 def spread(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
     """The same as `work(items)`, for a function that treats each item by itself."""
     if len(items) >= MIN_ITEMS and _processes() > 1:
-        shares = batches(items, -(-len(items) // _processes()))
-        try:
-            return [result for share in _pool().map(work, shares) for result in share]
-        except (BrokenExecutor, OSError, NotImplementedError):
-            pass  # One was killed, or this user may not have processes or semaphores. That only costs time.
+        size = math.ceil(len(items) / _processes())
+        # A helper was killed or met an error, or this user may have no more processes. That only costs time.
+        with _turn, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return _by_helpers(work, [items[start : start + size] for start in range(0, len(items), size)])
     return work(items)
 
 
@@ -35,23 +43,45 @@ def _processes() -> int:
     return min(allowed or 1, MAX_PROCESSES)
 
 
-@cache
-def _pool() -> Executor:
-    # Slow to import. They are not forked, since a scan has threads and holds locks.
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+def _by_helpers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequence[T]]) -> list[R]:
+    try:
+        while len(_helpers) < len(shares):
+            _helpers.append(_start())
+        answers = []
+        for helper, share in zip(_helpers, shares, strict=False):
+            assert helper.stdin and helper.stdout
+            helper.stdin.write(pickle.dumps((work, share)))
+            helper.stdin.flush()
+            answers.append(helper.stdout)
+        return [result for answer in answers for result in pickle.load(answer)]
+    except BaseException:
+        dismiss()  # Or an answer that is still to come would be taken for the next one.
+        raise
 
-    return ProcessPoolExecutor(_processes(), get_context("spawn"), _serve)
+
+def _start() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", "from db.cores import serve; serve()"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for the parent, which still has hosts to store.
+    )
 
 
-def _serve() -> None:
-    """A helper ends with its parent, however that ends, and leaves Ctrl-C to it."""
-    from multiprocessing import parent_process
+def serve() -> None:
+    """A helper's life. It ends with its input, and so with its parent, however that ends."""
+    gc.set_threshold(200_000)  # Records make many objects and little garbage.
+    with contextlib.suppress(EOFError):
+        while True:
+            work, share = pickle.load(sys.stdin.buffer)
+            sys.stdout.buffer.write(pickle.dumps(work(share)))
+            sys.stdout.buffer.flush()
 
-    def follow() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow, daemon=True).start()
+@atexit.register
+def dismiss() -> None:
+    while _helpers:
+        with contextlib.suppress(BrokenPipeError), _helpers.pop() as helper:
+            helper.kill()

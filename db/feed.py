@@ -1,6 +1,5 @@
 """Store observations as they arrive, many to a transaction, without holding up whatever fetches them."""
 
-import contextlib
 import os
 import queue
 import signal
@@ -19,7 +18,7 @@ LINGER_SECONDS = 1.0
 
 
 class Feed:
-    """Inside its `with` block, the archive is this thread's alone. Leaving it stores all that was put."""
+    """Inside its `with` block, only its own thread may use the archive. Leaving stores all that was put."""
 
     def __init__(self, writer: ScanWriter) -> None:
         self.stored: list[str] = []
@@ -27,10 +26,11 @@ class Feed:
         self._writer = writer
         self._waiting: queue.Queue[Visit | None] = queue.Queue(MAX_BATCH)
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._store, daemon=True)
+        # Not Thread.join: once Ctrl-C has interrupted that, Python 3.11 takes the thread for ended.
+        self._done = threading.Event()
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        threading.Thread(target=self._store, daemon=True).start()
         return self
 
     def put(self, visit: Visit) -> None:
@@ -39,10 +39,10 @@ class Feed:
         self._waiting.put(visit)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        while self._thread.is_alive():  # Even after Ctrl-C, or the archive would be closed under it.
+        while not self._done.is_set():  # Even after Ctrl-C, or the archive would be closed under it.
             try:
                 self._waiting.put(None)
-                self._thread.join()
+                self._done.wait()
             except KeyboardInterrupt as interrupt:
                 if isinstance(error, KeyboardInterrupt):
                     os._exit(128 + signal.SIGINT)  # The second. Its transaction is then undone.
@@ -61,22 +61,30 @@ class Feed:
                 continue
             self.failed |= failed
             self.stored += [visit.host for visit in batch if visit.host not in failed]
+        self._done.set()
 
     def _batches(self) -> Iterator[list[Visit]]:
         """In the order of arrival, and with no host twice."""
         batch: dict[str, Visit] = {}
         due = 0.0
         while True:
-            with contextlib.suppress(queue.Empty):
+            try:
                 visit = self._waiting.get(timeout=max(0, due - time.monotonic()) if batch else None)
-                if batch and (visit is None or visit.host in batch):
-                    yield list(batch.values())
-                    batch = {}
-                if visit is None:
-                    return
-                due = due if batch else time.monotonic() + LINGER_SECONDS
-                batch[visit.host] = visit
-                if len(batch) < MAX_BATCH:
-                    continue
-            yield list(batch.values())
-            batch = {}
+            except queue.Empty:
+                yield _emptied(batch)
+                continue
+            if batch and (visit is None or visit.host in batch):
+                yield _emptied(batch)
+            if visit is None:
+                return
+            if not batch:
+                due = time.monotonic() + LINGER_SECONDS
+            batch[visit.host] = visit
+            if len(batch) == MAX_BATCH:
+                yield _emptied(batch)
+
+
+def _emptied(batch: dict[str, Visit]) -> list[Visit]:
+    visits = list(batch.values())
+    batch.clear()
+    return visits

@@ -40,10 +40,9 @@ def _take(step: Step, unpack: Callable[[bytes], Evidence], records: Mapping[str,
         evidence = {name: unpack(packed) for name, packed in step.packed.items()}
     except (zlib.error, ValueError, TypeError):
         return "its capture is damaged in the archive; run `inv db check`"
+    stored = Stored(step.rows, step.seen_at, records)
     try:
-        snapshot = normalize.derive(evidence)
+        after, events = advance(stored.known, normalize.derive(evidence), step.at, step.past)
     except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
         return f"inv cannot make sense of its capture: {error!r}"
-    stored = Stored(step.rows, step.seen_at, records)
-    after, events = advance(stored.known, snapshot, step.at, step.past)
     return Outcome(step.at, stored.edits(after), events)

@@ -1,18 +1,22 @@
 """Many hosts to a transaction, and several cores, must give what one host at a time gives."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import migrations
 from collector import capture, normalize
 from collector.errors import HostError, InputError, Reason
-from db import cores, derivation
+from collector.facts import HOST
+from db import cores, derivation, steps
 from db.feed import Feed
 from db.writer import ScanWriter, Visit
 from tests.lab import machines, roots
@@ -83,27 +87,60 @@ def test_a_host_that_makes_no_sense_costs_its_batch_nothing(tmp_path, nights, mo
     assert [bool(held[f"gpu{number}"].history) for number in range(4)] == [True, False, True, True]
 
 
-def test_without_other_processes_the_work_is_still_done(monkeypatch):
-    def refuse():
-        raise PermissionError
-
-    monkeypatch.setattr(cores, "_pool", refuse)
+@pytest.fixture
+def two_cores(monkeypatch):
+    cores.dismiss()
     monkeypatch.setattr(cores, "_processes", lambda: 2)
+    yield
+    cores.dismiss()
+
+
+@pytest.mark.parametrize("python", ["/no/such/python", "false"])
+def test_without_other_processes_the_work_is_still_done(monkeypatch, two_cores, python):
+    monkeypatch.setattr(sys, "executable", python)
     assert cores.spread(list, range(100)) == list(range(100))
 
 
+def test_other_processes_import_nothing_from_the_current_folder(tmp_path, monkeypatch, two_cores):
+    """It may be an unpacked support bundle."""
+    for name in ("pickle", "signal", "threading", "struct"):
+        (tmp_path / f"{name}.py").write_text("open('ran', 'w')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(filter(os.path.isabs, sys.path)))  # As in an installed script.
+    assert cores.spread(sorted, range(20, 0, -1)) == [*range(11, 21), *range(1, 11)]  # So it was split.
+    assert not (tmp_path / "ran").exists()
+
+
 def test_the_other_processes_end_with_a_parent_that_is_killed():
-    code = "from db import cores; cores._pool().submit(int).result(); print(flush=True); input()"
+    code = (
+        "from db import cores; cores._processes = lambda: 2; cores.spread(list, range(100));"
+        " print(*(helper.pid for helper in cores._helpers), flush=True); input()"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", code],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
         cwd=os.path.dirname(os.path.dirname(__file__)),
     ) as parent:
-        assert parent.stdout.readline() == b"\n"
-        parent.send_signal(signal.SIGKILL)
-        assert parent.communicate(timeout=120) == (b"", None)  # They hold its output open while they live.
+        # The output of a helper has its end when the helper has.
+        pipes = [Path(f"/proc/{int(pid)}/fd/1").open("rb") for pid in parent.stdout.readline().split()]  # noqa: SIM115
+        parent.kill()
+    for pipe in pipes:
+        with pipe:
+            assert select.select([pipe], [], [], 120)[0] and pipe.read() == b""
+    assert len(pipes) == 2
+
+
+def test_a_host_whose_history_cannot_be_made_costs_its_batch_nothing(tmp_path, nights, monkeypatch):
+    def advance(known, snapshot, *rest, advance=steps.advance):
+        if snapshot[HOST].hostname == "gpu1":
+            raise KeyError("odd")
+        return advance(known, snapshot, *rest)
+
+    monkeypatch.setattr(steps, "advance", advance)
+    (failed,) = store(tmp_path / "x.db", nights[:1])
+    assert {host: error.reason for host, error in failed.items()} == {"gpu1": Reason.BAD_ANSWER}
+    assert contents(tmp_path / "x.db")["gpu2"].history
 
 
 def test_a_feed_stores_without_waiting_for_the_next_host(tmp_path, nights, monkeypatch):
@@ -128,6 +165,26 @@ def test_an_interrupted_feed_keeps_all_that_was_put(tmp_path, nights):
             raise KeyboardInterrupt
     assert (len(feed.stored), feed.failed) == (11, {"gpu2": DOWN})
     assert [len(each.record) for each in contents(tmp_path / "x.db").values()] == [3] * 4
+
+
+def test_ctrl_c_during_the_last_batch_waits_for_it(nights, monkeypatch):
+    monkeypatch.setattr("db.feed.LINGER_SECONDS", 600)
+    has_left = threading.Event()
+
+    def store_all(batch):
+        has_left.wait(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        has_left.wait(0.2)
+        return {}
+
+    feed = Feed(SimpleNamespace(store_all=store_all))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+    with pytest.raises(KeyboardInterrupt), feed:
+        feed.put(nights[0][0])
+    stored = list(feed.stored)
+    has_left.set()
+    signal.signal(signal.SIGINT, before)
+    assert stored == ["gpu0"]
 
 
 def test_a_feed_that_cannot_store_says_so(tmp_path, nights):
