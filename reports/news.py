@@ -65,5 +65,8 @@ def gather(connection: Connection) -> News:
 
 
 def mark_told(connection: Connection, news: News) -> None:
+    told = connection.scalar(select(BOOKMARKS.c.observation_id).filter_by(name=BOOKMARK))
+    if told is not None and told > news.up_to_id:
+        return  # Another shard has told more meanwhile.
     connection.execute(delete(BOOKMARKS).filter_by(name=BOOKMARK))
     connection.execute(insert(BOOKMARKS).values(name=BOOKMARK, observation_id=news.up_to_id, set_at=news.at))

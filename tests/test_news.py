@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from db.archive import editing, reading
+from reports import news
 from tests.lab import machines
 from tests.site import INV
 
@@ -104,4 +106,15 @@ def test_a_waiver_for_an_unknown_host_is_pointed_out_but_costs_no_scan(site, fle
     result = site.run("scan")
     assert result.status == 0
     assert 'unknown host "n22" (did you mean "n2"?) in this waiver' in result.err
+    assert site.run("scan", "--quiet") == (0, "", "")
+
+
+def test_a_slower_shard_does_not_make_told_news_new_again(site, fleet):
+    with reading(str(site.db)) as connection:
+        earlier = news.gather(connection)
+    fleet[1].kernel = "6.8.0"
+    site.root(fleet[1])
+    assert "6.8.0" in site.run("scan", "--quiet").out
+    with editing(str(site.db)) as connection:
+        news.mark_told(connection, earlier)
     assert site.run("scan", "--quiet") == (0, "", "")
