@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
 from db import changes, observations, versions
 from db.archive import Archive
@@ -92,7 +92,10 @@ def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> 
 
 
 def _drop_unused(connection: Connection) -> None:
-    used = select(OBSERVATIONS.c.capture_id).where(OBSERVATIONS.c.capture_id.is_not(None))
-    connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.not_in(used)))
-    connection.execute(delete(CAPTURES).where(CAPTURES.c.id.not_in(used)))
-    connection.execute(delete(SECTIONS).where(SECTIONS.c.id.not_in(select(CAPTURE_SECTIONS.c.section_id))))
+    # Not NOT IN, which on PostgreSQL takes time by the square of the rows.
+    unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
+    connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))
+    connection.execute(delete(CAPTURES).where(CAPTURES.c.id.in_(unused.correlate(None))))
+    connection.execute(
+        delete(SECTIONS).where(~exists().where(CAPTURE_SECTIONS.c.section_id == SECTIONS.c.id))
+    )

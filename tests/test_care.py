@@ -1,6 +1,7 @@
 """`inv db check`, `backup`, `merge`, `prune` and `upgrade`, and sharing an archive."""
 
 import contextlib
+import importlib
 import os
 import sqlite3
 import stat
@@ -416,3 +417,19 @@ def test_a_second_scan_leaves_and_a_killed_one_leaves_no_lock(site, pair):
         assert site.db.read_bytes() == before
         first.kill()
     assert site.run("scan").status == 0
+
+
+def test_an_archive_that_lacks_only_indexes_is_read_and_merged_whole(site, pair):
+    host = site.json("hosts")[0]["host"]
+    assert site.run("hosts", host, "--retire").status == 0
+    before = site.json("hosts")
+    with contextlib.closing(sqlite3.connect(site.db)) as connection:
+        indexed = importlib.import_module("migrations.versions.0004_indexes_for_large_archives").INDEXED
+        drops = (
+            f"DROP INDEX ix_{table}_{column};" for table, columns in indexed.items() for column in columns
+        )
+        connection.executescript("".join(drops) + "UPDATE alembic_version SET version_num = '0003'")
+    assert site.json("hosts") == before
+    assert site.run("db", "merge", site.db, "--db", "copy.db").status == 0
+    assert site.json("hosts", "--db", "copy.db") == before
+    assert site.run("db", "upgrade").status == site.run("db", "check").status == 0

@@ -45,7 +45,7 @@ class _Capture(Numbered):
 class _CaptureSection(TypedColumns):
     capture_id: Named[int] = Column(Int64, ForeignKey("captures.id"), primary_key=True)
     name: Named[str] = Column(Text, primary_key=True)
-    section_id: Named[int] = Column(Int64, ForeignKey("sections.id"))
+    section_id: Named[int] = Column(Int64, ForeignKey("sections.id"), index=True)
 
 
 class _Observation(Numbered):
@@ -54,7 +54,7 @@ class _Observation(Numbered):
     host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"))
     scan_id: Named[int] = Column(Int64, ForeignKey("scans.id"), index=True)
     observed_at: Named[datetime] = Column(Utc)
-    capture_id: Named[int | None] = Column(Int64, ForeignKey("captures.id"))
+    capture_id: Named[int | None] = Column(Int64, ForeignKey("captures.id"), index=True)
     #: True for a sysinfo.csv, which does not show that the host can be reached. Else null.
     imported: Named[bool | None] = Column(Boolean)
     failure: Named[str | None] = Column(Text)
