@@ -1,19 +1,17 @@
 """Captures in the archive: each section once, compressed, whichever hosts and nights share it."""
 
-import json
 import sys
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, insert, select
 
 from collector.capture import PROFILE_SECTION, Capture, Evidence
-from collector.probe.wire import canonical
-from db import observations
+from db import observations, readings
 from db.bulk import rows_among
-from db.models.record import CAPTURE_SECTIONS, CAPTURES, READINGS, SECTIONS
+from db.models.record import CAPTURE_SECTIONS, CAPTURES, SECTIONS
 
 
 class Packed(NamedTuple):
@@ -91,15 +89,10 @@ def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     """A host's last capture by a time, with its readings if it is the latest of all."""
     seen = observations.latest(connection, host=host, successful=True, at=at)[host]
     assert seen.capture_id is not None
-    is_latest = observations.latest(connection, host=host, successful=True)[host] == seen
     by_name = digests(connection, seen.capture_id)
     bodies = {by_name[name]: body for name, body in bodies_of(connection, seen.capture_id).items()}
-    return Capture(
-        seen.at,
-        by_name,
-        bodies,
-        readings(connection, seen.host_id) if is_latest and PROFILE_SECTION not in by_name else {},
-    )
+    passing = None if PROFILE_SECTION in by_name else readings.of_observation(connection, host, seen)
+    return Capture(seen.at, by_name, bodies, passing or {})
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
@@ -109,19 +102,3 @@ def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
 def packed_bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
     query = select(CAPTURE_SECTIONS.c.name, SECTIONS.c.body).join(SECTIONS)
     return dict(connection.execute(query.where(CAPTURE_SECTIONS.c.capture_id == capture_id)).all())
-
-
-def keep_readings(connection: Connection, host_id: int, readings: Mapping[str, str]) -> None:
-    keep_all_readings(connection, {host_id: readings})
-
-
-def keep_all_readings(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:
-    if by_host:
-        connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(by_host)))
-        rows = [{"host_id": key, "body": zlib.compress(canonical(each))} for key, each in by_host.items()]
-        connection.execute(insert(READINGS), rows)
-
-
-def readings(connection: Connection, host_id: int) -> dict[str, str]:
-    body = connection.scalar(select(READINGS.c.body).where(READINGS.c.host_id == host_id))
-    return json.loads(zlib.decompress(body)) if body else {}

@@ -13,7 +13,7 @@ from sqlalchemy import Column, Connection, Row, Table, func, insert, select, upd
 from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.probe.wire import digest
-from db import captures, derivation, names, observations, writer
+from db import captures, derivation, names, observations, readings, registry
 from db.archive import Archive, is_readable
 from db.models.record import (
     BOOKMARKS,
@@ -120,7 +120,7 @@ def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | No
     rows = [row._asdict() for row in theirs.execute(query)]
     bodies: dict[str, bytes] = {}
     used = {each: _verified(theirs, each, bodies) for each in {row["capture_id"] for row in rows} - {None}}
-    return _Host(name, rows, used, captures.readings(theirs, host_id), retired_at)
+    return _Host(name, rows, used, readings.of_host(theirs, host_id), retired_at)
 
 
 def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> Capture:
@@ -169,7 +169,7 @@ def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
     held: dict[tuple[str, datetime], list[Row[Any]]] = {}
     for row in ours.execute(select(SCANS).order_by(SCANS.c.id)):
         held.setdefault((row.command, row.started_at), []).append(row)
-    inventory_id = cache(lambda document: writer.inventory_id(ours, document) if document else None)
+    inventory_id = cache(lambda document: registry.inventory_id(ours, document) if document else None)
     ids = {}
     for their_id, run in runs.items():
         if same := held.get((run.command, run.started_at)):
@@ -192,7 +192,7 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     def last_scanned() -> observations.Sighting | None:
         return observations.latest(ours, host=host.name, successful=True, imports=False).get(host.name)
 
-    host_id, _ = writer.host_row(ours, host.name)
+    host_id = registry.hosts(ours, [host.name])[host.name].id
     before = last_scanned()
     capture_ids = {their_id: captures.store(ours, capture) for their_id, capture in host.captures.items()}
     same = select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id, OBSERVATIONS.c.failure)
@@ -213,7 +213,7 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     derivation.replay(ours, host_id)
     last = last_scanned()
     if last != before:
-        captures.keep_readings(ours, host_id, host.readings)
+        readings.keep(ours, {host_id: host.readings})
     # As with a scan, a host is back if it has been read since it was retired.
     retirements = ours.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id)), host.retired_at
     standing = [at for at in retirements if at and not (last and at < last.at)]

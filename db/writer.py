@@ -10,11 +10,10 @@ from collector import normalize
 from collector.capture import Capture
 from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
-from collector.probe.wire import digest
-from db import captures, derivation, observations
+from db import captures, derivation, observations, readings, registry
 from db.archive import Archive
 from db.bulk import rows_among
-from db.models.record import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
+from db.models.record import HOST_NAMES, OBSERVATIONS, SCANS
 from db.observations import Sighting
 
 
@@ -29,17 +28,18 @@ class Visit(NamedTuple):
 class _Arrival(NamedTuple):
     """A capture, and what the archive has of its host."""
 
-    host: str
-    host_id: int
+    host: registry.Registered
     at: datetime
     capture: Capture
     previous: Sighting | None
-    awaits_replay: bool
-    retired_at: datetime | None
 
     @property
     def is_late(self) -> bool:
         return self.previous is not None and self.at < self.previous.at
+
+    @property
+    def needs_replay(self) -> bool:
+        return self.is_late or self.host.derived_with != normalize.VERSION
 
 
 class ScanWriter:
@@ -55,7 +55,7 @@ class ScanWriter:
             scan = insert(SCANS).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
-                inventory_id=inventory_id(connection, fleet.to_json()) if fleet else None,
+                inventory_id=registry.inventory_id(connection, fleet.to_json()) if fleet else None,
             )
             self.scan_id: int = connection.execute(scan.returning(SCANS.c.id)).scalar_one()
 
@@ -79,30 +79,27 @@ class ScanWriter:
         """Store one visit each of some hosts, and return those that were stored as failures."""
         visits = self._replayed(visits)
         with self.archive.transaction(write=True) as connection:
-            hosts = _host_rows(connection, [visit.host for visit in visits])
+            hosts = registry.hosts(connection, [visit.host for visit in visits])
             previous = observations.latest(connection, hosts=list(hosts), successful=True)
-            failed, arrivals = {}, []
-            for name, at, outcome in visits:
-                host_id, derived_with, retired_at = hosts[name]
-                if isinstance(outcome, HostError):
-                    failed[host_id] = outcome
-                else:
-                    outdated = derived_with != normalize.VERSION
-                    arrivals.append(
-                        _Arrival(name, host_id, at, outcome, previous.get(name), outdated, retired_at)
-                    )
-            failed |= self._store_captures(connection, arrivals)
-            failures = {name: failed[host_id] for name, (host_id, _, _) in hosts.items() if host_id in failed}
-            rows = [
-                {
-                    "host_id": hosts[name][0],
-                    "observed_at": at,
-                    "failure": why.reason.value,
-                    "detail": why.detail,
-                }
-                for name, at, _ in visits
-                if (why := failures.get(name))
+            arrivals = [
+                _Arrival(hosts[name], at, outcome, previous.get(name))
+                for name, at, outcome in visits
+                if isinstance(outcome, Capture)
             ]
+            refused = self._store_captures(connection, arrivals)
+            failures, rows = {}, []
+            for name, at, outcome in visits:
+                host_id = hosts[name].id
+                if why := outcome if isinstance(outcome, HostError) else refused.get(host_id):
+                    failures[name] = why
+                    rows.append(
+                        {
+                            "host_id": host_id,
+                            "observed_at": at,
+                            "failure": why.reason.value,
+                            "detail": why.detail,
+                        }
+                    )
             if rows:
                 connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id), rows)
         return failures
@@ -134,34 +131,34 @@ class ScanWriter:
         ]
         packed = captures.pack(connection, [each.capture for each in changed])
         failed = {
-            each.host_id: HostError(Reason.BAD_ANSWER, "the archive no longer has what its answer left out")
+            each.host.id: HostError(Reason.BAD_ANSWER, "the archive no longer has what its answer left out")
             for each in changed
             if any(key not in packed for key in each.capture.digests.values())
         }
         steps = [
             derivation.Next(
-                each.host_id,
+                each.host.id,
                 each.at,
                 {name: packed[key].body for name, key in each.capture.digests.items()},
                 # If its history is to be replayed, this only tries whether it can be read.
-                each.previous.at if each.previous and not (each.is_late or each.awaits_replay) else None,
+                each.previous.at if each.previous and not each.needs_replay else None,
             )
             for each in changed
-            if each.host_id not in failed
+            if each.host.id not in failed
         ]
         outcomes, refused = derivation.work_out(connection, steps)
         failed |= refused
-        arrivals = [each for each in arrivals if each.host_id not in failed]
+        arrivals = [each for each in arrivals if each.host.id not in failed]
 
         ids |= captures.add(
             connection, [each.capture for each in arrivals if each.capture.digest not in ids], packed
         )
         observation_ids = self._observe(connection, arrivals, ids)
         for each in arrivals:
-            if each.is_late or each.awaits_replay:
-                outcomes.pop(each.host_id, None)
-                self._postponed.add(each.host)
-                derivation.postpone_replay(connection, each.host_id)
+            if each.needs_replay:
+                outcomes.pop(each.host.id, None)
+                self._postponed.add(each.host.name)
+                derivation.postpone_replay(connection, each.host.id)
         derivation.save(connection, outcomes, observation_ids)
         _note_newest(connection, [each for each in arrivals if not (each.is_late or each.capture.is_profile)])
         return failed
@@ -171,7 +168,7 @@ class ScanWriter:
     ) -> dict[int, int]:
         rows = [
             {
-                "host_id": each.host_id,
+                "host_id": each.host.id,
                 "scan_id": self.scan_id,
                 "observed_at": each.at,
                 "capture_id": ids[each.capture.digest],
@@ -192,8 +189,8 @@ class ScanWriter:
 
 def _note_newest(connection: Connection, arrivals: Sequence[_Arrival]) -> None:
     """A host's newest capture gives its readings, and ends its retirement."""
-    captures.keep_all_readings(connection, {each.host_id: each.capture.readings for each in arrivals})
-    if back := [each.host_id for each in arrivals if each.retired_at and each.retired_at < each.at]:
+    readings.keep(connection, {each.host.id: each.capture.readings for each in arrivals})
+    if back := [each.host.id for each in arrivals if each.host.retired_at and each.host.retired_at < each.at]:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
@@ -201,26 +198,6 @@ def _is_stored(connection: Connection, arrival: _Arrival, capture_id: int | None
     if capture_id is None or arrival.previous is None or arrival.previous.at < arrival.at:
         return False
     same = select(OBSERVATIONS.c.id).filter_by(
-        host_id=arrival.host_id, observed_at=arrival.at, capture_id=capture_id
+        host_id=arrival.host.id, observed_at=arrival.at, capture_id=capture_id
     )
     return connection.scalar(same.limit(1)) is not None
-
-
-def _host_rows(connection: Connection, names: Sequence[str]) -> dict[str, tuple[int, int, datetime | None]]:
-    """Each host's id, `derived_with` and `retired_at`. A new name is added."""
-    columns = HOST_NAMES.c.name, HOST_NAMES.c.id, HOST_NAMES.c.derived_with, HOST_NAMES.c.retired_at
-    rows = {row[0]: row[1:] for row in rows_among(connection, select(*columns), HOST_NAMES.c.name, names)}
-    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in rows]:
-        rows |= {row[0]: row[1:] for row in connection.execute(insert(HOST_NAMES).returning(*columns), new)}
-    return rows
-
-
-def host_row(connection: Connection, name: str) -> tuple[int, int]:
-    return _host_rows(connection, [name])[name][:2]
-
-
-def inventory_id(connection: Connection, document: str) -> int:
-    key = digest(document.encode())
-    held = connection.scalar(select(INVENTORIES.c.id).where(INVENTORIES.c.digest == key))
-    new = insert(INVENTORIES).values(digest=key, document=document).returning(INVENTORIES.c.id)
-    return held or connection.execute(new).scalar_one()

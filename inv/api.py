@@ -9,12 +9,12 @@ import pandas as pd
 
 from db.archive import reading
 from inv import options
-from reports import exports, formats
+from reports import catalog, exports, formats
 
 
 def tables() -> list[str]:
     """The names that `table` takes."""
-    return list(exports.TABLES)
+    return list(catalog.TABLES)
 
 
 def table(

@@ -58,7 +58,7 @@ for command in (
     report.report,
     fields.fields,
 ):
-    app.command()(command)
+    app.command(cls=export.Command if command is export.export else None)(command)
 app.add_typer(db.app, name="db")
 
 

@@ -102,6 +102,7 @@ Fields = Annotated[
         "--field", metavar="GLOB", help="Only these fields; repeatable.", autocompletion=completion.fields
     ),
 ]
+Consequences = Annotated[bool, typer.Option("--all", help="The consequences of each change too.")]
 By = Annotated[
     list[str] | None,
     typer.Option(

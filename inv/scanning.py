@@ -1,17 +1,15 @@
-"""The steps of `inv scan` between its options and its summary."""
+"""Store a scan's results as they arrive, and show its progress."""
 
 import contextlib
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 import typer
 
-from collector import hostsets
-from collector.errors import HostError, Reason, unknown
+from collector.errors import HostError, Reason
 from collector.fanout import Result
-from collector.inventory import selection
-from collector.inventory.model import Inventory, Target
+from collector.inventory.model import Inventory
 from db.feed import Feed
 from db.writer import ScanWriter, Visit
 from inv import output
@@ -23,25 +21,6 @@ class Run(NamedTuple):
     failed: dict[str, HostError]
     #: sudo's words, for the hosts where it refused.
     without_root: dict[str, str]
-
-
-def strangers(inventory: Inventory, targets: Sequence[Target]) -> Iterator[str]:
-    names = [target.name for target in targets if target.name not in inventory.targets]
-    if names and inventory.targets:
-        named = hostsets.fold(names)
-        yield (
-            unknown("host", named, inventory.targets if len(names) == 1 else ())
-            + ": not in the inventory, so it gets the defaults"
-        )
-
-
-def retried(inventory: Inventory, named: Sequence[Target] | None, failed: Sequence[str]) -> list[Target]:
-    if named is not None:
-        names = set(failed)
-        return [target for target in named if target.name in names]
-    # One that has left the inventory since is not wanted any more.
-    wanted = [name for name in failed if name in inventory.targets or not inventory.targets]
-    return selection.targets(inventory, wanted) if wanted else []
 
 
 def store(

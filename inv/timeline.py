@@ -5,7 +5,8 @@ from itertools import groupby
 
 from inv import output
 from reports import changes, phrases, when
-from reports.history import Arrival, Life
+from reports.history import Life
+from reports.parts import Arrival
 from reports.rows import Cell
 
 MAX_STAYS_NAMED = 3

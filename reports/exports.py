@@ -12,13 +12,9 @@ from collector.inventory.model import Fleet
 from db import captures
 from reports import agents, changes, drift, formats, prometheus, state, sysinfo, tables, where
 from reports.audit import audit, findings
+from reports.catalog import TABLES
 from reports.rows import Table
 from reports.state import HostState
-
-#: What `all` stands for.
-OF_FLEET = [*tables.BY_NAME, "changes", "findings"]
-TABLES = [*OF_FLEET, "sysinfo", "agent-info"]
-DOCUMENTS = ["capture", "prometheus"]
 
 
 @dataclass(frozen=True)
@@ -30,14 +26,6 @@ class Request:
     readings: bool = False
     #: For findings, in place of the stored inventory.
     fleet: Fleet | None = None
-
-
-def names_in(text: str) -> list[str]:
-    names = [each for name in text.split(",") for each in (OF_FLEET if name == "all" else [name])]
-    for name in names:
-        if name not in (TABLES if len(names) > 1 else [*TABLES, *DOCUMENTS]):
-            raise InputError(unknown("table", name, [*TABLES, *DOCUMENTS], "`inv export --help` lists them"))
-    return list(dict.fromkeys(names))
 
 
 def table(connection: Connection, name: str, request: Request, older_listing: bool = False) -> Table:

@@ -1,12 +1,10 @@
-"""What the archive holds: hosts, scans, and the fields there are."""
+"""What the archive holds: its hosts and its scans."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from fnmatch import fnmatchcase
 
 from sqlalchemy import Connection, func, select
 
-from collector import fields
 from collector.records import Host
 from db import names, observations
 from db.models.history import CHANGES
@@ -16,8 +14,6 @@ from reports.rows import Row, Table
 
 HOST_COLUMNS = ["host", "status", "last_seen", "last_tried", "gpu_count", "groups", "labels", "detail"]
 SCAN_COLUMNS = ["scan", "command", "started_at", "finished_at", "hosts", "stored", "failed", "changes"]
-FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "formula", "tolerance"]
-TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", float: "number", bool: "boolean"}
 
 
 def hosts(
@@ -97,22 +93,3 @@ def scans(connection: Connection) -> Table:
     return Table(
         SCAN_COLUMNS, [dict(zip(SCAN_COLUMNS, row, strict=True)) for row in connection.execute(query)]
     )
-
-
-def field_reference(patterns: Sequence[str] | None) -> Table:
-    globs = [fields.check_pattern(pattern) for pattern in patterns or ["*"]]
-    rows: list[Row] = [
-        {
-            "field": name,
-            "kind": fact.kind.value,
-            "type": TYPE_NAMES[fact.value_type],
-            "unit": fact.unit,
-            "help": fact.help,
-            "source": fact.source,
-            "formula": fact.formula,
-            "tolerance": str(fact.tolerance) if fact.tolerance else None,
-        }
-        for name, _, fact in fields.all_fields().values()
-        if fields.matches(name, globs) or any(fnmatchcase(glob, name) for glob in globs)
-    ]
-    return Table(FIELD_COLUMNS, rows)

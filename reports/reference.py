@@ -1,9 +1,15 @@
-"""The field reference, from the declarations: `python -m reports.reference > docs/fields.md`."""
+"""The field reference, for `inv fields` and for `python -m reports.reference > docs/fields.md`."""
 
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import groupby
 
 from collector import fields
 from collector.fields import Field
+from reports.rows import Row, Table
+
+FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "formula", "tolerance"]
+TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", float: "number", bool: "boolean"}
 
 INTRODUCTION = """\
 # Fields
@@ -28,6 +34,25 @@ A source is a path on the host or a library's call, and after a `#` the lines th
 | `{component}`, `{part}` | the record's first and second key |
 | `{cpu_only}`, `{gsp_only}` | nothing; the source counts for a CPU agent, or for GSP firmware, alone |
 """
+
+
+def table(patterns: Sequence[str] | None) -> Table:
+    globs = [fields.check_pattern(pattern) for pattern in patterns or ["*"]]
+    rows: list[Row] = [
+        {
+            "field": name,
+            "kind": fact.kind.value,
+            "type": TYPE_NAMES[fact.value_type],
+            "unit": fact.unit,
+            "help": fact.help,
+            "source": fact.source,
+            "formula": fact.formula,
+            "tolerance": str(fact.tolerance) if fact.tolerance else None,
+        }
+        for name, _, fact in fields.all_fields().values()
+        if fields.matches(name, globs) or any(fnmatchcase(glob, name) for glob in globs)
+    ]
+    return Table(FIELD_COLUMNS, rows)
 
 
 def markdown() -> str:

@@ -11,6 +11,7 @@ from collector.errors import InputError, unknown
 from collector.facts import Record
 from collector.records import SUBJECTS, Agent, Gpu
 from db import captures, names, observations, versions
+from db import readings as stored_readings
 from db.history import Known
 from db.models.record import OBSERVATIONS
 from db.observations import Sighting
@@ -103,12 +104,8 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
 
 
 def _with_readings(connection: Connection, name: str, seen: Sighting, known: Known) -> Known:
-    """Passing readings are kept for the latest capture only."""
-    if observations.latest(connection, host=name, successful=True)[name].id != seen.id:
-        return known
-    return replace(
-        known, facts=normalize.with_readings(known.facts, captures.readings(connection, seen.host_id))
-    )
+    passing = stored_readings.of_observation(connection, name, seen)
+    return known if passing is None else replace(known, facts=normalize.with_readings(known.facts, passing))
 
 
 def sections(connection: Connection, host: HostState) -> Table:

@@ -3,11 +3,13 @@
 import contextlib
 import os
 import pty
+import re
 import resource
 import shlex
 import subprocess
 import sys
 
+import inv
 from tests.lab import machines
 from tests.site import INV
 
@@ -69,7 +71,12 @@ def test_help_loads_nothing_heavy():
     script = "import sys, inv.cli; inv.cli.run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "drift" in done.stdout
-    assert not {"pandas", "paramiko", "sqlalchemy"} & set(done.stderr.split())
+    assert not {"pandas", "paramiko", "sqlalchemy", "collector.records"} & set(done.stderr.split())
+
+
+def test_the_help_of_export_names_every_table(site):
+    listed = site.run("export", "--help").out.partition("Arguments:")[2]
+    assert {*inv.tables(), "capture", "prometheus"} <= set(re.findall(r"[\w-]+", listed))
 
 
 def test_few_file_descriptors_mean_fewer_workers_and_no_failures(site):

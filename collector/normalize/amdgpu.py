@@ -1,7 +1,6 @@
 """What the amdgpu driver says of a PCI device."""
 
 import re
-from collections.abc import Iterable
 
 from collector.capture import Evidence
 from collector.normalize.values import identifier, integer, listing, meaningful, search, text
@@ -15,7 +14,7 @@ def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
     def read(name: str) -> str | None:
         return meaningful(text(evidence, f"{folder}/{name}"))
 
-    unique_id = _unique_id(read("unique_id"))
+    vbios, unique_id = read("vbios_version"), _unique_id(read("unique_id"))
     serial = identifier(read("serial_number"))
     # After a failed read of the board's EEPROM, the serial file holds the unique id instead.
     if unique_id and _unique_id(serial) == unique_id:
@@ -24,9 +23,9 @@ def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
         serial = None
     return Gpu(
         pci_address=address,
-        driver="amdgpu" if read("vbios_version") else None,
+        driver="amdgpu" if vbios else None,
         model=read("product_name"),
-        vbios=read("vbios_version"),
+        vbios=vbios,
         serial=serial,
         uuid=unique_id and f"GPU-{unique_id}",
         part_number=read("product_number"),
@@ -63,14 +62,13 @@ def may_be_idle_width(power: Evidence, address: str, width: int | None) -> bool:
     return (width in widths and width != max(widths)) or (power.failed(path) and width == 1)
 
 
-def firmware(evidence: Evidence, addresses: Iterable[str]) -> list[Firmware]:
+def firmware(evidence: Evidence, address: str) -> list[Firmware]:
     return [
         Firmware(
             component=address,
             name=name.removesuffix("_fw_version"),
             version=text(evidence, f"{DEVICES}/{address}/fw_version/{name}"),
         )
-        for address in addresses
         for name in listing(evidence, f"{DEVICES}/{address}/fw_version", r"\w{1,64}")
     ]
 

@@ -20,7 +20,9 @@ def derive(evidence: Mapping[str, Evidence], cards: Cards, topology: kfd.Topolog
     from_nvidia = nvidia.gpus(evidence["nvidia"])
     on_bus = {device.pci_address: pci.is_gpu(device) for device in bus.physical()}
     addresses = {address for address, is_gpu in on_bus.items() if is_gpu} | {*topology.gpus, *from_nvidia}
-    gpus = [_gpu(evidence, cards, topology, from_nvidia, address) for address in sorted(addresses)]
+    gpus = [
+        _gpu(evidence, cards, topology, from_nvidia.get(address), address) for address in sorted(addresses)
+    ]
     loaded = {*drivers.loaded(evidence["drivers"]), *(gpu.driver for gpu in gpus)}
     gpus = [replace(gpu, driver_state=_driver_state(gpu, loaded, topology)) for gpu in gpus]
 
@@ -56,7 +58,7 @@ def _gpu(
     evidence: Mapping[str, Evidence],
     cards: Cards,
     topology: kfd.Topology,
-    from_nvidia: Mapping[str, Gpu],
+    from_nvidia: Gpu | None,
     address: str,
 ) -> Gpu:
     bus = cards.bus
@@ -72,7 +74,7 @@ def _gpu(
         from_kfd = replace(from_kfd, memory_bytes=None)
     if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, from_pci.pcie_width):
         from_pci = replace(from_pci, pcie_width=None)
-    from_drivers = merge(from_amdgpu, from_kfd, from_nvidia.get(address, from_kfd))
+    from_drivers = merge(from_amdgpu, from_kfd, *([from_nvidia] if from_nvidia else []))
     # A bus on which nothing has a driver may be a copy of sysfs without its links.
     if from_drivers.driver and not any(isinstance(device.driver, str) for device in bus.devices.values()):
         from_pci = replace(from_pci, driver=None)
@@ -93,7 +95,7 @@ def _gpu(
 
 def firmware(evidence: Mapping[str, Evidence], gpu: Gpu) -> list[Firmware]:
     if gpu.vendor != "nvidia":
-        return amdgpu.firmware(evidence["amdgpu"], [gpu.pci_address])
+        return amdgpu.firmware(evidence["amdgpu"], gpu.pci_address)
     gsp = nvidia.gsp_firmware(evidence["nvidia"], gpu.pci_address)
     return nvml.firmware(evidence["nvml"], gpu.pci_address, gsp)
 

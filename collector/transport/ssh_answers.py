@@ -10,15 +10,14 @@ import re
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import NamedTuple
 
 from collector.errors import HostError, Reason
 from collector.transport.attempt import Attempt
-from collector.transport.process import MAX_ERROR_BYTES, Child
+from collector.transport.process import Child
+from collector.transport.ssh_patterns import Patterns, read_patterns
 
 Answer = dict[str, list[str]]
 
@@ -51,20 +50,6 @@ class Question(NamedTuple):
         return [*self.options, *address]
 
 
-class _Patterns:
-    """Those of all `Host` lines."""
-
-    def __init__(self, words: Sequence[str]) -> None:
-        patterns = {each.lstrip("!") for word in words for each in (word, word.lower())}
-        self._wild = [each.replace("[", "[[]") for each in patterns if "*" in each or "?" in each]
-        self._all = patterns
-
-    def matching(self, name: str) -> Hashable:
-        return (name if name in self._all else None), *(
-            each for each in self._wild if fnmatchcase(name, each)
-        )
-
-
 @dataclass
 class _Kind:
     """Hosts that the same patterns match."""
@@ -93,7 +78,7 @@ class Answers:
     def __init__(self) -> None:
         self._ssh = shutil.which("ssh")
         self._lock = threading.Lock()
-        self._patterns: dict[tuple[str, ...], _Patterns | None] = {}
+        self._patterns: dict[tuple[str, ...], Patterns | None] = {}
         self._kinds: dict[Hashable, _Kind] = defaultdict(_Kind)
 
     def get(self, question: Question, attempt: Attempt) -> Answer:
@@ -117,7 +102,7 @@ class Answers:
             if is_ours and files not in self._patterns:
                 self._patterns[files] = None
                 with contextlib.suppress(HostError, OSError):
-                    self._patterns[files] = _read_patterns(self._ask(question, attempt, "-v")[1])
+                    self._patterns[files] = read_patterns(self._ask(question, attempt, "-v")[1])
             patterns = self._patterns.get(files) if is_ours else None
             if not (patterns and PLAIN.fullmatch(question.name) and PLAIN.fullmatch(question.hostname)):
                 return None
@@ -149,23 +134,3 @@ def _briefly(lock: threading.Lock) -> Iterator[bool]:
     finally:
         if is_ours:
             lock.release()
-
-
-def _read_patterns(log: bytes) -> _Patterns | None:
-    """From the files that `ssh -v` says it read. None if anything else in them may go by the host."""
-    paths = re.findall(rb"(?m)^debug1: Reading configuration data (.*?)\r?$", log)
-    if not paths or len(log) >= MAX_ERROR_BYTES:
-        return None
-    words = []
-    for path in set(paths):
-        for line in Path(os.fsdecode(path)).read_text("utf-8", "replace").split("\n"):
-            keyword, *rest = re.split(r"[\s=]+", line.strip())
-            keyword = keyword.lower().replace('"', "")
-            if (
-                (keyword == "match" and not {*rest} <= {"all", "final", "canonical"})
-                or (keyword == "include" and re.search("[%$]", line))
-                or (keyword == "host" and re.search(r"""["'\\,]""", line))
-            ):
-                return None
-            words += rest if keyword == "host" else []
-    return _Patterns(words)

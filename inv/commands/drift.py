@@ -13,7 +13,7 @@ def drift(
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Up to then.")] = None,
     field: options.Fields = None,
-    everything: Annotated[bool, typer.Option("--all", help="The consequences of each change too.")] = False,
+    everything: options.Consequences = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,

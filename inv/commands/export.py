@@ -1,12 +1,12 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from collector.errors import InputError
-from collector.records import SUBJECTS
 from inv import files, options, output
 
 
@@ -18,20 +18,29 @@ class FileFormat(StrEnum):
     PARQUET = "parquet"
 
 
-OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings", "sysinfo", "prometheus"]
-OF_ONE_HOST = ["agent-info", "capture"]
+def _names() -> list[str]:
+    from reports import catalog
+
+    return [*catalog.TABLES, *catalog.DOCUMENTS]
+
+
+class Command(TyperCommand):
+    """Names the tables only when its help is shown: loading their records would slow every start."""
+
+    def get_help(self, ctx: Any) -> str:
+        from reports.catalog import OF_ONE_HOST
+
+        of_fleet = ", ".join(name for name in _names() if name not in OF_ONE_HOST)
+        (table,) = (each for each in self.params if isinstance(each, TyperArgument) and each.name == "table")
+        table.help = (
+            f"{of_fleet}; or, of one host, {' or '.join(OF_ONE_HOST)}."
+            " XLSX takes several, as gpus,nics or all."
+        )
+        return super().get_help(ctx)
 
 
 def export(
-    table: Annotated[
-        str,
-        typer.Argument(
-            metavar="TABLE",
-            help=f"{', '.join(OF_FLEET)}; or, of one host, {' or '.join(OF_ONE_HOST)}."
-            " XLSX takes several, as gpus,nics or all.",
-            autocompletion=lambda: [*OF_FLEET, *OF_ONE_HOST],
-        ),
-    ],
+    table: Annotated[str, typer.Argument(metavar="TABLE", autocompletion=_names)],
     hosts: options.Hosts = None,
     at: options.At = None,
     where: options.Where = None,
@@ -62,9 +71,9 @@ def export(
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from reports import exports, listings
+    from reports import catalog, exports, listings
 
-    names = exports.names_in(table)
+    names = catalog.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(
         file.suffix.lower() if file else "", FileFormat.CSV
     )
@@ -74,7 +83,7 @@ def export(
     request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
     with reading(options.archive_location(db, inventory)) as connection:
         warning = listings.too_early(connection, at)
-        if table in exports.DOCUMENTS:
+        if table in catalog.DOCUMENTS:
             text = (
                 exports.capture(connection, request, redact)
                 if table == "capture"
@@ -84,7 +93,7 @@ def export(
             found = {
                 name: exports.table(connection, name, request, chosen is FileFormat.JSON) for name in names
             }
-    files.deliver(file, text.encode() if table in exports.DOCUMENTS else exports.render(found, chosen))
+    files.deliver(file, text.encode() if table in catalog.DOCUMENTS else exports.render(found, chosen))
     if warning:
         output.note(warning)
 

@@ -22,6 +22,6 @@ def fields(
     Example: inv fields 'gpu.*'
     Exit codes: 0 fine; 2 bad input.
     """
-    from reports import listings
+    from reports import reference
 
-    output.print_table(listings.field_reference(patterns), format, ["field", "kind", "unit", "help"])
+    output.print_table(reference.table(patterns), format, ["field", "kind", "unit", "help"])

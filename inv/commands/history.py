@@ -16,7 +16,7 @@ def history(
         typer.Option(metavar="ID", help="Follow a GPU, NIC, disk or DIMM by its serial, UUID, GUID or MAC."),
     ] = None,
     field: options.Fields = None,
-    everything: Annotated[bool, typer.Option("--all", help="The consequences of each change too.")] = False,
+    everything: options.Consequences = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,
@@ -33,7 +33,7 @@ def history(
     """
     from db.archive import reading
     from inv import timeline
-    from reports import changes, history
+    from reports import changes, history, parts
 
     if (host is None) == (serial is None):
         raise InputError("name either a host or a part: inv history HOST, or inv history --serial ID")
@@ -41,7 +41,7 @@ def history(
         raise InputError("--field chooses among a host's changes, and does not go with --serial")
     with reading(options.archive_location(db, inventory)) as connection:
         found = (
-            history.of_part(connection, serial or "")
+            parts.stays(connection, serial or "")
             if host is None
             else history.of_host(connection, host, everything, field or ())
         )

@@ -51,22 +51,15 @@ def scan(
     """
     import migrations
     from collector.fanout import fan_out
-    from collector.inventory import document, load, selection
-    from collector.shards import Shard
     from collector.transport.host_keys import Trust
     from collector.transport.ssh import Ssh
-    from db import observations
     from db.writer import ScanWriter
-    from inv import scanning, summary
+    from inv import scanning, summary, targets
 
     if replace_keys and not hosts:
         raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
-    share = Shard.parse(shard) if shard is not None else None
-    path = inventory or options.DEFAULT_INVENTORY
-    is_needed = inventory or path.exists() or not (hosts or retry_failed)
-    loaded = load.load(path) if is_needed else load.of_names([])
-    targets = selection.targets(loaded, hosts or ())
-    for warning in () if quiet else [*loaded.warnings, *scanning.strangers(loaded, targets)]:
+    choice = targets.Choice(hosts or (), inventory, retry_failed, shard)
+    for warning in () if quiet else choice.warnings():
         output.note(warning)
     nodes = None
     if via == "slurm":
@@ -75,23 +68,17 @@ def scan(
 
         nodes = cluster.nodes()
     location = options.archive_location(db, inventory)
-    with migrations.writing(location, "scan", str(share) if share else None) as archive:
-        if retry_failed:
-            with archive.transaction() as connection:
-                # The last scan may have been another shard's.
-                find = observations.failed_at_last_try if share else observations.failed_in_last_scan
-                targets = scanning.retried(loaded, targets if hosts else None, find(connection))
-        targets = [target for target in targets if share is None or share.has(target.name)]
-        # A list that is made for one run says nothing of the fleet's groups and waivers.
-        writer = ScanWriter(archive, "scan", loaded.fleet if is_needed and path != document.STDIN else None)
+    with migrations.writing(location, "scan", str(choice.share) if choice.share else None) as archive:
+        chosen = choice.targets(archive)
+        writer = ScanWriter(archive, "scan", choice.fleet)
         trust = Trust.REPLACE if replace_keys else Trust.NEW if accept_new_keys else Trust.KNOWN
-        held = writer.held(target.name for target in targets)
+        held = writer.held(target.name for target in chosen)
         extras = list(map(str, opt_in or ()))
         if nodes is None:
-            results = fan_out(targets, held, workers, Ssh(trust, accept_new_keys), extras)
+            results = fan_out(chosen, held, workers, Ssh(trust, accept_new_keys), extras)
         else:
-            results = slurm_fanout.fan_out(targets, held, workers, nodes, extras)
-        run = scanning.store(writer, results, len(targets), loaded, quiet)
+            results = slurm_fanout.fan_out(chosen, held, workers, nodes, extras)
+        run = scanning.store(writer, results, len(chosen), choice.inventory, quiet)
         writer.finish()
         if quiet:
             summary.print_news(archive, format)

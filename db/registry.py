@@ -1,0 +1,35 @@
+"""The hosts and inventories that observations and scans point to. Each is added when first met."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, insert, select
+
+from collector import normalize
+from collector.probe.wire import digest
+from db.bulk import rows_among
+from db.models.record import HOST_NAMES, INVENTORIES
+
+
+class Registered(NamedTuple):
+    name: str
+    id: int
+    derived_with: int
+    retired_at: datetime | None
+
+
+def hosts(connection: Connection, names: Sequence[str]) -> dict[str, Registered]:
+    columns = HOST_NAMES.c[Registered._fields]
+    rows = list(rows_among(connection, select(*columns), HOST_NAMES.c.name, names))
+    held = {row.name for row in rows}
+    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in held]:
+        rows += connection.execute(insert(HOST_NAMES).returning(*columns), new)
+    return {row.name: Registered._make(row) for row in rows}
+
+
+def inventory_id(connection: Connection, document: str) -> int:
+    key = digest(document.encode())
+    held = connection.scalar(select(INVENTORIES.c.id).where(INVENTORIES.c.digest == key))
+    new = insert(INVENTORIES).values(digest=key, document=document).returning(INVENTORIES.c.id)
+    return held or connection.execute(new).scalar_one()

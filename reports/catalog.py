@@ -1,0 +1,18 @@
+"""The names of what can be exported. Help and completion ask too, so this loads no SQLAlchemy."""
+
+from collector.errors import InputError, unknown
+from collector.records import SUBJECTS
+
+#: What `all` stands for.
+OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings"]
+TABLES = [*OF_FLEET, "sysinfo", "agent-info"]
+DOCUMENTS = ["capture", "prometheus"]
+OF_ONE_HOST = ["agent-info", "capture"]
+
+
+def names_in(text: str) -> list[str]:
+    names = [each for name in text.split(",") for each in (OF_FLEET if name == "all" else [name])]
+    for name in names:
+        if name not in (TABLES if len(names) > 1 else [*TABLES, *DOCUMENTS]):
+            raise InputError(unknown("table", name, [*TABLES, *DOCUMENTS], "`inv export --help` lists them"))
+    return list(dict.fromkeys(names))
