@@ -1,6 +1,7 @@
 """Open an archive, and refuse whatever is not one that this release can use."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
@@ -12,8 +13,14 @@ from collector.errors import InputError
 from db import stores
 from db.stores.sqlite import SqliteFile
 
-#: Every migration, oldest first. Listed here so that readers need not load Alembic.
-REVISIONS = ("0001", "0002", "0003", "0004")
+#: Every migration, oldest first. Taken from the files' names, so that readers need not load Alembic.
+REVISIONS = tuple(
+    sorted(
+        name[:4]
+        for name in os.listdir(Path(__file__).parents[1] / "migrations/versions")
+        if name[:4].isdigit() and name.endswith(".py")
+    )
+)
 
 #: An archive that lacks only these can be read as it is.
 ONLY_INDEXES = {"0004"}
@@ -98,6 +105,11 @@ class Archive:
 
 def _revision(connection: Connection) -> object:
     return connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
+def has_had(connection: Connection, revision: str) -> bool:
+    """Whether an archive has been through a migration."""
+    return REVISIONS.index(_revision(connection)) >= REVISIONS.index(revision)
 
 
 def is_readable(connection: Connection) -> bool:

@@ -14,7 +14,7 @@ from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.probe.wire import digest
 from db import captures, derivation, names, observations, readings, registry
-from db.archive import Archive, is_readable
+from db.archive import Archive, has_had
 from db.models.record import (
     BOOKMARKS,
     CAPTURES,
@@ -57,17 +57,17 @@ def merge(archive: Archive, other: Archive) -> Merged:
     """Each host is one transaction, and what is there already is skipped. So it can be run again."""
     other.require_content()
     with other.transaction() as theirs:
-        is_current = is_readable(theirs)
+        has_marks = has_had(theirs, "0003")  # Before it, no host was retired and no finding told.
     # Never both at once: an error must name the right file, and neither may wait on the other.
     with other.transaction() as theirs:
         hosts = dict(
             theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by(HOST_NAMES.c.id)).all()
         )
-        retired = names.retired(theirs) if is_current else {}
+        retired = names.retired(theirs) if has_marks else {}
     # What a scan adds from now on is for the next merge.
     last_id = _unless_damaged(other, observations.last_id)
     bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []
-    findings = _unless_damaged(other, _rows, TOLD_FINDINGS) if is_current else None
+    findings = _unless_damaged(other, _rows, TOLD_FINDINGS) if has_marks else None
     runs = _runs(other)
     with archive.transaction(write=True) as ours:
         scans = _store_runs(ours, runs)

@@ -1,7 +1,6 @@
 """`inv db check`, `backup`, `merge`, `prune` and `upgrade`, and sharing an archive."""
 
 import contextlib
-import importlib
 import os
 import sqlite3
 import stat
@@ -419,17 +418,15 @@ def test_a_second_scan_leaves_and_a_killed_one_leaves_no_lock(site, pair):
     assert site.run("scan").status == 0
 
 
-def test_an_archive_that_lacks_only_indexes_is_read_and_merged_whole(site, pair):
+@pytest.mark.parametrize("only_indexes", [{"next"}, set()], ids=["indexes", "columns"])
+def test_an_archive_that_lacks_a_migration_is_merged_whole(site, pair, monkeypatch, only_indexes):
+    """It can also be read, if that adds only indexes."""
     host = site.json("hosts")[0]["host"]
     assert site.run("hosts", host, "--retire").status == 0
     before = site.json("hosts")
-    with contextlib.closing(sqlite3.connect(site.db)) as connection:
-        indexed = importlib.import_module("migrations.versions.0004_indexes_for_large_archives").INDEXED
-        drops = (
-            f"DROP INDEX ix_{table}_{column};" for table, columns in indexed.items() for column in columns
-        )
-        connection.executescript("".join(drops) + "UPDATE alembic_version SET version_num = '0003'")
-    assert site.json("hosts") == before
-    assert site.run("db", "merge", site.db, "--db", "copy.db").status == 0
+    with monkeypatch.context() as later:
+        later.setattr("db.archive.REVISIONS", (*migrations.REVISIONS, "next"))
+        later.setattr("db.archive.ONLY_INDEXES", only_indexes)
+        assert site.run("hosts").status == (0 if only_indexes else 2)
+        assert site.run("db", "merge", site.db, "--db", "copy.db").status == 0
     assert site.json("hosts", "--db", "copy.db") == before
-    assert site.run("db", "upgrade").status == site.run("db", "check").status == 0
