@@ -1,0 +1,192 @@
+"""`python -m tests.freeze` keeps what this release makes and answers, for test_releases.py to hold."""
+
+import contextlib
+import gzip
+import json
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import inv
+import migrations
+from collector import capture
+from collector.errors import HostError, Reason
+from collector.inventory.load import load
+from collector.probe.options import Options
+from collector.probe.root import Root
+from collector.probe.run import take_capture
+from db import names
+from db.writer import ScanWriter, Visit
+from reports import news
+from tests import contract
+from tests.lab import machines, roots
+
+RELEASES = Path(__file__).parent / "fixtures/releases"
+FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
+NIGHTS = 6
+
+INVENTORY = """\
+# Simulated hosts. Their root does not exist, so a scan fails without leaving this machine.
+defaults: {transport: local, root: no-such-folder, timeout: 60, retries: 0}
+hosts:
+  - login1
+  - {name: spare1, address: 192.0.2.7, port: 2222, user: ops, identity_file: keys/ops, sudo: true}
+groups:
+  mi300x:
+    hosts: ["gpu[1-5]"]
+    labels: {rack: r12}
+    expect:
+      host.gpu_count: 8
+      gpu.vbios: [113-M3000100-102]
+      gpu.driver_version: ">=6.8"
+  h100:
+    hosts: [nv1]
+    extra: {image: {file: /etc/image-release}}
+waive:
+  - {hosts: "@mi300x", field: "gpu.*_partition", reason: the job prolog sets it}
+  - {hosts: gpu4, until: 2025-03-03, reason: away for repair}
+"""
+
+#: In order, since the last ones write. None may depend on today's date.
+QUESTIONS = """\
+db check --format json
+hosts --all --format json
+hosts --at 2025-03-03 --format csv
+hosts --where gpu.driver_version<6.10 --format nodeset
+scans --format json
+show gpu2 --format json
+show nv1 --format json
+show gpu3@2025-03-01 --format json
+show gpu1 --env ROCR_VISIBLE_DEVICES=2,0 --format json
+show nobody --format json
+topo gpu1 --format json
+topo nv1 --format json
+diff gpu1 gpu3 --format json
+diff gpu1@scan:1 gpu1 --format csv
+diff gpu1 gpu1 --format json
+diff gpu1 gpu[2-4] --format json
+drift --format json
+drift --since 2025-03-01 --until 2025-03-06 --format json
+drift gpu3 --since 2025-03-01 --field host.gpu_count --format csv
+audit --at 2025-03-06 --format json
+audit --at 2025-03-01 --format json
+audit --pin gpu1 --format json
+count gpu.model gpu.vbios --format json
+history gpu4 --format json
+history old1 --format json
+history --serial {serial} --format json
+explain gpu2 gpu.vbios --format json
+explain nv1 gpu.serial --component 0000:05:00.0 --format json
+export hosts --format json
+export gpus
+export gpus --at 2025-03-01 --columns host,pci_address,serial
+export changes
+export findings --at 2025-03-06
+export sysinfo @mi300x
+export agent-info gpu5
+export agent-info gpu1 --format json
+export capture login1
+export prometheus gpu3 nv1 --at 2025-03-06
+{tables}
+audit --new --format json
+ingest capture.json --format json
+ingest capture.json inventory.yaml --format json
+show gpu1 --format json
+hosts --format json
+scan login1 --quiet --format json
+scan login1 --format json
+"""
+
+
+def main():
+    folder = RELEASES / inv.__version__
+    if folder.exists():
+        sys.exit(f"{folder} is frozen already; raise the version in pyproject.toml, and install again")
+    for name in ("INV_DB", "INV_INVENTORY"):
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), contract.in_utc():
+        Path("inventory.yaml").write_text(INVENTORY)
+        serial = _live()
+        files = {name: Path(name).read_bytes() for name in ("inventory.db", "capture.json")}
+        interface = contract.interface()
+        tables = [name for name in inv.tables() if f"export {name}" not in QUESTIONS]
+        lines = QUESTIONS.format(
+            serial=serial, tables="\n".join(f"export {name} gpu2 nv1" for name in tables)
+        ).splitlines()
+        files["answers.json"] = json.dumps({line: contract.answer(line) for line in lines}, indent=1).encode()
+    folder.mkdir(parents=True)
+    (folder / "inventory.yaml").write_text(INVENTORY)
+    (folder / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
+    for name, content in files.items():
+        (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
+    print(f"Froze {folder}")
+
+
+def thaw(release, folder):
+    """Put a release's files in a folder, as a site would have them."""
+    for path in release.iterdir():
+        if path.suffix == ".gz":
+            (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+        else:
+            shutil.copy(path, folder)
+
+
+def _live():
+    """Store the nights, save one more capture, and give the serial of a GPU that was taken out."""
+    amd = [machines.mi300x(f"gpu{number}") for number in range(1, 6)]
+    others = [machines.h100("nv1"), machines.cpu_only("login1"), machines.cpu_only("old1")]
+    fleet = {machine.name: machine for machine in [*amd, *others]}
+    serial = fleet["gpu4"].gpus[2].serial
+    with migrations.writing("inventory.db") as archive:
+        for night in range(1, NIGHTS + 1):
+            at = FIRST_NIGHT + timedelta(days=night - 1)
+            down = _events(fleet, night)
+            outage = HostError(Reason.UNREACHABLE, "cannot connect: No route to host")
+            writer = ScanWriter(archive, "scan", load(Path("inventory.yaml")).fleet, at)
+            writer.store_all(
+                [
+                    Visit(name, at, outage if name in down else capture.from_document(_capture(machine)))
+                    for name, machine in fleet.items()
+                ]
+            )
+            writer.finish(at)
+            with archive.transaction(write=True) as connection:
+                if night == 3:
+                    news.mark_told(connection, replace(news.gather(connection), at=at))
+                    names.retire(connection, [fleet.pop("old1").name], at + timedelta(hours=8))
+        archive.vacuum()
+    fleet["gpu1"].kernel = "5.15.0-122-generic"
+    fleet["gpu1"].reboot()
+    taken_at = (FIRST_NIGHT + timedelta(days=NIGHTS)).timestamp()
+    Path("capture.json").write_text(json.dumps(_capture(fleet["gpu1"]) | {"taken_at": taken_at}))
+    return serial
+
+
+def _capture(machine):
+    if machine.unreadable:
+        return take_capture(Root(str(roots.write(machine, "root"))), Options())
+    return roots.capture(machine, Path.cwd())
+
+
+def _events(fleet, night):
+    """Change the fleet as the story says, and return the hosts that are down that night."""
+    if night == 2:
+        fleet["gpu1"].upgrade_driver("6.10.5")
+    if night == 4:
+        fleet["gpu4"].replace_gpu(2)
+        fleet["gpu5"].partition("DPX")
+    if night == 5:
+        fleet["gpu2"].unreadable.add(f"{fleet['gpu2'].gpus[0].folder}/vbios_version")
+        fleet["gpu3"].gpus[1].vbios = "113-M3000100-103"
+        fleet["nv1"].gpus[5].slot_width = 8
+    if night == 6:
+        del fleet["gpu3"].gpus[6]
+    return {2: ["gpu4"], 3: ["gpu4", "nv1"]}.get(night, [])
+
+
+if __name__ == "__main__":
+    main()
