@@ -118,7 +118,7 @@ class Answers:
             if child.status(attempt):
                 complaint = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
                 raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {complaint}")
-            log = child.errors() if options else b""
+            log = (child.whole_errors() or b"") if options else b""
         answer: Answer = {}
         for line in output.decode("utf-8", "replace").splitlines():
             key, _, value = line.partition(" ")

@@ -6,8 +6,6 @@ from collections.abc import Hashable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from collector.transport.process import MAX_ERROR_BYTES
-
 
 class Patterns:
     """Those of all `Host` lines."""
@@ -26,7 +24,7 @@ class Patterns:
 def read_patterns(log: bytes) -> Patterns | None:
     """From the files that `ssh -v` says it read. None if anything else in them may go by the host."""
     paths = re.findall(rb"(?m)^debug1: Reading configuration data (.*?)\r?$", log)
-    if not paths or len(log) >= MAX_ERROR_BYTES:
+    if not paths:
         return None
     words = []
     for path in set(paths):
