@@ -13,6 +13,7 @@ _START = b'{"inv_capture"'
 _LABEL = re.compile(rb"(\w[\w.:+-]{0,252}): ")
 #: What the tools themselves say, on standard error, of a host or of the run.
 _TOOL = re.compile(rb"(?:clush|pdsh@[\w.-]+): ")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 
 #: How many lines are tried as a capture's last piece.
 MAX_STRAY_LINES = 16
@@ -20,6 +21,7 @@ MAX_STRAY_LINES = 16
 
 def is_labelled(head: bytes) -> bool:
     """Where every host failed, there are only the tool's complaints to know it by."""
+    head = _COLOUR.sub(b"", head)
     of_host = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
     of_tool = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
     return bool(re.search(of_host, head) or (_START not in head and re.search(of_tool, head)))
@@ -30,11 +32,14 @@ def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
     pieces: dict[str, list[tuple[int, int]]] = {}
     last_words: dict[str, bytes] = {}
     verdicts: dict[str, bytes] = {}
+    nameless: list[int] = []
     with tempfile.TemporaryFile() as store:
-        for line in lines:
+        for number, raw in enumerate(lines, 1):
+            line = _COLOUR.sub(b"", raw)
             tool = _TOOL.match(line)
             label = _LABEL.match(line, tool.end() if tool else 0)
             if not label or not hostsets.NAME.fullmatch(host := label[1].decode()):
+                nameless += [number] * (_START in line)
                 continue
             text = line[label.end() :].rstrip(b"\r\n")
             own = pieces.setdefault(host, [])
@@ -56,6 +61,8 @@ def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
                     store.seek(offset)
                     texts.append(store.read(size))
                 yield host, _parse(texts, verdicts.get(host, b"").decode("utf-8", "replace"))
+    if nameless:
+        raise CaptureError(f"line {nameless[0]} has a capture, but does not begin with `HOST: `")
 
 
 def _parse(pieces: list[bytes], verdict: str) -> Capture | HostError:

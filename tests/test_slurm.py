@@ -66,6 +66,14 @@ def test_labelled_lines_are_sorted_out(site, monkeypatch):
     site.run("ingest", "out", "--host", "a").assert_refused("several hosts")
 
 
+def test_no_capture_is_passed_over_for_its_label(site):
+    text = text_of("clone")
+    Path("out").write_text(f"\x1b[94ma: \x1b[0m{text}\nb:\N{NO-BREAK SPACE}{text}\n", "utf-8")
+    result = site.run("ingest", "out", "--format", "json")
+    assert (result.status, json.loads(result.out)["stored"]) == (3, ["a"])
+    assert "line 2 has a capture" in result.err
+
+
 def test_what_a_host_says_on_standard_error_may_come_between_its_pieces(site):
     text = text_of("clone")
     lines = [f"a: {text[start : start + 2000]}" for start in range(0, len(text), 2000)]
