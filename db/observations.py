@@ -80,7 +80,9 @@ def last_attempts(
     connection: Connection, *, host: str | None = None, at: datetime | None = None
 ) -> dict[str, Sighting]:
     """How the last try at each host went. An import counts only for a host that was never tried."""
-    return latest(connection, host=host, at=at) | latest(connection, host=host, at=at, imports=False)
+    tried = latest(connection, host=host, at=at, imports=False)
+    untried = ({host} if host else host_names(connection)) - tried.keys()
+    return latest(connection, host=host, at=at) | tried if untried else tried
 
 
 def last_id(connection: Connection) -> int:

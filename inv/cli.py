@@ -89,7 +89,8 @@ def _root(
 
 def main() -> NoReturn:
     # Imports and a fleet's records make many objects and little garbage. Searching them costs a third.
-    gc.set_threshold(200_000)
+    # Only the commands that write run long enough for garbage to matter.
+    gc.set_threshold(200_000 if {"scan", "ingest", "db"} & set(sys.argv) else 0)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # Closed, as by >&-.
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115

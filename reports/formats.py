@@ -2,7 +2,6 @@
 
 import csv
 from datetime import datetime
-from operator import itemgetter
 from typing import Any, Literal
 
 import pandas as pd
@@ -66,10 +65,11 @@ def _as_written(table: Table, for_spreadsheet: bool) -> pd.DataFrame:
             return "'" + value
         return value
 
-    def column(name: str) -> list[Cell]:
-        cells = list(map(itemgetter(name), table.rows))
+    # Row by row, and only then into columns: each row is a dictionary somewhere else in memory.
+    rows = [[*map(row.__getitem__, table.columns)] for row in table.rows]
+    frame = pd.DataFrame(rows, columns=table.columns, dtype=object)
+    for name, cells in zip(table.columns, frame.to_numpy().T.tolist(), strict=True):
         # Most need no change, which their few different values show. A set would take True for 1.
-        is_plain = bool not in set(map(type, cells)) and all(cell(value) is value for value in set(cells))
-        return cells if is_plain else list(map(cell, cells))
-
-    return pd.DataFrame({name: column(name) for name in table.columns}, dtype=object)
+        if bool in set(map(type, cells)) or any(cell(value) is not value for value in set(cells)):
+            frame[name] = pd.Series(list(map(cell, cells)), dtype=object)
+    return frame

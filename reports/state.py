@@ -1,6 +1,6 @@
 """What is known of the hosts that a user names, now or at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -63,10 +63,21 @@ def of_named(
     subjects: Iterable[type[Record]],
     readings: bool = False,
 ) -> dict[str, Known]:
+    seen = observations.latest(connection, successful=True, at=until)
+    return of_sightings(
+        connection, {name: seen[name] for name in hosts if name in seen}, until, subjects, readings
+    )
+
+
+def of_sightings(
+    connection: Connection,
+    chosen: Mapping[str, Sighting],
+    until: datetime | None,
+    subjects: Iterable[type[Record]],
+    readings: bool = False,
+) -> dict[str, Known]:
     if readings:
         subjects = {*subjects, Gpu, Agent}  # These say whose each counter is.
-    seen = observations.latest(connection, successful=True, at=until)
-    chosen = {name: seen[name] for name in hosts if name in seen}
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
     if readings:
         return {

@@ -53,7 +53,5 @@ def row(known: Known, record: Record, attributes: Sequence[str] | None = None) -
         for name in attributes or record.declared()
     }
     stale = known.stale_fields(record)
-    return values | {
-        "stale_fields": " ".join(stale) or None,
-        "stale_since": min(stale.values(), default=None),
-    }
+    values["stale_fields"], values["stale_since"] = " ".join(stale) or None, min(stale.values(), default=None)
+    return values

@@ -28,13 +28,15 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
         return
     devices = [subject for subject in AUDITED if issubclass(subject, Device)]
     positions = {subject: layouts.positions(peers, subject) for subject in devices}
-    boards = {subject: _boards(peers, subject) for subject in devices}
     for device in devices:
         yield from layouts.compare(peers, device)
     for subject in (subject for subject in AUDITED if subject is not Link):
         owner = subject if issubclass(subject, Device) else OWNERS.get(subject)
         names = _specs(subject)
         specs_of = attrgetter(*names, "subject")  # The last makes it a tuple even of one name.
+        if subject is Firmware and _is_uniform(peers):
+            continue
+        boards: dict[tuple[str, str], Hashable] = {}
         pools: dict[Hashable, Pool] = defaultdict(lambda: defaultdict(list))
         for member in peers:
             for record in member.all(subject):
@@ -46,8 +48,14 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
                 _add_those_without(pool, peers)
             for index, name in enumerate(names):
                 if len({specs[index] for specs in pool} - {None}) > 1:
-                    own_boards = boards[owner] if owner and subject is not Port else {}
-                    yield from _compare_field(pool, index, name, own_boards, faulty)
+                    boards = boards or (_boards(peers, owner) if owner and subject is not Port else {})
+                    yield from _compare_field(pool, index, name, boards, faulty)
+
+
+def _is_uniform(peers: Sequence[Member]) -> bool:
+    """Firmware has half of a fleet's records, and this is much quicker than pooling them."""
+    blocks = {(each.name, each.version) for member in peers for each in member.all(Firmware)}
+    return len(blocks) == len(dict(blocks))
 
 
 def _specs(subject: type[Record]) -> list[str]:

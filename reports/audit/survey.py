@@ -77,14 +77,15 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
     fleet = fleet or observations.fleet(connection, until)
     expected = {fields.find(expectation.field).subject for expectation in fleet.expectations}
     readings = any(fields.find(expectation.field).fact.passing for expectation in fleet.expectations)
-    known = state.of_hosts(connection, None, at, {*AUDITED, *expected}, readings)
+    seen = observations.latest(connection, successful=True, at=until)
+    chosen = {name: seen[name] for name in state.select_hosts(connection, None, until) if name in seen}
+    known = state.of_sightings(connection, chosen, until, {*AUDITED, *expected}, readings)
     retired = set(names.retired(connection, until))
     tried = {
         name: last
         for name, last in observations.last_attempts(connection, at=until).items()
         if name not in retired
     }
-    seen = observations.latest(connection, successful=True, at=until)
     newest = max((last.at for last in tried.values()), default=None)
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
     members, silent = [], {}
