@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from sqlalchemy import (
@@ -11,24 +11,31 @@ from sqlalchemy import (
     Connection,
     Executable,
     Table,
+    Text,
     bindparam,
+    cast,
     delete,
+    func,
     insert,
     or_,
     select,
     update,
 )
 
-from collector.facts import Record
-from collector.records import SUBJECTS
+from collector.facts import Record, Snapshot
+from collector.records import SUBJECTS, Firmware, Link, Module, Package, Parameter
 from db import rows
-from db.bulk import batches
+from db.bulk import batches, rows_among
 from db.history import Known
 from db.models import subjects as models
 from db.models.history import STALE
 from db.rows import COLUMNS, Edits, Row
 
 TABLES = models.TABLES | {STALE.name: STALE}
+
+#: Most of a fleet's rows are of these, and the same on most hosts.
+MOSTLY_ALIKE = {Firmware, Link, Module, Parameter, Package}
+MANY_HOSTS = 20
 
 
 def table_of(subject: type[Record]) -> Table:
@@ -45,12 +52,34 @@ def load(
     known = {host_id: Known(seen_at=time) for host_id, time in seen_at.items()}
     for subject in subjects:
         records = rows.Records(subject)
-        for row in _select(connection, subject.table, known, at):
+        is_alike = len(known) >= MANY_HOSTS and subject in MOSTLY_ALIKE
+        twins = _twins(connection, table_of(subject), known, at) if is_alike else {}
+        found: dict[int, Snapshot] = defaultdict(dict)
+        for row in _select(connection, subject.table, twins if is_alike else known, at):
             record = records[row[2:]]
-            known[row[0]].facts[record.ref] = record
+            found[row[0]][record.ref] = record
+        for host_id, facts in found.items():
+            for each in twins.get(host_id, [host_id]):
+                known[each].facts.update(facts)
     for row in _select(connection, rows.STALE, known, at):
         known[row[0]].stale.update(rows.stale_cells(row[2:]))
     return known
+
+
+def _twins(
+    connection: Connection, table: Table, host_ids: Iterable[int], at: datetime | None
+) -> dict[int, list[int]]:
+    """The hosts that have the same rows, by the first of them. Only its rows then need to be fetched."""
+    # No stored text has a control character, so different rows cannot give one text.
+    cells: list[ColumnElement[str]] = [
+        func.coalesce(cast(table.c[name], Text), "\x1e") for name in COLUMNS[table.name]
+    ]
+    text = func.aggregate_strings(reduce(lambda a, b: a.concat("\x1f").concat(b), cells), "\n")
+    query = select(table.c.host_id, text).where(valid_at(table, at)).group_by(table.c.host_id)
+    alike = defaultdict(list)
+    for host_id, own in rows_among(connection, query, table.c.host_id, host_ids):
+        alike[own].append(host_id)
+    return {hosts[0]: hosts for hosts in alike.values()}
 
 
 def current_rows(connection: Connection, host_ids: Sequence[int]) -> dict[int, dict[str, dict[int, Row]]]:

@@ -198,3 +198,22 @@ def test_a_feed_that_cannot_store_says_so(tmp_path, nights):
             for _ in range(1000):
                 feed.put(nights[0][0])
     assert feed.stored == []
+
+
+@pytest.mark.both_engines
+def test_hosts_that_are_loaded_as_twins_keep_their_own_facts(site, monkeypatch):
+    fleet = [machines.instinct(f"gpu{number}", "740f", "MI210") for number in range(5)]
+    site.night_of(fleet)
+    fleet[1].gpus[1].firmware["mec"] += 1
+    fleet[2].cut_links.add(frozenset(gpu.address for gpu in fleet[2].gpus))
+    fleet[3].modules["mlx5_core"]["prof_sel"] = 3
+    site.night_of(fleet)
+
+    def tables():
+        names = ("firmware", "links", "modules", "parameters", "packages")
+        return [site.json("export", name, *at) for name in names for at in ((), ("--at", "scan:1"))]
+
+    one_by_one = tables()
+    assert all(one_by_one) and one_by_one[0] != one_by_one[1] and one_by_one[2] != one_by_one[3]
+    monkeypatch.setattr("db.versions.MANY_HOSTS", 2)
+    assert tables() == one_by_one
