@@ -79,7 +79,7 @@ def test_all_that_the_runtime_reports(site, monkeypatch, options):
     assert (listed["MaxQueueSize"], listed["handle"]) == ("131072", agents[0]["hsa_handle"])
     assert listed["handle"].isdigit()
     explained = site.run("explain", "node", "agent.hsa_queue_max_size", "--component", "0000:05:00.0").out
-    assert "hsa_agent_get_info/16/HSA_AGENT_INFO_QUEUE_MAX_SIZE\n    131072" in explained
+    assert "hsa_agent_get_info/16/HSA_AGENT_INFO_QUEUE_MAX_SIZE and 1 more\n    131072" in explained
 
 
 def test_the_default_scan_opens_no_library(site):
