@@ -15,24 +15,25 @@ LEASE_SECONDS = 10.0
 
 class Gates:
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._inside: dict[Hashable, dict[object, float]] = {}
+        self._lock = threading.Lock()
+        #: For each server: when each turn's lease ends, and where the others wait.
+        self._gates: dict[Hashable, tuple[dict[object, float], threading.Condition]] = {}
 
     @contextlib.contextmanager
     def turn(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
         """Gives a call that ends the turn early."""
         ticket, lease = object(), min(LEASE_SECONDS, attempt.seconds / 4)
         attempt.enter("waiting its turn to log in")
-        with self._changed:
-            inside = self._inside.setdefault(server, {})
+        with self._lock:
+            inside, freed = self._gates.setdefault(server, ({}, threading.Condition(self._lock)))
             while len(ends := [end for end in inside.values() if end > time.monotonic()]) >= MAX_LOGINS:
-                self._changed.wait(min(min(ends) - time.monotonic(), attempt.remaining()))
+                freed.wait(min(min(ends) - time.monotonic(), attempt.remaining()))
             inside[ticket] = time.monotonic() + lease
 
         def leave() -> None:
-            with self._changed:
+            with self._lock:
                 inside.pop(ticket, None)
-                self._changed.notify_all()
+                freed.notify()
 
         try:
             yield leave

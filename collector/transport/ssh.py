@@ -189,6 +189,8 @@ def _run_probe(
     transport: paramiko.Transport, python: str | None, script: Callable[[], str], attempt: Attempt
 ) -> bytes:
     attempt.enter("waiting for its login scripts", Reason.LOGIN_HANGS)
+    # Or paramiko's thread wakes ten times a second. The attempt wakes it when time is up.
+    cast(Link, transport.sock).settimeout(attempt.remaining())
     channel = transport.open_session(timeout=attempt.remaining())
     channel.exec_command(remote.command(python))
     with contextlib.suppress(OSError, EOFError):  # It may have ended already; its status then says why.
