@@ -16,6 +16,7 @@ from collector.probe.wire import canonical, digest
 from collector.text import one_line
 from db import captures, derivation, versions
 from db.archive import Archive, Schema, is_readable
+from db.bulk import batches
 from db.models import METADATA
 from db.models.history import CHANGES
 from db.models.record import (
@@ -61,9 +62,9 @@ def _problems(archive: Archive) -> Iterator[str]:
     ]:
         with archive.transaction() as connection:
             ids = connection.scalars(select(column).order_by(column)).all()
-        for start in range(0, len(ids), BATCH):
+        for batch in batches(ids, BATCH):
             with archive.transaction() as connection:
-                found = list(check(connection, ids[start], ids[start : start + BATCH][-1]))
+                found = list(check(connection, batch[0], batch[-1]))
             yield from found
     with archive.transaction() as connection:
         has_history = is_readable(connection)

@@ -96,9 +96,14 @@ def unequal_partitions(member: Member, popularity: Popularity) -> Iterator[Findi
                 yield about(member, rules.UNEQUAL_PARTITIONS, gpu, "partitions", most)
 
 
+def has_uniform_firmware(members: Sequence[Member]) -> bool:
+    """Whether each block has one version. Firmware is half of a fleet's records, so rules ask this first."""
+    blocks = {(each.name, each.version) for member in members for each in member.all(Firmware)}
+    return len(blocks) == len(dict(blocks))
+
+
 def mixed_firmware(member: Member, popularity: Popularity) -> Iterator[Finding]:
-    blocks = {(each.name, each.version) for each in member.all(Firmware)}
-    if len(blocks) == len(dict(blocks)) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
+    if has_uniform_firmware([member]) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
         return
     boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(member) for gpu in gpus}
     versions = defaultdict(list)

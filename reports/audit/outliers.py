@@ -12,6 +12,7 @@ from collector.records.traits import SOFTWARE
 from reports.audit import layouts, rules
 from reports.audit.ballots import Verdict, judge
 from reports.audit.findings import Finding, Rollout
+from reports.audit.health import has_uniform_firmware
 from reports.audit.peers import LEAST_PEERS
 from reports.audit.survey import AUDITED, Member
 
@@ -34,7 +35,7 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
         owner = subject if issubclass(subject, Device) else OWNERS.get(subject)
         names = _specs(subject)
         specs_of = attrgetter(*names, "subject")  # The last makes it a tuple even of one name.
-        if subject is Firmware and _is_uniform(peers):
+        if subject is Firmware and has_uniform_firmware(peers):
             continue
         boards: dict[tuple[str, str], Hashable] = {}
         pools: dict[Hashable, Pool] = defaultdict(lambda: defaultdict(list))
@@ -50,12 +51,6 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
                 if len({specs[index] for specs in pool} - {None}) > 1:
                     boards = boards or (_boards(peers, owner) if owner and subject is not Port else {})
                     yield from _compare_field(pool, index, name, boards, faulty)
-
-
-def _is_uniform(peers: Sequence[Member]) -> bool:
-    """Firmware has half of a fleet's records, and this is much quicker than pooling them."""
-    blocks = {(each.name, each.version) for member in peers for each in member.all(Firmware)}
-    return len(blocks) == len(dict(blocks))
 
 
 def _specs(subject: type[Record]) -> list[str]:
