@@ -108,15 +108,17 @@ def fold(names: Iterable[str]) -> str:
     families: dict[tuple[str, str], list[str]] = {}
     for name in names:
         found = re.fullmatch(r"(.*?)(\d+)(\D*)", name)
-        numbers = families.setdefault((found[1], found[3]) if found else (name, ""), [])
-        numbers += [found[2]] if found else [""]
+        start, number, end = found.groups() if found else (name, "", "")
+        families.setdefault((start, end), []).append(number)
     return ",".join(_fold_family(*ends, numbers) for ends, numbers in families.items())
 
 
 def _fold_family(start: str, end: str, numbers: list[str]) -> str:
-    """One range is parsed much sooner than each of its names."""
-    ranged = [f"{start}[{','.join(filter(None, numbers))}]{end}"] * any(numbers)
-    return str(NodeSet.fromlist([start] * ("" in numbers) + ranged, resolver=RESOLVER_NOGROUP))
+    """One range is parsed much sooner than each of its names. A name with no number has "" for one."""
+    patterns = [start] if "" in numbers else []
+    if any(numbers):
+        patterns.append(f"{start}[{','.join(filter(None, numbers))}]{end}")
+    return str(NodeSet.fromlist(patterns, resolver=RESOLVER_NOGROUP))
 
 
 @lru_cache(maxsize=MAX_HOSTS)

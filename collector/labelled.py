@@ -39,7 +39,8 @@ def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
             tool = _TOOL.match(line)
             label = _LABEL.match(line, tool.end() if tool else 0)
             if not label or not hostsets.NAME.fullmatch(host := label[1].decode()):
-                nameless += [number] * (_START in line)
+                if _START in line:
+                    nameless.append(number)
                 continue
             text = line[label.end() :].rstrip(b"\r\n")
             own = pieces.setdefault(host, [])

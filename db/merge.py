@@ -56,10 +56,9 @@ class _Run(NamedTuple):
 def merge(archive: Archive, other: Archive) -> Merged:
     """Each host is one transaction, and what is there already is skipped. So it can be run again."""
     other.require_content()
-    with other.transaction() as theirs:
-        has_marks = has_had(theirs, "0003")  # Before it, no host was retired and no finding told.
     # Never both at once: an error must name the right file, and neither may wait on the other.
     with other.transaction() as theirs:
+        has_marks = has_had(theirs, "0003")  # Before it, no host was retired and no finding told.
         hosts = dict(
             theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by(HOST_NAMES.c.id)).all()
         )

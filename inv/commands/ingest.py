@@ -68,9 +68,10 @@ def ingest(
             if entry.source.doubt and at is None:
                 output.note(f"{entry.source.path}: {entry.source.doubt}")
             feed.put(Visit(name, entry.at, entry.source.capture))
+        if writer is None:
+            raise typer.Exit(Exit.of_run(0, len(refused)))
         feeding.close()
-        stored, failed = (feed.stored, failed | feed.failed) if writer else ([], failed)
-        if writer:
-            writer.finish()
-            summary.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)
-    raise typer.Exit(Exit.of_run(len(stored), len(failed) + len(refused)))
+        failed |= feed.failed
+        writer.finish()
+        summary.print_run(writer.archive, writer.scan_id, feed.stored, failed, format, refused)
+    raise typer.Exit(Exit.of_run(len(feed.stored), len(failed) + len(refused)))
