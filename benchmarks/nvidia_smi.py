@@ -15,13 +15,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from benchmarks import nvidia_smi_xml as smi
-from collector import fields
-from collector.facts import plain
 from collector.probe.options import Options
 from collector.probe.root import Root
 from collector.probe.run import SECTIONS
 from collector.probe.section import Job, Section
-from collector.records import Gpu
+from collector.schema import Gpu, fields
+from collector.schema.declarations import plain
 from db.archive import reading
 from reports import state
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import cost, median
-from collector.bundle import probe_script
 from collector.probe.options import Options
+from collector.scan.script import probe_script
 
 PYTHON = (sys.executable, "-IBS")
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from benchmarks import bare_paramiko
 from benchmarks.timing import INV, Cost, cost, median
 from collector import capture
-from collector.bundle import probe_script
 from collector.inventory.model import Target
-from collector.transport.known_hosts import hashed_name
+from collector.scan.script import probe_script
+from collector.scan.ssh.known_hosts import hashed_name
 from tests.lab import machines, roots
 from tests.lab.sshd import Sshd, public
 

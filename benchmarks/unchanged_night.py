@@ -12,10 +12,10 @@ from pathlib import Path
 
 import migrations
 from collector import capture
-from collector.bundle import probe_script
 from collector.inventory.model import Fleet, Target
-from collector.transport.attempt import Attempt
-from collector.transport.ssh import Ssh
+from collector.scan.attempt import Attempt
+from collector.scan.script import probe_script
+from collector.scan.ssh import Ssh
 from db.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.sshd import Sshd

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from collector.facts import Device, Kind, Rank
-from collector.records.traits import CARDS, GPUS_CAME_OR_WENT, HIVES, SWEEPING, gpus_among
+from collector.schema.declarations import Device, Kind, Rank
+from collector.schema.subjects import CARDS, GPUS_CAME_OR_WENT, HIVES, SWEEPING, gpus_among
 from db.compare import Change, Difference
 from db.pairing import Fate, Pair, Pairing
 

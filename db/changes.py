@@ -7,8 +7,8 @@ from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
-from collector import fields
-from collector.facts import Value, plain
+from collector.schema import fields
+from collector.schema.declarations import Value, plain
 from db.compare import Change
 from db.history import Event
 from db.models.history import CHANGES

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collector.facts import Cell, Device, Entry, Fact, Kind, Record, Value
+from collector.schema.declarations import Cell, Device, Entry, Fact, Kind, Record, Value
 from db.pairing import Fate, Pair, Pairing, deciding_id
 
 

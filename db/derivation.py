@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, select, update
 
 from collector import normalize
 from collector.errors import HostError, Reason
-from collector.records import Firmware, Gpu
+from collector.schema import Firmware, Gpu
 from db import captures, changes, cores, rows, steps, versions
 from db.archive import Archive
 from db.bulk import batches

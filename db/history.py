@@ -5,8 +5,19 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.facts import HOST, Cell, Device, Fallback, Kind, R, Record, Ref, Snapshot, records_of
-from collector.records import Firmware, Gpu, Host, Profile
+from collector.schema import Firmware, Gpu, Host, Profile
+from collector.schema.declarations import (
+    HOST,
+    Cell,
+    Device,
+    Fallback,
+    Kind,
+    R,
+    Record,
+    Ref,
+    Snapshot,
+    records_of,
+)
 from db import causes, compare, pairing
 from db.compare import Change, Difference
 from db.pairing import Fate, Pairing

@@ -5,8 +5,8 @@ from collections.abc import Callable, Container
 from enum import StrEnum
 from typing import NamedTuple
 
-from collector.facts import ABSENT, Device, R, Record, Snapshot, records_of
-from collector.records import SUBJECTS, Dimm, Gpu, PciDevice
+from collector.schema import SUBJECTS, Dimm, Gpu, PciDevice
+from collector.schema.declarations import ABSENT, Device, R, Record, Snapshot, records_of
 
 DEVICES = [subject for subject in SUBJECTS if issubclass(subject, Device)]
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from collector.facts import ABSENT, Cell, Record, Ref, plain
-from collector.records import SUBJECTS
+from collector.schema import SUBJECTS
+from collector.schema.declarations import ABSENT, Cell, Record, Ref, plain
 from db.history import Known
 
 STALE = "stale"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from collector import normalize
 from collector.capture import Evidence
-from collector.records import SUBJECTS
+from collector.schema import SUBJECTS
 from db.history import Event, Past, advance
 from db.rows import Edits, Records, Rows, Stored
 

@@ -22,8 +22,8 @@ from sqlalchemy import (
     update,
 )
 
-from collector.facts import Record, Snapshot
-from collector.records import SUBJECTS, Firmware, Link, Module, Package, Parameter
+from collector.schema import SUBJECTS, Firmware, Link, Module, Package, Parameter
+from collector.schema.declarations import Record, Snapshot
 from db import rows
 from db.bulk import batches, rows_among
 from db.history import Known

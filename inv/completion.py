@@ -34,7 +34,7 @@ def hosts(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def fields(context: typer.Context, incomplete: str) -> list[str]:
-    from collector.fields import all_fields
+    from collector.schema.fields import all_fields
 
     offers = _offer((name.removesuffix("*") for name in all_fields()), incomplete)
     for field in all_fields().values():

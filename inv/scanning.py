@@ -8,8 +8,8 @@ from typing import NamedTuple
 import typer
 
 from collector.errors import HostError, Reason
-from collector.fanout import Result
 from collector.inventory.model import Inventory
+from collector.scan.fanout import Result
 from db.feed import Feed
 from db.writer import ScanWriter, Visit
 from inv import output

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from collector.facts import Fact, Kind, Record, plain
 from collector.probe.section import FAULTS
-from collector.records import SUBJECTS, Gpu
+from collector.schema import SUBJECTS, Gpu
+from collector.schema.declarations import Fact, Kind, Record, plain
 from collector.text import one_line
 from db.history import Known
 from inv import output, wording

@@ -7,7 +7,7 @@ from collector import hostsets
 from collector.errors import unknown
 from collector.inventory import document, load, selection
 from collector.inventory.model import Target
-from collector.shards import Shard
+from collector.inventory.shards import Shard
 from db import observations
 from db.archive import Archive
 from inv.places import DEFAULT_INVENTORY

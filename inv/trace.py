@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from collector.facts import Fact
+from collector.schema.declarations import Fact
 from collector.text import one_line
 from reports import phrases, when
 from reports.explain import Clue, Explanation

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from collector import hostsets
-from collector.records import Host
+from collector.schema import Host
 from db.changes import HostChange
 from inv import output
 from reports import changes, when

@@ -1,8 +1,8 @@
 """One host's agents as rocprofiler lists them: rocprofv3's agent_info.csv, and the older JSON."""
 
 from collector.errors import InputError
-from collector.facts import Ref
-from collector.records import Agent, Gpu
+from collector.schema import Agent, Gpu
+from collector.schema.declarations import Ref
 from db.history import Known
 from reports.rows import Cell, Row, Table
 from reports.state import HostState

@@ -1,7 +1,7 @@
 """The names of what can be exported. Help and completion ask too, so this loads no SQLAlchemy."""
 
 from collector.errors import InputError, unknown
-from collector.records import SUBJECTS
+from collector.schema import SUBJECTS
 
 #: What `all` stands for.
 OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings"]

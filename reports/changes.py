@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
-from collector import fields, hostsets
-from collector.facts import Rank, Value, plain
+from collector import hostsets
 from collector.inventory.model import Fleet
+from collector.schema import fields
+from collector.schema.declarations import Rank, Value, plain
 from db.changes import HostChange
 from reports.rows import Table
 

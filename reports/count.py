@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from collector import fields, hostsets
+from collector import hostsets
 from collector.errors import InputError
-from collector.facts import Record, Value, plain
-from collector.fields import Field
-from collector.records import Host
+from collector.schema import Host, fields
+from collector.schema.declarations import Record, Value, plain
+from collector.schema.fields import Field
 from reports import names, state
 from reports.rows import Row, Table
 

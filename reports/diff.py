@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from collector.facts import HOST, Kind, Snapshot
-from collector.records import Host
+from collector.schema import Host
+from collector.schema.declarations import HOST, Kind, Snapshot
 from db import causes, compare, pairing
 from db.changes import HostChange
 from db.pairing import Fate, Pair

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from collector import fields
 from collector.errors import InputError
-from collector.facts import Kind
+from collector.schema import fields
+from collector.schema.declarations import Kind
 from db import changes as stored_changes
 from db import observations
 from db.changes import HostChange

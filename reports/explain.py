@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from collector import fields, normalize
+from collector import normalize
 from collector.capture import NOT_COLLECTED, Evidence
 from collector.errors import InputError, unknown
-from collector.facts import Fact, Record, Snapshot, Value, records_of
-from collector.normalize import rocm
+from collector.normalize.amd import rocm
 from collector.probe import host as host_paths
 from collector.probe import kfd, nvidia, pci, rdc
-from collector.records import Agent, Bank, CacheKind, KfdLink, Link
+from collector.schema import Agent, Bank, CacheKind, KfdLink, Link, fields
+from collector.schema.declarations import Fact, Record, Snapshot, Value, records_of
 from db import captures
 from reports import names
 from reports.state import HostState

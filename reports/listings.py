@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from collector.records import Host
+from collector.schema import Host
 from db import names, observations
 from db.models.history import CHANGES
 from db.models.record import OBSERVATIONS, SCANS

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, select
 
-from collector import fields
 from collector.errors import InputError, unknown
+from collector.schema import fields
 from db import versions
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from collector.records import Card, Gpu, Nic
+from collector.schema import Card, Gpu, Nic
 
 #: What two cards have to cross to reach each other, the nearest first.
 SWITCH, HOST_BRIDGE, NUMA_NODE, SYSTEM = "PCIe switch", "host bridge", "NUMA node", "system"

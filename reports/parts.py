@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
 
 from collector import hostsets
 from collector.errors import InputError
-from collector.facts import Device, Record
-from collector.records import SUBJECTS, Host, Port
+from collector.schema import SUBJECTS, Host, Port
+from collector.schema.declarations import Device, Record
 from db import names, observations, versions
 from db.changes import HostChange
 from db.models.record import HOST_NAMES

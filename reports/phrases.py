@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
-from collector import fields
-from collector.facts import ABSENT, Value
-from collector.records import SUBJECTS
+from collector.schema import SUBJECTS, fields
+from collector.schema.declarations import ABSENT, Value
 from reports import when
 from reports.changes import Fold
 

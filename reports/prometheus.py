@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from collector.facts import Record, Value, plain
-from collector.records import Gpu, Host, Nic, Port
+from collector.schema import Gpu, Host, Nic, Port
+from collector.schema.declarations import Record, Value, plain
 from reports.audit import Audit
 
 Sample = tuple[Mapping[str, Value], object]

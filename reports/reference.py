@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 
-from collector import fields
-from collector.fields import Field
+from collector.schema import fields
+from collector.schema.fields import Field
 from reports.rows import Row, Table
 
 FIELD_COLUMNS = ["field", "kind", "type", "unit", "help", "source", "formula", "tolerance"]

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from collector import hostsets, normalize
 from collector.errors import InputError, unknown
-from collector.facts import Record
-from collector.records import SUBJECTS, Agent, Gpu
+from collector.schema import SUBJECTS, Agent, Gpu
+from collector.schema.declarations import Record
 from db import captures, names, observations, versions
 from db import readings as stored_readings
 from db.history import Known

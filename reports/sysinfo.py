@@ -6,9 +6,10 @@ from datetime import UTC
 from sqlalchemy import Connection
 
 from collector.capture import PROFILE_SECTION
-from collector.facts import Value, plain
-from collector.normalize import specs, sysinfo
-from collector.records import Agent, Gpu, Host, Profile
+from collector.normalize.amd import specs
+from collector.schema import Agent, Gpu, Host, Profile
+from collector.schema.declarations import Value, plain
+from collector.sources import sysinfo
 from db import captures
 from db.history import Known
 from reports import agents, state

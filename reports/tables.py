@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from collector.facts import ABSENT, Record
-from collector.records import SUBJECTS, Host
+from collector.schema import SUBJECTS, Host
+from collector.schema.declarations import ABSENT, Record
 from db.history import Known
 from reports import state
 from reports.rows import Row, Table

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from itertools import combinations
 
-from collector.facts import Ref, plain
-from collector.records import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port
+from collector.schema import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port
+from collector.schema.declarations import Ref, plain
 from db.history import Known
 from reports.nearness import nearest
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from collector.errors import InputError, unknown
 from collector.probe.host import VISIBILITY_VARIABLES
-from collector.records import Agent, Host
+from collector.schema import Agent, Host
 from reports import agents
 from reports.rows import Row
 from reports.state import HostState

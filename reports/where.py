@@ -8,11 +8,10 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from collector import conditions, fields
 from collector.errors import InputError, unknown
-from collector.facts import Fact, Record, Snapshot
-from collector.fields import Field
-from collector.records import Host
+from collector.schema import Host, conditions, fields
+from collector.schema.declarations import Fact, Record, Snapshot
+from collector.schema.fields import Field
 from reports import names, state, when
 from reports.rows import Cell, Table
 

@@ -12,8 +12,8 @@ from alembic.script import ScriptDirectory
 
 import migrations
 from collector import normalize
-from collector.facts import Absent
-from collector.records import SUBJECTS
+from collector.schema import SUBJECTS
+from collector.schema.declarations import Absent
 from db import archive, changes, derivation, versions
 from db.models import METADATA
 from tests.lab import archives, machines

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from collector import fanout
-from collector.bundle import probe_script
 from collector.probe.options import Options
-from collector.transport.links import Link
+from collector.scan import fanout
+from collector.scan.script import probe_script
+from collector.scan.ssh.streams import Link
 from tests.lab import bad_night, machines
 from tests.lab.relay import Relay
 from tests.lab.sshd import free_port, make_key, public

@@ -15,7 +15,7 @@ import pytest
 import migrations
 from collector import capture, normalize
 from collector.errors import HostError, InputError, Reason
-from collector.facts import HOST
+from collector.schema.declarations import HOST
 from db import cores, derivation, steps
 from db.feed import Feed
 from db.writer import ScanWriter, Visit

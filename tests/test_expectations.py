@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
-from collector import conditions, fields, ordering
-from collector.facts import ABSENT
+from collector.schema import conditions, fields, version_order
+from collector.schema.declarations import ABSENT
 from tests.lab import machines
 
 
@@ -26,7 +26,7 @@ from tests.lab import machines
 )
 def test_versions_are_ordered(rising):
     for older, newer in itertools.combinations(rising.split(), 2):
-        assert ordering.compare(older, newer) < 0 < ordering.compare(newer, older), (older, newer)
+        assert version_order.compare(older, newer) < 0 < version_order.compare(newer, older), (older, newer)
 
 
 @pytest.mark.parametrize(

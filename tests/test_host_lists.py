@@ -13,8 +13,8 @@ from ClusterShell.NodeSet import NodeSet
 
 from collector.inventory.load import load
 from collector.inventory.model import Target
-from collector.transport import local
-from collector.transport.ssh import Ssh
+from collector.scan import local
+from collector.scan.ssh import Ssh
 
 INI = """\
 lone ansible_host=127.0.0.2 note="two words"

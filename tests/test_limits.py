@@ -8,14 +8,15 @@ import zlib
 
 import pytest
 
-from collector import capture, hostsets, sources, tarball
+from collector import capture, hostsets
 from collector.errors import HostError, Reason
+from collector.ingest import reader, tarball
 from collector.inventory import document
 from collector.inventory.load import load
 from collector.probe import wire
-from collector.transport import local, remote
-from collector.transport.attempt import Attempt
-from collector.transport.ssh import Ssh
+from collector.scan import local, remote
+from collector.scan.attempt import Attempt
+from collector.scan.ssh import Ssh
 
 HOSTS = "over 200,000 hosts"
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -140,7 +141,7 @@ def test_a_capture(site, monkeypatch):
     ingest_capture(site, sections=257).assert_refused("over 256 sections")
     assert not site.db.exists()
     assert ingest_capture(site, names=20_000).status == ingest_capture(site, sections=256).status == 0
-    monkeypatch.setattr(sources, "MAX_CAPTURE_BYTES", 1 << 20)
+    monkeypatch.setattr(reader, "MAX_CAPTURE_BYTES", 1 << 20)
     ingest_capture(site, sections=10, names=20_000).assert_refused("over the 1 MiB that a capture may have")
 
 

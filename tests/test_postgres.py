@@ -21,8 +21,8 @@ from sqlalchemy import MetaData, Table
 import migrations
 from collector import capture
 from collector.errors import HostError, Reason
+from collector.inventory.shards import Shard
 from collector.probe.wire import canonical, digest
-from collector.shards import Shard
 from db import changes
 from db.archive import Archive, reading
 from db.writer import ScanWriter

@@ -16,8 +16,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from collector import capture, normalize
-from collector.facts import plain
 from collector.probe.wire import canonical, digest
+from collector.schema.declarations import plain
 from db.history import Known, Past, advance
 from reports.diff import diff
 from tests.lab import machines, roots

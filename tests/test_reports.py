@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from collector import fields
-from collector.records import SUBJECTS, Agent, Dimm, Gpu, Host, Nic
+from collector.schema import SUBJECTS, Agent, Dimm, Gpu, Host, Nic, fields
 from reports import reference
 from tests.lab import machines
 from tests.site import night

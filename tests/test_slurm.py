@@ -14,12 +14,14 @@ from pathlib import Path
 
 import pytest
 
-from collector import capture, sources
-from collector.bundle import probe_script
+from collector import capture
+from collector.ingest import reader
 from collector.inventory.model import Target
 from collector.probe.options import Options
-from collector.slurm import fanout, job
-from collector.slurm.cluster import nodes
+from collector.scan import slurm as fanout
+from collector.scan.script import probe_script
+from collector.scan.slurm import srun
+from collector.scan.slurm.sinfo import nodes
 from tests.lab import machines, roots
 from tests.lab.slurm import Slurm, wait_for
 from tests.site import INV
@@ -47,7 +49,7 @@ def text_of(name, **changed):
 
 def test_labelled_lines_are_sorted_out(site, monkeypatch):
     text = text_of("clone")
-    monkeypatch.setattr(sources, "MAX_CAPTURE_BYTES", len(text))  # It bounds a host, not the fleet.
+    monkeypatch.setattr(reader, "MAX_CAPTURE_BYTES", len(text))  # It bounds a host, not the fleet.
     lines = [
         "a: Welcome: {to} a",
         "no label",
@@ -251,7 +253,7 @@ def test_nodes_that_cannot_be_had(site, slurm, monkeypatch):
 
 
 def test_a_node_that_is_taken_meanwhile_costs_only_itself(site, slurm, shared, monkeypatch):
-    monkeypatch.setattr(job, "MAX_QUEUE_SECONDS", 1)
+    monkeypatch.setattr(srun, "MAX_QUEUE_SECONDS", 1)
     known = capture.from_document(roots.capture(machines.cpu_only("clone")))
     before = nodes()
     slurm.occupy("gpu1", "-c2", "--mem=100")

@@ -10,8 +10,9 @@ import time
 
 import pytest
 
-from collector import capture, fanout
-from collector.transport.identities import load_key
+from collector import capture
+from collector.scan import fanout
+from collector.scan.ssh.identities import load_key
 from tests.lab import machines
 from tests.lab.sshd import free_port, make_key, public
 from tests.site import INV

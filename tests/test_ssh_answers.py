@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from collector.transport import ssh_answers
-from collector.transport.attempt import Attempt
-from collector.transport.ssh_answers import Answers, Question
+from collector.scan.attempt import Attempt
+from collector.scan.ssh import config_cache
+from collector.scan.ssh.config_cache import Answers, Question
 
 NAMES = [f"gpu{number:02d}" for number in range(1, 25)] + ["GPU25", "Login1", "login2", "10.0.0.1", "::0001"]
 
@@ -36,8 +36,8 @@ def test_each_host_gets_what_ssh_says_of_it(tmp_path, monkeypatch, text, with_ad
     config = tmp_path / "config"
     config.write_text(text.format(folder=tmp_path) + "\n")
     (tmp_path / "more").write_text("Port 2022\nHost gpu19\n  User nineteen\n")
-    asked, child = [], ssh_answers.Child
-    monkeypatch.setattr(ssh_answers, "Child", lambda *arguments: asked.append(1) or child(*arguments))
+    asked, child = [], config_cache.Child
+    monkeypatch.setattr(config_cache, "Child", lambda *arguments: asked.append(1) or child(*arguments))
     answers = Answers()
     for number, name in enumerate(NAMES):
         question = Question(("-F", str(config)), name, f"10.1.0.{number}" if with_addresses else None)

@@ -71,7 +71,7 @@ def test_help_loads_nothing_heavy():
     script = "import sys, inv.cli; inv.cli.run(['--help']); print(*sys.modules, file=sys.stderr)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "drift" in done.stdout
-    assert not {"pandas", "paramiko", "sqlalchemy", "collector.records"} & set(done.stderr.split())
+    assert not {"pandas", "paramiko", "sqlalchemy", "collector.schema"} & set(done.stderr.split())
 
 
 def test_the_help_of_export_names_every_table(site):

@@ -1,6 +1,6 @@
 import pytest
 
-from collector.records import Agent
+from collector.schema import Agent
 from reports.visibility import CUDA, HIP, ORDINAL, ROCR, resolve
 from tests.lab import amd, machines
 

@@ -6,9 +6,9 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from collector import fields
 from collector.probe.options import Options
 from collector.probe.run import LIBRARIES
+from collector.schema import fields
 
 DEFAULT_TIMEOUT = 60.0
 

@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from collector import conditions, fields, hostsets
+from collector import hostsets
 from collector.errors import InputError, unknown
 from collector.inventory.document import Item
 from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
 from collector.inventory.settings import PARSERS, anchored, timeout
+from collector.schema import conditions, fields
 
 TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive"]
 EXTRA_SECONDS = 5.0

@@ -5,41 +5,33 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Evidence
-from collector.facts import Record, Snapshot
 from collector.normalize import (
-    agents,
-    amdgpu,
     cards,
     cpu,
     drivers,
     extra,
     gpus,
-    kfd,
-    kfd_detail,
     memory,
     modules,
     network,
-    nvlink,
-    nvml,
     pci,
     platform,
-    rdc,
-    rocm,
-    runtime,
     smbios,
     software,
     storage,
-    sysinfo,
     system,
-    xgmi,
 )
+from collector.normalize.amd import agents, amdgpu, kfd, kfd_detail, rdc, rocm, runtime, xgmi
+from collector.normalize.nvidia import nvlink, nvml
 from collector.normalize.values import merge
 from collector.probe.kfd import NODES
 from collector.probe.network import INTERFACES, RDMA
 from collector.probe.nvidia import GPUS
 from collector.probe.platform import SMBIOS
 from collector.probe.storage import BLOCK, NVME
-from collector.records import Agent, Card, Gpu, Host
+from collector.schema import Agent, Card, Gpu, Host
+from collector.schema.declarations import Record, Snapshot
+from collector.sources import sysinfo
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.

@@ -11,7 +11,7 @@ from collector.normalize.values import decimal, hex_bytes, identifier, integer, 
 from collector.probe.nvidia import SWITCHES
 from collector.probe.pci import DEVICES, NVSWITCH_CLASS
 from collector.probe.pcie import SLOTS
-from collector.records import Accelerator, Card, NvSwitch
+from collector.schema import Accelerator, Card, NvSwitch
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
 DEAD_LINK_WIDTH = 63  # All ones, from a device that no longer answers.

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from collector.capture import Evidence
 from collector.normalize.values import clean, first_text, integer, listing, number_list, text
 from collector.probe.host import CPUS
-from collector.records import Host
+from collector.schema import Host
 
 MAX_CPUS = 16384
 

@@ -3,12 +3,12 @@
 import re
 
 from collector.capture import Evidence
-from collector.facts import ABSENT, Absent
 from collector.normalize.system import kernel
 from collector.normalize.values import clean, listing, search, text
 from collector.probe.drivers import GPU_MODULES, MODULES, NVIDIA_VERSION
 from collector.probe.modules import ON_DISK
-from collector.records import Host
+from collector.schema import Host
+from collector.schema.declarations import ABSENT, Absent
 
 IN_KERNEL = "in-kernel"
 

@@ -1,10 +1,10 @@
 """A site's own facts."""
 
 from collector.capture import Evidence
-from collector.facts import ABSENT, Absent
 from collector.normalize.values import listing, whole_text
 from collector.probe.extra import PREFIX
-from collector.records import Extra, Host
+from collector.schema import Extra, Host
+from collector.schema.declarations import ABSENT, Absent
 
 
 def derive(*sections: Evidence) -> list[Extra | Host]:

@@ -4,12 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from collector.capture import Evidence
-from collector.facts import ABSENT, Absent
-from collector.normalize import amdgpu, drivers, intel, kfd, kfd_gpu, names, nvidia, nvml, pci
+from collector.normalize import drivers, gpu_models, intel, pci
+from collector.normalize.amd import amdgpu, kfd, kfd_gpu
 from collector.normalize.cards import Cards
+from collector.normalize.nvidia import nvml, procfs
 from collector.normalize.values import merge
 from collector.probe.nvidia import GPUS
-from collector.records import Firmware, Gpu, Host, PciDevice
+from collector.schema import Firmware, Gpu, Host, PciDevice
+from collector.schema.declarations import ABSENT, Absent
 
 VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe"]}
 
@@ -17,7 +19,7 @@ VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe
 def derive(evidence: Mapping[str, Evidence], cards: Cards, topology: kfd.Topology) -> tuple[list[Gpu], Host]:
     """The GPUs, and the host's counts of devices."""
     bus = cards.bus
-    from_nvidia = nvidia.gpus(evidence["nvidia"])
+    from_nvidia = procfs.gpus(evidence["nvidia"])
     on_bus = {device.pci_address: pci.is_gpu(device) for device in bus.physical()}
     addresses = {address for address, is_gpu in on_bus.items() if is_gpu} | {*topology.gpus, *from_nvidia}
     gpus = [
@@ -86,7 +88,7 @@ def _gpu(
             gpu, amdgpu.errors(evidence["amdgpu.errors"], address), intel.gpu(evidence["intel"], address)
         )
     return replace(
-        merge(gpu, names.gpu(evidence["names"], gpu)),
+        merge(gpu, gpu_models.gpu(evidence["names"], gpu)),
         driver_version=drivers.version(evidence["drivers"], gpu.driver, evidence["system"]),
         driver_on_disk=drivers.on_disk(evidence["modules.disk"], gpu.vendor),
         driver_flavor=drivers.flavor(evidence["drivers"]) if gpu.driver == "nvidia" else None,
@@ -96,7 +98,7 @@ def _gpu(
 def firmware(evidence: Mapping[str, Evidence], gpu: Gpu) -> list[Firmware]:
     if gpu.vendor != "nvidia":
         return amdgpu.firmware(evidence["amdgpu"], gpu.pci_address)
-    gsp = nvidia.gsp_firmware(evidence["nvidia"], gpu.pci_address)
+    gsp = procfs.gsp_firmware(evidence["nvidia"], gpu.pci_address)
     return nvml.firmware(evidence["nvml"], gpu.pci_address, gsp)
 
 

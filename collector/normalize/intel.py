@@ -3,10 +3,10 @@
 import re
 
 from collector.capture import Evidence
-from collector.normalize.kfd import total
+from collector.normalize.amd.kfd import total
 from collector.normalize.values import integer, text
 from collector.probe.pci import DEVICES
-from collector.records import Gpu
+from collector.schema import Gpu
 
 
 def gpu(evidence: Evidence, address: str) -> Gpu:

@@ -1,10 +1,10 @@
 """Memory and NUMA nodes."""
 
 from collector.capture import Evidence
-from collector.facts import ABSENT
 from collector.normalize.values import integer, listing, number_list, search, text
 from collector.probe.host import NUMA
-from collector.records import Host, NumaNode
+from collector.schema import Host, NumaNode
+from collector.schema.declarations import ABSENT
 from collector.text import one_line
 
 MAX_NUMA_NODES = 1024  # The kernel's own limit.

@@ -3,12 +3,12 @@
 import re
 
 from collector.capture import Evidence
-from collector.facts import ABSENT, Absent
 from collector.normalize import drivers
 from collector.normalize.values import listing, whole_text
 from collector.probe.drivers import MODULES
 from collector.probe.modules import NVIDIA_PARAMETERS, RDMA_MODULES, WANTED
-from collector.records import Host, Module, Parameter
+from collector.schema import Host, Module, Parameter
+from collector.schema.declarations import ABSENT, Absent
 
 
 def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Host]:

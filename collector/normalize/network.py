@@ -9,7 +9,7 @@ from collector.normalize.cards import Cards
 from collector.normalize.values import decimal, identifier, integer, listing, meaningful, merge, search, text
 from collector.probe.network import DRIVER_INFO, INTERFACES, RDMA
 from collector.probe.pci import NIC_CLASSES, addresses_in
-from collector.records import Host, Nic, Port
+from collector.schema import Host, Nic, Port
 
 NAME = r"[!-.0-~]{1,64}"
 LINK_LAYERS = {"1": "Ethernet", "32": "InfiniBand"}  # ARPHRD_ETHER and ARPHRD_INFINIBAND

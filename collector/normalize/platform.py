@@ -4,12 +4,12 @@ import re
 from collections import Counter, defaultdict
 
 from collector.capture import Evidence
-from collector.facts import ABSENT, Absent
 from collector.normalize.values import first_text, identifier, integer, listing, search, text, whole_text
 from collector.probe import platform as paths
 from collector.probe.host import CPUS, DMI_FOLDERS
 from collector.probe.masking import split_command_line
-from collector.records import Host, KernelArgument
+from collector.schema import Host, KernelArgument
+from collector.schema.declarations import ABSENT, Absent
 
 SWITCH = {"0": False, "1": True}
 IOMMU_MODES = {"identity": "passthrough", "DMA": "translated", "DMA-FQ": "translated"}

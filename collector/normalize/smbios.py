@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from collector.capture import Evidence
 from collector.normalize.values import clean, hex_bytes, identifier, listing, meaningful
 from collector.probe.platform import SMBIOS
-from collector.records import Dimm, Host
+from collector.schema import Dimm, Host
 
 MEMORY_TYPES = {
     0x12: "DDR", 0x13: "DDR2", 0x18: "DDR3", 0x1A: "DDR4", 0x1D: "LPDDR3", 0x1E: "LPDDR4",

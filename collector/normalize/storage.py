@@ -1,12 +1,12 @@
 """NVMe drives, and the disks behind SATA, SAS and RAID controllers."""
 
 from collector.capture import Evidence
+from collector.normalize.amd.kfd import total
 from collector.normalize.cards import Cards
-from collector.normalize.kfd import total
 from collector.normalize.values import clean, hex_bytes, identifier, integer, listing, meaningful, merge, text
 from collector.probe.pci import NVME_CLASS, addresses_in
 from collector.probe.storage import BLOCK, NVME
-from collector.records import Disk, Host
+from collector.schema import Disk, Host
 
 SECTOR = 512
 # A disk that is resetting or blocked is on its way to one of these.

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from collector.capture import Evidence
-from collector.facts import ABSENT, Absent
 from collector.normalize.values import first_path, first_text, integer, meaningful, search, text
 from collector.probe.host import DMI_FOLDERS, VISIBILITY_VARIABLES
-from collector.records import Host
+from collector.schema import Host
+from collector.schema.declarations import ABSENT, Absent
 from collector.text import one_line
 
 

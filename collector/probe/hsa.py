@@ -4,8 +4,8 @@ import ctypes
 from ctypes import byref, c_char, c_char_p, c_int, c_size_t, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any, List
 
-from .child import CallError, Report, call_library
 from .section import Section
+from .vendor_library import CallError, Report, call_library
 
 GET_INFO = "hsa_agent_get_info"
 DEVICE_TYPE_GPU = 1

@@ -8,10 +8,10 @@ import threading
 from ctypes import byref, c_char, c_char_p, c_int, c_uint, c_ulonglong, c_void_p
 from typing import Any, List, Optional, Sequence
 
-from .child import CallError, Report, call_library
 from .nvidia import GPUS, NOT_SUPPORTED, NVML
 from .pci import is_asleep
 from .section import Section
+from .vendor_library import CallError, Report, call_library
 
 SUCCESS, INVALID_ARGUMENT, UNSUPPORTED, NO_PERMISSION, NOT_FOUND, NO_FUNCTION, DEPRECATED = (
     0,

@@ -4,8 +4,8 @@ import ctypes
 import time
 from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_void_p
 
-from .child import CallError, Report, call_library
 from .section import Section
+from .vendor_library import CallError, Report, call_library
 
 DEVICES = "rdc_device_get_all"
 VALUE = "rdc_field_get_latest_value"

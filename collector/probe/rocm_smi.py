@@ -3,8 +3,8 @@
 import ctypes
 from ctypes import byref, c_char_p, c_uint32, c_uint64
 
-from .child import CallError, Report, call_library
 from .section import Section
+from .vendor_library import CallError, Report, call_library
 
 PCI_ID = "rsmi_dev_pci_id_get"
 COUNT = "rsmi_num_monitor_devices"

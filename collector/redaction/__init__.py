@@ -10,9 +10,9 @@ from collector.normalize.values import identifier
 from collector.probe import sudo
 from collector.probe.masking import split_command_line
 from collector.probe.wire import canonical, digest
-from collector.records import Profile
-from collector.records.entries import PER_HOST
 from collector.redaction import hardware
+from collector.schema import Profile
+from collector.schema.subjects.open_sets import PER_HOST
 
 HOST = "redacted-host"
 ADDRESSES = re.compile(

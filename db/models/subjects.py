@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Double, Table, Text
 
-from collector.facts import Device, Record
-from collector.records import SUBJECTS
+from collector.schema import SUBJECTS
+from collector.schema.declarations import Device, Record
 from db.models.base import Int64
 from db.models.history import versioned
 

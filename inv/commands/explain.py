@@ -28,7 +28,7 @@ def explain(
               inv explain gpu017@7d gpu.serial --component 0000:05:00.0
     Exit codes: 0 fine; 2 bad input.
     """
-    from collector.facts import plain
+    from collector.schema.declarations import plain
     from db.archive import reading
     from inv import trace
     from reports import state

@@ -38,8 +38,8 @@ def ingest(
     Exit codes: 0 all stored; 3 some were refused; 2 all were, or bad input.
     """
     import migrations
-    from collector.intake import Intake, Refusal
-    from collector.sources import Miss
+    from collector.ingest.batch import Intake, Refusal
+    from collector.ingest.reader import Miss
     from db.feed import Feed
     from db.writer import ScanWriter, Visit
     from inv import summary

@@ -50,9 +50,9 @@ def scan(
                 2 all failed, bad input, or a scan is running.
     """
     import migrations
-    from collector.fanout import fan_out
-    from collector.transport.host_keys import Trust
-    from collector.transport.ssh import Ssh
+    from collector.scan.fanout import fan_out
+    from collector.scan.ssh import Ssh
+    from collector.scan.ssh.host_keys import Trust
     from db.writer import ScanWriter
     from inv import scanning, summary, targets
 
@@ -63,10 +63,10 @@ def scan(
         output.note(warning)
     nodes = None
     if via == "slurm":
-        from collector.slurm import cluster
-        from collector.slurm import fanout as slurm_fanout
+        from collector.scan import slurm as slurm_fanout
+        from collector.scan.slurm import sinfo
 
-        nodes = cluster.nodes()
+        nodes = sinfo.nodes()
     location = options.archive_location(db, inventory)
     with migrations.writing(location, "scan", str(choice.share) if choice.share else None) as archive:
         chosen = choice.targets(archive)

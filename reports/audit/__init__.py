@@ -7,10 +7,11 @@ from functools import cache
 
 from sqlalchemy import Connection
 
-from collector import fields, hostsets
+from collector import hostsets
 from collector.errors import InputError
-from collector.facts import Rank
 from collector.inventory.model import Fleet
+from collector.schema import fields
+from collector.schema.declarations import Rank
 from reports import when
 from reports.audit import (
     expectations,

@@ -8,11 +8,10 @@ from functools import cache
 import yaml
 from sqlalchemy import Connection, func, select
 
-from collector import conditions, fields
-from collector.facts import ABSENT, Fact, Kind, Ref, Value
-from collector.fields import Field
-from collector.records import SUBJECTS, KernelArgument, Package, Profile
-from collector.records.specs import ComputeSpecs
+from collector.schema import SUBJECTS, KernelArgument, Package, Profile, conditions, fields
+from collector.schema.declarations import ABSENT, Fact, Kind, Ref, Value
+from collector.schema.fields import Field
+from collector.schema.subjects.compute_specs import ComputeSpecs
 from db import versions
 from db.history import Known
 from reports.audit import rules

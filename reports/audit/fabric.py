@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from statistics import median
 
-from collector.records import Gpu, Link, NvSwitch
+from collector.schema import Gpu, Link, NvSwitch
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.health import about, equal_gpus

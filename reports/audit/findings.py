@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from collector import hostsets
-from collector.facts import Value, plain
+from collector.schema.declarations import Value, plain
 from reports.rows import Row, Table
 
 COLUMNS = [

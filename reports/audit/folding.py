@@ -6,8 +6,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
-from collector import fields
-from collector.records.traits import CARDS, HIVES
+from collector.schema import fields
+from collector.schema.subjects import CARDS, HIVES
 from reports.audit import rules
 from reports.audit.findings import Finding, Rollout, Severity
 

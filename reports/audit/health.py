@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
-from collector.facts import ABSENT, Record, Value
-from collector.records import SUBJECTS, Card, Disk, Firmware, Gpu, Package
+from collector.schema import SUBJECTS, Card, Disk, Firmware, Gpu, Package
+from collector.schema.declarations import ABSENT, Record, Value
 from reports.audit import rules
 from reports.audit.findings import Finding, Rule
 from reports.audit.survey import Member

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from collector.facts import Device, Value
+from collector.schema.declarations import Device, Value
 from reports.audit import rules
 from reports.audit.ballots import commonest, judge
 from reports.audit.findings import Finding, Rollout

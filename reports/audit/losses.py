@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, func, select
 
-from collector.facts import Device
-from collector.records import Dimm, Disk, Gpu, Host, Nic
+from collector.schema import Dimm, Disk, Gpu, Host, Nic
+from collector.schema.declarations import Device
 from db import versions
 from db.models.history import CHANGES
 from reports import when

@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
 from operator import attrgetter
 
-from collector import fields
-from collector.facts import ABSENT, Device, Entry, Kind, Record, Value
-from collector.records import Firmware, Gpu, Link, Nic, Port
-from collector.records.traits import SOFTWARE
+from collector.schema import Firmware, Gpu, Link, Nic, Port, fields
+from collector.schema.declarations import ABSENT, Device, Entry, Kind, Record, Value
+from collector.schema.subjects import SOFTWARE
 from reports.audit import layouts, rules
 from reports.audit.ballots import Verdict, judge
 from reports.audit.findings import Finding, Rollout

@@ -8,8 +8,8 @@ from itertools import pairwise
 from sqlalchemy import Connection, func, or_, select, union
 
 from collector import hostsets
-from collector.facts import Device, Ref
-from collector.records import Agent, Disk, Gpu, Nic
+from collector.schema import Agent, Disk, Gpu, Nic
+from collector.schema.declarations import Device, Ref
 from db import versions
 from db.models.record import HOST_NAMES, OBSERVATIONS
 from reports import when

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
-from collector.records import Gpu, Host, Nic
+from collector.schema import Gpu, Host, Nic
 from reports.audit.survey import Member
 
 #: With fewer, none can be the odd one.

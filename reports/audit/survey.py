@@ -9,10 +9,9 @@ from typing import Any, cast
 
 from sqlalchemy import Connection
 
-from collector import fields
-from collector.facts import HOST, Entry, R, Record, Snapshot, address_order
 from collector.inventory.model import Fleet
-from collector.records import SUBJECTS, Host, Link, NumaNode, Profile
+from collector.schema import SUBJECTS, Host, Link, NumaNode, Profile, fields
+from collector.schema.declarations import HOST, Entry, R, Record, Snapshot, address_order
 from db import names, observations
 from db.history import Known
 from db.observations import Sighting

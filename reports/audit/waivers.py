@@ -5,8 +5,9 @@ from datetime import date, datetime, timedelta
 
 from sqlalchemy import Connection, select
 
-from collector import fields, hostsets
+from collector import hostsets
 from collector.inventory.model import Waiver
+from collector.schema import fields
 from db.models.history import CHANGES
 from db.models.record import HOST_NAMES
 from reports.audit.findings import Finding

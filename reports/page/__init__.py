@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 
 from collector import hostsets
 from collector.inventory.model import Fleet
-from collector.records import Gpu
+from collector.schema import Gpu
 from db.models.history import CHANGES
 from reports import changes, drift, phrases
 from reports.audit import Audit, audit, wording

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from sqlalchemy import Connection, func, select
 
-from collector.records import Gpu, Host
+from collector.schema import Gpu, Host
 from db import versions
 from reports import when
 

@@ -6,9 +6,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import TypedDict
 
-from collector import fields
-from collector.facts import ABSENT, Entry, Record, Value
-from collector.records import Firmware, Gpu, Link
+from collector.schema import Firmware, Gpu, Link, fields
+from collector.schema.declarations import ABSENT, Entry, Record, Value
 from db.history import Known
 from reports import phrases, when
 from reports.audit.survey import AUDITED, Member, Survey

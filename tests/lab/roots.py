@@ -6,7 +6,7 @@ import random
 import shutil
 from pathlib import Path
 
-from collector.memory_root import MemoryRoot, Symlink
+from collector.ingest.memory_root import MemoryRoot, Symlink
 from collector.probe.options import Options
 from collector.probe.run import take_capture
 from tests.lab import amd, node, pci

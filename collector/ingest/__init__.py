@@ -1,0 +1,1 @@
+"""Files in, captures out: one reader for each kind of file."""

@@ -1,0 +1,194 @@
+"""Read the sysinfo.csv of Omniperf and rocprofiler-compute as captures, one for each row."""
+
+import contextlib
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+from typing import NamedTuple
+
+from collector.capture import PROFILE_SECTION, Capture, Evidence
+from collector.errors import InputError
+from collector.normalize.values import clean, meaningful
+from collector.probe.wire import canonical, digest
+from collector.schema import Profile
+from collector.schema.subjects.sysinfo import FILE
+from collector.sources import sysinfo
+
+#: These describe the profiled run, and a command line can hold secrets.
+NOT_KEPT = {"workload_name", "command", "ip_blocks", "version"}
+
+#: Hours ahead of UTC. The file has only a zone's short name, which some zones share.
+ZONES = {
+    name: hours
+    for names, hours in [
+        ("HST", -10), ("AKST", -9), ("PST AKDT", -8), ("MST PDT", -7), ("CST MDT", -6), ("EST CDT", -5),
+        ("EDT", -4), ("UTC GMT WET", 0), ("CET BST WEST", 1), ("CEST EET SAST", 2), ("EEST MSK IDT", 3),
+        ("IST", 5.5), ("HKT AWST", 8), ("JST KST", 9), ("AEST", 10), ("AEDT", 11), ("NZST", 12), ("NZDT", 13),
+    ]
+    for name in names.split()
+}  # fmt: skip
+AMBIGUOUS_ZONES = {"CST", "IST"}
+
+#: What `%c` gives in the C locale, en_US and en_GB, and ISO.
+TIME_FORMATS = (
+    "%a %b %d %H:%M:%S %Y",
+    "%a %d %b %Y %I:%M:%S %p",
+    "%a %d %b %Y %H:%M:%S",
+    "%Y-%m-%d %H:%M:%S",
+)
+
+COLUMNS = {name: column for column in Profile.declared() for name in Profile.column_names(column)}
+
+MONTH = "(?:Jan|Feb|Mar|Mrz|Apr|Ma[iy]|Jun|Jul|Aug|Sep|O[ck]t|Nov|De[cz])"
+#: What a spreadsheet leaves of a name or a version that it took for something else.
+DESTROYED = re.compile(
+    rf"\d\d?[./-]\d\d?[./-]\d{{4}}|\d+/\d+/\d+|\d{{4}}-\d\d-\d\d(?: [\d:]+)?"
+    rf"|\d\d?[-. ]+{MONTH}(?:[- ]\d+)?|{MONTH}[- ]\d+"
+    r"|\d(?:[.,]\d+)?E[+-]\d+|\d+,\d+|#+|#[A-Z/0]+[!?]|TRUE|FALSE|WAHR|FALSCH"
+)
+#: 5.4.3 as a date with a short year, and as that date's serial number.
+DESTROYED_VERSION = re.compile(r"0\d\.\d\d\.\d\d|\d\d\.0\d\.\d\d|\d{5}")
+
+
+class Row(NamedTuple):
+    capture: Capture
+    #: Why its time is only a guess, or is unknown and so set to now.
+    doubt: str | None
+    dated: bool
+
+
+def is_sysinfo(text: str) -> bool:
+    return _header(_with_newlines(text[:20000])) is not None
+
+
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _header(text: str) -> tuple[int, str] | None:
+    """Where the header starts, and its delimiter. A title or a blank line may come before it."""
+    architecture = "|".join(Profile.column_names("gpu_arch"))
+    found = re.search(rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:20000])
+    if not found or text.lstrip().startswith("{"):
+        return None
+    return text.rfind("\n", 0, found.start() + bool(not found[1])) + 1, found[1] or found[2] or ","
+
+
+def read(text: str) -> list[Row]:
+    text = _with_newlines(text)
+    header = _header(text)
+    assert header is not None
+    start, delimiter = header
+    spelling = {name.lower(): name for name in COLUMNS}
+    reader = csv.reader(
+        io.StringIO(text[start:], newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    rows, lines = [], _unwrapped(reader, delimiter)
+    try:
+        names = [spelling.get(name.strip().lower(), name.strip()) for name in next(lines)]
+        while names and not names[-1]:
+            names.pop()
+        repeated = [name for name, count in Counter(names).items() if name and count > 1]
+        if repeated:
+            raise InputError(f'the column "{repeated[0]}" is there twice')
+        for cells in lines:
+            if any(cell.strip() for cell in cells):
+                rows.append(_row(names, cells, delimiter))
+    except (csv.Error, InputError) as error:
+        raise InputError(f"line {text.count(chr(10), 0, start) + reader.line_num}: {error}") from error
+    if not rows:
+        raise InputError("this sysinfo.csv has a header and no row")
+    return rows
+
+
+def _unwrapped(lines: Iterator[list[str]], delimiter: str) -> Iterator[list[str]]:
+    """A spreadsheet that expects another delimiter puts each line in one cell, and saves it in quotes."""
+    for cells in lines:
+        yield next(csv.reader(cells, delimiter=delimiter, strict=True)) if len(cells) == 1 else cells
+
+
+def _row(names: list[str], cells: list[str], delimiter: str) -> Row:
+    if len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
+        raise InputError(f"the row has {len(cells)} cells and the header {len(names)}; is the file cut off?")
+    files = {
+        f"{FILE}/{name}": _as_first_written(COLUMNS.get(name), cell, delimiter)
+        for name, cell in zip(names, cells, strict=False)
+        if name and name.lower() not in NOT_KEPT
+    }
+    body = canonical(vars(Evidence("ok", files=files)))
+    key = digest(body)
+    capture = Capture(datetime.now(UTC), {PROFILE_SECTION: key}, {key: body}, {})
+    row = sysinfo.cells(capture.section(PROFILE_SECTION))
+    if not (meaningful(row["hostname"]) or meaningful(row["gpu_arch"])):
+        raise InputError("the row has neither a hostname nor a gpu_arch; remove any row of totals or units")
+    taken_at, doubt = _time(row["timestamp"] or "")
+    return Row(replace(capture, taken_at=taken_at or capture.taken_at), doubt, bool(taken_at))
+
+
+def _as_first_written(column: str | None, cell: str, delimiter: str) -> str:
+    """Undo what a spreadsheet did to a cell, or refuse the cell if its value is lost."""
+    # An export puts a quote before what a spreadsheet would run, and ="007" keeps a text from it.
+    cell = re.sub(r"""^'(?=[=+@-])|^="(.*)"$""", r"\1", cell.strip())
+    if column is None or column == "timestamp" or not meaningful(clean(cell)):
+        return cell
+    if cell == "#N/A":
+        return "N/A"
+    value_type = Profile.declared()[column].value_type
+    if value_type is str:
+        if DESTROYED.fullmatch(cell) or (column.endswith("_version") and DESTROYED_VERSION.fullmatch(cell)):
+            raise InputError(
+                f'{column} is "{cell}", which a spreadsheet made of something else; use the original file'
+            )
+        return cell
+    if cell.lower() == "nan":
+        return cell
+    try:
+        plain = _plain_number(cell, value_type is int, delimiter)
+        if sysinfo.typed(column, plain) is None:
+            raise InputError("is not a plain number")
+    except InputError as error:
+        raise InputError(f'{column} is "{clean(cell)}", which {error}') from error
+    return plain
+
+
+def _plain_number(cell: str, whole: bool, delimiter: str) -> str:
+    """Read 1638,4 and 1.638,4 and 1,638.4 and 1.6384E+03."""
+    if re.fullmatch(r"[0-9](?:[.,][0-9]{1,20})?[eE]\+?[0-9]{1,2}", cell):
+        value = Decimal(cell.replace(",", "."))
+        if int(value.as_tuple().exponent) > (0 if whole else -1):
+            raise InputError("a spreadsheet has rounded; use the original file")
+        cell = f"{value:f}"
+    else:
+        if found := re.fullmatch(r"[1-9][0-9]{0,2}([.,])([0-9]{3})", cell):
+            if not whole and found[1] == "." and delimiter == ",":
+                return cell
+            if not whole or found[2] == "000":
+                raise InputError("can be read in two ways; save it without thousands separators")
+        if found := re.fullmatch(r"([1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", cell):
+            cell = found[1].replace(found[2], "") + (found[3] or "")
+    cell = cell.replace(",", ".")
+    return re.sub(r"\.00+$", "", cell) if whole else cell
+
+
+def _time(written: str) -> tuple[datetime | None, str | None]:
+    """Read `Thu 21 Mar 2024 03:54:18 PM  (CDT)`."""
+    clock, _, zone = " ".join(written.split()).removesuffix(")").partition(" (")
+    clock = clock.removesuffix(zone).strip() if zone else clock
+    offset = re.fullmatch(r"([+-])([01]\d)([0-5]\d)?", zone)
+    hours = int(f"{offset[1]}1") * (int(offset[2]) + int(offset[3] or 0) / 60) if offset else ZONES.get(zone)
+    doubt = None
+    if hours is None or zone in AMBIGUOUS_ZONES:
+        doubt = f'took its time zone "{zone}" for UTC{hours or 0:+g}; --at gives another time'
+    for time_format in TIME_FORMATS:
+        with contextlib.suppress(ValueError):
+            instant = datetime.strptime(clock, time_format).replace(
+                tzinfo=timezone(timedelta(hours=hours or 0))
+            )
+            if instant.year > 1970:
+                return instant.astimezone(UTC), doubt
+    return None, f'cannot read its time "{written}"; give one with --at' if written else None

@@ -1,0 +1,102 @@
+"""A tarball as a filesystem root. It is read into memory, so nothing in it can touch the disk."""
+
+import lzma
+import tarfile
+import zlib
+from typing import IO, Any
+
+from collector.errors import InputError
+from collector.ingest.memory_root import MemoryRoot, Node, Symlink
+from collector.probe.root import MAX_FILE_BYTES, TOP_FOLDERS
+
+MAX_MEMBERS = 1_000_000
+MAX_UNPACKED_BYTES = 2 << 30
+MAX_PATH_DEPTH = 100
+MAX_HEADER_BYTES = 1 << 20
+HEADER_TYPES = (
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+)
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """tarfile's hook for subclasses. It reads a long name or pax header whole, before any member."""
+        if self.type in HEADER_TYPES and not 0 <= self.size <= MAX_HEADER_BYTES:
+            raise InputError(f"the tarball has a header of over {MAX_HEADER_BYTES >> 20} MiB")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def as_root(file: IO[bytes]) -> MemoryRoot:
+    try:
+        members = _unpack(file)
+    except (
+        tarfile.TarError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        OSError,
+        ValueError,
+        RecursionError,
+        MemoryError,
+    ) as error:
+        raise InputError(f"the tarball is cut off or damaged ({error})") from error
+    wrapper = _wrapper_depth(list(members))
+    return MemoryRoot((parts[wrapper:], node) for parts, node in members.items() if parts[wrapper:])
+
+
+def is_tarball(head: bytes) -> bool:
+    """Judge by a file's first block: gzip, bzip2, xz, or tar's own mark."""
+    return head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar"
+
+
+def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
+    members: dict[tuple[str, ...], Node] = {}
+    total = 0
+    with tarfile.open(fileobj=file, tarinfo=_Member) as archive:
+        for count, member in enumerate(archive, 1):
+            total += member.size  # A sparse file is larger than the room that it takes.
+            if count > MAX_MEMBERS or max(total, member.offset_data) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"the tarball has over {MAX_MEMBERS:,} members or {MAX_UNPACKED_BYTES >> 30} GiB"
+                )
+            parts = _split(member.name)
+            if member.isdir():
+                members[parts] = set()
+            elif member.issym():
+                members[parts] = Symlink(member.linkname)
+            elif member.islnk():
+                original = members.get(_split(member.linkname))
+                if isinstance(original, bytes | Symlink):
+                    members[parts] = original
+            elif member.isfile() and (content := archive.extractfile(member)):
+                members[parts] = content.read(MAX_FILE_BYTES + 1)
+        # tarfile takes a cut between members for the end, and stops short of the checksum.
+        assert archive.fileobj is not None
+        archive.fileobj.seek(archive.offset)
+        padding = archive.fileobj.read(1 << 20)
+        if len(padding) < tarfile.BLOCKSIZE or any(padding[: tarfile.BLOCKSIZE]):
+            raise EOFError("it has no end mark")
+    return members
+
+
+def _split(name: str) -> tuple[str, ...]:
+    parts = tuple(part for part in name.split("/") if part not in ("", "."))
+    if ".." in parts:
+        raise InputError(f'the tarball\'s member "{name}" leads outside it')
+    if len(parts) > MAX_PATH_DEPTH:
+        raise InputError(f"the tarball nests deeper than {MAX_PATH_DEPTH} folders")
+    return parts
+
+
+def _wrapper_depth(paths: list[tuple[str, ...]]) -> int:
+    """How many folders wrap the root, as `node1/` does after `tar cf node1.tar node1`."""
+    depth = 0
+    while True:
+        names = {parts[depth] for parts in paths if len(parts) > depth and not parts[depth].startswith("._")}
+        if len(names) != 1 or names & TOP_FOLDERS:
+            return depth
+        depth += 1

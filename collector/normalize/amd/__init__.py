@@ -1,0 +1,1 @@
+"""AMD's GPUs: the amdgpu driver, the KFD topology, and ROCm's libraries."""

@@ -1,0 +1,87 @@
+"""A record for each KFD agent."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from collector.capture import Evidence
+from collector.normalize import cpu
+from collector.normalize.amd import specs
+from collector.normalize.amd.kfd import Node, Place, Topology
+from collector.normalize.amd.kfd_detail import copies
+from collector.normalize.values import integer, merge, search, text
+from collector.probe.kfd import NODES
+from collector.schema import Agent, Gpu
+
+GRID_MAX_SIZE = 2**32 - 1
+FAMILY_AI = 141  # libdrm's family of the gfx9 cards; gfx9's small APUs have another.
+GFX9_CARD = re.compile(r"gfx9(0[0468a]|[45].)")
+
+
+def derive(topology: Topology, gpus: Sequence[Gpu], cpuinfo: Evidence) -> list[Agent]:
+    modes = {gpu.pci_address: gpu.memory_partition for gpu in gpus}
+    cpu_numbers = [node.number for node in topology.cpus]
+    gpu_numbers = sorted(topology.addresses)
+    threads = cpu.by_apic_id(cpuinfo) if cpu_numbers else {}
+    records = []
+    for place, node in topology.agents.items():
+        agent = _any_agent(topology, place, node)
+        if place.component in topology.gpus:
+            agent = _gpu_agent(topology, agent, node, modes.get(place.component))
+            records.append(replace(agent, logical_type_id=gpu_numbers.index(node.number)))
+        else:
+            name, family = threads.get(agent.cpu_core_id_base or 0, (None, None))
+            agent = replace(agent, type="cpu", name=name, family=family, compute_units=agent.cpu_cores)
+            records.append(replace(agent, logical_type_id=cpu_numbers.index(node.number)))
+    return records
+
+
+def _any_agent(topology: Topology, place: Place, node: Node) -> Agent:
+    hive, unique = node.properties.get("hive_id"), node.properties.get("unique_id")
+    return Agent(
+        component=place.component,
+        partition=place.partition,
+        memory_bytes=node.memory_bytes,
+        hive_id=None if hive is None else f"{hive:016x}",
+        uuid=f"GPU-{unique:016x}" if unique else None,
+        kfd_name=node.name,
+        gpu_id=node.gpu_id,
+        node=node.number,
+        logical_id=topology.logical_ids[node.number],
+        **copies(Agent, node.properties),
+    )
+
+
+def _gpu_agent(topology: Topology, agent: Agent, node: Node, memory_partition: str | None) -> Agent:
+    figures, arch, units = specs.of_nodes([node], memory_partition), specs.arch(node), node.compute_units
+    return replace(
+        merge(agent, figures),
+        type="gpu",
+        name=arch,
+        family=FAMILY_AI if GFX9_CARD.fullmatch(arch or "") else None,
+        compute_units=units,
+        cus_per_engine=units // figures.shader_engines if units and figures.shader_engines else None,
+        grid_max_size=GRID_MAX_SIZE,
+        nearest_cpu=_nearest_cpu(topology, node),
+    )
+
+
+def _nearest_cpu(topology: Topology, node: Node) -> str | None:
+    cpus = {cpu.number: topology.components.get(cpu.number) for cpu in topology.cpus}
+    if node.io_links is None or any(link["node_to"] in topology.unreadable for link in node.io_links):
+        return None
+    # An indirect link leads through a direct one, so it is never the shortest.
+    distances = [
+        (link.get("weight", 0), name) for link in node.io_links if (name := cpus.get(link["node_to"]))
+    ]
+    return min(distances)[1] if distances else None
+
+
+def readings(evidence: Evidence, agent: Agent) -> Agent:
+    properties = evidence.files.get(f"{NODES}/{agent.node}/properties")
+    return Agent(
+        component=agent.component,
+        partition=agent.partition,
+        cpu_clock_limit_mhz=integer(search(r"^max_engine_clk_ccompute (\d+)", properties)),
+        hsa_handle=text(evidence, f"hsa_iterate_agents/{agent.hsa_index}"),
+    )

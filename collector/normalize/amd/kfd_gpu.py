@@ -1,0 +1,53 @@
+"""What KFD says of a whole GPU."""
+
+from dataclasses import replace
+
+from collector.normalize.amd import specs, xgmi
+from collector.normalize.amd.kfd import Node, Topology, total
+from collector.normalize.values import merge
+from collector.schema import Gpu
+from collector.schema.declarations import ABSENT
+
+MAX_PARTITIONS = 8
+PARTITIONS_OF_MODE = {"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}
+
+
+def gpu(topology: Topology, modes: Gpu) -> Gpu:
+    """Totals are unknown if an unreadable node could be one of its partitions."""
+    address = modes.pci_address
+    nodes = list(topology.gpus.get(address, {}).values())
+    if not nodes:
+        return Gpu(pci_address=address)
+    device_id, hive = nodes[0].get("device_id"), nodes[0].properties.get("hive_id")
+    known = Gpu(
+        pci_address=address,
+        vendor="amd",
+        driver="amdgpu",
+        device_id=f"{device_id:04x}" if device_id else None,
+        arch=specs.arch(nodes[0]),
+        hive_id=None if hive is None else f"{hive:016x}" if hive else ABSENT,
+    )
+    if not _is_whole(nodes, topology.unreadable, modes.compute_partition):
+        return known
+    peers = xgmi.peers(topology, address)
+    return replace(
+        merge(known, specs.of_nodes(nodes, modes.memory_partition)),
+        partitions=len(nodes),
+        compute_units=total([node.compute_units for node in nodes]),
+        memory_bytes=total([node.memory_bytes for node in nodes]),
+        xgmi_links=None if peers is None else len(peers),
+    )
+
+
+def _is_whole(nodes: list[Node], unreadable: set[int], mode: str | None) -> bool:
+    partitionable = specs.can_be_partitioned(specs.arch(nodes[0])) or len(nodes) > 1
+    if (
+        not unreadable
+        or not partitionable
+        or len(nodes) == PARTITIONS_OF_MODE.get(mode or "", MAX_PARTITIONS)
+    ):
+        return True
+    # The kernel numbers a GPU's partitions one after another.
+    numbers = sorted(node.number for node in nodes)
+    in_a_row = numbers[-1] - numbers[0] == len(numbers) - 1
+    return in_a_row and not unreadable & {numbers[0] - 1, numbers[-1] + 1}

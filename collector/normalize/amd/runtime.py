@@ -1,0 +1,116 @@
+"""What HSA and ROCm SMI add to the kernel's agents. Where they disagree with it, both are kept."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from collector.capture import NOT_COLLECTED, Evidence
+from collector.normalize.amd.kfd import Place, slot_name
+from collector.normalize.values import clean, integer, search, text
+from collector.probe.hsa import DEVICE_TYPE_GPU, GET_INFO
+from collector.probe.nvidia import GPUS
+from collector.probe.rocm_smi import COUNT, PCI_ID
+from collector.schema import Agent, Host
+
+MAX_DEVICES = 1024
+
+
+def host(sections: Mapping[str, Evidence]) -> Host:
+    def status(name: str) -> str | None:
+        if not (section := sections.get(name)):
+            return None
+        return clean(f"{section.status}: {section.reason}" if section.reason else section.status)
+
+    types = _device_types(sections["hsa"]) if "hsa" in sections else []
+    return Host(
+        hsa_gpus=types.count(DEVICE_TYPE_GPU) if types and None not in types else None,
+        hsa_status=status("hsa"),
+        nvml_status=status("nvml") if sections.get("nvidia", NOT_COLLECTED).dirs.get(GPUS) else None,
+        sudo_status=status("sudo"),
+        rocm_smi_status=status("rocm_smi"),
+        rdc_status=status("rdc"),
+    )
+
+
+def add_to(agents: Sequence[Agent], hsa: Evidence, smi: Evidence) -> list[Agent]:
+    types = _device_types(hsa)
+    matches = [_match(agents, hsa, index) if kind is not None else None for index, kind in enumerate(types)]
+    hsa_indexes = {agent.ref: index for index, agent in enumerate(matches) if agent}
+    # If one of HSA's agents could not be placed, it may be any that seems to be missing.
+    all_placed = bool(matches) and None not in matches
+    smi_indexes = {place: index for index, place in enumerate(smi_places(smi, agents)) if place}
+    completed = []
+    for agent in agents:
+        if agent.ref in hsa_indexes:
+            agent = _with_hsa(agent, hsa, hsa_indexes[agent.ref])
+        elif all_placed:
+            agent = replace(agent, in_hsa=False)
+        index = smi_indexes.get(Place(agent.component, agent.partition))
+        completed.append(replace(agent, smi_index=index, smi_pci_id=text(smi, f"{PCI_ID}/{index}")))
+    return completed
+
+
+def smi_places(evidence: Evidence, agents: Sequence[Agent]) -> list[Place | None]:
+    """Each of ROCm SMI's devices, in its order. The partition is in bits 28-31 or in bits 0-2."""
+    addresses = {agent.component for agent in agents}
+    places: list[Place | None] = []
+    for index in range(min(integer(text(evidence, COUNT)) or 0, MAX_DEVICES)):
+        digits = search(r"^([0-9a-f]{16})$", evidence.files.get(f"{PCI_ID}/{index}"))
+        pci_id = int(digits or "0", 16)
+        slot, function = slot_name(pci_id >> 32, pci_id), pci_id & 7
+        if not digits:
+            places.append(None)
+        elif f"{slot}.{function}" in addresses:
+            places.append(Place(f"{slot}.{function}", pci_id >> 28 & 0xF))
+        else:
+            places.append(Place(f"{slot}.0", pci_id >> 28 & 0xF or function))
+    return places
+
+
+def _device_types(hsa: Evidence) -> list[int | None]:
+    count = min(integer(text(hsa, "hsa_iterate_agents")) or 0, MAX_DEVICES)
+    return [_number(hsa, index, "HSA_AGENT_INFO_DEVICE") for index in range(count)]
+
+
+def _number(hsa: Evidence, index: int, attribute: str) -> int | None:
+    return integer(text(hsa, f"{GET_INFO}/{index}/{attribute}"))
+
+
+def _match(agents: Sequence[Agent], hsa: Evidence, index: int) -> Agent | None:
+    """By PCI address, then by driver node id, which is the logical id. Never by order."""
+    node_id = _number(hsa, index, "HSA_AMD_AGENT_INFO_DRIVER_NODE_ID")
+    if _number(hsa, index, "HSA_AGENT_INFO_DEVICE") != DEVICE_TYPE_GPU:
+        return next((agent for agent in agents if agent.type == "cpu" and agent.logical_id == node_id), None)
+    location = _number(hsa, index, "HSA_AMD_AGENT_INFO_BDFID")
+    domain = _number(hsa, index, "HSA_AMD_AGENT_INFO_DOMAIN")
+    if location is None or domain is None:
+        return None
+    in_slot = [agent for agent in agents if agent.component.startswith(slot_name(domain, location))]
+    at_location = [agent for agent in in_slot if agent.location_id == location]
+    by_node = [agent for agent in in_slot if agent.logical_id == node_id]
+    return next((found[0] for found in (by_node, at_location) if len(found) == 1), None)
+
+
+def _with_hsa(agent: Agent, hsa: Evidence, index: int) -> Agent:
+    def words(attribute: str) -> str | None:
+        return text(hsa, f"{GET_INFO}/{index}/{attribute}")
+
+    major, minor = words("HSA_AGENT_INFO_VERSION_MAJOR"), words("HSA_AGENT_INFO_VERSION_MINOR")
+    return replace(
+        agent,
+        in_hsa=True,
+        hsa_index=index,
+        hsa_name=words("HSA_AGENT_INFO_NAME"),
+        hsa_version=major and minor and f"{major}.{minor}",
+        hsa_wave_size=_number(hsa, index, "HSA_AGENT_INFO_WAVEFRONT_SIZE"),
+        hsa_workgroup_max_size=_number(hsa, index, "HSA_AGENT_INFO_WORKGROUP_MAX_SIZE"),
+        hsa_workgroup_max_dim=words("HSA_AGENT_INFO_WORKGROUP_MAX_DIM"),
+        hsa_grid_max_size=_number(hsa, index, "HSA_AGENT_INFO_GRID_MAX_SIZE"),
+        hsa_grid_max_dim=words("HSA_AGENT_INFO_GRID_MAX_DIM"),
+        hsa_compute_units=_number(hsa, index, "HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT"),
+        hsa_simds_per_cu=_number(hsa, index, "HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU"),
+        hsa_waves_per_cu=_number(hsa, index, "HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU"),
+        hsa_queue_max_size=_number(hsa, index, "HSA_AGENT_INFO_QUEUE_MAX_SIZE"),
+        hsa_shared_memory_bytes=integer(
+            text(hsa, f"hsa_amd_memory_pool_get_info/{index}/HSA_AMD_SEGMENT_GROUP")
+        ),
+    )

@@ -1,0 +1,1 @@
+"""NVIDIA's GPUs: the driver's files in procfs, and NVML."""

@@ -1,0 +1,136 @@
+"""What NVML says of the host and of each GPU."""
+
+import re
+from collections import Counter
+
+from collector.capture import Evidence
+from collector.normalize.values import identifier, integer, meaningful, search, text
+from collector.probe.nvidia import NOT_SUPPORTED, NVML
+from collector.schema import Firmware, Gpu, Host
+from collector.schema.declarations import ABSENT, Absent
+from collector.schema.subjects.gpu import NVML_FIRMWARE
+
+VERSION_MISMATCH = 18
+STATES = {"15": "lost", "16": "needs reset", "8": "lacks power", "11": "no interrupts"}
+ARCHITECTURES = dict(
+    enumerate(
+        ["Kepler", "Maxwell", "Pascal", "Volta", "Turing", "Ampere", "Ada Lovelace", "Hopper", "Blackwell"], 2
+    )
+)
+COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
+
+
+def host(evidence: Evidence) -> Host:
+    status = integer(text(evidence, f"{NVML}/nvmlInit_v2"))
+    cuda = integer(text(evidence, f"{NVML}/nvmlSystemGetCudaDriverVersion_v2"))
+    return Host(
+        cuda_version=f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
+        nvml_version=search(r"^\d+\.(\d+\.[\d.]+)$", text(evidence, f"{NVML}/nvmlSystemGetNVMLVersion")),
+        nvml_mismatch=status == VERSION_MISMATCH if status in (0, VERSION_MISMATCH) else None,
+    )
+
+
+class Answers:
+    """One GPU's. What it does not support is absent, and what failed is unknown."""
+
+    def __init__(self, evidence: Evidence, address: str) -> None:
+        self.evidence, self.folder = evidence, f"{NVML}/{address}"
+
+    def raw(self, call: str) -> str | None:
+        return self.evidence.files.get(f"{self.folder}/nvmlDeviceGet{call}")
+
+    def text(self, call: str) -> str | None:
+        return meaningful(text(self.evidence, f"{self.folder}/nvmlDeviceGet{call}"))
+
+    def number(self, call: str, position: int = 0) -> int | Absent | None:
+        if self.raw(call) == NOT_SUPPORTED:
+            return ABSENT
+        return integer(next(iter((self.text(call) or "").split()[position:]), None))
+
+    def quantity(self, call: str) -> int | None:
+        return integer(self.text(call)) or None
+
+    def switch(self, call: str, position: int = 0) -> bool | Absent | None:
+        value = self.number(call, position)
+        return bool(value) if isinstance(value, int) else value
+
+    def state(self) -> str | None:
+        faults = [why for path, why in self.evidence.unread.items() if path.startswith(self.folder + "/")]
+        codes = {search(r"\((\d+)\)$", why) for why in faults}
+        return next(
+            (state for code, state in STATES.items() if code in codes),
+            "ok" if self.raw("NvLinkState") is not None else None,
+        )
+
+
+def gpu(evidence: Evidence, address: str) -> Gpu:
+    answers = Answers(evidence, address)
+    vbios, mode = identifier(answers.text("VbiosVersion")), answers.number("ComputeMode")
+    return Gpu(
+        pci_address=address,
+        nvml_state=answers.state(),
+        model=answers.text("Name"),
+        arch=ARCHITECTURES.get(answers.quantity("Architecture") or 0),
+        compute_capability=search(
+            r"^(\d+\.\d+)$", (answers.text("CudaComputeCapability") or "").replace(" ", ".")
+        ),
+        cuda_cores=answers.quantity("NumGpuCores"),
+        memory_bytes=answers.quantity("MemoryInfo"),
+        vbios=vbios and vbios.upper(),
+        part_number=answers.text("BoardPartNumber"),
+        serial=identifier(answers.text("Serial")),
+        uuid=identifier(answers.text("UUID")),
+        max_sclk_mhz=answers.quantity("MaxClockInfo/0"),
+        max_mclk_mhz=answers.quantity("MaxClockInfo/2"),
+        application_sclk_mhz=answers.number("ApplicationsClock/0"),
+        application_mclk_mhz=answers.number("ApplicationsClock/2"),
+        power_cap_watts=(answers.quantity("PowerManagementLimit") or 0) // 1000 or None,
+        persistence_mode=answers.switch("PersistenceMode"),
+        compute_mode=COMPUTE_MODES.get(mode) if isinstance(mode, int) else mode,
+        ecc_mode=answers.switch("EccMode"),
+        ecc_mode_pending=answers.switch("EccMode", 1),
+        mig_mode=answers.switch("MigMode"),
+        mig_mode_pending=answers.switch("MigMode", 1),
+        mig_layout=_mig_layout(answers),
+        ecc_corrected=answers.number("TotalEccErrors/0/1"),
+        ecc_uncorrected=answers.number("TotalEccErrors/1/1"),
+        remapped_rows_correctable=answers.number("RemappedRows"),
+        remapped_rows_uncorrectable=answers.number("RemappedRows", 1),
+        remap_pending=answers.switch("RemappedRows", 2),
+        remap_failed=answers.switch("RemappedRows", 3),
+    )
+
+
+def _mig_layout(answers: Answers) -> str | Absent | None:
+    if answers.switch("MigMode") in (False, ABSENT):
+        return ABSENT
+    lines = answers.raw("MigDeviceHandleByIndex")
+    if lines is None or lines == NOT_SUPPORTED:
+        return None
+    # Older drivers leave the profile out of the name.
+    profiles = Counter(
+        search(r" MIG (\S{1,32})$", name) or (f"{slices}g" if slices == compute else f"{compute}c.{slices}g")
+        for slices, compute, name in re.findall(r"(?m)^(\d{1,2}) (\d{1,2}) \d+ (.*)", lines)
+    )
+    return " + ".join(f"{count} x {profile}" for profile, count in sorted(profiles.items())) or ABSENT
+
+
+def firmware(evidence: Evidence, address: str, gsp_by_procfs: str | None) -> list[Firmware]:
+    answers = Answers(evidence, address)
+    versions: dict[str, str | Absent | None] = {
+        name: answers.text(call) for name, call in NVML_FIRMWARE.items()
+    }
+    is_off = answers.raw("GspFirmwareVersion") == NOT_SUPPORTED
+    versions["gsp"] = versions["gsp"] or gsp_by_procfs or (ABSENT if is_off else None)
+    return [
+        Firmware(component=address, name=name, version=value) for name, value in versions.items() if value
+    ]
+
+
+def readings(evidence: Evidence, address: str) -> Gpu:
+    answers = Answers(evidence, address)
+    return Gpu(
+        pci_address=address,
+        sclk_mhz=answers.quantity("ClockInfo/0"),
+        mclk_mhz=answers.quantity("ClockInfo/2"),
+    )

@@ -1,0 +1,79 @@
+"""A child on this machine that can neither prompt nor outlive its attempt."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+from collector.scan import remote
+from collector.scan.attempt import Attempt
+
+MAX_ERROR_BYTES = 16 * 1024
+
+
+class Child:
+    def __init__(
+        self, arguments: Sequence[str], environment: Mapping[str, str], ends: int = subprocess.PIPE
+    ) -> None:
+        """`ends` is its input and output."""
+        self._process = subprocess.Popen(
+            arguments,
+            env={**environment, "SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""},
+            bufsize=0,
+            stdin=ends,
+            stdout=ends,
+            stderr=subprocess.PIPE,
+            # It has no terminal to ask on, and Ctrl-C does not reach it, to be stored as the host's failure.
+            start_new_session=True,
+        )
+        self._errors = b""
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as stderr:
+            while chunk := stderr.read(4096):
+                self._errors = (self._errors + chunk)[-MAX_ERROR_BYTES:]
+
+    def errors(self, patience: float = 0.5) -> bytes:
+        self._listener.join(patience)
+        return self._errors
+
+    def whole_errors(self) -> bytes | None:
+        """None if some may be missing."""
+        self.errors()
+        return None if self._listener.is_alive() or len(self._errors) >= MAX_ERROR_BYTES else self._errors
+
+    def converse(self, script: str, attempt: Attempt, started: Callable[[], object] = lambda: None) -> bytes:
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+
+        def feed(data: memoryview) -> None:
+            with contextlib.suppress(OSError), stdin:
+                while data:
+                    data = data[stdin.write(data) :]
+
+        threading.Thread(target=feed, args=(memoryview(script.encode()),), daemon=True).start()
+        with stdout, attempt.interrupted_by(self.kill):
+            return remote.read(stdout.read, attempt, started)
+
+    def status(self, attempt: Attempt) -> int:
+        with attempt.interrupted_by(self.kill):
+            return self._process.wait()
+
+    def kill(self) -> None:
+        if self._process.returncode is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        # A child stuck in the kernel cannot be killed, so nothing may wait for it.
+        threading.Thread(target=self._process.wait, daemon=True).start()

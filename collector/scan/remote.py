@@ -1,0 +1,86 @@
+"""Start the probe through a login shell, and read its answer."""
+
+from collections.abc import Callable
+
+from collector.errors import HostError, Reason
+from collector.probe.wire import BEGIN, END
+from collector.scan.attempt import Attempt
+
+MAX_ANSWER_BYTES = 16 * 1024 * 1024
+NO_PYTHON_STATUS = 127
+PYTHONS = "python3 /usr/libexec/platform-python"
+
+#: Printed once the login scripts are done.
+STARTED = "inv-probe-starts"
+
+SLURM_REFUSAL = "pam_slurm"
+
+#: What ssh says of a denied login.
+DENIALS = "Permission denied|Too many authentication|Authentication failed"
+
+
+def command(python: str | None) -> str:
+    """The same under bash, dash, tcsh and fish."""
+    # -I ignores the user's modules, -B writes no file, and -S starts faster.
+    return (
+        f"sh -c 'for p in {python or PYTHONS}; do"
+        f" command -v $p >/dev/null && echo {STARTED} && exec $p -IBS -; done; exit {NO_PYTHON_STATUS}'"
+    )
+
+
+def read(
+    receive: Callable[[int], bytes], attempt: Attempt, started: Callable[[], object] = lambda: None
+) -> bytes:
+    """Read until the frame ends, not until the stream does: a probe stuck in the kernel never exits."""
+    output = bytearray()
+    while chunk := receive(65536):
+        output += chunk
+        recent = output[-len(chunk) - len(STARTED) :]
+        if STARTED.encode() in recent:
+            attempt.enter("waiting for the probe", Reason.PROBE_HANGS)
+            started()
+        if len(output) > MAX_ANSWER_BYTES:
+            raise endless()
+        if END in recent and is_whole(output):
+            break
+    return bytes(output)
+
+
+def is_whole(output: bytes | bytearray) -> bool:
+    return output.rfind(END) > output.rfind(BEGIN) >= 0
+
+
+def no_answer(status: int, output: bytes, errors: bytes, python: str | None = None) -> HostError:
+    """Explain a command that ended without a whole answer, by its last words."""
+    if BEGIN in output:
+        return HostError(Reason.BAD_ANSWER, "the answer is cut off")
+    if SLURM_REFUSAL.encode() in output + errors:
+        return refused_by_slurm()
+    if status == NO_PYTHON_STATUS:
+        return HostError(
+            Reason.NO_PYTHON,
+            f"no {python or 'python3'} on the host;"
+            " name a Python 3.6 or later under `python:` in the inventory",
+        )
+    last_words = last_line(errors) or last_line(output.replace(STARTED.encode(), b""))
+    return HostError(Reason.PROBE, f"the probe gave no answer: {last_words or f'exit status {status}'}")
+
+
+def endless() -> HostError:
+    return HostError(Reason.ENDLESS, f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB")
+
+
+def cut_off() -> HostError:
+    return HostError(Reason.CUT, "the connection was cut before the answer was whole", passing=True)
+
+
+def refused_by_slurm() -> HostError:
+    return HostError(
+        Reason.NO_JOB,
+        "pam_slurm_adopt refuses a user with no job on the node; let this one pass before it in"
+        " /etc/pam.d/sshd, with pam_access or pam_listfile",
+    )
+
+
+def last_line(text: bytes) -> str:
+    return text[-4096:].decode("utf-8", "replace").strip().rpartition("\n")[2].strip()

@@ -1,0 +1,80 @@
+"""What sinfo says of the nodes, and which are worth asking for."""
+
+import os
+import re
+import subprocess
+from typing import NamedTuple
+
+from collector.errors import HostError, InputError, Reason
+from collector.scan import remote
+
+SINFO_SECONDS = 60
+
+#: Slurm's other variables would change the output, or make the probe a step of the caller's own job.
+KEPT_VARIABLES = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|ACCOUNT|QOS|RESERVATION)|(?!SLURM|SRUN_|SINFO_).*")
+
+
+class Node(NamedTuple):
+    partition: str
+    #: As sinfo words it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
+    state: str
+    reason: str
+    is_open: bool
+    #: Its RealMemory, which is 1 where slurm.conf does not say.
+    megabytes: int
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if KEPT_VARIABLES.fullmatch(name)}
+
+
+def _chosen_partitions() -> list[str]:
+    return [name for name in os.environ.get("SLURM_PARTITION", "").split(",") if name]
+
+
+def nodes() -> dict[str, Node]:
+    """Each node, in the best of its partitions: one that is up, and then the default one."""
+    try:
+        done = subprocess.run(
+            ["sinfo", "--noheader", "--Node", "--all", "--format=%N|%P|%a|%T|%m|%E"],
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=SINFO_SECONDS,
+        )
+    except OSError as error:
+        raise InputError(f"--via slurm needs Slurm's sinfo and srun: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise InputError(f"sinfo gave no answer in {SINFO_SECONDS} s") from error
+    if done.returncode:
+        raise InputError(f"sinfo failed: {remote.last_line(done.stderr)}")
+    chosen = _chosen_partitions()
+    rows = [line.split("|", 5) for line in done.stdout.decode("utf-8", "replace").splitlines()]
+    rows = [row for row in rows if len(row) == 6 and (not chosen or row[1].rstrip("*") in chosen)]
+    if chosen and not rows:
+        raise InputError(f"Slurm has no node in {','.join(chosen)}, which SLURM_PARTITION names")
+    found: dict[str, Node] = {}
+    rows.sort(key=lambda row: (row[2] != "up", not row[1].endswith("*")))
+    for name, partition, availability, state, memory, reason in rows:
+        megabytes = int(memory) if memory.isdecimal() else 0
+        found.setdefault(name, Node(partition.rstrip("*"), state, reason, availability == "up", megabytes))
+    return found
+
+
+def obstacle_of(node: Node | None) -> HostError | None:
+    """Why it is no use to ask for a node."""
+    if node is None:
+        where = "the partition that SLURM_PARTITION names" if _chosen_partitions() else "any partition"
+        return HostError(Reason.NOT_IN_SLURM, f"Slurm has no node of this name in {where}")
+    words = f"{node.state} in Slurm" + (f": {node.reason}" if node.reason not in ("", "none") else "")
+    if node.state.startswith(("drain", "fail")):
+        return HostError(Reason.SLURM_DRAINED, words)
+    if node.state.endswith(("~", "%", "!")):  # A job would start it, which in a cloud costs money.
+        return HostError(Reason.SLURM_DOWN, "powered down by Slurm, and not woken for a scan")
+    if node.state.startswith(("down", "unknown", "future", "inval")) or node.state.endswith("*"):
+        return HostError(Reason.SLURM_DOWN, words)
+    if not node.is_open:
+        return HostError(Reason.SLURM_DOWN, f"its partition, {node.partition}, is not up")
+    if node.state.startswith("alloc"):
+        return HostError(Reason.SLURM_BUSY, "busy: jobs hold all its CPUs")
+    return None

@@ -1,0 +1,230 @@
+"""One srun: its command, its deadline, and the answers in its output."""
+
+import math
+import re
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import Enum, auto
+from typing import IO
+
+from collector import capture
+from collector.capture import Capture, CaptureError
+from collector.errors import HostError, Reason
+from collector.inventory.model import Target
+from collector.probe.host import VISIBILITY_VARIABLES
+from collector.probe.wire import END
+from collector.scan import remote
+from collector.scan.fanout import PROBE_SHARE, Result
+from collector.scan.script import probe_script_by_node
+from collector.scan.slurm.sinfo import Node, environment
+
+MAX_QUEUE_SECONDS = 10
+#: For srun to cancel its job, before it is killed.
+GRACE_SECONDS = 3
+MEGABYTES = 512
+PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+_NODE, _EXIT = "inv-node ", "inv-exit "
+_BUSY = re.compile(r"nodes are busy|Immediate execution impossible|node not available|temporarily")
+_CAUSE = re.compile(rb".*specification can not be satisfied")
+_NOT_LAUNCHED = re.compile(r"Task launch for \S+ failed on node (\S+): (.*)")
+
+
+class Ask(Enum):
+    #: Whole nodes, which brings their GPUs into the job's cgroup.
+    WHOLE = auto()
+    #: One CPU, beside the jobs of others.
+    SHARE = auto()
+    #: A whole node, once Slurm has cleared a broken job of ours off it.
+    AGAIN = auto()
+
+
+def has_room(node: Node) -> bool:
+    """Slurm refuses to ask for more memory than it knows of, even where it does not share memory out."""
+    return node.megabytes >= MEGABYTES
+
+
+@dataclass
+class _Task:
+    """One node's output."""
+
+    host: str
+    output: bytearray = field(default_factory=bytearray)
+    last_words: bytes = b""
+
+
+class Job:
+    """One srun. It tells each node's result as it arrives, and last of all itself."""
+
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        node: Node,
+        ask: Ask,
+        held: Mapping[str, Mapping[str, str]],
+        opt_in: Sequence[str],
+        tell: Callable[["Result | Job"], None],
+    ) -> None:
+        """`node` stands for all of them."""
+        self.targets, self.whole = targets, ask is not Ask.SHARE
+        self.thread = threading.Thread(target=self._work, daemon=True)
+        self._node, self._held, self._opt_in, self._tell = node, held, opt_in, tell
+        self._timeout = targets[0].timeout
+        patience = self._timeout / 2 if ask is Ask.AGAIN else min(MAX_QUEUE_SECONDS, self._timeout / 6)
+        self._queue_seconds = math.ceil(patience)
+        self._unanswered = {target.name for target in targets}
+        self._tasks: dict[bytes, _Task] = {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stopped = False
+        self._errors = ""
+        self._not_launched: dict[str, str] = {}
+
+    @property
+    def was_refused(self) -> bool:
+        return not (self._tasks or self._stopped or self._not_launched)
+
+    def let_down(self) -> list[Target]:
+        """The nodes that may have failed only for another's sake: one that is dead ends the whole step."""
+        if len(self.targets) == 1 and not (self.whole and self.was_refused):
+            return []
+        hung = {task.host for task in self._tasks.values()} if self._stopped else set()
+        # srun holds the probe back until every node has started.
+        hung = hung if len(hung) == len(self.targets) else set()
+        innocent = self._unanswered - hung - self._not_launched.keys()
+        return [target for target in self.targets if target.name in innocent]
+
+    def stop(self) -> None:
+        """On SIGTERM srun cancels its job."""
+        self._stopped = True
+        if self._process:
+            self._process.terminate()
+            _after(GRACE_SECONDS, self._process.kill)
+
+    def failures(self) -> Iterable[Result]:
+        started = {task.host for task in self._tasks.values()}
+        for host in sorted(self._unanswered - {target.name for target in self.let_down()}):
+            if host in self._not_launched:
+                error = HostError(Reason.SRUN, f"srun could not start the probe: {self._not_launched[host]}")
+            elif self._stopped:
+                stage = "waiting for the probe" if host in started else "waiting for srun to start the probe"
+                reason = Reason.PROBE_HANGS if host in started else Reason.TIMEOUT
+                error = HostError(reason, f"timed out after {self._timeout:g} s while {stage}")
+            elif self.was_refused and _BUSY.search(self._errors):
+                error = HostError(Reason.SLURM_BUSY, f"busy: {self._errors}")
+            else:
+                error = HostError(Reason.SRUN, f"srun gave no answer: {self._errors or 'it said nothing'}")
+            yield Result(host, datetime.now(UTC), error)
+
+    def _command(self) -> list[str]:
+        # Slurm sets the visibility variables for the job; they say nothing of the host.
+        shell = (
+            f'exec 2>&1; echo "{_NODE}$SLURMD_NODENAME"; unset {" ".join(VISIBILITY_VARIABLES)};'
+            f' {remote.command(self.targets[0].python)}; printf "\\n{_EXIT}%s\\n" $?'
+        )
+        return [
+            "srun",
+            "--job-name=inv",
+            f"--partition={self._node.partition}",
+            f"--nodelist={','.join(target.name for target in self.targets)}",
+            f"--nodes={len(self.targets)}",
+            "--ntasks-per-node=1",
+            *(["--exclusive"] if self.whole else []),
+            *([f"--mem={MEGABYTES}M"] if has_room(self._node) else []),
+            f"--immediate={self._queue_seconds}",
+            f"--time={math.ceil(self._timeout / 60)}",
+            # One node's end is not the others'.
+            "--no-kill",
+            "--kill-on-bad-exit=0",
+            "--wait=0",
+            "--mpi=none",
+            "--chdir=/",
+            f"--export=PATH={PATH}",
+            "--label",
+            "/bin/sh",
+            "-c",
+            shell,
+        ]
+
+    def _script(self) -> str:
+        seconds = max(self._timeout - self._queue_seconds, self._timeout / 2) * PROBE_SHARE
+        return probe_script_by_node(
+            {
+                target.name: target.options()._replace(
+                    seconds=seconds, held=dict(self._held[target.name]), opt_in=list(self._opt_in)
+                )
+                for target in self.targets
+            }
+        )
+
+    def _work(self) -> None:
+        deadline = _after(self._timeout, self.stop)
+        try:
+            with tempfile.TemporaryFile() as script, tempfile.TemporaryFile() as errors:
+                script.write(self._script().encode())
+                script.seek(0)
+                with subprocess.Popen(
+                    self._command(),
+                    env=environment(),
+                    stdin=script,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    start_new_session=True,  # Ctrl-C is the collector's to handle.
+                ) as self._process:
+                    if self._stopped:
+                        self.stop()
+                    assert self._process.stdout
+                    self._listen(self._process.stdout)
+                errors.seek(0)
+                self._errors = _cause(said := errors.read())
+                self._not_launched = dict(_NOT_LAUNCHED.findall(said.decode("utf-8", "replace")))
+        except OSError as error:
+            self._errors = str(error)
+        finally:
+            deadline.cancel()
+            self._tell(self)
+
+    def _listen(self, output: IO[bytes]) -> None:
+        """srun cuts long lines, and puts the task's number before each piece."""
+        while line := output.readline(remote.MAX_ANSWER_BYTES):
+            number, _, text = line.strip().partition(b": ")
+            task = self._tasks.get(number)
+            if task is None:
+                if text.startswith(_NODE.encode()):
+                    self._tasks[number] = _Task(text[len(_NODE) :].decode("ascii", "replace"))
+            elif task.host in self._unanswered and (outcome := self._hear(task, text)):
+                self._unanswered.remove(task.host)
+                task.output.clear()
+                self._tell(Result(task.host, datetime.now(UTC), outcome))
+
+    def _hear(self, task: _Task, text: bytes) -> Capture | HostError | None:
+        if ended := re.fullmatch(_EXIT.encode() + rb"(\d{1,3})", text):
+            output = bytes(task.output)
+            return remote.no_answer(int(ended[1]), output, task.last_words, self.targets[0].python)
+        if text and text != remote.STARTED.encode():
+            task.output += text
+            task.last_words = text
+        if len(task.output) > remote.MAX_ANSWER_BYTES:
+            return remote.endless()
+        if END not in task.output[-len(text) - len(END) :] or not remote.is_whole(task.output):
+            return None
+        try:
+            return capture.from_answer(bytes(task.output), self._held[task.host])
+        except CaptureError as error:
+            return HostError(Reason.BAD_ANSWER, str(error))
+
+
+def _cause(errors: bytes) -> str:
+    """srun's last line, unless that is only the aftermath."""
+    found = _CAUSE.search(errors)
+    return remote.last_line(found[0] if found else errors).removeprefix("srun: ").removeprefix("error: ")
+
+
+def _after(seconds: float, call: Callable[[], object]) -> threading.Timer:
+    timer = threading.Timer(seconds, call)
+    timer.daemon = True
+    timer.start()
+    return timer

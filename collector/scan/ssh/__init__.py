@@ -1,0 +1,214 @@
+"""Run the probe over SSH: one connection and one command a host."""
+
+import contextlib
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
+
+import paramiko
+
+from collector.errors import HostError, Reason
+from collector.inventory.model import Target
+from collector.scan import remote
+from collector.scan.attempt import Attempt
+from collector.scan.ssh import openssh, ssh_config, streams
+from collector.scan.ssh.config_cache import Answers
+from collector.scan.ssh.host_keys import CERTIFICATE, HostKeys, OtherTypeKnownError, Trust, changed_key
+from collector.scan.ssh.identities import Identities
+from collector.scan.ssh.jump_host import Bastion
+from collector.scan.ssh.login_limit import Gates
+from collector.scan.ssh.ssh_config import Login
+from collector.scan.ssh.streams import Link
+
+MAX_JUMPS = 8
+
+# paramiko logs a traceback for each failed connection, which is reported as one line instead.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+#: The way to a host: each jump host by name, and then itself.
+Route = tuple[tuple[str, Login], ...]
+
+
+class Transport(paramiko.Transport):
+    """Asks for the types of host key that are known, or a host with several would seem to have changed."""
+
+    def __init__(self, link: Link, types: Sequence[str], certificates: bool) -> None:
+        super().__init__(cast(socket.socket, link))
+        self.daemon = True
+        self._wanted = [
+            alias
+            for name in types
+            for alias in (("rsa-sha2-512", "rsa-sha2-256") if name == "ssh-rsa" else (name,))
+        ]
+        self._certificates = certificates
+
+    @property
+    def preferred_keys(self) -> tuple[str, ...]:
+        def rank(name: str) -> tuple[bool, int]:
+            bare = name.removesuffix(CERTIFICATE)
+            return (bare == name) == self._certificates, [*self._wanted, bare].index(
+                bare
+            ) if bare in self._wanted else len(self._wanted)
+
+        return tuple(sorted(super().preferred_keys, key=rank))
+
+
+class Ssh:
+    """What the connections of one scan share."""
+
+    def __init__(self, trust: Trust = Trust.KNOWN, accept_new_jump_hosts: bool = False) -> None:
+        self._trust, self._jump_trust = trust, Trust.NEW if accept_new_jump_hosts else Trust.KNOWN
+        self._host_keys, self._identities, self._gates = HostKeys(), Identities(), Gates()
+        self._answers, self._lock = Answers(), threading.Lock()
+        self._jump_logins: dict[Target, Login] = {}
+        self._bastions: dict[Route, Bastion] = {}
+
+    def close(self) -> None:
+        # The nearest first: closing one beyond it writes to it, and would wait if it had stalled.
+        for _, bastion in sorted(self._bastions.copy().items(), key=lambda item: len(item[0])):
+            bastion.close()
+
+    def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
+        with _worded(attempt):
+            attempt.enter("reading ssh's configuration")
+            login = ssh_config.resolve(target, self._answers, attempt)
+            route = () if target.transport == "openssh" else self._route(target, login, attempt)
+            if not route or any(hop.needs_openssh for _, hop in route):
+                return self._run_openssh(target, login, script, attempt)
+            with contextlib.ExitStack() as stack:
+                transport = self._connect(route, self._trust, attempt, stack)
+                with attempt.interrupted_by(cast(Link, transport.sock).wake):
+                    return _run_probe(transport, target.python, script, attempt)
+
+    def _run_openssh(
+        self, target: Target, login: Login, script: Callable[[], str], attempt: Attempt
+    ) -> bytes:
+        with self._gates.turn(login.server, attempt) as leave:
+            try:
+                return openssh.run(target, login, self._trust, script(), attempt, leave)
+            except HostError as error:
+                # Not for a revoked key, nor for a jump host's.
+                if self._trust is not Trust.REPLACE or error.detail != changed_key().detail:
+                    raise
+            self._host_keys.forget(login)
+            return openssh.run(target, login, self._trust, script(), attempt, leave)
+
+    def _route(self, target: Target, login: Login, attempt: Attempt, depth: int = 0) -> Route:
+        """The first jump host may have jumps of its own. Each later one is reached from the one before."""
+        if depth > MAX_JUMPS:
+            raise HostError(Reason.SETTINGS, "its ProxyJump leads round in a circle")
+        route: Route = ()
+        for hop in (ssh_config.jump_target(jump, target) for jump in login.jumps):
+            if hop not in self._jump_logins:
+                self._jump_logins[hop] = ssh_config.resolve(hop, self._answers, attempt)
+            own = self._jump_logins[hop]
+            route = (*route, (hop.name, own)) if route else self._route(hop, own, attempt, depth + 1)
+        return (*route, (target.name, login))
+
+    def _bastion(self, route: Route) -> Bastion:
+        def connect(attempt: Attempt) -> paramiko.Transport:
+            with _worded(attempt), contextlib.ExitStack() as stack:
+                transport = self._connect(route, self._jump_trust, attempt, stack)
+                stack.pop_all()  # It outlives the host that opened it.
+                return transport
+
+        with self._lock:
+            return self._bastions.setdefault(route, Bastion(route[-1][0], connect))
+
+    def _connect(
+        self, route: Route, trust: Trust, attempt: Attempt, stack: contextlib.ExitStack
+    ) -> paramiko.Transport:
+        login = route[-1][1]
+        types, certificates = self._host_keys.likely_types(login)
+        bastion = self._bastion(route[:-1]) if route[:-1] else None
+        via = stack.enter_context(bastion.connection(attempt)) if bastion else None
+
+        def link() -> Link:
+            if bastion and via:
+                return streams.through(via, bastion.name, login, attempt)
+            return (
+                streams.by_command(login.proxy_command)
+                if login.proxy_command
+                else streams.direct(login, attempt)
+            )
+
+        def log_in(types: Sequence[str], may_ask_again: bool) -> paramiko.Transport:
+            with contextlib.ExitStack() as own:
+                stream = own.enter_context(contextlib.closing(link()))
+                transport = own.enter_context(Transport(stream, types, certificates and may_ask_again))
+                with attempt.interrupted_by(stream.wake):
+                    self._host_keys.check(login, _handshake(transport, stream, attempt), trust, may_ask_again)
+                    attempt.enter("logging in")
+                    self._identities.log_in(transport, login, attempt)
+                stack.push(own.pop_all())
+                return transport
+
+        with self._gates.turn((bastion, login.address, login.port) if bastion else login.server, attempt):
+            try:
+                return log_in(types, may_ask_again=True)
+            except OtherTypeKnownError as known:
+                return log_in(known.types, may_ask_again=False)
+
+
+@contextlib.contextmanager
+def _worded(attempt: Attempt) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError as error:
+        raise attempt.timed_out() from error
+    except (paramiko.SSHException, EOFError, OSError) as error:
+        why = str(error).removesuffix(": ") or "closed by the host"
+        lasting = isinstance(error, paramiko.ssh_exception.IncompatiblePeer)
+        hint = "; if ssh gets in, set `transport: openssh`" if lasting else ""
+        raise HostError(
+            Reason.CONNECTION, f"connection failed while {attempt.stage}: {why}{hint}", not lasting
+        ) from error
+
+
+def _handshake(transport: paramiko.Transport, link: Link, attempt: Attempt) -> paramiko.PKey:
+    # The attempt's deadline is the only one: paramiko's own are shorter.
+    transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = attempt.seconds
+    attempt.enter("waiting for a word from its SSH server", Reason.SILENT)
+    link.on_first_byte = lambda: attempt.enter("waiting for its slow SSH server", Reason.SLOW_BANNER)
+    try:
+        transport.start_client(timeout=attempt.remaining())
+        return transport.get_remote_server_key()
+    except (paramiko.SSHException, EOFError, OSError) as error:
+        attempt.remaining()
+        if failure := link.proxy_failure():
+            raise failure from error
+        if isinstance(
+            error.__context__, TimeoutError
+        ):  # paramiko allows only 2 s for a banner's later lines.
+            raise HostError(
+                Reason.SLOW_BANNER, "its SSH server stalled in its greeting", passing=True
+            ) from error
+        raise
+
+
+def _run_probe(
+    transport: paramiko.Transport, python: str | None, script: Callable[[], str], attempt: Attempt
+) -> bytes:
+    attempt.enter("waiting for its login scripts", Reason.LOGIN_HANGS)
+    # Or paramiko's thread wakes ten times a second. The attempt wakes it when time is up.
+    cast(Link, transport.sock).settimeout(attempt.remaining())
+    channel = transport.open_session(timeout=attempt.remaining())
+    channel.exec_command(remote.command(python))
+    with contextlib.suppress(OSError, EOFError):  # It may have ended already; its status then says why.
+        channel.sendall(script().encode())
+        channel.shutdown_write()
+    output = remote.read(channel.recv, attempt)
+    if remote.is_whole(output):
+        return output
+    status = channel.recv_exit_status()
+    if status == -1 and not _still_answers(transport):
+        raise remote.cut_off()
+    raise remote.no_answer(status, output, channel.recv_stderr(1 << 20), python)
+
+
+def _still_answers(transport: paramiko.Transport) -> bool:
+    """A channel closes a moment before its connection is marked as lost."""
+    transport.join(0.1)
+    return transport.is_active()

@@ -1,0 +1,144 @@
+"""Decide whether the other end of a connection is the host that was meant."""
+
+import base64
+import threading
+import time
+from collections import Counter
+from enum import Enum
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import paramiko
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization as ssh
+
+from collector.errors import HostError, Reason
+from collector.scan.ssh.known_hosts import HostKey, KnownHosts
+from collector.scan.ssh.ssh_config import Login
+
+CERTIFICATE = "-cert-v01@openssh.com"
+
+
+class Trust(Enum):
+    KNOWN = "only keys that are known"
+    NEW = "those of new hosts too"
+    REPLACE = "those of reinstalled hosts too"
+
+
+class OtherTypeKnownError(Exception):
+    """The host may well have the key that is known of it, and must be asked for that type."""
+
+    def __init__(self, types: list[str]) -> None:
+        self.types = types
+
+
+def unknown_key() -> HostError:
+    return HostError(Reason.UNKNOWN_KEY, "host key is unknown; to trust it, scan with --accept-new-keys")
+
+
+def changed_key() -> HostError:
+    return HostError(
+        Reason.CHANGED_KEY, "host key changed; if reinstalled, run: inv scan HOSTS --replace-keys"
+    )
+
+
+def revoked_key() -> HostError:
+    return HostError(Reason.CHANGED_KEY, "its host key is marked @revoked")
+
+
+class HostKeys:
+    """Each file is read once, whatever the number of hosts."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._files: dict[Path, KnownHosts] = {}
+
+    def likely_types(self, login: Login) -> tuple[list[str], bool]:
+        """The types of key to ask for first, and whether to ask for a certificate before those."""
+        files = self._of(login)
+        own = [key.type for file in files for key in file.readable_keys(login.known_as)]
+        common = sum((file.types for file in files), Counter[str]()).most_common()
+        return own or [name for name, _ in common], bool(self._authorities(login))
+
+    def check(self, login: Login, offered: paramiko.PKey, trust: Trust, may_ask_again: bool) -> None:
+        files, key = self._of(login), HostKey(offered.get_name(), offered.get_base64())
+        signer, flaw = _signer(offered, login) if offered.public_blob else (None, None)
+        if any(
+            each in file.marked("@revoked", None) for file in files for each in (key, signer, _blob(offered))
+        ):
+            raise revoked_key()
+        is_ours = signer in self._authorities(login)
+        if (is_ours and not flaw) or any(file.has(login.known_as, key) for file in files):
+            return
+        known = [each.type for file in files for each in file.keys(login.known_as)]
+        # On another port, ssh also tries the name alone.
+        if not known and any(file.has(login.principal, key) for file in files):
+            return
+        if known and key.type not in known and may_ask_again:
+            raise OtherTypeKnownError(known)
+        if known and trust is not Trust.REPLACE:
+            raise changed_key()
+        if trust is Trust.KNOWN and not login.accepts_new_keys:
+            raise HostError(Reason.UNKNOWN_KEY, f"its host certificate {flaw}") if is_ours else unknown_key()
+        if known:
+            self.forget(login)
+        try:
+            if not files[0].trust_first(login.known_as, key, login.hashes_names):
+                raise changed_key()
+        except OSError as error:
+            raise _cannot("add its key to", files[0].path, error) from error
+
+    def forget(self, login: Login) -> None:
+        file = self._of(login)[0]
+        try:
+            file.forget(login.known_as)
+        except OSError as error:
+            raise _cannot("take its old key out of", file.path, error) from error
+
+    def _authorities(self, login: Login) -> list[HostKey]:
+        # On another port, ssh also tries the name alone.
+        names = {login.known_as, login.principal}
+        return [
+            key for file in self._of(login) for name in names for key in file.marked("@cert-authority", name)
+        ]
+
+    def _of(self, login: Login) -> list[KnownHosts]:
+        with self._lock:
+            for path in login.known_hosts:
+                if path not in self._files:
+                    try:
+                        self._files[path] = KnownHosts(path)
+                    except OSError as error:
+                        raise _cannot("read", path, error) from error
+            return [self._files[path] for path in login.known_hosts]
+
+
+def _cannot(what: str, path: Path, error: OSError) -> HostError:
+    return HostError(Reason.SETTINGS, f"cannot {what} {path}: {error.strerror}")
+
+
+def _blob(offered: paramiko.PKey) -> HostKey | None:
+    blob = offered.public_blob
+    return HostKey(blob.key_type, base64.b64encode(blob.key_blob).decode()) if blob else None
+
+
+def _signer(offered: paramiko.PKey, login: Login) -> tuple[HostKey | None, str | None]:
+    """The authority that has signed a certificate, and why it is not good for this host, if it is not."""
+    try:
+        certificate = ssh.load_ssh_public_identity(" ".join(_blob(offered) or ()).encode())
+        if not isinstance(certificate, ssh.SSHCertificate):
+            return None, None
+        certificate.verify_cert_signature()
+    except (ValueError, InvalidSignature, UnsupportedAlgorithm):
+        return None, None
+    line = certificate.signature_key().public_bytes(ssh.Encoding.OpenSSH, ssh.PublicFormat.OpenSSH)
+    names = [name.decode("utf-8", "replace").lower() for name in certificate.valid_principals]
+    flaws = {
+        "is a user's, or has critical options": certificate.type is not ssh.SSHCertificateType.HOST
+        or bool(certificate.critical_options),
+        "has expired, or is not yet valid": not certificate.valid_after
+        <= time.time()
+        < certificate.valid_before,
+        "is for another name": bool(names) and not any(fnmatchcase(login.principal, name) for name in names),
+    }
+    return HostKey(*line.decode().split()), next((flaw for flaw, has in flaws.items() if has), None)

@@ -1,0 +1,163 @@
+"""Log in with the user's keys, certificates and agent. Nothing here ever asks for a secret."""
+
+import base64
+import contextlib
+import copy
+import socket
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import paramiko
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_ssh_private_key
+from paramiko.agent import AgentSSH
+from paramiko.pkey import UnknownKeyType
+
+from collector.errors import HostError, Reason
+from collector.scan import remote
+from collector.scan.attempt import Attempt
+from collector.scan.ssh.ssh_config import Login
+
+
+def load_key(path: Path) -> paramiko.PKey:
+    try:
+        return paramiko.PKey.from_path(path)
+    except (paramiko.SSHException, ValueError):
+        # paramiko's own parser fails on a key with an empty comment whose length needs no padding,
+        # and on one with a damaged certificate beside it.
+        key = load_ssh_private_key(path.read_bytes(), None)
+        if isinstance(key, EllipticCurvePrivateKey):
+            return paramiko.ECDSAKey(vals=(key, key.public_key()))
+        if isinstance(key, RSAPrivateKey):
+            return paramiko.RSAKey(key=key)
+        if isinstance(key, Ed25519PrivateKey):
+            return paramiko.Ed25519Key(filename=str(path))
+        raise
+
+
+class _AgentKey(paramiko.AgentKey):
+    """Goes by what the agent holds. For an RSA certificate, paramiko's own would offer the bare key."""
+
+    def asbytes(self) -> bytes:
+        return self.blob
+
+
+class Identities:
+    """Each file is read once, whatever the number of hosts."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._keys: dict[Path, paramiko.PKey | str] = {}
+
+    def log_in(self, transport: paramiko.Transport, login: Login, attempt: Attempt) -> None:
+        tried: set[bytes] = set()
+        banners = ""
+        with contextlib.ExitStack() as stack:
+            for key in self._in_order(login, attempt, stack):
+                if _offered(key) in tried:
+                    continue
+                tried.add(_offered(key))
+                # Once a key has been offered, whatever goes wrong must not lead to another try.
+                with contextlib.suppress(paramiko.SSHException, EOFError, OSError):
+                    transport.auth_publickey(login.user, key)
+                if transport.is_authenticated():
+                    return
+                if handler := transport.auth_handler:
+                    banners += str(handler.banner)
+                if not transport.is_active():
+                    break
+        # Only now, since a site's own banner may mention it too. After PAM's refusal, sshd hangs up.
+        if remote.SLURM_REFUSAL in banners:
+            raise remote.refused_by_slurm()
+        problem = self._key(login.identity) if login.identity else None
+        if isinstance(problem, str):
+            raise HostError(Reason.SETTINGS, f"cannot use the key {login.identity}: {problem}")
+        why = (
+            "no key was accepted"
+            if tried
+            else "no key to log in with; set identity_file, or start an ssh-agent"
+        )
+        raise HostError(
+            Reason.DENIED, f"login denied for {login.user}: {why}. If ssh gets in, set `transport: openssh`"
+        )
+
+    def _in_order(
+        self, login: Login, attempt: Attempt, stack: contextlib.ExitStack
+    ) -> Iterator[paramiko.PKey]:
+        """The inventory's key first, since a server allows few tries. Then as ssh has them."""
+        paths = [login.identity] if login.identity else list(login.other_identities)
+        own = [key for key in map(self._key, paths) if not isinstance(key, str)]
+        if login.identity:
+            yield from _with_certificates(own, login)
+        named = {key.asbytes() for key in own} | {
+            _public(f"{path}{end}") for path in paths for end in ("", ".pub", "-cert.pub")
+        }
+        in_agent = _agent_keys(login, attempt, stack)
+        yield from (key for key in _with_certificates(own, login) if key.public_blob)
+        certificates = [*login.certificates, *(Path(f"{path}-cert.pub") for path in paths)]
+        yield from (each for key in in_agent for each in _certified(key, certificates))
+        yield from (key for key in in_agent if _offered(key) in named)
+        yield from (key for key in in_agent if not login.identities_only)
+        yield from _with_certificates(own, login)
+
+    def _key(self, path: Path) -> paramiko.PKey | str:
+        """A private key, or why it cannot be used."""
+        with self._lock:
+            if path not in self._keys:
+                try:
+                    self._keys[path] = load_key(path)
+                except OSError as error:
+                    self._keys[path] = str(error.strerror)
+                except (TypeError, paramiko.PasswordRequiredException):
+                    self._keys[path] = "it has a passphrase; add it to an ssh-agent"
+                except (ValueError, UnknownKeyType, UnsupportedAlgorithm, paramiko.SSHException):
+                    self._keys[path] = (
+                        "it is no RSA, ECDSA or Ed25519 private key;"
+                        " for a security key, set `transport: openssh`"
+                    )
+            return self._keys[path]
+
+
+def _with_certificates(keys: list[paramiko.PKey], login: Login) -> Iterator[paramiko.PKey]:
+    """Each key with each certificate that is for it, and then bare, which a server may prefer."""
+    for key in keys:
+        yield from _certified(key, login.certificates)
+        bare = copy.copy(key)
+        bare.public_blob = None
+        yield from (key, bare)
+
+
+def _certified(key: paramiko.PKey, certificates: Iterable[Path]) -> Iterator[paramiko.PKey]:
+    for path in certificates:
+        with contextlib.suppress(OSError, ValueError):
+            certified = _AgentKey(key.agent, key.blob) if isinstance(key, _AgentKey) else copy.copy(key)
+            certified.load_certificate(str(path))
+            if key.asbytes()[-32:] in _offered(certified):
+                yield certified
+
+
+def _offered(key: paramiko.PKey) -> bytes:
+    return key.public_blob.key_blob if key.public_blob else key.asbytes()
+
+
+def _public(path: str) -> bytes | None:
+    """With an agent, IdentityFile may name a key that is locked, or only its public half."""
+    with contextlib.suppress(OSError, ValueError, IndexError), open(path, "rb") as file:
+        return base64.b64decode(file.readline(65536).split()[1], validate=True)
+    return None
+
+
+def _agent_keys(login: Login, attempt: Attempt, stack: contextlib.ExitStack) -> Sequence[_AgentKey]:
+    """A connection for each host, since one would not bear several threads."""
+    if not login.agent:
+        return []
+    link, agent = stack.enter_context(socket.socket(socket.AF_UNIX)), AgentSSH()
+    link.settimeout(attempt.remaining() / 2)  # One that hangs leaves time for the files.
+    with contextlib.suppress(OSError, paramiko.SSHException):
+        link.connect(login.agent)
+        agent._connect(link)  # type: ignore[attr-defined]  # paramiko's own Agent knows only $SSH_AUTH_SOCK.
+    return [_AgentKey(agent, key.blob) for key in agent.get_keys()]

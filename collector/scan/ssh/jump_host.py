@@ -1,0 +1,83 @@
+"""A jump host, whose few connections the hosts behind it share."""
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import paramiko
+
+from collector.errors import HostError
+from collector.scan.attempt import Attempt
+
+MAX_CONNECTIONS = 4
+HOSTS_PER_CONNECTION = 16
+KEEPALIVE_SECONDS = 15
+
+#: For this long, a passing fault is the answer for every host, and nobody knocks again.
+REST_SECONDS = 0.3
+
+
+class Bastion:
+    def __init__(self, name: str, connect: Callable[[Attempt], paramiko.Transport]) -> None:
+        self.name, self._connect = name, connect
+        self._users: Counter[paramiko.Transport] = Counter()
+        self._counting = threading.Lock()
+        self._opening = threading.Lock()  # One login at a time, whatever its MaxStartups.
+        self._failure: HostError | None = None
+        self._failed_at = 0.0
+
+    @contextlib.contextmanager
+    def connection(self, attempt: Attempt) -> Iterator[paramiko.Transport]:
+        transport = self._take(beyond_share=False) or self._open(attempt)
+        try:
+            yield transport
+        finally:
+            with self._counting:
+                self._users[transport] -= 1
+
+    def _take(self, beyond_share: bool) -> paramiko.Transport | None:
+        with self._counting:
+            alive = [transport for transport in self._users if transport.is_active()]
+            best = min(alive, key=self._users.__getitem__, default=None)
+            if best and (
+                beyond_share or len(alive) >= MAX_CONNECTIONS or self._users[best] < HOSTS_PER_CONNECTION
+            ):
+                self._users[best] += 1
+                return best
+            return None
+
+    def _open(self, attempt: Attempt) -> paramiko.Transport:
+        attempt.enter(f"waiting for {self.name}")
+        if not self._opening.acquire(timeout=attempt.remaining()):
+            raise attempt.timed_out()
+        try:
+            if transport := self._take(beyond_share=False):
+                return transport
+            # A login that was denied is never tried again: a thousand hosts would lock the account.
+            if self._failure is None or (
+                self._failure.passing and time.monotonic() - self._failed_at > REST_SECONDS
+            ):
+                try:
+                    transport = self._connect(attempt)
+                except HostError as error:
+                    ran_out = time.monotonic() >= attempt.deadline
+                    detail = f"at the jump host {self.name}: {error.detail.replace('HOSTS', self.name)}"
+                    self._failure = HostError(error.reason, detail, error.passing or ran_out)
+                    self._failed_at = time.monotonic()
+                else:
+                    transport.set_keepalive(KEEPALIVE_SECONDS)
+                    with self._counting:
+                        self._users[transport] = 1
+                    return transport
+            if transport := self._take(beyond_share=True):
+                return transport
+            raise HostError(self._failure.reason, self._failure.detail, self._failure.passing)
+        finally:
+            self._opening.release()
+
+    def close(self) -> None:
+        with self._counting:
+            for transport in self._users:
+                transport.close()

@@ -1,0 +1,41 @@
+"""Keep the logins to one server under its MaxStartups, past which sshd drops connections."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+
+from collector.scan.attempt import Attempt
+
+MAX_LOGINS = 8  # sshd's default is 10.
+
+#: A login that takes longer is stuck, most likely beyond a proxy, and no longer holds the others up.
+LEASE_SECONDS = 10.0
+
+
+class Gates:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        #: For each server: when each turn's lease ends, and where the others wait.
+        self._gates: dict[Hashable, tuple[dict[object, float], threading.Condition]] = {}
+
+    @contextlib.contextmanager
+    def turn(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
+        """Gives a call that ends the turn early."""
+        ticket, lease = object(), min(LEASE_SECONDS, attempt.seconds / 4)
+        attempt.enter("waiting its turn to log in")
+        with self._lock:
+            inside, freed = self._gates.setdefault(server, ({}, threading.Condition(self._lock)))
+            while len(ends := [end for end in inside.values() if end > time.monotonic()]) >= MAX_LOGINS:
+                freed.wait(min(min(ends) - time.monotonic(), attempt.remaining()))
+            inside[ticket] = time.monotonic() + lease
+
+        def leave() -> None:
+            with self._lock:
+                inside.pop(ticket, None)
+                freed.notify()
+
+        try:
+            yield leave
+        finally:
+            leave()

@@ -1,0 +1,98 @@
+"""Run the probe through the system's own ssh, for what paramiko cannot do."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+
+from collector.errors import HostError, Reason
+from collector.inventory.model import Target
+from collector.scan import remote
+from collector.scan.attempt import Attempt
+from collector.scan.process import Child
+from collector.scan.ssh import host_keys, ssh_config
+from collector.scan.ssh.host_keys import Trust
+from collector.scan.ssh.ssh_config import Login
+
+SSH_FAILED = 255
+
+# Never a prompt, and nothing that a configuration may set up for a person's sessions.
+OPTIONS = (
+    *("BatchMode=yes", "RequestTTY=no", "RemoteCommand=none", "ControlMaster=no", "PermitLocalCommand=no"),
+    *("ClearAllForwardings=yes", "ForwardAgent=no", "ForwardX11=no", "LogLevel=INFO"),
+)
+
+#: What ssh says, what that means, and whether it may pass. The first that matches counts.
+COMPLAINTS = [
+    ("Could not resolve hostname.*Temporary", Reason.NO_SUCH_NAME, "cannot look up its address", True),
+    ("Could not resolve hostname", Reason.NO_SUCH_NAME, "cannot look up its address", False),
+    (remote.DENIALS, Reason.DENIED, "login denied", False),
+    ("Connection refused", Reason.REFUSED, "connection refused", True),
+    ("No route to host|is unreachable|open failed", Reason.UNREACHABLE, "cannot connect", True),
+    ("timed out", Reason.TIMEOUT, "ssh timed out while connecting", False),
+    ("kex_exchange_identification|banner exchange", Reason.CONNECTION, "closed before the login", True),
+]
+
+
+def run(
+    target: Target, login: Login, trust: Trust, script: str, attempt: Attempt, logged_in: Callable[[], None]
+) -> bytes:
+    attempt.enter("waiting for ssh to log in")
+    with Child(_command(target, login, trust), os.environ) as child:
+        output = child.converse(script, attempt, logged_in)
+        if remote.is_whole(output):
+            return output
+        status = child.status(attempt)
+        if status != SSH_FAILED:
+            raise remote.no_answer(status, output, child.errors(), target.python)
+        raise remote.cut_off() if remote.STARTED.encode() in output else _failure(child.errors(), login)
+
+
+def _command(target: Target, login: Login, trust: Trust) -> list[str]:
+    ssh = shutil.which("ssh")
+    if ssh is None:
+        raise HostError(Reason.SETTINGS, "`transport: openssh` needs ssh, and there is none on the path")
+    # Not "no", with which ssh would go on past a changed key.
+    strictness = "accept-new" if login.accepts_new_keys or trust is not Trust.KNOWN else "yes"
+    files = " ".join(_quoted(str(path)) for path in login.known_hosts)
+    options = [
+        *OPTIONS,
+        f"StrictHostKeyChecking={strictness}",
+        f"UserKnownHostsFile={files}",
+        "GlobalKnownHostsFile=none",
+    ]
+    options += [f"IdentityFile={_quoted(target.identity_file)}"] if target.identity_file else []
+    options += [] if login.hashes_names else ["HashKnownHosts=no"]
+    flags = [word for option in options for word in ("-o", option)]
+    return [
+        ssh,
+        *ssh_config.question(target).arguments(),
+        *flags,
+        "--",
+        target.alias or target.name,
+        remote.command(target.python),
+    ]
+
+
+def _quoted(path: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", path.replace("%", "%%")) + '"'
+
+
+def _failure(errors: bytes, login: Login) -> HostError:
+    text = errors.decode("utf-8", "replace")
+    changed = re.findall(r"Host key for (\S+) has changed", text)
+    if changed and (login.jumps or login.proxy_command) and login.known_as not in map(str.lower, changed):
+        return HostError(Reason.CHANGED_KEY, f"at the jump host {changed[0]}: host key changed")
+    for words, failure in (
+        (remote.SLURM_REFUSAL, remote.refused_by_slurm),
+        ("REVOKED HOST KEY", host_keys.revoked_key),
+        ("HAS CHANGED", host_keys.changed_key),
+        ("Host key verification failed", host_keys.unknown_key),
+    ):
+        if words in text:
+            return failure()
+    for pattern, reason, meaning, passing in COMPLAINTS:
+        if re.search(pattern, text):
+            return HostError(reason, meaning, passing)
+    # A server that hangs up during the login may have refused it, so this is not tried again.
+    return HostError(Reason.CONNECTION, f"ssh failed: {remote.last_line(errors)}")

@@ -1,0 +1,138 @@
+"""The byte stream under an SSH connection: a socket, a ProxyCommand, or a channel through a bastion."""
+
+import contextlib
+import os
+import re
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any, cast
+
+import paramiko
+from paramiko.common import cMSG_CHANNEL_CLOSE
+
+from collector.errors import HostError, Reason
+from collector.scan import remote
+from collector.scan.attempt import Attempt
+from collector.scan.process import Child
+from collector.scan.ssh.ssh_config import Login
+
+
+class Link:
+    """What paramiko takes for a socket. It notices the server's first byte, which tells slow from silent."""
+
+    def __init__(self, stream: socket.socket | paramiko.Channel, proxy: Child | None = None) -> None:
+        self._stream, self._proxy = stream, proxy
+        self.on_first_byte: Callable[[], object] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def recv(self, size: int) -> bytes:
+        data = self._stream.recv(size)
+        if data and self.on_first_byte:
+            self.on_first_byte()
+            self.on_first_byte = None
+        return data
+
+    def wake(self) -> None:
+        if isinstance(self._stream, socket.socket):
+            self._stream.shutdown(socket.SHUT_RDWR)
+        else:
+            # Closing a channel writes to the bastion. If that has stalled, the caller must not wait.
+            threading.Thread(target=self.close, daemon=True).start()
+
+    def close(self) -> None:
+        if isinstance(self._stream, socket.socket):
+            with contextlib.suppress(OSError):
+                self.wake()
+        with contextlib.suppress(OSError, EOFError):
+            self._stream.close()
+        if self._proxy:
+            self._proxy.__exit__()
+
+    def proxy_failure(self) -> HostError | None:
+        if not (self._proxy and (errors := self._proxy.errors())):
+            return None
+        denied = re.search(remote.DENIALS.encode(), errors) is not None
+        words = f"its ProxyCommand failed: {remote.last_line(errors)}"
+        return HostError(Reason.DENIED if denied else Reason.CONNECTION, words, passing=not denied)
+
+
+def by_command(command: str) -> Link:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return Link(
+            ours,
+            Child(
+                [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()
+            ),
+        )
+
+
+class _NothingAfterClose:
+    """A channel's way to its connection.
+
+    paramiko lets one thread's data follow another's close. sshd then drops the whole connection, with
+    every other host on it.
+    """
+
+    def __init__(self, transport: paramiko.Transport) -> None:
+        self._transport: Any = transport
+        self._lock, self._closed = threading.Lock(), False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def _send_user_message(self, message: paramiko.Message) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = message.asbytes().startswith(cMSG_CHANNEL_CLOSE)
+                self._transport._send_user_message(message)
+
+
+def through(bastion: paramiko.Transport, name: str, login: Login, attempt: Attempt) -> Link:
+    attempt.enter(f"connecting through {name}")
+    try:
+        channel = bastion.open_channel(
+            "direct-tcpip", (login.address, login.port), ("", 0), timeout=attempt.remaining()
+        )
+        channel.transport = cast(paramiko.Transport, _NothingAfterClose(bastion))
+        return Link(channel)
+    except (paramiko.SSHException, EOFError, OSError) as error:
+        # paramiko keeps one error for all of a connection's channels, so its words may be another host's.
+        if bastion.is_active():
+            raise HostError(
+                Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", passing=True
+            ) from error
+        raise HostError(Reason.CONNECTION, f"the connection to {name} was lost", passing=True) from error
+
+
+def direct(login: Login, attempt: Attempt) -> Link:
+    attempt.enter("looking up its name")
+    try:
+        addresses = socket.getaddrinfo(login.address, login.port, login.family, socket.SOCK_STREAM)
+    except socket.gaierror as error:
+        passing = error.errno == socket.EAI_AGAIN
+        raise HostError(
+            Reason.NO_SUCH_NAME, f"cannot look up its address: {error.strerror}", passing
+        ) from error
+    except UnicodeError as error:
+        raise HostError(Reason.NO_SUCH_NAME, "cannot look up its address: not a valid name") from error
+    attempt.enter("connecting")
+    failure = attempt.timed_out()
+    for tried, (*_, address) in enumerate(addresses):
+        try:
+            # An address that is silent, as IPv6 often is, leaves time for the others.
+            share = attempt.remaining() / (len(addresses) - tried)
+            stream = socket.create_connection((str(address[0]), login.port), share)
+        except TimeoutError:
+            failure = attempt.timed_out()
+        except ConnectionRefusedError:
+            failure = HostError(Reason.REFUSED, f"connection refused on port {login.port}", passing=True)
+        except OSError as error:
+            failure = HostError(Reason.UNREACHABLE, f"cannot connect: {error.strerror}", passing=True)
+        else:
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return Link(stream)
+    raise failure

@@ -1,0 +1,92 @@
+"""What `expect:` and `--where` say of a value: an exact one, a glob, or a range such as `>=6.8, <7`."""
+
+import operator
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from collector.errors import InputError
+from collector.schema import version_order
+from collector.schema.declarations import ABSENT, Fact, Value
+
+ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+OPERATOR = r"<=|>=|==|!=|<|>|="
+TRUTHS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+NONE, UNKNOWN = "none", "unknown"
+
+
+def holds(condition: str, value: Value, fact: Fact) -> bool:
+    """An unknown value meets no condition but the word `unknown`. Letter case never counts."""
+    if isinstance(value, str) and value == condition:  # Even if it looks like a glob or a range.
+        return True
+    return all(_meets(sign, operand, value, fact) for sign, operand in clauses(condition))
+
+
+def check(condition: str, name: str, fact: Fact) -> str:
+    """Refuse what no value of a field could meet, or a typing mistake would pass for an answer."""
+    if re.search(rf"(?i)(\s(and|or)\s|&&|\|\|)\s*[\w.]*\s*({OPERATOR})", condition):
+        raise InputError(
+            f'{name}: "{condition}" joins conditions; repeat --where, or write a range as ">=6.8, <7"'
+        )
+    for sign, operand in clauses(condition):
+        if not operand or (sign and re.match("[<>=]", operand)):
+            raise InputError(
+                f'{name}: cannot read "{condition}"; write a value, a glob, or a range such as >=6.10'
+            )
+        if sign in ORDERS and (fact.value_type is bool or re.search(r"[*?<>=,]", operand)):
+            raise InputError(f'{name}: "{condition}" is no range; write one such as ">=6.8, <7"')
+        if operand.lower() in (NONE, UNKNOWN, "*") and sign not in ORDERS:
+            continue
+        if fact.value_type is bool and operand.lower() not in TRUTHS:
+            raise InputError(f'{name} is yes or no, not "{operand}"')
+        if fact.value_type in (int, float) and _number(operand, fact) is None:
+            raise InputError(f'{name} is a number{f" of {fact.unit}" if fact.unit else ""}, not "{operand}"')
+    return condition
+
+
+@lru_cache(maxsize=1024)
+def clauses(condition: str) -> list[tuple[str, str]]:
+    if not re.match(OPERATOR, condition):
+        return [("", condition)]
+    parts = re.split(rf"(?:\s*,\s*|\s+)(?={OPERATOR})", condition)
+    found = (re.fullmatch(rf"(?s)({OPERATOR})\s*(.*)", part) for part in parts)
+    return [(each[1], each[2].strip()) for each in found if each]
+
+
+def _meets(sign: str, operand: str, value: Value, fact: Fact) -> bool:
+    if sign in ORDERS:
+        order = _order(value, operand, fact)
+        return order is not None and ORDERS[sign](order, 0)
+    word = operand.lower()
+    if value is None:
+        return word == UNKNOWN and sign != "!="
+    if value is ABSENT:
+        equal = word == NONE
+    elif isinstance(value, bool):
+        equal = word == "*" or TRUTHS.get(word) == value
+    elif isinstance(value, str):
+        equal = value.lower() == word or fnmatchcase(value.lower(), word)
+    else:
+        equal = word == "*" or _order(value, operand, fact) == 0
+    return equal != (sign == "!=")
+
+
+def _order(value: Value, operand: str, fact: Fact) -> int | None:
+    if isinstance(value, str):
+        return version_order.compare(value, operand)
+    bound = _number(operand, fact)
+    if not isinstance(value, int | float) or bound is None:
+        return None
+    return 0 if fact.alike(value, bound) else -1 if value < bound else 1
+
+
+def _number(text: str, fact: Fact) -> int | float | None:
+    """With or without its unit. Bytes may be given as 80GiB or 2TB."""
+    found = re.fullmatch(r"(-?[0-9]{1,20}(?:\.[0-9]{1,20})?)\s*(.*)", text)
+    if not found:
+        return None
+    number, unit = float(found[1]) if "." in found[1] else int(found[1]), found[2].lower()
+    if fact.unit == "bytes" and (size := re.fullmatch("([kmgt])(i?)b", unit)):
+        factor: int = (1024 if size[2] else 1000) ** ("kmgt".index(size[1]) + 1)
+        return round(number * factor)
+    return number if unit in ("", (fact.unit or "").lower()) else None

@@ -1,0 +1,95 @@
+"""Fields as users name them: `gpu.vbios`, `gpu.firmware.mec`, `gpu.*`."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from collector.errors import InputError, unknown
+from collector.schema import SUBJECTS, Gpu, Host
+from collector.schema.declarations import ABSENT, HOST, Entry, Fact, Record, Ref, Snapshot, Value
+
+
+class Field(NamedTuple):
+    name: str
+    subject: type[Record]
+    fact: Fact
+
+    @property
+    def part(self) -> str:
+        """Its name within an open set."""
+        return self.name.removeprefix(f"{self.subject.open_prefix}.")
+
+    @property
+    def holder(self) -> type[Record]:
+        """The subject that has one value of it: a host has a package, and a GPU a firmware block."""
+        if issubclass(self.subject, Entry):
+            return Host
+        return Gpu if self.subject.open_prefix else self.subject
+
+    def value(self, facts: Snapshot, record: Record) -> Value:
+        """Its value for a record of its holder. A host's field has one for any record."""
+        found: Record | None = facts.get(HOST) if self.subject is Host else record
+        if issubclass(self.subject, Entry):
+            entry = self.subject(name=self.part)
+            found = facts.get(entry.ref)
+            if found is None and not entry.quiet and entry.is_counted_in(facts):
+                return ABSENT
+        elif self.subject.open_prefix:
+            found = facts.get(Ref(self.subject.subject, record.ref.component, self.part))
+        return getattr(found, self.fact.attribute, None)
+
+
+@cache
+def all_fields() -> dict[str, Field]:
+    """Every field by name. An open set is one entry, `PREFIX.*`."""
+    fields = []
+    for subject in SUBJECTS:
+        for attribute, fact in subject.declared().items():
+            if not subject.open_prefix:
+                fields.append(Field(f"{subject.subject}.{attribute}", subject, fact))
+            elif attribute not in subject.keys:
+                fields.append(Field(f"{subject.open_prefix}.*", subject, fact))
+    return {field.name: field for field in fields}
+
+
+@lru_cache(maxsize=4096)
+def lookup(name: str) -> Field | None:
+    if name in all_fields():
+        return all_fields()[name]
+    for subject in SUBJECTS:
+        if subject.open_prefix and re.fullmatch(rf"{re.escape(subject.open_prefix)}\..+", name):
+            field = all_fields()[f"{subject.open_prefix}.*"]._replace(name=name)
+            if issubclass(subject, Entry):
+                return field._replace(fact=subject(name=field.part).fact_of(field.fact.attribute))
+            return field
+    return None
+
+
+def find(name: str) -> Field:
+    field = lookup(name)
+    if field is None:
+        raise _unknown_field(name)
+    return field
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a glob selects a field. `gpu.*` also takes `gpu`, the coming or going of a whole GPU."""
+    return any(fnmatchcase(name, pattern) or pattern == f"{name}.*" for pattern in patterns)
+
+
+def check_pattern(pattern: str) -> str:
+    """Refuse a glob that selects nothing, or a typing mistake would read as "no drift"."""
+    devices = [
+        subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)
+    ]
+    if not lookup(pattern) and not any(matches(name, [pattern]) for name in [*all_fields(), *devices]):
+        raise _unknown_field(pattern)
+    return pattern
+
+
+def _unknown_field(name: str) -> InputError:
+    same_ending = [field for field in all_fields() if field.endswith(f".{name}")]
+    hint = f'did you mean "{same_ending[0]}"?' if same_ending else "`inv fields` lists them"
+    return InputError(unknown("field", name, [] if same_ending else all_fields(), hint))

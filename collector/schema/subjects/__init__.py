@@ -1,0 +1,42 @@
+"""What the declarations of several subjects share."""
+
+from collector.schema.declarations import Tolerance
+
+# Reserved memory moves by megabytes between boots. No DIMM is under 1% of a host and under 2 GiB.
+MEMORY_JITTER = Tolerance(share=0.01, amount=2 << 30)
+MEMORY_JITTER_KIB = Tolerance(MEMORY_JITTER.share, MEMORY_JITTER.amount >> 10)
+
+PARTITIONING = ("gpu.compute_partition", "gpu.memory_partition", "gpu.partitions")
+DRIVER_BINDING = ("host.gpu_modules", "gpu.driver_state", "gpu.driver")
+NVIDIA_RELEASE = ("gpu.driver_version", "gpu.driver_on_disk")
+GPUS_CAME_OR_WENT = ("gpu added", "gpu removed")
+CPU_COUNT = ("host.cpu_threads", "host.smt", "host.cmdline.nosmt")
+HOST_MEMORY = ("host.memory_bytes", "dimm added", "dimm removed", "dimm.size_bytes")
+
+CARDS = ("gpu", "nic", "disk", "nvswitch", "accelerator")
+MOVED = tuple(f"{card} moved" for card in CARDS)
+
+#: A new driver may describe the same hardware in other words.
+KFD_RELEASE = ("gpu.driver_version", "host.kernel")
+
+#: What comes with a distribution's packages and defaults. An audit compares it only within one release.
+SOFTWARE = (
+    *("host.kernel", "host.cmdline.*", "module.*", "parameter.*", "package.*", "extra.*", "*.driver*"),
+    *("host.rocm_*", "host.cuda_*", "host.nvml_*", "host.ofed_version", "host.*_modules", "gpu.firmware.*"),
+    *("host.cpu_microcode", "host.cpu_governor", "host.iommu", "host.numa_balancing", "host.*huge_pages"),
+)
+
+#: These explain only what changed alike in like records.
+SWEEPING = (*KFD_RELEASE, *PARTITIONING, "host.rocm_version")
+
+#: This explains only the links between one hive and another.
+HIVES = "host.xgmi_hives"
+
+
+def of_cards(*attributes: str) -> tuple[str, ...]:
+    return tuple(f"{card}.{attribute}" for card in CARDS for attribute in attributes)
+
+
+def gpus_among(*components: str) -> tuple[str, ...]:
+    """Those that are PCI addresses, and not CPU agents or NUMA nodes."""
+    return tuple(component for component in components if ":" in component)

@@ -1,0 +1,109 @@
+"""What GPUs, NICs, NVMe drives and the like have from sitting on the PCI bus."""
+
+from typing import ClassVar
+
+from collector.schema.declarations import HOST, Absent, Cell, Device, Kind, Rank, fact, key, mixin, record
+from collector.schema.subjects import MOVED, of_cards
+
+
+@mixin
+class Card(Device):
+    vendor_id: str | None = fact(
+        "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=of_cards("device_id"), detail=True
+    )
+    device_id: str | None = fact("PCI device id", "{pci}/device; {pci}/uevent#PCI_ID")
+    revision: str | None = fact("PCI revision", "{pci}/revision", detail=True)
+    subsystem_id: str | None = fact(
+        "Board vendor and id", "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID", detail=True
+    )
+    driver: str | Absent | None = fact(
+        "Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER", rank=Rank.FIRMWARE
+    )
+    driver_version: str | None = fact(
+        "Version of that driver, or in-kernel for the kernel's own",
+        "/sys/module; /sys/module/{driver}/version",
+        rank=Rank.FIRMWARE,
+        follows=(*of_cards("driver"), "host.ofed_version"),
+    )
+    numa_node: int | Absent | None = fact(
+        "Nearest NUMA node", "{pci}/numa_node", rank=Rank.SETTING, follows=("host.numa_nodes",)
+    )
+    responding: bool | None = fact(
+        "False once it has fallen off the bus",
+        "{pci}/config; {pci}/current_link_width",
+        formula="false if config is all ones, or the width 63",
+        rank=Rank.DEVICE,
+    )
+    pcie_width: int | None = fact(
+        "Narrowest link on the way to the root port",
+        "{hop}/current_link_width",
+        formula="the least",
+        unit="lanes",
+    )
+    pcie_max_width: int | None = fact(
+        "The most that all links on that way can have",
+        "{hop}/max_link_width",
+        formula="the least",
+        unit="lanes",
+        follows=of_cards("pcie_width", "device_id"),
+    )
+    pcie_speed: float | None = fact(
+        "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s"
+    )
+    pcie_path: str | None = fact(
+        "The bridges above it, root port first, and its own address", "{pci}", kind=Kind.READING, detail=True
+    )
+    acs: bool | None = fact(
+        "Whether a bridge above it sends peer-to-peer traffic through the CPU; needs root",
+        "{hop}/config/acs",
+        formula="ACS request redirect, completion redirect or egress control is on in any bridge",
+        rank=Rank.SETTING,
+    )
+    slot: str | None = fact(
+        "The kernel's name for its physical slot",
+        "/sys/bus/pci/slots/{slot}/address",
+        formula="the slot of the device, else of the nearest bridge above it",
+        kind=Kind.IDENTITY,
+        follows=MOVED,
+    )
+    slot_label: str | None = fact(
+        "What the board calls that slot; needs root",
+        "/sys/firmware/dmi/entries/9-*/raw",
+        formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
+        kind=Kind.IDENTITY,
+        follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
+    )
+
+
+@mixin
+class PlainCard(Card):
+    """A card that is always known by its PCI address."""
+
+    keys: ClassVar = ("pci_address",)
+
+    pci_address: str = key("PCI address", "{pci}")
+
+    def describe(self) -> str:
+        return f"{self.vendor_id}:{self.device_id}"
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "pci_devices"),)
+
+
+@record
+class Accelerator(PlainCard):
+    """A processing accelerator that is no GPU, such as a Gaudi or an NPU."""
+
+    subject: ClassVar = "accelerator"
+    table: ClassVar = "accelerators"
+
+
+@record
+class NvSwitch(PlainCard):
+    subject: ClassVar = "nvswitch"
+    table: ClassVar = "nvswitches"
+    noun: ClassVar = "NVSwitch"
+
+    firmware: str | None = fact(
+        "BIOS version", "/proc/driver/nvidia-nvswitch/devices/{component}/information", rank=Rank.FIRMWARE
+    )

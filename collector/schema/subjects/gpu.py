@@ -1,0 +1,319 @@
+"""GPUs, their firmware, and the links between them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar, Self
+
+from collector.schema.declarations import (
+    ABSENT,
+    HOST,
+    Absent,
+    Cell,
+    Fact,
+    Kind,
+    Rank,
+    Record,
+    Ref,
+    fact,
+    key,
+    record,
+)
+from collector.schema.subjects import GPUS_CAME_OR_WENT, HIVES, MEMORY_JITTER, PARTITIONING
+from collector.schema.subjects.card import Card
+from collector.schema.subjects.compute_specs import ComputeSpecs
+from collector.schema.subjects.nvidia import NvidiaFacts
+
+#: NVIDIA's firmware blocks, each with its call after nvmlDeviceGet.
+NVML_FIRMWARE = {
+    "gsp": "GspFirmwareVersion",
+    "inforom_image": "InforomImageVersion",
+    "inforom_oem": "InforomVersion/0",
+    "inforom_ecc": "InforomVersion/1",
+    "inforom_power": "InforomVersion/2",
+}
+_NVLINKS = "{nvml}/nvmlDeviceGetNvLinkState"
+
+
+@record
+class Gpu(ComputeSpecs, NvidiaFacts, Card):
+    subject: ClassVar = "gpu"
+    table: ClassVar = "gpus"
+    noun: ClassVar = "GPU"
+    keys: ClassVar = ("pci_address",)
+    ids: ClassVar = ("serial", "uuid")
+    total: ClassVar = "gpu_count"
+
+    pci_address: str = key(
+        "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
+    )
+    vendor: str | None = fact(
+        "amd, nvidia or intel", "{pci}/vendor; {pci}/uevent#PCI_ID; {node}/properties#vendor_id"
+    )
+    device_id: str | None = fact(
+        "PCI device id", "{pci}/device; {pci}/uevent#PCI_ID; {node}/properties#device_id"
+    )
+    model: str | None = fact(
+        "Model name; the device id is what is compared",
+        "{pci}/product_name; {nvidia}#Model; {nvml}/nvmlDeviceGetName; {pci}/device;"
+        " {node}/properties#device_id; *.ids",
+        formula="the driver's name for it, else that of its device id",
+        name_for="device_id",
+    )
+    profiler_model: str | None = fact(
+        "The name that rocprofiler-compute gives it",
+        "{node}/properties#gfx_target_version|device_id; {pci}/device",
+        name_for="device_id",
+        follows=("gpu.device_id",),
+        formula="by instruction set; on gfx942, by device id",
+    )
+    arch: str | None = fact(
+        "AMD's instruction set, or NVIDIA's architecture",
+        "{node}/properties#gfx_target_version; {pci}/device; {nvml}/nvmlDeviceGetArchitecture",
+        formula="v // 10000, v // 100 % 100, and v % 100 in hex; without KFD, from the device id",
+    )
+    compute_units: int | None = fact(
+        "Compute units, over all partitions",
+        "{node}/properties#simd_count|simd_per_cu",
+        formula="the sum of simd_count / simd_per_cu",
+    )
+    memory_bytes: int | None = fact(
+        "Video memory",
+        "{pci}/mem_info_vram_total; {node}/mem_banks/*/properties#size_in_bytes;"
+        " {nvml}/nvmlDeviceGetMemoryInfo; {pci}/*physical_vram_size_bytes; {pci}/*lmem_total_bytes",
+        formula="for AMD, mem_info_vram_total, else the sum of the banks",
+        follows=("gpu.ecc_mode",),
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
+    )
+    vbios: str | None = fact(
+        "Video BIOS version",
+        "{pci}/vbios_version; {nvidia}#Video BIOS; {nvml}/nvmlDeviceGetVbiosVersion",
+        rank=Rank.FIRMWARE,
+    )
+    driver: str | Absent | None = fact(
+        "Kernel driver that is bound",
+        "{pci}/driver; {pci}/uevent#DRIVER",
+        rank=Rank.FIRMWARE,
+        follows=("gpu.driver_state", "host.gpu_modules"),
+    )
+    driver_state: str | None = fact(
+        "bound, unbound or missing from KFD; unknown while its driver is not loaded",
+        "{pci}/driver; {pci}/uevent#DRIVER; /sys/module; {nodes}",
+        rank=Rank.DEVICE,
+    )
+    driver_version: str | None = fact(
+        "Version of that driver, or in-kernel for the kernel's own",
+        "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
+        rank=Rank.FIRMWARE,
+    )
+    driver_on_disk: str | None = fact(
+        "Version of the driver that the running kernel would load next",
+        "modinfo/*",
+        rank=Rank.FIRMWARE,
+        follows=("gpu.driver_version",),
+    )
+    serial: str | None = fact(
+        "Board serial number", "{pci}/serial_number; {nvml}/nvmlDeviceGetSerial", kind=Kind.IDENTITY
+    )
+    uuid: str | None = fact(
+        "Unique id of the device",
+        "{pci}/unique_id; {nvidia}#GPU UUID; {nvml}/nvmlDeviceGetUUID",
+        kind=Kind.IDENTITY,
+    )
+    partitions: int | None = fact(
+        "KFD agents of this GPU",
+        "{node}/properties#location_id",
+        formula="the nodes at its address",
+        follows=("gpu.compute_partition",),
+    )
+    compute_partition: str | None = fact(
+        "Compute partition mode", "{pci}/current_compute_partition", rank=Rank.SETTING
+    )
+    memory_partition: str | None = fact(
+        "Memory partition mode", "{pci}/current_memory_partition", rank=Rank.SETTING
+    )
+    hive_id: str | Absent | None = fact(
+        "XGMI hive, in hex",
+        "{node}/properties#hive_id",
+        kind=Kind.IDENTITY,
+        follows=("gpu", HIVES),
+    )
+    hive: int | None = fact(
+        "Number of its hive in host.xgmi_hives, from 0",
+        "{node}/properties#hive_id",
+        kind=Kind.READING,
+        detail=True,
+    )
+    pcie_speed: float | None = fact(
+        "Slowest link on the way to the root port; an idle GPU slows its own",
+        "{hop}/current_link_speed",
+        formula="the least",
+        kind=Kind.READING,
+        unit="GT/s",
+        passing=True,
+    )
+    xgmi_links: int | None = fact(
+        "GPUs that it has an XGMI link to",
+        "{node}/io_links/*/properties#type|node_to",
+        counts="link",
+        follows=("gpu", "gpu.driver_state", "gpu.driver", "host.kfd_agents"),
+    )
+    pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
+    part_number: str | None = fact(
+        "Board part number", "{pci}/product_number; {nvml}/nvmlDeviceGetBoardPartNumber"
+    )
+    memory_vendor: str | None = fact(
+        "Maker of the memory, which varies within one build", "{pci}/mem_info_vram_vendor", kind=Kind.IDENTITY
+    )
+    max_sclk_mhz: int | None = fact(
+        "Highest shader clock level",
+        "{pci}/pp_dpm_sclk; {nvml}/nvmlDeviceGetMaxClockInfo/0; {pci}/*rp0_freq; {pci}/*RP0_freq_mhz",
+        unit="MHz",
+        rank=Rank.SETTING,
+    )
+    max_mclk_mhz: int | None = fact(
+        "Highest memory clock level",
+        "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetMaxClockInfo/2",
+        unit="MHz",
+        rank=Rank.SETTING,
+    )
+    performance_level: str | None = fact(
+        "Clock policy", "{pci}/power_dpm_force_performance_level", rank=Rank.SETTING
+    )
+    power_cap_watts: int | None = fact(
+        "Power limit",
+        "{pci}/hwmon/*/power1_cap; {pci}/hwmon/*/power?_max; {nvml}/nvmlDeviceGetPowerManagementLimit",
+        formula="from microwatts, or NVML's milliwatts",
+        unit="W",
+        rank=Rank.SETTING,
+    )
+    sclk_mhz: int | None = fact(
+        "Current shader clock",
+        "{pci}/pp_dpm_sclk; {nvml}/nvmlDeviceGetClockInfo/0",
+        formula="for AMD, the starred line",
+        kind=Kind.READING,
+        unit="MHz",
+        passing=True,
+    )
+    mclk_mhz: int | None = fact(
+        "Current memory clock",
+        "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetClockInfo/2",
+        formula="for AMD, the starred line",
+        kind=Kind.READING,
+        unit="MHz",
+        passing=True,
+    )
+    ecc_corrected: int | Absent | None = fact(
+        "Corrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/umc_err_count#ce",
+        kind=Kind.READING,
+    )
+    ecc_uncorrected: int | Absent | None = fact(
+        "Uncorrected ones",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue",
+        kind=Kind.READING,
+    )
+
+    def fact_of(self, attribute: str) -> Fact:
+        declared = self.declared()[attribute]
+        if attribute == "nvlinks" and self.nvswitch_links not in (
+            None,
+            ABSENT,
+            0,
+        ):  # These do not end at another GPU.
+            return replace(declared, follows=tuple(set(declared.follows) - set(GPUS_CAME_OR_WENT)))
+        return declared
+
+    def board(self) -> tuple[object, ...]:
+        return self.device_id, self.subsystem_id, self.part_number
+
+    def describe(self) -> str:
+        model = self.model or " ".join(filter(None, (self.vendor, self.device_id)))
+        part = self.serial or self.uuid
+        return f"{model} {part}" if part else model
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        only_in_kfd = self.vendor == "amd" and self.pci_class is None
+        return ((HOST, "gpu_count"), *([(HOST, "kfd_agents")] if only_in_kfd else []))
+
+
+@record
+class Firmware(Record):
+    """Drivers differ in which files they show, so a version can change but never come or go."""
+
+    subject: ClassVar = "firmware"
+    table: ClassVar = "firmware"
+    keys: ClassVar = ("component", "name")
+    open_prefix: ClassVar = "gpu.firmware"
+    noun: ClassVar = "GPU"
+
+    component: str = key("PCI address of the GPU", "{pci}")
+    name: str = key("Block that runs it", "{pci}/fw_version")
+    version: str | Absent | None = fact(
+        "Firmware version of one block, such as AMD's mec, or NVIDIA's gsp and inforom_image",
+        "{pci}/fw_version/{part}_fw_version; {nvml}/nvmlDeviceGet{call}; {gsp_only}{nvidia}#GPU Firmware",
+        rank=Rank.FIRMWARE,
+    )
+
+    @property
+    def call(self) -> str | None:
+        return NVML_FIRMWARE.get(self.name)
+
+    @property
+    def gsp_only(self) -> str | None:
+        return "" if self.name == "gsp" else None
+
+    def explained_by(self) -> tuple[str, ...]:
+        if self.name == "gsp":  # It comes with the driver.
+            return ("gpu.driver_version", "gpu.driver_flavor")
+        return ("gpu.firmware.inforom_image",) if self.call and self.name != "inforom_image" else ()
+
+    def describe(self) -> str:
+        return f"{self.name} {self.version}"
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.component,)
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        return replace(self, component=addresses.get(self.component, self.component))
+
+
+@record
+class Link(Record):
+    subject: ClassVar = "link"
+    table: ClassVar = "links"
+    keys: ClassVar = ("source", "target")
+    detail: ClassVar = True
+
+    source: str = key(
+        "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS
+    )
+    target: str = key("The higher one", "{node}/io_links/*/properties#node_to; " + _NVLINKS)
+    type: str | None = fact("xgmi or nvlink", "{node}/io_links/*/properties#type|node_to; " + _NVLINKS)
+    weight: int | None = fact(
+        "Distance; lower is nearer", "{node}/io_links/*/properties#node_to|weight", follows=PARTITIONING
+    )
+    count: int | None = fact(
+        "NVLinks that the two can use",
+        _NVLINKS,
+        formula="their direct links, and those to switches of the GPU that has fewer",
+    )
+
+    def describe(self) -> str:
+        return f"{self.type} to {self.target}"
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.source, self.target)
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        source, target = sorted(addresses.get(end, end) for end in self.owners())
+        return replace(self, source=source, target=target)
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        count = "nvlink_peers" if self.type == "nvlink" else "xgmi_links"
+        return tuple((Ref("gpu", end), count) for end in self.owners())
+
+    def explained_by(self) -> tuple[str, ...]:
+        if self.type == "nvlink":
+            return ("gpu.nvlinks", "gpu.nvswitch_links", "gpu.mig_mode", "nvswitch")
+        return (HIVES,)

@@ -1,0 +1,173 @@
+"""The host itself, and its NUMA nodes."""
+
+from typing import Any, ClassVar
+
+from collector.schema.declarations import HOST, Absent, Cell, Kind, Rank, Record, fact, key, record
+from collector.schema.subjects import CPU_COUNT, DRIVER_BINDING, HOST_MEMORY, MEMORY_JITTER, PARTITIONING
+from collector.schema.subjects.platform import Platform
+
+
+def _kfd_count(what: str, folder: str, subject: str) -> Any:
+    return fact(
+        f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject, follows=("gpu",), detail=True
+    )
+
+
+def _library_status(library: str, call: str) -> Any:
+    return fact(f"ok, or why {library} could not be used", call, kind=Kind.READING)
+
+
+def _variable(name: str) -> Any:
+    """A reading, since a login can land inside a job, and take on its variables."""
+    return fact(f"{name} as the probe found it", f"$; ${name}", kind=Kind.READING)
+
+
+@record
+class Host(Platform):
+    subject: ClassVar = "host"
+    table: ClassVar = "hosts"
+
+    hostname: str | None = fact(
+        "The name that the host gives itself",
+        "/proc/sys/kernel/hostname; /etc/hostname; sysinfo.csv/host*name",
+        kind=Kind.IDENTITY,
+        rank=Rank.SETTING,
+    )
+    distro: str | None = fact(
+        "Distribution and release",
+        "/*/os-release#PRETTY_NAME|NAME|VERSION_ID; sysinfo.csv/*_distro",
+        rank=Rank.FIRMWARE,
+    )
+    kernel: str | None = fact(
+        "Kernel release",
+        "/proc/sys/kernel/osrelease; /proc/version; sysinfo.csv/linux_kernel_*; sysinfo.csv/host_kernel",
+        rank=Rank.FIRMWARE,
+    )
+    cpu_model: str | None = fact(
+        "CPU model",
+        "/proc/cpuinfo#model name|cpu|cpu model|uarch|CPU implementer|CPU part;"
+        " sysinfo.csv/cpu_model; sysinfo.csv/host_cpu",
+    )
+    cpu_sockets: int | None = fact(
+        "Sockets with a CPU online",
+        "{cpus}/cpu*/topology/physical_package_id",
+        formula="the distinct values among the CPUs online",
+    )
+    cpu_cores: int | None = fact(
+        "Cores online",
+        "{cpus}/cpu*/topology/thread_siblings*",
+        formula="the distinct values among the CPUs online",
+    )
+    cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=CPU_COUNT[1:])
+    numa_nodes: int | None = fact(
+        "NUMA nodes online, those of GPU memory included",
+        "{numa}/online; {numa}",
+        follows=("host.gpu_modules",),
+    )
+    memory_bytes: int | None = fact(
+        "Memory that the kernel can use",
+        "/proc/meminfo; sysinfo.csv/cpu_memory",
+        formula="kB x 1024",
+        follows=HOST_MEMORY[1:],
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
+    )
+    bios_vendor: str | Absent | None = fact("BIOS vendor", "/sys/*/dmi/id/bios_vendor", rank=Rank.FIRMWARE)
+    bios_version: str | Absent | None = fact("BIOS version", "/sys/*/dmi/id/bios_version", rank=Rank.FIRMWARE)
+    system_vendor: str | Absent | None = fact("Maker of the system", "/sys/*/dmi/id/sys_vendor")
+    system_product: str | Absent | None = fact("Model of the system", "/sys/*/dmi/id/product_name")
+    rocm_version: str | Absent | None = fact(
+        "Version of the default ROCm",
+        "$ROCM_*; {rocm}/.info/version*; sysinfo.csv/rocm_version; sysinfo.csv/host_rocmver",
+        rank=Rank.FIRMWARE,
+    )
+    rocm_installed: str | Absent | None = fact(
+        "Every ROCm installed side by side",
+        "/opt; */.info/version*",
+        rank=Rank.FIRMWARE,
+        follows=("host.rocm_version",),
+    )
+    gpu_modules: str | Absent | None = fact(
+        "GPU kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE
+    )
+    gpu_count: int | None = fact(
+        "Physical GPUs",
+        "/sys/bus/pci/devices; {nodes}; /proc/driver/nvidia/gpus",
+        formula="the GPUs that the bus or a driver shows",
+        counts="gpu",
+    )
+    pci_devices: int | None = fact(
+        "PCI functions, without virtual ones", "/sys/bus/pci/devices", counts="pci"
+    )
+    kfd_agents: int | Absent | None = fact(
+        "KFD nodes: CPU sockets, GPUs and partitions",
+        "{nodes}",
+        follows=("gpu", *DRIVER_BINDING, *PARTITIONING, "host.numa_nodes"),
+    )
+    kfd_banks: int | None = _kfd_count("Memory banks", "mem_banks", "bank")
+    kfd_caches: int | None = _kfd_count("Kinds of cache", "caches", "cache")
+    kfd_links: int | None = _kfd_count("Pairs of GPUs or CPUs with a link", "*_links", "kfd_link")
+    xgmi_hives: str | Absent | None = fact(
+        "The GPUs of each XGMI hive, as `inv topo` numbers them: 0-3 + 4-7",
+        "{nodes}/*/properties#hive_id",
+        formula="GPUs count as one hive if they share its id and links join them",
+        follows=("gpu", *DRIVER_BINDING),
+    )
+    hsa_gpus: int | None = fact(
+        "GPU agents that the HSA runtime has",
+        "hsa_agent_get_info/*/HSA_AGENT_INFO_DEVICE",
+        follows=("agent.in_hsa", "gpu", *DRIVER_BINDING, *PARTITIONING),
+    )
+    hsa_status: str | None = _library_status("HSA", "hsa_iterate_agents")
+    nvml_status: str | None = _library_status("NVML", "nvml/nvmlInit_v2; /proc/driver/nvidia/gpus")
+    sudo_status: str | None = _library_status("sudo", "sudo")
+    rocm_smi_status: str | None = _library_status("ROCm SMI", "rsmi_num_monitor_devices")
+    rdc_status: str | None = _library_status("RDC", "rdc_device_get_all")
+    rocr_visible_devices: str | Absent | None = _variable("ROCR_VISIBLE_DEVICES")
+    hip_visible_devices: str | Absent | None = _variable("HIP_VISIBLE_DEVICES")
+    cuda_visible_devices: str | Absent | None = _variable("CUDA_VISIBLE_DEVICES")
+    gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
+    probed: bool | None = fact(
+        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", kind=Kind.READING, detail=True
+    )
+    uptime_seconds: int | None = fact(
+        "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", passing=True
+    )
+
+
+@record
+class NumaNode(Record):
+    subject: ClassVar = "numa"
+    table: ClassVar = "numa"
+    keys: ClassVar = ("node",)
+    noun: ClassVar = "NUMA node"
+    detail: ClassVar = True
+
+    node: str = key("Name of the node, such as node0", "{numa}")
+    cpus: str | Absent | None = fact(
+        "Its CPUs, as a list of ranges",
+        "{numa}/{component}/cpulist",
+        rank=Rank.SETTING,
+        follows=CPU_COUNT,
+    )
+    memory_bytes: int | None = fact(
+        "Its memory",
+        "{numa}/{component}/meminfo",
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
+        follows=HOST_MEMORY,
+    )
+    distances: str | None = fact(
+        "Its distance to each node",
+        "{numa}/{component}/distance",
+        rank=Rank.SETTING,
+    )
+
+    def describe(self) -> str:
+        return "NUMA node"
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "numa_nodes"),)
+
+    def explained_by(self) -> tuple[str, ...]:
+        return ("host.numa_nodes", "host.gpu_modules")

@@ -1,0 +1,146 @@
+"""The memory banks, caches and links of KFD agents."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from collector.schema.declarations import HOST, Cell, Kind, Record, fact, key, record
+from collector.schema.subjects import (
+    DRIVER_BINDING,
+    HIVES,
+    HOST_MEMORY,
+    KFD_RELEASE,
+    MEMORY_JITTER,
+    PARTITIONING,
+    gpus_among,
+)
+
+_BANK = "{node}/mem_banks/*/properties"
+_CACHE = "{node}/caches/*/properties"
+_LINK = "{node}/*_links/*/properties"
+
+
+def _line(help: str, file: str, name: str, **traits: Any) -> Any:
+    return fact(help, f"{file}#{name}", copy_of=name, **traits)
+
+
+@record
+class KfdDetail(Record):
+    """Most that changes here has been said already, of a GPU or the host."""
+
+    detail: ClassVar = True
+
+    component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
+
+    def describe(self) -> str:
+        return f"{self.subject} {self.ref.part}"
+
+    def owners(self) -> tuple[str, ...]:
+        return gpus_among(self.component)
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        return replace(self, component=addresses.get(self.component, self.component))
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, f"kfd_{self.table.removeprefix('kfd_')}"),)
+
+    def explained_by(self) -> tuple[str, ...]:
+        of_gpu = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
+        of_host = ("host.numa_nodes", "host.kfd_agents", *KFD_RELEASE)
+        return (*of_gpu, *of_host) if self.owners() else (*of_host, "host.gpu_modules", "gpu")
+
+
+@record
+class Bank(KfdDetail):
+    subject: ClassVar = "bank"
+    table: ClassVar = "banks"
+    keys: ClassVar = ("component", "bank")
+
+    bank: str = key("Partition and bank number, as 0/0", _BANK)
+    heap_type: int | None = _line("0 for system memory, 1 and 2 for VRAM", _BANK, "heap_type")
+    size_bytes: int | None = _line(
+        "Size",
+        _BANK,
+        "size_in_bytes",
+        unit="bytes",
+        tolerance=MEMORY_JITTER,
+        follows=("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes", "agent.memory_bytes"),
+    )
+    flags: int | None = _line("Flag bits", _BANK, "flags")
+    width: int | None = _line("Width of its bus", _BANK, "width", unit="bits")
+    clock_mhz: int | None = _line(
+        "Highest clock",
+        _BANK,
+        "mem_clk_max",
+        unit="MHz",
+        follows=("gpu.max_mclk_mhz", "gpu.memory_clock_mhz"),
+    )
+
+
+@record
+class CacheKind(KfdDetail):
+    """An agent has hundreds of caches, of a few kinds."""
+
+    subject: ClassVar = "cache"
+    table: ClassVar = "caches"
+    keys: ClassVar = ("component", "cache")
+
+    cache: str = key("Partition, level, type and size, as 0/L1/9/32", _CACHE + "#level|type|size")
+    level: int | None = _line("Level", _CACHE, "level")
+    type: int | None = _line("Bits: 1 data, 2 instruction, 4 CPU, 8 GPU", _CACHE, "type")
+    size_kib: int | None = _line("Size of each", _CACHE, "size", unit="KiB")
+    line_bytes: int | None = _line("Size of a line", _CACHE, "cache_line_size", unit="B")
+    lines_per_tag: int | None = _line("Lines for a tag", _CACHE, "cache_lines_per_tag")
+    association: int | None = _line("Associativity", _CACHE, "association")
+    latency: int | None = _line("Latency", _CACHE, "latency", unit="ns")
+    count: int | None = fact(
+        "How many; it varies with which compute units a chip has fused off",
+        "{node}/caches",
+        kind=Kind.READING,
+    )
+
+    def explained_by(self) -> tuple[str, ...]:
+        return (*KfdDetail.explained_by(self), "gpu.l1_kib", "gpu.l2_kib")
+
+
+@record
+class KfdLink(KfdDetail):
+    """64 partitions have 4,000 links. Those from one GPU to another are one row, the nearest of them."""
+
+    subject: ClassVar = "kfd_link"
+    table: ClassVar = "kfd_links"
+    noun: ClassVar = "KFD link"
+    keys: ClassVar = ("component", "target")
+
+    target: str = key("Where it leads; the GPU itself for links between its partitions", _LINK + "#node_to")
+    direct: bool | None = fact("In io_links, not p2p_links", "{node}/*_links")
+    type: int | None = _line("1 HyperTransport, 2 PCIe, 5 QPI, 11 XGMI", _LINK, "type")
+    version_major: int | None = _line("Major version", _LINK, "version_major")
+    version_minor: int | None = _line("Minor version", _LINK, "version_minor")
+    weight: int | None = _line("Distance; lower is nearer", _LINK, "weight")
+    min_latency: int | None = _line("Least latency", _LINK, "min_latency", unit="ns")
+    max_latency: int | None = _line("Most latency", _LINK, "max_latency", unit="ns")
+    min_bandwidth: int | None = _line("Least bandwidth", _LINK, "min_bandwidth", unit="MB/s")
+    max_bandwidth: int | None = _line("Most bandwidth", _LINK, "max_bandwidth", unit="MB/s")
+    transfer_size: int | None = _line(
+        "Recommended transfer size", _LINK, "recommended_transfer_size", unit="B"
+    )
+    flags: int | None = _line("Flag bits", _LINK, "flags")
+    sdma_engines: int | None = _line(
+        "Mask of recommended SDMA engines", _LINK, "recommended_sdma_engine_id_mask", kind=Kind.READING
+    )
+    count: int | None = fact("Links between agents that this stands for", "{node}/*_links", kind=Kind.READING)
+
+    def describe(self) -> str:
+        return f"link to {self.target}"
+
+    def owners(self) -> tuple[str, ...]:
+        return gpus_among(self.component, self.target)
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        component, target = (addresses.get(end, end) for end in (self.component, self.target))
+        return replace(self, component=component, target=target)
+
+    def explained_by(self) -> tuple[str, ...]:
+        fabric = (HIVES, "link", "link.weight", "gpu.pcie_width", "agent.nearest_cpu")
+        return (*KfdDetail.explained_by(self), *fabric)

@@ -1,0 +1,118 @@
+"""Network adapters and their ports."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar, Self
+
+from collector.schema.declarations import HOST, Cell, Kind, Rank, Record, fact, key, record
+from collector.schema.subjects.card import Card
+
+_NET = "/sys/class/net/{interface}"
+_RDMA = "/sys/class/infiniband/{rdma_name}"
+_PORT = _RDMA + "/ports/{part}"
+
+
+@record
+class Nic(Card):
+    """One function of an adapter. SR-IOV's virtual ones come and go with guests, and are left out."""
+
+    subject: ClassVar = "nic"
+    table: ClassVar = "nics"
+    noun: ClassVar = "NIC"
+    keys: ClassVar = ("component",)
+    ids: ClassVar = ("guid", "mac")
+    total: ClassVar = "nic_count"
+
+    component: str = key("Its PCI address, or its name if it has none", f"{{pci}}; {_NET}; {_RDMA}/fw_ver")
+    name: str | None = fact(
+        "Its RDMA device, else its first interface", f"{_NET}; {_RDMA}; {_RDMA}/fw_ver", kind=Kind.READING
+    )
+    pci_address: str | None = fact("PCI address", "{pci}", kind=Kind.READING, detail=True)
+    chip: str | None = fact("Chip, as its RDMA driver names it", _RDMA + "/hca_type", name_for="board_id")
+    board_id: str | None = fact(
+        "Board and firmware build (PSID)", f"{_RDMA}/board_id; ETHTOOL_GDRVINFO/{{interface}}/fw_version"
+    )
+    firmware: str | None = fact(
+        "Firmware version",
+        f"{_RDMA}/fw_ver; ETHTOOL_GDRVINFO/{{interface}}/fw_version",
+        formula="fw_ver; for Ethernet, other than Mellanox's, what ethtool would show",
+        rank=Rank.FIRMWARE,
+    )
+    guid: str | None = fact("Node GUID", _RDMA + "/node_guid", kind=Kind.IDENTITY)
+    mac: str | None = fact(
+        "Permanent MAC address of its first port",
+        f"{_NET}/bonding_slave/perm_hwaddr; {_NET}/address",
+        kind=Kind.IDENTITY,
+    )
+    interface: str | None = fact("Its first network interface", _NET, kind=Kind.READING, detail=True)
+    rdma_name: str | None = fact(
+        "Its RDMA device", f"{_RDMA}; {_RDMA}/fw_ver", kind=Kind.READING, detail=True
+    )
+
+    def describe(self) -> str:
+        ids = ":".join(filter(None, (self.vendor_id, self.device_id)))
+        firmware = self.firmware and f"firmware {self.firmware}"
+        return " ".join(filter(None, (self.chip or ids, self.guid or self.mac, firmware))) or self.component
+
+    def board(self) -> tuple[object, ...]:
+        return self.model_key(), self.subsystem_id, self.board_id
+
+    def model_key(self) -> object:
+        return self.device_id or self.chip
+
+    def is_placed(self) -> bool:
+        return self.pci_address is not None
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "pci_devices" if self.pci_address else "nic_count"),)
+
+
+@record
+class Port(Record):
+    """A container can take a port out of sight, so one comes and goes only with its NIC."""
+
+    subject: ClassVar = "port"
+    table: ClassVar = "ports"
+    keys: ClassVar = ("component", "port")
+
+    component: str = key("Its NIC", f"{_NET}; {_PORT}/state")
+    port: int = key("Its number on that NIC, from 1", f"{_NET}; {_PORT}/state")
+    interface: str | None = fact("Its network interface", _NET, kind=Kind.READING)
+    rdma_name: str | None = fact("Its NIC's RDMA device", _PORT + "/state", kind=Kind.READING, detail=True)
+    link_layer: str | None = fact(
+        "InfiniBand or Ethernet", f"{_PORT}/link_layer; {_NET}/type", rank=Rank.SETTING
+    )
+    state: str | None = fact(
+        "up or down; for InfiniBand also init or armed, while it waits for the subnet manager",
+        f"{_PORT}/state; {_NET}/operstate",
+        rank=Rank.DEVICE,
+        follows=("nic.responding",),
+    )
+    rate: float | None = fact(
+        "Rate of the link when it was last up", f"{_PORT}/rate; {_NET}/speed", unit="Gb/s"
+    )
+    mtu: int | None = fact(
+        "MTU of its interface", _NET + "/mtu", unit="B", rank=Rank.SETTING, follows=("port.link_layer",)
+    )
+    guid: str | None = fact(
+        "Port GUID, as the fabric knows it",
+        _PORT + "/gids/0",
+        formula="the low half of its first GID",
+        kind=Kind.IDENTITY,
+        follows=("nic replaced", "nic.guid"),
+    )
+    mac: str | None = fact(
+        "Permanent MAC address",
+        f"{_NET}/bonding_slave/perm_hwaddr; {_NET}/address",
+        kind=Kind.IDENTITY,
+        follows=("nic replaced", "nic.mac"),
+    )
+
+    def describe(self) -> str:
+        return f"port {self.port}"
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.component,)
+
+    def relocated(self, addresses: Mapping[str, str]) -> Self:
+        return replace(self, component=addresses.get(self.component, self.component))

@@ -1,0 +1,151 @@
+"""A host's open sets: the kernel's command line, modules and their parameters, packages, and extras."""
+
+import re
+from dataclasses import replace
+from typing import ClassVar
+
+from collector.probe.software import FAMILIES
+from collector.schema.declarations import HOST, Absent, Cell, Entry, Fact, Kind, Rank, Ref, fact, key, record
+from collector.schema.subjects import NVIDIA_RELEASE
+
+#: Parameters that say which host this is, or where its disks are, and so differ between equal hosts.
+PER_HOST = re.compile(
+    r"(?i)(root|resume|resume_offset|ip|ipv6|nfsroot|netroot|initrd|BOOTIF|BOOT_IMAGE|ostree|ifname|ds|wwid"
+    r"|bootdev|rd\.lvm\.(lv|vg)|rd\.iscsi\.initiator|systemd\.machine_id|roothash|cryptdevice"
+    r"|rd\.luks\.name|bootmac)$"
+    r"|.*(uuid|hostname|nodename|ipaddr|hwaddr|macaddr)"
+)
+
+
+@record
+class KernelArgument(Entry):
+    subject: ClassVar = "cmdline"
+    table: ClassVar = "cmdline"
+    open_prefix: ClassVar = "host.cmdline"
+
+    name: str = key("Name, with _ for -, which the kernel takes as equal", "/proc/cmdline")
+    value: str | None = fact(
+        "A parameter of the kernel's command line; those that name the host or its disks are identities",
+        "/proc/cmdline",
+        formula="set, for one without a value; every value in order, for one that is repeated",
+        rank=Rank.SETTING,
+    )
+
+    def fact_of(self, attribute: str) -> Fact:
+        declared = self.declared()[attribute]
+        return replace(declared, kind=Kind.IDENTITY) if PER_HOST.match(self.name) else declared
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "cmdline_count"),)
+
+    def explained_by(self) -> tuple[str, ...]:
+        return ("host.kernel",) if self.name in ("BOOT_IMAGE", "initrd") else ()
+
+
+@record
+class Module(Entry):
+    """Many load only when a job first needs them, so a version can change but never come or go."""
+
+    subject: ClassVar = "module"
+    table: ClassVar = "modules"
+    open_prefix: ClassVar = "module"
+
+    name: str = key("Name of the module", "/sys/module")
+    value: str | None = fact(
+        "Version of a GPU or RDMA kernel module, or in-kernel for the kernel's own",
+        "/sys/module; /sys/module/{name}/version",
+        rank=Rank.FIRMWARE,
+    )
+
+    def explained_by(self) -> tuple[str, ...]:
+        if re.match("amd|nvidia(?!_fs)|i915|xe|nouveau", self.name):
+            return ("gpu.driver_version", "host.gpu_modules")
+        return (
+            ("nic.driver_version", "host.ofed_version") if re.match("mlx|ib_|bnxt|irdma", self.name) else ()
+        )
+
+
+@record
+class Parameter(Entry):
+    """Releases of a module differ in which parameters they have, which is no change of a setting."""
+
+    subject: ClassVar = "parameter"
+    table: ClassVar = "parameters"
+    open_prefix: ClassVar = "parameter"
+    quiet: ClassVar = True
+
+    name: str = key("Module and parameter, as amdgpu.noretry", "/sys/module/{module}/parameters")
+    value: str | Absent | None = fact(
+        "A parameter of one of those modules, such as parameter.amdgpu.noretry",
+        "/sys/module/{module}/parameters/{parameter}; /proc/driver/{module}/params#{parameter}",
+        rank=Rank.SETTING,
+    )
+
+    @property
+    def module(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def parameter(self) -> str:
+        return self.name.partition(".")[2]
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((Ref("module", "", self.module), "value"),)
+
+    def explained_by(self) -> tuple[str, ...]:
+        return (f"host.cmdline.{self.name}", f"host.cmdline.{self.module}.NVreg_{self.parameter}")
+
+
+#: The fields that speak for a whole family of packages.
+_RELEASES = {
+    "rocm": ("host.rocm_version", "host.rocm_installed"),
+    "amdgpu": ("gpu.driver_version", "gpu.driver_on_disk", "host.rocm_version"),
+    "nvidia": NVIDIA_RELEASE,
+    "cuda": ("host.cuda_toolkit",),
+    "ofed": ("host.ofed_version",),
+}
+
+
+@record
+class Package(Entry):
+    subject: ClassVar = "package"
+    table: ClassVar = "packages"
+    open_prefix: ClassVar = "package"
+
+    name: str = key("Name of the package", "/var/lib/dpkg/status; rpm -qa")
+    value: str | None = fact(
+        "Version of an installed package of the GPU stack",
+        "/var/lib/dpkg/status/{name}; rpm -qa/{name}",
+        rank=Rank.FIRMWARE,
+    )
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "package_count"),)
+
+    def explained_by(self) -> tuple[str, ...]:
+        if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):  # Released apart from the driver.
+            return ()
+        family = next((name for name, pattern in FAMILIES.items() if re.match(pattern, self.name)), "")
+        return _RELEASES.get(family, ())
+
+
+@record
+class Extra(Entry):
+    """That the inventory names one more, or one less, is no change of the host."""
+
+    subject: ClassVar = "extra"
+    table: ClassVar = "extras"
+    open_prefix: ClassVar = "extra"
+    quiet: ClassVar = True
+    detail: ClassVar = False
+
+    name: str = key("Its name in the inventory", "extra")
+    value: str | Absent | None = fact(
+        "The text of a file or command that the inventory names under extra",
+        "extra/{name}",
+        formula="lines joined by ' | '; a long text is cut, and ends in a digest of all of it",
+        rank=Rank.SETTING,
+    )
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "extra_count"),)

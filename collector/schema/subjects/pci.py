@@ -1,0 +1,55 @@
+"""PCI functions."""
+
+from typing import ClassVar
+
+from collector.schema.declarations import HOST, Absent, Cell, Kind, Rank, Record, fact, key, record
+from collector.schema.subjects import DRIVER_BINDING, of_cards
+
+
+@record
+class PciDevice(Record):
+    subject: ClassVar = "pci"
+    table: ClassVar = "pci"
+    keys: ClassVar = ("pci_address",)
+    noun: ClassVar = "PCI device"
+    detail: ClassVar = True
+
+    pci_address: str = key("PCI address", "{pci}")
+    vendor_id: str | None = fact("Vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID")
+    device_id: str | None = fact("Device id", "{pci}/device; {pci}/uevent#PCI_ID")
+    pci_class: str | None = fact(
+        "Class code", "{pci}/class; {pci}/uevent#PCI_CLASS", follows=("gpu.pci_class", "port.link_layer")
+    )
+    revision: str | None = fact("Revision", "{pci}/revision", follows=of_cards("revision"))
+    subsystem_id: str | None = fact(
+        "Board vendor and id",
+        "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID",
+        follows=of_cards("subsystem_id"),
+    )
+    driver: str | Absent | None = fact(
+        "Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER", rank=Rank.FIRMWARE
+    )
+    numa_node: int | Absent | None = fact(
+        "Nearest NUMA node",
+        "{pci}/numa_node",
+        rank=Rank.SETTING,
+        follows=(*of_cards("numa_node"), "host.numa_nodes"),
+    )
+    gpu: str | Absent | None = fact(
+        "The GPU that this is, or whose function or own bridge it is", "{pci}", kind=Kind.READING
+    )
+    part_of: str | Absent | None = fact(
+        "The same for any card: a GPU, NIC, NVMe drive, NVSwitch or accelerator", "{pci}", kind=Kind.READING
+    )
+
+    def describe(self) -> str:
+        return f"{self.vendor_id}:{self.device_id} (class {self.pci_class})"
+
+    def owners(self) -> tuple[str, ...]:
+        return (self.part_of,) if isinstance(self.part_of, str) else ()
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "pci_devices"),)
+
+    def explained_by(self) -> tuple[str, ...]:
+        return (*of_cards("device_id", "driver"), *(DRIVER_BINDING if isinstance(self.gpu, str) else ()))

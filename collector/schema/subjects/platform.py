@@ -1,0 +1,125 @@
+"""A host's board, and how its kernel and software are set up."""
+
+from typing import Any
+
+from collector.schema.declarations import Absent, Kind, Rank, Record, fact, mixin
+from collector.schema.subjects import NVIDIA_RELEASE
+
+_DMI = "/sys/*/dmi/id/"
+
+
+def _setting(help: str, source: str, *arguments: str, **traits: Any) -> Any:
+    """`arguments` are those of the kernel's command line that set it."""
+    follows = (*(f"host.cmdline.{name}" for name in arguments), *traits.pop("follows", ()))
+    return fact(help, source, rank=Rank.SETTING, follows=follows, **traits)
+
+
+def _serial(help: str, name: str, *follows: str) -> Any:
+    return fact(f"{help}; needs root", _DMI + name, kind=Kind.IDENTITY, follows=follows)
+
+
+def _entries(what: str, source: str) -> Any:
+    return fact(
+        f"Number of {what}; unknown if one may have been missed", source, kind=Kind.READING, detail=True
+    )
+
+
+@mixin
+class Platform(Record):
+    system_serial: str | None = _serial("Serial number of the system", "product_serial")
+    system_uuid: str | None = _serial(
+        "UUID of the system", "product_uuid", "host.system_serial", "host.board_serial"
+    )
+    board_vendor: str | Absent | None = fact(
+        "Maker of the mainboard", _DMI + "board_vendor", follows=("host.system_vendor", "host.board_name")
+    )
+    board_name: str | Absent | None = fact(
+        "Model of the mainboard", _DMI + "board_name", follows=("host.system_product",)
+    )
+    board_serial: str | None = _serial("Serial number of the mainboard", "board_serial")
+    bios_date: str | None = fact(
+        "Date of the BIOS, as year-month-day",
+        _DMI + "bios_date",
+        rank=Rank.FIRMWARE,
+        follows=("host.bios_version",),
+    )
+    bmc_firmware: str | None = fact(
+        "Firmware version of the BMC",
+        "/sys/devices/platform/ipmi_bmc.*/firmware_revision",
+        rank=Rank.FIRMWARE,
+    )
+    cpu_microcode: str | None = fact(
+        "CPU microcode revision", "/proc/cpuinfo#microcode", rank=Rank.FIRMWARE, follows=("host.cpu_model",)
+    )
+    smt: bool | None = _setting("Whether cores run more than one thread", "{cpus}/smt/active", "nosmt")
+    cpu_governor: str | None = _setting(
+        "Frequency governors in use", "{cpus}/cpu*/cpufreq/scaling_governor", "cpufreq.default_governor"
+    )
+    cpu_boost: bool | None = _setting(
+        "Whether CPUs may pass their base clock", "{cpus}/cpufreq/boost; {cpus}/intel_pstate/no_turbo"
+    )
+    iommu: str | None = _setting(
+        "off, passthrough or translated",
+        "/sys/class/iommu; /sys/kernel/iommu_groups/*/type",
+        *("iommu", "iommu.passthrough", "intel_iommu", "amd_iommu"),
+        formula="the commonest type of group, those that guests have aside",
+    )
+    numa_balancing: int | None = _setting(
+        "Automatic NUMA balancing; 0 is off", "/proc/sys/kernel/numa_balancing", "numa_balancing"
+    )
+    transparent_huge_pages: str | None = _setting(
+        "always, madvise or never", "/sys/kernel/mm/transparent_hugepage/enabled", "transparent_hugepage"
+    )
+    huge_pages: str | Absent | None = _setting(
+        "Huge pages that are set aside",
+        "/sys/kernel/mm/hugepages/*",
+        *("hugepages", "hugepagesz"),
+        formula="nr_hugepages - surplus_hugepages, for each size",
+    )
+    rdma_modules: str | Absent | None = fact(
+        "RDMA and GPUDirect kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE
+    )
+    ofed_version: str | Absent | None = fact(
+        "Release of OFED, as ofed_info -n prints it", "/usr/bin/ofed_info", rank=Rank.FIRMWARE
+    )
+    cuda_toolkit: str | Absent | None = fact(
+        "Version of the default CUDA toolkit", "/usr/local/cuda/version.*", rank=Rank.FIRMWARE
+    )
+    cuda_version: str | None = fact(
+        "The newest CUDA that NVIDIA's driver supports",
+        "nvml/nvmlSystemGetCudaDriverVersion_v2",
+        formula="v // 1000, and v % 1000 // 10",
+        rank=Rank.FIRMWARE,
+        follows=NVIDIA_RELEASE,
+    )
+    nvml_version: str | None = fact(
+        "Version of the NVML library",
+        "nvml/nvmlSystemGetNVMLVersion",
+        formula="without its first number, which is CUDA's",
+        rank=Rank.FIRMWARE,
+        follows=(*NVIDIA_RELEASE, "host.nvml_mismatch"),
+    )
+    nvml_mismatch: bool | None = fact(
+        "Whether NVML and the loaded driver are of different releases, so that no job can start",
+        "nvml/nvmlInit_v2",
+        formula="error 18",
+        rank=Rank.DEVICE,
+    )
+    reboot_pending: bool | None = fact(
+        "Whether a GPU driver has been installed, and is not the one that is loaded",
+        "modinfo/*; /sys/module/*/version; nvml/nvmlInit_v2",
+        formula="gpu.driver_on_disk is not gpu.driver_version, or host.nvml_mismatch",
+        kind=Kind.READING,
+    )
+    nic_count: int | None = fact(
+        "Network adapter functions",
+        "/sys/bus/pci/devices; /sys/class/net; /sys/class/infiniband",
+        counts="nic",
+    )
+    disk_count: int | None = fact("Physical disks", "/sys/bus/pci/devices; /sys/block", counts="disk")
+    dimm_count: int | None = fact(
+        "Filled memory slots; needs root", "/sys/firmware/dmi/entries", counts="dimm"
+    )
+    cmdline_count: int | None = _entries("kernel parameters", "/proc/cmdline")
+    package_count: int | None = _entries("packages of the GPU stack", "/var/lib/dpkg/status; rpm -qa")
+    extra_count: int | None = _entries("the site's own facts", "extra")

@@ -1,0 +1,98 @@
+"""Disks and DIMMs."""
+
+from typing import Any, ClassVar
+
+from collector.schema.declarations import HOST, Cell, Device, Kind, Rank, fact, key, record
+from collector.schema.subjects.card import Card
+
+_NVME = "/sys/class/nvme/{name}"
+_BLOCK = "/sys/block/{name}"
+
+
+@record
+class Disk(Card):
+    """The fields of a card are an NVMe drive's own, and unknown for any other disk."""
+
+    subject: ClassVar = "disk"
+    table: ClassVar = "disks"
+    keys: ClassVar = ("component",)
+    total: ClassVar = "disk_count"
+    model_field: ClassVar = "model"
+    ids: ClassVar = ("serial",)
+
+    component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
+    name: str | None = fact("The kernel's name for it", f"{_NVME}; {_BLOCK}/size", kind=Kind.READING)
+    type: str | None = fact("nvme, ssd or hdd", f"{{pci}}/class; {_NVME}; {_BLOCK}/queue/rotational")
+    model: str | None = fact("Model", f"{_NVME}/model; {_BLOCK}/device/vendor; {_BLOCK}/device/model")
+    firmware: str | None = fact(
+        "Firmware version",
+        f"{_NVME}/firmware_rev; {_BLOCK}/device/vpd_pg89; {_BLOCK}/device/rev",
+        formula="for an ATA disk, all eight characters if the kernel has them",
+        rank=Rank.FIRMWARE,
+    )
+    serial: str | None = fact(
+        "Serial number", f"{_NVME}/serial; {_BLOCK}/device/vpd_pg80", kind=Kind.IDENTITY
+    )
+    size_bytes: int | None = fact(
+        "Size, over all namespaces",
+        f"{_NVME}/*/size; {_BLOCK}/size",
+        formula="sectors x 512",
+        unit="bytes",
+        follows=("disk.model",),
+    )
+    state: str | None = fact(
+        "ok, or failed once the kernel has given it up",
+        f"{_NVME}/state; {_BLOCK}/device/state",
+        rank=Rank.DEVICE,
+        follows=("disk.responding",),
+    )
+
+    def describe(self) -> str:
+        return " ".join(filter(None, (self.model or self.type, self.serial))) or self.component
+
+    def model_key(self) -> object:
+        return self.device_id if self.is_placed() else self.model
+
+    def is_placed(self) -> bool:
+        return self.type == "nvme"
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "pci_devices" if self.is_placed() else "disk_count"),)
+
+
+def _smbios(help: str, **traits: Any) -> Any:
+    return fact(help, "/sys/firmware/dmi/entries/{entry}/raw", **traits)
+
+
+@record
+class Dimm(Device):
+    """A filled memory slot. Only root may read them."""
+
+    subject: ClassVar = "dimm"
+    table: ClassVar = "dimms"
+    noun: ClassVar = "DIMM"
+    keys: ClassVar = ("slot",)
+    total: ClassVar = "dimm_count"
+    model_field: ClassVar = "slot"
+    ids: ClassVar = ("serial",)
+
+    slot: str = key("Its slot, after its bank if slots share names", "/sys/firmware/dmi/entries/{entry}/raw")
+    size_bytes: int | None = _smbios("Size", unit="bytes")
+    part_number: str | None = _smbios("Part number")
+    serial: str | None = _smbios("Serial number", kind=Kind.IDENTITY)
+    manufacturer: str | None = _smbios("Maker", name_for="part_number", follows=("dimm.part_number",))
+    type: str | None = _smbios("DDR4, DDR5 ...")
+    ranks: int | None = _smbios("Ranks", follows=("dimm.size_bytes",))
+    rated_speed: int | None = _smbios("The speed that it is made for", unit="MT/s", follows=("dimm.speed",))
+    speed: int | None = _smbios("The speed that it runs at", unit="MT/s", rank=Rank.SETTING)
+    entry: str | None = _smbios("Its SMBIOS entry", kind=Kind.READING, detail=True)
+
+    def describe(self) -> str:
+        size = f"{self.size_bytes / 2**30:g} GiB" if self.size_bytes else None
+        return " ".join(filter(None, (size, self.part_number, self.serial))) or self.slot
+
+    def model_key(self) -> object:
+        return self.part_number
+
+    def counted_by(self) -> tuple[Cell, ...]:
+        return ((HOST, "dimm_count"),)

@@ -1,0 +1,1 @@
+"""The sources that an observation can come from."""

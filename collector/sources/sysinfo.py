@@ -1,0 +1,56 @@
+"""A row of sysinfo.csv, which speaks of the host and of its first GPU agent, and of nothing else."""
+
+from typing import Any
+
+from collector.capture import Evidence
+from collector.normalize.values import decimal, integer, meaningful, text
+from collector.schema import Host, Profile
+from collector.schema.declarations import Record
+from collector.schema.subjects.sysinfo import FILE
+
+ONE_DIE = ("gfx906", "gfx908", "gfx90a")
+
+
+def cells(evidence: Evidence) -> dict[str, str | None]:
+    """Each machine column as it was written, under today's name."""
+    row = {
+        column: next(
+            filter(None, (text(evidence, f"{FILE}/{name}") for name in Profile.column_names(column))), None
+        )
+        for column in Profile.declared()
+    }
+    # L2Banks are those of one XCD.
+    if not (text(evidence, f"{FILE}/total_l2_chan") or text(evidence, f"{FILE}/totalL2Banks")):
+        banks = number(row["total_l2_chan"])
+        dies = number(row["num_xcd"]) or (1 if row["gpu_arch"] in ONE_DIE else None)
+        row["total_l2_chan"] = str(banks * dies) if banks and dies else None
+    return row
+
+
+def number(cell: str | None) -> int | None:
+    """pandas writes 304.0 in a column that has a gap."""
+    return integer(cell and cell.removesuffix(".0"))
+
+
+def typed(column: str, cell: str | None) -> str | int | float | None:
+    value_type = Profile.declared()[column].value_type
+    return number(cell) if value_type is int else decimal(cell) if value_type is float else cell
+
+
+def records(evidence: Evidence) -> list[Record]:
+    values: dict[str, Any] = {column: typed(column, cell) for column, cell in cells(evidence).items()}
+    for column, value in values.items():
+        # For a partition mode, NA is an answer: this GPU has none.
+        if isinstance(value, str) and not (value == "NA" and column.endswith("_partition")):
+            values[column] = meaningful(value)
+    profile = Profile(**values)
+    host = Host(
+        probed=False,
+        hostname=profile.hostname,
+        distro=profile.linux_distro,
+        kernel=profile.linux_kernel_version,
+        cpu_model=profile.cpu_model,
+        memory_bytes=profile.cpu_memory and profile.cpu_memory * 1024,
+        rocm_version=profile.rocm_version,
+    )
+    return [host, profile]
