@@ -12,8 +12,8 @@ from pathlib import Path
 import migrations
 from benchmarks.years import Node
 from db.bulk import batches
-from db.feed import MAX_BATCH
-from db.writer import ScanWriter, Visit
+from db.write.write_queue import MAX_BATCH
+from db.write.writer import ScanWriter, Visit
 from tests.lab import machines, postgres
 
 HOSTS = 1000

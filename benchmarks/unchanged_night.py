@@ -16,7 +16,7 @@ from collector.inventory.model import Fleet, Target
 from collector.scan.attempt import Attempt
 from collector.scan.script import probe_script
 from collector.scan.ssh import Ssh
-from db.writer import ScanWriter
+from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.sshd import Sshd
 

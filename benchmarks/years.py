@@ -16,8 +16,8 @@ from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
 from collector.probe.wire import digest
 from db.bulk import batches
-from db.feed import MAX_BATCH
-from db.writer import ScanWriter, Visit
+from db.write.write_queue import MAX_BATCH
+from db.write.writer import ScanWriter, Visit
 from tests.lab import faults, roots
 from tests.lab.machines import Machine
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from collector.schema import SUBJECTS
 from collector.schema.declarations import ABSENT, Cell, Record, Ref, plain
-from db.history import Known
+from db.changes.history import Known
 
 STALE = "stale"
 

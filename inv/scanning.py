@@ -10,8 +10,8 @@ import typer
 from collector.errors import HostError, Reason
 from collector.inventory.model import Inventory
 from collector.scan.fanout import Result
-from db.feed import Feed
-from db.writer import ScanWriter, Visit
+from db.write.write_queue import Feed
+from db.write.writer import ScanWriter, Visit
 from inv import output
 from inv.options import Exit
 

@@ -7,7 +7,7 @@ from collector.probe.section import FAULTS
 from collector.schema import SUBJECTS, Gpu
 from collector.schema.declarations import Fact, Kind, Record, plain
 from collector.text import one_line
-from db.history import Known
+from db.changes.history import Known
 from inv import output, wording
 from reports import phrases, when
 from reports.rows import Table

@@ -8,8 +8,8 @@ from collector.errors import unknown
 from collector.inventory import document, load, selection
 from collector.inventory.model import Target
 from collector.inventory.shards import Shard
-from db import observations
 from db.archive import Archive
+from db.queries import observations
 from inv.places import DEFAULT_INVENTORY
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from collector import hostsets
 from collector.schema import Host
-from db.changes import HostChange
+from db.queries.changes import HostChange
 from inv import output
 from reports import changes, when
 from reports.count import Count

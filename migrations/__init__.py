@@ -6,9 +6,10 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from db import backup, derivation
 from db.archive import REVISIONS, Archive, Schema
+from db.maintenance import backup
 from db.stores.sqlite import SqliteFile
+from db.write import derivation
 
 
 def upgrade(archive: Archive) -> Schema:

@@ -3,7 +3,7 @@
 from collector.errors import InputError
 from collector.schema import Agent, Gpu
 from collector.schema.declarations import Ref
-from db.history import Known
+from db.changes.history import Known
 from reports.rows import Cell, Row, Table
 from reports.state import HostState
 

@@ -10,7 +10,7 @@ from collector import hostsets
 from collector.inventory.model import Fleet
 from collector.schema import fields
 from collector.schema.declarations import Rank, Value, plain
-from db.changes import HostChange
+from db.queries.changes import HostChange
 from reports.rows import Table
 
 COLUMNS = ["host", "component", "field", "kind", "old", "new", "part", "cause"]

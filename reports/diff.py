@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from collector.schema import Host
 from collector.schema.declarations import HOST, Kind, Snapshot
-from db import causes, compare, pairing
-from db.changes import HostChange
-from db.pairing import Fate, Pair
+from db.changes import causes, compare, pairing
+from db.changes.pairing import Fate, Pair
+from db.queries.changes import HostChange
 from reports import changes
 from reports.state import HostState
 

@@ -8,11 +8,11 @@ from sqlalchemy import ColumnElement, Connection, select
 from collector.errors import InputError
 from collector.schema import fields
 from collector.schema.declarations import Kind
-from db import changes as stored_changes
-from db import observations
-from db.changes import HostChange
 from db.models.history import CHANGES
-from db.models.record import OBSERVATIONS
+from db.models.observations import OBSERVATIONS
+from db.queries import changes as stored_changes
+from db.queries import observations
+from db.queries.changes import HostChange
 from reports import changes, names, state, when
 
 

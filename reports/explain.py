@@ -23,7 +23,7 @@ from collector.probe import host as host_paths
 from collector.probe import kfd, nvidia, pci, rdc
 from collector.schema import Agent, Bank, CacheKind, KfdLink, Link, fields
 from collector.schema.declarations import Fact, Record, Snapshot, Value, records_of
-from db import captures
+from db.queries import captures
 from reports import names
 from reports.state import HostState
 

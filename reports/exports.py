@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from collector import redaction
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
-from db import captures
+from db.queries import captures
 from reports import agents, changes, drift, formats, prometheus, state, sysinfo, tables, where
 from reports.audit import audit, findings
 from reports.catalog import TABLES

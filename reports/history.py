@@ -8,10 +8,11 @@ from itertools import groupby
 from sqlalchemy import Connection, select
 
 from collector.errors import InputError, unknown
-from db import names, observations
-from db.changes import HostChange
+from db.maintenance import host_names
 from db.models.history import CHANGES
-from db.models.record import OBSERVATIONS
+from db.models.observations import OBSERVATIONS
+from db.queries import observations
+from db.queries.changes import HostChange
 from reports import drift, parts
 from reports import names as field_names
 
@@ -69,7 +70,7 @@ def of_host(connection: Connection, host: str, consequences: bool, patterns: Seq
         host,
         min(seen, default=None),
         max(seen, default=None),
-        names.retired(connection).get(host),
+        host_names.retired(connection).get(host),
         changes,
         outages,
         list(parts.arrivals(connection, last.host_id, changes)),

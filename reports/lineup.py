@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 
 from collector import hostsets
 from collector.errors import InputError
-from db import observations
-from db.changes import HostChange
+from db.queries import observations
+from db.queries.changes import HostChange
 from reports import changes, state, when
 from reports.diff import Diff, diff
 from reports.state import HostState

@@ -6,9 +6,10 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from collector.schema import Host
-from db import names, observations
+from db.maintenance import host_names
 from db.models.history import CHANGES
-from db.models.record import OBSERVATIONS, SCANS
+from db.models.observations import OBSERVATIONS, SCANS
+from db.queries import observations
 from reports import state, when, where
 from reports.rows import Row, Table
 
@@ -24,7 +25,7 @@ def hosts(
     with_retired: bool,
 ) -> Table:
     until = when.parse(at, connection).until if at is not None else None
-    chosen, retired = where.parse(connection, conditions), names.retired(connection, until)
+    chosen, retired = where.parse(connection, conditions), host_names.retired(connection, until)
     fleet = observations.fleet(connection, until)
     groups: dict[str, list[str]] = {}
     for group, members in fleet.groups.items():

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 
 from collector.errors import InputError, unknown
 from collector.schema import fields
-from db import versions
+from db.queries import versions
 
 
 def check(connection: Connection, patterns: Iterable[str]) -> None:

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, delete, exists, insert, select
 
 from collector.errors import Reason
-from db import names, observations
-from db.changes import HostChange
+from db.maintenance import host_names
 from db.models.history import CHANGES
-from db.models.record import BOOKMARKS, OBSERVATIONS
-from db.observations import Sighting
+from db.models.observations import BOOKMARKS, OBSERVATIONS
+from db.queries import observations
+from db.queries.changes import HostChange
+from db.queries.observations import Sighting
 from reports import drift
 
 BOOKMARK = "news"
@@ -44,7 +45,7 @@ def gather(connection: Connection) -> News:
     )
     changes = drift.matching(connection, [CHANGES.c.observation_id > told_id, ~already_told])
 
-    retired = names.retired(connection)
+    retired = host_names.retired(connection)
     failing, back, listed = {}, [], set(fleet.hosts)
     before = observations.latest(connection, imports=False, up_to_id=told_id)
     for host, last in observations.latest(connection, imports=False).items():

@@ -11,9 +11,10 @@ from collector import hostsets
 from collector.errors import InputError
 from collector.schema import SUBJECTS, Host, Port
 from collector.schema.declarations import Device, Record
-from db import names, observations, versions
-from db.changes import HostChange
-from db.models.record import HOST_NAMES
+from db.maintenance import host_names
+from db.models.observations import HOST_NAMES
+from db.queries import observations, versions
+from db.queries.changes import HostChange
 from reports.rows import Row, Table
 from reports.when import TICK
 
@@ -85,7 +86,7 @@ def _record(subject: type[Record], row: RowMapping) -> Record:
 
 
 def _stays(connection: Connection, subject: type[Record], which: ColumnElement[bool]) -> list[Row]:
-    table, retired = versions.table_of(subject), names.retired(connection)
+    table, retired = versions.table_of(subject), host_names.retired(connection)
     query = (
         select(HOST_NAMES.c.name.label("_host"), table)
         .join(HOST_NAMES)

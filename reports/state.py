@@ -10,11 +10,12 @@ from collector import hostsets, normalize
 from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS, Agent, Gpu
 from collector.schema.declarations import Record
-from db import captures, names, observations, versions
-from db import readings as stored_readings
-from db.history import Known
-from db.models.record import OBSERVATIONS
-from db.observations import Sighting
+from db.changes.history import Known
+from db.maintenance import host_names
+from db.models.observations import OBSERVATIONS
+from db.queries import captures, observations, versions
+from db.queries import readings as stored_readings
+from db.queries.observations import Sighting
 from reports import when
 from reports.rows import Row, Table
 
@@ -40,7 +41,7 @@ def select_hosts(
         chosen = hostsets.select(patterns, known, observations.fleet(connection).groups)
     else:
         chosen = sorted(known, key=hostsets.natural_order)
-    retired = {} if with_retired else names.retired(connection, at)
+    retired = {} if with_retired else host_names.retired(connection, at)
     return [name for name in chosen if name not in retired or name in (patterns or ())]
 
 

@@ -10,8 +10,8 @@ from collector.normalize.amd import specs
 from collector.schema import Agent, Gpu, Host, Profile
 from collector.schema.declarations import Value, plain
 from collector.sources import sysinfo
-from db import captures
-from db.history import Known
+from db.changes.history import Known
+from db.queries import captures
 from reports import agents, state
 from reports.rows import Row, Table
 

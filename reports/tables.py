@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from collector.schema import SUBJECTS, Host
 from collector.schema.declarations import ABSENT, Record
-from db.history import Known
+from db.changes.history import Known
 from reports import state
 from reports.rows import Row, Table
 from reports.where import Where

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from collector.errors import InputError
-from db.models.record import OBSERVATIONS, SCANS
+from db.models.observations import OBSERVATIONS, SCANS
 
 TICK = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=5)

@@ -19,8 +19,8 @@ from collector.inventory.load import load
 from collector.probe.options import Options
 from collector.probe.root import Root
 from collector.probe.run import take_capture
-from db import names
-from db.writer import ScanWriter, Visit
+from db.maintenance import host_names
+from db.write.writer import ScanWriter, Visit
 from reports import news
 from tests import contract
 from tests.lab import machines, roots
@@ -157,7 +157,7 @@ def _live():
             with archive.transaction(write=True) as connection:
                 if night == 3:
                     news.mark_told(connection, replace(news.gather(connection), at=at))
-                    names.retire(connection, [fleet.pop("old1").name], at + timedelta(hours=8))
+                    host_names.retire(connection, [fleet.pop("old1").name], at + timedelta(hours=8))
         archive.vacuum()
     fleet["gpu1"].kernel = "5.15.0-122-generic"
     fleet["gpu1"].reboot()

@@ -12,7 +12,7 @@ import yaml
 import migrations
 from collector import capture
 from collector.errors import HostError, Reason
-from db.writer import ScanWriter
+from db.write.writer import ScanWriter
 from inv import cli
 from tests.lab import roots
 from tests.lab.standins import nvml

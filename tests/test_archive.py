@@ -14,8 +14,10 @@ import migrations
 from collector import normalize
 from collector.schema import SUBJECTS
 from collector.schema.declarations import Absent
-from db import archive, changes, derivation, versions
+from db import archive
 from db.models import METADATA
+from db.queries import changes, versions
+from db.write import derivation
 from tests.lab import archives, machines
 from tests.lab.archives import image
 from tests.site import night

@@ -16,9 +16,9 @@ import migrations
 from collector import capture, normalize
 from collector.errors import HostError, InputError, Reason
 from collector.schema.declarations import HOST
-from db import cores, derivation, steps
-from db.feed import Feed
-from db.writer import ScanWriter, Visit
+from db.write import derivation, worker, worker_pool
+from db.write.write_queue import Feed
+from db.write.writer import ScanWriter, Visit
 from tests.lab import machines, roots
 from tests.lab.archives import contents
 
@@ -62,8 +62,8 @@ def store(path, batches):
 
 def test_batches_and_cores_give_the_same_history(tmp_path, nights, monkeypatch):
     store(tmp_path / "singly.db", [[visit] for night in nights for visit in night])
-    monkeypatch.setattr(cores, "MIN_ITEMS", 2)
-    monkeypatch.setattr(cores, "_processes", lambda: 2)
+    monkeypatch.setattr(worker_pool, "MIN_ITEMS", 2)
+    monkeypatch.setattr(worker_pool, "_processes", lambda: 2)
     monkeypatch.setattr(normalize, "derive", None)  # So only other processes can do it.
     assert store(tmp_path / "together.db", nights) == [{}, {"gpu2": DOWN}, {}]
     expected = contents(tmp_path / "singly.db")
@@ -89,16 +89,16 @@ def test_a_host_that_makes_no_sense_costs_its_batch_nothing(tmp_path, nights, mo
 
 @pytest.fixture
 def two_cores(monkeypatch):
-    cores.dismiss()
-    monkeypatch.setattr(cores, "_processes", lambda: 2)
+    worker_pool.dismiss()
+    monkeypatch.setattr(worker_pool, "_processes", lambda: 2)
     yield
-    cores.dismiss()
+    worker_pool.dismiss()
 
 
 @pytest.mark.parametrize("python", ["/no/such/python", "false"])
 def test_without_other_processes_the_work_is_still_done(monkeypatch, two_cores, python):
     monkeypatch.setattr(sys, "executable", python)
-    assert cores.spread(list, range(100)) == list(range(100))
+    assert worker_pool.spread(list, range(100)) == list(range(100))
 
 
 def test_other_processes_import_nothing_from_the_current_folder(tmp_path, monkeypatch, two_cores):
@@ -107,13 +107,13 @@ def test_other_processes_import_nothing_from_the_current_folder(tmp_path, monkey
         (tmp_path / f"{name}.py").write_text("open('ran', 'w')")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(filter(os.path.isabs, sys.path)))  # As in an installed script.
-    assert cores.spread(sorted, range(20, 0, -1)) == [*range(11, 21), *range(1, 11)]  # So it was split.
+    assert worker_pool.spread(sorted, range(20, 0, -1)) == [*range(11, 21), *range(1, 11)]  # So it was split.
     assert not (tmp_path / "ran").exists()
 
 
 def test_the_other_processes_end_with_a_parent_that_is_killed():
     code = (
-        "from db import cores; cores._processes = lambda: 2; cores.spread(list, range(100));"
+        "from db.write import worker_pool as cores; cores._processes = lambda: 2; cores.spread(list, range(100));"
         " print(*(helper.pid for helper in cores._helpers), flush=True); input()"
     )
     with subprocess.Popen(
@@ -132,19 +132,19 @@ def test_the_other_processes_end_with_a_parent_that_is_killed():
 
 
 def test_a_host_whose_history_cannot_be_made_costs_its_batch_nothing(tmp_path, nights, monkeypatch):
-    def advance(known, snapshot, *rest, advance=steps.advance):
+    def advance(known, snapshot, *rest, advance=worker.advance):
         if snapshot[HOST].hostname == "gpu1":
             raise KeyError("odd")
         return advance(known, snapshot, *rest)
 
-    monkeypatch.setattr(steps, "advance", advance)
+    monkeypatch.setattr(worker, "advance", advance)
     (failed,) = store(tmp_path / "x.db", nights[:1])
     assert {host: error.reason for host, error in failed.items()} == {"gpu1": Reason.BAD_ANSWER}
     assert contents(tmp_path / "x.db")["gpu2"].history
 
 
 def test_a_feed_stores_without_waiting_for_the_next_host(tmp_path, nights, monkeypatch):
-    monkeypatch.setattr("db.feed.LINGER_SECONDS", 0.01)
+    monkeypatch.setattr("db.write.write_queue.LINGER_SECONDS", 0.01)
     stored = threading.Event()
     with migrations.writing(str(tmp_path / "x.db")) as archive:
         writer = ScanWriter(archive, "scan", None)
@@ -168,7 +168,7 @@ def test_an_interrupted_feed_keeps_all_that_was_put(tmp_path, nights):
 
 
 def test_ctrl_c_during_the_last_batch_waits_for_it(nights, monkeypatch):
-    monkeypatch.setattr("db.feed.LINGER_SECONDS", 600)
+    monkeypatch.setattr("db.write.write_queue.LINGER_SECONDS", 600)
     has_left = threading.Event()
 
     def store_all(batch):
@@ -215,5 +215,5 @@ def test_hosts_that_are_loaded_as_twins_keep_their_own_facts(site, monkeypatch):
 
     one_by_one = tables()
     assert all(one_by_one) and one_by_one[0] != one_by_one[1] and one_by_one[2] != one_by_one[3]
-    monkeypatch.setattr("db.versions.MANY_HOSTS", 2)
+    monkeypatch.setattr("db.queries.versions.MANY_HOSTS", 2)
     assert tables() == one_by_one

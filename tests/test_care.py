@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import migrations
-from db import changes
+from db.queries import changes
 from tests.lab import machines
 from tests.lab.archives import contents, image, is_url
 from tests.lab.crashes import write_first_schema

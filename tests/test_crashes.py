@@ -2,7 +2,7 @@
 
 import pytest
 
-from db import changes
+from db.queries import changes
 from tests.lab.crashes import JOBS, Trial
 
 
@@ -24,6 +24,6 @@ def test_a_full_disk_is_one_line_and_leaves_the_archive_whole(trial, job, share)
 def test_the_trial_notices_a_host_that_is_there_in_part(trial, monkeypatch):
     """With this, the clean run and `inv db check` lose the changes, and the real process does not."""
     monkeypatch.setattr(changes, "save", lambda *arguments: None)
-    monkeypatch.setattr("db.check.problems", lambda archive: [])
+    monkeypatch.setattr("db.maintenance.check.problems", lambda archive: [])
     with pytest.raises(AssertionError, match="there in part"):
         trial.fill("ingest", 100)

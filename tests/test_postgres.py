@@ -23,9 +23,9 @@ from collector import capture
 from collector.errors import HostError, Reason
 from collector.inventory.shards import Shard
 from collector.probe.wire import canonical, digest
-from db import changes
 from db.archive import Archive, reading
-from db.writer import ScanWriter
+from db.queries import changes
+from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.archives import sql
 from tests.lab.crashes import write_first_schema
@@ -233,7 +233,7 @@ class TestCare:
                 select.select([connection.connection.driver_connection], [], [], 60)
             save(connection, found)
 
-        monkeypatch.setattr("db.feed.MAX_BATCH", 1)
+        monkeypatch.setattr("db.write.write_queue.MAX_BATCH", 1)
         site.inventory(machines.cpu_only("a"), machines.cpu_only("b"))
         with monkeypatch.context() as patch:
             patch.setattr(changes, "save", save)

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from collector import capture, normalize
 from collector.probe.wire import canonical, digest
 from collector.schema.declarations import plain
-from db.history import Known, Past, advance
+from db.changes.history import Known, Past, advance
 from reports.diff import diff
 from tests.lab import machines, roots
 from tests.lab.archives import contents

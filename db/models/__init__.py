@@ -1,6 +1,6 @@
 """The archive's tables. Only migrations create them; a test holds the two equal."""
 
-from db.models import history, record, subjects
+from db.models import history, observations, subjects
 from db.models.base import METADATA
 
 __all__ = ["METADATA", "history", "record", "subjects"]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from collector.errors import InputError
-from db.stores.turns import already_running
+from db.stores.errors import already_running
 
 
 def create_private(path: Path) -> None:

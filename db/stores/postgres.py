@@ -12,7 +12,7 @@ from sqlalchemy.pool import StaticPool
 
 from collector.errors import InputError
 from collector.text import one_line
-from db.stores.turns import already_running
+from db.stores.errors import already_running
 
 #: Our advisory locks are pairs of one of these and a number.
 WRITING, JOB, SHARD = range(0x696E7600, 0x696E7603)

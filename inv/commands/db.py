@@ -42,8 +42,8 @@ def upgrade(
     """
     import migrations
     from collector import normalize
-    from db import derivation
     from db.archive import Archive, Schema
+    from db.write import derivation
     from reports.phrases import counted
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
@@ -69,7 +69,7 @@ def check(
     Exit codes: 0 it is whole; 1 it is damaged; 2 bad input.
     """
     from db.archive import Archive, Schema
-    from db.check import problems
+    from db.maintenance.check import problems
     from reports.phrases import counted
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
@@ -104,7 +104,7 @@ def backup(
     Exit codes: 0 fine; 2 bad input, or it could not be written.
     """
     from db.archive import Archive
-    from db.backup import copy
+    from db.maintenance.backup import copy
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
         archive.require_content()
@@ -132,7 +132,7 @@ def merge(
     import migrations
     from collector import hostsets
     from db.archive import Archive
-    from db.merge import merge
+    from db.maintenance.merge import merge
     from reports.phrases import counted
 
     with contextlib.ExitStack() as stack:
@@ -171,7 +171,7 @@ def prune(
     """
     from collector import hostsets
     from db.archive import Archive, reading
-    from db.prune import prune
+    from db.maintenance.prune import prune
     from reports import when
     from reports.phrases import counted
 

@@ -71,13 +71,14 @@ def hosts(
 
 def _retire(location: str, patterns: list[str], retire: bool) -> None:
     from collector import hostsets
-    from db import names, observations
     from db.archive import editing
+    from db.maintenance import host_names
+    from db.queries import observations
 
     with editing(location) as connection:
         fleet = observations.fleet(connection)
         chosen = hostsets.select(patterns, observations.host_names(connection), fleet.groups)
-        names.retire(connection, chosen, datetime.now(UTC) if retire else None)
+        host_names.retire(connection, chosen, datetime.now(UTC) if retire else None)
     output.note(f"{hostsets.fold(chosen)}: {'retired' if retire else 'restored'}")
     if retire and (listed := set(chosen) & set(fleet.hosts)):
         output.note(
@@ -86,11 +87,11 @@ def _retire(location: str, patterns: list[str], retire: bool) -> None:
 
 
 def _rename(location: str, old: str, new: str) -> None:
-    from db import names
     from db.archive import editing
+    from db.maintenance import host_names as names
 
     with editing(location) as connection:
-        joined = names.rename(connection, old, new)
+        joined = host_names.rename(connection, old, new)
     output.note(
         f"{old} is now {new}"
         + (", and their histories are one" if joined else "; rename it in the inventory too")

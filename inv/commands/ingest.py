@@ -40,8 +40,8 @@ def ingest(
     import migrations
     from collector.ingest.batch import Intake, Refusal
     from collector.ingest.reader import Miss
-    from db.feed import Feed
-    from db.writer import ScanWriter, Visit
+    from db.write.write_queue import Feed
+    from db.write.writer import ScanWriter, Visit
     from inv import summary
     from reports import when
 

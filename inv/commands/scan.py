@@ -53,7 +53,7 @@ def scan(
     from collector.scan.fanout import fan_out
     from collector.scan.ssh import Ssh
     from collector.scan.ssh.host_keys import Trust
-    from db.writer import ScanWriter
+    from db.write.writer import ScanWriter
     from inv import scanning, summary, targets
 
     if replace_keys and not hosts:

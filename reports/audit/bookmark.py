@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.probe.wire import canonical, digest
-from db.models.record import TOLD_FINDINGS
+from db.models.observations import TOLD_FINDINGS
 from reports.audit import Audit, rules
 from reports.audit.findings import Finding
 

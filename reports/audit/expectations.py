@@ -12,8 +12,8 @@ from collector.schema import SUBJECTS, KernelArgument, Package, Profile, conditi
 from collector.schema.declarations import ABSENT, Fact, Kind, Ref, Value
 from collector.schema.fields import Field
 from collector.schema.subjects.compute_specs import ComputeSpecs
-from db import versions
-from db.history import Known
+from db.changes.history import Known
+from db.queries import versions
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.survey import Member, Survey

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from collector.schema import Dimm, Disk, Gpu, Host, Nic
 from collector.schema.declarations import Device
-from db import versions
 from db.models.history import CHANGES
+from db.queries import versions
 from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding

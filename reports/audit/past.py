@@ -10,8 +10,8 @@ from sqlalchemy import Connection, func, or_, select, union
 from collector import hostsets
 from collector.schema import Agent, Disk, Gpu, Nic
 from collector.schema.declarations import Device, Ref
-from db import versions
-from db.models.record import HOST_NAMES, OBSERVATIONS
+from db.models.observations import HOST_NAMES, OBSERVATIONS
+from db.queries import versions
 from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding

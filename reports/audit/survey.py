@@ -12,9 +12,10 @@ from sqlalchemy import Connection
 from collector.inventory.model import Fleet
 from collector.schema import SUBJECTS, Host, Link, NumaNode, Profile, fields
 from collector.schema.declarations import HOST, Entry, R, Record, Snapshot, address_order
-from db import names, observations
-from db.history import Known
-from db.observations import Sighting
+from db.changes.history import Known
+from db.maintenance import host_names
+from db.queries import observations
+from db.queries.observations import Sighting
 from reports import state, when
 
 #: KFD's agents, caches and links, and bare PCI functions, only repeat what their GPU or card says.
@@ -79,7 +80,7 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
     seen = observations.latest(connection, successful=True, at=until)
     chosen = {name: seen[name] for name in state.select_hosts(connection, None, until) if name in seen}
     known = state.of_sightings(connection, chosen, until, {*AUDITED, *expected}, readings)
-    retired = set(names.retired(connection, until))
+    retired = set(host_names.retired(connection, until))
     tried = {
         name: last
         for name, last in observations.last_attempts(connection, at=until).items()

@@ -9,7 +9,7 @@ from collector import hostsets
 from collector.inventory.model import Waiver
 from collector.schema import fields
 from db.models.history import CHANGES
-from db.models.record import HOST_NAMES
+from db.models.observations import HOST_NAMES
 from reports.audit.findings import Finding
 from reports.audit.survey import Survey
 

@@ -10,7 +10,7 @@ from itertools import accumulate
 from sqlalchemy import Connection, func, select
 
 from collector.schema import Gpu, Host
-from db import versions
+from db.queries import versions
 from reports import when
 
 SPAN = timedelta(days=365)

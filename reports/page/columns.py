@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from collector.schema import Firmware, Gpu, Link, fields
 from collector.schema.declarations import ABSENT, Entry, Record, Value
-from db.history import Known
+from db.changes.history import Known
 from reports import phrases, when
 from reports.audit.survey import AUDITED, Member, Survey
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from collector.schema import Gpu
-from db.history import Known
+from db.changes.history import Known
 from reports import topology, topology_svg
 from reports.topology import Topology
 

@@ -8,7 +8,7 @@ import migrations
 from collector import capture
 from collector.errors import HostError, Reason
 from collector.inventory.load import load
-from db.writer import ScanWriter
+from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.standins import nvml
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from collector.capture import PROFILE_SECTION, Capture, Evidence
-from db import observations, readings
 from db.bulk import rows_among
-from db.models.record import CAPTURE_SECTIONS, CAPTURES, SECTIONS
+from db.models.observations import CAPTURE_SECTIONS, CAPTURES, SECTIONS
+from db.queries import observations, readings
 
 
 class Packed(NamedTuple):

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.probe.wire import canonical
-from db import observations
-from db.models.record import READINGS
-from db.observations import Sighting
+from db.models.observations import READINGS
+from db.queries import observations
+from db.queries.observations import Sighting
 
 
 def keep(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:

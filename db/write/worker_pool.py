@@ -61,7 +61,7 @@ def _by_helpers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequenc
 
 def _start() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-c", "from db.cores import serve; serve()"],
+        [sys.executable, "-P", "-c", "from db.write.worker_pool import serve; serve()"],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -10,11 +10,12 @@ from collector import normalize
 from collector.capture import Capture
 from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
-from db import captures, derivation, observations, readings, registry
 from db.archive import Archive
 from db.bulk import rows_among
-from db.models.record import HOST_NAMES, OBSERVATIONS, SCANS
-from db.observations import Sighting
+from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
+from db.queries import captures, observations, readings
+from db.queries.observations import Sighting
+from db.write import derivation, registry
 
 
 class Visit(NamedTuple):

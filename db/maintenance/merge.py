@@ -13,9 +13,9 @@ from sqlalchemy import Column, Connection, Row, Table, func, insert, select, upd
 from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.probe.wire import digest
-from db import captures, derivation, names, observations, readings, registry
 from db.archive import Archive, has_had
-from db.models.record import (
+from db.maintenance import host_names
+from db.models.observations import (
     BOOKMARKS,
     CAPTURES,
     HOST_NAMES,
@@ -24,6 +24,8 @@ from db.models.record import (
     SCANS,
     TOLD_FINDINGS,
 )
+from db.queries import captures, observations, readings
+from db.write import derivation, registry
 
 T = TypeVar("T")
 
@@ -62,7 +64,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
         hosts = dict(
             theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by(HOST_NAMES.c.id)).all()
         )
-        retired = names.retired(theirs) if has_marks else {}
+        retired = host_names.retired(theirs) if has_marks else {}
     # What a scan adds from now on is for the next merge.
     last_id = _unless_damaged(other, observations.last_id)
     bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []

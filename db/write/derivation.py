@@ -12,13 +12,15 @@ from sqlalchemy import Connection, func, select, update
 from collector import normalize
 from collector.errors import HostError, Reason
 from collector.schema import Firmware, Gpu
-from db import captures, changes, cores, rows, steps, versions
+from db import rows
 from db.archive import Archive
 from db.bulk import batches
-from db.history import Past
+from db.changes.history import Past
 from db.models.history import CHANGES
-from db.models.record import HOST_NAMES, OBSERVATIONS
-from db.steps import Outcome, Step
+from db.models.observations import HOST_NAMES, OBSERVATIONS
+from db.queries import captures, changes, versions
+from db.write import worker, worker_pool
+from db.write.worker import Outcome, Step
 
 #: A host marked with anything lower awaits a replay, whatever the release.
 FIRST_VERSION = 1
@@ -50,7 +52,7 @@ def work_out(
         own = current.get(host_id, {})
         work.append(Step(at, packed, seen_at, own, _past(connection, host_id, own, removals[host_id])))
     outcomes, refused = {}, {}
-    for each, outcome in zip(nexts, cores.spread(steps.take, work), strict=True):
+    for each, outcome in zip(nexts, worker_pool.spread(worker.take, work), strict=True):
         if isinstance(outcome, str):
             refused[each.host_id] = HostError(Reason.BAD_ANSWER, outcome)
         else:

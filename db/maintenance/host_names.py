@@ -7,8 +7,9 @@ from sqlalchemy import Connection, delete, func, literal, select, update
 
 from collector import hostsets
 from collector.errors import InputError, unknown
-from db import changes, derivation, observations, versions
-from db.models.record import HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
+from db.models.observations import HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
+from db.queries import changes, observations, versions
+from db.write import derivation
 
 
 def retired(connection: Connection, at: datetime | None = None) -> dict[str, datetime]:

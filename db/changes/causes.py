@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from collector.schema.declarations import Device, Kind, Rank
 from collector.schema.subjects import CARDS, GPUS_CAME_OR_WENT, HIVES, SWEEPING, gpus_among
-from db.compare import Change, Difference
-from db.pairing import Fate, Pair, Pairing
+from db.changes.compare import Change, Difference
+from db.changes.pairing import Fate, Pair, Pairing
 
 #: Devices by side and address, since one address can be two of them: ("old", "0000:05:00.0").
 Devices = set[tuple[str, str]]

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
-from db import changes, observations, versions
 from db.archive import Archive
 from db.models.history import CHANGES
-from db.models.record import (
+from db.models.observations import (
     BOOKMARKS,
     CAPTURE_SECTIONS,
     CAPTURES,
@@ -18,6 +17,7 @@ from db.models.record import (
     SECTIONS,
     TOLD_FINDINGS,
 )
+from db.queries import changes, observations, versions
 
 
 class Pruned(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select
 
 from collector.inventory.model import Fleet
-from db.models.record import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
+from db.models.observations import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
 
 
 class Sighting(NamedTuple):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, select
 from collector import normalize
 from collector.probe.wire import digest
 from db.bulk import rows_among
-from db.models.record import HOST_NAMES, INVENTORIES
+from db.models.observations import HOST_NAMES, INVENTORIES
 
 
 class Registered(NamedTuple):

@@ -26,7 +26,7 @@ from collector.schema import SUBJECTS, Firmware, Link, Module, Package, Paramete
 from collector.schema.declarations import Record, Snapshot
 from db import rows
 from db.bulk import batches, rows_among
-from db.history import Known
+from db.changes.history import Known
 from db.models import subjects as models
 from db.models.history import STALE
 from db.rows import COLUMNS, Edits, Row

@@ -14,12 +14,11 @@ from collector import normalize
 from collector.errors import HostError, InputError
 from collector.probe.wire import canonical, digest
 from collector.text import one_line
-from db import captures, derivation, versions
 from db.archive import Archive, Schema, is_readable
 from db.bulk import batches
 from db.models import METADATA
 from db.models.history import CHANGES
-from db.models.record import (
+from db.models.observations import (
     CAPTURE_SECTIONS,
     CAPTURES,
     HOST_NAMES,
@@ -28,6 +27,8 @@ from db.models.record import (
     READINGS,
     SECTIONS,
 )
+from db.queries import captures, versions
+from db.write import derivation
 
 #: Rows to a transaction, so that a scan never waits long.
 BATCH = 500

@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
 from collector.schema import fields
 from collector.schema.declarations import Value, plain
-from db.compare import Change
-from db.history import Event
+from db.changes.compare import Change
+from db.changes.history import Event
 from db.models.history import CHANGES
-from db.models.record import HOST_NAMES
+from db.models.observations import HOST_NAMES
 
 
 @dataclass(frozen=True)

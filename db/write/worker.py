@@ -9,7 +9,7 @@ from typing import NamedTuple
 from collector import normalize
 from collector.capture import Evidence
 from collector.schema import SUBJECTS
-from db.history import Event, Past, advance
+from db.changes.history import Event, Past, advance
 from db.rows import Edits, Records, Rows, Stored
 
 

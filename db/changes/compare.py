@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from collector.schema.declarations import Cell, Device, Entry, Fact, Kind, Record, Value
-from db.pairing import Fate, Pair, Pairing, deciding_id
+from db.changes.pairing import Fate, Pair, Pairing, deciding_id
 
 
 @dataclass(frozen=True)

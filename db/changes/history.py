@@ -18,9 +18,9 @@ from collector.schema.declarations import (
     Snapshot,
     records_of,
 )
-from db import causes, compare, pairing
-from db.compare import Change, Difference
-from db.pairing import Fate, Pairing
+from db.changes import causes, compare, pairing
+from db.changes.compare import Change, Difference
+from db.changes.pairing import Fate, Pairing
 
 
 @dataclass(frozen=True)

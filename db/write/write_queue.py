@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from collector.errors import HostError
-from db.writer import ScanWriter, Visit
+from db.write.writer import ScanWriter, Visit
 
 MAX_BATCH = 200
 

@@ -1,0 +1,1 @@
+"""Observations in: store them, and derive their hosts' history."""
