@@ -22,7 +22,7 @@ from collector.probe.section import Job, Section
 from collector.schema import Gpu, fields
 from collector.schema.declarations import plain
 from db.archive import reading
-from reports import state
+from reports.selection import state
 
 RUNS = 21
 SMI = ["nvidia-smi", "-q", "-x"]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from db.archive import reading
 from inv import options
-from reports import catalog, exports, formats
+from reports.export import catalog, exports, formats
 
 
 def tables() -> list[str]:

@@ -6,8 +6,8 @@ from collector import hostsets
 from inv import output
 from reports import changes
 from reports.changes import Fold
-from reports.diff import Diff
-from reports.lineup import Lineup
+from reports.changes.diff import Diff
+from reports.changes.diff_many import Lineup
 from reports.phrases import counted, devices, pair
 
 MAX_FIELDS_NAMED = 6

@@ -26,7 +26,7 @@ def complain(message: str) -> None:
 
 
 def print_json(document: object) -> None:
-    from reports import when
+    from reports.selection import when
 
     print(json.dumps(document, indent=2, default=when.iso))
 
@@ -36,7 +36,7 @@ def print_table(table: "Table", format: Format, shown: Sequence[str] | None = No
     if format is Format.JSON:
         print_json(table.rows)
     elif format is Format.CSV:
-        from reports import formats
+        from reports.export import formats
 
         write_data(formats.to_csv(table))
     elif table.rows:
@@ -53,7 +53,7 @@ def write_data(text: str) -> None:
 
 
 def _text(cell: "Cell") -> str:
-    from reports import when
+    from reports.selection import when
 
     if isinstance(cell, bool):
         return "yes" if cell else "no"

@@ -9,10 +9,11 @@ from collector.schema.declarations import Fact, Kind, Record, plain
 from collector.text import one_line
 from db.changes.history import Known
 from inv import output, wording
-from reports import phrases, when
+from reports import phrases
 from reports.rows import Table
-from reports.state import HostState
-from reports.visibility import Visibility
+from reports.selection import when
+from reports.selection.state import HostState
+from reports.topology.visibility import Visibility
 
 
 def print_sheet(host: HostState, sections: Table, everything: bool) -> None:

@@ -8,7 +8,8 @@ from collector.errors import HostError
 from db.archive import Archive
 from inv import output, wording
 from inv.options import TextOrJson
-from reports import changes, drift, news
+from reports import changes
+from reports.changes import drift, news
 from reports.phrases import counted
 
 

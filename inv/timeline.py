@@ -4,10 +4,11 @@ from datetime import datetime
 from itertools import groupby
 
 from inv import output
-from reports import changes, phrases, when
-from reports.history import Life
-from reports.parts import Arrival
+from reports import changes, phrases
+from reports.changes.history import Life
+from reports.changes.parts import Arrival
 from reports.rows import Cell
+from reports.selection import when
 
 MAX_STAYS_NAMED = 3
 

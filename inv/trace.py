@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from collector.schema.declarations import Fact
 from collector.text import one_line
-from reports import phrases, when
+from reports import phrases
 from reports.explain import Clue, Explanation
+from reports.selection import when
 
 
 def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanation]) -> None:

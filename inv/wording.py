@@ -8,10 +8,11 @@ from collector import hostsets
 from collector.schema import Host
 from db.queries.changes import HostChange
 from inv import output
-from reports import changes, when
+from reports import changes
 from reports.count import Count
 from reports.phrases import change, counted, days, noun, values
-from reports.state import HostState
+from reports.selection import when
+from reports.selection.state import HostState
 
 
 def print_changes(found: Iterable[HostChange], dated: bool) -> None:

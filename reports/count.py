@@ -11,8 +11,8 @@ from collector.errors import InputError
 from collector.schema import Host, fields
 from collector.schema.declarations import Record, Value, plain
 from collector.schema.fields import Field
-from reports import names, state
 from reports.rows import Row, Table
+from reports.selection import field_names, state
 
 
 class Tally(NamedTuple):
@@ -43,7 +43,7 @@ def count(
     if any("*" in name for name in wanted):
         raise InputError("count takes whole names, such as gpu.vbios or gpu.firmware.mec, and no globs")
     asked = [fields.find(name) for name in dict.fromkeys(wanted)]
-    names.check(connection, wanted)
+    field_names.check(connection, wanted)
     subjects = {field.holder for field in asked} - {Host}
     if len(subjects) > 1:
         mixed = " and ".join(sorted(subject.subject for subject in subjects))

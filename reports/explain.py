@@ -24,8 +24,8 @@ from collector.probe import kfd, nvidia, pci, rdc
 from collector.schema import Agent, Bank, CacheKind, KfdLink, Link, fields
 from collector.schema.declarations import Fact, Record, Snapshot, Value, records_of
 from db.queries import captures
-from reports import names
-from reports.state import HostState
+from reports.selection import field_names
+from reports.selection.state import HostState
 
 
 class Clue(NamedTuple):
@@ -57,7 +57,7 @@ def explain(
     connection: Connection, host: HostState, name: str, component: str | None
 ) -> tuple[Fact, list[Explanation]]:
     field = fields.find(name)
-    names.check(connection, [name])
+    field_names.check(connection, [name])
     records = [
         record
         for record in host.known.records(field.subject)

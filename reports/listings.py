@@ -10,8 +10,8 @@ from db.maintenance import host_names
 from db.models.history import CHANGES
 from db.models.observations import OBSERVATIONS, SCANS
 from db.queries import observations
-from reports import state, when, where
 from reports.rows import Row, Table
+from reports.selection import state, when, where
 
 HOST_COLUMNS = ["host", "status", "last_seen", "last_tried", "gpu_count", "groups", "labels", "detail"]
 SCAN_COLUMNS = ["scan", "command", "started_at", "finished_at", "hosts", "stored", "failed", "changes"]

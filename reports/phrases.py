@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from collector.schema import SUBJECTS, fields
 from collector.schema.declarations import ABSENT, Value
-from reports import when
 from reports.changes import Fold
+from reports.selection import when
 
 NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2

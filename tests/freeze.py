@@ -21,7 +21,7 @@ from collector.probe.root import Root
 from collector.probe.run import take_capture
 from db.maintenance import host_names
 from db.write.writer import ScanWriter, Visit
-from reports import news
+from reports.changes import news
 from tests import contract
 from tests.lab import machines, roots
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from reports.audit import rules
-from reports.audit.ballots import judge
+from reports.audit.majority import judge
 from tests.lab import faults, machines, standins
 from tests.lab.faults import GPU, NIC, gpu, host, nic, on
 from tests.lab.standins import nvml

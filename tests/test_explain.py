@@ -5,7 +5,8 @@ import json
 import pytest
 
 from db import archive
-from reports import explain, state
+from reports import explain
+from reports.selection import state
 from tests.lab import machines
 from tests.site import night
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from db.archive import editing, reading
-from reports import news
+from reports.changes import news
 from tests.lab import machines
 from tests.site import INV
 

@@ -19,7 +19,7 @@ from collector import capture, normalize
 from collector.probe.wire import canonical, digest
 from collector.schema.declarations import plain
 from db.changes.history import Known, Past, advance
-from reports.diff import diff
+from reports.changes.diff import diff
 from tests.lab import machines, roots
 from tests.lab.archives import contents
 from tests.lab.standins import nvml

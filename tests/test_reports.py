@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from collector.schema import SUBJECTS, Agent, Dimm, Gpu, Host, Nic, fields
-from reports import reference
+from reports import field_reference
 from tests.lab import machines
 from tests.site import night
 
@@ -116,7 +116,7 @@ def test_what_a_field_follows_exists():
 
 def test_the_field_reference_is_up_to_date():
     page = (Path(__file__).parent.parent / "docs/fields.md").read_text()
-    assert page == reference.markdown(), "run: python -m reports.reference > docs/fields.md"
+    assert page == field_reference.markdown(), "run: python -m reports.field_reference > docs/fields.md"
     assert all(f"| `{name}` |" in page for name in fields.all_fields())
 
 

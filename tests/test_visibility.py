@@ -1,7 +1,7 @@
 import pytest
 
 from collector.schema import Agent
-from reports.visibility import CUDA, HIP, ORDINAL, ROCR, resolve
+from reports.topology.visibility import CUDA, HIP, ORDINAL, ROCR, resolve
 from tests.lab import amd, machines
 
 UUIDS = ["GPU-aa00000000000000", "GPU-ab00000000000000", "GPU-c000000000000000", None]

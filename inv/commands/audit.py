@@ -37,7 +37,7 @@ def audit(
     """
     from db.archive import editing, reading
     from inv import verdicts
-    from reports.audit import audit, bookmark
+    from reports.audit import audit, new_findings
 
     location = options.archive_location(db, inventory)
     if pin is not None:
@@ -52,19 +52,19 @@ def audit(
     fleet = options.current_fleet(db, inventory)
     with reading(location) as connection:
         found = audit(connection, hosts, at, by or (), fleet)
-        findings = bookmark.untold(connection, found, by or ()) if new else found.findings
+        findings = new_findings.untold(connection, found, by or ()) if new else found.findings
     verdicts.print_audit(found, findings, format, only_findings=new)
     if new:
         sys.stdout.flush()  # What could not be delivered is still new.
         with editing(location) as connection:
-            bookmark.mark_told(connection, found, by or ())
+            new_findings.mark_told(connection, found, by or ())
     raise typer.Exit(Exit.FOUND if findings else Exit.FINE)
 
 
 def _pin(location: str, host: str, format: Format) -> None:
     from db.archive import reading
-    from reports import state
     from reports.audit import expectations
+    from reports.selection import state
 
     with reading(location) as connection:
         pinned = expectations.pin(

@@ -172,8 +172,8 @@ def prune(
     from collector import hostsets
     from db.archive import Archive, reading
     from db.maintenance.prune import prune
-    from reports import when
     from reports.phrases import counted
+    from reports.selection import when
 
     location = options.archive_location(db, inventory)
     with reading(location) as connection:

@@ -6,8 +6,8 @@ from inv import completion, options, output
 from inv.options import Exit, Format
 
 if TYPE_CHECKING:
-    from reports.lineup import Lineup
-    from reports.state import HostState
+    from reports.changes.diff_many import Lineup
+    from reports.selection.state import HostState
 
 
 def diff(
@@ -43,16 +43,17 @@ def diff(
     """
     from db.archive import reading
     from inv import wording
-    from reports import lineup, state
+    from reports.changes import diff_many
+    from reports.selection import state
 
     with reading(options.archive_location(db, inventory)) as connection:
         old = state.of_host(connection, a)
         new = (
             state.of_host(connection, b[0])
-            if lineup.is_one_host(b)
-            else lineup.compare(connection, old, b, everything)
+            if diff_many.is_one_host(b)
+            else diff_many.compare(connection, old, b, everything)
         )
-    if isinstance(new, lineup.Lineup):
+    if isinstance(new, diff_many.Lineup):
         differ, sides = _with_many(old, new, a, format), [old]
     else:
         differ, sides = _with_one(old, new, (a, b[0]), everything, format), [old, new]
@@ -66,7 +67,7 @@ def _with_one(
 ) -> bool:
     from inv import contrast
     from reports import changes
-    from reports.diff import diff
+    from reports.changes.diff import diff
 
     found = diff(old, new, everything)
     table = changes.table(found.changes, changes.COLUMNS)

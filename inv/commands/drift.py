@@ -30,7 +30,7 @@ def drift(
     from db.archive import reading
     from inv import wording
     from reports import changes
-    from reports.drift import drift
+    from reports.changes.drift import drift
 
     with reading(options.archive_location(db, inventory)) as connection:
         found = drift(connection, hosts, since, until, field or (), everything)

@@ -31,8 +31,8 @@ def explain(
     from collector.schema.declarations import plain
     from db.archive import reading
     from inv import trace
-    from reports import state
     from reports.explain import explain
+    from reports.selection import state
 
     with reading(options.archive_location(db, inventory)) as connection:
         found = state.of_host(connection, host)

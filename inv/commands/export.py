@@ -19,7 +19,7 @@ class FileFormat(StrEnum):
 
 
 def _names() -> list[str]:
-    from reports import catalog
+    from reports.export import catalog
 
     return [*catalog.TABLES, *catalog.DOCUMENTS]
 
@@ -28,7 +28,7 @@ class Command(TyperCommand):
     """Names the tables only when its help is shown: loading their records would slow every start."""
 
     def get_help(self, ctx: Any) -> str:
-        from reports.catalog import OF_ONE_HOST
+        from reports.export.catalog import OF_ONE_HOST
 
         of_fleet = ", ".join(name for name in _names() if name not in OF_ONE_HOST)
         (table,) = (each for each in self.params if isinstance(each, TyperArgument) and each.name == "table")
@@ -71,7 +71,8 @@ def export(
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from reports import catalog, exports, listings
+    from reports import listings
+    from reports.export import catalog, exports
 
     names = catalog.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(

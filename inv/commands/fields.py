@@ -22,6 +22,6 @@ def fields(
     Example: inv fields 'gpu.*'
     Exit codes: 0 fine; 2 bad input.
     """
-    from reports import reference
+    from reports import field_reference
 
-    output.print_table(reference.table(patterns), format, ["field", "kind", "unit", "help"])
+    output.print_table(field_reference.table(patterns), format, ["field", "kind", "unit", "help"])

@@ -33,7 +33,8 @@ def history(
     """
     from db.archive import reading
     from inv import timeline
-    from reports import changes, history, parts
+    from reports import changes
+    from reports.changes import history, parts
 
     if (host is None) == (serial is None):
         raise InputError("name either a host or a part: inv history HOST, or inv history --serial ID")

@@ -43,7 +43,7 @@ def ingest(
     from db.write.write_queue import Feed
     from db.write.writer import ScanWriter, Visit
     from inv import summary
-    from reports import when
+    from reports.selection import when
 
     intake = Intake(host, when.parse_past(at) if at is not None else None)
     fleet = options.current_fleet(db, inventory)

@@ -30,7 +30,9 @@ def show(
     """
     from db.archive import reading
     from inv import sheet, wording
-    from reports import state, tables, visibility
+    from reports.export import subject_tables
+    from reports.selection import state
+    from reports.topology import visibility
 
     with reading(options.archive_location(db, inventory)) as connection:
         found = state.of_host(connection, host)
@@ -48,6 +50,6 @@ def show(
         for warning in [*job.warnings, *wording.caveats(found)]:
             output.note(warning)
     elif format is TextOrJson.JSON:
-        output.print_json(head | tables.of_host(found.known) | {"sections": sections.rows})
+        output.print_json(head | subject_tables.of_host(found.known) | {"sections": sections.rows})
     else:
         sheet.print_sheet(found, sections, everything)

@@ -26,13 +26,15 @@ def topo(
     """
     from db.archive import reading
     from inv import matrix, wording
-    from reports import state, topology, topology_svg
+    from reports import topology
+    from reports.selection import state
+    from reports.topology import svg_picture
 
     with reading(options.archive_location(db, inventory)) as connection:
         found = state.of_host(connection, host)
     layout = topology.of_host(found.known)
     if format is TopoFormat.SVG:
-        output.write_data(topology_svg.draw(found.name, layout))
+        output.write_data(svg_picture.draw(found.name, layout))
     elif format is TopoFormat.JSON:
         output.print_json(
             {

@@ -12,22 +12,11 @@ from collector.errors import InputError
 from collector.inventory.model import Fleet
 from collector.schema import fields
 from collector.schema.declarations import Rank
-from reports import when
-from reports.audit import (
-    expectations,
-    fabric,
-    folding,
-    health,
-    losses,
-    outliers,
-    past,
-    peers,
-    rules,
-    survey,
-    waivers,
-)
+from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, waivers
 from reports.audit.findings import Finding, Rollout
-from reports.audit.survey import MAX_SILENCE, Survey
+from reports.audit.fleet_state import MAX_SILENCE, Survey
+from reports.audit.rules import gpu_links, health, history, losses
+from reports.selection import when
 
 
 @dataclass(frozen=True)
@@ -49,7 +38,7 @@ def audit(
     fleet: Fleet | None = None,
 ) -> Audit:
     """Peers come from the whole fleet, whichever `hosts` are asked about. `fleet` replaces the stored."""
-    found = survey.load(connection, at, fleet)
+    found = fleet_state.load(connection, at, fleet)
     everyone = {*found.tried, *found.fleet.hosts} - found.retired
     if named := found.retired.intersection(hosts or ()):
         raise InputError(
@@ -92,15 +81,15 @@ def audit(
 def _health(connection: Connection, found: Survey) -> Iterator[Finding]:
     popularity = cache(lambda: health.count_values(found.members))
     for member in found.members:
-        for check in (*health.CHECKS, fabric.missing_links):
+        for check in (*health.CHECKS, gpu_links.missing_links):
             yield from check(member)
         yield from health.mixed_firmware(member, popularity)
         yield from health.unequal_partitions(member, popularity)
     yield from losses.lost_devices(connection, found)
-    yield from past.errors_rose(connection, found)
-    yield from past.not_in_hsa(connection, found)
-    yield from past.duplicate_serials(found)
-    yield from past.not_seen(connection, found)
+    yield from history.errors_rose(connection, found)
+    yield from history.not_in_hsa(connection, found)
+    yield from history.duplicate_serials(found)
+    yield from history.not_seen(connection, found)
 
 
 def _is_allowed(finding: Finding, declared: dict[tuple[str, str], list[str]]) -> bool:

@@ -16,7 +16,7 @@ from db.changes.history import Known
 from db.queries import versions
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.survey import Member, Survey
+from reports.audit.fleet_state import Member, Survey
 
 CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm")
 

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from collector.schema.declarations import Device, Value
 from reports.audit import rules
-from reports.audit.ballots import commonest, judge
 from reports.audit.findings import Finding, Rollout
-from reports.audit.survey import Member
+from reports.audit.fleet_state import Member
+from reports.audit.majority import commonest, judge
 
 
 def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Rollout]:

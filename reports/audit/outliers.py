@@ -9,11 +9,11 @@ from collector.schema import Firmware, Gpu, Link, Nic, Port, fields
 from collector.schema.declarations import ABSENT, Device, Entry, Kind, Record, Value
 from collector.schema.subjects import SOFTWARE
 from reports.audit import layouts, rules
-from reports.audit.ballots import Verdict, judge
 from reports.audit.findings import Finding, Rollout
-from reports.audit.health import has_uniform_firmware
+from reports.audit.fleet_state import AUDITED, Member
+from reports.audit.majority import Verdict, judge
 from reports.audit.peers import LEAST_PEERS
-from reports.audit.survey import AUDITED, Member
+from reports.audit.rules.health import has_uniform_firmware
 
 #: Records that are compared with each other, and for each distinct set of specs, who has it.
 Pool = dict[tuple[Value, ...], list[tuple[Member, Record]]]

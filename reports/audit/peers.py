@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
 from collector.schema import Gpu, Host, Nic
-from reports.audit.survey import Member
+from reports.audit.fleet_state import Member
 
 #: With fewer, none can be the odd one.
 LEAST_PEERS = 3

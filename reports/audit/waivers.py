@@ -11,7 +11,7 @@ from collector.schema import fields
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES
 from reports.audit.findings import Finding
-from reports.audit.survey import Survey
+from reports.audit.fleet_state import Survey
 
 #: A waiver that has kept a change out of the news within this time is still in use.
 RECENT = timedelta(days=30)

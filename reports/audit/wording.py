@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reports import phrases
 from reports.audit import rules
 from reports.audit.findings import Finding, Rollout, Rule
-from reports.audit.past import COUNTERS
+from reports.audit.rules.history import COUNTERS
 
 MAX_SIDES_NAMED = 4
 

@@ -19,9 +19,10 @@ from collector import hostsets
 from collector.inventory.model import Fleet
 from collector.schema import Gpu
 from db.models.history import CHANGES
-from reports import changes, drift, phrases
+from reports import changes, phrases
 from reports.audit import Audit, audit, wording
 from reports.audit.findings import Severity
+from reports.changes import drift
 from reports.page import charts, columns, pictures
 
 RECENT = timedelta(days=7)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, select
 
 from collector.schema import Gpu, Host
 from db.queries import versions
-from reports import when
+from reports.selection import when
 
 SPAN = timedelta(days=365)
 STEPS = 120

@@ -9,8 +9,9 @@ from typing import TypedDict
 from collector.schema import Firmware, Gpu, Link, fields
 from collector.schema.declarations import ABSENT, Entry, Record, Value
 from db.changes.history import Known
-from reports import phrases, when
-from reports.audit.survey import AUDITED, Member, Survey
+from reports import phrases
+from reports.audit.fleet_state import AUDITED, Member, Survey
+from reports.selection import when
 
 #: By host: a field's value for each of its records.
 Values = dict[str, tuple[Value, ...]]

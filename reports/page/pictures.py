@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from collector.schema import Gpu
 from db.changes.history import Known
-from reports import topology, topology_svg
-from reports.topology import Topology
+from reports import topology
+from reports.topology import Topology, svg_picture
 
 
 def distinct(known: Mapping[str, Known]) -> tuple[list[str], dict[str, int]]:
@@ -20,7 +20,7 @@ def distinct(known: Mapping[str, Known]) -> tuple[list[str], dict[str, int]]:
             key = repr(layout.gpus), tuple(layout.paths)
             if key not in indexes:
                 indexes[key] = len(pictures)
-                pictures.append(topology_svg.draw("", layout))
+                pictures.append(svg_picture.draw("", layout))
             of_host[host] = indexes[key]
     return pictures, of_host
 

@@ -16,7 +16,7 @@ from db.changes.history import Known
 from db.maintenance import host_names
 from db.queries import observations
 from db.queries.observations import Sighting
-from reports import state, when
+from reports.selection import state, when
 
 #: KFD's agents, caches and links, and bare PCI functions, only repeat what their GPU or card says.
 AUDITED = [

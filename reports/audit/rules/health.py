@@ -9,7 +9,7 @@ from collector.schema import SUBJECTS, Card, Disk, Firmware, Gpu, Package
 from collector.schema.declarations import ABSENT, Record, Value
 from reports.audit import rules
 from reports.audit.findings import Finding, Rule
-from reports.audit.survey import Member
+from reports.audit.fleet_state import Member
 
 CARDS = [subject for subject in SUBJECTS if issubclass(subject, Card)]
 #: How many of the fleet's GPUs have each field's each value. It is counted only if some host is mixed.

@@ -8,7 +8,7 @@ from db.changes import causes, compare, pairing
 from db.changes.pairing import Fate, Pair
 from db.queries.changes import HostChange
 from reports import changes
-from reports.state import HostState
+from reports.selection.state import HostState
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from db.models.observations import OBSERVATIONS
 from db.queries import changes as stored_changes
 from db.queries import observations
 from db.queries.changes import HostChange
-from reports import changes, names, state, when
+from reports import changes
+from reports.selection import field_names, state, when
 
 
 def drift(
@@ -25,7 +26,7 @@ def drift(
     consequences: bool = False,
 ) -> list[HostChange]:
     """With neither end given, what was first seen within a day of the newest observation."""
-    names.check(connection, patterns)
+    field_names.check(connection, patterns)
     for field in filter(None, map(fields.lookup, patterns)):
         if field.fact.kind is Kind.READING:
             raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")

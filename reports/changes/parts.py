@@ -16,7 +16,7 @@ from db.models.observations import HOST_NAMES
 from db.queries import observations, versions
 from db.queries.changes import HostChange
 from reports.rows import Row, Table
-from reports.when import TICK
+from reports.selection.when import TICK
 
 STAY_COLUMNS = ["host", "component", "subject", "description", "first_seen", "last_seen", "current"]
 

@@ -13,8 +13,8 @@ from db.models.history import CHANGES
 from db.models.observations import OBSERVATIONS
 from db.queries import observations
 from db.queries.changes import HostChange
-from reports import drift, parts
-from reports import names as field_names
+from reports.changes import drift, parts
+from reports.selection import field_names
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collector.schema import Agent, Gpu
 from collector.schema.declarations import Ref
 from db.changes.history import Known
 from reports.rows import Cell, Row, Table
-from reports.state import HostState
+from reports.selection.state import HostState
 
 #: Each column's field. Those with none are worked out in `_agent_info`.
 COLUMNS = {

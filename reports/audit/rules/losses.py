@@ -10,11 +10,11 @@ from collector.schema import Dimm, Disk, Gpu, Host, Nic
 from collector.schema.declarations import Device
 from db.models.history import CHANGES
 from db.queries import versions
-from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding
+from reports.audit.fleet_state import Survey
 from reports.audit.peers import LEAST_PEERS
-from reports.audit.survey import Survey
+from reports.selection import when
 
 COUNTED: tuple[type[Device], ...] = (Gpu, Nic, Disk, Dimm)
 

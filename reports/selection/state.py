@@ -16,8 +16,8 @@ from db.models.observations import OBSERVATIONS
 from db.queries import captures, observations, versions
 from db.queries import readings as stored_readings
 from db.queries.observations import Sighting
-from reports import when
 from reports.rows import Row, Table
+from reports.selection import when
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,14 @@ from collector import redaction
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
 from db.queries import captures
-from reports import agents, changes, drift, formats, prometheus, state, sysinfo, tables, where
+from reports import changes
 from reports.audit import audit, findings
-from reports.catalog import TABLES
+from reports.changes import drift
+from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo
+from reports.export.catalog import TABLES
 from reports.rows import Table
-from reports.state import HostState
+from reports.selection import state, where
+from reports.selection.state import HostState
 
 
 @dataclass(frozen=True)
@@ -33,17 +36,17 @@ def table(connection: Connection, name: str, request: Request, older_listing: bo
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
     hosts, at, chosen = request.hosts, request.at, where.parse(connection, request.where)
     # A column may be named as its field is.
-    subject = tables.BY_NAME.get(name)
+    subject = subject_tables.BY_NAME.get(name)
     columns = [
         column.removeprefix(f"{subject.subject}.") if subject else column for column in request.columns
     ]
     if subject:
         named = {*columns, *(column for column, _ in chosen.on_columns)}
         readings = request.readings or not named.isdisjoint(subject.declared().keys() - set(subject.stored()))
-        found = tables.table(connection, subject, hosts, at, readings, chosen)
+        found = subject_tables.table(connection, subject, hosts, at, readings, chosen)
     elif name == "agent-info":
         _no_fields(chosen, name)
-        found = (agents.older_listing if older_listing else agents.agent_info)(
+        found = (agent_info.older_listing if older_listing else agent_info.agent_info)(
             _one_host(connection, name, request)
         )
     elif name == "sysinfo":
@@ -82,7 +85,7 @@ def metrics(connection: Connection, request: Request) -> str:
 
 def render(found: dict[str, Table], format: str) -> bytes:
     if format == "xlsx":
-        from reports import workbook
+        from reports.export import workbook
 
         return workbook.to_xlsx(found)
     ((name, only),) = found.items()

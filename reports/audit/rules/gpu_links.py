@@ -9,8 +9,8 @@ from statistics import median
 from collector.schema import Gpu, Link, NvSwitch
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.health import about, equal_gpus
-from reports.audit.survey import Member
+from reports.audit.fleet_state import Member
+from reports.audit.rules.health import about, equal_gpus
 
 #: Beside a smaller hive, a GPU on its own may just have no bridge.
 LEAST_HIVE = 3

@@ -12,8 +12,9 @@ from collector.schema.declarations import Value, plain
 from collector.sources import sysinfo
 from db.changes.history import Known
 from db.queries import captures
-from reports import agents, state
+from reports.export import agent_info
 from reports.rows import Row, Table
+from reports.selection import state
 
 #: The profiler's own columns stay empty, and keep their places for readers that count on them.
 COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Profile.declared())[1:]]
@@ -62,7 +63,7 @@ def _imported(connection: Connection, name: str, known: Known) -> Row:
 
 
 def _scanned(name: str, known: Known) -> Row | None:
-    agent = next((agent for agent in agents.in_kfd_order(known) if agent.type == "gpu"), None)
+    agent = next((agent for agent in agent_info.in_kfd_order(known) if agent.type == "gpu"), None)
     amd = [gpu for gpu in known.records(Gpu) if gpu.vendor == "amd"]
     gpu = next((gpu for gpu in amd if agent is None or gpu.pci_address == agent.component), None)
     if gpu is None:

@@ -12,9 +12,10 @@ from collector import hostsets
 from collector.errors import InputError
 from db.queries import observations
 from db.queries.changes import HostChange
-from reports import changes, state, when
-from reports.diff import Diff, diff
-from reports.state import HostState
+from reports import changes
+from reports.changes.diff import Diff, diff
+from reports.selection import state, when
+from reports.selection.state import HostState
 
 #: An @ that follows a name or a range brings a time. Any other starts a group.
 TIME_SIGN = re.compile(r"(?<=[^,!&^\s])@")

@@ -6,7 +6,7 @@ from itertools import combinations
 from collector.schema import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port
 from collector.schema.declarations import Ref, plain
 from db.changes.history import Known
-from reports.nearness import nearest
+from reports.topology.nearest_nics import nearest
 
 KFD_TYPES = {1: "hypertransport", 2: "pcie", 5: "qpi", 11: "xgmi"}
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from reports import when
 from reports.rows import Cell, Table
+from reports.selection import when
 
 #: A spreadsheet runs a cell that starts with one of these.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -12,11 +12,11 @@ from collector.schema import Agent, Disk, Gpu, Nic
 from collector.schema.declarations import Device, Ref
 from db.models.observations import HOST_NAMES, OBSERVATIONS
 from db.queries import versions
-from reports import when
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.health import about
-from reports.audit.survey import MAX_AGE, MAX_SILENCE, Member, Survey
+from reports.audit.fleet_state import MAX_AGE, MAX_SILENCE, Member, Survey
+from reports.audit.rules.health import about
+from reports.selection import when
 
 COUNTERS = {
     "ecc_uncorrected": rules.UNCORRECTED_ERRORS,

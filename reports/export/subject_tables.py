@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 from collector.schema import SUBJECTS, Host
 from collector.schema.declarations import ABSENT, Record
 from db.changes.history import Known
-from reports import state
 from reports.rows import Row, Table
-from reports.where import Where
+from reports.selection import state
+from reports.selection.where import Where
 
 BY_NAME = {subject.table: subject for subject in SUBJECTS}
 

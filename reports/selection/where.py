@@ -12,8 +12,8 @@ from collector.errors import InputError, unknown
 from collector.schema import Host, conditions, fields
 from collector.schema.declarations import Fact, Record, Snapshot
 from collector.schema.fields import Field
-from reports import names, state, when
 from reports.rows import Cell, Table
+from reports.selection import field_names, state, when
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def parse(connection: Connection, texts: Sequence[str]) -> Where:
         if "." in name:
             field = fields.find(name)
             if not condition.lower().endswith("=" + conditions.NONE):  # No host need have it, then.
-                names.check(connection, [name])
+                field_names.check(connection, [name])
             on_fields[field.holder].append((field, conditions.check(condition, name, field.fact)))
         else:
             on_columns.append((name, condition))

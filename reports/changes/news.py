@@ -12,7 +12,7 @@ from db.models.observations import BOOKMARKS, OBSERVATIONS
 from db.queries import observations
 from db.queries.changes import HostChange
 from db.queries.observations import Sighting
-from reports import drift
+from reports.changes import drift
 
 BOOKMARK = "news"
 

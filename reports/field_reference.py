@@ -1,4 +1,4 @@
-"""The field reference, for `inv fields` and for `python -m reports.reference > docs/fields.md`."""
+"""The field reference, for `inv fields` and for `python -m reports.field_reference > docs/fields.md`."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -14,7 +14,7 @@ TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", float: "number", boo
 INTRODUCTION = """\
 # Fields
 
-This page is generated from the declarations in `collector/records/`, by `python -m reports.reference`.
+This page is generated from the declarations in `collector/records/`, by `python -m reports.field_reference`.
 `inv fields` prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A passing
 reading is kept for a host's latest scan only.
 

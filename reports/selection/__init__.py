@@ -1,0 +1,1 @@
+"""What a user asks about: which hosts, at what time, and under which conditions."""
