@@ -13,7 +13,7 @@ import typer
 
 import inv
 from collector.errors import InputError
-from inv import completion, launcher, output
+from inv import completion, launcher
 from inv.commands import (
     audit,
     count,
@@ -34,6 +34,7 @@ from inv.commands import (
     topo,
 )
 from inv.options import Exit
+from inv.render import output
 
 app = typer.Typer(
     rich_markup_mode=None,  # Or gpu[001-064] would be taken for markup.

@@ -16,7 +16,7 @@ from pathlib import Path
 import typer
 
 from collector.errors import InputError
-from inv.places import DEFAULT_INVENTORY, archive_location
+from inv.default_paths import DEFAULT_INVENTORY, archive_location
 
 PATIENCE_SECONDS = 1
 #: bash puts an offer on the command line unquoted, and zsh evaluates it. Hosts choose some of these names.

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from inv import output
+from inv.render import output
 
 
 def warn_if_shadowed() -> None:

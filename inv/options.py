@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from inv import completion
-from inv.places import DEFAULT_INVENTORY as DEFAULT_INVENTORY
-from inv.places import archive_location as archive_location
+from inv.default_paths import DEFAULT_INVENTORY as DEFAULT_INVENTORY
+from inv.default_paths import archive_location as archive_location
 
 if TYPE_CHECKING:
     from collector.inventory.model import Fleet

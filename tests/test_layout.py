@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from inv import layout
+from inv.render import layout
 from reports import phrases
 
 COMMANDS = [

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from collector.errors import InputError
-from inv import completion, options, output
+from inv import completion, options
 from inv.options import Exit, Format
+from inv.render import output
 
 
 def audit(
@@ -36,7 +37,7 @@ def audit(
     Exit codes: 0 no finding; 1 some; 2 bad input.
     """
     from db.archive import editing, reading
-    from inv import verdicts
+    from inv.render import audit as verdicts
     from reports.audit import audit, new_findings
 
     location = options.archive_location(db, inventory)

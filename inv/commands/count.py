@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from inv import completion, options, output
+from inv import completion, options
 from inv.options import Format
+from inv.render import output
 
 
 def count(
@@ -33,7 +34,7 @@ def count(
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from inv import wording
+    from inv.render import wording
     from reports import listings
     from reports.count import count
 

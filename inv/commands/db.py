@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from collector.errors import InputError
-from inv import options, output
+from inv import options
 from inv.options import Exit, TextOrJson
+from inv.render import output
 
 app = typer.Typer(rich_markup_mode=None)
 

@@ -2,8 +2,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inv import completion, options, output
+from inv import completion, options
 from inv.options import Exit, Format
+from inv.render import output
 
 if TYPE_CHECKING:
     from reports.changes.diff_many import Lineup
@@ -42,7 +43,7 @@ def diff(
                 2 bad input.
     """
     from db.archive import reading
-    from inv import wording
+    from inv.render import wording
     from reports.changes import diff_many
     from reports.selection import state
 
@@ -65,7 +66,7 @@ def diff(
 def _with_one(
     old: "HostState", new: "HostState", titles: tuple[str, str], everything: bool, format: Format
 ) -> bool:
-    from inv import contrast
+    from inv.render import diff as contrast
     from reports import changes
     from reports.changes.diff import diff
 
@@ -83,7 +84,7 @@ def _with_one(
 
 
 def _with_many(good: "HostState", found: "Lineup", title: str, format: Format) -> bool:
-    from inv import contrast
+    from inv.render import diff as contrast
     from reports import changes
 
     table = changes.table(found.changes, changes.COLUMNS)

@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from inv import options, output
+from inv import options
 from inv.options import Exit, Format
+from inv.render import output
 
 
 def drift(
@@ -28,7 +29,7 @@ def drift(
     Exit codes: 0 no change; 1 some; 2 bad input.
     """
     from db.archive import reading
-    from inv import wording
+    from inv.render import wording
     from reports import changes
     from reports.changes.drift import drift
 

@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from inv import completion, options, output
+from inv import completion, options
 from inv.options import TextOrJson
+from inv.render import output
 
 
 def explain(
@@ -30,7 +31,7 @@ def explain(
     """
     from collector.schema.declarations import plain
     from db.archive import reading
-    from inv import trace
+    from inv.render import explain as trace
     from reports.explain import explain
     from reports.selection import state
 

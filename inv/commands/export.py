@@ -7,7 +7,8 @@ import typer
 from typer.core import TyperArgument, TyperCommand
 
 from collector.errors import InputError
-from inv import files, options, output
+from inv import files, options
+from inv.render import output
 
 
 class FileFormat(StrEnum):

@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from inv import completion, options, output
+from inv import completion, options
 from inv.options import Format
+from inv.render import output
 
 
 def fields(

@@ -3,8 +3,9 @@ from typing import Annotated
 import typer
 
 from collector.errors import InputError
-from inv import completion, options, output
+from inv import completion, options
 from inv.options import Format
+from inv.render import output
 
 
 def history(
@@ -32,7 +33,7 @@ def history(
     Exit codes: 0 fine; 2 bad input, or no such part.
     """
     from db.archive import reading
-    from inv import timeline
+    from inv.render import history as timeline
     from reports import changes
     from reports.changes import history, parts
 

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from collector.errors import InputError
-from inv import options, output
+from inv import options
 from inv.options import Format
+from inv.render import output
 
 
 class HostsFormat(StrEnum):

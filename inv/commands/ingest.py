@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from collector.errors import HostError
-from inv import options, output
+from inv import options
 from inv.options import Exit, TextOrJson
+from inv.render import output
 
 
 def ingest(
@@ -42,7 +43,7 @@ def ingest(
     from collector.ingest.reader import Miss
     from db.write.write_queue import Feed
     from db.write.writer import ScanWriter, Visit
-    from inv import summary
+    from inv.render import scan
     from reports.selection import when
 
     intake = Intake(host, when.parse_past(at) if at is not None else None)
@@ -73,5 +74,5 @@ def ingest(
         feeding.close()
         failed |= feed.failed
         writer.finish()
-        summary.print_run(writer.archive, writer.scan_id, feed.stored, failed, format, refused)
+        scan.print_run(writer.archive, writer.scan_id, feed.stored, failed, format, refused)
     raise typer.Exit(Exit.of_run(len(feed.stored), len(failed) + len(refused)))

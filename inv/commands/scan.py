@@ -3,8 +3,9 @@ from typing import Annotated, Literal
 import typer
 
 from collector.errors import InputError
-from inv import options, output
+from inv import options
 from inv.options import Exit, TextOrJson
+from inv.render import output
 
 DEFAULT_WORKERS = 64
 
@@ -54,11 +55,12 @@ def scan(
     from collector.scan.ssh import Ssh
     from collector.scan.ssh.host_keys import Trust
     from db.write.writer import ScanWriter
-    from inv import scanning, summary, targets
+    from inv import scan_run, scan_targets
+    from inv.render import scan as summary
 
     if replace_keys and not hosts:
         raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
-    choice = targets.Choice(hosts or (), inventory, retry_failed, shard)
+    choice = scan_targets.Choice(hosts or (), inventory, retry_failed, shard)
     for warning in () if quiet else choice.warnings():
         output.note(warning)
     nodes = None
@@ -78,7 +80,7 @@ def scan(
             results = fan_out(chosen, held, workers, Ssh(trust, accept_new_keys), extras)
         else:
             results = slurm_fanout.fan_out(chosen, held, workers, nodes, extras)
-        run = scanning.store(writer, results, len(chosen), choice.inventory, quiet)
+        run = scan_run.store(writer, results, len(chosen), choice.inventory, quiet)
         writer.finish()
         if quiet:
             summary.print_news(archive, format)

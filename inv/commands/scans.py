@@ -1,5 +1,6 @@
-from inv import options, output
+from inv import options
 from inv.options import Format
+from inv.render import output
 
 
 def scans(

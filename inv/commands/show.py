@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from inv import options, output
+from inv import options
 from inv.options import TextOrJson
+from inv.render import output
 
 
 def show(
@@ -29,7 +30,8 @@ def show(
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from inv import sheet, wording
+    from inv.render import show as sheet
+    from inv.render import wording
     from reports.export import subject_tables
     from reports.selection import state
     from reports.topology import visibility

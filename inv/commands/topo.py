@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from inv import options, output
+from inv import options
+from inv.render import output
 
 
 class TopoFormat(StrEnum):
@@ -25,7 +26,8 @@ def topo(
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import reading
-    from inv import matrix, wording
+    from inv.render import topo as matrix
+    from inv.render import wording
     from reports import topology
     from reports.selection import state
     from reports.topology import svg_picture

@@ -8,7 +8,7 @@ from collector.schema import SUBJECTS, Gpu
 from collector.schema.declarations import Fact, Kind, Record, plain
 from collector.text import one_line
 from db.changes.history import Known
-from inv import output, wording
+from inv.render import output, wording
 from reports import phrases
 from reports.rows import Table
 from reports.selection import when

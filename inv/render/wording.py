@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from collector import hostsets
 from collector.schema import Host
 from db.queries.changes import HostChange
-from inv import output
+from inv.render import output
 from reports import changes
 from reports.count import Count
 from reports.phrases import change, counted, days, noun, values

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from collector.text import one_line
-from inv import layout
 from inv.options import Format
+from inv.render import layout
 
 if TYPE_CHECKING:
     from reports.rows import Cell, Table

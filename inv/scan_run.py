@@ -12,8 +12,8 @@ from collector.inventory.model import Inventory
 from collector.scan.fanout import Result
 from db.write.write_queue import Feed
 from db.write.writer import ScanWriter, Visit
-from inv import output
 from inv.options import Exit
+from inv.render import output
 
 
 class Run(NamedTuple):

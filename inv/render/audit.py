@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Sequence
 
 from collector import hostsets
-from inv import output
 from inv.options import Format
+from inv.render import output
 from reports.audit import Audit, findings, wording
 from reports.audit.findings import Finding
 from reports.phrases import counted

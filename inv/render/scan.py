@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from collector import hostsets
 from collector.errors import HostError
 from db.archive import Archive
-from inv import output, wording
 from inv.options import TextOrJson
+from inv.render import output, wording
 from reports import changes
 from reports.changes import drift, news
 from reports.phrases import counted

@@ -10,7 +10,7 @@ from collector.inventory.model import Target
 from collector.inventory.shards import Shard
 from db.archive import Archive
 from db.queries import observations
-from inv.places import DEFAULT_INVENTORY
+from inv.default_paths import DEFAULT_INVENTORY
 
 
 class Choice:

@@ -1,7 +1,7 @@
 """A host's topology, laid out for `inv topo`."""
 
-from inv import output
 from inv.options import Format
+from inv.render import output
 from reports.rows import Table
 from reports.topology import Member, Path, Topology
 

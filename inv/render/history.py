@@ -3,7 +3,7 @@
 from datetime import datetime
 from itertools import groupby
 
-from inv import output
+from inv.render import output
 from reports import changes, phrases
 from reports.changes.history import Life
 from reports.changes.parts import Arrival

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from collector import hostsets
-from inv import output
+from inv.render import output
 from reports import changes
 from reports.changes import Fold
 from reports.changes.diff import Diff
