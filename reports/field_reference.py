@@ -14,7 +14,7 @@ TYPE_NAMES: dict[type, str] = {str: "text", int: "integer", float: "number", boo
 INTRODUCTION = """\
 # Fields
 
-This page is generated from the declarations in `collector/records/`, by `python -m reports.field_reference`.
+`python -m reports.field_reference` makes this page from the declarations in `collector/schema/subjects/`.
 `inv fields` prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A passing
 reading is kept for a host's latest scan only.
 

@@ -113,7 +113,8 @@ def test_other_processes_import_nothing_from_the_current_folder(tmp_path, monkey
 
 def test_the_other_processes_end_with_a_parent_that_is_killed():
     code = (
-        "from db.write import worker_pool as cores; cores._processes = lambda: 2; cores.spread(list, range(100));"
+        "from db.write import worker_pool as cores; cores._processes = lambda: 2;"
+        " cores.spread(list, range(100));"
         " print(*(helper.pid for helper in cores._helpers), flush=True); input()"
     )
     with subprocess.Popen(

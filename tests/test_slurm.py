@@ -115,7 +115,7 @@ def test_a_file_that_is_half_written_is_stored_once_it_is_whole(site):
 def test_a_scan_over_ssh_does_not_load_the_slurm_modules(site):
     site.inventory(machines.cpu_only("node"))
     imported = site.spawn("scan", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).err
-    assert "collector.fanout" in imported and "collector.slurm" not in imported
+    assert "collector.scan.fanout" in imported and "collector.scan.slurm" not in imported
 
 
 @pytest.mark.parametrize("tool", ["clush", "pdsh"])

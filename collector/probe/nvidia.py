@@ -6,7 +6,7 @@ from .section import Section
 GPUS = "/proc/driver/nvidia/gpus"
 SWITCHES = "/proc/driver/nvidia-nvswitch/devices"
 
-# Of the `nvml` section, whose own module is imported only where there is a GPU for it.
+# These belong to the `nvml` section. They are here so that their users need not import ctypes.
 NVML = "nvml"
 NOT_SUPPORTED = "N/A"
 
@@ -20,14 +20,3 @@ def devices(section: Section) -> None:
             section.read(path, "^(?!IRQ:)")  # The interrupt changes when the GPU is first opened.
     for address in section.listdir(SWITCHES, "(?i)" + ADDRESS):
         section.read(f"{SWITCHES}/{address}/information", "^BIOS Version:")
-
-
-def through_nvml(section: Section) -> None:
-    if not section.job.options.nvml:
-        section.absent_because = "the inventory turns it off"
-    elif not section.names(GPUS):  # NVML would load the kernel module.
-        section.absent_because = "NVIDIA's driver is not loaded, or has no GPU"
-    else:
-        from . import nvml  # ctypes is slow to import.
-
-        nvml.devices(section)

@@ -31,6 +31,18 @@ from .wire import CAPTURE_FORMAT, canonical, digest, frame
 
 Collect = Callable[[Section], None]
 
+
+def _nvml(section: Section) -> None:
+    if not section.job.options.nvml:
+        section.absent_because = "the inventory turns it off"
+    elif not section.names(nvidia.GPUS):  # NVML would load the kernel module.
+        section.absent_because = "NVIDIA's driver is not loaded, or has no GPU"
+    else:
+        from . import nvml  # ctypes is slow to import.
+
+        nvml.devices(section)
+
+
 #: In running order: `pci` before those that use its devices, and those that can hang last.
 SECTIONS: Dict[str, Collect] = {
     "system": host.system,
@@ -67,7 +79,7 @@ SECTIONS: Dict[str, Collect] = {
     "packages": software.packages,
     "bmc": platform.bmc,
     "extra.files": extra.files,
-    "nvml": nvidia.through_nvml,
+    "nvml": _nvml,
     "extra.commands": extra.commands,
 }
 

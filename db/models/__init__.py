@@ -3,4 +3,4 @@
 from db.models import history, observations, subjects
 from db.models.base import METADATA
 
-__all__ = ["METADATA", "history", "record", "subjects"]
+__all__ = ["METADATA", "history", "observations", "subjects"]
