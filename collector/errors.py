@@ -50,11 +50,11 @@ class Reason(StrEnum):
 class HostError(Exception):
     """A host gave no capture. `detail` leaves the host's name out, so that equal failures fold.
 
-    A `passing` fault is worth another try.
+    A `transient` fault is worth another try.
     """
 
-    def __init__(self, reason: Reason, detail: str, passing: bool = False) -> None:
-        self.passing = passing
+    def __init__(self, reason: Reason, detail: str, transient: bool = False) -> None:
+        self.transient = transient
         self.reason = reason
         self.detail = one_line(detail, 400)
         super().__init__(self.detail)

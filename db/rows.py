@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from collector.schema import SUBJECTS
-from collector.schema.declarations import ABSENT, Cell, Record, Ref, plain
-from db.changes.history import Known
+from collector.schema.declarations import ABSENT, FieldRef, Record, Ref, plain
+from db.changes.history import KnownFacts
 
 STALE = "stale"
 
@@ -43,7 +43,7 @@ class Records(dict[Row, Record]):
         return record
 
 
-def stale_cells(row: Row) -> dict[Cell, datetime]:
+def stale_cells(row: Row) -> dict[FieldRef, datetime]:
     *place, columns, last_read = row
     return {(Ref(*place), name): last_read for name in columns.split()}
 
@@ -56,7 +56,7 @@ class Stored:
     """A host's current rows, as what they say, and what it takes to make them say something else."""
 
     def __init__(self, rows: Rows, seen_at: datetime | None, records: Mapping[str, Records]) -> None:
-        self.known, self._rows = Known(seen_at=seen_at), rows
+        self.known, self._rows = KnownFacts(seen_at=seen_at), rows
         self._ids: dict[Ref, int] = {}
         for table, by_id in rows.items():
             for row_id, row in by_id.items():
@@ -66,7 +66,7 @@ class Stored:
                     record = records[table][row]
                     self.known.facts[record.ref], self._ids[record.ref] = record, row_id
 
-    def edits(self, after: Known) -> Edits:
+    def edits(self, after: KnownFacts) -> Edits:
         ended, begun = defaultdict(list), defaultdict(list)
         before = self.known.facts
         for ref in sorted(before.keys() | after.facts.keys()):
@@ -90,7 +90,7 @@ def _row(record: Record) -> Row:
     return (absent, *map(plain, values.values())) if absent else (None, *values.values())
 
 
-def _stale_rows(stale: Mapping[Cell, datetime]) -> set[Row]:
+def _stale_rows(stale: Mapping[FieldRef, datetime]) -> set[Row]:
     columns = defaultdict(list)
     for (ref, name), last_read in stale.items():
         columns[ref, last_read].append(name)

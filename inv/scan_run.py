@@ -10,7 +10,7 @@ import typer
 from collector.errors import HostError, Reason
 from collector.inventory.model import Inventory
 from collector.scan.fanout import Result
-from db.write.write_queue import Feed
+from db.write.write_queue import WriteQueue
 from db.write.writer import ScanWriter, Visit
 from inv.options import Exit
 from inv.render import output
@@ -26,7 +26,7 @@ class Run(NamedTuple):
 def store(
     writer: ScanWriter, results: Generator[Result, None, None], total: int, inventory: Inventory, quiet: bool
 ) -> Run:
-    known, feed = {*writer.host_names(), *inventory.targets}, Feed(writer)
+    known, feed = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
     mistyped, without_root = {}, {}
     try:
         with feed, contextlib.closing(results), _progress(total, quiet) as advance:

@@ -50,7 +50,7 @@ def count(
         raise InputError(f"fields of {mixed} cannot be counted together; ask for each in turn")
     subject = subjects.pop() if subjects else Host
     needed: set[type[Record]] = {Host, subject, *(field.subject for field in asked)}
-    known = state.of_hosts(connection, hosts, at, needed, any(field.fact.passing for field in asked))
+    known = state.of_hosts(connection, hosts, at, needed, any(field.fact.volatile for field in asked))
     things = [
         (host, tuple(field.value(each.facts, record) for field in asked))
         for host, each in known.items()

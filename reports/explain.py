@@ -28,7 +28,7 @@ from reports.selection import field_names
 from reports.selection.state import HostState
 
 
-class Clue(NamedTuple):
+class Excerpt(NamedTuple):
     """A path or call, and what it gave. `text` is None if it gave nothing, and `problem` says why."""
 
     source: str
@@ -42,7 +42,7 @@ class Explanation:
     part: str | None
     value: Value
     read_at: datetime
-    evidence: list[Clue]
+    evidence: list[Excerpt]
 
 
 class Seen(NamedTuple):
@@ -91,14 +91,14 @@ def _load(connection: Connection, host: HostState, at: datetime) -> Seen:
     )
 
 
-def _clues(fact: Fact, record: Record, seen: Seen) -> Iterator[Clue]:
+def _clues(fact: Fact, record: Record, seen: Seen) -> Iterator[Excerpt]:
     places, then = _places(record, seen), seen.facts.get(record.ref, record)
 
     def choices(name: str) -> list[str]:
         value = None if name in places else getattr(then, name)
         return places.get(name, [] if value is None else [str(value)])
 
-    for source in fact.source.split("; "):
+    for source in fact.read_from.split("; "):
         used = re.findall(r"\{(\w+)\}", source)
         template, _, keys = source.partition("#")
         for values in product(*map(choices, used)):
@@ -137,22 +137,22 @@ def _places(record: Record, seen: Seen) -> dict[str, list[str]]:
     }
 
 
-def _find(glob: str, keys: str, fact: Fact, record: Record, seen: Seen) -> Iterator[Clue]:
+def _find(glob: str, keys: str, fact: Fact, record: Record, seen: Seen) -> Iterator[Excerpt]:
     matches = re.compile(translate(glob)).match
-    for section in [Evidence("ok", files=seen.readings)] if fact.passing else seen.sections.values():
+    for section in [Evidence("ok", files=seen.readings)] if fact.volatile else seen.sections.values():
         for path, text in section.files.items():
             if (
                 matches(path)
                 and _is_own_entry(record, path, text, seen)
                 and (lines := _lines(text, keys)) is not None
             ):
-                yield Clue(path, lines)
-        yield from (Clue(path, f"-> {target}") for path, target in section.links.items() if matches(path))
-        yield from (Clue(path, " ".join(found)) for path, found in section.dirs.items() if matches(path))
+                yield Excerpt(path, lines)
+        yield from (Excerpt(path, f"-> {target}") for path, target in section.links.items() if matches(path))
+        yield from (Excerpt(path, " ".join(found)) for path, found in section.dirs.items() if matches(path))
     for section in seen.sections.values():
         for path, why in section.unread.items():
             if matches(path) or glob.startswith(path + "/"):
-                yield Clue(path, None, why)
+                yield Excerpt(path, None, why)
 
 
 def _is_own_entry(record: Record, path: str, text: str, seen: Seen) -> bool:

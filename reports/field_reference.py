@@ -15,7 +15,7 @@ INTRODUCTION = """\
 # Fields
 
 `python -m reports.field_reference` makes this page from the declarations in `collector/schema/subjects/`.
-`inv fields` prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A passing
+`inv fields` prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A volatile
 reading is kept for a host's latest scan only.
 
 A source is a path on the host or a library's call, and after a `#` the lines that count.
@@ -45,7 +45,7 @@ def table(patterns: Sequence[str] | None) -> Table:
             "type": TYPE_NAMES[fact.value_type],
             "unit": fact.unit,
             "help": fact.help,
-            "source": fact.source,
+            "source": fact.read_from,
             "formula": fact.formula,
             "tolerance": str(fact.tolerance) if fact.tolerance else None,
         }
@@ -65,12 +65,12 @@ def markdown() -> str:
 
 def _row(field: Field) -> str:
     fact = field.fact
-    source = ", ".join(f"`{each}`" for each in fact.source.split("; "))
+    source = ", ".join(f"`{each}`" for each in fact.read_from.split("; "))
     cells = [
         f"`{field.name}`",
         fact.help + (f" (equal within {fact.tolerance})" if fact.tolerance else ""),
         fact.unit or "",
-        f"passing {fact.kind}" if fact.passing else fact.kind,
+        f"volatile {fact.kind}" if fact.volatile else fact.kind,
         source + (f": {fact.formula}" if fact.formula else ""),
     ]
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"

@@ -13,7 +13,7 @@ import pytest
 from collector.probe.options import Options
 from collector.scan import fanout
 from collector.scan.script import probe_script
-from collector.scan.ssh.streams import Link
+from collector.scan.ssh.streams import Stream
 from tests.lab import bad_night, machines
 from tests.lab.relay import Relay
 from tests.lab.sshd import free_port, make_key, public
@@ -50,7 +50,7 @@ def test_each_fault_has_its_own_reason_and_costs_the_others_nothing(site, sshd, 
 
 @pytest.mark.parametrize("transport", ["ssh", "openssh"])
 @pytest.mark.parametrize(("drops", "failures"), [(2, {}), (3, {"node": "connection_failed"})])
-def test_a_passing_fault_is_tried_twice_more(site, sshd, quick_retries, transport, drops, failures):
+def test_a_transient_fault_is_tried_twice_more(site, sshd, quick_retries, transport, drops, failures):
     sshd.known_hosts.write_text(f"* {public(sshd.host_keys[0])}\n")
     with Relay(sshd.port, drops=drops) as relay:
         settings = sshd.settings() | {"port": relay.port, "transport": transport}
@@ -106,7 +106,7 @@ def test_a_probe_that_cannot_even_answer_ends_itself(site):
 
 def test_the_thread_that_keeps_the_deadlines_never_writes_to_a_bastion():
     closers = queue.SimpleQueue()
-    Link(SimpleNamespace(close=lambda: closers.put(threading.current_thread()))).wake()
+    Stream(SimpleNamespace(close=lambda: closers.put(threading.current_thread()))).wake()
     assert closers.get(timeout=120) is not threading.current_thread()
 
 

@@ -17,7 +17,7 @@ from collector import capture, normalize
 from collector.errors import HostError, InputError, Reason
 from collector.schema.declarations import HOST
 from db.write import derivation, worker, worker_pool
-from db.write.write_queue import Feed
+from db.write.write_queue import WriteQueue
 from db.write.writer import ScanWriter, Visit
 from tests.lab import machines, roots
 from tests.lab.archives import contents
@@ -151,7 +151,7 @@ def test_a_feed_stores_without_waiting_for_the_next_host(tmp_path, nights, monke
         writer = ScanWriter(archive, "scan", None)
         store_all = writer.store_all
         writer.store_all = lambda batch: (store_all(batch), stored.set())[0]
-        with Feed(writer) as feed:
+        with WriteQueue(writer) as feed:
             feed.put(nights[0][0])
             assert stored.wait(120)
             assert list(contents(tmp_path / "x.db")) == ["gpu0"]
@@ -159,7 +159,7 @@ def test_a_feed_stores_without_waiting_for_the_next_host(tmp_path, nights, monke
 
 def test_an_interrupted_feed_keeps_all_that_was_put(tmp_path, nights):
     with migrations.writing(str(tmp_path / "x.db")) as archive:
-        feed = Feed(ScanWriter(archive, "scan", None))
+        feed = WriteQueue(ScanWriter(archive, "scan", None))
         with pytest.raises(KeyboardInterrupt), feed:
             for visit in (visit for night in nights for visit in night):
                 feed.put(visit)
@@ -178,7 +178,7 @@ def test_ctrl_c_during_the_last_batch_waits_for_it(nights, monkeypatch):
         has_left.wait(0.2)
         return {}
 
-    feed = Feed(SimpleNamespace(store_all=store_all))
+    feed = WriteQueue(SimpleNamespace(store_all=store_all))
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
     with pytest.raises(KeyboardInterrupt), feed:
         feed.put(nights[0][0])
@@ -195,7 +195,7 @@ def test_a_feed_that_cannot_store_says_so(tmp_path, nights):
     with migrations.writing(str(tmp_path / "x.db")) as archive:
         writer = ScanWriter(archive, "scan", None)
         writer.store_all = refuse
-        with pytest.raises(InputError, match="full"), Feed(writer) as feed:
+        with pytest.raises(InputError, match="full"), WriteQueue(writer) as feed:
             for _ in range(1000):
                 feed.put(nights[0][0])
     assert feed.stored == []

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from collector import capture, normalize
 from collector.probe.wire import canonical, digest
 from collector.schema.declarations import plain
-from db.changes.history import Known, Past, advance
+from db.changes.history import KnownFacts, PastChanges, advance
 from reports.changes.diff import diff
 from tests.lab import machines, roots
 from tests.lab.archives import contents
@@ -141,7 +141,7 @@ def snapshot(document):
 
 
 def state(name, facts):
-    return SimpleNamespace(name=name, known=Known(facts, FIRST_NIGHT))
+    return SimpleNamespace(name=name, known=KnownFacts(facts, FIRST_NIGHT))
 
 
 @examples(30)
@@ -165,7 +165,9 @@ def test_a_snapshot_never_differs_from_itself(build, harm):
     first, second = (normalize.derive(capture.from_document(document).evidence()) for _ in range(2))
     for name in ("node", "twin"):
         assert diff(state("node", first), state(name, second), everything=True).changes == []
-    known, found = advance(Known(first, FIRST_NIGHT), second, FIRST_NIGHT + timedelta(days=1), Past())
+    known, found = advance(
+        KnownFacts(first, FIRST_NIGHT), second, FIRST_NIGHT + timedelta(days=1), PastChanges()
+    )
     assert (known.facts, found) == (first, [])
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from collector.scan.attempt import Attempt
 from collector.scan.ssh import config_cache
-from collector.scan.ssh.config_cache import Answers, Question
+from collector.scan.ssh.config_cache import ConfigCache, Query
 
 NAMES = [f"gpu{number:02d}" for number in range(1, 25)] + ["GPU25", "Login1", "login2", "10.0.0.1", "::0001"]
 
@@ -36,11 +36,11 @@ def test_each_host_gets_what_ssh_says_of_it(tmp_path, monkeypatch, text, with_ad
     config = tmp_path / "config"
     config.write_text(text.format(folder=tmp_path) + "\n")
     (tmp_path / "more").write_text("Port 2022\nHost gpu19\n  User nineteen\n")
-    asked, child = [], config_cache.Child
-    monkeypatch.setattr(config_cache, "Child", lambda *arguments: asked.append(1) or child(*arguments))
-    answers = Answers()
+    asked, child = [], config_cache.ChildProcess
+    monkeypatch.setattr(config_cache, "ChildProcess", lambda *arguments: asked.append(1) or child(*arguments))
+    answers = ConfigCache()
     for number, name in enumerate(NAMES):
-        question = Question(("-F", str(config)), name, f"10.1.0.{number}" if with_addresses else None)
+        question = Query(("-F", str(config)), name, f"10.1.0.{number}" if with_addresses else None)
         answer = answers.get(question, Attempt(60))
         said = subprocess.check_output(
             ["ssh", "-G", *question.arguments(), name], text=True, stderr=subprocess.DEVNULL

@@ -15,7 +15,7 @@ from collector.capture import PROFILE_SECTION, Capture, Evidence
 from collector.errors import InputError
 from collector.normalize.values import clean, meaningful
 from collector.probe.wire import canonical, digest
-from collector.schema import Profile
+from collector.schema import Sysinfo
 from collector.schema.subjects.sysinfo import FILE
 from collector.sources import sysinfo
 
@@ -42,7 +42,7 @@ TIME_FORMATS = (
     "%Y-%m-%d %H:%M:%S",
 )
 
-COLUMNS = {name: column for column in Profile.declared() for name in Profile.column_names(column)}
+COLUMNS = {name: column for column in Sysinfo.declared() for name in Sysinfo.column_names(column)}
 
 MONTH = "(?:Jan|Feb|Mar|Mrz|Apr|Ma[iy]|Jun|Jul|Aug|Sep|O[ck]t|Nov|De[cz])"
 #: What a spreadsheet leaves of a name or a version that it took for something else.
@@ -72,7 +72,7 @@ def _with_newlines(text: str) -> str:
 
 def _header(text: str) -> tuple[int, str] | None:
     """Where the header starts, and its delimiter. A title or a blank line may come before it."""
-    architecture = "|".join(Profile.column_names("gpu_arch"))
+    architecture = "|".join(Sysinfo.column_names("gpu_arch"))
     found = re.search(rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:20000])
     if not found or text.lstrip().startswith("{"):
         return None
@@ -138,7 +138,7 @@ def _as_first_written(column: str | None, cell: str, delimiter: str) -> str:
         return cell
     if cell == "#N/A":
         return "N/A"
-    value_type = Profile.declared()[column].value_type
+    value_type = Sysinfo.declared()[column].value_type
     if value_type is str:
         if DESTROYED.fullmatch(cell) or (column.endswith("_version") and DESTROYED_VERSION.fullmatch(cell)):
             raise InputError(

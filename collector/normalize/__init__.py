@@ -125,11 +125,11 @@ def _software(evidence: Mapping[str, Evidence]) -> list[Record]:
 
 
 def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
-    """Add the passing readings of a capture to its host's facts."""
+    """Add the volatile readings of a capture to its host's facts."""
     evidence = Evidence("ok", files=readings)
     counters = rdc.counters(evidence, snapshot)
 
-    def passing(record: Record) -> list[Record]:
+    def volatile(record: Record) -> list[Record]:
         found: list[Record] = [counters[record.ref]] if record.ref in counters else []
         if isinstance(record, Host):
             found.append(system.readings(evidence))
@@ -140,4 +140,4 @@ def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
             found.append(agents.readings(evidence, record))
         return found
 
-    return {ref: merge(record, *passing(record)) for ref, record in snapshot.items()}
+    return {ref: merge(record, *volatile(record)) for ref, record in snapshot.items()}

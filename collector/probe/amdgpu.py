@@ -28,7 +28,7 @@ def power(section: Section) -> None:
             section.skip(folder, "asleep")
             continue
         for path in (folder + "/pp_dpm_sclk", folder + "/pp_dpm_mclk"):
-            levels = section.read_passing(path)
+            levels = section.read_volatile(path)
             if levels is not None:
                 section.files[path] = highest_level(levels)
         levels = section.peek(folder + "/pp_dpm_pcie")

@@ -41,7 +41,7 @@ def system(section: Section) -> None:
     section.read_first(*names)
     section.read_first("/proc/sys/kernel/osrelease", "/proc/version")
     section.read_first("/etc/os-release", "/usr/lib/os-release")
-    section.read_passing("/proc/uptime")
+    section.read_volatile("/proc/uptime")
 
 
 def cpu(section: Section) -> None:

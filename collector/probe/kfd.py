@@ -7,7 +7,7 @@ from .section import Section
 NODES = "/sys/class/kfd/kfd/topology/nodes"
 
 # This is CPU 0's frequency limit, and moves with the governor's settings.
-PASSING_PROPERTY = re.compile(r"^max_engine_clk_ccompute .*\n?", re.MULTILINE)
+VOLATILE_PROPERTY = re.compile(r"^max_engine_clk_ccompute .*\n?", re.MULTILINE)
 
 
 def nodes(section: Section) -> None:
@@ -16,8 +16,8 @@ def nodes(section: Section) -> None:
         path = folder + "/properties"
         text = section.peek(path)
         if text is not None:
-            section.files[path] = PASSING_PROPERTY.sub("", text)
-            section.readings[path] = "".join(PASSING_PROPERTY.findall(text))
+            section.files[path] = VOLATILE_PROPERTY.sub("", text)
+            section.readings[path] = "".join(VOLATILE_PROPERTY.findall(text))
         section.read_all(folder, "name gpu_id")
         _read_entries(section, folder + "/mem_banks")
 

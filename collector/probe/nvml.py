@@ -113,7 +113,7 @@ class Caller:
         return int(getattr(self.library, function)(*self.handle, *arguments))
 
     def ask(
-        self, function: str, numbers: Sequence[int], kinds: Sequence[Any], passing: bool = False
+        self, function: str, numbers: Sequence[int], kinds: Sequence[Any], volatile: bool = False
     ) -> Optional[str]:
         results = [kind() for kind in kinds]
         # Text takes its length too. The one function that has no such parameter does not mind it.
@@ -121,12 +121,12 @@ class Caller:
         status = self.call(function, *numbers, *map(byref, results), *length)
         values = (result.value for result in results)
         text = " ".join(v.decode("utf-8", "replace") if isinstance(v, bytes) else str(v) for v in values)
-        return self.keep("/".join(map(str, [function, *numbers])), status, text, passing)
+        return self.keep("/".join(map(str, [function, *numbers])), status, text, volatile)
 
-    def keep(self, call: str, status: int, text: object, passing: bool = False) -> Optional[str]:
+    def keep(self, call: str, status: int, text: object, volatile: bool = False) -> Optional[str]:
         key = f"{self.folder}/{call}"
         if status in (SUCCESS, UNSUPPORTED):
-            (self.report.passing if passing else self.report.value)(key, NOT_SUPPORTED if status else text)
+            (self.report.volatile if volatile else self.report.value)(key, NOT_SUPPORTED if status else text)
         elif status in (NO_FUNCTION, DEPRECATED):
             self.report.send("unread", key, "skipped: not in this release of NVML")
         else:
@@ -149,7 +149,7 @@ def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
     for name, numbers, kinds in CALLS:
         gpu.ask("nvmlDeviceGet" + name, numbers, kinds)
     for clock in (GRAPHICS_CLOCK, MEMORY_CLOCK):
-        gpu.ask("nvmlDeviceGetClockInfo", [clock], [c_uint], passing=True)
+        gpu.ask("nvmlDeviceGetClockInfo", [clock], [c_uint], volatile=True)
     _memory(gpu)
     if (gpu.ask("nvmlDeviceGetMigMode", (), [c_uint, c_uint]) or "").startswith("1"):
         _mig_devices(gpu)

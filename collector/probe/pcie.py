@@ -17,7 +17,7 @@ def links(section: Section) -> None:
         # Its ids would not do, since a healthy virtual function gives all ones for those.
         section.read_hex(f"{DEVICES}/{address}/config", 8, 4)
         # An idle GPU slows its link down.
-        read_speed = section.read_passing if address in section.job.gpus else section.read
+        read_speed = section.read_volatile if address in section.job.gpus else section.read
         for hop in [*bridges, address]:
             section.read_all(f"{DEVICES}/{hop}", "current_link_width max_link_width")
             read_speed(f"{DEVICES}/{hop}/current_link_speed")

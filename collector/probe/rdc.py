@@ -56,7 +56,7 @@ def _query(rdc: ctypes.CDLL, report: Report) -> None:
     require("rdc_start_embedded", MANUAL_MODE, byref(session))
     require(DEVICES, session, indexes, byref(count))
     gpus = indexes[: count.value]
-    report.passing(DEVICES, " ".join(map(str, gpus)))
+    report.volatile(DEVICES, " ".join(map(str, gpus)))
     require("rdc_group_gpu_create", session, EMPTY_GROUP, b"inv", byref(group))
     for gpu in gpus:
         require("rdc_group_gpu_add", session, group, gpu)
@@ -82,7 +82,7 @@ def _query(rdc: ctypes.CDLL, report: Report) -> None:
             answer = FieldValue()
             status = rdc.rdc_field_get_latest_value(session, gpu, field, byref(answer))
             if not status and not answer.status and answer.type in (INTEGER, DOUBLE):
-                report.passing(
+                report.volatile(
                     f"{VALUE}/{gpu}/{name}", answer.value.dbl if answer.type else answer.value.l_int
                 )
         rdc.rdc_field_unwatch(session, group, fields)

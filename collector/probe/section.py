@@ -95,7 +95,7 @@ class Section:
         if data is not None:
             self.files[path] = data.hex()
 
-    def read_passing(self, path: str) -> Optional[str]:
+    def read_volatile(self, path: str) -> Optional[str]:
         """Keep a file that changes by itself apart from the evidence, whose digest must not."""
         text = self.peek(path)
         if text is not None:

@@ -29,7 +29,7 @@ class Report:
     def value(self, call: str, value: object) -> None:
         self.send("files", call, str(value))
 
-    def passing(self, call: str, value: object) -> None:
+    def volatile(self, call: str, value: object) -> None:
         self.send("readings", call, str(value))
 
     def failed(self, call: str, why: str) -> None:

@@ -11,7 +11,7 @@ from collector.probe import sudo
 from collector.probe.masking import split_command_line
 from collector.probe.wire import canonical, digest
 from collector.redaction import hardware
-from collector.schema import Profile
+from collector.schema import Sysinfo
 from collector.schema.subjects.open_sets import PER_HOST
 
 HOST = "redacted-host"
@@ -57,7 +57,7 @@ class _Redactor:
 
     def section(self, name: str, evidence: Evidence) -> dict[str, object]:
         if name == PROFILE_SECTION:  # A column that we do not know may hold anything.
-            known = {path for fact in Profile.declared().values() for path in fact.source.split("; ")}
+            known = {path for fact in Sysinfo.declared().values() for path in fact.read_from.split("; ")}
             evidence = replace(
                 evidence, files={path: text for path, text in evidence.files.items() if path in known}
             )

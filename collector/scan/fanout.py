@@ -66,7 +66,7 @@ def fan_out(
         for retry in range(target.retries):
             # With jitter, or all that one sshd has dropped would come back at once.
             pause = FIRST_PAUSE_SECONDS * BACKOFF**retry * random.uniform(0.5, 1)
-            if not (isinstance(outcome, HostError) and outcome.passing and attempt.pause(pause)):
+            if not (isinstance(outcome, HostError) and outcome.transient and attempt.pause(pause)):
                 break
             outcome = _probe(ssh, target, digests, opt_in, attempt)
         finished.put(Result(target.name, datetime.now(UTC), outcome))

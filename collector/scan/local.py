@@ -9,7 +9,7 @@ from collector.errors import Reason
 from collector.inventory.model import Target
 from collector.scan import remote
 from collector.scan.attempt import Attempt
-from collector.scan.process import Child
+from collector.scan.process import ChildProcess
 
 # `module load rocm` sets these. A scan by hand must see what cron sees, as it would over SSH.
 SHELL_VARIABLES = ("ROCM_PATH", "ROCM_VER")
@@ -21,7 +21,7 @@ def run(target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
     if python is None:
         raise remote.no_answer(remote.NO_PYTHON_STATUS, b"", b"", target.python)
     environment = {name: value for name, value in os.environ.items() if name not in SHELL_VARIABLES}
-    with Child([python, "-IBS", "-"], environment) as child:
+    with ChildProcess([python, "-IBS", "-"], environment) as child:
         output = child.converse(script(), attempt)
         if not remote.is_whole(output):
             raise remote.no_answer(child.status(attempt), output, child.errors())

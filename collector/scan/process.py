@@ -14,7 +14,7 @@ from collector.scan.attempt import Attempt
 MAX_ERROR_BYTES = 16 * 1024
 
 
-class Child:
+class ChildProcess:
     def __init__(
         self, arguments: Sequence[str], environment: Mapping[str, str], ends: int = subprocess.PIPE
     ) -> None:

@@ -71,7 +71,7 @@ def endless() -> HostError:
 
 
 def cut_off() -> HostError:
-    return HostError(Reason.CUT, "the connection was cut before the answer was whole", passing=True)
+    return HostError(Reason.CUT, "the connection was cut before the answer was whole", transient=True)
 
 
 def refused_by_slurm() -> HostError:

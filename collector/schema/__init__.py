@@ -10,7 +10,7 @@ from collector.schema.subjects.nic import Nic, Port
 from collector.schema.subjects.open_sets import Extra, KernelArgument, Module, Package, Parameter
 from collector.schema.subjects.pci import PciDevice
 from collector.schema.subjects.storage import Dimm, Disk
-from collector.schema.subjects.sysinfo import Profile
+from collector.schema.subjects.sysinfo import Sysinfo
 
 __all__ = [
     "SUBJECTS",
@@ -36,11 +36,11 @@ __all__ = [
     "Parameter",
     "PciDevice",
     "Port",
-    "Profile",
+    "Sysinfo",
 ]
 
 SUBJECTS: tuple[type[Record], ...] = (
     *(Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm),
     *(KernelArgument, Module, Parameter, Package, Extra),
-    *(Agent, Bank, CacheKind, KfdLink, NumaNode, PciDevice, Profile),
+    *(Agent, Bank, CacheKind, KfdLink, NumaNode, PciDevice, Sysinfo),
 )

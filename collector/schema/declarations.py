@@ -62,12 +62,12 @@ class Fact:
                "dimm removed" is one kind of change of a whole device
     counts:    the subject whose rows this counts; their coming and going says it all
     name_for:  this only names that field's value, and differs only where that does
-    passing:   changes by itself, and so is kept for a host's latest observation only
+    volatile:   changes by itself, and so is kept for a host's latest observation only
     detail:    `inv show` prints it only with --all
     """
 
     help: str
-    source: str
+    read_from: str
     kind: Kind = Kind.SPEC
     formula: str | None = None
     copy_of: str | None = None
@@ -77,7 +77,7 @@ class Fact:
     follows: tuple[str, ...] = ()
     counts: str | None = None
     name_for: str | None = None
-    passing: bool = False
+    volatile: bool = False
     detail: bool = False
     # Filled in from the record:
     attribute: str = ""
@@ -99,14 +99,14 @@ class Fact:
         return same
 
 
-def fact(help: str, source: str, **traits: Any) -> Any:
+def fact(help: str, read_from: str, **traits: Any) -> Any:
     """Declare a field, which is unknown until a normalizer says otherwise."""
-    return dataclasses.field(default=None, metadata={"fact": Fact(help, source, **traits)})
+    return dataclasses.field(default=None, metadata={"fact": Fact(help, read_from, **traits)})
 
 
-def key(help: str, source: str) -> Any:
+def key(help: str, read_from: str) -> Any:
     """Declare a field that tells a record from the others of its subject on one host."""
-    return dataclasses.field(metadata={"fact": Fact(help, source, Kind.IDENTITY)})
+    return dataclasses.field(metadata={"fact": Fact(help, read_from, Kind.IDENTITY)})
 
 
 class Ref(NamedTuple):
@@ -120,7 +120,7 @@ class Ref(NamedTuple):
 HOST = Ref("host")
 
 #: One field of one record.
-Cell = tuple[Ref, str]
+FieldRef = tuple[Ref, str]
 
 
 T = TypeVar("T")
@@ -183,7 +183,7 @@ class Record(_Named):
     @cache
     def stored(cls) -> tuple[str, ...]:
         """The attributes that have a column and a history."""
-        return tuple(name for name, fact in cls.declared().items() if not fact.passing)
+        return tuple(name for name, fact in cls.declared().items() if not fact.volatile)
 
     @classmethod
     @cache
@@ -232,7 +232,7 @@ class Record(_Named):
         """This record after its owners have taken other addresses."""
         return self
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         """The counts that are known only if every record like this one was seen.
 
         Only then does a missing record mean that it is gone. With no count, it never does.

@@ -4,7 +4,7 @@ from typing import Any
 
 from collector.capture import Evidence
 from collector.normalize.values import decimal, integer, meaningful, text
-from collector.schema import Host, Profile
+from collector.schema import Host, Sysinfo
 from collector.schema.declarations import Record
 from collector.schema.subjects.sysinfo import FILE
 
@@ -15,9 +15,9 @@ def cells(evidence: Evidence) -> dict[str, str | None]:
     """Each machine column as it was written, under today's name."""
     row = {
         column: next(
-            filter(None, (text(evidence, f"{FILE}/{name}") for name in Profile.column_names(column))), None
+            filter(None, (text(evidence, f"{FILE}/{name}") for name in Sysinfo.column_names(column))), None
         )
-        for column in Profile.declared()
+        for column in Sysinfo.declared()
     }
     # L2Banks are those of one XCD.
     if not (text(evidence, f"{FILE}/total_l2_chan") or text(evidence, f"{FILE}/totalL2Banks")):
@@ -33,7 +33,7 @@ def number(cell: str | None) -> int | None:
 
 
 def typed(column: str, cell: str | None) -> str | int | float | None:
-    value_type = Profile.declared()[column].value_type
+    value_type = Sysinfo.declared()[column].value_type
     return number(cell) if value_type is int else decimal(cell) if value_type is float else cell
 
 
@@ -43,7 +43,7 @@ def records(evidence: Evidence) -> list[Record]:
         # For a partition mode, NA is an answer: this GPU has none.
         if isinstance(value, str) and not (value == "NA" and column.endswith("_partition")):
             values[column] = meaningful(value)
-    profile = Profile(**values)
+    profile = Sysinfo(**values)
     host = Host(
         probed=False,
         hostname=profile.hostname,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from collector.schema.declarations import Device, Kind, Rank
 from collector.schema.subjects import CARDS, GPUS_CAME_OR_WENT, HIVES, SWEEPING, gpus_among
 from db.changes.compare import Change, Difference
-from db.changes.pairing import Fate, Pair, Pairing
+from db.changes.pairing import Pair, Pairing, PairKind
 
 #: Devices by side and address, since one address can be two of them: ("old", "0000:05:00.0").
 Devices = set[tuple[str, str]]
@@ -58,7 +58,7 @@ def explain(
 def _cause(difference: Difference, clues: Clues, pairs: dict[str, list[Pair]]) -> str | None:
     fact, record = difference.fact, difference.pair.record
     is_device = isinstance(record, Device)
-    if fact and difference.pair.fate is Fate.REPLACED and (fact.kind is Kind.IDENTITY or not is_device):
+    if fact and difference.pair.kind is PairKind.REPLACED and (fact.kind is Kind.IDENTITY or not is_device):
         return record.subject
     own = _devices(difference.pair)
     for card in CARDS if not fact and not is_device else ():

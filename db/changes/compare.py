@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collector.schema.declarations import Cell, Device, Entry, Fact, Kind, Record, Value
-from db.changes.pairing import Fate, Pair, Pairing, deciding_id
+from collector.schema.declarations import Device, Entry, Fact, FieldRef, Kind, Record, Value
+from db.changes.pairing import Pair, Pairing, PairKind, deciding_id
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Difference(NamedTuple):
     pair: Pair
     fact: Fact | None
     #: What vouches for the old side: the change came after these were last read.
-    basis: tuple[Cell, ...]
+    basis: tuple[FieldRef, ...]
 
 
 def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
@@ -44,24 +44,24 @@ def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
 
 
 def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
-    old, new, fate = pair
+    old, new, kind = pair
 
-    def difference(record: Record, before: Value, after: Value, basis: tuple[Cell, ...]) -> Difference:
+    def difference(record: Record, before: Value, after: Value, basis: tuple[FieldRef, ...]) -> Difference:
         if isinstance(record, Entry):
-            change = _change(record, record.field_name("value"), fate.value, before, after)
+            change = _change(record, record.field_name("value"), kind.value, before, after)
             return Difference(change, record.fact_of("value").kind, pair, None, basis)
-        change = _change(record, record.subject, fate.value, before, after)
-        return Difference(change, Kind.IDENTITY if fate is Fate.MOVED else Kind.SPEC, pair, None, basis)
+        change = _change(record, record.subject, kind.value, before, after)
+        return Difference(change, Kind.IDENTITY if kind is PairKind.MOVED else Kind.SPEC, pair, None, basis)
 
-    if fate is Fate.SAME or pair.record.quiet:
+    if kind is PairKind.SAME or pair.record.quiet:
         return
-    if new and fate is Fate.ADDED:
+    if new and kind is PairKind.ADDED:
         yield difference(new, None, new.describe(), new.relocated(backward).counted_by())
-    elif old and fate is Fate.REMOVED:
+    elif old and kind is PairKind.REMOVED:
         yield difference(old, old.describe(), None, ((old.ref, old.keys[0]),))
-    elif old and new and fate is Fate.MOVED:
+    elif old and new and kind is PairKind.MOVED:
         yield difference(new, old.ref.component, new.ref.component, ((old.ref, old.keys[0]),))
-    elif old and new and fate is Fate.REPLACED:
+    elif old and new and kind is PairKind.REPLACED:
         name = deciding_id(old, new) if isinstance(old, Device) and isinstance(new, Device) else None
         if name:
             yield difference(new, getattr(old, name), getattr(new, name), ((old.ref, name),))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.schema import Firmware, Gpu, Host, Profile
+from collector.schema import Firmware, Gpu, Host, Sysinfo
 from collector.schema.declarations import (
     HOST,
-    Cell,
     Device,
     Fallback,
+    FieldRef,
     Kind,
     R,
     Record,
@@ -20,19 +20,19 @@ from collector.schema.declarations import (
 )
 from db.changes import causes, compare, pairing
 from db.changes.compare import Change, Difference
-from db.changes.pairing import Fate, Pairing
+from db.changes.pairing import Pairing, PairKind
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownFacts:
     """All that is known of a host as of one observation."""
 
     facts: Snapshot = field(default_factory=dict)
     seen_at: datetime | None = None
     #: Values that this observation could not read, with the time when each last was.
-    stale: dict[Cell, datetime] = field(default_factory=dict)
+    stale: dict[FieldRef, datetime] = field(default_factory=dict)
 
-    def last_read(self, cell: Cell) -> datetime:
+    def last_read(self, cell: FieldRef) -> datetime:
         assert self.seen_at is not None
         return self.stale.get(cell, self.seen_at)
 
@@ -48,7 +48,7 @@ class Known:
         return {name: self.stale[ref, name] for name in names if (ref, name) in self.stale}
 
 
-class Event(NamedTuple):
+class DatedChange(NamedTuple):
     """A change, which happened after `after` and by the observation that found it."""
 
     change: Change
@@ -56,31 +56,35 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Past:
+class PastChanges:
     """What else of a host's history can bear on a new snapshot."""
 
     #: The changes found while some value was stale, with their times.
     changes: Sequence[tuple[Change, datetime]] = ()
     #: For each GPU that was removed, newest first: its address, and the host when it was last seen.
-    removals: Sequence[tuple[str, Known]] = ()
+    removals: Sequence[tuple[str, KnownFacts]] = ()
 
 
-def advance(known: Known, snapshot: Snapshot, at: datetime, past: Past) -> tuple[Known, list[Event]]:
+def advance(
+    known: KnownFacts, snapshot: Snapshot, at: datetime, past: PastChanges
+) -> tuple[KnownFacts, list[DatedChange]]:
     """From what was known of a host and its next snapshot: what is known now, and what changed.
 
     Unknown is not absent: whatever the snapshot lacks keeps its last known value. So a snapshot
     that comes again changes nothing, which is what lets an unchanged night skip all this.
     """
     if known.seen_at is None:
-        return Known(snapshot, at), []
+        return KnownFacts(snapshot, at), []
     known, snapshot = _keep_apart(known, snapshot)
     paired = pairing.over_time(known.facts, snapshot)
     now, events = _carry_over(known, paired, at), _events(known, paired, past)
 
     # A repair takes more than a night. What differs in the GPU that comes back is a change too.
-    for gpu in (pair.new for pair in paired.pairs if pair.fate is Fate.ADDED and isinstance(pair.new, Gpu)):
+    for gpu in (
+        pair.new for pair in paired.pairs if pair.kind is PairKind.ADDED and isinstance(pair.new, Gpu)
+    ):
         if before := _predecessor(gpu, past):
-            back, differences = advance(before, _board(snapshot, gpu.pci_address), at, Past())
+            back, differences = advance(before, _board(snapshot, gpu.pci_address), at, PastChanges())
             now.facts.update(back.facts)
             now.stale.update(back.stale)
             events += [
@@ -89,7 +93,7 @@ def advance(known: Known, snapshot: Snapshot, at: datetime, past: Past) -> tuple
     return now, events
 
 
-def _keep_apart(known: Known, snapshot: Snapshot) -> tuple[Known, Snapshot]:
+def _keep_apart(known: KnownFacts, snapshot: Snapshot) -> tuple[KnownFacts, Snapshot]:
     """A sysinfo.csv is never compared with a scan: it may spell things otherwise, or be from a container.
 
     A scan supersedes what imports said, and an import leaves alone what scans found.
@@ -99,11 +103,11 @@ def _keep_apart(known: Known, snapshot: Snapshot) -> tuple[Known, Snapshot]:
         return known, snapshot
     if not now.probed:
         return known, snapshot | {HOST: Host()} if before.probed else snapshot
-    scanned = {ref: record for ref, record in known.facts.items() if not isinstance(record, Profile)}
+    scanned = {ref: record for ref, record in known.facts.items() if not isinstance(record, Sysinfo)}
     return replace(known, facts=scanned if before.probed else {HOST: Host()}), snapshot
 
 
-def _events(known: Known, paired: Pairing, past: Past) -> list[Event]:
+def _events(known: KnownFacts, paired: Pairing, past: PastChanges) -> list[DatedChange]:
     def after(difference: Difference) -> datetime:
         assert known.seen_at is not None
         return min(map(known.last_read, difference.basis), default=known.seen_at)
@@ -113,21 +117,21 @@ def _events(known: Known, paired: Pairing, past: Past) -> list[Event]:
         return [change for change, first_seen in past.changes if first_seen > since]
 
     differences = compare.differences(paired, (Kind.SPEC, Kind.IDENTITY))
-    return list(map(Event, causes.explain(paired, differences, earlier), map(after, differences)))
+    return list(map(DatedChange, causes.explain(paired, differences, earlier), map(after, differences)))
 
 
-def _carry_over(known: Known, paired: Pairing, at: datetime) -> Known:
+def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
     # Nothing that was known of a part passes to the part that replaced it.
     replaced = {
         old.ref.component
-        for old, _, fate in paired.pairs
-        if fate is Fate.REPLACED and isinstance(old, Device)
+        for old, _, kind in paired.pairs
+        if kind is PairKind.REPLACED and isinstance(old, Device)
     }
-    now = Known(seen_at=at)
-    for old, new, fate in paired.pairs:
+    now = KnownFacts(seen_at=at)
+    for old, new, kind in paired.pairs:
         if (
             old
-            and fate in (Fate.SAME, Fate.MOVED, Fate.UNSEEN)
+            and kind in (PairKind.SAME, PairKind.MOVED, PairKind.UNSEEN)
             and not (replaced and replaced & {*old.owners()})
         ):
             record, carried = (
@@ -141,7 +145,7 @@ def _carry_over(known: Known, paired: Pairing, at: datetime) -> Known:
     return now
 
 
-def _predecessor(gpu: Gpu, past: Past) -> Known | None:
+def _predecessor(gpu: Gpu, past: PastChanges) -> KnownFacts | None:
     """What was known of this part when it left, else of the part that left its slot."""
     left = [
         (old, then)
@@ -149,7 +153,7 @@ def _predecessor(gpu: Gpu, past: Past) -> Known | None:
         if isinstance(old := then.facts.get(Ref("gpu", address)), Gpu)
     ]
 
-    def likeness(removal: tuple[Gpu, Known]) -> tuple[bool, bool]:
+    def likeness(removal: tuple[Gpu, KnownFacts]) -> tuple[bool, bool]:
         return bool(pairing.same_part(removal[0], gpu)), removal[0].ref == gpu.ref
 
     best = max(left, key=likeness, default=None)

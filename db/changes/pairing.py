@@ -11,7 +11,7 @@ from collector.schema.declarations import ABSENT, Device, R, Record, Snapshot, r
 DEVICES = [subject for subject in SUBJECTS if issubclass(subject, Device)]
 
 
-class Fate(StrEnum):
+class PairKind(StrEnum):
     SAME = "same"
     MOVED = "moved"
     REPLACED = "replaced"
@@ -25,7 +25,7 @@ class Fate(StrEnum):
 class Pair(NamedTuple):
     old: Record | None
     new: Record | None
-    fate: Fate
+    kind: PairKind
 
     @property
     def record(self) -> Record:
@@ -74,23 +74,23 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
 
     pairs = []
     for same in (wholly_identical, identical):
-        pairs += _take(before, after, Fate.SAME, same, _same_address)
-        pairs += _take(before, after, Fate.MOVED, same)
-    pairs += _take(before, after, Fate.SAME, _same_address, may_be_same)
-    pairs += _take(before, after, Fate.MOVED, _unplaced, renumbered)
-    pairs += _take(before, after, Fate.REPLACED, _same_address)
+        pairs += _take(before, after, PairKind.SAME, same, _same_address)
+        pairs += _take(before, after, PairKind.MOVED, same)
+    pairs += _take(before, after, PairKind.SAME, _same_address, may_be_same)
+    pairs += _take(before, after, PairKind.MOVED, _unplaced, renumbered)
+    pairs += _take(before, after, PairKind.REPLACED, _same_address)
     if len(before) == len(after):
-        pairs += _take(before, after, Fate.MOVED, renumbered)
+        pairs += _take(before, after, PairKind.MOVED, renumbered)
         # A new disk seldom gets the name of the one that it replaces.
         pairs += _take(
             before,
             after,
-            Fate.REPLACED,
+            PairKind.REPLACED,
             _unplaced,
             lambda a, b: a.is_counted_in(new) and b.is_counted_in(old),
         )
     return [
-        pair._replace(fate=Fate.SAME) if pair.fate is Fate.MOVED and _is_only_renamed(pair) else pair
+        pair._replace(kind=PairKind.SAME) if pair.kind is PairKind.MOVED and _is_only_renamed(pair) else pair
         for pair in pairs
     ]
 
@@ -100,9 +100,9 @@ def between_hosts(old: Snapshot, new: Snapshot) -> Pairing:
     before, after = records_of(Gpu, old), records_of(Gpu, new)
     pairs = []
     if len(before) != len(after):  # Shared addresses then show which one is missing.
-        pairs += _take(before, after, Fate.SAME, _same_address)
+        pairs += _take(before, after, PairKind.SAME, _same_address)
     for a, b in zip(_without_spare(before, after), _without_spare(after, before), strict=True):
-        pairs.append(Pair(a, b, Fate.SAME if _same_address(a, b) else Fate.MOVED))
+        pairs.append(Pair(a, b, PairKind.SAME if _same_address(a, b) else PairKind.MOVED))
     for subject in DEVICES:
         if subject is not Gpu:
             pairs += _match(records_of(subject, old), records_of(subject, new))
@@ -113,19 +113,19 @@ def _match(before: list[Device], after: list[Device]) -> list[Pair]:
     """Unlike GPUs, a host's NICs and disks are often of several models."""
     if before and isinstance(before[0], Dimm):
         # Which slots are filled matters. Only boards that name them otherwise go by order.
-        return _take(before, after, Fate.SAME, _same_address) or _take(before, after, Fate.MOVED)
+        return _take(before, after, PairKind.SAME, _same_address) or _take(before, after, PairKind.MOVED)
 
     def same_node(a: Device, b: Device) -> bool:
         return getattr(a, "numa_node", None) == getattr(b, "numa_node", None)
 
     pairs = []
     if Counter(each.model_key() for each in before) != Counter(each.model_key() for each in after):
-        pairs += _take(before, after, Fate.SAME, _same_model, _same_address)
-    pairs += _take(before, after, Fate.MOVED, _same_model, same_node)
-    pairs += _take(before, after, Fate.MOVED, _same_model)
-    pairs += _take(before, after, Fate.SAME, _same_address)
+        pairs += _take(before, after, PairKind.SAME, _same_model, _same_address)
+    pairs += _take(before, after, PairKind.MOVED, _same_model, same_node)
+    pairs += _take(before, after, PairKind.MOVED, _same_model)
+    pairs += _take(before, after, PairKind.SAME, _same_address)
     return [
-        pair._replace(fate=Fate.SAME) if pair.old and _same_address(pair.old, pair.record) else pair
+        pair._replace(kind=PairKind.SAME) if pair.old and _same_address(pair.old, pair.record) else pair
         for pair in pairs
     ]
 
@@ -189,15 +189,15 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing
         if not isinstance(record, Device | PciDevice) and not _goes_with(record, removed):
             partner = new.get((record.relocated(forward) if any_moved else record).ref)
             if partner and not _goes_with(partner, added):
-                pairs.append(Pair(record, partner, Fate.SAME))
+                pairs.append(Pair(record, partner, PairKind.SAME))
 
     paired_old, paired_new = {a.ref for a, _, _ in pairs if a}, {b.ref for _, b, _ in pairs if b}
     for record in (record for ref, record in old.items() if ref not in paired_old):
         gone = _goes_with(record, removed) or record.relocated(forward).is_counted_in(new)
-        pairs.append(Pair(record, None, Fate.REMOVED if gone else Fate.UNSEEN))
+        pairs.append(Pair(record, None, PairKind.REMOVED if gone else PairKind.UNSEEN))
     for record in (record for ref, record in new.items() if ref not in paired_new):
         came = _goes_with(record, added) or record.relocated(backward).is_counted_in(old)
-        pairs.append(Pair(None, record, Fate.ADDED if came else Fate.LEARNED))
+        pairs.append(Pair(None, record, PairKind.ADDED if came else PairKind.LEARNED))
     return Pairing(pairs, forward)
 
 
@@ -232,23 +232,23 @@ def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[P
     for a in records_of(PciDevice, old):
         b = new.get(a.ref)
         if isinstance(b, PciDevice) and (alike(a, b) or None in (*_type(a), *_type(b))):
-            pairs.append(Pair(a, b, Fate.SAME))
+            pairs.append(Pair(a, b, PairKind.SAME))
         else:
             before.append(a)
     in_place = {pair.record.ref for pair in pairs}
     after = [b for b in records_of(PciDevice, new) if b.ref not in in_place]
     # If either side may have missed a device, its twin elsewhere is no sign that it moved.
     if before and all(before[0].is_counted_in(side) for side in (old, new)):
-        pairs += _take(before, after, Fate.MOVED, alike, of_one_card)
-        pairs += _take(before, after, Fate.MOVED, alike)
-    return pairs + _take(before, after, Fate.REPLACED, _same_address)
+        pairs += _take(before, after, PairKind.MOVED, alike, of_one_card)
+        pairs += _take(before, after, PairKind.MOVED, alike)
+    return pairs + _take(before, after, PairKind.REPLACED, _same_address)
 
 
 def _type(device: PciDevice) -> tuple[str | None, str | None]:
     return device.vendor_id, device.device_id
 
 
-def _take(before: list[R], after: list[R], fate: Fate, *conditions: Callable[[R, R], bool]) -> list[Pair]:
+def _take(before: list[R], after: list[R], kind: PairKind, *conditions: Callable[[R, R], bool]) -> list[Pair]:
     """Pair the records that meet all conditions, in order, and take them out of both lists."""
     pairs = []
     for a in list(before):
@@ -256,5 +256,5 @@ def _take(before: list[R], after: list[R], fate: Fate, *conditions: Callable[[R,
         if b is not None:
             before.remove(a)
             after.remove(b)
-            pairs.append(Pair(a, b, fate))
+            pairs.append(Pair(a, b, kind))
     return pairs

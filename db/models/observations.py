@@ -62,7 +62,7 @@ class _Observation(Numbered):
 
 
 class _Readings(TypedColumns):
-    """The passing readings of a host's latest capture: JSON by path, compressed with zlib."""
+    """The volatile readings of a host's latest capture: JSON by path, compressed with zlib."""
 
     host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
     body: Named[bytes] = Column(LargeBinary)

@@ -91,8 +91,8 @@ def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     assert seen.capture_id is not None
     by_name = digests(connection, seen.capture_id)
     bodies = {by_name[name]: body for name, body in bodies_of(connection, seen.capture_id).items()}
-    passing = None if PROFILE_SECTION in by_name else readings.of_observation(connection, host, seen)
-    return Capture(seen.at, by_name, bodies, passing or {})
+    volatile = None if PROFILE_SECTION in by_name else readings.of_observation(connection, host, seen)
+    return Capture(seen.at, by_name, bodies, volatile or {})
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:

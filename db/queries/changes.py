@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select
 from collector.schema import fields
 from collector.schema.declarations import Value, plain
 from db.changes.compare import Change
-from db.changes.history import Event
+from db.changes.history import DatedChange
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES
 
@@ -27,7 +27,7 @@ class HostChange:
     waived: str | None = None
 
 
-def save(connection: Connection, found: Iterable[tuple[int, int, datetime, Sequence[Event]]]) -> None:
+def save(connection: Connection, found: Iterable[tuple[int, int, datetime, Sequence[DatedChange]]]) -> None:
     """Each of `found` is a host's id, an observation's id and time, and what that showed."""
     rows = [
         vars(change)

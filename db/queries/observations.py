@@ -11,7 +11,7 @@ from collector.inventory.model import Fleet
 from db.models.observations import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
 
 
-class Sighting(NamedTuple):
+class StoredObservation(NamedTuple):
     """One observation."""
 
     host_id: int
@@ -35,12 +35,12 @@ def latest(
     imports: bool = True,
     at: datetime | None = None,
     up_to_id: int | None = None,
-) -> dict[str, Sighting]:
+) -> dict[str, StoredObservation]:
     """Each host's last observation, by name. Of two at one time, the one stored later counts."""
     limits = {"hosts": hosts if host is None else [host], "at": at, "up_to_id": up_to_id}
     given = {name: value for name, value in limits.items() if value is not None}
     rows = connection.execute(_latest_query(successful, imports, *given), given)
-    return {row[0]: Sighting._make(row[1:]) for row in rows}
+    return {row[0]: StoredObservation._make(row[1:]) for row in rows}
 
 
 @cache
@@ -78,7 +78,7 @@ def _latest_query(successful: bool, imports: bool, *limits: str) -> Executable:
 
 def last_attempts(
     connection: Connection, *, host: str | None = None, at: datetime | None = None
-) -> dict[str, Sighting]:
+) -> dict[str, StoredObservation]:
     """How the last try at each host went. An import counts only for a host that was never tried."""
     tried = latest(connection, host=host, at=at, imports=False)
     untried = ({host} if host else host_names(connection)) - tried.keys()

@@ -1,4 +1,4 @@
-"""Passing readings, such as clocks and uptime. They are kept for a host's latest capture only."""
+"""Volatile readings, such as clocks and uptime. They are kept for a host's latest capture only."""
 
 import json
 import zlib
@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, insert, select
 from collector.probe.wire import canonical
 from db.models.observations import READINGS
 from db.queries import observations
-from db.queries.observations import Sighting
+from db.queries.observations import StoredObservation
 
 
 def keep(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:
@@ -24,7 +24,7 @@ def of_host(connection: Connection, host_id: int) -> dict[str, str]:
     return json.loads(zlib.decompress(body)) if body else {}
 
 
-def of_observation(connection: Connection, host: str, seen: Sighting) -> dict[str, str] | None:
+def of_observation(connection: Connection, host: str, seen: StoredObservation) -> dict[str, str] | None:
     """None unless it gave the host's latest capture."""
     is_latest = observations.latest(connection, host=host, successful=True)[host].id == seen.id
     return of_host(connection, seen.host_id) if is_latest else None

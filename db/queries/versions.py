@@ -26,7 +26,7 @@ from collector.schema import SUBJECTS, Firmware, Link, Module, Package, Paramete
 from collector.schema.declarations import Record, Snapshot
 from db import rows
 from db.bulk import batches, rows_among
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from db.models import subjects as models
 from db.models.history import STALE
 from db.rows import COLUMNS, Edits, Row
@@ -47,9 +47,9 @@ def load(
     seen_at: Mapping[int, datetime],
     at: datetime | None = None,
     subjects: Iterable[type[Record]] = SUBJECTS,
-) -> dict[int, Known]:
+) -> dict[int, KnownFacts]:
     """What was known at a time, or is now, of the hosts whose ids `seen_at` has."""
-    known = {host_id: Known(seen_at=time) for host_id, time in seen_at.items()}
+    known = {host_id: KnownFacts(seen_at=time) for host_id, time in seen_at.items()}
     for subject in subjects:
         records = rows.Records(subject)
         is_alike = len(known) >= MANY_HOSTS and subject in MOSTLY_ALIKE

@@ -15,7 +15,7 @@ from collector.schema import Firmware, Gpu
 from db import rows
 from db.archive import Archive
 from db.bulk import batches
-from db.changes.history import Past
+from db.changes.history import PastChanges
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS
 from db.queries import captures, changes, versions
@@ -82,12 +82,12 @@ def _removals(connection: Connection, host_ids: Sequence[int]) -> dict[int, list
 
 def _past(
     connection: Connection, host_id: int, own: rows.Rows, removals: Sequence[tuple[str, datetime]]
-) -> Past:
+) -> PastChanges:
     since = rows.stale_since(own)
     recent = (
         changes.load(connection, CHANGES.c.host_id == host_id, CHANGES.c.first_seen > since) if since else []
     )
-    return Past(
+    return PastChanges(
         [(item.change, item.first_seen) for item in recent if item.first_seen],
         [
             (address, versions.load(connection, {host_id: at}, at, [Gpu, Firmware])[host_id])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from collector import normalize
 from collector.capture import Evidence
 from collector.schema import SUBJECTS
-from db.changes.history import Event, Past, advance
+from db.changes.history import DatedChange, PastChanges, advance
 from db.rows import Edits, Records, Rows, Stored
 
 
@@ -19,13 +19,13 @@ class Step(NamedTuple):
     packed: Mapping[str, bytes]
     seen_at: datetime | None
     rows: Rows
-    past: Past
+    past: PastChanges
 
 
 class Outcome(NamedTuple):
     at: datetime
     edits: Edits
-    events: list[Event]
+    events: list[DatedChange]
 
 
 def take(steps: Sequence[Step]) -> list[Outcome | str]:

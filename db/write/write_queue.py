@@ -17,7 +17,7 @@ MAX_BATCH = 200
 LINGER_SECONDS = 1.0
 
 
-class Feed:
+class WriteQueue:
     """Inside its `with` block, only its own thread may use the archive. Leaving stores all that was put."""
 
     def __init__(self, writer: ScanWriter) -> None:

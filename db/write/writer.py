@@ -14,7 +14,7 @@ from db.archive import Archive
 from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import captures, observations, readings
-from db.queries.observations import Sighting
+from db.queries.observations import StoredObservation
 from db.write import derivation, registry
 
 
@@ -32,7 +32,7 @@ class _Arrival(NamedTuple):
     host: registry.Registered
     at: datetime
     capture: Capture
-    previous: Sighting | None
+    previous: StoredObservation | None
 
     @property
     def is_late(self) -> bool:

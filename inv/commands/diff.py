@@ -7,7 +7,7 @@ from inv.options import Exit, Format
 from inv.render import output
 
 if TYPE_CHECKING:
-    from reports.changes.diff_many import Lineup
+    from reports.changes.diff_many import ManyDiffs
     from reports.selection.state import HostState
 
 
@@ -54,7 +54,7 @@ def diff(
             if diff_many.is_one_host(b)
             else diff_many.compare(connection, old, b, everything)
         )
-    if isinstance(new, diff_many.Lineup):
+    if isinstance(new, diff_many.ManyDiffs):
         differ, sides = _with_many(old, new, a, format), [old]
     else:
         differ, sides = _with_one(old, new, (a, b[0]), everything, format), [old, new]
@@ -83,7 +83,7 @@ def _with_one(
     return bool(found.changes)
 
 
-def _with_many(good: "HostState", found: "Lineup", title: str, format: Format) -> bool:
+def _with_many(good: "HostState", found: "ManyDiffs", title: str, format: Format) -> bool:
     from inv.render import diff as contrast
     from reports import changes
 

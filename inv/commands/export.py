@@ -53,7 +53,7 @@ def export(
     ] = None,
     file: options.OutputFile = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Passing readings too, such as counters.")
+        bool, typer.Option("--all", help="Volatile readings too, such as counters.")
     ] = False,
     redact: Annotated[
         bool, typer.Option("--redact", help="Replace a capture's names, serials and ids.")

@@ -47,7 +47,7 @@ def history(
             if host is None
             else history.of_host(connection, host, everything, field or ())
         )
-    if not isinstance(found, history.Life):
+    if not isinstance(found, history.HostHistory):
         output.print_table(found, format)
     elif format is Format.JSON:
         output.print_json(

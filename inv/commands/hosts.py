@@ -73,12 +73,13 @@ def hosts(
 def _retire(location: str, patterns: list[str], retire: bool) -> None:
     from collector import hostsets
     from db.archive import editing
+    from db.maintenance import host_names
     from db.queries import observations
 
     with editing(location) as connection:
         fleet = observations.fleet(connection)
         chosen = hostsets.select(patterns, observations.host_names(connection), fleet.groups)
-        host_host_names.retire(connection, chosen, datetime.now(UTC) if retire else None)
+        host_names.retire(connection, chosen, datetime.now(UTC) if retire else None)
     output.note(f"{hostsets.fold(chosen)}: {'retired' if retire else 'restored'}")
     if retire and (listed := set(chosen) & set(fleet.hosts)):
         output.note(
@@ -88,6 +89,7 @@ def _retire(location: str, patterns: list[str], retire: bool) -> None:
 
 def _rename(location: str, old: str, new: str) -> None:
     from db.archive import editing
+    from db.maintenance import host_names
 
     with editing(location) as connection:
         joined = host_names.rename(connection, old, new)

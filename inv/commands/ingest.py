@@ -41,7 +41,7 @@ def ingest(
     import migrations
     from collector.ingest.batch import Intake, Refusal
     from collector.ingest.reader import Miss
-    from db.write.write_queue import Feed
+    from db.write.write_queue import WriteQueue
     from db.write.writer import ScanWriter, Visit
     from inv.render import scan
     from reports.selection import when
@@ -61,7 +61,7 @@ def ingest(
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
                 known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
-                feed = feeding.enter_context(Feed(writer))
+                feed = feeding.enter_context(WriteQueue(writer))
             if isinstance(entry, Miss):
                 failed[entry.host] = entry.error  # Not stored: a label alone may be no host.
                 continue

@@ -7,7 +7,7 @@ from inv.render import output
 from reports import changes
 from reports.changes import Fold
 from reports.changes.diff import Diff
-from reports.changes.diff_many import Lineup
+from reports.changes.diff_many import ManyDiffs
 from reports.phrases import counted, devices, pair
 
 MAX_FIELDS_NAMED = 6
@@ -23,7 +23,7 @@ def print_diff(diff: Diff, a: str, b: str) -> None:
     _note_gaps(diff.not_compared)
 
 
-def print_lineup(lineup: Lineup, good: str) -> None:
+def print_lineup(lineup: ManyDiffs, good: str) -> None:
     rows = [[*_row(fold), fold.hosts] for fold in changes.fold(lineup.changes)]
     if rows:
         output.print_columns(rows, ["", "", good, "theirs", "hosts"])

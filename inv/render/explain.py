@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from collector.schema.declarations import Fact
 from collector.text import one_line
 from reports import phrases
-from reports.explain import Clue, Explanation
+from reports.explain import Excerpt, Explanation
 from reports.selection import when
 
 
@@ -31,7 +31,7 @@ def _some(names: Sequence[str]) -> str:
     return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
 
 
-def _print_evidence(evidence: Sequence[Clue]) -> None:
+def _print_evidence(evidence: Sequence[Excerpt]) -> None:
     # Hundreds of caches, or of CPUs, say the same.
     sources = defaultdict(list)
     for clue in evidence:
@@ -48,6 +48,6 @@ def _escaped(line: str) -> str:
 
 
 def _advice(fact: Fact) -> str:
-    if "rdc" in fact.source:
+    if "rdc" in fact.read_from:
         return "; it needs a scan --with counters"
-    return "; it needs a scan --with runtime" if re.search("hsa_|rsmi_", fact.source) else ""
+    return "; it needs a scan --with runtime" if re.search("hsa_|rsmi_", fact.read_from) else ""

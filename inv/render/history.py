@@ -5,7 +5,7 @@ from itertools import groupby
 
 from inv.render import output
 from reports import changes, phrases
-from reports.changes.history import Life
+from reports.changes.history import HostHistory
 from reports.changes.parts import Arrival
 from reports.rows import Cell
 from reports.selection import when
@@ -13,7 +13,7 @@ from reports.selection import when
 MAX_STAYS_NAMED = 3
 
 
-def print_life(life: Life, with_outages: bool) -> None:
+def print_life(life: HostHistory, with_outages: bool) -> None:
     events = [(life.first_seen, "", "first seen")]
     for at, found in groupby(life.changes, key=lambda item: item.first_seen):
         events += [(at, fold.field, phrases.change(fold)) for fold in changes.fold(found)]

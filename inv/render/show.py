@@ -7,7 +7,7 @@ from collector.probe.section import FAULTS
 from collector.schema import SUBJECTS, Gpu
 from collector.schema.declarations import Fact, Kind, Record, plain
 from collector.text import one_line
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from inv.render import output, wording
 from reports import phrases
 from reports.rows import Table
@@ -25,9 +25,9 @@ def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
             _print_open_set(known, records)
             continue
         facts = [fact for fact in subject.declared().values() if _worth_showing(fact, records, everything)]
-        _print_records(known, records, [fact.attribute for fact in facts if not fact.passing])
-        if passing := [fact.attribute for fact in facts if fact.passing]:
-            _print_records(known, records, [*subject.keys, *passing] if len(records) > 1 else passing)
+        _print_records(known, records, [fact.attribute for fact in facts if not fact.volatile])
+        if volatile := [fact.attribute for fact in facts if fact.volatile]:
+            _print_records(known, records, [*subject.keys, *volatile] if len(records) > 1 else volatile)
     for caveat in wording.caveats(host):
         output.note(caveat)
     for section in sections.rows:
@@ -44,7 +44,7 @@ def _worth_showing(fact: Fact, records: Sequence[Record], everything: bool) -> b
     return not fact.detail and any(value is not None for value in values)
 
 
-def _print_records(known: Known, records: Sequence[Record], attributes: Sequence[str]) -> None:
+def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Sequence[str]) -> None:
     """What all the records share is said once. The rest is a table with a row for each."""
     if not records:
         return
@@ -62,7 +62,7 @@ def _print_records(known: Known, records: Sequence[Record], attributes: Sequence
             output.print_columns(block[has_header:], block[0] if has_header else None)
 
 
-def _print_open_set(known: Known, records: Sequence[Record]) -> None:
+def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
     where = defaultdict(list)
     for record in records:
         (name,) = record.declared().keys() - set(record.keys)
@@ -76,7 +76,7 @@ def _print_open_set(known: Known, records: Sequence[Record]) -> None:
         )
 
 
-def _texts(known: Known, records: Sequence[Record], name: str) -> list[str]:
+def _texts(known: KnownFacts, records: Sequence[Record], name: str) -> list[str]:
     texts = phrases.values(records[0].field_name(name), [getattr(record, name) for record in records])
     last_reads = [known.stale_fields(record).get(name) for record in records]
     return [

@@ -3,7 +3,7 @@
 from inv.options import Format
 from inv.render import output
 from reports.rows import Table
-from reports.topology import Member, Path, Topology
+from reports.topology import Path, Topology, TopologyGpu
 
 NAMES = {"xgmi": "XGMI", "nvlink": "NV", "pcie": "PCIe", "qpi": "QPI", "hypertransport": "HT"}
 
@@ -36,7 +36,7 @@ def print_topology(topology: Topology) -> None:
         print(f"hive {hive}: {' '.join(gpu.name for gpu in members)}")
 
 
-def _nearest(gpu: Member) -> str | None:
+def _nearest(gpu: TopologyGpu) -> str | None:
     return f"{' '.join(gpu.nics)} ({gpu.nics_through})" if gpu.nics else None
 
 

@@ -14,14 +14,14 @@ from collector.schema import fields
 from collector.schema.declarations import Rank
 from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, waivers
 from reports.audit.findings import Finding, Rollout
-from reports.audit.fleet_state import MAX_SILENCE, Survey
+from reports.audit.fleet_state import MAX_SILENCE, FleetState
 from reports.audit.rules import gpu_links, health, history, losses
 from reports.selection import when
 
 
 @dataclass(frozen=True)
 class Audit:
-    survey: Survey
+    survey: FleetState
     hosts: set[str]
     findings: list[Finding]
     waived: list[Finding]
@@ -78,7 +78,7 @@ def audit(
     return Audit(found, chosen, findings, waived, rollouts, notes)
 
 
-def _health(connection: Connection, found: Survey) -> Iterator[Finding]:
+def _health(connection: Connection, found: FleetState) -> Iterator[Finding]:
     popularity = cache(lambda: health.count_values(found.members))
     for member in found.members:
         for check in (*health.CHECKS, gpu_links.missing_links):
@@ -106,7 +106,7 @@ def _order(finding: Finding) -> tuple[object, ...]:
     return rules.ALL.index(finding.rule), rank, finding.field, *place
 
 
-def _limits(found: Survey, chosen: set[str], with_peers: set[str], now: datetime) -> Iterator[str]:
+def _limits(found: FleetState, chosen: set[str], with_peers: set[str], now: datetime) -> Iterator[str]:
     if found.newest and now - found.newest >= MAX_SILENCE:
         yield f"the newest observation is from {when.local(found.newest)}"
     if alone := {member.name for member in found.members} & chosen - with_peers:

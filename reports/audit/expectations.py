@@ -8,20 +8,20 @@ from functools import cache
 import yaml
 from sqlalchemy import Connection, func, select
 
-from collector.schema import SUBJECTS, KernelArgument, Package, Profile, conditions, fields
+from collector.schema import SUBJECTS, KernelArgument, Package, Sysinfo, conditions, fields
 from collector.schema.declarations import ABSENT, Fact, Kind, Ref, Value
 from collector.schema.fields import Field
 from collector.schema.subjects.compute_specs import ComputeSpecs
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from db.queries import versions
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.fleet_state import Member, Survey
+from reports.audit.fleet_state import FleetState, Member
 
 CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm")
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: FleetState) -> Iterator[Finding]:
     members = {member.name: member for member in survey.members}
     for expectation in survey.fleet.expectations:
         field = fields.find(expectation.field)
@@ -79,11 +79,11 @@ def own_arguments(connection: Connection) -> set[str]:
     }
 
 
-def pin(known: Known, left_out: Container[str]) -> dict[str, list[str]]:
+def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
     """The specs that all of a host's devices of a kind know, less those that others imply."""
     pinned = {}
     for subject in SUBJECTS:
-        if subject is Profile or (subject.detail and subject not in (KernelArgument, Package)):
+        if subject is Sysinfo or (subject.detail and subject not in (KernelArgument, Package)):
             continue
         values = defaultdict(list)
         for record in known.records(subject):

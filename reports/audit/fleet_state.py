@@ -10,19 +10,19 @@ from typing import Any, cast
 from sqlalchemy import Connection
 
 from collector.inventory.model import Fleet
-from collector.schema import SUBJECTS, Host, Link, NumaNode, Profile, fields
+from collector.schema import SUBJECTS, Host, Link, NumaNode, Sysinfo, fields
 from collector.schema.declarations import HOST, Entry, R, Record, Snapshot, address_order
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from db.maintenance import host_names
 from db.queries import observations
-from db.queries.observations import Sighting
+from db.queries.observations import StoredObservation
 from reports.selection import state, when
 
 #: KFD's agents, caches and links, and bare PCI functions, only repeat what their GPU or card says.
 AUDITED = [
     subject
     for subject in SUBJECTS
-    if (not subject.detail and subject is not Profile) or issubclass(subject, Entry | Link | NumaNode)
+    if (not subject.detail and subject is not Sysinfo) or issubclass(subject, Entry | Link | NumaNode)
 ]
 
 UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
@@ -36,7 +36,7 @@ MAX_SILENCE = timedelta(days=3)
 @dataclass(eq=False)
 class Member:
     name: str
-    seen: Sighting
+    seen: StoredObservation
     facts: Snapshot = field(repr=False)
 
     @property
@@ -57,29 +57,29 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Survey:
+class FleetState:
     fleet: Fleet
     #: The end of what is audited; None for now.
     until: datetime | None
     #: The last try at each host, and the time of the newest of all.
-    tried: dict[str, Sighting]
+    tried: dict[str, StoredObservation]
     newest: datetime | None
     #: All that was loaded, old values included.
-    known: dict[str, Known]
+    known: dict[str, KnownFacts]
     #: The hosts that have been read lately, and the last capture of each that has not.
     members: list[Member]
-    silent: dict[str, Sighting]
+    silent: dict[str, StoredObservation]
     retired: set[str]
 
 
-def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
+def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetState:
     until = when.parse(at, connection).until if at is not None else None
     fleet = fleet or observations.fleet(connection, until)
     expected = {fields.find(expectation.field).subject for expectation in fleet.expectations}
-    readings = any(fields.find(expectation.field).fact.passing for expectation in fleet.expectations)
+    readings = any(fields.find(expectation.field).fact.volatile for expectation in fleet.expectations)
     seen = observations.latest(connection, successful=True, at=until)
     chosen = {name: seen[name] for name in state.select_hosts(connection, None, until) if name in seen}
-    known = state.of_sightings(connection, chosen, until, {*AUDITED, *expected}, readings)
+    known = state.of_observations(connection, chosen, until, {*AUDITED, *expected}, readings)
     retired = set(host_names.retired(connection, until))
     tried = {
         name: last
@@ -98,10 +98,10 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> Survey:
             silent[name] = member.seen
         else:
             members.append(member)
-    return Survey(fleet, until, tried, newest, known, members, silent, retired)
+    return FleetState(fleet, until, tried, newest, known, members, silent, retired)
 
 
-def _fresh(known: Known) -> Snapshot:
+def _fresh(known: KnownFacts) -> Snapshot:
     facts = dict(known.facts) if known.stale else known.facts
     for (ref, name), last_read in known.stale.items():
         is_old = known.seen_at and known.seen_at - last_read > MAX_AGE

@@ -11,7 +11,7 @@ V = TypeVar("V", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Verdict(Generic[V]):
+class Majority(Generic[V]):
     usual: V
     agreeing: int
     peers: int
@@ -20,7 +20,7 @@ class Verdict(Generic[V]):
     split: list[V]
 
 
-def judge(hosts: Mapping[V, set[str]]) -> Verdict[V]:
+def judge(hosts: Mapping[V, set[str]]) -> Majority[V]:
     """The rarest values are odd for as long as they make a minority together."""
     peers = len(set[str]().union(*hosts.values()))
     usual = max(sorted(hosts, key=str), key=lambda value: len(hosts[value]))
@@ -37,7 +37,7 @@ def judge(hosts: Mapping[V, set[str]]) -> Verdict[V]:
         odd = more
     rest = [value for value in hosts if value not in odd]
     is_split = has_common and len(rest) > 1 and len(hosts[usual]) < peers
-    return Verdict(usual, len(hosts[usual]), peers, odd, rest if is_split else [])
+    return Majority(usual, len(hosts[usual]), peers, odd, rest if is_split else [])
 
 
 def commonest(values: Sequence[V]) -> V:

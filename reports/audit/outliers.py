@@ -11,7 +11,7 @@ from collector.schema.subjects import SOFTWARE
 from reports.audit import layouts, rules
 from reports.audit.findings import Finding, Rollout
 from reports.audit.fleet_state import AUDITED, Member
-from reports.audit.majority import Verdict, judge
+from reports.audit.majority import Majority, judge
 from reports.audit.peers import LEAST_PEERS
 from reports.audit.rules.health import has_uniform_firmware
 
@@ -122,7 +122,7 @@ def _compare_field(
             and verdict.peers >= LEAST_PEERS
             and 2 * len(hosts.get("up", ())) >= verdict.peers
         ):
-            verdict = Verdict(
+            verdict = Majority(
                 "up", len(hosts["up"]), verdict.peers, [value for value in hosts if value != "up"], []
             )
             rule = rules.PORT_DOWN

@@ -11,7 +11,7 @@ from collector.schema import fields
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES
 from reports.audit.findings import Finding
-from reports.audit.fleet_state import Survey
+from reports.audit.fleet_state import FleetState
 
 #: A waiver that has kept a change out of the news within this time is still in use.
 RECENT = timedelta(days=30)
@@ -25,7 +25,7 @@ def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
 
 
 def remarks(
-    connection: Connection, survey: Survey, findings: Sequence[Finding], at: datetime
+    connection: Connection, survey: FleetState, findings: Sequence[Finding], at: datetime
 ) -> Iterator[str]:
     if not survey.fleet.waivers:
         return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from collector.schema import Host
 from collector.schema.declarations import HOST, Kind, Snapshot
 from db.changes import causes, compare, pairing
-from db.changes.pairing import Fate, Pair
+from db.changes.pairing import Pair, PairKind
 from db.queries.changes import HostChange
 from reports import changes
 from reports.selection.state import HostState
@@ -46,12 +46,12 @@ def _facts(side: HostState, other: HostState) -> Snapshot:
 
 
 def _known_on_one_side(pair: Pair) -> list[str]:
-    old, new, fate = pair
+    old, new, kind = pair
     if old is None or new is None:
         record = pair.record
         return (
             [f"{record.open_prefix or record.subject}.*"]
-            if record.quiet or fate in (Fate.UNSEEN, Fate.LEARNED)
+            if record.quiet or kind in (PairKind.UNSEEN, PairKind.LEARNED)
             else []
         )
     return [

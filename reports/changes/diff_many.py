@@ -36,7 +36,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Lineup:
+class ManyDiffs:
     candidates: list[Candidate]
 
     @property
@@ -56,7 +56,7 @@ def is_one_host(specs: Sequence[str]) -> bool:
     return len(specs) == 1 and not re.search(r"^@|[\[,!&^*?]", TIME_SIGN.split(specs[0])[0])
 
 
-def compare(connection: Connection, good: HostState, specs: Sequence[str], everything: bool) -> Lineup:
+def compare(connection: Connection, good: HostState, specs: Sequence[str], everything: bool) -> ManyDiffs:
     """Each spec is `HOSTS` or `HOSTS@WHEN`."""
     candidates: dict[str, Candidate] = {}
     for spec in specs:
@@ -76,4 +76,4 @@ def compare(connection: Connection, good: HostState, specs: Sequence[str], every
                 raise InputError(f"{name} is named at two times; compare with each in turn")
     if not candidates:
         raise InputError(f"{' '.join(specs)} has no host to compare with {good.name}")
-    return Lineup([candidates[name] for name in sorted(candidates, key=hostsets.natural_order)])
+    return ManyDiffs([candidates[name] for name in sorted(candidates, key=hostsets.natural_order)])

@@ -30,7 +30,7 @@ class Outage:
 
 
 @dataclass(frozen=True)
-class Life:
+class HostHistory:
     host: str
     first_seen: datetime | None
     last_seen: datetime | None
@@ -40,7 +40,9 @@ class Life:
     arrivals: list[parts.Arrival]
 
 
-def of_host(connection: Connection, host: str, consequences: bool, patterns: Sequence[str] = ()) -> Life:
+def of_host(
+    connection: Connection, host: str, consequences: bool, patterns: Sequence[str] = ()
+) -> HostHistory:
     field_names.check(connection, patterns)
     last = observations.latest(connection, host=host).get(host)
     if last is None:
@@ -66,7 +68,7 @@ def of_host(connection: Connection, host: str, consequences: bool, patterns: Seq
     seen = [each.observed_at for each in tries if each.failure is None]
     changes = drift.matching(connection, [CHANGES.c.host_id == last.host_id], patterns, consequences)
     changes.sort(key=lambda item: item.first_seen or last.at)
-    return Life(
+    return HostHistory(
         host,
         min(seen, default=None),
         max(seen, default=None),

@@ -11,7 +11,7 @@ from db.models.history import CHANGES
 from db.models.observations import BOOKMARKS, OBSERVATIONS
 from db.queries import observations
 from db.queries.changes import HostChange
-from db.queries.observations import Sighting
+from db.queries.observations import StoredObservation
 from reports.changes import drift
 
 BOOKMARK = "news"
@@ -20,7 +20,7 @@ BOOKMARK = "news"
 @dataclass(frozen=True)
 class News:
     changes: list[HostChange]
-    failing: dict[str, Sighting]
+    failing: dict[str, StoredObservation]
     back: list[str]
     #: Where the next report starts, once this one has been delivered.
     up_to_id: int

@@ -3,7 +3,7 @@
 from collector.errors import InputError
 from collector.schema import Agent, Gpu
 from collector.schema.declarations import Ref
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from reports.rows import Cell, Row, Table
 from reports.selection.state import HostState
 
@@ -59,7 +59,7 @@ COLUMNS = {
 FIRMWARE_BITS = 0x3FF
 
 
-def in_kfd_order(known: Known) -> list[Agent]:
+def in_kfd_order(known: KnownFacts) -> list[Agent]:
     """The agents as the runtime would find them. Those that could not be read are where they last were."""
     let_go = {
         gpu.pci_address
@@ -93,7 +93,7 @@ def _one_for_each_node(host: HostState) -> list[Agent]:
     return [agent for agent in agents if agent.type == "cpu" or agent.node not in cpus]
 
 
-def _agent_info(known: Known, agent: Agent) -> Row:
+def _agent_info(known: KnownFacts, agent: Agent) -> Row:
     is_cpu = agent.type == "cpu"
 
     def number(value: int | None) -> int | None:

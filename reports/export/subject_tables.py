@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from collector.schema import SUBJECTS, Host
 from collector.schema.declarations import ABSENT, Record
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from reports.rows import Row, Table
 from reports.selection import state
 from reports.selection.where import Where
@@ -39,14 +39,14 @@ def table(
     return Table(columns, rows, {"observed_at": datetime, "stale_since": datetime}, subject.declared())
 
 
-def of_host(known: Known) -> dict[str, list[Row]]:
+def of_host(known: KnownFacts) -> dict[str, list[Row]]:
     """All of one host's records, readings included, by table."""
     return {
         name: [row(known, record) for record in known.records(subject)] for name, subject in BY_NAME.items()
     }
 
 
-def row(known: Known, record: Record, attributes: Sequence[str] | None = None) -> Row:
+def row(known: KnownFacts, record: Record, attributes: Sequence[str] | None = None) -> Row:
     """A record's values, and which of them are only the last known."""
     values: Row = {
         name: None if (value := getattr(record, name)) is ABSENT else value

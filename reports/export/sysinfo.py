@@ -7,17 +7,17 @@ from sqlalchemy import Connection
 
 from collector.capture import PROFILE_SECTION
 from collector.normalize.amd import specs
-from collector.schema import Agent, Gpu, Host, Profile
+from collector.schema import Agent, Gpu, Host, Sysinfo
 from collector.schema.declarations import Value, plain
 from collector.sources import sysinfo
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from db.queries import captures
 from reports.export import agent_info
 from reports.rows import Row, Table
 from reports.selection import state
 
 #: The profiler's own columns stay empty, and keep their places for readers that count on them.
-COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Profile.declared())[1:]]
+COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Sysinfo.declared())[1:]]
 
 FROM_AGENT = {
     "gpu_l1": "l1_kib",
@@ -44,15 +44,15 @@ def table(
 ) -> Table:
     rows = []
     for name, known in state.of_hosts(
-        connection, hosts, at, [Host, Gpu, Agent, Profile], readings=True
+        connection, hosts, at, [Host, Gpu, Agent, Sysinfo], readings=True
     ).items():
-        row = _imported(connection, name, known) if known.records(Profile) else _scanned(name, known)
+        row = _imported(connection, name, known) if known.records(Sysinfo) else _scanned(name, known)
         if row and (only is None or name in only):
             rows.append(dict.fromkeys(COLUMNS) | row)
     return Table(COLUMNS, rows)
 
 
-def _imported(connection: Connection, name: str, known: Known) -> Row:
+def _imported(connection: Connection, name: str, known: KnownFacts) -> Row:
     """As the file had it, `N/A` and all."""
     assert known.seen_at is not None
     cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).section(PROFILE_SECTION))
@@ -62,7 +62,7 @@ def _imported(connection: Connection, name: str, known: Known) -> Row:
     }
 
 
-def _scanned(name: str, known: Known) -> Row | None:
+def _scanned(name: str, known: KnownFacts) -> Row | None:
     agent = next((agent for agent in agent_info.in_kfd_order(known) if agent.type == "gpu"), None)
     amd = [gpu for gpu in known.records(Gpu) if gpu.vendor == "amd"]
     gpu = next((gpu for gpu in amd if agent is None or gpu.pci_address == agent.component), None)

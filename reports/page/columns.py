@@ -8,9 +8,9 @@ from typing import TypedDict
 
 from collector.schema import Firmware, Gpu, Link, fields
 from collector.schema.declarations import ABSENT, Entry, Record, Value
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from reports import phrases
-from reports.audit.fleet_state import AUDITED, Member, Survey
+from reports.audit.fleet_state import AUDITED, FleetState, Member
 from reports.selection import when
 
 #: By host: a field's value for each of its records.
@@ -27,7 +27,7 @@ class Column(TypedDict):
     runs: list[int]
 
 
-def encode(hosts: Sequence[str], known: Mapping[str, Known], survey: Survey) -> list[Column]:
+def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: FleetState) -> list[Column]:
     members = [Member(name, survey.tried[name], each.facts) for name, each in known.items()]
     columns = [
         _column(hosts, name, "status", values) for name, values in _status(hosts, known, survey).items()
@@ -42,7 +42,7 @@ def encode(hosts: Sequence[str], known: Mapping[str, Known], survey: Survey) -> 
     return columns
 
 
-def _status(hosts: Sequence[str], known: Mapping[str, Known], survey: Survey) -> dict[str, Values]:
+def _status(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: FleetState) -> dict[str, Values]:
     status: dict[str, Values] = defaultdict(dict)
     for host in hosts:
         last, each = survey.tried.get(host), known.get(host)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from collector.schema import Gpu
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from reports import topology
 from reports.topology import Topology, svg_picture
 
 
-def distinct(known: Mapping[str, Known]) -> tuple[list[str], dict[str, int]]:
+def distinct(known: Mapping[str, KnownFacts]) -> tuple[list[str], dict[str, int]]:
     """The pictures, and the index of each host's."""
     pictures: list[str] = []
     indexes: dict[object, int] = {}

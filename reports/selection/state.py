@@ -10,12 +10,12 @@ from collector import hostsets, normalize
 from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS, Agent, Gpu
 from collector.schema.declarations import Record
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from db.maintenance import host_names
 from db.models.observations import OBSERVATIONS
 from db.queries import captures, observations, versions
 from db.queries import readings as stored_readings
-from db.queries.observations import Sighting
+from db.queries.observations import StoredObservation
 from reports.rows import Row, Table
 from reports.selection import when
 
@@ -23,10 +23,10 @@ from reports.selection import when
 @dataclass(frozen=True)
 class HostState:
     name: str
-    known: Known
+    known: KnownFacts
     #: The observation that `known` stands on, and the last of all, which may have failed.
-    seen: Sighting
-    last: Sighting
+    seen: StoredObservation
+    last: StoredObservation
 
 
 def select_hosts(
@@ -51,7 +51,7 @@ def of_hosts(
     at: str | None,
     subjects: Iterable[type[Record]],
     readings: bool = False,
-) -> dict[str, Known]:
+) -> dict[str, KnownFacts]:
     """Hosts that had given a capture by that time, in order."""
     until = when.parse(at, connection).until if at is not None else None
     return of_named(connection, select_hosts(connection, patterns, until), until, subjects, readings)
@@ -63,20 +63,20 @@ def of_named(
     until: datetime | None,
     subjects: Iterable[type[Record]],
     readings: bool = False,
-) -> dict[str, Known]:
+) -> dict[str, KnownFacts]:
     seen = observations.latest(connection, successful=True, at=until)
-    return of_sightings(
+    return of_observations(
         connection, {name: seen[name] for name in hosts if name in seen}, until, subjects, readings
     )
 
 
-def of_sightings(
+def of_observations(
     connection: Connection,
-    chosen: Mapping[str, Sighting],
+    chosen: Mapping[str, StoredObservation],
     until: datetime | None,
     subjects: Iterable[type[Record]],
     readings: bool = False,
-) -> dict[str, Known]:
+) -> dict[str, KnownFacts]:
     if readings:
         subjects = {*subjects, Gpu, Agent}  # These say whose each counter is.
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
@@ -115,9 +115,11 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
     return f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"
 
 
-def _with_readings(connection: Connection, name: str, seen: Sighting, known: Known) -> Known:
-    passing = stored_readings.of_observation(connection, name, seen)
-    return known if passing is None else replace(known, facts=normalize.with_readings(known.facts, passing))
+def _with_readings(
+    connection: Connection, name: str, seen: StoredObservation, known: KnownFacts
+) -> KnownFacts:
+    volatile = stored_readings.of_observation(connection, name, seen)
+    return known if volatile is None else replace(known, facts=normalize.with_readings(known.facts, volatile))
 
 
 def sections(connection: Connection, host: HostState) -> Table:

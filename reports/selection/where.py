@@ -30,7 +30,7 @@ class Where:
 
     @property
     def needs_readings(self) -> bool:
-        return any(field.fact.passing for group in self.on_fields.values() for field, _ in group)
+        return any(field.fact.volatile for group in self.on_fields.values() for field, _ in group)
 
     def takes_host(self, facts: Snapshot) -> bool:
         return all(

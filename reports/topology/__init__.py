@@ -5,14 +5,14 @@ from itertools import combinations
 
 from collector.schema import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port
 from collector.schema.declarations import Ref, plain
-from db.changes.history import Known
+from db.changes.history import KnownFacts
 from reports.topology.nearest_nics import nearest
 
 KFD_TYPES = {1: "hypertransport", 2: "pcie", 5: "qpi", 11: "xgmi"}
 
 
 @dataclass(frozen=True)
-class Member:
+class TopologyGpu:
     """A physical GPU, however it is partitioned."""
 
     name: str
@@ -51,29 +51,29 @@ class Path:
 
 @dataclass(frozen=True)
 class Topology:
-    gpus: list[Member]
+    gpus: list[TopologyGpu]
     paths: list[Path]
     nics: list[Adapter]
 
-    def hives(self) -> dict[str, list[Member]]:
-        hives: dict[str, list[Member]] = {}
+    def hives(self) -> dict[str, list[TopologyGpu]]:
+        hives: dict[str, list[TopologyGpu]] = {}
         for gpu in self.gpus:
             if gpu.hive_id:
                 hives.setdefault(gpu.hive_id, []).append(gpu)
         return hives
 
 
-def of_host(known: Known) -> Topology:
+def of_host(known: KnownFacts) -> Topology:
     gpus = known.records(Gpu)
     paths = (_path(known, a.pci_address, b.pci_address) for a, b in combinations(gpus, 2))
     return Topology(
-        [_member(known, number, gpu) for number, gpu in enumerate(gpus)],
+        [_gpu(known, number, gpu) for number, gpu in enumerate(gpus)],
         list(filter(None, paths)),
         [_adapter(known, nic) for nic in known.records(Nic)],
     )
 
 
-def _adapter(known: Known, nic: Nic) -> Adapter:
+def _adapter(known: KnownFacts, nic: Nic) -> Adapter:
     ports = [
         " ".join(
             filter(
@@ -92,14 +92,14 @@ def _adapter(known: Known, nic: Nic) -> Adapter:
     return Adapter(nic.name or nic.component, nic.pci_address, numa_node, ports)
 
 
-def _member(known: Known, number: int, gpu: Gpu) -> Member:
+def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
     numa_node = gpu.numa_node if isinstance(gpu.numa_node, int) else _numa_node_by_kfd(known, gpu)
     nodes = known.records(NumaNode)
     # With one node, the kernel names none for a device.
     node = nodes[0] if len(nodes) == 1 else known.facts.get(Ref("numa", f"node{numa_node}"))
     cpus = plain(node.cpus) if isinstance(node, NumaNode) else None
     near = nearest(gpu, known.records(Nic))
-    return Member(
+    return TopologyGpu(
         name=f"GPU{number}",
         pci_address=gpu.pci_address,
         model=gpu.model,
@@ -112,14 +112,14 @@ def _member(known: Known, number: int, gpu: Gpu) -> Member:
     )
 
 
-def _hive(known: Known, gpu: Gpu) -> str | None:
+def _hive(known: KnownFacts, gpu: Gpu) -> str | None:
     if not isinstance(gpu.hive_id, str):
         return None
     pieces = list(dict.fromkeys(other.hive for other in known.records(Gpu) if other.hive_id == gpu.hive_id))
     return gpu.hive_id + (f"/{pieces.index(gpu.hive) + 1}" if len(pieces) > 1 else "")
 
 
-def _numa_node_by_kfd(known: Known, gpu: Gpu) -> int | None:
+def _numa_node_by_kfd(known: KnownFacts, gpu: Gpu) -> int | None:
     """KFD has one CPU agent for each NUMA node with CPUs, in their order."""
     nearest = [agent.nearest_cpu for agent in known.records(Agent) if agent.component == gpu.pci_address]
     if not nearest or nearest[0] is None:
@@ -131,7 +131,7 @@ def _numa_node_by_kfd(known: Known, gpu: Gpu) -> int | None:
     return numbers[position] if position < len(numbers) else position
 
 
-def _path(known: Known, a: str, b: str) -> Path | None:
+def _path(known: KnownFacts, a: str, b: str) -> Path | None:
     link = known.facts.get(Ref("link", min(a, b), max(a, b)))
     if isinstance(link, Link):
         return Path(a, b, link.type or "xgmi", link.weight, direct=True, count=link.count)

@@ -3,7 +3,7 @@
 import math
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from reports.topology import Member, Topology
+from reports.topology import Topology, TopologyGpu
 
 BOX_WIDTH, BOX_HEIGHT = 132, 58
 MARGIN, TITLE_HEIGHT, LINE_HEIGHT = 24, 44, 18
@@ -58,7 +58,7 @@ def draw(host: str, topology: Topology) -> str:
     return tostring(svg, encoding="unicode") + "\n"
 
 
-def _box(svg: Element, gpu: Member, centre: Point, colour: str) -> None:
+def _box(svg: Element, gpu: TopologyGpu, centre: Point, colour: str) -> None:
     x, y = centre
     group = SubElement(svg, "g", {"text-anchor": "middle"})
     SubElement(group, "title").text = gpu.model or gpu.name

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from collector.inventory.model import Target
 from collector.scan.fanout import Result
 from collector.scan.slurm.sinfo import Node, obstacle_of
-from collector.scan.slurm.srun import GRACE_SECONDS, Ask, Job, has_room
+from collector.scan.slurm.srun import GRACE_SECONDS, Allocation, Job, has_room
 
 #: Every node of a job is sent the held digests of all of them.
 MAX_NODES_IN_JOB = 128
@@ -33,7 +33,10 @@ def fan_out(
             alike.setdefault(kind if node.state == "idle" else target.name, []).append(target)
     size = min(workers, MAX_NODES_IN_JOB)
     waiting = deque(
-        (group[start : start + size], Ask.WHOLE if cluster[group[0].name].state == "idle" else Ask.SHARE)
+        (
+            group[start : start + size],
+            Allocation.WHOLE if cluster[group[0].name].state == "idle" else Allocation.SHARE,
+        )
         for group in alike.values()
         for start in range(0, len(group), size)
     )
@@ -46,9 +49,9 @@ def fan_out(
                 and len(running) < MAX_JOBS
                 and sum(len(job.targets) for job in running) + len(waiting[0][0]) <= workers
             ):
-                batch, ask = waiting.popleft()
+                batch, allocation = waiting.popleft()
                 digests = {target.name: held[target.name] for target in batch}
-                job = Job(batch, cluster[batch[0].name], ask, digests, opt_in, events.put)
+                job = Job(batch, cluster[batch[0].name], allocation, digests, opt_in, events.put)
                 running.add(job)
                 job.thread.start()
             event = events.get()
@@ -57,8 +60,8 @@ def fan_out(
                 continue
             running.remove(event)
             # Refused: one node was taken meanwhile, or the site limits a job's size.
-            ask = Ask.SHARE if event.was_refused else Ask.AGAIN
-            waiting.extend(([target], ask) for target in event.let_down())
+            allocation = Allocation.SHARE if event.was_refused else Allocation.AGAIN
+            waiting.extend(([target], allocation) for target in event.let_down())
             yield from event.failures()
     finally:
         for job in running:

@@ -34,7 +34,7 @@ _CAUSE = re.compile(rb".*specification can not be satisfied")
 _NOT_LAUNCHED = re.compile(r"Task launch for \S+ failed on node (\S+): (.*)")
 
 
-class Ask(Enum):
+class Allocation(Enum):
     #: Whole nodes, which brings their GPUs into the job's cgroup.
     WHOLE = auto()
     #: One CPU, beside the jobs of others.
@@ -64,17 +64,19 @@ class Job:
         self,
         targets: Sequence[Target],
         node: Node,
-        ask: Ask,
+        allocation: Allocation,
         held: Mapping[str, Mapping[str, str]],
         opt_in: Sequence[str],
         tell: Callable[["Result | Job"], None],
     ) -> None:
         """`node` stands for all of them."""
-        self.targets, self.whole = targets, ask is not Ask.SHARE
+        self.targets, self.whole = targets, allocation is not Allocation.SHARE
         self.thread = threading.Thread(target=self._work, daemon=True)
         self._node, self._held, self._opt_in, self._tell = node, held, opt_in, tell
         self._timeout = targets[0].timeout
-        patience = self._timeout / 2 if ask is Ask.AGAIN else min(MAX_QUEUE_SECONDS, self._timeout / 6)
+        patience = (
+            self._timeout / 2 if allocation is Allocation.AGAIN else min(MAX_QUEUE_SECONDS, self._timeout / 6)
+        )
         self._queue_seconds = math.ceil(patience)
         self._unanswered = {target.name for target in targets}
         self._tasks: dict[bytes, _Task] = {}

@@ -14,13 +14,13 @@ from collector.inventory.model import Target
 from collector.scan import remote
 from collector.scan.attempt import Attempt
 from collector.scan.ssh import openssh, ssh_config, streams
-from collector.scan.ssh.config_cache import Answers
+from collector.scan.ssh.config_cache import ConfigCache
 from collector.scan.ssh.host_keys import CERTIFICATE, HostKeys, OtherTypeKnownError, Trust, changed_key
 from collector.scan.ssh.identities import Identities
-from collector.scan.ssh.jump_host import Bastion
-from collector.scan.ssh.login_limit import Gates
+from collector.scan.ssh.jump_host import JumpHost
+from collector.scan.ssh.login_limit import LoginLimit
 from collector.scan.ssh.ssh_config import Login
-from collector.scan.ssh.streams import Link
+from collector.scan.ssh.streams import Stream
 
 MAX_JUMPS = 8
 
@@ -34,7 +34,7 @@ Route = tuple[tuple[str, Login], ...]
 class Transport(paramiko.Transport):
     """Asks for the types of host key that are known, or a host with several would seem to have changed."""
 
-    def __init__(self, link: Link, types: Sequence[str], certificates: bool) -> None:
+    def __init__(self, link: Stream, types: Sequence[str], certificates: bool) -> None:
         super().__init__(cast(socket.socket, link))
         self.daemon = True
         self._wanted = [
@@ -60,15 +60,15 @@ class Ssh:
 
     def __init__(self, trust: Trust = Trust.KNOWN, accept_new_jump_hosts: bool = False) -> None:
         self._trust, self._jump_trust = trust, Trust.NEW if accept_new_jump_hosts else Trust.KNOWN
-        self._host_keys, self._identities, self._gates = HostKeys(), Identities(), Gates()
-        self._answers, self._lock = Answers(), threading.Lock()
+        self._host_keys, self._identities, self._logins = HostKeys(), Identities(), LoginLimit()
+        self._answers, self._lock = ConfigCache(), threading.Lock()
         self._jump_logins: dict[Target, Login] = {}
-        self._bastions: dict[Route, Bastion] = {}
+        self._jump_hosts: dict[Route, JumpHost] = {}
 
     def close(self) -> None:
         # The nearest first: closing one beyond it writes to it, and would wait if it had stalled.
-        for _, bastion in sorted(self._bastions.copy().items(), key=lambda item: len(item[0])):
-            bastion.close()
+        for _, jump_host in sorted(self._jump_hosts.copy().items(), key=lambda item: len(item[0])):
+            jump_host.close()
 
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
         with _worded(attempt):
@@ -79,13 +79,13 @@ class Ssh:
                 return self._run_openssh(target, login, script, attempt)
             with contextlib.ExitStack() as stack:
                 transport = self._connect(route, self._trust, attempt, stack)
-                with attempt.interrupted_by(cast(Link, transport.sock).wake):
+                with attempt.interrupted_by(cast(Stream, transport.sock).wake):
                     return _run_probe(transport, target.python, script, attempt)
 
     def _run_openssh(
         self, target: Target, login: Login, script: Callable[[], str], attempt: Attempt
     ) -> bytes:
-        with self._gates.turn(login.server, attempt) as leave:
+        with self._logins.turn(login.server, attempt) as leave:
             try:
                 return openssh.run(target, login, self._trust, script(), attempt, leave)
             except HostError as error:
@@ -107,7 +107,7 @@ class Ssh:
             route = (*route, (hop.name, own)) if route else self._route(hop, own, attempt, depth + 1)
         return (*route, (target.name, login))
 
-    def _bastion(self, route: Route) -> Bastion:
+    def _jump_host(self, route: Route) -> JumpHost:
         def connect(attempt: Attempt) -> paramiko.Transport:
             with _worded(attempt), contextlib.ExitStack() as stack:
                 transport = self._connect(route, self._jump_trust, attempt, stack)
@@ -115,19 +115,19 @@ class Ssh:
                 return transport
 
         with self._lock:
-            return self._bastions.setdefault(route, Bastion(route[-1][0], connect))
+            return self._jump_hosts.setdefault(route, JumpHost(route[-1][0], connect))
 
     def _connect(
         self, route: Route, trust: Trust, attempt: Attempt, stack: contextlib.ExitStack
     ) -> paramiko.Transport:
         login = route[-1][1]
         types, certificates = self._host_keys.likely_types(login)
-        bastion = self._bastion(route[:-1]) if route[:-1] else None
-        via = stack.enter_context(bastion.connection(attempt)) if bastion else None
+        jump_host = self._jump_host(route[:-1]) if route[:-1] else None
+        via = stack.enter_context(jump_host.connection(attempt)) if jump_host else None
 
-        def link() -> Link:
-            if bastion and via:
-                return streams.through(via, bastion.name, login, attempt)
+        def link() -> Stream:
+            if jump_host and via:
+                return streams.through(via, jump_host.name, login, attempt)
             return (
                 streams.by_command(login.proxy_command)
                 if login.proxy_command
@@ -145,7 +145,9 @@ class Ssh:
                 stack.push(own.pop_all())
                 return transport
 
-        with self._gates.turn((bastion, login.address, login.port) if bastion else login.server, attempt):
+        with self._logins.turn(
+            (jump_host, login.address, login.port) if jump_host else login.server, attempt
+        ):
             try:
                 return log_in(types, may_ask_again=True)
             except OtherTypeKnownError as known:
@@ -167,7 +169,7 @@ def _worded(attempt: Attempt) -> Iterator[None]:
         ) from error
 
 
-def _handshake(transport: paramiko.Transport, link: Link, attempt: Attempt) -> paramiko.PKey:
+def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) -> paramiko.PKey:
     # The attempt's deadline is the only one: paramiko's own are shorter.
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = attempt.seconds
     attempt.enter("waiting for a word from its SSH server", Reason.SILENT)
@@ -183,7 +185,7 @@ def _handshake(transport: paramiko.Transport, link: Link, attempt: Attempt) -> p
             error.__context__, TimeoutError
         ):  # paramiko allows only 2 s for a banner's later lines.
             raise HostError(
-                Reason.SLOW_BANNER, "its SSH server stalled in its greeting", passing=True
+                Reason.SLOW_BANNER, "its SSH server stalled in its greeting", transient=True
             ) from error
         raise
 
@@ -193,7 +195,7 @@ def _run_probe(
 ) -> bytes:
     attempt.enter("waiting for its login scripts", Reason.LOGIN_HANGS)
     # Or paramiko's thread wakes ten times a second. The attempt wakes it when time is up.
-    cast(Link, transport.sock).settimeout(attempt.remaining())
+    cast(Stream, transport.sock).settimeout(attempt.remaining())
     channel = transport.open_session(timeout=attempt.remaining())
     channel.exec_command(remote.command(python))
     with contextlib.suppress(OSError, EOFError):  # It may have ended already; its status then says why.

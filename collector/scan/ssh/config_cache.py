@@ -1,6 +1,6 @@
 """Ask `ssh -G` what its configuration says of a host, but not again for hosts that it cannot tell apart.
 
-Each question costs as much as a connection. Hosts are alike if the same `Host` patterns match them, and two
+Each query costs as much as a connection. Hosts are alike if the same `Host` patterns match them, and two
 of them have had the same answer but for their own names. Wherever that may not be enough, each is asked.
 """
 
@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 from collector.errors import HostError, Reason
 from collector.scan.attempt import Attempt
-from collector.scan.process import Child
+from collector.scan.process import ChildProcess
 from collector.scan.ssh.host_patterns import Patterns, read_patterns
 
-Answer = dict[str, list[str]]
+Config = dict[str, list[str]]
 
 #: For a machine without ssh.
 DEFAULTS = {
@@ -35,7 +35,7 @@ PATIENCE_SECONDS = 0.5
 PLAIN = re.compile(r"[a-z][\w.-]*|((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})", re.ASCII | re.IGNORECASE)
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     options: tuple[str, ...]
     name: str
     address: str | None
@@ -51,20 +51,20 @@ class Question(NamedTuple):
 
 
 @dataclass
-class _Kind:
+class _HostClass:
     """Hosts that the same patterns match."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    first: tuple[Question, Answer] | None = None
+    first: tuple[Query, Config] | None = None
     #: Once two have been compared: what they share, or None if each must be asked.
     is_settled: bool = False
-    shared: Answer | None = None
+    shared: Config | None = None
 
-    def learn(self, question: Question, answer: Answer) -> None:
-        earlier, theirs = self.first = self.first or (question, answer)
-        if earlier.name.lower() == question.name.lower() or earlier.hostname == question.hostname:
+    def learn(self, query: Query, answer: Config) -> None:
+        earlier, theirs = self.first = self.first or (query, answer)
+        if earlier.name.lower() == query.name.lower() or earlier.hostname == query.hostname:
             return  # Then it would not show if a setting had their names in it.
-        own = [theirs.get("hostname"), answer.get("hostname")] == [[earlier.hostname], [question.hostname]]
+        own = [theirs.get("hostname"), answer.get("hostname")] == [[earlier.hostname], [query.hostname]]
         mine, other = (
             {key: value for key, value in each.items() if key != "host" and not (own and key == "hostname")}
             for each in (answer, theirs)
@@ -74,52 +74,52 @@ class _Kind:
         self.is_settled = True
 
 
-class Answers:
+class ConfigCache:
     def __init__(self) -> None:
         self._ssh = shutil.which("ssh")
         self._lock = threading.Lock()
         self._patterns: dict[tuple[str, ...], Patterns | None] = {}
-        self._kinds: dict[Hashable, _Kind] = defaultdict(_Kind)
+        self._kinds: dict[Hashable, _HostClass] = defaultdict(_HostClass)
 
-    def get(self, question: Question, attempt: Attempt) -> Answer:
+    def get(self, query: Query, attempt: Attempt) -> Config:
         if not self._ssh:
             return DEFAULTS
-        kind = self._kind(question, attempt)
+        kind = self._kind(query, attempt)
         if kind and not kind.is_settled:
             with _briefly(kind.lock) as is_ours:
                 if is_ours and not kind.is_settled:
-                    answer = self._ask(question, attempt)[0]
-                    kind.learn(question, answer)
+                    answer = self._ask(query, attempt)[0]
+                    kind.learn(query, answer)
                     return answer
         if kind and kind.shared:
-            return {"hostname": [question.hostname]} | kind.shared
-        return self._ask(question, attempt)[0]
+            return {"hostname": [query.hostname]} | kind.shared
+        return self._ask(query, attempt)[0]
 
-    def _kind(self, question: Question, attempt: Attempt) -> _Kind | None:
+    def _kind(self, query: Query, attempt: Attempt) -> _HostClass | None:
         # Which files are read depends on -F alone.
-        files = question.options[:2] if question.options[:1] == ("-F",) else ()
+        files = query.options[:2] if query.options[:1] == ("-F",) else ()
         with _briefly(self._lock) as is_ours:
             if is_ours and files not in self._patterns:
                 self._patterns[files] = None
                 with contextlib.suppress(HostError, OSError):
-                    self._patterns[files] = read_patterns(self._ask(question, attempt, "-v")[1])
+                    self._patterns[files] = read_patterns(self._ask(query, attempt, "-v")[1])
             patterns = self._patterns.get(files) if is_ours else None
-            if not (patterns and PLAIN.fullmatch(question.name) and PLAIN.fullmatch(question.hostname)):
+            if not (patterns and PLAIN.fullmatch(query.name) and PLAIN.fullmatch(query.hostname)):
                 return None
             # After a `Match final`, patterns are tried on the address too.
-            names = question.name, question.name.lower(), question.address or "", question.hostname
-            return self._kinds[question.options, bool(question.address), *map(patterns.matching, names)]
+            names = query.name, query.name.lower(), query.address or "", query.hostname
+            return self._kinds[query.options, bool(query.address), *map(patterns.matching, names)]
 
-    def _ask(self, question: Question, attempt: Attempt, *options: str) -> tuple[Answer, bytes]:
-        command = [str(self._ssh), "-G", *options, *question.arguments(), "--", question.name]
-        # As a Child, so that a `Match exec` that hangs ends with it.
-        with Child(command, os.environ) as child:
+    def _ask(self, query: Query, attempt: Attempt, *options: str) -> tuple[Config, bytes]:
+        command = [str(self._ssh), "-G", *options, *query.arguments(), "--", query.name]
+        # As a ChildProcess, so that a `Match exec` that hangs ends with it.
+        with ChildProcess(command, os.environ) as child:
             output = child.converse("", attempt)
             if child.status(attempt):
                 complaint = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
                 raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {complaint}")
             log = (child.whole_errors() or b"") if options else b""
-        answer: Answer = {}
+        answer: Config = {}
         for line in output.decode("utf-8", "replace").splitlines():
             key, _, value = line.partition(" ")
             answer.setdefault(key, []).append(value)

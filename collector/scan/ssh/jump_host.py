@@ -15,11 +15,11 @@ MAX_CONNECTIONS = 4
 HOSTS_PER_CONNECTION = 16
 KEEPALIVE_SECONDS = 15
 
-#: For this long, a passing fault is the answer for every host, and nobody knocks again.
+#: For this long, a transient fault is the answer for every host, and nobody knocks again.
 REST_SECONDS = 0.3
 
 
-class Bastion:
+class JumpHost:
     def __init__(self, name: str, connect: Callable[[Attempt], paramiko.Transport]) -> None:
         self.name, self._connect = name, connect
         self._users: Counter[paramiko.Transport] = Counter()
@@ -57,14 +57,14 @@ class Bastion:
                 return transport
             # A login that was denied is never tried again: a thousand hosts would lock the account.
             if self._failure is None or (
-                self._failure.passing and time.monotonic() - self._failed_at > REST_SECONDS
+                self._failure.transient and time.monotonic() - self._failed_at > REST_SECONDS
             ):
                 try:
                     transport = self._connect(attempt)
                 except HostError as error:
                     ran_out = time.monotonic() >= attempt.deadline
                     detail = f"at the jump host {self.name}: {error.detail.replace('HOSTS', self.name)}"
-                    self._failure = HostError(error.reason, detail, error.passing or ran_out)
+                    self._failure = HostError(error.reason, detail, error.transient or ran_out)
                     self._failed_at = time.monotonic()
                 else:
                     transport.set_keepalive(KEEPALIVE_SECONDS)
@@ -73,7 +73,7 @@ class Bastion:
                     return transport
             if transport := self._take(beyond_share=True):
                 return transport
-            raise HostError(self._failure.reason, self._failure.detail, self._failure.passing)
+            raise HostError(self._failure.reason, self._failure.detail, self._failure.transient)
         finally:
             self._opening.release()
 

@@ -13,11 +13,11 @@ MAX_LOGINS = 8  # sshd's default is 10.
 LEASE_SECONDS = 10.0
 
 
-class Gates:
+class LoginLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         #: For each server: when each turn's lease ends, and where the others wait.
-        self._gates: dict[Hashable, tuple[dict[object, float], threading.Condition]] = {}
+        self._logins: dict[Hashable, tuple[dict[object, float], threading.Condition]] = {}
 
     @contextlib.contextmanager
     def turn(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
@@ -25,7 +25,7 @@ class Gates:
         ticket, lease = object(), min(LEASE_SECONDS, attempt.seconds / 4)
         attempt.enter("waiting its turn to log in")
         with self._lock:
-            inside, freed = self._gates.setdefault(server, ({}, threading.Condition(self._lock)))
+            inside, freed = self._logins.setdefault(server, ({}, threading.Condition(self._lock)))
             while len(ends := [end for end in inside.values() if end > time.monotonic()]) >= MAX_LOGINS:
                 freed.wait(min(min(ends) - time.monotonic(), attempt.remaining()))
             inside[ticket] = time.monotonic() + lease

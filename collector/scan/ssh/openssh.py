@@ -9,7 +9,7 @@ from collector.errors import HostError, Reason
 from collector.inventory.model import Target
 from collector.scan import remote
 from collector.scan.attempt import Attempt
-from collector.scan.process import Child
+from collector.scan.process import ChildProcess
 from collector.scan.ssh import host_keys, ssh_config
 from collector.scan.ssh.host_keys import Trust
 from collector.scan.ssh.ssh_config import Login
@@ -38,7 +38,7 @@ def run(
     target: Target, login: Login, trust: Trust, script: str, attempt: Attempt, logged_in: Callable[[], None]
 ) -> bytes:
     attempt.enter("waiting for ssh to log in")
-    with Child(_command(target, login, trust), os.environ) as child:
+    with ChildProcess(_command(target, login, trust), os.environ) as child:
         output = child.converse(script, attempt, logged_in)
         if remote.is_whole(output):
             return output
@@ -66,7 +66,7 @@ def _command(target: Target, login: Login, trust: Trust) -> list[str]:
     flags = [word for option in options for word in ("-o", option)]
     return [
         ssh,
-        *ssh_config.question(target).arguments(),
+        *ssh_config.query(target).arguments(),
         *flags,
         "--",
         target.alias or target.name,
@@ -91,8 +91,8 @@ def _failure(errors: bytes, login: Login) -> HostError:
     ):
         if words in text:
             return failure()
-    for pattern, reason, meaning, passing in COMPLAINTS:
+    for pattern, reason, meaning, transient in COMPLAINTS:
         if re.search(pattern, text):
-            return HostError(reason, meaning, passing)
+            return HostError(reason, meaning, transient)
     # A server that hangs up during the login may have refused it, so this is not tried again.
     return HostError(Reason.CONNECTION, f"ssh failed: {remote.last_line(errors)}")

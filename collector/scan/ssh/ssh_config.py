@@ -12,7 +12,7 @@ from pathlib import Path
 from collector.errors import HostError, Reason
 from collector.inventory.model import Target
 from collector.scan.attempt import Attempt
-from collector.scan.ssh.config_cache import Answers, Question
+from collector.scan.ssh.config_cache import ConfigCache, Query
 from collector.scan.ssh.known_hosts import entry_name
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
@@ -63,12 +63,12 @@ class Login:
         return self.jumps[:1] or self.proxy_template or (self.address, self.port)
 
 
-def question(target: Target) -> Question:
+def query(target: Target) -> Query:
     """Its options make ssh take the inventory's word over its own configuration."""
     options = ["-F", config] if (config := target.ssh_config or _config_of_another_home()) else []
     options += ["-l", target.user] if target.user else []
     options += ["-p", str(target.port)] if target.port else []
-    return Question(tuple(options), target.alias or target.name, None if target.alias else target.address)
+    return Query(tuple(options), target.alias or target.name, None if target.alias else target.address)
 
 
 @cache
@@ -86,8 +86,8 @@ def _config_of_another_home() -> str | None:
     return next(filter(os.path.exists, (os.path.expanduser("~/.ssh/config"), SYSTEM_CONFIG)), os.devnull)
 
 
-def resolve(target: Target, answers: Answers, attempt: Attempt) -> Login:
-    config = answers.get(question(target), attempt)
+def resolve(target: Target, answers: ConfigCache, attempt: Attempt) -> Login:
+    config = answers.get(query(target), attempt)
 
     def first(key: str) -> str | None:
         return config[key][0] if key in config and config[key][0] not in UNSET else None

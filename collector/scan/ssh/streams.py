@@ -1,4 +1,4 @@
-"""The byte stream under an SSH connection: a socket, a ProxyCommand, or a channel through a bastion."""
+"""The byte stream under an SSH connection: a socket, a ProxyCommand, or a channel through a jump_host."""
 
 import contextlib
 import os
@@ -14,14 +14,14 @@ from paramiko.common import cMSG_CHANNEL_CLOSE
 from collector.errors import HostError, Reason
 from collector.scan import remote
 from collector.scan.attempt import Attempt
-from collector.scan.process import Child
+from collector.scan.process import ChildProcess
 from collector.scan.ssh.ssh_config import Login
 
 
-class Link:
+class Stream:
     """What paramiko takes for a socket. It notices the server's first byte, which tells slow from silent."""
 
-    def __init__(self, stream: socket.socket | paramiko.Channel, proxy: Child | None = None) -> None:
+    def __init__(self, stream: socket.socket | paramiko.Channel, proxy: ChildProcess | None = None) -> None:
         self._stream, self._proxy = stream, proxy
         self.on_first_byte: Callable[[], object] | None = None
 
@@ -39,7 +39,7 @@ class Link:
         if isinstance(self._stream, socket.socket):
             self._stream.shutdown(socket.SHUT_RDWR)
         else:
-            # Closing a channel writes to the bastion. If that has stalled, the caller must not wait.
+            # Closing a channel writes to the jump_host. If that has stalled, the caller must not wait.
             threading.Thread(target=self.close, daemon=True).start()
 
     def close(self) -> None:
@@ -56,15 +56,15 @@ class Link:
             return None
         denied = re.search(remote.DENIALS.encode(), errors) is not None
         words = f"its ProxyCommand failed: {remote.last_line(errors)}"
-        return HostError(Reason.DENIED if denied else Reason.CONNECTION, words, passing=not denied)
+        return HostError(Reason.DENIED if denied else Reason.CONNECTION, words, transient=not denied)
 
 
-def by_command(command: str) -> Link:
+def by_command(command: str) -> Stream:
     ours, theirs = socket.socketpair()
     with theirs:
-        return Link(
+        return Stream(
             ours,
-            Child(
+            ChildProcess(
                 [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()
             ),
         )
@@ -91,31 +91,31 @@ class _NothingAfterClose:
                 self._transport._send_user_message(message)
 
 
-def through(bastion: paramiko.Transport, name: str, login: Login, attempt: Attempt) -> Link:
+def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Attempt) -> Stream:
     attempt.enter(f"connecting through {name}")
     try:
-        channel = bastion.open_channel(
+        channel = jump_host.open_channel(
             "direct-tcpip", (login.address, login.port), ("", 0), timeout=attempt.remaining()
         )
-        channel.transport = cast(paramiko.Transport, _NothingAfterClose(bastion))
-        return Link(channel)
+        channel.transport = cast(paramiko.Transport, _NothingAfterClose(jump_host))
+        return Stream(channel)
     except (paramiko.SSHException, EOFError, OSError) as error:
         # paramiko keeps one error for all of a connection's channels, so its words may be another host's.
-        if bastion.is_active():
+        if jump_host.is_active():
             raise HostError(
-                Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", passing=True
+                Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", transient=True
             ) from error
-        raise HostError(Reason.CONNECTION, f"the connection to {name} was lost", passing=True) from error
+        raise HostError(Reason.CONNECTION, f"the connection to {name} was lost", transient=True) from error
 
 
-def direct(login: Login, attempt: Attempt) -> Link:
+def direct(login: Login, attempt: Attempt) -> Stream:
     attempt.enter("looking up its name")
     try:
         addresses = socket.getaddrinfo(login.address, login.port, login.family, socket.SOCK_STREAM)
     except socket.gaierror as error:
-        passing = error.errno == socket.EAI_AGAIN
+        transient = error.errno == socket.EAI_AGAIN
         raise HostError(
-            Reason.NO_SUCH_NAME, f"cannot look up its address: {error.strerror}", passing
+            Reason.NO_SUCH_NAME, f"cannot look up its address: {error.strerror}", transient
         ) from error
     except UnicodeError as error:
         raise HostError(Reason.NO_SUCH_NAME, "cannot look up its address: not a valid name") from error
@@ -129,10 +129,10 @@ def direct(login: Login, attempt: Attempt) -> Link:
         except TimeoutError:
             failure = attempt.timed_out()
         except ConnectionRefusedError:
-            failure = HostError(Reason.REFUSED, f"connection refused on port {login.port}", passing=True)
+            failure = HostError(Reason.REFUSED, f"connection refused on port {login.port}", transient=True)
         except OSError as error:
-            failure = HostError(Reason.UNREACHABLE, f"cannot connect: {error.strerror}", passing=True)
+            failure = HostError(Reason.UNREACHABLE, f"cannot connect: {error.strerror}", transient=True)
         else:
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return Link(stream)
+            return Stream(stream)
     raise failure

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from collector.schema.declarations import HOST, Cell, Kind, Rank, Ref, fact, key, record
+from collector.schema.declarations import HOST, FieldRef, Kind, Rank, Ref, fact, key, record
 from collector.schema.subjects import (
     CPU_COUNT,
     HOST_MEMORY,
@@ -24,8 +24,8 @@ def _property(help: str, name: str, **traits: Any) -> Any:
 
 
 def _hsa(help: str, attribute: str, **traits: Any) -> Any:
-    source = f"hsa_agent_get_info/{{hsa}}/{attribute}"
-    return fact(f"{help}, by HSA", source, follows=("host.rocm_version", *KFD_RELEASE), **traits)
+    read_from = f"hsa_agent_get_info/{{hsa}}/{attribute}"
+    return fact(f"{help}, by HSA", read_from, follows=("host.rocm_version", *KFD_RELEASE), **traits)
 
 
 @record
@@ -131,7 +131,7 @@ class Agent(ComputeSpecs):
         "{node}/properties#max_engine_clk_ccompute",
         kind=READING,
         unit="MHz",
-        passing=True,
+        volatile=True,
     )
 
     in_hsa: bool | None = fact(
@@ -158,7 +158,7 @@ class Agent(ComputeSpecs):
     )
     hsa_index: int | None = fact("Its position among HSA's agents", "hsa_iterate_agents", kind=READING)
     hsa_handle: str | None = fact(
-        "HSA's handle in the probe's process", "hsa_iterate_agents/{hsa}", kind=READING, passing=True
+        "HSA's handle in the probe's process", "hsa_iterate_agents/{hsa}", kind=READING, volatile=True
     )
     smi_index: int | None = fact("Its number in ROCm SMI", "rsmi_dev_pci_id_get/{smi}", kind=READING)
     smi_pci_id: str | None = fact("PCI id by ROCm SMI, in hex", "rsmi_dev_pci_id_get/{smi}", kind=READING)
@@ -172,7 +172,7 @@ class Agent(ComputeSpecs):
     def relocated(self, addresses: Mapping[str, str]) -> Self:
         return replace(self, component=addresses.get(self.component, self.component))
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((Ref("gpu", self.component), "partitions") if self.owners() else (HOST, "kfd_agents"),)
 
     def explained_by(self) -> tuple[str, ...]:

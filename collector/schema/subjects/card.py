@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from collector.schema.declarations import HOST, Absent, Cell, Device, Kind, Rank, fact, key, mixin, record
+from collector.schema.declarations import HOST, Absent, Device, FieldRef, Kind, Rank, fact, key, mixin, record
 from collector.schema.subjects import MOVED, of_cards
 
 
@@ -86,7 +86,7 @@ class PlainCard(Card):
     def describe(self) -> str:
         return f"{self.vendor_id}:{self.device_id}"
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "pci_devices"),)
 
 

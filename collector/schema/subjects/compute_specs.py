@@ -11,13 +11,13 @@ _ARCH = "{node}/properties#gfx_target_version"
 _ENGINES = "{node}/properties#array_count|simd_arrays_per_engine"
 
 
-def _spec(help: str, source: str, follows: tuple[str, ...] = (), **traits: Any) -> Any:
-    return fact(help, source, follows=(*_SHAPE, *follows), **traits)
+def _spec(help: str, read_from: str, follows: tuple[str, ...] = (), **traits: Any) -> Any:
+    return fact(help, read_from, follows=(*_SHAPE, *follows), **traits)
 
 
 def _counter(name: str, help: str) -> Any:
-    source = "; ".join(f"{{rdc}}/RDC_FI_PROF_{each}" for each in COUNTERS[name])
-    return fact(f"{help}, as RDC samples it", source, kind=Kind.READING, passing=True)
+    read_from = "; ".join(f"{{rdc}}/RDC_FI_PROF_{each}" for each in COUNTERS[name])
+    return fact(f"{help}, as RDC samples it", read_from, kind=Kind.READING, volatile=True)
 
 
 @record
@@ -102,5 +102,5 @@ class ComputeSpecs(Record):
     active_waves: float | None = _counter("active_waves", "Active wavefronts")
     elapsed_cycles: float | None = _counter("elapsed_cycles", "Elapsed cycles")
     rdc_index: int | None = fact(
-        "Its number in RDC", "rdc_device_get_all", kind=Kind.READING, passing=True, detail=True
+        "Its number in RDC", "rdc_device_get_all", kind=Kind.READING, volatile=True, detail=True
     )

@@ -8,8 +8,8 @@ from collector.schema.declarations import (
     ABSENT,
     HOST,
     Absent,
-    Cell,
     Fact,
+    FieldRef,
     Kind,
     Rank,
     Record,
@@ -150,7 +150,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         formula="the least",
         kind=Kind.READING,
         unit="GT/s",
-        passing=True,
+        volatile=True,
     )
     xgmi_links: int | None = fact(
         "GPUs that it has an XGMI link to",
@@ -193,7 +193,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         formula="for AMD, the starred line",
         kind=Kind.READING,
         unit="MHz",
-        passing=True,
+        volatile=True,
     )
     mclk_mhz: int | None = fact(
         "Current memory clock",
@@ -201,7 +201,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         formula="for AMD, the starred line",
         kind=Kind.READING,
         unit="MHz",
-        passing=True,
+        volatile=True,
     )
     ecc_corrected: int | Absent | None = fact(
         "Corrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
@@ -232,7 +232,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         part = self.serial or self.uuid
         return f"{model} {part}" if part else model
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         only_in_kfd = self.vendor == "amd" and self.pci_class is None
         return ((HOST, "gpu_count"), *([(HOST, "kfd_agents")] if only_in_kfd else []))
 
@@ -309,7 +309,7 @@ class Link(Record):
         source, target = sorted(addresses.get(end, end) for end in self.owners())
         return replace(self, source=source, target=target)
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         count = "nvlink_peers" if self.type == "nvlink" else "xgmi_links"
         return tuple((Ref("gpu", end), count) for end in self.owners())
 

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from collector.schema.declarations import HOST, Absent, Cell, Kind, Rank, Record, fact, key, record
+from collector.schema.declarations import HOST, Absent, FieldRef, Kind, Rank, Record, fact, key, record
 from collector.schema.subjects import CPU_COUNT, DRIVER_BINDING, HOST_MEMORY, MEMORY_JITTER, PARTITIONING
 from collector.schema.subjects.platform import Platform
 
@@ -131,7 +131,7 @@ class Host(Platform):
         "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", kind=Kind.READING, detail=True
     )
     uptime_seconds: int | None = fact(
-        "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", passing=True
+        "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", volatile=True
     )
 
 
@@ -166,7 +166,7 @@ class NumaNode(Record):
     def describe(self) -> str:
         return "NUMA node"
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "numa_nodes"),)
 
     def explained_by(self) -> tuple[str, ...]:

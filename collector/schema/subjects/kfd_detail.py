@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from collector.schema.declarations import HOST, Cell, Kind, Record, fact, key, record
+from collector.schema.declarations import HOST, FieldRef, Kind, Record, fact, key, record
 from collector.schema.subjects import (
     DRIVER_BINDING,
     HIVES,
@@ -41,7 +41,7 @@ class KfdDetail(Record):
     def relocated(self, addresses: Mapping[str, str]) -> Self:
         return replace(self, component=addresses.get(self.component, self.component))
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, f"kfd_{self.table.removeprefix('kfd_')}"),)
 
     def explained_by(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from collector.schema.declarations import HOST, Cell, Kind, Rank, Record, fact, key, record
+from collector.schema.declarations import HOST, FieldRef, Kind, Rank, Record, fact, key, record
 from collector.schema.subjects.card import Card
 
 _NET = "/sys/class/net/{interface}"
@@ -63,7 +63,7 @@ class Nic(Card):
     def is_placed(self) -> bool:
         return self.pci_address is not None
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "pci_devices" if self.pci_address else "nic_count"),)
 
 

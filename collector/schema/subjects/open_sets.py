@@ -5,7 +5,19 @@ from dataclasses import replace
 from typing import ClassVar
 
 from collector.probe.software import FAMILIES
-from collector.schema.declarations import HOST, Absent, Cell, Entry, Fact, Kind, Rank, Ref, fact, key, record
+from collector.schema.declarations import (
+    HOST,
+    Absent,
+    Entry,
+    Fact,
+    FieldRef,
+    Kind,
+    Rank,
+    Ref,
+    fact,
+    key,
+    record,
+)
 from collector.schema.subjects import NVIDIA_RELEASE
 
 #: Parameters that say which host this is, or where its disks are, and so differ between equal hosts.
@@ -35,7 +47,7 @@ class KernelArgument(Entry):
         declared = self.declared()[attribute]
         return replace(declared, kind=Kind.IDENTITY) if PER_HOST.match(self.name) else declared
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "cmdline_count"),)
 
     def explained_by(self) -> tuple[str, ...]:
@@ -89,7 +101,7 @@ class Parameter(Entry):
     def parameter(self) -> str:
         return self.name.partition(".")[2]
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((Ref("module", "", self.module), "value"),)
 
     def explained_by(self) -> tuple[str, ...]:
@@ -119,7 +131,7 @@ class Package(Entry):
         rank=Rank.FIRMWARE,
     )
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "package_count"),)
 
     def explained_by(self) -> tuple[str, ...]:
@@ -147,5 +159,5 @@ class Extra(Entry):
         rank=Rank.SETTING,
     )
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "extra_count"),)

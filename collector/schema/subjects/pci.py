@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from collector.schema.declarations import HOST, Absent, Cell, Kind, Rank, Record, fact, key, record
+from collector.schema.declarations import HOST, Absent, FieldRef, Kind, Rank, Record, fact, key, record
 from collector.schema.subjects import DRIVER_BINDING, of_cards
 
 
@@ -48,7 +48,7 @@ class PciDevice(Record):
     def owners(self) -> tuple[str, ...]:
         return (self.part_of,) if isinstance(self.part_of, str) else ()
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "pci_devices"),)
 
     def explained_by(self) -> tuple[str, ...]:

@@ -8,19 +8,19 @@ from collector.schema.subjects import NVIDIA_RELEASE
 _DMI = "/sys/*/dmi/id/"
 
 
-def _setting(help: str, source: str, *arguments: str, **traits: Any) -> Any:
+def _setting(help: str, read_from: str, *arguments: str, **traits: Any) -> Any:
     """`arguments` are those of the kernel's command line that set it."""
     follows = (*(f"host.cmdline.{name}" for name in arguments), *traits.pop("follows", ()))
-    return fact(help, source, rank=Rank.SETTING, follows=follows, **traits)
+    return fact(help, read_from, rank=Rank.SETTING, follows=follows, **traits)
 
 
 def _serial(help: str, name: str, *follows: str) -> Any:
     return fact(f"{help}; needs root", _DMI + name, kind=Kind.IDENTITY, follows=follows)
 
 
-def _entries(what: str, source: str) -> Any:
+def _entries(what: str, read_from: str) -> Any:
     return fact(
-        f"Number of {what}; unknown if one may have been missed", source, kind=Kind.READING, detail=True
+        f"Number of {what}; unknown if one may have been missed", read_from, kind=Kind.READING, detail=True
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from collector.schema.declarations import HOST, Cell, Device, Kind, Rank, fact, key, record
+from collector.schema.declarations import HOST, Device, FieldRef, Kind, Rank, fact, key, record
 from collector.schema.subjects.card import Card
 
 _NVME = "/sys/class/nvme/{name}"
@@ -56,7 +56,7 @@ class Disk(Card):
     def is_placed(self) -> bool:
         return self.type == "nvme"
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "pci_devices" if self.is_placed() else "disk_count"),)
 
 
@@ -94,5 +94,5 @@ class Dimm(Device):
     def model_key(self) -> object:
         return self.part_number
 
-    def counted_by(self) -> tuple[Cell, ...]:
+    def counted_by(self) -> tuple[FieldRef, ...]:
         return ((HOST, "dimm_count"),)

@@ -22,7 +22,7 @@ def _of_host(help: str, *names: str, same_as: str, **traits: Any) -> Any:
 
 
 @record
-class Profile(Record):
+class Sysinfo(Record):
     """Its fields are the file's machine columns, in the file's order."""
 
     subject: ClassVar = "sysinfo"
@@ -86,4 +86,4 @@ class Profile(Record):
 
     @classmethod
     def column_names(cls, attribute: str) -> list[str]:
-        return [path.removeprefix(f"{FILE}/") for path in cls.declared()[attribute].source.split("; ")]
+        return [path.removeprefix(f"{FILE}/") for path in cls.declared()[attribute].read_from.split("; ")]

@@ -14,7 +14,7 @@ from db.models.observations import HOST_NAMES, OBSERVATIONS
 from db.queries import versions
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.fleet_state import MAX_AGE, MAX_SILENCE, Member, Survey
+from reports.audit.fleet_state import MAX_AGE, MAX_SILENCE, FleetState, Member
 from reports.audit.rules.health import about
 from reports.selection import when
 
@@ -26,7 +26,7 @@ COUNTERS = {
 }
 
 
-def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
+def errors_rose(connection: Connection, survey: FleetState) -> Iterator[Finding]:
     """One finding for a GPU, of its gravest counter. AMD's restart at each boot, so rises are added up."""
     if survey.newest is None:
         return
@@ -59,7 +59,7 @@ def errors_rose(connection: Connection, survey: Survey) -> Iterator[Finding]:
                     break
 
 
-def not_in_hsa(connection: Connection, survey: Survey) -> Iterator[Finding]:
+def not_in_hsa(connection: Connection, survey: FleetState) -> Iterator[Finding]:
     table = versions.table_of(Agent)
     query = select(table.c.host_id, table.c.component, table.c.partition).where(
         table.c.host_id.in_(select(HOST_NAMES.c.id)),
@@ -75,7 +75,7 @@ def not_in_hsa(connection: Connection, survey: Survey) -> Iterator[Finding]:
                 yield Finding(member.name, rules.NOT_IN_RUNTIME, "agent.in_hsa", False, True, (address,))
 
 
-def duplicate_serials(survey: Survey) -> Iterator[Finding]:
+def duplicate_serials(survey: FleetState) -> Iterator[Finding]:
     """Not DIMMs, whose 32-bit serials collide by chance in a large fleet, nor disks that hosts may share."""
     places: dict[tuple[str, str], list[tuple[Member, Device]]] = defaultdict(list)
     # A host that is down may have given its parts to another.
@@ -111,7 +111,7 @@ def duplicate_serials(survey: Survey) -> Iterator[Finding]:
                 )
 
 
-def not_seen(connection: Connection, survey: Survey) -> Iterator[Finding]:
+def not_seen(connection: Connection, survey: FleetState) -> Iterator[Finding]:
     for host, last in survey.tried.items():
         if host in survey.silent:
             yield Finding(

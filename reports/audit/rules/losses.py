@@ -12,7 +12,7 @@ from db.models.history import CHANGES
 from db.queries import versions
 from reports.audit import rules
 from reports.audit.findings import Finding
-from reports.audit.fleet_state import Survey
+from reports.audit.fleet_state import FleetState
 from reports.audit.peers import LEAST_PEERS
 from reports.selection import when
 
@@ -22,7 +22,7 @@ COUNTED: tuple[type[Device], ...] = (Gpu, Nic, Disk, Dimm)
 REMEMBERED = timedelta(days=30)
 
 
-def lost_devices(connection: Connection, survey: Survey) -> Iterator[Finding]:
+def lost_devices(connection: Connection, survey: FleetState) -> Iterator[Finding]:
     """It was meant, and is no finding, once no host of that system and CPU has the former number."""
     if survey.newest is None:
         return
