@@ -19,8 +19,7 @@ from collector.probe.options import Options
 from collector.probe.root import Root
 from collector.probe.run import SECTIONS
 from collector.probe.section import Job, Section
-from collector.schema import Gpu, fields
-from collector.schema.declarations import plain
+from collector.schema import Gpu, fields, plain
 from db.archive import reading
 from reports.selection import state
 

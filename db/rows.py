@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from collector.schema import SUBJECTS
-from collector.schema.declarations import ABSENT, FieldRef, Record, Ref, plain
+from collector.schema import ABSENT, SUBJECTS, FieldRef, Record, Ref, plain
 from db.changes.history import KnownFacts
 
 STALE = "stale"

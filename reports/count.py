@@ -8,8 +8,7 @@ from sqlalchemy import Connection
 
 from collector import hostsets
 from collector.errors import InputError
-from collector.schema import Host, fields
-from collector.schema.declarations import Record, Value, plain
+from collector.schema import Host, Record, Value, fields, plain
 from collector.schema.fields import Field
 from reports.rows import Row, Table
 from reports.selection import field_names, state

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 
+from collector.normalize import placeholders
 from collector.schema import fields
 from collector.schema.fields import Field
 from reports.rows import Row, Table
@@ -18,21 +19,9 @@ INTRODUCTION = """\
 `inv fields` prints the same list, and [Comparing](comparing.md#kinds-of-field) explains the kinds. A volatile
 reading is kept for a host's latest scan only.
 
-A source is a path on the host or a library's call, and after a `#` the lines that count.
+A value is read from a host's path or a library's call, and after `#` the lines that count.
 `inv explain HOST FIELD` shows what it held. A name in braces is the record's own field, or one of these:
 
-| name | stands for |
-| --- | --- |
-| `{pci}` | the device's folder in `/sys/bus/pci/devices` |
-| `{hop}` | that folder, and those of the bridges above it |
-| `{nvml}` | NVML's calls for this GPU |
-| `{nvidia}` | its `information` file in `/proc/driver/nvidia/gpus` |
-| `{nodes}`, `{node}` | `/sys/class/kfd/kfd/topology/nodes`, and the folders of its agents there |
-| `{cpus}`, `{numa}` | `/sys/devices/system/cpu` and `/sys/devices/system/node` |
-| `{rocm}` | `$ROCM_PATH`, or `/opt/rocm` |
-| `{hsa}`, `{smi}`, `{rdc}` | its number in HSA, ROCm SMI and RDC |
-| `{component}`, `{part}` | the record's first and second key |
-| `{cpu_only}`, `{gsp_only}` | nothing; the source counts for a CPU agent, or for GSP firmware, alone |
 """
 
 
@@ -56,9 +45,14 @@ def table(patterns: Sequence[str] | None) -> Table:
 
 
 def markdown() -> str:
-    lines = [INTRODUCTION]
+    lines = [INTRODUCTION + placeholders.MEANINGS]
     for subject, group in groupby(fields.all_fields().values(), key=lambda field: field.subject):
-        lines += [f"## {subject.table}", "", "| field | meaning | unit | kind | source |", "|" + " --- |" * 5]
+        lines += [
+            f"## {subject.table}",
+            "",
+            "| field | meaning | unit | kind | read from |",
+            "|" + " --- |" * 5,
+        ]
         lines += [*map(_row, group), ""]
     return "\n".join(lines)
 

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
-from collector.schema import SUBJECTS, fields
-from collector.schema.declarations import ABSENT, Value
+from collector.schema import ABSENT, SUBJECTS, Value, fields
 from reports.changes import Fold
 from reports.selection import when
 

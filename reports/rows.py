@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from collector.errors import InputError, unknown
-from collector.schema.declarations import Fact
+from collector.schema import Fact
 
 Cell = str | int | float | bool | datetime | None
 Row = dict[str, Cell]

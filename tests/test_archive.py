@@ -12,8 +12,7 @@ from alembic.script import ScriptDirectory
 
 import migrations
 from collector import normalize
-from collector.schema import SUBJECTS
-from collector.schema.declarations import Absent
+from collector.schema import SUBJECTS, Absent
 from db import archive
 from db.models import METADATA
 from db.queries import changes, versions

@@ -15,7 +15,7 @@ import pytest
 import migrations
 from collector import capture, normalize
 from collector.errors import HostError, InputError, Reason
-from collector.schema.declarations import HOST
+from collector.schema import HOST
 from db.write import derivation, worker, worker_pool
 from db.write.write_queue import WriteQueue
 from db.write.writer import ScanWriter, Visit

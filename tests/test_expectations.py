@@ -5,8 +5,7 @@ import textwrap
 
 import pytest
 
-from collector.schema import conditions, fields, version_order
-from collector.schema.declarations import ABSENT
+from collector.schema import ABSENT, conditions, fields, version_order
 from tests.lab import machines
 
 

@@ -11,7 +11,7 @@ from collector.normalize import derive
 from collector.probe import wire
 from collector.probe.root import Root
 from collector.probe.run import take_capture
-from collector.schema.declarations import ABSENT
+from collector.schema import ABSENT
 from tests.lab import machines
 
 DEVICE = "sys/bus/pci/devices/0000:03:00.0"

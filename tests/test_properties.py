@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from collector import capture, normalize
 from collector.probe.wire import canonical, digest
-from collector.schema.declarations import plain
+from collector.schema import plain
 from db.changes.history import KnownFacts, PastChanges, advance
 from reports.changes.diff import diff
 from tests.lab import machines, roots

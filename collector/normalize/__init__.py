@@ -29,8 +29,7 @@ from collector.probe.network import INTERFACES, RDMA
 from collector.probe.nvidia import GPUS
 from collector.probe.platform import SMBIOS
 from collector.probe.storage import BLOCK, NVME
-from collector.schema import Agent, Card, Gpu, Host
-from collector.schema.declarations import Record, Snapshot
+from collector.schema import Agent, Card, Gpu, Host, Record, Snapshot
 from collector.sources import sysinfo
 
 #: Raise this with every change to what any capture means. Archives then derive their history

@@ -7,8 +7,7 @@ from collector.normalize.system import kernel
 from collector.normalize.values import clean, listing, search, text
 from collector.probe.drivers import GPU_MODULES, MODULES, NVIDIA_VERSION
 from collector.probe.modules import ON_DISK
-from collector.schema import Host
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Host
 
 IN_KERNEL = "in-kernel"
 

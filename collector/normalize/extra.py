@@ -3,8 +3,7 @@
 from collector.capture import Evidence
 from collector.normalize.values import listing, whole_text
 from collector.probe.extra import PREFIX
-from collector.schema import Extra, Host
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Extra, Host
 
 
 def derive(*sections: Evidence) -> list[Extra | Host]:

@@ -6,8 +6,7 @@ from collector.capture import Evidence
 from collector.normalize.pci import GPU_VENDORS
 from collector.normalize.values import search
 from collector.probe.gpu_models import AMDGPU_IDS, PCI_IDS
-from collector.schema import Gpu
-from collector.schema.declarations import Fallback
+from collector.schema import Fallback, Gpu
 
 INSTINCT = {
     device_id: (f"AMD Instinct {model}", arch)

@@ -10,8 +10,7 @@ from collector.normalize.cards import Cards
 from collector.normalize.nvidia import nvml, procfs
 from collector.normalize.values import merge
 from collector.probe.nvidia import GPUS
-from collector.schema import Firmware, Gpu, Host, PciDevice
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Firmware, Gpu, Host, PciDevice
 
 VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe"]}
 

@@ -3,8 +3,7 @@
 from collector.capture import Evidence
 from collector.normalize.values import integer, listing, number_list, search, text
 from collector.probe.host import NUMA
-from collector.schema import Host, NumaNode
-from collector.schema.declarations import ABSENT
+from collector.schema import ABSENT, Host, NumaNode
 from collector.text import one_line
 
 MAX_NUMA_NODES = 1024  # The kernel's own limit.

@@ -7,8 +7,7 @@ from collector.normalize import drivers
 from collector.normalize.values import listing, whole_text
 from collector.probe.drivers import MODULES
 from collector.probe.modules import NVIDIA_PARAMETERS, RDMA_MODULES, WANTED
-from collector.schema import Host, Module, Parameter
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Host, Module, Parameter
 
 
 def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Host]:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from collector.capture import Evidence
 from collector.normalize.values import clean, integer, listing, search, text
 from collector.probe.pci import ADDRESS, DEVICES, ID_FILES, bridges_above, read_ids
-from collector.schema import PciDevice
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, PciDevice
 
 GPU_VENDORS = {"1002": "amd", "10de": "nvidia", "8086": "intel"}
 BMC_VGA_CHIPS = {("1002", "515e"), ("1002", "4752")}  # ATI ES1000 and Rage XL

@@ -8,8 +8,7 @@ from collector.normalize.values import first_text, identifier, integer, listing,
 from collector.probe import platform as paths
 from collector.probe.host import CPUS, DMI_FOLDERS
 from collector.probe.masking import split_command_line
-from collector.schema import Host, KernelArgument
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Host, KernelArgument
 
 SWITCH = {"0": False, "1": True}
 IOMMU_MODES = {"identity": "passthrough", "DMA": "translated", "DMA-FQ": "translated"}

@@ -5,8 +5,7 @@ import re
 from collector.capture import Evidence
 from collector.normalize.values import clean, first_path, listing, search
 from collector.probe.software import CUDA_VERSIONS, DPKG_STATUS, OFED_INFO, RPM
-from collector.schema import Host, Package
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Host, Package
 
 NAME = r"[\w.+-]{1,128}"
 # One that dpkg has half set up is there, and one that left only its configuration is not.

@@ -6,8 +6,7 @@ from typing import Any
 from collector.capture import Evidence
 from collector.normalize.values import first_path, first_text, integer, meaningful, search, text
 from collector.probe.host import DMI_FOLDERS, VISIBILITY_VARIABLES
-from collector.schema import Host
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Host
 from collector.text import one_line
 
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 
 from collector.capture import Evidence
-from collector.schema.declarations import R, Record, Value
+from collector.schema import R, Record, Value
 from collector.text import one_line
 
 MAX_TEXT = 256

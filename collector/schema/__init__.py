@@ -1,8 +1,10 @@
-"""Every fact that inv knows, declared once."""
+"""Every subject and field that inv knows, declared once. Other packages import them from here."""
 
-from collector.schema.declarations import Record
+from collector.schema.facts import ABSENT, Absent, Fact, Fallback, Kind, Rank, Value, plain
+from collector.schema.records import HOST, Device, Entry, FieldRef, R, Record, Ref, Snapshot, records_of
 from collector.schema.subjects.agent import Agent
 from collector.schema.subjects.card import Accelerator, Card, NvSwitch
+from collector.schema.subjects.compute_specs import ComputeSpecs
 from collector.schema.subjects.gpu import Firmware, Gpu, Link
 from collector.schema.subjects.host import Host, NumaNode
 from collector.schema.subjects.kfd_detail import Bank, CacheKind, KfdLink
@@ -12,35 +14,12 @@ from collector.schema.subjects.pci import PciDevice
 from collector.schema.subjects.storage import Dimm, Disk
 from collector.schema.subjects.sysinfo import Sysinfo
 
-__all__ = [
-    "SUBJECTS",
-    "Accelerator",
-    "Agent",
-    "Bank",
-    "CacheKind",
-    "Card",
-    "Dimm",
-    "Disk",
-    "Extra",
-    "Firmware",
-    "Gpu",
-    "Host",
-    "KernelArgument",
-    "KfdLink",
-    "Link",
-    "Module",
-    "Nic",
-    "NumaNode",
-    "NvSwitch",
-    "Package",
-    "Parameter",
-    "PciDevice",
-    "Port",
-    "Sysinfo",
-]
-
-SUBJECTS: tuple[type[Record], ...] = (
+#: What the probe can read on a host.
+HOST_SUBJECTS: tuple[type[Record], ...] = (
     *(Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm),
     *(KernelArgument, Module, Parameter, Package, Extra),
-    *(Agent, Bank, CacheKind, KfdLink, NumaNode, PciDevice, Sysinfo),
+    *(Agent, Bank, CacheKind, KfdLink, NumaNode, PciDevice),
 )
+SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo)
+SUBJECTS_BY_NAME = {subject.subject: subject for subject in SUBJECTS}
+DEVICE_SUBJECTS = [subject for subject in SUBJECTS if issubclass(subject, Device)]

@@ -6,8 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from collector.errors import InputError
-from collector.schema import version_order
-from collector.schema.declarations import ABSENT, Fact, Value
+from collector.schema import ABSENT, Fact, Value, version_order
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 OPERATOR = r"<=|>=|==|!=|<|>|="

@@ -7,8 +7,20 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from collector.errors import InputError, unknown
-from collector.schema import SUBJECTS, Gpu, Host
-from collector.schema.declarations import ABSENT, HOST, Entry, Fact, Record, Ref, Snapshot, Value
+from collector.schema import (
+    ABSENT,
+    HOST,
+    SUBJECTS,
+    SUBJECTS_BY_NAME,
+    Entry,
+    Fact,
+    Host,
+    Record,
+    Ref,
+    Snapshot,
+    Value,
+)
+from collector.schema.subjects import NOT_SOFTWARE, SOFTWARE
 
 
 class Field(NamedTuple):
@@ -26,7 +38,7 @@ class Field(NamedTuple):
         """The subject that has one value of it: a host has a package, and a GPU a firmware block."""
         if issubclass(self.subject, Entry):
             return Host
-        return Gpu if self.subject.open_prefix else self.subject
+        return SUBJECTS_BY_NAME[self.subject.belongs_to] if self.subject.open_prefix else self.subject
 
     def value(self, facts: Snapshot, record: Record) -> Value:
         """Its value for a record of its holder. A host's field has one for any record."""
@@ -77,6 +89,10 @@ def find(name: str) -> Field:
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a glob selects a field. `gpu.*` also takes `gpu`, the coming or going of a whole GPU."""
     return any(fnmatchcase(name, pattern) or pattern == f"{name}.*" for pattern in patterns)
+
+
+def is_software(name: str) -> bool:
+    return matches(name, SOFTWARE) and not matches(name, NOT_SOFTWARE)
 
 
 def check_pattern(pattern: str) -> str:

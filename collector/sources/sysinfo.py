@@ -4,8 +4,7 @@ from typing import Any
 
 from collector.capture import Evidence
 from collector.normalize.values import decimal, integer, meaningful, text
-from collector.schema import Host, Sysinfo
-from collector.schema.declarations import Record
+from collector.schema import Host, Record, Sysinfo
 from collector.schema.subjects.sysinfo import FILE
 
 ONE_DIE = ("gfx906", "gfx908", "gfx90a")

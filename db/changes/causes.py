@@ -1,25 +1,22 @@
-"""Tell causes from their consequences, so that one event reads as one change, and hides no other."""
+"""Tell causes from their consequences, so that one event reads as one change and hides no other."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from collector.schema.declarations import Device, Kind, Rank
-from collector.schema.subjects import CARDS, GPUS_CAME_OR_WENT, HIVES, SWEEPING, gpus_among
+from collector.schema import DEVICE_SUBJECTS, Device, Kind
+from collector.schema.causes import HOST_WIDE, SEPARATES, SWEEPING, field_of
+from collector.schema.records import pci_addresses
 from db.changes.compare import Change, Difference
 from db.changes.pairing import Pair, Pairing, PairKind
 
 #: Devices by side and address, since one address can be two of them: ("old", "0000:05:00.0").
 Devices = set[tuple[str, str]]
 
-#: The devices that each change concerns, by field. None at all stands for the whole host.
-Clues = dict[str, list[Devices]]
-
-#: If no more than this share of its like changed as it did, a record is the odd one out.
+#: For each possible cause that has happened, the devices of each change. None stands for the whole host.
+Candidates = dict[str, list[Devices]]
+#: If no more than this share of similar records changed as it did, a record is the odd one out.
 ODD_SHARE = 0.25
-
-#: These bear on other devices too.
-FAR_REACHING = {"gpu", *GPUS_CAME_OR_WENT, "nvswitch", "dimm added", "dimm removed", "dimm.size_bytes"}
 
 
 def explain(
@@ -35,50 +32,50 @@ def explain(
     for pair in pairing.pairs:
         pairs[pair.record.subject].append(pair)
 
-    # What is itself a consequence explains nothing, or it would hide more than its cause does.
-    everything = _clues(differences)
-    clues = _clues(each for each in differences if not _cause(each, everything, pairs))
+    # A consequence is no cause of anything else, since it would then hide more than its own cause does.
+    everything = _candidates(differences)
+    candidates = _candidates(each for each in differences if not _cause(each, everything, pairs))
     causes = [
-        _cause(each, clues, pairs) or _cause(each, _past_clues(earlier(each)), pairs) for each in differences
+        _cause(each, candidates, pairs) or _cause(each, _past_candidates(earlier(each)), pairs)
+        for each in differences
     ]
 
-    # A count says no more than the rows that came or went, and so shares their cause.
-    of_rows = defaultdict(set)
+    # A count says no more than the records that came or went, and so shares their cause.
+    of_records = defaultdict(set)
     for difference, cause in zip(differences, causes, strict=True):
-        of_rows[difference.change.field].add(cause or difference.change.field)
+        of_records[difference.change.field].add(cause or difference.change.field)
     changes = []
     for difference, cause in zip(differences, causes, strict=True):
         counted = difference.fact.counts if difference.fact else None
-        if counted and of_rows[counted]:
-            cause = counted if counted in of_rows[counted] else min(of_rows[counted])
+        if counted and of_records[counted]:
+            cause = counted if counted in of_records[counted] else min(of_records[counted])
         changes.append(replace(difference.change, cause=cause))
     return changes
 
 
-def _cause(difference: Difference, clues: Clues, pairs: dict[str, list[Pair]]) -> str | None:
+def _cause(difference: Difference, candidates: Candidates, pairs: dict[str, list[Pair]]) -> str | None:
     fact, record = difference.fact, difference.pair.record
     is_device = isinstance(record, Device)
     if fact and difference.pair.kind is PairKind.REPLACED and (fact.kind is Kind.IDENTITY or not is_device):
         return record.subject
     own = _devices(difference.pair)
-    for card in CARDS if not fact and not is_device else ():
-        if any(own & devices for devices in clues.get(card, ())):
-            return card
-    # That a device has stopped working is never a mere detail.
-    names = [] if fact and fact.rank is Rank.DEVICE else [*record.explained_by()]
-    names += [*fact.follows, *filter(None, [fact.counts])] if fact else []
+    for device in DEVICE_SUBJECTS if not fact and not is_device else ():
+        if any(own & devices for devices in candidates.get(device.subject, ())):
+            return device.subject
+
+    counted = [fact.counts] if fact and fact.counts else []
     # A change of one device explains only its own, unless the field is the host's or counts others.
-    anywhere = not record.ref.component or bool(fact and fact.counts)
-    for name in names:
+    anywhere = not record.ref.component or bool(counted)
+    for name in (*record.causes(fact), *counted):
         if not any(
-            anywhere or name in FAR_REACHING or _reaches(devices, own) for devices in clues.get(name, ())
+            anywhere or name in HOST_WIDE or _reaches(devices, own) for devices in candidates.get(name, ())
         ):
             continue
-        if name in SWEEPING and _is_odd_one_out(difference, clues[name], pairs[record.subject]):
+        if name in SWEEPING and _is_odd_one_out(difference, candidates[name], pairs[record.subject]):
             continue
-        if name == HIVES and len(record.owners()) == 2 and not _crosses_hives(own, pairs["gpu"]):
+        if name in SEPARATES and len(record.owners()) == 2 and not _ends_differ(own, name, pairs):
             continue
-        return name.partition(" ")[0]
+        return field_of(name)
     return None
 
 
@@ -87,9 +84,9 @@ def _reaches(cause: Devices, own: Devices) -> bool:
 
 
 def _is_odd_one_out(difference: Difference, cause: list[Devices], pairs: list[Pair]) -> bool:
-    """A new kernel or mode changes like records alike. One link that slows down meanwhile is a fault."""
+    """A sweeping cause changes similar records alike. If only a few of them changed so, that is a fault."""
     fact, old, change = difference.fact, difference.pair.old, difference.change
-    if fact is None or fact.kind is not Kind.SPEC:
+    if fact is None or old is None or fact.kind is not Kind.SPEC:
         return False
     became = [
         getattr(pair.new, fact.attribute)
@@ -97,16 +94,17 @@ def _is_odd_one_out(difference: Difference, cause: list[Devices], pairs: list[Pa
         if pair.old
         and pair.new
         and fact.alike(getattr(pair.old, fact.attribute), change.old)
-        and getattr(pair.old, "type", None) == getattr(old, "type", None)
+        and pair.old.variant() == old.variant()
         and any(_reaches(devices, _devices(pair)) for devices in cause)
     ]
     return bool(became) and sum(fact.alike(value, change.new) for value in became) <= ODD_SHARE * len(became)
 
 
-def _crosses_hives(ends: Devices, gpus: list[Pair]) -> bool:
-    """Whether a link's two GPUs are in different hives, before or after."""
-    linked = [pair for pair in gpus if _devices(pair) & ends]
-    return any(len({getattr(pair[side], "hive", None) for pair in linked}) > 1 for side in (0, 1))
+def _ends_differ(ends: Devices, cause: str, pairs: dict[str, list[Pair]]) -> bool:
+    """Whether a link's two devices differ, before or after, in the field that a cause separates them by."""
+    _, subject, fact = SEPARATES[cause]
+    linked = [pair for pair in pairs[subject.subject] if _devices(pair) & ends]
+    return any(len({getattr(pair[side], fact.attribute, None) for pair in linked}) > 1 for side in (0, 1))
 
 
 def _devices(pair: Pair) -> Devices:
@@ -115,21 +113,21 @@ def _devices(pair: Pair) -> Devices:
     return {(side, address) for side, owners in sides for address in owners}
 
 
-def _clues(differences: Iterable[Difference]) -> Clues:
-    clues: Clues = defaultdict(list)
+def _candidates(differences: Iterable[Difference]) -> Candidates:
+    candidates: Candidates = defaultdict(list)
     for difference in differences:
         for name in _names(difference.change):
-            clues[name].append(_devices(difference.pair))
-    return clues
+            candidates[name].append(_devices(difference.pair))
+    return candidates
 
 
-def _past_clues(changes: Iterable[Change]) -> Clues:
-    clues: Clues = defaultdict(list)
+def _past_candidates(changes: Iterable[Change]) -> Candidates:
+    candidates: Candidates = defaultdict(list)
     for change in (change for change in changes if not change.cause):
-        owners = gpus_among(change.component) if change.component else ()
+        owners = pci_addresses(change.component) if change.component else ()
         for name in _names(change):
-            clues[name].append({(side, address) for side in ("old", "new") for address in owners})
-    return clues
+            candidates[name].append({(side, address) for side in ("old", "new") for address in owners})
+    return candidates
 
 
 def _names(change: Change) -> tuple[str, str]:

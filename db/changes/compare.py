@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collector.schema.declarations import Device, Entry, Fact, FieldRef, Kind, Record, Value
+from collector.schema import Device, Entry, Fact, FieldRef, Kind, Record, Value
 from db.changes.pairing import Pair, Pairing, PairKind, deciding_id
 
 
@@ -24,10 +24,10 @@ class Change:
 
 class Difference(NamedTuple):
     change: Change
-    nature: Kind
+    field_kind: Kind
     pair: Pair
     fact: Fact | None
-    #: What vouches for the old side: the change came after these were last read.
+    #: The fields that showed the old state. The change happened after they were last read.
     basis: tuple[FieldRef, ...]
 
 
@@ -39,7 +39,7 @@ def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
         difference
         for pair in pairing.pairs
         for difference in (*_of_device(pair, backward), *_of_fields(pair))
-        if difference.nature in wanted
+        if difference.field_kind in wanted
     ]
 
 
@@ -66,7 +66,7 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
         if name:
             yield difference(new, getattr(old, name), getattr(new, name), ((old.ref, name),))
         else:
-            yield difference(new, old.describe(), new.describe(), ((old.ref, "device_id"),))
+            yield difference(new, old.describe(), new.describe(), ((old.ref, old.model_id),))
 
 
 def _of_fields(pair: Pair) -> Iterator[Difference]:

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.schema import Firmware, Gpu, Host, Sysinfo
-from collector.schema.declarations import (
+from collector.schema import (
     HOST,
     Device,
     Fallback,
     FieldRef,
+    Host,
     Kind,
     R,
     Record,
     Ref,
     Snapshot,
+    Sysinfo,
     records_of,
 )
 from db.changes import causes, compare, pairing
@@ -61,8 +62,8 @@ class PastChanges:
 
     #: The changes found while some value was stale, with their times.
     changes: Sequence[tuple[Change, datetime]] = ()
-    #: For each GPU that was removed, newest first: its address, and the host when it was last seen.
-    removals: Sequence[tuple[str, KnownFacts]] = ()
+    #: Each removed device of a remembered subject, newest first, with the host when that was last seen.
+    removals: Sequence[tuple[Ref, KnownFacts]] = ()
 
 
 def advance(
@@ -77,20 +78,17 @@ def advance(
         return KnownFacts(snapshot, at), []
     known, snapshot = _keep_apart(known, snapshot)
     paired = pairing.over_time(known.facts, snapshot)
-    now, events = _carry_over(known, paired, at), _events(known, paired, past)
+    now, changes = _carry_over(known, paired, at), _dated_changes(known, paired, past)
 
-    # A repair takes more than a night. What differs in the GPU that comes back is a change too.
-    for gpu in (
-        pair.new for pair in paired.pairs if pair.kind is PairKind.ADDED and isinstance(pair.new, Gpu)
-    ):
-        if before := _predecessor(gpu, past):
-            back, differences = advance(before, _board(snapshot, gpu.pci_address), at, PastChanges())
+    for _, device, kind in paired.pairs:
+        if kind is PairKind.ADDED and isinstance(device, Device) and (before := _predecessor(device, past)):
+            back, differences = advance(before, _remembered(device, snapshot), at, PastChanges())
             now.facts.update(back.facts)
             now.stale.update(back.stale)
-            events += [
+            changes += [
                 each for each in differences if each.change.kind == "changed" and not each.change.cause
             ]
-    return now, events
+    return now, changes
 
 
 def _keep_apart(known: KnownFacts, snapshot: Snapshot) -> tuple[KnownFacts, Snapshot]:
@@ -107,7 +105,7 @@ def _keep_apart(known: KnownFacts, snapshot: Snapshot) -> tuple[KnownFacts, Snap
     return replace(known, facts=scanned if before.probed else {HOST: Host()}), snapshot
 
 
-def _events(known: KnownFacts, paired: Pairing, past: PastChanges) -> list[DatedChange]:
+def _dated_changes(known: KnownFacts, paired: Pairing, past: PastChanges) -> list[DatedChange]:
     def after(difference: Difference) -> datetime:
         assert known.seen_at is not None
         return min(map(known.last_read, difference.basis), default=known.seen_at)
@@ -145,32 +143,31 @@ def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
     return now
 
 
-def _predecessor(gpu: Gpu, past: PastChanges) -> KnownFacts | None:
-    """What was known of this part when it left, else of the part that left its slot."""
-    left = [
+def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
+    """What was known of this part when it was removed, else of the last part that was in its slot."""
+    removed = [
         (old, then)
-        for address, then in past.removals
-        if isinstance(old := then.facts.get(Ref("gpu", address)), Gpu)
+        for ref, then in past.removals
+        if ref.subject == device.subject and isinstance(old := then.facts.get(ref), Device)
     ]
 
-    def likeness(removal: tuple[Gpu, KnownFacts]) -> tuple[bool, bool]:
-        return bool(pairing.same_part(removal[0], gpu)), removal[0].ref == gpu.ref
+    def likeness(removal: tuple[Device, KnownFacts]) -> tuple[bool, bool]:
+        return bool(pairing.same_part(removal[0], device)), removal[0].ref == device.ref
 
-    best = max(left, key=likeness, default=None)
+    best = max(removed, key=likeness, default=None)
     if best is None or not any(likeness(best)):
         return None
     old, then = best
-    # Its agents, links and hive left with it, so their counts no longer vouch for anything.
-    bare = replace(old, partitions=None, xgmi_links=None, nvlink_peers=None, hive_id=None)
-    return replace(then, facts=_board(then.facts, old.pci_address) | {old.ref: bare})
+    bare = replace(old, **dict.fromkeys(old.not_remembered))
+    return replace(then, facts=_remembered(old, then.facts) | {old.ref: bare})
 
 
-def _board(facts: Snapshot, address: str) -> Snapshot:
-    """A GPU and its firmware."""
+def _remembered(device: Device, facts: Snapshot) -> Snapshot:
+    place = device.ref.component
     return {
         ref: each
         for ref, each in facts.items()
-        if isinstance(each, Gpu | Firmware) and ref.component == address
+        if ref.subject in device.remembered and ref.component == place
     }
 
 

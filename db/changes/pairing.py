@@ -5,10 +5,8 @@ from collections.abc import Callable, Container
 from enum import StrEnum
 from typing import NamedTuple
 
-from collector.schema import SUBJECTS, Dimm, Gpu, PciDevice
-from collector.schema.declarations import ABSENT, Device, R, Record, Snapshot, records_of
-
-DEVICES = [subject for subject in SUBJECTS if issubclass(subject, Device)]
+from collector.schema import DEVICE_SUBJECTS, Device, R, Record, Snapshot, records_of
+from collector.schema.records import BusEntry, PairedBy
 
 
 class PairKind(StrEnum):
@@ -17,7 +15,7 @@ class PairKind(StrEnum):
     REPLACED = "replaced"
     ADDED = "added"
     REMOVED = "removed"
-    #: Only on the old side, or only on the new, while the other side may just have missed it.
+    #: Only on the old side (unseen) or only on the new (learned), while the other may just have missed it.
     UNSEEN = "unseen"
     LEARNED = "learned"
 
@@ -45,7 +43,7 @@ def over_time(old: Snapshot, new: Snapshot) -> Pairing:
     """Follow each device of one host by its serial or the like, else by its place."""
     pairs = [
         pair
-        for subject in DEVICES
+        for subject in DEVICE_SUBJECTS
         for pair in _follow(records_of(subject, old), records_of(subject, new), old, new)
     ]
     return _pair_the_rest(old, new, pairs)
@@ -56,7 +54,7 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
         return same_part(a, b) is True
 
     def wholly_identical(a: Device, b: Device) -> bool:
-        """The two dies of an MI250 may share a serial."""
+        """Two devices on one board may share their best id, and differ only in another."""
         ids = [(getattr(a, name), getattr(b, name)) for name in a.ids]
         return identical(a, b) and all(first == second or None in (first, second) for first, second in ids)
 
@@ -64,13 +62,8 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
         return same_part(a, b) is None
 
     def renumbered(a: Device, b: Device) -> bool:
-        """Without its driver, or without any id, a device cannot show that it is the one from elsewhere."""
-        if not (may_be_same(a, b) and _same_model(a, b) and a.is_counted_in(new) and b.is_counted_in(old)):
-            return False
-        return not isinstance(b, Gpu) or lost_its_ids(a, b) or lost_its_ids(b, a)
-
-    def lost_its_ids(a: Device, b: Device) -> bool:
-        return isinstance(b, Gpu) and b.driver is ABSENT and any(getattr(a, name) for name in a.ids)
+        both_counted = a.is_counted_in(new) and b.is_counted_in(old)
+        return may_be_same(a, b) and _same_model(a, b) and both_counted and a.may_be_renumbered(b)
 
     pairs = []
     for same in (wholly_identical, identical):
@@ -81,7 +74,7 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
     pairs += _take(before, after, PairKind.REPLACED, _same_address)
     if len(before) == len(after):
         pairs += _take(before, after, PairKind.MOVED, renumbered)
-        # A new disk seldom gets the name of the one that it replaces.
+        # A device that has only a name seldom gets the name of the one that it replaces.
         pairs += _take(
             before,
             after,
@@ -89,59 +82,50 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
             _unplaced,
             lambda a, b: a.is_counted_in(new) and b.is_counted_in(old),
         )
-    return [
-        pair._replace(kind=PairKind.SAME) if pair.kind is PairKind.MOVED and _is_only_renamed(pair) else pair
-        for pair in pairs
-    ]
+    return [pair._replace(kind=PairKind.SAME) if _is_only_renamed(pair) else pair for pair in pairs]
 
 
 def between_hosts(old: Snapshot, new: Snapshot) -> Pairing:
-    """Pair two hosts' devices by place where the layouts agree, else by order."""
-    before, after = records_of(Gpu, old), records_of(Gpu, new)
-    pairs = []
-    if len(before) != len(after):  # Shared addresses then show which one is missing.
-        pairs += _take(before, after, PairKind.SAME, _same_address)
-    for a, b in zip(_without_spare(before, after), _without_spare(after, before), strict=True):
-        pairs.append(Pair(a, b, PairKind.SAME if _same_address(a, b) else PairKind.MOVED))
-    for subject in DEVICES:
-        if subject is not Gpu:
-            pairs += _match(records_of(subject, old), records_of(subject, new))
+    """Pair two hosts' devices, each subject in the way that it declares."""
+    ways = {PairedBy.ORDER: _by_order, PairedBy.PLACE: _by_place, PairedBy.MODEL: _by_model}
+    pairs = [
+        pair._replace(kind=PairKind.SAME) if pair.old and _same_address(pair.old, pair.record) else pair
+        for subject in DEVICE_SUBJECTS
+        for pair in ways[subject.paired_by](records_of(subject, old), records_of(subject, new))
+    ]
     return _pair_the_rest(old, new, pairs)
 
 
-def _match(before: list[Device], after: list[Device]) -> list[Pair]:
-    """Unlike GPUs, a host's NICs and disks are often of several models."""
-    if before and isinstance(before[0], Dimm):
-        # Which slots are filled matters. Only boards that name them otherwise go by order.
-        return _take(before, after, PairKind.SAME, _same_address) or _take(before, after, PairKind.MOVED)
+def _by_order(before: list[Device], after: list[Device]) -> list[Pair]:
+    # If one host has fewer, the addresses that both have show which one is missing.
+    pairs = _take(before, after, PairKind.SAME, _same_address) if len(before) != len(after) else []
+    return pairs + _take(_without_spare(before, after), _without_spare(after, before), PairKind.MOVED)
 
-    def same_node(a: Device, b: Device) -> bool:
-        return getattr(a, "numa_node", None) == getattr(b, "numa_node", None)
 
+def _by_place(before: list[Device], after: list[Device]) -> list[Pair]:
+    """Only hosts that have no name of a place in common go by order."""
+    return _take(before, after, PairKind.SAME, _same_address) or _take(before, after, PairKind.MOVED)
+
+
+def _by_model(before: list[Device], after: list[Device]) -> list[Pair]:
     pairs = []
     if Counter(each.model_key() for each in before) != Counter(each.model_key() for each in after):
         pairs += _take(before, after, PairKind.SAME, _same_model, _same_address)
-    pairs += _take(before, after, PairKind.MOVED, _same_model, same_node)
+    pairs += _take(before, after, PairKind.MOVED, _same_model, lambda a, b: a.locality() == b.locality())
     pairs += _take(before, after, PairKind.MOVED, _same_model)
-    pairs += _take(before, after, PairKind.SAME, _same_address)
-    return [
-        pair._replace(kind=PairKind.SAME) if pair.old and _same_address(pair.old, pair.record) else pair
-        for pair in pairs
-    ]
+    return pairs + _take(before, after, PairKind.SAME, _same_address)
 
 
-def _without_spare(gpus: list[Gpu], others: list[Gpu]) -> list[Gpu]:
-    """Leave out as many as `others` lacks, where that keeps models and NUMA nodes lined up."""
-    if len(gpus) <= len(others):
-        return gpus
+def _without_spare(devices: list[Device], others: list[Device]) -> list[Device]:
+    """Leave out as many as `others` lacks, where that keeps models and localities lined up."""
+    if len(devices) <= len(others):
+        return devices
+    keys = [(each.model_key(), each.locality()) for each in devices]
     kept, start = [], 0
     for position, other in enumerate(others):
-        choices = range(start, len(gpus) - len(others) + position + 1)
-        alike = (
-            i for i in choices if (gpus[i].device_id, gpus[i].numa_node) == (other.device_id, other.numa_node)
-        )
-        start = next(alike, start) + 1
-        kept.append(gpus[start - 1])
+        choices = range(start, len(devices) - len(others) + position + 1)
+        start = next((i for i in choices if keys[i] == (other.model_key(), other.locality())), start) + 1
+        kept.append(devices[start - 1])
     return kept
 
 
@@ -151,7 +135,7 @@ def deciding_id(a: Device, b: Device) -> str | None:
 
 
 def same_part(a: Device, b: Device) -> bool | None:
-    """None if nothing tells: an equal model alone does not."""
+    """None if that cannot be told, as for two of one model that have no id in common."""
     if name := deciding_id(a, b):
         return bool(getattr(a, name) == getattr(b, name))
     return None if None in (a.model_key(), b.model_key()) or _same_model(a, b) else False
@@ -162,9 +146,13 @@ def _same_model(a: Device, b: Device) -> bool:
 
 
 def _is_only_renamed(pair: Pair) -> bool:
-    """As sda is by a reboot, and a DIMM's slot by a new BIOS."""
-    old, new, _ = pair
-    return old.entry == new.entry if isinstance(old, Dimm) and isinstance(new, Dimm) else _unplaced(old, new)
+    old, new, kind = pair
+    return (
+        kind is PairKind.MOVED
+        and isinstance(old, Device)
+        and isinstance(new, Device)
+        and old.is_only_renamed(new)
+    )
 
 
 def _unplaced(*records: Record | None) -> bool:
@@ -179,14 +167,14 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing
     """Pair all else, given the devices that both sides have."""
     forward = {a.ref.component: b.ref.component for a, b, _ in devices if a and b}
     backward = {after: before for before, after in forward.items()}
-    removed = _certainly_alone(old, forward, new, backward)
-    added = _certainly_alone(new, backward, old, forward)
+    removed = _surely_unpaired(old, forward, new, backward)
+    added = _surely_unpaired(new, backward, old, forward)
 
     # What belongs to a device goes where it goes.
-    pairs = devices + _pair_pci(old, new, forward)
+    pairs = devices + _pair_bus_entries(old, new, forward)
     any_moved = any(before != after for before, after in forward.items())
     for record in old.values():
-        if not isinstance(record, Device | PciDevice) and not _goes_with(record, removed):
+        if not isinstance(record, Device | BusEntry) and not _goes_with(record, removed):
             partner = new.get((record.relocated(forward) if any_moved else record).ref)
             if partner and not _goes_with(partner, added):
                 pairs.append(Pair(record, partner, PairKind.SAME))
@@ -201,7 +189,7 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing
     return Pairing(pairs, forward)
 
 
-def _certainly_alone(
+def _surely_unpaired(
     side: Snapshot, paired: Container[str], other: Snapshot, taken: Container[str]
 ) -> set[str]:
     """The devices that the other side surely lacks: its list is whole, or another has their place."""
@@ -215,37 +203,32 @@ def _certainly_alone(
 
 
 def _goes_with(record: Record, devices: set[str]) -> bool:
-    # The bus speaks for itself: a bridge can outlive its card.
-    return bool(devices) and not isinstance(record, PciDevice) and not devices.isdisjoint(record.owners())
+    return bool(devices) and not isinstance(record, BusEntry) and not devices.isdisjoint(record.owners())
 
 
-def _pair_pci(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[Pair]:
-    """Pair devices of one type by address, then by order, as after the BIOS has renumbered a bus."""
+def _pair_bus_entries(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[Pair]:
+    """Pair entries of one type by address, then by order, as after a bus has been renumbered."""
 
-    def alike(a: PciDevice, b: PciDevice) -> bool:
-        return None not in _type(a) and _type(a) == _type(b)
+    def alike(a: BusEntry, b: BusEntry) -> bool:
+        return None not in a.type_key() and a.type_key() == b.type_key()
 
-    def of_one_card(a: PciDevice, b: PciDevice) -> bool:
+    def same_owner(a: BusEntry, b: BusEntry) -> bool:
         return tuple(map(addresses.get, a.owners())) == b.owners()
 
     pairs, before = [], []
-    for a in records_of(PciDevice, old):
+    for a in records_of(BusEntry, old):
         b = new.get(a.ref)
-        if isinstance(b, PciDevice) and (alike(a, b) or None in (*_type(a), *_type(b))):
+        if isinstance(b, BusEntry) and (alike(a, b) or None in (*a.type_key(), *b.type_key())):
             pairs.append(Pair(a, b, PairKind.SAME))
         else:
             before.append(a)
     in_place = {pair.record.ref for pair in pairs}
-    after = [b for b in records_of(PciDevice, new) if b.ref not in in_place]
+    after = [b for b in records_of(BusEntry, new) if b.ref not in in_place]
     # If either side may have missed a device, its twin elsewhere is no sign that it moved.
     if before and all(before[0].is_counted_in(side) for side in (old, new)):
-        pairs += _take(before, after, PairKind.MOVED, alike, of_one_card)
+        pairs += _take(before, after, PairKind.MOVED, alike, same_owner)
         pairs += _take(before, after, PairKind.MOVED, alike)
     return pairs + _take(before, after, PairKind.REPLACED, _same_address)
-
-
-def _type(device: PciDevice) -> tuple[str | None, str | None]:
-    return device.vendor_id, device.device_id
 
 
 def _take(before: list[R], after: list[R], kind: PairKind, *conditions: Callable[[R, R], bool]) -> list[Pair]:

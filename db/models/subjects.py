@@ -4,8 +4,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Double, Table, Text
 
-from collector.schema import SUBJECTS
-from collector.schema.declarations import Device, Record
+from collector.schema import SUBJECTS, Device, Record
 from db.models.base import Int64
 from db.models.history import versioned
 

@@ -7,8 +7,7 @@ from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
-from collector.schema import fields
-from collector.schema.declarations import Value, plain
+from collector.schema import Value, fields, plain
 from db.changes.compare import Change
 from db.changes.history import DatedChange
 from db.models.history import CHANGES

@@ -22,8 +22,7 @@ from sqlalchemy import (
     update,
 )
 
-from collector.schema import SUBJECTS, Firmware, Link, Module, Package, Parameter
-from collector.schema.declarations import Record, Snapshot
+from collector.schema import SUBJECTS, Firmware, Link, Module, Package, Parameter, Record, Snapshot
 from db import rows
 from db.bulk import batches, rows_among
 from db.changes.history import KnownFacts

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, select, update
 
 from collector import normalize
 from collector.errors import HostError, Reason
-from collector.schema import Firmware, Gpu
+from collector.schema import DEVICE_SUBJECTS, SUBJECTS_BY_NAME, Ref
 from db import rows
 from db.archive import Archive
 from db.bulk import batches
@@ -25,7 +25,13 @@ from db.write.worker import Outcome, Step
 #: A host marked with anything lower awaits a replay, whatever the release.
 FIRST_VERSION = 1
 
-#: How many of a host's removed GPUs are recognised if they come back.
+#: For each subject whose devices are recognised if they come back, the subjects to load for that.
+REMEMBERED = {
+    each.subject: [SUBJECTS_BY_NAME[name] for name in each.remembered]
+    for each in DEVICE_SUBJECTS
+    if each.remembered
+}
+#: How many of a host's latest removals count for that.
 REMOVALS_REMEMBERED = 16
 
 #: So many hosts are replayed side by side, in one transaction.
@@ -68,20 +74,20 @@ def save(connection: Connection, outcomes: Mapping[int, Outcome], observation_id
     )
 
 
-def _removals(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[tuple[str, datetime]]]:
+def _removals(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[tuple[Ref, datetime]]]:
     query = (
-        select(CHANGES.c.host_id, CHANGES.c.component, CHANGES.c.last_seen_old)
-        .where(CHANGES.c.host_id.in_(host_ids), CHANGES.c.field == "gpu", CHANGES.c.kind == "removed")
+        select(*CHANGES.c["host_id", "field", "component", "last_seen_old"])
+        .where(CHANGES.c.host_id.in_(host_ids), CHANGES.c.field.in_(REMEMBERED), CHANGES.c.kind == "removed")
         .order_by(CHANGES.c.first_seen.desc(), CHANGES.c.component)
     )
     found = defaultdict(list)
-    for host_id, address, at in connection.execute(query) if host_ids else ():
-        found[host_id].append((str(address), at))
+    for host_id, subject, address, at in connection.execute(query) if host_ids else ():
+        found[host_id].append((Ref(subject, address), at))
     return found
 
 
 def _past(
-    connection: Connection, host_id: int, own: rows.Rows, removals: Sequence[tuple[str, datetime]]
+    connection: Connection, host_id: int, own: rows.Rows, removals: Sequence[tuple[Ref, datetime]]
 ) -> PastChanges:
     since = rows.stale_since(own)
     recent = (
@@ -90,8 +96,8 @@ def _past(
     return PastChanges(
         [(item.change, item.first_seen) for item in recent if item.first_seen],
         [
-            (address, versions.load(connection, {host_id: at}, at, [Gpu, Firmware])[host_id])
-            for address, at in removals[:REMOVALS_REMEMBERED]
+            (ref, versions.load(connection, {host_id: at}, at, REMEMBERED[ref.subject])[host_id])
+            for ref, at in removals[:REMOVALS_REMEMBERED]
         ],
     )
 

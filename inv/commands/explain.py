@@ -29,7 +29,7 @@ def explain(
               inv explain gpu017@7d gpu.serial --component 0000:05:00.0
     Exit codes: 0 fine; 2 bad input.
     """
-    from collector.schema.declarations import plain
+    from collector.schema import plain
     from db.archive import reading
     from inv.render import explain as trace
     from reports.explain import explain
@@ -42,7 +42,8 @@ def explain(
         trace.print_explanations(field, fact, explanations)
         return
     values = [
-        vars(each) | {"value": plain(each.value), "evidence": [clue._asdict() for clue in each.evidence]}
+        vars(each)
+        | {"value": plain(each.value), "evidence": [excerpt._asdict() for excerpt in each.evidence]}
         for each in explanations
     ]
     output.print_json(

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from collector.schema.declarations import Fact
+from collector.schema import Fact
 from collector.text import one_line
 from reports import phrases
 from reports.explain import Excerpt, Explanation
@@ -15,13 +15,13 @@ def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanatio
     print(f"{field}: {fact.help}" + (f"\nformula: {fact.formula}" if fact.formula else ""))
     alike = defaultdict(list)
     for each in explanations:
-        said = frozenset((clue.text, clue.problem) for clue in each.evidence)
+        said = frozenset((excerpt.text, excerpt.problem) for excerpt in each.evidence)
         alike[each.value, each.read_at, said].append(each)
     for (value, read_at, _), members in alike.items():
         places = [" ".join(filter(None, (each.component, each.part))) for each in members]
         print()
         print(one_line(f"{_some(places)}  {phrases.value(field, value)}  (read {when.local(read_at)})"))
-        if evidence := [clue for each in members for clue in each.evidence]:
+        if evidence := [excerpt for each in members for excerpt in each.evidence]:
             _print_evidence(list(dict.fromkeys(evidence)))
         else:
             print("  the capture has nothing on it" + _advice(fact))
@@ -34,8 +34,8 @@ def _some(names: Sequence[str]) -> str:
 def _print_evidence(evidence: Sequence[Excerpt]) -> None:
     # Hundreds of caches, or of CPUs, say the same.
     sources = defaultdict(list)
-    for clue in evidence:
-        sources[clue.text if clue.text is not None else f"({clue.problem})"].append(clue.source)
+    for excerpt in evidence:
+        sources[excerpt.text if excerpt.text is not None else f"({excerpt.problem})"].append(excerpt.source)
     for text, paths in sources.items():
         print("  " + one_line(_some(paths)))
         for line in text.split("\n"):

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from collector.probe.section import FAULTS
-from collector.schema import SUBJECTS, Gpu
-from collector.schema.declarations import Fact, Kind, Record, plain
+from collector.schema import SUBJECTS, Fact, Gpu, Kind, Record, plain
 from collector.text import one_line
 from db.changes.history import KnownFacts
 from inv.render import output, wording

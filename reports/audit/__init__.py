@@ -10,8 +10,7 @@ from sqlalchemy import Connection
 from collector import hostsets
 from collector.errors import InputError
 from collector.inventory.model import Fleet
-from collector.schema import fields
-from collector.schema.declarations import Rank
+from collector.schema import Rank, fields
 from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, waivers
 from reports.audit.findings import Finding, Rollout
 from reports.audit.fleet_state import MAX_SILENCE, FleetState

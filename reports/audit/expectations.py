@@ -8,10 +8,20 @@ from functools import cache
 import yaml
 from sqlalchemy import Connection, func, select
 
-from collector.schema import SUBJECTS, KernelArgument, Package, Sysinfo, conditions, fields
-from collector.schema.declarations import ABSENT, Fact, Kind, Ref, Value
+from collector.schema import (
+    ABSENT,
+    HOST_SUBJECTS,
+    ComputeSpecs,
+    Fact,
+    KernelArgument,
+    Kind,
+    Package,
+    Ref,
+    Value,
+    conditions,
+    fields,
+)
 from collector.schema.fields import Field
-from collector.schema.subjects.compute_specs import ComputeSpecs
 from db.changes.history import KnownFacts
 from db.queries import versions
 from reports.audit import rules
@@ -64,7 +74,7 @@ def _check_host(
                 rule=rules.EXPECTED_DEVICE if is_short else rules.EXPECTATION,
                 value=value,
                 components=(record.ref.component,) if record.ref.component else (),
-                causes=(*field.fact.follows, *(own.explained_by() if own else ())),
+                causes=own.causes(field.fact) if own else field.fact.follows,
             )
 
 
@@ -82,8 +92,8 @@ def own_arguments(connection: Connection) -> set[str]:
 def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
     """The specs that all of a host's devices of a kind know, less those that others imply."""
     pinned = {}
-    for subject in SUBJECTS:
-        if subject is Sysinfo or (subject.detail and subject not in (KernelArgument, Package)):
+    for subject in HOST_SUBJECTS:
+        if subject.detail and subject not in (KernelArgument, Package):
             continue
         values = defaultdict(list)
         for record in known.records(subject):

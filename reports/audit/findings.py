@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from collector import hostsets
-from collector.schema.declarations import Value, plain
+from collector.schema import Value, plain
 from reports.rows import Row, Table
 
 COLUMNS = [
@@ -25,6 +25,8 @@ class Rule:
     severity: Severity
     meaning: str
     advice: str
+    #: Globs of the fields whose outliers and broken expectations are consequences of its findings.
+    explains: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

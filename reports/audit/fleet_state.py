@@ -1,30 +1,27 @@
 """The facts that an audit works from."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, cast
 
 from sqlalchemy import Connection
 
 from collector.inventory.model import Fleet
-from collector.schema import SUBJECTS, Host, Link, NumaNode, Sysinfo, fields
-from collector.schema.declarations import HOST, Entry, R, Record, Snapshot, address_order
+from collector.schema import HOST, SUBJECTS, Host, Link, R, Record, Snapshot, fields
+from collector.schema.records import address_order
 from db.changes.history import KnownFacts
 from db.maintenance import host_names
 from db.queries import observations
 from db.queries.observations import StoredObservation
 from reports.selection import state, when
 
-#: KFD's agents, caches and links, and bare PCI functions, only repeat what their GPU or card says.
-AUDITED = [
-    subject
-    for subject in SUBJECTS
-    if (not subject.detail and subject is not Sysinfo) or issubclass(subject, Entry | Link | NumaNode)
-]
-
+#: The subjects that are compared between peers, and those that only a rule needs.
+AUDITED = [subject for subject in SUBJECTS if subject.among_peers or subject is Link]
 UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
 
 #: A value that has not been read for longer than this is unknown to the audit.
@@ -54,6 +51,13 @@ class Member:
 
     def all(self, subject: type[R]) -> list[R]:
         return self._by_subject[subject]
+
+
+def is_uniform(members: Sequence[Member], subject: type[Record]) -> bool:
+    """Whether each name of an open set has one value. It is a quick test that spares most comparing."""
+    name_and_value = attrgetter(*subject.stored()[-2:])
+    pairs = {name_and_value(each) for member in members for each in member.all(subject)}
+    return len(pairs) == len(dict(pairs))
 
 
 @dataclass(frozen=True)

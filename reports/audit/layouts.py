@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from collector.schema.declarations import Device, Value
+from collector.schema import Device, Value
 from reports.audit import rules
 from reports.audit.findings import Finding, Rollout
 from reports.audit.fleet_state import Member
@@ -17,27 +17,27 @@ def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding 
             by_count[len(member.all(subject))][member.name] = member.all(subject)
     if not by_count:
         return
-    verdict = judge({count: set(hosts) for count, hosts in by_count.items()})
-    usual = set(commonest([_places(devices) for devices in by_count[verdict.usual].values()]))
-    for count in verdict.odd:
-        rule = rules.MISSING_DEVICE if count < verdict.usual else rules.OUTLIER
+    majority = judge({count: set(hosts) for count, hosts in by_count.items()})
+    usual = set(commonest([_places(devices) for devices in by_count[majority.usual].values()]))
+    for count in majority.odd:
+        rule = rules.MISSING_DEVICE if count < majority.usual else rules.OUTLIER
         for host, devices in by_count[count].items():
             # Only if all its other devices are where they usually are can it be said which this is.
             differing = usual.symmetric_difference(_places(devices))
-            named = tuple(sorted(differing)) if len(differing) == abs(count - verdict.usual) else ()
+            named = tuple(sorted(differing)) if len(differing) == abs(count - majority.usual) else ()
             yield Finding(
                 host,
                 rule,
                 subject.subject,
                 count,
-                verdict.usual,
+                majority.usual,
                 named,
                 None,
-                verdict.agreeing,
-                verdict.peers,
+                majority.agreeing,
+                majority.peers,
             )
-    if verdict.split:
-        yield Rollout(subject.subject, {count: set(by_count[count]) for count in verdict.split})
+    if majority.split:
+        yield Rollout(subject.subject, {count: set(by_count[count]) for count in majority.split})
     for hosts in by_count.values():
         yield from _models(subject, hosts)
 
@@ -55,9 +55,9 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
             hosts[tuple(sorted(models))].add(host)
     if len(hosts) < 2:
         return
-    verdict, field = judge(hosts), f"{subject.subject}.{name}"
-    for odd in verdict.odd:
-        gained, lost = Counter(odd) - Counter(verdict.usual), Counter(verdict.usual) - Counter(odd)
+    majority, field = judge(hosts), f"{subject.subject}.{name}"
+    for odd in majority.odd:
+        gained, lost = Counter(odd) - Counter(majority.usual), Counter(majority.usual) - Counter(odd)
         for host in hosts[odd]:
             named = tuple(each.ref.component for each in devices[host] if getattr(each, name) in gained)
             named = named if len(named) == gained.total() else ()
@@ -69,13 +69,13 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
                 ", ".join(lost),
                 named,
                 None,
-                verdict.agreeing,
-                verdict.peers,
+                majority.agreeing,
+                majority.peers,
             )
-    if verdict.split:
+    if majority.split:
         sides: dict[Value, set[str]] = {
             ", ".join(f"{count} x {model}" for model, count in Counter(models).items()): hosts[models]
-            for models in verdict.split
+            for models in majority.split
         }
         yield Rollout(field, sides)
 

@@ -8,8 +8,7 @@ from functools import cache
 
 from collector import hostsets
 from collector.inventory.model import Fleet
-from collector.schema import fields
-from collector.schema.declarations import Rank, Value, plain
+from collector.schema import Rank, Value, fields, plain
 from db.queries.changes import HostChange
 from reports.rows import Table
 

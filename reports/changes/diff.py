@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from collector.schema import Host
-from collector.schema.declarations import HOST, Kind, Snapshot
+from collector.schema import HOST, Host, Kind, Snapshot
 from db.changes import causes, compare, pairing
 from db.changes.pairing import Pair, PairKind
 from db.queries.changes import HostChange

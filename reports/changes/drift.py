@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, Connection, select
 
 from collector.errors import InputError
-from collector.schema import fields
-from collector.schema.declarations import Kind
+from collector.schema import Kind, fields
 from db.models.history import CHANGES
 from db.models.observations import OBSERVATIONS
 from db.queries import changes as stored_changes

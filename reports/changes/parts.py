@@ -9,8 +9,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
 
 from collector import hostsets
 from collector.errors import InputError
-from collector.schema import SUBJECTS, Host, Port
-from collector.schema.declarations import Device, Record
+from collector.schema import SUBJECTS, Device, Host, Port, Record
 from db.maintenance import host_names
 from db.models.observations import HOST_NAMES
 from db.queries import observations, versions

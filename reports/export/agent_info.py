@@ -1,8 +1,7 @@
 """One host's agents as rocprofiler lists them: rocprofv3's agent_info.csv, and the older JSON."""
 
 from collector.errors import InputError
-from collector.schema import Agent, Gpu
-from collector.schema.declarations import Ref
+from collector.schema import Agent, Gpu, Ref
 from db.changes.history import KnownFacts
 from reports.rows import Cell, Row, Table
 from reports.selection.state import HostState

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from collector.schema import Gpu, Host, Nic, Port
-from collector.schema.declarations import Record, Value, plain
+from collector.schema import Gpu, Host, Nic, Port, Record, Value, plain
 from reports.audit import Audit
 
 Sample = tuple[Mapping[str, Value], object]

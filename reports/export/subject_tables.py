@@ -5,8 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from collector.schema import SUBJECTS, Host
-from collector.schema.declarations import ABSENT, Record
+from collector.schema import ABSENT, SUBJECTS, Host, Record
 from db.changes.history import KnownFacts
 from reports.rows import Row, Table
 from reports.selection import state

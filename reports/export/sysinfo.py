@@ -7,8 +7,7 @@ from sqlalchemy import Connection
 
 from collector.capture import PROFILE_SECTION
 from collector.normalize.amd import specs
-from collector.schema import Agent, Gpu, Host, Sysinfo
-from collector.schema.declarations import Value, plain
+from collector.schema import Agent, Gpu, Host, Sysinfo, Value, plain
 from collector.sources import sysinfo
 from db.changes.history import KnownFacts
 from db.queries import captures

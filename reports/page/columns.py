@@ -6,8 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import TypedDict
 
-from collector.schema import Firmware, Gpu, Link, fields
-from collector.schema.declarations import ABSENT, Entry, Record, Value
+from collector.schema import ABSENT, SUBJECTS_BY_NAME, Entry, Record, Value, fields
 from db.changes.history import KnownFacts
 from reports import phrases
 from reports.audit.fleet_state import AUDITED, FleetState, Member
@@ -32,12 +31,16 @@ def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: FleetS
     columns = [
         _column(hosts, name, "status", values) for name, values in _status(hosts, known, survey).items()
     ]
-    for subject in (subject for subject in AUDITED if subject is not Link):
+    for subject in (subject for subject in AUDITED if subject.among_peers):
         by_field = _open_set(members, subject) if subject.open_prefix else _declared(members, subject)
         for name, values in by_field.items():
             if any(value is not None for each in values.values() for value in each):
                 is_key = not subject.open_prefix and name.partition(".")[2] in subject.keys
-                table = Gpu.table if subject is Firmware else subject.table
+                table = (
+                    SUBJECTS_BY_NAME[subject.belongs_to].table
+                    if subject.open_prefix and subject.belongs_to
+                    else subject.table
+                )
                 columns.append(_column(hosts, name, table, values, is_key))
     return columns
 

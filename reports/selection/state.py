@@ -8,8 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from collector import hostsets, normalize
 from collector.errors import InputError, unknown
-from collector.schema import SUBJECTS, Agent, Gpu
-from collector.schema.declarations import Record
+from collector.schema import SUBJECTS, Agent, Gpu, Record
 from db.changes.history import KnownFacts
 from db.maintenance import host_names
 from db.models.observations import OBSERVATIONS

@@ -9,8 +9,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from collector.errors import InputError, unknown
-from collector.schema import Host, conditions, fields
-from collector.schema.declarations import Fact, Record, Snapshot
+from collector.schema import Fact, Host, Record, Snapshot, conditions, fields
 from collector.schema.fields import Field
 from reports.rows import Cell, Table
 from reports.selection import field_names, state, when

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from itertools import combinations
 
-from collector.schema import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port
-from collector.schema.declarations import Ref, plain
+from collector.schema import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port, Ref, plain
 from db.changes.history import KnownFacts
 from reports.topology.nearest_nics import nearest
 

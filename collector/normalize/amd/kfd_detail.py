@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from collector.normalize.amd.kfd import Properties, Topology, quantity
-from collector.schema import Agent, Bank, CacheKind, Host, KfdLink
-from collector.schema.declarations import Record
+from collector.schema import Agent, Bank, CacheKind, Host, KfdLink, Record
 
 _COPIED_LINES: dict[type[Record], list[tuple[str, str]]] = {
     subject: [(name, fact.copy_of) for name, fact in subject.declared().items() if fact.copy_of]

@@ -5,8 +5,7 @@ from dataclasses import replace
 from collector.normalize.amd import specs, xgmi
 from collector.normalize.amd.kfd import Node, Topology, total
 from collector.normalize.values import merge
-from collector.schema import Gpu
-from collector.schema.declarations import ABSENT
+from collector.schema import ABSENT, Gpu
 
 MAX_PARTITIONS = 8
 PARTITIONS_OF_MODE = {"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}

@@ -6,9 +6,7 @@ from collector.capture import Evidence
 from collector.normalize.amd.runtime import smi_places
 from collector.normalize.values import decimal, integer, text
 from collector.probe.rdc import COUNTERS, DEVICES, VALUE
-from collector.schema import Agent, Gpu
-from collector.schema.declarations import Ref, Snapshot, records_of
-from collector.schema.subjects.compute_specs import ComputeSpecs
+from collector.schema import Agent, ComputeSpecs, Gpu, Ref, Snapshot, records_of
 
 
 def counters(readings: Evidence, snapshot: Snapshot) -> dict[Ref, ComputeSpecs]:

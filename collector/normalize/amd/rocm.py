@@ -3,8 +3,7 @@
 from collector.capture import Evidence
 from collector.normalize.values import clean, first_path, listing, text
 from collector.probe.host import ROCM_FOLDER, ROCM_VERSION_FILES
-from collector.schema import Host
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Host
 
 
 def host(evidence: Evidence) -> Host:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from collector.normalize.amd.kfd import Node, quantity, total
-from collector.schema.subjects.compute_specs import ComputeSpecs
+from collector.schema import ComputeSpecs
 
 #: L2 banks of one XCD. For any other instruction set, the derived figures are unknown.
 L2_BANKS = {"gfx906": 16, "gfx908": 32, "gfx90a": 32, "gfx940": 16, "gfx941": 16, "gfx942": 16}

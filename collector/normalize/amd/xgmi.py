@@ -5,8 +5,8 @@ from dataclasses import replace
 from ClusterShell.RangeSet import RangeSet
 
 from collector.normalize.amd.kfd import Topology, quantity
-from collector.schema import Gpu, Host, Link
-from collector.schema.declarations import ABSENT, address_order
+from collector.schema import ABSENT, Gpu, Host, Link
+from collector.schema.records import address_order
 
 XGMI = 11
 

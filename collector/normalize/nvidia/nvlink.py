@@ -11,8 +11,7 @@ from collector.normalize.nvidia.nvml import Answers
 from collector.normalize.nvidia.procfs import kernel_address
 from collector.probe.nvidia import NOT_SUPPORTED
 from collector.probe.pci import ADDRESS
-from collector.schema import Gpu, Link
-from collector.schema.declarations import ABSENT
+from collector.schema import ABSENT, Gpu, Link
 
 SWITCH = "switch"
 SWITCH_TYPE = "2"

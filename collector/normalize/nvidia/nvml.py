@@ -6,8 +6,7 @@ from collections import Counter
 from collector.capture import Evidence
 from collector.normalize.values import identifier, integer, meaningful, search, text
 from collector.probe.nvidia import NOT_SUPPORTED, NVML
-from collector.schema import Firmware, Gpu, Host
-from collector.schema.declarations import ABSENT, Absent
+from collector.schema import ABSENT, Absent, Firmware, Gpu, Host
 from collector.schema.subjects.gpu import NVML_FIRMWARE
 
 VERSION_MISMATCH = 18

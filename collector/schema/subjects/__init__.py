@@ -1,6 +1,6 @@
-"""What the declarations of several subjects share."""
+"""A module for each kind of thing in a host. This one has what their declarations share."""
 
-from collector.schema.declarations import Tolerance
+from collector.schema.facts import Tolerance
 
 # Reserved memory moves by megabytes between boots. No DIMM is under 1% of a host and under 2 GiB.
 MEMORY_JITTER = Tolerance(share=0.01, amount=2 << 30)
@@ -25,18 +25,11 @@ SOFTWARE = (
     *("host.rocm_*", "host.cuda_*", "host.nvml_*", "host.ofed_version", "host.*_modules", "gpu.firmware.*"),
     *("host.cpu_microcode", "host.cpu_governor", "host.iommu", "host.numa_balancing", "host.*huge_pages"),
 )
+#: Of those, these are in the device's own flash memory.
+NOT_SOFTWARE = ("gpu.firmware.inforom*",)
 
-#: These explain only what changed alike in like records.
-SWEEPING = (*KFD_RELEASE, *PARTITIONING, "host.rocm_version")
-
-#: This explains only the links between one hive and another.
 HIVES = "host.xgmi_hives"
 
 
 def of_cards(*attributes: str) -> tuple[str, ...]:
     return tuple(f"{card}.{attribute}" for card in CARDS for attribute in attributes)
-
-
-def gpus_among(*components: str) -> tuple[str, ...]:
-    """Those that are PCI addresses, and not CPU agents or NUMA nodes."""
-    return tuple(component for component in components if ":" in component)

@@ -1,17 +1,15 @@
 """KFD agents: CPU sockets, GPUs and partitions of GPUs."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from collector.schema.declarations import HOST, FieldRef, Kind, Rank, Ref, fact, key, record
+from collector.schema.facts import Kind, Rank, fact, key
+from collector.schema.records import HOST, FieldRef, Ref, pci_addresses, record
 from collector.schema.subjects import (
     CPU_COUNT,
     HOST_MEMORY,
     KFD_RELEASE,
     MEMORY_JITTER,
     PARTITIONING,
-    gpus_among,
 )
 from collector.schema.subjects.compute_specs import ComputeSpecs
 
@@ -33,7 +31,10 @@ class Agent(ComputeSpecs):
     subject: ClassVar = "agent"
     table: ClassVar = "agents"
     keys: ClassVar = ("component", "partition")
+    owner_keys: ClassVar = 1
+    belongs_to: ClassVar = "gpu"
     detail: ClassVar = True
+    among_peers: ClassVar = False  # It only repeats what its GPU says.
 
     component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
     partition: int = key("Partition number within the GPU", "{node}/properties#location_id")
@@ -167,10 +168,7 @@ class Agent(ComputeSpecs):
         return f"partition {self.partition}" if self.owners() else "CPU agent"
 
     def owners(self) -> tuple[str, ...]:
-        return gpus_among(self.component)
-
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        return replace(self, component=addresses.get(self.component, self.component))
+        return pci_addresses(self.component)
 
     def counted_by(self) -> tuple[FieldRef, ...]:
         return ((Ref("gpu", self.component), "partitions") if self.owners() else (HOST, "kfd_agents"),)

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from collector.schema.declarations import HOST, Absent, Device, FieldRef, Kind, Rank, fact, key, mixin, record
+from collector.schema.facts import Absent, Kind, Rank, fact, key
+from collector.schema.records import Device, mixin, record
 from collector.schema.subjects import MOVED, of_cards
 
 
@@ -74,6 +75,9 @@ class Card(Device):
         follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
     )
 
+    def locality(self) -> object:
+        return self.numa_node
+
 
 @mixin
 class PlainCard(Card):
@@ -85,9 +89,6 @@ class PlainCard(Card):
 
     def describe(self) -> str:
         return f"{self.vendor_id}:{self.device_id}"
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "pci_devices"),)
 
 
 @record
@@ -103,6 +104,7 @@ class NvSwitch(PlainCard):
     subject: ClassVar = "nvswitch"
     table: ClassVar = "nvswitches"
     noun: ClassVar = "NVSwitch"
+    host_wide: ClassVar = True
 
     firmware: str | None = fact(
         "BIOS version", "/proc/driver/nvidia-nvswitch/devices/{component}/information", rank=Rank.FIRMWARE

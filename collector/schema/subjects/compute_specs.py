@@ -3,7 +3,8 @@
 from typing import Any
 
 from collector.probe.rdc import COUNTERS
-from collector.schema.declarations import Kind, Rank, Record, fact, record
+from collector.schema.facts import Kind, Rank, fact
+from collector.schema.records import Record, record
 from collector.schema.subjects import KFD_RELEASE, PARTITIONING
 
 _SHAPE = ("gpu.device_id", "gpu.compute_units", *PARTITIONING)

@@ -4,23 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from collector.schema.declarations import (
-    ABSENT,
-    HOST,
-    Absent,
-    Fact,
-    FieldRef,
-    Kind,
-    Rank,
-    Record,
-    Ref,
-    fact,
-    key,
-    record,
-)
+from collector.schema.facts import ABSENT, Absent, Fact, Kind, Rank, fact, key
+from collector.schema.records import HOST, FieldRef, PairedBy, Record, Ref, Snapshot, record
 from collector.schema.subjects import GPUS_CAME_OR_WENT, HIVES, MEMORY_JITTER, PARTITIONING
 from collector.schema.subjects.card import Card
 from collector.schema.subjects.compute_specs import ComputeSpecs
+from collector.schema.subjects.kfd_detail import leads_to
 from collector.schema.subjects.nvidia import NvidiaFacts
 
 #: NVIDIA's firmware blocks, each with its call after nvmlDeviceGet.
@@ -42,6 +31,11 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     keys: ClassVar = ("pci_address",)
     ids: ClassVar = ("serial", "uuid")
     total: ClassVar = "gpu_count"
+    paired_by: ClassVar = PairedBy.ORDER
+    host_wide: ClassVar = True
+    # A repair takes more than a night, and the GPU may come back with other firmware.
+    remembered: ClassVar = ("gpu", "firmware")
+    not_remembered: ClassVar = ("partitions", "xgmi_links", "nvlink_peers", "hive_id")
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
@@ -75,6 +69,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "Compute units, over all partitions",
         "{node}/properties#simd_count|simd_per_cu",
         formula="the sum of simd_count / simd_per_cu",
+        comes_with=("gpu.partitions",),
     )
     memory_bytes: int | None = fact(
         "Video memory",
@@ -82,6 +77,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         " {nvml}/nvmlDeviceGetMemoryInfo; {pci}/*physical_vram_size_bytes; {pci}/*lmem_total_bytes",
         formula="for AMD, mem_info_vram_total, else the sum of the banks",
         follows=("gpu.ecc_mode",),
+        comes_with=("gpu.partitions",),
         unit="bytes",
         tolerance=MEMORY_JITTER,
     )
@@ -105,6 +101,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "Version of that driver, or in-kernel for the kernel's own",
         "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
         rank=Rank.FIRMWARE,
+        sweeping=True,
     )
     driver_on_disk: str | None = fact(
         "Version of the driver that the running kernel would load next",
@@ -125,12 +122,13 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{node}/properties#location_id",
         formula="the nodes at its address",
         follows=("gpu.compute_partition",),
+        sweeping=True,
     )
     compute_partition: str | None = fact(
-        "Compute partition mode", "{pci}/current_compute_partition", rank=Rank.SETTING
+        "Compute partition mode", "{pci}/current_compute_partition", rank=Rank.SETTING, sweeping=True
     )
     memory_partition: str | None = fact(
-        "Memory partition mode", "{pci}/current_memory_partition", rank=Rank.SETTING
+        "Memory partition mode", "{pci}/current_memory_partition", rank=Rank.SETTING, sweeping=True
     )
     hive_id: str | Absent | None = fact(
         "XGMI hive, in hex",
@@ -157,6 +155,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{node}/io_links/*/properties#type|node_to",
         counts="link",
         follows=("gpu", "gpu.driver_state", "gpu.driver", "host.kfd_agents"),
+        comes_with=(HIVES,),
     )
     pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
     part_number: str | None = fact(
@@ -216,13 +215,14 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
 
     def fact_of(self, attribute: str) -> Fact:
         declared = self.declared()[attribute]
-        if attribute == "nvlinks" and self.nvswitch_links not in (
-            None,
-            ABSENT,
-            0,
-        ):  # These do not end at another GPU.
+        # Links that end at a switch stay up when another GPU goes.
+        if attribute == "nvlinks" and self.nvswitch_links not in (None, ABSENT, 0):
             return replace(declared, follows=tuple(set(declared.follows) - set(GPUS_CAME_OR_WENT)))
         return declared
+
+    def may_be_renumbered(self, other: Self) -> bool:
+        """A GPU has ids unless its driver is away, so only that can hide which one it is."""
+        return any(a.driver is ABSENT and (b.serial or b.uuid) for a, b in ((self, other), (other, self)))
 
     def board(self) -> tuple[object, ...]:
         return self.device_id, self.subsystem_id, self.part_number
@@ -244,6 +244,8 @@ class Firmware(Record):
     subject: ClassVar = "firmware"
     table: ClassVar = "firmware"
     keys: ClassVar = ("component", "name")
+    owner_keys: ClassVar = 1
+    belongs_to: ClassVar = "gpu"
     open_prefix: ClassVar = "gpu.firmware"
     noun: ClassVar = "GPU"
 
@@ -253,6 +255,7 @@ class Firmware(Record):
         "Firmware version of one block, such as AMD's mec, or NVIDIA's gsp and inforom_image",
         "{pci}/fw_version/{part}_fw_version; {nvml}/nvmlDeviceGet{call}; {gsp_only}{nvidia}#GPU Firmware",
         rank=Rank.FIRMWARE,
+        comes_with=("gpu.vbios",),
     )
 
     @property
@@ -271,19 +274,15 @@ class Firmware(Record):
     def describe(self) -> str:
         return f"{self.name} {self.version}"
 
-    def owners(self) -> tuple[str, ...]:
-        return (self.component,)
-
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        return replace(self, component=addresses.get(self.component, self.component))
-
 
 @record
 class Link(Record):
     subject: ClassVar = "link"
     table: ClassVar = "links"
     keys: ClassVar = ("source", "target")
+    owner_keys: ClassVar = 2
     detail: ClassVar = True
+    among_peers: ClassVar = False  # The rule for missing links judges these.
 
     source: str = key(
         "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS
@@ -302,9 +301,6 @@ class Link(Record):
     def describe(self) -> str:
         return f"{self.type} to {self.target}"
 
-    def owners(self) -> tuple[str, ...]:
-        return (self.source, self.target)
-
     def relocated(self, addresses: Mapping[str, str]) -> Self:
         source, target = sorted(addresses.get(end, end) for end in self.owners())
         return replace(self, source=source, target=target)
@@ -317,3 +313,6 @@ class Link(Record):
         if self.type == "nvlink":
             return ("gpu.nvlinks", "gpu.nvswitch_links", "gpu.mig_mode", "nvswitch")
         return (HIVES,)
+
+    def is_read_from(self, path: str, text: str, facts: Snapshot) -> bool:
+        return leads_to(self.target, path, text, facts)

@@ -1,16 +1,25 @@
 """The host itself, and its NUMA nodes."""
 
+import re
 from typing import Any, ClassVar
 
-from collector.schema.declarations import HOST, Absent, FieldRef, Kind, Rank, Record, fact, key, record
-from collector.schema.subjects import CPU_COUNT, DRIVER_BINDING, HOST_MEMORY, MEMORY_JITTER, PARTITIONING
+from collector.schema.facts import Absent, Kind, Rank, fact, key
+from collector.schema.records import Record, record
+from collector.schema.subjects import (
+    CARDS,
+    CPU_COUNT,
+    DRIVER_BINDING,
+    HOST_MEMORY,
+    MEMORY_JITTER,
+    PARTITIONING,
+    of_cards,
+)
 from collector.schema.subjects.platform import Platform
 
 
 def _kfd_count(what: str, folder: str, subject: str) -> Any:
-    return fact(
-        f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", counts=subject, follows=("gpu",), detail=True
-    )
+    traits = {"counts": subject, "follows": ("gpu",), "detail": True, "among_peers": False}
+    return fact(f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", **traits)
 
 
 def _library_status(library: str, call: str) -> Any:
@@ -42,6 +51,7 @@ class Host(Platform):
         "Kernel release",
         "/proc/sys/kernel/osrelease; /proc/version; sysinfo.csv/linux_kernel_*; sysinfo.csv/host_kernel",
         rank=Rank.FIRMWARE,
+        sweeping=True,
     )
     cpu_model: str | None = fact(
         "CPU model",
@@ -57,6 +67,7 @@ class Host(Platform):
         "Cores online",
         "{cpus}/cpu*/topology/thread_siblings*",
         formula="the distinct values among the CPUs online",
+        comes_with=("host.cpu_threads",),
     )
     cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=CPU_COUNT[1:])
     numa_nodes: int | None = fact(
@@ -80,6 +91,7 @@ class Host(Platform):
         "Version of the default ROCm",
         "$ROCM_*; {rocm}/.info/version*; sysinfo.csv/rocm_version; sysinfo.csv/host_rocmver",
         rank=Rank.FIRMWARE,
+        sweeping=True,
     )
     rocm_installed: str | Absent | None = fact(
         "Every ROCm installed side by side",
@@ -88,7 +100,7 @@ class Host(Platform):
         follows=("host.rocm_version",),
     )
     gpu_modules: str | Absent | None = fact(
-        "GPU kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE
+        "GPU kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE, comes_with=("gpu",)
     )
     gpu_count: int | None = fact(
         "Physical GPUs",
@@ -97,7 +109,10 @@ class Host(Platform):
         counts="gpu",
     )
     pci_devices: int | None = fact(
-        "PCI functions, without virtual ones", "/sys/bus/pci/devices", counts="pci"
+        "PCI functions, without virtual ones",
+        "/sys/bus/pci/devices",
+        counts="pci",
+        comes_with=(*CARDS, *of_cards("device_id"), "disk.model"),
     )
     kfd_agents: int | Absent | None = fact(
         "KFD nodes: CPU sockets, GPUs and partitions",
@@ -112,6 +127,7 @@ class Host(Platform):
         "{nodes}/*/properties#hive_id",
         formula="GPUs count as one hive if they share its id and links join them",
         follows=("gpu", *DRIVER_BINDING),
+        separates="gpu.hive",
     )
     hsa_gpus: int | None = fact(
         "GPU agents that the HSA runtime has",
@@ -134,11 +150,16 @@ class Host(Platform):
         "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", volatile=True
     )
 
+    def release(self) -> str | None:
+        """Ubuntu 22.04.4 and 22.04.5 are one release: any update moves a host from one to the other."""
+        return self.distro and re.sub(r"(\d+\.\d+)\.\d+", r"\1", self.distro)
+
 
 @record
 class NumaNode(Record):
     subject: ClassVar = "numa"
     table: ClassVar = "numa"
+    total: ClassVar = "numa_nodes"
     keys: ClassVar = ("node",)
     noun: ClassVar = "NUMA node"
     detail: ClassVar = True
@@ -156,6 +177,7 @@ class NumaNode(Record):
         unit="bytes",
         tolerance=MEMORY_JITTER,
         follows=HOST_MEMORY,
+        comes_with=("dimm.slot",),
     )
     distances: str | None = fact(
         "Its distance to each node",
@@ -165,9 +187,6 @@ class NumaNode(Record):
 
     def describe(self) -> str:
         return "NUMA node"
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "numa_nodes"),)
 
     def explained_by(self) -> tuple[str, ...]:
         return ("host.numa_nodes", "host.gpu_modules")

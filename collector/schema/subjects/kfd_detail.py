@@ -1,10 +1,10 @@
 """The memory banks, caches and links of KFD agents."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+import re
+from typing import Any, ClassVar
 
-from collector.schema.declarations import HOST, FieldRef, Kind, Record, fact, key, record
+from collector.schema.facts import Kind, fact, key
+from collector.schema.records import Record, Snapshot, pci_addresses, record, records_of
 from collector.schema.subjects import (
     DRIVER_BINDING,
     HIVES,
@@ -12,8 +12,8 @@ from collector.schema.subjects import (
     KFD_RELEASE,
     MEMORY_JITTER,
     PARTITIONING,
-    gpus_among,
 )
+from collector.schema.subjects.agent import Agent
 
 _BANK = "{node}/mem_banks/*/properties"
 _CACHE = "{node}/caches/*/properties"
@@ -24,11 +24,23 @@ def _line(help: str, file: str, name: str, **traits: Any) -> Any:
     return fact(help, f"{file}#{name}", copy_of=name, **traits)
 
 
+def leads_to(target: str, path: str, text: str, facts: Snapshot) -> bool:
+    """False for the file of a KFD link that ends elsewhere than at `target`."""
+    nodes = (agent.node for agent in records_of(Agent, facts) if agent.component == target)
+    return "_links/" not in path or any(_has_line(text, "node_to", node) for node in nodes)
+
+
+def _has_line(text: str, name: str, number: int | None) -> bool:
+    return bool(re.search(rf"(?m)^{name} {number}$", text))
+
+
 @record
 class KfdDetail(Record):
     """Most that changes here has been said already, of a GPU or the host."""
 
+    owner_keys: ClassVar = 1
     detail: ClassVar = True
+    among_peers: ClassVar = False
 
     component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
 
@@ -36,13 +48,7 @@ class KfdDetail(Record):
         return f"{self.subject} {self.ref.part}"
 
     def owners(self) -> tuple[str, ...]:
-        return gpus_among(self.component)
-
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        return replace(self, component=addresses.get(self.component, self.component))
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, f"kfd_{self.table.removeprefix('kfd_')}"),)
+        return pci_addresses(*Record.owners(self))
 
     def explained_by(self) -> tuple[str, ...]:
         of_gpu = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
@@ -54,6 +60,7 @@ class KfdDetail(Record):
 class Bank(KfdDetail):
     subject: ClassVar = "bank"
     table: ClassVar = "banks"
+    total: ClassVar = "kfd_banks"
     keys: ClassVar = ("component", "bank")
 
     bank: str = key("Partition and bank number, as 0/0", _BANK)
@@ -76,6 +83,9 @@ class Bank(KfdDetail):
         follows=("gpu.max_mclk_mhz", "gpu.memory_clock_mhz"),
     )
 
+    def is_read_from(self, path: str, text: str, facts: Snapshot) -> bool:
+        return "/mem_banks/" not in path or path.split("/")[-2] == self.bank.partition("/")[2]
+
 
 @record
 class CacheKind(KfdDetail):
@@ -83,6 +93,7 @@ class CacheKind(KfdDetail):
 
     subject: ClassVar = "cache"
     table: ClassVar = "caches"
+    total: ClassVar = "kfd_caches"
     keys: ClassVar = ("component", "cache")
 
     cache: str = key("Partition, level, type and size, as 0/L1/9/32", _CACHE + "#level|type|size")
@@ -102,6 +113,10 @@ class CacheKind(KfdDetail):
     def explained_by(self) -> tuple[str, ...]:
         return (*KfdDetail.explained_by(self), "gpu.l1_kib", "gpu.l2_kib")
 
+    def is_read_from(self, path: str, text: str, facts: Snapshot) -> bool:
+        lines = {"level": self.level, "type": self.type, "size": self.size_kib}
+        return "/caches/" not in path or all(_has_line(text, *line) for line in lines.items())
+
 
 @record
 class KfdLink(KfdDetail):
@@ -109,6 +124,8 @@ class KfdLink(KfdDetail):
 
     subject: ClassVar = "kfd_link"
     table: ClassVar = "kfd_links"
+    total: ClassVar = "kfd_links"
+    owner_keys: ClassVar = 2
     noun: ClassVar = "KFD link"
     keys: ClassVar = ("component", "target")
 
@@ -134,12 +151,8 @@ class KfdLink(KfdDetail):
     def describe(self) -> str:
         return f"link to {self.target}"
 
-    def owners(self) -> tuple[str, ...]:
-        return gpus_among(self.component, self.target)
-
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        component, target = (addresses.get(end, end) for end in (self.component, self.target))
-        return replace(self, component=component, target=target)
+    def is_read_from(self, path: str, text: str, facts: Snapshot) -> bool:
+        return leads_to(self.target, path, text, facts)
 
     def explained_by(self) -> tuple[str, ...]:
         fabric = (HIVES, "link", "link.weight", "gpu.pcie_width", "agent.nearest_cpu")

@@ -1,10 +1,9 @@
 """Network adapters and their ports."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import ClassVar, Self
+from typing import ClassVar
 
-from collector.schema.declarations import HOST, FieldRef, Kind, Rank, Record, fact, key, record
+from collector.schema.facts import Kind, Rank, fact, key
+from collector.schema.records import HOST, FieldRef, Record, record
 from collector.schema.subjects.card import Card
 
 _NET = "/sys/class/net/{interface}"
@@ -74,6 +73,9 @@ class Port(Record):
     subject: ClassVar = "port"
     table: ClassVar = "ports"
     keys: ClassVar = ("component", "port")
+    owner_keys: ClassVar = 1
+    belongs_to: ClassVar = "nic"
+    varies_by_board: ClassVar = False
 
     component: str = key("Its NIC", f"{_NET}; {_PORT}/state")
     port: int = key("Its number on that NIC, from 1", f"{_NET}; {_PORT}/state")
@@ -87,9 +89,13 @@ class Port(Record):
         f"{_PORT}/state; {_NET}/operstate",
         rank=Rank.DEVICE,
         follows=("nic.responding",),
+        better="up",
     )
     rate: float | None = fact(
-        "Rate of the link when it was last up", f"{_PORT}/rate; {_NET}/speed", unit="Gb/s"
+        "Rate of the link when it was last up",
+        f"{_PORT}/rate; {_NET}/speed",
+        unit="Gb/s",
+        comes_with=("port.state",),
     )
     mtu: int | None = fact(
         "MTU of its interface", _NET + "/mtu", unit="B", rank=Rank.SETTING, follows=("port.link_layer",)
@@ -111,8 +117,5 @@ class Port(Record):
     def describe(self) -> str:
         return f"port {self.port}"
 
-    def owners(self) -> tuple[str, ...]:
-        return (self.component,)
-
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        return replace(self, component=addresses.get(self.component, self.component))
+    def label(self) -> str | None:
+        return self.describe() if self.port > 1 else None

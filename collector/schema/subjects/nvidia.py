@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from collector.schema.declarations import Absent, Kind, Rank, Record, fact, mixin
+from collector.schema.facts import Absent, Kind, Rank, fact
+from collector.schema.records import Record, mixin
 from collector.schema.subjects import GPUS_CAME_OR_WENT
 
 

@@ -5,19 +5,8 @@ from dataclasses import replace
 from typing import ClassVar
 
 from collector.probe.software import FAMILIES
-from collector.schema.declarations import (
-    HOST,
-    Absent,
-    Entry,
-    Fact,
-    FieldRef,
-    Kind,
-    Rank,
-    Ref,
-    fact,
-    key,
-    record,
-)
+from collector.schema.facts import Absent, Fact, Kind, Rank, fact, key
+from collector.schema.records import Entry, FieldRef, Ref, record
 from collector.schema.subjects import NVIDIA_RELEASE
 
 #: Parameters that say which host this is, or where its disks are, and so differ between equal hosts.
@@ -33,6 +22,7 @@ PER_HOST = re.compile(
 class KernelArgument(Entry):
     subject: ClassVar = "cmdline"
     table: ClassVar = "cmdline"
+    total: ClassVar = "cmdline_count"
     open_prefix: ClassVar = "host.cmdline"
 
     name: str = key("Name, with _ for -, which the kernel takes as equal", "/proc/cmdline")
@@ -46,9 +36,6 @@ class KernelArgument(Entry):
     def fact_of(self, attribute: str) -> Fact:
         declared = self.declared()[attribute]
         return replace(declared, kind=Kind.IDENTITY) if PER_HOST.match(self.name) else declared
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "cmdline_count"),)
 
     def explained_by(self) -> tuple[str, ...]:
         return ("host.kernel",) if self.name in ("BOOT_IMAGE", "initrd") else ()
@@ -122,6 +109,7 @@ _RELEASES = {
 class Package(Entry):
     subject: ClassVar = "package"
     table: ClassVar = "packages"
+    total: ClassVar = "package_count"
     open_prefix: ClassVar = "package"
 
     name: str = key("Name of the package", "/var/lib/dpkg/status; rpm -qa")
@@ -130,9 +118,6 @@ class Package(Entry):
         "/var/lib/dpkg/status/{name}; rpm -qa/{name}",
         rank=Rank.FIRMWARE,
     )
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "package_count"),)
 
     def explained_by(self) -> tuple[str, ...]:
         if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):  # Released apart from the driver.
@@ -147,6 +132,7 @@ class Extra(Entry):
 
     subject: ClassVar = "extra"
     table: ClassVar = "extras"
+    total: ClassVar = "extra_count"
     open_prefix: ClassVar = "extra"
     quiet: ClassVar = True
     detail: ClassVar = False
@@ -158,6 +144,3 @@ class Extra(Entry):
         formula="lines joined by ' | '; a long text is cut, and ends in a digest of all of it",
         rank=Rank.SETTING,
     )
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "extra_count"),)

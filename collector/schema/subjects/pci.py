@@ -2,17 +2,20 @@
 
 from typing import ClassVar
 
-from collector.schema.declarations import HOST, Absent, FieldRef, Kind, Rank, Record, fact, key, record
+from collector.schema.facts import Absent, Kind, Rank, fact, key
+from collector.schema.records import BusEntry, record
 from collector.schema.subjects import DRIVER_BINDING, of_cards
 
 
 @record
-class PciDevice(Record):
+class PciDevice(BusEntry):
     subject: ClassVar = "pci"
     table: ClassVar = "pci"
+    total: ClassVar = "pci_devices"
     keys: ClassVar = ("pci_address",)
     noun: ClassVar = "PCI device"
     detail: ClassVar = True
+    among_peers: ClassVar = False  # It only repeats what its card says.
 
     pci_address: str = key("PCI address", "{pci}")
     vendor_id: str | None = fact("Vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID")
@@ -45,11 +48,11 @@ class PciDevice(Record):
     def describe(self) -> str:
         return f"{self.vendor_id}:{self.device_id} (class {self.pci_class})"
 
+    def type_key(self) -> tuple[object, ...]:
+        return self.vendor_id, self.device_id
+
     def owners(self) -> tuple[str, ...]:
         return (self.part_of,) if isinstance(self.part_of, str) else ()
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "pci_devices"),)
 
     def explained_by(self) -> tuple[str, ...]:
         return (*of_cards("device_id", "driver"), *(DRIVER_BINDING if isinstance(self.gpu, str) else ()))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from collector.schema.declarations import Absent, Kind, Rank, Record, fact, mixin
+from collector.schema.facts import Absent, Kind, Rank, fact
+from collector.schema.records import Record, mixin
 from collector.schema.subjects import NVIDIA_RELEASE
 
 _DMI = "/sys/*/dmi/id/"
@@ -77,7 +78,10 @@ class Platform(Record):
         formula="nr_hugepages - surplus_hugepages, for each size",
     )
     rdma_modules: str | Absent | None = fact(
-        "RDMA and GPUDirect kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE
+        "RDMA and GPUDirect kernel modules that are loaded",
+        "/sys/module",
+        rank=Rank.FIRMWARE,
+        comes_with=("gpu",),
     )
     ofed_version: str | Absent | None = fact(
         "Release of OFED, as ofed_info -n prints it", "/usr/bin/ofed_info", rank=Rank.FIRMWARE

@@ -1,12 +1,14 @@
 """Disks and DIMMs."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from collector.schema.declarations import HOST, Device, FieldRef, Kind, Rank, fact, key, record
+from collector.schema.facts import Kind, Rank, fact, key
+from collector.schema.records import HOST, Device, FieldRef, PairedBy, record
 from collector.schema.subjects.card import Card
 
 _NVME = "/sys/class/nvme/{name}"
 _BLOCK = "/sys/block/{name}"
+_SMBIOS = "/sys/firmware/dmi/entries/{entry}/raw"
 
 
 @record
@@ -61,7 +63,7 @@ class Disk(Card):
 
 
 def _smbios(help: str, **traits: Any) -> Any:
-    return fact(help, "/sys/firmware/dmi/entries/{entry}/raw", **traits)
+    return fact(help, _SMBIOS, **traits)
 
 
 @record
@@ -74,10 +76,12 @@ class Dimm(Device):
     keys: ClassVar = ("slot",)
     total: ClassVar = "dimm_count"
     model_field: ClassVar = "slot"
+    paired_by: ClassVar = PairedBy.PLACE
+    host_wide: ClassVar = True
     ids: ClassVar = ("serial",)
 
-    slot: str = key("Its slot, after its bank if slots share names", "/sys/firmware/dmi/entries/{entry}/raw")
-    size_bytes: int | None = _smbios("Size", unit="bytes")
+    slot: str = key("Its slot, after its bank if slots share names", _SMBIOS, host_wide=True)
+    size_bytes: int | None = _smbios("Size", unit="bytes", host_wide=True)
     part_number: str | None = _smbios("Part number")
     serial: str | None = _smbios("Serial number", kind=Kind.IDENTITY)
     manufacturer: str | None = _smbios("Maker", name_for="part_number", follows=("dimm.part_number",))
@@ -94,5 +98,6 @@ class Dimm(Device):
     def model_key(self) -> object:
         return self.part_number
 
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "dimm_count"),)
+    def is_only_renamed(self, other: Self) -> bool:
+        """A new BIOS may give the slots other names."""
+        return self.entry == other.entry

@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from collector.schema.declarations import Kind, Rank, Record, fact, record
+from collector.schema.facts import Kind, Rank, fact
+from collector.schema.records import Record, record
 from collector.schema.subjects import MEMORY_JITTER_KIB
 
 FILE = "sysinfo.csv"
@@ -27,6 +28,7 @@ class Sysinfo(Record):
 
     subject: ClassVar = "sysinfo"
     table: ClassVar = "profiles"
+    among_peers: ClassVar = False
 
     timestamp: str | None = _column("When it was taken, as written", "timestamp", "date", kind=Kind.READING)
     hostname: str | None = _of_host(

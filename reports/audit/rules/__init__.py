@@ -5,8 +5,8 @@ from reports.audit.findings import Rule, Severity
 ALL: list[Rule] = []
 
 
-def _rule(name: str, severity: Severity, meaning: str, advice: str) -> Rule:
-    ALL.append(Rule(name, severity, meaning, advice))
+def _rule(name: str, severity: Severity, meaning: str, advice: str, explains: tuple[str, ...] = ()) -> Rule:
+    ALL.append(Rule(name, severity, meaning, advice, explains))
     return ALL[-1]
 
 
@@ -42,6 +42,7 @@ NO_DRIVER = _rule(
     CRITICAL,
     "A GPU is on the bus with no driver bound.",
     "Look in dmesg for why the driver failed, and check that it is built for this kernel.",
+    explains=("host.kfd_agents", "host.*_modules"),
 )
 NOT_IN_RUNTIME = _rule(
     "not-in-runtime",
@@ -61,6 +62,7 @@ MISSING_LINK = _rule(
     "A GPU lacks an XGMI link within its hive, or has fewer NVLinks up than the host's equal GPUs.",
     "Drain the node, since collectives run at the pace of the slowest link. Power-cycle it, then"
     " check the baseboard or bridge.",
+    explains=("gpu.xgmi_links", "gpu.hive_id", "host.xgmi_hives"),
 )
 PORT_DOWN = _rule(
     "port-down",
@@ -73,12 +75,14 @@ LIBRARY_MISMATCH = _rule(
     CRITICAL,
     "NVIDIA's libraries are of another release than the loaded driver.",
     "No new job can start. Reboot; if that does not mend it, install the libraries of the driver's release.",
+    explains=("host.nvml_mismatch", "host.nvml_version", "package.*nvidia*"),
 )
 FABRIC_MANAGER = _rule(
     "fabric-manager-mismatch",
     CRITICAL,
     "Fabric Manager is of another release than NVIDIA's driver.",
     "Install the Fabric Manager of exactly the driver's version, and restart it.",
+    explains=("package.nvidia-fabric*",),
 )
 UNCORRECTED_ERRORS = _rule(
     "uncorrected-errors",
@@ -153,3 +157,8 @@ OUTLIER = _rule(
     "Bring the host in line; `inv diff` with a peer shows all that differs. If it is meant, waive"
     " or expect it.",
 )
+
+#: After one of these, nothing else about that device is worth saying. The first is the likeliest cause.
+FATAL = [OFF_BUS, NO_DRIVER, GPU_FAULT, NOT_IN_RUNTIME, DISK_FAILED]
+#: For a field that declares a `better` value, the rule that a host without that value breaks.
+WORSE_THAN_PEERS = {"port.state": PORT_DOWN}

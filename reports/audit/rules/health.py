@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
-from collector.schema import SUBJECTS, Card, Disk, Firmware, Gpu, Package
-from collector.schema.declarations import ABSENT, Record, Value
+from collector.schema import ABSENT, SUBJECTS, Card, Disk, Firmware, Gpu, Package, Record, Value
 from reports.audit import rules
 from reports.audit.findings import Finding, Rule
-from reports.audit.fleet_state import Member
+from reports.audit.fleet_state import Member, is_uniform
 
 CARDS = [subject for subject in SUBJECTS if issubclass(subject, Card)]
 #: How many of the fleet's GPUs have each field's each value. It is counted only if some host is mixed.
@@ -96,14 +95,8 @@ def unequal_partitions(member: Member, popularity: Popularity) -> Iterator[Findi
                 yield about(member, rules.UNEQUAL_PARTITIONS, gpu, "partitions", most)
 
 
-def has_uniform_firmware(members: Sequence[Member]) -> bool:
-    """Whether each block has one version. Firmware is half of a fleet's records, so rules ask this first."""
-    blocks = {(each.name, each.version) for member in members for each in member.all(Firmware)}
-    return len(blocks) == len(dict(blocks))
-
-
 def mixed_firmware(member: Member, popularity: Popularity) -> Iterator[Finding]:
-    if has_uniform_firmware([member]) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
+    if is_uniform([member], Firmware) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
         return
     boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(member) for gpu in gpus}
     versions = defaultdict(list)

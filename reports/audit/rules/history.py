@@ -8,8 +8,7 @@ from itertools import pairwise
 from sqlalchemy import Connection, func, or_, select, union
 
 from collector import hostsets
-from collector.schema import Agent, Disk, Gpu, Nic
-from collector.schema.declarations import Device, Ref
+from collector.schema import Agent, Device, Disk, Gpu, Nic, Ref
 from db.models.observations import HOST_NAMES, OBSERVATIONS
 from db.queries import versions
 from reports.audit import rules

@@ -6,8 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, func, select
 
-from collector.schema import Dimm, Disk, Gpu, Host, Nic
-from collector.schema.declarations import Device
+from collector.schema import Device, Dimm, Disk, Gpu, Host, Nic
 from db.models.history import CHANGES
 from db.queries import versions
 from reports.audit import rules

@@ -1,112 +1,14 @@
-"""How facts are declared. Everything that compares, stores or prints them works from this."""
+"""How a subject is declared. The engines know hardware only through the traits and methods here."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from enum import Enum, IntEnum, StrEnum
+from enum import Enum, auto
 from functools import cache
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_type_hints
+from typing import ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_type_hints
 
-
-class Absent(Enum):
-    """Known not to be there, as ROCm on a host without it. None, by contrast, is unknown."""
-
-    ABSENT = "absent"
-
-
-ABSENT = Absent.ABSENT
-
-Value = str | int | float | bool | Absent | None
-
-
-class Fallback(str):
-    """A second-best name, which never displaces one that is known already."""
-
-
-class Kind(StrEnum):
-    SPEC = "spec"  # compared between hosts and over time
-    IDENTITY = "identity"  # compared over time
-    READING = "reading"  # compared only on request
-
-
-class Rank(IntEnum):
-    """The order of a report: the likeliest cause of trouble comes first."""
-
-    DEVICE = 0
-    HARDWARE = 1
-    FIRMWARE = 2
-    SETTING = 3
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """Values are alike if they differ by at most this share of the larger, and this amount."""
-
-    share: float
-    amount: int
-
-    def __str__(self) -> str:
-        return f"{self.share:.0%}, at most {self.amount}"
-
-
-@dataclass(frozen=True)
-class Fact:
-    """One field of a record.
-
-    source:    the paths or calls that it comes from, as `inv explain` finds them: see reports/explain.py
-    formula:   how it is derived from those, unless it is just what they say
-    copy_of:   the key of a `key value` file whose number this is
-    follows:   fields whose change explains a change of this one, which reports then leave out;
-               "dimm removed" is one kind of change of a whole device
-    counts:    the subject whose rows this counts; their coming and going says it all
-    name_for:  this only names that field's value, and differs only where that does
-    volatile:   changes by itself, and so is kept for a host's latest observation only
-    detail:    `inv show` prints it only with --all
-    """
-
-    help: str
-    read_from: str
-    kind: Kind = Kind.SPEC
-    formula: str | None = None
-    copy_of: str | None = None
-    rank: Rank = Rank.HARDWARE
-    unit: str | None = None
-    tolerance: Tolerance | None = None
-    follows: tuple[str, ...] = ()
-    counts: str | None = None
-    name_for: str | None = None
-    volatile: bool = False
-    detail: bool = False
-    # Filled in from the record:
-    attribute: str = ""
-    value_type: type[str | int | float] = str
-
-    def alike(self, a: Value, b: Value) -> bool:
-        if self.tolerance and isinstance(a, int) and isinstance(b, int):
-            return abs(a - b) <= min(self.tolerance.share * max(a, b), self.tolerance.amount)
-        return a == b
-
-    def representatives(self, seen: Counter[Value]) -> dict[Value, Value]:
-        """Map values that differ only by jitter to the commonest of them."""
-        chosen: list[Value] = []
-        same = {}
-        for value, _ in seen.most_common() if self.tolerance else ():
-            same[value] = next((other for other in chosen if self.alike(value, other)), value)
-            if same[value] == value:
-                chosen.append(value)
-        return same
-
-
-def fact(help: str, read_from: str, **traits: Any) -> Any:
-    """Declare a field, which is unknown until a normalizer says otherwise."""
-    return dataclasses.field(default=None, metadata={"fact": Fact(help, read_from, **traits)})
-
-
-def key(help: str, read_from: str) -> Any:
-    """Declare a field that tells a record from the others of its subject on one host."""
-    return dataclasses.field(metadata={"fact": Fact(help, read_from, Kind.IDENTITY)})
+from collector.schema.facts import Fact, Rank, Value
 
 
 class Ref(NamedTuple):
@@ -128,8 +30,8 @@ T = TypeVar("T")
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 def record(cls: type[T], slots: bool = True) -> type[T]:
-    """Declare a subject. Only mypy holds it frozen: at run time that makes each four times as dear."""
-    cls.__doc__ = cls.__doc__ or cls.__name__  # Or dataclass spends a millisecond on making one up.
+    """Declare a subject. Only mypy takes it as frozen, since a frozen one is four times as slow to make."""
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Without one, dataclass spends a millisecond on a docstring.
     return dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
 
 
@@ -139,21 +41,29 @@ def mixin(cls: type[T]) -> type[T]:
     return record(cls, slots=False)
 
 
-class _Named:
-    """Room for a record's `ref`, which is no field."""
+class _CachedRef:
+    """A slot for a record's `ref`, which is not a field."""
 
     __slots__ = ("_ref",)
     _ref: Ref
 
 
 @record
-class Record(_Named):
+class Record(_CachedRef):
     """The facts of one thing in a host. A subclass is a subject. Hosts share records, so none may change."""
 
     subject: ClassVar[str]
     table: ClassVar[str]
     keys: ClassVar[tuple[str, ...]] = ()
-    #: Set for name and value rows, whose fields are then called PREFIX.NAME.
+    #: How many of its keys, from the first, are the addresses of the devices that it is or belongs to.
+    owner_keys: ClassVar[int] = 0
+    #: The subject of the device that it is a part of, as a port is of a NIC.
+    belongs_to: ClassVar[str] = ""
+    #: The host's field that counts these records. See `counted_by`.
+    total: ClassVar[str] = ""
+    #: The attribute that shows that another model has taken a device's place.
+    model_id: ClassVar[str] = "device_id"
+    #: Set for an open set of names and values, whose fields are then called PREFIX.NAME.
     open_prefix: ClassVar[str | None] = None
     #: What people call one, if not its subject.
     noun: ClassVar[str] = ""
@@ -161,6 +71,9 @@ class Record(_Named):
     detail: ClassVar[bool] = False
     #: Whether one may come or go without that being a change.
     quiet: ClassVar[bool] = False
+    #: Whether the audit compares these between hosts, and if so only between devices on equal boards.
+    among_peers: ClassVar[bool] = True
+    varies_by_board: ClassVar[bool] = True
 
     @classmethod
     @cache
@@ -224,20 +137,26 @@ class Record(_Named):
         """A few words for a report that this came or went."""
         return self.subject
 
+    def label(self) -> str | None:
+        """What tells it from its device's other records of this subject, if a finding should say so."""
+        return None
+
     def owners(self) -> tuple[str, ...]:
         """The addresses of the devices that this is or belongs to."""
-        return ()
+        return self.ref[1 : 1 + self.owner_keys]
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
         """This record after its owners have taken other addresses."""
-        return self
+        places = {name: getattr(self, name) for name in self.keys[: self.owner_keys]}
+        moved = {name: addresses[place] for name, place in places.items() if place in addresses}
+        return dataclasses.replace(self, **moved) if moved else self
 
     def counted_by(self) -> tuple[FieldRef, ...]:
         """The counts that are known only if every record like this one was seen.
 
         Only then does a missing record mean that it is gone. With no count, it never does.
         """
-        return ()
+        return ((HOST, self.total),) if self.total else ()
 
     def is_counted_in(self, facts: "Snapshot") -> bool:
         """Whether these facts would have this record, if the host had it."""
@@ -245,20 +164,52 @@ class Record(_Named):
         return bool(counts) and all(getattr(facts.get(ref), name, None) is not None for ref, name in counts)
 
     def explained_by(self) -> tuple[str, ...]:
-        """Fields whose change explains any change of this record."""
+        """The causes that explain any difference in this record, as `Fact.follows` does for one field."""
         return ()
+
+    def causes(self, fact: Fact | None) -> tuple[str, ...]:
+        """All that can explain a difference in one of its fields, or with None its coming or going."""
+        if fact is None:
+            return self.explained_by()
+        # That a device has stopped working is explained only by what its field names.
+        return fact.follows if fact.rank is Rank.DEVICE else (*self.explained_by(), *fact.follows)
+
+    def variant(self) -> object:
+        """Equal for the records of its subject that a sweeping cause should change in the same way."""
+        return getattr(self, "type", None)
+
+    def is_read_from(self, path: str, text: str, facts: "Snapshot") -> bool:
+        """Whether a file that matches a field's `read_from` is this record's, and not a sibling's."""
+        return True
+
+
+class PairedBy(Enum):
+    """How the devices of two different hosts are paired."""
+
+    MODEL = auto()
+    #: For devices that are nearly always of one model within a host.
+    ORDER = auto()
+    #: For devices where it matters which places are filled.
+    PLACE = auto()
 
 
 @record
 class Device(Record):
     """A part that can be pulled and put in elsewhere. Its one key says where it is."""
 
+    owner_keys: ClassVar[int] = 1
+    total: ClassVar[str] = "pci_devices"
     #: The attributes that tell one part from another of its model, the best first.
     ids: ClassVar[tuple[str, ...]] = ()
-    #: The host's field that is known only if all of these were seen.
-    total: ClassVar[str] = "pci_devices"
-    #: What must be equal for two to play the same part in their hosts.
+    #: What must be equal for two to play the same role in their hosts.
     model_field: ClassVar[str] = "device_id"
+    paired_by: ClassVar[PairedBy] = PairedBy.MODEL
+    #: Whether its coming or going also explains differences in other devices.
+    host_wide: ClassVar[bool] = False
+    #: If set, a part that is added is compared with the one that was removed before it, in these subjects.
+    remembered: ClassVar[tuple[str, ...]] = ()
+    #: The attributes that this comparison leaves out, since they describe what was around the part.
+    not_remembered: ClassVar[tuple[str, ...]] = ()
 
     def board(self) -> tuple[object, ...]:
         """Devices of one model may have other firmware and limits if they differ in this."""
@@ -266,18 +217,32 @@ class Device(Record):
 
     def model_key(self) -> object:
         """Equal for parts of one model; None if unknown."""
-        return getattr(self, "device_id", None)
+        return getattr(self, self.model_id)
+
+    def locality(self) -> object:
+        """Equal for devices that sit on the same side of their hosts."""
+        return None
 
     def is_placed(self) -> bool:
         """False if its key is only a name, such as sda, which a reboot may give to another."""
         return True
 
-    def owners(self) -> tuple[str, ...]:
-        return (self.ref.component,)
+    def may_be_renumbered(self, other: Self) -> bool:
+        """Whether `other`, of the same model but elsewhere, may be this part although no id says so."""
+        return True
 
-    def relocated(self, addresses: Mapping[str, str]) -> Self:
-        place = self.ref.component
-        return dataclasses.replace(self, **{self.keys[0]: addresses.get(place, place)})
+    def is_only_renamed(self, other: Self) -> bool:
+        """Whether `other`, which is this part under another key, is still in the same physical place."""
+        return not (self.is_placed() or other.is_placed())
+
+
+@record
+class BusEntry(Record):
+    """One address on a bus. It has no id, so it is followed by its type. It can outlive its owner."""
+
+    def type_key(self) -> tuple[object, ...]:
+        """Equal for entries of one type. What is unknown of the type is None."""
+        raise NotImplementedError
 
 
 @record
@@ -313,6 +278,6 @@ def records_of(subject: type[R], snapshot: Snapshot) -> list[R]:
     return sorted((record for record in snapshot.values() if isinstance(record, subject)), key=address_order)
 
 
-def plain(value: Value) -> str | int | float | bool | None:
-    """A value for a table or JSON, where what is absent is null too."""
-    return None if value is ABSENT else value
+def pci_addresses(*components: str) -> tuple[str, ...]:
+    """Those that are PCI addresses, and not the names of CPU agents, NUMA nodes or disks."""
+    return tuple(component for component in components if ":" in component)

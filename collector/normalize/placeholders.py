@@ -1,0 +1,58 @@
+"""What the names in braces stand for, in the paths that a field is read from.
+
+`Fact.read_from` is a list of globs over a capture's paths and calls, separated by "; ". After a "#", keys
+separated by "|" choose lines of the file. A `{name}` that is not listed here is an attribute of the record.
+"""
+
+from collections.abc import Mapping
+
+from collector.capture import NOT_COLLECTED, Evidence
+from collector.normalize.amd import rocm
+from collector.probe import host, kfd, nvidia, pci, rdc
+from collector.schema import Agent, Bank, CacheKind, Record, Snapshot, records_of
+
+#: For the field reference.
+MEANINGS = """\
+| name | stands for |
+| --- | --- |
+| `{pci}` | the device's folder in `/sys/bus/pci/devices` |
+| `{hop}` | that folder, and those of the bridges above it |
+| `{nvml}` | NVML's calls for this GPU |
+| `{nvidia}` | its `information` file in `/proc/driver/nvidia/gpus` |
+| `{nodes}`, `{node}` | `/sys/class/kfd/kfd/topology/nodes`, and the folders of its agents there |
+| `{cpus}`, `{numa}` | `/sys/devices/system/cpu` and `/sys/devices/system/node` |
+| `{rocm}` | `$ROCM_PATH`, or `/opt/rocm` |
+| `{hsa}`, `{smi}`, `{rdc}` | its number in HSA, ROCm SMI and RDC |
+| `{component}`, `{part}` | the record's first and second key |
+| `{cpu_only}`, `{gsp_only}` | nothing; the source counts for a CPU agent, or for GSP firmware, alone |
+"""
+
+
+def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot) -> dict[str, list[str]]:
+    """Each name can stand for any number of texts. With none, its glob does not apply to this record."""
+    _, component, part = record.ref
+    partition = part.partition("/")[0] if isinstance(record, Agent | Bank | CacheKind) else None
+    agents = [
+        agent
+        for agent in records_of(Agent, facts)
+        if agent.component == component and partition in (None, str(agent.partition))
+    ]
+    bridges = pci.bridges_above(sections.get("pci", NOT_COLLECTED).links.get(f"{pci.DEVICES}/{component}"))
+    rdc_index = getattr(facts.get(record.ref), "rdc_index", None)
+    return {
+        "component": [component],
+        "part": [part],
+        "cpus": [host.CPUS],
+        "numa": [host.NUMA],
+        "rocm": [rocm.default_folder(sections.get("rocm", NOT_COLLECTED))],
+        "pci": [f"{pci.DEVICES}/{component}"],
+        "hop": [f"{pci.DEVICES}/{address}" for address in (*bridges, component)],
+        "nvidia": [f"{nvidia.GPUS}/{component}/information"],
+        "nvml": [f"{nvidia.NVML}/{component}"],
+        "nodes": [kfd.NODES],
+        "node": [f"{kfd.NODES}/{agent.node}" for agent in agents],
+        "cpu_only": [""] if component.startswith("cpu") else [],
+        "hsa": [str(agent.hsa_index) for agent in agents],
+        "smi": [str(agent.smi_index) for agent in agents],
+        "rdc": [f"{rdc.VALUE}/{rdc_index}"],
+    }

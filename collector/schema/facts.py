@@ -1,0 +1,125 @@
+"""How a field is declared. Everything that compares, stores or prints a value works from its `Fact`."""
+
+import dataclasses
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum, IntEnum, StrEnum
+from typing import Any
+
+
+class Absent(Enum):
+    """Known not to be there, as ROCm on a host without it. None, by contrast, is unknown."""
+
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+Value = str | int | float | bool | Absent | None
+
+
+class Fallback(str):
+    """A second-best name, which never displaces one that is known already."""
+
+
+class Kind(StrEnum):
+    SPEC = "spec"  # compared between hosts and over time
+    IDENTITY = "identity"  # compared over time
+    READING = "reading"  # compared only on request
+
+
+class Rank(IntEnum):
+    """The order of a report: the likeliest cause of trouble comes first."""
+
+    DEVICE = 0
+    HARDWARE = 1
+    FIRMWARE = 2
+    SETTING = 3
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Values are alike if they differ by at most this share of the larger, and this amount."""
+
+    share: float
+    amount: int
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%}, at most {self.amount}"
+
+
+@dataclass(frozen=True)
+class Fact:
+    """The declaration of one field.
+
+    read_from:   the paths or calls that it comes from, for `inv explain`; see normalize/placeholders.py
+    formula:     how it is derived from those, unless it is just what they say
+    copy_of:     the key of a `key value` file whose number this is
+    name_for:    the field that this only gives a name to; it differs only where that field does
+    volatile:    it changes by itself, and so is kept for a host's latest observation only
+    detail:      `inv show` prints it only with --all
+    among_peers: False if the audit is not to compare this spec between hosts
+    better:      the value that is right whenever at least half of a host's peers have it
+
+    What causes what, for drift and for the audit. A cause is a field, a subject ("dimm") or one kind of
+    change of a subject ("dimm removed"):
+
+    follows:     the causes that explain a difference in this field, which reports then leave out
+    comes_with:  more causes, for the audit alone; drift lists the field beside them as a change of its own
+    counts:      the subject whose records this counts; their coming and going explains the count
+    host_wide:   as a cause, it also explains differences in other devices than its own
+    sweeping:    as a cause, it explains only what changed in the same way in similar records
+    separates:   as a cause, it explains a link only if the link's two ends differ in the field named here
+    """
+
+    help: str
+    read_from: str
+    kind: Kind = Kind.SPEC
+    rank: Rank = Rank.HARDWARE
+    unit: str | None = None
+    tolerance: Tolerance | None = None
+    formula: str | None = None
+    copy_of: str | None = None
+    name_for: str | None = None
+    volatile: bool = False
+    detail: bool = False
+    among_peers: bool = True
+    better: Value = None
+    follows: tuple[str, ...] = ()
+    comes_with: tuple[str, ...] = ()
+    counts: str | None = None
+    host_wide: bool = False
+    sweeping: bool = False
+    separates: str | None = None
+    # `Record.declared` fills these in from the annotated attribute.
+    attribute: str = ""
+    value_type: type[str | int | float] = str
+
+    def alike(self, a: Value, b: Value) -> bool:
+        if self.tolerance and isinstance(a, int) and isinstance(b, int):
+            return abs(a - b) <= min(self.tolerance.share * max(a, b), self.tolerance.amount)
+        return a == b
+
+    def representatives(self, seen: Counter[Value]) -> dict[Value, Value]:
+        """Map values that differ only by jitter to the commonest of them."""
+        chosen: list[Value] = []
+        same = {}
+        for value, _ in seen.most_common() if self.tolerance else ():
+            same[value] = next((other for other in chosen if self.alike(value, other)), value)
+            if same[value] == value:
+                chosen.append(value)
+        return same
+
+
+def fact(help: str, read_from: str, **traits: Any) -> Any:
+    """Declare a field, which is unknown until a normalizer says otherwise."""
+    return dataclasses.field(default=None, metadata={"fact": Fact(help, read_from, **traits)})
+
+
+def key(help: str, read_from: str, **traits: Any) -> Any:
+    """Declare a field that tells a record from the others of its subject on one host."""
+    return dataclasses.field(metadata={"fact": Fact(help, read_from, Kind.IDENTITY, **traits)})
+
+
+def plain(value: Value) -> str | int | float | bool | None:
+    """A value for a table or JSON, where what is absent is null too."""
+    return None if value is ABSENT else value
