@@ -11,9 +11,10 @@ from pathlib import Path
 
 import migrations
 from benchmarks.years import Node
+from collector.capture import Observation
 from db.bulk import batches
 from db.write.write_queue import MAX_BATCH
-from db.write.writer import ScanWriter, Visit
+from db.write.writer import ScanWriter
 from tests.lab import machines, postgres
 
 HOSTS = 1000
@@ -22,7 +23,7 @@ HOSTS = 1000
 def night(location: str, nodes: list[Node]) -> float:
     with migrations.writing(location) as archive:
         writer, start = ScanWriter(archive, "simulated", None), time.perf_counter()
-        visits = (Visit(node.machine.name, datetime.now(UTC), node.capture) for node in nodes)
+        visits = (Observation(node.machine.name, datetime.now(UTC), node.capture) for node in nodes)
         for batch in batches(visits, MAX_BATCH):
             assert not writer.store_all(batch)
         return (time.perf_counter() - start) / len(nodes) * 1000

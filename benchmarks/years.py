@@ -12,12 +12,13 @@ from pathlib import Path
 
 import migrations
 from collector import capture
+from collector.capture import Observation
 from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
 from collector.probe.wire import digest
 from db.bulk import batches
 from db.write.write_queue import MAX_BATCH
-from db.write.writer import ScanWriter, Visit
+from db.write.writer import ScanWriter
 from tests.lab import faults, roots
 from tests.lab.machines import Machine
 
@@ -86,7 +87,9 @@ def fill(path: Path, hosts: int, nights: int) -> None:
                 node.capture = replace(node.capture, readings=node.whole.readings)
             start = last - timedelta(days=nights_ago)
             visits = (
-                Visit(name, start + timedelta(seconds=index / 50), DOWN if name in down else node.capture)
+                Observation(
+                    name, start + timedelta(seconds=index / 50), DOWN if name in down else node.capture
+                )
                 for index, (name, node) in enumerate(nodes.items())
             )
             writer = ScanWriter(archive, "simulated", Fleet(), start)

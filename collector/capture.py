@@ -9,16 +9,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from collector.errors import InputError
+from collector.errors import HostError, InputError
 from collector.probe.wire import BEGIN, CAPTURE_FORMAT, END, canonical, digest
 
 MAX_CAPTURE_BYTES = 64 * 1024 * 1024
 MAX_SECTIONS = 256
 MAX_NAMES_IN_FOLDER = 20_000
-PROFILE_SECTION = "sysinfo"
 STATUSES = ("ok", "absent", "denied", "timeout", "error")
+#: Where a capture begins in a file, as the probe prints it or with its keys in another order.
+START = re.compile(r'\{\s*"inv_capture"|^\s*\{\s*"')
 
 
 class CaptureError(InputError):
@@ -66,10 +67,14 @@ class Capture:
     def digest(self) -> str:
         return digest(canonical(self.digests))
 
-    @property
-    def is_profile(self) -> bool:
-        """Whether it is a row of sysinfo.csv, and not from the probe."""
-        return PROFILE_SECTION in self.digests
+    @classmethod
+    def of_sections(cls, sections: Mapping[str, Evidence], taken_at: datetime | None = None) -> Self:
+        """A capture of evidence that the probe did not gather. Its time is now, unless one is given."""
+        bodies = {name: canonical(vars(evidence)) for name, evidence in sections.items()}
+        digests = {name: digest(body) for name, body in bodies.items()}
+        return cls(
+            taken_at or datetime.now(UTC), digests, {digests[name]: bodies[name] for name in bodies}, {}
+        )
 
     def document(self) -> dict[str, object]:
         """A whole capture as the probe prints it."""
@@ -91,6 +96,14 @@ class Capture:
         return {name: Evidence.from_body(self.bodies[key]) for name, key in self.digests.items()}
 
 
+class Observation(NamedTuple):
+    """A host gave this capture at this time, or gave none, and why."""
+
+    host: str
+    at: datetime
+    outcome: Capture | HostError
+
+
 def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
     """Read the frame in a probe's output. It may have null for the sections that are `held`."""
     payload, end, _ = answer.rpartition(BEGIN)[2].partition(END)
@@ -110,9 +123,9 @@ def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
 
 def from_text(text: str) -> Capture:
     """Read a saved capture, even if a login script printed around it."""
-    start = re.search(r'\{\s*"inv_capture"|^\s*\{\s*"', text)
+    start = START.search(text)
     if not start:
-        raise CaptureError("not a capture, a root folder, a tarball of one, or a sysinfo.csv")
+        raise CaptureError("not a capture: `inv probe` prints one")
     return from_document(_load(text[start.start() :].lstrip()))
 
 

@@ -1,6 +1,6 @@
 """Make text from hosts and from users' files safe to work with."""
 
-import codecs
+import json
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -13,13 +13,6 @@ def one_line(text: str, limit: int | None = None) -> str:
     return text.strip()[:limit]
 
 
-def decode(data: bytes) -> str:
-    """Read a file as people save it: UTF-8, or whatever its byte order mark says.
-
-    Raises UnicodeDecodeError.
-    """
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    return data.decode("utf-8-sig")
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Read a file as people save it: UTF-8, or what its byte order mark says. Raises UnicodeDecodeError."""
+    return data.decode(json.detect_encoding(data), errors)

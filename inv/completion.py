@@ -1,24 +1,17 @@
-"""What the shell offers after Tab: hosts, groups and fields.
-
-This runs at a key press. So it reads the archive with sqlite3 rather than SQLAlchemy, never waits
-long, and offers nothing rather than complain.
-"""
+"""What the shell offers after Tab: hosts, groups and fields."""
 
 import contextlib
-import json
 import os
 import re
-import sqlite3
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
 import typer
 
 from collector.errors import InputError
+from db import completion
 from inv.default_paths import DEFAULT_INVENTORY, archive_location
 
-PATIENCE_SECONDS = 1
 #: bash puts an offer on the command line unquoted, and zsh evaluates it. Hosts choose some of these names.
 PLAIN_WORD = re.compile(r"@?\w[\w.+-]*", re.ASCII)
 
@@ -41,7 +34,7 @@ def fields(context: typer.Context, incomplete: str) -> list[str]:
         prefix = field.name.removesuffix("*")
         # Only the archive knows the names in an open set, such as gpu.firmware.mec.
         if field.subject.open_prefix and (incomplete.startswith(prefix) or offers == [prefix]):
-            stored = _ask(context, f'SELECT DISTINCT "{field.subject.keys[-1]}" FROM "{field.subject.table}"')
+            stored = completion.distinct(_archive(context), field.subject.table, field.subject.keys[-1])
             named = _offer((prefix + name for name in stored), incomplete)
             offers = [name for name in offers if name != prefix] + named
     return offers
@@ -75,15 +68,7 @@ def _listed(context: typer.Context) -> list[str]:
 
 
 def _stored(context: typer.Context) -> list[str]:
-    names = _ask(context, "SELECT name FROM host_names")
-    newest = (
-        "SELECT document FROM inventories JOIN scans ON inventory_id = inventories.id"
-        " ORDER BY started_at DESC, scans.id DESC LIMIT 1"
-    )
-    for document in _ask(context, newest):
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            names += [f"@{group}" for group in json.loads(document)["groups"]]
-    return names
+    return completion.hosts_and_groups(_archive(context))
 
 
 def _inventory(context: typer.Context) -> Path | None:
@@ -92,15 +77,5 @@ def _inventory(context: typer.Context) -> Path | None:
     return Path(os.path.expanduser(given)) if given else None
 
 
-def _ask(context: typer.Context, query: str) -> list[str]:
-    """One column of a SQLite archive. PostgreSQL is not asked."""
-    location = archive_location(context.params.get("db"), _inventory(context)).removeprefix("sqlite:///")
-    path, deadline = Path(os.path.expanduser(location)), time.monotonic() + PATIENCE_SECONDS
-    found: list[str] = []
-    with contextlib.suppress(sqlite3.Error, OSError):
-        if path.is_file():
-            uri = f"{path.absolute().as_uri()}?mode=ro"
-            with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=PATIENCE_SECONDS)) as archive:
-                archive.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-                found.extend(str(cell) for (cell,) in archive.execute(query))
-    return found
+def _archive(context: typer.Context) -> str:
+    return archive_location(context.params.get("db"), _inventory(context))

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import typer
 
+from collector.capture import Observation
 from collector.errors import HostError, Reason
 from collector.inventory.model import Inventory
 from collector.scan.fanout import Result
 from db.write.write_queue import WriteQueue
-from db.write.writer import ScanWriter, Visit
+from db.write.writer import ScanWriter
 from inv.options import Exit
 from inv.render import output
 
@@ -40,7 +41,7 @@ def store(
                 ):
                     mistyped[host] = outcome
                 else:
-                    feed.put(Visit(host, result.at, outcome))
+                    feed.put(Observation(host, result.at, outcome))
                 if result.sudo_refusal:
                     without_root[host] = result.sudo_refusal
                 advance()

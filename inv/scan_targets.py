@@ -9,7 +9,7 @@ from collector.inventory import document, load, selection
 from collector.inventory.model import Target
 from collector.inventory.shards import Shard
 from db.archive import Archive
-from db.queries import observations
+from db.queries import observations, scans
 from inv.default_paths import DEFAULT_INVENTORY
 
 
@@ -40,9 +40,13 @@ class Choice:
 
     def _failed(self, archive: Archive) -> list[Target]:
         # The last scan may have been another shard's.
-        find = observations.failed_at_last_try if self.share else observations.failed_in_last_scan
         with archive.transaction() as connection:
-            failed = find(connection)
+            if self.share:
+                failed = [
+                    name for name, last in observations.last_attempts(connection).items() if last.failure
+                ]
+            else:
+                failed = scans.failed_in_last(connection)
         if not self._is_whole_fleet:
             names = set(failed)
             return [target for target in self._named if target.name in names]

@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from collector import hostsets
 from collector.errors import InputError
 from collector.schema import Host, Record, Value, fields, plain
 from collector.schema.fields import Field
+from db.queries import Connection
 from reports.rows import Row, Table
 from reports.selection import field_names, state
 

@@ -8,20 +8,12 @@ from fnmatch import translate
 from itertools import product
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
-from collector import normalize
+from collector import normalize, sources
 from collector.capture import Evidence
 from collector.errors import InputError, unknown
 from collector.normalize import placeholders
-from collector.schema import (
-    Fact,
-    Record,
-    Snapshot,
-    Value,
-    fields,
-)
-from db.queries import captures
+from collector.schema import Fact, Record, Snapshot, Value, fields
+from db.queries import Connection, captures
 from reports.selection import field_names
 from reports.selection.state import HostState
 
@@ -84,9 +76,8 @@ def explain(
 def _load(connection: Connection, host: HostState, at: datetime) -> ParsedCapture:
     capture = captures.as_observed(connection, host.name, at)
     sections = capture.evidence()
-    return ParsedCapture(
-        sections, capture.readings, normalize.with_readings(normalize.derive(sections), capture.readings)
-    )
+    facts = normalize.with_readings(sources.of(sections).snapshot(sections), capture.readings)
+    return ParsedCapture(sections, capture.readings, facts)
 
 
 def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:

@@ -3,13 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select
-
 from collector.schema import Host
-from db.maintenance import host_names
-from db.models.history import CHANGES
-from db.models.observations import OBSERVATIONS, SCANS
-from db.queries import observations
+from db.queries import Connection, observations
+from db.queries.scans import totals
 from reports.rows import Row, Table
 from reports.selection import state, when, where
 
@@ -24,8 +20,8 @@ def hosts(
     at: str | None,
     with_retired: bool,
 ) -> Table:
-    until = when.parse(at, connection).until if at is not None else None
-    chosen, retired = where.parse(connection, conditions), host_names.retired(connection, until)
+    until = when.until(at, connection)
+    chosen, retired = where.parse(connection, conditions), observations.retired(connection, until)
     fleet = observations.fleet(connection, until)
     groups: dict[str, list[str]] = {}
     for group, members in fleet.groups.items():
@@ -59,38 +55,12 @@ def too_early(connection: Connection, at: str | None) -> str | None:
     if at is None:
         return None
     until = when.parse(at, connection).until
-    read = select(OBSERVATIONS.c.observed_at).where(OBSERVATIONS.c.capture_id.is_not(None))
-    if connection.scalar(read.where(OBSERVATIONS.c.observed_at <= until).limit(1)):
+    if observations.has_capture_by(connection, until):
         return None
-    first = connection.scalar(read.order_by(OBSERVATIONS.c.observed_at).limit(1))
+    first = observations.first_capture_time(connection)
     start = f"; the archive begins on {when.local(first)}" if first else ""
     return f"no host had been seen by {when.local(until)}{start}"
 
 
 def scans(connection: Connection) -> Table:
-    changed = (
-        select(OBSERVATIONS.c.scan_id, func.count().label("changes"))
-        .join(CHANGES)
-        .where(CHANGES.c.cause.is_(None))
-        .group_by(OBSERVATIONS.c.scan_id)
-        .subquery()
-    )
-    query = (
-        select(
-            SCANS.c.id,
-            SCANS.c.command,
-            SCANS.c.started_at,
-            SCANS.c.finished_at,
-            func.count(OBSERVATIONS.c.id),
-            func.count(OBSERVATIONS.c.capture_id),
-            func.count(OBSERVATIONS.c.failure),
-            func.coalesce(func.max(changed.c.changes), 0),
-        )
-        .outerjoin(OBSERVATIONS)
-        .outerjoin(changed, changed.c.scan_id == SCANS.c.id)
-        .group_by(SCANS.c.id)
-        .order_by(SCANS.c.id)
-    )
-    return Table(
-        SCAN_COLUMNS, [dict(zip(SCAN_COLUMNS, row, strict=True)) for row in connection.execute(query)]
-    )
+    return Table(SCAN_COLUMNS, [dict(zip(SCAN_COLUMNS, row, strict=True)) for row in totals(connection)])

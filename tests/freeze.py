@@ -7,20 +7,21 @@ import os
 import shutil
 import sys
 import tempfile
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import inv
 import migrations
 from collector import capture
+from collector.capture import Observation
 from collector.errors import HostError, Reason
 from collector.inventory.load import load
 from collector.probe.options import Options
 from collector.probe.root import Root
 from collector.probe.run import take_capture
 from db.maintenance import host_names
-from db.write.writer import ScanWriter, Visit
+from db.queries import bookmarks
+from db.write.writer import ScanWriter
 from reports.changes import news
 from tests import contract
 from tests.lab import machines, roots
@@ -149,14 +150,16 @@ def _live():
             writer = ScanWriter(archive, "scan", load(Path("inventory.yaml")).fleet, at)
             writer.store_all(
                 [
-                    Visit(name, at, outage if name in down else capture.from_document(_capture(machine)))
+                    Observation(
+                        name, at, outage if name in down else capture.from_document(_capture(machine))
+                    )
                     for name, machine in fleet.items()
                 ]
             )
             writer.finish(at)
             with archive.transaction(write=True) as connection:
                 if night == 3:
-                    news.mark_told(connection, replace(news.gather(connection), at=at))
+                    bookmarks.advance_news(connection, news.gather(connection).up_to_id, at)
                     host_names.retire(connection, [fleet.pop("old1").name], at + timedelta(hours=8))
         archive.vacuum()
     fleet["gpu1"].kernel = "5.15.0-122-generic"

@@ -15,8 +15,8 @@ from collector import normalize
 from collector.schema import SUBJECTS, Absent
 from db import archive
 from db.models import METADATA
-from db.queries import changes, versions
-from db.write import derivation
+from db.queries import versions
+from db.write import derivation, history
 from tests.lab import archives, machines
 from tests.lab.archives import image
 from tests.site import night
@@ -149,7 +149,7 @@ def test_a_host_is_stored_whole_or_not_at_all(site, node, monkeypatch):
         raise KeyboardInterrupt
 
     node.kernel = "6.8.0"
-    monkeypatch.setattr(changes, "save", interrupt)
+    monkeypatch.setattr(history, "save_changes", interrupt)
     assert site.run("ingest", site.root(node)).status == 130
     assert sql(site, "SELECT count(*) FROM observations") == sql(site, "SELECT count(*) FROM hosts") == [(1,)]
 

@@ -14,11 +14,12 @@ import pytest
 
 import migrations
 from collector import capture, normalize
+from collector.capture import Observation
 from collector.errors import HostError, InputError, Reason
 from collector.schema import HOST
 from db.write import derivation, worker, worker_pool
 from db.write.write_queue import WriteQueue
-from db.write.writer import ScanWriter, Visit
+from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.archives import contents
 
@@ -38,7 +39,9 @@ def nights():
 
     def night(down=()):
         at = START + timedelta(days=len(found))
-        found.append([Visit(each.name, at, DOWN if each.name in down else taken(each)) for each in fleet])
+        found.append(
+            [Observation(each.name, at, DOWN if each.name in down else taken(each)) for each in fleet]
+        )
 
     night()
     gone = fleet[0].gpus.pop()

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import migrations
-from db.queries import changes
+from db.write import history
 from tests.lab import machines
 from tests.lab.archives import contents, image, is_url
 from tests.lab.crashes import write_first_schema
@@ -368,7 +368,7 @@ def test_a_scan_outwaits_a_report(site, pair, monkeypatch):
     report = sqlite3.connect(site.db, check_same_thread=False)
     with ThreadPoolExecutor() as pool, contextlib.closing(report):
 
-        def save_under_a_report(*arguments, save=changes.save):
+        def save_under_a_report(*arguments, save=history.save_changes):
             save(*arguments)
             report.execute("BEGIN")
             report.execute("SELECT * FROM gpus").fetchall()
@@ -383,7 +383,7 @@ def test_a_scan_outwaits_a_report(site, pair, monkeypatch):
                     pass
             report.rollback()
 
-        monkeypatch.setattr(changes, "save", save_under_a_report)
+        monkeypatch.setattr(history, "save_changes", save_under_a_report)
         pair[0].kernel = "6.8.0"
         assert [change["new"] for change in site.observe(pair[0])] == ["6.8.0"]
 

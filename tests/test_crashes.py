@@ -2,7 +2,7 @@
 
 import pytest
 
-from db.queries import changes
+from db.write import history
 from tests.lab.crashes import JOBS, Trial
 
 
@@ -23,7 +23,7 @@ def test_a_full_disk_is_one_line_and_leaves_the_archive_whole(trial, job, share)
 
 def test_the_trial_notices_a_host_that_is_there_in_part(trial, monkeypatch):
     """With this, the clean run and `inv db check` lose the changes, and the real process does not."""
-    monkeypatch.setattr(changes, "save", lambda *arguments: None)
+    monkeypatch.setattr(history, "save_changes", lambda *arguments: None)
     monkeypatch.setattr("db.maintenance.check.problems", lambda archive: [])
     with pytest.raises(AssertionError, match="there in part"):
         trial.fill("ingest", 100)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from db.archive import editing, reading
+from db.queries import bookmarks
 from reports.changes import news
 from tests.lab import machines
 from tests.site import INV
@@ -116,5 +117,5 @@ def test_a_slower_shard_does_not_make_told_news_new_again(site, fleet):
     site.root(fleet[1])
     assert "6.8.0" in site.run("scan", "--quiet").out
     with editing(str(site.db)) as connection:
-        news.mark_told(connection, earlier)
+        bookmarks.advance_news(connection, earlier.up_to_id, earlier.at)
     assert site.run("scan", "--quiet") == (0, "", "")

@@ -24,7 +24,7 @@ from collector.errors import HostError, Reason
 from collector.inventory.shards import Shard
 from collector.probe.wire import canonical, digest
 from db.archive import Archive, reading
-from db.queries import changes
+from db.write import history
 from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.archives import sql
@@ -227,7 +227,7 @@ class TestCare:
         ],
     )
     def test_a_lost_connection_is_one_line_and_keeps_the_hosts_before(self, site, monkeypatch, cut):
-        def save(connection, found, save=changes.save, turns=iter([False, True])):  # noqa: B008
+        def save(connection, found, save=history.save_changes, turns=iter([False, True])):  # noqa: B008
             if next(turns):
                 connection.exec_driver_sql(cut)
                 select.select([connection.connection.driver_connection], [], [], 60)
@@ -236,7 +236,7 @@ class TestCare:
         monkeypatch.setattr("db.write.write_queue.MAX_BATCH", 1)
         site.inventory(machines.cpu_only("a"), machines.cpu_only("b"))
         with monkeypatch.context() as patch:
-            patch.setattr(changes, "save", save)
+            patch.setattr(history, "save_changes", save)
             site.run("scan").assert_refused("the connection was lost")
         assert len(site.json("hosts")) == 1
         assert site.run("db", "check").status == site.run("scan").status == 0

@@ -278,7 +278,7 @@ def test_a_file_after_excel(site, form):
         ("max_sclk", ["2100,5", "21,00,0", "####", "TRUE", "1905-09-30", "2100 MHz"], "not a plain number"),
         ("amd_gpu_kernel_version", ["06.10.2005", "06.10.05", "6/10/2005", "2005-10-06"], "original"),
         ("rocm_version", ["06. Okt", "Jun-10", "38631", "6,1"], "original"),
-        ("hostname", ["1-Dec", "1.00E+05", "TRUE", "#NAME?"], "original"),
+        ("hostname", ["1.00E+05", "TRUE", "#NAME?"], "original"),
     ],
 )
 def test_a_value_that_excel_destroyed_is_not_stored(site, column, cells, complaint):

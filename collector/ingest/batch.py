@@ -1,103 +1,129 @@
-"""Decide which host, and which time, each file of one ingest stands for."""
+"""Read the files of one ingest, and decide which host and which time each capture stands for."""
 
-from collections.abc import Container, Iterator
+import contextlib
+import re
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from collector import hostsets
+from collector import hostsets, sources
+from collector.capture import Observation
 from collector.errors import HostError, InputError, Reason
-from collector.ingest import reader
-from collector.ingest.reader import Miss, Source
+from collector.ingest import READERS
+from collector.ingest.reader import FailedHost, FileCapture, Input
 
 #: Captures of one name that are closer than this are more likely clones than one host on two nights.
 LEAST_GAP = timedelta(hours=1)
+#: A capture that claims to be this much younger than its file comes from a wrong clock.
+CLOCK_SLACK = timedelta(minutes=1)
 
 
-class Entry(NamedTuple):
-    name: str
+class Accepted(NamedTuple):
+    path: Path
+    host: str
     at: datetime
-    source: Source
+    found: FileCapture
+
+    @property
+    def is_provisional(self) -> bool:
+        return sources.of(self.found.capture.digests).provisional
 
 
-class Refusal(NamedTuple):
+class RefusedFile(NamedTuple):
     path: Path
     detail: str
 
 
-class Intake:
+class Batch:
     def __init__(self, host: str | None, at: datetime | None) -> None:
+        """`host` and `at` are the user's, and win over what the files say."""
         self._host = hostsets.check_name(host) if host is not None else None
         self._at = at
-        self._claims: dict[str, list[Entry]] = {}
+        self._accepted: dict[str, list[Accepted]] = {}
 
-    def read(self, paths: list[Path]) -> Iterator[Entry | Miss | Refusal]:
-        """All that the paths hold, a spool's files one by one."""
-        for path in paths:
-            spool = reader.spooled(path)
-            for file in spool or [path]:
-                try:
-                    yield from self._read(file, bool(spool))
-                except InputError as error:
-                    yield Refusal(file, str(error))
+    def read(self, files: Iterable[Input]) -> Iterator[Accepted | FailedHost | RefusedFile]:
+        for file in files:
+            try:
+                with contextlib.closing(file):
+                    yield from self._read(file)
+            except (InputError, OSError) as error:
+                yield RefusedFile(file.path, str(error.strerror if isinstance(error, OSError) else error))
 
-    def _read(self, path: Path, in_spool: bool) -> Iterator[Entry | Miss]:
-        """A file is taken whole or not at all, but each host of clush or pdsh stands alone."""
-        found = reader.read(path, in_spool)
+    def _read(self, file: Input) -> Iterator[Accepted | FailedHost | RefusedFile]:
+        """A file is taken whole or not at all, but each host with a label stands alone."""
+        reader = next((reader for reader in READERS if reader.recognises(file)), None)
+        if reader is None:
+            *kinds, last = (reader.KIND for reader in reversed(READERS))
+            raise InputError(f"not {', '.join(kinds)}, or {last}")
+        items = reader.read(file)
         if self._host is not None:
-            all_found = list(found)
-            if len({each.host if isinstance(each, Miss) else each.label for each in all_found}) > 1:
+            items = list(items)
+            labels = {
+                each.host if isinstance(each, FailedHost) else each.label
+                for each in items
+                if not isinstance(each, Input)
+            }
+            if len(labels) > 1:
                 raise InputError("it is the output of several hosts, so --host cannot name it")
-            found = iter(all_found)
         whole = []
-        for source in found:
-            if isinstance(source, Miss):
-                yield source
-            elif source.label is None or in_spool:
-                whole.append(self._claim(source))
+        for item in items:
+            if isinstance(item, Input):
+                yield from self.read([item])
+            elif isinstance(item, FailedHost):
+                yield item
+            elif item.label is None:
+                whole.append(self._accept(file, item))
             else:
                 try:
-                    yield self._claim(source)
+                    yield self._accept(file, item)
                 except InputError as error:
-                    yield Miss(source.label, HostError(Reason.BAD_ANSWER, str(error)))
+                    yield FailedHost(item.label, HostError(Reason.BAD_ANSWER, str(error)))
         yield from whole
 
-    def host(self, entry: Entry, known: Container[str]) -> str:
-        """A profile may have the full name of a host that is known by its short one."""
-        short = entry.name.partition(".")[0]
-        shorten = (
-            entry.source.capture.is_profile
-            and self._host is None
-            and entry.name not in known
-            and short in known
-        )
-        return short if shorten else entry.name
+    def observation(self, accepted: Accepted, known: Container[str]) -> Observation:
+        """A provisional source may have the full name of a host that is known by its short one."""
+        name, short = accepted.host, accepted.host.partition(".")[0]
+        shorten = accepted.is_provisional and self._host is None and name not in known and short in known
+        return Observation(short if shorten else name, accepted.at, accepted.found.capture)
 
-    def _claim(self, source: Source) -> Entry:
-        if source.doubt and not source.dated and self._at is None:
-            raise InputError(source.doubt)
+    def _accept(self, file: Input, found: FileCapture) -> Accepted:
+        if found.time_warning and not found.dated and self._at is None:
+            raise InputError(found.time_warning)
+        at, found = found.capture.taken_at, found._replace(label=found.label or file.label)
+        # A spool is read again and again, so no time in it may depend on when it is read.
+        if file.written_at and (not found.dated or at > file.written_at + CLOCK_SLACK):
+            at = file.written_at
         # A host whose clock is ahead must not outrank the scans that come after it.
-        at = self._at or min(source.capture.taken_at, datetime.now(UTC))
-        entry = Entry(self._host or source.host_name(), at, source)
-        claims = self._claims.setdefault(entry.name, [])
-        for other in claims:
-            if self._clash(entry, other):
-                raise InputError(
-                    f'not stored, since {other.source.path} also claims the name "{entry.name}";'
-                    " ingest it alone, with --host or --at"
-                )
-        # Without its evidence, which for a whole fleet would not fit in memory.
-        bare = replace(source.capture, bodies={}, readings={})
-        claims.append(entry._replace(source=replace(source, capture=bare)))
-        return entry
+        at = self._at or min(at, datetime.now(UTC))
+        accepted = Accepted(file.path, self._host or found.label or _host_name(file, found), at, found)
+        others = self._accepted.setdefault(accepted.host, [])
+        for other in (other for other in others if self._clash(accepted, other)):
+            raise InputError(
+                f'not stored, since {other.path} also claims the name "{accepted.host}";'
+                " ingest it alone, with --host or --at"
+            )
+        # Remember it without its evidence, which for a whole fleet would not fit in memory.
+        bare = replace(found.capture, bodies={}, readings={})
+        others.append(accepted._replace(found=found._replace(capture=bare)))
+        return accepted
 
-    def _clash(self, a: Entry, b: Entry) -> bool:
-        if (a.at, a.source.capture.digest) == (b.at, b.source.capture.digest):
+    def _clash(self, a: Accepted, b: Accepted) -> bool:
+        """Whether two captures of one name are more likely of two hosts, or cannot be put in order."""
+        if (a.at, a.found.capture.digest) == (b.at, b.found.capture.digest):
             return False
-        if self._at is not None or not (a.source.dated and b.source.dated):
+        if self._at is not None or not (a.found.dated and b.found.dated):
             return True
-        # People profile one host many times an hour.
-        vouched_for = self._host is not None or a.source.capture.is_profile or b.source.capture.is_profile
-        vouched_for = vouched_for or bool(a.source.label and b.source.label)
-        return not vouched_for and abs(a.at - b.at) < LEAST_GAP
+        is_named = self._host is not None or (a.found.label and b.found.label)
+        # People run another tool on one host many times an hour.
+        return not (is_named or a.is_provisional or b.is_provisional) and abs(a.at - b.at) < LEAST_GAP
+
+
+def _host_name(file: Input, found: FileCapture) -> str:
+    """The hostname inside, else the file's name without its suffixes."""
+    stem = re.sub(r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture))+$", "", file.path.absolute().name)
+    for name in (sources.hostname(found.capture), stem):
+        if name and hostsets.NAME.fullmatch(name):
+            return name
+    raise InputError("it holds no usable hostname; name the host with --host")

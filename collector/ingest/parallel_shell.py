@@ -1,5 +1,7 @@
 """The output of clush or pdsh: the lines of many hosts, interleaved, each after `HOST: `."""
 
+import io
+import itertools
 import re
 import tempfile
 from collections import Counter
@@ -8,7 +10,9 @@ from collections.abc import Iterable, Iterator
 from collector import capture, hostsets
 from collector.capture import MAX_CAPTURE_BYTES, Capture, CaptureError
 from collector.errors import HostError, Reason
+from collector.ingest.reader import FailedHost, FileCapture, Input
 
+KIND = "the output of clush or pdsh"
 _START = b'{"inv_capture"'
 _LABEL = re.compile(rb"(\w[\w.:+-]{0,252}): ")
 #: What the tools themselves say, on standard error, of a host or of the run.
@@ -19,19 +23,29 @@ _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 MAX_STRAY_LINES = 16
 
 
-def is_labelled(head: bytes) -> bool:
-    """Where every host failed, there are only the tool's complaints to know it by."""
-    head = _COLOUR.sub(b"", head)
+def recognises(file: Input) -> bool:
+    """Where every host failed, there are only the tool's errors to know it by."""
+    head = _COLOUR.sub(b"", file.head)
     of_host = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
     of_tool = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
     return bool(re.search(of_host, head) or (_START not in head and re.search(of_tool, head)))
 
 
-def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
+def read(file: Input) -> Iterator[FileCapture | FailedHost]:
+    rest = iter(lambda: file.stream.readline(MAX_CAPTURE_BYTES), b"")
+    for host, outcome in _by_host(itertools.chain(io.BytesIO(file.head + next(rest, b"")), rest)):
+        yield (
+            FailedHost(host, outcome)
+            if isinstance(outcome, HostError)
+            else FileCapture(outcome, dated=True, label=host)
+        )
+
+
+def _by_host(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
     """Each host's capture, or why there is none. A fleet's output is gigabytes, so it waits on disk."""
     pieces: dict[str, list[tuple[int, int]]] = {}
-    last_words: dict[str, bytes] = {}
-    verdicts: dict[str, bytes] = {}
+    last_lines: dict[str, bytes] = {}
+    tool_messages: dict[str, bytes] = {}
     nameless: list[int] = []
     with tempfile.TemporaryFile() as store:
         for number, raw in enumerate(lines, 1):
@@ -45,14 +59,16 @@ def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
             text = line[label.end() :].rstrip(b"\r\n")
             own = pieces.setdefault(host, [])
             if tool:
-                verdicts.setdefault(host, text[:400])
+                tool_messages.setdefault(host, text[:400])
             elif own or _START in text:
                 own.append((store.tell(), store.write(text)))
             elif text.strip():
-                last_words[host] = text[:400]
+                last_lines[host] = text[:400]
         for host, own in pieces.items():
             if not own:
-                words = (last_words.get(host) or verdicts.get(host, b"nothing")).decode("utf-8", "replace")
+                words = (last_lines.get(host) or tool_messages.get(host, b"nothing")).decode(
+                    "utf-8", "replace"
+                )
                 yield host, HostError(Reason.PROBE, f"no capture; it ended with: {words}")
             elif sum(size for _, size in own) > MAX_CAPTURE_BYTES:
                 yield host, HostError(Reason.ENDLESS, f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB")
@@ -61,19 +77,21 @@ def read(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
                 for offset, size in own:
                     store.seek(offset)
                     texts.append(store.read(size))
-                yield host, _parse(texts, verdicts.get(host, b"").decode("utf-8", "replace"))
+                yield host, _parse(texts, tool_messages.get(host, b"").decode("utf-8", "replace"))
     if nameless:
         raise CaptureError(f"line {nameless[0]} has a capture, but does not begin with `HOST: `")
 
 
-def _parse(pieces: list[bytes], verdict: str) -> Capture | HostError:
-    complaints = []
+def _parse(pieces: list[bytes], tool_message: str) -> Capture | HostError:
+    errors = []
     for data in _joinings(pieces):
         try:
-            return capture.from_text(data[data.index(_START) :].decode("latin-1"))
+            return capture.from_text(data[data.index(_START) :].decode("utf-8", "replace"))
         except CaptureError as error:
-            complaints.append(str(error))
-    return HostError(Reason.BAD_ANSWER, complaints[-1] + (f"; it ended with: {verdict}" if verdict else ""))
+            errors.append(str(error))
+    return HostError(
+        Reason.BAD_ANSWER, errors[-1] + (f"; it ended with: {tool_message}" if tool_message else "")
+    )
 
 
 def _joinings(pieces: list[bytes]) -> Iterator[bytes]:

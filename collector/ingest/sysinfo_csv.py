@@ -6,19 +6,18 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
-from typing import NamedTuple
 
-from collector.capture import PROFILE_SECTION, Capture, Evidence
+from collector.capture import Capture, Evidence
 from collector.errors import InputError
+from collector.ingest.reader import FileCapture, Input
 from collector.normalize.values import clean, meaningful
-from collector.probe.wire import canonical, digest
 from collector.schema import Sysinfo
 from collector.schema.subjects.sysinfo import FILE
 from collector.sources import sysinfo
 
+KIND = "a sysinfo.csv"
 #: These describe the profiled run, and a command line can hold secrets.
 NOT_KEPT = {"workload_name", "command", "ip_blocks", "version"}
 
@@ -44,26 +43,19 @@ TIME_FORMATS = (
 
 COLUMNS = {name: column for column in Sysinfo.declared() for name in Sysinfo.column_names(column)}
 
-MONTH = "(?:Jan|Feb|Mar|Mrz|Apr|Ma[iy]|Jun|Jul|Aug|Sep|O[ck]t|Nov|De[cz])"
 #: What a spreadsheet leaves of a name or a version that it took for something else.
 DESTROYED = re.compile(
-    rf"\d\d?[./-]\d\d?[./-]\d{{4}}|\d+/\d+/\d+|\d{{4}}-\d\d-\d\d(?: [\d:]+)?"
-    rf"|\d\d?[-. ]+{MONTH}(?:[- ]\d+)?|{MONTH}[- ]\d+"
+    r"\d\d?[./-]\d\d?[./-]\d{4}|\d+/\d+/\d+|\d{4}-\d\d-\d\d(?: [\d:]+)?"
     r"|\d(?:[.,]\d+)?E[+-]\d+|\d+,\d+|#+|#[A-Z/0]+[!?]|TRUE|FALSE|WAHR|FALSCH"
 )
-#: 5.4.3 as a date with a short year, and as that date's serial number.
-DESTROYED_VERSION = re.compile(r"0\d\.\d\d\.\d\d|\d\d\.0\d\.\d\d|\d{5}")
+#: A version that it took for a date: with a short year, as a serial number, or as 06. Okt or Jun-10.
+DESTROYED_VERSION = re.compile(
+    r"0\d\.\d\d\.\d\d|\d\d\.0\d\.\d\d|\d{5}|\d\d?[-. ]+[^\W\d]{3}([- ]\d+)?|[^\W\d]{3}[- ]\d+"
+)
 
 
-class Row(NamedTuple):
-    capture: Capture
-    #: Why its time is only a guess, or is unknown and so set to now.
-    doubt: str | None
-    dated: bool
-
-
-def is_sysinfo(text: str) -> bool:
-    return _header(_with_newlines(text[:20000])) is not None
+def recognises(file: Input) -> bool:
+    return _header(_with_newlines(file.text[:20000])) is not None
 
 
 def _with_newlines(text: str) -> str:
@@ -79,8 +71,8 @@ def _header(text: str) -> tuple[int, str] | None:
     return text.rfind("\n", 0, found.start() + bool(not found[1])) + 1, found[1] or found[2] or ","
 
 
-def read(text: str) -> list[Row]:
-    text = _with_newlines(text)
+def read(file: Input) -> list[FileCapture]:
+    text = _with_newlines(file.text)
     header = _header(text)
     assert header is not None
     start, delimiter = header
@@ -112,7 +104,7 @@ def _unwrapped(lines: Iterator[list[str]], delimiter: str) -> Iterator[list[str]
         yield next(csv.reader(cells, delimiter=delimiter, strict=True)) if len(cells) == 1 else cells
 
 
-def _row(names: list[str], cells: list[str], delimiter: str) -> Row:
+def _row(names: list[str], cells: list[str], delimiter: str) -> FileCapture:
     if len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
         raise InputError(f"the row has {len(cells)} cells and the header {len(names)}; is the file cut off?")
     files = {
@@ -120,14 +112,14 @@ def _row(names: list[str], cells: list[str], delimiter: str) -> Row:
         for name, cell in zip(names, cells, strict=False)
         if name and name.lower() not in NOT_KEPT
     }
-    body = canonical(vars(Evidence("ok", files=files)))
-    key = digest(body)
-    capture = Capture(datetime.now(UTC), {PROFILE_SECTION: key}, {key: body}, {})
-    row = sysinfo.cells(capture.section(PROFILE_SECTION))
+    evidence = Evidence("ok", files=files)
+    row = sysinfo.cells(evidence)
     if not (meaningful(row["hostname"]) or meaningful(row["gpu_arch"])):
         raise InputError("the row has neither a hostname nor a gpu_arch; remove any row of totals or units")
-    taken_at, doubt = _time(row["timestamp"] or "")
-    return Row(replace(capture, taken_at=taken_at or capture.taken_at), doubt, bool(taken_at))
+    taken_at, warning = _time(row["timestamp"] or "")
+    return FileCapture(
+        Capture.of_sections({sysinfo.SYSINFO.name: evidence}, taken_at), bool(taken_at), warning
+    )
 
 
 def _as_first_written(column: str | None, cell: str, delimiter: str) -> str:
@@ -169,7 +161,10 @@ def _plain_number(cell: str, whole: bool, delimiter: str) -> str:
                 return cell
             if not whole or found[2] == "000":
                 raise InputError("can be read in two ways; save it without thousands separators")
-        if found := re.fullmatch(r"([1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", cell):
+        # A no-break space that Windows saved in its own code page has become U+FFFD.
+        if found := re.fullmatch(
+            r"([1-9]\d{0,2}([.,'\u2019\ufffd\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", cell
+        ):
             cell = found[1].replace(found[2], "") + (found[3] or "")
     cell = cell.replace(",", ".")
     return re.sub(r"\.00+$", "", cell) if whole else cell
@@ -181,14 +176,14 @@ def _time(written: str) -> tuple[datetime | None, str | None]:
     clock = clock.removesuffix(zone).strip() if zone else clock
     offset = re.fullmatch(r"([+-])([01]\d)([0-5]\d)?", zone)
     hours = int(f"{offset[1]}1") * (int(offset[2]) + int(offset[3] or 0) / 60) if offset else ZONES.get(zone)
-    doubt = None
+    warning = None
     if hours is None or zone in AMBIGUOUS_ZONES:
-        doubt = f'took its time zone "{zone}" for UTC{hours or 0:+g}; --at gives another time'
+        warning = f'took its time zone "{zone}" for UTC{hours or 0:+g}; --at gives another time'
     for time_format in TIME_FORMATS:
         with contextlib.suppress(ValueError):
             instant = datetime.strptime(clock, time_format).replace(
                 tzinfo=timezone(timedelta(hours=hours or 0))
             )
             if instant.year > 1970:
-                return instant.astimezone(UTC), doubt
+                return instant.astimezone(UTC), warning
     return None, f'cannot read its time "{written}"; give one with --at' if written else None

@@ -31,6 +31,7 @@ class _Member(tarfile.TarInfo):
 
 
 def as_root(file: IO[bytes]) -> MemoryRoot:
+    file.seek(0)
     try:
         members = _unpack(file)
     except (

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Evidence
+from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize import (
     cards,
     cpu,
@@ -30,7 +30,6 @@ from collector.probe.nvidia import GPUS
 from collector.probe.platform import SMBIOS
 from collector.probe.storage import BLOCK, NVME
 from collector.schema import Agent, Card, Gpu, Host, Record, Snapshot
-from collector.sources import sysinfo
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
@@ -49,9 +48,7 @@ DEVICE_FOLDERS = [
 
 
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
-    """A host's facts from one capture."""
-    if PROFILE_SECTION in sections:
-        return {record.ref: record for record in sysinfo.records(sections[PROFILE_SECTION])}
+    """A host's facts from one capture of the probe."""
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     on_bus = cards.Cards(evidence, pci.read_bus(evidence["pci"]))
     # Comparing takes time by the square of these.

@@ -13,7 +13,6 @@ from collector.text import one_line
 def host(system: Evidence, dmi: Evidence) -> Host:
     date = _dmi(dmi, "bios_date")
     return Host(
-        probed=True,
         hostname=hostname(system),
         distro=_distro(system),
         kernel=kernel(system),

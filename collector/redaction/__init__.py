@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 
-from collector.capture import NOT_COLLECTED, PROFILE_SECTION, Capture, Evidence
+from collector.capture import NOT_COLLECTED, Capture, Evidence
 from collector.normalize import system
 from collector.normalize.values import identifier
 from collector.probe import sudo
 from collector.probe.masking import split_command_line
-from collector.probe.wire import canonical, digest
 from collector.redaction import hardware
-from collector.schema import Sysinfo
+from collector.schema import fields
 from collector.schema.subjects.open_sets import PER_HOST
+from collector.sources import SOURCES
 
 HOST = "redacted-host"
 ADDRESSES = re.compile(
@@ -27,13 +27,9 @@ def redact(capture: Capture, host: str) -> Capture:
     """Equal ids stay equal, in hex and in decimal, so that the capture means what it meant."""
     sections = capture.evidence()
     redactor = _Redactor(host, sections)
-    bodies = {name: canonical(redactor.section(name, evidence)) for name, evidence in sections.items()}
-    return Capture(
-        capture.taken_at,
-        {name: digest(body) for name, body in bodies.items()},
-        {digest(body): body for body in bodies.values()},
-        {path: text for path, text in capture.readings.items() if path != sudo.STATUS},
-    )
+    redacted = {name: redactor.section(name, evidence) for name, evidence in sections.items()}
+    readings = {path: text for path, text in capture.readings.items() if path != sudo.STATUS}
+    return replace(Capture.of_sections(redacted, capture.taken_at), readings=readings)
 
 
 def _without_private_paths(text: str) -> str:
@@ -55,28 +51,29 @@ class _Redactor:
         # A private ROCm is often in someone's home.
         self._rocm_path = sections.get("rocm", NOT_COLLECTED).files.get("$ROCM_PATH", "")
 
-    def section(self, name: str, evidence: Evidence) -> dict[str, object]:
-        if name == PROFILE_SECTION:  # A column that we do not know may hold anything.
-            known = {path for fact in Sysinfo.declared().values() for path in fact.read_from.split("; ")}
+    def section(self, name: str, evidence: Evidence) -> Evidence:
+        if name in (source.name for source in SOURCES):  # What no field is read from may hold anything.
+            declared = {
+                glob for field in fields.all_fields().values() for glob in field.fact.read_from.split("; ")
+            }
             evidence = replace(
-                evidence, files={path: text for path, text in evidence.files.items() if path in known}
+                evidence, files={path: text for path, text in evidence.files.items() if path in declared}
             )
         if name.startswith("extra."):  # A site's own facts may be anything.
-            return asdict(NOT_COLLECTED)
+            return NOT_COLLECTED
         if name == sudo.STATUS and evidence.unread:  # Its words name the user and the host.
-            return asdict(Evidence("denied", "refused", unread={"/": "denied: refused"}))
-        return asdict(evidence) | {
-            "reason": evidence.reason and self._prose(evidence.reason),
-            "files": {
-                self._path(path): self._file(name, path, text) for path, text in evidence.files.items()
+            return Evidence("denied", "refused", unread={"/": "denied: refused"})
+        return Evidence(
+            evidence.status,
+            evidence.reason and self._prose(evidence.reason),
+            files={self._path(path): self._file(name, path, text) for path, text in evidence.files.items()},
+            links={
+                self._path(path): _without_private_paths(self._path(to))
+                for path, to in evidence.links.items()
             },
-            "links": {
-                self._path(path): _without_private_paths(self._path(target))
-                for path, target in evidence.links.items()
-            },
-            "dirs": {path: list(map(self._path, names)) for path, names in evidence.dirs.items()},
-            "unread": {self._path(path): self._prose(why) for path, why in evidence.unread.items()},
-        }
+            dirs={path: list(map(self._path, names)) for path, names in evidence.dirs.items()},
+            unread={self._path(path): self._prose(why) for path, why in evidence.unread.items()},
+        )
 
     def _file(self, section: str, path: str, text: str) -> str:
         name = path.rpartition("/")[2]

@@ -6,7 +6,7 @@ from collector.schema.subjects.agent import Agent
 from collector.schema.subjects.card import Accelerator, Card, NvSwitch
 from collector.schema.subjects.compute_specs import ComputeSpecs
 from collector.schema.subjects.gpu import Firmware, Gpu, Link
-from collector.schema.subjects.host import Host, NumaNode
+from collector.schema.subjects.host import Host, NumaNode, host_of
 from collector.schema.subjects.kfd_detail import Bank, CacheKind, KfdLink
 from collector.schema.subjects.nic import Nic, Port
 from collector.schema.subjects.open_sets import Extra, KernelArgument, Module, Package, Parameter

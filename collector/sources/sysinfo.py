@@ -6,6 +6,7 @@ from collector.capture import Evidence
 from collector.normalize.values import decimal, integer, meaningful, text
 from collector.schema import Host, Record, Sysinfo
 from collector.schema.subjects.sysinfo import FILE
+from collector.sources.source import Sections, Source
 
 ONE_DIE = ("gfx906", "gfx908", "gfx90a")
 
@@ -36,20 +37,39 @@ def typed(column: str, cell: str | None) -> str | int | float | None:
     return number(cell) if value_type is int else decimal(cell) if value_type is float else cell
 
 
-def records(evidence: Evidence) -> list[Record]:
-    values: dict[str, Any] = {column: typed(column, cell) for column, cell in cells(evidence).items()}
+def _records(sections: Sections) -> list[Record]:
+    values: dict[str, Any] = {
+        column: typed(column, cell) for column, cell in cells(sections[SYSINFO.name]).items()
+    }
     for column, value in values.items():
         # For a partition mode, NA is an answer: this GPU has none.
         if isinstance(value, str) and not (value == "NA" and column.endswith("_partition")):
             values[column] = meaningful(value)
-    profile = Sysinfo(**values)
+    row = Sysinfo(**values)
     host = Host(
-        probed=False,
-        hostname=profile.hostname,
-        distro=profile.linux_distro,
-        kernel=profile.linux_kernel_version,
-        cpu_model=profile.cpu_model,
-        memory_bytes=profile.cpu_memory and profile.cpu_memory * 1024,
-        rocm_version=profile.rocm_version,
+        hostname=row.hostname,
+        distro=row.linux_distro,
+        kernel=row.linux_kernel_version,
+        cpu_model=row.cpu_model,
+        memory_bytes=row.cpu_memory and row.cpu_memory * 1024,
+        rocm_version=row.rocm_version,
     )
-    return [host, profile]
+    return [host, row]
+
+
+SYSINFO = Source(
+    name="sysinfo",
+    parse=_records,
+    covers={
+        "sysinfo",
+        *(
+            "host.hostname",
+            "host.distro",
+            "host.kernel",
+            "host.cpu_model",
+            "host.memory_bytes",
+            "host.rocm_version",
+        ),
+    },
+    provisional=True,  # The profiler has its own spellings, and may have run in a container.
+)

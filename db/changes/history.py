@@ -5,20 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from collector.schema import (
-    HOST,
-    Device,
-    Fallback,
-    FieldRef,
-    Host,
-    Kind,
-    R,
-    Record,
-    Ref,
-    Snapshot,
-    Sysinfo,
-    records_of,
-)
+from collector import sources
+from collector.schema import Device, Fallback, FieldRef, Kind, R, Record, Ref, Snapshot, records_of
 from db.changes import causes, compare, pairing
 from db.changes.compare import Change, Difference
 from db.changes.pairing import Pairing, PairKind
@@ -76,7 +64,8 @@ def advance(
     """
     if known.seen_at is None:
         return KnownFacts(snapshot, at), []
-    known, snapshot = _keep_apart(known, snapshot)
+    facts, snapshot = sources.comparable(known.facts, snapshot)
+    known = replace(known, facts=facts)
     paired = pairing.over_time(known.facts, snapshot)
     now, changes = _carry_over(known, paired, at), _dated_changes(known, paired, past)
 
@@ -89,20 +78,6 @@ def advance(
                 each for each in differences if each.change.kind == "changed" and not each.change.cause
             ]
     return now, changes
-
-
-def _keep_apart(known: KnownFacts, snapshot: Snapshot) -> tuple[KnownFacts, Snapshot]:
-    """A sysinfo.csv is never compared with a scan: it may spell things otherwise, or be from a container.
-
-    A scan supersedes what imports said, and an import leaves alone what scans found.
-    """
-    before, now = known.facts.get(HOST), snapshot.get(HOST)
-    if not isinstance(before, Host) or not isinstance(now, Host):
-        return known, snapshot
-    if not now.probed:
-        return known, snapshot | {HOST: Host()} if before.probed else snapshot
-    scanned = {ref: record for ref, record in known.facts.items() if not isinstance(record, Sysinfo)}
-    return replace(known, facts=scanned if before.probed else {HOST: Host()}), snapshot
 
 
 def _dated_changes(known: KnownFacts, paired: Pairing, past: PastChanges) -> list[DatedChange]:

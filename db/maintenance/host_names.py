@@ -7,16 +7,10 @@ from sqlalchemy import Connection, delete, func, literal, select, update
 
 from collector import hostsets
 from collector.errors import InputError, unknown
+from collector.sources import FIRM
 from db.models.observations import HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
-from db.queries import changes, observations, versions
-from db.write import derivation
-
-
-def retired(connection: Connection, at: datetime | None = None) -> dict[str, datetime]:
-    """The hosts that had been retired by a time, and when."""
-    is_retired = HOST_NAMES.c.retired_at.is_not(None) if at is None else HOST_NAMES.c.retired_at <= at
-    rows = connection.execute(select(HOST_NAMES.c.name, HOST_NAMES.c.retired_at).where(is_retired))
-    return {name: since for name, since in rows if since}
+from db.queries import observations
+from db.write import derivation, history
 
 
 def retire(connection: Connection, hosts: Iterable[str], at: datetime | None) -> None:
@@ -43,24 +37,24 @@ def rename(connection: Connection, old: str, new: str) -> bool:
 
 
 def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> None:
-    scanned = OBSERVATIONS.c.capture_id.is_not(None), OBSERVATIONS.c.imported.is_(None)
-    last_old, first_new = (
-        connection.scalar(
-            select(end(OBSERVATIONS.c.observed_at)).where(OBSERVATIONS.c.host_id == ids[name], *scanned)
-        )
-        for end, name in ((func.max, old), (func.min, new))
+    old_times, new_times = (
+        [
+            each.at
+            for each in observations.of_host(connection, ids[name])
+            if each.capture_id and each.source in FIRM
+        ]
+        for name in (old, new)
     )
-    if last_old and first_new and first_new <= last_old:
+    if old_times and new_times and new_times[0] <= old_times[-1]:
         raise InputError(
             f"{new} exists, and was read before {old} last was, so it may be another machine;"
             f" rename {new} first, or retire {old}"
         )
-    if observations.latest(connection, host=new, successful=True, imports=False):
+    if new_times:
         connection.execute(delete(READINGS).filter_by(host_id=ids[old]))
     else:
         connection.execute(update(READINGS).filter_by(host_id=ids[old]).values(host_id=ids[new]))
-    versions.forget(connection, ids[old])
-    changes.forget(connection, ids[old])
+    history.forget(connection, ids[old])
     connection.execute(update(OBSERVATIONS).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     connection.execute(delete(HOST_NAMES).filter_by(id=ids[old]))
     derivation.replay(connection, ids[new])

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Column, Connection, Row, Table, func, insert, select, update
 
+from collector import sources
 from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.probe.wire import digest
 from db.archive import Archive, has_had
-from db.maintenance import host_names
 from db.models.observations import (
     BOOKMARKS,
     CAPTURES,
@@ -24,8 +24,9 @@ from db.models.observations import (
     SCANS,
     TOLD_FINDINGS,
 )
-from db.queries import captures, observations, readings
+from db.queries import captures, observations
 from db.write import derivation, registry
+from db.write.captures import replace_readings, store
 
 T = TypeVar("T")
 
@@ -64,7 +65,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
         hosts = dict(
             theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by(HOST_NAMES.c.id)).all()
         )
-        retired = host_names.retired(theirs) if has_marks else {}
+        retired = observations.retired(theirs) if has_marks else {}
     # What a scan adds from now on is for the next merge.
     last_id = _unless_damaged(other, observations.last_id)
     bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []
@@ -117,11 +118,15 @@ def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
 
 
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:
-    query = select(OBSERVATIONS).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
+    # The source is read from the capture below, since an older archive has no column for it.
+    columns = (column for column in OBSERVATIONS.c if column.name != "source")
+    query = select(*columns).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
     rows = [row._asdict() for row in theirs.execute(query)]
     bodies: dict[str, bytes] = {}
     used = {each: _verified(theirs, each, bodies) for each in {row["capture_id"] for row in rows} - {None}}
-    return _Host(name, rows, used, readings.of_host(theirs, host_id), retired_at)
+    for row in rows:
+        row["source"] = sources.of(used[row["capture_id"]].digests if row["capture_id"] else ()).name
+    return _Host(name, rows, used, captures.last_readings(theirs, host_id), retired_at)
 
 
 def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> Capture:
@@ -191,11 +196,11 @@ def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
 
 def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     def last_scanned() -> observations.StoredObservation | None:
-        return observations.latest(ours, host=host.name, successful=True, imports=False).get(host.name)
+        return observations.latest(ours, host=host.name, successful=True, sources=sources.FIRM).get(host.name)
 
     host_id = registry.hosts(ours, [host.name])[host.name].id
     before = last_scanned()
-    capture_ids = {their_id: captures.store(ours, capture) for their_id, capture in host.captures.items()}
+    capture_ids = {their_id: store(ours, capture) for their_id, capture in host.captures.items()}
     same = select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id, OBSERVATIONS.c.failure)
     held = set(map(tuple, ours.execute(same.filter_by(host_id=host_id))))
     rows = [
@@ -214,7 +219,7 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     derivation.replay(ours, host_id)
     last = last_scanned()
     if last != before:
-        readings.keep(ours, {host_id: host.readings})
+        replace_readings(ours, {host_id: host.readings})
     # As with a scan, a host is back if it has been read since it was retired.
     retirements = ours.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id)), host.retired_at
     standing = [at for at in retirements if at and not (last and at < last.at)]

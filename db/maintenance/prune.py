@@ -17,7 +17,8 @@ from db.models.observations import (
     SECTIONS,
     TOLD_FINDINGS,
 )
-from db.queries import changes, observations, versions
+from db.queries import observations
+from db.write import history
 
 
 class Pruned(NamedTuple):
@@ -54,10 +55,7 @@ def _spare(connection: Connection, host_id: int, before: datetime | None) -> lis
 
     Failures stay, since a host's history counts them.
     """
-    query = select(OBSERVATIONS.c.id, OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id)
-    rows = connection.execute(
-        query.filter_by(host_id=host_id).order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
-    ).all()
+    rows = observations.of_host(connection, host_id)
     if before is None:
         return [row.id for row in rows]
     # Until a host with late observations is replayed, a change may point into the middle of a run.
@@ -65,7 +63,7 @@ def _spare(connection: Connection, host_id: int, before: datetime | None) -> lis
     return [
         row.id
         for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
-        if row.observed_at < before
+        if row.at < before
         and row.capture_id is not None
         and earlier.capture_id == row.capture_id == later.capture_id
         and row.id not in cited
@@ -74,8 +72,7 @@ def _spare(connection: Connection, host_id: int, before: datetime | None) -> lis
 
 def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> None:
     if whole:
-        versions.forget(connection, host_id)
-        changes.forget(connection, host_id)
+        history.forget(connection, host_id)
         connection.execute(delete(READINGS).filter_by(host_id=host_id))
     if ids:
         connection.execute(

@@ -1,8 +1,8 @@
-"""The record: what was seen. Observations and captures never change once written."""
+"""The tables of what was seen. Observations and captures never change once written."""
 
 from datetime import datetime
 
-from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, Named, Table, Text, TypedColumns
+from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Named, Table, Text, TypedColumns
 
 from db.models.base import METADATA, Int64, Numbered, Utc
 
@@ -55,10 +55,10 @@ class _Observation(Numbered):
     scan_id: Named[int] = Column(Int64, ForeignKey("scans.id"), index=True)
     observed_at: Named[datetime] = Column(Utc)
     capture_id: Named[int | None] = Column(Int64, ForeignKey("captures.id"), index=True)
-    #: True for a sysinfo.csv, which does not show that the host can be reached. Else null.
-    imported: Named[bool | None] = Column(Boolean)
     failure: Named[str | None] = Column(Text)
     detail: Named[str | None] = Column(Text)
+    #: The name of one of `collector.sources`.
+    source: Named[str] = Column(Text, server_default="probe")
 
 
 class _Readings(TypedColumns):

@@ -1,1 +1,3 @@
-"""The SQL that reports need."""
+"""All the SQL that reports need. Reports pass a `Connection` on to these functions, and never use it."""
+
+from sqlalchemy import Connection as Connection

@@ -1,72 +1,19 @@
-"""Captures in the archive: each section once, compressed, whichever hosts and nights share it."""
+"""Read stored captures and their volatile readings."""
 
+import json
 import sys
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
 
-from collector.capture import PROFILE_SECTION, Capture, Evidence
+from collector import sources
+from collector.capture import Capture
 from db.bulk import rows_among
-from db.models.observations import CAPTURE_SECTIONS, CAPTURES, SECTIONS
-from db.queries import observations, readings
-
-
-class Packed(NamedTuple):
-    """A section as it is stored. It has no id until then."""
-
-    id: int | None
-    body: bytes
-
-
-def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
-    """The captures that the archive has, of those with these digests."""
-    query = select(CAPTURES.c.digest, CAPTURES.c.id)
-    return dict(rows_among(connection, query, CAPTURES.c.digest, keys))
-
-
-def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, Packed]:
-    """Their sections by digest: from the archive if it has them, else as they were sent."""
-    keys = {key for capture in captures for key in capture.digests.values()}
-    held = rows_among(
-        connection, select(SECTIONS.c.digest, SECTIONS.c.id, SECTIONS.c.body), SECTIONS.c.digest, keys
-    )
-    packed = {key: Packed(section_id, body) for key, section_id, body in held}
-    for capture in captures:
-        for key in capture.bodies.keys() - packed.keys():
-            packed[key] = Packed(None, zlib.compress(capture.bodies[key]))
-    return packed
-
-
-def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str, Packed]) -> dict[str, int]:
-    """Store captures that the archive lacks, and give their ids by digest."""
-    new = {capture.digest: capture.digests for capture in captures}
-    if not new:
-        return {}
-    section_ids = {key: packed[key].id for digests in new.values() for key in digests.values()}
-    rows = [{"digest": key, "body": packed[key].body} for key, held in section_ids.items() if held is None]
-    if rows:
-        section_ids |= connection.execute(
-            insert(SECTIONS).returning(SECTIONS.c.digest, SECTIONS.c.id), rows
-        ).all()
-    added = insert(CAPTURES).returning(CAPTURES.c.digest, CAPTURES.c.id)
-    capture_ids = dict(connection.execute(added, [{"digest": key} for key in new]).all())
-    connection.execute(
-        insert(CAPTURE_SECTIONS),
-        [
-            {"capture_id": capture_ids[capture_key], "name": name, "section_id": section_ids[key]}
-            for capture_key, digests in new.items()
-            for name, key in digests.items()
-        ],
-    )
-    return capture_ids
-
-
-def store(connection: Connection, capture: Capture) -> int:
-    held = ids(connection, [capture.digest]) or add(connection, [capture], pack(connection, [capture]))
-    return held[capture.digest]
+from db.models.observations import CAPTURE_SECTIONS, READINGS, SECTIONS
+from db.queries import observations
+from db.queries.observations import StoredObservation
 
 
 def digests(connection: Connection, capture_id: int) -> dict[str, str]:
@@ -81,18 +28,25 @@ def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, 
     return found
 
 
-def evidence(connection: Connection, capture_id: int) -> dict[str, Evidence]:
-    return {name: Evidence.from_body(body) for name, body in bodies_of(connection, capture_id).items()}
-
-
 def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     """A host's last capture by a time, with its readings if it is the latest of all."""
     seen = observations.latest(connection, host=host, successful=True, at=at)[host]
     assert seen.capture_id is not None
     by_name = digests(connection, seen.capture_id)
     bodies = {by_name[name]: body for name, body in bodies_of(connection, seen.capture_id).items()}
-    volatile = None if PROFILE_SECTION in by_name else readings.of_observation(connection, host, seen)
+    volatile = None if sources.of(by_name).provisional else readings_of(connection, host, seen)
     return Capture(seen.at, by_name, bodies, volatile or {})
+
+
+def readings_of(connection: Connection, host: str, seen: StoredObservation) -> dict[str, str] | None:
+    """None unless this observation gave the host's latest capture."""
+    is_latest = observations.latest(connection, host=host, successful=True)[host].id == seen.id
+    return last_readings(connection, seen.host_id) if is_latest else None
+
+
+def last_readings(connection: Connection, host_id: int) -> dict[str, str]:
+    body = connection.scalar(select(READINGS.c.body).filter_by(host_id=host_id))
+    return json.loads(zlib.decompress(body)) if body else {}
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:

@@ -1,17 +1,19 @@
-"""The `changes` table."""
+"""Read the `changes` table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, exists, select
 
-from collector.schema import Value, fields, plain
+from collector.schema import Value, fields
+from collector.sources import FIRM
+from db.bulk import rows_among
 from db.changes.compare import Change
-from db.changes.history import DatedChange
 from db.models.history import CHANGES
-from db.models.observations import HOST_NAMES
+from db.models.observations import HOST_NAMES, OBSERVATIONS
 
 
 @dataclass(frozen=True)
@@ -26,49 +28,63 @@ class HostChange:
     waived: str | None = None
 
 
-def save(connection: Connection, found: Iterable[tuple[int, int, datetime, Sequence[DatedChange]]]) -> None:
-    """Each of `found` is a host's id, an observation's id and time, and what that showed."""
-    rows = [
-        vars(change)
-        | {"old": _to_text(change.old), "new": _to_text(change.new), "last_seen_old": after}
-        | {"host_id": host_id, "observation_id": observation_id, "first_seen": at}
-        for host_id, observation_id, at, events in found
-        for change, after in events
-    ]
-    if rows:
-        connection.execute(insert(CHANGES), rows)
+def load(
+    connection: Connection,
+    *,
+    host_id: int | None = None,
+    scan_id: int | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> list[HostChange]:
+    """The changes of a host, of a run, or that were first seen in a span of time, or all."""
+    conditions = [CHANGES.c.host_id == host_id] if host_id else []
+    conditions += (
+        [CHANGES.c.observation_id.in_(select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id))]
+        if scan_id
+        else []
+    )
+    conditions += [CHANGES.c.first_seen >= since] if since else []
+    conditions += [CHANGES.c.first_seen <= until] if until else []
+    return _load(connection, *conditions)
 
 
-def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
+def stored_after(connection: Connection, observation_id: int) -> list[HostChange]:
+    """Those of later observations. A late capture, older than one stored by then, does not count."""
+    is_late = exists().where(
+        OBSERVATIONS.c.host_id == CHANGES.c.host_id,
+        OBSERVATIONS.c.observed_at > CHANGES.c.first_seen,
+        OBSERVATIONS.c.id <= observation_id,
+        OBSERVATIONS.c.capture_id.is_not(None),
+        OBSERVATIONS.c.source.in_(FIRM),
+    )
+    return _load(connection, CHANGES.c.observation_id > observation_id, ~is_late)
+
+
+def removals(connection: Connection, host_ids: Iterable[int], subjects: Iterable[str]) -> Iterator[Any]:
+    """The rows of these hosts' removed devices, the newest of each host first."""
+    query = select(CHANGES).where(CHANGES.c.field.in_(subjects), CHANGES.c.kind == "removed")
+    ordered = query.order_by(CHANGES.c.first_seen.desc(), CHANGES.c.component)
+    return rows_among(connection, ordered, CHANGES.c.host_id, host_ids)
+
+
+def changed_fields(connection: Connection, since: datetime, until: datetime) -> Sequence[Any]:
+    """Each host's name with each field that changed on it."""
+    query = select(HOST_NAMES.c.name, CHANGES.c.field).join(HOST_NAMES).distinct()
+    return connection.execute(query.where(CHANGES.c.first_seen.between(since, until))).all()
+
+
+def _load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
     query = select(
         *(HOST_NAMES.c.name, CHANGES.c.last_seen_old, CHANGES.c.first_seen, CHANGES.c.field, CHANGES.c.kind),
         *(CHANGES.c.component, CHANGES.c.part, CHANGES.c.old, CHANGES.c.new, CHANGES.c.cause),
     ).join_from(CHANGES, HOST_NAMES)
 
     @cache  # A rollout makes the same change on every host.
-    def change(
-        name: str,
-        kind: str,
-        component: str | None,
-        part: str | None,
-        old: str | None,
-        new: str | None,
-        cause: str | None,
-    ) -> Change:
+    def change(name: str, kind: str, component: str, part: str, old: str, new: str, cause: str) -> Change:
         return Change(name, kind, component, part, _from_text(name, old), _from_text(name, new), cause)
 
     rows = connection.execute(query.where(*conditions).order_by(CHANGES.c.id))
     return [HostChange(host, change(*what), after, by) for host, after, by, *what in rows]
-
-
-def forget(connection: Connection, host_id: int) -> None:
-    connection.execute(delete(CHANGES).where(CHANGES.c.host_id == host_id))
-
-
-def _to_text(value: Value) -> str | None:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return None if plain(value) is None else str(value)
 
 
 def _from_text(name: str, text: str | None) -> Value:

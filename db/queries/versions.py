@@ -1,4 +1,4 @@
-"""Read and write the versioned tables."""
+"""What was known of hosts at a time, from the versioned tables."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,21 +6,7 @@ from datetime import datetime
 from functools import cache, reduce
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Executable,
-    Table,
-    Text,
-    bindparam,
-    cast,
-    delete,
-    func,
-    insert,
-    or_,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Executable, Table, Text, bindparam, cast, func, or_, select
 
 from collector.schema import SUBJECTS, Firmware, Link, Module, Package, Parameter, Record, Snapshot
 from db import rows
@@ -28,7 +14,7 @@ from db.bulk import batches, rows_among
 from db.changes.history import KnownFacts
 from db.models import subjects as models
 from db.models.history import STALE
-from db.rows import COLUMNS, Edits, Row
+from db.rows import COLUMNS, Row
 
 TABLES = models.TABLES | {STALE.name: STALE}
 
@@ -110,28 +96,3 @@ def _query(name: str, is_now: bool) -> Executable:
         valid_at(table, None if is_now else bindparam("at", type_=table.c.valid_from.type)),
         table.c.host_id.in_(bindparam("hosts", expanding=True)),
     )
-
-
-def save(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
-    """For each host, end the rows that no longer hold at a time, and begin those that then do."""
-    for name, table in TABLES.items():
-        ended = [
-            {"row_id": row_id, "valid_to": at}
-            for _, at, edits in hosts
-            for row_id in edits.ended.get(name, ())
-        ]
-        if ended:
-            connection.execute(update(table).where(table.c.id == bindparam("row_id")), ended)
-        begun = [
-            dict(zip(COLUMNS[name], row, strict=True), host_id=host_id, valid_from=at)
-            for host_id, at, edits in hosts
-            for row in edits.begun.get(name, ())
-        ]
-        if begun:
-            connection.execute(insert(table), begun)
-
-
-def forget(connection: Connection, host_id: int) -> None:
-    """Drop a host's rows, so that they can be derived again."""
-    for table in TABLES.values():
-        connection.execute(delete(table).where(table.c.host_id == host_id))

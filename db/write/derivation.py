@@ -16,11 +16,10 @@ from db import rows
 from db.archive import Archive
 from db.bulk import batches
 from db.changes.history import PastChanges
-from db.models.history import CHANGES
-from db.models.observations import HOST_NAMES, OBSERVATIONS
-from db.queries import captures, changes, versions
-from db.write import worker, worker_pool
-from db.write.worker import Outcome, Step
+from db.models.observations import HOST_NAMES
+from db.queries import captures, changes, observations, versions
+from db.write import history, worker, worker_pool
+from db.write.worker import Derived, Job
 
 #: A host marked with anything lower awaits a replay, whatever the release.
 FIRST_VERSION = 1
@@ -38,7 +37,7 @@ REMOVALS_REMEMBERED = 16
 REPLAYED_TOGETHER = 32
 
 
-class Next(NamedTuple):
+class NewCapture(NamedTuple):
     """A host's next capture, and when the one before it was last seen, if that is to count."""
 
     host_id: int
@@ -47,52 +46,40 @@ class Next(NamedTuple):
     seen_at: datetime | None
 
 
-def work_out(
-    connection: Connection, nexts: Sequence[Next]
-) -> tuple[dict[int, Outcome], dict[int, HostError]]:
+def derive(
+    connection: Connection, new_captures: Sequence[NewCapture]
+) -> tuple[dict[int, Derived], dict[int, HostError]]:
     """What each capture changes, or else why it is refused, by host. This writes nothing."""
-    known = [each.host_id for each in nexts if each.seen_at]
-    current, removals = versions.current_rows(connection, known), _removals(connection, known)
+    known = [each.host_id for each in new_captures if each.seen_at]
+    current, removals = versions.current_rows(connection, known), defaultdict(list)
+    for row in changes.removals(connection, known, REMEMBERED):
+        removals[row.host_id].append((Ref(row.field, row.component), row.last_seen_old))
     work = []
-    for host_id, at, packed, seen_at in nexts:
+    for host_id, at, packed, seen_at in new_captures:
         own = current.get(host_id, {})
-        work.append(Step(at, packed, seen_at, own, _past(connection, host_id, own, removals[host_id])))
-    outcomes, refused = {}, {}
-    for each, outcome in zip(nexts, worker_pool.spread(worker.take, work), strict=True):
+        work.append(Job(at, packed, seen_at, own, _past(connection, host_id, own, removals[host_id])))
+    derived, refused = {}, {}
+    for each, outcome in zip(new_captures, worker_pool.spread(worker.derive_all, work), strict=True):
         if isinstance(outcome, str):
             refused[each.host_id] = HostError(Reason.BAD_ANSWER, outcome)
         else:
-            outcomes[each.host_id] = outcome
-    return outcomes, refused
+            derived[each.host_id] = outcome
+    return derived, refused
 
 
-def save(connection: Connection, outcomes: Mapping[int, Outcome], observation_ids: Mapping[int, int]) -> None:
-    versions.save(connection, [(host_id, each.at, each.edits) for host_id, each in outcomes.items()])
-    changes.save(
+def save(connection: Connection, derived: Mapping[int, Derived], observation_ids: Mapping[int, int]) -> None:
+    history.save_rows(connection, [(host_id, each.at, each.edits) for host_id, each in derived.items()])
+    history.save_changes(
         connection,
-        ((host_id, observation_ids[host_id], each.at, each.events) for host_id, each in outcomes.items()),
+        ((host_id, observation_ids[host_id], each.at, each.changes) for host_id, each in derived.items()),
     )
-
-
-def _removals(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[tuple[Ref, datetime]]]:
-    query = (
-        select(*CHANGES.c["host_id", "field", "component", "last_seen_old"])
-        .where(CHANGES.c.host_id.in_(host_ids), CHANGES.c.field.in_(REMEMBERED), CHANGES.c.kind == "removed")
-        .order_by(CHANGES.c.first_seen.desc(), CHANGES.c.component)
-    )
-    found = defaultdict(list)
-    for host_id, subject, address, at in connection.execute(query) if host_ids else ():
-        found[host_id].append((Ref(subject, address), at))
-    return found
 
 
 def _past(
     connection: Connection, host_id: int, own: rows.Rows, removals: Sequence[tuple[Ref, datetime]]
 ) -> PastChanges:
     since = rows.stale_since(own)
-    recent = (
-        changes.load(connection, CHANGES.c.host_id == host_id, CHANGES.c.first_seen > since) if since else []
-    )
+    recent = changes.load(connection, host_id=host_id, since=since) if since else []
     return PastChanges(
         [(item.change, item.first_seen) for item in recent if item.first_seen],
         [
@@ -103,34 +90,26 @@ def _past(
 
 
 def replay(connection: Connection, *host_ids: int) -> None:
-    """The hosts go in step, one new capture each at a time, so that several cores can work."""
+    """The hosts go in job, one new capture each at a time, so that several cores can work."""
     for host_id in host_ids:
-        versions.forget(connection, host_id)
-        changes.forget(connection, host_id)
+        history.forget(connection, host_id)
     for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
-        nexts = [each for each in together if each]
-        outcomes, refused = work_out(connection, [each for each, _ in nexts])
+        new_captures = [each for each in together if each]
+        derived, refused = derive(connection, [each for each, _ in new_captures])
         if refused:
             raise next(iter(refused.values()))
-        save(connection, outcomes, {each.host_id: observation_id for each, observation_id in nexts})
+        save(connection, derived, {each.host_id: observation_id for each, observation_id in new_captures})
     for host_id in host_ids:
         _mark(connection, host_id, normalize.VERSION)
 
 
-def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[Next, int]]:
+def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCapture, int]]:
     """Each capture that differs from the one before it, with the id of its first observation."""
-    seen = (
-        select(OBSERVATIONS.c.id, OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id)
-        .where(OBSERVATIONS.c.host_id == host_id)
-        .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
-    )
-    seen_at, last_capture = None, None
-    for observation_id, at, capture_id in connection.execute(seen).all():
-        if capture_id is None:
-            continue
-        if capture_id != last_capture:
-            yield Next(host_id, at, captures.packed_bodies(connection, capture_id), seen_at), observation_id
-        seen_at, last_capture = at, capture_id
+    seen = [each for each in observations.of_host(connection, host_id) if each.capture_id]
+    for before, each in zip([None, *seen], seen, strict=False):
+        if each.capture_id and not (before and before.capture_id == each.capture_id):
+            packed = captures.packed_bodies(connection, each.capture_id)
+            yield NewCapture(host_id, each.at, packed, before.at if before else None), each.id
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:

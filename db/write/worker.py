@@ -6,14 +6,14 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from collector import normalize
+from collector import sources
 from collector.capture import Evidence
 from collector.schema import SUBJECTS
 from db.changes.history import DatedChange, PastChanges, advance
 from db.rows import Edits, Records, Rows, Stored
 
 
-class Step(NamedTuple):
+class Job(NamedTuple):
     at: datetime
     #: The capture's sections by name, as the archive keeps them.
     packed: Mapping[str, bytes]
@@ -22,27 +22,27 @@ class Step(NamedTuple):
     past: PastChanges
 
 
-class Outcome(NamedTuple):
+class Derived(NamedTuple):
     at: datetime
     edits: Edits
-    events: list[DatedChange]
+    changes: list[DatedChange]
 
 
-def take(steps: Sequence[Step]) -> list[Outcome | str]:
+def derive_all(jobs: Sequence[Job]) -> list[Derived | str]:
     """For each, its outcome or why there is none. Hosts share sections and rows, which are read once."""
     records = {subject.table: Records(subject) for subject in SUBJECTS}
     unpack = cache(lambda packed: Evidence.from_body(zlib.decompress(packed)))
-    return [_take(step, unpack, records) for step in steps]
+    return [_derive(job, unpack, records) for job in jobs]
 
 
-def _take(step: Step, unpack: Callable[[bytes], Evidence], records: Mapping[str, Records]) -> Outcome | str:
+def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str, Records]) -> Derived | str:
     try:
-        evidence = {name: unpack(packed) for name, packed in step.packed.items()}
+        evidence = {name: unpack(packed) for name, packed in job.packed.items()}
     except (zlib.error, ValueError, TypeError):
         return "its capture is damaged in the archive; run `inv db check`"
-    stored = Stored(step.rows, step.seen_at, records)
+    stored = Stored(job.rows, job.seen_at, records)
     try:
-        after, events = advance(stored.known, normalize.derive(evidence), step.at, step.past)
+        after, changes = advance(stored.known, sources.of(evidence).snapshot(evidence), job.at, job.past)
     except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
         return f"inv cannot make sense of its capture: {error!r}"
-    return Outcome(step.at, stored.edits(after), events)
+    return Derived(job.at, stored.edits(after), changes)

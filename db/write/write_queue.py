@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
+from collector.capture import Observation
 from collector.errors import HostError
-from db.write.writer import ScanWriter, Visit
+from db.write.writer import ScanWriter
 
 MAX_BATCH = 200
 
-#: How long a visit waits for others to share its transaction.
+#: How long a observation waits for others to share its transaction.
 LINGER_SECONDS = 1.0
 
 
@@ -24,7 +25,7 @@ class WriteQueue:
         self.stored: list[str] = []
         self.failed: dict[str, HostError] = {}
         self._writer = writer
-        self._waiting: queue.Queue[Visit | None] = queue.Queue(MAX_BATCH)
+        self._waiting: queue.Queue[Observation | None] = queue.Queue(MAX_BATCH)
         self._error: BaseException | None = None
         # Not Thread.join: once Ctrl-C has interrupted that, Python 3.11 takes the thread for ended.
         self._done = threading.Event()
@@ -33,10 +34,10 @@ class WriteQueue:
         threading.Thread(target=self._store, daemon=True).start()
         return self
 
-    def put(self, visit: Visit) -> None:
+    def put(self, observation: Observation) -> None:
         if self._error:
             raise self._error
-        self._waiting.put(visit)
+        self._waiting.put(observation)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         while not self._done.is_set():  # Even after Ctrl-C, or the archive would be closed under it.
@@ -52,39 +53,40 @@ class WriteQueue:
 
     def _store(self) -> None:
         for batch in self._batches():
+            # After an error, keep emptying the queue, so that the scanning thread never blocks on it.
             if self._error:
-                continue  # Or `put` could wait for ever.
+                continue
             try:
                 failed = self._writer.store_all(batch)
             except BaseException as error:  # noqa: BLE001 - the other thread raises it
                 self._error = error
                 continue
             self.failed |= failed
-            self.stored += [visit.host for visit in batch if visit.host not in failed]
+            self.stored += [observation.host for observation in batch if observation.host not in failed]
         self._done.set()
 
-    def _batches(self) -> Iterator[list[Visit]]:
-        """In the order of arrival, and with no host twice."""
-        batch: dict[str, Visit] = {}
+    def _batches(self) -> Iterator[list[Observation]]:
+        """In the order of incoming, and with no host twice."""
+        batch: dict[str, Observation] = {}
         due = 0.0
         while True:
             try:
-                visit = self._waiting.get(timeout=max(0, due - time.monotonic()) if batch else None)
+                observation = self._waiting.get(timeout=max(0, due - time.monotonic()) if batch else None)
             except queue.Empty:
                 yield _emptied(batch)
                 continue
-            if batch and (visit is None or visit.host in batch):
+            if batch and (observation is None or observation.host in batch):
                 yield _emptied(batch)
-            if visit is None:
+            if observation is None:
                 return
             if not batch:
                 due = time.monotonic() + LINGER_SECONDS
-            batch[visit.host] = visit
+            batch[observation.host] = observation
             if len(batch) == MAX_BATCH:
                 yield _emptied(batch)
 
 
-def _emptied(batch: dict[str, Visit]) -> list[Visit]:
-    visits = list(batch.values())
+def _emptied(batch: dict[str, Observation]) -> list[Observation]:
+    taken = list(batch.values())
     batch.clear()
-    return visits
+    return taken

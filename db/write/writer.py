@@ -6,33 +6,31 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from collector import normalize
-from collector.capture import Capture
+from collector import normalize, sources
+from collector.capture import Capture, Observation
 from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
+from collector.sources.source import Source
 from db.archive import Archive
 from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
-from db.queries import captures, observations, readings
+from db.queries import observations
+from db.queries.captures import digests_of
 from db.queries.observations import StoredObservation
-from db.write import derivation, registry
+from db.write import captures, derivation, registry
 
 
-class Visit(NamedTuple):
-    """An observation that is yet to be stored."""
-
-    host: str
-    at: datetime
-    outcome: Capture | HostError
-
-
-class _Arrival(NamedTuple):
+class _Incoming(NamedTuple):
     """A capture, and what the archive has of its host."""
 
     host: registry.Registered
     at: datetime
     capture: Capture
     previous: StoredObservation | None
+
+    @property
+    def source(self) -> Source:
+        return sources.of(self.capture.digests)
 
     @property
     def is_late(self) -> bool:
@@ -69,45 +67,49 @@ class ScanWriter:
         with self.archive.transaction() as connection:
             seen = observations.latest(connection, successful=True)
             last = {host: seen[host].capture_id if host in seen else None for host in hosts}
-            digests = captures.digests_of(connection, filter(None, last.values()))
+            digests = digests_of(connection, filter(None, last.values()))
         return {host: digests[capture_id] if capture_id else {} for host, capture_id in last.items()}
 
     def store(self, host: str, at: datetime, outcome: Capture | HostError) -> HostError | None:
         """Store an observation, and return the failure if it was stored as one."""
-        return self.store_all([Visit(host, at, outcome)]).get(host)
+        return self.store_all([Observation(host, at, outcome)]).get(host)
 
-    def store_all(self, visits: Sequence[Visit]) -> dict[str, HostError]:
-        """Store one visit each of some hosts, and return those that were stored as failures."""
-        visits = self._replayed(visits)
+    def store_all(self, batch: Sequence[Observation]) -> dict[str, HostError]:
+        """Store one observation each of some hosts, and return those that were stored as failures."""
+        batch = self._replay_first(batch)
         with self.archive.transaction(write=True) as connection:
-            hosts = registry.hosts(connection, [visit.host for visit in visits])
+            hosts = registry.hosts(connection, [observation.host for observation in batch])
             previous = observations.latest(connection, hosts=list(hosts), successful=True)
-            arrivals = [
-                _Arrival(hosts[name], at, outcome, previous.get(name))
-                for name, at, outcome in visits
+            incoming = [
+                _Incoming(hosts[name], at, outcome, previous.get(name))
+                for name, at, outcome in batch
                 if isinstance(outcome, Capture)
             ]
-            refused = self._store_captures(connection, arrivals)
-            failures, rows = {}, []
-            for name, at, outcome in visits:
-                host_id = hosts[name].id
-                if why := outcome if isinstance(outcome, HostError) else refused.get(host_id):
-                    failures[name] = why
-                    rows.append(
-                        {
-                            "host_id": host_id,
-                            "observed_at": at,
-                            "failure": why.reason.value,
-                            "detail": why.detail,
-                        }
-                    )
+            refused = self._store_captures(connection, incoming)
+            errors = (
+                (name, outcome if isinstance(outcome, HostError) else refused.get(hosts[name].id))
+                for name, _, outcome in batch
+            )
+            failures = {name: error for name, error in errors if error}
+            rows = [
+                {
+                    "host_id": hosts[name].id,
+                    "observed_at": at,
+                    "failure": why.reason.value,
+                    "detail": why.detail,
+                }
+                for name, at, _ in batch
+                if (why := failures.get(name))
+            ]
             if rows:
                 connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id), rows)
         return failures
 
-    def _replayed(self, visits: Sequence[Visit]) -> list[Visit]:
+    def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
         """First replay what an older release or a killed run left. A host that cannot be has failed."""
-        answered = {visit.host for visit in visits if isinstance(visit.outcome, Capture)} - self._postponed
+        answered = {
+            observation.host for observation in batch if isinstance(observation.outcome, Capture)
+        } - self._postponed
         with self.archive.transaction() as connection:
             query = select(HOST_NAMES.c.name, HOST_NAMES.c.id).where(
                 HOST_NAMES.c.derived_with < normalize.VERSION
@@ -116,18 +118,18 @@ class ScanWriter:
         failed = derivation.replay_each(self.archive, list(hosts.values()))
         return [
             each._replace(outcome=failed[hosts[each.host]]) if hosts.get(each.host) in failed else each
-            for each in visits
+            for each in batch
         ]
 
-    def _store_captures(self, connection: Connection, arrivals: list[_Arrival]) -> dict[int, HostError]:
+    def _store_captures(self, connection: Connection, incoming: list[_Incoming]) -> dict[int, HostError]:
         """Nothing is written of a capture until it is known to make sense."""
-        ids = captures.ids(connection, (each.capture.digest for each in arrivals))
-        arrivals = [
-            each for each in arrivals if not _is_stored(connection, each, ids.get(each.capture.digest))
+        ids = captures.ids(connection, (each.capture.digest for each in incoming))
+        incoming = [
+            each for each in incoming if not _is_stored(connection, each, ids.get(each.capture.digest))
         ]
         changed = [
             each
-            for each in arrivals
+            for each in incoming
             if not each.previous or each.previous.capture_id != ids.get(each.capture.digest)
         ]
         packed = captures.pack(connection, [each.capture for each in changed])
@@ -136,8 +138,8 @@ class ScanWriter:
             for each in changed
             if any(key not in packed for key in each.capture.digests.values())
         }
-        steps = [
-            derivation.Next(
+        jobs = [
+            derivation.NewCapture(
                 each.host.id,
                 each.at,
                 {name: packed[key].body for name, key in each.capture.digests.items()},
@@ -147,25 +149,25 @@ class ScanWriter:
             for each in changed
             if each.host.id not in failed
         ]
-        outcomes, refused = derivation.work_out(connection, steps)
+        derived, refused = derivation.derive(connection, jobs)
         failed |= refused
-        arrivals = [each for each in arrivals if each.host.id not in failed]
+        incoming = [each for each in incoming if each.host.id not in failed]
 
         ids |= captures.add(
-            connection, [each.capture for each in arrivals if each.capture.digest not in ids], packed
+            connection, [each.capture for each in incoming if each.capture.digest not in ids], packed
         )
-        observation_ids = self._observe(connection, arrivals, ids)
-        for each in arrivals:
+        observation_ids = self._insert_observations(connection, incoming, ids)
+        for each in incoming:
             if each.needs_replay:
-                outcomes.pop(each.host.id, None)
+                derived.pop(each.host.id, None)
                 self._postponed.add(each.host.name)
                 derivation.postpone_replay(connection, each.host.id)
-        derivation.save(connection, outcomes, observation_ids)
-        _note_newest(connection, [each for each in arrivals if not (each.is_late or each.capture.is_profile)])
+        derivation.save(connection, derived, observation_ids)
+        _keep_newest(connection, [each for each in incoming if not (each.is_late or each.source.provisional)])
         return failed
 
-    def _observe(
-        self, connection: Connection, arrivals: list[_Arrival], ids: dict[str, int]
+    def _insert_observations(
+        self, connection: Connection, incoming: list[_Incoming], ids: dict[str, int]
     ) -> dict[int, int]:
         rows = [
             {
@@ -173,9 +175,9 @@ class ScanWriter:
                 "scan_id": self.scan_id,
                 "observed_at": each.at,
                 "capture_id": ids[each.capture.digest],
-                "imported": each.capture.is_profile or None,
+                "source": each.source.name,
             }
-            for each in arrivals
+            for each in incoming
         ]
         added = insert(OBSERVATIONS).returning(OBSERVATIONS.c.host_id, OBSERVATIONS.c.id)
         return dict(connection.execute(added, rows).all()) if rows else {}
@@ -188,17 +190,17 @@ class ScanWriter:
             )
 
 
-def _note_newest(connection: Connection, arrivals: Sequence[_Arrival]) -> None:
+def _keep_newest(connection: Connection, incoming: Sequence[_Incoming]) -> None:
     """A host's newest capture gives its readings, and ends its retirement."""
-    readings.keep(connection, {each.host.id: each.capture.readings for each in arrivals})
-    if back := [each.host.id for each in arrivals if each.host.retired_at and each.host.retired_at < each.at]:
+    captures.replace_readings(connection, {each.host.id: each.capture.readings for each in incoming})
+    if back := [each.host.id for each in incoming if each.host.retired_at and each.host.retired_at < each.at]:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
-def _is_stored(connection: Connection, arrival: _Arrival, capture_id: int | None) -> bool:
-    if capture_id is None or arrival.previous is None or arrival.previous.at < arrival.at:
+def _is_stored(connection: Connection, incoming: _Incoming, capture_id: int | None) -> bool:
+    if capture_id is None or incoming.previous is None or incoming.previous.at < incoming.at:
         return False
     same = select(OBSERVATIONS.c.id).filter_by(
-        host_id=arrival.host.id, observed_at=arrival.at, capture_id=capture_id
+        host_id=incoming.host.id, observed_at=incoming.at, capture_id=capture_id
     )
     return connection.scalar(same.limit(1)) is not None

@@ -53,12 +53,12 @@ def audit(
     fleet = options.current_fleet(db, inventory)
     with reading(location) as connection:
         found = audit(connection, hosts, at, by or (), fleet)
-        findings = new_findings.untold(connection, found, by or ()) if new else found.findings
+        findings = new_findings.unreported(connection, found, by or ()) if new else found.findings
     verdicts.print_audit(found, findings, format, only_findings=new)
     if new:
         sys.stdout.flush()  # What could not be delivered is still new.
         with editing(location) as connection:
-            new_findings.mark_told(connection, found, by or ())
+            new_findings.mark_reported(connection, found, by or ())
     raise typer.Exit(Exit.FOUND if findings else Exit.FINE)
 
 

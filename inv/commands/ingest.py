@@ -39,21 +39,21 @@ def ingest(
     Exit codes: 0 all stored; 3 some were refused; 2 all were, or bad input.
     """
     import migrations
-    from collector.ingest.batch import Intake, Refusal
-    from collector.ingest.reader import Miss
+    from collector.ingest.batch import Batch, RefusedFile
+    from collector.ingest.reader import FailedHost, Input
     from db.write.write_queue import WriteQueue
-    from db.write.writer import ScanWriter, Visit
+    from db.write.writer import ScanWriter
     from inv.render import scan
     from reports.selection import when
 
-    intake = Intake(host, when.parse_past(at) if at is not None else None)
+    batch = Batch(host, when.parse_past(at) if at is not None else None)
     fleet = options.current_fleet(db, inventory)
     failed: dict[str, HostError] = {}
     refused: dict[str, str] = {}
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as feeding:
         writer = None  # Bad input alone leaves no trace, not even an empty archive.
-        for entry in intake.read(paths):
-            if isinstance(entry, Refusal):
+        for entry in batch.read(map(Input, paths)):
+            if isinstance(entry, RefusedFile):
                 refused[str(entry.path)] = entry.detail
                 output.note(f"{entry.path}: {entry.detail}")
                 continue
@@ -62,13 +62,12 @@ def ingest(
                 writer = ScanWriter(archive, "ingest", fleet)
                 known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
                 feed = feeding.enter_context(WriteQueue(writer))
-            if isinstance(entry, Miss):
+            if isinstance(entry, FailedHost):
                 failed[entry.host] = entry.error  # Not stored: a label alone may be no host.
                 continue
-            name = intake.host(entry, known)
-            if entry.source.doubt and at is None:
-                output.note(f"{entry.source.path}: {entry.source.doubt}")
-            feed.put(Visit(name, entry.at, entry.source.capture))
+            if entry.found.time_warning and at is None:
+                output.note(f"{entry.path}: {entry.found.time_warning}")
+            feed.put(batch.observation(entry, known))
         if writer is None:
             raise typer.Exit(Exit.of_run(0, len(refused)))
         feeding.close()

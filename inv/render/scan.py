@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from collector import hostsets
 from collector.errors import HostError
 from db.archive import Archive
+from db.queries import bookmarks
 from inv.options import TextOrJson
 from inv.render import output, wording
 from reports import changes
@@ -74,4 +75,4 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
     # News that could not be delivered is still news.
     sys.stdout.flush()
     with archive.transaction(write=True) as connection:
-        news.mark_told(connection, found)
+        bookmarks.advance_news(connection, found.up_to_id, found.at)

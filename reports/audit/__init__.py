@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 
-from sqlalchemy import Connection
-
 from collector import hostsets
 from collector.errors import InputError
 from collector.inventory.model import Fleet
 from collector.schema import Rank, fields
+from db.queries import Connection
 from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, waivers
 from reports.audit.findings import Finding, Rollout
 from reports.audit.fleet_state import MAX_SILENCE, FleetState

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cache
 
 import yaml
-from sqlalchemy import Connection, func, select
 
 from collector.schema import (
     ABSENT,
@@ -23,7 +22,7 @@ from collector.schema import (
 )
 from collector.schema.fields import Field
 from db.changes.history import KnownFacts
-from db.queries import versions
+from db.queries import Connection, subjects
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import FleetState, Member
@@ -80,13 +79,8 @@ def _check_host(
 
 def own_arguments(connection: Connection) -> set[str]:
     """Kernel parameters in which no two hosts agree, such as a node's number."""
-    table = versions.table_of(KernelArgument)
-    hosts, values = func.count(), func.count(table.c.value.distinct())
-    query = select(table.c.name).where(versions.valid_at(table, None)).group_by(table.c.name)
-    return {
-        f"{KernelArgument.open_prefix}.{name}"
-        for name in connection.scalars(query.having(hosts == values, hosts > 2))
-    }
+    names = subjects.names_without_agreement(connection, KernelArgument)
+    return {f"{KernelArgument.open_prefix}.{name}" for name in names}
 
 
 def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:

@@ -7,16 +7,14 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, cast
-
-from sqlalchemy import Connection
+from typing import Any
 
 from collector.inventory.model import Fleet
-from collector.schema import HOST, SUBJECTS, Host, Link, R, Record, Snapshot, fields
+from collector.schema import SUBJECTS, Host, Link, R, Record, Snapshot, fields, host_of
 from collector.schema.records import address_order
+from collector.sources import FIRM, SETTING_STATUS
 from db.changes.history import KnownFacts
-from db.maintenance import host_names
-from db.queries import observations
+from db.queries import Connection, observations
 from db.queries.observations import StoredObservation
 from reports.selection import state, when
 
@@ -38,7 +36,7 @@ class Member:
 
     @property
     def host(self) -> Host:
-        return cast(Host, self.facts.get(HOST) or Host())
+        return host_of(self.facts)
 
     @cached_property
     def _by_subject(self) -> dict[type[Record], list[Any]]:
@@ -77,29 +75,36 @@ class FleetState:
 
 
 def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetState:
-    until = when.parse(at, connection).until if at is not None else None
+    until = when.until(at, connection)
     fleet = fleet or observations.fleet(connection, until)
     expected = {fields.find(expectation.field).subject for expectation in fleet.expectations}
     readings = any(fields.find(expectation.field).fact.volatile for expectation in fleet.expectations)
     seen = observations.latest(connection, successful=True, at=until)
     chosen = {name: seen[name] for name in state.select_hosts(connection, None, until) if name in seen}
     known = state.of_observations(connection, chosen, until, {*AUDITED, *expected}, readings)
-    retired = set(host_names.retired(connection, until))
+    retired = set(observations.retired(connection, until))
     tried = {
         name: last
         for name, last in observations.last_attempts(connection, at=until).items()
         if name not in retired
     }
-    newest = max((last.at for last in tried.values()), default=None)
+    firm = (seen[name] for name in known if seen[name].source in FIRM)
+    newest = max((last.at for last in (*tried.values(), *firm)), default=None)
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
     members, silent = [], {}
     for name, each in known.items():
         member = Member(name, seen[name], _fresh(each))
         # One host that is scanned by hand does not make all the others late.
         due = newest if tried[name].failure else usual
-        # A sysinfo.csv is as old as its profile, and nothing scans its host.
-        if member.host.probed and due and due - member.seen.at >= MAX_SILENCE:
-            silent[name] = member.seen
+        last_read = member.seen
+        if tried[name].failure and last_read.source not in SETTING_STATUS:  # It has not ended the outage.
+            answered = observations.latest(
+                connection, host=name, successful=True, sources=SETTING_STATUS, at=until
+            )
+            last_read = answered.get(name, last_read)
+        # Nothing scans a host that is known only from a provisional source.
+        if member.host.probed and due and due - last_read.at >= MAX_SILENCE:
+            silent[name] = last_read
         else:
             members.append(member)
     return FleetState(fleet, until, tried, newest, known, members, silent, retired)

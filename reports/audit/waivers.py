@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import Connection, select
-
 from collector import hostsets
 from collector.inventory.model import Waiver
 from collector.schema import fields
-from db.models.history import CHANGES
-from db.models.observations import HOST_NAMES
+from db.queries import Connection, changes
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import FleetState
 
@@ -29,12 +26,7 @@ def remarks(
 ) -> Iterator[str]:
     if not survey.fleet.waivers:
         return
-    recent = connection.execute(
-        select(HOST_NAMES.c.name, CHANGES.c.field)
-        .join(HOST_NAMES)
-        .where(CHANGES.c.first_seen.between((survey.newest or at) - RECENT, at))
-        .distinct()
-    ).all()
+    recent = changes.changed_fields(connection, (survey.newest or at) - RECENT, at)
     events = [*recent, *((host, None) for host, last in survey.tried.items() if last.failure)]
     for waiver in survey.fleet.waivers:
         what = " ".join([*([hostsets.fold(waiver.hosts)] if waiver.hosts else []), *(waiver.fields or ())])

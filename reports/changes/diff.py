@@ -1,8 +1,9 @@
 """Two hosts, or one host at two times."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from collector.schema import HOST, Host, Kind, Snapshot
+from collector import sources
+from collector.schema import Kind
 from db.changes import causes, compare, pairing
 from db.changes.pairing import Pair, PairKind
 from db.queries.changes import HostChange
@@ -21,7 +22,8 @@ class Diff:
 
 def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     same_host = a.name == b.name
-    paired = (pairing.over_time if same_host else pairing.between_hosts)(_facts(a, b), _facts(b, a))
+    sides = sources.for_diff(a.known.facts, b.known.facts), sources.for_diff(b.known.facts, a.known.facts)
+    paired = pairing.over_time(*sides) if same_host else pairing.between_hosts(*sides)
 
     def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
         found = (
@@ -34,14 +36,6 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     shown = every if everything else listed([Kind.SPEC, Kind.IDENTITY] if same_host else [Kind.SPEC], False)
     not_compared = {name for pair in paired.pairs for name in _known_on_one_side(pair)}
     return Diff(shown, len(every) - len(shown), sorted(not_compared))
-
-
-def _facts(side: HostState, other: HostState) -> Snapshot:
-    """A profile has the full hostname where a scan may have the short one."""
-    (host,), (other_host,) = side.known.records(Host), other.known.records(Host)
-    return side.known.facts | (
-        {HOST: replace(host, hostname=None)} if other_host.probed and not host.probed else {}
-    )
 
 
 def _known_on_one_side(pair: Pair) -> list[str]:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Connection
-
 from collector import hostsets
 from collector.errors import InputError
-from db.queries import observations
+from db.queries import Connection, observations
 from db.queries.changes import HostChange
 from reports import changes
 from reports.changes.diff import Diff, diff

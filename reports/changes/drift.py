@@ -1,16 +1,12 @@
 """Every change in a span of time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-
-from sqlalchemy import ColumnElement, Connection, select
 
 from collector.errors import InputError
 from collector.schema import Kind, fields
-from db.models.history import CHANGES
-from db.models.observations import OBSERVATIONS
+from db.queries import Connection, observations
 from db.queries import changes as stored_changes
-from db.queries import observations
 from db.queries.changes import HostChange
 from reports import changes
 from reports.selection import field_names, state, when
@@ -30,31 +26,28 @@ def drift(
         if field.fact.kind is Kind.READING:
             raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")
     start = when.parse(since, connection).since if since is not None else None
-    end = when.parse(until, connection).until if until is not None else None
-    chosen = set(state.select_hosts(connection, hosts, end))
+    end = when.until(until, connection)
+    hosts_named = set(state.select_hosts(connection, hosts, end))
     if start and end and start > end + when.TICK:
         raise InputError(f"--since {since} is after --until {until}")
     if not (start or end):
         start = _last_day(connection)
-    span = [CHANGES.c.first_seen >= start] if start else []
-    span += [CHANGES.c.first_seen <= end] if end else []
-    return [item for item in matching(connection, span, patterns, consequences) if item.host in chosen]
+    found = stored_changes.load(connection, since=start, until=end)
+    return [item for item in chosen(connection, found, patterns, consequences) if item.host in hosts_named]
 
 
-def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
-    """What one run found."""
-    observed = select(OBSERVATIONS.c.id).where(OBSERVATIONS.c.scan_id == scan_id)
-    return matching(connection, [CHANGES.c.observation_id.in_(observed)])
-
-
-def matching(
+def chosen(
     connection: Connection,
-    conditions: Sequence[ColumnElement[bool]],
+    found: Iterable[HostChange],
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    chosen = changes.choose(stored_changes.load(connection, *conditions), patterns, consequences)
-    return changes.mark_waived(chosen, observations.fleet(connection))
+    """The changes to show, in order, with those marked that a waiver covers."""
+    return changes.mark_waived(changes.choose(found, patterns, consequences), observations.fleet(connection))
+
+
+def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
+    return chosen(connection, stored_changes.load(connection, scan_id=scan_id))
 
 
 def _last_day(connection: Connection) -> datetime | None:

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
-from sqlalchemy import Connection, select
-
 from collector.errors import InputError, unknown
-from db.maintenance import host_names
-from db.models.history import CHANGES
-from db.models.observations import OBSERVATIONS
-from db.queries import observations
-from db.queries.changes import HostChange
+from collector.sources import SETTING_STATUS
+from db.queries import Connection, observations
+from db.queries.changes import HostChange, load
 from reports.changes import drift, parts
 from reports.selection import field_names
 
@@ -24,8 +20,8 @@ class Outage:
     first_failed: datetime
     last_failed: datetime
     tries: int
-    reason: str
-    detail: str
+    reason: str | None
+    detail: str | None
     back_at: datetime | None
 
 
@@ -47,32 +43,29 @@ def of_host(
     last = observations.latest(connection, host=host).get(host)
     if last is None:
         raise InputError(unknown("host", host, observations.host_names(connection), "`inv hosts` lists them"))
-    tries = connection.execute(
-        select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.failure, OBSERVATIONS.c.detail)
-        .filter_by(host_id=last.host_id)
-        .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
-    ).all()
+    stored = observations.of_host(connection, last.host_id)
+    tries = [each for each in stored if each.source in SETTING_STATUS]
     runs = [list(run) for _, run in groupby(tries, key=lambda each: each.failure is None)]
     outages = [
         Outage(
-            run[0].observed_at,
-            run[-1].observed_at,
+            run[0].at,
+            run[-1].at,
             len(run),
             run[-1].failure,
             run[-1].detail,
-            after[0].observed_at if after else None,
+            after[0].at if after else None,
         )
         for run, after in zip(runs, [*runs[1:], []], strict=True)
         if run[0].failure
     ]
-    seen = [each.observed_at for each in tries if each.failure is None]
-    changes = drift.matching(connection, [CHANGES.c.host_id == last.host_id], patterns, consequences)
+    seen = [each.at for each in stored if each.failure is None]
+    changes = drift.chosen(connection, load(connection, host_id=last.host_id), patterns, consequences)
     changes.sort(key=lambda item: item.first_seen or last.at)
     return HostHistory(
         host,
         min(seen, default=None),
         max(seen, default=None),
-        host_names.retired(connection).get(host),
+        observations.retired(connection).get(host),
         changes,
         outages,
         list(parts.arrivals(connection, last.host_id, changes)),

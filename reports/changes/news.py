@@ -3,18 +3,12 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, delete, exists, insert, select
-
 from collector.errors import Reason
-from db.maintenance import host_names
-from db.models.history import CHANGES
-from db.models.observations import BOOKMARKS, OBSERVATIONS
-from db.queries import observations
-from db.queries.changes import HostChange
+from collector.sources import SETTING_STATUS
+from db.queries import Connection, bookmarks, observations
+from db.queries.changes import HostChange, stored_after
 from db.queries.observations import StoredObservation
 from reports.changes import drift
-
-BOOKMARK = "news"
 
 
 @dataclass(frozen=True)
@@ -29,45 +23,26 @@ class News:
 
 def gather(connection: Connection) -> News:
     now = datetime.now(UTC)
-    mark = connection.execute(
-        select(BOOKMARKS.c.observation_id, BOOKMARKS.c.set_at).filter_by(name=BOOKMARK)
-    ).first()
-    told_id, told_at = mark or (0, now)
-    fleet, fleet_then = observations.fleet(connection), observations.fleet(connection, told_at)
+    reported_id, reported_at = bookmarks.of_news(connection) or (0, now)
+    fleet, fleet_then = observations.fleet(connection), observations.fleet(connection, reported_at)
 
-    # A capture older than one that has been told of is history, not news.
-    already_told = exists().where(
-        OBSERVATIONS.c.host_id == CHANGES.c.host_id,
-        OBSERVATIONS.c.observed_at > CHANGES.c.first_seen,
-        OBSERVATIONS.c.id <= told_id,
-        OBSERVATIONS.c.capture_id.is_not(None),
-        OBSERVATIONS.c.imported.is_(None),
-    )
-    changes = drift.matching(connection, [CHANGES.c.observation_id > told_id, ~already_told])
+    changes = drift.chosen(connection, stored_after(connection, reported_id))
 
-    retired = host_names.retired(connection)
+    retired = observations.retired(connection)
     failing, back, listed = {}, [], set(fleet.hosts)
-    before = observations.latest(connection, imports=False, up_to_id=told_id)
-    for host, last in observations.latest(connection, imports=False).items():
+    before = observations.latest(connection, sources=SETTING_STATUS, up_to_id=reported_id)
+    for host, last in observations.latest(connection, sources=SETTING_STATUS).items():
         was = before.get(host)
         if host in retired or fleet.waiver(host, None, now):
             continue
-        # A failure that a waiver kept quiet has yet to be told.
-        told = was.failure if was and not fleet_then.waiver(host, None, told_at) else None
+        # A failure that a waiver kept quiet has yet to be reported.
+        reported = was.failure if was and not fleet_then.waiver(host, None, reported_at) else None
         # No amount of waiting mends a changed key, so that is news even of a host that was down.
-        key_changed = last.failure == Reason.CHANGED_KEY and told != Reason.CHANGED_KEY
-        still_scanned = last.id > told_id or host in listed
-        if last.failure and still_scanned and (not told or key_changed):
+        key_changed = last.failure == Reason.CHANGED_KEY and reported != Reason.CHANGED_KEY
+        still_scanned = last.id > reported_id or host in listed
+        if last.failure and still_scanned and (not reported or key_changed):
             failing[host] = last
-        elif told and not last.failure:
+        elif reported and not last.failure:
             back.append(host)
     unwaived = [item for item in changes if item.waived is None and item.host not in retired]
     return News(unwaived, failing, back, observations.last_id(connection), now)
-
-
-def mark_told(connection: Connection, news: News) -> None:
-    told = connection.scalar(select(BOOKMARKS.c.observation_id).filter_by(name=BOOKMARK))
-    if told is not None and told > news.up_to_id:
-        return  # Another shard has told more meanwhile.
-    connection.execute(delete(BOOKMARKS).filter_by(name=BOOKMARK))
-    connection.execute(insert(BOOKMARKS).values(name=BOOKMARK, observation_id=news.up_to_id, set_at=news.at))

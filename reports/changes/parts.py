@@ -5,14 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, func, or_, select
-
 from collector import hostsets
 from collector.errors import InputError
 from collector.schema import SUBJECTS, Device, Host, Port, Record
-from db.maintenance import host_names
-from db.models.observations import HOST_NAMES
-from db.queries import observations, versions
+from db.queries import Connection, observations, subjects
 from db.queries.changes import HostChange
 from reports.rows import Row, Table
 from reports.selection.when import TICK
@@ -47,15 +43,14 @@ def arrivals(connection: Connection, host_id: int, changes: Sequence[HostChange]
         }
         if not came or not issubclass(subject, Device):
             continue
-        table = versions.table_of(subject)
-        query = select(table).filter_by(host_id=host_id).order_by(table.c.valid_from, table.c.id)
-        for row in connection.execute(query).mappings().all():
-            at, component = row["valid_from"], _record(subject, row).ref.component
-            known = {name: row[name] for name in ids if isinstance(row[name], str)}
-            if known and (at, component) in came:
-                same = or_(*(table.c[name] == value for name, value in known.items()))
-                earlier = _stays(connection, subject, same & (table.c.valid_from < at))
-                yield Arrival(subject.subject, component, next(iter(known.values())), at, earlier)
+        for _, record, at, _ in subjects.versions_on_host(connection, subject, host_id):
+            known = {name: [value] for name in ids if isinstance(value := getattr(record, name), str)}
+            if known and (at, record.ref.component) in came:
+                same = subjects.versions_with_id(connection, subject, known)
+                earlier = _stays(connection, [each for each in same if each.valid_from < at])
+                yield Arrival(
+                    subject.subject, record.ref.component, next(iter(known.values()))[0], at, earlier
+                )
 
 
 def stays(connection: Connection, serial: str) -> Table:
@@ -64,9 +59,10 @@ def stays(connection: Connection, serial: str) -> Table:
     for subject, ids in IDS.items():
         # A NIC has the ids of its first port.
         if subject is not Port or not found:
-            columns = versions.table_of(subject).c
-            named = or_(*(func.lower(columns[name]).in_(_spellings(serial)) for name in ids))
-            found += _stays(connection, subject, named)
+            spellings = dict.fromkeys(ids, _spellings(serial))
+            found += _stays(
+                connection, subjects.versions_with_id(connection, subject, spellings, any_case=True)
+            )
     if not found:
         raise InputError(f'no part has had the serial, UUID, GUID or MAC "{serial}"')
     found.sort(key=lambda stay: (stay["first_seen"], hostsets.natural_order(str(stay["host"]))))
@@ -80,37 +76,23 @@ def _spellings(serial: str) -> list[str]:
     return [text, f"gpu-{text}", f"0x{digits}", ":".join(re.findall("..", digits))] if text else []
 
 
-def _record(subject: type[Record], row: RowMapping) -> Record:
-    return subject(**{name: row[name] for name in subject.stored()})
-
-
-def _stays(connection: Connection, subject: type[Record], which: ColumnElement[bool]) -> list[Row]:
-    table, retired = versions.table_of(subject), host_names.retired(connection)
-    query = (
-        select(HOST_NAMES.c.name.label("_host"), table)
-        .join(HOST_NAMES)
-        .where(which)
-        .order_by(table.c.valid_from, table.c.id)
-    )
+def _stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[Row]:
+    retired = observations.retired(connection)
     stays: list[Row] = []
     ends: dict[tuple[object, ...], Row] = {}
-    for row in connection.execute(query).mappings().all():
-        record = _record(subject, row)
+    for host, record, start, end in versions:
         place = record.ref.component if not isinstance(record, Device) or record.is_placed() else None
-        # A row that begins where another ended is the same stay, with some other value changed.
-        stay = ends.pop((row["_host"], place, row["valid_from"]), None)
+        # A version that begins where another ended is the same stay, with some other value changed.
+        stay = ends.pop((host, place, start), None)
         if stay is None:
-            stay = {"host": row["_host"], "subject": subject.subject, "first_seen": row["valid_from"]}
+            stay = {"host": host, "subject": record.subject, "first_seen": start}
             stays.append(stay)
-        ends[row["_host"], place, row["valid_to"]] = stay
-        before = row["valid_to"] and row["valid_to"] - TICK
-        last = observations.latest(connection, host=row["_host"], successful=True, at=before).get(
-            row["_host"]
-        )
+        ends[host, place, end] = stay
+        last = observations.latest(connection, host=host, successful=True, at=end and end - TICK).get(host)
         stay |= {
             "component": record.ref.component or None,
             "description": record.describe(),
-            "last_seen": last.at if last else row["valid_from"],
-            "current": row["valid_to"] is None and row["_host"] not in retired,
+            "last_seen": last.at if last else start,
+            "current": end is None and host not in retired,
         }
     return [{column: stay[column] for column in STAY_COLUMNS} for stay in stays]

@@ -4,12 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
-
 from collector import redaction
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
-from db.queries import captures
+from db.queries import Connection, captures
 from reports import changes
 from reports.audit import audit, findings
 from reports.changes import drift

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import Connection
-
 from collector.schema import ABSENT, SUBJECTS, Host, Record
 from db.changes.history import KnownFacts
+from db.queries import Connection
 from reports.rows import Row, Table
 from reports.selection import state
 from reports.selection.where import Where

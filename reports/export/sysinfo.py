@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from datetime import UTC
 
-from sqlalchemy import Connection
-
-from collector.capture import PROFILE_SECTION
 from collector.normalize.amd import specs
 from collector.schema import Agent, Gpu, Host, Sysinfo, Value, plain
 from collector.sources import sysinfo
 from db.changes.history import KnownFacts
-from db.queries import captures
+from db.queries import Connection, captures
 from reports.export import agent_info
 from reports.rows import Row, Table
 from reports.selection import state
@@ -54,7 +51,7 @@ def table(
 def _imported(connection: Connection, name: str, known: KnownFacts) -> Row:
     """As the file had it, `N/A` and all."""
     assert known.seen_at is not None
-    cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).section(PROFILE_SECTION))
+    cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).section(sysinfo.SYSINFO.name))
     return {
         column: cell if (value := sysinfo.typed(column, cell)) is None else value
         for column, cell in cells.items()

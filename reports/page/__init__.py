@@ -13,12 +13,12 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
-from sqlalchemy import Connection
 
 from collector import hostsets
 from collector.inventory.model import Fleet
 from collector.schema import Gpu
-from db.models.history import CHANGES
+from db.queries import Connection
+from db.queries.changes import load
 from reports import changes, phrases
 from reports.audit import Audit, audit, wording
 from reports.audit.findings import Severity
@@ -52,7 +52,7 @@ def gather(
     names = sorted(found.hosts, key=hostsets.natural_order)
     known = {name: survey.known[name] for name in names if name in survey.known}
     newest = survey.newest or datetime.now(UTC)
-    recent = drift.matching(connection, [CHANGES.c.first_seen.between(newest - RECENT, newest)])
+    recent = drift.chosen(connection, load(connection, since=newest - RECENT, until=newest))
     states = _states(found, names)
     topologies, topology_of = pictures.distinct(known)
     return {

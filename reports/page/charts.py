@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import accumulate
 
-from sqlalchemy import Connection, func, select
-
 from collector.schema import Gpu, Host
-from db.queries import versions
+from db.queries import Connection, subjects
 from reports.selection import when
 
 SPAN = timedelta(days=365)
@@ -43,8 +41,8 @@ Deltas = dict[str, list[int]]
 
 
 def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -> list[Chart]:
-    hosts, gpus = versions.table_of(Host), versions.table_of(Gpu)
-    start = max(min(connection.scalar(select(func.min(hosts.c.valid_from))) or end, end), end - SPAN)
+    rocm_versions = list(subjects.all_versions(connection, Host, "rocm_version"))
+    start = max(min([end, *(begin for _, _, begin, _ in rocm_versions)]), end - SPAN)
     times = [start + (end - start) * (step + 1) / STEPS for step in range(STEPS)]
     series: dict[tuple[str, str], Deltas] = defaultdict(lambda: defaultdict(lambda: [0] * (STEPS + 1)))
 
@@ -54,17 +52,13 @@ def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -
             series[chart][version][bisect_left(times, until) if until else STEPS] -= 1
 
     models: dict[str, str] = {}
-    query = select(
-        *gpus.c["host_id", "device_id", "model", "driver_version", "vbios", "valid_from", "valid_to"]
-    )
-    for host_id, device, model, driver, vbios, *span in connection.execute(query.order_by(gpus.c.id)):
+    gpus = subjects.all_versions(connection, Gpu, "device_id", "model", "driver_version", "vbios")
+    for host_id, device, model, driver, vbios, *span in gpus:
         if host_id in host_ids:
             models[device or ""] = model or device or "GPU"
             add((device or "", "Driver"), driver, *span)
             add((device or "", "VBIOS"), vbios, *span)
-    for host_id, rocm, *span in connection.execute(
-        select(*hosts.c["host_id", "rocm_version", "valid_from", "valid_to"])
-    ):
+    for host_id, rocm, *span in rocm_versions:
         if host_id in host_ids:
             add(("", "ROCm"), rocm, *span)
 

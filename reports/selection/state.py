@@ -4,16 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select
-
 from collector import hostsets, normalize
 from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS, Agent, Gpu, Record
 from db.changes.history import KnownFacts
-from db.maintenance import host_names
-from db.models.observations import OBSERVATIONS
-from db.queries import captures, observations, versions
-from db.queries import readings as stored_readings
+from db.queries import Connection, captures, observations, versions
 from db.queries.observations import StoredObservation
 from reports.rows import Row, Table
 from reports.selection import when
@@ -40,7 +35,7 @@ def select_hosts(
         chosen = hostsets.select(patterns, known, observations.fleet(connection).groups)
     else:
         chosen = sorted(known, key=hostsets.natural_order)
-    retired = {} if with_retired else host_names.retired(connection, at)
+    retired = {} if with_retired else observations.retired(connection, at)
     return [name for name in chosen if name not in retired or name in (patterns or ())]
 
 
@@ -52,7 +47,7 @@ def of_hosts(
     readings: bool = False,
 ) -> dict[str, KnownFacts]:
     """Hosts that had given a capture by that time, in order."""
-    until = when.parse(at, connection).until if at is not None else None
+    until = when.until(at, connection)
     return of_named(connection, select_hosts(connection, patterns, until), until, subjects, readings)
 
 
@@ -104,10 +99,8 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
     newest = observations.latest(connection, host=name).get(name)
     if newest is None:
         return unknown("host", name, observations.host_names(connection), "`inv hosts` lists them")
-    first = connection.scalar(
-        select(func.min(OBSERVATIONS.c.observed_at)).where(
-            OBSERVATIONS.c.host_id == newest.host_id, OBSERVATIONS.c.capture_id.is_not(None)
-        )
+    first = next(
+        (each.at for each in observations.of_host(connection, newest.host_id) if each.capture_id), None
     )
     if first is None or until is None:
         return f"{name} has never been read: {newest.detail}"
@@ -117,14 +110,13 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
 def _with_readings(
     connection: Connection, name: str, seen: StoredObservation, known: KnownFacts
 ) -> KnownFacts:
-    volatile = stored_readings.of_observation(connection, name, seen)
+    volatile = captures.readings_of(connection, name, seen)
     return known if volatile is None else replace(known, facts=normalize.with_readings(known.facts, volatile))
 
 
 def sections(connection: Connection, host: HostState) -> Table:
     """How each section of the capture behind a host's facts went."""
-    assert host.seen.capture_id is not None
-    evidence = sorted(captures.evidence(connection, host.seen.capture_id).items())
+    evidence = sorted(captures.as_observed(connection, host.name, host.seen.at).evidence().items())
     rows: list[Row] = [
         {"section": name, "status": each.status, "reason": each.reason} for name, each in evidence
     ]

@@ -4,10 +4,8 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
-
 from collector.errors import InputError
-from db.models.observations import OBSERVATIONS, SCANS
+from db.queries import Connection, scans
 
 TICK = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=5)
@@ -25,14 +23,20 @@ class When(NamedTuple):
 
 def parse(text: str, connection: Connection | None = None) -> When:
     if connection is not None and (scan := re.fullmatch(r"scan:([0-9]{1,18})", text)):
-        end = _end_of_scan(connection, int(scan[1]))
+        if (end := scans.end_of(connection, int(scan[1]))) is None:
+            raise InputError(f"there is no scan:{int(scan[1])}; `inv scans` lists them")
         return When(end + TICK, end)  # What a scan found is its own, and not "since" it.
     try:
         return When(*(instant.astimezone(UTC) for instant in _parse_time(text.strip())))
     except (ValueError, OverflowError) as error:
-        scans = ", yesterday or scan:12" if connection is not None else " or yesterday"
-        examples = f"2026-06-30, 2026-06-30T02:00, 7d, 12h, tuesday{scans}"
+        others = ", yesterday or scan:12" if connection is not None else " or yesterday"
+        examples = f"2026-06-30, 2026-06-30T02:00, 7d, 12h, tuesday{others}"
         raise InputError(f'bad time "{text}": write {examples}') from error
+
+
+def until(text: str | None, connection: Connection) -> datetime | None:
+    """The last instant that an `--at` includes. None stands for now."""
+    return None if text is None else parse(text, connection).until
 
 
 def parse_past(text: str) -> datetime:
@@ -64,15 +68,6 @@ def _parse_time(text: str) -> tuple[datetime, datetime]:
         instant = datetime.fromisoformat(text)
         return instant, instant
     return datetime.combine(day, time.min), datetime.combine(day, time.max)
-
-
-def _end_of_scan(connection: Connection, scan_id: int) -> datetime:
-    started = connection.scalar(select(SCANS.c.started_at).where(SCANS.c.id == scan_id))
-    if started is None:
-        raise InputError(f"there is no scan:{scan_id}; `inv scans` lists them")
-    return (
-        connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).filter_by(scan_id=scan_id)) or started
-    )
 
 
 def iso(instant: datetime) -> str:

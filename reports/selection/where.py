@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection
-
 from collector.errors import InputError, unknown
 from collector.schema import Fact, Host, Record, Snapshot, conditions, fields
 from collector.schema.fields import Field
+from db.queries import Connection
 from reports.rows import Cell, Table
 from reports.selection import field_names, state, when
 

@@ -4,13 +4,7 @@ from typing import Any, ClassVar
 
 from collector.schema.facts import Kind, Rank, fact, key
 from collector.schema.records import HOST, FieldRef, Ref, pci_addresses, record
-from collector.schema.subjects import (
-    CPU_COUNT,
-    HOST_MEMORY,
-    KFD_RELEASE,
-    MEMORY_JITTER,
-    PARTITIONING,
-)
+from collector.schema.subjects import CPU_COUNT, HOST_MEMORY, KFD_RELEASE, MEMORY_JITTER, PARTITIONING
 from collector.schema.subjects.compute_specs import ComputeSpecs
 
 READING = Kind.READING

@@ -4,7 +4,7 @@ import re
 from typing import Any, ClassVar
 
 from collector.schema.facts import Absent, Kind, Rank, fact, key
-from collector.schema.records import Record, record
+from collector.schema.records import HOST, Record, Snapshot, record
 from collector.schema.subjects import (
     CARDS,
     CPU_COUNT,
@@ -153,6 +153,10 @@ class Host(Platform):
     def release(self) -> str | None:
         """Ubuntu 22.04.4 and 22.04.5 are one release: any update moves a host from one to the other."""
         return self.distro and re.sub(r"(\d+\.\d+)\.\d+", r"\1", self.distro)
+
+
+def host_of(facts: Snapshot) -> Host:
+    return host if isinstance(host := facts.get(HOST), Host) else Host()
 
 
 @record

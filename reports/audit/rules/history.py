@@ -2,15 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import pairwise
-
-from sqlalchemy import Connection, func, or_, select, union
 
 from collector import hostsets
 from collector.schema import Agent, Device, Disk, Gpu, Nic, Ref
-from db.models.observations import HOST_NAMES, OBSERVATIONS
-from db.queries import versions
+from db.queries import Connection, observations, subjects
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import MAX_AGE, MAX_SILENCE, FleetState, Member
@@ -29,20 +25,11 @@ def errors_rose(connection: Connection, survey: FleetState) -> Iterator[Finding]
     """One finding for a GPU, of its gravest counter. AMD's restart at each boot, so rises are added up."""
     if survey.newest is None:
         return
-    table = versions.table_of(Gpu)
-    begun = table.c.valid_from <= survey.newest
-    # Two questions, since the index answers neither `or` nor one without hosts.
-    spans = table.c.valid_to.is_(None), table.c.valid_to > survey.newest - MAX_AGE
-    counted = select(table.c.host_id).where(
-        table.c.host_id.in_(select(HOST_NAMES.c.id)), or_(*(table.c[name] != 0 for name in COUNTERS))
-    )
-    query = (
-        select(table.c.host_id, table.c.pci_address, table.c.uuid, table.c.serial, *table.c[tuple(COUNTERS)])
-        .where(table.c.host_id.in_(union(*map(counted.where, spans))), or_(*spans), begun)
-        .order_by(table.c.valid_from, table.c.id)
-    )
+    ids, span = ("pci_address", "uuid", "serial"), (survey.newest - MAX_AGE, survey.newest)
     series = defaultdict(list)
-    for host_id, address, uuid, serial, *counts in connection.execute(query):
+    for host_id, address, uuid, serial, *counts in subjects.counter_values(
+        connection, Gpu, ids, list(COUNTERS), span
+    ):
         series[host_id, uuid or serial or address].append(counts)
     for member in survey.members:
         for gpu in member.all(Gpu):
@@ -59,15 +46,10 @@ def errors_rose(connection: Connection, survey: FleetState) -> Iterator[Finding]
 
 
 def not_in_hsa(connection: Connection, survey: FleetState) -> Iterator[Finding]:
-    table = versions.table_of(Agent)
-    query = select(table.c.host_id, table.c.component, table.c.partition).where(
-        table.c.host_id.in_(select(HOST_NAMES.c.id)),
-        table.c.in_hsa.is_(False),
-        table.c.type == "gpu",
-        versions.valid_at(table, survey.until),
-    )
     members = {member.seen.host_id: member for member in survey.members}
-    for host_id, address, partition in connection.execute(query):
+    for host_id, address, partition in subjects.keys_where(
+        connection, Agent, survey.until, in_hsa=False, type="gpu"
+    ):
         if member := members.get(host_id):
             last_read = survey.known[member.name].last_read((Ref("agent", address, str(partition)), "in_hsa"))
             if member.seen.at - last_read <= MAX_AGE:
@@ -122,8 +104,6 @@ def not_seen(connection: Connection, survey: FleetState) -> Iterator[Finding]:
                 detail=last.detail,
             )
         elif host not in survey.known and survey.newest:
-            first: datetime = connection.execute(
-                select(func.min(OBSERVATIONS.c.observed_at)).filter_by(host_id=last.host_id)
-            ).scalar_one()
+            first = observations.of_host(connection, last.host_id)[0].at
             if survey.newest - first >= MAX_SILENCE:
                 yield Finding(host, rules.NOT_SEEN, "host", "never seen", "seen", detail=last.detail)

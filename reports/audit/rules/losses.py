@@ -4,11 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 
-from sqlalchemy import Connection, func, select
-
 from collector.schema import Device, Dimm, Disk, Gpu, Host, Nic
-from db.models.history import CHANGES
-from db.queries import versions
+from db.queries import Connection, changes, subjects
 from reports.audit import rules
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import FleetState
@@ -25,28 +22,19 @@ def lost_devices(connection: Connection, survey: FleetState) -> Iterator[Finding
     """It was meant, and is no finding, once no host of that system and CPU has the former number."""
     if survey.newest is None:
         return
-    table = versions.table_of(Host)
     members = {member.seen.host_id: member for member in survey.members}
     alike = defaultdict(list)
     for member in survey.members:
         alike[member.host.system_product, member.host.cpu_model].append(member.host)
-    most = select(table.c.host_id, *(func.max(table.c[subject.total]) for subject in COUNTED))
-    counts = connection.execute(
-        most.where(table.c.valid_from <= survey.newest).group_by(table.c.host_id)
-    ).all()
+    counts = subjects.greatest(connection, Host, (subject.total for subject in COUNTED), survey.newest)
     for column, subject in enumerate(COUNTED, 1):
         for host_id, had in ((row[0], row[column]) for row in counts):
             has = getattr(members[host_id].host, subject.total) if host_id in members else None
             if has is None or had is None or has >= had:
                 continue
             member = members[host_id]
-            removals = connection.execute(
-                select(CHANGES.c.component, CHANGES.c.first_seen)
-                .filter_by(host_id=host_id, field=subject.subject, kind="removed")
-                .where(CHANGES.c.first_seen <= survey.newest)
-                .order_by(CHANGES.c.first_seen.desc(), CHANGES.c.id)
-                .limit(had - has)
-            ).all()
+            removed = changes.removals(connection, [host_id], [subject.subject])
+            removals = [each for each in removed if each.first_seen <= survey.newest][: had - has]
             hosts = alike[member.host.system_product, member.host.cpu_model]
             is_recent = bool(removals) and survey.newest - removals[0].first_seen <= REMEMBERED
             if removals and (

@@ -1,0 +1,14 @@
+"""A saved capture, as `inv probe` and `inv export capture` print it."""
+
+from collector import capture
+from collector.ingest.reader import FileCapture, Input
+
+KIND = "a capture"
+
+
+def recognises(file: Input) -> bool:
+    return bool(capture.START.search(file.text))
+
+
+def read(file: Input) -> list[FileCapture]:
+    return [FileCapture(capture.from_text(file.text), dated=True)]

@@ -1,0 +1,45 @@
+"""A filesystem root, as a folder or a tarball. The probe reads it as it would a live host."""
+
+import io
+from dataclasses import replace
+
+from collector import capture
+from collector.capture import Capture, Evidence
+from collector.errors import InputError
+from collector.ingest import tarball
+from collector.ingest.reader import FileCapture, Input
+from collector.probe.pci import DEVICES
+from collector.probe.root import Root
+from collector.probe.run import NotARootError, take_capture
+from collector.sources.probe import BUNDLE
+
+KIND = "a root folder or tarball"
+#: A root without one of these is plainly a partial copy. An sos report has no PCI devices, for one.
+IN_EVERY_ROOT = ("/etc", "/proc", DEVICES)
+
+
+def recognises(file: Input) -> bool:
+    return file.is_folder or tarball.is_tarball(file.head)
+
+
+def read(file: Input) -> list[FileCapture]:
+    if file.is_folder:
+        root = Root(str(file.path))
+    else:
+        root = tarball.as_root(file.stream if file.stream.seekable() else io.BytesIO(file.head))
+    try:
+        taken = capture.from_document(take_capture(root))
+    except NotARootError as error:
+        raise InputError(str(error)) from error
+    if missing := [folder for folder in IN_EVERY_ROOT if _lacks(root, folder)]:
+        mark = Evidence("ok", f"a partial copy of a root, without {', '.join(missing)}")
+        taken = replace(Capture.of_sections(taken.evidence() | {BUNDLE.name: mark}), readings=taken.readings)
+    return [FileCapture(taken, dated=False)]
+
+
+def _lacks(root: Root, folder: str) -> bool:
+    try:
+        root.listdir(folder)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False

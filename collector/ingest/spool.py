@@ -1,0 +1,35 @@
+"""A spool: a folder in which hosts leave their captures, as `HOST@ANYTHING` or under any other name."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from collector import hostsets
+from collector.errors import InputError
+from collector.ingest.reader import Input
+from collector.probe.root import TOP_FOLDERS
+
+KIND = "a spool folder"
+#: The endings of files that are still being written.
+UNFINISHED = (".tmp", ".part", ".partial", "~")
+
+
+def recognises(file: Input) -> bool:
+    return file.is_folder and not any(os.path.isdir(file.path / name) for name in TOP_FOLDERS)
+
+
+def read(folder: Input) -> list[Input]:
+    files = list(_finished(folder))
+    if not files:
+        raise InputError(
+            "not a filesystem root: it has no proc, sys or etc; and as a spool, no finished capture"
+        )
+    return files
+
+
+def _finished(folder: Input) -> Iterator[Input]:
+    for path in sorted(folder.path.iterdir()):
+        if not path.name.startswith(".") and not path.name.endswith(UNFINISHED) and os.path.isfile(path):
+            host, at, _ = path.name.partition("@")
+            label = host if at and hostsets.NAME.fullmatch(host) else None
+            yield Input(path, label, written_at=datetime.fromtimestamp(path.stat().st_mtime, UTC))

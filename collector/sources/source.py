@@ -1,0 +1,38 @@
+"""What a source declares."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from collector.capture import Capture, Evidence
+from collector.schema import HOST, Record, Snapshot, host_of
+
+Sections = Mapping[str, Evidence]
+
+
+@dataclass(frozen=True)
+class Source:
+    #: Archives hold this, so it never changes. A capture is of this source if it has a section of this name.
+    name: str
+    #: The pure parser, from a capture's sections to records.
+    parse: Callable[[Sections], Iterable[Record]]
+    #: The whole subjects ("gpu") and single fields ("host.kernel") that it speaks of. All else is unknown.
+    covers: Collection[str]
+    #: Whether its observations make a host up or down.
+    sets_status: bool = False
+    #: True if it spells values in its own way. It is then compared only with other provisional
+    #: observations, and any other source supersedes it.
+    provisional: bool = False
+    #: A quicker way to the hostname than parsing all of a capture.
+    find_hostname: Callable[[Capture], str | None] | None = None
+
+    def snapshot(self, sections: Sections) -> Snapshot:
+        facts = {each.ref: each for each in map(self._covered, self.parse(sections)) if each}
+        return facts | {HOST: replace(host_of(facts), probed=not self.provisional)}
+
+    def _covered(self, record: Record) -> Record | None:
+        if record.subject in self.covers:
+            return record
+        kept = {
+            name: value for name, value in record.known().items() if record.field_name(name) in self.covers
+        }
+        return type(record)(**{key: getattr(record, key) for key in record.keys} | kept) if kept else None

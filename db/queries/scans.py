@@ -1,0 +1,47 @@
+"""The runs of `inv scan` and `inv ingest`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from db.models.history import CHANGES
+from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
+
+
+def totals(connection: Connection) -> Sequence[Sequence[Any]]:
+    """Each run's id, command, start and end, and its numbers of hosts, captures, failures and changes."""
+    changed = (
+        select(OBSERVATIONS.c.scan_id, func.count().label("changes"))
+        .join(CHANGES)
+        .where(CHANGES.c.cause.is_(None))
+        .group_by(OBSERVATIONS.c.scan_id)
+        .subquery()
+    )
+    query = (
+        select(
+            *SCANS.c["id", "command", "started_at", "finished_at"],
+            func.count(OBSERVATIONS.c.id),
+            func.count(OBSERVATIONS.c.capture_id),
+            func.count(OBSERVATIONS.c.failure),
+            func.coalesce(func.max(changed.c.changes), 0),
+        )
+        .outerjoin(OBSERVATIONS)
+        .outerjoin(changed, changed.c.scan_id == SCANS.c.id)
+        .group_by(SCANS.c.id)
+        .order_by(SCANS.c.id)
+    )
+    return connection.execute(query).all()
+
+
+def end_of(connection: Connection, scan_id: int) -> datetime | None:
+    """The time of a run's last observation, else of its start. None if there is no such run."""
+    last = connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).filter_by(scan_id=scan_id))
+    return last or connection.scalar(select(SCANS.c.started_at).filter_by(id=scan_id))
+
+
+def failed_in_last(connection: Connection) -> list[str]:
+    last = select(SCANS.c.id).filter_by(command="scan").order_by(SCANS.c.started_at.desc()).limit(1)
+    failed = OBSERVATIONS.c.scan_id == last.scalar_subquery(), OBSERVATIONS.c.failure.is_not(None)
+    return list(connection.scalars(select(HOST_NAMES.c.name).join(OBSERVATIONS).where(*failed)))

@@ -1,0 +1,103 @@
+"""Questions about one subject's table, across hosts or over time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, func, or_, select, union
+
+from collector.schema import Record, Value
+from db.models.observations import HOST_NAMES
+from db.queries.versions import table_of, valid_at
+
+Rows = Iterable[Sequence[Any]]
+
+
+class Version(NamedTuple):
+    host: str
+    record: Record
+    valid_from: datetime
+    valid_to: datetime | None
+
+
+def versions_on_host(connection: Connection, subject: type[Record], host_id: int) -> list[Version]:
+    return _versions(connection, subject, table_of(subject).c.host_id == host_id)
+
+
+def versions_with_id(
+    connection: Connection, subject: type[Record], ids: Mapping[str, Sequence[str]], any_case: bool = False
+) -> list[Version]:
+    """Those in which any attribute has one of its values. With `any_case`, give them in lower case."""
+    columns = {
+        name: func.lower(table_of(subject).c[name]) if any_case else table_of(subject).c[name] for name in ids
+    }
+    return _versions(connection, subject, or_(*(columns[name].in_(values) for name, values in ids.items())))
+
+
+def _versions(connection: Connection, subject: type[Record], which: ColumnElement[bool]) -> list[Version]:
+    table, names = table_of(subject), subject.stored()
+    query = (
+        select(HOST_NAMES.c.name, *table.c[("valid_from", "valid_to", *names)]).join(HOST_NAMES).where(which)
+    )
+    return [
+        Version(host, subject(**dict(zip(names, values, strict=True))), start, end)
+        for host, start, end, *values in connection.execute(query.order_by(table.c.valid_from, table.c.id))
+    ]
+
+
+def all_versions(connection: Connection, subject: type[Record], *attributes: str) -> Rows:
+    """Each row's host id, these attributes, and the start and end of its time."""
+    table = table_of(subject)
+    return connection.execute(
+        select(*table.c[("host_id", *attributes, "valid_from", "valid_to")]).order_by(table.c.id)
+    )
+
+
+def names_in(connection: Connection, open_set: type[Record]) -> Sequence[str]:
+    return connection.scalars(select(table_of(open_set).c[open_set.keys[-1]]).distinct()).all()
+
+
+def names_without_agreement(connection: Connection, open_set: type[Record]) -> Sequence[str]:
+    """The names that over two hosts have, each with a value of its own."""
+    table, hosts = table_of(open_set), func.count()
+    query = select(table.c.name).where(valid_at(table, None)).group_by(table.c.name)
+    return connection.scalars(query.having(hosts == func.count(table.c.value.distinct()), hosts > 2)).all()
+
+
+def keys_where(connection: Connection, subject: type[Record], at: datetime | None, **values: Value) -> Rows:
+    """The host id and the keys of each record that had these values at a time."""
+    table = table_of(subject)
+    query = select(*table.c[("host_id", *subject.keys)]).filter_by(**values).where(valid_at(table, at))
+    return connection.execute(
+        query.where(table.c.host_id.in_(select(HOST_NAMES.c.id)))
+    )  # So that the index serves.
+
+
+def greatest(
+    connection: Connection, subject: type[Record], attributes: Iterable[str], until: datetime
+) -> Rows:
+    """Each host's id, and the greatest value that it has had of each attribute."""
+    table = table_of(subject)
+    query = select(table.c.host_id, *(func.max(table.c[name]) for name in attributes))
+    return connection.execute(query.where(table.c.valid_from <= until).group_by(table.c.host_id)).all()
+
+
+def counter_values(
+    connection: Connection,
+    subject: type[Record],
+    ids: Sequence[str],
+    counters: Sequence[str],
+    span: tuple[datetime, datetime],
+) -> Rows:
+    """The host id, `ids` and `counters` of each row in a span of time, on hosts where a counter is not 0."""
+    table = table_of(subject)
+    ends = table.c.valid_to.is_(None), table.c.valid_to > span[0]
+    counted = select(table.c.host_id).where(
+        table.c.host_id.in_(select(HOST_NAMES.c.id)), or_(*(table.c[name] != 0 for name in counters))
+    )
+    # A UNION of two queries, because the index cannot serve an OR, or a query that names no host.
+    hosts = table.c.host_id.in_(union(*map(counted.where, ends)))
+    query = select(*table.c[("host_id", *ids, *counters)]).where(
+        hosts, or_(*ends), table.c.valid_from <= span[1]
+    )
+    return connection.execute(query.order_by(table.c.valid_from, table.c.id))
