@@ -16,6 +16,7 @@ from collector.inventory.model import Fleet, Target
 from collector.scan.attempt import Attempt
 from collector.scan.script import probe_script
 from collector.scan.ssh import Ssh
+from collector.scan.transport import ScanSettings
 from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.sshd import Sshd
@@ -32,7 +33,7 @@ def measure(folder: Path, server: Sshd, mode: str) -> str:
         machine.idle()
         roots.write(machine, target.root)
         script = partial(probe_script, target.options()._replace(held=held))
-        answers.append(Ssh().run(target, script, Attempt(target.timeout)))
+        answers.append(Ssh(ScanSettings(workers=1)).run(target, script, Attempt(target.timeout)))
         captures.append(capture.from_answer(answers[-1], held))
         held = captures[-1].digests
     sizes = []

@@ -47,6 +47,10 @@ class Reason(StrEnum):
     SRUN = "srun_failed"
 
 
+#: With these, a name that neither the inventory nor the archive has is taken for a typing mistake.
+NO_SUCH_HOST = (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
+
+
 class HostError(Exception):
     """A host gave no capture. `detail` leaves the host's name out, so that equal failures fold.
 

@@ -1,4 +1,4 @@
-"""Store a scan's results as they arrive, and show its progress."""
+"""Store a scan's observations as they arrive, and show its progress."""
 
 import contextlib
 import sys
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import typer
 
 from collector.capture import Observation
-from collector.errors import HostError, Reason
+from collector.errors import NO_SUCH_HOST, HostError
 from collector.inventory.model import Inventory
-from collector.scan.fanout import Result
+from collector.probe import sudo
 from db.write.write_queue import WriteQueue
 from db.write.writer import ScanWriter
 from inv.options import Exit
@@ -25,25 +25,25 @@ class Run(NamedTuple):
 
 
 def store(
-    writer: ScanWriter, results: Generator[Result, None, None], total: int, inventory: Inventory, quiet: bool
+    writer: ScanWriter,
+    observations: Generator[Observation, None, None],
+    total: int,
+    inventory: Inventory,
+    quiet: bool,
 ) -> Run:
     known, feed = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
     mistyped, without_root = {}, {}
     try:
-        with feed, contextlib.closing(results), _progress(total, quiet) as advance:
-            for result in results:
-                host, outcome = result.host, result.outcome
+        with feed, contextlib.closing(observations), _progress(total, quiet) as advance:
+            for observation in observations:
+                host, _, outcome = observation
                 # A typing mistake is no host, and leaves nothing in the archive.
-                if (
-                    isinstance(outcome, HostError)
-                    and outcome.reason in (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
-                    and host not in known
-                ):
+                if isinstance(outcome, HostError) and outcome.reason in NO_SUCH_HOST and host not in known:
                     mistyped[host] = outcome
                 else:
-                    feed.put(Observation(host, result.at, outcome))
-                if result.sudo_refusal:
-                    without_root[host] = result.sudo_refusal
+                    feed.put(observation)
+                if not isinstance(outcome, HostError) and outcome.readings.get(sudo.STATUS, "ok") != "ok":
+                    without_root[host] = outcome.readings[sudo.STATUS]
                 advance()
     except KeyboardInterrupt:
         done = len(feed.stored) + len(feed.failed) + len(mistyped)

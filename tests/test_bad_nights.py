@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from collector.probe.options import Options
-from collector.scan import fanout
+from collector.scan import host_by_host
 from collector.scan.script import probe_script
 from collector.scan.ssh.streams import Stream
 from tests.lab import bad_night, machines
@@ -21,7 +21,7 @@ from tests.lab.sshd import free_port, make_key, public
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(fanout, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(host_by_host, "FIRST_PAUSE_SECONDS", 0.01)
 
 
 @pytest.mark.parametrize("transport", ["ssh", "openssh"])

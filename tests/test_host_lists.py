@@ -13,7 +13,7 @@ from ClusterShell.NodeSet import NodeSet
 
 from collector.inventory.load import load
 from collector.inventory.model import Target
-from collector.scan import local
+from collector.scan.local import Local
 from collector.scan.ssh import Ssh
 
 INI = """\
@@ -141,7 +141,7 @@ def reached(site, monkeypatch):
 
     def run(self, target, script, attempt):
         targets.append(target)
-        return local.run(replace(target, transport="local"), script, attempt)
+        return Local.run(self, replace(target, transport="local"), script, attempt)
 
     options = Target.options
     monkeypatch.setattr(Target, "options", lambda target: options(replace(target, root=str(root))))

@@ -14,8 +14,9 @@ from collector.ingest import reader, tarball
 from collector.inventory import document
 from collector.inventory.load import load
 from collector.probe import wire
-from collector.scan import local, remote
+from collector.scan import remote
 from collector.scan.attempt import Attempt
+from collector.scan.local import Local
 from collector.scan.ssh import Ssh
 
 HOSTS = "over 200,000 hosts"
@@ -118,7 +119,7 @@ def test_an_endless_answer():
 
 def test_what_an_answer_unpacks_to(site, monkeypatch):
     payload = base64.b64encode(zlib.compress(bytes(capture.MAX_CAPTURE_BYTES + 1), 1))
-    monkeypatch.setattr(local, "run", lambda *_: wire.BEGIN + payload + wire.END)
+    monkeypatch.setattr(Local, "run", lambda *_: wire.BEGIN + payload + wire.END)
     site.inventory(hosts=["node"])
     result = site.run("scan")
     assert result.status == 2

@@ -18,10 +18,10 @@ from collector import capture
 from collector.ingest import reader
 from collector.inventory.model import Target
 from collector.probe.options import Options
-from collector.scan import slurm as fanout
+from collector.scan.fanout import FanOut
 from collector.scan.script import probe_script
 from collector.scan.slurm import srun
-from collector.scan.slurm.sinfo import nodes
+from collector.scan.transport import ScanSettings
 from tests.lab import machines, roots
 from tests.lab.slurm import Slurm, wait_for
 from tests.site import INV
@@ -255,10 +255,10 @@ def test_nodes_that_cannot_be_had(site, slurm, monkeypatch):
 def test_a_node_that_is_taken_meanwhile_costs_only_itself(site, slurm, shared, monkeypatch):
     monkeypatch.setattr(srun, "MAX_QUEUE_SECONDS", 1)
     known = capture.from_document(roots.capture(machines.cpu_only("clone")))
-    before = nodes()
+    fan_out = FanOut(ScanSettings(64), "slurm")
     slurm.occupy("gpu1", "-c2", "--mem=100")
     targets = [Target(name, root=str(shared / "root")) for name in NODES[:2]]
-    results = fanout.fan_out(targets, dict.fromkeys(NODES, known.digests), 64, before)
+    results = fan_out.scan(targets, dict.fromkeys(NODES, known.digests))
     outcomes = {result.host: result.outcome for result in results}
     assert outcomes["gpu1"].reason == "slurm_busy"
     assert outcomes["gpu2"].digests["cpu"] == known.digests["cpu"]

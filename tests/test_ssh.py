@@ -11,7 +11,7 @@ import time
 import pytest
 
 from collector import capture
-from collector.scan import fanout
+from collector.scan.local import Local
 from collector.scan.ssh.identities import load_key
 from tests.lab import machines
 from tests.lab.sshd import free_port, make_key, public
@@ -113,7 +113,7 @@ def test_the_deadline_covers_a_lookup_that_hangs(site, sshd, monkeypatch):
 
 
 def test_no_more_hosts_run_at_once_than_asked(site, monkeypatch):
-    running, most, probe = [], [], fanout._probe
+    running, most, probe = [], [], Local.run
 
     def counted(*arguments):
         running.append(1)
@@ -123,7 +123,7 @@ def test_no_more_hosts_run_at_once_than_asked(site, monkeypatch):
         finally:
             running.pop()
 
-    monkeypatch.setattr(fanout, "_probe", counted)
+    monkeypatch.setattr(Local, "run", counted)
     site.inventory(hosts=["n[1-9]"])
     assert site.run("scan", "--workers", 3).status == 0
     assert (len(most), max(most)) == (9, 3)

@@ -25,6 +25,12 @@ CONFIGS = {
     "Match host gpu2*\n  Port 2222": False,
     'Match exec "test %n = gpu20"\n  Port 2222': False,
     'Host "gpu20"\n  Port 2222': False,
+    '"Host" gpu20\n  Port 2222': False,
+    "HostName gpu01": True,
+    "ProxyJump %h-gate": False,
+    "UserKnownHostsFile /keys/%k": False,
+    "Host gpu0*\n  UserKnownHostsFile %d/%u": True,
+    "CanonicalizeHostname no": True,
 }
 
 

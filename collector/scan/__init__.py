@@ -1,4 +1,9 @@
-"""Ways to run the probe's script on a host. Each returns its answer, or raises HostError.
+"""Probe many hosts at once. A new way to reach a host is a `Transport`, listed in `TRANSPORTS`."""
 
-Each asks for the script at the last moment, since the script knows how much time is left.
-"""
+#: By name, so that a scan imports only those that it uses.
+TRANSPORTS = {
+    "local": "collector.scan.local:Local",
+    "ssh": "collector.scan.ssh:Ssh",
+    "openssh": "collector.scan.ssh:Ssh",
+    "slurm": "collector.scan.slurm:Slurm",
+}

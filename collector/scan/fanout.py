@@ -1,126 +1,102 @@
-"""Probe many hosts at once, each within its own deadline."""
+"""Run the transports' tasks side by side, each within its own deadline."""
 
+import pkgutil
 import queue
-import random
 import resource
-import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Mapping
 from datetime import UTC, datetime
 
-from collector import capture
-from collector.capture import Capture, CaptureError
-from collector.errors import HostError, Reason
+from collector.capture import Observation
 from collector.inventory.model import Target
-from collector.probe import sudo
-from collector.scan import local
+from collector.probe.options import Options
+from collector.scan import TRANSPORTS
 from collector.scan.attempt import Attempt
-from collector.scan.script import probe_script
-from collector.scan.ssh import Ssh
+from collector.scan.transport import ScanSettings, Task, Transport
 
-#: The part of a host's remaining time that its probe may use. The rest is for answering.
-PROBE_SHARE = 0.75
-
-#: The pause before the first retry, and how much longer each later one is.
-FIRST_PAUSE_SECONDS, BACKOFF = 1.0, 3
-
-#: The most that one host holds open at a time, and what is kept back for the archive and the like.
-FILES_PER_HOST = 8
-FILES_KEPT_BACK = 32
+#: The most files that one task has open at a time, and how many are kept back for the archive and the like.
+FILES_PER_TASK, FILES_KEPT_BACK = 8, 32
 
 
-@dataclass(frozen=True)
-class Result:
-    host: str
-    at: datetime
-    outcome: Capture | HostError
+class FanOut:
+    def __init__(self, settings: ScanSettings, via: str | None = None) -> None:
+        """`via` names a transport for all hosts, in place of each host's own."""
+        self._settings, self._transports = settings, dict[str, Transport]()
+        self._via = self._transport(via) if via else None
 
-    @property
-    def sudo_refusal(self) -> str | None:
-        status = self.outcome.readings.get(sudo.STATUS) if isinstance(self.outcome, Capture) else None
-        return None if status == "ok" else status
+    def _transport(self, name: str) -> Transport:
+        if (path := TRANSPORTS[name]) not in self._transports:
+            self._transports[path] = pkgutil.resolve_name(path)(self._settings)
+        return self._transports[path]
+
+    def scan(
+        self, targets: Iterable[Target], held: Mapping[str, Mapping[str, str]]
+    ) -> Generator[Observation, None, None]:
+        """Yield each host's observation as it arrives. `held` has the digests that each need not send."""
+
+        def options(target: Target) -> Options:
+            return target.options()._replace(held=dict(held[target.name]), opt_in=list(self._settings.opt_in))
+
+        groups = defaultdict(list)
+        for target in targets:
+            groups[self._via or self._transport(target.transport)].append(target)
+        try:
+            plans = [each for transport, own in groups.items() for each in transport.plan(own, options)]
+            yield from (each for each in plans if isinstance(each, Observation))
+            yield from _run(deque(each for each in plans if isinstance(each, Task)), self._settings.workers)
+        finally:
+            for transport in groups:
+                transport.close()
 
 
-def fan_out(
-    targets: Iterable[Target],
-    held: Mapping[str, Mapping[str, str]],
-    workers: int,
-    ssh: Ssh,
-    opt_in: Sequence[str] = (),
-) -> Generator[Result, None, None]:
-    """Yield each host's result as it arrives. `held` has the digests that each host need not send.
+def _run(waiting: deque[Task], workers: int) -> Generator[Observation, None, None]:
+    """This thread keeps the deadlines, since a task can be stuck where nothing wakes it, as in a DNS lookup.
 
-    This thread keeps the deadlines, since a worker can be stuck where nothing wakes it, as in a DNS
-    lookup. Such a worker is left behind, and its place goes to the next host.
+    Such a task's thread is left behind, and its place goes to the next.
     """
-    workers = min(workers, _affordable_workers())
-    waiting = deque(targets)
-    running: dict[str, Attempt] = {}
-    finished: queue.SimpleQueue[Result] = queue.SimpleQueue()
+    # Running out of file descriptors would be stored, and mailed, as the hosts' failures.
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    max_tasks = (
+        workers if files == resource.RLIM_INFINITY else max(1, (files - FILES_KEPT_BACK) // FILES_PER_TASK)
+    )
+    running: dict[Attempt, set[str]] = {}  # Each with its hosts that have not answered.
+    events: queue.SimpleQueue[tuple[Attempt, Observation | Task | None]] = queue.SimpleQueue()
 
-    def work(target: Target, digests: Mapping[str, str], attempt: Attempt) -> None:
-        outcome = _probe(ssh, target, digests, opt_in, attempt)
-        for retry in range(target.retries):
-            # With jitter, or all that one sshd has dropped would come back at once.
-            pause = FIRST_PAUSE_SECONDS * BACKOFF**retry * random.uniform(0.5, 1)
-            if not (isinstance(outcome, HostError) and outcome.transient and attempt.pause(pause)):
-                break
-            outcome = _probe(ssh, target, digests, opt_in, attempt)
-        finished.put(Result(target.name, datetime.now(UTC), outcome))
+    def work(task: Task, attempt: Attempt) -> None:
+        try:
+            for event in task.run(attempt):
+                events.put((attempt, event))
+        finally:
+            events.put((attempt, None))
+
+    def has_room(task: Task) -> bool:
+        hosts = sum(len(names) or 1 for names in running.values()) + len(task.targets)
+        return hosts <= workers and len(running) < min(max_tasks, task.max_running)
 
     try:
         while waiting or running:
-            while waiting and len(running) < workers:
-                target = waiting.popleft()
-                digests = held[target.name]
-                attempt = running[target.name] = Attempt(target.timeout)
-                threading.Thread(target=work, args=(target, digests, attempt), daemon=True).start()
-            name, soonest = min(running.items(), key=lambda item: item[1].deadline)
+            while waiting and has_room(waiting[0]):
+                task = waiting.popleft()
+                running[attempt := Attempt(task.seconds)] = {target.name for target in task.targets}
+                threading.Thread(target=work, args=(task, attempt), daemon=True).start()
+            soonest = min(running, key=lambda attempt: attempt.deadline)
             try:
-                result = finished.get(timeout=max(0, soonest.deadline - time.monotonic()))
+                attempt, event = events.get(timeout=max(0, soonest.deadline - time.monotonic()))
             except queue.Empty:
-                result = Result(name, datetime.now(UTC), soonest.timed_out())
+                error = soonest.timed_out()
                 soonest.cancel()
-            if running.pop(result.host, None):
-                yield result
+                yield from (Observation(host, datetime.now(UTC), error) for host in running.pop(soonest))
+                continue
+            if event is None or attempt not in running:
+                running.pop(attempt, None)
+            elif isinstance(event, Task):
+                running[attempt] -= {target.name for target in event.targets}
+                waiting.append(event)
+            else:
+                running[attempt].remove(event.host)
+                yield event
     finally:
-        for attempt in running.values():
+        for attempt in running:
             attempt.cancel()
-        ssh.close()
-
-
-def _affordable_workers() -> int:
-    """Running out of file descriptors would be stored, and mailed, as the hosts' failures."""
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return (
-        sys.maxsize
-        if limit == resource.RLIM_INFINITY
-        else max(1, (limit - FILES_KEPT_BACK) // FILES_PER_HOST)
-    )
-
-
-def _probe(
-    ssh: Ssh, target: Target, held: Mapping[str, str], opt_in: Sequence[str], attempt: Attempt
-) -> Capture | HostError:
-    def script() -> str:
-        seconds = attempt.remaining() * PROBE_SHARE
-        return probe_script(target.options()._replace(seconds=seconds, held=dict(held), opt_in=list(opt_in)))
-
-    try:
-        answer = (
-            local.run(target, script, attempt)
-            if target.transport == "local"
-            else ssh.run(target, script, attempt)
-        )
-        return capture.from_answer(answer, held)
-    except HostError as error:
-        failure = error
-    except CaptureError as error:
-        failure = HostError(Reason.BAD_ANSWER, str(error))
-    except Exception as error:  # noqa: BLE001 - whatever one host provokes must not cost the others
-        failure = HostError(Reason.CONNECTION, f"failed while {attempt.stage}: {error!r}")
-    # Whatever breaks once time is up does so because time is up.
-    return attempt.timed_out() if time.monotonic() >= attempt.deadline else failure

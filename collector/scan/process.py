@@ -43,11 +43,6 @@ class ChildProcess:
         self._listener.join(patience)
         return self._errors
 
-    def whole_errors(self) -> bytes | None:
-        """None if some may be missing."""
-        self.errors()
-        return None if self._listener.is_alive() or len(self._errors) >= MAX_ERROR_BYTES else self._errors
-
     def converse(self, script: str, attempt: Attempt, started: Callable[[], object] = lambda: None) -> bytes:
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import typer
 
@@ -8,6 +8,8 @@ from inv.options import Exit, TextOrJson
 from inv.render import output
 
 DEFAULT_WORKERS = 64
+#: The choice of --via that leaves each host to the transport that the inventory gives it.
+AS_LISTED: Final = "ssh"
 
 
 def scan(
@@ -31,7 +33,7 @@ def scan(
     ] = None,
     via: Annotated[
         Literal["ssh", "slurm"], typer.Option(help="Reach hosts as the inventory says, or with srun.")
-    ] = "ssh",
+    ] = AS_LISTED,
     opt_in: options.With = None,
     workers: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="Hosts at once.")
@@ -51,9 +53,8 @@ def scan(
                 2 all failed, bad input, or a scan is running.
     """
     import migrations
-    from collector.scan.fanout import fan_out
-    from collector.scan.ssh import Ssh
-    from collector.scan.ssh.host_keys import Trust
+    from collector.scan.fanout import FanOut
+    from collector.scan.transport import ScanSettings
     from db.write.writer import ScanWriter
     from inv import scan_run, scan_targets
     from inv.render import scan as summary
@@ -63,24 +64,14 @@ def scan(
     choice = scan_targets.Choice(hosts or (), inventory, retry_failed, shard)
     for warning in () if quiet else choice.warnings():
         output.note(warning)
-    nodes = None
-    if via == "slurm":
-        from collector.scan import slurm as slurm_fanout
-        from collector.scan.slurm import sinfo
-
-        nodes = sinfo.nodes()
+    settings = ScanSettings(workers, list(map(str, opt_in or ())), accept_new_keys, replace_keys)
+    fan_out = FanOut(settings, None if via == AS_LISTED else via)
     location = options.archive_location(db, inventory)
     with migrations.writing(location, "scan", str(choice.share) if choice.share else None) as archive:
         chosen = choice.targets(archive)
         writer = ScanWriter(archive, "scan", choice.fleet)
-        trust = Trust.REPLACE if replace_keys else Trust.NEW if accept_new_keys else Trust.KNOWN
-        held = writer.held(target.name for target in chosen)
-        extras = list(map(str, opt_in or ()))
-        if nodes is None:
-            results = fan_out(chosen, held, workers, Ssh(trust, accept_new_keys), extras)
-        else:
-            results = slurm_fanout.fan_out(chosen, held, workers, nodes, extras)
-        run = scan_run.store(writer, results, len(chosen), choice.inventory, quiet)
+        observations = fan_out.scan(chosen, writer.held(target.name for target in chosen))
+        run = scan_run.store(writer, observations, len(chosen), choice.inventory, quiet)
         writer.finish()
         if quiet:
             summary.print_news(archive, format)

@@ -5,22 +5,24 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import IO
 
 from collector import capture
-from collector.capture import Capture, CaptureError
+from collector.capture import Capture, CaptureError, Observation
 from collector.errors import HostError, Reason
 from collector.inventory.model import Target
 from collector.probe.host import VISIBILITY_VARIABLES
+from collector.probe.options import Options
 from collector.probe.wire import END
 from collector.scan import remote
-from collector.scan.fanout import PROBE_SHARE, Result
+from collector.scan.attempt import Attempt
 from collector.scan.script import probe_script_by_node
 from collector.scan.slurm.sinfo import Node, environment
+from collector.scan.transport import within
 
 MAX_QUEUE_SECONDS = 10
 #: For srun to cancel its job, before it is killed.
@@ -49,37 +51,34 @@ def has_room(node: Node) -> bool:
 
 
 @dataclass
-class _Task:
+class _NodeOutput:
     """One node's output."""
 
     host: str
     output: bytearray = field(default_factory=bytearray)
-    last_words: bytes = b""
+    last_line: bytes = b""
 
 
 class Job:
-    """One srun. It tells each node's result as it arrives, and last of all itself."""
-
     def __init__(
         self,
         targets: Sequence[Target],
         node: Node,
         allocation: Allocation,
-        held: Mapping[str, Mapping[str, str]],
-        opt_in: Sequence[str],
-        tell: Callable[["Result | Job"], None],
+        options: Callable[[Target], Options],
     ) -> None:
         """`node` stands for all of them."""
-        self.targets, self.whole = targets, allocation is not Allocation.SHARE
-        self.thread = threading.Thread(target=self._work, daemon=True)
-        self._node, self._held, self._opt_in, self._tell = node, held, opt_in, tell
+        self.targets, self.whole, self._node = targets, allocation is not Allocation.SHARE, node
+        self._options = {target.name: options(target) for target in targets}
+        self.is_idle = threading.Event()
+        self.is_idle.set()
         self._timeout = targets[0].timeout
-        patience = (
+        wait = (
             self._timeout / 2 if allocation is Allocation.AGAIN else min(MAX_QUEUE_SECONDS, self._timeout / 6)
         )
-        self._queue_seconds = math.ceil(patience)
+        self._queue_seconds = math.ceil(wait)
         self._unanswered = {target.name for target in targets}
-        self._tasks: dict[bytes, _Task] = {}
+        self._tasks: dict[bytes, _NodeOutput] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped = False
         self._errors = ""
@@ -89,15 +88,15 @@ class Job:
     def was_refused(self) -> bool:
         return not (self._tasks or self._stopped or self._not_launched)
 
-    def let_down(self) -> list[Target]:
+    def to_retry(self) -> list[Target]:
         """The nodes that may have failed only for another's sake: one that is dead ends the whole step."""
         if len(self.targets) == 1 and not (self.whole and self.was_refused):
             return []
         hung = {task.host for task in self._tasks.values()} if self._stopped else set()
         # srun holds the probe back until every node has started.
         hung = hung if len(hung) == len(self.targets) else set()
-        innocent = self._unanswered - hung - self._not_launched.keys()
-        return [target for target in self.targets if target.name in innocent]
+        not_at_fault = self._unanswered - hung - self._not_launched.keys()
+        return [target for target in self.targets if target.name in not_at_fault]
 
     def stop(self) -> None:
         """On SIGTERM srun cancels its job."""
@@ -106,9 +105,9 @@ class Job:
             self._process.terminate()
             _after(GRACE_SECONDS, self._process.kill)
 
-    def failures(self) -> Iterable[Result]:
+    def failures(self) -> Iterable[Observation]:
         started = {task.host for task in self._tasks.values()}
-        for host in sorted(self._unanswered - {target.name for target in self.let_down()}):
+        for host in sorted(self._unanswered - {target.name for target in self.to_retry()}):
             if host in self._not_launched:
                 error = HostError(Reason.SRUN, f"srun could not start the probe: {self._not_launched[host]}")
             elif self._stopped:
@@ -119,7 +118,7 @@ class Job:
                 error = HostError(Reason.SLURM_BUSY, f"busy: {self._errors}")
             else:
                 error = HostError(Reason.SRUN, f"srun gave no answer: {self._errors or 'it said nothing'}")
-            yield Result(host, datetime.now(UTC), error)
+            yield Observation(host, datetime.now(UTC), error)
 
     def _command(self) -> list[str]:
         # Slurm sets the visibility variables for the job; they say nothing of the host.
@@ -152,20 +151,19 @@ class Job:
         ]
 
     def _script(self) -> str:
-        seconds = max(self._timeout - self._queue_seconds, self._timeout / 2) * PROBE_SHARE
-        return probe_script_by_node(
-            {
-                target.name: target.options()._replace(
-                    seconds=seconds, held=dict(self._held[target.name]), opt_in=list(self._opt_in)
-                )
-                for target in self.targets
-            }
-        )
+        seconds = max(self._timeout - self._queue_seconds, self._timeout / 2)
+        return probe_script_by_node({name: within(each, seconds) for name, each in self._options.items()})
 
-    def _work(self) -> None:
+    def run(self, attempt: Attempt) -> Iterator[Observation]:
+        """Yield each node's observation as it arrives. `to_retry` and `failures` then have the others."""
+        self.is_idle.clear()
         deadline = _after(self._timeout, self.stop)
         try:
-            with tempfile.TemporaryFile() as script, tempfile.TemporaryFile() as errors:
+            with (
+                attempt.interrupted_by(self.stop),
+                tempfile.TemporaryFile() as script,
+                tempfile.TemporaryFile() as errors,
+            ):
                 script.write(self._script().encode())
                 script.seek(0)
                 with subprocess.Popen(
@@ -179,42 +177,42 @@ class Job:
                     if self._stopped:
                         self.stop()
                     assert self._process.stdout
-                    self._listen(self._process.stdout)
+                    yield from self._listen(self._process.stdout)
                 errors.seek(0)
                 self._errors = _cause(said := errors.read())
                 self._not_launched = dict(_NOT_LAUNCHED.findall(said.decode("utf-8", "replace")))
-        except OSError as error:
+        except (OSError, HostError) as error:
             self._errors = str(error)
         finally:
             deadline.cancel()
-            self._tell(self)
+            self.is_idle.set()
 
-    def _listen(self, output: IO[bytes]) -> None:
+    def _listen(self, output: IO[bytes]) -> Iterator[Observation]:
         """srun cuts long lines, and puts the task's number before each piece."""
         while line := output.readline(remote.MAX_ANSWER_BYTES):
             number, _, text = line.strip().partition(b": ")
             task = self._tasks.get(number)
             if task is None:
                 if text.startswith(_NODE.encode()):
-                    self._tasks[number] = _Task(text[len(_NODE) :].decode("ascii", "replace"))
-            elif task.host in self._unanswered and (outcome := self._hear(task, text)):
+                    self._tasks[number] = _NodeOutput(text[len(_NODE) :].decode("ascii", "replace"))
+            elif task.host in self._unanswered and (outcome := self._parse_line(task, text)):
                 self._unanswered.remove(task.host)
                 task.output.clear()
-                self._tell(Result(task.host, datetime.now(UTC), outcome))
+                yield Observation(task.host, datetime.now(UTC), outcome)
 
-    def _hear(self, task: _Task, text: bytes) -> Capture | HostError | None:
+    def _parse_line(self, task: _NodeOutput, text: bytes) -> Capture | HostError | None:
         if ended := re.fullmatch(_EXIT.encode() + rb"(\d{1,3})", text):
             output = bytes(task.output)
-            return remote.no_answer(int(ended[1]), output, task.last_words, self.targets[0].python)
+            return remote.no_answer(int(ended[1]), output, task.last_line, self.targets[0].python)
         if text and text != remote.STARTED.encode():
             task.output += text
-            task.last_words = text
+            task.last_line = text
         if len(task.output) > remote.MAX_ANSWER_BYTES:
             return remote.endless()
         if END not in task.output[-len(text) - len(END) :] or not remote.is_whole(task.output):
             return None
         try:
-            return capture.from_answer(bytes(task.output), self._held[task.host])
+            return capture.from_answer(bytes(task.output), self._options[task.host].held)
         except CaptureError as error:
             return HostError(Reason.BAD_ANSWER, str(error))
 

@@ -13,6 +13,7 @@ from collector.errors import HostError, Reason
 from collector.inventory.model import Target
 from collector.scan import remote
 from collector.scan.attempt import Attempt
+from collector.scan.host_by_host import HostByHost
 from collector.scan.ssh import openssh, ssh_config, streams
 from collector.scan.ssh.config_cache import ConfigCache
 from collector.scan.ssh.host_keys import CERTIFICATE, HostKeys, OtherTypeKnownError, Trust, changed_key
@@ -21,6 +22,7 @@ from collector.scan.ssh.jump_host import JumpHost
 from collector.scan.ssh.login_limit import LoginLimit
 from collector.scan.ssh.ssh_config import Login
 from collector.scan.ssh.streams import Stream
+from collector.scan.transport import ScanSettings
 
 MAX_JUMPS = 8
 
@@ -31,7 +33,7 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 Route = tuple[tuple[str, Login], ...]
 
 
-class Transport(paramiko.Transport):
+class Connection(paramiko.Transport):
     """Asks for the types of host key that are known, or a host with several would seem to have changed."""
 
     def __init__(self, link: Stream, types: Sequence[str], certificates: bool) -> None:
@@ -55,13 +57,14 @@ class Transport(paramiko.Transport):
         return tuple(sorted(super().preferred_keys, key=rank))
 
 
-class Ssh:
+class Ssh(HostByHost):
     """What the connections of one scan share."""
 
-    def __init__(self, trust: Trust = Trust.KNOWN, accept_new_jump_hosts: bool = False) -> None:
-        self._trust, self._jump_trust = trust, Trust.NEW if accept_new_jump_hosts else Trust.KNOWN
+    def __init__(self, settings: ScanSettings) -> None:
+        self._jump_trust = Trust.NEW if settings.accept_new_keys else Trust.KNOWN
+        self._trust = Trust.REPLACE if settings.replace_keys else self._jump_trust
         self._host_keys, self._identities, self._logins = HostKeys(), Identities(), LoginLimit()
-        self._answers, self._lock = ConfigCache(), threading.Lock()
+        self._configs, self._lock = ConfigCache(), threading.Lock()
         self._jump_logins: dict[Target, Login] = {}
         self._jump_hosts: dict[Route, JumpHost] = {}
 
@@ -71,9 +74,9 @@ class Ssh:
             jump_host.close()
 
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
-        with _worded(attempt):
+        with _as_host_errors(attempt):
             attempt.enter("reading ssh's configuration")
-            login = ssh_config.resolve(target, self._answers, attempt)
+            login = ssh_config.resolve(target, self._configs, attempt)
             route = () if target.transport == "openssh" else self._route(target, login, attempt)
             if not route or any(hop.needs_openssh for _, hop in route):
                 return self._run_openssh(target, login, script, attempt)
@@ -102,14 +105,14 @@ class Ssh:
         route: Route = ()
         for hop in (ssh_config.jump_target(jump, target) for jump in login.jumps):
             if hop not in self._jump_logins:
-                self._jump_logins[hop] = ssh_config.resolve(hop, self._answers, attempt)
+                self._jump_logins[hop] = ssh_config.resolve(hop, self._configs, attempt)
             own = self._jump_logins[hop]
             route = (*route, (hop.name, own)) if route else self._route(hop, own, attempt, depth + 1)
         return (*route, (target.name, login))
 
     def _jump_host(self, route: Route) -> JumpHost:
         def connect(attempt: Attempt) -> paramiko.Transport:
-            with _worded(attempt), contextlib.ExitStack() as stack:
+            with _as_host_errors(attempt), contextlib.ExitStack() as stack:
                 transport = self._connect(route, self._jump_trust, attempt, stack)
                 stack.pop_all()  # It outlives the host that opened it.
                 return transport
@@ -137,7 +140,7 @@ class Ssh:
         def log_in(types: Sequence[str], may_ask_again: bool) -> paramiko.Transport:
             with contextlib.ExitStack() as own:
                 stream = own.enter_context(contextlib.closing(link()))
-                transport = own.enter_context(Transport(stream, types, certificates and may_ask_again))
+                transport = own.enter_context(Connection(stream, types, certificates and may_ask_again))
                 with attempt.interrupted_by(stream.wake):
                     self._host_keys.check(login, _handshake(transport, stream, attempt), trust, may_ask_again)
                     attempt.enter("logging in")
@@ -155,7 +158,7 @@ class Ssh:
 
 
 @contextlib.contextmanager
-def _worded(attempt: Attempt) -> Iterator[None]:
+def _as_host_errors(attempt: Attempt) -> Iterator[None]:
     try:
         yield
     except TimeoutError as error:

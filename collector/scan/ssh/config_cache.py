@@ -1,36 +1,41 @@
-"""Ask `ssh -G` what its configuration says of a host, but not again for hosts that it cannot tell apart.
+"""Ask `ssh -G` for a host's settings, but only once for hosts that ssh's configuration cannot tell apart.
 
-Each query costs as much as a connection. Hosts are alike if the same `Host` patterns match them, and two
-of them have had the same answer but for their own names. Wherever that may not be enough, each is asked.
+The cache saves over a third of the CPU that an unchanged night costs: see docs/reference/measurements.md.
 """
 
-import contextlib
+import glob
 import os
 import re
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from collector.errors import HostError, Reason
 from collector.scan.attempt import Attempt
 from collector.scan.process import ChildProcess
-from collector.scan.ssh.host_patterns import Patterns, read_patterns
 
 Config = dict[str, list[str]]
-
 #: For a machine without ssh.
 DEFAULTS = {
     "identityfile": ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"],
     "userknownhostsfile": ["~/.ssh/known_hosts"],
     "globalknownhostsfile": ["/etc/ssh/ssh_known_hosts"],
 }
-
-#: How long a host waits for another's answer, which a `Match exec` could hold up for good.
-PATIENCE_SECONDS = 0.5
-
+#: What a distribution's ssh reads, unless it is given -F. Another build may read other files.
+SYSTEM_SSH, FILES = "/usr/bin/ssh", ("~/.ssh/config", "/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config")
+MAX_INCLUDE_DEPTH = 16
+#: Lines that can give different settings to hosts that match the same `Host` patterns.
+BY_HOST = re.compile(
+    r"match (?!(all|final|canonical| )*$)|canonicalizehostname (?!no$)"
+    r"""|\S*"|(host|hostname|include) .*["'\\,$]"""
+    r"|(?!(proxycommand|identityfile|certificatefile) ).*%[^%diulLrp]",
+    re.IGNORECASE,
+)
 #: Names and addresses that ssh does not spell another way, but for their case.
 PLAIN = re.compile(r"[a-z][\w.-]*|((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})", re.ASCII | re.IGNORECASE)
 
@@ -40,97 +45,87 @@ class Query(NamedTuple):
     name: str
     address: str | None
 
-    @property
-    def hostname(self) -> str:
-        """Unless the configuration has another."""
-        return (self.address or self.name).lower()
-
     def arguments(self) -> list[str]:
         address = ["-o", "HostName=" + self.address.replace("%", "%%")] if self.address else []
         return [*self.options, *address]
 
 
-@dataclass
-class _HostClass:
-    """Hosts that the same patterns match."""
-
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    first: tuple[Query, Config] | None = None
-    #: Once two have been compared: what they share, or None if each must be asked.
-    is_settled: bool = False
-    shared: Config | None = None
-
-    def learn(self, query: Query, answer: Config) -> None:
-        earlier, theirs = self.first = self.first or (query, answer)
-        if earlier.name.lower() == query.name.lower() or earlier.hostname == query.hostname:
-            return  # Then it would not show if a setting had their names in it.
-        own = [theirs.get("hostname"), answer.get("hostname")] == [[earlier.hostname], [query.hostname]]
-        mine, other = (
-            {key: value for key, value in each.items() if key != "host" and not (own and key == "hostname")}
-            for each in (answer, theirs)
-        )
-        if mine == other and answer.get("canonicalizehostname") == ["false"]:
-            self.shared = mine
-        self.is_settled = True
-
-
 class ConfigCache:
     def __init__(self) -> None:
-        self._ssh = shutil.which("ssh")
-        self._lock = threading.Lock()
-        self._patterns: dict[tuple[str, ...], Patterns | None] = {}
-        self._kinds: dict[Hashable, _HostClass] = defaultdict(_HostClass)
+        self._ssh, self._patterns = shutil.which("ssh"), cache(_host_patterns)
+        self._lock, self._locks = threading.Lock(), defaultdict[Hashable, threading.Lock](threading.Lock)
+        self._shared: dict[Hashable, Config] = {}
 
     def get(self, query: Query, attempt: Attempt) -> Config:
         if not self._ssh:
             return DEFAULTS
-        kind = self._kind(query, attempt)
-        if kind and not kind.is_settled:
-            with _briefly(kind.lock) as is_ours:
-                if is_ours and not kind.is_settled:
-                    answer = self._ask(query, attempt)[0]
-                    kind.learn(query, answer)
-                    return answer
-        if kind and kind.shared:
-            return {"hostname": [query.hostname]} | kind.shared
-        return self._ask(query, attempt)[0]
+        hostname = (query.address or query.name).lower()
+        with self._lock:
+            patterns = self._patterns(self._ssh, query.options[1] if query.options[:1] == ("-F",) else None)
+            if not (patterns and PLAIN.fullmatch(query.name) and PLAIN.fullmatch(hostname)):
+                key = None
+            else:  # After a `Match final`, patterns are tried on the address too.
+                names = query.name, query.name.lower(), query.address or "", hostname
+                key = query.options, bool(query.address), *map(patterns.matching, names)
+            lock = self._locks[key]
+        if key is None:
+            return self._ask(query, attempt)
+        with lock:
+            if key not in self._shared:
+                self._shared[key] = {
+                    name: values
+                    for name, values in self._ask(query, attempt).items()
+                    if name != "host" and (name, values) != ("hostname", [hostname])
+                }
+        return {"hostname": [hostname]} | self._shared[key]
 
-    def _kind(self, query: Query, attempt: Attempt) -> _HostClass | None:
-        # Which files are read depends on -F alone.
-        files = query.options[:2] if query.options[:1] == ("-F",) else ()
-        with _briefly(self._lock) as is_ours:
-            if is_ours and files not in self._patterns:
-                self._patterns[files] = None
-                with contextlib.suppress(HostError, OSError):
-                    self._patterns[files] = read_patterns(self._ask(query, attempt, "-v")[1])
-            patterns = self._patterns.get(files) if is_ours else None
-            if not (patterns and PLAIN.fullmatch(query.name) and PLAIN.fullmatch(query.hostname)):
-                return None
-            # After a `Match final`, patterns are tried on the address too.
-            names = query.name, query.name.lower(), query.address or "", query.hostname
-            return self._kinds[query.options, bool(query.address), *map(patterns.matching, names)]
-
-    def _ask(self, query: Query, attempt: Attempt, *options: str) -> tuple[Config, bytes]:
-        command = [str(self._ssh), "-G", *options, *query.arguments(), "--", query.name]
-        # As a ChildProcess, so that a `Match exec` that hangs ends with it.
-        with ChildProcess(command, os.environ) as child:
+    def _ask(self, query: Query, attempt: Attempt) -> Config:
+        # A ChildProcess ends with the attempt, and so does a `Match exec` that hangs.
+        with ChildProcess([str(self._ssh), "-G", *query.arguments(), "--", query.name], os.environ) as child:
             output = child.converse("", attempt)
             if child.status(attempt):
-                complaint = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
-                raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {complaint}")
-            log = (child.whole_errors() or b"") if options else b""
-        answer: Config = {}
+                message = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
+                raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {message}")
+        config: Config = {}
         for line in output.decode("utf-8", "replace").splitlines():
             key, _, value = line.partition(" ")
-            answer.setdefault(key, []).append(value)
-        return answer, log
+            config.setdefault(key, []).append(value)
+        return config
 
 
-@contextlib.contextmanager
-def _briefly(lock: threading.Lock) -> Iterator[bool]:
-    is_ours = lock.acquire(timeout=PATIENCE_SECONDS)
-    try:
-        yield is_ours
-    finally:
-        if is_ours:
-            lock.release()
+class _Patterns(NamedTuple):
+    names: set[str]
+    globs: list[str]
+
+    def matching(self, name: str) -> Hashable:
+        return name if name in self.names else None, *(each for each in self.globs if fnmatchcase(name, each))
+
+
+def _host_patterns(ssh: str, only_file: str | None) -> _Patterns | None:
+    """Those of all `Host` lines, and each `HostName`. None if more than they may tell hosts apart."""
+    lines = list(_lines([glob.escape(only_file)] if only_file else FILES))
+    if any(map(BY_HOST.match, lines)) or not (only_file or os.path.realpath(ssh) == SYSTEM_SSH):
+        return None
+    words = (word for line in lines if re.match("(?i)host(name)? ", line) for word in line.split()[1:])
+    names = {each.lstrip("!") for word in words for each in (word, word.lower())}
+    return _Patterns(names, [each.replace("[", "[[]") for each in names if "*" in each or "?" in each])
+
+
+def _lines(globs: Iterable[str], depth: int = 0) -> Iterator[str]:
+    """Each line as `keyword arguments`, with those of every file that an `Include` could mean."""
+    for path in (path for each in globs for path in glob.glob(os.path.expanduser(each))):
+        text = (
+            Path(path).read_text("utf-8", "replace")
+            if os.path.isfile(path) and os.access(path, os.R_OK)
+            else ""
+        )
+        for keyword, rest in re.findall(r"(?m)^[ \t]*([^#\s=]+)[ \t=]*(.*?)\s*?$", text):
+            yield f"{keyword} {rest}"
+            if keyword.lower() == "include" and depth < MAX_INCLUDE_DEPTH:
+                folders = [os.path.expanduser(os.path.dirname(each)) for each in FILES]
+                paths = {
+                    os.path.join(folder, os.path.expanduser(word))
+                    for word in rest.split()
+                    for folder in folders
+                }
+                yield from _lines(paths, depth + 1)

@@ -86,8 +86,8 @@ def _config_of_another_home() -> str | None:
     return next(filter(os.path.exists, (os.path.expanduser("~/.ssh/config"), SYSTEM_CONFIG)), os.devnull)
 
 
-def resolve(target: Target, answers: ConfigCache, attempt: Attempt) -> Login:
-    config = answers.get(query(target), attempt)
+def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
+    config = configs.get(query(target), attempt)
 
     def first(key: str) -> str | None:
         return config[key][0] if key in config and config[key][0] not in UNSET else None

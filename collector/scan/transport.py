@@ -1,0 +1,51 @@
+"""The interface for every way to reach a host."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from collector.capture import Observation
+from collector.inventory.model import Target
+from collector.probe.options import Options
+from collector.scan.attempt import Attempt
+
+#: The share of a host's remaining time that its probe may use. The rest is for answering.
+PROBE_SHARE = 0.75
+
+
+class ScanSettings(NamedTuple):
+    workers: int
+    opt_in: Sequence[str] = ()
+    accept_new_keys: bool = False
+    replace_keys: bool = False
+
+
+class Task(NamedTuple):
+    """Work on one or more hosts, in a thread of its own."""
+
+    targets: Sequence[Target]
+    #: Gives each host's observation, or else a further task for that host.
+    run: Callable[[Attempt], Iterable["Observation | Task"]]
+    #: After this long, the attempt is cancelled, and its remaining hosts have timed out.
+    seconds: float
+    #: It starts only while fewer tasks than this are running.
+    max_running: int = 1 << 30
+
+
+class Transport:
+    """One is made for each scan that uses it. Making it raises InputError if it cannot work at all."""
+
+    def __init__(self, settings: ScanSettings) -> None:
+        self.settings = settings
+
+    def plan(
+        self, targets: Sequence[Target], options: Callable[[Target], Options]
+    ) -> Iterable[Observation | Task]:
+        """Cover each host with a task, or with a failure that is known already."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Called last, after the attempts that are still running have been cancelled."""
+
+
+def within(options: Options, seconds: float) -> Options:
+    return options._replace(seconds=seconds * PROBE_SHARE)
