@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from db.archive import reading
 from inv import options
 from reports.export import catalog, exports, formats
 
@@ -41,6 +40,6 @@ def table(
         readings=readings,
         fleet=options.current_fleet(location, inventory) if name == "findings" else None,
     )
-    with reading(options.archive_location(location, inventory)) as connection:
+    with options.reading(location, inventory) as connection:
         found = exports.table(connection, name, request)
     return formats.to_frame(found)

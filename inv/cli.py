@@ -1,6 +1,7 @@
 """The command line: its commands, and how each way of ending becomes an exit code."""
 
 import gc
+import importlib
 import io
 import os
 import signal
@@ -14,25 +15,7 @@ import typer
 import inv
 from collector.errors import InputError
 from inv import completion, launcher
-from inv.commands import (
-    audit,
-    count,
-    db,
-    diff,
-    drift,
-    explain,
-    export,
-    fields,
-    history,
-    hosts,
-    ingest,
-    probe,
-    report,
-    scan,
-    scans,
-    show,
-    topo,
-)
+from inv.commands import db
 from inv.options import Exit
 from inv.render import output
 
@@ -41,25 +24,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    scan.scan,
-    probe.probe,
-    ingest.ingest,
-    hosts.hosts,
-    scans.scans,
-    show.show,
-    topo.topo,
-    diff.diff,
-    drift.drift,
-    audit.audit,
-    count.count,
-    history.history,
-    explain.explain,
-    export.export,
-    report.report,
-    fields.fields,
-):
-    app.command(cls=export.Command if command is export.export else None)(command)
+#: In the order of the help. Each is a function in the module of its name.
+COMMANDS = (
+    "scan probe ingest hosts scans show topo diff drift audit count history explain export report fields"
+)
+for name in COMMANDS.split():
+    module = importlib.import_module(f"inv.commands.{name}")
+    app.command(cls=getattr(module, "Command", None))(getattr(module, name))
 app.add_typer(db.app, name="db")
 
 
@@ -89,9 +60,8 @@ def _root(
 
 
 def main() -> NoReturn:
-    # Imports and a fleet's records make many objects and little garbage. Searching them costs a third.
-    # Only the commands that write run long enough for garbage to matter.
-    gc.set_threshold(200_000 if {"scan", "ingest", "db"} & set(sys.argv) else 0)
+    # Records are many objects and little garbage. Python's default makes a large audit half as slow again.
+    gc.set_threshold(200_000)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # Closed, as by >&-.
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
@@ -104,7 +74,7 @@ def main() -> NoReturn:
     elif not {"--quiet", "-q", "--new"} & set(sys.argv):  # Or cron would mail it every night.
         launcher.warn_if_shadowed()
     status = run(sys.argv[1:])
-    gc.freeze()  # Nor need they be searched on the way out.
+    gc.freeze()  # Spares a last collection at exit.
     sys.exit(status)
 
 

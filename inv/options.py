@@ -1,5 +1,6 @@
 """What commands share: options and exit codes."""
 
+from contextlib import AbstractContextManager
 from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from inv.default_paths import archive_location as archive_location
 
 if TYPE_CHECKING:
     from collector.inventory.model import Fleet
+    from db.queries import Connection
 
 
 class Exit(IntEnum):
@@ -116,6 +118,13 @@ OutputFile = Annotated[
 ]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
 DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]
+
+
+def reading(db: str | None, inventory: Path | None) -> AbstractContextManager["Connection"]:
+    """One consistent view of the archive that the options name."""
+    from db import archive
+
+    return archive.reading(archive_location(db, inventory))
 
 
 def current_fleet(db: str | None, inventory: Path | None) -> "Fleet | None":

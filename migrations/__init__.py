@@ -43,10 +43,9 @@ def writing(location: str, alone_as: str | None = None, shard: str | None = None
 
 
 def _run_alembic(connection: Connection) -> None:
-    # Slow to import, and needed on few nights.
-    from alembic import command
-    from alembic.config import Config
+    # Alembic takes a quarter of a second to import, and is needed on few nights.
+    from alembic import command, config  # noqa: PLC0415
 
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(config, "head")
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    command.upgrade(settings, "head")

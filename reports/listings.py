@@ -29,7 +29,8 @@ def hosts(
             groups.setdefault(name, []).append(group)
     tried = observations.last_attempts(connection, at=until)
     listed = [name for name in state.select_hosts(connection, patterns, until, with_retired) if name in tried]
-    known = state.of_named(connection, listed, until, {Host, *chosen.subjects}, chosen.needs_readings)
+    seen = state.last_seen(connection, listed, until)
+    known = state.of_observations(connection, seen, until, {Host, *chosen.subjects}, chosen.needs_readings)
     gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
     rows: list[Row] = [
         {

@@ -92,10 +92,10 @@ def test_a_host_that_makes_no_sense_costs_its_batch_nothing(tmp_path, nights, mo
 
 @pytest.fixture
 def two_cores(monkeypatch):
-    worker_pool.dismiss()
+    worker_pool.stop()
     monkeypatch.setattr(worker_pool, "_processes", lambda: 2)
     yield
-    worker_pool.dismiss()
+    worker_pool.stop()
 
 
 @pytest.mark.parametrize("python", ["/no/such/python", "false"])
@@ -118,7 +118,7 @@ def test_the_other_processes_end_with_a_parent_that_is_killed():
     code = (
         "from db.write import worker_pool as cores; cores._processes = lambda: 2;"
         " cores.spread(list, range(100));"
-        " print(*(helper.pid for helper in cores._helpers), flush=True); input()"
+        " print(*(process.pid for process in cores._workers), flush=True); input()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", code],
@@ -126,7 +126,7 @@ def test_the_other_processes_end_with_a_parent_that_is_killed():
         stdout=subprocess.PIPE,
         cwd=os.path.dirname(os.path.dirname(__file__)),
     ) as parent:
-        # The output of a helper has its end when the helper has.
+        # The output of a process has its end when the process has.
         pipes = [Path(f"/proc/{int(pid)}/fd/1").open("rb") for pid in parent.stdout.readline().split()]  # noqa: SIM115
         parent.kill()
     for pipe in pipes:

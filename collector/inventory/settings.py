@@ -8,6 +8,7 @@ from typing import Any
 
 from collector.errors import InputError, unknown
 from collector.probe.run import LIBRARIES
+from collector.schema.conditions import TRUTHS
 
 TRANSPORTS = ("ssh", "openssh", "local")
 LIBRARY_KEYS = [f"{name}_library" for name in LIBRARIES]
@@ -33,9 +34,9 @@ def timeout(text: str) -> float:
 
 
 def _switch(text: str) -> bool:
-    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+    if text.lower() not in TRUTHS:
         raise InputError(f'expected true or false here, not "{text}"')
-    return text.lower() in ("true", "yes", "on")
+    return TRUTHS[text.lower()]
 
 
 def _retries(text: str) -> int:

@@ -13,15 +13,8 @@ from .pci import is_asleep
 from .section import Section
 from .vendor_library import CallError, Report, call_library
 
-SUCCESS, INVALID_ARGUMENT, UNSUPPORTED, NO_PERMISSION, NOT_FOUND, NO_FUNCTION, DEPRECATED = (
-    0,
-    2,
-    3,
-    4,
-    6,
-    13,
-    26,
-)
+SUCCESS, INVALID_ARGUMENT, UNSUPPORTED, NO_PERMISSION = 0, 2, 3, 4
+NOT_FOUND, NO_FUNCTION, DEPRECATED = 6, 13, 26
 GRAPHICS_CLOCK, MEMORY_CLOCK = 0, 2
 AGGREGATE = 1
 MAX_LINKS = 64

@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
+from functools import partial
 from typing import Any
 
 
@@ -115,9 +116,16 @@ def fact(help: str, read_from: str, **traits: Any) -> Any:
     return dataclasses.field(default=None, metadata={"fact": Fact(help, read_from, **traits)})
 
 
+#: The same, for firmware and software, for settings, and for the other kinds of field.
+software = partial(fact, rank=Rank.FIRMWARE)
+setting = partial(fact, rank=Rank.SETTING)
+identity = partial(fact, kind=Kind.IDENTITY)
+reading = partial(fact, kind=Kind.READING)
+
+
 def key(help: str, read_from: str, **traits: Any) -> Any:
     """Declare a field that tells a record from the others of its subject on one host."""
-    return dataclasses.field(metadata={"fact": Fact(help, read_from, Kind.IDENTITY, **traits)})
+    return dataclasses.field(metadata={"fact": Fact(help, read_from, Kind.IDENTITY, **traits), "key": True})
 
 
 def plain(value: Value) -> str | int | float | bool | None:

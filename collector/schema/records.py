@@ -25,18 +25,20 @@ HOST = Ref("host")
 FieldRef = tuple[Ref, str]
 
 
-T = TypeVar("T")
+R = TypeVar("R", bound="Record")
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-def record(cls: type[T], slots: bool = True) -> type[T]:
+def record(cls: type[R], slots: bool = True) -> type[R]:
     """Declare a subject. Only mypy takes it as frozen, since a frozen one is four times as slow to make."""
     cls.__doc__ = cls.__doc__ or cls.__name__  # Without one, dataclass spends a millisecond on a docstring.
-    return dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
+    cls = dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
+    cls.keys = tuple(field.name for field in dataclasses.fields(cls) if "key" in field.metadata)
+    return cls
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-def mixin(cls: type[T]) -> type[T]:
+def mixin(cls: type[R]) -> type[R]:
     """Declare fields that several subjects share. Only one base of a class may have slots."""
     return record(cls, slots=False)
 
@@ -54,7 +56,8 @@ class Record(_CachedRef):
 
     subject: ClassVar[str]
     table: ClassVar[str]
-    keys: ClassVar[tuple[str, ...]] = ()
+    #: The attributes that were declared with `key`.
+    keys: ClassVar[tuple[str, ...]]
     #: How many of its keys, from the first, are the addresses of the devices that it is or belongs to.
     owner_keys: ClassVar[int] = 0
     #: The subject of the device that it is a part of, as a port is of a NIC.
@@ -249,7 +252,6 @@ class BusEntry(Record):
 class Entry(Record):
     """One name and its value, in an open set of the whole host."""
 
-    keys: ClassVar = ("name",)
     detail: ClassVar[bool] = True
 
     name: str
@@ -264,8 +266,6 @@ class Entry(Record):
 
 #: A host's facts.
 Snapshot = dict[Ref, Record]
-
-R = TypeVar("R", bound=Record)
 
 
 def address_order(record: Record) -> tuple[int, str, int, str]:

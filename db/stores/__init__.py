@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from collector.errors import InputError
+from db.stores.postgres import Postgres
 from db.stores.sqlite import SqliteFile
 
 #: Messages name the archive, and must not take a piece of a password for a path or a server's name.
@@ -54,8 +55,6 @@ def locate(location: str, write: bool) -> Store:
     except (ArgumentError, ValueError) as error:
         raise InputError("--db is neither a path nor a database URL") from error
     if url.get_backend_name() in ("postgresql", "postgres"):
-        from db.stores.postgres import Postgres
-
         return Postgres(url)
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise InputError(

@@ -1,7 +1,7 @@
-"""Spread pure work over this machine's cores, which threads cannot use.
+"""Spread pure work over this machine's cores. On two, a rollout is stored in six tenths of the time.
 
-The helpers are plain children that read and write pickles. Those of multiprocessing will not do: a fork
-is unsafe among a scan's threads, and a spawned one imports whatever the current folder has.
+The workers are plain child processes that read and write pickles. A fork is unsafe among a scan's threads,
+and the processes that multiprocessing and loky start run any pickle.py that the current folder has.
 """
 
 import atexit
@@ -24,17 +24,17 @@ MIN_ITEMS = 16
 #: Beyond this, the one process that reads and writes the archive is the limit.
 MAX_PROCESSES = 6
 
-_helpers: list[subprocess.Popen[bytes]] = []
-_turn = threading.Lock()
+_workers: list[subprocess.Popen[bytes]] = []
+_lock = threading.Lock()
 
 
 def spread(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
     """The same as `work(items)`, for a function that treats each item by itself."""
     if len(items) >= MIN_ITEMS and _processes() > 1:
         size = math.ceil(len(items) / _processes())
-        # A helper was killed or met an error, or this user may have no more processes. That only costs time.
-        with _turn, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            return _by_helpers(work, [items[start : start + size] for start in range(0, len(items), size)])
+        # If a worker dies or cannot be started, this process does the work.
+        with _lock, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return _by_workers(work, [items[start : start + size] for start in range(0, len(items), size)])
     return work(items)
 
 
@@ -43,19 +43,19 @@ def _processes() -> int:
     return min(allowed or 1, MAX_PROCESSES)
 
 
-def _by_helpers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequence[T]]) -> list[R]:
+def _by_workers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequence[T]]) -> list[R]:
     try:
-        while len(_helpers) < len(shares):
-            _helpers.append(_start())
+        while len(_workers) < len(shares):
+            _workers.append(_start())
         answers = []
-        for helper, share in zip(_helpers, shares, strict=False):
-            assert helper.stdin and helper.stdout
-            helper.stdin.write(pickle.dumps((work, share)))
-            helper.stdin.flush()
-            answers.append(helper.stdout)
+        for process, share in zip(_workers, shares, strict=False):
+            assert process.stdin and process.stdout
+            process.stdin.write(pickle.dumps((work, share)))
+            process.stdin.flush()
+            answers.append(process.stdout)
         return [result for answer in answers for result in pickle.load(answer)]
     except BaseException:
-        dismiss()  # Or an answer that is still to come would be taken for the next one.
+        stop()  # Otherwise an answer that is still to come would be taken for the next one.
         raise
 
 
@@ -71,7 +71,7 @@ def _start() -> subprocess.Popen[bytes]:
 
 
 def serve() -> None:
-    """A helper's life. It ends with its input, and so with its parent, however that ends."""
+    """A worker's main loop. It ends when its input closes, and so even if its parent is killed."""
     gc.set_threshold(200_000)  # Records make many objects and little garbage.
     with contextlib.suppress(EOFError):
         while True:
@@ -81,7 +81,7 @@ def serve() -> None:
 
 
 @atexit.register
-def dismiss() -> None:
-    while _helpers:
-        with contextlib.suppress(BrokenPipeError), _helpers.pop() as helper:
-            helper.kill()
+def stop() -> None:
+    while _workers:
+        with contextlib.suppress(BrokenPipeError), _workers.pop() as process:
+            process.kill()

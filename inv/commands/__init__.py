@@ -1,1 +1,5 @@
-"""One module a command. Each imports what it needs when it runs, so that `inv --help` stays quick."""
+"""One module a command: its options, its help, and the calls that do its work.
+
+Commands import their work inside their functions. With all of it imported at the start, `inv --help` and
+each press of the Tab key would take over a second, and not a fifth of one.
+"""

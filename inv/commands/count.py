@@ -33,12 +33,11 @@ def count(
               inv count gpu.driver_version host.reboot_pending --hosts @mi300x
     Exit codes: 0 fine; 2 bad input.
     """
-    from db.archive import reading
     from inv.render import wording
     from reports import listings
     from reports.count import count
 
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         found = count(connection, fields, hosts, at)
         warning = listings.too_early(connection, at)
     if format is Format.TEXT:

@@ -28,12 +28,11 @@ def drift(
               inv drift --since 7d --field 'gpu.*'
     Exit codes: 0 no change; 1 some; 2 bad input.
     """
-    from db.archive import reading
     from inv.render import wording
     from reports import changes
     from reports.changes.drift import drift
 
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         found = drift(connection, hosts, since, until, field or (), everything)
     if format is Format.JSON:
         output.print_json({"changes": changes.table(found).rows})

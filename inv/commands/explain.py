@@ -30,16 +30,15 @@ def explain(
     Exit codes: 0 fine; 2 bad input.
     """
     from collector.schema import plain
-    from db.archive import reading
-    from inv.render import explain as trace
+    from inv.render import explain as render
     from reports.explain import explain
     from reports.selection import state
 
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         found = state.of_host(connection, host)
         fact, explanations = explain(connection, found, field, component)
     if format is TextOrJson.TEXT:
-        trace.print_explanations(field, fact, explanations)
+        render.print_explanations(field, fact, explanations)
         return
     values = [
         vars(each)

@@ -71,7 +71,6 @@ def export(
               inv export capture gpu017 --redact -o bug.json
     Exit codes: 0 fine; 2 bad input.
     """
-    from db.archive import reading
     from reports import listings
     from reports.export import catalog, exports
 
@@ -83,7 +82,7 @@ def export(
     wanted = [column.strip() for each in columns or () for column in each.split(",")]
     fleet = options.current_fleet(db, inventory) if {"findings", "prometheus"} & set(names) else None
     request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         warning = listings.too_early(connection, at)
         if table in catalog.DOCUMENTS:
             text = (

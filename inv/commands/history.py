@@ -32,8 +32,7 @@ def history(
               inv history --serial 692232743205
     Exit codes: 0 fine; 2 bad input, or no such part.
     """
-    from db.archive import reading
-    from inv.render import history as timeline
+    from inv.render import history as render
     from reports import changes
     from reports.changes import history, parts
 
@@ -41,7 +40,7 @@ def history(
         raise InputError("name either a host or a part: inv history HOST, or inv history --serial ID")
     if field and host is None:
         raise InputError("--field chooses among a host's changes, and does not go with --serial")
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         found = (
             parts.stays(connection, serial or "")
             if host is None
@@ -61,6 +60,6 @@ def history(
     elif format is Format.CSV:
         output.print_table(changes.table(found.changes), format)
     else:
-        timeline.print_life(found, with_outages=not field)
+        render.print_life(found, with_outages=not field)
         if not found.changes:
             output.note("no changes")

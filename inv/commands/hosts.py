@@ -43,7 +43,6 @@ def hosts(
     Exit codes: 0 fine; 2 bad input.
     """
     from collector import hostsets
-    from db.archive import reading
     from reports import listings
 
     location = options.archive_location(db, inventory)
@@ -58,7 +57,7 @@ def hosts(
             raise InputError("write one of: inv hosts --retire HOSTS, --restore HOSTS, or --rename OLD NEW")
         _rename(location, *hosts) if rename else _retire(location, hosts, retire)
         return
-    with reading(location) as connection:
+    with options.reading(db, inventory) as connection:
         table = listings.hosts(connection, hosts, where or (), at, everything)
     if format is not HostsFormat.NODESET:
         output.print_table(

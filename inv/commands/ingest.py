@@ -43,7 +43,7 @@ def ingest(
     from collector.ingest.reader import FailedHost, Input
     from db.write.write_queue import WriteQueue
     from db.write.writer import ScanWriter
-    from inv.render import scan
+    from inv.render import scan as render
     from reports.selection import when
 
     batch = Batch(host, when.parse_past(at) if at is not None else None)
@@ -73,5 +73,5 @@ def ingest(
         feeding.close()
         failed |= feed.failed
         writer.finish()
-        scan.print_run(writer.archive, writer.scan_id, feed.stored, failed, format, refused)
+        render.print_run(writer.archive, writer.scan_id, feed.stored, failed, format, refused)
     raise typer.Exit(Exit.of_run(len(feed.stored), len(failed) + len(refused)))

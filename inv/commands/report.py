@@ -18,12 +18,11 @@ def report(
     Example: inv report -o fleet.html
     Exit codes: 0 written, whatever it found; 2 bad input.
     """
-    from db.archive import reading
     from reports import page
 
     if file is None and sys.stdout.isatty():
         raise InputError("name a file for it: inv report -o fleet.html")
     fleet = options.current_fleet(db, inventory)
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         content = page.gather(connection, hosts, at, by or (), fleet)
     files.deliver(file, page.render(content).encode())

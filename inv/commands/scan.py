@@ -57,7 +57,7 @@ def scan(
     from collector.scan.transport import ScanSettings
     from db.write.writer import ScanWriter
     from inv import scan_run, scan_targets
-    from inv.render import scan as summary
+    from inv.render import scan as render
 
     if replace_keys and not hosts:
         raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
@@ -74,8 +74,8 @@ def scan(
         run = scan_run.store(writer, observations, len(chosen), choice.inventory, quiet)
         writer.finish()
         if quiet:
-            summary.print_news(archive, format)
+            render.print_news(archive, format)
         else:
-            summary.print_refusals(run.without_root)
-            summary.print_run(archive, writer.scan_id, run.stored, run.failed, format)
+            render.print_refusals(run.without_root)
+            render.print_run(archive, writer.scan_id, run.stored, run.failed, format)
     raise typer.Exit(Exit.of_run(len(run.stored), len(run.failed)))

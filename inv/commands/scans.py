@@ -14,9 +14,8 @@ def scans(
     Example: inv scans | tail -7
     Exit codes: 0 fine; 2 bad input.
     """
-    from db.archive import reading
     from reports import listings
 
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         table = listings.scans(connection)
     output.print_table(table, format, [column for column in table.columns if column != "hosts"])

@@ -29,14 +29,13 @@ def show(
               inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0
     Exit codes: 0 fine; 2 bad input.
     """
-    from db.archive import reading
-    from inv.render import show as sheet
+    from inv.render import show as render
     from inv.render import wording
     from reports.export import subject_tables
     from reports.selection import state
     from reports.topology import visibility
 
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         found = state.of_host(connection, host)
         sections = state.sections(connection, found)
     head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
@@ -48,10 +47,10 @@ def show(
                 head | {"environment": job.environment, "visible": seen_by, "warnings": job.warnings}
             )
         else:
-            sheet.print_visibility(job)
+            render.print_visibility(job)
         for warning in [*job.warnings, *wording.caveats(found)]:
             output.note(warning)
     elif format is TextOrJson.JSON:
         output.print_json(head | subject_tables.of_host(found.known) | {"sections": sections.rows})
     else:
-        sheet.print_sheet(found, sections, everything)
+        render.print_sheet(found, sections, everything)

@@ -25,14 +25,13 @@ def topo(
     Example: inv topo gpu017 --format svg > gpu017.svg
     Exit codes: 0 fine; 2 bad input.
     """
-    from db.archive import reading
-    from inv.render import topo as matrix
+    from inv.render import topo as render
     from inv.render import wording
     from reports import topology
     from reports.selection import state
     from reports.topology import svg_picture
 
-    with reading(options.archive_location(db, inventory)) as connection:
+    with options.reading(db, inventory) as connection:
         found = state.of_host(connection, host)
     layout = topology.of_host(found.known)
     if format is TopoFormat.SVG:
@@ -49,6 +48,6 @@ def topo(
             }
         )
     else:
-        matrix.print_topology(layout)
+        render.print_topology(layout)
     for caveat in wording.caveats(found):
         output.note(caveat)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from collector import hostsets
 from inv.options import Format
 from inv.render import output
-from reports.audit import Audit, findings, wording
+from reports.audit import Audit, expectations, findings, wording
 from reports.audit.findings import Finding
 from reports.phrases import counted
 
@@ -35,6 +35,13 @@ def print_audit(audit: Audit, shown: Sequence[Finding], format: Format, only_fin
         waived = f"; {len(audit.waived)} waived" if audit.waived else ""
         tally = counted(len(shown), "finding") if shown else "no findings"
         output.note(f"{tally} on {hosts}{counted(len(audit.hosts), 'host')}{waived}")
+
+
+def print_pinned(pinned: dict[str, list[str]], format: Format) -> None:
+    if format is Format.JSON:
+        output.print_json({"expect": pinned})
+    else:
+        output.write_data(expectations.as_yaml(pinned))
 
 
 def _print_findings(shown: Sequence[Finding]) -> None:

@@ -3,39 +3,75 @@
 from collections.abc import Sequence
 
 from collector import hostsets
+from inv.options import Format
 from inv.render import output
 from reports import changes
 from reports.changes import Fold
-from reports.changes.diff import Diff
+from reports.changes.diff import Diff, diff
 from reports.changes.diff_many import ManyDiffs
 from reports.phrases import counted, devices, pair
+from reports.selection.state import HostState
 
 MAX_FIELDS_NAMED = 6
 
 
-def print_diff(diff: Diff, a: str, b: str) -> None:
-    rows = [_row(fold) for fold in changes.fold(diff.changes)]
+def print_one(
+    old: HostState, new: HostState, titles: tuple[str, str], everything: bool, format: Format
+) -> bool:
+    """True if they differ."""
+    found = diff(old, new, everything)
+    if format is not Format.TEXT:
+        _print_data(found, format, a=_side(old), b=_side(new))
+        return bool(found.changes)
+    rows = [_row(fold) for fold in changes.fold(found.changes)]
     if rows:
-        output.print_columns(rows, ["", "", a, b])
+        output.print_columns(rows, ["", "", *titles])
     tally = counted(len(rows), "difference") if rows else "no differences"
-    hidden = f"; --all adds {diff.hidden} (ids, readings, consequences)"
-    output.note(tally + (hidden if diff.hidden else ""))
-    _note_gaps(diff.not_compared)
+    output.note(
+        tally + (f"; --all adds {found.hidden} (ids, readings, consequences)" if found.hidden else "")
+    )
+    _note_gaps(found.not_compared)
+    return bool(found.changes)
 
 
-def print_lineup(lineup: ManyDiffs, good: str) -> None:
-    rows = [[*_row(fold), fold.hosts] for fold in changes.fold(lineup.changes)]
+def print_many(good: HostState, found: ManyDiffs, title: str, format: Format) -> bool:
+    """True unless all are the same as the good host."""
+    if format is Format.TEXT:
+        _print_many_as_text(found, title)
+    else:
+        hosts = [
+            {"host": each.host, "observed_at": each.observed_at, "verdict": each.verdict}
+            for each in found.candidates
+        ]
+        _print_data(found, format, a=_side(good), hosts=hosts)
+    return any(each.verdict != "same" for each in found.candidates)
+
+
+def _print_data(found: Diff | ManyDiffs, format: Format, **sides: object) -> None:
+    table = changes.table(found.changes, changes.COLUMNS)
+    if format is Format.JSON:
+        output.print_json({"changes": table.rows, **sides, "not_compared": found.not_compared})
+    else:
+        output.print_table(table, format)
+
+
+def _side(host: HostState) -> dict[str, object]:
+    return {"host": host.name, "observed_at": host.seen.at}
+
+
+def _print_many_as_text(found: ManyDiffs, good: str) -> None:
+    rows = [[*_row(fold), fold.hosts] for fold in changes.fold(found.changes)]
     if rows:
         output.print_columns(rows, ["", "", good, "theirs", "hosts"])
-    total = counted(len(lineup.candidates), "host")
+    total = counted(len(found.candidates), "host")
     verdicts = {"same": f"same as {good}", "different": "different", "unread": "not read, so not compared"}
     for verdict, words in verdicts.items():
-        if hosts := lineup.hosts(verdict):
+        if hosts := found.hosts(verdict):
             output.note(f"{words}: {hostsets.fold(hosts)} ({len(hosts)} of {total})")
-    if stale := [each.host for each in lineup.candidates if each.is_stale]:
+    if stale := [each.host for each in found.candidates if each.is_stale]:
         output.note(f"{hostsets.fold(stale)}: some values are the last known; `inv show` says of when")
-    partly = [each.host for each in lineup.candidates if each.diff and each.diff.not_compared]
-    _note_gaps(lineup.not_compared, f"{hostsets.fold(partly)}: ")
+    partly = [each.host for each in found.candidates if each.diff and each.diff.not_compared]
+    _note_gaps(found.not_compared, f"{hostsets.fold(partly)}: ")
 
 
 def _row(fold: Fold) -> list[str]:

@@ -79,16 +79,15 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     fleet = fleet or observations.fleet(connection, until)
     expected = {fields.find(expectation.field).subject for expectation in fleet.expectations}
     readings = any(fields.find(expectation.field).fact.volatile for expectation in fleet.expectations)
-    seen = observations.latest(connection, successful=True, at=until)
-    chosen = {name: seen[name] for name in state.select_hosts(connection, None, until) if name in seen}
-    known = state.of_observations(connection, chosen, until, {*AUDITED, *expected}, readings)
+    seen = state.last_seen(connection, state.select_hosts(connection, None, until), until)
+    known = state.of_observations(connection, seen, until, {*AUDITED, *expected}, readings)
     retired = set(observations.retired(connection, until))
     tried = {
         name: last
         for name, last in observations.last_attempts(connection, at=until).items()
         if name not in retired
     }
-    firm = (seen[name] for name in known if seen[name].source in FIRM)
+    firm = (last for last in seen.values() if last.source in FIRM)
     newest = max((last.at for last in (*tried.values(), *firm)), default=None)
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
     members, silent = [], {}

@@ -25,17 +25,7 @@ def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding 
             # Only if all its other devices are where they usually are can it be said which this is.
             differing = usual.symmetric_difference(_places(devices))
             named = tuple(sorted(differing)) if len(differing) == abs(count - majority.usual) else ()
-            yield Finding(
-                host,
-                rule,
-                subject.subject,
-                count,
-                majority.usual,
-                named,
-                None,
-                majority.agreeing,
-                majority.peers,
-            )
+            yield majority.finding(host, rule, subject.subject, count, majority.usual, named)
     if majority.split:
         yield Rollout(subject.subject, {count: set(by_count[count]) for count in majority.split})
     for hosts in by_count.values():
@@ -61,17 +51,7 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
         for host in hosts[odd]:
             named = tuple(each.ref.component for each in devices[host] if getattr(each, name) in gained)
             named = named if len(named) == gained.total() else ()
-            yield Finding(
-                host,
-                rules.OUTLIER,
-                field,
-                ", ".join(gained),
-                ", ".join(lost),
-                named,
-                None,
-                majority.agreeing,
-                majority.peers,
-            )
+            yield majority.finding(host, rules.OUTLIER, field, ", ".join(gained), ", ".join(lost), named)
     if majority.split:
         sides: dict[Value, set[str]] = {
             ", ".join(f"{count} x {model}" for model, count in Counter(models).items()): hosts[models]

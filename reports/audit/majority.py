@@ -5,6 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from collector.schema import Value
+from reports.audit.findings import Finding, Rule
 from reports.audit.peers import most_odd
 
 V = TypeVar("V", bound=Hashable)
@@ -18,6 +20,11 @@ class Majority(Generic[V]):
     odd: list[V]
     #: The values that are too common to be odd, if there are several.
     split: list[V]
+
+    def finding(
+        self, host: str, rule: Rule, field: str, value: Value, expected: Value, places: tuple[str, ...]
+    ) -> Finding:
+        return Finding(host, rule, field, value, expected, places, agreeing=self.agreeing, peers=self.peers)
 
 
 def judge(hosts: Mapping[V, set[str]]) -> Majority[V]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from collector.schema import ABSENT, DEVICE_SUBJECTS, Device, Entry, Kind, Record, Value, fields
@@ -114,18 +115,8 @@ def _compare_field(
             for member, record in group[value]:
                 place = (record.ref.component,) if record.ref.component else ()
                 own = ABSENT if value is ABSENT else getattr(record, name)
-                yield Finding(
-                    member.name,
-                    rule,
-                    field,
-                    value=own,
-                    expected=majority.usual,
-                    components=place,
-                    detail=record.label(),
-                    agreeing=majority.agreeing,
-                    peers=majority.peers,
-                    causes=_causes(record, name),
-                )
+                finding = majority.finding(member.name, rule, field, own, majority.usual, place)
+                yield replace(finding, detail=record.label(), causes=_causes(record, name))
         if majority.split:
             yield Rollout(field, {value: hosts[value] for value in majority.split}, _causes(sample, name))
 

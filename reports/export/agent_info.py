@@ -1,10 +1,10 @@
 """One host's agents as rocprofiler lists them: rocprofv3's agent_info.csv, and the older JSON."""
 
-from collector.errors import InputError
 from collector.schema import Agent, Gpu, Ref
 from db.changes.history import KnownFacts
 from reports.rows import Cell, Row, Table
 from reports.selection.state import HostState
+from reports.topology import require_agents
 
 #: Each column's field. Those with none are worked out in `_agent_info`.
 COLUMNS = {
@@ -58,24 +58,6 @@ COLUMNS = {
 FIRMWARE_BITS = 0x3FF
 
 
-def in_kfd_order(known: KnownFacts) -> list[Agent]:
-    """The agents as the runtime would find them. Those that could not be read are where they last were."""
-    let_go = {
-        gpu.pci_address
-        for gpu in known.records(Gpu)
-        if gpu.driver_state not in (None, "bound") or (isinstance(gpu.driver, str) and gpu.driver != "amdgpu")
-    }
-    agents = [agent for agent in known.records(Agent) if agent.component not in let_go]
-    return sorted(agents, key=lambda agent: agent.node or 0)
-
-
-def require(host: HostState) -> list[Agent]:
-    agents = in_kfd_order(host.known)
-    if not agents:
-        raise InputError(f"{host.name} has no KFD topology, which needs an AMD GPU with amdgpu loaded")
-    return agents
-
-
 def agent_info(host: HostState) -> Table:
     return Table(list(COLUMNS), [_agent_info(host.known, agent) for agent in _one_for_each_node(host)])
 
@@ -87,7 +69,7 @@ def older_listing(host: HostState) -> Table:
 
 def _one_for_each_node(host: HostState) -> list[Agent]:
     """An old APU's node is a CPU and a GPU agent to us, and a CPU to rocprofiler."""
-    agents = require(host)
+    agents = require_agents(host)
     cpus = {agent.node for agent in agents if agent.type == "cpu"}
     return [agent for agent in agents if agent.type == "cpu" or agent.node not in cpus]
 

@@ -11,7 +11,7 @@ from db.queries import Connection, captures
 from reports import changes
 from reports.audit import audit, findings
 from reports.changes import drift
-from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo
+from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo, workbook
 from reports.export.catalog import TABLES
 from reports.rows import Table
 from reports.selection import state, where
@@ -83,8 +83,6 @@ def metrics(connection: Connection, request: Request) -> str:
 
 def render(found: dict[str, Table], format: str) -> bytes:
     if format == "xlsx":
-        from reports.export import workbook
-
         return workbook.to_xlsx(found)
     ((name, only),) = found.items()
     if format == "parquet":

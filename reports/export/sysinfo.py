@@ -8,9 +8,9 @@ from collector.schema import Agent, Gpu, Host, Sysinfo, Value, plain
 from collector.sources import sysinfo
 from db.changes.history import KnownFacts
 from db.queries import Connection, captures
-from reports.export import agent_info
 from reports.rows import Row, Table
 from reports.selection import state
+from reports.topology import agents_in_kfd_order
 
 #: The profiler's own columns stay empty, and keep their places for readers that count on them.
 COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Sysinfo.declared())[1:]]
@@ -59,7 +59,7 @@ def _imported(connection: Connection, name: str, known: KnownFacts) -> Row:
 
 
 def _scanned(name: str, known: KnownFacts) -> Row | None:
-    agent = next((agent for agent in agent_info.in_kfd_order(known) if agent.type == "gpu"), None)
+    agent = next((agent for agent in agents_in_kfd_order(known) if agent.type == "gpu"), None)
     amd = [gpu for gpu in known.records(Gpu) if gpu.vendor == "amd"]
     gpu = next((gpu for gpu in amd if agent is None or gpu.pci_address == agent.component), None)
     if gpu is None:

@@ -48,20 +48,15 @@ def of_hosts(
 ) -> dict[str, KnownFacts]:
     """Hosts that had given a capture by that time, in order."""
     until = when.until(at, connection)
-    return of_named(connection, select_hosts(connection, patterns, until), until, subjects, readings)
+    chosen = last_seen(connection, select_hosts(connection, patterns, until), until)
+    return of_observations(connection, chosen, until, subjects, readings)
 
 
-def of_named(
-    connection: Connection,
-    hosts: Sequence[str],
-    until: datetime | None,
-    subjects: Iterable[type[Record]],
-    readings: bool = False,
-) -> dict[str, KnownFacts]:
+def last_seen(
+    connection: Connection, hosts: Iterable[str], until: datetime | None
+) -> dict[str, StoredObservation]:
     seen = observations.latest(connection, successful=True, at=until)
-    return of_observations(
-        connection, {name: seen[name] for name in hosts if name in seen}, until, subjects, readings
-    )
+    return {name: seen[name] for name in hosts if name in seen}
 
 
 def of_observations(
@@ -74,11 +69,10 @@ def of_observations(
     if readings:
         subjects = {*subjects, Gpu, Agent}  # These say whose each counter is.
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
-    if readings:
-        return {
-            name: _with_readings(connection, name, last, known[last.host_id]) for name, last in chosen.items()
-        }
-    return {name: known[last.host_id] for name, last in chosen.items()}
+    return {
+        name: _with_readings(connection, name, last, known[last.host_id]) if readings else known[last.host_id]
+        for name, last in chosen.items()
+    }
 
 
 def of_host(connection: Connection, spec: str) -> HostState:

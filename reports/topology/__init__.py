@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from itertools import combinations
 
+from collector.errors import InputError
 from collector.schema import Agent, Gpu, KfdLink, Link, Nic, NumaNode, Port, Ref, plain
 from db.changes.history import KnownFacts
+from reports.selection.state import HostState
 from reports.topology.nearest_nics import nearest
 
 KFD_TYPES = {1: "hypertransport", 2: "pcie", 5: "qpi", 11: "xgmi"}
@@ -62,6 +64,24 @@ class Topology:
         return hives
 
 
+def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
+    """The agents as the runtime would find them. Those that could not be read are where they last were."""
+    let_go = {
+        gpu.pci_address
+        for gpu in known.records(Gpu)
+        if gpu.driver_state not in (None, "bound") or (isinstance(gpu.driver, str) and gpu.driver != "amdgpu")
+    }
+    agents = [agent for agent in known.records(Agent) if agent.component not in let_go]
+    return sorted(agents, key=lambda agent: agent.node or 0)
+
+
+def require_agents(host: HostState) -> list[Agent]:
+    agents = agents_in_kfd_order(host.known)
+    if not agents:
+        raise InputError(f"{host.name} has no KFD topology, which needs an AMD GPU with amdgpu loaded")
+    return agents
+
+
 def of_host(known: KnownFacts) -> Topology:
     gpus = known.records(Gpu)
     paths = (_path(known, a.pci_address, b.pci_address) for a, b in combinations(gpus, 2))
@@ -72,21 +92,13 @@ def of_host(known: KnownFacts) -> Topology:
     )
 
 
+def _port(port: Port) -> str:
+    rate = f"{port.rate:g} Gb/s" if port.rate and port.state != "down" else None
+    return " ".join(filter(None, (port.link_layer, port.state, rate)))
+
+
 def _adapter(known: KnownFacts, nic: Nic) -> Adapter:
-    ports = [
-        " ".join(
-            filter(
-                None,
-                (
-                    port.link_layer,
-                    port.state,
-                    f"{port.rate:g} Gb/s" if port.rate and port.state != "down" else "",
-                ),
-            )
-        )
-        for port in known.records(Port)
-        if port.component == nic.component
-    ]
+    ports = [_port(port) for port in known.records(Port) if port.component == nic.component]
     numa_node = nic.numa_node if isinstance(nic.numa_node, int) else None
     return Adapter(nic.name or nic.component, nic.pci_address, numa_node, ports)
 

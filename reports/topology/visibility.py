@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from collector.errors import InputError, unknown
 from collector.probe.host import VISIBILITY_VARIABLES
 from collector.schema import Agent, Host
-from reports.export import agent_info
 from reports.rows import Row
 from reports.selection.state import HostState
+from reports.topology import require_agents
 
 ROCR, HIP, CUDA, ORDINAL = VISIBILITY_VARIABLES
 
@@ -46,7 +46,7 @@ def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
             )
         environment.pop(name, None)
         environment |= {name: value} if is_set else {}
-    gpus = [agent for agent in agent_info.require(host) if agent.type == "gpu"]
+    gpus = [agent for agent in require_agents(host) if agent.type == "gpu"]
     job = resolve([agent for agent in gpus if agent.in_hsa is not False], environment)
     for address in dict.fromkeys(agent.component for agent in gpus if agent.in_hsa is False):
         job.warnings.append(f"HSA lacked {address} when it was last asked, so that has no ordinal")

@@ -16,7 +16,7 @@ def is_url(location):
 
 def _connect(location):
     if is_url(location):
-        import psycopg  # Slow to import.
+        import psycopg  # noqa: PLC0415 - slow to import
 
         return contextlib.closing(psycopg.connect(location, autocommit=True))
     return contextlib.closing(sqlite3.connect(location, isolation_level=None))

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from collector.schema.facts import Kind, Rank, fact, key
+from collector.schema.facts import Kind, Rank, fact, key, reading, setting
 from collector.schema.records import HOST, FieldRef, Ref, pci_addresses, record
 from collector.schema.subjects import CPU_COUNT, HOST_MEMORY, KFD_RELEASE, MEMORY_JITTER, PARTITIONING
 from collector.schema.subjects.compute_specs import ComputeSpecs
@@ -24,7 +24,6 @@ def _hsa(help: str, attribute: str, **traits: Any) -> Any:
 class Agent(ComputeSpecs):
     subject: ClassVar = "agent"
     table: ClassVar = "agents"
-    keys: ClassVar = ("component", "partition")
     owner_keys: ClassVar = 1
     belongs_to: ClassVar = "gpu"
     detail: ClassVar = True
@@ -64,10 +63,9 @@ class Agent(ComputeSpecs):
         tolerance=MEMORY_JITTER,
         follows=("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes"),
     )
-    nearest_cpu: str | None = fact(
+    nearest_cpu: str | None = setting(
         "The CPU agent nearest to a GPU",
         "{node}/*_links/*/properties#node_to|weight",
-        rank=Rank.SETTING,
         follows=("gpu.numa_node", "host.numa_nodes"),
         formula="the CPU agent at the lowest weight",
     )
@@ -110,23 +108,15 @@ class Agent(ComputeSpecs):
     render_minor: int | None = _property("Minor of its render node", "drm_render_minor", kind=READING)
     cpu_core_id_base: int | None = _property("APIC id of its first thread", "cpu_core_id_base", kind=READING)
     simd_id_base: int | None = _property("Id of its first SIMD", "simd_id_base", kind=READING)
-    hive_id: str | None = fact("XGMI hive, in hex; 0 for none", "{node}/properties#hive_id", kind=READING)
-    uuid: str | None = fact(
-        "Id as ROCm shows it; drivers differ in it", "{node}/properties#unique_id", kind=READING
-    )
-    kfd_name: str | None = fact(
-        "KFD's name for the chip, which is no model name", "{node}/name", kind=READING
-    )
-    gpu_id: int | None = fact("KFD's handle", "{node}/gpu_id", kind=READING)
-    node: int | None = fact("KFD node number", "{nodes}", kind=READING)
-    logical_id: int | None = fact("Its position among the readable nodes", "{nodes}", kind=READING)
-    logical_type_id: int | None = fact("Its position among those of its type", "{nodes}", kind=READING)
-    cpu_clock_limit_mhz: int | None = fact(
-        "Frequency limit of CPU 0",
-        "{node}/properties#max_engine_clk_ccompute",
-        kind=READING,
-        unit="MHz",
-        volatile=True,
+    hive_id: str | None = reading("XGMI hive, in hex; 0 for none", "{node}/properties#hive_id")
+    uuid: str | None = reading("Id as ROCm shows it; drivers differ in it", "{node}/properties#unique_id")
+    kfd_name: str | None = reading("KFD's name for the chip, which is no model name", "{node}/name")
+    gpu_id: int | None = reading("KFD's handle", "{node}/gpu_id")
+    node: int | None = reading("KFD node number", "{nodes}")
+    logical_id: int | None = reading("Its position among the readable nodes", "{nodes}")
+    logical_type_id: int | None = reading("Its position among those of its type", "{nodes}")
+    cpu_clock_limit_mhz: int | None = reading(
+        "Frequency limit of CPU 0", "{node}/properties#max_engine_clk_ccompute", unit="MHz", volatile=True
     )
 
     in_hsa: bool | None = fact(
@@ -151,12 +141,12 @@ class Agent(ComputeSpecs):
     hsa_shared_memory_bytes: int | None = fact(
         "Shared memory of a workgroup, by HSA", "hsa_amd_memory_pool_get_info/{hsa}/*", unit="bytes"
     )
-    hsa_index: int | None = fact("Its position among HSA's agents", "hsa_iterate_agents", kind=READING)
-    hsa_handle: str | None = fact(
-        "HSA's handle in the probe's process", "hsa_iterate_agents/{hsa}", kind=READING, volatile=True
+    hsa_index: int | None = reading("Its position among HSA's agents", "hsa_iterate_agents")
+    hsa_handle: str | None = reading(
+        "HSA's handle in the probe's process", "hsa_iterate_agents/{hsa}", volatile=True
     )
-    smi_index: int | None = fact("Its number in ROCm SMI", "rsmi_dev_pci_id_get/{smi}", kind=READING)
-    smi_pci_id: str | None = fact("PCI id by ROCm SMI, in hex", "rsmi_dev_pci_id_get/{smi}", kind=READING)
+    smi_index: int | None = reading("Its number in ROCm SMI", "rsmi_dev_pci_id_get/{smi}")
+    smi_pci_id: str | None = reading("PCI id by ROCm SMI, in hex", "rsmi_dev_pci_id_get/{smi}")
 
     def describe(self) -> str:
         return f"partition {self.partition}" if self.owners() else "CPU agent"

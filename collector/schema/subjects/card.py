@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from collector.schema.facts import Absent, Kind, Rank, fact, key
+from collector.schema.facts import Absent, Rank, fact, identity, key, reading, setting, software
 from collector.schema.records import Device, mixin, record
 from collector.schema.subjects import MOVED, of_cards
 
@@ -17,17 +17,14 @@ class Card(Device):
     subsystem_id: str | None = fact(
         "Board vendor and id", "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID", detail=True
     )
-    driver: str | Absent | None = fact(
-        "Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER", rank=Rank.FIRMWARE
-    )
-    driver_version: str | None = fact(
+    driver: str | Absent | None = software("Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER")
+    driver_version: str | None = software(
         "Version of that driver, or in-kernel for the kernel's own",
         "/sys/module; /sys/module/{driver}/version",
-        rank=Rank.FIRMWARE,
         follows=(*of_cards("driver"), "host.ofed_version"),
     )
-    numa_node: int | Absent | None = fact(
-        "Nearest NUMA node", "{pci}/numa_node", rank=Rank.SETTING, follows=("host.numa_nodes",)
+    numa_node: int | Absent | None = setting(
+        "Nearest NUMA node", "{pci}/numa_node", follows=("host.numa_nodes",)
     )
     responding: bool | None = fact(
         "False once it has fallen off the bus",
@@ -51,27 +48,24 @@ class Card(Device):
     pcie_speed: float | None = fact(
         "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s"
     )
-    pcie_path: str | None = fact(
-        "The bridges above it, root port first, and its own address", "{pci}", kind=Kind.READING, detail=True
+    pcie_path: str | None = reading(
+        "The bridges above it, root port first, and its own address", "{pci}", detail=True
     )
-    acs: bool | None = fact(
+    acs: bool | None = setting(
         "Whether a bridge above it sends peer-to-peer traffic through the CPU; needs root",
         "{hop}/config/acs",
         formula="ACS request redirect, completion redirect or egress control is on in any bridge",
-        rank=Rank.SETTING,
     )
-    slot: str | None = fact(
+    slot: str | None = identity(
         "The kernel's name for its physical slot",
         "/sys/bus/pci/slots/{slot}/address",
         formula="the slot of the device, else of the nearest bridge above it",
-        kind=Kind.IDENTITY,
         follows=MOVED,
     )
-    slot_label: str | None = fact(
+    slot_label: str | None = identity(
         "What the board calls that slot; needs root",
         "/sys/firmware/dmi/entries/9-*/raw",
         formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
-        kind=Kind.IDENTITY,
         follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
     )
 
@@ -82,8 +76,6 @@ class Card(Device):
 @mixin
 class PlainCard(Card):
     """A card that is always known by its PCI address."""
-
-    keys: ClassVar = ("pci_address",)
 
     pci_address: str = key("PCI address", "{pci}")
 
@@ -106,6 +98,6 @@ class NvSwitch(PlainCard):
     noun: ClassVar = "NVSwitch"
     host_wide: ClassVar = True
 
-    firmware: str | None = fact(
-        "BIOS version", "/proc/driver/nvidia-nvswitch/devices/{component}/information", rank=Rank.FIRMWARE
+    firmware: str | None = software(
+        "BIOS version", "/proc/driver/nvidia-nvswitch/devices/{component}/information"
     )

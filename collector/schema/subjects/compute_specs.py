@@ -3,7 +3,7 @@
 from typing import Any
 
 from collector.probe.rdc import COUNTERS
-from collector.schema.facts import Kind, Rank, fact
+from collector.schema.facts import Rank, fact, reading
 from collector.schema.records import Record, record
 from collector.schema.subjects import KFD_RELEASE, PARTITIONING
 
@@ -18,7 +18,7 @@ def _spec(help: str, read_from: str, follows: tuple[str, ...] = (), **traits: An
 
 def _counter(name: str, help: str) -> Any:
     read_from = "; ".join(f"{{rdc}}/RDC_FI_PROF_{each}" for each in COUNTERS[name])
-    return fact(f"{help}, as RDC samples it", read_from, kind=Kind.READING, volatile=True)
+    return reading(f"{help}, as RDC samples it", read_from, volatile=True)
 
 
 @record
@@ -102,6 +102,4 @@ class ComputeSpecs(Record):
     active_cycles: float | None = _counter("active_cycles", "Busy cycles")
     active_waves: float | None = _counter("active_waves", "Active wavefronts")
     elapsed_cycles: float | None = _counter("elapsed_cycles", "Elapsed cycles")
-    rdc_index: int | None = fact(
-        "Its number in RDC", "rdc_device_get_all", kind=Kind.READING, volatile=True, detail=True
-    )
+    rdc_index: int | None = reading("Its number in RDC", "rdc_device_get_all", volatile=True, detail=True)

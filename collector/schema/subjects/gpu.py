@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from collector.schema.facts import ABSENT, Absent, Fact, Kind, Rank, fact, key
+from collector.schema.facts import ABSENT, Absent, Fact, Rank, fact, identity, key, reading, setting, software
 from collector.schema.records import HOST, FieldRef, PairedBy, Record, Ref, Snapshot, record
 from collector.schema.subjects import GPUS_CAME_OR_WENT, HIVES, MEMORY_JITTER, PARTITIONING
 from collector.schema.subjects.card import Card
@@ -28,7 +28,6 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     subject: ClassVar = "gpu"
     table: ClassVar = "gpus"
     noun: ClassVar = "GPU"
-    keys: ClassVar = ("pci_address",)
     ids: ClassVar = ("serial", "uuid")
     total: ClassVar = "gpu_count"
     paired_by: ClassVar = PairedBy.ORDER
@@ -81,15 +80,12 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         unit="bytes",
         tolerance=MEMORY_JITTER,
     )
-    vbios: str | None = fact(
-        "Video BIOS version",
-        "{pci}/vbios_version; {nvidia}#Video BIOS; {nvml}/nvmlDeviceGetVbiosVersion",
-        rank=Rank.FIRMWARE,
+    vbios: str | None = software(
+        "Video BIOS version", "{pci}/vbios_version; {nvidia}#Video BIOS; {nvml}/nvmlDeviceGetVbiosVersion"
     )
-    driver: str | Absent | None = fact(
+    driver: str | Absent | None = software(
         "Kernel driver that is bound",
         "{pci}/driver; {pci}/uevent#DRIVER",
-        rank=Rank.FIRMWARE,
         follows=("gpu.driver_state", "host.gpu_modules"),
     )
     driver_state: str | None = fact(
@@ -97,25 +93,19 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{pci}/driver; {pci}/uevent#DRIVER; /sys/module; {nodes}",
         rank=Rank.DEVICE,
     )
-    driver_version: str | None = fact(
+    driver_version: str | None = software(
         "Version of that driver, or in-kernel for the kernel's own",
         "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
-        rank=Rank.FIRMWARE,
         sweeping=True,
     )
-    driver_on_disk: str | None = fact(
+    driver_on_disk: str | None = software(
         "Version of the driver that the running kernel would load next",
         "modinfo/*",
-        rank=Rank.FIRMWARE,
         follows=("gpu.driver_version",),
     )
-    serial: str | None = fact(
-        "Board serial number", "{pci}/serial_number; {nvml}/nvmlDeviceGetSerial", kind=Kind.IDENTITY
-    )
-    uuid: str | None = fact(
-        "Unique id of the device",
-        "{pci}/unique_id; {nvidia}#GPU UUID; {nvml}/nvmlDeviceGetUUID",
-        kind=Kind.IDENTITY,
+    serial: str | None = identity("Board serial number", "{pci}/serial_number; {nvml}/nvmlDeviceGetSerial")
+    uuid: str | None = identity(
+        "Unique id of the device", "{pci}/unique_id; {nvidia}#GPU UUID; {nvml}/nvmlDeviceGetUUID"
     )
     partitions: int | None = fact(
         "KFD agents of this GPU",
@@ -124,29 +114,22 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         follows=("gpu.compute_partition",),
         sweeping=True,
     )
-    compute_partition: str | None = fact(
-        "Compute partition mode", "{pci}/current_compute_partition", rank=Rank.SETTING, sweeping=True
+    compute_partition: str | None = setting(
+        "Compute partition mode", "{pci}/current_compute_partition", sweeping=True
     )
-    memory_partition: str | None = fact(
-        "Memory partition mode", "{pci}/current_memory_partition", rank=Rank.SETTING, sweeping=True
+    memory_partition: str | None = setting(
+        "Memory partition mode", "{pci}/current_memory_partition", sweeping=True
     )
-    hive_id: str | Absent | None = fact(
-        "XGMI hive, in hex",
-        "{node}/properties#hive_id",
-        kind=Kind.IDENTITY,
-        follows=("gpu", HIVES),
+    hive_id: str | Absent | None = identity(
+        "XGMI hive, in hex", "{node}/properties#hive_id", follows=("gpu", HIVES)
     )
-    hive: int | None = fact(
-        "Number of its hive in host.xgmi_hives, from 0",
-        "{node}/properties#hive_id",
-        kind=Kind.READING,
-        detail=True,
+    hive: int | None = reading(
+        "Number of its hive in host.xgmi_hives, from 0", "{node}/properties#hive_id", detail=True
     )
-    pcie_speed: float | None = fact(
+    pcie_speed: float | None = reading(
         "Slowest link on the way to the root port; an idle GPU slows its own",
         "{hop}/current_link_speed",
         formula="the least",
-        kind=Kind.READING,
         unit="GT/s",
         volatile=True,
     )
@@ -161,56 +144,44 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     part_number: str | None = fact(
         "Board part number", "{pci}/product_number; {nvml}/nvmlDeviceGetBoardPartNumber"
     )
-    memory_vendor: str | None = fact(
-        "Maker of the memory, which varies within one build", "{pci}/mem_info_vram_vendor", kind=Kind.IDENTITY
+    memory_vendor: str | None = identity(
+        "Maker of the memory, which varies within one build", "{pci}/mem_info_vram_vendor"
     )
-    max_sclk_mhz: int | None = fact(
+    max_sclk_mhz: int | None = setting(
         "Highest shader clock level",
         "{pci}/pp_dpm_sclk; {nvml}/nvmlDeviceGetMaxClockInfo/0; {pci}/*rp0_freq; {pci}/*RP0_freq_mhz",
         unit="MHz",
-        rank=Rank.SETTING,
     )
-    max_mclk_mhz: int | None = fact(
-        "Highest memory clock level",
-        "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetMaxClockInfo/2",
-        unit="MHz",
-        rank=Rank.SETTING,
+    max_mclk_mhz: int | None = setting(
+        "Highest memory clock level", "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetMaxClockInfo/2", unit="MHz"
     )
-    performance_level: str | None = fact(
-        "Clock policy", "{pci}/power_dpm_force_performance_level", rank=Rank.SETTING
-    )
-    power_cap_watts: int | None = fact(
+    performance_level: str | None = setting("Clock policy", "{pci}/power_dpm_force_performance_level")
+    power_cap_watts: int | None = setting(
         "Power limit",
         "{pci}/hwmon/*/power1_cap; {pci}/hwmon/*/power?_max; {nvml}/nvmlDeviceGetPowerManagementLimit",
         formula="from microwatts, or NVML's milliwatts",
         unit="W",
-        rank=Rank.SETTING,
     )
-    sclk_mhz: int | None = fact(
+    sclk_mhz: int | None = reading(
         "Current shader clock",
         "{pci}/pp_dpm_sclk; {nvml}/nvmlDeviceGetClockInfo/0",
         formula="for AMD, the starred line",
-        kind=Kind.READING,
         unit="MHz",
         volatile=True,
     )
-    mclk_mhz: int | None = fact(
+    mclk_mhz: int | None = reading(
         "Current memory clock",
         "{pci}/pp_dpm_mclk; {nvml}/nvmlDeviceGetClockInfo/2",
         formula="for AMD, the starred line",
-        kind=Kind.READING,
         unit="MHz",
         volatile=True,
     )
-    ecc_corrected: int | Absent | None = fact(
+    ecc_corrected: int | Absent | None = reading(
         "Corrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
         "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/umc_err_count#ce",
-        kind=Kind.READING,
     )
-    ecc_uncorrected: int | Absent | None = fact(
-        "Uncorrected ones",
-        "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue",
-        kind=Kind.READING,
+    ecc_uncorrected: int | Absent | None = reading(
+        "Uncorrected ones", "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue"
     )
 
     def fact_of(self, attribute: str) -> Fact:
@@ -243,7 +214,6 @@ class Firmware(Record):
 
     subject: ClassVar = "firmware"
     table: ClassVar = "firmware"
-    keys: ClassVar = ("component", "name")
     owner_keys: ClassVar = 1
     belongs_to: ClassVar = "gpu"
     open_prefix: ClassVar = "gpu.firmware"
@@ -251,10 +221,9 @@ class Firmware(Record):
 
     component: str = key("PCI address of the GPU", "{pci}")
     name: str = key("Block that runs it", "{pci}/fw_version")
-    version: str | Absent | None = fact(
+    version: str | Absent | None = software(
         "Firmware version of one block, such as AMD's mec, or NVIDIA's gsp and inforom_image",
         "{pci}/fw_version/{part}_fw_version; {nvml}/nvmlDeviceGet{call}; {gsp_only}{nvidia}#GPU Firmware",
-        rank=Rank.FIRMWARE,
         comes_with=("gpu.vbios",),
     )
 
@@ -279,7 +248,6 @@ class Firmware(Record):
 class Link(Record):
     subject: ClassVar = "link"
     table: ClassVar = "links"
-    keys: ClassVar = ("source", "target")
     owner_keys: ClassVar = 2
     detail: ClassVar = True
     among_peers: ClassVar = False  # The rule for missing links judges these.

@@ -3,7 +3,7 @@
 import re
 from typing import Any, ClassVar
 
-from collector.schema.facts import Absent, Kind, Rank, fact, key
+from collector.schema.facts import Absent, Rank, fact, identity, key, reading, setting, software
 from collector.schema.records import HOST, Record, Snapshot, record
 from collector.schema.subjects import (
     CARDS,
@@ -23,12 +23,12 @@ def _kfd_count(what: str, folder: str, subject: str) -> Any:
 
 
 def _library_status(library: str, call: str) -> Any:
-    return fact(f"ok, or why {library} could not be used", call, kind=Kind.READING)
+    return reading(f"ok, or why {library} could not be used", call)
 
 
 def _variable(name: str) -> Any:
     """A reading, since a login can land inside a job, and take on its variables."""
-    return fact(f"{name} as the probe found it", f"$; ${name}", kind=Kind.READING)
+    return reading(f"{name} as the probe found it", f"$; ${name}")
 
 
 @record
@@ -36,21 +36,17 @@ class Host(Platform):
     subject: ClassVar = "host"
     table: ClassVar = "hosts"
 
-    hostname: str | None = fact(
+    hostname: str | None = identity(
         "The name that the host gives itself",
         "/proc/sys/kernel/hostname; /etc/hostname; sysinfo.csv/host*name",
-        kind=Kind.IDENTITY,
         rank=Rank.SETTING,
     )
-    distro: str | None = fact(
-        "Distribution and release",
-        "/*/os-release#PRETTY_NAME|NAME|VERSION_ID; sysinfo.csv/*_distro",
-        rank=Rank.FIRMWARE,
+    distro: str | None = software(
+        "Distribution and release", "/*/os-release#PRETTY_NAME|NAME|VERSION_ID; sysinfo.csv/*_distro"
     )
-    kernel: str | None = fact(
+    kernel: str | None = software(
         "Kernel release",
         "/proc/sys/kernel/osrelease; /proc/version; sysinfo.csv/linux_kernel_*; sysinfo.csv/host_kernel",
-        rank=Rank.FIRMWARE,
         sweeping=True,
     )
     cpu_model: str | None = fact(
@@ -83,24 +79,20 @@ class Host(Platform):
         unit="bytes",
         tolerance=MEMORY_JITTER,
     )
-    bios_vendor: str | Absent | None = fact("BIOS vendor", "/sys/*/dmi/id/bios_vendor", rank=Rank.FIRMWARE)
-    bios_version: str | Absent | None = fact("BIOS version", "/sys/*/dmi/id/bios_version", rank=Rank.FIRMWARE)
+    bios_vendor: str | Absent | None = software("BIOS vendor", "/sys/*/dmi/id/bios_vendor")
+    bios_version: str | Absent | None = software("BIOS version", "/sys/*/dmi/id/bios_version")
     system_vendor: str | Absent | None = fact("Maker of the system", "/sys/*/dmi/id/sys_vendor")
     system_product: str | Absent | None = fact("Model of the system", "/sys/*/dmi/id/product_name")
-    rocm_version: str | Absent | None = fact(
+    rocm_version: str | Absent | None = software(
         "Version of the default ROCm",
         "$ROCM_*; {rocm}/.info/version*; sysinfo.csv/rocm_version; sysinfo.csv/host_rocmver",
-        rank=Rank.FIRMWARE,
         sweeping=True,
     )
-    rocm_installed: str | Absent | None = fact(
-        "Every ROCm installed side by side",
-        "/opt; */.info/version*",
-        rank=Rank.FIRMWARE,
-        follows=("host.rocm_version",),
+    rocm_installed: str | Absent | None = software(
+        "Every ROCm installed side by side", "/opt; */.info/version*", follows=("host.rocm_version",)
     )
-    gpu_modules: str | Absent | None = fact(
-        "GPU kernel modules that are loaded", "/sys/module", rank=Rank.FIRMWARE, comes_with=("gpu",)
+    gpu_modules: str | Absent | None = software(
+        "GPU kernel modules that are loaded", "/sys/module", comes_with=("gpu",)
     )
     gpu_count: int | None = fact(
         "Physical GPUs",
@@ -143,12 +135,10 @@ class Host(Platform):
     hip_visible_devices: str | Absent | None = _variable("HIP_VISIBLE_DEVICES")
     cuda_visible_devices: str | Absent | None = _variable("CUDA_VISIBLE_DEVICES")
     gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
-    probed: bool | None = fact(
-        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", kind=Kind.READING, detail=True
+    probed: bool | None = reading(
+        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", detail=True
     )
-    uptime_seconds: int | None = fact(
-        "Time since boot", "/proc/uptime", kind=Kind.READING, unit="s", volatile=True
-    )
+    uptime_seconds: int | None = reading("Time since boot", "/proc/uptime", unit="s", volatile=True)
 
     def release(self) -> str | None:
         """Ubuntu 22.04.4 and 22.04.5 are one release: any update moves a host from one to the other."""
@@ -164,16 +154,12 @@ class NumaNode(Record):
     subject: ClassVar = "numa"
     table: ClassVar = "numa"
     total: ClassVar = "numa_nodes"
-    keys: ClassVar = ("node",)
     noun: ClassVar = "NUMA node"
     detail: ClassVar = True
 
     node: str = key("Name of the node, such as node0", "{numa}")
-    cpus: str | Absent | None = fact(
-        "Its CPUs, as a list of ranges",
-        "{numa}/{component}/cpulist",
-        rank=Rank.SETTING,
-        follows=CPU_COUNT,
+    cpus: str | Absent | None = setting(
+        "Its CPUs, as a list of ranges", "{numa}/{component}/cpulist", follows=CPU_COUNT
     )
     memory_bytes: int | None = fact(
         "Its memory",
@@ -183,11 +169,7 @@ class NumaNode(Record):
         follows=HOST_MEMORY,
         comes_with=("dimm.slot",),
     )
-    distances: str | None = fact(
-        "Its distance to each node",
-        "{numa}/{component}/distance",
-        rank=Rank.SETTING,
-    )
+    distances: str | None = setting("Its distance to each node", "{numa}/{component}/distance")
 
     def describe(self) -> str:
         return "NUMA node"

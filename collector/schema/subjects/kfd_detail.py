@@ -3,7 +3,7 @@
 import re
 from typing import Any, ClassVar
 
-from collector.schema.facts import Kind, fact, key
+from collector.schema.facts import Kind, fact, key, reading
 from collector.schema.records import Record, Snapshot, pci_addresses, record, records_of
 from collector.schema.subjects import (
     DRIVER_BINDING,
@@ -61,7 +61,6 @@ class Bank(KfdDetail):
     subject: ClassVar = "bank"
     table: ClassVar = "banks"
     total: ClassVar = "kfd_banks"
-    keys: ClassVar = ("component", "bank")
 
     bank: str = key("Partition and bank number, as 0/0", _BANK)
     heap_type: int | None = _line("0 for system memory, 1 and 2 for VRAM", _BANK, "heap_type")
@@ -94,7 +93,6 @@ class CacheKind(KfdDetail):
     subject: ClassVar = "cache"
     table: ClassVar = "caches"
     total: ClassVar = "kfd_caches"
-    keys: ClassVar = ("component", "cache")
 
     cache: str = key("Partition, level, type and size, as 0/L1/9/32", _CACHE + "#level|type|size")
     level: int | None = _line("Level", _CACHE, "level")
@@ -104,10 +102,8 @@ class CacheKind(KfdDetail):
     lines_per_tag: int | None = _line("Lines for a tag", _CACHE, "cache_lines_per_tag")
     association: int | None = _line("Associativity", _CACHE, "association")
     latency: int | None = _line("Latency", _CACHE, "latency", unit="ns")
-    count: int | None = fact(
-        "How many; it varies with which compute units a chip has fused off",
-        "{node}/caches",
-        kind=Kind.READING,
+    count: int | None = reading(
+        "How many; it varies with which compute units a chip has fused off", "{node}/caches"
     )
 
     def explained_by(self) -> tuple[str, ...]:
@@ -127,7 +123,6 @@ class KfdLink(KfdDetail):
     total: ClassVar = "kfd_links"
     owner_keys: ClassVar = 2
     noun: ClassVar = "KFD link"
-    keys: ClassVar = ("component", "target")
 
     target: str = key("Where it leads; the GPU itself for links between its partitions", _LINK + "#node_to")
     direct: bool | None = fact("In io_links, not p2p_links", "{node}/*_links")
@@ -146,7 +141,7 @@ class KfdLink(KfdDetail):
     sdma_engines: int | None = _line(
         "Mask of recommended SDMA engines", _LINK, "recommended_sdma_engine_id_mask", kind=Kind.READING
     )
-    count: int | None = fact("Links between agents that this stands for", "{node}/*_links", kind=Kind.READING)
+    count: int | None = reading("Links between agents that this stands for", "{node}/*_links")
 
     def describe(self) -> str:
         return f"link to {self.target}"

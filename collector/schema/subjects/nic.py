@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from collector.schema.facts import Kind, Rank, fact, key
+from collector.schema.facts import Rank, fact, identity, key, reading, setting, software
 from collector.schema.records import HOST, FieldRef, Record, record
 from collector.schema.subjects.card import Card
 
@@ -18,35 +18,29 @@ class Nic(Card):
     subject: ClassVar = "nic"
     table: ClassVar = "nics"
     noun: ClassVar = "NIC"
-    keys: ClassVar = ("component",)
     ids: ClassVar = ("guid", "mac")
     total: ClassVar = "nic_count"
 
     component: str = key("Its PCI address, or its name if it has none", f"{{pci}}; {_NET}; {_RDMA}/fw_ver")
-    name: str | None = fact(
-        "Its RDMA device, else its first interface", f"{_NET}; {_RDMA}; {_RDMA}/fw_ver", kind=Kind.READING
+    name: str | None = reading(
+        "Its RDMA device, else its first interface", f"{_NET}; {_RDMA}; {_RDMA}/fw_ver"
     )
-    pci_address: str | None = fact("PCI address", "{pci}", kind=Kind.READING, detail=True)
+    pci_address: str | None = reading("PCI address", "{pci}", detail=True)
     chip: str | None = fact("Chip, as its RDMA driver names it", _RDMA + "/hca_type", name_for="board_id")
     board_id: str | None = fact(
         "Board and firmware build (PSID)", f"{_RDMA}/board_id; ETHTOOL_GDRVINFO/{{interface}}/fw_version"
     )
-    firmware: str | None = fact(
+    firmware: str | None = software(
         "Firmware version",
         f"{_RDMA}/fw_ver; ETHTOOL_GDRVINFO/{{interface}}/fw_version",
         formula="fw_ver; for Ethernet, other than Mellanox's, what ethtool would show",
-        rank=Rank.FIRMWARE,
     )
-    guid: str | None = fact("Node GUID", _RDMA + "/node_guid", kind=Kind.IDENTITY)
-    mac: str | None = fact(
-        "Permanent MAC address of its first port",
-        f"{_NET}/bonding_slave/perm_hwaddr; {_NET}/address",
-        kind=Kind.IDENTITY,
+    guid: str | None = identity("Node GUID", _RDMA + "/node_guid")
+    mac: str | None = identity(
+        "Permanent MAC address of its first port", f"{_NET}/bonding_slave/perm_hwaddr; {_NET}/address"
     )
-    interface: str | None = fact("Its first network interface", _NET, kind=Kind.READING, detail=True)
-    rdma_name: str | None = fact(
-        "Its RDMA device", f"{_RDMA}; {_RDMA}/fw_ver", kind=Kind.READING, detail=True
-    )
+    interface: str | None = reading("Its first network interface", _NET, detail=True)
+    rdma_name: str | None = reading("Its RDMA device", f"{_RDMA}; {_RDMA}/fw_ver", detail=True)
 
     def describe(self) -> str:
         ids = ":".join(filter(None, (self.vendor_id, self.device_id)))
@@ -72,18 +66,15 @@ class Port(Record):
 
     subject: ClassVar = "port"
     table: ClassVar = "ports"
-    keys: ClassVar = ("component", "port")
     owner_keys: ClassVar = 1
     belongs_to: ClassVar = "nic"
     varies_by_board: ClassVar = False
 
     component: str = key("Its NIC", f"{_NET}; {_PORT}/state")
     port: int = key("Its number on that NIC, from 1", f"{_NET}; {_PORT}/state")
-    interface: str | None = fact("Its network interface", _NET, kind=Kind.READING)
-    rdma_name: str | None = fact("Its NIC's RDMA device", _PORT + "/state", kind=Kind.READING, detail=True)
-    link_layer: str | None = fact(
-        "InfiniBand or Ethernet", f"{_PORT}/link_layer; {_NET}/type", rank=Rank.SETTING
-    )
+    interface: str | None = reading("Its network interface", _NET)
+    rdma_name: str | None = reading("Its NIC's RDMA device", _PORT + "/state", detail=True)
+    link_layer: str | None = setting("InfiniBand or Ethernet", f"{_PORT}/link_layer; {_NET}/type")
     state: str | None = fact(
         "up or down; for InfiniBand also init or armed, while it waits for the subnet manager",
         f"{_PORT}/state; {_NET}/operstate",
@@ -97,20 +88,16 @@ class Port(Record):
         unit="Gb/s",
         comes_with=("port.state",),
     )
-    mtu: int | None = fact(
-        "MTU of its interface", _NET + "/mtu", unit="B", rank=Rank.SETTING, follows=("port.link_layer",)
-    )
-    guid: str | None = fact(
+    mtu: int | None = setting("MTU of its interface", _NET + "/mtu", unit="B", follows=("port.link_layer",))
+    guid: str | None = identity(
         "Port GUID, as the fabric knows it",
         _PORT + "/gids/0",
         formula="the low half of its first GID",
-        kind=Kind.IDENTITY,
         follows=("nic replaced", "nic.guid"),
     )
-    mac: str | None = fact(
+    mac: str | None = identity(
         "Permanent MAC address",
         f"{_NET}/bonding_slave/perm_hwaddr; {_NET}/address",
-        kind=Kind.IDENTITY,
         follows=("nic replaced", "nic.mac"),
     )
 

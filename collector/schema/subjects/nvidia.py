@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collector.schema.facts import Absent, Kind, Rank, fact
+from collector.schema.facts import Absent, Kind, Rank, fact, software
 from collector.schema.records import Record, mixin
 from collector.schema.subjects import GPUS_CAME_OR_WENT
 
@@ -24,9 +24,7 @@ class NvidiaFacts(Record):
         rank=Rank.DEVICE,
         follows=("gpu.responding",),
     )
-    driver_flavor: str | None = fact(
-        "open or proprietary", "/proc/driver/nvidia/version#NVRM version", rank=Rank.FIRMWARE
-    )
+    driver_flavor: str | None = software("open or proprietary", "/proc/driver/nvidia/version#NVRM version")
     compute_capability: str | None = _nvml(
         "CUDA compute capability", "CudaComputeCapability", follows=("gpu.device_id",)
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from collector.probe.software import FAMILIES
-from collector.schema.facts import Absent, Fact, Kind, Rank, fact, key
+from collector.schema.facts import Absent, Fact, Kind, key, setting, software
 from collector.schema.records import Entry, FieldRef, Ref, record
 from collector.schema.subjects import NVIDIA_RELEASE
 
@@ -26,11 +26,10 @@ class KernelArgument(Entry):
     open_prefix: ClassVar = "host.cmdline"
 
     name: str = key("Name, with _ for -, which the kernel takes as equal", "/proc/cmdline")
-    value: str | None = fact(
+    value: str | None = setting(
         "A parameter of the kernel's command line; those that name the host or its disks are identities",
         "/proc/cmdline",
         formula="set, for one without a value; every value in order, for one that is repeated",
-        rank=Rank.SETTING,
     )
 
     def fact_of(self, attribute: str) -> Fact:
@@ -50,10 +49,9 @@ class Module(Entry):
     open_prefix: ClassVar = "module"
 
     name: str = key("Name of the module", "/sys/module")
-    value: str | None = fact(
+    value: str | None = software(
         "Version of a GPU or RDMA kernel module, or in-kernel for the kernel's own",
         "/sys/module; /sys/module/{name}/version",
-        rank=Rank.FIRMWARE,
     )
 
     def explained_by(self) -> tuple[str, ...]:
@@ -74,10 +72,9 @@ class Parameter(Entry):
     quiet: ClassVar = True
 
     name: str = key("Module and parameter, as amdgpu.noretry", "/sys/module/{module}/parameters")
-    value: str | Absent | None = fact(
+    value: str | Absent | None = setting(
         "A parameter of one of those modules, such as parameter.amdgpu.noretry",
         "/sys/module/{module}/parameters/{parameter}; /proc/driver/{module}/params#{parameter}",
-        rank=Rank.SETTING,
     )
 
     @property
@@ -113,10 +110,8 @@ class Package(Entry):
     open_prefix: ClassVar = "package"
 
     name: str = key("Name of the package", "/var/lib/dpkg/status; rpm -qa")
-    value: str | None = fact(
-        "Version of an installed package of the GPU stack",
-        "/var/lib/dpkg/status/{name}; rpm -qa/{name}",
-        rank=Rank.FIRMWARE,
+    value: str | None = software(
+        "Version of an installed package of the GPU stack", "/var/lib/dpkg/status/{name}; rpm -qa/{name}"
     )
 
     def explained_by(self) -> tuple[str, ...]:
@@ -138,9 +133,8 @@ class Extra(Entry):
     detail: ClassVar = False
 
     name: str = key("Its name in the inventory", "extra")
-    value: str | Absent | None = fact(
+    value: str | Absent | None = setting(
         "The text of a file or command that the inventory names under extra",
         "extra/{name}",
         formula="lines joined by ' | '; a long text is cut, and ends in a digest of all of it",
-        rank=Rank.SETTING,
     )

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from collector.schema.facts import Absent, Kind, Rank, fact, key
+from collector.schema.facts import Absent, fact, key, reading, setting, software
 from collector.schema.records import BusEntry, record
 from collector.schema.subjects import DRIVER_BINDING, of_cards
 
@@ -12,7 +12,6 @@ class PciDevice(BusEntry):
     subject: ClassVar = "pci"
     table: ClassVar = "pci"
     total: ClassVar = "pci_devices"
-    keys: ClassVar = ("pci_address",)
     noun: ClassVar = "PCI device"
     detail: ClassVar = True
     among_peers: ClassVar = False  # It only repeats what its card says.
@@ -29,20 +28,13 @@ class PciDevice(BusEntry):
         "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID",
         follows=of_cards("subsystem_id"),
     )
-    driver: str | Absent | None = fact(
-        "Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER", rank=Rank.FIRMWARE
+    driver: str | Absent | None = software("Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER")
+    numa_node: int | Absent | None = setting(
+        "Nearest NUMA node", "{pci}/numa_node", follows=(*of_cards("numa_node"), "host.numa_nodes")
     )
-    numa_node: int | Absent | None = fact(
-        "Nearest NUMA node",
-        "{pci}/numa_node",
-        rank=Rank.SETTING,
-        follows=(*of_cards("numa_node"), "host.numa_nodes"),
-    )
-    gpu: str | Absent | None = fact(
-        "The GPU that this is, or whose function or own bridge it is", "{pci}", kind=Kind.READING
-    )
-    part_of: str | Absent | None = fact(
-        "The same for any card: a GPU, NIC, NVMe drive, NVSwitch or accelerator", "{pci}", kind=Kind.READING
+    gpu: str | Absent | None = reading("The GPU that this is, or whose function or own bridge it is", "{pci}")
+    part_of: str | Absent | None = reading(
+        "The same for any card: a GPU, NIC, NVMe drive, NVSwitch or accelerator", "{pci}"
     )
 
     def describe(self) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collector.schema.facts import Absent, Kind, Rank, fact
+from collector.schema.facts import Absent, Rank, fact, identity, reading, setting, software
 from collector.schema.records import Record, mixin
 from collector.schema.subjects import NVIDIA_RELEASE
 
@@ -12,17 +12,15 @@ _DMI = "/sys/*/dmi/id/"
 def _setting(help: str, read_from: str, *arguments: str, **traits: Any) -> Any:
     """`arguments` are those of the kernel's command line that set it."""
     follows = (*(f"host.cmdline.{name}" for name in arguments), *traits.pop("follows", ()))
-    return fact(help, read_from, rank=Rank.SETTING, follows=follows, **traits)
+    return setting(help, read_from, follows=follows, **traits)
 
 
 def _serial(help: str, name: str, *follows: str) -> Any:
-    return fact(f"{help}; needs root", _DMI + name, kind=Kind.IDENTITY, follows=follows)
+    return identity(f"{help}; needs root", _DMI + name, follows=follows)
 
 
 def _entries(what: str, read_from: str) -> Any:
-    return fact(
-        f"Number of {what}; unknown if one may have been missed", read_from, kind=Kind.READING, detail=True
-    )
+    return reading(f"Number of {what}; unknown if one may have been missed", read_from, detail=True)
 
 
 @mixin
@@ -38,19 +36,14 @@ class Platform(Record):
         "Model of the mainboard", _DMI + "board_name", follows=("host.system_product",)
     )
     board_serial: str | None = _serial("Serial number of the mainboard", "board_serial")
-    bios_date: str | None = fact(
-        "Date of the BIOS, as year-month-day",
-        _DMI + "bios_date",
-        rank=Rank.FIRMWARE,
-        follows=("host.bios_version",),
+    bios_date: str | None = software(
+        "Date of the BIOS, as year-month-day", _DMI + "bios_date", follows=("host.bios_version",)
     )
-    bmc_firmware: str | None = fact(
-        "Firmware version of the BMC",
-        "/sys/devices/platform/ipmi_bmc.*/firmware_revision",
-        rank=Rank.FIRMWARE,
+    bmc_firmware: str | None = software(
+        "Firmware version of the BMC", "/sys/devices/platform/ipmi_bmc.*/firmware_revision"
     )
-    cpu_microcode: str | None = fact(
-        "CPU microcode revision", "/proc/cpuinfo#microcode", rank=Rank.FIRMWARE, follows=("host.cpu_model",)
+    cpu_microcode: str | None = software(
+        "CPU microcode revision", "/proc/cpuinfo#microcode", follows=("host.cpu_model",)
     )
     smt: bool | None = _setting("Whether cores run more than one thread", "{cpus}/smt/active", "nosmt")
     cpu_governor: str | None = _setting(
@@ -77,30 +70,25 @@ class Platform(Record):
         *("hugepages", "hugepagesz"),
         formula="nr_hugepages - surplus_hugepages, for each size",
     )
-    rdma_modules: str | Absent | None = fact(
-        "RDMA and GPUDirect kernel modules that are loaded",
-        "/sys/module",
-        rank=Rank.FIRMWARE,
-        comes_with=("gpu",),
+    rdma_modules: str | Absent | None = software(
+        "RDMA and GPUDirect kernel modules that are loaded", "/sys/module", comes_with=("gpu",)
     )
-    ofed_version: str | Absent | None = fact(
-        "Release of OFED, as ofed_info -n prints it", "/usr/bin/ofed_info", rank=Rank.FIRMWARE
+    ofed_version: str | Absent | None = software(
+        "Release of OFED, as ofed_info -n prints it", "/usr/bin/ofed_info"
     )
-    cuda_toolkit: str | Absent | None = fact(
-        "Version of the default CUDA toolkit", "/usr/local/cuda/version.*", rank=Rank.FIRMWARE
+    cuda_toolkit: str | Absent | None = software(
+        "Version of the default CUDA toolkit", "/usr/local/cuda/version.*"
     )
-    cuda_version: str | None = fact(
+    cuda_version: str | None = software(
         "The newest CUDA that NVIDIA's driver supports",
         "nvml/nvmlSystemGetCudaDriverVersion_v2",
         formula="v // 1000, and v % 1000 // 10",
-        rank=Rank.FIRMWARE,
         follows=NVIDIA_RELEASE,
     )
-    nvml_version: str | None = fact(
+    nvml_version: str | None = software(
         "Version of the NVML library",
         "nvml/nvmlSystemGetNVMLVersion",
         formula="without its first number, which is CUDA's",
-        rank=Rank.FIRMWARE,
         follows=(*NVIDIA_RELEASE, "host.nvml_mismatch"),
     )
     nvml_mismatch: bool | None = fact(
@@ -109,11 +97,10 @@ class Platform(Record):
         formula="error 18",
         rank=Rank.DEVICE,
     )
-    reboot_pending: bool | None = fact(
+    reboot_pending: bool | None = reading(
         "Whether a GPU driver has been installed, and is not the one that is loaded",
         "modinfo/*; /sys/module/*/version; nvml/nvmlInit_v2",
         formula="gpu.driver_on_disk is not gpu.driver_version, or host.nvml_mismatch",
-        kind=Kind.READING,
     )
     nic_count: int | None = fact(
         "Network adapter functions",

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from collector.schema.facts import Kind, Rank, fact, key
+from collector.schema.facts import Kind, Rank, fact, identity, key, reading, software
 from collector.schema.records import HOST, Device, FieldRef, PairedBy, record
 from collector.schema.subjects.card import Card
 
@@ -17,24 +17,20 @@ class Disk(Card):
 
     subject: ClassVar = "disk"
     table: ClassVar = "disks"
-    keys: ClassVar = ("component",)
     total: ClassVar = "disk_count"
     model_field: ClassVar = "model"
     ids: ClassVar = ("serial",)
 
     component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
-    name: str | None = fact("The kernel's name for it", f"{_NVME}; {_BLOCK}/size", kind=Kind.READING)
+    name: str | None = reading("The kernel's name for it", f"{_NVME}; {_BLOCK}/size")
     type: str | None = fact("nvme, ssd or hdd", f"{{pci}}/class; {_NVME}; {_BLOCK}/queue/rotational")
     model: str | None = fact("Model", f"{_NVME}/model; {_BLOCK}/device/vendor; {_BLOCK}/device/model")
-    firmware: str | None = fact(
+    firmware: str | None = software(
         "Firmware version",
         f"{_NVME}/firmware_rev; {_BLOCK}/device/vpd_pg89; {_BLOCK}/device/rev",
         formula="for an ATA disk, all eight characters if the kernel has them",
-        rank=Rank.FIRMWARE,
     )
-    serial: str | None = fact(
-        "Serial number", f"{_NVME}/serial; {_BLOCK}/device/vpd_pg80", kind=Kind.IDENTITY
-    )
+    serial: str | None = identity("Serial number", f"{_NVME}/serial; {_BLOCK}/device/vpd_pg80")
     size_bytes: int | None = fact(
         "Size, over all namespaces",
         f"{_NVME}/*/size; {_BLOCK}/size",
@@ -73,7 +69,6 @@ class Dimm(Device):
     subject: ClassVar = "dimm"
     table: ClassVar = "dimms"
     noun: ClassVar = "DIMM"
-    keys: ClassVar = ("slot",)
     total: ClassVar = "dimm_count"
     model_field: ClassVar = "slot"
     paired_by: ClassVar = PairedBy.PLACE
