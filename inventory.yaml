@@ -1,4 +1,4 @@
-# The fleet. docs/inventory.md has every key; the smallest file is `hosts: [a, b]`.
+# The fleet. docs/site/inventory.md has every key; the smallest file is `hosts: [a, b]`.
 hosts:
   - {name: localhost, transport: local}
 #  - login[1-2]

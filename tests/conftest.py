@@ -132,7 +132,7 @@ def sshd(tmp_path_factory):
 def corpus():
     folder = os.environ.get("INV_CORPUS")
     if not folder:
-        pytest.skip("needs captures of real machines: point INV_CORPUS at them (docs/development.md)")
+        pytest.skip("needs captures of real machines: point INV_CORPUS at them (docs/develop/development.md)")
     return PROJECT / folder
 
 

@@ -336,6 +336,6 @@ def test_only_what_is_new(site):
 
 
 def test_every_rule_is_documented():
-    page = (Path(__file__).parent.parent / "docs/audit.md").read_text()
+    page = (Path(__file__).parent.parent / "docs/use/audit.md").read_text()
     for rule in rules.ALL:
         assert f"| `{rule.name}` | {rule.severity} | {rule.meaning} | {rule.advice} |" in page

@@ -10,7 +10,7 @@ import pytest
 from tests.examples import commands_in, parse
 
 PROJECT = Path(__file__).parent.parent
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 #: Lines that are parsed and not run, and the tests that run their like.
 ONLY_PARSED = {
@@ -91,7 +91,7 @@ def test_the_commands_on_a_page(page, site, lab_fleet, monkeypatch, request):
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
     for page in PAGES:
-        assert page == PAGES[0] or f"](docs/{page.name})" in PAGES[0].read_text()
+        assert page == PAGES[0] or f"]({page.relative_to(PROJECT)})" in PAGES[0].read_text()
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)

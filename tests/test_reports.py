@@ -115,8 +115,10 @@ def test_what_a_field_follows_exists():
 
 
 def test_the_field_reference_is_up_to_date():
-    page = (Path(__file__).parent.parent / "docs/fields.md").read_text()
-    assert page == field_reference.markdown(), "run: python -m reports.field_reference > docs/fields.md"
+    page = (Path(__file__).parent.parent / "docs/reference/fields.md").read_text()
+    assert page == field_reference.markdown(), (
+        "run: python -m reports.field_reference > docs/reference/fields.md"
+    )
     assert all(f"| `{name}` |" in page for name in fields.all_fields())
 
 

@@ -1,4 +1,4 @@
-"""Every rule by name: what it means, and what to do. A test holds docs/audit.md to these."""
+"""Every rule by name: what it means, and what to do. A test holds docs/use/audit.md to these."""
 
 from reports.audit.findings import Rule, Severity
 
