@@ -1,4 +1,4 @@
-"""The field reference, for `inv fields` and for `python -m reports.field_reference > docs/reference/fields.md`."""
+"""The field reference, for `inv fields` and for the manual."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -16,8 +16,8 @@ INTRODUCTION = """\
 # Fields
 
 `python -m reports.field_reference` makes this page from the declarations in `collector/schema/subjects/`.
-`inv fields` prints the same list, and [Comparing](../use/comparing.md#kinds-of-field) explains the kinds. A volatile
-reading is kept for a host's latest scan only.
+`inv fields` prints the same list, and [Comparing](../use/comparing.md#kinds-of-field) explains the kinds.
+A volatile reading is kept for a host's latest scan only.
 
 A value is read from a host's path or a library's call, and after `#` the lines that count.
 `inv explain HOST FIELD` shows what it held. A name in braces is the record's own field, or one of these:

@@ -1,4 +1,4 @@
-"""Everyday questions take one command. test_manual.py holds the answers that docs/start/questions.md shows."""
+"""Everyday questions take one command. test_manual.py checks the answers that the manual shows."""
 
 from datetime import date, datetime, timedelta
 

@@ -26,7 +26,7 @@ from tests.lab import machines, roots
 from tests.lab.slurm import Slurm, wait_for
 from tests.site import INV
 
-MANUAL = Path(__file__).parent.parent / "docs" / "slurm.md"
+MANUAL = Path(__file__).parent.parent / "docs/site/slurm.md"
 NODES = ["gpu1", "gpu2", "gpu3"]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from collector.errors import InputError, unknown
 from collector.sources import SETTING_STATUS
@@ -55,7 +55,7 @@ def of_host(
             run[-1].detail,
             after[0].at if after else None,
         )
-        for run, after in zip(runs, [*runs[1:], []], strict=True)
+        for run, after in pairwise([*runs, []])
         if run[0].failure
     ]
     seen = [each.at for each in stored if each.failure is None]
