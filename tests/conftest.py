@@ -5,20 +5,18 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from sqlalchemy import inspect
 
 import migrations
 from collector.probe.host import VISIBILITY_VARIABLES
+from tests import PROJECT
 from tests.lab import postgres as lab_postgres
 from tests.lab import speed, standins
 from tests.lab import sshd as lab_sshd
 from tests.lab.standins import nvml
 from tests.site import Site
-
-PROJECT = Path(__file__).parent.parent
 
 
 def pytest_configure():

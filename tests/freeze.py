@@ -23,10 +23,10 @@ from db.maintenance import host_names
 from db.queries import bookmarks
 from db.write.writer import ScanWriter
 from reports.changes import news
-from tests import contract
+from tests import PROJECT, contract
 from tests.lab import machines, roots
 
-RELEASES = Path(__file__).parent / "fixtures/releases"
+RELEASES = PROJECT / "tests/fixtures/releases"
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
 NIGHTS = 6
 

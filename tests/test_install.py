@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import uv
 
-PROJECT = Path(__file__).parent.parent
+from tests import PROJECT
+
 UV_LINE = "uv tool install --excludes uv-excludes.txt ."
 SHIPPED = ["collector", "db", "migrations", "reports", "inv"]
 FILES = ["pyproject.toml", "README.md", "inventory.yaml", "uv-excludes.txt"]

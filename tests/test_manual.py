@@ -3,13 +3,12 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests import PROJECT
 from tests.examples import commands_in, parse
 
-PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 #: Lines that are parsed and not run, and the tests that run their like.

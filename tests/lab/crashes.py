@@ -19,10 +19,10 @@ from typing import NamedTuple
 import migrations
 from db.archive import Archive
 from inv import cli
+from tests import PROJECT
 from tests.lab import machines, roots
 from tests.lab.archives import Held, contents
 
-PROJECT = Path(__file__).parents[2]
 FIRST_SCHEMA = PROJECT / "tests/fixtures/0001.db.gz"
 JOBS = ("scan", "ingest", "upgrade")
 

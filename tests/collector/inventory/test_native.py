@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 from collector.inventory.load import load
 from collector.inventory.model import Expectation, Target
+from tests import PROJECT
 
 WHOLE = """\
 defaults: {user: ops, timeout: 30, labels: {site: north}}
@@ -63,7 +62,7 @@ def test_anchors_and_merges(tmp_path):
 
 
 def test_the_shipped_inventory_and_its_commented_examples(tmp_path):
-    shipped = (Path(__file__).parent.parent / "inventory.yaml").read_text()
+    shipped = (PROJECT / "inventory.yaml").read_text()
     assert read(tmp_path, shipped).targets == {"localhost": Target("localhost", transport="local")}
     lines = [line.removeprefix("#") for line in shipped.splitlines() if line[:2] != "# " or line[:3] == "#  "]
     assert len(read(tmp_path, "\n".join(lines)).targets) == 68

@@ -1,12 +1,12 @@
 """Outliers and health rules: every fault is one finding, and nothing else is any."""
 
 import copy
-from pathlib import Path
 
 import pytest
 
 from reports.audit import rules
 from reports.audit.majority import judge
+from tests import PROJECT
 from tests.lab import faults, machines, standins
 from tests.lab.faults import GPU, NIC, gpu, host, nic, on
 from tests.lab.standins import nvml
@@ -336,6 +336,6 @@ def test_only_what_is_new(site):
 
 
 def test_every_rule_is_documented():
-    page = (Path(__file__).parent.parent / "docs/use/audit.md").read_text()
+    page = (PROJECT / "docs/use/audit.md").read_text()
     for rule in rules.ALL:
         assert f"| `{rule.name}` | {rule.severity} | {rule.meaning} | {rule.advice} |" in page

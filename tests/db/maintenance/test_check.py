@@ -13,12 +13,12 @@ import pytest
 
 import migrations
 from db.write import history
+from tests.collector.ingest.test_sysinfo_csv import OLD_LAYOUT
+from tests.db.test_archive import READERS, sql
 from tests.lab import machines
 from tests.lab.archives import contents, image, is_url
 from tests.lab.crashes import write_first_schema
 from tests.site import night
-from tests.test_archive import READERS, sql
-from tests.test_sysinfo import OLD_LAYOUT
 
 WHOLE = {"problems": []}
 

@@ -20,6 +20,7 @@ from collector.schema import HOST
 from db.write import derivation, worker, worker_pool
 from db.write.write_queue import WriteQueue
 from db.write.writer import ScanWriter
+from tests import PROJECT
 from tests.lab import machines, roots
 from tests.lab.archives import contents
 
@@ -124,7 +125,7 @@ def test_the_other_processes_end_with_a_parent_that_is_killed():
         [sys.executable, "-c", code],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        cwd=os.path.dirname(os.path.dirname(__file__)),
+        cwd=PROJECT,
     ) as parent:
         # The output of a process has its end when the process has.
         pipes = [Path(f"/proc/{int(pid)}/fd/1").open("rb") for pid in parent.stdout.readline().split()]  # noqa: SIM115

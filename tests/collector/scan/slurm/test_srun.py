@@ -22,11 +22,12 @@ from collector.scan.fanout import FanOut
 from collector.scan.script import probe_script
 from collector.scan.slurm import srun
 from collector.scan.transport import ScanSettings
+from tests import PROJECT
 from tests.lab import machines, roots
 from tests.lab.slurm import Slurm, wait_for
 from tests.site import INV
 
-MANUAL = Path(__file__).parent.parent / "docs/site/slurm.md"
+MANUAL = PROJECT / "docs/site/slurm.md"
 NODES = ["gpu1", "gpu2", "gpu3"]
 
 

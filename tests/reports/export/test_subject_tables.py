@@ -4,12 +4,12 @@ import csv
 import io
 import json
 import time
-from pathlib import Path
 
 import pytest
 
 from collector.schema import SUBJECTS, Agent, Dimm, Gpu, Host, Nic, fields
 from reports import field_reference
+from tests import PROJECT
 from tests.lab import machines
 from tests.site import night
 
@@ -115,7 +115,7 @@ def test_what_a_field_follows_exists():
 
 
 def test_the_field_reference_is_up_to_date():
-    page = (Path(__file__).parent.parent / "docs/reference/fields.md").read_text()
+    page = (PROJECT / "docs/reference/fields.md").read_text()
     assert page == field_reference.markdown(), (
         "run: python -m reports.field_reference > docs/reference/fields.md"
     )

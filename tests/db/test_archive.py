@@ -17,6 +17,7 @@ from db import archive
 from db.models import METADATA
 from db.queries import versions
 from db.write import derivation, history
+from tests import PROJECT
 from tests.lab import archives, machines
 from tests.lab.archives import image
 from tests.site import night
@@ -272,7 +273,7 @@ def test_evidence_that_breaks_a_parser_costs_only_its_host(site, monkeypatch):
 @pytest.mark.sqlite_only
 def test_an_archive_of_the_first_schema_is_upgraded_whole(site):
     """Its capture has only the sections and files that the probe then read."""
-    with gzip.open(Path(__file__).parent / "fixtures/0001.db.gz") as fixture:
+    with gzip.open(PROJECT / "tests/fixtures/0001.db.gz") as fixture:
         site.db.write_bytes(fixture.read())
     columns = "host, pci_address, vbios, serial, pcie_width, valid_from"
     before = sql(site, f"SELECT {columns} FROM current_gpus ORDER BY 2")
