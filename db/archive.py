@@ -1,7 +1,6 @@
 """Open an archive, and refuse whatever is not one that this release can use."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
@@ -13,16 +12,11 @@ from collector.errors import InputError
 from db import stores
 from db.stores.sqlite import SqliteFile
 
-#: Every migration, oldest first. Taken from the files' names, so that readers need not load Alembic.
-REVISIONS = tuple(
-    sorted(
-        name[:4]
-        for name in os.listdir(Path(__file__).parents[1] / "migrations/versions")
-        if name[:4].isdigit() and name.endswith(".py")
-    )
+#: Every migration, oldest first. The files' names give them, so that reports need not load Alembic.
+REVISIONS = sorted(
+    file.name[:4] for file in (Path(__file__).parents[1] / "migrations/versions").glob("0*.py")
 )
-
-#: An archive that lacks only these can be read as it is.
+#: An archive that lacks only these migrations can be read as it is.
 ONLY_INDEXES = {"0004"}
 
 
@@ -33,7 +27,7 @@ class Schema(Enum):
 
 
 class Archive:
-    """A reader cannot write to it, and so never creates or migrates it."""
+    """An open archive. Without `write`, it is never created, migrated or changed."""
 
     def __init__(self, location: str, *, write: bool) -> None:
         self.store = stores.locate(location, write)
@@ -56,13 +50,13 @@ class Archive:
             yield
 
     def vacuum(self) -> None:
-        """Give the room of deleted rows back."""
+        """Give the space of deleted rows back to the filesystem."""
         with self._errors(), self._engine.connect() as connection:
             connection.exec_driver_sql("VACUUM")
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
-        """Keep it short, since others may have to wait for it."""
+        """Keep a transaction short, since other processes may have to wait for it."""
         with self._errors(), self._engine.connect() as connection, connection.begin():
             self.store.begin(connection, write)
             yield connection
@@ -72,9 +66,9 @@ class Archive:
         try:
             yield
         except DBAPIError as error:
-            if (complaint := self.store.complaint(error)) is None:
+            if (message := self.store.error_message(error)) is None:
                 raise
-            raise InputError(f"{self.name}: {complaint}") from error
+            raise InputError(f"{self.name}: {message}") from error
 
     def schema(self, connection: Connection) -> Schema:
         tables = set(inspect(connection).get_table_names())
@@ -90,11 +84,10 @@ class Archive:
         with self.transaction() as connection:
             return self.schema(connection)
 
-    def require_content(self) -> Schema:
+    def require_content(self) -> None:
         """Refuse all but an archive of this release or an older one."""
-        if (schema := self.current_schema()) is Schema.NONE:
+        if self.current_schema() is Schema.NONE:
             raise self.empty()
-        return schema
 
     def empty(self) -> InputError:
         return InputError(f"{self.name}: this {self.store.noun} is empty, not an inv archive")
@@ -103,8 +96,8 @@ class Archive:
         return InputError(f"{self.name}: this archive is from a newer release of inv; upgrade inv to use it")
 
 
-def _revision(connection: Connection) -> object:
-    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+def _revision(connection: Connection) -> str:
+    return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
 
 
 def has_had(connection: Connection, revision: str) -> bool:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, SQLColumnExpression
 
 T = TypeVar("T")
 
-#: Under the 999 variables that the oldest SQLite allows a statement.
+#: A batch stays under the 999 variables that the oldest SQLite allows in a statement.
 BATCH = 900
 
 

@@ -29,7 +29,7 @@ class Edits(NamedTuple):
 
 
 class Records(dict[Row, Record]):
-    """A subject's record for each row. Equal hosts have equal firmware and links, and so share them."""
+    """A subject's record for each row. It is a cache, since equal hosts have many equal rows."""
 
     def __init__(self, subject: type[Record]) -> None:
         self._subject, self._names = subject, subject.stored()
@@ -52,7 +52,7 @@ def stale_since(rows: Rows) -> datetime | None:
 
 
 class Stored:
-    """A host's current rows, as what they say, and what it takes to make them say something else."""
+    """A host's current rows: the facts that they hold, and the edits that would make them hold others."""
 
     def __init__(self, rows: Rows, seen_at: datetime | None, records: Mapping[str, Records]) -> None:
         self.known, self._rows = KnownFacts(seen_at=seen_at), rows

@@ -10,10 +10,10 @@ from collector.schema.records import pci_addresses
 from db.changes.compare import Change, Difference
 from db.changes.pairing import Pair, Pairing, PairKind
 
-#: Devices by side and address, since one address can be two of them: ("old", "0000:05:00.0").
+#: Devices by side and address, since each side may have another one there: ("old", "0000:05:00.0").
 Devices = set[tuple[str, str]]
 
-#: For each possible cause that has happened, the devices of each change. None stands for the whole host.
+#: For each cause that has happened, the devices of each such change. An empty set is the whole host.
 Candidates = dict[str, list[Devices]]
 #: If no more than this share of similar records changed as it did, a record is the odd one out.
 ODD_SHARE = 0.25

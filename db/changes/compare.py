@@ -87,11 +87,6 @@ def _differ(old: Record, new: Record, name: str) -> bool:
 
 
 def _change(record: Record, field: str, kind: str, old: Value, new: Value) -> Change:
-    return Change(
-        field,
-        kind,
-        record.ref.component or None,
-        None if isinstance(record, Entry) else record.ref.part or None,
-        old,
-        new,
-    )
+    _, component, part = record.ref
+    part = "" if isinstance(record, Entry) else part  # An entry's name is in its field.
+    return Change(field, kind, component or None, part or None, old, new)

@@ -18,7 +18,7 @@ class KnownFacts:
 
     facts: Snapshot = field(default_factory=dict)
     seen_at: datetime | None = None
-    #: Values that this observation could not read, with the time when each last was.
+    #: Values that this observation could not read, with the time when each was last read.
     stale: dict[FieldRef, datetime] = field(default_factory=dict)
 
     def last_read(self, cell: FieldRef) -> datetime:
@@ -102,11 +102,8 @@ def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
     }
     now = KnownFacts(seen_at=at)
     for old, new, kind in paired.pairs:
-        if (
-            old
-            and kind in (PairKind.SAME, PairKind.MOVED, PairKind.UNSEEN)
-            and not (replaced and replaced & {*old.owners()})
-        ):
+        stays = kind in (PairKind.SAME, PairKind.MOVED, PairKind.UNSEEN)
+        if old and stays and replaced.isdisjoint(old.owners()):
             record, carried = (
                 _carry(old, new) if new else (old.relocated(paired.addresses), _known_fields(old))
             )

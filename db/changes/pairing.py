@@ -61,9 +61,11 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
     def may_be_same(a: Device, b: Device) -> bool:
         return same_part(a, b) is None
 
+    def both_counted(a: Device, b: Device) -> bool:
+        return a.is_counted_in(new) and b.is_counted_in(old)
+
     def renumbered(a: Device, b: Device) -> bool:
-        both_counted = a.is_counted_in(new) and b.is_counted_in(old)
-        return may_be_same(a, b) and _same_model(a, b) and both_counted and a.may_be_renumbered(b)
+        return may_be_same(a, b) and _same_model(a, b) and both_counted(a, b) and a.may_be_renumbered(b)
 
     pairs = []
     for same in (wholly_identical, identical):
@@ -75,13 +77,7 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
     if len(before) == len(after):
         pairs += _take(before, after, PairKind.MOVED, renumbered)
         # A device that has only a name seldom gets the name of the one that it replaces.
-        pairs += _take(
-            before,
-            after,
-            PairKind.REPLACED,
-            _unplaced,
-            lambda a, b: a.is_counted_in(new) and b.is_counted_in(old),
-        )
+        pairs += _take(before, after, PairKind.REPLACED, _unplaced, both_counted)
     return [pair._replace(kind=PairKind.SAME) if _is_only_renamed(pair) else pair for pair in pairs]
 
 

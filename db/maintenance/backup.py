@@ -6,14 +6,14 @@ import sqlite3
 from pathlib import Path
 
 from collector.errors import InputError
-from db.stores.sqlite import BUSY_SECONDS, in_words
+from db.stores.sqlite import BUSY_SECONDS, describe_error
 
 
 def copy(source: Path, target: Path, replace: bool = False) -> None:
     """The copy appears whole or not at all, and is no more readable than the archive."""
     if target.exists() and (not replace or target.samefile(source) or not target.is_file()):
         raise InputError(f"{target} exists already" + ("" if replace else "; --force replaces it"))
-    # One name for the draft, so that what a killed run left is taken over by the next.
+    # The draft always has the same name, so that the next run removes one that a killed run left.
     draft = target.with_name(f".{target.name}.draft")
     leftovers = [draft, draft.with_name(draft.name + "-journal")]
     try:
@@ -25,12 +25,12 @@ def copy(source: Path, target: Path, replace: bool = False) -> None:
             contextlib.closing(sqlite3.connect(draft)) as duplicate,
         ):
             original.backup(duplicate)
-        with contextlib.suppress(OSError):  # Only a member of the group can.
+        with contextlib.suppress(OSError):  # Only a member of the archive's group may do this.
             os.chown(draft, -1, source.stat().st_gid)
         draft.chmod(source.stat().st_mode & 0o777)
         os.replace(draft, target)
     except (OSError, sqlite3.Error) as error:
-        why = error.strerror if isinstance(error, OSError) else in_words(error)
+        why = error.strerror if isinstance(error, OSError) else describe_error(error)
         raise InputError(f"cannot back {source} up to {target}: {why}") from error
     finally:
         for file in leftovers:

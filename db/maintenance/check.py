@@ -30,10 +30,10 @@ from db.models.observations import (
 from db.queries import captures, versions
 from db.write import derivation
 
-#: Rows to a transaction, so that a scan never waits long.
+#: How many rows are checked in one transaction, so that a scan never waits long.
 BATCH = 500
 
-#: SQLite's words for a damaged page, value or table definition.
+#: SQLite's error messages for a damaged page, value or table definition.
 DAMAGE = re.compile("malformed|Could not decode|no such (column|table)|foreign key mismatch")
 
 
@@ -44,7 +44,7 @@ def problems(archive: Archive) -> Iterator[str]:
         if not isinstance(cause := error.__cause__, DBAPIError) or not DAMAGE.search(str(cause.orig)):
             raise
         yield f"the file is damaged: {one_line(str(cause.orig))}"
-    except UnicodeDecodeError:  # SQLite's complaint quotes the damage.
+    except UnicodeDecodeError:  # SQLite's message quotes the damaged bytes.
         yield "the file is damaged: malformed database schema"
 
 
@@ -97,11 +97,9 @@ def _captures(connection: Connection, first: int, last: int) -> Iterator[str]:
 
 def _inventories(connection: Connection, first: int, last: int) -> Iterator[str]:
     query = select(INVENTORIES.c.digest, INVENTORIES.c.document).where(INVENTORIES.c.id.between(first, last))
-    yield from (
-        f"inventory {key} does not match its digest"
-        for key, text in connection.execute(query)
-        if digest(str(text).encode()) != key
-    )
+    for key, text in connection.execute(query):
+        if digest(str(text).encode()) != key:
+            yield f"inventory {key} does not match its digest"
 
 
 def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
@@ -116,14 +114,14 @@ def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
 
 
 def _histories(archive: Archive) -> Iterator[str]:
-    """Derive each host's history again, in memory and with no lock held. It must be what is stored."""
+    """Derive each host's history again, in memory and with no lock held, and compare it with the stored."""
     with archive.transaction() as connection:
         hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
     engine = create_engine("sqlite://")
     METADATA.create_all(engine)
     try:
         for host_id, name in hosts:
-            with engine.connect() as scratch:  # Never committed, so each host finds it empty.
+            with engine.connect() as scratch:  # Nothing is committed, so it is empty for each host.
                 try:
                     if not _history_holds(archive, scratch, host_id):
                         yield (
@@ -141,8 +139,8 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
     sections = select(CAPTURE_SECTIONS.c.section_id).where(CAPTURE_SECTIONS.c.capture_id.in_(used))
     with archive.transaction() as connection:
         if connection.scalar(select(HOST_NAMES.c.derived_with).filter_by(id=host_id)) != normalize.VERSION:
-            return True  # It awaits a replay.
-        # As SQLite holds it, since there a damaged value may not be of its column's type.
+            return True  # The host awaits a replay, so its history is known to be out of date.
+        # On SQLite, compare raw values, since a damaged one may not be of its column's type.
         raw = connection.dialect.name == scratch.dialect.name
         stored = _history(connection, host_id, raw)
         for table, condition in [

@@ -14,14 +14,14 @@ from db.write import derivation, history
 
 
 def retire(connection: Connection, hosts: Iterable[str], at: datetime | None) -> None:
-    """With no time, bring them back."""
+    """Retire hosts as of a time, or with None restore them."""
     for host in hosts:
         since = at and func.coalesce(HOST_NAMES.c.retired_at, literal(at, HOST_NAMES.c.retired_at.type))
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.name == host).values(retired_at=since))
 
 
 def rename(connection: Connection, old: str, new: str) -> bool:
-    """True if the new name had a history already, which the old one's now leads up to."""
+    """Return True if the new name had a history already, which is then joined to the old one's."""
     ids = dict(connection.execute(select(HOST_NAMES.c.name, HOST_NAMES.c.id)).all())
     if old not in ids:
         raise InputError(unknown("host", old, ids, "`inv hosts` lists them"))

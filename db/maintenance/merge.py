@@ -1,4 +1,4 @@
-"""Take another archive's record into this one. Its history is derived anew, so it may be an older one."""
+"""Copy another archive's observations into this one. History is derived anew, so it may be an older one."""
 
 import contextlib
 import zlib
@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 class Merged(NamedTuple):
-    #: Those that brought something new.
+    #: The hosts that brought new observations.
     hosts: int
     observations: int
     whole: int
@@ -40,7 +40,7 @@ class Merged(NamedTuple):
 
 
 class _Host(NamedTuple):
-    """What the other archive has of one host, by its ids."""
+    """What the other archive has of one host. The ids are those of the other archive."""
 
     name: str
     observations: list[dict[str, Any]]
@@ -49,22 +49,17 @@ class _Host(NamedTuple):
     retired_at: datetime | None
 
 
-class _Run(NamedTuple):
-    command: str
-    started_at: datetime
-    finished_at: datetime | None
-    inventory: str | None
+#: A row of `scans` without its ids, and its inventory.
+_Run = tuple[dict[str, Any], str | None]
 
 
 def merge(archive: Archive, other: Archive) -> Merged:
     """Each host is one transaction, and what is there already is skipped. So it can be run again."""
     other.require_content()
-    # Never both at once: an error must name the right file, and neither may wait on the other.
+    # Only one archive is in a transaction at a time, so an error names the right one and nothing deadlocks.
     with other.transaction() as theirs:
-        has_marks = has_had(theirs, "0003")  # Before it, no host was retired and no finding told.
-        hosts = dict(
-            theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by(HOST_NAMES.c.id)).all()
-        )
+        has_marks = has_had(theirs, "0003")  # It added retired hosts and reported findings.
+        hosts = dict(theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by("id")).all())
         retired = observations.retired(theirs) if has_marks else {}
     # What a scan adds from now on is for the next merge.
     last_id = _unless_damaged(other, observations.last_id)
@@ -81,7 +76,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     damaged: set[str] = set()
 
     def take(their_id: int, up_to_id: int | None) -> bool:
-        """Whether the host has later observations."""
+        """Merge a host's observations up to an id, and return whether it has later ones."""
         name = hosts[their_id]
         host = _unless_damaged(other, _read, their_id, name, retired.get(name))
         rows = [row for row in host.observations if up_to_id is None or row["id"] <= up_to_id] if host else []
@@ -93,7 +88,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
         return False
 
     rest = list(hosts)
-    # A bookmark is an id, so what has been told of must come in before what has not.
+    # A bookmark is an id, so the observations that have been reported must get the lower ids.
     for mark in sorted(bookmarks, key=lambda mark: mark["observation_id"]) if is_move else ():
         rest = [their_id for their_id in rest if take(their_id, mark["observation_id"])]
         with archive.transaction(write=True) as ours:
@@ -130,22 +125,20 @@ def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | No
 
 
 def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> Capture:
-    """Sections are shared by their digests, so a damaged one must not come in under a good one's."""
+    """Check a capture's digests, since hosts share sections and one damaged section would spoil many."""
     digests = captures.digests(theirs, capture_id)
     for name, body in captures.bodies_of(theirs, capture_id).items():
         if digest(body) != digests[name]:
             raise ValueError("a section does not match its digest")
         shared.setdefault(digests[name], body)
-    capture = Capture(
-        datetime.min.replace(tzinfo=UTC), digests, {key: shared[key] for key in digests.values()}, {}
-    )
+    capture = Capture(datetime.now(UTC), digests, {key: shared[key] for key in digests.values()}, {})
     if capture.digest != theirs.scalar(select(CAPTURES.c.digest).filter_by(id=capture_id)):
         raise ValueError("a capture does not have the sections that it should")
     return capture
 
 
 def _runs(other: Archive) -> dict[int, _Run]:
-    """All but the damaged ones, in their order. One with no host left still has that day's inventory."""
+    """All runs but the damaged ones, in order. A run with no host left still has that day's inventory."""
 
     def ids(theirs: Connection, column: Column[int]) -> list[int]:
         return sorted(theirs.scalars(select(column).distinct()))
@@ -167,29 +160,25 @@ def _run(theirs: Connection, scan_id: int, documents: dict[int | None, str | Non
         if digest(str(document).encode()) != key:
             raise ValueError("an inventory does not match its digest")
         documents[row.inventory_id] = document
-    return _Run(row.command, row.started_at, row.finished_at, documents[row.inventory_id])
+    run = {"command": row.command, "started_at": row.started_at, "finished_at": row.finished_at}
+    return run, documents[row.inventory_id]
 
 
 def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
-    """Our id for each of theirs. In an empty archive they are the same, so `scan:12` stays what it was."""
+    """Map the other archive's ids of runs to ours. In an empty archive they stay, and so does `scan:12`."""
     held: dict[tuple[str, datetime], list[Row[Any]]] = {}
     for row in ours.execute(select(SCANS).order_by(SCANS.c.id)):
         held.setdefault((row.command, row.started_at), []).append(row)
     inventory_id = cache(lambda document: registry.inventory_id(ours, document) if document else None)
     ids = {}
-    for their_id, run in runs.items():
-        if same := held.get((run.command, run.started_at)):
+    for their_id, (run, inventory) in runs.items():
+        if same := held.get((run["command"], run["started_at"])):
             row = same.pop(0)
             ids[their_id] = row.id
-            if run.finished_at and not row.finished_at:  # It was running during the last merge.
-                ours.execute(update(SCANS).filter_by(id=row.id).values(finished_at=run.finished_at))
+            if run["finished_at"] and not row.finished_at:  # The run had not ended at the last merge.
+                ours.execute(update(SCANS).filter_by(id=row.id).values(finished_at=run["finished_at"]))
         else:
-            new = insert(SCANS).values(
-                command=run.command,
-                started_at=run.started_at,
-                finished_at=run.finished_at,
-                inventory_id=inventory_id(run.inventory),
-            )
+            new = insert(SCANS).values(**run, inventory_id=inventory_id(inventory))
             ids[their_id] = ours.execute(new.returning(SCANS.c.id)).scalar_one()
     return ids
 

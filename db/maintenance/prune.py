@@ -23,7 +23,7 @@ from db.write import history
 
 class Pruned(NamedTuple):
     observations: int
-    #: The retired hosts that go altogether.
+    #: The retired hosts that are deleted altogether.
     hosts: list[str]
 
 
@@ -35,30 +35,30 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
         with archive.transaction(write=not dry_run) as connection:
             retired_at = connection.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id))
             whole = bool(retired and retired_at and retired_at < before)
-            ids = _spare(connection, host_id, None if whole else before)
+            ids = _droppable(connection, host_id, None if whole else before)
             dropped += len(ids)
             gone += [name] * whole
             if not dry_run:
                 _drop(connection, host_id, ids, whole)
     if not dry_run:
-        # Even if nothing was dropped now: an interrupted run may have left this undone.
+        # Do this even if nothing was dropped now, since an interrupted prune may have left it undone.
         with archive.transaction(write=True) as connection:
             _drop_unused(connection)
-            has_room = archive.store.has_free_room(connection)
-        if dropped or has_room:
+            has_space = archive.store.has_free_space(connection)
+        if dropped or has_space:
             archive.vacuum()
     return Pruned(dropped, gone)
 
 
-def _spare(connection: Connection, host_id: int, before: datetime | None) -> list[int]:
-    """Old observations between two equal ones. A run's first and last say when each change happened.
+def _droppable(connection: Connection, host_id: int, before: datetime | None) -> list[int]:
+    """The old observations between two of the same capture. The first and last date each change.
 
     Failures stay, since a host's history counts them.
     """
     rows = observations.of_host(connection, host_id)
     if before is None:
         return [row.id for row in rows]
-    # Until a host with late observations is replayed, a change may point into the middle of a run.
+    # Until a host with late observations is replayed, a change may point at one of these.
     cited = set(connection.scalars(select(CHANGES.c.observation_id).filter_by(host_id=host_id)))
     return [
         row.id
@@ -83,13 +83,13 @@ def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> 
         name = select(HOST_NAMES.c.name).filter_by(id=host_id)
         connection.execute(delete(TOLD_FINDINGS).where(TOLD_FINDINGS.c.host.in_(name)))
         connection.execute(delete(HOST_NAMES).filter_by(id=host_id))
-    # SQLite uses the highest ids again, and a new observation must not pass for one that has been told of.
+    # SQLite uses the highest ids again, and a new observation must not count as reported already.
     last = observations.last_id(connection)
     connection.execute(update(BOOKMARKS).where(BOOKMARKS.c.observation_id > last).values(observation_id=last))
 
 
 def _drop_unused(connection: Connection) -> None:
-    # Not NOT IN, which on PostgreSQL takes time by the square of the rows.
+    # These use NOT EXISTS, since NOT IN takes quadratic time on PostgreSQL.
     unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
     connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))
     connection.execute(delete(CAPTURES).where(CAPTURES.c.id.in_(unused.correlate(None))))

@@ -1,4 +1,4 @@
-"""The archive's tables. Only migrations create them; a test holds the two equal."""
+"""The archive's tables. Only migrations create them, and a test checks that the two agree."""
 
 from db.models import history, observations, subjects
 from db.models.base import METADATA

@@ -1,4 +1,4 @@
-"""The history: what the record means. All of it can be derived again."""
+"""The tables of what the observations mean. All of this can be derived again."""
 
 from datetime import datetime
 from typing import Any
@@ -31,7 +31,7 @@ STALE = versioned(
 
 
 class _Change(Numbered):
-    """It happened after `last_seen_old` and by `first_seen`. Values are text; null is not there."""
+    """A change happened after `last_seen_old` and by `first_seen`. Values are text; null is not there."""
 
     host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"))
     observation_id: Named[int] = Column(Int64, ForeignKey("observations.id"), index=True)

@@ -13,7 +13,7 @@ class _HostName(Numbered):
     name: Named[str] = Column(Text, unique=True)
     #: The `normalize.VERSION` that its history was derived with.
     derived_with: Named[int] = Column(Int64, index=True)
-    #: From when reports leave it out.
+    #: Reports leave the host out from this time on.
     retired_at: Named[datetime | None] = Column(Utc)
 
 
@@ -69,7 +69,7 @@ class _Readings(TypedColumns):
 
 
 class _Bookmark(TypedColumns):
-    """How far a report of news has got."""
+    """The last observation that the news has covered."""
 
     name: Named[str] = Column(Text, primary_key=True)
     observation_id: Named[int] = Column(Int64)
@@ -77,7 +77,7 @@ class _Bookmark(TypedColumns):
 
 
 class _ToldFinding(TypedColumns):
-    """A finding that the last `inv audit --new` had. `peers` is its `--by`."""
+    """A finding that the last `inv audit --new` reported. `peers` is its `--by`."""
 
     peers: Named[str] = Column(Text, primary_key=True)
     host: Named[str] = Column(Text, primary_key=True)

@@ -49,7 +49,7 @@ def load(
 
 
 def stored_after(connection: Connection, observation_id: int) -> list[HostChange]:
-    """Those of later observations. A late capture, older than one stored by then, does not count."""
+    """The changes that later observations found, but for captures older than one stored by then."""
     is_late = exists().where(
         OBSERVATIONS.c.host_id == CHANGES.c.host_id,
         OBSERVATIONS.c.observed_at > CHANGES.c.first_seen,

@@ -18,7 +18,7 @@ from db.rows import COLUMNS, Row
 
 TABLES = models.TABLES | {STALE.name: STALE}
 
-#: Most of a fleet's rows are of these, and the same on most hosts.
+#: These subjects have most of a fleet's rows, and those rows are the same on most hosts.
 MOSTLY_ALIKE = {Firmware, Link, Module, Parameter, Package}
 MANY_HOSTS = 20
 
@@ -38,23 +38,23 @@ def load(
     for subject in subjects:
         records = rows.Records(subject)
         is_alike = len(known) >= MANY_HOSTS and subject in MOSTLY_ALIKE
-        twins = _twins(connection, table_of(subject), known, at) if is_alike else {}
+        equal_hosts = _group_equal(connection, table_of(subject), known, at) if is_alike else {}
         found: dict[int, Snapshot] = defaultdict(dict)
-        for row in _select(connection, subject.table, twins if is_alike else known, at):
+        for row in _select(connection, subject.table, equal_hosts if is_alike else known, at):
             record = records[row[2:]]
             found[row[0]][record.ref] = record
         for host_id, facts in found.items():
-            for each in twins.get(host_id, [host_id]):
+            for each in equal_hosts.get(host_id, [host_id]):
                 known[each].facts.update(facts)
     for row in _select(connection, rows.STALE, known, at):
         known[row[0]].stale.update(rows.stale_cells(row[2:]))
     return known
 
 
-def _twins(
+def _group_equal(
     connection: Connection, table: Table, host_ids: Iterable[int], at: datetime | None
 ) -> dict[int, list[int]]:
-    """The hosts that have the same rows, by the first of them. Only its rows then need to be fetched."""
+    """Group the hosts that have the same rows under the first of them, so only its rows need be fetched."""
     # No stored text has a control character, so different rows cannot give one text.
     cells: list[ColumnElement[str]] = [
         func.coalesce(cast(table.c[name], Text), "\x1e") for name in COLUMNS[table.name]
@@ -70,7 +70,7 @@ def _twins(
 def current_rows(connection: Connection, host_ids: Sequence[int]) -> dict[int, dict[str, dict[int, Row]]]:
     found: dict[int, dict[str, dict[int, Row]]] = {host_id: defaultdict(dict) for host_id in host_ids}
     for name in TABLES:
-        shared: dict[Row, Row] = {}  # So that each is pickled once.
+        shared: dict[Row, Row] = {}  # Equal rows are one object, which is pickled once.
         for row in _select(connection, name, host_ids, None):
             values = row[2:]
             found[row[0]][name][row[1]] = shared.setdefault(values, values)
@@ -84,7 +84,7 @@ def valid_at(table: Table, at: datetime | ColumnElement[datetime] | None) -> Col
 
 
 def _select(connection: Connection, name: str, host_ids: Iterable[int], at: datetime | None) -> Iterator[Any]:
-    """Each row after its host's id and its own."""
+    """Each row starts with its host's id and its own id."""
     for batch in batches(host_ids):
         yield from connection.execute(_query(name, at is None), {"hosts": batch, "at": at}).all()
 

@@ -12,15 +12,15 @@ from collector.errors import InputError
 from db.stores.postgres import Postgres
 from db.stores.sqlite import SqliteFile
 
-#: Messages name the archive, and must not take a piece of a password for a path or a server's name.
+#: These locations are refused, since an error message that named them could show a part of a password.
 _NO_PATH = re.compile(r"^postgres(ql)?(\+\w+)?:|(^|\s)(dbname|password)=")
 _STRAY_AT = re.compile(r"^postgres[^/]*//[^:/]*:[^@]*(@.*@|password=.*@)")
 
 
 class Store(Protocol):
-    #: For messages, so without a password.
+    #: The location for messages, which has no password in it.
     name: str
-    #: What users would call it.
+    #: What users call such a store: "file" or "database".
     noun: str
     engine: Engine
 
@@ -28,15 +28,15 @@ class Store(Protocol):
         """A reader gets one consistent view. Writers take turns, so ids rise in the order of commits."""
 
     def alone(self, job: str, shard: str | None = None) -> AbstractContextManager[None]:
-        """Refuse if such a job is running; only different shards go together. Death frees the lock."""
+        """Lock out other jobs, but for other shards, or raise InputError. The lock ends with the process."""
 
-    def complaint(self, error: DBAPIError) -> str | None:
-        """Its words for an error that the user can act on. None for a bug of ours."""
+    def error_message(self, error: DBAPIError) -> str | None:
+        """The message for an error that the user can act on, or None for a bug in inv."""
 
     def is_blank(self) -> bool:
         """Whether, having no tables, it may become an archive."""
 
-    def has_free_room(self, connection: Connection) -> bool: ...
+    def has_free_space(self, connection: Connection) -> bool: ...
 
     def damage(self, connection: Connection) -> list[str]: ...
 

@@ -1,4 +1,4 @@
-"""What the stores say when another writer is in the way."""
+"""The errors that both stores raise."""
 
 from collector.errors import InputError
 

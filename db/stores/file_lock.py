@@ -13,7 +13,7 @@ from db.stores.errors import already_running
 
 def create_private(path: Path) -> None:
     """An archive has serials and a map of the site: its owner's group may read it, and others may not."""
-    with contextlib.suppress(OSError):  # It is there already, or SQLite will say why it cannot be.
+    with contextlib.suppress(OSError):  # The file exists, or SQLite will say why it cannot.
         descriptor = os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o660)
         os.fchmod(descriptor, os.fstat(descriptor).st_mode | 0o040)
         os.close(descriptor)
@@ -30,7 +30,7 @@ def alone(archive: Path, job: str, shard: str | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
-    # A file of its own: closing a second descriptor of the archive would drop SQLite's locks on it.
+    # The lock is a separate file, since closing a second descriptor of the archive drops SQLite's locks.
     path = archive.resolve().with_name(archive.resolve().name + suffix)
     create_private(path)
     try:
@@ -45,15 +45,10 @@ def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
         except BlockingIOError as error:
             holder = os.pread(descriptor, 200, 0).decode("utf-8", "replace").strip()
             raise already_running(archive, holder, job) from error
-        with contextlib.suppress(OSError):  # Only a courtesy.
+        with contextlib.suppress(OSError):  # The holder's name only improves another job's message.
             since = datetime.now(UTC).astimezone().strftime("%Y-%m-%d %H:%M")
-            os.pwrite(
-                descriptor,
-                f"a {job} (process {os.getpid()} on {os.uname().nodename}, since {since})".ljust(
-                    199
-                ).encode(),
-                0,
-            )
+            holder = f"a {job} (process {os.getpid()} on {os.uname().nodename}, since {since})"
+            os.pwrite(descriptor, holder.ljust(199).encode(), 0)
         yield
     finally:
         os.close(descriptor)

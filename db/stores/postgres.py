@@ -21,10 +21,10 @@ NOT_ALLOWED = ("42501", "25006", "3F000")  # No privilege; a standby; no schema 
 DAMAGED = ("42P01", "42703", "XX001", "XX002")  # A table or column is gone; a bad page or index.
 WAITED_TOO_LONG = "55P03"
 CONNECT_SECONDS = "30"
-#: Long enough to outwait an upgrade or a prune.
+#: The timeout for a lock is longer than an upgrade or a prune takes.
 BUSY_SECONDS = 900
 
-#: Each end gives a silent peer up after two minutes. The kernel's default is over two hours, for which
+#: Each end drops a silent connection after two minutes. The kernel's default is over two hours, for which
 #: a collector whose machine has died would keep its locks.
 KEEPALIVES = {"keepalives_idle": "60", "keepalives_interval": "10", "keepalives_count": "6"}
 
@@ -49,7 +49,7 @@ class Postgres:
         }
         url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
         try:
-            # One connection, which holds the locks. As with SQLite, transactions are ours to begin.
+            # There is one connection, which holds the locks. `begin` starts its transactions.
             self.engine = create_engine(
                 url, poolclass=StaticPool, isolation_level="AUTOCOMMIT", client_encoding="utf8"
             )
@@ -68,14 +68,14 @@ class Postgres:
                 f"{self.name}: its encoding is {encoding}; make one with `createdb -E UTF8 -T template0`"
             )
         settings = {f"tcp_{name}": value for name, value in KEEPALIVES.items()}
-        # The site's own choice stands.
+        # A setting that the site has changed from its default is left as it is.
         settings |= {"tcp_user_timeout": "120s", "lock_timeout": f"{BUSY_SECONDS}s"}
         session.execute(
             "SELECT set_config(name, wanted, false) FROM unnest(%s::text[], %s::text[]) AS ours(name, wanted)"
             " JOIN pg_settings USING (name) WHERE source = 'default'",
             [list(settings), list(settings.values())],
         )
-        # No name will do: one server has many, and a URL's options may name the server or the schema.
+        # These identify the archive. Its URL does not, since a server can have many names.
         asked = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
         self._session, self._identity = session, session.execute(asked).fetchone()
 
@@ -104,26 +104,26 @@ class Postgres:
                 with contextlib.suppress(DBAPIError), self.engine.connect() as connection:
                     connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
 
-    def complaint(self, error: DBAPIError) -> str | None:
+    def error_message(self, error: DBAPIError) -> str | None:
         state = getattr(error.orig, "sqlstate", None)
-        words = one_line(str(error.orig).partition("\n")[0], 400)
+        message = one_line(str(error.orig).partition("\n")[0], 400)
         if state == WAITED_TOO_LONG:
             return "gave up waiting for another session's lock; pg_stat_activity shows whose it is"
         if error.connection_invalidated:
-            return f"the connection was lost, and what was stored before is kept: {words}"
-        # What the driver itself refuses, such as an unknown option in the URL, has no statement.
-        is_users = isinstance(error, OperationalError) or error.statement is None
-        return words if is_users or state in NOT_ALLOWED + DAMAGED else None
+            return f"the connection was lost, and what was stored before is kept: {message}"
+        # An error from the driver itself, such as for an unknown option in the URL, has no statement.
+        is_actionable = isinstance(error, OperationalError) or error.statement is None
+        return message if is_actionable or state in NOT_ALLOWED + DAMAGED else None
 
     def is_blank(self) -> bool:
         return True
 
-    def has_free_room(self, connection: Connection) -> bool:
-        return False  # Its autovacuum sees to that.
+    def has_free_space(self, connection: Connection) -> bool:
+        return False  # PostgreSQL's autovacuum reuses the space.
 
     def damage(self, connection: Connection) -> list[str]:
-        return []  # Its pages are for pg_amcheck, and it allows no dangling key.
+        return []  # pg_amcheck checks its pages, and it allows no dangling foreign key.
 
     def is_same(self, other: object) -> bool:
-        """Both have been opened."""
+        """This works only after both stores have connected."""
         return isinstance(other, Postgres) and self._identity == other._identity

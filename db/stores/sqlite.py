@@ -14,7 +14,7 @@ from sqlalchemy.pool import StaticPool
 from collector.errors import InputError
 from db.stores import file_lock
 
-#: Long enough for a scan to outwait the largest report, and a report a prune.
+#: The timeout for a lock is longer than the largest report or a prune takes.
 BUSY_SECONDS = 900
 
 
@@ -33,8 +33,8 @@ class SqliteFile:
             raise InputError(f"{path}: you may not read this archive; ask its owner to add you to its group")
         if write:
             file_lock.create_private(path)
-        # Not mode=ro, with which a reader could not roll back what a killed writer left. SQLite falls
-        # back to that by itself on a file that the user cannot write.
+        # With mode=ro a reader could not roll back what a killed writer left. SQLite falls
+        # back to read-only by itself on a file that the user cannot write.
         uri = f"file:{quote(bytes(path.absolute()))}?mode={'rwc' if write else 'rw'}"
 
         def connect() -> sqlite3.Connection:
@@ -54,14 +54,14 @@ class SqliteFile:
     def alone(self, job: str, shard: str | None = None) -> AbstractContextManager[None]:
         return file_lock.alone(self.path, job, shard)
 
-    def complaint(self, error: DBAPIError) -> str | None:
+    def error_message(self, error: DBAPIError) -> str | None:
         is_bug = type(error.orig) not in (sqlite3.OperationalError, sqlite3.DatabaseError)
-        return None if is_bug else in_words(error.orig)
+        return None if is_bug else describe_error(error.orig)
 
     def is_blank(self) -> bool:
         return self.path.stat().st_size != 1  # SQLite takes a file of one byte for an empty database.
 
-    def has_free_room(self, connection: Connection) -> bool:
+    def has_free_space(self, connection: Connection) -> bool:
         return bool(connection.exec_driver_sql("PRAGMA freelist_count").scalar())
 
     def damage(self, connection: Connection) -> list[str]:
@@ -77,7 +77,7 @@ class SqliteFile:
         return isinstance(other, SqliteFile) and self.path.samefile(other.path)
 
 
-def in_words(error: BaseException | None) -> str:
+def describe_error(error: BaseException | None) -> str:
     """SQLite knows a full disk, but calls a full quota an I/O error."""
     if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC):
         return f"{error} on writing; is the disk or the quota full?"

@@ -13,20 +13,20 @@ from db.models.observations import CAPTURE_SECTIONS, CAPTURES, READINGS, SECTION
 
 
 class Packed(NamedTuple):
-    """A section as it is stored. It has no id until then."""
+    """A compressed section. Its id is None until it is stored."""
 
     id: int | None
     body: bytes
 
 
 def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
-    """The captures that the archive has, of those with these digests."""
+    """The id of each capture with one of these digests that the archive has."""
     query = select(CAPTURES.c.digest, CAPTURES.c.id)
     return dict(rows_among(connection, query, CAPTURES.c.digest, keys))
 
 
 def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, Packed]:
-    """Their sections by digest: from the archive if it has them, else as they were sent."""
+    """The captures' sections by digest: from the archive if it has them, else as they were sent."""
     keys = {key for capture in captures for key in capture.digests.values()}
     held = rows_among(
         connection, select(SECTIONS.c.digest, SECTIONS.c.id, SECTIONS.c.body), SECTIONS.c.digest, keys

@@ -21,7 +21,7 @@ from db.queries import captures, changes, observations, versions
 from db.write import history, worker, worker_pool
 from db.write.worker import Derived, Job
 
-#: A host marked with anything lower awaits a replay, whatever the release.
+#: A host whose `derived_with` is lower than this awaits a replay, whatever the release.
 FIRST_VERSION = 1
 
 #: For each subject whose devices are recognised if they come back, the subjects to load for that.
@@ -33,12 +33,12 @@ REMEMBERED = {
 #: How many of a host's latest removals count for that.
 REMOVALS_REMEMBERED = 16
 
-#: So many hosts are replayed side by side, in one transaction.
+#: How many hosts are replayed together, in one transaction.
 REPLAYED_TOGETHER = 32
 
 
 class NewCapture(NamedTuple):
-    """A host's next capture, and when the one before it was last seen, if that is to count."""
+    """A host's next capture. `seen_at` is when the one before was last seen, or None to start afresh."""
 
     host_id: int
     at: datetime
@@ -80,17 +80,15 @@ def _past(
 ) -> PastChanges:
     since = rows.stale_since(own)
     recent = changes.load(connection, host_id=host_id, since=since) if since else []
-    return PastChanges(
-        [(item.change, item.first_seen) for item in recent if item.first_seen],
-        [
-            (ref, versions.load(connection, {host_id: at}, at, REMEMBERED[ref.subject])[host_id])
-            for ref, at in removals[:REMOVALS_REMEMBERED]
-        ],
-    )
+    removed = [
+        (ref, versions.load(connection, {host_id: at}, at, REMEMBERED[ref.subject])[host_id])
+        for ref, at in removals[:REMOVALS_REMEMBERED]
+    ]
+    return PastChanges([(item.change, item.first_seen) for item in recent if item.first_seen], removed)
 
 
 def replay(connection: Connection, *host_ids: int) -> None:
-    """The hosts go in job, one new capture each at a time, so that several cores can work."""
+    """Derive these hosts' history again, a capture of each at a time, so that several cores can work."""
     for host_id in host_ids:
         history.forget(connection, host_id)
     for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
@@ -113,7 +111,7 @@ def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCap
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:
-    """So that a year of late captures costs one replay, at the end of their run."""
+    """Mark a host for a replay at the end of the run, so that many late captures cost only one."""
     _mark(connection, host_id, FIRST_VERSION - 1)
 
 
@@ -130,7 +128,7 @@ def replay_all(archive: Archive, older_than: int) -> int:
 def replay_each(
     archive: Archive, host_ids: Sequence[int], together: int = REPLAYED_TOGETHER
 ) -> dict[int, HostError]:
-    """A few hosts a transaction, so it can be resumed. Those that fail are left as they were."""
+    """Replay a few hosts in each transaction, so that it can be resumed. One that fails is left as it was."""
     failed: dict[int, HostError] = {}
     for batch in batches(host_ids, together):
         try:

@@ -29,7 +29,7 @@ class Derived(NamedTuple):
 
 
 def derive_all(jobs: Sequence[Job]) -> list[Derived | str]:
-    """For each, its outcome or why there is none. Hosts share sections and rows, which are read once."""
+    """For each job, what to write or an error message. What hosts share is parsed only once."""
     records = {subject.table: Records(subject) for subject in SUBJECTS}
     unpack = cache(lambda packed: Evidence.from_body(zlib.decompress(packed)))
     return [_derive(job, unpack, records) for job in jobs]

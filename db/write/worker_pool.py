@@ -19,9 +19,9 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: Less work than this is done sooner than a process starts.
+#: Fewer items than this take less time than starting a process does.
 MIN_ITEMS = 16
-#: Beyond this, the one process that reads and writes the archive is the limit.
+#: More workers would only wait for the one process that reads and writes the archive.
 MAX_PROCESSES = 6
 
 _workers: list[subprocess.Popen[bytes]] = []

@@ -14,12 +14,12 @@ from db.write.writer import ScanWriter
 
 MAX_BATCH = 200
 
-#: How long a observation waits for others to share its transaction.
+#: How long an observation waits for others to share its transaction.
 LINGER_SECONDS = 1.0
 
 
 class WriteQueue:
-    """Inside its `with` block, only its own thread may use the archive. Leaving stores all that was put."""
+    """Inside its `with` block, only its thread may use the archive. Leaving waits until all is stored."""
 
     def __init__(self, writer: ScanWriter) -> None:
         self.stored: list[str] = []
@@ -27,7 +27,7 @@ class WriteQueue:
         self._writer = writer
         self._waiting: queue.Queue[Observation | None] = queue.Queue(MAX_BATCH)
         self._error: BaseException | None = None
-        # Not Thread.join: once Ctrl-C has interrupted that, Python 3.11 takes the thread for ended.
+        # After Ctrl-C has interrupted Thread.join, Python 3.11 takes the thread for ended; hence an event.
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -40,13 +40,13 @@ class WriteQueue:
         self._waiting.put(observation)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        while not self._done.is_set():  # Even after Ctrl-C, or the archive would be closed under it.
+        while not self._done.is_set():  # Wait even after Ctrl-C, since the thread still uses the archive.
             try:
                 self._waiting.put(None)
                 self._done.wait()
             except KeyboardInterrupt as interrupt:
                 if isinstance(error, KeyboardInterrupt):
-                    os._exit(128 + signal.SIGINT)  # The second. Its transaction is then undone.
+                    os._exit(128 + signal.SIGINT)  # A second Ctrl-C abandons the open transaction.
                 error = interrupt
         if error := self._error or error:
             raise error
@@ -66,7 +66,7 @@ class WriteQueue:
         self._done.set()
 
     def _batches(self) -> Iterator[list[Observation]]:
-        """In the order of incoming, and with no host twice."""
+        """Batches in the order of arrival, none with a host twice."""
         batch: dict[str, Observation] = {}
         due = 0.0
         while True:

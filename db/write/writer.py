@@ -75,7 +75,7 @@ class ScanWriter:
         return self.store_all([Observation(host, at, outcome)]).get(host)
 
     def store_all(self, batch: Sequence[Observation]) -> dict[str, HostError]:
-        """Store one observation each of some hosts, and return those that were stored as failures."""
+        """Store observations of different hosts, and return those that were stored as failures."""
         batch = self._replay_first(batch)
         with self.archive.transaction(write=True) as connection:
             hosts = registry.hosts(connection, [observation.host for observation in batch])
@@ -106,7 +106,7 @@ class ScanWriter:
         return failures
 
     def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
-        """First replay what an older release or a killed run left. A host that cannot be has failed."""
+        """Replay the hosts that an older release or a killed run left. If that fails, so does the host."""
         answered = {
             observation.host for observation in batch if isinstance(observation.outcome, Capture)
         } - self._postponed
@@ -143,7 +143,7 @@ class ScanWriter:
                 each.host.id,
                 each.at,
                 {name: packed[key].body for name, key in each.capture.digests.items()},
-                # If its history is to be replayed, this only tries whether it can be read.
+                # For a host that will be replayed, this only checks that the capture can be parsed.
                 each.previous.at if each.previous and not each.needs_replay else None,
             )
             for each in changed
