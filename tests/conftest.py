@@ -12,8 +12,8 @@ from sqlalchemy import inspect
 import migrations
 from collector.probe.host import VISIBILITY_VARIABLES
 from tests import PROJECT
+from tests.lab import machines, speed, standins
 from tests.lab import postgres as lab_postgres
-from tests.lab import speed, standins
 from tests.lab import sshd as lab_sshd
 from tests.lab.standins import nvml
 from tests.site import Site
@@ -179,3 +179,36 @@ def unprivileged():
     if not setpriv or subprocess.run([*prefix, "true"], capture_output=True).returncode:
         pytest.skip("root ignores file permissions: run as another user, or install util-linux's setpriv")
     return prefix
+
+
+@pytest.fixture
+def lab(site, lab_fleet):
+    site.copy_fleet(lab_fleet)
+    return site
+
+
+@pytest.fixture
+def four_nights(site):
+    """On night 2 n1 gets a new driver, on night 3 n2 is down, and on night 4 a GPU goes from n1 to n2."""
+    n1, n2, n3 = fleet = [machines.mi300x(f"n{number}") for number in (1, 2, 3)]
+    for machine in fleet:
+        del machine.gpus[2:]
+    n3.nics[0].firmware, n3.nics[1].up = "28.41.1000", False
+    site.night_of(fleet)
+    n1.upgrade_driver("6.10.5")
+    site.night_of(fleet)
+    site.night_of(fleet, down={"n2"})
+    n2.gpus[1].serial, n2.gpus[1].unique_id = n1.gpus[0].serial, n1.gpus[0].unique_id
+    n1.replace_gpu(0)
+    site.night_of(fleet)
+    return fleet
+
+
+@pytest.fixture
+def mixed_fleet(site):
+    """Two MI300X hosts, of which gpu10 has one odd GPU, an H100 host and a login node."""
+    odd = machines.mi300x("gpu10")
+    odd.gpus[0].vbios = "113-M3000100-103"
+    odd.gpus[0].firmware["mec"] = 0xB2
+    for machine in (machines.mi300x("gpu9"), odd, machines.h100("nv1"), machines.cpu_only("login")):
+        site.observe(machine)

@@ -14,11 +14,24 @@ from collector import capture
 from collector.errors import HostError, Reason
 from db.write.writer import ScanWriter
 from inv import cli
-from tests.lab import roots
+from tests.lab import archives, roots
 from tests.lab.standins import nvml
 
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
 INV = [sys.executable, "-m", "inv"]
+#: The commands that read the archive and those that write it, for a host named `node`.
+READERS = [
+    ["hosts"],
+    ["scans"],
+    ["show", "node"],
+    ["diff", "node", "node"],
+    ["drift"],
+    ["count", "gpu.vbios"],
+    ["export", "gpus"],
+    ["audit"],
+    ["history", "node"],
+]
+WRITERS = [["scan"], ["ingest", "roots/node"], ["db", "upgrade"]]
 
 
 def night(number):
@@ -31,6 +44,10 @@ def brief(changes):
         (change["field"], change["kind"], change["component"], change["old"], change["new"])
         for change in changes
     ]
+
+
+def nodeset(site, *conditions, more=()):
+    return site.run("hosts", *(f"--where={each}" for each in conditions), *more, "--format", "nodeset").out
 
 
 class Result(NamedTuple):
@@ -62,6 +79,9 @@ class Site:
             self._postgres.emptied_archive()
         else:
             self.db.unlink(missing_ok=True)
+
+    def sql(self, statement):
+        return archives.sql(self.db, statement)
 
     def run(self, *arguments):
         self._capfd.readouterr()

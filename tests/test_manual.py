@@ -13,10 +13,11 @@ PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 #: Lines that are parsed and not run, and the tests that run their like.
 ONLY_PARSED = {
-    r"--via slurm|clush|pdsh|sinfo": "test_slurm.py",
-    r"^postgresql\.md": "test_postgres.py",
-    r"-i /etc/": "test_host_lists.py",
-    r"--install-completion": "test_completion.py",
+    r"--via slurm|sinfo": "collector/scan/slurm/test_srun.py",
+    r"clush|pdsh": "collector/ingest/test_parallel_shell.py",
+    r"^postgresql\.md": "db/stores/test_postgres.py",
+    r"-i /etc/": "collector/inventory/test_host_lists.py",
+    r"--install-completion": "inv/test_completion.py",
 }
 
 

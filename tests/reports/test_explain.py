@@ -1,6 +1,4 @@
-"""Every stored fact can be traced to its bytes, and the bytes can be had back."""
-
-import json
+"""Every stored fact can be traced to its bytes."""
 
 import pytest
 
@@ -60,42 +58,9 @@ def test_a_last_known_value_is_traced_to_the_night_that_read_it(site):
     assert "113-\\x1b[2J" in site.run("explain", "node", "gpu.vbios").out
 
 
-def test_the_stored_capture_comes_back(site):
-    machine = machines.mi300x("node")
-    original = site.run("probe", "--root", site.root(machine)).out
-    (site.folder / "capture.json").write_text(original)
-    site.run("ingest", "capture.json")
-    assert site.json("export", "capture", "node") == json.loads(original)
-    site.run("export", "capture").assert_refused("name one host")
-    site.run("export", "gpus", "--redact").assert_refused("only a capture")
-
-
-@pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
-def test_a_redacted_capture_has_the_same_specs_and_none_of_the_ids(site, build):
-    machine = build("secret7.example.org")
-    machine.kernel = "6.1.0-secret7"
-    machine.cmdline += " ip=10.1.2.3::10.1.2.1:255.255.255.0:secret7 url=http://acme/image console=tty0"
-    root = site.root(machine)
-    (root / "proc/driver/nvidia").mkdir(parents=True, exist_ok=True)
-    (root / "proc/driver/nvidia/version").write_text("NVRM version: 550.90.07 (alice@buildbox)\n")
-    (root / "opt").mkdir(exist_ok=True)
-    (root / "opt/rocm").unlink(missing_ok=True)
-    (root / "opt/rocm").symlink_to("/nfs/acme/alice/rocm")
-    site.ingest(root)
-    redacted = site.run("export", "capture", machine.name, "--redact").out
-    hive = site.json("export", "gpus")[0]["hive_id"]
-    secrets = ["secret7", "example.org", "alice", "acme", "buildbox", *([str(int(hive, 16))] if hive else [])]
-    for gpu in machine.gpus:
-        secrets += [gpu.serial, str(gpu.unique_id), f"{gpu.unique_id:016x}"[:8]]
-    secrets += ["10.1.2.3", machine.serial, machine.disks[0].serial]
-    secrets += [part.serial.encode().hex() for part in (machine.disks[1], machine.dimms["DIMM_A1"])]
-    guid = machine.nics[0].guid.to_bytes(8)
-    secrets += [guid.hex(":"), guid.hex(":", 2)]
-    assert [secret for secret in secrets if secret in redacted] == []
-    (site.folder / "bug.json").write_text(redacted)
-    assert site.json("ingest", "bug.json")["stored"] == ["redacted-host"]
-    assert [change["field"] for change in site.json("diff", machine.name, "redacted-host")["changes"]] == [
-        "host.kernel",
-        "host.cmdline.url",
+def test_the_odd_device_stands_apart_in_an_explanation(lab):
+    blocks = lab.run("explain", "nv03", "gpu.pcie_width").out.split("\n\n")[1:]
+    assert [block.partition("  (read")[0] for block in blocks] == [
+        "0000:05:00.0 and 6 more  16 lanes",
+        "0000:a7:00.0  8 lanes",
     ]
-    assert len({gpu["uuid"] for gpu in site.json("export", "gpus", "redacted-host")}) == 8

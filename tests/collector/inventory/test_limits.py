@@ -1,22 +1,11 @@
 """Input past a limit is refused in one line. Where reaching a limit would be slow, the test lowers it."""
 
-import base64
-import io
-import json
-import tarfile
-import zlib
-
 import pytest
 
-from collector import capture, hostsets
+from collector import hostsets
 from collector.errors import HostError, Reason
-from collector.ingest import reader, tarball
 from collector.inventory import document
 from collector.inventory.load import load
-from collector.probe import wire
-from collector.scan import remote
-from collector.scan.attempt import Attempt
-from collector.scan.local import Local
 from collector.scan.ssh import Ssh
 
 HOSTS = "over 200,000 hosts"
@@ -102,69 +91,3 @@ def test_ranges_count_together(site, monkeypatch, template):
     scan(site, template.format(6)).assert_refused("that makes over 10 hosts")
     (site.folder / "hosts").write_text(template.format(5))
     assert len(load(site.folder / "hosts").targets) == 10
-
-
-def test_an_endless_answer():
-    sizes = []
-
-    def receive(size):
-        sizes.append(size)
-        return b"y" * size
-
-    with pytest.raises(HostError, match="the answer is over 16 MiB") as raised:
-        remote.read(receive, Attempt(60))
-    assert raised.value.reason is Reason.ENDLESS
-    assert sum(sizes[:-1]) <= remote.MAX_ANSWER_BYTES
-
-
-def test_what_an_answer_unpacks_to(site, monkeypatch):
-    payload = base64.b64encode(zlib.compress(bytes(capture.MAX_CAPTURE_BYTES + 1), 1))
-    monkeypatch.setattr(Local, "run", lambda *_: wire.BEGIN + payload + wire.END)
-    site.inventory(hosts=["node"])
-    result = site.run("scan")
-    assert result.status == 2
-    assert "the answer unpacks to over 64 MiB" in result.out + result.err
-    assert [row["status"] for row in site.json("hosts")] == ["bad_answer"]
-
-
-def ingest_capture(site, sections=1, names=0):
-    body = {"status": "ok", "reason": None, "files": {}, "links": {}, "unread": {}}
-    body["dirs"] = {"/folder": list(map(str, range(names)))}
-    section = body | {"digest": wire.digest(wire.canonical(body))}
-    whole = {"inv_capture": 1, "taken_at": 1, "readings": {}}
-    whole["sections"] = {f"s{number}": section for number in range(sections)}
-    (site.folder / "node.json").write_text(json.dumps(whole))
-    return site.run("ingest", "node.json")
-
-
-def test_a_capture(site, monkeypatch):
-    ingest_capture(site, names=20_001).assert_refused("over 20,000 names in one folder")
-    ingest_capture(site, sections=257).assert_refused("over 256 sections")
-    assert not site.db.exists()
-    assert ingest_capture(site, names=20_000).status == ingest_capture(site, sections=256).status == 0
-    monkeypatch.setattr(reader, "MAX_CAPTURE_BYTES", 1 << 20)
-    ingest_capture(site, sections=10, names=20_000).assert_refused("over the 1 MiB that a capture may have")
-
-
-def ingest_tarball(site, files, format=tarfile.PAX_FORMAT):
-    with tarfile.open(site.folder / "node.tgz", "w:gz", format=format) as archive:
-        for name, size in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = size
-            archive.addfile(member, io.BytesIO(bytes(size)))
-    result = site.run("ingest", "node.tgz")
-    assert not site.db.exists()
-    return result
-
-
-def test_a_tarball(site, monkeypatch):
-    ingest_tarball(site, {"a/" * 100 + "b": 0}).assert_refused("deeper than 100 folders")
-    monkeypatch.setattr(tarball, "MAX_MEMBERS", 3)
-    ingest_tarball(site, {f"etc/{n}": 0 for n in range(4)}).assert_refused("over 3 members")
-    monkeypatch.setattr(tarball, "MAX_UNPACKED_BYTES", 100_000)
-    ingest_tarball(site, {"etc/a": 60_000, "etc/b": 60_000}).assert_refused("the tarball has over")
-
-
-@pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
-def test_a_tarballs_header(site, format):
-    ingest_tarball(site, {"a" * (2 << 20): 0}, format).assert_refused("a header of over 1 MiB")

@@ -1,65 +1,10 @@
-"""Conditions, `expect:`, waivers and `--pin`."""
+"""`expect:`, waivers and `--pin`."""
 
-import itertools
 import textwrap
 
 import pytest
 
-from collector.schema import ABSENT, conditions, fields, version_order
 from tests.lab import machines
-
-
-@pytest.mark.parametrize(
-    "rising",
-    [
-        "5.13.20.22.10 6.3.6 6.8.5 6.10 6.10.5 6.12.12",
-        "418.43 470.256.02 535.54.03 535.183.01 550.90.07 550.127.05 580.178.04",
-        "4.18.0-513.5.1.el8_9.x86_64 4.18.0-513.24.1.el8_9.x86_64"
-        " 5.15.0-91-generic 5.15.0-119-generic 6.11.0-rc7 6.11.0",
-        "5.7.1-98 6.0.2-115 6.2.0-66 6.2.0-139 6.10.0-1",
-        "96.00.74.00.0D 96.00.99.00.0d 96.00.A8.00.01 96.00.DA.00.0C 96.00.DA.00.10",
-        "113-M3000100-99 113-M3000100-102 113-M3000100-103",
-        "0x0000009f 0x000000a0 0x000000b1",
-        "1.0~rc1 1.0 1.0a",
-    ],
-)
-def test_versions_are_ordered(rising):
-    for older, newer in itertools.combinations(rising.split(), 2):
-        assert version_order.compare(older, newer) < 0 < version_order.compare(newer, older), (older, newer)
-
-
-@pytest.mark.parametrize(
-    ("field", "value", "met", "unmet"),
-    [
-        (
-            "gpu.driver_version",
-            "6.10.5",
-            [">=6.10", ">v6.10", "6.10.*", ">=6.8, <7", ">=6 !=6.9"],
-            ["6.10", "<6.10", "6.1"],
-        ),
-        ("gpu.driver_version", "in-kernel", ["in-kernel", "!=6.10"], [">=6.10", "<6.10"]),
-        ("gpu.driver_version", None, ["unknown"], ["*", "!=6", "<7", "none"]),
-        ("host.rocm_version", "6.2.0-66", ["<=6.2", ">=6.2.0", "6.2.*", "<6.2.0-100"], [">6.2.0", "none"]),
-        ("host.rocm_version", ABSENT, ["none", "!=6.2"], ["*", "<7", "unknown"]),
-        ("package.amdgpu-dkms", "1:6.8.5.60200-2009582.22.04", [">=6.8", "<1:6.9"], [">=6.10"]),
-        (
-            "gpu.vbios",
-            "96.00.DA.00.0C",
-            ["96.00.da.00.0c", ">96.00.99"],
-            ["<=96.00.99.00.0D", "<113-M3000100-103"],
-        ),
-        ("gpu.model", "GA102 [GeForce RTX 3090]", ["GA102 [GeForce RTX 3090]", "*3090*"], ["*H100*"]),
-        ("host.memory_bytes", (2 << 40) - (1 << 20), ["2TiB", ">=2TiB", ">2 TB"], ["<2TiB", "1TiB"]),
-        ("host.gpu_count", 8, ["8", "8.0", ">=4", "*"], ["80", "<8"]),
-        ("gpu.power_cap_watts", 700, ["700 W"], [">700"]),
-        ("gpu.ecc_mode", False, ["no", "off", "!=yes"], ["true", "none"]),
-    ],
-)
-def test_conditions(field, value, met, unmet):
-    fact = fields.find(field).fact
-    assert [
-        each for each in met + unmet if conditions.holds(conditions.check(each, field, fact), value, fact)
-    ] == met
 
 
 @pytest.mark.parametrize(

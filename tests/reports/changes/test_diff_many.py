@@ -1,39 +1,6 @@
-"""Everyday questions take one command. test_manual.py checks the answers that the manual shows."""
-
-from datetime import date, datetime, timedelta
-
-import openpyxl
-import pytest
+"""`inv diff` of many hosts against one that is known to be good."""
 
 from tests.lab import machines
-from tests.site import night
-
-
-@pytest.fixture
-def lab(site, lab_fleet):
-    site.copy_fleet(lab_fleet)
-    return site
-
-
-def test_a_first_scan_with_half_the_keys_unknown(site, sshd):
-    (site.folder / "empty").touch()
-    root = str(site.root(machines.cpu_only("node")))
-    hosts = [{"name": "known", "root": root}, {"name": "new", "root": root, "known_hosts": "empty"}]
-    site.inventory(settings=sshd.settings(), hosts=hosts)
-    result = site.run("scan")
-    assert result.status == 3
-    assert result.err.startswith("new: host key is unknown; to trust it, scan with --accept-new-keys\n")
-    result = site.run("scan", "--accept-new-keys")
-    assert result == (0, "", "scan:2  2 hosts stored in inventory.db, 0 failed, 0 changes\n")
-
-
-def test_a_weekday_is_the_latest_such_day(lab):
-    today = datetime.now().astimezone().date()
-    for day in (today - timedelta(days=ago) for ago in (0, 3, 6)):
-        by_date = lab.run("drift", "--since", day)
-        assert lab.run("drift", "--since", f"{day:%A}") == by_date
-    assert "gpu.vbios" in by_date.out
-    assert lab.run("drift", "--since", f"{day:%a}") == by_date
 
 
 def test_many_hosts_and_a_known_good_one(lab):
@@ -62,30 +29,3 @@ def test_a_host_that_was_never_read_does_not_match(site):
     result = site.run("diff", "n1", "n[2-3]")
     assert result.status == 1
     assert result.err.endswith("not read, so not compared: n3 (1 of 2 hosts)\n")
-
-
-def test_every_gpu_and_its_serial_as_of_a_date(lab):
-    day = date.fromisoformat(lab.json("scans")[0]["started_at"][:10]) + timedelta(days=2)
-    command = ["export", "gpus", "--columns", "host,serial", "-o", "gpus.xlsx", "--at"]
-    assert lab.run(*command, day) == (0, "", "")
-    rows = list(openpyxl.load_workbook("gpus.xlsx").active.values)
-    assert len(rows) == 1 + 30 * 8
-    for host in ("gpu004", "gpu017"):  # One has had a GPU replaced since, and the other has lost one.
-        assert [serial for name, serial in rows if name == host] == [
-            gpu.serial for gpu in machines.mi300x(host).gpus
-        ]
-    for result in (lab.run(*command, night(1)), lab.run("count", "gpu.vbios", "--at", night(1))):
-        assert (result.status, "the archive begins on" in result.err) == (0, True)
-
-
-def test_the_odd_device_stands_apart_in_an_explanation(lab):
-    blocks = lab.run("explain", "nv03", "gpu.pcie_width").out.split("\n\n")[1:]
-    assert [block.partition("  (read")[0] for block in blocks] == [
-        "0000:05:00.0 and 6 more  16 lanes",
-        "0000:a7:00.0  8 lanes",
-    ]
-
-
-def test_an_archive_that_the_user_may_not_read(lab, unprivileged):
-    lab.db.chmod(0)
-    lab.spawn("hosts", prefix=unprivileged).assert_refused("may not read")

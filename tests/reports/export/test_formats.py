@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from datetime import date, timedelta
 
 import openpyxl
 import pandas as pd
@@ -11,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import inv
 from tests.lab import machines
+from tests.site import night
 
 HOSTILE = ['=cmd|" /C calc"!A0', "<script>alert(1)</script>", '\x1b]0;x\x07\\"} 1', "<r><t>x</t></r>"]
 
@@ -132,3 +134,17 @@ def test_text_from_a_host_stays_text(site, text):
         out = site.run(*command).out
         assert plain[-8:] in out
         assert out.replace("\n", "").isprintable()
+
+
+def test_every_gpu_and_its_serial_as_of_a_date(lab):
+    day = date.fromisoformat(lab.json("scans")[0]["started_at"][:10]) + timedelta(days=2)
+    command = ["export", "gpus", "--columns", "host,serial", "-o", "gpus.xlsx", "--at"]
+    assert lab.run(*command, day) == (0, "", "")
+    rows = list(openpyxl.load_workbook("gpus.xlsx").active.values)
+    assert len(rows) == 1 + 30 * 8
+    for host in ("gpu004", "gpu017"):  # One has had a GPU replaced since, and the other has lost one.
+        assert [serial for name, serial in rows if name == host] == [
+            gpu.serial for gpu in machines.mi300x(host).gpus
+        ]
+    for result in (lab.run(*command, night(1)), lab.run("count", "gpu.vbios", "--at", night(1))):
+        assert (result.status, "the archive begins on" in result.err) == (0, True)

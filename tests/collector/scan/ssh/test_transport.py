@@ -12,17 +12,9 @@ import pytest
 
 from collector import capture
 from collector.scan.local import Local
-from collector.scan.ssh.identities import load_key
 from tests.lab import machines
-from tests.lab.sshd import free_port, make_key, public
+from tests.lab.sshd import free_port, make_key
 from tests.site import INV
-
-
-@pytest.fixture
-def node(site, sshd):
-    machine = machines.cpu_only("node")
-    site.inventory(machine, settings=sshd.settings())
-    return machine
 
 
 @pytest.fixture
@@ -127,88 +119,6 @@ def test_no_more_hosts_run_at_once_than_asked(site, monkeypatch):
     site.inventory(hosts=["n[1-9]"])
     assert site.run("scan", "--workers", 3).status == 0
     assert (len(most), max(most)) == (9, 3)
-
-
-class TestHostKeys:
-    def test_an_unknown_key_is_refused_until_it_is_accepted(self, site, sshd, node):
-        sshd.known_hosts.write_text("other ssh-ed25519 AAAA")
-        assert site.reasons() == {"node": "unknown_key"}
-        assert "Accepted" not in sshd.log.read_text()
-        assert site.reasons("--accept-new-keys") == {}
-        assert sshd.known_hosts.read_text() == "other ssh-ed25519 AAAA\n" + sshd.known_hosts_line(
-            sshd.host_keys[0]
-        )
-        assert site.reasons() == {}
-
-    @pytest.mark.parametrize("kind", ["ed25519", "rsa"])
-    def test_a_changed_key_is_always_refused(self, site, sshd, node, kind):
-        line = sshd.known_hosts_line(make_key(site.folder / "former", kind))
-        sshd.known_hosts.write_text(line)
-        assert site.reasons("--accept-new-keys") == {"node": "changed_key"}
-        assert sshd.known_hosts.read_text() == line
-        assert "Accepted" not in sshd.log.read_text()
-
-    def test_a_revoked_key_is_always_refused(self, site, sshd, node):
-        sshd.known_hosts.write_text(f"@revoked * {public(sshd.host_keys[0])}\n")
-        assert site.reasons("--accept-new-keys") == {"node": "changed_key"}
-
-    def test_a_hashed_entry_for_the_servers_second_key_will_do(self, site, sshd, node):
-        sshd.known_hosts.write_text(sshd.known_hosts_line(sshd.host_keys[1]))
-        subprocess.run(["ssh-keygen", "-H", "-f", sshd.known_hosts], check=True, capture_output=True)
-        assert site.reasons() == {}
-
-    @pytest.mark.parametrize(
-        ("names", "failures"), [("[127.0.0.*]:*", {}), ("*,!*127.0.0.1*", {"node": "unknown_key"})]
-    )
-    def test_patterns(self, site, sshd, node, names, failures):
-        sshd.known_hosts.write_text(f"{names} {public(sshd.host_keys[0])}\n")
-        assert site.reasons() == failures
-
-
-class TestLogin:
-    def without_key(self, site, sshd):
-        settings = sshd.settings()
-        del settings["identity_file"]
-        site.inventory(machines.cpu_only("node"), settings=settings)
-
-    def test_an_agent(self, site, sshd, monkeypatch):
-        self.without_key(site, sshd)
-        assert site.reasons() == {"node": "login_denied"}
-        address = sshd.folder / "agent"
-        with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as agent:
-            try:
-                agent.stdout.readline()
-                monkeypatch.setenv("SSH_AUTH_SOCK", str(address))
-                subprocess.run(["ssh-add", "-q", make_key(site.folder / "other"), sshd.key], check=True)
-                assert site.reasons() == {}
-            finally:
-                agent.terminate()
-
-    @pytest.mark.parametrize("kind", ["rsa", "ecdsa"])
-    def test_a_default_key(self, site, sshd, kind):
-        self.without_key(site, sshd)
-        (site.folder / ".ssh").mkdir()
-        sshd.authorize(make_key(site.folder / f".ssh/id_{kind}", kind))
-        assert site.reasons() == {}
-
-    def test_keys_without_a_comment(self, site, sshd):
-        """Whether paramiko can parse one depends on its length: about half of these trip it."""
-        keys = [make_key(site.folder / f"key{number}", "ecdsa") for number in range(16)]
-        assert [load_key(key).get_base64() for key in keys] == [public(key).split()[1] for key in keys]
-
-    def test_a_passphrase_is_never_asked_for(self, site, sshd):
-        key = make_key(site.folder / "locked", passphrase="a long secret")
-        site.inventory(machines.cpu_only("node"), settings=sshd.settings() | {"identity_file": str(key)})
-        assert "add it to an ssh-agent" in site.run("scan").err
-
-    def test_ssh_config_fills_in_what_the_inventory_leaves_out(self, site, sshd):
-        (site.folder / ".ssh").mkdir()
-        (site.folder / ".ssh/config").write_text(
-            f"Host node\n HostName 127.0.0.1\n Port {free_port()}\n IdentityFile {sshd.key}\n"
-            f" UserKnownHostsFile {sshd.known_hosts}\n"
-        )
-        site.inventory(machines.cpu_only("node"), settings={"port": sshd.port})
-        assert site.reasons() == {}
 
 
 class TestTheFarEnd:

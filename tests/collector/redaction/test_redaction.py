@@ -1,0 +1,47 @@
+import pytest
+
+from tests.lab import machines
+from tests.lab.sysinfo_files import OLD_LAYOUT, save
+
+
+@pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
+def test_a_redacted_capture_has_the_same_specs_and_none_of_the_ids(site, build):
+    machine = build("secret7.example.org")
+    machine.kernel = "6.1.0-secret7"
+    machine.cmdline += " ip=10.1.2.3::10.1.2.1:255.255.255.0:secret7 url=http://acme/image console=tty0"
+    root = site.root(machine)
+    (root / "proc/driver/nvidia").mkdir(parents=True, exist_ok=True)
+    (root / "proc/driver/nvidia/version").write_text("NVRM version: 550.90.07 (alice@buildbox)\n")
+    (root / "opt").mkdir(exist_ok=True)
+    (root / "opt/rocm").unlink(missing_ok=True)
+    (root / "opt/rocm").symlink_to("/nfs/acme/alice/rocm")
+    site.ingest(root)
+    redacted = site.run("export", "capture", machine.name, "--redact").out
+    hive = site.json("export", "gpus")[0]["hive_id"]
+    secrets = ["secret7", "example.org", "alice", "acme", "buildbox", *([str(int(hive, 16))] if hive else [])]
+    for gpu in machine.gpus:
+        secrets += [gpu.serial, str(gpu.unique_id), f"{gpu.unique_id:016x}"[:8]]
+    secrets += ["10.1.2.3", machine.serial, machine.disks[0].serial]
+    secrets += [part.serial.encode().hex() for part in (machine.disks[1], machine.dimms["DIMM_A1"])]
+    guid = machine.nics[0].guid.to_bytes(8)
+    secrets += [guid.hex(":"), guid.hex(":", 2)]
+    assert [secret for secret in secrets if secret in redacted] == []
+    (site.folder / "bug.json").write_text(redacted)
+    assert site.json("ingest", "bug.json")["stored"] == ["redacted-host"]
+    assert [change["field"] for change in site.json("diff", machine.name, "redacted-host")["changes"]] == [
+        "host.kernel",
+        "host.cmdline.url",
+    ]
+    assert len({gpu["uuid"] for gpu in site.json("export", "gpus", "redacted-host")}) == 8
+
+
+def test_redaction_drops_columns_that_we_do_not_know(site):
+    site.run(
+        "ingest",
+        save(site, OLD_LAYOUT.replace("ip_blocks", "user").replace("SQ|LDS", "alice")),
+        "--host",
+        "n",
+    )
+    redacted = site.run("export", "capture", "n", "--redact").out
+    assert "gfx90a" in redacted
+    assert "alice" not in redacted and "example.org" not in redacted
