@@ -11,7 +11,7 @@ __all__ = ["InputError", "table", "tables"]
 
 
 def __getattr__(name: str) -> Any:
-    # These are slow to import, and the command line seldom wants them.
+    # The API is imported on first use, because it loads pandas, which most commands do not need.
     if name == "__version__":
         from importlib.metadata import version
 

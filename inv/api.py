@@ -12,7 +12,7 @@ from reports.export import catalog, exports, formats
 
 
 def tables() -> list[str]:
-    """The names that `table` takes."""
+    """Return the table names that `table` accepts."""
     return list(catalog.TABLES)
 
 

@@ -1,4 +1,4 @@
-"""The command line: its commands, and how each way of ending becomes an exit code."""
+"""The command line: it registers the commands, and turns errors and signals into exit codes."""
 
 import gc
 import importlib
@@ -20,11 +20,11 @@ from inv.options import Exit
 from inv.render import output
 
 app = typer.Typer(
-    rich_markup_mode=None,  # Or gpu[001-064] would be taken for markup.
+    rich_markup_mode=None,  # Rich would take a range such as gpu[001-064] for markup.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-#: In the order of the help. Each is a function in the module of its name.
+#: The commands, in the order of the help. Each is a function in the module of the same name.
 COMMANDS = (
     "scan probe ingest hosts scans show topo diff drift audit count history explain export report fields"
 )
@@ -60,21 +60,22 @@ def _root(
 
 
 def main() -> NoReturn:
-    # Records are many objects and little garbage. Python's default makes a large audit half as slow again.
+    # Collect garbage seldom: records make little, and Python's default makes a large audit take 50% longer.
     gc.set_threshold(200_000)
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # Closed, as by >&-.
+        if getattr(sys, name) is None:  # The shell closed the stream, as with >&-.
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
         stream = getattr(sys, name)
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if os.environ.keys() & {"_INV_COMPLETE", "_FLEETINV_COMPLETE"}:
-        completion.mend_bash_words()
-    elif not {"--quiet", "-q", "--new"} & set(sys.argv):  # Or cron would mail it every night.
+        completion.rejoin_bash_words()
+    # Under cron, the warning would be mailed every night.
+    elif not {"--quiet", "-q", "--new"} & set(sys.argv):
         launcher.warn_if_shadowed()
     status = run(sys.argv[1:])
-    gc.freeze()  # Spares a last collection at exit.
+    gc.freeze()  # This skips the garbage collection at exit.
     sys.exit(status)
 
 
@@ -88,9 +89,9 @@ def run(arguments: list[str]) -> int:
         status = _command().main(arguments, standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
-        output.complain(str(error))
+        output.print_error(str(error))
     except typer.TyperException as error:
-        output.complain(f"{error.format_message().rstrip('.')} (see --help)")
+        output.print_error(f"{error.format_message().rstrip('.')} (see --help)")
     except (KeyboardInterrupt, typer.Abort):
         return Exit.INTERRUPTED
     except SystemExit as error:
@@ -99,11 +100,11 @@ def run(arguments: list[str]) -> int:
             raise
         return Exit.BROKEN_PIPE
     except OSError as error:
-        # What could not be written must not be tried again on the way out.
+        # Point stdout at /dev/null, so that Python's flush at exit does not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return Exit.BROKEN_PIPE
-        output.complain(f"{error.filename or 'cannot go on'}: {error.strerror}")
+        output.print_error(f"{error.filename or 'cannot go on'}: {error.strerror}")
     else:
         return int(status or Exit.FINE)
     return Exit.BAD_INPUT

@@ -12,7 +12,7 @@ from collector.errors import InputError
 from db import completion
 from inv.default_paths import DEFAULT_INVENTORY, archive_location
 
-#: bash puts an offer on the command line unquoted, and zsh evaluates it. Hosts choose some of these names.
+#: Only plain names are offered: some come from hosts, and bash inserts them unquoted and zsh evaluates them.
 PLAIN_WORD = re.compile(r"@?\w[\w.+-]*", re.ASCII)
 
 
@@ -21,7 +21,7 @@ def host(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def hosts(context: typer.Context, incomplete: str) -> list[str]:
-    """A scan is of the inventory's hosts, and a report of the archive's. Each stands in for the other."""
+    """Offer the inventory's hosts for a scan, else the archive's. If that gives none, try the other."""
     first, second = (_listed, _stored) if context.command.name == "scan" else (_stored, _listed)
     return _offer(first(context) or second(context), incomplete)
 
@@ -40,8 +40,8 @@ def fields(context: typer.Context, incomplete: str) -> list[str]:
     return offers
 
 
-def mend_bash_words() -> None:
-    """bash parts words at @, = and :, and Typer would take each piece for an argument."""
+def rejoin_bash_words() -> None:
+    """Rejoin the words that bash splits at @, = and :, or Typer would take each piece for an argument."""
     place = os.environ.get("COMP_CWORD", "")
     if not place.isdecimal() or "\n" not in os.environ.get("COMP_WORDS", ""):
         return
@@ -61,7 +61,7 @@ def _listed(context: typer.Context) -> list[str]:
 
     path = _inventory(context) or DEFAULT_INVENTORY
     with contextlib.suppress(InputError, OSError):
-        if path.is_file() and str(path) != "-":  # Or it would wait for input.
+        if path.is_file() and str(path) != "-":  # Reading a pipe or stdin would block.
             fleet = load(path).fleet
             return [*fleet.hosts, *(f"@{group}" for group in fleet.groups)]
     return []
@@ -72,7 +72,7 @@ def _stored(context: typer.Context) -> list[str]:
 
 
 def _inventory(context: typer.Context) -> Path | None:
-    """The shell has not expanded a ~ yet."""
+    """Return the --inventory path. During completion, the shell has not yet expanded a ~ in it."""
     given = context.params.get("inventory")
     return Path(os.path.expanduser(given)) if given else None
 

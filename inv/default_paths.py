@@ -1,4 +1,4 @@
-"""Where the inventory and the archive are, unless the user says."""
+"""The default locations of the inventory and the archive."""
 
 from pathlib import Path
 

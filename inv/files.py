@@ -11,13 +11,13 @@ def is_stdout(file: Path | None) -> bool:
     return file is None or file == Path("-")
 
 
-def deliver(file: Path | None, data: bytes) -> None:
+def write(file: Path | None, data: bytes) -> None:
     if file is None or is_stdout(file):
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
         return
     try:
-        if file.exists() and not file.is_file():  # /dev/stdout, or a pipe
+        if file.exists() and not file.is_file():  # /dev/stdout or a pipe cannot be replaced.
             file.write_bytes(data)
         else:
             _replace(file, data)
@@ -28,7 +28,7 @@ def deliver(file: Path | None, data: bytes) -> None:
 
 
 def _replace(file: Path, data: bytes) -> None:
-    """A reader sees the old file or the new, never a part of one."""
+    """Replace the file atomically, so that no program ever reads a partly written one."""
     target = file.resolve()
     if target.exists():
         with target.open("rb") as old:

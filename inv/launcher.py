@@ -1,4 +1,4 @@
-"""paramiko depends on Invoke, whose script is also called `inv`, and some installers let that one win."""
+"""Warn if an installer replaced our `inv` script with that of Invoke, which paramiko depends on."""
 
 import sys
 from pathlib import Path

@@ -121,14 +121,14 @@ DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to pri
 
 
 def reading(db: str | None, inventory: Path | None) -> AbstractContextManager["Connection"]:
-    """One consistent view of the archive that the options name."""
+    """Open the archive that the options name, for one consistent read."""
     from db import archive
 
     return archive.reading(archive_location(db, inventory))
 
 
 def current_fleet(db: str | None, inventory: Path | None) -> "Fleet | None":
-    """What the inventory says now, if there is one. ./inventory.yaml says nothing of an archive elsewhere."""
+    """Load the inventory's fleet, if any. With --db, ./inventory.yaml is ignored, as it may be unrelated."""
     from collector.inventory.load import load
 
     path = inventory or (DEFAULT_INVENTORY if db is None else None)

@@ -20,7 +20,7 @@ from inv.render import output
 class Run(NamedTuple):
     stored: list[str]
     failed: dict[str, HostError]
-    #: sudo's words, for the hosts where it refused.
+    #: sudo's error message, for each host where it refused.
     without_root: dict[str, str]
 
 
@@ -31,25 +31,25 @@ def store(
     inventory: Inventory,
     quiet: bool,
 ) -> Run:
-    known, feed = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
+    known, queue = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
     mistyped, without_root = {}, {}
     try:
-        with feed, contextlib.closing(observations), _progress(total, quiet) as advance:
+        with queue, contextlib.closing(observations), _progress(total, quiet) as advance:
             for observation in observations:
                 host, _, outcome = observation
-                # A typing mistake is no host, and leaves nothing in the archive.
+                # An unlisted name that leads to no host is probably mistyped, and is not stored.
                 if isinstance(outcome, HostError) and outcome.reason in NO_SUCH_HOST and host not in known:
                     mistyped[host] = outcome
                 else:
-                    feed.put(observation)
+                    queue.put(observation)
                 if not isinstance(outcome, HostError) and outcome.readings.get(sudo.STATUS, "ok") != "ok":
                     without_root[host] = outcome.readings[sudo.STATUS]
                 advance()
     except KeyboardInterrupt:
-        done = len(feed.stored) + len(feed.failed) + len(mistyped)
+        done = len(queue.stored) + len(queue.failed) + len(mistyped)
         output.note(f"interrupted; {done} of {total} hosts were done, and are kept")
         raise typer.Exit(Exit.INTERRUPTED) from None
-    return Run(feed.stored, feed.failed | mistyped, without_root)
+    return Run(queue.stored, queue.failed | mistyped, without_root)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Which hosts `inv scan` goes to, given its arguments."""
+"""Choose the hosts to scan, from the arguments of `inv scan`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,16 +13,16 @@ from db.queries import observations, scans
 from inv.default_paths import DEFAULT_INVENTORY
 
 
-class Choice:
-    """Making one checks the arguments and the inventory, so that bad ones leave no archive behind."""
+class ScanTargets:
+    """The hosts to scan. The constructor checks the input, so that bad input creates no archive."""
 
     def __init__(
         self, hosts: Sequence[str], path: Path | None, retry_failed: bool, shard: str | None
     ) -> None:
-        self.share = Shard.parse(shard) if shard is not None else None
+        self.shard = Shard.parse(shard) if shard is not None else None
         has_file = path or DEFAULT_INVENTORY.exists() or not (hosts or retry_failed)
         self.inventory = load.load(path or DEFAULT_INVENTORY) if has_file else load.of_names([])
-        #: A list that is made for one run says nothing of the fleet's groups and waivers.
+        #: Hosts from stdin or from the arguments alone do not replace the stored groups and waivers.
         self.fleet = self.inventory.fleet if has_file and path != document.STDIN else None
         self._named = selection.targets(self.inventory, hosts)
         self._is_whole_fleet, self._retry_failed = not hosts, retry_failed
@@ -31,17 +31,17 @@ class Choice:
         yield from self.inventory.warnings
         listed = self.inventory.targets
         if listed and (names := [target.name for target in self._named if target.name not in listed]):
-            stranger = unknown("host", hostsets.fold(names), listed if len(names) == 1 else ())
-            yield f"{stranger}: not in the inventory, so it gets the defaults"
+            message = unknown("host", hostsets.fold(names), listed if len(names) == 1 else ())
+            yield f"{message}: not in the inventory, so it gets the defaults"
 
     def targets(self, archive: Archive) -> list[Target]:
         chosen = self._failed(archive) if self._retry_failed else self._named
-        return [target for target in chosen if self.share is None or self.share.has(target.name)]
+        return [target for target in chosen if self.shard is None or self.shard.has(target.name)]
 
     def _failed(self, archive: Archive) -> list[Target]:
-        # The last scan may have been another shard's.
+        # The last scan may have been another shard's, so a shard goes by each host's last attempt.
         with archive.transaction() as connection:
-            if self.share:
+            if self.shard:
                 failed = [
                     name for name, last in observations.last_attempts(connection).items() if last.failure
                 ]
@@ -50,6 +50,6 @@ class Choice:
         if not self._is_whole_fleet:
             names = set(failed)
             return [target for target in self._named if target.name in names]
-        # One that has left the inventory since is not wanted any more.
+        # A failed host that has since left the inventory is not retried.
         wanted = [name for name in failed if name in self.inventory.targets or not self.inventory.targets]
         return selection.targets(self.inventory, wanted) if wanted else []

@@ -1,1 +1,1 @@
-"""History in, answers out."""
+"""The reports: they read the archive, and return data for the commands to print."""

@@ -1,4 +1,4 @@
-"""Which values exist, and where."""
+"""Count the values of fields, and list the hosts that have each."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Tally(NamedTuple):
 
 class Count(NamedTuple):
     fields: list[Field]
-    #: What is counted: hosts, GPUs, links...
+    #: The subject that is counted, such as hosts, GPUs or links.
     subject: type[Record]
     tallies: list[Tally]
 
@@ -37,7 +37,7 @@ class Count(NamedTuple):
 def count(
     connection: Connection, wanted: Sequence[str], hosts: Sequence[str] | None, at: str | None
 ) -> Count:
-    """Count each combination of values, the commonest first. A host's fields go with any others."""
+    """Count each combination of values, the commonest first. Host fields combine with any others."""
     if any("*" in name for name in wanted):
         raise InputError("count takes whole names, such as gpu.vbios or gpu.firmware.mec, and no globs")
     asked = [fields.find(name) for name in dict.fromkeys(wanted)]

@@ -36,7 +36,7 @@ class Explanation:
 
 
 class ParsedCapture(NamedTuple):
-    """One capture, and what it meant."""
+    """A capture's evidence, and the snapshot that was parsed from it."""
 
     sections: dict[str, Evidence]
     readings: Mapping[str, str]

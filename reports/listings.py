@@ -44,7 +44,7 @@ def hosts(
             "detail": tried[name].detail,
         }
         for name in listed
-        if not chosen.on_fields or (name in known and chosen.takes_host(known[name].facts))
+        if not chosen.on_fields or (name in known and chosen.matches_host(known[name].facts))
     ]
     return chosen.rows(
         Table(HOST_COLUMNS, rows, {"last_seen": datetime, "last_tried": datetime, "gpu_count": int})
@@ -52,7 +52,7 @@ def hosts(
 
 
 def too_early(connection: Connection, at: str | None) -> str | None:
-    """Say so if nothing had been seen by then, or an empty answer would read as an empty fleet."""
+    """Return a warning if no host had been seen by `at`, since an empty answer suggests an empty fleet."""
     if at is None:
         return None
     until = when.parse(at, connection).until

@@ -10,7 +10,7 @@ from reports.selection import when
 
 NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2
-LONG_NIGHT = timedelta(hours=36)
+LONG_GAP = timedelta(hours=36)
 
 
 def counted(number: int, noun: str) -> str:
@@ -37,7 +37,7 @@ def value(field: str, raw: Value, missing: str = "unknown") -> str:
 
 
 def values(field: str, raws: Sequence[Value], missing: str = "unknown") -> list[str]:
-    """Rounding must not hide a difference."""
+    """Format several values. Different numbers that would round to the same text are written in full."""
     texts = [value(field, raw, missing) for raw in raws]
     meanings = Counter(text for text, _ in set(zip(texts, raws, strict=True)))
     return [
@@ -69,22 +69,22 @@ def devices(fold: Fold) -> str:
 def change(fold: Fold) -> str:
     old, new = pair(fold.field, fold.old, fold.new, "none")
     what = {"changed": f"{old} -> {new}", "added": f"added: {new}", "removed": f"removed: {old}"}
-    remarks = [devices(fold), _blind_spell(fold), f"waived: {fold.waived}" if fold.waived else ""]
+    remarks = [devices(fold), _earliest_time(fold), f"waived: {fold.waived}" if fold.waived else ""]
     remark = "; ".join(filter(None, remarks))
     return what.get(fold.kind, f"{fold.kind}: {old} -> {new}") + (f"  ({remark})" if remark else "")
 
 
-def _blind_spell(fold: Fold) -> str:
-    """Say so if it may have happened well before it was seen."""
+def _earliest_time(fold: Fold) -> str:
+    """Give the earliest time of a change, if it may have happened long before it was seen."""
     starts = [
         item.last_seen_old
         for item in fold.members
-        if item.last_seen_old and item.first_seen and item.first_seen - item.last_seen_old > LONG_NIGHT
+        if item.last_seen_old and item.first_seen and item.first_seen - item.last_seen_old > LONG_GAP
     ]
     return f"some time after {when.local(min(starts))}" if starts else ""
 
 
 def days(fold: Fold) -> str:
-    """The days on which they were first seen."""
+    """Return the day, or the range of days, on which the changes were first seen."""
     days = sorted({when.local(item.first_seen)[:10] for item in fold.members if item.first_seen})
     return days[0] if len(days) == 1 else f"{days[0]}..{days[-1]}"

@@ -12,11 +12,11 @@ Row = dict[str, Cell]
 
 
 class Table(NamedTuple):
-    """Its columns stand apart from its rows, so that an empty table still has them."""
+    """Rows, with a separate list of columns, so that an empty table still has its columns."""
 
     columns: list[str]
     rows: list[Row]
-    #: Declared, so that a column has its type even if it is empty. One of `str` may hold other values too.
+    #: Types are declared so that an empty column has one. A `str` column may hold values of other types too.
     types: Mapping[str, type] = {}
     facts: Mapping[str, Fact] = {}
 

@@ -47,7 +47,7 @@ def audit(
             )
         with options.reading(db, inventory) as connection:
             host = state.of_host(connection, pin + (f"@{at}" if at is not None else ""))
-            pinned = expectations.pin(host.known, expectations.own_arguments(connection))
+            pinned = expectations.pin(host.known, expectations.per_host_arguments(connection))
         render.print_pinned(pinned, format)
         return
     if new and at is not None:
@@ -58,7 +58,8 @@ def audit(
         findings = new_findings.unreported(connection, found, by or ()) if new else found.findings
     render.print_audit(found, findings, format, only_findings=new)
     if new:
-        sys.stdout.flush()  # What could not be delivered is still new.
+        # If the output cannot be written, fail before the findings are marked as reported.
+        sys.stdout.flush()
         with editing(options.archive_location(db, inventory)) as connection:
             new_findings.mark_reported(connection, found, by or ())
     raise typer.Exit(Exit.FOUND if findings else Exit.FINE)

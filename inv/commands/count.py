@@ -33,7 +33,7 @@ def count(
               inv count gpu.driver_version host.reboot_pending --hosts @mi300x
     Exit codes: 0 fine; 2 bad input.
     """
-    from inv.render import wording
+    from inv.render import common
     from reports import listings
     from reports.count import count
 
@@ -41,7 +41,7 @@ def count(
         found = count(connection, fields, hosts, at)
         warning = listings.too_early(connection, at)
     if format is Format.TEXT:
-        wording.print_count(found)
+        common.print_count(found)
     else:
         output.print_table(found.table(), format)
     if warning:

@@ -38,8 +38,8 @@ def diff(
     Exit codes: 0 no difference; 1 they differ, or one of many was never read;
                 2 bad input.
     """
+    from inv.render import common
     from inv.render import diff as render
-    from inv.render import wording
     from reports.changes import diff_many
     from reports.selection import state
 
@@ -54,6 +54,6 @@ def diff(
         differ, sides = render.print_many(old, new, a, format), [old]
     else:
         differ, sides = render.print_one(old, new, (a, b[0]), everything, format), [old, new]
-    for caveat in dict.fromkeys(caveat for side in sides for caveat in wording.caveats(side)):
+    for caveat in dict.fromkeys(caveat for side in sides for caveat in common.caveats(side)):
         output.note(caveat)
     raise typer.Exit(Exit.FOUND if differ else Exit.FINE)

@@ -28,7 +28,7 @@ def drift(
               inv drift --since 7d --field 'gpu.*'
     Exit codes: 0 no change; 1 some; 2 bad input.
     """
-    from inv.render import wording
+    from inv.render import common
     from reports import changes
     from reports.changes.drift import drift
 
@@ -39,7 +39,7 @@ def drift(
     elif format is Format.CSV:
         output.print_table(changes.table(found), format)
     elif found:
-        wording.print_changes(found, dated=True)
+        common.print_changes(found, dated=True)
     else:
         output.note("no changes")
     raise typer.Exit(Exit.FOUND if found else Exit.FINE)

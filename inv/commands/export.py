@@ -26,7 +26,7 @@ def _names() -> list[str]:
 
 
 class Command(TyperCommand):
-    """Names the tables only when its help is shown: loading their records would slow every start."""
+    """Adds the table names to the help only when it is shown, because the schema is slow to import."""
 
     def get_help(self, ctx: Any) -> str:
         from reports.export.catalog import OF_ONE_HOST
@@ -94,7 +94,7 @@ def export(
             found = {
                 name: exports.table(connection, name, request, chosen is FileFormat.JSON) for name in names
             }
-    files.deliver(file, text.encode() if table in catalog.DOCUMENTS else exports.render(found, chosen))
+    files.write(file, text.encode() if table in catalog.DOCUMENTS else exports.render(found, chosen))
     if warning:
         output.note(warning)
 

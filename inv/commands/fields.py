@@ -13,7 +13,7 @@ def fields(
         typer.Argument(metavar="GLOB", help="[default: all]", autocompletion=completion.fields),
     ] = None,
     format: options.TableFormat = Format.TEXT,
-    # Unused, but a script may give them to every command.
+    # These two options are unused, but a script may pass them to every command.
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:

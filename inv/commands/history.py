@@ -60,6 +60,6 @@ def history(
     elif format is Format.CSV:
         output.print_table(changes.table(found.changes), format)
     else:
-        render.print_life(found, with_outages=not field)
+        render.print_history(found, with_outages=not field)
         if not found.changes:
             output.note("no changes")

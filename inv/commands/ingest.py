@@ -50,8 +50,8 @@ def ingest(
     fleet = options.current_fleet(db, inventory)
     failed: dict[str, HostError] = {}
     refused: dict[str, str] = {}
-    with contextlib.ExitStack() as stack, contextlib.ExitStack() as feeding:
-        writer = None  # Bad input alone leaves no trace, not even an empty archive.
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as queue_stack:
+        writer = None  # The archive is opened only once a file is accepted, so that bad input creates none.
         for entry in batch.read(map(Input, paths)):
             if isinstance(entry, RefusedFile):
                 refused[str(entry.path)] = entry.detail
@@ -61,17 +61,18 @@ def ingest(
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
                 known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
-                feed = feeding.enter_context(WriteQueue(writer))
+                queue = queue_stack.enter_context(WriteQueue(writer))
             if isinstance(entry, FailedHost):
-                failed[entry.host] = entry.error  # Not stored: a label alone may be no host.
+                # The failure is not stored, because a label in clush's or pdsh's output may not be a host.
+                failed[entry.host] = entry.error
                 continue
             if entry.found.time_warning and at is None:
                 output.note(f"{entry.path}: {entry.found.time_warning}")
-            feed.put(batch.observation(entry, known))
+            queue.put(batch.observation(entry, known))
         if writer is None:
             raise typer.Exit(Exit.of_run(0, len(refused)))
-        feeding.close()
-        failed |= feed.failed
+        queue_stack.close()
+        failed |= queue.failed
         writer.finish()
-        render.print_run(writer.archive, writer.scan_id, feed.stored, failed, format, refused)
-    raise typer.Exit(Exit.of_run(len(feed.stored), len(failed) + len(refused)))
+        render.print_run(writer.archive, writer.scan_id, queue.stored, failed, format, refused)
+    raise typer.Exit(Exit.of_run(len(queue.stored), len(failed) + len(refused)))

@@ -25,4 +25,4 @@ def report(
     fleet = options.current_fleet(db, inventory)
     with options.reading(db, inventory) as connection:
         content = page.gather(connection, hosts, at, by or (), fleet)
-    files.deliver(file, page.render(content).encode())
+    files.write(file, page.render(content).encode())

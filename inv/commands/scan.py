@@ -61,13 +61,13 @@ def scan(
 
     if replace_keys and not hosts:
         raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
-    choice = scan_targets.Choice(hosts or (), inventory, retry_failed, shard)
+    choice = scan_targets.ScanTargets(hosts or (), inventory, retry_failed, shard)
     for warning in () if quiet else choice.warnings():
         output.note(warning)
     settings = ScanSettings(workers, list(map(str, opt_in or ())), accept_new_keys, replace_keys)
     fan_out = FanOut(settings, None if via == AS_LISTED else via)
     location = options.archive_location(db, inventory)
-    with migrations.writing(location, "scan", str(choice.share) if choice.share else None) as archive:
+    with migrations.writing(location, "scan", str(choice.shard) if choice.shard else None) as archive:
         chosen = choice.targets(archive)
         writer = ScanWriter(archive, "scan", choice.fleet)
         observations = fan_out.scan(chosen, writer.held(target.name for target in chosen))
@@ -76,6 +76,6 @@ def scan(
         if quiet:
             render.print_news(archive, format)
         else:
-            render.print_refusals(run.without_root)
+            render.print_sudo_refusals(run.without_root)
             render.print_run(archive, writer.scan_id, run.stored, run.failed, format)
     raise typer.Exit(Exit.of_run(len(run.stored), len(run.failed)))

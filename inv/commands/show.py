@@ -29,8 +29,8 @@ def show(
               inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0
     Exit codes: 0 fine; 2 bad input.
     """
+    from inv.render import common
     from inv.render import show as render
-    from inv.render import wording
     from reports.export import subject_tables
     from reports.selection import state
     from reports.topology import visibility
@@ -48,9 +48,9 @@ def show(
             )
         else:
             render.print_visibility(job)
-        for warning in [*job.warnings, *wording.caveats(found)]:
+        for warning in [*job.warnings, *common.caveats(found)]:
             output.note(warning)
     elif format is TextOrJson.JSON:
         output.print_json(head | subject_tables.of_host(found.known) | {"sections": sections.rows})
     else:
-        render.print_sheet(found, sections, everything)
+        render.print_host(found, sections, everything)

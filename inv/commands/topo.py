@@ -25,8 +25,8 @@ def topo(
     Example: inv topo gpu017 --format svg > gpu017.svg
     Exit codes: 0 fine; 2 bad input.
     """
+    from inv.render import common
     from inv.render import topo as render
-    from inv.render import wording
     from reports import topology
     from reports.selection import state
     from reports.topology import svg_picture
@@ -49,5 +49,5 @@ def topo(
         )
     else:
         render.print_topology(layout)
-    for caveat in wording.caveats(found):
+    for caveat in common.caveats(found):
         output.note(caveat)

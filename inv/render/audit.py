@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from collector import hostsets
 from inv.options import Format
 from inv.render import output
-from reports.audit import Audit, expectations, findings, wording
+from reports.audit import Audit, expectations, findings, summary
 from reports.audit.findings import Finding
 from reports.phrases import counted
 
 
 def print_audit(audit: Audit, shown: Sequence[Finding], format: Format, only_findings: bool) -> None:
-    """With `only_findings`, text says nothing at all unless there is one, as cron needs."""
+    """With `only_findings`, the notes and the summary are left out, so that cron mails only findings."""
     if format is Format.JSON:
         output.print_json(
             {
@@ -29,7 +29,7 @@ def print_audit(audit: Audit, shown: Sequence[Finding], format: Format, only_fin
     else:
         _print_findings(shown)
     if not only_findings:
-        for note in (*map(wording.rollout, audit.rollouts), *audit.notes):
+        for note in (*map(summary.rollout, audit.rollouts), *audit.notes):
             output.note(f"note: {note}")
         hosts = f"{len({finding.host for finding in shown})} of " if shown else ""
         waived = f"; {len(audit.waived)} waived" if audit.waived else ""
@@ -46,7 +46,7 @@ def print_pinned(pinned: dict[str, list[str]], format: Format) -> None:
 
 def _print_findings(shown: Sequence[Finding]) -> None:
     width = min(shutil.get_terminal_size((100, 0)).columns, 120)
-    for rule, lines in wording.by_rule(shown).items():
+    for rule, lines in summary.by_rule(shown).items():
         print(textwrap.fill(f"{rule.name} ({rule.severity}): {rule.advice}", width, break_on_hyphens=False))
         output.print_lines(
             ([hostsets.fold(line.hosts), line.field, line.text] for line in lines), indent="  "

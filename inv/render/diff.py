@@ -18,7 +18,7 @@ MAX_FIELDS_NAMED = 6
 def print_one(
     old: HostState, new: HostState, titles: tuple[str, str], everything: bool, format: Format
 ) -> bool:
-    """True if they differ."""
+    """Print the differences between two hosts, and return whether there are any."""
     found = diff(old, new, everything)
     if format is not Format.TEXT:
         _print_data(found, format, a=_side(old), b=_side(new))
@@ -35,7 +35,7 @@ def print_one(
 
 
 def print_many(good: HostState, found: ManyDiffs, title: str, format: Format) -> bool:
-    """True unless all are the same as the good host."""
+    """Print how each host compares with the good one, and return whether any differs or was not read."""
     if format is Format.TEXT:
         _print_many_as_text(found, title)
     else:

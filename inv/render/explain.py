@@ -15,35 +15,39 @@ def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanatio
     print(f"{field}: {fact.help}" + (f"\nformula: {fact.formula}" if fact.formula else ""))
     alike = defaultdict(list)
     for each in explanations:
-        said = frozenset((excerpt.text, excerpt.problem) for excerpt in each.evidence)
-        alike[each.value, each.read_at, said].append(each)
+        texts = frozenset((excerpt.text, excerpt.problem) for excerpt in each.evidence)
+        alike[each.value, each.read_at, texts].append(each)
     for (value, read_at, _), members in alike.items():
         places = [" ".join(filter(None, (each.component, each.part))) for each in members]
         print()
-        print(one_line(f"{_some(places)}  {phrases.value(field, value)}  (read {when.local(read_at)})"))
+        print(
+            one_line(
+                f"{_first_and_count(places)}  {phrases.value(field, value)}  (read {when.local(read_at)})"
+            )
+        )
         if evidence := [excerpt for each in members for excerpt in each.evidence]:
             _print_evidence(list(dict.fromkeys(evidence)))
         else:
             print("  the capture has nothing on it" + _advice(fact))
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_and_count(names: Sequence[str]) -> str:
     return names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
 
 
 def _print_evidence(evidence: Sequence[Excerpt]) -> None:
-    # Hundreds of caches, or of CPUs, say the same.
+    # Group the paths by their text, because hundreds of caches or CPUs may have the same.
     sources = defaultdict(list)
     for excerpt in evidence:
         sources[excerpt.text if excerpt.text is not None else f"({excerpt.problem})"].append(excerpt.source)
     for text, paths in sources.items():
-        print("  " + one_line(_some(paths)))
+        print("  " + one_line(_first_and_count(paths)))
         for line in text.split("\n"):
             print("    " + _escaped(line))
 
 
 def _escaped(line: str) -> str:
-    """This is raw text, so what a terminal would act on is shown as an escape rather than dropped."""
+    """Escape control characters instead of dropping them, so that raw text is shown in full and safely."""
     return "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in line)
 
 

@@ -1,4 +1,4 @@
-"""A host's life, laid out for `inv history`."""
+"""A host's history, laid out for `inv history`."""
 
 from datetime import datetime
 from itertools import groupby
@@ -13,21 +13,21 @@ from reports.selection import when
 MAX_STAYS_NAMED = 3
 
 
-def print_life(life: HostHistory, with_outages: bool) -> None:
-    events = [(life.first_seen, "", "first seen")]
-    for at, found in groupby(life.changes, key=lambda item: item.first_seen):
+def print_history(history: HostHistory, with_outages: bool) -> None:
+    events = [(history.first_seen, "", "first seen")]
+    for at, found in groupby(history.changes, key=lambda item: item.first_seen):
         events += [(at, fold.field, phrases.change(fold)) for fold in changes.fold(found)]
-    events += [(each.first_seen, each.subject, _past(each)) for each in life.arrivals]
-    for outage in life.outages if with_outages else ():
+    events += [(each.first_seen, each.subject, _earlier_slots(each)) for each in history.arrivals]
+    for outage in history.outages if with_outages else ():
         tries = "1 try" if outage.tries == 1 else f"{outage.tries} tries"
         events.append((outage.first_failed, "", f"could not be read in {tries}: {outage.detail}"))
         events.insert(0, (outage.back_at, "", "back again"))
-    events += [(life.last_seen, "", "last seen"), (life.retired_at, "", "retired")]
+    events += [(history.last_seen, "", "last seen"), (history.retired_at, "", "retired")]
     dated = sorted(((at, field, text) for at, field, text in events if at), key=lambda event: event[0])
     output.print_lines([when.local(at), field, text] for at, field, text in dated)
 
 
-def _past(part: Arrival) -> str:
+def _earlier_slots(part: Arrival) -> str:
     if not part.earlier:
         return f"{part.id} had not been seen before, on any host"
     stays = [

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 GAP = "  "
-HANG = "    "
-#: One long list of hosts should not push every other row aside.
+INDENT = "    "
+#: A longer cell does not widen its column, so that one long list of hosts does not shift every other row.
 LONGEST_PADDED = 60
-#: Nothing is wrapped to less than these.
+#: Columns and sentences are never wrapped to less than these widths.
 NARROWEST_COLUMN = 12
 NARROWEST_SENTENCE = 36
 
@@ -16,13 +16,13 @@ Rows = Sequence[Sequence[str]]
 
 
 def aligned(rows: Rows) -> list[str]:
-    """A row on a line, however long."""
+    """Put each row on one line, however long."""
     widths = _padded_widths(rows)
     return [_joined(row, widths) for row in rows]
 
 
 def lines(rows: Rows, width: int) -> Iterator[str]:
-    """Rows that end in a sentence, which wraps in its place or, for want of room, goes below."""
+    """Lay out rows that end in a sentence. It wraps in its column, or goes below if that is too narrow."""
     widths = _padded_widths(rows)[:-1]
     start = sum(widths) + len(GAP) * len(widths)
     for (*head, text), line in zip(rows, aligned(rows), strict=True):
@@ -32,16 +32,16 @@ def lines(rows: Rows, width: int) -> Iterator[str]:
             yield from _wrapped_row([*head, text], [*widths, width - start])
         else:
             yield _joined(head, widths if start <= width else [0] * len(head))
-            yield from (HANG + line for line in _wrap(text, width - len(HANG)))
+            yield from (INDENT + line for line in _wrap(text, width - len(INDENT)))
 
 
 def table(rows: Rows, width: int) -> Iterator[str]:
-    """Cells wrap at spaces. Columns that still do not fit go below, with the first one again."""
+    """Wrap cells at spaces. Columns that still do not fit go into a table below, which repeats the first."""
     columns = list(zip(*rows, strict=True))
     least = [_least_width(column) for column in columns]
     # A long last word, such as a list of hosts, can run over the edge and harm no other column.
     least[-1] = least[-1] if least[-1] <= 2 * NARROWEST_COLUMN else NARROWEST_COLUMN
-    for number, part in enumerate(_parts(least, width)):
+    for number, part in enumerate(_column_groups(least, width)):
         widths = [max(map(len, columns[index])) for index in part]
         for _ in range(sum(widths) + len(GAP) * (len(part) - 1) - width):
             loose = [place for place, index in enumerate(part) if widths[place] > least[index]]
@@ -59,7 +59,7 @@ def _least_width(column: Sequence[str]) -> int:
     return max(longest_word, min(max(map(len, column)), NARROWEST_COLUMN))
 
 
-def _parts(least: Sequence[int], width: int) -> list[list[int]]:
+def _column_groups(least: Sequence[int], width: int) -> list[list[int]]:
     parts = [[0]]
     for index in range(1, len(least)):
         taken = sum(least[each] + len(GAP) for each in parts[-1])

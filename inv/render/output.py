@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 
 def note(message: str) -> None:
-    sys.stdout.flush()  # In a mail or a log, a remark follows what it is about.
-    complain(message)
+    # Flush first, so that in a mail or a log the note follows the output that it is about.
+    sys.stdout.flush()
+    print_error(message)
 
 
-def complain(message: str) -> None:
-    """For when stdout itself may be the trouble."""
+def print_error(message: str) -> None:
+    """Print to stderr without flushing stdout, which may be what failed."""
     print(one_line(message), file=sys.stderr)
 
 
@@ -32,7 +33,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(table: "Table", format: Format, shown: Sequence[str] | None = None) -> None:
-    """People get the columns in `shown`, less those that are empty. Programs get all."""
+    """Text has the columns in `shown`, except empty ones. JSON and CSV have every column."""
     if format is Format.JSON:
         print_json(table.rows)
     elif format is Format.CSV:
@@ -47,7 +48,7 @@ def print_table(table: "Table", format: Format, shown: Sequence[str] | None = No
 
 
 def write_data(text: str) -> None:
-    """As UTF-8, whatever cron's locale."""
+    """Write to stdout as UTF-8, whatever the locale, which under cron may be ASCII."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode())
 
@@ -61,14 +62,14 @@ def _text(cell: "Cell") -> str:
 
 
 def print_columns(rows: Iterable[Sequence[str]], header: Sequence[str] | None = None) -> None:
-    """A terminal gets a table fitted to its width. A pipe or a mail gets a row on a line. Nothing is cut."""
+    """Fit a table to the terminal's width. A pipe gets each row on one line. Nothing is cut."""
     if cells := _printable([header, *rows] if header else rows):
         width = _terminal_width()
         print("\n".join(layout.table(cells, width) if width else layout.aligned(cells)))
 
 
 def print_lines(rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    """The same for rows that end in a sentence, such as changes."""
+    """Print rows that end in a sentence, such as changes. They wrap only on a terminal."""
     if cells := _printable(rows):
         width = _terminal_width()
         lines = layout.lines(cells, width - len(indent)) if width else layout.aligned(cells)
@@ -76,7 +77,7 @@ def print_lines(rows: Iterable[Sequence[str]], indent: str = "") -> None:
 
 
 def _printable(rows: Iterable[Sequence[str]]) -> layout.Rows:
-    """Without what a terminal would act on, and without empty columns."""
+    """Remove control characters and empty columns."""
     columns = zip(*([one_line(cell) for cell in row] for row in rows), strict=True)
     return list(zip(*filter(any, columns), strict=True))
 

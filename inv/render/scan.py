@@ -1,4 +1,4 @@
-"""How a scan or an ingest went."""
+"""The outcome of a scan or an ingest, and the news of a quiet scan."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from collector.errors import HostError
 from db.archive import Archive
 from db.queries import bookmarks
 from inv.options import TextOrJson
-from inv.render import output, wording
+from inv.render import common, output
 from reports import changes
 from reports.changes import drift, news
 from reports.phrases import counted
@@ -22,7 +22,7 @@ def print_run(
     format: TextOrJson,
     refused: Mapping[str, str] | None = None,
 ) -> None:
-    """`failed` is by host; `refused` is by file, for those that ingest has already complained of."""
+    """`failed` is keyed by host. `refused` is keyed by file, and ingest has already printed its errors."""
     with archive.transaction() as connection:
         found = drift.of_scan(connection, scan_id)
     if format is TextOrJson.JSON:
@@ -39,8 +39,8 @@ def print_run(
             }
         )
         return
-    wording.print_changes(found, dated=False)
-    for line in wording.failures({host: error.detail for host, error in failed.items()}):
+    common.print_changes(found, dated=False)
+    for line in common.failures({host: error.detail for host, error in failed.items()}):
         output.note(line)
     output.note(
         f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.name},"
@@ -48,8 +48,8 @@ def print_run(
     )
 
 
-def print_refusals(by_host: Mapping[str, str]) -> None:
-    for line in wording.failures(by_host):
+def print_sudo_refusals(by_host: Mapping[str, str]) -> None:
+    for line in common.failures(by_host):
         output.note(f"{line}; went on without root, which serials, DIMMs and ACS need")
 
 
@@ -68,11 +68,11 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
             }
         )
     else:
-        wording.print_changes(found.changes, dated=False)
-        lines = wording.failures({host: last.detail for host, last in found.failing.items()})
+        common.print_changes(found.changes, dated=False)
+        lines = common.failures({host: last.detail for host, last in found.failing.items()})
         lines += [f"{hostsets.fold(found.back)}: back again"] if found.back else []
         output.print_lines([line] for line in lines)
-    # News that could not be delivered is still news.
+    # If the output cannot be written, fail before the news is marked as reported.
     sys.stdout.flush()
     with archive.transaction(write=True) as connection:
         bookmarks.advance_news(connection, found.up_to_id, found.at)

@@ -7,7 +7,7 @@ from collector.probe.section import FAULTS
 from collector.schema import SUBJECTS, Fact, Gpu, Kind, Record, plain
 from collector.text import one_line
 from db.changes.history import KnownFacts
-from inv.render import output, wording
+from inv.render import common, output
 from reports import phrases
 from reports.rows import Table
 from reports.selection import when
@@ -15,7 +15,7 @@ from reports.selection.state import HostState
 from reports.topology.visibility import Visibility
 
 
-def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
+def print_host(host: HostState, sections: Table, everything: bool) -> None:
     known = host.known
     print(f"{host.name}, as seen on {when.local(host.seen.at)}")
     for subject in (subject for subject in SUBJECTS if everything or not subject.detail):
@@ -27,7 +27,7 @@ def print_sheet(host: HostState, sections: Table, everything: bool) -> None:
         _print_records(known, records, [fact.attribute for fact in facts if not fact.volatile])
         if volatile := [fact.attribute for fact in facts if fact.volatile]:
             _print_records(known, records, [*subject.keys, *volatile] if len(records) > 1 else volatile)
-    for caveat in wording.caveats(host):
+    for caveat in common.caveats(host):
         output.note(caveat)
     for section in sections.rows:
         if section["status"] in FAULTS:
@@ -38,13 +38,13 @@ def _worth_showing(fact: Fact, records: Sequence[Record], everything: bool) -> b
     values = [getattr(record, fact.attribute) for record in records]
     if everything:
         return any(value is not None for value in values)
-    if fact.kind is Kind.READING:  # Not a variable that is not set.
+    if fact.kind is Kind.READING:  # An absent reading, such as an unset variable, is not shown.
         return not fact.detail and any(plain(value) is not None for value in values)
     return not fact.detail and any(value is not None for value in values)
 
 
 def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Sequence[str]) -> None:
-    """What all the records share is said once. The rest is a table with a row for each."""
+    """Print once the values that all records share, and the rest as a table with a row for each record."""
     if not records:
         return
     first = records[0]

@@ -1,4 +1,4 @@
-"""Hold hosts to the inventory's `expect:`, and write one from a known-good host."""
+"""Check hosts against the inventory's `expect:`, and write such a block from a known-good host."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
@@ -30,9 +30,9 @@ from reports.audit.fleet_state import FleetState, Member
 CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm")
 
 
-def check(survey: FleetState) -> Iterator[Finding]:
-    members = {member.name: member for member in survey.members}
-    for expectation in survey.fleet.expectations:
+def check(state: FleetState) -> Iterator[Finding]:
+    members = {member.name: member for member in state.members}
+    for expectation in state.fleet.expectations:
         field = fields.find(expectation.field)
 
         @cache
@@ -45,7 +45,7 @@ def check(survey: FleetState) -> Iterator[Finding]:
             unknown = Finding(host, rules.EXPECTATION, field.name, None, " or ".join(expectation.allowed))
             if host in members:
                 yield from _check_host(members[host], field, is_met, unknown)
-            elif host not in survey.silent and host not in survey.retired:
+            elif host not in state.silent and host not in state.retired:
                 yield replace(unknown, detail="the host has never been read", causes=(rules.NOT_SEEN.name,))
 
 
@@ -77,14 +77,14 @@ def _check_host(
             )
 
 
-def own_arguments(connection: Connection) -> set[str]:
-    """Kernel parameters in which no two hosts agree, such as a node's number."""
+def per_host_arguments(connection: Connection) -> set[str]:
+    """Return the kernel parameters whose value differs on every host, such as a node's number."""
     names = subjects.names_without_agreement(connection, KernelArgument)
     return {f"{KernelArgument.open_prefix}.{name}" for name in names}
 
 
 def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
-    """The specs that all of a host's devices of a kind know, less those that others imply."""
+    """Return the specs that are known for all of a host's devices of a kind, except implied ones."""
     pinned = {}
     for subject in HOST_SUBJECTS:
         if subject.detail and subject not in (KernelArgument, Package):

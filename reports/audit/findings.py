@@ -25,7 +25,7 @@ class Rule:
     severity: Severity
     meaning: str
     advice: str
-    #: Globs of the fields whose outliers and broken expectations are consequences of its findings.
+    #: Globs of fields. An outlier or a broken expectation in one is a consequence of this rule's finding.
     explains: tuple[str, ...] = ()
 
 
@@ -38,7 +38,7 @@ class Finding:
     expected: Value
     components: tuple[str, ...] = ()
     detail: str | None = None
-    #: Of the `peers` hosts that know this value, `agreeing` have the expected one.
+    #: `peers` is the number of hosts on which the field is known, and `agreeing` how many have `expected`.
     agreeing: int | None = None
     peers: int | None = None
     #: The fields and rules whose findings on this host would explain this one.
@@ -63,7 +63,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Rollout:
-    """A field on which peers are too evenly split for any of them to be odd."""
+    """A field on which peers are too evenly split for any of them to be an outlier."""
 
     field: str
     hosts: dict[Value, set[str]]

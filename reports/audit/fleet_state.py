@@ -52,7 +52,7 @@ class Member:
 
 
 def is_uniform(members: Sequence[Member], subject: type[Record]) -> bool:
-    """Whether each name of an open set has one value. It is a quick test that spares most comparing."""
+    """Whether each name in an open set has only one value. This quick test saves most comparisons."""
     name_and_value = attrgetter(*subject.stored()[-2:])
     pairs = {name_and_value(each) for member in members for each in member.all(subject)}
     return len(pairs) == len(dict(pairs))
@@ -61,14 +61,14 @@ def is_uniform(members: Sequence[Member], subject: type[Record]) -> bool:
 @dataclass(frozen=True)
 class FleetState:
     fleet: Fleet
-    #: The end of what is audited; None for now.
+    #: The time as of which the fleet is audited, or None for now.
     until: datetime | None
-    #: The last try at each host, and the time of the newest of all.
+    #: Each host's last attempt, and the time of the fleet's newest observation.
     tried: dict[str, StoredObservation]
     newest: datetime | None
-    #: All that was loaded, old values included.
+    #: Each host's facts, including values that are too old to be audited.
     known: dict[str, KnownFacts]
-    #: The hosts that have been read lately, and the last capture of each that has not.
+    #: `members` were read recently. `silent` has the last successful observation of each other host.
     members: list[Member]
     silent: dict[str, StoredObservation]
     retired: set[str]
@@ -92,16 +92,17 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
     members, silent = [], {}
     for name, each in known.items():
-        member = Member(name, seen[name], _fresh(each))
-        # One host that is scanned by hand does not make all the others late.
+        member = Member(name, seen[name], _without_old_values(each))
+        # Hosts that are up are held to the median time, so that scanning one does not make the rest late.
         due = newest if tried[name].failure else usual
         last_read = member.seen
-        if tried[name].failure and last_read.source not in SETTING_STATUS:  # It has not ended the outage.
+        # A source that sets no status, such as a bundle, does not end an outage.
+        if tried[name].failure and last_read.source not in SETTING_STATUS:
             answered = observations.latest(
                 connection, host=name, successful=True, sources=SETTING_STATUS, at=until
             )
             last_read = answered.get(name, last_read)
-        # Nothing scans a host that is known only from a provisional source.
+        # A host that is known only from a provisional source is never scanned, so it cannot be late.
         if member.host.probed and due and due - last_read.at >= MAX_SILENCE:
             silent[name] = last_read
         else:
@@ -109,7 +110,7 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     return FleetState(fleet, until, tried, newest, known, members, silent, retired)
 
 
-def _fresh(known: KnownFacts) -> Snapshot:
+def _without_old_values(known: KnownFacts) -> Snapshot:
     facts = dict(known.facts) if known.stale else known.facts
     for (ref, name), last_read in known.stale.items():
         is_old = known.seen_at and known.seen_at - last_read > MAX_AGE

@@ -1,4 +1,4 @@
-"""One fault is one finding: leave out consequences, and what two rules both say."""
+"""Reduce each fault to one finding, by dropping consequences and what two rules both report."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,14 +16,14 @@ EXPECTED = (rules.EXPECTATION, rules.EXPECTED_DEVICE)
 
 @cache
 def _causes(name: str, declared: tuple[str, ...]) -> frozenset[str]:
-    """All the fields, subjects and rules whose findings can explain one about a field."""
+    """Return the fields, subjects and rules whose findings can explain a finding on the field `name`."""
     comes_with = field.fact.comes_with if (field := fields.lookup(name)) else ()
     by_rules = (rule.name for rule in rules.ALL if fields.matches(name, rule.explains))
     return frozenset(map(field_of, (*declared, *comes_with, *by_rules))) - {name}
 
 
-def counted(finding: Finding) -> str | None:
-    """The subject that the finding's field counts, if that is a count of the whole host."""
+def _counted_subject(finding: Finding) -> str | None:
+    """Return the subject that the finding's field counts, such as "gpu" for host.gpu_count."""
     field = fields.lookup(finding.field)
     return field.fact.counts if field and field.name.startswith("host.") else None
 
@@ -35,7 +35,10 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
     for own in by_host.values():
         # An expectation knows how many there should be, and the peers know which one is missing.
         places = {each.field: each.components for each in own if each.rule is rules.MISSING_DEVICE}
-        own[:] = [replace(each, components=places.get(counted(each) or "", each.components)) for each in own]
+        own[:] = [
+            replace(each, components=places.get(_counted_subject(each) or "", each.components))
+            for each in own
+        ]
     return [each for own in by_host.values() for each in _merge(f for f in own if not _is_redundant(f, own))]
 
 
@@ -56,15 +59,15 @@ def _may_be_same_device(a: Finding, b: Finding) -> bool:
 
 
 def _outranks(other: Finding, finding: Finding) -> bool:
-    """Whether `other` is the better finding about the same value, or says that the device is dead."""
+    """Whether `other` is the better finding about the same value, or says that the same device is dead."""
     if other.rule in rules.FATAL and _same_device(other, finding):
-        return _gravity(other) < _gravity(finding)
-    is_same = (counted(other) or other.field) == (counted(finding) or finding.field)
-    return is_same and _may_be_same_device(other, finding) and _weight(other) > _weight(finding)
+        return _fatal_rank(other) < _fatal_rank(finding)
+    is_same = (_counted_subject(other) or other.field) == (_counted_subject(finding) or finding.field)
+    return is_same and _may_be_same_device(other, finding) and _priority(other) > _priority(finding)
 
 
-def _weight(finding: Finding) -> tuple[bool, bool, bool, bool]:
-    """Of two findings on one value, keep the graver, then an expectation, a health rule, one with peers."""
+def _priority(finding: Finding) -> tuple[bool, bool, bool, bool]:
+    """Rank findings on one value: critical ones first, then expectations, health rules, those with peers."""
     rule = finding.rule
     return (
         rule.severity is Severity.CRITICAL,
@@ -85,20 +88,20 @@ def _explains(other: Finding, finding: Finding) -> bool:
 
 
 def _as_cause(finding: Finding, reaches: bool) -> set[str]:
-    """The causes that it stands for. A dead or missing device bears on the whole host."""
-    names, field = {finding.rule.name}, counted(finding) or finding.field
+    """Return the names under which a finding can explain others. A dead or missing device is host-wide."""
+    names, field = {finding.rule.name}, _counted_subject(finding) or finding.field
     if finding.rule in rules.FATAL:
         subject = SUBJECTS_BY_NAME[field.partition(".")[0]]
         names.add(subject.belongs_to or subject.subject)
     return names | {field} if reaches or "." not in field else names
 
 
-def _gravity(finding: Finding) -> int:
+def _fatal_rank(finding: Finding) -> int:
     return rules.FATAL.index(finding.rule) if finding.rule in rules.FATAL else len(rules.FATAL)
 
 
 def _merge(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Several devices of a host with the same wrong value are one finding."""
+    """Merge into one finding the devices of a host that have the same wrong value."""
     alike = defaultdict(list)
     for finding in findings:
         alike[finding.rule.name, finding.field, finding.value, finding.expected, finding.detail].append(
@@ -111,7 +114,7 @@ def _merge(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def fold_rollouts(rollouts: Iterable[Rollout], findings: Iterable[Finding]) -> list[Rollout]:
-    """One for each field, over all devices and groups of peers, and none for what only goes with another."""
+    """Merge the rollouts of each field, and drop those that a finding or another rollout explains."""
     hosts_with = defaultdict(set)
     for finding in findings:
         for name in _as_cause(finding, reaches=True):

@@ -1,4 +1,4 @@
-"""Which devices peers have: how many, of which models, and which stands for which."""
+"""Compare the number and models of peers' devices, and match each device with its counterparts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -22,7 +22,7 @@ def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding 
     for count in majority.odd:
         rule = rules.MISSING_DEVICE if count < majority.usual else rules.OUTLIER
         for host, devices in by_count[count].items():
-            # Only if all its other devices are where they usually are can it be said which this is.
+            # The missing or extra device can be named only if the host's others are at their usual addresses.
             differing = usual.symmetric_difference(_places(devices))
             named = tuple(sorted(differing)) if len(differing) == abs(count - majority.usual) else ()
             yield majority.finding(host, rule, subject.subject, count, majority.usual, named)
@@ -37,7 +37,7 @@ def _places(devices: Sequence[Device]) -> tuple[str, ...]:
 
 
 def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator[Finding | Rollout]:
-    """Among hosts with as many devices."""
+    """Compare the models of devices, among hosts that have the same number of them."""
     name, hosts = subject.model_field, defaultdict(set)
     for host, own in devices.items():
         models = [getattr(device, name) for device in own]
@@ -61,10 +61,10 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
 
 
 def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, str], Hashable]:
-    """By host and component: a key that is equal for the devices that play one part on each host.
+    """Map each (host, component) to a key that is equal for corresponding devices on different hosts.
 
-    That is the model, and the order among the host's devices of that model. A host that lacks one
-    goes by the addresses that are usual.
+    The key is the model, and the device's rank among the host's devices of that model. If a host lacks
+    a device or has an extra one, the ranks are those of the usual addresses.
     """
     layouts: dict[Hashable, dict[str, tuple[str, ...]]] = defaultdict(dict)
     found: dict[tuple[str, str], Hashable] = {}

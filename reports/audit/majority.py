@@ -1,4 +1,4 @@
-"""Count peers' values, and tell a few odd ones from a rollout."""
+"""Count peers' values, and distinguish a few outliers from a rollout."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from collector.schema import Value
 from reports.audit.findings import Finding, Rule
-from reports.audit.peers import most_odd
+from reports.audit.peers import max_outliers
 
 V = TypeVar("V", bound=Hashable)
 
@@ -18,7 +18,7 @@ class Majority(Generic[V]):
     agreeing: int
     peers: int
     odd: list[V]
-    #: The values that are too common to be odd, if there are several.
+    #: The values that are too common to be outliers, if there are several.
     split: list[V]
 
     def finding(
@@ -28,18 +28,18 @@ class Majority(Generic[V]):
 
 
 def judge(hosts: Mapping[V, set[str]]) -> Majority[V]:
-    """The rarest values are odd for as long as they make a minority together."""
+    """Take the rarest values as outliers, for as long as their hosts together are a minority."""
     peers = len(set[str]().union(*hosts.values()))
     usual = max(sorted(hosts, key=str), key=lambda value: len(hosts[value]))
     by_size = defaultdict(list)
     for value in hosts:
         by_size[len(hosts[value])].append(value)
     odd: list[V] = []
-    # With no common value, as for one that names a rack, nothing is odd and nothing is rolling out.
+    # A field with no common value, such as one that names a rack, has no outlier and no rollout.
     has_common = len(hosts[usual]) > peers / 4
     for size in sorted(by_size)[:-1] if has_common else ():
         more = [*odd, *by_size[size]]
-        if len(set[str]().union(*(hosts[value] for value in more))) > most_odd(peers):
+        if len(set[str]().union(*(hosts[value] for value in more))) > max_outliers(peers):
             break
         odd = more
     rest = [value for value in hosts if value not in odd]

@@ -1,4 +1,4 @@
-"""What `inv audit --new` has reported already."""
+"""Track which findings `inv audit --new` has already reported."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from reports.audit.findings import Finding
 
 
 def _keys(finding: Finding) -> set[tuple[str, str]]:
-    """One for each device. Not the expected value, the peers or a count: they move while a fault stays."""
+    """Return a key for each device, without what varies while a fault lasts: peers, expected value, count."""
     value = None if finding.rule is rules.CORRECTED_ERRORS else str(finding.value)
     return {
         (finding.host, digest(canonical([finding.rule.name, finding.field, place, value])))
@@ -23,6 +23,6 @@ def unreported(connection: Connection, audit: Audit, by: Sequence[str]) -> list[
 
 
 def mark_reported(connection: Connection, audit: Audit, by: Sequence[str]) -> None:
-    """A finding that has gone is forgotten, so that it is new if it comes back."""
+    """Store the current findings. One that has gone is forgotten, so that it is new if it comes back."""
     keys = {key for finding in audit.findings for key in _keys(finding)}
     bookmarks.replace_findings(connection, ",".join(by), audit.hosts, keys)

@@ -10,14 +10,14 @@ from reports.audit import layouts, rules
 from reports.audit.findings import Finding, Rollout
 from reports.audit.fleet_state import AUDITED, Member, is_uniform
 from reports.audit.majority import Majority, judge
-from reports.audit.peers import LEAST_PEERS
+from reports.audit.peers import MIN_PEERS
 
-#: Records that are compared with each other, and for each distinct set of specs, who has it.
+#: Records that are compared with each other, and their hosts, grouped by the values of their specs.
 Pool = dict[tuple[Value, ...], list[tuple[Member, Record]]]
 
 
 def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) -> Iterator[Finding | Rollout]:
-    """`faulty` has the host, field and component of values that are wrong in any case, and get no vote."""
+    """`faulty` has the (host, field, component) of values that break a health rule, which are not counted."""
     if len(peers) < 2:
         return
     devices = {subject.subject: subject for subject in DEVICE_SUBJECTS if subject.among_peers}
@@ -27,7 +27,8 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
     for subject in (subject for subject in AUDITED if subject.among_peers):
         owner = devices.get(subject.belongs_to or subject.subject)
         names = _specs(subject, devices)
-        specs_of = attrgetter(*names, "subject")  # The last makes it a tuple even of one name.
+        # The extra name makes attrgetter return a tuple even for a single spec.
+        specs_of = attrgetter(*names, "subject")
         if owner and subject.open_prefix and is_uniform(peers, subject):
             continue
         boards: dict[tuple[str, str], Hashable] = {}
@@ -39,7 +40,7 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
                 pools[place, part][specs_of(record)].append((member, record))
         for pool in pools.values():
             if issubclass(subject, Entry):
-                _add_those_without(pool, peers)
+                _add_hosts_without_entry(pool, peers)
             for index, name in enumerate(names):
                 if len({specs[index] for specs in pool} - {None}) > 1:
                     boards = boards or (_boards(peers, owner) if owner and subject.varies_by_board else {})
@@ -47,7 +48,7 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
 
 
 def _specs(subject: type[Record], devices: Container[object]) -> list[str]:
-    """The attributes to compare. `layouts` has compared the counts of `devices` already."""
+    """Return the attributes to compare. `layouts` has already compared the counts of `devices`."""
     return [
         name
         for name, fact in subject.declared().items()
@@ -56,7 +57,7 @@ def _specs(subject: type[Record], devices: Container[object]) -> list[str]:
 
 
 def _boards(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, str], Hashable]:
-    """Each device's board, by host and component. One that is partly unknown counts as the likeliest."""
+    """Map each (host, component) to its board. A partly unknown board counts as the commonest that fits."""
     boards = {
         (member.name, each.ref.component): each.board() for member in peers for each in member.all(subject)
     }
@@ -70,8 +71,8 @@ def _boards(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, s
     return {place: likeliest[board] for place, board in boards.items()}
 
 
-def _add_those_without(pool: Pool, peers: Sequence[Member]) -> None:
-    """That a host lacks an entry of an open set is a value too."""
+def _add_hosts_without_entry(pool: Pool, peers: Sequence[Member]) -> None:
+    """Add the hosts that lack this entry of an open set, with ABSENT as their value."""
     _, entry = next(iter(pool.values()))[0]
     if not entry.quiet and sum(map(len, pool.values())) < len(peers):
         lacking = [each for each in peers if entry.ref not in each.facts and entry.is_counted_in(each.facts)]
@@ -105,11 +106,11 @@ def _compare_field(
     for group in (group for group in groups.values() if len(group) > 1):
         hosts = {value: {member.name for member, _ in holders} for value, holders in group.items()}
         majority, rule = judge(hosts), rules.OUTLIER
-        # Hosts that lack the better value are no rollout, however many they are.
-        well = len(hosts.get(fact.better, ()))
-        if majority.peers >= LEAST_PEERS and 2 * well >= majority.peers:
+        # If at least half of the peers have the better value, the others are findings and not a rollout.
+        with_better = len(hosts.get(fact.better, ()))
+        if majority.peers >= MIN_PEERS and 2 * with_better >= majority.peers:
             worse = [value for value in hosts if value != fact.better]
-            majority = Majority(fact.better, well, majority.peers, odd=worse, split=[])
+            majority = Majority(fact.better, with_better, majority.peers, odd=worse, split=[])
             rule = rules.WORSE_THAN_PEERS.get(field, rule)
         for value in majority.odd:
             for member, record in group[value]:

@@ -8,8 +8,8 @@ from collector.inventory.model import Fleet
 from collector.schema import Gpu, Host, Nic
 from reports.audit.fleet_state import Member
 
-#: With fewer, none can be the odd one.
-LEAST_PEERS = 3
+#: Among fewer hosts than this, none can be an outlier.
+MIN_PEERS = 3
 ANY_GROUP = ("group", "groups")
 
 
@@ -27,15 +27,16 @@ def _by_hardware(members: Sequence[Member]) -> list[list[Member]]:
             member.host.cpu_model,
             max(models, key=models.__getitem__, default=None),
         )
-        if system or cpu or gpu:  # Partial copies that know none of these are not thereby alike.
+        # Hosts on which all three are unknown, as from partial bundles, are not peers.
+        if system or cpu or gpu:
             found[system, cpu][gpu].append(member)
     for by_gpu in found.values():
-        _adopt(by_gpu)
+        _regroup_hosts_without_gpus(by_gpu)
     return [group for by_gpu in found.values() for group in by_gpu.values() if group]
 
 
-def _adopt(by_gpu: dict[Hashable, list[Member]]) -> None:
-    """A few hosts that match the GPU nodes down to their NICs and memory, but have lost every GPU."""
+def _regroup_hosts_without_gpus(by_gpu: dict[Hashable, list[Member]]) -> None:
+    """Count a few hosts without GPUs as GPU nodes that lost them all, if their NICs and memory match."""
 
     def same(a: Member, b: Member) -> bool:
         nics = [sorted(str(nic.model_key()) for nic in each.all(Nic)) for each in (a, b)]
@@ -45,13 +46,13 @@ def _adopt(by_gpu: dict[Hashable, list[Member]]) -> None:
 
     largest = max((group for gpu, group in by_gpu.items() if gpu), key=len, default=[])
     alike = [each for each in by_gpu.get(None, []) if any(same(each, other) for other in largest[:9])]
-    if alike and len(alike) <= most_odd(len(alike) + len(largest)):
+    if alike and len(alike) <= max_outliers(len(alike) + len(largest)):
         by_gpu[None] = [member for member in by_gpu[None] if member not in alike]
         largest += alike
 
 
-def most_odd(peers: int) -> int:
-    """A minority is up to a quarter of the peers, or one of three."""
+def max_outliers(peers: int) -> int:
+    """Return the size of the largest minority: a quarter of the peers, or one of three."""
     return 1 if peers == 3 else peers // 4
 
 

@@ -15,20 +15,20 @@ RECENT = timedelta(days=30)
 
 
 def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
-    """A missing GPU also answers to `host.gpu_count`."""
+    """Whether the waiver covers the finding. A waiver for `host.gpu_count` also covers a missing GPU."""
     aliases = [name for name, _, fact in fields.all_fields().values() if fact.counts == finding.field]
     names = [None] if finding.field == "host" else [finding.field, *aliases]
     return any(waiver.covers(finding.host, name, at) for name in names)
 
 
 def remarks(
-    connection: Connection, survey: FleetState, findings: Sequence[Finding], at: datetime
+    connection: Connection, state: FleetState, findings: Sequence[Finding], at: datetime
 ) -> Iterator[str]:
-    if not survey.fleet.waivers:
+    if not state.fleet.waivers:
         return
-    recent = changes.changed_fields(connection, (survey.newest or at) - RECENT, at)
-    events = [*recent, *((host, None) for host, last in survey.tried.items() if last.failure)]
-    for waiver in survey.fleet.waivers:
+    recent = changes.changed_fields(connection, (state.newest or at) - RECENT, at)
+    events = [*recent, *((host, None) for host, last in state.tried.items() if last.failure)]
+    for waiver in state.fleet.waivers:
         what = " ".join([*([hostsets.fold(waiver.hosts)] if waiver.hosts else []), *(waiver.fields or ())])
         title = f"the waiver for {what} ({waiver.reason})"
         if waiver.until and date.fromisoformat(waiver.until) < at.astimezone().date():

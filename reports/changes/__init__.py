@@ -19,7 +19,7 @@ HISTORY_COLUMNS = [*COLUMNS, "last_seen_old", "first_seen", "waived", "waiver"]
 def choose(
     changes: Iterable[HostChange], patterns: Sequence[str] = (), consequences: bool = False
 ) -> list[HostChange]:
-    """The changes of the fields asked for, in order. A consequence is left out where its cause is not."""
+    """Filter changes by field, and sort them. By default, a consequence is dropped if its cause is kept."""
     globs = patterns or ["*"]
     is_chosen = cache(lambda name: fields.matches(name, globs))
     return sorted(
@@ -46,7 +46,7 @@ def _order(item: HostChange) -> tuple[object, ...]:
 
 
 def mark_waived(changes: Iterable[HostChange], fleet: Fleet) -> list[HostChange]:
-    """Mark each change that a waiver covered, itself or through its cause, when it was found."""
+    """Mark each change whose field or cause was waived when the change was first seen."""
     marked = []
     for item in changes:
         assert item.first_seen is not None
@@ -76,7 +76,7 @@ def table(changes: Iterable[HostChange], columns: list[str] = HISTORY_COLUMNS) -
 
 @dataclass(frozen=True)
 class Fold:
-    """Changes that are alike but for where they happened."""
+    """Changes that differ only in where and when they happened."""
 
     field: str
     kind: str
@@ -98,7 +98,7 @@ def fold(changes: Iterable[HostChange]) -> list[Fold]:
     groups = defaultdict(list)
     for item in changes:
         change = item.change
-        # Which device came or went is the news, so those fold only across hosts.
+        # It matters which device came or went, so such changes are folded only across hosts.
         device = change.component if change.kind != "changed" and change.field != "pci" else None
         groups[change.field, change.kind, change.old, change.new, item.waived, device].append(item)
     return [Fold(*key[:-1], members) for key, members in groups.items()]

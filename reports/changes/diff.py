@@ -1,4 +1,4 @@
-"""Two hosts, or one host at two times."""
+"""Compare two hosts, or one host at two times."""
 
 from dataclasses import dataclass
 

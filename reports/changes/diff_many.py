@@ -15,17 +15,17 @@ from reports.changes.diff import Diff, diff
 from reports.selection import state, when
 from reports.selection.state import HostState
 
-#: An @ that follows a name or a range brings a time. Any other starts a group.
+#: An @ after a name or a range introduces a time. Any other @ starts a group's name.
 TIME_SIGN = re.compile(r"(?<=[^,!&^\s])@")
 
 
 @dataclass(frozen=True)
 class Candidate:
     host: str
-    #: Both are None if it had not been read by then.
+    #: `observed_at` and `diff` are None if the host had not been read by the time asked for.
     observed_at: datetime | None = None
     diff: Diff | None = None
-    #: Whether some or all of its facts are the last known, rather than from its last try.
+    #: Whether any of the host's facts are last known values, and not from its last attempt.
     is_stale: bool = False
 
     @property
@@ -64,7 +64,7 @@ def compare(connection: Connection, good: HostState, specs: Sequence[str], every
         for name in state.select_hosts(connection, [pattern], until):
             if name not in seen:
                 candidate = Candidate(name)
-            elif seen[name].id == good.seen.id:  # A group may well have the good host in it.
+            elif seen[name].id == good.seen.id:  # The good host may itself be in the group, and is skipped.
                 continue
             else:
                 host = state.of_host(connection, "@".join([name, *time]))

@@ -20,7 +20,7 @@ def drift(
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    """With neither end given, what was first seen within a day of the newest observation."""
+    """Without `since` and `until`, list the changes first seen within a day of the newest observation."""
     field_names.check(connection, patterns)
     for field in filter(None, map(fields.lookup, patterns)):
         if field.fact.kind is Kind.READING:
@@ -33,21 +33,23 @@ def drift(
     if not (start or end):
         start = _last_day(connection)
     found = stored_changes.load(connection, since=start, until=end)
-    return [item for item in chosen(connection, found, patterns, consequences) if item.host in hosts_named]
+    return [
+        item for item in with_waivers(connection, found, patterns, consequences) if item.host in hosts_named
+    ]
 
 
-def chosen(
+def with_waivers(
     connection: Connection,
     found: Iterable[HostChange],
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    """The changes to show, in order, with those marked that a waiver covers."""
+    """Filter and sort changes as `changes.choose` does, and mark those that a waiver covers."""
     return changes.mark_waived(changes.choose(found, patterns, consequences), observations.fleet(connection))
 
 
 def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
-    return chosen(connection, stored_changes.load(connection, scan_id=scan_id))
+    return with_waivers(connection, stored_changes.load(connection, scan_id=scan_id))
 
 
 def _last_day(connection: Connection) -> datetime | None:

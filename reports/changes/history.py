@@ -1,4 +1,4 @@
-"""The life of a host: its changes, its outages, and the parts that were put in."""
+"""The history of a host: its changes, its outages, and the devices that were put in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from reports.selection import field_names
 
 @dataclass(frozen=True)
 class Outage:
-    """Tries in a row that failed."""
+    """Consecutive attempts to read a host that all failed."""
 
     first_failed: datetime
     last_failed: datetime
@@ -59,7 +59,7 @@ def of_host(
         if run[0].failure
     ]
     seen = [each.at for each in stored if each.failure is None]
-    changes = drift.chosen(connection, load(connection, host_id=last.host_id), patterns, consequences)
+    changes = drift.with_waivers(connection, load(connection, host_id=last.host_id), patterns, consequences)
     changes.sort(key=lambda item: item.first_seen or last.at)
     return HostHistory(
         host,

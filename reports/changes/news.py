@@ -1,4 +1,4 @@
-"""What has happened since the previous quiet scan, whoever's scan saw it first."""
+"""The news: what has happened since the last quiet scan, whichever scan or ingest first saw it."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ class News:
     changes: list[HostChange]
     failing: dict[str, StoredObservation]
     back: list[str]
-    #: Where the next report starts, once this one has been delivered.
+    #: The bookmark to store once this news has been printed. The next news starts there.
     up_to_id: int
     at: datetime
 
@@ -26,7 +26,7 @@ def gather(connection: Connection) -> News:
     reported_id, reported_at = bookmarks.of_news(connection) or (0, now)
     fleet, fleet_then = observations.fleet(connection), observations.fleet(connection, reported_at)
 
-    changes = drift.chosen(connection, stored_after(connection, reported_id))
+    changes = drift.with_waivers(connection, stored_after(connection, reported_id))
 
     retired = observations.retired(connection)
     failing, back, listed = {}, [], set(fleet.hosts)
@@ -35,9 +35,9 @@ def gather(connection: Connection) -> News:
         was = before.get(host)
         if host in retired or fleet.waiver(host, None, now):
             continue
-        # A failure that a waiver kept quiet has yet to be reported.
+        # A failure that was waived at the last quiet scan has not been reported yet.
         reported = was.failure if was and not fleet_then.waiver(host, None, reported_at) else None
-        # No amount of waiting mends a changed key, so that is news even of a host that was down.
+        # A changed host key needs a person to act, so it is news even if the host was already down.
         key_changed = last.failure == Reason.CHANGED_KEY and reported != Reason.CHANGED_KEY
         still_scanned = last.id > reported_id or host in listed
         if last.failure and still_scanned and (not reported or key_changed):

@@ -25,7 +25,7 @@ IDS: dict[type[Record], tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Arrival:
-    """A part that was put in, and its stays until then, here or on other hosts."""
+    """A part that was put into a host, and the slots that it was in before, on any host."""
 
     subject: str
     component: str
@@ -54,10 +54,10 @@ def arrivals(connection: Connection, host_id: int, changes: Sequence[HostChange]
 
 
 def stays(connection: Connection, serial: str) -> Table:
-    """Each stay of a part in a slot, the earliest first."""
+    """List each period that a part spent in one slot, the earliest first."""
     found: list[Row] = []
     for subject, ids in IDS.items():
-        # A NIC has the ids of its first port.
+        # A NIC has the ids of its first port, so ports are searched only if nothing else matched.
         if subject is not Port or not found:
             spellings = dict.fromkeys(ids, _spellings(serial))
             found += _stays(

@@ -6,7 +6,7 @@ from reports.rows import Cell, Row, Table
 from reports.selection.state import HostState
 from reports.topology import require_agents
 
-#: Each column's field. Those with none are worked out in `_agent_info`.
+#: The Agent field behind each column. Columns with None are computed in `_agent_info`.
 COLUMNS = {
     "Node_Id": "node",
     "Logical_Node_Id": "logical_id",
@@ -59,16 +59,16 @@ FIRMWARE_BITS = 0x3FF
 
 
 def agent_info(host: HostState) -> Table:
-    return Table(list(COLUMNS), [_agent_info(host.known, agent) for agent in _one_for_each_node(host)])
+    return Table(list(COLUMNS), [_agent_info(host.known, agent) for agent in _one_agent_per_node(host)])
 
 
 def older_listing(host: HostState) -> Table:
-    rows = [_older(agent) for agent in _one_for_each_node(host)]
+    rows = [_older(agent) for agent in _one_agent_per_node(host)]
     return Table(list(rows[0]), rows)
 
 
-def _one_for_each_node(host: HostState) -> list[Agent]:
-    """An old APU's node is a CPU and a GPU agent to us, and a CPU to rocprofiler."""
+def _one_agent_per_node(host: HostState) -> list[Agent]:
+    """An old APU's node is both a CPU and a GPU agent to inv, but only a CPU to rocprofiler."""
     agents = require_agents(host)
     cpus = {agent.node for agent in agents if agent.type == "cpu"}
     return [agent for agent in agents if agent.type == "cpu" or agent.node not in cpus]
@@ -78,7 +78,7 @@ def _agent_info(known: KnownFacts, agent: Agent) -> Row:
     is_cpu = agent.type == "cpu"
 
     def number(value: int | None) -> int | None:
-        """What does not apply to a CPU is 0 there."""
+        """rocprofiler writes 0 for a field that does not apply to a CPU."""
         return 0 if value is None and is_cpu else value
 
     gpu = known.facts.get(Ref("gpu", agent.component))

@@ -1,9 +1,9 @@
-"""The names of what can be exported. Help and completion ask too, so this loads no SQLAlchemy."""
+"""The names of what can be exported. Help and completion import this, so it must not load SQLAlchemy."""
 
 from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS
 
-#: What `all` stands for.
+#: The tables that `all` stands for.
 OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings"]
 TABLES = [*OF_FLEET, "sysinfo", "agent-info"]
 DOCUMENTS = ["capture", "prometheus"]

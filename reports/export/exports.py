@@ -25,7 +25,7 @@ class Request:
     where: Sequence[str] = ()
     columns: Sequence[str] = ()
     readings: bool = False
-    #: For findings, in place of the stored inventory.
+    #: The fleet that findings and metrics use in place of the stored inventory.
     fleet: Fleet | None = None
 
 
@@ -33,7 +33,7 @@ def table(connection: Connection, name: str, request: Request, older_listing: bo
     if name not in TABLES:
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
     hosts, at, chosen = request.hosts, request.at, where.parse(connection, request.where)
-    # A column may be named as its field is.
+    # A column may also be given by its field's name, such as gpu.vbios for vbios.
     subject = subject_tables.BY_NAME.get(name)
     columns = [
         column.removeprefix(f"{subject.subject}.") if subject else column for column in request.columns

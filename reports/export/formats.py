@@ -9,10 +9,10 @@ import pandas as pd
 from reports.rows import Cell, Table
 from reports.selection import when
 
-#: A spreadsheet runs a cell that starts with one of these.
+#: A spreadsheet evaluates a cell that starts with one of these as a formula.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
-#: Each can be missing, so that one gap does not turn 304 into 304.0.
+#: These dtypes are nullable, so that one missing value does not turn 304 into 304.0.
 DTYPES: dict[type, str] = {
     str: "string",
     int: "Int64",
@@ -45,7 +45,7 @@ def to_frame(table: Table) -> pd.DataFrame:
     def column(name: str) -> "pd.Series[Any]":
         kind, cells = table.type_of(name), [row[name] for row in table.rows]
         if kind is int and any(isinstance(cell, int) and cell >= 1 << 63 for cell in cells):
-            return pd.Series(cells, dtype="UInt64")  # rocprofiler's hive id
+            return pd.Series(cells, dtype="UInt64")  # rocprofiler's hive id needs all 64 bits.
         return pd.Series([as_text(cell) for cell in cells] if kind is str else cells, dtype=DTYPES[kind])
 
     return pd.DataFrame({name: column(name) for name in table.columns})
@@ -65,11 +65,11 @@ def _as_written(table: Table, for_spreadsheet: bool) -> pd.DataFrame:
             return "'" + value
         return value
 
-    # Row by row, and only then into columns: each row is a dictionary somewhere else in memory.
+    # Reading row by row is faster than column by column, because each row is a separate dictionary.
     rows = [[*map(row.__getitem__, table.columns)] for row in table.rows]
     frame = pd.DataFrame(rows, columns=table.columns, dtype=object)
     for name, cells in zip(table.columns, frame.to_numpy().T.tolist(), strict=True):
-        # Most need no change, which their few different values show. A set would take True for 1.
+        # Most columns need no conversion, as their distinct values show. A set would confuse True with 1.
         if bool in set(map(type, cells)) or any(cell(value) is not value for value in set(cells)):
             frame[name] = pd.Series(list(map(cell, cells)), dtype=object)
     return frame

@@ -39,7 +39,7 @@ GAUGES: dict[str, tuple[type[Record], str, float]] = {
 
 
 def exposition(audit: Audit, hosts: set[str]) -> str:
-    known = {host: each for host, each in audit.survey.known.items() if host in hosts}
+    known = {host: each for host, each in audit.state.known.items() if host in hosts}
 
     def records(subject: type[Record]) -> Iterator[tuple[dict[str, Value], Record]]:
         for host, each in known.items():
@@ -48,7 +48,7 @@ def exposition(audit: Audit, hosts: set[str]) -> str:
 
     tried = [
         ({"host": host}, last.failure is None)
-        for host, last in sorted(audit.survey.tried.items())
+        for host, last in sorted(audit.state.tried.items())
         if host in hosts
     ]
     seen = [({"host": host}, each.seen_at and each.seen_at.timestamp()) for host, each in known.items()]

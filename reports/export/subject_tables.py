@@ -29,23 +29,23 @@ def table(
     rows = [
         {"host": host, **dict.fromkeys(seen, known.seen_at), **row(known, record, attributes)}
         for host, known in loaded.items()
-        if where.takes_host(known.facts)
+        if where.matches_host(known.facts)
         for record in known.records(subject)
-        if where.takes(known.facts, record)
+        if where.matches(known.facts, record)
     ]
     columns = ["host", *seen, *attributes, "stale_fields", "stale_since"]
     return Table(columns, rows, {"observed_at": datetime, "stale_since": datetime}, subject.declared())
 
 
 def of_host(known: KnownFacts) -> dict[str, list[Row]]:
-    """All of one host's records, readings included, by table."""
+    """Return all of one host's records, readings included, keyed by table."""
     return {
         name: [row(known, record) for record in known.records(subject)] for name, subject in BY_NAME.items()
     }
 
 
 def row(known: KnownFacts, record: Record, attributes: Sequence[str] | None = None) -> Row:
-    """A record's values, and which of them are only the last known."""
+    """Return a record's values, and which of them are stale."""
     values: Row = {
         name: None if (value := getattr(record, name)) is ABSENT else value
         for name in attributes or record.declared()

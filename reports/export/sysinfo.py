@@ -1,4 +1,4 @@
-"""rocprofiler-compute's sysinfo.csv: one row for each host, of its first GPU agent."""
+"""rocprofiler-compute's sysinfo.csv: one row for each host, which describes its first GPU agent."""
 
 from collections.abc import Sequence
 from datetime import UTC
@@ -49,7 +49,7 @@ def table(
 
 
 def _imported(connection: Connection, name: str, known: KnownFacts) -> Row:
-    """As the file had it, `N/A` and all."""
+    """Return the row of an ingested sysinfo.csv as the file had it, including `N/A`."""
     assert known.seen_at is not None
     cells = sysinfo.cells(captures.as_observed(connection, name, known.seen_at).section(sysinfo.SYSINFO.name))
     return {

@@ -10,7 +10,7 @@ import xlsxwriter
 from collector.errors import InputError
 from reports.rows import Table
 
-MAX_ROWS = 1_048_575  # below the header
+MAX_ROWS = 1_048_575  # Excel's limit, without the header row.
 MAX_EXACT = 10**15  # Excel keeps 15 digits.
 MAX_WIDTH = 60
 
@@ -20,7 +20,8 @@ def to_xlsx(tables: Mapping[str, Table]) -> bytes:
     with xlsxwriter.Workbook(buffer, {"constant_memory": True}) as book:
         styles = {
             "header": book.add_format({"bold": True}),
-            str: book.add_format({"num_format": "@"}),  # So that editing a cell does not make a number of it.
+            # The text format keeps Excel from turning an edited cell into a number.
+            str: book.add_format({"num_format": "@"}),
             int: book.add_format({"num_format": "0"}),
             datetime: book.add_format({"num_format": 'yyyy-mm-dd hh:mm "UTC"'}),
         }

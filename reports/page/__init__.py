@@ -20,18 +20,18 @@ from collector.schema import Gpu
 from db.queries import Connection
 from db.queries.changes import load
 from reports import changes, phrases
-from reports.audit import Audit, audit, wording
+from reports.audit import Audit, audit, summary
 from reports.audit.findings import Severity
 from reports.changes import drift
 from reports.page import charts, columns, pictures
 
 RECENT = timedelta(days=7)
-MAX_LINES = 50  # for each rule, and of changes
+MAX_LINES = 50  # The limit for each rule's findings, and for the list of changes.
 MAX_HOSTS_LINKED = 3
 #: The grid has room for names only in a small fleet, and only for short ones.
 MAX_HOSTS_NAMED, MAX_NAME = 128, 8
 
-#: By name: the mark that stands for it where there is no colour, and its words.
+#: Each state of a host: the mark that shows it without colour, and its description.
 STATES = {
     "critical": ("X", "critical finding"),
     "warning": ("!", "warning"),
@@ -48,11 +48,11 @@ def gather(
     fleet: Fleet | None,
 ) -> dict[str, object]:
     found = audit(connection, hosts, at, by, fleet)
-    survey = found.survey
+    state = found.state
     names = sorted(found.hosts, key=hostsets.natural_order)
-    known = {name: survey.known[name] for name in names if name in survey.known}
-    newest = survey.newest or datetime.now(UTC)
-    recent = drift.chosen(connection, load(connection, since=newest - RECENT, until=newest))
+    known = {name: state.known[name] for name in names if name in state.known}
+    newest = state.newest or datetime.now(UTC)
+    recent = drift.with_waivers(connection, load(connection, since=newest - RECENT, until=newest))
     states = _states(found, names)
     topologies, topology_of = pictures.distinct(known)
     return {
@@ -61,9 +61,9 @@ def gather(
         "hosts": states,
         "names_fit": len(names) <= MAX_HOSTS_NAMED and all(len(name) <= MAX_NAME for name in names),
         "gpu_count": sum(len(each.records(Gpu)) for each in known.values()),
-        "attention": wording.by_rule(found.findings),
-        "notes": [*map(wording.rollout, found.rollouts), *found.notes],
-        "charts": charts.of_fleet(connection, {survey.tried[name].host_id for name in known}, newest),
+        "attention": summary.by_rule(found.findings),
+        "notes": [*map(summary.rollout, found.rollouts), *found.notes],
+        "charts": charts.of_fleet(connection, {state.tried[name].host_id for name in known}, newest),
         "changes": sorted(
             changes.fold(item for item in recent if item.host in found.hosts),
             key=lambda fold: phrases.days(fold)[-10:],
@@ -72,7 +72,7 @@ def gather(
         "topologies": list(map(Markup, topologies)),  # ElementTree has escaped their text.
         "data": {
             "hosts": names,
-            "fields": columns.encode(names, known, survey),
+            "fields": columns.encode(names, known, state),
             "topologies": [topology_of.get(name) for name in names],
             "findings": _findings_by_host(found),
         },
@@ -80,7 +80,7 @@ def gather(
 
 
 def _states(found: Audit, names: list[str]) -> dict[str, str]:
-    tried = found.survey.tried
+    tried = found.state.tried
     states = {name: "fine" if name in tried and not tried[name].failure else "unread" for name in names}
     for severity in (Severity.WARNING, Severity.CRITICAL):
         states |= {each.host: severity.value for each in found.findings if each.rule.severity is severity}
@@ -90,7 +90,7 @@ def _states(found: Audit, names: list[str]) -> dict[str, str]:
 def _findings_by_host(found: Audit) -> list[tuple[str, list[list[str]]]]:
     lines = defaultdict(list)
     for finding in found.findings:
-        for rule, (line,) in wording.by_rule([finding]).items():
+        for rule, (line,) in summary.by_rule([finding]).items():
             lines[finding.host].append([rule.name, line.field, line.text])
     return list(lines.items())
 

@@ -22,7 +22,7 @@ WIDTH, HEIGHT = 480, 120
 class Band:
     label: str
     now: int
-    #: An SVG path.
+    #: The band's outline, as an SVG path.
     outline: str
 
 
@@ -36,7 +36,7 @@ class Chart:
     bands: list[Band]
 
 
-#: By version: what to add, at each step, to the count of the step before.
+#: For each version, the change in its count at each time step.
 Deltas = dict[str, list[int]]
 
 
@@ -79,7 +79,7 @@ def _chart(title: str, unit: str, deltas: Deltas, days: tuple[str, str]) -> Char
     counts = {
         version: steps for version, each in deltas.items() if any(steps := list(accumulate(each[:STEPS])))
     }
-    # What is in use now is named first. The bands then stack in the order in which they appeared.
+    # The versions in use now get their own bands first. The bands stack in order of first appearance.
     ranked = sorted(counts, key=lambda version: (-counts[version][-1], -max(counts[version])))
     kept = ranked if len(ranked) <= MAX_BANDS else ranked[: MAX_BANDS - 1]
     stacked = {
@@ -100,7 +100,7 @@ def _chart(title: str, unit: str, deltas: Deltas, days: tuple[str, str]) -> Char
 
 
 def _corners(levels: list[int], most: int) -> list[str]:
-    """Both ends of each stretch at one level."""
+    """Return the SVG points at both ends of each run of equal levels."""
     corners = []
     for step, level in enumerate(levels):
         for neighbour, x in ((step - 1, step), (step + 1, step + 1)):

@@ -1,4 +1,4 @@
-"""Every host's facts, a field at a time. Equal hosts share each value, which keeps the page small."""
+"""Every host's facts, encoded by field. Each distinct value is stored once, which keeps the page small."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from reports import phrases
 from reports.audit.fleet_state import AUDITED, FleetState, Member
 from reports.selection import when
 
-#: By host: a field's value for each of its records.
+#: For each host, one field's value in each of the host's records.
 Values = dict[str, tuple[Value, ...]]
 
 
@@ -20,16 +20,16 @@ class Column(TypedDict):
     name: str
     table: str
     is_key: bool
-    #: Each is one text for all of a host's records, or a text for each, or None for no record.
+    #: The distinct values. Each is one text for all of a host's records, a text for each, or None if none.
     values: list[str | list[str] | None]
-    #: In the order of the hosts: the index of a value, then how many hosts in a row have it, and so on.
+    #: The hosts' values, run-length encoded: an index into `values`, a number of hosts, and so on.
     runs: list[int]
 
 
-def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: FleetState) -> list[Column]:
-    members = [Member(name, survey.tried[name], each.facts) for name, each in known.items()]
+def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetState) -> list[Column]:
+    members = [Member(name, state.tried[name], each.facts) for name, each in known.items()]
     columns = [
-        _column(hosts, name, "status", values) for name, values in _status(hosts, known, survey).items()
+        _column(hosts, name, "status", values) for name, values in _status(hosts, known, state).items()
     ]
     for subject in (subject for subject in AUDITED if subject.among_peers):
         by_field = _open_set(members, subject) if subject.open_prefix else _declared(members, subject)
@@ -45,10 +45,10 @@ def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: FleetS
     return columns
 
 
-def _status(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: FleetState) -> dict[str, Values]:
+def _status(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetState) -> dict[str, Values]:
     status: dict[str, Values] = defaultdict(dict)
     for host in hosts:
-        last, each = survey.tried.get(host), known.get(host)
+        last, each = state.tried.get(host), known.get(host)
         status["last try"][host] = ((last.detail or "ok") if last else "never tried",)
         status["last seen"][host] = (when.local(each.seen_at) if each and each.seen_at else "never",)
         stale = (
@@ -57,9 +57,9 @@ def _status(hosts: Sequence[str], known: Mapping[str, KnownFacts], survey: Fleet
             else ()
         )
         status["not read that time"][host] = (" ".join(sorted(stale)),) if stale else ()
-        for label, value in survey.fleet.labels.get(host, {}).items():
+        for label, value in state.fleet.labels.get(host, {}).items():
             status[f"label {label}"][host] = (value,)
-    for group, members in survey.fleet.groups.items():
+    for group, members in state.fleet.groups.items():
         for host in members:
             status["groups"][host] = (", ".join([*map(str, status["groups"].get(host, ())), group]),)
     return status

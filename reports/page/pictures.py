@@ -10,7 +10,7 @@ from reports.topology import Topology, svg_picture
 
 
 def distinct(known: Mapping[str, KnownFacts]) -> tuple[list[str], dict[str, int]]:
-    """The pictures, and the index of each host's."""
+    """Return the distinct pictures, and for each host the index of its picture."""
     pictures: list[str] = []
     indexes: dict[object, int] = {}
     of_host = {}
@@ -26,7 +26,7 @@ def distinct(known: Mapping[str, KnownFacts]) -> tuple[list[str], dict[str, int]
 
 
 def _anonymous(layout: Topology) -> Topology:
-    """Without hive ids, which are each host's own, or NIC names, which a reboot may change."""
+    """Replace the hive ids, which are unique to each host, and the NIC names, which a reboot may change."""
     hives = {hive: str(number) for number, hive in enumerate(layout.hives(), 1)}
     places = {nic.name: f"NIC {(nic.pci_address or '').partition(':')[2]}" for nic in layout.nics}
     gpus = [

@@ -18,7 +18,7 @@ from reports.selection import when
 class HostState:
     name: str
     known: KnownFacts
-    #: The observation that `known` stands on, and the last of all, which may have failed.
+    #: `seen` is the observation that `known` comes from. `last` is the last attempt, which may have failed.
     seen: StoredObservation
     last: StoredObservation
 
@@ -29,7 +29,7 @@ def select_hosts(
     at: datetime | None = None,
     with_retired: bool = False,
 ) -> list[str]:
-    """The hosts that the patterns name, or all. One that was retired by then must be named outright."""
+    """Return the hosts that match, or all. A host that was retired by `at` matches only its exact name."""
     known = observations.host_names(connection)
     if patterns:
         chosen = hostsets.select(patterns, known, observations.fleet(connection).groups)
@@ -46,7 +46,7 @@ def of_hosts(
     subjects: Iterable[type[Record]],
     readings: bool = False,
 ) -> dict[str, KnownFacts]:
-    """Hosts that had given a capture by that time, in order."""
+    """Return the facts of the matching hosts that had given a capture by `at`, in order of name."""
     until = when.until(at, connection)
     chosen = last_seen(connection, select_hosts(connection, patterns, until), until)
     return of_observations(connection, chosen, until, subjects, readings)
@@ -67,7 +67,7 @@ def of_observations(
     readings: bool = False,
 ) -> dict[str, KnownFacts]:
     if readings:
-        subjects = {*subjects, Gpu, Agent}  # These say whose each counter is.
+        subjects = {*subjects, Gpu, Agent}  # These records are needed to assign each counter to its GPU.
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
     return {
         name: _with_readings(connection, name, last, known[last.host_id]) if readings else known[last.host_id]
@@ -76,7 +76,7 @@ def of_observations(
 
 
 def of_host(connection: Connection, spec: str) -> HostState:
-    """One host, from `HOST` or `HOST@WHEN`."""
+    """Load one host, given as `HOST` or `HOST@WHEN`."""
     name, has_time, time = spec.partition("@")
     if not name:
         raise InputError(f'"{spec}": name one host here, as HOST or HOST@WHEN')
@@ -109,7 +109,7 @@ def _with_readings(
 
 
 def sections(connection: Connection, host: HostState) -> Table:
-    """How each section of the capture behind a host's facts went."""
+    """List the status of each section of the capture that a host's facts come from."""
     evidence = sorted(captures.as_observed(connection, host.name, host.seen.at).evidence().items())
     rows: list[Row] = [
         {"section": name, "status": each.status, "reason": each.reason} for name, each in evidence

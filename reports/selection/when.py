@@ -15,7 +15,7 @@ DAY_NUMBERS = {word: number for number, name in enumerate(WEEKDAYS) for word in 
 
 
 class When(NamedTuple):
-    """`since` and `until` are the first and the last instant that a span from or to it includes."""
+    """A time as the two bounds of a span: `since` if the span starts there, `until` if it ends there."""
 
     since: datetime
     until: datetime
@@ -25,7 +25,7 @@ def parse(text: str, connection: Connection | None = None) -> When:
     if connection is not None and (scan := re.fullmatch(r"scan:([0-9]{1,18})", text)):
         if (end := scans.end_of(connection, int(scan[1]))) is None:
             raise InputError(f"there is no scan:{int(scan[1])}; `inv scans` lists them")
-        return When(end + TICK, end)  # What a scan found is its own, and not "since" it.
+        return When(end + TICK, end)  # "Since scan:12" excludes what scan 12 itself found.
     try:
         return When(*(instant.astimezone(UTC) for instant in _parse_time(text.strip())))
     except (ValueError, OverflowError) as error:
@@ -35,12 +35,12 @@ def parse(text: str, connection: Connection | None = None) -> When:
 
 
 def until(text: str | None, connection: Connection) -> datetime | None:
-    """The last instant that an `--at` includes. None stands for now."""
+    """Return the last instant that an `--at` includes. None stands for now."""
     return None if text is None else parse(text, connection).until
 
 
 def parse_past(text: str) -> datetime:
-    """The time of an observation. One in the future would hide every real one until then."""
+    """Parse the time of an observation. A future time would hide every real observation until then."""
     span, now = parse(text), datetime.now(UTC)
     if span.since > now + CLOCK_SKEW:
         raise InputError(f'"{text}" is in the future')
@@ -71,10 +71,10 @@ def _parse_time(text: str) -> tuple[datetime, datetime]:
 
 
 def iso(instant: datetime) -> str:
-    """For programs: UTC, and exact, so that it names the same observation when it is given back."""
+    """Format a time for programs: in UTC, and exact, so that `--at` finds the same observation with it."""
     return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
 def local(instant: datetime) -> str:
-    """For people."""
+    """Format a time for people: in the local zone, to the minute."""
     return instant.astimezone().strftime("%Y-%m-%d %H:%M")

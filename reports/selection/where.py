@@ -16,7 +16,7 @@ from reports.selection import field_names, state, when
 
 @dataclass(frozen=True)
 class Where:
-    """All of its conditions must hold. Those on one subject must hold for one and the same device."""
+    """Conditions that must all hold. Those on one subject must hold for one and the same device."""
 
     on_fields: dict[type[Record], list[tuple[Field, str]]]
     on_columns: list[tuple[str, str]]
@@ -30,24 +30,24 @@ class Where:
     def needs_readings(self) -> bool:
         return any(field.fact.volatile for group in self.on_fields.values() for field, _ in group)
 
-    def takes_host(self, facts: Snapshot) -> bool:
+    def matches_host(self, facts: Snapshot) -> bool:
         return all(
             any(type(record) is holder and self._holds(holder, facts, record) for record in facts.values())
             for holder in self.on_fields
         )
 
-    def takes(self, facts: Snapshot, record: Record) -> bool:
-        """For a record of a host that is taken. A port or a firmware block goes with its device."""
+    def matches(self, facts: Snapshot, record: Record) -> bool:
+        """Whether a record of a matching host matches. A port or firmware block goes by its device."""
         for holder in self.on_fields:
-            kin = [record]
+            devices = [record]
             if type(record) is not holder:
                 place = record.ref.component
-                kin = [
+                devices = [
                     each
                     for ref, each in facts.items()
                     if place and (type(each), ref.component) == (holder, place)
                 ]
-            if kin and not any(self._holds(holder, facts, each) for each in kin):
+            if devices and not any(self._holds(holder, facts, each) for each in devices):
                 return False
         return True
 
@@ -58,11 +58,11 @@ class Where:
         )
 
     def hosts(self, connection: Connection, at: str | None) -> set[str] | None:
-        """None if any host will do."""
+        """Return the hosts that match, or None if there is no condition on a field."""
         if not self.on_fields:
             return None
         known = state.of_hosts(connection, None, at, self.subjects, self.needs_readings)
-        return {name for name, each in known.items() if self.takes_host(each.facts)}
+        return {name for name, each in known.items() if self.matches_host(each.facts)}
 
     def rows(self, table: Table) -> Table:
         rows = table.rows
@@ -87,7 +87,7 @@ def _plain_type(kind: type) -> type[str | int | float]:
 
 
 def _cell_meets(cell: Cell, condition: str, fact: Fact) -> bool:
-    """A table does not tell what is unknown from what is absent."""
+    """A table has None for both unknown and absent values, so `=none` and `=unknown` match the same cells."""
     assert not isinstance(cell, datetime)
     if cell is None and (found := re.fullmatch(r"(?i)(!?)==?(none|unknown)", condition)):
         return not found[1]
@@ -121,7 +121,8 @@ def parse(connection: Connection, texts: Sequence[str]) -> Where:
         name, condition = found[1], found[2]
         if "." in name:
             field = fields.find(name)
-            if not condition.lower().endswith("=" + conditions.NONE):  # No host need have it, then.
+            # `=none` may name a field that no host has.
+            if not condition.lower().endswith("=" + conditions.NONE):
                 field_names.check(connection, [name])
             on_fields[field.holder].append((field, conditions.check(condition, name, field.fact)))
         else:

@@ -20,11 +20,11 @@ class TopologyGpu:
     pci_address: str
     model: str | None
     partitions: int | None
-    #: Its hive's id, with /1, /2 ... for the pieces of one whose links have split.
+    #: The id of the GPU's hive. If the hive's links have split, /1, /2 ... names the piece.
     hive_id: str | None
     numa_node: int | None
     cpus: str | None
-    #: The names of the NICs nearest to it, and what lies between.
+    #: The names of the nearest NICs, and what connects them to the GPU, such as a PCIe switch.
     nics: list[str]
     nics_through: str | None
 
@@ -34,7 +34,7 @@ class Adapter:
     name: str
     pci_address: str | None
     numa_node: int | None
-    #: Each as "InfiniBand up 400 Gb/s".
+    #: Each port is described as in "InfiniBand up 400 Gb/s".
     ports: list[str]
 
 
@@ -44,9 +44,9 @@ class Path:
     target: str
     type: str
     weight: int | None
-    #: Whether it is one hop, and does not lead through a CPU or another GPU.
+    #: Whether the path is one hop, and does not lead through a CPU or another GPU.
     direct: bool
-    #: For NVLink, how many links the two can use.
+    #: For NVLink, how many links the two GPUs can use.
     count: int | None = None
 
 
@@ -65,13 +65,13 @@ class Topology:
 
 
 def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
-    """The agents as the runtime would find them. Those that could not be read are where they last were."""
-    let_go = {
+    """Return the agents in the runtime's order. One that could not be read keeps its last known place."""
+    unbound = {
         gpu.pci_address
         for gpu in known.records(Gpu)
         if gpu.driver_state not in (None, "bound") or (isinstance(gpu.driver, str) and gpu.driver != "amdgpu")
     }
-    agents = [agent for agent in known.records(Agent) if agent.component not in let_go]
+    agents = [agent for agent in known.records(Agent) if agent.component not in unbound]
     return sorted(agents, key=lambda agent: agent.node or 0)
 
 
@@ -106,7 +106,7 @@ def _adapter(known: KnownFacts, nic: Nic) -> Adapter:
 def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
     numa_node = gpu.numa_node if isinstance(gpu.numa_node, int) else _numa_node_by_kfd(known, gpu)
     nodes = known.records(NumaNode)
-    # With one node, the kernel names none for a device.
+    # On a host with one NUMA node, the kernel gives devices no node.
     node = nodes[0] if len(nodes) == 1 else known.facts.get(Ref("numa", f"node{numa_node}"))
     cpus = plain(node.cpus) if isinstance(node, NumaNode) else None
     near = nearest(gpu, known.records(Nic))

@@ -15,7 +15,10 @@ class Nearest:
 
 
 def nearest(gpu: Gpu, nics: list[Nic]) -> Nearest:
-    """If the host has NICs with RDMA, only those count: the others carry no GPU's traffic."""
+    """Return the nearest NICs, and what connects them to the GPU.
+
+    If the host has NICs with RDMA, only those count, because the others carry no GPU traffic.
+    """
     placed = [nic for nic in nics if nic.pcie_path]
     candidates = [nic for nic in placed if nic.rdma_name] or placed
     if not candidates or not gpu.pcie_path:

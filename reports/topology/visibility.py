@@ -1,4 +1,4 @@
-"""Which GPUs a job would get, given its visibility variables. As the runtimes have it."""
+"""Work out which GPUs a job would get from its visibility variables, by the runtimes' own rules."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class Visibility:
 
 
 def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
-    """Each of `settings` is NAME=VALUE, or NAME to unset it, on top of what the probe found."""
+    """Apply `settings` to the environment that the probe found. Each is NAME=VALUE, or NAME to unset it."""
     (record,) = host.known.records(Host)
     found = {name: getattr(record, name.lower()) for name in VISIBILITY_VARIABLES}
     environment = {name: value for name, value in found.items() if isinstance(value, str)}

@@ -19,7 +19,7 @@ def offers(site, lab_fleet, monkeypatch, capfd):
         monkeypatch.setenv("COMP_WORDS", "\n".join(words))
         monkeypatch.setenv("COMP_CWORD", str(len(words) - 1))
         monkeypatch.setenv("_INV_COMPLETE", "complete_bash")
-        completion.mend_bash_words()
+        completion.rejoin_bash_words()
         with pytest.raises(SystemExit):
             cli._command().main([], "inv")
         out, err = capfd.readouterr()

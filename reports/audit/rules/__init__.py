@@ -1,4 +1,4 @@
-"""Every rule by name: what it means, and what to do. A test holds docs/use/audit.md to these."""
+"""Every rule's name, meaning and advice. A test checks that docs/use/audit.md agrees with them."""
 
 from reports.audit.findings import Rule, Severity
 
@@ -158,7 +158,7 @@ OUTLIER = _rule(
     " or expect it.",
 )
 
-#: After one of these, nothing else about that device is worth saying. The first is the likeliest cause.
+#: These rules hide every other finding on the same device. An earlier one also hides a later one.
 FATAL = [OFF_BUS, NO_DRIVER, GPU_FAULT, NOT_IN_RUNTIME, DISK_FAILED]
 #: For a field that declares a `better` value, the rule that a host without that value breaks.
 WORSE_THAN_PEERS = {"port.state": PORT_DOWN}

@@ -12,8 +12,8 @@ from reports.audit.findings import Finding
 from reports.audit.fleet_state import Member
 from reports.audit.rules.health import about, equal_gpus
 
-#: Beside a smaller hive, a GPU on its own may just have no bridge.
-LEAST_HIVE = 3
+#: If fewer GPUs than this are linked, an unlinked GPU may simply have no bridge.
+MIN_HIVE = 3
 
 
 def missing_links(member: Member) -> Iterator[Finding]:
@@ -30,7 +30,7 @@ def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
         hives[gpu.hive_id if isinstance(gpu.hive_id, str) else gpu.pci_address].append(gpu)
     largest = max(map(len, hives.values()), default=0)
     for hive in hives.values():
-        alone = [gpu for gpu in hive if not gpu.xgmi_links] if len(hive) > 1 or largest >= LEAST_HIVE else []
+        alone = [gpu for gpu in hive if not gpu.xgmi_links] if len(hive) > 1 or largest >= MIN_HIVE else []
         for gpu in alone:
             yield about(member, rules.MISSING_LINK, gpu, "xgmi_links", largest - 1)
         linked = [gpu.pci_address for gpu in hive if gpu not in alone]
@@ -40,7 +40,7 @@ def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
             continue
         lacks = Counter(end for pair in gaps for end in pair)
         lacking = [lacks[address] for address in linked]
-        # A ring or a cube lacks as many at each GPU, by design.
+        # In a ring or a cube, every GPU lacks the same number of links by design.
         if len(set(lacking)) > 1 and median(lacking) <= 1:
             for source, target in gaps:
                 yield Finding(
@@ -54,6 +54,6 @@ def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
     for gpu, count in zip(gpus, counts, strict=True):
         if not max(counts) and member.all(NvSwitch):
             yield about(member, rules.MISSING_LINK, gpu, "nvlinks", "links to its NVSwitches")
-        elif count < max(counts) and (count or switched or sum(map(bool, counts)) >= LEAST_HIVE):
+        elif count < max(counts) and (count or switched or sum(map(bool, counts)) >= MIN_HIVE):
             finding = about(member, rules.MISSING_LINK, gpu, "nvlinks", max(counts))
             yield replace(finding, causes=("nvswitch",) if switched else ("gpu",))

@@ -1,4 +1,4 @@
-"""Rules that need only one host's facts. Each is a function; `rules` has their words."""
+"""Rules that need only one host's facts. Each is a function, and `rules` has its meaning and advice."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from reports.audit.findings import Finding, Rule
 from reports.audit.fleet_state import Member, is_uniform
 
 CARDS = [subject for subject in SUBJECTS if issubclass(subject, Card)]
-#: How many of the fleet's GPUs have each field's each value. It is counted only if some host is mixed.
+#: Returns how many of the fleet's GPUs have each (field, value). It is called only if a host's GPUs differ.
 Popularity = Callable[[], Counter[tuple[str, Value]]]
 
 INTEL_IGPU = "0000:00:02.0"
@@ -25,7 +25,7 @@ def about(
 
 
 def equal_gpus(member: Member) -> list[list[Gpu]]:
-    """The working GPUs of each model."""
+    """Group the host's working GPUs by model."""
     models = defaultdict(list)
     for gpu in member.all(Gpu):
         if gpu.responding is not False and gpu.driver is not ABSENT and gpu.driver_state in (None, "bound"):
@@ -46,7 +46,7 @@ def gpu_fault(member: Member) -> Iterator[Finding]:
 
 def no_driver(member: Member) -> Iterator[Finding]:
     for gpu in member.all(Gpu):
-        # A server's integrated graphics often go without one.
+        # A server's integrated graphics often have no driver.
         if gpu.driver is ABSENT and (gpu.vendor, gpu.pci_address) != ("intel", INTEL_IGPU):
             yield about(
                 member,
@@ -72,7 +72,7 @@ def narrow_link(member: Member) -> Iterator[Finding]:
     for subject in CARDS:
         cards = member.all(subject)
         for card in cards:
-            # Where the kernel does not say how wide a link can be, its twins do.
+            # If the kernel gives no maximum width, use the widest link of the host's cards of that model.
             most = card.pcie_max_width or max(
                 each.pcie_width or 0 for each in cards if each.model_key() == card.model_key()
             )
@@ -110,7 +110,7 @@ def mixed_firmware(member: Member, popularity: Popularity) -> Iterator[Finding]:
 
 
 def _likeliest(field: str, values: list[str | None], popularity: Popularity) -> str | None:
-    """The one that the fleet has most of is taken as right, even if this host has few of it."""
+    """Return whichever of `values` is commonest in the fleet, even if this host has few of it."""
     known = sorted(set(filter(None, values)))
     if len(known) < 2:
         return next(iter(known), None)
@@ -125,7 +125,7 @@ def count_values(members: Sequence[Member]) -> Counter[tuple[str, Value]]:
 
 def firmware_of(member: Member) -> Iterator[tuple[Record, str]]:
     yield from ((gpu, "vbios") for gpu in member.all(Gpu) if gpu.vbios)
-    # A block that only the first die of a package runs has version 0 on the other.
+    # A firmware block that only a package's first die runs has version 0 on the other die.
     blocks = member.all(Firmware)
     yield from (
         (each, "version") for each in blocks if isinstance(each.version, str) and each.version != "0x00000000"
@@ -133,7 +133,7 @@ def firmware_of(member: Member) -> Iterator[tuple[Record, str]]:
 
 
 def driver_releases(member: Member) -> Iterator[Finding]:
-    """An upgrade without a reboot is one finding: the graver one, if jobs already fail for it."""
+    """Report an upgrade without a reboot once: as a library mismatch if jobs fail, else as pending."""
     gpus = [gpu for gpu in member.all(Gpu) if gpu.driver in ("amdgpu", "nvidia") and gpu.driver_version]
     pending = [gpu for gpu in gpus if gpu.driver_on_disk not in (None, gpu.driver_version)]
     nvidia = next((gpu for gpu in gpus if gpu.driver == "nvidia"), None)

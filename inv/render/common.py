@@ -1,4 +1,4 @@
-"""Print changes, counts and failures."""
+"""Text that several commands share: changes, failures, and warnings that facts are stale."""
 
 import shlex
 from collections import defaultdict
@@ -16,7 +16,7 @@ from reports.selection.state import HostState
 
 
 def print_changes(found: Iterable[HostChange], dated: bool) -> None:
-    """One line for changes that are alike: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`."""
+    """Print one line for each set of equal changes: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`."""
     rows = [
         [days(fold) if dated else "", fold.hosts, fold.field, change(fold)] for fold in changes.fold(found)
     ]
@@ -36,7 +36,7 @@ def print_count(count: Count) -> None:
 
 
 def caveats(host: HostState) -> list[str]:
-    """Why a host's facts may be older than they seem."""
+    """Return a warning for each reason why a host's facts may be older than they seem."""
     lines = []
     if host.last.failure:
         lines.append(
@@ -51,7 +51,7 @@ def caveats(host: HostState) -> list[str]:
 
 
 def failures(details: Mapping[str, str | None]) -> list[str]:
-    """One line for all the hosts that failed in one way."""
+    """Return one line for each error message, with the hosts that failed with it."""
     hosts = defaultdict(list)
     for host, detail in details.items():
         hosts[detail].append(host)
