@@ -42,9 +42,8 @@ class ScanTargets:
         # The last scan may have been another shard's, so a shard goes by each host's last attempt.
         with archive.transaction() as connection:
             if self.shard:
-                failed = [
-                    name for name, last in observations.last_attempts(connection).items() if last.failure
-                ]
+                attempts = observations.last_attempts(connection)
+                failed = [name for name, last in attempts.items() if last.failure]
             else:
                 failed = scans.failed_in_last(connection)
         if not self._is_whole_fleet:

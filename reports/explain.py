@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import translate
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -58,15 +59,13 @@ def explain(
         raise InputError(f"{host.name} has nothing with the field {name}")
     if component is not None and component not in components:
         raise InputError(unknown("component", component, components))
-    parsed: dict[datetime, ParsedCapture] = {}
+    parsed_at = cache(lambda at: _load(connection, host, at))
     explanations = []
     for record in (record for record in records if component in (None, record.ref.component)):
         # A last known value came from an earlier capture.
         read_at = host.known.last_read((record.ref, field.fact.attribute))
-        if read_at not in parsed:
-            parsed[read_at] = _load(connection, host, read_at)
         _, place, part = record.ref
-        excerpts = list(dict.fromkeys(_excerpts(field.fact, record, parsed[read_at])))
+        excerpts = list(dict.fromkeys(_excerpts(field.fact, record, parsed_at(read_at))))
         explanations.append(
             Explanation(place or None, part or None, getattr(record, field.fact.attribute), read_at, excerpts)
         )
@@ -81,13 +80,11 @@ def _load(connection: Connection, host: HostState, at: datetime) -> ParsedCaptur
 
 
 def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:
-    places, then = (
-        placeholders.of_record(record, parsed.sections, parsed.facts),
-        parsed.facts.get(record.ref, record),
-    )
+    places = placeholders.of_record(record, parsed.sections, parsed.facts)
+    as_captured = parsed.facts.get(record.ref, record)
 
     def choices(name: str) -> list[str]:
-        value = None if name in places else getattr(then, name)
+        value = None if name in places else getattr(as_captured, name)
         return places.get(name, [] if value is None else [str(value)])
 
     for glob in fact.read_from.split("; "):

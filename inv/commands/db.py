@@ -151,7 +151,7 @@ def merge(
             if merged.damaged:
                 output.note(f"{other.name}: damaged, and left out: {hostsets.fold(merged.damaged)}")
             whole, damaged = whole + merged.whole, damaged + len(merged.damaged)
-    raise typer.Exit(Exit.of_run(whole, damaged) if damaged else Exit.FINE)
+    raise typer.Exit(Exit.of_run(whole, damaged))
 
 
 @app.command()

@@ -84,17 +84,14 @@ def export(
     request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
     with options.reading(db, inventory) as connection:
         warning = listings.too_early(connection, at)
-        if table in catalog.DOCUMENTS:
-            text = (
-                exports.capture(connection, request, redact)
-                if table == "capture"
-                else exports.metrics(connection, request)
-            )
+        if table == "capture":
+            data = exports.capture(connection, request, redact).encode()
+        elif table == "prometheus":
+            data = exports.metrics(connection, request).encode()
         else:
-            found = {
-                name: exports.table(connection, name, request, chosen is FileFormat.JSON) for name in names
-            }
-    files.write(file, text.encode() if table in catalog.DOCUMENTS else exports.render(found, chosen))
+            is_json = chosen is FileFormat.JSON
+            found = {name: exports.table(connection, name, request, older_listing=is_json) for name in names}
+    files.write(file, data if table in catalog.DOCUMENTS else exports.render(found, chosen))
     if warning:
         output.note(warning)
 

@@ -47,13 +47,8 @@ def hosts(
 
     location = options.archive_location(db, inventory)
     if retire or restore or rename:
-        if (
-            retire + restore + rename > 1
-            or where
-            or at is not None
-            or not hosts
-            or (rename and len(hosts) != 2)
-        ):
+        has_filter = where or at is not None
+        if retire + restore + rename > 1 or has_filter or not hosts or (rename and len(hosts) != 2):
             raise InputError("write one of: inv hosts --retire HOSTS, --restore HOSTS, or --rename OLD NEW")
         _rename(location, *hosts) if rename else _retire(location, hosts, retire)
         return
@@ -92,7 +87,5 @@ def _rename(location: str, old: str, new: str) -> None:
 
     with editing(location) as connection:
         joined = host_names.rename(connection, old, new)
-    output.note(
-        f"{old} is now {new}"
-        + (", and their histories are one" if joined else "; rename it in the inventory too")
-    )
+    more = ", and their histories are one" if joined else "; rename it in the inventory too"
+    output.note(f"{old} is now {new}{more}")

@@ -17,10 +17,8 @@ from reports.selection.state import HostState
 
 def print_changes(found: Iterable[HostChange], dated: bool) -> None:
     """Print one line for each set of equal changes: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`."""
-    rows = [
-        [days(fold) if dated else "", fold.hosts, fold.field, change(fold)] for fold in changes.fold(found)
-    ]
-    output.print_lines(rows)
+    folds = changes.fold(found)
+    output.print_lines([days(fold) if dated else "", fold.hosts, fold.field, change(fold)] for fold in folds)
 
 
 def print_count(count: Count) -> None:

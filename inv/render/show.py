@@ -55,10 +55,13 @@ def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Seq
             shared.append([first.field_name(name), texts[0]])
         else:
             varying.append([name, *texts])
-    for block, has_header in ((shared, False), (list(zip(*varying, strict=True)), True)):
-        if block:
-            print()
-            output.print_columns(block[has_header:], block[0] if has_header else None)
+    if shared:
+        print()
+        output.print_columns(shared)
+    if varying:
+        header, *rows = zip(*varying, strict=True)
+        print()
+        output.print_columns(rows, header)
 
 
 def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
@@ -85,10 +88,8 @@ def _texts(known: KnownFacts, records: Sequence[Record], name: str) -> list[str]
 
 
 def print_visibility(job: Visibility) -> None:
-    print(
-        one_line(" ".join(f"{name}={value}" for name, value in job.environment.items()))
-        or "no variable is set"
-    )
+    settings = " ".join(f"{name}={value}" for name, value in job.environment.items())
+    print(one_line(settings) or "no variable is set")
     rows = []
     for key, title in {"hsa": "HSA", "hip": "HIP", "rccl": "RCCL", "rocdecode": "rocDecode"}.items():
         for ordinal, agent in enumerate(job.seen_by[key]):

@@ -42,11 +42,9 @@ def audit(
         raise InputError(
             f"{hostsets.fold(named)} is retired; use --at a time before that, or `inv hosts --restore`"
         )
-    chosen = (
-        set(hostsets.select(hosts, everyone | state.retired, state.fleet.groups)) & everyone
-        if hosts
-        else everyone
-    )
+    chosen = everyone
+    if hosts:
+        chosen = everyone.intersection(hostsets.select(hosts, everyone | state.retired, state.fleet.groups))
     groups = peers.groups(state.members, state.fleet, by)
     raw = list(_health(connection, state))
     faulty = {(each.host, each.field, place) for each in raw for place in each.components}

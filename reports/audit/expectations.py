@@ -15,6 +15,7 @@ from collector.schema import (
     KernelArgument,
     Kind,
     Package,
+    Record,
     Ref,
     Value,
     conditions,
@@ -63,11 +64,9 @@ def _check_host(
                 and isinstance(value, int)
                 and any(map(is_met, range(value, value + 256)))
             )
-            own = (
-                member.facts.get(Ref(field.subject.subject, record.ref.component, field.part))
-                if field.subject.open_prefix
-                else record
-            )
+            own: Record | None = record
+            if field.subject.open_prefix:
+                own = member.facts.get(Ref(field.subject.subject, record.ref.component, field.part))
             yield replace(
                 unknown,
                 rule=rules.EXPECTED_DEVICE if is_short else rules.EXPECTATION,
@@ -99,11 +98,8 @@ def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
                 ):
                     values[record.field_name(name)].append(getattr(record, name))
         for name, found in values.items():
-            if (
-                name not in left_out
-                and None not in found
-                and len(found) == len(known.records(fields.find(name).holder))
-            ):
+            holders = known.records(fields.find(name).holder)
+            if name not in left_out and None not in found and len(found) == len(holders):
                 pinned[name] = sorted(set(map(_written, found)))
     return pinned
 

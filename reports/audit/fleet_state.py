@@ -82,11 +82,8 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     seen = state.last_seen(connection, state.select_hosts(connection, None, until), until)
     known = state.of_observations(connection, seen, until, {*AUDITED, *expected}, readings)
     retired = set(observations.retired(connection, until))
-    tried = {
-        name: last
-        for name, last in observations.last_attempts(connection, at=until).items()
-        if name not in retired
-    }
+    attempts = observations.last_attempts(connection, at=until)
+    tried = {name: last for name, last in attempts.items() if name not in retired}
     firm = (last for last in seen.values() if last.source in FIRM)
     newest = max((last.at for last in (*tried.values(), *firm)), default=None)
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None

@@ -104,13 +104,11 @@ def _merge(findings: Iterable[Finding]) -> Iterator[Finding]:
     """Merge into one finding the devices of a host that have the same wrong value."""
     alike = defaultdict(list)
     for finding in findings:
-        alike[finding.rule.name, finding.field, finding.value, finding.expected, finding.detail].append(
-            finding
-        )
+        key = finding.rule.name, finding.field, finding.value, finding.expected, finding.detail
+        alike[key].append(finding)
     for same in alike.values():
-        yield replace(
-            same[0], components=tuple(sorted({place for each in same for place in each.components}))
-        )
+        places = {place for each in same for place in each.components}
+        yield replace(same[0], components=tuple(sorted(places)))
 
 
 def fold_rollouts(rollouts: Iterable[Rollout], findings: Iterable[Finding]) -> list[Rollout]:

@@ -22,11 +22,8 @@ def _by_hardware(members: Sequence[Member]) -> list[list[Member]]:
     found: dict[Hashable, dict[Hashable, list[Member]]] = defaultdict(lambda: defaultdict(list))
     for member in members:
         models = Counter(sorted(gpu.device_id for gpu in member.all(Gpu) if gpu.device_id))
-        system, cpu, gpu = (
-            member.host.system_product,
-            member.host.cpu_model,
-            max(models, key=models.__getitem__, default=None),
-        )
+        gpu = max(models, key=models.__getitem__, default=None)
+        system, cpu = member.host.system_product, member.host.cpu_model
         # Hosts on which all three are unknown, as from partial bundles, are not peers.
         if system or cpu or gpu:
             found[system, cpu][gpu].append(member)

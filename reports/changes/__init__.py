@@ -22,27 +22,19 @@ def choose(
     """Filter changes by field, and sort them. By default, a consequence is dropped if its cause is kept."""
     globs = patterns or ["*"]
     is_chosen = cache(lambda name: fields.matches(name, globs))
-    return sorted(
-        (
-            item
-            for item in changes
-            if is_chosen(item.change.field)
-            and (consequences or not (item.change.cause and is_chosen(item.change.cause)))
-        ),
-        key=_order,
-    )
+    chosen = [item for item in changes if is_chosen(item.change.field)]
+    if not consequences:
+        chosen = [item for item in chosen if not (item.change.cause and is_chosen(item.change.cause))]
+    return sorted(chosen, key=_order)
 
 
 def _order(item: HostChange) -> tuple[object, ...]:
     change = item.change
     field = fields.lookup(change.field)
     rank = field.fact.rank if field else Rank.DEVICE
-    place = (
-        hostsets.natural_order(item.host),
-        change.component or "",
-        hostsets.natural_order(change.part or ""),
-    )
-    return rank, not change.field.startswith("gpu"), change.field, item.first_seen, *place
+    place = change.component or "", hostsets.natural_order(change.part or "")
+    host = hostsets.natural_order(item.host)
+    return rank, not change.field.startswith("gpu"), change.field, item.first_seen, host, *place
 
 
 def mark_waived(changes: Iterable[HostChange], fleet: Fleet) -> list[HostChange]:

@@ -26,11 +26,8 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
     paired = pairing.over_time(*sides) if same_host else pairing.between_hosts(*sides)
 
     def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
-        found = (
-            HostChange(b.name, change)
-            for change in causes.explain(paired, compare.differences(paired, kinds))
-        )
-        return changes.choose(found, consequences=consequences)
+        found = causes.explain(paired, compare.differences(paired, kinds))
+        return changes.choose((HostChange(b.name, change) for change in found), consequences=consequences)
 
     every = listed(list(Kind), consequences=True)
     shown = every if everything else listed([Kind.SPEC, Kind.IDENTITY] if same_host else [Kind.SPEC], False)
@@ -42,11 +39,8 @@ def _known_on_one_side(pair: Pair) -> list[str]:
     old, new, kind = pair
     if old is None or new is None:
         record = pair.record
-        return (
-            [f"{record.open_prefix or record.subject}.*"]
-            if record.quiet or kind in (PairKind.UNSEEN, PairKind.LEARNED)
-            else []
-        )
+        is_unknown = record.quiet or kind in (PairKind.UNSEEN, PairKind.LEARNED)
+        return [f"{record.open_prefix or record.subject}.*"] if is_unknown else []
     return [
         new.field_name(name)
         for name in new.declared()

@@ -43,10 +43,10 @@ def table(connection: Connection, name: str, request: Request, older_listing: bo
         readings = request.readings or not named.isdisjoint(subject.declared().keys() - set(subject.stored()))
         found = subject_tables.table(connection, subject, hosts, at, readings, chosen)
     elif name == "agent-info":
-        _no_fields(chosen, name)
-        found = (agent_info.older_listing if older_listing else agent_info.agent_info)(
-            _one_host(connection, name, request)
-        )
+        if chosen.on_fields:
+            raise InputError(f"{name} is of one host, so --where takes only its columns")
+        host = _one_host(connection, name, request)
+        found = agent_info.older_listing(host) if older_listing else agent_info.agent_info(host)
     elif name == "sysinfo":
         found = sysinfo.table(connection, hosts, at, chosen.hosts(connection, at))
     else:
@@ -74,10 +74,8 @@ def metrics(connection: Connection, request: Request) -> str:
         raise InputError(
             "prometheus is no table, and has no columns; --where takes fields such as gpu.vendor"
         )
-    found, taken = (
-        audit(connection, request.hosts, request.at, fleet=request.fleet),
-        chosen.hosts(connection, request.at),
-    )
+    found = audit(connection, request.hosts, request.at, fleet=request.fleet)
+    taken = chosen.hosts(connection, request.at)
     return prometheus.exposition(found, found.hosts if taken is None else found.hosts & taken)
 
 
@@ -90,11 +88,6 @@ def render(found: dict[str, Table], format: str) -> bytes:
     if format == "csv":  # rocprofv3 quotes all its text.
         return formats.to_csv(only, quote_text=name == "agent-info").encode()
     return (formats.to_json if format == "json" else formats.to_json_lines)(only).encode()
-
-
-def _no_fields(chosen: where.Where, name: str) -> None:
-    if chosen.on_fields:
-        raise InputError(f"{name} is of one host, so --where takes only its columns")
 
 
 def _one_host(connection: Connection, name: str, request: Request) -> HostState:

@@ -28,13 +28,11 @@ def to_csv(table: Table, quote_text: bool = False) -> str:
 
 
 def to_json(table: Table) -> str:
-    return _as_written(table, for_spreadsheet=False).to_json(orient="records", indent=2) + "\n"
+    return _as_written(table).to_json(orient="records", indent=2) + "\n"
 
 
 def to_json_lines(table: Table) -> str:
-    return (
-        _as_written(table, for_spreadsheet=False).to_json(orient="records", lines=True) if table.rows else ""
-    )
+    return _as_written(table).to_json(orient="records", lines=True) if table.rows else ""
 
 
 def to_parquet(table: Table) -> bytes:
@@ -57,7 +55,7 @@ def as_text(cell: Cell) -> str | None:
     return None if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-def _as_written(table: Table, for_spreadsheet: bool) -> pd.DataFrame:
+def _as_written(table: Table, for_spreadsheet: bool = False) -> pd.DataFrame:
     def cell(value: Cell) -> Cell:
         if isinstance(value, datetime) or (for_spreadsheet and isinstance(value, bool)):
             return as_text(value)

@@ -46,26 +46,18 @@ def exposition(audit: Audit, hosts: set[str]) -> str:
             for record in each.records(subject):
                 yield {"host": host, **{key: getattr(record, key) for key in subject.keys}}, record
 
-    tried = [
-        ({"host": host}, last.failure is None)
-        for host, last in sorted(audit.state.tried.items())
-        if host in hosts
-    ]
+    attempts = {host: last for host, last in sorted(audit.state.tried.items()) if host in hosts}
+    up = [({"host": host}, last.failure is None) for host, last in attempts.items()]
     seen = [({"host": host}, each.seen_at and each.seen_at.timestamp()) for host, each in known.items()]
-    findings = Counter(
-        (each.host, each.rule.name, each.rule.severity.value) for each in audit.findings if each.host in hosts
-    )
+    counts = Counter((each.host, each.rule) for each in audit.findings if each.host in hosts)
+    findings = [
+        ({"host": host, "rule": rule.name, "severity": rule.severity.value}, count)
+        for (host, rule), count in counts.items()
+    ]
     lines = [
-        *_metric("inv_host_up", "Whether the last try to read the host worked", tried),
+        *_metric("inv_host_up", "Whether the last try to read the host worked", up),
         *_metric("inv_host_last_seen_timestamp_seconds", "When the host was last read", seen),
-        *_metric(
-            "inv_findings",
-            "Findings of inv audit",
-            [
-                (dict(zip(("host", "rule", "severity"), key, strict=True)), count)
-                for key, count in findings.items()
-            ],
-        ),
+        *_metric("inv_findings", "Findings of inv audit", findings),
     ]
     for subject, names in INFO.items():
         samples = [

@@ -38,10 +38,9 @@ FROM_AGENT = {
 def table(
     connection: Connection, hosts: Sequence[str] | None, at: str | None, only: set[str] | None
 ) -> Table:
+    loaded = state.of_hosts(connection, hosts, at, [Host, Gpu, Agent, Sysinfo], readings=True)
     rows = []
-    for name, known in state.of_hosts(
-        connection, hosts, at, [Host, Gpu, Agent, Sysinfo], readings=True
-    ).items():
+    for name, known in loaded.items():
         row = _imported(connection, name, known) if known.records(Sysinfo) else _scanned(name, known)
         if row and (only is None or name in only):
             rows.append(dict.fromkeys(COLUMNS) | row)

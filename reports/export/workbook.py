@@ -3,7 +3,6 @@
 import io
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
 
 import xlsxwriter
 
@@ -46,10 +45,10 @@ def to_xlsx(tables: Mapping[str, Table]) -> bytes:
                     elif isinstance(cell, int | float) and abs(cell) < MAX_EXACT:
                         sheet.write_number(y, x, cell, styles.get(type(cell)))
                     elif cell is not None:
-                        _write_text(sheet, y, x, str(cell), styles[str])
+                        sheet.write_string(y, x, _not_markup(str(cell)), styles[str])
     return buffer.getvalue()
 
 
-def _write_text(sheet: Any, y: int, x: int, text: str, style: object) -> None:
-    # XlsxWriter takes a string of this form for its own markup, and would not escape it.
-    sheet.write_string(y, x, text + " " if text.startswith("<r>") and text.endswith("</r>") else text, style)
+def _not_markup(text: str) -> str:
+    """XlsxWriter takes a string of this form for its own markup, and would not escape it."""
+    return text + " " if text.startswith("<r>") and text.endswith("</r>") else text

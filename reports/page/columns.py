@@ -33,14 +33,11 @@ def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetSt
     ]
     for subject in (subject for subject in AUDITED if subject.among_peers):
         by_field = _open_set(members, subject) if subject.open_prefix else _declared(members, subject)
+        owner = subject.open_prefix and subject.belongs_to
+        table = SUBJECTS_BY_NAME[owner].table if owner else subject.table
         for name, values in by_field.items():
             if any(value is not None for each in values.values() for value in each):
                 is_key = not subject.open_prefix and name.partition(".")[2] in subject.keys
-                table = (
-                    SUBJECTS_BY_NAME[subject.belongs_to].table
-                    if subject.open_prefix and subject.belongs_to
-                    else subject.table
-                )
                 columns.append(_column(hosts, name, table, values, is_key))
     return columns
 
@@ -51,11 +48,8 @@ def _status(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetS
         last, each = state.tried.get(host), known.get(host)
         status["last try"][host] = ((last.detail or "ok") if last else "never tried",)
         status["last seen"][host] = (when.local(each.seen_at) if each and each.seen_at else "never",)
-        stale = (
-            {record.field_name(name) for (ref, name) in each.stale if (record := each.facts.get(ref))}
-            if each
-            else ()
-        )
+        facts, not_read = (each.facts, each.stale) if each else ({}, {})
+        stale = {facts[ref].field_name(name) for ref, name in not_read if ref in facts}
         status["not read that time"][host] = (" ".join(sorted(stale)),) if stale else ()
         for label, value in state.fleet.labels.get(host, {}).items():
             status[f"label {label}"][host] = (value,)
@@ -69,9 +63,8 @@ def _declared(members: Sequence[Member], subject: type[Record]) -> dict[str, Val
     names = [name for name in subject.stored() if not subject.declared()[name].detail]
     read, found = attrgetter(*names), {f"{subject.subject}.{name}": Values() for name in names}
     for member in members:
-        for values, own in zip(
-            found.values(), zip(*map(read, member.all(subject)), strict=True), strict=False
-        ):
+        by_field = zip(*map(read, member.all(subject)), strict=True)
+        for values, own in zip(found.values(), by_field, strict=False):
             values[member.name] = own
     return found
 
@@ -90,11 +83,9 @@ def _open_set(members: Sequence[Member], subject: type[Record]) -> dict[str, Val
 
 def _column(hosts: Sequence[str], name: str, table: str, values: Values, is_key: bool = False) -> Column:
     field = fields.lookup(name)
-    alike = (
-        field.fact.representatives(Counter(v for each in values.values() for v in each))
-        if field and field.fact.tolerance
-        else {}
-    )
+    alike = {}
+    if field and field.fact.tolerance:
+        alike = field.fact.representatives(Counter(value for each in values.values() for value in each))
     indexes: dict[tuple[Value, ...], int] = {}
     by_host = (values.get(host, ()) for host in hosts)
     order = [

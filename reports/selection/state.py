@@ -93,9 +93,8 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
     newest = observations.latest(connection, host=name).get(name)
     if newest is None:
         return unknown("host", name, observations.host_names(connection), "`inv hosts` lists them")
-    first = next(
-        (each.at for each in observations.of_host(connection, newest.host_id) if each.capture_id), None
-    )
+    stored = observations.of_host(connection, newest.host_id)
+    first = next((each.at for each in stored if each.capture_id), None)
     if first is None or until is None:
         return f"{name} has never been read: {newest.detail}"
     return f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"

@@ -69,21 +69,16 @@ class Where:
         for column, text in self.on_columns:
             if column not in table.columns:
                 raise InputError(unknown("column", column, table.columns, "a field is written as gpu.vbios"))
-            fact = table.facts.get(column) or Fact("", "", value_type=_plain_type(table.type_of(column)))
-            if table.type_of(column) is datetime:
-                rows = [
-                    row
-                    for row in rows
-                    if all(_is_when(row[column], *each) for each in conditions.clauses(text))
-                ]
+            kind = table.type_of(column)
+            if kind is datetime:
+                for sign, time in conditions.clauses(text):
+                    rows = [row for row in rows if _is_when(row[column], sign, time)]
             else:
+                plain_type = kind if issubclass(kind, int | float) else str
+                fact = table.facts.get(column) or Fact("", "", value_type=plain_type)
                 conditions.check(text, column, fact)
                 rows = [row for row in rows if _cell_meets(row[column], text, fact)]
         return table._replace(rows=rows)
-
-
-def _plain_type(kind: type) -> type[str | int | float]:
-    return kind if issubclass(kind, int | float) else str
 
 
 def _cell_meets(cell: Cell, condition: str, fact: Fact) -> bool:
@@ -103,11 +98,9 @@ def _is_when(cell: Cell, sign: str, text: str) -> bool:
     if not isinstance(cell, datetime):
         return False
     order = -1 if cell < span.since else 1 if cell > span.until else 0
-    return (
-        bool(conditions.ORDERS[sign](order, 0))
-        if sign in conditions.ORDERS
-        else (order == 0) != (sign == "!=")
-    )
+    if sign in conditions.ORDERS:
+        return bool(conditions.ORDERS[sign](order, 0))
+    return (order == 0) != (sign == "!=")
 
 
 def parse(connection: Connection, texts: Sequence[str]) -> Where:

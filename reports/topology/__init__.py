@@ -109,7 +109,7 @@ def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
     # On a host with one NUMA node, the kernel gives devices no node.
     node = nodes[0] if len(nodes) == 1 else known.facts.get(Ref("numa", f"node{numa_node}"))
     cpus = plain(node.cpus) if isinstance(node, NumaNode) else None
-    near = nearest(gpu, known.records(Nic))
+    nics, through = nearest(gpu, known.records(Nic))
     return TopologyGpu(
         name=f"GPU{number}",
         pci_address=gpu.pci_address,
@@ -118,8 +118,8 @@ def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
         hive_id=_hive(known, gpu),
         numa_node=numa_node,
         cpus=str(cpus) if cpus else None,
-        nics=[nic.name or nic.component for nic in near.nics],
-        nics_through=near.through,
+        nics=[nic.name or nic.component for nic in nics],
+        nics_through=through,
     )
 
 

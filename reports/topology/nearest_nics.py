@@ -1,20 +1,12 @@
 """Which NICs are nearest to a GPU, by the PCIe tree."""
 
-from dataclasses import dataclass
-
 from collector.schema import Card, Gpu, Nic
 
 #: What two cards have to cross to reach each other, the nearest first.
 SWITCH, HOST_BRIDGE, NUMA_NODE, SYSTEM = "PCIe switch", "host bridge", "NUMA node", "system"
 
 
-@dataclass(frozen=True)
-class Nearest:
-    nics: list[Nic]
-    through: str | None
-
-
-def nearest(gpu: Gpu, nics: list[Nic]) -> Nearest:
+def nearest(gpu: Gpu, nics: list[Nic]) -> tuple[list[Nic], str | None]:
     """Return the nearest NICs, and what connects them to the GPU.
 
     If the host has NICs with RDMA, only those count, because the others carry no GPU traffic.
@@ -22,10 +14,10 @@ def nearest(gpu: Gpu, nics: list[Nic]) -> Nearest:
     placed = [nic for nic in nics if nic.pcie_path]
     candidates = [nic for nic in placed if nic.rdma_name] or placed
     if not candidates or not gpu.pcie_path:
-        return Nearest([], None)
+        return [], None
     distances = [_distance(gpu, nic) for nic in candidates]
     best = min(distances)
-    return Nearest([nic for nic, each in zip(candidates, distances, strict=True) if each == best], best[1])
+    return [nic for nic, each in zip(candidates, distances, strict=True) if each == best], best[1]
 
 
 def _distance(a: Card, b: Card) -> tuple[int, str]:

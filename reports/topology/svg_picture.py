@@ -51,9 +51,8 @@ def draw(host: str, topology: Topology) -> str:
     for gpu in gpus:
         _box(svg, gpu, places[gpu.pci_address], colours[gpu.pci_address])
     for number, (text, colour) in enumerate(legend, 1):
-        _add(
-            svg, "text", x=MARGIN, y=ring_bottom + MARGIN + LINE_HEIGHT * (number - 0.5), fill=colour
-        ).text = text
+        y = ring_bottom + MARGIN + LINE_HEIGHT * (number - 0.5)
+        _add(svg, "text", x=MARGIN, y=y, fill=colour).text = text
     indent(svg)
     return tostring(svg, encoding="unicode") + "\n"
 
