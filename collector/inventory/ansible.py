@@ -71,14 +71,12 @@ class Tree:
         found = re.fullmatch(r"\[((?:\w*:){3,}\w*|[\w:]*::[\w:]*)\]:(\d+)", pattern)  # IPv6
         found = found or re.fullmatch(r"((?:[^:\[]|\[[^\]]*\])+):(\d+)", pattern)
         port = {"ansible_port": Variable(found[2], place)} if found else {}
-        try:
+        with document.located(place):
             hostsets.check_ranges(pattern)
             for name in _expand(found[1] if found else pattern):
                 self.hosts.setdefault(hostsets.check_name(name), dict(port)).update(variables)
                 self.members[group][name] = None
             hostsets.check_total(self.hosts)
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from error
 
 
 def _expand(pattern: str) -> list[str]:
@@ -102,7 +100,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def _discreetly() -> Iterator[None]:
+def _hiding_secrets() -> Iterator[None]:
     """A message may quote a name or a value that has run into the next NAME=VALUE, such as a password."""
     try:
         yield
@@ -115,7 +113,7 @@ def is_yaml_inventory(top: dict[str, Item]) -> bool:
     return any(not item.mapping().keys().isdisjoint(GROUP_KEYS) for item in groups)
 
 
-@_discreetly()
+@_hiding_secrets()
 def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
     tree = Tree()
 
@@ -124,9 +122,9 @@ def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
         entries = item.mapping(GROUP_KEYS) if not item.is_null else {}
         tree.variables[name] |= _kept(entries.get("vars"))
         for pattern, host in _named(entries.get("hosts")).items():
-            tree.add_hosts(name, pattern, _kept(host), f"{path}:{host.line}")
+            tree.add_hosts(name, pattern, _kept(host), host.place)
         for child, entry in _named(entries.get("children")).items():
-            tree.parents[child][name] = f"{path}:{entry.line}"
+            tree.parents[child][name] = entry.place
             read_group(child, entry)
 
     for name, item in top.items():
@@ -143,14 +141,10 @@ def _named(item: Item | None) -> dict[str, Item]:
 
 def _kept(item: Item | None) -> Variables:
     entries = {} if item is None or item.is_null else item.mapping(KEPT, skip_others=True)
-    return {
-        name: Variable(value.text(), f"{value.path}:{value.line}")
-        for name, value in entries.items()
-        if not value.is_null
-    }
+    return {name: Variable(value.text(), value.place) for name, value in entries.items() if not value.is_null}
 
 
-@_discreetly()
+@_hiding_secrets()
 def from_ini(text: str, path: Path) -> Inventory:
     tree, group, kind = Tree(), "ungrouped", "hosts"
     named: dict[str, str] = {}
@@ -180,13 +174,10 @@ def from_ini(text: str, path: Path) -> Inventory:
             if not all("=" in word for word in words):
                 raise InputError(f"{place}: after a host, expected only NAME=VALUE")
             pairs = (word.partition("=") for word in words)
-            tree.add_hosts(
-                group,
-                pattern,
-                {name: Variable(value, place) for name, _, value in pairs if name in KEPT},
-                place,
-            )
-    for name in sorted(named.keys() - tree.members.keys())[:1]:
+            variables = {name: Variable(value, place) for name, _, value in pairs if name in KEPT}
+            tree.add_hosts(group, pattern, variables, place)
+    if undefined := named.keys() - tree.members.keys():
+        name = min(undefined)
         raise InputError(f'{named[name]}: there is no group "{name}"')
     return _inventory(tree, path)
 
@@ -206,19 +197,17 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
     @cache
     def lineage(group: str, depth: int = 0) -> dict[str, int]:
         """A group and those above it, each with its distance from `all`."""
-        if depth > MAX_DEPTH and group != "all":
+        if group == "all":
+            return {"all": 0}
+        if depth > MAX_DEPTH:
             place = next(iter(tree.parents[group].values()), path)
             raise InputError(f"{place}: groups contain each other, or nest over {MAX_DEPTH} deep")
-        above = (
-            [lineage(parent, depth + 1) for parent in sorted({*tree.parents[group], "all"})]
-            if group != "all"
-            else []
-        )
+        above = [lineage(parent, depth + 1) for parent in sorted({*tree.parents[group], "all"})]
         merged = {name: level for each in above for name, level in each.items()}
-        return merged | {group: max(merged.values(), default=-1) + 1}
+        return merged | {group: max(merged.values()) + 1}
 
     @cache
-    def beside(folder: str, name: str) -> Variables:
+    def from_files(folder: str, name: str) -> Variables:
         found: Variables = {}
         for file in _variable_files(path.parent / folder, name) if path != document.STDIN else ():
             text = document.read_text(file)
@@ -240,31 +229,24 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
     groups: dict[str, list[str]] = {group: [] for group in tree.members}
     for host, own in tree.hosts.items():
         ranked = sorted(groups_of[host] or ["all", "ungrouped"], key=rank)
-        layers = [
-            *(tree.variables[each] for each in ranked),
-            *(beside("group_vars", each) for each in ranked),
+        layers = [tree.variables[each] for each in ranked] + [
+            from_files("group_vars", each) for each in ranked
         ]
-        variables = {
-            name: value
-            for layer in (*layers, own, beside("host_vars", host))
-            for name, value in layer.items()
-        }
+        variables: Variables = {}
+        for layer in (*layers, own, from_files("host_vars", host)):
+            variables |= layer
         connection = variables.get("ansible_connection", Variable("ssh", ""))
         if connection.text.rpartition(".")[2] in OTHER_CONNECTIONS:
-            warnings[f"{connection.place}: hosts that Ansible reaches by {connection.text} are left out"] = (
-                None
-            )
+            message = f"{connection.place}: hosts that Ansible reaches by {connection.text} are left out"
+            warnings[message] = None
             continue
         for name in sorted(variables.keys() & set(IGNORED)):
             warnings[f"{variables[name].place}: {name} is ignored; put its options in ~/.ssh/config"] = None
         targets[host] = _target(host, variables, path.parent)
         for group in ranked:
             groups[group].append(host)
-    return Inventory(
-        targets,
-        Fleet(list(targets), {name: hosts for name, hosts in groups.items() if hosts}),
-        list(warnings),
-    )
+    fleet = Fleet(list(targets), {name: hosts for name, hosts in groups.items() if hosts})
+    return Inventory(targets, fleet, list(warnings))
 
 
 def _variable_files(folder: Path, name: str) -> list[Path]:
@@ -292,11 +274,9 @@ def _target(host: str, variables: Variables, folder: Path) -> Target:
                 continue
             if "{{" in text or text.startswith("$ANSIBLE_VAULT"):
                 raise InputError(f"{place}: {name} is a template or encrypted, which only Ansible can read")
-            try:
-                chosen[key] = settings.PARSERS[key](
-                    CONNECTIONS.get(text.rpartition(".")[2], text) if key == "transport" else text
-                )
-            except InputError as error:
-                raise InputError(f"{place}: {name}: {error}") from error
+            if key == "transport":
+                text = CONNECTIONS.get(text.rpartition(".")[2], text)
+            with document.located(f"{place}: {name}"):
+                chosen[key] = settings.PARSERS[key](text)
     # Ansible runs `ssh ansible_host`, so that is the name that ssh's configuration goes by.
     return Target(host, alias=chosen.get("address"), **settings.anchored(chosen, folder))

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -22,6 +22,15 @@ MAX_NODES = 2_000_000  # with each alias written out
 MAX_MERGE_DEPTH = 10
 
 
+@contextlib.contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place`, such as FILE:LINE, before the message of any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
 @dataclass(frozen=True)
 class Item:
     """A place in a YAML file. Its errors name the file and the line."""
@@ -30,7 +39,11 @@ class Item:
     node: yaml.Node
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.path}:{self.line}: {message}")
+        return InputError(f"{self.place}: {message}")
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
 
     @property
     def line(self) -> int:
@@ -61,13 +74,8 @@ class Item:
     def parse(self, convert: Callable[[str], T]) -> T:
         """Convert this value, and add the place to any complaint."""
         text = self.text()
-        return self.check(lambda: convert(text))
-
-    def check(self, action: Callable[[], T]) -> T:
-        try:
-            return action()
-        except InputError as error:
-            raise self.error(str(error)) from error
+        with located(self.place):
+            return convert(text)
 
     def items(self) -> list[Self]:
         """A list's entries. One value alone is a list of one."""

@@ -48,12 +48,10 @@ def _listed(text: str, path: Path) -> list[str]:
     """Names and ranges, parted by lines, spaces or commas."""
     names: dict[str, None] = {}
     for number, line in enumerate(text.splitlines(), 1):
-        try:
+        with document.located(f"{path}:{number}"):
             for word in re.findall(r"(?:\[[^\]]*\]|[^\s,])+", re.sub(r"#.*|^\s*;.*", "", line)):
                 names |= dict.fromkeys(hostsets.listed(word.strip('"')) if word.strip('"') else ())
                 hostsets.check_total(names)
-        except InputError as error:
-            raise InputError(f"{path}:{number}: {error}") from error
     return list(names)
 
 

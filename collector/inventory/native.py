@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from collector import hostsets
 from collector.errors import InputError, unknown
-from collector.inventory.document import Item
+from collector.inventory.document import Item, located
 from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
 from collector.inventory.settings import PARSERS, anchored, timeout
 from collector.schema import conditions, fields
@@ -30,22 +29,16 @@ def _day(text: str) -> str:
 SCOPE_KEYS = [*PARSERS, "labels", "extra"]
 
 
-@dataclass
 class Scope:
-    """What the defaults, a group or a host's own entry gives the hosts in it."""
+    """The settings and labels that the defaults, a group or a host's own entry give to their hosts."""
 
-    title: str
-    entries: dict[str, Item]
-    settings: dict[str, object] = field(init=False)
-    labels: dict[str, str] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.settings = {
-            key: item.parse(PARSERS[key]) for key, item in self.entries.items() if key in PARSERS
-        }
-        self.labels = {name: item.text() for name, item in _mapping(self.entries, "labels").items()}
-        # Each is a setting of its own, so that a host has those of all its groups.
-        for name, item in _mapping(self.entries, "extra").items():
+    def __init__(self, title: str, entries: dict[str, Item]) -> None:
+        self.title = title
+        self.entries = entries
+        self.settings = {key: item.parse(PARSERS[key]) for key, item in entries.items() if key in PARSERS}
+        self.labels = {name: item.text() for name, item in _mapping(entries, "labels").items()}
+        # Each extra field is a separate setting, so that a host gets the extras of all its groups.
+        for name, item in _mapping(entries, "extra").items():
             self.entries[f"extra.{name}"] = item
             self.settings[f"extra.{name}"] = _extra(name, item)
 
@@ -71,7 +64,8 @@ def read(whole: Item, path: Path) -> Inventory:
                 own.setdefault(name, []).append(scope)
             expectations.extend(_expectations(keys, names))
             listed += names
-            item.check(lambda: hostsets.check_total(own))
+            with located(item.place):
+                hostsets.check_total(own)
         return list(dict.fromkeys(listed))
 
     read_hosts(top)
@@ -96,9 +90,9 @@ def read(whole: Item, path: Path) -> Inventory:
             labels[name] = merged
     waivers = {item: _waiver(item, groups) for item in _items(top, "waive")}
     warnings = [
-        str(item.error(unknown("host", stranger, own) + " in this waiver"))
+        str(item.error(unknown("host", unlisted, own) + " in this waiver"))
         for item, waiver in waivers.items()
-        for stranger in [name for name in waiver.hosts or () if name not in own][:1]
+        for unlisted in [name for name in waiver.hosts or () if name not in own][:1]
     ]
     fleet = Fleet(list(own), groups, labels, expectations, list(waivers.values()))
     return Inventory(targets, fleet, warnings, _target("", [[defaults, everywhere]], path.parent))
@@ -108,15 +102,15 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
     """Each setting comes from the first tier that has it, whose scopes must agree."""
     settings: dict[str, Any] = {}
     for tier in tiers:
-        givers: dict[str, Scope] = {}
+        set_by: dict[str, Scope] = {}
         for scope in tier:
             for key in sorted(scope.settings.keys() - settings.keys()):
-                first = givers.setdefault(key, scope)
+                first = set_by.setdefault(key, scope)
                 if first.settings[key] != scope.settings[key]:
                     raise scope.entries[key].error(
                         f'{name} gets two values for "{key}", from {first.title} and from {scope.title}'
                     )
-        settings |= {key: scope.settings[key] for key, scope in givers.items()}
+        settings |= {key: scope.settings[key] for key, scope in set_by.items()}
     extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
     if len(extra) > MAX_EXTRAS:
         raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
@@ -133,21 +127,18 @@ def _extra(name: str, item: Item) -> Extra:
     source = entries[kinds[0]].text()
     if "\0" in source or (kinds == ["file"] and not source.startswith("/")):
         raise entries[kinds[0]].error("this must be a file's full path on the host, or a command line")
-    return Extra(
-        name, kinds[0], source, entries["timeout"].parse(timeout) if "timeout" in entries else EXTRA_SECONDS
-    )
+    seconds = entries["timeout"].parse(timeout) if "timeout" in entries else EXTRA_SECONDS
+    return Extra(name, kinds[0], source, seconds)
 
 
 def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
     for name, item in _mapping(entries, "expect").items():
-        try:
+        with located(item.place):
             declared = fields.find(name)
-        except InputError as error:
-            raise item.error(str(error)) from error
         if "*" in name:
             raise item.error(f'expect takes whole names, such as gpu.firmware.mec, and not "{name}"')
         check = partial(conditions.check, name=name, fact=declared.fact)
-        yield Expectation(hosts, name, [value.parse(check) for value in _some(item)])
+        yield Expectation(hosts, name, [value.parse(check) for value in _nonempty_items(item)])
 
 
 def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
@@ -158,10 +149,13 @@ def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
         raise item.error('this waiver would silence everything: give it "hosts" or a "field"')
     hosts = patterns = None
     if "hosts" in entries:
-        sets = [part.parse(lambda text: hostsets.expand(text, groups)) for part in _some(entries["hosts"])]
+        sets = [
+            part.parse(lambda text: hostsets.expand(text, groups))
+            for part in _nonempty_items(entries["hosts"])
+        ]
         hosts = sorted(set().union(*sets))
     if "field" in entries:
-        patterns = [part.parse(fields.check_pattern) for part in _some(entries["field"])]
+        patterns = [part.parse(fields.check_pattern) for part in _nonempty_items(entries["field"])]
     until = entries["until"].parse(_day) if "until" in entries else None
     return Waiver(entries["reason"].text(), hosts, patterns, until)
 
@@ -174,7 +168,7 @@ def _items(entries: dict[str, Item], key: str) -> list[Item]:
     return entries[key].items() if key in entries else []
 
 
-def _some(item: Item) -> list[Item]:
+def _nonempty_items(item: Item) -> list[Item]:
     if not item.items():
         raise item.error("a value is missing here")
     return item.items()

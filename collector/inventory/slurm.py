@@ -21,7 +21,7 @@ def is_slurm_conf(text: str) -> bool:
 
 def read(text: str, path: Path) -> Inventory:
     targets: dict[str, Target] = {}
-    features: dict[str, set[str]] = {}
+    features: dict[str, list[str]] = {}
     sets: list[tuple[str, str, dict[str, str]]] = []
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}, "nodeset": {}}
     cluster = re.search(r'(?im)^[ \t]*ClusterName[ \t]*=[ \t]*"?([\w.-]+)', text)
@@ -40,31 +40,23 @@ def read(text: str, path: Path) -> Inventory:
         if kind != "nodename":
             sets.append((place, pairs[kind], pairs))
         elif pairs.get("state", "").upper() != "FUTURE":  # Those do not exist yet.
-            try:
+            with document.located(place):
                 for target in _nodes(pairs):
                     if targets.setdefault(target.name, target) != target:
                         raise InputError(f"{target.name} is given twice, with two addresses")
-                    features[target.name] = set(
-                        (pairs.get("features") or pairs.get("feature", "")).split(",")
-                    )
+                    features[target.name] = (pairs.get("features") or pairs.get("feature", "")).split(",")
                 hostsets.check_total(targets)
-            except InputError as error:
-                raise InputError(f"{place}: {error}") from error
     groups: dict[str, list[str]] = {}
     node_sets: dict[str, list[str]] = {}
     # Node sets first, since a partition may name them.
     for place, name, pairs in sorted(sets, key=lambda each: "nodeset" not in each[2]):
-        try:
-            listed = [] if pairs.get("nodes", "").upper() == "ALL" else _in_order(pairs.get("nodes", ""))
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from error
-        members = {host for each in listed for host in node_sets.get(each, [each])}
-        members |= {
-            host
-            for host in targets
-            if pairs.get("nodes", "").upper() == "ALL" or pairs.get("feature") in features[host]
-        }
-        groups[name] = [host for host in targets if host in members]
+        if pairs.get("nodes", "").upper() == "ALL":
+            members = set(targets)
+        else:
+            with document.located(place):
+                listed = _in_order(pairs.get("nodes", ""))
+            members = {host for each in listed for host in node_sets.get(each, [each])}
+        groups[name] = [host for host in targets if host in members or pairs.get("feature") in features[host]]
         if "nodeset" in pairs:
             node_sets[name] = groups[name]
     return Inventory(targets, Fleet(list(targets), groups), [])
@@ -73,13 +65,13 @@ def read(text: str, path: Path) -> Inventory:
 def _nodes(pairs: dict[str, str]) -> list[Target]:
     names, written = _in_order(pairs["nodename"]), pairs.get("nodeaddr") or pairs.get("nodehostname")
     addresses = _in_order(written) if written else names
-    if len(addresses) not in (1, len(names)):
+    if len(addresses) == 1:
+        addresses = addresses * len(names)
+    elif len(addresses) != len(names):
         raise InputError(f"{len(names)} nodes cannot have {len(addresses)} addresses")
     return [
         Target(hostsets.check_name(name), address=settings.address(address) if address != name else None)
-        for name, address in zip(
-            names, addresses * len(names) if len(addresses) == 1 else addresses, strict=True
-        )
+        for name, address in zip(names, addresses, strict=True)
     ]
 
 
@@ -111,9 +103,8 @@ def _lines(text: str, path: Path, cluster: str, included: list[str], depth: int)
             yield place, whole
             continue
         pattern = found[1].strip('"').replace("%c", cluster)
-        for name in sorted(glob(str(Path(escape(str(path.parent)), pattern)))) or [
-            str(path.parent / pattern)
-        ]:
+        matches = sorted(glob(str(Path(escape(str(path.parent)), pattern))))
+        for name in matches or [str(path.parent / pattern)]:
             included.append(name)
             if depth >= MAX_INCLUDE_DEPTH or len(included) > MAX_INCLUDES:
                 raise InputError(
