@@ -99,7 +99,7 @@ class Batch:
         at = self._at or min(at, datetime.now(UTC))
         accepted = Accepted(file.path, self._host or found.label or _host_name(file, found), at, found)
         others = self._accepted.setdefault(accepted.host, [])
-        for other in (other for other in others if self._clash(accepted, other)):
+        if other := next((other for other in others if self._clash(accepted, other)), None):
             raise InputError(
                 f'not stored, since {other.path} also claims the name "{accepted.host}";'
                 " ingest it alone, with --host or --at"

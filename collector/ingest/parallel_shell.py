@@ -5,10 +5,10 @@ import itertools
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from collector import capture, hostsets
-from collector.capture import MAX_CAPTURE_BYTES, Capture, CaptureError
+from collector.capture import MAX_CAPTURE_BYTES, CaptureError
 from collector.errors import HostError, Reason
 from collector.ingest.reader import FailedHost, FileCapture, Input
 
@@ -32,20 +32,12 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> Iterator[FileCapture | FailedHost]:
+    """Yield each host's capture or failure. A fleet's output is gigabytes, so it is buffered on disk."""
     rest = iter(lambda: file.stream.readline(MAX_CAPTURE_BYTES), b"")
-    for host, outcome in _by_host(itertools.chain(io.BytesIO(file.head + next(rest, b"")), rest)):
-        yield (
-            FailedHost(host, outcome)
-            if isinstance(outcome, HostError)
-            else FileCapture(outcome, dated=True, label=host)
-        )
-
-
-def _by_host(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]]:
-    """Each host's capture, or why there is none. A fleet's output is gigabytes, so it waits on disk."""
+    lines = itertools.chain(io.BytesIO(file.head + next(rest, b"")), rest)
     pieces: dict[str, list[tuple[int, int]]] = {}
-    last_lines: dict[str, bytes] = {}
-    tool_messages: dict[str, bytes] = {}
+    last_lines: dict[str, str] = {}
+    tool_messages: dict[str, str] = {}
     nameless: list[int] = []
     with tempfile.TemporaryFile() as store:
         for number, raw in enumerate(lines, 1):
@@ -59,42 +51,39 @@ def _by_host(lines: Iterable[bytes]) -> Iterator[tuple[str, Capture | HostError]
             text = line[label.end() :].rstrip(b"\r\n")
             own = pieces.setdefault(host, [])
             if tool:
-                tool_messages.setdefault(host, text[:400])
+                tool_messages.setdefault(host, text[:400].decode("utf-8", "replace"))
             elif own or _START in text:
                 own.append((store.tell(), store.write(text)))
             elif text.strip():
-                last_lines[host] = text[:400]
+                last_lines[host] = text[:400].decode("utf-8", "replace")
         for host, own in pieces.items():
             if not own:
-                words = (last_lines.get(host) or tool_messages.get(host, b"nothing")).decode(
-                    "utf-8", "replace"
-                )
-                yield host, HostError(Reason.PROBE, f"no capture; it ended with: {words}")
+                message = last_lines.get(host) or tool_messages.get(host, "nothing")
+                yield FailedHost(host, HostError(Reason.PROBE, f"no capture; it ended with: {message}"))
             elif sum(size for _, size in own) > MAX_CAPTURE_BYTES:
-                yield host, HostError(Reason.ENDLESS, f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB")
+                message = f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB"
+                yield FailedHost(host, HostError(Reason.ENDLESS, message))
             else:
                 texts = []
                 for offset, size in own:
                     store.seek(offset)
                     texts.append(store.read(size))
-                yield host, _parse(texts, tool_messages.get(host, b"").decode("utf-8", "replace"))
+                yield _parse(host, texts, tool_messages.get(host))
     if nameless:
         raise CaptureError(f"line {nameless[0]} has a capture, but does not begin with `HOST: `")
 
 
-def _parse(pieces: list[bytes], tool_message: str) -> Capture | HostError:
-    errors = []
-    for data in _joinings(pieces):
+def _parse(host: str, pieces: list[bytes], tool_message: str | None) -> FileCapture | FailedHost:
+    for data in _candidate_lines(pieces):
         try:
-            return capture.from_text(data[data.index(_START) :].decode("utf-8", "replace"))
+            found = capture.from_text(data[data.index(_START) :].decode("utf-8", "replace"))
+            return FileCapture(found, dated=True, label=host)
         except CaptureError as error:
-            errors.append(str(error))
-    return HostError(
-        Reason.BAD_ANSWER, errors[-1] + (f"; it ended with: {tool_message}" if tool_message else "")
-    )
+            detail = f"{error}; it ended with: {tool_message}" if tool_message else str(error)
+    return FailedHost(host, HostError(Reason.BAD_ANSWER, detail))
 
 
-def _joinings(pieces: list[bytes]) -> Iterator[bytes]:
+def _candidate_lines(pieces: list[bytes]) -> Iterator[bytes]:
     """A capture is one line, so its pieces join with nothing between them.
 
     With 2>&1 the host's standard error can come anywhere among them. `fold` makes all but the last

@@ -32,13 +32,9 @@ class Input:
     @cached_property
     def stream(self) -> IO[bytes]:
         """What follows `head`. Nothing, for a folder."""
-        return (
-            io.BytesIO()
-            if self.is_folder
-            else sys.stdin.buffer
-            if self.path == STDIN
-            else self.path.open("rb")
-        )
+        if self.is_folder:
+            return io.BytesIO()
+        return sys.stdin.buffer if self.path == STDIN else self.path.open("rb")
 
     @cached_property
     def head(self) -> bytes:

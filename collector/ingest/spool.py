@@ -1,7 +1,6 @@
 """A spool: a folder in which hosts leave their captures, as `HOST@ANYTHING` or under any other name."""
 
 import os
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from collector import hostsets
@@ -19,17 +18,14 @@ def recognises(file: Input) -> bool:
 
 
 def read(folder: Input) -> list[Input]:
-    files = list(_finished(folder))
+    files = []
+    for path in sorted(folder.path.iterdir()):
+        if not path.name.startswith(".") and not path.name.endswith(UNFINISHED) and os.path.isfile(path):
+            host, at, _ = path.name.partition("@")
+            label = host if at and hostsets.NAME.fullmatch(host) else None
+            files.append(Input(path, label, written_at=datetime.fromtimestamp(path.stat().st_mtime, UTC)))
     if not files:
         raise InputError(
             "not a filesystem root: it has no proc, sys or etc; and as a spool, no finished capture"
         )
     return files
-
-
-def _finished(folder: Input) -> Iterator[Input]:
-    for path in sorted(folder.path.iterdir()):
-        if not path.name.startswith(".") and not path.name.endswith(UNFINISHED) and os.path.isfile(path):
-            host, at, _ = path.name.partition("@")
-            label = host if at and hostsets.NAME.fullmatch(host) else None
-            yield Input(path, label, written_at=datetime.fromtimestamp(path.stat().st_mtime, UTC))

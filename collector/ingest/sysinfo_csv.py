@@ -68,7 +68,7 @@ def _header(text: str) -> tuple[int, str] | None:
     found = re.search(rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:20000])
     if not found or text.lstrip().startswith("{"):
         return None
-    return text.rfind("\n", 0, found.start() + bool(not found[1])) + 1, found[1] or found[2] or ","
+    return text.rfind("\n", 0, found.start() + (not found[1])) + 1, found[1] or found[2] or ","
 
 
 def read(file: Input) -> list[FileCapture]:
@@ -179,11 +179,10 @@ def _time(written: str) -> tuple[datetime | None, str | None]:
     warning = None
     if hours is None or zone in AMBIGUOUS_ZONES:
         warning = f'took its time zone "{zone}" for UTC{hours or 0:+g}; --at gives another time'
+    tzinfo = timezone(timedelta(hours=hours or 0))
     for time_format in TIME_FORMATS:
         with contextlib.suppress(ValueError):
-            instant = datetime.strptime(clock, time_format).replace(
-                tzinfo=timezone(timedelta(hours=hours or 0))
-            )
+            instant = datetime.strptime(clock, time_format).replace(tzinfo=tzinfo)
             if instant.year > 1970:
                 return instant.astimezone(UTC), warning
     return None, f'cannot read its time "{written}"; give one with --at' if written else None

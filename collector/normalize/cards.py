@@ -15,7 +15,7 @@ from collector.schema import Accelerator, Card, NvSwitch
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
 DEAD_LINK_WIDTH = 63  # All ones, from a device that no longer answers.
-OF_THE_PATH = ("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "acs", "slot", "slot_label")
+FIELDS_FROM_PATH = ("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "acs", "slot", "slot_label")
 ACS_REDIRECTS = 0x2C  # request redirect, completion redirect, egress control
 
 
@@ -58,7 +58,7 @@ class Cards:
         # Its link has the bridges, and may be unreadable or lead nowhere.
         failed, folder = self._evidence["pci"].failed, f"{DEVICES}/{address}"
         if failed(folder) or (len(path) == 1 and failed(folder + "/vendor")):
-            return replace(card, **dict.fromkeys(OF_THE_PATH))
+            return replace(card, **dict.fromkeys(FIELDS_FROM_PATH))
         return card
 
     def accelerators(self) -> list[Accelerator]:
@@ -81,9 +81,8 @@ def _links(links: Evidence, path: list[str]) -> Card:
         return [integer(text(links, f"{DEVICES}/{hop}/{name}")) for hop in path]
 
     def narrowest(name: str) -> int | None:
-        whole = widths(name)[-1] in LINK_WIDTHS and not any(
-            links.failed(f"{DEVICES}/{hop}/{name}") for hop in path
-        )
+        failed = any(links.failed(f"{DEVICES}/{hop}/{name}") for hop in path)
+        whole = widths(name)[-1] in LINK_WIDTHS and not failed
         return min(LINK_WIDTHS.intersection(widths(name))) if whole else None
 
     config, own_width = text(links, f"{DEVICES}/{path[-1]}/config"), widths("current_link_width")[-1]

@@ -55,7 +55,7 @@ def by_apic_id(evidence: Evidence) -> dict[int, tuple[str | None, int | None]]:
 
 def _online(evidence: Evidence) -> set[int] | None:
     if f"{CPUS}/online" in evidence.files or evidence.failed(f"{CPUS}/online"):
-        return number_list(_whole(evidence, f"{CPUS}/online"), below=MAX_CPUS)
+        return number_list(_full_text(evidence, f"{CPUS}/online"), below=MAX_CPUS)
     names = listing(evidence, CPUS, r"cpu\d{1,5}")
     if any(evidence.failed(f"{CPUS}/{name}/online") for name in names):
         return set()
@@ -74,16 +74,14 @@ def _topology(evidence: Evidence, online: list[int]) -> tuple[list[str | None], 
             socket = first_text(evidence, folder + "core_siblings_list", folder + "core_siblings")
         sockets.append(socket)
         if by_siblings:
-            cores.append(
-                _whole(evidence, folder + "thread_siblings_list")
-                or _whole(evidence, folder + "thread_siblings")
-            )
+            siblings = folder + "thread_siblings"
+            cores.append(_full_text(evidence, siblings + "_list") or _full_text(evidence, siblings))
         else:
             cores.append(_pair(socket, text(evidence, folder + "core_id")))
     return sockets, cores
 
 
-def _whole(evidence: Evidence, path: str) -> str | None:
+def _full_text(evidence: Evidence, path: str) -> str | None:
     """A file's text uncut, since a list or mask of CPUs can be long."""
     return evidence.files.get(path, "").strip("\0\n ") or None
 

@@ -83,9 +83,8 @@ def _gpu(
     if gpu.vendor == "nvidia":
         gpu = merge(gpu, nvml.gpu(evidence["nvml"], address))
     else:
-        gpu = merge(
-            gpu, amdgpu.errors(evidence["amdgpu.errors"], address), intel.gpu(evidence["intel"], address)
-        )
+        gpu = merge(gpu, amdgpu.errors(evidence["amdgpu.errors"], address))
+        gpu = merge(gpu, intel.gpu(evidence["intel"], address))
     return replace(
         merge(gpu, gpu_models.gpu(evidence["names"], gpu)),
         driver_version=drivers.version(evidence["drivers"], gpu.driver, evidence["system"]),

@@ -33,9 +33,8 @@ def numa_nodes(evidence: Evidence, settings: Evidence) -> list[NumaNode]:
 
 def _online(evidence: Evidence) -> list[str]:
     online = number_list(text(evidence, f"{NUMA}/online"), below=MAX_NUMA_NODES)
-    return (
-        [f"node{number}" for number in sorted(online)] if online else listing(evidence, NUMA, r"node\d{1,4}")
-    )
+    names = [f"node{number}" for number in sorted(online or ())]
+    return names or listing(evidence, NUMA, r"node\d{1,4}")
 
 
 def _total(evidence: Evidence, path: str) -> int | None:

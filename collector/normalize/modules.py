@@ -25,9 +25,8 @@ def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Ho
             values |= dict(re.findall(r'(?ma)^(\w{1,64}): "?(.*?)"?\n', lines))
             whole = whole and bool(lines)
         # A known version vouches for the list of parameters.
-        records.append(
-            Module(name=module, value=drivers.version(evidence, module, system) if whole else None)
-        )
+        version = drivers.version(evidence, module, system) if whole else None
+        records.append(Module(name=module, value=version))
         records += [Parameter(name=f"{module}.{name}", value=_value(raw)) for name, raw in values.items()]
     return [*records, Host(rdma_modules=" ".join(sorted(listing(evidence, MODULES, RDMA_MODULES))) or ABSENT)]
 

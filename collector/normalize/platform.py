@@ -76,9 +76,8 @@ def command_line(evidence: Evidence) -> list[KernelArgument | Host]:
     values = defaultdict(list)
     for word in words[:end]:
         name, equals, value = word.partition("=")
-        values[re.sub(r"[^\w.+/:,@]", "_", name, flags=re.ASCII)[:64] or "_"].append(
-            value if equals else "set"
-        )
+        name = re.sub(r"[^\w.+/:,@]", "_", name, flags=re.ASCII)[:64] or "_"
+        values[name].append(value if equals else "set")
     if words[end + 1 :]:
         values["init_arguments"] = words[end + 1 :]
     arguments = [

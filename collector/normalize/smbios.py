@@ -98,10 +98,8 @@ def _size(entry: Structure) -> int | None:
 def slot_labels(evidence: Evidence) -> dict[str, str]:
     """By the PCI address that the board gives for each, which may be a card's or its bridge's."""
     labels: dict[str, str] = {}
-    for entry in _structures(evidence, 9):
-        domain, bus, function = (
-            (entry.number(0x0D, 2), entry.number(0x0F), entry.number(0x10)) if entry else [None] * 3
-        )
-        if entry and function is not None and (label := entry.string(0x04)):
+    for entry in filter(None, _structures(evidence, 9)):
+        domain, bus, function = entry.number(0x0D, 2), entry.number(0x0F), entry.number(0x10)
+        if function is not None and (label := entry.string(0x04)):
             labels.setdefault(f"{domain:04x}:{bus:02x}:{function >> 3:02x}.{function & 7}", label)
     return labels

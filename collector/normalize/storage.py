@@ -21,9 +21,7 @@ def derive(nvme: Evidence, block: Evidence, cards: Cards) -> list[Disk | Host]:
         if (addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")))
     }
     # From the bus, so that a drive without its driver is still there.
-    addresses = sorted(
-        {*cards.of_class(NVME_CLASS), *(each for each in names if each not in cards.bus.doubtful)}
-    )
+    addresses = sorted({*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful)})
     disks = [merge(_nvme(nvme, address, names.get(address)), cards.at(address)) for address in addresses]
     disks += [_scsi(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")]
     whole = BLOCK in block.dirs and not (cards.bus.failed or cards.bus.doubtful or "/" in block.unread)
@@ -58,15 +56,14 @@ def _scsi(evidence: Evidence, name: str) -> Disk:
     words = hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg89")[ATA_FIRMWARE]
     whole = _ascii(bytes(words[index ^ 1] for index in range(8))) if len(words) == 8 else None
     page = hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg80")
+    has_serial = len(page) > 4 and len(page) >= 4 + page[3]
     return Disk(
         component=name,
         name=name,
         type={"0": "ssd", "1": "hdd"}.get(read("queue/rotational") or ""),
         model=vendor and model and (model if vendor == "ATA" else f"{vendor} {model}"),
         firmware=whole if whole and firmware and firmware in whole else firmware,
-        serial=identifier(_ascii(page[4 : 4 + page[3]]))
-        if len(page) > 4 and len(page) >= 4 + page[3]
-        else None,
+        serial=identifier(_ascii(page[4 : 4 + page[3]])) if has_serial else None,
         size_bytes=_bytes(integer(read("size"))),
         state=STATES.get(read("device/state") or ""),
     )

@@ -60,11 +60,8 @@ def integer(value: str | None) -> int | None:
 
 def decimal(value: str | None) -> float | None:
     """A finite number."""
-    return (
-        float(value)
-        if value and re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", value)
-        else None
-    )
+    pattern = r"-?[0-9]{1,20}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
+    return float(value) if value and re.fullmatch(pattern, value) else None
 
 
 def search(pattern: str, raw: str | None) -> str | None:

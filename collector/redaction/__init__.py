@@ -65,14 +65,14 @@ class _Redactor:
             return Evidence("denied", "refused", unread={"/": "denied: refused"})
         return Evidence(
             evidence.status,
-            evidence.reason and self._prose(evidence.reason),
+            evidence.reason and self._redact_text(evidence.reason),
             files={self._path(path): self._file(name, path, text) for path, text in evidence.files.items()},
             links={
                 self._path(path): _without_private_paths(self._path(to))
                 for path, to in evidence.links.items()
             },
             dirs={path: list(map(self._path, names)) for path, names in evidence.dirs.items()},
-            unread={self._path(path): self._prose(why) for path, why in evidence.unread.items()},
+            unread={self._path(path): self._redact_text(why) for path, why in evidence.unread.items()},
         )
 
     def _file(self, section: str, path: str, text: str) -> str:
@@ -102,9 +102,9 @@ class _Redactor:
             or re.search(r"(?i)://|@|^nfs4?:|uuid|[0-9a-f]{8}-[0-9a-f]{4}-|([0-9a-f]{2}-){5}", value)
         ):
             return f"{name}=redacted"
-        return f'"{self._prose(word)}"' if " " in word else self._prose(word)
+        return f'"{self._redact_text(word)}"' if " " in word else self._redact_text(word)
 
-    def _prose(self, text: str) -> str:
+    def _redact_text(self, text: str) -> str:
         return ADDRESSES.sub(
             "redacted-address", self._names.sub(HOST, _without_private_paths(self._path(text)))
         )

@@ -80,10 +80,9 @@ def lookup(name: str) -> Field | None:
 
 
 def find(name: str) -> Field:
-    field = lookup(name)
-    if field is None:
-        raise _unknown_field(name)
-    return field
+    if field := lookup(name):
+        return field
+    raise _unknown_field(name)
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

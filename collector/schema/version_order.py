@@ -19,11 +19,9 @@ def compare(value: str, bound: str) -> int | None:
     """
     value, bound = (re.sub(r"^v(?=\d)", "", text.lower()) for text in (value, bound))
     if HEX_NUMBER.fullmatch(value):
-        return (
-            _sign(int(value, 16), int(bound, 0))
-            if re.fullmatch(r"0x[0-9a-f]+|0|[1-9]\d{0,30}", bound)
-            else None
-        )
+        if not re.fullmatch(r"0x[0-9a-f]+|0|[1-9]\d{0,30}", bound):
+            return None
+        return _order([(1, int(value, 16), "")], [(1, int(bound, 0), "")])
     if NVIDIA_VBIOS.fullmatch(value) and re.fullmatch(r"[0-9a-f]{1,2}(\.[0-9a-f]{1,2})*", bound):
         return _order(*([(1, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
     is_nvidia = any(map(NVIDIA_VBIOS.fullmatch, (value, bound)))
@@ -54,7 +52,3 @@ def _parts(text: str) -> list[Part]:
 
 def _order(a: list[Part], b: list[Part]) -> int:
     return next((-1 if x < y else 1 for x, y in zip_longest(a, b, fillvalue=END) if x != y), 0)
-
-
-def _sign(a: int, b: int) -> int:
-    return (a > b) - (a < b)

@@ -13,12 +13,10 @@ ONE_DIE = ("gfx906", "gfx908", "gfx90a")
 
 def cells(evidence: Evidence) -> dict[str, str | None]:
     """Each machine column as it was written, under today's name."""
-    row = {
-        column: next(
-            filter(None, (text(evidence, f"{FILE}/{name}") for name in Sysinfo.column_names(column))), None
-        )
-        for column in Sysinfo.declared()
-    }
+    row = {}
+    for column in Sysinfo.declared():
+        found = (text(evidence, f"{FILE}/{name}") for name in Sysinfo.column_names(column))
+        row[column] = next(filter(None, found), None)
     # L2Banks are those of one XCD.
     if not (text(evidence, f"{FILE}/total_l2_chan") or text(evidence, f"{FILE}/totalL2Banks")):
         banks = number(row["total_l2_chan"])
@@ -38,13 +36,12 @@ def typed(column: str, cell: str | None) -> str | int | float | None:
 
 
 def _records(sections: Sections) -> list[Record]:
-    values: dict[str, Any] = {
-        column: typed(column, cell) for column, cell in cells(sections[SYSINFO.name]).items()
-    }
-    for column, value in values.items():
-        # For a partition mode, NA is an answer: this GPU has none.
-        if isinstance(value, str) and not (value == "NA" and column.endswith("_partition")):
-            values[column] = meaningful(value)
+    values: dict[str, Any] = {}
+    for column, cell in cells(sections[SYSINFO.name]).items():
+        value = typed(column, cell)
+        # For a partition mode, NA is a real value: this GPU has no partitions.
+        is_no_partition = value == "NA" and column.endswith("_partition")
+        values[column] = meaningful(value) if isinstance(value, str) and not is_no_partition else value
     row = Sysinfo(**values)
     host = Host(
         hostname=row.hostname,
@@ -62,14 +59,12 @@ SYSINFO = Source(
     parse=_records,
     covers={
         "sysinfo",
-        *(
-            "host.hostname",
-            "host.distro",
-            "host.kernel",
-            "host.cpu_model",
-            "host.memory_bytes",
-            "host.rocm_version",
-        ),
+        "host.hostname",
+        "host.distro",
+        "host.kernel",
+        "host.cpu_model",
+        "host.memory_bytes",
+        "host.rocm_version",
     },
     provisional=True,  # The profiler has its own spellings, and may have run in a container.
 )

@@ -132,12 +132,9 @@ def _node(evidence: Evidence, links: Evidence, caches: Evidence, name: str) -> N
         section: Evidence, kind: str, needs: set[str], default_count: int | None = None
     ) -> list[Properties] | None:
         path = f"{folder}/{kind}"
-        if path not in section.dirs:  # That is none at all only if the node says so.
-            return (
-                []
-                if properties.get(f"{kind}_count", default_count) == 0 and not section.failed(path)
-                else None
-            )
+        if path not in section.dirs:  # A missing folder means no entries only if the node's count is 0.
+            is_empty = properties.get(f"{kind}_count", default_count) == 0 and not section.failed(path)
+            return [] if is_empty else None
         found = [_properties(section, f"{path}/{entry}") for entry in listing(section, path, NUMBER)]
         return found if all(needs <= entry.keys() for entry in found) else None
 

@@ -72,13 +72,6 @@ def _links(topology: Topology) -> list[KfdLink]:
             candidates,
             key=lambda each: (not each[0], each[1].get("weight", 0), -each[1].get("max_bandwidth", 0)),
         )
-        records.append(
-            KfdLink(
-                component=component,
-                target=target,
-                direct=direct,
-                count=len(candidates),
-                **copies(KfdLink, link),
-            )
-        )
+        count, fields = len(candidates), copies(KfdLink, link)
+        records.append(KfdLink(component=component, target=target, direct=direct, count=count, **fields))
     return records

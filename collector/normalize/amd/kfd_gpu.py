@@ -26,7 +26,7 @@ def gpu(topology: Topology, modes: Gpu) -> Gpu:
         arch=specs.arch(nodes[0]),
         hive_id=None if hive is None else f"{hive:016x}" if hive else ABSENT,
     )
-    if not _is_whole(nodes, topology.unreadable, modes.compute_partition):
+    if not _has_all_partitions(nodes, topology.unreadable, modes.compute_partition):
         return known
     peers = xgmi.peers(topology, address)
     return replace(
@@ -38,13 +38,10 @@ def gpu(topology: Topology, modes: Gpu) -> Gpu:
     )
 
 
-def _is_whole(nodes: list[Node], unreadable: set[int], mode: str | None) -> bool:
+def _has_all_partitions(nodes: list[Node], unreadable: set[int], mode: str | None) -> bool:
     partitionable = specs.can_be_partitioned(specs.arch(nodes[0])) or len(nodes) > 1
-    if (
-        not unreadable
-        or not partitionable
-        or len(nodes) == PARTITIONS_OF_MODE.get(mode or "", MAX_PARTITIONS)
-    ):
+    expected = PARTITIONS_OF_MODE.get(mode or "", MAX_PARTITIONS)
+    if not unreadable or not partitionable or len(nodes) == expected:
         return True
     # The kernel numbers a GPU's partitions one after another.
     numbers = sorted(node.number for node in nodes)

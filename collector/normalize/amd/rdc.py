@@ -13,10 +13,8 @@ def counters(readings: Evidence, snapshot: Snapshot) -> dict[Ref, ComputeSpecs]:
     indexes = readings.files.get(DEVICES, "").split()
     if not indexes:
         return {}
-    return {
-        ref: _sample(readings, index)
-        for ref, index in zip(_owners(readings, snapshot, len(indexes)), indexes, strict=False)
-    }
+    owners = _owners(readings, snapshot, len(indexes))
+    return {ref: _sample(readings, index) for ref, index in zip(owners, indexes, strict=False)}
 
 
 def _owners(readings: Evidence, snapshot: Snapshot, count: int) -> list[Ref]:
@@ -29,11 +27,8 @@ def _owners(readings: Evidence, snapshot: Snapshot, count: int) -> list[Ref]:
     if count == len(addresses):
         return [Ref("gpu", address) for address in addresses]
     by_gpu = sorted(filter(None, places), key=lambda place: addresses.index(place.component))
-    return (
-        [Ref("agent", place.component, str(place.partition)) for place in by_gpu]
-        if count == len(places)
-        else []
-    )
+    agents = [Ref("agent", place.component, str(place.partition)) for place in by_gpu]
+    return agents if count == len(places) else []
 
 
 def _sample(readings: Evidence, index: str) -> ComputeSpecs:

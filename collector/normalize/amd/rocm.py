@@ -13,10 +13,8 @@ def host(evidence: Evidence) -> Host:
     default = _version(evidence, default_folder(evidence))
     if default is ABSENT:
         default = text(evidence, "$ROCM_VER") or ABSENT
-    versions = [
-        default,
-        *(_version(evidence, f"/opt/{name}") for name in listing(evidence, "/opt", ROCM_FOLDER)),
-    ]
+    versions = [_version(evidence, f"/opt/{name}") for name in listing(evidence, "/opt", ROCM_FOLDER)]
+    versions.append(default)
     if None in versions or evidence.failed("/opt"):
         return Host(rocm_version=default)
     installed = sorted({version for version in versions if isinstance(version, str)})

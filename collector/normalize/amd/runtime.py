@@ -91,21 +91,21 @@ def _match(agents: Sequence[Agent], hsa: Evidence, index: int) -> Agent | None:
 
 
 def _with_hsa(agent: Agent, hsa: Evidence, index: int) -> Agent:
-    def words(attribute: str) -> str | None:
+    def string(attribute: str) -> str | None:
         return text(hsa, f"{GET_INFO}/{index}/{attribute}")
 
-    major, minor = words("HSA_AGENT_INFO_VERSION_MAJOR"), words("HSA_AGENT_INFO_VERSION_MINOR")
+    major, minor = string("HSA_AGENT_INFO_VERSION_MAJOR"), string("HSA_AGENT_INFO_VERSION_MINOR")
     return replace(
         agent,
         in_hsa=True,
         hsa_index=index,
-        hsa_name=words("HSA_AGENT_INFO_NAME"),
+        hsa_name=string("HSA_AGENT_INFO_NAME"),
         hsa_version=major and minor and f"{major}.{minor}",
         hsa_wave_size=_number(hsa, index, "HSA_AGENT_INFO_WAVEFRONT_SIZE"),
         hsa_workgroup_max_size=_number(hsa, index, "HSA_AGENT_INFO_WORKGROUP_MAX_SIZE"),
-        hsa_workgroup_max_dim=words("HSA_AGENT_INFO_WORKGROUP_MAX_DIM"),
+        hsa_workgroup_max_dim=string("HSA_AGENT_INFO_WORKGROUP_MAX_DIM"),
         hsa_grid_max_size=_number(hsa, index, "HSA_AGENT_INFO_GRID_MAX_SIZE"),
-        hsa_grid_max_dim=words("HSA_AGENT_INFO_GRID_MAX_DIM"),
+        hsa_grid_max_dim=string("HSA_AGENT_INFO_GRID_MAX_DIM"),
         hsa_compute_units=_number(hsa, index, "HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT"),
         hsa_simds_per_cu=_number(hsa, index, "HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU"),
         hsa_waves_per_cu=_number(hsa, index, "HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU"),

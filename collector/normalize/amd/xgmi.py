@@ -37,9 +37,8 @@ def links(topology: Topology) -> list[Link]:
 
 def _hives(topology: Topology, fabric: list[Link]) -> list[list[str]] | None:
     """The GPUs of each hive, or each alone. A hive has split if its links have, even while its id has not."""
-    if not (topology.complete and topology.gpus) or any(
-        peers(topology, gpu) is None for gpu in topology.gpus
-    ):
+    has_unread_links = any(peers(topology, gpu) is None for gpu in topology.gpus)
+    if not topology.complete or not topology.gpus or has_unread_links:
         return None
     ids = {address: nodes[min(nodes)].properties.get("hive_id") for address, nodes in topology.gpus.items()}
     hive_of = {address: [address] for address in topology.gpus}

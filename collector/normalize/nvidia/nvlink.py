@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from collector.capture import Evidence
-from collector.normalize.nvidia.nvml import Answers
+from collector.normalize.nvidia.nvml import DeviceResults
 from collector.normalize.nvidia.procfs import kernel_address
 from collector.probe.nvidia import NOT_SUPPORTED
 from collector.probe.pci import ADDRESS
@@ -18,15 +18,15 @@ SWITCH_TYPE = "2"
 
 
 def derive(evidence: Evidence, gpus: list[Gpu], switches: Collection[str]) -> tuple[list[Gpu], list[Link]]:
-    answers = {gpu.pci_address: Answers(evidence, gpu.pci_address).raw("NvLinkState") for gpu in gpus}
-    ends = {address: _ends(lines, switches) for address, lines in answers.items() if lines is not None}
+    results = {gpu.pci_address: DeviceResults(evidence, gpu.pci_address).raw("NvLinkState") for gpu in gpus}
+    ends = {address: _ends(lines, switches) for address, lines in results.items() if lines is not None}
     links = []
     for a, b in combinations(sorted(ends), 2):
         count = min(ends[a][b], ends[b][a]) + min(ends[a][SWITCH], ends[b][SWITCH])
         links += [Link(source=a, target=b, type="nvlink", count=count)] if count else []
 
     def completed(gpu: Gpu) -> Gpu:
-        own, capable = ends[gpu.pci_address], answers[gpu.pci_address] != NOT_SUPPORTED
+        own, capable = ends[gpu.pci_address], results[gpu.pci_address] != NOT_SUPPORTED
         return replace(
             gpu,
             nvlinks=own.total() if capable else ABSENT,

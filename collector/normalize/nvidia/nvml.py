@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from collector.capture import Evidence
-from collector.normalize.values import identifier, integer, meaningful, search, text
+from collector.normalize.values import clean, identifier, integer, meaningful, search, text
 from collector.probe.nvidia import NOT_SUPPORTED, NVML
 from collector.schema import ABSENT, Absent, Firmware, Gpu, Host
 from collector.schema.subjects.gpu import NVML_FIRMWARE
@@ -29,7 +29,7 @@ def host(evidence: Evidence) -> Host:
     )
 
 
-class Answers:
+class DeviceResults:
     """One GPU's. What it does not support is absent, and what failed is unknown."""
 
     def __init__(self, evidence: Evidence, address: str) -> None:
@@ -39,7 +39,7 @@ class Answers:
         return self.evidence.files.get(f"{self.folder}/nvmlDeviceGet{call}")
 
     def text(self, call: str) -> str | None:
-        return meaningful(text(self.evidence, f"{self.folder}/nvmlDeviceGet{call}"))
+        return meaningful(clean(self.raw(call)))
 
     def number(self, call: str, position: int = 0) -> int | Absent | None:
         if self.raw(call) == NOT_SUPPORTED:
@@ -56,54 +56,54 @@ class Answers:
     def state(self) -> str | None:
         faults = [why for path, why in self.evidence.unread.items() if path.startswith(self.folder + "/")]
         codes = {search(r"\((\d+)\)$", why) for why in faults}
-        return next(
-            (state for code, state in STATES.items() if code in codes),
-            "ok" if self.raw("NvLinkState") is not None else None,
-        )
+        for code, state in STATES.items():
+            if code in codes:
+                return state
+        return "ok" if self.raw("NvLinkState") is not None else None
 
 
 def gpu(evidence: Evidence, address: str) -> Gpu:
-    answers = Answers(evidence, address)
-    vbios, mode = identifier(answers.text("VbiosVersion")), answers.number("ComputeMode")
+    results = DeviceResults(evidence, address)
+    vbios, mode = identifier(results.text("VbiosVersion")), results.number("ComputeMode")
     return Gpu(
         pci_address=address,
-        nvml_state=answers.state(),
-        model=answers.text("Name"),
-        arch=ARCHITECTURES.get(answers.quantity("Architecture") or 0),
+        nvml_state=results.state(),
+        model=results.text("Name"),
+        arch=ARCHITECTURES.get(results.quantity("Architecture") or 0),
         compute_capability=search(
-            r"^(\d+\.\d+)$", (answers.text("CudaComputeCapability") or "").replace(" ", ".")
+            r"^(\d+\.\d+)$", (results.text("CudaComputeCapability") or "").replace(" ", ".")
         ),
-        cuda_cores=answers.quantity("NumGpuCores"),
-        memory_bytes=answers.quantity("MemoryInfo"),
+        cuda_cores=results.quantity("NumGpuCores"),
+        memory_bytes=results.quantity("MemoryInfo"),
         vbios=vbios and vbios.upper(),
-        part_number=answers.text("BoardPartNumber"),
-        serial=identifier(answers.text("Serial")),
-        uuid=identifier(answers.text("UUID")),
-        max_sclk_mhz=answers.quantity("MaxClockInfo/0"),
-        max_mclk_mhz=answers.quantity("MaxClockInfo/2"),
-        application_sclk_mhz=answers.number("ApplicationsClock/0"),
-        application_mclk_mhz=answers.number("ApplicationsClock/2"),
-        power_cap_watts=(answers.quantity("PowerManagementLimit") or 0) // 1000 or None,
-        persistence_mode=answers.switch("PersistenceMode"),
+        part_number=results.text("BoardPartNumber"),
+        serial=identifier(results.text("Serial")),
+        uuid=identifier(results.text("UUID")),
+        max_sclk_mhz=results.quantity("MaxClockInfo/0"),
+        max_mclk_mhz=results.quantity("MaxClockInfo/2"),
+        application_sclk_mhz=results.number("ApplicationsClock/0"),
+        application_mclk_mhz=results.number("ApplicationsClock/2"),
+        power_cap_watts=(results.quantity("PowerManagementLimit") or 0) // 1000 or None,
+        persistence_mode=results.switch("PersistenceMode"),
         compute_mode=COMPUTE_MODES.get(mode) if isinstance(mode, int) else mode,
-        ecc_mode=answers.switch("EccMode"),
-        ecc_mode_pending=answers.switch("EccMode", 1),
-        mig_mode=answers.switch("MigMode"),
-        mig_mode_pending=answers.switch("MigMode", 1),
-        mig_layout=_mig_layout(answers),
-        ecc_corrected=answers.number("TotalEccErrors/0/1"),
-        ecc_uncorrected=answers.number("TotalEccErrors/1/1"),
-        remapped_rows_correctable=answers.number("RemappedRows"),
-        remapped_rows_uncorrectable=answers.number("RemappedRows", 1),
-        remap_pending=answers.switch("RemappedRows", 2),
-        remap_failed=answers.switch("RemappedRows", 3),
+        ecc_mode=results.switch("EccMode"),
+        ecc_mode_pending=results.switch("EccMode", 1),
+        mig_mode=results.switch("MigMode"),
+        mig_mode_pending=results.switch("MigMode", 1),
+        mig_layout=_mig_layout(results),
+        ecc_corrected=results.number("TotalEccErrors/0/1"),
+        ecc_uncorrected=results.number("TotalEccErrors/1/1"),
+        remapped_rows_correctable=results.number("RemappedRows"),
+        remapped_rows_uncorrectable=results.number("RemappedRows", 1),
+        remap_pending=results.switch("RemappedRows", 2),
+        remap_failed=results.switch("RemappedRows", 3),
     )
 
 
-def _mig_layout(answers: Answers) -> str | Absent | None:
-    if answers.switch("MigMode") in (False, ABSENT):
+def _mig_layout(results: DeviceResults) -> str | Absent | None:
+    if results.switch("MigMode") in (False, ABSENT):
         return ABSENT
-    lines = answers.raw("MigDeviceHandleByIndex")
+    lines = results.raw("MigDeviceHandleByIndex")
     if lines is None or lines == NOT_SUPPORTED:
         return None
     # Older drivers leave the profile out of the name.
@@ -115,11 +115,11 @@ def _mig_layout(answers: Answers) -> str | Absent | None:
 
 
 def firmware(evidence: Evidence, address: str, gsp_by_procfs: str | None) -> list[Firmware]:
-    answers = Answers(evidence, address)
+    results = DeviceResults(evidence, address)
     versions: dict[str, str | Absent | None] = {
-        name: answers.text(call) for name, call in NVML_FIRMWARE.items()
+        name: results.text(call) for name, call in NVML_FIRMWARE.items()
     }
-    is_off = answers.raw("GspFirmwareVersion") == NOT_SUPPORTED
+    is_off = results.raw("GspFirmwareVersion") == NOT_SUPPORTED
     versions["gsp"] = versions["gsp"] or gsp_by_procfs or (ABSENT if is_off else None)
     return [
         Firmware(component=address, name=name, version=value) for name, value in versions.items() if value
@@ -127,9 +127,9 @@ def firmware(evidence: Evidence, address: str, gsp_by_procfs: str | None) -> lis
 
 
 def readings(evidence: Evidence, address: str) -> Gpu:
-    answers = Answers(evidence, address)
+    results = DeviceResults(evidence, address)
     return Gpu(
         pci_address=address,
-        sclk_mhz=answers.quantity("ClockInfo/0"),
-        mclk_mhz=answers.quantity("ClockInfo/2"),
+        sclk_mhz=results.quantity("ClockInfo/0"),
+        mclk_mhz=results.quantity("ClockInfo/2"),
     )

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from collector.schema.facts import Absent, Rank, fact, identity, key, reading, setting, software
-from collector.schema.records import Device, mixin, record
+from collector.schema.records import HOST, Device, FieldRef, mixin, record
 from collector.schema.subjects import MOVED, of_cards
 
 
@@ -71,6 +71,9 @@ class Card(Device):
 
     def locality(self) -> object:
         return self.numa_node
+
+    def counted_by(self) -> tuple[FieldRef, ...]:
+        return ((HOST, "pci_devices" if self.is_placed() else self.total),)
 
 
 @mixin

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from collector.schema.facts import Rank, fact, identity, key, reading, setting, software
-from collector.schema.records import HOST, FieldRef, Record, record
+from collector.schema.records import Record, record
 from collector.schema.subjects.card import Card
 
 _NET = "/sys/class/net/{interface}"
@@ -55,9 +55,6 @@ class Nic(Card):
 
     def is_placed(self) -> bool:
         return self.pci_address is not None
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "pci_devices" if self.pci_address else "nic_count"),)
 
 
 @record

@@ -57,9 +57,9 @@ class Module(Entry):
     def explained_by(self) -> tuple[str, ...]:
         if re.match("amd|nvidia(?!_fs)|i915|xe|nouveau", self.name):
             return ("gpu.driver_version", "host.gpu_modules")
-        return (
-            ("nic.driver_version", "host.ofed_version") if re.match("mlx|ib_|bnxt|irdma", self.name) else ()
-        )
+        if re.match("mlx|ib_|bnxt|irdma", self.name):
+            return ("nic.driver_version", "host.ofed_version")
+        return ()
 
 
 @record

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from collector.schema.facts import Kind, Rank, fact, identity, key, reading, software
-from collector.schema.records import HOST, Device, FieldRef, PairedBy, record
+from collector.schema.records import Device, PairedBy, record
 from collector.schema.subjects.card import Card
 
 _NVME = "/sys/class/nvme/{name}"
@@ -53,9 +53,6 @@ class Disk(Card):
 
     def is_placed(self) -> bool:
         return self.type == "nvme"
-
-    def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((HOST, "pci_devices" if self.is_placed() else "disk_count"),)
 
 
 def _smbios(help: str, **traits: Any) -> Any:
