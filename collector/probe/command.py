@@ -55,7 +55,7 @@ def output_of(
     except OSError as error:
         raise CommandError(f"error: cannot run {arguments[0]}: {error.strerror}") from error
     assert child.stdin and child.stdout and child.stderr
-    threading.Thread(target=_feed, args=(child.stdin, script), daemon=True).start()
+    threading.Thread(target=feed, args=(child.stdin, script), daemon=True).start()
     printed = {child.stdout: bytearray(), child.stderr: bytearray()}
     open_pipes = list(printed)
     try:
@@ -81,12 +81,12 @@ def output_of(
         for pipe in printed:
             pipe.close()
     if child.returncode:
-        complaint = printed[child.stderr].decode("utf-8", "replace").strip().rpartition("\n")[2]
-        raise CommandError("error: " + (complaint[:200] or f"exit status {child.returncode}"))
+        message = printed[child.stderr].decode("utf-8", "replace").strip().rpartition("\n")[2]
+        raise CommandError("error: " + (message[:200] or f"exit status {child.returncode}"))
     return bytes(printed[child.stdout])
 
 
-def _feed(pipe: IO[bytes], data: bytes) -> None:
+def feed(pipe: IO[bytes], data: bytes) -> None:
     with contextlib.suppress(OSError), pipe:
         while data:
             data = data[pipe.write(data) :]

@@ -1,6 +1,6 @@
 """A site's own facts: the files and commands that its inventory names."""
 
-from typing import List, Sequence
+from typing import List, Optional, Sequence
 
 from .section import Section
 
@@ -12,9 +12,7 @@ def files(section: Section) -> None:
     for name, _, path, _ in _entries(section, "file"):
         key = f"{PREFIX}/{name}"
         section.links[key] = path
-        text = section.peek(path)
-        if text is not None:
-            _keep(section, key, text)
+        _keep(section, key, section.peek(path))
 
 
 def commands(section: Section) -> None:
@@ -22,9 +20,7 @@ def commands(section: Section) -> None:
         from . import command  # subprocess is slow to import.
 
         key = f"{PREFIX}/{name}"
-        text = command.run(section, key, ["/bin/sh", "-c", line], float(seconds))
-        if text is not None:
-            _keep(section, key, text)
+        _keep(section, key, command.run(section, key, ["/bin/sh", "-c", line], float(seconds)))
 
 
 def _entries(section: Section, kind: str) -> List[Sequence[str]]:
@@ -36,8 +32,8 @@ def _entries(section: Section, kind: str) -> List[Sequence[str]]:
     return entries
 
 
-def _keep(section: Section, key: str, text: str) -> None:
-    if len(text) > MAX_TEXT:
+def _keep(section: Section, key: str, text: Optional[str]) -> None:
+    if text is not None and len(text) > MAX_TEXT:
         section.unread[key] = f"error: its text is over {MAX_TEXT >> 10} KiB"
     else:
-        section.files[key] = text
+        section.keep(key, text)

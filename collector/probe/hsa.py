@@ -60,7 +60,7 @@ def _attribute(
     buffer = kind()
     status = hsa.hsa_agent_get_info(c_uint64(agent), number, byref(buffer))
     if status:
-        report.failed(f"{GET_INFO}/{index}/{name}", _words(hsa, status))
+        report.failed(f"{GET_INFO}/{index}/{name}", _error_message(hsa, status))
         return None
     value = getattr(buffer, "value", None)
     if isinstance(value, bytes):
@@ -95,10 +95,10 @@ def _iterate(hsa: ctypes.CDLL, function: str, *arguments: object) -> List[int]:
 
 def _require(hsa: ctypes.CDLL, what: str, status: int) -> None:
     if status:
-        raise CallError(f"{what}: {_words(hsa, status)}")
+        raise CallError(f"{what}: {_error_message(hsa, status)}")
 
 
-def _words(hsa: ctypes.CDLL, status: int) -> str:
+def _error_message(hsa: ctypes.CDLL, status: int) -> str:
     text = c_char_p()
     hsa.hsa_status_string(status, byref(text))
     return (text.value or b"").decode("utf-8", "replace").partition(":")[0] or f"status {status:#x}"

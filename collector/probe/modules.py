@@ -42,9 +42,7 @@ def on_disk(section: Section) -> None:
         if found:
             key = f"{ON_DISK}/{module}"
             path = section.links[key] = re.sub("^(?!/)", folder + "/", found.group(1))
-            version = _version(section, key, path)
-            if version is not None:
-                section.files[key] = version
+            section.keep(key, _version(section, key, path))
 
 
 def _version(section: Section, key: str, path: str) -> Optional[str]:

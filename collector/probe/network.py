@@ -78,13 +78,11 @@ def _firmware(section: Section, name: str) -> None:
     info = array.array("B", struct.pack("I", ETHTOOL_GDRVINFO).ljust(DRVINFO_SIZE, b"\0"))
     request = struct.pack("16sP", name.encode("utf-8", "surrogateescape"), info.buffer_info()[0])
 
-    def ask(_: str) -> str:
+    def query(_: str) -> str:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
             fcntl.ioctl(handle, SIOCETHTOOL, request.ljust(40, b"\0"))
         return info.tobytes()[FW_VERSION].partition(b"\0")[0].decode("utf-8", "replace")
 
     key = f"{DRIVER_INFO}/{name}/fw_version"
-    version = section.attempt(ask, key)
+    section.keep(key, section.attempt(query, key))
     section.unread.pop(key, None)  # Not every driver has this call.
-    if version is not None:
-        section.files[key] = version

@@ -67,9 +67,9 @@ CALLS: List[Any] = [
 
 
 def devices(section: Section) -> None:
-    driven = section.names(GPUS) or []
-    awake = [address for address in driven if not is_asleep(section, address)]
-    for address in sorted(set(driven) - set(awake)):
+    addresses = section.names(GPUS) or []
+    awake = [address for address in addresses if not is_asleep(section, address)]
+    for address in sorted(set(addresses) - set(awake)):
         section.skip(f"{NVML}/{address}", "asleep")
     if awake:
         seconds = SECONDS_TO_START + SECONDS_PER_GPU * len(awake)
@@ -81,10 +81,10 @@ def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
     system = Caller(library, report, NVML)
     status = library.nvmlInit_v2()
     report.value(f"{NVML}/nvmlInit_v2", status)
-    system.ask("nvmlSystemGetNVMLVersion", (), [Text])  # This answers even if the driver is another.
+    system.query("nvmlSystemGetNVMLVersion", (), [Text])  # This answers even if the driver is another.
     if status:
-        raise CallError("nvmlInit_v2: " + system.words(status))
-    system.ask("nvmlSystemGetCudaDriverVersion_v2", (), [c_int])
+        raise CallError("nvmlInit_v2: " + system.error_message(status))
+    system.query("nvmlSystemGetCudaDriverVersion_v2", (), [c_int])
     # A thread each, so that a GPU that hangs does not keep the others from being asked.
     threads = [threading.Thread(target=_gpu, args=(library, report, address)) for address in addresses]
     for thread in threads:
@@ -105,7 +105,7 @@ class Caller:
             return NO_FUNCTION
         return int(getattr(self.library, function)(*self.handle, *arguments))
 
-    def ask(
+    def query(
         self, function: str, numbers: Sequence[int], kinds: Sequence[Any], volatile: bool = False
     ) -> Optional[str]:
         results = [kind() for kind in kinds]
@@ -123,12 +123,11 @@ class Caller:
         elif status in (NO_FUNCTION, DEPRECATED):
             self.report.send("unread", key, "skipped: not in this release of NVML")
         else:
-            self.report.send(
-                "unread", key, ("denied: " if status == NO_PERMISSION else "error: ") + self.words(status)
-            )
+            fault = "denied" if status == NO_PERMISSION else "error"
+            self.report.send("unread", key, f"{fault}: {self.error_message(status)}")
         return None if status else str(text)
 
-    def words(self, status: int) -> str:
+    def error_message(self, status: int) -> str:
         text = (self.library.nvmlErrorString(status) or b"").decode("utf-8", "replace")
         return f"{text} ({status})"
 
@@ -140,11 +139,11 @@ def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
     if not gpu.keep("nvmlDeviceGetHandleByPciBusId_v2", status, "ok"):
         return
     for name, numbers, kinds in CALLS:
-        gpu.ask("nvmlDeviceGet" + name, numbers, kinds)
+        gpu.query("nvmlDeviceGet" + name, numbers, kinds)
     for clock in (GRAPHICS_CLOCK, MEMORY_CLOCK):
-        gpu.ask("nvmlDeviceGetClockInfo", [clock], [c_uint], volatile=True)
+        gpu.query("nvmlDeviceGetClockInfo", [clock], [c_uint], volatile=True)
     _memory(gpu)
-    if (gpu.ask("nvmlDeviceGetMigMode", (), [c_uint, c_uint]) or "").startswith("1"):
+    if (gpu.query("nvmlDeviceGetMigMode", (), [c_uint, c_uint]) or "").startswith("1"):
         _mig_devices(gpu)
     _links(gpu)
 

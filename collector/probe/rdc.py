@@ -49,8 +49,8 @@ def _query(rdc: ctypes.CDLL, report: Report) -> None:
     def require(function: str, *arguments: object) -> None:
         status = getattr(rdc, function)(*arguments)
         if status:
-            words = (rdc.rdc_status_string(status) or b"").decode("utf-8", "replace")
-            raise CallError(f"{function}: {words}")
+            message = (rdc.rdc_status_string(status) or b"").decode("utf-8", "replace")
+            raise CallError(f"{function}: {message}")
 
     require("rdc_init", c_uint64(0))
     require("rdc_start_embedded", MANUAL_MODE, byref(session))

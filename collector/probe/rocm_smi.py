@@ -23,19 +23,19 @@ def _query(smi: ctypes.CDLL, report: Report) -> None:
     for name, argument in (("rsmi_init", c_uint64(0)), (COUNT, byref(count))):
         status = getattr(smi, name)(argument)
         if status:
-            raise CallError(f"{name}: {_words(smi, status)}")
+            raise CallError(f"{name}: {_error_message(smi, status)}")
     report.value(COUNT, count.value)
     for index in range(count.value):
         pci_id = c_uint64()
         status = smi.rsmi_dev_pci_id_get(index, byref(pci_id))
         if status:
-            report.failed(f"{PCI_ID}/{index}", _words(smi, status))
+            report.failed(f"{PCI_ID}/{index}", _error_message(smi, status))
         else:
             report.value(f"{PCI_ID}/{index}", f"{pci_id.value:016x}")
     smi.rsmi_shut_down()
 
 
-def _words(smi: ctypes.CDLL, status: int) -> str:
+def _error_message(smi: ctypes.CDLL, status: int) -> str:
     text = c_char_p()
     smi.rsmi_status_string(status, byref(text))
     return (text.value or b"").decode("utf-8", "replace") or f"status {status}"

@@ -158,7 +158,7 @@ def _opted_in(options: Options) -> Dict[str, Collect]:
 
 def _run_section(collect: Collect, job: Job) -> Section:
     """A hung read cannot be cancelled. Leave its thread behind, and start again without its folder."""
-    patience = min(MAX_READ_SECONDS, job.options.seconds / 5)
+    read_timeout = min(MAX_READ_SECONDS, job.options.seconds / 5)
     stuck: List[str] = []
     section = Section(job)
     while len(stuck) < MAX_STUCK_READS and time.monotonic() < job.deadline:
@@ -167,7 +167,7 @@ def _run_section(collect: Collect, job: Job) -> Section:
         worker.start()
         while worker.is_alive():
             path, began = section.last_attempt
-            wait = min(began + patience, job.deadline) - time.monotonic()
+            wait = min(began + read_timeout, job.deadline) - time.monotonic()
             if wait <= 0:
                 stuck.append(posixpath.dirname(path))
                 break

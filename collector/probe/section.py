@@ -56,14 +56,18 @@ class Section:
         data = self.attempt(self.root.read, path)
         return None if data is None else data.decode("utf-8", "backslashreplace").rstrip("\0")
 
+    def keep(self, path: str, text: Optional[str]) -> Optional[str]:
+        """Store a text as evidence, unless it is None, and return it."""
+        if text is not None:
+            self.files[path] = text
+        return text
+
     def read(self, path: str, lines: Optional[str] = None) -> Optional[str]:
         """Keep a file, or only its lines that match the pattern `lines`."""
         text = self.peek(path)
-        if text is not None:
-            if lines:
-                text = "".join(filter(re.compile(lines).search, text.splitlines(True)))
-            self.files[path] = text
-        return text
+        if text and lines:
+            text = "".join(filter(re.compile(lines).search, text.splitlines(True)))
+        return self.keep(path, text)
 
     def read_all(self, folder: str, names: str) -> None:
         for name in names.split():
@@ -82,10 +86,7 @@ class Section:
         return text
 
     def read_if_known(self, path: str) -> Optional[str]:
-        text = self.peek_if_known(path)
-        if text is not None:
-            self.files[path] = text
-        return text
+        return self.keep(path, self.peek_if_known(path))
 
     def peek_part(self, path: str, offset: int, size: int) -> Optional[bytes]:
         return self.attempt(lambda path: self.root.read_part(path, offset, size), path)
@@ -130,10 +131,7 @@ class Section:
 
     def environment(self, name: str) -> Optional[str]:
         """Keep a variable as the file `$NAME`. It says nothing of a swapped root."""
-        value = None if self.root.swapped else os.environ.get(name)
-        if value is not None:
-            self.files["$" + name] = value
-        return value
+        return None if self.root.swapped else self.keep("$" + name, os.environ.get(name))
 
     def skip(self, path: str, why: str) -> None:
         self.unread[path] = "skipped: " + why

@@ -32,9 +32,8 @@ def packages(section: Section) -> None:
     if status and status.strip():
         stanzas = re.findall(rf"(?m)\nPackage: ({WANTED}.*)((?:\n.+)*)", "\n" + status)
         lines = re.compile(r"(?m)^(?:Status|Version): .*")
-        _keep(
-            section, DPKG_STATUS, ((name, "\n".join(sorted(lines.findall(rest)))) for name, rest in stanzas)
-        )
+        entries = ((name, "\n".join(sorted(lines.findall(rest)))) for name, rest in stanzas)
+        _keep(section, DPKG_STATUS, entries)
     elif not section.unread and any(map(section.names, RPM_DATABASES)):
         from . import command  # subprocess is slow to import.
 

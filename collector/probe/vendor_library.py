@@ -67,17 +67,17 @@ def call_library(
         pid = os.fork()
     if pid == 0:
         try:
-            _be_child([given] if given else in_rocm + file_names, query, Report(writer), seconds)
+            _run_in_child([given] if given else in_rocm + file_names, query, Report(writer), seconds)
         finally:
             os._exit(0)
     os.close(writer)
     try:
-        _listen(section, reader, pid, seconds)
+        _read_reports(section, reader, pid, seconds)
     finally:
         os.close(reader)
 
 
-def _be_child(paths: List[str], query: Query, report: Report, seconds: float) -> None:
+def _run_in_child(paths: List[str], query: Query, report: Report, seconds: float) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(int(seconds) + 2)  # In case the probe is killed first.
     null = os.open(os.devnull, os.O_RDWR)
@@ -107,18 +107,16 @@ def _load(paths: List[str]) -> Optional[ctypes.CDLL]:
     return None
 
 
-def _listen(section: Section, reader: int, pid: int, seconds: float) -> None:
+def _read_reports(section: Section, reader: int, pid: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     output, closed = b"", False
-    while (
-        not (closed or output.endswith(DONE))
-        and time.monotonic() < deadline
-        and len(output) < MAX_OUTPUT_BYTES
-    ):
+    while time.monotonic() < deadline and len(output) < MAX_OUTPUT_BYTES:
         section.still_waiting()
         if select.select([reader], [], [], 0.05)[0]:
             chunk = os.read(reader, 65536)
             output, closed = output + chunk, not chunk
+            if closed or output.endswith(DONE):
+                break
     for line in output.split(b"\n")[:-1]:
         where, call, text = json.loads(line.decode())
         if where == "absent":

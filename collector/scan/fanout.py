@@ -17,7 +17,7 @@ from collector.scan.attempt import Attempt
 from collector.scan.transport import ScanSettings, Task, Transport
 
 #: The most files that one task has open at a time, and how many are kept back for the archive and the like.
-FILES_PER_TASK, FILES_KEPT_BACK = 8, 32
+FILES_PER_TASK, RESERVED_FILES = 8, 32
 
 
 class FanOut:
@@ -58,9 +58,9 @@ def _run(waiting: deque[Task], workers: int) -> Generator[Observation, None, Non
     """
     # Running out of file descriptors would be stored, and mailed, as the hosts' failures.
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    max_tasks = (
-        workers if files == resource.RLIM_INFINITY else max(1, (files - FILES_KEPT_BACK) // FILES_PER_TASK)
-    )
+    max_tasks = workers
+    if files != resource.RLIM_INFINITY:
+        max_tasks = max(1, (files - RESERVED_FILES) // FILES_PER_TASK)
     running: dict[Attempt, set[str]] = {}  # Each with its hosts that have not answered.
     events: queue.SimpleQueue[tuple[Attempt, Observation | Task | None]] = queue.SimpleQueue()
 

@@ -24,7 +24,7 @@ class Local(HostByHost):
             raise remote.no_answer(remote.NO_PYTHON_STATUS, b"", b"", target.python)
         environment = {name: value for name, value in os.environ.items() if name not in SHELL_VARIABLES}
         with ChildProcess([python, "-IBS", "-"], environment) as child:
-            output = child.converse(script(), attempt)
+            output = child.communicate(script(), attempt)
             if not remote.is_whole(output):
                 raise remote.no_answer(child.status(attempt), output, child.errors())
             return output

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
+from collector.probe.command import feed
 from collector.scan import remote
 from collector.scan.attempt import Attempt
 
@@ -16,43 +17,40 @@ MAX_ERROR_BYTES = 16 * 1024
 
 class ChildProcess:
     def __init__(
-        self, arguments: Sequence[str], environment: Mapping[str, str], ends: int = subprocess.PIPE
+        self, arguments: Sequence[str], environment: Mapping[str, str], stdio: int = subprocess.PIPE
     ) -> None:
-        """`ends` is its input and output."""
+        """`stdio` is its input and output."""
         self._process = subprocess.Popen(
             arguments,
             env={**environment, "SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""},
             bufsize=0,
-            stdin=ends,
-            stdout=ends,
+            stdin=stdio,
+            stdout=stdio,
             stderr=subprocess.PIPE,
             # It has no terminal to ask on, and Ctrl-C does not reach it, to be stored as the host's failure.
             start_new_session=True,
         )
         self._errors = b""
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._error_reader = threading.Thread(target=self._read_errors, daemon=True)
+        self._error_reader.start()
 
-    def _listen(self) -> None:
+    def _read_errors(self) -> None:
         assert self._process.stderr
         with self._process.stderr as stderr:
             while chunk := stderr.read(4096):
                 self._errors = (self._errors + chunk)[-MAX_ERROR_BYTES:]
 
-    def errors(self, patience: float = 0.5) -> bytes:
-        self._listener.join(patience)
+    def errors(self) -> bytes:
+        self._error_reader.join(0.5)
         return self._errors
 
-    def converse(self, script: str, attempt: Attempt, started: Callable[[], object] = lambda: None) -> bytes:
+    def communicate(
+        self, script: str, attempt: Attempt, started: Callable[[], object] = lambda: None
+    ) -> bytes:
+        """Send the script to the child, and read its output until the probe's answer is complete."""
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin and stdout
-
-        def feed(data: memoryview) -> None:
-            with contextlib.suppress(OSError), stdin:
-                while data:
-                    data = data[stdin.write(data) :]
-
-        threading.Thread(target=feed, args=(memoryview(script.encode()),), daemon=True).start()
+        threading.Thread(target=feed, args=(stdin, script.encode()), daemon=True).start()
         with stdout, attempt.interrupted_by(self.kill):
             return remote.read(stdout.read, attempt, started)
 

@@ -62,8 +62,8 @@ def no_answer(status: int, output: bytes, errors: bytes, python: str | None = No
             f"no {python or 'python3'} on the host;"
             " name a Python 3.6 or later under `python:` in the inventory",
         )
-    last_words = last_line(errors) or last_line(output.replace(STARTED.encode(), b""))
-    return HostError(Reason.PROBE, f"the probe gave no answer: {last_words or f'exit status {status}'}")
+    message = last_line(errors) or last_line(output.replace(STARTED.encode(), b""))
+    return HostError(Reason.PROBE, f"the probe gave no answer: {message or f'exit status {status}'}")
 
 
 def endless() -> HostError:

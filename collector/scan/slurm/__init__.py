@@ -10,7 +10,7 @@ from collector.inventory.model import Target
 from collector.probe.options import Options
 from collector.scan.attempt import Attempt
 from collector.scan.slurm import sinfo
-from collector.scan.slurm.srun import GRACE_SECONDS, Allocation, Job, has_room
+from collector.scan.slurm.srun import GRACE_SECONDS, Allocation, Job, has_enough_memory
 from collector.scan.transport import ScanSettings, Task, Transport
 
 #: Every node of a job is sent the held digests of all of them.
@@ -29,11 +29,11 @@ class Slurm(Transport):
         self._options = options
         alike = defaultdict(list)
         for target in targets:
-            if obstacle := sinfo.obstacle_of(self._nodes.get(target.name)):
-                yield Observation(target.name, datetime.now(UTC), obstacle)
+            if error := sinfo.why_unavailable(self._nodes.get(target.name)):
+                yield Observation(target.name, datetime.now(UTC), error)
             else:
                 node = self._nodes[target.name]
-                kind = node.partition, has_room(node), target.python, target.timeout
+                kind = node.partition, has_enough_memory(node), target.python, target.timeout
                 alike[kind if node.state == "idle" else target.name].append(target)
         for group in alike.values():
             allocation = Allocation.WHOLE if self._nodes[group[0].name].state == "idle" else Allocation.SHARE

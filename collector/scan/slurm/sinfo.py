@@ -16,7 +16,7 @@ KEPT_VARIABLES = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|ACCOUNT|QOS|RESERVATIO
 
 class Node(NamedTuple):
     partition: str
-    #: As sinfo words it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
+    #: As sinfo detail it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
     state: str
     reason: str
     is_open: bool
@@ -61,18 +61,18 @@ def nodes() -> dict[str, Node]:
     return found
 
 
-def obstacle_of(node: Node | None) -> HostError | None:
+def why_unavailable(node: Node | None) -> HostError | None:
     """Why it is no use to ask for a node."""
     if node is None:
         where = "the partition that SLURM_PARTITION names" if _chosen_partitions() else "any partition"
         return HostError(Reason.NOT_IN_SLURM, f"Slurm has no node of this name in {where}")
-    words = f"{node.state} in Slurm" + (f": {node.reason}" if node.reason not in ("", "none") else "")
+    detail = f"{node.state} in Slurm" + (f": {node.reason}" if node.reason not in ("", "none") else "")
     if node.state.startswith(("drain", "fail")):
-        return HostError(Reason.SLURM_DRAINED, words)
+        return HostError(Reason.SLURM_DRAINED, detail)
     if node.state.endswith(("~", "%", "!")):  # A job would start it, which in a cloud costs money.
         return HostError(Reason.SLURM_DOWN, "powered down by Slurm, and not woken for a scan")
     if node.state.startswith(("down", "unknown", "future", "inval")) or node.state.endswith("*"):
-        return HostError(Reason.SLURM_DOWN, words)
+        return HostError(Reason.SLURM_DOWN, detail)
     if not node.is_open:
         return HostError(Reason.SLURM_DOWN, f"its partition, {node.partition}, is not up")
     if node.state.startswith("alloc"):

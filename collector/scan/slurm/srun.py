@@ -45,15 +45,13 @@ class Allocation(Enum):
     AGAIN = auto()
 
 
-def has_room(node: Node) -> bool:
+def has_enough_memory(node: Node) -> bool:
     """Slurm refuses to ask for more memory than it knows of, even where it does not share memory out."""
     return node.megabytes >= MEGABYTES
 
 
 @dataclass
 class _NodeOutput:
-    """One node's output."""
-
     host: str
     output: bytearray = field(default_factory=bytearray)
     last_line: bytes = b""
@@ -73,10 +71,8 @@ class Job:
         self.is_idle = threading.Event()
         self.is_idle.set()
         self._timeout = targets[0].timeout
-        wait = (
-            self._timeout / 2 if allocation is Allocation.AGAIN else min(MAX_QUEUE_SECONDS, self._timeout / 6)
-        )
-        self._queue_seconds = math.ceil(wait)
+        wait = min(MAX_QUEUE_SECONDS, self._timeout / 6)
+        self._queue_seconds = math.ceil(self._timeout / 2 if allocation is Allocation.AGAIN else wait)
         self._unanswered = {target.name for target in targets}
         self._tasks: dict[bytes, _NodeOutput] = {}
         self._process: subprocess.Popen[bytes] | None = None
@@ -134,7 +130,7 @@ class Job:
             f"--nodes={len(self.targets)}",
             "--ntasks-per-node=1",
             *(["--exclusive"] if self.whole else []),
-            *([f"--mem={MEGABYTES}M"] if has_room(self._node) else []),
+            *([f"--mem={MEGABYTES}M"] if has_enough_memory(self._node) else []),
             f"--immediate={self._queue_seconds}",
             f"--time={math.ceil(self._timeout / 60)}",
             # One node's end is not the others'.
@@ -177,17 +173,17 @@ class Job:
                     if self._stopped:
                         self.stop()
                     assert self._process.stdout
-                    yield from self._listen(self._process.stdout)
+                    yield from self._read_answers(self._process.stdout)
                 errors.seek(0)
-                self._errors = _cause(said := errors.read())
-                self._not_launched = dict(_NOT_LAUNCHED.findall(said.decode("utf-8", "replace")))
+                self._errors = _cause(stderr := errors.read())
+                self._not_launched = dict(_NOT_LAUNCHED.findall(stderr.decode("utf-8", "replace")))
         except (OSError, HostError) as error:
             self._errors = str(error)
         finally:
             deadline.cancel()
             self.is_idle.set()
 
-    def _listen(self, output: IO[bytes]) -> Iterator[Observation]:
+    def _read_answers(self, output: IO[bytes]) -> Iterator[Observation]:
         """srun cuts long lines, and puts the task's number before each piece."""
         while line := output.readline(remote.MAX_ANSWER_BYTES):
             number, _, text = line.strip().partition(b": ")

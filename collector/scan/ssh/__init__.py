@@ -50,9 +50,8 @@ class Connection(paramiko.Transport):
     def preferred_keys(self) -> tuple[str, ...]:
         def rank(name: str) -> tuple[bool, int]:
             bare = name.removesuffix(CERTIFICATE)
-            return (bare == name) == self._certificates, [*self._wanted, bare].index(
-                bare
-            ) if bare in self._wanted else len(self._wanted)
+            position = self._wanted.index(bare) if bare in self._wanted else len(self._wanted)
+            return (bare == name) == self._certificates, position
 
         return tuple(sorted(super().preferred_keys, key=rank))
 
@@ -88,15 +87,15 @@ class Ssh(HostByHost):
     def _run_openssh(
         self, target: Target, login: Login, script: Callable[[], str], attempt: Attempt
     ) -> bytes:
-        with self._logins.turn(login.server, attempt) as leave:
+        with self._logins.slot(login.server, attempt) as release:
             try:
-                return openssh.run(target, login, self._trust, script(), attempt, leave)
+                return openssh.run(target, login, self._trust, script(), attempt, release)
             except HostError as error:
                 # Not for a revoked key, nor for a jump host's.
                 if self._trust is not Trust.REPLACE or error.detail != changed_key().detail:
                     raise
             self._host_keys.forget(login)
-            return openssh.run(target, login, self._trust, script(), attempt, leave)
+            return openssh.run(target, login, self._trust, script(), attempt, release)
 
     def _route(self, target: Target, login: Login, attempt: Attempt, depth: int = 0) -> Route:
         """The first jump host may have jumps of its own. Each later one is reached from the one before."""
@@ -131,30 +130,27 @@ class Ssh(HostByHost):
         def link() -> Stream:
             if jump_host and via:
                 return streams.through(via, jump_host.name, login, attempt)
-            return (
-                streams.by_command(login.proxy_command)
-                if login.proxy_command
-                else streams.direct(login, attempt)
-            )
+            if login.proxy_command:
+                return streams.by_command(login.proxy_command)
+            return streams.direct(login, attempt)
 
-        def log_in(types: Sequence[str], may_ask_again: bool) -> paramiko.Transport:
+        def log_in(types: Sequence[str], may_reconnect: bool) -> paramiko.Transport:
             with contextlib.ExitStack() as own:
                 stream = own.enter_context(contextlib.closing(link()))
-                transport = own.enter_context(Connection(stream, types, certificates and may_ask_again))
+                transport = own.enter_context(Connection(stream, types, certificates and may_reconnect))
                 with attempt.interrupted_by(stream.wake):
-                    self._host_keys.check(login, _handshake(transport, stream, attempt), trust, may_ask_again)
+                    self._host_keys.check(login, _handshake(transport, stream, attempt), trust, may_reconnect)
                     attempt.enter("logging in")
                     self._identities.log_in(transport, login, attempt)
                 stack.push(own.pop_all())
                 return transport
 
-        with self._logins.turn(
-            (jump_host, login.address, login.port) if jump_host else login.server, attempt
-        ):
+        server = (jump_host, login.address, login.port) if jump_host else login.server
+        with self._logins.slot(server, attempt):
             try:
-                return log_in(types, may_ask_again=True)
+                return log_in(types, may_reconnect=True)
             except OtherTypeKnownError as known:
-                return log_in(known.types, may_ask_again=False)
+                return log_in(known.types, may_reconnect=False)
 
 
 @contextlib.contextmanager
@@ -165,10 +161,10 @@ def _as_host_errors(attempt: Attempt) -> Iterator[None]:
         raise attempt.timed_out() from error
     except (paramiko.SSHException, EOFError, OSError) as error:
         why = str(error).removesuffix(": ") or "closed by the host"
-        lasting = isinstance(error, paramiko.ssh_exception.IncompatiblePeer)
-        hint = "; if ssh gets in, set `transport: openssh`" if lasting else ""
+        permanent = isinstance(error, paramiko.ssh_exception.IncompatiblePeer)
+        hint = "; if ssh gets in, set `transport: openssh`" if permanent else ""
         raise HostError(
-            Reason.CONNECTION, f"connection failed while {attempt.stage}: {why}{hint}", not lasting
+            Reason.CONNECTION, f"connection failed while {attempt.stage}: {why}{hint}", not permanent
         ) from error
 
 
@@ -184,12 +180,10 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
         attempt.remaining()
         if failure := link.proxy_failure():
             raise failure from error
-        if isinstance(
-            error.__context__, TimeoutError
-        ):  # paramiko allows only 2 s for a banner's later lines.
-            raise HostError(
-                Reason.SLOW_BANNER, "its SSH server stalled in its greeting", transient=True
-            ) from error
+        # paramiko allows only 2 s for a banner's later lines.
+        if isinstance(error.__context__, TimeoutError):
+            detail = "its SSH server stalled in its greeting"
+            raise HostError(Reason.SLOW_BANNER, detail, transient=True) from error
         raise
 
 
@@ -208,12 +202,12 @@ def _run_probe(
     if remote.is_whole(output):
         return output
     status = channel.recv_exit_status()
-    if status == -1 and not _still_answers(transport):
+    if status == -1 and not _is_still_connected(transport):
         raise remote.cut_off()
     raise remote.no_answer(status, output, channel.recv_stderr(1 << 20), python)
 
 
-def _still_answers(transport: paramiko.Transport) -> bool:
+def _is_still_connected(transport: paramiko.Transport) -> bool:
     """A channel closes a moment before its connection is marked as lost."""
     transport.join(0.1)
     return transport.is_active()

@@ -69,20 +69,20 @@ class ConfigCache:
                 key = query.options, bool(query.address), *map(patterns.matching, names)
             lock = self._locks[key]
         if key is None:
-            return self._ask(query, attempt)
+            return self._run_ssh(query, attempt)
         with lock:
             if key not in self._shared:
                 self._shared[key] = {
                     name: values
-                    for name, values in self._ask(query, attempt).items()
+                    for name, values in self._run_ssh(query, attempt).items()
                     if name != "host" and (name, values) != ("hostname", [hostname])
                 }
         return {"hostname": [hostname]} | self._shared[key]
 
-    def _ask(self, query: Query, attempt: Attempt) -> Config:
+    def _run_ssh(self, query: Query, attempt: Attempt) -> Config:
         # A ChildProcess ends with the attempt, and so does a `Match exec` that hangs.
         with ChildProcess([str(self._ssh), "-G", *query.arguments(), "--", query.name], os.environ) as child:
-            output = child.converse("", attempt)
+            output = child.communicate("", attempt)
             if child.status(attempt):
                 message = child.errors().decode("utf-8", "replace").strip().partition("\n")[0]
                 raise HostError(Reason.SETTINGS, f"ssh cannot read its configuration: {message}")
@@ -114,18 +114,13 @@ def _host_patterns(ssh: str, only_file: str | None) -> _Patterns | None:
 def _lines(globs: Iterable[str], depth: int = 0) -> Iterator[str]:
     """Each line as `keyword arguments`, with those of every file that an `Include` could mean."""
     for path in (path for each in globs for path in glob.glob(os.path.expanduser(each))):
-        text = (
-            Path(path).read_text("utf-8", "replace")
-            if os.path.isfile(path) and os.access(path, os.R_OK)
-            else ""
-        )
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            continue
+        text = Path(path).read_text("utf-8", "replace")
         for keyword, rest in re.findall(r"(?m)^[ \t]*([^#\s=]+)[ \t=]*(.*?)\s*?$", text):
             yield f"{keyword} {rest}"
             if keyword.lower() == "include" and depth < MAX_INCLUDE_DEPTH:
                 folders = [os.path.expanduser(os.path.dirname(each)) for each in FILES]
-                paths = {
-                    os.path.join(folder, os.path.expanduser(word))
-                    for word in rest.split()
-                    for folder in folders
-                }
+                names = map(os.path.expanduser, rest.split())
+                paths = {os.path.join(folder, name) for name in names for folder in folders}
                 yield from _lines(paths, depth + 1)

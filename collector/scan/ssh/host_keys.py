@@ -55,65 +55,71 @@ class HostKeys:
 
     def likely_types(self, login: Login) -> tuple[list[str], bool]:
         """The types of key to ask for first, and whether to ask for a certificate before those."""
-        files = self._of(login)
-        own = [key.type for file in files for key in file.readable_keys(login.known_as)]
+        files = self._files_of(login)
+        own = [key.type for file in files for key in file.unhashed_keys(login.known_as)]
         common = sum((file.types for file in files), Counter[str]()).most_common()
         return own or [name for name, _ in common], bool(self._authorities(login))
 
-    def check(self, login: Login, offered: paramiko.PKey, trust: Trust, may_ask_again: bool) -> None:
-        files, key = self._of(login), HostKey(offered.get_name(), offered.get_base64())
+    def check(self, login: Login, offered: paramiko.PKey, trust: Trust, may_reconnect: bool) -> None:
+        files, key = self._files_of(login), HostKey(offered.get_name(), offered.get_base64())
         signer, flaw = _signer(offered, login) if offered.public_blob else (None, None)
-        if any(
-            each in file.marked("@revoked", None) for file in files for each in (key, signer, _blob(offered))
-        ):
+        presented = (key, signer, _blob(offered))
+        if any(each in file.marked("@revoked", None) for file in files for each in presented):
             raise revoked_key()
-        is_ours = signer in self._authorities(login)
-        if (is_ours and not flaw) or any(file.has(login.known_as, key) for file in files):
+        has_known_signer = signer in self._authorities(login)
+        if (has_known_signer and not flaw) or any(file.has(login.known_as, key) for file in files):
             return
         known = [each.type for file in files for each in file.keys(login.known_as)]
         # On another port, ssh also tries the name alone.
         if not known and any(file.has(login.principal, key) for file in files):
             return
-        if known and key.type not in known and may_ask_again:
+        if known and key.type not in known and may_reconnect:
             raise OtherTypeKnownError(known)
         if known and trust is not Trust.REPLACE:
             raise changed_key()
         if trust is Trust.KNOWN and not login.accepts_new_keys:
-            raise HostError(Reason.UNKNOWN_KEY, f"its host certificate {flaw}") if is_ours else unknown_key()
+            raise (
+                HostError(Reason.UNKNOWN_KEY, f"its host certificate {flaw}")
+                if has_known_signer
+                else unknown_key()
+            )
         if known:
             self.forget(login)
         try:
-            if not files[0].trust_first(login.known_as, key, login.hashes_names):
+            if not files[0].add_if_new(login.known_as, key, login.hashes_names):
                 raise changed_key()
         except OSError as error:
-            raise _cannot("add its key to", files[0].path, error) from error
+            raise _file_error("add its key to", files[0].path, error) from error
 
     def forget(self, login: Login) -> None:
-        file = self._of(login)[0]
+        file = self._files_of(login)[0]
         try:
             file.forget(login.known_as)
         except OSError as error:
-            raise _cannot("take its old key out of", file.path, error) from error
+            raise _file_error("take its old key out of", file.path, error) from error
 
     def _authorities(self, login: Login) -> list[HostKey]:
         # On another port, ssh also tries the name alone.
         names = {login.known_as, login.principal}
         return [
-            key for file in self._of(login) for name in names for key in file.marked("@cert-authority", name)
+            key
+            for file in self._files_of(login)
+            for name in names
+            for key in file.marked("@cert-authority", name)
         ]
 
-    def _of(self, login: Login) -> list[KnownHosts]:
+    def _files_of(self, login: Login) -> list[KnownHosts]:
         with self._lock:
             for path in login.known_hosts:
                 if path not in self._files:
                     try:
                         self._files[path] = KnownHosts(path)
                     except OSError as error:
-                        raise _cannot("read", path, error) from error
+                        raise _file_error("read", path, error) from error
             return [self._files[path] for path in login.known_hosts]
 
 
-def _cannot(what: str, path: Path, error: OSError) -> HostError:
+def _file_error(what: str, path: Path, error: OSError) -> HostError:
     return HostError(Reason.SETTINGS, f"cannot {what} {path}: {error.strerror}")
 
 
@@ -133,12 +139,11 @@ def _signer(offered: paramiko.PKey, login: Login) -> tuple[HostKey | None, str |
         return None, None
     line = certificate.signature_key().public_bytes(ssh.Encoding.OpenSSH, ssh.PublicFormat.OpenSSH)
     names = [name.decode("utf-8", "replace").lower() for name in certificate.valid_principals]
-    flaws = {
-        "is a user's, or has critical options": certificate.type is not ssh.SSHCertificateType.HOST
-        or bool(certificate.critical_options),
-        "has expired, or is not yet valid": not certificate.valid_after
-        <= time.time()
-        < certificate.valid_before,
-        "is for another name": bool(names) and not any(fnmatchcase(login.principal, name) for name in names),
-    }
-    return HostKey(*line.decode().split()), next((flaw for flaw, has in flaws.items() if has), None)
+    signer = HostKey(*line.decode().split())
+    if certificate.type is not ssh.SSHCertificateType.HOST or certificate.critical_options:
+        return signer, "is a user's, or has critical options"
+    if not certificate.valid_after <= time.time() < certificate.valid_before:
+        return signer, "has expired, or is not yet valid"
+    if names and not any(fnmatchcase(login.principal, name) for name in names):
+        return signer, "is for another name"
+    return signer, None

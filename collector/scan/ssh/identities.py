@@ -76,11 +76,9 @@ class Identities:
         problem = self._key(login.identity) if login.identity else None
         if isinstance(problem, str):
             raise HostError(Reason.SETTINGS, f"cannot use the key {login.identity}: {problem}")
-        why = (
-            "no key was accepted"
-            if tried
-            else "no key to log in with; set identity_file, or start an ssh-agent"
-        )
+        why = "no key was accepted"
+        if not tried:
+            why = "no key to log in with; set identity_file, or start an ssh-agent"
         raise HostError(
             Reason.DENIED, f"login denied for {login.user}: {why}. If ssh gets in, set `transport: openssh`"
         )

@@ -16,7 +16,7 @@ HOSTS_PER_CONNECTION = 16
 KEEPALIVE_SECONDS = 15
 
 #: For this long, a transient fault is the answer for every host, and nobody knocks again.
-REST_SECONDS = 0.3
+FAILURE_CACHE_SECONDS = 0.3
 
 
 class JumpHost:
@@ -30,19 +30,19 @@ class JumpHost:
 
     @contextlib.contextmanager
     def connection(self, attempt: Attempt) -> Iterator[paramiko.Transport]:
-        transport = self._take(beyond_share=False) or self._open(attempt)
+        transport = self._take(may_overload=False) or self._open(attempt)
         try:
             yield transport
         finally:
             with self._counting:
                 self._users[transport] -= 1
 
-    def _take(self, beyond_share: bool) -> paramiko.Transport | None:
+    def _take(self, may_overload: bool) -> paramiko.Transport | None:
         with self._counting:
             alive = [transport for transport in self._users if transport.is_active()]
             best = min(alive, key=self._users.__getitem__, default=None)
             if best and (
-                beyond_share or len(alive) >= MAX_CONNECTIONS or self._users[best] < HOSTS_PER_CONNECTION
+                may_overload or len(alive) >= MAX_CONNECTIONS or self._users[best] < HOSTS_PER_CONNECTION
             ):
                 self._users[best] += 1
                 return best
@@ -53,25 +53,25 @@ class JumpHost:
         if not self._opening.acquire(timeout=attempt.remaining()):
             raise attempt.timed_out()
         try:
-            if transport := self._take(beyond_share=False):
+            if transport := self._take(may_overload=False):
                 return transport
             # A login that was denied is never tried again: a thousand hosts would lock the account.
             if self._failure is None or (
-                self._failure.transient and time.monotonic() - self._failed_at > REST_SECONDS
+                self._failure.transient and time.monotonic() - self._failed_at > FAILURE_CACHE_SECONDS
             ):
                 try:
                     transport = self._connect(attempt)
                 except HostError as error:
-                    ran_out = time.monotonic() >= attempt.deadline
+                    timed_out = time.monotonic() >= attempt.deadline
                     detail = f"at the jump host {self.name}: {error.detail.replace('HOSTS', self.name)}"
-                    self._failure = HostError(error.reason, detail, error.transient or ran_out)
+                    self._failure = HostError(error.reason, detail, error.transient or timed_out)
                     self._failed_at = time.monotonic()
                 else:
                     transport.set_keepalive(KEEPALIVE_SECONDS)
                     with self._counting:
                         self._users[transport] = 1
                     return transport
-            if transport := self._take(beyond_share=True):
+            if transport := self._take(may_overload=True):
                 return transport
             raise HostError(self._failure.reason, self._failure.detail, self._failure.transient)
         finally:

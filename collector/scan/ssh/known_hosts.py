@@ -1,7 +1,6 @@
 """OpenSSH's known_hosts files, each read once for a whole scan."""
 
 import base64
-import binascii
 import fcntl
 import hmac
 import os
@@ -54,24 +53,23 @@ class KnownHosts:
 
     def marked(self, marker: str, name: str | None) -> list[HostKey]:
         """The keys under `@cert-authority` or `@revoked`, for a name or for any."""
-        return [key for names, key in self._marked.get(marker, ()) if name is None or _names(names, name)]
+        return [key for names, key in self._marked.get(marker, ()) if name is None or _matches(names, name)]
 
-    def readable_keys(self, name: str) -> list[HostKey]:
+    def unhashed_keys(self, name: str) -> list[HostKey]:
         """Those that can be found quickly: all but the hashed ones."""
-        return [*self._plain.get(name, ()), *(key for names, key in self._patterns if _names(names, name))]
+        return [*self._plain.get(name, ()), *(key for names, key in self._patterns if _matches(names, name))]
 
     def has(self, name: str, key: HostKey) -> bool:
-        return key in self.readable_keys(name) or any(
-            _names(each, name) for each in self._hashed.get(key, ())
-        )
+        hashed = self._hashed.get(key, ())
+        return key in self.unhashed_keys(name) or any(_matches(each, name) for each in hashed)
 
     def keys(self, name: str) -> list[HostKey]:
         hashed = [
-            key for key, lines in list(self._hashed.items()) if any(_names(each, name) for each in lines)
+            key for key, lines in list(self._hashed.items()) if any(_matches(each, name) for each in lines)
         ]
-        return [*self.readable_keys(name), *hashed]
+        return [*self.unhashed_keys(name), *hashed]
 
-    def trust_first(self, name: str, key: HostKey, hashed: bool) -> bool:
+    def add_if_new(self, name: str, key: HostKey, hashed: bool) -> bool:
         """Record the key of a new host. False if another connection has recorded a different one."""
         if self.path == Path(os.devnull):
             return True
@@ -111,19 +109,19 @@ class KnownHosts:
 def _without(line: str, name: str) -> str:
     names = next(iter(line.split()), "#")
     if names.startswith(HASHED):
-        return "" if _names(names, name) else line
+        return "" if _matches(names, name) else line
+    if names.startswith(("#", "@")):
+        return line
     others = [each for each in names.split(",") if each.lower() != name]
-    return (
-        line if names.startswith(("#", "@")) else line.replace(names, ",".join(others), 1) if others else ""
-    )
+    return line.replace(names, ",".join(others), 1) if others else ""
 
 
-def _names(field: str, name: str) -> bool:
+def _matches(field: str, name: str) -> bool:
     """Whether a line's first field names a host."""
     if field.startswith(HASHED):
         try:
             return hashed_name(name, base64.b64decode(field.split("|")[2])) == field
-        except (binascii.Error, ValueError):
+        except ValueError:
             return False
     # To fnmatch, the brackets of "[host]:port" would be a set of characters.
     patterns = field.lower().replace("[", "[[]").split(",")

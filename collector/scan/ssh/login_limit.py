@@ -16,26 +16,26 @@ LEASE_SECONDS = 10.0
 class LoginLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        #: For each server: when each turn's lease ends, and where the others wait.
+        #: For each server: when each slot's lease ends, and where the others wait.
         self._logins: dict[Hashable, tuple[dict[object, float], threading.Condition]] = {}
 
     @contextlib.contextmanager
-    def turn(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
-        """Gives a call that ends the turn early."""
+    def slot(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
+        """Gives a call that ends the slot early."""
         ticket, lease = object(), min(LEASE_SECONDS, attempt.seconds / 4)
         attempt.enter("waiting its turn to log in")
         with self._lock:
-            inside, freed = self._logins.setdefault(server, ({}, threading.Condition(self._lock)))
-            while len(ends := [end for end in inside.values() if end > time.monotonic()]) >= MAX_LOGINS:
+            leases, freed = self._logins.setdefault(server, ({}, threading.Condition(self._lock)))
+            while len(ends := [end for end in leases.values() if end > time.monotonic()]) >= MAX_LOGINS:
                 freed.wait(min(min(ends) - time.monotonic(), attempt.remaining()))
-            inside[ticket] = time.monotonic() + lease
+            leases[ticket] = time.monotonic() + lease
 
-        def leave() -> None:
+        def release() -> None:
             with self._lock:
-                inside.pop(ticket, None)
+                leases.pop(ticket, None)
                 freed.notify()
 
         try:
-            yield leave
+            yield release
         finally:
-            leave()
+            release()

@@ -23,7 +23,7 @@ OPTIONS = (
 )
 
 #: What ssh says, what that means, and whether it may pass. The first that matches counts.
-COMPLAINTS = [
+SSH_ERRORS = [
     ("Could not resolve hostname.*Temporary", Reason.NO_SUCH_NAME, "cannot look up its address", True),
     ("Could not resolve hostname", Reason.NO_SUCH_NAME, "cannot look up its address", False),
     (remote.DENIALS, Reason.DENIED, "login denied", False),
@@ -39,7 +39,7 @@ def run(
 ) -> bytes:
     attempt.enter("waiting for ssh to log in")
     with ChildProcess(_command(target, login, trust), os.environ) as child:
-        output = child.converse(script, attempt, logged_in)
+        output = child.communicate(script, attempt, logged_in)
         if remote.is_whole(output):
             return output
         status = child.status(attempt)
@@ -64,14 +64,8 @@ def _command(target: Target, login: Login, trust: Trust) -> list[str]:
     options += [f"IdentityFile={_quoted(target.identity_file)}"] if target.identity_file else []
     options += [] if login.hashes_names else ["HashKnownHosts=no"]
     flags = [word for option in options for word in ("-o", option)]
-    return [
-        ssh,
-        *ssh_config.query(target).arguments(),
-        *flags,
-        "--",
-        target.alias or target.name,
-        remote.command(target.python),
-    ]
+    query = ssh_config.query(target)
+    return [ssh, *query.arguments(), *flags, "--", query.name, remote.command(target.python)]
 
 
 def _quoted(path: str) -> str:
@@ -83,15 +77,15 @@ def _failure(errors: bytes, login: Login) -> HostError:
     changed = re.findall(r"Host key for (\S+) has changed", text)
     if changed and (login.jumps or login.proxy_command) and login.known_as not in map(str.lower, changed):
         return HostError(Reason.CHANGED_KEY, f"at the jump host {changed[0]}: host key changed")
-    for words, failure in (
+    for message, failure in (
         (remote.SLURM_REFUSAL, remote.refused_by_slurm),
         ("REVOKED HOST KEY", host_keys.revoked_key),
         ("HAS CHANGED", host_keys.changed_key),
         ("Host key verification failed", host_keys.unknown_key),
     ):
-        if words in text:
+        if message in text:
             return failure()
-    for pattern, reason, meaning, transient in COMPLAINTS:
+    for pattern, reason, meaning, transient in SSH_ERRORS:
         if re.search(pattern, text):
             return HostError(reason, meaning, transient)
     # A server that hangs up during the login may have refused it, so this is not tried again.

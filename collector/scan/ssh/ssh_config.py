@@ -18,15 +18,16 @@ from collector.scan.ssh.known_hosts import entry_name
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
 
 #: If any of these is set, only ssh itself can do as the configuration says.
-BEYOND_PARAMIKO = (
-    *(
-        "hostbasedauthentication",
-        "pkcs11provider",
-        "knownhostscommand",
-        "revokedhostkeys",
-        "verifyhostkeydns",
-    ),
-    *("proxyusefdpass", "bindaddress", "bindinterface", "nohostauthenticationforlocalhost"),
+NEEDS_OPENSSH = (
+    "hostbasedauthentication",
+    "pkcs11provider",
+    "knownhostscommand",
+    "revokedhostkeys",
+    "verifyhostkeydns",
+    "proxyusefdpass",
+    "bindaddress",
+    "bindinterface",
+    "nohostauthenticationforlocalhost",
 )
 UNSET = ("no", "none", "false")
 FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
@@ -135,7 +136,7 @@ def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
         proxy_command=proxy and _expand(proxy, tokens),
         proxy_template=proxy,
         # A shared connection that is open may be the only way in, as past a second factor.
-        needs_openssh=any(map(first, BEYOND_PARAMIKO)) or any(map(os.path.exists, paths("controlpath"))),
+        needs_openssh=any(map(first, NEEDS_OPENSSH)) or any(map(os.path.exists, paths("controlpath"))),
     )
 
 

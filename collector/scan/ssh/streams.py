@@ -55,22 +55,18 @@ class Stream:
         if not (self._proxy and (errors := self._proxy.errors())):
             return None
         denied = re.search(remote.DENIALS.encode(), errors) is not None
-        words = f"its ProxyCommand failed: {remote.last_line(errors)}"
-        return HostError(Reason.DENIED if denied else Reason.CONNECTION, words, transient=not denied)
+        detail = f"its ProxyCommand failed: {remote.last_line(errors)}"
+        return HostError(Reason.DENIED if denied else Reason.CONNECTION, detail, transient=not denied)
 
 
 def by_command(command: str) -> Stream:
     ours, theirs = socket.socketpair()
+    shell = os.environ.get("SHELL") or "/bin/sh"
     with theirs:
-        return Stream(
-            ours,
-            ChildProcess(
-                [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"], os.environ, theirs.fileno()
-            ),
-        )
+        return Stream(ours, ChildProcess([shell, "-c", f"exec {command}"], os.environ, theirs.fileno()))
 
 
-class _NothingAfterClose:
+class _DropsMessagesAfterClose:
     """A channel's way to its connection.
 
     paramiko lets one thread's data follow another's close. sshd then drops the whole connection, with
@@ -97,10 +93,10 @@ def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Att
         channel = jump_host.open_channel(
             "direct-tcpip", (login.address, login.port), ("", 0), timeout=attempt.remaining()
         )
-        channel.transport = cast(paramiko.Transport, _NothingAfterClose(jump_host))
+        channel.transport = cast(paramiko.Transport, _DropsMessagesAfterClose(jump_host))
         return Stream(channel)
     except (paramiko.SSHException, EOFError, OSError) as error:
-        # paramiko keeps one error for all of a connection's channels, so its words may be another host's.
+        # paramiko keeps one error for all of a connection's channels, so its detail may be another host's.
         if jump_host.is_active():
             raise HostError(
                 Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", transient=True
@@ -113,10 +109,8 @@ def direct(login: Login, attempt: Attempt) -> Stream:
     try:
         addresses = socket.getaddrinfo(login.address, login.port, login.family, socket.SOCK_STREAM)
     except socket.gaierror as error:
-        transient = error.errno == socket.EAI_AGAIN
-        raise HostError(
-            Reason.NO_SUCH_NAME, f"cannot look up its address: {error.strerror}", transient
-        ) from error
+        detail = f"cannot look up its address: {error.strerror}"
+        raise HostError(Reason.NO_SUCH_NAME, detail, transient=error.errno == socket.EAI_AGAIN) from error
     except UnicodeError as error:
         raise HostError(Reason.NO_SUCH_NAME, "cannot look up its address: not a valid name") from error
     attempt.enter("connecting")
