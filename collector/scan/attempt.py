@@ -1,4 +1,4 @@
-"""The time that one host has, which another thread can end at its deadline."""
+"""One task's deadline and current stage. Another thread can cancel the attempt at its deadline."""
 
 import contextlib
 import threading
@@ -18,7 +18,7 @@ class Attempt:
         self._interrupts: list[Callable[[], object]] = []
 
     def enter(self, stage: str, if_stuck: Reason = Reason.TIMEOUT) -> None:
-        """Say what it does now, worded to follow "timed out while"."""
+        """Set the current stage, worded to follow "timed out while", and the reason for a timeout in it."""
         self.stage, self._if_stuck = stage, if_stuck
 
     def remaining(self) -> float:
@@ -31,12 +31,12 @@ class Attempt:
         return HostError(self._if_stuck, f"timed out after {self.seconds:g} s while {self.stage}")
 
     def pause(self, seconds: float) -> bool:
-        """False, and at once, if that would leave too little time to go on."""
+        """Sleep, and return True. Return False if cancelled, or at once if too little time would be left."""
         return time.monotonic() + 2 * seconds < self.deadline and not self._cancelled.wait(seconds)
 
     @contextlib.contextmanager
     def interrupted_by(self, interrupt: Callable[[], object]) -> Iterator[None]:
-        """Name the call that wakes this attempt from whatever it waits for inside the block."""
+        """Register the function that `cancel` calls to interrupt a blocking call inside the block."""
         with self._lock:
             self._interrupts.append(interrupt)
         try:

@@ -16,7 +16,7 @@ from collector.scan import TRANSPORTS
 from collector.scan.attempt import Attempt
 from collector.scan.transport import ScanSettings, Task, Transport
 
-#: The most files that one task has open at a time, and how many are kept back for the archive and the like.
+#: A task opens at most this many files at a time. The reserve is for the archive and other files.
 FILES_PER_TASK, RESERVED_FILES = 8, 32
 
 
@@ -34,7 +34,7 @@ class FanOut:
     def scan(
         self, targets: Iterable[Target], held: Mapping[str, Mapping[str, str]]
     ) -> Generator[Observation, None, None]:
-        """Yield each host's observation as it arrives. `held` has the digests that each need not send."""
+        """Yield each host's observation as it arrives. `held` has the section digests already stored."""
 
         def options(target: Target) -> Options:
             return target.options()._replace(held=dict(held[target.name]), opt_in=list(self._settings.opt_in))
@@ -52,16 +52,16 @@ class FanOut:
 
 
 def _run(waiting: deque[Task], workers: int) -> Generator[Observation, None, None]:
-    """This thread keeps the deadlines, since a task can be stuck where nothing wakes it, as in a DNS lookup.
+    """Run the tasks in threads. The calling thread enforces the deadlines.
 
-    Such a task's thread is left behind, and its place goes to the next.
+    A task can block where nothing can interrupt it, as in a DNS lookup. Its thread is then abandoned.
     """
     # Running out of file descriptors would be stored, and mailed, as the hosts' failures.
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     max_tasks = workers
     if files != resource.RLIM_INFINITY:
         max_tasks = max(1, (files - RESERVED_FILES) // FILES_PER_TASK)
-    running: dict[Attempt, set[str]] = {}  # Each with its hosts that have not answered.
+    running: dict[Attempt, set[str]] = {}  # The values are the hosts that have not answered yet.
     events: queue.SimpleQueue[tuple[Attempt, Observation | Task | None]] = queue.SimpleQueue()
 
     def work(task: Task, attempt: Attempt) -> None:

@@ -21,7 +21,7 @@ FIRST_PAUSE_SECONDS, BACKOFF = 1.0, 3
 
 class HostByHost(Transport):
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
-        """Return the probe's output, or raise HostError. Call `script` late: it has the time that is left."""
+        """Return the probe's output, or raise HostError. Call `script` late: it embeds the time left."""
         raise NotImplementedError
 
     def plan(self, targets: Sequence[Target], options: Callable[[Target], Options]) -> Iterator[Task]:
@@ -45,7 +45,7 @@ class HostByHost(Transport):
             failure = error
         except CaptureError as error:
             failure = HostError(Reason.BAD_ANSWER, str(error))
-        except Exception as error:  # noqa: BLE001 - whatever one host provokes must not cost the others
+        except Exception as error:  # noqa: BLE001 - an error on one host must not stop the others
             failure = HostError(Reason.CONNECTION, f"failed while {attempt.stage}: {error!r}")
         # An error after the deadline comes from the cancelling, so it is reported as a timeout.
         return attempt.timed_out() if time.monotonic() >= attempt.deadline else failure

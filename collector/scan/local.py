@@ -1,4 +1,4 @@
-"""Run the probe on this machine, in a child, so that a hung read cannot hold the collector."""
+"""Run the probe on this machine, in a child, so that a hung read cannot block the collector."""
 
 import os
 import shutil

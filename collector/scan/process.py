@@ -1,4 +1,4 @@
-"""A child on this machine that can neither prompt nor outlive its attempt."""
+"""A local child process that cannot prompt, and is killed when its attempt ends."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ class ChildProcess:
     def __init__(
         self, arguments: Sequence[str], environment: Mapping[str, str], stdio: int = subprocess.PIPE
     ) -> None:
-        """`stdio` is its input and output."""
+        """`stdio` is the child's standard input and output: pipes, or a file descriptor."""
         self._process = subprocess.Popen(
             arguments,
             env={**environment, "SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""},
@@ -27,7 +27,7 @@ class ChildProcess:
             stdin=stdio,
             stdout=stdio,
             stderr=subprocess.PIPE,
-            # It has no terminal to ask on, and Ctrl-C does not reach it, to be stored as the host's failure.
+            # The child gets no terminal to prompt on, and no Ctrl-C, which would look like a host's failure.
             start_new_session=True,
         )
         self._errors = b""

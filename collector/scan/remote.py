@@ -10,17 +10,17 @@ MAX_ANSWER_BYTES = 16 * 1024 * 1024
 NO_PYTHON_STATUS = 127
 PYTHONS = "python3 /usr/libexec/platform-python"
 
-#: Printed once the login scripts are done.
+#: The remote command prints this once the login scripts have finished.
 STARTED = "inv-probe-starts"
 
 SLURM_REFUSAL = "pam_slurm"
 
-#: What ssh says of a denied login.
+#: This matches ssh's error messages for a denied login.
 DENIALS = "Permission denied|Too many authentication|Authentication failed"
 
 
 def command(python: str | None) -> str:
-    """The same under bash, dash, tcsh and fish."""
+    """The command that starts the probe. It works the same under bash, dash, tcsh and fish."""
     # -I ignores the user's modules, -B writes no file, and -S starts faster.
     return (
         f"sh -c 'for p in {python or PYTHONS}; do"
@@ -51,7 +51,7 @@ def is_whole(output: bytes | bytearray) -> bool:
 
 
 def no_answer(status: int, output: bytes, errors: bytes, python: str | None = None) -> HostError:
-    """Explain a command that ended without a whole answer, by its last words."""
+    """The error for a command that ended without a whole answer, from its status and last output line."""
     if BEGIN in output:
         return HostError(Reason.BAD_ANSWER, "the answer is cut off")
     if SLURM_REFUSAL.encode() in output + errors:

@@ -8,7 +8,7 @@ from collector.probe.options import Options
 
 _LOADER = """
 import gc
-gc.disable()  # It lives for a moment, and leaves no garbage worth looking for.
+gc.disable()  # The probe is short-lived, and makes little garbage.
 import signal
 import sys
 
@@ -40,7 +40,7 @@ def start(options):
 
 @cache
 def _library() -> str:
-    """Every module as it was written, so that a site can read what it runs."""
+    """The probe's modules, unchanged, so that a site can read what it runs."""
     lines = ["# The inv probe. It reads files, prints a capture, and writes nothing.", "SOURCES = {"]
     for file in sorted(files("collector.probe").iterdir(), key=lambda file: file.name):
         if file.name.endswith(".py"):

@@ -23,16 +23,16 @@ class Task(NamedTuple):
     """Work on one or more hosts, in a thread of its own."""
 
     targets: Sequence[Target]
-    #: Gives each host's observation, or else a further task for that host.
+    #: This yields each host's observation, or else a further task for that host.
     run: Callable[[Attempt], Iterable["Observation | Task"]]
     #: After this long, the attempt is cancelled, and its remaining hosts have timed out.
     seconds: float
-    #: It starts only while fewer tasks than this are running.
+    #: The task starts only while fewer tasks than this are running.
     max_running: int = 1 << 30
 
 
 class Transport:
-    """One is made for each scan that uses it. Making it raises InputError if it cannot work at all."""
+    """A way to reach hosts, made once a scan. The constructor raises InputError if it cannot work at all."""
 
     def __init__(self, settings: ScanSettings) -> None:
         self.settings = settings
@@ -40,7 +40,7 @@ class Transport:
     def plan(
         self, targets: Sequence[Target], options: Callable[[Target], Options]
     ) -> Iterable[Observation | Task]:
-        """Cover each host with a task, or with a failure that is known already."""
+        """Yield tasks that cover the hosts, and an observation for each failure that is known already."""
         raise NotImplementedError
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Probe hosts with srun. Idle nodes share a job; any other gets its own, so that it holds none back."""
+"""Probe hosts with srun. Idle nodes share a job; any other gets its own, so as not to delay them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from collector.scan.slurm import sinfo
 from collector.scan.slurm.srun import GRACE_SECONDS, Allocation, Job, has_enough_memory
 from collector.scan.transport import ScanSettings, Task, Transport
 
-#: Every node of a job is sent the held digests of all of them.
+#: Jobs are kept small, because each node receives the stored section digests of all the job's nodes.
 MAX_NODES_IN_JOB = 128
 MAX_JOBS = 64
 
@@ -43,7 +43,7 @@ class Slurm(Transport):
     def _task(self, targets: Sequence[Target], allocation: Allocation) -> Task:
         job = Job(targets, self._nodes[targets[0].name], allocation, self._options)
         self._jobs.append(job)
-        # The job keeps its own deadline. The task's is for an srun that cannot even be killed.
+        # The job enforces its own timeout. The task's longer one covers an srun that cannot be killed.
         return Task(targets, partial(self._run, job), targets[0].timeout + 10 * GRACE_SECONDS, MAX_JOBS)
 
     def _run(self, job: Job, attempt: Attempt) -> Iterator[Observation | Task]:

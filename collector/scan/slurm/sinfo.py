@@ -1,4 +1,4 @@
-"""What sinfo says of the nodes, and which are worth asking for."""
+"""Read the nodes' states from sinfo, and decide which nodes can run a job."""
 
 import os
 import re
@@ -16,7 +16,7 @@ KEPT_VARIABLES = re.compile(r"SLURM_(CONF|CONF_SERVER|JWT|ACCOUNT|QOS|RESERVATIO
 
 class Node(NamedTuple):
     partition: str
-    #: As sinfo detail it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
+    #: The state as sinfo prints it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
     state: str
     reason: str
     is_open: bool
@@ -62,7 +62,7 @@ def nodes() -> dict[str, Node]:
 
 
 def why_unavailable(node: Node | None) -> HostError | None:
-    """Why it is no use to ask for a node."""
+    """The reason why a node cannot run the probe's job, or None if it can."""
     if node is None:
         where = "the partition that SLURM_PARTITION names" if _chosen_partitions() else "any partition"
         return HostError(Reason.NOT_IN_SLURM, f"Slurm has no node of this name in {where}")

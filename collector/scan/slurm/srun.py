@@ -25,7 +25,7 @@ from collector.scan.slurm.sinfo import Node, environment
 from collector.scan.transport import within
 
 MAX_QUEUE_SECONDS = 10
-#: For srun to cancel its job, before it is killed.
+#: srun has this long to cancel its job before it is killed.
 GRACE_SECONDS = 3
 MEGABYTES = 512
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
@@ -41,12 +41,12 @@ class Allocation(Enum):
     WHOLE = auto()
     #: One CPU, beside the jobs of others.
     SHARE = auto()
-    #: A whole node, once Slurm has cleared a broken job of ours off it.
+    #: A whole node, with a longer wait while Slurm clears inv's failed job off it.
     AGAIN = auto()
 
 
 def has_enough_memory(node: Node) -> bool:
-    """Slurm refuses to ask for more memory than it knows of, even where it does not share memory out."""
+    """Slurm refuses a --mem above the node's RealMemory, even where it does not schedule memory."""
     return node.megabytes >= MEGABYTES
 
 
@@ -65,7 +65,7 @@ class Job:
         allocation: Allocation,
         options: Callable[[Target], Options],
     ) -> None:
-        """`node` stands for all of them."""
+        """`node` is any one of the job's nodes, which are alike in what `_command` reads from it."""
         self.targets, self.whole, self._node = targets, allocation is not Allocation.SHARE, node
         self._options = {target.name: options(target) for target in targets}
         self.is_idle = threading.Event()
@@ -85,7 +85,7 @@ class Job:
         return not (self._tasks or self._stopped or self._not_launched)
 
     def to_retry(self) -> list[Target]:
-        """The nodes that may have failed only for another's sake: one that is dead ends the whole step."""
+        """The nodes that may have failed only because of another: one dead node ends the whole step."""
         if len(self.targets) == 1 and not (self.whole and self.was_refused):
             return []
         hung = {task.host for task in self._tasks.values()} if self._stopped else set()
@@ -133,7 +133,7 @@ class Job:
             *([f"--mem={MEGABYTES}M"] if has_enough_memory(self._node) else []),
             f"--immediate={self._queue_seconds}",
             f"--time={math.ceil(self._timeout / 60)}",
-            # One node's end is not the others'.
+            # With these options, the other nodes keep running when one node ends or fails.
             "--no-kill",
             "--kill-on-bad-exit=0",
             "--wait=0",
@@ -184,7 +184,7 @@ class Job:
             self.is_idle.set()
 
     def _read_answers(self, output: IO[bytes]) -> Iterator[Observation]:
-        """srun cuts long lines, and puts the task's number before each piece."""
+        """Parse srun's output, which splits long lines and puts the task's number before each piece."""
         while line := output.readline(remote.MAX_ANSWER_BYTES):
             number, _, text = line.strip().partition(b": ")
             task = self._tasks.get(number)
@@ -214,7 +214,7 @@ class Job:
 
 
 def _cause(errors: bytes) -> str:
-    """srun's last line, unless that is only the aftermath."""
+    """srun's error message: its last line, unless an earlier line says that the request cannot be met."""
     found = _CAUSE.search(errors)
     return remote.last_line(found[0] if found else errors).removeprefix("srun: ").removeprefix("error: ")
 

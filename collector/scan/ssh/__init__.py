@@ -29,12 +29,12 @@ MAX_JUMPS = 8
 # paramiko logs a traceback for each failed connection, which is reported as one line instead.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
-#: The way to a host: each jump host by name, and then itself.
+#: A route lists the name and login of each jump host, and then those of the host itself.
 Route = tuple[tuple[str, Login], ...]
 
 
 class Connection(paramiko.Transport):
-    """Asks for the types of host key that are known, or a host with several would seem to have changed."""
+    """A connection that prefers the known key types, so that a host with several keys seems unchanged."""
 
     def __init__(self, link: Stream, types: Sequence[str], certificates: bool) -> None:
         super().__init__(cast(socket.socket, link))
@@ -57,7 +57,7 @@ class Connection(paramiko.Transport):
 
 
 class Ssh(HostByHost):
-    """What the connections of one scan share."""
+    """The SSH transport. It holds the caches and jump hosts that a scan's connections share."""
 
     def __init__(self, settings: ScanSettings) -> None:
         self._jump_trust = Trust.NEW if settings.accept_new_keys else Trust.KNOWN
@@ -68,7 +68,7 @@ class Ssh(HostByHost):
         self._jump_hosts: dict[Route, JumpHost] = {}
 
     def close(self) -> None:
-        # The nearest first: closing one beyond it writes to it, and would wait if it had stalled.
+        # Close the nearest jump host first: closing a later one writes through it, and blocks if it stalled.
         for _, jump_host in sorted(self._jump_hosts.copy().items(), key=lambda item: len(item[0])):
             jump_host.close()
 
@@ -91,7 +91,7 @@ class Ssh(HostByHost):
             try:
                 return openssh.run(target, login, self._trust, script(), attempt, release)
             except HostError as error:
-                # Not for a revoked key, nor for a jump host's.
+                # Only the host's own changed key is replaced, not a revoked key or a jump host's.
                 if self._trust is not Trust.REPLACE or error.detail != changed_key().detail:
                     raise
             self._host_keys.forget(login)
@@ -113,7 +113,7 @@ class Ssh(HostByHost):
         def connect(attempt: Attempt) -> paramiko.Transport:
             with _as_host_errors(attempt), contextlib.ExitStack() as stack:
                 transport = self._connect(route, self._jump_trust, attempt, stack)
-                stack.pop_all()  # It outlives the host that opened it.
+                stack.pop_all()  # The connection stays open for the other hosts behind this jump host.
                 return transport
 
         with self._lock:
@@ -169,7 +169,7 @@ def _as_host_errors(attempt: Attempt) -> Iterator[None]:
 
 
 def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) -> paramiko.PKey:
-    # The attempt's deadline is the only one: paramiko's own are shorter.
+    # Lengthen paramiko's own timeouts, so that only the attempt's deadline applies.
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = attempt.seconds
     attempt.enter("waiting for a word from its SSH server", Reason.SILENT)
     link.on_first_byte = lambda: attempt.enter("waiting for its slow SSH server", Reason.SLOW_BANNER)
@@ -191,11 +191,11 @@ def _run_probe(
     transport: paramiko.Transport, python: str | None, script: Callable[[], str], attempt: Attempt
 ) -> bytes:
     attempt.enter("waiting for its login scripts", Reason.LOGIN_HANGS)
-    # Or paramiko's thread wakes ten times a second. The attempt wakes it when time is up.
+    # A long timeout stops paramiko's thread polling ten times a second. Cancelling still wakes it.
     cast(Stream, transport.sock).settimeout(attempt.remaining())
     channel = transport.open_session(timeout=attempt.remaining())
     channel.exec_command(remote.command(python))
-    with contextlib.suppress(OSError, EOFError):  # It may have ended already; its status then says why.
+    with contextlib.suppress(OSError, EOFError):  # If the command has already ended, its status says why.
         channel.sendall(script().encode())
         channel.shutdown_write()
     output = remote.read(channel.recv, attempt)
@@ -208,6 +208,6 @@ def _run_probe(
 
 
 def _is_still_connected(transport: paramiko.Transport) -> bool:
-    """A channel closes a moment before its connection is marked as lost."""
+    """Wait briefly before checking, since a channel closes just before its connection is marked as lost."""
     transport.join(0.1)
     return transport.is_active()

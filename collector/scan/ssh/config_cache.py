@@ -1,6 +1,6 @@
 """Ask `ssh -G` for a host's settings, but only once for hosts that ssh's configuration cannot tell apart.
 
-The cache saves over a third of the CPU that an unchanged night costs: see docs/reference/measurements.md.
+The cache saves over a third of the CPU of a scan that finds no change: see docs/reference/measurements.md.
 """
 
 import glob
@@ -20,13 +20,13 @@ from collector.scan.attempt import Attempt
 from collector.scan.process import ChildProcess
 
 Config = dict[str, list[str]]
-#: For a machine without ssh.
+#: These settings apply if ssh is not installed.
 DEFAULTS = {
     "identityfile": ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"],
     "userknownhostsfile": ["~/.ssh/known_hosts"],
     "globalknownhostsfile": ["/etc/ssh/ssh_known_hosts"],
 }
-#: What a distribution's ssh reads, unless it is given -F. Another build may read other files.
+#: A distribution's ssh reads these files, unless it is given -F. Another build may read other files.
 SYSTEM_SSH, FILES = "/usr/bin/ssh", ("~/.ssh/config", "/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config")
 MAX_INCLUDE_DEPTH = 16
 #: Lines that can give different settings to hosts that match the same `Host` patterns.
@@ -36,7 +36,7 @@ BY_HOST = re.compile(
     r"|(?!(proxycommand|identityfile|certificatefile) ).*%[^%diulLrp]",
     re.IGNORECASE,
 )
-#: Names and addresses that ssh does not spell another way, but for their case.
+#: This matches the names and addresses that ssh does not rewrite, except to lower their case.
 PLAIN = re.compile(r"[a-z][\w.-]*|((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})", re.ASCII | re.IGNORECASE)
 
 
@@ -102,7 +102,7 @@ class _Patterns(NamedTuple):
 
 
 def _host_patterns(ssh: str, only_file: str | None) -> _Patterns | None:
-    """Those of all `Host` lines, and each `HostName`. None if more than they may tell hosts apart."""
+    """The patterns of all `Host` and `HostName` lines. None if anything else could tell hosts apart."""
     lines = list(_lines([glob.escape(only_file)] if only_file else FILES))
     if any(map(BY_HOST.match, lines)) or not (only_file or os.path.realpath(ssh) == SYSTEM_SSH):
         return None

@@ -26,7 +26,7 @@ class Trust(Enum):
 
 
 class OtherTypeKnownError(Exception):
-    """The host may well have the key that is known of it, and must be asked for that type."""
+    """The host offered a key of another type than the known ones. Reconnect, and ask for those types."""
 
     def __init__(self, types: list[str]) -> None:
         self.types = types
@@ -47,7 +47,7 @@ def revoked_key() -> HostError:
 
 
 class HostKeys:
-    """Each file is read once, whatever the number of hosts."""
+    """Checks host keys against the known_hosts files, which it reads once for all hosts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -40,14 +40,14 @@ def load_key(path: Path) -> paramiko.PKey:
 
 
 class _AgentKey(paramiko.AgentKey):
-    """Goes by what the agent holds. For an RSA certificate, paramiko's own would offer the bare key."""
+    """An agent's key, offered as the agent holds it. paramiko's class drops an RSA key's certificate."""
 
     def asbytes(self) -> bytes:
         return self.blob
 
 
 class Identities:
-    """Each file is read once, whatever the number of hosts."""
+    """Logs in with the user's private keys, which it reads once for all hosts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -61,7 +61,7 @@ class Identities:
                 if _offered(key) in tried:
                     continue
                 tried.add(_offered(key))
-                # Once a key has been offered, whatever goes wrong must not lead to another try.
+                # An error after a key was offered must not become a transient failure, which is retried.
                 with contextlib.suppress(paramiko.SSHException, EOFError, OSError):
                     transport.auth_publickey(login.user, key)
                 if transport.is_authenticated():
@@ -70,7 +70,7 @@ class Identities:
                     banners += str(handler.banner)
                 if not transport.is_active():
                     break
-        # Only now, since a site's own banner may mention it too. After PAM's refusal, sshd hangs up.
+        # Check the banners only after a failure, since a site's own banner may mention pam_slurm too.
         if remote.SLURM_REFUSAL in banners:
             raise remote.refused_by_slurm()
         problem = self._key(login.identity) if login.identity else None
@@ -86,7 +86,7 @@ class Identities:
     def _in_order(
         self, login: Login, attempt: Attempt, stack: contextlib.ExitStack
     ) -> Iterator[paramiko.PKey]:
-        """The inventory's key first, since a server allows few tries. Then as ssh has them."""
+        """Yield the inventory's key first, since a server allows few tries, and the rest in ssh's order."""
         paths = [login.identity] if login.identity else list(login.other_identities)
         own = [key for key in map(self._key, paths) if not isinstance(key, str)]
         if login.identity:
@@ -143,18 +143,18 @@ def _offered(key: paramiko.PKey) -> bytes:
 
 
 def _public(path: str) -> bytes | None:
-    """With an agent, IdentityFile may name a key that is locked, or only its public half."""
+    """Read a public key file. With an agent, IdentityFile may name a locked key, or just its public half."""
     with contextlib.suppress(OSError, ValueError, IndexError), open(path, "rb") as file:
         return base64.b64decode(file.readline(65536).split()[1], validate=True)
     return None
 
 
 def _agent_keys(login: Login, attempt: Attempt, stack: contextlib.ExitStack) -> Sequence[_AgentKey]:
-    """A connection for each host, since one would not bear several threads."""
+    """The ssh-agent's keys. Each host connects anew, since an agent connection is not thread-safe."""
     if not login.agent:
         return []
     link, agent = stack.enter_context(socket.socket(socket.AF_UNIX)), AgentSSH()
-    link.settimeout(attempt.remaining() / 2)  # One that hangs leaves time for the files.
+    link.settimeout(attempt.remaining() / 2)  # If the agent hangs, time is left for the key files.
     with contextlib.suppress(OSError, paramiko.SSHException):
         link.connect(login.agent)
         agent._connect(link)  # type: ignore[attr-defined]  # paramiko's own Agent knows only $SSH_AUTH_SOCK.

@@ -15,7 +15,7 @@ MAX_CONNECTIONS = 4
 HOSTS_PER_CONNECTION = 16
 KEEPALIVE_SECONDS = 15
 
-#: For this long, a transient fault is the answer for every host, and nobody knocks again.
+#: A transient failure is cached this long: every host gets it, and no new connection is tried.
 FAILURE_CACHE_SECONDS = 0.3
 
 
@@ -24,7 +24,7 @@ class JumpHost:
         self.name, self._connect = name, connect
         self._users: Counter[paramiko.Transport] = Counter()
         self._counting = threading.Lock()
-        self._opening = threading.Lock()  # One login at a time, whatever its MaxStartups.
+        self._opening = threading.Lock()  # Logins are serial, so that any MaxStartups is enough.
         self._failure: HostError | None = None
         self._failed_at = 0.0
 

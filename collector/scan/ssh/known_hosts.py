@@ -24,7 +24,7 @@ class KnownHosts:
         self.types: Counter[str] = Counter()
         self._plain: dict[str, list[HostKey]] = defaultdict(list)
         self._patterns: list[tuple[str, HostKey]] = []
-        # By key: a name must be hashed anew for each line, so only those with the offered key are tried.
+        # Hashed names are indexed by key. Each has its own salt, so only the offered key's are tried.
         self._hashed: dict[HostKey, list[str]] = defaultdict(list)
         self._marked: dict[str, list[tuple[str, HostKey]]] = defaultdict(list)
         self._lock = threading.Lock()
@@ -36,7 +36,7 @@ class KnownHosts:
             self._index(words)
 
     def _index(self, words: list[str]) -> None:
-        """Like ssh, pass over a line that makes no sense."""
+        """Index one line. Like ssh, skip a malformed line."""
         if len(words) >= 4 and words[0].startswith("@"):
             self._marked[words[0]].append((words[1], HostKey(words[2], words[3])))
         if len(words) < 3 or words[0].startswith(("#", "@")):
@@ -56,7 +56,7 @@ class KnownHosts:
         return [key for names, key in self._marked.get(marker, ()) if name is None or _matches(names, name)]
 
     def unhashed_keys(self, name: str) -> list[HostKey]:
-        """Those that can be found quickly: all but the hashed ones."""
+        """A host's keys from the lines that are not hashed, which are quick to search."""
         return [*self._plain.get(name, ()), *(key for names, key in self._patterns if _matches(names, name))]
 
     def has(self, name: str, key: HostKey) -> bool:
@@ -70,7 +70,7 @@ class KnownHosts:
         return [*self.unhashed_keys(name), *hashed]
 
     def add_if_new(self, name: str, key: HostKey, hashed: bool) -> bool:
-        """Record the key of a new host. False if another connection has recorded a different one."""
+        """Add a new host's key. Return False if another connection has added a different one."""
         if self.path == Path(os.devnull):
             return True
         with self._lock:

@@ -16,12 +16,12 @@ LEASE_SECONDS = 10.0
 class LoginLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        #: For each server: when each slot's lease ends, and where the others wait.
+        #: Each server has the expiry time of each slot in use, and a condition on which other logins wait.
         self._logins: dict[Hashable, tuple[dict[object, float], threading.Condition]] = {}
 
     @contextlib.contextmanager
     def slot(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
-        """Gives a call that ends the slot early."""
+        """Wait for one of a server's login slots, and yield a function that releases it early."""
         ticket, lease = object(), min(LEASE_SECONDS, attempt.seconds / 4)
         attempt.enter("waiting its turn to log in")
         with self._lock:

@@ -16,13 +16,13 @@ from collector.scan.ssh.ssh_config import Login
 
 SSH_FAILED = 255
 
-# Never a prompt, and nothing that a configuration may set up for a person's sessions.
+# These options turn off prompts, and whatever a configuration sets up for interactive sessions.
 OPTIONS = (
     *("BatchMode=yes", "RequestTTY=no", "RemoteCommand=none", "ControlMaster=no", "PermitLocalCommand=no"),
     *("ClearAllForwardings=yes", "ForwardAgent=no", "ForwardX11=no", "LogLevel=INFO"),
 )
 
-#: What ssh says, what that means, and whether it may pass. The first that matches counts.
+#: Each has a pattern for ssh's error, the reason, the detail, and whether it is transient. The first wins.
 SSH_ERRORS = [
     ("Could not resolve hostname.*Temporary", Reason.NO_SUCH_NAME, "cannot look up its address", True),
     ("Could not resolve hostname", Reason.NO_SUCH_NAME, "cannot look up its address", False),
@@ -52,7 +52,7 @@ def _command(target: Target, login: Login, trust: Trust) -> list[str]:
     ssh = shutil.which("ssh")
     if ssh is None:
         raise HostError(Reason.SETTINGS, "`transport: openssh` needs ssh, and there is none on the path")
-    # Not "no", with which ssh would go on past a changed key.
+    # The value "no" is never used, since ssh would then accept a changed key.
     strictness = "accept-new" if login.accepts_new_keys or trust is not Trust.KNOWN else "yes"
     files = " ".join(_quoted(str(path)) for path in login.known_hosts)
     options = [

@@ -39,10 +39,10 @@ class Login:
     port: int
     user: str
     family: int
-    #: Its name in known_hosts, and in a host certificate.
+    #: These are the host's names in known_hosts and in a host certificate.
     known_as: str
     principal: str
-    #: New keys go into the first.
+    #: New keys are added to the first of these files.
     known_hosts: tuple[Path, ...]
     accepts_new_keys: bool
     hashes_names: bool
@@ -53,19 +53,19 @@ class Login:
     identities_only: bool
     agent: str | None
     jumps: tuple[str, ...]
-    #: As it is to be run, and as it was written.
+    #: These are the ProxyCommand with its tokens expanded, and as it was written.
     proxy_command: str | None
     proxy_template: str | None
     needs_openssh: bool
 
     @property
     def server(self) -> object:
-        """What takes the first connection."""
+        """The server that gets the first connection: a jump host, a proxy, or the host itself."""
         return self.jumps[:1] or self.proxy_template or (self.address, self.port)
 
 
 def query(target: Target) -> Query:
-    """Its options make ssh take the inventory's word over its own configuration."""
+    """The query for a target. Its options make the inventory's settings override ssh's configuration."""
     options = ["-F", config] if (config := target.ssh_config or _config_of_another_home()) else []
     options += ["-l", target.user] if target.user else []
     options += ["-p", str(target.port)] if target.port else []
@@ -81,7 +81,7 @@ def _real_home() -> str:
 
 
 def _config_of_another_home() -> str | None:
-    """ssh ignores $HOME. Whoever sets it to another folder means that one's .ssh, and not their own."""
+    """The file for `ssh -F` if $HOME is not the user's real home, since ssh itself ignores $HOME."""
     if os.path.realpath(os.path.expanduser("~")) == os.path.realpath(_real_home()):
         return None
     return next(filter(os.path.exists, (os.path.expanduser("~/.ssh/config"), SYSTEM_CONFIG)), os.devnull)
@@ -135,7 +135,7 @@ def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
         jumps=tuple(filter(None, _expand(first("proxyjump") or "", tokens).split(","))),
         proxy_command=proxy and _expand(proxy, tokens),
         proxy_template=proxy,
-        # A shared connection that is open may be the only way in, as past a second factor.
+        # An open ControlMaster connection may be the only way in, as with two-factor logins.
         needs_openssh=any(map(first, NEEDS_OPENSSH)) or any(map(os.path.exists, paths("controlpath"))),
     )
 
@@ -158,7 +158,8 @@ def _expand(text: str, tokens: dict[str, str]) -> str:
 
 
 def _path(text: str, tokens: dict[str, str]) -> Path:
-    if text.startswith(own := f"{_real_home().rstrip('/')}/.ssh/"):  # ssh has put its own idea of ~ in.
+    # ssh expanded ~ to the real home, and not to $HOME.
+    if text.startswith(own := f"{_real_home().rstrip('/')}/.ssh/"):
         text = "~/.ssh/" + text.removeprefix(own)
     text = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], ""), text)
     return Path(os.path.expanduser(_expand(text, tokens) if "%" in text else text))

@@ -1,4 +1,4 @@
-"""The byte stream under an SSH connection: a socket, a ProxyCommand, or a channel through a jump_host."""
+"""The byte stream under an SSH connection: a socket, a ProxyCommand, or a channel through a jump host."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ from collector.scan.ssh.ssh_config import Login
 
 
 class Stream:
-    """What paramiko takes for a socket. It notices the server's first byte, which tells slow from silent."""
+    """A socket-like object for paramiko. It reports the first byte, to tell slow servers from silent ones."""
 
     def __init__(self, stream: socket.socket | paramiko.Channel, proxy: ChildProcess | None = None) -> None:
         self._stream, self._proxy = stream, proxy
@@ -39,7 +39,7 @@ class Stream:
         if isinstance(self._stream, socket.socket):
             self._stream.shutdown(socket.SHUT_RDWR)
         else:
-            # Closing a channel writes to the jump_host. If that has stalled, the caller must not wait.
+            # Closing a channel writes to the jump host. If that has stalled, the caller must not wait.
             threading.Thread(target=self.close, daemon=True).start()
 
     def close(self) -> None:
@@ -67,7 +67,7 @@ def by_command(command: str) -> Stream:
 
 
 class _DropsMessagesAfterClose:
-    """A channel's way to its connection.
+    """A wrapper for a channel's transport that drops any message sent after the channel's close.
 
     paramiko lets one thread's data follow another's close. sshd then drops the whole connection, with
     every other host on it.
@@ -96,7 +96,7 @@ def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Att
         channel.transport = cast(paramiko.Transport, _DropsMessagesAfterClose(jump_host))
         return Stream(channel)
     except (paramiko.SSHException, EOFError, OSError) as error:
-        # paramiko keeps one error for all of a connection's channels, so its detail may be another host's.
+        # paramiko keeps one error for all of a connection's channels, so the message may be another host's.
         if jump_host.is_active():
             raise HostError(
                 Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", transient=True
