@@ -21,7 +21,7 @@ def devices(section: Section) -> None:
 
 
 def power(section: Section) -> None:
-    """What goes through power management, and so can block, fail, or wake a GPU."""
+    """Read the files that go through power management, which can block, fail, or wake a GPU."""
     for address in _addresses(section):
         folder = f"{DEVICES}/{address}"
         if is_asleep(section, address):
@@ -40,7 +40,7 @@ def power(section: Section) -> None:
 
 
 def errors(section: Section) -> None:
-    """The memory's ECC counts. Reading them asks the hardware."""
+    """Read the memory's ECC counts. That queries the hardware, so sleeping GPUs are skipped."""
     for address in _addresses(section):
         if not is_asleep(section, address):
             section.read(f"{DEVICES}/{address}/ras/umc_err_count")

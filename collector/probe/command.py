@@ -11,13 +11,13 @@ from typing import IO, List, Optional
 
 from .section import Section
 
-#: The same from cron, from a login and under sudo.
+#: A fixed PATH finds the same programs from cron, from a login and under sudo.
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 MAX_OUTPUT_BYTES = 1024 * 1024
 
 
 def run(section: Section, key: str, arguments: List[str], seconds: float) -> Optional[str]:
-    """What a program prints. If it fails, None, and the section says why under `key`."""
+    """Return a program's output. If it fails, return None and store the reason under `key`."""
     if section.root.swapped:
         section.skip(key, "commands are not run under a swapped root")
         return None
@@ -29,7 +29,7 @@ def run(section: Section, key: str, arguments: List[str], seconds: float) -> Opt
 
 
 class CommandError(Exception):
-    """Worded as a section's fault: "timeout: ..." or "error: ..."."""
+    """The message has the form of an `unread` entry: "timeout: ..." or "error: ..."."""
 
 
 def output_of(
@@ -50,7 +50,7 @@ def output_of(
             stderr=subprocess.PIPE,
             cwd="/",
             env={"PATH": path, "LC_ALL": "C", "HOME": os.environ.get("HOME", "/")},
-            start_new_session=True,  # No terminal to prompt on, and one group to kill.
+            start_new_session=True,  # The child gets no terminal to prompt on, and one group to kill.
         )
     except OSError as error:
         raise CommandError(f"error: cannot run {arguments[0]}: {error.strerror}") from error
@@ -62,7 +62,7 @@ def output_of(
         while True:
             section.still_waiting()
             ended = child.poll() is not None
-            # Once it has ended, take only what is there: a daemon that it started may hold the pipes.
+            # After the child exits, do not wait for more: a daemon that it started may hold the pipes.
             ready = select.select(open_pipes, [], [], 0 if ended else 0.02 if open_pipes else 0.001)[0]
             for pipe in ready:
                 chunk = pipe.read(65536)

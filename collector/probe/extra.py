@@ -1,4 +1,4 @@
-"""A site's own facts: the files and commands that its inventory names."""
+"""A site's extra fields: the files and commands that its inventory names."""
 
 from typing import List, Optional, Sequence
 

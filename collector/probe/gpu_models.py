@@ -1,4 +1,4 @@
-"""The lines of the host's name files that speak of its GPUs."""
+"""Keep the lines of the host's amdgpu.ids and pci.ids that name its GPUs."""
 
 import re
 

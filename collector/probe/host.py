@@ -26,7 +26,7 @@ ROCM_VERSION_FILES = (
     "version-utils",
 )
 
-# Not `cpu MHz`, `clock` or `bogomips`, which differ between reads or boots. Blank lines part the entries.
+# `cpu MHz`, `clock` and `bogomips` vary between reads or boots, and are left out. Blank lines end entries.
 CPUINFO_LINES = (
     r"^(processor|vendor_id|cpu family|model|model name|stepping|microcode|physical id|core id|apicid"
     r"|cpu|cpu model|uarch|revision|CPU \w+)\s*:|^$"

@@ -45,7 +45,7 @@ def _query(hsa: ctypes.CDLL, report: Report) -> None:
     handles = _iterate(hsa, "hsa_iterate_agents")
     report.value("hsa_iterate_agents", len(handles))
     for index, handle in enumerate(handles):
-        report.volatile(f"hsa_iterate_agents/{index}", handle)  # An address, new in each process.
+        report.volatile(f"hsa_iterate_agents/{index}", handle)  # A handle is an address, new in each process.
         values = [_attribute(hsa, report, index, handle, *attribute) for attribute in ATTRIBUTES]
         if values[0] == DEVICE_TYPE_GPU:
             for attribute in GPU_ATTRIBUTES:

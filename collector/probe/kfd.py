@@ -1,4 +1,4 @@
-"""AMD's KFD topology. Links and caches are sections of their own, since equal hosts share them."""
+"""AMD's KFD topology. Links and caches are separate sections, so that equal hosts store them once."""
 
 import re
 

@@ -5,7 +5,7 @@ from typing import List
 
 MASK = "***"
 
-# Not iommu.passthrough, vconsole.keymap or ib_ipoib's pkey.
+# This must not match iommu.passthrough, vconsole.keymap or ib_ipoib's pkey.
 SECRET_WORD = (
     r"passw|passphrase|pass(?![a-z])|pwd|pw(?!\w)|secret|token|credential|creds?(?![a-z])|auth|psk|chap"
     r"|(?<![._-]p)(?<!^p)keys?(?!map|board|table|s)|user.?data|cookie|(?<![a-z])pin(?![a-z_])"
@@ -18,7 +18,7 @@ SECRET_PART = (
     r"|(?<=\?).+|(?<=^data:).+"  # a URL's query, or its content
     r"|\$\w{1,2}\$\S+"  # a password's hash
     r"|(?<![0-9a-fA-F])[0-9a-fA-F]{32,}"
-    # A random token. With a value after it, it is a name.
+    # This matches a random token, unless "=VALUE" follows, which makes it a parameter's name.
     r"|(?<![\w+-])(?=[a-z\d+-]*[A-Z])(?=[A-Z\d+-]*[a-z])(?=[A-Za-z+-]*\d)[A-Za-z\d+-]{32,}(?![\w+-]|=[^=])"
 )
 #: These name an image or a machine, and are no secret.
@@ -57,5 +57,5 @@ def mask_command_line(line: str) -> str:
 
 
 def split_command_line(line: str) -> List[str]:
-    """As the kernel does: spaces part the words, unless they are within double quotes."""
+    """Split as the kernel does: at spaces, unless they are within double quotes."""
     return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"?|[^\s"])+', line)]

@@ -8,7 +8,7 @@ from .drivers import GPU_MODULES, MODULES
 from .masking import mask
 from .section import Section
 
-#: A node that lacks one of these lacks a feature. The others load by themselves when first needed.
+#: A host that lacks one of these modules lacks a feature. Other RDMA modules load when first needed.
 RDMA_MODULES = (
     "nvidia_peermem|nv_peer_mem|nvidia_fs|gdrdrv|mlx[45]_ib|bnxt_re|irdma|ionic_rdma|efa|hfi1|ib_ipoib"
 )
@@ -30,14 +30,14 @@ def loaded(section: Section) -> None:
 
 
 def on_disk(section: Section) -> None:
-    """What the running kernel would load next time."""
+    """Find the version of each GPU driver that the running kernel would load next."""
     vendors = {ids.get("vendor") for ids in section.job.gpus.values()}
     wanted = [module for vendor, module in (("1002", "amdgpu"), ("10de", "nvidia")) if vendor in vendors]
     release = (section.peek("/proc/sys/kernel/osrelease") or "").strip()
     folder = f"/lib/modules/{release}"
     index = "\n" + (section.peek(folder + "/modules.dep") or "") if wanted and release else ""
     for module in wanted:
-        # Debian's is nvidia-current.
+        # Debian calls NVIDIA's module nvidia-current.
         found = re.search(rf"\n((?:\S*/)?{module}(?:-current(?:-open)?)?\.ko(?:\.\w+)?):", index)
         if found:
             key = f"{ON_DISK}/{module}"
@@ -46,7 +46,7 @@ def on_disk(section: Section) -> None:
 
 
 def _version(section: Section, key: str, path: str) -> Optional[str]:
-    """Empty if it has none, as the kernel's own amdgpu."""
+    """A module file's version. It is empty if the module has none, like the kernel's own amdgpu."""
     if not path.endswith(".ko"):
         from . import command  # subprocess is slow to import.
 

@@ -1,4 +1,4 @@
-"""Physical network ports. What containers and guests come and go with leaves no trace here."""
+"""Physical network ports. Interfaces that come and go with containers and guests are left out."""
 
 import array
 import fcntl
@@ -17,7 +17,7 @@ SIOCETHTOOL, ETHTOOL_GDRVINFO = 0x8946, 3
 DRVINFO_SIZE, FW_VERSION = 196, slice(68, 100)  # of struct ethtool_drvinfo
 
 NOT_AN_ADAPTER = re.compile(r"/virtual/|/usb\d+/|\.sf\.\d+/")
-REPRESENTOR = re.compile(r"(c\d+)?pf\d+(vf\d+|sf\d+)?\s*")  # The switch's end of a virtual function.
+REPRESENTOR = re.compile(r"(c\d+)?pf\d+(vf\d+|sf\d+)?\s*")  # This is a virtual function's switch port.
 
 
 def interfaces(section: Section) -> None:
@@ -59,7 +59,7 @@ def _physical(section: Section, folder: str) -> List[str]:
 
 
 def _is_hardware(name: str, place: str) -> bool:
-    """Not RDMA in software, or a ConnectX-8's management device. A copy of sysfs may give no place."""
+    """False for software RDMA and a ConnectX-8's management device. A copy of sysfs may lack `place`."""
     return not name.startswith(("rxe", "siw", "smi")) and (not place or bool(addresses_in(place)))
 
 
@@ -67,13 +67,13 @@ def _is_own_port(section: Section, entry: str, place: str) -> bool:
     if not place or "/virtual/" in place:
         return False
     port_name = section.peek_if_known(entry + "/phys_port_name") or ""
-    # An InfiniBand partition sits beside its parent, and names that as its link.
+    # An InfiniBand partition's interface shares its parent's device, and has the parent as its iflink.
     link, index = (section.peek_if_known(f"{entry}/{name}") for name in ("iflink", "ifindex"))
     return not REPRESENTOR.fullmatch(port_name) and (link == index or link in (None, "0\n"))
 
 
 def _firmware(section: Section, name: str) -> None:
-    import socket  # Slow to import.
+    import socket  # socket is slow to import.
 
     info = array.array("B", struct.pack("I", ETHTOOL_GDRVINFO).ljust(DRVINFO_SIZE, b"\0"))
     request = struct.pack("16sP", name.encode("utf-8", "surrogateescape"), info.buffer_info()[0])

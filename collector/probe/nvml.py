@@ -42,7 +42,7 @@ class Attributes(ctypes.Structure):
     )
 
 
-#: Each function after nvmlDeviceGet, the numbers that it takes, and what it fills.
+#: Each entry has a function's name after nvmlDeviceGet, its numeric arguments, and its output types.
 CALLS: List[Any] = [
     ("Name", (), [Text]),
     ("UUID", (), [Text]),
@@ -81,27 +81,28 @@ def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
     system = Caller(library, report, NVML)
     status = library.nvmlInit_v2()
     report.value(f"{NVML}/nvmlInit_v2", status)
-    system.query("nvmlSystemGetNVMLVersion", (), [Text])  # This answers even if the driver is another.
+    # This works even if NVML and the driver differ in version.
+    system.query("nvmlSystemGetNVMLVersion", (), [Text])
     if status:
         raise CallError("nvmlInit_v2: " + system.error_message(status))
     system.query("nvmlSystemGetCudaDriverVersion_v2", (), [c_int])
-    # A thread each, so that a GPU that hangs does not keep the others from being asked.
+    # Each GPU has its own thread, so that one that hangs does not block the queries of the others.
     threads = [threading.Thread(target=_gpu, args=(library, report, address)) for address in addresses]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    # No nvmlShutdown: the process ends here, which does the same.
+    # nvmlShutdown is not needed, because the process ends here.
 
 
 class Caller:
-    """Makes the calls for the system, or for one device, and reports each answer."""
+    """Calls NVML for the system or for one device, and reports each result."""
 
     def __init__(self, library: ctypes.CDLL, report: Report, folder: str, *handle: c_void_p) -> None:
         self.library, self.report, self.folder, self.handle = library, report, folder, handle
 
     def call(self, function: str, *arguments: object) -> int:
-        if not hasattr(self.library, function):  # An older release.
+        if not hasattr(self.library, function):  # An older release of NVML lacks the function.
             return NO_FUNCTION
         return int(getattr(self.library, function)(*self.handle, *arguments))
 
@@ -109,7 +110,7 @@ class Caller:
         self, function: str, numbers: Sequence[int], kinds: Sequence[Any], volatile: bool = False
     ) -> Optional[str]:
         results = [kind() for kind in kinds]
-        # Text takes its length too. The one function that has no such parameter does not mind it.
+        # A text buffer is followed by its length. The one function without that parameter ignores it.
         length = [ctypes.sizeof(Text)] if kinds[0] is Text else []
         status = self.call(function, *numbers, *map(byref, results), *length)
         values = (result.value for result in results)
@@ -157,7 +158,7 @@ def _memory(gpu: Caller) -> None:
 
 
 def _mig_devices(gpu: Caller) -> None:
-    """One line for each: its GPU slices, compute slices, MiB and name."""
+    """Report a line for each MIG device: its GPU slices, compute slices, MiB and name."""
     count, lines = c_uint(), []
     status = gpu.call("nvmlDeviceGetMaxMigDeviceCount", byref(count))
     for index in range(min(count.value, 64)):
@@ -173,12 +174,12 @@ def _mig_devices(gpu: Caller) -> None:
 
 
 def _links(gpu: Caller) -> None:
-    """One line for each: its number, whether it is up, and the type and address of its other end."""
+    """Report a line for each NVLink: its number, whether it is up, and its remote type and address."""
     lines, status = [], UNSUPPORTED
     for link in range(MAX_LINKS):
         active, kind, remote = c_int(), c_int(), PciInfo()
         answer = gpu.call("nvmlDeviceGetNvLinkState", link, byref(active))
-        if answer == INVALID_ARGUMENT:  # Past the last.
+        if answer == INVALID_ARGUMENT:  # The GPU has no more links.
             break
         if answer == UNSUPPORTED:
             continue

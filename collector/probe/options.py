@@ -6,21 +6,21 @@ DEFAULT_SECONDS = 45.0
 
 
 class Options(NamedTuple):
-    """Plain values only: they travel in the script as Python literals, and never meet a shell."""
+    """Only plain values are allowed: they are sent in the script as Python literals, never via a shell."""
 
     root: str = "/"
     seconds: float = DEFAULT_SECONDS
-    #: The digest of each section that the collector has already. Those are answered with null.
+    #: The digest of each section that the collector already has. The probe sends null for an unchanged one.
     held: Mapping[str, str] = {}
     #: Keys of `run.OPT_IN`.
     opt_in: Sequence[str] = ()
-    #: The path of each vendor library that is not to be searched for.
+    #: An explicit path for a vendor library, which is then not searched for.
     libraries: Mapping[str, str] = {}
     nvml: bool = True
     sudo: bool = False
-    #: The site's own facts, each as (name, "file" or "command", path or command line, seconds).
+    #: The site's extra fields, each as (name, "file" or "command", path or command line, seconds).
     #: None if there is no inventory to say which there are.
     extra: Optional[Sequence[Sequence[str]]] = None
-    #: Answer with these sections alone.
+    #: If this is set, the probe reads only these sections, and `pci`.
     only: Optional[Sequence[str]] = None
     framed: bool = False

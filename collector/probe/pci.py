@@ -10,7 +10,7 @@ CARDS = "/sys/class/drm"
 ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 ID_FILES = "uevent class vendor device revision subsystem_vendor subsystem_device numa_node"
 
-#: How the class codes of NICs (InfiniBand's own among them) of NVMe drives and of NVSwitches begin.
+#: These are the class code prefixes of NICs (including InfiniBand), NVMe drives and NVSwitches.
 NIC_CLASSES, NVME_CLASS, NVSWITCH_CLASS = ("02", "0c06"), "0108", "0680"
 
 
@@ -23,7 +23,7 @@ def devices(section: Section) -> None:
         virtual = section.link(folder + "/physfn")
         section.read_all(folder, ID_FILES)
         ids = read_ids(section.files, folder)
-        # Display controllers, accelerators, and whatever will not say what it is.
+        # A display controller, an accelerator, or a device of unknown class may be a GPU.
         pci_class = job.classes[address] = ids.get("class", "03")
         if pci_class.startswith(("03", "12")):
             job.gpus[address] = ids
@@ -36,7 +36,7 @@ def devices(section: Section) -> None:
 
 
 def _find_through_drm(section: Section) -> List[str]:
-    """A copy of sysfs may have the cards and not the bus. Their files are kept under the bus's paths."""
+    """Find cards in a copy of sysfs that has /sys/class/drm but no bus. Keep them under the bus's paths."""
     addresses = []
     for card in section.listdir(CARDS, r"card\d+") if section.root.swapped and not section.unread else []:
         device = f"{CARDS}/{card}/device"
@@ -79,6 +79,6 @@ def bridges_above(path: Optional[str]) -> List[str]:
 
 
 def is_asleep(section: Section, address: str) -> bool:
-    """Whether runtime power management has the device, which some reads would wake."""
+    """Whether runtime power management has suspended the device. Some reads would wake it."""
     status = section.peek(f"{DEVICES}/{address}/power/runtime_status")
     return (status or "").startswith("suspend")

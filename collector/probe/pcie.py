@@ -1,4 +1,4 @@
-"""The way from each GPU, NIC, NVMe and accelerator to its root port."""
+"""The PCIe path from each GPU, NIC, NVMe drive and accelerator to its root port."""
 
 from typing import Iterator, List, Tuple
 
@@ -13,8 +13,8 @@ READABLE_BY_ALL = 64  # bytes of `config`
 
 def links(section: Section) -> None:
     for address, bridges in _awake(section):
-        # Revision and class, from the device itself: all ones if it has fallen off the bus.
-        # Its ids would not do, since a healthy virtual function gives all ones for those.
+        # Read the revision and class from the device itself. They are all ones if it fell off the bus.
+        # The ids cannot show that, since a healthy virtual function gives all ones for them.
         section.read_hex(f"{DEVICES}/{address}/config", 8, 4)
         # An idle GPU slows its link down.
         read_speed = section.read_volatile if address in section.job.gpus else section.read

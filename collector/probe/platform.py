@@ -17,7 +17,8 @@ SMBIOS = "/sys/firmware/dmi/entries"
 def settings(section: Section) -> None:
     section.read_all(CPUS, "smt/control smt/active cpufreq/boost intel_pstate/no_turbo")
     for name in section.listdir(CPUS, r"cpu\d+"):
-        section.read_if_known(f"{CPUS}/{name}/cpufreq/scaling_governor")  # Busy for an offline CPU.
+        # This fails with EBUSY for an offline CPU.
+        section.read_if_known(f"{CPUS}/{name}/cpufreq/scaling_governor")
     for name in section.listdir(NUMA, r"node\d+"):
         section.read(f"{NUMA}/{name}/distance")
     section.read(NUMA_BALANCING)
@@ -47,6 +48,6 @@ def smbios(section: Section) -> None:
 
 
 def bmc(section: Section) -> None:
-    """The kernel asks the BMC, which can be slow."""
+    """Read the BMC's firmware version. The kernel queries the BMC for it, which can be slow."""
     for name in section.listdir(PLATFORM, r"ipmi_bmc\..*"):
         section.read(f"{PLATFORM}/{name}/firmware_revision")

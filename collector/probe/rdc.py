@@ -10,7 +10,7 @@ from .vendor_library import CallError, Report, call_library
 DEVICES = "rdc_device_get_all"
 VALUE = "rdc_field_get_latest_value"
 
-#: Each counter's names after RDC_FI_PROF_, the first and then today's. Their numbers differ too.
+#: Each counter's old and current name, after RDC_FI_PROF_. The field ids differ between releases too.
 COUNTERS = {
     "cu_utilization": ("CU_UTILIZATION", "GPU_UTIL_PERCENT"),
     "cu_occupancy": ("CU_OCCUPANCY", "OCCUPANCY_PERCENT"),
@@ -61,7 +61,7 @@ def _query(rdc: ctypes.CDLL, report: Report) -> None:
     for gpu in gpus:
         require("rdc_group_gpu_add", session, group, gpu)
 
-    # A group for each counter, so that one which this GPU lacks does not cost the others.
+    # Each counter has its own field group, so that an unsupported one does not fail the others.
     watched = []
     for name in ("RDC_FI_PROF_" + name for names in COUNTERS.values() for name in names):
         field, fields = c_int(rdc.get_field_id_from_name(name.encode())), c_uint32()

@@ -9,13 +9,13 @@ from .vendor_library import CallError, Report, call_library
 PCI_ID = "rsmi_dev_pci_id_get"
 COUNT = "rsmi_num_monitor_devices"
 
-# Its major version rises with each of ROCm's, and the bare name comes only with the headers on Debian.
+# The major version rises with ROCm's. On Debian, only the headers' package has the unversioned name.
 FILE_NAMES = [f"librocm_smi64.so.{major}" for major in (7, 6, 5, 1)] + ["librocm_smi64.so"]
 
 
 def devices(section: Section) -> None:
     call_library(section, "rocm_smi", FILE_NAMES, _query)
-    section.readings.update(section.files)  # Tonight's counters go by tonight's numbering.
+    section.readings.update(section.files)  # RDC's counters need the device numbering of this same run.
 
 
 def _query(smi: ctypes.CDLL, report: Report) -> None:

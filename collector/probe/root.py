@@ -76,7 +76,7 @@ class Root:
             resolved = self.resolve(resolved.rstrip("/") + "/" + part, depth + 1)
         return resolved
 
-    # The three primitives. Each gets a path whose parents are no symlinks.
+    # A subclass overrides these three methods. No parent folder in their paths is a symlink.
 
     def _read(self, path: str, offset: int, size: int) -> bytes:
         descriptor = os.open(self.folder + path, os.O_RDONLY | os.O_NOCTTY)

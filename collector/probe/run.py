@@ -43,7 +43,7 @@ def _nvml(section: Section) -> None:
         nvml.devices(section)
 
 
-#: In running order: `pci` before those that use its devices, and those that can hang last.
+#: Sections run in this order: `pci` before those that use its devices, and those that can hang last.
 SECTIONS: Dict[str, Collect] = {
     "system": host.system,
     "cpu": host.cpu,
@@ -87,7 +87,7 @@ SECTIONS: Dict[str, Collect] = {
 OPT_IN = {"runtime": ("rocm_smi", "hsa"), "counters": ("rocm_smi", "rdc")}
 LIBRARIES = ("nvml", "rocm_smi", "hsa", "rdc")
 
-#: These need root. `rocm` goes by the login's variables, which sudo drops.
+#: The first sections always need root. `rocm` depends on the login's variables, which sudo drops.
 ALWAYS_AS_ROOT = ("smbios", "pci.acs")
 NEVER_AS_ROOT = ("rocm",)
 
@@ -157,7 +157,7 @@ def _opted_in(options: Options) -> Dict[str, Collect]:
 
 
 def _run_section(collect: Collect, job: Job) -> Section:
-    """A hung read cannot be cancelled. Leave its thread behind, and start again without its folder."""
+    """Run a section in a thread. If a read hangs, abandon the thread and restart without that folder."""
     read_timeout = min(MAX_READ_SECONDS, job.options.seconds / 5)
     stuck: List[str] = []
     section = Section(job)
@@ -181,7 +181,7 @@ def _run_section(collect: Collect, job: Job) -> Section:
 def _fill(collect: Collect, section: Section) -> None:
     try:
         collect(section)
-    except Exception as error:  # noqa: BLE001 - one section's fault must not cost the others
+    except Exception as error:  # noqa: BLE001 - one section's fault must not stop the others
         section.unread["/"] = f"error: {error!r}"
 
 
@@ -193,4 +193,4 @@ def main(options: Options, library: str) -> None:
         sys.exit(f"{options.root}: {error}")
     sys.stdout.buffer.write(frame(capture) if options.framed else canonical(capture) + b"\n")
     sys.stdout.buffer.flush()
-    os._exit(0)  # Nothing needs tidying, and a thread may be stuck in a read.
+    os._exit(0)  # Skip the interpreter's cleanup, since a thread may be stuck in a read.

@@ -11,7 +11,7 @@ from .root import Root
 
 T = TypeVar("T")
 
-#: The worst of these among its paths is a section's status. A path skipped on purpose is no fault.
+#: A section's status is the worst of these faults, listed worst first. A skipped path is not a fault.
 FAULTS = ("timeout", "error", "denied")
 
 
@@ -25,10 +25,10 @@ class Job:
         # The `pci` section fills these, by PCI address, for the sections that follow.
         #: The ids of each possible GPU.
         self.gpus: Dict[str, Dict[str, str]] = {}
-        #: The sysfs path of each of those, and of each NIC, NVMe and accelerator.
+        #: The sysfs path of each possible GPU, NIC, NVMe drive and NVSwitch.
         self.cards: Dict[str, str] = {}
         self.classes: Dict[str, str] = {}
-        #: SR-IOV's functions.
+        #: The addresses of SR-IOV virtual functions.
         self.virtual: Set[str] = set()
         self.drivers: Set[str] = set()
 
@@ -80,7 +80,7 @@ class Section:
                 return
 
     def peek_if_known(self, path: str) -> Optional[str]:
-        """For a file that fails when the kernel has no value for it, which is no fault."""
+        """Like `peek`, but ignore a failure: some files fail whenever the kernel has no value for them."""
         text = self.peek(path)
         self.unread.pop(path, None)
         return text
@@ -97,7 +97,7 @@ class Section:
             self.files[path] = data.hex()
 
     def read_volatile(self, path: str) -> Optional[str]:
-        """Keep a file that changes by itself apart from the evidence, whose digest must not."""
+        """Keep a volatile file among the readings, so that it does not change the section's digest."""
         text = self.peek(path)
         if text is not None:
             self.readings[path] = text
@@ -110,11 +110,11 @@ class Section:
         return target
 
     def place(self, entry: str) -> str:
-        """Where an entry of /sys/class leads, without keeping it. Empty if nothing says."""
+        """The symlink target of an entry of /sys/class, or "" if it has none. The target is not kept."""
         target = self.attempt(self.root.readlink, entry)
         if target == "":
             target = self.attempt(self.root.readlink, entry + "/device")
-            self.unread.pop(entry + "/device", None)  # A plain file, such as bonding_masters.
+            self.unread.pop(entry + "/device", None)  # The entry may be a plain file, like bonding_masters.
         return target or ""
 
     def names(self, path: str) -> Optional[List[str]]:
@@ -130,7 +130,7 @@ class Section:
         return self.dirs[path]
 
     def environment(self, name: str) -> Optional[str]:
-        """Keep a variable as the file `$NAME`. It says nothing of a swapped root."""
+        """Keep an environment variable as the file `$NAME`, unless the root is swapped."""
         return None if self.root.swapped else self.keep("$" + name, os.environ.get(name))
 
     def skip(self, path: str, why: str) -> None:
@@ -141,7 +141,7 @@ class Section:
         self.last_attempt = ("/", time.monotonic())
 
     def body(self) -> Dict[str, object]:
-        """The section as a capture holds it. A copy, since a stuck read may yet return."""
+        """The section as a capture holds it. This is a copy, since a stuck thread may still write here."""
         status, reason = "ok", None
         if not (self.files or self.links or self.dirs or self.readings):
             status, reason = "absent", self.absent_because

@@ -12,7 +12,7 @@ RPM_SECONDS = 15.0
 OFED_INFO = "/usr/bin/ofed_info"
 CUDA_VERSIONS = ("/usr/local/cuda/version.json", "/usr/local/cuda/version.txt")
 
-#: How the names of each family's packages begin, or what they are.
+#: Each pattern matches the start of the package names of one family.
 FAMILIES = {
     "rocm": r"(?:lib)?(?:rocm|rccl|hip-|hsa-|(?:hip|roc)(?:blas|cc|fft|prim|prof|rand|solver|sparse|thrust))"
     r"|roctracer|libamdhip|hsakmt|libhsa|amd-smi|comgr|miopen|rdc(?:[\d.]*$|-)",
@@ -53,5 +53,5 @@ def _keep(section: Section, folder: str, entries: Iterable[Tuple[str, str]]) -> 
 
 def releases(section: Section) -> None:
     section.listdir("/usr", "bin|local")
-    section.read(OFED_INFO, r"OFED\S*-\d\S*:")  # A shell script, with the release written into it.
+    section.read(OFED_INFO, r"OFED\S*-\d\S*:")  # ofed_info is a shell script that contains the release.
     section.read_first(*CUDA_VERSIONS)

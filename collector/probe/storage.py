@@ -1,4 +1,4 @@
-"""The disks in the machine. Not loop devices, USB sticks, or what is attached over a network."""
+"""The disks in the machine, without loop devices, USB sticks and network storage."""
 
 import re
 
@@ -36,7 +36,7 @@ def scsi(section: Section) -> None:
         kept.append(name)
         section.links.update({folder: place} if place else {})
         section.read_all(folder, "size queue/rotational device/vendor device/model device/rev device/state")
-        # Pages that the kernel read when it found the disk: the serial, and an ATA disk's own words.
+        # The kernel cached these pages when it found the disk: the serial, and ATA's IDENTIFY data.
         for page in ("vpd_pg80", "vpd_pg89"):
             section.read_hex(f"{folder}/device/{page}", 0, 160)
             section.unread.pop(f"{folder}/device/{page}", None)  # Not every disk has them.

@@ -1,6 +1,6 @@
 """Read again as root what the login user may not.
 
-Everything else stays as that user read it, so a night with root differs only in knowing more.
+Everything else stays as that user read it, so a scan with sudo differs only in having more evidence.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Call a vendor's library in a child with a deadline: sick GPUs hang it, or crash it."""
+"""Call a vendor's library in a child process with a timeout, since a faulty GPU can hang or crash it."""
 
 import contextlib
 import ctypes
@@ -40,7 +40,7 @@ class Report:
 
 
 class CallError(Exception):
-    """A call without which no other makes sense has failed."""
+    """A call has failed that the later calls depend on."""
 
 
 Query = Callable[[ctypes.CDLL, Report], None]
@@ -58,7 +58,7 @@ def call_library(
     in_rocm = [
         f"{prefix}/lib/{name}" for prefix in prefixes if prefix and key != "nvml" for name in file_names
     ]
-    # Only a part of what is left, so that a hang leaves time for the sections after it.
+    # Use only part of the remaining time, so that a hang leaves time for the later sections.
     left = section.job.deadline - time.monotonic()
     seconds = min(seconds, left * 0.75) if seconds else min(MAX_CALL_SECONDS, left / 2)
     reader, writer = os.pipe()
@@ -79,11 +79,11 @@ def call_library(
 
 def _run_in_child(paths: List[str], query: Query, report: Report, seconds: float) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(int(seconds) + 2)  # In case the probe is killed first.
+    signal.alarm(int(seconds) + 2)  # The alarm ends the child even if the probe is killed first.
     null = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):  # What a library prints is no part of the answer.
+    for descriptor in (0, 1, 2):  # The library's output must not get into the probe's.
         os.dup2(null, descriptor)
-    for name in VISIBILITY_VARIABLES:  # They must not hide a GPU from the inventory.
+    for name in VISIBILITY_VARIABLES:  # These variables would hide GPUs from the library.
         os.environ.pop(name, None)
     try:
         library = _load(paths)
@@ -91,7 +91,7 @@ def _run_in_child(paths: List[str], query: Query, report: Report, seconds: float
             query(library, report)
         else:
             report.send("absent", "", posixpath.basename(paths[-1]) + " is not installed")
-    except (CallError, AttributeError) as error:  # The latter is a function that this release lacks.
+    except (CallError, AttributeError) as error:  # AttributeError means a missing function.
         report.failed("/", str(error))
     report.send("done", "", "")
 
@@ -101,7 +101,7 @@ def _load(paths: List[str]) -> Optional[ctypes.CDLL]:
         try:
             return ctypes.CDLL(path)
         except OSError as error:
-            # Anything else is a library that is there but broken, or lacks one that it needs.
+            # Any other error means that the library exists, but is broken or lacks a dependency.
             if not str(error).startswith(path + ": cannot open shared object file: No such"):
                 raise CallError(str(error)) from error
     return None
@@ -124,7 +124,7 @@ def _read_reports(section: Section, reader: int, pid: int, seconds: float) -> No
         elif where != "done":
             getattr(section, where)[call] = text
     if output.endswith(DONE):
-        # Letting go of the GPUs takes the child a while, and nothing needs to wait for that.
+        # The child takes a while to release the GPUs, so reap it in the background.
         threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()
         return
     if not closed:
@@ -134,7 +134,7 @@ def _read_reports(section: Section, reader: int, pid: int, seconds: float) -> No
 
 
 def _reap(pid: int) -> str:
-    """Wait a moment, but no longer: a child stuck in the kernel cannot be killed."""
+    """Say how the child ended. The wait is short, since a child stuck in the kernel cannot be killed."""
     for _ in range(20):
         with contextlib.suppress(ChildProcessError):
             ended, status = os.waitpid(pid, os.WNOHANG)
