@@ -1,4 +1,4 @@
-"""Evidence in, records out: pure functions, one module a subject."""
+"""Turn evidence into records, with pure functions and one module for each subject."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -48,10 +48,10 @@ DEVICE_FOLDERS = [
 
 
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
-    """A host's facts from one capture of the probe."""
+    """Derive a host's snapshot from one capture of the probe."""
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     on_bus = cards.Cards(evidence, pci.read_bus(evidence["pci"]))
-    # Comparing takes time by the square of these.
+    # The time to compare two snapshots grows with the square of these counts.
     if len(on_bus.of_class("01", "02", "03", "0680", "0c06", "12")) > MAX_CARDS or any(
         len(evidence[name].dirs.get(folder, ())) > MAX_CARDS for name, folder in DEVICE_FOLDERS
     ):
@@ -64,7 +64,7 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     return {record.ref: record for record in (host, *records, *pci.devices(on_bus.bus, addresses, others))}
 
 
-# Each of these gives records, and among them what it knows of the host.
+# Each function below returns records, including partial Host records that `derive` merges.
 
 
 def _gpus(
@@ -121,7 +121,7 @@ def _software(evidence: Mapping[str, Evidence]) -> list[Record]:
 
 
 def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
-    """Add the volatile readings of a capture to its host's facts."""
+    """Add the volatile readings of a capture to its host's snapshot."""
     evidence = Evidence("ok", files=readings)
     counters = rdc.counters(evidence, snapshot)
 

@@ -14,7 +14,7 @@ from collector.probe.pcie import SLOTS
 from collector.schema import Accelerator, Card, NvSwitch
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
-DEAD_LINK_WIDTH = 63  # All ones, from a device that no longer answers.
+DEAD_LINK_WIDTH = 63  # A device that no longer responds reads as all ones.
 FIELDS_FROM_PATH = ("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "acs", "slot", "slot_label")
 ACS_REDIRECTS = 0x2C  # request redirect, completion redirect, egress control
 
@@ -55,7 +55,7 @@ class Cards:
             slot=next(filter(None, (self._slots.get(hop[:-2]) for hop in upward)), None),
             slot_label=next(filter(None, map(self._labels.get, upward)), None),
         )
-        # Its link has the bridges, and may be unreadable or lead nowhere.
+        # The bridges come from the device's sysfs symlink, which may be unreadable or broken.
         failed, folder = self._evidence["pci"].failed, f"{DEVICES}/{address}"
         if failed(folder) or (len(path) == 1 and failed(folder + "/vendor")):
             return replace(card, **dict.fromkeys(FIELDS_FROM_PATH))

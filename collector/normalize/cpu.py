@@ -63,14 +63,14 @@ def _online(evidence: Evidence) -> set[int] | None:
 
 
 def _topology(evidence: Evidence, online: list[int]) -> tuple[list[str | None], list[str | None]]:
-    """What names each CPU's socket, and its core."""
+    """A socket id and a core id for each online CPU."""
     # Core ids repeat between the clusters of one Arm socket; the lists of siblings do not.
     by_siblings = any("/thread_siblings" in path for path in [*evidence.files, *evidence.unread])
     sockets, cores = [], []
     for number in online:
         folder = f"{CPUS}/cpu{number}/topology/"
         socket = text(evidence, folder + "physical_package_id")
-        if socket == "-1":  # POWER partitions and older Arm kernels
+        if socket == "-1":  # POWER partitions and older Arm kernels give no package id.
             socket = first_text(evidence, folder + "core_siblings_list", folder + "core_siblings")
         sockets.append(socket)
         if by_siblings:
@@ -103,7 +103,7 @@ def _cpuinfo(raw: str) -> list[dict[str, str]]:
 
 
 def _model(entry: dict[str, str]) -> str | None:
-    if "CPU part" in entry:  # Before `model name`, which on Arm says only "ARMv8 Processor".
+    if "CPU part" in entry:  # This is tried before `model name`, which on Arm says only "ARMv8 Processor".
         implementer, part = entry.get("CPU implementer", ""), entry["CPU part"]
         return ARM_PARTS.get((implementer, part), f"Arm implementer {implementer} part {part}")
     name = entry.get("model name") or entry.get("cpu model") or entry.get("uarch") or entry.get("cpu", "")

@@ -30,7 +30,7 @@ def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -
         return text(evidence, path) or search(r"^NVRM version:.*?\s(\d+(?:\.\d+)+)(?:\s|$)", banner)
     if path in evidence.files or evidence.failed(path):
         found, release = text(evidence, path), kernel(system)
-        # Some of the kernel's own drivers give its release, which only that release can show.
+        # Some in-kernel drivers give the kernel's release, which cannot be recognised if that is unknown.
         if found and re.match(r"\d+\.\d+\.\d+[-+]", found) and release is None:
             return None
         return IN_KERNEL if found and found == release else found
@@ -39,7 +39,7 @@ def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -
 
 
 def flavor(evidence: Evidence) -> str | None:
-    """Of NVIDIA's driver."""
+    """Whether NVIDIA's driver is the open or the proprietary one."""
     banner = search(r"^NVRM version:(.*Kernel Module.*)", evidence.files.get(NVIDIA_VERSION))
     return banner and ("open" if "Open Kernel Module" in banner else "proprietary")
 

@@ -1,4 +1,4 @@
-"""A site's own facts."""
+"""The extra fields that a site defines in its inventory."""
 
 from collector.capture import Evidence
 from collector.normalize.values import listing, whole_text

@@ -46,7 +46,7 @@ def derive(evidence: Mapping[str, Evidence], cards: Cards, topology: kfd.Topolog
 
 
 def _driver_state(gpu: Gpu, loaded: Collection[object], topology: kfd.Topology) -> str | None:
-    """Unknown while the driver is away, so that a GPU that does not come back with it is a change."""
+    """None while the driver is not loaded, so that a GPU that fails to bind afterwards is a change."""
     if gpu.driver is ABSENT:
         return "unbound" if any(name in loaded for name in VENDOR_DRIVERS.get(gpu.vendor or "", ())) else None
     has_kfd = topology.listed or topology.failed
@@ -70,7 +70,7 @@ def _gpu(
     from_pci = merge(from_pci, replace(cards.at(address), driver_version=None, pcie_speed=None))
     from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
     from_kfd = kfd_gpu.gpu(topology, from_amdgpu)
-    # The two sizes differ, on an APU by far, so one may not stand in for a failed read of the other.
+    # KFD's memory size differs from amdgpu's, on an APU by far, so it must not replace a failed read.
     if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
         from_kfd = replace(from_kfd, memory_bytes=None)
     if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, from_pci.pcie_width):

@@ -20,11 +20,11 @@ def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Ho
             name: evidence.files.get(f"{folder}/{name}") for name in listing(evidence, folder, r"\w{1,64}")
         }
         whole = not evidence.failed(folder)
-        if module == "nvidia":  # It shows its parameters in procfs instead.
+        if module == "nvidia":  # NVIDIA's module shows its parameters in procfs instead.
             lines = evidence.files.get(NVIDIA_PARAMETERS, "")
             values |= dict(re.findall(r'(?ma)^(\w{1,64}): "?(.*?)"?\n', lines))
             whole = whole and bool(lines)
-        # A known version vouches for the list of parameters.
+        # A known version means that the list of parameters is complete; see `Parameter.counted_by`.
         version = drivers.version(evidence, module, system) if whole else None
         records.append(Module(name=module, value=version))
         records += [Parameter(name=f"{module}.{name}", value=_value(raw)) for name, raw in values.items()]

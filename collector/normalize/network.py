@@ -14,7 +14,7 @@ from collector.schema import Host, Nic, Port
 NAME = r"[!-.0-~]{1,64}"
 LINK_LAYERS = {"1": "Ethernet", "32": "InfiniBand"}  # ARPHRD_ETHER and ARPHRD_INFINIBAND
 RDMA_STATES = {"ACTIVE": "up", "DOWN": "down", "INIT": "init", "ARMED": "armed"}
-# Not `testing` or `unknown`, which say nothing of the link.
+# The states `testing` and `unknown` are left out, since they say nothing about the link.
 INTERFACE_STATES = {"up": "up", "down": "down", "lowerlayerdown": "down", "dormant": "down"}
 
 
@@ -23,7 +23,7 @@ def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Hos
     interfaces, devices = _by_adapter(net, INTERFACES, cards), _by_adapter(rdma, RDMA, cards)
     nics, ports = [], []
     for component in sorted({*on_bus, *interfaces, *devices}):
-        # A sub-device has a port for each plane of its parent's one.
+        # Take the RDMA device with the fewest ports: a sub-device has one for each plane of its parent's.
         device = min(devices.get(component, ()), key=lambda name: len(_numbers(rdma, name)), default=None)
         own_ports = _ports(component, net, interfaces.get(component, []), rdma, device)
         nic = _nic(component, net, rdma, device, own_ports)
@@ -42,7 +42,7 @@ def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list
     for name in listing(evidence, folder, NAME):
         addresses = addresses_in(evidence.links.get(f"{folder}/{name}"))
         device = cards.bus.devices.get(addresses[-1]) if addresses else None
-        # Not the interface of a coprocessor or a modem, nor one of what may be a virtual function.
+        # Skip the interface of a coprocessor, of a modem, or of what may be a virtual function.
         if device is None or device.pci_address in adapters:
             names[addresses[-1] if addresses else name].append(name)
     return names
@@ -69,7 +69,7 @@ def _nic(component: str, net: Evidence, rdma: Evidence, device: str | None, port
         chip=read("hca_type") if trusts_rdma else None,
         board_id=read("board_id") or board,
         firmware=identifier(read("fw_ver")) if device and trusts_rdma else by_ioctl,
-        # They also make the GUID from the interface's current address, which a bond changes.
+        # Other makers' drivers derive the GUID from the interface's address, which bonding changes.
         guid=_guid(read("node_guid")) if trusts_rdma else None,
         mac=ports[0].mac if ports and ports[0].port == 1 else None,
         interface=interface,
@@ -102,8 +102,8 @@ def _ports(
         blank = Port(component=component, port=number)
         by_rdma = _rdma_port(blank, rdma, device) if number in numbers else blank
         by_net = _interface(blank, net, by_number[number]) if number in by_number else blank
-        # An Ethernet port's interface speaks for it. RDMA's word counts only where no interfaces are
-        # to be had: its device may be a bond's, and its rate is rounded to one that InfiniBand has.
+        # An Ethernet port's state and rate come from its interface, and from RDMA only if there are no
+        # interfaces: the RDMA device may be a bond's, and its rate is rounded to an InfiniBand rate.
         if "Ethernet" in (by_net.link_layer, by_rdma.link_layer) and net.status != "absent":
             by_rdma = replace(by_rdma, state=None, rate=None)
         ports.append(merge(by_net, by_rdma))
@@ -118,7 +118,7 @@ def _rdma_port(port: Port, rdma: Evidence, device: str | None) -> Port:
     return replace(
         port,
         rdma_name=device,
-        # EFA's is neither.
+        # The link layer of AWS's EFA is neither Ethernet nor InfiniBand.
         link_layer=layer if layer in LINK_LAYERS.values() else "other" if layer else None,
         state=state,
         rate=rate or None if state not in (None, "down") else None,
@@ -138,7 +138,7 @@ def _interface(port: Port, net: Evidence, name: str) -> Port:
     megabits = integer(read("speed")) or 0
     mac = read("bonding_slave/perm_hwaddr")
     if read("addr_assign_type") == "0" and not net.failed(f"{INTERFACES}/{name}/bonding_slave/perm_hwaddr"):
-        mac = mac or read("address")  # Any other type is random, or was set by hand.
+        mac = mac or read("address")  # With another addr_assign_type, the address is random or set by hand.
     return replace(
         port,
         state=INTERFACE_STATES.get(read("operstate") or ""),
@@ -148,6 +148,6 @@ def _interface(port: Port, net: Evidence, name: str) -> Port:
 
 
 def _guid(value: str | None) -> str | None:
-    """As ibstat and the subnet manager write it."""
+    """Format a GUID as ibstat and the subnet manager write it."""
     digits = search(r"^([0-9a-f]{16})$", (value or "").replace(":", ""))
     return identifier(digits and f"0x{digits}")

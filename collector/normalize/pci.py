@@ -18,7 +18,7 @@ class Bus:
     devices: dict[str, PciDevice]
     bridges: dict[str, list[str]]  # above each device, root port first
     virtual: set[str]  # SR-IOV functions, which come and go with guests
-    doubtful: set[str]  # could not be told from those
+    doubtful: set[str]  # devices that may be virtual, since their physfn link was unreadable
     listed: bool
     failed: bool
 
@@ -36,13 +36,13 @@ def read_bus(evidence: Evidence) -> Bus:
         folder = f"{DEVICES}/{address}"
         paths = [f"{folder}/{name}" for name in ID_FILES.split()]
         if not any(path in evidence.files or evidence.failed(path) for path in paths):
-            continue  # A link whose device has gone.
+            continue  # This is a broken symlink: the device has gone.
         devices[address] = _device(evidence, address)
         bridges[address] = bridges_above(evidence.links.get(folder))
         if f"{folder}/physfn" in evidence.links:
             virtual.add(address)
     doubtful = {address for address in devices if evidence.failed(f"{DEVICES}/{address}/physfn")}
-    # No machine with a PCI bus has an empty one: that is a sandbox, or a partial copy.
+    # An empty bus counts as not listed, since it comes from a sandbox or a partial copy.
     return Bus(
         devices, bridges, virtual, doubtful, listed=bool(listed and devices), failed=evidence.failed(DEVICES)
     )
@@ -76,7 +76,7 @@ def _driver(evidence: Evidence, folder: str) -> str | Absent | None:
 
 
 def is_gpu(device: PciDevice) -> bool | None:
-    """None if too little could be read to tell."""
+    """Whether a device is a GPU, or None if too little could be read to tell."""
     vendor, base_class = device.vendor_id, (device.pci_class or "")[:2]
     if (vendor and vendor not in GPU_VENDORS) or base_class not in ("", "03", "12"):
         return False

@@ -11,7 +11,7 @@ from collector.normalize.amd import rocm
 from collector.probe import host, kfd, nvidia, pci, rdc
 from collector.schema import Agent, Bank, CacheKind, Record, Snapshot, records_of
 
-#: For the field reference.
+#: This table goes into the field reference.
 MEANINGS = """\
 | name | stands for |
 | --- | --- |
@@ -29,7 +29,7 @@ MEANINGS = """\
 
 
 def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot) -> dict[str, list[str]]:
-    """Each name can stand for any number of texts. With none, its glob does not apply to this record."""
+    """The texts for each placeholder. A glob whose placeholder has none does not apply to the record."""
     _, component, part = record.ref
     partition = part.partition("/")[0] if isinstance(record, Agent | Bank | CacheKind) else None
     agents = [

@@ -18,7 +18,7 @@ def serials(smbios: Evidence) -> Host:
     def read(name: str) -> str | None:
         return identifier(first_text(smbios, *(f"{folder}/{name}" for folder in DMI_FOLDERS)))
 
-    uuid = read("product_uuid")  # Upper case before Linux 4.17.
+    uuid = read("product_uuid")  # The UUID is in upper case before Linux 4.17.
     return Host(
         system_serial=read("product_serial"),
         system_uuid=uuid and uuid.lower(),

@@ -1,4 +1,4 @@
-"""SMBIOS records: DIMMs (type 17) and slots (type 9). Offsets are those of DMTF's DSP0134."""
+"""SMBIOS structures: DIMMs (type 17) and slots (type 9). Offsets are those of DMTF's DSP0134."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Structure:
     strings: list[bytes]
 
     def number(self, offset: int, size: int = 1) -> int | None:
-        """None if the record is from a release of SMBIOS that lacks this field."""
+        """A field's value, or None if the structure is from an SMBIOS version that lacks the field."""
         data = self.fixed[offset : offset + size]
         return int.from_bytes(data, "little") if len(data) == size else None
 
@@ -33,7 +33,7 @@ class Structure:
 
 
 def parse(entry: str, raw: bytes) -> Structure | None:
-    """None unless it is whole."""
+    """Parse a structure, or return None if it is truncated."""
     if len(raw) < 4 or not 4 <= raw[1] < len(raw) or not raw.endswith(b"\0\0"):
         return None
     return Structure(entry, raw[: raw[1]], raw[raw[1] : -2].split(b"\0"))
@@ -90,13 +90,13 @@ def _dimm(slot: str, entry: Structure) -> Dimm:
 
 def _size(entry: Structure) -> int | None:
     size = entry.number(0x0C, 2) or 0
-    if size == 0x7FFF:  # From 32 GiB.
+    if size == 0x7FFF:  # A size of 32 GiB or more is in the extended field.
         return ((entry.number(0x1C, 4) or 0) & 0x7FFFFFFF) << 20 or None
     return None if size == 0xFFFF else (size & 0x7FFF) << (10 if size & 0x8000 else 20)
 
 
 def slot_labels(evidence: Evidence) -> dict[str, str]:
-    """By the PCI address that the board gives for each, which may be a card's or its bridge's."""
+    """Each slot's label, by the PCI address that the board gives: the card's or its bridge's."""
     labels: dict[str, str] = {}
     for entry in filter(None, _structures(evidence, 9)):
         domain, bus, function = entry.number(0x0D, 2), entry.number(0x0F), entry.number(0x10)

@@ -8,7 +8,7 @@ from collector.probe.software import CUDA_VERSIONS, DPKG_STATUS, OFED_INFO, RPM
 from collector.schema import ABSENT, Absent, Host, Package
 
 NAME = r"[\w.+-]{1,128}"
-# One that dpkg has half set up is there, and one that left only its configuration is not.
+# A half-installed package counts as installed, and one that left only its configuration does not.
 DPKG_ENTRY = re.compile(r"^Status: \S+ \S+ (?!not-installed|config-files)\S+\nVersion: (\S+)", re.MULTILINE)
 
 
@@ -17,7 +17,7 @@ def packages(evidence: Evidence) -> list[Package | Host]:
     found = []
     for name in listing(evidence, folder, NAME):
         entries = evidence.files.get(f"{folder}/{name}", "")
-        # There can be one for each architecture, or for each kernel.
+        # A package can have a version for each architecture, or for each kernel.
         versions = DPKG_ENTRY.findall(entries) if folder == DPKG_STATUS else entries.split()
         if versions:
             found.append(Package(name=name, value=clean(" ".join(sorted(set(versions))))))

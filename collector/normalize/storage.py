@@ -9,7 +9,7 @@ from collector.probe.storage import BLOCK, NVME
 from collector.schema import Disk, Host
 
 SECTOR = 512
-# A disk that is resetting or blocked is on its way to one of these.
+# States such as resetting and blocked are left out, since they soon turn into one of these.
 STATES = {"live": "ok", "running": "ok", "dead": "failed", "offline": "failed", "transport-offline": "failed"}
 ATA_FIRMWARE = slice(106, 114)  # Words 23 to 26 of IDENTIFY DEVICE, which begins at byte 60 of page 0x89.
 
@@ -20,7 +20,7 @@ def derive(nvme: Evidence, block: Evidence, cards: Cards) -> list[Disk | Host]:
         for name in listing(nvme, NVME, r"nvme\d{1,5}")
         if (addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")))
     }
-    # From the bus, so that a drive without its driver is still there.
+    # Drives are found on the bus too, so that one without a driver is still listed.
     addresses = sorted({*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful)})
     disks = [merge(_nvme(nvme, address, names.get(address)), cards.at(address)) for address in addresses]
     disks += [_scsi(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")]
@@ -70,7 +70,7 @@ def _scsi(evidence: Evidence, name: str) -> Disk:
 
 
 def _bytes(sectors: int | None) -> int | None:
-    """The kernel sets a failed disk's size to 0."""
+    """Convert sectors to bytes. A size of 0, which the kernel gives a failed disk, is unknown."""
     return sectors * SECTOR if sectors and 0 < sectors < 1 << 50 else None
 
 

@@ -37,7 +37,7 @@ def hostname(system: Evidence) -> str | None:
 
 
 def visibility(evidence: Evidence) -> Host:
-    """Set but empty is not the same as unset: it hides every GPU."""
+    """Read the *_VISIBLE_DEVICES variables. An empty one differs from an unset one: it hides every GPU."""
     if "$" not in evidence.dirs:
         return Host()
     found = {name.lower(): evidence.files.get(f"${name}") for name in VISIBILITY_VARIABLES}

@@ -28,7 +28,7 @@ def text(evidence: Evidence, path: str) -> str | None:
 
 
 def whole_text(raw: str) -> str:
-    """Any text as a value that changes whenever a line of it does. A long one ends in a digest."""
+    """Turn any text into one line that changes whenever the text does. A long one ends in a digest."""
     lines = " | ".join(filter(None, (line.strip() for line in raw.splitlines())))
     shown = one_line(lines)
     if len(shown) > MAX_TEXT or shown != lines.replace("\t", " "):
@@ -43,7 +43,7 @@ def hex_bytes(evidence: Evidence, path: str) -> bytes:
 
 
 def meaningful(value: str | None) -> str | None:
-    """Drop what firmware and drivers print for want of a value: `N/A`, `xxx-xxx-xxx`, `??.??`."""
+    """Drop the placeholders that firmware and drivers print: `N/A`, `xxx-xxx-xxx`, `??.??`."""
     return None if value is None or _FILLER.fullmatch(value) else value
 
 
@@ -54,7 +54,7 @@ def identifier(value: str | None) -> str | None:
 
 
 def integer(value: str | None) -> int | None:
-    """A decimal number small enough that sums of such still fit a database column."""
+    """An integer that is small enough for a sum of several to fit a database column."""
     return int(value) if value and re.fullmatch(r"-?[0-9]{1,15}", value) else None
 
 
@@ -71,7 +71,7 @@ def search(pattern: str, raw: str | None) -> str | None:
 
 
 def first_path(evidence: Evidence, *paths: str) -> str | None:
-    """The first of these that exists or may exist. A failed read must not let a later source speak."""
+    """The first path that exists or could not be read. A failed read must not fall back to a later path."""
     return next((path for path in paths if path in evidence.files or evidence.failed(path)), None)
 
 
@@ -80,7 +80,7 @@ def first_text(evidence: Evidence, *paths: str) -> str | None:
 
 
 def listing(evidence: Evidence, path: str, pattern: str) -> list[str]:
-    """A folder's names of the expected form, numbers in their order."""
+    """The names in a folder that match a pattern, sorted so that cpu9 comes before cpu10."""
     names = {name for name in evidence.dirs.get(path, ()) if re.fullmatch(pattern, name, re.ASCII)}
     return sorted(names, key=lambda name: (len(name), name))
 
@@ -90,7 +90,7 @@ def number_list(value: str | None, below: int) -> set[int] | None:
     numbers: set[int] = set()
     for span in (value or "").split(","):
         found = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", span)
-        # Spans rise, which also bounds the work that a damaged list can cause.
+        # Spans must ascend, which also bounds the work that a damaged list can cause.
         if not found or not len(numbers) <= int(found[1]) <= int(found[2] or found[1]) < below:
             return None
         numbers.update(range(int(found[1]), int(found[2] or found[1]) + 1))
@@ -98,7 +98,7 @@ def number_list(value: str | None, below: int) -> set[int] | None:
 
 
 def merge(first: R, *others: Record) -> R:
-    """One record from several sources: each field from the first that knows it."""
+    """Merge records into one, taking each field from the first record in which it is known."""
     if not others:
         return first
     known: dict[str, Value] = {}

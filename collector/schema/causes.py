@@ -1,9 +1,9 @@
-"""What causes what, gathered from the declarations. Drift and the audit both fold by it."""
+"""The causes that the fields declare. Drift and the audit use them to group consequences."""
 
 from collector.schema import DEVICE_SUBJECTS, fields
 
 _FACTS = {name: field.fact for name, field in fields.all_fields().items()}
-#: `Fact` explains these three.
+#: The docstring of `Fact` explains host_wide, sweeping and separates.
 HOST_WIDE = {name for name, fact in _FACTS.items() if fact.host_wide} | {
     device.subject + kind
     for device in DEVICE_SUBJECTS

@@ -16,13 +16,14 @@ NONE, UNKNOWN = "none", "unknown"
 
 def holds(condition: str, value: Value, fact: Fact) -> bool:
     """An unknown value meets no condition but the word `unknown`. Letter case never counts."""
-    if isinstance(value, str) and value == condition:  # Even if it looks like a glob or a range.
+    # An exact match holds even if it looks like a glob or a range.
+    if isinstance(value, str) and value == condition:
         return True
     return all(_meets(sign, operand, value, fact) for sign, operand in clauses(condition))
 
 
 def check(condition: str, name: str, fact: Fact) -> str:
-    """Refuse what no value of a field could meet, or a typing mistake would pass for an answer."""
+    """Refuse a condition that no value could meet, so that a typing mistake is not read as "no match"."""
     if re.search(rf"(?i)(\s(and|or)\s|&&|\|\|)\s*[\w.]*\s*({OPERATOR})", condition):
         raise InputError(
             f'{name}: "{condition}" joins conditions; repeat --where, or write a range as ">=6.8, <7"'
@@ -80,7 +81,7 @@ def _order(value: Value, operand: str, fact: Fact) -> int | None:
 
 
 def _number(text: str, fact: Fact) -> int | float | None:
-    """With or without its unit. Bytes may be given as 80GiB or 2TB."""
+    """Parse a number, with or without its unit. Bytes may be given as 80GiB or 2TB."""
     found = re.fullmatch(r"(-?[0-9]{1,20}(?:\.[0-9]{1,20})?)\s*(.*)", text)
     if not found:
         return None

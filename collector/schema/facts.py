@@ -54,14 +54,14 @@ class Fact:
 
     read_from:   the paths or calls that it comes from, for `inv explain`; see normalize/placeholders.py
     formula:     how it is derived from those, unless it is just what they say
-    copy_of:     the key of a `key value` file whose number this is
+    copy_of:     the key in a `key value` file whose number this field copies
     name_for:    the field that this only gives a name to; it differs only where that field does
     volatile:    it changes by itself, and so is kept for a host's latest observation only
     detail:      `inv show` prints it only with --all
     among_peers: False if the audit is not to compare this spec between hosts
     better:      the value that is right whenever at least half of a host's peers have it
 
-    What causes what, for drift and for the audit. A cause is a field, a subject ("dimm") or one kind of
+    The rest declare causes, for drift and the audit. A cause is a field, a subject ("dimm") or one kind of
     change of a subject ("dimm removed"):
 
     follows:     the causes that explain a difference in this field, which reports then leave out
@@ -116,7 +116,7 @@ def fact(help: str, read_from: str, **traits: Any) -> Any:
     return dataclasses.field(default=None, metadata={"fact": Fact(help, read_from, **traits)})
 
 
-#: The same, for firmware and software, for settings, and for the other kinds of field.
+#: These declare firmware and software, settings, identities and readings, as `fact` does.
 software = partial(fact, rank=Rank.FIRMWARE)
 setting = partial(fact, rank=Rank.SETTING)
 identity = partial(fact, kind=Kind.IDENTITY)

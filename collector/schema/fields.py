@@ -30,18 +30,18 @@ class Field(NamedTuple):
 
     @property
     def part(self) -> str:
-        """Its name within an open set."""
+        """The field's name within its open set: `mec` for `gpu.firmware.mec`."""
         return self.name.removeprefix(f"{self.subject.open_prefix}.")
 
     @property
     def holder(self) -> type[Record]:
-        """The subject that has one value of it: a host has a package, and a GPU a firmware block."""
+        """The subject with one value of this field: Host for a package, and Gpu for a firmware block."""
         if issubclass(self.subject, Entry):
             return Host
         return SUBJECTS_BY_NAME[self.subject.belongs_to] if self.subject.open_prefix else self.subject
 
     def value(self, facts: Snapshot, record: Record) -> Value:
-        """Its value for a record of its holder. A host's field has one for any record."""
+        """The field's value for a record of its holder. For a host's field, any record will do."""
         found: Record | None = facts.get(HOST) if self.subject is Host else record
         if issubclass(self.subject, Entry):
             entry = self.subject(name=self.part)
@@ -95,7 +95,7 @@ def is_software(name: str) -> bool:
 
 
 def check_pattern(pattern: str) -> str:
-    """Refuse a glob that selects nothing, or a typing mistake would read as "no drift"."""
+    """Refuse a glob that selects nothing, so that a typing mistake is not read as "no drift"."""
     devices = [
         subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)
     ]

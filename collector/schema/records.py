@@ -1,4 +1,4 @@
-"""How a subject is declared. The engines know hardware only through the traits and methods here."""
+"""How a subject is declared. Generic code knows hardware only through the traits and methods here."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -52,15 +52,15 @@ class _CachedRef:
 
 @record
 class Record(_CachedRef):
-    """The facts of one thing in a host. A subclass is a subject. Hosts share records, so none may change."""
+    """The field values of one thing in a host. Hosts share records, so never modify one."""
 
     subject: ClassVar[str]
     table: ClassVar[str]
     #: The attributes that were declared with `key`.
     keys: ClassVar[tuple[str, ...]]
-    #: How many of its keys, from the first, are the addresses of the devices that it is or belongs to.
+    #: This many leading keys are addresses of the devices that the record describes or belongs to.
     owner_keys: ClassVar[int] = 0
-    #: The subject of the device that it is a part of, as a port is of a NIC.
+    #: The subject of the device that the record is a part of: "nic" for a port.
     belongs_to: ClassVar[str] = ""
     #: The host's field that counts these records. See `counted_by`.
     total: ClassVar[str] = ""
@@ -68,11 +68,11 @@ class Record(_CachedRef):
     model_id: ClassVar[str] = "device_id"
     #: Set for an open set of names and values, whose fields are then called PREFIX.NAME.
     open_prefix: ClassVar[str | None] = None
-    #: What people call one, if not its subject.
+    #: The noun for a record in reports, if it differs from the subject's name.
     noun: ClassVar[str] = ""
     #: Whether `inv show` prints these only with --all.
     detail: ClassVar[bool] = False
-    #: Whether one may come or go without that being a change.
+    #: Whether a record may come or go without that being a change.
     quiet: ClassVar[bool] = False
     #: Whether the audit compares these between hosts, and if so only between devices on equal boards.
     among_peers: ClassVar[bool] = True
@@ -137,11 +137,11 @@ class Record(_CachedRef):
         return f"{self.open_prefix}.{self.ref.part}" if self.open_prefix else f"{self.subject}.{attribute}"
 
     def describe(self) -> str:
-        """A few words for a report that this came or went."""
+        """Describe the record in a few words, for a report that it was added or removed."""
         return self.subject
 
     def label(self) -> str | None:
-        """What tells it from its device's other records of this subject, if a finding should say so."""
+        """A label, such as "port 2", that tells this record from its device's others in a finding."""
         return None
 
     def owners(self) -> tuple[str, ...]:
@@ -155,14 +155,14 @@ class Record(_CachedRef):
         return dataclasses.replace(self, **moved) if moved else self
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        """The counts that are known only if every record like this one was seen.
+        """The count fields that are known only if every record like this one was read.
 
-        Only then does a missing record mean that it is gone. With no count, it never does.
+        A missing record counts as removed only if they are known. Without such fields, it never does.
         """
         return ((HOST, self.total),) if self.total else ()
 
     def is_counted_in(self, facts: "Snapshot") -> bool:
-        """Whether these facts would have this record, if the host had it."""
+        """Whether a snapshot is complete enough that it would have this record if the host did."""
         counts = self.counted_by()
         return bool(counts) and all(getattr(facts.get(ref), name, None) is not None for ref, name in counts)
 
@@ -171,14 +171,14 @@ class Record(_CachedRef):
         return ()
 
     def causes(self, fact: Fact | None) -> tuple[str, ...]:
-        """All that can explain a difference in one of its fields, or with None its coming or going."""
+        """The causes that can explain a difference in a field, or with None the record's coming or going."""
         if fact is None:
             return self.explained_by()
-        # That a device has stopped working is explained only by what its field names.
+        # A device's failure is explained only by the causes that the field itself declares.
         return fact.follows if fact.rank is Rank.DEVICE else (*self.explained_by(), *fact.follows)
 
     def variant(self) -> object:
-        """Equal for the records of its subject that a sweeping cause should change in the same way."""
+        """A key that is equal for records that a sweeping cause should change in the same way."""
         return getattr(self, "type", None)
 
     def is_read_from(self, path: str, text: str, facts: "Snapshot") -> bool:
@@ -190,9 +190,9 @@ class PairedBy(Enum):
     """How the devices of two different hosts are paired."""
 
     MODEL = auto()
-    #: For devices that are nearly always of one model within a host.
+    #: Pair by order, for devices that are nearly always of one model within a host.
     ORDER = auto()
-    #: For devices where it matters which places are filled.
+    #: Pair by place, for devices where it matters which places are filled.
     PLACE = auto()
 
 
@@ -204,7 +204,7 @@ class Device(Record):
     total: ClassVar[str] = "pci_devices"
     #: The attributes that tell one part from another of its model, the best first.
     ids: ClassVar[tuple[str, ...]] = ()
-    #: What must be equal for two to play the same role in their hosts.
+    #: The attribute that must be equal for two devices to play the same role in their hosts.
     model_field: ClassVar[str] = "device_id"
     paired_by: ClassVar[PairedBy] = PairedBy.MODEL
     #: Whether its coming or going also explains differences in other devices.
@@ -215,15 +215,15 @@ class Device(Record):
     not_remembered: ClassVar[tuple[str, ...]] = ()
 
     def board(self) -> tuple[object, ...]:
-        """Devices of one model may have other firmware and limits if they differ in this."""
+        """A key for the board. Devices of one model on different boards may differ in firmware and limits."""
         return ()
 
     def model_key(self) -> object:
-        """Equal for parts of one model; None if unknown."""
+        """A key that is equal for devices of one model, or None if the model is unknown."""
         return getattr(self, self.model_id)
 
     def locality(self) -> object:
-        """Equal for devices that sit on the same side of their hosts."""
+        """A key that is equal for devices in the same part of their hosts, such as a NUMA node."""
         return None
 
     def is_placed(self) -> bool:
@@ -241,10 +241,10 @@ class Device(Record):
 
 @record
 class BusEntry(Record):
-    """One address on a bus. It has no id, so it is followed by its type. It can outlive its owner."""
+    """One address on a bus. It has no id, so it is matched by its type. It can outlive its owner."""
 
     def type_key(self) -> tuple[object, ...]:
-        """Equal for entries of one type. What is unknown of the type is None."""
+        """A key that is equal for entries of one type. Its unknown parts are None."""
         raise NotImplementedError
 
 
@@ -264,7 +264,7 @@ class Entry(Record):
         return str(getattr(self, "value", None))
 
 
-#: A host's facts.
+#: A snapshot is all the records that one capture gives.
 Snapshot = dict[Ref, Record]
 
 
@@ -279,5 +279,5 @@ def records_of(subject: type[R], snapshot: Snapshot) -> list[R]:
 
 
 def pci_addresses(*components: str) -> tuple[str, ...]:
-    """Those that are PCI addresses, and not the names of CPU agents, NUMA nodes or disks."""
+    """The components that are PCI addresses, and not the names of CPU agents, NUMA nodes or disks."""
     return tuple(component for component in components if ":" in component)

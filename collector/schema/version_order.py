@@ -25,7 +25,7 @@ def compare(value: str, bound: str) -> int | None:
     if NVIDIA_VBIOS.fullmatch(value) and re.fullmatch(r"[0-9a-f]{1,2}(\.[0-9a-f]{1,2})*", bound):
         return _order(*([(1, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
     is_nvidia = any(map(NVIDIA_VBIOS.fullmatch, (value, bound)))
-    # As with "in-kernel", or one maker's VBIOS and another's.
+    # Some pairs have no order, such as "in-kernel" and a number, or the VBIOS versions of two makers.
     if value[:1].isdigit() != bound[:1].isdigit() or (is_nvidia and "-" in value + bound):
         return None
     (epoch, release, build), (bound_epoch, bound_release, bound_build) = _split(value), _split(bound)

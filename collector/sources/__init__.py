@@ -10,7 +10,7 @@ from collector.sources.source import Source
 
 SOURCES = (probe.PROBE, probe.BUNDLE, sysinfo.SYSINFO)
 
-#: The names of those that make a host up or down, and of those that are not provisional.
+#: These name the sources that mark a host as up or down, and the sources that are not provisional.
 SETTING_STATUS = tuple(source.name for source in SOURCES if source.sets_status)
 FIRM = tuple(source.name for source in SOURCES if not source.provisional)
 _COVERED_FIRMLY = {
@@ -31,12 +31,12 @@ def hostname(capture: Capture) -> str | None:
 
 
 def is_provisional(facts: Snapshot) -> bool:
-    """Whether all of a host's facts come from provisional sources."""
+    """Whether all of a host's records come from provisional sources."""
     return host_of(facts).probed is False
 
 
 def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Leave out of a host's facts and its next snapshot whatever may not be compared between them."""
+    """Drop from a host's known records and its next snapshot whatever cannot be compared between them."""
     blank: Snapshot = {HOST: Host()}
     if not is_provisional(snapshot):
         firm = {ref: record for ref, record in known.items() if ref.subject in _COVERED_FIRMLY}
@@ -46,6 +46,6 @@ def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]
 
 
 def for_diff(side: Snapshot, other: Snapshot) -> Snapshot:
-    """A provisional source may have the full hostname where the probe has the short one."""
+    """Drop a provisional side's hostname, which may be the full name where the probe has the short one."""
     is_mixed = is_provisional(side) and not is_provisional(other)
     return side | {HOST: replace(host_of(side), hostname=None)} if is_mixed else side

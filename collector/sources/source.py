@@ -15,7 +15,7 @@ class Source:
     name: str
     #: The pure parser, from a capture's sections to records.
     parse: Callable[[Sections], Iterable[Record]]
-    #: The whole subjects ("gpu") and single fields ("host.kernel") that it speaks of. All else is unknown.
+    #: The whole subjects ("gpu") and single fields ("host.kernel") that it covers. All else is unknown.
     covers: Collection[str]
     #: Whether its observations make a host up or down.
     sets_status: bool = False

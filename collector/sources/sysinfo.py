@@ -1,4 +1,4 @@
-"""A row of sysinfo.csv, which speaks of the host and of its first GPU agent, and of nothing else."""
+"""A row of sysinfo.csv, which covers only the host and its first GPU agent."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ ONE_DIE = ("gfx906", "gfx908", "gfx90a")
 
 
 def cells(evidence: Evidence) -> dict[str, str | None]:
-    """Each machine column as it was written, under today's name."""
+    """Each machine column as it was written, under its current name."""
     row = {}
     for column in Sysinfo.declared():
         found = (text(evidence, f"{FILE}/{name}") for name in Sysinfo.column_names(column))
         row[column] = next(filter(None, found), None)
-    # L2Banks are those of one XCD.
+    # The older column L2Banks counts the banks of only one XCD.
     if not (text(evidence, f"{FILE}/total_l2_chan") or text(evidence, f"{FILE}/totalL2Banks")):
         banks = number(row["total_l2_chan"])
         dies = number(row["num_xcd"]) or (1 if row["gpu_arch"] in ONE_DIE else None)
@@ -26,7 +26,7 @@ def cells(evidence: Evidence) -> dict[str, str | None]:
 
 
 def number(cell: str | None) -> int | None:
-    """pandas writes 304.0 in a column that has a gap."""
+    """Parse an integer. pandas writes 304 as 304.0 in a column that has an empty cell."""
     return integer(cell and cell.removesuffix(".0"))
 
 

@@ -14,7 +14,7 @@ from collector.probe.kfd import NODES
 from collector.schema import Agent, Gpu
 
 GRID_MAX_SIZE = 2**32 - 1
-FAMILY_AI = 141  # libdrm's family of the gfx9 cards; gfx9's small APUs have another.
+FAMILY_AI = 141  # This is libdrm's family for gfx9 cards. The small gfx9 APUs have another.
 GFX9_CARD = re.compile(r"gfx9(0[0468a]|[45].)")
 
 

@@ -50,7 +50,7 @@ def errors(evidence: Evidence, address: str) -> Gpu:
 
 
 def has_no_memory_size(evidence: Evidence, address: str) -> bool:
-    """Whether the driver gives no size at all, rather than none tonight. KFD's may then stand in."""
+    """Whether the driver reports no memory size, as opposed to a failed read. KFD's size is then used."""
     path = f"{DEVICES}/{address}/mem_info_vram_total"
     return text(evidence, path) == "0" or not (path in evidence.files or evidence.failed(path))
 

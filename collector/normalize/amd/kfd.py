@@ -13,14 +13,14 @@ from collector.probe.kfd import NODES
 
 NUMBER = r"\d{1,6}"
 
-#: The most that sysfs gives in one file.
+#: A sysfs file has at most this size. Larger texts are not cached.
 PAGE_BYTES = 4096
 
 Properties = Mapping[str, int]
 
 
 def quantity(properties: Properties, name: str) -> int | None:
-    """A property that can be stored and added up. Ids, which may need all 64 bits, are read directly."""
+    """A property, if it is small enough to store and sum. Ids may need 64 bits, so do not use this."""
     value = properties.get(name)
     return value if value is not None and value < 1 << 48 else None
 
@@ -31,7 +31,7 @@ class Node:
     properties: Properties
     name: str | None
     gpu_id: int | None
-    # Each is None unless all of its entries could be read.
+    # Each of these lists is None unless all of its entries could be read.
     banks: list[Properties] | None
     caches: list[Properties] | None
     io_links: list[Properties] | None
@@ -51,14 +51,14 @@ class Node:
 
 
 class Place(NamedTuple):
-    """An agent by what a reboot does not change: a PCI address or cpu0, and a partition."""
+    """An agent's key, which a reboot does not change: a PCI address or cpu0, and a partition."""
 
     component: str
     partition: int
 
 
 def total(values: list[int | None]) -> int | None:
-    """Their sum, if all are known and it fits a column."""
+    """The sum of the values, if all are known and the sum fits a database column."""
     found = sum(filter(None, values))
     return None if None in values or found >= 1 << 62 else found
 
@@ -77,7 +77,7 @@ class Topology:
 
     @cached_property
     def addresses(self) -> dict[int, str]:
-        """The GPU of each GPU node."""
+        """The PCI address of each GPU node, by node number."""
         return {node.number: address for address, nodes in self.gpus.items() for node in nodes.values()}
 
     @cached_property
@@ -148,7 +148,7 @@ def _node(evidence: Evidence, links: Evidence, caches: Evidence, name: str) -> N
             caches, "caches", {"level", "size", "type"}, 0 if properties.get("cpu_cores_count") else None
         ),
         io_links=entries(links, "io_links", {"type", "node_to"}),
-        p2p_links=entries(links, "p2p_links", {"type", "node_to"}, 0),  # Old kernels have none.
+        p2p_links=entries(links, "p2p_links", {"type", "node_to"}, 0),  # Old kernels have no p2p_links.
     )
 
 
@@ -159,7 +159,7 @@ def _properties(evidence: Evidence, folder: str) -> Properties:
 
 @lru_cache(maxsize=4096)
 def _parse(raw: str) -> Properties:
-    """A fleet has few different caches and links."""
+    """Parse a `properties` file. Results are cached, since most of a fleet's files are identical."""
     return {name: int(value) for name, value in re.findall(r"^(\w+) +([0-9]{1,20})\s*$", raw, re.MULTILINE)}
 
 
@@ -172,7 +172,7 @@ def _locate(node: Node, bus: Bus) -> tuple[str, int]:
     """A node's GPU and partition. The function bits number the partition, unless PCI has a GPU there."""
     location = node.properties["location_id"]
     slot = slot_name(node.properties.get("domain", 0) & 0xFFFFFFFF, location)
-    if "domain" not in node.properties:  # Old kernels leave it out.
+    if "domain" not in node.properties:  # Old kernels leave the domain out.
         bus_and_device = slot.partition(":")[2]
         candidates = {
             a[:-2] for a, device in bus.devices.items() if f":{bus_and_device}." in a and is_gpu(device)

@@ -18,7 +18,7 @@ def copies(subject: type[Record], properties: Properties) -> dict[str, Any]:
 
 
 def derive(topology: Topology) -> tuple[list[Record], Host]:
-    """The records, and for each subject their count, if none can have been missed."""
+    """The records, and a Host with each subject's count. A count is None if a read failed."""
     banks, caches, links = _banks(topology), _caches(topology), _links(topology)
 
     def count(records: int, *folders: str) -> int | None:
@@ -48,7 +48,7 @@ def _caches(topology: Topology) -> list[CacheKind]:
         for kind, count in sorted(kinds.items(), key=repr):
             fields = dict(kind)
             name = f"{partition}/L{fields['level']}/{fields['type']}/{fields['size_kib']}"
-            names[name] += 1  # Kinds that differ only in their finer points.
+            names[name] += 1  # Kinds that differ only in other properties get a numeric suffix.
             unique = name if names[name] == 1 else f"{name}/{names[name]}"
             records.append(CacheKind(component=component, cache=unique, count=count, **fields))
     return records
@@ -56,7 +56,7 @@ def _caches(topology: Topology) -> list[CacheKind]:
 
 def _links(topology: Topology) -> list[KfdLink]:
     found = defaultdict(list)
-    # With some of a GPU's links unread, another might pass for the nearest.
+    # Skip a GPU that has unread links, since one of those could be the nearest.
     partial = {
         place.component for place, node in topology.agents.items() if None in (node.io_links, node.p2p_links)
     }
@@ -67,7 +67,7 @@ def _links(topology: Topology) -> list[KfdLink]:
                     found[component, target].append((direct, link))
     records = []
     for (component, target), candidates in found.items():
-        # By their values, not by their order, which a reboot changes.
+        # Choose the link by its values, since a reboot changes the order of links.
         direct, link = min(
             candidates,
             key=lambda each: (not each[0], each[1].get("weight", 0), -each[1].get("max_bandwidth", 0)),

@@ -12,7 +12,7 @@ PARTITIONS_OF_MODE = {"SPX": 1, "DPX": 2, "TPX": 3, "QPX": 4}
 
 
 def gpu(topology: Topology, modes: Gpu) -> Gpu:
-    """Totals are unknown if an unreadable node could be one of its partitions."""
+    """KFD's fields of one GPU. Totals are unknown if an unreadable node could be one of its partitions."""
     address = modes.pci_address
     nodes = list(topology.gpus.get(address, {}).values())
     if not nodes:

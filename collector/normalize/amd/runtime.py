@@ -1,4 +1,4 @@
-"""What HSA and ROCm SMI add to the kernel's agents. Where they disagree with it, both are kept."""
+"""Add HSA's and ROCm SMI's values to KFD's agents. Where they disagree with KFD, both are kept."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -35,7 +35,7 @@ def add_to(agents: Sequence[Agent], hsa: Evidence, smi: Evidence) -> list[Agent]
     types = _device_types(hsa)
     matches = [_match(agents, hsa, index) if kind is not None else None for index, kind in enumerate(types)]
     hsa_indexes = {agent.ref: index for index, agent in enumerate(matches) if agent}
-    # If one of HSA's agents could not be placed, it may be any that seems to be missing.
+    # An agent counts as missing from HSA only if all of HSA's agents were matched.
     all_placed = bool(matches) and None not in matches
     smi_indexes = {place: index for index, place in enumerate(smi_places(smi, agents)) if place}
     completed = []
@@ -76,7 +76,7 @@ def _number(hsa: Evidence, index: int, attribute: str) -> int | None:
 
 
 def _match(agents: Sequence[Agent], hsa: Evidence, index: int) -> Agent | None:
-    """By PCI address, then by driver node id, which is the logical id. Never by order."""
+    """Find the KFD agent for an HSA agent, by PCI address and driver node id, and never by order."""
     node_id = _number(hsa, index, "HSA_AMD_AGENT_INFO_DRIVER_NODE_ID")
     if _number(hsa, index, "HSA_AGENT_INFO_DEVICE") != DEVICE_TYPE_GPU:
         return next((agent for agent in agents if agent.type == "cpu" and agent.logical_id == node_id), None)

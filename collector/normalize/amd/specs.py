@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from collector.normalize.amd.kfd import Node, quantity, total
 from collector.schema import ComputeSpecs
 
-#: L2 banks of one XCD. For any other instruction set, the derived figures are unknown.
+#: The number of L2 banks in one XCD. For any other instruction set, the derived figures are unknown.
 L2_BANKS = {"gfx906": 16, "gfx908": 32, "gfx90a": 32, "gfx940": 16, "gfx941": 16, "gfx942": 16}
 LDS_BANKS_PER_CU = 32
 PIPES = 4
@@ -16,7 +16,7 @@ BYTES_PER_CHANNEL = 32
 MI300A = 0x74A0
 MI300A_CPU_CHANNELS = 32  # Its CPU dies have no L2, but their HBM is the GPU's too in NPS1.
 
-DATA = 1  # A bit of a cache's type.
+DATA = 1  # This bit of a cache's type marks a data cache.
 
 
 def gfx_name(target_version: int) -> str:

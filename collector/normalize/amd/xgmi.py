@@ -36,7 +36,7 @@ def links(topology: Topology) -> list[Link]:
 
 
 def _hives(topology: Topology, fabric: list[Link]) -> list[list[str]] | None:
-    """The GPUs of each hive, or each alone. A hive has split if its links have, even while its id has not."""
+    """Group the GPUs by hive. GPUs that share a hive id, but that no links join, are separate hives."""
     has_unread_links = any(peers(topology, gpu) is None for gpu in topology.gpus)
     if not topology.complete or not topology.gpus or has_unread_links:
         return None
@@ -50,7 +50,7 @@ def _hives(topology: Topology, fabric: list[Link]) -> list[list[str]] | None:
 
 
 def add_hives(topology: Topology, fabric: list[Link], gpus: list[Gpu]) -> tuple[list[Gpu], Host]:
-    """Name each hive's GPUs by position, which unlike their addresses holds between hosts."""
+    """Describe the hives by GPU positions, which unlike PCI addresses are comparable between hosts."""
     found = _hives(topology, fabric)
     if found is None:
         return gpus, Host()

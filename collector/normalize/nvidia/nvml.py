@@ -30,7 +30,7 @@ def host(evidence: Evidence) -> Host:
 
 
 class DeviceResults:
-    """One GPU's. What it does not support is absent, and what failed is unknown."""
+    """NVML's results for one GPU. An unsupported call gives ABSENT, and a failed call gives None."""
 
     def __init__(self, evidence: Evidence, address: str) -> None:
         self.evidence, self.folder = evidence, f"{NVML}/{address}"

@@ -8,14 +8,14 @@ from collector.schema import Gpu
 
 
 def gpus(evidence: Evidence) -> dict[str, Gpu]:
-    """Each GPU that the driver has, by address, even if it would tell nothing of it."""
+    """Each GPU that the driver lists, by address, even if its `information` file is unreadable."""
     found = (_gpu(evidence, name) for name in listing(evidence, GPUS, "(?i)" + ADDRESS))
     return {gpu.pci_address: gpu for gpu in found}
 
 
 def _gpu(evidence: Evidence, name: str) -> Gpu:
     information = evidence.files.get(f"{GPUS}/{name}/information")
-    # Only whole lines count: half a UUID would be another GPU.
+    # The patterns match only whole lines, since a truncated UUID would look like another GPU.
     vbios = identifier(search(r"^Video BIOS:(.*)\n", information))
     return Gpu(
         pci_address=kernel_address(name),
@@ -23,7 +23,7 @@ def _gpu(evidence: Evidence, name: str) -> Gpu:
         driver="nvidia",
         model=meaningful(search(r"^Model:(.*)", information)),
         uuid=identifier(search(r"^GPU UUID:(.*)\n", information)),
-        vbios=vbios and vbios.upper(),  # As NVML and nvidia-smi spell it.
+        vbios=vbios and vbios.upper(),  # NVML and nvidia-smi write it in upper case.
     )
 
 

@@ -16,16 +16,16 @@ HOST_MEMORY = ("host.memory_bytes", "dimm added", "dimm removed", "dimm.size_byt
 CARDS = ("gpu", "nic", "disk", "nvswitch", "accelerator")
 MOVED = tuple(f"{card} moved" for card in CARDS)
 
-#: A new driver may describe the same hardware in other words.
+#: A new driver may describe the same hardware differently.
 KFD_RELEASE = ("gpu.driver_version", "host.kernel")
 
-#: What comes with a distribution's packages and defaults. An audit compares it only within one release.
+#: These fields depend on the distribution, so the audit compares them only within one release.
 SOFTWARE = (
     *("host.kernel", "host.cmdline.*", "module.*", "parameter.*", "package.*", "extra.*", "*.driver*"),
     *("host.rocm_*", "host.cuda_*", "host.nvml_*", "host.ofed_version", "host.*_modules", "gpu.firmware.*"),
     *("host.cpu_microcode", "host.cpu_governor", "host.iommu", "host.numa_balancing", "host.*huge_pages"),
 )
-#: Of those, these are in the device's own flash memory.
+#: These fields match SOFTWARE, but are in the device's own flash memory.
 NOT_SOFTWARE = ("gpu.firmware.inforom*",)
 
 HIVES = "host.xgmi_hives"

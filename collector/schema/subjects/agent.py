@@ -11,7 +11,7 @@ READING = Kind.READING
 
 
 def _property(help: str, name: str, **traits: Any) -> Any:
-    """A line of the node's `properties`, as it stands."""
+    """Declare a field that copies a line of the node's `properties` file."""
     return fact(help, f"{{node}}/properties#{name}", copy_of=name, **{"follows": KFD_RELEASE} | traits)
 
 
@@ -27,7 +27,7 @@ class Agent(ComputeSpecs):
     owner_keys: ClassVar = 1
     belongs_to: ClassVar = "gpu"
     detail: ClassVar = True
-    among_peers: ClassVar = False  # It only repeats what its GPU says.
+    among_peers: ClassVar = False  # An agent only repeats its GPU's values.
 
     component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
     partition: int = key("Partition number within the GPU", "{node}/properties#location_id")

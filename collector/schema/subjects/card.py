@@ -1,4 +1,4 @@
-"""What GPUs, NICs, NVMe drives and the like have from sitting on the PCI bus."""
+"""The fields that GPUs, NICs, NVMe drives and other cards have as PCI devices."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""What a whole AMD GPU and each of its agents have alike: the columns of sysinfo.csv, and counters."""
+"""The fields that an AMD GPU shares with its agents: the columns of sysinfo.csv, and counters."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def _counter(name: str, help: str) -> Any:
 
 @record
 class ComputeSpecs(Record):
-    """For a GPU, what can be added up is the sum over its partitions."""
+    """For a GPU, each additive field is the sum over its partitions."""
 
     simds_per_cu: int | None = _spec("SIMDs in a compute unit", "{node}/properties#simd_per_cu")
     shader_engines: int | None = _spec(

@@ -32,7 +32,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     total: ClassVar = "gpu_count"
     paired_by: ClassVar = PairedBy.ORDER
     host_wide: ClassVar = True
-    # A repair takes more than a night, and the GPU may come back with other firmware.
+    # A repair spans several scans, and the GPU may come back with other firmware.
     remembered: ClassVar = ("gpu", "firmware")
     not_remembered: ClassVar = ("partitions", "xgmi_links", "nvlink_peers", "hive_id")
 
@@ -192,7 +192,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return declared
 
     def may_be_renumbered(self, other: Self) -> bool:
-        """A GPU has ids unless its driver is away, so only that can hide which one it is."""
+        """A GPU lacks ids only while it has no driver, so only then can a renumbering go unrecognised."""
         return any(a.driver is ABSENT and (b.serial or b.uuid) for a, b in ((self, other), (other, self)))
 
     def board(self) -> tuple[object, ...]:
@@ -236,7 +236,7 @@ class Firmware(Record):
         return "" if self.name == "gsp" else None
 
     def explained_by(self) -> tuple[str, ...]:
-        if self.name == "gsp":  # It comes with the driver.
+        if self.name == "gsp":  # The GSP firmware comes with the driver.
             return ("gpu.driver_version", "gpu.driver_flavor")
         return ("gpu.firmware.inforom_image",) if self.call and self.name != "inforom_image" else ()
 
@@ -250,7 +250,7 @@ class Link(Record):
     table: ClassVar = "links"
     owner_keys: ClassVar = 2
     detail: ClassVar = True
-    among_peers: ClassVar = False  # The rule for missing links judges these.
+    among_peers: ClassVar = False  # The audit has a separate rule for missing links.
 
     source: str = key(
         "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS

@@ -27,7 +27,7 @@ def _library_status(library: str, call: str) -> Any:
 
 
 def _variable(name: str) -> Any:
-    """A reading, since a login can land inside a job, and take on its variables."""
+    """Declare a variable as a reading, since a login can land inside a job and inherit its variables."""
     return reading(f"{name} as the probe found it", f"$; ${name}")
 
 

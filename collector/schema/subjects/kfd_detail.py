@@ -36,7 +36,7 @@ def _has_line(text: str, name: str, number: int | None) -> bool:
 
 @record
 class KfdDetail(Record):
-    """Most that changes here has been said already, of a GPU or the host."""
+    """A detail of a KFD agent. Most of its changes are consequences of a GPU's or the host's."""
 
     owner_keys: ClassVar = 1
     detail: ClassVar = True
@@ -88,7 +88,7 @@ class Bank(KfdDetail):
 
 @record
 class CacheKind(KfdDetail):
-    """An agent has hundreds of caches, of a few kinds."""
+    """One kind of cache. An agent has hundreds of caches, but only a few kinds."""
 
     subject: ClassVar = "cache"
     table: ClassVar = "caches"
@@ -116,7 +116,7 @@ class CacheKind(KfdDetail):
 
 @record
 class KfdLink(KfdDetail):
-    """64 partitions have 4,000 links. Those from one GPU to another are one row, the nearest of them."""
+    """The nearest of the links from one GPU or CPU to another. 64 partitions have 4,000 links in all."""
 
     subject: ClassVar = "kfd_link"
     table: ClassVar = "kfd_links"

@@ -59,7 +59,7 @@ class Nic(Card):
 
 @record
 class Port(Record):
-    """A container can take a port out of sight, so one comes and goes only with its NIC."""
+    """A NIC's port. A container can hide a port, so a port is added or removed only with its NIC."""
 
     subject: ClassVar = "port"
     table: ClassVar = "ports"

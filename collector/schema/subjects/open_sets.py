@@ -42,7 +42,7 @@ class KernelArgument(Entry):
 
 @record
 class Module(Entry):
-    """Many load only when a job first needs them, so a version can change but never come or go."""
+    """A kernel module. Many load on demand, so only a new version is a change, not loading or unloading."""
 
     subject: ClassVar = "module"
     table: ClassVar = "modules"
@@ -64,7 +64,7 @@ class Module(Entry):
 
 @record
 class Parameter(Entry):
-    """Releases of a module differ in which parameters they have, which is no change of a setting."""
+    """A module's parameter. Releases add and drop parameters, which does not count as a change."""
 
     subject: ClassVar = "parameter"
     table: ClassVar = "parameters"
@@ -92,7 +92,7 @@ class Parameter(Entry):
         return (f"host.cmdline.{self.name}", f"host.cmdline.{self.module}.NVreg_{self.parameter}")
 
 
-#: The fields that speak for a whole family of packages.
+#: A change in one of these fields explains the changes in a whole family of packages.
 _RELEASES = {
     "rocm": ("host.rocm_version", "host.rocm_installed"),
     "amdgpu": ("gpu.driver_version", "gpu.driver_on_disk", "host.rocm_version"),
@@ -115,7 +115,8 @@ class Package(Entry):
     )
 
     def explained_by(self) -> tuple[str, ...]:
-        if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):  # Released apart from the driver.
+        # These are not released with the driver.
+        if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):
             return ()
         family = next((name for name, pattern in FAMILIES.items() if re.match(pattern, self.name)), "")
         return _RELEASES.get(family, ())
@@ -123,7 +124,7 @@ class Package(Entry):
 
 @record
 class Extra(Entry):
-    """That the inventory names one more, or one less, is no change of the host."""
+    """A site's extra field. Adding one to the inventory, or removing one, is not a change of the host."""
 
     subject: ClassVar = "extra"
     table: ClassVar = "extras"

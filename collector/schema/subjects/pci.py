@@ -14,7 +14,7 @@ class PciDevice(BusEntry):
     total: ClassVar = "pci_devices"
     noun: ClassVar = "PCI device"
     detail: ClassVar = True
-    among_peers: ClassVar = False  # It only repeats what its card says.
+    among_peers: ClassVar = False  # A PCI device only repeats its card's values.
 
     pci_address: str = key("PCI address", "{pci}")
     vendor_id: str | None = fact("Vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID")

@@ -10,7 +10,7 @@ _DMI = "/sys/*/dmi/id/"
 
 
 def _setting(help: str, read_from: str, *arguments: str, **traits: Any) -> Any:
-    """`arguments` are those of the kernel's command line that set it."""
+    """Declare a setting. `arguments` are the kernel command line parameters that control it."""
     follows = (*(f"host.cmdline.{name}" for name in arguments), *traits.pop("follows", ()))
     return setting(help, read_from, follows=follows, **traits)
 

@@ -13,7 +13,7 @@ _SMBIOS = "/sys/firmware/dmi/entries/{entry}/raw"
 
 @record
 class Disk(Card):
-    """The fields of a card are an NVMe drive's own, and unknown for any other disk."""
+    """A disk. The fields inherited from Card are known only for an NVMe drive."""
 
     subject: ClassVar = "disk"
     table: ClassVar = "disks"
@@ -61,7 +61,7 @@ def _smbios(help: str, **traits: Any) -> Any:
 
 @record
 class Dimm(Device):
-    """A filled memory slot. Only root may read them."""
+    """A filled memory slot. Only root may read the SMBIOS structures that describe it."""
 
     subject: ClassVar = "dimm"
     table: ClassVar = "dimms"

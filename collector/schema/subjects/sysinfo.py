@@ -10,7 +10,7 @@ FILE = "sysinfo.csv"
 
 
 def _column(help: str, *names: str, **traits: Any) -> Any:
-    """`names` are today's name of the column, then its former ones."""
+    """Declare a column. `names` are its current name, and then its former ones."""
     return fact(help, "; ".join(f"{FILE}/{name}" for name in names), **traits)
 
 
