@@ -1,1 +1,1 @@
-"""Hosts in, snapshots out: the inventory, transports, captures and their meaning."""
+"""Turn hosts into snapshots: the inventory, the transports, captures and their parsing."""

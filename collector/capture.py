@@ -1,4 +1,4 @@
-"""Captures as the collector holds them. They are untrusted, so parsing bounds and checks all of it."""
+"""Captures in the collector. A capture is untrusted, so the parser limits and checks all of it."""
 
 import base64
 import binascii
@@ -18,7 +18,7 @@ MAX_CAPTURE_BYTES = 64 * 1024 * 1024
 MAX_SECTIONS = 256
 MAX_NAMES_IN_FOLDER = 20_000
 STATUSES = ("ok", "absent", "denied", "timeout", "error")
-#: Where a capture begins in a file, as the probe prints it or with its keys in another order.
+#: This finds a capture's start in a file, as the probe prints it or with its keys in another order.
 START = re.compile(r'\{\s*"inv_capture"|^\s*\{\s*"')
 
 
@@ -42,7 +42,7 @@ class Evidence:
         return cls(**json.loads(body))
 
     def failed(self, path: str) -> bool:
-        """Whether it is unknown what `path` holds, or if it exists."""
+        """Whether the read failed, so that the content and even the existence of `path` are unknown."""
         if not self.unread or path in self.files or path in self.dirs or path in self.links:
             return False
         while path and path not in self.unread:
@@ -50,7 +50,7 @@ class Evidence:
         return bool(path) or "/" in self.unread
 
 
-#: Stands for a section that a capture lacks, as when an older probe took it.
+#: This replaces a section that a capture lacks, as when an older probe took the capture.
 NOT_COLLECTED = Evidence("error", "not collected", unread={"/": "error: not collected"})
 
 
@@ -69,7 +69,7 @@ class Capture:
 
     @classmethod
     def of_sections(cls, sections: Mapping[str, Evidence], taken_at: datetime | None = None) -> Self:
-        """A capture of evidence that the probe did not gather. Its time is now, unless one is given."""
+        """Build a capture from evidence that the probe did not gather. Its time defaults to now."""
         bodies = {name: canonical(vars(evidence)) for name, evidence in sections.items()}
         digests = {name: digest(body) for name, body in bodies.items()}
         return cls(
@@ -105,7 +105,7 @@ class Observation(NamedTuple):
 
 
 def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
-    """Read the frame in a probe's output. It may have null for the sections that are `held`."""
+    """Parse the frame in a probe's output. Sections whose digests are in `held` may be null."""
     payload, end, _ = answer.rpartition(BEGIN)[2].partition(END)
     if not end:
         raise CaptureError("the answer is cut off")

@@ -1,4 +1,4 @@
-"""The two ways in which things go wrong: bad input stops a command, a failed host does not."""
+"""The two kinds of error: bad input stops a command, and a failed host does not."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,11 +8,11 @@ from collector.text import one_line
 
 
 class InputError(Exception):
-    """Says in one line what is wrong, where, and what to do."""
+    """Bad input. The message says in one line what is wrong, where, and what to do."""
 
 
 def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
-    """Word an unknown name with the nearest known one, or else with the hint `otherwise`."""
+    """The message for an unknown name. It suggests the nearest known name, or else gives `otherwise`."""
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
     hint = f'did you mean "{nearest[0]}"?' if nearest else otherwise
     return f'unknown {what} "{name}"' + (f" ({hint})" if hint else "")
@@ -47,14 +47,14 @@ class Reason(StrEnum):
     SRUN = "srun_failed"
 
 
-#: With these, a name that neither the inventory nor the archive has is taken for a typing mistake.
+#: With these reasons, a host that is in neither the inventory nor the archive counts as a typing mistake.
 NO_SUCH_HOST = (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
 
 
 class HostError(Exception):
-    """A host gave no capture. `detail` leaves the host's name out, so that equal failures fold.
+    """A host gave no capture. `detail` omits the host's name, so that equal failures can be grouped.
 
-    A `transient` fault is worth another try.
+    A `transient` failure is worth another try.
     """
 
     def __init__(self, reason: Reason, detail: str, transient: bool = False) -> None:

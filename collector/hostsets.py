@@ -59,19 +59,19 @@ def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> l
 
 
 def listed(pattern: str) -> list[str]:
-    """The names in one entry of a host list. `a&b` is a node set, but an empty one."""
+    """Expand one entry of a host list, and refuse an empty node set such as `a&b`."""
     if names := expand(pattern):
         return names
     raise InputError(f'"{pattern}" is no host name, and no range that has a host')
 
 
 def _size_bound(pattern: str) -> int:
-    """Count before expanding, which would take all memory for `gpu[1-9999999999]`."""
+    """An upper bound on a pattern's hosts. Expanding `gpu[1-9999999999]` would take all memory."""
 
     def size(ranges: str) -> int:
         total = 0
         for span in ranges.split(","):
-            # NodeSet takes whatever int() does, such as 1_000, which would go uncounted.
+            # NodeSet accepts whatever int() does, such as 1_000, so refuse what cannot be counted here.
             found = re.fullmatch(r"(\d{1,39})(?: *- *(\d{1,39})(?: */ *\d{1,9})?)?", span.strip(), re.ASCII)
             if not found:
                 raise InputError(f'bad host range "{pattern}": write one such as gpu[01-16,20]')
@@ -114,7 +114,7 @@ def fold(names: Iterable[str]) -> str:
 
 
 def _fold_family(start: str, end: str, numbers: list[str]) -> str:
-    """One range is parsed much sooner than each of its names. A name with no number has "" for one."""
+    """Fold names as one range, which parses much faster than each name. "" stands for no number."""
     patterns = [start] if "" in numbers else []
     if any(numbers):
         patterns.append(f"{start}[{','.join(filter(None, numbers))}]{end}")

@@ -5,7 +5,7 @@ import json
 
 def one_line(text: str, limit: int | None = None) -> str:
     """Drop all that a terminal would act on or hide: controls, NUL padding, direction marks."""
-    text = text.strip()  # Most then need no more.
+    text = text.strip()  # After this, most texts need no more cleaning.
     if not text.isprintable():
         text = "".join(
             " " if char in "\t\n" else char for char in text if char in "\t\n" or char.isprintable()

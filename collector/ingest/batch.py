@@ -38,7 +38,7 @@ class RefusedFile(NamedTuple):
 
 class Batch:
     def __init__(self, host: str | None, at: datetime | None) -> None:
-        """`host` and `at` are the user's, and win over what the files say."""
+        """`host` and `at` come from the command line, and override what the files say."""
         self._host = hostsets.check_name(host) if host is not None else None
         self._at = at
         self._accepted: dict[str, list[Accepted]] = {}
@@ -52,7 +52,7 @@ class Batch:
                 yield RefusedFile(file.path, str(error.strerror if isinstance(error, OSError) else error))
 
     def _read(self, file: Input) -> Iterator[Accepted | FailedHost | RefusedFile]:
-        """A file is taken whole or not at all, but each host with a label stands alone."""
+        """A file is accepted whole or not at all, except that each labelled host is judged separately."""
         reader = next((reader for reader in READERS if reader.recognises(file)), None)
         if reader is None:
             *kinds, last = (reader.KIND for reader in reversed(READERS))
@@ -83,7 +83,7 @@ class Batch:
         yield from whole
 
     def observation(self, accepted: Accepted, known: Container[str]) -> Observation:
-        """A provisional source may have the full name of a host that is known by its short one."""
+        """Shorten the full hostname from a provisional source, if only the short name is known."""
         name, short = accepted.host, accepted.host.partition(".")[0]
         shorten = accepted.is_provisional and self._host is None and name not in known and short in known
         return Observation(short if shorten else name, accepted.at, accepted.found.capture)
@@ -92,10 +92,10 @@ class Batch:
         if found.time_warning and not found.dated and self._at is None:
             raise InputError(found.time_warning)
         at, found = found.capture.taken_at, found._replace(label=found.label or file.label)
-        # A spool is read again and again, so no time in it may depend on when it is read.
+        # A spool is ingested repeatedly, so a capture's time must not depend on when it is read.
         if file.written_at and (not found.dated or at > file.written_at + CLOCK_SLACK):
             at = file.written_at
-        # A host whose clock is ahead must not outrank the scans that come after it.
+        # A capture from a host whose clock is ahead must not seem newer than later scans.
         at = self._at or min(at, datetime.now(UTC))
         accepted = Accepted(file.path, self._host or found.label or _host_name(file, found), at, found)
         others = self._accepted.setdefault(accepted.host, [])
@@ -104,7 +104,7 @@ class Batch:
                 f'not stored, since {other.path} also claims the name "{accepted.host}";'
                 " ingest it alone, with --host or --at"
             )
-        # Remember it without its evidence, which for a whole fleet would not fit in memory.
+        # Remember the capture without its evidence, which for a whole fleet would not fit in memory.
         bare = replace(found.capture, bodies={}, readings={})
         others.append(accepted._replace(found=found._replace(capture=bare)))
         return accepted
@@ -116,12 +116,12 @@ class Batch:
         if self._at is not None or not (a.found.dated and b.found.dated):
             return True
         is_named = self._host is not None or (a.found.label and b.found.label)
-        # People run another tool on one host many times an hour.
+        # A provisional source is exempt, since people run a profiler on one host many times an hour.
         return not (is_named or a.is_provisional or b.is_provisional) and abs(a.at - b.at) < LEAST_GAP
 
 
 def _host_name(file: Input, found: FileCapture) -> str:
-    """The hostname inside, else the file's name without its suffixes."""
+    """The hostname in the capture, or else the file's name without its suffixes."""
     stem = re.sub(r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture))+$", "", file.path.absolute().name)
     for name in (sources.hostname(found.capture), stem):
         if name and hostsets.NAME.fullmatch(name):

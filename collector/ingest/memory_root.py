@@ -16,17 +16,17 @@ class Symlink:
 #: A file's bytes, a folder's names, or a symlink.
 Node = bytes | set[str] | Symlink
 
-#: Deeper than sysfs goes. It bounds what a tarball's long paths can cost.
+#: Folders are cached down to this depth, which is deeper than sysfs goes. That bounds the cost of long paths.
 MAX_REMEMBERED_DEPTH = 24
 
 
 class MemoryRoot(Root):
     def __init__(self, members: Iterable[tuple[tuple[str, ...], Node]]) -> None:
-        """Each member is the names on its path, and what is there."""
+        """Each member is a pair: the parts of its path, and the node at that path."""
         super().__init__()
         self.swapped = True
         self._nodes: dict[str, Node] = {"/": set()}
-        #: Where each folder that has been given a member really is.
+        #: This caches the resolved path of each folder that has a member.
         self._folders: dict[tuple[str, ...], str] = {(): "/"}
         for parts, node in members:
             self._add(parts, node)
@@ -48,7 +48,7 @@ class MemoryRoot(Root):
                 try:
                     parent = self.resolve(path)
                 except OSError:
-                    return  # Below a link that leads nowhere, so no read could reach it.
+                    return  # The member is below a broken symlink, so no read could reach it.
                 if position < MAX_REMEMBERED_DEPTH:
                     self._folders[parts[:position]] = parent
 

@@ -15,16 +15,16 @@ from collector.ingest.reader import FailedHost, FileCapture, Input
 KIND = "the output of clush or pdsh"
 _START = b'{"inv_capture"'
 _LABEL = re.compile(rb"(\w[\w.:+-]{0,252}): ")
-#: What the tools themselves say, on standard error, of a host or of the run.
+#: clush and pdsh put this before their own error messages about a host or the run.
 _TOOL = re.compile(rb"(?:clush|pdsh@[\w.-]+): ")
 _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 
-#: How many lines are tried as a capture's last piece.
+#: At most this many lines are tried as a capture's last piece.
 MAX_STRAY_LINES = 16
 
 
 def recognises(file: Input) -> bool:
-    """Where every host failed, there are only the tool's errors to know it by."""
+    """If every host failed, only the tool's error messages identify the file."""
     head = _COLOUR.sub(b"", file.head)
     of_host = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
     of_tool = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
@@ -84,10 +84,10 @@ def _parse(host: str, pieces: list[bytes], tool_message: str | None) -> FileCapt
 
 
 def _candidate_lines(pieces: list[bytes]) -> Iterator[bytes]:
-    """A capture is one line, so its pieces join with nothing between them.
+    """Yield the ways to rejoin the pieces of a capture, which was printed as one line.
 
-    With 2>&1 the host's standard error can come anywhere among them. `fold` makes all but the last
-    equally long, which tells them apart.
+    With 2>&1, lines of the host's standard error can come between the pieces. `fold` makes all pieces but
+    the last equally long, which tells them from those lines.
     """
     whole = b"".join(pieces)
     if len(pieces) > 2 and whole.count(_START) == 1:

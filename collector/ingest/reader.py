@@ -21,7 +21,7 @@ class Input:
     """A file, a folder or standard input. A reader takes its `text` or `head`, or else its `stream`."""
 
     path: Path
-    #: What the folder around a file says of it: its host's name, and when it was written.
+    #: For a file in a spool, these are its host's name and the time when it was written.
     label: str | None = None
     written_at: datetime | None = None
 
@@ -31,14 +31,14 @@ class Input:
 
     @cached_property
     def stream(self) -> IO[bytes]:
-        """What follows `head`. Nothing, for a folder."""
+        """The open file, positioned after `head` if that has been read. For a folder, it is empty."""
         if self.is_folder:
             return io.BytesIO()
         return sys.stdin.buffer if self.path == STDIN else self.path.open("rb")
 
     @cached_property
     def head(self) -> bytes:
-        """All of it, unless it is larger than a capture may be."""
+        """The whole file, or only its start if the file is larger than a capture may be."""
         return self.stream.read(MAX_CAPTURE_BYTES + 1)
 
     @cached_property
@@ -58,9 +58,9 @@ class FileCapture(NamedTuple):
     capture: Capture
     #: Whether the capture's time is the host's own, and not merely the time of reading the file.
     dated: bool
-    #: Why that time is a guess, or could not be read.
+    #: This says why the capture's time is a guess, or could not be read.
     time_warning: str | None = None
-    #: Its host's name, in a file of many hosts. One that has a label is stored even if others are refused.
+    #: The host's name in a file of many hosts. A labelled capture is stored even if others are refused.
     label: str | None = None
 
 
@@ -72,13 +72,13 @@ class FailedHost(NamedTuple):
 
 
 class Reader(Protocol):
-    """A module of this package."""
+    """The interface that each reader module of this package implements."""
 
-    #: What it reads, for the message that no reader knows a file: "a sysinfo.csv".
+    #: The kind of file, such as "a sysinfo.csv", for the error when no reader recognises a file.
     KIND: str
 
     def recognises(self, file: Input) -> bool:
-        """Judge by the content, and not by the name."""
+        """Whether this reader can read the file, judged by its content and not by its name."""
 
     def read(self, file: Input) -> Iterable[FileCapture | FailedHost | Input]:
-        """Raise InputError for a bad file. Each `Input` that it gives is read as a file of its own."""
+        """Raise InputError for a bad file. Each `Input` in the result is read as a separate file."""

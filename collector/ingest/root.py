@@ -14,7 +14,7 @@ from collector.probe.run import NotARootError, take_capture
 from collector.sources.probe import BUNDLE
 
 KIND = "a root folder or tarball"
-#: A root without one of these is plainly a partial copy. An sos report has no PCI devices, for one.
+#: A root that lacks any of these folders is a partial copy. An sos report, for example, has no PCI devices.
 IN_EVERY_ROOT = ("/etc", "/proc", DEVICES)
 
 

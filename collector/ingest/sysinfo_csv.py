@@ -18,7 +18,7 @@ from collector.schema.subjects.sysinfo import FILE
 from collector.sources import sysinfo
 
 KIND = "a sysinfo.csv"
-#: These describe the profiled run, and a command line can hold secrets.
+#: These columns are dropped: they describe the profiled run, and a command line can hold secrets.
 NOT_KEPT = {"workload_name", "command", "ip_blocks", "version"}
 
 #: Hours ahead of UTC. The file has only a zone's short name, which some zones share.
@@ -33,7 +33,7 @@ ZONES = {
 }  # fmt: skip
 AMBIGUOUS_ZONES = {"CST", "IST"}
 
-#: What `%c` gives in the C locale, en_US and en_GB, and ISO.
+#: These are the formats of `%c` in the C, en_US and en_GB locales, and the ISO format.
 TIME_FORMATS = (
     "%a %b %d %H:%M:%S %Y",
     "%a %d %b %Y %I:%M:%S %p",
@@ -43,12 +43,12 @@ TIME_FORMATS = (
 
 COLUMNS = {name: column for column in Sysinfo.declared() for name in Sysinfo.column_names(column)}
 
-#: What a spreadsheet leaves of a name or a version that it took for something else.
+#: This matches a name or version that a spreadsheet has turned into a date, number, error or boolean.
 DESTROYED = re.compile(
     r"\d\d?[./-]\d\d?[./-]\d{4}|\d+/\d+/\d+|\d{4}-\d\d-\d\d(?: [\d:]+)?"
     r"|\d(?:[.,]\d+)?E[+-]\d+|\d+,\d+|#+|#[A-Z/0]+[!?]|TRUE|FALSE|WAHR|FALSCH"
 )
-#: A version that it took for a date: with a short year, as a serial number, or as 06. Okt or Jun-10.
+#: This matches a version turned into a date: with a short year, as a day count, or as 06. Okt or Jun-10.
 DESTROYED_VERSION = re.compile(
     r"0\d\.\d\d\.\d\d|\d\d\.0\d\.\d\d|\d{5}|\d\d?[-. ]+[^\W\d]{3}([- ]\d+)?|[^\W\d]{3}[- ]\d+"
 )
@@ -124,7 +124,7 @@ def _row(names: list[str], cells: list[str], delimiter: str) -> FileCapture:
 
 def _as_first_written(column: str | None, cell: str, delimiter: str) -> str:
     """Undo what a spreadsheet did to a cell, or refuse the cell if its value is lost."""
-    # An export puts a quote before what a spreadsheet would run, and ="007" keeps a text from it.
+    # Undo two escapes: an export's quote before what looks like a formula, and ="007" around a text.
     cell = re.sub(r"""^'(?=[=+@-])|^="(.*)"$""", r"\1", cell.strip())
     if column is None or column == "timestamp" or not meaningful(clean(cell)):
         return cell

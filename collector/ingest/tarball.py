@@ -24,7 +24,7 @@ HEADER_TYPES = (
 
 class _Member(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        """tarfile's hook for subclasses. It reads a long name or pax header whole, before any member."""
+        """Limit long names and pax headers in this hook, since tarfile reads each whole into memory."""
         if self.type in HEADER_TYPES and not 0 <= self.size <= MAX_HEADER_BYTES:
             raise InputError(f"the tarball has a header of over {MAX_HEADER_BYTES >> 20} MiB")
         return super()._proc_member(archive)  # type: ignore[misc]
@@ -50,7 +50,7 @@ def as_root(file: IO[bytes]) -> MemoryRoot:
 
 
 def is_tarball(head: bytes) -> bool:
-    """Judge by a file's first block: gzip, bzip2, xz, or tar's own mark."""
+    """Whether a file's first block has the magic number of gzip, bzip2, xz or tar."""
     return head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar"
 
 
@@ -59,7 +59,7 @@ def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
     total = 0
     with tarfile.open(fileobj=file, tarinfo=_Member) as archive:
         for count, member in enumerate(archive, 1):
-            total += member.size  # A sparse file is larger than the room that it takes.
+            total += member.size  # A sparse file unpacks to more than the space that it takes in the tarball.
             if count > MAX_MEMBERS or max(total, member.offset_data) > MAX_UNPACKED_BYTES:
                 raise InputError(
                     f"the tarball has over {MAX_MEMBERS:,} members or {MAX_UNPACKED_BYTES >> 30} GiB"
@@ -75,7 +75,7 @@ def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
                     members[parts] = original
             elif member.isfile() and (content := archive.extractfile(member)):
                 members[parts] = content.read(MAX_FILE_BYTES + 1)
-        # tarfile takes a cut between members for the end, and stops short of the checksum.
+        # tarfile accepts a file that is cut between members, and does not read as far as the checksum.
         assert archive.fileobj is not None
         archive.fileobj.seek(archive.offset)
         padding = archive.fileobj.read(1 << 20)

@@ -19,7 +19,7 @@ from collector.inventory import document, settings
 from collector.inventory.document import Item
 from collector.inventory.model import Fleet, Inventory, Target
 
-#: Each of our settings, and Ansible's names for it: the later wins.
+#: This maps each of inv's settings to Ansible's variables for it. If both are set, the later one wins.
 VARIABLES = {
     "address": ("ansible_host", "ansible_ssh_host"),
     "port": ("ansible_port", "ansible_ssh_port"),
@@ -30,10 +30,10 @@ VARIABLES = {
 }
 IGNORED = ("ansible_ssh_common_args", "ansible_ssh_extra_args", "ansible_ssh_args")
 PRIORITY = "ansible_group_priority"
-# No other variable is even kept, so a password cannot reach a message or the archive.
+# All other variables are dropped, so a password cannot reach a message or the archive.
 KEPT = {PRIORITY, *IGNORED, *(name for names in VARIABLES.values() for name in names)}
 CONNECTIONS = {"local": "local", "ssh": "ssh", "smart": "ssh", "paramiko": "ssh", "paramiko_ssh": "ssh"}
-#: Switches, Windows machines and containers, which share an inventory with the nodes.
+#: These connections reach switches, Windows machines and containers, which an inventory may also list.
 OTHER_CONNECTIONS = {
     "network_cli",
     "netconf",
@@ -63,7 +63,7 @@ Variables = dict[str, Variable]
 class Tree:
     hosts: dict[str, Variables] = field(default_factory=dict)
     members: dict[str, dict[str, None]] = field(default_factory=lambda: {"all": {}, "ungrouped": {}})
-    #: Each group's parents, and the place that says so.
+    #: This maps each group to its parents, each with the FILE:LINE that declares the relation.
     parents: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     variables: dict[str, Variables] = field(default_factory=lambda: defaultdict(dict))
 
@@ -80,7 +80,7 @@ class Tree:
 
 
 def _expand(pattern: str) -> list[str]:
-    """web[01:16], db-[a:f], n[0:30:2]"""
+    """Expand Ansible's ranges, such as web[01:16], db-[a:f] and n[0:30:2]."""
     found = re.fullmatch(r"(.*?)\[(\w*):(\w+)(?::([1-9]\d{0,5}))?\](.*)", pattern, re.ASCII)
     if not found:
         return hostsets.listed(pattern) if re.search(r"\[\d+-", pattern) else [pattern]
@@ -101,7 +101,7 @@ def _expand(pattern: str) -> list[str]:
 
 @contextlib.contextmanager
 def _hiding_secrets() -> Iterator[None]:
-    """A message may quote a name or a value that has run into the next NAME=VALUE, such as a password."""
+    """Cut quoted text in an error at `=` or `password:`, since a typo can pull a secret into it."""
     try:
         yield
     except InputError as error:
@@ -133,7 +133,7 @@ def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
 
 
 def _named(item: Item | None) -> dict[str, Item]:
-    """A mapping, which may be null, or one bare name."""
+    """The entries of a mapping. Null gives none, and a bare name gives one."""
     if item is None or item.is_null:
         return {}
     return {item.text(): item.null()} if item.is_scalar else item.mapping()

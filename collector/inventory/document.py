@@ -18,7 +18,7 @@ T = TypeVar("T")
 STDIN = Path("-")
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 50
-MAX_NODES = 2_000_000  # with each alias written out
+MAX_NODES = 2_000_000  # This counts nodes after expanding aliases.
 MAX_MERGE_DEPTH = 10
 
 
@@ -72,7 +72,7 @@ class Item:
         return str(self.node.value).strip()
 
     def parse(self, convert: Callable[[str], T]) -> T:
-        """Convert this value, and add the place to any complaint."""
+        """Convert this value, and add the file and line to any error message."""
         text = self.text()
         with located(self.place):
             return convert(text)
@@ -86,7 +86,7 @@ class Item:
     def mapping(
         self, keys: Collection[str] | None = None, skip_others: bool = False, depth: int = 0
     ) -> dict[str, Self]:
-        """With `keys`, any other key is an error, or is passed over."""
+        """A mapping's entries. A key that is not in `keys` is an error, unless `skip_others` is set."""
         if self.node.value == "":
             return {}
         if not self.is_mapping:
@@ -101,7 +101,7 @@ class Item:
             if skip_others and key_node.value not in ("<<", *(keys or ())):
                 continue
             name = key.text()
-            # A bare name can be there twice and still mean one thing.
+            # A repeated key is allowed if it has no value either time, since that is not ambiguous.
             if name in lines and not (name in entries and entries[name].is_null and value.is_null):
                 raise key.error(f'"{name}" is given twice (first on line {lines[name]})')
             lines[name] = key.line
@@ -116,12 +116,12 @@ class Item:
 
 
 class _Composer(yaml.BaseLoader):
-    """Refuses at once what would take very long, or for ever, to walk."""
+    """A YAML composer that refuses documents that are too deep, too large or recursive."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._depth = 0
-        #: The nodes and the levels in each finished node, with its aliases written out.
+        #: This has the node count and the depth of each finished node, with its aliases expanded.
         self._sizes: dict[int, tuple[int, int]] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -157,7 +157,7 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"{path}: over the {MAX_FILE_BYTES >> 20} MiB that an inventory may have")
-        # Web pages and spreadsheets leave spaces that do not look any different.
+        # Text pasted from web pages and spreadsheets can hold zero-width and no-break spaces.
         return re.sub("[\u200b\ufeff]", "", decode(data)).replace("\xa0", " ")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

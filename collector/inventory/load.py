@@ -13,7 +13,7 @@ SMALLEST = "The smallest is `hosts: [a, b]`"
 
 
 def load(path: Path) -> Inventory:
-    """`-` is standard input."""
+    """Detect an inventory's format, and read it. The path `-` is standard input."""
     if path != document.STDIN and not path.exists():
         raise InputError(f"{path}: no such inventory; name one with -i, or name hosts. {SMALLEST}")
     text = document.read_text(path)
@@ -45,7 +45,7 @@ def _from_yaml(text: str, path: Path) -> Inventory:
 
 
 def _listed(text: str, path: Path) -> list[str]:
-    """Names and ranges, parted by lines, spaces or commas."""
+    """Read a plain list of names and ranges, separated by lines, spaces or commas."""
     names: dict[str, None] = {}
     for number, line in enumerate(text.splitlines(), 1):
         with document.located(f"{path}:{number}"):

@@ -14,7 +14,7 @@ DEFAULT_TIMEOUT = 60.0
 
 
 class Extra(NamedTuple):
-    """One of a site's own facts."""
+    """A field that a site defines, and the file or command that gives its value."""
 
     name: str
     kind: str  # file or command
@@ -24,7 +24,7 @@ class Extra(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """A host and how to reach it. What is None falls to ~/.ssh/config, then to ssh's defaults."""
+    """A host and how to reach it. A setting that is None comes from ~/.ssh/config or ssh's defaults."""
 
     name: str
     transport: str = "ssh"
@@ -62,12 +62,12 @@ class Target:
 
 @dataclass(frozen=True)
 class Waiver:
-    """Keeps fields of some hosts out of the news. Without hosts or fields, it covers all of them."""
+    """Keeps changes out of the news and findings out of the audit. No `hosts` or `fields` means all."""
 
     reason: str
     hosts: list[str] | None = None
     fields: list[str] | None = None
-    until: str | None = None  # The last local day on which it holds.
+    until: str | None = None  # This is the last day, in local time, on which the waiver applies.
 
     @cached_property
     def _names(self) -> frozenset[str]:
@@ -121,7 +121,7 @@ class Fleet:
 class Inventory:
     targets: dict[str, Target]
     fleet: Fleet
-    #: What is likely a mistake, but no reason to lose a night's scan.
+    #: Warnings are about likely mistakes that should not stop a scan.
     warnings: list[str]
-    #: For a host that it does not list.
+    #: These settings apply to a host that the inventory does not list.
     defaults: Target = field(default=Target(""))

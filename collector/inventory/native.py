@@ -99,7 +99,7 @@ def read(whole: Item, path: Path) -> Inventory:
 
 
 def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
-    """Each setting comes from the first tier that has it, whose scopes must agree."""
+    """Take each setting from the first tier that has it. The scopes within a tier must agree on it."""
     settings: dict[str, Any] = {}
     for tier in tiers:
         set_by: dict[str, Scope] = {}

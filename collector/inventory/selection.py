@@ -1,4 +1,4 @@
-"""Which hosts a scan is of."""
+"""Choose the hosts to scan."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +9,12 @@ from collector.inventory.model import Inventory, Target
 
 
 def targets(inventory: Inventory, patterns: Sequence[str]) -> list[Target]:
-    """A host that the inventory does not list gets its defaults, and otherwise is reached as ssh would."""
+    """The targets that the patterns name. An unlisted host gets the inventory's defaults."""
     if not patterns:
         return list(inventory.targets.values())
     named = {name for pattern in patterns for name in hostsets.expand(pattern, inventory.fleet.groups)}
     hostsets.check_total(named)
-    # With these defaults, any name at all would lead to one and the same machine.
+    # With these defaults every name would reach the same machine, so refuse unlisted names.
     if inventory.defaults.transport == "local" or inventory.defaults.address:
         hostsets.select(patterns, inventory.targets, inventory.fleet.groups)
     if not named:

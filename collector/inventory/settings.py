@@ -46,7 +46,7 @@ def _retries(text: str) -> int:
 
 
 def _plain(what: str, pattern: str) -> Callable[[str], str]:
-    """These reach ssh, a ProxyCommand or a login shell, and may hold nothing that is special there."""
+    """Make a parser for a value that goes to ssh or a shell, and so may hold no special characters."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
@@ -84,7 +84,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
 
 
 def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths on this machine start at the inventory, since cron starts somewhere else."""
+    """Resolve local paths against the inventory's folder, since cron has another working directory."""
     local = ["identity_file", "known_hosts", "ssh_config"]
     local += ["root", *LIBRARY_KEYS] if settings.get("transport") == "local" else []
     return settings | {

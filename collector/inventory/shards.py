@@ -22,5 +22,5 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.of}"
 
     def has(self, host: str) -> bool:
-        """By its name alone, so that other hosts may come and go. Collectors of any release must agree."""
+        """Hash only the name, so that other hosts may come and go. Every release must use this same hash."""
         return int.from_bytes(hashlib.sha256(host.encode()).digest()[:8]) % self.of == self.number - 1

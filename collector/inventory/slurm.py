@@ -39,7 +39,7 @@ def read(text: str, path: Path) -> Inventory:
         pairs = defaults[kind] | pairs
         if kind != "nodename":
             sets.append((place, pairs[kind], pairs))
-        elif pairs.get("state", "").upper() != "FUTURE":  # Those do not exist yet.
+        elif pairs.get("state", "").upper() != "FUTURE":  # Nodes in the state FUTURE do not exist yet.
             with document.located(place):
                 for target in _nodes(pairs):
                     if targets.setdefault(target.name, target) != target:
@@ -48,7 +48,7 @@ def read(text: str, path: Path) -> Inventory:
                 hostsets.check_total(targets)
     groups: dict[str, list[str]] = {}
     node_sets: dict[str, list[str]] = {}
-    # Node sets first, since a partition may name them.
+    # Node sets are read first, since a partition may name them.
     for place, name, pairs in sorted(sets, key=lambda each: "nodeset" not in each[2]):
         if pairs.get("nodes", "").upper() == "ALL":
             members = set(targets)
@@ -76,14 +76,14 @@ def _nodes(pairs: dict[str, str]) -> list[Target]:
 
 
 def _in_order(ranges: str) -> list[str]:
-    """Names and addresses go together by their order as written, which a node set would not keep."""
+    """Expand ranges in their written order, which pairs names with addresses. NodeSet would sort them."""
     names: list[str] = []
     for term in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", ranges):
         found = re.fullmatch(r"([^\[]*)\[([^\]]*)\](.*)", term)
         if not found:
             names.append(term)
             continue
-        hostsets.expand(term)  # To refuse what is bad, or too large.
+        hostsets.expand(term)  # This call only refuses a range that is malformed or too large.
         heads = [head for span in found[2].split(",") for head in hostsets.expand(f"n[{span}]")]
         tails = [tail[1:] for tail in _in_order("n" + found[3])]
         names += [found[1] + head[1:] + tail for head in heads for tail in tails]

@@ -24,7 +24,7 @@ ADDRESSES = re.compile(
 
 
 def redact(capture: Capture, host: str) -> Capture:
-    """Equal ids stay equal, in hex and in decimal, so that the capture means what it meant."""
+    """Redact a capture. Equal ids stay equal, in hex and in decimal, so that it parses the same way."""
     sections = capture.evidence()
     redactor = _Redactor(host, sections)
     redacted = {name: redactor.section(name, evidence) for name, evidence in sections.items()}
@@ -52,16 +52,17 @@ class _Redactor:
         self._rocm_path = sections.get("rocm", NOT_COLLECTED).files.get("$ROCM_PATH", "")
 
     def section(self, name: str, evidence: Evidence) -> Evidence:
-        if name in (source.name for source in SOURCES):  # What no field is read from may hold anything.
+        # A file that no field is read from could hold anything.
+        if name in (source.name for source in SOURCES):
             declared = {
                 glob for field in fields.all_fields().values() for glob in field.fact.read_from.split("; ")
             }
             evidence = replace(
                 evidence, files={path: text for path, text in evidence.files.items() if path in declared}
             )
-        if name.startswith("extra."):  # A site's own facts may be anything.
+        if name.startswith("extra."):  # A site's extra fields could hold anything.
             return NOT_COLLECTED
-        if name == sudo.STATUS and evidence.unread:  # Its words name the user and the host.
+        if name == sudo.STATUS and evidence.unread:  # sudo's error message names the user and the host.
             return Evidence("denied", "refused", unread={"/": "denied: refused"})
         return Evidence(
             evidence.status,
@@ -91,7 +92,7 @@ class _Redactor:
         text = re.sub(r"(?m)^(unique_id|hive_id) ([1-9][0-9]{0,19})$", self._kfd_id, text)
         text = re.sub(r"(?i)GPU-[0-9a-f][0-9a-f-]*", self._uuid, text)
         if name in ("version", "osrelease", "os-release") or section == "visibility":
-            # Who built the kernel or the driver, and where. A version of four numbers is no address.
+            # Hide the user@host that built the kernel or driver. Skip ADDRESSES: 1.2.3.4 may be a version.
             text = self._names.sub(HOST, re.sub(r"[\w.-]+@[\w.-]+", "user@" + HOST, text))
         return text
 
@@ -132,5 +133,5 @@ class _Redactor:
         return 1 << 60 | self._stand_in(hex_digits.lower().removeprefix("0x").lstrip("0"))
 
     def _stand_in(self, value: str) -> int:
-        """Counted, not hashed: a serial could be found again from its hash."""
+        """Number each distinct value. A hash would not do, since a serial can be guessed from its hash."""
         return self._numbers.setdefault(value, len(self._numbers) + 1)
