@@ -20,7 +20,7 @@ def test_models_and_migrations_are_equal(site):
     with archive.reading(str(site.db)) as connection:
         assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
     scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
-    assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == archive.REVISIONS
+    assert [script.revision for script in scripts.walk_revisions()][::-1] == archive.REVISIONS
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)
