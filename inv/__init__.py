@@ -1,6 +1,5 @@
 """inv: the inventory of record for GPU fleets. `inv.table("gpus")` gives a table as a DataFrame."""
 
-from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from collector.errors import InputError
@@ -12,10 +11,12 @@ __all__ = ["InputError", "table", "tables"]
 
 
 def __getattr__(name: str) -> Any:
+    # The API is imported on first use, because it loads pandas, which most commands do not need.
     if name == "__version__":
-        return metadata.version("fleetinv")
+        from importlib.metadata import version
+
+        return version("fleetinv")
     if name in __all__:
-        # The API is imported on first use, because it loads pandas, which most commands do not need.
         from inv import api
 
         return getattr(api, name)

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from collector import hostsets
 from collector.errors import InputError
 from inv import options
 from inv.options import Exit, TextOrJson
@@ -132,6 +131,7 @@ def merge(
                 2 all are, or bad input.
     """
     import migrations
+    from collector import hostsets
     from db.archive import Archive
     from db.maintenance.merge import merge
     from reports.phrases import counted
@@ -170,6 +170,7 @@ def prune(
     Example: inv db prune --before 2026-01-01 --dry-run
     Exit codes: 0 fine; 2 bad input.
     """
+    from collector import hostsets
     from db.archive import Archive, reading
     from db.maintenance.prune import prune
     from reports.phrases import counted

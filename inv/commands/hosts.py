@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from collector import hostsets
 from collector.errors import InputError
 from inv import options
 from inv.options import Format
@@ -43,6 +42,7 @@ def hosts(
               inv hosts --rename gpu017 r12-gpu01
     Exit codes: 0 fine; 2 bad input.
     """
+    from collector import hostsets
     from reports import listings
 
     location = options.archive_location(db, inventory)
@@ -65,6 +65,7 @@ def hosts(
 
 
 def _retire(location: str, patterns: list[str], retire: bool) -> None:
+    from collector import hostsets
     from db.archive import editing
     from db.maintenance import host_names
     from db.queries import observations

@@ -4,11 +4,6 @@ from typing import Annotated, Literal
 import typer
 
 from collector.errors import InputError
-from collector.probe.options import Options
-from collector.probe.root import Root
-from collector.probe.run import NotARootError, take_capture
-from collector.probe.wire import canonical
-from collector.scan.script import probe_script
 from inv import options
 
 
@@ -28,6 +23,12 @@ def probe(
     Example: inv probe --script | ssh gpu001 python3 - > gpu001.json
     Exit codes: 0 fine; 2 bad input.
     """
+    from collector.probe.options import Options
+    from collector.probe.root import Root
+    from collector.probe.run import NotARootError, take_capture
+    from collector.probe.wire import canonical
+    from collector.scan.script import probe_script
+
     asked = Options(str(root), opt_in=list(map(str, opt_in or ())))
     if script:
         print(probe_script(asked), end="")
