@@ -99,3 +99,11 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
                 anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
                 assert anchor in anchors, (page.name, file, anchor)
+
+
+def test_every_path_of_the_project_that_a_page_names_exists():
+    for page in PAGES:
+        for path in re.findall(
+            r"`((?:collector|db|reports|inv|tests|benchmarks)/[\w./-]*)`", page.read_text()
+        ):
+            assert (PROJECT / path).exists(), (page.name, path)

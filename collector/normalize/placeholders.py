@@ -1,7 +1,7 @@
 """What the names in braces stand for, in the paths that a field is read from.
 
 `Fact.read_from` is a list of globs over a capture's paths and calls, separated by "; ". After a "#", keys
-separated by "|" choose lines of the file. A `{name}` that is not listed here is an attribute of the record.
+separated by "|" choose `key: value` lines. A `{name}` that is not listed here is an attribute of the record.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ MEANINGS = """\
 | `{rocm}` | `$ROCM_PATH`, or `/opt/rocm` |
 | `{hsa}`, `{smi}`, `{rdc}` | its number in HSA, ROCm SMI and RDC |
 | `{component}`, `{part}` | the record's first and second key |
-| `{cpu_only}`, `{gsp_only}` | nothing; the source counts for a CPU agent, or for GSP firmware, alone |
+| `{cpu_only}`, `{gsp_only}` | no text: the path applies only to a CPU agent, or only to GSP firmware |
 """
 
 

@@ -65,10 +65,10 @@ class Fact:
     change of a subject ("dimm removed"):
 
     follows:     the causes that explain a difference in this field, which reports then leave out
-    comes_with:  more causes, for the audit alone; drift lists the field beside them as a change of its own
+    comes_with:  causes that only the audit folds by; in drift, this field is still a change of its own
     counts:      the subject whose records this counts; their coming and going explains the count
     host_wide:   as a cause, it also explains differences in other devices than its own
-    sweeping:    as a cause, it explains only what changed in the same way in similar records
+    sweeping:    as a cause, it explains a change on most GPUs or links, but not on one alone
     separates:   as a cause, it explains a link only if the link's two ends differ in the field named here
     """
 

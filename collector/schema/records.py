@@ -30,7 +30,7 @@ R = TypeVar("R", bound="Record")
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 def record(cls: type[R], slots: bool = True) -> type[R]:
-    """Declare a subject. Only mypy takes it as frozen, since a frozen one is four times as slow to make."""
+    """Declare a subject. mypy forbids changing a record; frozen=True would make creating one 4 times slower."""
     cls.__doc__ = cls.__doc__ or cls.__name__  # Without one, dataclass spends a millisecond on a docstring.
     cls = dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
     cls.keys = tuple(field.name for field in dataclasses.fields(cls) if "key" in field.metadata)
@@ -205,7 +205,7 @@ class Device(Record):
     #: The attributes that tell one part from another of its model, the best first.
     ids: ClassVar[tuple[str, ...]] = ()
     #: The attribute that must be equal for two devices to play the same role in their hosts.
-    model_field: ClassVar[str] = "device_id"
+    role_field: ClassVar[str] = "device_id"
     paired_by: ClassVar[PairedBy] = PairedBy.MODEL
     #: Whether its coming or going also explains differences in other devices.
     host_wide: ClassVar[bool] = False

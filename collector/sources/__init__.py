@@ -4,22 +4,23 @@ from collections.abc import Container
 from dataclasses import replace
 
 from collector.capture import Capture
-from collector.schema import HOST, Host, Snapshot, host_of
+from collector.schema import HOST, SUBJECTS_BY_NAME, Host, Snapshot, host_of
 from collector.sources import probe, sysinfo
 from collector.sources.source import Source
 
 SOURCES = (probe.PROBE, probe.BUNDLE, sysinfo.SYSINFO)
 
-#: These name the sources that mark a host as up or down, and the sources that are not provisional.
-SETTING_STATUS = tuple(source.name for source in SOURCES if source.sets_status)
-FIRM = tuple(source.name for source in SOURCES if not source.provisional)
-_COVERED_FIRMLY = {
+#: The names of the sources that mark a host as up or down.
+STATUS_SOURCES = tuple(source.name for source in SOURCES if source.sets_status)
+NOT_PROVISIONAL = tuple(source.name for source in SOURCES if not source.provisional)
+#: The subjects that only provisional sources cover.
+_PROVISIONAL_SUBJECTS = SUBJECTS_BY_NAME.keys() - {
     name.partition(".")[0] for source in SOURCES if not source.provisional for name in source.covers
 }
 
 
 def of(section_names: Container[str]) -> Source:
-    """The source of a capture. Only the probe has no section of its own name."""
+    """The source whose name one of a capture's sections has. If there is none, it is the probe's."""
     return next((source for source in SOURCES if source.name in section_names), probe.PROBE)
 
 
@@ -37,12 +38,12 @@ def is_provisional(facts: Snapshot) -> bool:
 
 def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
     """Drop from a host's known records and its next snapshot whatever cannot be compared between them."""
-    blank: Snapshot = {HOST: Host()}
-    if not is_provisional(snapshot):
-        firm = {ref: record for ref, record in known.items() if ref.subject in _COVERED_FIRMLY}
-        return blank if is_provisional(known) else firm, snapshot
-    own = {ref: record for ref, record in snapshot.items() if ref.subject not in _COVERED_FIRMLY}
-    return known, snapshot if is_provisional(known) else blank | own
+    if is_provisional(known):  # Any snapshot but a provisional one replaces all of this.
+        return known if is_provisional(snapshot) else {HOST: Host()}, snapshot
+    if is_provisional(snapshot):  # It may add only its own subjects to what other sources have found.
+        own = {ref: each for ref, each in snapshot.items() if ref.subject in _PROVISIONAL_SUBJECTS}
+        return known, {HOST: Host()} | own
+    return {ref: each for ref, each in known.items() if ref.subject not in _PROVISIONAL_SUBJECTS}, snapshot
 
 
 def for_diff(side: Snapshot, other: Snapshot) -> Snapshot:

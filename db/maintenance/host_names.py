@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, func, literal, select, update
 
 from collector import hostsets
 from collector.errors import InputError, unknown
-from collector.sources import FIRM
+from collector.sources import NOT_PROVISIONAL
 from db.models.observations import HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
 from db.queries import observations
 from db.write import derivation, history
@@ -41,7 +41,7 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
         [
             each.at
             for each in observations.of_host(connection, ids[name])
-            if each.capture_id and each.source in FIRM
+            if each.capture_id and each.source in NOT_PROVISIONAL
         ]
         for name in (old, new)
     )

@@ -185,7 +185,9 @@ def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
 
 def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     def last_scanned() -> observations.StoredObservation | None:
-        return observations.latest(ours, host=host.name, successful=True, sources=sources.FIRM).get(host.name)
+        return observations.latest(
+            ours, host=host.name, successful=True, sources=sources.NOT_PROVISIONAL
+        ).get(host.name)
 
     host_id = registry.hosts(ours, [host.name])[host.name].id
     before = last_scanned()

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from collector.schema import Value, fields
-from collector.sources import FIRM
+from collector.sources import NOT_PROVISIONAL
 from db.bulk import rows_among
 from db.changes.compare import Change
 from db.models.history import CHANGES
@@ -55,7 +55,7 @@ def stored_after(connection: Connection, observation_id: int) -> list[HostChange
         OBSERVATIONS.c.observed_at > CHANGES.c.first_seen,
         OBSERVATIONS.c.id <= observation_id,
         OBSERVATIONS.c.capture_id.is_not(None),
-        OBSERVATIONS.c.source.in_(FIRM),
+        OBSERVATIONS.c.source.in_(NOT_PROVISIONAL),
     )
     return _load(connection, CHANGES.c.observation_id > observation_id, ~is_late)
 

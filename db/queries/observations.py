@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, exists, func, select
 
 from collector.inventory.model import Fleet
-from collector.sources import SETTING_STATUS
+from collector.sources import STATUS_SOURCES
 from db.models.observations import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
 
 
@@ -93,7 +93,7 @@ def last_attempts(
     connection: Connection, *, host: str | None = None, at: datetime | None = None
 ) -> dict[str, StoredObservation]:
     """How the last try at each host went. A source that sets no status counts only if there was no try."""
-    tried = latest(connection, host=host, at=at, sources=SETTING_STATUS)
+    tried = latest(connection, host=host, at=at, sources=STATUS_SOURCES)
     untried = ({host} if host else host_names(connection)) - tried.keys()
     return latest(connection, host=host, at=at) | tried if untried else tried
 

@@ -31,7 +31,7 @@ def ingest(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Store captures, root folders, root tarballs or sysinfo.csv files.
+    """Store what files say of hosts.
 
     \b
     Examples: inv ingest bundle.tar.gz --host gpu017 --at 2026-06-30

@@ -12,7 +12,7 @@ from typing import Any
 from collector.inventory.model import Fleet
 from collector.schema import SUBJECTS, Host, Link, R, Record, Snapshot, fields, host_of
 from collector.schema.records import address_order
-from collector.sources import FIRM, SETTING_STATUS
+from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES
 from db.changes.history import KnownFacts
 from db.queries import Connection, observations
 from db.queries.observations import StoredObservation
@@ -84,7 +84,7 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     retired = set(observations.retired(connection, until))
     attempts = observations.last_attempts(connection, at=until)
     tried = {name: last for name, last in attempts.items() if name not in retired}
-    firm = (last for last in seen.values() if last.source in FIRM)
+    firm = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
     newest = max((last.at for last in (*tried.values(), *firm)), default=None)
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
     members, silent = [], {}
@@ -94,9 +94,9 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
         due = newest if tried[name].failure else usual
         last_read = member.seen
         # A source that sets no status, such as a bundle, does not end an outage.
-        if tried[name].failure and last_read.source not in SETTING_STATUS:
+        if tried[name].failure and last_read.source not in STATUS_SOURCES:
             answered = observations.latest(
-                connection, host=name, successful=True, sources=SETTING_STATUS, at=until
+                connection, host=name, successful=True, sources=STATUS_SOURCES, at=until
             )
             last_read = answered.get(name, last_read)
         # A host that is known only from a provisional source is never scanned, so it cannot be late.

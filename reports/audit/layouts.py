@@ -38,7 +38,7 @@ def _places(devices: Sequence[Device]) -> tuple[str, ...]:
 
 def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator[Finding | Rollout]:
     """Compare the models of devices, among hosts that have the same number of them."""
-    name, hosts = subject.model_field, defaultdict(set)
+    name, hosts = subject.role_field, defaultdict(set)
     for host, own in devices.items():
         models = [getattr(device, name) for device in own]
         if None not in models:
@@ -70,7 +70,7 @@ def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str,
     found: dict[tuple[str, str], Hashable] = {}
     for member in peers:
         for device in member.all(subject):
-            model, place = getattr(device, subject.model_field), device.ref.component
+            model, place = getattr(device, subject.role_field), device.ref.component
             if device.is_placed():
                 layouts[model][member.name] = (*layouts[model].get(member.name, ()), place)
             else:

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby, pairwise
 
 from collector.errors import InputError, unknown
-from collector.sources import SETTING_STATUS
+from collector.sources import STATUS_SOURCES
 from db.queries import Connection, observations
 from db.queries.changes import HostChange, load
 from reports.changes import drift, parts
@@ -44,7 +44,7 @@ def of_host(
     if last is None:
         raise InputError(unknown("host", host, observations.host_names(connection), "`inv hosts` lists them"))
     stored = observations.of_host(connection, last.host_id)
-    tries = [each for each in stored if each.source in SETTING_STATUS]
+    tries = [each for each in stored if each.source in STATUS_SOURCES]
     runs = [list(run) for _, run in groupby(tries, key=lambda each: each.failure is None)]
     outages = [
         Outage(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from collector.errors import Reason
-from collector.sources import SETTING_STATUS
+from collector.sources import STATUS_SOURCES
 from db.queries import Connection, bookmarks, observations
 from db.queries.changes import HostChange, stored_after
 from db.queries.observations import StoredObservation
@@ -30,8 +30,8 @@ def gather(connection: Connection) -> News:
 
     retired = observations.retired(connection)
     failing, back, listed = {}, [], set(fleet.hosts)
-    before = observations.latest(connection, sources=SETTING_STATUS, up_to_id=reported_id)
-    for host, last in observations.latest(connection, sources=SETTING_STATUS).items():
+    before = observations.latest(connection, sources=STATUS_SOURCES, up_to_id=reported_id)
+    for host, last in observations.latest(connection, sources=STATUS_SOURCES).items():
         was = before.get(host)
         if host in retired or fleet.waiver(host, None, now):
             continue

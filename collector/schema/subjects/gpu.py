@@ -199,7 +199,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return self.device_id, self.subsystem_id, self.part_number
 
     def describe(self) -> str:
-        model = self.model or " ".join(filter(None, (self.vendor, self.device_id)))
+        model = self.model or " ".join(filter(None, (self.vendor, self.device_id))) or self.noun
         part = self.serial or self.uuid
         return f"{model} {part}" if part else model
 

@@ -136,7 +136,7 @@ class Host(Platform):
     cuda_visible_devices: str | Absent | None = _variable("CUDA_VISIBLE_DEVICES")
     gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
     probed: bool | None = reading(
-        "False if all that is known comes from a sysinfo.csv", "sysinfo.csv/*", detail=True
+        "False if all that is known is provisional, as from a sysinfo.csv", "sysinfo.csv/*", detail=True
     )
     uptime_seconds: int | None = reading("Time since boot", "/proc/uptime", unit="s", volatile=True)
 

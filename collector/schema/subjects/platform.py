@@ -56,7 +56,7 @@ class Platform(Record):
         "off, passthrough or translated",
         "/sys/class/iommu; /sys/kernel/iommu_groups/*/type",
         *("iommu", "iommu.passthrough", "intel_iommu", "amd_iommu"),
-        formula="the commonest type of group, those that guests have aside",
+        formula="the commonest type among the IOMMU groups that no guest has",
     )
     numa_balancing: int | None = _setting(
         "Automatic NUMA balancing; 0 is off", "/proc/sys/kernel/numa_balancing", "numa_balancing"

@@ -18,7 +18,7 @@ class Disk(Card):
     subject: ClassVar = "disk"
     table: ClassVar = "disks"
     total: ClassVar = "disk_count"
-    model_field: ClassVar = "model"
+    role_field: ClassVar = "model"
     ids: ClassVar = ("serial",)
 
     component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
@@ -67,7 +67,7 @@ class Dimm(Device):
     table: ClassVar = "dimms"
     noun: ClassVar = "DIMM"
     total: ClassVar = "dimm_count"
-    model_field: ClassVar = "slot"
+    role_field: ClassVar = "slot"
     paired_by: ClassVar = PairedBy.PLACE
     host_wide: ClassVar = True
     ids: ClassVar = ("serial",)
