@@ -30,7 +30,7 @@ R = TypeVar("R", bound="Record")
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 def record(cls: type[R], slots: bool = True) -> type[R]:
-    """Declare a subject. mypy forbids changing a record; frozen=True would make creating one 4 times slower."""
+    """Declare a subject. mypy forbids changing a record; frozen=True would be four times as slow."""
     cls.__doc__ = cls.__doc__ or cls.__name__  # Without one, dataclass spends a millisecond on a docstring.
     cls = dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
     cls.keys = tuple(field.name for field in dataclasses.fields(cls) if "key" in field.metadata)
