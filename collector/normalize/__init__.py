@@ -33,7 +33,7 @@ from collector.schema import Agent, Card, Gpu, Host, Record, Snapshot
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
-VERSION = 2
+VERSION = 3
 
 MAX_CARDS = 1024
 DEVICE_FOLDERS = [

@@ -1,6 +1,6 @@
 """Every subject and field that inv knows, declared once. Other packages import them from here."""
 
-from collector.schema.facts import ABSENT, Absent, Fact, Fallback, Kind, Rank, Value, plain
+from collector.schema.facts import ABSENT, MORE, Absent, Fact, Fallback, Kind, Rank, Value, plain
 from collector.schema.records import HOST, Device, Entry, FieldRef, R, Record, Ref, Snapshot, records_of
 from collector.schema.subjects.agent import Agent
 from collector.schema.subjects.card import Accelerator, Card, NvSwitch
@@ -11,12 +11,12 @@ from collector.schema.subjects.kfd_detail import Bank, CacheKind, KfdLink
 from collector.schema.subjects.nic import Nic, Port
 from collector.schema.subjects.open_sets import Extra, KernelArgument, Module, Package, Parameter
 from collector.schema.subjects.pci import PciDevice
-from collector.schema.subjects.storage import Dimm, Disk
+from collector.schema.subjects.storage import Dimm, Disk, MemoryErrors
 from collector.schema.subjects.sysinfo import Sysinfo
 
 #: What the probe can read on a host.
 HOST_SUBJECTS: tuple[type[Record], ...] = (
-    *(Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm),
+    *(Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm, MemoryErrors),
     *(KernelArgument, Module, Parameter, Package, Extra),
     *(Agent, Bank, CacheKind, KfdLink, NumaNode, PciDevice),
 )

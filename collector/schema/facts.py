@@ -18,6 +18,10 @@ ABSENT = Absent.ABSENT
 Value = str | int | float | bool | Absent | None
 
 
+#: For `Fact.better`: a greater number is better.
+MORE = "more"
+
+
 class Fallback(str):
     """A second-best name, which never displaces one that is known already."""
 
@@ -59,7 +63,10 @@ class Fact:
     volatile:    it changes by itself, and so is kept for a host's latest observation only
     detail:      `inv show` prints it only with --all
     among_peers: False if the audit is not to compare this spec between hosts
-    better:      the value that is right whenever at least half of a host's peers have it
+    better:      MORE, or the one good value. The audit reports a host that has got worse, or is worse than
+                 at least half of its peers, and never one that is better
+    counter:     a count of errors, which only rises until something resets it; `counter` declares one
+    ceiling:     the value at which a counter stops
 
     The rest declare causes, for drift and the audit. A cause is a field, a subject ("dimm") or one kind of
     change of a subject ("dimm removed"):
@@ -85,6 +92,8 @@ class Fact:
     detail: bool = False
     among_peers: bool = True
     better: Value = None
+    counter: bool = False
+    ceiling: int | None = None
     follows: tuple[str, ...] = ()
     comes_with: tuple[str, ...] = ()
     counts: str | None = None
@@ -121,6 +130,7 @@ software = partial(fact, rank=Rank.FIRMWARE)
 setting = partial(fact, rank=Rank.SETTING)
 identity = partial(fact, kind=Kind.IDENTITY)
 reading = partial(fact, kind=Kind.READING)
+counter = partial(reading, counter=True)
 
 
 def key(help: str, read_from: str, **traits: Any) -> Any:

@@ -59,6 +59,8 @@ class _Observation(Numbered):
     detail: Named[str | None] = Column(Text)
     #: The name of one of `collector.sources`.
     source: Named[str] = Column(Text, server_default="probe")
+    #: The section with the texts of its counters that are not 0. See `collector/counters.py`.
+    counters_id: Named[int | None] = Column(Int64)
 
 
 class _Readings(TypedColumns):

@@ -2,7 +2,18 @@
 
 from typing import ClassVar
 
-from collector.schema.facts import Absent, Rank, fact, identity, key, reading, setting, software
+from collector.schema.facts import (
+    MORE,
+    Absent,
+    Rank,
+    counter,
+    fact,
+    identity,
+    key,
+    reading,
+    setting,
+    software,
+)
 from collector.schema.records import HOST, Device, FieldRef, mixin, record
 from collector.schema.subjects import MOVED, of_cards
 
@@ -37,6 +48,7 @@ class Card(Device):
         "{hop}/current_link_width",
         formula="the least",
         unit="lanes",
+        better=MORE,
     )
     pcie_max_width: int | None = fact(
         "The most that all links on that way can have",
@@ -46,7 +58,35 @@ class Card(Device):
         follows=of_cards("pcie_width", "device_id"),
     )
     pcie_speed: float | None = fact(
-        "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s"
+        "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s", better=MORE
+    )
+    pcie_steady_speed: float | None = fact(
+        "Slowest of the links on that way that power management never slows",
+        "{hop}/current_link_speed",
+        formula="the least",
+        unit="GT/s",
+        better=MORE,
+        follows=of_cards("pcie_speed"),
+    )
+    pcie_max_speed: float | None = fact(
+        "The most that both ends of each of those links can do",
+        "{hop}/max_link_speed",
+        formula="the least",
+        unit="GT/s",
+        better=MORE,
+        follows=of_cards("pcie_steady_speed", "pcie_speed", "device_id"),
+    )
+    pcie_corrected: int | Absent | None = counter(
+        "Corrected PCIe errors on that way, since boot", "{hop}/aer_dev_correctable", formula="the sum"
+    )
+    pcie_uncorrected: int | Absent | None = counter(
+        "Uncorrected ones", "{hop}/aer_dev_nonfatal; {hop}/aer_dev_fatal", formula="the sum"
+    )
+    pcie_max_payload: int | None = setting(
+        "Largest PCIe payload; needs root", "{pci}/config/devctl", unit="B"
+    )
+    pcie_max_read_request: int | None = setting(
+        "Largest PCIe read request; needs root", "{pci}/config/devctl", unit="B"
     )
     pcie_path: str | None = reading(
         "The bridges above it, root port first, and its own address", "{pci}", detail=True

@@ -4,7 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from collector.schema.facts import ABSENT, Absent, Fact, Rank, fact, identity, key, reading, setting, software
+from collector.schema.facts import (
+    ABSENT,
+    MORE,
+    Absent,
+    Fact,
+    Rank,
+    counter,
+    fact,
+    identity,
+    key,
+    reading,
+    setting,
+    software,
+)
 from collector.schema.records import HOST, FieldRef, PairedBy, Record, Ref, Snapshot, record
 from collector.schema.subjects import GPUS_CAME_OR_WENT, HIVES, MEMORY_JITTER, PARTITIONING
 from collector.schema.subjects.card import Card
@@ -20,6 +33,7 @@ NVML_FIRMWARE = {
     "inforom_ecc": "InforomVersion/1",
     "inforom_power": "InforomVersion/2",
 }
+_BAD_PAGES = "{pci}/ras/gpu_vram_bad_pages"
 _NVLINKS = "{nvml}/nvmlDeviceGetNvLinkState"
 
 
@@ -139,6 +153,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         counts="link",
         follows=("gpu", "gpu.driver_state", "gpu.driver", "host.kfd_agents"),
         comes_with=(HIVES,),
+        better=MORE,
     )
     pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
     part_number: str | None = fact(
@@ -176,12 +191,39 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         unit="MHz",
         volatile=True,
     )
-    ecc_corrected: int | Absent | None = reading(
+    ecc_corrected: int | Absent | None = counter(
         "Corrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
-        "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/umc_err_count#ce",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/*umc*#ce",
     )
-    ecc_uncorrected: int | Absent | None = reading(
-        "Uncorrected ones", "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/umc_err_count#ue"
+    ecc_uncorrected: int | Absent | None = counter(
+        "Uncorrected ones", "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/*umc*#ue"
+    )
+    ecc_uncorrected_since_reset: int | Absent | None = counter(
+        "Uncorrected ones since the driver loaded or the GPU was reset",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/1/0; {pci}/ras/*umc*#ue",
+    )
+    ecc_deferred: int | Absent | None = counter(
+        "Errors that left an AMD GPU's memory poisoned, and that no job has met yet", "{pci}/ras/*umc*#de"
+    )
+    ras_corrected: int | Absent | None = counter(
+        "Corrected errors in an AMD GPU's other blocks, such as gfx and xgmi_wafl",
+        "{pci}/ras/*#ce",
+        formula="the sum, without umc",
+    )
+    ras_uncorrected: int | Absent | None = counter(
+        "Uncorrected ones", "{pci}/ras/*#ue", formula="the sum, without umc"
+    )
+    bad_pages_retired: int | Absent | None = reading("Bad pages that amdgpu has taken out of use", _BAD_PAGES)
+    bad_pages_pending: int | Absent | None = reading("Those that it is yet to", _BAD_PAGES)
+    bad_pages_failed: int | Absent | None = reading("Those that it has failed to", _BAD_PAGES)
+    pcie_replays: int | Absent | None = counter(
+        "PCIe packets that an AMD GPU sent again", "{pci}/pcie_replay_count"
+    )
+    xgmi_links_down: int | Absent | None = fact(
+        "XGMI links that are in use and down",
+        "{pci}/gpu_metrics*",
+        rank=Rank.DEVICE,
+        follows=("gpu", "gpu.responding"),
     )
 
     def fact_of(self, attribute: str) -> Fact:

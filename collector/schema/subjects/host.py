@@ -3,7 +3,7 @@
 import re
 from typing import Any, ClassVar
 
-from collector.schema.facts import Absent, Rank, fact, identity, key, reading, setting, software
+from collector.schema.facts import MORE, Absent, Rank, fact, identity, key, reading, setting, software
 from collector.schema.records import HOST, Record, Snapshot, record
 from collector.schema.subjects import (
     CARDS,
@@ -58,12 +58,14 @@ class Host(Platform):
         "Sockets with a CPU online",
         "{cpus}/cpu*/topology/physical_package_id",
         formula="the distinct values among the CPUs online",
+        better=MORE,
     )
     cpu_cores: int | None = fact(
         "Cores online",
         "{cpus}/cpu*/topology/thread_siblings*",
         formula="the distinct values among the CPUs online",
         comes_with=("host.cpu_threads",),
+        better=MORE,
     )
     cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=CPU_COUNT[1:])
     numa_nodes: int | None = fact(
@@ -78,6 +80,7 @@ class Host(Platform):
         follows=HOST_MEMORY[1:],
         unit="bytes",
         tolerance=MEMORY_JITTER,
+        better=MORE,
     )
     bios_vendor: str | Absent | None = software("BIOS vendor", "/sys/*/dmi/id/bios_vendor")
     bios_version: str | Absent | None = software("BIOS version", "/sys/*/dmi/id/bios_version")
@@ -99,12 +102,14 @@ class Host(Platform):
         "/sys/bus/pci/devices; {nodes}; /proc/driver/nvidia/gpus",
         formula="the GPUs that the bus or a driver shows",
         counts="gpu",
+        better=MORE,
     )
     pci_devices: int | None = fact(
         "PCI functions, without virtual ones",
         "/sys/bus/pci/devices",
         counts="pci",
         comes_with=(*CARDS, *of_cards("device_id"), "disk.model"),
+        better=MORE,
     )
     kfd_agents: int | Absent | None = fact(
         "KFD nodes: CPU sockets, GPUs and partitions",
@@ -168,6 +173,7 @@ class NumaNode(Record):
         tolerance=MEMORY_JITTER,
         follows=HOST_MEMORY,
         comes_with=("dimm.slot",),
+        better=MORE,
     )
     distances: str | None = setting("Its distance to each node", "{numa}/{component}/distance")
 

@@ -1,14 +1,29 @@
 """Network adapters and their ports."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from collector.schema.facts import Rank, fact, identity, key, reading, setting, software
+from collector.schema.facts import (
+    MORE,
+    Absent,
+    Rank,
+    counter,
+    fact,
+    identity,
+    key,
+    reading,
+    setting,
+    software,
+)
 from collector.schema.records import Record, record
 from collector.schema.subjects.card import Card
 
 _NET = "/sys/class/net/{interface}"
 _RDMA = "/sys/class/infiniband/{rdma_name}"
 _PORT = _RDMA + "/ports/{part}"
+
+
+def _counter(help: str, file: str, bits: int) -> Any:
+    return counter(help, f"{_PORT}/counters/{file}", ceiling=2**bits - 1)
 
 
 @record
@@ -84,6 +99,31 @@ class Port(Record):
         f"{_PORT}/rate; {_NET}/speed",
         unit="Gb/s",
         comes_with=("port.state",),
+        better=MORE,
+    )
+    lanes: int | None = fact(
+        "Lanes of an InfiniBand link when it was last up",
+        _PORT + "/rate",
+        better=MORE,
+        follows=("port.rate",),
+    )
+    physical_state: str | None = reading(
+        "InfiniBand's own: LinkUp, Polling, Disabled ...", _PORT + "/phys_state"
+    )
+    link_downed: int | Absent | None = _counter("Times that the link went down", "link_downed", 8)
+    link_recoveries: int | Absent | None = _counter("Times that it was retrained", "link_error_recovery", 8)
+    symbol_errors: int | Absent | None = _counter("Errors on its lanes", "symbol_error", 16)
+    receive_errors: int | Absent | None = _counter("Packets that arrived damaged", "port_rcv_errors", 16)
+    integrity_errors: int | Absent | None = _counter(
+        "Times that it had too many errors", "local_link_integrity_errors", 4
+    )
+    buffer_overruns: int | Absent | None = _counter(
+        "Times that its buffer ran over", "excessive_buffer_overrun_errors", 4
+    )
+    roce_gids: str | Absent | None = setting(
+        "The kinds of entry in a RoCE port's GID table, by index",
+        f"{_PORT}/gid_attrs/types/*; {_PORT}/gids/*",
+        follows=("port.state", "port.link_layer"),
     )
     mtu: int | None = setting("MTU of its interface", _NET + "/mtu", unit="B", follows=("port.link_layer",))
     guid: str | None = identity(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collector.schema.facts import Absent, Kind, Rank, fact, software
+from collector.schema.facts import MORE, Absent, Kind, Rank, fact, software
 from collector.schema.records import Record, mixin
 from collector.schema.subjects import GPUS_CAME_OR_WENT
 
@@ -49,19 +49,23 @@ class NvidiaFacts(Record):
         "Its MIG devices, as 2 x 1g.10gb + 1 x 3g.40gb", "Mig*", follows=("gpu.mig_mode",)
     )
     nvlinks: int | Absent | None = _nvml(
-        "NVLinks that are up", "NvLinkState", follows=(*GPUS_CAME_OR_WENT, "gpu.mig_mode", "nvswitch")
+        "NVLinks that are up",
+        "NvLinkState",
+        follows=(*GPUS_CAME_OR_WENT, "gpu.mig_mode", "nvswitch"),
+        better=MORE,
     )
     nvswitch_links: int | Absent | None = _nvml(
         "Those of them that lead to an NVSwitch",
         "NvLinkState",
         follows=("gpu.mig_mode", "nvswitch", "gpu.nvlinks"),
+        better=MORE,
     )
     nvlink_peers: int | None = _nvml("GPUs that it reaches over NVLink", "NvLinkState", kind=Kind.READING)
     remapped_rows_correctable: int | Absent | None = _nvml(
-        "Rows of memory retired for corrected errors", "RemappedRows", kind=Kind.READING
+        "Rows of memory retired for corrected errors", "RemappedRows", kind=Kind.READING, counter=True
     )
     remapped_rows_uncorrectable: int | Absent | None = _nvml(
-        "Rows retired for uncorrected ones", "RemappedRows", kind=Kind.READING
+        "Rows retired for uncorrected ones", "RemappedRows", kind=Kind.READING, counter=True
     )
     remap_pending: bool | Absent | None = _nvml(
         "Whether a row awaits a reset to be retired", "RemappedRows", kind=Kind.READING

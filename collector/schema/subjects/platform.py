@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from collector.schema.facts import Absent, Rank, fact, identity, reading, setting, software
+from collector.schema.facts import MORE, Absent, Rank, fact, identity, reading, setting, software
 from collector.schema.records import Record, mixin
 from collector.schema.subjects import NVIDIA_RELEASE
 
@@ -28,6 +28,9 @@ class Platform(Record):
     system_serial: str | None = _serial("Serial number of the system", "product_serial")
     system_uuid: str | None = _serial(
         "UUID of the system", "product_uuid", "host.system_serial", "host.board_serial"
+    )
+    virtual: bool | None = reading(
+        "Whether it is a virtual machine", f"/proc/cpuinfo#flags; {_DMI}sys_vendor; {_DMI}product_name"
     )
     board_vendor: str | Absent | None = fact(
         "Maker of the mainboard", _DMI + "board_vendor", follows=("host.system_vendor", "host.board_name")
@@ -106,10 +109,13 @@ class Platform(Record):
         "Network adapter functions",
         "/sys/bus/pci/devices; /sys/class/net; /sys/class/infiniband",
         counts="nic",
+        better=MORE,
     )
-    disk_count: int | None = fact("Physical disks", "/sys/bus/pci/devices; /sys/block", counts="disk")
+    disk_count: int | None = fact(
+        "Physical disks", "/sys/bus/pci/devices; /sys/block", counts="disk", better=MORE
+    )
     dimm_count: int | None = fact(
-        "Filled memory slots; needs root", "/sys/firmware/dmi/entries", counts="dimm"
+        "Filled memory slots; needs root", "/sys/firmware/dmi/entries", counts="dimm", better=MORE
     )
     cmdline_count: int | None = _entries("kernel parameters", "/proc/cmdline")
     package_count: int | None = _entries("packages of the GPU stack", "/var/lib/dpkg/status; rpm -qa")

@@ -2,12 +2,14 @@
 
 from typing import Any, ClassVar, Self
 
-from collector.schema.facts import Kind, Rank, fact, identity, key, reading, software
-from collector.schema.records import Device, PairedBy, record
+from collector.schema.facts import MORE, Kind, Rank, counter, fact, identity, key, reading, software
+from collector.schema.records import Device, PairedBy, Record, record
 from collector.schema.subjects.card import Card
 
 _NVME = "/sys/class/nvme/{name}"
 _BLOCK = "/sys/block/{name}"
+_SMART = "NVME_IOCTL_ADMIN_CMD/{name}/"
+_EDAC = "/sys/devices/system/edac/mc/{component}"
 _SMBIOS = "/sys/firmware/dmi/entries/{entry}/raw"
 
 
@@ -44,6 +46,20 @@ class Disk(Card):
         rank=Rank.DEVICE,
         follows=("disk.responding",),
     )
+    paths: int | None = fact(
+        "Paths on which the host reaches it",
+        f"{_NVME}/serial; {_BLOCK}/device/wwid; {_BLOCK}/device/vpd_pg80",
+        better=MORE,
+    )
+    smart_warning: str | None = reading(
+        "An NVMe drive's critical warnings, or none; needs root", _SMART + "critical_warning"
+    )
+    media_errors: int | None = counter(
+        "Times that it could not recover data; needs root", _SMART + "media_errors"
+    )
+    life_used: int | None = reading(
+        "How much of its rated endurance is used; needs root", _SMART + "percentage_used", unit="%"
+    )
 
     def describe(self) -> str:
         return " ".join(filter(None, (self.model or self.type, self.serial))) or self.component
@@ -73,14 +89,14 @@ class Dimm(Device):
     ids: ClassVar = ("serial",)
 
     slot: str = key("Its slot, after its bank if slots share names", _SMBIOS, host_wide=True)
-    size_bytes: int | None = _smbios("Size", unit="bytes", host_wide=True)
+    size_bytes: int | None = _smbios("Size", unit="bytes", host_wide=True, better=MORE)
     part_number: str | None = _smbios("Part number")
     serial: str | None = _smbios("Serial number", kind=Kind.IDENTITY)
     manufacturer: str | None = _smbios("Maker", name_for="part_number", follows=("dimm.part_number",))
     type: str | None = _smbios("DDR4, DDR5 ...")
     ranks: int | None = _smbios("Ranks", follows=("dimm.size_bytes",))
     rated_speed: int | None = _smbios("The speed that it is made for", unit="MT/s", follows=("dimm.speed",))
-    speed: int | None = _smbios("The speed that it runs at", unit="MT/s", rank=Rank.SETTING)
+    speed: int | None = _smbios("The speed that it runs at", unit="MT/s", rank=Rank.SETTING, better=MORE)
     entry: str | None = _smbios("Its SMBIOS entry", kind=Kind.READING, detail=True)
 
     def describe(self) -> str:
@@ -93,3 +109,24 @@ class Dimm(Device):
     def is_only_renamed(self, other: Self) -> bool:
         """A new BIOS may give the slots other names."""
         return self.entry == other.entry
+
+
+@record
+class MemoryErrors(Record):
+    """EDAC's counts. They come and go with its driver, which is no change of the hardware."""
+
+    subject: ClassVar = "edac"
+    table: ClassVar = "edac"
+    noun: ClassVar = "DIMM"
+    quiet: ClassVar = True
+    detail: ClassVar = True
+
+    place: str = key(
+        "A DIMM as mc0/dimm3, or as mc0 a controller's errors that no DIMM has", _EDAC + "/*_count"
+    )
+    name: str | None = reading("The DIMM's label", _EDAC + "/dimm_label")
+    corrected: int | None = counter("Corrected errors since boot", _EDAC + "/*ce_count")
+    uncorrected: int | None = counter("Uncorrected ones", _EDAC + "/*ue_count")
+
+    def label(self) -> str | None:
+        return self.name

@@ -1,0 +1,32 @@
+"""Error counters and the other signs of health that the kernel shows."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from migrations.steps import INT64, add_columns, create_subject
+
+revision = "0006"
+down_revision = "0005"
+
+OF_CARDS = {"pcie_steady_speed": float, "pcie_max_speed": float} | dict.fromkeys(
+    ["pcie_corrected", "pcie_uncorrected", "pcie_max_payload", "pcie_max_read_request"], int
+)
+OF_GPUS = [
+    *("ecc_uncorrected_since_reset", "ecc_deferred", "ras_corrected", "ras_uncorrected", "pcie_replays"),
+    *("bad_pages_retired", "bad_pages_pending", "bad_pages_failed", "xgmi_links_down"),
+]
+OF_PORTS = [
+    *("lanes", "link_downed", "link_recoveries", "symbol_errors", "receive_errors"),
+    *("integrity_errors", "buffer_overruns"),
+]
+
+
+def upgrade() -> None:
+    op.add_column("observations", sa.Column("counters_id", INT64))
+    for table in ("nvswitches", "accelerators", "nics"):
+        add_columns(table, **OF_CARDS)
+    add_columns("gpus", **OF_CARDS, **dict.fromkeys(OF_GPUS, int))
+    add_columns("disks", **OF_CARDS, paths=int, smart_warning=str, media_errors=int, life_used=int)
+    add_columns("ports", **dict.fromkeys(OF_PORTS, int), physical_state=str, roce_gids=str)
+    add_columns("hosts", virtual=bool)
+    create_subject("edac", {"place": str}, name=str, corrected=int, uncorrected=int)
