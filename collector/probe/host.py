@@ -1,6 +1,8 @@
 """The host itself: name, system, CPUs, memory, BIOS and ROCm."""
 
 import contextlib
+import re
+from typing import Match
 
 from .section import Section
 
@@ -29,7 +31,7 @@ ROCM_VERSION_FILES = (
 # `cpu MHz`, `clock` and `bogomips` vary between reads or boots, and are left out. Blank lines end entries.
 CPUINFO_LINES = (
     r"^(processor|vendor_id|cpu family|model|model name|stepping|microcode|physical id|core id|apicid"
-    r"|cpu|cpu model|uarch|revision|CPU \w+)\s*:|^$"
+    r"|cpu|cpu model|Model Name|uarch|revision|CPU \w+|flags)\s*:|^$"
 )
 
 
@@ -54,7 +56,14 @@ def cpu(section: Section) -> None:
         if (section.read(topology + "physical_package_id") or "").startswith("-"):
             section.read_first(topology + "core_siblings_list", topology + "core_siblings")
         section.read(topology + "core_id")
-    section.read("/proc/cpuinfo", CPUINFO_LINES)
+    lines = section.read("/proc/cpuinfo", CPUINFO_LINES)
+    if lines:
+        section.keep("/proc/cpuinfo", re.sub(r"(?m)^(flags\s*:)(.*)", _only_hypervisor, lines))
+
+
+def _only_hypervisor(line: Match[str]) -> str:
+    """The other flags are long, and come and go with kernels and microcode."""
+    return line.group(1) + (" hypervisor" if "hypervisor" in line.group(2).split() else "")
 
 
 def memory(section: Section) -> None:
