@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, create_engine, insert, select, type_coerce
+from sqlalchemy import Connection, create_engine, insert, select, type_coerce, union
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
@@ -147,7 +147,12 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
             (HOST_NAMES, HOST_NAMES.c.id == host_id),
             (OBSERVATIONS, OBSERVATIONS.c.host_id == host_id),
             (CAPTURE_SECTIONS, CAPTURE_SECTIONS.c.capture_id.in_(used)),
-            (SECTIONS, SECTIONS.c.id.in_(sections)),
+            (
+                SECTIONS,
+                SECTIONS.c.id.in_(
+                    union(sections, select(OBSERVATIONS.c.counters_id).filter_by(host_id=host_id))
+                ),
+            ),
         ]:
             if rows := connection.execute(select(table).where(condition)).all():
                 scratch.execute(insert(table), [row._asdict() for row in rows])

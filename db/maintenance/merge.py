@@ -22,11 +22,12 @@ from db.models.observations import (
     INVENTORIES,
     OBSERVATIONS,
     SCANS,
+    SECTIONS,
     TOLD_FINDINGS,
 )
 from db.queries import captures, observations
 from db.write import derivation, registry
-from db.write.captures import replace_readings, store
+from db.write.captures import replace_readings, store, store_sections
 
 T = TypeVar("T")
 
@@ -45,6 +46,7 @@ class _Host(NamedTuple):
     name: str
     observations: list[dict[str, Any]]
     captures: dict[int, Capture]
+    counters: dict[int, bytes]
     readings: dict[str, str]
     retired_at: datetime | None
 
@@ -113,15 +115,28 @@ def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
 
 
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:
-    # The source is read from the capture below, since an older archive has no column for it.
-    columns = (column for column in OBSERVATIONS.c if column.name != "source")
+    # An older archive has no counters, and no column for the source, which is read from the capture below.
+    lacking = {"source"} if has_had(theirs, "0006") else {"source", "counters_id"}
+    columns = (column for column in OBSERVATIONS.c if column.name not in lacking)
     query = select(*columns).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
-    rows = [row._asdict() for row in theirs.execute(query)]
+    rows: list[dict[str, Any]] = [{"counters_id": None} | row._asdict() for row in theirs.execute(query)]
     bodies: dict[str, bytes] = {}
     used = {each: _verified(theirs, each, bodies) for each in {row["capture_id"] for row in rows} - {None}}
     for row in rows:
         row["source"] = sources.of(used[row["capture_id"]].digests if row["capture_id"] else ()).name
-    return _Host(name, rows, used, captures.last_readings(theirs, host_id), retired_at)
+    counters = {
+        each: _verified_section(theirs, each) for each in {row["counters_id"] for row in rows} - {None}
+    }
+    return _Host(name, rows, used, counters, captures.last_readings(theirs, host_id), retired_at)
+
+
+def _verified_section(theirs: Connection, section_id: int) -> bytes:
+    key, packed = theirs.execute(
+        select(SECTIONS.c.digest, SECTIONS.c.body).filter_by(id=section_id)
+    ).first() or ("", b"")
+    if digest(body := zlib.decompress(packed)) != key:
+        raise ValueError("a section does not match its digest")
+    return body
 
 
 def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> Capture:
@@ -192,18 +207,18 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     host_id = registry.hosts(ours, [host.name])[host.name].id
     before = last_scanned()
     capture_ids = {their_id: store(ours, capture) for their_id, capture in host.captures.items()}
-    same = select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.capture_id, OBSERVATIONS.c.failure)
-    held = set(map(tuple, ours.execute(same.filter_by(host_id=host_id))))
-    rows = [
-        {key: value for key, value in row.items() if key != "id"}
-        | {
-            "host_id": host_id,
-            "scan_id": scans[row["scan_id"]],
+    section_ids = store_sections(ours, host.counters.values())
+    counters_ids = {their_id: section_ids[body] for their_id, body in host.counters.items()}
+    held = {(each.at, *each.evidence, each.failure) for each in observations.of_host(ours, host_id)}
+    rows = []
+    for row in host.observations:
+        evidence = {
             "capture_id": capture_ids.get(row["capture_id"]),
+            "counters_id": counters_ids.get(row["counters_id"]),
         }
-        for row in host.observations
-        if (row["observed_at"], capture_ids.get(row["capture_id"]), row["failure"]) not in held
-    ]
+        if (row["observed_at"], *evidence.values(), row["failure"]) not in held:
+            ids = {"host_id": host_id, "scan_id": scans[row["scan_id"]], **evidence}
+            rows.append({key: value for key, value in row.items() if key != "id"} | ids)
     if not rows:
         return 0
     ours.execute(insert(OBSERVATIONS), rows)

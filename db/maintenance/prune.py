@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, exists, select, update
+from sqlalchemy import Connection, bindparam, delete, except_, exists, select, update
 
 from db.archive import Archive
 from db.models.history import CHANGES
@@ -65,7 +65,7 @@ def _droppable(connection: Connection, host_id: int, before: datetime | None) ->
         for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
         if row.at < before
         and row.capture_id is not None
-        and earlier.capture_id == row.capture_id == later.capture_id
+        and earlier.evidence == row.evidence == later.evidence
         and row.id not in cited
     ]
 
@@ -93,6 +93,8 @@ def _drop_unused(connection: Connection) -> None:
     unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
     connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))
     connection.execute(delete(CAPTURES).where(CAPTURES.c.id.in_(unused.correlate(None))))
+    # An index on counters_id would cost every night more than this one pass costs.
+    others = select(CAPTURE_SECTIONS.c.section_id), select(OBSERVATIONS.c.counters_id)
     connection.execute(
-        delete(SECTIONS).where(~exists().where(CAPTURE_SECTIONS.c.section_id == SECTIONS.c.id))
+        delete(SECTIONS).where(SECTIONS.c.id.in_(except_(select(SECTIONS.c.id).correlate(None), *others)))
     )

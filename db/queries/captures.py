@@ -4,12 +4,13 @@ import json
 import sys
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from collector import sources
-from collector.capture import Capture
+from collector import counters, sources
+from collector.capture import Capture, Evidence
 from db.bulk import rows_among
 from db.models.observations import CAPTURE_SECTIONS, READINGS, SECTIONS
 from db.queries import observations
@@ -31,11 +32,23 @@ def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, 
 def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
     """A host's last capture by a time, with its readings if it is the latest of all."""
     seen = observations.latest(connection, host=host, successful=True, at=at)[host]
+    packed = packed_sections(connection, seen)
+    sections = counters.joined(
+        {name: Evidence.from_body(zlib.decompress(body)) for name, body in packed.items()}
+    )
+    volatile = None if sources.of(sections).provisional else readings_of(connection, host, seen)
+    return replace(Capture.of_sections(sections, seen.at), readings=volatile or {})
+
+
+def packed_sections(connection: Connection, seen: StoredObservation) -> dict[str, bytes]:
+    """The compressed sections of an observation's capture, and that of its counters."""
     assert seen.capture_id is not None
-    by_name = digests(connection, seen.capture_id)
-    bodies = {by_name[name]: body for name, body in bodies_of(connection, seen.capture_id).items()}
-    volatile = None if sources.of(by_name).provisional else readings_of(connection, host, seen)
-    return Capture(seen.at, by_name, bodies, volatile or {})
+    packed = _packed_bodies(connection, seen.capture_id)
+    if seen.counters_id:
+        packed[counters.SECTION] = (
+            connection.scalar(select(SECTIONS.c.body).filter_by(id=seen.counters_id)) or b""
+        )
+    return packed
 
 
 def readings_of(connection: Connection, host: str, seen: StoredObservation) -> dict[str, str] | None:
@@ -50,9 +63,9 @@ def last_readings(connection: Connection, host_id: int) -> dict[str, str]:
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
-    return {name: zlib.decompress(body) for name, body in packed_bodies(connection, capture_id).items()}
+    return {name: zlib.decompress(body) for name, body in _packed_bodies(connection, capture_id).items()}
 
 
-def packed_bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
+def _packed_bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
     query = select(CAPTURE_SECTIONS.c.name, SECTIONS.c.body).join(SECTIONS)
     return dict(connection.execute(query.where(CAPTURE_SECTIONS.c.capture_id == capture_id)).all())

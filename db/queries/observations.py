@@ -20,9 +20,17 @@ class StoredObservation(NamedTuple):
     failure: str | None
     detail: str | None
     source: str
+    counters_id: int | None
+
+    @property
+    def evidence(self) -> tuple[int | None, int | None]:
+        """Equal for two observations that saw the same."""
+        return self.capture_id, self.counters_id
 
 
-_COLUMNS = OBSERVATIONS.c["host_id", "id", "observed_at", "capture_id", "failure", "detail", "source"]
+_COLUMNS = OBSERVATIONS.c[
+    "host_id", "id", "observed_at", "capture_id", "failure", "detail", "source", "counters_id"
+]
 _IS_CAPTURE = OBSERVATIONS.c.capture_id.is_not(None)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.capture import Capture
-from collector.probe.wire import canonical
+from collector.probe.wire import canonical, digest
 from db.bulk import rows_among
 from db.models.observations import CAPTURE_SECTIONS, CAPTURES, READINGS, SECTIONS
 
@@ -60,6 +60,18 @@ def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str
         ],
     )
     return capture_ids
+
+
+def store_sections(connection: Connection, bodies: Iterable[bytes]) -> dict[bytes, int]:
+    """The id of each of these sections, which is stored if it is new."""
+    by_digest = {digest(body): body for body in bodies}
+    columns = SECTIONS.c.digest, SECTIONS.c.id
+    held = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, by_digest))
+    if new := [
+        {"digest": key, "body": zlib.compress(body)} for key, body in by_digest.items() if key not in held
+    ]:
+        held |= connection.execute(insert(SECTIONS).returning(*columns), new).all()
+    return {body: held[key] for key, body in by_digest.items()}
 
 
 def store(connection: Connection, capture: Capture) -> int:

@@ -105,8 +105,8 @@ def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCap
     """Each capture that differs from the one before it, with the id of its first observation."""
     seen = [each for each in observations.of_host(connection, host_id) if each.capture_id]
     for before, each in zip([None, *seen], seen, strict=False):
-        if each.capture_id and not (before and before.capture_id == each.capture_id):
-            packed = captures.packed_bodies(connection, each.capture_id)
+        if each.capture_id and not (before and before.evidence == each.evidence):
+            packed = captures.packed_sections(connection, each)
             yield NewCapture(host_id, each.at, packed, before.at if before else None), each.id
 
 

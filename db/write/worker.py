@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from collector import sources
+from collector import counters, sources
 from collector.capture import Evidence
 from collector.schema import SUBJECTS
 from db.changes.history import DatedChange, PastChanges, advance
@@ -37,8 +37,8 @@ def derive_all(jobs: Sequence[Job]) -> list[Derived | str]:
 
 def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str, Records]) -> Derived | str:
     try:
-        evidence = {name: unpack(packed) for name, packed in job.packed.items()}
-    except (zlib.error, ValueError, TypeError):
+        evidence = counters.joined({name: unpack(packed) for name, packed in job.packed.items()})
+    except (zlib.error, ValueError, TypeError, KeyError):
         return "its capture is damaged in the archive; run `inv db check`"
     stored = Stored(job.rows, job.seen_at, records)
     try:

@@ -1,12 +1,13 @@
 """Store the observations of one run."""
 
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from collector import normalize, sources
+from collector import counters, normalize, sources
 from collector.capture import Capture, Observation
 from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
@@ -25,7 +26,9 @@ class _Incoming(NamedTuple):
 
     host: registry.Registered
     at: datetime
+    #: These two are what `counters.split` gives.
     capture: Capture
+    counters: bytes | None
     previous: StoredObservation | None
 
     @property
@@ -81,7 +84,7 @@ class ScanWriter:
             hosts = registry.hosts(connection, [observation.host for observation in batch])
             previous = observations.latest(connection, hosts=list(hosts), successful=True)
             incoming = [
-                _Incoming(hosts[name], at, outcome, previous.get(name))
+                _Incoming(hosts[name], at, *counters.split(outcome), previous.get(name))
                 for name, at, outcome in batch
                 if isinstance(outcome, Capture)
             ]
@@ -124,14 +127,15 @@ class ScanWriter:
     def _store_captures(self, connection: Connection, incoming: list[_Incoming]) -> dict[int, HostError]:
         """Nothing is written of a capture until it is known to make sense."""
         ids = captures.ids(connection, (each.capture.digest for each in incoming))
-        incoming = [
-            each for each in incoming if not _is_stored(connection, each, ids.get(each.capture.digest))
-        ]
-        changed = [
-            each
-            for each in incoming
-            if not each.previous or each.previous.capture_id != ids.get(each.capture.digest)
-        ]
+        counters_ids = captures.store_sections(
+            connection, (each.counters for each in incoming if each.counters)
+        )
+
+        def evidence(each: _Incoming) -> tuple[int | None, int | None]:
+            return ids.get(each.capture.digest), counters_ids[each.counters] if each.counters else None
+
+        incoming = [each for each in incoming if not _is_stored(connection, each, *evidence(each))]
+        changed = [each for each in incoming if not each.previous or each.previous.evidence != evidence(each)]
         packed = captures.pack(connection, [each.capture for each in changed])
         failed = {
             each.host.id: HostError(Reason.BAD_ANSWER, "the archive no longer has what its answer left out")
@@ -142,7 +146,8 @@ class ScanWriter:
             derivation.NewCapture(
                 each.host.id,
                 each.at,
-                {name: packed[key].body for name, key in each.capture.digests.items()},
+                {name: packed[key].body for name, key in each.capture.digests.items()}
+                | ({counters.SECTION: zlib.compress(each.counters)} if each.counters else {}),
                 # For a host that will be replayed, this only checks that the capture can be parsed.
                 each.previous.at if each.previous and not each.needs_replay else None,
             )
@@ -156,7 +161,7 @@ class ScanWriter:
         ids |= captures.add(
             connection, [each.capture for each in incoming if each.capture.digest not in ids], packed
         )
-        observation_ids = self._insert_observations(connection, incoming, ids)
+        observation_ids = self._insert_observations(connection, incoming, evidence)
         for each in incoming:
             if each.needs_replay:
                 derived.pop(each.host.id, None)
@@ -167,14 +172,18 @@ class ScanWriter:
         return failed
 
     def _insert_observations(
-        self, connection: Connection, incoming: list[_Incoming], ids: dict[str, int]
+        self,
+        connection: Connection,
+        incoming: list[_Incoming],
+        evidence: Callable[[_Incoming], tuple[int | None, int | None]],
     ) -> dict[int, int]:
         rows = [
             {
                 "host_id": each.host.id,
                 "scan_id": self.scan_id,
                 "observed_at": each.at,
-                "capture_id": ids[each.capture.digest],
+                "capture_id": evidence(each)[0],
+                "counters_id": evidence(each)[1],
                 "source": each.source.name,
             }
             for each in incoming
@@ -197,10 +206,12 @@ def _keep_newest(connection: Connection, incoming: Sequence[_Incoming]) -> None:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
-def _is_stored(connection: Connection, incoming: _Incoming, capture_id: int | None) -> bool:
+def _is_stored(
+    connection: Connection, incoming: _Incoming, capture_id: int | None, counters_id: int | None
+) -> bool:
     if capture_id is None or incoming.previous is None or incoming.previous.at < incoming.at:
         return False
     same = select(OBSERVATIONS.c.id).filter_by(
-        host_id=incoming.host.id, observed_at=incoming.at, capture_id=capture_id
+        host_id=incoming.host.id, observed_at=incoming.at, capture_id=capture_id, counters_id=counters_id
     )
     return connection.scalar(same.limit(1)) is not None

@@ -1,14 +1,18 @@
 """The history of a host: its changes, its outages, and the devices that were put in."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, pairwise
 
 from collector.errors import InputError, unknown
+from collector.schema import Ref, Value, fields
 from collector.sources import STATUS_SOURCES
-from db.queries import Connection, observations
+from db.changes.compare import Change
+from db.queries import Connection, observations, subjects
 from db.queries.changes import HostChange, load
+from db.queries.observations import StoredObservation
 from reports.changes import drift, parts
 from reports.selection import field_names
 
@@ -60,6 +64,7 @@ def of_host(
     ]
     seen = [each.at for each in stored if each.failure is None]
     changes = drift.with_waivers(connection, load(connection, host_id=last.host_id), patterns, consequences)
+    changes += _counter_changes(connection, host, stored, patterns)
     changes.sort(key=lambda item: item.first_seen or last.at)
     return HostHistory(
         host,
@@ -70,3 +75,22 @@ def of_host(
         outages,
         list(parts.arrivals(connection, last.host_id, changes)),
     )
+
+
+def _counter_changes(
+    connection: Connection, host: str, stored: Sequence[StoredObservation], patterns: Sequence[str]
+) -> Iterator[HostChange]:
+    """Counters are no drift, so their changes are not stored. They are read from the records' versions."""
+    times = [each.at for each in stored if each.capture_id]
+    for name, subject, fact in fields.all_fields().values():
+        # A glob such as gpu.* asks for the drift, and one such as gpu.ecc_* for counters.
+        if fact.counter and fields.matches(
+            name, (each for each in patterns if not each.endswith(".*") and each != "*")
+        ):
+            last: dict[Ref, Value] = {}
+            for _, record, at, _ in subjects.versions_on_host(connection, subject, stored[0].host_id):
+                old, new = last.get(record.ref), getattr(record, fact.attribute)
+                last[record.ref] = new
+                if None not in (old, new) and old != new:
+                    change = Change(name, "changed", record.ref.component, record.ref.part or None, old, new)
+                    yield HostChange(host, change, times[max(bisect_left(times, at) - 1, 0)], at)
