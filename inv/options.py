@@ -35,6 +35,13 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+class FormatOrNodeset(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+    NODESET = "nodeset"
+
+
 class OptIn(StrEnum):
     RUNTIME = "runtime"
     COUNTERS = "counters"
@@ -117,6 +124,7 @@ OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]", readable=False)
 ]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
+HostsFormat = Annotated[FormatOrNodeset, typer.Option("--format", help="How to print it.")]
 DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]
 
 

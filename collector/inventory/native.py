@@ -142,11 +142,11 @@ def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expect
 
 
 def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
-    entries = item.mapping(["hosts", "field", "until", "reason"])
+    entries = item.mapping(["hosts", "field", "rule", "until", "reason"])
     if "reason" not in entries:
         raise item.error('this waiver has no "reason"')
-    if not entries.keys() & {"hosts", "field"}:
-        raise item.error('this waiver would silence everything: give it "hosts" or a "field"')
+    if not entries.keys() & {"hosts", "field", "rule"}:
+        raise item.error('this waiver would silence everything: give it "hosts", a "field" or a "rule"')
     hosts = patterns = None
     if "hosts" in entries:
         sets = [
@@ -157,7 +157,8 @@ def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
     if "field" in entries:
         patterns = [part.parse(fields.check_pattern) for part in _nonempty_items(entries["field"])]
     until = entries["until"].parse(_day) if "until" in entries else None
-    return Waiver(entries["reason"].text(), hosts, patterns, until)
+    rules = [part.text() for part in _nonempty_items(entries["rule"])] if "rule" in entries else None
+    return Waiver(entries["reason"].text(), hosts, patterns, until, rules)
 
 
 def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:

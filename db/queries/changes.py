@@ -48,6 +48,11 @@ def load(
     return _load(connection, *conditions)
 
 
+def of_fields(connection: Connection, names: Iterable[str], until: datetime | None) -> list[HostChange]:
+    """All changes of these fields up to a time. Each host's are in order."""
+    return _load(connection, CHANGES.c.field.in_(names), *([CHANGES.c.first_seen <= until] if until else []))
+
+
 def stored_after(connection: Connection, observation_id: int) -> list[HostChange]:
     """The changes that later observations found, but for captures older than one stored by then."""
     is_late = exists().where(

@@ -73,21 +73,13 @@ def keys_where(connection: Connection, subject: type[Record], at: datetime | Non
     )  # So that the index serves.
 
 
-def greatest(
-    connection: Connection, subject: type[Record], attributes: Iterable[str], until: datetime
-) -> Rows:
-    """Each host's id, and the greatest value that it has had of each attribute."""
-    table = table_of(subject)
-    query = select(table.c.host_id, *(func.max(table.c[name]) for name in attributes))
-    return connection.execute(query.where(table.c.valid_from <= until).group_by(table.c.host_id)).all()
-
-
 def counter_values(
     connection: Connection,
     subject: type[Record],
     ids: Sequence[str],
     counters: Sequence[str],
     span: tuple[datetime, datetime],
+    host_id: int | None = None,
 ) -> Rows:
     """The host id, `ids` and `counters` of each row in a span of time, on hosts where a counter is not 0."""
     table = table_of(subject)
@@ -96,7 +88,7 @@ def counter_values(
         table.c.host_id.in_(select(HOST_NAMES.c.id)), or_(*(table.c[name] != 0 for name in counters))
     )
     # A UNION of two queries, because the index cannot serve an OR, or a query that names no host.
-    hosts = table.c.host_id.in_(union(*map(counted.where, ends)))
+    hosts = table.c.host_id == host_id if host_id else table.c.host_id.in_(union(*map(counted.where, ends)))
     query = select(*table.c[("host_id", *ids, *counters)]).where(
         hosts, or_(*ends), table.c.valid_from <= span[1]
     )

@@ -1,17 +1,29 @@
 import sys
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from collector.errors import InputError
 from inv import completion, options
-from inv.options import Exit, Format
+from inv.options import Exit, FormatOrNodeset
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"
+    WARNING = "warning"
 
 
 def audit(
     hosts: options.Hosts = None,
     at: options.At = None,
     by: options.By = None,
+    severity: Annotated[
+        Severity, typer.Option(help="Only findings that are at least this grave.", case_sensitive=False)
+    ] = Severity.WARNING,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail also for a host never read, or a rule not checked.")
+    ] = False,
     new: Annotated[
         bool, typer.Option("--new", help="Only what the last run with --new did not have.")
     ] = False,
@@ -23,17 +35,19 @@ def audit(
             autocompletion=completion.host,
         ),
     ] = None,
-    format: options.TableFormat = Format.TEXT,
+    format: options.HostsFormat = FormatOrNodeset.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Find outliers, broken expectations and unhealthy hardware.
+    """Find unhealthy hardware, broken expectations and outliers.
 
     \b
     Examples: inv audit
               inv audit @mi300x --by rack
+              inv audit --severity critical --format nodeset
+              inv audit --strict 'gpu[065-128]'
               inv audit --pin gpu001
-    Exit codes: 0 no finding; 1 some; 2 bad input.
+    Exit codes: 0 no finding; 1 some, or with --strict something not checked; 2 bad input.
     """
     from db.archive import editing
     from inv.render import audit as render
@@ -41,9 +55,10 @@ def audit(
     from reports.selection import state
 
     if pin is not None:
-        if hosts or by or new or format is Format.CSV:
+        if hosts or by or new or strict or format in (FormatOrNodeset.CSV, FormatOrNodeset.NODESET):
             raise InputError(
-                "--pin prints one host's block, and goes with neither HOSTS, --by, --new nor CSV"
+                "--pin prints one host's block, as text or JSON, and goes with neither HOSTS, --by, --new"
+                " nor --strict"
             )
         with options.reading(db, inventory) as connection:
             host = state.of_host(connection, pin + (f"@{at}" if at is not None else ""))
@@ -52,14 +67,19 @@ def audit(
         return
     if new and at is not None:
         raise InputError("--new is about the present, and does not go with --at")
-    fleet = options.current_fleet(db, inventory)
+    if new and strict:
+        raise InputError("--strict is about all that stands, and does not go with --new")
+    fleet, view = options.current_fleet(db, inventory), by or []
     with options.reading(db, inventory) as connection:
         found = audit(connection, hosts, at, by or (), fleet)
-        findings = new_findings.unreported(connection, found, by or ()) if new else found.findings
-    render.print_audit(found, findings, format, only_findings=new)
+        if severity is Severity.CRITICAL:
+            found, view = found.only_critical(), [*view, "--severity=critical"]
+        findings = new_findings.unreported(connection, found, view) if new else found.findings
+    failing = {each.host for each in findings} | {gap.host for gap in found.unchecked if strict}
+    render.print_audit(found, findings, failing, format, only_findings=new)
     if new:
         # If the output cannot be written, fail before the findings are marked as reported.
         sys.stdout.flush()
         with editing(options.archive_location(db, inventory)) as connection:
-            new_findings.mark_reported(connection, found, by or ())
-    raise typer.Exit(Exit.FOUND if findings else Exit.FINE)
+            new_findings.mark_reported(connection, found, view)
+    raise typer.Exit(Exit.FOUND if failing else Exit.FINE)

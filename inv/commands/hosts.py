@@ -1,20 +1,12 @@
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from collector.errors import InputError
 from inv import options
-from inv.options import Format
+from inv.options import Format, FormatOrNodeset
 from inv.render import output
-
-
-class HostsFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
-    NODESET = "nodeset"
 
 
 def hosts(
@@ -29,7 +21,7 @@ def hosts(
     rename: Annotated[
         bool, typer.Option("--rename", help="Carry a host's history to a new name: OLD NEW.")
     ] = False,
-    format: Annotated[HostsFormat, typer.Option("--format", help="How to print it.")] = HostsFormat.TEXT,
+    format: options.HostsFormat = FormatOrNodeset.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
@@ -54,13 +46,13 @@ def hosts(
         return
     with options.reading(db, inventory) as connection:
         table = listings.hosts(connection, hosts, where or (), at, everything)
-    if format is not HostsFormat.NODESET:
+    if format is not FormatOrNodeset.NODESET:
         output.print_table(
             table, Format(format), [column for column in table.columns if column != "last_tried"]
         )
     elif table.rows:
         print(hostsets.fold(str(row["host"]) for row in table.rows))
-    if not table.rows and format in (HostsFormat.TEXT, HostsFormat.NODESET):
+    if not table.rows and format in (FormatOrNodeset.TEXT, FormatOrNodeset.NODESET):
         output.note("no host matches")
 
 

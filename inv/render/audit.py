@@ -5,40 +5,47 @@ import textwrap
 from collections.abc import Sequence
 
 from collector import hostsets
-from inv.options import Format
+from inv.options import Format, FormatOrNodeset
 from inv.render import output
 from reports.audit import Audit, expectations, findings, summary
 from reports.audit.findings import Finding
 from reports.phrases import counted
 
 
-def print_audit(audit: Audit, shown: Sequence[Finding], format: Format, only_findings: bool) -> None:
+def print_audit(
+    audit: Audit, shown: Sequence[Finding], failing: set[str], format: FormatOrNodeset, only_findings: bool
+) -> None:
     """With `only_findings`, the notes and the summary are left out, so that cron mails only findings."""
-    if format is Format.JSON:
+    if format is FormatOrNodeset.JSON:
         output.print_json(
             {
                 "findings": findings.table(shown).rows,
                 "rollouts": [rollout.document() for rollout in audit.rollouts],
                 "waived": findings.table(audit.waived).rows,
+                "unchecked": [gap._asdict() for gap in audit.unchecked],
                 "notes": audit.notes,
             }
         )
         return
-    if format is Format.CSV:
-        output.print_table(findings.table(shown), format)
-    else:
+    if format is FormatOrNodeset.CSV:
+        output.print_table(findings.table(shown), Format.CSV)
+    elif format is FormatOrNodeset.TEXT:
         _print_findings(shown)
+    elif failing:
+        print(hostsets.fold(failing))
     if not only_findings:
         for note in (*map(summary.rollout, audit.rollouts), *audit.notes):
             output.note(f"note: {note}")
+        if gaps := summary.not_checked(audit.unchecked):
+            output.note(f"not checked: {'; '.join(gaps)}")
         hosts = f"{len({finding.host for finding in shown})} of " if shown else ""
         waived = f"; {len(audit.waived)} waived" if audit.waived else ""
         tally = counted(len(shown), "finding") if shown else "no findings"
         output.note(f"{tally} on {hosts}{counted(len(audit.hosts), 'host')}{waived}")
 
 
-def print_pinned(pinned: dict[str, list[str]], format: Format) -> None:
-    if format is Format.JSON:
+def print_pinned(pinned: dict[str, list[str]], format: FormatOrNodeset) -> None:
+    if format is FormatOrNodeset.JSON:
         output.print_json({"expect": pinned})
     else:
         output.write_data(expectations.as_yaml(pinned))

@@ -1,19 +1,19 @@
-"""Find the odd node: outliers among peers, broken expectations, and unhealthy hardware."""
+"""Find the sick hosts: by their parts, by themselves, by their past, and only then by their peers."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
+from itertools import chain
 
 from collector import hostsets
 from collector.errors import InputError
 from collector.inventory.model import Fleet
-from collector.schema import Rank, fields
+from collector.schema import Rank, conditions, fields
 from db.queries import Connection
-from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, waivers
-from reports.audit.findings import Finding, Rollout
-from reports.audit.fleet_state import MAX_SILENCE, FleetState
-from reports.audit.rules import gpu_links, health, history, losses
+from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, unchecked, waivers
+from reports.audit.findings import CRITICAL, Finding, Rollout, Unchecked
+from reports.audit.fleet_state import MAX_SILENCE, FleetState, Member
 from reports.selection import when
 
 
@@ -23,9 +23,23 @@ class Audit:
     hosts: set[str]
     findings: list[Finding]
     waived: list[Finding]
+    unchecked: list[Unchecked]
     rollouts: list[Rollout]
-    #: Notes on what the audit could not check, and on waivers that have expired or match nothing.
+    #: Notes on what limits the audit, and on waivers that have expired or match nothing.
     notes: list[str]
+
+    def only_critical(self) -> "Audit":
+        # A host that was never read may have any fault.
+        names = {rule.name for rule in rules.ALL if rule.severity is CRITICAL}
+        return replace(
+            self,
+            findings=[each for each in self.findings if each.rule.name in names],
+            waived=[each for each in self.waived if each.rule.name in names],
+            unchecked=[
+                gap for gap in self.unchecked if gap.rule in names or gap.reason == unchecked.NEVER_READ
+            ],
+            rollouts=[],
+        )
 
 
 def audit(
@@ -46,23 +60,43 @@ def audit(
     if hosts:
         chosen = everyone.intersection(hostsets.select(hosts, everyone | state.retired, state.fleet.groups))
     groups = peers.groups(state.members, state.fleet, by)
-    raw = list(_health(connection, state))
-    faulty = {(each.host, each.field, place) for each in raw for place in each.components}
-    compared = [each for group in groups for each in outliers.compare(group, faulty)]
-    raw += [*expectations.check(state), *(each for each in compared if isinstance(each, Finding))]
+    faults = {member.name: own for member in state.members if (own := list(_check(member)))}
+    compared = [each for group in groups for each in outliers.compare(group, faults)]
+    raw = [
+        *chain(*faults.values()),
+        *expectations.check(state),
+        *(each for each in compared if isinstance(each, Finding)),
+    ]
 
-    # An outlier in a field that has an expectation is dropped, but only after it has hidden its consequences.
+    # A finding that an expectation allows is dropped, but only after it has hidden its consequences.
     declared = {(host, each.field): each.allowed for each in state.fleet.expectations for host in each.hosts}
     now = min(state.until or datetime.now(UTC), datetime.now(UTC))
+    last_known = {member.name for member in state.members if member.facts and member.is_last_known}
     findings: list[Finding] = []
     waived: list[Finding] = []
     folded = [each for each in folding.fold(raw) if not _is_allowed(each, declared)]
     for finding in sorted((each for each in folded if each.host in chosen), key=_order):
         is_waived = any(waivers.covers(waiver, finding, now) for waiver in state.fleet.waivers)
-        (waived if is_waived else findings).append(finding)
+        is_old = finding.host in last_known and finding.rule is not rules.NOT_SEEN
+        (waived if is_waived else findings).append(replace(finding, last_known=is_old))
+    gaps = [
+        Unchecked(host, rules.NOT_SEEN.name, unchecked.NEVER_READ) for host in everyone - state.known.keys()
+    ]
+    gaps += [
+        gap for member in state.members for gap in unchecked.of_host(member, faults.get(member.name, ()))
+    ]
+    open_gaps = [
+        gap
+        for gap in sorted(dict.fromkeys(gaps), key=lambda gap: hostsets.natural_order(gap.host))
+        if gap.host in chosen
+        and not any(waiver.covers(gap.host, None, now, gap.rule) for waiver in state.fleet.waivers)
+    ]
     rollouts = [
         rollout
-        for rollout in folding.fold_rollouts((each for each in compared if isinstance(each, Rollout)), raw)
+        for rollout in folding.fold_rollouts(
+            (each for each in compared if isinstance(each, Rollout)),
+            (each for each in raw if each.rule is not folding.AHEAD),
+        )
         if any(
             host in chosen and not state.fleet.waiver(host, rollout.field, now)
             for side in rollout.hosts.values()
@@ -70,30 +104,24 @@ def audit(
         )
     ]
     with_peers = {member.name for group in groups if len(group) >= peers.MIN_PEERS for member in group}
-    notes = [*_limits(state, chosen, with_peers, now), *waivers.remarks(connection, state, folded, now)]
-    return Audit(state, chosen, findings, waived, rollouts, notes)
+    notes = [*_limits(state, chosen, with_peers, now), *waivers.remarks(connection, state, folded, gaps, now)]
+    return Audit(state, chosen, findings, waived, open_gaps, rollouts, notes)
 
 
-def _health(connection: Connection, state: FleetState) -> Iterator[Finding]:
-    popularity = cache(lambda: health.count_values(state.members))
-    for member in state.members:
-        for check in (*health.CHECKS, gpu_links.missing_links):
-            yield from check(member)
-        yield from health.mixed_firmware(member, popularity)
-        yield from health.unequal_partitions(member, popularity)
-    yield from losses.lost_devices(connection, state)
-    yield from history.errors_rose(connection, state)
-    yield from history.not_in_hsa(connection, state)
-    yield from history.duplicate_serials(state)
-    yield from history.not_seen(connection, state)
+def _check(member: Member) -> Iterator[Finding]:
+    for rule in rules.ALL:
+        yield from (Finding(**vars(fault), host=member.name, rule=rule) for fault in rule.check(member))
 
 
 def _is_allowed(finding: Finding, declared: dict[tuple[str, str], list[str]]) -> bool:
-    counts = declared.get((finding.host, f"host.{finding.field}_count"))
-    # Only an exact count excuses a missing device: ">=1" does not say that 7 of 8 will do.
-    if finding.rule is rules.MISSING_DEVICE:
-        return str(finding.value) in (counts or ())
-    return finding.rule is rules.OUTLIER and bool(counts or (finding.host, finding.field) in declared)
+    name = finding.field if "." in finding.field else f"host.{finding.field}_count"
+    allowed = declared.get((finding.host, name), [])
+    if not allowed or finding.rule in folding.EXPECTED:
+        return False
+    # Only an exact value excuses a fault: ">=1" does not say that 7 GPUs of 8 will do.
+    exact = (each for each in allowed if not re.search(r"[<>!*?]", each))
+    fact = fields.find(name).fact
+    return finding.rule is rules.OUTLIER or any(conditions.holds(each, finding.value, fact) for each in exact)
 
 
 def _order(finding: Finding) -> tuple[object, ...]:
@@ -106,7 +134,7 @@ def _order(finding: Finding) -> tuple[object, ...]:
 def _limits(state: FleetState, chosen: set[str], with_peers: set[str], now: datetime) -> Iterator[str]:
     if state.newest and now - state.newest >= MAX_SILENCE:
         yield f"the newest observation is from {when.local(state.newest)}"
-    if alone := {member.name for member in state.members} & chosen - with_peers:
+    if alone := {member.name for member in state.members if member.facts} & chosen - with_peers:
         yield f"too few peers to compare with: {hostsets.fold(alone)}"
     if unread := chosen - state.known.keys():
         yield f"never read: {hostsets.fold(unread)}"

@@ -32,7 +32,7 @@ CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm")
 
 
 def check(state: FleetState) -> Iterator[Finding]:
-    members = {member.name: member for member in state.members}
+    members = {member.name: member for member in state.members if member.facts}
     for expectation in state.fleet.expectations:
         field = fields.find(expectation.field)
 
@@ -43,7 +43,9 @@ def check(state: FleetState) -> Iterator[Finding]:
             return any(conditions.holds(each, value, fact) for each in allowed)
 
         for host in expectation.hosts:
-            unknown = Finding(host, rules.EXPECTATION, field.name, None, " or ".join(expectation.allowed))
+            unknown = Finding(
+                field.name, None, " or ".join(expectation.allowed), host=host, rule=rules.EXPECTATION
+            )
             if host in members:
                 yield from _check_host(members[host], field, is_met, unknown)
             elif host not in state.silent and host not in state.retired:

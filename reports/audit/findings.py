@@ -1,16 +1,20 @@
-"""What an audit reports."""
+"""Rules, and what an audit reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from collector import hostsets
-from collector.schema import Value, plain
+from collector.schema import Record, Value, plain
 from reports.rows import Row, Table
+
+if TYPE_CHECKING:
+    from reports.audit.fleet_state import Member
 
 COLUMNS = [
     *("host", "component", "field", "rule", "severity", "value", "expected"),
-    *("components", "detail", "agreeing", "peers", "advice"),
+    *("components", "detail", "agreeing", "peers", "advice", "last_known"),
 ]
 
 
@@ -19,30 +23,71 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
-@dataclass(frozen=True)
+CRITICAL, WARNING = Severity
+
+
+class Need(NamedTuple):
+    """A field that a rule needs. Where it is unknown, or a counter that is full, the rule is unchecked."""
+
+    field: str
+    #: What is then not checked, and why or how to cure that: "DIMMs: needs root".
+    reason: str
+    #: Whether the rule applies to a record, given its host.
+    applies: Callable[[Any, "Member"], object] = lambda *_: True
+
+
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
     severity: Severity
     meaning: str
     advice: str
-    #: Globs of fields. An outlier or a broken expectation in one is a consequence of this rule's finding.
-    explains: tuple[str, ...] = ()
+    #: Judges one host by its parts, by itself and by its past. Peers and expectations are the engine's job.
+    check: Callable[["Member"], Iterable["Fault"]] = lambda _: ()
+    needs: Sequence[Need] = ()
+    #: The fields or subjects in which to be worse than one's peers breaks this rule, and not `outlier`.
+    among_peers: Sequence[str] = ()
+    #: Globs of the fields whose differences are consequences of its findings.
+    explains: Sequence[str] = ()
+    #: True if it only finds that a value differs, which any of that field's causes can explain.
+    finds_differences: bool = False
+    #: Set if its device is dead, so that nothing else about that is worth saying. The lowest is reported.
+    fatal: int | None = None
 
 
 @dataclass(frozen=True)
-class Finding:
-    host: str
-    rule: Rule
+class Fault:
+    """What a rule's check finds. The engine adds the host and the rule, which makes it a finding."""
+
     field: str
     value: Value
     expected: Value
     components: tuple[str, ...] = ()
     detail: str | None = None
-    #: `peers` is the number of hosts on which the field is known, and `agreeing` how many have `expected`.
-    agreeing: int | None = None
-    peers: int | None = None
     #: The fields and rules whose findings on this host would explain this one.
     causes: tuple[str, ...] = ()
+    #: True if `expected` is what the host had before.
+    was: bool = False
+
+    @classmethod
+    def on(
+        cls, record: Record, name: str, expected: Value, detail: str | None = None, **more: Any
+    ) -> "Fault":
+        """A fault in one attribute of a record."""
+        place = (record.ref.component,) if record.ref.component else ()
+        detail = "; ".join(filter(None, (record.label(), detail))) or None
+        return Fault(record.field_name(name), getattr(record, name), expected, place, detail, **more)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding(Fault):
+    host: str
+    rule: Rule
+    #: Of the `peers` hosts that know this value, `agreeing` have the expected one.
+    agreeing: int | None = None
+    peers: int | None = None
+    #: True if the host has not answered since this was seen.
+    last_known: bool = False
 
     def row(self) -> Row:
         return {
@@ -58,7 +103,16 @@ class Finding:
             "agreeing": self.agreeing,
             "peers": self.peers,
             "advice": self.rule.advice,
+            "last_known": self.last_known,
         }
+
+
+class Unchecked(NamedTuple):
+    """A rule that applies to a host, and could not be checked there."""
+
+    host: str
+    rule: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -81,5 +135,5 @@ class Rollout:
 
 
 def table(findings: Iterable[Finding]) -> Table:
-    types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {"agreeing": int, "peers": int}
+    types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {"agreeing": int, "peers": int, "last_known": bool}
     return Table(COLUMNS, [finding.row() for finding in findings], types)

@@ -1,30 +1,33 @@
 """The facts that an audit works from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from collector.inventory.model import Fleet
-from collector.schema import SUBJECTS, Host, Link, R, Record, Snapshot, fields, host_of
+from collector.schema import SUBJECTS, Host, Link, MemoryErrors, R, Record, Snapshot, fields, host_of
 from collector.schema.records import address_order
 from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES
 from db.changes.history import KnownFacts
-from db.queries import Connection, observations
+from db.queries import Connection, changes, observations
+from db.queries.changes import HostChange
 from db.queries.observations import StoredObservation
+from reports.audit.past import FIELDS, Past, Series, load_series
 from reports.selection import state, when
 
+T = TypeVar("T")
 #: The subjects that are compared between peers, and those that only a rule needs.
-AUDITED = [subject for subject in SUBJECTS if subject.among_peers or subject is Link]
+AUDITED = [subject for subject in SUBJECTS if subject.among_peers or subject in (Link, MemoryErrors)]
 UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
 
 #: A value that has not been read for longer than this is unknown to the audit.
 MAX_AGE = timedelta(days=7)
-#: A host that has not been read for this long is reported as such, and compared with none.
+#: A host that has not been read for this long is reported as such, and its software is not compared.
 MAX_SILENCE = timedelta(days=3)
 
 
@@ -33,6 +36,22 @@ class Member:
     name: str
     seen: StoredObservation
     facts: Snapshot = field(repr=False)
+    state: "FleetState" = field(repr=False)
+
+    @property
+    def is_last_known(self) -> bool:
+        """Whether the host has stopped answering since its facts were read."""
+        return bool(self.state.tried[self.name].failure) or self.name in self.state.silent
+
+    @cached_property
+    def past(self) -> Past:
+        return Past(self.seen.host_id, self.state.once(_changes_by_host).get(self.name, ()), self._series)
+
+    def _series(self, subject: type[Record]) -> Series:
+        # A silent host's week ends when it was last seen, so that it keeps its findings.
+        if self.name in self.state.silent:
+            return load_series(self.state.connection, subject, self.seen.at, self.seen.host_id)
+        return self.state.once(_series_of_fleet, subject)
 
     @property
     def host(self) -> Host:
@@ -60,6 +79,7 @@ def is_uniform(members: Sequence[Member], subject: type[Record]) -> bool:
 
 @dataclass(frozen=True)
 class FleetState:
+    connection: Connection
     fleet: Fleet
     #: The time as of which the fleet is audited, or None for now.
     until: datetime | None
@@ -68,10 +88,29 @@ class FleetState:
     newest: datetime | None
     #: Each host's facts, including values that are too old to be audited.
     known: dict[str, KnownFacts]
-    #: `members` were read recently. `silent` has the last successful observation of each other host.
-    members: list[Member]
-    silent: dict[str, StoredObservation]
     retired: set[str]
+    #: Every host that has been tried. One that has never been read has no facts.
+    members: list[Member] = field(default_factory=list)
+    #: For each host that has not been read for too long: its last capture, else its first attempt.
+    silent: dict[str, StoredObservation] = field(default_factory=dict)
+    _results: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, work: Callable[..., T], *arguments: object) -> T:
+        """What `work(self, *arguments)` gives, worked out only once for the whole fleet."""
+        if (key := (work, *arguments)) not in self._results:
+            self._results[key] = work(self, *arguments)
+        return cast(T, self._results[key])
+
+
+def _changes_by_host(state: FleetState) -> dict[str, list[HostChange]]:
+    found = defaultdict(list)
+    for item in changes.of_fields(state.connection, FIELDS, state.until):
+        found[item.host].append(item)
+    return found
+
+
+def _series_of_fleet(state: FleetState, subject: type[Record]) -> Series:
+    return load_series(state.connection, subject, state.newest) if state.newest else {}
 
 
 def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetState:
@@ -84,12 +123,17 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     retired = set(observations.retired(connection, until))
     attempts = observations.last_attempts(connection, at=until)
     tried = {name: last for name, last in attempts.items() if name not in retired}
-    firm = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
-    newest = max((last.at for last in (*tried.values(), *firm)), default=None)
+    read = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
+    newest = max((last.at for last in (*tried.values(), *read)), default=None)
     usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
-    members, silent = [], {}
+    found = FleetState(connection, fleet, until, tried, newest, known, retired)
+    for name in tried.keys() - known.keys():
+        found.members.append(Member(name, tried[name], {}, found))
+        first = observations.of_host(connection, tried[name].host_id)[0]
+        if newest and newest - first.at >= MAX_SILENCE:
+            found.silent[name] = first
     for name, each in known.items():
-        member = Member(name, seen[name], _without_old_values(each))
+        found.members.append(member := Member(name, seen[name], _without_old_values(each), found))
         # Hosts that are up are held to the median time, so that scanning one does not make the rest late.
         due = newest if tried[name].failure else usual
         last_read = member.seen
@@ -101,10 +145,8 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
             last_read = answered.get(name, last_read)
         # A host that is known only from a provisional source is never scanned, so it cannot be late.
         if member.host.probed and due and due - last_read.at >= MAX_SILENCE:
-            silent[name] = last_read
-        else:
-            members.append(member)
-    return FleetState(fleet, until, tried, newest, known, members, silent, retired)
+            found.silent[name] = last_read
+    return found
 
 
 def _without_old_values(known: KnownFacts) -> Snapshot:

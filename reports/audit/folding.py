@@ -1,5 +1,6 @@
 """Reduce each fault to one finding, by dropping consequences and what two rules both report."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,8 @@ from collector.schema.causes import HOST_WIDE, field_of
 from reports.audit import rules
 from reports.audit.findings import Finding, Rollout, Severity
 
-COMPARED = (rules.OUTLIER, rules.PORT_DOWN, rules.MISSING_DEVICE)
+#: A host that is better than its peers. That explains how else it differs from them, and is never reported.
+AHEAD = replace(rules.OUTLIER, name="ahead")
 EXPECTED = (rules.EXPECTATION, rules.EXPECTED_DEVICE)
 
 
@@ -33,16 +35,18 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         by_host[finding.host].append(finding)
     for own in by_host.values():
-        # An expectation knows how many there should be, and the peers know which one is missing.
-        places = {each.field: each.components for each in own if each.rule is rules.MISSING_DEVICE}
+        # An expectation knows how many are missing. The host's past, else its peers, know which.
+        missing = [each for each in own if each.rule is rules.MISSING_DEVICE and each.components]
+        places = {each.field: each.components for each in sorted(missing, key=lambda each: each.was)}
         own[:] = [
-            replace(each, components=places.get(_counted_subject(each) or "", each.components))
+            replace(each, components=places.get(_counted_subject(each) or each.field, each.components))
             for each in own
         ]
-    return [each for own in by_host.values() for each in _merge(f for f in own if not _is_redundant(f, own))]
+    kept = ([f for f in own if f.rule is not AHEAD and not is_redundant(f, own)] for own in by_host.values())
+    return [each for own in kept for each in _merge(own)]
 
 
-def _is_redundant(finding: Finding, all_of_host: Sequence[Finding]) -> bool:
+def is_redundant(finding: Finding, all_of_host: Sequence[Finding]) -> bool:
     return any(
         _outranks(other, finding) or _explains(other, finding)
         for other in all_of_host
@@ -60,29 +64,34 @@ def _may_be_same_device(a: Finding, b: Finding) -> bool:
 
 def _outranks(other: Finding, finding: Finding) -> bool:
     """Whether `other` is the better finding about the same value, or says that the same device is dead."""
-    if other.rule in rules.FATAL and _same_device(other, finding):
-        return _fatal_rank(other) < _fatal_rank(finding)
+    if other.rule.fatal and _same_device(other, finding):
+        return other.rule.fatal < (finding.rule.fatal or math.inf)
     is_same = (_counted_subject(other) or other.field) == (_counted_subject(finding) or finding.field)
     return is_same and _may_be_same_device(other, finding) and _priority(other) > _priority(finding)
 
 
-def _priority(finding: Finding) -> tuple[bool, bool, bool, bool]:
+def _priority(finding: Finding) -> tuple[bool, ...]:
     """Rank findings on one value: critical ones first, then expectations, health rules, those with peers."""
     rule = finding.rule
     return (
         rule.severity is Severity.CRITICAL,
         rule in EXPECTED,
-        rule not in COMPARED,
+        not rule.finds_differences,
+        rule is not AHEAD,
         finding.peers is not None,
     )
 
 
 def _explains(other: Finding, finding: Finding) -> bool:
-    # A mere outlier never hides a broken expectation.
-    if finding.rule in EXPECTED and other.rule is rules.OUTLIER:
+    # A warning never hides what is critical, nor a mere outlier a broken expectation.
+    is_lighter = other.rule.severity is Severity.WARNING and finding.rule.severity is Severity.CRITICAL
+    if is_lighter or (finding.rule in EXPECTED and other.rule in (rules.OUTLIER, AHEAD)):
         return False
-    may_follow = finding.rule in (*COMPARED, *EXPECTED, rules.MIXED_FIRMWARE)
-    causes = _causes(finding.field, finding.causes) if may_follow else frozenset(finding.causes)
+    causes = (
+        _causes(finding.field, finding.causes)
+        if finding.rule.finds_differences
+        else frozenset(finding.causes)
+    )
     reaches = _may_be_same_device(other, finding) or other.field in HOST_WIDE
     return not causes.isdisjoint(_as_cause(other, reaches))
 
@@ -90,14 +99,10 @@ def _explains(other: Finding, finding: Finding) -> bool:
 def _as_cause(finding: Finding, reaches: bool) -> set[str]:
     """Return the names under which a finding can explain others. A dead or missing device is host-wide."""
     names, field = {finding.rule.name}, _counted_subject(finding) or finding.field
-    if finding.rule in rules.FATAL:
+    if finding.rule.fatal:
         subject = SUBJECTS_BY_NAME[field.partition(".")[0]]
         names.add(subject.belongs_to or subject.subject)
     return names | {field} if reaches or "." not in field else names
-
-
-def _fatal_rank(finding: Finding) -> int:
-    return rules.FATAL.index(finding.rule) if finding.rule in rules.FATAL else len(rules.FATAL)
 
 
 def _merge(findings: Iterable[Finding]) -> Iterator[Finding]:

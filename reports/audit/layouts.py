@@ -5,34 +5,48 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from collector.schema import Device, Value
 from reports.audit import rules
-from reports.audit.findings import Finding, Rollout
+from reports.audit.findings import Fault, Finding, Rollout
 from reports.audit.fleet_state import Member
-from reports.audit.majority import commonest, judge
+from reports.audit.folding import AHEAD
+from reports.audit.majority import commonest, judge, judge_by_merit
+from reports.audit.rules import rule_for
+
+#: The places of a host's devices, in order.
+Layout = tuple[str, ...]
 
 
 def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Rollout]:
     by_count: dict[int, dict[str, list[Device]]] = defaultdict(dict)
-    for member in peers:
-        if getattr(member.host, subject.total) is not None:
-            by_count[len(member.all(subject))][member.name] = member.all(subject)
+    votes = defaultdict(set)
+    for member in (member for member in peers if getattr(member.host, subject.total) is not None):
+        by_count[len(member.all(subject))][member.name] = member.all(subject)
+        # What a host has gained blames no other.
+        votes[len(member.all(subject)) - member.past.devices_gained(subject)].add(member.name)
     if not by_count:
         return
-    majority = judge({count: set(hosts) for count, hosts in by_count.items()})
-    usual = set(commonest([_places(devices) for devices in by_count[majority.usual].values()]))
-    for count in majority.odd:
-        rule = rules.MISSING_DEVICE if count < majority.usual else rules.OUTLIER
-        for host, devices in by_count[count].items():
-            # The missing or extra device can be named only if the host's others are at their usual addresses.
-            differing = usual.symmetric_difference(_places(devices))
-            named = tuple(sorted(differing)) if len(differing) == abs(count - majority.usual) else ()
-            yield majority.finding(host, rule, subject.subject, count, majority.usual, named)
-    if majority.split:
-        yield Rollout(subject.subject, {count: set(by_count[count]) for count in majority.split})
+    majority = judge_by_merit(votes, float)
+    layouts = [_places(devices) for devices in by_count.get(majority.usual, {}).values()] or [()]
+    usual = commonest(layouts)
+    is_shared = 2 * layouts.count(usual) > len(layouts)
+    for count, hosts in by_count.items():
+        if count > majority.usual or (count < majority.usual and majority.odd):
+            rule = AHEAD if count > majority.usual else rule_for(subject.subject)
+            for host, devices in hosts.items():
+                # The device can be named only if peers agree on their addresses, and the host has all others.
+                differing = set(usual).symmetric_difference(_places(devices))
+                is_sure = is_shared and len(differing) == abs(count - majority.usual)
+                fault = Fault(
+                    subject.subject, count, majority.usual, tuple(sorted(differing)) if is_sure else ()
+                )
+                yield majority.finding(host, rule, fault)
+    sides: dict[Value, set[str]] = {n: set(hosts) for n, hosts in by_count.items() if n not in majority.odd}
+    if len(sides) > 1:
+        yield Rollout(subject.subject, sides)
     for hosts in by_count.values():
         yield from _models(subject, hosts)
 
 
-def _places(devices: Sequence[Device]) -> tuple[str, ...]:
+def _places(devices: Sequence[Device]) -> Layout:
     return tuple(device.ref.component for device in devices if device.is_placed())
 
 
@@ -51,7 +65,9 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
         for host in hosts[odd]:
             named = tuple(each.ref.component for each in devices[host] if getattr(each, name) in gained)
             named = named if len(named) == gained.total() else ()
-            yield majority.finding(host, rules.OUTLIER, field, ", ".join(gained), ", ".join(lost), named)
+            yield majority.finding(
+                host, rules.OUTLIER, Fault(field, ", ".join(gained), ", ".join(lost), named)
+            )
     if majority.split:
         sides: dict[Value, set[str]] = {
             ", ".join(f"{count} x {model}" for model, count in Counter(models).items()): hosts[models]
@@ -60,13 +76,24 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
         yield Rollout(field, sides)
 
 
+def _fits(a: Layout, b: Layout) -> bool:
+    return set(a) <= set(b) or set(a) >= set(b)
+
+
+def _usual_layout(layouts: Sequence[Layout]) -> Layout:
+    """The one that fits most hosts, which need not be the commonest: each may lack another device."""
+    counts = Counter(sorted(layouts))
+    candidates = [*(layout for layout, _ in counts.most_common(8)), max(counts, key=len)]
+    return max(candidates, key=lambda layout: sum(n for other, n in counts.items() if _fits(other, layout)))
+
+
 def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, str], Hashable]:
     """Map each (host, component) to a key that is equal for corresponding devices on different hosts.
 
     The key is the model, and the device's rank among the host's devices of that model. If a host lacks
     a device or has an extra one, the ranks are those of the usual addresses.
     """
-    layouts: dict[Hashable, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    layouts: dict[Hashable, dict[str, Layout]] = defaultdict(dict)
     found: dict[tuple[str, str], Hashable] = {}
     for member in peers:
         for device in member.all(subject):
@@ -76,10 +103,9 @@ def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str,
             else:
                 found[member.name, place] = model
     for model, hosts in layouts.items():
-        count = commonest([len(places) for places in hosts.values()])
-        usual = commonest([places for places in hosts.values() if len(places) == count])
+        usual = _usual_layout(list(hosts.values()))
         for host, places in hosts.items():
-            order = usual if set(places) <= set(usual) or set(places) >= set(usual) else places
+            order = usual if _fits(places, usual) else places
             for place in places:
                 found[host, place] = (model, len(order), order.index(place) if place in order else place)
     return found

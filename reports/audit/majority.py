@@ -1,13 +1,12 @@
 """Count peers' values, and distinguish a few outliers from a rollout."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from collector.schema import Value
-from reports.audit.findings import Finding, Rule
-from reports.audit.peers import max_outliers
+from reports.audit.findings import Fault, Finding, Rule
+from reports.audit.peers import MIN_PEERS, max_outliers
 
 V = TypeVar("V", bound=Hashable)
 
@@ -20,11 +19,25 @@ class Majority(Generic[V]):
     odd: list[V]
     #: The values that are too common to be outliers, if there are several.
     split: list[V]
+    #: The values that are better than the usual one.
+    better: Sequence[V] = ()
 
-    def finding(
-        self, host: str, rule: Rule, field: str, value: Value, expected: Value, places: tuple[str, ...]
-    ) -> Finding:
-        return Finding(host, rule, field, value, expected, places, agreeing=self.agreeing, peers=self.peers)
+    def finding(self, host: str, rule: Rule, fault: Fault) -> Finding:
+        return Finding(**vars(fault), host=host, rule=rule, agreeing=self.agreeing, peers=self.peers)
+
+
+def judge_by_merit(hosts: Mapping[V, set[str]], merit: Callable[[V], float]) -> Majority[V]:
+    """The usual value is the best that at least half of the peers reach. Only worse ones are odd."""
+    peers = len(set[str]().union(*hosts.values()))
+    reached: set[str] = set()
+    for usual in sorted(sorted(hosts, key=str), key=lambda value: (-merit(value), -len(hosts[value]))):
+        reached |= hosts[usual]
+        if 2 * len(reached) >= peers:
+            break
+    odd = [value for value in hosts if merit(value) < merit(usual) and peers >= MIN_PEERS]
+    rest = [value for value in hosts if value not in odd]
+    better = [value for value in hosts if merit(value) > merit(usual)]
+    return Majority(usual, len(hosts[usual]), peers, odd, rest if rest[1:] else [], better)
 
 
 def judge(hosts: Mapping[V, set[str]]) -> Majority[V]:

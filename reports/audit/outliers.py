@@ -1,23 +1,25 @@
 """Compare each spec among peers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 
 from collector.schema import ABSENT, DEVICE_SUBJECTS, Device, Entry, Kind, Record, Value, fields
 from reports.audit import layouts, rules
-from reports.audit.findings import Finding, Rollout
+from reports.audit.findings import Fault, Finding, Rollout
 from reports.audit.fleet_state import AUDITED, Member, is_uniform
-from reports.audit.majority import Majority, judge
-from reports.audit.peers import MIN_PEERS
+from reports.audit.folding import AHEAD, is_redundant
+from reports.audit.majority import judge, judge_by_merit
+from reports.audit.past import merit
 
 #: Records that are compared with each other, and their hosts, grouped by the values of their specs.
 Pool = dict[tuple[Value, ...], list[tuple[Member, Record]]]
 
 
-def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) -> Iterator[Finding | Rollout]:
-    """`faulty` has the (host, field, component) of values that break a health rule, which are not counted."""
+def compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -> Iterator[Finding | Rollout]:
+    """`faults` has what each host's own checks found. A value that those explain is not counted."""
     if len(peers) < 2:
         return
     devices = {subject.subject: subject for subject in DEVICE_SUBJECTS if subject.among_peers}
@@ -44,7 +46,7 @@ def compare(peers: Sequence[Member], faulty: Container[tuple[str, str, str]]) ->
             for index, name in enumerate(names):
                 if len({specs[index] for specs in pool} - {None}) > 1:
                     boards = boards or (_boards(peers, owner) if owner and subject.varies_by_board else {})
-                    yield from _compare_field(pool, index, name, boards, faulty)
+                    yield from _compare_field(pool, index, name, boards, faults)
 
 
 def _specs(subject: type[Record], devices: Container[object]) -> list[str]:
@@ -84,7 +86,7 @@ def _compare_field(
     index: int,
     name: str,
     boards: dict[tuple[str, str], Hashable],
-    faulty: Container[tuple[str, str, str]],
+    faults: Mapping[str, Sequence[Finding]],
 ) -> Iterator[Finding | Rollout]:
     _, sample = next(iter(pool.values()))[0]
     fact, field = sample.fact_of(name), sample.field_name(name)
@@ -98,28 +100,36 @@ def _compare_field(
     groups: dict[Hashable, dict[Value, list[tuple[Member, Record]]]] = defaultdict(lambda: defaultdict(list))
     for specs, holders in pool.items():
         for member, record in holders if specs[index] is not None else ():
-            if (member.name, field, record.ref.component) in faulty:
+            if is_software and member.name in member.state.silent:
                 continue
+            if member.name in faults:
+                difference = Finding(**vars(_fault(record, name, None)), host=member.name, rule=rules.OUTLIER)
+                if is_redundant(difference, faults[member.name]):
+                    continue
+            # What a host has gained blames no other.
+            value = member.past.before_gains(record, name) if fact.better else specs[index]
             among = member.host.release() if is_software else boards.get((member.name, record.ref.component))
-            groups[among][alike.get(specs[index], specs[index])].append((member, record))
-
+            groups[among][alike.get(value, value)].append((member, record))
     for group in (group for group in groups.values() if len(group) > 1):
         hosts = {value: {member.name for member, _ in holders} for value, holders in group.items()}
-        majority, rule = judge(hosts), rules.OUTLIER
-        # If at least half of the peers have the better value, the others are findings and not a rollout.
-        with_better = len(hosts.get(fact.better, ()))
-        if majority.peers >= MIN_PEERS and 2 * with_better >= majority.peers:
-            worse = [value for value in hosts if value != fact.better]
-            majority = Majority(fact.better, with_better, majority.peers, odd=worse, split=[])
-            rule = rules.WORSE_THAN_PEERS.get(field, rule)
-        for value in majority.odd:
+        majority = judge_by_merit(hosts, partial(merit, fact)) if fact.better else judge(hosts)
+        for value in (*majority.odd, *majority.better):
+            rule = rules.rule_for(field) if value in majority.odd else AHEAD
             for member, record in group[value]:
-                place = (record.ref.component,) if record.ref.component else ()
-                own = ABSENT if value is ABSENT else getattr(record, name)
-                finding = majority.finding(member.name, rule, field, own, majority.usual, place)
-                yield replace(finding, detail=record.label(), causes=_causes(record, name))
+                fault = _fault(record, name, majority.usual)
+                fault = replace(fault, value=ABSENT) if value is ABSENT else fault
+                has_caught_up = fact.better and (
+                    merit(fact, fault.value) >= merit(fact, majority.usual)
+                    or fact.alike(fault.value, majority.usual)
+                )
+                if rule is AHEAD or not has_caught_up:
+                    yield majority.finding(member.name, rule, fault)
         if majority.split:
             yield Rollout(field, {value: hosts[value] for value in majority.split}, _causes(sample, name))
+
+
+def _fault(record: Record, name: str, expected: Value) -> Fault:
+    return Fault.on(record, name, expected, causes=_causes(record, name))
 
 
 def _causes(record: Record, name: str) -> tuple[str, ...]:

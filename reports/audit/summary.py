@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from collector import hostsets
 from reports import phrases
 from reports.audit import rules
-from reports.audit.findings import Finding, Rollout, Rule
-from reports.audit.rules.history import COUNTERS
+from reports.audit.findings import Finding, Rollout, Rule, Unchecked
 
 MAX_SIDES_NAMED = 4
 
@@ -19,9 +19,10 @@ class Line(NamedTuple):
 
 
 def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
-    alike: dict[tuple[Rule, str, str, str | None], list[Finding]] = defaultdict(list)
+    alike: dict[tuple[Rule, str, str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
-        alike[finding.rule, finding.field, _values(finding), finding.detail].append(finding)
+        detail = "; ".join(filter(None, (finding.detail, "last known" if finding.last_known else None)))
+        alike[finding.rule, finding.field, _values(finding), detail].append(finding)
     lines = defaultdict(list)
     for (rule, field, values, detail), same in alike.items():
         places = [place for finding in same for place in finding.components]
@@ -40,9 +41,17 @@ def _values(finding: Finding) -> str:
         value = phrases.counted(finding.value, phrases.noun(finding.field))
     if finding.peers:
         return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
-    if finding.rule in (rules.NOT_SEEN, rules.DUPLICATE_SERIAL):
+    if finding.rule in (rules.NOT_SEEN, rules.devices.duplicate_serial):
         return value
-    return f"{value}, {'was' if finding.field.removeprefix('gpu.') in COUNTERS else 'not'} {expected}"
+    return f"{value}, {'was' if finding.was else 'not'} {expected}"
+
+
+def not_checked(gaps: Iterable[Unchecked]) -> list[str]:
+    """One line for each reason: "DIMMs: needs root on gpu[001-064]"."""
+    hosts = defaultdict(set)
+    for gap in gaps:
+        hosts[gap.reason].add(gap.host)
+    return [f"{reason} on {hostsets.fold(names)}" for reason, names in hosts.items()]
 
 
 def rollout(split: Rollout) -> str:

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 
 from collector import hostsets
+from collector.errors import unknown
 from collector.inventory.model import Waiver
 from collector.schema import fields
 from db.queries import Connection, changes
-from reports.audit.findings import Finding
+from reports.audit import rules
+from reports.audit.findings import Finding, Unchecked
 from reports.audit.fleet_state import FleetState
 
 #: A waiver that has kept a change out of the news within this time is still in use.
@@ -18,21 +20,36 @@ def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
     """Whether the waiver covers the finding. A waiver for `host.gpu_count` also covers a missing GPU."""
     aliases = [name for name, _, fact in fields.all_fields().values() if fact.counts == finding.field]
     names = [None] if finding.field == "host" else [finding.field, *aliases]
-    return any(waiver.covers(finding.host, name, at) for name in names)
+    return any(waiver.covers(finding.host, name, at, finding.rule.name) for name in names)
 
 
 def remarks(
-    connection: Connection, state: FleetState, findings: Sequence[Finding], at: datetime
+    connection: Connection,
+    state: FleetState,
+    findings: Sequence[Finding],
+    gaps: Sequence[Unchecked],
+    at: datetime,
 ) -> Iterator[str]:
     if not state.fleet.waivers:
         return
     recent = changes.changed_fields(connection, (state.newest or at) - RECENT, at)
     events = [*recent, *((host, None) for host, last in state.tried.items() if last.failure)]
+    rule_names = [rule.name for rule in rules.ALL]
     for waiver in state.fleet.waivers:
-        what = " ".join([*([hostsets.fold(waiver.hosts)] if waiver.hosts else []), *(waiver.fields or ())])
+        what = " ".join(
+            [
+                *([hostsets.fold(waiver.hosts)] if waiver.hosts else []),
+                *(waiver.fields or ()),
+                *(waiver.rules or ()),
+            ]
+        )
         title = f"the waiver for {what} ({waiver.reason})"
+        for name in set(waiver.rules or ()).difference(rule_names):
+            yield f"{title} has an {unknown('rule', name, rule_names)}"
         if waiver.until and date.fromisoformat(waiver.until) < at.astimezone().date():
             yield f"{title} expired on {waiver.until}"
+        elif any(waiver.covers(gap.host, None, at, gap.rule) for gap in gaps if waiver.rules):
+            continue
         elif not any(covers(waiver, each, at) for each in findings) and not any(
             waiver.covers(host, field, at) for host, field in events
         ):

@@ -62,7 +62,11 @@ def gather(
         "names_fit": len(names) <= MAX_HOSTS_NAMED and all(len(name) <= MAX_NAME for name in names),
         "gpu_count": sum(len(each.records(Gpu)) for each in known.values()),
         "attention": summary.by_rule(found.findings),
-        "notes": [*map(summary.rollout, found.rollouts), *found.notes],
+        "notes": [
+            *map(summary.rollout, found.rollouts),
+            *found.notes,
+            *(f"not checked: {line}" for line in summary.not_checked(found.unchecked)),
+        ],
         "charts": charts.of_fleet(connection, {state.tried[name].host_id for name in known}, newest),
         "changes": sorted(
             changes.fold(item for item in recent if item.host in found.hosts),

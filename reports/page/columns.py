@@ -27,7 +27,7 @@ class Column(TypedDict):
 
 
 def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetState) -> list[Column]:
-    members = [Member(name, state.tried[name], each.facts) for name, each in known.items()]
+    members = [Member(name, state.tried[name], each.facts, state) for name, each in known.items()]
     columns = [
         _column(hosts, name, "status", values) for name, values in _status(hosts, known, state).items()
     ]

@@ -119,6 +119,7 @@ class MemoryErrors(Record):
     table: ClassVar = "edac"
     noun: ClassVar = "DIMM"
     quiet: ClassVar = True
+    among_peers: ClassVar = False
     detail: ClassVar = True
 
     place: str = key(

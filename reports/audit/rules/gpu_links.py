@@ -1,59 +1,90 @@
-"""Missing links between one host's GPUs."""
+"""The rule for missing links between one host's GPUs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
 from statistics import median
 
 from collector.schema import Gpu, Link, NvSwitch
-from reports.audit import rules
-from reports.audit.findings import Finding
+from reports.audit.findings import CRITICAL, Fault, Need
 from reports.audit.fleet_state import Member
-from reports.audit.rules.health import about, equal_gpus
+from reports.audit.rules.declare import rule
+from reports.audit.rules.gpu import NVML, equal_gpus, is_instinct, is_on_board_of_eight, is_working
 
-#: If fewer GPUs than this are linked, an unlinked GPU may simply have no bridge.
+#: Beside a smaller hive, a GPU on its own may just have no bridge.
 MIN_HIVE = 3
+#: The NVLinks of an A100, H100, H200 and B200 module on a board with switches, by device id.
+NVLINKS = {"20b0": 12, "20b2": 12, "2330": 18, "2335": 18, "2901": 18}
 
 
-def missing_links(member: Member) -> Iterator[Finding]:
+@rule(
+    "missing-link",
+    CRITICAL,
+    "Drain the node, since collectives run at the pace of the slowest link. Power-cycle it,"
+    " then check the baseboard or bridge.",
+    needs=[
+        NVML,
+        Need(
+            "gpu.xgmi_links_down",
+            "XGMI links: gpu_metrics was not read",
+            lambda gpu, _: gpu.xgmi_links and is_instinct(gpu),
+        ),
+    ],
+    explains=["gpu.xgmi_links", "gpu.hive_id", "host.xgmi_hives"],
+)
+def missing_link(member: Member) -> Iterator[Fault]:
+    """An XGMI link is down or missing, or a GPU has fewer NVLinks up than it had or than its equals have."""
     for gpus in equal_gpus(member):
-        yield from _xgmi(member, [gpu for gpu in gpus if gpu.xgmi_links is not None])
-        yield from _nvlink(
-            member, [gpu for gpu in gpus if isinstance(gpu.nvlinks, int) and gpu.mig_mode is not True]
+        with_nvlink = [gpu for gpu in gpus if isinstance(gpu.nvlinks, int) and gpu.mig_mode is not True]
+        # With sharing off, KFD lists no links for a guest's GPUs.
+        with_xgmi = [gpu for gpu in gpus if gpu.xgmi_links is not None]
+        with_xgmi = with_xgmi if not member.host.virtual or any(gpu.xgmi_links for gpu in gpus) else []
+        down = (
+            Fault.on(gpu, "xgmi_links_down", 0)
+            for gpu in gpus
+            if isinstance(gpu.xgmi_links_down, int) and gpu.xgmi_links_down
         )
+        faults = [*_xgmi(member, with_xgmi), *_nvlink(member, with_nvlink)] or list(down)
+        # A GPU that is gone, dead or lent to a guest takes the others' links with it.
+        if (
+            not faults
+            and all(map(is_working, member.all(Gpu)))
+            and not member.past.lost_devices(Gpu, member.all(Gpu))
+        ):
+            for name, judged in (("xgmi_links", with_xgmi), ("nvlinks", with_nvlink)):
+                faults += filter(None, (member.past.loss(gpu, name) for gpu in judged))
+        yield from faults
 
 
-def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
+def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
     hives = defaultdict(list)
     for gpu in gpus:
         hives[gpu.hive_id if isinstance(gpu.hive_id, str) else gpu.pci_address].append(gpu)
     largest = max(map(len, hives.values()), default=0)
+    if largest == 1 and len(gpus) > 4 and is_on_board_of_eight(gpus[0], member):
+        largest = len(gpus)
+    links = {link.ref[1:] for link in member.all(Link)}
     for hive in hives.values():
         alone = [gpu for gpu in hive if not gpu.xgmi_links] if len(hive) > 1 or largest >= MIN_HIVE else []
-        for gpu in alone:
-            yield about(member, rules.MISSING_LINK, gpu, "xgmi_links", largest - 1)
+        yield from (Fault.on(gpu, "xgmi_links", expected=largest - 1) for gpu in alone)
         linked = [gpu.pci_address for gpu in hive if gpu not in alone]
-        links = {link.ref[1:] for link in member.all(Link)}
         gaps = [pair for pair in combinations(linked, 2) if pair not in links and pair[::-1] not in links]
-        if not gaps:
-            continue
         lacks = Counter(end for pair in gaps for end in pair)
         lacking = [lacks[address] for address in linked]
-        # In a ring or a cube, every GPU lacks the same number of links by design.
+        # A ring or a cube lacks as many at each GPU, by design.
         if len(set(lacking)) > 1 and median(lacking) <= 1:
-            for source, target in gaps:
-                yield Finding(
-                    member.name, rules.MISSING_LINK, "link", "missing", f"xgmi to {target}", (source,)
-                )
+            yield from (Fault("link", "missing", f"xgmi to {target}", (source,)) for source, target in gaps)
 
 
-def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Finding]:
+def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
     counts = [gpu.nvlinks for gpu in gpus if isinstance(gpu.nvlinks, int)]
     switched = any(isinstance(gpu.nvswitch_links, int) and gpu.nvswitch_links for gpu in gpus)
     for gpu, count in zip(gpus, counts, strict=True):
-        if not max(counts) and member.all(NvSwitch):
-            yield about(member, rules.MISSING_LINK, gpu, "nvlinks", "links to its NVSwitches")
-        elif count < max(counts) and (count or switched or sum(map(bool, counts)) >= MIN_HIVE):
-            finding = about(member, rules.MISSING_LINK, gpu, "nvlinks", max(counts))
-            yield replace(finding, causes=("nvswitch",) if switched else ("gpu",))
+        # A guest may be given only some of a board's links.
+        most = max(
+            *counts, NVLINKS.get(gpu.device_id or "", 0) if switched and not member.host.virtual else 0
+        )
+        if not most and member.all(NvSwitch):
+            yield Fault.on(gpu, "nvlinks", expected="links to its NVSwitches")
+        elif count < most and (count or switched or sum(map(bool, counts)) >= MIN_HIVE):
+            yield Fault.on(gpu, "nvlinks", expected=most, causes=("nvswitch",) if switched else ("gpu",))

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from reports.audit import rules
+from reports.audit import rule_reference
 from reports.audit.majority import judge
 from tests import PROJECT
 from tests.lab import faults, machines, standins
@@ -117,7 +117,7 @@ AMD = [
     (nic(rate=200), "outlier", "port.rate", NIC),
     (nic(responding=False, up=False), "off-bus", "nic.responding", NIC),
     (on(lambda machine: machine.disks[0], state="dead"), "disk-failed", "disk.state", "0000:31:00.0"),
-    (lambda machine: machine.disks.pop(), "missing-device", "disk", None),
+    (lambda machine: machine.disks.pop(), "missing-device", "disk", "sda"),
     (misplace_dimm, "outlier", "dimm.slot", "DIMM_A2"),
     (shift_buses, None, None, None),
     (host(as_root=False), None, None, None),
@@ -182,12 +182,16 @@ def test_lost_hardware_is_no_rollout(site, nvml_header):
     assert site.json("audit")["rollouts"] == []
 
 
-def test_what_every_host_gives_up_was_meant(site):
+def test_what_every_host_loses_is_a_finding_until_it_is_expected(site):
     fleet = peers(3, machines.cpu_only)
     site.night_of(fleet)
     for machine in fleet:
         machine.disks.pop()
     site.night_of(fleet)
+    site.nights += 400
+    site.night_of(fleet)
+    assert [each[:3] for each in found(site)] == [(each.name, "missing-device", "disk") for each in fleet]
+    site.inventory(*fleet, expect={"host.disk_count": len(fleet[0].disks)})
     assert found(site) == []
 
 
@@ -335,7 +339,5 @@ def test_only_what_is_new(site):
     site.run("audit", "--new", "--at", "7d").assert_refused("--at")
 
 
-def test_every_rule_is_documented():
-    page = (PROJECT / "docs/use/audit.md").read_text()
-    for rule in rules.ALL:
-        assert f"| `{rule.name}` | {rule.severity} | {rule.meaning} | {rule.advice} |" in page
+def test_the_manual_has_the_present_rules():
+    assert (PROJECT / "docs/reference/rules.md").read_text() == rule_reference.page()

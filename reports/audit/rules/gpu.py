@@ -1,0 +1,181 @@
+"""Rules for a GPU's state, driver, partitions and firmware."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import chain
+
+from collector.schema import ABSENT, Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
+from db.queries import subjects
+from reports.audit.findings import CRITICAL, WARNING, Fault, Need
+from reports.audit.fleet_state import MAX_AGE, FleetState, Member, is_uniform
+from reports.audit.rules.declare import rule
+
+INTEL_IGPU = "0000:00:02.0"
+#: These drivers hold a GPU for a virtual machine.
+LENDING_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
+#: OAM and SXM modules that are sold on boards of eight, by name or device id. The V100 also came in sixes.
+EIGHT_WAY_NAMES = re.compile(
+    r"MI3\d\dX|MI250X?\b|\b[AH][128]00.*(SXM|HBM3)|^NVIDIA (H20|H200|B200|B300 SXM.*)$"
+)
+EIGHT_WAY_IDS = {"20b0", "20b2", "20bd", "20f3", "2324", "2329", "2330", "2335", "2901", "3182"}
+
+
+def is_working(gpu: Gpu, _: Member | None = None) -> bool:
+    """Whether the host's own driver has it, and it answers."""
+    has_driver = gpu.driver is not ABSENT and gpu.driver not in LENDING_DRIVERS
+    return has_driver and gpu.responding is not False and gpu.driver_state in (None, "bound")
+
+
+def is_nvidia(gpu: Gpu, _: Member | None = None) -> bool:
+    return gpu.driver == "nvidia" and is_working(gpu)
+
+
+def is_instinct(gpu: Gpu, _: Member | None = None) -> bool:
+    return (gpu.model or "").startswith("AMD Instinct") and is_working(gpu)
+
+
+def is_on_board_of_eight(gpu: Gpu, member: Member) -> bool:
+    if gpu.vendor == "nvidia" and (gpu.device_id in EIGHT_WAY_IDS or member.all(NvSwitch)):
+        return True
+    return bool(EIGHT_WAY_NAMES.search(gpu.model or "")) and "GH200" not in (gpu.model or "")
+
+
+def equal_gpus(member: Member) -> list[list[Gpu]]:
+    """The working GPUs of each model."""
+    models = defaultdict(list)
+    for gpu in filter(is_working, member.all(Gpu)):
+        models[gpu.device_id].append(gpu)
+    return list(models.values())
+
+
+NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status", is_nvidia)
+
+
+@rule(
+    "gpu-fault",
+    CRITICAL,
+    "Drain the node, look for Xid messages in dmesg, and reset the GPU or reboot.",
+    needs=[NVML],
+    fatal=3,
+)
+def gpu_fault(member: Member) -> Iterator[Fault]:
+    """NVML says that a GPU is lost, needs a reset, or lacks power or interrupts."""
+    for gpu in (gpu for gpu in member.all(Gpu) if gpu.nvml_state not in (None, "ok")):
+        yield Fault.on(gpu, "nvml_state", expected="ok")
+
+
+@rule(
+    "no-driver",
+    CRITICAL,
+    "Look in dmesg for why the driver failed, and check that it is built for this kernel.",
+    needs=[Need("gpu.driver", "GPU drivers: their links in sysfs were not read")],
+    explains=["host.kfd_agents", "host.*_modules"],
+    fatal=2,
+)
+def no_driver(member: Member) -> Iterator[Fault]:
+    """A GPU is on the bus with no driver bound."""
+    for gpu in member.all(Gpu):
+        # A server's integrated graphics often go without one.
+        if gpu.driver is ABSENT and (gpu.vendor, gpu.pci_address) != ("intel", INTEL_IGPU):
+            usual = {"amd": "amdgpu", "nvidia": "nvidia"}.get(gpu.vendor or "", "i915 or xe")
+            yield Fault.on(gpu, "driver", expected=usual)
+
+
+@rule(
+    "not-in-runtime",
+    CRITICAL,
+    "Look in dmesg for amdgpu and kfd errors, and check the permissions of /dev/kfd and /dev/dri.",
+    fatal=4,
+)
+def not_in_runtime(member: Member) -> Iterator[Fault]:
+    """An AMD GPU has its driver, but KFD or HSA does not have it."""
+    for gpu in (gpu for gpu in member.all(Gpu) if gpu.driver_state == "missing from KFD"):
+        yield Fault.on(gpu, "driver_state", expected="bound")
+    for agent in member.state.once(_agents_not_in_hsa).get(member.seen.host_id, ()):
+        if member.seen.at - member.state.known[member.name].last_read((agent, "in_hsa")) <= MAX_AGE:
+            yield Fault("agent.in_hsa", value=False, expected=True, components=(agent.component,))
+
+
+def _agents_not_in_hsa(state: FleetState) -> dict[int, list[Ref]]:
+    """By host id. The audit does not load a fleet's agents, of which a host can have 66."""
+    found = defaultdict(list)
+    for host_id, address, partition in subjects.keys_where(
+        state.connection, Agent, state.until, in_hsa=False, type="gpu"
+    ):
+        found[host_id].append(Ref("agent", address, str(partition)))
+    return found
+
+
+@rule(
+    "unequal-partitions",
+    WARNING,
+    "Set one mode on all. If the last of 64 is missing, the BMC's ast driver has its DRM"
+    " node: blacklist ast, or use a newer kernel.",
+)
+def unequal_partitions(member: Member) -> Iterator[Fault]:
+    """A host's equal GPUs have different numbers of partitions."""
+    if len({(gpu.compute_partition, gpu.partitions) for gpu in member.all(Gpu)}) < 2:
+        return
+    for gpus in equal_gpus(member):
+        usual = _likeliest(member, "gpu.compute_partition", [gpu.compute_partition for gpu in gpus])
+        for gpu in gpus:
+            most = max(
+                each.partitions or 0 for each in gpus if each.compute_partition == gpu.compute_partition
+            )
+            if gpu.compute_partition and gpu.compute_partition != usual:
+                yield Fault.on(gpu, "compute_partition", expected=usual)
+            elif gpu.partitions and gpu.partitions < most:
+                yield Fault.on(gpu, "partitions", expected=most)
+
+
+@rule("mixed-firmware", WARNING, "Flash them to one version. A replaced GPU often comes with another.")
+def mixed_firmware(member: Member) -> Iterator[Fault]:
+    """A host's GPUs of one board differ in VBIOS or firmware."""
+    if is_uniform([member], Firmware) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
+        return
+    boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(member) for gpu in gpus}
+    versions = defaultdict(list)
+    for record, name in _firmware(member):
+        if record.ref.component in boards:
+            versions[boards[record.ref.component], record.field_name(name), name].append(record)
+    for (_, field, name), records in versions.items():
+        usual = _likeliest(member, field, [getattr(record, name) for record in records])
+        for record in (record for record in records if getattr(record, name) != usual):
+            yield Fault.on(record, name, expected=usual, causes=record.fact_of(name).comes_with)
+
+
+def _likeliest(member: Member, field: str, values: list[str | None]) -> str | None:
+    """The value that the fleet has most of is taken as right, even if this host has few of it."""
+    known = sorted(set(filter(None, values)))
+    if len(known) < 2:
+        return next(iter(known), None)
+    return max(known, key=lambda value: (member.state.once(_popularity)[field, value], values.count(value)))
+
+
+def _popularity(state: FleetState) -> Counter[tuple[str, Value]]:
+    modes = ((gpu, "compute_partition") for member in state.members for gpu in member.all(Gpu))
+    cells = chain(modes, *map(_firmware, state.members))
+    return Counter((record.field_name(name), getattr(record, name)) for record, name in cells)
+
+
+def _firmware(member: Member) -> Iterator[tuple[Record, str]]:
+    yield from ((gpu, "vbios") for gpu in member.all(Gpu) if gpu.vbios)
+    for block in member.all(Firmware):
+        # A block that only the first die of a package runs has version 0 on the other.
+        if isinstance(block.version, str) and block.version != "0x00000000":
+            yield block, "version"
+
+
+@rule(
+    "mode-pending",
+    WARNING,
+    "Reset the GPU or reboot if the change is wanted; else set the mode back.",
+    needs=[NVML],
+)
+def mode_pending(member: Member) -> Iterator[Fault]:
+    """A GPU's ECC or MIG mode will change at its next reset."""
+    for gpu in member.all(Gpu):
+        for name, now in (("ecc_mode_pending", gpu.ecc_mode), ("mig_mode_pending", gpu.mig_mode)):
+            if isinstance(now, bool) and getattr(gpu, name) is (not now):
+                yield Fault.on(gpu, name, expected=now)

@@ -1,0 +1,60 @@
+"""Rules for a host as a whole, and those for any field."""
+
+from collections.abc import Iterator
+
+from collector.schema import fields
+from collector.schema.subjects import CARDS
+from reports.audit.findings import WARNING, Fault, Rule
+from reports.audit.fleet_state import Member
+from reports.audit.rules.declare import rule
+from reports.selection import when
+
+#: A fall in one of these is a finding, unless another rule says more.
+CAPACITIES = [
+    *(f"{card}.{name}" for card in CARDS for name in ("pcie_width", "pcie_speed", "pcie_steady_speed")),
+    *("port.rate", "disk.paths", "dimm.speed", "host.cpu_cores"),
+]
+
+
+@rule(
+    "degraded",
+    WARNING,
+    "`inv history` shows what changed with it. Check the cable, the card or the BIOS; if it is meant,"
+    " expect or waive it.",
+    finds_differences=True,
+)
+def degraded(member: Member) -> Iterator[Fault]:
+    """A link, port or DIMM is slower or narrower than it was, or there are fewer cores or paths to a disk."""
+    for _, subject, fact in map(fields.find, member.past.changed_fields().intersection(CAPACITIES)):
+        yield from filter(None, (member.past.loss(record, fact.attribute) for record in member.all(subject)))
+
+
+@rule(
+    "not-seen",
+    WARNING,
+    "Mend what `inv hosts` gives as the reason. If it is away, waive it; if it is gone, `inv"
+    " hosts --retire` it.",
+)
+def not_seen(member: Member) -> Iterator[Fault]:
+    """The host has not been read for 3 days, while others have."""
+    if member.name in member.state.silent:
+        last = member.state.silent[member.name]
+        words = f"last seen {when.iso(last.at)[:10]}" if last.capture_id else "never seen"
+        yield Fault("host", words, "seen", detail=member.state.tried[member.name].detail)
+
+
+EXPECTATION = Rule(
+    "expectation",
+    WARNING,
+    "A value is unknown, or is not what the inventory expects.",
+    "Bring the host in line, or change `expect:`. `inv explain HOST FIELD` shows where the value came from.",
+    finds_differences=True,
+)
+OUTLIER = Rule(
+    "outlier",
+    WARNING,
+    "A small minority of peers has this value, or at least half have a better one.",
+    "Bring the host in line; `inv diff` with a peer shows all that differs. If it is meant,"
+    " waive or expect it.",
+    finds_differences=True,
+)

@@ -1,0 +1,111 @@
+"""Rules for memory: the host's and the GPUs'."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from collector.schema import Gpu, MemoryErrors, NumaNode
+from reports.audit.findings import CRITICAL, WARNING, Fault, Need
+from reports.audit.fleet_state import Member
+from reports.audit.rules.declare import rule
+from reports.audit.rules.gpu import NVML, is_instinct
+
+#: A GPU has uncorrected errors while any of these is not 0. The first is the gravest.
+GPU_ERRORS = (
+    *("remap_failed", "bad_pages_failed", "ecc_uncorrected_since_reset", "ras_uncorrected"),
+    *("ecc_deferred", "remap_pending", "bad_pages_pending"),
+)
+GRAVER = (
+    "edac.uncorrected",
+    *(f"gpu.{name}" for name in ("ecc_uncorrected", "remapped_rows_uncorrectable", *GPU_ERRORS)),
+)
+#: Memory is missing if it is short by this share and this much. A kernel reserves less, and a DIMM is more.
+LEAST_SHARE, LEAST_BYTES = 0.015, 6 << 30
+GPU_COUNTERS = [
+    NVML,
+    Need("gpu.ecc_uncorrected", "GPU memory errors: amdgpu's counts were not read", is_instinct),
+]
+
+
+@rule(
+    "missing-memory",
+    CRITICAL,
+    "Drain the node, and look in the BMC's log for a DIMM that was mapped out. If this is as built,"
+    " expect host.memory_bytes.",
+    needs=[Need("host.memory_bytes", "memory: /proc/meminfo was not read")],
+    explains=["dimm.size_bytes", "dimm.slot", "dimm.part_number", "dimm.ranks"],
+)
+def missing_memory(member: Member) -> Iterator[Fault]:
+    """The host has less memory than it had, or its sockets have unequal memory or numbers of DIMMs."""
+    host, causes = member.host, ("dimm",)
+    if host.memory_bytes is None:
+        return
+    loss = member.past.loss(host, "memory_bytes")
+    sizes = [] if host.virtual else _by_socket(member)
+    if loss and isinstance(loss.expected, int) and _is_short(host.memory_bytes, loss.expected):
+        yield replace(loss, causes=causes)
+    elif sizes and _is_short(min(sizes), max(sizes), share=2 * LEAST_SHARE):
+        detail = "sockets have " + " and ".join(f"{size / 2**30:.0f}" for size in sizes) + " GiB"
+        yield Fault.on(host, "memory_bytes", max(sizes) * len(sizes), detail, causes=causes)
+    elif not host.virtual and (count := host.dimm_count) and _is_unbalanced(count, host.cpu_sockets):
+        whole = host.memory_bytes // count * (count + 1)
+        yield Fault.on(host, "memory_bytes", whole, f"{count} DIMMs cannot be balanced", causes=causes)
+
+
+def _is_short(has: int, had: int, share: float = LEAST_SHARE) -> bool:
+    return had - has >= max(LEAST_BYTES, share * had)
+
+
+def _is_unbalanced(dimms: int, sockets: int | None) -> bool:
+    """One socket may have one DIMM or three, but no CPU has five, seven or eleven channels."""
+    return dimms % 2 == 1 and dimms > 4 if sockets == 1 else bool(sockets and dimms % sockets)
+
+
+def _by_socket(member: Member) -> list[int]:
+    """Each socket's memory, or nothing if that is not known. A socket's NUMA nodes are numbered in a row."""
+    sizes = [node.memory_bytes for node in member.all(NumaNode) if isinstance(node.cpus, str)]
+    sockets = member.host.cpu_sockets
+    if not sockets or not sizes or None in sizes or len(sizes) % sockets:
+        return []
+    each = len(sizes) // sockets
+    return [sum(filter(None, sizes[start : start + each])) for start in range(0, len(sizes), each)]
+
+
+@rule(
+    "uncorrected-errors",
+    CRITICAL,
+    "Drain the node, and reset the GPU or reboot. If a row or page could not be retired, or errors go"
+    " on, have the GPU or DIMM replaced.",
+    needs=GPU_COUNTERS,
+)
+def uncorrected_errors(member: Member) -> Iterator[Fault]:
+    """A GPU or DIMM has had uncorrected errors since its last reset, or a GPU has bad memory that is not yet
+    retired.
+    """
+    for gpu in member.all(Gpu):
+        name = next(
+            (name for name in GPU_ERRORS if isinstance(count := getattr(gpu, name), int) and count), None
+        )
+        if name == "ecc_uncorrected_since_reset" and gpu.ecc_uncorrected == gpu.ecc_uncorrected_since_reset:
+            name = "ecc_uncorrected"
+        if name:
+            yield Fault.on(gpu, name, expected=False if name.startswith("remap") else 0)
+        elif gpu.ecc_uncorrected_since_reset is None:  # An older probe read only the lifetime counts.
+            yield from member.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
+    for dimm in (dimm for dimm in member.all(MemoryErrors) if dimm.uncorrected):
+        yield Fault.on(dimm, "uncorrected", expected=0)
+
+
+@rule(
+    "corrected-errors",
+    WARNING,
+    "A few do no harm. If the count keeps rising, run the vendor's memory diagnostic.",
+    needs=GPU_COUNTERS,
+)
+def corrected_errors(member: Member) -> Iterator[Fault]:
+    """A GPU's or DIMM's corrected errors rose in the last 7 days."""
+    for gpu in member.all(Gpu):
+        yield from member.past.first_rise(
+            gpu, ["ecc_corrected", "ras_corrected", "remapped_rows_correctable"], causes=GRAVER
+        )
+    for dimm in member.all(MemoryErrors):
+        yield from member.past.first_rise(dimm, ["corrected"], causes=GRAVER)

@@ -1,0 +1,88 @@
+"""Rules for network ports."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from collector.schema import Port
+from reports.audit.findings import CRITICAL, WARNING, Fault, Need
+from reports.audit.fleet_state import Member
+from reports.audit.rules.declare import rule
+
+FLAPS = "link_downed", "link_recoveries"
+ERRORS, OVER_LIMIT = ("symbol_errors", "receive_errors"), ("integrity_errors", "buffer_overruns")
+#: One drop in a week is a planned reboot of the switch, or of the host itself.
+LEAST_FLAPS = 2
+#: InfiniBand allows a healthy link an error now and then.
+LEAST_ERRORS = 10
+
+
+def _is_up_on_infiniband(port: Port, _: Member | None = None) -> bool:
+    return port.link_layer == "InfiniBand" and port.state == "up"
+
+
+@rule(
+    "port-down",
+    CRITICAL,
+    "Check the cable and the switch port. If the state is init, check the subnet manager.",
+    needs=[Need("port.state", "ports: their state was not read")],
+    among_peers=["port.state"],
+    finds_differences=True,
+)
+def port_down(member: Member) -> Iterator[Fault]:
+    """A port is not up, though it was, or has a link, or is up on at least half of the host's peers."""
+    for port in (port for port in member.all(Port) if port.state not in (None, "up")):
+        if loss := member.past.loss(port, "state"):
+            yield loss
+        elif port.state in ("init", "armed") or port.physical_state == "LinkErrorRecovery":
+            yield Fault.on(port, "state", expected="up", causes=port.fact_of("state").follows)
+
+
+@rule(
+    "narrow-port",
+    WARNING,
+    "Reseat or replace the cable, and check the switch port.",
+    needs=[Need("port.lanes", "InfiniBand lanes: the rate was not read", _is_up_on_infiniband)],
+)
+def narrow_port(member: Member) -> Iterator[Fault]:
+    """An InfiniBand port runs on one of its four lanes.
+
+    Two lanes may be a split cable, so only the port's past or its peers can judge those.
+    """
+    for port in filter(_is_up_on_infiniband, member.all(Port)):
+        if port.lanes == 1 and port.rate:
+            yield Fault.on(port, "rate", expected=4 * port.rate, detail="1 of 4 lanes")
+
+
+def _needs(*counters: str) -> list[Need]:
+    full = "InfiniBand errors: a counter is full; `perfquery -R` clears it"
+    return [
+        Need("port.link_downed", "InfiniBand errors: the counters were not read", _is_up_on_infiniband),
+        *(Need(f"port.{name}", full, partial(_is_full, name)) for name in counters),
+    ]
+
+
+def _is_full(counter: str, port: Port, _: Member) -> bool:
+    return bool(getattr(port, counter) == port.fact_of(counter).ceiling)
+
+
+@rule(
+    "port-flaps", WARNING, "Reseat or replace the cable, and look in the switch's log.", needs=_needs(*FLAPS)
+)
+def port_flaps(member: Member) -> Iterator[Fault]:
+    """An InfiniBand link went down or was retrained more than once in the last 7 days."""
+    for port in member.all(Port):
+        yield from member.past.first_rise(port, FLAPS, LEAST_FLAPS, ("port.state",))
+
+
+@rule(
+    "port-errors",
+    WARNING,
+    "Clean or replace the cable, and check the switch port.",
+    needs=_needs(*ERRORS, *OVER_LIMIT),
+)
+def port_errors(member: Member) -> Iterator[Fault]:
+    """An InfiniBand port had ten or more errors in the last 7 days, or exceeded its own limit for them."""
+    graver = ("port.state", "port.rate", "port.link_downed", "port.link_recoveries")
+    for port in member.all(Port):
+        rises = member.past.first_rise(port, OVER_LIMIT, causes=graver)
+        yield from rises or member.past.first_rise(port, ERRORS, LEAST_ERRORS, graver)

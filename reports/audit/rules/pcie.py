@@ -1,0 +1,83 @@
+"""Rules for the PCIe links between a card and its root port."""
+
+from collections.abc import Iterator
+
+from collector.schema import Card
+from reports.audit.findings import WARNING, Fault, Need
+from reports.audit.fleet_state import Member
+from reports.audit.rules.declare import rule
+from reports.audit.rules.devices import CARDS
+from reports.audit.rules.gpu import is_instinct
+
+#: A healthy link corrects an error now and then.
+LEAST_CORRECTED = 10
+
+
+def _has_link(card: Card, member: Member) -> bool:
+    """A guest's links are the hypervisor's invention, and an integrated device has none."""
+    return not member.host.virtual and card.responding is not False and " " in (card.pcie_path or "")
+
+
+def _short_of(member: Member, name: str, limit: str) -> Iterator[Fault]:
+    for subject in CARDS:
+        cards = member.all(subject)
+        for card in (card for card in cards if getattr(card, name)):
+            # Where the kernel gives no limit, or a guest a false one, the card's twins show it.
+            twins = (getattr(each, name) or 0 for each in cards if each.model_key() == card.model_key())
+            most = (None if member.host.virtual else getattr(card, limit)) or max(twins)
+            if getattr(card, name) < most:
+                yield Fault.on(card, name, expected=most)
+
+
+@rule(
+    "narrow-link",
+    WARNING,
+    "Power-cycle the node; if the link stays narrow, reseat the card and its riser. `inv"
+    " explain` shows which link it is.",
+    needs=[Need("gpu.pcie_width", "PCIe links: a GPU's was not read, or may be idle", _has_link)],
+)
+def narrow_link(member: Member) -> Iterator[Fault]:
+    """A PCIe link above a card has fewer lanes than all on its path can have."""
+    return _short_of(member, "pcie_width", "pcie_max_width")
+
+
+_SPEED = "PCIe speeds: the links' limits were not read"
+
+
+@rule(
+    "slow-link",
+    WARNING,
+    "Power-cycle the node; if the link stays slow, reseat the card, and check the slot's generation"
+    " in the BIOS.",
+    needs=[
+        Need("gpu.pcie_max_speed", _SPEED, lambda gpu, member: is_instinct(gpu) and _has_link(gpu, member)),
+        *(
+            Need(
+                f"{name}.pcie_max_speed",
+                _SPEED,
+                lambda card, member: card.pcie_speed and _has_link(card, member),
+            )
+            for name in ("nic", "disk")
+        ),
+    ],
+    explains=["*.pcie_speed"],
+)
+def slow_link(member: Member) -> Iterator[Fault]:
+    """A PCIe link above a card runs slower than both of its ends can, and not to save power."""
+    return _short_of(member, "pcie_steady_speed", "pcie_max_speed")
+
+
+@rule(
+    "pcie-errors",
+    WARNING,
+    "Look in dmesg for AER messages, which name the link. Reseat the card and its riser.",
+    needs=[Need("gpu.pcie_uncorrected", "PCIe errors: the counters were not read", _has_link)],
+)
+def pcie_errors(member: Member) -> Iterator[Fault]:
+    """A card's links had an uncorrected error, or ten corrected ones or replays, in the last 7 days."""
+    for subject in CARDS:
+        corrected = [name for name in ("pcie_corrected", "pcie_replays") if name in subject.declared()]
+        for card in member.all(subject):
+            yield from member.past.first_rise(card, ["pcie_uncorrected"]) or member.past.first_rise(
+                card, corrected, LEAST_CORRECTED
+            )
