@@ -59,6 +59,7 @@ def audit(
     chosen = everyone
     if hosts:
         chosen = everyone.intersection(hostsets.select(hosts, everyone | state.retired, state.fleet.groups))
+    now = min(state.until or datetime.now(UTC), datetime.now(UTC))
     groups = peers.groups(state.members, state.fleet, by)
     faults = {member.name: own for member in state.members if (own := list(_check(member)))}
     compared = [each for group in groups for each in outliers.compare(group, faults)]
@@ -67,27 +68,15 @@ def audit(
         *expectations.check(state),
         *(each for each in compared if isinstance(each, Finding)),
     ]
-
     # A finding that an expectation allows is dropped, but only after it has hidden its consequences.
     declared = {(host, each.field): each.allowed for each in state.fleet.expectations for host in each.hosts}
-    now = min(state.until or datetime.now(UTC), datetime.now(UTC))
-    last_known = {member.name for member in state.members if member.facts and member.is_last_known}
-    findings: list[Finding] = []
-    waived: list[Finding] = []
     folded = [each for each in folding.fold(raw) if not _is_allowed(each, declared)]
-    for finding in sorted((each for each in folded if each.host in chosen), key=_order):
-        is_waived = any(waivers.covers(waiver, finding, now) for waiver in state.fleet.waivers)
-        is_old = finding.host in last_known and finding.rule is not rules.NOT_SEEN
-        (waived if is_waived else findings).append(replace(finding, last_known=is_old))
-    gaps = [
-        Unchecked(host, rules.NOT_SEEN.name, unchecked.NEVER_READ) for host in everyone - state.known.keys()
-    ]
-    gaps += [
-        gap for member in state.members for gap in unchecked.of_host(member, faults.get(member.name, ()))
-    ]
+    gaps = unchecked.of_fleet(state, everyone, faults)
+
+    findings, waived = _sort_out([each for each in folded if each.host in chosen], gaps, state, now)
     open_gaps = [
         gap
-        for gap in sorted(dict.fromkeys(gaps), key=lambda gap: hostsets.natural_order(gap.host))
+        for gap in gaps
         if gap.host in chosen
         and not any(waiver.covers(gap.host, None, now, gap.rule) for waiver in state.fleet.waivers)
     ]
@@ -106,6 +95,23 @@ def audit(
     with_peers = {member.name for group in groups if len(group) >= peers.MIN_PEERS for member in group}
     notes = [*_limits(state, chosen, with_peers, now), *waivers.remarks(connection, state, folded, gaps, now)]
     return Audit(state, chosen, findings, waived, open_gaps, rollouts, notes)
+
+
+def _sort_out(
+    findings: Sequence[Finding], gaps: Sequence[Unchecked], state: FleetState, now: datetime
+) -> tuple[list[Finding], list[Finding]]:
+    """Return the findings that stand and those that are waived, in the order of a report."""
+    last_known = {member.name for member in state.members if member.facts and member.is_last_known}
+    partly_checked = {(gap.host, gap.rule) for gap in gaps if gap.reason != unchecked.NEVER_READ}
+    standing: list[Finding] = []
+    waived: list[Finding] = []
+    for each in sorted(findings, key=_order):
+        is_waived = waivers.is_waived(
+            each, state.fleet.waivers, now, (each.host, each.rule.name) in partly_checked
+        )
+        is_old = each.host in last_known and each.rule is not rules.NOT_SEEN
+        (waived if is_waived else standing).append(replace(each, last_known=is_old))
+    return standing, waived
 
 
 def _check(member: Member) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from collector import hostsets
 from reports import phrases
 from reports.audit import rules
 from reports.audit.findings import Finding, Rollout, Rule, Unchecked
+from reports.audit.unchecked import NEVER_READ
 
 MAX_SIDES_NAMED = 4
 
@@ -49,7 +50,7 @@ def _values(finding: Finding) -> str:
 def not_checked(gaps: Iterable[Unchecked]) -> list[str]:
     """One line for each reason: "DIMMs: needs root on gpu[001-064]"."""
     hosts = defaultdict(set)
-    for gap in gaps:
+    for gap in (gap for gap in gaps if gap.reason != NEVER_READ):  # Those hosts have a note of their own.
         hosts[gap.reason].add(gap.host)
     return [f"{reason} on {hostsets.fold(names)}" for reason, names in hosts.items()]
 

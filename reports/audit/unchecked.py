@@ -1,18 +1,29 @@
 """Which rules could not be checked on a host, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from collector import hostsets
 from collector.schema import fields
 from reports.audit import rules
 from reports.audit.findings import Finding, Unchecked
-from reports.audit.fleet_state import Member
+from reports.audit.fleet_state import FleetState, Member
 
 NEVER_READ = "the host: never read"
 _NEEDS = [(rule, need, fields.find(need.field)) for rule in rules.ALL for need in rule.needs]
 
 
-def of_host(member: Member, findings: Sequence[Finding]) -> Iterator[Unchecked]:
-    """`findings` are the host's own. Nothing is missed on a device that they say is dead."""
+def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[Finding]]) -> list[Unchecked]:
+    gaps = [Unchecked(host, rules.NOT_SEEN.name, NEVER_READ) for host in hosts - state.known.keys()]
+    gaps += [gap for member in state.members for gap in _of_host(member, faults.get(member.name, ()))]
+    place = {
+        host: index
+        for index, host in enumerate(sorted({gap.host for gap in gaps}, key=hostsets.natural_order))
+    }
+    return sorted(dict.fromkeys(gaps), key=lambda gap: place[gap.host])
+
+
+def _of_host(member: Member, findings: Sequence[Finding]) -> Iterator[Unchecked]:
+    """Nothing is missed on a device that the host's findings say is dead."""
     dead = {place for finding in findings if finding.rule.fatal for place in finding.components}
     for rule, need, (_, subject, fact) in _NEEDS:
         for record in member.all(subject):

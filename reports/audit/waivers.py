@@ -23,6 +23,14 @@ def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
     return any(waiver.covers(finding.host, name, at, finding.rule.name) for name in names)
 
 
+def is_waived(finding: Finding, waivers: Sequence[Waiver], at: datetime, is_partly_checked: bool) -> bool:
+    """A waiver that accepts unread DIMMs names `missing-device`, and must not hide a missing GPU."""
+    return any(
+        covers(waiver, finding, at) and not (is_partly_checked and waiver.rules and not waiver.fields)
+        for waiver in waivers
+    )
+
+
 def remarks(
     connection: Connection,
     state: FleetState,
