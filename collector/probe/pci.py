@@ -22,7 +22,7 @@ def devices(section: Section) -> None:
         driver = section.link(folder + "/driver")
         virtual = section.link(folder + "/physfn")
         section.read_all(folder, ID_FILES)
-        ids = read_ids(section.files, folder)
+        ids = job.ids[address] = read_ids(section.files, folder)
         # A display controller, an accelerator, or a device of unknown class may be a GPU.
         pci_class = job.classes[address] = ids.get("class", "03")
         if pci_class.startswith(("03", "12")):

@@ -23,7 +23,8 @@ class Job:
         self.options = options
         self.deadline = time.monotonic() + options.seconds
         # The `pci` section fills these, by PCI address, for the sections that follow.
-        #: The ids of each possible GPU.
+        #: The ids of each device, and those of each possible GPU.
+        self.ids: Dict[str, Dict[str, str]] = {}
         self.gpus: Dict[str, Dict[str, str]] = {}
         #: The sysfs path of each possible GPU, NIC, NVMe drive and NVSwitch.
         self.cards: Dict[str, str] = {}
