@@ -126,8 +126,8 @@ class MemoryErrors(Record):
         "A DIMM as mc0/dimm3, or as mc0 a controller's errors that no DIMM has", _EDAC + "/*_count"
     )
     name: str | None = reading("The DIMM's label", _EDAC + "/dimm_label")
-    corrected: int | None = counter("Corrected errors since boot", _EDAC + "/*ce_count")
-    uncorrected: int | None = counter("Uncorrected ones", _EDAC + "/*ue_count")
+    corrected: int | None = counter("Corrected errors since boot", _EDAC + "/*ce_*count")
+    uncorrected: int | None = counter("Uncorrected ones", _EDAC + "/*ue_*count")
 
     def label(self) -> str | None:
         return self.name
