@@ -9,6 +9,7 @@ from collector.normalize import (
     cards,
     cpu,
     drivers,
+    edac,
     extra,
     gpus,
     guest,
@@ -17,6 +18,8 @@ from collector.normalize import (
     network,
     pci,
     platform,
+    ports,
+    smart,
     smbios,
     software,
     storage,
@@ -26,11 +29,12 @@ from collector.normalize.amd import agents, amdgpu, kfd, kfd_detail, rdc, rocm, 
 from collector.normalize.nvidia import nvlink, nvml
 from collector.normalize.values import merge
 from collector.probe.kfd import NODES
+from collector.probe.link_path import real_hops
 from collector.probe.network import INTERFACES, RDMA
 from collector.probe.nvidia import GPUS
 from collector.probe.platform import SMBIOS
 from collector.probe.storage import BLOCK, NVME
-from collector.schema import Agent, Card, Gpu, Host, Record, Snapshot
+from collector.schema import Agent, Card, Disk, Gpu, Host, PciDevice, Port, Record, Ref, Snapshot
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
@@ -58,11 +62,25 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     ):
         raise ValueError(f"it has over {MAX_CARDS:,} cards, agents, disks or DIMMs")
     parts = [_gpus(evidence, sections, on_bus), _hardware(evidence, on_bus), _software(evidence)]
-    records = [record for part in parts for record in part if not isinstance(record, Host)]
+    records = [
+        _with_health(record, evidence) for part in parts for record in part if not isinstance(record, Host)
+    ]
     host = merge(*(record for part in parts for record in part if isinstance(record, Host)))
     addresses = [record.pci_address for record in records if isinstance(record, Gpu)]
     others = [record.ref.component for record in records if isinstance(record, Card) and record.is_placed()]
     return {record.ref: record for record in (host, *records, *pci.devices(on_bus.bus, addresses, others))}
+
+
+def _with_health(record: Record, evidence: Mapping[str, Evidence]) -> Record:
+    """Add what the sections on health say of a record that other sections have found."""
+    if isinstance(record, Port):
+        return ports.add_to(record, evidence)
+    if isinstance(record, Disk):
+        return smart.add_to(record, evidence["nvme.errors"])
+    if isinstance(record, Gpu):
+        down = amdgpu.xgmi_links_down(evidence["amdgpu.xgmi"], record.pci_address)
+        return record if down is None else replace(record, xgmi_links_down=down)
+    return record
 
 
 # Each function below returns records, including partial Host records that `derive` merges.
@@ -102,6 +120,7 @@ def _hardware(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Rec
         memory.host(evidence["memory"]),
         *memory.numa_nodes(evidence["memory"], evidence["settings"]),
         *smbios.dimms(evidence["smbios"]),
+        *edac.derive(evidence["edac.errors"]),
         *network.derive(evidence["net"], evidence["rdma"], on_bus),
         *storage.derive(evidence["nvme"], evidence["disks"], on_bus),
     ]
@@ -133,7 +152,9 @@ def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
             found.append(system.readings(evidence))
         elif isinstance(record, Gpu):
             found += [source.readings(evidence, record.pci_address) for source in (amdgpu, nvml)]
-            found.append(Card(pcie_speed=cards.slowest(evidence, (record.pcie_path or "").split())))
+            path = (record.pcie_path or "").split()
+            hops = real_hops(path, lambda hop: cards.ids_of(snapshot.get(Ref(PciDevice.subject, hop))))
+            found.append(Card(pcie_speed=cards.slowest(evidence, hops)))
         elif isinstance(record, Agent):
             found.append(agents.readings(evidence, record))
         return found

@@ -6,16 +6,22 @@ from dataclasses import replace
 
 from collector.capture import Evidence
 from collector.normalize import drivers, smbios
+from collector.normalize.error_counts import Count, count, total
 from collector.normalize.pci import Bus, is_gpu
 from collector.normalize.values import decimal, hex_bytes, identifier, integer, listing, merge, search, text
+from collector.probe.link_path import Ids, IdsOf, real_hops, steady_hops
 from collector.probe.nvidia import SWITCHES
 from collector.probe.pci import DEVICES, NVSWITCH_CLASS
 from collector.probe.pcie import SLOTS
-from collector.schema import Accelerator, Card, NvSwitch
+from collector.schema import Accelerator, Card, NvSwitch, PciDevice, Record
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
 DEAD_LINK_WIDTH = 63  # A device that no longer responds reads as all ones.
-FIELDS_FROM_PATH = ("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "acs", "slot", "slot_label")
+FIELDS_FROM_PATH = (
+    *("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "pcie_steady_speed", "pcie_max_speed"),
+    *("pcie_corrected", "pcie_uncorrected", "acs", "slot", "slot_label"),
+)
+MAX_PAYLOAD_BIT, MAX_READ_REQUEST_BIT = 5, 12  # in the Device Control register
 ACS_REDIRECTS = 0x2C  # request redirect, completion redirect, egress control
 
 
@@ -39,8 +45,13 @@ class Cards:
         path = [*self.bus.bridges[address], address]
         # A card's other functions are in its slot too.
         upward = [address, address[:-1] + "0", *reversed(path)]
+        errors, control = self._evidence["pci.errors"], self._evidence["pci.control"]
         card = replace(
-            _links(self._evidence["pci.links"], path),
+            _links(self._evidence["pci.links"], path, lambda hop: ids_of(self.bus.devices.get(hop))),
+            pcie_corrected=_aer(errors, path, "correctable"),
+            pcie_uncorrected=_aer(errors, path, "nonfatal", "fatal"),
+            pcie_max_payload=_size(control, address, MAX_PAYLOAD_BIT),
+            pcie_max_read_request=_size(control, address, MAX_READ_REQUEST_BIT),
             vendor_id=device.vendor_id,
             device_id=device.device_id,
             revision=device.revision,
@@ -76,30 +87,69 @@ class Cards:
         return switches
 
 
-def _links(links: Evidence, path: list[str]) -> Card:
-    def widths(name: str) -> list[int | None]:
-        return [integer(text(links, f"{DEVICES}/{hop}/{name}")) for hop in path]
+def ids_of(device: Record | None) -> Ids:
+    return (
+        Ids(device.vendor_id, device.device_id, device.pci_class) if isinstance(device, PciDevice) else Ids()
+    )
+
+
+def _links(links: Evidence, path: list[str], ids: IdsOf) -> Card:
+    real = real_hops(path, ids)
 
     def narrowest(name: str) -> int | None:
-        failed = any(links.failed(f"{DEVICES}/{hop}/{name}") for hop in path)
-        whole = widths(name)[-1] in LINK_WIDTHS and not failed
-        return min(LINK_WIDTHS.intersection(widths(name))) if whole else None
+        files = [f"{DEVICES}/{hop}/{name}" for hop in real]
+        widths = [integer(text(links, file)) for file in files]
+        whole = widths and widths[-1] in LINK_WIDTHS and not any(map(links.failed, files))
+        return min(LINK_WIDTHS.intersection(widths)) if whole else None
 
-    config, own_width = text(links, f"{DEVICES}/{path[-1]}/config"), widths("current_link_width")[-1]
+    config = text(links, f"{DEVICES}/{path[-1]}/config")
+    own_width = integer(text(links, f"{DEVICES}/{path[-1]}/current_link_width"))
     if config == "ffffffff" or own_width == DEAD_LINK_WIDTH:
         return Card(responding=False)
+    steady_speed, max_speed = _steady_speeds(links, steady_hops(path, ids))
     return Card(
         responding=True if config or own_width in LINK_WIDTHS else None,
         pcie_width=narrowest("current_link_width"),
         pcie_max_width=narrowest("max_link_width"),
-        pcie_speed=slowest(links, path),
+        pcie_speed=slowest(links, real),
+        pcie_steady_speed=steady_speed,
+        pcie_max_speed=max_speed,
     )
 
 
-def slowest(links: Evidence, path: list[str]) -> float | None:
-    files = [f"{DEVICES}/{hop}/current_link_speed" for hop in path]
-    speeds = [decimal(search(r"^([\d.]+) GT/s", links.files.get(file))) for file in files]
-    return min(filter(None, speeds)) if speeds and speeds[-1] and not any(map(links.failed, files)) else None
+def _speed(links: Evidence, hop: str, name: str) -> float | None:
+    return decimal(search(r"^([\d.]+) GT/s", links.files.get(f"{DEVICES}/{hop}/{name}")))
+
+
+def slowest(links: Evidence, path: list[str], name: str = "current_link_speed") -> float | None:
+    speeds = [_speed(links, hop, name) for hop in path]
+    failed = any(links.failed(f"{DEVICES}/{hop}/{name}") for hop in path)
+    return min(filter(None, speeds)) if speeds and speeds[-1] and not failed else None
+
+
+def _steady_speeds(links: Evidence, hops: list[str]) -> tuple[float | None, float | None]:
+    """The speed of the slowest of these hops' links, and the most that all their ends can do."""
+    # An older probe read no limits, and kept the speed above a GPU only if a NIC shared that link.
+    if not hops or f"{DEVICES}/{hops[-1]}/max_link_speed" not in links.files:
+        return None, None
+    speed, limit = slowest(links, hops), slowest(links, hops, "max_link_speed")
+    # A guest, or a device inside the processor, shows only one end of the link. The other may be slower.
+    ends = {*hops[-2:], *(hop for hop in hops if _speed(links, hop, "current_link_speed"))}
+    if len(hops) < 2 or not all(_speed(links, hop, "max_link_speed") for hop in ends):
+        return speed, None
+    return speed, None if speed and limit and speed > limit else limit
+
+
+def _aer(errors: Evidence, path: list[str], *severities: str) -> Count:
+    files = (f"{DEVICES}/{hop}/aer_dev_{severity}" for hop in path for severity in severities)
+    return total(count(errors, file, "TOTAL_ERR_[A-Z]+") for file in files)
+
+
+def _size(control: Evidence, address: str, first_bit: int) -> int | None:
+    """A size in the Device Control register, where three bits stand for 128 to 4096 bytes."""
+    register = hex_bytes(control, f"{DEVICES}/{address}/config/devctl")
+    code = int.from_bytes(register, "little") >> first_bit & 7
+    return 128 << code if len(register) == 2 and code <= 5 else None
 
 
 def _acs(evidence: Evidence, bridges: list[str]) -> bool | None:

@@ -10,6 +10,9 @@ CACHED_FILES = (
     "vbios_version product_name product_number serial_number unique_id mem_info_vram_total"
     " mem_info_vram_vendor current_compute_partition current_memory_partition"
 )
+#: A block's counts are in BLOCK_err_count, or with newer drivers in aca_BLOCK.
+RAS_COUNTS = r"aca_\w{1,32}|\w{1,32}_err_count"
+BAD_PAGES = "gpu_vram_bad_pages"
 
 
 def devices(section: Section) -> None:
@@ -40,10 +43,21 @@ def power(section: Section) -> None:
 
 
 def errors(section: Section) -> None:
-    """Read the memory's ECC counts. That queries the hardware, so sleeping GPUs are skipped."""
+    """Read the counts of errors. That queries the hardware, so sleeping GPUs are skipped.
+
+    The section lists the GPUs that amdgpu drives, since only of those does a missing file say anything.
+    Never read `xgmi_error` here: reading it clears it.
+    """
     for address in _addresses(section):
-        if not is_asleep(section, address):
-            section.read(f"{DEVICES}/{address}/ras/umc_err_count")
+        folder = f"{DEVICES}/{address}"
+        if is_asleep(section, address):
+            section.skip(folder, "asleep")
+            continue
+        if (section.attempt(section.root.readlink, folder + "/driver") or "").endswith("/amdgpu"):
+            section.dirs.setdefault(DEVICES, []).append(address)
+        for name in section.listdir(folder + "/ras", f"{RAS_COUNTS}|{BAD_PAGES}"):
+            section.read(f"{folder}/ras/{name}")
+        section.read(folder + "/pcie_replay_count")
 
 
 def highest_level(text: str) -> str:

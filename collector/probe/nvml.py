@@ -16,7 +16,8 @@ from .vendor_library import CallError, Report, call_library
 SUCCESS, INVALID_ARGUMENT, UNSUPPORTED, NO_PERMISSION = 0, 2, 3, 4
 NOT_FOUND, NO_FUNCTION, DEPRECATED = 6, 13, 26
 GRAPHICS_CLOCK, MEMORY_CLOCK = 0, 2
-AGGREGATE = 1
+CORRECTED, UNCORRECTED = 0, 1
+VOLATILE, AGGREGATE = 0, 1
 MAX_LINKS = 64
 
 # Without persistence mode, each GPU takes up to three seconds to start.
@@ -61,7 +62,8 @@ CALLS: List[Any] = [
     ("PersistenceMode", (), [c_int]),
     ("ComputeMode", (), [c_int]),
     ("EccMode", (), [c_int, c_int]),
-    *(("TotalEccErrors", (kind, AGGREGATE), [c_ulonglong]) for kind in range(2)),
+    *(("TotalEccErrors", (kind, AGGREGATE), [c_ulonglong]) for kind in (CORRECTED, UNCORRECTED)),
+    ("TotalEccErrors", (UNCORRECTED, VOLATILE), [c_ulonglong]),
     ("RemappedRows", (), [c_uint] * 4),
 ]
 

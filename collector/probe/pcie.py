@@ -2,13 +2,16 @@
 
 from typing import Iterator, List, Tuple
 
+from .link_path import Ids, steady_hops
 from .pci import DEVICES, bridges_above, is_asleep
 from .section import Section
 
 SLOTS = "/sys/bus/pci/slots"
 
 EXTENDED_CAPABILITIES, ACS, ACS_CONTROL = 0x100, 0x000D, 6
+FIRST_CAPABILITY, EXPRESS, DEVICE_CONTROL = 0x34, 0x10, 8
 READABLE_BY_ALL = 64  # bytes of `config`
+NEEDS_ROOT = "denied: only root may read its capabilities"
 
 
 def links(section: Section) -> None:
@@ -16,11 +19,53 @@ def links(section: Section) -> None:
         # Read the revision and class from the device itself. They are all ones if it fell off the bus.
         # The ids cannot show that, since a healthy virtual function gives all ones for them.
         section.read_hex(f"{DEVICES}/{address}/config", 8, 4)
-        # An idle GPU slows its link down.
-        read_speed = section.read_volatile if address in section.job.gpus else section.read
-        for hop in [*bridges, address]:
-            section.read_all(f"{DEVICES}/{hop}", "current_link_width max_link_width")
-            read_speed(f"{DEVICES}/{hop}/current_link_speed")
+        path = [*bridges, address]
+        is_gpu = address in section.job.gpus
+        steady = steady_hops(path, lambda hop: ids_of(section, hop)) if is_gpu else path
+        for hop in path:
+            folder = f"{DEVICES}/{hop}"
+            section.read_all(folder, "current_link_width max_link_width")
+            # An idle GPU slows its link down, so only the speeds of steady links go in the section.
+            speed = (section.read_volatile if is_gpu else section.peek)(folder + "/current_link_speed")
+            if hop in steady:
+                section.keep(folder + "/current_link_speed", speed)
+                section.read(folder + "/max_link_speed")
+
+
+def ids_of(section: Section, address: str) -> Ids:
+    ids = section.job.ids.get(address, {})
+    return Ids(ids.get("vendor"), ids.get("device"), ids.get("class"))
+
+
+def errors(section: Section) -> None:
+    """Keep AER's totals. The kernel has them in memory, so reading them wakes no device."""
+    hops = {hop for address, path in section.job.cards.items() for hop in [*bridges_above(path), address]}
+    for hop in sorted(hops):
+        for severity in ("correctable", "nonfatal", "fatal"):
+            section.read(f"{DEVICES}/{hop}/aer_dev_{severity}", "^TOTAL_")
+
+
+def device_control(section: Section) -> None:
+    """Keep each card's Device Control register as `config/devctl`, if it is a PCI Express device."""
+    for address, _ in _awake(section):
+        path = f"{DEVICES}/{address}/config"
+        first = section.peek_part(path, READABLE_BY_ALL, 4)
+        if first == b"":
+            section.unread[path] = NEEDS_ROOT
+        elif first:
+            section.keep(path + "/devctl", _device_control(section, path).hex() or None)
+
+
+def _device_control(section: Section, path: str) -> bytes:
+    pointer, seen = section.peek_part(path, FIRST_CAPABILITY, 1), set()
+    while pointer and pointer[0] >= READABLE_BY_ALL and pointer not in seen:
+        seen.add(pointer)
+        offset = pointer[0] & 0xFC
+        header = section.peek_part(path, offset, 2) or b""
+        if header[:1] == bytes([EXPRESS]):
+            return section.peek_part(path, offset + DEVICE_CONTROL, 2) or b""
+        pointer = header[1:]
+    return b""
 
 
 def slots(section: Section) -> None:
@@ -34,7 +79,7 @@ def access_control(section: Section) -> None:
         path = f"{DEVICES}/{bridge}/config"
         first = section.peek_part(path, READABLE_BY_ALL, 4)
         if first == b"":
-            section.unread[path] = "denied: only root may read its capabilities"
+            section.unread[path] = NEEDS_ROOT
         elif first:
             control = _acs_control(section, path)
             if path not in section.unread:

@@ -10,7 +10,9 @@ from typing import Any, Callable, Dict, List
 from . import (
     amdgpu,
     drivers,
+    edac,
     extra,
+    gpu_metrics,
     gpu_models,
     host,
     intel,
@@ -21,6 +23,8 @@ from . import (
     pci,
     pcie,
     platform,
+    ports,
+    smart,
     software,
     storage,
 )
@@ -56,6 +60,8 @@ SECTIONS: Dict[str, Collect] = {
     "visibility": host.visibility,
     "pci": pci.devices,
     "pci.slots": pcie.slots,
+    "pci.errors": pcie.errors,
+    "edac.errors": edac.errors,
     "drivers": drivers.modules,
     "modules": modules.loaded,
     "names": gpu_models.models,
@@ -72,11 +78,16 @@ SECTIONS: Dict[str, Collect] = {
     "nvidia": nvidia.devices,
     "pci.links": pcie.links,
     "pci.acs": pcie.access_control,
+    "pci.control": pcie.device_control,
+    "rdma.ports": ports.states,
     "amdgpu.power": amdgpu.power,
     "amdgpu.errors": amdgpu.errors,
+    "amdgpu.xgmi": gpu_metrics.xgmi_links,
     "intel": intel.devices,
     "modules.disk": modules.on_disk,
     "packages": software.packages,
+    "rdma.errors": ports.errors,
+    "nvme.errors": smart.drives,
     "bmc": platform.bmc,
     "extra.files": extra.files,
     "nvml": _nvml,
@@ -88,7 +99,7 @@ OPT_IN = {"runtime": ("rocm_smi", "hsa"), "counters": ("rocm_smi", "rdc")}
 LIBRARIES = ("nvml", "rocm_smi", "hsa", "rdc")
 
 #: The first sections always need root. `rocm` depends on the login's variables, which sudo drops.
-ALWAYS_AS_ROOT = ("smbios", "pci.acs")
+ALWAYS_AS_ROOT = ("smbios", "pci.acs", "pci.control", "nvme.errors")
 NEVER_AS_ROOT = ("rocm",)
 
 MAX_READ_SECONDS = 5.0

@@ -1,11 +1,16 @@
 """What the amdgpu driver says of a PCI device."""
 
 import re
+from dataclasses import replace
+from typing import Any
 
 from collector.capture import Evidence
+from collector.normalize.error_counts import Count, count, total
 from collector.normalize.values import identifier, integer, listing, meaningful, search, text
+from collector.probe.amdgpu import BAD_PAGES, RAS_COUNTS
+from collector.probe.gpu_metrics import LINK_STATES
 from collector.probe.pci import DEVICES
-from collector.schema import Firmware, Gpu
+from collector.schema import ABSENT, Firmware, Gpu
 
 
 def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
@@ -41,12 +46,63 @@ def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
 
 
 def errors(evidence: Evidence, address: str) -> Gpu:
-    counts = evidence.files.get(f"{DEVICES}/{address}/ras/umc_err_count")
-    return Gpu(
+    folder = f"{DEVICES}/{address}"
+    blocks: dict[str, list[str]] = {"umc": [f"{folder}/ras/umc_err_count", f"{folder}/ras/aca_umc"]}
+    for name in listing(evidence, f"{folder}/ras", RAS_COUNTS):
+        block = name.removeprefix("aca_").removesuffix("_err_count")
+        blocks.setdefault(block, []).append(f"{folder}/ras/{name}")
+    memory = blocks.pop("umc")
+
+    def of_others(label: str) -> Count:
+        if evidence.failed(f"{folder}/ras"):
+            return None
+        return total(_block_count(evidence, paths, label) for paths in blocks.values())
+
+    uncorrected = _block_count(evidence, memory, "ue:")
+    has_deferred = any("de:" in evidence.files.get(path, "") for path in memory)
+    retired, pending, failed = _bad_pages(evidence, f"{folder}/ras/{BAD_PAGES}")
+    found = Gpu(
         pci_address=address,
-        ecc_corrected=integer(search(r"^ce: (\d+)$", counts)),
-        ecc_uncorrected=integer(search(r"^ue: (\d+)$", counts)),
+        ecc_corrected=_block_count(evidence, memory, "ce:"),
+        ecc_uncorrected=uncorrected,
+        ecc_uncorrected_since_reset=uncorrected,
+        ecc_deferred=_block_count(evidence, memory, "de:") if has_deferred or uncorrected is None else ABSENT,
+        ras_corrected=of_others("ce:"),
+        ras_uncorrected=of_others("ue:"),
+        bad_pages_retired=retired,
+        bad_pages_pending=pending,
+        bad_pages_failed=failed,
+        pcie_replays=count(evidence, f"{folder}/pcie_replay_count"),
     )
+    if address in evidence.dirs.get(DEVICES, ()):
+        return found
+    # A file may be missing only because amdgpu is not bound, or because an older probe did not look for it.
+    absent: dict[str, Any] = {name: None for name, value in found.known().items() if value is ABSENT}
+    return replace(found, **absent)
+
+
+def _block_count(evidence: Evidence, paths: list[str], label: str) -> Count:
+    """One block's count. If it has files of both spellings, they count the same errors."""
+    tried = [path for path in paths if path in evidence.files or path in evidence.unread]
+    counts = [count(evidence, path, label) for path in tried or paths]
+    if None in counts:
+        return None
+    return max((each for each in counts if isinstance(each, int)), default=ABSENT)
+
+
+def _bad_pages(evidence: Evidence, path: str) -> list[Count]:
+    """How many pages are retired, pending and failed."""
+    if path not in evidence.files:
+        return [None if evidence.failed(path) else ABSENT] * 3
+    lines = filter(None, evidence.files[path].splitlines())
+    flags = [search(r"^0x[0-9a-f]+ : 0x[0-9a-f]+ : ([RPF])$", line) for line in lines]
+    return [None if None in flags else flags.count(flag) for flag in "RPF"]
+
+
+def xgmi_links_down(evidence: Evidence, address: str) -> int | None:
+    """A link's state is 0 if it is down, 1 if up, 2 if a guest may not know, and 65535 if it is unused."""
+    states = search(r"^(-?\d+(?: -?\d+)*)$", evidence.files.get(f"{DEVICES}/{address}/{LINK_STATES}"))
+    return states.split().count("0") if states else None
 
 
 def has_no_memory_size(evidence: Evidence, address: str) -> bool:

@@ -93,6 +93,7 @@ def gpu(evidence: Evidence, address: str) -> Gpu:
         mig_layout=_mig_layout(results),
         ecc_corrected=results.number("TotalEccErrors/0/1"),
         ecc_uncorrected=results.number("TotalEccErrors/1/1"),
+        ecc_uncorrected_since_reset=results.number("TotalEccErrors/1/0"),
         remapped_rows_correctable=results.number("RemappedRows"),
         remapped_rows_uncorrectable=results.number("RemappedRows", 1),
         remap_pending=results.switch("RemappedRows", 2),

@@ -17,6 +17,9 @@ from collector.schema.facts import (
 from collector.schema.records import HOST, Device, FieldRef, mixin, record
 from collector.schema.subjects import MOVED, of_cards
 
+#: The firmware, the kernel and then the driver each set the sizes of a card's PCIe packets.
+_SET_UP_BY = (*MOVED, *of_cards("driver", "driver_version"), "host.bios_version", "host.cmdline.pci")
+
 
 @mixin
 class Card(Device):
@@ -83,10 +86,13 @@ class Card(Device):
         "Uncorrected ones", "{hop}/aer_dev_nonfatal; {hop}/aer_dev_fatal", formula="the sum"
     )
     pcie_max_payload: int | None = setting(
-        "Largest PCIe payload; needs root", "{pci}/config/devctl", unit="B"
+        "Largest PCIe payload; needs root", "{pci}/config/devctl", unit="B", follows=_SET_UP_BY
     )
     pcie_max_read_request: int | None = setting(
-        "Largest PCIe read request; needs root", "{pci}/config/devctl", unit="B"
+        "Largest PCIe read request; needs root",
+        "{pci}/config/devctl",
+        unit="B",
+        follows=(*_SET_UP_BY, *of_cards("pcie_max_payload")),
     )
     pcie_path: str | None = reading(
         "The bridges above it, root port first, and its own address", "{pci}", detail=True

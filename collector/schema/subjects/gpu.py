@@ -48,7 +48,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     host_wide: ClassVar = True
     # A repair spans several scans, and the GPU may come back with other firmware.
     remembered: ClassVar = ("gpu", "firmware")
-    not_remembered: ClassVar = ("partitions", "xgmi_links", "nvlink_peers", "hive_id")
+    not_remembered: ClassVar = ("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down")
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"

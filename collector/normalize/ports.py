@@ -1,0 +1,51 @@
+"""The health of an RDMA port: its lanes, physical state, error counters and GID table."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from collector.capture import Evidence
+from collector.normalize.error_counts import count
+from collector.normalize.values import integer, meaningful, search, text
+from collector.probe.network import RDMA
+from collector.probe.ports import COUNTERS
+from collector.schema import ABSENT, Port
+
+ROCE_VERSIONS = {"IB/RoCE v1": "v1", "RoCE v2": "v2"}
+MAX_GIDS = 64
+
+
+def add_to(port: Port, evidence: Mapping[str, Evidence]) -> Port:
+    if not port.rdma_name:
+        return port
+    ports = f"{RDMA}/{port.rdma_name}/ports"
+    folder, states, errors = f"{ports}/{port.port}", evidence["rdma.ports"], evidence["rdma.errors"]
+    if port.link_layer == "Ethernet":
+        return replace(port, roce_gids=_gids(states, folder))
+    if port.link_layer != "InfiniBand":
+        return port
+    lanes = integer(search(r"\((\d{1,2})X\b", evidence["rdma"].files.get(f"{folder}/rate")))
+    port = replace(
+        port,
+        lanes=lanes or None if port.state == "up" else None,
+        physical_state=meaningful(search(r"^\d+: <?([^>\n]+)", states.files.get(f"{folder}/phys_state"))),
+        roce_gids=ABSENT if ports in states.dirs else None,
+    )
+    if str(port.port) not in errors.dirs.get(ports, ()):
+        return port
+    counts: dict[str, Any] = {
+        field: count(errors, f"{folder}/counters/{file}") for field, file in COUNTERS.items()
+    }
+    return replace(port, **counts)
+
+
+def _gids(evidence: Evidence, folder: str) -> str | None:
+    """Describe a table as "0 v1 link-local, 1 v2 link-local, 2 v1 IPv4, 3 v2 IPv4"."""
+    pattern = re.compile(re.escape(folder) + r"/gids/([0-9]{1,5})/kind")
+    indexes = sorted(int(found[1]) for path in evidence.files if (found := pattern.fullmatch(path)))
+    entries = []
+    for index in indexes[:MAX_GIDS]:
+        version = ROCE_VERSIONS.get(text(evidence, f"{folder}/gid_attrs/types/{index}") or "", "other")
+        entries.append(f"{index} {version} {text(evidence, f'{folder}/gids/{index}/kind')}")
+    return ", ".join(entries) or None

@@ -1,0 +1,122 @@
+"""The health of RDMA ports: InfiniBand's physical state and error counters, and RoCE's GID table."""
+
+import errno
+import os
+import re
+from typing import Dict, Iterator, Optional, Tuple
+
+from .network import INTERFACES, RDMA, _physical
+from .pci import DEVICES, addresses_in
+from .section import Section
+
+#: The files in a port's `counters`, by the field that each gives.
+COUNTERS = {
+    "link_downed": "link_downed",
+    "link_recoveries": "link_error_recovery",
+    "symbol_errors": "symbol_error",
+    "receive_errors": "port_rcv_errors",
+    "integrity_errors": "local_link_integrity_errors",
+    "buffer_overruns": "excessive_buffer_overrun_errors",
+}
+MAX_VPD_BYTES = 4096
+INVALID = "error: " + os.strerror(errno.EINVAL)
+#: Kernels differ in how they fail the read of an empty entry of a GID table.
+EMPTY_ENTRY = ["error: " + os.strerror(code) for code in (errno.EINVAL, errno.EAGAIN, errno.ENODATA)]
+
+
+def states(section: Section) -> None:
+    for device, port, layer, is_up in _ports(section):
+        if layer == "InfiniBand":
+            section.read_if_known(port + "/phys_state")
+        elif layer == "Ethernet" and is_up:
+            _gid_table(section, device, port)
+
+
+def errors(section: Section) -> None:
+    for device, port, layer, is_up in _ports(section):
+        folder = port + "/counters"
+        if layer != "InfiniBand" or not is_up:
+            section.skip(folder, "not an InfiniBand port that is up")
+        elif _is_fabric_managers(section, device):
+            section.skip(folder, "it belongs to Fabric Manager")
+        else:
+            for name in COUNTERS.values():
+                section.read(f"{folder}/{name}")
+                # Firmware that refuses one counter refuses all, and the kernel logs each refusal.
+                if section.unread.get(f"{folder}/{name}") == INVALID:
+                    del section.unread[f"{folder}/{name}"]
+                    section.skip(folder, "its firmware refuses")
+                    break
+
+
+def _ports(section: Section) -> Iterator[Tuple[str, str, str, bool]]:
+    """Each port's device folder, its own folder, its link layer, and whether it is up."""
+    for name in _physical(section, RDMA):
+        device = f"{RDMA}/{name}"
+        for number in section.listdir(device + "/ports", r"\d+"):
+            port = f"{device}/ports/{number}"
+            layer, state = (section.peek_if_known(f"{port}/{file}") or "" for file in ("link_layer", "state"))
+            yield device, port, layer.strip(), state.startswith("4:")
+
+
+def _is_fabric_managers(section: Section, device: str) -> bool:
+    """Whether this function manages NVSwitches. Only root may read the product data that says so."""
+    addresses = addresses_in(section.links.get(device))
+    path = f"{DEVICES}/{addresses[-1]}/vpd" if addresses else device + "/device/vpd"
+    data = section.peek_part(path, 0, MAX_VPD_BYTES)
+    section.unread.pop(path, None)
+    return b"SMDL" in (data or b"")
+
+
+def _gid_table(section: Section, device: str, port: str) -> None:
+    """Keep the type of the host's first entry of each kind, and that kind as `gids/N/kind`.
+
+    A container's interface adds entries too, so only the port's own interface and its VLANs count.
+    """
+    own = _entry(section, port + "/gid_attrs/ndevs/0")
+    if not own or not _is_on_host(section, device, own):
+        return
+    first: Dict[Tuple[str, str, str], int] = {}
+    for index in sorted(int(name) for name in section.names(port + "/gids") or [] if name.isdecimal()):
+        kind = _kind(_entry(section, f"{port}/gids/{index}"))
+        interface = kind and _entry(section, f"{port}/gid_attrs/ndevs/{index}")
+        if (
+            kind
+            and interface
+            and (interface == own or (kind != "link-local" and _is_vlan(section, interface)))
+        ):
+            version = _entry(section, f"{port}/gid_attrs/types/{index}")
+            if version:
+                first.setdefault((interface, version, kind), index)
+    # A table that was read only in part would look like another table.
+    if not any((path + "/").startswith((port + "/", INTERFACES + "/")) for path in section.unread):
+        for (_, version, kind), index in first.items():
+            section.files[f"{port}/gid_attrs/types/{index}"] = version + "\n"
+            section.files[f"{port}/gids/{index}/kind"] = kind + "\n"
+
+
+def _entry(section: Section, path: str) -> str:
+    text = section.peek(path)
+    if section.unread.get(path) in EMPTY_ENTRY:
+        del section.unread[path]
+    return (text or "").strip()
+
+
+def _kind(gid: str) -> Optional[str]:
+    """The kind of address in a GID, or None if the entry is empty."""
+    if not re.fullmatch(r"([0-9a-f]{4}:){7}[0-9a-f]{4}", gid) or gid.endswith(":0000" * 7):
+        return None
+    if gid.startswith("0000:" * 5 + "ffff:"):
+        return "IPv4"
+    return "link-local" if gid.startswith("fe80:") else "IPv6"
+
+
+def _is_on_host(section: Section, device: str, interface: str) -> bool:
+    """False if a container has taken the interface, even if it has named it as one of the host's."""
+    place = section.place(f"{INTERFACES}/{interface}")
+    is_bond = "/virtual/" in place
+    return is_bond or (bool(place) and addresses_in(place) == addresses_in(section.links.get(device, place)))
+
+
+def _is_vlan(section: Section, interface: str) -> bool:
+    return "DEVTYPE=vlan" in (section.peek(f"{INTERFACES}/{interface}/uevent") or "")

@@ -1,0 +1,62 @@
+"""Three values of each NVMe drive's SMART log. Names and numbers are those of linux/nvme_ioctl.h."""
+
+import array
+import errno
+import fcntl
+import os
+import re
+import struct
+
+from .pci import addresses_in, is_asleep
+from .section import Section
+from .storage import NVME
+
+SMART = "NVME_IOCTL_ADMIN_CMD"
+
+NVME_IOCTL_ADMIN_CMD = 0xC0484E41
+#: This is struct nvme_passthru_cmd, with only its opcode, nsid, addr, data_len and cdw10.
+COMMAND = struct.Struct("=B3xI16xQ4xII28x")
+GET_LOG_PAGE, SMART_LOG, ALL_NAMESPACES, LOG_BYTES = 0x02, 0x02, 0xFFFFFFFF, 512
+#: Without this bit, reading the log would clear an event that a monitor may be waiting for.
+RETAIN_ASYNCHRONOUS_EVENT = 1 << 15
+
+#: The rest of the log, such as the temperature and the data written, changes by itself.
+VALUES = {"critical_warning": slice(0, 1), "percentage_used": slice(5, 6), "media_errors": slice(160, 176)}
+
+
+def drives(section: Section) -> None:
+    if section.root.swapped:
+        section.absent_because = "no ioctl is used under a swapped root"
+        return
+    for name in filter(re.compile(r"nvme\d+").fullmatch, section.names(NVME) or []):
+        addresses = addresses_in(section.place(f"{NVME}/{name}"))
+        if not addresses or section.job.virtual.intersection(addresses):
+            continue
+        if is_asleep(section, addresses[-1]):
+            section.skip(f"{SMART}/{name}", "asleep")
+        elif not (section.peek(f"{NVME}/{name}/state") or "live").startswith("live"):
+            section.skip(f"{SMART}/{name}", "its controller is not live")
+        else:
+            _keep_values(section, name)
+
+
+def _keep_values(section: Section, name: str) -> None:
+    log = section.attempt(lambda _: read_log("/dev/" + name), f"{SMART}/{name}/log")
+    if log is not None:
+        for value, place in VALUES.items():
+            section.files[f"{SMART}/{name}/{value}"] = "{}\n".format(int.from_bytes(log[place], "little"))
+
+
+def read_log(device: str) -> bytes:
+    log = array.array("B", bytes(LOG_BYTES))
+    request = (LOG_BYTES // 4 - 1) << 16 | RETAIN_ASYNCHRONOUS_EVENT | SMART_LOG
+    # The command keeps the kernel's own timeout, since the kernel resets a controller that misses one.
+    command = COMMAND.pack(GET_LOG_PAGE, ALL_NAMESPACES, log.buffer_info()[0], LOG_BYTES, request)
+    descriptor = os.open(device, os.O_RDONLY)
+    try:
+        status = fcntl.ioctl(descriptor, NVME_IOCTL_ADMIN_CMD, bytearray(command))
+    finally:
+        os.close(descriptor)
+    if status:
+        raise OSError(errno.EIO, f"the drive answered with status {status:#x}")
+    return log.tobytes()
