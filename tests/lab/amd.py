@@ -1,5 +1,7 @@
 """What amdgpu shows of simulated Instinct GPUs: each device's files, and the KFD topology."""
 
+import struct
+
 from tests.lab.machines import CHIPS, PARTITIONS
 
 NODES = "/sys/class/kfd/kfd/topology/nodes"
@@ -23,7 +25,7 @@ def device(gpu, card, moment):
         "unique_id": f"{gpu.unique_id:016x}",
         "mem_info_vram_total": chip.vram,
         "mem_info_vram_used": moment.randrange(chip.vram),
-        "ras/umc_err_count": f"ue: {gpu.ecc_uncorrected}\nce: {gpu.ecc_corrected}",
+        **_errors(gpu),
         "power_dpm_force_performance_level": "auto",
         f"hwmon/hwmon{card + 2}/power1_cap": 750_000_000,
         "pp_dpm_sclk": moment.choice(
@@ -36,12 +38,43 @@ def device(gpu, card, moment):
     }
     if chip.xcds > 1:
         files |= {"current_compute_partition": gpu.compute_partition, "current_memory_partition": "NPS1"}
+        states = [0xFFFF, *[0] * gpu.xgmi_links_down, *[1] * (7 - gpu.xgmi_links_down)]
+        files["gpu_metrics"] = metrics(gpu.metrics_revision, states, moment)
     current = moment.randrange(4)
     files["pp_dpm_mclk"] = "\n".join(
         f"{level}: {chip.mclk - below}Mhz {'*' if level == current else ''}"
         for level, below in enumerate([400, 200, 100, 0])
     )
     return files | {f"fw_version/{name}_fw_version": f"0x{value:08x}" for name, value in gpu.firmware.items()}
+
+
+def _errors(gpu):
+    files = {"pcie_replay_count": gpu.pcie_replays}
+    for block, (uncorrected, corrected) in {
+        "umc": (gpu.ecc_uncorrected, gpu.ecc_corrected),
+        **gpu.ras,
+    }.items():
+        counts = f"ue: {uncorrected}\nce: {corrected}"
+        if block == "umc" or gpu.aca:
+            counts += f"\nde: {gpu.ecc_deferred if block == 'umc' else 0}"
+        files[f"ras/aca_{block}" if gpu.aca else f"ras/{block}_err_count"] = counts
+    pages = (f"0x{page:08x} : 0x00001000 : {flag}\n" for page, flag in enumerate(gpu.bad_pages, 0x1A0))
+    return files | {"ras/gpu_vram_bad_pages": "".join(pages).encode()}
+
+
+def metrics(revision, states, moment):
+    """The table gpu_metrics 1.`revision`, in which everything but the links' states moves."""
+    links = struct.pack("<8H", *states)
+    if revision == 9:
+        # These are a 16-bit value, three 64-bit ones, and the states.
+        entries = [(1, 0, 2, moment.randbytes(2)), (3, 7, 6, moment.randbytes(24)), (8, 31, 2, links)]
+        body = struct.pack("<i", len(entries)) + b"".join(
+            struct.pack("<Q", count | name << 10 | kind << 20) + values
+            for count, name, kind, values in entries
+        )
+    else:
+        body = (moment.randbytes(260) + links).ljust({6: 1664, 7: 2208, 8: 3872}[revision] - 4, b"\xff")
+    return struct.pack("<HBB", len(body) + 4, 1, revision) + body
 
 
 def agents(gpus):

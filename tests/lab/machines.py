@@ -62,6 +62,21 @@ class Gpu:
     hive: int = 0
     ecc_corrected: int = 0
     ecc_uncorrected: int = 0
+    #: NVIDIA's volatile count, if it is not the lifetime count.
+    ecc_since_reset: int | None = None
+    ecc_deferred: int = 0
+    #: Whether amdgpu names its counts aca_BLOCK.
+    aca: bool = False
+    #: The uncorrected and corrected errors of amdgpu's other blocks.
+    ras: dict = field(default_factory=lambda: {"gfx": (0, 0), "xgmi_wafl": (0, 0)})
+    #: A flag for each bad page: R, P or F.
+    bad_pages: str = ""
+    pcie_replays: int = 0
+    #: AER's correctable, non-fatal and fatal errors.
+    aer: tuple = (0, 0, 0)
+    slot_speed: float = 32.0
+    xgmi_links_down: int = 0
+    metrics_revision: int = 7
     acs: bool = False
     nvlinks_down: int = 0
     mig: list = field(default_factory=list)
@@ -103,6 +118,11 @@ class Nic:
     speed: float = 32.0
     responding: bool = True
     in_container: bool = False
+    lanes: int = 4
+    #: The counters that are not 0, by the name of their file.
+    counters: dict = field(default_factory=dict)
+    aer: tuple = (0, 0, 0)
+    max_read_request: int = 4096
 
     @property
     def address(self):
@@ -174,6 +194,8 @@ class Machine:
     disks: list = None
     #: By slot; None for an empty one.
     dimms: dict = None
+    #: EDAC's corrected and uncorrected errors, by slot.
+    memory_errors: dict = field(default_factory=dict)
     cut_links: set = field(default_factory=set)
     #: Paths whose reads fail, or never return.
     unreadable: set = field(default_factory=set)

@@ -7,6 +7,10 @@ from tests.lab.pci import link
 
 MODULES = {"amd": "amdgpu", "nvidia": "nvidia"}
 DMI = "/sys/devices/virtual/dmi/id"
+PORT_COUNTERS = (
+    *("link_downed", "link_error_recovery", "symbol_error", "port_rcv_errors"),
+    *("local_link_integrity_errors", "excessive_buffer_overrun_errors"),
+)
 
 
 def add(files, machine, boot):
@@ -15,9 +19,10 @@ def add(files, machine, boot):
     ):
         _nic(files, machine, nic, number, boot)
     for number, disk in enumerate(boot.sample(machine.disks, len(machine.disks))):
-        _disk(files, disk, number)
+        _disk(files, machine, disk, number)
     _containers(files, machine)
     _smbios(files, machine)
+    _edac(files, machine)
     _settings(files, machine)
     _software(files, machine)
 
@@ -27,7 +32,8 @@ def _nic(files, machine, nic, number, boot):
     beside = [gpu.bridges[:1] for gpu in machine.gpus if gpu.bridged and gpu.bus + 1 == nic.bus]
     path = [*beside[0], nic.address] if beside else [nic.address]
     folder = pci.device(files, path, "15b3", nic.device_id, "020700", nic.driver, nic.numa_node)
-    pci.trained(files, folder, nic.width, speed=nic.speed, responding=nic.responding)
+    pci.trained(files, folder, nic.width, speed=nic.speed, responding=nic.responding, aer=nic.aer)
+    files[f"{folder}/config"] = pci.card_config(machine.as_root, nic.responding, 512, nic.max_read_request)
     if nic.driver != "mlx5_core":
         return
     guid = ":".join(f"{nic.guid:016x}"[start : start + 4] for start in range(0, 16, 4))
@@ -37,7 +43,10 @@ def _nic(files, machine, nic, number, boot):
         "hca_type": "MT4129",
         "node_guid": guid,
         "ports/1/state": "4: ACTIVE" if nic.up else "1: DOWN",
-        "ports/1/rate": f"{nic.rate} Gb/sec (4X NDR)" if nic.up else "10 Gb/sec (4X SDR)",
+        "ports/1/rate": f"{nic.rate} Gb/sec ({nic.lanes}X NDR)" if nic.up else "10 Gb/sec (4X SDR)",
+        "ports/1/phys_state": "5: LinkUp" if nic.up else "2: Polling",
+        **{f"ports/1/counters/{name}": nic.counters.get(name, 0) for name in PORT_COUNTERS},
+        "ports/1/counters/port_rcv_data": machine.moments << 30,
         "ports/1/link_layer": "InfiniBand",
         "ports/1/gids/0": f"fe80:0000:0000:0000:{guid}",
     }
@@ -55,10 +64,11 @@ def _class_entry(files, kind, parent, name, attributes):
     files |= {f"{folder}/{file}": value for file, value in attributes.items()}
 
 
-def _disk(files, disk, number):
+def _disk(files, machine, disk, number):
     if disk.bus:
         folder = pci.device(files, [disk.address], "144d", "a80a", "010802", disk.driver)
-        pci.trained(files, folder, disk.width, most=4, speed=16.0)
+        pci.trained(files, folder, disk.width, most=4, speed=16.0, fastest=16.0)
+        files[f"{folder}/config"] = pci.card_config(machine.as_root, read_request=512)
         controller = {
             "model": f"{disk.model:40}",
             "serial": f"{disk.serial:20}",
@@ -117,6 +127,19 @@ def _smbios(files, machine):
         files["/sys/bus/pci/slots/7/address"] = gpu.address[:-2]
     # Tests may run as root, whom nothing stops but a link to itself.
     files |= secret if machine.as_root else {path: pci.Link(path.rpartition("/")[2]) for path in secret}
+
+
+def _edac(files, machine):
+    controller = "/sys/devices/system/edac/mc/mc0"
+    for number, (slot, dimm) in enumerate(machine.dimms.items()):
+        if dimm:
+            corrected, uncorrected = machine.memory_errors.get(slot, (0, 0))
+            counts = {"label": slot, "ce_count": corrected, "ue_count": uncorrected}
+            files |= {f"{controller}/dimm{number}/dimm_{name}": value for name, value in counts.items()}
+    for position, kind in enumerate(["ce", "ue"]):
+        files[f"{controller}/{kind}_count"] = sum(each[position] for each in machine.memory_errors.values())
+        files[f"{controller}/{kind}_noinfo_count"] = 0
+    files[f"{controller}/seconds_since_reset"] = machine.moments
 
 
 def memory_device(slot, bank, dimm):

@@ -33,12 +33,25 @@ def device(files, path, vendor, device_id, pci_class, driver, numa_node=0):
     return folder
 
 
-def trained(files, folder, width, most=16, speed=32.0, responding=True):
+def trained(files, folder, width, most=16, speed=32.0, responding=True, fastest=32.0, aer=(0, 0, 0)):
     """The link of a device or bridge."""
     files[f"{folder}/current_link_width"] = width if responding else 63
     files[f"{folder}/max_link_width"] = most
     files[f"{folder}/current_link_speed"] = f"{speed} GT/s PCIe" if responding else "Unknown"
+    files[f"{folder}/max_link_speed"] = f"{fastest} GT/s PCIe"
     files[f"{folder}/config"] = bytes(64) if responding else b"\xff" * 64
+    files[f"{folder}/aer_dev_correctable"] = f"RxErr 0\nBadTLP {aer[0]}\nTOTAL_ERR_COR {aer[0]}"
+    files[f"{folder}/aer_dev_nonfatal"] = f"DLP 0\nCmpltTO {aer[1]}\nTOTAL_ERR_NONFATAL {aer[1]}"
+    files[f"{folder}/aer_dev_fatal"] = f"DLP {aer[2]}\nCmpltTO 0\nTOTAL_ERR_FATAL {aer[2]}"
+
+
+def card_config(as_root, responding=True, payload=256, read_request=4096):
+    """Power management comes first among its capabilities, then PCI Express."""
+    config = bytearray(256)
+    config[0x34], config[0x40:0x42], config[0x60] = 0x40, b"\x01\x60", 0x10
+    control = (read_request.bit_length() - 8) << 12 | (payload.bit_length() - 8) << 5 | 0x1F
+    struct.pack_into("<H", config, 0x68, control)
+    return (bytes(config) if responding else b"\xff" * 256)[: 256 if as_root else 64]
 
 
 def bridge_config(acs, as_root):

@@ -144,14 +144,16 @@ def _host(machine, boot, moment):
 
 def _gpu_on_bus(files, machine, gpu, driver):
     path = [*gpu.bridges, gpu.address]
-    speed = 32.0 if machine.moments % 2 else 2.5  # It idles.
+    # An idle NVIDIA GPU slows its link. An Instinct GPU never does.
+    speed = 32.0 if machine.moments % 2 or gpu.vendor == "amd" else 2.5
     for depth, width in enumerate([gpu.slot_width, 16][: len(path) - 1], 1):
         bridge = pci.device(files, path[:depth], "1022", f"150{depth}", "060400", "pcieport", gpu.numa_node)
-        pci.trained(files, bridge, width, speed=32.0 if depth == 1 else speed)
+        pci.trained(files, bridge, width, speed=gpu.slot_speed if depth == 1 else speed)
         files[f"{bridge}/config"] = pci.bridge_config(gpu.acs and depth == 2, machine.as_root)
     pci_class = "120000" if gpu.vendor == "amd" else "030200"
     folder = pci.device(files, path, VENDOR_IDS[gpu.vendor], gpu.device_id, pci_class, driver, gpu.numa_node)
-    pci.trained(files, folder, 16, speed=speed, responding=gpu.responding)
+    pci.trained(files, folder, 16, speed=speed, responding=gpu.responding, aer=gpu.aer)
+    files[f"{folder}/config"] = pci.card_config(machine.as_root, gpu.responding)
     files[f"{folder}/power/runtime_status"] = "suspended" if gpu.asleep else "active"
     return folder
 

@@ -89,6 +89,7 @@ def _h100(machine, gpu):
         "remapped": "0 0 0 0",
         "corrected": gpu.ecc_corrected,
         "uncorrected": gpu.ecc_uncorrected,
+        "volatile": gpu.ecc_uncorrected if gpu.ecc_since_reset is None else gpu.ecc_since_reset,
         "max_sclk": 1980,
         "max_mclk": 2619,
         "application_sclk": 1980,
