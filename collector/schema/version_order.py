@@ -7,9 +7,12 @@ NVIDIA_VBIOS = re.compile(r"[0-9a-f]{2}(\.[0-9a-f]{2}){4}")
 HEX_NUMBER = re.compile(r"0x[0-9a-f]{1,32}")
 PRERELEASES = ("~", "rc", "pre", "alpha", "beta")
 
-#: A version's parts sort as: a prerelease's mark, then its end or a number, then any other word.
+#: A version's parts sort as: a prerelease's mark, then its end, then any other word, then a number.
+#: This is rpm's order, so 553.el8_10 is below 553.16.1.el8_10; but missing zeros do not count.
 Part = tuple[int, int, str]
+EARLY, WORD, NUMBER = 0, 2, 3
 END: Part = (1, 0, "")
+ZERO: Part = (NUMBER, 0, "")
 
 
 def compare(value: str, bound: str) -> int | None:
@@ -21,15 +24,15 @@ def compare(value: str, bound: str) -> int | None:
     if HEX_NUMBER.fullmatch(value):
         if not re.fullmatch(r"0x[0-9a-f]+|0|[1-9]\d{0,30}", bound):
             return None
-        return _order([(1, int(value, 16), "")], [(1, int(bound, 0), "")])
+        return _order([(NUMBER, int(value, 16), "")], [(NUMBER, int(bound, 0), "")])
     if NVIDIA_VBIOS.fullmatch(value) and re.fullmatch(r"[0-9a-f]{1,2}(\.[0-9a-f]{1,2})*", bound):
-        return _order(*([(1, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
+        return _order(*([(NUMBER, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
     is_nvidia = any(map(NVIDIA_VBIOS.fullmatch, (value, bound)))
     # Some pairs have no order, such as "in-kernel" and a number, or the VBIOS versions of two makers.
     if value[:1].isdigit() != bound[:1].isdigit() or (is_nvidia and "-" in value + bound):
         return None
     (epoch, release, build), (bound_epoch, bound_release, bound_build) = _split(value), _split(bound)
-    is_early = bool(build) and build[0][0] == 0
+    is_early = bool(build) and build[0][0] == EARLY
     return (
         (_order(epoch, bound_epoch) if bound_epoch else 0)
         or _order(release, bound_release)
@@ -45,10 +48,11 @@ def _split(version: str) -> tuple[list[Part], list[Part], list[Part]]:
 
 def _parts(text: str) -> list[Part]:
     return [
-        (1, int(word), "") if word.isdigit() else (0 if word in PRERELEASES else 2, 0, word)
+        (NUMBER, int(word), "") if word.isdigit() else (EARLY if word in PRERELEASES else WORD, 0, word)
         for word in re.findall(r"[0-9]{1,40}|[a-z]+|~", text)
     ]
 
 
 def _order(a: list[Part], b: list[Part]) -> int:
-    return next((-1 if x < y else 1 for x, y in zip_longest(a, b, fillvalue=END) if x != y), 0)
+    parts = zip_longest(a, b, fillvalue=END)
+    return next((-1 if x < y else 1 for x, y in parts if x != y and {x, y} != {END, ZERO}), 0)
