@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from collector.schema import Gpu, Host, Nic, Port, Record, Value, plain
 from reports.audit import Audit
@@ -65,12 +66,21 @@ def exposition(audit: Audit, hosts: set[str]) -> str:
         ]
         lines += _metric(f"inv_{subject.subject}_info", "Always 1; the labels have the facts", samples)
     for metric, (subject, name, scale) in GAUGES.items():
-        values = ((place, getattr(record, name)) for place, record in records(subject))
+        values = ((place, _present(record, name)) for place, record in records(subject))
         help = subject.declared()[name].help
         lines += _metric(
             metric, help, [(place, value * scale) for place, value in values if plain(value) is not None]
         )
+    ports = ((place, getattr(port, "state", None)) for place, port in records(Port))
+    states = [(place, state == "up") for place, state in ports if state]
+    lines += _metric("inv_port_up", "Whether the port is up, and so can carry traffic", states)
     return "".join(lines)
+
+
+def _present(record: Record, name: str) -> Any:
+    """A port keeps the rate that it last had, which it does not carry unless it is up."""
+    is_idle = isinstance(record, Port) and name == "rate" and record.state not in ("up", None)
+    return None if is_idle else getattr(record, name)
 
 
 def _metric(name: str, help: str, samples: Iterable[Sample]) -> Iterator[str]:
