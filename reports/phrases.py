@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import timedelta
 
+from collector import hostsets
 from collector.schema import ABSENT, SUBJECTS, Value, fields
 from reports.changes import Fold
+from reports.changes.gaps import AfterGap
 from reports.selection import when
 
 NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2
-LONG_GAP = timedelta(hours=36)
 
 
 def counted(number: int, noun: str) -> str:
@@ -76,12 +76,12 @@ def change(fold: Fold) -> str:
 
 def _earliest_time(fold: Fold) -> str:
     """Give the earliest time of a change, if it may have happened long before it was seen."""
-    starts = [
-        item.last_seen_old
-        for item in fold.members
-        if item.last_seen_old and item.first_seen and item.first_seen - item.last_seen_old > LONG_GAP
-    ]
-    return f"some time after {when.local(min(starts))}" if starts else ""
+    late = [item for item in fold.members if isinstance(item, AfterGap)]
+    starts = [item.last_seen_old for item in late if item.last_seen_old]
+    if not starts:
+        return ""
+    hosts = hostsets.fold({item.host for item in late})
+    return ("" if hosts == fold.hosts else f"on {hosts} ") + f"some time after {when.local(min(starts))}"
 
 
 def days(fold: Fold) -> str:

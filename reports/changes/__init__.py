@@ -1,6 +1,5 @@
 """Choose, order and fold changes, for every report that lists them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -87,10 +86,23 @@ class Fold:
 
 
 def fold(changes: Iterable[HostChange]) -> list[Fold]:
-    groups = defaultdict(list)
+    """Fold equal changes, which must come in the order in which each field changed.
+
+    A change never joins a fold that comes before its own value's previous change, so that an upgrade that
+    was rolled back and done again is three folds.
+    """
+    folds: list[Fold] = []
+    latest: dict[object, int] = {}
+    previous: dict[object, int] = {}
     for item in changes:
         change = item.change
         # It matters which device came or went, so such changes are folded only across hosts.
         device = change.component if change.kind != "changed" and change.field != "pci" else None
-        groups[change.field, change.kind, change.old, change.new, item.waived, device].append(item)
-    return [Fold(*key[:-1], members) for key, members in groups.items()]
+        what = change.field, change.kind, change.old, change.new, item.waived
+        cell = item.host, change.field, change.component, change.part
+        if latest.get((what, device), -1) < previous.get(cell, 0):
+            latest[what, device] = len(folds)
+            folds.append(Fold(*what, []))
+        previous[cell] = latest[what, device]
+        folds[previous[cell]].members.append(item)
+    return folds

@@ -9,6 +9,7 @@ from db.queries import Connection, observations
 from db.queries import changes as stored_changes
 from db.queries.changes import HostChange
 from reports import changes
+from reports.changes import gaps
 from reports.selection import field_names, state, when
 
 
@@ -44,8 +45,9 @@ def with_waivers(
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    """Filter and sort changes as `changes.choose` does, and mark those that a waiver covers."""
-    return changes.mark_waived(changes.choose(found, patterns, consequences), observations.fleet(connection))
+    """Filter and sort changes as `changes.choose` does, and mark those that are waived or follow a gap."""
+    chosen = gaps.mark(connection, changes.choose(found, patterns, consequences))
+    return changes.mark_waived(chosen, observations.fleet(connection))
 
 
 def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
