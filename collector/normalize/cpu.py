@@ -12,13 +12,30 @@ MAX_CPUS = 16384
 
 # Arm has no model name, only implementer and part.
 ARM_PARTS = {
-    ("0x41", "0xd0c"): "Neoverse-N1",
-    ("0x41", "0xd40"): "Neoverse-V1",
-    ("0x41", "0xd49"): "Neoverse-N2",
-    ("0x41", "0xd4f"): "Neoverse-V2",
-    ("0x46", "0x001"): "A64FX",
-    ("0x48", "0xd01"): "Kunpeng-920",
-}
+    "0x41": {
+        "0xd03": "Cortex-A53", "0xd04": "Cortex-A35", "0xd05": "Cortex-A55", "0xd07": "Cortex-A57",
+        "0xd08": "Cortex-A72", "0xd09": "Cortex-A73", "0xd0a": "Cortex-A75", "0xd0b": "Cortex-A76",
+        "0xd0c": "Neoverse-N1", "0xd0d": "Cortex-A77", "0xd40": "Neoverse-V1", "0xd41": "Cortex-A78",
+        "0xd42": "Cortex-A78AE", "0xd44": "Cortex-X1", "0xd46": "Cortex-A510", "0xd47": "Cortex-A710",
+        "0xd48": "Cortex-X2", "0xd49": "Neoverse-N2", "0xd4a": "Neoverse-E1", "0xd4b": "Cortex-A78C",
+        "0xd4c": "Cortex-X1C", "0xd4d": "Cortex-A715", "0xd4e": "Cortex-X3", "0xd4f": "Neoverse-V2",
+        "0xd80": "Cortex-A520", "0xd81": "Cortex-A720", "0xd82": "Cortex-X4", "0xd83": "Neoverse-V3AE",
+        "0xd84": "Neoverse-V3", "0xd85": "Cortex-X925", "0xd87": "Cortex-A725", "0xd88": "Cortex-A520AE",
+        "0xd89": "Cortex-A720AE", "0xd8e": "Neoverse-N3",
+    },
+    "0x42": {"0x516": "ThunderX2"},
+    "0x43": {"0x0a1": "ThunderX-88XX", "0x0af": "ThunderX2-99xx", "0x0b8": "ThunderX3-T110"},
+    "0x46": {"0x001": "A64FX", "0x003": "MONAKA"},
+    "0x48": {"0xd01": "Kunpeng-920", "0xd02": "TaiShan-v120"},
+    "0x4e": {"0x003": "Denver-2", "0x004": "Carmel", "0x010": "Olympus"},
+    "0x50": {"0x000": "X-Gene"},
+    "0x51": {"0x001": "Oryon", "0xc00": "Falkor"},
+    "0x6d": {"0xd49": "Azure-Cobalt-100"},
+    "0x70": {"0x662": "FTC662", "0x663": "FTC663", "0x664": "FTC664", "0x862": "FTC862"},
+    "0xc0": {"0xac3": "Ampere-1", "0xac4": "Ampere-1a"},
+}  # fmt: skip
+#: x86 has the first of these lines; then come LoongArch, MIPS, RISC-V and POWER.
+MODEL_LINES = ("model name", "Model Name", "cpu model", "uarch", "cpu")
 
 
 def host(evidence: Evidence) -> Host:
@@ -105,6 +122,6 @@ def _cpuinfo(raw: str) -> list[dict[str, str]]:
 def _model(entry: dict[str, str]) -> str | None:
     if "CPU part" in entry:  # This is tried before `model name`, which on Arm says only "ARMv8 Processor".
         implementer, part = entry.get("CPU implementer", ""), entry["CPU part"]
-        return ARM_PARTS.get((implementer, part), f"Arm implementer {implementer} part {part}")
-    name = entry.get("model name") or entry.get("cpu model") or entry.get("uarch") or entry.get("cpu", "")
+        return ARM_PARTS.get(implementer, {}).get(part, f"Arm implementer {implementer} part {part}")
+    name = next(filter(None, map(entry.get, MODEL_LINES)), "")
     return name.removesuffix(", altivec supported") or None
