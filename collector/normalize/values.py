@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import uuid
 
 from collector.capture import Evidence
 from collector.schema import R, Record, Value
@@ -17,6 +18,31 @@ _FILLER = re.compile(
     r"|no (dimm|module installed)|not (provided|present|settable)|undefined|empty",
     re.IGNORECASE,
 )
+#: These stand where a serial belongs, and are the same on every such board, drive or guest.
+_SHARED_ID = re.compile(
+    r"nvme_card.*|local-(nvme-)?ssd-\d+|deadbeef|QM0000\d|VMware NVME[-_ ]\d+|SN: ?0+\d?"
+    r"|0?123456789(0?abcdef|0?ab|012)|0?12345678?|(?P<same>.)(?P=same){5,}"
+    r"|invalid|null|default|not set"
+    r"|(type ?\d - )?((system|chassis|(base|mother|main) ?board|board|oem|product)[ _]?)?serial[ _]?(num\w*)?"
+    r"|to be filled.*|(MB|BSN|SYS)-?1234567890\d*",
+    re.IGNORECASE,
+)
+#: Firmware makers leave these UUIDs in their sample code.
+_SAMPLE_UUIDS = [
+    uuid.UUID(sample)
+    for sample in (
+        "03000200-0400-0500-0006-000700080009",
+        "12345678-1234-5678-90ab-cddeefaabbcc",
+        "00010203-0405-0607-0809-0a0b0c0d0e0f",
+        "01020304-0506-0708-090a-0b0c0d0e0f10",
+        "00112233-4455-6677-8899-aabbccddeeff",
+        "01234567-89ab-cdef-0123-456789abcdef",
+        "11111111-2222-3333-4444-555555555555",
+        "4c4c4544-0000-2010-8020-80c04f202020",  # Dell derives this from a blank service tag.
+    )
+]
+#: The first three groups of a UUID are little-endian from SMBIOS 2.6 on, and big-endian before.
+_SAMPLE_DIGITS = {data.hex() for sample in _SAMPLE_UUIDS for data in (sample.bytes, sample.bytes_le)}
 
 
 def clean(raw: str | None) -> str | None:
@@ -48,8 +74,11 @@ def meaningful(value: str | None) -> str | None:
 
 
 def identifier(value: str | None) -> str | None:
-    """A serial, UUID or VBIOS, unless it is filler, all zeros or all ones."""
+    """A serial, UUID or VBIOS, unless it is a placeholder, all zeros or all ones."""
     digits = re.sub(r"^(gpu-|0x)|[-.:]", "", (value or "").lower())
+    is_sample = len(digits) == 32 and (digits in _SAMPLE_DIGITS or digits == digits[:2] * 16)
+    if is_sample or _SHARED_ID.fullmatch(value or ""):
+        return None
     return meaningful(value) if digits.strip("0") and digits.strip("f") else None
 
 
