@@ -1,5 +1,7 @@
 """The board, and how the kernel is set up on it."""
 
+from typing import List
+
 from .host import CPUS, DMI_FOLDERS, NUMA
 from .masking import mask_command_line
 from .section import Section
@@ -12,6 +14,9 @@ TRANSPARENT_HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
 NUMA_BALANCING = "/proc/sys/kernel/numa_balancing"
 PLATFORM = "/sys/devices/platform"
 SMBIOS = "/sys/firmware/dmi/entries"
+SMBIOS_TABLE = "/sys/firmware/dmi/tables/DMI"
+MAX_TABLE_BYTES = 1 << 20
+END_OF_TABLE = 127
 
 
 def settings(section: Section) -> None:
@@ -45,6 +50,34 @@ def smbios(section: Section) -> None:
         section.read_first(*(f"{folder}/{name}" for folder in DMI_FOLDERS))
     for entry in section.listdir(SMBIOS, r"(9|17)-\d+"):
         section.read_hex(f"{SMBIOS}/{entry}/raw", 0, 4096)
+    if not section.dirs.get(SMBIOS):
+        _from_table(section)
+
+
+def _from_table(section: Section) -> None:
+    """Without the dmi_sysfs module, keep the same structures of the whole table under the same paths."""
+    structures = _structures(section.peek_part(SMBIOS_TABLE, 0, MAX_TABLE_BYTES) or b"")
+    entries = {
+        f"{kind}-{number}": raw
+        for kind in (9, 17)
+        for number, raw in enumerate(raw for raw in structures if raw[0] == kind)
+    }
+    if entries:
+        section.dirs[SMBIOS] = sorted(entries)
+        section.files.update({f"{SMBIOS}/{name}/raw": raw[:4096].hex() for name, raw in entries.items()})
+
+
+def _structures(table: bytes) -> List[bytes]:
+    """Split the table. One that is damaged gives nothing, since its first part would show too few DIMMs."""
+    structures, start = [], 0
+    while start < len(table) and table[start] != END_OF_TABLE:
+        length = table[start + 1] if start + 1 < len(table) else 0
+        end = table.find(b"\0\0", start + length)
+        if length < 4 or end < 0:
+            return [] if any(table[start:]) else structures
+        structures.append(table[start : end + 2])
+        start = end + 2
+    return structures
 
 
 def bmc(section: Section) -> None:
