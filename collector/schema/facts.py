@@ -105,6 +105,8 @@ class Fact:
     value_type: type[str | int | float] = str
 
     def alike(self, a: Value, b: Value) -> bool:
+        if self.tolerance:  # An open set holds its numbers as text.
+            a, b = (int(x) if isinstance(x, str) and x.isdecimal() and len(x) < 20 else x for x in (a, b))
         if self.tolerance and isinstance(a, int) and isinstance(b, int):
             return abs(a - b) <= min(self.tolerance.share * max(a, b), self.tolerance.amount)
         return a == b

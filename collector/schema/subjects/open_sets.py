@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import ClassVar
 
 from collector.probe.software import FAMILIES
-from collector.schema.facts import Absent, Fact, Kind, key, setting, software
+from collector.schema.facts import Absent, Fact, Kind, Tolerance, key, setting, software
 from collector.schema.records import Entry, FieldRef, Ref, record
-from collector.schema.subjects import NVIDIA_RELEASE
+from collector.schema.subjects import HOST_MEMORY, MEMORY_JITTER, NVIDIA_RELEASE
 
 #: Parameters that say which host this is, or where its disks are, and so differ between equal hosts.
 PER_HOST = re.compile(
@@ -16,6 +16,9 @@ PER_HOST = re.compile(
     r"|rd\.luks\.name|bootmac)$"
     r"|.*(uuid|hostname|nodename|ipaddr|hwaddr|macaddr)"
 )
+#: TTM's limits default to half of the memory, in pages of 4 KiB or more, and so move with it.
+SHARE_OF_MEMORY = re.compile(r"(amd_?)?ttm\.((dma32_)?pages_limit|page_pool_size)")
+PAGES_JITTER = Tolerance(MEMORY_JITTER.share, MEMORY_JITTER.amount // 2 >> 12)
 
 
 @record
@@ -84,6 +87,12 @@ class Parameter(Entry):
     @property
     def parameter(self) -> str:
         return self.name.partition(".")[2]
+
+    def fact_of(self, attribute: str) -> Fact:
+        declared = self.declared()[attribute]
+        if attribute == "value" and SHARE_OF_MEMORY.fullmatch(self.name):
+            return replace(declared, tolerance=PAGES_JITTER, follows=HOST_MEMORY)
+        return declared
 
     def counted_by(self) -> tuple[FieldRef, ...]:
         return ((Ref("module", "", self.module), "value"),)
