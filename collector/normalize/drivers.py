@@ -38,6 +38,11 @@ def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -
     return IN_KERNEL if module in evidence.dirs.get(MODULES, ()) else None
 
 
+def is_for_guests(driver: str | Absent | None) -> bool:
+    """Whether a driver only holds a device for a virtual machine, and so has no version worth comparing."""
+    return isinstance(driver, str) and bool(re.search(r"vfio[-_]pci$|^pci[-_]stub$|pciback$", driver))
+
+
 def flavor(evidence: Evidence) -> str | None:
     """Whether NVIDIA's driver is the open or the proprietary one."""
     banner = search(r"^NVRM version:(.*Kernel Module.*)", evidence.files.get(NVIDIA_VERSION))
