@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize import (
+    attachments,
     cards,
     cpu,
     drivers,
@@ -55,7 +56,7 @@ DEVICE_FOLDERS = [
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     """Derive a host's snapshot from one capture of the probe."""
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
-    on_bus = cards.Cards(evidence, pci.read_bus(evidence["pci"]))
+    on_bus = cards.Cards(evidence, attachments.marked(pci.read_bus(evidence["pci"]), evidence))
     # The time to compare two snapshots grows with the square of these counts.
     if len(on_bus.of_class("01", "02", "03", "0680", "0c06", "12")) > MAX_CARDS or any(
         len(evidence[name].dirs.get(folder, ())) > MAX_CARDS for name, folder in DEVICE_FOLDERS
@@ -117,8 +118,7 @@ def _hardware(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Rec
         platform.bmc(evidence["bmc"]),
         cpu.host(evidence["cpu"]),
         guest.host(evidence["cpu"], evidence["dmi"]),
-        memory.host(evidence["memory"]),
-        *memory.numa_nodes(evidence["memory"], evidence["settings"]),
+        *memory.derive(evidence, on_bus.bus),
         *smbios.dimms(evidence["smbios"]),
         *edac.derive(evidence["edac.errors"]),
         *network.derive(evidence["net"], evidence["rdma"], on_bus),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from collector.capture import Evidence
+from collector.normalize import attachments
 from collector.normalize.cards import Cards
 from collector.normalize.values import decimal, identifier, integer, listing, meaningful, merge, search, text
 from collector.probe.network import DRIVER_INFO, INTERFACES, RDMA
@@ -40,7 +41,10 @@ def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Hos
 def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list[str]]:
     names, adapters = defaultdict(list), set(cards.of_class(*NIC_CLASSES))
     for name in listing(evidence, folder, NAME):
-        addresses = addresses_in(evidence.links.get(f"{folder}/{name}"))
+        place = evidence.links.get(f"{folder}/{name}", "")
+        if attachments.is_synthetic(place):
+            continue
+        addresses = addresses_in(place)
         device = cards.bus.devices.get(addresses[-1]) if addresses else None
         # Skip the interface of a coprocessor, of a modem, or of what may be a virtual function.
         if device is None or device.pci_address in adapters:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from collector.capture import Evidence
 from collector.normalize.values import clean, integer, listing, search, text
@@ -21,9 +21,13 @@ class Bus:
     doubtful: set[str]  # devices that may be virtual, since their physfn link was unreadable
     listed: bool
     failed: bool
+    unread_ids: bool = False  # whether a failed read hides what some device is
+    attached: set[str] = field(default_factory=set)  # a cloud's volumes and interfaces
+    in_guest: bool = False
 
     def physical(self) -> list[PciDevice]:
-        return [device for address, device in self.devices.items() if address not in self.virtual]
+        left_out = self.virtual | self.attached
+        return [device for address, device in self.devices.items() if address not in left_out]
 
 
 def read_bus(evidence: Evidence) -> Bus:
@@ -42,9 +46,21 @@ def read_bus(evidence: Evidence) -> Bus:
         if f"{folder}/physfn" in evidence.links:
             virtual.add(address)
     doubtful = {address for address in devices if evidence.failed(f"{DEVICES}/{address}/physfn")}
+    # Some tools copy each device's ids, but neither of the two places that name its driver.
+    if not any(path.endswith(("/driver", "/uevent")) for path in (*evidence.links, *evidence.files)):
+        devices = {address: replace(device, driver=None) for address, device in devices.items()}
+    unread_ids = any(
+        device.device_id is None or is_gpu(device) is None for device in devices.values()
+    ) and bool(evidence.unread)
     # An empty bus counts as not listed, since it comes from a sandbox or a partial copy.
     return Bus(
-        devices, bridges, virtual, doubtful, listed=bool(listed and devices), failed=evidence.failed(DEVICES)
+        devices,
+        bridges,
+        virtual,
+        doubtful,
+        listed=bool(listed and devices),
+        failed=evidence.failed(DEVICES),
+        unread_ids=unread_ids,
     )
 
 

@@ -1,17 +1,35 @@
 """NVMe drives, and the disks behind SATA, SAS and RAID controllers."""
 
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
 from collector.capture import Evidence
+from collector.normalize import attachments
 from collector.normalize.amd.kfd import total
 from collector.normalize.cards import Cards
 from collector.normalize.values import clean, hex_bytes, identifier, integer, listing, meaningful, merge, text
 from collector.probe.pci import NVME_CLASS, addresses_in
 from collector.probe.storage import BLOCK, NVME
-from collector.schema import Disk, Host
+from collector.schema import Card, Disk, Host
 
 SECTOR = 512
+SCSI_ADDRESS = re.compile(r"/\d+:\d+:\d+:(?P<lun>\d+)(?:/|$)")
+SAS_DEVICE = "/end_device-"
 # States such as resetting and blocked are left out, since they soon turn into one of these.
 STATES = {"live": "ok", "running": "ok", "dead": "failed", "offline": "failed", "transport-offline": "failed"}
 ATA_FIRMWARE = slice(106, 114)  # Words 23 to 26 of IDENTIFY DEVICE, which begins at byte 60 of page 0x89.
+
+
+class Path(NamedTuple):
+    """One way to a disk: an NVMe controller, or a SCSI name."""
+
+    disk: Disk
+    #: A SCSI disk's worldwide id, and its place in sysfs.
+    wwid: str | None = None
+    place: str = ""
+    #: Whether a failed read hides which disk it leads to, or whether it works.
+    unread: bool = False
 
 
 def derive(nvme: Evidence, block: Evidence, cards: Cards) -> list[Disk | Host]:
@@ -21,12 +39,70 @@ def derive(nvme: Evidence, block: Evidence, cards: Cards) -> list[Disk | Host]:
         if (addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")))
     }
     # Drives are found on the bus too, so that one without a driver is still listed.
-    addresses = sorted({*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful)})
-    disks = [merge(_nvme(nvme, address, names.get(address)), cards.at(address)) for address in addresses]
-    disks += [_scsi(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")]
+    addresses = {*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful - cards.bus.attached)}
+    paths = [_nvme_path(nvme, address, names.get(address), cards) for address in sorted(addresses)]
+    paths += [_scsi_path(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")]
+    paths = [path for path in paths if not attachments.is_volume(path.disk.model)]
+    # In a guest, a SCSI disk whose model could not be read is most likely a volume.
+    certain = [path for path in paths if path.disk.model or path.disk.is_placed() or not cards.bus.in_guest]
+    unsure = {path.disk.is_placed() for path in certain if path.unread}
+    disks = [_over_paths(group, group[0].disk.is_placed() in unsure) for group in _by_disk(certain)]
     whole = BLOCK in block.dirs and not (cards.bus.failed or cards.bus.doubtful or "/" in block.unread)
-    whole = whole and all(device.pci_class for device in cards.bus.physical())
+    whole = whole and len(certain) == len(paths) and all(device.pci_class for device in cards.bus.physical())
     return [*disks, Host(disk_count=len(disks) if whole else None)]
+
+
+def _by_disk(paths: list[Path]) -> list[list[Path]]:
+    groups: list[list[Path]] = []
+    for path in paths:
+        if group := next((group for group in groups if _is_same_disk(group[0], path)), None):
+            group.append(path)
+        else:
+            groups.append([path])
+    return groups
+
+
+def _is_same_disk(a: Path, b: Path) -> bool:
+    models, serials = {a.disk.model, b.disk.model} - {None}, {a.disk.serial, b.disk.serial} - {None}
+    if a.disk.is_placed() != b.disk.is_placed() or len(models) > 1 or len(serials) > 1:
+        return False
+    if a.wwid and b.wwid:
+        return a.wwid == b.wwid
+    if not (a.disk.serial and b.disk.serial):
+        return False
+    if a.disk.is_placed():
+        return True
+    # Older captures have no wwid. A RAID controller may give its own serial to each of its volumes.
+    first, second = (SCSI_ADDRESS.search(path.place) for path in (a, b))
+    if not (first and second) or first["lun"] != second["lun"]:
+        return False
+    adapters = {tuple(addresses_in(path.place)) for path in (a, b)}
+    return len(adapters) > 1 or (SAS_DEVICE in a.place and SAS_DEVICE in b.place)
+
+
+def _over_paths(paths: list[Path], unsure: bool) -> Disk:
+    """A disk works as long as one path does, and is listed under the first that does."""
+    working = [path.disk for path in paths if path.disk.state != "failed"]
+    count = None if unsure else len(working) or None
+    first, *others = working or [path.disk for path in paths]
+    own = {name: getattr(first, name) for name in Card.declared()}
+    return replace(merge(first, *others), paths=count, **own)
+
+
+def _nvme_path(evidence: Evidence, address: str, name: str | None, cards: Cards) -> Path:
+    unread = any(evidence.failed(f"{NVME}/{name}/{file}") for file in ("serial", "state"))
+    unread = unread or (name is None and bool(evidence.unread))
+    return Path(merge(_nvme(evidence, address, name), cards.at(address)), unread=unread)
+
+
+def _scsi_path(evidence: Evidence, name: str) -> Path:
+    folder, disk = f"{BLOCK}/{name}", _scsi(evidence, name)
+    place = evidence.links.get(folder, "")
+    # Other kinds of id are made of the model and the serial, which may be a placeholder.
+    found = re.fullmatch(r"(?:naa|eui)\.(\w)(\w+)", text(evidence, f"{folder}/device/wwid") or "")
+    wwid = found[0] if found and identifier(found[2]) else None
+    unread = (SAS_DEVICE in place and not (wwid or disk.serial)) or evidence.failed(f"{folder}/device/state")
+    return Path(disk, wwid, place, unread)
 
 
 def _nvme(evidence: Evidence, address: str, name: str | None) -> Disk:

@@ -36,6 +36,7 @@ def scsi(section: Section) -> None:
         kept.append(name)
         section.links.update({folder: place} if place else {})
         section.read_all(folder, "size queue/rotational device/vendor device/model device/rev device/state")
+        section.read_if_known(folder + "/device/wwid")  # This fails for a disk that has none.
         # The kernel cached these pages when it found the disk: the serial, and ATA's IDENTIFY data.
         for page in ("vpd_pg80", "vpd_pg89"):
             section.read_hex(f"{folder}/device/{page}", 0, 160)

@@ -234,6 +234,10 @@ class Device(Record):
         """Whether `other`, of the same model but elsewhere, may be this part although no id says so."""
         return True
 
+    def may_be_path_to(self, known: Self) -> bool:
+        """Whether this, which has no id, may be only another way to a part that is known."""
+        return False
+
     def is_only_renamed(self, other: Self) -> bool:
         """Whether `other`, which is this part under another key, is still in the same physical place."""
         return not (self.is_placed() or other.is_placed())

@@ -70,11 +70,13 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
 
 
 def _of_fields(pair: Pair) -> Iterator[Difference]:
-    old, new, _ = pair
+    old, new, kind = pair
     if old is None or new is None or old == new:
         return
+    # If a new key is no move, then neither is a new value of a field that only says where the part is.
+    renamed = old.ref != new.ref and kind is not PairKind.MOVED
     for (name, fact), before, after in zip(new.declared().items(), old.values(), new.values(), strict=True):
-        if before == after or name in new.keys:
+        if before == after or name in new.keys or (renamed and f"{new.subject} moved" in fact.follows):
             continue
         if _differ(old, new, name) and _differ(old, new, fact.name_for or name):
             change = _change(new, new.field_name(name), "changed", before, after)
@@ -83,7 +85,7 @@ def _of_fields(pair: Pair) -> Iterator[Difference]:
 
 def _differ(old: Record, new: Record, name: str) -> bool:
     before, after = getattr(old, name), getattr(new, name)
-    return before is not None and after is not None and not new.declared()[name].alike(before, after)
+    return before is not None and after is not None and not new.fact_of(name).alike(before, after)
 
 
 def _change(record: Record, field: str, kind: str, old: Value, new: Value) -> Change:

@@ -66,6 +66,7 @@ def advance(
         return KnownFacts(snapshot, at), []
     facts, snapshot = sources.comparable(known.facts, snapshot)
     known = replace(known, facts=facts)
+    snapshot = pairing.without_doubles(known.facts, snapshot)
     paired = pairing.over_time(known.facts, snapshot)
     now, changes = _carry_over(known, paired, at), _dated_changes(known, paired, past)
 

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Container
+from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from collector.schema import DEVICE_SUBJECTS, Device, R, Record, Snapshot, records_of
+from collector.schema import DEVICE_SUBJECTS, Device, R, Record, Snapshot, host_of, records_of
 from collector.schema.records import BusEntry, PairedBy
 
 
@@ -49,6 +50,24 @@ def over_time(old: Snapshot, new: Snapshot) -> Pairing:
     return _pair_the_rest(old, new, pairs)
 
 
+def without_doubles(old: Snapshot, new: Snapshot) -> Snapshot:
+    """Leave out each device that has no id, if it may be only another path to one that is known."""
+    doubles = []
+    for subject in DEVICE_SUBJECTS:
+        before, after = records_of(subject, old), records_of(subject, new)
+        for device in after:
+            # In a known place it is the part that was there, unless that part shows elsewhere.
+            was = old.get(device.ref)
+            if any(map(device.may_be_path_to, before)) and (
+                not isinstance(was, Device) or any(same_part(was, other) for other in after)
+            ):
+                doubles.append(device)
+    if not doubles:
+        return new
+    host = replace(host_of(new), **{device.total: None for device in doubles})
+    return {ref: each for ref, each in new.items() if each not in doubles} | {host.ref: host}
+
+
 def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snapshot) -> list[Pair]:
     def identical(a: Device, b: Device) -> bool:
         return same_part(a, b) is True
@@ -65,8 +84,10 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
         return a.is_counted_in(new) and b.is_counted_in(old)
 
     def renumbered(a: Device, b: Device) -> bool:
-        return may_be_same(a, b) and _same_model(a, b) and both_counted(a, b) and a.may_be_renumbered(b)
+        alike = may_be_same(a, b) and _same_model(a, b) and both_counted(a, b)
+        return alike and (not fixed or a.may_be_renumbered(b))
 
+    fixed = _has_fixed_places(old, new)
     pairs = []
     for same in (wholly_identical, identical):
         pairs += _take(before, after, PairKind.SAME, same, _same_address)
@@ -74,6 +95,9 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
     pairs += _take(before, after, PairKind.SAME, _same_address, may_be_same)
     pairs += _take(before, after, PairKind.MOVED, _unplaced, renumbered)
     pairs += _take(before, after, PairKind.REPLACED, _same_address)
+    if not fixed:
+        pairs += _take(before, after, PairKind.MOVED, renumbered)
+        pairs += _take(before, after, PairKind.REPLACED, _same_model, both_counted)
     if len(before) == len(after):
         pairs += _take(before, after, PairKind.MOVED, renumbered)
         # A device that has only a name seldom gets the name of the one that it replaces.
@@ -182,7 +206,13 @@ def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing
     for record in (record for ref, record in new.items() if ref not in paired_new):
         came = _goes_with(record, added) or record.relocated(backward).is_counted_in(old)
         pairs.append(Pair(None, record, PairKind.ADDED if came else PairKind.LEARNED))
+    if not _has_fixed_places(old, new):
+        pairs = [pair._replace(kind=PairKind.SAME) if pair.kind is PairKind.MOVED else pair for pair in pairs]
     return Pairing(pairs, forward)
+
+
+def _has_fixed_places(old: Snapshot, new: Snapshot) -> bool:
+    return host_of(old).has_fixed_places() and host_of(new).has_fixed_places()
 
 
 def _surely_unpaired(

@@ -51,7 +51,7 @@ class Host(Platform):
     )
     cpu_model: str | None = fact(
         "CPU model",
-        "/proc/cpuinfo#model name|cpu|cpu model|uarch|CPU implementer|CPU part;"
+        "/proc/cpuinfo#model name|Model Name|cpu|cpu model|uarch|CPU implementer|CPU part;"
         " sysinfo.csv/cpu_model; sysinfo.csv/host_cpu",
     )
     cpu_sockets: int | None = fact(
@@ -69,14 +69,14 @@ class Host(Platform):
     )
     cpu_threads: int | None = fact("Hardware threads online", "{cpus}/online; {cpus}", follows=CPU_COUNT[1:])
     numa_nodes: int | None = fact(
-        "NUMA nodes online, those of GPU memory included",
+        "NUMA nodes online, without those of GPU memory",
         "{numa}/online; {numa}",
         follows=("host.gpu_modules",),
     )
     memory_bytes: int | None = fact(
-        "Memory that the kernel can use",
-        "/proc/meminfo; sysinfo.csv/cpu_memory",
-        formula="kB x 1024",
+        "Memory that the kernel can use, without that of GPUs",
+        "/proc/meminfo; {numa}/*/meminfo; sysinfo.csv/cpu_memory",
+        formula="kB x 1024, less the NUMA nodes that are a GPU's memory",
         follows=HOST_MEMORY[1:],
         unit="bytes",
         tolerance=MEMORY_JITTER,
@@ -144,6 +144,10 @@ class Host(Platform):
         "False if all that is known is provisional, as from a sysinfo.csv", "sysinfo.csv/*", detail=True
     )
     uptime_seconds: int | None = reading("Time since boot", "/proc/uptime", unit="s", volatile=True)
+
+    def has_fixed_places(self) -> bool:
+        """False for a guest, whose hypervisor may give any device any address at any time."""
+        return not self.virtual
 
     def release(self) -> str | None:
         """Ubuntu 22.04.4 and 22.04.5 are one release: any update moves a host from one to the other."""

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from collector.probe.pci import NVME_CLASS
 from collector.schema.facts import Absent, fact, key, reading, setting, software
 from collector.schema.records import BusEntry, record
 from collector.schema.subjects import DRIVER_BINDING, of_cards
@@ -47,4 +48,7 @@ class PciDevice(BusEntry):
         return (self.part_of,) if isinstance(self.part_of, str) else ()
 
     def explained_by(self) -> tuple[str, ...]:
-        return (*of_cards("device_id", "driver"), *(DRIVER_BINDING if isinstance(self.gpu, str) else ()))
+        of_gpu = DRIVER_BINDING if isinstance(self.gpu, str) else ()
+        # Each port of a dual-ported drive is a PCI function.
+        of_drive = ("disk.paths",) if (self.pci_class or "").startswith(NVME_CLASS) else ()
+        return (*of_cards("device_id", "driver"), *of_gpu, *of_drive)

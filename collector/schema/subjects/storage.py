@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from collector.schema.facts import MORE, Kind, Rank, counter, fact, identity, key, reading, software
+from collector.schema.facts import MORE, Fact, Kind, Rank, counter, fact, identity, key, reading, software
 from collector.schema.records import Device, PairedBy, Record, record
 from collector.schema.subjects.card import Card
 
@@ -49,7 +49,9 @@ class Disk(Card):
     paths: int | None = fact(
         "Paths on which the host reaches it",
         f"{_NVME}/serial; {_BLOCK}/device/wwid; {_BLOCK}/device/vpd_pg80",
+        formula="the controllers or names that have its id, and have not failed",
         better=MORE,
+        host_wide=True,
     )
     smart_warning: str | None = reading(
         "An NVMe drive's critical warnings, or none; needs root", _SMART + "critical_warning"
@@ -69,6 +71,21 @@ class Disk(Card):
 
     def is_placed(self) -> bool:
         return self.type == "nvme"
+
+    def has_several_paths(self) -> bool:
+        return (self.paths or 0) > 1
+
+    def may_be_path_to(self, known: Self) -> bool:
+        alike = self.model_key() in (None, known.model_key()) and self.is_placed() == known.is_placed()
+        return alike and self.serial is None and known.serial is not None and known.has_several_paths()
+
+    def is_only_renamed(self, other: Self) -> bool:
+        """A drive with two ports is listed under the first that works."""
+        return self.has_several_paths() or other.has_several_paths() or Card.is_only_renamed(self, other)
+
+    def causes(self, fact: Fact | None) -> tuple[str, ...]:
+        of_port = fact is not None and fact.attribute in Card.declared()
+        return (*Card.causes(self, fact), *(["disk.paths"] if of_port else []))
 
 
 def _smbios(help: str, **traits: Any) -> Any:

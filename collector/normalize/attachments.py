@@ -1,0 +1,97 @@
+"""The volumes and interfaces that a cloud or a hypervisor attaches and takes away. They are no hardware."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from collector.capture import Evidence
+from collector.normalize import guest
+from collector.normalize.pci import Bus
+from collector.normalize.values import listing, text
+from collector.probe.network import INTERFACES, RDMA
+from collector.probe.pci import DEVICES, NVME_CLASS, addresses_in
+from collector.probe.storage import NVME
+from collector.schema import PciDevice
+
+#: These match "vendor:device" of a storage or network controller. A cloud's bare metal has them too.
+ANYWHERE = re.compile(
+    r"1d0f:(0061|0065|8061)"  # EBS
+    r"|1d0f:(0051|[01]ec2|ec2[01])"  # ENA; EFA is efa0 and up
+    r"|1ae0:0042"  # gVNIC
+    r"|1414:00(a9|b9|ba)"  # Azure's remote disks, and MANA
+    r"|1af4:\w+|1b36:0010|15ad:\w+"  # virtio, QEMU's NVMe, and VMware's devices
+)
+#: In a guest, these are emulated (e1000, e1000e, RTL8139) or a cloud's interface (EC2's 82599, GCE's IDPF).
+IN_GUESTS = re.compile(r"8086:(100e|100f|10d3|10ed|145c)|10ec:8139")
+#: Google's controller has this id for local SSDs and persistent disks alike.
+TOLD_BY_MODEL = re.compile(r"1ae0:\w+|1ded:\w+")
+MELLANOX_FUNCTIONS = re.compile(r"15b3:10(04|14|16|18|1a|1c|1e)")
+#: These match an NVMe model, or a SCSI disk's vendor and model.
+VOLUMES = re.compile(
+    r"(?i)Amazon Elastic Block Store|nvme_card-pd|Google PersistentDisk|MSFT NVMe Accelerator"
+    r"|Msft Virtual Disk|ORACLE BlockVolume|Alibaba Cloud Elastic Block Storage"
+    r"|QEMU |VMware,? Virtual|VBOX HARDDISK|NUTANIX VDISK|AIX VDASD"
+)
+#: Hyper-V names each of its devices by a GUID, and did by a number in old kernels.
+ON_VMBUS = re.compile(r"(?:^|/)(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|vmbus_[\d_]+)(?:/|$)")
+#: These are the interfaces of Xen, POWER's hypervisor and virtio, where they have no PCI address.
+PARAVIRTUAL = re.compile(r"/(?:vif-\d+|vio|virtio\d+)(?:/|$)")
+ETHERNET_CLASS = "0200"
+
+
+def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
+    """The bus with its attachments marked. A device that a failed read leaves in doubt is marked as that."""
+    is_guest = guest.is_virtual(evidence["cpu"], evidence["dmi"])
+    verdicts = {
+        device.pci_address: _is_attached(device, evidence, is_guest)
+        for device in bus.physical()
+        if (device.pci_class or "").startswith(("01", "02"))
+    }
+    attached = {address for address, verdict in verdicts.items() if verdict}
+    doubtful = {address for address, verdict in verdicts.items() if verdict is None}
+    return replace(bus, attached=attached, doubtful=bus.doubtful | doubtful, in_guest=bool(is_guest))
+
+
+def is_volume(model: str | None) -> bool:
+    return bool(VOLUMES.match(model or ""))
+
+
+def is_synthetic(place: str) -> bool:
+    """Whether a sysfs path is that of a device that only the hypervisor has, and no PCI bus."""
+    return bool(ON_VMBUS.search(place) or PARAVIRTUAL.search(place)) and not addresses_in(place)
+
+
+def _is_attached(device: PciDevice, evidence: Mapping[str, Evidence], is_guest: bool | None) -> bool | None:
+    ids, address = f"{device.vendor_id}:{device.device_id}", device.pci_address
+    if ANYWHERE.fullmatch(ids) or (is_guest and IN_GUESTS.fullmatch(ids)):
+        return True
+    if is_guest and not (device.vendor_id and device.device_id):
+        return None
+    if (device.pci_class or "").startswith(NVME_CLASS):
+        nvme = evidence["nvme"]
+        model = next((text(nvme, f"{entry}/model") for entry in _entries(nvme, NVME, address)), None)
+        return None if model is None and TOLD_BY_MODEL.fullmatch(ids) else is_volume(model)
+    is_ethernet = (device.pci_class or "").startswith(ETHERNET_CLASS)
+    if is_ethernet and ON_VMBUS.search(evidence["pci"].links.get(f"{DEVICES}/{address}", "")):
+        return _is_paired(address, ids, evidence["net"], evidence["rdma"])
+    return False
+
+
+def _is_paired(address: str, ids: str, net: Evidence, rdma: Evidence) -> bool | None:
+    """Whether a function only speeds up a synthetic interface, whose MAC address it then has."""
+    for entry in _entries(rdma, RDMA, address):
+        if text(rdma, f"{entry}/ports/1/link_layer") == "InfiniBand":
+            return False
+    synthetic = [entry for entry, place in net.links.items() if is_synthetic(place)]
+    own = {text(net, f"{entry}/address") for entry in _entries(net, INTERFACES, address)} - {None}
+    if own & {text(net, f"{entry}/address") for entry in synthetic}:
+        return True
+    if not MELLANOX_FUNCTIONS.fullmatch(ids):
+        return False
+    # A function has no interface just after it has arrived, or while DPDK or a container has it.
+    return None if net.unread else not own
+
+
+def _entries(evidence: Evidence, folder: str, address: str) -> list[str]:
+    entries = (f"{folder}/{name}" for name in listing(evidence, folder, r"[^/]+"))
+    return [entry for entry in entries if addresses_in(evidence.links.get(entry))[-1:] == [address]]
