@@ -16,6 +16,8 @@ from collector.sources.probe import BUNDLE
 KIND = "a root folder or tarball"
 #: A root that lacks any of these folders is a partial copy. An sos report, for example, has no PCI devices.
 IN_EVERY_ROOT = ("/etc", "/proc", DEVICES)
+#: An sos report is a partial copy whatever else it has.
+IN_SOS_REPORTS = "/sos_commands"
 
 
 def recognises(file: Input) -> bool:
@@ -31,15 +33,17 @@ def read(file: Input) -> list[FileCapture]:
         taken = capture.from_document(take_capture(root))
     except NotARootError as error:
         raise InputError(str(error)) from error
-    if missing := [folder for folder in IN_EVERY_ROOT if _lacks(root, folder)]:
-        mark = Evidence("ok", f"a partial copy of a root, without {', '.join(missing)}")
+    missing = [folder for folder in IN_EVERY_ROOT if _lacks(root, folder)]
+    if missing or not _lacks(root, IN_SOS_REPORTS):
+        without = f", without {', '.join(missing)}" if missing else ""
+        mark = Evidence("ok", "a partial copy of a root" + without)
         taken = replace(Capture.of_sections(taken.evidence() | {BUNDLE.name: mark}), readings=taken.readings)
     return [FileCapture(taken, dated=False)]
 
 
 def _lacks(root: Root, folder: str) -> bool:
     try:
-        root.listdir(folder)
+        names = root.listdir(folder)
     except OSError as error:
         return isinstance(error, FileNotFoundError)
-    return False
+    return folder == DEVICES and not names

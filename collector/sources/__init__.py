@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from collector.capture import Capture
 from collector.schema import HOST, SUBJECTS_BY_NAME, Host, Snapshot, host_of
-from collector.sources import probe, sysinfo
+from collector.sources import probe, sysinfo, without_bus
 from collector.sources.source import Source
 
 SOURCES = (probe.PROBE, probe.BUNDLE, sysinfo.SYSINFO)
@@ -43,7 +43,8 @@ def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]
     if is_provisional(snapshot):  # It may add only its own subjects to what other sources have found.
         own = {ref: each for ref, each in snapshot.items() if ref.subject in _PROVISIONAL_SUBJECTS}
         return known, {HOST: Host()} | own
-    return {ref: each for ref, each in known.items() if ref.subject not in _PROVISIONAL_SUBJECTS}, snapshot
+    known = {ref: each for ref, each in known.items() if ref.subject not in _PROVISIONAL_SUBJECTS}
+    return known, without_bus.aligned(known, snapshot)
 
 
 def for_diff(side: Snapshot, other: Snapshot) -> Snapshot:
