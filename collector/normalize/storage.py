@@ -39,8 +39,8 @@ def derive(nvme: Evidence, block: Evidence, cards: Cards) -> list[Disk | Host]:
         if (addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")))
     }
     # Drives are found on the bus too, so that one without a driver is still listed.
-    addresses = {*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful - cards.bus.attached)}
-    paths = [_nvme_path(nvme, address, names.get(address), cards) for address in sorted(addresses)]
+    drives = {*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful - cards.bus.attached)}
+    paths = [_nvme_path(nvme, address, names.get(address), cards) for address in sorted(drives)]
     paths += [_scsi_path(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")]
     paths = [path for path in paths if not attachments.is_volume(path.disk.model)]
     # In a guest, a SCSI disk whose model could not be read is most likely a volume.

@@ -69,7 +69,8 @@ def _from_table(section: Section) -> None:
 
 def _structures(table: bytes) -> List[bytes]:
     """Split the table. One that is damaged gives nothing, since its first part would show too few DIMMs."""
-    structures, start = [], 0
+    structures: List[bytes] = []
+    start = 0
     while start < len(table) and table[start] != END_OF_TABLE:
         length = table[start + 1] if start + 1 < len(table) else 0
         end = table.find(b"\0\0", start + length)
