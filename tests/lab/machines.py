@@ -197,6 +197,8 @@ class Machine:
     #: EDAC's corrected and uncorrected errors, by slot.
     memory_errors: dict = field(default_factory=dict)
     cut_links: set = field(default_factory=set)
+    #: Files that are laid over all others, such as those of `tests.lab.parts`.
+    files: dict = field(default_factory=dict)
     #: Paths whose reads fail, or never return.
     unreadable: set = field(default_factory=set)
     hanging: set = field(default_factory=set)

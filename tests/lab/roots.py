@@ -94,7 +94,7 @@ def _files(machine):
         else:
             banner = f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {machine.driver_version}"
             files |= {"/proc/driver/nvidia/version": banner, "/proc/driver/nvidia/params": "NvLinkDisable: 0"}
-    return files
+    return files | machine.files
 
 
 def _host(machine, boot, moment):
