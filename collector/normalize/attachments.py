@@ -18,13 +18,14 @@ ANYWHERE = re.compile(
     r"1d0f:(0061|0065|8061)"  # EBS
     r"|1d0f:(0051|[01]ec2|ec2[01])"  # ENA; EFA is efa0 and up
     r"|1ae0:0042"  # gVNIC
-    r"|1414:00(a9|b9|ba)"  # Azure's remote disks, and MANA
+    r"|1414:00(a9|b9|ba|c1)"  # Azure's remote disks, and MANA
     r"|1af4:\w+|1b36:0010|15ad:\w+"  # virtio, QEMU's NVMe, and VMware's devices
 )
 #: In a guest, these are emulated (e1000, e1000e, RTL8139) or a cloud's interface (EC2's 82599, GCE's IDPF).
 IN_GUESTS = re.compile(r"8086:(100e|100f|10d3|10ed|145c)|10ec:8139")
 #: Google's controller has this id for local SSDs and persistent disks alike.
 TOLD_BY_MODEL = re.compile(r"1ae0:\w+|1ded:\w+")
+#: These are the virtual functions of ConnectX-3 and later.
 MELLANOX_FUNCTIONS = re.compile(r"15b3:10(04|14|16|18|1a|1c|1e)")
 #: These match an NVMe model, or a SCSI disk's vendor and model.
 VOLUMES = re.compile(
@@ -34,7 +35,7 @@ VOLUMES = re.compile(
 )
 #: Hyper-V names each of its devices by a GUID, and did by a number in old kernels.
 ON_VMBUS = re.compile(r"(?:^|/)(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|vmbus_[\d_]+)(?:/|$)")
-#: These are the interfaces of Xen, POWER's hypervisor and virtio, where they have no PCI address.
+#: These are the interfaces of Xen, POWER's hypervisor and virtio.
 PARAVIRTUAL = re.compile(r"/(?:vif-\d+|vio|virtio\d+)(?:/|$)")
 ETHERNET_CLASS = "0200"
 
@@ -53,7 +54,7 @@ def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
 
 
 def is_volume(model: str | None) -> bool:
-    return bool(VOLUMES.match(model or ""))
+    return bool(VOLUMES.search(model or ""))
 
 
 def is_synthetic(place: str) -> bool:
@@ -71,25 +72,28 @@ def _is_attached(device: PciDevice, evidence: Mapping[str, Evidence], is_guest: 
         nvme = evidence["nvme"]
         model = next((text(nvme, f"{entry}/model") for entry in _entries(nvme, NVME, address)), None)
         return None if model is None and TOLD_BY_MODEL.fullmatch(ids) else is_volume(model)
-    is_ethernet = (device.pci_class or "").startswith(ETHERNET_CLASS)
-    if is_ethernet and ON_VMBUS.search(evidence["pci"].links.get(f"{DEVICES}/{address}", "")):
-        return _is_paired(address, ids, evidence["net"], evidence["rdma"])
+    on_vmbus = bool(ON_VMBUS.search(evidence["pci"].links.get(f"{DEVICES}/{address}", "")))
+    if (device.pci_class or "").startswith(ETHERNET_CLASS) and (is_guest or on_vmbus):
+        is_azures = on_vmbus and bool(MELLANOX_FUNCTIONS.fullmatch(ids))
+        return _is_paired(address, is_azures, evidence["net"], evidence["rdma"])
     return False
 
 
-def _is_paired(address: str, ids: str, net: Evidence, rdma: Evidence) -> bool | None:
-    """Whether a function only speeds up a synthetic interface, whose MAC address it then has."""
+def _is_paired(address: str, is_azures: bool, net: Evidence, rdma: Evidence) -> bool | None:
+    """Whether a function only speeds up a synthetic or virtio interface, whose MAC address it then has."""
     for entry in _entries(rdma, RDMA, address):
         if text(rdma, f"{entry}/ports/1/link_layer") == "InfiniBand":
             return False
-    synthetic = [entry for entry, place in net.links.items() if is_synthetic(place)]
+    synthetic = [
+        entry for entry, place in net.links.items() if is_synthetic(place) or PARAVIRTUAL.search(place)
+    ]
     own = {text(net, f"{entry}/address") for entry in _entries(net, INTERFACES, address)} - {None}
     if own & {text(net, f"{entry}/address") for entry in synthetic}:
         return True
-    if not MELLANOX_FUNCTIONS.fullmatch(ids):
-        return False
+    if (synthetic or is_azures) and (net.unread or rdma.unread):
+        return None
     # A function has no interface just after it has arrived, or while DPDK or a container has it.
-    return None if net.unread else not own
+    return is_azures and not own
 
 
 def _entries(evidence: Evidence, folder: str, address: str) -> list[str]:
