@@ -44,7 +44,7 @@ def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]
         own = {ref: each for ref, each in snapshot.items() if ref.subject in _PROVISIONAL_SUBJECTS}
         return known, {HOST: Host()} | own
     known = {ref: each for ref, each in known.items() if ref.subject not in _PROVISIONAL_SUBJECTS}
-    return known, without_bus.aligned(known, snapshot)
+    return without_bus.aligned(known, snapshot)
 
 
 def for_diff(side: Snapshot, other: Snapshot) -> Snapshot:

@@ -1,14 +1,20 @@
-"""Line up a snapshot that lacks the PCI bus, as a support bundle does, with what the bus once showed."""
+"""Line up a snapshot that lacks the PCI bus, as a support bundle does, with one that has it."""
 
 from dataclasses import replace
 
 from collector.schema import HOST, Gpu, Host, Nic, Port, Snapshot, host_of, records_of
 
 
-def aligned(known: Snapshot, snapshot: Snapshot) -> Snapshot:
-    if host_of(known).pci_devices is None or any(ref.subject == "pci" for ref in snapshot):
-        return snapshot
-    return _with_known_nics(known, snapshot) | {HOST: _host(known, snapshot)}
+def aligned(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
+    if _has_bus(known) == _has_bus(snapshot):
+        return known, snapshot
+    if _has_bus(snapshot):
+        return _with_nics_of(snapshot, known), snapshot
+    return known, _with_nics_of(known, snapshot) | {HOST: _host(known, snapshot)}
+
+
+def _has_bus(facts: Snapshot) -> bool:
+    return any(ref.subject == "pci" for ref in facts)
 
 
 def _host(known: Snapshot, snapshot: Snapshot) -> Host:
@@ -22,15 +28,15 @@ def _host(known: Snapshot, snapshot: Snapshot) -> Host:
     return replace(host_of(snapshot), gpu_count=None) if unlisted else host_of(snapshot)
 
 
-def _with_known_nics(known: Snapshot, snapshot: Snapshot) -> Snapshot:
-    """Only the bus tells a new adapter from a virtual function, or gives the address of a copied folder."""
-    by_guid = {nic.guid: nic.component for nic in records_of(Nic, known) if nic.guid}
+def _with_nics_of(whole: Snapshot, partial: Snapshot) -> Snapshot:
+    """Only the bus tells an adapter from a virtual function, or gives the address of a copied folder."""
+    by_guid = {nic.guid: nic.component for nic in records_of(Nic, whole) if nic.guid}
     places = {
-        nic.component: nic.component if nic.ref in known else by_guid.get(nic.guid or "")
-        for nic in records_of(Nic, snapshot)
+        nic.component: nic.component if nic.ref in whole else by_guid.get(nic.guid or "")
+        for nic in records_of(Nic, partial)
     }
     kept: Snapshot = {}
-    for record in snapshot.values():
+    for record in partial.values():
         if not isinstance(record, Nic | Port):
             kept[record.ref] = record
         elif place := places.get(record.component):

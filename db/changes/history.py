@@ -65,8 +65,8 @@ def advance(
     if known.seen_at is None:
         return KnownFacts(snapshot, at), []
     facts, snapshot = sources.comparable(known.facts, snapshot)
-    known = replace(known, facts=facts)
-    snapshot = pairing.without_doubles(known.facts, snapshot)
+    snapshot = pairing.without_doubles(snapshot, facts)
+    known = replace(known, facts=pairing.without_doubles(facts, snapshot))
     paired = pairing.over_time(known.facts, snapshot)
     now, changes = _carry_over(known, paired, at), _dated_changes(known, paired, past)
 

@@ -50,22 +50,22 @@ def over_time(old: Snapshot, new: Snapshot) -> Pairing:
     return _pair_the_rest(old, new, pairs)
 
 
-def without_doubles(old: Snapshot, new: Snapshot) -> Snapshot:
-    """Leave out each device that has no id, if it may be only another path to one that is known."""
+def without_doubles(side: Snapshot, other: Snapshot) -> Snapshot:
+    """Leave out each device that has no id, if it may be only another path to one on the other side."""
     doubles = []
     for subject in DEVICE_SUBJECTS:
-        before, after = records_of(subject, old), records_of(subject, new)
-        for device in after:
-            # In a known place it is the part that was there, unless that part shows elsewhere.
-            was = old.get(device.ref)
-            if any(map(device.may_be_path_to, before)) and (
-                not isinstance(was, Device) or any(same_part(was, other) for other in after)
+        own, others = records_of(subject, side), records_of(subject, other)
+        for device in own:
+            # It is the part that the other side has in its place, unless that part shows elsewhere.
+            in_place = other.get(device.ref)
+            if any(map(device.may_be_path_to, others)) and (
+                not isinstance(in_place, Device) or any(same_part(in_place, each) for each in own)
             ):
                 doubles.append(device)
     if not doubles:
-        return new
-    host = replace(host_of(new), **{device.total: None for device in doubles})
-    return {ref: each for ref, each in new.items() if each not in doubles} | {host.ref: host}
+        return side
+    host = replace(host_of(side), **{device.total: None for device in doubles})
+    return {ref: each for ref, each in side.items() if each not in doubles} | {host.ref: host}
 
 
 def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snapshot) -> list[Pair]:
