@@ -25,6 +25,8 @@ def loaded(evidence: Evidence) -> list[str]:
 def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -> str | None:
     module = driver.replace("-", "_") if isinstance(driver, str) else ""
     path = f"{MODULES}/{module}/version"
+    if module.endswith(("vfio_pci", "pci_stub", "pciback")):
+        return None  # These only hold a device for a virtual machine, and have no version worth comparing.
     if driver == "nvidia":
         banner = evidence.files.get(NVIDIA_VERSION)
         return text(evidence, path) or search(r"^NVRM version:.*?\s(\d+(?:\.\d+)+)(?:\s|$)", banner)
@@ -36,11 +38,6 @@ def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -
         return IN_KERNEL if found and found == release else found
     # Otherwise only a driver built outside the kernel's tree has a version file.
     return IN_KERNEL if module in evidence.dirs.get(MODULES, ()) else None
-
-
-def is_for_guests(driver: str | Absent | None) -> bool:
-    """Whether a driver only holds a device for a virtual machine, and so has no version worth comparing."""
-    return isinstance(driver, str) and bool(re.search(r"vfio[-_]pci$|^pci[-_]stub$|pciback$", driver))
 
 
 def flavor(evidence: Evidence) -> str | None:

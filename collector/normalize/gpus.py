@@ -87,9 +87,7 @@ def _gpu(
         gpu = merge(gpu, intel.gpu(evidence["intel"], address))
     return replace(
         merge(gpu, gpu_models.gpu(evidence["names"], gpu)),
-        driver_version=None
-        if drivers.is_for_guests(gpu.driver)
-        else drivers.version(evidence["drivers"], gpu.driver, evidence["system"]),
+        driver_version=drivers.version(evidence["drivers"], gpu.driver, evidence["system"]),
         driver_on_disk=drivers.on_disk(evidence["modules.disk"], gpu.vendor),
         driver_flavor=drivers.flavor(evidence["drivers"]) if gpu.driver == "nvidia" else None,
     )

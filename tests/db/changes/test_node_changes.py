@@ -119,7 +119,7 @@ def test_the_facts_of_a_node(site):
             "slot_label": "OAM 0",
             "pcie_path": "0000:03:01.1 0000:04:00.0 0000:05:00.0",
             "acs": False,
-            "pcie_speed": 2.5,
+            "pcie_speed": 32,
         },
         "nics": {
             "name": "mlx5_0",
