@@ -47,11 +47,10 @@ def read_bus(evidence: Evidence) -> Bus:
             virtual.add(address)
     doubtful = {address for address in devices if evidence.failed(f"{DEVICES}/{address}/physfn")}
     # Some tools copy each device's ids, but neither of the two places that name its driver.
-    if not any(path.endswith(("/driver", "/uevent")) for path in (*evidence.links, *evidence.files)):
+    names_drivers = any(path.endswith(("/driver", "/uevent")) for path in (*evidence.links, *evidence.files))
+    if len(devices) > 1 and not names_drivers:
         devices = {address: replace(device, driver=None) for address, device in devices.items()}
-    unread_ids = any(
-        device.device_id is None or is_gpu(device) is None for device in devices.values()
-    ) and bool(evidence.unread)
+    lacks_ids = any(None in (device.device_id, is_gpu(device)) for device in devices.values())
     # An empty bus counts as not listed, since it comes from a sandbox or a partial copy.
     return Bus(
         devices,
@@ -60,7 +59,7 @@ def read_bus(evidence: Evidence) -> Bus:
         doubtful,
         listed=bool(listed and devices),
         failed=evidence.failed(DEVICES),
-        unread_ids=unread_ids,
+        unread_ids=lacks_ids and bool(evidence.unread),
     )
 
 

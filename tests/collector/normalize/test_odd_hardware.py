@@ -17,6 +17,7 @@ from tests.lab import machines
 DEVICE = "sys/bus/pci/devices/0000:03:00.0"
 NODES = "sys/class/kfd/kfd/topology/nodes"
 CPUS = "sys/devices/system/cpu"
+ARM_CORE = "processor : {}\nCPU implementer : 0x41\nCPU part : {}\n\n"
 
 
 def pci(vendor, device, pci_class, folder=DEVICE, **others):
@@ -55,6 +56,11 @@ CASES = {
                 "partitions": None,
             }
         ],
+    ),
+    "a copy that names no device's driver": (
+        pci("10de", "2330", "030200") | pci("8086", "1521", "020000", "sys/bus/pci/devices/0000:04:00.0"),
+        "gpu",
+        [{"driver": None}],
     ),
     "ids only in uevent": (
         {f"{DEVICE}/uevent": "DRIVER=amdgpu\nPCI_CLASS=38000\nPCI_ID=1002:740C"},
@@ -171,6 +177,16 @@ CASES = {
         },
         "host",
         [{"cpu_sockets": 2, "cpu_cores": 2, "cpu_threads": 4}],
+    ),
+    "two kinds of Arm cores": (
+        {"proc/cpuinfo": ARM_CORE.format(0, "0xd87") + ARM_CORE.format(1, "0xd85")},
+        "host",
+        [{"cpu_model": "Cortex-A725 + Cortex-X925"}],
+    ),
+    "LoongArch": (
+        {"proc/cpuinfo": "system type : generic\n\nprocessor : 0\nModel Name : Loongson-3C6000"},
+        "host",
+        [{"cpu_model": "Loongson-3C6000"}],
     ),
     "Arm clusters that repeat core ids, and no package id": (
         {f"{CPUS}/online": "0-1", "proc/cpuinfo": "processor : 0\nCPU implementer : 0x41\nCPU part : 0xd4f"}

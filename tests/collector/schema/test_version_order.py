@@ -1,4 +1,5 @@
 import itertools
+import subprocess
 
 import pytest
 
@@ -22,3 +23,13 @@ from collector.schema import version_order
 def test_versions_are_ordered(rising):
     for older, newer in itertools.combinations(rising.split(), 2):
         assert version_order.compare(older, newer) < 0 < version_order.compare(newer, older), (older, newer)
+
+
+def test_kernels_are_ordered_as_by_rpm(program):
+    builds = (
+        "513.24.1.el8_9 553.el8_10 553.0.1.el8_10 553.5.1.el8_10 553.16.1.el8_10 553.16.1.el8_10.1 1160.el7"
+    )
+    pairs = list(itertools.product(builds.split(), repeat=2))
+    macros = " ".join(f'%{{lua: print(rpm.vercmp("{a}", "{b}"))}}' for a, b in pairs)
+    by_rpm = subprocess.run([program("rpm"), "--eval", macros], capture_output=True, text=True).stdout.split()
+    assert [version_order.compare(f"4.18.0-{a}", f"4.18.0-{b}") for a, b in pairs] == list(map(int, by_rpm))
