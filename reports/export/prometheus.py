@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from collector.schema import Gpu, Host, Nic, Port, Record, Value, plain
+from collector.schema import Gpu, Host, Nic, Port, R, Record, Value, plain
 from reports.audit import Audit
 
 Sample = tuple[Mapping[str, Value], object]
@@ -42,7 +42,7 @@ GAUGES: dict[str, tuple[type[Record], str, float]] = {
 def exposition(audit: Audit, hosts: set[str]) -> str:
     known = {host: each for host, each in audit.state.known.items() if host in hosts}
 
-    def records(subject: type[Record]) -> Iterator[tuple[dict[str, Value], Record]]:
+    def records(subject: type[R]) -> Iterator[tuple[dict[str, Value], R]]:
         for host, each in known.items():
             for record in each.records(subject):
                 yield {"host": host, **{key: getattr(record, key) for key in subject.keys}}, record
@@ -71,8 +71,7 @@ def exposition(audit: Audit, hosts: set[str]) -> str:
         lines += _metric(
             metric, help, [(place, value * scale) for place, value in values if plain(value) is not None]
         )
-    ports = ((place, getattr(port, "state", None)) for place, port in records(Port))
-    states = [(place, state == "up") for place, state in ports if state]
+    states = [(place, port.state == "up") for place, port in records(Port) if port.state]
     lines += _metric("inv_port_up", "Whether the port is up, and so can carry traffic", states)
     return "".join(lines)
 
