@@ -1,4 +1,4 @@
-"""The health of an RDMA port: its lanes, physical state, error counters and GID table."""
+"""The health of a port: its lanes, physical state, error counters and GID table."""
 
 import re
 from collections.abc import Mapping
@@ -8,8 +8,8 @@ from typing import Any
 from collector.capture import Evidence
 from collector.normalize.error_counts import count
 from collector.normalize.values import integer, meaningful, search, text
-from collector.probe.network import RDMA
-from collector.probe.ports import COUNTERS
+from collector.probe.network import INTERFACES, RDMA
+from collector.probe.ports import COUNTERS, FABRIC_MANAGERS
 from collector.schema import ABSENT, Port
 
 ROCE_VERSIONS = {"IB/RoCE v1": "v1", "RoCE v2": "v2"}
@@ -17,6 +17,8 @@ MAX_GIDS = 64
 
 
 def add_to(port: Port, evidence: Mapping[str, Evidence]) -> Port:
+    if port.link_layer == "Ethernet" and port.interface:
+        port = replace(port, carrier_losses=_carrier_losses(evidence["net.errors"], port.interface))
     if not port.rdma_name:
         return port
     ports = f"{RDMA}/{port.rdma_name}/ports"
@@ -34,10 +36,18 @@ def add_to(port: Port, evidence: Mapping[str, Evidence]) -> Port:
     )
     if str(port.port) not in errors.dirs.get(ports, ()):
         return port
+    has_none = errors.unread.get(f"{folder}/counters", "").endswith(FABRIC_MANAGERS)
     counts: dict[str, Any] = {
-        field: count(errors, f"{folder}/counters/{file}") for field, file in COUNTERS.items()
+        field: ABSENT if has_none else count(errors, f"{folder}/counters/{file}")
+        for field, file in COUNTERS.items()
     }
     return replace(port, **counts)
+
+
+def _carrier_losses(evidence: Evidence, interface: str) -> int | None:
+    changes = integer(text(evidence, f"{INTERFACES}/{interface}/carrier_changes"))
+    losses = integer(text(evidence, f"{INTERFACES}/{interface}/carrier_down_count"))
+    return losses if changes is None else changes // 2
 
 
 def _gids(evidence: Evidence, folder: str) -> str | None:

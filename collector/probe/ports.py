@@ -1,4 +1,4 @@
-"""The health of RDMA ports: InfiniBand's physical state and error counters, and RoCE's GID table."""
+"""The health of ports: InfiniBand's physical state and counters, RoCE's GIDs, and Ethernet's carrier."""
 
 import errno
 import os
@@ -7,6 +7,7 @@ from typing import Dict, Iterator, Optional, Tuple
 
 from .network import INTERFACES, RDMA, _physical
 from .pci import DEVICES, addresses_in
+from .pcie import ids_of
 from .section import Section
 
 #: The files in a port's `counters`, by the field that each gives.
@@ -18,6 +19,8 @@ COUNTERS = {
     "integrity_errors": "local_link_integrity_errors",
     "buffer_overruns": "excessive_buffer_overrun_errors",
 }
+FABRIC_MANAGERS = "it belongs to Fabric Manager"
+CONNECTX_7, INFINIBAND_CLASS = ("15b3", "1021"), "020700"
 MAX_VPD_BYTES = 4096
 INVALID = "error: " + os.strerror(errno.EINVAL)
 #: Kernels differ in how they fail the read of an empty entry of a GID table.
@@ -38,15 +41,21 @@ def errors(section: Section) -> None:
         if layer != "InfiniBand" or not is_up:
             section.skip(folder, "not an InfiniBand port that is up")
         elif _is_fabric_managers(section, device):
-            section.skip(folder, "it belongs to Fabric Manager")
+            section.skip(folder, FABRIC_MANAGERS)
         else:
-            for name in COUNTERS.values():
-                section.read(f"{folder}/{name}")
+            for path in (f"{folder}/{name}" for name in COUNTERS.values()):
                 # Firmware that refuses one counter refuses all, and the kernel logs each refusal.
-                if section.unread.get(f"{folder}/{name}") == INVALID:
-                    del section.unread[f"{folder}/{name}"]
+                # Older kernels answer "N/A (no PMA)" where newer ones fail.
+                if "N/A" in (section.read(path) or "") or section.unread.get(path) == INVALID:
+                    section.unread.pop(path, None)
                     section.skip(folder, "its firmware refuses")
                     break
+
+
+def carrier(section: Section) -> None:
+    """Keep how often each interface lost its link. Before Linux 4.16, only the changes are counted."""
+    for name in _physical(section, INTERFACES):
+        section.read_first(f"{INTERFACES}/{name}/carrier_down_count", f"{INTERFACES}/{name}/carrier_changes")
 
 
 def _ports(section: Section) -> Iterator[Tuple[str, str, str, bool]]:
@@ -60,9 +69,17 @@ def _ports(section: Section) -> Iterator[Tuple[str, str, str, bool]]:
 
 
 def _is_fabric_managers(section: Section, device: str) -> bool:
-    """Whether this function manages NVSwitches. Only root may read the product data that says so."""
-    addresses = addresses_in(section.links.get(device))
-    path = f"{DEVICES}/{addresses[-1]}/vpd" if addresses else device + "/device/vpd"
+    """Whether this function is of the ConnectX-7 through which Fabric Manager reaches NVSwitches."""
+    address = "".join(addresses_in(section.links.get(device))[-1:])
+    ids = ids_of(section, address)
+    if ids.device and (ids.vendor, ids.device) != CONNECTX_7:
+        return False
+    # An adapter has at most two InfiniBand ports. That of an HGX baseboard shows four functions.
+    functions = [ids_of(section, address[:-1] + number) for number in "0123"]
+    if all(function == (*CONNECTX_7, INFINIBAND_CLASS) for function in functions):
+        return True
+    # The product data comes last, since only root may read it, and the card's firmware has to answer.
+    path = f"{DEVICES}/{address}/vpd" if address else device + "/device/vpd"
     data = section.peek_part(path, 0, MAX_VPD_BYTES)
     section.unread.pop(path, None)
     return b"SMDL" in (data or b"")

@@ -75,6 +75,7 @@ SECTIONS: Dict[str, Collect] = {
     "disks": storage.scsi,
     "rdma": network.rdma,
     "net": network.interfaces,
+    "net.errors": ports.carrier,
     "nvidia": nvidia.devices,
     "pci.links": pcie.links,
     "pci.acs": pcie.access_control,

@@ -17,7 +17,7 @@ OF_GPUS = [
 ]
 OF_PORTS = [
     *("lanes", "link_downed", "link_recoveries", "symbol_errors", "receive_errors"),
-    *("integrity_errors", "buffer_overruns"),
+    *("integrity_errors", "buffer_overruns", "carrier_losses"),
 ]
 
 

@@ -53,22 +53,21 @@ def errors(evidence: Evidence, address: str) -> Gpu:
         blocks.setdefault(block, []).append(f"{folder}/ras/{name}")
     memory = blocks.pop("umc")
 
-    def of_others(label: str) -> Count:
+    def of_others(*labels: str) -> Count:
         if evidence.failed(f"{folder}/ras"):
             return None
-        return total(_block_count(evidence, paths, label) for paths in blocks.values())
+        return total(_block_count(evidence, paths, label) for paths in blocks.values() for label in labels)
 
     uncorrected = _block_count(evidence, memory, "ue:")
-    has_deferred = any("de:" in evidence.files.get(path, "") for path in memory)
     retired, pending, failed = _bad_pages(evidence, f"{folder}/ras/{BAD_PAGES}")
     found = Gpu(
         pci_address=address,
         ecc_corrected=_block_count(evidence, memory, "ce:"),
         ecc_uncorrected=uncorrected,
         ecc_uncorrected_since_reset=uncorrected,
-        ecc_deferred=_block_count(evidence, memory, "de:") if has_deferred or uncorrected is None else ABSENT,
+        ecc_deferred=_block_count(evidence, memory, "de:"),
         ras_corrected=of_others("ce:"),
-        ras_uncorrected=of_others("ue:"),
+        ras_uncorrected=of_others("ue:", "de:"),
         bad_pages_retired=retired,
         bad_pages_pending=pending,
         bad_pages_failed=failed,
@@ -83,6 +82,9 @@ def errors(evidence: Evidence, address: str) -> Gpu:
 
 def _block_count(evidence: Evidence, paths: list[str], label: str) -> Count:
     """One block's count. If it has files of both spellings, they count the same errors."""
+    if label == "de:" and not any(label in evidence.files.get(path, "") for path in paths):
+        # Not every block or driver counts deferred errors.
+        return None if _block_count(evidence, paths, "ue:") is None else ABSENT
     tried = [path for path in paths if path in evidence.files or path in evidence.unread]
     counts = [count(evidence, path, label) for path in tried or paths]
     if None in counts:
@@ -102,7 +104,8 @@ def _bad_pages(evidence: Evidence, path: str) -> list[Count]:
 def xgmi_links_down(evidence: Evidence, address: str) -> int | None:
     """A link's state is 0 if it is down, 1 if up, 2 if a guest may not know, and 65535 if it is unused."""
     states = search(r"^(-?\d+(?: -?\d+)*)$", evidence.files.get(f"{DEVICES}/{address}/{LINK_STATES}"))
-    return states.split().count("0") if states else None
+    known = [state for state in (states or "").split() if state in ("0", "1")]
+    return known.count("0") if known else None
 
 
 def has_no_memory_size(evidence: Evidence, address: str) -> bool:

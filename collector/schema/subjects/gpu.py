@@ -211,7 +211,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         formula="the sum, without umc",
     )
     ras_uncorrected: int | Absent | None = counter(
-        "Uncorrected ones", "{pci}/ras/*#ue", formula="the sum, without umc"
+        "Uncorrected and deferred ones", "{pci}/ras/*#ue|de", formula="the sum, without umc"
     )
     bad_pages_retired: int | Absent | None = reading("Bad pages that amdgpu has taken out of use", _BAD_PAGES)
     bad_pages_pending: int | Absent | None = reading("Those that it is yet to", _BAD_PAGES)

@@ -120,6 +120,11 @@ class Port(Record):
     buffer_overruns: int | Absent | None = _counter(
         "Times that its buffer ran over", "excessive_buffer_overrun_errors", 4
     )
+    carrier_losses: int | None = counter(
+        "Times that an Ethernet link went down since its driver loaded; setting it up takes a few",
+        _NET + "/carrier_*",
+        formula="carrier_down_count, else half of carrier_changes",
+    )
     roce_gids: str | Absent | None = setting(
         "The kinds of entry in a RoCE port's GID table, by index",
         f"{_PORT}/gid_attrs/types/*; {_PORT}/gids/*",

@@ -5,8 +5,10 @@ import pytest
 from collector.probe import sudo
 from collector.probe.options import Options
 from collector.probe.root import Root
+from collector.probe.run import take_capture
 from collector.probe.section import Job, Section
 from tests.lab import machines
+from tests.lab.sysfs import EACCES, Sysfs, adapter, amd_gpu
 
 
 def test_root_on_alternate_nights_is_no_drift(site):
@@ -16,7 +18,16 @@ def test_root_on_alternate_nights_is_no_drift(site):
         assert site.observe(machine) == []
     assert site.json("drift", "--since", "2025-01-01", "--all") == {"changes": []}
     assert len(site.json("export", "dimms")) == 4
-    assert "acs" in site.json("export", "gpus")[0]["stale_fields"].split()
+    assert {"acs", "pcie_max_payload"} <= set(site.json("export", "gpus")[0]["stale_fields"].split())
+
+
+def test_root_is_asked_only_for_what_needs_it(monkeypatch):
+    """Unreadable product data must not make root read a port's counters again."""
+    asked = []
+    monkeypatch.setattr(sudo, "read_as_root", lambda _, names, __: asked.extend(names) or {})
+    files = adapter({"counters/link_downed": 0}, vpd=EACCES) | amd_gpu({"ras/aca_umc": EACCES})
+    take_capture(Sysfs(files), Options(sudo=True))
+    assert set(asked) == {"smbios", "pci.acs", "pci.control", "nvme.errors", "amdgpu.errors"}
 
 
 def test_sudo_granted_and_refused(site, sshd, python36, unprivileged):

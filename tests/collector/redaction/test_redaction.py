@@ -35,6 +35,23 @@ def test_a_redacted_capture_has_the_same_specs_and_none_of_the_ids(site, build):
     assert len({gpu["uuid"] for gpu in site.json("export", "gpus", "redacted-host")}) == 8
 
 
+def test_a_redacted_capture_has_the_same_faults(site):
+    machine = machines.mi300x("node")
+    gpu = machine.gpus[0]
+    gpu.ecc_deferred, gpu.bad_pages, gpu.xgmi_links_down, gpu.aer = 3, "RF", 1, (5, 0, 0)
+    machine.nics[0].counters, machine.memory_errors = {"link_downed": 40}, {"DIMM_A1": (0, 2)}
+    site.observe(machine)
+    (site.folder / "bug.json").write_text(site.run("export", "capture", "node", "--redact").out)
+    site.ingest("bug.json")
+    for table, counts in {
+        "gpus": {"ecc_deferred": 3, "bad_pages_failed": 1, "xgmi_links_down": 1, "pcie_corrected": 5},
+        "ports": {"link_downed": 40},
+        "edac": {"name": "DIMM_A1", "uncorrected": 2},
+    }.items():
+        rows = site.json("export", table, "redacted-host", "--all")
+        assert sum(counts.items() <= row.items() for row in rows) == 1
+
+
 def test_redaction_drops_columns_that_we_do_not_know(site):
     site.run(
         "ingest",
