@@ -47,7 +47,7 @@ def audit(
               inv audit --severity critical --format nodeset
               inv audit --strict 'gpu[065-128]'
               inv audit --pin gpu001
-    Exit codes: 0 no finding; 1 some, or with --strict something not checked; 2 bad input.
+    Exit codes: 0 no finding; 1 some, or a gap with --strict; 2 bad input.
     """
     from db.archive import editing
     from inv.render import audit as render

@@ -95,6 +95,7 @@ def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str,
     """
     layouts: dict[Hashable, dict[str, Layout]] = defaultdict(dict)
     found: dict[tuple[str, str], Hashable] = {}
+    lacking = {member.name for member in peers if member.past.lost_devices(subject, member.all(subject))}
     for member in peers:
         for device in member.all(subject):
             model, place = getattr(device, subject.role_field), device.ref.component
@@ -105,7 +106,7 @@ def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str,
     for model, hosts in layouts.items():
         usual = _usual_layout(list(hosts.values()))
         for host, places in hosts.items():
-            order = usual if _fits(places, usual) else places
+            order = usual if _fits(places, usual) or host in lacking else places
             for place in places:
                 found[host, place] = (model, len(order), order.index(place) if place in order else place)
     return found

@@ -197,7 +197,7 @@ class Machine:
     #: EDAC's corrected and uncorrected errors, by slot.
     memory_errors: dict = field(default_factory=dict)
     cut_links: set = field(default_factory=set)
-    #: Files that are laid over all others, such as those of `tests.lab.parts`.
+    #: Files that are laid over all others, such as those of `tests.lab.parts`. `*/END` names one by its end.
     files: dict = field(default_factory=dict)
     #: Paths whose reads fail, or never return.
     unreadable: set = field(default_factory=set)

@@ -1,5 +1,6 @@
 """Write a simulated machine as the files that its kernel would show."""
 
+import fnmatch
 import os
 import posixpath
 import random
@@ -94,7 +95,10 @@ def _files(machine):
         else:
             banner = f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {machine.driver_version}"
             files |= {"/proc/driver/nvidia/version": banner, "/proc/driver/nvidia/params": "NvLinkDisable: 0"}
-    return files | machine.files
+    for name, content in machine.files.items():
+        (path,) = fnmatch.filter(files, name) if name.startswith("*/") else (name,)
+        files[path] = content
+    return files
 
 
 def _host(machine, boot, moment):

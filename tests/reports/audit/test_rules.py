@@ -191,7 +191,7 @@ def test_what_every_host_loses_is_a_finding_until_it_is_expected(site):
     site.nights += 400
     site.night_of(fleet)
     assert [each[:3] for each in found(site)] == [(each.name, "missing-device", "disk") for each in fleet]
-    site.inventory(*fleet, expect={"host.disk_count": len(fleet[0].disks)})
+    site.inventory(groups={"all": {"hosts": ["n[1-3]"], "expect": {"host.disk_count": len(fleet[0].disks)}}})
     assert found(site) == []
 
 
