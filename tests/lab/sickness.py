@@ -1,4 +1,4 @@
-"""Hardware faults, as the kernel and NVML show them. Each strikes the host's `n`th part, so that hosts differ.
+"""Hardware faults, as the kernel and NVML show them. `n` picks the part, so that hosts differ.
 
 The text of each file is that of the kernel's source: amdgpu_ras.c, amdgpu_aca.c, pci-sysfs.c, aer.c,
 edac_mc_sysfs.c, node.c and infiniband/core/sysfs.c.

@@ -40,7 +40,9 @@ def missing_device(member: Member) -> Iterator[Fault]:
         if lost := member.past.lost_devices(subject, devices):
             yield lost
         elif subject is Gpu and member.host.gpu_count is not None:
-            count = sum(is_on_board_of_eight(gpu, member) for gpu in member.all(Gpu))
+            # A sick GPU may give another name, or none.
+            ids = {gpu.device_id for gpu in member.all(Gpu) if is_on_board_of_eight(gpu, member)}
+            count = sum(gpu.device_id in (*ids, None) for gpu in member.all(Gpu)) if ids else 0
             if 5 <= count <= 7:
                 yield Fault("gpu", count, 8, detail="on a board for eight")
 
