@@ -2,9 +2,11 @@
 
 The host is simulated, and is scanned through a real sshd. Its clocks and uptime move each night.
 SQLite grows by whole pages, so the answers are then stored in turn for many nights.
+Then the same is measured for a host on which one GPU corrects more errors every night.
 """
 
 import tempfile
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from itertools import cycle, islice
@@ -22,7 +24,7 @@ from tests.lab import machines, roots
 from tests.lab.sshd import Sshd
 
 SCANS = 10
-NIGHTS = 2000
+NIGHTS, TICKING_NIGHTS = 2000, 365
 
 
 def measure(folder: Path, server: Sshd, mode: str) -> str:
@@ -36,18 +38,29 @@ def measure(folder: Path, server: Sshd, mode: str) -> str:
         answers.append(Ssh(ScanSettings(workers=1)).run(target, script, Attempt(target.timeout)))
         captures.append(capture.from_answer(answers[-1], held))
         held = captures[-1].digests
-    sizes = []
-    with migrations.writing(str(folder / f"{mode}.db")) as archive:
-        for night in [captures[0], *islice(cycle(captures[1:]), NIGHTS)]:
-            writer = ScanWriter(archive, "scan", Fleet())
-            writer.store(target.name, datetime.now(UTC), night)
-            writer.finish()
-            sizes.append(archive.path.stat().st_size)
+    grown = growth(folder / f"{mode}.db", [captures[0], *islice(cycle(captures[1:]), NIGHTS)])
     return (
         f"8 x MI300X in {mode}: first answer {len(answers[0])} bytes,"
-        f" later ones at most {max(map(len, answers[1:]))};"
-        f" the archive grows by {(sizes[-1] - sizes[0]) / NIGHTS:.0f} bytes a night"
+        f" later ones at most {max(map(len, answers[1:]))}; the archive grows by {grown:.0f} bytes a night"
     )
+
+
+def ticking() -> Iterator[capture.Capture]:
+    machine = machines.mi300x("node")
+    for _ in range(1 + TICKING_NIGHTS):
+        machine.gpus[0].ecc_corrected += 3
+        yield capture.from_document(roots.capture(machine))
+
+
+def growth(path: Path, nights: Iterable[capture.Capture]) -> float:
+    sizes = []
+    with migrations.writing(str(path)) as archive:
+        for night in nights:
+            writer = ScanWriter(archive, "scan", Fleet())
+            writer.store("node", datetime.now(UTC), night)
+            writer.finish()
+            sizes.append(archive.path.stat().st_size)
+    return (sizes[-1] - sizes[0]) / (len(sizes) - 1)
 
 
 if __name__ == "__main__":
@@ -58,3 +71,6 @@ if __name__ == "__main__":
                 print(measure(Path(temporary), sshd, partition_mode))
         finally:
             sshd.stop()
+        print(
+            f"with a counter that ticks: {growth(Path(temporary, 'ticking.db'), ticking()):.0f} bytes a night"
+        )

@@ -102,6 +102,11 @@ def page_not_retired(machine, n):
     _write(machine, _gpu(machine, n).address, {"ras/gpu_vram_bad_pages": pages})
 
 
+@fault("unequal-gpus", "outlier", build=machines.h100)
+def hbm_stack_is_gone(machine, n):
+    _gpu(machine, n).nvml = {"memory": 81559 * 4 // 5 << 20}
+
+
 @fault("missing-link")
 def xgmi_link_down(machine, n):
     table = bytearray(2208)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, product
 
 from collector.schema import ABSENT, Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
 from db.queries import subjects
@@ -127,6 +127,24 @@ def unequal_partitions(member: Member) -> Iterator[Fault]:
                 yield Fault.on(gpu, "compute_partition", expected=usual)
             elif gpu.partitions and gpu.partitions < most:
                 yield Fault.on(gpu, "partitions", expected=most)
+
+
+@rule(
+    "unequal-gpus",
+    WARNING,
+    "Power-cycle the node; if the GPU stays smaller, run the vendor's diagnostic and have it replaced.",
+    finds_differences=True,
+)
+def unequal_gpus(member: Member) -> Iterator[Fault]:
+    """A GPU has less memory or fewer compute units than its twin, which has the same board, VBIOS and modes."""
+    twins = defaultdict(list)
+    for gpu in filter(is_working, member.all(Gpu)):
+        modes = gpu.partitions, gpu.compute_partition, gpu.memory_partition, gpu.ecc_mode, gpu.mig_mode
+        twins[gpu.board(), gpu.revision, gpu.vbios, modes].append(gpu)
+    for gpus, name in product(twins.values(), ("memory_bytes", "compute_units")):
+        most = max(getattr(gpu, name) or 0 for gpu in gpus)
+        # A driver keeps a little more of one GPU's memory than of another's.
+        yield from (Fault.on(gpu, name, most) for gpu in gpus if 0 < (getattr(gpu, name) or 0) < 0.98 * most)
 
 
 @rule("mixed-firmware", WARNING, "Flash them to one version. A replaced GPU often comes with another.")
