@@ -136,7 +136,7 @@ def unequal_partitions(member: Member) -> Iterator[Fault]:
     finds_differences=True,
 )
 def unequal_gpus(member: Member) -> Iterator[Fault]:
-    """A GPU has less memory or fewer compute units than its twin, which has the same board, VBIOS and modes."""
+    """A GPU has less memory or fewer compute units than a twin of the same board, VBIOS and modes."""
     twins = defaultdict(list)
     for gpu in filter(is_working, member.all(Gpu)):
         modes = gpu.partitions, gpu.compute_partition, gpu.memory_partition, gpu.ecc_mode, gpu.mig_mode
