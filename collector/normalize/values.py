@@ -37,7 +37,6 @@ _SAMPLE_UUIDS = [
         "01020304-0506-0708-090a-0b0c0d0e0f10",
         "00112233-4455-6677-8899-aabbccddeeff",
         "01234567-89ab-cdef-0123-456789abcdef",
-        "11111111-2222-3333-4444-555555555555",
         "4c4c4544-0000-2010-8020-80c04f202020",  # Dell derives this from a blank service tag.
     )
 ]
