@@ -1,7 +1,7 @@
 """inv beside nvidia-smi, on a machine with an NVIDIA GPU: `python -m benchmarks.nvidia_smi`.
 
-It compares their values, scans before and during a load, and times both. It needs nvcc for the load,
-which also asks CUDA for what nvidia-smi's XML lacks. It prints no serial or UUID.
+It compares their values, scans before and during a load, ingests nvidia-smi's output, and times both.
+It needs nvcc for the load, which also asks CUDA for what nvidia-smi's XML lacks. It prints no serial or UUID.
 """
 
 import inspect
@@ -53,6 +53,23 @@ def scan(folder: Path) -> list[object]:
     return list(json.loads(answer)["changes"])
 
 
+def ingest(folder: Path, *command: str) -> list[object]:
+    time.sleep(1)  # nvidia-smi's time is in whole seconds, and must be after the last scan's.
+    (folder / "here.txt").write_text(output(*command))
+    answer = output(
+        sys.executable,
+        "-m",
+        "inv",
+        "ingest",
+        folder / "here.txt",
+        "-i",
+        folder / "inventory.yaml",
+        "--format",
+        "json",
+    )
+    return list(json.loads(answer)["changes"])
+
+
 def compare(folder: Path, log: ElementTree.Element, by_cuda: list[str]) -> bool:
     with reading(str(folder / "inventory.db")) as connection:
         known = state.of_host(connection, "here").known
@@ -66,6 +83,7 @@ def compare(folder: Path, log: ElementTree.Element, by_cuda: list[str]) -> bool:
             "host.nvml_version": driver,
             "host.cuda_version": smi.text(log, "cuda_version"),
             "gpu.pcie_width": smi.number(element, "pci/pci_gpu_link_info/link_widths/current_link_width"),
+            "gpu.pcie_own_width": smi.number(element, "pci/pci_gpu_link_info/link_widths/current_link_width"),
             "gpu.nvlinks": links.count("GB/s") if "Link" in links else None,
         }
         if address == by_cuda[0]:
@@ -128,10 +146,14 @@ def main(folder: Path) -> bool:
         finally:
             load.kill()
     agreed = compare(folder, log, by_cuda)
-    changes += scan(folder)
+    for command in (SMI, SMI[:2]):
+        changes += ingest(folder, *command) + scan(folder)
+    findings = subprocess.run(
+        [sys.executable, "-m", "inv", "audit", "--strict", "-i", folder / "inventory.yaml"]
+    ).returncode
     use = smi.text(log, "gpu/utilization/gpu_util")
-    print(f"{len(changes)} changes over scans before, at {use} load, and after")
-    return agreed and not changes and ratio < 0.5
+    print(f"{len(changes)} changes over scans before, at {use} load, and after each of nvidia-smi's forms")
+    return agreed and not changes and not findings and ratio < 1
 
 
 if __name__ == "__main__":

@@ -18,19 +18,19 @@ def number(element: Element, *paths: str) -> int | None:
 
 def switch(element: Element, path: str) -> bool | None:
     value = text(element, path)
-    return None if value is None else value in ("Enabled", "Yes")
+    return None if value is None else value in ("Enabled", "Yes", "Active")
 
 
-def ecc_errors(gpu: Element, kind: str, older: str) -> int | None:
+def ecc_errors(gpu: Element, kind: str, older: str, span: str = "aggregate") -> int | None:
     """nvidia-smi parts them by memory. NVML's total is their sum."""
-    tags = [each.tag for each in gpu.findall("ecc_errors/aggregate/*") if f"ram_{kind}" in each.tag]
-    counts = [number(gpu, f"ecc_errors/aggregate/{tag}") for tag in tags or [f"{older}/total"]]
+    tags = [each.tag for each in gpu.findall(f"ecc_errors/{span}/*") if f"ram_{kind}" in each.tag]
+    counts = [number(gpu, f"ecc_errors/{span}/{tag}") for tag in tags or [f"{older}/total"]]
     return None if counts.count(None) == len(counts) else sum(filter(None, counts))
 
 
 def of_gpu(gpu: Element) -> dict[str, Value]:
     """Memory is in MiB, which is all that nvidia-smi gives."""
-    serial = text(gpu, "serial")
+    serial, uuid = text(gpu, "serial"), text(gpu, "uuid")
     mode = text(gpu, "compute_mode")
     return {
         "gpu.model": text(gpu, "product_name"),
@@ -39,7 +39,7 @@ def of_gpu(gpu: Element) -> dict[str, Value]:
         "gpu.vbios": text(gpu, "vbios_version"),
         "gpu.part_number": text(gpu, "board_part_number"),
         "gpu.serial": serial if serial and serial.strip("0") else None,
-        "gpu.uuid": text(gpu, "uuid"),
+        "gpu.uuid": uuid if uuid and uuid.strip("GPU0-") else None,
         "gpu.firmware.gsp": text(gpu, "gsp_firmware_version"),
         "gpu.firmware.inforom_image": text(gpu, "inforom_version/img_version"),
         "gpu.firmware.inforom_oem": text(gpu, "inforom_version/oem_object"),
@@ -66,6 +66,46 @@ def of_gpu(gpu: Element) -> dict[str, Value]:
         "gpu.remapped_rows_uncorrectable": number(gpu, "remapped_rows/remapped_row_unc"),
         "gpu.remap_pending": switch(gpu, "remapped_rows/remapped_row_pending"),
         "gpu.remap_failed": switch(gpu, "remapped_rows/remapped_row_failure"),
+        **_health(gpu),
+    }
+
+
+def _health(gpu: Element) -> dict[str, Value]:
+    def slowdown(kind: str) -> bool | None:
+        found = (
+            switch(gpu, f"clocks_{word}_reasons/clocks_{word}_reason_hw_{kind}")
+            for word in ("event", "throttle")
+        )
+        return next((each for each in found if each is not None), None)
+
+    no_action = (
+        gpu.findtext("gpu_recovery_action") == "None" or text(gpu, "gpu_reset_status/reset_required") == "No"
+    )
+    state, cluster = text(gpu, "fabric/state"), text(gpu, "fabric/clusterUuid")
+    return {
+        "gpu.ecc_uncorrected_since_reset": ecc_errors(gpu, "uncorrectable", "double_bit", "volatile"),
+        "gpu.recovery_action": "none" if no_action else text(gpu, "gpu_recovery_action"),
+        "gpu.hw_slowdown": slowdown("slowdown"),
+        "gpu.hw_thermal_slowdown": slowdown("thermal_slowdown"),
+        "gpu.power_brake": slowdown("power_brake_slowdown"),
+        "gpu.sram_threshold_exceeded": switch(gpu, "ecc_errors/aggregate/sram_threshold_exceeded"),
+        "gpu.repair_pending": switch(gpu, "ecc_errors/tpc_repair_pending")
+        or switch(gpu, "ecc_errors/channel_repair_pending"),
+        "gpu.memory_unrepairable": switch(gpu, "ecc_errors/unrepairable_memory"),
+        "gpu.retired_pages_corrected": number(
+            gpu, "retired_pages/multiple_single_bit_retirement/retired_count"
+        ),
+        "gpu.retired_pages_uncorrected": number(gpu, "retired_pages/double_bit_retirement/retired_count"),
+        "gpu.retirement_pending": switch(gpu, "retired_pages/pending_retirement"),
+        "gpu.pcie_replays": number(gpu, "pci/replay_counter"),
+        "gpu.fabric_state": state and state.lower(),
+        "gpu.fabric_health": (text(gpu, "fabric/health/summary") or "").lower() or None,
+        "gpu.fabric_clique": number(gpu, "fabric/cliqueId"),
+        "gpu.fabric_cluster": cluster if cluster and cluster.strip("0-") else None,
+        "gpu.module_id": number(gpu, "platformInfo/module_id", "gpu_module_id"),
+        "gpu.tray": number(gpu, "platformInfo/tray_index"),
+        "gpu.chassis_serial": text(gpu, "platformInfo/chassis_serial_number"),
+        "gpu.minor_number": number(gpu, "minor_number"),
     }
 
 

@@ -14,7 +14,10 @@ from collector.probe.wire import canonical, digest
 #: The name of that section, which no capture's own section can have. Its paths are "SECTION PATH".
 SECTION = "(counters)"
 _IN_SECTIONS = re.compile(r".*\.errors|nvml")
-_PATH = re.compile(r"/(aca_\w+|aer_dev_\w+|\w+_count|counters/\w+|media_errors|\w+TotalEccErrors/.*)$")
+_PATH = re.compile(
+    r"/(aca_\w+|aer_dev_\w+|\w+_count|counters/\w+|media_errors"
+    r"|\w+TotalEccErrors/.*|\w+PcieReplayCounter|\w+FieldValues/links/\d+)$"
+)
 
 
 def split(capture: Capture) -> tuple[Capture, bytes | None]:

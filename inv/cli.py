@@ -60,7 +60,7 @@ def _root(
 
 
 def main() -> NoReturn:
-    # Collect garbage seldom: records make little, and Python's default makes a large audit take a fifth longer.
+    # Collect garbage seldom: records make little, and Python's default makes a large audit 20% slower.
     gc.set_threshold(200_000)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # The shell closed the stream, as with >&-.

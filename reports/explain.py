@@ -87,6 +87,8 @@ def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Exc
         value = None if name in places else getattr(as_captured, name)
         return places.get(name, [] if value is None else [str(value)])
 
+    for path, lines in sources.of(parsed.sections).find_lines(parsed.sections, as_captured, fact.attribute):
+        yield Excerpt(path, lines)
     for glob in fact.read_from.split("; "):
         used = re.findall(r"\{(\w+)\}", glob)
         template, _, keys = glob.partition("#")

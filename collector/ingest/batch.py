@@ -55,7 +55,7 @@ class Batch:
         """A file is accepted whole or not at all, except that each labelled host is judged separately."""
         reader = next((reader for reader in READERS if reader.recognises(file)), None)
         if reader is None:
-            *kinds, last = (reader.KIND for reader in reversed(READERS))
+            *kinds, last = (reader.KIND for reader in reversed(READERS) if reader.KIND)
             raise InputError(f"not {', '.join(kinds)}, or {last}")
         items = reader.read(file)
         if self._host is not None:
@@ -83,9 +83,10 @@ class Batch:
         yield from whole
 
     def observation(self, accepted: Accepted, known: Container[str]) -> Observation:
-        """Shorten the full hostname from a provisional source, if only the short name is known."""
+        """Shorten the full hostname from any source but the probe, if only the short name is known."""
         name, short = accepted.host, accepted.host.partition(".")[0]
-        shorten = accepted.is_provisional and self._host is None and name not in known and short in known
+        is_probed = sources.of(accepted.found.capture.digests).sets_status
+        shorten = not is_probed and self._host is None and name not in known and short in known
         return Observation(short if shorten else name, accepted.at, accepted.found.capture)
 
     def _accept(self, file: Input, found: FileCapture) -> Accepted:
@@ -122,7 +123,9 @@ class Batch:
 
 def _host_name(file: Input, found: FileCapture) -> str:
     """The hostname in the capture, or else the file's name without its suffixes."""
-    stem = re.sub(r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture))+$", "", file.path.absolute().name)
+    stem = re.sub(
+        r"(?i)(\.(tar|t?gz|t?bz2|t?xz|json|csv|txt|out|capture|xml|log))+$", "", file.path.absolute().name
+    )
     for name in (sources.hostname(found.capture), stem):
         if name and hostsets.NAME.fullmatch(name):
             return name

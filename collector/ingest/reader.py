@@ -14,6 +14,8 @@ from collector.errors import HostError, InputError
 from collector.text import decode
 
 STDIN = Path("-")
+#: The limit of a file that holds logs, and of any compressed file once it is unpacked.
+MAX_LOG_BYTES = 256 << 20
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Input:
     #: For a file in a spool, these are its host's name and the time when it was written.
     label: str | None = None
     written_at: datetime | None = None
+    #: For a compressed file, this is its content.
+    unpacked: bytes | None = None
 
     @cached_property
     def is_folder(self) -> bool:
@@ -32,8 +36,8 @@ class Input:
     @cached_property
     def stream(self) -> IO[bytes]:
         """The open file, positioned after `head` if that has been read. For a folder, it is empty."""
-        if self.is_folder:
-            return io.BytesIO()
+        if self.is_folder or self.unpacked is not None:
+            return io.BytesIO(self.unpacked or b"")
         return sys.stdin.buffer if self.path == STDIN else self.path.open("rb")
 
     @cached_property
@@ -42,10 +46,18 @@ class Input:
         return self.stream.read(MAX_CAPTURE_BYTES + 1)
 
     @cached_property
+    def start(self) -> str:
+        """Enough of the text to recognise the file by."""
+        return decode(self.head[:16384], errors="replace")
+
+    @cached_property
     def text(self) -> str:
+        self.check_size()
+        return decode(self.head, errors="replace")
+
+    def check_size(self) -> None:
         if len(self.head) > MAX_CAPTURE_BYTES:
             raise InputError(f"over the {MAX_CAPTURE_BYTES >> 20} MiB that a capture may have")
-        return decode(self.head, errors="replace")
 
     def close(self) -> None:
         if self.path != STDIN and "stream" in vars(self):

@@ -1,16 +1,16 @@
 """Read the sysinfo.csv of Omniperf and rocprofiler-compute as captures, one for each row."""
 
-import contextlib
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime
 from decimal import Decimal
 
 from collector.capture import Capture, Evidence
 from collector.errors import InputError
+from collector.ingest import times
 from collector.ingest.reader import FileCapture, Input
 from collector.normalize.values import clean, meaningful
 from collector.schema import Sysinfo
@@ -20,26 +20,6 @@ from collector.sources import sysinfo
 KIND = "a sysinfo.csv"
 #: These columns are dropped: they describe the profiled run, and a command line can hold secrets.
 NOT_KEPT = {"workload_name", "command", "ip_blocks", "version"}
-
-#: Hours ahead of UTC. The file has only a zone's short name, which some zones share.
-ZONES = {
-    name: hours
-    for names, hours in [
-        ("HST", -10), ("AKST", -9), ("PST AKDT", -8), ("MST PDT", -7), ("CST MDT", -6), ("EST CDT", -5),
-        ("EDT", -4), ("UTC GMT WET", 0), ("CET BST WEST", 1), ("CEST EET SAST", 2), ("EEST MSK IDT", 3),
-        ("IST", 5.5), ("HKT AWST", 8), ("JST KST", 9), ("AEST", 10), ("AEDT", 11), ("NZST", 12), ("NZDT", 13),
-    ]
-    for name in names.split()
-}  # fmt: skip
-AMBIGUOUS_ZONES = {"CST", "IST"}
-
-#: These are the formats of `%c` in the C, en_US and en_GB locales, and the ISO format.
-TIME_FORMATS = (
-    "%a %b %d %H:%M:%S %Y",
-    "%a %d %b %Y %I:%M:%S %p",
-    "%a %d %b %Y %H:%M:%S",
-    "%Y-%m-%d %H:%M:%S",
-)
 
 COLUMNS = {name: column for column in Sysinfo.declared() for name in Sysinfo.column_names(column)}
 
@@ -174,15 +154,5 @@ def _time(written: str) -> tuple[datetime | None, str | None]:
     """Read `Thu 21 Mar 2024 03:54:18 PM  (CDT)`."""
     clock, _, zone = " ".join(written.split()).removesuffix(")").partition(" (")
     clock = clock.removesuffix(zone).strip() if zone else clock
-    offset = re.fullmatch(r"([+-])([01]\d)([0-5]\d)?", zone)
-    hours = int(f"{offset[1]}1") * (int(offset[2]) + int(offset[3] or 0) / 60) if offset else ZONES.get(zone)
-    warning = None
-    if hours is None or zone in AMBIGUOUS_ZONES:
-        warning = f'took its time zone "{zone}" for UTC{hours or 0:+g}; --at gives another time'
-    tzinfo = timezone(timedelta(hours=hours or 0))
-    for time_format in TIME_FORMATS:
-        with contextlib.suppress(ValueError):
-            instant = datetime.strptime(clock, time_format).replace(tzinfo=tzinfo)
-            if instant.year > 1970:
-                return instant.astimezone(UTC), warning
-    return None, f'cannot read its time "{written}"; give one with --at' if written else None
+    taken_at, warning = times.in_zone(clock, zone)
+    return taken_at, warning if taken_at else times.unreadable(written) if written else None

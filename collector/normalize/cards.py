@@ -72,6 +72,12 @@ class Cards:
             return replace(card, **dict.fromkeys(FIELDS_FROM_PATH))
         return card
 
+    def own_width(self, address: str) -> int | None:
+        hop = real_hops([*self.bus.bridges[address], address], lambda hop: ids_of(self.bus.devices.get(hop)))[
+            -1
+        ]
+        return integer(text(self._evidence["pci.links"], f"{DEVICES}/{hop}/current_link_width"))
+
     def accelerators(self) -> list[Accelerator]:
         others = (address for address in self.of_class("12") if is_gpu(self.bus.devices[address]) is False)
         return [merge(Accelerator(pci_address=address), self.at(address)) for address in others]

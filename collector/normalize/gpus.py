@@ -68,13 +68,14 @@ def _gpu(
         pci_address=address, vendor=pci.GPU_VENDORS.get(device.vendor_id or ""), pci_class=device.pci_class
     )
     from_pci = merge(from_pci, replace(cards.at(address), driver_version=None, pcie_speed=None))
+    from_pci = replace(from_pci, pcie_own_width=cards.own_width(address) if from_pci.pcie_width else None)
     from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
     from_kfd = kfd_gpu.gpu(topology, from_amdgpu)
     # KFD's memory size differs from amdgpu's, on an APU by far, so it must not replace a failed read.
     if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
         from_kfd = replace(from_kfd, memory_bytes=None)
     if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, from_pci.pcie_width):
-        from_pci = replace(from_pci, pcie_width=None)
+        from_pci = replace(from_pci, pcie_width=None, pcie_own_width=None)
     from_drivers = merge(from_amdgpu, from_kfd, *([from_nvidia] if from_nvidia else []))
     # A bus on which nothing has a driver may be a copy of sysfs without its links.
     if from_drivers.driver and not any(isinstance(device.driver, str) for device in bus.devices.values()):

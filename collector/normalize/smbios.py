@@ -52,18 +52,19 @@ def dimms(evidence: Evidence) -> list[Dimm | Host]:
         return []
     filled = [
         _dimm(slot, entry)
-        for slot, entry in zip(_slot_names(entries), entries, strict=True)
+        for slot, entry in zip(
+            slot_names([(each.string(0x10), each.string(0x11)) for each in entries]), entries, strict=True
+        )
         if entry.number(0x0C, 2) and entry.number(0x12) not in ROM_TYPES
     ]
     return [*filled, Host(dimm_count=len(filled))]
 
 
-def _slot_names(entries: list[Structure]) -> list[str]:
-    names = [entry.string(0x10) or "slot" for entry in entries]
+def slot_names(locators: list[tuple[str | None, str | None]]) -> list[str]:
+    """Name each slot, empty ones too, by its locator and its bank's."""
+    names = [slot or "slot" for slot, _ in locators]
     if len(set(names)) < len(names):  # AMD's boards have a "DIMM 0" on each channel.
-        names = [
-            f"{entry.string(0x11) or ''} {name}".strip() for entry, name in zip(entries, names, strict=True)
-        ]
+        names = [f"{bank or ''} {name}".strip() for (_, bank), name in zip(locators, names, strict=True)]
     if len(set(names)) < len(names):
         names = [f"{name} #{position}" for position, name in enumerate(names)]
     return names

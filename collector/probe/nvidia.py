@@ -9,6 +9,9 @@ SWITCHES = "/proc/driver/nvidia-nvswitch/devices"
 # These belong to the `nvml` section. They are here so that their users need not import ctypes.
 NVML = "nvml"
 NOT_SUPPORTED = "N/A"
+NOT_IN_RELEASE = "skipped: not in this release of NVML"
+#: The bits of the reasons for slow clocks that the hardware itself sets.
+HW_SLOWDOWN, HW_THERMAL, HW_POWER_BRAKE = 0x08, 0x40, 0x80
 
 
 def devices(section: Section) -> None:

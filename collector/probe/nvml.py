@@ -6,15 +6,24 @@ A value is kept as nvml/ADDRESS/FUNCTION, followed by the call's numbers if it t
 import ctypes
 import threading
 from ctypes import byref, c_char, c_char_p, c_int, c_uint, c_ulonglong, c_void_p
-from typing import Any, List, Optional, Sequence
+from typing import Any, List
 
-from .nvidia import GPUS, NOT_SUPPORTED, NVML
+from . import nvml_health
+from .nvidia import GPUS, NVML
+from .nvml_caller import (
+    INVALID_ARGUMENT,
+    NO_FUNCTION,
+    NOT_FOUND,
+    SUCCESS,
+    UNSUPPORTED,
+    Caller,
+    Text,
+    versioned,
+)
 from .pci import is_asleep
 from .section import Section
 from .vendor_library import CallError, Report, call_library
 
-SUCCESS, INVALID_ARGUMENT, UNSUPPORTED, NO_PERMISSION = 0, 2, 3, 4
-NOT_FOUND, NO_FUNCTION, DEPRECATED = 6, 13, 26
 GRAPHICS_CLOCK, MEMORY_CLOCK = 0, 2
 CORRECTED, UNCORRECTED = 0, 1
 VOLATILE, AGGREGATE = 0, 1
@@ -22,8 +31,6 @@ MAX_LINKS = 64
 
 # Without persistence mode, each GPU takes up to three seconds to start.
 SECONDS_TO_START, SECONDS_PER_GPU = 5.0, 3.0
-
-Text = c_char * 96
 
 
 class Memory(ctypes.Structure):
@@ -65,6 +72,9 @@ CALLS: List[Any] = [
     *(("TotalEccErrors", (kind, AGGREGATE), [c_ulonglong]) for kind in (CORRECTED, UNCORRECTED)),
     ("TotalEccErrors", (UNCORRECTED, VOLATILE), [c_ulonglong]),
     ("RemappedRows", (), [c_uint] * 4),
+    ("PcieReplayCounter", (), [c_uint]),
+    ("ModuleId", (), [c_uint]),
+    ("MinorNumber", (), [c_uint]),
 ]
 
 
@@ -97,44 +107,6 @@ def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
     # nvmlShutdown is not needed, because the process ends here.
 
 
-class Caller:
-    """Calls NVML for the system or for one device, and reports each result."""
-
-    def __init__(self, library: ctypes.CDLL, report: Report, folder: str, *handle: c_void_p) -> None:
-        self.library, self.report, self.folder, self.handle = library, report, folder, handle
-
-    def call(self, function: str, *arguments: object) -> int:
-        if not hasattr(self.library, function):  # An older release of NVML lacks the function.
-            return NO_FUNCTION
-        return int(getattr(self.library, function)(*self.handle, *arguments))
-
-    def query(
-        self, function: str, numbers: Sequence[int], kinds: Sequence[Any], volatile: bool = False
-    ) -> Optional[str]:
-        results = [kind() for kind in kinds]
-        # A text buffer is followed by its length. The one function without that parameter ignores it.
-        length = [ctypes.sizeof(Text)] if kinds[0] is Text else []
-        status = self.call(function, *numbers, *map(byref, results), *length)
-        values = (result.value for result in results)
-        text = " ".join(v.decode("utf-8", "replace") if isinstance(v, bytes) else str(v) for v in values)
-        return self.keep("/".join(map(str, [function, *numbers])), status, text, volatile)
-
-    def keep(self, call: str, status: int, text: object, volatile: bool = False) -> Optional[str]:
-        key = f"{self.folder}/{call}"
-        if status in (SUCCESS, UNSUPPORTED):
-            (self.report.volatile if volatile else self.report.value)(key, NOT_SUPPORTED if status else text)
-        elif status in (NO_FUNCTION, DEPRECATED):
-            self.report.send("unread", key, "skipped: not in this release of NVML")
-        else:
-            fault = "denied" if status == NO_PERMISSION else "error"
-            self.report.send("unread", key, f"{fault}: {self.error_message(status)}")
-        return None if status else str(text)
-
-    def error_message(self, status: int) -> str:
-        text = (self.library.nvmlErrorString(status) or b"").decode("utf-8", "replace")
-        return f"{text} ({status})"
-
-
 def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
     handle = c_void_p()
     gpu = Caller(library, report, f"{NVML}/{address}", handle)
@@ -148,11 +120,11 @@ def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
     _memory(gpu)
     if (gpu.query("nvmlDeviceGetMigMode", (), [c_uint, c_uint]) or "").startswith("1"):
         _mig_devices(gpu)
-    _links(gpu)
+    nvml_health.query(gpu, _links(gpu))
 
 
 def _memory(gpu: Caller) -> None:
-    memory, older = Memory(ctypes.sizeof(Memory) | 2 << 24), (c_ulonglong * 3)()
+    memory, older = versioned(Memory, 2), (c_ulonglong * 3)()
     status = gpu.call("nvmlDeviceGetMemoryInfo_v2", byref(memory))
     if status == NO_FUNCTION:
         status, memory.total = gpu.call("nvmlDeviceGetMemoryInfo", older), older[0]
@@ -175,9 +147,12 @@ def _mig_devices(gpu: Caller) -> None:
     gpu.keep("nvmlDeviceGetMigDeviceHandleByIndex", status, "".join(sorted(lines)))
 
 
-def _links(gpu: Caller) -> None:
-    """Report a line for each NVLink: its number, whether it is up, and its remote type and address."""
-    lines, status = [], UNSUPPORTED
+def _links(gpu: Caller) -> List[int]:
+    """Report a line for each NVLink: its number, whether it is up, and its remote type and address.
+
+    Return the links' numbers.
+    """
+    lines, status = {}, UNSUPPORTED
     for link in range(MAX_LINKS):
         active, kind, remote = c_int(), c_int(), PciInfo()
         answer = gpu.call("nvmlDeviceGetNvLinkState", link, byref(active))
@@ -195,5 +170,6 @@ def _links(gpu: Caller) -> None:
                 status = SUCCESS if status in (UNSUPPORTED, NO_FUNCTION) else status
         if status:
             break
-        lines.append(f"{link} {active.value} {ends[0]} {ends[1] or '-'}\n")
-    gpu.keep("nvmlDeviceGetNvLinkState", status, "".join(lines))
+        lines[link] = f"{link} {active.value} {ends[0]} {ends[1] or '-'}\n"
+    gpu.keep("nvmlDeviceGetNvLinkState", status, "".join(lines.values()))
+    return list(lines)

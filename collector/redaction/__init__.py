@@ -53,7 +53,7 @@ class _Redactor:
 
     def section(self, name: str, evidence: Evidence) -> Evidence:
         # A file that no field is read from could hold anything.
-        if name in (source.name for source in SOURCES):
+        if name in (source.name for source in SOURCES if source.provisional):
             declared = {
                 glob for field in fields.all_fields().values() for glob in field.fact.read_from.split("; ")
             }
@@ -111,6 +111,7 @@ class _Redactor:
         )
 
     def _path(self, text: str) -> str:
+        text = re.sub(r"(?i)GPU-[0-9a-f][0-9a-f-]*", self._uuid, text)
         if "/lib/modules/" in text:  # A kernel's release can have the host's name.
             text = self._names.sub(HOST, text)
         # An interface can be named after its MAC address.

@@ -8,6 +8,9 @@ from collector.normalize.values import identifier
 
 SERIAL_FILES = ("product_serial", "board_serial", "serial", "nvmlDeviceGetSerial")
 ADDRESS_FILES = ("address", "perm_hwaddr", "node_guid", "product_uuid")
+TOOLS = ("nvidia-smi/", "dmidecode/")
+#: A GPU's own UUID is replaced wherever it stands, and so not here.
+_SECRET_LINE = re.compile(r"(?im)^([^:\n]*(?:serial|uuid)[^:\n]*: )(?!GPU-)(.+)")
 
 
 def redact(path: str, text: str, stand_in: Callable[[str], int]) -> str:
@@ -17,6 +20,14 @@ def redact(path: str, text: str, stand_in: Callable[[str], int]) -> str:
     def serial(value: str) -> str:
         return f"SERIAL{stand_in(value.strip()):06d}" if identifier(value.strip()) else value
 
+    def hide(value: str) -> str:
+        is_uuid = re.fullmatch("(?i)[0-9a-f-]{32,36}", value) and identifier(value)
+        return _same_shape(value, stand_in) if is_uuid else serial(value)
+
+    if path.startswith(TOOLS):
+        return _SECRET_LINE.sub(lambda found: found[1] + hide(found[2]), text)
+    if name in ("nvmlDeviceGetPlatformInfo", "nvmlDeviceGetGpuFabricInfo"):  # Each ends in an id.
+        return re.sub(r"(?<= )\S{4,}$", lambda found: hide(found[0]), text)
     if name in SERIAL_FILES:
         return serial(text) + "\n"
     if (name in ADDRESS_FILES and "/slots/" not in path) or path.endswith("/gids/0"):

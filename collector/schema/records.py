@@ -204,6 +204,8 @@ class Device(Record):
     total: ClassVar[str] = "pci_devices"
     #: The attributes that tell one part from another of its model, the best first.
     ids: ClassVar[tuple[str, ...]] = ()
+    #: Whether the first of those is a board's, which may have several of these devices.
+    shares_first_id: ClassVar[bool] = False
     #: The attribute that must be equal for two devices to play the same role in their hosts.
     role_field: ClassVar[str] = "device_id"
     paired_by: ClassVar[PairedBy] = PairedBy.MODEL

@@ -24,6 +24,8 @@ class Source:
     provisional: bool = False
     #: A quicker way to the hostname than parsing all of a capture.
     find_hostname: Callable[[Capture], str | None] | None = None
+    #: For `inv explain`, if fields' `read_from` do not name its evidence: the paths and lines of one value.
+    find_lines: Callable[[Sections, Record, str], Iterable[tuple[str, str]]] = lambda *_: ()
 
     def snapshot(self, sections: Sections) -> Snapshot:
         facts = {each.ref: each for each in map(self._covered, self.parse(sections)) if each}

@@ -1,4 +1,4 @@
-"""Line up a snapshot that lacks the PCI bus, as a support bundle does, with one that has it."""
+"""Line up a snapshot that lacks the PCI bus, as the output of nvidia-smi does, with one that has it."""
 
 from dataclasses import replace
 
@@ -6,11 +6,12 @@ from collector.schema import HOST, Gpu, Host, Nic, Port, Snapshot, host_of, reco
 
 
 def aligned(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
-    if _has_bus(known) == _has_bus(snapshot):
-        return known, snapshot
-    if _has_bus(snapshot):
-        return _with_nics_of(snapshot, known), snapshot
-    return known, _with_nics_of(known, snapshot) | {HOST: _host(known, snapshot)}
+    def beside(side: Snapshot, other: Snapshot) -> Snapshot:
+        if _has_bus(side):
+            return side
+        return (_with_nics_of(other, side) if _has_bus(other) else side) | {HOST: _host(other, side)}
+
+    return beside(known, snapshot), beside(snapshot, known)
 
 
 def _has_bus(facts: Snapshot) -> bool:
@@ -18,7 +19,7 @@ def _has_bus(facts: Snapshot) -> bool:
 
 
 def _host(known: Snapshot, snapshot: Snapshot) -> Host:
-    """A driver's folder lists only that driver's GPUs, and so cannot count a host's others."""
+    """A driver's folder or tool lists only that driver's GPUs, and so cannot count a host's others."""
     vendors = {gpu.vendor for gpu in records_of(Gpu, snapshot)}
     unlisted = any(
         gpu.vendor not in vendors or gpu.driver not in ("amdgpu", "nvidia") or gpu.driver_state != "bound"

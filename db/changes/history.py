@@ -124,8 +124,10 @@ def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
         if ref.subject == device.subject and isinstance(old := then.facts.get(ref), Device)
     ]
 
-    def likeness(removal: tuple[Device, KnownFacts]) -> tuple[bool, bool]:
-        return bool(pairing.same_part(removal[0], device)), removal[0].ref == device.ref
+    def likeness(removal: tuple[Device, KnownFacts]) -> tuple[bool, bool, bool]:
+        old, _ = removal
+        by_first_id = bool(pairing.same_part(old, device)) and not device.shares_first_id
+        return pairing.has_same_ids(old, device), by_first_id, old.ref == device.ref
 
     best = max(removed, key=likeness, default=None)
     if best is None or not any(likeness(best)):

@@ -72,11 +72,6 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
     def identical(a: Device, b: Device) -> bool:
         return same_part(a, b) is True
 
-    def wholly_identical(a: Device, b: Device) -> bool:
-        """Two devices on one board may share their best id, and differ only in another."""
-        ids = [(getattr(a, name), getattr(b, name)) for name in a.ids]
-        return identical(a, b) and all(first == second or None in (first, second) for first, second in ids)
-
     def may_be_same(a: Device, b: Device) -> bool:
         return same_part(a, b) is None
 
@@ -89,9 +84,10 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
 
     fixed = _has_fixed_places(old, new)
     pairs = []
-    for same in (wholly_identical, identical):
-        pairs += _take(before, after, PairKind.SAME, same, _same_address)
-        pairs += _take(before, after, PairKind.MOVED, same)
+    pairs += _take(before, after, PairKind.SAME, has_same_ids, _same_address)
+    pairs += _take(before, after, PairKind.MOVED, has_same_ids)
+    pairs += _take(before, after, PairKind.SAME, identical, _same_address)
+    pairs += _take(before, after, PairKind.MOVED, identical, lambda a, _: not a.shares_first_id)
     pairs += _take(before, after, PairKind.SAME, _same_address, may_be_same)
     pairs += _take(before, after, PairKind.MOVED, _unplaced, renumbered)
     pairs += _take(before, after, PairKind.REPLACED, _same_address)
@@ -159,6 +155,12 @@ def same_part(a: Device, b: Device) -> bool | None:
     if name := deciding_id(a, b):
         return bool(getattr(a, name) == getattr(b, name))
     return None if None in (a.model_key(), b.model_key()) or _same_model(a, b) else False
+
+
+def has_same_ids(a: Device, b: Device) -> bool:
+    """Whether they are one part by every id that both have. Two devices on one board may share the best."""
+    ids = [(getattr(a, name), getattr(b, name)) for name in a.ids]
+    return bool(same_part(a, b)) and all(first == second or None in (first, second) for first, second in ids)
 
 
 def _same_model(a: Device, b: Device) -> bool:

@@ -15,8 +15,8 @@ def ingest(
         list[Path],
         typer.Argument(
             metavar="PATH",
-            help="Captures, spool folders, root folders, root tarballs, sysinfo.csv, or the output of"
-            " clush or pdsh; - is standard input.",
+            help="Captures, spool folders, root folders and tarballs, sos reports, NVIDIA's bug reports,"
+            " sysinfo.csv, or the output of nvidia-smi -q, clush or pdsh; - is standard input.",
             readable=False,
         ),
     ],
@@ -25,7 +25,7 @@ def ingest(
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="When it was seen. [default: a capture's own time, else now]"),
+        typer.Option(metavar="WHEN", help="When it was seen. [default: the file's own time, else now]"),
     ] = None,
     format: options.DocumentFormat = TextOrJson.TEXT,
     inventory: options.Inventory = None,

@@ -43,6 +43,9 @@ class Member:
         """Whether the host has stopped answering since its facts were read."""
         return bool(self.state.tried[self.name].failure) or self.name in self.state.silent
 
+    def last_read(self, record: Record, name: str) -> datetime:
+        return self.state.known[self.name].last_read((record.ref, name))
+
     @cached_property
     def past(self) -> Past:
         return Past(self.seen.host_id, self.state.once(_changes_by_host).get(self.name, ()), self._series)
@@ -125,7 +128,8 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     tried = {name: last for name, last in attempts.items() if name not in retired}
     read = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
     newest = max((last.at for last in (*tried.values(), *read)), default=None)
-    usual = sorted(last.at for last in tried.values())[len(tried) // 2] if tried else None
+    scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)
+    usual = scanned[len(scanned) // 2] if scanned else None
     found = FleetState(connection, fleet, until, tried, newest, known, retired)
     for name in tried.keys() - known.keys():
         found.members.append(Member(name, tried[name], {}, found))
@@ -143,8 +147,8 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
                 connection, host=name, successful=True, sources=STATUS_SOURCES, at=until
             )
             last_read = answered.get(name, last_read)
-        # A host that is known only from a provisional source is never scanned, so it cannot be late.
-        if member.host.probed and due and due - last_read.at >= MAX_SILENCE:
+        # A host that is known only from imported files is never scanned, so it cannot be late.
+        if tried[name].source in STATUS_SOURCES and due and due - last_read.at >= MAX_SILENCE:
             found.silent[name] = last_read
     return found
 

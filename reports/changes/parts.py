@@ -8,6 +8,7 @@ from datetime import datetime
 from collector import hostsets
 from collector.errors import InputError
 from collector.schema import SUBJECTS, Device, Host, Port, Record
+from db.changes.pairing import has_same_ids
 from db.queries import Connection, observations, subjects
 from db.queries.changes import HostChange
 from reports.rows import Row, Table
@@ -47,10 +48,18 @@ def arrivals(connection: Connection, host_id: int, changes: Sequence[HostChange]
             known = {name: [value] for name in ids if isinstance(value := getattr(record, name), str)}
             if known and (at, record.ref.component) in came:
                 same = subjects.versions_with_id(connection, subject, known)
-                earlier = _stays(connection, [each for each in same if each.valid_from < at])
+                earlier = _stays(
+                    connection,
+                    [each for each in same if each.valid_from < at and _is_same(each.record, record)],
+                )
                 yield Arrival(
                     subject.subject, record.ref.component, next(iter(known.values()))[0], at, earlier
                 )
+
+
+def _is_same(a: Record, b: Record) -> bool:
+    """False for a device's twin on one board, which has the same serial."""
+    return not (isinstance(a, Device) and isinstance(b, Device) and a.shares_first_id) or has_same_ids(a, b)
 
 
 def stays(connection: Connection, serial: str) -> Table:

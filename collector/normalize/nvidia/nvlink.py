@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import combinations
 
 from collector.capture import Evidence
-from collector.normalize.nvidia.nvml import DeviceResults
 from collector.normalize.nvidia.procfs import kernel_address
+from collector.normalize.nvidia.results import DeviceResults
 from collector.probe.nvidia import NOT_SUPPORTED
 from collector.probe.pci import ADDRESS
 from collector.schema import ABSENT, Gpu, Link

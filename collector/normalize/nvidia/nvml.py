@@ -4,13 +4,17 @@ import re
 from collections import Counter
 
 from collector.capture import Evidence
-from collector.normalize.values import clean, identifier, integer, meaningful, search, text
+from collector.normalize.nvidia import health
+from collector.normalize.nvidia.results import DeviceResults
+from collector.normalize.values import identifier, integer, merge, search, text
 from collector.probe.nvidia import NOT_SUPPORTED, NVML
 from collector.schema import ABSENT, Absent, Firmware, Gpu, Host
 from collector.schema.subjects.gpu import NVML_FIRMWARE
 
 VERSION_MISMATCH = 18
 STATES = {"15": "lost", "16": "needs reset", "8": "lacks power", "11": "no interrupts"}
+#: From any other call, these errors say only that one value is not to be had.
+HANDLE_STATES = {"6": "not found", "999": "unknown error"}
 ARCHITECTURES = dict(
     enumerate(
         ["Kepler", "Maxwell", "Pascal", "Volta", "Turing", "Ampere", "Ada Lovelace", "Hopper", "Blackwell"], 2
@@ -29,45 +33,19 @@ def host(evidence: Evidence) -> Host:
     )
 
 
-class DeviceResults:
-    """NVML's results for one GPU. An unsupported call gives ABSENT, and a failed call gives None."""
-
-    def __init__(self, evidence: Evidence, address: str) -> None:
-        self.evidence, self.folder = evidence, f"{NVML}/{address}"
-
-    def raw(self, call: str) -> str | None:
-        return self.evidence.files.get(f"{self.folder}/nvmlDeviceGet{call}")
-
-    def text(self, call: str) -> str | None:
-        return meaningful(clean(self.raw(call)))
-
-    def number(self, call: str, position: int = 0) -> int | Absent | None:
-        if self.raw(call) == NOT_SUPPORTED:
-            return ABSENT
-        return integer(next(iter((self.text(call) or "").split()[position:]), None))
-
-    def quantity(self, call: str) -> int | None:
-        return integer(self.text(call)) or None
-
-    def switch(self, call: str, position: int = 0) -> bool | Absent | None:
-        value = self.number(call, position)
-        return bool(value) if isinstance(value, int) else value
-
-    def state(self) -> str | None:
-        faults = [why for path, why in self.evidence.unread.items() if path.startswith(self.folder + "/")]
-        codes = {search(r"\((\d+)\)$", why) for why in faults}
-        for code, state in STATES.items():
-            if code in codes:
-                return state
-        return "ok" if self.raw("NvLinkState") is not None else None
+def _state(results: DeviceResults) -> str | None:
+    for states, codes in ((STATES, results.error_codes()), (HANDLE_STATES, results.error_codes("GetHandle"))):
+        if found := [state for code, state in states.items() if code in codes]:
+            return found[0]
+    return "ok" if results.raw("NvLinkState") is not None else None
 
 
 def gpu(evidence: Evidence, address: str) -> Gpu:
     results = DeviceResults(evidence, address)
     vbios, mode = identifier(results.text("VbiosVersion")), results.number("ComputeMode")
-    return Gpu(
+    found = Gpu(
         pci_address=address,
-        nvml_state=results.state(),
+        nvml_state=_state(results),
         model=results.text("Name"),
         arch=ARCHITECTURES.get(results.quantity("Architecture") or 0),
         compute_capability=search(
@@ -98,7 +76,9 @@ def gpu(evidence: Evidence, address: str) -> Gpu:
         remapped_rows_uncorrectable=results.number("RemappedRows", 1),
         remap_pending=results.switch("RemappedRows", 2),
         remap_failed=results.switch("RemappedRows", 3),
+        minor_number=integer(results.text("MinorNumber")),
     )
+    return health.as_mig_allows(merge(found, health.gpu(results, address)))
 
 
 def _mig_layout(results: DeviceResults) -> str | Absent | None:

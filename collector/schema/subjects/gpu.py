@@ -43,12 +43,16 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     table: ClassVar = "gpus"
     noun: ClassVar = "GPU"
     ids: ClassVar = ("serial", "uuid")
+    shares_first_id: ClassVar = True
     total: ClassVar = "gpu_count"
     paired_by: ClassVar = PairedBy.ORDER
     host_wide: ClassVar = True
     # A repair spans several scans, and the GPU may come back with other firmware.
     remembered: ClassVar = ("gpu", "firmware")
-    not_remembered: ClassVar = ("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down")
+    not_remembered: ClassVar = (
+        *("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down"),
+        *("module_id", "fabric_cluster", "fabric_clique", "chassis_serial", "tray"),
+    )
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
@@ -147,6 +151,12 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         unit="GT/s",
         volatile=True,
     )
+    pcie_own_width: int | None = reading(
+        "Its own link, which may be wider than pcie_width",
+        "{pci}/current_link_width",
+        unit="lanes",
+        detail=True,
+    )
     xgmi_links: int | None = fact(
         "GPUs that it has an XGMI link to",
         "{node}/io_links/*/properties#type|node_to",
@@ -217,7 +227,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     bad_pages_pending: int | Absent | None = reading("Those that it is yet to", _BAD_PAGES)
     bad_pages_failed: int | Absent | None = reading("Those that it has failed to", _BAD_PAGES)
     pcie_replays: int | Absent | None = counter(
-        "PCIe packets that an AMD GPU sent again", "{pci}/pcie_replay_count"
+        "PCIe packets that it sent again", "{pci}/pcie_replay_count; {nvml}/nvmlDeviceGetPcieReplayCounter"
     )
     xgmi_links_down: int | Absent | None = fact(
         "XGMI links that are in use and down",

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from collector.schema.facts import MORE, Absent, Kind, Rank, fact, software
+from collector.schema.facts import MORE, Absent, Kind, Rank, fact, reading, software
 from collector.schema.records import Record, mixin
-from collector.schema.subjects import GPUS_CAME_OR_WENT
+from collector.schema.subjects import GPUS_CAME_OR_WENT, MOVED
+
+_FABRIC, _REASONS = "GpuFabricInfo", "CurrentClocksEventReasons"
 
 
 def _nvml(help: str, call: str, **traits: Any) -> Any:
@@ -15,12 +17,21 @@ def _setting(help: str, call: str, **traits: Any) -> Any:
     return _nvml(help, call, rank=Rank.SETTING, **traits)
 
 
+def _reading(help: str, call: str, **traits: Any) -> Any:
+    return _nvml(help, call, kind=Kind.READING, **traits)
+
+
+def _place(help: str, call: str, *follows: str) -> Any:
+    """Declare a field that says where a GPU sits, and so differs between healthy hosts."""
+    return _nvml(help, call, kind=Kind.IDENTITY, follows=(*MOVED, *follows))
+
+
 @mixin
 class NvidiaFacts(Record):
     nvml_state: str | None = fact(
-        "ok, or lost, needs reset, lacks power or no interrupts",
+        "ok, or lost, needs reset, lacks power, no interrupts, not found or unknown error",
         "{nvml}/*",
-        formula="NVML's errors 15, 16, 8 and 11",
+        formula="NVML's errors 15, 16, 8 and 11; 6 and 999 when it is asked for the GPU",
         rank=Rank.DEVICE,
         follows=("gpu.responding",),
     )
@@ -60,16 +71,66 @@ class NvidiaFacts(Record):
         follows=("gpu.mig_mode", "nvswitch", "gpu.nvlinks"),
         better=MORE,
     )
-    nvlink_peers: int | None = _nvml("GPUs that it reaches over NVLink", "NvLinkState", kind=Kind.READING)
-    remapped_rows_correctable: int | Absent | None = _nvml(
-        "Rows of memory retired for corrected errors", "RemappedRows", kind=Kind.READING, counter=True
+    nvlink_peers: int | None = _reading("GPUs that it reaches over NVLink", "NvLinkState")
+    nvlink_recoveries: int | Absent | None = _reading(
+        "Times that its NVLinks had to train again",
+        "FieldValues/links/*",
+        formula="the sum of fields 162 and 215, or of 213 and 214",
+        counter=True,
     )
-    remapped_rows_uncorrectable: int | Absent | None = _nvml(
-        "Rows retired for uncorrected ones", "RemappedRows", kind=Kind.READING, counter=True
+    nvlink_errors: int | Absent | None = _reading(
+        "Replays, CRC errors and symbol errors on its NVLinks",
+        "FieldValues/links/*",
+        formula="the sum of fields 161, 163 and 221",
+        counter=True,
     )
-    remap_pending: bool | Absent | None = _nvml(
-        "Whether a row awaits a reset to be retired", "RemappedRows", kind=Kind.READING
+    fabric_state: str | Absent | None = _reading(
+        "Its registration with the NVLink fabric: not started, in progress, completed or failed", _FABRIC
     )
-    remap_failed: bool | Absent | None = _nvml(
-        "Whether it has failed to retire a row", "RemappedRows", kind=Kind.READING
+    fabric_health: str | Absent | None = _reading("healthy, or what is wrong with its fabric", _FABRIC)
+    fabric_cluster: str | None = _place("UUID of its NVLink cluster", _FABRIC, "gpu.chassis_serial")
+    fabric_clique: int | None = _place(
+        "The group in that cluster whose GPUs can reach each other", _FABRIC, "gpu.fabric_cluster"
+    )
+    module_id: int | None = _place("Its position on the baseboard or in the tray", "ModuleId")
+    chassis_serial: str | None = _place("Serial number of its rack-scale chassis", "PlatformInfo")
+    tray: int | None = _place("Its compute tray in that chassis", "PlatformInfo", "gpu.chassis_serial")
+    minor_number: int | None = _reading("The N of /dev/nvidiaN", "MinorNumber", detail=True)
+    recovery_action: str | Absent | None = _reading(
+        "What the driver wants: none, reset, drain P2P, drain and reset, bus reset, reboot or recover IMEX",
+        "FieldValues/2[23]?",
+    )
+    hw_slowdown: bool | Absent | None = _reading("Whether the hardware has cut its clocks", _REASONS)
+    hw_thermal_slowdown: bool | Absent | None = _reading("Whether it has, because it is too hot", _REASONS)
+    power_brake: bool | Absent | None = _reading("Whether it has, as the power supply asks", _REASONS)
+    remapped_rows_correctable: int | Absent | None = _reading(
+        "Rows of memory retired for corrected errors", "RemappedRows", counter=True
+    )
+    remapped_rows_uncorrectable: int | Absent | None = _reading(
+        "Rows retired for uncorrected ones", "RemappedRows", counter=True
+    )
+    remap_pending: bool | Absent | None = _reading(
+        "Whether a row awaits a reset to be retired", "RemappedRows"
+    )
+    remap_failed: bool | Absent | None = _reading("Whether it has failed to retire a row", "RemappedRows")
+    retired_pages_corrected: int | Absent | None = _reading(
+        "Pages that a GPU before Ampere retired for corrected errors", "FieldValues/29", counter=True
+    )
+    retired_pages_uncorrected: int | Absent | None = _reading(
+        "Pages retired for uncorrected ones", "FieldValues/30", counter=True
+    )
+    retirement_pending: bool | Absent | None = _reading(
+        "Whether a page awaits a reset to be retired", "FieldValues/31"
+    )
+    repair_pending: bool | Absent | None = _reading(
+        "Whether a spare memory channel or TPC awaits a reset to take over", "RepairStatus"
+    )
+    memory_unrepairable: bool | Absent | None = _reading(
+        "Whether it has bad memory, and no spare for it", "UnrepairableMemoryFlag_v1"
+    )
+    sram_threshold_exceeded: bool | Absent | None = _reading(
+        "Whether its SRAM has had more errors than NVIDIA allows", "SramEccErrorStatus"
+    )
+    inforom_corrupt: bool | Absent | None = reading(
+        "Whether its InfoROM fails its checksum", "{nvml}/nvmlDevice*Inforom*", formula="NVML's error 14"
     )

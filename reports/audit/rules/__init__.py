@@ -1,9 +1,20 @@
 """Every rule of the audit, in a module for each kind of hardware. `declare.rule` makes one."""
 
 from reports.audit.findings import Rule, Severity
-from reports.audit.rules import devices, gpu, gpu_links, gpu_software, hosts, memory, network, pcie, storage
+from reports.audit.rules import (
+    devices,
+    gpu,
+    gpu_links,
+    gpu_software,
+    hosts,
+    memory,
+    network,
+    nvidia,
+    pcie,
+    storage,
+)
 
-_MODULES = devices, gpu, gpu_links, memory, network, pcie, storage, gpu_software, hosts
+_MODULES = devices, gpu, nvidia, gpu_links, memory, network, pcie, storage, gpu_software, hosts
 _DECLARED = (each for module in _MODULES for each in vars(module).values() if isinstance(each, Rule))
 #: In the order of a report.
 ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rule.severity))

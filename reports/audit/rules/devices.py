@@ -44,7 +44,9 @@ def missing_device(member: Member) -> Iterator[Fault]:
             ids = {gpu.device_id for gpu in member.all(Gpu) if is_on_board_of_eight(gpu, member)}
             count = sum(gpu.device_id in (*ids, None) for gpu in member.all(Gpu)) if ids else 0
             if 5 <= count <= 7:
-                yield Fault("gpu", count, 8, detail="on a board for eight")
+                gone = sorted(set(range(1, 9)) - {gpu.module_id for gpu in member.all(Gpu)})
+                which = f", without module {', '.join(map(str, gone))}" if len(gone) == 8 - count else ""
+                yield Fault("gpu", count, 8, detail="on a board for eight" + which)
 
 
 EXPECTED_DEVICE = Rule(

@@ -60,7 +60,7 @@ NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status",
     fatal=3,
 )
 def gpu_fault(member: Member) -> Iterator[Fault]:
-    """NVML says that a GPU is lost, needs a reset, or lacks power or interrupts."""
+    """NVML says that a GPU is lost, needs a reset, lacks power or interrupts, or cannot be opened."""
     for gpu in (gpu for gpu in member.all(Gpu) if gpu.nvml_state not in (None, "ok")):
         yield Fault.on(gpu, "nvml_state", expected="ok")
 

@@ -15,6 +15,8 @@ from reports.audit.rules.gpu import NVML, equal_gpus, is_instinct, is_on_board_o
 MIN_HIVE = 3
 #: The NVLinks of an A100, H100, H200 and B200 module on a board with switches, by device id.
 NVLINKS = {"20b0": 12, "20b2": 12, "2330": 18, "2335": 18, "2901": 18}
+#: The B200, GB200, B300 and GB300 always have switches, but show none on the PCI bus.
+HIDDEN_SWITCHES = {"2901", "2941", "3182", "31a1", "31c2"}
 
 
 @rule(
@@ -24,6 +26,11 @@ NVLINKS = {"20b0": 12, "20b2": 12, "2330": 18, "2335": 18, "2901": 18}
     " then check the baseboard or bridge.",
     needs=[
         NVML,
+        Need(
+            "gpu.nvlinks",
+            "NVLinks: nvidia-smi -q does not show them",
+            lambda gpu, member: gpu.nvml_state == "ok" and len(member.all(Gpu)) > 1,
+        ),
         Need(
             "gpu.xgmi_links_down",
             "XGMI links: gpu_metrics was not read",
@@ -84,7 +91,7 @@ def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
         most = max(
             *counts, NVLINKS.get(gpu.device_id or "", 0) if switched and not member.host.virtual else 0
         )
-        if not most and member.all(NvSwitch):
+        if not most and (member.all(NvSwitch) or (gpu.device_id in HIDDEN_SWITCHES and len(gpus) > 1)):
             yield Fault.on(gpu, "nvlinks", expected="links to its NVSwitches")
         elif count < most and (count or switched or sum(map(bool, counts)) >= MIN_HIVE):
             yield Fault.on(gpu, "nvlinks", expected=most, causes=("nvswitch",) if switched else ("gpu",))

@@ -12,7 +12,13 @@ from reports.audit.rules.gpu import is_nvidia
 
 def _upgraded_on_disk(member: Member) -> list[Gpu]:
     gpus = (gpu for gpu in member.all(Gpu) if gpu.driver in ("amdgpu", "nvidia") and gpu.driver_version)
-    return [gpu for gpu in gpus if gpu.driver_on_disk not in (None, gpu.driver_version)]
+    return [
+        gpu
+        for gpu in gpus
+        if gpu.driver_on_disk not in (None, gpu.driver_version)
+        # An imported file may show a driver that was installed since the disk was last read.
+        and member.last_read(gpu, "driver_on_disk") >= member.last_read(gpu, "driver_version")
+    ]
 
 
 def _first_nvidia(member: Member) -> Gpu | None:

@@ -12,9 +12,11 @@ from reports.audit.rules.gpu import NVML, is_instinct
 #: A GPU has uncorrected errors while any of these is not 0. The first is the gravest.
 GPU_ERRORS = (
     *("remap_failed", "bad_pages_failed", "ecc_uncorrected_since_reset", "ras_uncorrected"),
-    *("ecc_deferred", "remap_pending", "bad_pages_pending"),
+    *("ecc_deferred", "remap_pending", "retirement_pending", "bad_pages_pending"),
 )
+BEYOND_REPAIR = ("gpu.sram_threshold_exceeded", "gpu.memory_unrepairable")
 GRAVER = (
+    *BEYOND_REPAIR,
     "edac.uncorrected",
     *(f"gpu.{name}" for name in ("ecc_uncorrected", "remapped_rows_uncorrectable", *GPU_ERRORS)),
 )
@@ -23,6 +25,7 @@ LEAST_SHARE, LEAST_BYTES = 0.015, 6 << 30
 GPU_COUNTERS = [
     NVML,
     Need("gpu.ecc_uncorrected", "GPU memory errors: amdgpu's counts were not read", is_instinct),
+    Need("gpu.remap_failed", "GPU memory: needs root, or MIG off", lambda gpu, _: gpu.mig_mode is True),
 ]
 
 
@@ -88,7 +91,7 @@ def uncorrected_errors(member: Member) -> Iterator[Fault]:
         if name == "ecc_uncorrected_since_reset" and gpu.ecc_uncorrected == gpu.ecc_uncorrected_since_reset:
             name = "ecc_uncorrected"
         if name:
-            yield Fault.on(gpu, name, expected=False if name.startswith("remap") else 0)
+            yield Fault.on(gpu, name, False if getattr(gpu, name) is True else 0, causes=BEYOND_REPAIR)
         elif gpu.ecc_uncorrected_since_reset is None:  # An older probe read only the lifetime counts.
             yield from member.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
     for dimm in (dimm for dimm in member.all(MemoryErrors) if dimm.uncorrected):
@@ -105,7 +108,9 @@ def corrected_errors(member: Member) -> Iterator[Fault]:
     """A GPU's or DIMM's corrected errors rose in the last 7 days."""
     for gpu in member.all(Gpu):
         yield from member.past.first_rise(
-            gpu, ["ecc_corrected", "ras_corrected", "remapped_rows_correctable"], causes=GRAVER
+            gpu,
+            ["ecc_corrected", "ras_corrected", "remapped_rows_correctable", "retired_pages_corrected"],
+            causes=GRAVER,
         )
     for dimm in member.all(MemoryErrors):
         yield from member.past.first_rise(dimm, ["corrected"], causes=GRAVER)

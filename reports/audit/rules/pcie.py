@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
-from collector.schema import Card
+from collector.schema import Card, Gpu
 from reports.audit.findings import WARNING, Fault, Need
 from reports.audit.fleet_state import Member
 from reports.audit.rules.declare import rule
 from reports.audit.rules.devices import CARDS
-from reports.audit.rules.gpu import is_instinct
+from reports.audit.rules.gpu import is_instinct, is_on_board_of_eight
 
 #: A healthy link corrects an error now and then.
 LEAST_CORRECTED = 10
+#: The GPUs of a healthy H100 node were seen to have up to 174 replays each since their last reset.
+LEAST_NVIDIA_REPLAYS = 500
+MODULE_LANES = 16
 
 
 def _has_link(card: Card, member: Member) -> bool:
@@ -38,7 +41,15 @@ def _short_of(member: Member, name: str, limit: str) -> Iterator[Fault]:
 )
 def narrow_link(member: Member) -> Iterator[Fault]:
     """A PCIe link above a card has fewer lanes than all on its path can have."""
-    return _short_of(member, "pcie_width", "pcie_max_width")
+    yield from _short_of(member, "pcie_width", "pcie_max_width")
+    # nvidia-smi shows only a GPU's own link. Slots differ by design, but a baseboard's sockets do not.
+    modules = [gpu for gpu in member.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, member)]
+    most = (
+        max((gpu.pcie_own_width or 0 for gpu in modules), default=0) if member.host.virtual else MODULE_LANES
+    )
+    for gpu in modules:
+        if (gpu.pcie_own_width or 0) < min(most, gpu.pcie_width or most):
+            yield Fault.on(gpu, "pcie_own_width", expected=most)
 
 
 _SPEED = "PCIe speeds: the links' limits were not read"
@@ -74,10 +85,14 @@ def slow_link(member: Member) -> Iterator[Fault]:
     needs=[Need("gpu.pcie_uncorrected", "PCIe errors: the counters were not read", _has_link)],
 )
 def pcie_errors(member: Member) -> Iterator[Fault]:
-    """A card's links had an uncorrected error, or ten corrected ones or replays, in the last 7 days."""
+    """A card's links had an uncorrected error, or ten corrected ones or replays, in the last 7 days.
+    An NVIDIA GPU may have 500 replays.
+    """
     for subject in CARDS:
-        corrected = [name for name in ("pcie_corrected", "pcie_replays") if name in subject.declared()]
         for card in member.all(subject):
-            yield from member.past.first_rise(card, ["pcie_uncorrected"]) or member.past.first_rise(
-                card, corrected, LEAST_CORRECTED
+            replays = LEAST_NVIDIA_REPLAYS if card.vendor_id == "10de" else LEAST_CORRECTED
+            yield from (
+                member.past.first_rise(card, ["pcie_uncorrected"])
+                or member.past.first_rise(card, ["pcie_corrected"], LEAST_CORRECTED)
+                or member.past.first_rise(card, ["pcie_replays"], replays)
             )

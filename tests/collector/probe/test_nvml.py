@@ -10,12 +10,12 @@ from benchmarks import nvidia_smi_xml as smi
 from collector.probe import nvml as probe
 from tests.lab import machines
 from tests.lab.standins import nvml
+from tests.lab.standins import nvml_from_xml as from_xml
 from tests.site import brief
 
 pytestmark = pytest.mark.usefixtures("nvml_header")
 
 GPU = "0000:47:00.0"
-ARCHITECTURES = {"Turing": 6, "Ampere": 7, "Ada Lovelace": 8, "Hopper": 9}
 
 
 @pytest.fixture
@@ -29,40 +29,6 @@ def fields(changes):
     return sorted({change["field"] for change in changes})
 
 
-def table_from(log, gpu, address):
-    """The answers that NVML must have given, for nvidia-smi to print this."""
-    said = {
-        name.removeprefix("gpu.").removeprefix("firmware."): value for name, value in smi.of_gpu(gpu).items()
-    }
-
-    def numbers(*names):
-        return None if said[names[0]] is None else " ".join(str(int(said[name])) for name in names)
-
-    table = {"system": {"init": 0, "version": f"12.{smi.text(log, 'driver_version')}"}}
-    table[address] = {name.removesuffix("_mhz"): value for name, value in said.items()} | {
-        "handle": 0,
-        "name": said["model"],
-        "serial": smi.text(gpu, "serial"),
-        "architecture": ARCHITECTURES.get(said["arch"]),
-        "memory": said["memory_bytes"] << 20,
-        "milliwatts": said["power_cap_watts"] and said["power_cap_watts"] * 1000,
-        "persistence": numbers("persistence_mode"),
-        "compute_mode": {"default": 0, "exclusive": 3}.get(said["compute_mode"]),
-        "ecc": numbers("ecc_mode", "ecc_mode_pending"),
-        "mig": numbers("mig_mode", "mig_mode_pending"),
-        "corrected": said["ecc_corrected"],
-        "uncorrected": said["ecc_uncorrected"],
-        "current_sclk": said["sclk_mhz"],
-        "current_mclk": said["mclk_mhz"],
-        "remapped": numbers(
-            "remapped_rows_correctable", "remapped_rows_uncorrectable", "remap_pending", "remap_failed"
-        ),
-    }
-    for index, _ in enumerate(gpu.findall("mig_devices/mig_device")):
-        table[f"{address}/{index * 2}"] = {"handle": 0, "name": said["model"], "attributes": "1 1 19968"}
-    return table
-
-
 def test_the_values_of_real_gpus(site, corpus, node):
     del node.gpus[1:]
     node.unreadable = {f"/proc/driver/nvidia/gpus/{node.gpus[0].address}/information"}
@@ -72,7 +38,7 @@ def test_the_values_of_real_gpus(site, corpus, node):
         gpu, node.name = log.find("gpu"), file.stem
         old = (smi.text(log, "driver_version") or "0") < "450"
         library = nvml.install(
-            site.folder / f"{file.stem}.so", table_from(log, gpu, node.gpus[0].address), old
+            site.folder / f"{file.stem}.so", from_xml.table(log, node.gpus[0].address), old
         )
         site.scan(node, nvml_library=library)
         shown = site.json("show", file.stem)

@@ -13,7 +13,7 @@
 
 enum { HANG = -1, CRASH = -2 };
 struct nvmlDevice_st { char name[64]; };
-static struct row { struct nvmlDevice_st device; char key[64], value[128]; int status; } rows[4096];
+static struct row { struct nvmlDevice_st device; char key[64], value[128]; int status; } rows[8192];
 static size_t row_count;
 static struct nvmlDevice_st system_device = {"system"};
 
@@ -113,7 +113,55 @@ GET(NvLinkState, unsigned link, nvmlEnableState_t *up) {
 }
 GET(NvLinkRemotePciInfo_v2, unsigned link, nvmlPciInfo_t *pci) SCAN(device, NUMBERED("link", link), "%*u %*u %31s", pci->busId)
 
+GET(PcieReplayCounter, unsigned *count) SCAN(device, "replays", "%u", count)
+GET(MinorNumber, unsigned *number) SCAN(device, "minor", "%u", number)
+GET(CurrentClocksThrottleReasons, unsigned long long *mask) SCAN(device, "reasons", "%llu", mask)
+nvmlReturn_t nvmlDeviceValidateInforom(nvmlDevice_t device) { ROW(device, "inforom_valid"); return NVML_SUCCESS; }
+
+/* A field's key is fieldID, or fieldID/LINK for a link other than the first. */
+GET(FieldValues, int count, nvmlFieldValue_t *values) {
+    for (nvmlFieldValue_t *each = values; each < values + count; each++) {
+        char key[64];
+        sprintf(key, each->scopeId ? "field%u/%u" : "field%u", each->fieldId, each->scopeId);
+        struct row *row = find(device->name, key);
+        each->nvmlReturn = row ? row->status : NVML_ERROR_NOT_SUPPORTED;
+        each->value.ullVal = ~0ULL; /* A narrow value leaves the rest of the union undefined. */
+        each->valueType = each->fieldId > 225 ? NVML_VALUE_TYPE_UNSIGNED_INT : NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+        if (row && each->fieldId > 225) each->value.uiVal = atoi(row->value);
+        else if (row) each->value.ullVal = atoll(row->value);
+    }
+    return NVML_SUCCESS;
+}
+
 #ifndef OLD /* The release of driver 418 has none of these. */
+#define VERSION(found, wanted) if ((found)->version != wanted) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH
+GET(ModuleId, unsigned *number) SCAN(device, "module", "%u", number)
+GET(CurrentClocksEventReasons, unsigned long long *mask) SCAN(device, "reasons", "%llu", mask)
+GET(UnrepairableMemoryFlag_v1, nvmlUnrepairableMemoryStatus_v1_t *found) SCAN(device, "unrepairable", "%u", &found->bUnrepairableMemory)
+GET(RepairStatus, nvmlRepairStatus_t *found) {
+    VERSION(found, nvmlRepairStatus_v1);
+    SCAN(device, "repairs", "%u %u", &found->bChannelRepairPending, &found->bTpcRepairPending)
+}
+GET(SramEccErrorStatus, nvmlEccSramErrorStatus_t *found) {
+    VERSION(found, nvmlEccSramErrorStatus_v1);
+    SCAN(device, "sram", "%u", &found->bThresholdExceeded)
+}
+GET(PlatformInfo, nvmlPlatformInfo_t *found) {
+    VERSION(found, nvmlPlatformInfo_v2);
+    SCAN(device, "platform", "%hhu %hhu %15s", &found->slotNumber, &found->trayIndex, found->chassisSerialNumber)
+}
+/* The key "fabric_v2" makes it a release that lacks version 3. */
+GET(GpuFabricInfoV, nvmlGpuFabricInfoV_t *any) {
+    nvmlGpuFabricInfo_v3_t *found = (nvmlGpuFabricInfo_v3_t *)any;
+    unsigned char summary = 0;
+    int used = 0;
+    VERSION(found, (find(device->name, "fabric_v2") ? nvmlGpuFabricInfo_v2 : nvmlGpuFabricInfo_v3));
+    ROW(device, "fabric");
+    sscanf(row->value, "%hhu %u %u %u %hhu %n", &found->state, &found->status, &found->cliqueId, &found->healthMask, &summary, &used);
+    for (int i = 0; i < 16; i++) sscanf(row->value + used + 2 * i, "%2hhx", &found->clusterUuid[i]);
+    if (found->version == nvmlGpuFabricInfo_v3) found->healthSummary = summary;
+    return NVML_SUCCESS;
+}
 GET(NvLinkRemoteDeviceType, unsigned link, nvmlIntNvLinkDeviceType_t *type) SCAN(device, NUMBERED("link", link), "%*u %u", type)
 GET(NumGpuCores, unsigned *cores) SCAN(device, "cores", "%u", cores)
 GET(GspFirmwareVersion, char *text) TEXT(device, "gsp", NVML_GSP_FIRMWARE_VERSION_BUF_SIZE)

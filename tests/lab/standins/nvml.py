@@ -14,8 +14,11 @@ NO_PERMISSION, LOST, NEEDS_RESET, MISMATCH, UNKNOWN, HANG, CRASH = map(Status, (
 
 
 def header_folder():
-    package = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.nvml_dev")
-    return package and Path(package.submodule_search_locations[0]) / "include"
+    package = importlib.util.find_spec("nvidia")
+    folders = package.submodule_search_locations if package else ()
+    return next(
+        (header.parent for folder in folders for header in Path(folder).glob("cu*/include/nvml.h")), None
+    )
 
 
 def can_build():
@@ -27,7 +30,15 @@ def _compiled(old):
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     library = Path(folder) / "nvml.so"
-    flags = ["-shared", "-fPIC", "-Wall", "-Werror", f"-I{header_folder()}", *(["-DOLD"] if old else [])]
+    flags = [
+        "-shared",
+        "-fPIC",
+        "-Wall",
+        "-Werror",
+        "-Wno-deprecated-declarations",
+        f"-I{header_folder()}",
+        *(["-DOLD"] if old else []),
+    ]
     subprocess.run(["cc", *flags, "-o", library, Path(__file__).with_suffix(".c"), "-ldl"], check=True)
     return library
 
@@ -66,34 +77,48 @@ def _h100(machine, gpu):
         f"link{link}": f"{int(link >= gpu.nvlinks_down)} 2 {switches[link % len(switches)]}"
         for link in range(18 if switches else 0)
     }
-    return links | {
-        "handle": 0,
-        "name": gpu.model,
-        "uuid": gpu.uuid,
-        "serial": gpu.serial,
-        "vbios": gpu.vbios.upper(),
-        "part_number": "692-2G520-0200-000",
-        "inforom_image": "G520.0200.00.05",
-        "inforom_oem": "2.1",
-        "inforom_ecc": "7.16",
-        "gsp": machine.driver_version,
-        "architecture": 9,
-        "capability": "9.0",
-        "cores": 16896,
-        "memory": 81559 << 20,
-        "milliwatts": 700_000,
-        "persistence": 1,
-        "compute_mode": 0,
-        "ecc": "1 1",
-        "mig": "1 1" if gpu.mig else "0 0",
-        "remapped": "0 0 0 0",
-        "corrected": gpu.ecc_corrected,
-        "uncorrected": gpu.ecc_uncorrected,
-        "volatile": gpu.ecc_uncorrected if gpu.ecc_since_reset is None else gpu.ecc_since_reset,
-        "max_sclk": 1980,
-        "max_mclk": 2619,
-        "application_sclk": 1980,
-        "application_mclk": 2619,
-        "current_sclk": 345 + 15 * (machine.moments % 100),
-        "current_mclk": 2619,
-    }
+    return (
+        links
+        | {
+            "handle": 0,
+            "name": gpu.model,
+            "uuid": gpu.uuid,
+            "serial": gpu.serial,
+            "vbios": gpu.vbios.upper(),
+            "part_number": "692-2G520-0200-000",
+            "inforom_image": "G520.0200.00.05",
+            "inforom_oem": "2.1",
+            "inforom_ecc": "7.16",
+            "gsp": machine.driver_version,
+            "architecture": 9,
+            "capability": "9.0",
+            "cores": 16896,
+            "memory": 81559 << 20,
+            "milliwatts": 700_000,
+            "persistence": 1,
+            "compute_mode": 0,
+            "ecc": "1 1",
+            "mig": "1 1" if gpu.mig else "0 0",
+            "remapped": "0 0 0 0",
+            **dict.fromkeys(["replays", "field230", "sram", "unrepairable", "inforom_valid"], 0),
+            **{
+                f"field{field}" + (f"/{link}" if link else ""): 0
+                for field in (161, 162, 163)
+                for link in range(len(links))
+            },
+            "reasons": 1 if machine.moments % 2 else 4,  # idle, or at its software power cap
+            "repairs": "0 0",
+            "fabric": f"{3 if switches else 0} 0 0 0 0 {'0' * 32}",
+            "platform": "0 0",
+            "module": int(gpu.address[5:7], 16) % 251,
+            "corrected": gpu.ecc_corrected,
+            "uncorrected": gpu.ecc_uncorrected,
+            "volatile": gpu.ecc_uncorrected if gpu.ecc_since_reset is None else gpu.ecc_since_reset,
+            "max_sclk": 1980,
+            "max_mclk": 2619,
+            "application_sclk": 1980,
+            "application_mclk": 2619,
+            "current_sclk": 345 + 15 * (machine.moments % 100),
+            "current_mclk": 2619,
+        }
+    )

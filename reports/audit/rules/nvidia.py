@@ -1,0 +1,152 @@
+"""Rules for what NVIDIA's driver says of a GPU's health, each with the action that NVIDIA advises."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from collector.schema import Gpu
+from reports.audit.findings import CRITICAL, WARNING, Fault, Need
+from reports.audit.fleet_state import Member
+from reports.audit.rules.declare import rule
+from reports.audit.rules.gpu import NVML
+
+#: NVIDIA takes a GPU back once it has retired this many pages.
+MAX_RETIRED_PAGES = 60
+#: A healthy NVLink sends a packet again now and then.
+LEAST_LINK_ERRORS = 100
+#: After any of these findings, the driver's request for a reset says nothing new.
+NEED_A_RESET = (
+    "gpu.remap_pending",
+    "gpu.remap_failed",
+    "gpu.retirement_pending",
+    "gpu.ecc_uncorrected",
+    "gpu.ecc_uncorrected_since_reset",
+    "gpu.sram_threshold_exceeded",
+    "gpu.memory_unrepairable",
+)
+#: These findings explain trouble with the fabric.
+BREAK_LINKS = ("gpu", "gpu.nvlinks", "nvswitch", "fabric-manager-mismatch")
+
+
+def _answers(gpu: Gpu, _: Member) -> bool:
+    return gpu.nvml_state == "ok"
+
+
+def _first_true(gpu: Gpu, *names: str) -> list[Fault]:
+    return [Fault.on(gpu, name, expected=False) for name in names if getattr(gpu, name) is True][:1]
+
+
+@rule(
+    "gpu-worn-out",
+    CRITICAL,
+    "Drain the node, run NVIDIA's field diagnostic, and have the GPU replaced. A reset does not mend this.",
+    needs=[
+        NVML,
+        Need(
+            "gpu.sram_threshold_exceeded",
+            "SRAM errors: needs root, or a newer nvidia-smi",
+            lambda gpu, member: _answers(gpu, member) and gpu.ecc_mode is True,
+        ),
+    ],
+)
+def gpu_worn_out(member: Member) -> Iterator[Fault]:
+    """A GPU has passed NVIDIA's limit of SRAM errors or of retired pages, or has memory beyond repair."""
+    for gpu in member.all(Gpu):
+        counts = (gpu.retired_pages_corrected, gpu.retired_pages_uncorrected)
+        pages = sum(count for count in counts if isinstance(count, int))
+        if faults := _first_true(gpu, "sram_threshold_exceeded", "memory_unrepairable"):
+            yield from faults
+        elif pages >= MAX_RETIRED_PAGES:
+            name = "retired_pages_uncorrected" if counts[1] == pages else "retired_pages_corrected"
+            yield Fault.on(gpu, name, f"under {MAX_RETIRED_PAGES} in all", f"{pages} pages are retired")
+
+
+@rule(
+    "gpu-needs-reboot", CRITICAL, "Drain and reboot the node. A reset of the GPU is not enough.", needs=[NVML]
+)
+def gpu_needs_reboot(member: Member) -> Iterator[Fault]:
+    """NVIDIA's driver asks for a reboot."""
+    for gpu in (gpu for gpu in member.all(Gpu) if gpu.recovery_action == "reboot"):
+        yield Fault.on(gpu, "recovery_action", expected="none")
+
+
+@rule(
+    "gpu-needs-reset",
+    CRITICAL,
+    "Drain the node, and reset the GPU with `nvidia-smi -r`, or reboot.",
+    needs=[NVML],
+)
+def gpu_needs_reset(member: Member) -> Iterator[Fault]:
+    """NVIDIA's driver asks for a reset, or has a repair that waits for one."""
+    for gpu in member.all(Gpu):
+        if gpu.repair_pending is True:
+            yield Fault.on(gpu, "repair_pending", expected=False, causes=NEED_A_RESET)
+        elif isinstance(gpu.recovery_action, str) and gpu.recovery_action not in (
+            "none",
+            "reboot",
+            "recover IMEX",
+        ):
+            yield Fault.on(gpu, "recovery_action", expected="none", causes=NEED_A_RESET)
+
+
+@rule(
+    "hardware-slowdown",
+    CRITICAL,
+    "Drain the node, since its clocks are at half or less. For a power brake, check the power supplies and"
+    " their feeds, then power-cycle it; else check the cooling. If it stays, have the GPU replaced.",
+    needs=[NVML],
+)
+def hardware_slowdown(member: Member) -> Iterator[Fault]:
+    """A GPU's hardware has cut its clocks: for a power brake, for heat, or for a surge of power."""
+    for gpu in member.all(Gpu):
+        yield from _first_true(gpu, "power_brake", "hw_thermal_slowdown", "hw_slowdown")
+
+
+@rule(
+    "fabric-fault",
+    CRITICAL,
+    "Drain the node, and look in the log of Fabric Manager or IMEX. Restart that, and reset the"
+    " GPUs, or reboot.",
+    needs=[NVML],
+)
+def fabric_fault(member: Member) -> Iterator[Fault]:
+    """A GPU has not joined its NVLink fabric, calls it unhealthy, or is cut off from the host's others."""
+    gpus = member.all(Gpu)
+    joined = [gpu for gpu in gpus if gpu.fabric_state == "completed" and gpu.fabric_clique is not None]
+    cliques = Counter(gpu.fabric_clique for gpu in joined)
+    for gpu in gpus:
+        if isinstance(gpu.fabric_state, str) and gpu.fabric_state != "completed":
+            yield Fault.on(gpu, "fabric_state", "completed", causes=BREAK_LINKS)
+        elif isinstance(gpu.fabric_health, str) and gpu.fabric_health != "healthy":
+            yield Fault.on(gpu, "fabric_health", "healthy", causes=BREAK_LINKS)
+        elif gpu.recovery_action == "recover IMEX":
+            yield Fault.on(gpu, "recovery_action", "none", causes=BREAK_LINKS)
+        elif gpu in joined and gpu.fabric_clique != (usual := cliques.most_common(1)[0][0]):
+            yield Fault.on(gpu, "fabric_clique", usual, causes=BREAK_LINKS)
+
+
+@rule(
+    "nvlink-errors",
+    WARNING,
+    "Look in dmesg for Xid 74 or 144 to 150. Reset the GPU or reboot; if errors go on, have"
+    " it reseated or replaced.",
+    needs=[NVML],
+)
+def nvlink_errors(member: Member) -> Iterator[Fault]:
+    """A GPU's NVLinks had to train again, or had a hundred errors, in the last 7 days."""
+    causes = (*BREAK_LINKS, "gpu.fabric_state", "gpu.fabric_health")
+    for gpu in member.all(Gpu):
+        yield from member.past.first_rise(
+            gpu, ["nvlink_recoveries"], causes=causes
+        ) or member.past.first_rise(gpu, ["nvlink_errors"], LEAST_LINK_ERRORS, causes)
+
+
+@rule(
+    "corrupt-inforom",
+    WARNING,
+    "Its error history may be lost. Power-cycle the node; if it stays, have the GPU replaced.",
+    needs=[NVML],
+)
+def corrupt_inforom(member: Member) -> Iterator[Fault]:
+    """A GPU's InfoROM fails its checksum."""
+    for gpu in member.all(Gpu):
+        yield from _first_true(gpu, "inforom_corrupt")
