@@ -16,21 +16,25 @@ INSTINCT = {
         ("740f", "MI210", "gfx90a"),
         ("740c", "MI250X / MI250", "gfx90a"),
         ("7408", "MI250X", "gfx90a"),
-        ("74a0", "MI300A", "gfx942"),
+        ("74a0 74b4", "MI300A", "gfx942"),
         ("74a1 74a9 74b5 74bd", "MI300X", "gfx942"),
-        ("74a2 74a8 74b6", "MI308X", "gfx942"),
-        ("74a5", "MI325X", "gfx942"),
+        ("74a2 74a8 74b6 74bc", "MI308X", "gfx942"),
+        ("74a5 74b9", "MI325X", "gfx942"),
         ("75a0 75b0", "MI350X", "gfx950"),
+        ("75a8 75b8", "MI350P", "gfx950"),
         ("75a3 75b3", "MI355X", "gfx950"),
+        ("75a2 75b2", "MI358", "gfx950"),
     ]
     for device_id in device_ids.split()
 }
 
+#: These models have other names in rocprofiler-compute.
+_RENAMED = {"MI300A": "MI300A_A1", "MI300X": "MI300X_A1", "MI350X": "MI350", "MI355X": "MI355"}
 #: rocprofiler-compute's names, by device id or else by instruction set.
 PROFILER_NAMES = {"gfx906": "MI50", "gfx908": "MI100", "gfx90a": "MI200"} | {
-    device_id: {"MI300A": "MI300A_A1", "MI300X": "MI300X_A1"}.get(short := model.split()[-1], short)
+    device_id: _RENAMED.get(short := model.split()[-1], short)
     for device_id, (model, arch) in INSTINCT.items()
-    if arch == "gfx942"
+    if arch in ("gfx942", "gfx950")
 }
 
 

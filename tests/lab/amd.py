@@ -37,7 +37,10 @@ def device(gpu, card, moment):
         ),
     }
     if chip.xcds > 1:
-        files |= {"current_compute_partition": gpu.compute_partition, "current_memory_partition": "NPS1"}
+        files |= {
+            "current_compute_partition": gpu.compute_partition,
+            "current_memory_partition": gpu.memory_partition,
+        }
         states = [0xFFFF, *[0] * gpu.xgmi_links_down, *[1] * (7 - gpu.xgmi_links_down)]
         files["gpu_metrics"] = metrics(gpu.metrics_revision, states, moment)
     current = moment.randrange(4)

@@ -35,6 +35,7 @@ CHIPS = {
     "740f": Chip(90010, 104, 8, 14, 8, 1, 16, 8192, 1700, 1600, 68_702_699_520),
     "74a0": Chip(90402, 228, 24, 10, 8, 6, 32, 24576, 2100, 1300, 101_266_227_200, 10),
     "74a1": Chip(90402, 304, 32, 10, 8, 8, 32, 4096, 2100, 1300, 206_141_652_992, 14),
+    "75a0": Chip(90500, 256, 32, 9, 8, 8, 32, 4096, 2200, 1900, 270_566_162_432, 14),
 }
 
 
@@ -50,6 +51,7 @@ class Gpu:
     model: str
     firmware: dict = field(default_factory=lambda: dict(FIRMWARE))
     compute_partition: str = "SPX"
+    memory_partition: str = "NPS1"
     slot_width: int = 16
     bound: bool = True
     asleep: bool = False

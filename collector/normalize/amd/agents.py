@@ -14,8 +14,19 @@ from collector.probe.kfd import NODES
 from collector.schema import Agent, Gpu
 
 GRID_MAX_SIZE = 2**32 - 1
-FAMILY_AI = 141  # This is libdrm's family for gfx9 cards. The small gfx9 APUs have another.
-GFX9_CARD = re.compile(r"gfx9(0[0468a]|[45].)")
+
+#: The instruction sets of each family in amdgpu_drm.h. gfx1036 is left out, since it can be 149 or 151.
+FAMILIES = {
+    141: r"gfx9(0[0468a]|[45].)",
+    142: r"gfx90[29c]",
+    143: r"gfx10(1[0-3]|3[0124])",
+    144: r"gfx1033",
+    145: r"gfx110[0-2]",
+    146: r"gfx1035",
+    148: r"gfx1103",
+    150: r"gfx115.",
+    152: r"gfx120.",
+}
 
 
 def derive(topology: Topology, gpus: Sequence[Gpu], cpuinfo: Evidence) -> list[Agent]:
@@ -58,7 +69,7 @@ def _gpu_agent(topology: Topology, agent: Agent, node: Node, memory_partition: s
         merge(agent, figures),
         type="gpu",
         name=arch,
-        family=FAMILY_AI if GFX9_CARD.fullmatch(arch or "") else None,
+        family=next((family for family, sets in FAMILIES.items() if re.fullmatch(sets, arch or "")), None),
         compute_units=units,
         cus_per_engine=units // figures.shader_engines if units and figures.shader_engines else None,
         grid_max_size=GRID_MAX_SIZE,

@@ -7,14 +7,17 @@ from collector.normalize.amd.kfd import Node, quantity, total
 from collector.schema import ComputeSpecs
 
 #: The number of L2 banks in one XCD. For any other instruction set, the derived figures are unknown.
-L2_BANKS = {"gfx906": 16, "gfx908": 32, "gfx90a": 32, "gfx940": 16, "gfx941": 16, "gfx942": 16}
+L2_BANKS = {"gfx908": 32, "gfx90a": 32} | dict.fromkeys(
+    ["gfx906", "gfx940", "gfx941", "gfx942", "gfx950"], 16
+)
 LDS_BANKS_PER_CU = 32
 PIPES = 4
 WORKGROUP_MAX_SIZE = 1024
 BYTES_PER_CHANNEL = 32
 
-MI300A = 0x74A0
+MI300A = (0x74A0, 0x74B4)
 MI300A_CPU_CHANNELS = 32  # Its CPU dies have no L2, but their HBM is the GPU's too in NPS1.
+GFX950_CHANNELS = 128
 
 DATA = 1  # This bit of a cache's type marks a data cache.
 
@@ -45,6 +48,7 @@ def of_nodes(nodes: Sequence[Node], memory_partition: str | None) -> ComputeSpec
     banks = L2_BANKS.get(arch(first) or "")
     channels = banks * xcds if banks and xcds else None
     memory_clock = next((quantity(bank, "mem_clk_max") for bank in first.banks or ()), None) or None
+    memory_channels = _memory_channels(nodes, channels, memory_partition) if channels else None
     return ComputeSpecs(
         simds_per_cu=simds,
         shader_engines=engines,
@@ -60,7 +64,9 @@ def of_nodes(nodes: Sequence[Node], memory_partition: str | None) -> ComputeSpec
         pipes=PIPES if banks else None,
         engine_clock_mhz=first.get("max_engine_clk_fcompute") or None,
         memory_clock_mhz=memory_clock,
-        hbm_bandwidth=_bandwidth(first, channels, memory_clock, memory_partition),
+        hbm_bandwidth=memory_clock
+        and memory_channels
+        and memory_clock * BYTES_PER_CHANNEL * memory_channels / 1000,
     )
 
 
@@ -79,13 +85,15 @@ def _cache_size(node: Node, level: int) -> int | None:
     return sizes.most_common(1)[0][0] if sizes else None
 
 
-def _bandwidth(
-    node: Node, channels: int | None, clock: int | None, memory_partition: str | None
-) -> float | None:
-    if not channels or not clock:
-        return None
-    if node.get("device_id") == MI300A:
+def _memory_channels(nodes: Sequence[Node], l2_channels: int, memory_partition: str | None) -> int | None:
+    if arch(nodes[0]) == "gfx950":
+        if memory_partition is None:  # All eight XCDs together reach every channel in any mode.
+            return l2_channels if l2_channels == GFX950_CHANNELS else None
+        # Partitions share the channels of their memory, so a GPU's are not the sum of theirs.
+        of_agent = GFX950_CHANNELS // 4 if memory_partition == "NPS4" else GFX950_CHANNELS
+        return min(of_agent * len(nodes), GFX950_CHANNELS)
+    if nodes[0].get("device_id") in MI300A:
         if memory_partition is None:
             return None
-        channels += MI300A_CPU_CHANNELS if memory_partition == "NPS1" else 0
-    return clock * BYTES_PER_CHANNEL * channels / 1000
+        return l2_channels + (MI300A_CPU_CHANNELS if memory_partition == "NPS1" else 0)
+    return l2_channels

@@ -19,7 +19,7 @@ ARCHITECTURES = dict(
     enumerate(
         ["Kepler", "Maxwell", "Pascal", "Volta", "Turing", "Ampere", "Ada Lovelace", "Hopper", "Blackwell"], 2
     )
-)
+) | {13: "Rubin"}
 COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 
 

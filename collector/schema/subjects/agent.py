@@ -44,7 +44,7 @@ class Agent(ComputeSpecs):
         "CPU family, or libdrm's family of the GPU",
         "{node}/properties#gfx_target_version; {cpu_only}/proc/cpuinfo#cpu family",
         follows=("gpu.arch", "host.cpu_model"),
-        formula="for a GPU, 141 on gfx9 cards",
+        formula="for a GPU, by its instruction set: 141 on every Instinct",
     )
     compute_units: int | None = fact(
         "Compute units, or a CPU agent's threads",

@@ -60,17 +60,17 @@ class ComputeSpecs(Record):
     l2_channels: int | None = _spec(
         "L2 channels",
         f"{_ARCH}|num_xcc",
-        formula="XCDs x L2 banks: 16 on gfx906 and gfx942, 32 on gfx908 and gfx90a",
+        formula="XCDs x L2 banks: 16 on gfx906, gfx942 and gfx950, 32 on gfx908 and gfx90a",
     )
     lds_banks_per_cu: int | None = _spec(
-        "LDS banks in a compute unit", _ARCH, formula="32 from gfx906 to gfx942"
+        "LDS banks in a compute unit", _ARCH, formula="32 from gfx906 to gfx950"
     )
     sqcs: int | None = _spec(
         "Sequencer caches",
         f"{_ENGINES}|simd_count|simd_per_cu",
-        formula="ceil(compute units / engines / 2) x engines, from gfx906 to gfx942",
+        formula="ceil(compute units / engines / 2) x engines, from gfx906 to gfx950",
     )
-    pipes: int | None = _spec("Compute pipes", _ARCH, formula="4 from gfx906 to gfx942")
+    pipes: int | None = _spec("Compute pipes", _ARCH, formula="4 from gfx906 to gfx950")
     engine_clock_mhz: int | None = _spec(
         "Highest engine clock, by KFD",
         "{node}/properties#max_engine_clk_fcompute",
@@ -91,7 +91,8 @@ class ComputeSpecs(Record):
         f" {{pci}}/current_memory_partition",
         ("gpu.max_mclk_mhz", "gpu.memory_clock_mhz"),
         unit="GB/s",
-        formula="mem_clk_max / 1000 x 32 x channels, which are the L2 channels, plus 32 on an MI300A in NPS1",
+        formula="mem_clk_max / 1000 x 32 x channels, which are the L2 channels, plus 32 on an MI300A in NPS1;"
+        " on gfx950 they are 128, or 32 for a partition in NPS4",
     )
 
     cu_utilization: float | None = _counter("cu_utilization", "Use of the compute units")

@@ -75,7 +75,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{node}/properties#gfx_target_version|device_id; {pci}/device",
         name_for="device_id",
         follows=("gpu.device_id",),
-        formula="by instruction set; on gfx942, by device id",
+        formula="by instruction set; on gfx942 and gfx950, by device id",
     )
     arch: str | None = fact(
         "AMD's instruction set, or NVIDIA's architecture",

@@ -57,6 +57,44 @@ CASES = {
             }
         ],
     ),
+    **{
+        f"the device id {device_id}": (
+            pci("1002", device_id, "120000"),
+            "gpu",
+            [{"model": f"AMD Instinct {model}", "arch": arch, "profiler_model": profiler_model}],
+        )
+        for device_id, model, arch, profiler_model in [
+            ("74b4", "MI300A", "gfx942", "MI300A_A1"),
+            ("74b9", "MI325X", "gfx942", "MI325X"),
+            ("74bc", "MI308X", "gfx942", "MI308X"),
+            ("75a0", "MI350X", "gfx950", "MI350"),
+            ("75b3", "MI355X", "gfx950", "MI355"),
+            ("75a2", "MI358", "gfx950", "MI358"),
+            ("75a8", "MI350P", "gfx950", "MI350P"),
+        ]
+    },
+    **{
+        f"the family of {name}": (
+            kfd(1, gfx_target_version=target),
+            "agent",
+            [{"name": name, "family": family}],
+        )
+        for target, name, family in [
+            (90500, "gfx950", 141),
+            (90002, "gfx902", 142),
+            (90012, "gfx90c", 142),
+            (100100, "gfx1010", 143),
+            (100304, "gfx1034", 143),
+            (100303, "gfx1033", 144),
+            (100305, "gfx1035", 146),
+            (100306, "gfx1036", None),
+            (110002, "gfx1102", 145),
+            (110003, "gfx1103", 148),
+            (110501, "gfx1151", 150),
+            (120001, "gfx1201", 152),
+            (130000, "gfx1300", None),
+        ]
+    },
     "a copy that names no device's driver": (
         pci("10de", "2330", "030200") | pci("8086", "1521", "020000", "sys/bus/pci/devices/0000:04:00.0"),
         "gpu",
