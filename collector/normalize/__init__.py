@@ -96,6 +96,7 @@ def _gpus(
     devices, hives = xgmi.add_hives(topology, links, devices)
     switches = on_bus.nvswitches()
     devices, nvlinks = nvlink.derive(evidence["nvml"], devices, [switch.pci_address for switch in switches])
+    kfd_agents = agents.derive(topology, devices, evidence["cpu"])
     details, detail_counts = kfd_detail.derive(topology)
     by_nvml = nvml.host(evidence["nvml"])
     return [
@@ -104,9 +105,8 @@ def _gpus(
         *devices,
         *(block for gpu in devices for block in gpus.firmware(evidence, gpu)),
         *(*links, *nvlinks, *switches, *on_bus.accelerators()),
-        *runtime.add_to(
-            agents.derive(topology, devices, evidence["cpu"]), evidence["hsa"], evidence["rocm_smi"]
-        ),
+        *runtime.add_to(kfd_agents, evidence["hsa"], evidence["rocm_smi"]),
+        *runtime.pools(kfd_agents, evidence["hsa"]),
         *details,
     ]
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.amd import rocm
 from collector.probe import host, kfd, nvidia, pci, rdc
-from collector.schema import Agent, Bank, CacheKind, Record, Snapshot, records_of
+from collector.schema import Agent, Bank, CacheKind, Pool, Record, Snapshot, records_of
 
 #: This table goes into the field reference.
 MEANINGS = """\
@@ -31,7 +31,7 @@ MEANINGS = """\
 def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot) -> dict[str, list[str]]:
     """The texts for each placeholder. A glob whose placeholder has none does not apply to the record."""
     _, component, part = record.ref
-    partition = part.partition("/")[0] if isinstance(record, Agent | Bank | CacheKind) else None
+    partition = part.partition("/")[0] if isinstance(record, Agent | Bank | CacheKind | Pool) else None
     agents = [
         agent
         for agent in records_of(Agent, facts)

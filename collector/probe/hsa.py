@@ -2,14 +2,16 @@
 
 import ctypes
 from ctypes import byref, c_char, c_char_p, c_int, c_size_t, c_uint16, c_uint32, c_uint64, c_void_p
-from typing import Any, List
+from functools import partial
+from typing import Any, Dict, List, Sequence, Tuple
 
 from .section import Section
 from .vendor_library import CallError, Report, call_library
 
-GET_INFO = "hsa_agent_get_info"
-DEVICE_TYPE_GPU = 1
-POOL_SEGMENT, POOL_SIZE, SEGMENT_GROUP = 0, 2, 3
+AGENTS, GET_INFO = "hsa_iterate_agents", "hsa_agent_get_info"
+POOLS, POOL_INFO = "hsa_amd_agent_iterate_memory_pools", "hsa_amd_memory_pool_get_info"
+DEVICE_TYPE_CPU, DEVICE_TYPE_GPU = 0, 1
+SEGMENT_GLOBAL, SEGMENT_GROUP = 0, 3
 
 ATTRIBUTES = [
     ("HSA_AGENT_INFO_DEVICE", 17, c_int),
@@ -31,6 +33,17 @@ GPU_ATTRIBUTES = [
     ("HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU", 0xA00A, c_uint32),
     ("HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU", 0xA00B, c_uint32),
 ]
+CPU_ATTRIBUTES = [("HSA_AGENT_INFO_NODE", 16, c_uint32)]
+ATTRIBUTES_BY_TYPE: Dict[int, Sequence[Tuple[str, int, Any]]] = {
+    DEVICE_TYPE_CPU: CPU_ATTRIBUTES,
+    DEVICE_TYPE_GPU: GPU_ATTRIBUTES,
+}
+POOL_SEGMENT = ("HSA_AMD_MEMORY_POOL_INFO_SEGMENT", 0, c_int)
+POOL_FLAGS = ("HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS", 1, c_uint32)
+POOL_SIZE = ("HSA_AMD_MEMORY_POOL_INFO_SIZE", 2, c_size_t)
+
+#: The calls that end like this say which agent is at each position.
+ORDER_CALLS = (AGENTS, "_DEVICE", "_DRIVER_NODE_ID", "_BDFID", "_DOMAIN")
 
 # An agent and a pool are each a struct of one uint64_t, which is passed as that number is.
 Visitor = ctypes.CFUNCTYPE(c_int, c_uint64, c_void_p)
@@ -38,48 +51,61 @@ Visitor = ctypes.CFUNCTYPE(c_int, c_uint64, c_void_p)
 
 def agents(section: Section) -> None:
     call_library(section, "hsa", ["libhsa-runtime64.so.1", "libhsa-runtime64.so"], _query)
+    # RDC's counters need the order of the agents in this same run.
+    section.readings.update(
+        (call, text) for call, text in section.files.items() if call.endswith(ORDER_CALLS)
+    )
 
 
 def _query(hsa: ctypes.CDLL, report: Report) -> None:
     _require(hsa, "hsa_init", hsa.hsa_init())
-    handles = _iterate(hsa, "hsa_iterate_agents")
-    report.value("hsa_iterate_agents", len(handles))
+    handles = _iterate(hsa, AGENTS)
+    report.value(AGENTS, len(handles))
     for index, handle in enumerate(handles):
-        report.volatile(f"hsa_iterate_agents/{index}", handle)  # A handle is an address, new in each process.
-        values = [_attribute(hsa, report, index, handle, *attribute) for attribute in ATTRIBUTES]
-        if values[0] == DEVICE_TYPE_GPU:
-            for attribute in GPU_ATTRIBUTES:
-                _attribute(hsa, report, index, handle, *attribute)
-            _group_pool(hsa, report, index, handle)
+        report.volatile(f"{AGENTS}/{index}", handle)  # A handle is an address, new in each process.
+        values = [_attribute(hsa, report, GET_INFO, str(index), handle, *each) for each in ATTRIBUTES]
+        for attribute in ATTRIBUTES_BY_TYPE.get(values[0], ()):
+            _attribute(hsa, report, GET_INFO, str(index), handle, *attribute)
+        _pools(hsa, report, index, handle)
     hsa.hsa_shut_down()
 
 
 def _attribute(
-    hsa: ctypes.CDLL, report: Report, index: int, agent: int, name: str, number: int, kind: Any
-) -> object:
-    buffer = kind()
-    status = hsa.hsa_agent_get_info(c_uint64(agent), number, byref(buffer))
+    hsa: ctypes.CDLL,
+    report: Report,
+    function: str,
+    place: str,
+    handle: int,
+    name: str,
+    number: int,
+    kind: Any,
+) -> Any:
+    call, buffer = f"{function}/{place}/{name}", kind()
+    status = getattr(hsa, function)(c_uint64(handle), number, byref(buffer))
     if status:
-        report.failed(f"{GET_INFO}/{index}/{name}", _error_message(hsa, status))
+        report.failed(call, _error_message(hsa, status))
         return None
     value = getattr(buffer, "value", None)
     if isinstance(value, bytes):
         value = value.decode("utf-8", "backslashreplace")
-    report.value(f"{GET_INFO}/{index}/{name}", " ".join(map(str, buffer)) if value is None else value)
+    report.value(call, " ".join(map(str, buffer)) if value is None else value)
     return value
 
 
-def _group_pool(hsa: ctypes.CDLL, report: Report, index: int, agent: int) -> None:
-    call = f"hsa_amd_memory_pool_get_info/{index}/HSA_AMD_SEGMENT_GROUP"
+def _pools(hsa: ctypes.CDLL, report: Report, index: int, agent: int) -> None:
     try:
-        for pool in map(c_uint64, _iterate(hsa, "hsa_amd_agent_iterate_memory_pools", c_uint64(agent))):
-            segment, size = c_int(), c_size_t()
-            _require(hsa, "its segment", hsa.hsa_amd_memory_pool_get_info(pool, POOL_SEGMENT, byref(segment)))
-            if segment.value == SEGMENT_GROUP:
-                _require(hsa, "its size", hsa.hsa_amd_memory_pool_get_info(pool, POOL_SIZE, byref(size)))
-                report.value(call, size.value)
+        pools = _iterate(hsa, POOLS, c_uint64(agent))
     except CallError as error:
-        report.failed(call, str(error))
+        report.failed(f"{POOLS}/{index}", str(error))
+        return
+    report.value(f"{POOLS}/{index}", len(pools))
+    for number, pool in enumerate(pools):
+        read = partial(_attribute, hsa, report, POOL_INFO, f"{index}/{number}", pool)
+        segment, size = read(*POOL_SEGMENT), read(*POOL_SIZE)
+        if segment == SEGMENT_GLOBAL:  # The flags of any other segment are undefined.
+            read(*POOL_FLAGS)
+        elif segment == SEGMENT_GROUP and size is not None:
+            report.value(f"{POOL_INFO}/{index}/HSA_AMD_SEGMENT_GROUP", size)
 
 
 def _iterate(hsa: ctypes.CDLL, function: str, *arguments: object) -> List[int]:

@@ -1,6 +1,8 @@
 """RDC's profiling counters, from the library running embedded. Types are those of rdc.h."""
 
 import ctypes
+import os
+import re
 import time
 from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_void_p
 
@@ -9,6 +11,11 @@ from .vendor_library import CallError, Report, call_library
 
 DEVICES = "rdc_device_get_all"
 VALUE = "rdc_field_get_latest_value"
+FIELD_ID = "get_field_id_from_name"
+TOOLS_LIBRARY = "$HSA_TOOLS_LIB"
+
+#: RDC has one of these fields if it samples through rocprofiler-sdk, and matches those GPUs to SMI's.
+LATER_FIELDS = ("RDC_FI_PROF_UUID", "RDC_FI_PROF_KFD_ID", "RDC_FI_KFD_ID")
 
 #: Each counter's old and current name, after RDC_FI_PROF_. The field ids differ between releases too.
 COUNTERS = {
@@ -57,6 +64,11 @@ def _query(rdc: ctypes.CDLL, report: Report) -> None:
     require(DEVICES, session, indexes, byref(count))
     gpus = indexes[: count.value]
     report.volatile(DEVICES, " ".join(map(str, gpus)))
+    for name in LATER_FIELDS:
+        report.volatile(f"{FIELD_ID}/{name}", rdc.get_field_id_from_name(name.encode()))
+    # Only the profiler's file name is kept, since the variable can have a user's own paths.
+    tools = re.findall(r"librocprofiler64\.so[.\d]*", os.environ.get("HSA_TOOLS_LIB", ""))
+    report.volatile(TOOLS_LIBRARY, " ".join(tools))
     require("rdc_group_gpu_create", session, EMPTY_GROUP, b"inv", byref(group))
     for gpu in gpus:
         require("rdc_group_gpu_add", session, group, gpu)

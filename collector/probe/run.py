@@ -95,8 +95,8 @@ SECTIONS: Dict[str, Collect] = {
     "extra.commands": extra.commands,
 }
 
-#: Sections that open AMD's GPUs, and so run only on request. RDC numbers GPUs as ROCm SMI does.
-OPT_IN = {"runtime": ("rocm_smi", "hsa"), "counters": ("rocm_smi", "rdc")}
+#: Sections that open AMD's GPUs, and so run only on request. RDC numbers GPUs as HSA or ROCm SMI does.
+OPT_IN = {"runtime": ("rocm_smi", "hsa"), "counters": ("rocm_smi", "hsa", "rdc")}
 LIBRARIES = ("nvml", "rocm_smi", "hsa", "rdc")
 
 #: The first sections always need root. `rocm` depends on the login's variables, which sudo drops.

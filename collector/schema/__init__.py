@@ -7,7 +7,7 @@ from collector.schema.subjects.card import Accelerator, Card, NvSwitch
 from collector.schema.subjects.compute_specs import ComputeSpecs
 from collector.schema.subjects.gpu import Firmware, Gpu, Link
 from collector.schema.subjects.host import Host, NumaNode, host_of
-from collector.schema.subjects.kfd_detail import Bank, CacheKind, KfdLink
+from collector.schema.subjects.kfd_detail import Bank, CacheKind, KfdLink, Pool
 from collector.schema.subjects.nic import Nic, Port
 from collector.schema.subjects.open_sets import Extra, KernelArgument, Module, Package, Parameter
 from collector.schema.subjects.pci import PciDevice
@@ -18,7 +18,7 @@ from collector.schema.subjects.sysinfo import Sysinfo
 HOST_SUBJECTS: tuple[type[Record], ...] = (
     *(Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm, MemoryErrors),
     *(KernelArgument, Module, Parameter, Package, Extra),
-    *(Agent, Bank, CacheKind, KfdLink, NumaNode, PciDevice),
+    *(Agent, Bank, Pool, CacheKind, KfdLink, NumaNode, PciDevice),
 )
 SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo)
 SUBJECTS_BY_NAME = {subject.subject: subject for subject in SUBJECTS}

@@ -43,9 +43,12 @@ def show(
         job = visibility.of_host(found, env)
         if format is TextOrJson.JSON:
             seen_by = {library: job.rows(library) for library in job.seen_by}
-            output.print_json(
-                head | {"environment": job.environment, "visible": seen_by, "warnings": job.warnings}
-            )
+            answer = {
+                "environment": job.environment,
+                "visible": seen_by,
+                "openmp_default": job.openmp_default,
+            }
+            output.print_json(head | answer | {"warnings": job.warnings})
         else:
             render.print_visibility(job)
         for warning in [*job.warnings, *common.caveats(found)]:

@@ -91,8 +91,10 @@ def print_visibility(job: Visibility) -> None:
     settings = " ".join(f"{name}={value}" for name, value in job.environment.items())
     print(one_line(settings) or "no variable is set")
     rows = []
-    for key, title in {"hsa": "HSA", "hip": "HIP", "rccl": "RCCL", "rocdecode": "rocDecode"}.items():
+    titles = {"hsa": "HSA", "hip": "HIP", "rccl": "RCCL", "rocdecode": "rocDecode", "openmp": "OpenMP"}
+    for key, title in titles.items():
         for ordinal, agent in enumerate(job.seen_by[key]):
-            rows.append([title, str(ordinal), agent.component, str(agent.partition), agent.uuid or ""])
+            note = " (default)" if (key, ordinal) == ("openmp", job.openmp_default) else ""
+            rows.append([title, f"{ordinal}{note}", agent.component, str(agent.partition), agent.uuid or ""])
         rows += [] if job.seen_by[key] else [[title, "no GPU", "", "", ""]]
     output.print_columns(rows, ["library", "device", "pci_address", "partition", "uuid"])

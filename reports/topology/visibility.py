@@ -11,7 +11,7 @@ from reports.rows import Row
 from reports.selection.state import HostState
 from reports.topology import require_agents
 
-ROCR, HIP, CUDA, ORDINAL = VISIBILITY_VARIABLES
+ROCR, HIP, CUDA, ORDINAL, OMP = VISIBILITY_VARIABLES
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Visibility:
     environment: dict[str, str]
     #: The agents that each library sees, in its order.
     seen_by: dict[str, list[Agent]]
+    #: The ordinal of OpenMP's default device, or None if that is no GPU.
+    openmp_default: int | None
     warnings: list[str]
 
     def rows(self, library: str) -> list[Row]:
@@ -65,7 +67,10 @@ def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:
     if ORDINAL in environment:
         note = "" if choice else ", though rocprofiler-sdk applies it to HIP"
         warnings.append(f"{ORDINAL} is OpenCL's, and hides nothing from these{note}")
-    return Visibility(dict(environment), {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip}, warnings)
+    seen_by = {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip, "openmp": hsa}
+    return Visibility(
+        dict(environment), seen_by, _openmp_default(hsa, environment.get(OMP), warnings), warnings
+    )
 
 
 def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> list[Agent]:
@@ -73,24 +78,44 @@ def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> li
         warnings.append(f"{name} is set but empty, which hides every GPU; rocprofiler-sdk takes it as unset")
         return []
     chosen: list[Agent] = []
-    for token in (token.strip() for token in value.removesuffix(",").split(",")):
-        matches = _matches(gpus, token)
-        if len(matches) != 1 or matches[0] in chosen:
-            problem = (
-                "is ambiguous" if len(matches) > 1 else "is repeated" if matches else "names no visible GPU"
-            )
+    for token in value.removesuffix(",").split(","):
+        matches = _hsa_matches(gpus, token) if name == ROCR else _hip_matches(gpus, token)
+        repeated = len(matches) == 1 and matches[0] in chosen
+        if repeated and name != ROCR:
+            continue
+        if repeated or len(matches) != 1:
+            problem = "is repeated" if repeated else "is ambiguous" if matches else "names no visible GPU"
             other = "also splits at spaces" if " " in token else "skips it and goes on"
             warnings.append(f'{name}: "{token}" {problem}, which ends the list; rocprofiler-sdk {other}')
             break
-        if not token.isdigit() and token.lower() != (matches[0].uuid or "").lower():
+        if "-" in token and token.strip().lower() != (matches[0].uuid or "").lower():
             warnings.append(f'{name}: "{token}" is part of a UUID, which rocprofiler-sdk does not match')
         chosen.append(matches[0])
     return chosen
 
 
-def _matches(gpus: list[Agent], token: str) -> list[Agent]:
+def _hsa_matches(gpus: list[Agent], token: str) -> list[Agent]:
+    token = token.strip()
     if re.fullmatch(r"[0-9]{1,9}", token):
         return gpus[int(token) : int(token) + 1]
     if re.fullmatch(r"(?i)GPU-[0-9a-f]+", token):
         return [gpu for gpu in gpus if (gpu.uuid or "").lower().startswith(token.lower())]
     return []
+
+
+def _hip_matches(gpus: list[Agent], token: str) -> list[Agent]:
+    """HIP compares text, so spaces, leading zeros and letter case all count. The first match wins."""
+    return [
+        gpu
+        for ordinal, gpu in enumerate(gpus)
+        if token == str(ordinal) or (token.startswith("GPU-") and (gpu.uuid or "").startswith(token))
+    ][:1]
+
+
+def _openmp_default(gpus: list[Agent], value: str | None, warnings: list[str]) -> int | None:
+    if value is None:
+        return 0 if gpus else None
+    if re.fullmatch(r"[0-9]{1,9}", value.strip()) and int(value) < len(gpus):
+        return int(value)
+    warnings.append(f'{OMP}: "{value}" is not the ordinal of a GPU that HSA sees')
+    return None

@@ -135,7 +135,8 @@ def topology(machine, gpus, boot, moment):
         # A scalar cache that CUs share comes first, and is not the vector L1.
         caches = [(1, 8, 9), (1, chip.l1_kib, 9), (1, chip.l1_kib, 9), (1, 64, 10), (2, chip.l2_kib, 9)]
         for number, (level, size, kind) in enumerate(caches):
-            put(f"{node}/caches/{number}", level=level, size=size, type=kind, cache_line_size=128)
+            first = {"processor_id_low": numbering["simd_id_base"] + len(caches) - number}
+            put(f"{node}/caches/{number}", **first, level=level, size=size, type=kind, cache_line_size=128)
         put(
             f"{node}/io_links/0",
             type=2,

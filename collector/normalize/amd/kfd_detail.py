@@ -43,14 +43,17 @@ def _banks(topology: Topology) -> list[Bank]:
 def _caches(topology: Topology) -> list[CacheKind]:
     records = []
     for (component, partition), node in topology.agents.items():
-        kinds = Counter(tuple(copies(CacheKind, cache).items()) for cache in node.caches or ())
+        kinds = defaultdict(list)
+        for cache in node.caches or ():
+            kinds[tuple(copies(CacheKind, cache).items())].append(quantity(cache, "processor_id_low"))
         names: Counter[str] = Counter()
-        for kind, count in sorted(kinds.items(), key=repr):
-            fields = dict(kind)
+        for kind in sorted(kinds, key=repr):
+            lowest = min((each for each in kinds[kind] if each is not None), default=None)
+            fields = dict(kind, count=len(kinds[kind]), processor_id_low=lowest)
             name = f"{partition}/L{fields['level']}/{fields['type']}/{fields['size_kib']}"
             names[name] += 1  # Kinds that differ only in other properties get a numeric suffix.
             unique = name if names[name] == 1 else f"{name}/{names[name]}"
-            records.append(CacheKind(component=component, cache=unique, count=count, **fields))
+            records.append(CacheKind(component=component, cache=unique, **fields))
     return records
 
 

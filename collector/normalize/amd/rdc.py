@@ -1,11 +1,13 @@
 """RDC's counters, each given to the GPU or the partition that it was sampled on."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from collector.capture import Evidence
-from collector.normalize.amd.runtime import smi_places
+from collector.normalize.amd.runtime import hsa_gpus, smi_places
 from collector.normalize.values import decimal, integer, text
-from collector.probe.rdc import COUNTERS, DEVICES, VALUE
+from collector.probe.rdc import COUNTERS, DEVICES, FIELD_ID, LATER_FIELDS, TOOLS_LIBRARY, VALUE
 from collector.schema import Agent, ComputeSpecs, Gpu, Ref, Snapshot, records_of
 
 
@@ -13,27 +15,46 @@ def counters(readings: Evidence, snapshot: Snapshot) -> dict[Ref, ComputeSpecs]:
     indexes = readings.files.get(DEVICES, "").split()
     if not indexes:
         return {}
-    owners = _owners(readings, snapshot, len(indexes))
-    return {ref: _sample(readings, index) for ref, index in zip(owners, indexes, strict=False)}
+    agents = records_of(Agent, snapshot)
+    is_later = any(integer(text(readings, f"{FIELD_ID}/{name}")) for name in LATER_FIELDS)
+    owners = _in_smi_order(readings, agents, len(indexes)) if is_later else _in_hsa_order(readings, agents)
+    gpus = [gpu.ref for gpu in records_of(Gpu, snapshot) if gpu.vendor == "amd"]
+    if not owners and len(indexes) == len(gpus) == 1:
+        owners = gpus
+    # An earlier RDC answers 0 for most counters unless HSA has loaded the profiler as a tool.
+    zero_is_real = is_later or bool(text(readings, TOOLS_LIBRARY))
+    return {
+        ref: _sample(readings, index, zero_is_real)
+        for ref, index in zip(owners, indexes, strict=False)
+        if ref
+    }
 
 
-def _owners(readings: Evidence, snapshot: Snapshot, count: int) -> list[Ref]:
-    """RDC gives no addresses. It lists either the GPUs or their partitions, in ROCm SMI's order."""
-    places = smi_places(readings, records_of(Agent, snapshot))
-    if not places or None in places:
-        only = [gpu.ref for gpu in records_of(Gpu, snapshot) if gpu.vendor == "amd"]
-        return only if count == len(only) == 1 else []
+def _in_hsa_order(readings: Evidence, agents: Sequence[Agent]) -> Sequence[Ref | None]:
+    """An earlier RDC samples HSA's nth GPU agent for its nth device, whatever it lists as that device."""
+    partitions = Counter(agent.component for agent in agents)
+    return [
+        (agent.ref if partitions[agent.component] > 1 else Ref("gpu", agent.component)) if agent else None
+        for agent in hsa_gpus(readings, agents)
+    ]
+
+
+def _in_smi_order(readings: Evidence, agents: Sequence[Agent], count: int) -> Sequence[Ref | None]:
+    """A later RDC lists either the GPUs or their partitions, in ROCm SMI's order."""
+    places = smi_places(readings, agents)
+    if None in places:
+        return []
     addresses = list(dict.fromkeys(place.component for place in places if place))
     if count == len(addresses):
         return [Ref("gpu", address) for address in addresses]
     by_gpu = sorted(filter(None, places), key=lambda place: addresses.index(place.component))
-    agents = [Ref("agent", place.component, str(place.partition)) for place in by_gpu]
-    return agents if count == len(places) else []
+    partitions = [Ref("agent", place.component, str(place.partition)) for place in by_gpu]
+    return partitions if count == len(places) else []
 
 
-def _sample(readings: Evidence, index: str) -> ComputeSpecs:
+def _sample(readings: Evidence, index: str, zero_is_real: bool) -> ComputeSpecs:
     values: dict[str, Any] = {}
     for counter, names in COUNTERS.items():
         found = (decimal(text(readings, f"{VALUE}/{index}/RDC_FI_PROF_{name}")) for name in names)
-        values[counter] = next((value for value in found if value is not None), None)
+        values[counter] = next((value for value in found if value or (value == 0 and zero_is_real)), None)
     return ComputeSpecs(rdc_index=integer(index), **values)

@@ -2,16 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.amd.kfd import Place, slot_name
 from collector.normalize.values import clean, integer, search, text
-from collector.probe.hsa import DEVICE_TYPE_GPU, GET_INFO
+from collector.probe.hsa import AGENTS, DEVICE_TYPE_GPU, GET_INFO, POOL_INFO, POOLS, SEGMENT_GLOBAL
 from collector.probe.nvidia import GPUS
 from collector.probe.rocm_smi import COUNT, PCI_ID
-from collector.schema import Agent, Host
+from collector.schema import Agent, Host, Pool, Record
 
 MAX_DEVICES = 1024
+MAX_POOLS = 64
+
+SEGMENTS = dict(enumerate(["global", "readonly", "private", "group"]))
+#: These are the bits of a global pool's flags.
+KERNARG = 1
+GRAINS = {2: "fine-grained", 4: "coarse-grained", 8: "extended fine-grained"}
 
 
 def host(sections: Mapping[str, Evidence]) -> Host:
@@ -32,8 +39,7 @@ def host(sections: Mapping[str, Evidence]) -> Host:
 
 
 def add_to(agents: Sequence[Agent], hsa: Evidence, smi: Evidence) -> list[Agent]:
-    types = _device_types(hsa)
-    matches = [_match(agents, hsa, index) if kind is not None else None for index, kind in enumerate(types)]
+    matches = _matches(agents, hsa)
     hsa_indexes = {agent.ref: index for index, agent in enumerate(matches) if agent}
     # An agent counts as missing from HSA only if all of HSA's agents were matched.
     all_placed = bool(matches) and None not in matches
@@ -47,6 +53,40 @@ def add_to(agents: Sequence[Agent], hsa: Evidence, smi: Evidence) -> list[Agent]
         index = smi_indexes.get(Place(agent.component, agent.partition))
         completed.append(replace(agent, smi_index=index, smi_pci_id=text(smi, f"{PCI_ID}/{index}")))
     return completed
+
+
+def pools(agents: Sequence[Agent], hsa: Evidence) -> list[Record]:
+    """Each agent's memory pools, and a Host with their count. That is None if any could be missing."""
+    matches = _matches(agents, hsa)
+    records, complete = [], bool(matches)
+    for index, agent in enumerate(matches):
+        count = integer(text(hsa, f"{POOLS}/{index}"))
+        if agent and count is not None and count <= MAX_POOLS:
+            records += [_pool(agent, hsa, index, number) for number in range(count)]
+        else:
+            complete = False
+    return [*records, Host(hsa_pools=len(records) if complete else None)]
+
+
+def _pool(agent: Agent, hsa: Evidence, index: int, number: int) -> Pool:
+    segment, flags, size = (
+        integer(text(hsa, f"{POOL_INFO}/{index}/{number}/HSA_AMD_MEMORY_POOL_INFO_{name}"))
+        for name in ("SEGMENT", "GLOBAL_FLAGS", "SIZE")
+    )
+    pool = Pool(component=agent.component, pool=f"{agent.partition}/{number}", size_bytes=size)
+    if segment is None or segment not in SEGMENTS or (segment == SEGMENT_GLOBAL and flags is None):
+        return pool
+    flags = flags or 0
+    words = [SEGMENTS[segment], *(grain for bit, grain in GRAINS.items() if flags & bit)]
+    return replace(pool, kind=" ".join(words), kernarg=bool(flags & KERNARG))
+
+
+def hsa_gpus(hsa: Evidence, agents: Sequence[Agent]) -> list[Agent | None]:
+    """HSA's GPU agents in its order, up to the first agent whose type is unknown."""
+    typed = takewhile(
+        lambda each: each[0] is not None, zip(_device_types(hsa), _matches(agents, hsa), strict=True)
+    )
+    return [agent for kind, agent in typed if kind == DEVICE_TYPE_GPU]
 
 
 def smi_places(evidence: Evidence, agents: Sequence[Agent]) -> list[Place | None]:
@@ -67,12 +107,18 @@ def smi_places(evidence: Evidence, agents: Sequence[Agent]) -> list[Place | None
 
 
 def _device_types(hsa: Evidence) -> list[int | None]:
-    count = min(integer(text(hsa, "hsa_iterate_agents")) or 0, MAX_DEVICES)
+    count = min(integer(text(hsa, AGENTS)) or 0, MAX_DEVICES)
     return [_number(hsa, index, "HSA_AGENT_INFO_DEVICE") for index in range(count)]
 
 
 def _number(hsa: Evidence, index: int, attribute: str) -> int | None:
     return integer(text(hsa, f"{GET_INFO}/{index}/{attribute}"))
+
+
+def _matches(agents: Sequence[Agent], hsa: Evidence) -> list[Agent | None]:
+    return [
+        None if kind is None else _match(agents, hsa, index) for index, kind in enumerate(_device_types(hsa))
+    ]
 
 
 def _match(agents: Sequence[Agent], hsa: Evidence, index: int) -> Agent | None:
@@ -110,7 +156,6 @@ def _with_hsa(agent: Agent, hsa: Evidence, index: int) -> Agent:
         hsa_simds_per_cu=_number(hsa, index, "HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU"),
         hsa_waves_per_cu=_number(hsa, index, "HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU"),
         hsa_queue_max_size=_number(hsa, index, "HSA_AGENT_INFO_QUEUE_MAX_SIZE"),
-        hsa_shared_memory_bytes=integer(
-            text(hsa, f"hsa_amd_memory_pool_get_info/{index}/HSA_AMD_SEGMENT_GROUP")
-        ),
+        hsa_shared_memory_bytes=integer(text(hsa, f"{POOL_INFO}/{index}/HSA_AMD_SEGMENT_GROUP")),
+        hsa_numa_node=_number(hsa, index, "HSA_AGENT_INFO_NODE"),
     )

@@ -139,8 +139,11 @@ class Agent(ComputeSpecs):
     hsa_waves_per_cu: int | None = _hsa("Wavefronts of a compute unit", "HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU")
     hsa_queue_max_size: int | None = _hsa("Packets in a queue", "HSA_AGENT_INFO_QUEUE_MAX_SIZE")
     hsa_shared_memory_bytes: int | None = fact(
-        "Shared memory of a workgroup, by HSA", "hsa_amd_memory_pool_get_info/{hsa}/*", unit="bytes"
+        "Shared memory of a workgroup, by HSA",
+        "hsa_amd_memory_pool_get_info/{hsa}/HSA_AMD_SEGMENT_GROUP",
+        unit="bytes",
     )
+    hsa_numa_node: int | None = _hsa("NUMA node of a CPU agent", "HSA_AGENT_INFO_NODE")
     hsa_index: int | None = reading("Its position among HSA's agents", "hsa_iterate_agents")
     hsa_handle: str | None = reading(
         "HSA's handle in the probe's process", "hsa_iterate_agents/{hsa}", volatile=True

@@ -18,7 +18,8 @@ def _spec(help: str, read_from: str, follows: tuple[str, ...] = (), **traits: An
 
 def _counter(name: str, help: str) -> Any:
     read_from = "; ".join(f"{{rdc}}/RDC_FI_PROF_{each}" for each in COUNTERS[name])
-    return reading(f"{help}, as RDC samples it", read_from, volatile=True)
+    formula = "a 0 is unknown if RDC needs HSA_TOOLS_LIB and lacks it"
+    return reading(f"{help}, as RDC samples it", read_from, volatile=True, formula=formula)
 
 
 @record

@@ -131,6 +131,14 @@ class Host(Platform):
         "hsa_agent_get_info/*/HSA_AGENT_INFO_DEVICE",
         follows=("agent.in_hsa", "gpu", *DRIVER_BINDING, *PARTITIONING),
     )
+    hsa_pools: int | None = fact(
+        "Memory pools, over all of HSA's agents",
+        "hsa_amd_agent_iterate_memory_pools/*",
+        counts="pool",
+        follows=("gpu",),
+        detail=True,
+        among_peers=False,
+    )
     hsa_status: str | None = _library_status("HSA", "hsa_iterate_agents")
     nvml_status: str | None = _library_status("NVML", "nvml/nvmlInit_v2; /proc/driver/nvidia/gpus")
     sudo_status: str | None = _library_status("sudo", "sudo")
@@ -140,6 +148,7 @@ class Host(Platform):
     hip_visible_devices: str | Absent | None = _variable("HIP_VISIBLE_DEVICES")
     cuda_visible_devices: str | Absent | None = _variable("CUDA_VISIBLE_DEVICES")
     gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
+    omp_default_device: str | Absent | None = _variable("OMP_DEFAULT_DEVICE")
     probed: bool | None = reading(
         "False if all that is known is provisional, as from a sysinfo.csv", "sysinfo.csv/*", detail=True
     )

@@ -1,4 +1,4 @@
-"""The memory banks, caches and links of KFD agents."""
+"""The memory banks, memory pools, caches and links of KFD agents."""
 
 import re
 from typing import Any, ClassVar
@@ -18,6 +18,9 @@ from collector.schema.subjects.agent import Agent
 _BANK = "{node}/mem_banks/*/properties"
 _CACHE = "{node}/caches/*/properties"
 _LINK = "{node}/*_links/*/properties"
+_POOL = "hsa_amd_memory_pool_get_info/{hsa}/*/HSA_AMD_MEMORY_POOL_INFO_"
+
+_MEMORY_SIZES = ("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes", "agent.memory_bytes")
 
 
 def _line(help: str, file: str, name: str, **traits: Any) -> Any:
@@ -70,7 +73,7 @@ class Bank(KfdDetail):
         "size_in_bytes",
         unit="bytes",
         tolerance=MEMORY_JITTER,
-        follows=("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes", "agent.memory_bytes"),
+        follows=_MEMORY_SIZES,
     )
     flags: int | None = _line("Flag bits", _BANK, "flags")
     width: int | None = _line("Width of its bus", _BANK, "width", unit="bits")
@@ -84,6 +87,37 @@ class Bank(KfdDetail):
 
     def is_read_from(self, path: str, text: str, facts: Snapshot) -> bool:
         return "/mem_banks/" not in path or path.split("/")[-2] == self.bank.partition("/")[2]
+
+
+@record
+class Pool(KfdDetail):
+    """A memory pool that the HSA runtime offers on an agent. Several pools can be views of one memory."""
+
+    subject: ClassVar = "pool"
+    table: ClassVar = "pools"
+    total: ClassVar = "hsa_pools"
+
+    pool: str = key("Partition and pool number, as 0/0", "hsa_amd_agent_iterate_memory_pools/{hsa}")
+    kind: str | None = fact(
+        "group, private, readonly, or global and its grain, as in global fine-grained",
+        f"{_POOL}SEGMENT; {_POOL}GLOBAL_FLAGS",
+        formula="segments 0 to 3 are global, readonly, private and group;"
+        " flags 2, 4 and 8 are fine-grained, coarse-grained and extended fine-grained",
+    )
+    size_bytes: int | None = fact(
+        "Size", _POOL + "SIZE", unit="bytes", tolerance=MEMORY_JITTER, follows=_MEMORY_SIZES
+    )
+    kernarg: bool | None = fact(
+        "Whether it can hold a kernel's arguments",
+        f"{_POOL}SEGMENT; {_POOL}GLOBAL_FLAGS",
+        formula="flag 1 of a global pool",
+    )
+
+    def explained_by(self) -> tuple[str, ...]:
+        return (*KfdDetail.explained_by(self), "host.rocm_version", "agent.in_hsa")
+
+    def is_read_from(self, path: str, text: str, facts: Snapshot) -> bool:
+        return "_POOL_INFO_" not in path or path.split("/")[-2] == self.pool.partition("/")[2]
 
 
 @record
@@ -104,6 +138,11 @@ class CacheKind(KfdDetail):
     latency: int | None = _line("Latency", _CACHE, "latency", unit="ns")
     count: int | None = reading(
         "How many; it varies with which compute units a chip has fused off", "{node}/caches"
+    )
+    processor_id_low: int | None = reading(
+        "Id of the first CPU thread or compute unit that has such a cache",
+        _CACHE + "#processor_id_low",
+        formula="the lowest among the caches of this kind",
     )
 
     def explained_by(self) -> tuple[str, ...]:

@@ -95,6 +95,26 @@ CASES = {
             (130000, "gfx1300", None),
         ]
     },
+    "a kind of cache has the lowest id of its processors": (
+        kfd(1)
+        | {
+            f"{NODES}/1/caches/{number}/properties": f"{first}\nlevel {level}\nsize 32\ntype 9"
+            for number, (level, first) in enumerate(
+                [
+                    (1, "processor_id_low 2147487746"),
+                    (1, "processor_id_low 2147487744"),
+                    (2, "processor_id_low 0"),
+                    (3, ""),
+                ]
+            )
+        },
+        "cache",
+        [
+            {"level": 1, "count": 2, "processor_id_low": 2147487744},
+            {"level": 2, "count": 1, "processor_id_low": 0},
+            {"level": 3, "count": 1, "processor_id_low": None},
+        ],
+    ),
     "a copy that names no device's driver": (
         pci("10de", "2330", "030200") | pci("8086", "1521", "020000", "sys/bus/pci/devices/0000:04:00.0"),
         "gpu",

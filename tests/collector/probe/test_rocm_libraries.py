@@ -35,9 +35,13 @@ def statuses(site):
 
 def test_each_buffer_has_the_size_that_the_headers_type_has(site):
     library = ctypes.CDLL(standins.build(site.folder, "hsa", machines.mi300x("node")))
-    for name, number, kind in hsa.ATTRIBUTES + hsa.GPU_ATTRIBUTES:
-        first_gpu = ctypes.c_uint64(os.getpid() + 2)
-        assert library.hsa_agent_get_info(first_gpu, number, ctypes.create_string_buffer(256)) == 0, name
+    first_cpu, first_gpu, first_pool = os.getpid(), os.getpid() + 2, 0
+    for function, handle, (name, number, kind) in (
+        *((hsa.GET_INFO, first_gpu, each) for each in hsa.ATTRIBUTES + hsa.GPU_ATTRIBUTES),
+        *((hsa.GET_INFO, first_cpu, each) for each in hsa.CPU_ATTRIBUTES),
+        *((hsa.POOL_INFO, first_pool, each) for each in (hsa.POOL_SEGMENT, hsa.POOL_FLAGS, hsa.POOL_SIZE)),
+    ):
+        assert library[function](ctypes.c_uint64(handle), number, ctypes.create_string_buffer(256)) == 0, name
         assert ctypes.c_size_t.in_dll(library, "last_size").value == ctypes.sizeof(kind), name
         check = f'#include <hsa/hsa_ext_amd.h>\n_Static_assert({name} == {number}, "");'
         subprocess.run(["cc", "-fsyntax-only", "-x", "c", "-"], input=check.encode(), check=True)
@@ -71,6 +75,7 @@ def test_all_that_the_runtime_reports(site, monkeypatch, options):
         "hsa_waves_per_cu": 32,
         "hsa_queue_max_size": 131072,
         "hsa_shared_memory_bytes": 65536,
+        "hsa_numa_node": None,
         "hsa_index": 16,
         "hsa_handle": 0,
     }
@@ -80,6 +85,53 @@ def test_all_that_the_runtime_reports(site, monkeypatch, options):
     assert listed["handle"].isdigit()
     explained = site.run("explain", "node", "agent.hsa_queue_max_size", "--component", "0000:05:00.0").out
     assert "hsa_agent_get_info/16/HSA_AGENT_INFO_QUEUE_MAX_SIZE and 1 more\n    131072" in explained
+
+
+def test_memory_pools_and_numa_nodes(site):
+    machine = machines.mi300x("node", "DPX")
+    install(site, machine, hsa={"EXTENDED_POOL": 1})
+    site.run("scan", "--with", "runtime")
+
+    def pools(component, *arguments):
+        rows = (row for row in site.json("export", "pools", *arguments) if row["component"] == component)
+        return [(row["pool"], row["kind"], row["size_bytes"], row["kernarg"]) for row in rows]
+
+    assert pools("cpu1") == [
+        ("0/0", "global fine-grained", 2**40, False),
+        ("0/1", "global fine-grained", 2**40, True),
+        ("0/2", "global coarse-grained", 2**40, False),
+    ]
+    assert pools("0000:05:00.0")[3:] == [
+        ("1/0", "global coarse-grained", 2**37, False),
+        ("1/1", "global extended fine-grained", 2**37, False),
+        ("1/2", "group", 65536, False),
+    ]
+    assert site.json("export", "hosts")[0]["hsa_pools"] == 2 * 3 + 16 * 3
+    cpus = (agent for agent in site.json("export", "agents") if agent["type"] == "cpu")
+    assert {agent["component"]: agent["hsa_numa_node"] for agent in cpus} == {"cpu0": 0, "cpu1": 1}
+    explained = site.run("explain", "node", "pool.size_bytes", "--component", "0000:05:00.0").out
+    assert "/17/2/HSA_AMD_MEMORY_POOL_INFO_SIZE and 1 more\n    65536\n" in explained
+
+    (site.folder / "redacted.json").write_text(site.run("export", "capture", "node", "--redact").out)
+    assert site.run("ingest", "redacted.json", "--db", "redacted.db").status == 0
+    assert pools("cpu1", "--db", "redacted.db") == pools("cpu1")
+
+
+def test_pools_are_drift_only_if_nothing_explains_them(site):
+    machine = machines.mi300x("node")
+    del machine.gpus[1:]
+
+    def changed(**defines):
+        install(site, machine, hsa=defines)
+        return {change["field"] for change in site.json("scan", "--with", "runtime")["changes"]}
+
+    changed()
+    assert changed(HOST_BYTES=2**40 - 2**20) == set()
+    assert changed(AT_POOLS="return HSA_STATUS_ERROR") == set()
+    assert len(site.json("export", "pools")) == 2 * 3 + 2
+    machine.rocm = "7.0.0-38"
+    assert changed(EXTENDED_POOL=1) == {"host.rocm_version"}
+    assert changed() == {"pool", "pool.kind", "pool.size_bytes"}
 
 
 def test_the_default_scan_opens_no_library(site):
@@ -202,6 +254,44 @@ def test_counters(site, release, elapsed):
     assert "RDC_FI_PROF_ACTIVE_WAVES\n    7006" in site.run("explain", "node", "gpu.active_waves").out
     site.run("scan")
     assert site.json("export", "gpus", "--all")[0]["active_waves"] is None
+
+
+def test_the_first_release_samples_in_hsas_order_and_later_ones_in_smis(site):
+    machine = machines.mi300x("node")
+    del machine.gpus[3:]
+
+    def waves(rdc, **hsa):
+        install(site, machine, rdc=rdc, hsa={"order": list} | hsa)
+        site.run("scan", "--with", "counters")
+        return [gpu["active_waves"] for gpu in site.json("export", "gpus", "--all")]
+
+    first = {"FIRST_RELEASE": 1}
+    assert waves({}) == [2006, 1006, 6]
+    assert waves(first) == [6, 1006, 2006]
+    assert waves(first, AT_START="return 1") == [None] * 3
+    assert waves(first, hidden=machine.gpus[:1]) == [None, 6, 1006]
+    assert waves(first, AT_THIRD="return HSA_STATUS_ERROR") == [6, 1006, None]
+    machine.partition("DPX")
+    assert waves(first | {"DEVICES": 3}) == [None] * 3
+    assert [agent["active_waves"] for agent in gpu_agents(site)] == [6, 1006, 2006, None, None, None]
+
+
+@pytest.mark.parametrize(
+    ("release", "tools", "waves"),
+    [
+        ({"FIRST_RELEASE": 1}, "", None),
+        ({"FIRST_RELEASE": 1}, "/home/ann/libtracer.so", None),
+        ({"FIRST_RELEASE": 1}, "/home/ann/rocm/lib/librocprofiler64.so.1", 0),
+        ({}, "", 0),
+    ],
+)
+def test_a_zero_is_unknown_without_the_tools_library(site, monkeypatch, release, tools, waves):
+    monkeypatch.setenv("HSA_TOOLS_LIB", tools)
+    install(site, machines.mi300x("node"), rdc=release | {"ZEROS": 1})
+    site.run("scan", "--with", "counters")
+    gpu = site.json("export", "gpus", "--all")[0]
+    assert (gpu["active_waves"], gpu["flops_32"], gpu["active_cycles"]) == (waves, waves, 7005)
+    assert "/home/ann" not in site.run("export", "capture", "node").out
 
 
 def test_counters_of_a_partitioned_gpu_go_to_what_rdc_sampled(site):

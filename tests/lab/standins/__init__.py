@@ -24,15 +24,15 @@ def can_build():
     )
 
 
-def build(folder, name, machine, hidden=(), **defines):
-    """Compile hsa, rocm_smi or rdc, without the `hidden` GPUs. It lists agents backwards, as it may."""
+def build(folder, name, machine, hidden=(), order=reversed, **defines):
+    """Compile hsa, rocm_smi or rdc, without the `hidden` GPUs. By default it lists agents backwards."""
     rows = [
         f"{{{node}, {gpu.domain}, {gpu.bus << 8}, {partition},"
         f" {CHIPS[gpu.device_id].compute_units // PARTITIONS[gpu.compute_partition]}}}"
         for node, (gpu, partition) in enumerate(amd.agents(machine.gpus), machine.sockets)
         if gpu not in hidden
     ]
-    defines |= {"GPUS": ",".join(reversed(rows)), "CPUS": machine.sockets}
+    defines |= {"GPUS": ",".join(order(rows)), "CPUS": machine.sockets}
     library = Path(tempfile.mkdtemp(dir=folder)) / f"{name}.so"
     flags = ["-shared", "-fPIC", "-Wall", "-Werror", *(f"-D{key}={value}" for key, value in defines.items())]
     subprocess.run(["cc", *flags, "-o", library, HERE / f"{name}.c"], check=True)

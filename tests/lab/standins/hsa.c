@@ -35,6 +35,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     if (position(agent) < CPUS) switch ((int)attribute) {
         case HSA_AGENT_INFO_DEVICE: ANSWER(hsa_device_type_t, HSA_DEVICE_TYPE_CPU)
         case HSA_AGENT_INFO_NAME: ANSWER(name_t, "Simulated CPU")
+        case HSA_AGENT_INFO_NODE: ANSWER(uint32_t, position(agent))
         case HSA_AMD_AGENT_INFO_DRIVER_NODE_ID: ANSWER(uint32_t, position(agent))
         default: return HSA_STATUS_ERROR_INVALID_ARGUMENT;
     }
@@ -65,19 +66,41 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     }
 }
 
-/* A pool's handle is its segment. */
+#ifndef HOST_BYTES
+#define HOST_BYTES (1UL << 40)
+#endif
+#ifndef AT_POOLS
+#define AT_POOLS
+#endif
+#define FLAG(name) HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_##name
+#define CPU_POOLS 3
+
+/* A pool's handle is its position here. A CPU agent has the first three, and a GPU agent the others. */
+static const struct pool { hsa_amd_segment_t segment; uint32_t flags; size_t size; } pools[] = {
+    {HSA_AMD_SEGMENT_GLOBAL, FLAG(FINE_GRAINED), HOST_BYTES},
+    {HSA_AMD_SEGMENT_GLOBAL, FLAG(FINE_GRAINED) | FLAG(KERNARG_INIT), HOST_BYTES},
+    {HSA_AMD_SEGMENT_GLOBAL, FLAG(COARSE_GRAINED), HOST_BYTES},
+    {HSA_AMD_SEGMENT_GLOBAL, FLAG(COARSE_GRAINED), 1UL << 37},
+#ifdef EXTENDED_POOL /* Later headers name this flag EXTENDED_SCOPE_FINE_GRAINED. */
+    {HSA_AMD_SEGMENT_GLOBAL, 8, 1UL << 37},
+#endif
+    {HSA_AMD_SEGMENT_GROUP, UINT32_MAX, 65536}, /* The flags are undefined outside the global segment. */
+};
+
 hsa_status_t hsa_amd_agent_iterate_memory_pools(
     hsa_agent_t agent, hsa_status_t (*visit)(hsa_amd_memory_pool_t, void *), void *data) {
-    visit((hsa_amd_memory_pool_t){HSA_AMD_SEGMENT_GLOBAL}, data);
-    visit((hsa_amd_memory_pool_t){HSA_AMD_SEGMENT_GROUP}, data);
-    return visit((hsa_amd_memory_pool_t){HSA_AMD_SEGMENT_PRIVATE}, data);
+    AT_POOLS;
+    for (size_t i = 0; i < sizeof pools / sizeof *pools; i++)
+        if ((i < CPU_POOLS) == (position(agent) < CPUS)) visit((hsa_amd_memory_pool_t){i}, data);
+    return HSA_STATUS_SUCCESS;
 }
 
 hsa_status_t hsa_amd_memory_pool_get_info(
     hsa_amd_memory_pool_t pool, hsa_amd_memory_pool_info_t attribute, void *value) {
     switch (attribute) {
-        case HSA_AMD_MEMORY_POOL_INFO_SEGMENT: ANSWER(hsa_amd_segment_t, pool.handle)
-        case HSA_AMD_MEMORY_POOL_INFO_SIZE: ANSWER(size_t, pool.handle == HSA_AMD_SEGMENT_GROUP ? 65536 : 1UL << 37)
+        case HSA_AMD_MEMORY_POOL_INFO_SEGMENT: ANSWER(hsa_amd_segment_t, pools[pool.handle].segment)
+        case HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: ANSWER(uint32_t, pools[pool.handle].flags)
+        case HSA_AMD_MEMORY_POOL_INFO_SIZE: ANSWER(size_t, pools[pool.handle].size)
         default: return HSA_STATUS_ERROR_INVALID_ARGUMENT;
     }
 }

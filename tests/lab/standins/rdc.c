@@ -34,6 +34,9 @@ int rdc_stop_embedded(void *session) { return OK; }
 const char *rdc_status_string(int status) { return "simulated failure"; }
 
 int get_field_id_from_name(const char *name) {
+#ifndef FIRST_RELEASE
+    if (!strcmp(name, "RDC_FI_PROF_KFD_ID")) return 854;
+#endif
     for (int i = 0; i < 8; i++)
         if (!strncmp(name, "RDC_FI_PROF_", 12) && !strcmp(name + 12, names[i])) return FIRST_ID + i;
     return 0;
@@ -68,5 +71,8 @@ int rdc_field_get_latest_value(void *session, uint32_t index, int field, struct 
     *value = (struct value){field, counter == 4 ? NOT_SUPPORTED : OK, 0, counter < 5 ? DOUBLE : INTEGER};
     if (counter < 4) value->data.number = 1000 * index + counter + 0.5;
     if (counter > 4) value->data.integer = 1000 * index + counter;
+#ifdef ZEROS /* An idle GPU answers so, and so does the first release without its tools library. */
+    if (counter != 5) memset(&value->data, 0, sizeof value->data);
+#endif
     return OK;
 }

@@ -1,7 +1,7 @@
 import pytest
 
 from collector.schema import Agent
-from reports.topology.visibility import CUDA, HIP, ORDINAL, ROCR, resolve
+from reports.topology.visibility import CUDA, HIP, OMP, ORDINAL, ROCR, resolve
 from tests.lab import amd, machines
 
 UUIDS = ["GPU-aa00000000000000", "GPU-ab00000000000000", "GPU-c000000000000000", None]
@@ -26,14 +26,41 @@ GPUS = [Agent(component=str(number), partition=0, uuid=uuid) for number, uuid in
         ({ROCR: "1,1,2"}, "1", "1", "repeated"),
         ({ROCR: "0 1"}, "", "", "spaces"),
         ({ROCR: "2,0", HIP: "2"}, "20", "", "no visible GPU"),
+        ({ROCR: "01,2"}, "12", "12", None),
+        ({HIP: "1,1,2"}, "0123", "12", None),
+        ({CUDA: "2,GPU-c000000000000000,0,"}, "0123", "20", None),
+        ({HIP: "0, 1,2"}, "0123", "0", "spaces"),
+        ({HIP: "0 ,1"}, "0123", "", "spaces"),
+        ({HIP: "2,01,3"}, "0123", "2", "ends the list"),
+        ({HIP: "2,,3"}, "0123", "2", "ends the list"),
+        ({HIP: "3,GPU-a,2"}, "0123", "302", "part of a UUID"),
+        ({HIP: "3,GPU-C000000000000000"}, "0123", "3", "ends the list"),
+        ({HIP: "", CUDA: ""}, "0123", "", "empty"),
         ({ORDINAL: "1"}, "0123", "0123", "OpenCL"),
     ],
 )
 def test_as_the_runtimes_have_it(environment, hsa, hip, warning):
     job = resolve(GPUS, environment)
     seen = {library: "".join(agent.component for agent in agents) for library, agents in job.seen_by.items()}
-    assert seen == {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip}
+    assert seen == {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip, "openmp": hsa}
     assert warning in job.warnings[0] if warning else not job.warnings
+
+
+@pytest.mark.parametrize(
+    ("environment", "default", "warns"),
+    [
+        ({}, 0, False),
+        ({OMP: "3", HIP: "0"}, 3, False),
+        ({OMP: "1", ROCR: "2,0"}, 1, False),
+        ({OMP: "2", ROCR: "2,0"}, None, True),
+        ({OMP: "0,1"}, None, True),
+        ({OMP: ""}, None, True),
+        ({ROCR: ""}, None, False),
+    ],
+)
+def test_openmps_default_device_is_one_of_hsas(environment, default, warns):
+    job = resolve(GPUS, environment)
+    assert (job.openmp_default, any(OMP in warning for warning in job.warnings)) == (default, warns)
 
 
 def test_ordinals_count_partitions_in_kfds_order(site):
@@ -48,6 +75,9 @@ def test_ordinals_count_partitions_in_kfds_order(site):
     ]
     assert [row["pci_address"] for row in visible["hip"]] == ["0000:e5:00.0"]
     assert "rocDecode 0 0000:e5:00.0" in " ".join(site.run(*arguments).out.split())
+    arguments += ("--env", f"{OMP}=1")
+    assert site.json(*arguments)["openmp_default"] == 1
+    assert "OpenMP 1 (default) 0000:e5:00.0" in " ".join(site.run(*arguments).out.split())
     site.run("show", "node", "--env", "HIP_VISIBLE_DEVICE=0").assert_refused(f'did you mean "{HIP}"')
 
 
@@ -56,9 +86,10 @@ def test_the_variables_are_recorded_and_are_no_drift(site, monkeypatch):
     site.run("scan")
     monkeypatch.setenv(ROCR, "")
     monkeypatch.setenv(HIP, "1,0")
+    monkeypatch.setenv(OMP, "1")
     assert site.json("scan")["changes"] == []
-    found = [[row[name.lower()] for name in (ROCR, HIP, CUDA)] for row in site.json("export", "hosts")]
-    assert found == [["", "1,0", None], [None] * 3]
+    found = [[row[name.lower()] for name in (ROCR, HIP, CUDA, OMP)] for row in site.json("export", "hosts")]
+    assert found == [["", "1,0", None, "1"], [None] * 4]
     assert len(site.json("export", "gpus", "swapped")) == 8
 
 
