@@ -77,7 +77,7 @@ def _of_files_and_bus(sections: Sections) -> list[Record]:
     files, bus = dict(sections), sections.get(lspci.SECTION)
     in_dmi = dmidecode.as_sysfs(sections.get(dmidecode.SECTION, NOT_COLLECTED))
     for name in ("dmi", "smbios") if in_dmi else ():
-        files[name] = replace(files[name], files={**in_dmi, **files[name].files})
+        files[name] = replace(files[name], status="ok", files={**in_dmi, **files[name].files})
     if not bus or any(path.endswith("/vendor") for path in files["pci"].files):
         return list(_what_was_copied(files))
     # The probe saw no cards, so the sections in which it found nothing say nothing of them.

@@ -3,7 +3,7 @@
 from migrations.steps import add_columns, create_subject
 
 revision = "0008"
-down_revision = "0006"
+down_revision = "0007"
 
 
 def upgrade() -> None:

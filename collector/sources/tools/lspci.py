@@ -48,6 +48,8 @@ VENDORS = {
     "Intel": "8086",
     "Advanced Micro Devices, Inc. [AMD/ATI]": "1002",
 }
+#: Only their ids tell whether these makers' devices are hardware, or a cloud's attachments.
+_HYPERVISORS = re.compile(r": (Red Hat|Amazon|Google|Microsoft|VMware)\b")
 _ACS_BITS = {"ReqRedir+": 0x04, "CmpltRedir+": 0x08, "EgressCtrl+": 0x20}
 
 
@@ -159,7 +161,7 @@ def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
     links, unread, slots = {}, {}, {}
     for address, block in blocks.items():
         folder, ids = f"{DEVICES}/{address}", _id_files(block)
-        if not ids["class"]:
+        if not ids["class"] or (not ids["vendor"] and _HYPERVISORS.search(block)):
             continue  # It stays in the listing, which then shows that the bus is not whole.
         found = {name: value and f"0x{value}" for name, value in ids.items()} | _link_files(block)
         found |= _register_files(block) | {"numa_node": search(r"^NUMA node: (\d+)", block)}

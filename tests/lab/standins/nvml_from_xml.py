@@ -54,8 +54,8 @@ def _of_gpu(gpu, address):
         "unrepairable": numbers("memory_unrepairable"),
         "inforom_valid": 0,
         "platform": f"14 {said['tray'] or 0} {said['chassis_serial'] or ''}",
-        "fabric": f"{3 * bool(said['fabric_state'])} 0 {said['fabric_clique'] or 0} 0 {int(bool(said['fabric_health']))} "
-        + (said["fabric_cluster"] or "0" * 32).replace("-", ""),
+        "fabric": f"{3 * bool(said['fabric_state'])} 0 {said['fabric_clique'] or 0} 0"
+        f" {int(bool(said['fabric_health']))} " + (said["fabric_cluster"] or "0" * 32).replace("-", ""),
         "current_sclk": said["sclk_mhz"],
         "current_mclk": said["mclk_mhz"],
         "remapped": numbers(
