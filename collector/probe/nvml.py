@@ -60,7 +60,6 @@ CALLS: List[Any] = [
     ("Architecture", (), [c_uint]),
     ("CudaComputeCapability", (), [c_int, c_int]),
     ("NumGpuCores", (), [c_uint]),
-    ("InforomImageVersion", (), [Text]),
     *(("InforomVersion", (part,), [Text]) for part in range(3)),
     ("GspFirmwareVersion", (), [Text]),
     *(("MaxClockInfo", (clock,), [c_uint]) for clock in (GRAPHICS_CLOCK, MEMORY_CLOCK)),

@@ -6,7 +6,16 @@ from ctypes import byref, c_char, c_longlong, c_ubyte, c_uint, c_ulonglong
 from typing import Any, List, Sequence, Tuple
 
 from .nvidia import HW_POWER_BRAKE, HW_SLOWDOWN, HW_THERMAL
-from .nvml_caller import INVALID_ARGUMENT, NO_FUNCTION, SUCCESS, UNSUPPORTED, WRONG_VERSION, Caller, versioned
+from .nvml_caller import (
+    INVALID_ARGUMENT,
+    NO_FUNCTION,
+    SUCCESS,
+    UNSUPPORTED,
+    WRONG_VERSION,
+    Caller,
+    Text,
+    versioned,
+)
 
 #: Pages retired for single-bit and double-bit errors, and pending; the two flags that drivers had
 #: before the recovery action; and that action.
@@ -84,7 +93,9 @@ def query(gpu: Caller, links: Sequence[int]) -> None:
     status = gpu.call("nvmlDeviceGetPlatformInfo", byref(platform))
     chassis = platform.chassisSerialNumber.decode("ascii", "replace")
     gpu.keep("nvmlDeviceGetPlatformInfo", status, f"{platform.slotNumber} {platform.trayIndex} {chassis}")
-    gpu.keep("nvmlDeviceValidateInforom", gpu.call("nvmlDeviceValidateInforom"), "ok")
+    # This takes 70 ms, for which jobs cannot allocate memory. So it is left to a GPU that shows a sign.
+    if not gpu.query("nvmlDeviceGetInforomImageVersion", (), [Text]):
+        gpu.keep("nvmlDeviceValidateInforom", gpu.call("nvmlDeviceValidateInforom"), "ok")
 
 
 def _field_values(gpu: Caller, links: Sequence[int]) -> None:

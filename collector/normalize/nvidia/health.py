@@ -127,11 +127,11 @@ def _sram_threshold(results: DeviceResults) -> Flag:
     return ABSENT if why == NOT_IN_RELEASE else results.switch("SramEccErrorStatus")
 
 
-def _is_inforom_corrupt(results: DeviceResults) -> Flag:
+def _is_inforom_corrupt(results: DeviceResults) -> bool | None:
     if CORRUPT_INFOROM in results.error_codes():
         return True
-    answer = results.evidence.files.get(f"{results.folder}/nvmlDeviceValidateInforom")
-    return None if answer is None else ABSENT if answer == NOT_SUPPORTED else False
+    is_valid = results.evidence.files.get(f"{results.folder}/nvmlDeviceValidateInforom") == "ok"
+    return False if is_valid or results.text("InforomImageVersion") else None
 
 
 def _over_links(results: DeviceResults, *fields: int) -> Count:

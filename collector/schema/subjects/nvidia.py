@@ -131,6 +131,6 @@ class NvidiaFacts(Record):
     sram_threshold_exceeded: bool | Absent | None = _reading(
         "Whether its SRAM has had more errors than NVIDIA allows", "SramEccErrorStatus"
     )
-    inforom_corrupt: bool | Absent | None = reading(
-        "Whether its InfoROM fails its checksum", "{nvml}/nvmlDevice*Inforom*", formula="NVML's error 14"
+    inforom_corrupt: bool | None = reading(
+        "Whether NVML has found its InfoROM corrupt", "{nvml}/nvmlDevice*Inforom*", formula="NVML's error 14"
     )

@@ -147,6 +147,6 @@ def nvlink_errors(member: Member) -> Iterator[Fault]:
     needs=[NVML],
 )
 def corrupt_inforom(member: Member) -> Iterator[Fault]:
-    """A GPU's InfoROM fails its checksum."""
+    """NVML or nvidia-smi says that a GPU's InfoROM is corrupt."""
     for gpu in member.all(Gpu):
         yield from _first_true(gpu, "inforom_corrupt")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import machines
-from tests.lab.standins.nvml import NO_PERMISSION, Status
+from tests.lab.standins.nvml import HANG, NO_PERMISSION, Status
 
 pytestmark = pytest.mark.usefixtures("nvml_header")
 
@@ -51,7 +51,7 @@ FAULTS = [
     (fabric(mask=0x4AA, summary=2), "fabric-fault", "fabric_health", "misconfigured"),
     (fabric(summary=3), "fabric-fault", "fabric_health", "limited capacity"),
     (fabric(clique=7), "fabric-fault", "fabric_clique", 7),
-    ({"inforom_valid": Status(14)}, "corrupt-inforom", "inforom_corrupt", True),
+    ({"inforom_image": None, "inforom_valid": Status(14)}, "corrupt-inforom", "inforom_corrupt", True),
     ({"inforom_image": Status(14)}, "corrupt-inforom", "inforom_corrupt", True),
     ({"handle": Status(999)}, "gpu-fault", "nvml_state", "unknown error"),
     ({"handle": Status(6)}, "gpu-fault", "nvml_state", "not found"),
@@ -73,6 +73,7 @@ def test_a_fault_is_one_finding_from_the_first_night_until_it_is_mended(
         {"field29": 3, "field30": 1, "field31": 0},
         {"replays": 174, "field163/5": 9000, "field162": 4},
         fabric(mask=0x1AA, summary=1),
+        {"inforom_valid": HANG},  # The slow check is not made.
         {"handle": NO_PERMISSION},
         {"serial": Status(999), "module": Status(6)},
     ],
