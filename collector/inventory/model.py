@@ -70,15 +70,20 @@ class Waiver:
     until: str | None = None  # This is the last day, in local time, on which the waiver applies.
     #: If set, it covers only what these rules of the audit find or cannot check.
     rules: list[str] | None = None
+    #: If true, it covers what the audit could not check, and no finding or change.
+    unchecked_only: bool = False
 
     @cached_property
     def _names(self) -> frozenset[str]:
         return frozenset(self.hosts or ())
 
-    def covers(self, host: str, field: str | None, at: datetime, rule: str | None = None) -> bool:
+    def covers(
+        self, host: str, field: str | None, at: datetime, rule: str | None = None, is_unchecked: bool = False
+    ) -> bool:
         """`field` is None for a failure to reach the host, which only a waiver of all fields covers."""
         return (
-            (self.fields is None or (field is not None and fields.matches(field, self.fields)))
+            (is_unchecked or not self.unchecked_only)
+            and (self.fields is None or (field is not None and fields.matches(field, self.fields)))
             and (self.rules is None or rule in self.rules)
             and (self.hosts is None or host in self._names)
             and (self.until is None or at.astimezone().date() <= date.fromisoformat(self.until))

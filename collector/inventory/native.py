@@ -11,7 +11,7 @@ from collector import hostsets
 from collector.errors import InputError, unknown
 from collector.inventory.document import Item, located
 from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
-from collector.inventory.settings import PARSERS, anchored, timeout
+from collector.inventory.settings import PARSERS, anchored, switch, timeout
 from collector.schema import conditions, fields
 
 TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive"]
@@ -142,7 +142,7 @@ def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expect
 
 
 def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
-    entries = item.mapping(["hosts", "field", "rule", "until", "reason"])
+    entries = item.mapping(["hosts", "field", "rule", "unchecked_only", "until", "reason"])
     if "reason" not in entries:
         raise item.error('this waiver has no "reason"')
     if not entries.keys() & {"hosts", "field", "rule"}:
@@ -158,7 +158,8 @@ def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
         patterns = [part.parse(fields.check_pattern) for part in _nonempty_items(entries["field"])]
     until = entries["until"].parse(_day) if "until" in entries else None
     rules = [part.text() for part in _nonempty_items(entries["rule"])] if "rule" in entries else None
-    return Waiver(entries["reason"].text(), hosts, patterns, until, rules)
+    unchecked_only = "unchecked_only" in entries and entries["unchecked_only"].parse(switch)
+    return Waiver(entries["reason"].text(), hosts, patterns, until, rules, unchecked_only)
 
 
 def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:

@@ -33,7 +33,7 @@ def timeout(text: str) -> float:
     return float(text)
 
 
-def _switch(text: str) -> bool:
+def switch(text: str) -> bool:
     if text.lower() not in TRUTHS:
         raise InputError(f'expected true or false here, not "{text}"')
     return TRUTHS[text.lower()]
@@ -77,8 +77,8 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "timeout": timeout,
     "retries": _retries,
     "python": _plain("program", r"[\w/][\w./+-]*"),
-    "sudo": _switch,
-    "nvml": _switch,
+    "sudo": switch,
+    "nvml": switch,
     **dict.fromkeys(LIBRARY_KEYS, _path),
 }
 

@@ -73,12 +73,12 @@ def audit(
     folded = [each for each in folding.fold(raw) if not _is_allowed(each, declared)]
     gaps = unchecked.of_fleet(state, everyone, faults)
 
-    findings, waived = _sort_out([each for each in folded if each.host in chosen], gaps, state, now)
+    findings, waived = _sort_out([each for each in folded if each.host in chosen], state, now)
     open_gaps = [
         gap
         for gap in gaps
         if gap.host in chosen
-        and not any(waiver.covers(gap.host, None, now, gap.rule) for waiver in state.fleet.waivers)
+        and not any(waivers.covers_gap(waiver, gap, now) for waiver in state.fleet.waivers)
     ]
     rollouts = [
         rollout
@@ -98,17 +98,14 @@ def audit(
 
 
 def _sort_out(
-    findings: Sequence[Finding], gaps: Sequence[Unchecked], state: FleetState, now: datetime
+    findings: Sequence[Finding], state: FleetState, now: datetime
 ) -> tuple[list[Finding], list[Finding]]:
     """Return the findings that stand and those that are waived, in the order of a report."""
     last_known = {member.name for member in state.members if member.facts and member.is_last_known}
-    partly_checked = {(gap.host, gap.rule) for gap in gaps if gap.reason != unchecked.NEVER_READ}
     standing: list[Finding] = []
     waived: list[Finding] = []
     for each in sorted(findings, key=_order):
-        is_waived = waivers.is_waived(
-            each, state.fleet.waivers, now, (each.host, each.rule.name) in partly_checked
-        )
+        is_waived = any(waivers.covers(waiver, each, now) for waiver in state.fleet.waivers)
         is_old = each.host in last_known and each.rule is not rules.NOT_SEEN
         (waived if is_waived else standing).append(replace(each, last_known=is_old))
     return standing, waived

@@ -113,6 +113,8 @@ class Unchecked(NamedTuple):
     host: str
     rule: str
     reason: str
+    #: The field that the rule needs, or None if the whole host is unknown.
+    field: str | None = None
 
 
 @dataclass(frozen=True)

@@ -29,5 +29,5 @@ def _of_host(member: Member, findings: Sequence[Finding]) -> Iterator[Unchecked]
         for record in member.all(subject):
             is_unknown = getattr(record, fact.attribute) in (None, fact.ceiling)
             if is_unknown and record.ref.component not in dead and need.applies(record, member):
-                yield Unchecked(member.name, rule.name, need.reason)
+                yield Unchecked(member.name, rule.name, need.reason, need.field)
                 break

@@ -23,12 +23,8 @@ def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
     return any(waiver.covers(finding.host, name, at, finding.rule.name) for name in names)
 
 
-def is_waived(finding: Finding, waivers: Sequence[Waiver], at: datetime, is_partly_checked: bool) -> bool:
-    """A waiver that accepts unread DIMMs names `missing-device`, and must not hide a missing GPU."""
-    return any(
-        covers(waiver, finding, at) and not (is_partly_checked and waiver.rules and not waiver.fields)
-        for waiver in waivers
-    )
+def covers_gap(waiver: Waiver, gap: Unchecked, at: datetime) -> bool:
+    return waiver.covers(gap.host, gap.field, at, gap.rule, is_unchecked=True)
 
 
 def remarks(
@@ -56,7 +52,7 @@ def remarks(
             yield f"{title} has an {unknown('rule', name, rule_names)}"
         if waiver.until and date.fromisoformat(waiver.until) < at.astimezone().date():
             yield f"{title} expired on {waiver.until}"
-        elif any(waiver.covers(gap.host, None, at, gap.rule) for gap in gaps if waiver.rules):
+        elif (waiver.rules or waiver.unchecked_only) and any(covers_gap(waiver, gap, at) for gap in gaps):
             continue
         elif not any(covers(waiver, each, at) for each in findings) and not any(
             waiver.covers(host, field, at) for host, field in events

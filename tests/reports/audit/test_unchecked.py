@@ -1,7 +1,11 @@
 """What an audit could not check, and the options that choose hosts to drain or accept a delivery."""
 
-import pytest
+import re
 
+import pytest
+import yaml
+
+from tests import PROJECT
 from tests.lab import machines
 
 ROOT_ONLY = ["missing-device", "disk-failing", "disk-errors"]
@@ -58,9 +62,30 @@ def test_strict_passes_only_what_was_checked_or_waived(site, fleet):
     assert site.run("audit").status == 0
     assert site.run("audit", "--strict", "--format", "nodeset")[:2] == (1, "n5\n")
 
+
+def test_the_manuals_waiver_for_a_site_without_root_hides_no_finding(site, fleet):
+    (waivers,) = re.findall(r"(?s)```yaml\n(waive:.*?)```", (PROJECT / "docs/use/audit.md").read_text())
+    fleet[1].as_root = fleet[2].as_root = True
+    site.night_of(fleet)
+    site.inventory(hosts=["n[1-4]"], **yaml.safe_load(waivers))
+    assert gaps(site) == set()
+    assert "waiver" not in site.run("audit", "--strict").err
+
+    for machine in fleet[:2]:
+        machine.gpus.pop()
+    fleet[2].lose_dimm("DIMM_D1")
+    site.night_of(fleet)
+    assert site.run("audit", "--severity", "critical", "--format", "nodeset")[:2] == (1, "n[1-3]\n")
+
+
+@pytest.mark.parametrize(("unchecked_only", "status"), [(False, 0), (True, 1)])
+def test_a_waiver_of_a_rule_takes_out_its_findings_unless_it_says_not_to(site, fleet, unchecked_only, status):
     fleet[0].gpus.pop()
     site.night_of(fleet)
-    assert site.run("audit", "--format", "nodeset")[:2] == (1, "n1\n")
+    waiver = {"hosts": "n1", "rule": ROOT_ONLY, "unchecked_only": unchecked_only, "reason": "RMA 17"}
+    site.inventory(hosts=["n[1-4]"], waive=[waiver])
+    assert gaps(site, "n1") == set()
+    assert site.run("audit", "--strict", "n1").status == status
 
 
 def test_a_waiver_names_only_real_rules(site, fleet):
