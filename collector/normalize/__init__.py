@@ -79,8 +79,7 @@ def _with_health(record: Record, evidence: Mapping[str, Evidence]) -> Record:
     if isinstance(record, Disk):
         return smart.add_to(record, evidence["nvme.errors"])
     if isinstance(record, Gpu):
-        down = amdgpu.xgmi_links_down(evidence["amdgpu.xgmi"], record.pci_address)
-        return record if down is None else replace(record, xgmi_links_down=down)
+        return amdgpu.with_link_states(record, evidence["amdgpu.xgmi"])
     return record
 
 

@@ -43,8 +43,14 @@ ETHERNET_CLASS = "0200"
 def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
     """The bus with its attachments marked. A device that a failed read leaves in doubt is marked as that."""
     is_guest = guest.is_virtual(evidence["cpu"], evidence["dmi"])
+    may_be_guest = guest.lacks_flags(evidence)
+
+    def verdict_on(device: PciDevice) -> bool | None:
+        verdict = _is_attached(device, evidence, is_guest)
+        return None if may_be_guest and verdict != _is_attached(device, evidence, True) else verdict
+
     verdicts = {
-        device.pci_address: _is_attached(device, evidence, is_guest)
+        device.pci_address: verdict_on(device)
         for device in bus.physical()
         if (device.pci_class or "").startswith(("01", "02"))
     }

@@ -13,13 +13,14 @@ from collector.probe.link_path import Ids, IdsOf, real_hops, steady_hops
 from collector.probe.nvidia import SWITCHES
 from collector.probe.pci import DEVICES, NVSWITCH_CLASS
 from collector.probe.pcie import SLOTS
-from collector.schema import Accelerator, Card, NvSwitch, PciDevice, Record
+from collector.schema import ABSENT, Absent, Accelerator, Card, NvSwitch, PciDevice, Record
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
 DEAD_LINK_WIDTH = 63  # A device that no longer responds reads as all ones.
 FIELDS_FROM_PATH = (
     *("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "pcie_steady_speed", "pcie_max_speed"),
     *("pcie_corrected", "pcie_uncorrected", "acs", "slot", "slot_label"),
+    *("pcie_narrowest_link", "pcie_slowest_link", "pcie_noisiest_link"),
 )
 MAX_PAYLOAD_BIT, MAX_READ_REQUEST_BIT = 5, 12  # in the Device Control register
 ACS_REDIRECTS = 0x2C  # request redirect, completion redirect, egress control
@@ -50,6 +51,7 @@ class Cards:
             _links(self._evidence["pci.links"], path, lambda hop: ids_of(self.bus.devices.get(hop))),
             pcie_corrected=_aer(errors, path, "correctable"),
             pcie_uncorrected=_aer(errors, path, "nonfatal", "fatal"),
+            pcie_noisiest_link=_noisiest_link(errors, path),
             pcie_max_payload=_size(control, address, MAX_PAYLOAD_BIT),
             pcie_max_read_request=_size(control, address, MAX_READ_REQUEST_BIT),
             vendor_id=device.vendor_id,
@@ -112,15 +114,38 @@ def _links(links: Evidence, path: list[str], ids: IdsOf) -> Card:
     own_width = integer(text(links, f"{DEVICES}/{path[-1]}/current_link_width"))
     if config == "ffffffff" or own_width == DEAD_LINK_WIDTH:
         return Card(responding=False)
-    steady_speed, max_speed = _steady_speeds(links, steady_hops(path, ids))
+    steady = steady_hops(path, ids)
+    width, (steady_speed, max_speed) = narrowest("current_link_width"), _steady_speeds(links, steady)
+    widths = {hop: integer(text(links, f"{DEVICES}/{hop}/current_link_width")) for hop in real}
+    speeds = {hop: _speed(links, hop, "current_link_speed") for hop in steady}
     return Card(
         responding=True if config or own_width in LINK_WIDTHS else None,
-        pcie_width=narrowest("current_link_width"),
+        pcie_width=width,
+        pcie_narrowest_link=_link_with(width, widths, path),
+        pcie_slowest_link=_link_with(steady_speed, speeds, path),
         pcie_max_width=narrowest("max_link_width"),
         pcie_speed=slowest(links, real),
         pcie_steady_speed=steady_speed,
         pcie_max_speed=max_speed,
     )
+
+
+def _link_with(value: float | None, by_hop: Mapping[str, float | None], path: list[str]) -> str | None:
+    """The upper end of the first link at which a hop has this value. From the card up, hops pair off."""
+    if value is None:
+        return None
+    index = next(path.index(hop) for hop, own in by_hop.items() if own == value)
+    if len(path) == 1:
+        return path[0][:-1] + "0"  # No bridge is shown, and all functions of a card share its link.
+    return path[max(0, index - (len(path) - index) % 2)]
+
+
+def _noisiest_link(errors: Evidence, path: list[str]) -> str | Absent | None:
+    counts = {hop: _aer(errors, [hop], "correctable", "nonfatal", "fatal") for hop in path}
+    if None in counts.values():
+        return None
+    numbers = {hop: number for hop, number in counts.items() if isinstance(number, int) and number}
+    return _link_with(max(numbers.values()), numbers, path) if numbers else ABSENT
 
 
 def _speed(links: Evidence, hop: str, name: str) -> float | None:

@@ -10,8 +10,10 @@ from collector.normalize.cards import Cards
 from collector.normalize.nvidia import nvml, procfs
 from collector.normalize.values import merge
 from collector.probe.nvidia import GPUS
+from collector.probe.pci import DEVICES
 from collector.schema import ABSENT, Absent, Firmware, Gpu, Host, PciDevice
 
+BRIDGE_CLASSES = ("0600", "0604")
 VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe"]}
 
 
@@ -74,6 +76,8 @@ def _gpu(
     # KFD's memory size differs from amdgpu's, on an APU by far, so it must not replace a failed read.
     if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
         from_kfd = replace(from_kfd, memory_bytes=None)
+    if _has_left_the_bus(evidence["pci"], bus, address):
+        from_pci = replace(from_pci, responding=False)
     if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, from_pci.pcie_width):
         from_pci = replace(from_pci, pcie_width=None, pcie_own_width=None)
     from_drivers = merge(from_amdgpu, from_kfd, *([from_nvidia] if from_nvidia else []))
@@ -92,6 +96,16 @@ def _gpu(
         driver_on_disk=drivers.on_disk(evidence["modules.disk"], gpu.vendor),
         driver_flavor=drivers.flavor(evidence["drivers"]) if gpu.driver == "nvidia" else None,
     )
+
+
+def _has_left_the_bus(evidence: Evidence, bus: pci.Bus, address: str) -> bool:
+    """A driver can go on listing a GPU that the kernel has removed, as after its link went down.
+
+    A bus without any bridge is a partial copy or a sandbox's, and may lack any device.
+    """
+    if not bus.listed or address in evidence.dirs[DEVICES]:
+        return False
+    return any((each.pci_class or "").startswith(BRIDGE_CLASSES) for each in bus.physical())
 
 
 def firmware(evidence: Mapping[str, Evidence], gpu: Gpu) -> list[Firmware]:

@@ -1,8 +1,9 @@
 """Whether a host is a virtual machine."""
 
 import re
+from collections.abc import Mapping
 
-from collector.capture import Evidence
+from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.values import first_text
 from collector.probe.host import DMI_FOLDERS
 from collector.schema import Host
@@ -40,3 +41,11 @@ def is_virtual(cpu: Evidence, dmi: Evidence) -> bool | None:
     if not (vendor and product) or cpu.failed("/proc/cpuinfo"):
         return None
     return bool(CLOUDS.search(names))
+
+
+def lacks_flags(evidence: Mapping[str, Evidence]) -> bool:
+    """Whether the CPU's flags are unread. The first probe that kept them was the first to read EDAC."""
+    is_x86 = re.search(r"(?m)^cpu family\s*:", evidence["cpu"].files.get("/proc/cpuinfo", ""))
+    return evidence["cpu"].failed("/proc/cpuinfo") or (
+        bool(is_x86) and evidence["edac.errors"] is NOT_COLLECTED
+    )

@@ -35,7 +35,15 @@ def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Hos
     listed = INTERFACES in net.dirs or RDMA in rdma.dirs
     whole = listed and not (net.unread or rdma.unread or cards.bus.failed or cards.bus.doubtful)
     whole = whole and all(device.pci_class for device in cards.bus.physical())
-    return [*nics, *ports, Host(nic_count=len(nics) if whole else None)]
+    ports_up = _ports_up(nics, ports) if whole and cards.bus.listed else None
+    return [*nics, *ports, Host(nic_count=len(nics) if whole else None, ports_up=ports_up)]
+
+
+def _ports_up(nics: list[Nic], ports: list[Port]) -> int | None:
+    """An adapter that has a driver and no port may have given its ports to a container."""
+    states, with_ports = [port.state for port in ports], {port.component for port in ports}
+    is_hidden = any(nic.has_driver() and nic.component not in with_ports for nic in nics)
+    return None if is_hidden or None in states else states.count("up")
 
 
 def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list[str]]:

@@ -83,7 +83,9 @@ def _is_same_disk(a: Path, b: Path) -> bool:
 def _over_paths(paths: list[Path], unsure: bool) -> Disk:
     """A disk works as long as one path does, and is listed under the first that does."""
     working = [path.disk for path in paths if path.disk.state != "failed"]
-    count = None if unsure else len(working) or None
+    # A disk without an id may be one path of several.
+    has_id = any(path.wwid or path.disk.serial or path.disk.is_placed() for path in paths)
+    count = None if unsure or not has_id else len(working) or None
     first, *others = working or [path.disk for path in paths]
     own = {name: getattr(first, name) for name in Card.declared()}
     return replace(merge(first, *others), paths=count, **own)

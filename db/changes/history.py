@@ -127,7 +127,7 @@ def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
     def likeness(removal: tuple[Device, KnownFacts]) -> tuple[bool, bool, bool]:
         old, _ = removal
         by_first_id = bool(pairing.same_part(old, device)) and not device.shares_first_id
-        return pairing.has_same_ids(old, device), by_first_id, old.ref == device.ref
+        return pairing.has_same_ids(old, device), by_first_id, old.ref == device.ref and device.is_placed()
 
     best = max(removed, key=likeness, default=None)
     if best is None or not any(likeness(best)):

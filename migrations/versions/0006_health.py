@@ -8,12 +8,13 @@ from migrations.steps import INT64, add_columns, create_subject
 revision = "0006"
 down_revision = "0005"
 
-OF_CARDS = {"pcie_steady_speed": float, "pcie_max_speed": float} | dict.fromkeys(
+OF_CARDS: dict[str, type] = {"pcie_steady_speed": float, "pcie_max_speed": float} | dict.fromkeys(
     ["pcie_corrected", "pcie_uncorrected", "pcie_max_payload", "pcie_max_read_request"], int
 )
+OF_CARDS |= dict.fromkeys(["pcie_narrowest_link", "pcie_slowest_link", "pcie_noisiest_link"], str)
 OF_GPUS = [
     *("ecc_uncorrected_since_reset", "ecc_deferred", "ras_corrected", "ras_uncorrected", "pcie_replays"),
-    *("bad_pages_retired", "bad_pages_pending", "bad_pages_failed", "xgmi_links_down"),
+    *("bad_pages_retired", "bad_pages_pending", "bad_pages_failed", "xgmi_links_down", "xgmi_links_up"),
 ]
 OF_PORTS = [
     *("lanes", "link_downed", "link_recoveries", "symbol_errors", "receive_errors"),
@@ -28,5 +29,5 @@ def upgrade() -> None:
     add_columns("gpus", **OF_CARDS, **dict.fromkeys(OF_GPUS, int))
     add_columns("disks", **OF_CARDS, paths=int, smart_warning=str, media_errors=int, life_used=int)
     add_columns("ports", **dict.fromkeys(OF_PORTS, int), physical_state=str, roce_gids=str)
-    add_columns("hosts", virtual=bool)
+    add_columns("hosts", virtual=bool, ports_up=int)
     create_subject("edac", {"place": str}, name=str, corrected=int, uncorrected=int)

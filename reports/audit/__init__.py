@@ -1,6 +1,5 @@
 """Find the sick hosts: by their parts, by themselves, by their past, and only then by their peers."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from itertools import chain
 from collector import hostsets
 from collector.errors import InputError
 from collector.inventory.model import Fleet
-from collector.schema import Rank, conditions, fields
+from collector.schema import Rank, fields
 from db.queries import Connection
 from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, unchecked, waivers
 from reports.audit.findings import CRITICAL, Finding, Rollout, Unchecked
@@ -69,8 +68,7 @@ def audit(
         *(each for each in compared if isinstance(each, Finding)),
     ]
     # A finding that an expectation allows is dropped, but only after it has hidden its consequences.
-    declared = {(host, each.field): each.allowed for each in state.fleet.expectations for host in each.hosts}
-    folded = [each for each in folding.fold(raw) if not _is_allowed(each, declared)]
+    folded = expectations.without_allowed(folding.fold(raw), faults, state)
     gaps = unchecked.of_fleet(state, everyone, faults)
 
     findings, waived = _sort_out([each for each in folded if each.host in chosen], state, now)
@@ -108,23 +106,13 @@ def _sort_out(
         is_waived = any(waivers.covers(waiver, each, now) for waiver in state.fleet.waivers)
         is_old = each.host in last_known and each.rule is not rules.NOT_SEEN
         (waived if is_waived else standing).append(replace(each, last_known=is_old))
-    return standing, waived
+    # Findings are merged last, so that an allowed or waived one never takes another with it.
+    return sorted(folding.merge(standing), key=_order), sorted(folding.merge(waived), key=_order)
 
 
 def _check(member: Member) -> Iterator[Finding]:
     for rule in rules.ALL:
         yield from (Finding(**vars(fault), host=member.name, rule=rule) for fault in rule.check(member))
-
-
-def _is_allowed(finding: Finding, declared: dict[tuple[str, str], list[str]]) -> bool:
-    name = finding.field if "." in finding.field else f"host.{finding.field}_count"
-    allowed = declared.get((finding.host, name), [])
-    if not allowed or finding.rule in folding.EXPECTED:
-        return False
-    # Only an exact value excuses a fault: ">=1" does not say that 7 GPUs of 8 will do.
-    exact = (each for each in allowed if not re.search(r"[<>!*?]", each))
-    fact = fields.find(name).fact
-    return finding.rule is rules.OUTLIER or any(conditions.holds(each, finding.value, fact) for each in exact)
 
 
 def _order(finding: Finding) -> tuple[object, ...]:

@@ -1,7 +1,8 @@
 """Check hosts against the inventory's `expect:`, and write such a block from a known-good host."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -9,6 +10,7 @@ import yaml
 
 from collector.schema import (
     ABSENT,
+    HOST,
     HOST_SUBJECTS,
     ComputeSpecs,
     Fact,
@@ -24,7 +26,7 @@ from collector.schema import (
 from collector.schema.fields import Field
 from db.changes.history import KnownFacts
 from db.queries import Connection, subjects
-from reports.audit import rules
+from reports.audit import folding, rules
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import FleetState, Member
 
@@ -78,6 +80,39 @@ def _check_host(
             )
 
 
+def without_allowed(
+    findings: Sequence[Finding], faults: Mapping[str, Sequence[Finding]], state: FleetState
+) -> list[Finding]:
+    """Drop the findings that an expectation allows. `faults` has what each host's own checks found."""
+    declared = {(host, each.field): each.allowed for each in state.fleet.expectations for host in each.hosts}
+    members = {member.name: member for member in state.members}
+
+    def allows(host: str, name: str, value: Value) -> bool:
+        # Only an exact value excuses a fault: ">=1" does not say that 7 GPUs of 8 will do.
+        exact = (each for each in declared.get((host, name), ()) if not re.search(r"[<>!*?]", each))
+        return any(conditions.holds(each, value, fields.find(name).fact) for each in exact)
+
+    def excuses(finding: Finding, name: str, value: Value) -> bool:
+        return allows(finding.host, name, value) and not any(
+            # A list that also allows what the host had does not say that the loss is meant.
+            own.was and folding.is_about_same(own, finding) and allows(own.host, name, own.expected)
+            for own in faults.get(finding.host, ())
+        )
+
+    def is_allowed(finding: Finding) -> bool:
+        host, count = finding.host, finding.rule.allowed_by
+        if count and len(declared.get((host, count), ())) == 1:
+            attribute = fields.find(count).fact.attribute
+            is_current = (HOST, attribute) not in state.known[host].stale
+            return is_current and allows(host, count, getattr(members[host].host, attribute))
+        name = finding.field if "." in finding.field else f"host.{finding.field}_count"
+        if (host, name) not in declared or finding.rule in folding.EXPECTED:
+            return False
+        return finding.rule is rules.OUTLIER or excuses(finding, name, finding.value)
+
+    return [each for each in findings if not is_allowed(each)]
+
+
 def per_host_arguments(connection: Connection) -> set[str]:
     """Return the kernel parameters whose value differs on every host, such as a node's number."""
     names = subjects.names_without_agreement(connection, KernelArgument)
@@ -85,7 +120,7 @@ def per_host_arguments(connection: Connection) -> set[str]:
 
 
 def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
-    """Return the specs that are known for all of a host's devices of a kind, except implied ones."""
+    """Return the specs and counts that all of a host's devices of a kind know, except implied ones."""
     pinned = {}
     for subject in HOST_SUBJECTS:
         if subject.detail and subject not in (KernelArgument, Package):
@@ -95,7 +130,7 @@ def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
             is_implied = subject is Package and record.explained_by()
             for name in () if is_implied else subject.stored():
                 fact = record.fact_of(name)
-                if fact.kind is Kind.SPEC and not (
+                if (fact.kind is Kind.SPEC or fact.better) and not (
                     fact.detail or fact.name_for or name in ComputeSpecs.declared()
                 ):
                     values[record.field_name(name)].append(getattr(record, name))

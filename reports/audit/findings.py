@@ -49,6 +49,8 @@ class Rule:
     among_peers: Sequence[str] = ()
     #: Globs of the fields whose differences are consequences of its findings.
     explains: Sequence[str] = ()
+    #: A count of the host's. Where one exact number is expected of it, that decides whether findings stand.
+    allowed_by: str | None = None
     #: True if it only finds that a value differs, which any of that field's causes can explain.
     finds_differences: bool = False
     #: Set if its device is dead, so that nothing else about that is worth saying. The lowest is reported.
@@ -68,6 +70,8 @@ class Fault:
     causes: tuple[str, ...] = ()
     #: True if `expected` is what the host had before.
     was: bool = False
+    #: What is at fault, if other faults can have it in common. A host's faults of one origin are one finding.
+    origin: str | None = None
 
     @classmethod
     def on(
@@ -88,6 +92,8 @@ class Finding(Fault):
     peers: int | None = None
     #: True if the host has not answered since this was seen.
     last_known: bool = False
+    #: True if `components` has devices of other kinds than that of `field`.
+    spans_subjects: bool = False
 
     def row(self) -> Row:
         return {

@@ -72,6 +72,10 @@ class Member:
     def all(self, subject: type[R]) -> list[R]:
         return self._by_subject[subject]
 
+    def however_old(self, record: R) -> R:
+        """The record with the values that have gone unread for too long to be among `facts`."""
+        return cast(R, self.state.known[self.name].facts[record.ref])
+
 
 def is_uniform(members: Sequence[Member], subject: type[Record]) -> bool:
     """Whether each name in an open set has only one value. This quick test saves most comparisons."""

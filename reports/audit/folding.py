@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from collector.schema import SUBJECTS_BY_NAME, fields
+from collector.schema import SUBJECTS, SUBJECTS_BY_NAME, fields
 from collector.schema.causes import HOST_WIDE, field_of
 from reports.audit import rules
 from reports.audit.findings import Finding, Rollout, Severity
@@ -43,7 +43,7 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
             for each in own
         ]
     kept = ([f for f in own if f.rule is not AHEAD and not is_redundant(f, own)] for own in by_host.values())
-    return [each for own in kept for each in _merge(own)]
+    return [each for own in kept for each in own]
 
 
 def is_redundant(finding: Finding, all_of_host: Sequence[Finding]) -> bool:
@@ -62,12 +62,16 @@ def _may_be_same_device(a: Finding, b: Finding) -> bool:
     return _same_device(a, b) or not (a.components and b.components)
 
 
+def is_about_same(a: Finding, b: Finding) -> bool:
+    """Whether two findings of one host are about the same value."""
+    return (_counted_subject(a) or a.field) == (_counted_subject(b) or b.field) and _may_be_same_device(a, b)
+
+
 def _outranks(other: Finding, finding: Finding) -> bool:
     """Whether `other` is the better finding about the same value, or says that the same device is dead."""
     if other.rule.fatal and _same_device(other, finding):
         return other.rule.fatal < (finding.rule.fatal or math.inf)
-    is_same = (_counted_subject(other) or other.field) == (_counted_subject(finding) or finding.field)
-    return is_same and _may_be_same_device(other, finding) and _priority(other) > _priority(finding)
+    return is_about_same(other, finding) and _priority(other) > _priority(finding)
 
 
 def _priority(finding: Finding) -> tuple[bool, ...]:
@@ -105,15 +109,36 @@ def _as_cause(finding: Finding, reaches: bool) -> set[str]:
     return names | {field} if reaches or "." not in field else names
 
 
-def _merge(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Merge into one finding the devices of a host that have the same wrong value."""
+def merge(findings: Iterable[Finding]) -> list[Finding]:
+    """Make one finding of those with one origin, then of a host's devices that have the same wrong value."""
+    by_origin = defaultdict(list)
+    for index, each in enumerate(findings):
+        by_origin[each.host, each.origin or index].append(each)
     alike = defaultdict(list)
-    for finding in findings:
-        key = finding.rule.name, finding.field, finding.value, finding.expected, finding.detail
-        alike[key].append(finding)
-    for same in alike.values():
-        places = {place for each in same for place in each.components}
-        yield replace(same[0], components=tuple(sorted(places)))
+    for each in map(_of_one_origin, by_origin.values()):
+        alike[each.host, each.rule.name, each.field, each.value, each.expected, each.detail].append(each)
+    return [replace(same[0], components=_components(same)) for same in alike.values()]
+
+
+def _of_one_origin(findings: Sequence[Finding]) -> Finding:
+    """The finding of the first rule, on the first kind of device, stands for them all."""
+    if len(findings) == 1:
+        return findings[0]
+    subjects = [SUBJECTS.index(fields.find(each.field).subject) for each in findings]
+    _, first = min(
+        zip(subjects, findings, strict=True), key=lambda pair: (rules.ALL.index(pair[1].rule), pair[0])
+    )
+    others = dict.fromkeys(each.rule.name for each in findings if each.rule is not first.rule)
+    return replace(
+        first,
+        components=_components(findings),
+        detail="; ".join(filter(None, (first.detail, "also " + ", ".join(others) if others else ""))) or None,
+        spans_subjects=len(set(subjects)) > 1,
+    )
+
+
+def _components(findings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(sorted({place for each in findings for place in each.components}))
 
 
 def fold_rollouts(rollouts: Iterable[Rollout], findings: Iterable[Finding]) -> list[Rollout]:

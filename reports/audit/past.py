@@ -15,12 +15,16 @@ from reports.selection import when
 
 #: A rise of a counter is a finding until this much time of observations shows no more.
 RISE_SPAN = timedelta(days=7)
-#: When one of these changes, the host or the device is another model, and its past no longer counts.
-NEW_MODEL = {"host.system_product", *(f"{device.subject}.device_id" for device in DEVICE_SUBJECTS)}
+#: When one of these changes, the device is another model, which may be built smaller or slower.
+NEW_MODEL = {f"{device.subject}.device_id" for device in DEVICE_SUBJECTS}
+#: A BIOS update can reword the product's name. So a host is another model only if, with that name, a part
+#: comes or one of `NEW_BUILD` changes.
+PRODUCT = "host.system_product"
+NEW_BUILD = {"host.system_serial", "host.cpu_model", "host.cpu_cores", "host.memory_bytes"}
 #: The fields whose changes `Past` is made from.
 FIELDS = [
-    *NEW_MODEL,
-    *(device.subject for device in DEVICE_SUBJECTS),
+    *(*NEW_MODEL, PRODUCT, *NEW_BUILD),
+    *(name for device in DEVICE_SUBJECTS for name in (device.subject, f"{device.subject}.driver")),
     *(name for name, field in fields.all_fields().items() if field.fact.better),
 ]
 #: By host id and part, and then by attribute: a counter's values, in order.
@@ -86,15 +90,27 @@ class Past:
             change = item.change
             place = (change.component or "", change.part or "") if change.kind == "changed" else ("", "")
             self._changes[place][change.field].append(item)
-        for new in (item.change for item in together if item.change.field in NEW_MODEL):
-            for place in [place for place in self._changes if new.component in (None, place[0])]:
-                del self._changes[place]
+        changes = [item.change for item in together]
+        if any(each.field == PRODUCT for each in changes) and any(
+            each.field in NEW_BUILD or each.kind in ("added", "replaced") for each in changes
+        ):
+            self._changes.clear()
+        remodelled = {each.component for each in changes if each.field in NEW_MODEL}
+        for by_field in (by_field for place, by_field in self._changes.items() if place[0] in remodelled):
+            # Its sizes and speeds start afresh, but a link that was up in this place is still to be up.
+            for name in [name for name in by_field if fields.find(name).fact.better == MORE]:
+                del by_field[name]
 
     def _of(self, ref: Ref, field: str) -> list[HostChange]:
         return self._changes.get(ref[1:], {}).get(field, [])
 
     def changed_fields(self) -> set[str]:
         return {field for by_field in self._changes.values() for field in by_field}
+
+    def previous(self, record: Record, name: str) -> Value:
+        """An attribute's value before its last change, or None if it has never changed."""
+        items = self._of(record.ref, record.field_name(name))
+        return items[-1].change.old if items else None
 
     def before_gains(self, record: Record, name: str) -> Value:
         """An attribute's first value if it has become better since, else its value now."""

@@ -28,7 +28,7 @@ def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
     for (rule, field, values, detail), same in alike.items():
         places = [place for finding in same for place in finding.components]
         devices = ", ".join(sorted(set(places)))
-        if len(set(places)) > phrases.MAX_DEVICES_NAMED:
+        if len(set(places)) > phrases.MAX_DEVICES_NAMED and not any(each.spans_subjects for each in same):
             devices = phrases.counted(len(places), phrases.noun(field.partition(".")[0]))
         remark = "; ".join(filter(None, (devices, detail)))
         hosts = list(dict.fromkeys(finding.host for finding in same))

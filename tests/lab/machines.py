@@ -201,6 +201,8 @@ class Machine:
     cut_links: set = field(default_factory=set)
     #: Files that are laid over all others, such as those of `tests.lab.parts`. `*/END` names one by its end.
     files: dict = field(default_factory=dict)
+    #: Globs of the paths that are not there.
+    left_out: set = field(default_factory=set)
     #: Paths whose reads fail, or never return.
     unreadable: set = field(default_factory=set)
     hanging: set = field(default_factory=set)

@@ -98,6 +98,9 @@ def _files(machine):
     for name, content in machine.files.items():
         (path,) = fnmatch.filter(files, name) if name.startswith("*/") else (name,)
         files[path] = content
+    for pattern in machine.left_out:
+        for path in fnmatch.filter(files, pattern):
+            del files[path]
     return files
 
 

@@ -109,10 +109,19 @@ def hbm_stack_is_gone(machine, n):
 
 @fault("missing-link")
 def xgmi_link_down(machine, n):
+    _write(machine, _gpu(machine, n).address, {"gpu_metrics": xgmi_states(0xFFFF, 1, 1, 0, 1, 1, 1, 1)})
+
+
+@fault("missing-link")
+def xgmi_link_disabled(machine, n):
+    _write(machine, _gpu(machine, n).address, {"gpu_metrics": xgmi_states(0xFFFF, 0xFFFF, *[1] * 6)})
+
+
+def xgmi_states(*states):
     table = bytearray(2208)
     struct.pack_into("<HBB", table, 0, len(table), 1, 7)
-    struct.pack_into("<8H", table, 264, 0xFFFF, 1, 1, 0, 1, 1, 1, 1)
-    _write(machine, _gpu(machine, n).address, {"gpu_metrics": bytes(table)})
+    struct.pack_into("<8H", table, 264, *states)
+    return bytes(table)
 
 
 def _lose_dimm(machine):
@@ -168,6 +177,16 @@ def adapter_is_gone(machine, _):
 @fault("missing-device", shows=Shows.BESIDE_PEERS)
 def drive_is_gone(machine, _):
     del machine.disks[0]
+
+
+@fault("no-driver")
+def driver_gave_an_adapter_up(machine, n):
+    machine.nics[n % 2].driver = None
+
+
+@fault("slow-port")
+def port_at_sdr(machine, _):
+    _write(machine, _port(machine), {"rate": "10 Gb/sec (4X SDR)"})
 
 
 @fault("disk-failed")

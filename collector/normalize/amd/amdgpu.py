@@ -101,11 +101,11 @@ def _bad_pages(evidence: Evidence, path: str) -> list[Count]:
     return [None if None in flags else flags.count(flag) for flag in "RPF"]
 
 
-def xgmi_links_down(evidence: Evidence, address: str) -> int | None:
+def with_link_states(gpu: Gpu, evidence: Evidence) -> Gpu:
     """A link's state is 0 if it is down, 1 if up, 2 if a guest may not know, and 65535 if it is unused."""
-    states = search(r"^(-?\d+(?: -?\d+)*)$", evidence.files.get(f"{DEVICES}/{address}/{LINK_STATES}"))
+    states = search(r"^(-?\d+(?: -?\d+)*)$", evidence.files.get(f"{DEVICES}/{gpu.pci_address}/{LINK_STATES}"))
     known = [state for state in (states or "").split() if state in ("0", "1")]
-    return known.count("0") if known else None
+    return replace(gpu, xgmi_links_down=known.count("0"), xgmi_links_up=known.count("1")) if known else gpu
 
 
 def has_no_memory_size(evidence: Evidence, address: str) -> bool:

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from collector.schema.facts import (
+    ABSENT,
     MORE,
     Absent,
     Rank,
@@ -19,6 +20,8 @@ from collector.schema.subjects import MOVED, of_cards
 
 #: The firmware, the kernel and then the driver each set the sizes of a card's PCIe packets.
 _SET_UP_BY = (*MOVED, *of_cards("driver", "driver_version"), "host.bios_version", "host.cmdline.pci")
+#: These drivers hold a card for a virtual machine.
+LENDING_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
 
 
 @mixin
@@ -43,7 +46,7 @@ class Card(Device):
     responding: bool | None = fact(
         "False once it has fallen off the bus",
         "{pci}/config; {pci}/current_link_width",
-        formula="false if config is all ones, or the width 63",
+        formula="false if config is all ones, the width 63, or only a GPU's driver still lists it",
         rank=Rank.DEVICE,
     )
     pcie_width: int | None = fact(
@@ -97,6 +100,17 @@ class Card(Device):
     pcie_path: str | None = reading(
         "The bridges above it, root port first, and its own address", "{pci}", detail=True
     )
+    pcie_narrowest_link: str | None = reading(
+        "The bridge at the upper end of the link that gives pcie_width",
+        "{hop}/current_link_width",
+        detail=True,
+    )
+    pcie_slowest_link: str | None = reading(
+        "The same for pcie_steady_speed", "{hop}/current_link_speed", detail=True
+    )
+    pcie_noisiest_link: str | Absent | None = reading(
+        "The same for the link with the most errors", "{hop}/aer_dev_*", detail=True
+    )
     acs: bool | None = setting(
         "Whether a bridge above it sends peer-to-peer traffic through the CPU; needs root",
         "{hop}/config/acs",
@@ -114,6 +128,10 @@ class Card(Device):
         formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
         follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
     )
+
+    def has_driver(self) -> bool:
+        """False if it is known to have none, or to be held for a virtual machine."""
+        return self.driver is not ABSENT and self.driver not in LENDING_DRIVERS
 
     def locality(self) -> object:
         return self.numa_node

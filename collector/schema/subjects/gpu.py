@@ -50,7 +50,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     # A repair spans several scans, and the GPU may come back with other firmware.
     remembered: ClassVar = ("gpu", "firmware")
     not_remembered: ClassVar = (
-        *("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down"),
+        *("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down", "xgmi_links_up"),
         *("module_id", "fabric_cluster", "fabric_clique", "chassis_serial", "tray"),
     )
 
@@ -234,6 +234,13 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{pci}/gpu_metrics*",
         rank=Rank.DEVICE,
         follows=("gpu", "gpu.responding"),
+    )
+    xgmi_links_up: int | None = fact(
+        "XGMI links that are up",
+        "{pci}/gpu_metrics*",
+        follows=("gpu.xgmi_links_down", "gpu.xgmi_links", "gpu", "gpu.responding"),
+        among_peers=False,
+        better=MORE,
     )
 
     def fact_of(self, attribute: str) -> Fact:

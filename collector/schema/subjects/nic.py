@@ -35,6 +35,8 @@ class Nic(Card):
     noun: ClassVar = "NIC"
     ids: ClassVar = ("guid", "mac")
     total: ClassVar = "nic_count"
+    # An adapter that has been reseated may come back without its cable.
+    remembered: ClassVar = ("nic", "port")
 
     component: str = key("Its PCI address, or its name if it has none", f"{{pci}}; {_NET}; {_RDMA}/fw_ver")
     name: str | None = reading(

@@ -111,6 +111,13 @@ class Platform(Record):
         counts="nic",
         better=MORE,
     )
+    ports_up: int | None = reading(
+        "Network ports that are up",
+        "/sys/class/net; /sys/class/infiniband",
+        formula="unknown if a port's state is, or an adapter has a driver and shows no port",
+        follows=("port.state", "nic"),
+        better=MORE,
+    )
     disk_count: int | None = fact(
         "Physical disks", "/sys/bus/pci/devices; /sys/block", counts="disk", better=MORE
     )

@@ -21,6 +21,7 @@ class Disk(Card):
     table: ClassVar = "disks"
     total: ClassVar = "disk_count"
     role_field: ClassVar = "model"
+    remembered: ClassVar = ("disk",)
     ids: ClassVar = ("serial",)
 
     component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
@@ -77,7 +78,9 @@ class Disk(Card):
 
     def may_be_path_to(self, known: Self) -> bool:
         alike = self.model_key() in (None, known.model_key()) and self.is_placed() == known.is_placed()
-        return alike and self.serial is None and known.serial is not None and known.has_several_paths()
+        # A disk without a serial has its paths counted only if its WWID was read.
+        lacks_id = self.serial is None and (known.serial is not None or self.paths is None)
+        return alike and lacks_id and known.has_several_paths()
 
     def is_only_renamed(self, other: Self) -> bool:
         """A drive with two ports is listed under the first that works."""

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from collector import hostsets
-from collector.schema import DEVICE_SUBJECTS, Card, Device, Dimm, Disk, Gpu, Nic
+from collector.schema import ABSENT, DEVICE_SUBJECTS, Card, Device, Dimm, Disk, Gpu, Nic
+from collector.schema.subjects.card import LENDING_DRIVERS
 from reports.audit.findings import CRITICAL, WARNING, Fault, Need, Rule
 from reports.audit.fleet_state import FleetState, Member
 from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import is_on_board_of_eight
 
 CARDS = [subject for subject in DEVICE_SUBJECTS if issubclass(subject, Card)]
+INTEL_IGPU = "0000:00:02.0"
 _RESEAT = (
     "Drain the node, and look in the BMC's log. Power-cycle it; if the part stays away, have"
     " it reseated or replaced."
@@ -20,7 +22,7 @@ _RESEAT = (
 @rule(
     "missing-device",
     CRITICAL,
-    _RESEAT,
+    _RESEAT + " If it is meant, expect the count, such as host.dimm_count.",
     needs=[
         Need("host.gpu_count", "GPUs: the PCI bus was not read whole"),
         Need("host.dimm_count", "DIMMs: needs root", lambda host, _: not host.virtual),
@@ -68,6 +70,39 @@ def off_bus(member: Member) -> Iterator[Fault]:
     """A card is still listed, but no longer answers."""
     for card in (card for subject in CARDS for card in member.all(subject) if card.responding is False):
         yield Fault.on(card, "responding", expected=True)
+
+
+@rule(
+    "no-driver",
+    CRITICAL,
+    "Look in dmesg for why the driver failed, and check that it is built for this kernel.",
+    needs=[Need("gpu.driver", "GPU drivers: their links in sysfs were not read")],
+    explains=["host.kfd_agents", "host.*_modules"],
+    fatal=2,
+)
+def no_driver(member: Member) -> Iterator[Fault]:
+    """A GPU is on the bus with no driver bound; or a NIC or NVMe drive is, though it had one or its twin
+    has.
+    """
+    for gpu in member.all(Gpu):
+        # A server's integrated graphics often go without one.
+        if gpu.driver is ABSENT and (gpu.vendor, gpu.pci_address) != ("intel", INTEL_IGPU):
+            usual = {"amd": "amdgpu", "nvidia": "nvidia"}.get(gpu.vendor or "", "i915 or xe")
+            yield Fault.on(gpu, "driver", expected=usual)
+    cards: list[Nic | Disk] = [*member.all(Nic), *member.all(Disk)]
+    stale = member.state.known[member.name].stale if cards else {}
+    for card in (card for card in cards if card.driver is ABSENT):
+        # Only a driver gives it a name, such as mlx5_0. A copy of sysfs can have that, and lack the link.
+        if card.name and (card.ref, "name") not in stale:
+            continue
+        had = member.past.previous(card, "driver")
+        # A card that a guest has given back is often left without a driver.
+        if had in LENDING_DRIVERS:
+            continue
+        model = card.vendor_id, card.device_id
+        twins = (each for each in cards if (each.vendor_id, each.device_id) == model and each.has_driver())
+        if driver := had or next(filter(None, (each.driver for each in twins)), None):
+            yield Fault.on(card, "driver", expected=driver, was=bool(had))
 
 
 @rule(

@@ -5,15 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain, product
 
-from collector.schema import ABSENT, Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
+from collector.schema import Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
 from db.queries import subjects
 from reports.audit.findings import CRITICAL, WARNING, Fault, Need
 from reports.audit.fleet_state import MAX_AGE, FleetState, Member, is_uniform
 from reports.audit.rules.declare import rule
 
-INTEL_IGPU = "0000:00:02.0"
-#: These drivers hold a GPU for a virtual machine.
-LENDING_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
 #: OAM and SXM modules that are sold on boards of eight, by name or device id. The V100 also came in sixes.
 EIGHT_WAY_NAMES = re.compile(
     r"MI3\d\dX|MI250X?\b|\b[AH][128]00.*(SXM|HBM3)|^NVIDIA (H20|H200|B200|B300 SXM.*)$"
@@ -23,8 +20,7 @@ EIGHT_WAY_IDS = {"20b0", "20b2", "20bd", "20f3", "2324", "2329", "2330", "2335",
 
 def is_working(gpu: Gpu, _: Member | None = None) -> bool:
     """Whether the host's own driver has it, and it answers."""
-    has_driver = gpu.driver is not ABSENT and gpu.driver not in LENDING_DRIVERS
-    return has_driver and gpu.responding is not False and gpu.driver_state in (None, "bound")
+    return gpu.has_driver() and gpu.responding is not False and gpu.driver_state in (None, "bound")
 
 
 def is_nvidia(gpu: Gpu, _: Member | None = None) -> bool:
@@ -63,23 +59,6 @@ def gpu_fault(member: Member) -> Iterator[Fault]:
     """NVML says that a GPU is lost, needs a reset, lacks power or interrupts, or cannot be opened."""
     for gpu in (gpu for gpu in member.all(Gpu) if gpu.nvml_state not in (None, "ok")):
         yield Fault.on(gpu, "nvml_state", expected="ok")
-
-
-@rule(
-    "no-driver",
-    CRITICAL,
-    "Look in dmesg for why the driver failed, and check that it is built for this kernel.",
-    needs=[Need("gpu.driver", "GPU drivers: their links in sysfs were not read")],
-    explains=["host.kfd_agents", "host.*_modules"],
-    fatal=2,
-)
-def no_driver(member: Member) -> Iterator[Fault]:
-    """A GPU is on the bus with no driver bound."""
-    for gpu in member.all(Gpu):
-        # A server's integrated graphics often go without one.
-        if gpu.driver is ABSENT and (gpu.vendor, gpu.pci_address) != ("intel", INTEL_IGPU):
-            usual = {"amd": "amdgpu", "nvidia": "nvidia"}.get(gpu.vendor or "", "i915 or xe")
-            yield Fault.on(gpu, "driver", expected=usual)
 
 
 @rule(

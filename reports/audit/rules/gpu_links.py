@@ -9,6 +9,7 @@ from collector.schema import Gpu, Link, NvSwitch
 from reports.audit.findings import CRITICAL, Fault, Need
 from reports.audit.fleet_state import Member
 from reports.audit.rules.declare import rule
+from reports.audit.rules.devices import missing_device
 from reports.audit.rules.gpu import NVML, equal_gpus, is_instinct, is_on_board_of_eight, is_working
 
 #: Beside a smaller hive, a GPU on its own may just have no bridge.
@@ -33,7 +34,7 @@ HIDDEN_SWITCHES = {"2901", "2941", "3182", "31a1", "31c2"}
         ),
         Need(
             "gpu.xgmi_links_down",
-            "XGMI links: gpu_metrics was not read",
+            "XGMI links: needs their states in gpu_metrics, from an MI300 or later with a recent driver",
             lambda gpu, _: gpu.xgmi_links and is_instinct(gpu),
         ),
     ],
@@ -46,12 +47,8 @@ def missing_link(member: Member) -> Iterator[Fault]:
         # With sharing off, KFD lists no links for a guest's GPUs.
         with_xgmi = [gpu for gpu in gpus if gpu.xgmi_links is not None]
         with_xgmi = with_xgmi if not member.host.virtual or any(gpu.xgmi_links for gpu in gpus) else []
-        down = (
-            Fault.on(gpu, "xgmi_links_down", 0)
-            for gpu in gpus
-            if isinstance(gpu.xgmi_links_down, int) and gpu.xgmi_links_down
-        )
-        faults = [*_xgmi(member, with_xgmi), *_nvlink(member, with_nvlink)] or list(down)
+        faults = [*_xgmi(member, with_xgmi), *_nvlink(member, with_nvlink)]
+        faults = faults or list(_xgmi_states(member, gpus))
         # A GPU that is gone, dead or lent to a guest takes the others' links with it.
         if (
             not faults
@@ -60,6 +57,8 @@ def missing_link(member: Member) -> Iterator[Fault]:
         ):
             for name, judged in (("xgmi_links", with_xgmi), ("nvlinks", with_nvlink)):
                 faults += filter(None, (member.past.loss(gpu, name) for gpu in judged))
+            disabled = (member.past.loss(gpu, "xgmi_links_up") for gpu in with_xgmi)
+            faults = faults or list(filter(None, disabled))
         yield from faults
 
 
@@ -81,6 +80,29 @@ def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
         # A ring or a cube lacks as many at each GPU, by design.
         if len(set(lacking)) > 1 and median(lacking) <= 1:
             yield from (Fault("link", "missing", f"xgmi to {target}", (source,)) for source, target in gaps)
+
+
+def _xgmi_states(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
+    """The links that are down or disabled, beyond those that led to a GPU that is gone, dead or lent."""
+    states = [
+        (gpu, gpu.xgmi_links_up, gpu.xgmi_links_down)
+        for gpu in gpus
+        if gpu.xgmi_links_up is not None and isinstance(gpu.xgmi_links_down, int)
+    ]
+    in_use = max((up + down for _, up, down in states), default=0)
+    if all(up == in_use for _, up, _ in states):
+        return
+    built = sum(gpu.device_id in (gpus[0].device_id, None) for gpu in member.all(Gpu))
+    for fault in missing_device.check(member):
+        if fault.field == "gpu" and isinstance(fault.value, int) and isinstance(fault.expected, int):
+            built += fault.expected - fault.value
+    # Four MI300As have two links between each pair.
+    excused = (built - len(gpus)) * max(1, in_use // max(1, built - 1))
+    for gpu, up, down in states:
+        if down > excused:
+            yield Fault.on(gpu, "xgmi_links_down", expected=excused)
+        elif up < in_use - excused:
+            yield Fault.on(gpu, "xgmi_links_up", expected=in_use - excused)
 
 
 def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:

@@ -83,8 +83,10 @@ def _by_socket(member: Member) -> list[int]:
 def uncorrected_errors(member: Member) -> Iterator[Fault]:
     """A GPU or DIMM has had uncorrected errors since its last reset, or a GPU has bad memory that is not yet
     retired.
+
+    A count that can no longer be read stands, since only a reset or a new part ends such errors.
     """
-    for gpu in member.all(Gpu):
+    for gpu in map(member.however_old, member.all(Gpu)):
         name = next(
             (name for name in GPU_ERRORS if isinstance(count := getattr(gpu, name), int) and count), None
         )
@@ -94,8 +96,11 @@ def uncorrected_errors(member: Member) -> Iterator[Fault]:
             yield Fault.on(gpu, name, False if getattr(gpu, name) is True else 0, causes=BEYOND_REPAIR)
         elif gpu.ecc_uncorrected_since_reset is None:  # An older probe read only the lifetime counts.
             yield from member.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
-    for dimm in (dimm for dimm in member.all(MemoryErrors) if dimm.uncorrected):
-        yield Fault.on(dimm, "uncorrected", expected=0)
+    dimms = member.all(MemoryErrors)
+    # Another EDAC driver numbers the DIMMs otherwise, and its counts then replace those that are unread.
+    if all(dimm.uncorrected is None for dimm in dimms):
+        dimms = list(map(member.however_old, dimms))
+    yield from (Fault.on(dimm, "uncorrected", expected=0) for dimm in dimms if dimm.uncorrected)
 
 
 @rule(
@@ -105,7 +110,7 @@ def uncorrected_errors(member: Member) -> Iterator[Fault]:
     needs=GPU_COUNTERS,
 )
 def corrected_errors(member: Member) -> Iterator[Fault]:
-    """A GPU's or DIMM's corrected errors rose in the last 7 days."""
+    """A GPU's or DIMM's corrected errors rose in the last 7 days, if only by one."""
     for gpu in member.all(Gpu):
         yield from member.past.first_rise(
             gpu,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from collector.schema import Port
+from collector.schema import Nic, Port
 from reports.audit.findings import CRITICAL, WARNING, Fault, Need
 from reports.audit.fleet_state import Member
 from reports.audit.rules.declare import rule
@@ -12,6 +12,10 @@ FLAPS = "link_downed", "link_recoveries"
 ERRORS, OVER_LIMIT = ("symbol_errors", "receive_errors"), ("integrity_errors", "buffer_overruns")
 #: One drop in a week is a planned reboot of the switch, or of the host itself.
 LEAST_FLAPS = 2
+#: Setting up an Ethernet link drops it up to four times, and a host may reboot every night of the week.
+LEAST_CARRIER_LOSSES = 30
+#: Gb/s on each lane at SDR, InfiniBand's first speed, to which a link falls back if it cannot train.
+SDR = 2.5
 #: InfiniBand allows a healthy link an error now and then.
 LEAST_ERRORS = 10
 
@@ -23,9 +27,11 @@ def _is_up_on_infiniband(port: Port, _: Member | None = None) -> bool:
 @rule(
     "port-down",
     CRITICAL,
-    "Check the cable and the switch port. If the state is init, check the subnet manager.",
+    "Check the cable and the switch port. If the state is init, check the subnet manager. If it is meant,"
+    " expect host.ports_up.",
     needs=[Need("port.state", "ports: their state was not read")],
     among_peers=["port.state"],
+    allowed_by="host.ports_up",
     finds_differences=True,
 )
 def port_down(member: Member) -> Iterator[Fault]:
@@ -53,12 +59,36 @@ def narrow_port(member: Member) -> Iterator[Fault]:
             yield Fault.on(port, "rate", expected=4 * port.rate, detail="1 of 4 lanes")
 
 
+@rule("slow-port", WARNING, "Reseat or replace the cable, and check the switch port's speed.")
+def slow_port(member: Member) -> Iterator[Fault]:
+    """An InfiniBand port runs at SDR, while one on an equal adapter of its host is four times as fast.
+
+    Any other rate may be that of a slower fabric, such as one for storage.
+    """
+    models = {nic.component: nic.model_key() for nic in member.all(Nic)}
+    ports = list(filter(_is_up_on_infiniband, member.all(Port)))
+    for port in ports:
+        # A port on one lane is `narrow-port`.
+        if (model := models.get(port.component)) and (port.lanes or 0) > 1 and _lane_rate(port) == SDR:
+            twin = max((each for each in ports if models.get(each.component) == model), key=_lane_rate)
+            if _lane_rate(twin) >= 4 * SDR:
+                yield Fault.on(port, "rate", expected=twin.rate, detail="SDR")
+
+
+def _lane_rate(port: Port) -> float:
+    return port.rate / port.lanes if port.rate and port.lanes else 0
+
+
 def _needs(*counters: str) -> list[Need]:
     full = "InfiniBand errors: a counter is full; `perfquery -R` clears it"
     return [
-        Need("port.link_downed", "InfiniBand errors: the counters were not read", _is_up_on_infiniband),
+        Need("port.link_downed", "InfiniBand errors: the counters were not read", _has_unread_counters),
         *(Need(f"port.{name}", full, partial(_is_full, name)) for name in counters),
     ]
+
+
+def _has_unread_counters(port: Port, _: Member) -> bool:
+    return _is_up_on_infiniband(port) and port.link_downed is None
 
 
 def _is_full(counter: str, port: Port, _: Member) -> bool:
@@ -69,9 +99,13 @@ def _is_full(counter: str, port: Port, _: Member) -> bool:
     "port-flaps", WARNING, "Reseat or replace the cable, and look in the switch's log.", needs=_needs(*FLAPS)
 )
 def port_flaps(member: Member) -> Iterator[Fault]:
-    """An InfiniBand link went down or was retrained more than once in the last 7 days."""
+    """In the last 7 days, an InfiniBand link went down or was retrained twice, or an Ethernet link went
+    down 30 times.
+    """
     for port in member.all(Port):
         yield from member.past.first_rise(port, FLAPS, LEAST_FLAPS, ("port.state",))
+        if port.state == "up":
+            yield from member.past.first_rise(port, ["carrier_losses"], LEAST_CARRIER_LOSSES)
 
 
 @rule(

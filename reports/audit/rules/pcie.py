@@ -1,8 +1,9 @@
 """Rules for the PCIe links between a card and its root port."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from collector.schema import Card, Gpu
+from collector.schema import Card, Gpu, Value
 from reports.audit.findings import WARNING, Fault, Need
 from reports.audit.fleet_state import Member
 from reports.audit.rules.declare import rule
@@ -21,7 +22,17 @@ def _has_link(card: Card, member: Member) -> bool:
     return not member.host.virtual and card.responding is not False and " " in (card.pcie_path or "")
 
 
-def _short_of(member: Member, name: str, limit: str) -> Iterator[Fault]:
+def _on_link(fault: Fault, link: Value, member: Member) -> Fault:
+    """Blame the link below a bridge, and name it if it serves more than one card."""
+    if not isinstance(link, str):
+        return fault
+    paths = ((card.pcie_path or "").split() for subject in CARDS for card in member.all(subject))
+    slots = {path[-1].rpartition(".")[0] for path in paths if link in path}
+    shared = f"on the shared link below {link}" if len(slots) > 1 else None
+    return replace(fault, origin=link, detail="; ".join(filter(None, (fault.detail, shared))) or None)
+
+
+def _short_of(member: Member, name: str, limit: str, link: str) -> Iterator[Fault]:
     for subject in CARDS:
         cards = member.all(subject)
         for card in (card for card in cards if getattr(card, name)):
@@ -29,19 +40,19 @@ def _short_of(member: Member, name: str, limit: str) -> Iterator[Fault]:
             twins = (getattr(each, name) or 0 for each in cards if each.model_key() == card.model_key())
             most = (None if member.host.virtual else getattr(card, limit)) or max(twins)
             if getattr(card, name) < most:
-                yield Fault.on(card, name, expected=most)
+                yield _on_link(Fault.on(card, name, expected=most), getattr(card, link), member)
 
 
 @rule(
     "narrow-link",
     WARNING,
-    "Power-cycle the node; if the link stays narrow, reseat the card and its riser. `inv"
-    " explain` shows which link it is.",
+    "Power-cycle the node; if the link stays narrow, reseat the card and its riser, or the switch's if the"
+    " link is shared. `inv explain` shows which link it is.",
     needs=[Need("gpu.pcie_width", "PCIe links: a GPU's was not read, or may be idle", _has_link)],
 )
 def narrow_link(member: Member) -> Iterator[Fault]:
     """A PCIe link above a card has fewer lanes than all on its path can have."""
-    yield from _short_of(member, "pcie_width", "pcie_max_width")
+    yield from _short_of(member, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
     # nvidia-smi shows only a GPU's own link. Slots differ by design, but a baseboard's sockets do not.
     modules = [gpu for gpu in member.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, member)]
     most = (
@@ -75,7 +86,7 @@ _SPEED = "PCIe speeds: the links' limits were not read"
 )
 def slow_link(member: Member) -> Iterator[Fault]:
     """A PCIe link above a card runs slower than both of its ends can, and not to save power."""
-    return _short_of(member, "pcie_steady_speed", "pcie_max_speed")
+    return _short_of(member, "pcie_steady_speed", "pcie_max_speed", "pcie_slowest_link")
 
 
 @rule(
@@ -91,8 +102,11 @@ def pcie_errors(member: Member) -> Iterator[Fault]:
     for subject in CARDS:
         for card in member.all(subject):
             replays = LEAST_NVIDIA_REPLAYS if card.vendor_id == "10de" else LEAST_CORRECTED
-            yield from (
-                member.past.first_rise(card, ["pcie_uncorrected"])
-                or member.past.first_rise(card, ["pcie_corrected"], LEAST_CORRECTED)
-                or member.past.first_rise(card, ["pcie_replays"], replays)
-            )
+            rises = member.past.first_rise(card, ["pcie_uncorrected"])
+            rises = rises or member.past.first_rise(card, ["pcie_corrected"], LEAST_CORRECTED)
+            link: Value = card.pcie_noisiest_link
+            if not rises:
+                rises = member.past.first_rise(card, ["pcie_replays"], replays)
+                # Replays are counted on the card's own link, which is below the last bridge of its path.
+                link = next(iter((card.pcie_path or "").split()[-2:]), None) if rises else None
+            yield from (_on_link(rise, link, member) for rise in rises)

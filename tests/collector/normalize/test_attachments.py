@@ -1,9 +1,11 @@
 """What a cloud attaches is no hardware, and the hardware beside it still is."""
 
+import json
+
 import pytest
 
 from collector.schema import Disk, Nic, PciDevice
-from tests.lab import parts
+from tests.lab import parts, roots
 from tests.lab.parts import empty_host, ethernet, found, nvme
 from tests.site import brief
 
@@ -112,3 +114,15 @@ def test_a_guests_drive_may_get_another_address(site):
     assert site.observe(host_with(AZURE, local_drive("1a2b:00:00.0"))) == []
     changes = site.observe(host_with(AZURE, local_drive("77f0:00:00.0", "90c1d2e3f4a5b6c7d8e9")))
     assert [change[:3] for change in brief(changes)] == [("disk", "replaced", "77f0:00:00.0")]
+
+
+def test_a_capture_without_the_cpus_flags_makes_no_hardware_of_an_emulated_nic(site):
+    machine = host_with(("Acme Cloud", "gpu.8x"), ATTACHED["an emulated e1000"][2])
+    cpuinfo = "processor\t: 0\ncpu family\t: 25\n"
+    machine.files["/proc/cpuinfo"] = cpuinfo
+    older = roots.capture(machine)
+    del older["sections"]["edac.errors"]
+    (site.folder / "older.json").write_text(json.dumps(older))
+    site.ingest(site.folder / "older.json")
+    machine.files["/proc/cpuinfo"] = cpuinfo + "flags\t\t: fpu hypervisor\n"
+    assert site.observe(machine) == []

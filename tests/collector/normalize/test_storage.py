@@ -63,3 +63,16 @@ def test_a_failed_read_splits_no_disk(site, files, paths):
     for machine.unreadable in ({paths[0]}, set(), {paths[1]}, set(paths), set()):
         assert site.observe(machine) == []
         assert [disk["paths"] for disk in site.json("export", "disks")] == [2]
+
+
+@pytest.mark.parametrize("sas", [True, False])
+def test_a_wwid_that_is_read_for_the_first_time_removes_no_disk(site, sas):
+    def disk(names, wwid):
+        return scsi(names[0], "", wwid=wwid, sas=sas) | scsi(names[1], "", 2, wwid=wwid, sas=sas)
+
+    first, second = ("sda", "sdc"), ("sdb", "sdd")
+    site.observe(host_with(disk(first, None) | disk(second, None)))
+    assert site.observe(host_with(disk(first, WWID) | disk(second, OTHER_WWID))) == []
+    assert [change[:3] for change in brief(site.observe(host_with(disk(first, WWID))))] == [
+        ("disk", "removed", "sdb")
+    ]

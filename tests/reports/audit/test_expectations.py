@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+import yaml
 
 from tests.lab import machines
 
@@ -95,3 +96,44 @@ def test_a_pinned_block_accepts_twins_and_no_other(site, fleet):
         ("n1", "expected-device-missing", "host.gpu_count", 7),
         ("n2", "expectation", "gpu.driver_version", "6.10.5"),
     ]
+
+
+def with_spare_port(name):
+    machine = machines.cpu_only(name)
+    machine.nics.append(machines.Nic(0xB1, 1, machine.nics[1].guid + 1, up=False))
+    return machine
+
+
+def expect(site, expectations):
+    site.inventory(groups={"all": {"hosts": ["n[1-4]"], "expect": expectations}})
+
+
+def test_a_list_that_allows_what_a_host_had_excuses_no_loss(site):
+    fleet = [with_spare_port(f"n{number}") for number in range(1, 5)]
+    site.night_of(fleet)
+    expect(site, {"port.state": ["down", "up"], "host.disk_count": [1, 2]})
+    assert found(site) == []
+    fleet[0].nics[0].up = False
+    fleet[1].disks.pop()
+    site.night_of(fleet)
+    assert [each[:2] for each in found(site)] == [("n1", "port-down"), ("n2", "missing-device")]
+
+
+def test_a_pinned_count_tells_a_dead_port_from_a_spare_one(site):
+    fleet = [with_spare_port(f"n{number}") for number in range(1, 5)]
+    for machine in fleet[1:]:
+        machine.nics[0].up = False
+    site.night_of(fleet)
+    assert found(site) == []
+    expect(site, yaml.safe_load(site.run("audit", "--pin", "n1").out)["expect"])
+    assert found(site) == [(name, "expectation", "host.ports_up", 1) for name in ("n2", "n3", "n4")]
+
+
+def test_one_unplugged_port_can_be_expected_while_the_rest_are_watched(site):
+    machine = machines.cpu_only("n1")
+    site.night_of([machine])
+    site.inventory(hosts=[{"name": "n1", "expect": {"host.ports_up": 1}}])
+    for nic, rules in zip(machine.nics, (set(), {"port-down"}), strict=True):
+        nic.up = False
+        site.night_of([machine])
+        assert {each[1] for each in found(site)} == rules

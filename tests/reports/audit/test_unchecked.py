@@ -50,6 +50,7 @@ def test_a_full_counter_is_unchecked(site, fleet):
     assert site.json("audit")["findings"] == []
     assert ("n1", "port-flaps") in gaps(site) and ("n2", "port-flaps") not in gaps(site)
     assert "`perfquery -R` clears it on n1" in site.run("audit").err
+    assert "were not read" not in site.run("audit").err
 
 
 def test_strict_passes_only_what_was_checked_or_waived(site, fleet):
