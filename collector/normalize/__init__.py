@@ -39,7 +39,7 @@ from collector.schema import Agent, Card, Disk, Gpu, Host, PciDevice, Port, Reco
 
 #: Raise this with every change to what any capture means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
-VERSION = 4
+VERSION = 5
 
 MAX_CARDS = 1024
 DEVICE_FOLDERS = [
