@@ -111,7 +111,7 @@ class _Redactor:
         )
 
     def _path(self, text: str) -> str:
-        text = re.sub(r"(?i)GPU-[0-9a-f][0-9a-f-]*", self._uuid, text)
+        text = re.sub(r"(?i)GPU-[0-9a-f]{8}[0-9a-f-]*", self._uuid, text)
         if "/lib/modules/" in text:  # A kernel's release can have the host's name.
             text = self._names.sub(HOST, text)
         # An interface can be named after its MAC address.
