@@ -52,7 +52,7 @@ def of_gpu(gpu: Element) -> dict[str, Value]:
         "gpu.sclk_mhz": number(gpu, "clocks/graphics_clock"),
         "gpu.mclk_mhz": number(gpu, "clocks/mem_clock"),
         "gpu.power_cap_watts": number(
-            gpu, "gpu_power_readings/current_power_limit", "power_readings/power_limit"
+            gpu, "gpu_power_readings//requested_power_limit", "power_readings/power_limit"
         ),
         "gpu.persistence_mode": switch(gpu, "persistence_mode"),
         "gpu.compute_mode": mode and mode.lower().partition("_")[0],

@@ -50,7 +50,8 @@ PATHS = {
     "pcie_own_width": "pci/.*/link_widths?/current(_link_width)?",
     "pcie_replays": "pci/(replay_counter|replays_since_reset)",
     "memory_bytes": "(fb_)?memory_usage/total",
-    "power_cap_watts": "(gpu_)?power_readings/(current_)?power_limit",
+    # The probe reads the requested limit. The current one is lower while a BMC caps the node.
+    "power_cap_watts": "(gpu_)?power_readings/(gpu_ceiling_power_limit/)?(requested_)?power_limit",
     "max_sclk_mhz": _CLOCK[0].format("max_"),
     "max_mclk_mhz": _CLOCK[1].format("max_"),
     "application_sclk_mhz": _CLOCK[0].format("applications_"),

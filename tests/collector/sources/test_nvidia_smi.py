@@ -343,3 +343,10 @@ def test_a_redacted_capture_has_no_ids_and_still_parses(site, real):
     ids = dict.fromkeys(["serial", "uuid", "chassis_serial", "fabric_cluster"])
     assert [row | ids for row in gpus(site, "copy")] == [row | ids for row in gpus(site)]
     assert [len({row[name] for row in gpus(site, "copy")} - {None}) for name in ids] == [2, 3, 1, 1]
+
+
+@pytest.mark.parametrize("heading", ["", "        GPU Ceiling Power Limit\n"], ids=["535", "610"])
+def test_the_power_cap_is_the_requested_limit_as_in_the_probe(site, heading):
+    limits = "            Current Power Limit : 450.00 W\n            Requested Power Limit : 700.00 W\n"
+    ingest(site, re.sub(r"Power Readings\n(.* W\n)+", f"GPU Power Readings\n{heading}{limits}", OLD_LAYOUT))
+    assert gpus(site)[0]["power_cap_watts"] == 700
