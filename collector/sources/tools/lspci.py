@@ -26,6 +26,7 @@ LINES = {
     "slot": "Physical Slot:",
     "pcie_path": "Bus:",
     **dict.fromkeys(["pcie_width", "pcie_own_width", "pcie_speed", "pcie_steady_speed"], "LnkSta:"),
+    **dict.fromkeys(["pcie_narrowest_link", "pcie_slowest_link"], "LnkSta:"),
     **dict.fromkeys(["pcie_max_width", "pcie_max_speed"], "LnkCap2?:"),
     **dict.fromkeys(["pcie_max_payload", "pcie_max_read_request"], r"MaxPayload \d+ bytes, MaxReadReq"),
     "acs": "ACSCtl:",

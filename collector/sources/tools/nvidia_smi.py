@@ -91,6 +91,7 @@ PATHS = {
     "inforom_ecc": "inforom_version/ecc_object",
     "inforom_power": "inforom_version/(power_management|pwr)_object",
 }
+_OF_HOST = ("cuda_version", "gpu_count", "nvml_mismatch", "virtual")
 IS_READ = re.compile("|".join(PATHS.values())).fullmatch
 
 _TEXTS = ("model", "arch", "part_number")
@@ -309,5 +310,5 @@ def lines(evidence: Evidence, record: Record, attribute: str) -> Iterator[tuple[
                 for line, key, value in pairs
                 if re.fullmatch(PATHS[name], plain_path(key)) or (PATHS[name] == MESSAGE and is_fault(value))
             ]
-            if found and (isinstance(record, Host) == (name in Host.declared())):
+            if found and (isinstance(record, Host) == (name in _OF_HOST)):
                 yield path, "\n".join(found)

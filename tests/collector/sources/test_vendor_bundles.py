@@ -80,6 +80,8 @@ def test_a_real_bug_report(site, corpus):
     assert rules(site) == []
     assert "Version: 9901" in site.run("explain", "host", "host.bios_version").out
     assert "Size: 32 GB" in site.run("explain", "host", "dimm.size_bytes").out
+    assert "Total: 49140 MiB" in site.run("explain", "host", "gpu.memory_bytes").out
+    assert "MiB" not in site.run("explain", "host", "host.memory_bytes").out
     stored = site.run("export", "capture", "host").out
     assert not re.search("919900|example.org'|kern.log|SO9994789|MemFree", stored)
     redacted = site.run("export", "capture", "host", "--redact").out
@@ -140,6 +142,8 @@ def test_lspci_shows_a_narrow_link_above_a_gpu_and_a_gpu_off_the_bus(site, real)
     assert ("gpu.pcie_width", "changed", "0000:19:00.0", 16, 8) in brief(changes)
     assert ("gpu.responding", "changed", "0000:db:00.0", True, False) in brief(changes)
     assert {rule for rule, _ in rules(site)} == {"narrow-link", "off-bus"}
+    assert site.json("export", "gpus")[0]["pcie_narrowest_link"] == f"0000:{root_port}"
+    assert "Width x8" in site.run("explain", "node", "gpu.pcie_narrowest_link").out
 
 
 def test_lspci_without_numbers_tells_gpus_from_nvidias_bridges(site, real):
