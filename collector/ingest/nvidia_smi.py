@@ -29,13 +29,19 @@ _MESSAGES = re.compile(
     r"(?m)^[ \t]*((?:Unable to determine the device handle for |WARNING: infoROM is corrupted at "
     r"|Failed to initialize NVML: Driver/library version mismatch)[^\n<]{0,200})"
 )
+#: With these, nvidia-smi gives up and names no GPU.
+_FAILURES = re.compile(
+    r"(?m)^[ \t]*((?:NVIDIA-SMI has failed|No devices were found|Failed to initialize NVML"
+    r"|Unable to determine the device handle)[^\n<]{0,200})"
+)
 #: These elements are large, or have users' process names, which nvidia-smi does not escape.
 _SKIPPED = re.compile(r"(?s)<(supported_clocks|processes|accounted_processes)>.*?(?:</\1>|\Z)")
 
 
 def recognises(file: Input) -> bool:
     start = file.start
-    return bool(_TEXT_START.search(start) or "nvidia_smi_log" in start or _MESSAGES.match(start.lstrip()))
+    is_message = _MESSAGES.match(start.lstrip()) or _FAILURES.match(start.lstrip())
+    return bool(_TEXT_START.search(start) or "nvidia_smi_log" in start or is_message)
 
 
 def read(file: Input) -> list[FileCapture]:
@@ -68,8 +74,11 @@ def keep(output: str) -> tuple[Evidence, str]:
     if len(report) > MAX_CARDS + 1:
         raise InputError(f"it has over {MAX_CARDS:,} GPUs")
     files = {f"{SECTION}/{address}".rstrip("/"): _kept(pairs) for address, pairs in report.items()}
-    if not messages and not any(text for path, text in files.items() if path != SECTION):
-        raise InputError("this output of nvidia-smi describes no GPU; make it with `nvidia-smi -q -x`")
+    has_gpus = any(text for path, text in files.items() if path != SECTION)
+    if not has_gpus and not any("mismatch" in message for message in messages):
+        said = _FAILURES.search(output)
+        why = f'it says "{one_line(said[1])}"' if said else "make it with `nvidia-smi -q -x`"
+        raise InputError(f"this output of nvidia-smi describes no GPU; {why}")
     written = next((value for path, value in report[""] if path.lower() == "timestamp"), "")
     return Evidence("ok", files=files), written
 

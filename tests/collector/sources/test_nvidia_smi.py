@@ -228,6 +228,8 @@ def test_a_file_that_is_cut_off_is_refused_and_the_rest_is_stored(site, real, na
         ("<nvidia_smi_log>" + " " * (16 << 20), "16 MiB"),
         (OLD_LAYOUT * 2, "more than one report"),
         (OLD_LAYOUT.replace("Tue Mar", "Di Mär"), "--at"),
+        ("No devices were found\n", 'it says "No devices were found"'),
+        ("Unable to determine the device handle for GPU1: Unknown Error\n", "GPU1: Unknown Error"),
         ("<html></html>", "not a capture"),
     ],
     ids=lambda value: value[:20],

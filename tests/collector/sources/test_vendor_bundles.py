@@ -234,3 +234,9 @@ def test_a_bug_report_that_is_cut_off_or_too_large(site, real, monkeypatch):
         site.run("ingest", "report").assert_refused("cut off")
     (site.folder / "report").write_bytes(gzip.compress(text) + gzip.compress(bytes(1 << 20)) * 256)
     site.run("ingest", "report").assert_refused("256 MiB")
+
+
+def test_show_says_why_nvidia_smi_gave_nothing(site):
+    said = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
+    site.ingest(bug_report(site, {"/usr/bin/nvidia-smi --query": said}))
+    assert said in site.run("show", "node").err
