@@ -67,7 +67,7 @@ def keep(output: str) -> tuple[Evidence, str]:
     if "nvidia_smi_log" in output:
         report = _from_xml(output)
     else:
-        report = _from_text(output, failed=sum("device handle" in message for message in messages))
+        report = _from_text(output, failed=any("device handle" in message for message in messages))
     for message in messages:
         found = re.search("(?i)" + ADDRESS, message)
         report.setdefault(kernel_address(found[0]) if found else "", []).append((MESSAGE, message))
@@ -119,8 +119,8 @@ def _leaves(parent: ElementTree.Element, path: tuple[str, ...]) -> Iterator[tupl
             yield "/".join((*path, element.tag[:MAX_LINE])), (element.text or "").strip()
 
 
-def _from_text(output: str, failed: int) -> Report:
-    """`failed` is the number of GPUs for which nvidia-smi printed an error instead."""
+def _from_text(output: str, failed: bool) -> Report:
+    """`failed` says whether nvidia-smi printed an error in place of a GPU."""
     report: Report = {"": []}
     pairs, above = report[""], list[tuple[int, str]]()
     for line in _MESSAGES.sub("", _TEXT_START.split(output)[-1]).splitlines():
@@ -137,17 +137,18 @@ def _from_text(output: str, failed: int) -> Report:
     return report
 
 
-def _check_whole(report: Report, failed: int) -> None:
+def _check_whole(report: Report, failed: bool) -> None:
     host, *gpus = ([plain_path(path).partition("/")[0] for path, _ in pairs] for pairs in report.values())
     attached = next((value for path, value in report[""] if path == "Attached GPUs"), "")
+    # It may stop at a GPU that it cannot open.
     # With -i it has one GPU. With -d it has only some parts of each; otherwise processes are near the end.
-    lacks_gpus = "attached_gpus" not in host or (len(gpus) != 1 and str(len(gpus) + failed) != attached)
+    lacks_gpus = "attached_gpus" not in host or (len(gpus) != 1 and str(len(gpus)) != attached)
     ends_early = gpus and (
         ("product_name" in gpus[0] and not any("processes" in name for name in gpus[-1]))
         or not set(gpus[0][-1:]) <= set(gpus[-1])
         or not gpus[-1]
     )
-    if ends_early or (lacks_gpus and not (failed and not gpus)):
+    if ends_early or (lacks_gpus and not failed):
         raise InputError(
             f"the output of nvidia-smi is cut off, at GPU {len(gpus)} of {one_line(attached, 9) or '?'}"
         )

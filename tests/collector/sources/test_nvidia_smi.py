@@ -352,3 +352,11 @@ def test_the_power_cap_is_the_requested_limit_as_in_the_probe(site, heading):
     limits = "            Current Power Limit : 450.00 W\n            Requested Power Limit : 700.00 W\n"
     ingest(site, re.sub(r"Power Readings\n(.* W\n)+", f"GPU Power Readings\n{heading}{limits}", OLD_LAYOUT))
     assert gpus(site)[0]["power_cap_watts"] == 700
+
+
+def test_a_report_that_stops_at_a_lost_gpu_names_it_and_removes_no_other(site, real):
+    text = real(TEXT).replace(": Active", ": Not Active")
+    ingest(site, text)
+    lost = "Unable to determine the device handle for GPU 0000:75:00.0: GPU is lost.\n"
+    assert ingest(site, text[: text.index("GPU 00000000:75")] + lost, "--at", "now").status == 0
+    assert findings(site) == [("gpu-fault", "gpu.nvml_state", "0000:75:00.0")]
