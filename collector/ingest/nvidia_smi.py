@@ -64,7 +64,7 @@ def keep(output: str) -> tuple[Evidence, str]:
     if len(_TEXT_START.findall(output)) + len(_XML_START.findall(output)) > 1:
         raise InputError("it has more than one report of nvidia-smi; give each a file of its own")
     messages = list(dict.fromkeys(_MESSAGES.findall(output)))
-    if "nvidia_smi_log" in output:
+    if "nvidia_smi_log" in output and not _TEXT_START.search(output):
         report = _from_xml(output)
     else:
         report = _from_text(output, failed=any("device handle" in message for message in messages))

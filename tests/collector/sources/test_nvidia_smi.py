@@ -360,3 +360,7 @@ def test_a_report_that_stops_at_a_lost_gpu_names_it_and_removes_no_other(site, r
     lost = "Unable to determine the device handle for GPU 0000:75:00.0: GPU is lost.\n"
     assert ingest(site, text[: text.index("GPU 00000000:75")] + lost, "--at", "now").status == 0
     assert findings(site) == [("gpu-fault", "gpu.nvml_state", "0000:75:00.0")]
+
+
+def test_text_is_not_taken_for_xml_by_a_process_name(site):
+    assert ingest(site, OLD_LAYOUT.replace(": None", "\n        Name : tee nvidia_smi_log")).status == 0
