@@ -128,7 +128,7 @@ _HANDLE_STATES = STATES | {
 _CORRUPT = re.compile("(?i)corrupted inforom|inforom is corrupted")
 _FAILED = re.compile(
     "(?i)unknown error|insufficient permissions|.*not found|.*deprecated|invalid argument|timeout|err!"
-    f"|system is not in ready state|corrupted inforom|{'|'.join(STATES)}"
+    f"|not supported|system is not in ready state|corrupted inforom|{'|'.join(STATES)}"
 )
 
 
@@ -269,12 +269,8 @@ def _fabric(own: _Lines) -> dict[str, Any]:
     ):
         state = "failed"
     problems = [own.flag("fabric/health/" + name) for name in _FABRIC_PROBLEMS]
-    setup = own.all("fabric/health/incorrect_configuration")
-    problems.append(
-        own.flag("fabric/health/incorrect_configuration")
-        if not setup or setup[0] in (NOT_SUPPORTED, "None")
-        else True
-    )
+    setup = "fabric/health/incorrect_configuration"  # Its value is the name of what is wrong.
+    problems.append(False if own.flag(setup) is False else bool(own.text(setup)) or None)
     summary = (own.text("fabric/health/summary") or "").lower()
     cluster = identifier(own.text("fabric_cluster"))
     return {

@@ -364,3 +364,15 @@ def test_a_report_that_stops_at_a_lost_gpu_names_it_and_removes_no_other(site, r
 
 def test_text_is_not_taken_for_xml_by_a_process_name(site):
     assert ingest(site, OLD_LAYOUT.replace(": None", "\n        Name : tee nvidia_smi_log")).status == 0
+
+
+@pytest.mark.parametrize("tag", ["gpu_recovery_action", "incorrect_configuration"])
+@pytest.mark.parametrize("said", ["Not Supported", "Unknown Error", "N/A", "None"])
+def test_a_value_that_was_not_read_is_no_fault(site, real, tag, said):
+    ingest(site, re.sub(f"<{tag}>[^<]*", f"<{tag}>{said}", real("4x-gb200.xml")))
+    assert findings(site) == []
+
+
+def test_a_fabric_that_is_set_up_wrongly(site, real):
+    ingest(site, re.sub("(<incorrect_configuration>)[^<]*", r"\1No Partition", real("4x-gb200.xml"), count=1))
+    assert findings(site) == [("fabric-fault", "gpu.fabric_health", "0000:29:00.0")]
