@@ -15,7 +15,7 @@ KIND = "an nvidia-bug-report.log"
 _START, _END = "Start of NVIDIA bug report log file", "End of NVIDIA bug report log file"
 #: A part starts at a rule, at the name of a file, or at the command line of a tool that is read.
 _PART = re.compile(
-    r"\n(?:_{44}|\*\*\* (?P<file>/\S+)(?P<missing> .*)?"
+    r"\n(?:_{44} *|\*\*\* (?P<file>/\S+)(?: *|(?P<missing> .*))"
     r"|(?:/[\w./-]+/)?(?P<command>(?:lspci|dmidecode|nvidia-smi)(?: .*)?))(?=\n)"
 )
 #: The other files are users' own, or logs. Of /sys/bus, the report has too little to be of use.
@@ -37,6 +37,8 @@ def read(file: Input) -> list[FileCapture]:
     text = decode(data, errors="replace").replace("\r\n", "\n")
     if _END not in text:
         raise InputError(f'the bug report is cut off: it lacks its last line, "{_END}"')
+    if text.count(f"\n{_START}") > 1:
+        raise InputError("it has more than one bug report; give each a file of its own")
     files, outputs = _parts(text)
     if uname := re.search(r"(?m)^uname: \S+ (\S+) (\S+)", file.start):
         files |= {"/proc/sys/kernel/hostname": uname[1], "/proc/sys/kernel/osrelease": uname[2]}

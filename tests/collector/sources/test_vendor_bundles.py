@@ -240,3 +240,14 @@ def test_show_says_why_nvidia_smi_gave_nothing(site):
     said = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
     site.ingest(bug_report(site, {"/usr/bin/nvidia-smi --query": said}))
     assert said in site.run("show", "node").err
+
+
+def test_two_bug_reports_in_one_file_are_refused(site, real):
+    (site.folder / "report").write_text(real("bug-report/2x-a6000-535.log") * 2)
+    site.run("ingest", "report").assert_refused("more than one")
+
+
+def test_a_bug_report_with_padded_lines(site, real):
+    (site.folder / "report").write_text(real("bug-report/2x-a6000-535.log").replace("\n", "  \n"))
+    site.ingest("report")
+    assert site.json("export", "hosts")[0]["memory_bytes"] == 263757172 << 10
