@@ -18,10 +18,10 @@ ZONES = {
 }  # fmt: skip
 AMBIGUOUS_ZONES = {"CST", "IST"}
 
-#: These are the formats of `%c` and of date(1) in the C, en_US and en_GB locales, and the ISO format.
+#: These are the formats of `%c` and of date(1) in the C, en_US and en_GB locales, ISO's and timedatectl's.
 FORMATS = (
     *("%a %b %d %H:%M:%S %Y", "%a %b %d %I:%M:%S %p %Y", "%a %d %b %H:%M:%S %Y"),
-    *("%a %d %b %Y %I:%M:%S %p", "%a %d %b %Y %H:%M:%S", "%Y-%m-%d %H:%M:%S"),
+    *("%a %d %b %Y %I:%M:%S %p", "%a %d %b %Y %H:%M:%S", "%Y-%m-%d %H:%M:%S", "%a %Y-%m-%d %H:%M:%S"),
 )
 
 

@@ -251,3 +251,9 @@ def test_a_bug_report_with_padded_lines(site, real):
     (site.folder / "report").write_text(real("bug-report/2x-a6000-535.log").replace("\n", "  \n"))
     site.ingest("report")
     assert site.json("export", "hosts")[0]["memory_bytes"] == 263757172 << 10
+
+
+def test_an_sos_report_whose_date_is_from_timedatectl(site):
+    date = "               Local time: Wed 2024-07-31 11:22:39 CEST\n           Universal time: ...\n"
+    site.run("ingest", sos_report(site, {"sos_commands/date/date_--utc": "", "date": date}))
+    assert site.json("export", "hosts")[0]["observed_at"] == "2024-07-31T09:22:39Z"
