@@ -182,3 +182,10 @@ def test_each_struct_is_laid_out_as_in_the_header(site):
     source = "#include <nvml.h>\n" + "".join(f'_Static_assert({check}, "");\n' for check in checks)
     command = ["cc", "-fsyntax-only", f"-I{nvml.header_folder()}", "-x", "c", "-"]
     assert subprocess.run(command, input=source, text=True, capture_output=True).stderr == ""
+
+
+@pytest.mark.parametrize(("number", "arch"), [(10, "Blackwell"), (13, "Rubin"), (12, None), (99, None)])
+def test_an_architecture_is_named_only_if_its_number_is_known(site, node, number, arch):
+    node.gpus[0].nvml = {"architecture": number}
+    site.scan(node)
+    assert site.json("export", "gpus")[0]["arch"] == arch
