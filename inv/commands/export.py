@@ -34,7 +34,7 @@ class Command(TyperCommand):
         of_fleet = ", ".join(name for name in _names() if name not in OF_ONE_HOST)
         (table,) = (each for each in self.params if isinstance(each, TyperArgument) and each.name == "table")
         table.help = (
-            f"{of_fleet}; or, of one host, {' or '.join(OF_ONE_HOST)}."
+            f"Of one host, {' or '.join(OF_ONE_HOST)}; or {of_fleet}."
             " XLSX takes several, as gpus,nics or all."
         )
         return super().get_help(ctx)

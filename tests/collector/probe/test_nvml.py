@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import nvidia_smi_xml as smi
 from collector.probe import nvml as probe
+from collector.probe import nvml_caller
 from tests.lab import machines
 from tests.lab.standins import nvml
 from tests.lab.standins import nvml_from_xml as from_xml
@@ -87,7 +88,7 @@ def test_nvml_is_left_alone(site, node, how):
     [
         ({"*": nvml.LOST}, [("gpu.nvml_state", "changed", GPU, "ok", "lost")]),
         ({"ecc": nvml.NEEDS_RESET}, [("gpu.nvml_state", "changed", GPU, "ok", "needs reset")]),
-        ({"handle": nvml.UNKNOWN}, []),
+        ({"handle": nvml.UNKNOWN}, [("gpu.nvml_state", "changed", GPU, "ok", "unknown error")]),
         ({"handle": nvml.NO_PERMISSION}, []),
         ({"link7": nvml.UNKNOWN, "serial": nvml.UNKNOWN, "memory": nvml.NO_PERMISSION}, []),
         ({"serial": nvml.HANG}, []),
@@ -176,8 +177,8 @@ def test_each_struct_is_laid_out_as_in_the_header(site):
         f"sizeof(nvmlPciInfo_t) == {ctypes.sizeof(probe.PciInfo)}",
         f"sizeof(nvmlDeviceAttributes_t) == {ctypes.sizeof(probe.Attributes)}",
         f"NVML_GSP_FIRMWARE_VERSION_BUF_SIZE <= {ctypes.sizeof(probe.Text)}",
-        f"NVML_ERROR_DEPRECATED == {probe.DEPRECATED}",
-        f"NVML_ERROR_FUNCTION_NOT_FOUND == {probe.NO_FUNCTION}",
+        f"NVML_ERROR_DEPRECATED == {nvml_caller.DEPRECATED}",
+        f"NVML_ERROR_FUNCTION_NOT_FOUND == {nvml_caller.NO_FUNCTION}",
     ]
     source = "#include <nvml.h>\n" + "".join(f'_Static_assert({check}, "");\n' for check in checks)
     command = ["cc", "-fsyntax-only", f"-I{nvml.header_folder()}", "-x", "c", "-"]
