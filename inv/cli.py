@@ -26,7 +26,8 @@ app = typer.Typer(
 )
 #: The commands, in the order of the help. Each is a function in the module of the same name.
 COMMANDS = (
-    "scan probe ingest hosts scans show topo diff drift audit count history explain export report fields"
+    "scan probe ingest status hosts scans show topo diff drift audit events count history note explain export"
+    " report fields"
 )
 for name in COMMANDS.split():
     module = importlib.import_module(f"inv.commands.{name}")
@@ -43,6 +44,7 @@ def _root(
 
     \b
     Examples: inv scan 'gpu[001-016]' --accept-new-keys
+              inv status
               inv audit
               inv diff gpu016 gpu017
               inv drift --since tuesday

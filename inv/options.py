@@ -82,6 +82,10 @@ Hosts = Annotated[
 At = Annotated[
     str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, tuesday or scan:12.")
 ]
+Since = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, tuesday or scan:12.")
+]
+Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to then.")]
 HostAt = Annotated[
     str,
     typer.Argument(

@@ -9,6 +9,7 @@ import typer
 
 from collector.capture import Observation
 from collector.errors import NO_SUCH_HOST, HostError
+from collector.events import lines
 from collector.inventory.model import Inventory
 from collector.probe import sudo
 from db.write.write_queue import WriteQueue
@@ -22,6 +23,8 @@ class Run(NamedTuple):
     failed: dict[str, HostError]
     #: sudo's error message, for each host where it refused.
     without_root: dict[str, str]
+    #: The hosts whose kernel had dropped lines before they were read.
+    lost_records: list[str]
 
 
 def store(
@@ -32,7 +35,7 @@ def store(
     quiet: bool,
 ) -> Run:
     known, queue = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
-    mistyped, without_root = {}, {}
+    mistyped, without_root, lost_records = {}, {}, []
     try:
         with queue, contextlib.closing(observations), _progress(total, quiet) as advance:
             for observation in observations:
@@ -44,12 +47,14 @@ def store(
                     queue.put(observation)
                 if not isinstance(outcome, HostError) and outcome.readings.get(sudo.STATUS, "ok") != "ok":
                     without_root[host] = outcome.readings[sudo.STATUS]
+                if not isinstance(outcome, HostError) and lines.has_lost_records(outcome):
+                    lost_records.append(host)
                 advance()
     except KeyboardInterrupt:
         done = len(queue.stored) + len(queue.failed) + len(mistyped)
         output.note(f"interrupted; {done} of {total} hosts were done, and are kept")
         raise typer.Exit(Exit.INTERRUPTED) from None
-    return Run(queue.stored, queue.failed | mistyped, without_root)
+    return Run(queue.stored, queue.failed | mistyped, without_root, lost_records)
 
 
 @contextlib.contextmanager

@@ -6,10 +6,21 @@ from datetime import datetime
 from collector.schema import Host
 from db.queries import Connection, observations
 from db.queries.scans import totals
+from reports import notes
 from reports.rows import Row, Table
 from reports.selection import state, when, where
 
-HOST_COLUMNS = ["host", "status", "last_seen", "last_tried", "gpu_count", "groups", "labels", "detail"]
+HOST_COLUMNS = [
+    "host",
+    "status",
+    "last_seen",
+    "last_tried",
+    "gpu_count",
+    "groups",
+    "labels",
+    "detail",
+    "note",
+]
 SCAN_COLUMNS = ["scan", "command", "started_at", "finished_at", "hosts", "stored", "failed", "changes"]
 
 
@@ -32,6 +43,7 @@ def hosts(
     seen = state.last_seen(connection, listed, until)
     known = state.of_observations(connection, seen, until, {Host, *chosen.subjects}, chosen.needs_readings)
     gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
+    own_notes = notes.by_host(connection, until)
     rows: list[Row] = [
         {
             "host": name,
@@ -42,6 +54,7 @@ def hosts(
             "groups": ",".join(groups.get(name, ())) or None,
             "labels": ",".join(f"{key}={value}" for key, value in fleet.labels.get(name, {}).items()) or None,
             "detail": tried[name].detail,
+            "note": own_notes[name][-1].text if own_notes[name] else None,
         }
         for name in listed
         if not chosen.on_fields or (name in known and chosen.matches_host(known[name].facts))

@@ -2,19 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 from collector import hostsets
 from collector.schema import ABSENT, SUBJECTS, Value, fields
 from reports.changes import Fold
 from reports.changes.gaps import AfterGap
+from reports.changes.parts import Arrival
+from reports.rows import Cell
 from reports.selection import when
 
 NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2
+MAX_NAMED = 3
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def some(texts: Sequence[str], separator: str = ", ") -> str:
+    rest = len(texts) - MAX_NAMED
+    return separator.join([*texts[:MAX_NAMED], *[f"and {rest} more"] * (rest > 0)])
 
 
 def noun(subject: str) -> str:
@@ -88,3 +97,19 @@ def days(fold: Fold) -> str:
     """Return the day, or the range of days, on which the changes were first seen."""
     days = sorted({when.local(item.first_seen)[:10] for item in fold.members if item.first_seen})
     return days[0] if len(days) == 1 else f"{days[0]}..{days[-1]}"
+
+
+def earlier_slots(part: Arrival) -> str:
+    if not part.earlier:
+        return f"{part.id} had not been seen before, on any host"
+    stays = [
+        f"{stay['host']} {stay['component']} ({_day(stay['first_seen'])}..{_day(stay['last_seen'])})"
+        for stay in part.earlier[-MAX_NAMED:]
+    ]
+    rest = len(part.earlier) - len(stays)
+    return f"{part.id} had been in {', '.join(stays)}" + (f" and {rest} more" if rest else "")
+
+
+def _day(instant: Cell) -> str:
+    assert isinstance(instant, datetime)
+    return when.local(instant)[:10]

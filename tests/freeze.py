@@ -22,7 +22,7 @@ from collector.probe.run import take_capture
 from db.maintenance import host_names
 from db.queries import bookmarks
 from db.write.writer import ScanWriter
-from reports.changes import news
+from reports import news
 from tests import PROJECT, contract
 from tests.lab import machines, roots
 
@@ -159,7 +159,7 @@ def _live():
             writer.finish(at)
             with archive.transaction(write=True) as connection:
                 if night == 3:
-                    bookmarks.advance_news(connection, news.gather(connection).up_to_id, at)
+                    bookmarks.advance_news(connection, *news.gather(connection)[1]._replace(at=at))
                     host_names.retire(connection, [fleet.pop("old1").name], at + timedelta(hours=8))
         archive.vacuum()
     fleet["gpu1"].kernel = "5.15.0-122-generic"

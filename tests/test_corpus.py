@@ -57,5 +57,9 @@ def test_the_same_roots_over_ssh_give_the_same_facts(site, corpus, sshd):
         assert scanned
         for live, copy in zip(scanned, ingested, strict=True):
             # A partial copy is ingested as a bundle, whose folders may lack any entry.
-            live |= {name: None for name in ("nic_count", "disk_count", "paths") if copy.get(name, 0) is None}
+            live |= {
+                name: None
+                for name in ("nic_count", "disk_count", "paths", "kernel_log")
+                if copy.get(name, 0) is None
+            }
         assert scanned == ingested

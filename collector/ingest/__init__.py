@@ -7,6 +7,7 @@ from collector.ingest import (
     nvidia_smi,
     parallel_shell,
     root,
+    saved_log,
     spool,
     sysinfo_csv,
 )
@@ -19,6 +20,7 @@ READERS: tuple[Reader, ...] = (
     root,
     bug_report,
     parallel_shell,
+    saved_log,
     nvidia_smi,
     sysinfo_csv,
     capture_file,

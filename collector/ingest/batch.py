@@ -45,6 +45,7 @@ class Batch:
 
     def read(self, files: Iterable[Input]) -> Iterator[Accepted | FailedHost | RefusedFile]:
         for file in files:
+            file.host, file.at = self._host, self._at
             try:
                 with contextlib.closing(file):
                     yield from self._read(file)
@@ -99,6 +100,8 @@ class Batch:
         # A capture from a host whose clock is ahead must not seem newer than later scans.
         at = self._at or min(at, datetime.now(UTC))
         accepted = Accepted(file.path, self._host or found.label or _host_name(file, found), at, found)
+        if not sources.of(found.capture.digests).covers:  # A host can have any number of logs, in any order.
+            return accepted
         others = self._accepted.setdefault(accepted.host, [])
         if other := next((other for other in others if self._clash(accepted, other)), None):
             raise InputError(

@@ -2,14 +2,14 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from collector import capture
 from collector.errors import InputError
 from collector.ingest import bundle
 from collector.ingest.memory_root import MemoryRoot
-from collector.ingest.reader import MAX_LOG_BYTES, FileCapture, Input
+from collector.ingest.reader import FileCapture, Input
 from collector.probe.run import take_capture
-from collector.text import decode
 
 KIND = "an nvidia-bug-report.log"
 _START, _END = "Start of NVIDIA bug report log file", "End of NVIDIA bug report log file"
@@ -24,6 +24,8 @@ _WANTED = re.compile(
     r"|etc/os-release|sys/(kernel|devices/system)/.*)"
 )
 _MAX_PATH = 200
+_LOGS = re.compile(r"\n(?:Scanning kernel log files|(?:/\S*/)?dmesg:? *(?=\n))")
+_LOG_HEADING = re.compile(r"\n +(?:/\S+|(journalctl -b -?\d)): *(?=\n)")
 
 
 def recognises(file: Input) -> bool:
@@ -31,10 +33,7 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[FileCapture]:
-    data = file.head + file.stream.read(MAX_LOG_BYTES + 1 - len(file.head))
-    if len(data) > MAX_LOG_BYTES:
-        raise InputError(f"over the {MAX_LOG_BYTES >> 20} MiB that a bug report may have")
-    text = decode(data, errors="replace").replace("\r\n", "\n")
+    text = file.long_text("a bug report").replace("\r\n", "\n")
     if _END not in text:
         raise InputError(f'the bug report is cut off: it lacks its last line, "{_END}"')
     if text.count(f"\n{_START}") > 1:
@@ -45,7 +44,22 @@ def read(file: Input) -> list[FileCapture]:
     members = ((tuple(path.split("/")[1:]), content.encode()) for path, content in files.items())
     of_files = capture.from_document(take_capture(MemoryRoot([(("proc",), set()), *members])))
     date = re.search(r"(?m)^Date:(.*)", file.start)
-    return [bundle.capture(of_files, "an NVIDIA bug report", outputs, date[1].strip() if date else "")]
+    return [
+        bundle.capture(
+            of_files, "an NVIDIA bug report", outputs, date[1].strip() if date else "", _logs(text)
+        )
+    ]
+
+
+def _logs(text: str) -> Iterator[str]:
+    """The output of dmesg, and NVIDIA's lines from the system's logs and the journal's last boots."""
+    end = 0
+    while heading := _LOGS.search(text, end):
+        end = text.find("\n" + "_" * 44, heading.end()) % (len(text) + 1)
+        first, *rest = _LOG_HEADING.split(text[heading.end() : end])
+        yield first
+        for journal, log in zip(rest[::2], rest[1::2], strict=True):
+            yield "-- Reboot --\n" * bool(journal) + log
 
 
 def _parts(text: str) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,14 +1,15 @@
 """Make one capture of a bundle: what the probe finds in its files, and the output of its tools."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from collector.capture import Capture, Evidence
 from collector.errors import InputError
-from collector.ingest import nvidia_smi, times
+from collector.ingest import nvidia_smi, saved_log, times
 from collector.ingest.reader import FileCapture
+from collector.probe.kernel_log import BOOT_ID, LINES, UPTIME
 from collector.sources.bundle import BUNDLE
 from collector.sources.tools import dmidecode, lspci, nvlink_status
 from collector.sources.tools import nvidia_smi as smi_lines
@@ -24,7 +25,9 @@ def is_read(command: str) -> bool:
     return any(pattern.fullmatch(command) for pattern in (LSPCI, NVIDIA_SMI, NVLINK_STATUS, DMIDECODE))
 
 
-def capture(of_files: Capture, kind: str, outputs: Mapping[str, str], date: str) -> FileCapture:
+def capture(
+    of_files: Capture, kind: str, outputs: Mapping[str, str], date: str, logs: Iterable[str]
+) -> FileCapture:
     """`outputs` are by command line, and `date` is what date(1) printed."""
 
     def output_of(pattern: re.Pattern[str]) -> list[str]:
@@ -45,6 +48,10 @@ def capture(of_files: Capture, kind: str, outputs: Mapping[str, str], date: str)
         except InputError as error:  # On a sick host nvidia-smi often hangs, and the rest is still of use.
             sections[smi_lines.SECTION] = Evidence("error", str(error))
     taken_at, warning = _time(date, smi_time)
+    # An uptime says when the host booted only if the bundle's own time is known.
+    wanted = (BOOT_ID, UPTIME) if taken_at else (BOOT_ID,)
+    of_log = dict(sections[LINES].files) | {path: of_files.readings.get(path, "") for path in wanted}
+    sections[LINES] = Evidence("ok", files=of_log | saved_log.of_bundle(logs, taken_at or datetime.now(UTC)))
     taken = Capture.of_sections(sections | {BUNDLE.name: Evidence("ok", kind)}, taken_at)
     return FileCapture(replace(taken, readings=readings), bool(taken_at), warning)
 

@@ -2,7 +2,7 @@
 
 import errno
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from collector.probe.root import Root, failure
@@ -54,6 +54,9 @@ class MemoryRoot(Root):
 
     def is_mount(self, path: str) -> bool:
         return False
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        yield from (self.read(path), b"")
 
     def _node(self, path: str) -> Node:
         if path not in self._nodes:

@@ -28,6 +28,9 @@ class Input:
     written_at: datetime | None = None
     #: For a compressed file, this is its content.
     unpacked: bytes | None = None
+    #: What the command line says of its host and time.
+    host: str | None = None
+    at: datetime | None = None
 
     @cached_property
     def is_folder(self) -> bool:
@@ -54,6 +57,13 @@ class Input:
     def text(self) -> str:
         self.check_size()
         return decode(self.head, errors="replace")
+
+    def long_text(self, kind: str) -> str:
+        """The text of a file that holds logs."""
+        data = self.head + self.stream.read(MAX_LOG_BYTES + 1 - len(self.head))
+        if len(data) > MAX_LOG_BYTES:
+            raise InputError(f"over the {MAX_LOG_BYTES >> 20} MiB that {kind} may have")
+        return decode(data, errors="replace")
 
     def check_size(self) -> None:
         if len(self.head) > MAX_CAPTURE_BYTES:

@@ -1,6 +1,8 @@
 """A filesystem root, as a folder or a tarball. The probe reads it as it would a live host."""
 
 import io
+import re
+from collections.abc import Iterator
 
 from collector import capture
 from collector.errors import InputError
@@ -17,6 +19,12 @@ IN_EVERY_ROOT = ("/etc", "/proc", DEVICES)
 #: An sos report has the output of commands here, by plugin. It is a partial copy whatever else it has.
 SOS_COMMANDS = "/sos_commands"
 SOS_PLUGINS = ("pci", "hardware", "nvidia", "date", "general", "host")
+#: The files that may have the kernel's log, by folder.
+LOGS = {
+    f"{SOS_COMMANDS}/kernel": r"dmesg(_-T)?",
+    f"{SOS_COMMANDS}/logs": r"journalctl_--no-pager(?!.*(verbose|disk-usage|list-boots)).*",
+    "/var/log": r"(messages|kern\.log|syslog)(\.1|\.tailed|-\d{8})?",
+}
 
 
 def recognises(file: Input) -> bool:
@@ -38,17 +46,31 @@ def read(file: Input) -> list[FileCapture]:
     kind = "a partial copy of a root" + (f", without {', '.join(missing)}" if missing else "")
     outputs = {command: _text(root, path) for command, path in _sos_commands(root).items()}
     date = outputs.get("date --utc") or outputs.get("date") or _text(root, "/date")
-    return [bundle.capture(taken, kind, outputs, date.strip().partition("\n")[0].rpartition("time: ")[2])]
+    date = date.strip().partition("\n")[0].rpartition("time: ")[2]
+    return [bundle.capture(taken, kind, outputs, date, _logs(root))]
+
+
+def _logs(root: Root) -> Iterator[str]:
+    for folder, pattern in LOGS.items():
+        for name in filter(re.compile(pattern).fullmatch, _names(root, folder)):
+            yield _text(root, f"{folder}/{name}")
 
 
 def _sos_commands(root: Root) -> dict[str, str]:
     """The files with the output of the commands that are read, by command line."""
     found = {}
     for folder in (f"{SOS_COMMANDS}/{plugin}" for plugin in SOS_PLUGINS):
-        for name in [] if _lacks(root, folder) else root.listdir(folder):
+        for name in _names(root, folder):
             if bundle.is_read(command := name.replace("_", " ")) or command in ("date", "date --utc"):
                 found[command] = f"{folder}/{name}"
     return found
+
+
+def _names(root: Root, folder: str) -> list[str]:
+    try:
+        return root.listdir(folder)
+    except OSError:
+        return []
 
 
 def _text(root: Root, path: str) -> str:

@@ -29,6 +29,7 @@ from collector.normalize import (
 from collector.normalize.amd import agents, amdgpu, kfd, kfd_detail, rdc, rocm, runtime, xgmi
 from collector.normalize.nvidia import nvlink, nvml
 from collector.normalize.values import merge
+from collector.probe import kernel_log
 from collector.probe.kfd import NODES
 from collector.probe.link_path import real_hops
 from collector.probe.network import INTERFACES, RDMA
@@ -37,7 +38,7 @@ from collector.probe.platform import SMBIOS
 from collector.probe.storage import BLOCK, NVME
 from collector.schema import Agent, Card, Disk, Gpu, Host, PciDevice, Port, Record, Ref, Snapshot
 
-#: Raise this with every change to what any capture means. Archives then derive their history
+#: Raise this with every change to what any capture or log line means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
 VERSION = 5
 
@@ -128,6 +129,7 @@ def _hardware(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Rec
 def _software(evidence: Mapping[str, Evidence]) -> list[Record]:
     return [
         system.visibility(evidence["visibility"]),
+        system.log_state(evidence[kernel_log.LINES]),
         platform.settings(evidence["settings"]),
         platform.iommu(evidence["iommu"]),
         *platform.command_line(evidence["cmdline"]),

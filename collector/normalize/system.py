@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from collector.capture import Evidence
+from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.values import first_path, first_text, integer, meaningful, search, text
+from collector.probe import kernel_log
 from collector.probe.host import DMI_FOLDERS, VISIBILITY_VARIABLES
 from collector.schema import ABSENT, Absent, Host
 from collector.text import one_line
@@ -45,6 +46,12 @@ def visibility(evidence: Evidence) -> Host:
         name: ABSENT if raw is None else one_line(raw, 4096) for name, raw in found.items()
     }
     return Host(**values)
+
+
+def log_state(evidence: Evidence) -> Host:
+    if evidence is NOT_COLLECTED:
+        return Host()
+    return Host(kernel_log=text(evidence, kernel_log.STATE) or kernel_log.UNREADABLE)
 
 
 def readings(evidence: Evidence) -> Host:

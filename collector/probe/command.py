@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 import time
-from typing import IO, List, Optional
+from typing import IO, Callable, List, Optional
 
 from .section import Section
 
@@ -39,7 +39,9 @@ def output_of(
     script: bytes = b"",
     limit: int = MAX_OUTPUT_BYTES,
     path: str = PATH,
+    take: Optional[Callable[[bytes], None]] = None,
 ) -> bytes:
+    """With `take`, the output goes there as it comes, and has no limit."""
     deadline = min(time.monotonic() + seconds, section.job.deadline - 0.1)
     try:
         child = subprocess.Popen(
@@ -66,7 +68,10 @@ def output_of(
             ready = select.select(open_pipes, [], [], 0 if ended else 0.02 if open_pipes else 0.001)[0]
             for pipe in ready:
                 chunk = pipe.read(65536)
-                printed[pipe] += chunk
+                if take and pipe is child.stdout:
+                    take(chunk)
+                else:
+                    printed[pipe] += chunk
                 if not chunk:
                     open_pipes.remove(pipe)
             if sum(map(len, printed.values())) > limit:

@@ -12,6 +12,8 @@ class Options(NamedTuple):
     seconds: float = DEFAULT_SECONDS
     #: The digest of each section that the collector already has. The probe sends null for an unchanged one.
     held: Mapping[str, str] = {}
+    #: Where the last scan stopped in the kernel's log.
+    log_cursor: str = ""
     #: Keys of `run.OPT_IN`.
     opt_in: Sequence[str] = ()
     #: An explicit path for a vendor library, which is then not searched for.

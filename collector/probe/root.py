@@ -3,7 +3,7 @@
 import errno
 import os
 import posixpath
-from typing import Dict, List
+from typing import Dict, Iterator, List
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_SYMLINK_DEPTH = 40
@@ -32,6 +32,22 @@ class Root:
 
     def read_part(self, path: str, offset: int, size: int) -> bytes:
         return self._read(self.resolve(path), offset, size)
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        """All that a file or a device has now, however much, and then b""."""
+        descriptor = os.open(self.folder + self.resolve(path), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        try:
+            chunk = None
+            while chunk != b"":
+                try:
+                    chunk = os.read(descriptor, 65536)
+                except BlockingIOError:
+                    chunk = b""
+                except BrokenPipeError:  # /dev/kmsg has overwritten the next record.
+                    continue
+                yield chunk
+        finally:
+            os.close(descriptor)
 
     def listdir(self, path: str) -> List[str]:
         return sorted(self._listdir(self.resolve(path)))

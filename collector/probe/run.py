@@ -16,6 +16,7 @@ from . import (
     gpu_models,
     host,
     intel,
+    kernel_log,
     kfd,
     modules,
     network,
@@ -34,6 +35,7 @@ from .section import Job, Section
 from .wire import CAPTURE_FORMAT, canonical, digest, frame
 
 Collect = Callable[[Section], None]
+LOG = kernel_log.LINES
 
 
 def _nvml(section: Section) -> None:
@@ -91,6 +93,7 @@ SECTIONS: Dict[str, Collect] = {
     "nvme.errors": smart.drives,
     "bmc": platform.bmc,
     "extra.files": extra.files,
+    LOG: kernel_log.lines,
     "nvml": _nvml,
     "extra.commands": extra.commands,
 }
@@ -131,16 +134,22 @@ def take_capture(root: Root, options: Options = Options(), library: str = "") ->
         from . import sudo  # subprocess is slow to import.
 
         wanted = [name for name, body in bodies.items() if _needs_root(name, body)]
-        capture = sudo.read_as_root(section, wanted, library)
+        capture = sudo.read_as_root(section, [*wanted, LOG], library)
         for name in wanted if capture else ():
             bodies[name] = sudo.complete(Section(job), bodies[name], capture["sections"][name])
+        log = capture["sections"][LOG] if capture else {"files": {}}
+        if log["files"].get(kernel_log.STATE) not in (None, kernel_log.UNREADABLE):
+            bodies[LOG] = {key: value for key, value in log.items() if key != "digest"}
         readings.update(dict(capture.get("readings", {}), **readings))
 
     for name, collect in dict(SECTIONS, **_opted_in(options)).items():
-        if options.only is None or name == "pci" or name in options.only:
+        is_roots = options.sudo and name == LOG  # The log can be long, so only one of the two reads it.
+        if not is_roots and (options.only is None or name == "pci" or name in options.only):
             add(name, collect)
     if options.sudo:
         add("sudo", as_root)
+        if LOG not in bodies:
+            add(LOG, kernel_log.lines)
     sections = {}
     for name, body in bodies.items():
         key = digest(canonical(body))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from collector.capture import NOT_COLLECTED, Capture, Evidence
 from collector.normalize import system
 from collector.normalize.values import identifier
-from collector.probe import sudo
+from collector.probe import kernel_log, sudo
 from collector.probe.masking import split_command_line
 from collector.redaction import hardware
 from collector.schema import fields
@@ -28,7 +28,8 @@ def redact(capture: Capture, host: str) -> Capture:
     sections = capture.evidence()
     redactor = _Redactor(host, sections)
     redacted = {name: redactor.section(name, evidence) for name, evidence in sections.items()}
-    readings = {path: text for path, text in capture.readings.items() if path != sudo.STATUS}
+    dropped = sudo.STATUS, kernel_log.CURSOR, kernel_log.BOOT_ID
+    readings = {path: text for path, text in capture.readings.items() if path not in dropped}
     return replace(Capture.of_sections(redacted, capture.taken_at), readings=readings)
 
 
@@ -62,6 +63,11 @@ class _Redactor:
             )
         if name.startswith("extra."):  # A site's extra fields could hold anything.
             return NOT_COLLECTED
+        if name == kernel_log.LINES:
+            evidence = replace(
+                evidence,
+                files={path: text for path, text in evidence.files.items() if path == kernel_log.STATE},
+            )
         if name == sudo.STATUS and evidence.unread:  # sudo's error message names the user and the host.
             return Evidence("denied", "refused", unread={"/": "denied: refused"})
         return Evidence(

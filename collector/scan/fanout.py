@@ -32,12 +32,16 @@ class FanOut:
         return self._transports[path]
 
     def scan(
-        self, targets: Iterable[Target], held: Mapping[str, Mapping[str, str]]
+        self, targets: Iterable[Target], held: Mapping[str, Mapping[str, str]], log_cursors: Mapping[str, str]
     ) -> Generator[Observation, None, None]:
         """Yield each host's observation as it arrives. `held` has the section digests already stored."""
 
         def options(target: Target) -> Options:
-            return target.options()._replace(held=dict(held[target.name]), opt_in=list(self._settings.opt_in))
+            return target.options()._replace(
+                held=dict(held[target.name]),
+                log_cursor=log_cursors.get(target.name, ""),
+                opt_in=list(self._settings.opt_in),
+            )
 
         groups = defaultdict(list)
         for target in targets:

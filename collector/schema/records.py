@@ -215,6 +215,12 @@ class Device(Record):
     remembered: ClassVar[tuple[str, ...]] = ()
     #: The attributes that this comparison leaves out, since they describe what was around the part.
     not_remembered: ClassVar[tuple[str, ...]] = ()
+    #: The attributes that `log_distance` needs, besides the key.
+    logged_by: ClassVar[tuple[str, ...]] = ()
+
+    def log_distance(self, name: str) -> int | None:
+        """None if the kernel's lines about a name cannot mean this device. The least is the likeliest."""
+        return 0 if name == self.ref.component else None
 
     def board(self) -> tuple[object, ...]:
         """A key for the board. Devices of one model on different boards may differ in firmware and limits."""

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from collector.capture import Capture
 from collector.schema import HOST, SUBJECTS_BY_NAME, Host, Snapshot, host_of
-from collector.sources import bundle, nvidia_smi, probe, sysinfo, without_bus
+from collector.sources import bundle, kernel_log, nvidia_smi, probe, sysinfo, without_bus
 from collector.sources.source import Source
 
 #: A bundle comes before the tools whose output it may hold.
-SOURCES = (probe.PROBE, bundle.BUNDLE, nvidia_smi.NVIDIA_SMI, sysinfo.SYSINFO)
+SOURCES = (probe.PROBE, bundle.BUNDLE, nvidia_smi.NVIDIA_SMI, sysinfo.SYSINFO, kernel_log.KERNEL_LOG)
 
 #: The names of the sources that mark a host as up or down.
 STATUS_SOURCES = tuple(source.name for source in SOURCES if source.sets_status)

@@ -60,7 +60,7 @@ def _what_was_copied(sections: Sections) -> Iterator[Record]:
 
 def _unknown_of_host(facts: Snapshot, sections: Sections) -> list[str]:
     host, bus = host_of(facts), sections.get("pci", NOT_COLLECTED)
-    names = [*LISTS, *(name for name in INSTALLED if getattr(host, name) is ABSENT)]
+    names = ["kernel_log", *LISTS, *(name for name in INSTALLED if getattr(host, name) is ABSENT)]
     if host.iommu == "off":
         names.append("iommu")
     # The bus has only links, and a bundle may lack the folders that they lead to.

@@ -16,6 +16,7 @@ class Source:
     #: The pure parser, from a capture's sections to records.
     parse: Callable[[Sections], Iterable[Record]]
     #: The whole subjects ("gpu") and single fields ("host.kernel") that it covers. All else is unknown.
+    #: If it covers nothing, its observations have no capture.
     covers: Collection[str]
     #: Whether its observations make a host up or down.
     sets_status: bool = False

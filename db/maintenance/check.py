@@ -17,6 +17,7 @@ from collector.text import one_line
 from db.archive import Archive, Schema, is_readable
 from db.bulk import batches
 from db.models import METADATA
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES
 from db.models.history import CHANGES
 from db.models.observations import (
     CAPTURE_SECTIONS,
@@ -145,7 +146,7 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
         stored = _history(connection, host_id, raw)
         for table, condition in [
             (HOST_NAMES, HOST_NAMES.c.id == host_id),
-            (OBSERVATIONS, OBSERVATIONS.c.host_id == host_id),
+            *((table, table.c.host_id == host_id) for table in (OBSERVATIONS, BOOTS, LOG_LINES)),
             (CAPTURE_SECTIONS, CAPTURE_SECTIONS.c.capture_id.in_(used)),
             (
                 SECTIONS,
@@ -165,6 +166,6 @@ def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tu
         select(
             *(type_coerce(each, NullType()) if raw else each for each in table.c if each.name != "id")
         ).where(table.c.host_id == host_id)
-        for table in (*versions.TABLES.values(), CHANGES)
+        for table in (*versions.TABLES.values(), CHANGES, INCIDENTS)
     )
     return [Counter(map(tuple, connection.execute(query))) for query in queries]

@@ -8,9 +8,10 @@ from sqlalchemy import Connection, delete, func, literal, select, update
 from collector import hostsets
 from collector.errors import InputError, unknown
 from collector.sources import NOT_PROVISIONAL
+from db.models.events import NOTES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
 from db.queries import observations
-from db.write import derivation, history
+from db.write import derivation, events, history
 
 
 def retire(connection: Connection, hosts: Iterable[str], at: datetime | None) -> None:
@@ -55,6 +56,9 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     else:
         connection.execute(update(READINGS).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     history.forget(connection, ids[old])
-    connection.execute(update(OBSERVATIONS).filter_by(host_id=ids[old]).values(host_id=ids[new]))
+    events.add(connection, {ids[new]: events.whole_log(connection, ids[old])})
+    events.forget(connection, ids[old])
+    for table in (OBSERVATIONS, NOTES):
+        connection.execute(update(table).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     connection.execute(delete(HOST_NAMES).filter_by(id=ids[old]))
     derivation.replay(connection, ids[new])

@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Column, Connection, Row, Table, func, insert, select, update
+from sqlalchemy import Column, Connection, Row, Table, func, insert, inspect, select, update
 
 from collector import sources
 from collector.capture import Capture
 from collector.errors import HostError, InputError
+from collector.events.lines import Log
 from collector.probe.wire import digest
 from db.archive import Archive, has_had
 from db.models.observations import (
@@ -25,8 +26,8 @@ from db.models.observations import (
     SECTIONS,
     TOLD_FINDINGS,
 )
-from db.queries import captures, observations
-from db.write import derivation, registry
+from db.queries import captures, notes, observations
+from db.write import derivation, events, registry
 from db.write.captures import replace_readings, store, store_sections
 
 T = TypeVar("T")
@@ -49,6 +50,7 @@ class _Host(NamedTuple):
     counters: dict[int, bytes]
     readings: dict[str, str]
     retired_at: datetime | None
+    log: Log
 
 
 #: A row of `scans` without its ids, and its inventory.
@@ -67,6 +69,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     last_id = _unless_damaged(other, observations.last_id)
     bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []
     findings = _unless_damaged(other, _rows, TOLD_FINDINGS) if has_marks else None
+    their_notes = _unless_damaged(other, _notes) or []
     runs = _runs(other)
     with archive.transaction(write=True) as ours:
         scans = _store_runs(ours, runs)
@@ -97,6 +100,8 @@ def merge(archive: Archive, other: Archive) -> Merged:
             ours.execute(insert(BOOKMARKS), mark | {"observation_id": observations.last_id(ours)})
     for their_id in rest:
         take(their_id, last_id)
+    with archive.transaction(write=True) as ours:
+        _store_notes(ours, their_notes)
     return Merged(len(+added), added.total(), len(hosts) - len(damaged), sorted(damaged))
 
 
@@ -111,23 +116,45 @@ def _unless_damaged(other: Archive, read: Callable[..., T], *arguments: object) 
 
 
 def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
-    return [row._asdict() for row in connection.execute(select(table))]
+    """An older archive may lack some of the table's columns."""
+    present = {column["name"] for column in inspect(connection).get_columns(table.name)}
+    query = select(*(column for column in table.c if column.name in present))
+    return [row._asdict() for row in connection.execute(query)]
+
+
+def _notes(connection: Connection) -> list[notes.Note]:
+    return notes.load(connection, with_removed=True) if has_had(connection, "0009") else []
+
+
+def _store_notes(ours: Connection, their_notes: list[notes.Note]) -> None:
+    """A note is known by its time, as its host may have been renamed. One that either took back is gone."""
+    held, hosts = {(note.at, note.serial): note for note in _notes(ours)}, observations.host_names(ours)
+    for note in their_notes:
+        if (same := held.get((note.at, note.serial))) and note.text is None:
+            notes.remove(ours, same.id)
+        elif not same and (note.serial or note.host in hosts):
+            notes.add(ours, *note[1:])
 
 
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:
-    # An older archive has no counters, and no column for the source, which is read from the capture below.
-    lacking = {"source"} if has_had(theirs, "0006") else {"source", "counters_id"}
+    # An older archive has no counters, and may have no source, which is then read from the capture below.
+    lacking = {
+        name for name, since in [("source", "0005"), ("counters_id", "0006")] if not has_had(theirs, since)
+    }
     columns = (column for column in OBSERVATIONS.c if column.name not in lacking)
     query = select(*columns).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
     rows: list[dict[str, Any]] = [{"counters_id": None} | row._asdict() for row in theirs.execute(query)]
     bodies: dict[str, bytes] = {}
     used = {each: _verified(theirs, each, bodies) for each in {row["capture_id"] for row in rows} - {None}}
     for row in rows:
-        row["source"] = sources.of(used[row["capture_id"]].digests if row["capture_id"] else ()).name
+        row.setdefault(
+            "source", sources.of(used[row["capture_id"]].digests if row["capture_id"] else ()).name
+        )
     counters = {
         each: _verified_section(theirs, each) for each in {row["counters_id"] for row in rows} - {None}
     }
-    return _Host(name, rows, used, counters, captures.last_readings(theirs, host_id), retired_at)
+    log = events.whole_log(theirs, host_id) if has_had(theirs, "0009") else Log([], [])
+    return _Host(name, rows, used, counters, captures.last_readings(theirs, host_id), retired_at, log)
 
 
 def _verified_section(theirs: Connection, section_id: int) -> bytes:
@@ -211,17 +238,24 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     counters_ids = {their_id: section_ids[body] for their_id, body in host.counters.items()}
     held = {(each.at, *each.evidence, each.failure) for each in observations.of_host(ours, host_id)}
     rows = []
+    keys: dict[int, tuple[Any, ...]] = {}
     for row in host.observations:
         evidence = {
             "capture_id": capture_ids.get(row["capture_id"]),
             "counters_id": counters_ids.get(row["counters_id"]),
         }
-        if (row["observed_at"], *evidence.values(), row["failure"]) not in held:
+        keys[row["id"]] = (row["observed_at"], *evidence.values(), row["failure"])
+        if keys[row["id"]] not in held:
             ids = {"host_id": host_id, "scan_id": scans[row["scan_id"]], **evidence}
             rows.append({key: value for key, value in row.items() if key != "id"} | ids)
+    if rows:
+        ours.execute(insert(OBSERVATIONS), rows)
+    own = {
+        (each.at, *each.evidence, each.failure): each.id for each in observations.of_host(ours, host_id)[::-1]
+    }
+    events.add(ours, {host_id: host.log.brought_by({their_id: own[key] for their_id, key in keys.items()})})
     if not rows:
         return 0
-    ours.execute(insert(OBSERVATIONS), rows)
     derivation.replay(ours, host_id)
     last = last_scanned()
     if last != before:

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, except_, exists, select, update
+from sqlalchemy import Connection, bindparam, delete, except_, exists, select, union, update
 
 from db.archive import Archive
+from db.models.events import LOG_LINES, NOTES
 from db.models.history import CHANGES
 from db.models.observations import (
     BOOKMARKS,
@@ -18,7 +19,7 @@ from db.models.observations import (
     TOLD_FINDINGS,
 )
 from db.queries import observations
-from db.write import history
+from db.write import events, history
 
 
 class Pruned(NamedTuple):
@@ -53,13 +54,14 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
 def _droppable(connection: Connection, host_id: int, before: datetime | None) -> list[int]:
     """The old observations between two of the same capture. The first and last date each change.
 
-    Failures stay, since a host's history counts them.
+    Failures stay, since a host's history counts them, and so do those that brought lines of the kernel's.
     """
     rows = observations.of_host(connection, host_id)
     if before is None:
         return [row.id for row in rows]
     # Until a host with late observations is replayed, a change may point at one of these.
-    cited = set(connection.scalars(select(CHANGES.c.observation_id).filter_by(host_id=host_id)))
+    citing = (select(table.c.observation_id).filter_by(host_id=host_id) for table in (CHANGES, LOG_LINES))
+    cited = set(connection.scalars(union(*citing)))
     return [
         row.id
         for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
@@ -73,7 +75,9 @@ def _droppable(connection: Connection, host_id: int, before: datetime | None) ->
 def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> None:
     if whole:
         history.forget(connection, host_id)
-        connection.execute(delete(READINGS).filter_by(host_id=host_id))
+        events.forget(connection, host_id)
+        for table in (READINGS, NOTES):
+            connection.execute(delete(table).filter_by(host_id=host_id))
     if ids:
         connection.execute(
             delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("spare")),

@@ -49,7 +49,7 @@ class _CaptureSection(TypedColumns):
 
 
 class _Observation(Numbered):
-    """A host gave this capture at this time, or gave none, and why."""
+    """A host gave this capture at this time, or gave none, and why. A saved log has neither."""
 
     host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"))
     scan_id: Named[int] = Column(Int64, ForeignKey("scans.id"), index=True)
@@ -79,11 +79,16 @@ class _Bookmark(TypedColumns):
 
 
 class _ToldFinding(TypedColumns):
-    """A finding that the last `inv audit --new` reported. `peers` is its `--by`."""
+    """A finding that was reported as new. `peers` names the view: the news, or `audit --new`'s options."""
 
     peers: Named[str] = Column(Text, primary_key=True)
     host: Named[str] = Column(Text, primary_key=True)
     digest: Named[str] = Column(Text, primary_key=True)
+    #: These say what has cleared, once it is gone.
+    rule: Named[str | None] = Column(Text)
+    field: Named[str | None] = Column(Text)
+    component: Named[str | None] = Column(Text)
+    value: Named[str | None] = Column(Text)
 
 
 HOST_NAMES = Table("host_names", METADATA, _HostName)

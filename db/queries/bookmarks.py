@@ -1,40 +1,53 @@
 """What `inv scan --quiet` and `inv audit --new` have reported already."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
 from db.models.observations import BOOKMARKS, TOLD_FINDINGS
 
-NEWS = "news"
+#: The names of the bookmarks. The second is missing until a release that tells findings has told the news.
+NEWS, NEWS_OF_FINDINGS = "news", "news-findings"
+NEWS_VIEW = "--quiet"
 
 
-def of_news(connection: Connection) -> tuple[int, datetime] | None:
+class Told(NamedTuple):
+    """A finding on one device. Those that 0.1.0 stored have only a host and a digest."""
+
+    host: str
+    digest: str
+    rule: str | None
+    field: str | None
+    component: str | None
+    value: str | None
+
+
+def of_news(connection: Connection, name: str = NEWS) -> tuple[int, datetime] | None:
     """The id of the last observation that the news has covered, and when it was reported."""
-    row = connection.execute(select(BOOKMARKS).filter_by(name=NEWS)).first()
+    row = connection.execute(select(BOOKMARKS).filter_by(name=name)).first()
     return (row.observation_id, row.set_at) if row else None
 
 
-def advance_news(connection: Connection, observation_id: int, at: datetime) -> None:
+def advance_news(connection: Connection, observation_id: int, at: datetime, told: Iterable[Told]) -> None:
     """It never moves back, since another shard may have reported more meanwhile."""
     if (mark := of_news(connection)) is None or mark[0] <= observation_id:
-        connection.execute(delete(BOOKMARKS).filter_by(name=NEWS))
-        connection.execute(insert(BOOKMARKS).values(name=NEWS, observation_id=observation_id, set_at=at))
+        for name in (NEWS, NEWS_OF_FINDINGS):
+            connection.execute(delete(BOOKMARKS).filter_by(name=name))
+            connection.execute(insert(BOOKMARKS).values(name=name, observation_id=observation_id, set_at=at))
+        replace_findings(connection, NEWS_VIEW, told)
 
 
-def reported_findings(connection: Connection, peers: str) -> set[tuple[str, str]]:
-    """Each as its host and its digest."""
-    rows = connection.execute(select(TOLD_FINDINGS).filter_by(peers=peers))
-    return {(row.host, row.digest) for row in rows}
+def reported_findings(connection: Connection, view: str) -> set[Told]:
+    return set(
+        map(Told._make, connection.execute(select(*TOLD_FINDINGS.c[Told._fields]).filter_by(peers=view)))
+    )
 
 
-def replace_findings(
-    connection: Connection, peers: str, hosts: set[str], keys: Collection[tuple[str, str]]
-) -> None:
-    for host in hosts.intersection(host for host, _ in reported_findings(connection, peers)):
-        connection.execute(delete(TOLD_FINDINGS).filter_by(peers=peers, host=host))
-    if keys:
-        connection.execute(
-            insert(TOLD_FINDINGS), [{"peers": peers, "host": host, "digest": key} for host, key in keys]
-        )
+def replace_findings(connection: Connection, view: str, told: Iterable[Told]) -> None:
+    new, old = set(told), reported_findings(connection, view)
+    for gone in old - new:
+        connection.execute(delete(TOLD_FINDINGS).filter_by(peers=view, host=gone.host, digest=gone.digest))
+    if added := new - old:
+        connection.execute(insert(TOLD_FINDINGS), [each._asdict() | {"peers": view} for each in added])

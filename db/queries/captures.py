@@ -1,5 +1,6 @@
 """Read stored captures and their volatile readings."""
 
+import contextlib
 import json
 import sys
 import zlib
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, select
 from collector import counters, sources
 from collector.capture import Capture, Evidence
 from db.bulk import rows_among
-from db.models.observations import CAPTURE_SECTIONS, READINGS, SECTIONS
+from db.models.observations import CAPTURE_SECTIONS, HOST_NAMES, READINGS, SECTIONS
 from db.queries import observations
 from db.queries.observations import StoredObservation
 
@@ -60,6 +61,17 @@ def readings_of(connection: Connection, host: str, seen: StoredObservation) -> d
 def last_readings(connection: Connection, host_id: int) -> dict[str, str]:
     body = connection.scalar(select(READINGS.c.body).filter_by(host_id=host_id))
     return json.loads(zlib.decompress(body)) if body else {}
+
+
+def reading_of_all(connection: Connection, path: str) -> dict[str, str]:
+    """One of the latest readings, by the name of each host that has it."""
+    rows = connection.execute(select(HOST_NAMES.c.name, READINGS.c.body).join(READINGS))
+    found = {}
+    for name, body in rows:
+        # The scan replaces damaged readings.
+        with contextlib.suppress(zlib.error, ValueError, TypeError, KeyError):
+            found[name] = json.loads(zlib.decompress(body))[path]
+    return found
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:

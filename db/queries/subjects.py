@@ -1,12 +1,13 @@
 """Questions about one subject's table, across hosts or over time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select, union
 
 from collector.schema import Record, Value
+from db.bulk import batches
 from db.models.observations import HOST_NAMES
 from db.queries.versions import table_of, valid_at
 
@@ -19,9 +20,27 @@ class Version(NamedTuple):
     valid_from: datetime
     valid_to: datetime | None
 
+    def holds_at(self, at: datetime) -> bool:
+        return self.valid_from <= at and (self.valid_to is None or at < self.valid_to)
+
 
 def versions_on_host(connection: Connection, subject: type[Record], host_id: int) -> list[Version]:
     return _versions(connection, subject, table_of(subject).c.host_id == host_id)
+
+
+def versions_of_device(
+    connection: Connection, subject: type[Record], host: str, address: str
+) -> list[Version]:
+    is_its = table_of(subject).c[subject.keys[0]] == address
+    return _versions(connection, subject, (HOST_NAMES.c.name == host) & is_its)
+
+
+def versions_on_hosts(
+    connection: Connection, subject: type[Record], host_ids: Iterable[int], names: Sequence[str] = ()
+) -> Iterator[Version]:
+    """With `names`, the records have only their keys and those attributes."""
+    for batch in batches(host_ids):
+        yield from _versions(connection, subject, table_of(subject).c.host_id.in_(batch), names)
 
 
 def versions_with_id(
@@ -34,8 +53,10 @@ def versions_with_id(
     return _versions(connection, subject, or_(*(columns[name].in_(values) for name, values in ids.items())))
 
 
-def _versions(connection: Connection, subject: type[Record], which: ColumnElement[bool]) -> list[Version]:
-    table, names = table_of(subject), subject.stored()
+def _versions(
+    connection: Connection, subject: type[Record], which: ColumnElement[bool], names: Sequence[str] = ()
+) -> list[Version]:
+    table, names = table_of(subject), (*subject.keys, *names) if names else subject.stored()
     query = (
         select(HOST_NAMES.c.name, *table.c[("valid_from", "valid_to", *names)]).join(HOST_NAMES).where(which)
     )

@@ -18,7 +18,7 @@ from db.bulk import batches
 from db.changes.history import PastChanges
 from db.models.observations import HOST_NAMES
 from db.queries import captures, changes, observations, versions
-from db.write import history, worker, worker_pool
+from db.write import events, history, worker, worker_pool
 from db.write.worker import Derived, Job
 
 #: A host whose `derived_with` is lower than this awaits a replay, whatever the release.
@@ -98,6 +98,7 @@ def replay(connection: Connection, *host_ids: int) -> None:
             raise next(iter(refused.values()))
         save(connection, derived, {each.host_id: observation_id for each, observation_id in new_captures})
     for host_id in host_ids:
+        events.replay(connection, host_id)
         _mark(connection, host_id, normalize.VERSION)
 
 

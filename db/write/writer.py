@@ -3,22 +3,26 @@
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, insert, select, update
 
 from collector import counters, normalize, sources
 from collector.capture import Capture, Observation
 from collector.errors import HostError, Reason
+from collector.events import lines
+from collector.events.lines import Log
 from collector.inventory.model import Fleet
+from collector.probe.kernel_log import CURSOR
 from collector.sources.source import Source
 from db.archive import Archive
 from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import observations
-from db.queries.captures import digests_of
+from db.queries.captures import digests_of, reading_of_all
 from db.queries.observations import StoredObservation
-from db.write import captures, derivation, registry
+from db.write import captures, derivation, events, registry
 
 
 class _Incoming(NamedTuple):
@@ -26,10 +30,24 @@ class _Incoming(NamedTuple):
 
     host: registry.Registered
     at: datetime
-    #: These two are what `counters.split` gives.
+    #: The capture is without its counters and its log, which are stored apart.
     capture: Capture
     counters: bytes | None
+    log: Log
     previous: StoredObservation | None
+
+    @classmethod
+    def of(
+        cls, host: registry.Registered, at: datetime, whole: Capture, previous: StoredObservation | None
+    ) -> Self:
+        capture, log = lines.split(whole, at, is_probed=sources.of(whole.digests).sets_status)
+        if previous and previous.source in sources.STATUS_SOURCES and previous.at <= at:
+            # Without its id, a boot is new only if it began since the host was last probed.
+            is_new = [
+                boot.boot_id or not boot.probed_at or boot.started_at > previous.at for boot in log.boots
+            ]
+            log = log._replace(boots=list(compress(log.boots, is_new)))
+        return cls(host, at, *counters.split(capture), log, previous)
 
     @property
     def source(self) -> Source:
@@ -73,6 +91,11 @@ class ScanWriter:
             digests = digests_of(connection, filter(None, last.values()))
         return {host: digests[capture_id] if capture_id else {} for host, capture_id in last.items()}
 
+    def log_cursors(self) -> dict[str, str]:
+        """Where each host's last capture stopped in the kernel's log."""
+        with self.archive.transaction() as connection:
+            return reading_of_all(connection, CURSOR)
+
     def store(self, host: str, at: datetime, outcome: Capture | HostError) -> HostError | None:
         """Store an observation, and return the failure if it was stored as one."""
         return self.store_all([Observation(host, at, outcome)]).get(host)
@@ -84,11 +107,17 @@ class ScanWriter:
             hosts = registry.hosts(connection, [observation.host for observation in batch])
             previous = observations.latest(connection, hosts=list(hosts), successful=True)
             incoming = [
-                _Incoming(hosts[name], at, *counters.split(outcome), previous.get(name))
+                _Incoming.of(hosts[name], at, outcome, previous.get(name))
                 for name, at, outcome in batch
                 if isinstance(outcome, Capture)
             ]
-            refused = self._store_captures(connection, incoming)
+            refused = self._store_captures(connection, [each for each in incoming if each.source.covers])
+            only_logs = [each for each in incoming if not each.source.covers]
+            _store_logs(
+                connection,
+                only_logs,
+                self._insert_observations(connection, only_logs, lambda _: (None, None)),
+            )
             errors = (
                 (name, outcome if isinstance(outcome, HostError) else refused.get(hosts[name].id))
                 for name, _, outcome in batch
@@ -168,6 +197,7 @@ class ScanWriter:
                 self._postponed.add(each.host.name)
                 derivation.postpone_replay(connection, each.host.id)
         derivation.save(connection, derived, observation_ids)
+        _store_logs(connection, incoming, observation_ids)
         _keep_newest(connection, [each for each in incoming if not (each.is_late or each.source.provisional)])
         return failed
 
@@ -197,6 +227,13 @@ class ScanWriter:
             connection.execute(
                 update(SCANS).where(SCANS.c.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )
+
+
+def _store_logs(
+    connection: Connection, incoming: Sequence[_Incoming], observation_ids: dict[int, int]
+) -> None:
+    logs = {each.host.id: each.log.brought_by({0: observation_ids[each.host.id]}) for each in incoming}
+    events.add(connection, logs)
 
 
 def _keep_newest(connection: Connection, incoming: Sequence[_Incoming]) -> None:

@@ -51,6 +51,7 @@ def audit(
     """
     from db.archive import editing
     from inv.render import audit as render
+    from reports import notes
     from reports.audit import audit, expectations, new_findings
     from reports.selection import state
 
@@ -75,8 +76,9 @@ def audit(
         if severity is Severity.CRITICAL:
             found, view = found.only_critical(), [*view, "--severity=critical"]
         findings = new_findings.unreported(connection, found, view) if new else found.findings
+        own_notes = notes.by_host(connection, found.state.until)
     failing = {each.host for each in findings} | {gap.host for gap in found.unchecked if strict}
-    render.print_audit(found, findings, failing, format, only_findings=new)
+    render.print_audit(found, findings, failing, own_notes, format, only_findings=new)
     if new:
         # If the output cannot be written, fail before the findings are marked as reported.
         sys.stdout.flush()

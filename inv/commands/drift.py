@@ -1,5 +1,3 @@
-from typing import Annotated
-
 import typer
 
 from inv import options
@@ -9,10 +7,8 @@ from inv.render import output
 
 def drift(
     hosts: options.Hosts = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, tuesday or scan:12.")
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Up to then.")] = None,
+    since: options.Since = None,
+    until: options.Until = None,
     field: options.Fields = None,
     everything: options.Consequences = False,
     format: options.TableFormat = Format.TEXT,

@@ -16,7 +16,7 @@ def ingest(
         typer.Argument(
             metavar="PATH",
             help="Captures, spool folders, root folders and tarballs, sos reports, NVIDIA's bug reports,"
-            " sysinfo.csv, or the output of nvidia-smi -q, clush or pdsh; - is standard input.",
+            " kernel logs, sysinfo.csv, or the output of nvidia-smi -q, clush or pdsh; - is standard input.",
             readable=False,
         ),
     ],

@@ -57,6 +57,7 @@ def scan(
     from collector.scan.transport import ScanSettings
     from db.write.writer import ScanWriter
     from inv import scan_run, scan_targets
+    from inv.render import news
     from inv.render import scan as render
 
     if replace_keys and not hosts:
@@ -70,12 +71,15 @@ def scan(
     with migrations.writing(location, "scan", str(choice.shard) if choice.shard else None) as archive:
         chosen = choice.targets(archive)
         writer = ScanWriter(archive, "scan", choice.fleet)
-        observations = fan_out.scan(chosen, writer.held(target.name for target in chosen))
+        observations = fan_out.scan(
+            chosen, writer.held(target.name for target in chosen), writer.log_cursors()
+        )
         run = scan_run.store(writer, observations, len(chosen), choice.inventory, quiet)
         writer.finish()
         if quiet:
-            render.print_news(archive, format)
+            news.print_news(archive, format)
         else:
             render.print_sudo_refusals(run.without_root)
+            render.print_lost_records(run.lost_records)
             render.print_run(archive, writer.scan_id, run.stored, run.failed, format)
     raise typer.Exit(Exit.of_run(len(run.stored), len(run.failed)))

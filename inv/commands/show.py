@@ -31,13 +31,17 @@ def show(
     """
     from inv.render import common
     from inv.render import show as render
+    from reports import notes
     from reports.export import subject_tables
-    from reports.selection import state
+    from reports.selection import state, when
     from reports.topology import visibility
 
     with options.reading(db, inventory) as connection:
         found = state.of_host(connection, host)
         sections = state.sections(connection, found)
+        own_notes = notes.by_host(connection, when.until(host.partition("@")[2] or None, connection))[
+            found.name
+        ]
     head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
     if env:
         job = visibility.of_host(found, env)
@@ -54,6 +58,7 @@ def show(
         for warning in [*job.warnings, *common.caveats(found)]:
             output.note(warning)
     elif format is TextOrJson.JSON:
-        output.print_json(head | subject_tables.of_host(found.known) | {"sections": sections.rows})
+        more = {"sections": sections.rows, "notes": notes.table(own_notes).rows}
+        output.print_json(head | subject_tables.of_host(found.known) | more)
     else:
-        render.print_host(found, sections, everything)
+        render.print_host(found, sections, own_notes, everything)

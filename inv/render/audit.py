@@ -2,18 +2,24 @@
 
 import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from collector import hostsets
+from db.queries.notes import Note
 from inv.options import Format, FormatOrNodeset
-from inv.render import output
+from inv.render import common, output
 from reports.audit import Audit, expectations, findings, summary
 from reports.audit.findings import Finding
 from reports.phrases import counted
 
 
 def print_audit(
-    audit: Audit, shown: Sequence[Finding], failing: set[str], format: FormatOrNodeset, only_findings: bool
+    audit: Audit,
+    shown: Sequence[Finding],
+    failing: set[str],
+    notes: Mapping[str, list[Note]],
+    format: FormatOrNodeset,
+    only_findings: bool,
 ) -> None:
     """With `only_findings`, the notes and the summary are left out, so that cron mails only findings."""
     if format is FormatOrNodeset.JSON:
@@ -31,6 +37,8 @@ def print_audit(
         output.print_table(findings.table(shown), Format.CSV)
     elif format is FormatOrNodeset.TEXT:
         _print_findings(shown)
+        hosts_shown = sorted({finding.host for finding in shown}, key=hostsets.natural_order)
+        common.print_notes(note._replace(host=host) for host in hosts_shown for note in notes.get(host, ()))
     elif failing:
         print(hostsets.fold(failing))
     if not only_findings:

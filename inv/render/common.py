@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from collector import hostsets
 from collector.schema import Host
 from db.queries.changes import HostChange
+from db.queries.notes import Note
 from inv.render import output
-from reports import changes
+from reports import changes, notes
 from reports.count import Count
 from reports.phrases import change, counted, days, noun, values
 from reports.selection import when
@@ -19,6 +20,10 @@ def print_changes(found: Iterable[HostChange], dated: bool) -> None:
     """Print one line for each set of equal changes: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`."""
     folds = changes.fold(found)
     output.print_lines([days(fold) if dated else "", fold.hosts, fold.field, change(fold)] for fold in folds)
+
+
+def print_notes(found: Iterable[Note]) -> None:
+    output.print_lines([note.host or "", notes.describe(note)] for note in found)
 
 
 def print_count(count: Count) -> None:

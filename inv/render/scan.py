@@ -1,16 +1,18 @@
-"""The outcome of a scan or an ingest, and the news of a quiet scan."""
+"""The outcome of a scan or an ingest."""
 
-import sys
 from collections.abc import Mapping, Sequence
 
 from collector import hostsets
 from collector.errors import HostError
+from collector.probe.kernel_log import RECORDS_LOST
 from db.archive import Archive
-from db.queries import bookmarks
+from db.queries import events
 from inv.options import TextOrJson
 from inv.render import common, output
 from reports import changes
-from reports.changes import drift, news
+from reports.changes import drift
+from reports.events import log_gaps
+from reports.news import returns
 from reports.phrases import counted
 
 
@@ -25,6 +27,7 @@ def print_run(
     """`failed` is keyed by host. `refused` is keyed by file, and ingest has already printed its errors."""
     with archive.transaction() as connection:
         found = drift.of_scan(connection, scan_id)
+        returned, incidents = returns.among(connection, found), events.count_of_scan(connection, scan_id)
     if format is TextOrJson.JSON:
         failures = [
             {"host": host, "reason": error.reason, "detail": error.detail} for host, error in failed.items()
@@ -36,15 +39,18 @@ def print_run(
                 "failed": sorted(failures, key=lambda failure: hostsets.natural_order(failure["host"])),
                 "refused": [{"path": path, "detail": detail} for path, detail in (refused or {}).items()],
                 "changes": changes.table(found).rows,
+                "returned": [each.document() for each in returned],
             }
         )
         return
     common.print_changes(found, dated=False)
+    output.print_lines([each.host, each.describe()] for each in returned)
     for line in common.failures({host: error.detail for host, error in failed.items()}):
         output.note(line)
     output.note(
         f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.name},"
         f" {len(failed) + len(refused or ())} failed, {counted(len(found), 'change')}"
+        + (f", {counted(incidents, 'incident')} (see `inv events`)" if incidents else "")
     )
 
 
@@ -53,26 +59,6 @@ def print_sudo_refusals(by_host: Mapping[str, str]) -> None:
         output.note(f"{line}; went on without root, which serials, DIMMs and ACS need")
 
 
-def print_news(archive: Archive, format: TextOrJson) -> None:
-    with archive.transaction() as connection:
-        found = news.gather(connection)
-    if format is TextOrJson.JSON:
-        output.print_json(
-            {
-                "changes": changes.table(found.changes).rows,
-                "failed": [
-                    {"host": host, "reason": last.failure, "detail": last.detail}
-                    for host, last in found.failing.items()
-                ],
-                "back": found.back,
-            }
-        )
-    else:
-        common.print_changes(found.changes, dated=False)
-        lines = common.failures({host: last.detail for host, last in found.failing.items()})
-        lines += [f"{hostsets.fold(found.back)}: back again"] if found.back else []
-        output.print_lines([line] for line in lines)
-    # If the output cannot be written, fail before the news is marked as reported.
-    sys.stdout.flush()
-    with archive.transaction(write=True) as connection:
-        bookmarks.advance_news(connection, found.up_to_id, found.at)
+def print_lost_records(hosts: Sequence[str]) -> None:
+    if hosts:
+        output.note(f"not checked: {log_gaps.REASONS[RECORDS_LOST]} on {hostsets.fold(hosts)}")

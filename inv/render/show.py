@@ -7,6 +7,7 @@ from collector.probe.section import FAULTS
 from collector.schema import SUBJECTS, Fact, Gpu, Kind, Record, plain
 from collector.text import one_line
 from db.changes.history import KnownFacts
+from db.queries.notes import Note
 from inv.render import common, output
 from reports import phrases
 from reports.rows import Table
@@ -15,9 +16,10 @@ from reports.selection.state import HostState
 from reports.topology.visibility import Visibility
 
 
-def print_host(host: HostState, sections: Table, everything: bool) -> None:
+def print_host(host: HostState, sections: Table, notes: Sequence[Note], everything: bool) -> None:
     known = host.known
     print(f"{host.name}, as seen on {when.local(host.seen.at)}")
+    common.print_notes(note._replace(host=None) for note in notes)
     for subject in (subject for subject in SUBJECTS if everything or not subject.detail):
         records = known.records(subject)
         if subject.open_prefix:

@@ -26,6 +26,8 @@ class Audit:
     rollouts: list[Rollout]
     #: Notes on what limits the audit, and on waivers that have expired or match nothing.
     notes: list[str]
+    #: All that is wrong in the fleet, with what other findings explain or expectations allow.
+    unfolded: list[Finding]
 
     def only_critical(self) -> "Audit":
         # A host that was never read may have any fault.
@@ -78,11 +80,11 @@ def audit(
         if gap.host in chosen
         and not any(waivers.covers_gap(waiver, gap, now) for waiver in state.fleet.waivers)
     ]
+    unfolded = [each for each in raw if each.rule is not folding.AHEAD]
     rollouts = [
         rollout
         for rollout in folding.fold_rollouts(
-            (each for each in compared if isinstance(each, Rollout)),
-            (each for each in raw if each.rule is not folding.AHEAD),
+            (each for each in compared if isinstance(each, Rollout)), unfolded
         )
         if any(
             host in chosen and not state.fleet.waiver(host, rollout.field, now)
@@ -92,7 +94,7 @@ def audit(
     ]
     with_peers = {member.name for group in groups if len(group) >= peers.MIN_PEERS for member in group}
     notes = [*_limits(state, chosen, with_peers, now), *waivers.remarks(connection, state, folded, gaps, now)]
-    return Audit(state, chosen, findings, waived, open_gaps, rollouts, notes)
+    return Audit(state, chosen, findings, waived, open_gaps, rollouts, notes, unfolded)
 
 
 def _sort_out(

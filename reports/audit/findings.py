@@ -34,6 +34,8 @@ class Need(NamedTuple):
     reason: str
     #: Whether the rule applies to a record, given its host.
     applies: Callable[[Any, "Member"], object] = lambda *_: True
+    #: The values that stand for "unknown" here.
+    lacks: tuple[Value, ...] = (None,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,8 @@ class Rule:
     finds_differences: bool = False
     #: Set if its device is dead, so that nothing else about that is worth saying. The lowest is reported.
     fatal: int | None = None
+    #: True if its findings are worth saying even of a dead device.
+    outlasts_death: bool = False
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,7 @@ def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetSt
     for name in tried.keys() - known.keys():
         found.members.append(Member(name, tried[name], {}, found))
         first = observations.of_host(connection, tried[name].host_id)[0]
-        if newest and newest - first.at >= MAX_SILENCE:
+        if tried[name].failure and newest and newest - first.at >= MAX_SILENCE:
             found.silent[name] = first
     for name, each in known.items():
         found.members.append(member := Member(name, seen[name], _without_old_values(each), found))

@@ -70,7 +70,7 @@ def is_about_same(a: Finding, b: Finding) -> bool:
 def _outranks(other: Finding, finding: Finding) -> bool:
     """Whether `other` is the better finding about the same value, or says that the same device is dead."""
     if other.rule.fatal and _same_device(other, finding):
-        return other.rule.fatal < (finding.rule.fatal or math.inf)
+        return other.rule.fatal < (finding.rule.fatal or math.inf) and not finding.rule.outlasts_death
     return is_about_same(other, finding) and _priority(other) > _priority(finding)
 
 

@@ -1,29 +1,37 @@
-"""Track which findings `inv audit --new` has already reported."""
+"""Track which findings `inv audit --new` and `inv scan --quiet` have already reported."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from collector.probe.wire import canonical, digest
 from db.queries import Connection, bookmarks
+from db.queries.bookmarks import Told
 from reports.audit import Audit
 from reports.audit.findings import Finding, Severity
 
 
-def _keys(finding: Finding) -> set[tuple[str, str]]:
-    """Return a key for each device, without what varies while a fault lasts: peers, expected value, count."""
-    value = None if finding.rule.severity is Severity.WARNING and finding.was else str(finding.value)
-    return {
-        (finding.host, digest(canonical([finding.rule.name, finding.field, place, value])))
-        for place in finding.components or [""]
-    }
+def as_told(findings: Iterable[Finding]) -> set[Told]:
+    """One for each device, without what varies while a fault lasts: peers, expected value, count."""
+    told = set()
+    for each in findings:
+        value = None if each.rule.severity is Severity.WARNING and each.was else str(each.value)
+        for place in each.components or [""]:
+            key = digest(canonical([each.rule.name, each.field, place, value]))
+            told.add(Told(each.host, key, each.rule.name, each.field, place or None, value))
+    return told
+
+
+def not_among(findings: Iterable[Finding], told: Iterable[Told]) -> list[Finding]:
+    digests = {each[:2] for each in told}
+    return [finding for finding in findings if any(each[:2] not in digests for each in as_told([finding]))]
 
 
 def unreported(connection: Connection, audit: Audit, view: Sequence[str]) -> list[Finding]:
     """`view` has the options that choose the findings. Each view remembers its own."""
-    reported = bookmarks.reported_findings(connection, ",".join(view))
-    return [finding for finding in audit.findings if _keys(finding) - reported]
+    return not_among(audit.findings, bookmarks.reported_findings(connection, ",".join(view)))
 
 
 def mark_reported(connection: Connection, audit: Audit, view: Sequence[str]) -> None:
     """Store the current findings. One that has gone is forgotten, so that it is new if it comes back."""
-    keys = {key for finding in audit.findings for key in _keys(finding)}
-    bookmarks.replace_findings(connection, ",".join(view), audit.hosts, keys)
+    name = ",".join(view)
+    others = (each for each in bookmarks.reported_findings(connection, name) if each.host not in audit.hosts)
+    bookmarks.replace_findings(connection, name, {*others, *as_told(audit.findings)})

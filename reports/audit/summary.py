@@ -27,9 +27,10 @@ def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
     lines = defaultdict(list)
     for (rule, field, values, detail), same in alike.items():
         places = [place for finding in same for place in finding.components]
+        noun = "device" if field == rules.INCIDENT else phrases.noun(field.partition(".")[0])
         devices = ", ".join(sorted(set(places)))
         if len(set(places)) > phrases.MAX_DEVICES_NAMED and not any(each.spans_subjects for each in same):
-            devices = phrases.counted(len(places), phrases.noun(field.partition(".")[0]))
+            devices = phrases.counted(len(places), noun)
         remark = "; ".join(filter(None, (devices, detail)))
         hosts = list(dict.fromkeys(finding.host for finding in same))
         lines[rule].append(Line(hosts, field, values + (f"  ({remark})" if remark else "")))
@@ -42,7 +43,7 @@ def _values(finding: Finding) -> str:
         value = phrases.counted(finding.value, phrases.noun(finding.field))
     if finding.peers:
         return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
-    if finding.rule in (rules.NOT_SEEN, rules.devices.duplicate_serial):
+    if finding.rule in (rules.NOT_SEEN, rules.devices.duplicate_serial) or finding.field == rules.INCIDENT:
         return value
     return f"{value}, {'was' if finding.was else 'not'} {expected}"
 

@@ -27,7 +27,8 @@ def _of_host(member: Member, findings: Sequence[Finding]) -> Iterator[Unchecked]
     dead = {place for finding in findings if finding.rule.fatal for place in finding.components}
     for rule, need, (_, subject, fact) in _NEEDS:
         for record in member.all(subject):
-            is_unknown = getattr(record, fact.attribute) in (None, fact.ceiling)
+            value = getattr(record, fact.attribute)
+            is_unknown = value in need.lacks or (value is not None and value == fact.ceiling)
             if is_unknown and record.ref.component not in dead and need.applies(record, member):
                 yield Unchecked(member.name, rule.name, need.reason, need.field)
                 break

@@ -26,11 +26,8 @@ def drift(
     for field in filter(None, map(fields.lookup, patterns)):
         if field.fact.kind is Kind.READING:
             raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")
-    start = when.parse(since, connection).since if since is not None else None
-    end = when.until(until, connection)
+    start, end = when.span(since, until, connection)
     hosts_named = set(state.select_hosts(connection, hosts, end))
-    if start and end and start > end + when.TICK:
-        raise InputError(f"--since {since} is after --until {until}")
     if not (start or end):
         start = _last_day(connection)
     found = stored_changes.load(connection, since=start, until=end)

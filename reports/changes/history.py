@@ -62,7 +62,7 @@ def of_host(
         for run, after in pairwise([*runs, []])
         if run[0].failure
     ]
-    seen = [each.at for each in stored if each.failure is None]
+    seen = [each.at for each in stored if each.capture_id]
     changes = drift.with_waivers(connection, load(connection, host_id=last.host_id), patterns, consequences)
     changes += _counter_changes(connection, host, stored, patterns)
     changes.sort(key=lambda item: item.first_seen or last.at)
@@ -73,7 +73,7 @@ def of_host(
         observations.retired(connection).get(host),
         changes,
         outages,
-        list(parts.arrivals(connection, last.host_id, changes)),
+        [arrival for _, arrival in parts.arrivals(connection, changes)],
     )
 
 

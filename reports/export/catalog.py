@@ -4,7 +4,7 @@ from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS
 
 #: The tables that `all` stands for.
-OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings"]
+OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings", "events", "notes"]
 TABLES = [*OF_FLEET, "sysinfo", "agent-info"]
 DOCUMENTS = ["capture", "prometheus"]
 OF_ONE_HOST = ["agent-info", "capture"]

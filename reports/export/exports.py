@@ -8,13 +8,13 @@ from collector import redaction
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
 from db.queries import Connection, captures
-from reports import changes
+from reports import changes, events, notes
 from reports.audit import audit, findings
 from reports.changes import drift
 from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo, workbook
 from reports.export.catalog import TABLES
 from reports.rows import Table
-from reports.selection import state, where
+from reports.selection import state, when, where
 from reports.selection.state import HostState
 
 
@@ -52,6 +52,13 @@ def table(connection: Connection, name: str, request: Request, older_listing: bo
     else:
         if name == "changes":
             found = changes.table(drift.drift(connection, hosts, since=None, until=at or "now"))
+        elif name == "events":
+            span = None, when.until(at, connection)
+            found = events.table(events.listed(connection, hosts, span, everything=True))
+        elif name == "notes":
+            of_hosts = state.select_hosts(connection, hosts) if hosts else None
+            own = notes.everywhere(connection, when.until(at, connection))
+            found = notes.table(note for note in own if of_hosts is None or note.host in of_hosts)
         else:
             found = findings.table(audit(connection, hosts, at, fleet=request.fleet).findings)
         if (taken := chosen.hosts(connection, at)) is not None:

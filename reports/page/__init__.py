@@ -19,14 +19,17 @@ from collector.inventory.model import Fleet
 from collector.schema import Gpu
 from db.queries import Connection
 from db.queries.changes import load
-from reports import changes, phrases
+from db.queries.notes import Note
+from reports import changes, events, notes, phrases
 from reports.audit import Audit, audit, summary
 from reports.audit.findings import Severity
 from reports.changes import drift
+from reports.events import Event
 from reports.page import charts, columns, pictures
+from reports.selection import when
 
 RECENT = timedelta(days=7)
-MAX_LINES = 50  # The limit for each rule's findings, and for the list of changes.
+MAX_LINES = 50  # The limit for each rule's findings, and for the incidents and the changes.
 MAX_HOSTS_LINKED = 3
 #: The grid has room for names only in a small fleet, and only for short ones.
 MAX_HOSTS_NAMED, MAX_NAME = 128, 8
@@ -54,6 +57,9 @@ def gather(
     newest = state.newest or datetime.now(UTC)
     recent = drift.with_waivers(connection, load(connection, since=newest - RECENT, until=newest))
     states = _states(found, names)
+    span = newest - RECENT, state.until
+    incidents = [each for each in events.listed(connection, None, span) if each.host in found.hosts]
+    own_notes = notes.by_host(connection, state.until)
     topologies, topology_of = pictures.distinct(known)
     return {
         "audit": found,
@@ -67,6 +73,7 @@ def gather(
             *found.notes,
             *(f"not checked: {line}" for line in summary.not_checked(found.unchecked)),
         ],
+        "incidents": incidents[::-1],
         "charts": charts.of_fleet(connection, {state.tried[name].host_id for name in known}, newest),
         "changes": sorted(
             changes.fold(item for item in recent if item.host in found.hosts),
@@ -79,6 +86,7 @@ def gather(
             "fields": columns.encode(names, known, state),
             "topologies": [topology_of.get(name) for name in names],
             "findings": _findings_by_host(found),
+            "log": _log_by_host(incidents, {name: own_notes[name] for name in names}),
         },
     }
 
@@ -99,6 +107,18 @@ def _findings_by_host(found: Audit) -> list[tuple[str, list[list[str]]]]:
     return list(lines.items())
 
 
+def _log_by_host(
+    incidents: Sequence[Event], own_notes: dict[str, list[Note]]
+) -> list[tuple[str, list[list[str]]]]:
+    lines = defaultdict(list)
+    for each in incidents:
+        lines[each.host].append(["incident", events.day(each), events.describe(each)])
+    for host, own in own_notes.items():
+        for note in own:
+            lines[host].append(["note", note.serial or "", f"{when.local(note.at)[:10]}: {note.text}"])
+    return list(lines.items())
+
+
 def render(content: dict[str, object]) -> str:
     def read(name: str) -> str:
         return files(__name__).joinpath(name).read_text(encoding="utf-8")
@@ -115,6 +135,8 @@ def render(content: dict[str, object]) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         states=STATES,
         phrases=phrases,
+        describe=events.describe,
+        local=when.local,
         nodeset=hostsets.fold,
         max_lines=MAX_LINES,
         max_hosts_linked=MAX_HOSTS_LINKED,

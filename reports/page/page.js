@@ -4,6 +4,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const fields = new Map(data.fields.map((field) => [field.name, field]));
 const findings = new Map(data.findings);
+const log = new Map(data.log);
 const PAGE = 25;
 const MARKS = "ABCDEFG";
 const LISTED = ["host.system_product", "host.gpu_count", "gpu.model", "gpu.driver_version", "host.kernel"];
@@ -121,7 +122,8 @@ function openHost() {
   const tables = [...new Set(data.fields.map((field) => field.table))];
   byId("host-name").textContent = name;
   byId("host-facts").replaceChildren(
-    make("table", {}, ...(findings.get(name) ?? []).map(([rule, ...rest]) => row([], [make("b", {}, rule), ...rest]))),
+    make("table", {}, ...[findings, log].flatMap((lines) => lines.get(name) ?? [])
+      .map(([what, ...rest]) => row([], [make("b", {}, what), ...rest]))),
     picture?.content.cloneNode(true) ?? "",
     ...tables.flatMap((table) => sheet(table, host)),
   );

@@ -13,6 +13,8 @@ from db.queries.observations import StoredObservation
 from reports.rows import Row, Table
 from reports.selection import when
 
+ONLY_LOG = "only its kernel's log is known, which `inv events` shows"
+
 
 @dataclass(frozen=True)
 class HostState:
@@ -96,7 +98,7 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
     stored = observations.of_host(connection, newest.host_id)
     first = next((each.at for each in stored if each.capture_id), None)
     if first is None or until is None:
-        return f"{name} has never been read: {newest.detail}"
+        return f"{name} has never been read: {newest.detail or ONLY_LOG}"
     return f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"
 
 

@@ -39,6 +39,16 @@ def until(text: str | None, connection: Connection) -> datetime | None:
     return None if text is None else parse(text, connection).until
 
 
+def span(
+    since: str | None, last: str | None, connection: Connection
+) -> tuple[datetime | None, datetime | None]:
+    """The bounds that `--since` and `--until` give."""
+    start, end = parse(since, connection).since if since is not None else None, until(last, connection)
+    if start and end and start > end + TICK:
+        raise InputError(f"--since {since} is after --until {last}")
+    return start, end
+
+
 def parse_past(text: str) -> datetime:
     """Parse the time of an observation. A future time would hide every real observation until then."""
     span, now = parse(text), datetime.now(UTC)

@@ -55,7 +55,7 @@ def test_crons_bare_environment(site):
         "PYTHONUTF8": "0",
         "PYTHONCOERCECLOCALE": "0",
     }
-    assert "host.bios_version  2.4.1 -> Pr" in site.spawn("scan", "--quiet", env=bare).out
+    assert "host.bios_version 2.4.1 -> Pr" in site.spawn("scan", "--quiet", env=bare).out
     assert "Prüfung" in site.spawn("export", "hosts", env=bare, encoding="utf-8").out
 
 

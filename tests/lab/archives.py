@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 #: These differ between two runs that store the same.
 IDS = {"id", "host_id", "observation_id"}
-TIMES = {"valid_from", "valid_to", "first_seen", "last_seen_old", "last_read"}
+TIMES = {"started_at", "probed_at", "valid_from", "valid_to", "first_seen", "last_seen_old", "last_read"}
 
 
 def is_url(location):
@@ -58,6 +58,7 @@ class Held(NamedTuple):
     record: list
     history: dict
     awaits_replay: bool
+    log: list
 
 
 def contents(location, times=True):
@@ -65,7 +66,7 @@ def contents(location, times=True):
     tables = _tables(location)
     digests = {row["id"]: row["digest"] for row in tables["captures"]}
     seen = sorted(tables.pop("observations"), key=lambda row: (row["observed_at"], row["id"]))
-    held = {host["id"]: Held([], {}, host["derived_with"] == 0) for host in tables["host_names"]}
+    held = {host["id"]: Held([], {}, host["derived_with"] == 0, []) for host in tables["host_names"]}
     for row in seen:
         at = row["observed_at"] if times else None
         held[row["host_id"]].record.append((at, digests.get(row["capture_id"]), row["failure"]))
@@ -80,4 +81,5 @@ def contents(location, times=True):
     for each in held.values():
         for rows in each.history.values():
             rows.sort()
+        each.log.extend(row for table in ("boots", "log_lines") for row in each.history.pop(table, ()))
     return {host["name"]: held[host["id"]] for host in tables["host_names"]}

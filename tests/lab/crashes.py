@@ -21,7 +21,7 @@ from db.archive import Archive
 from inv import cli
 from tests import PROJECT
 from tests.lab import machines, roots
-from tests.lab.archives import Held, contents
+from tests.lab.archives import contents
 
 FIRST_SCHEMA = PROJECT / "tests/fixtures/0001.db.gz"
 JOBS = ("scan", "ingest", "upgrade")
@@ -134,7 +134,7 @@ class Trial:
         for host in {*left, *states[0]}:
             whole = [state.get(host) for state in states]
             if host in left and left[host].awaits_replay:
-                whole = [Held(states[-1][host].record, states[0][host].history, True)]
+                whole = [states[-1][host]._replace(history=states[0][host].history, awaits_replay=True)]
             assert left.get(host) in whole, f"{host} is there in part"
         for backup in self.folder.glob("*.bak"):
             self._run(["db", "check"], backup)

@@ -206,6 +206,10 @@ class Machine:
     #: Paths whose reads fail, or never return.
     unreadable: set = field(default_factory=set)
     hanging: set = field(default_factory=set)
+    #: The records of /dev/kmsg in this boot, each as its seconds since the boot and its text.
+    kmsg: list = field(default_factory=list)
+    #: Seconds, if a test cares.
+    uptime: float | None = None
     boots: int = 0
     moments: int = 0
 
@@ -228,6 +232,7 @@ class Machine:
     def reboot(self):
         """Renumber cards, KFD nodes and hwmons, move MemTotal by a few kB, and change every clock."""
         self.boots += 1
+        self.kmsg = []
         self.idle()
 
     def upgrade_driver(self, version):

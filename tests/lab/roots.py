@@ -5,6 +5,8 @@ import os
 import posixpath
 import random
 import shutil
+import uuid
+import zlib
 from pathlib import Path
 
 from collector.ingest.memory_root import MemoryRoot, Symlink
@@ -106,6 +108,7 @@ def _files(machine):
 
 def _host(machine, boot, moment):
     memory = machine.memory_kib - 4 * boot.randrange(1, 300)
+    uptime = moment.uniform(60, 9e6)
     sockets, per_socket = machine.sockets, machine.threads_per_socket
     threads = sockets * per_socket
     files = {
@@ -113,7 +116,14 @@ def _host(machine, boot, moment):
         "/usr/lib/os-release": f'PRETTY_NAME="{machine.distro}"',
         "/proc/sys/kernel/hostname": machine.name,
         "/proc/sys/kernel/osrelease": machine.kernel,
-        "/proc/uptime": f"{moment.uniform(60, 9e6):.2f} {moment.uniform(60, 9e7):.2f}",
+        "/proc/sys/kernel/random/boot_id": uuid.UUID(
+            int=zlib.crc32(f"{machine.name} {machine.boots}".encode())
+        ),
+        "/proc/uptime": f"{machine.uptime or uptime:.2f} {moment.uniform(60, 9e7):.2f}",
+        "/dev/kmsg": "\n".join(
+            f"4,{number},{round(seconds * 1e6)},-;{text}"
+            for number, (seconds, text) in enumerate([(0, f"Linux version {machine.kernel}"), *machine.kmsg])
+        ),
         "/proc/meminfo": f"MemTotal:       {memory} kB\nMemFree:        {moment.randrange(memory)} kB",
         "/proc/cpuinfo": "\n".join(
             f"processor\t: {cpu}\nmodel name\t: {machine.cpu_model}\ncpu family\t: 25\n"

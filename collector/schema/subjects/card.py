@@ -26,6 +26,8 @@ LENDING_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
 
 @mixin
 class Card(Device):
+    logged_by: ClassVar[tuple[str, ...]] = ("pcie_path",)
+
     vendor_id: str | None = fact(
         "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=of_cards("device_id"), detail=True
     )
@@ -128,6 +130,12 @@ class Card(Device):
         formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
         follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
     )
+
+    def log_distance(self, name: str) -> int | None:
+        """The name may be that of another of its functions, or of a bridge above it."""
+        if name.partition(".")[0] == self.ref.component.partition(".")[0]:
+            return int(name != self.ref.component)
+        return 2 if name in (self.pcie_path or "").split() else None
 
     def has_driver(self) -> bool:
         """False if it is known to have none, or to be held for a virtual machine."""

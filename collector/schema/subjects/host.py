@@ -152,6 +152,10 @@ class Host(Platform):
     probed: bool | None = reading(
         "False if all that is known is provisional, as from a sysinfo.csv", "sysinfo.csv/*", detail=True
     )
+    kernel_log: str | None = reading(
+        "How much of the kernel's log was read: read, unreadable, records lost, or earlier boot not read",
+        "log.state",
+    )
     uptime_seconds: int | None = reading("Time since boot", "/proc/uptime", unit="s", volatile=True)
 
     def has_fixed_places(self) -> bool:

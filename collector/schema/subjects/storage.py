@@ -23,6 +23,7 @@ class Disk(Card):
     role_field: ClassVar = "model"
     remembered: ClassVar = ("disk",)
     ids: ClassVar = ("serial",)
+    logged_by: ClassVar = ("pcie_path", "name")
 
     component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
     name: str | None = reading("The kernel's name for it", f"{_NVME}; {_BLOCK}/size")
@@ -69,6 +70,9 @@ class Disk(Card):
 
     def model_key(self) -> object:
         return self.device_id if self.is_placed() else self.model
+
+    def log_distance(self, name: str) -> int | None:
+        return 0 if name == self.name else Card.log_distance(self, name)
 
     def is_placed(self) -> bool:
         return self.type == "nvme"
@@ -125,6 +129,10 @@ class Dimm(Device):
 
     def model_key(self) -> object:
         return self.part_number
+
+    def log_distance(self, name: str) -> int | None:
+        """EDAC's label is the slot's name, or ends in it, where the firmware or the site has set labels."""
+        return int(name != self.slot) if f" {name}".endswith(f" {self.slot}") else None
 
     def is_only_renamed(self, other: Self) -> bool:
         """A new BIOS may give the slots other names."""

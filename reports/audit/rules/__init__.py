@@ -7,6 +7,7 @@ from reports.audit.rules import (
     gpu_links,
     gpu_software,
     hosts,
+    incidents,
     memory,
     network,
     nvidia,
@@ -14,7 +15,7 @@ from reports.audit.rules import (
     storage,
 )
 
-_MODULES = devices, gpu, nvidia, gpu_links, memory, network, pcie, storage, gpu_software, hosts
+_MODULES = devices, gpu, nvidia, incidents, gpu_links, memory, network, pcie, storage, gpu_software, hosts
 _DECLARED = (each for module in _MODULES for each in vars(module).values() if isinstance(each, Rule))
 #: In the order of a report.
 ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rule.severity))
@@ -22,6 +23,8 @@ ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rul
 # The engine gives findings of these too.
 MISSING_DEVICE, EXPECTED_DEVICE = devices.missing_device, devices.EXPECTED_DEVICE
 NOT_SEEN, EXPECTATION, OUTLIER = hosts.not_seen, hosts.EXPECTATION, hosts.OUTLIER
+#: The name of the rules for incidents, and the field of their findings.
+INCIDENT = incidents.NAME
 
 
 def rule_for(field: str) -> Rule:

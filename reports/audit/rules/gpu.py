@@ -51,7 +51,7 @@ NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status",
 @rule(
     "gpu-fault",
     CRITICAL,
-    "Drain the node, look for Xid messages in dmesg, and reset the GPU or reboot.",
+    "Drain the node, look for Xids in `inv events`, and reset the GPU or reboot.",
     needs=[NVML],
     fatal=3,
 )

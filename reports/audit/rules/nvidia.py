@@ -127,7 +127,7 @@ def fabric_fault(member: Member) -> Iterator[Fault]:
 @rule(
     "nvlink-errors",
     WARNING,
-    "Look in dmesg for Xid 74 or 144 to 150. Reset the GPU or reboot; if errors go on, have"
+    "Look in `inv events` for Xid 74 or 144 to 150. Reset the GPU or reboot; if errors go on, have"
     " it reseated or replaced.",
     needs=[NVML],
 )

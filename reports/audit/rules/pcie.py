@@ -92,7 +92,7 @@ def slow_link(member: Member) -> Iterator[Fault]:
 @rule(
     "pcie-errors",
     WARNING,
-    "Look in dmesg for AER messages, which name the link. Reseat the card and its riser.",
+    "`inv events --all` has the lines that name the link. Reseat the card and its riser.",
     needs=[Need("gpu.pcie_uncorrected", "PCIe errors: the counters were not read", _has_link)],
 )
 def pcie_errors(member: Member) -> Iterator[Fault]:

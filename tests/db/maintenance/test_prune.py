@@ -56,4 +56,4 @@ def test_news_is_told_once_across_a_prune(site):
     site.run("db", "prune", "--retired", "--before", "now")
     node.bios = "3.0"
     site.inventory(node)
-    assert site.run("scan", "--quiet") == (0, "node  host.bios_version  2.4.1 -> 3.0\n", "")
+    assert site.run("scan", "--quiet").out.split(". See")[:-1] == ["node: host.bios_version 2.4.1 -> 3.0"]

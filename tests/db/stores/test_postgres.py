@@ -79,7 +79,7 @@ def test_a_move_keeps_the_scans_numbers_and_how_far_the_news_was_told(site, monk
     for question in (["scans"], ["hosts"], ["export", "changes"], ["export", "hosts", "--at", "scan:3"]):
         assert site.json(*question) == site.json(*question, *old)
     assert site.run("audit", "--new") == site.run("audit", "--new", *old)
-    assert scan("--quiet") == "a  host.bios_version  2.4.1 -> 3.0\n"
+    assert scan("--quiet").split(". See")[:-1] == ["a: host.bios_version 2.4.1 -> 3.0"]
 
 
 def test_a_merge_during_a_scan_is_completed_by_the_next(site):

@@ -19,7 +19,7 @@ def test_only_what_changed_gets_a_new_row(site, node):
 
 
 @pytest.mark.sqlite_only
-def test_an_unchanged_night_adds_at_most_500_bytes(site, node):
+def test_an_unchanged_night_adds_at_most_200_bytes(site, node):
     site.run("scan")
     before, nights = site.db.stat().st_size, 50
     for number in range(nights):
@@ -27,7 +27,7 @@ def test_an_unchanged_night_adds_at_most_500_bytes(site, node):
             node.idle()
             site.root(node)
         assert site.run("scan", "--quiet") == (0, "", "")
-    assert (site.db.stat().st_size - before) / nights <= 500
+    assert (site.db.stat().st_size - before) / nights <= 200
 
 
 def test_hosts_share_their_equal_sections(site, node):

@@ -39,7 +39,8 @@ def test_the_life_of_a_part(site, four_nights):
     ]
     (arrival,) = site.json("history", "n2")["arrivals"]
     assert (arrival["id"], arrival["first_seen"]) == (four_nights[1].gpus[1].serial, night(4))
-    assert arrival["earlier"] == site.json("history", "--serial", arrival["id"])[:1]
+    (earlier,) = arrival["earlier"]
+    assert earlier.items() <= site.json("history", "--serial", arrival["id"])[0].items()
     assert f"{arrival['id']} had been in n1 0000:05:00.0 (" in site.run("history", "n2").out
     n1 = four_nights[0]
     parts = {

@@ -121,7 +121,7 @@ def test_a_node_that_is_taken_meanwhile_costs_only_itself(site, slurm, shared, m
     fan_out = FanOut(ScanSettings(64), "slurm")
     slurm.occupy("gpu1", "-c2", "--mem=100")
     targets = [Target(name, root=str(shared / "root")) for name in NODES[:2]]
-    results = fan_out.scan(targets, dict.fromkeys(NODES, known.digests))
+    results = fan_out.scan(targets, dict.fromkeys(NODES, known.digests), {})
     outcomes = {result.host: result.outcome for result in results}
     assert outcomes["gpu1"].reason == "slurm_busy"
     assert outcomes["gpu2"].digests["cpu"] == known.digests["cpu"]

@@ -8,7 +8,7 @@ import pytest
 
 from db.archive import editing, reading
 from db.queries import bookmarks
-from reports.changes import news
+from reports import news
 from tests.lab import machines
 from tests.site import INV
 
@@ -35,7 +35,8 @@ def test_a_change_is_told_once(site, fleet, scan_by_hand):
     site.root(fleet[1])
     if scan_by_hand:
         assert "6.8.0" in site.run("scan").out
-    assert site.run("scan", "--quiet") == (0, "n2  host.kernel  5.15.0-119-generic -> 6.8.0\n", "")
+    line = f"n2: host.kernel 5.15.0-119-generic -> 6.8.0. See `inv drift n2 --since {datetime.now(UTC):%F}`\n"
+    assert site.run("scan", "--quiet") == (0, line, "")
     assert site.run("scan", "--quiet") == (0, "", "")
 
 
@@ -47,7 +48,7 @@ def test_a_host_is_news_when_it_fails_and_when_it_is_back(site, fleet):
     assert result.out.startswith("n2: the probe gave no answer")
     assert site.run("scan", "--quiet") == (3, "", "")
     site.root(fleet[1])
-    assert site.run("scan", "--quiet") == (0, "n2: back again\n", "")
+    assert site.run("scan", "--quiet") == (0, "n2: back again. See `inv hosts n2`\n", "")
     assert site.run("scan", "--quiet") == (0, "", "")
 
 
@@ -112,10 +113,10 @@ def test_a_waiver_for_an_unknown_host_is_pointed_out_but_costs_no_scan(site, fle
 
 def test_a_slower_shard_does_not_make_told_news_new_again(site, fleet):
     with reading(str(site.db)) as connection:
-        earlier = news.gather(connection)
+        _, earlier = news.gather(connection)
     fleet[1].kernel = "6.8.0"
     site.root(fleet[1])
     assert "6.8.0" in site.run("scan", "--quiet").out
     with editing(str(site.db)) as connection:
-        bookmarks.advance_news(connection, earlier.up_to_id, earlier.at)
+        bookmarks.advance_news(connection, *earlier)
     assert site.run("scan", "--quiet") == (0, "", "")

@@ -1,0 +1,1 @@
+"""The kernel's log in, incidents out. No I/O."""

@@ -1,0 +1,52 @@
+"""A host's boots, and which of them a line is from."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+#: Two estimates of one boot's start differ by less than this.
+SAME_START = timedelta(minutes=2)
+#: A boot's first lines may seem to be this much older than the boot.
+SLACK = timedelta(seconds=5)
+
+
+class Boot(NamedTuple):
+    started_at: datetime
+    #: The kernel's own id for it, which a saved log seldom has.
+    boot_id: str | None = None
+    #: When the probe first ran in it, if it ever did.
+    probed_at: datetime | None = None
+
+    def is_same(self, other: "Boot") -> bool:
+        if self.boot_id and other.boot_id:
+            return self.boot_id == other.boot_id
+        return abs(self.started_at - other.started_at) < SAME_START
+
+    def joined(self, other: "Boot") -> "Boot":
+        """The first probe's estimate of the start holds, in whichever order they arrive."""
+        first = min(self, other, key=lambda boot: (not boot.probed_at, boot.probed_at or boot.started_at))
+        return first._replace(boot_id=self.boot_id or other.boot_id)
+
+
+class Boots:
+    """They are numbered from 0 in order. The time before the first that is known has the number -1."""
+
+    def __init__(self, boots: Iterable[Boot] = ()) -> None:
+        self.all, last_probe = [], None
+        # A start is an estimate, but a boot cannot have begun before the probe ran in an earlier one.
+        for boot in sorted(boots, key=lambda boot: boot.probed_at or boot.started_at):
+            is_early = last_probe is not None and boot.started_at < last_probe
+            self.all.append(boot._replace(started_at=last_probe + SLACK) if last_probe and is_early else boot)
+            last_probe = boot.probed_at or last_probe
+        self.all.sort(key=lambda boot: boot.started_at)
+        self._by_id = {boot.boot_id: number for number, boot in enumerate(self.all) if boot.boot_id}
+        self._starts = [boot.started_at for boot in self.all]
+
+    def number(self, boot_id: str | None, at: datetime) -> int:
+        if boot_id in self._by_id:
+            return self._by_id[boot_id]
+        return bisect_right(self._starts, at + SLACK) - 1
+
+    def probed_at(self, number: int) -> datetime | None:
+        return self.all[number].probed_at if number >= 0 else None

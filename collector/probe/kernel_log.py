@@ -1,0 +1,161 @@
+"""The kernel's log since the last scan: /dev/kmsg, and the journal for what that no longer has."""
+
+import json
+import re
+import time
+from typing import Dict, NamedTuple, Optional
+
+from .log_lines import Tally, is_wanted
+from .section import Section
+
+KMSG = "/dev/kmsg"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+UPTIME = "/proc/uptime"
+#: The section. Its paths are kmsg/BOOT and journal/BOOT for a boot's lines, and boot/BOOT for its start.
+LINES = "log"
+#: The file that says how much could be read, with one of the states below.
+STATE = "log.state"
+READ, UNREADABLE, RECORDS_LOST, BOOT_MISSED = "read", "unreadable", "records lost", "earlier boot not read"
+#: The reading that the collector keeps, and sends with the next scan.
+CURSOR = "log.cursor"
+#: Without a cursor, the journal is read this far back.
+FIRST_SECONDS = 7 * 86400
+
+_RECORD = re.compile(r"(\d{1,9}),(\d{1,19}),(\d{1,17}),[^;]*;(.*)")
+_BOOT = re.compile(rb'"_BOOT_ID" ?: ?"([0-9a-f]{32})"')
+
+
+class Cursor(NamedTuple):
+    """The last record that was read, and the host's time when it was. `sequence` is -1 for the journal's."""
+
+    boot: str
+    sequence: int
+    uptime: int
+    read_at: int
+
+
+def lines(section: Section) -> None:
+    boot = re.sub(r"\W", "", section.peek_if_known(BOOT_ID) or "")[:64]
+    if boot:
+        section.readings[BOOT_ID] = boot
+    found = re.fullmatch(r"(\w+) (-?\d+) (\d+) (\d+)", section.job.options.log_cursor)
+    last = Cursor(found.group(1), *map(int, found.groups()[1:])) if found and boot else None
+    now = int(time.time())
+    cursor = last._replace(read_at=now) if last and last.boot == boot else Cursor(boot, -1, 0, now)
+
+    ring = _Ring(cursor)
+    is_read = section.attempt(lambda path: ring.read(section, path), KMSG)
+    if is_read:
+        cursor = ring.cursor
+        section.keep("kmsg/" + boot, ring.tally.text() or None)  # A quiet night's section stays the same.
+    # Without a cursor, what the ring has dropped is from before inv's time, and no loss.
+    is_whole = not (ring.gaps or ring.tally.left_out or (last and ring.start_is_lost))
+    state = UNREADABLE if not is_read else READ if is_whole else RECORDS_LOST
+    if state != READ or not last or last.boot != boot:
+        journal = _Journal(section, last, boot if state == READ and not ring.start_is_lost else None)
+        if journal.has_boot(boot) and journal.read():
+            section.unread.pop(KMSG, None)
+            state = RECORDS_LOST if journal.is_cut_short or ring.tally.left_out else READ
+            if not is_read:
+                cursor = cursor._replace(sequence=-1, uptime=max(cursor.uptime, journal.ends.get(boot, 0)))
+        if state == READ and last and last.boot != boot and not journal.has_boot(last.boot):
+            state = BOOT_MISSED
+    section.files[STATE] = state
+    if boot and state != UNREADABLE:
+        section.readings[CURSOR] = " ".join(map(str, cursor))
+
+
+class _Ring:
+    """The kernel's ring buffer. Reading it consumes nothing."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor, self.tally = cursor, Tally()
+        #: Whether records were overwritten before the first that was read, and how many after it.
+        self.start_is_lost, self.gaps = False, 0
+
+    def read(self, section: Section, path: str) -> bool:
+        first = sequence = self.cursor.sequence
+        uptime, rest = self.cursor.uptime, b""
+        for chunk in section.root.chunks(path):
+            section.still_waiting()
+            whole, _, rest = (rest[-65536:] + (chunk or b"\n")).rpartition(b"\n")
+            for record in filter(None, map(_RECORD.match, whole.decode("ascii", "replace").split("\n"))):
+                priority, number, stamp, text = record.groups()
+                if int(number) <= self.cursor.sequence:
+                    continue
+                if sequence == first:
+                    # After the journal, which has no numbers, the first record's time must do.
+                    self.start_is_lost = int(number) > first + 1 and int(stamp) > uptime
+                else:
+                    self.gaps += max(int(number) - sequence - 1, 0)
+                sequence, uptime = int(number), int(stamp)
+                if int(priority) < 8:  # Only the kernel can write to facility 0.
+                    self.tally.add(None, uptime, text.replace("\\x0a", " "))
+        self.cursor = self.cursor._replace(sequence=sequence, uptime=uptime)
+        return True
+
+
+class _Journal:
+    """The kernel's lines in systemd's journal, which the groups adm, wheel and systemd-journal may read."""
+
+    COMMAND = ("journalctl", "--quiet", "--no-pager", "--output=json", "_TRANSPORT=kernel")
+
+    def __init__(self, section: Section, last: Optional[Cursor], skipped_boot: Optional[str]) -> None:
+        self._section, self._last, self._skipped = section, last, skipped_boot
+        self._tallies: Dict[str, Tally] = {}
+        self._rest = b""
+        #: The uptime of each boot's last line about hardware.
+        self.ends: Dict[str, int] = {}
+        self.is_cut_short = False
+
+    def has_boot(self, boot: str) -> bool:
+        """To a user who may not read the journal, journalctl prints nothing and gives no error."""
+        section = self._section
+        if section.root.swapped or not boot:
+            return False
+        from . import command  # subprocess is slow to import.
+
+        try:
+            if command.output_of(section, [*self.COMMAND, "--lines=1", "_BOOT_ID=" + boot], 5):
+                return True
+        except command.CommandError:
+            pass
+        return False
+
+    def read(self) -> bool:
+        from . import command
+
+        since = self._last.read_at - 60 if self._last else int(time.time()) - FIRST_SECONDS
+        seconds = (self._section.job.deadline - time.monotonic()) / 2
+        try:
+            command.output_of(self._section, [*self.COMMAND, f"--since=@{since}"], seconds, take=self._take)
+        except command.CommandError as error:
+            if not str(error).startswith("timeout"):
+                return False
+            self.is_cut_short = True
+        for boot, tally in self._tallies.items():
+            self._section.files["journal/" + boot] = tally.text()
+            self.is_cut_short |= bool(tally.left_out)
+        return True
+
+    def _take(self, chunk: bytes) -> None:
+        whole, _, self._rest = (self._rest + chunk).rpartition(b"\n")
+        for line in whole.split(b"\n"):
+            found = _BOOT.search(line)
+            boot = found.group(1).decode() if found else None
+            if boot is None or boot == self._skipped:
+                continue
+            entry = json.loads(line.decode("utf-8", "replace"))
+            wall, text = int(entry["__REALTIME_TIMESTAMP"]), entry.get("MESSAGE")
+            if boot not in self._tallies:
+                self._tallies[boot] = Tally()
+                self._section.files["boot/" + boot] = str(wall - int(entry["__MONOTONIC_TIMESTAMP"]))
+            # This is the time that /dev/kmsg gives the line.
+            uptime = int(entry.get("_SOURCE_MONOTONIC_TIMESTAMP") or entry["__MONOTONIC_TIMESTAMP"])
+            if self._last and self._last.boot == boot and uptime <= self._last.uptime:
+                continue
+            if isinstance(text, list):  # A message with a control character comes as its bytes.
+                text = bytes(text).decode("utf-8", "replace")
+            if text and is_wanted(text):
+                self._tallies[boot].add(wall, uptime, text.replace("\n", " "))
+                self.ends[boot] = uptime

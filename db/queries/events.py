@@ -1,0 +1,93 @@
+"""Read boots, the kernel's lines and incidents."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from collector.events.boots import Boot, Boots
+from collector.events.incidents import Incident
+from collector.events.lines import Line
+from collector.events.meaning import INFO
+from db.bulk import rows_among
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES
+from db.models.observations import HOST_NAMES, OBSERVATIONS
+
+
+class HostIncident(NamedTuple):
+    host: str
+    host_id: int
+    incident: Incident
+
+
+def boot_rows(connection: Connection, host_ids: Iterable[int]) -> dict[int, dict[int, Boot]]:
+    """By the host's id, and then by the row's."""
+    found: dict[int, dict[int, Boot]] = defaultdict(dict)
+    query = select(*BOOTS.c[("host_id", "id", *Boot._fields)]).order_by(BOOTS.c.id)
+    for host_id, row_id, *values in rows_among(connection, query, BOOTS.c.host_id, host_ids):
+        found[host_id][row_id] = Boot(*values)
+    return found
+
+
+def boots(connection: Connection, host_ids: Iterable[int], until: datetime | None = None) -> dict[int, Boots]:
+    found: dict[int, Boots] = defaultdict(Boots)
+    for host_id, own in boot_rows(connection, host_ids).items():
+        found[host_id] = Boots(boot for boot in own.values() if until is None or boot.started_at <= until)
+    return found
+
+
+def lines(connection: Connection, host_id: int, *conditions: ColumnElement[bool]) -> list[Line]:
+    query = select(*LOG_LINES.c[Line._fields]).filter_by(host_id=host_id).where(*conditions)
+    return list(map(Line._make, connection.execute(query.order_by(LOG_LINES.c.id))))
+
+
+def incidents(
+    connection: Connection,
+    severities: Sequence[str] = (),
+    *,
+    hosts: Collection[str] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> list[HostIncident]:
+    """Those that overlap a span of time, in order."""
+    conditions: list[ColumnElement[bool]] = [INCIDENTS.c.severity.in_(severities)] if severities else []
+    conditions += [INCIDENTS.c.last_at >= since] if since else []
+    conditions += [INCIDENTS.c.at <= until] if until else []
+    conditions += [HOST_NAMES.c.name.in_(hosts)] if hosts is not None else []
+    return _incidents(connection, *conditions)
+
+
+def resets(connection: Connection, until: datetime | None) -> list[HostIncident]:
+    return _incidents(
+        connection, INCIDENTS.c.reset.is_not(None), *([INCIDENTS.c.at <= until] if until else [])
+    )
+
+
+def stored_after(connection: Connection, observation_id: int) -> list[HostIncident]:
+    """The incidents that need someone, and that later observations brought or made graver."""
+    is_later = INCIDENTS.c.observation_id > observation_id
+    return _incidents(connection, is_later, INCIDENTS.c.severity != INFO)
+
+
+def count_of_scan(connection: Connection, scan_id: int) -> int:
+    """Of those that need someone."""
+    query = select(func.count()).join_from(
+        INCIDENTS, OBSERVATIONS, INCIDENTS.c.observation_id == OBSERVATIONS.c.id
+    )
+    return (
+        connection.scalar(query.where(OBSERVATIONS.c.scan_id == scan_id, INCIDENTS.c.severity != INFO)) or 0
+    )
+
+
+def with_logged_id(connection: Connection, ids: Sequence[str]) -> list[HostIncident]:
+    """`ids` are in lower case."""
+    return _incidents(connection, func.lower(INCIDENTS.c.logged_id).in_(ids))
+
+
+def _incidents(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostIncident]:
+    query = select(HOST_NAMES.c.name, *INCIDENTS.c[("host_id", *Incident._fields)]).join(HOST_NAMES)
+    rows = connection.execute(query.where(*conditions).order_by(INCIDENTS.c.id))
+    found = (HostIncident(host, host_id, Incident(*values)) for host, host_id, *values in rows)
+    return sorted(found, key=lambda each: (each.incident.at, each.host, each.incident.component or ""))

@@ -1,0 +1,102 @@
+"""Store the boots and the kernel's lines that are new, and derive the incidents that they touch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+from sqlalchemy import Connection, delete, func, insert, or_, select, update
+
+from collector.events import incidents
+from collector.events.boots import Boot, Boots
+from collector.events.lines import MICROSECOND, REACH, Line, Log, unseen
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES
+from db.queries import events
+
+
+def add(connection: Connection, logs: Mapping[int, Log]) -> None:
+    """Add a log to each host. Its lines have the ids of their observations."""
+    known_boots = events.boot_rows(connection, logs)
+    for host_id, log in logs.items():
+        new_boots = _add_boots(connection, host_id, known_boots[host_id], log.boots)
+        boots = Boots(known_boots[host_id].values())
+        new_lines: list[Line] = []
+        if log.parts:
+            known = _may_be_same(connection, host_id, [line for part in log.parts for line in part])
+            for part in log.parts:
+                new_lines += unseen(part, [*known, *new_lines], boots)
+        if new_lines:
+            connection.execute(
+                insert(LOG_LINES), [line._asdict() | {"host_id": host_id} for line in new_lines]
+            )
+        if times := [*(boot.started_at for boot in new_boots), *(line.at for line in new_lines)]:
+            _derive(connection, host_id, boots, min(times))
+
+
+def _add_boots(
+    connection: Connection, host_id: int, known: dict[int, Boot], seen: Iterable[Boot]
+) -> list[Boot]:
+    """Update `known` too, and return the boots of which anything was new."""
+    new = []
+    for boot in seen:
+        same = (key for key, each in known.items() if each.is_same(boot))
+        row_id = max(same, key=lambda key: bool(known[key].boot_id), default=None)
+        if row_id is None:
+            row = insert(BOOTS).values(host_id=host_id, **boot._asdict()).returning(BOOTS.c.id)
+            row_id = connection.execute(row).scalar_one()
+        elif (boot := known[row_id].joined(boot)) != known[row_id]:
+            connection.execute(update(BOOTS).filter_by(id=row_id).values(**boot._asdict()))
+        else:
+            continue
+        known[row_id] = boot
+        new.append(boot)
+    return new
+
+
+def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) -> list[Line]:
+    """The stored lines that any of these might be a copy of. On most nights there are none."""
+    stored = LOG_LINES.c
+    earliest = min(line.at - (line.uptime or 0) * MICROSECOND for line in lines) - REACH
+    conditions = [or_(stored.at >= earliest, stored.boot_id.in_({line.boot_id for line in lines} - {None}))]
+    if all(line.uptime is not None for line in lines):
+        first = min(line.uptime or 0 for line in lines)
+        conditions.append(or_(stored.uptime.is_(None), stored.uptime + stored.span >= first))
+    return events.lines(connection, host_id, *conditions)
+
+
+def replay(connection: Connection, host_id: int) -> None:
+    connection.execute(delete(INCIDENTS).filter_by(host_id=host_id))
+    _insert(
+        connection, host_id, events.lines(connection, host_id), events.boots(connection, [host_id])[host_id]
+    )
+
+
+def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime) -> None:
+    """Derive the incidents from a time on, and those earlier ones that run on until then."""
+    while True:
+        touched = INCIDENTS.c.host_id == host_id, INCIDENTS.c.last_at >= start - incidents.PAUSE
+        began_at = connection.scalar(select(func.min(INCIDENTS.c.began_at)).where(*touched))
+        if began_at is None or began_at >= start:
+            break
+        start = began_at
+    connection.execute(delete(INCIDENTS).where(*touched))
+    _insert(
+        connection,
+        host_id,
+        events.lines(connection, host_id, LOG_LINES.c.at >= start - incidents.PAUSE),
+        boots,
+    )
+
+
+def _insert(connection: Connection, host_id: int, lines: Sequence[Line], boots: Boots) -> None:
+    if rows := [each._asdict() | {"host_id": host_id} for each in incidents.fold(lines, boots)]:
+        connection.execute(insert(INCIDENTS), rows)
+
+
+def whole_log(connection: Connection, host_id: int) -> Log:
+    """All that is stored of a host, as `add` takes it."""
+    lines = events.lines(connection, host_id)
+    return Log([lines] if lines else [], list(events.boot_rows(connection, [host_id])[host_id].values()))
+
+
+def forget(connection: Connection, host_id: int) -> None:
+    for table in (INCIDENTS, LOG_LINES, BOOTS):
+        connection.execute(delete(table).where(table.c.host_id == host_id))

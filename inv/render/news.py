@@ -1,0 +1,66 @@
+"""The news of a quiet scan, and `inv status`."""
+
+import sys
+
+from db.archive import Archive
+from db.queries import bookmarks
+from inv.options import TextOrJson
+from inv.render import output
+from reports import changes, events, news, notes
+from reports.audit import findings, summary
+from reports.news import News, entries
+from reports.phrases import counted, some
+from reports.selection import when
+
+
+def print_news(archive: Archive, format: TextOrJson) -> None:
+    with archive.transaction() as connection:
+        found, mark = news.gather(connection)
+    if format is TextOrJson.JSON:
+        cleared = [
+            {name: getattr(each, name) for name in ("host", "component", "field", "rule")}
+            for each in found.cleared
+        ]
+        output.print_json(_document(found) | {"cleared": cleared, "back": found.back, "new": found.new_hosts})
+    else:
+        _print_entries(found)
+    # If the output cannot be written, fail before the news is marked as reported.
+    sys.stdout.flush()
+    with archive.transaction(write=True) as connection:
+        bookmarks.advance_news(connection, *mark)
+
+
+def print_status(found: News, format: TextOrJson) -> None:
+    audit = found.audit
+    if format is TextOrJson.JSON:
+        own = (note._replace(host=host) for host in sorted(audit.hosts) for note in found.notes.get(host, ()))
+        more = {"unchecked": [gap._asdict() for gap in audit.unchecked], "notes": notes.table(own).rows}
+        output.print_json(_document(found) | more)
+        return
+    _print_entries(found)
+    if audit.rollouts:
+        output.note(f"note: {some(list(map(summary.rollout, audit.rollouts)), '; ')}")
+    if audit.unchecked:
+        hosts = counted(len({gap.host for gap in audit.unchecked}), "host")
+        output.note(f"not all could be checked on {hosts}. See `inv audit`")
+    as_of = f", as of {when.local(audit.state.newest)}" if audit.state.newest else ""
+    output.note(
+        f"{counted(len(audit.hosts), 'host')}{as_of}: {len(found.failing)} down,"
+        f" {counted(len(found.findings), 'finding')}, {counted(len(found.events), 'incident')} in"
+        f" {news.RECENT.days} days, {counted(len(found.changes), 'change')} in a day"
+    )
+
+
+def _print_entries(found: News) -> None:
+    output.print_lines([entry.line()] for entry in entries.of_news(found))
+
+
+def _document(found: News) -> dict[str, object]:
+    failed = found.failing.items()
+    return {
+        "failed": [{"host": host, "reason": last.failure, "detail": last.detail} for host, last in failed],
+        "findings": findings.table(found.findings).rows,
+        "events": events.table(found.events).rows,
+        "changes": changes.table(found.changes).rows,
+        "returned": [each.document() for each in found.returned],
+    }

@@ -1,0 +1,182 @@
+"""The rule for critical incidents, which stand until what they ask for has been seen done."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from collector.events.meaning import CRITICAL as GRAVE
+from collector.events.meaning import REBOOT, REPLACE, RESET
+from collector.schema import Device, Gpu, MemoryErrors, fields, plain
+from db.queries import events as stored_events
+from db.queries import subjects
+from db.queries.events import HostIncident
+from reports import events
+from reports.audit.findings import CRITICAL, Fault, Finding, Need, Rule
+from reports.audit.fleet_state import FleetState, Member
+from reports.audit.rules.nvidia import NEED_A_RESET
+from reports.changes.parts import ids_of
+from reports.events import Event, log_gaps
+
+NAME = "incident"
+#: By action: the fields whose findings on the same device ask for as much, and say more.
+_SAID_BY = {
+    REPLACE: (
+        *("gpu.remap_failed", "gpu.sram_threshold_exceeded", "gpu.memory_unrepairable"),
+        *("disk.state", "disk.smart_warning"),
+    ),
+    REBOOT: ("gpu-needs-reboot",),
+    RESET: (*NEED_A_RESET, "gpu.recovery_action", "gpu.repair_pending", "gpu.ras_uncorrected"),
+}
+
+
+def _check(action: str, member: Member) -> Iterator[Fault]:
+    own = member.state.once(_critical).get(member.name, ())
+    # Of a fault that goes on, the newest incident speaks for all.
+    last = {
+        (each.component, each.title): each for each in own if each.action == action and _stands(each, member)
+    }
+    alike = Counter(title for _, title in last)
+    for (component, title), event in last.items():
+        if event.incident.kind == "memory" and action == REBOOT and _edac_has_it(member):
+            continue
+        is_gone = event.device is not None and event.device.ref not in member.facts
+        # Without their serials, the devices that had one fault together are one finding.
+        serial = (
+            f", serial {event.serial}" if event.serial and (alike[title] == 1 or action == REPLACE) else ""
+        )
+        yield Fault(
+            NAME,
+            f"{title}, {event.recurrence} times" if event.recurrence else title,
+            None,
+            (component,) if component else (),
+            f"{event.incident.summary}, on {events.day(event)}{serial}",
+            (
+                *_SAID_BY[action],
+                *([event.device.subject] if event.device and is_gone and action != REPLACE else []),
+            ),
+        )
+
+
+def _edac_has_it(member: Member) -> bool:
+    return any(dimm.uncorrected for dimm in member.all(MemoryErrors))
+
+
+def _rule(action: str, meaning: str, advice: str, **traits: Any) -> Rule:
+    advice = f"Drain the node, and {advice} `inv events` has the details."
+    return Rule(NAME, CRITICAL, meaning, advice, partial(_check, action), **traits)
+
+
+REPLACE_PART = _rule(
+    REPLACE,
+    f"The kernel's log has a fault that only a new part mends, or one that is back after {events.REBOOTS}"
+    " reboots, and the part is still there.",
+    "replace the part. `inv history --serial` gives its record for the vendor.",
+    outlasts_death=True,
+)
+REBOOT_HOST = _rule(
+    REBOOT,
+    "The kernel's log has a fault that needs a reboot, and there has been none.",
+    "reboot it.",
+    needs=[Need("host.kernel_log", reason, lacks=(value,)) for value, reason in log_gaps.REASONS.items()],
+)
+RESET_DEVICE = _rule(
+    RESET,
+    "The kernel's log has a fault that needs a reset, and neither it nor the driver shows one.",
+    "reset the device, or reboot.",
+)
+ACTION_OF = {
+    REPLACE_PART: "replace the part",
+    REBOOT_HOST: "reboot the node",
+    RESET_DEVICE: "reset the device",
+}
+
+
+def accounts_for(finding: Finding, event: Event) -> bool:
+    """Whether a finding on the event's host tells of the same trouble."""
+    field = fields.lookup(finding.field)
+    if field and field.subject is MemoryErrors:
+        is_same_device = event.incident.kind == "memory"
+    else:
+        is_same_device = event.component in finding.components or (
+            finding.field == NAME and not finding.components and finding.value == event.title
+        )
+    is_counted = bool(field and field.fact.counter) and event.incident.severity != GRAVE
+    return is_same_device and (finding.rule.severity is CRITICAL or is_counted)
+
+
+def _critical(state: FleetState) -> dict[str, list[Event]]:
+    found = defaultdict(list)
+    stored = stored_events.incidents(state.connection, [GRAVE], until=state.until)
+    for event in events.of_incidents(state.connection, stored, state.until):
+        found[event.host].append(event)
+    return found
+
+
+def _stands(event: Event, member: Member) -> bool:
+    first_probed = next((number for number, boot in enumerate(event.boots.all) if boot.probed_at), -1)
+    if event.boot < first_probed:
+        return False
+    device, ids = event.device, ids_of(event.device) if event.device else []
+    present: list[Device] = member.all(type(device)) if device else []
+    is_there = any(set(ids) & set(ids_of(each)) for each in present)
+    successors = (each for each in present if device and each.ref == device.ref and ids_of(each))
+    if ids and not is_there and any(successors):
+        return False
+    if event.action == REPLACE and is_there:
+        return True
+    return event.is_of_last_boot and not (event.action == RESET and _was_reset(event, member))
+
+
+def _was_reset(event: Event, member: Member) -> bool:
+    names = {
+        name
+        for each in member.state.once(_resets).get(member.name, ())
+        if each.incident.last_at >= event.incident.last_at
+        for name in (each.incident.reset or "").split()
+    }
+    if event.incident.reset or event.incident.component in names:
+        return True
+    if event.device and any(event.device.log_distance(name) is not None for name in names):
+        return True
+    gpu = member.facts.get(event.device.ref) if event.device else None
+    return isinstance(gpu, Gpu) and _driver_shows_reset(gpu, event, member)
+
+
+def _resets(state: FleetState) -> dict[str, list[HostIncident]]:
+    found = defaultdict(list)
+    for each in stored_events.resets(state.connection, state.until):
+        found[each.host].append(each)
+    return found
+
+
+def _driver_shows_reset(gpu: Gpu, event: Event, member: Member) -> bool:
+    ended_at, until = event.incident.last_at, member.state.until
+    has_asked = "Xid 154" in f"{event.title} {event.incident.also}"
+    if has_asked and gpu.recovery_action == "none" and member.last_read(gpu, "recovery_action") > ended_at:
+        return True
+    versions = subjects.versions_of_device(member.state.connection, Gpu, member.name, gpu.pci_address)
+    return any(
+        isinstance(old.record, Gpu) and isinstance(new.record, Gpu) and _is_reset(old.record, new.record)
+        for old, new in pairwise(versions)
+        if ended_at < new.valid_from <= (until or new.valid_from)
+    )
+
+
+def _is_reset(old: Gpu, new: Gpu) -> bool:
+    """Whether something has gone that only a reset clears."""
+    flags = ("remap_pending", "retirement_pending", "repair_pending")
+    if any(getattr(old, name) is True and getattr(new, name) is False for name in flags):
+        return True
+    if (
+        new.recovery_action == "none"
+        and isinstance(old.recovery_action, str)
+        and old.recovery_action != "none"
+    ):
+        return True
+    counts = old.ecc_uncorrected, new.ecc_uncorrected
+    has_risen = isinstance(counts[0], int) and isinstance(counts[1], int) and counts[1] > counts[0]
+    return new.ecc_uncorrected_since_reset == 0 and (
+        has_risen or bool(plain(old.ecc_uncorrected_since_reset))
+    )

@@ -1,0 +1,155 @@
+"""The life of a part as one timeline: its stays, firmware, error counts, incidents and notes."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from collector.schema import SUBJECTS, Fact, Kind, Rank, Record, Value, plain
+from db.queries import Connection, subjects
+from db.queries.notes import Note
+from db.queries.subjects import Version
+from reports import events, notes, phrases
+from reports.changes import parts
+from reports.events import Event
+from reports.rows import Row
+from reports.selection import when
+
+#: A counter that rose more often than this in one stay gets one line.
+MAX_STEPS = 3
+
+
+class Moment(NamedTuple):
+    at: datetime
+    host: str | None
+    component: str | None
+    #: arrived, left, firmware, health, errors, incident or note.
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Life:
+    part: parts.Part
+    stays: list[Row]
+    events: list[Event]
+    notes: list[Note]
+    timeline: list[Moment]
+
+    def by_stay(self) -> Iterator[dict[str, object]]:
+        """Each stay with what happened from its start to the next one's. The first has what is earlier."""
+        starts = [start for stay in self.stays[1:] if isinstance(start := stay["first_seen"], datetime)]
+        for number, stay in enumerate(self.stays):
+            is_its = partial(_is_in_stay, starts, number)
+            yield {
+                **stay,
+                "events": events.table(each for each in self.events if is_its(each.incident.at)).rows,
+                "notes": notes.table(note for note in self.notes if is_its(note.at)).rows,
+                "timeline": [
+                    each._asdict()
+                    for each in self.timeline
+                    if is_its(each.at - (each.kind == "left") * when.TICK)
+                ],
+            }
+
+
+def _is_in_stay(later_starts: Sequence[datetime], number: int, at: datetime) -> bool:
+    return bisect_right(later_starts, at) == number
+
+
+def of_part(connection: Connection, serial: str, everything: bool = False) -> Life:
+    """`everything` adds the incidents that need nobody."""
+    part = parts.find(connection, serial)
+    stays, own_notes = parts.stays(connection, part.versions), notes.of_part(connection, part)
+    found = events.of_part(connection, part)
+    rows = [stay.row for stay in stays] or _as_logged(found)
+    found = [each for each in found if everything or each.incident.severity in events.NEEDING_SOMEONE]
+    timeline = [
+        *(moment for stay in stays for moment in _of_stay(connection, stay)),
+        *(Moment(each.incident.at, each.host, each.component, "incident", _incident(each)) for each in found),
+        *(Moment(note.at, None, None, "note", note.text or "") for note in own_notes),
+    ]
+    return Life(
+        part, rows, found, own_notes, sorted(timeline, key=lambda each: (each.at, each.kind != "left"))
+    )
+
+
+def _as_logged(found: Sequence[Event]) -> list[Row]:
+    """The stays of a part that only logs name."""
+    rows: dict[object, Row] = {}
+    for each in found:
+        first: Row = {"host": each.host, "component": each.component, "first_seen": each.incident.at}
+        row = rows.setdefault((each.host, each.component), dict.fromkeys(parts.STAY_COLUMNS) | first)
+        row |= {"description": "named in a kernel log", "last_seen": each.incident.last_at, "current": False}
+    return list(rows.values())
+
+
+def _incident(event: Event) -> str:
+    return f"{event.incident.severity}: {events.describe(event)}. Logged: {event.incident.text}"
+
+
+def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
+    (host, first, start, _), end = stay.versions[0], stay.versions[-1].valid_to
+    place = host, first.ref.component or None
+    yield Moment(start, *place, "arrived", first.describe())
+    versions = {
+        name: phrases.value(first.field_name(name), getattr(first, name))
+        for name, fact in first.declared().items()
+        if _kind(fact) == "firmware" and plain(getattr(first, name)) is not None
+    }
+    if versions:
+        yield Moment(start, *place, "firmware", ", ".join(map(" ".join, versions.items())))
+    for run in [stay.versions, *_of_its_pieces(connection, stay)]:
+        for name in run[0].record.stored():
+            for at, kind, text in _steps(run, name):
+                yield Moment(max(at, start), *place, kind, text)
+    if end and isinstance(last_seen := stay.row["last_seen"], datetime):
+        yield Moment(end, *place, "left", f"last seen there on {when.local(last_seen)}")
+
+
+def _of_its_pieces(connection: Connection, stay: parts.Stay) -> list[list[Version]]:
+    """The versions of each record that belongs to the part, such as a port, while it stayed."""
+    (host, first, start, _), end = stay.versions[0], stay.versions[-1].valid_to
+    runs = defaultdict(list)
+    for subject in (each for each in SUBJECTS if each.belongs_to == first.subject):
+        for version in subjects.versions_of_device(connection, subject, host, first.ref.component):
+            if (not end or version.valid_from < end) and (not version.valid_to or version.valid_to > start):
+                runs[version.record.ref].append(version)
+    return list(runs.values())
+
+
+def _kind(fact: Fact) -> str | None:
+    if fact.counter:
+        return "errors"
+    if fact.rank is Rank.FIRMWARE:
+        return "firmware"
+    is_flag = fact.kind is Kind.READING and fact.value_type is bool
+    return "health" if is_flag or fact.better or fact.rank is Rank.DEVICE else None
+
+
+def _steps(run: Sequence[Version], name: str) -> Iterator[tuple[datetime, str, str]]:
+    """How one attribute changed. Errors and raised flags that it arrived with count too."""
+    record: Record = run[0].record
+    fact, field = record.fact_of(name), record.field_name(name)
+    if not (kind := _kind(fact)):
+        return
+    steps: list[tuple[datetime, Value]] = []
+    for version in run:
+        value = plain(getattr(version.record, name))
+        if value is not None and not (steps and fact.alike(value, steps[-1][1])):
+            steps.append((version.valid_from, value))
+    title = f"{field} of {record.label()}" if record.label() else field
+    if steps and fact.kind is Kind.READING and steps[0][1]:
+        yield steps[0][0], kind, f"{title} {phrases.value(field, steps[0][1])}"
+    if fact.counter and len(steps) > MAX_STEPS + 1:
+        peak = max(int(str(value)) for _, value in steps)
+        span = f"in {len(steps) - 1} steps up to {when.local(steps[-1][0])[:10]}"
+        remark = span if peak == steps[-1][1] else f"{span}; at most {peak}"
+        yield steps[1][0], kind, f"{title} {steps[0][1]} -> {steps[-1][1]}, {remark}"
+        return
+    for (_, old), (at, new) in pairwise(steps):
+        yield at, kind, f"{title} {' -> '.join(phrases.pair(field, old, new))}"

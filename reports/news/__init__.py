@@ -1,0 +1,151 @@
+"""What needs telling: all that is new since the last quiet scan, or all that holds at present."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from collector.errors import Reason
+from collector.events.meaning import WARNING
+from collector.inventory.model import Fleet
+from collector.sources import STATUS_SOURCES
+from db.queries import Connection, bookmarks, changes, observations
+from db.queries import events as stored_events
+from db.queries.bookmarks import Told
+from db.queries.changes import HostChange
+from db.queries.notes import Note
+from db.queries.observations import StoredObservation
+from reports import events, notes
+from reports.audit import Audit, audit, new_findings, rules
+from reports.audit.findings import Finding
+from reports.changes import drift
+from reports.events import Event
+from reports.news import returns, told
+from reports.news.returns import Return
+from reports.selection import when
+
+#: The present has the incidents of this long.
+RECENT = timedelta(days=7)
+#: A host's first log goes back for months. Of that, only this much is news.
+BACKLOG = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class News:
+    audit: Audit
+    failing: dict[str, StoredObservation]
+    findings: list[Finding]
+    events: list[Event]
+    changes: list[HostChange]
+    returned: list[Return]
+    notes: dict[str, list[Note]]
+    cleared: list[Told] = field(default_factory=list)
+    back: list[str] = field(default_factory=list)
+    new_hosts: list[str] = field(default_factory=list)
+
+    @property
+    def needs_attention(self) -> bool:
+        """A critical incident counts only as a finding, which ends when it has been seen to."""
+        warned = (each.is_of_last_boot and each.incident.severity == WARNING for each in self.events)
+        return bool(self.failing or self.findings or any(warned))
+
+
+class Mark(NamedTuple):
+    """What to store once the news has been printed. The next news starts there."""
+
+    up_to_id: int
+    at: datetime
+    findings: set[Told]
+
+
+def gather(connection: Connection) -> tuple[News, Mark]:
+    """It does not matter which scan or ingest first saw something."""
+    now, last_mark = datetime.now(UTC), bookmarks.of_news(connection)
+    reported_id, reported_at = last_mark or (0, now)
+    found = audit(connection)
+    failing, back = _outages(connection, found, reported_id, reported_at)
+
+    before = bookmarks.reported_findings(connection, bookmarks.NEWS_VIEW)
+    if last_mark and not bookmarks.of_news(connection, bookmarks.NEWS_OF_FINDINGS):
+        # An older release told the last news, without findings. Those that stood then are not new.
+        before = new_findings.as_told(told.worth_telling(audit(connection, at=when.iso(reported_at))))
+    findings, cleared, standing = told.compare(found, before)
+
+    def is_backlog(event: Event) -> bool:
+        watched_since = next((boot.probed_at for boot in event.boots.all if boot.probed_at), reported_at)
+        return event.incident.last_at < watched_since - BACKLOG
+
+    incidents = events.of_incidents(connection, stored_events.stored_after(connection, reported_id))
+    changed = _unwaived(drift.with_waivers(connection, changes.stored_after(connection, reported_id)), found)
+    read_before = observations.latest(connection, successful=True, up_to_id=reported_id)
+    news = News(
+        found,
+        failing,
+        findings,
+        _not_waived([each for each in incidents if not is_backlog(each)], found),
+        changed,
+        returns.among(connection, changed),
+        notes.by_host(connection),
+        cleared,
+        back,
+        [host for host in found.state.known if last_mark and host not in read_before and host not in back],
+    )
+    return news, Mark(observations.last_id(connection), now, standing)
+
+
+def present(connection: Connection, hosts: Sequence[str] | None, fleet: Fleet | None) -> News:
+    found, now = audit(connection, hosts, fleet=fleet), datetime.now(UTC)
+    state = found.state
+    since = (state.newest or now) - RECENT
+    incidents = stored_events.incidents(connection, events.NEEDING_SOMEONE, since=since)
+    changed = _unwaived(drift.drift(connection, None, None, None), found)
+    return News(
+        found,
+        {
+            host: last
+            for host, last in state.tried.items()
+            if last.failure and host in found.hosts and not state.fleet.waiver(host, None, now)
+        },
+        told.worth_telling(found),
+        _not_waived(events.of_incidents(connection, incidents), found),
+        changed,
+        returns.among(connection, changed),
+        notes.by_host(connection),
+    )
+
+
+def _unwaived(changed: Sequence[HostChange], found: Audit) -> list[HostChange]:
+    return [item for item in changed if item.waived is None and item.host in found.hosts]
+
+
+def _not_waived(incidents: Sequence[Event], found: Audit) -> list[Event]:
+    now, waivers = datetime.now(UTC), found.state.fleet.waivers
+    return [
+        each
+        for each in incidents
+        if each.host in found.hosts
+        and not any(waiver.covers(each.host, rules.INCIDENT, now, rules.INCIDENT) for waiver in waivers)
+    ]
+
+
+def _outages(
+    connection: Connection, found: Audit, reported_id: int, reported_at: datetime
+) -> tuple[dict[str, StoredObservation], list[str]]:
+    """The hosts that have begun to fail, and those that are back."""
+    now, fleet, fleet_then = datetime.now(UTC), found.state.fleet, observations.fleet(connection, reported_at)
+    failing, back, listed = {}, [], set(fleet.hosts)
+    before = observations.latest(connection, sources=STATUS_SOURCES, up_to_id=reported_id)
+    for host, last in found.state.tried.items():
+        was = before.get(host)
+        if fleet.waiver(host, None, now):
+            continue
+        # A failure that was waived at the last quiet scan has not been reported yet.
+        reported = was.failure if was and not fleet_then.waiver(host, None, reported_at) else None
+        # A changed host key needs a person to act, so it is news even if the host was already down.
+        key_changed = last.failure == Reason.CHANGED_KEY and reported != Reason.CHANGED_KEY
+        still_scanned = last.id > reported_id or host in listed
+        if last.failure and still_scanned and (not reported or key_changed):
+            failing[host] = last
+        elif reported and not last.failure:
+            back.append(host)
+    return failing, back

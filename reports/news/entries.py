@@ -1,0 +1,218 @@
+"""News in words: one entry for each cause, worst first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from collector.events.meaning import ACTIONS, SEVERITIES
+from collector.schema import SUBJECTS_BY_NAME, Device, Kind, fields
+from db.queries.bookmarks import Told
+from db.queries.changes import HostChange
+from reports import changes, events, notes, phrases
+from reports.audit import rules, summary
+from reports.audit.rules.incidents import ACTION_OF, accounts_for
+from reports.events import Event
+from reports.news import News, screen
+from reports.news.returns import Return
+from reports.news.screen import Entry
+from reports.selection import when
+
+T = TypeVar("T")
+MAX_NOTE = 80
+
+
+def of_news(news: News) -> list[Entry]:
+    untold = _Untold(news)
+    # Findings come first in the work too, since they take in the incidents and changes that are theirs.
+    findings, cleared = list(untold.findings()), list(untold.cleared())
+    sections = {
+        "failure": list(_failures(news)),
+        "finding": findings,
+        "incident": list(_incidents(untold.events())),
+        "recovery": [*cleared, *_of_hosts(news.back, "back again")],
+        "new host": _of_hosts(news.new_hosts, "new in the fleet"),
+        "change": list(untold.changes()),
+    }
+    return [_with_note(entry, news) for entry in screen.fit(sections)]
+
+
+def _grouped(pairs: Iterable[tuple[object, T]]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for key, item in pairs:
+        groups[key].append(item)
+    return list(groups.values())
+
+
+def _of_hosts(hosts: Sequence[str], text: str) -> list[Entry]:
+    return [Entry(set(hosts), text, text, "hosts HOSTS")] if hosts else []
+
+
+def _failures(news: News) -> Iterator[Entry]:
+    for hosts in _grouped((last.detail, host) for host, last in news.failing.items()):
+        last = news.failing[hosts[0]]
+        yield Entry(set(hosts), str(last.detail), f"could not be read: {last.failure}", "hosts HOSTS")
+
+
+def _incidents(found: Sequence[Event]) -> Iterator[Entry]:
+    def order(same: list[Event]) -> tuple[int, ...]:
+        return -SEVERITIES.index(same[0].incident.severity), -ACTIONS.index(same[0].action)
+
+    for same in sorted(_grouped(((e.title, e.incident.severity, e.action), e) for e in found), key=order):
+        first, topic = same[0], f"{same[0].incident.severity} incident"
+        if len(same) == 1:
+            place = [
+                first.component,
+                first.serial and f"serial {first.serial}",
+                when.local(first.incident.at),
+            ]
+            text = f"{topic}: {events.describe(first)} ({', '.join(filter(None, place))})"
+        else:
+            text = f"{len(same)} {topic}s: {events.headline(first)}"
+        over = "" if any(each.is_of_last_boot for each in same) else "; rebooted since"
+        command = f"events HOSTS --since {events.day(first)}"
+        yield Entry({each.host for each in same}, text + over, f"{topic}: {first.title}", command)
+
+
+def _with_note(entry: Entry, news: News) -> Entry:
+    own = news.notes.get(next(iter(entry.hosts)), []) if len(entry.hosts) == 1 else []
+    if not own or (text := notes.describe(own[-1])) in entry.text:
+        return entry
+    return entry._replace(text=f"{entry.text} [{text[:MAX_NOTE]}{'...' * (len(text) > MAX_NOTE)}]")
+
+
+class _Untold:
+    """Each host's incidents and changes, until an entry tells of them."""
+
+    def __init__(self, news: News) -> None:
+        self._news = news
+        self._events: dict[str, list[Event]] = defaultdict(list)
+        self._changes: dict[str, list[HostChange]] = defaultdict(list)
+        for event in news.events:
+            self._events[event.host].append(event)
+        for item in news.changes:
+            self._changes[item.host].append(item)
+        #: A host that has changed may have left its peers or joined them. The change's entry says so.
+        self._has_changed = set(self._changes)
+        self._remarks: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._returns: dict[str, list[Return]] = defaultdict(list)
+        for each in news.returned:
+            self._returns[each.host].append(each)
+
+    def _take_changes(self, host: str, field: str | None, places: Sequence[str | None]) -> list[HostChange]:
+        """A part that comes stays a change of its own, since it has a past to tell."""
+
+        def is_told(item: HostChange) -> bool:
+            change = item.change
+            is_same = change.field == field and (change.component in places or not any(places))
+            return is_same and change.kind in ("changed", "removed")
+
+        taken = list(filter(is_told, self._changes[host]))
+        self._changes[host] = [item for item in self._changes[host] if not is_told(item)]
+        return taken
+
+    def findings(self) -> Iterator[Entry]:
+        own = []
+        causes: dict[object, list[str]] = defaultdict(list)
+        for finding in self._news.findings:
+            host = finding.host
+            if finding.rule is rules.OUTLIER and host in self._has_changed:
+                self._remarks[host].append(("now an outlier in", finding.field))
+                continue
+            own.append(finding)
+            self._take_changes(host, finding.field, finding.components)
+            causes[finding.rule, host] += [e.title for e in self._events[host] if accounts_for(finding, e)]
+        for finding in own:
+            self._events[finding.host] = [
+                e for e in self._events[finding.host] if not accounts_for(finding, e)
+            ]
+        for rule, lines in summary.by_rule(own).items():
+            for hosts, field, text in lines:
+                topic = f"{rule.severity}: {rule.name}"
+                if rule in ACTION_OF:
+                    text = f"{rule.severity}: {ACTION_OF[rule]}: {text}"
+                    topic = text.partition("  (")[0]
+                else:
+                    logged = list(dict.fromkeys(title for host in hosts for title in causes[rule, host]))
+                    text = f"{topic}: {field} {text}" if "." in field else f"{topic}: {text}"
+                    text += f"; the log has {phrases.some(logged)}" if logged else ""
+                yield Entry(set(hosts), text, topic, "audit HOSTS")
+
+    def events(self) -> list[Event]:
+        """A warning is no news on a device that is known to have that trouble."""
+        for finding in self._news.audit.findings:
+            own = self._events[finding.host]
+            own[:] = [e for e in own if e.incident.severity == SEVERITIES[-1] or not accounts_for(finding, e)]
+        return sorted((e for own in self._events.values() for e in own), key=lambda e: e.incident.at)
+
+    def cleared(self) -> Iterator[Entry]:
+        told = []
+        for each in self._news.cleared:
+            has_new_part = any(
+                item.change.kind in ("added", "replaced") and each.component == item.change.component
+                for item in self._changes[each.host]
+            )
+            if has_new_part or (each.rule == rules.OUTLIER.name and each.host in self._has_changed):
+                self._remarks[each.host].append(("cleared:", _finding(each)))
+            else:
+                told.append(each)
+        for same in _grouped((_finding(each), each) for each in told):
+            hosts, topic = {each.host for each in same}, f"cleared: {same[0].rule}"
+            text = f"cleared: {_finding(same[0])}"
+            if taken := [item for e in same for item in self._take_changes(e.host, e.field, [e.component])]:
+                text = f"{topic}: {_change(taken)}"
+            elif len(hosts) == 1 and (places := [each.component for each in same if each.component]):
+                text += f" ({phrases.some(places)})"
+            yield Entry(hosts, text, topic, "status HOSTS")
+
+    def _take_remarks(self, hosts: Iterable[str]) -> list[str]:
+        remarks = dict.fromkeys(each for host in sorted(hosts) for each in self._remarks.pop(host, ()))
+        by_start = _grouped((each[0], each) for each in remarks)
+        return [f"{same[0][0]} {phrases.some([what for _, what in same])}" for same in by_start]
+
+    def changes(self) -> Iterator[Entry]:
+        """What changed on the same hosts is taken to have one cause, such as an upgrade or a repair."""
+        untold = {id(item) for own in self._changes.values() for item in own}
+        alike = _grouped((_what(item), item) for item in self._news.changes if id(item) in untold)
+        for together in _grouped((frozenset(item.host for item in same), same) for same in alike):
+            hosts = {item.host for item in together[0]}
+            day = min(when.local(item.first_seen) for same in together for item in same if item.first_seen)[
+                :10
+            ]
+            text, command = phrases.some(list(map(_change, together)), "; "), f"drift HOSTS --since {day}"
+            if len(hosts) == 1 and (returned := self._returns.pop(next(iter(hosts)), None)):
+                # Of a baseboard's parts, the one with the most to tell speaks for all.
+                first = max(returned, key=lambda each: (len(each.events), len(each.notes)))
+                others = f" (so are {len(returned) - 1} more)" if returned[1:] else ""
+                text, command = f"{text}; {first.describe()}{others}", f"history --serial {first.arrival.id}"
+            topic = phrases.some([f"{same[0].change.field} {same[0].change.kind}" for same in together])
+            yield Entry(hosts, "; ".join([text, *self._take_remarks(hosts)]), topic, command)
+        # These hosts' changes were all told with findings.
+        for same in _grouped((tuple(own), host) for host, own in self._remarks.items()):
+            text = "; ".join(self._take_remarks(same))
+            yield Entry(set(same), text, text, "audit HOSTS")
+
+
+def _finding(told: Told) -> str:
+    if told.rule == rules.INCIDENT:
+        return f"{told.rule} {(told.value or '').partition(',')[0]}"
+    return f"{told.rule} in {told.field}" if "." in (told.field or "") else f"{told.rule}"
+
+
+def _what(item: HostChange) -> tuple[object, ...]:
+    """Equal for the changes that can be told in one phrase. Those that name a part are each host's own."""
+    change, field = item.change, fields.lookup(item.change.field)
+    subject = SUBJECTS_BY_NAME.get(change.field)
+    names_part = (subject and issubclass(subject, Device)) or (field and field.fact.kind is Kind.IDENTITY)
+    return change.field, change.kind, item.host if names_part else change.new if field else None
+
+
+def _change(same: Sequence[HostChange]) -> str:
+    folds, change = changes.fold(same), same[0].change
+    if len(folds) == 1:
+        return f"{change.field} {phrases.change(folds[0])}"
+    if change.kind != "changed":
+        return f"{phrases.counted(len(same), phrases.noun(change.field))} {change.kind}"
+    is_one_value = len({fold.new for fold in folds}) == 1
+    return f"{change.field} " + (
+        f"-> {phrases.value(change.field, change.new, 'none')}" if is_one_value else "changed"
+    )

@@ -1,0 +1,61 @@
+"""Make any amount of news fit one screen."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from collector import hostsets
+from reports import phrases
+
+MAX_ENTRIES = 20
+#: More entries of one topic than this are told as one, even if there is room.
+MAX_OF_TOPIC = 3
+#: A longer node set is cut short.
+MAX_NODESET = 60
+
+
+class Entry(NamedTuple):
+    hosts: set[str]
+    text: str
+    #: What to say instead, of all entries that have this topic.
+    topic: str
+    #: The arguments of the command that says more, with HOSTS for the hosts.
+    command: str
+
+    def line(self) -> str:
+        names = nodeset = hostsets.fold(self.hosts)
+        if len(nodeset) > MAX_NODESET and len(self.hosts) > 1:
+            first = min(self.hosts, key=hostsets.natural_order)
+            names, nodeset = f"{first} and {phrases.counted(len(self.hosts) - 1, 'other host')}", ""
+        argument = f" {shlex.quote(nodeset)}" if nodeset else ""
+        text = self.text.replace("  (", " (").replace("scan HOSTS", f"scan{argument or ' HOSTS'}")
+        return f"{names}: {text.rstrip('.')}. See `inv {self.command.replace(' HOSTS', argument, 1)}`"
+
+
+def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:
+    """The sections are named by what their entries are. Each keeps its order, and at least one entry."""
+    groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for name, entries in sections.items():
+        for entry in entries:
+            groups[name, entry.topic].append(entry)
+    total = sum(map(len, groups.values()))
+    for group in sorted(groups.values(), key=len, reverse=True):
+        if len(group) > MAX_OF_TOPIC or (total > MAX_ENTRIES and len(group) > 1):
+            total -= len(group) - 1
+            group[:] = [_joined(group, group[0].topic)]
+    kept = {name: [e for key, group in groups.items() if key[0] == name for e in group] for name in sections}
+    limit = MAX_ENTRIES
+    while sum(min(len(entries), limit) for entries in kept.values()) > MAX_ENTRIES:
+        limit -= 1
+    for name, entries in kept.items():
+        if len(rest := entries[limit - 1 :]) > 1:
+            entries[limit - 1 :] = [_joined(rest, f"{len(rest)} more kinds of {name}")]
+    return [entry for entries in kept.values() for entry in entries]
+
+
+def _joined(entries: Sequence[Entry], text: str) -> Entry:
+    # Of commands that differ in their --since, the earliest covers all.
+    general = [entry.command for entry in entries if "HOSTS" in entry.command]
+    command = min(general, default="drift HOSTS")
+    return Entry({host for entry in entries for host in entry.hosts}, text, text, command)

@@ -1,0 +1,57 @@
+"""Which findings are new since they were last told, and which have cleared."""
+
+from collections import defaultdict
+
+from collector.schema import fields
+from db.queries.bookmarks import Told
+from reports.audit import Audit, new_findings, rules
+from reports.audit.findings import Finding
+from reports.audit.fleet_state import Member
+
+
+def worth_telling(audit: Audit) -> list[Finding]:
+    """That a host is not seen adds nothing to its being down."""
+    tried = audit.state.tried
+    return [each for each in audit.findings if not (each.rule is rules.NOT_SEEN and tried[each.host].failure)]
+
+
+def compare(audit: Audit, before: set[Told]) -> tuple[list[Finding], list[Told], set[Told]]:
+    """The new findings, those that have cleared, and all that then count as told."""
+    findings = worth_telling(audit)
+    standing, cleared = new_findings.as_told(findings), []
+    restated = _places(standing | new_findings.as_told(audit.waived))
+    hidden = _places(new_findings.as_told(audit.unfolded))
+    split = {(host, each.field) for each in audit.rollouts for side in each.hosts.values() for host in side}
+    members = {member.name: member for member in audit.state.members}
+    for gone in before - standing:
+        # It has only become another finding, or been waived; or its host's peers have joined it.
+        if gone.host not in members or _is_among(gone, restated) or (gone.host, gone.field) in split:
+            continue
+        if _is_among(gone, hidden) or _is_unknown(gone, members[gone.host]):
+            standing.add(gone)
+        else:
+            cleared.append(gone)
+    cleared.sort(key=lambda each: (each.rule, each.field, each.host, each.component or ""))
+    return new_findings.not_among(findings, before), cleared, standing
+
+
+def _places(told: set[Told]) -> dict[tuple[str, str | None], set[str | None]]:
+    places = defaultdict(set)
+    for each in told:
+        places[each.host, each.field].add(each.component)
+    return places
+
+
+def _is_among(gone: Told, places: dict[tuple[str, str | None], set[str | None]]) -> bool:
+    own = places.get((gone.host, gone.field), set())
+    return bool(own) and (gone.component in own or gone.component is None or None in own)
+
+
+def _is_unknown(gone: Told, member: Member) -> bool:
+    """A fault has not cleared just because nothing can see it any more."""
+    if member.is_last_known:
+        return True
+    if not (field := fields.lookup(gone.field or "")):
+        return False
+    records = [each for each in member.all(field.subject) if each.ref.component == (gone.component or "")]
+    return bool(records) and all(getattr(each, field.fact.attribute) is None for each in records)

@@ -1,0 +1,85 @@
+"""People's notes, and the hosts and parts with which they are shown."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from collector.errors import InputError, unknown
+from collector.text import one_line
+from db.bulk import batches
+from db.queries import Connection, notes, observations, subjects
+from db.queries.notes import Note
+from reports.changes import parts
+from reports.rows import Row, Table
+from reports.selection import when
+
+COLUMNS = ["host", "serial", "at", "text", "id"]
+MAX_TEXT = 1000
+
+
+def _subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
+    """The host of that name, or else the part with that id."""
+    hosts = observations.host_names(connection)
+    if name in hosts:
+        return name, None
+    try:
+        return None, parts.find(connection, name)
+    except InputError:
+        raise InputError(unknown("host or part", name, hosts, "`inv hosts` lists the hosts")) from None
+
+
+def add(connection: Connection, name: str, text: str) -> Note:
+    text = one_line(text)
+    if not text or len(text) > MAX_TEXT:
+        raise InputError(f"a note has 1 to {MAX_TEXT:,} characters")
+    host, part = _subject_of(connection, name)
+    values = host, part.ids[0] if part else None, datetime.now(UTC), text
+    return Note(notes.add(connection, *values), *values)
+
+
+def remove(connection: Connection, number: int) -> Note:
+    if not (found := [note for note in notes.load(connection) if note.id == number]):
+        raise InputError(f"there is no note {number}; `inv note` lists them")
+    notes.remove(connection, number)
+    return found[0]
+
+
+def of_part(connection: Connection, part: parts.Part) -> list[Note]:
+    return [note for note in notes.load(connection) if part.has([note.serial])]
+
+
+def on(connection: Connection, name: str) -> list[Note]:
+    _, part = _subject_of(connection, name)
+    return of_part(connection, part) if part else by_host(connection)[name]
+
+
+def by_host(connection: Connection, until: datetime | None = None) -> dict[str, list[Note]]:
+    """Each host's own notes, and those of the parts that it has, in order."""
+    found, holders = notes.load(connection, until), defaultdict(set)
+    for batch in batches({note.serial for note in found if note.serial}):
+        for subject, names in parts.IDS.items():
+            for version in subjects.versions_with_id(connection, subject, dict.fromkeys(names, batch)):
+                for each in (
+                    parts.ids_of(version.record) if version.holds_at(until or datetime.now(UTC)) else ()
+                ):
+                    holders[each].add(version.host)
+    own = defaultdict(list)
+    for note in found:
+        for host in [note.host] if note.host else holders[note.serial or ""]:
+            own[host].append(note)
+    return own
+
+
+def everywhere(connection: Connection, until: datetime | None = None) -> list[Note]:
+    """All notes. A part's has the host that the part is in, if any."""
+    hosts = {note.id: host for host, own in by_host(connection, until).items() for note in own}
+    return [note._replace(host=hosts.get(note.id)) for note in notes.load(connection, until)]
+
+
+def table(found: Iterable[Note]) -> Table:
+    rows: list[Row] = [{column: getattr(note, column) for column in COLUMNS} for note in found]
+    return Table(COLUMNS, rows, dict.fromkeys(COLUMNS, str) | {"at": datetime, "id": int})
+
+
+def describe(note: Note) -> str:
+    return f"note{f' on {note.serial}' if note.serial else ''}, {when.local(note.at)[:10]}: {note.text}"

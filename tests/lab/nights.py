@@ -1,0 +1,81 @@
+"""A fleet whose nights pass in step with its hosts' clocks, so that things can happen in between."""
+
+import contextlib
+import io
+from datetime import timedelta
+
+from db.archive import Archive
+from inv.options import TextOrJson
+from inv.render import news
+from tests.site import FIRST_NIGHT
+
+HOUR, DAY = 3600, 86400
+#: These are the texts of NVIDIA's driver.
+XIDS = {
+    13: "Graphics SM Warp Exception on (GPC 0, TPC 0, SM 0): Out Of Range Address",
+    48: "An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer at partition 6.",
+    64: "Row Remapper Error: (0x0000000012bac1c3) - All reserved rows for bank are remapped",
+    79: "GPU has fallen off the bus.",
+    92: "High single-bit ECC error rate",
+    119: "Timeout after 6s of waiting for RPC response from GPU0 GSP! Expected function 76.",
+    154: "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)",
+}
+
+
+def xid(gpu, code, text=None):
+    text = text or XIDS.get(code, "Something new")
+    return f"NVRM: Xid (PCI:{gpu.address[:-2]}): {code}, pid=1248209, name=secret_model, {text}"
+
+
+class Nights:
+    """The first night is stored at once. Each is at 02:00 UTC."""
+
+    def __init__(self, site, *fleet, with_nvml=False):
+        self.site, self.fleet, self.with_nvml = site, list(fleet), with_nvml
+        for machine in fleet:
+            machine.uptime = machine.uptime or 29 * DAY
+        self.next()
+
+    def next(self, down=()):
+        for machine in self.fleet:
+            machine.uptime = (machine.uptime or 0) + DAY
+        self.site.night_of(self.fleet, down, self.with_nvml)
+
+    def log(self, machine, *texts, hour=12):
+        """The kernel logs these lines on the day after the last night."""
+        start = machine.uptime + (hour - 2) * HOUR
+        machine.kmsg += [(start + number / 1000, text) for number, text in enumerate(texts)]
+
+    def reboot(self, machine, hour=18):
+        """The lines that no night has read are left in a syslog, which is ingested."""
+        last_night = FIRST_NIGHT + timedelta(days=self.site.nights - 1)
+        unread = [(seconds, text) for seconds, text in machine.kmsg if seconds > machine.uptime]
+        if unread:
+            (self.site.folder / "syslog").write_text(
+                "".join(
+                    f"{(last_night + timedelta(seconds=seconds - machine.uptime)).isoformat()}"
+                    f" {machine.name} kernel: [{seconds:.6f}] {text}\n"
+                    for seconds, text in unread
+                )
+            )
+            at = (last_night + timedelta(hours=hour - 2)).isoformat()
+            assert self.site.run("ingest", "syslog", "--at", at).status == 0
+        machine.reboot()
+        machine.uptime = -(hour - 2) * HOUR
+
+    def mail(self):
+        """What `inv scan --quiet` would print after the last night."""
+        with (
+            contextlib.closing(Archive(str(self.site.db), write=True)) as archive,
+            contextlib.redirect_stdout(io.StringIO()) as text,
+        ):
+            news.print_news(archive, TextOrJson.TEXT)
+        return text.getvalue()
+
+    def findings(self, *arguments):
+        found = self.site.json("audit", *arguments)["findings"]
+        return [(each["host"], each["rule"], each["value"], each["components"]) for each in found]
+
+
+def events(site, *arguments, keys=("component", "kind", "code", "count", "severity", "action")):
+    return [tuple(map(each.get, keys)) for each in site.json("events", "--all", *arguments)["events"]]
