@@ -38,7 +38,7 @@ def main(folder: Path) -> bool:
     mail, after = mail + inv("scan", "--quiet"), events()
     mail, later = mail + inv("scan", "--quiet"), events()
 
-    serials = [gpu["serial"] for gpu in json.loads(inv("export", "gpus", "--format", "json"))]
+    serials = [gpu["serial"] for gpu in json.loads(inv("show", "here", "--format", "json"))["gpus"]]
     findings = json.loads(inv("audit", "--format", "json"))["findings"]
     new = [each for each in after if each not in before]
     for each in new:
