@@ -15,6 +15,13 @@ from reports.changes.parts import ids_of
 BEFORE_FIRST = timedelta(days=7)
 
 
+def _is_another(device: Device, logged_id: str | None) -> bool:
+    """A serial and a UUID cannot be compared, so they may be of one part."""
+    if logged_id is None or logged_id in ids_of(device):
+        return False
+    return any(each.startswith("GPU-") == logged_id.startswith("GPU-") for each in ids_of(device))
+
+
 class Slots:
     def __init__(self, connection: Connection, host_ids: Collection[int]) -> None:
         self._connection = connection
@@ -44,7 +51,8 @@ class Slots:
                 return device
             if boot >= 0 and not boots.probed_at(boot):
                 return None  # The log names a part that was there only while nothing looked.
-        return self._by_time(host, name, incident.at, boots, boot)
+        device = self._by_time(host, name, incident.at, boots, boot)
+        return None if device and _is_another(device, incident.logged_id) else device
 
     def _by_time(self, host: str, name: str, at: datetime, boots: Boots, boot: int) -> Device | None:
         # Parts are changed between boots, so what the probe found in a boot was there from its start.

@@ -124,3 +124,13 @@ def test_the_life_of_a_part_that_comes_back_from_repair(site, nights):
         words in text for words in ("vbios 96.00.74.00.0D", "NVRM: Xid (PCI:0000:47:00): 48", "RMA 88213")
     )
     assert site.json("db", "check") == WHOLE
+
+
+@pytest.mark.parametrize("with_nvml", [True, False])
+def test_the_serial_in_a_saved_log_decides_if_the_slots_part_has_another(site, nvml_header, with_nvml):
+    Nights(site, node := machines.h100("a"), with_nvml=with_nvml)
+    gpu = node.gpus[2]
+    named = f"NVRM: GPU {gpu.address}: GPU serial number is 1653723052734."
+    (site.folder / "a.log").write_text(f"[5.100000] {xid(gpu, 79)}\n[5.200000] {named}\n")
+    site.run("ingest", "a.log", "--at", "2025-03-01T12:00Z")
+    assert events(site, keys=["serial"]) == [("1653723052734" if with_nvml else gpu.uuid,)]
