@@ -64,6 +64,14 @@ class Event:
     def is_of_last_boot(self) -> bool:
         return self.boot >= len(self.boots.all) - 1
 
+    @property
+    def first_probed_boot(self) -> int:
+        return next((number for number, boot in enumerate(self.boots.all) if boot.probed_at), -1)
+
+    @property
+    def is_history(self) -> bool:
+        return self.boot < self.first_probed_boot
+
     def row(self) -> Row:
         own = {name: getattr(self, name) for name in ("host", "component", "serial", "action")}
         values: dict[str, Any] = (

@@ -38,20 +38,21 @@ def _check(action: str, member: Member) -> Iterator[Fault]:
         (each.component, each.title): each for each in own if each.action == action and _stands(each, member)
     }
     alike = Counter(title for _, title in last)
+    newest = {each.title: each for each in sorted(last.values(), key=lambda each: each.incident.at)}
     for (component, title), event in last.items():
         if event.incident.kind == "memory" and action == REBOOT and _edac_has_it(member):
             continue
         is_gone = event.device is not None and event.device.ref not in member.facts
-        # Without their serials, the devices that had one fault together are one finding.
-        serial = (
-            f", serial {event.serial}" if event.serial and (alike[title] == 1 or action == REPLACE) else ""
-        )
+        # Without their serials and days, the devices that have had one fault are one finding.
+        when = f"last on {events.day(newest[title])}"
+        if alike[title] == 1 or action == REPLACE:
+            when = f"on {events.day(event)}" + f", serial {event.serial}" * bool(event.serial)
         yield Fault(
             NAME,
             f"{title}, {event.recurrence} times" if event.recurrence else title,
             None,
             (component,) if component else (),
-            f"{event.incident.summary}, on {events.day(event)}{serial}",
+            f"{event.incident.summary}, {when}",
             (
                 *_SAID_BY[action],
                 *([event.device.subject] if event.device and is_gone and action != REPLACE else []),
@@ -115,8 +116,7 @@ def _critical(state: FleetState) -> dict[str, list[Event]]:
 
 
 def _stands(event: Event, member: Member) -> bool:
-    first_probed = next((number for number, boot in enumerate(event.boots.all) if boot.probed_at), -1)
-    if event.boot < first_probed:
+    if event.is_history:
         return False
     device, ids = event.device, ids_of(event.device) if event.device else []
     present: list[Device] = member.all(type(device)) if device else []

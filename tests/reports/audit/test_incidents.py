@@ -99,8 +99,9 @@ def test_a_gpu_that_is_gone_is_one_finding_and_hides_no_other(nights, node):
 
 
 def test_one_fault_on_all_gpus_is_one_finding(nights, node):
-    nights.log(node, *(xid(gpu, 119) for gpu in node.gpus))
+    nights.log(node, *(xid(gpu, 119) for gpu in node.gpus[1:]))
     nights.next()
+    happen(nights, 119, gpu=0)
     assert len(nights.findings()) == 1
 
 
