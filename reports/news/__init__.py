@@ -71,13 +71,17 @@ def gather(connection: Connection) -> tuple[News, Mark]:
         before = new_findings.as_told(told.worth_telling(audit(connection, at=when.iso(reported_at))))
     findings, cleared, standing = told.compare(found, before)
 
+    read_before = observations.latest(connection, successful=True, up_to_id=reported_id)
+
     def is_backlog(event: Event) -> bool:
-        watched_since = next((boot.probed_at for boot in event.boots.all if boot.probed_at), reported_at)
-        return event.incident.last_at < watched_since - BACKLOG
+        """What turns up later from a boot that was being watched is news, however it is dated."""
+        watched_since, last = event.boots.probed_at(event.first_probed_boot), read_before.get(event.host)
+        if watched_since and last and watched_since <= last.at and not event.is_history:
+            return False
+        return event.incident.last_at < (watched_since or reported_at) - BACKLOG
 
     incidents = events.of_incidents(connection, stored_events.stored_after(connection, reported_id))
     changed = _unwaived(drift.with_waivers(connection, changes.stored_after(connection, reported_id)), found)
-    read_before = observations.latest(connection, successful=True, up_to_id=reported_id)
     news = News(
         found,
         failing,

@@ -6,19 +6,23 @@ from typing import TypeVar
 
 from collector.events.meaning import ACTIONS, SEVERITIES
 from collector.schema import SUBJECTS_BY_NAME, Device, Kind, fields
+from collector.schema.causes import field_of
 from db.queries.bookmarks import Told
 from db.queries.changes import HostChange
 from reports import changes, events, notes, phrases
 from reports.audit import rules, summary
+from reports.audit.findings import Finding
 from reports.audit.rules.incidents import ACTION_OF, accounts_for
 from reports.events import Event
 from reports.news import News, screen
 from reports.news.returns import Return
 from reports.news.screen import Entry
+from reports.news.told import about
 from reports.selection import when
 
 T = TypeVar("T")
 MAX_NOTE = 80
+_RULES = {rule.name: rule for rule in rules.ALL}
 
 
 def of_news(news: News) -> list[Entry]:
@@ -77,7 +81,7 @@ def _with_note(entry: Entry, news: News) -> Entry:
     own = news.notes.get(next(iter(entry.hosts)), []) if len(entry.hosts) == 1 else []
     if not own or (text := notes.describe(own[-1])) in entry.text:
         return entry
-    return entry._replace(text=f"{entry.text} [{text[:MAX_NOTE]}{'...' * (len(text) > MAX_NOTE)}]")
+    return entry._replace(note=f" [{text[:MAX_NOTE]}{'...' * (len(text) > MAX_NOTE)}]")
 
 
 class _Untold:
@@ -92,19 +96,25 @@ class _Untold:
         for item in news.changes:
             self._changes[item.host].append(item)
         #: A host that has changed may have left its peers or joined them. The change's entry says so.
-        self._has_changed = set(self._changes)
+        self._changed = {host: {item.change.field for item in own} for host, own in self._changes.items()}
         self._remarks: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._returns: dict[str, list[Return]] = defaultdict(list)
         for each in news.returned:
             self._returns[each.host].append(each)
 
-    def _take_changes(self, host: str, field: str | None, places: Sequence[str | None]) -> list[HostChange]:
+    def _take_changes(self, told: Finding | Told, places: Sequence[str | None]) -> list[HostChange]:
         """A part that comes stays a change of its own, since it has a past to tell."""
+        rule = told.rule if isinstance(told, Finding) else _RULES.get(told.rule or "")
+        host, field, names = told.host, fields.lookup(told.field or ""), {told.field}
+        if field and rule:
+            # What is missing from a count, and how a dead device died, are the same news.
+            names |= {field.fact.counts, *(field.fact.follows if rule.fatal else ())}
 
         def is_told(item: HostChange) -> bool:
             change = item.change
-            is_same = change.field == field and (change.component in places or not any(places))
-            return is_same and change.kind in ("changed", "removed")
+            is_same = change.field in names or fields.matches(change.field, rule.explains if rule else ())
+            is_there = change.component in places or not (change.component and any(places))
+            return is_same and is_there and change.kind in ("changed", "removed")
 
         taken = list(filter(is_told, self._changes[host]))
         self._changes[host] = [item for item in self._changes[host] if not is_told(item)]
@@ -115,11 +125,11 @@ class _Untold:
         causes: dict[object, list[str]] = defaultdict(list)
         for finding in self._news.findings:
             host = finding.host
-            if finding.rule is rules.OUTLIER and host in self._has_changed:
+            if finding.rule is rules.OUTLIER and _causes(finding) & self._changed.get(host, set()):
                 self._remarks[host].append(("now an outlier in", finding.field))
                 continue
             own.append(finding)
-            self._take_changes(host, finding.field, finding.components)
+            self._take_changes(finding, finding.components)
             causes[finding.rule, host] += [e.title for e in self._events[host] if accounts_for(finding, e)]
         for finding in own:
             self._events[finding.host] = [
@@ -151,15 +161,15 @@ class _Untold:
                 item.change.kind in ("added", "replaced") and each.component == item.change.component
                 for item in self._changes[each.host]
             )
-            if has_new_part or (each.rule == rules.OUTLIER.name and each.host in self._has_changed):
+            if has_new_part or (each.rule == rules.OUTLIER.name and each.host in self._changed):
                 self._remarks[each.host].append(("cleared:", _finding(each)))
             else:
                 told.append(each)
         for same in _grouped((_finding(each), each) for each in told):
             hosts, topic = {each.host for each in same}, f"cleared: {same[0].rule}"
             text = f"cleared: {_finding(same[0])}"
-            if taken := [item for e in same for item in self._take_changes(e.host, e.field, [e.component])]:
-                text = f"{topic}: {_change(taken)}"
+            if taken := [item for e in same for item in self._take_changes(e, [e.component])]:
+                text = f"{topic}: {_change(_grouped((item.change.field, item) for item in taken)[0])}"
             elif len(hosts) == 1 and (places := [each.component for each in same if each.component]):
                 text += f" ({phrases.some(places)})"
             yield Entry(hosts, text, topic, "status HOSTS")
@@ -179,12 +189,13 @@ class _Untold:
                 :10
             ]
             text, command = phrases.some(list(map(_change, together)), "; "), f"drift HOSTS --since {day}"
+            topic = phrases.some([f"{same[0].change.field} {same[0].change.kind}" for same in together])
             if len(hosts) == 1 and (returned := self._returns.pop(next(iter(hosts)), None)):
                 # Of a baseboard's parts, the one with the most to tell speaks for all.
                 first = max(returned, key=lambda each: (len(each.events), len(each.notes)))
-                others = f" (so are {len(returned) - 1} more)" if returned[1:] else ""
+                others = f"; {len(returned)} known parts are back in all" if returned[1:] else ""
                 text, command = f"{text}; {first.describe()}{others}", f"history --serial {first.arrival.id}"
-            topic = phrases.some([f"{same[0].change.field} {same[0].change.kind}" for same in together])
+                topic += "; known parts are back"
             yield Entry(hosts, "; ".join([text, *self._take_remarks(hosts)]), topic, command)
         # These hosts' changes were all told with findings.
         for same in _grouped((tuple(own), host) for host, own in self._remarks.items()):
@@ -192,9 +203,15 @@ class _Untold:
             yield Entry(set(same), text, text, "audit HOSTS")
 
 
+def _causes(outlier: Finding) -> set[str]:
+    """The fields and subjects whose change can make a host this outlier."""
+    comes_with = field.fact.comes_with if (field := fields.lookup(outlier.field)) else ()
+    return {outlier.field, outlier.field.partition(".")[0], *map(field_of, (*outlier.causes, *comes_with))}
+
+
 def _finding(told: Told) -> str:
     if told.rule == rules.INCIDENT:
-        return f"{told.rule} {(told.value or '').partition(',')[0]}"
+        return about(told)
     return f"{told.rule} in {told.field}" if "." in (told.field or "") else f"{told.rule}"
 
 

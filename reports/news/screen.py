@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     topic: str
     #: The arguments of the command that says more, with HOSTS for the hosts.
     command: str
+    #: A person's words, which are printed as they are.
+    note: str = ""
 
     def line(self) -> str:
         names = nodeset = hostsets.fold(self.hosts)
@@ -30,7 +32,9 @@ class Entry(NamedTuple):
             names, nodeset = f"{first} and {phrases.counted(len(self.hosts) - 1, 'other host')}", ""
         argument = f" {shlex.quote(nodeset)}" if nodeset else ""
         text = self.text.replace("  (", " (").replace("scan HOSTS", f"scan{argument or ' HOSTS'}")
-        return f"{names}: {text.rstrip('.')}. See `inv {self.command.replace(' HOSTS', argument, 1)}`"
+        return (
+            f"{names}: {text.rstrip('.')}{self.note}. See `inv {self.command.replace(' HOSTS', argument, 1)}`"
+        )
 
 
 def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:

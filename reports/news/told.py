@@ -35,15 +35,21 @@ def compare(audit: Audit, before: set[Told]) -> tuple[list[Finding], list[Told],
     return new_findings.not_among(findings, before), cleared, standing
 
 
-def _places(told: set[Told]) -> dict[tuple[str, str | None], set[str | None]]:
+def about(told: Told) -> str:
+    """A finding's field. All incidents have one field, so for them it is the fault: "incident Xid 79"."""
+    fault = f" {(told.value or '').partition(',')[0]}" if told.rule == rules.INCIDENT else ""
+    return f"{told.field}{fault}"
+
+
+def _places(told: set[Told]) -> dict[tuple[str, str], set[str | None]]:
     places = defaultdict(set)
     for each in told:
-        places[each.host, each.field].add(each.component)
+        places[each.host, about(each)].add(each.component)
     return places
 
 
-def _is_among(gone: Told, places: dict[tuple[str, str | None], set[str | None]]) -> bool:
-    own = places.get((gone.host, gone.field), set())
+def _is_among(gone: Told, places: dict[tuple[str, str], set[str | None]]) -> bool:
+    own = places.get((gone.host, about(gone)), set())
     return bool(own) and (gone.component in own or gone.component is None or None in own)
 
 

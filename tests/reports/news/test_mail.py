@@ -1,5 +1,6 @@
 """The mail, and `inv status`: worst first, each cause once, on one screen."""
 
+import copy
 import re
 import shlex
 
@@ -7,11 +8,12 @@ import pytest
 
 from reports.news import screen
 from tests import PROJECT
-from tests.lab import machines, month
+from tests.lab import machines, month, sickness
 from tests.lab.maintenance import small
 from tests.lab.nights import Nights, xid
 
 LOCKUP = "watchdog: BUG: soft lockup - CPU#7 stuck for 26s! [python:4711]"
+PLANTS = {each.plant.__name__: each.plant for each in sickness.FAULTS}
 
 
 @pytest.fixture
@@ -56,6 +58,69 @@ def test_a_lost_gpu_is_one_entry_with_its_xid_and_its_change(nights):
     nights.log(node := nights.fleet[0], xid(node.gpus.pop(2), 79))
     (line,) = next_mail(nights)
     assert ("missing-device" in line, "Xid 79" in line) == (True, True)
+
+
+def test_a_gpu_that_was_expected_is_one_entry(site):
+    node = machines.h100("node")
+    expected = {"all": {"hosts": ["node"], "expect": {"host.gpu_count": 8}}}
+    for _ in range(2):
+        site.inventory(node, groups=expected)
+        lines = site.run("scan", "--quiet").out.splitlines()
+        node.gpus.pop()
+    assert ["expected-device-missing" in line for line in lines] == [True]
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        PLANTS["driver_gave_a_gpu_up"],
+        PLANTS["adapter_at_generation_3"],
+        lambda node, _: setattr(node, "driver_loaded", False),
+    ],
+)
+def test_a_fault_and_its_end_take_in_the_changes_that_they_bring(site, plant):
+    nights = Nights(site, sound := small("node"))
+    nights.mail()
+    nights.fleet[0] = copy.deepcopy(sound)
+    plant(nights.fleet[0], 1)
+    assert len(next_mail(nights)) == 1
+    nights.fleet[0] = sound
+    assert ["cleared" in line for line in next_mail(nights)] == [True]
+
+
+def test_an_incident_clears_though_another_stands(nights):
+    nights.log(node := nights.fleet[0], xid(node.gpus[0], 79))
+    next_mail(nights)
+    nights.reboot(node)
+    nights.log(node, xid(node.gpus[0], 119), hour=20)
+    new, cleared = next_mail(nights)
+    assert ("Xid 119" in new, "cleared: incident Xid 79" in cleared) == (True, True)
+
+
+def test_a_line_that_a_later_scan_brings_is_news_however_it_is_dated(nights):
+    nights.fleet[0].kmsg.append((900, LOCKUP))
+    assert ["warning incident" in line for line in next_mail(nights)] == [True]
+
+
+def test_an_outlier_is_not_put_down_to_a_change_in_something_else(site, nights):
+    nights.fleet[0].bios = "9.9"
+    next_mail(nights)
+    nights.fleet[0].kernel = "6.8.0"
+    nights.next()
+    outlier, change = site.run("status").out.splitlines()
+    assert ("host.bios_version" in outlier, "bios" in change) == (True, False)
+
+
+def test_parts_that_are_back_in_many_hosts_are_still_told(nights):
+    gpus = [node.gpus[0] for node in nights.fleet]
+    for node, gpu in zip(nights.fleet, gpus[1:] + gpus[:1], strict=True):
+        node.gpus[0] = gpu
+    assert ["known parts are back" in line for line in next_mail(nights)] == [True]
+
+
+def test_a_note_stays_as_it_was_typed(site, nights):
+    site.run("note", "n1", "do not scan HOSTS")
+    assert "do not scan HOSTS]" in next_mail(nights, down=["n1"])[0]
 
 
 def test_a_swapped_baseboard_is_one_entry(nights):
