@@ -72,6 +72,8 @@ class Arrival:
     id: str
     first_seen: datetime
     earlier: list[Row]
+    #: Every id that it has or had.
+    ids: list[str]
 
 
 def arrivals(connection: Connection, changes: Sequence[HostChange]) -> Iterator[tuple[str, Arrival]]:
@@ -100,7 +102,8 @@ def arrivals(connection: Connection, changes: Sequence[HostChange]) -> Iterator[
             earlier = [each for each in same if each.valid_from < at and _is_same(each.record, record)]
             earlier.sort(key=lambda each: each.valid_from)
             rows = [stay.row for stay in stays(connection, earlier)]
-            yield host, Arrival(subject.subject, record.ref.component, ids_of(record)[0], at, rows)
+            ids = list(dict.fromkeys([*ids_of(record), *(one for e in earlier for one in ids_of(e.record))]))
+            yield host, Arrival(subject.subject, record.ref.component, ids[0], at, rows, ids)
 
 
 def _is_same(a: Record, b: Record) -> bool:

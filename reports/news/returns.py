@@ -1,9 +1,12 @@
 """Parts that are back in the fleet, or in another host, and the past that they bring."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from db.queries import Connection
+from db.queries import events as stored_events
+from db.queries import notes as stored_notes
 from db.queries.changes import HostChange
 from db.queries.notes import Note
 from reports import events, notes, phrases
@@ -34,11 +37,22 @@ class Return(NamedTuple):
 
 
 def among(connection: Connection, changes: Sequence[HostChange]) -> list[Return]:
+    """A batch may come back in one night, so the past of all is read at once."""
+    back = [(host, arrival) for host, arrival in parts.arrivals(connection, changes) if arrival.earlier]
+    if not back:
+        return []
+    hosts = {stay["host"] for _, arrival in back for stay in arrival.earlier}
+    stored = stored_events.incidents(connection, events.NEEDING_SOMEONE)
+    past = events.of_incidents(connection, [e for e in stored if e.host in hosts or e.incident.logged_id])
+    places, all_notes = defaultdict(set), stored_notes.load(connection)
+    for place, event in enumerate(past):
+        for each in event.ids:
+            places[each].add(place)
     found = []
-    for host, arrival in parts.arrivals(connection, changes):
-        if arrival.earlier:
-            part = parts.find(connection, arrival.id)
-            past = events.of_part(connection, part, until=arrival.first_seen)
-            past = [each for each in past if each.incident.severity in events.NEEDING_SOMEONE]
-            found.append(Return(host, arrival, past, notes.of_part(connection, part)))
+    for host, arrival in back:
+        own = (past[place] for place in sorted({place for each in arrival.ids for place in places[each]}))
+        before = [each for each in own if each.incident.at <= arrival.first_seen]
+        found.append(
+            Return(host, arrival, before, [note for note in all_notes if note.serial in arrival.ids])
+        )
     return found
