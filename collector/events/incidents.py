@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from collector.events.boots import Boots
 from collector.events.catalogue import understand
-from collector.events.lines import Line
+from collector.events.lines import ROUNDING, Line
 from collector.events.meaning import ACTIONS, CRITICAL, INFO, SEVERITIES, WARNING, WATCH, Meaning, Role
 from collector.normalize.values import identifier
 
@@ -97,7 +97,7 @@ def _precedence(entry: _Entry) -> tuple[object, ...]:
 
 
 def _count(entries: Sequence[_Entry]) -> int:
-    counted = [each for each in entries if each.meaning.counts]
+    counted = [each for each in entries if each.meaning.counts] or entries
     return max(1, sum(each.line.errors for each in counted), *(each.total for each in counted))
 
 
@@ -108,7 +108,7 @@ def fold(lines: Iterable[Line], boots: Boots) -> Iterator[Incident]:
             by_boot[boots.number(line.boot_id, line.at)].append(_Entry(*understood, line))
     for episode in (episode for entries in by_boot.values() for episode in _between_pauses(entries)):
         tracks = defaultdict(list)
-        for entry in episode:
+        for entry in _with_devices(episode):
             meaning = entry.meaning
             place = (meaning.after, meaning.severity == INFO) if meaning.host_wide else entry.device
             tracks[meaning.kind, meaning.role, place].append(entry)
@@ -120,6 +120,18 @@ def fold(lines: Iterable[Line], boots: Boots) -> Iterator[Incident]:
             for entries in _between_pauses(track)
         ]
         yield from (_incident(burst, names) for burst in _causes(bursts))
+
+
+def _with_devices(entries: Sequence[_Entry]) -> Iterator[_Entry]:
+    """Older amdgpu drivers leave the address out of some lines, but have it in the next or the last."""
+    for place, entry in enumerate(entries):
+        if entry.device is None and entry.meaning.kind == "amdgpu":
+            near = [*entries[place + 1 : place + 2], *entries[max(place - 1, 0) : place]]
+            near = [
+                e for e in near if e.meaning.kind == "amdgpu" and abs(e.line.at - entry.line.at) < ROUNDING
+            ]
+            entry = entry._replace(device=next((each.device for each in near if each.device), None))
+        yield entry
 
 
 def _between_pauses(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
@@ -145,8 +157,9 @@ def _causes(bursts: Sequence[_Burst]) -> list[_Burst]:
     return causes
 
 
-def _depth(meaning: Meaning) -> int:
-    return bool(meaning.after) + any(" " not in cause for cause in meaning.after)
+def _depth(meaning: Meaning) -> tuple[bool, int]:
+    """A consequence has all the causes of its own cause, and so has more of them."""
+    return any(" " not in cause for cause in meaning.after), len(meaning.after)
 
 
 def _incident(burst: _Burst, names: Sequence[_Entry]) -> Incident:

@@ -15,25 +15,26 @@ _WANTED = re.compile(
     r"NVRM: (Xid|GPU at|The NVIDIA GPU|GPU \S+ (GPU has fallen|GPU serial|RmInitAdapter failed))"
     r"|nvidia-nvswitch\d*: SXid(?!.*, (Severity|Data) )|detected NVSwitch"
     r"|(amdgpu|\[drm).*(hardware error|[Pp]oison|bad pages|GPU reset|MODE\d reset|timeout|page fault|sq_intr"
-    r"|Fatal error|hw_init|throttled)"
-    r"|EDAC MC\d+: \d+ [CU]E |mce: (\[Hardware|Uncorrected)|\[Hardware Error\]: |Memory failure: \S+ recovery"
-    r"|\{\d+\}\[Hardware Error\]: event severity"
-    r"|mlx5_core .*(timeout|health|unrecoverable|insufficient power|High Temp|Cable (unpl|err)|ACCESS_REG)"
+    r"|Fatal error|hw_init|throttled|ASIC reset failed|lost from bus|RAS records)"
+    r"|EDAC MC\d+: \d+ [CU]E |mce: (\[Hardware|Uncorrected)|Memory failure: \S+ recovery"
+    r"|\[Hardware Error\]: \S|\{\d+\}\[Hardware Error\]: event severity"
+    r"|mlx5_core .*(timeout|health|unrecoverable|insufficient power|High [Tt]emp|Cable (unpl|err)|ACCESS_REG)"
     r"|(\S+ \S+ \S+: )?NETDEV WATCHDOG"
     r"|nvme nvme\d+: .*(timeout,|Disabling|Removing after|controller is down|not ready)"
     r"|block nvme\S+ no available path|Buffer I/O error on dev\w* (nvme|sd)|md/raid\S+ Disk failure"
-    r"|(blk_update_request: )?(I/O|critical medium) error, dev (nvme|sd)"
-    r"|\S+ \((nvme|sd|md|dm-)\w+\): Remounting filesystem read-only"
+    r"|(blk_update_request: |print_req_error: )?(I/O|critical medium) error, dev (nvme|sd)"
+    r"|\S+ \((nvme|sd|md|dm-)\w+\): (Remounting filesystem read-only|.*([Ss]hutting|been shut) down)"
     r"|\S+ " + ADDRESS + r"\.\d: (AER: )?"
-    r"(PCIe Bus Error|aer_status|DPC: containment|[Dd]evice recovery|pciehp: .*(Link Down|not present))"
+    r"(PCIe Bus Error|aer_(status|uncor)|DPC: containment|[Dd]evice recovery"
+    r"|pciehp: .*(Link Down|not present))"
     r"|(NMI )?(watchdog: )?(BUG: soft lockup|(CPU\d+: )?Watchdog detected hard LOCKUP)|Kernel panic"
     r"|(rcu: )?INFO: (rcu_\w+ .*detected stall|task .* blocked for more)"
 )
 #: These lines continue the one before them, and mean nothing alone.
 _CONTINUES = re.compile(
-    r"NVRM: (\(PCI ID|fallen off|GPU Board Serial)|\{\d+\}\[Hardware Error\]: +(section_type|device_id)"
+    r"NVRM: (\(PCI ID|fallen off|GPU Board Serial)|(\{\d+\})?\[Hardware Error\]: +(section_type|device_id)"
 )
-_BEGINS = re.compile(r"NVRM: (GPU at|The NVIDIA GPU)|\{\d+\}")
+_BEGINS = re.compile(r"NVRM: (GPU at|The NVIDIA GPU)|(\{\d+\})?\[Hardware Error\]: event")
 
 #: The names and ids of processes. A name has at most 15 characters, which its user chooses.
 _XID_PROCESS = re.compile(r"pid=[^,]*(, name=(.{0,15}, |.*?, |.*)|, |$)")
@@ -43,7 +44,10 @@ _PROCESS = re.compile(
 )
 
 #: Lines have one shape if they differ only in digits, other than those that name a device or a fault.
-_NAMES = re.compile(ADDRESS + r"(?:\.\d)?|\): \d+,|to 0x\d\b|[CU]E [^(]*|nvme\d+|sd[a-z]+|fatal error \d+")
+_NAMES = re.compile(
+    ADDRESS
+    + r"(?:\.\d)?|\): \d+,|to 0x\d\b|Nonfatal|[CU]E [^(]*|nvme\d+|sd[a-z]+|fatal error \d+|Bank \d+: \w"
+)
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789abcdef")
 #: Some lines stand for several errors.
 _WEIGHT = re.compile(r"(?:EDAC MC\d+:|amdgpu .*?)\D(\d{1,12}) (?:[CU]E|new) ")
@@ -54,7 +58,9 @@ def is_wanted(text: str) -> bool:
 
 
 def shape(text: str) -> str:
-    return " ".join(_NAMES.findall(text) + text.translate(_WITHOUT_DIGITS).split())
+    # Crashing jobs word their Xids in so many ways that they could leave no room for a fault.
+    words = "Xid" if text.startswith("NVRM: Xid") else text.translate(_WITHOUT_DIGITS)
+    return " ".join(_NAMES.findall(text) + words.split())
 
 
 def _without_process(text: str) -> str:
@@ -81,11 +87,12 @@ class Tally:
 
     def add(self, wall: Optional[int], uptime: Optional[int], text: str) -> None:
         """Take any line of the kernel's. It has the time of day, the time since the boot, or both."""
-        if _WANTED.match(text):
+        if _CONTINUES.match(text):
+            if self._pending and _BEGINS.match(self._pending[2]):
+                self._pending = (*self._pending[:2], f"{self._pending[2]} {text}"[: 2 * MAX_TEXT])
+        elif _WANTED.match(text):
             self._flush()
             self._pending = wall, uptime, text
-        elif self._pending and _CONTINUES.match(text) and _BEGINS.match(self._pending[2]):
-            self._pending = self._pending[0], self._pending[1], f"{self._pending[2]} {text}"[: 2 * MAX_TEXT]
 
     def _flush(self) -> None:
         if self._pending is None:

@@ -9,7 +9,7 @@ from collector.events.meaning import Meaning
 from collector.probe.log_lines import ADDRESS
 
 #: The first pattern that is found in a line counts. Its device is the group `device`, else the line's first
-#: PCI address. The group `total` is a running total since the boot.
+#: PCI address; with the group `card`, that card's first function. `total` is a running total since the boot.
 _PATTERNS = [(re.compile(pattern), meaning) for pattern, meaning in (gpus.PATTERNS | node.PATTERNS).items()]
 _XID = re.compile(r"NVRM: Xid \([^)]*\): (\d{1,9}),")
 _ADDRESS = re.compile(rf"\b({ADDRESS})(\.\d)?")
@@ -33,5 +33,6 @@ def understand(text: str) -> Understood | None:
         if found := pattern.search(text):
             named = found.groupdict()
             meaning = meaning._replace(code=named.get("code", meaning.code))
+            device = named["card"] + ".0" if "card" in named else device
             return Understood(meaning, named.get("device") or device, int(named.get("total") or 0))
     return None

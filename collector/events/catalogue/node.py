@@ -4,47 +4,64 @@ from functools import partial
 
 from collector.events.catalogue.xids import OFF_BUS
 from collector.events.meaning import REBOOT, REPLACE, RESET, Meaning, Role
+from collector.probe.log_lines import ADDRESS
 
-#: The firmware's own report of an error, by its severity.
+#: The firmware's own report of an error, by its severity. One from the boot before has no number.
+_LAST_BOOT = r"^\[Hardware Error\]: event severity: fatal"
 _FIRMWARE = r"\{\d+\}\[Hardware Error\]: event severity: "
 
 _pcie = partial(Meaning, "pcie", after=OFF_BUS)
 _link_lost = partial(_pcie, after=(*OFF_BUS, "pcie fatal"))
 _AER = rf"PCIe Bus Error: severity=.*%s|{_FIRMWARE}%s.*PCIe error"
+_CORRECTED = _pcie("corrected", "corrected PCIe errors").info(Role.CORRECTED)
+_NONFATAL = _pcie("nonfatal", "uncorrected PCIe error, not fatal")
 _PCIE = {
-    _AER % ("Correct", "corrected"): _pcie("corrected", "corrected PCIe errors").info(Role.CORRECTED),
-    _AER % ("Non-Fatal", "recoverable"): _pcie("nonfatal", "uncorrected PCIe error, not fatal"),
+    _AER % ("Correct", "corrected"): _CORRECTED,
+    _AER % ("Non-Fatal", "recoverable"): _NONFATAL,
+    # These repeat the firmware's report, which the kernel prints only twice in five seconds.
+    r"aer_status": _CORRECTED._replace(counts=False, after=(*OFF_BUS, "pcie fatal", "pcie nonfatal")),
+    r"aer_uncor_severity": _NONFATAL._replace(counts=False),
     _AER % ("Fatal", "fatal"): _pcie("fatal", "fatal PCIe error").critical(RESET),
+    _LAST_BOOT + ".*PCIe error": _pcie("earlier", "a fatal PCIe error ended the boot before"),
     r"AER: [Dd]evice recovery successful": _pcie("recovered", "a link was reset", after=("pcie",)).recovery(),
     r"DPC: containment": _link_lost("contained", "a PCIe link was taken down after an error"),
     r"pciehp: .*(Link Down|not present)": _link_lost("link-down", "a PCIe slot lost its card or its link"),
 }
 
 _memory = partial(Meaning, "memory")
-_EDAC = r"^EDAC MC\d+: \d+ %s .*?\bon (?P<device>.+?)( \(|$)"
+_EDAC = r"^EDAC MC\d+: \d+ %s .*?\bon ((unknown|any) memory|(?P<device>.+?)( \(|$))"
+#: The first digit of a bank's status has the bit for an uncorrected error.
+_BANK = r"Machine Check%s: \w+ Bank \d+: [%s]"
 # A machine check names no DIMM, and EDAC often reports the same error with one.
 _MCE = _memory("mce", "uncorrected machine check", after=("memory uncorrected",)).critical(REBOOT)
-_MENDED = _memory("mce-corrected", "corrected machine check", after=("memory corrected",)).info(
-    Role.CORRECTED
+_MENDED = _memory("mce-corrected", "corrected machine check", after=("memory",)).info(Role.CORRECTED)
+_EARLIER = _memory(
+    "earlier", "an uncorrected error is on record, often from the boot before", after=("memory",)
 )
 _BAD_PAGE = _memory("bad-page", "bad memory was set aside", after=("memory",))
 _MEMORY = {
     _EDAC % "CE": _memory("corrected", "corrected memory errors").info(Role.CORRECTED),
     _EDAC % "UE": _memory("uncorrected", "uncorrected memory error").critical(REBOOT),
-    rf"^mce: .*Machine check events logged|MC\d+_STATUS\[\S*\|CE\||{_FIRMWARE}corrected": _MENDED,
-    r"^\[Hardware Error\]: Corrected error": _MENDED._replace(counts=False),
-    rf"^mce: .*(Machine Check Exception|Uncorrected)|MC\d+_STATUS\[\S*\|UE\||{_FIRMWARE}fatal": _MCE,
+    rf"{_BANK % ('( Exception)?', '89cd')}|MC\d+_STATUS\[\S*\|CE\||{_FIRMWARE}corrected": _MENDED,
+    r"Machine check events logged|^\[Hardware Error\]: Corrected error": _MENDED._replace(counts=False),
+    rf"{_BANK % ('', 'abef')}|{_LAST_BOOT}": _EARLIER,
+    rf"Machine Check Exception|^mce: Uncorrected|MC\d+_STATUS\[\S*\|UE\||{_FIRMWARE}fatal": _MCE,
     rf"^Memory failure|^\[Hardware Error\]: Deferred error|{_FIRMWARE}recoverable": _BAD_PAGE,
 }
 
 _nic = partial(Meaning, "nic")
 _NIC_FATAL = _nic("fatal", "the adapter's firmware stopped answering").critical(RESET)
 _TX_TIMEOUT = _nic("tx-timeout", "the adapter stopped sending", host_wide=True, after=("nic fatal",))
+# Each of a card's functions reports the state of their one firmware.
+_CARD = rf"^mlx5_core (?P<card>{ADDRESS}).*"
 _NICS = {
-    r"^mlx5.*(Will cause a leak|health compromised|unrecoverable)": _NIC_FATAL,
-    r"^mlx5.*health recovery succeeded": _nic("recovered", "the adapter was reset").recovery(),
+    _CARD + r"(Will cause a leak|health compromised|unrecoverable|Fatal error (\d+ )?detected)": _NIC_FATAL,
+    _CARD + r"health recovery succeeded": _nic("recovered", "the adapter was reset").recovery(),
+    _CARD + r"High temperature": _nic("hot", "the adapter is too hot"),
     r"^mlx5.*High Temperature": _nic("hot", "a cable's module is too hot"),
-    r"^mlx5.*TX timeout|NETDEV WATCHDOG": _TX_TIMEOUT,
+    r"^mlx5.*Cable error": _nic("cable", "the adapter cannot use a cable"),
+    r"^mlx5.*TX timeout detected": _TX_TIMEOUT,
+    r"^mlx5.*TX timeout|NETDEV WATCHDOG": _TX_TIMEOUT._replace(counts=False),
     # Sound servers log these three: at each boot, for each unused port, and when a monitor reads a counter.
     r"^mlx5.*insufficient power": _nic("slot-power", "a slot offers too little power", host_wide=True).info(),
     r"^mlx5.*Cable unplugged": _nic("unplugged", "a port has no cable").info(),
@@ -55,17 +72,18 @@ _disk = partial(Meaning, "disk")
 _after_drive = partial(_disk, after=("disk disabled", "disk timeout", "pcie fatal", "pcie link-down"))
 _DISK = r"(?P<device>nvme\d+|sd[a-z]+)"
 _DISABLED = _disk("disabled", "the kernel gave the drive up").critical(REBOOT)
-_READ_ONLY = _disk("read-only", "a filesystem became read-only", after=("disk",)).critical(REBOOT)
+_READ_ONLY = _disk("read-only", "a filesystem stopped taking writes", after=("disk",)).critical(REBOOT)
 _IO_ERROR = _after_drive("io-error", "reads or writes failed")
 _DISKS = {
-    rf"^nvme {_DISK}: (Disabling|Removing after|Device not ready)": _DISABLED,
+    rf"^nvme {_DISK}: (Disabling|Removing after)": _DISABLED,
+    rf"^nvme {_DISK}: Device not ready; aborting (?!shutdown)": _DISABLED._replace(counts=False),
     rf"^nvme {_DISK}: .*(timeout, reset|controller is down)": _disk(
         "timeout", "the drive hung, and was reset"
     ),
     rf"^md/raid\S+ Disk failure on ({_DISK})?": _after_drive("raid", "RAID dropped the drive").critical(
         REPLACE
     ),
-    r"Remounting filesystem read-only": _READ_ONLY,
+    r"Remounting filesystem read-only|^XFS (?!.*User initiated).*([Ss]hutting|been shut) down": _READ_ONLY,
     rf"(^block|I/O error,? (on )?dev\w*|medium error, dev) {_DISK}": _IO_ERROR,
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 from collector.events.meaning import REBOOT, REPLACE, RESET, Meaning, Role
 
 #: A GPU that leaves the bus takes its links down, and the driver then complains of every other GPU.
-OFF_BUS = ("xid 79", "xid off-bus")
+OFF_BUS = ("xid 79", "xid off-bus", "amdgpu off-bus")
 
 
 def _xid(summary: str, **traits: Any) -> Meaning:
@@ -52,7 +52,7 @@ _TABLE: list[tuple[tuple[int, ...], Meaning]] = [
 ]
 _BY_CODE = {code: meaning for codes, meaning in _TABLE for code in codes}
 _UNKNOWN = _xid("an Xid that inv does not know")
-_NONFATAL = _xid("NVLink error, not fatal", after=OFF_BUS).info(Role.CORRECTED)
+_NONFATAL = _xid("NVLink error, not fatal", after=(*OFF_BUS, "xid 149")).info(Role.CORRECTED)
 
 #: Xid 154 gives the driver's own verdict as a number. Its words for them differ between releases.
 _VERDICT = _xid("the driver asks for a reset", after=OFF_BUS, blames_part=False).critical(RESET)

@@ -1,5 +1,7 @@
 """Lines become incidents. The texts are those of Linux and of the vendors' drivers."""
 
+from itertools import product
+
 import pytest
 
 from collector.events import catalogue
@@ -9,6 +11,7 @@ from tests.lab.nights import events
 GPU = "NVRM: Xid (PCI:0000:47:00): "
 AER = "pcieport 0000:45:01.1: PCIe Bus Error: severity=%s, type=Data Link Layer, (Receiver ID)"
 AMD = "amdgpu 0000:47:00.0: amdgpu: "
+MCE = "mce: [Hardware Error]: CPU 0: Machine Check"
 MLX = "mlx5_core 0000:11:00.0: "
 
 
@@ -54,6 +57,27 @@ def ingest(site, *lines):
             "kernel soft-lockup warning watch",
         ),
         ("NMI watchdog: Watchdog detected hard LOCKUP on cpu 3", "kernel hard-lockup critical reboot"),
+        (AMD + "GPU reset end with ret = -62", "amdgpu reset-failed critical reboot"),
+        (AMD + "device lost from bus!", "amdgpu off-bus critical reboot"),
+        (AMD + "RAS records:130 exceed threshold:128", "amdgpu bad-pages critical replace"),
+        (AMD + "MODE1 reset", "amdgpu reset info none"),
+        (MCE + " Exception: 0 Bank 5: 8c00004000010090", "memory mce-corrected info none"),
+        (MCE + " Exception: 5 Bank 5: b200000000070f0f", "memory mce critical reboot"),
+        (MCE + ": 0 Bank 5: bea0000000000108", "memory earlier warning watch"),
+        ("[Hardware Error]: event severity: fatal", "memory earlier warning watch"),
+        ("nvme 0000:2c:00.0: AER: aer_status: 0x00000001, aer_mask: 0x0", "pcie corrected info none"),
+        (MLX + "poll_health:694:(pid 0): Fatal error 1 detected", "nic fatal critical reset"),
+        (MLX + "temp_warn:173:(pid 0): High temperature on sensors", "nic hot warning watch"),
+        (MLX + "Port module event[error]: module 0, Cable error, Bus stuck", "nic cable warning watch"),
+        (
+            "XFS (md0): Filesystem has been shut down due to log error (0x2).",
+            "disk read-only critical reboot",
+        ),
+        ("print_req_error: critical medium error, dev nvme0n1, sector 8", "disk io-error warning watch"),
+        ("XFS (md0): User initiated shutdown received. Shutting down filesystem", None),
+        ("nvme nvme0: Device not ready; aborting shutdown, CSTS=0x1", None),
+        (AMD + "GPU reset end with ret = 0", None),
+        (AMD + "0 uncorrectable hardware errors detected in umc block", None),
         ("pcieport 0000:00:01.1: AER: enabled with IRQ 26", None),
         ("nvme nvme0: Shutdown timeout set to 8 seconds", None),
         (AMD + "0 correctable hardware errors detected in total in umc block", None),
@@ -64,6 +88,73 @@ def ingest(site, *lines):
 def test_one_line(site, line, answer):
     found = [" ".join(each[:2] + each[3:]) for each in ingest(site, line)]
     assert found == ([answer] if answer else [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "answer"),
+    [
+        (
+            ["[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring sdma0 timeout", AMD + "GPU reset begin!"],
+            ("0000:47:00.0", "hang", 1),
+        ),
+        (
+            [
+                "[drm:x [amdgpu]] *ERROR* hw_init of IP block <psp> failed",
+                AMD + "Fatal error during GPU init",
+            ],
+            ("0000:47:00.0", "init-failed", 1),
+        ),
+        (
+            [AMD + "GPU reset begin!", AMD + "GPU reset(1) failed", AMD + "GPU reset end with ret = -62"],
+            ("0000:47:00.0", "reset-failed", 1),
+        ),
+        (
+            ["nvidia-nvswitch2: SXid (PCI:0000:07:00.0): 20034, Fatal, Link 30 x", GPU + "74, NVLink: x"],
+            ("0000:47:00.0", "74", 1),
+        ),
+        (
+            [GPU + "149, NETIR Fatal", GPU.replace("47", "65") + "145, RLW Nonfatal"],
+            ("0000:47:00.0", "149", 1),
+        ),
+        (
+            [f"mlx5_core 0000:11:00.{function}: device's health compromised" for function in (1, 0)],
+            ("0000:11:00.0", "fatal", 2),
+        ),
+        (
+            ["NETDEV WATCHDOG: ib0 (mlx5_core): transmit queue 3 timed out", MLX + "TX timeout detected"],
+            ("0000:11:00.0", "tx-timeout", 1),
+        ),
+        (
+            ["mce: [Hardware Error]: Machine check events logged", MCE + ": 0 Bank 5: 8c00004000010090"],
+            (None, "mce-corrected", 1),
+        ),
+        (["mce: [Hardware Error]: Machine check events logged"] * 3, (None, "mce-corrected", 3)),
+        (["EDAC MC0: 2 CE Single-bit ECC on unknown memory (node:0)"], (None, "corrected", 2)),
+        (
+            [
+                f"[Hardware Error]: {text}"
+                for text in (
+                    "event severity: fatal",
+                    "  section_type: PCIe error",
+                    "  device_id: 0000:83:00.0",
+                )
+            ],
+            ("0000:83:00.0", "earlier", 1),
+        ),
+        (
+            [f"nvme 0000:2c:00.0: AER: {name}: 0x00004000" for name in ("aer_status", "aer_uncor_severity")],
+            ("0000:2c:00.0", "nonfatal", 1),
+        ),
+    ],
+)
+def test_one_cause_is_one_incident_on_its_device(site, lines, answer):
+    ingest(site, *lines)
+    assert events(site, keys=["component", "code", "count"]) == [answer]
+
+
+def test_crashes_in_many_wordings_leave_room_for_a_fault(site):
+    crashes = [GPU + "31, MMU Fault: ENGINE " + "".join(word) for word in product("XYZ", repeat=6)]
+    assert [each[1:3] for each in ingest(site, *crashes, GPU + "79, x")] == [("31", 729), ("79", 1)]
 
 
 def test_a_pause_or_another_gpu_begins_another_incident(site):
