@@ -22,8 +22,8 @@ _ZONE = r"(?:Z|[+-]\d\d:?\d\d)"
 _SECONDS = r"\d{1,9}\.\d{6}"
 _STAMP = re.compile(
     rf"""
-    (?: (?P<label>[\w.-]+):\ (?=\[) )?                          # clush and pdsh
-    (?: (?P<facility>[a-z0-9]+)\ *:[a-z]+\ *:\ )?               # dmesg -x
+    (?: (?P<label>[\w.-]+):\ +)??                               # clush, pdsh and talosctl
+    (?: (?P<facility>[a-z0-9]+)\ *:\ *[a-z]+\ *:\ )?            # dmesg -x
     (?: <(?P<raw>\d{{1,3}})> )?                                 # dmesg -r
     (?: (?P<priority>\d{{1,3}}),\d+,(?P<micros>\d{{1,15}}),[^;]*;   # /dev/kmsg
       | \[\ *(?P<seconds>{_SECONDS})(?:\ <[\d. ]+>)?\]          # dmesg, journalctl -o short-monotonic
@@ -31,16 +31,20 @@ _STAMP = re.compile(
       | \[(?P<ctime>\S+\ +\S+\ +\d+\ {_CLOCK}\ \d{{4}}|\w{{3}}\ ?\d\d?\ \d\d:\d\d)(?:\ <[\d. ]+>)?\]
                                                                 # dmesg -T, -H
       | (?P<iso>{_ISO},\d+{_ZONE})                              # dmesg --time-format iso
+      | \[(?P<talos>{_ISO}(?:\.\d+)?{_ZONE})\]:
       | \[(?P<fabric>\w{{3}}\ \d\d\ \d{{4}}\ {_CLOCK})\]\ \[\w+\]\ \[tid\ \d+\]  # Fabric Manager
       | (?P<syslog> (?:\w{{3}}\ )?{_ISO}(?:\.\d+)?(?:{_ZONE}|\ [A-Z]{{3,5}}(?=\ \S+\ kernel:))?
                   | [^\W\d]{{3,5}}\.?\ +\d\d?\ {_CLOCK}(?:\.\d+)? | \d{{10}}\.\d{{6}} )
+      | kernel:                                                 # syslog's lines, pasted without their start
     )
-    (?: \ (?P<host>\S+)\ (?P<tag>kernel):  (?: \ *\[\ *(?P<inner>{_SECONDS})\] )? )?
+    (?: (?:\ (?P<host>[^\s:]+))? (?:\ kern\.\w+)? \ (?P<tag>kernel): )?
+    (?: \ *\[\ *(?P<inner>{_SECONDS})\] )?
     (?: \ ?\[\ *[TC]\d+\] )?                                    # the calling thread
     """,
     re.VERBOSE,
 )
 _NEXT_BOOT = re.compile(r"-- (Reboot|Boot \w+) --")
+_PAST_MINUTE = re.compile(r"(?<=\d\d:\d\d:)(\d\d)(?:[.,](\d+))?")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -56,21 +60,26 @@ class LogLine(NamedTuple):
 
 
 def has_stamp(line: str) -> bool:
-    return bool(_STAMP.match(_COLOUR.sub("", line).lstrip()))
+    return bool(_STAMP.match(_plain(line)))
+
+
+def _plain(line: str) -> str:
+    """A terminal adds colours, and a ticket's page makes blanks unbreakable."""
+    return _COLOUR.sub("", line).replace("\xa0", " ").strip()
 
 
 def parse(lines: Iterable[str]) -> Iterator[LogLine]:
     """The kernel's lines. One without a stamp has that of the line before it."""
     last, is_kernels, begins_boot = LogLine(None, None, 0, None, ""), True, False
     for raw in lines:
-        line = _COLOUR.sub("", raw).strip()
+        line = _plain(raw)
         stamp = _STAMP.match(line)
         text = line[stamp.end() if stamp else 0 :].lstrip().replace("#012", " ").replace("\\x0a", " ")
         if stamp:
             priority = int(stamp["priority"] or stamp["raw"] or 0)
             is_syslogs = stamp["syslog"] and not stamp["tag"] and not is_wanted(text)
             is_kernels = priority < 8 and stamp["facility"] in (None, "kern") and not is_syslogs
-            clock = stamp["ctime"] or stamp["iso"] or stamp["fabric"] or stamp["syslog"]
+            clock = stamp["ctime"] or stamp["iso"] or stamp["talos"] or stamp["fabric"] or stamp["syslog"]
             later = last.later + _micros(stamp["step"]) if stamp["step"] else 0
             seconds = stamp["seconds"] or stamp["inner"]
             uptime = _micros(seconds) if seconds else int(stamp["micros"]) if stamp["micros"] else None
@@ -90,7 +99,13 @@ def _micros(seconds: str) -> int:
 
 def wall_time(line: LogLine, now: datetime) -> int | None:
     """Microseconds since 1970. A time with no zone is local, and one with no year is the last by `now`."""
-    return None if line.clock is None else _wall_time(line.clock, now) + line.later
+    if line.clock is None:
+        return None
+    # Parsing is slow, so it is done once for all the lines of a minute.
+    if found := _PAST_MINUTE.search(line.clock):
+        minute = line.clock[: found.start()] + "00" + line.clock[found.end() :]
+        return _wall_time(minute, now) + int(found[1] + (found[2] or "")[:6].ljust(6, "0")) + line.later
+    return _wall_time(line.clock, now) + line.later
 
 
 @lru_cache(1024)

@@ -1,6 +1,5 @@
 """The kernel's log as people save it: dmesg in its usual forms, /dev/kmsg, syslog and the journal's text."""
 
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -78,7 +77,7 @@ def of_hosts(text: str, now: datetime, one_host: bool = False) -> dict[str | Non
     """The files of a log section for each host that the log names, or for None if it names none."""
     boots: dict[str | None, list[_Boot]] = defaultdict(list)
     host = None
-    for line in log_formats.parse(io.StringIO(text, None)):
+    for line in log_formats.parse(found[0] for found in re.finditer(r"[^\r\n]+", text)):
         # A host may log as localhost until it has its name.
         if (
             line.host not in (None, host, "localhost")

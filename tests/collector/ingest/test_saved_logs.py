@@ -29,6 +29,13 @@ STAMPS = {
     "journalctl -o short-unix": "1740830400.000000 node kernel: ",
     "journalctl -o short-monotonic": "[ 5000.000000] node kernel: ",
     "clush": "node: [ 5000.000000] ",
+    "clush dmesg --time-format iso": "node: 2025-03-01T12:00:00,000000+00:00 ",
+    "clush journalctl": "node: Mar 01 12:00:00 node kernel: ",
+    "journalctl --no-hostname": "Mar 01 12:00:00 kernel: ",
+    "syslog without its start": "kernel: [ 5000.000000] ",
+    "busybox": "Mar  1 12:00:00 node kern.warn kernel: ",
+    "talosctl": "node: kern:     err: [2025-03-01T12:00:00.000000123Z]: ",
+    "conserver": "2025-03-01 12:00:00 [ 5000.000000] ",
 }
 
 
@@ -54,6 +61,7 @@ def test_the_same_line_in_every_form_is_one_event(site):
     "save",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace(" ", "\xa0"),
         lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
         lambda text: f"root@node:~# dmesg | tail\n\n{text}\n\nroot@node:~#",
@@ -63,6 +71,11 @@ def test_the_same_line_in_every_form_is_one_event(site):
 def test_as_it_may_be_saved(site, save):
     assert ingest(site, save(f"[ 4999.000000] eth0: up\n[ 5000.000000] {TEXT}\n")).status == 0
     assert events(site, keys=["at", "code"]) == [(AT, "79")]
+
+
+def test_a_time_keeps_its_seconds(site):
+    ingest(site, f"2025-03-01T05:29:41.75+05:30 node kernel: {TEXT}\n")
+    assert events(site, keys=["at"])[0][0].startswith("2025-02-28T23:59:41")
 
 
 def test_a_longer_copy_adds_only_its_new_lines_even_with_another_date(site):
