@@ -1,6 +1,7 @@
 """Fold a host's lines into incidents: a burst on one device, with its consequences on any."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -79,12 +80,8 @@ class _Burst:
 
     def explains(self, other: "_Burst") -> bool:
         meaning = self.head.meaning
-        return (
-            not {meaning.kind, f"{meaning.kind} {meaning.code}"}.isdisjoint(other.head.meaning.after)
-            and self.began_at - TOGETHER <= other.began_at <= self.last_at + TOGETHER
-            and (
-                self.severity != INFO or (other.severity == INFO and other.head.meaning.role is not Role.JOB)
-            )
+        return not {meaning.kind, f"{meaning.kind} {meaning.code}"}.isdisjoint(other.head.meaning.after) and (
+            self.severity != INFO or (other.severity == INFO and other.head.meaning.role is not Role.JOB)
         )
 
 
@@ -147,13 +144,17 @@ def _between_pauses(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
 def _causes(bursts: Sequence[_Burst]) -> list[_Burst]:
     """Give each consequence to its cause, and return the bursts that have none."""
     causes: list[_Burst] = []
+    by_time = sorted(bursts, key=lambda burst: burst.began_at)
+    starts = [burst.began_at for burst in by_time]
+    # For each burst, those that it came with, each with its own cause.
+    came_with: dict[_Burst, list[tuple[_Burst, _Burst]]] = defaultdict(list)
     # What follows from a whole kind comes last, so that any burst of that kind can be its cause.
     for burst in sorted(bursts, key=lambda burst: (_depth(burst.head.meaning), *_precedence(burst.head))):
-        explaining = (
-            each for each in causes if any(one.explains(burst) for one in (each, *each.consequences))
-        )
-        cause = next(explaining, None) if burst.head.meaning.after else None
+        cause = next((cause for other, cause in came_with[burst] if other.explains(burst)), None)
         (cause.consequences if cause else causes).append(burst)
+        first = bisect_left(starts, burst.began_at - TOGETHER)
+        for other in by_time[first : bisect_right(starts, burst.last_at + TOGETHER)]:
+            came_with[other].append((burst, cause or burst))
     return causes
 
 

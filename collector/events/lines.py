@@ -24,6 +24,8 @@ ROUNDING = timedelta(seconds=2)
 DRIFT, MAX_DRIFT = timedelta(minutes=2), timedelta(hours=1)
 #: A line whose time is a guess is looked for among those of this long before and after.
 REACH = timedelta(days=30)
+#: The lines under this path have times of day that are only guesses, as those of `dmesg -T` are.
+ROUGH = "rough"
 
 # These digits are enough for ten years of uptime, and keep every time within what a datetime can hold.
 _RUN = re.compile(r"(?am)^(\d{1,16}|-) (\d{1,15}|-) (\d{1,16}) (\d{1,15}) (.*)")
@@ -96,8 +98,10 @@ def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log
             known_start = start if origin == "kmsg" else None
             zero = known_start or at - (_duration(files.get(f"age/{name}", "")) or _end(own))
             # Under a root with no boot id, the uptime may be that of any boot.
-            parts.append([_line(run, zero, bool(known_start and own_id), boot_id, at) for run in own])
-    parts.sort(key=lambda part: not part[0].is_dated)
+            part = [_line(run, zero, bool(known_start and own_id), boot_id, at) for run in own]
+            parts.append([line._replace(is_dated=False) for line in part] if origin == ROUGH else part)
+    # Of a line's copies the first is kept, so those with the best time come first.
+    parts.sort(key=lambda part: (not part[0].is_dated, not part[0].is_dated and part[0].uptime is not None))
     return capture, Log(parts, boots)
 
 
@@ -132,6 +136,10 @@ def _line(run: Sequence[str], zero: datetime, is_exact: bool, boot_id: str | Non
 
 def unseen(part: Sequence[Line], known: Iterable[Line], boots: Boots) -> list[Line]:
     """The lines of a part that are not known. A run that has grown gives what it has gained."""
+    if all(line.is_dated and not line.boot_id for line in part):
+        # A long log has a part for each boot, and the other boots' lines cannot be in this one.
+        start, end = min(e.at for e in part) - MAX_DRIFT, max(e.last_at for e in part) + MAX_DRIFT
+        known = (e for e in known if start <= e.at <= end or e.span or not e.is_dated)
     by_shape = defaultdict(list)
     for line in known:
         by_shape[shape(line.text)].append(line)

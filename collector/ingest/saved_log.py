@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from collector import hostsets
 from collector.capture import Capture, Evidence
 from collector.errors import InputError
-from collector.events.lines import EPOCH, MAX_DRIFT, MICROSECOND
+from collector.events.lines import EPOCH, MAX_DRIFT, MICROSECOND, ROUGH
 from collector.ingest import log_formats
 from collector.ingest.reader import FileCapture, Input
 from collector.probe import log_lines
@@ -56,8 +56,13 @@ def read(file: Input) -> list[FileCapture]:
 
 def of_bundle(logs: Iterable[str], now: datetime) -> dict[str, str]:
     """The files of a capture's log section, for several logs of one host."""
-    found = (files for text in logs for files in of_hosts(text, now, one_host=True).values())
-    return {f"{path}.{number}": text for number, files in enumerate(found) for path, text in files.items()}
+    found = {}
+    for number, log in enumerate(logs):
+        # A bundle's logs overlap, and `dmesg -T` drifts from the others.
+        origin = ROUGH if re.match(r"\[[A-Z]", log) else "file"
+        for path, text in of_hosts(log, now, one_host=True).get(None, {}).items():
+            found[f"{path.replace('file', origin)}.{number}"] = text
+    return found
 
 
 @dataclass
@@ -109,13 +114,20 @@ def of_hosts(text: str, now: datetime, one_host: bool = False) -> dict[str | Non
 
 def _files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
     """Without times of day, the last line is from `now`, and each boot ends as the next begins."""
-    age = 0
+    age, texts = 0, [boot.tally.text() for boot in boots]
     for number, boot in reversed(list(enumerate(boots))):
         age += boot.last_uptime
-        yield f"file/#{number}", boot.tally.text()
+        yield f"file/#{number}", texts[number]
         yield f"age/#{number}", str(age)
         if boot.tally.left_out:
             raise InputError(f"one boot has over {log_lines.MAX_SHAPES} kinds of line about hardware")
+        if (
+            number
+            and boot.last_uptime
+            and set(texts[number].splitlines()) & set(texts[number - 1].splitlines())
+        ):
+            age -= boots[number - 1].last_uptime  # The same boot's log was appended once more.
+            continue
         # The first boot's start would be a guess that is too late, and would end incidents that stand.
         if boot.started or (number and boot.last_uptime):
             yield f"boot/#{number}", str(boot.started or (now - EPOCH) // MICROSECOND - age)

@@ -116,6 +116,12 @@ def test_a_later_boot_in_the_log_ends_its_finding(site):
     assert site.run("audit").status == 0
 
 
+def test_dmesg_appended_twice_is_one_boot(site):
+    ingest(site, f"[ 5000.000000] {TEXT}\n[ 8600.000000] eth0: up\n" * 2)
+    assert events(site, keys=["at", "count"]) == [("2025-03-01T11:00:00Z", 1)]
+    assert site.run("audit").status == 1
+
+
 def test_refusals(site):
     ingest(site, f"[ 5.000000] {TEXT}\n", name="dmesg.txt").assert_refused("--host")
     ingest(site, "Mar  1 11:00:00 node sshd[7]: hello\n").assert_refused("no line of the kernel's")
@@ -129,6 +135,19 @@ def test_the_logs_in_an_sos_report(site):
     }
     assert site.run("ingest", sos_report(site, files)).status == 0
     assert events(site, keys=["host", "at", "code", "count"]) == [("node", "2024-07-31T09:00:00Z", "79", 1)]
+
+
+@pytest.mark.parametrize(
+    ("messages", "at"), [(f"Jul 31 09:00:00 node kernel: {TEXT}\n", "09:00"), ("", "09:20")]
+)
+def test_a_bundles_dmesg_with_times_of_day_may_have_drifted(site, messages, at):
+    files = {
+        "sos_commands/kernel/dmesg": f"[ 5000.000000] {TEXT}\n",
+        "sos_commands/kernel/dmesg_-T": f"[Wed Jul 31 09:20:00 2024] {TEXT}\n",
+        "var/log/messages": messages,
+    }
+    assert site.run("ingest", sos_report(site, files)).status == 0
+    assert events(site, keys=["at", "count"]) == [(f"2024-07-31T{at}:00Z", 1)]
 
 
 def test_the_logs_in_a_bug_report(site):
