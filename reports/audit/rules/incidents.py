@@ -1,5 +1,6 @@
 """The rule for critical incidents, which stand until what they ask for has been seen done."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -20,6 +21,8 @@ from reports.changes.parts import ids_of
 from reports.events import Event, log_gaps
 
 NAME = "incident"
+#: The Xids of errors that the driver counts as uncorrected.
+_UNCORRECTED = ("48", "95")
 #: By action: the fields whose findings on the same device ask for as much, and say more.
 _SAID_BY = {
     REPLACE: (
@@ -153,14 +156,21 @@ def _resets(state: FleetState) -> dict[str, list[HostIncident]]:
 
 def _driver_shows_reset(gpu: Gpu, event: Event, member: Member) -> bool:
     ended_at, until = event.incident.last_at, member.state.until
-    has_asked = "Xid 154" in f"{event.title} {event.incident.also}"
-    if has_asked and gpu.recovery_action == "none" and member.last_read(gpu, "recovery_action") > ended_at:
+    xids = set(re.findall(r"\bXid (\d+)", f"{event.title} {event.incident.also}"))
+    if (
+        "154" in xids
+        and gpu.recovery_action == "none"
+        and member.last_read(gpu, "recovery_action") > ended_at
+    ):
         return True
+    # What the reboot before it cleared shows no reset. But a memory error is counted until there is one.
+    probed_at = event.boots.probed_at(event.boot) or ended_at
+    since = max(ended_at, probed_at) if xids.isdisjoint(_UNCORRECTED) else ended_at
     versions = subjects.versions_of_device(member.state.connection, Gpu, member.name, gpu.pci_address)
     return any(
         isinstance(old.record, Gpu) and isinstance(new.record, Gpu) and _is_reset(old.record, new.record)
         for old, new in pairwise(versions)
-        if ended_at < new.valid_from <= (until or new.valid_from)
+        if since < new.valid_from <= (until or new.valid_from)
     )
 
 

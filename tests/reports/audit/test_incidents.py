@@ -89,6 +89,17 @@ def test_a_reset_before_the_night_shows_in_the_counts(nights, node):
     assert nights.findings() == []
 
 
+@pytest.mark.parametrize(("code", "standing"), [(119, ["Xid 119"]), (48, [])])
+def test_the_reboot_before_it_is_no_reset(nights, node, code, standing):
+    gpu = node.gpus[2]
+    gpu.ecc_uncorrected = 1
+    happen(nights, 48)
+    nights.reboot(node, hour=8)
+    gpu.ecc_since_reset = 0
+    happen(nights, code)
+    assert [each[2] for each in nights.findings()] == standing
+
+
 def test_a_gpu_that_is_gone_is_one_finding_and_hides_no_other(nights, node):
     nights.log(node, xid(node.gpus.pop(2), 79))
     happen(nights, 119, gpu=0)
