@@ -1,5 +1,6 @@
 """News in words: one entry for each cause, worst first."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -22,6 +23,9 @@ from reports.selection import when
 
 T = TypeVar("T")
 MAX_NOTE = 80
+#: How the remarks on a change begin, and what a joined entry says for them.
+_OUTLIER, _CLEARED = "now an outlier in", "cleared:"
+_IN_BRIEF = {_OUTLIER: "now outliers", _CLEARED: "findings have cleared"}
 _RULES = {rule.name: rule for rule in rules.ALL}
 
 
@@ -126,7 +130,7 @@ class _Untold:
         for finding in self._news.findings:
             host = finding.host
             if finding.rule is rules.OUTLIER and _causes(finding) & self._changed.get(host, set()):
-                self._remarks[host].append(("now an outlier in", finding.field))
+                self._remarks[host].append((_OUTLIER, finding.field))
                 continue
             own.append(finding)
             self._take_changes(finding, finding.components)
@@ -162,7 +166,7 @@ class _Untold:
                 for item in self._changes[each.host]
             )
             if has_new_part or (each.rule == rules.OUTLIER.name and each.host in self._changed):
-                self._remarks[each.host].append(("cleared:", _finding(each)))
+                self._remarks[each.host].append((_CLEARED, _finding(each)))
             else:
                 told.append(each)
         for same in _grouped((_finding(each), each) for each in told):
@@ -188,15 +192,19 @@ class _Untold:
             day = min(when.local(item.first_seen) for same in together for item in same if item.first_seen)[
                 :10
             ]
-            text, command = phrases.some(list(map(_change, together)), "; "), f"drift HOSTS --since {day}"
+            text, closer_look = phrases.some(list(map(_change, together)), "; "), None
             topic = phrases.some([f"{same[0].change.field} {same[0].change.kind}" for same in together])
             if len(hosts) == 1 and (returned := self._returns.pop(next(iter(hosts)), None)):
                 # Of a baseboard's parts, the one with the most to tell speaks for all.
                 first = max(returned, key=lambda each: (len(each.events), len(each.notes)))
                 others = f"; {len(returned)} known parts are back in all" if returned[1:] else ""
-                text, command = f"{text}; {first.describe()}{others}", f"history --serial {first.arrival.id}"
+                text += f"; {first.describe()}{others}"
+                closer_look = f"history --serial {shlex.quote(first.arrival.id)}"
                 topic += "; known parts are back"
-            yield Entry(hosts, "; ".join([text, *self._take_remarks(hosts)]), topic, command)
+            starts = {start for host in hosts for start, _ in self._remarks.get(host, ())}
+            topic += "".join(f"; {words}" for start, words in _IN_BRIEF.items() if start in starts)
+            text = "; ".join([text, *self._take_remarks(hosts)])
+            yield Entry(hosts, text, topic, f"drift HOSTS --since {day}", closer_look)
         # These hosts' changes were all told with findings.
         for same in _grouped((tuple(own), host) for host, own in self._remarks.items()):
             text = "; ".join(self._take_remarks(same))

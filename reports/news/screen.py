@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     topic: str
     #: The arguments of the command that says more, with HOSTS for the hosts.
     command: str
+    #: A better command, while the entry is not joined with others.
+    closer_look: str | None = None
     #: A person's words, which are printed as they are.
     note: str = ""
 
@@ -32,9 +34,8 @@ class Entry(NamedTuple):
             names, nodeset = f"{first} and {phrases.counted(len(self.hosts) - 1, 'other host')}", ""
         argument = f" {shlex.quote(nodeset)}" if nodeset else ""
         text = self.text.replace("  (", " (").replace("scan HOSTS", f"scan{argument or ' HOSTS'}")
-        return (
-            f"{names}: {text.rstrip('.')}{self.note}. See `inv {self.command.replace(' HOSTS', argument, 1)}`"
-        )
+        command = self.closer_look or self.command.replace(" HOSTS", argument, 1)
+        return f"{names}: {text.rstrip('.')}{self.note}. See `inv {command}`"
 
 
 def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:
@@ -60,6 +61,5 @@ def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:
 
 def _joined(entries: Sequence[Entry], text: str) -> Entry:
     # Of commands that differ in their --since, the earliest covers all.
-    general = [entry.command for entry in entries if "HOSTS" in entry.command]
-    command = min(general, default="drift HOSTS")
+    command = min(entry.command for entry in entries)
     return Entry({host for entry in entries for host in entry.hosts}, text, text, command)

@@ -113,9 +113,15 @@ def test_an_outlier_is_not_put_down_to_a_change_in_something_else(site, nights):
 
 def test_parts_that_are_back_in_many_hosts_are_still_told(nights):
     gpus = [node.gpus[0] for node in nights.fleet]
+    for node in nights.fleet:
+        nights.log(node, xid(node.gpus[0], 64))
+    next_mail(nights)
     for node, gpu in zip(nights.fleet, gpus[1:] + gpus[:1], strict=True):
         node.gpus[0] = gpu
-    assert ["known parts are back" in line for line in next_mail(nights)] == [True]
+    assert next_mail(nights) == [
+        "n[1-5]: gpu replaced; known parts are back; findings have cleared."
+        " See `inv drift 'n[1-5]' --since 2025-03-04`"
+    ]
 
 
 def test_a_note_stays_as_it_was_typed(site, nights):
