@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 
 from collector.capture import Capture, Evidence
 from collector.errors import InputError
@@ -19,6 +19,7 @@ LSPCI = re.compile(r"lspci( -[nvxDkq]+| (?P<filter>-[ds] \S+))*")
 NVIDIA_SMI = re.compile(r"nvidia-smi (-q|--query|-a)( -x| --xml-format)?")
 NVLINK_STATUS = re.compile(r"nvidia-smi nvlink (-s|--status)")
 DMIDECODE = re.compile(r"dmidecode")
+_ZONE = re.compile(r"(?<!\S)(?![AP]M\b)([A-Z]{3,5}|[+-]\d\d(?:\d\d)?)(?!\S)")
 
 
 def is_read(command: str) -> bool:
@@ -51,14 +52,25 @@ def capture(
     # An uptime says when the host booted only if the bundle's own time is known.
     wanted = (BOOT_ID, UPTIME) if taken_at else (BOOT_ID,)
     of_log = dict(sections[LINES].files) | {path: of_files.readings.get(path, "") for path in wanted}
-    sections[LINES] = Evidence("ok", files=of_log | saved_log.of_bundle(logs, taken_at or datetime.now(UTC)))
+    local_date = outputs.get("date", "" if "date --utc" in outputs else date)
+    zone = _zone(taken_at, local_date) if taken_at else None
+    of_log |= saved_log.of_bundle(logs, taken_at or datetime.now(UTC), zone)
+    sections[LINES] = Evidence("ok", files=of_log)
     taken = Capture.of_sections(sections | {BUNDLE.name: Evidence("ok", kind)}, taken_at)
     return FileCapture(replace(taken, readings=readings), bool(taken_at), warning)
 
 
+def _zone(taken_at: datetime, local_date: str) -> timezone | None:
+    """The host's zone, in which its logs are written: how far its clock was ahead of UTC."""
+    clock = local_date.strip().partition("\n")[0].rpartition("time: ")[2]
+    shown, _ = times.in_zone(_ZONE.sub("", clock), "UTC")
+    quarters = round((shown - taken_at) / timedelta(minutes=15)) if shown else None
+    return timezone(timedelta(minutes=15 * quarters)) if quarters is not None and abs(quarters) < 60 else None
+
+
 def _time(date: str, smi_time: str) -> tuple[datetime | None, str | None]:
     """date(1) prints its zone, but in the user's language. nvidia-smi prints English, and no zone."""
-    zone = re.search(r"(?<!\S)(?![AP]M\b)([A-Z]{3,5}|[+-]\d\d(?:\d\d)?)(?!\S)", date)
+    zone = _ZONE.search(date)
     for clock in (date.replace(zone[0], "") if zone else date, smi_time):
         taken_at, warning = times.in_zone(clock, zone[0]) if zone else (times.local(clock), None)
         if taken_at:

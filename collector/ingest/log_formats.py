@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -97,19 +97,19 @@ def _micros(seconds: str) -> int:
     return int(seconds.replace(".", ""))
 
 
-def wall_time(line: LogLine, now: datetime) -> int | None:
-    """Microseconds since 1970. A time with no zone is local, and one with no year is the last by `now`."""
+def wall_time(line: LogLine, now: datetime, zone: tzinfo | None) -> int | None:
+    """Microseconds since 1970. `zone` is local if None. A time with no year is the last by `now`."""
     if line.clock is None:
         return None
     # Parsing is slow, so it is done once for all the lines of a minute.
     if found := _PAST_MINUTE.search(line.clock):
         minute = line.clock[: found.start()] + "00" + line.clock[found.end() :]
-        return _wall_time(minute, now) + int(found[1] + (found[2] or "")[:6].ljust(6, "0")) + line.later
-    return _wall_time(line.clock, now) + line.later
+        return _wall_time(minute, now, zone) + int(found[1] + (found[2] or "")[:6].ljust(6, "0")) + line.later
+    return _wall_time(line.clock, now, zone) + line.later
 
 
 @lru_cache(1024)
-def _wall_time(clock: str, now: datetime) -> int:
+def _wall_time(clock: str, now: datetime, zone: tzinfo | None) -> int:
     if re.fullmatch(r"[\d.]+", clock):
         return _micros(clock)
     zones = {name: int(hours * 3600) for name, hours in times.ZONES.items()}
@@ -117,7 +117,9 @@ def _wall_time(clock: str, now: datetime) -> int:
     # Five years back always has a February 29.
     for year in range(now.year + 1, now.year - 5, -1):
         try:
-            found = parser.parse(spaced, default=datetime(year, 1, 1), tzinfos=zones).astimezone(UTC)  # noqa: DTZ001
+            found = parser.parse(spaced, default=datetime(year, 1, 1, tzinfo=zone), tzinfos=zones).astimezone(
+                UTC
+            )
         except (ValueError, OverflowError):
             continue
         if re.search(r"\d{4}-|\s\d{4}\b", clock) or found <= now + timedelta(days=1):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from collector import hostsets
 from collector.capture import Capture, Evidence
@@ -54,13 +54,13 @@ def read(file: Input) -> list[FileCapture]:
     ]
 
 
-def of_bundle(logs: Iterable[str], now: datetime) -> dict[str, str]:
+def of_bundle(logs: Iterable[str], now: datetime, zone: tzinfo | None) -> dict[str, str]:
     """The files of a capture's log section, for several logs of one host."""
     found = {}
     for number, log in enumerate(logs):
         # A bundle's logs overlap, and `dmesg -T` drifts from the others.
         origin = ROUGH if re.match(r"\[[A-Z]", log) else "file"
-        for path, text in of_hosts(log, now, one_host=True).get(None, {}).items():
+        for path, text in of_hosts(log, now, zone, one_host=True).get(None, {}).items():
             found[f"{path.replace('file', origin)}.{number}"] = text
     return found
 
@@ -78,7 +78,9 @@ class _Boot:
         return uptime is not None and uptime < self.last_uptime - MAX_STEP_BACK
 
 
-def of_hosts(text: str, now: datetime, one_host: bool = False) -> dict[str | None, dict[str, str]]:
+def of_hosts(
+    text: str, now: datetime, zone: tzinfo | None = None, one_host: bool = False
+) -> dict[str | None, dict[str, str]]:
     """The files of a log section for each host that the log names, or for None if it names none."""
     boots: dict[str | None, list[_Boot]] = defaultdict(list)
     host = None
@@ -97,7 +99,7 @@ def of_hosts(text: str, now: datetime, one_host: bool = False) -> dict[str | Non
         is_first = not own or line.begins_boot or own[-1].is_later_than(line.uptime)
         # Reading a time is slow. Of a log that was searched for NVIDIA's lines, each may be of another boot.
         wall = (
-            log_formats.wall_time(line, now)
+            log_formats.wall_time(line, now, zone)
             if is_first or is_wanted or line.text.startswith("NVRM")
             else None
         )

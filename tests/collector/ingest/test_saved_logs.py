@@ -150,6 +150,15 @@ def test_a_bundles_dmesg_with_times_of_day_may_have_drifted(site, messages, at):
     assert events(site, keys=["at", "count"]) == [(f"2024-07-31T{at}:00Z", 1)]
 
 
+def test_a_bundles_logs_are_in_its_hosts_zone(site):
+    files = {
+        "sos_commands/date/date": "Wed Jul 31 17:22:38 CST 2024\n",
+        "var/log/messages": f"Jul 31 17:00:00 node kernel: {TEXT}\n",
+    }
+    assert site.run("ingest", sos_report(site, files)).status == 0
+    assert events(site, keys=["at"]) == [("2024-07-31T09:00:00Z",)]
+
+
 def test_the_logs_in_a_bug_report(site):
     outputs = {
         "Scanning kernel log files for NVIDIA kernel messages:": (
