@@ -431,3 +431,13 @@ def test_spans_of_time(site, node):
     assert kernels("--until", night(3)) == ["6.1", "6.2"]
     assert kernels("--since", "scan:2", "--until", "scan:3") == ["6.2"]
     assert kernels("--since", "7d") == []
+
+
+def test_a_gpu_that_comes_back_leaves_the_rest_of_the_host_known(site):
+    machine = machines.h100("node")
+    site.observe(machine)
+    before, gpu = site.json("export", "hosts"), machine.gpus.pop()
+    site.observe(machine)
+    machine.gpus.append(gpu)
+    site.observe(machine)
+    assert site.json("export", "hosts") == [before[0] | {"observed_at": night(3)}]
