@@ -34,19 +34,21 @@ class Boots:
 
     def __init__(self, boots: Iterable[Boot] = ()) -> None:
         self.all, last_probe = [], None
-        # A start is an estimate, but a boot cannot have begun before the probe ran in an earlier one.
         for boot in sorted(boots, key=lambda boot: boot.probed_at or boot.started_at):
+            # A boot cannot have begun before the probe ran in an earlier one. If it seems to, nothing is
+            # known to be of it until its own first probe.
             is_early = last_probe is not None and boot.started_at < last_probe
-            self.all.append(boot._replace(started_at=last_probe + SLACK) if last_probe and is_early else boot)
+            start = boot.probed_at or last_probe + SLACK if last_probe and is_early else boot.started_at
+            self.all.append(boot._replace(started_at=start))
             last_probe = boot.probed_at or last_probe
         self.all.sort(key=lambda boot: boot.started_at)
         self._by_id = {boot.boot_id: number for number, boot in enumerate(self.all) if boot.boot_id}
-        self._starts = [boot.started_at for boot in self.all]
+        self._starts = [each.started_at - SLACK * (each.started_at != each.probed_at) for each in self.all]
 
     def number(self, boot_id: str | None, at: datetime) -> int:
         if boot_id in self._by_id:
             return self._by_id[boot_id]
-        return bisect_right(self._starts, at + SLACK) - 1
+        return bisect_right(self._starts, at) - 1
 
     def probed_at(self, number: int) -> datetime | None:
         return self.all[number].probed_at if number >= 0 else None

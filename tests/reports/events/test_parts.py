@@ -134,3 +134,15 @@ def test_the_serial_in_a_saved_log_decides_if_the_slots_part_has_another(site, n
     (site.folder / "a.log").write_text(f"[5.100000] {xid(gpu, 79)}\n[5.200000] {named}\n")
     site.run("ingest", "a.log", "--at", "2025-03-01T12:00Z")
     assert events(site, keys=["serial"]) == [("1653723052734" if with_nvml else gpu.uuid,)]
+
+
+@pytest.mark.parametrize("uptime", ["500000.00 1.00", ""])
+def test_a_saved_line_stays_in_its_boot_if_the_next_ones_start_is_unknown(site, uptime):
+    node = machines.h100("node")
+    node.files["/proc/uptime"], old = uptime, node.gpus[2].uuid
+    site.observe(node)
+    (site.folder / "node.log").write_text(f"[ 5000.000000] {xid(node.gpus[2], 79)}\n")
+    site.run("ingest", "node.log", "--at", "2025-03-02T01:59:58Z")
+    node.replace_gpu(2)
+    site.observe(node)
+    assert (events(site, keys=["serial"]), site.json("audit")["findings"]) == ([(old,)], [])

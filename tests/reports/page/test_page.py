@@ -94,7 +94,7 @@ def test_the_report(site, browser):
 
     site.run("report", "n[1-2]", "--at", night(1), "-o", file)
     page, trouble = visit(browser, file)
-    expect(page.locator("#attention h2")).to_have_text("Nothing needs attention")
+    expect(page.locator("#attention h2")).to_have_text("No findings")
     expect(page.locator("#list a")).to_have_text(["n1", "n2"])
     assert trouble == []
 
