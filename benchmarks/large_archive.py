@@ -1,4 +1,4 @@
-"""Reports on a year of a large fleet: `python -m benchmarks.large_archive FOLDER`.
+"""Reports on a year of a large fleet: `python -m benchmarks.large_archive FOLDER [ADVISORIES...]`.
 
 The folder keeps the archives, since filling them takes about an hour. They are good for four days, while
 the last rollout is within `--since 7d`. It needs the test extra and a C compiler.
@@ -15,7 +15,8 @@ IMPORT = sys.executable, "-c", "import sqlalchemy.orm, typer"
 SMALL, MIDDLE, LARGE = (10, 2), (1000, 365), (10_000, 365)
 
 OF_A_HOST = [("diff", "gpu001", "gpu002"), ("show", "gpu001"), ("history", "gpu001")]
-OF_THE_FLEET = [("audit",), ("drift", "--since", "7d"), ("export", "gpus")]
+EXPOSURE = "hosts", "--where", "gpu.driver_version>=550.90.104, <550.90.109", "--since", "365d"
+OF_THE_FLEET = [("audit",), ("drift", "--since", "7d"), ("export", "gpus"), EXPOSURE]
 
 
 def archive(folder: Path, hosts: int, nights: int) -> Path:
@@ -50,5 +51,6 @@ if __name__ == "__main__":
     small, middle, large = (archive(folder, *size) for size in (SMALL, MIDDLE, LARGE))
     for command in OF_A_HOST:
         compare(command, small, large, runs=21)
-    for command in OF_THE_FLEET:
+    advisories = ("advisories", *(f"--from={each}" for each in sys.argv[2:]))
+    for command in [*OF_THE_FLEET, *[advisories] * bool(sys.argv[2:])]:
         compare(command, middle, large, runs=5)

@@ -38,7 +38,7 @@ def table(
         where=[where] if isinstance(where, str) else where,
         columns=columns.split(",") if isinstance(columns, str) else columns,
         readings=readings,
-        fleet=options.current_fleet(location, inventory) if name == "findings" else None,
+        fleet=options.current_fleet(location, inventory) if name in catalog.NEED_INVENTORY else None,
     )
     with options.reading(location, inventory) as connection:
         found = exports.table(connection, name, request)

@@ -68,6 +68,8 @@ class Site:
         self.folder, self._postgres = folder, postgres
         self.db = postgres.emptied_archive() if postgres else folder / "inventory.db"
         self.nights = 0
+        #: The inventory that `night_of` stores, if any.
+        self.stored_fleet = None
         self._capfd = capfd
 
     def new_archive(self, name):
@@ -133,7 +135,7 @@ class Site:
         self.nights += 1
         at = datetime.fromisoformat(night(self.nights))
         with migrations.writing(str(self.db)) as archive:
-            writer = ScanWriter(archive, "scan", None, at)
+            writer = ScanWriter(archive, "scan", self.stored_fleet, at)
             for machine in fleet:
                 outcome = HostError(Reason.REFUSED, "connection refused on port 22")
                 if machine.name not in down:

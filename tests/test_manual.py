@@ -76,7 +76,7 @@ def test_the_commands_on_a_page(page, site, lab_fleet, monkeypatch, request):
             subprocess.run(line, shell=True, check=True)
         for arguments in ([here(word, site.folder) for word in each] for each in commands):
             result = scan(site, arguments) if arguments[0] == "scan" else site.run(*arguments)
-            may_find = arguments[0] in ("diff", "drift", "audit", "events", "status")
+            may_find = arguments[0] in ("diff", "drift", "audit", "events", "status", "advisories")
             assert result.status in ((0, 1) if may_find else (0,)), (line, result)
         if commands and (remote := re.search(r"\| ssh \S+ python3 - > (\S+)", line)):
             root = site.folder / "roots/login1"

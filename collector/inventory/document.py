@@ -83,6 +83,12 @@ class Item:
             return [type(self)(self.path, node) for node in self.node.value]
         return [self] if self.node.value else []
 
+    def some(self) -> list[Self]:
+        """The same, but there must be one."""
+        if not self.items():
+            raise self.error("a value is missing here")
+        return self.items()
+
     def mapping(
         self, keys: Collection[str] | None = None, skip_others: bool = False, depth: int = 0
     ) -> dict[str, Self]:
@@ -156,7 +162,7 @@ def read_text(path: Path) -> str:
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: over the {MAX_FILE_BYTES >> 20} MiB that an inventory may have")
+            raise InputError(f"{path}: over the {MAX_FILE_BYTES >> 20} MiB that such a file may have")
         # Text pasted from web pages and spreadsheets can hold zero-width and no-break spaces.
         return re.sub("[\u200b\ufeff]", "", decode(data)).replace("\xa0", " ")
     except OSError as error:

@@ -1,6 +1,7 @@
 """What an inventory says, once read."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import NamedTuple, Self
 
 from collector.probe.options import Options
 from collector.probe.run import LIBRARIES
-from collector.schema import fields
+from collector.schema import Value, conditions, fields
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -72,22 +73,44 @@ class Waiver:
     rules: list[str] | None = None
     #: If true, it covers what the audit could not check, and no finding or change.
     unchecked_only: bool = False
+    #: If set, it covers only the findings on these values, and the changes to them. They are conditions.
+    values: list[str] | None = None
+    #: If set, it covers only these advisories, each by its CVE or its bulletin.
+    cves: list[str] | None = None
 
     @cached_property
     def _names(self) -> frozenset[str]:
         return frozenset(self.hosts or ())
 
     def covers(
-        self, host: str, field: str | None, at: datetime, rule: str | None = None, is_unchecked: bool = False
+        self,
+        host: str,
+        field: str | None,
+        at: datetime,
+        rule: str | None = None,
+        is_unchecked: bool = False,
+        value: Value = None,
     ) -> bool:
         """`field` is None for a failure to reach the host, which only a waiver of all fields covers."""
         return (
             (is_unchecked or not self.unchecked_only)
             and (self.fields is None or (field is not None and fields.matches(field, self.fields)))
             and (self.rules is None or rule in self.rules)
-            and (self.hosts is None or host in self._names)
-            and (self.until is None or at.astimezone().date() <= date.fromisoformat(self.until))
+            and (self.values is None or self._names_value(field, value))
+            and self.cves is None
+            and self._holds(host, at)
         )
+
+    def covers_advisory(self, host: str, ids: Iterable[str], at: datetime) -> bool:
+        return any(each.upper() in (self.cves or ()) for each in ids) and self._holds(host, at)
+
+    def _holds(self, host: str, at: datetime) -> bool:
+        is_running = self.until is None or at.astimezone().date() <= date.fromisoformat(self.until)
+        return is_running and (self.hosts is None or host in self._names)
+
+    def _names_value(self, field: str | None, value: Value) -> bool:
+        declared = fields.lookup(field or "")
+        return declared is not None and conditions.any_holds(self.values or (), value, declared.fact)
 
 
 @dataclass(frozen=True)
@@ -95,6 +118,27 @@ class Expectation:
     hosts: list[str]
     field: str
     allowed: list[str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A rollout: on these hosts, each field is to meet one of its conditions."""
+
+    name: str
+    hosts: list[str]
+    targets: dict[str, list[str]]
+    #: Its first and last day, in local time.
+    start: str | None = None
+    due: str | None = None
+
+    def starts_at(self) -> datetime | None:
+        return datetime.fromisoformat(self.start).astimezone() if self.start else None
+
+    def has_started(self, at: datetime) -> bool:
+        return (self.starts_at() or at) <= at
+
+    def is_overdue(self, at: datetime) -> bool:
+        return self.due is not None and at.astimezone().date() > date.fromisoformat(self.due)
 
 
 @dataclass(frozen=True)
@@ -106,9 +150,12 @@ class Fleet:
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
     expectations: list[Expectation] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
+    plans: list[Plan] = field(default_factory=list)
+    #: The full paths of the folders and files that have advisories.
+    feeds: list[str] = field(default_factory=list)
 
-    def waiver(self, host: str, field: str | None, at: datetime) -> Waiver | None:
-        return next((waiver for waiver in self.waivers if waiver.covers(host, field, at)), None)
+    def waiver(self, host: str, field: str | None, at: datetime, value: Value = None) -> Waiver | None:
+        return next((waiver for waiver in self.waivers if waiver.covers(host, field, at, value=value)), None)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
@@ -122,6 +169,8 @@ class Fleet:
             labels=document["labels"],
             expectations=[Expectation(**entry) for entry in document["expectations"]],
             waivers=[Waiver(**entry) for entry in document["waivers"]],
+            plans=[Plan(**entry) for entry in document.get("plans", ())],
+            feeds=document.get("feeds", []),
         )
 
 

@@ -2,30 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from collector import hostsets
 from collector.errors import InputError, unknown
+from collector.inventory import intentions
 from collector.inventory.document import Item, located
-from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target, Waiver
-from collector.inventory.settings import PARSERS, anchored, switch, timeout
-from collector.schema import conditions, fields
+from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target
+from collector.inventory.settings import PARSERS, anchored, timeout
 
-TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive"]
+TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive", "rollouts", "advisories"]
 EXTRA_SECONDS = 5.0
 MAX_EXTRAS = 100
-
-
-def _day(text: str) -> str:
-    try:
-        return date.fromisoformat(text).isoformat()
-    except ValueError as error:
-        raise InputError(f'"{text}" is not a date such as 2027-01-31') from error
-
-
 SCOPE_KEYS = [*PARSERS, "labels", "extra"]
 
 
@@ -88,13 +77,21 @@ def read(whole: Item, path: Path) -> Inventory:
         }
         if merged:
             labels[name] = merged
-    waivers = {item: _waiver(item, groups) for item in _items(top, "waive")}
-    warnings = [
-        str(item.error(unknown("host", unlisted, own) + " in this waiver"))
-        for item, waiver in waivers.items()
-        for unlisted in [name for name in waiver.hosts or () if name not in own][:1]
+    waivers = {item: intentions.waiver(item, groups) for item in _items(top, "waive")}
+    plans = intentions.plans(_items(top, "rollouts"), groups, list(own))
+    naming = [
+        *((item, "waiver", each.hosts or []) for item, each in waivers.items()),
+        *((item, "rollout", each.hosts) for item, each in zip(_items(top, "rollouts"), plans, strict=True)),
     ]
-    fleet = Fleet(list(own), groups, labels, expectations, list(waivers.values()))
+    warnings = [
+        str(item.error(f"{unknown('host', unlisted, own)} in this {noun}"))
+        for item, noun, hosts in naming
+        for unlisted in [name for name in hosts if name not in own][:1]
+    ]
+    feeds = [
+        str((path.parent / Path(item.text()).expanduser()).absolute()) for item in _items(top, "advisories")
+    ]
+    fleet = Fleet(list(own), groups, labels, expectations, list(waivers.values()), plans, feeds)
     return Inventory(targets, fleet, warnings, _target("", [[defaults, everywhere]], path.parent))
 
 
@@ -132,34 +129,8 @@ def _extra(name: str, item: Item) -> Extra:
 
 
 def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
-    for name, item in _mapping(entries, "expect").items():
-        with located(item.place):
-            declared = fields.find(name)
-        if "*" in name:
-            raise item.error(f'expect takes whole names, such as gpu.firmware.mec, and not "{name}"')
-        check = partial(conditions.check, name=name, fact=declared.fact)
-        yield Expectation(hosts, name, [value.parse(check) for value in _nonempty_items(item)])
-
-
-def _waiver(item: Item, groups: dict[str, list[str]]) -> Waiver:
-    entries = item.mapping(["hosts", "field", "rule", "unchecked_only", "until", "reason"])
-    if "reason" not in entries:
-        raise item.error('this waiver has no "reason"')
-    if not entries.keys() & {"hosts", "field", "rule"}:
-        raise item.error('this waiver would silence everything: give it "hosts", a "field" or a "rule"')
-    hosts = patterns = None
-    if "hosts" in entries:
-        sets = [
-            part.parse(lambda text: hostsets.expand(text, groups))
-            for part in _nonempty_items(entries["hosts"])
-        ]
-        hosts = sorted(set().union(*sets))
-    if "field" in entries:
-        patterns = [part.parse(fields.check_pattern) for part in _nonempty_items(entries["field"])]
-    until = entries["until"].parse(_day) if "until" in entries else None
-    rules = [part.text() for part in _nonempty_items(entries["rule"])] if "rule" in entries else None
-    unchecked_only = "unchecked_only" in entries and entries["unchecked_only"].parse(switch)
-    return Waiver(entries["reason"].text(), hosts, patterns, until, rules, unchecked_only)
+    expected = intentions.by_field(entries["expect"], "expect") if "expect" in entries else {}
+    return (Expectation(hosts, name, allowed) for name, allowed in expected.items())
 
 
 def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:
@@ -168,9 +139,3 @@ def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) 
 
 def _items(entries: dict[str, Item], key: str) -> list[Item]:
     return entries[key].items() if key in entries else []
-
-
-def _nonempty_items(item: Item) -> list[Item]:
-    if not item.items():
-        raise item.error("a value is missing here")
-    return item.items()

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -20,6 +21,10 @@ def holds(condition: str, value: Value, fact: Fact) -> bool:
     if isinstance(value, str) and value == condition:
         return True
     return all(_meets(sign, operand, value, fact) for sign, operand in clauses(condition))
+
+
+def any_holds(alternatives: Iterable[str], value: Value, fact: Fact) -> bool:
+    return any(holds(each, value, fact) for each in alternatives)
 
 
 def check(condition: str, name: str, fact: Fact) -> str:

@@ -67,6 +67,8 @@ class Fact:
                  at least half of its peers, and never one that is better
     counter:     a count of errors, which only rises until something resets it; `counter` declares one
     ceiling:     the value at which a counter stops
+    staged_in:   the fields that have its next value, until a reboot or a reset
+    numbered_by: the attribute, such as the vendor, of which each value has a numbering of its own
 
     The rest declare causes, for drift and the audit. A cause is a field, a subject ("dimm") or one kind of
     change of a subject ("dimm removed"):
@@ -94,6 +96,8 @@ class Fact:
     better: Value = None
     counter: bool = False
     ceiling: int | None = None
+    staged_in: tuple[str, ...] = ()
+    numbered_by: str | None = None
     follows: tuple[str, ...] = ()
     comes_with: tuple[str, ...] = ()
     counts: str | None = None

@@ -1,6 +1,6 @@
 """Read the `changes` table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -51,6 +51,31 @@ def load(
 def of_fields(connection: Connection, names: Iterable[str], until: datetime | None) -> list[HostChange]:
     """All changes of these fields up to a time. Each host's are in order."""
     return _load(connection, CHANGES.c.field.in_(names), *([CHANGES.c.first_seen <= until] if until else []))
+
+
+def steps(
+    connection: Connection,
+    name: str,
+    span: tuple[datetime | None, datetime | None],
+    to: Collection[Value] | None = None,
+) -> list[HostChange]:
+    """A field's changes in order, once for all of a host's devices. `to` chooses those to certain texts."""
+    conditions = [CHANGES.c.field == name, *([CHANGES.c.new.in_(to)] if to is not None else [])]
+    conditions += [CHANGES.c.first_seen >= span[0]] if span[0] else []
+    conditions += [CHANGES.c.first_seen <= span[1]] if span[1] else []
+    query = select(HOST_NAMES.c.name, *CHANGES.c["last_seen_old", "first_seen", "old", "new", "cause"])
+    rows = connection.execute(
+        query.join(HOST_NAMES).where(*conditions).distinct().order_by(CHANGES.c.first_seen)
+    )
+    return [
+        HostChange(
+            host,
+            Change(name, "changed", None, None, _from_text(name, old), _from_text(name, new), cause),
+            after,
+            by,
+        )
+        for host, after, by, old, new, cause in rows
+    ]
 
 
 def stored_after(connection: Connection, observation_id: int) -> list[HostChange]:

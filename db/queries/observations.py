@@ -1,11 +1,12 @@
 """Which hosts there are, and when each was tried and seen."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Executable, Text, bindparam, cast, exists, func, select
 
 from collector.inventory.model import Fleet
 from collector.sources import STATUS_SOURCES
@@ -104,6 +105,19 @@ def last_attempts(
     tried = latest(connection, host=host, at=at, sources=STATUS_SOURCES)
     untried = ({host} if host else host_names(connection)) - tried.keys()
     return latest(connection, host=host, at=at) | tried if untried else tried
+
+
+def times_seen(connection: Connection) -> Iterator[tuple[int, list[datetime], list[datetime]]]:
+    """For each host id, when it gave a capture and when not: in order, and in UTC without a zone."""
+    # A year of a large fleet has millions. As one text for each host, they come from the index alone.
+    times = func.aggregate_strings(cast(OBSERVATIONS.c.observed_at, Text), ",")
+    query = select(OBSERVATIONS.c.host_id, times).group_by(OBSERVATIONS.c.host_id)
+    missed = {host_id: text for host_id, text in connection.execute(query.where(~_IS_CAPTURE))}  # noqa: C416
+    for host_id, text in connection.execute(query):
+        seen, failed = text.split(","), missed[host_id].split(",") if host_id in missed else []
+        if failed:
+            seen = list((Counter(seen) - Counter(failed)).elements())
+        yield host_id, sorted(map(datetime.fromisoformat, seen)), sorted(map(datetime.fromisoformat, failed))
 
 
 def has_capture_by(connection: Connection, at: datetime) -> bool:

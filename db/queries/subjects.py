@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select, union
 
 from collector.schema import Record, Value
 from db.bulk import batches
+from db.models.history import STALE
 from db.models.observations import HOST_NAMES
 from db.queries.versions import table_of, valid_at
 
@@ -72,6 +73,34 @@ def all_versions(connection: Connection, subject: type[Record], *attributes: str
     return connection.execute(
         select(*table.c[("host_id", *attributes, "valid_from", "valid_to")]).order_by(table.c.id)
     )
+
+
+def distinct_versions(
+    connection: Connection,
+    subject: type[Record],
+    attributes: Sequence[str],
+    until: datetime | None,
+    with_past: bool,
+    name: str | None = None,
+) -> Rows:
+    """The host id, start, end, `absent` and these attributes, once for all of a host's rows that share them.
+
+    They are the rows that held at a time, or that had begun by then. `name` chooses from an open set.
+    """
+    table = table_of(subject)
+    query = select(*table.c[("host_id", "valid_from", "valid_to", "absent", *attributes)]).distinct()
+    if not with_past:
+        query = query.where(valid_at(table, until), table.c.host_id.in_(select(HOST_NAMES.c.id)))
+    elif until:
+        query = query.where(table.c.valid_from <= until)
+    return connection.execute(query.where(table.c[subject.keys[-1]] == name) if name else query)
+
+
+def unread_spans(connection: Connection, subject: type[Record], attribute: str, name: str | None) -> Rows:
+    """The host id of each record whose value went unread, when it was last read, and when it next was."""
+    has_it = (" " + STALE.c["columns"] + " ").contains(f" {attribute} ", autoescape=True)
+    query = select(*STALE.c["host_id", "last_read", "valid_to"]).filter_by(subject=subject.subject)
+    return connection.execute(query.where(has_it, *([STALE.c.part == name] if name else [])).distinct())
 
 
 def names_in(connection: Connection, open_set: type[Record]) -> Sequence[str]:

@@ -73,6 +73,7 @@ def export(
     """
     from reports import listings
     from reports.export import catalog, exports
+    from reports.selection import numbering, when
 
     names = catalog.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(
@@ -80,10 +81,10 @@ def export(
     )
     _check(names, format, chosen, file, redact)
     wanted = [column.strip() for each in columns or () for column in each.split(",")]
-    fleet = options.current_fleet(db, inventory) if {"findings", "prometheus"} & set(names) else None
+    fleet = options.current_fleet(db, inventory) if catalog.NEED_INVENTORY.intersection(names) else None
     request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
     with options.reading(db, inventory) as connection:
-        warning = listings.too_early(connection, at)
+        warnings = list(filter(None, [listings.too_early(connection, at)]))
         if table == "capture":
             data = exports.capture(connection, request, redact).encode()
         elif table == "prometheus":
@@ -91,8 +92,10 @@ def export(
         else:
             is_json = chosen is FileFormat.JSON
             found = {name: exports.table(connection, name, request, older_listing=is_json) for name in names}
+            listed = {row.get("host") for each in found.values() for row in each.rows} if where else ()
+            warnings += numbering.warnings(connection, where or (), listed, when.until(at, connection))
     files.write(file, data if table in catalog.DOCUMENTS else exports.render(found, chosen))
-    if warning:
+    for warning in warnings:
         output.note(warning)
 
 

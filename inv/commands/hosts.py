@@ -13,6 +13,11 @@ def hosts(
     hosts: options.Hosts = None,
     where: options.Where = None,
     at: options.At = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Those that met --where at any time since then, retired too."),
+    ] = None,
+    until: options.Until = None,
     everything: Annotated[bool, typer.Option("--all", help="Retired hosts too.")] = False,
     retire: Annotated[
         bool, typer.Option("--retire", help="Take HOSTS out of reports, and keep their history.")
@@ -30,23 +35,34 @@ def hosts(
     \b
     Examples: inv hosts --where 'gpu.driver_version<6.10' --format nodeset
               inv hosts --where host.reboot_pending=yes --format nodeset
+              inv hosts --where gpu.driver_version=550.90.07 --since 90d
               inv hosts --retire 'gpu[001-008]'
               inv hosts --rename gpu017 r12-gpu01
     Exit codes: 0 fine; 2 bad input.
     """
     from collector import hostsets
-    from reports import listings
+    from inv.render import exposure as render
+    from reports import exposure, listings
+    from reports.selection import numbering, when
 
     location = options.archive_location(db, inventory)
+    has_span = since is not None or until is not None
     if retire or restore or rename:
-        has_filter = where or at is not None
+        has_filter = where or has_span or at is not None
         if retire + restore + rename > 1 or has_filter or not hosts or (rename and len(hosts) != 2):
             raise InputError("write one of: inv hosts --retire HOSTS, --restore HOSTS, or --rename OLD NEW")
         _rename(location, *hosts) if rename else _retire(location, hosts, retire)
         return
+    if has_span and at is not None:
+        raise InputError("--at is one moment, and goes with neither --since nor --until")
     with options.reading(db, inventory) as connection:
-        table = listings.hosts(connection, hosts, where or (), at, everything)
-    if format is not FormatOrNodeset.NODESET:
+        found = exposure.during(connection, hosts, where or (), since, until) if has_span else None
+        table = found.hosts if found else listings.hosts(connection, hosts, where or (), at, everything)
+        listed = {row["host"] for row in table.rows}
+        warnings = list(numbering.warnings(connection, where or (), listed, when.until(at, connection)))
+    if found and format is not FormatOrNodeset.NODESET:
+        render.print_exposure(found, Format(format))
+    elif format is not FormatOrNodeset.NODESET:
         output.print_table(
             table, Format(format), [column for column in table.columns if column != "last_tried"]
         )
@@ -54,6 +70,8 @@ def hosts(
         print(hostsets.fold(str(row["host"]) for row in table.rows))
     if not table.rows and format in (FormatOrNodeset.TEXT, FormatOrNodeset.NODESET):
         output.note("no host matches")
+    for warning in warnings:
+        output.note(warning)
 
 
 def _retire(location: str, patterns: list[str], retire: bool) -> None:

@@ -12,7 +12,7 @@ def status(
 ) -> None:
     """Show on one screen what needs attention.
 
-    Hosts that are down, findings, a week's incidents and a day's changes.
+    Hosts that are down, findings, a week's incidents, rollouts, advisories and a day's changes.
 
     \b
     Examples: inv status

@@ -6,7 +6,7 @@ from db.archive import Archive
 from db.queries import bookmarks
 from inv.options import TextOrJson
 from inv.render import output
-from reports import changes, events, news, notes
+from reports import changes, events, news, notes, rollouts
 from reports.audit import findings, summary
 from reports.news import News, entries
 from reports.phrases import counted, some
@@ -38,8 +38,8 @@ def print_status(found: News, format: TextOrJson) -> None:
         output.print_json(_document(found) | more)
         return
     _print_entries(found)
-    if audit.rollouts:
-        output.note(f"note: {some(list(map(summary.rollout, audit.rollouts)), '; ')}")
+    if splits := [summary.rollout(each) for each in audit.rollouts if not each.start]:
+        output.note(f"note: {some(splits, '; ')}")
     if audit.unchecked:
         hosts = counted(len({gap.host for gap in audit.unchecked}), "host")
         output.note(f"not all could be checked on {hosts}. See `inv audit`")
@@ -61,6 +61,7 @@ def _document(found: News) -> dict[str, object]:
         "failed": [{"host": host, "reason": last.failure, "detail": last.detail} for host, last in failed],
         "findings": findings.table(found.findings).rows,
         "events": events.table(found.events).rows,
+        "rollouts": [rollouts.document(each, found.audit.state) for each in found.rollouts],
         "changes": changes.table(found.changes).rows,
         "returned": [each.document() for each in found.returned],
     }

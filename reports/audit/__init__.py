@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain
 
 from collector import hostsets
@@ -10,8 +10,19 @@ from collector.errors import InputError
 from collector.inventory.model import Fleet
 from collector.schema import Rank, fields
 from db.queries import Connection
-from reports.audit import expectations, fleet_state, folding, outliers, peers, rules, unchecked, waivers
-from reports.audit.findings import CRITICAL, Finding, Rollout, Unchecked
+from reports.audit import (
+    expectations,
+    fleet_state,
+    folding,
+    outliers,
+    peers,
+    plans,
+    rules,
+    unchecked,
+    unplanned,
+    waivers,
+)
+from reports.audit.findings import CRITICAL, Finding, Split, Unchecked
 from reports.audit.fleet_state import MAX_SILENCE, FleetState, Member
 from reports.selection import when
 
@@ -23,11 +34,12 @@ class Audit:
     findings: list[Finding]
     waived: list[Finding]
     unchecked: list[Unchecked]
-    rollouts: list[Rollout]
+    rollouts: list[Split]
     #: Notes on what limits the audit, and on waivers that have expired or match nothing.
     notes: list[str]
     #: All that is wrong in the fleet, with what other findings explain or expectations allow.
     unfolded: list[Finding]
+    recognised: list[unplanned.Recognised]
 
     def only_critical(self) -> "Audit":
         # A host that was never read may have any fault.
@@ -60,15 +72,16 @@ def audit(
     chosen = everyone
     if hosts:
         chosen = everyone.intersection(hostsets.select(hosts, everyone | state.retired, state.fleet.groups))
-    now = min(state.until or datetime.now(UTC), datetime.now(UTC))
+    now = state.now
     groups = peers.groups(state.members, state.fleet, by)
     faults = {member.name: own for member in state.members if (own := list(_check(member)))}
     compared = [each for group in groups for each in outliers.compare(group, faults)]
     raw = [
         *chain(*faults.values()),
         *expectations.check(state),
-        *(each for each in compared if isinstance(each, Finding)),
+        *(e for e in compared if isinstance(e, Finding)),
     ]
+    raw = [*plans.without_intended(raw, state), *plans.check(state)]
     # A finding that an expectation allows is dropped, but only after it has hidden its consequences.
     folded = expectations.without_allowed(folding.fold(raw), faults, state)
     gaps = unchecked.of_fleet(state, everyone, faults)
@@ -81,20 +94,28 @@ def audit(
         and not any(waivers.covers_gap(waiver, gap, now) for waiver in state.fleet.waivers)
     ]
     unfolded = [each for each in raw if each.rule is not folding.AHEAD]
+    splits = folding.fold_splits((each for each in compared if isinstance(each, Split)), unfolded)
+    recognised = unplanned.recognise(
+        state, groups, [*splits, *(f for f in folded if f.rule.finds_differences)]
+    )
     rollouts = [
-        rollout
-        for rollout in folding.fold_rollouts(
-            (each for each in compared if isinstance(each, Rollout)), unfolded
-        )
+        unplanned.dated(split, recognised)
+        for split in splits
         if any(
-            host in chosen and not state.fleet.waiver(host, rollout.field, now)
-            for side in rollout.hosts.values()
+            host in chosen and not state.fleet.waiver(host, split.field, now, value)
+            for value, side in split.hosts.items()
             for host in side
         )
     ]
     with_peers = {member.name for group in groups if len(group) >= peers.MIN_PEERS for member in group}
     notes = [*_limits(state, chosen, with_peers, now), *waivers.remarks(connection, state, folded, gaps, now)]
-    return Audit(state, chosen, findings, waived, open_gaps, rollouts, notes, unfolded)
+    return Audit(state, chosen, findings, waived, open_gaps, rollouts, notes, unfolded, recognised)
+
+
+def own_faults(state: FleetState, hosts: Sequence[str], at: datetime) -> set[tuple[str, str]]:
+    """The hosts and fields in which something was wrong at a time, judged without peers."""
+    then = fleet_state.load(state.connection, when.iso(at), replace(state.fleet, feeds=[]), hosts)
+    return {(each.host, each.field) for member in then.members for each in _check(member)}
 
 
 def _sort_out(
@@ -131,3 +152,4 @@ def _limits(state: FleetState, chosen: set[str], with_peers: set[str], now: date
         yield f"too few peers to compare with: {hostsets.fold(alone)}"
     if unread := chosen - state.known.keys():
         yield f"never read: {hostsets.fold(unread)}"
+    yield from (f"not read: {problem}" for problem in state.once(rules.advisories.of_fleet).feed.problems)

@@ -42,7 +42,7 @@ def check(state: FleetState) -> Iterator[Finding]:
         def is_met(
             value: Value, allowed: tuple[str, ...] = tuple(expectation.allowed), fact: Fact = field.fact
         ) -> bool:
-            return any(conditions.holds(each, value, fact) for each in allowed)
+            return conditions.any_holds(allowed, value, fact)
 
         for host in expectation.hosts:
             unknown = Finding(
@@ -90,7 +90,7 @@ def without_allowed(
     def allows(host: str, name: str, value: Value) -> bool:
         # Only an exact value excuses a fault: ">=1" does not say that 7 GPUs of 8 will do.
         exact = (each for each in declared.get((host, name), ()) if not re.search(r"[<>!*?]", each))
-        return any(conditions.holds(each, value, fields.find(name).fact) for each in exact)
+        return conditions.any_holds(exact, value, fields.find(name).fact)
 
     def excuses(finding: Finding, name: str, value: Value) -> bool:
         return allows(finding.host, name, value) and not any(
@@ -106,7 +106,7 @@ def without_allowed(
             is_current = (HOST, attribute) not in state.known[host].stale
             return is_current and allows(host, count, getattr(members[host].host, attribute))
         name = finding.field if "." in finding.field else f"host.{finding.field}_count"
-        if (host, name) not in declared or finding.rule in folding.EXPECTED:
+        if (host, name) not in declared or finding.rule in (*folding.EXPECTED, *rules.rollouts.OFF_PLAN):
             return False
         return finding.rule is rules.OUTLIER or excuses(finding, name, finding.value)
 

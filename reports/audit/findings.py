@@ -76,6 +76,8 @@ class Fault:
     was: bool = False
     #: What is at fault, if other faults can have it in common. A host's faults of one origin are one finding.
     origin: str | None = None
+    #: If set, the finding is new when one of these is, and not when its value changes.
+    aspects: tuple[str, ...] = ()
 
     @classmethod
     def on(
@@ -128,12 +130,15 @@ class Unchecked(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rollout:
+class Split:
     """A field on which peers are too evenly split for any of them to be an outlier."""
 
     field: str
     hosts: dict[Value, set[str]]
     causes: tuple[str, ...] = ()
+    #: Set if the history shows hosts going over to one of the values: the first day, and those that have not.
+    start: str | None = None
+    stragglers: frozenset[str] = frozenset()
 
     def sides(self) -> list[tuple[Value, set[str]]]:
         return sorted(self.hosts.items(), key=lambda side: (-len(side[1]), str(side[0])))
@@ -143,7 +148,12 @@ class Rollout:
             {"value": plain(value), "host_count": len(hosts), "hosts": hostsets.fold(hosts)}
             for value, hosts in self.sides()
         ]
-        return {"field": self.field, "values": values}
+        return {
+            "field": self.field,
+            "values": values,
+            "start": self.start,
+            "stragglers": hostsets.fold(self.stragglers) or None,
+        }
 
 
 def table(findings: Iterable[Finding]) -> Table:

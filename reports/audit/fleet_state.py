@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from collector.inventory.model import Fleet
-from collector.schema import SUBJECTS, Host, Link, MemoryErrors, R, Record, Snapshot, fields, host_of
+from collector.schema import SUBJECTS, Host, Link, MemoryErrors, R, Record, Snapshot, Value, fields, host_of
+from collector.schema.fields import Field
 from collector.schema.records import address_order
 from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES
 from db.changes.history import KnownFacts
@@ -72,6 +73,10 @@ class Member:
     def all(self, subject: type[R]) -> list[R]:
         return self._by_subject[subject]
 
+    def values(self, field: Field) -> set[Value]:
+        """Those of all its devices, or its own one."""
+        return {field.value(self.facts, record) for record in self.all(field.holder)}
+
     def however_old(self, record: R) -> R:
         """The record with the values that have gone unread for too long to be among `facts`."""
         return cast(R, self.state.known[self.name].facts[record.ref])
@@ -102,6 +107,10 @@ class FleetState:
     silent: dict[str, StoredObservation] = field(default_factory=dict)
     _results: dict[object, Any] = field(default_factory=dict)
 
+    @cached_property
+    def now(self) -> datetime:
+        return min(self.until or datetime.now(UTC), datetime.now(UTC))
+
     def once(self, work: Callable[..., T], *arguments: object) -> T:
         """What `work(self, *arguments)` gives, worked out only once for the whole fleet."""
         if (key := (work, *arguments)) not in self._results:
@@ -120,16 +129,25 @@ def _series_of_fleet(state: FleetState, subject: type[Record]) -> Series:
     return load_series(state.connection, subject, state.newest) if state.newest else {}
 
 
-def load(connection: Connection, at: str | None, fleet: Fleet | None) -> FleetState:
+def load(
+    connection: Connection, at: str | None, fleet: Fleet | None, only: Sequence[str] | None = None
+) -> FleetState:
+    """With `only`, it is as if the fleet had no other hosts."""
     until = when.until(at, connection)
     fleet = fleet or observations.fleet(connection, until)
-    expected = {fields.find(expectation.field).subject for expectation in fleet.expectations}
-    readings = any(fields.find(expectation.field).fact.volatile for expectation in fleet.expectations)
-    seen = state.last_seen(connection, state.select_hosts(connection, None, until), until)
+    named = [
+        *(each.field for each in fleet.expectations),
+        *(name for plan in fleet.plans for name in plan.targets),
+    ]
+    expected = {fields.find(name).subject for name in named}
+    readings = any(fields.find(name).fact.volatile for name in named)
+    seen = state.last_seen(connection, only or state.select_hosts(connection, None, until), until)
     known = state.of_observations(connection, seen, until, {*AUDITED, *expected}, readings)
     retired = set(observations.retired(connection, until))
     attempts = observations.last_attempts(connection, at=until)
-    tried = {name: last for name, last in attempts.items() if name not in retired}
+    tried = {
+        name: last for name, last in attempts.items() if name not in retired and (not only or name in seen)
+    }
     read = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
     newest = max((last.at for last in (*tried.values(), *read)), default=None)
     scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)

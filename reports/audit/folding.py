@@ -9,7 +9,7 @@ from functools import cache
 from collector.schema import SUBJECTS, SUBJECTS_BY_NAME, fields
 from collector.schema.causes import HOST_WIDE, field_of
 from reports.audit import rules
-from reports.audit.findings import Finding, Rollout, Severity
+from reports.audit.findings import Finding, Severity, Split
 
 #: A host that is better than its peers. That explains how else it differs from them, and is never reported.
 AHEAD = replace(rules.OUTLIER, name="ahead")
@@ -141,26 +141,26 @@ def _components(findings: Iterable[Finding]) -> tuple[str, ...]:
     return tuple(sorted({place for each in findings for place in each.components}))
 
 
-def fold_rollouts(rollouts: Iterable[Rollout], findings: Iterable[Finding]) -> list[Rollout]:
-    """Merge the rollouts of each field, and drop those that a finding or another rollout explains."""
+def fold_splits(splits: Iterable[Split], findings: Iterable[Finding]) -> list[Split]:
+    """Merge the splits of each field, and drop those that a finding or another split explains."""
     hosts_with = defaultdict(set)
     for finding in findings:
         for name in _as_cause(finding, reaches=True):
             hosts_with[name].add(finding.host)
-    merged: dict[str, Rollout] = {}
-    for rollout in rollouts:
+    merged: dict[str, Split] = {}
+    for split in splits:
         explained = set[str]().union(
-            *(hosts_with[name] for name in (rollout.field, *_causes(rollout.field, rollout.causes)))
+            *(hosts_with[name] for name in (split.field, *_causes(split.field, split.causes)))
         )
-        sides = {value: names - explained for value, names in rollout.hosts.items() if names - explained}
+        sides = {value: names - explained for value, names in split.hosts.items() if names - explained}
         if len(sides) < 2:
             continue
-        hosts = merged.setdefault(rollout.field, replace(rollout, hosts={})).hosts
+        hosts = merged.setdefault(split.field, replace(split, hosts={})).hosts
         for value, names in sides.items():
             hosts.setdefault(value, set()).update(names)
     everyone = {field: set[str]().union(*each.hosts.values()) for field, each in merged.items()}
     return [
-        rollout
-        for field, rollout in sorted(merged.items())
-        if not any(everyone[field] <= everyone.get(cause, set()) for cause in _causes(field, rollout.causes))
+        split
+        for field, split in sorted(merged.items())
+        if not any(everyone[field] <= everyone.get(cause, set()) for cause in _causes(field, split.causes))
     ]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from collector.schema import Device, Value
 from reports.audit import rules
-from reports.audit.findings import Fault, Finding, Rollout
+from reports.audit.findings import Fault, Finding, Split
 from reports.audit.fleet_state import Member
 from reports.audit.folding import AHEAD
 from reports.audit.majority import commonest, judge, judge_by_merit
@@ -15,7 +15,7 @@ from reports.audit.rules import rule_for
 Layout = tuple[str, ...]
 
 
-def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Rollout]:
+def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Split]:
     by_count: dict[int, dict[str, list[Device]]] = defaultdict(dict)
     votes = defaultdict(set)
     for member in (member for member in peers if getattr(member.host, subject.total) is not None):
@@ -41,7 +41,7 @@ def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding 
                 yield majority.finding(host, rule, fault)
     sides: dict[Value, set[str]] = {n: set(hosts) for n, hosts in by_count.items() if n not in majority.odd}
     if len(sides) > 1:
-        yield Rollout(subject.subject, sides)
+        yield Split(subject.subject, sides)
     for hosts in by_count.values():
         yield from _models(subject, hosts)
 
@@ -50,7 +50,7 @@ def _places(devices: Sequence[Device]) -> Layout:
     return tuple(device.ref.component for device in devices if device.is_placed())
 
 
-def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator[Finding | Rollout]:
+def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator[Finding | Split]:
     """Compare the models of devices, among hosts that have the same number of them."""
     name, hosts = subject.role_field, defaultdict(set)
     for host, own in devices.items():
@@ -73,7 +73,7 @@ def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator
             ", ".join(f"{count} x {model}" for model, count in Counter(models).items()): hosts[models]
             for models in majority.split
         }
-        yield Rollout(field, sides)
+        yield Split(field, sides)
 
 
 def _fits(a: Layout, b: Layout) -> bool:

@@ -1,6 +1,7 @@
 """Track which findings `inv audit --new` and `inv scan --quiet` have already reported."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from collector.probe.wire import canonical, digest
 from db.queries import Connection, bookmarks
@@ -13,8 +14,8 @@ def as_told(findings: Iterable[Finding]) -> set[Told]:
     """One for each device, without what varies while a fault lasts: peers, expected value, count."""
     told = set()
     for each in findings:
-        value = None if each.rule.severity is Severity.WARNING and each.was else str(each.value)
-        for place in each.components or [""]:
+        own = None if each.rule.severity is Severity.WARNING and each.was else str(each.value)
+        for place, value in product(each.components or [""], each.aspects or [own]):
             key = digest(canonical([each.rule.name, each.field, place, value]))
             told.add(Told(each.host, key, each.rule.name, each.field, place or None, value))
     return told

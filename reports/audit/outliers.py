@@ -7,8 +7,8 @@ from functools import partial
 from operator import attrgetter
 
 from collector.schema import ABSENT, DEVICE_SUBJECTS, Device, Entry, Kind, Record, Value, fields
-from reports.audit import layouts, rules
-from reports.audit.findings import Fault, Finding, Rollout
+from reports.audit import layouts, plans, rules
+from reports.audit.findings import Fault, Finding, Split
 from reports.audit.fleet_state import AUDITED, Member, is_uniform
 from reports.audit.folding import AHEAD, is_redundant
 from reports.audit.majority import judge, judge_by_merit
@@ -18,7 +18,7 @@ from reports.audit.past import merit
 Pool = dict[tuple[Value, ...], list[tuple[Member, Record]]]
 
 
-def compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -> Iterator[Finding | Rollout]:
+def compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -> Iterator[Finding | Split]:
     """`faults` has what each host's own checks found. A value that those explain is not counted."""
     if len(peers) < 2:
         return
@@ -87,12 +87,12 @@ def _compare_field(
     name: str,
     boards: dict[tuple[str, str], Hashable],
     faults: Mapping[str, Sequence[Finding]],
-) -> Iterator[Finding | Rollout]:
+) -> Iterator[Finding | Split]:
     _, sample = next(iter(pool.values()))[0]
     fact, field = sample.fact_of(name), sample.field_name(name)
     if fact.kind is not Kind.SPEC:
         return
-    is_software = fields.is_software(field)
+    is_software, causes = fields.is_software(field), _causes(sample, name)
     values: Counter[Value] = Counter()
     for specs, holders in pool.items():
         values[specs[index]] += len(holders)
@@ -109,7 +109,9 @@ def _compare_field(
             # What a host has gained blames no other.
             value = member.past.before_gains(record, name) if fact.better else specs[index]
             among = member.host.release() if is_software else boards.get((member.name, record.ref.component))
-            groups[among][alike.get(value, value)].append((member, record))
+            groups[among, plans.stage(member, field, causes)][alike.get(value, value)].append(
+                (member, record)
+            )
     for group in (group for group in groups.values() if len(group) > 1):
         hosts = {value: {member.name for member, _ in holders} for value, holders in group.items()}
         majority = judge_by_merit(hosts, partial(merit, fact)) if fact.better else judge(hosts)
@@ -125,7 +127,7 @@ def _compare_field(
                 if rule is AHEAD or not has_caught_up:
                     yield majority.finding(member.name, rule, fault)
         if majority.split:
-            yield Rollout(field, {value: hosts[value] for value in majority.split}, _causes(sample, name))
+            yield Split(field, {value: hosts[value] for value in majority.split}, causes)
 
 
 def _fault(record: Record, name: str, expected: Value) -> Fault:

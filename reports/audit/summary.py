@@ -7,7 +7,7 @@ from typing import NamedTuple
 from collector import hostsets
 from reports import phrases
 from reports.audit import rules
-from reports.audit.findings import Finding, Rollout, Rule, Unchecked
+from reports.audit.findings import Finding, Rule, Split, Unchecked
 from reports.audit.unchecked import NEVER_READ
 
 MAX_SIDES_NAMED = 4
@@ -43,7 +43,10 @@ def _values(finding: Finding) -> str:
         value = phrases.counted(finding.value, phrases.noun(finding.field))
     if finding.peers:
         return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
-    if finding.rule in (rules.NOT_SEEN, rules.devices.duplicate_serial) or finding.field == rules.INCIDENT:
+    if finding.rule in (rules.NOT_SEEN, rules.devices.duplicate_serial) or finding.field in (
+        rules.INCIDENT,
+        rules.ADVISORY.name,
+    ):
         return value
     return f"{value}, {'was' if finding.was else 'not'} {expected}"
 
@@ -56,11 +59,17 @@ def not_checked(gaps: Iterable[Unchecked]) -> list[str]:
     return [f"{reason} on {hostsets.fold(names)}" for reason, names in hosts.items()]
 
 
-def rollout(split: Rollout) -> str:
+def rollout(split: Split) -> str:
     sides = split.sides()
     named = [
         f"{phrases.value(split.field, value)} on {phrases.counted(len(hosts), 'host')}"
         for value, hosts in sides[:MAX_SIDES_NAMED]
     ]
     more = len(sides) - MAX_SIDES_NAMED
-    return f"{split.field} is split: {', '.join(named)}" + (f", and {more} more values" if more > 0 else "")
+    rest = f", and {more} more values" if more > 0 else ""
+    since = (
+        f"; a rollout since {split.start}, with {hostsets.fold(split.stragglers)} behind"
+        if split.start
+        else ""
+    )
+    return f"{split.field} is split: {', '.join(named)}{rest}{since}"

@@ -15,6 +15,13 @@ _NEEDS = [(rule, need, fields.find(need.field)) for rule in rules.ALL for need i
 def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[Finding]]) -> list[Unchecked]:
     gaps = [Unchecked(host, rules.NOT_SEEN.name, NEVER_READ) for host in hosts - state.known.keys()]
     gaps += [gap for member in state.members for gap in _of_host(member, faults.get(member.name, ()))]
+    advisories = state.once(rules.advisories.of_fleet)
+    gaps += [
+        Unchecked(each.host, rules.ADVISORY.name, f"advisories: {each.reason}")
+        for each in advisories.uncovered
+    ]
+    for host in state.known if advisories.feed.problems else ():
+        gaps.append(Unchecked(host, rules.ADVISORY.name, "advisories: not all could be read"))
     place = {
         host: index
         for index, host in enumerate(sorted({gap.host for gap in gaps}, key=hostsets.natural_order))

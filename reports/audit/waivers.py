@@ -20,11 +20,22 @@ def covers(waiver: Waiver, finding: Finding, at: datetime) -> bool:
     """Whether the waiver covers the finding. A waiver for `host.gpu_count` also covers a missing GPU."""
     aliases = [name for name, _, fact in fields.all_fields().values() if fact.counts == finding.field]
     names = [None] if finding.field == "host" else [finding.field, *aliases]
-    return any(waiver.covers(finding.host, name, at, finding.rule.name) for name in names)
+    return any(
+        waiver.covers(finding.host, name, at, finding.rule.name, value=finding.value) for name in names
+    )
 
 
 def covers_gap(waiver: Waiver, gap: Unchecked, at: datetime) -> bool:
     return waiver.covers(gap.host, gap.field, at, gap.rule, is_unchecked=True)
+
+
+def _has_value(waiver: Waiver, state: FleetState, at: datetime) -> bool:
+    return any(
+        waiver.covers(member.name, field.name, at, value=value)
+        for field in filter(None, map(fields.lookup, waiver.fields or ()))
+        for member in state.members
+        for value in member.values(field)
+    )
 
 
 def remarks(
@@ -44,7 +55,9 @@ def remarks(
             [
                 *([hostsets.fold(waiver.hosts)] if waiver.hosts else []),
                 *(waiver.fields or ()),
+                *(waiver.values or ()),
                 *(waiver.rules or ()),
+                *(waiver.cves or ()),
             ]
         )
         title = f"the waiver for {what} ({waiver.reason})"
@@ -52,7 +65,11 @@ def remarks(
             yield f"{title} has an {unknown('rule', name, rule_names)}"
         if waiver.until and date.fromisoformat(waiver.until) < at.astimezone().date():
             yield f"{title} expired on {waiver.until}"
-        elif (waiver.rules or waiver.unchecked_only) and any(covers_gap(waiver, gap, at) for gap in gaps):
+        elif (
+            waiver.cves
+            or (waiver.values and _has_value(waiver, state, at))
+            or ((waiver.rules or waiver.unchecked_only) and any(covers_gap(waiver, gap, at) for gap in gaps))
+        ):
             continue
         elif not any(covers(waiver, each, at) for each in findings) and not any(
             waiver.covers(host, field, at) for host, field in events

@@ -7,7 +7,7 @@ from functools import cache
 
 from collector import hostsets
 from collector.inventory.model import Fleet
-from collector.schema import Rank, Value, fields, plain
+from collector.schema import ABSENT, Rank, Value, fields, plain
 from db.queries.changes import HostChange
 from reports.rows import Table
 
@@ -41,9 +41,11 @@ def mark_waived(changes: Iterable[HostChange], fleet: Fleet) -> list[HostChange]
     marked = []
     for item in changes:
         assert item.first_seen is not None
-        names = filter(None, (item.change.field, item.change.cause))
-        waivers = [fleet.waiver(item.host, name, item.first_seen) for name in names]
-        waiver = next(filter(None, waivers), None)
+        change = item.change
+        waiver = fleet.waiver(
+            item.host, change.field, item.first_seen, ABSENT if change.new is None else change.new
+        )
+        waiver = waiver or (fleet.waiver(item.host, change.cause, item.first_seen) if change.cause else None)
         marked.append(replace(item, waived=waiver.reason) if waiver else item)
     return marked
 

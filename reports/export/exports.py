@@ -8,7 +8,7 @@ from collector import redaction
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
 from db.queries import Connection, captures
-from reports import changes, events, notes
+from reports import advisories, changes, events, notes
 from reports.audit import audit, findings
 from reports.changes import drift
 from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo, workbook
@@ -55,6 +55,8 @@ def table(connection: Connection, name: str, request: Request, older_listing: bo
         elif name == "events":
             span = None, when.until(at, connection)
             found = events.table(events.listed(connection, hosts, span, everything=True))
+        elif name == "advisories":
+            found = advisories.table(advisories.of_fleet(connection, hosts, at, request.fleet).exposed)
         elif name == "notes":
             of_hosts = state.select_hosts(connection, hosts) if hosts else None
             own = notes.everywhere(connection, when.until(at, connection))

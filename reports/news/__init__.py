@@ -15,9 +15,10 @@ from db.queries.bookmarks import Told
 from db.queries.changes import HostChange
 from db.queries.notes import Note
 from db.queries.observations import StoredObservation
-from reports import events, notes
-from reports.audit import Audit, audit, new_findings, rules
+from reports import events, notes, rollouts
+from reports.audit import Audit, audit, new_findings, plans, rules
 from reports.audit.findings import Finding
+from reports.audit.progress import Progress
 from reports.changes import drift
 from reports.events import Event
 from reports.news import returns, told
@@ -39,6 +40,7 @@ class News:
     changes: list[HostChange]
     returned: list[Return]
     notes: dict[str, list[Note]]
+    rollouts: list[Progress]
     cleared: list[Told] = field(default_factory=list)
     back: list[str] = field(default_factory=list)
     new_hosts: list[str] = field(default_factory=list)
@@ -90,6 +92,7 @@ def gather(connection: Connection) -> tuple[News, Mark]:
         changed,
         returns.among(connection, changed),
         notes.by_host(connection),
+        [each for each in found.state.once(plans.of_fleet) if rollouts.moved(each, changed, found.state)],
         cleared,
         back,
         [host for host in found.state.known if last_mark and host not in read_before and host not in back],
@@ -115,6 +118,7 @@ def present(connection: Connection, hosts: Sequence[str] | None, fleet: Fleet | 
         changed,
         returns.among(connection, changed),
         notes.by_host(connection),
+        rollouts.under_way(found),
     )
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from collector.events.meaning import ACTIONS, SEVERITIES
@@ -10,9 +10,10 @@ from collector.schema import SUBJECTS_BY_NAME, Device, Kind, fields
 from collector.schema.causes import field_of
 from db.queries.bookmarks import Told
 from db.queries.changes import HostChange
-from reports import changes, events, notes, phrases
-from reports.audit import rules, summary
+from reports import changes, events, notes, phrases, rollouts
+from reports.audit import plans, rules, summary
 from reports.audit.findings import Finding
+from reports.audit.progress import State
 from reports.audit.rules.incidents import ACTION_OF, accounts_for
 from reports.events import Event
 from reports.news import News, screen
@@ -32,11 +33,14 @@ _RULES = {rule.name: rule for rule in rules.ALL}
 def of_news(news: News) -> list[Entry]:
     untold = _Untold(news)
     # Findings come first in the work too, since they take in the incidents and changes that are theirs.
-    findings, cleared = list(untold.findings()), list(untold.cleared())
+    findings = list(untold.findings(each for each in news.findings if each.rule is not rules.ADVISORY))
+    progress, cleared = list(untold.rollouts()), list(untold.cleared())
     sections = {
         "failure": list(_failures(news)),
         "finding": findings,
         "incident": list(_incidents(untold.events())),
+        "rollout": progress,
+        "advisory": list(_advisories(news)),
         "recovery": [*cleared, *_of_hosts(news.back, "back again")],
         "new host": _of_hosts(news.new_hosts, "new in the fleet"),
         "change": list(untold.changes()),
@@ -79,6 +83,12 @@ def _incidents(found: Sequence[Event]) -> Iterator[Entry]:
         over = "" if any(each.is_of_last_boot for each in same) else "; rebooted since"
         command = f"events HOSTS --since {events.day(first)}"
         yield Entry({each.host for each in same}, text + over, f"{topic}: {first.title}", command)
+
+
+def _advisories(news: News) -> Iterator[Entry]:
+    for same in _grouped((each.detail, each) for each in news.findings if each.rule is rules.ADVISORY):
+        text, topic = f"advisory: {same[0].detail}", "advisories: known CVEs, or unsupported releases"
+        yield Entry({each.host for each in same}, text, topic, "advisories HOSTS")
 
 
 def _with_note(entry: Entry, news: News) -> Entry:
@@ -124,16 +134,40 @@ class _Untold:
         self._changes[host] = [item for item in self._changes[host] if not is_told(item)]
         return taken
 
-    def findings(self) -> Iterator[Entry]:
+    def _take_release(self, host: str, targets: Collection[str]) -> None:
+        """Take a host's changes of these fields, and what comes with them."""
+        self._changes[host] = [
+            item
+            for item in self._changes[host]
+            if not any(plans.comes_with(item.change.field, (), target) for target in targets)
+        ]
+
+    def rollouts(self) -> Iterator[Entry]:
+        state = self._news.audit.state
+        for each in self._news.rollouts:
+            moved, name = rollouts.moved(each, self._news.changes, state), each.plan.name
+            for host in moved if each.is_declared else ():
+                self._take_release(host, each.plan.targets)
+            # The hosts are the night's progress, or else those that are left.
+            hosts = moved or each.hosts.keys() - each.with_state(State.DONE)
+            text = (
+                f"{'went ahead' if moved else 'not done'} in rollout {name}: {rollouts.headline(each, state)}"
+            )
+            topic = f"rollout {name}" if each.is_declared else "in rollouts that nobody declared"
+            yield Entry(hosts, text, topic, "rollout", f"rollout {shlex.quote(name)}")
+
+    def findings(self, found: Iterable[Finding]) -> Iterator[Entry]:
         own = []
         causes: dict[object, list[str]] = defaultdict(list)
-        for finding in self._news.findings:
+        for finding in found:
             host = finding.host
             if finding.rule is rules.OUTLIER and _causes(finding) & self._changed.get(host, set()):
                 self._remarks[host].append((_OUTLIER, finding.field))
                 continue
             own.append(finding)
             self._take_changes(finding, finding.components)
+            if finding.rule in rules.rollouts.OFF_PLAN:
+                self._take_release(host, [finding.field])
             causes[finding.rule, host] += [e.title for e in self._events[host] if accounts_for(finding, e)]
         for finding in own:
             self._events[finding.host] = [

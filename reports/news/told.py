@@ -24,6 +24,9 @@ def compare(audit: Audit, before: set[Told]) -> tuple[list[Finding], list[Told],
     split = {(host, each.field) for each in audit.rollouts for side in each.hosts.values() for host in side}
     members = {member.name: member for member in audit.state.members}
     for gone in before - standing:
+        if gone.rule == rules.ADVISORY.name and audit.state.once(rules.advisories.of_fleet).feed.problems:
+            standing.add(gone)
+            continue
         # It has only become another finding, or been waived; or its host's peers have joined it.
         if gone.host not in members or _is_among(gone, restated) or (gone.host, gone.field) in split:
             continue

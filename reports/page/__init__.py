@@ -20,7 +20,7 @@ from collector.schema import Gpu
 from db.queries import Connection
 from db.queries.changes import load
 from db.queries.notes import Note
-from reports import changes, events, notes, phrases
+from reports import changes, events, notes, phrases, rollouts
 from reports.audit import Audit, audit, summary
 from reports.audit.findings import Severity
 from reports.changes import drift
@@ -74,6 +74,7 @@ def gather(
             *(f"not checked: {line}" for line in summary.not_checked(found.unchecked)),
         ],
         "incidents": incidents[::-1],
+        "rollouts": [(each, rollouts.headline(each, state)) for each in rollouts.under_way(found)],
         "charts": charts.of_fleet(connection, {state.tried[name].host_id for name in known}, newest),
         "changes": sorted(
             changes.fold(item for item in recent if item.host in found.hosts),
@@ -137,6 +138,7 @@ def render(content: dict[str, object]) -> str:
         phrases=phrases,
         describe=events.describe,
         local=when.local,
+        rollout_words=rollouts.WORDS,
         nodeset=hostsets.fold,
         max_lines=MAX_LINES,
         max_hosts_linked=MAX_HOSTS_LINKED,

@@ -12,6 +12,7 @@ from collector.schema.fields import Field
 from db.queries import Connection
 from reports.rows import Cell, Table
 from reports.selection import field_names, state, when
+from reports.selection.timeline import Test
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Where:
     def subjects(self) -> set[type[Record]]:
         tests = [field for group in self.on_fields.values() for field, _ in group]
         return {Host, *self.on_fields, *(field.subject for field in tests)} if tests else set()
+
+    @property
+    def tests(self) -> list[Test]:
+        return [Test(field, [text]) for group in self.on_fields.values() for field, text in group]
 
     @property
     def needs_readings(self) -> bool:

@@ -27,6 +27,11 @@ SOFTWARE = (
 )
 #: These fields match SOFTWARE, but are in the device's own flash memory.
 NOT_SOFTWARE = ("gpu.firmware.inforom*",)
+#: A new release of any software or firmware may bring other values of these.
+WITH_A_RELEASE = (
+    *("package.*", "module.*", "parameter.*", "gpu.firmware.*", "*.driver_*"),
+    *("host.rocm_*", "host.cuda_*", "host.nvml_*", "host.*_modules"),
+)
 
 HIVES = "host.xgmi_hives"
 

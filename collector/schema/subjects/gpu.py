@@ -115,10 +115,13 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "Version of that driver, or in-kernel for the kernel's own",
         "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
         sweeping=True,
+        staged_in=("gpu.driver_on_disk", "host.nvml_version"),
+        numbered_by="vendor",
     )
     driver_on_disk: str | None = software(
         "Version of the driver that the running kernel would load next",
         "modinfo/*",
+        numbered_by="vendor",
         follows=("gpu.driver_version",),
     )
     serial: str | None = identity("Board serial number", "{pci}/serial_number; {nvml}/nvmlDeviceGetSerial")

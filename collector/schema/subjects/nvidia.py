@@ -48,11 +48,15 @@ class NvidiaFacts(Record):
     )
     persistence_mode: bool | Absent | None = _setting("Whether the driver keeps it ready", "PersistenceMode")
     compute_mode: str | Absent | None = _setting("default, exclusive or prohibited", "ComputeMode")
-    ecc_mode: bool | Absent | None = _setting("Whether ECC is on", "EccMode")
+    ecc_mode: bool | Absent | None = _setting(
+        "Whether ECC is on", "EccMode", staged_in=("gpu.ecc_mode_pending",)
+    )
     ecc_mode_pending: bool | Absent | None = _setting(
         "The same after the next reset", "EccMode", follows=("gpu.ecc_mode",)
     )
-    mig_mode: bool | Absent | None = _setting("Whether MIG is on", "MigMode")
+    mig_mode: bool | Absent | None = _setting(
+        "Whether MIG is on", "MigMode", staged_in=("gpu.mig_mode_pending",)
+    )
     mig_mode_pending: bool | Absent | None = _setting(
         "The same after the next reset", "MigMode", follows=("gpu.mig_mode",)
     )

@@ -2,6 +2,7 @@
 
 from reports.audit.findings import Rule, Severity
 from reports.audit.rules import (
+    advisories,
     devices,
     gpu,
     gpu_links,
@@ -12,10 +13,25 @@ from reports.audit.rules import (
     network,
     nvidia,
     pcie,
+    rollouts,
     storage,
 )
 
-_MODULES = devices, gpu, nvidia, incidents, gpu_links, memory, network, pcie, storage, gpu_software, hosts
+_MODULES = (
+    devices,
+    gpu,
+    nvidia,
+    incidents,
+    gpu_links,
+    memory,
+    network,
+    pcie,
+    storage,
+    gpu_software,
+    rollouts,
+    hosts,
+    advisories,
+)
 _DECLARED = (each for module in _MODULES for each in vars(module).values() if isinstance(each, Rule))
 #: In the order of a report.
 ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rule.severity))
@@ -23,6 +39,7 @@ ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rul
 # The engine gives findings of these too.
 MISSING_DEVICE, EXPECTED_DEVICE = devices.missing_device, devices.EXPECTED_DEVICE
 NOT_SEEN, EXPECTATION, OUTLIER = hosts.not_seen, hosts.EXPECTATION, hosts.OUTLIER
+ADVISORY = advisories.advisory
 #: The name of the rules for incidents, and the field of their findings.
 INCIDENT = incidents.NAME
 

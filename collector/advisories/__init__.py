@@ -1,0 +1,74 @@
+"""Read advisories from the folders that a site keeps. inv fetches nothing, and ships none."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from collector.advisories import csaf, end_of_life, own
+from collector.advisories.model import Advisory, Release
+from collector.errors import InputError
+from collector.inventory.document import read_text
+
+
+@dataclass
+class Feed:
+    bulletins: dict[str, csaf.Bulletin] = field(default_factory=dict)
+    calendars: dict[str, end_of_life.Calendar] = field(default_factory=dict)
+    own: list[Advisory] = field(default_factory=list)
+    #: A line for each file that could not be read.
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.bulletins or self.calendars or self.own)
+
+    def advisories(self) -> list[Advisory]:
+        return [*(each for bulletin in self.bulletins.values() for each in bulletin.advisories), *self.own]
+
+    def unsupported(self, today: str) -> list[Release]:
+        ended = (each for calendar in self.calendars.values() for each in calendar.ended_by(today))
+        return [*ended, *csaf.dropped_branches(self.bulletins.values())]
+
+    def add(self, path: Path) -> bool:
+        """False for a file of no interest."""
+        suffix = path.suffix.lower()
+        if suffix == ".json":
+            bulletin = csaf.read(read_text(path), path)
+            # Of two copies, the later revision holds.
+            if self.bulletins.get(bulletin.id, bulletin).revised <= bulletin.revised:
+                self.bulletins[bulletin.id] = bulletin
+        elif suffix in (".yaml", ".yml"):
+            self.own += own.read(read_text(path), path)
+        elif suffix == ".md" and path.stem in end_of_life.PRODUCTS:
+            self.calendars[path.stem] = end_of_life.read(read_text(path), path)
+        else:
+            return False
+        return True
+
+
+def read(paths: Iterable[str | Path]) -> Feed:
+    feed = Feed()
+    for top in map(Path, paths):
+        found = False
+        for path in _files(top, feed.problems) if not top.is_file() else [top]:
+            try:
+                found |= feed.add(path)
+            except InputError as error:
+                feed.problems.append(str(error))
+                found = True
+        if not found and top.exists():
+            feed.problems.append(f"{top}: no bulletin, end-of-life file or YAML that inv reads is there")
+    return feed
+
+
+def _files(top: Path, problems: list[str]) -> Iterator[Path]:
+    for folder, below, names in os.walk(
+        top, onerror=lambda e: problems.append(f"{e.filename}: {e.strerror}")
+    ):
+        # The rest of endoflife.date is a web site. Beside each of NVIDIA's bulletins lie its CVEs' records.
+        is_site = "products" in below and "_config.yml" in names
+        below[:] = ["products"] if is_site else sorted(name for name in below if not name.startswith("."))
+        yield from (
+            Path(folder, name) for name in sorted(names) if not (is_site or name.startswith((".", "CVE-")))
+        )

@@ -1,0 +1,120 @@
+"""NVIDIA's bulletins in CSAF 2.0, for its Linux driver and its Container Toolkit.
+
+Their affected versions are prose. The fixed ones are regular, so a version is affected if it is below one.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from collector.advisories.model import DRIVER, Advisory, Release, on_driver
+from collector.errors import InputError
+from collector.text import one_line
+
+TOOLKIT = "nvidia-container-toolkit"
+_RTX, _GEFORCE = ("*RTX*", "*Quadro*", "*NVS*"), ("*GeForce*", "*TITAN*")
+#: The bulletins' lines of GPUs, with the conditions on gpu.model. Tesla is all that goes in a data centre.
+LINES = {
+    "Tesla": ["unknown", ", ".join(f"!={glob}" for glob in (*_RTX, *_GEFORCE))],
+    "RTX": [", ".join([f"={glob}", *(f"!={other}" for other in _GEFORCE)]) for glob in _RTX],
+    "GeForce": list(_GEFORCE),
+}
+
+
+class Bulletin(NamedTuple):
+    id: str
+    published: str
+    revised: str
+    advisories: list[Advisory]
+    #: For each line of GPUs, the driver branches that it lists.
+    branches: dict[str, set[int]]
+
+
+def read(text: str, path: Path) -> Bulletin:
+    try:
+        return _bulletin(json.loads(text))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not a bulletin in CSAF 2.0 ({type(error).__name__}: {error})") from error
+
+
+def _bulletin(document: Any) -> Bulletin:
+    tracking = document["document"]["tracking"]
+    published, revised = (
+        date.fromisoformat(tracking[f"{key}_release_date"][:10]).isoformat() for key in ("initial", "current")
+    )
+    bulletin = Bulletin(one_line(str(tracking["id"]), 64), published, revised, [], defaultdict(set))
+    rows = dict(_rows(document.get("product_tree", {}), ""))
+    for each in document.get("vulnerabilities", ()):
+        cve, status = one_line(each.get("cve") or bulletin.id, 64), each.get("product_status", {})
+        scores = [
+            float(score[key]["baseScore"])
+            for score in each.get("scores", ())
+            for key in score
+            if key.startswith("cvss")
+        ]
+        affected = {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
+        fixes: dict[str, list[str]] = defaultdict(list)
+        for lines, text in (rows[row] for row in status.get("fixed", ()) if row in rows):
+            for line in lines:
+                fixes[line] += re.findall(r"\d{1,9}(?:\.\d{1,9})+", text)[:1]
+        if unfixed := sorted(line for line in affected if not fixes[line]):
+            raise InputError(f"{cve} affects {unfixed[0]}, and has no fixed version")
+        for line, versions in fixes.items():
+            if line == TOOLKIT:
+                fixed = {f"<{version}": version for version in versions}
+                whens = [{f"package.{name}": list(fixed)} for name in (TOOLKIT, f"{TOOLKIT}-base")]
+            else:
+                fixed = {f">={version.partition('.')[0]}, <{version}": version for version in versions}
+                whens = [on_driver(list(fixed), LINES[line])]
+                bulletin.branches[line].update(int(version.partition(".")[0]) for version in versions)
+            product, score = TOOLKIT if line == TOOLKIT else DRIVER, max(scores, default=None)
+            bulletin.advisories.extend(
+                Advisory(product, cve, score, bulletin.id, when, fixed) for when in whens
+            )
+    return bulletin
+
+
+def _rows(branch: Any, platform: str) -> Iterator[tuple[str, tuple[list[str], str]]]:
+    """By a row's id, the lines of GPUs or the toolkit that it is about, and its text."""
+    if branch.get("category") == "product_version" and re.search(r"(?i)\blinux|^all$", platform):
+        name = branch["name"].lower()
+        is_toolkit = "container toolkit" in name
+        lines = (
+            [TOOLKIT] if is_toolkit else [line for line in LINES if re.search(rf"\b{line.lower()}\b", name)]
+        )
+        # Other products have GeForce or RTX in their names too, but no branch such as R570.
+        if is_toolkit or (re.search(r"\bR\d{3}\b", platform) and not re.search("vGPU|Gaming", platform)):
+            yield branch["product"]["product_id"], (lines, branch["product"]["name"])
+    for each in branch.get("branches", ()):
+        yield from _rows(each, branch["name"] if branch.get("category") == "architecture" else platform)
+
+
+def _newest(bulletins: Iterable[Bulletin]) -> dict[str, Bulletin]:
+    """For each line of GPUs."""
+    return {
+        line: each for each in sorted(bulletins, key=lambda each: each.published) for line in each.branches
+    }
+
+
+def dropped_branches(bulletins: Iterable[Bulletin]) -> Iterator[Release]:
+    for line, bulletin in _newest(bulletins).items():
+        listed = bulletin.branches[line]
+        older = ", ".join([f"<{max(listed)}", *(f"!={branch}.*" for branch in listed)])
+        reason = f"the newest bulletin, {bulletin.id} of {bulletin.published}, does not list its branch"
+        yield Release(DRIVER, on_driver([older], LINES[line]), reason)
+
+
+def newer_branches(bulletins: Iterable[Bulletin]) -> Iterator[Release]:
+    for line, bulletin in _newest(bulletins).items():
+        newer = f">={max(bulletin.branches[line]) + 1}"
+        yield Release(
+            DRIVER, on_driver([newer], LINES[line]), "its branch is newer than any in the bulletins"
+        )

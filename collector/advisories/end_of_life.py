@@ -1,0 +1,68 @@
+"""The files of endoflife.date: Markdown, with the data in YAML at the top."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from collector.advisories.model import DRIVER, Conditions, Release, on_driver
+from collector.errors import InputError
+from collector.inventory import document, intentions
+
+#: By the name of its file, how host.distro begins.
+DISTROS = {
+    "almalinux": "AlmaLinux",
+    "amazon-linux": "Amazon Linux",
+    "centos": "CentOS Linux",
+    "centos-stream": "CentOS Stream",
+    "debian": "Debian*",
+    "opensuse": "openSUSE Leap",
+    "oracle-linux": "Oracle Linux*",
+    "rhel": "Red Hat Enterprise Linux*",
+    "rocky-linux": "Rocky Linux",
+    "sles": "SUSE Linux Enterprise*",
+    "ubuntu": "Ubuntu",
+}
+PRODUCTS = {DRIVER, *DISTROS}
+
+
+class Calendar(NamedTuple):
+    product: str
+    #: The day on which each cycle ends. It is empty if the cycle has ended on a day that is not known.
+    ends: dict[str, str]
+    newest_release: str
+
+    def ended_by(self, today: str) -> Iterator[Release]:
+        for cycle, end in self.ends.items():
+            if end <= today and (when := self._conditions(cycle)):
+                yield Release(self.product, when, f"its life ended on {end}" if end else "its life has ended")
+
+    def _conditions(self, cycle: str) -> Conditions | None:
+        if self.product == DRIVER:
+            branch = re.fullmatch(r"r(\d+)-linux", cycle.lower())
+            return on_driver([f"{branch[1]}.*"]) if branch else None
+        if self.product == "sles":
+            cycle = cycle.removesuffix(".0").replace(".", " SP")
+        name = f"{DISTROS[self.product]} {cycle}"
+        return {"host.distro": [name, f"{name}.*", f"{name} [!S]*"]}  # 15 SP5 is not 15.
+
+
+def read(text: str, path: Path) -> Calendar:
+    front = re.match(r"(?s)\s*---.*?\n(?=---)", text)
+    top = document.parse(front[0], path).mapping(["releases"], skip_others=True) if front else {}
+    if "releases" not in top:
+        raise InputError(
+            f'{path}: not a file of endoflife.date\'s, which has "releases" between two lines of ---'
+        )
+    ends, days = {}, [""]
+    for item in top["releases"].some():
+        keys = item.mapping(["releaseCycle", "eol", "releaseDate", "latestReleaseDate"], skip_others=True)
+        if "releaseCycle" not in keys:
+            raise item.error('this release has no "releaseCycle"')
+        end = keys["eol"].text().lower() if "eol" in keys else "false"
+        if end != "false":
+            ends[keys["releaseCycle"].text()] = "" if end == "true" else keys["eol"].parse(intentions.day)
+        days += (
+            keys[key].parse(intentions.day) for key in ("releaseDate", "latestReleaseDate") if key in keys
+        )
+    return Calendar(path.stem, ends, max(days))

@@ -1,0 +1,40 @@
+"""A site's own advisories, in YAML."""
+
+import re
+from pathlib import Path
+
+from collector.advisories.model import Advisory
+from collector.errors import InputError
+from collector.inventory import document, intentions
+from collector.inventory.document import Item
+from collector.schema import fields
+
+
+def read(text: str, path: Path) -> list[Advisory]:
+    top = document.parse(text, path).mapping(["advisories"])
+    return list(map(_advisory, top["advisories"].items())) if top else []
+
+
+def _advisory(item: Item) -> Advisory:
+    entries = item.mapping(["id", "when", "score", "fixed", "bulletin"])
+    if missing := [key for key in ("id", "when") if key not in entries]:
+        raise item.error(f'this advisory has no "{missing[0]}"')
+    if not (when := intentions.by_field(entries["when"], "when")):
+        raise entries["when"].error("write what is at fault, such as {gpu.vbios: 96.00.74.00.0D}")
+    if volatile := [name for name in when if fields.find(name).fact.volatile]:
+        raise entries["when"].error(f"{volatile[0]} changes by itself, and has no history")
+    product = next(iter(when))
+    return Advisory(
+        product,
+        entries["id"].text(),
+        entries["score"].parse(_score) if "score" in entries else None,
+        entries["bulletin"].text() if "bulletin" in entries else None,
+        when,
+        dict.fromkeys(when[product], entries["fixed"].text()) if "fixed" in entries else {},
+    )
+
+
+def _score(text: str) -> float:
+    if not re.fullmatch(r"[0-9](\.[0-9]+)?|10(\.0+)?", text):
+        raise InputError(f'"{text}" is no score from 0 to 10')
+    return float(text)

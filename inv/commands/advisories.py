@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from collector.errors import InputError
+from inv import options
+from inv.options import Exit, FormatOrNodeset
+from inv.render import output
+
+
+def advisories(
+    hosts: options.Hosts = None,
+    folders: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from",
+            metavar="DIR",
+            help="Where the advisories are; repeatable. [default: advisories: in the inventory]",
+            readable=False,
+        ),
+    ] = None,
+    at: options.At = None,
+    format: options.HostsFormat = FormatOrNodeset.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """List known vulnerabilities, and releases past their end of life.
+
+    It reads clones of NVIDIA/product-security and endoflife.date, and your own YAML.
+
+    \b
+    Examples: inv advisories
+              inv advisories @h100 --from feeds/product-security
+    Exit codes: 0 none; 1 some; 2 bad input, or no advisories could be read.
+    """
+    from inv.render import advisories as render
+    from reports import advisories
+
+    fleet = options.current_fleet(db, inventory)
+    with options.reading(db, inventory) as connection:
+        found = advisories.of_fleet(connection, hosts, at, fleet, folders or ())
+    if found.feed.is_empty and not found.feed.problems:
+        raise InputError("there are no advisories to go by; give --from DIR, or advisories: in the inventory")
+    if not found.feed.is_empty:
+        render.print_advisories(found, format)
+    for problem in found.feed.problems:
+        output.note(f"not read: {problem}")
+    if found.feed.is_empty:
+        raise typer.Exit(Exit.BAD_INPUT)
+    raise typer.Exit(Exit.FOUND if found.exposed or found.unsupported else Exit.FINE)

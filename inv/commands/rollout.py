@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from collector.errors import InputError, unknown
+from inv import options
+from inv.options import FormatOrNodeset
+
+
+def rollout(
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="[default: all]")] = None,
+    state: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            help="Only the hosts that are done, reboot_pending, behind, rolled_back or unknown; repeatable.",
+        ),
+    ] = None,
+    at: options.At = None,
+    format: options.HostsFormat = FormatOrNodeset.TEXT,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Show how far each rollout has come, declared or not.
+
+    \b
+    Examples: inv rollout
+              inv rollout r580 --state behind --format nodeset
+    Exit codes: 0 fine; 2 bad input.
+    """
+    from inv.render import rollout as render
+    from reports import rollouts
+    from reports.audit import audit
+    from reports.audit.progress import State
+
+    words = [word.strip().lower().replace("-", "_") for each in state or () for word in each.split(",")]
+    if wrong := [word for word in words if word not in list(State)]:
+        raise InputError(unknown("state", wrong[0], list(State), f"there are {', '.join(State)}"))
+    fleet = options.current_fleet(db, inventory)
+    with options.reading(db, inventory) as connection:
+        found = audit(connection, None, at, fleet=fleet)
+        render.print_rollouts(rollouts.of_audit(found, name), found, list(map(State, words or State)), format)

@@ -1,0 +1,110 @@
+"""Planned rollouts in the audit: which differences are intended, and which hosts are off the plan."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from collector.schema import Rank, fields
+from collector.schema.causes import field_of
+from collector.schema.subjects import WITH_A_RELEASE
+from reports.audit import progress, rules
+from reports.audit.findings import WARNING, Finding
+from reports.audit.fleet_state import FleetState, Member
+from reports.audit.progress import Progress, State
+
+#: Hosts in these stages are compared only with each other, in what comes with the rollout.
+_AHEAD = (State.DONE, State.REBOOT_PENDING)
+
+
+def of_fleet(state: FleetState) -> list[Progress]:
+    """In order of their starts. Where a later rollout has begun to set the same fields, a host is done."""
+    plans = sorted(state.fleet.plans, key=lambda plan: plan.start or "")
+    found = [progress.of_plan(state, plan) for plan in plans]
+    for place, earlier in enumerate(found):
+        for later in found[place + 1 :]:
+            if later.plan.has_started(state.now) and earlier.plan.targets.keys() <= later.plan.targets.keys():
+                for host in earlier.hosts.keys() & later.hosts.keys():
+                    earlier.hosts[host].state = State.DONE
+    return found
+
+
+def governing(state: FleetState) -> dict[str, dict[str, Progress]]:
+    """By host and field, the last rollout that has begun to set it."""
+    found: dict[str, dict[str, Progress]] = defaultdict(dict)
+    for each in state.once(of_fleet):
+        for host in each.hosts if each.plan.has_started(state.now) else ():
+            found[host] |= dict.fromkeys(each.plan.targets, each)
+    return dict(found)
+
+
+@cache
+def comes_with(name: str, causes: tuple[str, ...], target: str) -> bool:
+    """Whether a field with these causes may change when another is set."""
+    fact, own = fields.find(target).fact, fields.lookup(name)
+    declared = map(field_of, (*causes, *(own.fact.comes_with if own else ())))
+    is_direct = not {target, *fact.staged_in}.isdisjoint({name, *declared})
+    return is_direct or (fact.rank is Rank.FIRMWARE and fields.matches(name, WITH_A_RELEASE))
+
+
+def stage(member: Member, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
+    """A key that is equal for hosts whose rollouts leave them comparable in a field."""
+    return tuple(
+        (each.plan.name, each.hosts[member.name].stage)
+        for target, each in member.state.once(governing).get(member.name, {}).items()
+        if each.hosts[member.name].stage in _AHEAD and comes_with(name, causes, target)
+    )
+
+
+def without_intended(findings: Iterable[Finding], state: FleetState) -> list[Finding]:
+    by_host = state.once(governing)
+
+    def is_intended(finding: Finding, target: str, rollout: Progress) -> bool:
+        if rollout.plan.is_overdue(state.now) or finding.rule.severity is not WARNING:
+            return False
+        if finding.field in (target, *fields.find(target).fact.staged_in):
+            return rollout.meets(target, finding.value) or (
+                finding.value in rollout.hosts[finding.host].old.get(target, ())
+            )
+        return finding.rule is rules.EXPECTATION and comes_with(finding.field, finding.causes, target)
+
+    return [
+        each
+        for each in findings
+        if not any(is_intended(each, *pair) for pair in by_host.get(each.host, {}).items())
+    ]
+
+
+def check(state: FleetState) -> Iterator[Finding]:
+    by_host = state.once(governing)
+    for member in (member for member in state.members if member.facts):
+        own = [each for pair in by_host.get(member.name, {}).items() for each in _off_plan(member, *pair)]
+        yield from _one_for_each_rollout(own)
+
+
+def _off_plan(member: Member, name: str, rollout: Progress) -> Iterator[Finding]:
+    own, plan, field = rollout.hosts[member.name], rollout.plan, fields.find(name)
+    new = " or ".join(plan.targets[name])
+    for record in member.all(field.holder) if own.stage not in _AHEAD else ():
+        value = field.value(member.facts, record)
+        if value is None or rollout.meets(name, value):
+            continue
+        place = (record.ref.component,) if record.ref.component else ()
+        finding = Finding(
+            name, value, new, place, f"rollout {plan.name}", host=member.name, rule=rules.OUTLIER
+        )
+        if value not in own.old[name]:
+            yield replace(finding, detail=f"neither the old value of rollout {plan.name} nor the new")
+        elif own.state is State.ROLLED_BACK:
+            yield replace(finding, rule=rules.rollouts.ROLLED_BACK)
+        elif own.state is State.BEHIND and plan.is_overdue(member.state.now):
+            yield replace(finding, rule=rules.rollouts.OVERDUE, detail=f"rollout {plan.name}, due {plan.due}")
+
+
+def _one_for_each_rollout(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A host that lacks several of a rollout's values is reported for the first."""
+    first: dict[object, str] = {}
+    for each in findings:
+        cause = first.setdefault((each.rule, each.detail), each.field)
+        if cause == each.field or each.rule is rules.OUTLIER:
+            yield each

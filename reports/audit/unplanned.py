@@ -1,0 +1,85 @@
+"""Recognise the rollouts that nobody declared, from the hosts that have gone over to a version."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from collector.inventory.model import Plan
+from collector.schema import Rank, Value, fields
+from db.queries import changes
+from db.queries.changes import HostChange
+from reports.audit import plans
+from reports.audit.findings import Finding, Split
+from reports.audit.fleet_state import FleetState, Member
+from reports.selection import when
+
+#: One host that has changed is only an outlier.
+LEAST_MOVED = 2
+
+
+class Recognised(NamedTuple):
+    plan: Plan
+    stragglers: frozenset[str]
+
+
+def recognise(
+    state: FleetState, groups: Sequence[Sequence[Member]], differences: Iterable[Finding | Split]
+) -> list[Recognised]:
+    """A rollout lasts for as long as a peer still has a version that others have left."""
+    planned = state.once(plans.governing)
+    found: dict[object, Recognised] = {}
+    for field in filter(None, map(fields.lookup, sorted({each.field for each in differences}))):
+        if field.fact.rank is not Rank.FIRMWARE:
+            continue
+        values = [
+            {m.name: m.values(field) - {None} for m in group if field.name not in planned.get(m.name, ())}
+            for group in groups
+        ]
+        present = {
+            each for group in values for own in group.values() for each in own if isinstance(each, str)
+        }
+        steps = defaultdict(list)
+        for item in changes.steps(state.connection, field.name, (None, state.until), to=present):
+            if item.change.cause is None:
+                steps[item.host].append(item)
+        for each in _of_field(field.name, values, steps):
+            # What goes over on the same hosts from the same day is one rollout.
+            same = found.setdefault((each.plan.start, each.stragglers, *each.plan.hosts), each)
+            same.plan.targets.update(each.plan.targets)
+    return list(found.values())
+
+
+def _of_field(
+    name: str, groups: Sequence[dict[str, set[Value]]], steps: dict[str, list[HostChange]]
+) -> Iterator[Recognised]:
+    done: dict[Value, set[str]] = defaultdict(set)
+    behind: dict[Value, set[str]] = defaultdict(set)
+    starts: dict[Value, list[datetime | None]] = defaultdict(list)
+    for values in groups:
+        last = [
+            own[-1].change for host in values if (own := steps[host]) and own[-1].change.new in values[host]
+        ]
+        moved = Counter((change.old, change.new) for change in last)
+        for new in {new for _, new in moved}:
+            # The few that have gone back are no rollout of the old version.
+            left = {old for old, to in moved if to == new and moved[old, new] > moved[new, old]}
+            if sum(moved[old, new] for old in left) >= LEAST_MOVED:
+                done[new] |= {host for host, own in values.items() if own == {new}}
+                behind[new] |= {host for host, own in values.items() if own & left}
+                starts[new] += (e.first_seen for host in values for e in steps[host] if e.change.new == new)
+    for new, stragglers in sorted(behind.items(), key=str):
+        if stragglers:
+            start = when.local(min(filter(None, starts[new])))[:10]
+            plan = Plan(f"{name}={new}", sorted(done[new] | stragglers), {name: [str(new)]}, start)
+            yield Recognised(plan, frozenset(stragglers))
+
+
+def dated(split: Split, found: Sequence[Recognised]) -> Split:
+    """Give a split the start and the stragglers of the newest rollout that has made it."""
+    own = [each for each in found if set(each.plan.targets.get(split.field, ())) & split.hosts.keys()]
+    if not own:
+        return split
+    plan, stragglers = max(own, key=lambda each: each.plan.start or "")
+    return replace(split, start=plan.start, stragglers=stragglers)
