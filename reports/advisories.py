@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from collector import advisories, hostsets
 from collector.advisories import Feed, csaf
-from collector.advisories.model import Advisory, Conditions, Release
+from collector.advisories.model import DRIVER, Advisory, Conditions, Release, on_driver
 from collector.inventory.model import Fleet
 from collector.schema import conditions, fields, version_order
 from db.queries import Connection, observations
@@ -48,7 +48,7 @@ class Advisories:
     exposed: list[Exposed]
     waived: list[Exposed]
     unsupported: list[Unsupported]
-    #: Drivers that are too new for the feed to say anything of them.
+    #: Drivers that are unknown, or too new for the feed to say anything of them.
     uncovered: list[Unsupported]
 
 
@@ -92,7 +92,8 @@ def match(
         (waived if any(w.covers_advisory(each.host, ids, now) for w in waivers) else exposed).append(each)
     unsupported = _with_release(timeline, feed.unsupported(now.astimezone().date().isoformat()), names)
     said = {each[:2] for each in unsupported}
-    newer = _with_release(timeline, csaf.newer_branches(feed.bulletins.values()), names)
+    unknown = Release(DRIVER, on_driver(["unknown"]), "no driver is loaded, or its version was not read")
+    newer = _with_release(timeline, [*csaf.newer_branches(feed.bulletins.values()), unknown], names)
     return Advisories(feed, exposed, waived, unsupported, [each for each in newer if each[:2] not in said])
 
 
@@ -126,7 +127,9 @@ def _with_release(
     for product, conditions_met, reason in releases:
         for (version, *_), host_ids in timeline.values(_tests(conditions_met)).items():
             for host in (names[host_id] for host_id in host_ids if host_id in names):
-                found.setdefault((host, product), Unsupported(host, product, str(version), reason))
+                found.setdefault(
+                    (host, product), Unsupported(host, product, str(version or "unknown"), reason)
+                )
     return sorted(found.values(), key=lambda each: (hostsets.natural_order(each.host), each.product))
 
 
@@ -150,13 +153,21 @@ class Version(NamedTuple):
         """The least version that mends all of them."""
         return max(filter(None, (each.fixed for each in self.cves)), key=_BY_VERSION, default=None)
 
+    @property
+    def bulletins(self) -> list[str]:
+        """The highest number first, which is mostly the newest."""
+        names = {each.bulletin for each in self.cves if each.bulletin}
+        return sorted(names, key=hostsets.natural_order, reverse=True)
+
     def describe(self) -> str:
         words = [f"unsupported, as {self.unsupported}"] if self.unsupported else []
         if self.cves:
             others = f" and {len(self.cves) - 1} more" if self.cves[1:] else ""
             score = f" ({self.worst:g})" if self.worst is not None else ""
             mended = f", mended in {self.mended_in}" if self.mended_in else ""
-            words.insert(0, f"{self.cves[0].cve}{score}{others}{mended}")
+            noun = "bulletins" if self.bulletins[1:] else "bulletin"
+            source = f" ({noun} {phrases.some(self.bulletins)})" if self.bulletins else ""
+            words.insert(0, f"{self.cves[0].cve}{score}{others}{mended}{source}")
         return f"{self.product} {self.version}: {'; '.join(words)}"
 
 

@@ -63,9 +63,12 @@ def read(paths: Iterable[str | Path]) -> Feed:
 
 
 def _files(top: Path, problems: list[str]) -> Iterator[Path]:
+    seen = set()
     for folder, below, names in os.walk(
-        top, onerror=lambda e: problems.append(f"{e.filename}: {e.strerror}")
+        top, onerror=lambda e: problems.append(f"{e.filename}: {e.strerror}"), followlinks=True
     ):
+        seen.add(os.path.realpath(folder))
+        below[:] = (name for name in below if os.path.realpath(Path(folder, name)) not in seen)
         # The rest of endoflife.date is a web site. Beside each of NVIDIA's bulletins lie its CVEs' records.
         is_site = "products" in below and "_config.yml" in names
         below[:] = ["products"] if is_site else sorted(name for name in below if not name.startswith("."))

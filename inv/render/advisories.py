@@ -50,6 +50,7 @@ def _print_version(version: Version) -> None:
     rows = {
         "worst score": f"{version.worst:g}" if version.worst is not None else "",
         "CVEs": ", ".join(cves),
+        "bulletins": ", ".join(version.bulletins),
         "mended in": version.mended_in,
         "exposed since": version.since and when.local(version.since)[:10],
         "unsupported": version.unsupported,

@@ -34,7 +34,8 @@ def of_news(news: News) -> list[Entry]:
     untold = _Untold(news)
     # Findings come first in the work too, since they take in the incidents and changes that are theirs.
     findings = list(untold.findings(each for each in news.findings if each.rule is not rules.ADVISORY))
-    progress, cleared = list(untold.rollouts()), list(untold.cleared())
+    apart = untold.remark_on_cleared()
+    progress, cleared = list(untold.rollouts()), list(untold.cleared(apart))
     sections = {
         "failure": list(_failures(news)),
         "finding": findings,
@@ -148,11 +149,14 @@ class _Untold:
             moved, name = rollouts.moved(each, self._news.changes, state), each.plan.name
             for host in moved if each.is_declared else ():
                 self._take_release(host, each.plan.targets)
+            # A new outlier keeps a line of its own, which names its host.
+            done = [host for host in moved if _OUTLIER not in dict(self._remarks.get(host, ()))]
             # The hosts are the night's progress, or else those that are left.
             hosts = moved or each.hosts.keys() - each.with_state(State.DONE)
             text = (
                 f"{'went ahead' if moved else 'not done'} in rollout {name}: {rollouts.headline(each, state)}"
             )
+            text = "; ".join([text, *self._take_remarks(done)])
             topic = f"rollout {name}" if each.is_declared else "in rollouts that nobody declared"
             yield Entry(hosts, text, topic, "rollout", f"rollout {shlex.quote(name)}")
 
@@ -192,17 +196,22 @@ class _Untold:
             own[:] = [e for e in own if e.incident.severity == SEVERITIES[-1] or not accounts_for(finding, e)]
         return sorted((e for own in self._events.values() for e in own), key=lambda e: e.incident.at)
 
-    def cleared(self) -> Iterator[Entry]:
+    def remark_on_cleared(self) -> list[Told]:
+        """A finding that a change has ended is told with it. Return the others."""
         told = []
         for each in self._news.cleared:
             has_new_part = any(
                 item.change.kind in ("added", "replaced") and each.component == item.change.component
                 for item in self._changes[each.host]
             )
-            if has_new_part or (each.rule == rules.OUTLIER.name and each.host in self._changed):
+            is_of_version = each.rule in (rules.OUTLIER.name, rules.ADVISORY.name)
+            if has_new_part or (is_of_version and each.host in self._changed):
                 self._remarks[each.host].append((_CLEARED, _finding(each)))
             else:
                 told.append(each)
+        return told
+
+    def cleared(self, told: Sequence[Told]) -> Iterator[Entry]:
         for same in _grouped((_finding(each), each) for each in told):
             hosts, topic = {each.host for each in same}, f"cleared: {same[0].rule}"
             text = f"cleared: {_finding(same[0])}"

@@ -23,10 +23,15 @@ def compare(audit: Audit, before: set[Told]) -> tuple[list[Finding], list[Told],
     hidden = _places(new_findings.as_told(audit.unfolded))
     split = {(host, each.field) for each in audit.rollouts for side in each.hosts.values() for host in side}
     members = {member.name: member for member in audit.state.members}
+    known = audit.state.once(rules.advisories.of_fleet)
+    accepted = {(each.host, each.bulletin or each.cve) for each in known.waived}
     for gone in before - standing:
-        if gone.rule == rules.ADVISORY.name and audit.state.once(rules.advisories.of_fleet).feed.problems:
-            standing.add(gone)
-            continue
+        if gone.rule == rules.ADVISORY.name:
+            if known.feed.problems:
+                standing.add(gone)
+            # Nothing is mended by a feed that is lost or taken out, or by a waiver.
+            if known.feed.problems or known.feed.is_empty or (gone.host, gone.value) in accepted:
+                continue
         # It has only become another finding, or been waived; or its host's peers have joined it.
         if gone.host not in members or _is_among(gone, restated) or (gone.host, gone.field) in split:
             continue

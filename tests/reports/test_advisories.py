@@ -94,6 +94,7 @@ def test_exposure_runs_on_through_an_upgrade_that_does_not_mend_it(site, feeds):
     for words in (
         "nvidia-driver 570.86.15  on node",
         "worst score    7.8",
+        "bulletins      5703, 5670, 5630",
         "mended in      570.195.03",
         "2025-03-01",
     ):
@@ -110,7 +111,8 @@ def test_one_finding_a_host_and_a_new_bulletin_is_news(site, feeds):
     assert len(site.run("scan", "--quiet").out.splitlines()) == 1
     for bulletin, is_news in [("5557", False), ("5703", True), ("5582", True)]:
         shutil.copy(feeds / f"nvidia/{bulletin}.json", folder)
-        assert site.run("scan", "--quiet").out.count("n[0-2]: ") == is_news
+        mail = site.run("scan", "--quiet").out
+        assert (mail.count("n[0-2]: "), bulletin in mail) == (is_news, is_news)
         assert site.run("scan", "--quiet").out == ""
     assert [(each["rule"], each["value"]) for each in site.json("audit")["findings"]] == [
         ("advisory", "9 CVEs")
@@ -123,6 +125,40 @@ def test_one_finding_a_host_and_a_new_bulletin_is_news(site, feeds):
     assert ("No such file" in site.run("audit").err, site.run("advisories").status) == (True, 2)
     (site.folder / "away").rename("feed")
     assert site.run("scan", "--quiet").out == ""
+
+
+def test_only_an_upgrade_clears_it_and_they_are_one_line(site, feeds):
+    fleet, feed = [node(name, "580.65.06") for name in "ab"], [str(feeds / "nvidia/5703.json")]
+
+    def mail(**top):
+        site.inventory(*fleet, **{"advisories": feed} | top)
+        return site.run("scan", "--quiet").out.splitlines()
+
+    assert len(mail()) == 1
+    for top in ({"advisories": []}, {"waive": [{"cve": 5703, "reason": "accepted"}]}):
+        assert (mail(**top), len(mail())) == ([], 1)
+    plan = {"name": "mend", "set": {"gpu.driver_version": "580.95.05"}}
+    for machine, rollouts in zip(fleet, ([], [plan]), strict=True):
+        machine.upgrade_driver("580.95.05")
+        (line,) = mail(rollouts=rollouts)
+        assert ("cleared: advisory" in line, "rollout mend" in line) == (True, bool(rollouts))
+
+
+def test_a_driver_that_was_never_read_is_unchecked(site, feeds):
+    fleet = [node("a", "580.95.05"), node("b", "535.161.08"), machines.cpu_only("c")]
+    fleet[1].driver_loaded = False
+    site.night_of(fleet)
+    found = site.json("advisories", "--from", feeds / "nvidia")["unchecked"]
+    assert [(each["host"], each["version"]) for each in found] == [("b", "unknown")]
+
+
+def test_a_clone_behind_a_link_is_read(site, feeds):
+    site.night_of([node("a", **{TOOLKIT: "1.16.1-1"})])
+    (folder := site.folder / "feed").mkdir()
+    (folder / "product-security").symlink_to(feeds / "nvidia")
+    (folder / "loop").symlink_to(folder)
+    found = site.json("advisories", "--from", folder)
+    assert (len(found["advisories"]), found["unreadable"]) == (2, [])
 
 
 def test_a_cve_can_be_waived(site, feeds):
