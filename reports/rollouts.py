@@ -28,6 +28,7 @@ _NOT_COUNTED = (
     rules.ADVISORY.name,
     rules.INCIDENT,
     rules.gpu_software.reboot_pending.name,
+    *(rule.name for rule in rules.rollouts.OFF_PLAN),
 )
 WORDS = {
     State.DONE: "done",
@@ -97,7 +98,7 @@ def headline(rollout: Progress, state: FleetState) -> str:
     counts += (f"{n} {WORDS[each]}" for each in list(State)[1:] if (n := len(rollout.with_state(each))))
     words = [", ".join(counts)]
     if ends_on and not rollout.is_finished:
-        words.append(f"at {round(rate, 1) or rate:.3g} a day it ends on {ends_on}")
+        words.append(f"at {round(rate, 1 if rate >= 0.1 else 3):g} a day it ends on {ends_on}")
     if not plan.has_started(state.now):
         words.append(f"starts on {plan.start}")
     elif not rollout.is_declared:
@@ -133,7 +134,9 @@ def sides(rollout: Progress, audit: Audit) -> tuple[Side, Side]:
     start, end = max(rollout.plan.starts_at() or first, first), state.newest or state.now
     hosts = {host: own for host, own in rollout.hosts.items() if host in state.known}
     for own in hosts.values():
-        upgraded = [(max(each.after or start, each.start - DAY), each.end) for each in own.upgraded]
+        upgraded = [
+            (max(each.after, each.start - DAY) if each.after else start, each.end) for each in own.upgraded
+        ]
         days = (
             sum((b - a for a, b in spans.overlap(spans.union(upgraded), [(start, end)])), timedelta()) / DAY
         )

@@ -51,7 +51,7 @@ def _print_rollout(rollout: Progress, audit: Audit, only: Sequence[State]) -> No
 def _side(side: Side) -> str:
     def rated(count: int, noun: str) -> str:
         rate = side.per_host_day(count)
-        return counted(count, noun) + (f" ({rate:.2g} a host-day)" if rate else "")
+        return counted(count, noun) + (f" ({rate:.2g} a host-day)" if rate and round(side.host_days) else "")
 
     counts = rated(side.incidents, "incident"), rated(side.findings, "new finding")
     return ", ".join([counted(round(side.host_days), "host-day"), *counts])

@@ -50,10 +50,19 @@ def comes_with(name: str, causes: tuple[str, ...], target: str) -> bool:
 def stage(member: Member, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
     """A key that is equal for hosts whose rollouts leave them comparable in a field."""
     return tuple(
-        (each.plan.name, each.hosts[member.name].stage)
+        (each.plan.name, apart)
         for target, each in member.state.once(governing).get(member.name, {}).items()
-        if each.hosts[member.name].stage in _AHEAD and comes_with(name, causes, target)
+        if comes_with(name, causes, target) and (apart := _apart(member, target, each))
     )
+
+
+def _apart(member: Member, name: str, rollout: Progress) -> object:
+    """What sets a host apart from those that simply have the one old value."""
+    own = rollout.hosts[member.name]
+    if own.stage in _AHEAD:
+        return own.stage
+    values = member.values(fields.find(name)) - {None}
+    return frozenset(values) if values != own.old.get(name) else None
 
 
 def without_intended(findings: Iterable[Finding], state: FleetState) -> list[Finding]:
@@ -63,9 +72,10 @@ def without_intended(findings: Iterable[Finding], state: FleetState) -> list[Fin
         if rollout.plan.is_overdue(state.now) or finding.rule.severity is not WARNING:
             return False
         if finding.field in (target, *fields.find(target).fact.staged_in):
-            return rollout.meets(target, finding.value) or (
-                finding.value in rollout.hosts[finding.host].old.get(target, ())
-            )
+            # On a host that is done, an old value on disk is a step back at the next boot.
+            own = rollout.hosts[finding.host]
+            is_old = own.stage is not State.DONE and finding.value in own.old.get(target, ())
+            return is_old or rollout.meets(target, finding.value)
         return finding.rule is rules.EXPECTATION and comes_with(finding.field, finding.causes, target)
 
     return [

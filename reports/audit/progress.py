@@ -118,6 +118,10 @@ def _find_old_values(
         hosts: dict[Value, set[str]] = defaultdict(set)
         for member in group:
             own = [item for item in steps[member.name] if item.change.field == target.name]
+            if not progress.plan.start:
+                # The history has earlier upgrades too, so only the last one counts.
+                is_done = all(progress.meets(target.name, each) for each in member.values(target))
+                own = [e for e in own[::-1] if is_done and not progress.meets(target.name, _before(e))]
             first = {_before(item) for item in own if item.first_seen == own[0].first_seen}
             for value in first or member.values(target):
                 if value is not None and not progress.meets(target.name, value):

@@ -33,10 +33,12 @@ def recognise(
     for field in filter(None, map(fields.lookup, sorted({each.field for each in differences}))):
         if field.fact.rank is not Rank.FIRMWARE:
             continue
-        values = [
-            {m.name: m.values(field) - {None} for m in group if field.name not in planned.get(m.name, ())}
-            for group in groups
-        ]
+        covered = {
+            host
+            for host, targets in planned.items()
+            if any(plans.comes_with(field.name, (), target) for target in targets)
+        }
+        values = [{m.name: m.values(field) - {None} for m in own if m.name not in covered} for own in groups]
         present = {
             each for group in values for own in group.values() for each in own if isinstance(each, str)
         }

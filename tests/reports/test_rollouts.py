@@ -120,6 +120,79 @@ def test_a_third_value_and_unrelated_drift_are_still_findings(site):
     assert states(site)["behind"] == ["n08"]
 
 
+def amd_fleet(site, size, **plan):
+    fleet = [machines.mi300x(f"n{number:02d}") for number in range(1, size + 1)]
+    for machine in fleet:
+        del machine.gpus[2:]
+    declare(site, fleet, PLAN | {"set": {"gpu.driver_version": "6.10.5"}} | plan)
+    return fleet
+
+
+def install(fleet, driver, rocm, firmware):
+    for machine in fleet:
+        machine.driver_version, machine.rocm = driver, rocm
+        for gpu in machine.gpus:
+            gpu.firmware["mec"] = firmware
+
+
+def test_a_third_release_is_one_finding_and_no_rollout_of_its_firmware(site):
+    nights = Nights(site, *(fleet := amd_fleet(site, 8)))
+    nights.next()
+    install(fleet[:2], "6.10.5", "6.3.1-48", 0xB5)
+    install(fleet[2:3], "6.12.0", "6.4.0-1", 0xB5)
+    nights.next()
+    (finding,) = site.json("audit", "--at", night(3))["findings"]
+    assert (finding["host"], finding["field"], finding["value"]) == ("n03", "gpu.driver_version", "6.12.0")
+    assert states(site)["name"] == "r580"
+
+
+def test_an_outlier_in_a_batch_is_named_in_the_mail(site):
+    nights = Nights(site, *(fleet := amd_fleet(site, 8, due="2999-01-01")))
+    site.stored_fleet = load(site.folder / "inventory.yaml").fleet
+    nights.next()
+    nights.mail()
+    install(fleet[:3], "6.10.5", "6.3.1-48", 0xB5)
+    install(fleet[3:4], "6.10.5", "6.3.1-48", 0xB7)
+    nights.next()
+    assert [line.split(" in ")[0] for line in nights.mail().splitlines()] == [
+        "n[01-04]: went ahead",
+        "n04: now an outlier",
+    ]
+
+
+def test_half_done_on_the_first_night_from_two_old_releases(site):
+    fleet = amd_fleet(site, 12, start="2025-02-20")
+    install(fleet[:6], "6.10.5", "6.3.1-48", 0xB5)
+    install(fleet[6:9], "6.7.0", "6.1.2-119", 0xA0)
+    nights = Nights(site, *fleet)
+    install(fleet[6:8], "6.10.5", "6.3.1-48", 0xB5)
+    nights.next()
+    found = states(site)
+    assert (findings(site), len(found["done"]), found["upgraded"]["host_days"]) == ([], 8, 8)
+
+
+def test_without_a_start_an_earlier_upgrade_is_not_its_own(site):
+    nights = start(site, 6, {"name": "r580", "set": PLAN["set"]})
+    upgrade(nights, nights.fleet, "570.86.15")
+    for batch in ([], nights.fleet[:2], nights.fleet[2:4]):
+        upgrade(nights, batch)
+        nights.next()
+        assert findings(site) == []
+    upgrade(nights, nights.fleet[:1], "570.86.15")
+    upgrade(nights, nights.fleet[5:], OLD)
+    nights.next()
+    assert findings(site) == [("n01", "rolled-back"), ("n06", "outlier")]
+
+
+def test_the_old_driver_on_disk_of_an_upgraded_host_is_a_finding(site):
+    nights = start(site, 4, PLAN)
+    upgrade(nights, nights.fleet[:1])
+    nights.next()
+    nights.fleet[0].driver_on_disk = OLD
+    nights.next()
+    assert findings(site) == [("n01", "reboot-pending")]
+
+
 def test_before_its_start_and_outside_its_hosts_it_excuses_nothing(site):
     nights = start(site, 12, PLAN | {"hosts": "n[01-08]", "start": "2025-03-04"})
     upgrade(nights, [nights.fleet[0], nights.fleet[11]])
@@ -247,6 +320,7 @@ def test_a_waiver_can_name_a_value(site):
             "rollouts:\n- {name: a, set: {host.kernel: 6}}\n- {name: a, set: {host.kernel: 7}}",
             ":4: there is already",
         ),
+        ("rollouts:\n- {name: a, set: {host.kernel: 6}, start: 0001-01-01}", ":3: this is no day"),
         ("waive:\n- {hosts: a, value: 6, reason: x}", ':3: a "value" needs its "field"'),
     ],
 )
