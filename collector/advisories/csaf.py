@@ -11,7 +11,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from collector.advisories.model import DRIVER, Advisory, Release, on_driver
+from collector.advisories.model import DRIVER, SCORE, Advisory, Release, on_driver
 from collector.errors import InputError
 from collector.text import one_line
 
@@ -55,10 +55,10 @@ def _bulletin(document: Any) -> Bulletin:
     for each in document.get("vulnerabilities", ()):
         cve, status = one_line(each.get("cve") or bulletin.id, 64), each.get("product_status", {})
         scores = [
-            float(score[key]["baseScore"])
+            float(number)
             for score in each.get("scores", ())
             for key in score
-            if key.startswith("cvss")
+            if key.startswith("cvss") and SCORE.fullmatch(number := str(score[key].get("baseScore")))
         ]
         affected = {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
         fixes: dict[str, list[str]] = defaultdict(list)

@@ -1,11 +1,13 @@
 """Whatever its source, an advisory is conditions on fields."""
 
+import re
 from typing import NamedTuple
 
 #: By field, the conditions of which one must hold. The first field is the version that is at fault.
 Conditions = dict[str, list[str]]
 
 DRIVER = "nvidia-driver"
+SCORE = re.compile(r"[0-9](\.[0-9]+)?|10(\.0+)?")
 
 
 def on_driver(versions: list[str], models: list[str] | None = None) -> Conditions:

@@ -1,9 +1,8 @@
 """A site's own advisories, in YAML."""
 
-import re
 from pathlib import Path
 
-from collector.advisories.model import Advisory
+from collector.advisories.model import SCORE, Advisory
 from collector.errors import InputError
 from collector.inventory import document, intentions
 from collector.inventory.document import Item
@@ -35,6 +34,6 @@ def _advisory(item: Item) -> Advisory:
 
 
 def _score(text: str) -> float:
-    if not re.fullmatch(r"[0-9](\.[0-9]+)?|10(\.0+)?", text):
+    if not SCORE.fullmatch(text):
         raise InputError(f'"{text}" is no score from 0 to 10')
     return float(text)

@@ -152,6 +152,16 @@ def test_a_driver_that_was_never_read_is_unchecked(site, feeds):
     assert [(each["host"], each["version"]) for each in found] == [("b", "unknown")]
 
 
+@pytest.mark.parametrize("score", [None, "n/a", float("inf")])
+def test_a_cve_without_a_score_still_counts(site, feeds, score):
+    site.night_of([node("a", **{TOOLKIT: "1.16.1-1"})])
+    bulletin = json.loads((feeds / "nvidia/5582.json").read_text())
+    bulletin["vulnerabilities"][0]["scores"][0]["cvss_v3"]["baseScore"] = score
+    (site.folder / "5582.json").write_text(json.dumps(bulletin))
+    found = site.json("advisories", "--from", "5582.json")["advisories"]
+    assert [each["score"] for each in found] == [None, 4.1]
+
+
 def test_a_clone_behind_a_link_is_read(site, feeds):
     site.night_of([node("a", **{TOOLKIT: "1.16.1-1"})])
     (folder := site.folder / "feed").mkdir()
