@@ -60,7 +60,7 @@ def under_way(audit: Audit) -> list[Progress]:
 
 
 def moved(rollout: Progress, found: Iterable[HostChange], state: FleetState) -> set[str]:
-    """The hosts on which one of these changes has brought a new value, or staged it."""
+    """The hosts to which one of these changes has brought or staged a new value, less those gone back."""
     names = rollout.plan.targets if rollout.plan.has_started(state.now) else ()
     target_of = {each: name for name in names for each in (*fields.find(name).fact.staged_in, name)}
     return {
@@ -69,7 +69,7 @@ def moved(rollout: Progress, found: Iterable[HostChange], state: FleetState) -> 
         if item.host in rollout.hosts
         and (name := target_of.get(item.change.field))
         and rollout.meets(name, item.change.new)
-    }
+    } - rollout.with_state(State.ROLLED_BACK)
 
 
 class Pace(NamedTuple):

@@ -160,6 +160,19 @@ def test_an_outlier_in_a_batch_is_named_in_the_mail(site):
     ]
 
 
+def test_a_host_that_has_gone_back_since_the_last_mail_did_not_go_ahead(site):
+    nights = start(site, 4, PLAN | {"due": "2999-01-01"})
+    site.stored_fleet = load(site.folder / "inventory.yaml").fleet
+    nights.mail()
+    for batch, version in [(nights.fleet[:2], NEW), (nights.fleet[:1], OLD)]:
+        upgrade(nights, batch, version)
+        nights.next()
+    assert [line.split(": ")[:2] for line in nights.mail().splitlines()] == [
+        ["n01", "warning"],
+        ["n02", "went ahead in rollout r580"],
+    ]
+
+
 def test_half_done_on_the_first_night_from_two_old_releases(site):
     fleet = amd_fleet(site, 12, start="2025-02-20")
     install(fleet[:6], "6.10.5", "6.3.1-48", 0xB5)
