@@ -102,6 +102,8 @@ class Observation(NamedTuple):
     host: str
     at: datetime
     outcome: Capture | HostError
+    #: The name of the source that failed, if it is not the probe. A capture says its own.
+    source: str = ""
 
 
 def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:

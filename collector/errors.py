@@ -45,6 +45,7 @@ class Reason(StrEnum):
     SLURM_DRAINED = "slurm_drained"
     SLURM_BUSY = "slurm_busy"
     SRUN = "srun_failed"
+    BUSY = "busy"
 
 
 #: With these reasons, a host that is in neither the inventory nor the archive counts as a typing mistake.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from collector import sources
 from collector.schema import ABSENT, SUBJECTS, FieldRef, Record, Ref, plain
 from db.changes.history import KnownFacts
 
@@ -40,6 +41,13 @@ class Records(dict[Row, Record]):
             facts.update(dict.fromkeys(row[0].split(), ABSENT))
         self[row] = record = self._subject(**facts)
         return record
+
+
+def of_track(rows: Rows, track: str | None) -> Rows:
+    """An observation says nothing of another track's subjects, not even that they went unread."""
+    tables = {subject.table for subject in SUBJECTS if sources.track_of(subject.subject) == track}
+    stale = {row_id: row for row_id, row in rows.get(STALE, {}).items() if sources.track_of(row[0]) == track}
+    return {table: own for table, own in rows.items() if table in tables} | {STALE: stale}
 
 
 def stale_cells(row: Row) -> dict[FieldRef, datetime]:

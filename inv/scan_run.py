@@ -39,7 +39,10 @@ def store(
     try:
         with queue, contextlib.closing(observations), _progress(total, quiet) as advance:
             for observation in observations:
-                host, _, outcome = observation
+                host, _, outcome, source = observation
+                if source:
+                    queue.put(observation)
+                    continue
                 # An unlisted name that leads to no host is probably mistyped, and is not stored.
                 if isinstance(outcome, HostError) and outcome.reason in NO_SUCH_HOST and host not in known:
                     mistyped[host] = outcome

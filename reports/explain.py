@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import translate
 from functools import cache
@@ -59,11 +59,13 @@ def explain(
         raise InputError(f"{host.name} has nothing with the field {name}")
     if component is not None and component not in components:
         raise InputError(unknown("component", component, components))
-    parsed_at = cache(lambda at: _load(connection, host, at))
+    track = sources.track_of(field.subject.subject)
+    known = replace(host.known, seen_at=host.seen_apart[track]) if track else host.known
+    parsed_at = cache(lambda at: _load(connection, host, at, track))
     explanations = []
     for record in (record for record in records if component in (None, record.ref.component)):
         # A last known value came from an earlier capture.
-        read_at = host.known.last_read((record.ref, field.fact.attribute))
+        read_at = known.last_read((record.ref, field.fact.attribute))
         _, place, part = record.ref
         excerpts = list(dict.fromkeys(_excerpts(field.fact, record, parsed_at(read_at))))
         explanations.append(
@@ -72,8 +74,8 @@ def explain(
     return field.fact, explanations
 
 
-def _load(connection: Connection, host: HostState, at: datetime) -> ParsedCapture:
-    capture = captures.as_observed(connection, host.name, at)
+def _load(connection: Connection, host: HostState, at: datetime, track: str | None) -> ParsedCapture:
+    capture = captures.as_observed(connection, host.name, at, track)
     sections = capture.evidence()
     facts = normalize.with_readings(sources.of(sections).snapshot(sections), capture.readings)
     return ParsedCapture(sections, capture.readings, facts)
@@ -94,7 +96,8 @@ def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Exc
         template, _, keys = glob.partition("#")
         for values in product(*map(choices, used)):
             meanings = dict(zip(used, values, strict=True))
-            yield from _find(template.format(**meanings), keys.format(**meanings), fact, record, parsed)
+            escaped = {name: re.escape(text) for name, text in meanings.items()}
+            yield from _find(template.format(**meanings), keys.format(**escaped), fact, record, parsed)
 
 
 def _find(glob: str, keys: str, fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:

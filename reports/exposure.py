@@ -7,6 +7,7 @@ from itertools import pairwise
 from operator import sub
 from typing import NamedTuple
 
+from collector import sources
 from collector.errors import InputError
 from db.queries import Connection, observations, subjects
 from reports import listings
@@ -98,9 +99,10 @@ def _gaps(
         ):
             if (read_again or newest) - last_read > LONG_GAP:
                 found[host_id].append((last_read, read_again or OPEN))
-    for host_id, seen, failed in observations.times_seen(connection) if host_ids else ():
-        if host_id in host_ids:
-            found[host_id] += _silences(seen, failed, newest.replace(tzinfo=None))
+    for track in {sources.track_of(field.subject.subject) for field, _ in tests} if host_ids else ():
+        for host_id, seen, failed in observations.times_seen(connection, track):
+            if host_id in host_ids:
+                found[host_id] += _silences(seen, failed, newest.replace(tzinfo=None))
     return defaultdict(list, {host_id: spans.union(own) for host_id, own in found.items()})
 
 

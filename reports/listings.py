@@ -8,7 +8,7 @@ from db.queries import Connection, observations
 from db.queries.scans import totals
 from reports import notes
 from reports.rows import Row, Table
-from reports.selection import state, when, where
+from reports.selection import attempts, state, when, where
 
 HOST_COLUMNS = [
     "host",
@@ -19,6 +19,7 @@ HOST_COLUMNS = [
     "groups",
     "labels",
     "detail",
+    "bmc",
     "note",
 ]
 SCAN_COLUMNS = ["scan", "command", "started_at", "finished_at", "hosts", "stored", "failed", "changes"]
@@ -38,11 +39,12 @@ def hosts(
     for group, members in fleet.groups.items():
         for name in members:
             groups.setdefault(name, []).append(group)
-    tried = observations.last_attempts(connection, at=until)
+    tried = attempts.of_hosts(connection, until)
     listed = [name for name in state.select_hosts(connection, patterns, until, with_retired) if name in tried]
     seen = state.last_seen(connection, listed, until)
     known = state.of_observations(connection, seen, until, {Host, *chosen.subjects}, chosen.needs_readings)
     gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
+    bmcs = attempts.of_bmcs(connection, until)
     own_notes = notes.by_host(connection, until)
     rows: list[Row] = [
         {
@@ -53,7 +55,9 @@ def hosts(
             "gpu_count": gpu_counts.get(name),
             "groups": ",".join(groups.get(name, ())) or None,
             "labels": ",".join(f"{key}={value}" for key, value in fleet.labels.get(name, {}).items()) or None,
-            "detail": tried[name].detail,
+            "detail": tried[name].detail
+            or (bmcs[name].detail and attempts.bmc_problem(bmcs[name].detail) if name in bmcs else None),
+            "bmc": bmcs[name].failure or "ok" if name in bmcs else None,
             "note": own_notes[name][-1].text if own_notes[name] else None,
         }
         for name in listed

@@ -56,7 +56,7 @@ class _Entry(NamedTuple):
 
 def title(kind: str, code: str | None) -> str:
     """A short name for a fault: "Xid 79" or "pcie fatal"."""
-    if code and code.isdecimal():
+    if code and code.isdecimal() and kind in ("xid", "sxid"):
         return f"{'SXid' if kind == 'sxid' else 'Xid'} {code}"
     return code if code and kind == "xid" else f"{kind} {code or ''}".strip()
 

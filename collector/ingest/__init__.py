@@ -4,6 +4,7 @@ from collector.ingest import (
     bug_report,
     capture_file,
     compressed,
+    mockup,
     nvidia_smi,
     parallel_shell,
     root,
@@ -15,6 +16,7 @@ from collector.ingest.reader import Reader
 
 #: The first reader that recognises a file reads it. Those that use `Input.text`, which is limited, are last.
 READERS: tuple[Reader, ...] = (
+    mockup,
     spool,
     compressed,
     root,

@@ -41,7 +41,7 @@ class Batch:
         """`host` and `at` come from the command line, and override what the files say."""
         self._host = hostsets.check_name(host) if host is not None else None
         self._at = at
-        self._accepted: dict[str, list[Accepted]] = {}
+        self._accepted: dict[tuple[str, str | None], list[Accepted]] = {}
 
     def read(self, files: Iterable[Input]) -> Iterator[Accepted | FailedHost | RefusedFile]:
         for file in files:
@@ -100,9 +100,10 @@ class Batch:
         # A capture from a host whose clock is ahead must not seem newer than later scans.
         at = self._at or min(at, datetime.now(UTC))
         accepted = Accepted(file.path, self._host or found.label or _host_name(file, found), at, found)
-        if not sources.of(found.capture.digests).covers:  # A host can have any number of logs, in any order.
+        source = sources.of(found.capture.digests)
+        if not source.covers:  # A host can have any number of logs, in any order.
             return accepted
-        others = self._accepted.setdefault(accepted.host, [])
+        others = self._accepted.setdefault((accepted.host, source.track), [])
         if other := next((other for other in others if self._clash(accepted, other)), None):
             raise InputError(
                 f'not stored, since {other.path} also claims the name "{accepted.host}";'

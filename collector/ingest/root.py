@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from collector import capture
 from collector.errors import InputError
-from collector.ingest import bundle, tarball
+from collector.ingest import bundle, mockup, tarball
 from collector.ingest.reader import FileCapture, Input
 from collector.probe.pci import DEVICES
 from collector.probe.root import Root
@@ -36,6 +36,8 @@ def read(file: Input) -> list[FileCapture]:
         root = Root(str(file.path))
     else:
         root = tarball.as_root(file.stream if file.stream.seekable() else io.BytesIO(file.head))
+    if mockup.base_of(root) is not None:
+        return mockup.of_root(root)
     try:
         taken = capture.from_document(take_capture(root))
     except NotARootError as error:

@@ -7,6 +7,7 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from collector.inventory.bmc import BmcAccess
 from collector.probe.options import Options
 from collector.probe.run import LIBRARIES
 from collector.schema import Value, conditions, fields
@@ -44,6 +45,7 @@ class Target:
     sudo: bool = False
     nvml: bool = True
     extra: tuple[Extra, ...] = ()
+    bmc: BmcAccess | None = None
     #: Paths on the host, for a library outside the usual places or a swapped root.
     nvml_library: str | None = None
     hsa_library: str | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 from collector import hostsets
 from collector.errors import InputError, unknown
-from collector.inventory import intentions
+from collector.inventory import bmc, intentions
 from collector.inventory.document import Item, located
 from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target
 from collector.inventory.settings import PARSERS, anchored, timeout
@@ -15,7 +15,7 @@ from collector.inventory.settings import PARSERS, anchored, timeout
 TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive", "rollouts", "advisories"]
 EXTRA_SECONDS = 5.0
 MAX_EXTRAS = 100
-SCOPE_KEYS = [*PARSERS, "labels", "extra"]
+SCOPE_KEYS = [*PARSERS, "labels", "extra", "bmc"]
 
 
 class Scope:
@@ -30,6 +30,8 @@ class Scope:
         for name, item in _mapping(entries, "extra").items():
             self.entries[f"extra.{name}"] = item
             self.settings[f"extra.{name}"] = _extra(name, item)
+        for key, (item, value) in bmc.read(entries["bmc"]).items() if "bmc" in entries else ():
+            self.entries[f"bmc.{key}"], self.settings[f"bmc.{key}"] = item, value
 
 
 def read(whole: Item, path: Path) -> Inventory:
@@ -111,7 +113,8 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
     extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
     if len(extra) > MAX_EXTRAS:
         raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
-    return Target(name, extra=extra, **anchored(settings, folder))
+    of_bmc = {key[4:]: settings.pop(key) for key in list(settings) if key.startswith("bmc.")}
+    return Target(name, extra=extra, bmc=bmc.access(of_bmc, folder), **anchored(settings, folder))
 
 
 def _extra(name: str, item: Item) -> Extra:

@@ -59,9 +59,9 @@ def _plain(what: str, pattern: str) -> Callable[[str], str]:
 address = _plain("address", r"[\w:][\w.:%+-]*")
 
 
-def _path(text: str) -> str:
+def printable(text: str) -> str:
     if not text.isprintable():
-        raise InputError("a path may not hold control characters")
+        raise InputError("this may not hold control characters")
     return text
 
 
@@ -70,16 +70,16 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "address": address,
     "port": _port,
     "user": _plain("user name", r"\w[\w.@+\\-]*"),
-    "identity_file": _path,
-    "known_hosts": _path,
-    "ssh_config": _path,
-    "root": _path,
+    "identity_file": printable,
+    "known_hosts": printable,
+    "ssh_config": printable,
+    "root": printable,
     "timeout": timeout,
     "retries": _retries,
     "python": _plain("program", r"[\w/][\w./+-]*"),
     "sudo": switch,
     "nvml": switch,
-    **dict.fromkeys(LIBRARY_KEYS, _path),
+    **dict.fromkeys(LIBRARY_KEYS, printable),
 }
 
 

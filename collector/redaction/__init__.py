@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from collector import sources
 from collector.capture import NOT_COLLECTED, Capture, Evidence
+from collector.errors import InputError
 from collector.normalize import system
 from collector.normalize.values import identifier
 from collector.probe import kernel_log, sudo
@@ -12,7 +14,6 @@ from collector.probe.masking import split_command_line
 from collector.redaction import hardware
 from collector.schema import fields
 from collector.schema.subjects.open_sets import PER_HOST
-from collector.sources import SOURCES
 
 HOST = "redacted-host"
 ADDRESSES = re.compile(
@@ -25,6 +26,8 @@ ADDRESSES = re.compile(
 
 def redact(capture: Capture, host: str) -> Capture:
     """Redact a capture. Equal ids stay equal, in hex and in decimal, so that it parses the same way."""
+    if track := sources.of(capture.digests).track:
+        raise InputError(f"all that is known of {host} is from its {track}, and that cannot be redacted")
     sections = capture.evidence()
     redactor = _Redactor(host, sections)
     redacted = {name: redactor.section(name, evidence) for name, evidence in sections.items()}
@@ -54,7 +57,7 @@ class _Redactor:
 
     def section(self, name: str, evidence: Evidence) -> Evidence:
         # A file that no field is read from could hold anything.
-        if name in (source.name for source in SOURCES if source.provisional):
+        if name in (source.name for source in sources.SOURCES if source.provisional):
             declared = {
                 glob for field in fields.all_fields().values() for glob in field.fact.read_from.split("; ")
             }

@@ -6,4 +6,7 @@ TRANSPORTS = {
     "ssh": "collector.scan.ssh:Ssh",
     "openssh": "collector.scan.ssh:Ssh",
     "slurm": "collector.scan.slurm:Slurm",
+    "redfish": "collector.scan.redfish:Redfish",
 }
+#: By setting, the transports that run beside a host's own if it has that setting.
+BESIDE = {"bmc": "redfish"}

@@ -50,5 +50,5 @@ class Attempt:
         with self._lock:
             self._cancelled.set()
             for interrupt in self._interrupts:
-                with contextlib.suppress(OSError, EOFError):
+                with contextlib.suppress(OSError, EOFError, ValueError, RuntimeError):
                     interrupt()

@@ -29,6 +29,8 @@ class Task(NamedTuple):
     seconds: float
     #: The task starts only while fewer tasks than this are running.
     max_running: int = 1 << 30
+    #: The name of the source that it reads, if not the probe. Such tasks never hold up a probe.
+    source: str = ""
 
 
 class Transport:

@@ -3,6 +3,7 @@
 from collector.schema.facts import ABSENT, MORE, Absent, Fact, Fallback, Kind, Rank, Value, plain
 from collector.schema.records import HOST, Device, Entry, FieldRef, R, Record, Ref, Snapshot, records_of
 from collector.schema.subjects.agent import Agent
+from collector.schema.subjects.bmc import BiosSetting, Bmc, Board, PlatformFirmware, Psu, bmc_of
 from collector.schema.subjects.card import Accelerator, Card, NvSwitch
 from collector.schema.subjects.compute_specs import ComputeSpecs
 from collector.schema.subjects.gpu import Firmware, Gpu, Link
@@ -20,6 +21,7 @@ HOST_SUBJECTS: tuple[type[Record], ...] = (
     *(KernelArgument, Module, Parameter, Package, Extra),
     *(Agent, Bank, Pool, CacheKind, KfdLink, NumaNode, PciDevice),
 )
-SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo)
+BMC_SUBJECTS: tuple[type[Record], ...] = (Bmc, Psu, Board, PlatformFirmware, BiosSetting)
+SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo, *BMC_SUBJECTS)
 SUBJECTS_BY_NAME = {subject.subject: subject for subject in SUBJECTS}
 DEVICE_SUBJECTS = [subject for subject in SUBJECTS if issubclass(subject, Device)]

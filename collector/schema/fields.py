@@ -37,7 +37,7 @@ class Field(NamedTuple):
     def holder(self) -> type[Record]:
         """The subject with one value of this field: Host for a package, and Gpu for a firmware block."""
         if issubclass(self.subject, Entry):
-            return Host
+            return SUBJECTS_BY_NAME[self.subject.total_of]
         return SUBJECTS_BY_NAME[self.subject.belongs_to] if self.subject.open_prefix else self.subject
 
     def value(self, facts: Snapshot, record: Record) -> Value:
@@ -61,7 +61,7 @@ def all_fields() -> dict[str, Field]:
         for attribute, fact in subject.declared().items():
             if not subject.open_prefix:
                 fields.append(Field(f"{subject.subject}.{attribute}", subject, fact))
-            elif attribute not in subject.keys:
+            elif attribute == subject.open_attribute():
                 fields.append(Field(f"{subject.open_prefix}.*", subject, fact))
     return {field.name: field for field in fields}
 

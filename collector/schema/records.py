@@ -62,8 +62,9 @@ class Record(_CachedRef):
     owner_keys: ClassVar[int] = 0
     #: The subject of the device that the record is a part of: "nic" for a port.
     belongs_to: ClassVar[str] = ""
-    #: The host's field that counts these records. See `counted_by`.
+    #: The field that counts these records, and the subject that has it. See `counted_by`.
     total: ClassVar[str] = ""
+    total_of: ClassVar[str] = "host"
     #: The attribute that shows that another model has taken a device's place.
     model_id: ClassVar[str] = "device_id"
     #: Set for an open set of names and values, whose fields are then called PREFIX.NAME.
@@ -105,6 +106,11 @@ class Record(_CachedRef):
     @cache
     def _getter(cls) -> Callable[["Record"], tuple[Value, ...]]:
         return attrgetter(*cls.declared())
+
+    @classmethod
+    def open_attribute(cls) -> str:
+        """The attribute that has the value of an open set's field. Any others are only columns."""
+        return next(name for name in cls.declared() if name not in cls.keys)
 
     def values(self) -> tuple[Value, ...]:
         """In the order of `declared`."""
@@ -159,7 +165,7 @@ class Record(_CachedRef):
 
         A missing record counts as removed only if they are known. Without such fields, it never does.
         """
-        return ((HOST, self.total),) if self.total else ()
+        return ((Ref(self.total_of), self.total),) if self.total else ()
 
     def is_counted_in(self, facts: "Snapshot") -> bool:
         """Whether a snapshot is complete enough that it would have this record if the host did."""
@@ -262,7 +268,7 @@ class BusEntry(Record):
 
 @record
 class Entry(Record):
-    """One name and its value, in an open set of the whole host."""
+    """One name and its value, in an open set of the whole host, or of the subject that counts it."""
 
     detail: ClassVar[bool] = True
 
@@ -273,7 +279,7 @@ class Entry(Record):
         return Ref(self.subject, "", self.name)
 
     def describe(self) -> str:
-        return str(getattr(self, "value", None))
+        return str(getattr(self, self.open_attribute()))
 
 
 #: A snapshot is all the records that one capture gives.

@@ -3,17 +3,27 @@
 from collections.abc import Container
 from dataclasses import replace
 
-from collector.capture import Capture
+from collector.capture import Capture, Observation
 from collector.schema import HOST, SUBJECTS_BY_NAME, Host, Snapshot, host_of
-from collector.sources import bundle, kernel_log, nvidia_smi, probe, sysinfo, without_bus
+from collector.sources import bundle, kernel_log, nvidia_smi, probe, redfish, sysinfo, without_bus
 from collector.sources.source import Source
 
 #: A bundle comes before the tools whose output it may hold.
-SOURCES = (probe.PROBE, bundle.BUNDLE, nvidia_smi.NVIDIA_SMI, sysinfo.SYSINFO, kernel_log.KERNEL_LOG)
+SOURCES = (
+    probe.PROBE,
+    bundle.BUNDLE,
+    nvidia_smi.NVIDIA_SMI,
+    sysinfo.SYSINFO,
+    kernel_log.KERNEL_LOG,
+    redfish.REDFISH,
+)
 
 #: The names of the sources that mark a host as up or down.
 STATUS_SOURCES = tuple(source.name for source in SOURCES if source.sets_status)
-NOT_PROVISIONAL = tuple(source.name for source in SOURCES if not source.provisional)
+NOT_PROVISIONAL = tuple(source.name for source in SOURCES if not (source.provisional or source.track))
+#: By subject, the track of each that is not the host's own word.
+_TRACKS = {subject: source.track for source in SOURCES if source.track for subject in source.covers}
+TRACKS = sorted(set(_TRACKS.values()))
 #: The subjects that only provisional sources cover.
 _PROVISIONAL_SUBJECTS = SUBJECTS_BY_NAME.keys() - {
     name.partition(".")[0] for source in SOURCES if not source.provisional for name in source.covers
@@ -23,6 +33,15 @@ _PROVISIONAL_SUBJECTS = SUBJECTS_BY_NAME.keys() - {
 def of(section_names: Container[str]) -> Source:
     """The source whose name one of a capture's sections has. If there is none, it is the probe's."""
     return next((source for source in SOURCES if source.name in section_names), probe.PROBE)
+
+
+def track_of(subject: str) -> str | None:
+    return _TRACKS.get(subject)
+
+
+def of_observation(observation: Observation) -> Source:
+    outcome = observation.outcome
+    return of(outcome.digests) if isinstance(outcome, Capture) else of([observation.source])
 
 
 def hostname(capture: Capture) -> str | None:
@@ -39,6 +58,8 @@ def is_provisional(facts: Snapshot) -> bool:
 
 def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
     """Drop from a host's known records and its next snapshot whatever cannot be compared between them."""
+    if HOST not in snapshot:
+        return known, snapshot
     if is_provisional(known):  # Any snapshot but a provisional one replaces all of this.
         return known if is_provisional(snapshot) else {HOST: Host()}, snapshot
     if is_provisional(snapshot):  # It may add only its own subjects to what other sources have found.

@@ -1,6 +1,6 @@
 """What a source declares."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collector.capture import Capture, Evidence
@@ -23,6 +23,11 @@ class Source:
     #: True if it spells values in its own way. It is then compared only with other provisional
     #: observations, and any other source supersedes it.
     provisional: bool = False
+    #: Set if it is not the host's own word. Its observations then form a sequence of their own, under this
+    #: name, with their own times and failures. It covers whole subjects, which no other track does.
+    track: str | None = None
+    #: By name, the logs that a capture holds whole. Each entry is its time as written, and `CODE: MESSAGE`.
+    find_entries: Callable[[Capture], Mapping[str, Sequence[tuple[str, str]]]] = lambda _: {}
     #: A quicker way to the hostname than parsing all of a capture.
     find_hostname: Callable[[Capture], str | None] | None = None
     #: For `inv explain`, if fields' `read_from` do not name its evidence: the paths and lines of one value.
@@ -30,7 +35,7 @@ class Source:
 
     def snapshot(self, sections: Sections) -> Snapshot:
         facts = {each.ref: each for each in map(self._covered, self.parse(sections)) if each}
-        return facts | {HOST: replace(host_of(facts), probed=not self.provisional)}
+        return facts if self.track else facts | {HOST: replace(host_of(facts), probed=not self.provisional)}
 
     def _covered(self, record: Record) -> Record | None:
         if record.subject in self.covers:

@@ -48,8 +48,8 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
 
     def difference(record: Record, before: Value, after: Value, basis: tuple[FieldRef, ...]) -> Difference:
         if isinstance(record, Entry):
-            change = _change(record, record.field_name("value"), kind.value, before, after)
-            return Difference(change, record.fact_of("value").kind, pair, None, basis)
+            change = _change(record, record.field_name(record.open_attribute()), kind.value, before, after)
+            return Difference(change, record.fact_of(record.open_attribute()).kind, pair, None, basis)
         change = _change(record, record.subject, kind.value, before, after)
         return Difference(change, Kind.IDENTITY if kind is PairKind.MOVED else Kind.SPEC, pair, None, basis)
 

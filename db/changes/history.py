@@ -73,7 +73,7 @@ def advance(
     for _, device, kind in paired.pairs:
         if kind is PairKind.ADDED and isinstance(device, Device) and (before := _predecessor(device, past)):
             back, differences = advance(before, _remembered(device, snapshot), at, PastChanges())
-            now.facts.update(_remembered(device, back.facts))
+            now.facts.update(back.facts)
             now.stale.update(back.stale)
             changes += [
                 each for each in differences if each.change.kind == "changed" and not each.change.cause

@@ -139,11 +139,15 @@ def _store_notes(ours: Connection, their_notes: list[notes.Note]) -> None:
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:
     # An older archive has no counters, and may have no source, which is then read from the capture below.
     lacking = {
-        name for name, since in [("source", "0005"), ("counters_id", "0006")] if not has_had(theirs, since)
+        name
+        for name, since in [("source", "0005"), ("counters_id", "0006"), ("track", "0010")]
+        if not has_had(theirs, since)
     }
     columns = (column for column in OBSERVATIONS.c if column.name not in lacking)
     query = select(*columns).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
-    rows: list[dict[str, Any]] = [{"counters_id": None} | row._asdict() for row in theirs.execute(query)]
+    rows: list[dict[str, Any]] = [
+        {"counters_id": None, "track": None} | row._asdict() for row in theirs.execute(query)
+    ]
     bodies: dict[str, bytes] = {}
     used = {each: _verified(theirs, each, bodies) for each in {row["capture_id"] for row in rows} - {None}}
     for row in rows:

@@ -64,7 +64,9 @@ def _droppable(connection: Connection, host_id: int, before: datetime | None) ->
     cited = set(connection.scalars(union(*citing)))
     return [
         row.id
-        for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False)
+        for track in {row.track for row in rows}
+        for own in [[row for row in rows if row.track == track]]
+        for earlier, row, later in zip(own, own[1:], own[2:], strict=False)
         if row.at < before
         and row.capture_id is not None
         and earlier.evidence == row.evidence == later.evidence

@@ -59,6 +59,8 @@ class _Observation(Numbered):
     detail: Named[str | None] = Column(Text)
     #: The name of one of `collector.sources`.
     source: Named[str] = Column(Text, server_default="probe")
+    #: Set if its source is kept apart from the host's own word, as a BMC is. See `Source.track`.
+    track: Named[str | None] = Column(Text)
     #: The section with the texts of its counters that are not 0. See `collector/counters.py`.
     counters_id: Named[int | None] = Column(Int64)
 
@@ -98,6 +100,13 @@ SECTIONS = Table("sections", METADATA, _Section)
 CAPTURES = Table("captures", METADATA, _Capture)
 CAPTURE_SECTIONS = Table("capture_sections", METADATA, _CaptureSection, sqlite_with_rowid=False)
 OBSERVATIONS = Table("observations", METADATA, _Observation, Index(None, "host_id", "observed_at"))
+_IS_APART = OBSERVATIONS.c.track.is_not(None)
+Index(
+    "ix_observations_apart",
+    *OBSERVATIONS.c["host_id", "track", "observed_at"],
+    sqlite_where=_IS_APART,
+    postgresql_where=_IS_APART,
+)
 READINGS = Table("readings", METADATA, _Readings)
 BOOKMARKS = Table("bookmarks", METADATA, _Bookmark)
 TOLD_FINDINGS = Table("told_findings", METADATA, _ToldFinding)

@@ -15,7 +15,7 @@ from collector.capture import Capture, Evidence
 from db.bulk import rows_among
 from db.models.observations import CAPTURE_SECTIONS, HOST_NAMES, READINGS, SECTIONS
 from db.queries import observations
-from db.queries.observations import StoredObservation
+from db.queries.observations import StoredObservation, Track
 
 
 def digests(connection: Connection, capture_id: int) -> dict[str, str]:
@@ -30,9 +30,11 @@ def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, 
     return found
 
 
-def as_observed(connection: Connection, host: str, at: datetime) -> Capture:
+def as_observed(connection: Connection, host: str, at: datetime, track: str | None = None) -> Capture:
     """A host's last capture by a time, with its readings if it is the latest of all."""
-    seen = observations.latest(connection, host=host, successful=True, at=at)[host]
+    seen = observations.latest(
+        connection, host=host, successful=True, at=at, track=track or Track.OWN_OR_ELSE
+    )[host]
     packed = packed_sections(connection, seen)
     sections = counters.joined(
         {name: Evidence.from_body(zlib.decompress(body)) for name, body in packed.items()}

@@ -3,14 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from enum import Enum, auto
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Executable, Text, bindparam, cast, exists, func, select
 
 from collector.inventory.model import Fleet
-from collector.sources import STATUS_SOURCES
+from collector.sources import STATUS_SOURCES, TRACKS
 from db.models.observations import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
+
+
+class Track(Enum):
+    #: The host's own word, which is the track None. For a host that has none, any other track.
+    OWN_OR_ELSE = auto()
 
 
 class StoredObservation(NamedTuple):
@@ -22,6 +28,7 @@ class StoredObservation(NamedTuple):
     detail: str | None
     source: str
     counters_id: int | None
+    track: str | None
 
     @property
     def evidence(self) -> tuple[int | None, int | None]:
@@ -30,7 +37,7 @@ class StoredObservation(NamedTuple):
 
 
 _COLUMNS = OBSERVATIONS.c[
-    "host_id", "id", "observed_at", "capture_id", "failure", "detail", "source", "counters_id"
+    "host_id", "id", "observed_at", "capture_id", "failure", "detail", "source", "counters_id", "track"
 ]
 _IS_CAPTURE = OBSERVATIONS.c.capture_id.is_not(None)
 
@@ -63,19 +70,37 @@ def latest(
     sources: tuple[str, ...] = (),
     at: datetime | None = None,
     up_to_id: int | None = None,
+    track: str | Literal[Track.OWN_OR_ELSE] | None = Track.OWN_OR_ELSE,
 ) -> dict[str, StoredObservation]:
-    """Each host's last observation, by name. Of two at one time, the one stored later counts."""
+    """Each host's last observation on a track, by name. Of two at one time, the one stored later counts."""
     limits = {"hosts": hosts if host is None else [host], "at": at, "up_to_id": up_to_id}
     given = {name: value for name, value in limits.items() if value is not None}
-    rows = connection.execute(_latest_query(successful, sources, *given), given)
-    return {row[0]: StoredObservation._make(row[1:]) for row in rows}
+
+    def on(track: str | None) -> dict[str, StoredObservation]:
+        rows = connection.execute(_latest_query(successful, sources, track, *given), given)
+        return {row[0]: StoredObservation._make(row[1:]) for row in rows}
+
+    if track is not Track.OWN_OR_ELSE:
+        return on(track)
+    found = on(None)
+    for other in TRACKS if not sources and not (host and found) else ():
+        # Another track's failure is not the host's.
+        found |= {
+            name: last._replace(failure=None, detail=None)
+            for name, last in on(other).items()
+            if name not in found
+        }
+    return found
 
 
 @cache
-def _latest_query(successful: bool, sources: tuple[str, ...], *limits: str) -> Executable:
+def _latest_query(successful: bool, sources: tuple[str, ...], track: str | None, *limits: str) -> Executable:
     """The statement is cached, since building it costs more than running it."""
     candidate = OBSERVATIONS.alias()
-    conditions: list[ColumnElement[bool]] = [candidate.c.host_id == HOST_NAMES.c.id]
+    conditions: list[ColumnElement[bool]] = [
+        candidate.c.host_id == HOST_NAMES.c.id,
+        candidate.c.track == track,
+    ]
     if successful:
         conditions.append(candidate.c.capture_id.is_not(None))
     if sources:
@@ -107,17 +132,30 @@ def last_attempts(
     return latest(connection, host=host, at=at) | tried if untried else tried
 
 
-def times_seen(connection: Connection) -> Iterator[tuple[int, list[datetime], list[datetime]]]:
-    """For each host id, when it gave a capture and when not: in order, and in UTC without a zone."""
+def times_seen(
+    connection: Connection, track: str | None
+) -> Iterator[tuple[int, list[datetime], list[datetime]]]:
+    """For each host id, when a track gave a capture and when not: in order, and in UTC without a zone."""
     # A year of a large fleet has millions. As one text for each host, they come from the index alone.
     times = func.aggregate_strings(cast(OBSERVATIONS.c.observed_at, Text), ",")
     query = select(OBSERVATIONS.c.host_id, times).group_by(OBSERVATIONS.c.host_id)
-    missed = {host_id: text for host_id, text in connection.execute(query.where(~_IS_CAPTURE))}  # noqa: C416
-    for host_id, text in connection.execute(query):
-        seen, failed = text.split(","), missed[host_id].split(",") if host_id in missed else []
-        if failed:
-            seen = list((Counter(seen) - Counter(failed)).elements())
-        yield host_id, sorted(map(datetime.fromisoformat, seen)), sorted(map(datetime.fromisoformat, failed))
+
+    def those(*conditions: ColumnElement[bool]) -> dict[int, list[str]]:
+        return {host_id: text.split(",") for host_id, text in connection.execute(query.where(*conditions))}
+
+    is_its = OBSERVATIONS.c.track == track
+    missed = those(is_its, ~_IS_CAPTURE)
+    others = {} if track else those(OBSERVATIONS.c.track.is_not(None))
+    for host_id, text in connection.execute(query.where(is_its) if track else query):
+        seen, failed = text.split(","), missed.get(host_id, [])
+        if rest := [*failed, *others.get(host_id, ())]:
+            seen = list((Counter(seen) - Counter(rest)).elements())
+        if seen:
+            yield (
+                host_id,
+                sorted(map(datetime.fromisoformat, seen)),
+                sorted(map(datetime.fromisoformat, failed)),
+            )
 
 
 def has_capture_by(connection: Connection, at: datetime) -> bool:

@@ -9,6 +9,8 @@ from sqlalchemy import Connection, func, select
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 
+_IS_OWN = OBSERVATIONS.c.track.is_(None)
+
 
 def totals(connection: Connection) -> Sequence[Sequence[Any]]:
     """Each run's id, command, start and end, and its numbers of hosts, captures, failures and changes."""
@@ -27,7 +29,10 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
             func.count(OBSERVATIONS.c.failure),
             func.coalesce(func.max(changed.c.changes), 0),
         )
-        .outerjoin(OBSERVATIONS)
+        # A scan tries each host once, whatever else it asks about it.
+        .outerjoin(
+            OBSERVATIONS, (OBSERVATIONS.c.scan_id == SCANS.c.id) & (_IS_OWN | (SCANS.c.command != "scan"))
+        )
         .outerjoin(changed, changed.c.scan_id == SCANS.c.id)
         .group_by(SCANS.c.id)
         .order_by(SCANS.c.id)
@@ -43,5 +48,9 @@ def end_of(connection: Connection, scan_id: int) -> datetime | None:
 
 def failed_in_last(connection: Connection) -> list[str]:
     last = select(SCANS.c.id).filter_by(command="scan").order_by(SCANS.c.started_at.desc()).limit(1)
-    failed = OBSERVATIONS.c.scan_id == last.scalar_subquery(), OBSERVATIONS.c.failure.is_not(None)
+    failed = OBSERVATIONS.c.scan_id == last.scalar_subquery(), OBSERVATIONS.c.failure.is_not(None), _IS_OWN
     return list(connection.scalars(select(HOST_NAMES.c.name).join(OBSERVATIONS).where(*failed)))
+
+
+def observation_ids(connection: Connection, scan_id: int) -> set[int]:
+    return set(connection.scalars(select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)))

@@ -18,6 +18,7 @@ from db.bulk import batches
 from db.changes.history import PastChanges
 from db.models.observations import HOST_NAMES
 from db.queries import captures, changes, observations, versions
+from db.queries.observations import StoredObservation
 from db.write import events, history, worker, worker_pool
 from db.write.worker import Derived, Job
 
@@ -44,6 +45,7 @@ class NewCapture(NamedTuple):
     at: datetime
     packed: Mapping[str, bytes]
     seen_at: datetime | None
+    track: str | None
 
 
 def derive(
@@ -55,8 +57,8 @@ def derive(
     for row in changes.removals(connection, known, REMEMBERED):
         removals[row.host_id].append((Ref(row.field, row.component), row.last_seen_old))
     work = []
-    for host_id, at, packed, seen_at in new_captures:
-        own = current.get(host_id, {})
+    for host_id, at, packed, seen_at, track in new_captures:
+        own = rows.of_track(current.get(host_id, {}), track)
         work.append(Job(at, packed, seen_at, own, _past(connection, host_id, own, removals[host_id])))
     derived, refused = {}, {}
     for each, outcome in zip(new_captures, worker_pool.spread(worker.derive_all, work), strict=True):
@@ -104,11 +106,12 @@ def replay(connection: Connection, *host_ids: int) -> None:
 
 def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCapture, int]]:
     """Each capture that differs from the one before it, with the id of its first observation."""
-    seen = [each for each in observations.of_host(connection, host_id) if each.capture_id]
-    for before, each in zip([None, *seen], seen, strict=False):
-        if each.capture_id and not (before and before.evidence == each.evidence):
+    last: dict[str | None, StoredObservation] = {}
+    for each in (each for each in observations.of_host(connection, host_id) if each.capture_id):
+        before, last[each.track] = last.get(each.track), each
+        if not (before and before.evidence == each.evidence):
             packed = captures.packed_sections(connection, each)
-            yield NewCapture(host_id, each.at, packed, before.at if before else None), each.id
+            yield NewCapture(host_id, each.at, packed, before.at if before else None, each.track), each.id
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, func, insert, or_, select, update
 
-from collector.events import incidents
+from collector.events import entries, incidents
 from collector.events.boots import Boot, Boots
 from collector.events.lines import MICROSECOND, REACH, Line, Log, unseen
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES
@@ -23,12 +23,31 @@ def add(connection: Connection, logs: Mapping[int, Log]) -> None:
             known = _may_be_same(connection, host_id, [line for part in log.parts for line in part])
             for part in log.parts:
                 new_lines += unseen(part, [*known, *new_lines], boots)
-        if new_lines:
-            connection.execute(
-                insert(LOG_LINES), [line._asdict() | {"host_id": host_id} for line in new_lines]
-            )
-        if times := [*(boot.started_at for boot in new_boots), *(line.at for line in new_lines)]:
-            _derive(connection, host_id, boots, min(times))
+        _add_lines(connection, host_id, new_lines, boots, new_boots)
+
+
+def add_entries(
+    connection: Connection,
+    host_id: int,
+    logs: Mapping[str, Sequence[tuple[str, str]]],
+    span: tuple[datetime | None, datetime],
+    observation_id: int,
+) -> None:
+    """Add what is new in logs that were read whole. `span` runs from the reading before to this one."""
+    known = [
+        line.text for line in events.lines(connection, host_id, LOG_LINES.c.text.startswith(entries.PREFIX))
+    ]
+    lines = [line._replace(observation_id=observation_id) for line in entries.unseen(logs, known, *span)]
+    _add_lines(connection, host_id, lines, events.boots(connection, [host_id])[host_id])
+
+
+def _add_lines(
+    connection: Connection, host_id: int, lines: Sequence[Line], boots: Boots, new_boots: Sequence[Boot] = ()
+) -> None:
+    if lines:
+        connection.execute(insert(LOG_LINES), [line._asdict() | {"host_id": host_id} for line in lines])
+    if times := [*(boot.started_at for boot in new_boots), *(line.at for line in lines)]:
+        _derive(connection, host_id, boots, min(times))
 
 
 def _add_boots(

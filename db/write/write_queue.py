@@ -5,9 +5,11 @@ import queue
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Self
 
+from collector import sources
 from collector.capture import Observation
 from collector.errors import HostError
 from db.write.writer import ScanWriter
@@ -24,6 +26,9 @@ class WriteQueue:
     def __init__(self, writer: ScanWriter) -> None:
         self.stored: list[str] = []
         self.failed: dict[str, HostError] = {}
+        #: The same for the tracks that are not the host's own word, by track.
+        self.stored_apart: dict[str, list[str]] = defaultdict(list)
+        self.failed_apart: dict[str, dict[str, HostError]] = defaultdict(dict)
         self._writer = writer
         self._waiting: queue.Queue[Observation | None] = queue.Queue(MAX_BATCH)
         self._error: BaseException | None = None
@@ -61,32 +66,37 @@ class WriteQueue:
             except BaseException as error:  # noqa: BLE001 - the other thread raises it
                 self._error = error
                 continue
-            self.failed |= failed
-            self.stored += [observation.host for observation in batch if observation.host not in failed]
+            track = sources.of_observation(batch[0]).track
+            (self.failed_apart[track] if track else self.failed).update(failed)
+            stored = self.stored_apart[track] if track else self.stored
+            stored += [observation.host for observation in batch if observation.host not in failed]
         self._done.set()
 
     def _batches(self) -> Iterator[list[Observation]]:
-        """Batches in the order of arrival, none with a host twice."""
-        batch: dict[str, Observation] = {}
+        """Batches in the order of arrival, each of one track, and none with a host twice."""
+        batch: dict[tuple[str, str], Observation] = {}
         due = 0.0
         while True:
             try:
                 observation = self._waiting.get(timeout=max(0, due - time.monotonic()) if batch else None)
             except queue.Empty:
-                yield _emptied(batch)
+                yield from _emptied(batch)
                 continue
-            if batch and (observation is None or observation.host in batch):
-                yield _emptied(batch)
             if observation is None:
+                yield from _emptied(batch)
                 return
+            if (key := (sources.of_observation(observation).track or "", observation.host)) in batch:
+                yield from _emptied(batch)
             if not batch:
                 due = time.monotonic() + LINGER_SECONDS
-            batch[observation.host] = observation
+            batch[key] = observation
             if len(batch) == MAX_BATCH:
-                yield _emptied(batch)
+                yield from _emptied(batch)
 
 
-def _emptied(batch: dict[str, Observation]) -> list[Observation]:
-    taken = list(batch.values())
+def _emptied(batch: dict[tuple[str, str], Observation]) -> list[list[Observation]]:
+    by_track = defaultdict(list)
+    for (track, _), observation in batch.items():
+        by_track[track].append(observation)
     batch.clear()
-    return taken
+    return list(by_track.values())

@@ -86,7 +86,7 @@ class ScanWriter:
     def held(self, hosts: Iterable[str]) -> dict[str, dict[str, str]]:
         """The digests of each host's last capture, by section."""
         with self.archive.transaction() as connection:
-            seen = observations.latest(connection, successful=True)
+            seen = observations.latest(connection, successful=True, track=None)
             last = {host: seen[host].capture_id if host in seen else None for host in hosts}
             digests = digests_of(connection, filter(None, last.values()))
         return {host: digests[capture_id] if capture_id else {} for host, capture_id in last.items()}
@@ -96,19 +96,22 @@ class ScanWriter:
         with self.archive.transaction() as connection:
             return reading_of_all(connection, CURSOR)
 
-    def store(self, host: str, at: datetime, outcome: Capture | HostError) -> HostError | None:
+    def store(
+        self, host: str, at: datetime, outcome: Capture | HostError, source: str = ""
+    ) -> HostError | None:
         """Store an observation, and return the failure if it was stored as one."""
-        return self.store_all([Observation(host, at, outcome)]).get(host)
+        return self.store_all([Observation(host, at, outcome, source)]).get(host)
 
     def store_all(self, batch: Sequence[Observation]) -> dict[str, HostError]:
-        """Store observations of different hosts, and return those that were stored as failures."""
+        """Store one track's observations of different hosts. Return those stored as failures."""
+        source = sources.of_observation(batch[0])
         batch = self._replay_first(batch)
         with self.archive.transaction(write=True) as connection:
             hosts = registry.hosts(connection, [observation.host for observation in batch])
-            previous = observations.latest(connection, hosts=list(hosts), successful=True)
+            previous = observations.latest(connection, hosts=list(hosts), successful=True, track=source.track)
             incoming = [
                 _Incoming.of(hosts[name], at, outcome, previous.get(name))
-                for name, at, outcome in batch
+                for name, at, outcome, _ in batch
                 if isinstance(outcome, Capture)
             ]
             refused = self._store_captures(connection, [each for each in incoming if each.source.covers])
@@ -120,7 +123,7 @@ class ScanWriter:
             )
             errors = (
                 (name, outcome if isinstance(outcome, HostError) else refused.get(hosts[name].id))
-                for name, _, outcome in batch
+                for name, _, outcome, _ in batch
             )
             failures = {name: error for name, error in errors if error}
             rows = [
@@ -130,11 +133,12 @@ class ScanWriter:
                     "failure": why.reason.value,
                     "detail": why.detail,
                 }
-                for name, at, _ in batch
+                for name, at, *_ in batch
                 if (why := failures.get(name))
             ]
+            of_track = {"source": source.name, "track": source.track} if source.track else {}
             if rows:
-                connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id), rows)
+                connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id, **of_track), rows)
         return failures
 
     def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
@@ -179,6 +183,7 @@ class ScanWriter:
                 | ({counters.SECTION: zlib.compress(each.counters)} if each.counters else {}),
                 # For a host that will be replayed, this only checks that the capture can be parsed.
                 each.previous.at if each.previous and not each.needs_replay else None,
+                each.source.track,
             )
             for each in changed
             if each.host.id not in failed
@@ -198,7 +203,12 @@ class ScanWriter:
                 derivation.postpone_replay(connection, each.host.id)
         derivation.save(connection, derived, observation_ids)
         _store_logs(connection, incoming, observation_ids)
-        _keep_newest(connection, [each for each in incoming if not (each.is_late or each.source.provisional)])
+        for each in (each for each in changed if each.host.id not in failed):
+            if logs := each.source.find_entries(each.capture):
+                span = each.previous.at if each.previous else None, each.at
+                events.add_entries(connection, each.host.id, logs, span, observation_ids[each.host.id])
+        own = (each for each in incoming if not (each.source.provisional or each.source.track))
+        _keep_newest(connection, [each for each in own if not each.is_late])
         return failed
 
     def _insert_observations(
@@ -215,6 +225,7 @@ class ScanWriter:
                 "capture_id": evidence(each)[0],
                 "counters_id": evidence(each)[1],
                 "source": each.source.name,
+                "track": each.source.track,
             }
             for each in incoming
         ]

@@ -16,7 +16,8 @@ def ingest(
         typer.Argument(
             metavar="PATH",
             help="Captures, spool folders, root folders and tarballs, sos reports, NVIDIA's bug reports,"
-            " kernel logs, sysinfo.csv, or the output of nvidia-smi -q, clush or pdsh; - is standard input.",
+            " kernel logs, Redfish mockups,"
+            " sysinfo.csv, or the output of nvidia-smi -q, clush or pdsh; - is standard input.",
             readable=False,
         ),
     ],
@@ -72,7 +73,10 @@ def ingest(
         if writer is None:
             raise typer.Exit(Exit.of_run(0, len(refused)))
         queue_stack.close()
-        failed |= queue.failed
+        failed |= queue.failed | {
+            host: why for own in queue.failed_apart.values() for host, why in own.items()
+        }
+        stored = [*queue.stored, *(host for own in queue.stored_apart.values() for host in own)]
         writer.finish()
-        render.print_run(writer.archive, writer.scan_id, queue.stored, failed, format, refused)
-    raise typer.Exit(Exit.of_run(len(queue.stored), len(failed) + len(refused)))
+        render.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)
+    raise typer.Exit(Exit.of_run(len(stored), len(failed) + len(refused)))

@@ -45,6 +45,13 @@ def caveats(host: HostState) -> list[str]:
         lines.append(
             f"{host.name} was last seen on {when.local(host.seen.at)}; since then: {host.last.detail}"
         )
+    for track, detail in host.failures_apart.items():
+        seen = (
+            f"was last read on {when.local(host.seen_apart[track])}"
+            if track in host.seen_apart
+            else "was never read"
+        )
+        lines.append(f"{host.name}: its {track} {seen}: {detail}")
     if host.known.stale:
         since = when.local(min(host.known.stale.values()))
         lines.append(

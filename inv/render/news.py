@@ -6,8 +6,9 @@ from db.archive import Archive
 from db.queries import bookmarks
 from inv.options import TextOrJson
 from inv.render import output
+from inv.render.scan import failure_rows
 from reports import changes, events, news, notes, rollouts
-from reports.audit import findings, summary
+from reports.audit import findings, rules, summary
 from reports.news import News, entries
 from reports.phrases import counted, some
 from reports.selection import when
@@ -21,9 +22,15 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
             {name: getattr(each, name) for name in ("host", "component", "field", "rule")}
             for each in found.cleared
         ]
-        output.print_json(_document(found) | {"cleared": cleared, "back": found.back, "new": found.new_hosts})
+        output.print_json(
+            _document(found)
+            | {"cleared": cleared, "back": found.back, "bmcs_back": found.bmcs_back, "new": found.new_hosts}
+        )
     else:
         _print_entries(found)
+    # Told every night, since it hides every later bulletin.
+    for path in found.audit.state.once(rules.advisories.of_fleet).feed.lost:
+        output.note(f"no advisory could be read from {path}")
     # If the output cannot be written, fail before the news is marked as reported.
     sys.stdout.flush()
     with archive.transaction(write=True) as connection:
@@ -56,9 +63,9 @@ def _print_entries(found: News) -> None:
 
 
 def _document(found: News) -> dict[str, object]:
-    failed = found.failing.items()
     return {
-        "failed": [{"host": host, "reason": last.failure, "detail": last.detail} for host, last in failed],
+        "failed": failure_rows(found.failing),
+        "bmcs_failed": failure_rows(found.bmcs_failing),
         "findings": findings.table(found.findings).rows,
         "events": events.table(found.events).rows,
         "rollouts": [rollouts.document(each, found.audit.state) for each in found.rollouts],

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from collector import hostsets
 from collector.errors import HostError
 from collector.probe.kernel_log import RECORDS_LOST
+from collector.schema import Bmc
 from db.archive import Archive
-from db.queries import events
+from db.queries import Connection, events, scans, subjects
+from db.queries.observations import StoredObservation
 from inv.options import TextOrJson
 from inv.render import common, output
 from reports import changes
@@ -14,6 +16,7 @@ from reports.changes import drift
 from reports.events import log_gaps
 from reports.news import returns
 from reports.phrases import counted
+from reports.selection import attempts
 
 
 def print_run(
@@ -28,15 +31,26 @@ def print_run(
     with archive.transaction() as connection:
         found = drift.of_scan(connection, scan_id)
         returned, incidents = returns.among(connection, found), events.count_of_scan(connection, scan_id)
+        tried = attempts.of_hosts(connection) if failed else {}
+        bmcs_failed, bmcs_in_part = _of_bmcs(connection, scan_id)
+    # The stored detail may have more to say, such as that the host is powered off.
+    details = {
+        host: str(tried[host].detail)
+        if host in tried and error.detail in (tried[host].detail or "")
+        else error.detail
+        for host, error in failed.items()
+    }
     if format is TextOrJson.JSON:
         failures = [
-            {"host": host, "reason": error.reason, "detail": error.detail} for host, error in failed.items()
+            {"host": host, "reason": error.reason, "detail": details[host]} for host, error in failed.items()
         ]
         output.print_json(
             {
                 "scan": scan_id,
                 "stored": sorted(stored, key=hostsets.natural_order),
                 "failed": sorted(failures, key=lambda failure: hostsets.natural_order(failure["host"])),
+                "bmcs_failed": failure_rows(bmcs_failed),
+                "bmcs_in_part": [{"host": host, "detail": detail} for host, detail in bmcs_in_part.items()],
                 "refused": [{"path": path, "detail": detail} for path, detail in (refused or {}).items()],
                 "changes": changes.table(found).rows,
                 "returned": [each.document() for each in returned],
@@ -45,13 +59,32 @@ def print_run(
         return
     common.print_changes(found, dated=False)
     output.print_lines([each.host, each.describe()] for each in returned)
-    for line in common.failures({host: error.detail for host, error in failed.items()}):
+    of_bmcs = {host: f"not all could be read: {why}" for host, why in bmcs_in_part.items()}
+    of_bmcs |= {host: str(last.detail) for host, last in bmcs_failed.items()}
+    for line in common.failures(details) + common.failures(
+        {h: attempts.bmc_problem(why) for h, why in of_bmcs.items()}
+    ):
         output.note(line)
     output.note(
         f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.name},"
         f" {len(failed) + len(refused or ())} failed, {counted(len(found), 'change')}"
         + (f", {counted(incidents, 'incident')} (see `inv events`)" if incidents else "")
     )
+
+
+def _of_bmcs(connection: Connection, scan_id: int) -> tuple[dict[str, StoredObservation], dict[str, str]]:
+    """Those of a run that failed, and what is unread of those that were read in part."""
+    tried = attempts.of_bmcs(connection)
+    of_run = scans.observation_ids(connection, scan_id) if tried else set()
+    tried = {host: last for host, last in tried.items() if last.id in of_run}
+    read = {last.host_id: host for host, last in tried.items() if not last.failure}
+    unread = subjects.distinct_versions(connection, Bmc, ["unread"], None, with_past=False) if read else ()
+    failed = {host: last for host, last in tried.items() if last.failure}
+    return failed, {read[row[0]]: row[-1] for row in unread if row[0] in read and row[-1]}
+
+
+def failure_rows(failed: Mapping[str, StoredObservation]) -> list[dict[str, str | None]]:
+    return [{"host": host, "reason": last.failure, "detail": last.detail} for host, last in failed.items()]
 
 
 def print_sudo_refusals(by_host: Mapping[str, str]) -> None:

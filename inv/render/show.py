@@ -69,7 +69,7 @@ def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Seq
 def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
     where = defaultdict(list)
     for record in records:
-        (name,) = record.declared().keys() - set(record.keys)
+        name = record.open_attribute()
         where[record.field_name(name), _texts(known, [record], name)[0]].append(record.ref.component)
     gpus = len(known.records(Gpu))
     if where:

@@ -150,6 +150,6 @@ def _limits(state: FleetState, chosen: set[str], with_peers: set[str], now: date
         yield f"the newest observation is from {when.local(state.newest)}"
     if alone := {member.name for member in state.members if member.facts} & chosen - with_peers:
         yield f"too few peers to compare with: {hostsets.fold(alone)}"
-    if unread := chosen - state.known.keys():
+    if unread := chosen - state.read_hosts:
         yield f"never read: {hostsets.fold(unread)}"
     yield from (f"not read: {problem}" for problem in state.once(rules.advisories.of_fleet).feed.problems)

@@ -12,6 +12,7 @@ from collector.schema import (
     ABSENT,
     HOST,
     HOST_SUBJECTS,
+    SUBJECTS_BY_NAME,
     ComputeSpecs,
     Fact,
     KernelArgument,
@@ -30,7 +31,7 @@ from reports.audit import folding, rules
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import FleetState, Member
 
-CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm")
+CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm", "psu")
 
 
 def check(state: FleetState) -> Iterator[Finding]:
@@ -105,12 +106,17 @@ def without_allowed(
             attribute = fields.find(count).fact.attribute
             is_current = (HOST, attribute) not in state.known[host].stale
             return is_current and allows(host, count, getattr(members[host].host, attribute))
-        name = finding.field if "." in finding.field else f"host.{finding.field}_count"
+        name = finding.field if "." in finding.field else _count_of(finding.field)
         if (host, name) not in declared or finding.rule in (*folding.EXPECTED, *rules.rollouts.OFF_PLAN):
             return False
         return finding.rule is rules.OUTLIER or excuses(finding, name, finding.value)
 
     return [each for each in findings if not is_allowed(each)]
+
+
+def _count_of(name: str) -> str:
+    subject = SUBJECTS_BY_NAME.get(name)
+    return f"{subject.total_of if subject else 'host'}.{name}_count"
 
 
 def per_host_arguments(connection: Connection) -> set[str]:

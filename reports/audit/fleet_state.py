@@ -10,20 +10,33 @@ from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from collector.inventory.model import Fleet
-from collector.schema import SUBJECTS, Host, Link, MemoryErrors, R, Record, Snapshot, Value, fields, host_of
+from collector.schema import (
+    HOST,
+    SUBJECTS,
+    Board,
+    Host,
+    Link,
+    MemoryErrors,
+    R,
+    Record,
+    Snapshot,
+    Value,
+    fields,
+    host_of,
+)
 from collector.schema.fields import Field
 from collector.schema.records import address_order
-from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES
+from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES, track_of
 from db.changes.history import KnownFacts
 from db.queries import Connection, changes, observations
 from db.queries.changes import HostChange
 from db.queries.observations import StoredObservation
 from reports.audit.past import FIELDS, Past, Series, load_series
-from reports.selection import state, when
+from reports.selection import attempts, state, when
 
 T = TypeVar("T")
 #: The subjects that are compared between peers, and those that only a rule needs.
-AUDITED = [subject for subject in SUBJECTS if subject.among_peers or subject in (Link, MemoryErrors)]
+AUDITED = [subject for subject in SUBJECTS if subject.among_peers or subject in (Link, MemoryErrors, Board)]
 UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
 
 #: A value that has not been read for longer than this is unknown to the audit.
@@ -105,11 +118,18 @@ class FleetState:
     members: list[Member] = field(default_factory=list)
     #: For each host that has not been read for too long: its last capture, else its first attempt.
     silent: dict[str, StoredObservation] = field(default_factory=dict)
+    #: The last try at each BMC that is still being asked.
+    bmcs: dict[str, StoredObservation] = field(default_factory=dict)
     _results: dict[object, Any] = field(default_factory=dict)
 
     @cached_property
     def now(self) -> datetime:
         return min(self.until or datetime.now(UTC), datetime.now(UTC))
+
+    @property
+    def read_hosts(self) -> set[str]:
+        """Those that have given their own word, and not only their BMC's."""
+        return {name for name, each in self.known.items() if HOST in each.facts}
 
     def once(self, work: Callable[..., T], *arguments: object) -> T:
         """What `work(self, *arguments)` gives, worked out only once for the whole fleet."""
@@ -144,15 +164,23 @@ def load(
     seen = state.last_seen(connection, only or state.select_hosts(connection, None, until), until)
     known = state.of_observations(connection, seen, until, {*AUDITED, *expected}, readings)
     retired = set(observations.retired(connection, until))
-    attempts = observations.last_attempts(connection, at=until)
     tried = {
-        name: last for name, last in attempts.items() if name not in retired and (not only or name in seen)
+        name: last
+        for name, last in attempts.of_hosts(connection, until).items()
+        if name not in retired and (not only or name in seen)
     }
     read = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
     newest = max((last.at for last in (*tried.values(), *read)), default=None)
     scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)
     usual = scanned[len(scanned) // 2] if scanned else None
     found = FleetState(connection, fleet, until, tried, newest, known, retired)
+    for name, last in attempts.of_bmcs(connection, until).items():
+        # What a BMC said is dropped once it is no longer asked, as after an ingest of long ago.
+        if name in tried and tried[name].at - last.at <= MAX_AGE:
+            found.bmcs[name] = last
+        elif name in known:
+            own = {ref: each for ref, each in known[name].facts.items() if not track_of(ref.subject)}
+            known[name] = replace(known[name], facts=own)
     for name in tried.keys() - known.keys():
         found.members.append(Member(name, tried[name], {}, found))
         first = observations.of_host(connection, tried[name].host_id)[0]

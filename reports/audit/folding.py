@@ -27,7 +27,7 @@ def _causes(name: str, declared: tuple[str, ...]) -> frozenset[str]:
 def _counted_subject(finding: Finding) -> str | None:
     """Return the subject that the finding's field counts, such as "gpu" for host.gpu_count."""
     field = fields.lookup(finding.field)
-    return field.fact.counts if field and field.name.startswith("host.") else None
+    return field.fact.counts if field and not field.subject.keys else None
 
 
 def fold(findings: Iterable[Finding]) -> list[Finding]:

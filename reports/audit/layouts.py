@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from collector.schema import Device, Value
+from collector.schema import Device, Ref, Value
 from reports.audit import rules
 from reports.audit.findings import Fault, Finding, Split
 from reports.audit.fleet_state import Member
@@ -18,7 +18,10 @@ Layout = tuple[str, ...]
 def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Split]:
     by_count: dict[int, dict[str, list[Device]]] = defaultdict(dict)
     votes = defaultdict(set)
-    for member in (member for member in peers if getattr(member.host, subject.total) is not None):
+    counter = Ref(subject.total_of)
+    for member in (
+        each for each in peers if getattr(each.facts.get(counter), subject.total, None) is not None
+    ):
         by_count[len(member.all(subject))][member.name] = member.all(subject)
         # What a host has gained blames no other.
         votes[len(member.all(subject)) - member.past.devices_gained(subject)].add(member.name)

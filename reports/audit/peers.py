@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
-from collector.schema import Gpu, Host, Nic
+from collector.schema import Bmc, Gpu, Host, Nic, bmc_of
 from reports.audit.fleet_state import Member
 
 #: Among fewer hosts than this, none can be an outlier.
@@ -14,7 +14,7 @@ ANY_GROUP = ("group", "groups")
 
 
 def groups(members: Sequence[Member], fleet: Fleet, by: Sequence[str]) -> list[list[Member]]:
-    probed = [member for member in members if member.host.probed]
+    probed = [member for member in members if member.host.probed or member.all(Bmc)]
     return _by_inventory(probed, fleet, by) if by else _by_hardware(probed)
 
 
@@ -23,7 +23,7 @@ def _by_hardware(members: Sequence[Member]) -> list[list[Member]]:
     for member in members:
         models = Counter(sorted(gpu.device_id for gpu in member.all(Gpu) if gpu.device_id))
         gpu = max(models, key=models.__getitem__, default=None)
-        system, cpu = member.host.system_product, member.host.cpu_model
+        system, cpu = member.host.system_product or bmc_of(member.facts).system_model, member.host.cpu_model
         # Hosts on which all three are unknown, as from partial bundles, are not peers.
         if system or cpu or gpu:
             found[system, cpu][gpu].append(member)

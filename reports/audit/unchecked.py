@@ -13,7 +13,12 @@ _NEEDS = [(rule, need, fields.find(need.field)) for rule in rules.ALL for need i
 
 
 def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[Finding]]) -> list[Unchecked]:
-    gaps = [Unchecked(host, rules.NOT_SEEN.name, NEVER_READ) for host in hosts - state.known.keys()]
+    gaps = [Unchecked(host, rules.NOT_SEEN.name, NEVER_READ) for host in hosts - state.read_hosts]
+    gaps += [
+        Unchecked(host, rules.bmc.critical_part.name, f"the BMC: {last.failure}")
+        for host, last in state.bmcs.items()
+        if last.failure
+    ]
     gaps += [gap for member in state.members for gap in _of_host(member, faults.get(member.name, ()))]
     advisories = state.once(rules.advisories.of_fleet)
     gaps += [

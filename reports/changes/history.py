@@ -62,7 +62,8 @@ def of_host(
         for run, after in pairwise([*runs, []])
         if run[0].failure
     ]
-    seen = [each.at for each in stored if each.capture_id]
+    captured = [each for each in stored if each.capture_id]
+    seen = [each.at for each in captured if not each.track] or [each.at for each in captured]
     changes = drift.with_waivers(connection, load(connection, host_id=last.host_id), patterns, consequences)
     changes += _counter_changes(connection, host, stored, patterns)
     changes.sort(key=lambda item: item.first_seen or last.at)

@@ -8,9 +8,9 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from collector import hostsets
+from collector import hostsets, sources
 from collector.errors import InputError
-from collector.schema import DEVICE_SUBJECTS, Device, Host, Port, Record
+from collector.schema import DEVICE_SUBJECTS, Bmc, Device, Host, Port, Record
 from db.bulk import batches
 from db.changes.pairing import has_same_ids
 from db.queries import Connection, events, observations, subjects
@@ -25,6 +25,7 @@ IDS: dict[type[Record], tuple[str, ...]] = {
     **{subject: subject.ids for subject in DEVICE_SUBJECTS if subject.ids},
     Port: ("guid", "mac"),
     Host: ("system_serial", "board_serial"),
+    Bmc: ("system_serial",),
 }
 
 
@@ -144,7 +145,10 @@ def stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[
 
 def _row(connection: Connection, run: Sequence[subjects.Version]) -> Row:
     host, record, start, end = run[-1]
-    last = observations.latest(connection, host=host, successful=True, at=end and end - TICK).get(host)
+    track = sources.track_of(record.subject)
+    last = observations.latest(
+        connection, host=host, successful=True, at=end and end - TICK, track=track
+    ).get(host)
     return {
         "host": host,
         "component": record.ref.component or None,

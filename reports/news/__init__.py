@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from collector.errors import Reason
@@ -23,18 +24,20 @@ from reports.changes import drift
 from reports.events import Event
 from reports.news import returns, told
 from reports.news.returns import Return
-from reports.selection import when
+from reports.selection import attempts, when
 
 #: The present has the incidents of this long.
 RECENT = timedelta(days=7)
 #: A host's first log goes back for months. Of that, only this much is news.
 BACKLOG = timedelta(days=1)
+Tries = dict[str, StoredObservation]
 
 
 @dataclass(frozen=True)
 class News:
     audit: Audit
-    failing: dict[str, StoredObservation]
+    failing: Tries
+    bmcs_failing: Tries
     findings: list[Finding]
     events: list[Event]
     changes: list[HostChange]
@@ -43,13 +46,14 @@ class News:
     rollouts: list[Progress]
     cleared: list[Told] = field(default_factory=list)
     back: list[str] = field(default_factory=list)
+    bmcs_back: list[str] = field(default_factory=list)
     new_hosts: list[str] = field(default_factory=list)
 
     @property
     def needs_attention(self) -> bool:
         """A critical incident counts only as a finding, which ends when it has been seen to."""
         warned = (each.is_of_last_boot and each.incident.severity == WARNING for each in self.events)
-        return bool(self.failing or self.findings or any(warned))
+        return bool(self.failing or self.bmcs_failing or self.findings or any(warned))
 
 
 class Mark(NamedTuple):
@@ -65,7 +69,12 @@ def gather(connection: Connection) -> tuple[News, Mark]:
     now, last_mark = datetime.now(UTC), bookmarks.of_news(connection)
     reported_id, reported_at = last_mark or (0, now)
     found = audit(connection)
-    failing, back = _outages(connection, found, reported_id, reported_at)
+    outages = partial(
+        _outages, found.state.fleet, observations.fleet(connection, reported_at), reported_id, reported_at
+    )
+    tried_before = observations.latest(connection, sources=STATUS_SOURCES, up_to_id=reported_id)
+    failing, back = outages(tried_before, found.state.tried)
+    bmcs_failing, bmcs_back = outages(attempts.of_bmcs(connection, up_to_id=reported_id), found.state.bmcs)
 
     before = bookmarks.reported_findings(connection, bookmarks.NEWS_VIEW)
     if last_mark and not bookmarks.of_news(connection, bookmarks.NEWS_OF_FINDINGS):
@@ -87,6 +96,7 @@ def gather(connection: Connection) -> tuple[News, Mark]:
     news = News(
         found,
         failing,
+        bmcs_failing,
         findings,
         _not_waived([each for each in incidents if not is_backlog(each)], found),
         changed,
@@ -95,6 +105,7 @@ def gather(connection: Connection) -> tuple[News, Mark]:
         [each for each in found.state.once(plans.of_fleet) if rollouts.moved(each, changed, found.state)],
         cleared,
         back,
+        bmcs_back,
         [host for host in found.state.known if last_mark and host not in read_before and host not in back],
     )
     return news, Mark(observations.last_id(connection), now, standing)
@@ -106,13 +117,18 @@ def present(connection: Connection, hosts: Sequence[str] | None, fleet: Fleet | 
     since = (state.newest or now) - RECENT
     incidents = stored_events.incidents(connection, events.NEEDING_SOMEONE, since=since)
     changed = _unwaived(drift.drift(connection, None, None, None), found)
+
+    def failing(tried: Tries) -> Tries:
+        return {
+            host: last
+            for host, last in tried.items()
+            if last.failure and host in found.hosts and not state.fleet.waiver(host, None, now)
+        }
+
     return News(
         found,
-        {
-            host: last
-            for host, last in state.tried.items()
-            if last.failure and host in found.hosts and not state.fleet.waiver(host, None, now)
-        },
+        failing(state.tried),
+        failing(state.bmcs),
         told.worth_telling(found),
         _not_waived(events.of_incidents(connection, incidents), found),
         changed,
@@ -137,13 +153,11 @@ def _not_waived(incidents: Sequence[Event], found: Audit) -> list[Event]:
 
 
 def _outages(
-    connection: Connection, found: Audit, reported_id: int, reported_at: datetime
-) -> tuple[dict[str, StoredObservation], list[str]]:
-    """The hosts that have begun to fail, and those that are back."""
-    now, fleet, fleet_then = datetime.now(UTC), found.state.fleet, observations.fleet(connection, reported_at)
-    failing, back, listed = {}, [], set(fleet.hosts)
-    before = observations.latest(connection, sources=STATUS_SOURCES, up_to_id=reported_id)
-    for host, last in found.state.tried.items():
+    fleet: Fleet, fleet_then: Fleet, reported_id: int, reported_at: datetime, before: Tries, tried: Tries
+) -> tuple[Tries, list[str]]:
+    """Those that have begun to fail, and those that are back."""
+    now, failing, back, listed = datetime.now(UTC), {}, [], set(fleet.hosts)
+    for host, last in tried.items():
         was = before.get(host)
         if fleet.waiver(host, None, now):
             continue

@@ -20,7 +20,7 @@ from reports.news import News, screen
 from reports.news.returns import Return
 from reports.news.screen import Entry
 from reports.news.told import about
-from reports.selection import when
+from reports.selection import attempts, when
 
 T = TypeVar("T")
 MAX_NOTE = 80
@@ -42,7 +42,11 @@ def of_news(news: News) -> list[Entry]:
         "incident": list(_incidents(untold.events())),
         "rollout": progress,
         "advisory": list(_advisories(news)),
-        "recovery": [*cleared, *_of_hosts(news.back, "back again")],
+        "recovery": [
+            *cleared,
+            *_of_hosts(news.back, "back again"),
+            *_of_hosts(news.bmcs_back, "its BMC is back"),
+        ],
         "new host": _of_hosts(news.new_hosts, "new in the fleet"),
         "change": list(untold.changes()),
     }
@@ -64,6 +68,10 @@ def _failures(news: News) -> Iterator[Entry]:
     for hosts in _grouped((last.detail, host) for host, last in news.failing.items()):
         last = news.failing[hosts[0]]
         yield Entry(set(hosts), str(last.detail), f"could not be read: {last.failure}", "hosts HOSTS")
+    for hosts in _grouped((last.detail, host) for host, last in news.bmcs_failing.items()):
+        last = news.bmcs_failing[hosts[0]]
+        text, topic = attempts.bmc_problem(last.detail), f"its BMC could not be read: {last.failure}"
+        yield Entry(set(hosts), text, topic, "hosts HOSTS")
 
 
 def _incidents(found: Sequence[Event]) -> Iterator[Entry]:

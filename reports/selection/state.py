@@ -1,17 +1,17 @@
 """What is known of the hosts that a user names, now or at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from collector import hostsets, normalize
+from collector import hostsets, normalize, sources
 from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS, Agent, Gpu, Record
 from db.changes.history import KnownFacts
 from db.queries import Connection, captures, observations, versions
 from db.queries.observations import StoredObservation
 from reports.rows import Row, Table
-from reports.selection import when
+from reports.selection import attempts, when
 
 ONLY_LOG = "only its kernel's log is known, which `inv events` shows"
 
@@ -23,6 +23,9 @@ class HostState:
     #: `seen` is the observation that `known` comes from. `last` is the last attempt, which may have failed.
     seen: StoredObservation
     last: StoredObservation
+    #: By track, when each other source last gave a capture; and why it has given none since, if so.
+    seen_apart: dict[str, datetime] = field(default_factory=dict)
+    failures_apart: dict[str, str] = field(default_factory=dict)
 
 
 def select_hosts(
@@ -87,8 +90,15 @@ def of_host(connection: Connection, spec: str) -> HostState:
     if seen is None:
         raise InputError(_never_seen(connection, name, until))
     known = versions.load(connection, {seen.host_id: seen.at}, until, SUBJECTS)[seen.host_id]
-    last = observations.last_attempts(connection, host=name, at=until)[name]
-    return HostState(name, _with_readings(connection, name, seen, known), seen, last)
+    last = attempts.of_hosts(connection, until, name)[name]
+    seen_apart: dict[str, datetime] = {}
+    failures: dict[str, str] = {}
+    for track in sources.TRACKS:
+        if tried := observations.latest(connection, host=name, at=until, track=track).get(name):
+            read = observations.latest(connection, host=name, at=until, track=track, successful=True)
+            seen_apart |= {track: read[name].at} if read else {}
+            failures |= {track: tried.detail} if tried.detail else {}
+    return HostState(name, _with_readings(connection, name, seen, known), seen, last, seen_apart, failures)
 
 
 def _never_seen(connection: Connection, name: str, until: datetime | None) -> str:

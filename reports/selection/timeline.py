@@ -7,7 +7,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from collector.errors import InputError
-from collector.schema import ABSENT, Entry, Host, Record, Value, conditions, fields
+from collector.schema import ABSENT, Entry, Record, Value, conditions, fields
 from collector.schema.fields import Field
 from db.queries import Connection, subjects
 from reports.selection import spans
@@ -76,7 +76,7 @@ class Timeline:
 
     def _of_holder(self, holder: type[Record], tests: Sequence[Test]) -> dict[Place, list[Span]]:
         own = [test for test in tests if test.field.subject is holder]
-        by_device = holder is not Host and len(own) < len(tests)
+        by_device = bool(holder.keys) and len(own) < len(tests)
         parts = [self._of_entry(test, by_device) for test in tests if test not in own]
         found = reduce(_both, [*parts, *([self._where(own, holder, by_device)] if own else [])])
         if not by_device:
@@ -95,7 +95,9 @@ class Timeline:
                 word for word, value in (("*", ABSENT), (conditions.UNKNOWN, None)) if test.passes(value)
             ]
             lacking = (
-                self._where([Test(fields.find(f"host.{subject.total}"), counts)], Host) if counts else {}
+                self._where([Test(fields.find(f"{holder.subject}.{subject.total}"), counts)], holder)
+                if counts
+                else {}
             )
         else:
             lacking = self._where([], holder, by_device) if test.passes(None) else {}

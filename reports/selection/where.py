@@ -111,7 +111,7 @@ def _is_when(cell: Cell, sign: str, text: str) -> bool:
 def parse(connection: Connection, texts: Sequence[str]) -> Where:
     on_fields, on_columns = defaultdict(list), []
     for text in texts:
-        found = re.fullmatch(rf"(?s)\s*([\w.+-]+)\s*((?:{conditions.OPERATOR}).*?)\s*", text)
+        found = re.fullmatch(rf"(?s)\s*(\w[^<>=!]*?)\s*((?:{conditions.OPERATOR}).*?)\s*", text)
         if not found:
             raise InputError(
                 f"cannot read --where \"{text}\"; write it as 'gpu.driver_version<6.10', in quotes"

@@ -3,6 +3,7 @@
 from reports.audit.findings import Rule, Severity
 from reports.audit.rules import (
     advisories,
+    bmc,
     devices,
     gpu,
     gpu_links,
@@ -27,6 +28,7 @@ _MODULES = (
     network,
     pcie,
     storage,
+    bmc,
     gpu_software,
     rollouts,
     hosts,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from collector import hostsets
-from collector.schema import ABSENT, DEVICE_SUBJECTS, Card, Device, Dimm, Disk, Gpu, Nic
+from collector.schema import ABSENT, DEVICE_SUBJECTS, Board, Card, Device, Dimm, Disk, Gpu, Nic
 from collector.schema.subjects.card import LENDING_DRIVERS
 from reports.audit.findings import CRITICAL, WARNING, Fault, Need, Rule
 from reports.audit.fleet_state import FleetState, Member
@@ -31,10 +31,10 @@ _RESEAT = (
     finds_differences=True,
 )
 def missing_device(member: Member) -> Iterator[Fault]:
-    """The host has fewer GPUs, NICs, disks, DIMMs or NVSwitches than it had or than its peers have, or five
-    to seven GPUs on a board for eight.
+    """The host has fewer GPUs, NICs, disks, DIMMs, NVSwitches or power supplies than it had or than its
+    peers have, or five to seven GPUs on a board for eight.
     """
-    for subject in DEVICE_SUBJECTS:
+    for subject in (each for each in DEVICE_SUBJECTS if each is not Board):
         devices = member.all(subject)
         # Fewer DIMMs that hold more are an upgrade.
         if subject is Dimm and member.past.has_gained(member.host, "memory_bytes"):

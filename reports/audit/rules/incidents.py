@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from collector.events.meaning import CRITICAL as GRAVE
-from collector.events.meaning import REBOOT, REPLACE, RESET
+from collector.events.meaning import REBOOT, REPLACE, RESET, WATCH
 from collector.schema import Device, Gpu, MemoryErrors, fields, plain
 from db.queries import events as stored_events
 from db.queries import subjects
@@ -29,6 +29,7 @@ _SAID_BY = {
         *("gpu.remap_failed", "gpu.sram_threshold_exceeded", "gpu.memory_unrepairable"),
         *("disk.state", "disk.smart_warning"),
     ),
+    WATCH: ("psu-failed", "critical-part"),
     REBOOT: ("gpu-needs-reboot",),
     RESET: (*NEED_A_RESET, "gpu.recovery_action", "gpu.repair_pending", "gpu.ras_uncorrected"),
 }
@@ -90,7 +91,13 @@ RESET_DEVICE = _rule(
     "The kernel's log has a fault that needs a reset, and neither it nor the driver shows one.",
     "reset the device, or reboot.",
 )
+LOOK = _rule(
+    WATCH,
+    "The BMC's log has a new critical entry, and there has been no reboot since.",
+    "look in the BMC's log. A reboot or a waiver ends this.",
+)
 ACTION_OF = {
+    LOOK: "look in the BMC's log",
     REPLACE_PART: "replace the part",
     REBOOT_HOST: "reboot the node",
     RESET_DEVICE: "reset the device",
@@ -100,7 +107,9 @@ ACTION_OF = {
 def accounts_for(finding: Finding, event: Event) -> bool:
     """Whether a finding on the event's host tells of the same trouble."""
     field = fields.lookup(finding.field)
-    if field and field.subject is MemoryErrors:
+    if event.incident.kind == "bmc" and finding.rule.name in _SAID_BY[WATCH]:
+        is_same_device = True
+    elif field and field.subject is MemoryErrors:
         is_same_device = event.incident.kind == "memory"
     else:
         is_same_device = event.component in finding.components or (

@@ -1,0 +1,64 @@
+"""A Redfish mockup, as DMTF's tools make one: a folder for each resource, with an index.json."""
+
+import json
+from functools import partial
+from urllib.parse import unquote
+
+from collector.errors import HostError, InputError
+from collector.ingest.reader import FileCapture, Input
+from collector.probe.root import Root
+from collector.redfish import crawl
+from collector.redfish.evidence import ROOT
+from collector.redfish.tree import MAX_ANSWER_BYTES, UnreadError
+
+KIND = "a Redfish mockup"
+
+
+def recognises(file: Input) -> bool:
+    """One in a tarball is found by the reader of roots, which unpacks it."""
+    return file.is_folder and base_of(Root(str(file.path))) is not None
+
+
+def read(file: Input) -> list[FileCapture]:
+    return of_root(Root(str(file.path)))
+
+
+def base_of(root: Root) -> str | None:
+    """The folder of the service's root. A mockup may begin at any level down to that."""
+    for folder in (ROOT, "/v1", ""):
+        try:
+            index = root.read(f"{folder}/index.json")
+        except OSError:
+            continue
+        if folder == ROOT or b"RedfishVersion" in index:
+            return folder
+    return None
+
+
+def of_root(root: Root) -> list[FileCapture]:
+    try:
+        return [
+            FileCapture(
+                crawl.capture(partial(_fetch, root, base_of(root) or ""), may_expand=False), dated=False
+            )
+        ]
+    except HostError as error:
+        raise InputError(f"the mockup cannot be read: {error.detail}") from error
+
+
+def _fetch(root: Root, folder: str, path: str) -> object:
+    try:
+        for name in filter(None, path[len(ROOT) :].split("/")):
+            # Some BMCs spell one path in several ways.
+            names = root.listdir(folder or "/")
+            same = (each for each in names if unquote(each).lower() == unquote(name).lower())
+            folder += "/" + (name if name in names else next(same, name))
+        data = root.read(f"{folder}/index.json")
+    except OSError as error:
+        raise UnreadError("not found (404)") from error
+    if len(data) > MAX_ANSWER_BYTES:
+        raise UnreadError(f"its answer is over {MAX_ANSWER_BYTES >> 20} MiB")
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise UnreadError("its answer is not JSON") from error

@@ -1,0 +1,1 @@
+"""Read a BMC's Redfish tree into a capture, from a live one or from a mockup."""

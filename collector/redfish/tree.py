@@ -1,0 +1,81 @@
+"""Follow a Redfish service's links, within limits, whatever it answers."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from collector.errors import HostError, Reason
+from collector.redfish.evidence import ROOT, get
+
+MAX_REQUESTS = 2000
+MAX_ANSWER_BYTES = 8 << 20
+MAX_PAGES = 100
+EXPAND = "$expand=.($levels=1)"
+Resource = dict[str, Any]
+
+
+class UnreadError(Exception):
+    """One resource is unknown, and the rest may still be read. `reason` holds if that is all there is."""
+
+    def __init__(self, detail: str, reason: Reason = Reason.BAD_ANSWER) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+def path_of(link: object) -> str | None:
+    """Where a link leads, without a slash at its end. None if it leads out of this service."""
+    target = link if isinstance(link, str) else get(link, "@odata.id")
+    if not isinstance(target, str) or not re.fullmatch(rf"(?i){ROOT}(/[ -~]{{0,1000}})?", target):
+        return None
+    return None if ".." in unquote(target) else target.partition("#")[0].rstrip("/")
+
+
+class Tree:
+    def __init__(self, fetch: Callable[[str], object], may_expand: bool) -> None:
+        """`fetch` gives a path's JSON. It raises UnreadError for one resource, and HostError to give up."""
+        self._fetch, self._requests = fetch, 0
+        self.root = self.resource(ROOT + "/")
+        features = get(self.root, "ProtocolFeaturesSupported", "ExpandQuery")
+        self._expands = may_expand and get(features, "NoLinks") is True
+
+    def resource(self, path: str) -> Resource:
+        self._requests += 1
+        if self._requests > MAX_REQUESTS:
+            raise HostError(Reason.ENDLESS, f"it takes over {MAX_REQUESTS:,} requests")
+        if not isinstance(found := self._fetch(path), dict) or "error" in found:
+            raise UnreadError("its answer is no resource")
+        return found
+
+    def members(self, path: str, expand: bool = True) -> dict[str, Resource | None]:
+        """A collection's members by path, each once. Those that did not come with it are None."""
+        if expand and self._expands:
+            try:
+                return self._pages(f"{path}?{EXPAND}")
+            except UnreadError:
+                found = self._pages(path)
+                self._expands = False  # It was advertised, but needs a licence or does not work.
+                return found
+        return self._pages(path)
+
+    def _pages(self, first: str) -> dict[str, Resource | None]:
+        found: dict[str, Resource | None] = {}
+        seen, path = set[str](), first
+        while True:
+            seen.add(path)
+            page, before = self.resource(path), len(found)
+            if not isinstance(members := page.get("Members"), list):
+                raise UnreadError("its answer is no collection")
+            for member in members:
+                if (own := path_of(member)) is None:
+                    raise UnreadError("a member is outside this service")
+                found[own] = found.get(own) or (
+                    member if len(member) > 2 and isinstance(member, dict) else None
+                )
+            if not (link := page.get("Members@odata.nextLink")) or (not members and len(seen) > 1):
+                return found
+            if (following := path_of(link)) is None:
+                raise UnreadError("its next page is outside this service")
+            if following in seen or len(seen) >= MAX_PAGES or (len(found) == before and len(seen) > 2):
+                raise UnreadError("its pages go in a loop, or have no end", Reason.ENDLESS)
+            path = following

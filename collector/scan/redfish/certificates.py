@@ -1,0 +1,58 @@
+"""Trust a BMC's certificate by a CA, or by a fingerprint that is recorded as a host's key is."""
+
+import hashlib
+import ssl
+import threading
+from functools import cache
+from pathlib import Path
+
+from collector.errors import HostError, Reason
+from collector.text import decode
+
+
+@cache
+def context(ca_file: str | None) -> ssl.SSLContext:
+    """Without a CA, the caller checks the fingerprint."""
+    found = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca_file is None:
+        found.check_hostname, found.verify_mode = False, ssl.CERT_NONE
+        return found
+    try:
+        found.load_verify_locations(ca_file)
+    except OSError as error:
+        raise HostError(Reason.SETTINGS, f"cannot use {ca_file}: {error.strerror}") from error
+    return found
+
+
+class Certificates:
+    """A file has a line for each BMC: HOST:PORT SHA-256. A later line takes the place of an earlier one."""
+
+    def __init__(self, accept_new: bool, replace: bool) -> None:
+        self._accept_new, self._replace = accept_new or replace, replace
+        self._files: dict[str, dict[str, str]] = {}
+        self._lock = threading.Lock()
+
+    def check(self, file: str, name: str, certificate: bytes) -> None:
+        fingerprint = hashlib.sha256(certificate).hexdigest()
+        try:
+            with self._lock:
+                known = self._known(file).get(name)
+                if known and known != fingerprint and not self._replace:
+                    advice = "if that is expected, run: inv scan HOSTS --replace-keys"
+                    raise HostError(Reason.CHANGED_KEY, f"its certificate has changed; {advice}")
+                if not known and not self._accept_new:
+                    advice = "give its ca_file, or scan with --accept-new-keys"
+                    raise HostError(Reason.UNKNOWN_KEY, f"its certificate is unknown; {advice}")
+                if known != fingerprint:
+                    with Path(file).open("a") as lines:
+                        lines.write(f"{name} {fingerprint}\n")
+                    self._files[file][name] = fingerprint
+        except OSError as error:
+            raise HostError(Reason.SETTINGS, f"cannot use {file}: {error.strerror}") from error
+
+    def _known(self, file: str) -> dict[str, str]:
+        if file not in self._files:
+            text = decode(Path(file).read_bytes(), errors="replace") if Path(file).exists() else ""
+            pairs = (words for words in map(str.split, text.lower().splitlines()) if len(words) == 2)
+            self._files[file] = {name: digits.replace(":", "") for name, digits in pairs}
+        return self._files[file]

@@ -1,0 +1,267 @@
+"""A BMC's word, from the evidence that `collector.redfish` keeps of its tree."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from collector.capture import NOT_COLLECTED, Capture, Evidence
+from collector.normalize.values import identifier, meaningful
+from collector.redfish import evidence
+from collector.redfish.evidence import BIOS, CHASSIS, FIRMWARE, LOG, SYSTEMS
+from collector.schema import (
+    ABSENT,
+    BMC_SUBJECTS,
+    Absent,
+    BiosSetting,
+    Bmc,
+    Board,
+    PlatformFirmware,
+    Psu,
+    Record,
+)
+from collector.sources.source import Sections, Source
+
+Resource = Mapping[str, str]
+Resources = dict[str, Resource]
+#: Images that are not running: Dell's by the start of their ids, and others by their names.
+_SPARE = re.compile(
+    r"^(Current|Previous|Available)-|(?i:backup|golden|staging|staged|pending|redundant|recovery|inactive)"
+)
+_PSU_STATES = ("ok", "warning", "absent", "failed")
+
+
+def _select(section: Evidence, pattern: str) -> Resources:
+    matches = re.compile(f"(?i){evidence.ROOT}/{pattern}").fullmatch
+    return {path: evidence.parse(text) for path, text in sorted(section.files.items()) if matches(path)}
+
+
+def _last(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _text(resource: Resource, name: str) -> str | None:
+    return meaningful(resource.get(name) or None)
+
+
+def _serial(resource: Resource) -> str | None:
+    return identifier(resource.get("SerialNumber") or None)
+
+
+def _is_whole(section: Evidence, pattern: str = "") -> bool:
+    """Whether something was listed, and nothing that matches went unread."""
+    return bool(section.dirs) and not any(
+        path == "/" or re.search(f"(?i){pattern}", path) for path in section.unread
+    )
+
+
+def _is_there(resource: Resource) -> bool:
+    return resource.get("State") != "Absent"
+
+
+def records(sections: Sections) -> Iterator[Record]:
+    own, of_chassis, of_images, of_bios = (
+        sections.get(n, NOT_COLLECTED) for n in (SYSTEMS, CHASSIS, FIRMWARE, BIOS)
+    )
+    systems, chassis = _select(own, "Systems/[^/]+"), _select(of_chassis, "Chassis/[^/]+")
+    system_path = _host_system(systems, own)
+    system = systems.get(system_path or "", {})
+    chassis_path = _main_chassis(chassis, system_path) if system_path else None
+    # Where the system has no serial, its chassis has; but not if that only went unread.
+    outer = chassis.get(chassis_path or "", {}) if _is_whole(of_chassis, "/Chassis/[^/]+$") else {}
+    manager_path = _manager(_select(own, "Managers/[^/]+"), system, own)
+    parts = _select(own, "Systems/.+/Processors/[^/]+") | _select(of_chassis, "Chassis/.+/PCIeDevices/[^/]+")
+    gpus = {
+        path: each for path, each in parts.items() if each.get("ProcessorType") == "GPU" and _is_there(each)
+    }
+    has_all_gpus = _is_whole(own, "/Systems(/[^/]+)?$|/Processors") and _is_whole(of_chassis, "/PCIeDevices")
+    supplies, boards = list(_supplies(of_chassis)), list(_boards(chassis, gpus))
+    images, settings = list(_images(of_images)), list(_settings(of_bios, system.get("Bios")))
+    is_dell = system.get("Manufacturer", "").startswith("Dell")
+    yield Bmc(
+        firmware=_text(evidence.parse(own.files.get(manager_path or "", "")), "FirmwareVersion"),
+        bios_version=_text(system, "BiosVersion")
+        or (next((each.version for each in images if each.name == "UEFI"), None) if system else None),
+        system_model=_text(system, "Model") or _text(outer, "Model"),
+        system_serial=(identifier(system.get("SKU")) if is_dell else None)
+        or _serial(system)
+        or _serial(outer),
+        system_uuid=identifier(system.get("UUID", "").lower()),
+        power_state=_text(system, "PowerState"),
+        gpu_count=len(gpus) if has_all_gpus else None,
+        critical_parts=_critical(sections, supplies, (system_path, chassis_path)),
+        unread=_unread(sections),
+        psu_count=len(supplies) if _is_whole(of_chassis, "/Chassis(/[^/]+)?$|/Power") else None,
+        board_count=len(boards) if has_all_gpus and _is_whole(of_chassis, "/Chassis(/[^/]+)?$") else None,
+        firmware_count=len(images) if _is_whole(of_images) and images else None,
+        setting_count=len(settings) or None,
+        system=system_path,
+        manager=manager_path,
+        chassis=chassis_path,
+    )
+    yield from (*supplies, *boards, *images, *settings)
+
+
+def _host_system(systems: Resources, section: Evidence) -> str | None:
+    """A GPU baseboard or a DPU is a system too. If one went unread, only one with a BIOS is the host."""
+    ranked = sorted(
+        systems, key=lambda path: (_last(path).startswith(("HGX", "Bluefield")), "Bios" not in systems[path])
+    )
+    is_sure = _is_whole(section, "/Systems/[^/]+$")
+    return next(
+        (p for p in ranked if is_sure or ("Bios" in systems[p] and not _last(p).startswith("HGX"))), None
+    )
+
+
+def _main_chassis(chassis: Resources, system: str) -> str | None:
+    own = [
+        path for path, each in chassis.items() if system.lower() in each.get("Systems", "").lower().split()
+    ]
+    return min(
+        own, key=lambda path: chassis[path].get("ChassisType") in ("Component", "Module"), default=None
+    )
+
+
+def _manager(managers: Resources, system: Resource, section: Evidence) -> str | None:
+    named = system.get("ManagedBy", "").lower().split()
+    if named or not _is_whole(section, "/(Managers|Systems)(/[^/]+)?$"):
+        return next((path for path in managers if path.lower() in named), None)
+    return min(
+        managers,
+        key=lambda p: (_last(p).startswith("HGX"), managers[p].get("ManagerType") != "BMC"),
+        default=None,
+    )
+
+
+def _named(names: Mapping[str, str], fallback: Mapping[str, str]) -> dict[str, str]:
+    """By path. A name that several have gets a number, or whatever else tells them apart."""
+    counts = Counter(names.values())
+    return {path: name if counts[name] == 1 else f"{name} {fallback[path]}" for path, name in names.items()}
+
+
+def _supplies(section: Evidence) -> Iterator[Psu]:
+    """A BMC may list them by both schemas. The older then names them, and either may call one failed."""
+    newer = _select(section, "Chassis/[^/]+/PowerSubsystem/PowerSupplies/[^/]+")
+    older = _select(section, "Chassis/[^/]+/Power/PowerSupplies/[^/]+")
+    if not _is_whole(section, "/Power$"):
+        return
+    listed = older if any(map(_serial, older.values())) or not newer else newer
+    listed = dict({_serial(each) or path: (path, each) for path, each in reversed(listed.items())}.values())
+    bays = {path: f"{path.split('/')[4]}/{_last(path)}" for path in listed}
+    names = _named({path: _text(each, "Name") or _last(path) for path, each in listed.items()}, bays)
+    for path, each in listed.items():
+        serial = _serial(each)
+        same = [each, *(other for other in newer.values() if serial and _serial(other) == serial)]
+        state = max(filter(None, map(_psu_state, same)), key=_PSU_STATES.index, default=None)
+        if serial or state != "absent":  # An empty bay has no serial.
+            firmware = _text(each, "FirmwareVersion")
+            yield Psu(name=names[path], firmware=firmware, state=state, **_part(path, each))
+
+
+def _psu_state(supply: Resource) -> str | None:
+    if not _is_there(supply):
+        return "absent"
+    if supply.get("Health") == "Critical" or supply.get("State") == "UnavailableOffline":
+        return "failed"
+    return {"OK": "ok", "Warning": "warning"}.get(supply.get("Health", ""))
+
+
+def _part(path: str, resource: Resource) -> dict[str, str | None]:
+    model, number = _text(resource, "Model"), identifier(resource.get("PartNumber"))
+    return {"model": model, "part_number": number, "serial": _serial(resource), "resource": path}
+
+
+def _boards(chassis: Resources, gpus: Resources) -> Iterator[Board]:
+    serials = set(map(_serial, gpus.values()))
+    # A serial in hexadecimal is a chip's. A GPU's module may be a chassis too.
+    modules = {path: each for path, each in chassis.items() if _serial(each) not in serials}
+    found = {
+        path: each
+        for path, each in (modules | gpus).items()
+        if _is_there(each) and not (_serial(each) or "0x").startswith("0x")
+    }
+    names = _named({path: _last(path) for path in found}, {path: path.split("/")[4] for path in found})
+    for path, each in found.items():
+        kind = _text(each, "ProcessorType") or _text(each, "ChassisType")
+        yield Board(name=names[path], type=kind, **_part(path, each))
+
+
+def _images(section: Evidence) -> Iterator[PlatformFirmware]:
+    listed = _select(section, "UpdateService/FirmwareInventory/[^/]+")
+    names, numbers, seen = {}, {}, Counter[str]()
+    for path in sorted(listed, key=lambda path: (len(path), path)):
+        image = listed[path]
+        name = image.get("Id") or _last(path)
+        if name.isdecimal():  # HPE numbers them anew when a card comes or goes.
+            name = image.get("Name") or name
+        elif re.fullmatch("[0-9a-f]{8}", name):  # OpenBMC's id is a hash of the version.
+            name = image.get("Description") or name
+        if not _SPARE.search(name):
+            names[path] = re.sub("^Installed-.*?__", "", name)  # Dell's id holds the version.
+            seen[names[path]] += 1
+            numbers[path] = f"#{seen[names[path]]}"
+    # Twins are told apart by their order, which a gap would shift.
+    if not _is_whole(section) and any(_last(path).isdecimal() for path in listed):
+        return
+    for path, name in _named(names, numbers).items():
+        yield PlatformFirmware(name=name, version=_text(listed[path], "Version"), resource=path)
+
+
+def _settings(section: Evidence, path: str | None) -> Iterator[BiosSetting]:
+    if path is None or path not in section.files:
+        return
+    next_path = section.links.get(path)
+    pending = evidence.parse(section.files.get(next_path or "", ""))
+    is_known = next_path is None or next_path in section.files
+    for name, value in evidence.parse(section.files[path]).items():
+        following = pending[name] if pending.get(name, value) != value else ABSENT if is_known else None
+        yield BiosSetting(name=name, value=value, pending=following, resource=path)
+
+
+def _critical(
+    sections: Sections, supplies: Iterable[Psu], wholes: Iterable[str | None]
+) -> str | Absent | None:
+    """Power supplies have a state of their own. The server as a whole is named only if no part of it is."""
+    read = [sections.get(name, NOT_COLLECTED) for name in (SYSTEMS, CHASSIS, FIRMWARE)]
+    paths = [
+        path
+        for section in read
+        for path, each in _select(section, ".*").items()
+        if each.get("Health") == "Critical" and "/powersupplies/" not in path.lower()
+    ]
+    parts = [path for path in paths if path not in wholes]
+    if not parts and not any(each.state in ("failed", "absent") for each in supplies):
+        parts = paths
+    if not parts:
+        return None if any(section.unread for section in read if section is not NOT_COLLECTED) else ABSENT
+    return ", ".join(dict.fromkeys(map(_last, parts)))
+
+
+def _unread(sections: Sections) -> str | Absent:
+    problems = [
+        f"{path}: {why.removeprefix('error: ')}"
+        for name in (SYSTEMS, CHASSIS, FIRMWARE, BIOS, LOG)
+        for path, why in sorted(sections[name].unread.items() if name in sections else ())
+    ]
+    return problems[0] + (f", and {len(problems) - 1} more" if problems[1:] else "") if problems else ABSENT
+
+
+def _entries(capture: Capture) -> dict[str, list[tuple[str, str]]]:
+    def entry(text: str) -> tuple[str, str]:
+        each = evidence.parse(text)
+        code = each.get("MessageId", "").rpartition(".")[2].replace(" ", "")
+        return each.get("Created", ""), f"{code}: {each.get('Message', '')}"
+
+    return {
+        path: list(map(entry, filter(None, log.split("\n\n"))))
+        for path, log in capture.section(LOG).files.items()
+    }
+
+
+REDFISH = Source(
+    name=SYSTEMS,
+    parse=records,
+    covers={subject.subject for subject in BMC_SUBJECTS},
+    track="BMC",
+    find_entries=_entries,
+    find_hostname=lambda _: None,
+)
