@@ -18,6 +18,8 @@ class Feed:
     own: list[Advisory] = field(default_factory=list)
     #: A line for each file that could not be read.
     problems: list[str] = field(default_factory=list)
+    #: The given paths that are gone, or have nothing to read.
+    lost: list[str] = field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:
@@ -57,6 +59,7 @@ def read(paths: Iterable[str | Path]) -> Feed:
             except InputError as error:
                 feed.problems.append(str(error))
                 found = True
+        feed.lost += [] if found else [str(top)]
         if not found and top.exists():
             feed.problems.append(f"{top}: no bulletin, end-of-life file or YAML that inv reads is there")
     return feed

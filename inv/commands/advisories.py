@@ -25,7 +25,7 @@ def advisories(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """List known vulnerabilities, and releases past their end of life.
+    """List known CVEs, and releases past their end of life.
 
     It reads clones of NVIDIA/product-security and endoflife.date, and your own YAML.
 

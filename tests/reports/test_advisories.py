@@ -215,3 +215,9 @@ def test_nothing_to_go_by_is_never_clean(site):
     site.run("advisories").assert_refused("--from")
     site.run("advisories", "--from", "empty").assert_refused("no bulletin")
     site.run("advisories", "--from", "nowhere").assert_refused("No such file")
+
+
+def test_a_feed_that_is_gone_is_in_every_mail(site):
+    site.inventory(machines.cpu_only("node"), advisories=["feeds/gone"])
+    for _ in range(2):
+        assert "no advisory could be read from" in site.run("scan", "--quiet").err
