@@ -22,6 +22,11 @@ def check_name(name: str) -> str:
     return name
 
 
+def is_set(word: str) -> bool:
+    """Whether a word is written as a group, a range or a list, however many hosts that has."""
+    return word.startswith("@") or any(sign in word for sign in "[,!&^")
+
+
 def check_size(pattern: str, size: int) -> None:
     if size > MAX_HOSTS:
         raise InputError(f'"{pattern}" has over {MAX_HOSTS:,} hosts')

@@ -25,6 +25,13 @@ def hosts_and_groups(location: str) -> list[str]:
     return names
 
 
+def labels(location: str) -> list[str]:
+    for document in _column(location, _NEWEST_INVENTORY):
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            return [name for own in json.loads(document)["labels"].values() for name in own]
+    return []
+
+
 def distinct(location: str, table: str, column: str) -> list[str]:
     return _column(location, f'SELECT DISTINCT "{column}" FROM "{table}"')
 

@@ -27,6 +27,7 @@ def hosts(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def fields(context: typer.Context, incomplete: str) -> list[str]:
+    from collector.schema import Label
     from collector.schema.fields import all_fields
 
     offers = _offer((name.removesuffix("*") for name in all_fields()), incomplete)
@@ -34,10 +35,19 @@ def fields(context: typer.Context, incomplete: str) -> list[str]:
         prefix = field.name.removesuffix("*")
         # Only the archive knows the names in an open set, such as gpu.firmware.mec.
         if field.subject.open_prefix and (incomplete.startswith(prefix) or offers == [prefix]):
-            stored = completion.distinct(_archive(context), field.subject.table, field.subject.keys[-1])
+            archive, subject = _archive(context), field.subject
+            stored = (
+                completion.labels(archive)
+                if subject is Label
+                else completion.distinct(archive, subject.table, subject.keys[-1])
+            )
             named = _offer((prefix + name for name in stored), incomplete)
             offers = [name for name in offers if name != prefix] + named
     return offers
+
+
+def fields_then_hosts(context: typer.Context, incomplete: str) -> list[str]:
+    return fields(context, incomplete) or hosts(context, incomplete)
 
 
 def rejoin_bash_words() -> None:

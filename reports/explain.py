@@ -13,7 +13,7 @@ from collector import normalize, sources
 from collector.capture import Evidence
 from collector.errors import InputError, unknown
 from collector.normalize import placeholders
-from collector.schema import Fact, Record, Snapshot, Value, fields
+from collector.schema import Fact, Label, Record, Snapshot, Value, fields
 from db.queries import Connection, captures
 from reports.selection import field_names
 from reports.selection.state import HostState
@@ -47,8 +47,10 @@ class ParsedCapture(NamedTuple):
 def explain(
     connection: Connection, host: HostState, name: str, component: str | None
 ) -> tuple[Fact, list[Explanation]]:
+    (name,) = field_names.check(connection, [name], host.seen.at)
     field = fields.find(name)
-    field_names.check(connection, [name])
+    if field.subject is Label:
+        raise InputError(f"{name} comes from the inventory, and not from the host; `inv show` has its value")
     records = [
         record
         for record in host.known.records(field.subject)

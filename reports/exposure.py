@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from collector import sources
 from collector.errors import InputError
+from collector.schema import Label
 from db.queries import Connection, observations, subjects
 from reports import listings
 from reports.changes.gaps import LONG_GAP, ONE_ROUND, OVERDUE
@@ -63,7 +64,7 @@ def during(
     until: str | None,
 ) -> Exposure:
     start, end = when.span(since, until, connection)
-    chosen = where.parse(connection, texts)
+    chosen = where.parse(connection, texts, start, listings.HOST_COLUMNS)
     if not chosen.tests:
         raise InputError(
             "--since and --until need a condition on a field, such as --where gpu.vbios=96.00.74.00.0D"
@@ -92,7 +93,7 @@ def _gaps(
     connection: Connection, host_ids: Collection[int], tests: Sequence[Test], newest: datetime
 ) -> dict[int, list[Span]]:
     found: dict[int, list[Span]] = defaultdict(list)
-    for field, _ in tests:
+    for field in (test.field for test in tests if test.field.subject is not Label):
         name = field.part if field.subject.open_prefix else None
         for host_id, last_read, read_again in subjects.unread_spans(
             connection, field.subject, field.fact.attribute, name

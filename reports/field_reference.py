@@ -1,11 +1,11 @@
 """The field reference, for `inv fields` and for the manual."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 
 from collector.normalize import placeholders
-from collector.schema import fields
+from collector.schema import Label, fields
 from collector.schema.fields import Field
 from reports.rows import Row, Table
 
@@ -25,8 +25,9 @@ A value is read from a host's path or a library's call, and after `#` the lines 
 """
 
 
-def table(patterns: Sequence[str] | None) -> Table:
-    globs = [fields.check_pattern(pattern) for pattern in patterns or ["*"]]
+def table(patterns: Sequence[str] | None, labels: Collection[str] = ()) -> Table:
+    globs = [fields.check_pattern(fields.in_full(pattern, labels)) for pattern in patterns or ["*"]]
+    own = [fields.find(f"{Label.open_prefix}.{name}") for name in sorted(labels)]
     rows: list[Row] = [
         {
             "field": name,
@@ -38,7 +39,10 @@ def table(patterns: Sequence[str] | None) -> Table:
             "formula": fact.formula,
             "tolerance": str(fact.tolerance) if fact.tolerance else None,
         }
-        for name, _, fact in fields.all_fields().values()
+        for name, _, fact in [
+            *(e for e in fields.all_fields().values() if not (own and e.subject is Label)),
+            *own,
+        ]
         if fields.matches(name, globs) or any(fnmatchcase(glob, name) for glob in globs)
     ]
     return Table(FIELD_COLUMNS, rows)

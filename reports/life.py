@@ -1,4 +1,4 @@
-"""The life of a part as one timeline: its stays, firmware, error counts, incidents and notes."""
+"""The life of a host; and that of a part: its stays, firmware, error counts, incidents and notes."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -13,14 +13,45 @@ from collector.schema import SUBJECTS, Fact, Kind, Rank, Record, Value, plain
 from db.queries import Connection, subjects
 from db.queries.notes import Note
 from db.queries.subjects import Version
-from reports import events, notes, phrases
-from reports.changes import parts
+from reports import changes, events, notes, phrases
+from reports.changes import history, parts
+from reports.changes.history import HostHistory
 from reports.events import Event
 from reports.rows import Row
 from reports.selection import when
+from reports.selection.spans import Bounds, is_within
 
 #: A counter that rose more often than this in one stay gets one line.
 MAX_STEPS = 3
+
+
+class HostLife(NamedTuple):
+    history: HostHistory
+    events: list[Event]
+    notes: list[Note]
+
+    def document(self) -> dict[str, object]:
+        return vars(self.history) | {
+            "changes": changes.table(self.history.changes).rows,
+            "outages": list(map(vars, self.history.outages)),
+            "arrivals": list(map(vars, self.history.arrivals)),
+            "events": events.table(self.events).rows,
+            "notes": notes.table(self.notes).rows,
+        }
+
+
+def of_hosts(
+    connection: Connection, hosts: Sequence[str], span: Bounds, everything: bool, patterns: Sequence[str]
+) -> list[HostLife]:
+    incidents, own_notes = defaultdict(list), notes.by_host(connection)
+    for event in events.listed(connection, hosts, span, everything=everything):
+        incidents[event.host].append(event)
+    return [
+        HostLife(
+            each, incidents[each.host], [note for note in own_notes[each.host] if is_within(note.at, span)]
+        )
+        for each in history.of_hosts(connection, hosts, span, everything, patterns)
+    ]
 
 
 class Moment(NamedTuple):

@@ -33,7 +33,8 @@ def hosts(
     with_retired: bool,
 ) -> Table:
     until = when.until(at, connection)
-    chosen, retired = where.parse(connection, conditions), observations.retired(connection, until)
+    chosen = where.parse(connection, conditions, until, HOST_COLUMNS)
+    retired = observations.retired(connection, until)
     fleet = observations.fleet(connection, until)
     groups: dict[str, list[str]] = {}
     for group, members in fleet.groups.items():
@@ -42,7 +43,8 @@ def hosts(
     tried = attempts.of_hosts(connection, until)
     listed = [name for name in state.select_hosts(connection, patterns, until, with_retired) if name in tried]
     seen = state.last_seen(connection, listed, until)
-    known = state.of_observations(connection, seen, until, {Host, *chosen.subjects}, chosen.needs_readings)
+    known = state.of_observations(connection, seen, until, [Host])
+    matching = chosen.hosts(connection, at, listed)
     gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
     bmcs = attempts.of_bmcs(connection, until)
     own_notes = notes.by_host(connection, until)
@@ -61,7 +63,7 @@ def hosts(
             "note": own_notes[name][-1].text if own_notes[name] else None,
         }
         for name in listed
-        if not chosen.on_fields or (name in known and chosen.matches_host(known[name].facts))
+        if matching is None or name in matching
     ]
     return chosen.rows(
         Table(HOST_COLUMNS, rows, {"last_seen": datetime, "last_tried": datetime, "gpu_count": int})

@@ -17,7 +17,7 @@ COLUMNS = ["host", "serial", "at", "text", "id"]
 MAX_TEXT = 1000
 
 
-def _subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
+def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
     """The host of that name, or else the part with that id."""
     hosts = observations.host_names(connection)
     if name in hosts:
@@ -32,7 +32,7 @@ def add(connection: Connection, name: str, text: str) -> Note:
     text = one_line(text)
     if not text or len(text) > MAX_TEXT:
         raise InputError(f"a note has 1 to {MAX_TEXT:,} characters")
-    host, part = _subject_of(connection, name)
+    host, part = subject_of(connection, name)
     values = host, part.ids[0] if part else None, datetime.now(UTC), text
     return Note(notes.add(connection, *values), *values)
 
@@ -49,7 +49,7 @@ def of_part(connection: Connection, part: parts.Part) -> list[Note]:
 
 
 def on(connection: Connection, name: str) -> list[Note]:
-    _, part = _subject_of(connection, name)
+    _, part = subject_of(connection, name)
     return of_part(connection, part) if part else by_host(connection)[name]
 
 

@@ -1,7 +1,6 @@
 """Check an inventory in our own format, and work out each host's settings."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +40,7 @@ def read(whole: Item, path: Path) -> Inventory:
     own: dict[str, list[Scope]] = {}
     inherited: dict[str, list[Scope]] = {}
     groups: dict[str, list[str]] = {}
-    expectations: list[Expectation] = []
+    expecting: list[tuple[dict[str, Item], list[str]]] = []
 
     def read_hosts(entries: dict[str, Item]) -> list[str]:
         listed: list[str] = []
@@ -53,7 +52,7 @@ def read(whole: Item, path: Path) -> Inventory:
             scope = Scope(f"line {item.line}", keys)
             for name in names:
                 own.setdefault(name, []).append(scope)
-            expectations.extend(_expectations(keys, names))
+            expecting.append((keys, names))
             listed += names
             with located(item.place):
                 hostsets.check_total(own)
@@ -68,7 +67,7 @@ def read(whole: Item, path: Path) -> Inventory:
         scope = Scope(f'group "{group}"', entries)
         for name in groups[group]:
             inherited.setdefault(name, []).append(scope)
-        expectations.extend(_expectations(entries, groups[group]))
+        expecting.append((entries, groups[group]))
 
     targets, labels = {}, {}
     for name in own:
@@ -79,8 +78,15 @@ def read(whole: Item, path: Path) -> Inventory:
         }
         if merged:
             labels[name] = merged
-    waivers = {item: intentions.waiver(item, groups) for item in _items(top, "waive")}
-    plans = intentions.plans(_items(top, "rollouts"), groups, list(own))
+    label_names = {key for each in labels.values() for key in each}
+    expectations = [
+        Expectation(hosts, name, allowed)
+        for entries, hosts in expecting
+        if "expect" in entries
+        for name, allowed in intentions.by_field(entries["expect"], "expect", label_names).items()
+    ]
+    waivers = {item: intentions.waiver(item, groups, label_names) for item in _items(top, "waive")}
+    plans = intentions.plans(_items(top, "rollouts"), groups, list(own), label_names)
     naming = [
         *((item, "waiver", each.hosts or []) for item, each in waivers.items()),
         *((item, "rollout", each.hosts) for item, each in zip(_items(top, "rollouts"), plans, strict=True)),
@@ -129,11 +135,6 @@ def _extra(name: str, item: Item) -> Extra:
         raise entries[kinds[0]].error("this must be a file's full path on the host, or a command line")
     seconds = entries["timeout"].parse(timeout) if "timeout" in entries else EXTRA_SECONDS
     return Extra(name, kinds[0], source, seconds)
-
-
-def _expectations(entries: dict[str, Item], hosts: list[str]) -> Iterable[Expectation]:
-    expected = intentions.by_field(entries["expect"], "expect") if "expect" in entries else {}
-    return (Expectation(hosts, name, allowed) for name, allowed in expected.items())
 
 
 def _mapping(entries: dict[str, Item], key: str, keys: list[str] | None = None) -> dict[str, Item]:

@@ -9,6 +9,7 @@ from collector.schema.subjects.compute_specs import ComputeSpecs
 from collector.schema.subjects.gpu import Firmware, Gpu, Link
 from collector.schema.subjects.host import Host, NumaNode, host_of
 from collector.schema.subjects.kfd_detail import Bank, CacheKind, KfdLink, Pool
+from collector.schema.subjects.label import Label
 from collector.schema.subjects.nic import Nic, Port
 from collector.schema.subjects.open_sets import Extra, KernelArgument, Module, Package, Parameter
 from collector.schema.subjects.pci import PciDevice

@@ -49,6 +49,17 @@ def check(condition: str, name: str, fact: Fact) -> str:
     return condition
 
 
+def literal(value: str) -> str | None:
+    """A condition that this text meets, even if it reads as a range or as two conditions. "" has none."""
+    try:
+        if value == value.strip() and not re.match(OPERATOR, value):
+            return check(value, "", Fact("", ""))
+    except InputError:
+        pass
+    # In a glob, a character in brackets stands for itself.
+    return re.sub(r"[<>=*?\[]|^\s|\s$", r"[\g<0>]", value) or None
+
+
 @lru_cache(maxsize=1024)
 def clauses(condition: str) -> list[tuple[str, str]]:
     if not re.match(OPERATOR, condition):

@@ -1,7 +1,8 @@
 """Fields as users name them: `gpu.vbios`, `gpu.firmware.mec`, `gpu.*`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -14,13 +15,17 @@ from collector.schema import (
     SUBJECTS_BY_NAME,
     Entry,
     Fact,
+    FieldRef,
     Host,
+    Label,
     Record,
     Ref,
     Snapshot,
     Value,
 )
 from collector.schema.subjects import NOT_SOFTWARE, SOFTWARE
+
+_WITH_FIELDS: tuple[type[Record], ...] = (*SUBJECTS, Label)
 
 
 class Field(NamedTuple):
@@ -40,6 +45,11 @@ class Field(NamedTuple):
             return SUBJECTS_BY_NAME[self.subject.total_of]
         return SUBJECTS_BY_NAME[self.subject.belongs_to] if self.subject.open_prefix else self.subject
 
+    def cell(self, record: Record) -> FieldRef:
+        """Where the field's value is, for a record of its holder."""
+        ref = Ref(self.subject.subject, record.ref.component, self.part)
+        return ref if self.subject.open_prefix else record.ref, self.fact.attribute
+
     def value(self, facts: Snapshot, record: Record) -> Value:
         """The field's value for a record of its holder. For a host's field, any record will do."""
         found: Record | None = facts.get(HOST) if self.subject is Host else record
@@ -57,7 +67,7 @@ class Field(NamedTuple):
 def all_fields() -> dict[str, Field]:
     """Every field by name. An open set is one entry, `PREFIX.*`."""
     fields = []
-    for subject in SUBJECTS:
+    for subject in _WITH_FIELDS:
         for attribute, fact in subject.declared().items():
             if not subject.open_prefix:
                 fields.append(Field(f"{subject.subject}.{attribute}", subject, fact))
@@ -70,7 +80,7 @@ def all_fields() -> dict[str, Field]:
 def lookup(name: str) -> Field | None:
     if name in all_fields():
         return all_fields()[name]
-    for subject in SUBJECTS:
+    for subject in _WITH_FIELDS:
         if subject.open_prefix and re.fullmatch(rf"{re.escape(subject.open_prefix)}\..+", name):
             field = all_fields()[f"{subject.open_prefix}.*"]._replace(name=name)
             if issubclass(subject, Entry):
@@ -82,7 +92,27 @@ def lookup(name: str) -> Field | None:
 def find(name: str) -> Field:
     if field := lookup(name):
         return field
-    raise _unknown_field(name)
+    raise unknown_field(name)
+
+
+def in_full(name: str, labels: Collection[str]) -> str:
+    """`rack` will do for `label.rack`, if it is one of the labels, and no field or subject."""
+    is_short = name in labels and name not in SUBJECTS_BY_NAME and not lookup(name)
+    return f"{Label.open_prefix}.{name}" if is_short else name
+
+
+def label_in(name: str, labels: Collection[str]) -> str | None:
+    """The one of the labels that a field's name stands for, if any."""
+    field = lookup(in_full(name, labels))
+    return field.part if field and field.subject is Label and field.part in labels else None
+
+
+def resembles(word: str, labels: Collection[str]) -> bool:
+    """Whether a word that names no field was probably meant to."""
+    starts = {name.partition(".")[0] for name in all_fields()}
+    endings = {name.rpartition(".")[2] for name in all_fields()}
+    is_near = get_close_matches(word, [*all_fields(), *labels], cutoff=0.75)
+    return bool(is_near) or word in endings or word.partition(".")[0] in starts
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
@@ -100,11 +130,11 @@ def check_pattern(pattern: str) -> str:
         subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)
     ]
     if not lookup(pattern) and not any(matches(name, [pattern]) for name in [*all_fields(), *devices]):
-        raise _unknown_field(pattern)
+        raise unknown_field(pattern)
     return pattern
 
 
-def _unknown_field(name: str) -> InputError:
+def unknown_field(name: str) -> InputError:
     same_ending = [field for field in all_fields() if field.endswith(f".{name}")]
     hint = f'did you mean "{same_ending[0]}"?' if same_ending else "`inv fields` lists them"
     return InputError(unknown("field", name, [] if same_ending else all_fields(), hint))

@@ -10,14 +10,19 @@ from inv.render import output
 def count(
     fields: Annotated[
         list[str],
-        typer.Argument(metavar="FIELD", help="`inv fields` lists them.", autocompletion=completion.fields),
+        typer.Argument(
+            metavar="FIELD... [HOSTS]",
+            help="Fields, which `inv fields` lists; then names, groups and ranges. [default: all hosts]",
+            autocompletion=completion.fields_then_hosts,
+        ),
     ],
+    where: options.Where = None,
     hosts: Annotated[
         list[str] | None,
         typer.Option(
             "--hosts",
             metavar="HOSTS",
-            help="Only these names, groups and ranges.",
+            help="Another way to give HOSTS.",
             autocompletion=completion.hosts,
         ),
     ] = None,
@@ -28,21 +33,30 @@ def count(
 ) -> None:
     """Show which values exist, and where.
 
+    A host is also listed as stale if its last scan did not read the value.
+
     \b
     Examples: inv count gpu.model gpu.vbios
-              inv count gpu.driver_version host.reboot_pending --hosts @mi300x
+              inv count gpu.driver_version host.reboot_pending @mi300x
+              inv count rack nic.firmware --where gpu.vendor=amd
     Exit codes: 0 fine; 2 bad input.
     """
     from inv.render import common
     from reports import listings
-    from reports.count import count
+    from reports.count import count, fields_and_hosts
+    from reports.selection import numbering, when
 
     with options.reading(db, inventory) as connection:
-        found = count(connection, fields, hosts, at)
-        warning = listings.too_early(connection, at)
+        wanted, named = fields_and_hosts(connection, fields)
+        found = count(connection, wanted, [*named, *(hosts or ())], where or (), at)
+        listed = {host for tally in found.tallies for host in tally.hosts}
+        warnings = [
+            listings.too_early(connection, at) or ("no host matches" if where and not listed else None),
+            *numbering.warnings(connection, where or (), listed, when.until(at, connection)),
+        ]
     if format is Format.TEXT:
         common.print_count(found)
     else:
         output.print_table(found.table(), format)
-    if warning:
+    for warning in filter(None, warnings):
         output.note(warning)

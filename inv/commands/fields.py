@@ -1,7 +1,9 @@
+import contextlib
 from typing import Annotated
 
 import typer
 
+from collector.errors import InputError
 from inv import completion, options
 from inv.options import Format
 from inv.render import output
@@ -13,7 +15,6 @@ def fields(
         typer.Argument(metavar="GLOB", help="[default: all]", autocompletion=completion.fields),
     ] = None,
     format: options.TableFormat = Format.TEXT,
-    # These two options are unused, but a script may pass them to every command.
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
@@ -24,5 +25,10 @@ def fields(
     Exit codes: 0 fine; 2 bad input.
     """
     from reports import field_reference
+    from reports.selection import field_names
 
-    output.print_table(field_reference.table(patterns), format, ["field", "kind", "unit", "help"])
+    labels: set[str] = set()
+    # The fields can be listed before there is an archive, which only adds the names of the labels.
+    with contextlib.suppress(InputError), options.reading(db, inventory) as connection:
+        labels = field_names.known_labels(connection)
+    output.print_table(field_reference.table(patterns, labels), format, ["field", "kind", "unit", "help"])

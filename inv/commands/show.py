@@ -2,13 +2,20 @@ from typing import Annotated
 
 import typer
 
-from inv import options
+from collector.errors import InputError
+from inv import completion, options
 from inv.options import TextOrJson
 from inv.render import output
 
 
 def show(
     host: options.HostAt,
+    fields: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FIELD", help="Only these fields, or globs of them.", autocompletion=completion.fields
+        ),
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Links, agents, PCI, kernel settings, packages and more.")
     ] = False,
@@ -26,24 +33,37 @@ def show(
 
     \b
     Examples: inv show gpu017@yesterday
+              inv show gpu017 gpu.vbios 'nic.*'
               inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0
     Exit codes: 0 fine; 2 bad input.
     """
+    from collector.schema import plain
     from inv.render import common
     from inv.render import show as render
-    from reports import notes
+    from reports import notes, values
     from reports.export import subject_tables
-    from reports.selection import state, when
+    from reports.selection import field_names, labels, state, when
     from reports.topology import visibility
 
+    if fields and env:
+        raise InputError("--env shows a job's GPUs, and does not go with a FIELD")
     with options.reading(db, inventory) as connection:
         found = state.of_host(connection, host)
         sections = state.sections(connection, found)
-        own_notes = notes.by_host(connection, when.until(host.partition("@")[2] or None, connection))[
-            found.name
-        ]
+        until = when.until(host.partition("@")[2] or None, connection)
+        own_notes = notes.by_host(connection, until)[found.name]
+        own_labels = labels.at(connection, until).get(found.name, {})
+        patterns = field_names.check(connection, fields or (), until)
     head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
-    if env:
+    if patterns:
+        chosen = values.of_host(labels.add(found.known, own_labels), patterns)
+        if format is TextOrJson.JSON:
+            output.print_json(
+                head | {"values": [each._asdict() | {"value": plain(each.value)} for each in chosen]}
+            )
+        else:
+            render.print_values(found, chosen)
+    elif env:
         job = visibility.of_host(found, env)
         if format is TextOrJson.JSON:
             seen_by = {library: job.rows(library) for library in job.seen_by}
@@ -58,7 +78,7 @@ def show(
         for warning in [*job.warnings, *common.caveats(found)]:
             output.note(warning)
     elif format is TextOrJson.JSON:
-        more = {"sections": sections.rows, "notes": notes.table(own_notes).rows}
+        more = {"sections": sections.rows, "notes": notes.table(own_notes).rows, "labels": own_labels}
         output.print_json(head | subject_tables.of_host(found.known) | more)
     else:
-        render.print_host(found, sections, own_notes, everything)
+        render.print_host(found, sections, own_notes, own_labels, everything)

@@ -29,17 +29,17 @@ def print_notes(found: Iterable[Note]) -> None:
 def print_count(count: Count) -> None:
     names = [field.name for field in count.fields]
     columns = [values(name, [tally.values[i] for tally in count.tallies]) for i, name in enumerate(names)]
+    counted_as = "count" if count.subject is Host else counted(2, noun(count.subject.subject))[2:]
     output.print_columns(
         (
-            [*texts, str(tally.devices), hostsets.fold(tally.hosts)]
+            [*texts, str(tally.devices), hostsets.fold(tally.hosts), hostsets.fold(tally.stale)]
             for *texts, tally in zip(*columns, count.tallies, strict=True)
         ),
-        [*names, "count" if count.subject is Host else counted(2, noun(count.subject.subject))[2:], "hosts"],
+        [*names, counted_as, "hosts", "stale" if any(tally.stale for tally in count.tallies) else ""],
     )
 
 
-def caveats(host: HostState) -> list[str]:
-    """Return a warning for each reason why a host's facts may be older than they seem."""
+def outages(host: HostState) -> list[str]:
     lines = []
     if host.last.failure:
         lines.append(
@@ -52,6 +52,12 @@ def caveats(host: HostState) -> list[str]:
             else "was never read"
         )
         lines.append(f"{host.name}: its {track} {seen}: {detail}")
+    return lines
+
+
+def caveats(host: HostState) -> list[str]:
+    """Return a warning for each reason why a host's facts may be older than they seem."""
+    lines = outages(host)
     if host.known.stale:
         since = when.local(min(host.known.stale.values()))
         lines.append(

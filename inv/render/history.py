@@ -1,46 +1,74 @@
-"""The history of a host or a part, laid out for `inv history`."""
+"""The history of hosts or of a part, laid out for `inv history`."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from db.queries.notes import Note
+from collector import hostsets
 from inv.options import Format
 from inv.render import output
 from reports import changes, events, phrases
 from reports.changes import parts
-from reports.changes.history import HostHistory
-from reports.events import Event
-from reports.life import Life
+from reports.life import HostLife, Life
 from reports.rows import Table
 from reports.selection import when
+from reports.selection.spans import Bounds, is_within
+
+#: A time, a field or the kind of event, and what happened.
+Line = tuple[datetime | None, str, str]
 
 
-def print_history(
-    history: HostHistory, found: Sequence[Event], own_notes: Sequence[Note], whole: bool
-) -> None:
-    """Unless `whole`, it has only what is about fields."""
-    lines = [(history.first_seen, "", "first seen")]
+def print_hosts(lives: Sequence[HostLife], span: Bounds, format: Format, whole: bool, as_one: bool) -> None:
+    """Unless `whole`, text has only what is about fields. `as_one` is for a host that was named alone."""
+    changed = [item for each in lives for item in each.history.changes]
+    if format is Format.JSON:
+        output.print_json(lives[0].document() if as_one else {"hosts": [each.document() for each in lives]})
+        return
+    if format is Format.CSV:
+        output.print_table(changes.table(changed), format)
+        return
+    dated = [
+        (at, each.history.host, field, text)
+        for each in lives
+        for at, field, text in _lines(each, span, whole)
+        if at and is_within(at, span)
+    ]
+    dated.sort(key=lambda line: line[0])
+    if as_one:
+        output.print_lines([when.local(at), field, text] for at, _, field, text in dated)
+    else:
+        # A scan reaches its hosts at different minutes, so what is alike is folded by day.
+        hosts = defaultdict(set)
+        for at, host, field, text in dated:
+            hosts[when.local(at)[:10], field, text].add(host)
+        output.print_lines([day, hostsets.fold(own), *rest] for (day, *rest), own in hosts.items())
+    if not changed:
+        output.note("no changes")
+
+
+def _lines(life: HostLife, span: Bounds, whole: bool) -> Iterator[Line]:
+    history, outages = life.history, life.history.outages if whole else []
+    yield from ((outage.back_at, "", "back again") for outage in outages)
+    yield history.first_seen, "", "first seen"
     for at, together in groupby(history.changes, key=lambda item: item.first_seen):
-        lines += [(at, fold.field, phrases.change(fold)) for fold in changes.fold(together)]
-    lines += [(each.first_seen, each.subject, phrases.earlier_slots(each)) for each in history.arrivals]
-    for outage in history.outages if whole else ():
+        yield from ((at, fold.field, phrases.change(fold)) for fold in changes.fold(together))
+    yield from ((each.first_seen, each.subject, phrases.earlier_slots(each)) for each in history.arrivals)
+    for outage in outages:
         tries = "1 try" if outage.tries == 1 else f"{outage.tries} tries"
-        lines.append((outage.first_failed, "", f"could not be read in {tries}: {outage.detail}"))
-        lines.insert(0, (outage.back_at, "", "back again"))
-    for each in found if whole else ():
-        lines.append(
-            (
-                each.incident.at,
-                "incident",
-                events.describe(each) + f"  ({each.component})" * bool(each.component),
-            )
+        start = max(outage.first_failed, span[0] or outage.first_failed)
+        since = f" since {when.local(outage.first_failed)}" if start != outage.first_failed else ""
+        yield start, "", f"could not be read in {tries}{since}: {outage.detail}"
+    for each in life.events if whole else ():
+        yield (
+            each.incident.at,
+            "incident",
+            events.describe(each) + f"  ({each.component})" * bool(each.component),
         )
-    for note in own_notes if whole else ():
-        lines.append((note.at, "note", f"{note.text}" + f"  (on {note.serial})" * bool(note.serial)))
-    lines += [(history.last_seen, "", "last seen"), (history.retired_at, "", "retired")]
-    dated = sorted(((at, field, text) for at, field, text in lines if at), key=lambda line: line[0])
-    output.print_lines([when.local(at), field, text] for at, field, text in dated)
+    for note in life.notes if whole else ():
+        yield note.at, "note", f"{note.text}" + f"  (on {note.serial})" * bool(note.serial)
+    yield history.last_seen, "", "last seen"
+    yield history.retired_at, "", "retired"
 
 
 def print_life(life: Life, format: Format) -> None:

@@ -1,7 +1,9 @@
 """One host's facts, laid out for `inv show`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
 
 from collector.probe.section import FAULTS
 from collector.schema import SUBJECTS, Fact, Gpu, Kind, Record, plain
@@ -14,12 +16,16 @@ from reports.rows import Table
 from reports.selection import when
 from reports.selection.state import HostState
 from reports.topology.visibility import Visibility
+from reports.values import FieldValue
 
 
-def print_host(host: HostState, sections: Table, notes: Sequence[Note], everything: bool) -> None:
+def print_host(
+    host: HostState, sections: Table, notes: Sequence[Note], labels: Mapping[str, str], everything: bool
+) -> None:
     known = host.known
     print(f"{host.name}, as seen on {when.local(host.seen.at)}")
     common.print_notes(note._replace(host=None) for note in notes)
+    output.print_columns([f"label.{name}", value] for name, value in labels.items())
     for subject in (subject for subject in SUBJECTS if everything or not subject.detail):
         records = known.records(subject)
         if subject.open_prefix:
@@ -34,6 +40,25 @@ def print_host(host: HostState, sections: Table, notes: Sequence[Note], everythi
     for section in sections.rows:
         if section["status"] in FAULTS:
             output.note(f"not all of {section['section']} could be read: {section['reason']}")
+
+
+def print_values(host: HostState, found: Sequence[FieldValue]) -> None:
+    """Print a line for each value of a field. If it has several, each names its devices."""
+    rows: list[list[str]] = []
+    for field, group in groupby(found, key=lambda each: each.field):
+        own, places = list(group), defaultdict(list)
+        for each, text in zip(own, phrases.values(field, [each.value for each in own]), strict=True):
+            places[_dated(text, each.last_read)].append("/".join(filter(None, (each.component, each.part))))
+        rows += ([field, text, " ".join(where) if len(places) > 1 else ""] for text, where in places.items())
+    output.print_columns(rows)
+    if not found:
+        output.note(f"{host.name} has nothing with such a field")
+    for caveat in common.outages(host):
+        output.note(caveat)
+
+
+def _dated(text: str, last_read: datetime | None) -> str:
+    return f"{text} (last read {when.local(last_read)})" if last_read else text
 
 
 def _worth_showing(fact: Fact, records: Sequence[Record], everything: bool) -> bool:
@@ -83,10 +108,7 @@ def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
 def _texts(known: KnownFacts, records: Sequence[Record], name: str) -> list[str]:
     texts = phrases.values(records[0].field_name(name), [getattr(record, name) for record in records])
     last_reads = [known.stale_fields(record).get(name) for record in records]
-    return [
-        f"{text} (last read {when.local(last_read)})" if last_read else text
-        for text, last_read in zip(texts, last_reads, strict=True)
-    ]
+    return list(map(_dated, texts, last_reads))
 
 
 def print_visibility(job: Visibility) -> None:

@@ -1,6 +1,7 @@
 """Check hosts against the inventory's `expect:`, and write such a block from a known-good host."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -141,21 +142,29 @@ def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
                 ):
                     values[record.field_name(name)].append(getattr(record, name))
         for name, found in values.items():
-            holders = known.records(fields.find(name).holder)
-            if name not in left_out and None not in found and len(found) == len(holders):
-                pinned[name] = sorted(set(map(_written, found)))
+            # A host may give any name or value, and `expect:` cannot take them all.
+            field = fields.lookup(name) if "*" not in name and name == name.strip() else None
+            written = [text for text in map(_written, found) if text]
+            if (
+                field
+                and name not in left_out
+                and len(written) == len(found) == len(known.records(field.holder))
+            ):
+                pinned[name] = sorted(set(written))
     return pinned
 
 
-def _written(value: Value) -> str:
+def _written(value: Value) -> str | None:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return conditions.NONE if value is ABSENT else str(value)
+    if value is None or value is ABSENT:
+        return conditions.NONE if value else None
+    return conditions.literal(str(value))
 
 
 def as_yaml(pinned: dict[str, list[str]]) -> str:
     def line(name: str, values: list[str]) -> str:
         entry, flow = ({name: values}, None) if values[1:] else ({name: values[0]}, False)
-        return "  " + yaml.safe_dump(entry, default_flow_style=flow, width=1 << 20)
+        return textwrap.indent(yaml.safe_dump(entry, default_flow_style=flow, width=1 << 20), "  ")
 
     return "expect:\n" + "".join(line(*each) for each in pinned.items())

@@ -15,6 +15,7 @@ from collector.schema import (
     SUBJECTS,
     Board,
     Host,
+    Label,
     Link,
     MemoryErrors,
     R,
@@ -32,7 +33,7 @@ from db.queries import Connection, changes, observations
 from db.queries.changes import HostChange
 from db.queries.observations import StoredObservation
 from reports.audit.past import FIELDS, Past, Series, load_series
-from reports.selection import attempts, state, when
+from reports.selection import attempts, labels, state, when
 
 T = TypeVar("T")
 #: The subjects that are compared between peers, and those that only a rule needs.
@@ -162,7 +163,9 @@ def load(
     expected = {fields.find(name).subject for name in named}
     readings = any(fields.find(name).fact.volatile for name in named)
     seen = state.last_seen(connection, only or state.select_hosts(connection, None, until), until)
-    known = state.of_observations(connection, seen, until, {*AUDITED, *expected}, readings)
+    known = state.of_observations(connection, seen, until, {*AUDITED, *expected} - {Label}, readings)
+    if Label in expected:
+        known = labels.add_to(known, fleet.labels)
     retired = set(observations.retired(connection, until))
     tried = {
         name: last

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from collector.errors import InputError, unknown
 from collector.inventory.model import Fleet
-from collector.schema import Bmc, Gpu, Host, Nic, bmc_of
+from collector.schema import Bmc, Gpu, Host, Nic, bmc_of, fields
 from reports.audit.fleet_state import Member
 
 #: Among fewer hosts than this, none can be an outlier.
@@ -57,8 +57,8 @@ def _by_inventory(members: Sequence[Member], fleet: Fleet, by: Sequence[str]) ->
     known_labels = {label for labels in fleet.labels.values() for label in labels}
     labels, chosen = [], {}
     for name in (name.strip() for each in by for name in each.split(",")):
-        if name in known_labels:
-            labels.append(name)
+        if label := name if name in known_labels else fields.label_in(name, known_labels):
+            labels.append(label)
         elif name.removeprefix("@") in fleet.groups:
             chosen[name] = set(fleet.groups[name.removeprefix("@")])
         elif name in ANY_GROUP and fleet.groups:

@@ -10,7 +10,8 @@ from db.queries import changes as stored_changes
 from db.queries.changes import HostChange
 from reports import changes
 from reports.changes import gaps
-from reports.selection import field_names, state, when
+from reports.selection import field_names, labels, state, when
+from reports.selection.spans import is_within
 
 
 def drift(
@@ -22,18 +23,20 @@ def drift(
     consequences: bool = False,
 ) -> list[HostChange]:
     """Without `since` and `until`, list the changes first seen within a day of the newest observation."""
-    field_names.check(connection, patterns)
+    start, end = when.span(since, until, connection)
+    patterns = field_names.check(connection, patterns, start)
     for field in filter(None, map(fields.lookup, patterns)):
         if field.fact.kind is Kind.READING:
             raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")
-    start, end = when.span(since, until, connection)
     hosts_named = set(state.select_hosts(connection, hosts, end))
     if not (start or end):
         start = _last_day(connection)
     found = stored_changes.load(connection, since=start, until=end)
-    return [
-        item for item in with_waivers(connection, found, patterns, consequences) if item.host in hosts_named
-    ]
+    found += (
+        item for item in labels.changes(connection, patterns) if is_within(item.first_seen, (start, end))
+    )
+    own = (item for item in found if item.host in hosts_named)
+    return with_waivers(connection, own, patterns, consequences)
 
 
 def with_waivers(

@@ -1,12 +1,12 @@
-"""The history of a host: its changes, its outages, and the devices that were put in."""
+"""The history of hosts: their changes, their outages, and the devices that were put in."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, pairwise
 
-from collector.errors import InputError, unknown
 from collector.schema import Ref, Value, fields
 from collector.sources import STATUS_SOURCES
 from db.changes.compare import Change
@@ -14,7 +14,8 @@ from db.queries import Connection, observations, subjects
 from db.queries.changes import HostChange, load
 from db.queries.observations import StoredObservation
 from reports.changes import drift, parts
-from reports.selection import field_names
+from reports.selection import field_names, labels
+from reports.selection.spans import EVER, OPEN, Bounds, is_within
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Outage:
     detail: str | None
     back_at: datetime | None
 
+    def overlaps(self, span: Bounds) -> bool:
+        return self.first_failed <= (span[1] or OPEN) and (self.back_at or OPEN) >= (span[0] or EVER)
+
 
 @dataclass(frozen=True)
 class HostHistory:
@@ -40,42 +44,47 @@ class HostHistory:
     arrivals: list[parts.Arrival]
 
 
-def of_host(
-    connection: Connection, host: str, consequences: bool, patterns: Sequence[str] = ()
-) -> HostHistory:
-    field_names.check(connection, patterns)
-    last = observations.latest(connection, host=host).get(host)
-    if last is None:
-        raise InputError(unknown("host", host, observations.host_names(connection), "`inv hosts` lists them"))
-    stored = observations.of_host(connection, last.host_id)
+def of_hosts(
+    connection: Connection, hosts: Sequence[str], span: Bounds, consequences: bool, patterns: Sequence[str]
+) -> list[HostHistory]:
+    patterns = field_names.check(connection, patterns, span[0])
+    last = observations.latest(connection, host=None if hosts[1:] else hosts[0])
+    found = [item for host in hosts for item in load(connection, host_id=last[host].host_id)]
+    found += (item for item in labels.changes(connection, patterns) if item.host in hosts)
+    found = [item for item in found if is_within(item.first_seen, span)]
+    found = drift.with_waivers(connection, found, patterns, consequences)
+    changes, arrivals, retired = defaultdict(list), defaultdict(list), observations.retired(connection)
+    for item in found:
+        changes[item.host].append(item)
+    for host, arrival in parts.arrivals(connection, found):
+        arrivals[host].append(arrival)
+
+    def of_host(host: str) -> HostHistory:
+        stored = observations.of_host(connection, last[host].host_id)
+        captured = [each for each in stored if each.capture_id]
+        seen = [each.at for each in captured if not each.track] or [each.at for each in captured]
+        counted = _counter_changes(connection, host, stored, patterns)
+        own = [*changes[host], *(item for item in counted if is_within(item.first_seen, span))]
+        return HostHistory(
+            host,
+            min(seen, default=None),
+            max(seen, default=None),
+            retired.get(host),
+            sorted(own, key=lambda item: item.first_seen or last[host].at),
+            [each for each in _outages(stored) if each.overlaps(span)],
+            arrivals[host],
+        )
+
+    return list(map(of_host, hosts))
+
+
+def _outages(stored: Sequence[StoredObservation]) -> Iterator[Outage]:
     tries = [each for each in stored if each.source in STATUS_SOURCES]
     runs = [list(run) for _, run in groupby(tries, key=lambda each: each.failure is None)]
-    outages = [
-        Outage(
-            run[0].at,
-            run[-1].at,
-            len(run),
-            run[-1].failure,
-            run[-1].detail,
-            after[0].at if after else None,
-        )
-        for run, after in pairwise([*runs, []])
-        if run[0].failure
-    ]
-    captured = [each for each in stored if each.capture_id]
-    seen = [each.at for each in captured if not each.track] or [each.at for each in captured]
-    changes = drift.with_waivers(connection, load(connection, host_id=last.host_id), patterns, consequences)
-    changes += _counter_changes(connection, host, stored, patterns)
-    changes.sort(key=lambda item: item.first_seen or last.at)
-    return HostHistory(
-        host,
-        min(seen, default=None),
-        max(seen, default=None),
-        observations.retired(connection).get(host),
-        changes,
-        outages,
-        [arrival for _, arrival in parts.arrivals(connection, changes)],
-    )
+    for run, after in pairwise([*runs, []]):
+        if run[0].failure:
+            back_at = after[0].at if after else None
+            yield Outage(run[0].at, run[-1].at, len(run), run[-1].failure, run[-1].detail, back_at)
 
 
 def _counter_changes(
@@ -83,7 +92,7 @@ def _counter_changes(
 ) -> Iterator[HostChange]:
     """Counters are no drift, so their changes are not stored. They are read from the records' versions."""
     times = [each.at for each in stored if each.capture_id]
-    for name, subject, fact in fields.all_fields().values():
+    for name, subject, fact in fields.all_fields().values() if patterns else ():
         # A glob such as gpu.* asks for the drift, and one such as gpu.ecc_* for counters.
         if fact.counter and fields.matches(
             name, (each for each in patterns if not each.endswith(".*") and each != "*")

@@ -14,7 +14,7 @@ from reports.changes import drift
 from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo, workbook
 from reports.export.catalog import TABLES
 from reports.rows import Table
-from reports.selection import state, when, where
+from reports.selection import labels, state, when, where
 from reports.selection.state import HostState
 
 
@@ -29,10 +29,18 @@ class Request:
     fleet: Fleet | None = None
 
 
-def table(connection: Connection, name: str, request: Request, older_listing: bool = False) -> Table:
+def table(
+    connection: Connection,
+    name: str,
+    request: Request,
+    older_listing: bool = False,
+    its_columns: Sequence[str] = (),
+) -> Table:
+    """`its_columns` is for a second try, once it turns out that a label has the name of a column."""
     if name not in TABLES:
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
-    hosts, at, chosen = request.hosts, request.at, where.parse(connection, request.where)
+    hosts, at, until = request.hosts, request.at, when.until(request.at, connection)
+    chosen = where.parse(connection, request.where, until, its_columns)
     # A column may also be given by its field's name, such as gpu.vbios for vbios.
     subject = subject_tables.BY_NAME.get(name)
     columns = [
@@ -53,19 +61,21 @@ def table(connection: Connection, name: str, request: Request, older_listing: bo
         if name == "changes":
             found = changes.table(drift.drift(connection, hosts, since=None, until=at or "now"))
         elif name == "events":
-            span = None, when.until(at, connection)
+            span = None, until
             found = events.table(events.listed(connection, hosts, span, everything=True))
         elif name == "advisories":
             found = advisories.table(advisories.of_fleet(connection, hosts, at, request.fleet).exposed)
         elif name == "notes":
             of_hosts = state.select_hosts(connection, hosts) if hosts else None
-            own = notes.everywhere(connection, when.until(at, connection))
+            own = notes.everywhere(connection, until)
             found = notes.table(note for note in own if of_hosts is None or note.host in of_hosts)
         else:
             found = findings.table(audit(connection, hosts, at, fleet=request.fleet).findings)
         if (taken := chosen.hosts(connection, at)) is not None:
             found = found._replace(rows=[row for row in found.rows if row["host"] in taken])
-    found = chosen.rows(found)
+    if chosen.short_names.intersection(found.columns):
+        return table(connection, name, request, older_listing, found.columns)
+    found = labels.add_columns(connection, chosen.rows(found), columns, until)
     return found.only(columns) if columns else found
 
 

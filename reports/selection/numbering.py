@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
-from collector.schema import conditions, fields
+from collector.schema import Label, conditions, fields
 from db.queries import Connection, observations
 from reports.selection import where
 from reports.selection.timeline import Test, Timeline
@@ -15,7 +15,7 @@ def warnings(
     connection: Connection, texts: Sequence[str], hosts: Collection[object], at: datetime | None = None
 ) -> Iterator[str]:
     """`hosts` are those in the answer. They are judged by what they had at a time, or have now."""
-    tests = where.parse(connection, texts).tests
+    tests = [test for test in where.parse(connection, texts, at).tests if test.field.subject is not Label]
     timeline = Timeline(connection, at, with_past=False)
     for field, (text,) in tests:
         bounds = [

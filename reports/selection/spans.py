@@ -7,6 +7,12 @@ from datetime import UTC, datetime
 OPEN = datetime.max.replace(tzinfo=UTC)
 EVER = datetime.min.replace(tzinfo=UTC)
 Span = tuple[datetime, datetime]
+#: What `--since` and `--until` give. None is no limit.
+Bounds = tuple[datetime | None, datetime | None]
+
+
+def is_within(at: datetime | None, bounds: Bounds) -> bool:
+    return at is not None and (bounds[0] or EVER) <= at <= (bounds[1] or OPEN)
 
 
 def union(spans: Iterable[Span]) -> list[Span]:

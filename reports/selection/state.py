@@ -6,12 +6,12 @@ from datetime import datetime
 
 from collector import hostsets, normalize, sources
 from collector.errors import InputError, unknown
-from collector.schema import SUBJECTS, Agent, Gpu, Record
+from collector.schema import SUBJECTS, Agent, Gpu, Label, Record
 from db.changes.history import KnownFacts
 from db.queries import Connection, captures, observations, versions
 from db.queries.observations import StoredObservation
 from reports.rows import Row, Table
-from reports.selection import attempts, when
+from reports.selection import attempts, labels, when
 
 ONLY_LOG = "only its kernel's log is known, which `inv events` shows"
 
@@ -71,6 +71,11 @@ def of_observations(
     subjects: Iterable[type[Record]],
     readings: bool = False,
 ) -> dict[str, KnownFacts]:
+    subjects = list(subjects)
+    if Label in subjects:
+        stored = [subject for subject in subjects if subject is not Label]
+        found = of_observations(connection, chosen, until, stored, readings)
+        return labels.add_to(found, labels.at(connection, until))
     if readings:
         subjects = {*subjects, Gpu, Agent}  # These records are needed to assign each counter to its GPU.
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)

@@ -7,10 +7,10 @@ from functools import reduce
 from typing import NamedTuple
 
 from collector.errors import InputError
-from collector.schema import ABSENT, Entry, Record, Value, conditions, fields
+from collector.schema import ABSENT, Entry, Label, Record, Value, conditions, fields
 from collector.schema.fields import Field
-from db.queries import Connection, subjects
-from reports.selection import spans
+from db.queries import Connection, observations, subjects
+from reports.selection import labels, spans
 from reports.selection.spans import OPEN, Span
 
 #: A host's id, and a device's address if it matters which device it was.
@@ -90,6 +90,8 @@ class Timeline:
         """An open set has no row for a name that is absent or unknown."""
         subject, holder = test.field.subject, test.field.holder
         found = self._where([test], subject, by_device)
+        if subject is Label:  # A label counts only from when its host was first seen.
+            return _both(found, self._where([], holder))
         if issubclass(subject, Entry) and subject.total and not subject.quiet:
             counts = [
                 word for word, value in (("*", ABSENT), (conditions.UNKNOWN, None)) if test.passes(value)
@@ -128,7 +130,13 @@ class Timeline:
         return [values for values in self._load(columns) if all(map(Test.passes, tests, values))]
 
     def _load(self, columns: _Columns) -> dict[Values, list[tuple[Place, Span]]]:
-        if columns not in self._rows:
+        if columns.subject is Label and columns not in self._rows:
+            tried = observations.latest(self._connection)
+            found = self._rows.setdefault(columns, defaultdict(list))
+            for host, value, span in labels.spans(self._connection, columns.name or "", tried):
+                if self._until is None or span[0] <= self._until:
+                    found[(value,)].append(((tried[host].host_id, ""), span))
+        elif columns not in self._rows:
             subject, attributes, name, by_device = columns
             unique = list(dict.fromkeys([*subject.keys[:by_device], *attributes]))
             by_row = defaultdict(list)

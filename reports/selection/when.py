@@ -1,4 +1,4 @@
-"""Times as people give them: a date, an ISO time, `7d`, `yesterday`, `tuesday`, `scan:12`."""
+"""Times as people give them: a date, an ISO time, `7d`, `yesterday`, `last tuesday`, `scan:12`."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,7 +9,11 @@ from db.queries import Connection, scans
 
 TICK = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=5)
-UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+UNITS = {
+    word: f"{unit}s"
+    for unit in ("second", "minute", "hour", "day", "week")
+    for word in (unit[0], unit, f"{unit}s")
+}
 WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 DAY_NUMBERS = {word: number for number, name in enumerate(WEEKDAYS) for word in (name, name[:3])}
 
@@ -61,17 +65,21 @@ def parse_past(text: str) -> datetime:
 
 def _parse_time(text: str) -> tuple[datetime, datetime]:
     now = datetime.now(UTC)
-    word = text.lower()
+    word = " ".join(text.lower().split())
+    last = word.removeprefix("last ")
     if word == "now":
         return now, now
-    if ago := re.fullmatch(r"([0-9]+)([smhdw])", text):
-        instant = now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
+    ago = re.fullmatch(r"(?:last )?(?:([0-9]+) ?|(?<=last ))([a-z]+)(?: ago)?", word)
+    # To many, 3M is three months.
+    if ago and ago[2] in UNITS and not text.endswith("M"):
+        instant = now - timedelta(**{UNITS[ago[2]]: int(ago[1] or 1)})
         return instant, instant
     today = now.astimezone().date()
     if word in ("today", "yesterday"):
         day = today - timedelta(days=word == "yesterday")
-    elif word in DAY_NUMBERS:
-        day = today - timedelta(days=(today.weekday() - DAY_NUMBERS[word]) % 7)
+    elif last in DAY_NUMBERS:
+        # On a Tuesday, "tuesday" is today and "last tuesday" a week ago.
+        day = today - timedelta(days=(today.weekday() - DAY_NUMBERS[last]) % 7 or 7 * (last != word))
     elif re.fullmatch(r"[0-9-]+", text):
         day = date.fromisoformat(text)
     else:

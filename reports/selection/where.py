@@ -2,16 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from collector.errors import InputError, unknown
-from collector.schema import Fact, Host, Record, Snapshot, conditions, fields
+from collector.schema import HOST, Fact, Host, Label, Record, Snapshot, conditions, fields
 from collector.schema.fields import Field
+from db.changes.history import KnownFacts
 from db.queries import Connection
 from reports.rows import Cell, Table
-from reports.selection import field_names, state, when
+from reports.selection import field_names, labels, state, when
 from reports.selection.timeline import Test
 
 
@@ -21,11 +22,16 @@ class Where:
 
     on_fields: dict[type[Record], list[tuple[Field, str]]]
     on_columns: list[tuple[str, str]]
+    #: The labels that were named without `label.`.
+    short_names: frozenset[str] = frozenset()
+
+    @property
+    def fields(self) -> list[Field]:
+        return [test.field for test in self.tests]
 
     @property
     def subjects(self) -> set[type[Record]]:
-        tests = [field for group in self.on_fields.values() for field, _ in group]
-        return {Host, *self.on_fields, *(field.subject for field in tests)} if tests else set()
+        return _subjects(self.fields) if self.on_fields else set()
 
     @property
     def tests(self) -> list[Test]:
@@ -33,7 +39,7 @@ class Where:
 
     @property
     def needs_readings(self) -> bool:
-        return any(field.fact.volatile for group in self.on_fields.values() for field, _ in group)
+        return any(field.fact.volatile for field in self.fields)
 
     def matches_host(self, facts: Snapshot) -> bool:
         return all(
@@ -62,11 +68,15 @@ class Where:
             for field, text in self.on_fields[holder]
         )
 
-    def hosts(self, connection: Connection, at: str | None) -> set[str] | None:
+    def hosts(
+        self, connection: Connection, at: str | None, among: Sequence[str] | None = None
+    ) -> set[str] | None:
         """Return the hosts that match, or None if there is no condition on a field."""
         if not self.on_fields:
             return None
-        known = state.of_hosts(connection, None, at, self.subjects, self.needs_readings)
+        until = when.until(at, connection)
+        names = state.select_hosts(connection, None, until) if among is None else among
+        known = facts_for(connection, names, until, self.fields)
         return {name for name, each in known.items() if self.matches_host(each.facts)}
 
     def rows(self, table: Table) -> Table:
@@ -84,6 +94,20 @@ class Where:
                 conditions.check(text, column, fact)
                 rows = [row for row in rows if _cell_meets(row[column], text, fact)]
         return table._replace(rows=rows)
+
+
+def _subjects(wanted: Collection[Field]) -> set[type[Record]]:
+    return {Host, *(subject for field in wanted for subject in (field.holder, field.subject))}
+
+
+def facts_for(
+    connection: Connection, hosts: Sequence[str], until: datetime | None, wanted: Collection[Field]
+) -> dict[str, KnownFacts]:
+    """What these fields need. For labels alone, a host need never have been read."""
+    if all(field.subject is Label for field in wanted):
+        return labels.add_to(dict.fromkeys(hosts, KnownFacts({HOST: Host()})), labels.at(connection, until))
+    seen, readings = state.last_seen(connection, hosts, until), any(field.fact.volatile for field in wanted)
+    return state.of_observations(connection, seen, until, _subjects(wanted), readings)
 
 
 def _cell_meets(cell: Cell, condition: str, fact: Fact) -> bool:
@@ -108,8 +132,11 @@ def _is_when(cell: Cell, sign: str, text: str) -> bool:
     return (order == 0) != (sign == "!=")
 
 
-def parse(connection: Connection, texts: Sequence[str]) -> Where:
-    on_fields, on_columns = defaultdict(list), []
+def parse(
+    connection: Connection, texts: Sequence[str], until: datetime | None = None, columns: Container[str] = ()
+) -> Where:
+    """A name without a dot is a column, unless it is a label and none of the `columns`."""
+    on_fields, on_columns, short_names = defaultdict(list), [], set()
     for text in texts:
         found = re.fullmatch(rf"(?s)\s*(\w[^<>=!]*?)\s*((?:{conditions.OPERATOR}).*?)\s*", text)
         if not found:
@@ -117,12 +144,15 @@ def parse(connection: Connection, texts: Sequence[str]) -> Where:
                 f"cannot read --where \"{text}\"; write it as 'gpu.driver_version<6.10', in quotes"
             )
         name, condition = found[1], found[2]
+        if not fields.lookup(name) and name not in columns:
+            name = fields.in_full(name, field_names.known_labels(connection, until))
+            short_names |= {found[1]} - {name}
         if "." in name:
             field = fields.find(name)
             # `=none` may name a field that no host has.
             if not condition.lower().endswith("=" + conditions.NONE):
-                field_names.check(connection, [name])
+                field_names.check(connection, [name], until)
             on_fields[field.holder].append((field, conditions.check(condition, name, field.fact)))
         else:
             on_columns.append((name, condition))
-    return Where(dict(on_fields), on_columns)
+    return Where(dict(on_fields), on_columns, frozenset(short_names))

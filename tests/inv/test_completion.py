@@ -42,6 +42,8 @@ def test_what_is_offered(offers):
         "count --hosts @ h100 gpu.firmware.me": ["gpu.firmware.mec"],
         "drift --since scan : 2 --field = gpu.vb": ["gpu.vbios"],
         "hosts --where status = ok --where host.reb": ["host.reboot_pending"],
+        "count label.r": ["label.rack"],
+        "count gpu.vbios @ h": ["@h100"],
         "export gp": ["gpus"],
     }.items():
         assert offers(line) == expected, line

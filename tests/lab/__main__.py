@@ -1,11 +1,16 @@
-"""`python -m tests.lab [FOLDER]` builds a simulated fleet on which to try every command."""
+"""Build a simulated fleet on which to try every command."""
 
+import argparse
 import sys
 from pathlib import Path
 
 from tests.lab import fleet
 
-folder = Path(sys.argv[1] if len(sys.argv) > 1 else "lab-fleet")
+parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
+parser.add_argument(
+    "folder", nargs="?", type=Path, default="lab-fleet", help="a new folder (default: %(default)s)"
+)
+folder = parser.parse_args().folder
 if folder.exists():
     sys.exit(f"{folder} exists already; remove it, or name another folder")
 fleet.build(folder)

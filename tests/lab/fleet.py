@@ -45,9 +45,9 @@ def build(folder):
     inventory = folder / "inventory.yaml"
     libraries = folder / "nvml" if nvml.can_build() else None  # Without a C compiler, procfs will do.
     entries = (
-        f"name: {name}, root: roots/{name}"
+        f"name: {name}, root: roots/{name}, labels: {{rack: r{place // 8 + 1}}}"
         + (f", nvml_library: nvml/{name}.so" if libraries and "nv" in name else "")
-        for name in fleet
+        for place, name in enumerate(fleet)
     )
     inventory.write_text(INVENTORY + "".join(f"  - {{{entry}}}\n" for entry in entries))
     stored_inventory = load(inventory).fleet

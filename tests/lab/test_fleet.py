@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 from tests.lab import machines
 
@@ -7,7 +9,7 @@ def test_the_simulated_fleet_has_its_story(site, lab_fleet, monkeypatch):
     monkeypatch.setenv("INV_INVENTORY", str(lab_fleet / "inventory.yaml"))
     assert len(site.json("hosts")) == 32
     monkeypatch.setenv("INV_DB", str(shutil.copy(lab_fleet / "inventory.db", site.db)))
-    assert [row["labels"] for row in site.json("hosts")] == ["simulated=yes"] * 32
+    assert site.json("hosts")[0]["labels"] == "rack=r1,simulated=yes"
     assert len(site.run("drift", "--since", "30d").out.splitlines()) == 9
     assert {change["field"] for change in site.json("diff", "gpu016", "gpu017")["changes"]} == {
         "gpu",
@@ -15,6 +17,12 @@ def test_the_simulated_fleet_has_its_story(site, lab_fleet, monkeypatch):
     }
     assert site.json("scan", "gpu017", "@login")["changes"] == []
     assert {each["host"] for each in site.json("audit")["findings"]} >= {"gpu009", "gpu017", "nv03"}
+
+
+def test_help_builds_nothing(site):
+    done = subprocess.run([sys.executable, "-m", "tests.lab", "--help"], capture_output=True, text=True)
+    assert done.stdout.startswith("usage: python -m tests.lab")
+    assert not (site.folder / "--help").exists()
 
 
 def test_no_two_parts_of_a_large_fleet_share_a_serial():

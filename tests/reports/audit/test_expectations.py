@@ -137,3 +137,15 @@ def test_one_unplugged_port_can_be_expected_while_the_rest_are_watched(site):
         nic.up = False
         site.night_of([machine])
         assert {each[1] for each in found(site)} == rules
+
+
+def test_a_pinned_block_loads_whatever_the_host_says(site):
+    machine = machines.cpu_only("n1")
+    machine.cmdline = f'a=<b c==d e= f*=1 g="x or y=z" h=" " i=!=j k=>=1,<* {"l" * 200}=1 m=a&&n=1 =o'
+    site.night_of([machine])
+    block = site.run("audit", "--pin", "n1").out
+    (site.folder / "inventory.yaml").write_text("hosts:\n  - name: n1\n" + textwrap.indent(block, "    "))
+    assert site.run("audit").status == 0
+    machine.cmdline = machine.cmdline.replace("a=<b", "a=a").replace("y=z", "y=x")
+    site.night_of([machine])
+    assert {each[2] for each in found(site)} == {"host.cmdline.a", "host.cmdline.g"}

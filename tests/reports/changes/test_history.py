@@ -25,7 +25,7 @@ def test_the_life_of_a_host(site, four_nights):
     ]
     site.run("history", "n2", "--field", "gpu.vbois").assert_refused("did you mean")
     site.run("history", "n9").assert_refused("unknown host")
-    site.run("history").assert_refused("--serial")
+    site.run("history").assert_refused("SERIAL")
 
 
 def test_the_life_of_a_part(site, four_nights):
@@ -64,3 +64,22 @@ def test_a_part_that_comes_to_an_empty_slot_is_traced_too(site):
     machine.dimms["DIMM_B1"] = dimm
     site.observe(machine)
     assert f"{dimm.serial} had been in node DIMM_B1 (" in site.run("history", "node", "--field", "dimm").out
+
+
+def test_a_serial_needs_no_option(site, four_nights):
+    serial = four_nights[1].gpus[1].serial
+    assert site.json("history", serial) == site.json("history", "--serial", serial)
+    site.run("history", serial, "--since", "7d").assert_refused("are for hosts")
+
+
+def test_the_history_of_several_hosts(site, four_nights):
+    site.inventory(groups={"all": ["n[1-3]"], "one": ["n1"]})
+    site.observe(four_nights[2])
+    assert site.json("history", "@one") == {"hosts": [site.json("history", "n1")]}
+    lines = [" ".join(line.split()[1:]) for line in site.run("history", "@all").out.splitlines()]
+    assert lines[0] == "n[1-3] first seen"
+    assert lines[1].startswith("n1 gpu.driver_version 6.8.5 -> 6.10.5")
+    assert lines[2].startswith("n2 could not be read in 1 try")
+    late = site.json("history", "n1", "n2", "--since", night(4))["hosts"]
+    assert [[change["field"] for change in each["changes"]] for each in late] == [["gpu"], ["gpu"]]
+    assert "could not" not in site.run("history", "n2", "--until", night(2)).out

@@ -3,6 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from reports.selection import when
 from tests.lab import machines
 
 
@@ -27,3 +28,12 @@ def test_a_date_is_a_local_day(site, monkeypatch, request):
     assert site.run("drift", "--since", "2025-03-01", "--until", "2025-03-01").out.startswith("2025-03-01")
     assert site.run("drift", "--since", "2025-03-02").status == 0
     assert "6.8.0" in site.run("show", "node@2025-03-01").out
+
+
+def test_times_in_words():
+    today = datetime.now().astimezone().date()
+    for ago in (1, 6, 7):
+        day = today - timedelta(days=ago)
+        assert when.parse(f"Last  {day:%A}") == when.parse(str(day))
+    for words in ("last week", "1 week ago", "7 days", "last 7 days", "168 hours ago"):
+        assert (when.parse("now").since - when.parse(words).since + timedelta(hours=1)).days == 7
