@@ -89,10 +89,18 @@ def _size_bound(pattern: str) -> int:
     return sum(prod(map(size, re.findall(r"\[([^\]]*)\]", term))) for term in terms)
 
 
-def select(patterns: Sequence[str], known: Collection[str], groups: Mapping[str, Iterable[str]]) -> list[str]:
-    """The known hosts that any pattern names. A host named outright must be known."""
-    present = {group: [name for name in names if name in known] for group, names in groups.items()}
-    chosen = {name for pattern in patterns for name in expand(pattern, present)}
+def select(
+    patterns: Sequence[str],
+    known: Collection[str],
+    groups: Mapping[str, Iterable[str]],
+    renamed: Mapping[str, str] | None = None,
+) -> list[str]:
+    """The known hosts that any pattern names, even by an old name. One named outright must be known."""
+    now = {old: new for old, new in (renamed or {}).items() if old not in known}
+    present = {
+        group: [name for name in names if now.get(name, name) in known] for group, names in groups.items()
+    }
+    chosen = {now.get(name, name) for pattern in patterns for name in expand(pattern, present)}
     missing = chosen.difference(known)
     if len(missing) == 1:
         raise InputError(unknown("host", missing.pop(), known))

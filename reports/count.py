@@ -11,7 +11,7 @@ from collector.errors import InputError
 from collector.schema import ABSENT, Host, Label, Record, Ref, Value, fields, plain
 from collector.schema.fields import Field
 from db.changes.history import KnownFacts
-from db.queries import Connection, observations
+from db.queries import Connection, former_names, observations
 from reports.rows import Row, Table
 from reports.selection import field_names, state, when, where
 from reports.selection.where import Where
@@ -49,7 +49,10 @@ class Count(NamedTuple):
 
 def fields_and_hosts(connection: Connection, words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Tell fields from hosts, in any order. A word that is neither goes with those that it looks like."""
-    known, labels = observations.host_names(connection), field_names.known_labels(connection)
+    known, labels = (
+        {*observations.host_names(connection), *former_names.present(connection)},
+        field_names.known_labels(connection),
+    )
 
     def is_host(word: str) -> bool:
         if fields.label_in(word, labels):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from collector.errors import InputError, unknown
 from collector.text import one_line
 from db.bulk import batches
-from db.queries import Connection, notes, observations, subjects
+from db.queries import Connection, former_names, notes, observations, subjects
 from db.queries.notes import Note
 from reports.changes import parts
 from reports.rows import Row, Table
@@ -18,9 +18,9 @@ MAX_TEXT = 1000
 
 
 def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
-    """The host of that name, or else the part with that id."""
+    """The host that has or had that name, or else the part with that id."""
     hosts = observations.host_names(connection)
-    if name in hosts:
+    if (name := former_names.present(connection).get(name, name)) in hosts:
         return name, None
     try:
         return None, parts.find(connection, name)
@@ -49,8 +49,8 @@ def of_part(connection: Connection, part: parts.Part) -> list[Note]:
 
 
 def on(connection: Connection, name: str) -> list[Note]:
-    _, part = subject_of(connection, name)
-    return of_part(connection, part) if part else by_host(connection)[name]
+    host, part = subject_of(connection, name)
+    return of_part(connection, part) if part else by_host(connection)[host or ""]
 
 
 def by_host(connection: Connection, until: datetime | None = None) -> dict[str, list[Note]]:

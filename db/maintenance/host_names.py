@@ -1,7 +1,7 @@
 """Retire and rename hosts. Neither loses any history."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection, delete, func, literal, select, update
 
@@ -9,8 +9,9 @@ from collector import hostsets
 from collector.errors import InputError, unknown
 from collector.sources import NOT_PROVISIONAL
 from db.models.events import NOTES
-from db.models.observations import HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
-from db.queries import observations
+from db.models.observations import FORMER_NAMES, HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
+from db.queries import former_names, observations
+from db.queries.former_names import Renaming
 from db.write import derivation, events, history
 
 
@@ -34,6 +35,7 @@ def rename(connection: Connection, old: str, new: str) -> bool:
         _join(connection, old, new, ids)
     else:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id == ids[old]).values(name=new))
+    former_names.add(connection, Renaming(old, new, datetime.now(UTC)))
     return new in ids
 
 
@@ -58,7 +60,7 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     history.forget(connection, ids[old])
     events.add(connection, {ids[new]: events.whole_log(connection, ids[old])})
     events.forget(connection, ids[old])
-    for table in (OBSERVATIONS, NOTES):
+    for table in (OBSERVATIONS, NOTES, FORMER_NAMES):
         connection.execute(update(table).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     connection.execute(delete(HOST_NAMES).filter_by(id=ids[old]))
     derivation.replay(connection, ids[new])

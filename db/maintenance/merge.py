@@ -26,7 +26,7 @@ from db.models.observations import (
     SECTIONS,
     TOLD_FINDINGS,
 )
-from db.queries import captures, notes, observations
+from db.queries import captures, former_names, notes, observations
 from db.write import derivation, events, registry
 from db.write.captures import replace_readings, store, store_sections
 
@@ -70,6 +70,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []
     findings = _unless_damaged(other, _rows, TOLD_FINDINGS) if has_marks else None
     their_notes = _unless_damaged(other, _notes) or []
+    renamings = _unless_damaged(other, _renamings) or []
     runs = _runs(other)
     with archive.transaction(write=True) as ours:
         scans = _store_runs(ours, runs)
@@ -102,6 +103,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
         take(their_id, last_id)
     with archive.transaction(write=True) as ours:
         _store_notes(ours, their_notes)
+        _store_renamings(ours, renamings)
     return Merged(len(+added), added.total(), len(hosts) - len(damaged), sorted(damaged))
 
 
@@ -134,6 +136,17 @@ def _store_notes(ours: Connection, their_notes: list[notes.Note]) -> None:
             notes.remove(ours, same.id)
         elif not same and (note.serial or note.host in hosts):
             notes.add(ours, *note[1:])
+
+
+def _renamings(connection: Connection) -> list[former_names.Renaming]:
+    return former_names.load(connection) if has_had(connection, "0011") else []
+
+
+def _store_renamings(ours: Connection, theirs: list[former_names.Renaming]) -> None:
+    held, hosts = {each.old for each in _renamings(ours)}, observations.host_names(ours)
+    for renaming in theirs:
+        if renaming.old not in held and renaming.host in hosts:
+            former_names.add(ours, renaming)
 
 
 def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | None) -> _Host:

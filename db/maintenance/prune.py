@@ -12,6 +12,7 @@ from db.models.observations import (
     BOOKMARKS,
     CAPTURE_SECTIONS,
     CAPTURES,
+    FORMER_NAMES,
     HOST_NAMES,
     OBSERVATIONS,
     READINGS,
@@ -78,7 +79,7 @@ def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> 
     if whole:
         history.forget(connection, host_id)
         events.forget(connection, host_id)
-        for table in (READINGS, NOTES):
+        for table in (READINGS, NOTES, FORMER_NAMES):
             connection.execute(delete(table).filter_by(host_id=host_id))
     if ids:
         connection.execute(

@@ -17,6 +17,14 @@ class _HostName(Numbered):
     retired_at: Named[datetime | None] = Column(Utc)
 
 
+class _FormerName(TypedColumns):
+    """A name by which a renamed host is still found."""
+
+    name: Named[str] = Column(Text, primary_key=True)
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"))
+    renamed_at: Named[datetime] = Column(Utc)
+
+
 class _Inventory(Numbered):
     """Groups, labels, expectations and waivers as JSON, once for all scans that share them."""
 
@@ -94,6 +102,7 @@ class _ToldFinding(TypedColumns):
 
 
 HOST_NAMES = Table("host_names", METADATA, _HostName)
+FORMER_NAMES = Table("former_names", METADATA, _FormerName)
 INVENTORIES = Table("inventories", METADATA, _Inventory)
 SCANS = Table("scans", METADATA, _Scan)
 SECTIONS = Table("sections", METADATA, _Section)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
@@ -54,3 +54,14 @@ def failed_in_last(connection: Connection) -> list[str]:
 
 def observation_ids(connection: Connection, scan_id: int) -> set[int]:
     return set(connection.scalars(select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)))
+
+
+def new_hosts(connection: Connection, scan_id: int) -> list[str]:
+    """The hosts that gave a capture in this run, and in no other."""
+    other = OBSERVATIONS.alias()
+    is_known = exists().where(
+        other.c.host_id == OBSERVATIONS.c.host_id, other.c.scan_id != scan_id, other.c.capture_id.is_not(None)
+    )
+    query = select(HOST_NAMES.c.name).join(OBSERVATIONS).distinct()
+    is_read = OBSERVATIONS.c.capture_id.is_not(None)
+    return list(connection.scalars(query.where(OBSERVATIONS.c.scan_id == scan_id, is_read, ~is_known)))

@@ -42,6 +42,7 @@ def ingest(
     import migrations
     from collector.ingest.batch import Batch, RefusedFile
     from collector.ingest.reader import FailedHost, Input
+    from db.queries.former_names import Forwarding
     from db.write.write_queue import WriteQueue
     from db.write.writer import ScanWriter
     from inv.render import scan as render
@@ -62,6 +63,8 @@ def ingest(
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
                 known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
+                with archive.transaction() as connection:
+                    forwarding = Forwarding(connection, known)
                 queue = queue_stack.enter_context(WriteQueue(writer))
             if isinstance(entry, FailedHost):
                 # The failure is not stored, because a label in clush's or pdsh's output may not be a host.
@@ -69,7 +72,9 @@ def ingest(
                 continue
             if entry.found.time_warning and at is None:
                 output.note(f"{entry.path}: {entry.found.time_warning}")
-            queue.put(batch.observation(entry, known))
+            observation = batch.observation(entry, known)
+            taken_at = observation.at if at is None else None
+            queue.put(observation._replace(host=host or forwarding.host(observation.host, taken_at)))
         if writer is None:
             raise typer.Exit(Exit.of_run(0, len(refused)))
         queue_stack.close()

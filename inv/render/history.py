@@ -67,6 +67,9 @@ def _lines(life: HostLife, span: Bounds, whole: bool) -> Iterator[Line]:
         )
     for note in life.notes if whole else ():
         yield note.at, "note", f"{note.text}" + f"  (on {note.serial})" * bool(note.serial)
+    yield from (
+        (at, "", f"was {name}, and is now {history.host}") for name, at in history.former_names.items()
+    )
     yield history.last_seen, "", "last seen"
     yield history.retired_at, "", "retired"
 

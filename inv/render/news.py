@@ -25,6 +25,7 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
         output.print_json(
             _document(found)
             | {"cleared": cleared, "back": found.back, "bmcs_back": found.bmcs_back, "new": found.new_hosts}
+            | {"renamed": [each._asdict() for each in found.renamed]}
         )
     else:
         _print_entries(found)

@@ -12,7 +12,7 @@ from db.queries.observations import StoredObservation
 from inv.options import TextOrJson
 from inv.render import common, output
 from reports import changes
-from reports.changes import drift
+from reports.changes import drift, renames
 from reports.events import log_gaps
 from reports.news import returns
 from reports.phrases import counted
@@ -31,6 +31,7 @@ def print_run(
     with archive.transaction() as connection:
         found = drift.of_scan(connection, scan_id)
         returned, incidents = returns.among(connection, found), events.count_of_scan(connection, scan_id)
+        renamed = renames.suggest(connection, scans.new_hosts(connection, scan_id))
         tried = attempts.of_hosts(connection) if failed else {}
         bmcs_failed, bmcs_in_part = _of_bmcs(connection, scan_id)
     # The stored detail may have more to say, such as that the host is powered off.
@@ -54,11 +55,16 @@ def print_run(
                 "refused": [{"path": path, "detail": detail} for path, detail in (refused or {}).items()],
                 "changes": changes.table(found).rows,
                 "returned": [each.document() for each in returned],
+                "renamed": [each._asdict() for each in renamed],
             }
         )
         return
     common.print_changes(found, dated=False)
     output.print_lines([each.host, each.describe()] for each in returned)
+    for each in renamed:
+        output.note(
+            f"{each.new} has the serials of {each.old}; to join their histories, run: inv {each.command}"
+        )
     of_bmcs = {host: f"not all could be read: {why}" for host, why in bmcs_in_part.items()}
     of_bmcs |= {host: str(last.detail) for host, last in bmcs_failed.items()}
     for line in common.failures(details) + common.failures(

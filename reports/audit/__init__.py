@@ -9,7 +9,7 @@ from collector import hostsets
 from collector.errors import InputError
 from collector.inventory.model import Fleet
 from collector.schema import Rank, fields
-from db.queries import Connection
+from db.queries import Connection, former_names
 from reports.audit import (
     expectations,
     fleet_state,
@@ -71,7 +71,8 @@ def audit(
         )
     chosen = everyone
     if hosts:
-        chosen = everyone.intersection(hostsets.select(hosts, everyone | state.retired, state.fleet.groups))
+        known, renamed = everyone | state.retired, former_names.present(connection)
+        chosen = everyone.intersection(hostsets.select(hosts, known, state.fleet.groups, renamed))
     now = state.now
     groups = peers.groups(state.members, state.fleet, by)
     faults = {member.name: own for member in state.members if (own := list(_check(member)))}

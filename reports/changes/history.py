@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from collector.schema import Ref, Value, fields
 from collector.sources import STATUS_SOURCES
 from db.changes.compare import Change
-from db.queries import Connection, observations, subjects
+from db.queries import Connection, former_names, observations, subjects
 from db.queries.changes import HostChange, load
 from db.queries.observations import StoredObservation
 from reports.changes import drift, parts
@@ -42,6 +42,8 @@ class HostHistory:
     changes: list[HostChange]
     outages: list[Outage]
     arrivals: list[parts.Arrival]
+    #: Each name that it had, and until when.
+    former_names: dict[str, datetime]
 
 
 def of_hosts(
@@ -58,6 +60,7 @@ def of_hosts(
         changes[item.host].append(item)
     for host, arrival in parts.arrivals(connection, found):
         arrivals[host].append(arrival)
+    renamings = former_names.load(connection)
 
     def of_host(host: str) -> HostHistory:
         stored = observations.of_host(connection, last[host].host_id)
@@ -73,6 +76,7 @@ def of_hosts(
             sorted(own, key=lambda item: item.first_seen or last[host].at),
             [each for each in _outages(stored) if each.overlaps(span)],
             arrivals[host],
+            {each.old: each.at for each in renamings if each.host == host != each.old},
         )
 
     return list(map(of_host, hosts))

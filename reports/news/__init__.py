@@ -20,7 +20,7 @@ from reports import events, notes, rollouts
 from reports.audit import Audit, audit, new_findings, plans, rules
 from reports.audit.findings import Finding
 from reports.audit.progress import Progress
-from reports.changes import drift
+from reports.changes import drift, renames
 from reports.events import Event
 from reports.news import returns, told
 from reports.news.returns import Return
@@ -48,6 +48,7 @@ class News:
     back: list[str] = field(default_factory=list)
     bmcs_back: list[str] = field(default_factory=list)
     new_hosts: list[str] = field(default_factory=list)
+    renamed: list[renames.Suggestion] = field(default_factory=list)
 
     @property
     def needs_attention(self) -> bool:
@@ -93,6 +94,9 @@ def gather(connection: Connection) -> tuple[News, Mark]:
 
     incidents = events.of_incidents(connection, stored_events.stored_after(connection, reported_id))
     changed = _unwaived(drift.with_waivers(connection, changes.stored_after(connection, reported_id)), found)
+    new_hosts = [
+        host for host in found.state.known if last_mark and host not in read_before and host not in back
+    ]
     news = News(
         found,
         failing,
@@ -106,7 +110,8 @@ def gather(connection: Connection) -> tuple[News, Mark]:
         cleared,
         back,
         bmcs_back,
-        [host for host in found.state.known if last_mark and host not in read_before and host not in back],
+        new_hosts,
+        renames.suggest(connection, new_hosts),
     )
     return news, Mark(observations.last_id(connection), now, standing)
 

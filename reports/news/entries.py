@@ -47,7 +47,7 @@ def of_news(news: News) -> list[Entry]:
             *_of_hosts(news.back, "back again"),
             *_of_hosts(news.bmcs_back, "its BMC is back"),
         ],
-        "new host": _of_hosts(news.new_hosts, "new in the fleet"),
+        "new host": list(_new_hosts(news)),
         "change": list(untold.changes()),
     }
     return [_with_note(entry, news) for entry in screen.fit(sections)]
@@ -62,6 +62,14 @@ def _grouped(pairs: Iterable[tuple[object, T]]) -> list[list[T]]:
 
 def _of_hosts(hosts: Sequence[str], text: str) -> list[Entry]:
     return [Entry(set(hosts), text, text, "hosts HOSTS")] if hosts else []
+
+
+def _new_hosts(news: News) -> Iterator[Entry]:
+    topic = "new, with old hosts' serials: `inv hosts --rename OLD NEW` joins two histories"
+    for each in news.renamed:
+        yield Entry({each.new}, f"new, with the serials of {each.old}", topic, "hosts HOSTS", each.command)
+    renamed = {each.new for each in news.renamed}
+    yield from _of_hosts([host for host in news.new_hosts if host not in renamed], "new in the fleet")
 
 
 def _failures(news: News) -> Iterator[Entry]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from collector.schema import ABSENT, Label, Value, fields
 from db.changes.compare import Change
 from db.changes.history import KnownFacts
-from db.queries import Connection, inventories
+from db.queries import Connection, former_names, inventories
 from db.queries.changes import HostChange
 from db.queries.inventories import Term
 from reports.rows import Table
@@ -25,9 +25,10 @@ def at(connection: Connection, until: datetime | None = None) -> Labels:
 
 
 def _of_term(connection: Connection, term: Term) -> Labels:
-    """It has every host that was listed."""
-    fleet = inventories.load(connection, term)
-    return {host: fleet.labels.get(host, {}) for host in fleet.hosts}
+    """It has every host that was listed, under its present name."""
+    fleet, renamed = inventories.load(connection, term), former_names.present(connection)
+    listed = {host: fleet.labels.get(host, {}) for host in fleet.hosts}
+    return {renamed.get(host, host): own for host, own in listed.items() if renamed.get(host) not in listed}
 
 
 def names(labels: Labels) -> set[str]:

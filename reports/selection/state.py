@@ -8,7 +8,7 @@ from collector import hostsets, normalize, sources
 from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS, Agent, Gpu, Label, Record
 from db.changes.history import KnownFacts
-from db.queries import Connection, captures, observations, versions
+from db.queries import Connection, captures, former_names, observations, versions
 from db.queries.observations import StoredObservation
 from reports.rows import Row, Table
 from reports.selection import attempts, labels, when
@@ -36,12 +36,14 @@ def select_hosts(
 ) -> list[str]:
     """Return the hosts that match, or all. A host that was retired by `at` matches only its exact name."""
     known = observations.host_names(connection)
+    renamed = former_names.present(connection) if patterns else {}
     if patterns:
-        chosen = hostsets.select(patterns, known, observations.fleet(connection).groups)
+        chosen = hostsets.select(patterns, known, observations.fleet(connection).groups, renamed)
     else:
         chosen = sorted(known, key=hostsets.natural_order)
     retired = {} if with_retired else observations.retired(connection, at)
-    return [name for name in chosen if name not in retired or name in (patterns or ())]
+    exact = {renamed.get(name, name) for name in patterns or ()}
+    return [name for name in chosen if name not in retired or name in exact]
 
 
 def of_hosts(
@@ -90,6 +92,7 @@ def of_host(connection: Connection, spec: str) -> HostState:
     name, has_time, time = spec.partition("@")
     if not name:
         raise InputError(f'"{spec}": name one host here, as HOST or HOST@WHEN')
+    name = former_names.present(connection).get(name, name)
     until = when.parse(time, connection).until if has_time else None
     seen = observations.latest(connection, host=name, successful=True, at=until).get(name)
     if seen is None:

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from tests.lab import machines, roots
 from tests.site import night, nodeset
 
 pytestmark = pytest.mark.both_engines
@@ -35,3 +38,50 @@ def test_renaming(site, four_nights):
     assert [each["field"] for each in site.json("history", "s1")["changes"]][1:4] == [
         *("gpu.driver_version", "gpu", "host.bmc_firmware")
     ]
+
+
+def test_an_old_name_still_finds_the_host(site, four_nights):
+    site.run("hosts", "--rename", "n1", "q1")
+    site.run("hosts", "--rename", "q1", "r1")
+    site.run("note", "n1", "ticket 7")
+    for command in (["show"], ["history"], ["hosts"], ["audit"], ["note"], ["export", "gpus"]):
+        assert site.json(*command, "n1") == site.json(*command, "q1") == site.json(*command, "r1")
+    assert site.run("history", "n1").out.count("and is now r1") == 2
+    assert site.json("count", "gpu.model", "n[1-2]")[0]["hosts"] == "n2,r1"
+    copy = site.new_archive("copy.db")
+    site.run("db", "merge", site.db, "--db", copy)
+    assert site.json("show", "n1", "--db", copy)["host"] == "r1"
+    site.observe(machines.cpu_only("n1"))  # Another machine takes the name.
+    assert site.json("show", "n1")["gpus"] == []
+
+
+@pytest.mark.parametrize("listed", ["n1", "g1"])
+def test_old_captures_follow_a_renamed_host(site, listed):
+    site.inventory(hosts=[listed])
+    (site.folder / "spool").mkdir()
+    (site.folder / "spool/g1.json").write_text(json.dumps(roots.capture(machines.cpu_only("g1"))))
+    site.run("ingest", "spool", "-i", "inventory.yaml")
+    site.run("hosts", "--rename", "g1", "n1")
+    assert site.json("ingest", "spool", "-i", "inventory.yaml")["stored"] == ["n1"]
+    assert nodeset(site) == "n1\n"
+
+
+@pytest.mark.parametrize("root", [True, False])
+def test_a_new_name_with_old_serials(site, root):
+    old, donor, new = machines.mi300x("old"), machines.mi300x("donor"), machines.mi300x("new")
+    for machine in (old, donor, new):
+        machine.unreadable = set() if root else {"/sys/class/dmi/id/product_serial"}
+    site.observe(old)
+    site.observe(donor)
+    site.inventory(machines.cpu_only("login"))
+    site.run("scan", "--quiet", "-i", "inventory.yaml")
+    old.name, new.gpus = "r1", donor.gpus
+    old.replace_gpu(0)
+    site.inventory(old, new)
+    lines = site.run("scan", "-i", "inventory.yaml").err.splitlines()
+    assert [line for line in lines if "rename" in line] == [
+        "r1 has the serials of old; to join their histories, run: inv hosts --rename old r1"
+    ]
+    mail = site.run("scan", "--quiet", "-i", "inventory.yaml").out
+    assert "r1: new, with the serials of old. See `inv hosts --rename old r1`" in mail
+    assert site.json("scan", "-i", "inventory.yaml")["renamed"] == []

@@ -1,0 +1,59 @@
+"""The names that renamed hosts had."""
+
+from collections.abc import Container
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from db.models.observations import FORMER_NAMES, HOST_NAMES, OBSERVATIONS
+
+
+class Renaming(NamedTuple):
+    old: str
+    #: The host's present name.
+    host: str
+    at: datetime
+
+
+def load(connection: Connection) -> list[Renaming]:
+    query = select(FORMER_NAMES.c.name, HOST_NAMES.c.name, FORMER_NAMES.c.renamed_at).join(HOST_NAMES)
+    return list(map(Renaming._make, connection.execute(query.order_by(FORMER_NAMES.c.renamed_at))))
+
+
+def add(connection: Connection, renaming: Renaming) -> None:
+    """A name leads only to the last host that gave it up."""
+    host_id = select(HOST_NAMES.c.id).filter_by(name=renaming.host).scalar_subquery()
+    connection.execute(delete(FORMER_NAMES).filter_by(name=renaming.old))
+    connection.execute(
+        insert(FORMER_NAMES).values(name=renaming.old, host_id=host_id, renamed_at=renaming.at)
+    )
+
+
+def present(connection: Connection) -> dict[str, str]:
+    """By old name, the present one. A name that a host has now leads to that host, and is left out."""
+    query = select(FORMER_NAMES.c.name, HOST_NAMES.c.name).join(HOST_NAMES)
+    in_use = select(HOST_NAMES.alias().c.name)
+    return dict(connection.execute(query.where(FORMER_NAMES.c.name.not_in(in_use))).all())
+
+
+class Forwarding:
+    """Sends what files say of an old name to the host that had it."""
+
+    def __init__(self, connection: Connection, in_use: Container[str]) -> None:
+        self._hosts = {each.old: each.host for each in load(connection)}
+        #: For a name that is in use again, the times at which the renamed host was seen under it.
+        self._times: dict[str, set[datetime]] = {}
+        for name in (name for name in self._hosts if name in in_use):
+            times = (
+                select(OBSERVATIONS.c.observed_at)
+                .join(FORMER_NAMES, FORMER_NAMES.c.host_id == OBSERVATIONS.c.host_id)
+                .where(FORMER_NAMES.c.name == name, OBSERVATIONS.c.observed_at <= FORMER_NAMES.c.renamed_at)
+            )
+            self._times[name] = set(connection.scalars(times))
+
+    def host(self, name: str, taken_at: datetime | None) -> str:
+        """A name that is in use again gives up only the captures that the renamed host has already."""
+        if name in self._times and taken_at not in self._times[name]:
+            return name
+        return self._hosts.get(name, name)
