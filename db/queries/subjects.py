@@ -68,11 +68,9 @@ def _versions(
 
 
 def all_versions(connection: Connection, subject: type[Record], *attributes: str) -> Rows:
-    """Each row's host id, these attributes, and the start and end of its time."""
-    table = table_of(subject)
-    return connection.execute(
-        select(*table.c[("host_id", *attributes, "valid_from", "valid_to")]).order_by(table.c.id)
-    )
+    """A host's id, these attributes, the start and end of their time, and how many records shared them."""
+    columns = table_of(subject).c[("host_id", *attributes, "valid_from", "valid_to")]
+    return connection.execute(select(*columns, func.count()).group_by(*columns))
 
 
 def distinct_versions(

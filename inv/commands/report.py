@@ -2,6 +2,7 @@ import sys
 
 from collector.errors import InputError
 from inv import files, options
+from inv.render import output
 
 
 def report(
@@ -26,3 +27,5 @@ def report(
     with options.reading(db, inventory) as connection:
         content = page.gather(connection, hosts, at, by or (), fleet)
     files.write(file, page.render(content).encode())
+    if content["nothing"]:
+        output.note(str(content["nothing"]))

@@ -1,6 +1,6 @@
 """Find the sick hosts: by their parts, by themselves, by their past, and only then by their peers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
@@ -10,6 +10,7 @@ from collector.errors import InputError
 from collector.inventory.model import Fleet
 from collector.schema import Rank, fields
 from db.queries import Connection, former_names
+from db.queries.observations import StoredObservation
 from reports.audit import (
     expectations,
     fleet_state,
@@ -40,6 +41,14 @@ class Audit:
     #: All that is wrong in the fleet, with what other findings explain or expectations allow.
     unfolded: list[Finding]
     recognised: list[unplanned.Recognised]
+
+    def failing(self, tries: Mapping[str, StoredObservation]) -> dict[str, StoredObservation]:
+        """Of the last tries at hosts, or at their BMCs, those that failed and are not waived."""
+        return {
+            host: last
+            for host, last in tries.items()
+            if last.failure and host in self.hosts and not self.state.fleet.waiver(host, None, self.state.now)
+        }
 
     def only_critical(self) -> "Audit":
         # A host that was never read may have any fault.

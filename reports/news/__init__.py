@@ -122,18 +122,10 @@ def present(connection: Connection, hosts: Sequence[str] | None, fleet: Fleet | 
     since = (state.newest or now) - RECENT
     incidents = stored_events.incidents(connection, events.NEEDING_SOMEONE, since=since)
     changed = _unwaived(drift.drift(connection, None, None, None), found)
-
-    def failing(tried: Tries) -> Tries:
-        return {
-            host: last
-            for host, last in tried.items()
-            if last.failure and host in found.hosts and not state.fleet.waiver(host, None, now)
-        }
-
     return News(
         found,
-        failing(state.tried),
-        failing(state.bmcs),
+        found.failing(state.tried),
+        found.failing(state.bmcs),
         told.worth_telling(found),
         _not_waived(events.of_incidents(connection, incidents), found),
         changed,

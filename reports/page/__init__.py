@@ -1,14 +1,14 @@
 """The fleet report: one HTML file that needs nothing else.
 
 What needs attention, the grid, the charts and the changes are plain HTML, since mail programs run no
-script. The script adds the search, other colourings and each host's facts, from data in the page.
+script. The scripts add the search, other colourings and each host's view, from data in the page.
 """
 
 import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
@@ -19,26 +19,27 @@ from collector.inventory.model import Fleet
 from collector.schema import Gpu
 from db.queries import Connection
 from db.queries.changes import load
-from db.queries.notes import Note
-from reports import changes, events, notes, phrases, rollouts
+from reports import changes, events, listings, phrases, rollouts
 from reports.audit import Audit, audit, summary
 from reports.audit.findings import Severity
 from reports.changes import drift
-from reports.events import Event
-from reports.page import charts, columns, pictures
+from reports.news import told
+from reports.page import charts, columns, host_lines, pictures
 from reports.selection import when
 
 RECENT = timedelta(days=7)
 MAX_LINES = 50  # The limit for each rule's findings, and for the incidents and the changes.
 MAX_HOSTS_LINKED = 3
-#: The grid has room for names only in a small fleet, and only for short ones.
-MAX_HOSTS_NAMED, MAX_NAME = 128, 8
+#: The grid has room for names only in a small fleet.
+MAX_HOSTS_NAMED = 256
+#: In the order in which they are joined into the page's one script.
+SCRIPTS = ("data.js", "nodesets.js", "grid.js", "search.js", "host.js", "view.js")
 
 #: Each state of a host: the mark that shows it without colour, and its description.
 STATES = {
     "critical": ("X", "critical finding"),
-    "warning": ("!", "warning"),
     "unread": ("?", "could not be read"),
+    "warning": ("!", "warning"),
     "fine": ("", "no finding"),
 }
 
@@ -52,22 +53,32 @@ def gather(
 ) -> dict[str, object]:
     found = audit(connection, hosts, at, by, fleet)
     state = found.state
+    newest = state.newest or state.now
+    as_of = newest.astimezone().strftime("%Y-%m-%d %H:%M %Z")
+    if state.newest is None:
+        return {"as_of": as_of, "nothing": listings.too_early(connection, at) or "no host has been scanned"}
     names = sorted(found.hosts, key=hostsets.natural_order)
-    known = {name: state.known[name] for name in names if name in state.known}
-    newest = state.newest or datetime.now(UTC)
+    members = list(columns.members_read(names, state))
     recent = drift.with_waivers(connection, load(connection, since=newest - RECENT, until=newest))
-    states = _states(found, names)
     span = newest - RECENT, state.until
     incidents = [each for each in events.listed(connection, None, span) if each.host in found.hosts]
-    own_notes = notes.by_host(connection, state.until)
-    topologies, topology_of = pictures.distinct(known)
+    topologies, topology_of = pictures.distinct(members)
+    findings, states = told.worth_telling(found), _states(found, names)
+    waived = defaultdict(list)
+    for finding in found.waived:
+        waived[host_lines.reason(found, finding)].append(finding)
     return {
-        "audit": found,
-        "as_of": newest.astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        "as_of": as_of,
+        "nothing": None,
         "hosts": states,
-        "names_fit": len(names) <= MAX_HOSTS_NAMED and all(len(name) <= MAX_NAME for name in names),
-        "gpu_count": sum(len(each.records(Gpu)) for each in known.values()),
-        "attention": summary.by_rule(found.findings),
+        "legend": {each: [name for name in names if states[name] == each] for each in STATES},
+        "short_names": _short_names(names) if len(names) <= MAX_HOSTS_NAMED else {},
+        "gpu_count": sum(len(member.all(Gpu)) for member in members),
+        "headline": _headline(found, len(findings)),
+        "outages": host_lines.outages(found),
+        "attention": summary.by_rule(findings),
+        "waived_count": len(found.waived),
+        "waived": {reason: summary.by_rule(own) for reason, own in waived.items()},
         "notes": [
             *map(summary.rollout, found.rollouts),
             *found.notes,
@@ -75,7 +86,7 @@ def gather(
         ],
         "incidents": incidents[::-1],
         "rollouts": [(each, rollouts.headline(each, state)) for each in rollouts.under_way(found)],
-        "charts": charts.of_fleet(connection, {state.tried[name].host_id for name in known}, newest),
+        "charts": charts.of_fleet(connection, {member.seen.host_id for member in members}, newest),
         "changes": sorted(
             changes.fold(item for item in recent if item.host in found.hosts),
             key=lambda fold: phrases.days(fold)[-10:],
@@ -84,40 +95,43 @@ def gather(
         "topologies": list(map(Markup, topologies)),  # ElementTree has escaped their text.
         "data": {
             "hosts": names,
-            "fields": columns.encode(names, known, state),
+            "fields": columns.encode(names, state),
             "topologies": [topology_of.get(name) for name in names],
-            "findings": _findings_by_host(found),
-            "log": _log_by_host(incidents, {name: own_notes[name] for name in names}),
+            "lines": list(host_lines.by_host(found, incidents).items()),
+            "marks": {each: mark for each, (mark, _) in STATES.items()},
         },
     }
 
 
+def _headline(found: Audit, findings: int) -> str:
+    state = found.state
+    counts = [
+        (len(found.failing(state.tried)), "host", " down"),
+        (len(found.failing(state.bmcs)), "BMC", " down"),
+        (len(found.hosts - state.tried.keys()), "host", " never scanned"),
+        (findings, "finding", ""),
+    ]
+    return ", ".join(phrases.counted(n, noun) + rest for n, noun, rest in counts if n) or "No findings"
+
+
 def _states(found: Audit, names: list[str]) -> dict[str, str]:
+    def with_severity(severity: Severity) -> dict[str, str]:
+        return {each.host: severity.value for each in found.findings if each.rule.severity is severity}
+
     tried = found.state.tried
-    states = {name: "fine" if name in tried and not tried[name].failure else "unread" for name in names}
-    for severity in (Severity.WARNING, Severity.CRITICAL):
-        states |= {each.host: severity.value for each in found.findings if each.rule.severity is severity}
-    return states
+    unread = {name: "unread" for name in names if name not in tried or tried[name].failure}
+    return (
+        dict.fromkeys(names, "fine")
+        | with_severity(Severity.WARNING)
+        | unread
+        | with_severity(Severity.CRITICAL)
+    )
 
 
-def _findings_by_host(found: Audit) -> list[tuple[str, list[list[str]]]]:
-    lines = defaultdict(list)
-    for finding in found.findings:
-        for rule, (line,) in summary.by_rule([finding]).items():
-            lines[finding.host].append([rule.name, line.field, line.text])
-    return list(lines.items())
-
-
-def _log_by_host(
-    incidents: Sequence[Event], own_notes: dict[str, list[Note]]
-) -> list[tuple[str, list[list[str]]]]:
-    lines = defaultdict(list)
-    for each in incidents:
-        lines[each.host].append(["incident", events.day(each), events.describe(each)])
-    for host, own in own_notes.items():
-        for note in own:
-            lines[host].append(["note", note.serial or "", f"{when.local(note.at)[:10]}: {note.text}"])
-    return list(lines.items())
+def _short_names(names: Sequence[str]) -> dict[str, str]:
+    """Leave out the domain, if all have the same."""
+    has_one_domain = len({name.partition(".")[2] for name in names}) == 1
+    return {name: name.partition(".")[0] if has_one_domain else name for name in names}
 
 
 def render(content: dict[str, object]) -> str:
@@ -128,13 +142,14 @@ def render(content: dict[str, object]) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    script = read("page.js")
+    script = "\n".join(map(read, SCRIPTS))
     return environment.from_string(read("page.html")).render(
         content,
         style=Markup(read("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         states=STATES,
+        outage_advice=host_lines.OUTAGE_ADVICE,
         phrases=phrases,
         describe=events.describe,
         local=when.local,

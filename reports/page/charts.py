@@ -42,20 +42,22 @@ Deltas = dict[str, list[int]]
 
 def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -> list[Chart]:
     rocm_versions = list(subjects.all_versions(connection, Host, "rocm_version"))
-    start = max(min([end, *(begin for _, _, begin, _ in rocm_versions)]), end - SPAN)
+    start = max(min([end, *(begin for _, _, begin, *_ in rocm_versions)]), end - SPAN)
     times = [start + (end - start) * (step + 1) / STEPS for step in range(STEPS)]
     series: dict[tuple[str, str], Deltas] = defaultdict(lambda: defaultdict(lambda: [0] * (STEPS + 1)))
 
-    def add(chart: tuple[str, str], version: str | None, begin: datetime, until: datetime | None) -> None:
+    def add(
+        chart: tuple[str, str], version: str | None, begin: datetime, until: datetime | None, count: int
+    ) -> None:
         if version is not None:
-            series[chart][version][bisect_left(times, begin)] += 1
-            series[chart][version][bisect_left(times, until) if until else STEPS] -= 1
+            series[chart][version][bisect_left(times, begin)] += count
+            series[chart][version][bisect_left(times, until) if until else STEPS] -= count
 
     models: dict[str, str] = {}
     gpus = subjects.all_versions(connection, Gpu, "device_id", "model", "driver_version", "vbios")
     for host_id, device, model, driver, vbios, *span in gpus:
         if host_id in host_ids:
-            models[device or ""] = model or device or "GPU"
+            models[device or ""] = model or models.get(device or "") or device or "GPU"
             add((device or "", "Driver"), driver, *span)
             add((device or "", "VBIOS"), vbios, *span)
     for host_id, rocm, *span in rocm_versions:
@@ -66,12 +68,12 @@ def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -
         return -sum(sum(deltas[:STEPS]) for deltas in series[device, "VBIOS"].values())
 
     wanted = [
-        (f"{kind}: {models[device]}", "GPUs", series[device, kind])
+        (f"{kind}: {models[device]}", "GPU", series[device, kind])
         for device in sorted(models, key=size)[:MAX_MODELS]
         for kind in ("Driver", "VBIOS")
     ]
     days = when.local(start)[:10], when.local(end)[:10]
-    charts = (_chart(*each, days) for each in [*wanted, ("ROCm", "hosts", series["", "ROCm"])])
+    charts = (_chart(*each, days) for each in [*wanted, ("ROCm", "host", series["", "ROCm"])])
     return [chart for chart in charts if chart.bands]
 
 

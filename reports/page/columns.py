@@ -1,95 +1,119 @@
 """Every host's facts, encoded by field. Each distinct value is stored once, which keeps the page small."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import TypedDict
 
-from collector.schema import ABSENT, SUBJECTS_BY_NAME, Entry, Record, Value, fields
-from db.changes.history import KnownFacts
+from collector.schema import ABSENT, SUBJECTS_BY_NAME, Entry, Kind, Label, Record, Value, fields
 from reports import phrases
 from reports.audit.fleet_state import AUDITED, FleetState, Member
-from reports.selection import when
+from reports.selection import labels, when
 
-#: For each host, one field's value in each of the host's records.
-Values = dict[str, tuple[Value, ...]]
+#: For each host in turn, one field's value in each of the host's records.
+Values = Sequence[tuple[Value, ...]]
 
 
 class Column(TypedDict):
     name: str
+    help: str
     table: str
-    is_key: bool
+    #: True for serials, addresses and the like, by which it is no use to colour the hosts.
+    identifies: bool
     #: The distinct values. Each is one text for all of a host's records, a text for each, or None if none.
     values: list[str | list[str] | None]
     #: The hosts' values, run-length encoded: an index into `values`, a number of hosts, and so on.
     runs: list[int]
 
 
-def encode(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetState) -> list[Column]:
-    members = [Member(name, state.tried[name], each.facts, state) for name, each in known.items()]
-    columns = [
-        _column(hosts, name, "status", values) for name, values in _status(hosts, known, state).items()
-    ]
+def encode(hosts: Sequence[str], state: FleetState) -> list[Column]:
+    read = {member.name: member for member in members_read(hosts, state)}
+    columns = [_column(name, "inventory", values) for name, values in _inventory(hosts, state)]
+    columns += (_column(name, "status", values) for name, values in _status(hosts, state).items())
     for subject in (subject for subject in AUDITED if subject.among_peers):
-        by_field = _open_set(members, subject) if subject.open_prefix else _declared(members, subject)
+        by_field = _open_set if subject.open_prefix else _declared
         owner = subject.open_prefix and subject.belongs_to
         table = SUBJECTS_BY_NAME[owner].table if owner else subject.table
-        for name, values in by_field.items():
-            if any(value is not None for each in values.values() for value in each):
+        for name, values in by_field([read.get(host) for host in hosts], subject):
+            if any(value is not None for value in chain.from_iterable(values)):
                 is_key = not subject.open_prefix and name.partition(".")[2] in subject.keys
-                columns.append(_column(hosts, name, table, values, is_key))
+                columns.append(_column(name, table, values, is_key))
     return columns
 
 
-def _status(hosts: Sequence[str], known: Mapping[str, KnownFacts], state: FleetState) -> dict[str, Values]:
-    status: dict[str, Values] = defaultdict(dict)
-    for host in hosts:
-        last, each = state.tried.get(host), known.get(host)
-        status["last try"][host] = ((last.detail or "ok") if last else "never tried",)
-        status["last seen"][host] = (when.local(each.seen_at) if each and each.seen_at else "never",)
-        facts, not_read = (each.facts, each.stale) if each else ({}, {})
-        stale = {facts[ref].field_name(name) for ref, name in not_read if ref in facts}
-        status["not read that time"][host] = (" ".join(sorted(stale)),) if stale else ()
-        for label, value in state.fleet.labels.get(host, {}).items():
-            status[f"label {label}"][host] = (value,)
+def members_read(hosts: Sequence[str], state: FleetState) -> Iterator[Member]:
+    """With all their last known values, even those that are too old for the audit."""
+    audited = {member.name: member for member in state.members}
+    for name in (name for name in hosts if name in state.known):
+        facts = state.known[name].facts
+        yield (
+            audited[name] if audited[name].facts is facts else Member(name, audited[name].seen, facts, state)
+        )
+
+
+def _inventory(hosts: Sequence[str], state: FleetState) -> Iterator[tuple[str, Values]]:
+    for name in sorted(labels.names(state.fleet.labels)):
+        own = (state.fleet.labels.get(host, {}).get(name, ABSENT) for host in hosts)
+        yield f"{Label.open_prefix}.{name}", [(value,) for value in own]
+    groups = defaultdict(list)
     for group, members in state.fleet.groups.items():
         for host in members:
-            status["groups"][host] = (", ".join([*map(str, status["groups"].get(host, ())), group]),)
+            groups[host].append(group)
+    if groups:
+        yield "groups", [(", ".join(groups[host]) or ABSENT,) for host in hosts]
+
+
+def _status(hosts: Sequence[str], state: FleetState) -> dict[str, list[tuple[Value, ...]]]:
+    status: dict[str, list[tuple[Value, ...]]] = defaultdict(list)
+    for host in hosts:
+        last, each = state.tried.get(host), state.known.get(host)
+        status["last try"].append(((last.detail or "ok") if last else "never tried",))
+        status["last seen"].append((when.local(each.seen_at) if each and each.seen_at else "never",))
+        facts, not_read = (each.facts, each.stale) if each else ({}, {})
+        stale = {facts[ref].field_name(name) for ref, name in not_read if ref in facts}
+        status["not read that time"].append((" ".join(sorted(stale)),) if stale else ())
     return status
 
 
-def _declared(members: Sequence[Member], subject: type[Record]) -> dict[str, Values]:
+def _declared(members: Sequence[Member | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
     names = [name for name in subject.stored() if not subject.declared()[name].detail]
-    read, found = attrgetter(*names), {f"{subject.subject}.{name}": Values() for name in names}
-    for member in members:
-        by_field = zip(*map(read, member.all(subject)), strict=True)
-        for values, own in zip(found.values(), by_field, strict=False):
-            values[member.name] = own
-    return found
+    read, nothing = attrgetter(*names), [()] * len(names)
+    by_host = (
+        list(zip(*map(read, member.all(subject) if member else ()), strict=True)) or nothing
+        for member in members
+    )
+    return zip((f"{subject.subject}.{name}" for name in names), zip(*by_host, strict=True), strict=False)
 
 
-def _open_set(members: Sequence[Member], subject: type[Record]) -> dict[str, Values]:
-    parts = {record.ref.part for member in members for record in member.all(subject)}
-    found: dict[str, Values] = {}
-    for part in sorted(parts):
-        field = fields.find(f"{subject.open_prefix}.{part}")
-        found[field.name] = {
-            member.name: tuple(field.value(member.facts, record) for record in member.all(field.holder))
-            for member in members
-        }
-    return found
+def _open_set(members: Sequence[Member | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
+    """Hosts that are set up alike share their records, so each such set is looked at once."""
+    holder = fields.find(f"{subject.open_prefix}.*").holder
+
+    def setup(member: Member) -> tuple[object, ...]:
+        holders = ((each.ref, getattr(each, subject.total, None)) for each in member.all(holder))
+        return *map(id, member.all(subject)), *holders
+
+    numbers: dict[object, int] = {}
+    order = [numbers.setdefault(member and setup(member), len(numbers)) for member in members]
+    examples = list(dict(zip(order, members, strict=True)).values())
+    parts = {record.ref.part for member in examples if member for record in member.all(subject)}
+    for field in (fields.find(f"{subject.open_prefix}.{part}") for part in sorted(parts)):
+        values = [
+            tuple(field.value(member.facts, record) for record in member.all(holder)) if member else ()
+            for member in examples
+        ]
+        yield field.name, list(map(values.__getitem__, order))
 
 
-def _column(hosts: Sequence[str], name: str, table: str, values: Values, is_key: bool = False) -> Column:
+def _column(name: str, table: str, values: Values, is_key: bool = False) -> Column:
     field = fields.lookup(name)
-    alike = {}
     if field and field.fact.tolerance:
-        alike = field.fact.representatives(Counter(value for each in values.values() for value in each))
+        alike = field.fact.representatives(Counter(chain.from_iterable(values)))
+        values = [tuple(map(alike.get, own)) for own in values]
     indexes: dict[tuple[Value, ...], int] = {}
-    by_host = (values.get(host, ()) for host in hosts)
-    order = [
-        indexes.setdefault(tuple(map(alike.get, own)) if alike else own, len(indexes)) for own in by_host
+    runs = [
+        n for own, run in groupby(values) for n in (indexes.setdefault(own, len(indexes)), len(list(run)))
     ]
     absent = "not set" if field and issubclass(field.subject, Entry) else "none"
 
@@ -97,5 +121,11 @@ def _column(hosts: Sequence[str], name: str, table: str, values: Values, is_key:
         texts = [absent if value is ABSENT else phrases.value(name, value) for value in own]
         return texts if texts and (is_key or len(set(texts)) > 1) else texts[0] if texts else None
 
-    runs = [number for index, run in groupby(order) for number in (index, len(list(run)))]
-    return Column(name=name, table=table, is_key=is_key, values=list(map(written, indexes)), runs=runs)
+    return Column(
+        name=name,
+        help=field.fact.help if field and not field.subject.open_prefix else "",
+        table=table,
+        identifies=bool(field and field.fact.kind is Kind.IDENTITY),
+        values=list(map(written, indexes)),
+        runs=runs,
+    )

@@ -1,28 +1,42 @@
 """One topology picture for all the hosts that are wired alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
+from operator import attrgetter
 
-from collector.schema import Gpu
+from collector.schema import Gpu, Link, Nic, NumaNode
 from db.changes.history import KnownFacts
 from reports import topology
+from reports.audit.fleet_state import Member
 from reports.topology import Topology, svg_picture
 
+_OF_GPU = attrgetter("pci_address", "model", "partitions", "hive", "numa_node", "pcie_path")
+_OF_LINK = attrgetter("source", "target", "type", "weight", "count")
 
-def distinct(known: Mapping[str, KnownFacts]) -> tuple[list[str], dict[str, int]]:
+
+def distinct(members: Iterable[Member]) -> tuple[list[str], dict[str, int]]:
     """Return the distinct pictures, and for each host the index of its picture."""
-    pictures: list[str] = []
+    pictures: dict[str, int] = {}
     indexes: dict[object, int] = {}
     of_host = {}
-    for host, each in known.items():
-        if each.records(Gpu):
-            layout = _anonymous(topology.of_host(each))
-            key = repr(layout.gpus), tuple(layout.paths)
-            if key not in indexes:
-                indexes[key] = len(pictures)
-                pictures.append(svg_picture.draw("", layout))
-            of_host[host] = indexes[key]
-    return pictures, of_host
+    for member in (member for member in members if member.all(Gpu)):
+        if (key := _wiring(member)) not in indexes:
+            picture = svg_picture.draw("", _anonymous(topology.of_host(KnownFacts(member.facts))))
+            indexes[key] = pictures.setdefault(picture, len(pictures))
+        of_host[member.name] = indexes[key]
+    return list(pictures), of_host
+
+
+def _wiring(member: Member) -> object:
+    """All that a picture depends on. It is much cheaper to work out than the topology."""
+    hives = [gpu.hive_id for gpu in member.all(Gpu)]
+    return (
+        tuple(map(_OF_GPU, member.all(Gpu))),
+        tuple(hives.index(hive) if isinstance(hive, str) else None for hive in hives),
+        tuple((nic.pci_address, nic.pcie_path, nic.numa_node, not nic.rdma_name) for nic in member.all(Nic)),
+        tuple(map(_OF_LINK, member.all(Link))),
+        tuple((node.node, node.cpus) for node in member.all(NumaNode)),
+    )
 
 
 def _anonymous(layout: Topology) -> Topology:
