@@ -71,7 +71,7 @@ def _listed(context: typer.Context) -> list[str]:
 
     path = _inventory(context) or DEFAULT_INVENTORY
     with contextlib.suppress(InputError, OSError):
-        if path.is_file() and str(path) != "-":  # Reading a pipe or stdin would block.
+        if (path.is_file() or path.is_dir()) and str(path) != "-":  # Reading a pipe or stdin would block.
             fleet = load(path).fleet
             return [*fleet.hosts, *(f"@{group}" for group in fleet.groups)]
     return []

@@ -170,6 +170,12 @@ def program():
 
 
 @pytest.fixture(scope="session")
+def namespaces(program):
+    if os.geteuid() or subprocess.run([program("unshare"), "--net", "true"]).returncode:
+        pytest.skip("Slurm runs as root, in a network namespace of its own")
+
+
+@pytest.fixture(scope="session")
 def unprivileged():
     """A command prefix under which file permissions hold, even for root."""
     if os.geteuid():

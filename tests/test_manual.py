@@ -16,7 +16,9 @@ ONLY_PARSED = {
     r"--via slurm|sinfo": "collector/scan/slurm/test_srun.py",
     r"clush|pdsh": "collector/ingest/test_parallel_shell.py",
     r"^postgresql\.md": "db/stores/test_postgres.py",
-    r"-i /etc/": "collector/inventory/test_host_lists.py",
+    r"^schedulers\.md": "reports/audit/test_scheduler.py",
+    r"^netbox\.md": "reports/export/test_netbox.py",
+    r"-i /etc/|ansible-inventory": "collector/inventory/test_host_lists.py",
     r"--install-completion": "inv/test_completion.py",
 }
 

@@ -5,6 +5,7 @@ from collector.ingest import (
     capture_file,
     compressed,
     mockup,
+    node_list,
     nvidia_smi,
     parallel_shell,
     root,
@@ -25,5 +26,6 @@ READERS: tuple[Reader, ...] = (
     saved_log,
     nvidia_smi,
     sysinfo_csv,
+    node_list,
     capture_file,
 )

@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -83,12 +84,16 @@ class Batch:
                     yield FailedHost(item.label, HostError(Reason.BAD_ANSWER, str(error)))
         yield from whole
 
-    def observation(self, accepted: Accepted, known: Container[str]) -> Observation:
-        """Shorten the full hostname from any source but the probe, if only the short name is known."""
-        name, short = accepted.host, accepted.host.partition(".")[0]
-        is_probed = sources.of(accepted.found.capture.digests).sets_status
-        shorten = not is_probed and self._host is None and name not in known and short in known
-        return Observation(short if shorten else name, accepted.at, accepted.found.capture)
+    def observation(self, accepted: Accepted, known: Mapping[str, str]) -> Observation:
+        """Only the probe's name for a host is final. Others may have the full one, and a track the short."""
+        name, source = accepted.host, sources.of(accepted.found.capture.digests)
+        if not source.sets_status and self._host is None:
+            short = name.partition(".")[0]
+            if source.track and name in known:
+                name = known[name]
+            elif known.get(name) != name and known.get(short) == short:
+                name = short
+        return Observation(name, accepted.at, accepted.found.capture)
 
     def _accept(self, file: Input, found: FileCapture) -> Accepted:
         if found.time_warning and not found.dated and self._at is None:
@@ -123,6 +128,13 @@ class Batch:
         is_named = self._host is not None or (a.found.label and b.found.label)
         # A provisional source is exempt, since people run a profiler on one host many times an hour.
         return not (is_named or a.is_provisional or b.is_provisional) and abs(a.at - b.at) < LEAST_GAP
+
+
+def by_name(hosts: Collection[str]) -> dict[str, str]:
+    """Each host under its name, and under its short name if that is no other's."""
+    counts = Counter(host.partition(".")[0] for host in hosts)
+    short = {name: host for host in hosts if counts[name := host.partition(".")[0]] == 1}
+    return short | {host: host for host in hosts}
 
 
 def _host_name(file: Input, found: FileCapture) -> str:

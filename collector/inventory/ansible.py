@@ -1,4 +1,4 @@
-"""Ansible's inventories, INI and YAML: their hosts, groups, and the variables that say how to log in."""
+"""Ansible's inventories: their hosts, groups, and the variables that say how to log in."""
 
 import contextlib
 import os
@@ -32,23 +32,20 @@ IGNORED = ("ansible_ssh_common_args", "ansible_ssh_extra_args", "ansible_ssh_arg
 PRIORITY = "ansible_group_priority"
 # All other variables are dropped, so a password cannot reach a message or the archive.
 KEPT = {PRIORITY, *IGNORED, *(name for names in VARIABLES.values() for name in names)}
-CONNECTIONS = {"local": "local", "ssh": "ssh", "smart": "ssh", "paramiko": "ssh", "paramiko_ssh": "ssh"}
-#: These connections reach switches, Windows machines and containers, which an inventory may also list.
-OTHER_CONNECTIONS = {
-    "network_cli",
-    "netconf",
-    "httpapi",
-    "grpc",
-    "winrm",
-    "psrp",
-    "docker",
-    "podman",
-    "kubectl",
-}
+#: Hosts with any other connection, such as switches, Windows machines and containers, are left out.
+CONNECTIONS = {"local": "local", "openssh": "openssh"} | dict.fromkeys(
+    ["ssh", "smart", "paramiko", "paramiko_ssh", "libssh"], "ssh"
+)
+#: Ansible takes no hosts from these, in a folder. inv's own archive may be there too.
+NOT_HOSTS = re.compile(
+    r"\..*|group_vars|host_vars|vars_plugins|inventory\.db.*"
+    r"|.*(~|\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry))"
+)
 GROUP_KEYS = ("hosts", "children", "vars")
 SECTION = re.compile(r"\[\s*([^:\]\s]+)(?::(hosts|vars|children))?\s*\]\s*(?:[#;].*)?")
 SUFFIXES = ("", ".yml", ".yaml", ".json")
 MAX_DEPTH = 100
+MAX_FOLDER_DEPTH = 10
 
 
 class Variable(NamedTuple):
@@ -66,6 +63,8 @@ class Tree:
     #: This maps each group to its parents, each with the FILE:LINE that declares the relation.
     parents: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     variables: dict[str, Variables] = field(default_factory=lambda: defaultdict(dict))
+    #: The groups that must be declared somewhere, each with the FILE:LINE that first names it.
+    named: dict[str, str] = field(default_factory=dict)
 
     def add_hosts(self, group: str, pattern: str, variables: Variables, place: str) -> None:
         found = re.fullmatch(r"\[((?:\w*:){3,}\w*|[\w:]*::[\w:]*)\]:(\d+)", pattern)  # IPv6
@@ -110,16 +109,65 @@ def _hiding_secrets() -> Iterator[None]:
 
 def is_yaml_inventory(top: dict[str, Item]) -> bool:
     groups = [item for item in top.values() if item.is_mapping]
-    return any(not item.mapping().keys().isdisjoint(GROUP_KEYS) for item in groups)
+    return "plugin" in top or any(not item.mapping().keys().isdisjoint(GROUP_KEYS) for item in groups)
+
+
+def is_script(text: str, path: Path) -> bool:
+    return text.startswith("#!") and os.access(path, os.X_OK)
+
+
+def _dynamic(path: Path) -> InputError:
+    return InputError(
+        f"{path}: inv runs no inventory script or plugin; use `ansible-inventory --list | inv scan -i -`"
+    )
+
+
+def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
+    tree = Tree()
+    _add_yaml(tree, top, path)
+    # The output of `ansible-inventory --list` already has what the files of variables say.
+    return _inventory(tree, path, path.parent, with_files="_meta" not in top)
+
+
+def from_ini(text: str, path: Path) -> Inventory:
+    tree = Tree()
+    _add_ini(tree, text, path)
+    return _inventory(tree, path, path.parent)
+
+
+def from_folder(folder: Path) -> Inventory:
+    tree = Tree()
+    for path in _host_files(folder):
+        text = document.read_text(path)
+        if text.startswith("$ANSIBLE_VAULT"):
+            raise InputError(f"{path}: this is encrypted; use `ansible-inventory --list | inv scan -i -`")
+        if document.is_yaml(text, path):
+            _add_yaml(tree, document.parse(text, path).mapping(), path)
+        else:
+            _add_ini(tree, text, path)
+    return _inventory(tree, folder, folder)
+
+
+def _host_files(folder: Path, depth: int = 0) -> Iterator[Path]:
+    if depth > MAX_FOLDER_DEPTH:
+        raise InputError(f"{folder}: folders contain each other, or nest over {MAX_FOLDER_DEPTH} deep")
+    try:
+        paths = sorted(each for each in folder.iterdir() if not NOT_HOSTS.fullmatch(each.name))
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from error
+    for path in paths:
+        yield from _host_files(path, depth + 1) if path.is_dir() else [path]
 
 
 @_hiding_secrets()
-def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
-    tree = Tree()
+def _add_yaml(tree: Tree, top: dict[str, Item], path: Path) -> None:
+    if "plugin" in top and top["plugin"].is_scalar:
+        raise _dynamic(path)
 
     def read_group(name: str, item: Item) -> None:
         tree.members.setdefault(name, {})
-        entries = item.mapping(GROUP_KEYS) if not item.is_null else {}
+        # An inventory script may give a group as a list of its hosts.
+        entries = {"hosts": item} if item.is_list else {} if item.is_null else item.mapping(GROUP_KEYS)
         tree.variables[name] |= _kept(entries.get("vars"))
         for pattern, host in _named(entries.get("hosts")).items():
             tree.add_hosts(name, pattern, _kept(host), host.place)
@@ -128,26 +176,36 @@ def from_yaml(top: dict[str, Item], path: Path) -> Inventory:
             read_group(child, entry)
 
     for name, item in top.items():
-        read_group(name, item)
-    return _inventory(tree, path)
+        if name != "_meta":
+            read_group(name, item)
+    for host, item in _named(_named(top.get("_meta")).get("hostvars")).items():
+        if host in tree.hosts:
+            tree.hosts[host] |= _kept(item)
 
 
 def _named(item: Item | None) -> dict[str, Item]:
-    """The entries of a mapping. Null gives none, and a bare name gives one."""
+    """The entries of a mapping. Null gives none, and bare names give one each."""
     if item is None or item.is_null:
         return {}
-    return {item.text(): item.null()} if item.is_scalar else item.mapping()
+    return item.mapping() if item.is_mapping else {each.text(): each.null() for each in item.items()}
 
 
 def _kept(item: Item | None) -> Variables:
     entries = {} if item is None or item.is_null else item.mapping(KEPT, skip_others=True)
-    return {name: Variable(value.text(), value.place) for name, value in entries.items() if not value.is_null}
+    return {name: Variable(_text(value), value.place) for name, value in entries.items() if not value.is_null}
+
+
+def _text(value: Item) -> str:
+    """In JSON, Ansible wraps a value that is encrypted, or that came from a plugin."""
+    wrapped = value.mapping(["__ansible_unsafe", "__ansible_vault"], True) if value.is_mapping else {}
+    return next(iter(wrapped.values()), value).text()
 
 
 @_hiding_secrets()
-def from_ini(text: str, path: Path) -> Inventory:
-    tree, group, kind = Tree(), "ungrouped", "hosts"
-    named: dict[str, str] = {}
+def _add_ini(tree: Tree, text: str, path: Path) -> None:
+    if is_script(text, path):
+        raise _dynamic(path)
+    group, kind, named = "ungrouped", "hosts", tree.named
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         place = f"{path}:{number}"
         if not line or line.startswith(("#", ";")):
@@ -176,10 +234,6 @@ def from_ini(text: str, path: Path) -> Inventory:
             pairs = (word.partition("=") for word in words)
             variables = {name: Variable(value, place) for name, _, value in pairs if name in KEPT}
             tree.add_hosts(group, pattern, variables, place)
-    if undefined := named.keys() - tree.members.keys():
-        name = min(undefined)
-        raise InputError(f'{named[name]}: there is no group "{name}"')
-    return _inventory(tree, path)
 
 
 def _words(line: str, place: str) -> list[str]:
@@ -191,7 +245,10 @@ def _words(line: str, place: str) -> list[str]:
         raise InputError(f"{place}: a quote is not closed") from error
 
 
-def _inventory(tree: Tree, path: Path) -> Inventory:
+@_hiding_secrets()
+def _inventory(tree: Tree, path: Path, folder: Path, with_files: bool = True) -> Inventory:
+    if undefined := min(tree.named.keys() - tree.members.keys(), default=None):
+        raise InputError(f'{tree.named[undefined]}: there is no group "{undefined}"')
     warnings: dict[str, None] = {}
 
     @cache
@@ -207,9 +264,9 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
         return merged | {group: max(merged.values()) + 1}
 
     @cache
-    def from_files(folder: str, name: str) -> Variables:
+    def from_files(kind: str, name: str) -> Variables:
         found: Variables = {}
-        for file in _variable_files(path.parent / folder, name) if path != document.STDIN else ():
+        for file in _variable_files(folder / kind, name) if with_files and path != document.STDIN else ():
             text = document.read_text(file)
             if text.startswith("$ANSIBLE_VAULT"):
                 warnings[f"{file} is encrypted, and is ignored"] = None
@@ -236,17 +293,21 @@ def _inventory(tree: Tree, path: Path) -> Inventory:
         for layer in (*layers, own, from_files("host_vars", host)):
             variables |= layer
         connection = variables.get("ansible_connection", Variable("ssh", ""))
-        if connection.text.rpartition(".")[2] in OTHER_CONNECTIONS:
+        if "{{" not in connection.text and not _transport(connection.text):
             message = f"{connection.place}: hosts that Ansible reaches by {connection.text} are left out"
             warnings[message] = None
             continue
         for name in sorted(variables.keys() & set(IGNORED)):
             warnings[f"{variables[name].place}: {name} is ignored; put its options in ~/.ssh/config"] = None
-        targets[host] = _target(host, variables, path.parent)
+        targets[host] = _target(host, variables, folder)
         for group in ranked:
             groups[group].append(host)
     fleet = Fleet(list(targets), {name: hosts for name, hosts in groups.items() if hosts})
     return Inventory(targets, fleet, list(warnings))
+
+
+def _transport(connection: str) -> str | None:
+    return CONNECTIONS.get(connection.rpartition(".")[2].lower())
 
 
 def _variable_files(folder: Path, name: str) -> list[Path]:
@@ -275,7 +336,7 @@ def _target(host: str, variables: Variables, folder: Path) -> Target:
             if "{{" in text or text.startswith("$ANSIBLE_VAULT"):
                 raise InputError(f"{place}: {name} is a template or encrypted, which only Ansible can read")
             if key == "transport":
-                text = CONNECTIONS.get(text.rpartition(".")[2], text)
+                text = _transport(text) or text
             with document.located(f"{place}: {name}"):
                 chosen[key] = settings.PARSERS[key](text)
     # Ansible runs `ssh ansible_host`, so that is the name that ssh's configuration goes by.

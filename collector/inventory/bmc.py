@@ -44,14 +44,14 @@ def _address(text: str) -> str:
     if not found or int((found[3] or ":1")[1:]) not in range(1, 65536):
         raise InputError('write the address as "https://{host}-bmc", with no user, password or path')
     address = f"{(found[1] or 'https://').lower()}{found[2]}{found[3] or ''}"
-    if address.startswith("http:") and not _is_loopback(urlsplit(address).hostname or ""):
+    if address.startswith("http:") and not is_loopback(urlsplit(address).hostname or ""):
         raise InputError(
             "plain HTTP would send the password in the clear, and is only for a tunnel on loopback"
         )
     return address
 
 
-def _is_loopback(name: str) -> bool:
+def is_loopback(name: str) -> bool:
     try:
         return ipaddress.ip_address(name).is_loopback
     except ValueError:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -52,6 +52,10 @@ class Item:
     @property
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
 
     @property
     def is_scalar(self) -> bool:
@@ -121,50 +125,56 @@ class Item:
         return merged | entries
 
 
-class _Composer(yaml.BaseLoader):
-    """A YAML composer that refuses documents that are too deep, too large or recursive."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._depth = 0
-        #: This has the node count and the depth of each finished node, with its aliases expanded.
-        self._sizes: dict[int, tuple[int, int]] = {}
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
-        self._depth += 1
-        node = super().compose_node(parent, index) if self._depth <= MAX_DEPTH else None
-        self._depth -= 1
-        if node is not None and not isinstance(event, yaml.AliasEvent):
-            inner = [] if isinstance(node.value, str) else node.value
-            below = [
-                self._sizes[id(each)]
-                for entry in inner
-                for each in (entry if isinstance(entry, tuple) else [entry])
-            ]
-            self._sizes[id(node)] = (
-                1 + sum(count for count, _ in below),
-                1 + max((levels for _, levels in below), default=0),
-            )
-        count, levels = self._sizes.get(id(node), (0, MAX_DEPTH + 1))
-        if levels > MAX_DEPTH or count > MAX_NODES:
+def _check_size(events: Iterable[yaml.Event], path: Path) -> None:
+    """Refuse a document that is too deep, too large or recursive, before any of it is built."""
+    count = 0
+    #: For each list or mapping that is open: its anchor, the count before it, and its greatest depth.
+    opened: list[list[Any]] = [[None, 0, 0]]
+    #: The node count and the depth of each anchor, with its aliases expanded.
+    sizes: dict[str | None, tuple[int, int]] = {}
+    for event in events:
+        nodes, levels = 1, 1
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, deepest = opened.pop()
+            sizes[anchor] = count - before, deepest - len(opened) + 1
+            nodes, levels = 0, sizes[anchor][1]
+        elif isinstance(event, yaml.AliasEvent):
+            nodes, levels = sizes.get(event.anchor, (1, 1))
+        elif not isinstance(event, yaml.NodeEvent):
+            continue
+        count, depth = count + nodes, len(opened) - 1 + levels
+        opened[-1][2] = max(opened[-1][2], depth)
+        if isinstance(event, yaml.CollectionStartEvent):
+            sizes[event.anchor] = 0, MAX_DEPTH + 1  # Until it ends, an alias of it has no end.
+            opened.append([event.anchor, count - 1, depth])
+        if depth > MAX_DEPTH or count > MAX_NODES:
             problem = (
                 f"nested too deeply (over {MAX_DEPTH} levels)"
-                if levels > MAX_DEPTH
+                if depth > MAX_DEPTH
                 else f"over {MAX_NODES:,} values, with its aliases written out"
             )
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-        return node
+            raise InputError(f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}: {problem}")
 
 
-def read_text(path: Path) -> str:
+def _compose(text: str, path: Path, loader: Any) -> Any:
+    _check_size(yaml.parse(text, loader), path)
+    return yaml.compose(text, loader)
+
+
+def check_bytes(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise InputError(f"{path}: over the {limit >> 20} MiB that such a file may have")
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """Its lines end in LF, however they were saved."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: over the {MAX_FILE_BYTES >> 20} MiB that such a file may have")
+            data = file.read(limit + 1)
+        check_bytes(len(data), path, limit)
+        text = re.sub(r"\r\n?", "\n", decode(data))
         # Text pasted from web pages and spreadsheets can hold zero-width and no-break spaces.
-        return re.sub("[\u200b\ufeff]", "", decode(data)).replace("\xa0", " ")
+        return re.sub("[\u200b\ufeff]", "", text).replace("\xa0", " ")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -172,10 +182,19 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}:{line}: this is not UTF-8; save the file as UTF-8") from error
 
 
+def is_yaml(text: str, path: Path) -> bool:
+    first = re.search(r"(?m)^[^\S\n]*([^#;\s].*)", text)
+    start = r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)"""
+    return path.suffix.lower() in (".yaml", ".yml", ".json") or bool(first and re.match(start, first[1]))
+
+
 def parse(text: str, path: Path) -> Item:
-    text = "\n".join(line.rstrip(" \t") for line in re.split(r"\r\n?|\n", text))  # YAML refuses a stray tab.
+    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))  # YAML refuses a stray tab.
     try:
-        node = yaml.compose(text, _Composer)
+        try:
+            node = _compose(text, path, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        except yaml.YAMLError:  # The parser in Python is far slower, but takes more, and says better why not.
+            node = _compose(text, path, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{path}:{_describe(error, text)}") from error
     except yaml.reader.ReaderError as error:

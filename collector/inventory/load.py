@@ -1,47 +1,85 @@
 """Read an inventory in whichever form a site has it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from collector import hostsets
+from collector import hostsets, schedulers
 from collector.errors import InputError
-from collector.inventory import ansible, document, native, slurm
+from collector.inventory import ansible, document, native, settings, slurm, table
 from collector.inventory.model import Fleet, Inventory, Target
+from collector.schedulers.node import Node
+from collector.text import one_line
 
 SMALLEST = "The smallest is `hosts: [a, b]`"
+#: Kubernetes prints some 20 kB for each node.
+MAX_NODE_LIST_BYTES = 64 << 20
 
 
 def load(path: Path) -> Inventory:
     """Detect an inventory's format, and read it. The path `-` is standard input."""
     if path != document.STDIN and not path.exists():
         raise InputError(f"{path}: no such inventory; name one with -i, or name hosts. {SMALLEST}")
-    text = document.read_text(path)
-    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", ";"))]
-    if not lines:
-        raise InputError(f"{path}: the inventory is empty. {SMALLEST}")
-    if path.suffix.lower() in (".yaml", ".yml", ".json") or re.match(
-        r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)""", lines[0]
-    ):
-        found = _from_yaml(text, path)
-    # An Ansible inventory may well have a variable called ClusterName.
-    elif slurm.is_slurm_conf(text) and not any(map(ansible.SECTION.fullmatch, lines)):
-        found = slurm.read(text, path)
-    elif any(re.search(r"^\[|=|\[\w*:\w+|^[^:]+:\d+$", line.partition("#")[0].strip()) for line in lines):
-        found = ansible.from_ini(text, path)
-    else:
-        found = of_names(_listed(text, path))
+    found = ansible.from_folder(path) if path != document.STDIN and path.is_dir() else _from_file(path)
     if not found.targets:
-        raise InputError(f"{path}: the inventory names no host. {SMALLEST}")
+        raise InputError(
+            f"{path}: the inventory names no host. {found.warnings[-1] if found.warnings else SMALLEST}"
+        )
     return found
+
+
+def _from_file(path: Path) -> Inventory:
+    text = document.read_text(path, MAX_NODE_LIST_BYTES)
+    if schedulers.format_of(text):
+        with document.located(str(path)):
+            return _of_nodes(schedulers.nodes(text))
+    document.check_bytes(len(text), path)
+    text = re.sub(r"(?m)^\[(DEPRECATION )?WARNING\]: .*", "", text)  # ansible-inventory prints these.
+    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", ";"))]
+    is_ini = any(map(ansible.SECTION.fullmatch, lines)) or ansible.is_script(text, path)
+    is_yaml = document.is_yaml(text, path)
+    may_be_table = path.suffix.lower() in table.SUFFIXES or not (is_ini or is_yaml)
+    if may_be_table and (header := table.find_header(text, path)):
+        return table.read(text, header, path)
+    if not lines and not is_ini:
+        raise InputError(f"{path}: the inventory is empty. {SMALLEST}")
+    if is_yaml:
+        return _from_yaml(text, path)
+    # An Ansible inventory may well have a variable called ClusterName.
+    if slurm.is_slurm_conf(text) and not is_ini:
+        return slurm.read(text, path)
+    if is_ini or any(
+        re.search(r"^\[|=|\[\w*:\w+|^[^:]+:\d+$", line.partition("#")[0].strip()) for line in lines
+    ):
+        return ansible.from_ini(text, path)
+    return of_names(_listed(text, path))
 
 
 def _from_yaml(text: str, path: Path) -> Inventory:
     top = document.parse(text, path)
     entries = top.mapping()
-    if entries.keys().isdisjoint(native.TOP_KEYS) and ansible.is_yaml_inventory(entries):
+    if "_meta" in entries or (
+        entries.keys().isdisjoint(native.TOP_KEYS) and ansible.is_yaml_inventory(entries)
+    ):
         return ansible.from_yaml(entries, path)
     return native.read(top, path)
+
+
+def _of_nodes(nodes: Iterable[Node]) -> Inventory:
+    targets, groups = {}, defaultdict(list)
+    labels: dict[str, dict[str, str]] = {}
+    for node in (node for node in nodes if node.exists):
+        is_address = node.address != node.name and re.fullmatch(
+            settings.ADDRESS, node.address or "", re.ASCII
+        )
+        targets[node.name] = Target(node.name, address=node.address if is_address else None)
+        labels |= (
+            {node.name: {key: one_line(text) for key, text in node.labels.items()}} if node.labels else {}
+        )
+        for group in filter(hostsets.NAME.fullmatch, node.groups):
+            groups[group].append(node.name)
+    return Inventory(targets, Fleet(list(targets), dict(groups), labels), [])
 
 
 def _listed(text: str, path: Path) -> list[str]:

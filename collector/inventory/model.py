@@ -122,6 +122,15 @@ class Expectation:
     allowed: list[str]
 
 
+class Offer(NamedTuple):
+    """What a scheduler's configuration promises of a host. These are fields of the subject `scheduler`."""
+
+    gpus: int | None
+    sliced: bool | None
+    cpus: int | None
+    memory_bytes: int | None
+
+
 @dataclass(frozen=True)
 class Plan:
     """A rollout: on these hosts, each field is to meet one of its conditions."""
@@ -155,6 +164,7 @@ class Fleet:
     plans: list[Plan] = field(default_factory=list)
     #: The full paths of the folders and files that have advisories.
     feeds: list[str] = field(default_factory=list)
+    offers: dict[str, Offer] = field(default_factory=dict)
 
     def waiver(self, host: str, field: str | None, at: datetime, value: Value = None) -> Waiver | None:
         return next((waiver for waiver in self.waivers if waiver.covers(host, field, at, value=value)), None)
@@ -173,6 +183,7 @@ class Fleet:
             waivers=[Waiver(**entry) for entry in document["waivers"]],
             plans=[Plan(**entry) for entry in document.get("plans", ())],
             feeds=document.get("feeds", []),
+            offers={host: Offer(*values) for host, values in document.get("offers", {}).items()},
         )
 
 

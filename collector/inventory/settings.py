@@ -56,7 +56,8 @@ def _plain(what: str, pattern: str) -> Callable[[str], str]:
     return check
 
 
-address = _plain("address", r"[\w:][\w.:%+-]*")
+ADDRESS = r"[\w:][\w.:%+-]*"
+address = _plain("address", ADDRESS)
 
 
 def printable(text: str) -> str:

@@ -1,17 +1,21 @@
-"""A slurm.conf: its nodes, with its partitions and node sets as groups."""
+"""A slurm.conf: its nodes and what it offers of them, with its partitions and node sets as groups."""
 
 import re
 from collections.abc import Iterator
 from glob import escape, glob
+from itertools import product
+from math import prod
 from pathlib import Path
 
 from collector import hostsets
 from collector.errors import InputError
 from collector.inventory import document, settings
-from collector.inventory.model import Fleet, Inventory, Target
+from collector.inventory.model import Fleet, Inventory, Offer, Target
+from collector.schedulers import slurm as node_list
 
 MAX_INCLUDE_DEPTH = 10
 MAX_INCLUDES = 1000
+TOPOLOGY = ("boards", "socketsperboard", "sockets", "corespersocket", "threadspercore")
 PAIR = re.compile(r'\b(\w+)\s*\+?=(?:\s+(?!\w+\s*=))?("[^"]*"|\S*)')
 
 
@@ -22,6 +26,7 @@ def is_slurm_conf(text: str) -> bool:
 def read(text: str, path: Path) -> Inventory:
     targets: dict[str, Target] = {}
     features: dict[str, list[str]] = {}
+    offers: dict[str, Offer] = {}
     sets: list[tuple[str, str, dict[str, str]]] = []
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}, "nodeset": {}}
     cluster = re.search(r'(?im)^[ \t]*ClusterName[ \t]*=[ \t]*"?([\w.-]+)', text)
@@ -41,7 +46,9 @@ def read(text: str, path: Path) -> Inventory:
             sets.append((place, pairs[kind], pairs))
         elif pairs.get("state", "").upper() != "FUTURE":  # Nodes in the state FUTURE do not exist yet.
             with document.located(place):
-                for target in _nodes(pairs):
+                nodes, offered = _nodes(pairs), _offered(pairs)
+                offers |= {node.name: offered for node in nodes if any(offered)}
+                for target in nodes:
                     if targets.setdefault(target.name, target) != target:
                         raise InputError(f"{target.name} is given twice, with two addresses")
                     features[target.name] = (pairs.get("features") or pairs.get("feature", "")).split(",")
@@ -59,7 +66,7 @@ def read(text: str, path: Path) -> Inventory:
         groups[name] = [host for host in targets if host in members or pairs.get("feature") in features[host]]
         if "nodeset" in pairs:
             node_sets[name] = groups[name]
-    return Inventory(targets, Fleet(list(targets), groups), [])
+    return Inventory(targets, Fleet(list(targets), groups, offers=offers), [])
 
 
 def _nodes(pairs: dict[str, str]) -> list[Target]:
@@ -75,18 +82,39 @@ def _nodes(pairs: dict[str, str]) -> list[Target]:
     ]
 
 
+def _offered(pairs: dict[str, str]) -> Offer:
+    """What a NodeName line promises. Without `CPUs`, Slurm multiplies what the line says of the topology."""
+    numbers = {}
+    for key in pairs.keys() & {"cpus", "procs", "realmemory", *TOPOLOGY}:
+        if not (found := re.fullmatch(r"([0-9]{1,9})([kK]?)", pairs[key])):
+            raise InputError(f'{key} must be a whole number, not "{pairs[key]}"')
+        numbers[key] = int(found[1]) << (10 if found[2] else 0)
+    if "sockets" in numbers and "socketsperboard" in numbers:
+        del numbers["sockets"]
+    factors = [numbers[key] for key in TOPOLOGY if key in numbers]
+    cpus = numbers.get("cpus") or numbers.get("procs") or (prod(factors) if factors else None)
+    said = {"gres": pairs.get("gres"), "cpus": cpus, "real_memory": numbers.get("realmemory")}
+    record = node_list.record({key: str(value) for key, value in said.items() if value})
+    return Offer(*(getattr(record, name) for name in Offer._fields))
+
+
 def _in_order(ranges: str) -> list[str]:
-    """Expand ranges in their written order, which pairs names with addresses. NodeSet would sort them."""
+    """Expand ranges in Slurm's order, which pairs names with addresses. NodeSet would sort them."""
     names: list[str] = []
     for term in re.findall(r"(?:\[[^\]]*\]|[^,\s])+", ranges):
-        found = re.fullmatch(r"([^\[]*)\[([^\]]*)\](.*)", term)
-        if not found:
+        if "[" not in term:
             names.append(term)
             continue
         hostsets.expand(term)  # This call only refuses a range that is malformed or too large.
-        heads = [head for span in found[2].split(",") for head in hostsets.expand(f"n[{span}]")]
-        tails = [tail[1:] for tail in _in_order("n" + found[3])]
-        names += [found[1] + head[1:] + tail for head in heads for tail in tails]
+        parts = re.split(r"\[([^\]]*)\]", term)
+        *others, last = (
+            [name[1:] for span in spans.split(",") for name in hostsets.expand(f"n[{span}]")]
+            for spans in parts[1::2]
+        )
+        # The last range changes fastest. Then comes the first, then the second, and so on.
+        for *slower, fastest in product(*reversed(others), last):
+            parts[1::2] = [*reversed(slower), fastest]
+            names.append("".join(parts))
         hostsets.check_total(names)
     return names
 

@@ -13,6 +13,7 @@ from collector.schema.subjects.label import Label
 from collector.schema.subjects.nic import Nic, Port
 from collector.schema.subjects.open_sets import Extra, KernelArgument, Module, Package, Parameter
 from collector.schema.subjects.pci import PciDevice
+from collector.schema.subjects.scheduler import Scheduler, scheduler_of
 from collector.schema.subjects.storage import Dimm, Disk, MemoryErrors
 from collector.schema.subjects.sysinfo import Sysinfo
 
@@ -23,6 +24,6 @@ HOST_SUBJECTS: tuple[type[Record], ...] = (
     *(Agent, Bank, Pool, CacheKind, KfdLink, NumaNode, PciDevice),
 )
 BMC_SUBJECTS: tuple[type[Record], ...] = (Bmc, Psu, Board, PlatformFirmware, BiosSetting)
-SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo, *BMC_SUBJECTS)
+SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo, *BMC_SUBJECTS, Scheduler)
 SUBJECTS_BY_NAME = {subject.subject: subject for subject in SUBJECTS}
 DEVICE_SUBJECTS = [subject for subject in SUBJECTS if issubclass(subject, Device)]

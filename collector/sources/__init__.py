@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from collector.capture import Capture, Observation
 from collector.schema import HOST, SUBJECTS_BY_NAME, Host, Snapshot, host_of
-from collector.sources import bundle, kernel_log, nvidia_smi, probe, redfish, sysinfo, without_bus
+from collector.sources import bundle, kernel_log, nvidia_smi, probe, redfish, scheduler, sysinfo, without_bus
 from collector.sources.source import Source
 
 #: A bundle comes before the tools whose output it may hold.
@@ -16,6 +16,7 @@ SOURCES = (
     sysinfo.SYSINFO,
     kernel_log.KERNEL_LOG,
     redfish.REDFISH,
+    scheduler.SCHEDULER,
 )
 
 #: The names of the sources that mark a host as up or down.

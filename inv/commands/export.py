@@ -1,7 +1,8 @@
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperArgument, TyperCommand
@@ -9,6 +10,9 @@ from typer.core import TyperArgument, TyperCommand
 from collector.errors import InputError
 from inv import files, options
 from inv.render import output
+
+if TYPE_CHECKING:
+    from reports.export.assets import Asset
 
 
 class FileFormat(StrEnum):
@@ -58,6 +62,9 @@ def export(
     redact: Annotated[
         bool, typer.Option("--redact", help="Replace a capture's names, serials and ids.")
     ] = False,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Really write to the NetBox of NETBOX_URL and NETBOX_TOKEN.")
+    ] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
@@ -69,7 +76,8 @@ def export(
               inv export nics --where 'nic.firmware<28.41'
               inv export prometheus -o /var/lib/node_exporter/inv.prom
               inv export capture gpu017 --redact -o bug.json
-    Exit codes: 0 fine; 2 bad input.
+              inv export netbox @h100 --apply
+    Exit codes: 0 fine; 3 NetBox refused some changes; 2 bad input.
     """
     from reports import listings
     from reports.export import catalog, exports
@@ -80,9 +88,16 @@ def export(
         file.suffix.lower() if file else "", FileFormat.CSV
     )
     _check(names, format, chosen, file, redact)
+    if apply and table != "netbox":
+        raise InputError("--apply is only for `inv export netbox`")
     wanted = [column.strip() for each in columns or () for column in each.split(",")]
     fleet = options.current_fleet(db, inventory) if catalog.NEED_INVENTORY.intersection(names) else None
     request = exports.Request(hosts, at, where or (), wanted, everything, fleet)
+    if table == "netbox":
+        with options.reading(db, inventory) as connection:
+            parts = exports.parts(connection, request)
+        _to_netbox(parts, apply, chosen, format is None and file is None, file)
+        return
     with options.reading(db, inventory) as connection:
         warnings = list(filter(None, [listings.too_early(connection, at)]))
         if table == "capture":
@@ -97,6 +112,24 @@ def export(
     files.write(file, data if table in catalog.DOCUMENTS else exports.render(found, chosen))
     for warning in warnings:
         output.note(warning)
+
+
+def _to_netbox(
+    parts: list["Asset"], apply: bool, format: FileFormat, as_text: bool, file: Path | None
+) -> None:
+    from reports.export import exports, netbox
+
+    done: list[netbox.Step] = []
+    try:
+        done.extend(netbox.synchronise(netbox.connect(os.environ), parts, apply))
+    finally:  # If NetBox goes away, still tell what was done.
+        if as_text:
+            output.print_columns(done)
+    if not as_text:
+        files.write(file, exports.render({"netbox": netbox.table(done)}, format))
+    output.note(netbox.summary(done, apply))
+    if any(each.action == netbox.FAILED for each in done):
+        raise typer.Exit(options.Exit.PARTLY)
 
 
 def _check(

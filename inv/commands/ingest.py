@@ -16,7 +16,7 @@ def ingest(
         typer.Argument(
             metavar="PATH",
             help="Captures, spool folders, root folders and tarballs, sos reports, NVIDIA's bug reports,"
-            " kernel logs, Redfish mockups,"
+            " kernel logs, Redfish mockups, node lists of Slurm and Kubernetes,"
             " sysinfo.csv, or the output of nvidia-smi -q, clush or pdsh; - is standard input.",
             readable=False,
         ),
@@ -40,7 +40,7 @@ def ingest(
     Exit codes: 0 all stored; 3 some were refused; 2 all were, or bad input.
     """
     import migrations
-    from collector.ingest.batch import Batch, RefusedFile
+    from collector.ingest.batch import Batch, RefusedFile, by_name
     from collector.ingest.reader import FailedHost, Input
     from db.queries.former_names import Forwarding
     from db.write.write_queue import WriteQueue
@@ -62,9 +62,9 @@ def ingest(
             if writer is None:
                 archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory)))
                 writer = ScanWriter(archive, "ingest", fleet)
-                known = {*writer.host_names(), *(fleet.hosts if fleet else ())}
+                names = {*writer.host_names(), *(fleet.hosts if fleet else ())}
                 with archive.transaction() as connection:
-                    forwarding = Forwarding(connection, known)
+                    known, forwarding = by_name(names), Forwarding(connection, names)
                 queue = queue_stack.enter_context(WriteQueue(writer))
             if isinstance(entry, FailedHost):
                 # The failure is not stored, because a label in clush's or pdsh's output may not be a host.

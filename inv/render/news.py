@@ -2,6 +2,7 @@
 
 import sys
 
+from collector import hostsets
 from db.archive import Archive
 from db.queries import bookmarks
 from inv.options import TextOrJson
@@ -48,6 +49,8 @@ def print_status(found: News, format: TextOrJson) -> None:
     _print_entries(found)
     if splits := [summary.rollout(each) for each in audit.rollouts if not each.start]:
         output.note(f"note: {some(splits, '; ')}")
+    if found.to_drain:
+        output.note(f"critical, and still taking jobs: {hostsets.fold(found.to_drain)}")
     if audit.unchecked:
         hosts = counted(len({gap.host for gap in audit.unchecked}), "host")
         output.note(f"not all could be checked on {hosts}. See `inv audit`")
@@ -68,6 +71,7 @@ def _document(found: News) -> dict[str, object]:
         "failed": failure_rows(found.failing),
         "bmcs_failed": failure_rows(found.bmcs_failing),
         "findings": findings.table(found.findings).rows,
+        "to_drain": found.to_drain,
         "events": events.table(found.events).rows,
         "rollouts": [rollouts.document(each, found.audit.state) for each in found.rollouts],
         "changes": changes.table(found.changes).rows,

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 
 from collector import hostsets
 from collector.errors import InputError
 from collector.inventory.model import Fleet
-from collector.schema import Rank, fields
+from collector.schema import Rank, Scheduler, fields, scheduler_of
+from collector.sources import track_of
 from db.queries import Connection, former_names
 from db.queries.observations import StoredObservation
 from reports.audit import (
@@ -138,9 +139,17 @@ def _sort_out(
     for each in sorted(findings, key=_order):
         is_waived = any(waivers.covers(waiver, each, now) for waiver in state.fleet.waivers)
         is_old = each.host in last_known and each.rule is not rules.NOT_SEEN
-        (waived if is_waived else standing).append(replace(each, last_known=is_old))
+        (waived if is_waived else standing).append(_with_scheduler(replace(each, last_known=is_old), state))
     # Findings are merged last, so that an allowed or waived one never takes another with it.
     return sorted(folding.merge(standing), key=_order), sorted(folding.merge(waived), key=_order)
+
+
+def _with_scheduler(finding: Finding, state: FleetState) -> Finding:
+    host, listed = finding.host, state.apart[track_of(Scheduler.subject)].get(finding.host)
+    if not listed or host not in state.known:
+        return finding
+    as_of = listed.at if state.tried[host].at - listed.at > timedelta(days=1) else None
+    return replace(finding, scheduler=scheduler_of(state.known[host].facts), scheduler_as_of=as_of)
 
 
 def _check(member: Member) -> Iterator[Finding]:

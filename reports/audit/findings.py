@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from collector import hostsets
-from collector.schema import Record, Value, plain
+from collector.schema import Record, Scheduler, Value, plain
 from reports.rows import Row, Table
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 COLUMNS = [
     *("host", "component", "field", "rule", "severity", "value", "expected"),
     *("components", "detail", "agreeing", "peers", "advice", "last_known"),
+    *("takes_jobs", "scheduler_state", "scheduler_node"),
 ]
 
 
@@ -24,6 +26,7 @@ class Severity(StrEnum):
 
 
 CRITICAL, WARNING = Severity
+NO_SCHEDULER = Scheduler()
 
 
 class Need(NamedTuple):
@@ -100,6 +103,13 @@ class Finding(Fault):
     last_known: bool = False
     #: True if `components` has devices of other kinds than that of `field`.
     spans_subjects: bool = False
+    #: What the host's scheduler last said of it, and when, if that is a day older than the host's own word.
+    scheduler: Scheduler = NO_SCHEDULER
+    scheduler_as_of: datetime | None = None
+
+    @property
+    def needs_draining(self) -> bool:
+        return self.rule.severity is CRITICAL and bool(self.scheduler.takes_jobs)
 
     def row(self) -> Row:
         return {
@@ -116,6 +126,9 @@ class Finding(Fault):
             "peers": self.peers,
             "advice": self.rule.advice,
             "last_known": self.last_known,
+            "takes_jobs": self.scheduler.takes_jobs,
+            "scheduler_state": self.scheduler.state,
+            "scheduler_node": self.scheduler.node,
         }
 
 
@@ -157,5 +170,6 @@ class Split:
 
 
 def table(findings: Iterable[Finding]) -> Table:
-    types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {"agreeing": int, "peers": int, "last_known": bool}
+    types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {"agreeing": int, "peers": int}
+    types |= dict.fromkeys(["last_known", "takes_jobs"], bool)
     return Table(COLUMNS, [finding.row() for finding in findings], types)

@@ -20,6 +20,7 @@ from collector.schema import (
     MemoryErrors,
     R,
     Record,
+    Scheduler,
     Snapshot,
     Value,
     fields,
@@ -27,7 +28,7 @@ from collector.schema import (
 )
 from collector.schema.fields import Field
 from collector.schema.records import address_order
-from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES, track_of
+from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES, TRACKS, track_of
 from db.changes.history import KnownFacts
 from db.queries import Connection, changes, observations
 from db.queries.changes import HostChange
@@ -37,7 +38,11 @@ from reports.selection import attempts, labels, state, when
 
 T = TypeVar("T")
 #: The subjects that are compared between peers, and those that only a rule needs.
-AUDITED = [subject for subject in SUBJECTS if subject.among_peers or subject in (Link, MemoryErrors, Board)]
+AUDITED = [
+    subject
+    for subject in SUBJECTS
+    if subject.among_peers or subject in (Link, MemoryErrors, Board, Scheduler)
+]
 UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
 
 #: A value that has not been read for longer than this is unknown to the audit.
@@ -119,8 +124,8 @@ class FleetState:
     members: list[Member] = field(default_factory=list)
     #: For each host that has not been read for too long: its last capture, else its first attempt.
     silent: dict[str, StoredObservation] = field(default_factory=dict)
-    #: The last try at each BMC that is still being asked.
-    bmcs: dict[str, StoredObservation] = field(default_factory=dict)
+    #: By track, such as the BMC's, the last try for each host that is still being asked.
+    apart: dict[str | None, dict[str, StoredObservation]] = field(default_factory=lambda: defaultdict(dict))
     _results: dict[object, Any] = field(default_factory=dict)
 
     @cached_property
@@ -128,8 +133,12 @@ class FleetState:
         return min(self.until or datetime.now(UTC), datetime.now(UTC))
 
     @property
+    def bmcs(self) -> dict[str, StoredObservation]:
+        return self.apart[attempts.BMC]
+
+    @property
     def read_hosts(self) -> set[str]:
-        """Those that have given their own word, and not only their BMC's."""
+        """Those that have given their own word, and not only that of another track."""
         return {name for name, each in self.known.items() if HOST in each.facts}
 
     def once(self, work: Callable[..., T], *arguments: object) -> T:
@@ -173,17 +182,20 @@ def load(
         if name not in retired and (not only or name in seen)
     }
     read = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
-    newest = max((last.at for last in (*tried.values(), *read)), default=None)
+    # A node list that is ingested each night must not make up for scans that have stopped.
+    asked = [last for last in tried.values() if not last.track] or tried.values()
+    newest = max((last.at for last in (*asked, *read)), default=None)
     scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)
     usual = scanned[len(scanned) // 2] if scanned else None
     found = FleetState(connection, fleet, until, tried, newest, known, retired)
-    for name, last in attempts.of_bmcs(connection, until).items():
-        # What a BMC said is dropped once it is no longer asked, as after an ingest of long ago.
-        if name in tried and tried[name].at - last.at <= MAX_AGE:
-            found.bmcs[name] = last
-        elif name in known:
-            own = {ref: each for ref, each in known[name].facts.items() if not track_of(ref.subject)}
-            known[name] = replace(known[name], facts=own)
+    for track in TRACKS:
+        for name, last in observations.latest(connection, at=until, track=track).items():
+            # What a track said is dropped once it is no longer asked, as after an ingest of long ago.
+            if name in tried and tried[name].at - last.at <= MAX_AGE:
+                found.apart[track][name] = last
+            elif name in known:
+                own = {ref: each for ref, each in known[name].facts.items() if track_of(ref.subject) != track}
+                known[name] = replace(known[name], facts=own)
     for name in tried.keys() - known.keys():
         found.members.append(Member(name, tried[name], {}, found))
         first = observations.of_host(connection, tried[name].host_id)[0]

@@ -16,8 +16,10 @@ def as_told(findings: Iterable[Finding]) -> set[Told]:
     for each in findings:
         own = None if each.rule.severity is Severity.WARNING and each.was else str(each.value)
         for place, value in product(each.components or [""], each.aspects or [own]):
-            key = digest(canonical([each.rule.name, each.field, place, value]))
-            told.add(Told(each.host, key, each.rule.name, each.field, place or None, value))
+            # A sick host that is put back into service is news again. One that is drained is not.
+            for more in ([], ["takes jobs"]) if each.needs_draining else ([],):
+                key = digest(canonical([each.rule.name, each.field, place, value, *more]))
+                told.add(Told(each.host, key, each.rule.name, each.field, place or None, value))
     return told
 
 

@@ -9,6 +9,7 @@ from reports import phrases
 from reports.audit import rules
 from reports.audit.findings import Finding, Rule, Split, Unchecked
 from reports.audit.unchecked import NEVER_READ
+from reports.selection import when
 
 MAX_SIDES_NAMED = 4
 
@@ -22,7 +23,8 @@ class Line(NamedTuple):
 def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
     alike: dict[tuple[Rule, str, str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
-        detail = "; ".join(filter(None, (finding.detail, "last known" if finding.last_known else None)))
+        remarks = finding.detail, "last known" if finding.last_known else None, _scheduled(finding)
+        detail = "; ".join(filter(None, remarks))
         alike[finding.rule, finding.field, _values(finding), detail].append(finding)
     lines = defaultdict(list)
     for (rule, field, values, detail), same in alike.items():
@@ -35,6 +37,16 @@ def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
         hosts = list(dict.fromkeys(finding.host for finding in same))
         lines[rule].append(Line(hosts, field, values + (f"  ({remark})" if remark else "")))
     return lines
+
+
+def scheduled(finding: Finding) -> str | None:
+    return "takes jobs" if finding.scheduler.takes_jobs else finding.scheduler.state
+
+
+def _scheduled(finding: Finding) -> str | None:
+    """With the date, if the scheduler has not been asked lately."""
+    words, as_of = scheduled(finding), finding.scheduler_as_of
+    return f"{words} as of {when.local(as_of)[:10]}" if words and as_of else words
 
 
 def _values(finding: Finding) -> str:

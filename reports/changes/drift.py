@@ -55,5 +55,6 @@ def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
 
 
 def _last_day(connection: Connection) -> datetime | None:
-    newest = max((last.at for last in observations.latest(connection).values()), default=None)
+    tried = observations.latest(connection, track=None) or observations.latest(connection)
+    newest = max((last.at for last in tried.values()), default=None)
     return newest and newest - timedelta(days=1) + when.TICK

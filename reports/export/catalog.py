@@ -4,9 +4,12 @@ from collector.errors import InputError, unknown
 from collector.schema import SUBJECTS
 
 #: The tables that `all` stands for.
-OF_FLEET = [*(subject.table for subject in SUBJECTS), "changes", "findings", "events", "notes", "advisories"]
+OF_FLEET = [
+    *(subject.table for subject in SUBJECTS),
+    *("assets", "changes", "findings", "events", "notes", "advisories"),
+]
 TABLES = [*OF_FLEET, "sysinfo", "agent-info"]
-DOCUMENTS = ["capture", "prometheus"]
+DOCUMENTS = ["capture", "prometheus", "netbox"]
 #: These go by the inventory as it is now, if there is one.
 NEED_INVENTORY = {"findings", "prometheus", "advisories"}
 OF_ONE_HOST = ["agent-info", "capture"]

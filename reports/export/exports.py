@@ -11,7 +11,7 @@ from db.queries import Connection, captures
 from reports import advisories, changes, events, notes
 from reports.audit import audit, findings
 from reports.changes import drift
-from reports.export import agent_info, formats, prometheus, subject_tables, sysinfo, workbook
+from reports.export import agent_info, assets, formats, prometheus, subject_tables, sysinfo, workbook
 from reports.export.catalog import TABLES
 from reports.rows import Table
 from reports.selection import labels, state, when, where
@@ -57,6 +57,8 @@ def table(
         found = agent_info.older_listing(host) if older_listing else agent_info.agent_info(host)
     elif name == "sysinfo":
         found = sysinfo.table(connection, hosts, at, chosen.hosts(connection, at))
+    elif name == "assets":
+        found = assets.table(connection, hosts, at, chosen)
     else:
         if name == "changes":
             found = changes.table(drift.drift(connection, hosts, since=None, until=at or "now"))
@@ -96,6 +98,18 @@ def metrics(connection: Connection, request: Request) -> str:
     found = audit(connection, request.hosts, request.at, fleet=request.fleet)
     taken = chosen.hosts(connection, request.at)
     return prometheus.exposition(found, found.hosts if taken is None else found.hosts & taken)
+
+
+def parts(connection: Connection, request: Request) -> list[assets.Asset]:
+    """What NetBox is to have."""
+    chosen = where.parse(connection, request.where)
+    if request.columns or chosen.on_columns or request.at is not None:
+        raise InputError("netbox takes whole hosts as they are now: no columns and no --at")
+    taken = chosen.hosts(connection, None)
+    known = state.of_hosts(connection, request.hosts, None, assets.SUBJECTS)
+    return [
+        part for host in known if taken is None or host in taken for part in assets.of_host(host, known[host])
+    ]
 
 
 def render(found: dict[str, Table], format: str) -> bytes:

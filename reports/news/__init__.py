@@ -51,6 +51,10 @@ class News:
     renamed: list[renames.Suggestion] = field(default_factory=list)
 
     @property
+    def to_drain(self) -> list[str]:
+        return list(dict.fromkeys(each.host for each in self.findings if each.needs_draining))
+
+    @property
     def needs_attention(self) -> bool:
         """A critical incident counts only as a finding, which ends when it has been seen to."""
         warned = (each.is_of_last_boot and each.incident.severity == WARNING for each in self.events)

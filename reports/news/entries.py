@@ -193,6 +193,7 @@ class _Untold:
             self._events[finding.host] = [
                 e for e in self._events[finding.host] if not accounts_for(finding, e)
             ]
+        scheduled = {each.host: summary.scheduled(each) for each in own}
         for rule, lines in summary.by_rule(own).items():
             for hosts, field, text in lines:
                 topic = f"{rule.severity}: {rule.name}"
@@ -203,6 +204,7 @@ class _Untold:
                     logged = list(dict.fromkeys(title for host in hosts for title in causes[rule, host]))
                     text = f"{topic}: {field} {text}" if "." in field else f"{topic}: {text}"
                     text += f"; the log has {phrases.some(logged)}" if logged else ""
+                topic += f" ({scheduled[hosts[0]]})" if scheduled[hosts[0]] else ""
                 yield Entry(set(hosts), text, topic, "audit HOSTS")
 
     def events(self) -> list[Event]:

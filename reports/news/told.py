@@ -39,6 +39,7 @@ def compare(audit: Audit, before: set[Told]) -> tuple[list[Finding], list[Told],
             standing.add(gone)
         else:
             cleared.append(gone)
+    cleared = list({each._replace(digest=""): each for each in cleared}.values())
     cleared.sort(key=lambda each: (each.rule, each.field, each.host, each.component or ""))
     return new_findings.not_among(findings, before), cleared, standing
 

@@ -29,11 +29,11 @@ class Slurm:
 
     The nodes have two CPUs each. Those in `absent` have no slurmd. `health_check` is the text of
     the HealthCheckProgram, which each node runs every few seconds. Those in `unsized` have no RealMemory.
-    `patience` is the seconds that each part of Slurm waits for another.
+    `patience` is the seconds that each part of Slurm waits for another. Each node offers `gpus` GPUs.
     """
 
-    def __init__(self, find, nodes, absent=(), health_check="#!/bin/sh\n", unsized=(), patience=60):
-        self._patience = patience
+    def __init__(self, find, nodes, absent=(), health_check="#!/bin/sh\n", unsized=(), patience=60, gpus=0):
+        self._patience, self._gpus = patience, gpus
         self._programs = {name: find(name) for name in PROGRAMS.split()}
         # A socket's path must be short.
         self.folder = Path(tempfile.mkdtemp(prefix="inv-slurm-"))
@@ -64,7 +64,7 @@ class Slurm:
         self.run("ip", "link", "set", "lo", "up")
         # With 127.0.0.1 alone, getaddrinfo takes IPv4 for not configured.
         self.run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
-        for name in ("sinfo", "srun"):
+        for name in ("sinfo", "srun", "scontrol"):
             command = shlex.join([*self._enter, self._programs[name]])
             self._script(self.bin / name, f'#!/bin/sh\nexec {command} "$@"\n')
         self._script(folder / "health", health_check)
@@ -91,6 +91,7 @@ class Slurm:
             "SlurmdParameters=config_overrides",
             f"MessageTimeout={self._patience}",
             "KillWait=1",
+            *(["GresTypes=gpu", f"NodeName=DEFAULT Gres=gpu:mi300x:{self._gpus}"] if self._gpus else []),
             *(
                 f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={7000 + number}"
                 f" CPUs=2{'' if name in unsized else ' RealMemory=4096'}"
@@ -100,6 +101,12 @@ class Slurm:
             f"PartitionName=spare Nodes={nodes[-1]} Hidden=YES",
         ]
         (folder / "slurm.conf").write_text("\n".join(settings) + "\n")
+        if self._gpus:
+            for number in range(self._gpus):
+                (folder / f"card{number}").symlink_to(os.devnull)
+            (folder / "gres.conf").write_text(
+                f"Name=gpu Type=mi300x File={folder}/card[0-{self._gpus - 1}]\n"
+            )
         files = {"socket": "munge", "key-file": "key", "pid-file": "munge.pid", "seed-file": "seed"}
         self._daemon("munged", "--foreground", *(f"--{key}={folder / name}" for key, name in files.items()))
         self._wait((folder / "munge").exists, "munged")

@@ -15,6 +15,7 @@ from reports.audit.rules import (
     nvidia,
     pcie,
     rollouts,
+    scheduler,
     storage,
 )
 
@@ -29,6 +30,7 @@ _MODULES = (
     pcie,
     storage,
     bmc,
+    scheduler,
     gpu_software,
     rollouts,
     hosts,

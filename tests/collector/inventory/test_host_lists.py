@@ -95,6 +95,14 @@ BESIDE = {
     "host_vars/login2.yaml": "ansible_port: 1\n",
 }
 
+FOLDER = {
+    "10-site.yml": YAML,
+    "20-more": "[gpu]\ngpu010 ansible_user=later\nnew[1:2]\n[every:children]\nlogin\n",
+    "racks/r9": "r9n[1:2]\n",
+    "racks/empty.yml": "# Nothing yet.\n",
+    **dict.fromkeys(["README.md", "20-more~", "20-more.bak", ".git/config"], "not hosts\n"),
+}
+
 SLURM = """\
 ClusterName=North
 SlurmctldHost=head
@@ -149,7 +157,7 @@ def reached(site, monkeypatch):
     return targets
 
 
-def as_ansible_reads(path):
+def listed_by_ansible(path):
     program = Path(sys.executable).with_name("ansible-inventory")
     if not program.exists():
         pytest.skip("needs ansible-core, from the test extra")
@@ -160,7 +168,11 @@ def as_ansible_reads(path):
         env=os.environ | {"LC_ALL": "C.UTF-8", "ANSIBLE_INVENTORY_UNPARSED_FAILED": "1"},
         check=True,
     )
-    listing = json.loads(done.stdout)
+    return done.stdout
+
+
+def as_ansible_reads(listed):
+    listing = json.loads(listed)
     variables = listing.pop("_meta")["hostvars"]
 
     def members(group):
@@ -179,13 +191,18 @@ def as_ansible_reads(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "count"), [("hosts", INI, 24), ("hosts.yml", YAML, 11)], ids=["ini", "yaml"]
+    ("name", "files", "count"),
+    [("site/hosts", {"hosts": INI}, 24), ("site/hosts.yml", {"hosts.yml": YAML}, 11), ("site", FOLDER, 15)],
+    ids=["ini", "yaml", "folder"],
 )
-def test_ansible_reads_the_same_hosts_groups_and_logins(site, name, text, count):
-    for file, content in BESIDE.items():
-        save(site, content, file)
-    inventory = load(save(site, text, name))
-    logins, groups = as_ansible_reads(name)
+def test_ansible_reads_the_same_hosts_groups_and_logins(site, name, files, count):
+    for file, content in (BESIDE | files).items():
+        save(site, content, f"site/{file}")
+    inventory = load(site.folder / name)
+    logins, groups = as_ansible_reads(listed := listed_by_ansible(name))
+    from_listing = load(save(site, b"[WARNING]: Invalid characters in group names\n" + listed))
+    assert from_listing.targets == inventory.targets
+    assert {group: set(hosts) for group, hosts in from_listing.fleet.groups.items()} == groups
     assert len(logins) == count
     assert {
         host: (target.address, target.port, target.user, target.identity_file)
@@ -215,6 +232,21 @@ def test_what_only_ansible_can_use_is_passed_over_with_a_warning(site):
     assert "vault.yml is encrypted" in vault
     assert "hosts:1: ansible_ssh_common_args is ignored" in arguments
     assert "hosts:3: " in switch and "left out" in switch
+
+
+def test_what_an_inventory_script_or_plugin_gives(site):
+    variables = {
+        "n1": {"ansible_host": {"__ansible_unsafe": "127.0.0.2"}},
+        "box": {"ansible_connection": "lxd"},
+    }
+    listing = {"hosts": ["n1", "box"], "_meta": {"hostvars": variables}}
+    inventory = load(save(site, json.dumps(listing, indent="\t")))
+    assert [(host, each.address) for host, each in inventory.targets.items()] == [("n1", "127.0.0.2")]
+    assert "by lxd are left out" in inventory.warnings[0]
+    save(site, "#!/bin/sh\n", "script/hosts.sh").chmod(0o755)
+    save(site, "plugin: amazon.aws.aws_ec2\n", "plugin/aws_ec2.yml")
+    for path in ("script", "script/hosts.sh", "plugin", "plugin/aws_ec2.yml"):
+        site.run("scan", "-i", path).assert_refused("ansible-inventory --list")
 
 
 def test_a_slurm_conf(site):
@@ -333,6 +365,10 @@ def test_a_file_as_people_save_it(site, form):
     for name, change in SAVED.items():
         assert load(save(site, change(text))) == clean, name
     assert load(save(site, text + again)) == clean
+
+
+def test_a_slurm_conf_with_a_comment_and_cr_line_ends(site):
+    assert list(load(save(site, "# Ours\rNodeName=n[1-2] CPUs=4\r")).targets) == ["n1", "n2"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Input past a limit is refused in one line. Where reaching a limit would be slow, the test lowers it."""
 
 import pytest
+import yaml
 
 from collector import hostsets
 from collector.errors import HostError, Reason
@@ -66,6 +67,12 @@ def test_an_inventory(site, text, complaint):
 
 def test_the_size_of_an_inventory(site):
     scan(site, "#" * (document.MAX_FILE_BYTES + 1)).assert_refused("over the 16 MiB")
+
+
+def test_too_many_values_are_refused_before_any_is_built(site, monkeypatch):
+    monkeypatch.setattr(document, "MAX_NODES", 10)
+    monkeypatch.delattr(yaml, "compose")
+    scan(site, "hosts:\n" + "- a\n" * 20).assert_refused("hosts:9: over 10 values")
 
 
 def test_the_files_that_a_slurm_conf_includes(site):

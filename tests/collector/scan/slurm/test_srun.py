@@ -41,12 +41,6 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def namespaces(program):
-    if os.geteuid() or subprocess.run([program("unshare"), "--net", "true"]).returncode:
-        pytest.skip("Slurm runs as root, in a network namespace of its own")
-
-
-@pytest.fixture(scope="module")
 def cluster(namespaces, program, shared):
     script = re.search(r"(?s)```sh\n(#!/bin/sh.*?)```", MANUAL.read_text())[1]
     cluster = Slurm(program, NODES, ["gone", "sick"], script.replace("/shared/inv", str(shared)), ["gpu3"])

@@ -1,0 +1,21 @@
+"""Read a scheduler's node list as captures, one for each node."""
+
+from collector import schedulers
+from collector.errors import InputError
+from collector.ingest.reader import FileCapture, Input
+from collector.sources.scheduler import capture_of
+
+KIND = schedulers.KIND
+
+
+def recognises(file: Input) -> bool:
+    return schedulers.format_of(file.text) is not None
+
+
+def read(file: Input) -> list[FileCapture]:
+    scheduler = schedulers.format_of(file.text)
+    assert scheduler is not None
+    nodes = [node for node in schedulers.nodes(file.text) if node.exists]
+    if not nodes:
+        raise InputError("all of its nodes are only planned")
+    return [FileCapture(capture_of(scheduler, node), dated=False, label=node.name) for node in nodes]

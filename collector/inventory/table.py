@@ -1,0 +1,123 @@
+"""A table of hosts with a header, as a spreadsheet saves it. Its other columns are labels."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice, product, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from collector import hostsets
+from collector.errors import InputError
+from collector.inventory import document
+from collector.inventory.model import Fleet, Inventory, Target
+from collector.text import one_line
+
+#: What the column of hosts can be called. The first that a table has counts.
+HOST_COLUMNS = ("hostname", "host", "hosts", "nodename", "node", "nodes", "name", "fqdn", "server", "device")
+SUFFIXES = (".csv", ".tsv")
+DELIMITERS = ",;\t|"
+MAX_TITLE_LINES = 20
+HOST = re.compile(r'[\s"]*[a-zA-Z][\w-]*\[?\d')
+SECRET = re.compile(r"pass(w|ph|$)|pwd|secret|token|community")
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    columns: list[str]
+    #: The index of the column of hosts.
+    place: int
+
+
+def find_header(text: str, path: Path) -> Header | None:
+    """A title may come before the header. A plain list has none, even if one of its hosts is `node`."""
+    is_csv = path.suffix.lower() in SUFFIXES
+    lines = [
+        (number, line)
+        for number, line in enumerate(islice(io.StringIO(text), MAX_TITLE_LINES), 1)
+        if line.strip(DELIMITERS + " \n") and not line.lstrip().startswith("#")
+    ]
+    above_hosts = list(takewhile(lambda each: not HOST.match(each[1]), lines))
+    # Spaces come last, and their lines from below, since "Host list" may be a title.
+    tries = [*product(DELIMITERS, lines), *product(" ", reversed(above_hosts))]
+    for delimiter, (number, line) in tries:
+        header = _as_header(number, line, delimiter)
+        if not header or (len(header.columns) == 1 and delimiter != " "):
+            continue
+        name = _plain(header.columns[header.place])
+        if is_csv or name in ("hostname", "nodename"):
+            return header
+        # Its words could also be the names of hosts.
+        is_first_row = (number, line) in above_hosts and number != lines[-1][0]
+        if is_first_row and not re.search(r"\d", line) and (delimiter != " " or name == "host"):
+            return header
+    if is_csv and lines[1:] and re.fullmatch(r"\D+[,;\t]\D+", lines[0][1]):
+        raise InputError(f'{path}:{lines[0][0]}: no column of this header is called "host" or "hostname"')
+    return None
+
+
+def _plain(column: str) -> str:
+    return re.sub("[_-]", "", column)
+
+
+def _as_header(number: int, line: str, delimiter: str) -> Header | None:
+    # Brackets, braces and `key: value` are those of the other formats.
+    if re.search(r"[\[\]{}=]|: |^\s*-", line) or len(line) > csv.field_size_limit():
+        return None
+    cells = next(csv.reader([line.rstrip()], delimiter=delimiter, skipinitialspace=True))
+    columns = [re.sub(r"[^\w.-]+", "_", cell.lower()).strip("_").removeprefix("label.") for cell in cells]
+    plain = list(map(_plain, columns))
+    name = next((name for name in HOST_COLUMNS if name in plain), None)
+    return Header(number, delimiter, columns, plain.index(name)) if name else None
+
+
+def read(text: str, header: Header, path: Path) -> Inventory:
+    named = [column for column in header.columns if column]
+    if twice := next((column for column in named if named.count(column) > 1), None):
+        raise InputError(f'{path}:{header.line}: the column "{twice}" is there twice')
+    secret = [column for column in named if SECRET.search(column)]
+    labels: dict[str, dict[str, str]] = {}
+    for number, cells in _rows(text, header, path):
+        with document.located(f"{path}:{number}"):
+            row = _by_column(cells, header)
+            pattern = row.pop(header.columns[header.place], "")
+            if not pattern or pattern.lower() in ("total", "sum"):
+                raise InputError("this row names no host; remove any row of totals or units")
+            for host in hostsets.listed(pattern):
+                own = labels.setdefault(host, {})
+                for name in (name for name in row if name not in secret):
+                    if own.setdefault(name, row[name]) != row[name]:
+                        raise InputError(f'{host} gets two values for "{name}"')
+            hostsets.check_total(labels)
+    fleet = Fleet(list(labels), labels={host: own for host, own in labels.items() if own})
+    warnings = [f'{path}: the column "{column}" may hold secrets, and is left out' for column in secret]
+    return Inventory({host: Target(host) for host in labels}, fleet, warnings)
+
+
+def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The rows with their lines, less empty ones, comments, and the header of a table that was appended."""
+    lines = list(io.StringIO(text))[header.line - 1 :]
+    reader = csv.reader(
+        (line.lstrip(" ") for line in lines), delimiter=header.delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        titles = next(reader)
+        for raw in reader:
+            cells = [one_line(cell) for cell in raw]
+            if any(cells) and not cells[0].startswith("#") and raw != titles:
+                yield header.line - 1 + reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}:{header.line - 1 + reader.line_num}: check the quotes: {error}") from error
+
+
+def _by_column(cells: list[str], header: Header) -> dict[str, str]:
+    row = {}
+    for place, cell in enumerate(cells):
+        if cell and not (place < len(header.columns) and header.columns[place]):
+            raise InputError(f"the header has no name for column {place + 1}; name it, or quote the cell")
+        if cell:
+            # Undo two escapes: an export's quote before what looks like a formula, and ="007".
+            row[header.columns[place]] = re.sub(r"""^'(?=[=+@-])|^="(.*)"$""", r"\1", cell)
+    return row

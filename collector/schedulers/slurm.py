@@ -1,0 +1,70 @@
+"""The JSON of `scontrol show nodes --json` and slurmrestd, and of `sinfo --json` up to Slurm 22.05."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from collector.errors import InputError
+from collector.normalize.values import integer
+from collector.schedulers.node import Node
+from collector.schema import ABSENT, Scheduler
+from collector.schema.subjects.scheduler import DOWN, DRAINED, DRAINING, IN_SERVICE
+from collector.text import one_line
+
+NAME = "Slurm"
+MARK = r'"nodes"\s*:\s*\[\s*[{\]]|"sinfo"\s*:\s*\['
+_KEPT = ("name", "state", "state_flags", "reason", "gres", "cpus", "real_memory")
+
+
+def nodes(document: Any) -> Iterator[Node]:
+    if "sinfo" in document:
+        raise InputError("this sinfo sums nodes up; use `scontrol show nodes --json`")
+    if not document["nodes"] and document.get("errors"):
+        error = document["errors"][0]
+        raise InputError(f"Slurm answered with an error: {error.get('description') or error.get('error')}")
+    for node in document["nodes"]:
+        said = {key: text for key in _KEPT if (text := _text(node.get(key))) is not None}
+        address = _text(node.get("address") or node.get("hostname"))
+        partitions = (_text(node.get("partitions")) or "").split(",")
+        yield Node(said["name"], said, address, partitions, exists="FUTURE" not in _flags(said))
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, dict):  # A number that may be unset.
+        value = value["number"] if value.get("set") else None
+    return ",".join(value) if isinstance(value, list) else None if value is None else str(value)
+
+
+def _flags(said: Mapping[str, str]) -> set[str]:
+    return set(re.findall(r"\w+", f"{said.get('state', '')} {said.get('state_flags', '')}".upper()))
+
+
+def record(said: Mapping[str, str]) -> Scheduler:
+    gres, megabytes = said.get("gres"), integer(said.get("real_memory"))
+    return Scheduler(
+        name=NAME.lower(),
+        node=said.get("name"),
+        state=_state(_flags(said)),
+        reason=one_line(said.get("reason", ""), 256) or ABSENT,
+        gpus=None if gres is None else _gpus(gres),
+        sliced=None if gres is None else bool(re.search(r"\dg\.\d+gb", gres)),
+        replicas=1,  # Slurm shares GPUs as mps and shard, which are not counted.
+        cpus=integer(said.get("cpus")),
+        memory_bytes=megabytes and megabytes << 20,
+    )
+
+
+def _state(flags: set[str]) -> str | None:
+    """A node that is reserved, or powered down until a job comes, still takes jobs."""
+    if flags & {"DRAIN", "FAIL"}:
+        return DRAINING if flags & {"ALLOCATED", "MIXED", "COMPLETING"} else DRAINED
+    if flags & {"DOWN", "FUTURE", "NOT_RESPONDING", "INVALID_REG"}:
+        return DOWN
+    return IN_SERVICE if flags else None
+
+
+def _gpus(gres: str) -> int:
+    """`gpu:h100:4(S:0,1),gpu:t4,mps:400` has five."""
+    entries = (entry.strip().lower().split(":") for entry in re.sub(r"\([^)]*\)", "", gres).split(","))
+    counts = (integer(entry[-1]) for entry in entries if entry[0] == "gpu")
+    return sum(1 if count is None else count for count in counts)

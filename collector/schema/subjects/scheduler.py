@@ -1,0 +1,56 @@
+"""What Slurm or Kubernetes says of a node. None of it is the host's, so all are readings, and no drift."""
+
+from typing import ClassVar
+
+from collector.schema.facts import Absent, reading
+from collector.schema.records import Record, Ref, Snapshot, record
+
+IN_SERVICE, DRAINING, DRAINED, DOWN = "in service", "draining", "drained", "down"
+
+
+@record
+class Scheduler(Record):
+    subject: ClassVar = "scheduler"
+    table: ClassVar = "schedulers"
+    quiet: ClassVar = True
+    among_peers: ClassVar = False
+
+    name: str | None = reading("slurm or kubernetes", "*/name")
+    node: str | None = reading("Its name for the host", "*/name")
+    state: str | None = reading(
+        f"{IN_SERVICE} if it takes jobs, busy or not; else {DRAINING}, {DRAINED} or {DOWN}",
+        "slurm/state*; kubernetes/unschedulable; kubernetes/Ready",
+    )
+    reason: str | Absent | None = reading(
+        "Why it takes no jobs", "slurm/reason; kubernetes/unschedulable; kubernetes/Ready"
+    )
+    gpus: int | None = reading(
+        "GPUs, partitions and MIG devices that it offers",
+        "slurm/gres; kubernetes/allocatable/*; kubernetes/labels/*",
+        formula="a device that is shared counts once",
+    )
+    gpus_withheld: int | None = reading(
+        "Those that Kubernetes knows, and does not offer",
+        "kubernetes/capacity/*; kubernetes/allocatable/*",
+        formula="capacity less allocatable",
+    )
+    sliced: bool | None = reading(
+        "Whether it names MIG devices", "slurm/gres; kubernetes/capacity/*; kubernetes/labels/*", detail=True
+    )
+    replicas: int | None = reading(
+        "How often each is offered, under time-slicing",
+        "slurm/gres; kubernetes/capacity/*; kubernetes/labels/*",
+        detail=True,
+    )
+    cpus: int | None = reading("CPUs that it counts", "slurm/cpus; kubernetes/capacity/cpu")
+    memory_bytes: int | None = reading(
+        "Memory that it counts", "slurm/real_memory; kubernetes/capacity/memory", unit="bytes"
+    )
+
+    @property
+    def takes_jobs(self) -> bool | None:
+        return None if self.state is None else self.state == IN_SERVICE
+
+
+def scheduler_of(facts: Snapshot) -> Scheduler:
+    return found if isinstance(found := facts.get(Ref(Scheduler.subject)), Scheduler) else Scheduler()

@@ -1,0 +1,205 @@
+"""Every part that has a price and a warranty, in one table."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from collector.schema import (
+    HOST,
+    Accelerator,
+    Bmc,
+    Board,
+    Device,
+    Dimm,
+    Disk,
+    Gpu,
+    Host,
+    Nic,
+    Psu,
+    Record,
+    bmc_of,
+    host_of,
+)
+from collector.schema.records import pci_addresses
+from db.changes.history import KnownFacts
+from db.queries import Connection, observations, subjects
+from reports.rows import Row, Table
+from reports.selection import labels, state, when
+from reports.selection.where import Where
+
+CHASSIS, BOARD = "chassis", "board"
+#: For each kind of device, the attributes that give a column of another name. The first that is known counts.
+_DEVICES: dict[type[Device], dict[str, tuple[str, ...]]] = {
+    Gpu: {"firmware": ("vbios",), "manufacturer": ("vendor",)},
+    Accelerator: {},
+    Nic: {"model": ("model", "chip"), "part_number": ("part_number", "board_id")},
+    Disk: {},
+    Dimm: {"model": ("part_number",)},
+    Psu: {},
+    Board: {},
+}
+SUBJECTS: tuple[type[Record], ...] = (Host, Bmc, *_DEVICES)
+_MAKERS = {"amd": "AMD", "nvidia": "NVIDIA", "intel": "Intel"}
+_MAKERS |= {"1002": "AMD", "10de": "NVIDIA", "8086": "Intel", "15b3": "Mellanox", "14e4": "Broadcom"}
+
+
+class Asset(NamedTuple):
+    host: str
+    type: str
+    #: Where it comes from, and the attributes of that which tell it from others of its model.
+    record: Record
+    ids: tuple[str, ...]
+    component: str | None = None
+    slot: str | None = None
+    manufacturer: str | None = None
+    model: str | None = None
+    part_number: str | None = None
+    serial: str | None = None
+    #: Its serial, or else its UUID, GUID or MAC.
+    id: str | None = None
+    firmware: str | None = None
+
+
+_OWN_COLUMNS = ["type", "component", "model", "part_number", "serial", "firmware"]
+_MORE_COLUMNS = ["slot", "manufacturer", "id"]
+
+
+def table(connection: Connection, hosts: Sequence[str] | None, at: str | None, where: Where) -> Table:
+    until = when.until(at, connection)
+    loaded = state.of_hosts(connection, hosts, at, {*SUBJECTS, *where.subjects}, where.needs_readings)
+    all_labels, first_seen = labels.at(connection, until), _FirstSeen(connection, until)
+    label_names = sorted(labels.names(all_labels))
+    rows: list[Row] = []
+    for host, known in loaded.items():
+        assets = of_host(host, known) if where.matches_host(known.facts) else []
+        parent = next((each.serial for each in assets if each.type == CHASSIS), None) or host
+        own_labels = {f"label.{name}": all_labels.get(host, {}).get(name) for name in label_names}
+        rows += [
+            {"host": host}
+            | {name: getattr(each, name) for name in _OWN_COLUMNS}
+            | {"first_seen": first_seen.of(each), "parent": None if each.type == CHASSIS else parent}
+            | {name: getattr(each, name) for name in _MORE_COLUMNS}
+            | own_labels
+            for each in assets
+            if where.matches(known.facts, each.record)
+        ]
+    columns = ["host", *_OWN_COLUMNS, "first_seen", "parent", *_MORE_COLUMNS]
+    columns += [f"label.{name}" for name in label_names]
+    return Table(columns, rows, dict.fromkeys(columns, str) | {"first_seen": datetime})
+
+
+def of_host(host: str, known: KnownFacts) -> list[Asset]:
+    """What both the host and its BMC tell of is there once, and so is a card of several functions."""
+    assets = list(_chassis_and_mainboard(host, known))
+    gpus = known.records(Gpu)
+    for subject in _DEVICES:
+        cards = set()
+        for device in known.records(subject):
+            asset, card = _device(host, device), device.ref.component.rpartition(".")[0]
+            if isinstance(device, Board):
+                # Without the GPUs' serials, nothing tells which of them the BMC means.
+                may_be_listed = device.type == "GPU" and not all(gpu.serial for gpu in gpus)
+                if may_be_listed or any(each.serial == asset.serial for each in assets):
+                    continue
+            if isinstance(device, Psu) and device.state == "absent":
+                continue
+            if not (subject is Nic and pci_addresses(card) and card in cards):
+                assets.append(asset)
+            cards.add(card)
+    return assets
+
+
+def _text(record: Record, *names: str) -> str | None:
+    return next((value for name in names if isinstance(value := getattr(record, name, None), str)), None)
+
+
+def _chassis_and_mainboard(name: str, known: KnownFacts) -> Iterator[Asset]:
+    host, bmc = host_of(known.facts), bmc_of(known.facts)
+    if HOST not in known.facts and bmc.ref not in known.facts:
+        return
+    teller = bmc if HOST not in known.facts or (bmc.system_serial and not host.system_serial) else host
+    yield Asset(
+        name,
+        CHASSIS,
+        teller,
+        ("system_serial",),
+        manufacturer=_text(host, "system_vendor"),
+        model=_text(host, "system_product") or bmc.system_model,
+        serial=teller.system_serial,
+        id=teller.system_serial or host.system_uuid,
+        firmware=bmc.firmware or host.bmc_firmware,
+    )
+    if _text(host, "board_name", "board_serial") and not host.virtual:
+        yield Asset(
+            name,
+            BOARD,
+            host,
+            ("board_serial",),
+            component="mainboard",
+            manufacturer=_text(host, "board_vendor"),
+            model=_text(host, "board_name"),
+            serial=host.board_serial,
+            id=host.board_serial,
+            firmware=_text(host, "bios_version"),
+        )
+
+
+def _device(host: str, device: Device) -> Asset:
+    def column(name: str) -> str | None:
+        return _text(device, *_DEVICES[type(device)].get(name, (name,)))
+
+    maker, pci_ids = column("manufacturer"), (_text(device, "vendor_id"), _text(device, "device_id"))
+    return Asset(
+        host,
+        device.subject,
+        device,
+        device.ids,
+        component=device.ref.component,
+        slot=_text(device, "slot_label", "slot")
+        or (device.name if isinstance(device, Psu | Board) else None),
+        manufacturer=_MAKERS.get(maker or pci_ids[0] or "", maker),
+        model=column("model") or ":".join(filter(None, pci_ids)) or None,
+        part_number=column("part_number"),
+        serial=column("serial"),
+        id=_text(device, *device.ids),
+        firmware=column("firmware"),
+    )
+
+
+class _FirstSeen:
+    """When each part first turned up on any host. One without an id is dated by its stay in its slot."""
+
+    def __init__(self, connection: Connection, until: datetime | None) -> None:
+        self._connection, self._until = connection, until
+        self._host_ids = {name: last.host_id for name, last in observations.latest(connection).items()}
+        self._starts: dict[object, dict[object, datetime]] = {}
+
+    def of(self, asset: Asset) -> datetime | None:
+        record, kind = asset.record, (type(asset.record), asset.ids)
+        if kind not in self._starts:
+            self._starts[kind] = self._load(*kind)
+        slot = self._host_ids[asset.host], *(getattr(record, name) for name in record.keys)
+        keys = [slot, *(getattr(record, name) for name in asset.ids)]
+        return min(filter(None, map(self._starts[kind].get, keys)), default=None)
+
+    def _load(self, subject: type[Record], names: Sequence[str]) -> dict[object, datetime]:
+        """The start of each slot's last stay, and of each id's first."""
+        starts: dict[object, datetime] = {}
+        last: dict[object, tuple[list[str | None], datetime | None]] = {}
+        width = len(subject.keys)
+        for host_id, *values, start, end in subjects.all_versions(
+            self._connection, subject, *subject.keys, *names
+        ):
+            if self._until and start > self._until:
+                continue
+            slot, ids = (host_id, *values[:width]), values[width:]
+            ids_before, ended = last.get(slot, (ids, None))
+            # An id that can be read at last, as with root, makes no new part.
+            is_same = next((a == b for a, b in zip(ids_before, ids, strict=True) if a and b), None)
+            if is_same is False or (ended != start and not is_same):
+                starts[slot] = start
+            starts.setdefault(slot, start)
+            last[slot] = ids, end
+            for each in filter(None, ids):
+                starts[each] = min(starts.setdefault(each, start), starts[slot])
+        return starts

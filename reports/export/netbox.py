@@ -1,0 +1,242 @@
+"""Bring a NetBox's devices up to date with their serials and modules. All that inv makes has its tag."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from collector.errors import InputError
+from collector.inventory.bmc import is_loopback
+from collector.text import one_line
+from reports.export.assets import BOARD, CHASSIS, Asset
+from reports.phrases import counted
+from reports.rows import Table
+
+try:
+    import pynetbox
+    import requests
+except ImportError as error:
+    raise InputError("NetBox needs pynetbox: pip install 'fleetinv[netbox]'") from error
+
+TAG = "inv"
+ADD, UPDATE, DELETE, LEAVE, FAILED = "add", "update", "delete", "leave", "failed"
+TIMEOUT = 60
+#: NetBox deletes these together with their module.
+COMPONENTS = (
+    *("interfaces", "front_ports", "rear_ports", "module_bays"),
+    *("power_ports", "power_outlets", "console_ports", "console_server_ports"),
+)
+
+
+class Step(NamedTuple):
+    host: str
+    action: str
+    what: str
+    detail: str
+
+
+class _Session(requests.Session):
+    """pynetbox itself would wait for ever. A redirect would turn a write into a read."""
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        return super().send(request, **options | {"timeout": TIMEOUT, "allow_redirects": False})
+
+
+def connect(environment: Mapping[str, str]) -> Any:
+    """No message repeats the URL or the token."""
+    url, token = (environment.get(name, "").strip() for name in ("NETBOX_URL", "NETBOX_TOKEN"))
+    if not url or not token:
+        raise InputError("set NETBOX_URL, such as https://netbox.example.org, and NETBOX_TOKEN")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[\w./-]*)?", url, re.ASCII):
+        raise InputError("write NETBOX_URL as https://netbox.example.org, with no user or password")
+    if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+        raise InputError("plain HTTP would send the token in the clear, and is only for a tunnel on loopback")
+    if not re.fullmatch(r"[\w.-]+", token, re.ASCII):
+        raise InputError("NETBOX_TOKEN must be the token alone, without `Token` or `Bearer`")
+    api = pynetbox.api(url.rstrip("/").removesuffix("/api"), token=token)
+    api.http_session = _Session()
+    return api
+
+
+def synchronise(api: Any, assets: Iterable[Asset], apply: bool) -> Iterator[Step]:
+    """Each step is told once it is done. A change that NetBox refuses costs only the rest of its host."""
+    by_host = defaultdict(list)
+    for asset in assets:
+        by_host[asset.host].append(asset)
+    try:
+        netbox = _NetBox(api, apply)
+        for host, own in by_host.items():
+            try:
+                yield from (Step(host, *step) for step in netbox.update_host(host, own))
+            except pynetbox.RequestError as error:
+                yield Step(host, FAILED, "device", _refusal(error, api.token))
+    except pynetbox.RequestError as error:
+        raise InputError(_refusal(error, api.token)) from None
+    except pynetbox.ContentError:
+        raise InputError("what answers at NETBOX_URL is not NetBox's API") from None
+    except requests.exceptions.SSLError:
+        raise InputError("NetBox's certificate is not trusted; name its CA in REQUESTS_CA_BUNDLE") from None
+    except requests.RequestException as error:
+        raise InputError(f"NetBox does not answer at NETBOX_URL: {type(error).__name__}") from None
+
+
+def _refusal(error: Any, token: str) -> str:
+    answer = error.req
+    is_json = "json" in answer.headers.get("Content-Type", "")
+    words = answer.text.replace(token, "...") if is_json else "is NETBOX_URL right?"
+    return f"NetBox answered {answer.status_code}: {one_line(words, 300)}"
+
+
+def _is_ours(record: Any) -> bool:
+    return any(tag.slug == TAG for tag in record.tags)
+
+
+def _fit(text: str | None, limit: int) -> str:
+    """As NetBox will store it, so that a second run finds it equal."""
+    return one_line(text or "", limit).strip()
+
+
+class _NetBox:
+    def __init__(self, api: Any, apply: bool) -> None:
+        self._dcim, self._extras, self._apply = api.dcim, api.extras, apply
+        self._tag = api.extras.tags.get(slug=TAG)
+        self._makers = {key.lower(): m.id for m in api.dcim.manufacturers.all() for key in (m.name, m.slug)}
+        #: By maker and model. What a dry run would have made has no id.
+        self._types: dict[tuple[str, str], int | None] = {}
+
+    def _create(self, endpoint: Any, **values: object) -> int | None:
+        if not self._apply:
+            return None
+        if not self._tag:
+            self._tag = self._extras.tags.create(name=TAG, slug=TAG, description="Made and kept by inv")
+        return int(endpoint.create(**values, tags=[self._tag.id]).id)
+
+    def _update(self, endpoint: Any, record: Any, values: Mapping[str, object]) -> None:
+        if self._apply:
+            endpoint.update([{"id": record.id, **values}])
+
+    def update_host(self, host: str, assets: Sequence[Asset]) -> Iterator[tuple[str, str, str]]:
+        devices = self._devices(host)
+        if len(devices) != 1:
+            yield LEAVE, "device", f"NetBox has {counted(len(devices), 'device')} of this name"
+            return
+        (device,) = devices
+        serial = _fit(next((each.serial for each in assets if each.type == CHASSIS), None), 50)
+        if serial and serial != device.serial:
+            self._update(self._dcim.devices, device, {"serial": serial})
+            yield UPDATE, "device", f"serial {device.serial or 'none'} -> {serial}"
+        yield from self._update_modules(
+            device, [each for each in assets if each.type not in (CHASSIS, BOARD)]
+        )
+
+    def _devices(self, host: str) -> list[Any]:
+        """Those of this name, or else of its short or its full form."""
+        short, is_full, _ = host.partition(".")
+        other = {"name__ie": short} if is_full else {"name__isw": f"{host}."}
+        return list(self._dcim.devices.filter(name__ie=host)) or list(self._dcim.devices.filter(**other))
+
+    def _update_modules(self, device: Any, assets: Sequence[Asset]) -> Iterator[tuple[str, str, str]]:
+        bays = {bay.name: bay.id for bay in self._dcim.module_bays.filter(device_id=device.id)}
+        modules = {each.module_bay.id: each for each in self._dcim.modules.filter(device_id=device.id)}
+        by_hand = {each.serial.lower() for each in modules.values() if each.serial and not _is_ours(each)}
+        for asset in (each for each in assets if _fit(each.id, 50).lower() not in by_hand):
+            name = _fit(f"{asset.type.upper()} {asset.component}", 64)
+            module = modules.pop(bays.get(name), None)
+            serial = _fit(asset.id, 50) or (module.serial if module else "")
+            if module and not _is_ours(module):
+                if serial.lower() != module.serial.lower():
+                    yield LEAVE, name, f"inv did not make this module; the host has {serial}"
+                continue
+            if module and module.serial not in ("", serial) and module.asset_tag:
+                yield LEAVE, name, f"its asset tag is that of {module.serial}; the host has {serial}"
+                continue
+            key = _fit(asset.manufacturer, 100) or "Unknown", _fit(asset.model, 100) or asset.type.upper()
+            yield from self._add_type(key, asset)
+            description = _fit(asset.firmware and f"firmware {asset.firmware}", 200)
+            wanted = {"module_type": self._types[key], "serial": serial, "description": description}
+            if module:
+                yield from self._change_module(name, module, wanted, key[1])
+                continue
+            if name not in bays:
+                label = _fit(asset.slot, 64)
+                bays[name] = self._create(self._dcim.module_bays, device=device.id, name=name, label=label)
+            place = {"device": device.id, "module_bay": bays[name]}
+            self._create(self._dcim.modules, **place, **wanted, status="active", replicate_components=False)
+            yield ADD, name, f"{key[1]} {serial}".strip()
+        for module in filter(_is_ours, modules.values()):
+            yield from self._remove_module(module)
+
+    def _add_type(self, key: tuple[str, str], asset: Asset) -> Iterator[tuple[str, str, str]]:
+        if key in self._types:
+            return
+        maker, model = key
+        slug = re.sub(r"[^a-z0-9]+", "-", maker.lower()).strip("-") or "unknown"
+        if not self._makers.keys() & {maker.lower(), slug}:
+            self._makers[slug] = self._create(self._dcim.manufacturers, name=maker, slug=slug)
+            yield ADD, "manufacturer", maker
+        maker_id, types = self._makers.get(maker.lower()) or self._makers[slug], self._dcim.module_types
+        if found := list(types.filter(manufacturer_id=maker_id, model__ie=model)) if maker_id else []:
+            self._types[key] = found[0].id
+            return
+        part_number = _fit(asset.part_number, 50)
+        self._types[key] = self._create(types, manufacturer=maker_id, model=model, part_number=part_number)
+        yield ADD, "module type", f"{maker} {model}"
+
+    def _change_module(
+        self, name: str, module: Any, wanted: Mapping[str, object], model: str
+    ) -> Iterator[tuple[str, str, str]]:
+        stored = {
+            "module_type": module.module_type.id,
+            "serial": module.serial,
+            "description": module.description,
+        }
+        changed = {key: value for key, value in wanted.items() if value != stored[key]}
+        # What a person has written or chosen stays.
+        if not re.match("firmware |$", module.description):
+            changed.pop("description", None)
+        if module.status.value == "offline":
+            stored["status"], changed["status"] = "offline", "active"
+        if changed:
+            self._update(self._dcim.modules, module, changed)
+            words = {key: f"{stored[key] or 'none'} -> {value or 'none'}" for key, value in changed.items()}
+            words |= (
+                {"module_type": f"{module.module_type.model} -> {model}"} if "module_type" in words else {}
+            )
+            yield UPDATE, name, "; ".join(f"{key} {text}" for key, text in words.items())
+
+    def _remove_module(self, module: Any) -> Iterator[tuple[str, str, str]]:
+        """One that someone has added to is only set offline. Its bay stays in any case."""
+        name = module.module_bay.name
+        if not self._has_additions(module):
+            if self._apply:
+                module.delete()
+            yield DELETE, name, f"{module.module_type.model} {module.serial}".strip()
+        elif module.status.value == "active":
+            self._update(self._dcim.modules, module, {"status": "offline"})
+            yield UPDATE, name, "status active -> offline; it is gone, but has what inv did not make"
+
+    def _has_additions(self, module: Any) -> bool:
+        own = [module.asset_tag, module.comments, module.tags[1:], *dict(module.custom_fields).values()]
+        return bool(
+            any(own)
+            or not re.match("firmware |$", module.description)
+            or any(getattr(self._dcim, kind).count(module_id=module.id) for kind in COMPONENTS)
+            or self._extras.journal_entries.count(
+                assigned_object_type="dcim.module", assigned_object_id=module.id
+            )
+        )
+
+
+def table(steps: Iterable[Step]) -> Table:
+    return Table(list(Step._fields), [step._asdict() for step in steps], dict.fromkeys(Step._fields, str))
+
+
+def summary(steps: Iterable[Step], apply: bool) -> str:
+    actions = Counter(step.action for step in steps)
+    changes = actions[ADD] + actions[UPDATE] + actions[DELETE]
+    done = "made" if apply else "to make; --apply writes to NetBox"
+    parts = [f"{counted(changes, 'change')} {done}" if changes else "no changes"]
+    parts += [f"{actions[LEAVE]} left alone"] * bool(actions[LEAVE])
+    parts += [f"{counted(actions[FAILED], 'host')} failed"] * bool(actions[FAILED])
+    return "; ".join(parts)
