@@ -16,6 +16,8 @@ from collector.schedulers import slurm as node_list
 MAX_INCLUDE_DEPTH = 10
 MAX_INCLUDES = 1000
 TOPOLOGY = ("boards", "socketsperboard", "sockets", "corespersocket", "threadspercore")
+NUMBERS = {"cpus", "procs", "realmemory", *TOPOLOGY}
+NUMBER = re.compile("[0-9]{1,9}")
 PAIR = re.compile(r'\b(\w+)\s*\+?=(?:\s+(?!\w+\s*=))?("[^"]*"|\S*)')
 
 
@@ -27,6 +29,7 @@ def read(text: str, path: Path) -> Inventory:
     targets: dict[str, Target] = {}
     features: dict[str, list[str]] = {}
     offers: dict[str, Offer] = {}
+    warnings: list[str] = []
     sets: list[tuple[str, str, dict[str, str]]] = []
     defaults: dict[str, dict[str, str]] = {"nodename": {}, "partitionname": {}, "nodeset": {}}
     cluster = re.search(r'(?im)^[ \t]*ClusterName[ \t]*=[ \t]*"?([\w.-]+)', text)
@@ -45,6 +48,11 @@ def read(text: str, path: Path) -> Inventory:
         if kind != "nodename":
             sets.append((place, pairs[kind], pairs))
         elif pairs.get("state", "").upper() != "FUTURE":  # Nodes in the state FUTURE do not exist yet.
+            warnings += (
+                f'{place}: {key} is "{pairs[key]}", which is no plain number, and is not checked'
+                for key in sorted(pairs.keys() & NUMBERS)
+                if not NUMBER.fullmatch(pairs[key])
+            )
             with document.located(place):
                 nodes, offered = _nodes(pairs), _offered(pairs)
                 offers |= {node.name: offered for node in nodes if any(offered)}
@@ -66,7 +74,7 @@ def read(text: str, path: Path) -> Inventory:
         groups[name] = [host for host in targets if host in members or pairs.get("feature") in features[host]]
         if "nodeset" in pairs:
             node_sets[name] = groups[name]
-    return Inventory(targets, Fleet(list(targets), groups, offers=offers), [])
+    return Inventory(targets, Fleet(list(targets), groups, offers=offers), warnings)
 
 
 def _nodes(pairs: dict[str, str]) -> list[Target]:
@@ -84,11 +92,7 @@ def _nodes(pairs: dict[str, str]) -> list[Target]:
 
 def _offered(pairs: dict[str, str]) -> Offer:
     """What a NodeName line promises. Without `CPUs`, Slurm multiplies what the line says of the topology."""
-    numbers = {}
-    for key in pairs.keys() & {"cpus", "procs", "realmemory", *TOPOLOGY}:
-        if not (found := re.fullmatch(r"([0-9]{1,9})([kK]?)", pairs[key])):
-            raise InputError(f'{key} must be a whole number, not "{pairs[key]}"')
-        numbers[key] = int(found[1]) << (10 if found[2] else 0)
+    numbers = {key: int(pairs[key]) for key in pairs.keys() & NUMBERS if NUMBER.fullmatch(pairs[key])}
     if "sockets" in numbers and "socketsperboard" in numbers:
         del numbers["sockets"]
     factors = [numbers[key] for key in TOPOLOGY if key in numbers]

@@ -32,7 +32,7 @@ SCHEDULERS: tuple[Format, ...] = (slurm, kubernetes)
 
 def format_of(text: str) -> Format | None:
     """A capture or an inventory may quote a scheduler's keys."""
-    if not (start := _START.search(text)) or re.search(r'"(inv_capture|_meta|hosts)"\s*:', text):
+    if not (start := _START.search(text)) or re.search(r'"(inv_capture|_meta|hosts|groups)"\s*:', text):
         return None
     return next((each for each in SCHEDULERS if re.compile(each.MARK).search(text, start.start())), None)
 
@@ -45,7 +45,8 @@ def nodes(text: str) -> list[Node]:
         document, end = json.JSONDecoder().raw_decode(text, text.index("{", start.start()))
         found = list(scheduler.nodes(document))
     except json.JSONDecodeError as error:
-        raise InputError(f"line {error.lineno}: not valid JSON ({error.msg}); is it cut off?") from error
+        hint = "" if text.rstrip().endswith("\n}") else "; is it cut off?"
+        raise InputError(f"line {error.lineno}: not valid JSON ({error.msg}){hint}") from error
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"this is not a list of nodes as {scheduler.NAME} prints it") from error
     if _START.search(text[end:]):

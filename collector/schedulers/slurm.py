@@ -32,6 +32,8 @@ def nodes(document: Any) -> Iterator[Node]:
 def _text(value: Any) -> str | None:
     if isinstance(value, dict):  # A number that may be unset.
         value = value["number"] if value.get("set") else None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return ",".join(value) if isinstance(value, list) else None if value is None else str(value)
 
 
@@ -45,7 +47,7 @@ def record(said: Mapping[str, str]) -> Scheduler:
         name=NAME.lower(),
         node=said.get("name"),
         state=_state(_flags(said)),
-        reason=one_line(said.get("reason", ""), 256) or ABSENT,
+        reason=one_line(" ".join(said.get("reason", "").split()), 256) or ABSENT,
         gpus=None if gres is None else _gpus(gres),
         sliced=None if gres is None else bool(re.search(r"\dg\.\d+gb", gres)),
         replicas=1,  # Slurm shares GPUs as mps and shard, which are not counted.

@@ -171,28 +171,26 @@ class _FirstSeen:
 
     def __init__(self, connection: Connection, until: datetime | None) -> None:
         self._connection, self._until = connection, until
-        self._host_ids = {name: last.host_id for name, last in observations.latest(connection).items()}
+        self._host_ids = [last.host_id for last in observations.latest(connection).values()]
         self._starts: dict[object, dict[object, datetime]] = {}
 
     def of(self, asset: Asset) -> datetime | None:
         record, kind = asset.record, (type(asset.record), asset.ids)
         if kind not in self._starts:
             self._starts[kind] = self._load(*kind)
-        slot = self._host_ids[asset.host], *(getattr(record, name) for name in record.keys)
-        keys = [slot, *(getattr(record, name) for name in asset.ids)]
+        keys = [(asset.host, record.ref), *(getattr(record, name) for name in asset.ids)]
         return min(filter(None, map(self._starts[kind].get, keys)), default=None)
 
     def _load(self, subject: type[Record], names: Sequence[str]) -> dict[object, datetime]:
         """The start of each slot's last stay, and of each id's first."""
         starts: dict[object, datetime] = {}
         last: dict[object, tuple[list[str | None], datetime | None]] = {}
-        width = len(subject.keys)
-        for host_id, *values, start, end in subjects.all_versions(
-            self._connection, subject, *subject.keys, *names
+        for host, record, start, end in subjects.versions_on_hosts(
+            self._connection, subject, self._host_ids, names
         ):
             if self._until and start > self._until:
                 continue
-            slot, ids = (host_id, *values[:width]), values[width:]
+            slot, ids = (host, record.ref), [getattr(record, name) for name in names]
             ids_before, ended = last.get(slot, (ids, None))
             # An id that can be read at last, as with root, makes no new part.
             is_same = next((a == b for a, b in zip(ids_before, ids, strict=True) if a and b), None)

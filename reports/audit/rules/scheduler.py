@@ -67,6 +67,7 @@ def _may_be_time_sliced(offer: Scheduler, member: Member) -> bool:
     CRITICAL,
     "Drain the node. If it is as built, correct its `Gres=`, or restart its device plugin.",
     needs=[
+        Need("scheduler.gpus", "the scheduler's GPUs: its list has no number"),
         Need("host.gpu_count", "the scheduler's GPUs: the host's were not counted", _is_offered("gpus")),
         Need("gpu.mig_layout", "the scheduler's GPUs: MIG or partitions are unknown", _is_cut_unknown),
         Need(
@@ -88,6 +89,8 @@ def offered_gpu_missing(member: Member) -> Iterator[Fault]:
     "Slurm drains such a node when its slurmd starts. Set `CPUs=` and `RealMemory=` to what `slurmd -C`"
     " prints, or a little less.",
     needs=[
+        Need("scheduler.cpus", "the scheduler's CPUs: its list has no number"),
+        Need("scheduler.memory_bytes", "the scheduler's memory: its list has no number"),
         Need("host.cpu_threads", "the scheduler's CPUs: the host's are unknown", _is_offered("cpus")),
         Need(
             "host.memory_bytes", "the scheduler's memory: the host's is unknown", _is_offered("memory_bytes")

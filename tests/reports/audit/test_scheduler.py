@@ -76,7 +76,13 @@ def test_cpus_and_memory(site):
     assert findings(site) == []
     ingest(site, slurm(slurm_node(machine, real_memory=(own >> 20) + 65536)))
     assert [each[1] for each in findings(site)] == ["offered-too-much"]
-    site.run("audit", *conf(site, "NodeName=n1 RealMemory=2T")).assert_refused(":1: realmemory must be")
+    ingest(site, slurm(slurm_node(machine, cpus=32.0, real_memory=None)))
+    assert (findings(site), unchecked(site)) == (
+        [("n1", "offered-too-much", 32, 16)],
+        ["scheduler.memory_bytes"],
+    )
+    (warning,) = load(Path(conf(site, "NodeName=n1 RealMemory=2T")[1])).warnings
+    assert ':1: realmemory is "2T"' in warning
 
 
 def test_a_scan_keeps_what_slurm_conf_offers(site):
