@@ -90,23 +90,23 @@ def table(connection: Connection, hosts: Sequence[str] | None, at: str | None, w
 
 def of_host(host: str, known: KnownFacts) -> list[Asset]:
     """What both the host and its BMC tell of is there once, and so is a card of several functions."""
-    assets = list(_chassis_and_mainboard(host, known))
-    gpus = known.records(Gpu)
-    for subject in _DEVICES:
-        cards = set()
+    found: dict[object, Asset] = {}
+    for subject in (each for each in _DEVICES if each is not Board):
         for device in known.records(subject):
-            asset, card = _device(host, device), device.ref.component.rpartition(".")[0]
-            if isinstance(device, Board):
-                # Without the GPUs' serials, nothing tells which of them the BMC means.
-                may_be_listed = device.type == "GPU" and not all(gpu.serial for gpu in gpus)
-                if may_be_listed or any(each.serial == asset.serial for each in assets):
-                    continue
-            if isinstance(device, Psu) and device.state == "absent":
-                continue
-            if not (subject is Nic and pci_addresses(card) and card in cards):
-                assets.append(asset)
-            cards.add(card)
-    return assets
+            card = pci_addresses(device.ref.component.rpartition(".")[0]) if subject is Nic else ()
+            if not (isinstance(device, Psu) and device.state == "absent"):
+                found.setdefault(card or device.ref, _device(host, device))
+    own = [*_chassis_and_mainboard(host, known), *found.values()]
+    serials, gpus = {each.serial for each in own}, known.records(Gpu)
+    boards = {each.serial: each for each in known.records(Board) if each.type != "GPU"}
+    bmc_gpus = [each for each in known.records(Board) if each.type == "GPU"]
+    # The BMC adds GPUs only if it sees more than the host, and their serials tell which.
+    more_gpus = bmc_gpus if len(bmc_gpus) > len(gpus) and all(gpu.serial for gpu in gpus) else []
+    return [
+        *own,
+        *(_device(host, each)._replace(type=Gpu.subject) for each in more_gpus if each.serial not in serials),
+        *(_device(host, each) for serial, each in boards.items() if serial not in serials),
+    ]
 
 
 def _text(record: Record, *names: str) -> str | None:

@@ -47,6 +47,8 @@ class _Handler(BaseHTTPRequestHandler):
             for change in body:
                 table[change["id"]] |= change
             return 200, [self._shown(table[change["id"]]) for change in body]
+        if self.server.tables["module-bays"].get(body.get("module_bay"), {}).get("enabled") is False:
+            return 400, {"module_bay": ["This bay is disabled."]}
         number = next(self.server.numbers)
         table[number] = BLANK | body | {"id": number, "url": f"{self.server.url}/api/{app}/{kind}/{number}/"}
         return 201, self._shown(table[number])

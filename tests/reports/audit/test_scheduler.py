@@ -71,18 +71,24 @@ def test_cpus_and_memory(site):
     assert [each[1::2] for each in findings(site, *conf(site, f"NodeName=n1 {over}"))] == [
         ("offered-too-much", own)
     ]
+    ingest(site, slurm(slurm_node(machine, cpus=32.0, real_memory=None)))
+    assert findings(site) == [("n1", "offered-too-much", 32, 16)]
+    assert unchecked(site) == ["scheduler.memory_bytes"]
     # Slurm has let the megabyte pass, but a DIMM is too much.
     ingest(site, slurm(slurm_node(machine, real_memory=(own >> 20) + 1)))
     assert findings(site) == []
     ingest(site, slurm(slurm_node(machine, real_memory=(own >> 20) + 65536)))
     assert [each[1] for each in findings(site)] == ["offered-too-much"]
-    ingest(site, slurm(slurm_node(machine, cpus=32.0, real_memory=None)))
-    assert (findings(site), unchecked(site)) == (
-        [("n1", "offered-too-much", 32, 16)],
-        ["scheduler.memory_bytes"],
-    )
     (warning,) = load(Path(conf(site, "NodeName=n1 RealMemory=2T")[1])).warnings
     assert ':1: realmemory is "2T"' in warning
+
+
+def test_a_gh200_may_offer_the_memory_of_its_gpu(site, nvml_header):
+    grace, plain = fleet = [small(machines.h100, name, 1) for name in ("grace", "plain")]
+    grace.gpus[0].device_id = "2342"
+    site.night_of(fleet, with_nvml=True)
+    offer = conf(site, f"NodeName=grace,plain RealMemory={plain.memory_kib // 1024 + 65536}")
+    assert [each[:2] for each in findings(site, *offer)] == [("plain", "offered-too-much")]
 
 
 def test_a_scan_keeps_what_slurm_conf_offers(site):

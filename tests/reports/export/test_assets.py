@@ -43,6 +43,10 @@ def test_every_part_once_with_its_parent_and_labels(site):
     chosen = site.json(
         "export", "assets", "--where", "type=dimm", "--where", "rack=r1", "--columns", "slot,rack"
     )
+    machine.gpus.pop()
+    site.night_of([machine])
+    gpus = site.json("export", "assets", "--where", "type=gpu")
+    assert [row["component"] for row in gpus] == ["0000:05:00.0", "GPU1"]
     assert chosen == [{"slot": f"DIMM_{slot}1", "rack": "r1"} for slot in "ABCD"]
 
 

@@ -124,6 +124,18 @@ def test_what_people_have_made_stays(site, api, machine, device):
     assert modules(api, device)[nic].status.value == "active"
 
 
+def test_a_refused_change_costs_only_its_host(site, api, machine, device):
+    dcim, other = api.dcim, machines.cpu_only(f"{machine.name}z")
+    kinds = {name: getattr(device, name) for name in ("site", "role", "device_type")}
+    dcim.devices.create(name=other.name, **{name: getattr(each, "id", each) for name, each in kinds.items()})
+    dcim.module_bays.create(device=device.id, name=f"GPU {machine.gpus[0].address}", enabled=False)
+    site.night_of([machine, other])
+    status, out, err = site.run("export", "netbox", "--apply")
+    assert (status, err.endswith("; 1 host failed\n")) == (3, True)
+    assert "NetBox answered 400" in out
+    assert export(site, other.name) == []
+
+
 def test_bad_access_is_named_and_not_repeated(site, api, machine, monkeypatch):
     site.night_of([machine])
     for name, value, complaint in [
