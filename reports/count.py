@@ -82,7 +82,7 @@ def count(
     asked = list(map(fields.find, dict.fromkeys(field_names.check(connection, wanted, until))))
     chosen = where.parse(connection, conditions, until)
     for name, _ in chosen.on_columns:
-        raise fields.unknown_field(name)
+        raise fields.unknown_field(name, field_names.known_labels(connection))
     known = where.facts_for(
         connection, state.select_hosts(connection, hosts, until), until, [*asked, *chosen.fields]
     )

@@ -26,7 +26,7 @@ A value is read from a host's path or a library's call, and after `#` the lines 
 
 
 def table(patterns: Sequence[str] | None, labels: Collection[str] = ()) -> Table:
-    globs = [fields.check_pattern(fields.in_full(pattern, labels)) for pattern in patterns or ["*"]]
+    globs = [fields.check_pattern(pattern, labels) for pattern in patterns or ["*"]]
     own = [fields.find(f"{Label.open_prefix}.{name}") for name in sorted(labels)]
     rows: list[Row] = [
         {

@@ -58,7 +58,7 @@ def waiver(item: Item, groups: Groups, labels: Collection[str]) -> Waiver:
     if not entries.keys() & {"hosts", "field", "rule", "cve"}:
         raise item.error('this waiver would silence everything: give it "hosts", a "field" or a "rule"')
     patterns = [
-        part.parse(lambda text: fields.check_pattern(fields.in_full(text, labels)))
+        part.parse(partial(fields.check_pattern, labels=labels))
         for part in (entries["field"].some() if "field" in entries else ())
     ]
     whole_names = (name for name in patterns if fields.lookup(name))

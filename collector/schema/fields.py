@@ -124,17 +124,18 @@ def is_software(name: str) -> bool:
     return matches(name, SOFTWARE) and not matches(name, NOT_SOFTWARE)
 
 
-def check_pattern(pattern: str) -> str:
+def check_pattern(pattern: str, labels: Collection[str] = ()) -> str:
     """Refuse a glob that selects nothing, so that a typing mistake is not read as "no drift"."""
+    pattern = in_full(pattern, labels)
     devices = [
         subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)
     ]
     if not lookup(pattern) and not any(matches(name, [pattern]) for name in [*all_fields(), *devices]):
-        raise unknown_field(pattern)
+        raise unknown_field(pattern, labels)
     return pattern
 
 
-def unknown_field(name: str) -> InputError:
+def unknown_field(name: str, labels: Collection[str] = ()) -> InputError:
     same_ending = [field for field in all_fields() if field.endswith(f".{name}")]
     hint = f'did you mean "{same_ending[0]}"?' if same_ending else "`inv fields` lists them"
-    return InputError(unknown("field", name, [] if same_ending else all_fields(), hint))
+    return InputError(unknown("field", name, [] if same_ending else [*all_fields(), *labels], hint))

@@ -38,6 +38,7 @@ def show(
     Exit codes: 0 fine; 2 bad input.
     """
     from collector.schema import plain
+    from db.queries import observations
     from inv.render import common
     from inv.render import show as render
     from reports import notes, values
@@ -53,6 +54,8 @@ def show(
         until = when.until(host.partition("@")[2] or None, connection)
         own_notes = notes.by_host(connection, until)[found.name]
         own_labels = labels.at(connection, until).get(found.name, {})
+        if fields and fields[0] not in own_labels and fields[0] in observations.host_names(connection):
+            raise InputError(f"show takes one host; to compare two, run: inv diff {found.name} {fields[0]}")
         patterns = field_names.check(connection, fields or (), until)
     head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
     if patterns:

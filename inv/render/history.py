@@ -42,7 +42,10 @@ def print_hosts(lives: Sequence[HostLife], span: Bounds, format: Format, whole: 
         hosts = defaultdict(set)
         for at, host, field, text in dated:
             hosts[when.local(at)[:10], field, text].add(host)
-        output.print_lines([day, hostsets.fold(own), *rest] for (day, *rest), own in hosts.items())
+        output.print_lines(
+            [day, hostsets.fold(own), field, text + " on each" * (len(own) > 1 and text.endswith(")"))]
+            for (day, field, text), own in hosts.items()
+        )
     if not changed:
         output.note("no changes")
 

@@ -18,10 +18,8 @@ def check(connection: Connection, patterns: Iterable[str], until: datetime | Non
     label_names = cache(lambda: known_labels(connection, until))
     checked = []
     for pattern in patterns:
+        pattern = fields.check_pattern(pattern, () if fields.lookup(pattern) else label_names())
         field = fields.lookup(pattern)
-        if field is None or field.subject is Label:
-            pattern = fields.in_full(pattern, label_names())
-        field = fields.lookup(fields.check_pattern(pattern))
         if field and field.subject.open_prefix and not pattern.endswith(".*"):
             is_label = field.subject is Label
             stored = label_names() if is_label else subjects.names_in(connection, field.subject)

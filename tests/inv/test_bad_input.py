@@ -26,6 +26,7 @@ def test_bad_input(site, mixed_fleet):
         (["count", "gpu.vbios", "--where", "vendor=amd"], 'did you mean "gpu.vendor"'),
         (["count", "label.rack"], "inventory at the last scan"),
         (["show", "gpu9", "vbios"], 'did you mean "gpu.vbios"'),
+        (["show", "gpu9", "gpu10"], "inv diff gpu9 gpu10"),
         (["history", "gpu1"], 'unknown host or part "gpu1" (did you mean "gpu10"?)'),
         (["history", "@group"], "unknown group"),
         (["drift", "--since", "last"], "bad time"),

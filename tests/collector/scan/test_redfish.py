@@ -232,6 +232,7 @@ def test_a_failure_is_news_once_and_leaves_the_host_up(site, bmc):
     assert site.run("scan", "--quiet") == (0, "", "")
     assert [(each["status"], each["bmc"]) for each in site.json("hosts")] == [("ok", "busy")]
     assert site.run("status").status == 1
+    assert "<h2>1 BMC down</h2>" in site.run("report").out
     assert "its BMC was last read on" in site.run("show", "node").err
     assert "the BMC: busy" in [each["reason"] for each in site.json("audit")["unchecked"]]
     bmc.faults.clear()

@@ -40,6 +40,7 @@ def test_conditions_and_counts(site, racks):
         "n2"
     ]
     site.run("hosts", "--where", "label.rak=r1").assert_refused('did you mean "label.rack"')
+    site.run("count", "rak").assert_refused('did you mean "rack"')
 
 
 def test_a_column_keeps_its_name(site, racks):
