@@ -278,3 +278,13 @@ def test_in_print(lab, visit):
     expect(page.locator("main")).to_be_hidden()
     assert sticking_out(page, "dialog") == []
     assert page.pdf().count(b"/Type /Page\n") > 1
+
+
+def test_a_long_node_set_is_folded_away(site, visit):
+    names = [f"{word}-storage-server" for word in ("ash", "birch", "cedar", "elm")]
+    site.night_of([machines.cpu_only(name) for name in names], down=names)
+    page = visit()
+    for part in ("#attention td", "#legend"):
+        assert names[0] not in page.inner_text(part)
+        page.click(f"{part} summary:text('4 hosts')")
+        assert ",".join(names) in page.inner_text(part)
