@@ -1,5 +1,6 @@
 """Make text from hosts and from users' files safe to work with."""
 
+import hashlib
 import json
 
 
@@ -11,6 +12,18 @@ def one_line(text: str, limit: int | None = None) -> str:
             " " if char in "\t\n" else char for char in text if char in "\t\n" or char.isprintable()
         )
     return text.strip()[:limit]
+
+
+def with_digest(shown: str, whole: str, limit: int) -> str:
+    """As much of a text as fits the limit, and a digest that changes whenever the whole does."""
+    digest = hashlib.sha256(whole.encode("utf-8", "backslashreplace")).hexdigest()[:12]
+    return f"{shown[: limit - 24]}... sha256:{digest}"
+
+
+def shortened(text: str, limit: int) -> str:
+    """One line within the limit. Texts that differ only past it still differ."""
+    line = one_line(text)
+    return line if len(line) <= limit else with_digest(line, line, limit)
 
 
 def decode(data: bytes, errors: str = "strict") -> str:

@@ -1,11 +1,13 @@
 """The command line: it registers the commands, and turns errors and signals into exit codes."""
 
+import contextlib
 import gc
 import importlib
 import io
 import os
 import signal
 import sys
+import traceback
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -76,7 +78,17 @@ def main() -> NoReturn:
     # Under cron, the warning would be mailed every night.
     elif not {"--quiet", "-q", "--new"} & set(sys.argv):
         launcher.warn_if_shadowed()
-    status = run(sys.argv[1:])
+    try:
+        status = run(sys.argv[1:])
+    except Exception:  # noqa: BLE001 - Python would exit 1, which here means that something was found
+        status = Exit.BAD_INPUT
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again at its exit, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()  # This skips the garbage collection at exit.
     sys.exit(status)
 
@@ -102,8 +114,6 @@ def run(arguments: list[str]) -> int:
             raise
         return Exit.BROKEN_PIPE
     except OSError as error:
-        # Point stdout at /dev/null, so that Python's flush at exit does not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return Exit.BROKEN_PIPE
         output.print_error(f"{error.filename or 'cannot go on'}: {error.strerror}")

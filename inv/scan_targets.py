@@ -9,7 +9,7 @@ from collector.inventory import document, load, selection
 from collector.inventory.model import Target
 from collector.inventory.shards import Shard
 from db.archive import Archive
-from db.queries import observations, scans
+from db.queries import observations
 from inv.default_paths import DEFAULT_INVENTORY
 
 
@@ -39,13 +39,10 @@ class ScanTargets:
         return [target for target in chosen if self.shard is None or self.shard.has(target.name)]
 
     def _failed(self, archive: Archive) -> list[Target]:
-        # The last scan may have been another shard's, so a shard goes by each host's last attempt.
+        # The last scan may have been another shard's, so this goes by each host's last attempt.
         with archive.transaction() as connection:
-            if self.shard:
-                attempts = observations.last_attempts(connection)
-                failed = [name for name, last in attempts.items() if last.failure]
-            else:
-                failed = scans.failed_in_last(connection)
+            attempts, retired = observations.last_attempts(connection), observations.retired(connection)
+        failed = [name for name, last in attempts.items() if last.failure and name not in retired]
         if not self._is_whole_fleet:
             names = set(failed)
             return [target for target in self._named if target.name in names]

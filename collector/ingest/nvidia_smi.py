@@ -9,7 +9,7 @@ from collector.capture import Capture, Evidence
 from collector.errors import InputError
 from collector.ingest import times
 from collector.ingest.reader import FileCapture, Input
-from collector.normalize import MAX_CARDS
+from collector.normalize import MAX_DEVICES
 from collector.normalize.nvidia.procfs import kernel_address
 from collector.probe.pci import ADDRESS
 from collector.sources.tools import nvidia_smi
@@ -71,8 +71,8 @@ def keep(output: str) -> tuple[Evidence, str]:
     for message in messages:
         found = re.search("(?i)" + ADDRESS, message)
         report.setdefault(kernel_address(found[0]) if found else "", []).append((MESSAGE, message))
-    if len(report) > MAX_CARDS + 1:
-        raise InputError(f"it has over {MAX_CARDS:,} GPUs")
+    if len(report) > MAX_DEVICES + 1:
+        raise InputError(f"it has over {MAX_DEVICES:,} GPUs")
     files = {f"{SECTION}/{address}".rstrip("/"): _kept(pairs) for address, pairs in report.items()}
     has_gpus = any(text for path, text in files.items() if path != SECTION)
     if not has_gpus and not any("mismatch" in message for message in messages):

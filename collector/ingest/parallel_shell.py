@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from collector import capture, hostsets
 from collector.capture import MAX_CAPTURE_BYTES, CaptureError
 from collector.errors import HostError, Reason
+from collector.ingest import saved_log
 from collector.ingest.reader import FailedHost, FileCapture, Input
 
 KIND = "the output of clush or pdsh"
@@ -24,11 +25,15 @@ MAX_STRAY_LINES = 16
 
 
 def recognises(file: Input) -> bool:
-    """If every host failed, only the tool's error messages identify the file."""
+    """If every host failed, only the tool's error messages identify the file.
+
+    If the first host's output is endless, only its label does.
+    """
     head = _COLOUR.sub(b"", file.head)
     of_host = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
     of_tool = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
-    return bool(re.search(of_host, head) or (_START not in head and re.search(of_tool, head)))
+    is_flooded = len(file.head) > MAX_CAPTURE_BYTES and _LABEL.match(head) and not saved_log.recognises(file)
+    return bool(is_flooded or re.search(of_host, head) or (_START not in head and re.search(of_tool, head)))
 
 
 def read(file: Input) -> Iterator[FileCapture | FailedHost]:

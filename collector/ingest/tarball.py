@@ -1,6 +1,7 @@
 """A tarball as a filesystem root. It is read into memory, so nothing in it can touch the disk."""
 
 import lzma
+import re
 import tarfile
 import zlib
 from typing import IO, Any
@@ -10,6 +11,9 @@ from collector.ingest.memory_root import MemoryRoot, Node, Symlink
 from collector.probe.root import MAX_FILE_BYTES, TOP_FOLDERS
 
 MAX_MEMBERS = 1_000_000
+#: Past this many members, the rest are counted first, so that a refusal is quick.
+MANY_MEMBERS = 20_000
+_SIZE = re.compile(rb" *([0-7]+)")
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_PATH_DEPTH = 100
 MAX_HEADER_BYTES = 1 << 20
@@ -60,10 +64,9 @@ def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
     with tarfile.open(fileobj=file, tarinfo=_Member) as archive:
         for count, member in enumerate(archive, 1):
             total += member.size  # A sparse file unpacks to more than the space that it takes in the tarball.
-            if count > MAX_MEMBERS or max(total, member.offset_data) > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"the tarball has over {MAX_MEMBERS:,} members or {MAX_UNPACKED_BYTES >> 30} GiB"
-                )
+            if count == MANY_MEMBERS:
+                _check_size(count + _count_rest(archive), total)
+            _check_size(count, max(total, member.offset_data))
             parts = _split(member.name)
             if member.isdir():
                 members[parts] = set()
@@ -82,6 +85,26 @@ def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
         if len(padding) < tarfile.BLOCKSIZE or any(padding[: tarfile.BLOCKSIZE]):
             raise EOFError("it has no end mark")
     return members
+
+
+def _check_size(members: int, size: int) -> None:
+    if members > MAX_MEMBERS or size > MAX_UNPACKED_BYTES:
+        raise InputError(f"the tarball has over {MAX_MEMBERS:,} members or {MAX_UNPACKED_BYTES >> 30} GiB")
+
+
+def _count_rest(archive: tarfile.TarFile) -> int:
+    """Count by the headers' sizes and types alone, which is thirty times as fast as tarfile's reading."""
+    file, count, offset = archive.fileobj, 0, archive.offset
+    assert file is not None
+    file.seek(offset)
+    while count <= MAX_MEMBERS and (size := _SIZE.match(header := file.read(tarfile.BLOCKSIZE), 124, 136)):
+        count += header[156:157] not in HEADER_TYPES
+        blocks = -(-int(size[1], 8) // tarfile.BLOCKSIZE)
+        offset += tarfile.BLOCKSIZE * (1 + blocks)
+        _check_size(count, offset)
+        if blocks:
+            file.seek(offset)
+    return count
 
 
 def _split(name: str) -> tuple[str, ...]:

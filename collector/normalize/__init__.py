@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from collector.capture import NOT_COLLECTED, Evidence
+from collector.errors import InputError
 from collector.normalize import (
     attachments,
     cards,
@@ -42,15 +43,20 @@ from collector.schema import Agent, Card, Disk, Gpu, Host, PciDevice, Port, Reco
 #: again, so that a better parser never shows as drift.
 VERSION = 5
 
-MAX_CARDS = 1024
+MAX_DEVICES = 1024
+DEVICE_CLASSES = {
+    "storage controllers": ("01",),
+    "network adapters": ("02", "0c06"),
+    "GPUs, accelerators and NVSwitches": ("03", "0680", "12"),
+}
 DEVICE_FOLDERS = [
-    ("kfd", NODES),
-    ("nvidia", GPUS),
-    ("net", INTERFACES),
-    ("rdma", RDMA),
-    ("nvme", NVME),
-    ("disks", BLOCK),
-    ("smbios", SMBIOS),
+    ("KFD agents", "kfd", NODES),
+    ("NVIDIA GPUs", "nvidia", GPUS),
+    ("network interfaces", "net", INTERFACES),
+    ("RDMA devices", "rdma", RDMA),
+    ("NVMe drives", "nvme", NVME),
+    ("disks", "disks", BLOCK),
+    ("DIMMs and slots", "smbios", SMBIOS),
 ]
 
 
@@ -58,11 +64,7 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     """Derive a host's snapshot from one capture of the probe."""
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     on_bus = cards.Cards(evidence, attachments.marked(pci.read_bus(evidence["pci"]), evidence))
-    # The time to compare two snapshots grows with the square of these counts.
-    if len(on_bus.of_class("01", "02", "03", "0680", "0c06", "12")) > MAX_CARDS or any(
-        len(evidence[name].dirs.get(folder, ())) > MAX_CARDS for name, folder in DEVICE_FOLDERS
-    ):
-        raise ValueError(f"it has over {MAX_CARDS:,} cards, agents, disks or DIMMs")
+    _check_size(evidence, on_bus)
     parts = [_gpus(evidence, sections, on_bus), _hardware(evidence, on_bus), _software(evidence)]
     records = [
         _with_health(record, evidence) for part in parts for record in part if not isinstance(record, Host)
@@ -71,6 +73,15 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     addresses = [record.pci_address for record in records if isinstance(record, Gpu)]
     others = [record.ref.component for record in records if isinstance(record, Card) and record.is_placed()]
     return {record.ref: record for record in (host, *records, *pci.devices(on_bus.bus, addresses, others))}
+
+
+def _check_size(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> None:
+    """The time to compare two snapshots grows with the square of these counts."""
+    counts = {what: len(on_bus.of_class(*classes)) for what, classes in DEVICE_CLASSES.items()}
+    counts |= {what: len(evidence[name].dirs.get(folder, ())) for what, name, folder in DEVICE_FOLDERS}
+    for what, count in counts.items():
+        if count > MAX_DEVICES:
+            raise InputError(f"it has {count:,} {what}, and the limit is {MAX_DEVICES:,}")
 
 
 def _with_health(record: Record, evidence: Mapping[str, Evidence]) -> Record:

@@ -1,12 +1,11 @@
 """Read typed values out of evidence. Whatever is missing or malformed is None."""
 
-import hashlib
 import re
 import uuid
 
 from collector.capture import Evidence
 from collector.schema import R, Record, Value
-from collector.text import one_line
+from collector.text import one_line, shortened, with_digest
 
 MAX_TEXT = 256
 
@@ -45,7 +44,7 @@ _SAMPLE_DIGITS = {data.hex() for sample in _SAMPLE_UUIDS for data in (sample.byt
 
 
 def clean(raw: str | None) -> str | None:
-    return one_line(raw or "", MAX_TEXT) or None
+    return shortened(raw or "", MAX_TEXT) or None
 
 
 def text(evidence: Evidence, path: str) -> str | None:
@@ -57,8 +56,7 @@ def whole_text(raw: str) -> str:
     lines = " | ".join(filter(None, (line.strip() for line in raw.splitlines())))
     shown = one_line(lines)
     if len(shown) > MAX_TEXT or shown != lines.replace("\t", " "):
-        digest = hashlib.sha256(lines.encode("utf-8", "backslashreplace")).hexdigest()[:12]
-        return f"{shown[: MAX_TEXT - 24]}... sha256:{digest}"
+        return with_digest(shown, lines, MAX_TEXT)
     return shown or "empty"
 
 

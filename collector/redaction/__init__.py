@@ -6,16 +6,38 @@ from dataclasses import replace
 
 from collector import sources
 from collector.capture import NOT_COLLECTED, Capture, Evidence
-from collector.errors import InputError
 from collector.normalize import system
 from collector.normalize.values import identifier
 from collector.probe import kernel_log, sudo
 from collector.probe.masking import split_command_line
-from collector.redaction import hardware
+from collector.redaction import bmc, hardware
 from collector.schema import fields
 from collector.schema.subjects.open_sets import PER_HOST
 
 HOST = "redacted-host"
+#: The sections whose every path has been thought through here. Any other is left out.
+DECLARED = {
+    *(
+        "system",
+        "cpu",
+        "memory",
+        "dmi",
+        "smbios",
+        "bmc",
+        "cmdline",
+        "settings",
+        "iommu",
+        "visibility",
+        "sudo",
+    ),
+    *("pci", "pci.slots", "pci.errors", "pci.links", "pci.acs", "pci.control", "edac.errors", "names"),
+    *("drivers", "modules", "modules.disk", "rocm", "releases", "packages", kernel_log.LINES),
+    *("kfd", "kfd.links", "kfd.caches", "amdgpu", "amdgpu.power", "amdgpu.errors", "amdgpu.xgmi"),
+    *("hsa", "rocm_smi", "rdc", "nvidia", "nvml", "intel"),
+    *("nvme", "nvme.errors", "disks", "net", "net.errors", "rdma", "rdma.ports", "rdma.errors"),
+    *("bundle", "lspci", "dmidecode", "nvidia-smi", "nvlink-status", "sysinfo", *bmc.SECTIONS),
+}
+_READINGS = re.compile(r"/sys/|/proc/uptime$|(nvml|nvidia-smi|rdc|rocm_smi|hsa)\b")
 ADDRESSES = re.compile(
     r"\b(?:[0-9a-f]{2}:){5,}[0-9a-f]{2}\b"  # MAC
     r"|\b(?:[0-9a-f]{1,4}:){3,7}[0-9a-f]{1,4}\b|\b[0-9a-f]{1,4}(?::[0-9a-f]{1,4})*::[0-9a-f:]*"  # IPv6, GUID
@@ -26,13 +48,11 @@ ADDRESSES = re.compile(
 
 def redact(capture: Capture, host: str) -> Capture:
     """Redact a capture. Equal ids stay equal, in hex and in decimal, so that it parses the same way."""
-    if track := sources.of(capture.digests).track:
-        raise InputError(f"all that is known of {host} is from its {track}, and that cannot be redacted")
-    sections = capture.evidence()
+    source, sections = sources.of(capture.digests), capture.evidence()
     redactor = _Redactor(host, sections)
-    redacted = {name: redactor.section(name, evidence) for name, evidence in sections.items()}
-    dropped = sudo.STATUS, kernel_log.CURSOR, kernel_log.BOOT_ID
-    readings = {path: text for path, text in capture.readings.items() if path not in dropped}
+    redacted = {name: redactor.section(name, each) for name, each in sections.items() if name in DECLARED}
+    redacted.setdefault(source.name if source.name in sections else "system", NOT_COLLECTED)
+    readings = {path: text for path, text in capture.readings.items() if _READINGS.match(path)}
     return replace(Capture.of_sections(redacted, capture.taken_at), readings=readings)
 
 
@@ -52,6 +72,7 @@ class _Redactor:
         names = {form for name in (host, own_name) for form in (name, name.partition(".")[0]) if form}
         alternatives = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         self._names = re.compile(rf"(?<![^\W_])(?:{alternatives})(?![^\W_])")
+        self._bmc_ids = bmc.ids(each for name, each in sections.items() if name in bmc.SECTIONS)
         # A private ROCm is often in someone's home.
         self._rocm_path = sections.get("rocm", NOT_COLLECTED).files.get("$ROCM_PATH", "")
 
@@ -64,8 +85,8 @@ class _Redactor:
             evidence = replace(
                 evidence, files={path: text for path, text in evidence.files.items() if path in declared}
             )
-        if name.startswith("extra."):  # A site's extra fields could hold anything.
-            return NOT_COLLECTED
+        if name in bmc.SECTIONS:
+            return bmc.redact(evidence, self._bmc_ids, self._stand_in, self._redact_text)
         if name == kernel_log.LINES:
             evidence = replace(
                 evidence,

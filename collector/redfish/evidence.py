@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from collector.text import one_line
+from collector.text import shortened
 
 ROOT = "/redfish/v1"
 #: The sections. The first has the source's name.
@@ -36,7 +36,7 @@ def get(resource: Any, *keys: str) -> Any:
 
 def lines(values: Mapping[str, object]) -> str:
     texts = {
-        one_line(name, MAX_TEXT).replace(": ", ":"): one_line(str(value), MAX_TEXT)
+        shortened(name, MAX_TEXT).replace(": ", ":"): shortened(str(value), MAX_TEXT)
         for name, value in values.items()
         if isinstance(value, str | int | float)
     }

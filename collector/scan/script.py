@@ -1,6 +1,9 @@
 """Turn the probe's modules into one script for `python3 -`."""
 
-from collections.abc import Mapping
+import base64
+import re
+import zlib
+from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
 
@@ -38,23 +41,56 @@ def start(options):
 """
 
 
-@cache
-def _library() -> str:
-    """The probe's modules, unchanged, so that a site can read what it runs."""
+#: These modules are sent only if an option asks for them.
+_ON_REQUEST = {"sudo": "sudo", "hsa": "opt_in", "rdc": "opt_in", "rocm_smi": "opt_in"}
+_UNPACK = "# The inv probe, packed. `inv probe --script` prints it as it is written.\nimport binascii, zlib\n"
+
+
+def sources() -> dict[str, str]:
+    found = sorted(files("collector.probe").iterdir(), key=lambda file: file.name)
+    return {file.name[:-3]: file.read_text(encoding="ascii") for file in found if file.name.endswith(".py")}
+
+
+def stripped(source: str) -> str:
+    """Without docstrings, comments and empty lines, and with one space for each indent."""
+    code = re.sub(r'(?ms)^( *)""".*?"""\n', r"\1pass\n", source)
+    code = re.sub(r"(?m)^ *(#.*)?\n|  # .*", "", code)
+    return re.sub(r"(?m)^(    )+", lambda found: " " * (len(found[0]) // 4), code)
+
+
+def _library(modules: Mapping[str, str]) -> str:
     lines = ["# The inv probe. It reads files, prints a capture, and writes nothing.", "SOURCES = {"]
-    for file in sorted(files("collector.probe").iterdir(), key=lambda file: file.name):
-        if file.name.endswith(".py"):
-            module = f"inv_probe.{file.name.removesuffix('.py')}".removesuffix(".__init__")
-            source = file.read_text(encoding="ascii")
-            assert "'''" not in source
-            lines.append(f"{module!r}: r'''{source}''',")
+    for name, source in modules.items():
+        assert "'''" not in source
+        lines.append(f"{f'inv_probe.{name}'.removesuffix('.__init__')!r}: r'''{source}''',")
     return "\n".join([*lines, "}", f"LOADER = r'''{_LOADER}'''", "exec(LOADER)", ""])
 
 
+def readable_script(options: Options) -> str:
+    """The probe's modules, unchanged, so that a site can read what it runs."""
+    return _library(sources()) + f"start({options!a})\n"
+
+
 def probe_script(options: Options) -> str:
-    return _library() + f"start({options!a})\n"
+    return _packed([options], f"start({options!a})\n")
 
 
 def probe_script_by_node(options: Mapping[str, Options]) -> str:
     """One script for all nodes of a Slurm job, from which each takes its own options."""
-    return _library() + f"import os\nstart({dict(options)!a}[os.environ['SLURMD_NODENAME']])\n"
+    return _packed(options.values(), f"import os\nstart({dict(options)!a}[os.environ['SLURMD_NODENAME']])\n")
+
+
+def _packed(options: Collection[Options], start: str) -> str:
+    unused = (name for name, option in _ON_REQUEST.items() if not any(getattr(e, option) for e in options))
+    library, compressor = _compressed(frozenset(unused))
+    compressor = compressor.copy()
+    data = library + compressor.compress(start.encode()) + compressor.flush()
+    return f"{_UNPACK}exec(zlib.decompress(binascii.a2b_base64({base64.b64encode(data)!r})))\n"
+
+
+@cache
+def _compressed(unused: frozenset[str]) -> tuple[bytes, "zlib._Compress"]:
+    """What all hosts share is compressed once. The compressor can go on from there."""
+    text = _library({name: stripped(source) for name, source in sources().items() if name not in unused})
+    compressor = zlib.compressobj(9)
+    return compressor.compress(text.encode()) + compressor.flush(zlib.Z_SYNC_FLUSH), compressor

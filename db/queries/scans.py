@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, func, select
 
 from db.models.history import CHANGES
-from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
+from db.models.observations import OBSERVATIONS, SCANS
 
 _IS_OWN = OBSERVATIONS.c.track.is_(None)
 
@@ -44,12 +44,6 @@ def end_of(connection: Connection, scan_id: int) -> datetime | None:
     """The time of a run's last observation, else of its start. None if there is no such run."""
     last = connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).filter_by(scan_id=scan_id))
     return last or connection.scalar(select(SCANS.c.started_at).filter_by(id=scan_id))
-
-
-def failed_in_last(connection: Connection) -> list[str]:
-    last = select(SCANS.c.id).filter_by(command="scan").order_by(SCANS.c.started_at.desc()).limit(1)
-    failed = OBSERVATIONS.c.scan_id == last.scalar_subquery(), OBSERVATIONS.c.failure.is_not(None), _IS_OWN
-    return list(connection.scalars(select(HOST_NAMES.c.name).join(OBSERVATIONS).where(*failed)))
 
 
 def observation_ids(connection: Connection, scan_id: int) -> set[int]:

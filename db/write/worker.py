@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from collector import counters, sources
 from collector.capture import Evidence
+from collector.errors import InputError
 from collector.schema import SUBJECTS
 from db.changes.history import DatedChange, PastChanges, advance
 from db.rows import Edits, Records, Rows, Stored
@@ -43,6 +44,8 @@ def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str,
     stored = Stored(job.rows, job.seen_at, records)
     try:
         after, changes = advance(stored.known, sources.of(evidence).snapshot(evidence), job.at, job.past)
+    except InputError as error:
+        return str(error)
     except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
         return f"inv cannot make sense of its capture: {error!r}"
     return Derived(job.at, stored.edits(after), changes)

@@ -1,4 +1,3 @@
-import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -51,6 +50,7 @@ def audit(
     """
     from db.archive import editing
     from inv.render import audit as render
+    from inv.render import output
     from reports import notes
     from reports.audit import audit, expectations, new_findings
     from reports.selection import state
@@ -80,8 +80,7 @@ def audit(
     failing = {each.host for each in findings} | {gap.host for gap in found.unchecked if strict}
     render.print_audit(found, findings, failing, own_notes, format, only_findings=new)
     if new:
-        # If the output cannot be written, fail before the findings are marked as reported.
-        sys.stdout.flush()
+        output.confirm_delivery(has_news=bool(findings))
         with editing(options.archive_location(db, inventory)) as connection:
             new_findings.mark_reported(connection, found, view)
     raise typer.Exit(Exit.FOUND if failing else Exit.FINE)

@@ -27,11 +27,11 @@ def probe(
     from collector.probe.root import Root
     from collector.probe.run import NotARootError, take_capture
     from collector.probe.wire import canonical
-    from collector.scan.script import probe_script
+    from collector.scan.script import readable_script
 
     asked = Options(str(root), opt_in=list(map(str, opt_in or ())))
     if script:
-        print(probe_script(asked), end="")
+        print(readable_script(asked), end="")
         return
     try:
         print(canonical(take_capture(Root(str(root)), asked)).decode())

@@ -18,7 +18,7 @@ def scan(
         bool, typer.Option("--quiet", "-q", help="Print only news since the last quiet scan.")
     ] = False,
     retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Only the hosts that failed in the last scan.")
+        bool, typer.Option("--retry-failed", help="Only the hosts whose last scan failed.")
     ] = False,
     accept_new_keys: Annotated[
         bool,

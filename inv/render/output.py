@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from collector.errors import InputError
 from collector.text import one_line
 from inv.options import Format
 from inv.render import layout
@@ -24,6 +25,13 @@ def note(message: str) -> None:
 def print_error(message: str) -> None:
     """Print to stderr without flushing stdout, which may be what failed."""
     print(one_line(message), file=sys.stderr)
+
+
+def confirm_delivery(has_news: bool) -> None:
+    """Fail if the output did not go out, before it is marked as reported."""
+    sys.stdout.flush()
+    if has_news and sys.__stdout__ is None:
+        raise InputError("standard output is closed, so the news is kept for the next run")
 
 
 def print_json(document: object) -> None:

@@ -1,14 +1,16 @@
 """OpenSSH's known_hosts files, each read once for a whole scan."""
 
 import base64
+import contextlib
 import fcntl
 import hmac
 import os
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 HASHED = "|1|"
 
@@ -77,8 +79,7 @@ class KnownHosts:
             if name not in self._plain:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 written = hashed_name(name, os.urandom(20)) if hashed else name
-                with self.path.open("a+b") as file:
-                    fcntl.lockf(file, fcntl.LOCK_EX)
+                with _locked(self.path) as file:
                     size = file.seek(0, os.SEEK_END)
                     if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
                         file.write(b"\n")
@@ -94,16 +95,27 @@ class KnownHosts:
                 return
             target = self.path.resolve()
             draft = target.with_name(f".{target.name}.{os.getpid()}")
-            with target.open("r+", encoding="utf-8", errors="surrogateescape", newline="") as file:
-                fcntl.lockf(file, fcntl.LOCK_EX)
+            with _locked(target) as file:
+                file.seek(0)
                 try:
                     draft.touch(0o600)
-                    kept = "".join(_without(line, name) for line in file)
+                    kept = "".join(_without(line.decode("utf-8", "surrogateescape"), name) for line in file)
                     draft.write_bytes(kept.encode("utf-8", "surrogateescape"))
                     draft.chmod(target.stat().st_mode)
                     draft.replace(target)
                 finally:
                     draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[BinaryIO]:
+    """Another scan may replace the file while this one waits for its lock."""
+    while True:
+        with path.open("a+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield file
+                return
 
 
 def _without(line: str, name: str) -> str:
