@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -96,6 +97,14 @@ def main() -> NoReturn:
 @cache
 def _command() -> Any:
     return typer.main.get_command(app)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.print_error(record.getMessage())
+
+
+logging.getLogger("db").addHandler(_Warnings())
 
 
 def run(arguments: list[str]) -> int:

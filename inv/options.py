@@ -1,6 +1,8 @@
 """What commands share: options and exit codes."""
 
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -132,11 +134,19 @@ HostsFormat = Annotated[FormatOrNodeset, typer.Option("--format", help="How to p
 DocumentFormat = Annotated[TextOrJson, typer.Option("--format", help="How to print it.")]
 
 
-def reading(db: str | None, inventory: Path | None) -> AbstractContextManager["Connection"]:
+@contextmanager
+def reading(db: str | None, inventory: Path | None) -> Iterator["Connection"]:
     """Open the archive that the options name, for one consistent read."""
     from db import archive
+    from db.queries import clock
 
-    return archive.reading(archive_location(db, inventory))
+    with archive.reading(archive_location(db, inventory)) as connection:
+        for run in clock.in_future(connection)[:1]:
+            print(
+                f"{run}, in the future, and hides what is newer. If this clock is right, run {run.cure}",
+                file=sys.stderr,
+            )
+        yield connection
 
 
 def current_fleet(db: str | None, inventory: Path | None) -> "Fleet | None":

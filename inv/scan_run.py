@@ -3,11 +3,13 @@
 import contextlib
 import sys
 from collections.abc import Callable, Generator, Iterator
+from statistics import median_low
 from typing import NamedTuple
 
 import typer
 
 from collector.capture import Observation
+from collector.clock import SLACK
 from collector.errors import NO_SUCH_HOST, HostError
 from collector.events import lines
 from collector.inventory.model import Inventory
@@ -35,11 +37,11 @@ def store(
     quiet: bool,
 ) -> Run:
     known, queue = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
-    mistyped, without_root, lost_records = {}, {}, []
+    mistyped, without_root, lost_records, skews = {}, {}, [], []
     try:
         with queue, contextlib.closing(observations), _progress(total, quiet) as advance:
             for observation in observations:
-                host, _, outcome, source = observation
+                host, at, outcome, source, _ = observation
                 if source:
                     queue.put(observation)
                     continue
@@ -48,15 +50,22 @@ def store(
                     mistyped[host] = outcome
                 else:
                     queue.put(observation)
-                if not isinstance(outcome, HostError) and outcome.readings.get(sudo.STATUS, "ok") != "ok":
-                    without_root[host] = outcome.readings[sudo.STATUS]
-                if not isinstance(outcome, HostError) and lines.has_lost_records(outcome):
-                    lost_records.append(host)
+                if not isinstance(outcome, HostError):
+                    if outcome.readings.get(sudo.STATUS, "ok") != "ok":
+                        without_root[host] = outcome.readings[sudo.STATUS]
+                    lost_records += [host] * lines.has_lost_records(outcome)
+                    skews.append(at - outcome.taken_at)
                 advance()
     except KeyboardInterrupt:
         done = len(queue.stored) + len(queue.failed) + len(mistyped)
         output.note(f"interrupted; {done} of {total} hosts were done, and are kept")
         raise typer.Exit(Exit.INTERRUPTED) from None
+    if skews and abs(skew := median_low(skews)) > SLACK:
+        side = "ahead of" if skew.days > 0 else "behind"
+        output.note(
+            f"the clock here is {round(abs(skew) / SLACK):,} days {side} most hosts'."
+            f" If it is wrong, set it, and run `inv db forget scan:{writer.scan_id}`"
+        )
     return Run(queue.stored, queue.failed | mistyped, without_root, lost_records)
 
 

@@ -17,6 +17,7 @@ class Boot(NamedTuple):
     boot_id: str | None = None
     #: When the probe first ran in it, if it ever did.
     probed_at: datetime | None = None
+    observation_id: int = 0
 
     def is_same(self, other: "Boot") -> bool:
         if self.boot_id and other.boot_id:

@@ -57,7 +57,7 @@ class Log(NamedTuple):
     boots: list[Boot]
 
     def brought_by(self, ids: Mapping[int, int]) -> "Log":
-        """Give the lines other observations' ids. Those of a capture have 0 until it is stored."""
+        """Give the lines and boots other observations' ids. Those of a capture have 0 until it is stored."""
         parts = (
             [
                 line._replace(observation_id=ids[line.observation_id])
@@ -66,7 +66,12 @@ class Log(NamedTuple):
             ]
             for part in self.parts
         )
-        return self._replace(parts=list(filter(None, parts)))
+        boots = [
+            each._replace(observation_id=ids[each.observation_id])
+            for each in self.boots
+            if each.observation_id in ids
+        ]
+        return Log(list(filter(None, parts)), boots)
 
 
 def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log]:

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from collector import hostsets, sources
 from collector.capture import Observation
+from collector.clock import FIRST_FILE, FIRST_RUN, remark_on
 from collector.errors import HostError, InputError, Reason
 from collector.ingest import READERS
 from collector.ingest.reader import FailedHost, FileCapture, Input
+from collector.sources.source import Source
 
 #: Captures of one name that are closer than this are more likely clones than one host on two nights.
 LEAST_GAP = timedelta(hours=1)
@@ -26,6 +28,7 @@ class Accepted(NamedTuple):
     host: str
     at: datetime
     found: FileCapture
+    remark: str | None
 
     @property
     def is_provisional(self) -> bool:
@@ -93,19 +96,16 @@ class Batch:
                 name = known[name]
             elif known.get(name) != name and known.get(short) == short:
                 name = short
-        return Observation(name, accepted.at, accepted.found.capture)
+        return Observation(name, accepted.at, accepted.found.capture, remark=accepted.remark)
 
     def _accept(self, file: Input, found: FileCapture) -> Accepted:
         if found.time_warning and not found.dated and self._at is None:
             raise InputError(found.time_warning)
-        at, found = found.capture.taken_at, found._replace(label=found.label or file.label)
-        # A spool is ingested repeatedly, so a capture's time must not depend on when it is read.
-        if file.written_at and (not found.dated or at > file.written_at + CLOCK_SLACK):
-            at = file.written_at
-        # A capture from a host whose clock is ahead must not seem newer than later scans.
-        at = self._at or min(at, datetime.now(UTC))
-        accepted = Accepted(file.path, self._host or found.label or _host_name(file, found), at, found)
-        source = sources.of(found.capture.digests)
+        found, source = found._replace(label=found.label or file.label), sources.of(found.capture.digests)
+        at, remark = (self._at, None) if self._at else _time(file, found, source)
+        accepted = Accepted(
+            file.path, self._host or found.label or _host_name(file, found), at, found, remark
+        )
         if not source.covers:  # A host can have any number of logs, in any order.
             return accepted
         others = self._accepted.setdefault((accepted.host, source.track), [])
@@ -135,6 +135,21 @@ def by_name(hosts: Collection[str]) -> dict[str, str]:
     counts = Counter(host.partition(".")[0] for host in hosts)
     short = {name: host for host in hosts if counts[name := host.partition(".")[0]] == 1}
     return short | {host: host for host in hosts}
+
+
+def _time(file: Input, found: FileCapture, source: Source) -> tuple[datetime, str | None]:
+    """When a capture was taken; and a remark, if its own time cannot be right.
+
+    A spool is ingested again and again, so the time should not depend on when the file is read.
+    """
+    claimed, now = found.capture.taken_at, datetime.now(UTC)
+    earliest = FIRST_RUN if source.sets_status else FIRST_FILE
+    written = file.written_at if file.written_at and earliest < file.written_at < now else now
+    if not found.dated:
+        return (written if file.written_at else min(claimed, now)), None
+    if earliest < claimed <= written + CLOCK_SLACK:
+        return min(claimed, now), None
+    return written, remark_on(claimed)
 
 
 def _host_name(file: Input, found: FileCapture) -> str:

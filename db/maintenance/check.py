@@ -1,5 +1,6 @@
 """Find damage in an archive, of this release or an older one, without changing it."""
 
+import contextlib
 import json
 import re
 import zlib
@@ -28,7 +29,7 @@ from db.models.observations import (
     READINGS,
     SECTIONS,
 )
-from db.queries import captures, versions
+from db.queries import captures, clock, versions
 from db.write import derivation
 
 #: How many rows are checked in one transaction, so that a scan never waits long.
@@ -69,7 +70,10 @@ def _problems(archive: Archive) -> Iterator[str]:
                 found = list(check(connection, batch[0], batch[-1]))
             yield from found
     with archive.transaction() as connection:
-        has_history = is_readable(connection)
+        has_history, misdated = is_readable(connection), []
+        with contextlib.suppress(ValueError, TypeError):  # A time that cannot be read is found below.
+            misdated = clock.misdated(connection)
+    yield from (f"{run}, so a clock was wrong; {run.cure} undoes that run" for run in misdated)
     if has_history:
         yield from _histories(archive)
 

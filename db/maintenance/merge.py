@@ -16,6 +16,7 @@ from collector.errors import HostError, InputError
 from collector.events.lines import Log
 from collector.probe.wire import digest
 from db.archive import Archive, has_had
+from db.maintenance import host_names, ties
 from db.models.observations import (
     BOOKMARKS,
     CAPTURES,
@@ -27,6 +28,7 @@ from db.models.observations import (
     TOLD_FINDINGS,
 )
 from db.queries import captures, former_names, notes, observations
+from db.queries.bookmarks import PRUNED, mark_pruned
 from db.write import derivation, events, registry
 from db.write.captures import replace_readings, store, store_sections
 
@@ -74,6 +76,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     runs = _runs(other)
     with archive.transaction(write=True) as ours:
         scans = _store_runs(ours, runs)
+        renamed = _agree_on_names(ours, renamings, set(hosts.values()))
         # An archive that has nothing of its own goes on with the news where the other left off.
         is_move = ours.scalar(select(func.count(SCANS.c.id))) == len(scans) and not _rows(ours, BOOKMARKS)
         if is_move and findings and not _rows(ours, TOLD_FINDINGS):
@@ -84,7 +87,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     def take(their_id: int, up_to_id: int | None) -> bool:
         """Merge a host's observations up to an id, and return whether it has later ones."""
         name = hosts[their_id]
-        host = _unless_damaged(other, _read, their_id, name, retired.get(name))
+        host = _unless_damaged(other, _read, their_id, renamed.get(name, name), retired.get(name))
         rows = [row for row in host.observations if up_to_id is None or row["id"] <= up_to_id] if host else []
         if host and all(row["scan_id"] in scans for row in rows):
             with contextlib.suppress(HostError), archive.transaction(write=True) as ours:
@@ -102,6 +105,8 @@ def merge(archive: Archive, other: Archive) -> Merged:
     for their_id in rest:
         take(their_id, last_id)
     with archive.transaction(write=True) as ours:
+        for mark in (mark for mark in bookmarks if mark["name"] == PRUNED):
+            mark_pruned(ours, mark["set_at"])
         _store_notes(ours, their_notes)
         _store_renamings(ours, renamings)
     return Merged(len(+added), added.total(), len(hosts) - len(damaged), sorted(damaged))
@@ -140,6 +145,16 @@ def _store_notes(ours: Connection, their_notes: list[notes.Note]) -> None:
 
 def _renamings(connection: Connection) -> list[former_names.Renaming]:
     return former_names.load(connection) if has_had(connection, "0011") else []
+
+
+def _agree_on_names(
+    ours: Connection, theirs: list[former_names.Renaming], their_hosts: set[str]
+) -> dict[str, str]:
+    """A host that one archive has renamed gets its new name in both. Return ours, by their old ones."""
+    for old, new, _ in theirs:
+        if old not in their_hosts and observations.host_names(ours) & {old, new} == {old}:
+            host_names.rename(ours, old, new)
+    return {old: new for old, new in former_names.present(ours).items() if new not in their_hosts}
 
 
 def _store_renamings(ours: Connection, theirs: list[former_names.Renaming]) -> None:
@@ -253,8 +268,11 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     capture_ids = {their_id: store(ours, capture) for their_id, capture in host.captures.items()}
     section_ids = store_sections(ours, host.counters.values())
     counters_ids = {their_id: section_ids[body] for their_id, body in host.counters.items()}
-    held = {(each.at, *each.evidence, each.failure) for each in observations.of_host(ours, host_id)}
-    rows = []
+    held = {
+        (each.at, *each.evidence, each.failure)
+        for each in observations.of_host(ours, host_id, with_set_aside=True)
+    }
+    rows: list[dict[str, Any]] = []
     keys: dict[int, tuple[Any, ...]] = {}
     for row in host.observations:
         evidence = {
@@ -267,16 +285,19 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
             rows.append({key: value for key, value in row.items() if key != "id"} | ids)
     if rows:
         ours.execute(insert(OBSERVATIONS), rows)
-    own = {
-        (each.at, *each.evidence, each.failure): each.id for each in observations.of_host(ours, host_id)[::-1]
-    }
+        ties.order(ours, host_id)
+    stored = observations.of_host(ours, host_id, with_set_aside=True)
+    own = {(each.at, *each.evidence, each.failure): each.id for each in reversed(stored)}
     events.add(ours, {host_id: host.log.brought_by({their_id: own[key] for their_id, key in keys.items()})})
-    if not rows:
-        return 0
-    derivation.replay(ours, host_id)
     last = last_scanned()
-    if last != before:
+    if rows:
+        derivation.replay(ours, host_id)
+    if last and not (before and (before.at, before.evidence) == (last.at, last.evidence)):
         replace_readings(ours, {host_id: host.readings})
+    if before and (
+        new := [row for row in rows if row["capture_id"] not in {None, *(key[1] for key in held)}]
+    ):
+        derivation.warn_if_pruned(ours, host.name, min(row["observed_at"] for row in new))
     # As with a scan, a host is back if it has been read since it was retired.
     retirements = ours.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id)), host.retired_at
     standing = [at for at in retirements if at and not (last and at < last.at)]

@@ -1,4 +1,4 @@
-"""Drop what the owner no longer wants. Nothing else in inv ever deletes an observation."""
+"""Drop what the owner no longer wants. Only this and `forget` ever delete an observation."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, except_, exists, select, union, update
 
 from db.archive import Archive
-from db.models.events import LOG_LINES, NOTES
+from db.models.events import BOOTS, LOG_LINES, NOTES
 from db.models.history import CHANGES
 from db.models.observations import (
     BOOKMARKS,
@@ -19,7 +19,8 @@ from db.models.observations import (
     SECTIONS,
     TOLD_FINDINGS,
 )
-from db.queries import observations
+from db.queries import bookmarks, observations
+from db.queries.observations import StoredObservation
 from db.write import events, history
 
 
@@ -37,31 +38,37 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
         with archive.transaction(write=not dry_run) as connection:
             retired_at = connection.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id))
             whole = bool(retired and retired_at and retired_at < before)
-            ids = _droppable(connection, host_id, None if whole else before)
+            stored = observations.of_host(connection, host_id, with_set_aside=True)
+            ids = [each.id for each in stored] if whole else _droppable(connection, stored, before)
             dropped += len(ids)
             gone += [name] * whole
-            if not dry_run:
-                _drop(connection, host_id, ids, whole)
+            if whole and not dry_run:
+                drop_host(connection, host_id)
+                rewind_news(connection)
+            elif ids and not dry_run:
+                _drop(connection, ids, before)
     if not dry_run:
         # Do this even if nothing was dropped now, since an interrupted prune may have left it undone.
         with archive.transaction(write=True) as connection:
-            _drop_unused(connection)
+            drop_unused(connection)
             has_space = archive.store.has_free_space(connection)
         if dropped or has_space:
             archive.vacuum()
     return Pruned(dropped, gone)
 
 
-def _droppable(connection: Connection, host_id: int, before: datetime | None) -> list[int]:
+def _droppable(connection: Connection, rows: list[StoredObservation], before: datetime) -> list[int]:
     """The old observations between two of the same capture. The first and last date each change.
 
-    Failures stay, since a host's history counts them, and so do those that brought lines of the kernel's.
+    Failures stay, since a host's history counts them, and so do those that brought a boot or a line.
     """
-    rows = observations.of_host(connection, host_id)
-    if before is None:
-        return [row.id for row in rows]
+    if not rows:
+        return []
     # Until a host with late observations is replayed, a change may point at one of these.
-    citing = (select(table.c.observation_id).filter_by(host_id=host_id) for table in (CHANGES, LOG_LINES))
+    citing = (
+        select(table.c.observation_id).filter_by(host_id=rows[0].host_id)
+        for table in (CHANGES, LOG_LINES, BOOTS)
+    )
     cited = set(connection.scalars(union(*citing)))
     return [
         row.id
@@ -75,27 +82,30 @@ def _droppable(connection: Connection, host_id: int, before: datetime | None) ->
     ]
 
 
-def _drop(connection: Connection, host_id: int, ids: list[int], whole: bool) -> None:
-    if whole:
-        history.forget(connection, host_id)
-        events.forget(connection, host_id)
-        for table in (READINGS, NOTES, FORMER_NAMES):
-            connection.execute(delete(table).filter_by(host_id=host_id))
-    if ids:
-        connection.execute(
-            delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("spare")),
-            [{"spare": each} for each in ids],
-        )
-    if whole:
-        name = select(HOST_NAMES.c.name).filter_by(id=host_id)
-        connection.execute(delete(TOLD_FINDINGS).where(TOLD_FINDINGS.c.host.in_(name)))
-        connection.execute(delete(HOST_NAMES).filter_by(id=host_id))
+def _drop(connection: Connection, ids: list[int], before: datetime) -> None:
+    spare = delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("spare"))
+    connection.execute(spare, [{"spare": each} for each in ids])
+    bookmarks.mark_pruned(connection, before)
+    rewind_news(connection)
+
+
+def drop_host(connection: Connection, host_id: int) -> None:
+    history.forget(connection, host_id)
+    events.forget(connection, host_id)
+    for table in (READINGS, NOTES, FORMER_NAMES, OBSERVATIONS):
+        connection.execute(delete(table).filter_by(host_id=host_id))
+    name = select(HOST_NAMES.c.name).filter_by(id=host_id)
+    connection.execute(delete(TOLD_FINDINGS).where(TOLD_FINDINGS.c.host.in_(name)))
+    connection.execute(delete(HOST_NAMES).filter_by(id=host_id))
+
+
+def rewind_news(connection: Connection) -> None:
     # SQLite uses the highest ids again, and a new observation must not count as reported already.
     last = observations.last_id(connection)
     connection.execute(update(BOOKMARKS).where(BOOKMARKS.c.observation_id > last).values(observation_id=last))
 
 
-def _drop_unused(connection: Connection) -> None:
+def drop_unused(connection: Connection) -> None:
     # These use NOT EXISTS, since NOT IN takes quadratic time on PostgreSQL.
     unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
     connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))

@@ -17,6 +17,7 @@ class _Boot(_OfHost):
     started_at: Named[datetime] = Column(Utc)
     boot_id: Named[str | None] = Column(Text)
     probed_at: Named[datetime | None] = Column(Utc)
+    observation_id: Named[int] = Column(Int64, server_default="0")
 
 
 class _Line(_OfHost):

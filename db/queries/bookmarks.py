@@ -1,7 +1,7 @@
-"""What `inv scan --quiet` and `inv audit --new` have reported already."""
+"""What `inv scan --quiet` and `inv audit --new` have reported already, and how far a prune has gone."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
@@ -10,6 +10,8 @@ from db.models.observations import BOOKMARKS, TOLD_FINDINGS
 
 #: The names of the bookmarks. The second is missing until a release that tells findings has told the news.
 NEWS, NEWS_OF_FINDINGS = "news", "news-findings"
+#: Its time is that before which unchanged nights may have been dropped.
+PRUNED = "pruned"
 NEWS_VIEW = "--quiet"
 
 
@@ -27,7 +29,7 @@ class Told(NamedTuple):
 def of_news(connection: Connection, name: str = NEWS) -> tuple[int, datetime] | None:
     """The id of the last observation that the news has covered, and when it was reported."""
     row = connection.execute(select(BOOKMARKS).filter_by(name=name)).first()
-    return (row.observation_id, row.set_at) if row else None
+    return (row.observation_id, min(row.set_at, datetime.now(UTC))) if row else None
 
 
 def advance_news(connection: Connection, observation_id: int, at: datetime, told: Iterable[Told]) -> None:
@@ -37,6 +39,16 @@ def advance_news(connection: Connection, observation_id: int, at: datetime, told
             connection.execute(delete(BOOKMARKS).filter_by(name=name))
             connection.execute(insert(BOOKMARKS).values(name=name, observation_id=observation_id, set_at=at))
         replace_findings(connection, NEWS_VIEW, told)
+
+
+def pruned_before(connection: Connection) -> datetime | None:
+    return connection.scalar(select(BOOKMARKS.c.set_at).filter_by(name=PRUNED))
+
+
+def mark_pruned(connection: Connection, before: datetime) -> None:
+    if (earlier := pruned_before(connection)) is None or earlier < before:
+        connection.execute(delete(BOOKMARKS).filter_by(name=PRUNED))
+        connection.execute(insert(BOOKMARKS).values(name=PRUNED, observation_id=0, set_at=before))
 
 
 def reported_findings(connection: Connection, view: str) -> set[Told]:

@@ -86,6 +86,7 @@ def stored_after(connection: Connection, observation_id: int) -> list[HostChange
         OBSERVATIONS.c.id <= observation_id,
         OBSERVATIONS.c.capture_id.is_not(None),
         OBSERVATIONS.c.source.in_(NOT_PROVISIONAL),
+        OBSERVATIONS.c.track.is_(None),
     )
     return _load(connection, CHANGES.c.observation_id > observation_id, ~is_late)
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Executable, Text, bindparam, cast, exists, func, select
 
+from collector.errors import Reason
 from collector.inventory.model import Fleet
 from collector.sources import STATUS_SOURCES, TRACKS
 from db.models.observations import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
@@ -31,6 +32,11 @@ class StoredObservation(NamedTuple):
     track: str | None
 
     @property
+    def outage(self) -> str | None:
+        """Its failure, unless the node was only too busy with jobs to be read."""
+        return None if self.failure == Reason.SLURM_BUSY else self.failure
+
+    @property
     def evidence(self) -> tuple[int | None, int | None]:
         """Equal for two observations that saw the same."""
         return self.capture_id, self.counters_id
@@ -40,6 +46,9 @@ _COLUMNS = OBSERVATIONS.c[
     "host_id", "id", "observed_at", "capture_id", "failure", "detail", "source", "counters_id", "track"
 ]
 _IS_CAPTURE = OBSERVATIONS.c.capture_id.is_not(None)
+#: The track of the observations that a wrong clock has dated. No history and no report has them.
+SET_ASIDE = "set aside"
+IS_COUNTED = OBSERVATIONS.c.track.is_distinct_from(SET_ASIDE)
 
 
 def host_names(connection: Connection) -> set[str]:
@@ -53,12 +62,14 @@ def retired(connection: Connection, at: datetime | None = None) -> dict[str, dat
     return {name: since for name, since in rows if since}
 
 
-def of_host(connection: Connection, host_id: int) -> list[StoredObservation]:
+def of_host(connection: Connection, host_id: int, with_set_aside: bool = False) -> list[StoredObservation]:
     """All of a host's observations, in order."""
     query = (
         select(*_COLUMNS).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     )
-    return list(map(StoredObservation._make, connection.execute(query)))
+    return list(
+        map(StoredObservation._make, connection.execute(query if with_set_aside else query.where(IS_COUNTED)))
+    )
 
 
 def latest(

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, func, select
 
 from db.models.history import CHANGES
-from db.models.observations import OBSERVATIONS, SCANS
+from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 
 _IS_OWN = OBSERVATIONS.c.track.is_(None)
 

@@ -17,7 +17,7 @@ from db.archive import Archive
 from db.bulk import batches
 from db.changes.history import PastChanges
 from db.models.observations import HOST_NAMES
-from db.queries import captures, changes, observations, versions
+from db.queries import bookmarks, captures, changes, observations, versions
 from db.queries.observations import StoredObservation
 from db.write import events, history, worker, worker_pool
 from db.write.worker import Derived, Job
@@ -117,6 +117,15 @@ def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCap
 def postpone_replay(connection: Connection, host_id: int) -> None:
     """Mark a host for a replay at the end of the run, so that many late captures cost only one."""
     _mark(connection, host_id, FIRST_VERSION - 1)
+
+
+def warn_if_pruned(connection: Connection, what: str, at: datetime) -> None:
+    """Say that what comes or goes at a time cannot give the history that an unpruned archive would have."""
+    if (before := bookmarks.pruned_before(connection)) and at < before:
+        logging.getLogger(__name__).warning(
+            "%s: unchanged nights before %s were pruned, so the changes around %s may be dated too widely",
+            *(what, before.date(), at.date()),
+        )
 
 
 def replay_all(archive: Archive, older_than: int) -> int:

@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection, insert, select, update
 
 from collector import counters, normalize, sources
 from collector.capture import Capture, Observation
+from collector.clock import remark_on
 from collector.errors import HostError, Reason
 from collector.events import lines
 from collector.events.lines import Log
@@ -22,7 +23,7 @@ from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import observations
 from db.queries.captures import digests_of, reading_of_all
 from db.queries.observations import StoredObservation
-from db.write import captures, derivation, events, registry
+from db.write import captures, derivation, events, registry, runs
 
 
 class _Incoming(NamedTuple):
@@ -35,11 +36,12 @@ class _Incoming(NamedTuple):
     counters: bytes | None
     log: Log
     previous: StoredObservation | None
+    remark: str | None
 
     @classmethod
-    def of(
-        cls, host: registry.Registered, at: datetime, whole: Capture, previous: StoredObservation | None
-    ) -> Self:
+    def of(cls, host: registry.Registered, seen: Observation, previous: StoredObservation | None) -> Self:
+        whole, at = seen.outcome, seen.at
+        assert isinstance(whole, Capture)
         capture, log = lines.split(whole, at, is_probed=sources.of(whole.digests).sets_status)
         if previous and previous.source in sources.STATUS_SOURCES and previous.at <= at:
             # Without its id, a boot is new only if it began since the host was last probed.
@@ -47,7 +49,7 @@ class _Incoming(NamedTuple):
                 boot.boot_id or not boot.probed_at or boot.started_at > previous.at for boot in log.boots
             ]
             log = log._replace(boots=list(compress(log.boots, is_new)))
-        return cls(host, at, *counters.split(capture), log, previous)
+        return cls(host, at, *counters.split(capture), log, previous, seen.remark)
 
     @property
     def source(self) -> Source:
@@ -72,6 +74,8 @@ class ScanWriter:
         #: The hosts that `finish` will replay, for this run's late captures.
         self._postponed: set[str] = set()
         with archive.transaction(write=True) as connection:
+            if started_at is None:
+                runs.check_clock(connection)
             scan = insert(SCANS).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
@@ -110,9 +114,9 @@ class ScanWriter:
             hosts = registry.hosts(connection, [observation.host for observation in batch])
             previous = observations.latest(connection, hosts=list(hosts), successful=True, track=source.track)
             incoming = [
-                _Incoming.of(hosts[name], at, outcome, previous.get(name))
-                for name, at, outcome, _ in batch
-                if isinstance(outcome, Capture)
+                _Incoming.of(hosts[each.host], each, previous.get(each.host))
+                for each in batch
+                if isinstance(each.outcome, Capture)
             ]
             refused = self._store_captures(connection, [each for each in incoming if each.source.covers])
             only_logs = [each for each in incoming if not each.source.covers]
@@ -123,7 +127,7 @@ class ScanWriter:
             )
             errors = (
                 (name, outcome if isinstance(outcome, HostError) else refused.get(hosts[name].id))
-                for name, _, outcome, _ in batch
+                for name, _, outcome, *_ in batch
             )
             failures = {name: error for name, error in errors if error}
             rows = [
@@ -201,6 +205,10 @@ class ScanWriter:
                 derived.pop(each.host.id, None)
                 self._postponed.add(each.host.name)
                 derivation.postpone_replay(connection, each.host.id)
+            if each.is_late and not _continues(
+                connection, each, evidence(each), observation_ids[each.host.id]
+            ):
+                derivation.warn_if_pruned(connection, each.host.name, each.at)
         derivation.save(connection, derived, observation_ids)
         _store_logs(connection, incoming, observation_ids)
         for each in (each for each in changed if each.host.id not in failed):
@@ -226,6 +234,7 @@ class ScanWriter:
                 "counters_id": evidence(each)[1],
                 "source": each.source.name,
                 "track": each.source.track,
+                "detail": each.remark,
             }
             for each in incoming
         ]
@@ -254,12 +263,24 @@ def _keep_newest(connection: Connection, incoming: Sequence[_Incoming]) -> None:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
+def _continues(connection: Connection, late: _Incoming, evidence: object, own_id: int) -> bool:
+    """Whether a late capture equals the one before it, as those of pruned nights do."""
+    limits: dict[str, Any] = {"at": late.at, "up_to_id": own_id - 1, "track": late.source.track}
+    before = observations.latest(connection, host=late.host.name, successful=True, **limits)
+    return any(each.evidence == evidence for each in before.values())
+
+
 def _is_stored(
     connection: Connection, incoming: _Incoming, capture_id: int | None, counters_id: int | None
 ) -> bool:
-    if capture_id is None or incoming.previous is None or incoming.previous.at < incoming.at:
+    """A capture whose own time is wrong gets another at each ingest, so it is known by that wrong time."""
+    claimed, previous = incoming.capture.taken_at, incoming.previous
+    is_from_file = incoming.remark or claimed == incoming.at
+    if capture_id is None or previous is None or (previous.at < incoming.at and not is_from_file):
         return False
-    same = select(OBSERVATIONS.c.id).filter_by(
-        host_id=incoming.host.id, observed_at=incoming.at, capture_id=capture_id, counters_id=counters_id
+    same = (
+        select(OBSERVATIONS.c.id)
+        .filter_by(host_id=incoming.host.id, capture_id=capture_id, counters_id=counters_id)
+        .where((OBSERVATIONS.c.observed_at == incoming.at) | (OBSERVATIONS.c.detail == remark_on(claimed)))
     )
     return connection.scalar(same.limit(1)) is not None

@@ -1,4 +1,6 @@
 import contextlib
+import re
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -187,3 +189,43 @@ def prune(
     hosts = f", with all of {hostsets.fold(pruned.hosts)}" if pruned.hosts else ""
     verb = "would drop" if dry_run else "dropped"
     print(f"{verb} {counted(pruned.observations, 'observation')} from before {when.local(limit)}{hosts}")
+
+
+@app.command()
+def forget(
+    run: Annotated[str, typer.Argument(metavar="scan:N", help="As `inv scans` lists it.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    inventory: options.Inventory = None,
+    db: options.Db = None,
+) -> None:
+    """Drop one scan or ingest, and derive its hosts again.
+
+    \b
+    Example: inv db forget scan:12
+    Exit codes: 0 fine; 2 bad input, or not confirmed.
+    """
+    import migrations
+    from db.archive import Archive
+    from db.maintenance.forget import forget
+    from db.queries import scans
+    from reports.phrases import counted
+    from reports.selection import when
+
+    if not (found := re.fullmatch(r"(?:scan:)?([0-9]{1,18})", run)):
+        raise InputError(f'"{run}": name the run as scan:12; `inv scans` lists them')
+    number, location = int(found[1]), options.archive_location(db, inventory)
+    with contextlib.closing(Archive(location, write=False)) as archive:
+        archive.require_content()
+        with archive.transaction() as connection:
+            at, count = (
+                when.parse(f"scan:{number}", connection).until,
+                len(scans.observation_ids(connection, number)),
+            )
+    what = f"scan:{number} of {when.local(at)}, with {counted(count, 'observation')}"
+    if not yes:
+        print(f"Drop {what}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
+        if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InputError("nothing was dropped; --yes confirms")
+    with migrations.writing(location, "forget") as archive:
+        forget(archive, number)
+    print(f"dropped {what}")

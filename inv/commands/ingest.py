@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from collector.clock import SLACK
 from collector.errors import HostError
 from inv import options
 from inv.options import Exit, TextOrJson
@@ -72,6 +73,10 @@ def ingest(
                 continue
             if entry.found.time_warning and at is None:
                 output.note(f"{entry.path}: {entry.found.time_warning}")
+            if entry.remark and abs(entry.found.capture.taken_at - entry.at) > SLACK:
+                output.note(
+                    f"{entry.path}: {entry.remark}, which cannot be right; taken as of {when.local(entry.at)}"
+                )
             observation = batch.observation(entry, known)
             taken_at = observation.at if at is None else None
             queue.put(observation._replace(host=host or forwarding.host(observation.host, taken_at)))

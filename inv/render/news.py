@@ -1,7 +1,5 @@
 """The news of a quiet scan, and `inv status`."""
 
-import sys
-
 from collector import hostsets
 from db.archive import Archive
 from db.queries import bookmarks
@@ -28,13 +26,11 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
             | {"cleared": cleared, "back": found.back, "bmcs_back": found.bmcs_back, "new": found.new_hosts}
             | {"renamed": [each._asdict() for each in found.renamed]}
         )
-    else:
-        _print_entries(found)
+    has_news = format is TextOrJson.JSON or _print_entries(found)
     # Told every night, since it hides every later bulletin.
     for path in found.audit.state.once(rules.advisories.of_fleet).feed.lost:
         output.note(f"no advisory could be read from {path}")
-    # If the output cannot be written, fail before the news is marked as reported.
-    sys.stdout.flush()
+    output.confirm_delivery(has_news)
     with archive.transaction(write=True) as connection:
         bookmarks.advance_news(connection, *mark)
 
@@ -62,8 +58,9 @@ def print_status(found: News, format: TextOrJson) -> None:
     )
 
 
-def _print_entries(found: News) -> None:
-    output.print_lines([entry.line()] for entry in entries.of_news(found))
+def _print_entries(found: News) -> bool:
+    output.print_lines(lines := [[entry.line()] for entry in entries.of_news(found)])
+    return bool(lines)
 
 
 def _document(found: News) -> dict[str, object]:

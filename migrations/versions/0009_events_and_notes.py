@@ -33,6 +33,7 @@ def upgrade() -> None:
     _create(
         "boots", {"host_id": INT64, "started_at": time}, {"boot_id": text, "probed_at": time}, ["host_id"]
     )
+    op.add_column("boots", sa.Column("observation_id", INT64, nullable=False, server_default="0"))
     of_line = {"host_id": INT64, "observation_id": INT64, "at": time, "errors": INT64, "text": text}
     _create(
         "log_lines",

@@ -48,7 +48,7 @@ class Audit:
         return {
             host: last
             for host, last in tries.items()
-            if last.failure and host in self.hosts and not self.state.fleet.waiver(host, None, self.state.now)
+            if last.outage and host in self.hosts and not self.state.fleet.waiver(host, None, self.state.now)
         }
 
     def only_critical(self) -> "Audit":

@@ -163,12 +163,12 @@ def _outages(
         if fleet.waiver(host, None, now):
             continue
         # A failure that was waived at the last quiet scan has not been reported yet.
-        reported = was.failure if was and not fleet_then.waiver(host, None, reported_at) else None
+        reported = was.outage if was and not fleet_then.waiver(host, None, reported_at) else None
         # A changed host key needs a person to act, so it is news even if the host was already down.
         key_changed = last.failure == Reason.CHANGED_KEY and reported != Reason.CHANGED_KEY
         still_scanned = last.id > reported_id or host in listed
-        if last.failure and still_scanned and (not reported or key_changed):
+        if last.outage and still_scanned and (not reported or key_changed):
             failing[host] = last
-        elif reported and not last.failure:
+        elif reported and not last.outage:
             back.append(host)
     return failing, back

@@ -12,7 +12,7 @@ from reports.audit.fleet_state import Member
 def worth_telling(audit: Audit) -> list[Finding]:
     """That a host is not seen adds nothing to its being down."""
     tried = audit.state.tried
-    return [each for each in audit.findings if not (each.rule is rules.NOT_SEEN and tried[each.host].failure)]
+    return [each for each in audit.findings if not (each.rule is rules.NOT_SEEN and tried[each.host].outage)]
 
 
 def compare(audit: Audit, before: set[Told]) -> tuple[list[Finding], list[Told], set[Told]]:

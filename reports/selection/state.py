@@ -105,7 +105,7 @@ def of_host(connection: Connection, spec: str) -> HostState:
         if tried := observations.latest(connection, host=name, at=until, track=track).get(name):
             read = observations.latest(connection, host=name, at=until, track=track, successful=True)
             seen_apart |= {track: read[name].at} if read else {}
-            failures |= {track: tried.detail} if tried.detail else {}
+            failures |= {track: str(tried.detail)} if tried.failure else {}
     return HostState(name, _with_readings(connection, name, seen, known), seen, last, seen_apart, failures)
 
 

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
+from collector.clock import FIRST_FILE
 from collector.errors import InputError
 from db.queries import Connection, scans
 
@@ -58,8 +59,8 @@ def parse_past(text: str) -> datetime:
     span, now = parse(text), datetime.now(UTC)
     if span.since > now + CLOCK_SKEW:
         raise InputError(f'"{text}" is in the future')
-    if span.until.timestamp() < 0:
-        raise InputError(f'"{text}" is before 1970')
+    if span.until < FIRST_FILE:
+        raise InputError(f'"{text}" is before {FIRST_FILE.year}')
     return min(span.until, now)
 
 

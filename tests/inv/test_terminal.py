@@ -8,6 +8,9 @@ import resource
 import shlex
 import subprocess
 import sys
+from functools import partial
+
+import pytest
 
 import inv
 from tests.lab import machines
@@ -93,3 +96,19 @@ def test_a_remark_follows_its_answer_and_a_closed_stream_is_no_error(site):
     assert "differences" in both.stderr
     assert "Traceback" not in both.stderr
     assert both.stdout.endswith(both.stderr)
+
+
+def test_a_bug_is_no_finding(site):
+    code = "from inv import cli; cli.run = lambda _: 1 / 0; cli.main()"
+    done = subprocess.run([INV[0], "-c", code], capture_output=True, text=True)
+    assert (done.returncode, "ZeroDivisionError" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("limit", [100, 12_000])
+def test_a_workbook_on_a_full_disk_leaves_nothing_behind(site, limit, monkeypatch):
+    site.night_of([machines.mi300x("a")])
+    (temporary := site.folder / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    full = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+    site.spawn("export", "all", "-o", "all.xlsx", preexec_fn=full).assert_refused("File too large")
+    assert [*temporary.iterdir(), *site.folder.glob("*xlsx*")] == []

@@ -1,7 +1,9 @@
 """Look into an archive, a file or a PostgreSQL URL, with none of inv's code."""
 
 import contextlib
+import json
 import sqlite3
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +66,8 @@ class Held(NamedTuple):
 def contents(location, times=True):
     """By host. Without `times`, it says only whether each is set."""
     tables = _tables(location)
+    for row in tables["readings"]:  # The place in the kernel's log goes by the time of day.
+        row["body"] = json.loads(zlib.decompress(row["body"])) | {"log.cursor": None}
     digests = {row["id"]: row["digest"] for row in tables["captures"]}
     seen = sorted(tables.pop("observations"), key=lambda row: (row["observed_at"], row["id"]))
     held = {host["id"]: Held([], {}, host["derived_with"] == 0, []) for host in tables["host_names"]}

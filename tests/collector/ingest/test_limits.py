@@ -2,12 +2,16 @@
 
 import io
 import json
+import re
 import tarfile
 
 import pytest
 
-from collector.ingest import reader, tarball
+from collector import normalize
+from collector.ingest import parallel_shell, reader, tarball
 from collector.probe import wire
+from tests.lab import machines
+from tests.lab.fan_out import text_of
 
 
 def ingest_capture(site, sections=1, names=0):
@@ -51,3 +55,35 @@ def test_a_tarball(site, monkeypatch):
 @pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
 def test_a_tarballs_header(site, format):
     ingest_tarball(site, {"a" * (2 << 20): 0}, format).assert_refused("a header of over 1 MiB")
+
+
+def test_too_many_members_are_refused_before_they_are_read(site, monkeypatch):
+    monkeypatch.setattr(tarball, "MANY_MEMBERS", 2)
+    monkeypatch.setattr(tarball, "MAX_MEMBERS", 5)
+    files = {f"etc/{'long' * 30}{n}": 700 * n for n in range(4)} | {"../never read": 0}
+    ingest_tarball(site, files).assert_refused("leads outside it")
+    ingest_tarball(site, files | {"etc/last": 0}).assert_refused("over 5 members")
+
+
+def test_each_kind_of_device_has_a_limit_of_its_own(site, monkeypatch):
+    monkeypatch.setattr(normalize, "MAX_DEVICES", 12)
+    root = site.root(machines.h100("node"))
+    assert site.json("ingest", root)["stored"] == ["node"]
+    monkeypatch.setattr(normalize, "MAX_DEVICES", 7)
+    (failure,) = site.json("ingest", root, "--host", "other")["failed"]
+    assert re.fullmatch(r"it has \d+ [A-Za-z, ]+, and the limit is 7", failure["detail"])
+
+
+@pytest.mark.parametrize("start", [b"", b'{"inv_capture": 1, "x": "'])
+@pytest.mark.parametrize("line_end", [b"", b"\nn1: "])
+def test_an_endless_first_host_costs_only_itself(site, monkeypatch, start, line_end):
+    for module in (reader, parallel_shell):
+        monkeypatch.setattr(module, "MAX_CAPTURE_BYTES", 1 << 20)
+    flood = b"n1: " + start + (b"x" * 1000 + line_end) * 3000
+    (site.folder / "out").write_bytes(flood + f"\nn2: {text_of('n2')}\n".encode())
+    answer = site.json("ingest", "out")
+    assert (answer["stored"], [each["host"] for each in answer["failed"]], answer["refused"]) == (
+        ["n2"],
+        ["n1"],
+        [],
+    )

@@ -1,6 +1,11 @@
+import json
+
 import pytest
 
-from tests.lab import machines
+from collector import capture, redaction
+from collector.capture import Capture, Evidence
+from collector.probe import run
+from tests.lab import bmc, machines, roots
 from tests.lab.sysinfo_files import OLD_LAYOUT, save
 
 
@@ -62,3 +67,30 @@ def test_redaction_drops_columns_that_we_do_not_know(site):
     redacted = site.run("export", "capture", "n", "--redact").out
     assert "gfx90a" in redacted
     assert "alice" not in redacted and "example.org" not in redacted
+
+
+def test_each_section_of_the_probe_is_declared_or_meant_to_be_left_out():
+    assert {*run.SECTIONS, *run.LIBRARIES} - redaction.DECLARED == {"extra.files", "extra.commands"}
+
+
+def test_a_section_that_declares_nothing_is_left_out(site):
+    known = capture.from_document(roots.capture(machines.cpu_only("node")))
+    newer = Capture.of_sections(known.evidence() | {"secret": Evidence("ok", files={"/x": "secret"})})
+    (site.folder / "new.json").write_text(json.dumps(newer.document() | {"readings": {"new": "secret"}}))
+    site.ingest("new.json")
+    assert "secret" in site.run("export", "capture", "node").out
+    assert "secret" not in site.run("export", "capture", "node", "--redact").out
+
+
+def test_a_bmcs_capture(site):
+    tree = bmc.server_tree("X7Y9Z", ["1652923003067"])
+    tree.add("/Chassis/CX7Y9Z", Name="secret7 riser")
+    site.ingest(tree.write(site.folder / "secret7"))
+    redacted = site.run("export", "capture", "secret7", "--redact").out
+    assert [secret for secret in ("X7Y9Z", "1652923003067", "secret7") if secret in redacted] == []
+    (site.folder / "bug.json").write_text(redacted)
+    site.ingest("bug.json")
+    assert (site.json("diff", "secret7", "bug")["changes"], len(site.json("export", "psus", "bug"))) == (
+        [],
+        4,
+    )

@@ -41,3 +41,9 @@ def test_retry_failed_goes_over_the_last_scans_failures(site, sshd):
     assert sorted(site.json("scan", "--retry-failed")["stored"]) == ["late1", "late2"]
     assert site.run("scan", "--retry-failed").status == 0
     assert sshd.logins() == 4
+
+
+def test_a_retry_has_the_failures_of_every_shard(site):
+    site.inventory(hosts=[{"name": "n[1-8]", "root": "/nowhere"}])
+    failed = [site.reasons("--shard", f"{number}/2") for number in (1, 2)]
+    assert (all(failed), len(site.reasons("--retry-failed"))) == (True, 8)

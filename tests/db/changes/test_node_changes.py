@@ -283,3 +283,12 @@ def test_hosts_with_other_bus_numbers_and_names_do_not_differ(site):
     site.observe(a)
     site.observe(b)
     assert site.json("diff", "a", "b")["changes"] == []
+
+
+def test_values_that_differ_only_past_their_limit_still_differ(site):
+    node = machines.cpu_only("node")
+    node.bios = "x" * 300 + "1"
+    site.observe(node)
+    node.bios = "x" * 300 + "2"
+    (change,) = site.observe(node)
+    assert (change["field"], len(change["new"]) <= 256) == ("host.bios_version", True)

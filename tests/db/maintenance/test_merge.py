@@ -17,7 +17,6 @@ def test_a_merge_equals_one_archive_that_saw_everything(site):
     for number, (part, seen) in enumerate([(a, fleet), (b, [node]), (a, [node]), (b, fleet), (b, [node])]):
         node.kernel, cpu.bios = f"6.{number // 2}", f"2.{number}"
         node.idle()
-        node.uptime = cpu.uptime = 86400 * (number + 1)
         for site.db in (part, everything):
             site.nights = number
             site.night_of(seen, down=["node"] * (number == 2))

@@ -1,16 +1,21 @@
 """`scan --quiet` prints only news, and each piece of it once."""
 
+import shlex
 import shutil
 import subprocess
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import migrations
+from collector.errors import HostError, Reason
 from db.archive import editing, reading
 from db.queries import bookmarks
+from db.write.writer import ScanWriter
 from reports import news
 from tests.lab import machines
-from tests.site import INV
+from tests.lab.nights import Nights
+from tests.site import INV, night
 
 pytestmark = pytest.mark.both_engines
 
@@ -120,3 +125,25 @@ def test_a_slower_shard_does_not_make_told_news_new_again(site, fleet):
     with editing(str(site.db)) as connection:
         bookmarks.advance_news(connection, *earlier)
     assert site.run("scan", "--quiet") == (0, "", "")
+
+
+@pytest.mark.parametrize("command", ["scan --quiet", "audit --new"])
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full 2>&1", ">&- 2>&-"])
+def test_news_outlasts_output_that_goes_nowhere(site, command, redirection):
+    node = machines.mi300x("node")
+    del node.gpus[6:]
+    site.inventory(node)
+    site.run("scan")
+    assert subprocess.run(f"{shlex.join(INV)} {command} {redirection}", shell=True).returncode == 2
+    assert "missing-device" in site.run(*command.split()).out
+
+
+def test_a_node_that_is_busy_with_jobs_is_neither_down_nor_back(site):
+    nights = Nights(site, machines.cpu_only("node"))
+    nights.mail()
+    with migrations.writing(str(site.db)) as archive:
+        at = datetime.fromisoformat(night(1)) + timedelta(hours=9)
+        ScanWriter(archive, "scan", None, at).store("node", at, HostError(Reason.SLURM_BUSY, "busy"))
+    assert (nights.mail(), site.run("status").status) == ("", 0)
+    nights.next()
+    assert nights.mail() == ""

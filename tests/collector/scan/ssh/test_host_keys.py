@@ -1,7 +1,9 @@
 import subprocess
+import sys
 
 import pytest
 
+from tests import PROJECT
 from tests.lab import machines
 from tests.lab.ssh_access import sign
 from tests.lab.sshd import make_key, public
@@ -100,3 +102,19 @@ def test_replace_keys_takes_the_new_keys_of_named_hosts_only(access, site):
     assert site.reasons("--accept-new-keys") == {"node": "changed_key", "node2": "changed_key"}
     assert site.reasons("node", "--replace-keys") == {}
     assert (site.reasons(), access.ssh_works()) == ({"node2": "changed_key"}, True)
+
+
+def test_scans_that_replace_keys_at_once_lose_no_entry(tmp_path):
+    code = """
+import sys, pathlib
+from collector.scan.ssh.known_hosts import HostKey, KnownHosts
+file = KnownHosts(pathlib.Path(sys.argv[1]))
+for number in range(150):
+    file.forget(name := f"{sys.argv[2]}{number}")
+    file.add_if_new(name, HostKey("ssh-ed25519", "new"), hashed=False)
+"""
+    names = [f"{start}{number}" for start in "abc" for number in range(150)]
+    (path := tmp_path / "known_hosts").write_text("".join(f"{name} ssh-ed25519 old\n" for name in names))
+    scans = [subprocess.Popen([sys.executable, "-c", code, path, start], cwd=PROJECT) for start in "abc"]
+    assert [scan.wait() for scan in scans] == [0] * 3
+    assert sorted(path.read_text().splitlines()) == sorted(f"{name} ssh-ed25519 new" for name in names)

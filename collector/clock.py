@@ -1,0 +1,13 @@
+"""Which times cannot be right."""
+
+from datetime import UTC, datetime, timedelta
+
+#: Nothing of inv's is older than the first, and no file about a GPU older than the second.
+FIRST_RUN, FIRST_FILE = datetime(2020, 1, 1, tzinfo=UTC), datetime(1990, 1, 1, tzinfo=UTC)
+#: Clocks that differ by less than this are only badly set, or in the wrong zone.
+SLACK = timedelta(days=1)
+
+
+def remark_on(claimed: datetime) -> str:
+    """What is stored with a capture whose own time was not believed. The capture is known again by it."""
+    return f"its clock said {claimed.isoformat()}"
