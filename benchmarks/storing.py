@@ -4,8 +4,10 @@ Collectors take turns to write, so this bounds what any number of shards can sto
 a C compiler and PostgreSQL.
 """
 
+import contextlib
 import tempfile
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,13 +22,24 @@ from tests.lab import machines, postgres
 HOSTS = 1000
 
 
-def night(location: str, nodes: list[Node]) -> float:
+def night(location: str, nodes: list[Node]) -> str:
     with migrations.writing(location) as archive:
-        writer, start = ScanWriter(archive, "simulated", None), time.perf_counter()
+        writer, start, turns = ScanWriter(archive, "simulated", None), time.perf_counter(), []
+        transaction = archive.transaction
+
+        @contextlib.contextmanager
+        def timed(*, write: bool = False) -> Iterator[object]:
+            began = time.perf_counter()
+            with transaction(write=write) as connection:
+                yield connection
+            turns.append((time.perf_counter() - began) * write)
+
+        archive.transaction = timed
         visits = (Observation(node.machine.name, datetime.now(UTC), node.capture) for node in nodes)
         for batch in batches(visits, MAX_BATCH):
             assert not writer.store_all(batch)
-        return (time.perf_counter() - start) / len(nodes) * 1000
+        turn, whole = (seconds / len(nodes) * 1000 for seconds in (sum(turns), time.perf_counter() - start))
+        return f"{turn:.2f} of {whole:.2f} ms"
 
 
 if __name__ == "__main__":
@@ -39,5 +52,5 @@ if __name__ == "__main__":
         for title in ("first night", "unchanged night", "rollout"):
             for node in fleet if title == "rollout" else ():
                 node.roll_out(1)
-            costs = (f"{engine} {night(location, fleet):.2f} ms" for engine, location in engines.items())
+            costs = (f"{engine} {night(location, fleet)}" for engine, location in engines.items())
             print(f"{title}, for each host: {', '.join(costs)}")

@@ -1,18 +1,19 @@
 """Keep error counters apart from the rest of a capture, so that one which ticks costs no new capture.
 
-The archive stores a capture with every counter at 0. The texts of those that are not 0 form one small
-section, which belongs to the observation. Putting the two together gives the capture back, byte for byte.
+The archive stores a capture with every counter at 0. The numbers that are not 0 form a short text, which
+belongs to the observation: `12.3.0=41` puts 41 for number 0 in file 3 of section 12, in the order of their
+names. Putting the two together gives the capture back, byte for byte.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from collector.capture import Capture, Evidence
 from collector.probe.wire import canonical, digest
 
-#: The name of that section, which no capture's own section can have. Its paths are "SECTION PATH".
-SECTION = "(counters)"
+_NUMBER = re.compile(r"\b([0-9]+)\b")
 _IN_SECTIONS = re.compile(r".*\.errors|nvml")
 _PATH = re.compile(
     r"/(aca_\w+|aer_dev_\w+|\w+_count|counters/\w+|media_errors"
@@ -20,35 +21,37 @@ _PATH = re.compile(
 )
 
 
-def split(capture: Capture) -> tuple[Capture, bytes | None]:
-    """The capture with its counters at 0, and the section of their real texts, unless all are 0."""
-    digests, bodies = dict(capture.digests), dict(capture.bodies)
-    real: dict[str, str] = {}
-    for name, key in capture.digests.items():
+def split(capture: Capture) -> tuple[Capture, str | None]:
+    """The capture with its counters at 0, and their real numbers, unless all are 0."""
+    digests, bodies, counts = dict(capture.digests), dict(capture.bodies), []
+    for place, (name, key) in enumerate(sorted(capture.digests.items())):
         # A section that the host did not send equals the stored one, and so has only zeros.
         if key in capture.bodies and _IN_SECTIONS.fullmatch(name):
-            section = capture.section(name)
-            zeroed = {
-                path: re.sub(r"\b[0-9]+\b", "0", text)
-                for path, text in section.files.items()
-                if _PATH.search(path)
-            }
-            real |= {
-                f"{name} {path}": section.files[path]
-                for path in zeroed
-                if zeroed[path] != section.files[path]
-            }
-            body = canonical(vars(replace(section, files={**section.files, **zeroed})))
-            digests[name], bodies[digest(body)] = digest(body), body
-    if not real:
-        return capture, None
-    return replace(capture, digests=digests, bodies=bodies), canonical(vars(Evidence("ok", files=real)))
+            section, zeroed = capture.section(name), {}
+            for file, (path, text) in enumerate(sorted(section.files.items())):
+                numbers = _NUMBER.findall(text) if _PATH.search(path) else ()
+                if own := [f"{place}.{file}.{n}={each}" for n, each in enumerate(numbers) if each != "0"]:
+                    counts += own
+                    zeroed[path] = _NUMBER.sub("0", text)
+            if zeroed:
+                body = canonical(vars(replace(section, files={**section.files, **zeroed})))
+                digests[name], bodies[digest(body)] = digest(body), body
+    return replace(capture, digests=digests, bodies=bodies), " ".join(counts) or None
 
 
-def joined(sections: Mapping[str, Evidence]) -> dict[str, Evidence]:
-    """Undo `split`, for sections among which `SECTION` may be."""
-    whole = dict(sections)
-    for place, text in whole.pop(SECTION, Evidence("ok")).files.items():
-        name, _, path = place.partition(" ")
-        whole[name] = replace(whole[name], files={**whole[name].files, path: text})
+def joined(sections: Mapping[str, Evidence], counts: str | None) -> dict[str, Evidence]:
+    """Undo `split`."""
+    whole, names = dict(sections), sorted(sections)
+    numbers: dict[int, dict[int, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
+    for place, file, number, count in (re.split("[.=]", each) for each in (counts or "").split()):
+        numbers[int(place)][int(file)][int(number)] = count
+    for place, by_file in numbers.items():
+        files = dict(sections[names[place]].files)
+        paths = sorted(files)
+        for file, own in by_file.items():
+            pieces = _NUMBER.split(files[paths[file]])
+            for number, count in own.items():
+                pieces[2 * number + 1] = count
+            files[paths[file]] = "".join(pieces)
+        whole[names[place]] = replace(sections[names[place]], files=files)
     return whole

@@ -16,6 +16,11 @@ COLUMNS = {subject.table: ("absent", *subject.stored()) for subject in SUBJECTS}
     STALE: ("subject", "component", "part", "columns", "last_read")
 }
 
+COUNTERS = {
+    subject.table: [name for name in subject.stored() if subject.declared()[name].counter]
+    for subject in SUBJECTS
+}
+
 Row = tuple[Any, ...]
 
 #: A host's current rows, by table and then by id.
@@ -27,6 +32,9 @@ class Edits(NamedTuple):
 
     ended: Mapping[str, Sequence[int]]
     begun: Mapping[str, Sequence[Row]]
+    #: By table and id, the rows in which only counters rose further; and what those were, as `TICKS` has it.
+    ticked: Mapping[str, Mapping[int, Row]]
+    former: str
 
 
 class Records(dict[Row, Record]):
@@ -73,13 +81,20 @@ class Stored:
                     record = records[table][row]
                     self.known.facts[record.ref], self._ids[record.ref] = record, row_id
 
-    def edits(self, after: KnownFacts) -> Edits:
+    def edits(self, after: KnownFacts, at: datetime) -> Edits:
         ended, begun = defaultdict(list), defaultdict(list)
-        before = self.known.facts
+        ticked: dict[str, dict[int, Row]] = defaultdict(dict)
+        before, former = self.known.facts, []
+        # Ticks are put in order by their times, so one cannot share its time with its row's start.
+        may_tick = self.known.seen_at is not None and self.known.seen_at < at
         for ref in sorted(before.keys() | after.facts.keys()):
             old, new = before.get(ref), after.facts.get(ref)
             row = _row(new) if new and new is not old else None
             if new is old or (old and row == self._rows[old.table][self._ids[ref]]):
+                continue
+            if may_tick and old and new and row and (lines := _ticks(old, new)):
+                ticked[new.table][self._ids[ref]] = row
+                former += lines
                 continue
             if old:
                 ended[old.table].append(self._ids[ref])
@@ -88,7 +103,20 @@ class Stored:
         held, stale = self._rows.get(STALE, {}), _stale_rows(after.stale)
         ended[STALE] = [row_id for row_id, row in held.items() if row not in stale]
         begun[STALE] = sorted(stale.difference(held.values()))
-        return Edits(ended, begun)
+        return Edits(ended, begun, ticked, "\n".join(former))
+
+
+def _ticks(old: Record, new: Record) -> list[str]:
+    """Nothing, unless all that differs is counters that were above 0 and have risen."""
+    lines = []
+    for name in old.stored() if COUNTERS[old.table] else ():
+        if (was := getattr(old, name)) != (now := getattr(new, name)):
+            if not (name in COUNTERS[old.table] and type(was) is type(now) is int and 0 < was < now):
+                return []
+            lines.append(
+                "\t".join(map(str, (old.table, *(getattr(old, key) for key in old.keys), name, was)))
+            )
+    return lines
 
 
 def _row(record: Record) -> Row:

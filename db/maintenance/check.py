@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, create_engine, insert, select, type_coerce, union
+from sqlalchemy import Connection, create_engine, insert, select, type_coerce
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
@@ -19,10 +19,11 @@ from db.archive import Archive, Schema, is_readable
 from db.bulk import batches
 from db.models import METADATA
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES
-from db.models.history import CHANGES
+from db.models.history import CHANGES, TICKS
 from db.models.observations import (
     CAPTURE_SECTIONS,
     CAPTURES,
+    COUNTERS,
     HOST_NAMES,
     INVENTORIES,
     OBSERVATIONS,
@@ -152,12 +153,8 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
             (HOST_NAMES, HOST_NAMES.c.id == host_id),
             *((table, table.c.host_id == host_id) for table in (OBSERVATIONS, BOOTS, LOG_LINES)),
             (CAPTURE_SECTIONS, CAPTURE_SECTIONS.c.capture_id.in_(used)),
-            (
-                SECTIONS,
-                SECTIONS.c.id.in_(
-                    union(sections, select(OBSERVATIONS.c.counters_id).filter_by(host_id=host_id))
-                ),
-            ),
+            (SECTIONS, SECTIONS.c.id.in_(sections)),
+            (COUNTERS, COUNTERS.c.id.in_(select(OBSERVATIONS.c.counters_id).filter_by(host_id=host_id))),
         ]:
             if rows := connection.execute(select(table).where(condition)).all():
                 scratch.execute(insert(table), [row._asdict() for row in rows])
@@ -170,6 +167,6 @@ def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tu
         select(
             *(type_coerce(each, NullType()) if raw else each for each in table.c if each.name != "id")
         ).where(table.c.host_id == host_id)
-        for table in (*versions.TABLES.values(), CHANGES, INCIDENTS)
+        for table in (*versions.TABLES.values(), CHANGES, TICKS, INCIDENTS)
     )
     return [Counter(map(tuple, connection.execute(query))) for query in queries]

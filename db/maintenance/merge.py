@@ -16,21 +16,22 @@ from collector.errors import HostError, InputError
 from collector.events.lines import Log
 from collector.probe.wire import digest
 from db.archive import Archive, has_had
+from db.bulk import rows_among
 from db.maintenance import host_names, ties
 from db.models.observations import (
     BOOKMARKS,
     CAPTURES,
+    COUNTERS,
     HOST_NAMES,
     INVENTORIES,
     OBSERVATIONS,
     SCANS,
-    SECTIONS,
     TOLD_FINDINGS,
 )
 from db.queries import captures, former_names, notes, observations
 from db.queries.bookmarks import PRUNED, mark_pruned
 from db.write import derivation, events, registry
-from db.write.captures import replace_readings, store, store_sections
+from db.write.captures import add_counts, replace_readings, store
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class _Host(NamedTuple):
     name: str
     observations: list[dict[str, Any]]
     captures: dict[int, Capture]
-    counters: dict[int, bytes]
+    counters: dict[int, str]
     readings: dict[str, str]
     retired_at: datetime | None
     log: Log
@@ -182,20 +183,12 @@ def _read(theirs: Connection, host_id: int, name: str, retired_at: datetime | No
         row.setdefault(
             "source", sources.of(used[row["capture_id"]].digests if row["capture_id"] else ()).name
         )
-    counters = {
-        each: _verified_section(theirs, each) for each in {row["counters_id"] for row in rows} - {None}
-    }
+    ids = {row["counters_id"] for row in rows} - {None}
+    counters = dict(rows_among(theirs, select(*COUNTERS.c["id", "counts"]), COUNTERS.c.id, ids))
+    if len(counters) < len(ids):
+        raise ValueError("an observation's counters are missing")
     log = events.whole_log(theirs, host_id) if has_had(theirs, "0009") else Log([], [])
     return _Host(name, rows, used, counters, captures.last_readings(theirs, host_id), retired_at, log)
-
-
-def _verified_section(theirs: Connection, section_id: int) -> bytes:
-    key, packed = theirs.execute(
-        select(SECTIONS.c.digest, SECTIONS.c.body).filter_by(id=section_id)
-    ).first() or ("", b"")
-    if digest(body := zlib.decompress(packed)) != key:
-        raise ValueError("a section does not match its digest")
-    return body
 
 
 def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> Capture:
@@ -266,8 +259,6 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     host_id = registry.hosts(ours, [host.name])[host.name].id
     before = last_scanned()
     capture_ids = {their_id: store(ours, capture) for their_id, capture in host.captures.items()}
-    section_ids = store_sections(ours, host.counters.values())
-    counters_ids = {their_id: section_ids[body] for their_id, body in host.counters.items()}
     held = {
         (each.at, *each.evidence, each.failure)
         for each in observations.of_host(ours, host_id, with_set_aside=True)
@@ -275,14 +266,13 @@ def _store(ours: Connection, host: _Host, scans: dict[int, int]) -> int:
     rows: list[dict[str, Any]] = []
     keys: dict[int, tuple[Any, ...]] = {}
     for row in host.observations:
-        evidence = {
-            "capture_id": capture_ids.get(row["capture_id"]),
-            "counters_id": counters_ids.get(row["counters_id"]),
-        }
-        keys[row["id"]] = (row["observed_at"], *evidence.values(), row["failure"])
+        capture_id, counts = capture_ids.get(row["capture_id"]), host.counters.get(row["counters_id"])
+        keys[row["id"]] = (row["observed_at"], capture_id, counts, row["failure"])
         if keys[row["id"]] not in held:
-            ids = {"host_id": host_id, "scan_id": scans[row["scan_id"]], **evidence}
+            ids = {"host_id": host_id, "scan_id": scans[row["scan_id"]], "capture_id": capture_id}
             rows.append({key: value for key, value in row.items() if key != "id"} | ids)
+    counters_ids = add_counts(ours, (host.counters.get(row["counters_id"]) for row in rows))
+    rows = [row | {"counters_id": counters_ids.get(host.counters.get(row["counters_id"]))} for row in rows]
     if rows:
         ours.execute(insert(OBSERVATIONS), rows)
         ties.order(ours, host_id)

@@ -12,6 +12,7 @@ from db.models.observations import (
     BOOKMARKS,
     CAPTURE_SECTIONS,
     CAPTURES,
+    COUNTERS,
     FORMER_NAMES,
     HOST_NAMES,
     OBSERVATIONS,
@@ -110,8 +111,9 @@ def drop_unused(connection: Connection) -> None:
     unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
     connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))
     connection.execute(delete(CAPTURES).where(CAPTURES.c.id.in_(unused.correlate(None))))
-    # An index on counters_id would cost every night more than this one pass costs.
-    others = select(CAPTURE_SECTIONS.c.section_id), select(OBSERVATIONS.c.counters_id)
-    connection.execute(
-        delete(SECTIONS).where(SECTIONS.c.id.in_(except_(select(SECTIONS.c.id).correlate(None), *others)))
-    )
+    for table, used in (
+        (SECTIONS, select(CAPTURE_SECTIONS.c.section_id)),
+        (COUNTERS, select(OBSERVATIONS.c.counters_id)),
+    ):
+        spare = except_(select(table.c.id).correlate(None), used)
+        connection.execute(delete(table).where(table.c.id.in_(spare)))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, ForeignKey, Index, Named, Table, Text
+from sqlalchemy import Column, ForeignKey, Index, Named, Table, Text, TypedColumns
 
 from db.models.base import METADATA, Int64, Numbered, Utc
 
@@ -47,3 +47,18 @@ class _Change(Numbered):
 
 
 CHANGES = Table("changes", METADATA, _Change, Index(None, "host_id", "first_seen"))
+
+
+class _Ticks(TypedColumns):
+    """A counter that rises further is updated in its row, since a new row each night would cost too much.
+
+    This keeps what an observation overwrote. A line has the table, the row's keys, the column and the former
+    count, between tabs.
+    """
+
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
+    observation_id: Named[int] = Column(Int64, primary_key=True)
+    former: Named[str] = Column(Text)
+
+
+TICKS = Table("ticks", METADATA, _Ticks, sqlite_with_rowid=False)

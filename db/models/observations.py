@@ -13,6 +13,8 @@ class _HostName(Numbered):
     name: Named[str] = Column(Text, unique=True)
     #: The `normalize.VERSION` that its history was derived with.
     derived_with: Named[int] = Column(Int64, index=True)
+    #: This rises whenever its history is, or is to be, derived again.
+    replays: Named[int] = Column(Int64, server_default="0")
     #: Reports leave the host out from this time on.
     retired_at: Named[datetime | None] = Column(Utc)
 
@@ -69,8 +71,14 @@ class _Observation(Numbered):
     source: Named[str] = Column(Text, server_default="probe")
     #: Set if its source is kept apart from the host's own word, as a BMC is. See `Source.track`.
     track: Named[str | None] = Column(Text)
-    #: The section with the texts of its counters that are not 0. See `collector/counters.py`.
+    #: Its counters that are not 0. An index, and so a foreign key, would cost every night.
     counters_id: Named[int | None] = Column(Int64)
+
+
+class _Counters(Numbered):
+    """See `collector/counters.py`. A host's nights share a row as long as it stays the same."""
+
+    counts: Named[str] = Column(Text)
 
 
 class _Readings(TypedColumns):
@@ -116,6 +124,7 @@ Index(
     sqlite_where=_IS_APART,
     postgresql_where=_IS_APART,
 )
+COUNTERS = Table("counters", METADATA, _Counters)
 READINGS = Table("readings", METADATA, _Readings)
 BOOKMARKS = Table("bookmarks", METADATA, _Bookmark)
 TOLD_FINDINGS = Table("told_findings", METADATA, _ToldFinding)

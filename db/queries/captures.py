@@ -35,23 +35,11 @@ def as_observed(connection: Connection, host: str, at: datetime, track: str | No
     seen = observations.latest(
         connection, host=host, successful=True, at=at, track=track or Track.OWN_OR_ELSE
     )[host]
-    packed = packed_sections(connection, seen)
-    sections = counters.joined(
-        {name: Evidence.from_body(zlib.decompress(body)) for name, body in packed.items()}
-    )
+    assert seen.capture_id is not None
+    stored = {name: Evidence.from_body(body) for name, body in bodies_of(connection, seen.capture_id).items()}
+    sections = counters.joined(stored, seen.counts)
     volatile = None if sources.of(sections).provisional else readings_of(connection, host, seen)
     return replace(Capture.of_sections(sections, seen.at), readings=volatile or {})
-
-
-def packed_sections(connection: Connection, seen: StoredObservation) -> dict[str, bytes]:
-    """The compressed sections of an observation's capture, and that of its counters."""
-    assert seen.capture_id is not None
-    packed = _packed_bodies(connection, seen.capture_id)
-    if seen.counters_id:
-        packed[counters.SECTION] = (
-            connection.scalar(select(SECTIONS.c.body).filter_by(id=seen.counters_id)) or b""
-        )
-    return packed
 
 
 def readings_of(connection: Connection, host: str, seen: StoredObservation) -> dict[str, str] | None:
@@ -77,9 +65,9 @@ def reading_of_all(connection: Connection, path: str) -> dict[str, str]:
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
-    return {name: zlib.decompress(body) for name, body in _packed_bodies(connection, capture_id).items()}
+    return {name: zlib.decompress(body) for name, body in packed_sections(connection, capture_id).items()}
 
 
-def _packed_bodies(connection: Connection, capture_id: int) -> dict[str, bytes]:
+def packed_sections(connection: Connection, capture_id: int) -> dict[str, bytes]:
     query = select(CAPTURE_SECTIONS.c.name, SECTIONS.c.body).join(SECTIONS)
     return dict(connection.execute(query.where(CAPTURE_SECTIONS.c.capture_id == capture_id)).all())

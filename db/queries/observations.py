@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, Text, bindparam, c
 from collector.errors import Reason
 from collector.inventory.model import Fleet
 from collector.sources import STATUS_SOURCES, TRACKS
-from db.models.observations import HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
+from db.models.observations import COUNTERS, HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
 
 
 class Track(Enum):
@@ -30,6 +30,7 @@ class StoredObservation(NamedTuple):
     source: str
     counters_id: int | None
     track: str | None
+    counts: str | None
 
     @property
     def outage(self) -> str | None:
@@ -37,14 +38,17 @@ class StoredObservation(NamedTuple):
         return None if self.failure == Reason.SLURM_BUSY else self.failure
 
     @property
-    def evidence(self) -> tuple[int | None, int | None]:
+    def evidence(self) -> tuple[int | None, str | None]:
         """Equal for two observations that saw the same."""
-        return self.capture_id, self.counters_id
+        return self.capture_id, self.counts
 
 
-_COLUMNS = OBSERVATIONS.c[
-    "host_id", "id", "observed_at", "capture_id", "failure", "detail", "source", "counters_id", "track"
-]
+_COLUMNS = (
+    *OBSERVATIONS.c[
+        "host_id", "id", "observed_at", "capture_id", "failure", "detail", "source", "counters_id", "track"
+    ],
+    select(COUNTERS.c.counts).where(COUNTERS.c.id == OBSERVATIONS.c.counters_id).scalar_subquery(),
+)
 _IS_CAPTURE = OBSERVATIONS.c.capture_id.is_not(None)
 #: The track of the observations that a wrong clock has dated. No history and no report has them.
 SET_ASIDE = "set aside"
@@ -62,10 +66,14 @@ def retired(connection: Connection, at: datetime | None = None) -> dict[str, dat
     return {name: since for name, since in rows if since}
 
 
-def of_host(connection: Connection, host_id: int, with_set_aside: bool = False) -> list[StoredObservation]:
+def of_host(
+    connection: Connection, host_id: int, *conditions: ColumnElement[bool], with_set_aside: bool = False
+) -> list[StoredObservation]:
     """All of a host's observations, in order."""
     query = (
-        select(*_COLUMNS).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
+        select(*_COLUMNS)
+        .where(OBSERVATIONS.c.host_id == host_id, *conditions)
+        .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     )
     return list(
         map(StoredObservation._make, connection.execute(query if with_set_aside else query.where(IS_COUNTED)))

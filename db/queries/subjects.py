@@ -10,7 +10,9 @@ from collector.schema import Record, Value
 from db.bulk import batches
 from db.models.history import STALE
 from db.models.observations import HOST_NAMES
+from db.queries import ticks
 from db.queries.versions import table_of, valid_at
+from db.rows import COUNTERS
 
 Rows = Iterable[Sequence[Any]]
 
@@ -86,6 +88,13 @@ def distinct_versions(
     They are the rows that held at a time, or that had begun by then. `name` chooses from an open set.
     """
     table = table_of(subject)
+    if (with_past or until) and set(attributes).intersection(COUNTERS[subject.table]):
+        since = None if with_past else until
+        return (
+            (*each[:3], *each.cells.values())
+            for each in ticks.stretches(connection, subject, ["absent", *attributes], since=since)
+            if until is None or each.valid_from <= until
+        )
     query = select(*table.c[("host_id", "valid_from", "valid_to", "absent", *attributes)]).distinct()
     if not with_past:
         query = query.where(valid_at(table, until), table.c.host_id.in_(select(HOST_NAMES.c.id)))
@@ -137,7 +146,13 @@ def counter_values(
     )
     # A UNION of two queries, because the index cannot serve an OR, or a query that names no host.
     hosts = table.c.host_id == host_id if host_id else table.c.host_id.in_(union(*map(counted.where, ends)))
-    query = select(*table.c[("host_id", *ids, *counters)]).where(
-        hosts, or_(*ends), table.c.valid_from <= span[1]
-    )
-    return connection.execute(query.order_by(table.c.valid_from, table.c.id))
+    found = ticks.stretches(connection, subject, [*ids, *counters], hosts, since=span[0])
+    return ((each.host_id, *each.cells.values()) for each in found if each.valid_from <= span[1])
+
+
+def counts_on_host(
+    connection: Connection, subject: type[Record], host_id: int, name: str
+) -> Iterator[tuple[Record, datetime]]:
+    """Each value of a counter, in a record that has only that and its keys, and when it was first seen."""
+    for each in ticks.stretches(connection, subject, [name], table_of(subject).c.host_id == host_id):
+        yield subject(**dict(zip(subject.keys, each.keys, strict=True)), **each.cells), each.valid_from

@@ -14,6 +14,7 @@ from db.bulk import batches, rows_among
 from db.changes.history import KnownFacts
 from db.models import subjects as models
 from db.models.history import STALE
+from db.queries import ticks
 from db.rows import COLUMNS, Row
 
 TABLES = models.TABLES | {STALE.name: STALE}
@@ -35,6 +36,7 @@ def load(
 ) -> dict[int, KnownFacts]:
     """What was known at a time, or is now, of the hosts whose ids `seen_at` has."""
     known = {host_id: KnownFacts(seen_at=time) for host_id, time in seen_at.items()}
+    have_ticked = ticks.hosts_since(connection, known, at) if at else set()
     for subject in subjects:
         records = rows.Records(subject)
         is_alike = len(known) >= MANY_HOSTS and subject in MOSTLY_ALIKE
@@ -43,6 +45,13 @@ def load(
         for row in _select(connection, subject.table, equal_hosts if is_alike else known, at):
             record = records[row[2:]]
             found[row[0]][record.ref] = record
+        for batch in batches(have_ticked) if at and rows.COUNTERS[subject.table] else ():
+            table = table_of(subject)
+            which = table.c.host_id.in_(batch), valid_at(table, at)
+            for stretch in ticks.stretches(connection, subject, COLUMNS[subject.table], *which, since=at):
+                if at and stretch.valid_from <= at:
+                    record = records[tuple(stretch.cells.values())]
+                    found[stretch.host_id][record.ref] = record
         for host_id, facts in found.items():
             for each in equal_hosts.get(host_id, [host_id]):
                 known[each].facts.update(facts)

@@ -2,21 +2,13 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.capture import Capture
-from collector.probe.wire import canonical, digest
+from collector.probe.wire import canonical
 from db.bulk import rows_among
-from db.models.observations import CAPTURE_SECTIONS, CAPTURES, READINGS, SECTIONS
-
-
-class Packed(NamedTuple):
-    """A compressed section. Its id is None until it is stored."""
-
-    id: int | None
-    body: bytes
+from db.models.observations import CAPTURE_SECTIONS, CAPTURES, COUNTERS, READINGS, SECTIONS
 
 
 def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
@@ -25,30 +17,31 @@ def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
     return dict(rows_among(connection, query, CAPTURES.c.digest, keys))
 
 
-def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, Packed]:
-    """The captures' sections by digest: from the archive if it has them, else as they were sent."""
+def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, bytes]:
+    """The captures' compressed sections by digest: from the archive if it has them, else as sent."""
     keys = {key for capture in captures for key in capture.digests.values()}
-    held = rows_among(
-        connection, select(SECTIONS.c.digest, SECTIONS.c.id, SECTIONS.c.body), SECTIONS.c.digest, keys
-    )
-    packed = {key: Packed(section_id, body) for key, section_id, body in held}
+    packed = dict(rows_among(connection, select(SECTIONS.c.digest, SECTIONS.c.body), SECTIONS.c.digest, keys))
     for capture in captures:
-        for key in capture.bodies.keys() - packed.keys():
-            packed[key] = Packed(None, zlib.compress(capture.bodies[key]))
+        packed |= {
+            key: zlib.compress(capture.bodies[key])
+            for key in capture.bodies
+            if key in keys and key not in packed
+        }
     return packed
 
 
-def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str, Packed]) -> dict[str, int]:
-    """Store captures that the archive lacks, and give their ids by digest."""
-    new = {capture.digest: capture.digests for capture in captures}
-    if not new:
-        return {}
-    section_ids = {key: packed[key].id for digests in new.values() for key in digests.values()}
-    rows = [{"digest": key, "body": packed[key].body} for key, held in section_ids.items() if held is None]
-    if rows:
-        section_ids |= connection.execute(
-            insert(SECTIONS).returning(SECTIONS.c.digest, SECTIONS.c.id), rows
-        ).all()
+def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str, bytes]) -> dict[str, int]:
+    """The ids of captures by digest. Those that the archive lacks are stored."""
+    held = ids(connection, (capture.digest for capture in captures))
+    if not (new := {capture.digest: capture.digests for capture in captures if capture.digest not in held}):
+        return held
+    keys, columns = (
+        dict.fromkeys(key for each in new.values() for key in each.values()),
+        SECTIONS.c["digest", "id"],
+    )
+    section_ids = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, keys))
+    if rows := [{"digest": key, "body": packed[key]} for key in keys if key not in section_ids]:
+        section_ids |= connection.execute(insert(SECTIONS).returning(*columns), rows).all()
     added = insert(CAPTURES).returning(CAPTURES.c.digest, CAPTURES.c.id)
     capture_ids = dict(connection.execute(added, [{"digest": key} for key in new]).all())
     connection.execute(
@@ -59,19 +52,16 @@ def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str
             for name, key in digests.items()
         ],
     )
-    return capture_ids
+    return held | capture_ids
 
 
-def store_sections(connection: Connection, bodies: Iterable[bytes]) -> dict[bytes, int]:
-    """The id of each of these sections, which is stored if it is new."""
-    by_digest = {digest(body): body for body in bodies}
-    columns = SECTIONS.c.digest, SECTIONS.c.id
-    held = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, by_digest))
-    if new := [
-        {"digest": key, "body": zlib.compress(body)} for key, body in by_digest.items() if key not in held
-    ]:
-        held |= connection.execute(insert(SECTIONS).returning(*columns), new).all()
-    return {body: held[key] for key, body in by_digest.items()}
+def add_counts(connection: Connection, texts: Iterable[str | None]) -> dict[str | None, int]:
+    rows = [{"counts": text} for text in dict.fromkeys(texts) if text]
+    return (
+        dict(connection.execute(insert(COUNTERS).returning(*COUNTERS.c["counts", "id"]), rows).all())
+        if rows
+        else {}
+    )
 
 
 def store(connection: Connection, capture: Capture) -> int:

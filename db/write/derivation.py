@@ -44,33 +44,35 @@ class NewCapture(NamedTuple):
     host_id: int
     at: datetime
     packed: Mapping[str, bytes]
+    counts: str | None
     seen_at: datetime | None
     track: str | None
 
 
-def derive(
-    connection: Connection, new_captures: Sequence[NewCapture]
-) -> tuple[dict[int, Derived], dict[int, HostError]]:
-    """What each capture changes, or else why it is refused, by host. This writes nothing."""
+def jobs(connection: Connection, new_captures: Sequence[NewCapture]) -> list[Job]:
+    """All that `derive` needs of the archive."""
     known = [each.host_id for each in new_captures if each.seen_at]
     current, removals = versions.current_rows(connection, known), defaultdict(list)
     for row in changes.removals(connection, known, REMEMBERED):
         removals[row.host_id].append((Ref(row.field, row.component), row.last_seen_old))
     work = []
-    for host_id, at, packed, seen_at, track in new_captures:
+    for host_id, at, packed, counts, seen_at, track in new_captures:
         own = rows.of_track(current.get(host_id, {}), track)
-        work.append(Job(at, packed, seen_at, own, _past(connection, host_id, own, removals[host_id])))
-    derived, refused = {}, {}
-    for each, outcome in zip(new_captures, worker_pool.spread(worker.derive_all, work), strict=True):
-        if isinstance(outcome, str):
-            refused[each.host_id] = HostError(Reason.BAD_ANSWER, outcome)
-        else:
-            derived[each.host_id] = outcome
-    return derived, refused
+        work.append(Job(at, packed, counts, seen_at, own, _past(connection, host_id, own, removals[host_id])))
+    return work
+
+
+def derive(work: Sequence[Job]) -> list[Derived | HostError]:
+    """What each capture changes, or else why it is refused."""
+    outcomes = worker_pool.spread(worker.derive_all, work)
+    return [HostError(Reason.BAD_ANSWER, each) if isinstance(each, str) else each for each in outcomes]
 
 
 def save(connection: Connection, derived: Mapping[int, Derived], observation_ids: Mapping[int, int]) -> None:
     history.save_rows(connection, [(host_id, each.at, each.edits) for host_id, each in derived.items()])
+    history.save_ticks(
+        connection, ((host, observation_ids[host], each.edits) for host, each in derived.items())
+    )
     history.save_changes(
         connection,
         ((host_id, observation_ids[host_id], each.at, each.changes) for host_id, each in derived.items()),
@@ -95,9 +97,13 @@ def replay(connection: Connection, *host_ids: int) -> None:
         history.forget(connection, host_id)
     for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
         new_captures = [each for each in together if each]
-        derived, refused = derive(connection, [each for each, _ in new_captures])
-        if refused:
-            raise next(iter(refused.values()))
+        derived = {}
+        for (each, _), outcome in zip(
+            new_captures, derive(jobs(connection, [each for each, _ in new_captures])), strict=True
+        ):
+            if isinstance(outcome, HostError):
+                raise outcome
+            derived[each.host_id] = outcome
         save(connection, derived, {each.host_id: observation_id for each, observation_id in new_captures})
     for host_id in host_ids:
         events.replay(connection, host_id)
@@ -110,8 +116,11 @@ def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCap
     for each in (each for each in observations.of_host(connection, host_id) if each.capture_id):
         before, last[each.track] = last.get(each.track), each
         if not (before and before.evidence == each.evidence):
-            packed = captures.packed_sections(connection, each)
-            yield NewCapture(host_id, each.at, packed, before.at if before else None, each.track), each.id
+            packed, seen_at = (
+                captures.packed_sections(connection, each.capture_id or 0),
+                before.at if before else None,
+            )
+            yield NewCapture(host_id, each.at, packed, each.counts, seen_at, each.track), each.id
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:
@@ -157,4 +166,8 @@ def is_from_newer_release(connection: Connection) -> bool:
 
 
 def _mark(connection: Connection, host_id: int, version: int) -> None:
-    connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id == host_id).values(derived_with=version))
+    connection.execute(
+        update(HOST_NAMES)
+        .where(HOST_NAMES.c.id == host_id)
+        .values(derived_with=version, replays=HOST_NAMES.c.replays + 1)
+    )

@@ -1,4 +1,4 @@
-"""Write the tables of history: the versioned ones, and `changes`."""
+"""Write the tables of history: the versioned ones, `changes` and `ticks`."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -7,9 +7,9 @@ from sqlalchemy import Connection, bindparam, delete, insert, update
 
 from collector.schema import Value, plain
 from db.changes.history import DatedChange
-from db.models.history import CHANGES
+from db.models.history import CHANGES, TICKS
 from db.queries.versions import TABLES
-from db.rows import COLUMNS, Edits
+from db.rows import COLUMNS, COUNTERS, Edits
 
 
 def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
@@ -22,6 +22,12 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
         ]
         if ended:
             connection.execute(update(table).where(table.c.id == bindparam("row_id")), ended)
+        if ticked := [
+            {"row_id": row_id} | {column: row[COLUMNS[name].index(column)] for column in COUNTERS[name]}
+            for _, _, edits in hosts
+            for row_id, row in edits.ticked.get(name, {}).items()
+        ]:
+            connection.execute(update(table).where(table.c.id == bindparam("row_id")), ticked)
         begun = [
             dict(zip(COLUMNS[name], row, strict=True), host_id=host_id, valid_from=at)
             for host_id, at, edits in hosts
@@ -29,6 +35,14 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
         ]
         if begun:
             connection.execute(insert(table), begun)
+
+
+def save_ticks(connection: Connection, found: Iterable[tuple[int, int, Edits]]) -> None:
+    """Each of `found` begins with a host's id and an observation's."""
+    if rows := [
+        {"host_id": a, "observation_id": b, "former": edits.former} for a, b, edits in found if edits.former
+    ]:
+        connection.execute(insert(TICKS), rows)
 
 
 def save_changes(
@@ -54,5 +68,5 @@ def _to_text(value: Value) -> str | None:
 
 def forget(connection: Connection, host_id: int) -> None:
     """Drop a host's history, so that it can be derived again."""
-    for table in (*TABLES.values(), CHANGES):
+    for table in (*TABLES.values(), CHANGES, TICKS):
         connection.execute(delete(table).where(table.c.host_id == host_id))

@@ -17,15 +17,20 @@ class Registered(NamedTuple):
     id: int
     derived_with: int
     retired_at: datetime | None
+    replays: int
+
+
+def known(connection: Connection, names: Sequence[str]) -> dict[str, Registered]:
+    rows = rows_among(connection, select(*HOST_NAMES.c[Registered._fields]), HOST_NAMES.c.name, names)
+    return {row.name: Registered._make(row) for row in rows}
 
 
 def hosts(connection: Connection, names: Sequence[str]) -> dict[str, Registered]:
-    columns = HOST_NAMES.c[Registered._fields]
-    rows = list(rows_among(connection, select(*columns), HOST_NAMES.c.name, names))
-    held = {row.name for row in rows}
-    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in held]:
-        rows += connection.execute(insert(HOST_NAMES).returning(*columns), new)
-    return {row.name: Registered._make(row) for row in rows}
+    found = known(connection, names)
+    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in found]:
+        rows = connection.execute(insert(HOST_NAMES).returning(*HOST_NAMES.c[Registered._fields]), new)
+        found |= {row.name: Registered._make(row) for row in rows}
+    return found
 
 
 def inventory_id(connection: Connection, document: str) -> int:

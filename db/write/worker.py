@@ -18,6 +18,7 @@ class Job(NamedTuple):
     at: datetime
     #: The capture's sections by name, as the archive keeps them.
     packed: Mapping[str, bytes]
+    counts: str | None
     seen_at: datetime | None
     rows: Rows
     past: PastChanges
@@ -38,8 +39,8 @@ def derive_all(jobs: Sequence[Job]) -> list[Derived | str]:
 
 def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str, Records]) -> Derived | str:
     try:
-        evidence = counters.joined({name: unpack(packed) for name, packed in job.packed.items()})
-    except (zlib.error, ValueError, TypeError, KeyError):
+        evidence = counters.joined({name: unpack(packed) for name, packed in job.packed.items()}, job.counts)
+    except (zlib.error, ValueError, TypeError, LookupError):
         return "its capture is damaged in the archive; run `inv db check`"
     stored = Stored(job.rows, job.seen_at, records)
     try:
@@ -48,4 +49,4 @@ def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str,
         return str(error)
     except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
         return f"inv cannot make sense of its capture: {error!r}"
-    return Derived(job.at, stored.edits(after), changes)
+    return Derived(job.at, stored.edits(after, job.at), changes)

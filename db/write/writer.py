@@ -1,67 +1,25 @@
 """Store the observations of one run."""
 
-import zlib
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from collector import counters, normalize, sources
+from collector import normalize, sources
 from collector.capture import Capture, Observation
-from collector.clock import remark_on
-from collector.errors import HostError, Reason
-from collector.events import lines
-from collector.events.lines import Log
+from collector.errors import HostError
 from collector.inventory.model import Fleet
 from collector.probe.kernel_log import CURSOR
-from collector.sources.source import Source
 from db.archive import Archive
 from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import observations
 from db.queries.captures import digests_of, reading_of_all
-from db.queries.observations import StoredObservation
-from db.write import captures, derivation, events, registry, runs
-
-
-class _Incoming(NamedTuple):
-    """A capture, and what the archive has of its host."""
-
-    host: registry.Registered
-    at: datetime
-    #: The capture is without its counters and its log, which are stored apart.
-    capture: Capture
-    counters: bytes | None
-    log: Log
-    previous: StoredObservation | None
-    remark: str | None
-
-    @classmethod
-    def of(cls, host: registry.Registered, seen: Observation, previous: StoredObservation | None) -> Self:
-        whole, at = seen.outcome, seen.at
-        assert isinstance(whole, Capture)
-        capture, log = lines.split(whole, at, is_probed=sources.of(whole.digests).sets_status)
-        if previous and previous.source in sources.STATUS_SOURCES and previous.at <= at:
-            # Without its id, a boot is new only if it began since the host was last probed.
-            is_new = [
-                boot.boot_id or not boot.probed_at or boot.started_at > previous.at for boot in log.boots
-            ]
-            log = log._replace(boots=list(compress(log.boots, is_new)))
-        return cls(host, at, *counters.split(capture), log, previous, seen.remark)
-
-    @property
-    def source(self) -> Source:
-        return sources.of(self.capture.digests)
-
-    @property
-    def is_late(self) -> bool:
-        return self.previous is not None and self.at < self.previous.at
-
-    @property
-    def needs_replay(self) -> bool:
-        return self.is_late or self.host.derived_with != normalize.VERSION
+from db.write import captures, derivation, events, incoming, registry, runs
+from db.write.incoming import Incoming
+from db.write.worker import Derived
 
 
 class ScanWriter:
@@ -108,35 +66,28 @@ class ScanWriter:
 
     def store_all(self, batch: Sequence[Observation]) -> dict[str, HostError]:
         """Store one track's observations of different hosts. Return those stored as failures."""
-        source = sources.of_observation(batch[0])
-        batch = self._replay_first(batch)
+        source, batch = sources.of_observation(batch[0]), self._replay_first(batch)
+        answers = [each for each in batch if isinstance(each.outcome, Capture)]
+        found = incoming.prepare(self.archive.transaction, answers) if answers else []
         with self.archive.transaction(write=True) as connection:
-            hosts = registry.hosts(connection, [observation.host for observation in batch])
-            previous = observations.latest(connection, hosts=list(hosts), successful=True, track=source.track)
-            incoming = [
-                _Incoming.of(hosts[each.host], each, previous.get(each.host))
-                for each in batch
-                if isinstance(each.outcome, Capture)
-            ]
-            refused = self._store_captures(connection, [each for each in incoming if each.source.covers])
-            only_logs = [each for each in incoming if not each.source.covers]
-            _store_logs(
+            # Seldom, another process has written of one of these hosts meanwhile.
+            if found and incoming.known(connection, answers) != [
+                (each.host, each.previous) for each in found
+            ]:
+                found = incoming.prepare(lambda: contextlib.nullcontext(connection), answers)
+            ids = {
+                name: host.id
+                for name, host in registry.hosts(connection, [each.host for each in batch]).items()
+            }
+            refused = {each.seen.host: each.derived for each in found if isinstance(each.derived, HostError)}
+            self._store(
                 connection,
-                only_logs,
-                self._insert_observations(connection, only_logs, lambda _: (None, None)),
+                {ids[e.seen.host]: e for e in found if not (e.is_stored or e.seen.host in refused)},
             )
-            errors = (
-                (name, outcome if isinstance(outcome, HostError) else refused.get(hosts[name].id))
-                for name, _, outcome, *_ in batch
-            )
-            failures = {name: error for name, error in errors if error}
+            failed = [each._replace(outcome=refused.get(each.host, each.outcome)) for each in batch]
+            failures = {each.host: each.outcome for each in failed if isinstance(each.outcome, HostError)}
             rows = [
-                {
-                    "host_id": hosts[name].id,
-                    "observed_at": at,
-                    "failure": why.reason.value,
-                    "detail": why.detail,
-                }
+                {"host_id": ids[name], "observed_at": at, "failure": why.reason.value, "detail": why.detail}
                 for name, at, *_ in batch
                 if (why := failures.get(name))
             ]
@@ -161,82 +112,51 @@ class ScanWriter:
             for each in batch
         ]
 
-    def _store_captures(self, connection: Connection, incoming: list[_Incoming]) -> dict[int, HostError]:
-        """Nothing is written of a capture until it is known to make sense."""
-        ids = captures.ids(connection, (each.capture.digest for each in incoming))
-        counters_ids = captures.store_sections(
-            connection, (each.counters for each in incoming if each.counters)
-        )
-
-        def evidence(each: _Incoming) -> tuple[int | None, int | None]:
-            return ids.get(each.capture.digest), counters_ids[each.counters] if each.counters else None
-
-        incoming = [each for each in incoming if not _is_stored(connection, each, *evidence(each))]
-        changed = [each for each in incoming if not each.previous or each.previous.evidence != evidence(each)]
-        packed = captures.pack(connection, [each.capture for each in changed])
-        failed = {
-            each.host.id: HostError(Reason.BAD_ANSWER, "the archive no longer has what its answer left out")
-            for each in changed
-            if any(key not in packed for key in each.capture.digests.values())
-        }
-        jobs = [
-            derivation.NewCapture(
-                each.host.id,
-                each.at,
-                {name: packed[key].body for name, key in each.capture.digests.items()}
-                | ({counters.SECTION: zlib.compress(each.counters)} if each.counters else {}),
-                # For a host that will be replayed, this only checks that the capture can be parsed.
-                each.previous.at if each.previous and not each.needs_replay else None,
-                each.source.track,
-            )
-            for each in changed
-            if each.host.id not in failed
-        ]
-        derived, refused = derivation.derive(connection, jobs)
-        failed |= refused
-        incoming = [each for each in incoming if each.host.id not in failed]
-
-        ids |= captures.add(
-            connection, [each.capture for each in incoming if each.capture.digest not in ids], packed
-        )
-        observation_ids = self._insert_observations(connection, incoming, evidence)
-        for each in incoming:
-            if each.needs_replay:
-                derived.pop(each.host.id, None)
-                self._postponed.add(each.host.name)
-                derivation.postpone_replay(connection, each.host.id)
-            if each.is_late and not _continues(
-                connection, each, evidence(each), observation_ids[each.host.id]
+    def _store(self, connection: Connection, by_host: Mapping[int, Incoming]) -> None:
+        observation_ids, derived = self._insert_observations(connection, by_host), {}
+        for host_id, each in by_host.items():
+            if each.source.covers and each.needs_replay:
+                self._postponed.add(each.seen.host)
+                derivation.postpone_replay(connection, host_id)
+            elif isinstance(each.derived, Derived):
+                derived[host_id] = each.derived
+            if (
+                each.source.covers
+                and each.is_late
+                and not _continues(connection, each, observation_ids[host_id])
             ):
-                derivation.warn_if_pruned(connection, each.host.name, each.at)
+                derivation.warn_if_pruned(connection, each.seen.host, each.at)
         derivation.save(connection, derived, observation_ids)
-        _store_logs(connection, incoming, observation_ids)
-        for each in (each for each in changed if each.host.id not in failed):
-            if logs := each.source.find_entries(each.capture):
+        events.add(
+            connection, {key: each.log.brought_by({0: observation_ids[key]}) for key, each in by_host.items()}
+        )
+        for host_id, each in by_host.items():
+            if each.derived and (logs := each.source.find_entries(each.capture)):
                 span = each.previous.at if each.previous else None, each.at
-                events.add_entries(connection, each.host.id, logs, span, observation_ids[each.host.id])
-        own = (each for each in incoming if not (each.source.provisional or each.source.track))
-        _keep_newest(connection, [each for each in own if not each.is_late])
-        return failed
+                events.add_entries(connection, host_id, logs, span, observation_ids[host_id])
+        _keep_newest(connection, by_host)
 
-    def _insert_observations(
-        self,
-        connection: Connection,
-        incoming: list[_Incoming],
-        evidence: Callable[[_Incoming], tuple[int | None, int | None]],
-    ) -> dict[int, int]:
+    def _insert_observations(self, connection: Connection, by_host: Mapping[int, Incoming]) -> dict[int, int]:
+        """A saved log has no capture."""
+        whole = [each for each in by_host.values() if each.source.covers]
+        packed = {key: body for each in whole for key, body in each.packed.items()}
+        capture_ids = captures.add(connection, [each.capture for each in whole], packed)
+        counters_ids = {each.previous.counts: each.previous.counters_id for each in whole if each.previous}
+        counters_ids |= captures.add_counts(
+            connection, (each.counts for each in whole if each.counts not in counters_ids)
+        )
         rows = [
             {
-                "host_id": each.host.id,
+                "host_id": host_id,
                 "scan_id": self.scan_id,
                 "observed_at": each.at,
-                "capture_id": evidence(each)[0],
-                "counters_id": evidence(each)[1],
+                "capture_id": capture_ids.get(each.capture.digest),
+                "counters_id": counters_ids.get(each.counts) if each.counts else None,
                 "source": each.source.name,
                 "track": each.source.track,
-                "detail": each.remark,
+                "detail": each.seen.remark,
             }
-            for each in incoming
+            for host_id, each in by_host.items()
         ]
         added = insert(OBSERVATIONS).returning(OBSERVATIONS.c.host_id, OBSERVATIONS.c.id)
         return dict(connection.execute(added, rows).all()) if rows else {}
@@ -249,38 +169,30 @@ class ScanWriter:
             )
 
 
-def _store_logs(
-    connection: Connection, incoming: Sequence[_Incoming], observation_ids: dict[int, int]
-) -> None:
-    logs = {each.host.id: each.log.brought_by({0: observation_ids[each.host.id]}) for each in incoming}
-    events.add(connection, logs)
-
-
-def _keep_newest(connection: Connection, incoming: Sequence[_Incoming]) -> None:
+def _keep_newest(connection: Connection, by_host: Mapping[int, Incoming]) -> None:
     """A host's newest capture gives its readings, and ends its retirement."""
-    captures.replace_readings(connection, {each.host.id: each.capture.readings for each in incoming})
-    if back := [each.host.id for each in incoming if each.host.retired_at and each.host.retired_at < each.at]:
+    newest = {
+        host_id: each
+        for host_id, each in by_host.items()
+        if each.source.covers and not (each.source.provisional or each.source.track or each.is_late)
+    }
+    captures.replace_readings(connection, {key: each.capture.readings for key, each in newest.items()})
+    if back := [
+        key for key, e in newest.items() if e.host and e.host.retired_at and e.host.retired_at < e.at
+    ]:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
-def _continues(connection: Connection, late: _Incoming, evidence: object, own_id: int) -> bool:
+def _continues(connection: Connection, late: Incoming, own_id: int) -> bool:
     """Whether a late capture equals the one before it, as those of pruned nights do."""
-    limits: dict[str, Any] = {"at": late.at, "up_to_id": own_id - 1, "track": late.source.track}
-    before = observations.latest(connection, host=late.host.name, successful=True, **limits)
-    return any(each.evidence == evidence for each in before.values())
-
-
-def _is_stored(
-    connection: Connection, incoming: _Incoming, capture_id: int | None, counters_id: int | None
-) -> bool:
-    """A capture whose own time is wrong gets another at each ingest, so it is known by that wrong time."""
-    claimed, previous = incoming.capture.taken_at, incoming.previous
-    is_from_file = incoming.remark or claimed == incoming.at
-    if capture_id is None or previous is None or (previous.at < incoming.at and not is_from_file):
-        return False
-    same = (
-        select(OBSERVATIONS.c.id)
-        .filter_by(host_id=incoming.host.id, capture_id=capture_id, counters_id=counters_id)
-        .where((OBSERVATIONS.c.observed_at == incoming.at) | (OBSERVATIONS.c.detail == remark_on(claimed)))
+    limits: dict[str, Any] = {
+        "host": late.seen.host,
+        "successful": True,
+        "at": late.at,
+        "track": late.source.track,
+    }
+    both = (
+        observations.latest(connection, up_to_id=last, **limits).get(late.seen.host)
+        for last in (own_id - 1, own_id)
     )
-    return connection.scalar(same.limit(1)) is not None
+    return len({each and each.evidence for each in both}) == 1

@@ -24,6 +24,20 @@ OF_PORTS = [
 
 def upgrade() -> None:
     op.add_column("observations", sa.Column("counters_id", INT64))
+    op.create_table(
+        "counters",
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("counts", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_counters"),
+    )
+    op.create_table(
+        "ticks",
+        *(sa.Column(name, INT64, nullable=False) for name in ("host_id", "observation_id")),
+        sa.Column("former", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("host_id", "observation_id", name="pk_ticks"),
+        sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_ticks_host_id"),
+        sqlite_with_rowid=False,
+    )
     for table in ("nvswitches", "accelerators", "nics"):
         add_columns(table, **OF_CARDS)
     add_columns("gpus", **OF_CARDS, **dict.fromkeys(OF_GPUS, int))

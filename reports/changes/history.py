@@ -102,7 +102,7 @@ def _counter_changes(
             name, (each for each in patterns if not each.endswith(".*") and each != "*")
         ):
             last: dict[Ref, Value] = {}
-            for _, record, at, _ in subjects.versions_on_host(connection, subject, stored[0].host_id):
+            for record, at in subjects.counts_on_host(connection, subject, stored[0].host_id, fact.attribute):
                 old, new = last.get(record.ref), getattr(record, fact.attribute)
                 last[record.ref] = new
                 if None not in (old, new) and old != new:

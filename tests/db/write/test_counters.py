@@ -6,7 +6,7 @@ import pytest
 
 from collector import capture, counters
 from tests.lab import machines, roots
-from tests.site import night
+from tests.site import night, nodeset
 
 pytestmark = pytest.mark.both_engines
 COUNTS = [0, 3, 3, 3, 10, 0]
@@ -36,6 +36,17 @@ def test_a_counter_has_history_and_costs_no_capture(site, ticking):
         assert history(site, field) == [(0, 3), (3, 10), (10, 0)]
     assert history(site, "gpu.*") == []
     assert "ce: 10" in site.run("explain", f"node@{night(5)}", "gpu.ecc_corrected").out
+
+
+def test_a_count_that_rises_further_costs_no_row_and_keeps_its_past(site, ticking):
+    assert site.sql("SELECT count(*) FROM gpus") == [
+        (4,)
+    ]  # At first two, then one for 3 and 10, and one for 0.
+    for number, count in enumerate(COUNTS, 1):
+        assert site.json("export", "gpus", "--all", "--at", night(number))[1]["ecc_corrected"] == count
+        assert bool(nodeset(site, "edac.corrected>5", more=["--at", night(number)]).strip()) == (count > 5)
+    (host,) = site.json("hosts", "--where", "gpu.ecc_corrected>5", "--since", night(1))
+    assert [(each["from"], each["to"]) for each in host["intervals"]] == [(night(5), night(6))]
 
 
 def test_an_exported_capture_has_its_counts(site, ticking):

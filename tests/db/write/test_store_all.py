@@ -77,3 +77,17 @@ def test_hosts_that_are_loaded_as_twins_keep_their_own_facts(site, monkeypatch):
     assert all(one_by_one) and one_by_one[0] != one_by_one[1] and one_by_one[2] != one_by_one[3]
     monkeypatch.setattr("db.queries.versions.MANY_HOSTS", 2)
     assert tables() == one_by_one
+
+
+def test_what_another_process_stores_meanwhile_is_not_overwritten(tmp_path, nights, monkeypatch):
+    store(tmp_path / "in_turn.db", nights)
+    store(tmp_path / "raced.db", nights[:1])
+
+    def derive(work, real=derivation.derive):
+        monkeypatch.setattr(derivation, "derive", real)
+        store(tmp_path / "raced.db", nights[1:2])
+        return real(work)
+
+    monkeypatch.setattr(derivation, "derive", derive)
+    store(tmp_path / "raced.db", nights[2:])
+    assert contents(tmp_path / "raced.db") == contents(tmp_path / "in_turn.db")
