@@ -1,9 +1,10 @@
 """Reports on a year of a large fleet: `python -m benchmarks.large_archive FOLDER [ADVISORIES...]`.
 
-The folder keeps the archives, since filling them takes about an hour. They are good for four days, while
+The folder keeps the archives, since filling them takes about twenty minutes. They are good for four days, while
 the last rollout is within `--since 7d`. It needs the test extra and a C compiler.
 """
 
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -16,7 +17,14 @@ SMALL, MIDDLE, LARGE = (10, 2), (1000, 365), (10_000, 365)
 
 OF_A_HOST = [("diff", "gpu001", "gpu002"), ("show", "gpu001"), ("history", "gpu001")]
 EXPOSURE = "hosts", "--where", "gpu.driver_version>=550.90.104, <550.90.109", "--since", "365d"
-OF_THE_FLEET = [("audit",), ("drift", "--since", "7d"), ("export", "gpus"), EXPOSURE]
+OF_THE_FLEET = [
+    ("audit",),
+    ("status",),
+    ("report", "-o", "/dev/null"),
+    ("drift", "--since", "7d"),
+    ("export", "gpus"),
+    EXPOSURE,
+]
 
 
 def archive(folder: Path, hosts: int, nights: int) -> Path:
@@ -24,7 +32,11 @@ def archive(folder: Path, hosts: int, nights: int) -> Path:
     if not path.exists():
         unfinished, start = path.with_suffix(".filling"), time.perf_counter()
         unfinished.unlink(missing_ok=True)
-        years.fill(unfinished, hosts, nights)
+        if hosts > MIDDLE[0]:
+            shutil.copy(archive(folder, *MIDDLE), unfinished)
+            years.multiply(unfinished, hosts // MIDDLE[0])
+        else:
+            years.fill(unfinished, hosts, nights)
         unfinished.rename(path)
         print(f"filled in {time.perf_counter() - start:.0f} s")
     print(f"{path.name}: {path.stat().st_size / 1e6:.0f} MB")
@@ -51,6 +63,8 @@ if __name__ == "__main__":
     small, middle, large = (archive(folder, *size) for size in (SMALL, MIDDLE, LARGE))
     for command in OF_A_HOST:
         compare(command, small, large, runs=21)
+    compare(("diff", "gpu002", "gpu[003-500]"), middle, large, runs=5)
+    compare(("export", "gpus", "gpu[003-500]"), middle, large, runs=5)
     advisories = ("advisories", *(f"--from={each}" for each in sys.argv[2:]))
     for command in [*OF_THE_FLEET, *[advisories] * bool(sys.argv[2:])]:
         compare(command, middle, large, runs=5)

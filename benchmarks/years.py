@@ -1,10 +1,13 @@
 """Fill an archive with the nights of a simulated fleet, through the writer that a scan uses.
 
 Each night 1% of the hosts change and 0.2% are down. Each month all get a new kernel and driver, last three
-nights ago. A host is probed once; its later captures are that text with the words that changed replaced.
+nights ago. On the last night a tenth fall sick.
+A host is probed once; its later captures are that text with the words that changed replaced.
 """
 
+import contextlib
 import random
+import sqlite3
 import tempfile
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -16,7 +19,9 @@ from collector.capture import Observation
 from collector.errors import HostError, Reason
 from collector.inventory.model import Fleet
 from collector.probe.wire import digest
+from collector.schema import SUBJECTS, Kind
 from db.bulk import batches
+from db.models import METADATA
 from db.write.write_queue import MAX_BATCH
 from db.write.writer import ScanWriter
 from tests.lab import faults, roots
@@ -83,6 +88,11 @@ def fill(path: Path, hosts: int, nights: int) -> None:
                 nodes[name].repair(chance)
             for node in nodes.values() if nights_ago % 30 == 3 and night > 1 else ():
                 node.roll_out(night // 30)
+            for name in () if nights_ago else list(nodes)[::10]:
+                machine = nodes[name].machine
+                chance.choice([each for each in faults.FAULTS if each.host[:2] == name[:2]]).plant(machine)
+                with tempfile.TemporaryDirectory() as folder:
+                    nodes[name] = Node(machine, Path(folder), shared)
             for node in () if nights_ago else nodes.values():
                 node.capture = replace(node.capture, readings=node.whole.readings)
             start = last - timedelta(days=nights_ago)
@@ -98,3 +108,30 @@ def fill(path: Path, hosts: int, nights: int) -> None:
             writer.finish(start + timedelta(seconds=hosts / 50))
             print(f"\r{path.name}: night {night + 1} of {nights}", end="", flush=True)
     print()
+
+
+def multiply(path: Path, times: int) -> None:
+    """Copy every host's rows, under other names and with other serials. Storing them would take hours."""
+    step = 10**8
+    identities = {
+        (subject.table, name)
+        for subject in SUBJECTS
+        for name, fact in subject.declared().items()
+        if fact.kind is Kind.IDENTITY and name not in subject.keys
+    } | {("host_names", "name")}
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        for table in (
+            each for each in METADATA.sorted_tables if "host_id" in each.c or each.name == "host_names"
+        ):
+            of_host = "host_id" if "host_id" in table.c else "id"
+            cells = [
+                f'"{column.name}" + :copy * {step}'
+                if column.name in ("id", "host_id", "observation_id")
+                else f"\"{column.name}\" || '-' || :copy"
+                if (table.name, column.name) in identities and column.type.python_type is str
+                else f'"{column.name}"'
+                for column in table.c
+            ]
+            names = ", ".join(f'"{column.name}"' for column in table.c)
+            statement = f"INSERT INTO {table.name} ({names}) SELECT {', '.join(cells)} FROM {table.name} WHERE {of_host} < {step}"
+            connection.executemany(statement, [{"copy": copy} for copy in range(1, times)])

@@ -115,5 +115,6 @@ def drop_unused(connection: Connection) -> None:
         (SECTIONS, select(CAPTURE_SECTIONS.c.section_id)),
         (COUNTERS, select(OBSERVATIONS.c.counters_id)),
     ):
-        spare = except_(select(table.c.id).correlate(None), used)
-        connection.execute(delete(table).where(table.c.id.in_(spare)))
+        connection.execute(
+            delete(table).where(table.c.id.in_(except_(select(table.c.id).correlate(None), used)))
+        )
