@@ -1,7 +1,7 @@
 """Reports on a year of a large fleet: `python -m benchmarks.large_archive FOLDER [ADVISORIES...]`.
 
-The folder keeps the archives, since filling them takes about twenty minutes. They are good for four days, while
-the last rollout is within `--since 7d`. It needs the test extra and a C compiler.
+The folder keeps the archives, since filling them is slow. They are good for four days, while the
+ last rollout is within `--since 7d`. It needs the test extra and a C compiler.
 """
 
 import shutil

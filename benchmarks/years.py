@@ -133,5 +133,7 @@ def multiply(path: Path, times: int) -> None:
                 for column in table.c
             ]
             names = ", ".join(f'"{column.name}"' for column in table.c)
-            statement = f"INSERT INTO {table.name} ({names}) SELECT {', '.join(cells)} FROM {table.name} WHERE {of_host} < {step}"
-            connection.executemany(statement, [{"copy": copy} for copy in range(1, times)])
+            rows = f"SELECT {', '.join(cells)} FROM {table.name} WHERE {of_host} < {step}"
+            connection.executemany(
+                f"INSERT INTO {table.name} ({names}) {rows}", [{"copy": copy} for copy in range(1, times)]
+            )
