@@ -60,6 +60,7 @@ class Fact:
     formula:     how it is derived from those, unless it is just what they say
     copy_of:     the key in a `key value` file whose number this field copies
     name_for:    the field that this only gives a name to; it differs only where that field does
+    per_host:    a reading that, like an identity, differs between equal hosts
     volatile:    it changes by itself, and so is kept for a host's latest observation only
     detail:      `inv show` prints it only with --all
     among_peers: False if the audit is not to compare this spec between hosts
@@ -90,6 +91,7 @@ class Fact:
     formula: str | None = None
     copy_of: str | None = None
     name_for: str | None = None
+    per_host: bool = False
     volatile: bool = False
     detail: bool = False
     among_peers: bool = True
@@ -119,7 +121,7 @@ class Fact:
         """Map values that differ only by jitter to the commonest of them."""
         chosen: list[Value] = []
         same = {}
-        for value, _ in seen.most_common() if self.tolerance else ():
+        for value in sorted(seen, key=lambda value: (-seen[value], str(value))) if self.tolerance else ():
             same[value] = next((other for other in chosen if self.alike(value, other)), value)
             if same[value] == value:
                 chosen.append(value)

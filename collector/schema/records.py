@@ -8,7 +8,7 @@ from functools import cache
 from operator import attrgetter
 from typing import ClassVar, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_type_hints
 
-from collector.schema.facts import Fact, Rank, Value
+from collector.schema.facts import Fact, Kind, Rank, Value
 
 
 class Ref(NamedTuple):
@@ -106,6 +106,17 @@ class Record(_CachedRef):
     @cache
     def _getter(cls) -> Callable[["Record"], tuple[Value, ...]]:
         return attrgetter(*cls.declared())
+
+    @classmethod
+    @cache
+    def own_ids(cls) -> tuple[str, ...]:
+        """The attributes, such as serials, in which equal hosts differ. Keys are not among them."""
+        return tuple(
+            name
+            for name, fact in cls.declared().items()
+            if fact.per_host
+            or (fact.kind is Kind.IDENTITY and fact.value_type is str and name not in cls.keys)
+        )
 
     @classmethod
     def open_attribute(cls) -> str:
@@ -293,7 +304,7 @@ def address_order(record: Record) -> tuple[int, str, int, str]:
 
 
 def records_of(subject: type[R], snapshot: Snapshot) -> list[R]:
-    return sorted((record for record in snapshot.values() if isinstance(record, subject)), key=address_order)
+    return sorted([record for record in snapshot.values() if isinstance(record, subject)], key=address_order)
 
 
 def pci_addresses(*components: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Table, Text, bindparam, cast, func, or_, select
 
-from collector.schema import SUBJECTS, Extra, KernelArgument, Link, Record, Snapshot
+from collector.schema import SUBJECTS, Extra, KernelArgument, Record, Snapshot
 from db import rows
 from db.bulk import batches, rows_among
 from db.changes.history import KnownFacts
@@ -20,7 +20,7 @@ from db.rows import COLUMNS, Row
 TABLES = models.TABLES | {STALE.name: STALE}
 
 #: These subjects have most of a fleet's rows, and those rows are the same on most hosts.
-MOSTLY_ALIKE = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)} - {KernelArgument, Extra}
+MOSTLY_ALIKE = {subject for subject in SUBJECTS if not subject.own_ids()} - {KernelArgument, Extra}
 MANY_HOSTS = 20
 
 

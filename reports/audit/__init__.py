@@ -1,9 +1,10 @@
 """Find the sick hosts: by their parts, by themselves, by their past, and only then by their peers."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import chain
+from itertools import chain, product
 
 from collector import hostsets
 from collector.errors import InputError
@@ -20,12 +21,13 @@ from reports.audit import (
     peers,
     plans,
     rules,
+    twins,
     unchecked,
     unplanned,
     waivers,
 )
 from reports.audit.findings import CRITICAL, Finding, Split, Unchecked
-from reports.audit.fleet_state import MAX_SILENCE, FleetState, Member
+from reports.audit.fleet_state import MAX_SILENCE, FleetState
 from reports.selection import when
 
 
@@ -85,7 +87,7 @@ def audit(
         chosen = everyone.intersection(hostsets.select(hosts, known, state.fleet.groups, renamed))
     now = state.now
     groups = peers.groups(state.members, state.fleet, by)
-    faults = {member.name: own for member in state.members if (own := list(_check(member)))}
+    faults = _faults(state)
     compared = [each for group in groups for each in outliers.compare(group, faults)]
     raw = [
         *chain(*faults.values()),
@@ -126,7 +128,7 @@ def audit(
 def own_faults(state: FleetState, hosts: Sequence[str], at: datetime) -> set[tuple[str, str]]:
     """The hosts and fields in which something was wrong at a time, judged without peers."""
     then = fleet_state.load(state.connection, when.iso(at), replace(state.fleet, feeds=[]), hosts)
-    return {(each.host, each.field) for member in then.members for each in _check(member)}
+    return {(each.host, each.field) for own in _faults(then).values() for each in own}
 
 
 def _sort_out(
@@ -152,9 +154,15 @@ def _with_scheduler(finding: Finding, state: FleetState) -> Finding:
     return replace(finding, scheduler=scheduler_of(state.known[host].facts), scheduler_as_of=as_of)
 
 
-def _check(member: Member) -> Iterator[Finding]:
-    for rule in rules.ALL:
-        yield from (Finding(**vars(fault), host=member.name, rule=rule) for fault in rule.check(member))
+def _faults(state: FleetState) -> dict[str, list[Finding]]:
+    """What each host's own checks find."""
+    found = defaultdict(list)
+    for same, rule in product(state.once(twins.of_fleet), rules.ALL):
+        # A fault may name a serial, so only that there is none holds for all.
+        for member in same if twins.shared(same, rule.check) != [] else ():
+            for fault in rule.check(member):
+                found[member.name].append(Finding(**vars(fault), host=member.name, rule=rule))
+    return dict(found)
 
 
 def _order(finding: Finding) -> tuple[object, ...]:

@@ -70,6 +70,23 @@ class Member:
     def past(self) -> Past:
         return Past(self.seen.host_id, self.state.once(_changes_by_host).get(self.name, ()), self._series)
 
+    @property
+    def has_past(self) -> bool:
+        """Whether anything has happened to it that `past` would tell of. To swap a part is nothing."""
+        changed = self.state.once(_changes_by_host).get(self.name, ())
+        return self.seen.host_id in self.state.once(_counting) or any(
+            e.change.kind != "replaced" for e in changed
+        )
+
+    @cached_property
+    def twins(self) -> list["Member"]:
+        """The hosts that it stands for among peers, itself included. See `outliers.compare`."""
+        return [self]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [each.name for each in self.twins]
+
     def _series(self, subject: type[Record]) -> Series:
         # A silent host's week ends when it was last seen, so that it keeps its findings.
         if self.name in self.state.silent:
@@ -157,6 +174,11 @@ def _changes_by_host(state: FleetState) -> dict[str, list[HostChange]]:
 
 def _series_of_fleet(state: FleetState, subject: type[Record]) -> Series:
     return load_series(state.connection, subject, state.newest) if state.newest else {}
+
+
+def _counting(state: FleetState) -> set[int]:
+    counted = (each for each in SUBJECTS if any(fact.counter for fact in each.declared().values()))
+    return {host_id for subject in counted for host_id, _ in state.once(_series_of_fleet, subject)}
 
 
 def load(

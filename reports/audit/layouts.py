@@ -16,33 +16,40 @@ Layout = tuple[str, ...]
 
 
 def compare(peers: Sequence[Member], subject: type[Device]) -> Iterator[Finding | Split]:
-    by_count: dict[int, dict[str, list[Device]]] = defaultdict(dict)
+    by_count: dict[int, dict[Member, list[Device]]] = defaultdict(dict)
     votes = defaultdict(set)
     counter = Ref(subject.total_of)
     for member in (
         each for each in peers if getattr(each.facts.get(counter), subject.total, None) is not None
     ):
-        by_count[len(member.all(subject))][member.name] = member.all(subject)
+        by_count[len(member.all(subject))][member] = member.all(subject)
         # What a host has gained blames no other.
-        votes[len(member.all(subject)) - member.past.devices_gained(subject)].add(member.name)
+        votes[len(member.all(subject)) - member.past.devices_gained(subject)].update(member.names)
     if not by_count:
         return
     majority = judge_by_merit(votes, float)
-    layouts = [_places(devices) for devices in by_count.get(majority.usual, {}).values()] or [()]
+    of_usual = by_count.get(majority.usual, {}).items()
+    layouts = [each for member, devices in of_usual for each in [_places(devices)] * len(member.names)] or [
+        ()
+    ]
     usual = commonest(layouts)
     is_shared = 2 * layouts.count(usual) > len(layouts)
     for count, hosts in by_count.items():
         if count > majority.usual or (count < majority.usual and majority.odd):
             rule = AHEAD if count > majority.usual else rule_for(subject.subject)
-            for host, devices in hosts.items():
+            for member, devices in hosts.items():
                 # The device can be named only if peers agree on their addresses, and the host has all others.
                 differing = set(usual).symmetric_difference(_places(devices))
                 is_sure = is_shared and len(differing) == abs(count - majority.usual)
                 fault = Fault(
                     subject.subject, count, majority.usual, tuple(sorted(differing)) if is_sure else ()
                 )
-                yield majority.finding(host, rule, fault)
-    sides: dict[Value, set[str]] = {n: set(hosts) for n, hosts in by_count.items() if n not in majority.odd}
+                yield from (majority.finding(host, rule, fault) for host in member.names)
+    sides: dict[Value, set[str]] = {
+        n: {name for member in hosts for name in member.names}
+        for n, hosts in by_count.items()
+        if n not in majority.odd
+    }
     if len(sides) > 1:
         yield Split(subject.subject, sides)
     for hosts in by_count.values():
@@ -53,24 +60,23 @@ def _places(devices: Sequence[Device]) -> Layout:
     return tuple(device.ref.component for device in devices if device.is_placed())
 
 
-def _models(subject: type[Device], devices: dict[str, list[Device]]) -> Iterator[Finding | Split]:
+def _models(subject: type[Device], devices: dict[Member, list[Device]]) -> Iterator[Finding | Split]:
     """Compare the models of devices, among hosts that have the same number of them."""
     name, hosts = subject.role_field, defaultdict(set)
-    for host, own in devices.items():
+    for member, own in devices.items():
         models = [getattr(device, name) for device in own]
         if None not in models:
-            hosts[tuple(sorted(models))].add(host)
+            hosts[tuple(sorted(models))].update(member.names)
     if len(hosts) < 2:
         return
     majority, field = judge(hosts), f"{subject.subject}.{name}"
     for odd in majority.odd:
         gained, lost = Counter(odd) - Counter(majority.usual), Counter(majority.usual) - Counter(odd)
-        for host in hosts[odd]:
-            named = tuple(each.ref.component for each in devices[host] if getattr(each, name) in gained)
+        for member in (member for member in devices if member.name in hosts[odd]):
+            named = tuple(each.ref.component for each in devices[member] if getattr(each, name) in gained)
             named = named if len(named) == gained.total() else ()
-            yield majority.finding(
-                host, rules.OUTLIER, Fault(field, ", ".join(gained), ", ".join(lost), named)
-            )
+            fault = Fault(field, ", ".join(gained), ", ".join(lost), named)
+            yield from (majority.finding(host, rules.OUTLIER, fault) for host in member.names)
     if majority.split:
         sides: dict[Value, set[str]] = {
             ", ".join(f"{count} x {model}" for model, count in Counter(models).items()): hosts[models]
@@ -106,8 +112,9 @@ def positions(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str,
                 layouts[model][member.name] = (*layouts[model].get(member.name, ()), place)
             else:
                 found[member.name, place] = model
+    votes = {member.name: len(member.names) for member in peers}
     for model, hosts in layouts.items():
-        usual = _usual_layout(list(hosts.values()))
+        usual = _usual_layout([each for host, places in hosts.items() for each in [places] * votes[host]])
         for host, places in hosts.items():
             order = usual if _fits(places, usual) or host in lacking else places
             for place in places:

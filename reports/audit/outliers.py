@@ -1,15 +1,16 @@
 """Compare each spec among peers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
 from collector.schema import ABSENT, DEVICE_SUBJECTS, Device, Entry, Kind, Record, Value, fields
-from reports.audit import layouts, plans, rules
+from reports.audit import layouts, plans, rules, twins
 from reports.audit.findings import Fault, Finding, Split
-from reports.audit.fleet_state import AUDITED, Member, is_uniform
+from reports.audit.fleet_state import AUDITED, FleetState, Member, is_uniform
 from reports.audit.folding import AHEAD, is_redundant
 from reports.audit.majority import judge, judge_by_merit
 from reports.audit.past import merit
@@ -20,8 +21,27 @@ Pool = dict[tuple[Value, ...], list[tuple[Member, Record]]]
 
 def compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -> Iterator[Finding | Split]:
     """`faults` has what each host's own checks found. A value that those explain is not counted."""
-    if len(peers) < 2:
-        return
+    return _compare(_leaders(peers, faults), faults) if peers[1:] else iter(())
+
+
+def _leaders(peers: Sequence[Member], faults: Container[str]) -> list[Member]:
+    """One of each group of twins, which has a vote for each."""
+    state, leaders = peers[0].state, dict[object, Member]()
+    first = state.once(_first_twin)
+    for member in peers:
+        key = member.name if member.name in faults else (first[member.name], plans.standing(member))
+        if key not in leaders:
+            leaders[key] = copy(member)
+            leaders[key].twins = []
+        leaders[key].twins.append(member)
+    return list(leaders.values())
+
+
+def _first_twin(state: FleetState) -> dict[str, str]:
+    return {member.name: same[0].name for same in state.once(twins.of_fleet) for member in same}
+
+
+def _compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -> Iterator[Finding | Split]:
     devices = {subject.subject: subject for subject in DEVICE_SUBJECTS if subject.among_peers}
     positions = {subject: layouts.positions(peers, subject) for subject in devices.values()}
     for device in devices.values():
@@ -63,7 +83,10 @@ def _boards(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, s
     boards = {
         (member.name, each.ref.component): each.board() for member in peers for each in member.all(subject)
     }
-    whole = [board for board, _ in Counter(boards.values()).most_common() if None not in board]
+    votes, counts = {member.name: len(member.names) for member in peers}, Counter[tuple[object, ...]]()
+    for (host, _), board in boards.items():
+        counts[board] += votes[host]
+    whole = [board for board, _ in counts.most_common() if None not in board]
     likeliest = {
         board: next(
             (each for each in whole if all(a in (None, b) for a, b in zip(board, each, strict=True))), board
@@ -93,10 +116,9 @@ def _compare_field(
     if fact.kind is not Kind.SPEC:
         return
     is_software, causes = fields.is_software(field), _causes(sample, name)
-    values: Counter[Value] = Counter()
-    for specs, holders in pool.items():
-        values[specs[index]] += len(holders)
-    alike = fact.representatives(values)
+    # Twins may differ within a tolerance.
+    everyone = (_of_twins(own) for own in pool.values() if fact.tolerance)
+    alike = fact.representatives(Counter(getattr(record, name) for own in everyone for _, record in own))
     groups: dict[Hashable, dict[Value, list[tuple[Member, Record]]]] = defaultdict(lambda: defaultdict(list))
     for specs, holders in pool.items():
         for member, record in holders if specs[index] is not None else ():
@@ -113,11 +135,14 @@ def _compare_field(
                 (member, record)
             )
     for group in (group for group in groups.values() if len(group) > 1):
-        hosts = {value: {member.name for member, _ in holders} for value, holders in group.items()}
+        hosts = {
+            value: {name for member, _ in holders for name in member.names}
+            for value, holders in group.items()
+        }
         majority = judge_by_merit(hosts, partial(merit, fact)) if fact.better else judge(hosts)
         for value in (*majority.odd, *majority.better):
             rule = rules.rule_for(field) if value in majority.odd else AHEAD
-            for member, record in group[value]:
+            for member, record in _of_twins(group[value]):
                 fault = _fault(record, name, majority.usual)
                 fault = replace(fault, value=ABSENT) if value is ABSENT else fault
                 has_caught_up = fact.better and (
@@ -128,6 +153,10 @@ def _compare_field(
                     yield majority.finding(member.name, rule, fault)
         if majority.split:
             yield Split(field, {value: hosts[value] for value in majority.split}, causes)
+
+
+def _of_twins(holders: Iterable[tuple[Member, Record]]) -> Iterator[tuple[Member, Record]]:
+    return ((twin, twin.facts.get(record.ref, record)) for leader, record in holders for twin in leader.twins)
 
 
 def _fault(record: Record, name: str, expected: Value) -> Fault:

@@ -56,6 +56,12 @@ def stage(member: Member, name: str, causes: tuple[str, ...]) -> tuple[object, .
     )
 
 
+def standing(member: Member) -> tuple[object, ...]:
+    """A key that is equal for hosts that `stage` treats alike in every field."""
+    own = member.state.once(governing).get(member.name, {})
+    return tuple((target, each.plan.name, _apart(member, target, each)) for target, each in own.items())
+
+
 def _apart(member: Member, name: str, rollout: Progress) -> object:
     """What sets a host apart from those that simply have the one old value."""
     own = rollout.hosts[member.name]

@@ -1,11 +1,13 @@
 """Which rules could not be checked on a host, and why."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from collector import hostsets
 from collector.schema import fields
-from reports.audit import rules
-from reports.audit.findings import Finding, Unchecked
+from collector.schema.fields import Field
+from reports.audit import rules, twins
+from reports.audit.findings import Finding, Need, Unchecked
 from reports.audit.fleet_state import FleetState, Member
 
 NEVER_READ = "the host: never read"
@@ -19,7 +21,15 @@ def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[F
         for host, last in state.bmcs.items()
         if last.failure
     ]
-    gaps += [gap for member in state.members for gap in _of_host(member, faults.get(member.name, ()))]
+    for same in state.once(twins.of_fleet):
+        for rule, need, field in _NEEDS:
+            lacking = partial(_lacking, need, field)
+            shared = twins.shared(same, lacking)
+            gaps += [
+                Unchecked(member.name, rule.name, need.reason, need.field)
+                for member in (same if shared != [] else ())
+                if not _are_dead(shared or lacking(member), faults.get(member.name, ()))
+            ]
     advisories = state.once(rules.advisories.of_fleet)
     gaps += [
         Unchecked(each.host, rules.ADVISORY.name, f"advisories: {each.reason}")
@@ -34,13 +44,15 @@ def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[F
     return sorted(dict.fromkeys(gaps), key=lambda gap: place[gap.host])
 
 
-def _of_host(member: Member, findings: Sequence[Finding]) -> Iterator[Unchecked]:
+def _lacking(need: Need, field: Field, member: Member) -> Iterator[str]:
+    """The places of the records that a rule applies to, and in which it lacks what it needs."""
+    for record in member.all(field.subject):
+        value = getattr(record, field.fact.attribute)
+        is_unknown = value in need.lacks or (value is not None and value == field.fact.ceiling)
+        if is_unknown and need.applies(record, member):
+            yield record.ref.component
+
+
+def _are_dead(places: Iterable[str], findings: Sequence[Finding]) -> bool:
     """Nothing is missed on a device that the host's findings say is dead."""
-    dead = {place for finding in findings if finding.rule.fatal for place in finding.components}
-    for rule, need, (_, subject, fact) in _NEEDS:
-        for record in member.all(subject):
-            value = getattr(record, fact.attribute)
-            is_unknown = value in need.lacks or (value is not None and value == fact.ceiling)
-            if is_unknown and record.ref.component not in dead and need.applies(record, member):
-                yield Unchecked(member.name, rule.name, need.reason, need.field)
-                break
+    return all(any(each.rule.fatal and place in each.components for each in findings) for place in places)

@@ -108,10 +108,12 @@ class Agent(ComputeSpecs):
     render_minor: int | None = _property("Minor of its render node", "drm_render_minor", kind=READING)
     cpu_core_id_base: int | None = _property("APIC id of its first thread", "cpu_core_id_base", kind=READING)
     simd_id_base: int | None = _property("Id of its first SIMD", "simd_id_base", kind=READING)
-    hive_id: str | None = reading("XGMI hive, in hex; 0 for none", "{node}/properties#hive_id")
-    uuid: str | None = reading("Id as ROCm shows it; drivers differ in it", "{node}/properties#unique_id")
+    hive_id: str | None = reading("XGMI hive, in hex; 0 for none", "{node}/properties#hive_id", per_host=True)
+    uuid: str | None = reading(
+        "Id as ROCm shows it; drivers differ in it", "{node}/properties#unique_id", per_host=True
+    )
     kfd_name: str | None = reading("KFD's name for the chip, which is no model name", "{node}/name")
-    gpu_id: int | None = reading("KFD's handle", "{node}/gpu_id")
+    gpu_id: int | None = reading("KFD's handle", "{node}/gpu_id", per_host=True)
     node: int | None = reading("KFD node number", "{nodes}")
     logical_id: int | None = reading("Its position among the readable nodes", "{nodes}")
     logical_type_id: int | None = reading("Its position among those of its type", "{nodes}")

@@ -90,10 +90,9 @@ def no_driver(member: Member) -> Iterator[Fault]:
             usual = {"amd": "amdgpu", "nvidia": "nvidia"}.get(gpu.vendor or "", "i915 or xe")
             yield Fault.on(gpu, "driver", expected=usual)
     cards: list[Nic | Disk] = [*member.all(Nic), *member.all(Disk)]
-    stale = member.state.known[member.name].stale if cards else {}
     for card in (card for card in cards if card.driver is ABSENT):
         # Only a driver gives it a name, such as mlx5_0. A copy of sysfs can have that, and lack the link.
-        if card.name and (card.ref, "name") not in stale:
+        if card.name and (card.ref, "name") not in member.state.known[member.name].stale:
             continue
         had = member.past.previous(card, "driver")
         # A card that a guest has given back is often left without a driver.

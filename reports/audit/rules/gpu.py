@@ -7,6 +7,7 @@ from itertools import chain, product
 
 from collector.schema import Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
 from db.queries import subjects
+from reports.audit import twins
 from reports.audit.findings import CRITICAL, WARNING, Fault, Need
 from reports.audit.fleet_state import MAX_AGE, FleetState, Member, is_uniform
 from reports.audit.rules.declare import rule
@@ -151,9 +152,13 @@ def _likeliest(member: Member, field: str, values: list[str | None]) -> str | No
 
 
 def _popularity(state: FleetState) -> Counter[tuple[str, Value]]:
-    modes = ((gpu, "compute_partition") for member in state.members for gpu in member.all(Gpu))
-    cells = chain(modes, *map(_firmware, state.members))
-    return Counter((record.field_name(name), getattr(record, name)) for record, name in cells)
+    counts: Counter[tuple[str, Value]] = Counter()
+    for same in state.once(twins.of_fleet):
+        for record, name in chain(
+            ((gpu, "compute_partition") for gpu in same[0].all(Gpu)), _firmware(same[0])
+        ):
+            counts[record.field_name(name), getattr(record, name)] += len(same)
+    return counts
 
 
 def _firmware(member: Member) -> Iterator[tuple[Record, str]]:
