@@ -1,8 +1,7 @@
 """Store a scan's observations as they arrive, and show its progress."""
 
 import contextlib
-import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from statistics import median_low
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from collector.probe import sudo
 from db.write.write_queue import WriteQueue
 from db.write.writer import ScanWriter
 from inv.options import Exit
-from inv.render import output
+from inv.render import output, progress
 
 
 class Run(NamedTuple):
@@ -39,7 +38,7 @@ def store(
     known, queue = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
     mistyped, without_root, lost_records, skews = {}, {}, [], []
     try:
-        with queue, contextlib.closing(observations), _progress(total, quiet) as advance:
+        with queue, contextlib.closing(observations), progress.of_scan(total, quiet) as advance:
             for observation in observations:
                 host, at, outcome, source, _ = observation
                 if source:
@@ -67,17 +66,3 @@ def store(
             f" If it is wrong, set it, and run `inv db forget scan:{writer.scan_id}`"
         )
     return Run(queue.stored, queue.failed | mistyped, without_root, lost_records)
-
-
-@contextlib.contextmanager
-def _progress(total: int, quiet: bool) -> Iterator[Callable[[], None]]:
-    if quiet or not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = "scanning", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
@@ -36,6 +36,7 @@ REMOVALS_REMEMBERED = 16
 
 #: How many hosts are replayed together, in one transaction.
 REPLAYED_TOGETHER = 32
+_log = logging.getLogger(__name__)
 
 
 class NewCapture(NamedTuple):
@@ -131,19 +132,25 @@ def postpone_replay(connection: Connection, host_id: int) -> None:
 def warn_if_pruned(connection: Connection, what: str, at: datetime) -> None:
     """Say that what comes or goes at a time cannot give the history that an unpruned archive would have."""
     if (before := bookmarks.pruned_before(connection)) and at < before:
-        logging.getLogger(__name__).warning(
+        _log.warning(
             "%s: unchanged nights before %s were pruned, so the changes around %s may be dated too widely",
             *(what, before.date(), at.date()),
         )
 
 
-def replay_all(archive: Archive, older_than: int) -> int:
-    """Replay the hosts last derived before a version."""
+def replay_all(
+    archive: Archive, older_than: int, progress: Callable[[int, int], None] = lambda *_: None
+) -> int:
+    """Replay the hosts last derived before a version. `progress` gets those done, and their total."""
     with archive.transaction() as connection:
         query = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(HOST_NAMES.c.derived_with < older_than)
         names = dict(connection.execute(query).all())
-    for host_id, error in replay_each(archive, list(names)).items():
-        logging.getLogger(__name__).warning("%s keeps its former history: %s", names[host_id], error.detail)
+    done = 0
+    for batch in batches(names, REPLAYED_TOGETHER):
+        progress(done, len(names))
+        for host_id, error in replay_each(archive, batch).items():
+            _log.warning("%s keeps its former history: %s", names[host_id], error.detail)
+        done += len(batch)
     return len(names)
 
 

@@ -47,11 +47,16 @@ def upgrade(
     from collector import normalize
     from db.archive import Archive, Schema
     from db.write import derivation
+    from inv.render import progress
     from reports.phrases import counted
 
     with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
         before = migrations.upgrade(archive)
-        replayed = derivation.replay_all(archive, older_than=normalize.VERSION + replay)
+        try:
+            replayed = derivation.replay_all(archive, normalize.VERSION + replay, progress.of_replay())
+        except KeyboardInterrupt:
+            output.note("interrupted; what is done is kept, and `inv db upgrade` goes on from there")
+            raise
     copy = migrations.backup_path(archive)
     upgraded = f"upgraded, after a backup to {copy.name}" if copy else "upgraded"
     done = {Schema.NONE: "created", Schema.OLDER: upgraded, Schema.CURRENT: "up to date"}[before]

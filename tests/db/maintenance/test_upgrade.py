@@ -1,6 +1,7 @@
 import gzip
 
 import migrations
+from db.write import derivation
 from tests import PROJECT
 from tests.lab import machines
 from tests.lab.archives import contents
@@ -53,3 +54,22 @@ def test_no_upgrade_without_its_backup(site):
     (site.folder / f"inventory.db.before-{migrations.REVISIONS[-1]}.bak").mkdir()
     site.run("db", "upgrade").assert_refused(".bak")
     assert site.db.read_bytes() == before
+
+
+def test_a_long_upgrade_shows_progress_and_goes_on_where_it_was_interrupted(site, four_nights, monkeypatch):
+    site.sql("UPDATE host_names SET derived_with = 1")
+    monkeypatch.setattr(derivation, "REPLAYED_TOGETHER", 1)
+
+    def replay(connection, host_id, real=derivation.replay):
+        real(connection, host_id)
+        if host_id == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(derivation, "replay", replay)
+        result = site.run("db", "upgrade")
+    assert (result.status, "derived 2 of 3 hosts" in result.err, "is kept" in result.err) == (130, True, True)
+    assert ("history of 1 host again" in site.run("db", "upgrade").err, site.run("db", "check").status) == (
+        True,
+        0,
+    )

@@ -1,0 +1,36 @@
+"""Show how far a long job has come."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from inv.render import output
+
+
+@contextlib.contextmanager
+def of_scan(total: int, quiet: bool) -> Iterator[Callable[[], None]]:
+    """A bar, on a terminal."""
+    if quiet or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = "scanning", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
+
+
+def of_replay() -> Callable[[int, int], None]:
+    """A line for each twentieth, so that a log shows it too."""
+    start, shown = time.monotonic(), 0
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown
+        if (step := 20 * done // total) > shown:
+            shown, left = step, (time.monotonic() - start) * (total - done) / done
+            output.note(f"derived {done:,} of {total:,} hosts again; about {left / 60:.0f} min to go")
+
+    return show
