@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cmp_to_key
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +76,7 @@ def match(
     timeline: Timeline, feed: Feed, names: dict[int, str], fleet: Fleet, until: datetime | None
 ) -> Advisories:
     """`names` has the hosts to look at, by id and in order."""
-    now = min(until or OPEN, datetime.now(UTC))
+    now = when.at_most_now(until)
     waivers = [waiver for waiver in fleet.waivers if waiver.cves]
     by_host: dict[str, dict[tuple[str, str], Exposed]] = {name: {} for name in names.values()}
     for advisory in feed.advisories():

@@ -17,11 +17,11 @@ from reports.audit import (
     expectations,
     fleet_state,
     folding,
+    lookalikes,
     outliers,
     peers,
     plans,
     rules,
-    twins,
     unchecked,
     unplanned,
     waivers,
@@ -157,9 +157,9 @@ def _with_scheduler(finding: Finding, state: FleetState) -> Finding:
 def _faults(state: FleetState) -> dict[str, list[Finding]]:
     """What each host's own checks find."""
     found = defaultdict(list)
-    for same, rule in product(state.once(twins.of_fleet), rules.ALL):
-        # A fault may name a serial, so only that there is none holds for all.
-        for member in same if twins.shared(same, rule.check) != [] else ():
+    for same, rule in product(state.once(lookalikes.of_fleet), rules.ALL):
+        # A fault may name a serial, so only the absence of faults carries over to the whole group.
+        for member in same if lookalikes.shared(same, rule.check) != [] else ():
             for fault in rule.check(member):
                 found[member.name].append(Finding(**vars(fault), host=member.name, rule=rule))
     return dict(found)

@@ -1,9 +1,9 @@
 """The facts that an audit works from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -37,12 +37,9 @@ from reports.audit.past import FIELDS, Past, Series, load_series
 from reports.selection import attempts, labels, state, when
 
 T = TypeVar("T")
+COMPARED = [subject for subject in SUBJECTS if subject.among_peers]
 #: The subjects that are compared between peers, and those that only a rule needs.
-AUDITED = [
-    subject
-    for subject in SUBJECTS
-    if subject.among_peers or subject in (Link, MemoryErrors, Board, Scheduler)
-]
+AUDITED = {*COMPARED, Link, MemoryErrors, Board, Scheduler}
 UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
 
 #: A value that has not been read for longer than this is unknown to the audit.
@@ -68,24 +65,26 @@ class Member:
 
     @cached_property
     def past(self) -> Past:
-        return Past(self.seen.host_id, self.state.once(_changes_by_host).get(self.name, ()), self._series)
+        return Past(self.seen.host_id, self._changes, self._series)
+
+    @property
+    def _changes(self) -> Sequence[HostChange]:
+        return self.state.once(_changes_by_host).get(self.name, ())
 
     @property
     def has_past(self) -> bool:
-        """Whether anything has happened to it that `past` would tell of. To swap a part is nothing."""
-        changed = self.state.once(_changes_by_host).get(self.name, ())
-        return self.seen.host_id in self.state.once(_counting) or any(
-            e.change.kind != "replaced" for e in changed
-        )
+        """Whether anything has happened to it that `past` would tell of, other than a swapped part."""
+        has_changed = any(each.change.kind != "replaced" for each in self._changes)
+        return has_changed or self.seen.host_id in self.state.once(_hosts_with_counts)
 
     @cached_property
-    def twins(self) -> list["Member"]:
-        """The hosts that it stands for among peers, itself included. See `outliers.compare`."""
+    def stands_for(self) -> list["Member"]:
+        """The lookalikes for which it votes among peers, itself included. See `outliers.compare`."""
         return [self]
 
     @cached_property
     def names(self) -> list[str]:
-        return [each.name for each in self.twins]
+        return [each.name for each in self.stands_for]
 
     def _series(self, subject: type[Record]) -> Series:
         # A silent host's week ends when it was last seen, so that it keeps its findings.
@@ -147,7 +146,7 @@ class FleetState:
 
     @cached_property
     def now(self) -> datetime:
-        return min(self.until or datetime.now(UTC), datetime.now(UTC))
+        return when.at_most_now(self.until)
 
     @property
     def bmcs(self) -> dict[str, StoredObservation]:
@@ -176,7 +175,7 @@ def _series_of_fleet(state: FleetState, subject: type[Record]) -> Series:
     return load_series(state.connection, subject, state.newest) if state.newest else {}
 
 
-def _counting(state: FleetState) -> set[int]:
+def _hosts_with_counts(state: FleetState) -> set[int]:
     counted = (each for each in SUBJECTS if any(fact.counter for fact in each.declared().values()))
     return {host_id for subject in counted for host_id, _ in state.once(_series_of_fleet, subject)}
 
@@ -207,9 +206,14 @@ def load(
     # A node list that is ingested each night must not make up for scans that have stopped.
     asked = [last for last in tried.values() if not last.track] or tried.values()
     newest = max((last.at for last in (*asked, *read)), default=None)
-    scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)
-    usual = scanned[len(scanned) // 2] if scanned else None
     found = FleetState(connection, fleet, until, tried, newest, known, retired)
+    _add_tracks(found)
+    _add_members(found, seen)
+    return found
+
+
+def _add_tracks(found: FleetState) -> None:
+    connection, until, tried, known = found.connection, found.until, found.tried, found.known
     for track in TRACKS:
         for name, last in observations.latest(connection, at=until, track=track).items():
             # What a track said is dropped once it is no longer asked, as after an ingest of long ago.
@@ -218,6 +222,13 @@ def load(
             elif name in known:
                 own = {ref: each for ref, each in known[name].facts.items() if track_of(ref.subject) != track}
                 known[name] = replace(known[name], facts=own)
+
+
+def _add_members(found: FleetState, seen: Mapping[str, StoredObservation]) -> None:
+    """Add every host that has been tried, and note which of them are silent."""
+    connection, tried, known, newest = found.connection, found.tried, found.known, found.newest
+    scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)
+    usual = scanned[len(scanned) // 2] if scanned else None
     for name in tried.keys() - known.keys():
         found.members.append(Member(name, tried[name], {}, found))
         first = observations.of_host(connection, tried[name].host_id)[0]
@@ -231,13 +242,12 @@ def load(
         # A source that sets no status, such as a bundle, does not end an outage.
         if tried[name].failure and last_read.source not in STATUS_SOURCES:
             answered = observations.latest(
-                connection, host=name, successful=True, sources=STATUS_SOURCES, at=until
+                connection, host=name, successful=True, sources=STATUS_SOURCES, at=found.until
             )
             last_read = answered.get(name, last_read)
         # A host that is known only from imported files is never scanned, so it cannot be late.
         if tried[name].source in STATUS_SOURCES and due and due - last_read.at >= MAX_SILENCE:
             found.silent[name] = last_read
-    return found
 
 
 def _without_old_values(known: KnownFacts) -> Snapshot:

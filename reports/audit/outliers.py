@@ -8,9 +8,9 @@ from functools import partial
 from operator import attrgetter
 
 from collector.schema import ABSENT, DEVICE_SUBJECTS, Device, Entry, Kind, Record, Value, fields
-from reports.audit import layouts, plans, rules, twins
+from reports.audit import layouts, lookalikes, plans, rules
 from reports.audit.findings import Fault, Finding, Split
-from reports.audit.fleet_state import AUDITED, FleetState, Member, is_uniform
+from reports.audit.fleet_state import COMPARED, FleetState, Member, is_uniform
 from reports.audit.folding import AHEAD, is_redundant
 from reports.audit.majority import judge, judge_by_merit
 from reports.audit.past import merit
@@ -25,20 +25,20 @@ def compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) ->
 
 
 def _leaders(peers: Sequence[Member], faults: Container[str]) -> list[Member]:
-    """One of each group of twins, which has a vote for each."""
+    """One of each group of lookalikes, which has a vote for each."""
     state, leaders = peers[0].state, dict[object, Member]()
-    first = state.once(_first_twin)
+    first = state.once(_first_lookalike)
     for member in peers:
         key = member.name if member.name in faults else (first[member.name], plans.standing(member))
         if key not in leaders:
             leaders[key] = copy(member)
-            leaders[key].twins = []
-        leaders[key].twins.append(member)
+            leaders[key].stands_for = []
+        leaders[key].stands_for.append(member)
     return list(leaders.values())
 
 
-def _first_twin(state: FleetState) -> dict[str, str]:
-    return {member.name: same[0].name for same in state.once(twins.of_fleet) for member in same}
+def _first_lookalike(state: FleetState) -> dict[str, str]:
+    return {member.name: same[0].name for same in state.once(lookalikes.of_fleet) for member in same}
 
 
 def _compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -> Iterator[Finding | Split]:
@@ -46,7 +46,7 @@ def _compare(peers: Sequence[Member], faults: Mapping[str, Sequence[Finding]]) -
     positions = {subject: layouts.positions(peers, subject) for subject in devices.values()}
     for device in devices.values():
         yield from layouts.compare(peers, device)
-    for subject in (subject for subject in AUDITED if subject.among_peers):
+    for subject in COMPARED:
         owner = devices.get(subject.belongs_to or subject.subject)
         names = _specs(subject, devices)
         # The extra name makes attrgetter return a tuple even for a single spec.
@@ -83,7 +83,7 @@ def _boards(peers: Sequence[Member], subject: type[Device]) -> dict[tuple[str, s
     boards = {
         (member.name, each.ref.component): each.board() for member in peers for each in member.all(subject)
     }
-    votes, counts = {member.name: len(member.names) for member in peers}, Counter[tuple[object, ...]]()
+    votes, counts = {member.name: len(member.stands_for) for member in peers}, Counter[tuple[object, ...]]()
     for (host, _), board in boards.items():
         counts[board] += votes[host]
     whole = [board for board, _ in counts.most_common() if None not in board]
@@ -116,8 +116,8 @@ def _compare_field(
     if fact.kind is not Kind.SPEC:
         return
     is_software, causes = fields.is_software(field), _causes(sample, name)
-    # Twins may differ within a tolerance.
-    everyone = (_of_twins(own) for own in pool.values() if fact.tolerance)
+    # Lookalikes may differ within a tolerance.
+    everyone = (_represented(own) for own in pool.values() if fact.tolerance)
     alike = fact.representatives(Counter(getattr(record, name) for own in everyone for _, record in own))
     groups: dict[Hashable, dict[Value, list[tuple[Member, Record]]]] = defaultdict(lambda: defaultdict(list))
     for specs, holders in pool.items():
@@ -142,7 +142,7 @@ def _compare_field(
         majority = judge_by_merit(hosts, partial(merit, fact)) if fact.better else judge(hosts)
         for value in (*majority.odd, *majority.better):
             rule = rules.rule_for(field) if value in majority.odd else AHEAD
-            for member, record in _of_twins(group[value]):
+            for member, record in _represented(group[value]):
                 fault = _fault(record, name, majority.usual)
                 fault = replace(fault, value=ABSENT) if value is ABSENT else fault
                 has_caught_up = fact.better and (
@@ -155,8 +155,10 @@ def _compare_field(
             yield Split(field, {value: hosts[value] for value in majority.split}, causes)
 
 
-def _of_twins(holders: Iterable[tuple[Member, Record]]) -> Iterator[tuple[Member, Record]]:
-    return ((twin, twin.facts.get(record.ref, record)) for leader, record in holders for twin in leader.twins)
+def _represented(holders: Iterable[tuple[Member, Record]]) -> Iterator[tuple[Member, Record]]:
+    """Each host that these leaders stand for, with its own record in that place."""
+    for leader, record in holders:
+        yield from ((member, member.facts.get(record.ref, record)) for member in leader.stands_for)
 
 
 def _fault(record: Record, name: str, expected: Value) -> Fault:

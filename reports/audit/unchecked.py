@@ -6,7 +6,7 @@ from functools import partial
 from collector import hostsets
 from collector.schema import fields
 from collector.schema.fields import Field
-from reports.audit import rules, twins
+from reports.audit import lookalikes, rules
 from reports.audit.findings import Finding, Need, Unchecked
 from reports.audit.fleet_state import FleetState, Member
 
@@ -21,10 +21,10 @@ def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[F
         for host, last in state.bmcs.items()
         if last.failure
     ]
-    for same in state.once(twins.of_fleet):
+    for same in state.once(lookalikes.of_fleet):
         for rule, need, field in _NEEDS:
             lacking = partial(_lacking, need, field)
-            shared = twins.shared(same, lacking)
+            shared = lookalikes.shared(same, lacking)
             gaps += [
                 Unchecked(member.name, rule.name, need.reason, need.field)
                 for member in (same if shared != [] else ())

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from collector.schema import ABSENT, SUBJECTS_BY_NAME, Entry, Kind, Label, Record, Value, fields
 from reports import phrases
-from reports.audit.fleet_state import AUDITED, FleetState, Member
+from reports.audit.fleet_state import COMPARED, FleetState, Member
 from reports.selection import labels, when
 
 #: For each host in turn, one field's value in each of the host's records.
@@ -31,7 +31,7 @@ def encode(hosts: Sequence[str], state: FleetState) -> list[Column]:
     read = {member.name: member for member in members_read(hosts, state)}
     columns = [_column(name, "inventory", values) for name, values in _inventory(hosts, state)]
     columns += (_column(name, "status", values) for name, values in _status(hosts, state).items())
-    for subject in (subject for subject in AUDITED if subject.among_peers):
+    for subject in COMPARED:
         by_field = _open_set if subject.open_prefix else _declared
         owner = subject.open_prefix and subject.belongs_to
         table = SUBJECTS_BY_NAME[owner].table if owner else subject.table

@@ -44,6 +44,12 @@ def until(text: str | None, connection: Connection) -> datetime | None:
     return None if text is None else parse(text, connection).until
 
 
+def at_most_now(instant: datetime | None) -> datetime:
+    """The present of a report: its `--at`, unless it has none or that is still to come."""
+    now = datetime.now(UTC)
+    return min(instant or now, now)
+
+
 def span(
     since: str | None, last: str | None, connection: Connection
 ) -> tuple[datetime | None, datetime | None]:

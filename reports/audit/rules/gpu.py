@@ -7,7 +7,7 @@ from itertools import chain, product
 
 from collector.schema import Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
 from db.queries import subjects
-from reports.audit import twins
+from reports.audit import lookalikes
 from reports.audit.findings import CRITICAL, WARNING, Fault, Need
 from reports.audit.fleet_state import MAX_AGE, FleetState, Member, is_uniform
 from reports.audit.rules.declare import rule
@@ -153,7 +153,7 @@ def _likeliest(member: Member, field: str, values: list[str | None]) -> str | No
 
 def _popularity(state: FleetState) -> Counter[tuple[str, Value]]:
     counts: Counter[tuple[str, Value]] = Counter()
-    for same in state.once(twins.of_fleet):
+    for same in state.once(lookalikes.of_fleet):
         for record, name in chain(
             ((gpu, "compute_partition") for gpu in same[0].all(Gpu)), _firmware(same[0])
         ):

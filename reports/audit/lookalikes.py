@@ -1,4 +1,4 @@
-"""Hosts with one configuration and an uneventful past, of which the audit needs to look at only one."""
+"""Lookalikes are hosts with one configuration and an uneventful past. The audit examines only one."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -22,21 +22,21 @@ def of_fleet(state: FleetState) -> list[list[Member]]:
     return list(groups.values())
 
 
-class _Witness:
-    """Stands in for a member, and notes whether anything is asked of it in which its twins may differ."""
+class _Recorder:
+    """Stands in for a member, and notes whether anything is asked of it in which lookalikes may differ."""
 
     def __init__(self, member: Member) -> None:
-        self._member, self.is_enough = member, True
+        self._member, self.holds_for_all = member, True
 
     def __getattr__(self, name: str) -> Any:
-        self.is_enough &= name in ("facts", "host", "all", "values", "past")
+        self.holds_for_all &= name in ("facts", "host", "all", "values", "past")
         return getattr(self._member, name)
 
 
-def shared(twins: list[Member], work: Callable[[Member], Iterable[T]]) -> list[T] | None:
-    """What `work` gives for each of them, but for their ids; or None if it must be done for each."""
-    if len(twins) < 2:
+def shared(group: list[Member], work: Callable[[Member], Iterable[T]]) -> list[T] | None:
+    """What `work` gives for any of a group, apart from ids; or None if it must be done for each."""
+    if len(group) < 2:
         return None
-    witness = _Witness(twins[0])
-    found = list(work(cast(Member, witness)))
-    return found if witness.is_enough else None
+    recorder = _Recorder(group[0])
+    found = list(work(cast(Member, recorder)))
+    return found if recorder.holds_for_all else None
