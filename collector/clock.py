@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-#: Nothing of inv's is older than the first, and no file about a GPU older than the second.
-FIRST_RUN, FIRST_FILE = datetime(2020, 1, 1, tzinfo=UTC), datetime(1990, 1, 1, tzinfo=UTC)
+#: No run of inv or of its probe can be older than this.
+FIRST_RUN = datetime(2020, 1, 1, tzinfo=UTC)
+#: No other file about a GPU can be older than this.
+FIRST_FILE = datetime(1990, 1, 1, tzinfo=UTC)
 #: Clocks that differ by less than this are only badly set, or in the wrong zone.
 SLACK = timedelta(days=1)
 

@@ -50,6 +50,8 @@ class Reason(StrEnum):
 
 #: With these reasons, a host that is in neither the inventory nor the archive counts as a typing mistake.
 NO_SUCH_HOST = (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
+#: With these, the host is sound, and was only too busy with jobs to be read.
+NO_OUTAGE = (Reason.SLURM_BUSY,)
 
 
 class HostError(Exception):

@@ -1,7 +1,8 @@
 """Store a scan's observations as they arrive, and show its progress."""
 
 import contextlib
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from datetime import timedelta
 from statistics import median_low
 from typing import NamedTuple
 
@@ -59,10 +60,15 @@ def store(
         done = len(queue.stored) + len(queue.failed) + len(mistyped)
         output.note(f"interrupted; {done} of {total} hosts were done, and are kept")
         raise typer.Exit(Exit.INTERRUPTED) from None
+    _warn_of_clock(skews, writer.scan_id)
+    return Run(queue.stored, queue.failed | mistyped, without_root, lost_records)
+
+
+def _warn_of_clock(skews: Sequence[timedelta], scan_id: int) -> None:
+    """Each skew is how far this machine's clock is ahead of one host's."""
     if skews and abs(skew := median_low(skews)) > SLACK:
         side = "ahead of" if skew.days > 0 else "behind"
         output.note(
-            f"the clock here is {round(abs(skew) / SLACK):,} days {side} most hosts'."
-            f" If it is wrong, set it, and run `inv db forget scan:{writer.scan_id}`"
+            f"the clock here is {round(abs(skew) / timedelta(days=1)):,} days {side} most hosts'."
+            f" If it is wrong, set it, and run `inv db forget scan:{scan_id}`"
         )
-    return Run(queue.stored, queue.failed | mistyped, without_root, lost_records)

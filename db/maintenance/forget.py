@@ -23,4 +23,4 @@ def forget(archive: Archive, scan_id: int) -> None:
             prune.drop_host(connection, host_id)
         prune.drop_unused(connection)
         prune.rewind_news(connection)
-    derivation.replay_all(archive, older_than=derivation.FIRST_VERSION)
+    derivation.replay_postponed(archive)

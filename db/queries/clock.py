@@ -33,14 +33,14 @@ def _of_runs(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def in_future(connection: Connection) -> list[Run]:
-    """Those that have not been set aside, in order. This is quick."""
+    """The runs that are dated in the future and not yet set aside, in order. This is quick."""
     limit = datetime.now(UTC) + SLACK
     is_later = OBSERVATIONS.c.observed_at > limit
     return _runs(connection, _of_runs(SCANS.c.started_at > limit), is_later, IS_COUNTED)
 
 
 def misdated(connection: Connection) -> list[Run]:
-    """All of them. This reads every observation, also of an older archive."""
+    """The runs with any impossible time. This reads every observation, also of an older archive."""
     is_possible = OBSERVATIONS.c.observed_at.between(FIRST_FILE, datetime.now(UTC) + SLACK)
     return _runs(connection, or_(~is_possible, _of_runs(SCANS.c.started_at < FIRST_RUN)))
 

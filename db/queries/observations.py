@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Executable, Text, bindparam, cast, exists, func, select
 
-from collector.errors import Reason
+from collector.errors import NO_OUTAGE
 from collector.inventory.model import Fleet
 from collector.sources import STATUS_SOURCES, TRACKS
 from db.models.observations import COUNTERS, HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
@@ -35,7 +35,7 @@ class StoredObservation(NamedTuple):
     @property
     def outage(self) -> str | None:
         """Its failure, unless the node was only too busy with jobs to be read."""
-        return None if self.failure == Reason.SLURM_BUSY else self.failure
+        return None if self.failure in NO_OUTAGE else self.failure
 
     @property
     def evidence(self) -> tuple[int | None, str | None]:

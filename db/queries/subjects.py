@@ -27,10 +27,6 @@ class Version(NamedTuple):
         return self.valid_from <= at and (self.valid_to is None or at < self.valid_to)
 
 
-def versions_on_host(connection: Connection, subject: type[Record], host_id: int) -> list[Version]:
-    return _versions(connection, subject, table_of(subject).c.host_id == host_id)
-
-
 def versions_of_device(
     connection: Connection, subject: type[Record], host: str, address: str
 ) -> list[Version]:

@@ -15,6 +15,8 @@ from db.models.subjects import TABLES
 
 
 class Stretch(NamedTuple):
+    """A span of time in which a row's cells, its counters included, kept their values."""
+
     host_id: int
     valid_from: datetime
     valid_to: datetime | None
@@ -44,7 +46,7 @@ def stretches(
     *conditions: ColumnElement[bool],
     since: datetime | None = None,
 ) -> Iterator[Stretch]:
-    """A subject's rows that end after a time, in order, and as they would be if each tick had begun one."""
+    """A subject's rows that end after a time, in order, each cut into stretches at its ticks."""
     table = TABLES[subject.table]
     query = select(
         *table.c["host_id", "valid_from", "valid_to"], *(table.c[n] for n in (*subject.keys, *columns))

@@ -98,10 +98,8 @@ def replay(connection: Connection, *host_ids: int) -> None:
         history.forget(connection, host_id)
     for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
         new_captures = [each for each in together if each]
-        derived = {}
-        for (each, _), outcome in zip(
-            new_captures, derive(jobs(connection, [each for each, _ in new_captures])), strict=True
-        ):
+        outcomes, derived = derive(jobs(connection, [each for each, _ in new_captures])), {}
+        for (each, _), outcome in zip(new_captures, outcomes, strict=True):
             if isinstance(outcome, HostError):
                 raise outcome
             derived[each.host_id] = outcome
@@ -117,16 +115,18 @@ def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCap
     for each in (each for each in observations.of_host(connection, host_id) if each.capture_id):
         before, last[each.track] = last.get(each.track), each
         if not (before and before.evidence == each.evidence):
-            packed, seen_at = (
-                captures.packed_sections(connection, each.capture_id or 0),
-                before.at if before else None,
-            )
+            packed = captures.packed_sections(connection, each.capture_id or 0)
+            seen_at = before.at if before else None
             yield NewCapture(host_id, each.at, packed, each.counts, seen_at, each.track), each.id
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:
     """Mark a host for a replay at the end of the run, so that many late captures cost only one."""
     _mark(connection, host_id, FIRST_VERSION - 1)
+
+
+def replay_postponed(archive: Archive) -> None:
+    replay_all(archive, older_than=FIRST_VERSION)
 
 
 def warn_if_pruned(connection: Connection, what: str, at: datetime) -> None:

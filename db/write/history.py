@@ -15,19 +15,20 @@ from db.rows import COLUMNS, COUNTERS, Edits
 def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
     """For each host, end the rows that no longer hold at a time, and begin those that then do."""
     for name, table in TABLES.items():
+        update_by_id = update(table).where(table.c.id == bindparam("row_id"))
         ended = [
             {"row_id": row_id, "valid_to": at}
             for _, at, edits in hosts
             for row_id in edits.ended.get(name, ())
         ]
         if ended:
-            connection.execute(update(table).where(table.c.id == bindparam("row_id")), ended)
+            connection.execute(update_by_id, ended)
         if ticked := [
             {"row_id": row_id} | {column: row[COLUMNS[name].index(column)] for column in COUNTERS[name]}
             for _, _, edits in hosts
             for row_id, row in edits.ticked.get(name, {}).items()
         ]:
-            connection.execute(update(table).where(table.c.id == bindparam("row_id")), ticked)
+            connection.execute(update_by_id, ticked)
         begun = [
             dict(zip(COLUMNS[name], row, strict=True), host_id=host_id, valid_from=at)
             for host_id, at, edits in hosts
@@ -40,7 +41,9 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
 def save_ticks(connection: Connection, found: Iterable[tuple[int, int, Edits]]) -> None:
     """Each of `found` begins with a host's id and an observation's."""
     if rows := [
-        {"host_id": a, "observation_id": b, "former": edits.former} for a, b, edits in found if edits.former
+        {"host_id": host_id, "observation_id": observation_id, "former": edits.former}
+        for host_id, observation_id, edits in found
+        if edits.former
     ]:
         connection.execute(insert(TICKS), rows)
 

@@ -35,6 +35,7 @@ class Incoming:
     log: Log
     host: Registered | None
     previous: StoredObservation | None
+    #: True if the archive has this very observation, as when a spool is ingested again.
     is_stored: bool = False
     #: These are set if it differs from the previous one: its compressed sections by digest, and the outcome.
     packed: dict[str, bytes] = field(default_factory=dict)
@@ -70,10 +71,16 @@ class Incoming:
         return self.is_late or (self.host is not None and self.host.derived_with != normalize.VERSION)
 
 
-def known(
+def is_current(connection: Connection, prepared: Sequence[Incoming]) -> bool:
+    """False if another process has written of one of these hosts since they were prepared."""
+    before = [(each.host, each.previous) for each in prepared]
+    return not prepared or _known(connection, [each.seen for each in prepared]) == before
+
+
+def _known(
     connection: Connection, batch: Sequence[Observation]
 ) -> list[tuple[Registered | None, StoredObservation | None]]:
-    """Each one's host and last capture. What is prepared holds for as long as these stay the same."""
+    """Each one's host and last capture."""
     names, track = [each.host for each in batch], sources.of_observation(batch[0]).track
     hosts = registry.known(connection, names)
     previous = observations.latest(connection, hosts=names, successful=True, track=track)
@@ -83,9 +90,9 @@ def known(
 def prepare(
     reading: Callable[[], AbstractContextManager[Connection]], batch: Sequence[Observation]
 ) -> list[Incoming]:
-    """`batch` has captures of one track, and of different hosts."""
+    """`batch` has captures of one track and of different hosts. `reading` is left before they are derived."""
     with reading() as connection:
-        found = [Incoming.of(seen, *had) for seen, had in zip(batch, known(connection, batch), strict=True)]
+        found = [Incoming.of(seen, *had) for seen, had in zip(batch, _known(connection, batch), strict=True)]
         ids = captures.ids(connection, (each.capture.digest for each in found))
         changed = []
         for each in (each for each in found if each.source.covers):
@@ -101,13 +108,13 @@ def prepare(
                     Reason.BAD_ANSWER, "the archive no longer has what its answer left out"
                 )
         changed = [each for each in changed if not each.derived]
-        work = derivation.jobs(connection, list(map(_as_next, changed)))
+        work = derivation.jobs(connection, list(map(_new_capture, changed)))
     for each, outcome in zip(changed, derivation.derive(work), strict=True):
         each.derived = outcome
     return found
 
 
-def _as_next(each: Incoming) -> derivation.NewCapture:
+def _new_capture(each: Incoming) -> derivation.NewCapture:
     return derivation.NewCapture(
         each.host.id if each.host else 0,
         each.at,

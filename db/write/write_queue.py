@@ -26,9 +26,9 @@ class WriteQueue:
     def __init__(self, writer: ScanWriter) -> None:
         self.stored: list[str] = []
         self.failed: dict[str, HostError] = {}
-        #: The same for the tracks that are not the host's own word, by track.
-        self.stored_apart: dict[str, list[str]] = defaultdict(list)
-        self.failed_apart: dict[str, dict[str, HostError]] = defaultdict(dict)
+        #: The same for the tracks that are not the host's own word.
+        self.stored_apart: list[str] = []
+        self.failed_apart: dict[str, HostError] = {}
         self._writer = writer
         self._waiting: queue.Queue[Observation | None] = queue.Queue(MAX_BATCH)
         self._error: BaseException | None = None
@@ -67,8 +67,8 @@ class WriteQueue:
                 self._error = error
                 continue
             track = sources.of_observation(batch[0]).track
-            (self.failed_apart[track] if track else self.failed).update(failed)
-            stored = self.stored_apart[track] if track else self.stored
+            (self.failed_apart if track else self.failed).update(failed)
+            stored = self.stored_apart if track else self.stored
             stored += [observation.host for observation in batch if observation.host not in failed]
         self._done.set()
 

@@ -17,7 +17,7 @@ from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import observations
 from db.queries.captures import digests_of, reading_of_all
-from db.write import captures, derivation, events, incoming, registry, runs
+from db.write import captures, clock_check, derivation, events, incoming, registry
 from db.write.incoming import Incoming
 from db.write.worker import Derived
 
@@ -33,7 +33,7 @@ class ScanWriter:
         self._postponed: set[str] = set()
         with archive.transaction(write=True) as connection:
             if started_at is None:
-                runs.check_clock(connection)
+                clock_check.before_run(connection)
             scan = insert(SCANS).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
@@ -70,27 +70,18 @@ class ScanWriter:
         answers = [each for each in batch if isinstance(each.outcome, Capture)]
         found = incoming.prepare(self.archive.transaction, answers) if answers else []
         with self.archive.transaction(write=True) as connection:
-            # Seldom, another process has written of one of these hosts meanwhile.
-            if found and incoming.known(connection, answers) != [
-                (each.host, each.previous) for each in found
-            ]:
+            if not incoming.is_current(connection, found):
                 found = incoming.prepare(lambda: contextlib.nullcontext(connection), answers)
-            ids = {
-                name: host.id
-                for name, host in registry.hosts(connection, [each.host for each in batch]).items()
-            }
+            hosts = registry.hosts(connection, [each.host for each in batch])
             refused = {each.seen.host: each.derived for each in found if isinstance(each.derived, HostError)}
-            self._store(
-                connection,
-                {ids[e.seen.host]: e for e in found if not (e.is_stored or e.seen.host in refused)},
-            )
-            failed = [each._replace(outcome=refused.get(each.host, each.outcome)) for each in batch]
-            failures = {each.host: each.outcome for each in failed if isinstance(each.outcome, HostError)}
-            rows = [
-                {"host_id": ids[name], "observed_at": at, "failure": why.reason.value, "detail": why.detail}
-                for name, at, *_ in batch
-                if (why := failures.get(name))
-            ]
+            new = (each for each in found if not (each.is_stored or each.seen.host in refused))
+            self._store(connection, {hosts[each.seen.host].id: each for each in new})
+            failures, rows = {}, []
+            for host, at, outcome, *_ in batch:
+                if isinstance(error := refused.get(host, outcome), HostError):
+                    failures[host] = error
+                    why = {"failure": error.reason.value, "detail": error.detail}
+                    rows.append({"host_id": hosts[host].id, "observed_at": at, **why})
             of_track = {"source": source.name, "track": source.track} if source.track else {}
             if rows:
                 connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id, **of_track), rows)
@@ -120,11 +111,8 @@ class ScanWriter:
                 derivation.postpone_replay(connection, host_id)
             elif isinstance(each.derived, Derived):
                 derived[host_id] = each.derived
-            if (
-                each.source.covers
-                and each.is_late
-                and not _continues(connection, each, observation_ids[host_id])
-            ):
+            is_late = each.source.covers and each.is_late
+            if is_late and not _repeats_former(connection, each, observation_ids[host_id]):
                 derivation.warn_if_pruned(connection, each.seen.host, each.at)
         derivation.save(connection, derived, observation_ids)
         events.add(
@@ -137,7 +125,7 @@ class ScanWriter:
         _keep_newest(connection, by_host)
 
     def _insert_observations(self, connection: Connection, by_host: Mapping[int, Incoming]) -> dict[int, int]:
-        """A saved log has no capture."""
+        """Return the observations' ids, by host. A source that covers no field leaves no capture."""
         whole = [each for each in by_host.values() if each.source.covers]
         packed = {key: body for each in whole for key, body in each.packed.items()}
         capture_ids = captures.add(connection, [each.capture for each in whole], packed)
@@ -162,7 +150,7 @@ class ScanWriter:
         return dict(connection.execute(added, rows).all()) if rows else {}
 
     def finish(self, at: datetime | None = None) -> None:
-        derivation.replay_all(self.archive, older_than=derivation.FIRST_VERSION)
+        derivation.replay_postponed(self.archive)
         with self.archive.transaction(write=True) as connection:
             connection.execute(
                 update(SCANS).where(SCANS.c.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
@@ -178,12 +166,14 @@ def _keep_newest(connection: Connection, by_host: Mapping[int, Incoming]) -> Non
     }
     captures.replace_readings(connection, {key: each.capture.readings for key, each in newest.items()})
     if back := [
-        key for key, e in newest.items() if e.host and e.host.retired_at and e.host.retired_at < e.at
+        host_id
+        for host_id, each in newest.items()
+        if each.host and each.host.retired_at and each.host.retired_at < each.at
     ]:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
 
 
-def _continues(connection: Connection, late: Incoming, own_id: int) -> bool:
+def _repeats_former(connection: Connection, late: Incoming, own_id: int) -> bool:
     """Whether a late capture equals the one before it, as those of pruned nights do."""
     limits: dict[str, Any] = {
         "host": late.seen.host,

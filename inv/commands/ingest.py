@@ -83,10 +83,8 @@ def ingest(
         if writer is None:
             raise typer.Exit(Exit.of_run(0, len(refused)))
         queue_stack.close()
-        failed |= queue.failed | {
-            host: why for own in queue.failed_apart.values() for host, why in own.items()
-        }
-        stored = [*queue.stored, *(host for own in queue.stored_apart.values() for host in own)]
+        failed |= queue.failed | queue.failed_apart
+        stored = [*queue.stored, *queue.stored_apart]
         writer.finish()
         render.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)
     raise typer.Exit(Exit.of_run(len(stored), len(failed) + len(refused)))
