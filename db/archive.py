@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
+from typing import Self
 
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
@@ -40,6 +41,12 @@ class Archive:
                 f"{self.name}: this is no file; use pg_dump, or copy it with `inv db merge URL --db FILE`"
             )
         return self.store.path
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         self._engine.dispose()
@@ -124,7 +131,7 @@ def editing(location: str) -> contextlib.AbstractContextManager[Connection]:
 @contextlib.contextmanager
 def _existing(location: str, write: bool) -> Iterator[Connection]:
     with (
-        contextlib.closing(Archive(location, write=write)) as archive,
+        Archive(location, write=write) as archive,
         archive.transaction(write=write) as connection,
     ):
         if archive.schema(connection) is Schema.NONE:

@@ -35,7 +35,7 @@ def backup_path(archive: Archive) -> Path | None:
 def writing(location: str, alone_as: str | None = None, shard: str | None = None) -> Iterator[Archive]:
     """An archive that this release can write to. `alone_as` names a job that must be the only one."""
     with (
-        contextlib.closing(Archive(location, write=True)) as archive,
+        Archive(location, write=True) as archive,
         archive.alone(alone_as, shard) if alone_as else contextlib.nullcontext(),
     ):
         upgrade(archive)

@@ -97,13 +97,14 @@ def match(
     return Advisories(feed, exposed, waived, unsupported, [each for each in newer if each[:2] not in said])
 
 
-def _tests(when: Conditions) -> list[Test]:
-    return [Test(fields.find(name), alternatives) for name, alternatives in when.items()]
+def _tests(affected: Conditions) -> list[Test]:
+    return [Test(fields.find(name), alternatives) for name, alternatives in affected.items()]
 
 
 def _exposed(
     timeline: Timeline, advisory: Advisory, names: dict[int, str], until: datetime | None
 ) -> Iterator[Exposed]:
+    product, cve, score, bulletin, *_ = advisory
     tests = _tests(advisory.when)
     field = tests[0].field
     versions: dict[int, tuple[str, str | None]] = {}
@@ -116,13 +117,13 @@ def _exposed(
         start, end = spans[-1]
         if host_id in names and (end > until if until else end == OPEN):
             version, fixed = versions.get(host_id) or ("none", next(iter(advisory.fixed.values()), None))
-            yield Exposed(names[host_id], advisory.product, version, *advisory[1:4], fixed, start)
+            yield Exposed(names[host_id], product, version, cve, score, bulletin, fixed, start)
 
 
 def _with_release(
     timeline: Timeline, releases: Iterable[Release], names: dict[int, str]
 ) -> list[Unsupported]:
-    """The first reason holds."""
+    """Where several releases give a reason for one host and product, the first holds."""
     found: dict[tuple[str, str], Unsupported] = {}
     for product, conditions_met, reason in releases:
         for (version, *_), host_ids in timeline.values(_tests(conditions_met)).items():

@@ -73,7 +73,7 @@ def moved(rollout: Progress, found: Iterable[HostChange], state: FleetState) -> 
 
 
 class Pace(NamedTuple):
-    #: In hosts a day, since the first was upgraded.
+    #: Counted from the day on which the first host was upgraded.
     hosts_a_day: float
     ends_on: date | None
 
@@ -137,9 +137,8 @@ def sides(rollout: Progress, audit: Audit) -> tuple[Side, Side]:
         upgraded = [
             (max(each.after, each.start - DAY) if each.after else start, each.end) for each in own.upgraded
         ]
-        days = (
-            sum((b - a for a, b in spans.overlap(spans.union(upgraded), [(start, end)])), timedelta()) / DAY
-        )
+        within = spans.overlap(spans.union(upgraded), [(start, end)])
+        days = sum((b - a for a, b in within), timedelta()) / DAY
         new.host_days += days
         rest.host_days += max((end - start) / DAY - days, 0)
     stored = stored_events.incidents(state.connection, events.NEEDING_SOMEONE, since=start, until=state.until)
@@ -148,9 +147,8 @@ def sides(rollout: Progress, audit: Audit) -> tuple[Side, Side]:
     ):
         # Versions change with a boot, so what the probe found in a boot held from its start.
         at = max(event.incident.at, event.boots.probed_at(event.boot) or start)
-        (
-            new if any(each.start <= at < each.end for each in hosts[event.host].upgraded) else rest
-        ).incidents += 1
+        is_upgraded = any(each.start <= at < each.end for each in hosts[event.host].upgraded)
+        (new if is_upgraded else rest).incidents += 1
     for is_upgraded in _new_findings(rollout, audit, start):
         (new if is_upgraded else rest).findings += 1
     return new, rest

@@ -1,17 +1,16 @@
 """The `bmc:` settings of a host."""
 
-import ipaddress
 import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from collector.errors import InputError
 from collector.inventory import settings
 from collector.inventory.document import Item
+from collector.urls import refuse_plain_http
 
 
 @dataclass(frozen=True)
@@ -44,18 +43,8 @@ def _address(text: str) -> str:
     if not found or int((found[3] or ":1")[1:]) not in range(1, 65536):
         raise InputError('write the address as "https://{host}-bmc", with no user, password or path')
     address = f"{(found[1] or 'https://').lower()}{found[2]}{found[3] or ''}"
-    if address.startswith("http:") and not is_loopback(urlsplit(address).hostname or ""):
-        raise InputError(
-            "plain HTTP would send the password in the clear, and is only for a tunnel on loopback"
-        )
+    refuse_plain_http(address, "password")
     return address
-
-
-def is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
 
 
 def _variable(text: str) -> str:

@@ -18,6 +18,11 @@ class Ref(NamedTuple):
     component: str = ""
     part: str = ""
 
+    @property
+    def components(self) -> tuple[str, ...]:
+        """Its component alone, or nothing if the record is about the whole host."""
+        return (self.component,) if self.component else ()
+
 
 HOST = Ref("host")
 

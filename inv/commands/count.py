@@ -44,7 +44,7 @@ def count(
     from inv.render import common
     from reports import listings
     from reports.count import count, fields_and_hosts
-    from reports.selection import numbering, when
+    from reports.selection import numbering
 
     with options.reading(db, inventory) as connection:
         wanted, named = fields_and_hosts(connection, fields)
@@ -52,7 +52,7 @@ def count(
         listed = {host for tally in found.tallies for host in tally.hosts}
         warnings = [
             listings.too_early(connection, at) or ("no host matches" if where and not listed else None),
-            *numbering.warnings(connection, where or (), listed, when.until(at, connection)),
+            *numbering.warnings(connection, where or (), listed, at),
         ]
     if format is Format.TEXT:
         common.print_count(found)

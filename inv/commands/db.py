@@ -50,7 +50,7 @@ def upgrade(
     from inv.render import progress
     from reports.phrases import counted
 
-    with contextlib.closing(Archive(options.archive_location(db, inventory), write=True)) as archive:
+    with Archive(options.archive_location(db, inventory), write=True) as archive:
         before = migrations.upgrade(archive)
         try:
             replayed = derivation.replay_all(archive, normalize.VERSION + replay, progress.of_replay())
@@ -80,7 +80,7 @@ def check(
     from db.maintenance.check import problems
     from reports.phrases import counted
 
-    with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
+    with Archive(options.archive_location(db, inventory), write=False) as archive:
         found = list(problems(archive))
         is_empty = not found and archive.current_schema() is Schema.NONE
     if format is TextOrJson.JSON:
@@ -114,7 +114,7 @@ def backup(
     from db.archive import Archive
     from db.maintenance.backup import copy
 
-    with contextlib.closing(Archive(options.archive_location(db, inventory), write=False)) as archive:
+    with Archive(options.archive_location(db, inventory), write=False) as archive:
         archive.require_content()
     if file is None or file.is_dir():
         file = (file or archive.path.parent) / f"{archive.path.name}.{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bak"
@@ -144,7 +144,7 @@ def merge(
     from reports.phrases import counted
 
     with contextlib.ExitStack() as stack:
-        sources = [stack.enter_context(contextlib.closing(Archive(other, write=False))) for other in others]
+        sources = [stack.enter_context(Archive(other, write=False)) for other in others]
         for other in sources:
             other.require_content()
         archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
@@ -187,7 +187,7 @@ def prune(
     with reading(location) as connection:
         limit = when.parse(before, connection).since
     with (
-        contextlib.closing(Archive(location, write=not dry_run)) as archive,
+        Archive(location, write=not dry_run) as archive,
         contextlib.nullcontext() if dry_run else archive.alone("prune"),
     ):
         pruned = prune(archive, limit, retired, dry_run)
@@ -219,13 +219,11 @@ def forget(
     if not (found := re.fullmatch(r"(?:scan:)?([0-9]{1,18})", run)):
         raise InputError(f'"{run}": name the run as scan:12; `inv scans` lists them')
     number, location = int(found[1]), options.archive_location(db, inventory)
-    with contextlib.closing(Archive(location, write=False)) as archive:
+    with Archive(location, write=False) as archive:
         archive.require_content()
         with archive.transaction() as connection:
-            at, count = (
-                when.parse(f"scan:{number}", connection).until,
-                len(scans.observation_ids(connection, number)),
-            )
+            at = when.parse(f"scan:{number}", connection).until
+            count = len(scans.observation_ids(connection, number))
     what = f"scan:{number} of {when.local(at)}, with {counted(count, 'observation')}"
     if not yes:
         print(f"Drop {what}, for good? [y/N] ", end="", file=sys.stderr, flush=True)

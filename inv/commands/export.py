@@ -81,7 +81,7 @@ def export(
     """
     from reports import listings
     from reports.export import catalog, exports
-    from reports.selection import numbering, when
+    from reports.selection import numbering
 
     names = catalog.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(
@@ -108,7 +108,7 @@ def export(
             is_json = chosen is FileFormat.JSON
             found = {name: exports.table(connection, name, request, older_listing=is_json) for name in names}
             listed = {row.get("host") for each in found.values() for row in each.rows} if where else ()
-            warnings += numbering.warnings(connection, where or (), listed, when.until(at, connection))
+            warnings += numbering.warnings(connection, where or (), listed, at)
     files.write(file, data if table in catalog.DOCUMENTS else exports.render(found, chosen))
     for warning in warnings:
         output.note(warning)

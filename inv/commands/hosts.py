@@ -43,7 +43,7 @@ def hosts(
     from collector import hostsets
     from inv.render import exposure as render
     from reports import exposure, listings
-    from reports.selection import numbering, when
+    from reports.selection import numbering
 
     location = options.archive_location(db, inventory)
     has_span = since is not None or until is not None
@@ -59,7 +59,7 @@ def hosts(
         found = exposure.during(connection, hosts, where or (), since, until) if has_span else None
         table = found.hosts if found else listings.hosts(connection, hosts, where or (), at, everything)
         listed = {row["host"] for row in table.rows}
-        warnings = list(numbering.warnings(connection, where or (), listed, when.until(at, connection)))
+        warnings = list(numbering.warnings(connection, where or (), listed, at))
     if found and format is not FormatOrNodeset.NODESET:
         render.print_exposure(found, Format(format))
     elif format is not FormatOrNodeset.NODESET:

@@ -77,7 +77,7 @@ def _check_host(
                 unknown,
                 rule=rules.EXPECTED_DEVICE if is_short else rules.EXPECTATION,
                 value=value,
-                components=(record.ref.component,) if record.ref.component else (),
+                components=record.ref.components,
                 causes=own.causes(field.fact) if own else field.fact.follows,
             )
 

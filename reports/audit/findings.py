@@ -58,6 +58,8 @@ class Rule:
     allowed_by: str | None = None
     #: True if it only finds that a value differs, which any of that field's causes can explain.
     finds_differences: bool = False
+    #: True if a finding's value says it all, so that text leaves out what was expected.
+    tells_only_value: bool = False
     #: Set if its device is dead, so that nothing else about that is worth saying. The lowest is reported.
     fatal: int | None = None
     #: True if its findings are worth saying even of a dead device.
@@ -87,7 +89,7 @@ class Fault:
         cls, record: Record, name: str, expected: Value, detail: str | None = None, **more: Any
     ) -> "Fault":
         """A fault in one attribute of a record."""
-        place = (record.ref.component,) if record.ref.component else ()
+        place = record.ref.components
         detail = "; ".join(filter(None, (record.label(), detail))) or None
         return Fault(record.field_name(name), getattr(record, name), expected, place, detail, **more)
 

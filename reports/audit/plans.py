@@ -105,7 +105,7 @@ def _off_plan(member: Member, name: str, rollout: Progress) -> Iterator[Finding]
         value = field.value(member.facts, record)
         if value is None or rollout.meets(name, value):
             continue
-        place = (record.ref.component,) if record.ref.component else ()
+        place = record.ref.components
         finding = Finding(
             name, value, new, place, f"rollout {plan.name}", host=member.name, rule=rules.OUTLIER
         )

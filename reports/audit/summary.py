@@ -55,14 +55,7 @@ def _values(finding: Finding) -> str:
         value = phrases.counted(finding.value, phrases.noun(finding.field))
     if finding.peers:
         return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
-    if finding.rule in (
-        rules.NOT_SEEN,
-        rules.devices.duplicate_serial,
-        rules.bmc.critical_part,
-    ) or finding.field in (
-        rules.INCIDENT,
-        rules.ADVISORY.name,
-    ):
+    if finding.rule.tells_only_value:
         return value
     return f"{value}, {'was' if finding.was else 'not'} {expected}"
 

@@ -46,7 +46,7 @@ _MAKERS |= {"1002": "AMD", "10de": "NVIDIA", "8086": "Intel", "15b3": "Mellanox"
 class Asset(NamedTuple):
     host: str
     type: str
-    #: Where it comes from, and the attributes of that which tell it from others of its model.
+    #: The record that it comes from, and the attributes there that tell it from others of its model.
     record: Record
     ids: tuple[str, ...]
     component: str | None = None
@@ -68,12 +68,12 @@ def table(connection: Connection, hosts: Sequence[str] | None, at: str | None, w
     until = when.until(at, connection)
     loaded = state.of_hosts(connection, hosts, at, {*SUBJECTS, *where.subjects}, where.needs_readings)
     all_labels, first_seen = labels.at(connection, until), _FirstSeen(connection, until)
-    label_names = sorted(labels.names(all_labels))
+    label_columns = {f"label.{name}": name for name in sorted(labels.names(all_labels))}
     rows: list[Row] = []
     for host, known in loaded.items():
         assets = of_host(host, known) if where.matches_host(known.facts) else []
-        parent = next((each.serial for each in assets if each.type == CHASSIS), None) or host
-        own_labels = {f"label.{name}": all_labels.get(host, {}).get(name) for name in label_names}
+        parent = chassis_serial(assets) or host
+        own_labels = {column: all_labels.get(host, {}).get(name) for column, name in label_columns.items()}
         rows += [
             {"host": host}
             | {name: getattr(each, name) for name in _OWN_COLUMNS}
@@ -83,8 +83,7 @@ def table(connection: Connection, hosts: Sequence[str] | None, at: str | None, w
             for each in assets
             if where.matches(known.facts, each.record)
         ]
-    columns = ["host", *_OWN_COLUMNS, "first_seen", "parent", *_MORE_COLUMNS]
-    columns += [f"label.{name}" for name in label_names]
+    columns = ["host", *_OWN_COLUMNS, "first_seen", "parent", *_MORE_COLUMNS, *label_columns]
     return Table(columns, rows, dict.fromkeys(columns, str) | {"first_seen": datetime})
 
 
@@ -109,6 +108,10 @@ def of_host(host: str, known: KnownFacts) -> list[Asset]:
     ]
 
 
+def chassis_serial(assets: Sequence[Asset]) -> str | None:
+    return next((each.serial for each in assets if each.type == CHASSIS), None)
+
+
 def _text(record: Record, *names: str) -> str | None:
     return next((value for name in names if isinstance(value := getattr(record, name, None), str)), None)
 
@@ -117,16 +120,16 @@ def _chassis_and_mainboard(name: str, known: KnownFacts) -> Iterator[Asset]:
     host, bmc = host_of(known.facts), bmc_of(known.facts)
     if HOST not in known.facts and bmc.ref not in known.facts:
         return
-    teller = bmc if HOST not in known.facts or (bmc.system_serial and not host.system_serial) else host
+    serial_from = bmc if HOST not in known.facts or (bmc.system_serial and not host.system_serial) else host
     yield Asset(
         name,
         CHASSIS,
-        teller,
+        serial_from,
         ("system_serial",),
         manufacturer=_text(host, "system_vendor"),
         model=_text(host, "system_product") or bmc.system_model,
-        serial=teller.system_serial,
-        id=teller.system_serial or host.system_uuid,
+        serial=serial_from.system_serial,
+        id=serial_from.system_serial or host.system_uuid,
         firmware=bmc.firmware or host.bmc_firmware,
     )
     if _text(host, "board_name", "board_serial") and not host.virtual:

@@ -4,12 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from collector.errors import InputError
-from collector.inventory.bmc import is_loopback
 from collector.text import one_line
-from reports.export.assets import BOARD, CHASSIS, Asset
+from collector.urls import refuse_plain_http
+from reports.export.assets import BOARD, CHASSIS, Asset, chassis_serial
 from reports.phrases import counted
 from reports.rows import Table
 
@@ -50,8 +49,7 @@ def connect(environment: Mapping[str, str]) -> Any:
         raise InputError("set NETBOX_URL, such as https://netbox.example.org, and NETBOX_TOKEN")
     if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[\w./-]*)?", url, re.ASCII):
         raise InputError("write NETBOX_URL as https://netbox.example.org, with no user or password")
-    if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
-        raise InputError("plain HTTP would send the token in the clear, and is only for a tunnel on loopback")
+    refuse_plain_http(url, "token")
     if not re.fullmatch(r"[\w.-]+", token, re.ASCII):
         raise InputError("NETBOX_TOKEN must be the token alone, without `Token` or `Bearer`")
     api = pynetbox.api(url.rstrip("/").removesuffix("/api"), token=token)
@@ -92,6 +90,11 @@ def _is_ours(record: Any) -> bool:
     return any(tag.slug == TAG for tag in record.tags)
 
 
+def _is_described_by_hand(module: Any) -> bool:
+    """inv writes only the firmware there, so any other text is a person's, and stays."""
+    return bool(module.description) and not module.description.startswith("firmware ")
+
+
 def _fit(text: str | None, limit: int) -> str:
     """As NetBox will store it, so that a second run finds it equal."""
     return one_line(text or "", limit).strip()
@@ -122,7 +125,7 @@ class _NetBox:
             yield LEAVE, "device", f"NetBox has {counted(len(devices), 'device')} of this name"
             return
         (device,) = devices
-        serial = _fit(next((each.serial for each in assets if each.type == CHASSIS), None), 50)
+        serial = _fit(chassis_serial(assets), 50)
         if serial and serial != device.serial:
             self._update(self._dcim.devices, device, {"serial": serial})
             yield UPDATE, "device", f"serial {device.serial or 'none'} -> {serial}"
@@ -192,8 +195,7 @@ class _NetBox:
             "description": module.description,
         }
         changed = {key: value for key, value in wanted.items() if value != stored[key]}
-        # What a person has written or chosen stays.
-        if not re.match("firmware |$", module.description):
+        if _is_described_by_hand(module):
             changed.pop("description", None)
         if module.status.value == "offline":
             stored["status"], changed["status"] = "offline", "active"
@@ -220,7 +222,7 @@ class _NetBox:
         own = [module.asset_tag, module.comments, module.tags[1:], *dict(module.custom_fields).values()]
         return bool(
             any(own)
-            or not re.match("firmware |$", module.description)
+            or _is_described_by_hand(module)
             or any(getattr(self._dcim, kind).count(module_id=module.id) for kind in COMPONENTS)
             or self._extras.journal_entries.count(
                 assigned_object_type="dcim.module", assigned_object_id=module.id

@@ -3,20 +3,20 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
 
 from collector.schema import Label, conditions, fields
 from db.queries import Connection, observations
-from reports.selection import where
+from reports.selection import when, where
 from reports.selection.timeline import Test, Timeline
 
 
 def warnings(
-    connection: Connection, texts: Sequence[str], hosts: Collection[object], at: datetime | None = None
+    connection: Connection, texts: Sequence[str], hosts: Collection[object], at: str | None
 ) -> Iterator[str]:
     """`hosts` are those in the answer. They are judged by what they had at a time, or have now."""
-    tests = [test for test in where.parse(connection, texts, at).tests if test.field.subject is not Label]
-    timeline = Timeline(connection, at, with_past=False)
+    until = when.until(at, connection)
+    tests = [test for test in where.parse(connection, texts, until).tests if test.field.subject is not Label]
+    timeline = Timeline(connection, until, with_past=False)
     for field, (text,) in tests:
         bounds = [
             _first_number(bound) for sign, bound in conditions.clauses(text) if sign in conditions.ORDERS

@@ -26,7 +26,12 @@ def _by_host(state: FleetState) -> dict[str, list[Version]]:
     return found
 
 
-@rule("advisory", WARNING, "Upgrade it, or waive the CVE. `inv advisories` has the details.")
+@rule(
+    "advisory",
+    WARNING,
+    "Upgrade it, or waive the CVE. `inv advisories` has the details.",
+    tells_only_value=True,
+)
 def advisory(member: Member) -> Iterator[Fault]:
     """The host has a version with a known vulnerability, or one that is no longer supported."""
     if versions := member.state.once(_by_host).get(member.name):

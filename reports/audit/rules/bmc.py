@@ -63,6 +63,7 @@ def psu_warning(member: Member) -> Iterator[Fault]:
     CRITICAL,
     "Drain the node, and look in the BMC's log. Power-cycle it; if it stays, have the part replaced.",
     needs=[Need("bmc.critical_parts", "the health of parts: the BMC did not give all; see bmc.unread")],
+    tells_only_value=True,
 )
 def critical_part(member: Member) -> Iterator[Fault]:
     """The BMC calls the health of a processor, a DIMM, a board, a firmware image or itself critical."""

@@ -109,6 +109,7 @@ def no_driver(member: Member) -> Iterator[Fault]:
     WARNING,
     "Two names may lead to one machine: check their addresses, and `inv hosts --retire` one."
     " Else tell the vendor.",
+    tells_only_value=True,
 )
 def duplicate_serial(member: Member) -> Iterator[Fault]:
     """One GPU, NIC or NVMe drive seems to be in two places.

@@ -34,6 +34,7 @@ def degraded(member: Member) -> Iterator[Fault]:
     WARNING,
     "Mend what `inv hosts` gives as the reason. If it is away, waive it; if it is gone, `inv"
     " hosts --retire` it.",
+    tells_only_value=True,
 )
 def not_seen(member: Member) -> Iterator[Fault]:
     """The host has not been read for 3 days, while others have."""

@@ -70,7 +70,7 @@ def _edac_has_it(member: Member) -> bool:
 
 def _rule(action: str, meaning: str, advice: str, **traits: Any) -> Rule:
     advice = f"Drain the node, and {advice} `inv events` has the details."
-    return Rule(NAME, CRITICAL, meaning, advice, partial(_check, action), **traits)
+    return Rule(NAME, CRITICAL, meaning, advice, partial(_check, action), tells_only_value=True, **traits)
 
 
 REPLACE_PART = _rule(
