@@ -1,5 +1,6 @@
 """Turn the entries of logs that are read whole each night, as a BMC's are, into lines, each once."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -17,19 +18,26 @@ def unseen(
     at: datetime,
 ) -> Iterator[Line]:
     """`known` has the stored lines' texts. The logs are read `at` a time, and were last read at `after`."""
-    seen = set(known)
+    seen = {key for line in known for key in _keys(line.removeprefix(NEW).removeprefix(EARLIER))}
     for name, entries in logs.items():
         mark = f"{PREFIX} log first read: {name}"
-        is_first = mark not in seen
+        is_first = mark not in known
         if is_first:
             yield _line(at, mark)
         for created, words in entries:
             text = f"{words} [{created}]"
-            if seen.isdisjoint((NEW + text, EARLIER + text)):
-                seen.add(line := (EARLIER if is_first else NEW) + text)
+            if seen.isdisjoint(keys := _keys(text)):
+                seen.update(keys)
+                line = (EARLIER if is_first else NEW) + text
                 time = min(_time(created) or at, at)
                 # A BMC's clock can be far off. A new entry is from since the last night, whatever it says.
                 yield _line(at if after and time < after and not is_first else time, line)
+
+
+def _keys(text: str) -> set[tuple[str, object]]:
+    """When a BMC's zone changes, an old entry keeps either its instant or the figures of its time."""
+    words, _, created = text.removesuffix("]").rpartition(" [")
+    return {(words, _time(created) or created), (words, re.sub(r"(Z|[+-]\d\d:\d\d)$", "", created))}
 
 
 def _line(at: datetime, text: str) -> Line:

@@ -12,7 +12,11 @@ from collector.redfish.evidence import BIOS, CHASSIS, FIRMWARE, LOG, ROOT, SYSTE
 from collector.redfish.tree import Resource, Tree, UnreadError, path_of
 
 #: These logs are about the BMC's own software and its users, and can be very long.
-_OTHER_LOGS = re.compile(r"(?i)journal|audit|lclog|post_?codes?|dump|logger|debug|security|/(iel|sl|bios)$")
+_OTHER_LOGS = re.compile(
+    r"(?i)journal|audit|maintenance|lclog|post_?codes?|dump|logger|debug|security|/(iel|sl|bios)$"
+)
+#: A collection that needs more requests than this, as a log of bare links can, must not cost the rest.
+MAX_LINKS = 500
 #: A chassis of these types is a part of the server, and has no power supplies of its own.
 _INNER = ("Component", "Module", "Zone", "Card")
 
@@ -86,10 +90,12 @@ class _Crawl:
             return
         try:
             members = self._tree.members(collection, expand=not only)
+            wanted = sorted(path for path in members if re.search(only, path))
+            if sum(members[path] is None for path in wanted) > MAX_LINKS:
+                raise UnreadError(f"it takes over {MAX_LINKS} requests", Reason.ENDLESS)
         except UnreadError as error:
             self._miss(section, collection, error)
             return
-        wanted = sorted(path for path in members if re.search(only, path))
         if section != LOG:  # A log's entries come and go each day.
             self._sections[section]["dirs"][collection] = [path.rpartition("/")[2] for path in wanted]
         for path in wanted:
@@ -135,7 +141,8 @@ class _Crawl:
 
     def _logs(self, owner: Resource) -> None:
         for path, service in self._members(LOG, owner.get("LogServices")):
-            if _OTHER_LOGS.search(path) or not (collection := path_of(service.get("Entries"))):
+            is_other = _OTHER_LOGS.search(path) or str(service.get("Name")).startswith("Maintenance")
+            if is_other or not (collection := path_of(service.get("Entries"))):
                 continue
             critical = [
                 evidence.lines({name: entry.get(name) for name in ("Created", "MessageId", "Message")})

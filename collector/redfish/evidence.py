@@ -22,7 +22,7 @@ _PROPERTIES = (
 )
 _SECRET_NAME = re.compile(
     r"(?i)pass_?(word|wd|phrase|code)|pwd|pswd|secret|salt|token|hash|digest|credential|community|chap(?!.*type)"
-    r"|(?<!hot)key_?\d*$|(private|auth|encryption|api)_?key|psk|sgxepoch"
+    r"|(?<!hot)key_?\d*(#\w+)?$|(private|auth|encryption|api)_?key|psk|sgxepoch"
 )
 _SECRET_VALUE = re.compile(r"(?i)://[^/\s]*@|[0-9a-f]{32}|-----BEGIN|^\$\w+\$.{20}|[?&](token|key|sig\w*)=")
 

@@ -117,7 +117,8 @@ def resembles(word: str, labels: Collection[str]) -> bool:
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a glob selects a field. `gpu.*` also takes `gpu`, the coming or going of a whole GPU."""
-    return any(fnmatchcase(name, pattern) or pattern == f"{name}.*" for pattern in patterns)
+    # A name may have brackets of its own, as Supermicro's Hyper-Threading[ALL] has.
+    return any(fnmatchcase(name, pattern) or pattern in (name, f"{name}.*") for pattern in patterns)
 
 
 def is_software(name: str) -> bool:

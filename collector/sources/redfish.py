@@ -27,6 +27,8 @@ Resources = dict[str, Resource]
 _SPARE = re.compile(
     r"^(Current|Previous|Available)-|(?i:backup|golden|staging|staged|pending|redundant|recovery|inactive)"
 )
+#: Ids that name no image: HPE numbers them anew when a card comes or goes, and an older Dell's is a version.
+_UNNAMED = re.compile(r"\d+|Installed-(?!.*__).*")
 _PSU_STATES = ("ok", "warning", "absent", "failed")
 
 
@@ -70,12 +72,15 @@ def records(sections: Sections) -> Iterator[Record]:
     outer = chassis.get(chassis_path or "", {}) if _is_whole(of_chassis, "/Chassis/[^/]+$") else {}
     manager_path = _manager(_select(own, "Managers/[^/]+"), system, own)
     parts = _select(own, "Systems/.+/Processors/[^/]+") | _select(of_chassis, "Chassis/.+/PCIeDevices/[^/]+")
-    gpus = {
-        path: each for path, each in parts.items() if each.get("ProcessorType") == "GPU" and _is_there(each)
-    }
-    has_all_gpus = _is_whole(own, "/Systems(/[^/]+)?$|/Processors") and _is_whole(of_chassis, "/PCIeDevices")
+    gpus = _gpus(parts)
+    # A BMC may not see the parts that have no power.
+    is_on = system.get("PowerState", "On") == "On"
+    has_all_images = is_on and _is_whole(of_images)
+    has_all_gpus = (
+        is_on and _is_whole(own, "/Systems(/[^/]+)?$|/Processors") and _is_whole(of_chassis, "/PCIeDevices")
+    )
     supplies, boards = list(_supplies(of_chassis)), list(_boards(chassis, gpus))
-    images, settings = list(_images(of_images)), list(_settings(of_bios, system.get("Bios")))
+    images, settings = list(_images(of_images, has_all_images)), list(_settings(of_bios, system.get("Bios")))
     is_dell = system.get("Manufacturer", "").startswith("Dell")
     yield Bmc(
         firmware=_text(evidence.parse(own.files.get(manager_path or "", "")), "FirmwareVersion"),
@@ -92,7 +97,7 @@ def records(sections: Sections) -> Iterator[Record]:
         unread=_unread(sections),
         psu_count=len(supplies) if _is_whole(of_chassis, "/Chassis(/[^/]+)?$|/Power") else None,
         board_count=len(boards) if has_all_gpus and _is_whole(of_chassis, "/Chassis(/[^/]+)?$") else None,
-        firmware_count=len(images) if _is_whole(of_images) and images else None,
+        firmware_count=len(images) if has_all_images and images else None,
         setting_count=len(settings) or None,
         system=system_path,
         manager=manager_path,
@@ -132,6 +137,18 @@ def _manager(managers: Resources, system: Resource, section: Evidence) -> str | 
     )
 
 
+def _gpus(parts: Resources) -> Resources:
+    """Two GPUs in one list may be on one board. A serial that is in two lists is that of the same GPU."""
+    found: Resources = {}
+    lists: dict[str, str] = {}
+    for path, each in parts.items():
+        if each.get("ProcessorType") == "GPU" and _is_there(each):
+            own = path.rpartition("/")[0]
+            if lists.setdefault(_serial(each) or path, own) == own:
+                found[path] = each
+    return found
+
+
 def _named(names: Mapping[str, str], fallback: Mapping[str, str]) -> dict[str, str]:
     """By path. A name that several have gets a number, or whatever else tells them apart."""
     counts = Counter(names.values())
@@ -147,7 +164,11 @@ def _supplies(section: Evidence) -> Iterator[Psu]:
     listed = older if any(map(_serial, older.values())) or not newer else newer
     listed = dict({_serial(each) or path: (path, each) for path, each in reversed(listed.items())}.values())
     bays = {path: f"{path.split('/')[4]}/{_last(path)}" for path in listed}
-    names = _named({path: _text(each, "Name") or _last(path) for path, each in listed.items()}, bays)
+    names = {path: _text(each, "Name") or _last(path) for path, each in listed.items()}
+    # HPE gives them all one name, which must not change when only one is left.
+    names = _named(
+        {p: name if re.search(r"\d", name) else f"{name} {bays[p]}" for p, name in names.items()}, bays
+    )
     for path, each in listed.items():
         serial = _serial(each)
         same = [each, *(other for other in newer.values() if serial and _serial(other) == serial)]
@@ -185,25 +206,26 @@ def _boards(chassis: Resources, gpus: Resources) -> Iterator[Board]:
         yield Board(name=names[path], type=kind, **_part(path, each))
 
 
-def _images(section: Evidence) -> Iterator[PlatformFirmware]:
+def _images(section: Evidence, is_whole: bool) -> Iterator[PlatformFirmware]:
     listed = _select(section, "UpdateService/FirmwareInventory/[^/]+")
-    names, numbers, seen = {}, {}, Counter[str]()
+    # Twins are told apart by their order, which a gap would shift.
+    if not is_whole and any(_UNNAMED.fullmatch(_last(path)) for path in listed):
+        return
+    seen = Counter[str]()
     for path in sorted(listed, key=lambda path: (len(path), path)):
         image = listed[path]
         name = image.get("Id") or _last(path)
-        if name.isdecimal():  # HPE numbers them anew when a card comes or goes.
-            name = image.get("Name") or name
+        if _UNNAMED.fullmatch(name):
+            name = re.sub(
+                r"\W*(\w\w:){5,}\w\w", "", image.get("Name") or name
+            )  # Without an adapter's address.
         elif re.fullmatch("[0-9a-f]{8}", name):  # OpenBMC's id is a hash of the version.
             name = image.get("Description") or name
         if not _SPARE.search(name):
-            names[path] = re.sub("^Installed-.*?__", "", name)  # Dell's id holds the version.
-            seen[names[path]] += 1
-            numbers[path] = f"#{seen[names[path]]}"
-    # Twins are told apart by their order, which a gap would shift.
-    if not _is_whole(section) and any(_last(path).isdecimal() for path in listed):
-        return
-    for path, name in _named(names, numbers).items():
-        yield PlatformFirmware(name=name, version=_text(listed[path], "Version"), resource=path)
+            name = re.sub("^Installed-.*?__", "", name)  # Dell's id holds the version.
+            seen[name] += 1
+            name += f" #{seen[name]}" if seen[name] > 1 else ""
+            yield PlatformFirmware(name=name, version=_text(image, "Version"), resource=path)
 
 
 def _settings(section: Evidence, path: str | None) -> Iterator[BiosSetting]:
@@ -233,7 +255,9 @@ def _critical(
         parts = paths
     if not parts:
         return None if any(section.unread for section in read if section is not NOT_COLLECTED) else ABSENT
-    return ", ".join(dict.fromkeys(map(_last, parts)))
+    # Where an id is only a number, its collection says what it is.
+    names = ("/".join(path.split("/")[-2:]) if _last(path).isdecimal() else _last(path) for path in parts)
+    return ", ".join(dict.fromkeys(names))
 
 
 def _unread(sections: Sections) -> str | Absent:

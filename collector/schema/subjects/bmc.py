@@ -13,10 +13,17 @@ _INVENTORY = "/redfish/v1/UpdateService/FirmwareInventory"
 _BUNDLE_LEADS = ("HostBMC_0", "FW_BMC_0", "BMC", "BMC-Primary", "iDRAC.Embedded.1-1", "HGX_FW_BMC_0")
 #: Settings that name the host, its addresses or its boot devices, and so differ between equal hosts.
 _PER_HOST = re.compile(
-    r"(?i)serial_?n(um|o)|asset_?tag$|service_?tag|uuid|mac_?addr|ip(v\d)?_?addr|(station|static)ip|router|subnet"
-    r"|gateway|(host|server|initiator)_?name|boot_?(option|order|seq)|priorities|mapids|inforeport"
-    r"|(system|rtc)_?(date|time)$"
+    r"(?i)serial_?n(um|o)|asset_?tag$|service_?tag|[ud]uid|mac_?addr|ip(v\d)?_?addr|(station|static)ip|router"
+    r"|subnet|gateway|(host|server|initiator|iscsi)_?name|isid$|otherinfo|boot_?(option|order|seq)|priorities"
+    r"|\dip$|mapids|inforeport|(system|rtc)_?(date|time)$"
 )
+#: Images that are the firmware of a part, and that part's fields.
+_OF_PARTS = {
+    re.compile(r"(?i)^PSU|Power ?Supply"): ("psu", "psu.firmware"),
+    re.compile(r"(?i)GPU|^Video\.Slot"): ("board", "gpu", "gpu.vbios"),
+    re.compile(r"(?i)^(NIC|InfiniBand)|ConnectX"): ("nic", "nic.firmware"),
+    re.compile(r"(?i)^(Disk|Drive\b|NVMeSSD)"): ("disk", "disk.firmware"),
+}
 _MAC = re.compile(r"(?i)(?:[0-9a-f]{2}[:_-]){5}[0-9a-f]{2}|(?<![0-9a-f])(?=[a-f]*\d)[0-9a-f]{12}(?![0-9a-f])")
 
 
@@ -82,7 +89,7 @@ class PlatformFirmware(Entry):
     resource: str | None = _resource()
 
     def explained_by(self) -> tuple[str, ...]:
-        """An image comes with its bundle, and is flashed together with its first twin."""
+        """An image comes with its bundle or its part, and is flashed together with its first twin."""
         earlier = (
             _BUNDLE_LEADS[: _BUNDLE_LEADS.index(self.name)] if self.name in _BUNDLE_LEADS else _BUNDLE_LEADS
         )
@@ -90,7 +97,8 @@ class PlatformFirmware(Entry):
         names = [name for name in earlier if is_on_baseboard or not name.startswith("HGX_")]
         names += [f"{twin[1]}{number}" for number in range(min(int(twin[2]), 2))] if twin else []
         with_bios = () if is_on_baseboard else ("bmc.bios_version",)
-        return "bmc.firmware", *with_bios, *(f"{self.open_prefix}.{name}" for name in names)
+        of_part = next((own for pattern, own in _OF_PARTS.items() if pattern.search(self.name)), ())
+        return "bmc.firmware", *with_bios, *of_part, *(f"{self.open_prefix}.{name}" for name in names)
 
 
 @record

@@ -139,12 +139,63 @@ def test_hpe_numbers_its_images_and_spells_links_in_its_own_way(site):
         numbered(("iLO 6", "1.59"), ("Redundant System ROM", "v1"), ("Drive", "HPD3"), ("Drive", "HPD3")),
     )
     assert [name for (name,) in exported(site, "platform_firmware", "name")] == [
-        "Drive #1",
+        "Drive",
         "Drive #2",
         "iLO 6",
     ]
     assert ("ProcSMT", "Enabled") in exported(site, "bios_settings", "name", "value")
     assert ingest(site, numbered(("Drive", "HPD3"), ("Drive", "HPD3"), ("iLO 6", "1.59"))) == []
+    assert ingest(site, numbered(("Drive", "HPD3"), ("iLO 6", "1.59"))) == [
+        ("platform_firmware.Drive #2", "removed", None, "HPD3", None)
+    ]
+
+
+def test_an_older_dells_ids_have_only_the_version(site):
+    def at(version):
+        tree = lab.server_tree("S1")
+        tree.add(f"{IMAGES}/Installed-104480-{version}", Name="Adapter - 0C:42:A1:00:00:01", Version=version)
+        tree.add(f"{IMAGES}/Previous-104480-0.{version}", Name="Adapter", Version=f"0.{version}")
+        return ingest(site, tree)
+
+    assert at("20.1") + at("20.2") == [("platform_firmware.Adapter", "changed", None, "20.1", "20.2")]
+
+
+def test_hpes_last_supply_keeps_its_name(site):
+    tree = lab.server_tree("S1")
+    tree[POWER]["PowerSupplies"] = [{"Name": "HpeServerPowerSupply", "SerialNumber": n} for n in ("A1", "B2")]
+    ingest(site, tree)
+    tree[POWER]["PowerSupplies"][1] = {"Status": {"State": "Absent"}}
+    assert [change[:3] for change in ingest(site, tree)] == [("psu", "removed", "HpeServerPowerSupply 1/1")]
+
+
+def test_a_gpu_in_two_systems_counts_once_and_a_numbered_part_is_named(site):
+    tree = lab.server_tree("S1", ["1650", "1650", "1651"])
+    tree.add("/Systems/HGX_0", Processors=link("/Systems/HGX_0/Processors"))
+    tree.add("/Systems/HGX_0/Processors/GPU_0", ProcessorType="GPU", SerialNumber="1651")
+    tree.add(f"{lab.SYSTEM}/Processors/1", Status={"Health": "Critical"})
+    ingest(site, tree)
+    assert exported(site, "bmcs", "gpu_count", "critical_parts") == [(3, "Processors/1")]
+
+
+def test_supermicros_log_of_logins_and_its_keys_are_not_kept(site):
+    tree = lab.server_tree("S1")
+    tree[f"{lab.SYSTEM}/LogServices/SEL"]["Name"] = "Maintenance Event Log Service"
+    tree.log("2024-01-01T00:00:00Z", "A login failed")
+    tree[lab.BIOS]["Attributes"] = {"ClientKey#010C": "x", "PuttyKeyPad#0097": "VT100"}
+    ingest(site, tree)
+    assert site.json("events", "--all")["events"] == []
+    assert exported(site, "bios_settings", "name") == [("PuttyKeyPad#0097",)]
+
+
+def test_a_log_that_is_too_long_costs_nothing_else(site, monkeypatch):
+    monkeypatch.setattr("collector.redfish.crawl.MAX_LINKS", 10)
+    monkeypatch.setattr("collector.redfish.tree.MAX_REQUESTS", 50)
+    tree = lab.server_tree("S1")
+    for _ in range(50):
+        tree.log("2024-01-01T00:00:00Z", "Again")
+    ingest(site, tree)
+    ((supplies, unread),) = exported(site, "bmcs", "psu_count", "unread")
+    assert (supplies, "Entries: it takes over 10 requests" in unread) == (4, True)
 
 
 def test_supermicro_lists_its_gpus_as_pcie_devices_and_an_empty_bay_is_no_supply(site):

@@ -49,6 +49,9 @@ def supplies(tree):
 
 
 def test_spare_images_and_each_hosts_own_settings_are_no_drift_and_no_outlier(site, rack):
+    own = "HttpDev1Ip", "IscsiDev1Con1IsId", "Ipv6Duid", "ServerOtherInfo"
+    for name, tree in rack.trees.items():
+        tree[BIOS]["Attributes"] |= dict.fromkeys(own, name == "n1")
     rack.n1[f"{IMAGES}/Backup_BMC"]["Version"] = "0.99"
     rack.n1[BIOS]["Attributes"] |= {
         "BootOption1": "UEFI PXE IPv4 (MAC:7CC255501234)",
@@ -96,6 +99,38 @@ def test_one_retimer_that_missed_its_flash_is_one_finding(rack):
     rack.n1[f"{IMAGES}/HGX_FW_PCIeRetimer_2"]["Version"] = "2.7.9"
     rack.next()
     assert rack.findings() == [("n1", "mixed-platform-firmware", None)]
+
+
+def test_an_image_that_repeats_a_parts_firmware_is_no_second_change_or_finding(rack):
+    for tree in rack.trees.values():
+        tree.add(f"{IMAGES}/PowerSupply3", Version="2.1")
+    rack.next()
+    supplies(rack.n1)[2]["FirmwareVersion"] = rack.n1[f"{IMAGES}/PowerSupply3"]["Version"] = "1.9"
+    assert [change[0] for change in rack.next()] == ["psu.firmware"]
+    assert rack.findings() == [("n1", "mixed-platform-firmware", "PSU2")]
+
+
+def test_what_a_bmc_cannot_see_without_power_is_not_gone(rack):
+    rack.n1[SYSTEM]["PowerState"] = "Off"
+    for path in (f"{SYSTEM}/Processors/GPU0", "/Chassis/UBB", f"{IMAGES}/HGX_FW_BMC_0"):
+        rack.n1.remove(path)
+    assert (rack.next(), rack.findings()) == ([], [])
+
+
+def test_a_setting_with_brackets_in_its_name(site, rack):
+    rack.n1[BIOS]["Attributes"][name := "Hyper-Threading[ALL]#F27F"] = "Enable"
+    rack.next()
+    assert nodeset(site, f"bios.{name}=Enable") == "n1\n"
+    for command in (["count"], ["show", "n1"], ["explain", "n1"]):
+        assert "Enable" in site.run(*command, f"bios.{name}").out
+
+
+def test_old_entries_stay_old_when_the_bmcs_zone_changes(rack):
+    (tree := rack.trees.setdefault("n4", lab.server_tree("S4"))).log("2024-01-01T12:00:00-06:00", "Long ago")
+    for created in ("2024-01-01T12:00:00-06:00", "2024-01-01T12:00:00-05:00", "2024-01-01T18:00:00Z"):
+        tree[f"{lab.LOG}/1"]["Created"] = created
+        rack.next()
+    assert [each["severity"] for each in rack.site.json("events", "--all")["events"]] == ["info"]
 
 
 def test_a_pending_setting_and_then_an_outlier(site, rack):
