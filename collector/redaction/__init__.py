@@ -17,19 +17,8 @@ from collector.schema.subjects.open_sets import PER_HOST
 HOST = "redacted-host"
 #: The sections whose every path has been thought through here. Any other is left out.
 DECLARED = {
-    *(
-        "system",
-        "cpu",
-        "memory",
-        "dmi",
-        "smbios",
-        "bmc",
-        "cmdline",
-        "settings",
-        "iommu",
-        "visibility",
-        "sudo",
-    ),
+    *("system", "cpu", "memory", "dmi", "smbios", "bmc"),
+    *("cmdline", "settings", "iommu", "visibility", "sudo"),
     *("pci", "pci.slots", "pci.errors", "pci.links", "pci.acs", "pci.control", "edac.errors", "names"),
     *("drivers", "modules", "modules.disk", "rocm", "releases", "packages", kernel_log.LINES),
     *("kfd", "kfd.links", "kfd.caches", "amdgpu", "amdgpu.power", "amdgpu.errors", "amdgpu.xgmi"),

@@ -29,7 +29,9 @@ def _leaders(peers: Sequence[Member], faults: Container[str]) -> list[Member]:
     state, leaders = peers[0].state, dict[object, Member]()
     first = state.once(_first_lookalike)
     for member in peers:
-        key = member.name if member.name in faults else (first[member.name], plans.standing(member))
+        key = (
+            member.name if member.name in faults else (first[member.name], plans.cohort_in_all_fields(member))
+        )
         if key not in leaders:
             leaders[key] = copy(member)
             leaders[key].stands_for = []
@@ -131,7 +133,7 @@ def _compare_field(
             # What a host has gained blames no other.
             value = member.past.before_gains(record, name) if fact.better else specs[index]
             among = member.host.release() if is_software else boards.get((member.name, record.ref.component))
-            groups[among, plans.stage(member, field, causes)][alike.get(value, value)].append(
+            groups[among, plans.cohort(member, field, causes)][alike.get(value, value)].append(
                 (member, record)
             )
     for group in (group for group in groups.values() if len(group) > 1):

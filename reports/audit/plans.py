@@ -13,7 +13,7 @@ from reports.audit.findings import WARNING, Finding
 from reports.audit.fleet_state import FleetState, Member
 from reports.audit.progress import Progress, State
 
-#: Hosts in these stages are compared only with each other, in what comes with the rollout.
+#: Hosts in these states are compared only with each other, in what comes with the rollout.
 _AHEAD = (State.DONE, State.REBOOT_PENDING)
 
 
@@ -47,26 +47,26 @@ def comes_with(name: str, causes: tuple[str, ...], target: str) -> bool:
     return is_direct or (fact.rank is Rank.FIRMWARE and fields.matches(name, WITH_A_RELEASE))
 
 
-def stage(member: Member, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
+def cohort(member: Member, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
     """A key that is equal for hosts whose rollouts leave them comparable in a field."""
     return tuple(
-        (each.plan.name, apart)
+        (each.plan.name, distinction)
         for target, each in member.state.once(governing).get(member.name, {}).items()
-        if comes_with(name, causes, target) and (apart := _apart(member, target, each))
+        if comes_with(name, causes, target) and (distinction := _distinction(member, target, each))
     )
 
 
-def standing(member: Member) -> tuple[object, ...]:
-    """A key that is equal for hosts that `stage` treats alike in every field."""
+def cohort_in_all_fields(member: Member) -> tuple[object, ...]:
+    """A key that is equal for hosts that `cohort` treats alike in every field."""
     own = member.state.once(governing).get(member.name, {})
-    return tuple((target, each.plan.name, _apart(member, target, each)) for target, each in own.items())
+    return tuple((target, each.plan.name, _distinction(member, target, each)) for target, each in own.items())
 
 
-def _apart(member: Member, name: str, rollout: Progress) -> object:
+def _distinction(member: Member, name: str, rollout: Progress) -> object:
     """What sets a host apart from those that simply have the one old value."""
     own = rollout.hosts[member.name]
-    if own.stage in _AHEAD:
-        return own.stage
+    if own.state_by_values in _AHEAD:
+        return own.state_by_values
     values = member.values(fields.find(name)) - {None}
     return frozenset(values) if values != own.old.get(name) else None
 
@@ -80,7 +80,7 @@ def without_intended(findings: Iterable[Finding], state: FleetState) -> list[Fin
         if finding.field in (target, *fields.find(target).fact.staged_in):
             # On a host that is done, an old value on disk is a step back at the next boot.
             own = rollout.hosts[finding.host]
-            is_old = own.stage is not State.DONE and finding.value in own.old.get(target, ())
+            is_old = own.state_by_values is not State.DONE and finding.value in own.old.get(target, ())
             return is_old or rollout.meets(target, finding.value)
         return finding.rule is rules.EXPECTATION and comes_with(finding.field, finding.causes, target)
 
@@ -101,7 +101,7 @@ def check(state: FleetState) -> Iterator[Finding]:
 def _off_plan(member: Member, name: str, rollout: Progress) -> Iterator[Finding]:
     own, plan, field = rollout.hosts[member.name], rollout.plan, fields.find(name)
     new = " or ".join(plan.targets[name])
-    for record in member.all(field.holder) if own.stage not in _AHEAD else ():
+    for record in member.all(field.holder) if own.state_by_values not in _AHEAD else ():
         value = field.value(member.facts, record)
         if value is None or rollout.meets(name, value):
             continue

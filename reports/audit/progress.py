@@ -42,7 +42,7 @@ class Upgraded(NamedTuple):
 class HostProgress:
     state: State = State.UNKNOWN
     #: Its state by its last known values, even if it is down.
-    stage: State = State.UNKNOWN
+    state_by_values: State = State.UNKNOWN
     upgraded: list[Upgraded] = field(default_factory=list)
     #: By field, the values that the rollout is to replace on hosts like this one.
     old: dict[str, set[Value]] = field(default_factory=dict)
@@ -90,9 +90,9 @@ def of_plan(state: FleetState, plan: Plan, is_declared: bool = True) -> Progress
     for member in own:
         host = progress.hosts[member.name]
         host.upgraded = _upgraded(progress, member, steps[member.name])
-        host.stage = _stage(progress, member)
-        is_certain = host.stage is State.DONE or not member.is_last_known
-        host.state = host.stage if is_certain or host.stage is State.ROLLED_BACK else State.UNKNOWN
+        host.state_by_values = _state_of(progress, member)
+        is_certain = host.state_by_values in (State.DONE, State.ROLLED_BACK) or not member.is_last_known
+        host.state = host.state_by_values if is_certain else State.UNKNOWN
     return progress
 
 
@@ -140,16 +140,16 @@ def _upgraded(progress: Progress, member: Member, steps: Sequence[HostChange]) -
     found, end = [], OPEN
     newest_first = sorted(steps, key=lambda item: item.first_seen or EVER, reverse=True)
     for at, group in groupby(newest_first, key=lambda item: item.first_seen or EVER):
-        together, after = list(group), all(is_met.values())
+        together, met_after = list(group), all(is_met.values())
         for name in {item.change.field for item in together}:
             is_met[name] = all(progress.meets(name, _before(e)) for e in together if e.change.field == name)
-        if after and not all(is_met.values()):
+        if met_after and not all(is_met.values()):
             found.append(Upgraded(together[0].last_seen_old, at, end))
-        end = end if after else at
+        end = end if met_after else at
     return [*[Upgraded(None, EVER, end)] * all(is_met.values()), *found[::-1]]
 
 
-def _stage(progress: Progress, member: Member) -> State:
+def _state_of(progress: Progress, member: Member) -> State:
     own, lacking, is_unknown = progress.hosts[member.name], {}, False
     for target in map(fields.find, progress.plan.targets):
         values = member.values(target)
