@@ -52,7 +52,9 @@ class Tree:
         if expand and self._expands:
             try:
                 return self._pages(f"{path}?{EXPAND}")
-            except UnreadError:
+            except (UnreadError, HostError) as error:
+                if isinstance(error, HostError) and error.reason is not Reason.CUT:
+                    raise
                 found = self._pages(path)
                 self._expands = False  # It was advertised, but needs a licence or does not work.
                 return found

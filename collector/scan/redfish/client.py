@@ -134,7 +134,7 @@ def _login(access: BmcAccess) -> dict[str, str]:
     try:
         if access.password_file:
             with Path(access.password_file).open("rb") as file:
-                password = decode(file.read(4096), errors="replace").strip("\r\n")
+                password = decode(file.read(4096), errors="replace").strip()
         else:
             password = os.environ.get(access.password_env or "", "")
     except OSError as error:

@@ -65,6 +65,17 @@ def test_one_connection_and_the_same_facts_with_expand_without_it_and_in_pages(s
     assert sum("$expand" in each for each in bmc.requests) == 1
 
 
+def test_a_bmc_that_hangs_up_on_expand_is_read_without(site, bmc):
+    def hang_up(handler):
+        if "$expand" in handler.path:
+            handler.close_connection = True
+        else:
+            handler.answer(200, bmc.tree["/Systems"])
+
+    bmc.faults["/Systems"] = hang_up
+    assert (scan(site), "PWS-3K" in tables(site)[1]) == (([], ""), True)
+
+
 def test_a_night_on_which_only_sensors_moved_stores_no_evidence(site, bmc):
     scan(site)
     before = site.sql("SELECT count(*) FROM sections")
@@ -125,7 +136,7 @@ def test_a_password_that_cannot_be_right_uses_up_no_try(site, bmc, text):
 
 
 def test_a_password_file_from_windows(site, bmc):
-    (site.folder / "password").write_text(lab.PASSWORD + "\r\n", encoding="utf-8-sig")
+    (site.folder / "password").write_text(lab.PASSWORD + " \r\n \r\n", encoding="utf-8-sig")
     assert scan(site) == ([], "")
 
 
