@@ -76,10 +76,11 @@ def count(
     at: str | None,
 ) -> Count:
     """Count each combination of values, the commonest first. With devices of several kinds, count hosts."""
+    until = when.until(at, connection)
+    wanted = field_names.check(connection, wanted, until)
     if any("*" in name for name in wanted):
         raise InputError("count takes whole names, such as gpu.vbios or gpu.firmware.mec, and no globs")
-    until = when.until(at, connection)
-    asked = list(map(fields.find, dict.fromkeys(field_names.check(connection, wanted, until))))
+    asked = list(map(fields.find, dict.fromkeys(wanted)))
     chosen = where.parse(connection, conditions, until)
     for name, _ in chosen.on_columns:
         raise fields.unknown_field(name, field_names.known_labels(connection))

@@ -137,6 +137,9 @@ def check_pattern(pattern: str, labels: Collection[str] = ()) -> str:
 
 
 def unknown_field(name: str, labels: Collection[str] = ()) -> InputError:
+    if "." not in name and not resembles(name, labels):
+        hint = "`inv fields` lists them; a label is one once a scan or an ingest has stored it"
+        return InputError(unknown("field", name, labels, hint))
     same_ending = [field for field in all_fields() if field.endswith(f".{name}")]
     hint = f'did you mean "{same_ending[0]}"?' if same_ending else "`inv fields` lists them"
     return InputError(unknown("field", name, [] if same_ending else [*all_fields(), *labels], hint))

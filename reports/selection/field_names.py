@@ -18,6 +18,8 @@ def check(connection: Connection, patterns: Iterable[str], until: datetime | Non
     label_names = cache(lambda: known_labels(connection, until))
     checked = []
     for pattern in patterns:
+        if f"{pattern}.*" in fields.all_fields() and pattern not in label_names():
+            pattern += ".*"  # `bios` is the whole set.
         pattern = fields.check_pattern(pattern, () if fields.lookup(pattern) else label_names())
         field = fields.lookup(pattern)
         if field and field.subject.open_prefix and not pattern.endswith(".*"):
