@@ -18,7 +18,7 @@ REVISIONS = sorted(
     file.name[:4] for file in (Path(__file__).parents[1] / "migrations/versions").glob("0*.py")
 )
 #: An archive that lacks only these migrations can be read as it is.
-ONLY_INDEXES = {"0004"}
+ONLY_INDEXES = {"0004", "0013"}
 
 
 class Schema(Enum):

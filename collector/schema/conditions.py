@@ -57,7 +57,7 @@ def literal(value: str) -> str | None:
     except InputError:
         pass
     # In a glob, a character in brackets stands for itself.
-    return re.sub(r"[<>=*?\[]|^\s|\s$", r"[\g<0>]", value) or None
+    return re.sub(r"(?i)^[<>=\s]|\s$|(?<=^!)=|[*?\[&|]|\s(?=(and|or)\s)", r"[\g<0>]", value) or None
 
 
 @lru_cache(maxsize=1024)

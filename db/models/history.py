@@ -46,7 +46,9 @@ class _Change(Numbered):
     cause: Named[str | None] = Column(Text)
 
 
-CHANGES = Table("changes", METADATA, _Change, Index(None, "host_id", "first_seen"))
+CHANGES = Table(
+    "changes", METADATA, _Change, Index(None, "host_id", "first_seen"), Index(None, "field", "new")
+)
 
 
 class _Ticks(TypedColumns):

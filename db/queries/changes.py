@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, select
@@ -68,13 +68,8 @@ def steps(
         query.join(HOST_NAMES).where(*conditions).distinct().order_by(CHANGES.c.first_seen)
     )
     return [
-        HostChange(
-            host,
-            Change(name, "changed", None, None, _from_text(name, old), _from_text(name, new), cause),
-            after,
-            by,
-        )
-        for host, after, by, old, new, cause in rows
+        HostChange(host, _change(name, "changed", None, None, *what), after, by)
+        for host, after, by, *what in rows
     ]
 
 
@@ -109,13 +104,15 @@ def _load(connection: Connection, *conditions: ColumnElement[bool]) -> list[Host
         *(HOST_NAMES.c.name, CHANGES.c.last_seen_old, CHANGES.c.first_seen, CHANGES.c.field, CHANGES.c.kind),
         *(CHANGES.c.component, CHANGES.c.part, CHANGES.c.old, CHANGES.c.new, CHANGES.c.cause),
     ).join_from(CHANGES, HOST_NAMES)
-
-    @cache  # A rollout makes the same change on every host.
-    def change(name: str, kind: str, component: str, part: str, old: str, new: str, cause: str) -> Change:
-        return Change(name, kind, component, part, _from_text(name, old), _from_text(name, new), cause)
-
     rows = connection.execute(query.where(*conditions).order_by(CHANGES.c.id))
-    return [HostChange(host, change(*what), after, by) for host, after, by, *what in rows]
+    return [HostChange(host, _change(*what), after, by) for host, after, by, *what in rows]
+
+
+@lru_cache(maxsize=4096)  # A rollout makes the same change on every host.
+def _change(
+    name: str, kind: str, component: str | None, part: str | None, old: str, new: str, cause: str
+) -> Change:
+    return Change(name, kind, component, part, _from_text(name, old), _from_text(name, new), cause)
 
 
 def _from_text(name: str, text: str | None) -> Value:

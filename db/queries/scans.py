@@ -9,6 +9,9 @@ from sqlalchemy import Connection, exists, func, select
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 
+#: The command of a run that has been forgotten, of which only the number is left.
+FORGOTTEN = "forgotten"
+_IS_LISTED = SCANS.c.command != FORGOTTEN
 _IS_OWN = OBSERVATIONS.c.track.is_(None)
 
 
@@ -34,6 +37,7 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
             OBSERVATIONS, (OBSERVATIONS.c.scan_id == SCANS.c.id) & (_IS_OWN | (SCANS.c.command != "scan"))
         )
         .outerjoin(changed, changed.c.scan_id == SCANS.c.id)
+        .where(_IS_LISTED)
         .group_by(SCANS.c.id)
         .order_by(SCANS.c.id)
     )
@@ -43,7 +47,7 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
 def end_of(connection: Connection, scan_id: int) -> datetime | None:
     """The time of a run's last observation, else of its start. None if there is no such run."""
     last = connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).filter_by(scan_id=scan_id))
-    return last or connection.scalar(select(SCANS.c.started_at).filter_by(id=scan_id))
+    return last or connection.scalar(select(SCANS.c.started_at).filter_by(id=scan_id).where(_IS_LISTED))
 
 
 def observation_ids(connection: Connection, scan_id: int) -> set[int]:

@@ -1,6 +1,8 @@
 """Questions about one subject's table, across hosts or over time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -146,9 +148,18 @@ def counter_values(
     return ((each.host_id, *each.cells.values()) for each in found if each.valid_from <= span[1])
 
 
-def counts_on_host(
-    connection: Connection, subject: type[Record], host_id: int, name: str
-) -> Iterator[tuple[Record, datetime]]:
-    """Each value of a counter, in a record that has only that and its keys, and when it was first seen."""
-    for each in ticks.stretches(connection, subject, [name], table_of(subject).c.host_id == host_id):
-        yield subject(**dict(zip(subject.keys, each.keys, strict=True)), **each.cells), each.valid_from
+def with_ticks(connection: Connection, versions: Sequence[Version]) -> list[Version]:
+    """Split versions of one subject on one host wherever a counter rose within them."""
+    subject = type(versions[0].record) if versions else None
+    if subject is None or not (counters := COUNTERS[subject.table]):
+        return list(versions)
+    host_id = select(HOST_NAMES.c.id).filter_by(name=versions[0].host).scalar_subquery()
+    by_keys = defaultdict(list)
+    for each in ticks.stretches(connection, subject, counters, table_of(subject).c.host_id == host_id):
+        by_keys[each.keys].append(each)
+    return [
+        Version(version.host, replace(version.record, **each.cells), each.valid_from, each.valid_to)
+        for version in versions
+        for each in by_keys[tuple(getattr(version.record, key) for key in subject.keys)]
+        if version.holds_at(each.valid_from)
+    ]

@@ -175,7 +175,10 @@ def _driver_shows_reset(gpu: Gpu, event: Event, member: Member) -> bool:
     # What the reboot before it cleared shows no reset. But a memory error is counted until there is one.
     probed_at = event.boots.probed_at(event.boot) or ended_at
     since = max(ended_at, probed_at) if xids.isdisjoint(_UNCORRECTED) else ended_at
-    versions = subjects.versions_of_device(member.state.connection, Gpu, member.name, gpu.pci_address)
+    connection = member.state.connection
+    versions = subjects.with_ticks(
+        connection, subjects.versions_of_device(connection, Gpu, member.name, gpu.pci_address)
+    )
     return any(
         isinstance(old.record, Gpu) and isinstance(new.record, Gpu) and _is_reset(old.record, new.record)
         for old, new in pairwise(versions)

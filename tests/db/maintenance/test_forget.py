@@ -25,6 +25,7 @@ def test_a_run_goes_with_its_changes_incidents_boots_and_hosts(site):
     assert (contents(site.db), events(site), site.run("db", "check").status) == ({"node": before}, [], 0)
     nights.next()
     assert ("Xid 79" in (mail := nights.mail()), "9.9" in mail) == (True, True)
+    assert [each["scan"] for each in site.json("scans")] == [1, 3]
 
 
 def test_it_asks_first(site, four_nights, monkeypatch):

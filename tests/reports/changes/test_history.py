@@ -74,7 +74,7 @@ def test_a_serial_needs_no_option(site, four_nights):
 
 def test_the_history_of_several_hosts(site, four_nights):
     site.inventory(groups={"all": ["n[1-3]"], "one": ["n1"]})
-    site.observe(four_nights[2])
+    site.ingest(site.root(four_nights[2]), "-i", "inventory.yaml")
     assert site.json("history", "@one") == {"hosts": [site.json("history", "n1")]}
     lines = [" ".join(line.split()[1:]) for line in site.run("history", "@all").out.splitlines()]
     assert lines[0] == "n[1-3] first seen"

@@ -11,8 +11,8 @@ from tests.lab.sshd import make_key, public
 
 def test_a_first_scan_with_half_the_keys_unknown(site, sshd):
     (site.folder / "empty").touch()
-    root = str(site.root(machines.cpu_only("node")))
-    hosts = [{"name": "known", "root": root}, {"name": "new", "root": root, "known_hosts": "empty"}]
+    hosts = [{"name": name, "root": str(site.root(machines.cpu_only(name)))} for name in ("known", "new")]
+    hosts[1]["known_hosts"] = "empty"
     site.inventory(settings=sshd.settings(), hosts=hosts)
     result = site.run("scan")
     assert result.status == 3
