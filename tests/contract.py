@@ -19,7 +19,7 @@ from inv.options import Exit
 from reports.audit import rules
 
 #: Keys whose values are for people, and so may be worded otherwise. Answers keep only the keys.
-PROSE = {"advice", "detail", "formula", "help", "notes", "problem", "warnings"}
+PROSE = {"advice", "detail", "formula", "help", "notes", "problem", "summary", "warnings"}
 
 
 @contextlib.contextmanager

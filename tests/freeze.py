@@ -4,7 +4,9 @@ import contextlib
 import gzip
 import json
 import os
+import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
@@ -24,7 +26,8 @@ from db.queries import bookmarks
 from db.write.writer import ScanWriter
 from reports import news
 from tests import PROJECT, contract
-from tests.lab import machines, roots
+from tests.lab import bmc, machines, node_lists, roots
+from tests.lab.nights import DAY, HOUR, xid
 
 RELEASES = PROJECT / "tests/fixtures/releases"
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
@@ -50,6 +53,25 @@ groups:
 waive:
   - {hosts: "@mi300x", field: "gpu.*_partition", reason: the job prolog sets it}
   - {hosts: gpu4, until: 2025-03-03, reason: away for repair}
+  - {cve: [SITE-8], reason: no untrusted jobs here}
+rollouts:
+  - {name: r610, hosts: "@mi300x", set: {gpu.driver_version: 6.10.5}, start: 2025-03-02, due: 2025-03-04}
+advisories: [advisories.yaml]
+"""
+
+ADVISORIES = """\
+advisories:
+  - {id: SITE-7, score: 7.8, when: {gpu.vbios: 113-M3000100-103}, fixed: 113-M3000100-104}
+  - {id: SITE-8, when: {gpu.driver_version: "<6.10", gpu.vendor: amd}}
+"""
+
+#: What an operator does on the day after the last night.
+BY_DAY = """\
+ingest mockup --host nv1
+ingest nodes.json
+note nv1 'drained, ticket 4711'
+note {serial} 'sent back as RMA 88213'
+hosts --rename head1 login1
 """
 
 #: In order, since the last ones write. None may depend on today's date.
@@ -58,7 +80,9 @@ db check --format json
 hosts --all --format json
 hosts --at 2025-03-03 --format csv
 hosts --where gpu.driver_version<6.10 --format nodeset
+hosts --where gpu.driver_version<6.10 --since 2025-03-01 --format json
 scans --format json
+show head1 host.kernel --format json
 show gpu2 --format json
 show nv1 --format json
 show gpu3@2025-03-01 --format json
@@ -76,8 +100,15 @@ drift gpu3 --since 2025-03-01 --field host.gpu_count --format csv
 audit --at 2025-03-06 --format json
 audit --at 2025-03-01 --format json
 audit --pin gpu1 --format json
+audit --at 2025-03-07 --severity critical --format nodeset
+status --format json
+events --all --format json
+note --format json
+rollout --at 2025-03-06 --format json
+advisories --at 2025-03-06 --format json
 count gpu.model gpu.vbios --format json
 history gpu4 --format json
+history gpu2 --field gpu.ecc_corrected --format json
 history old1 --format json
 history --serial {serial} --format json
 explain gpu2 gpu.vbios --format json
@@ -87,6 +118,7 @@ export gpus
 export gpus --at 2025-03-01 --columns host,pci_address,serial
 export changes
 export findings --at 2025-03-06
+export advisories --at 2025-03-06
 export sysinfo @mi300x
 export agent-info gpu5
 export agent-info gpu1 --format json
@@ -111,6 +143,7 @@ def main():
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), contract.in_utc():
         Path("inventory.yaml").write_text(INVENTORY)
+        Path("advisories.yaml").write_text(ADVISORIES)
         serial = _live()
         files = {name: Path(name).read_bytes() for name in ("inventory.db", "capture.json")}
         interface = contract.interface()
@@ -121,6 +154,7 @@ def main():
         files["answers.json"] = json.dumps({line: contract.answer(line) for line in lines}, indent=1).encode()
     folder.mkdir(parents=True)
     (folder / "inventory.yaml").write_text(INVENTORY)
+    (folder / "advisories.yaml").write_text(ADVISORIES)
     (folder / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
     for name, content in files.items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
@@ -139,7 +173,7 @@ def thaw(release, folder):
 def _live():
     """Store the nights, save one more capture, and give the serial of a GPU that was taken out."""
     amd = [machines.mi300x(f"gpu{number}") for number in range(1, 6)]
-    others = [machines.h100("nv1"), machines.cpu_only("login1"), machines.cpu_only("old1")]
+    others = [machines.h100("nv1"), machines.cpu_only("head1"), machines.cpu_only("old1")]
     fleet = {machine.name: machine for machine in [*amd, *others]}
     serial = fleet["gpu4"].gpus[2].serial
     with migrations.writing("inventory.db") as archive:
@@ -161,12 +195,24 @@ def _live():
                 if night == 3:
                     bookmarks.advance_news(connection, *news.gather(connection)[1]._replace(at=at))
                     host_names.retire(connection, [fleet.pop("old1").name], at + timedelta(hours=8))
+        _by_day(fleet, serial, at + timedelta(hours=8))
         archive.vacuum()
     fleet["gpu1"].kernel = "5.15.0-122-generic"
     fleet["gpu1"].reboot()
+    fleet["gpu1"].uptime = HOUR
     taken_at = (FIRST_NIGHT + timedelta(days=NIGHTS)).timestamp()
     Path("capture.json").write_text(json.dumps(_capture(fleet["gpu1"]) | {"taken_at": taken_at}))
     return serial
+
+
+def _by_day(fleet, serial, at):
+    """Under faketime, so that the archive holds no time of today."""
+    bmc.server_tree("SYS-NV1", [gpu.serial for gpu in fleet["nv1"].gpus]).write(Path("mockup"))
+    nodes = [node_lists.slurm_node(fleet[name], gres="gpu:8") for name in ("gpu3", "nv1")]
+    Path("nodes.json").write_text(node_lists.slurm(*nodes))
+    for minute, line in enumerate(BY_DAY.format(serial=serial).splitlines()):
+        clock = f"{at + timedelta(minutes=minute):%F %T}"
+        subprocess.run(["faketime", clock, sys.executable, "-m", "inv", *shlex.split(line)], check=True)
 
 
 def _capture(machine):
@@ -177,6 +223,9 @@ def _capture(machine):
 
 def _events(fleet, night):
     """Change the fleet as the story says, and return the hosts that are down that night."""
+    for machine in fleet.values():
+        machine.uptime = (30 + night) * DAY
+    fleet["gpu2"].gpus[3].ecc_corrected += 1
     if night == 2:
         fleet["gpu1"].upgrade_driver("6.10.5")
     if night == 4:
@@ -187,6 +236,10 @@ def _events(fleet, night):
         fleet["gpu3"].gpus[1].vbios = "113-M3000100-103"
         fleet["nv1"].gpus[5].slot_width = 8
     if night == 6:
+        nv1 = fleet["nv1"]
+        nv1.kmsg += [
+            (nv1.uptime - hours * HOUR, xid(nv1.gpus[0], code)) for hours, code in [(9, 13), (5, 79)]
+        ]
         del fleet["gpu3"].gpus[6]
     return {2: ["gpu4"], 3: ["gpu4", "nv1"]}.get(night, [])
 

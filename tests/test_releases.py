@@ -28,6 +28,13 @@ def test_its_files_give_the_same_answers(site, frozen, options):
     assert list(contract.breaches(then, {line: contract.answer(line) for line in then})) == []
 
 
+def test_they_do_so_on_postgresql(site, frozen, postgres, monkeypatch):
+    monkeypatch.setenv("INV_DB", postgres.copy_of(site.db))
+    monkeypatch.setenv("INV_INVENTORY", "inventory.yaml")
+    site.db.unlink()
+    test_its_files_give_the_same_answers(site, frozen, [])
+
+
 def test_its_archive_can_be_merged_as_it_is(site, frozen):
     assert site.run("db", "merge", "inventory.db", "--db", "new.db").status == 0
     then = frozen("answers.json")

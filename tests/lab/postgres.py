@@ -13,10 +13,14 @@ from glob import glob
 from pathlib import Path
 
 import psycopg
+from alembic import command, config
+from sqlalchemy import MetaData, Table
 
 import migrations
-from db.archive import REVISIONS
+from db.archive import REVISIONS, Archive
 from db.models import METADATA
+from tests import PROJECT
+from tests.lab import archives
 from tests.lab.sshd import free_port
 
 _INITDB = shutil.which("initdb") or max(glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
@@ -52,6 +56,28 @@ class Server:
         """As the migrations leave it."""
         return self.new_database("migrated")
 
+    def copy_of(self, path):
+        """A SQLite archive's rows, in the schema that it has, however old."""
+        url = self.new_database()
+        [(revision,)] = archives.sql(path, "SELECT version_num FROM alembic_version")
+        with (
+            Archive(str(path), write=False) as source,
+            source.transaction() as theirs,
+            Archive(url, write=True) as copy,
+            copy.transaction(write=True) as ours,
+        ):
+            settings = config.Config(attributes={"connection": ours})
+            settings.set_main_option("script_location", str(PROJECT / "migrations"))
+            command.upgrade(settings, revision)
+            (tables := MetaData()).reflect(theirs, only=lambda name, _: name != "alembic_version")
+            for table in tables.sorted_tables:
+                if rows := [row._asdict() for row in theirs.execute(table.select())]:
+                    ours.execute(Table(table.name, MetaData(), autoload_with=ours).insert(), rows)
+                if "id" in table.c:
+                    sequence = f"pg_get_serial_sequence('{table.name}', 'id')"
+                    ours.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table.name}")
+        return url
+
     def emptied_archive(self):
         """The same database each time, which is ten times as quick as a new one."""
         if self._reused is None:
@@ -81,10 +107,10 @@ def running():
         locale = ["-E", "UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
         login = ["-U", "lab", "-A", "md5", "--pwfile=password"]
         subprocess.run([PROGRAMS / "initdb", "--no-sync", *login, *locale, "data"], check=True, **options)
-        command = [PROGRAMS / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(server.port), "-k", ""]
-        command += ["--fsync=off", "--full-page-writes=off", "--autovacuum=off"]
+        start = [PROGRAMS / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(server.port), "-k", ""]
+        start += ["--fsync=off", "--full-page-writes=off", "--autovacuum=off"]
         log = Path(folder, "log")
-        with log.open("w") as file, subprocess.Popen(command, stderr=file, **options) as process:
+        with log.open("w") as file, subprocess.Popen(start, stderr=file, **options) as process:
             try:
                 while "ready to accept connections" not in log.read_text():
                     assert process.poll() is None, log.read_text()

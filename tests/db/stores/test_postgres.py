@@ -11,12 +11,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
-from alembic import command
-from alembic.config import Config
-from sqlalchemy import MetaData, Table
 
 import migrations
 from collector import capture
@@ -238,22 +234,8 @@ class TestCare:
         assert site.json("hosts", "--db", b) == site.json("hosts")
 
     def test_an_older_archive_is_upgraded_with_its_rows(self, site, postgres):
-        url = postgres.new_database()
         write_first_schema(old := site.folder / "old.db")
-        with closing(Archive(url, write=True)) as archive, archive.transaction(write=True) as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(Path(migrations.__file__).parent))
-            command.upgrade(config, "0001")
-            with closing(Archive(str(old), write=False)) as source, source.transaction() as theirs:
-                (tables := MetaData()).reflect(theirs)
-                for table in tables.sorted_tables:
-                    rows = [row._asdict() for row in theirs.execute(table.select())]
-                    if rows and table.name != "alembic_version":
-                        ours = Table(table.name, MetaData(), autoload_with=connection)
-                        connection.execute(ours.insert(), rows)
-                    if "id" in table.c:
-                        sequence = f"pg_get_serial_sequence('{table.name}', 'id')"
-                        connection.exec_driver_sql(f"SELECT setval({sequence}, {len(rows) + 1})")
+        url = postgres.copy_of(old)
         site.run("hosts", "--db", url).assert_refused("inv db upgrade")
         for db in (url, old):
             assert "upgraded" in site.run("db", "upgrade", "--db", db).err
