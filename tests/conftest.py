@@ -61,7 +61,7 @@ def migrated(tmp_path_factory):
 def pytest_generate_tests(metafunc):
     marked = metafunc.definition.get_closest_marker
     if "engine" in metafunc.fixturenames and marked("both_engines") and not marked("sqlite_only"):
-        metafunc.parametrize("engine", ["sqlite", "postgresql"])
+        metafunc.parametrize("engine", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 
 
 @pytest.fixture

@@ -68,6 +68,7 @@ def assert_works(shell, tmp_path, programs):
     assert (exported.stdout.splitlines()[1].split(",")[0], exported.stderr) == ("localhost", "")
 
 
+@pytest.mark.slow
 def test_pip(shell, tmp_path):
     shell(f"{sys.executable} -m venv {tmp_path}/env")
     shell(f"{tmp_path}/env/bin/pip install --no-compile {source(shell, tmp_path, 'wheel')}")
@@ -77,7 +78,7 @@ def test_pip(shell, tmp_path):
     assert "`postgres` extra" in refusal.stderr
 
 
-@pytest.mark.parametrize("kind", ["checkout", "wheel", "git"])
+@pytest.mark.parametrize("kind", ["checkout", "wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_the_readmes_uv_line(shell, tmp_path, kind):
     assert UV_LINE in (PROJECT / "README.md").read_text()
     shell(UV_LINE if kind == "checkout" else f"{UV_LINE[:-1]}{source(shell, tmp_path, kind)}")
@@ -88,6 +89,7 @@ def test_uv_run(shell):
     assert "1 host stored" in shell("uv run inv scan").stderr
 
 
+@pytest.mark.slow
 def test_fleetinv_says_how_to_mend_an_inv_that_is_invokes(shell, tmp_path):
     shell("uv tool install .")
     shell(f"uv pip install --no-config -p {tmp_path}/tools/fleetinv --reinstall invoke", tmp_path)

@@ -28,6 +28,7 @@ def test_its_files_give_the_same_answers(site, frozen, options):
     assert list(contract.breaches(then, {line: contract.answer(line) for line in then})) == []
 
 
+@pytest.mark.slow
 def test_they_do_so_on_postgresql(site, frozen, postgres, monkeypatch):
     monkeypatch.setenv("INV_DB", postgres.copy_of(site.db))
     monkeypatch.setenv("INV_INVENTORY", "inventory.yaml")

@@ -57,6 +57,7 @@ def states(site, *arguments):
     return rollout
 
 
+@pytest.mark.slow
 def test_a_month(site, monkeypatch):
     """Two canaries, three batches, a rollback, two stragglers, and one host down."""
     monkeypatch.setattr(FleetState, "now", property(lambda state: state.newest))

@@ -27,6 +27,7 @@ def peers(count, build=machines.mi300x, prefix="n"):
     return fleet
 
 
+@pytest.mark.slow
 def test_twenty_faults_among_200_nodes(site, nvml_header):
     fleet = faults.fleet(200)
     everyone = list(fleet.values())

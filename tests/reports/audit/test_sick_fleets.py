@@ -16,9 +16,12 @@ from tests.lab.sickness import FAULTS, Shows
 from tests.site import night
 
 #: A fleet's size, and how many of its hosts are sick: one, half, most and all.
-FLEETS = [(1, 1), (3, 1), (3, 2), (3, 3), (24, 1), (24, 12), (24, 20), (24, 24)]
-#: One archive has all of these hosts, and each fleet is made by retiring the rest.
-WELL, FALL_SICK, ARRIVE_SICK = ([f"{series}{n}" for n in range(24)] for series in ("well", "fell", "came"))
+SMALL, LARGE = [(1, 1), (3, 1), (3, 2), (3, 3)], [(24, 1), (24, 12), (24, 20), (24, 24)]
+
+
+def series(size):
+    """The well, those that fall sick, and those that arrive so. A fleet is made by retiring the rest."""
+    return [[f"{prefix}{n}" for n in range(size)] for prefix in ("well", "fell", "came")]
 
 
 def captures(fleet, folder):
@@ -38,37 +41,39 @@ def store(archive, number, hosts, taken):
 def first_night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first-night")
 
-    def archive_of(build):
-        if not (archive := folder / f"{build.__name__}.db").exists():
-            store(archive, 1, WELL + FALL_SICK, captures(map(build, WELL + FALL_SICK), folder))
+    def archive_of(build, hosts):
+        if not (archive := folder / f"{build.__name__}-{len(hosts)}.db").exists():
+            store(archive, 1, hosts, captures(map(build, hosts), folder))
         return archive
 
     return archive_of
 
 
-def findings_among(archive, hosts):
+def findings_among(archive, everyone, hosts):
     with editing(str(archive)) as connection:
-        host_names.retire(connection, {*WELL, *FALL_SICK, *ARRIVE_SICK}, datetime.fromisoformat(night(3)))
+        host_names.retire(connection, everyone, datetime.fromisoformat(night(3)))
         host_names.retire(connection, hosts, None)
     with reading(str(archive)) as connection:
         return sorted((each.host, each.rule.name) for each in audit(connection).findings)
 
 
+@pytest.mark.parametrize("fleets", [SMALL, pytest.param(LARGE, marks=pytest.mark.slow)], ids=["1-3", "24"])
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.plant.__name__)
-def test_exactly_the_sick_are_named(tmp_path, first_night, nvml_header, fault):
-    archive = shutil.copyfile(first_night(fault.build), tmp_path / "inventory.db")
-    sick = list(map(fault.build, FALL_SICK))
+def test_exactly_the_sick_are_named(tmp_path, first_night, nvml_header, fault, fleets):
+    well, fell, came = series(max(size for size, _ in fleets))
+    archive = shutil.copyfile(first_night(fault.build, well + fell), tmp_path / "inventory.db")
+    sick = list(map(fault.build, fell))
     for number, machine in enumerate(sick):
         fault.plant(machine, number)
-    store(archive, 2, FALL_SICK + ARRIVE_SICK, 2 * captures(sick, tmp_path))
+    store(archive, 2, fell + came, 2 * captures(sick, tmp_path))
 
-    for size, count in FLEETS:
+    for size, count in fleets:
         half_are_well = size >= 3 and 2 * count <= size
         at_first_sight = fault.shows is Shows.BY_ITSELF or (
             fault.shows is Shows.BESIDE_PEERS and half_are_well
         )
-        for names, is_decidable in ((FALL_SICK, True), (ARRIVE_SICK, at_first_sight)):
-            found = findings_among(archive, names[:count] + WELL[: size - count])
+        for names, is_decidable in ((fell, True), (came, at_first_sight)):
+            found = findings_among(archive, well + fell + came, names[:count] + well[: size - count])
             assert [host for host, _ in found] == sorted(names[:count] if is_decidable else []), (size, found)
             assert {rule for _, rule in found} <= set(fault.rules), (size, found)
 

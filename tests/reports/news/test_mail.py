@@ -32,6 +32,7 @@ def next_mail(nights, **options):
     return lines
 
 
+@pytest.mark.slow
 def test_a_month(site, nvml_header):
     mails = month.mails(site)
     print(*(f"March {day}\n{text}" for day, text in mails.items() if text), sep="\n")

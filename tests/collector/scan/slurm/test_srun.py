@@ -62,6 +62,7 @@ def test_the_manuals_health_check_fills_a_spool(site, slurm, shared):
     assert set(site.json("ingest", shared / "spool")["stored"]) == set(NODES)
 
 
+@pytest.mark.slow
 def test_it_does_so_on_a_drained_node_that_is_busy(site, slurm, shared):
     slurm.occupy("gpu1", "-c2", "--mem=100")
     slurm.run("scontrol", "update", "NodeName=gpu1", "State=DRAIN", "Reason=bad fan")
@@ -150,6 +151,7 @@ def test_an_interrupted_scan_leaves_no_job(site, slurm):
     assert set(jobs()) <= {"COMPLETING"}
 
 
+@pytest.mark.slow
 def test_a_node_that_has_just_died_costs_only_itself(site, namespaces, program, shared, monkeypatch):
     """Slurm aborts the step on all of a job's nodes."""
     site.inventory(hosts=[{"name": "gpu[1-2]", "root": str(shared / "root"), "timeout": 120}])
