@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from collector.capture import Capture, Evidence
 from collector.probe.wire import canonical, digest
@@ -19,6 +20,7 @@ _PATH = re.compile(
     r"/(aca_\w+|aer_dev_\w+|\w+_count|counters/\w+|media_errors"
     r"|\w+TotalEccErrors/.*|\w+PcieReplayCounter|\w+FieldValues/links/\d+)$"
 )
+_is_counter = lru_cache(maxsize=4096)(_PATH.search)
 
 
 def split(capture: Capture) -> tuple[Capture, str | None]:
@@ -29,7 +31,7 @@ def split(capture: Capture) -> tuple[Capture, str | None]:
         if key in capture.bodies and _IN_SECTIONS.fullmatch(name):
             section, zeroed = capture.section(name), {}
             for file, (path, text) in enumerate(sorted(section.files.items())):
-                numbers = _NUMBER.findall(text) if _PATH.search(path) else ()
+                numbers = _NUMBER.findall(text) if _is_counter(path) else ()
                 if own := [f"{place}.{file}.{n}={each}" for n, each in enumerate(numbers) if each != "0"]:
                     counts += own
                     zeroed[path] = _NUMBER.sub("0", text)
