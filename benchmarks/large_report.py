@@ -1,4 +1,4 @@
-"""The HTML report of a large fleet: `python -m benchmarks.large_report ARCHIVE`.
+"""The HTML report of a large fleet, in a browser: `python -m benchmarks.large_report ARCHIVE`.
 
 It takes an archive that `benchmarks.large_archive` has filled, and needs the test extra and Chromium.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.timing import INV, cost, median
+from benchmarks.timing import INV, cost
 
 
 def browse(file: Path) -> None:
@@ -33,13 +33,6 @@ def browse(file: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "fleet.html")
-        commands = ["report", "-o", report], ["audit"]
-        rounds = [
-            [cost([*INV, *each, "--db", sys.argv[1]], fine=(0, 1)) for each in commands] for _ in range(3)
-        ]
-        spent, audit = map(median, zip(*rounds, strict=True))
-        print(
-            f"inv report: {spent.seconds:.1f} s, for {report.stat().st_size / 1e6:.2f} MB;"
-            f" {spent.seconds / audit.seconds:.2f} times the audit ({audit.seconds:.1f} s)"
-        )
+        cost([*INV, "report", "-o", report, "--db", sys.argv[1]], fine=(0, 1))
+        print(f"{report.name}: {report.stat().st_size / 1e6:.2f} MB")
         browse(report)
