@@ -142,6 +142,10 @@ class Ssh(HostByHost):
                     self._host_keys.check(login, _handshake(transport, stream, attempt), trust, may_reconnect)
                     attempt.enter("logging in")
                     self._identities.log_in(transport, login, attempt)
+                    attempt.enter("waiting for its login scripts", Reason.LOGIN_HANGS)
+                    # sshd reports success before it stops counting the login against MaxStartups.
+                    # It answers requests only afterwards, so the slot is kept until it has answered one.
+                    transport.global_request("keepalive@openssh.com")
                 stack.push(own.pop_all())
                 return transport
 
@@ -190,7 +194,6 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
 def _run_probe(
     transport: paramiko.Transport, python: str | None, script: Callable[[], str], attempt: Attempt
 ) -> bytes:
-    attempt.enter("waiting for its login scripts", Reason.LOGIN_HANGS)
     # A long timeout stops paramiko's thread polling ten times a second. Cancelling still wakes it.
     cast(Stream, transport.sock).settimeout(attempt.remaining())
     channel = transport.open_session(timeout=attempt.remaining())

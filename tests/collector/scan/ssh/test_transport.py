@@ -12,6 +12,7 @@ import pytest
 
 from collector import capture
 from collector.scan.local import Local
+from collector.scan.ssh import login_limit
 from tests.lab import machines
 from tests.lab.sshd import free_port, make_key
 from tests.site import INV
@@ -30,6 +31,14 @@ def test_many_hosts_behind_one_server_take_one_login_each(site, sshd):
     assert site.run("scan").status == 0
     assert [row["cpu_threads"] for row in site.json("export", "hosts")] == [16] * 30
     assert sshd.log.read_text().count("Accepted publickey") == 30
+
+
+def test_a_login_keeps_its_slot_as_long_as_sshd_counts_it(site, sshd, monkeypatch):
+    monkeypatch.setattr(login_limit, "MAX_LOGINS", 1)
+    sshd.restart("MaxStartups 1")
+    root = site.root(machines.cpu_only("node"))
+    site.inventory(settings=sshd.settings(), hosts=[{"name": "n[01-20]", "root": str(root)}])
+    assert site.reasons() == {}
 
 
 @pytest.mark.parametrize("mode", ["SPX", "CPX"])
