@@ -188,6 +188,9 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
         if isinstance(error.__context__, TimeoutError):
             detail = "its SSH server stalled in its greeting"
             raise HostError(Reason.SLOW_BANNER, detail, transient=True) from error
+        if not transport.remote_version and (said := remote.last_line(link.first_bytes)):
+            detail = f"turned away before the login: {said}"
+            raise HostError(Reason.CONNECTION, detail, transient=True) from error
         raise
 
 

@@ -23,16 +23,17 @@ class Stream:
 
     def __init__(self, stream: socket.socket | paramiko.Channel, proxy: ChildProcess | None = None) -> None:
         self._stream, self._proxy = stream, proxy
-        self.on_first_byte: Callable[[], object] | None = None
+        self.first_bytes = b""
+        self.on_first_byte: Callable[[], object] = lambda: None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
     def recv(self, size: int) -> bytes:
         data = self._stream.recv(size)
-        if data and self.on_first_byte:
+        if data and not self.first_bytes:
+            self.first_bytes = data
             self.on_first_byte()
-            self.on_first_byte = None
         return data
 
     def wake(self) -> None:

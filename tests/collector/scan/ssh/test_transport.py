@@ -41,6 +41,18 @@ def test_a_login_keeps_its_slot_as_long_as_sshd_counts_it(site, sshd, monkeypatc
     assert site.reasons() == {}
 
 
+def test_a_server_that_is_full_is_quoted_and_not_called_slow(site, sshd):
+    sshd.restart("MaxStartups 1")
+    site.inventory(machines.cpu_only("node"), settings=sshd.settings())
+    with socket.create_connection(("127.0.0.1", sshd.port)) as other_user:
+        other_user.recv(1)
+        with socket.create_connection(("127.0.0.1", sshd.port)) as refused:
+            words = refused.recv(100).decode().strip()  # They differ between OpenSSH's releases.
+        result = site.run("scan")
+    assert f"node: turned away before the login: {words}\n" in result.err
+    assert [row["status"] for row in site.json("hosts")] == ["connection_failed"]
+
+
 @pytest.mark.parametrize("mode", ["SPX", "CPX"])
 def test_night_two_moves_under_2_kb(site, sshd, monkeypatch, mode):
     sizes = []
