@@ -123,7 +123,8 @@ By = Annotated[
     typer.Option(
         "--by",
         metavar="LABEL|@GROUP",
-        help="Peers share this label or group; `group` is each group. [default: hardware]",
+        help="Compare only the hosts of a model that also share this label or group; `group` is each group."
+        " [default: the inventory's peers]",
     ),
 ]
 OutputFile = Annotated[

@@ -1,7 +1,7 @@
 """Values and changes in words, for the terminal and the page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from collector import hostsets
@@ -15,6 +15,8 @@ from reports.selection import when
 NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2
 MAX_NAMED = 3
+#: In a note or in the mail, a longer node set gives way to a count and a few names.
+MAX_NODESET = 60
 
 
 def counted(number: int, noun: str) -> str:
@@ -24,6 +26,15 @@ def counted(number: int, noun: str) -> str:
 def some(texts: Sequence[str], separator: str = ", ") -> str:
     rest = len(texts) - MAX_NAMED
     return separator.join([*texts[:MAX_NAMED], *[f"and {rest} more"] * (rest > 0)])
+
+
+def hosts(names: Collection[str]) -> str:
+    """Return the hosts as a node set if that is short, and else as a count with a few names."""
+    nodeset = hostsets.fold(names)
+    if len(nodeset) <= MAX_NODESET or len(names) <= MAX_NAMED:
+        return nodeset
+    first_names = sorted(names, key=hostsets.natural_order)[:MAX_NAMED]
+    return f"{counted(len(names), 'host')}, such as {', '.join(first_names)}"
 
 
 def noun(subject: str) -> str:
@@ -89,8 +100,10 @@ def _earliest_time(fold: Fold) -> str:
     starts = [item.last_seen_old for item in late if item.last_seen_old]
     if not starts:
         return ""
-    hosts = hostsets.fold({item.host for item in late})
-    return ("" if hosts == fold.hosts else f"on {hosts} ") + f"some time after {when.local(min(starts))}"
+    late_hosts = hostsets.fold({item.host for item in late})
+    return (
+        "" if late_hosts == fold.hosts else f"on {late_hosts} "
+    ) + f"some time after {when.local(min(starts))}"
 
 
 def days(fold: Fold) -> str:

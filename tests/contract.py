@@ -63,7 +63,7 @@ def interface():
         "commands": _command(cli._command()),
         "exit codes": {each.name: each.value for each in Exit},
         "failures": dict.fromkeys(each.value for each in Reason),
-        "rules": {rule.name: rule.severity.value for rule in rules.ALL},
+        "rules": {rule.name: rule.severity.value for rule in rules.ALL if rule not in rules.UNPROVEN},
         "fields": {
             row["field"]: f"{row['kind']} {row['type']} {row['unit'] or ''}".strip() for row in fields
         },

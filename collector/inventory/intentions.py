@@ -1,13 +1,13 @@
-"""Read what a site says of its hosts' values: conditions, waivers and rollouts."""
+"""Read what a site says of its hosts' values: conditions, waivers, rollouts, and who their peers are."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from functools import partial
 
 from collector import hostsets
-from collector.errors import InputError
+from collector.errors import InputError, unknown
 from collector.inventory.document import Item, located
-from collector.inventory.model import Plan, Waiver
+from collector.inventory.model import EVERY_GROUP, Plan, Waiver
 from collector.inventory.settings import switch
 from collector.schema import conditions, fields
 
@@ -94,3 +94,18 @@ def plans(
         hosts = _hosts(entries["hosts"], groups) if "hosts" in entries else list(everyone)
         found[name] = Plan(name, hosts, targets, start, due)
     return list(found.values())
+
+
+def peers(items: Sequence[Item], groups: Groups, labels: Collection[str]) -> list[str]:
+    """Return the labels that `peers:` names, and the word "group" if it has that."""
+    names = []
+    for item in items:
+        name = item.text()
+        if name in labels or fields.label_in(name, labels) or (name in EVERY_GROUP and groups):
+            names.append(name)
+        elif name in EVERY_GROUP:
+            raise item.error('"peers" asks for groups, but this inventory has none')
+        else:
+            hint = '"peers" takes a label that some host has, or the word "group"'
+            raise item.error(unknown("label", name, [*labels, "group"], hint))
+    return names

@@ -59,9 +59,9 @@ def _from_file(path: Path) -> Inventory:
 def _from_yaml(text: str, path: Path) -> Inventory:
     top = document.parse(text, path)
     entries = top.mapping()
-    if "_meta" in entries or (
-        entries.keys().isdisjoint(native.TOP_KEYS) and ansible.is_yaml_inventory(entries)
-    ):
+    # An Ansible inventory may well have a group called "peers".
+    has_native_keys = any(key in entries for key in native.TOP_KEYS if key != "peers")
+    if "_meta" in entries or (not has_native_keys and ansible.is_yaml_inventory(entries)):
         return ansible.from_yaml(entries, path)
     return native.read(top, path)
 

@@ -13,6 +13,8 @@ from collector.probe.run import LIBRARIES
 from collector.schema import Value, conditions, fields
 
 DEFAULT_TIMEOUT = 60.0
+#: In `peers:` and in --by, either of these words stands for all of the inventory's groups.
+EVERY_GROUP = ("group", "groups")
 
 
 class Extra(NamedTuple):
@@ -165,6 +167,8 @@ class Fleet:
     #: The full paths of the folders and files that have advisories.
     feeds: list[str] = field(default_factory=list)
     offers: dict[str, Offer] = field(default_factory=dict)
+    #: The labels, or the word "group", that hosts must share to be compared with each other.
+    peers: list[str] = field(default_factory=list)
 
     def waiver(self, host: str, field: str | None, at: datetime, value: Value = None) -> Waiver | None:
         return next((waiver for waiver in self.waivers if waiver.covers(host, field, at, value=value)), None)
@@ -184,6 +188,7 @@ class Fleet:
             plans=[Plan(**entry) for entry in document.get("plans", ())],
             feeds=document.get("feeds", []),
             offers={host: Offer(*values) for host, values in document.get("offers", {}).items()},
+            peers=document.get("peers", []),
         )
 
 

@@ -11,7 +11,7 @@ from collector.inventory.document import Item, located
 from collector.inventory.model import Expectation, Extra, Fleet, Inventory, Target
 from collector.inventory.settings import PARSERS, anchored, timeout
 
-TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive", "rollouts", "advisories"]
+TOP_KEYS = ["defaults", "hosts", "groups", "extra", "waive", "rollouts", "advisories", "peers"]
 EXTRA_SECONDS = 5.0
 MAX_EXTRAS = 100
 SCOPE_KEYS = [*PARSERS, "labels", "extra", "bmc"]
@@ -99,7 +99,8 @@ def read(whole: Item, path: Path) -> Inventory:
     feeds = [
         str((path.parent / Path(item.text()).expanduser()).absolute()) for item in _items(top, "advisories")
     ]
-    fleet = Fleet(list(own), groups, labels, expectations, list(waivers.values()), plans, feeds)
+    peers = intentions.peers(_items(top, "peers"), groups, label_names)
+    fleet = Fleet(list(own), groups, labels, expectations, list(waivers.values()), plans, feeds, peers=peers)
     return Inventory(targets, fleet, warnings, _target("", [[defaults, everywhere]], path.parent))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from collector import sources
@@ -24,6 +24,11 @@ class KnownFacts:
     def last_read(self, cell: FieldRef) -> datetime:
         assert self.seen_at is not None
         return self.stale.get(cell, self.seen_at)
+
+    def age(self, cell: FieldRef) -> timedelta:
+        """Return how long a value had gone unread at this observation."""
+        assert self.seen_at is not None
+        return self.seen_at - self.last_read(cell)
 
     def records(self, subject: type[R]) -> list[R]:
         return records_of(subject, self.facts)

@@ -26,6 +26,8 @@ class HostChange:
     first_seen: datetime | None = None
     #: The reason of the waiver that covers it.
     waived: str | None = None
+    #: For a part that was added or removed, its description without ids, if that has been looked up.
+    model: str | None = None
 
 
 def load(

@@ -185,6 +185,18 @@ def first_capture_time(connection: Connection) -> datetime | None:
     return connection.scalar(select(func.min(OBSERVATIONS.c.observed_at)).where(_IS_CAPTURE))
 
 
+def first_capture_times(connection: Connection) -> dict[int, datetime]:
+    """Return, by host id, when each host itself first gave a capture."""
+    first_time = (
+        select(OBSERVATIONS.c.observed_at)
+        .where(OBSERVATIONS.c.host_id == HOST_NAMES.c.id, _IS_CAPTURE, OBSERVATIONS.c.track.is_(None))
+        .order_by(OBSERVATIONS.c.observed_at)
+        .limit(1)
+    )
+    rows = connection.execute(select(HOST_NAMES.c.id, first_time.scalar_subquery()))
+    return {host_id: at for host_id, at in rows if at is not None}
+
+
 def last_id(connection: Connection) -> int:
     return connection.scalar(select(func.max(OBSERVATIONS.c.id))) or 0
 

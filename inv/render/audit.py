@@ -29,6 +29,7 @@ def print_audit(
                 "rollouts": [rollout.document() for rollout in audit.rollouts],
                 "waived": findings.table(audit.waived).rows,
                 "unchecked": [gap._asdict() for gap in audit.unchecked],
+                "without_peers": sorted(audit.without_peers, key=hostsets.natural_order),
                 "notes": audit.notes,
             }
         )
@@ -44,8 +45,8 @@ def print_audit(
     if not only_findings:
         for note in (*map(summary.rollout, audit.rollouts), *audit.notes):
             output.note(f"note: {note}")
-        if gaps := summary.not_checked(audit.unchecked):
-            output.note(f"not checked: {'; '.join(gaps)}")
+        for gap in summary.not_checked(audit.unchecked):
+            output.note(f"not checked: {gap}")
         hosts = f"{len({finding.host for finding in shown})} of " if shown else ""
         waived = f"; {len(audit.waived)} waived" if audit.waived else ""
         tally = counted(len(shown), "finding") if shown else "no findings"

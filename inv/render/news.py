@@ -7,7 +7,7 @@ from inv.options import TextOrJson
 from inv.render import output
 from inv.render.scan import failure_rows
 from reports import changes, events, news, notes, rollouts
-from reports.audit import findings, rules, summary
+from reports.audit import findings, summary
 from reports.news import News, entries
 from reports.phrases import counted, some
 from reports.selection import when
@@ -28,7 +28,7 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
         )
     has_news = format is TextOrJson.JSON or _print_entries(found)
     # Told every night, since it hides every later bulletin.
-    for path in found.audit.state.once(rules.advisories.of_fleet).feed.lost:
+    for path in found.audit.state.advisories.feed.lost:
         output.note(f"no advisory could be read from {path}")
     output.confirm_delivery(has_news)
     with archive.transaction(write=True) as connection:

@@ -30,13 +30,13 @@ from db.changes.history import KnownFacts
 from db.queries import Connection, subjects
 from reports.audit import folding, rules
 from reports.audit.findings import Finding
-from reports.audit.fleet_state import FleetState, Member
+from reports.audit.fleet_state import FleetState
+from reports.audit.host import HostView
 
 CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm", "psu")
 
 
 def check(state: FleetState) -> Iterator[Finding]:
-    members = {member.name: member for member in state.members if member.facts}
     for expectation in state.fleet.expectations:
         field = fields.find(expectation.field)
 
@@ -50,14 +50,15 @@ def check(state: FleetState) -> Iterator[Finding]:
             unknown = Finding(
                 field.name, None, " or ".join(expectation.allowed), host=host, rule=rules.EXPECTATION
             )
-            if host in members:
-                yield from _check_host(members[host], field, is_met, unknown)
-            elif host not in state.silent and host not in state.retired:
+            view = state.hosts.get(host)
+            if view and view.facts:
+                yield from _check_host(view, field, is_met, unknown)
+            elif not (view and view.silence) and host not in state.retired:
                 yield replace(unknown, detail="the host has never been read", causes=(rules.NOT_SEEN.name,))
 
 
 def _check_host(
-    member: Member, field: Field, is_met: Callable[[Value], bool], unknown: Finding
+    member: HostView, field: Field, is_met: Callable[[Value], bool], unknown: Finding
 ) -> Iterator[Finding]:
     records = member.all(field.holder)
     if not records and not is_met(ABSENT):
@@ -87,7 +88,6 @@ def without_allowed(
 ) -> list[Finding]:
     """Drop the findings that an expectation allows. `faults` has what each host's own checks found."""
     declared = {(host, each.field): each.allowed for each in state.fleet.expectations for host in each.hosts}
-    members = {member.name: member for member in state.members}
 
     def allows(host: str, name: str, value: Value) -> bool:
         # Only an exact value excuses a fault: ">=1" does not say that 7 GPUs of 8 will do.
@@ -106,7 +106,7 @@ def without_allowed(
         if count and len(declared.get((host, count), ())) == 1:
             attribute = fields.find(count).fact.attribute
             is_current = (HOST, attribute) not in state.known[host].stale
-            return is_current and allows(host, count, getattr(members[host].host, attribute))
+            return is_current and allows(host, count, getattr(state.hosts[host].system, attribute))
         name = finding.field if "." in finding.field else _count_of(finding.field)
         if (host, name) not in declared or finding.rule in (*folding.EXPECTED, *rules.rollouts.OFF_PLAN):
             return False

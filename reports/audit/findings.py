@@ -1,17 +1,17 @@
 """Rules, and what an audit reports."""
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from collector import hostsets
-from collector.schema import Record, Scheduler, Value, plain
+from collector.schema import Scheduler, Value, plain
+from reports.audit.faults import Fault
+from reports.audit.host import HostView
 from reports.rows import Row, Table
-
-if TYPE_CHECKING:
-    from reports.audit.fleet_state import Member
 
 COLUMNS = [
     *("host", "component", "field", "rule", "severity", "value", "expected"),
@@ -36,7 +36,7 @@ class Need(NamedTuple):
     #: What is then not checked, and why or how to cure that: "DIMMs: needs root".
     reason: str
     #: Whether the rule applies to a record, given its host.
-    applies: Callable[[Any, "Member"], object] = lambda *_: True
+    applies: Callable[[Any, HostView], object] = lambda *_: True
     #: The values that stand for "unknown" here.
     lacks: tuple[Value, ...] = (None,)
 
@@ -48,7 +48,7 @@ class Rule:
     meaning: str
     advice: str
     #: Judges one host by its parts, by itself and by its past. Peers and expectations are the engine's job.
-    check: Callable[["Member"], Iterable["Fault"]] = lambda _: ()
+    check: Callable[[HostView], Iterable[Fault]] = lambda _: ()
     needs: Sequence[Need] = ()
     #: The fields or subjects in which to be worse than one's peers breaks this rule, and not `outlier`.
     among_peers: Sequence[str] = ()
@@ -64,34 +64,6 @@ class Rule:
     fatal: int | None = None
     #: True if its findings are worth saying even of a dead device.
     outlasts_death: bool = False
-
-
-@dataclass(frozen=True)
-class Fault:
-    """What a rule's check finds. The engine adds the host and the rule, which makes it a finding."""
-
-    field: str
-    value: Value
-    expected: Value
-    components: tuple[str, ...] = ()
-    detail: str | None = None
-    #: The fields and rules whose findings on this host would explain this one.
-    causes: tuple[str, ...] = ()
-    #: True if `expected` is what the host had before.
-    was: bool = False
-    #: What is at fault, if other faults can have it in common. A host's faults of one origin are one finding.
-    origin: str | None = None
-    #: If set, the finding is new when one of these is, and not when its value changes.
-    aspects: tuple[str, ...] = ()
-
-    @classmethod
-    def on(
-        cls, record: Record, name: str, expected: Value, detail: str | None = None, **more: Any
-    ) -> "Fault":
-        """A fault in one attribute of a record."""
-        place = record.ref.components
-        detail = "; ".join(filter(None, (record.label(), detail))) or None
-        return Fault(record.field_name(name), getattr(record, name), expected, place, detail, **more)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,10 +122,17 @@ class Split:
 
     field: str
     hosts: dict[Value, set[str]]
+    #: What these peers have in common: their model, and perhaps a label, a kind of device or a release.
+    peers: str
     causes: tuple[str, ...] = ()
+    #: Equal for the splits of one field and group that differ only in the position of a device.
+    key: Hashable = dataclasses.field(default=None, compare=False)
     #: Set if the history shows hosts going over to one of the values: the first day, and those that have not.
     start: str | None = None
     stragglers: frozenset[str] = frozenset()
+
+    def all_hosts(self) -> set[str]:
+        return set[str]().union(*self.hosts.values())
 
     def sides(self) -> list[tuple[Value, set[str]]]:
         return sorted(self.hosts.items(), key=lambda side: (-len(side[1]), str(side[0])))
@@ -165,6 +144,7 @@ class Split:
         ]
         return {
             "field": self.field,
+            "peers": self.peers,
             "values": values,
             "start": self.start,
             "stragglers": hostsets.fold(self.stragglers) or None,

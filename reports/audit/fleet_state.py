@@ -1,127 +1,31 @@
-"""The facts that an audit works from."""
+"""Load all that an audit works from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import groupby
-from operator import attrgetter
 from typing import Any, TypeVar, cast
 
+from collector import advisories as feeds
 from collector.inventory.model import Fleet
-from collector.schema import (
-    HOST,
-    SUBJECTS,
-    Board,
-    Host,
-    Label,
-    Link,
-    MemoryErrors,
-    R,
-    Record,
-    Scheduler,
-    Snapshot,
-    Value,
-    fields,
-    host_of,
-)
-from collector.schema.fields import Field
-from collector.schema.records import address_order
+from collector.schema import HOST, Label, Record, fields
 from collector.sources import NOT_PROVISIONAL, STATUS_SOURCES, TRACKS, track_of
 from db.changes.history import KnownFacts
-from db.queries import Connection, changes, observations
-from db.queries.changes import HostChange
+from db.queries import Connection, observations
 from db.queries.observations import StoredObservation
-from reports.audit.past import FIELDS, Past, Series, load_series
-from reports.selection import attempts, labels, state, when
+from reports import advisories
+from reports.audit import host_loading
+from reports.audit.host import HostView, Silence, share_summary
+from reports.audit.host.records import AUDITED, MAX_AGE
+from reports.selection import attempts, labels, when
+from reports.selection import state as stored_state
+from reports.selection.timeline import Timeline
 
 T = TypeVar("T")
-COMPARED = [subject for subject in SUBJECTS if subject.among_peers]
-#: The subjects that are compared between peers, and those that only a rule needs.
-AUDITED = {*COMPARED, Link, MemoryErrors, Board, Scheduler}
-UNORDERED = {Link, *(subject for subject in SUBJECTS if subject.open_prefix)}
 
-#: A value that has not been read for longer than this is unknown to the audit.
-MAX_AGE = timedelta(days=7)
 #: A host that has not been read for this long is reported as such, and its software is not compared.
 MAX_SILENCE = timedelta(days=3)
-
-
-@dataclass(eq=False)
-class Member:
-    name: str
-    seen: StoredObservation
-    facts: Snapshot = field(repr=False)
-    state: "FleetState" = field(repr=False)
-
-    @property
-    def is_last_known(self) -> bool:
-        """Whether the host has stopped answering since its facts were read."""
-        return bool(self.state.tried[self.name].failure) or self.name in self.state.silent
-
-    def last_read(self, record: Record, name: str) -> datetime:
-        return self.state.known[self.name].last_read((record.ref, name))
-
-    @cached_property
-    def past(self) -> Past:
-        return Past(self.seen.host_id, self._changes, self._series)
-
-    @property
-    def _changes(self) -> Sequence[HostChange]:
-        return self.state.once(_changes_by_host).get(self.name, ())
-
-    @property
-    def has_past(self) -> bool:
-        """Whether anything has happened to it that `past` would tell of, other than a swapped part."""
-        has_changed = any(each.change.kind != "replaced" for each in self._changes)
-        return has_changed or self.seen.host_id in self.state.once(_hosts_with_counts)
-
-    @cached_property
-    def stands_for(self) -> list["Member"]:
-        """The lookalikes for which it votes among peers, itself included. See `outliers.compare`."""
-        return [self]
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [each.name for each in self.stands_for]
-
-    def _series(self, subject: type[Record]) -> Series:
-        # A silent host's week ends when it was last seen, so that it keeps its findings.
-        if self.name in self.state.silent:
-            return load_series(self.state.connection, subject, self.seen.at, self.seen.host_id)
-        return self.state.once(_series_of_fleet, subject)
-
-    @property
-    def host(self) -> Host:
-        return host_of(self.facts)
-
-    @cached_property
-    def _by_subject(self) -> dict[type[Record], list[Any]]:
-        found: dict[type[Record], list[Record]] = defaultdict(list)
-        for subject, records in groupby(self.facts.values(), type):
-            found[subject] += records
-        for subject in found.keys() - UNORDERED:
-            found[subject].sort(key=address_order)
-        return found
-
-    def all(self, subject: type[R]) -> list[R]:
-        return self._by_subject[subject]
-
-    def values(self, field: Field) -> set[Value]:
-        """Those of all its devices, or its own one."""
-        return {field.value(self.facts, record) for record in self.all(field.holder)}
-
-    def however_old(self, record: R) -> R:
-        """The record with the values that have gone unread for too long to be among `facts`."""
-        return cast(R, self.state.known[self.name].facts[record.ref])
-
-
-def is_uniform(members: Sequence[Member], subject: type[Record]) -> bool:
-    """Whether each name in an open set has only one value. This quick test saves most comparisons."""
-    name_and_value = attrgetter(*subject.stored()[-2:])
-    pairs = {name_and_value(each) for member in members for each in member.all(subject)}
-    return len(pairs) == len(dict(pairs))
 
 
 @dataclass(frozen=True)
@@ -137,9 +41,7 @@ class FleetState:
     known: dict[str, KnownFacts]
     retired: set[str]
     #: Every host that has been tried. One that has never been read has no facts.
-    members: list[Member] = field(default_factory=list)
-    #: For each host that has not been read for too long: its last capture, else its first attempt.
-    silent: dict[str, StoredObservation] = field(default_factory=dict)
+    hosts: dict[str, HostView] = field(default_factory=dict)
     #: By track, such as the BMC's, the last try for each host that is still being asked.
     apart: dict[str | None, dict[str, StoredObservation]] = field(default_factory=lambda: defaultdict(dict))
     _results: dict[object, Any] = field(default_factory=dict)
@@ -154,47 +56,37 @@ class FleetState:
 
     @property
     def read_hosts(self) -> set[str]:
-        """Those that have given their own word, and not only that of another track."""
-        return {name for name, each in self.known.items() if HOST in each.facts}
+        """The hosts that have given a capture themselves, and not only through another track."""
+        return {name for name, known in self.known.items() if HOST in known.facts}
 
-    def once(self, work: Callable[..., T], *arguments: object) -> T:
-        """What `work(self, *arguments)` gives, worked out only once for the whole fleet."""
-        if (key := (work, *arguments)) not in self._results:
-            self._results[key] = work(self, *arguments)
-        return cast(T, self._results[key])
+    @cached_property
+    def advisories(self) -> advisories.Advisories:
+        """The inventory's advisories, matched with the hosts' present versions."""
+        names = {self.tried[name].host_id: name for name, known in self.known.items() if known.facts}
+        timeline = Timeline(self.connection, self.until, with_past=False)
+        return advisories.match(timeline, feeds.read(self.fleet.feeds), names, self.fleet, self.until)
 
-
-def _changes_by_host(state: FleetState) -> dict[str, list[HostChange]]:
-    found = defaultdict(list)
-    for item in changes.of_fields(state.connection, FIELDS, state.until):
-        found[item.host].append(item)
-    return found
-
-
-def _series_of_fleet(state: FleetState, subject: type[Record]) -> Series:
-    return load_series(state.connection, subject, state.newest) if state.newest else {}
-
-
-def _hosts_with_counts(state: FleetState) -> set[int]:
-    counted = (each for each in SUBJECTS if any(fact.counter for fact in each.declared().values()))
-    return {host_id for subject in counted for host_id, _ in state.once(_series_of_fleet, subject)}
+    def once(self, work: Callable[["FleetState"], T]) -> T:
+        """Return `work(self)`, which is computed only the first time."""
+        if work not in self._results:
+            self._results[work] = work(self)
+        return cast(T, self._results[work])
 
 
 def load(
     connection: Connection, at: str | None, fleet: Fleet | None, only: Sequence[str] | None = None
 ) -> FleetState:
-    """With `only`, it is as if the fleet had no other hosts."""
+    """Load the fleet as of a time. With `only`, it is as if the fleet had no other hosts."""
     until = when.until(at, connection)
     fleet = fleet or observations.fleet(connection, until)
-    named = [
-        *(each.field for each in fleet.expectations),
-        *(name for plan in fleet.plans for name in plan.targets),
-    ]
-    expected = {fields.find(name).subject for name in named}
-    readings = any(fields.find(name).fact.volatile for name in named)
-    seen = state.last_seen(connection, only or state.select_hosts(connection, None, until), until)
-    known = state.of_observations(connection, seen, until, {*AUDITED, *expected} - {Label}, readings)
-    if Label in expected:
+    named_fields = _fields_named_in(fleet)
+    subjects = AUDITED | {named.subject for named in named_fields}
+    needs_readings = any(named.fact.volatile for named in named_fields)
+
+    names = only or stored_state.select_hosts(connection, None, until)
+    seen = stored_state.last_seen(connection, names, until)
+    known = stored_state.of_observations(connection, seen, until, subjects - {Label}, needs_readings)
+    if Label in subjects:
         known = labels.add_to(known, fleet.labels)
     retired = set(observations.retired(connection, until))
     tried = {
@@ -202,58 +94,126 @@ def load(
         for name, last in attempts.of_hosts(connection, until).items()
         if name not in retired and (not only or name in seen)
     }
-    read = (last for last in seen.values() if last.source in NOT_PROVISIONAL)
+
+    state = FleetState(connection, fleet, until, tried, _newest_time(tried, seen), known, retired)
+    _add_tracks(state)
+    _add_hosts(state, seen, subjects)
+    _add_inventory(state)
+    _add_incidents(state)
+    return state
+
+
+def _fields_named_in(fleet: Fleet) -> list[fields.Field]:
+    """Return the fields whose values the inventory's expectations, rollouts and waivers ask for."""
+    names = [expectation.field for expectation in fleet.expectations]
+    for plan in fleet.plans:
+        names += plan.targets
+    for waiver in fleet.waivers:
+        if waiver.values:
+            names += waiver.fields or ()
+    return list(filter(None, map(fields.lookup, names)))
+
+
+def _newest_time(
+    tried: Mapping[str, StoredObservation], seen: Mapping[str, StoredObservation]
+) -> datetime | None:
     # A node list that is ingested each night must not make up for scans that have stopped.
     asked = [last for last in tried.values() if not last.track] or tried.values()
-    newest = max((last.at for last in (*asked, *read)), default=None)
-    found = FleetState(connection, fleet, until, tried, newest, known, retired)
-    _add_tracks(found)
-    _add_members(found, seen)
-    return found
+    read = [last for last in seen.values() if last.source in NOT_PROVISIONAL]
+    return max((last.at for last in (*asked, *read)), default=None)
 
 
-def _add_tracks(found: FleetState) -> None:
-    connection, until, tried, known = found.connection, found.until, found.tried, found.known
+def _add_tracks(state: FleetState) -> None:
+    """Note the last try on each track, and drop what a track said once it is no longer asked."""
     for track in TRACKS:
-        for name, last in observations.latest(connection, at=until, track=track).items():
-            # What a track said is dropped once it is no longer asked, as after an ingest of long ago.
-            if name in tried and tried[name].at - last.at <= MAX_AGE:
-                found.apart[track][name] = last
-            elif name in known:
-                own = {ref: each for ref, each in known[name].facts.items() if track_of(ref.subject) != track}
-                known[name] = replace(known[name], facts=own)
+        for name, last in observations.latest(state.connection, at=state.until, track=track).items():
+            if name in state.tried and state.tried[name].at - last.at <= MAX_AGE:
+                state.apart[track][name] = last
+            elif name in state.known:
+                facts = state.known[name].facts
+                kept = {ref: record for ref, record in facts.items() if track_of(ref.subject) != track}
+                state.known[name] = replace(state.known[name], facts=kept)
 
 
-def _add_members(found: FleetState, seen: Mapping[str, StoredObservation]) -> None:
-    """Add every host that has been tried, and note which of them are silent."""
-    connection, tried, known, newest = found.connection, found.tried, found.known, found.newest
-    scanned = sorted(last.at for last in tried.values() if last.source in STATUS_SOURCES)
-    usual = scanned[len(scanned) // 2] if scanned else None
-    for name in tried.keys() - known.keys():
-        found.members.append(Member(name, tried[name], {}, found))
-        first = observations.of_host(connection, tried[name].host_id)[0]
-        if tried[name].failure and newest and newest - first.at >= MAX_SILENCE:
-            found.silent[name] = first
-    for name, each in known.items():
-        found.members.append(member := Member(name, seen[name], _without_old_values(each), found))
+def _add_hosts(
+    state: FleetState, seen: Mapping[str, StoredObservation], subjects: Collection[type[Record]]
+) -> None:
+    """Add a view of every host that has been tried, with its records and its past."""
+    silences = _silences(state, seen)
+    host_ids = {name: last.host_id for name, last in state.tried.items()}
+    silent_since = {name: seen[name].at for name in silences if name in seen}
+    pasts = host_loading.pasts(state.connection, host_ids, state.until, state.newest, silent_since)
+    agents = host_loading.agents_not_in_hsa(state.connection, state.until)
+    never_read = sorted(state.tried.keys() - state.known.keys())
+    for name in (*never_read, *state.known):
+        state.hosts[name] = HostView(
+            name,
+            state.known.get(name, KnownFacts()),
+            subjects,
+            is_last_known=bool(state.tried[name].failure) or name in silences,
+            past=pasts[name],
+            silence=silences.get(name),
+            agents_not_in_hsa=agents.get(host_ids[name], ()),
+        )
+    share_summary(list(state.hosts.values()))
+
+
+def _silences(state: FleetState, seen: Mapping[str, StoredObservation]) -> dict[str, Silence]:
+    """Return the hosts that have not been read for `MAX_SILENCE`, while others have."""
+    scan_times = sorted(last.at for last in state.tried.values() if last.source in STATUS_SOURCES)
+    median_scan_time = scan_times[len(scan_times) // 2] if scan_times else None
+    silences = {}
+    for name, last_try in state.tried.items():
+        if name not in seen:
+            if last_try.failure and state.newest:
+                first_try = observations.of_host(state.connection, last_try.host_id)[0]
+                if state.newest - first_try.at >= MAX_SILENCE:
+                    silences[name] = Silence(None, last_try.detail)
+            continue
+        if last_try.source not in STATUS_SOURCES:
+            continue  # A host that is known only from imported files is never scanned, so it cannot be late.
         # Hosts that are up are held to the median time, so that scanning one does not make the rest late.
-        due = newest if tried[name].failure else usual
-        last_read = member.seen
-        # A source that sets no status, such as a bundle, does not end an outage.
-        if tried[name].failure and last_read.source not in STATUS_SOURCES:
-            answered = observations.latest(
-                connection, host=name, successful=True, sources=STATUS_SOURCES, at=found.until
-            )
-            last_read = answered.get(name, last_read)
-        # A host that is known only from imported files is never scanned, so it cannot be late.
-        if tried[name].source in STATUS_SOURCES and due and due - last_read.at >= MAX_SILENCE:
-            found.silent[name] = last_read
+        due = state.newest if last_try.failure else median_scan_time
+        last_seen = _last_answer(state, name, seen[name])
+        if due and due - last_seen >= MAX_SILENCE:
+            silences[name] = Silence(last_seen, last_try.detail)
+    return silences
 
 
-def _without_old_values(known: KnownFacts) -> Snapshot:
-    facts = dict(known.facts) if known.stale else known.facts
-    for (ref, name), last_read in known.stale.items():
-        is_old = known.seen_at and known.seen_at - last_read > MAX_AGE
-        if is_old and ref in facts and name not in facts[ref].keys:
-            facts[ref] = replace(facts[ref], **{name: None})
-    return facts
+def _last_answer(state: FleetState, name: str, last_capture: StoredObservation) -> datetime:
+    """Return when a host was last read. A source that sets no status, such as a bundle, ends no outage."""
+    if not state.tried[name].failure or last_capture.source in STATUS_SOURCES:
+        return last_capture.at
+    answers = observations.latest(
+        state.connection, host=name, successful=True, sources=STATUS_SOURCES, at=state.until
+    )
+    return answers.get(name, last_capture).at
+
+
+def _add_inventory(state: FleetState) -> None:
+    """Give each host its expectations, its offer in slurm.conf, and its advisories."""
+    expectations = defaultdict(list)
+    for expectation in state.fleet.expectations:
+        for name in expectation.hosts:
+            expectations[name].append(expectation)
+    versions = defaultdict(list)
+    for version in advisories.by_version(state.advisories):
+        for name in version.hosts:
+            versions[name].append(version)
+    for name, host in state.hosts.items():
+        host.expectations = expectations.get(name, ())
+        host.advisories = versions.get(name, ())
+        host.configured_offer = state.fleet.offers.get(name)
+
+
+def _add_incidents(state: FleetState) -> None:
+    """Give each host its critical incidents, and all that may show that they are over."""
+    critical_events = host_loading.critical_events(state.connection, state.until)
+    if not critical_events:
+        return
+    resets = host_loading.resets(state.connection, state.until)
+    for name in critical_events.keys() & state.hosts.keys():
+        host = state.hosts[name]
+        host.critical_events = critical_events[name]
+        host.resets = resets.get(name, ())
+        host.gpu_states = host_loading.gpu_states(state.connection, critical_events[name], state.until)

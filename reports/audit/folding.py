@@ -9,7 +9,7 @@ from functools import cache
 from collector.schema import SUBJECTS, SUBJECTS_BY_NAME, fields
 from collector.schema.causes import HOST_WIDE, field_of
 from reports.audit import rules
-from reports.audit.findings import Finding, Severity, Split
+from reports.audit.findings import Finding, Severity
 
 #: A host that is better than its peers. That explains how else it differs from them, and is never reported.
 AHEAD = replace(rules.OUTLIER, name="ahead")
@@ -17,7 +17,7 @@ EXPECTED = (rules.EXPECTATION, rules.EXPECTED_DEVICE)
 
 
 @cache
-def _causes(name: str, declared: tuple[str, ...]) -> frozenset[str]:
+def causes_of(name: str, declared: tuple[str, ...]) -> frozenset[str]:
     """Return the fields, subjects and rules whose findings can explain a finding on the field `name`."""
     comes_with = field.fact.comes_with if (field := fields.lookup(name)) else ()
     by_rules = (rule.name for rule in rules.ALL if fields.matches(name, rule.explains))
@@ -36,7 +36,7 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
         by_host[finding.host].append(finding)
     for own in by_host.values():
         # An expectation knows how many are missing. The host's past, else its peers, know which.
-        missing = [each for each in own if each.rule is rules.MISSING_DEVICE and each.components]
+        missing = [each for each in own if each.rule.name == rules.MISSING_DEVICE.name and each.components]
         places = {each.field: each.components for each in sorted(missing, key=lambda each: each.was)}
         own[:] = [
             replace(each, components=places.get(_counted_subject(each) or each.field, each.components))
@@ -75,13 +75,14 @@ def _outranks(other: Finding, finding: Finding) -> bool:
 
 
 def _priority(finding: Finding) -> tuple[bool, ...]:
-    """Rank findings on one value: critical ones first, then expectations, health rules, those with peers."""
+    """Rank findings on one value. Each line decides only if those before it are equal."""
     rule = finding.rule
     return (
         rule.severity is Severity.CRITICAL,
         rule in EXPECTED,
         not rule.finds_differences,
         rule is not AHEAD,
+        bool(finding.components),
         finding.peers is not None,
     )
 
@@ -92,15 +93,15 @@ def _explains(other: Finding, finding: Finding) -> bool:
     if is_lighter or (finding.rule in EXPECTED and other.rule in (rules.OUTLIER, AHEAD)):
         return False
     causes = (
-        _causes(finding.field, finding.causes)
+        causes_of(finding.field, finding.causes)
         if finding.rule.finds_differences
         else frozenset(finding.causes)
     )
     reaches = _may_be_same_device(other, finding) or other.field in HOST_WIDE
-    return not causes.isdisjoint(_as_cause(other, reaches))
+    return not causes.isdisjoint(as_cause(other, reaches))
 
 
-def _as_cause(finding: Finding, reaches: bool) -> set[str]:
+def as_cause(finding: Finding, reaches: bool) -> set[str]:
     """Return the names under which a finding can explain others. A dead or missing device is host-wide."""
     names, field = {finding.rule.name}, _counted_subject(finding) or finding.field
     if finding.rule.fatal:
@@ -139,28 +140,3 @@ def _of_one_origin(findings: Sequence[Finding]) -> Finding:
 
 def _components(findings: Iterable[Finding]) -> tuple[str, ...]:
     return tuple(sorted({place for each in findings for place in each.components}))
-
-
-def fold_splits(splits: Iterable[Split], findings: Iterable[Finding]) -> list[Split]:
-    """Merge the splits of each field, and drop those that a finding or another split explains."""
-    hosts_with = defaultdict(set)
-    for finding in findings:
-        for name in _as_cause(finding, reaches=True):
-            hosts_with[name].add(finding.host)
-    merged: dict[str, Split] = {}
-    for split in splits:
-        explained = set[str]().union(
-            *(hosts_with[name] for name in (split.field, *_causes(split.field, split.causes)))
-        )
-        sides = {value: names - explained for value, names in split.hosts.items() if names - explained}
-        if len(sides) < 2:
-            continue
-        hosts = merged.setdefault(split.field, replace(split, hosts={})).hosts
-        for value, names in sides.items():
-            hosts.setdefault(value, set()).update(names)
-    everyone = {field: set[str]().union(*each.hosts.values()) for field, each in merged.items()}
-    return [
-        split
-        for field, split in sorted(merged.items())
-        if not any(everyone[field] <= everyone.get(cause, set()) for cause in _causes(field, split.causes))
-    ]

@@ -6,7 +6,7 @@ from itertools import product
 from collector.probe.wire import canonical, digest
 from db.queries import Connection, bookmarks
 from db.queries.bookmarks import Told
-from reports.audit import Audit
+from reports.audit import Audit, rules
 from reports.audit.findings import Finding, Severity
 
 
@@ -15,10 +15,12 @@ def as_told(findings: Iterable[Finding]) -> set[Told]:
     told = set()
     for each in findings:
         own = None if each.rule.severity is Severity.WARNING and each.was else str(each.value)
+        # A warning that later turns critical under the same name must be news again.
+        certainty = ["unproven"] if each.rule in rules.UNPROVEN else []
         for place, value in product(each.components or [""], each.aspects or [own]):
             # A sick host that is put back into service is news again. One that is drained is not.
             for more in ([], ["takes jobs"]) if each.needs_draining else ([],):
-                key = digest(canonical([each.rule.name, each.field, place, value, *more]))
+                key = digest(canonical([each.rule.name, each.field, place, value, *certainty, *more]))
                 told.add(Told(each.host, key, each.rule.name, each.field, place or None, value))
     return told
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 
 from collector.schema import Rank, fields
@@ -10,7 +11,8 @@ from collector.schema.causes import field_of
 from collector.schema.subjects import WITH_A_RELEASE
 from reports.audit import progress, rules
 from reports.audit.findings import WARNING, Finding
-from reports.audit.fleet_state import FleetState, Member
+from reports.audit.fleet_state import FleetState
+from reports.audit.host import HostView
 from reports.audit.progress import Progress, State
 
 #: Hosts in these states are compared only with each other, in what comes with the rollout.
@@ -47,22 +49,16 @@ def comes_with(name: str, causes: tuple[str, ...], target: str) -> bool:
     return is_direct or (fact.rank is Rank.FIRMWARE and fields.matches(name, WITH_A_RELEASE))
 
 
-def cohort(member: Member, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
-    """A key that is equal for hosts whose rollouts leave them comparable in a field."""
-    return tuple(
-        (each.plan.name, distinction)
-        for target, each in member.state.once(governing).get(member.name, {}).items()
-        if comes_with(name, causes, target) and (distinction := _distinction(member, target, each))
-    )
+def cohort(state: FleetState, member: HostView, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
+    """Return a key that is equal for hosts whose rollouts leave them comparable in a field."""
+    key = []
+    for target, rollout in state.once(governing).get(member.name, {}).items():
+        if comes_with(name, causes, target) and (distinction := _distinction(member, target, rollout)):
+            key.append((rollout.plan.name, distinction))
+    return tuple(key)
 
 
-def cohort_in_all_fields(member: Member) -> tuple[object, ...]:
-    """A key that is equal for hosts that `cohort` treats alike in every field."""
-    own = member.state.once(governing).get(member.name, {})
-    return tuple((target, each.plan.name, _distinction(member, target, each)) for target, each in own.items())
-
-
-def _distinction(member: Member, name: str, rollout: Progress) -> object:
+def _distinction(member: HostView, name: str, rollout: Progress) -> object:
     """What sets a host apart from those that simply have the one old value."""
     own = rollout.hosts[member.name]
     if own.state_by_values in _AHEAD:
@@ -92,13 +88,16 @@ def without_intended(findings: Iterable[Finding], state: FleetState) -> list[Fin
 
 
 def check(state: FleetState) -> Iterator[Finding]:
-    by_host = state.once(governing)
-    for member in (member for member in state.members if member.facts):
-        own = [each for pair in by_host.get(member.name, {}).items() for each in _off_plan(member, *pair)]
-        yield from _one_for_each_rollout(own)
+    for name, rollouts in state.once(governing).items():
+        member = state.hosts.get(name)
+        if member and member.facts:
+            findings: list[Finding] = []
+            for target, rollout in rollouts.items():
+                findings += _off_plan(member, target, rollout, state.now)
+            yield from _one_for_each_rollout(findings)
 
 
-def _off_plan(member: Member, name: str, rollout: Progress) -> Iterator[Finding]:
+def _off_plan(member: HostView, name: str, rollout: Progress, now: datetime) -> Iterator[Finding]:
     own, plan, field = rollout.hosts[member.name], rollout.plan, fields.find(name)
     new = " or ".join(plan.targets[name])
     for record in member.all(field.holder) if own.state_by_values not in _AHEAD else ():
@@ -113,7 +112,7 @@ def _off_plan(member: Member, name: str, rollout: Progress) -> Iterator[Finding]
             yield replace(finding, detail=f"neither the old value of rollout {plan.name} nor the new")
         elif own.state is State.ROLLED_BACK:
             yield replace(finding, rule=rules.rollouts.ROLLED_BACK)
-        elif own.state is State.BEHIND and plan.is_overdue(member.state.now):
+        elif own.state is State.BEHIND and plan.is_overdue(now):
             yield replace(finding, rule=rules.rollouts.OVERDUE, detail=f"rollout {plan.name}, due {plan.due}")
 
 

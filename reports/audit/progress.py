@@ -14,9 +14,10 @@ from collector.schema import ABSENT, Device, Value, fields
 from collector.schema.fields import Field
 from db.queries import changes
 from db.queries.changes import HostChange
-from reports.audit import peers
-from reports.audit.fleet_state import FleetState, Member
-from reports.audit.majority import judge
+from reports.audit.fleet_state import FleetState
+from reports.audit.host import HostView
+from reports.audit.peers import groups
+from reports.audit.peers.majority import judge
 from reports.selection.spans import EVER, OPEN
 from reports.selection.timeline import Test
 
@@ -72,7 +73,7 @@ def _meets(name: str, alternatives: tuple[str, ...], value: Value) -> bool:
 
 
 def of_plan(state: FleetState, plan: Plan, is_declared: bool = True) -> Progress:
-    targets, members = list(map(fields.find, plan.targets)), {member.name: member for member in state.members}
+    targets, members = list(map(fields.find, plan.targets)), state.hosts
     listed = [host for host in plan.hosts if host not in state.retired]
     unread = [host for host in listed if host not in members or not members[host].facts]
     own = [
@@ -86,7 +87,7 @@ def of_plan(state: FleetState, plan: Plan, is_declared: bool = True) -> Progress
         for item in changes.steps(state.connection, name, (plan.starts_at(), state.until)):
             steps[item.host].append(item)
     for target in targets:
-        _find_old_values(progress, target, own, steps)
+        _find_old_values(progress, target, own, steps, state.once(_peer_groups))
     for member in own:
         host = progress.hosts[member.name]
         host.upgraded = _upgraded(progress, member, steps[member.name])
@@ -101,19 +102,24 @@ def _before(item: HostChange) -> Value:
 
 
 def _peer_groups(state: FleetState) -> dict[str, int]:
-    groups = peers.groups(state.members, state.fleet, ())
-    return {member.name: number for number, group in enumerate(groups) for member in group}
+    """Return the number of each host's group of peers."""
+    peer_groups = groups.of_hosts(state.hosts.values(), state.fleet)
+    return {member.name: number for number, group in enumerate(peer_groups) for member in group.hosts}
 
 
 def _find_old_values(
-    progress: Progress, target: Field, members: Sequence[Member], steps: dict[str, list[HostChange]]
+    progress: Progress,
+    target: Field,
+    members: Sequence[HostView],
+    steps: dict[str, list[HostChange]],
+    group_numbers: dict[str, int],
 ) -> None:
     """They are those that the hosts had at the start, less any that was an outlier then."""
     alike = defaultdict(list)
     for member in members:
         boards = frozenset(each.board() for each in member.all(target.holder) if isinstance(each, Device))
-        kind: Hashable = member.host.release() if fields.is_software(target.name) else boards
-        alike[member.state.once(_peer_groups).get(member.name), kind].append(member)
+        kind: Hashable = member.system.release() if fields.is_software(target.name) else boards
+        alike[group_numbers.get(member.name), kind].append(member)
     for group in alike.values():
         hosts: dict[Value, set[str]] = defaultdict(set)
         for member in group:
@@ -131,7 +137,7 @@ def _find_old_values(
             progress.hosts[member.name].old[target.name] = old
 
 
-def _upgraded(progress: Progress, member: Member, steps: Sequence[HostChange]) -> list[Upgraded]:
+def _upgraded(progress: Progress, member: HostView, steps: Sequence[HostChange]) -> list[Upgraded]:
     """Go back in time from the host's present values."""
     names = progress.plan.targets
     is_met = {
@@ -149,7 +155,7 @@ def _upgraded(progress: Progress, member: Member, steps: Sequence[HostChange]) -
     return [*[Upgraded(None, EVER, end)] * all(is_met.values()), *found[::-1]]
 
 
-def _state_of(progress: Progress, member: Member) -> State:
+def _state_of(progress: Progress, member: HostView) -> State:
     own, lacking, is_unknown = progress.hosts[member.name], {}, False
     for target in map(fields.find, progress.plan.targets):
         values = member.values(target)
@@ -164,6 +170,6 @@ def _state_of(progress: Progress, member: Member) -> State:
     return State.ROLLED_BACK if own.upgraded and has_old else State.BEHIND
 
 
-def _is_staged(progress: Progress, member: Member, name: str) -> bool:
+def _is_staged(progress: Progress, member: HostView, name: str) -> bool:
     staged = (member.values(fields.find(each)) - {None} for each in fields.find(name).fact.staged_in)
     return any(values and all(progress.meets(name, value) for value in values) for values in staged)

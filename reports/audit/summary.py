@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from collector import hostsets
 from reports import phrases
 from reports.audit import rules
 from reports.audit.findings import Finding, Rule, Split, Unchecked
@@ -65,20 +64,19 @@ def not_checked(gaps: Iterable[Unchecked]) -> list[str]:
     hosts = defaultdict(set)
     for gap in (gap for gap in gaps if gap.reason != NEVER_READ):  # Those hosts have a note of their own.
         hosts[gap.reason].add(gap.host)
-    return [f"{reason} on {hostsets.fold(names)}" for reason, names in hosts.items()]
+    return [f"{reason} on {phrases.hosts(names)}" for reason, names in hosts.items()]
 
 
 def rollout(split: Split) -> str:
+    """Describe a split: its values, whose split it is, and who is behind if it is a rollout."""
     sides = split.sides()
-    named = [
+    side_texts = [
         f"{phrases.value(split.field, value)} on {phrases.counted(len(hosts), 'host')}"
         for value, hosts in sides[:MAX_SIDES_NAMED]
     ]
-    more = len(sides) - MAX_SIDES_NAMED
-    rest = f", and {more} more values" if more > 0 else ""
-    since = (
-        f"; a rollout since {split.start}, with {hostsets.fold(split.stragglers)} behind"
-        if split.start
-        else ""
-    )
-    return f"{split.field} is split: {', '.join(named)}{rest}{since}"
+    if len(sides) > MAX_SIDES_NAMED:
+        side_texts.append(f"and {phrases.counted(len(sides) - MAX_SIDES_NAMED, 'more value')}")
+    text = f"{split.field} is split: {', '.join(side_texts)} (peers: {split.peers})"
+    if split.start:
+        text += f"; a rollout since {split.start}, with {phrases.hosts(split.stragglers)} behind"
+    return text

@@ -1,58 +1,47 @@
 """Which rules could not be checked on a host, and why."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 
 from collector import hostsets
 from collector.schema import fields
 from collector.schema.fields import Field
-from reports.audit import lookalikes, rules
+from reports.audit import rules
 from reports.audit.findings import Finding, Need, Unchecked
-from reports.audit.fleet_state import FleetState, Member
+from reports.audit.fleet_state import FleetState
+from reports.audit.host import HostView
 
 NEVER_READ = "the host: never read"
 _NEEDS = [(rule, need, fields.find(need.field)) for rule in rules.ALL for need in rule.needs]
 
 
 def of_fleet(state: FleetState, hosts: set[str], faults: Mapping[str, Sequence[Finding]]) -> list[Unchecked]:
-    gaps = [Unchecked(host, rules.NOT_SEEN.name, NEVER_READ) for host in hosts - state.read_hosts]
-    gaps += [
-        Unchecked(host, rules.bmc.critical_part.name, f"the BMC: {last.failure}")
-        for host, last in state.bmcs.items()
-        if last.failure
-    ]
-    for same in state.once(lookalikes.of_fleet):
-        for rule, need, field in _NEEDS:
-            lacking = partial(_lacking, need, field)
-            shared = lookalikes.shared(same, lacking)
-            gaps += [
-                Unchecked(member.name, rule.name, need.reason, need.field)
-                for member in (same if shared != [] else ())
-                if not _are_dead(shared or lacking(member), faults.get(member.name, ()))
-            ]
-    advisories = state.once(rules.advisories.of_fleet)
-    gaps += [
-        Unchecked(each.host, rules.ADVISORY.name, f"advisories: {each.reason}")
-        for each in advisories.uncovered
-    ]
-    for host in state.known if advisories.feed.problems else ():
-        gaps.append(Unchecked(host, rules.ADVISORY.name, "advisories: not all could be read"))
-    place = {
-        host: index
-        for index, host in enumerate(sorted({gap.host for gap in gaps}, key=hostsets.natural_order))
-    }
-    return sorted(dict.fromkeys(gaps), key=lambda gap: place[gap.host])
+    """Return the gaps in order of host. `faults` has what each host's own checks found."""
+    gaps = [Unchecked(name, rules.NOT_SEEN.name, NEVER_READ) for name in hosts - state.read_hosts]
+    for name, last_try in state.bmcs.items():
+        if last_try.failure:
+            gaps.append(Unchecked(name, rules.bmc.critical_part.name, f"the BMC: {last_try.failure}"))
+    for name, host in state.hosts.items():
+        gaps += of_host(host, faults.get(name, ()))
+    for uncovered in state.advisories.uncovered:
+        gaps.append(Unchecked(uncovered.host, rules.ADVISORY.name, f"advisories: {uncovered.reason}"))
+    if state.advisories.feed.problems:
+        for name in state.known:
+            gaps.append(Unchecked(name, rules.ADVISORY.name, "advisories: not all could be read"))
+    return sorted(dict.fromkeys(gaps), key=lambda gap: hostsets.natural_order(gap.host))
 
 
-def _lacking(need: Need, field: Field, member: Member) -> Iterator[str]:
-    """The places of the records that a rule applies to, and in which it lacks what it needs."""
-    for record in member.all(field.subject):
+def of_host(host: HostView, faults: Sequence[Finding]) -> Iterator[Unchecked]:
+    """Yield a gap for each field that a rule needs and the host lacks, except on a device that is dead."""
+    dead_places = {place for fault in faults if fault.rule.fatal for place in fault.components}
+    for rule, need, field in _NEEDS:
+        if any(place not in dead_places for place in _places_lacking(need, field, host)):
+            yield Unchecked(host.name, rule.name, need.reason, need.field)
+
+
+def _places_lacking(need: Need, field: Field, host: HostView) -> Iterator[str]:
+    """Yield the places of the records that a rule applies to, and in which it lacks what it needs."""
+    for record in host.all(field.subject):
         value = getattr(record, field.fact.attribute)
         is_unknown = value in need.lacks or (value is not None and value == field.fact.ceiling)
-        if is_unknown and need.applies(record, member):
+        if is_unknown and need.applies(record, host):
             yield record.ref.component
-
-
-def _are_dead(places: Iterable[str], findings: Sequence[Finding]) -> bool:
-    """Nothing is missed on a device that the host's findings say is dead."""
-    return all(any(each.rule.fatal and place in each.components for each in findings) for place in places)

@@ -1,7 +1,7 @@
 """Recognise the rollouts that nobody declared, from the hosts that have gone over to a version."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from db.queries import changes
 from db.queries.changes import HostChange
 from reports.audit import plans
 from reports.audit.findings import Finding, Split
-from reports.audit.fleet_state import FleetState, Member
+from reports.audit.fleet_state import FleetState
+from reports.audit.peers.groups import PeerGroup
 from reports.selection import when
 
 #: One host that has changed is only an outlier.
@@ -22,10 +23,12 @@ LEAST_MOVED = 2
 class Recognised(NamedTuple):
     plan: Plan
     stragglers: frozenset[str]
+    #: When each host first got the new value.
+    moved_at: Mapping[str, datetime]
 
 
 def recognise(
-    state: FleetState, groups: Sequence[Sequence[Member]], differences: Iterable[Finding | Split]
+    state: FleetState, groups: Sequence[PeerGroup], differences: Iterable[Finding | Split]
 ) -> list[Recognised]:
     """A rollout lasts for as long as a peer still has a version that others have left."""
     planned = state.once(plans.governing)
@@ -38,7 +41,10 @@ def recognise(
             for host, targets in planned.items()
             if any(plans.comes_with(field.name, (), target) for target in targets)
         }
-        values = [{m.name: m.values(field) - {None} for m in own if m.name not in covered} for own in groups]
+        values = [
+            {m.name: m.values(field) - {None} for m in group.hosts if m.name not in covered}
+            for group in groups
+        ]
         present = {
             each for group in values for own in group.values() for each in own if isinstance(each, str)
         }
@@ -58,7 +64,7 @@ def _of_field(
 ) -> Iterator[Recognised]:
     done: dict[Value, set[str]] = defaultdict(set)
     behind: dict[Value, set[str]] = defaultdict(set)
-    starts: dict[Value, list[datetime | None]] = defaultdict(list)
+    moved_at: dict[Value, dict[str, datetime]] = defaultdict(dict)
     for values in groups:
         last = [
             own[-1].change for host in values if (own := steps[host]) and own[-1].change.new in values[host]
@@ -70,18 +76,38 @@ def _of_field(
             if sum(moved[old, new] for old in left) >= LEAST_MOVED:
                 done[new] |= {host for host, own in values.items() if own == {new}}
                 behind[new] |= {host for host, own in values.items() if own & left}
-                starts[new] += (e.first_seen for host in values for e in steps[host] if e.change.new == new)
+                moved_at[new] |= _first_moves(new, values, steps)
     for new, stragglers in sorted(behind.items(), key=str):
         if stragglers:
-            start = when.local(min(filter(None, starts[new])))[:10]
+            start = when.local(min(moved_at[new].values()))[:10]
             plan = Plan(f"{name}={new}", sorted(done[new] | stragglers), {name: [str(new)]}, start)
-            yield Recognised(plan, frozenset(stragglers))
+            yield Recognised(plan, frozenset(stragglers), moved_at[new])
 
 
-def dated(split: Split, found: Sequence[Recognised]) -> Split:
-    """Give a split the start and the stragglers of the newest rollout that has made it."""
-    own = [each for each in found if set(each.plan.targets.get(split.field, ())) & split.hosts.keys()]
-    if not own:
+def _first_moves(
+    value: Value, hosts: Iterable[str], steps: Mapping[str, Sequence[HostChange]]
+) -> dict[str, datetime]:
+    """Return when each of these hosts first changed to a value, if it ever did."""
+    times: dict[str, datetime] = {}
+    for host in hosts:
+        for step in steps[host]:
+            if step.change.new == value and step.first_seen:
+                times.setdefault(host, step.first_seen)
+    return times
+
+
+def dated(split: Split, rollouts: Sequence[Recognised]) -> Split:
+    """Give a split the start and the stragglers, among its own hosts, of the newest rollout that made it."""
+    hosts = split.all_hosts()
+    candidates = []
+    for rollout in rollouts:
+        if split.hosts.keys().isdisjoint(rollout.plan.targets.get(split.field, ())):
+            continue
+        move_times = [at for host, at in rollout.moved_at.items() if host in hosts]
+        stragglers = rollout.stragglers & hosts
+        if move_times and stragglers:
+            candidates.append((min(move_times), stragglers))
+    if not candidates:
         return split
-    plan, stragglers = max(own, key=lambda each: each.plan.start or "")
-    return replace(split, start=plan.start, stragglers=stragglers)
+    start, stragglers = max(candidates, key=lambda candidate: candidate[0])
+    return replace(split, start=when.local(start)[:10], stragglers=stragglers)

@@ -33,7 +33,7 @@ def _has_value(waiver: Waiver, state: FleetState, at: datetime) -> bool:
     return any(
         waiver.covers(member.name, field.name, at, value=value)
         for field in filter(None, map(fields.lookup, waiver.fields or ()))
-        for member in state.members
+        for member in state.hosts.values()
         for value in member.values(field)
     )
 

@@ -93,18 +93,33 @@ def fold(changes: Iterable[HostChange]) -> list[Fold]:
     A change never joins a fold that comes before its own value's previous change, so that an upgrade that
     was rolled back and done again is three folds.
     """
-    folds: list[Fold] = []
-    latest: dict[object, int] = {}
-    previous: dict[object, int] = {}
+    groups: list[list[HostChange]] = []
+    newest_group: dict[object, int] = {}
+    group_of_cell: dict[object, int] = {}
     for item in changes:
-        change = item.change
-        # It matters which device came or went, so such changes are folded only across hosts.
-        device = change.component if change.kind != "changed" and change.field != "pci" else None
-        what = change.field, change.kind, change.old, change.new, item.waived
+        change, key = item.change, _fold_key(item)
         cell = item.host, change.field, change.component, change.part
-        if latest.get((what, device), -1) < previous.get(cell, 0):
-            latest[what, device] = len(folds)
-            folds.append(Fold(*what, []))
-        previous[cell] = latest[what, device]
-        folds[previous[cell]].members.append(item)
-    return folds
+        if newest_group.get(key, -1) < group_of_cell.get(cell, 0):
+            newest_group[key] = len(groups)
+            groups.append([])
+        group_of_cell[cell] = newest_group[key]
+        groups[newest_group[key]].append(item)
+    return [_as_fold(members) for members in groups]
+
+
+def _fold_key(item: HostChange) -> tuple[object, ...]:
+    change = item.change
+    if item.model:
+        return change.field, change.kind, item.model, item.waived
+    # It matters which device was replaced or has moved, so such changes are folded only across hosts.
+    device = change.component if change.kind != "changed" and change.field != "pci" else None
+    return change.field, change.kind, change.old, change.new, item.waived, device
+
+
+def _as_fold(members: list[HostChange]) -> Fold:
+    """Describe a single part with its serial, and several by their model."""
+    first = members[0]
+    old, new = first.change.old, first.change.new
+    if first.model and len(members) > 1:
+        old, new = (None, first.model) if first.change.kind == "added" else (first.model, None)
+    return Fold(first.change.field, first.change.kind, old, new, first.waived, members)

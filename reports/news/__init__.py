@@ -85,7 +85,8 @@ def gather(connection: Connection) -> tuple[News, Mark]:
     if last_mark and not bookmarks.of_news(connection, bookmarks.NEWS_OF_FINDINGS):
         # An older release told the last news, without findings. Those that stood then are not new.
         before = new_findings.as_told(told.worth_telling(audit(connection, at=when.iso(reported_at))))
-    findings, cleared, standing = told.compare(found, before)
+    new_changes = changes.stored_after(connection, reported_id)
+    findings, cleared, standing = told.compare(found, before, {item.host for item in new_changes})
 
     read_before = observations.latest(connection, successful=True, up_to_id=reported_id)
 
@@ -97,7 +98,7 @@ def gather(connection: Connection) -> tuple[News, Mark]:
         return event.incident.last_at < (watched_since or reported_at) - BACKLOG
 
     incidents = events.of_incidents(connection, stored_events.stored_after(connection, reported_id))
-    changed = _unwaived(drift.with_waivers(connection, changes.stored_after(connection, reported_id)), found)
+    changed = _unwaived(drift.with_waivers(connection, new_changes), found)
     new_hosts = [
         host for host in found.state.known if last_mark and host not in read_before and host not in back
     ]

@@ -11,8 +11,6 @@ from reports import phrases
 MAX_ENTRIES = 20
 #: More entries of one topic than this are told as one, even if there is room.
 MAX_OF_TOPIC = 3
-#: A longer node set is cut short.
-MAX_NODESET = 60
 
 
 class Entry(NamedTuple):
@@ -29,7 +27,7 @@ class Entry(NamedTuple):
 
     def line(self) -> str:
         names = nodeset = hostsets.fold(self.hosts)
-        if len(nodeset) > MAX_NODESET and len(self.hosts) > 1:
+        if len(nodeset) > phrases.MAX_NODESET and len(self.hosts) > 1:
             first = min(self.hosts, key=hostsets.natural_order)
             names, nodeset = f"{first} and {phrases.counted(len(self.hosts) - 1, 'other host')}", ""
         argument = f" {shlex.quote(nodeset)}" if nodeset else ""

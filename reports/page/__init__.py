@@ -86,7 +86,9 @@ def gather(
         ],
         "incidents": incidents[::-1],
         "rollouts": [(each, rollouts.headline(each, state)) for each in rollouts.under_way(found)],
-        "charts": charts.of_fleet(connection, {member.seen.host_id for member in members}, newest),
+        "charts": charts.of_fleet(
+            connection, {state.tried[member.name].host_id for member in members}, newest
+        ),
         "changes": sorted(
             changes.fold(item for item in recent if item.host in found.hosts),
             key=lambda fold: phrases.days(fold)[-10:],

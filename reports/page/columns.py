@@ -7,8 +7,10 @@ from operator import attrgetter
 from typing import TypedDict
 
 from collector.schema import ABSENT, SUBJECTS_BY_NAME, Entry, Kind, Label, Record, Value, fields
+from db.changes.history import KnownFacts
 from reports import phrases
-from reports.audit.fleet_state import COMPARED, FleetState, Member
+from reports.audit.fleet_state import FleetState
+from reports.audit.host.records import COMPARED, HostRecords
 from reports.selection import labels, when
 
 #: For each host in turn, one field's value in each of the host's records.
@@ -42,14 +44,13 @@ def encode(hosts: Sequence[str], state: FleetState) -> list[Column]:
     return columns
 
 
-def members_read(hosts: Sequence[str], state: FleetState) -> Iterator[Member]:
-    """With all their last known values, even those that are too old for the audit."""
-    audited = {member.name: member for member in state.members}
-    for name in (name for name in hosts if name in state.known):
-        facts = state.known[name].facts
-        yield (
-            audited[name] if audited[name].facts is facts else Member(name, audited[name].seen, facts, state)
-        )
+def members_read(hosts: Sequence[str], state: FleetState) -> Iterator[HostRecords]:
+    """Yield each host's records with all their last known values, even those too old for the audit."""
+    for name in hosts:
+        if name not in state.known:
+            continue
+        audited, facts = state.hosts[name], state.known[name].facts
+        yield audited if audited.facts is facts else HostRecords(name, KnownFacts(facts))
 
 
 def _inventory(hosts: Sequence[str], state: FleetState) -> Iterator[tuple[str, Values]]:
@@ -76,7 +77,7 @@ def _status(hosts: Sequence[str], state: FleetState) -> dict[str, list[tuple[Val
     return status
 
 
-def _declared(members: Sequence[Member | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
+def _declared(members: Sequence[HostRecords | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
     names = [name for name in subject.stored() if not subject.declared()[name].detail]
     read, nothing = attrgetter(*names), [()] * len(names)
     by_host = (
@@ -86,11 +87,11 @@ def _declared(members: Sequence[Member | None], subject: type[Record]) -> Iterat
     return zip((f"{subject.subject}.{name}" for name in names), zip(*by_host, strict=True), strict=False)
 
 
-def _open_set(members: Sequence[Member | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
+def _open_set(members: Sequence[HostRecords | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
     """Hosts that are set up alike share their records, so each such set is looked at once."""
     holder = fields.find(f"{subject.open_prefix}.*").holder
 
-    def setup(member: Member) -> tuple[object, ...]:
+    def setup(member: HostRecords) -> tuple[object, ...]:
         holders = ((each.ref, getattr(each, subject.total, None)) for each in member.all(holder))
         return *map(id, member.all(subject)), *holders
 

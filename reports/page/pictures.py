@@ -7,14 +7,14 @@ from operator import attrgetter
 from collector.schema import Gpu, Link, Nic, NumaNode
 from db.changes.history import KnownFacts
 from reports import topology
-from reports.audit.fleet_state import Member
+from reports.audit.host.records import HostRecords
 from reports.topology import Topology, svg_picture
 
 _OF_GPU = attrgetter("pci_address", "model", "partitions", "hive", "numa_node", "pcie_path")
 _OF_LINK = attrgetter("source", "target", "type", "weight", "count")
 
 
-def distinct(members: Iterable[Member]) -> tuple[list[str], dict[str, int]]:
+def distinct(members: Iterable[HostRecords]) -> tuple[list[str], dict[str, int]]:
     """Return the distinct pictures, and for each host the index of its picture."""
     pictures: dict[str, int] = {}
     indexes: dict[object, int] = {}
@@ -27,7 +27,7 @@ def distinct(members: Iterable[Member]) -> tuple[list[str], dict[str, int]]:
     return list(pictures), of_host
 
 
-def _wiring(member: Member) -> object:
+def _wiring(member: HostRecords) -> object:
     """All that a picture depends on. It is much cheaper to work out than the topology."""
     hives = [gpu.hive_id for gpu in member.all(Gpu)]
     return (

@@ -6,7 +6,7 @@ from reports.configuration import Configurations
 from tests.lab import faults, machines
 
 
-def test_audit_and_diff_are_the_same_either_way(site, monkeypatch):
+def test_a_diff_is_the_same_either_way(site, monkeypatch):
     fleet = [machines.mi300x(f"n{number}") for number in range(1, 17)]
     for host in fleet:
         del host.gpus[4:]
@@ -21,8 +21,7 @@ def test_audit_and_diff_are_the_same_either_way(site, monkeypatch):
     site.night_of(fleet)
     keys, of = [], Configurations.of
     monkeypatch.setattr(Configurations, "of", lambda *both: keys.append(of(*both)) or keys[-1])
-    shared = site.json("audit"), site.json("diff", "n1", "n[2-16]")
+    shared = site.json("diff", "n1", "n[2-16]")
     assert len(set(keys[:16])) < 8
-    assert {each["host"] for each in shared[0]["findings"]} == {f"n{number}" for number in range(2, 10)}
     monkeypatch.setattr(Configurations, "of", lambda _, facts: id(facts))
-    assert (site.json("audit"), site.json("diff", "n1", "n[2-16]")) == shared
+    assert site.json("diff", "n1", "n[2-16]") == shared

@@ -33,6 +33,25 @@ NVML_FIRMWARE = {
     "inforom_ecc": "InforomVersion/1",
     "inforom_power": "InforomVersion/2",
 }
+#: The device ids of AMD's OAM modules, and of their virtual functions.
+OAM_MODULES = {
+    "7408",  # MI250X
+    "740c",  # MI250X and MI250
+    "74a1",  # MI300X
+    "74a9",
+    "74b5",
+    "74bd",
+    "74a2",  # MI308X
+    "74a8",
+    "74b6",
+    "74bc",
+    "74a5",  # MI325X
+    "74b9",
+    "75a0",  # MI350X
+    "75b0",
+    "75a3",  # MI355X
+    "75b3",
+}
 _BAD_PAGES = "{pci}/ras/gpu_vram_bad_pages"
 _NVLINKS = "{nvml}/nvmlDeviceGetNvLinkState"
 
@@ -170,7 +189,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     )
     pci_class: str | None = fact("PCI class code", "{pci}/class; {pci}/uevent#PCI_CLASS")
     part_number: str | None = fact(
-        "Board part number", "{pci}/product_number; {nvml}/nvmlDeviceGetBoardPartNumber"
+        "Board part number", "{pci}/product_number; {nvml}/nvmlDeviceGetBoardPartNumber", among_peers=False
     )
     memory_vendor: str | None = identity(
         "Maker of the memory, which varies within one build", "{pci}/mem_info_vram_vendor"
@@ -258,7 +277,9 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return any(a.driver is ABSENT and (b.serial or b.uuid) for a, b in ((self, other), (other, self)))
 
     def board(self) -> tuple[object, ...]:
-        return self.device_id, self.subsystem_id, self.part_number
+        """AMD's OAM modules of one model come with several part numbers, and all take one VBIOS."""
+        is_oam_module = self.vendor == "amd" and self.device_id in OAM_MODULES
+        return self.device_id, self.subsystem_id, "any" if is_oam_module else self.part_number
 
     def describe(self) -> str:
         model = self.model or " ".join(filter(None, (self.vendor, self.device_id))) or self.noun

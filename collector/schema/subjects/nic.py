@@ -100,7 +100,7 @@ class Port(Record):
         "Rate of the link when it was last up",
         f"{_PORT}/rate; {_NET}/speed",
         unit="Gb/s",
-        comes_with=("port.state",),
+        comes_with=("port.state", "nic.device_id"),
         better=MORE,
     )
     lanes: int | None = fact(
@@ -132,7 +132,13 @@ class Port(Record):
         f"{_PORT}/gid_attrs/types/*; {_PORT}/gids/*",
         follows=("port.state", "port.link_layer"),
     )
-    mtu: int | None = setting("MTU of its interface", _NET + "/mtu", unit="B", follows=("port.link_layer",))
+    mtu: int | None = setting(
+        "MTU of its interface",
+        _NET + "/mtu",
+        unit="B",
+        follows=("port.link_layer",),
+        comes_with=("port.state",),
+    )
     guid: str | None = identity(
         "Port GUID, as the fabric knows it",
         _PORT + "/gids/0",

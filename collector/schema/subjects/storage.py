@@ -117,10 +117,12 @@ class Dimm(Device):
     part_number: str | None = _smbios("Part number")
     serial: str | None = _smbios("Serial number", kind=Kind.IDENTITY)
     manufacturer: str | None = _smbios("Maker", name_for="part_number", follows=("dimm.part_number",))
-    type: str | None = _smbios("DDR4, DDR5 ...")
-    ranks: int | None = _smbios("Ranks", follows=("dimm.size_bytes",))
+    type: str | None = _smbios("DDR4, DDR5 ...", comes_with=("dimm",))
+    ranks: int | None = _smbios("Ranks", follows=("dimm.size_bytes",), comes_with=("dimm",))
     rated_speed: int | None = _smbios("The speed that it is made for", unit="MT/s", follows=("dimm.speed",))
-    speed: int | None = _smbios("The speed that it runs at", unit="MT/s", rank=Rank.SETTING, better=MORE)
+    speed: int | None = _smbios(
+        "The speed that it runs at", unit="MT/s", rank=Rank.SETTING, better=MORE, comes_with=("dimm",)
+    )
     entry: str | None = _smbios("Its SMBIOS entry", kind=Kind.READING, detail=True)
 
     def describe(self) -> str:

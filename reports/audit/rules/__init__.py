@@ -1,6 +1,9 @@
 """Every rule of the audit, in a module for each kind of hardware. `declare.rule` makes one."""
 
-from reports.audit.findings import Rule, Severity
+from collections.abc import Iterable
+
+from reports.audit.findings import Finding, Rule, Severity
+from reports.audit.host import HostView
 from reports.audit.rules import (
     advisories,
     bmc,
@@ -42,10 +45,24 @@ ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rul
 
 # The engine gives findings of these too.
 MISSING_DEVICE, EXPECTED_DEVICE = devices.missing_device, devices.EXPECTED_DEVICE
+PORT_DOWN = network.port_down
+FEWER_DEVICES, FEWER_PORTS = devices.FEWER_DEVICES, network.FEWER_PORTS
+#: The warnings that stand in for a critical rule of the same name where peers cannot prove a loss.
+UNPROVEN = FEWER_DEVICES, FEWER_PORTS
 NOT_SEEN, EXPECTATION, OUTLIER = hosts.not_seen, hosts.EXPECTATION, hosts.OUTLIER
 ADVISORY = advisories.advisory
 #: The name of the rules for incidents, and the field of their findings.
 INCIDENT = incidents.NAME
+
+
+def check(hosts: Iterable[HostView]) -> dict[str, list[Finding]]:
+    """Run every rule on each host. Return the findings by host, for the hosts that have any."""
+    findings: dict[str, list[Finding]] = {}
+    for host in hosts:
+        for rule in ALL:
+            for fault in rule.check(host):
+                findings.setdefault(host.name, []).append(Finding(**vars(fault), host=host.name, rule=rule))
+    return findings
 
 
 def rule_for(field: str) -> Rule:

@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from reports.audit.findings import Fault, Rule, Severity
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import Rule, Severity
+from reports.audit.host import HostView
 
-Check = Callable[[Member], Iterable[Fault]]
+Check = Callable[[HostView], Iterable[Fault]]
 
 
 def rule(name: str, severity: Severity, advice: str, **traits: Any) -> Callable[[Check], Rule]:

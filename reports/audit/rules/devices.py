@@ -1,13 +1,14 @@
 """Rules for any kind of device: it is gone, it is dead, or it is in two places."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from collector import hostsets
 from collector.schema import ABSENT, DEVICE_SUBJECTS, Board, Card, Device, Dimm, Disk, Gpu, Nic
 from collector.schema.subjects.card import LENDING_DRIVERS
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need, Rule
-from reports.audit.fleet_state import FleetState, Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need, Rule
+from reports.audit.host import HostView
+from reports.audit.host.fleet_summary import unique_ids
 from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import is_on_board_of_eight
 
@@ -25,32 +26,40 @@ _RESEAT = (
     _RESEAT + " If it is meant, expect the count, such as host.dimm_count.",
     needs=[
         Need("host.gpu_count", "GPUs: the PCI bus was not read whole"),
-        Need("host.dimm_count", "DIMMs: needs root", lambda host, _: not host.virtual),
+        Need("host.dimm_count", "DIMMs: needs root", lambda system, _: not system.virtual),
     ],
     among_peers=[subject.subject for subject in DEVICE_SUBJECTS],
     finds_differences=True,
 )
-def missing_device(member: Member) -> Iterator[Fault]:
-    """The host has fewer GPUs, NICs, disks, DIMMs, NVSwitches or power supplies than it had or than its
-    peers have, or five to seven GPUs on a board for eight.
+def missing_device(host: HostView) -> Iterator[Fault]:
+    """The host has fewer GPUs, NICs, disks, DIMMs, NVSwitches or power supplies than it had, or than most
+    peers of its build have; or it has five to seven GPUs on a board for eight.
     """
     for subject in (each for each in DEVICE_SUBJECTS if each is not Board):
-        devices = member.all(subject)
+        devices = host.all(subject)
         # Fewer DIMMs that hold more are an upgrade.
-        if subject is Dimm and member.past.has_gained(member.host, "memory_bytes"):
+        if subject is Dimm and host.past.has_gained(host.system, "memory_bytes"):
             continue
-        if lost := member.past.lost_devices(subject, devices):
+        if lost := host.past.lost_devices(subject, devices):
             yield lost
-        elif subject is Gpu and member.host.gpu_count is not None:
+        elif subject is Gpu and host.system.gpu_count is not None:
             # A sick GPU may give another name, or none.
-            ids = {gpu.device_id for gpu in member.all(Gpu) if is_on_board_of_eight(gpu, member)}
-            count = sum(gpu.device_id in (*ids, None) for gpu in member.all(Gpu)) if ids else 0
+            ids = {gpu.device_id for gpu in host.all(Gpu) if is_on_board_of_eight(gpu, host)}
+            count = sum(gpu.device_id in (*ids, None) for gpu in host.all(Gpu)) if ids else 0
             if 5 <= count <= 7:
-                gone = sorted(set(range(1, 9)) - {gpu.module_id for gpu in member.all(Gpu)})
+                gone = sorted(set(range(1, 9)) - {gpu.module_id for gpu in host.all(Gpu)})
                 which = f", without module {', '.join(map(str, gone))}" if len(gone) == 8 - count else ""
                 yield Fault("gpu", count, 8, detail="on a board for eight" + which)
 
 
+FEWER_DEVICES = Rule(
+    missing_device.name,
+    WARNING,
+    "The host has fewer GPUs, NICs, disks or DIMMs than some peers, but it may have been bought so.",
+    "Compare the host with its order; `inv diff` with a peer shows all that differs. If it was bought so,"
+    " expect the count, such as host.disk_count, or set `peers:` in the inventory.",
+    finds_differences=True,
+)
 EXPECTED_DEVICE = Rule(
     "expected-device-missing",
     CRITICAL,
@@ -66,9 +75,9 @@ EXPECTED_DEVICE = Rule(
     "Drain the node and power-cycle it. If it happens again, have the card or its riser replaced.",
     fatal=1,
 )
-def off_bus(member: Member) -> Iterator[Fault]:
+def off_bus(host: HostView) -> Iterator[Fault]:
     """A card is still listed, but no longer answers."""
-    for card in (card for subject in CARDS for card in member.all(subject) if card.responding is False):
+    for card in (card for subject in CARDS for card in host.all(subject) if card.responding is False):
         yield Fault.on(card, "responding", expected=True)
 
 
@@ -80,21 +89,21 @@ def off_bus(member: Member) -> Iterator[Fault]:
     explains=["host.kfd_agents", "host.*_modules"],
     fatal=2,
 )
-def no_driver(member: Member) -> Iterator[Fault]:
+def no_driver(host: HostView) -> Iterator[Fault]:
     """A GPU is on the bus with no driver bound; or a NIC or NVMe drive is, though it had one or its twin
     has.
     """
-    for gpu in member.all(Gpu):
+    for gpu in host.all(Gpu):
         # A server's integrated graphics often go without one.
         if gpu.driver is ABSENT and (gpu.vendor, gpu.pci_address) != ("intel", INTEL_IGPU):
             usual = {"amd": "amdgpu", "nvidia": "nvidia"}.get(gpu.vendor or "", "i915 or xe")
             yield Fault.on(gpu, "driver", expected=usual)
-    cards: list[Nic | Disk] = [*member.all(Nic), *member.all(Disk)]
+    cards: list[Nic | Disk] = [*host.all(Nic), *host.all(Disk)]
     for card in (card for card in cards if card.driver is ABSENT):
         # Only a driver gives it a name, such as mlx5_0. A copy of sysfs can have that, and lack the link.
-        if card.name and (card.ref, "name") not in member.state.known[member.name].stale:
+        if card.name and not host.is_stale(card, "name"):
             continue
-        had = member.past.previous(card, "driver")
+        had = host.past.previous(card, "driver")
         # A card that a guest has given back is often left without a driver.
         if had in LENDING_DRIVERS:
             continue
@@ -111,36 +120,28 @@ def no_driver(member: Member) -> Iterator[Fault]:
     " Else tell the vendor.",
     tells_only_value=True,
 )
-def duplicate_serial(member: Member) -> Iterator[Fault]:
-    """One GPU, NIC or NVMe drive seems to be in two places.
+def duplicate_serial(host: HostView) -> Iterator[Fault]:
+    """One GPU, NIC or NVMe drive seems to be in two places."""
+    reported_places = set()
+    for (field, serial), device in unique_ids(host):
+        holders = host.fleet.repeated_ids.get((field, serial))
+        if not holders or not _is_one_part_twice(field, holders):
+            continue
+        other_hosts = {name for name, _ in holders} - {host.name}
+        place = f"also in {hostsets.fold(other_hosts)}" if other_hosts else "twice in this host"
+        # Two names for one machine are one finding each, and not one for each part.
+        if place not in reported_places:
+            reported_places.add(place)
+            yield Fault(field, serial, "one place", (device.ref.component,), place)
 
-    DIMMs are left out, since their 32-bit serials collide by chance in a large fleet.
-    """
-    # Two names for one machine are one finding each, and not one for each part.
-    yield from member.state.once(_duplicates).get(member.name, {}).values()
 
-
-def _duplicates(state: FleetState) -> dict[str, dict[str, Fault]]:
-    """By host, and then by the other hosts that have the same part."""
-    places: dict[tuple[str, str], list[tuple[str, Device]]] = defaultdict(list)
-    # A host that is down may have given its parts to another.
-    for member in (member for member in state.members if not member.is_last_known):
-        devices: list[Device] = [*member.all(Gpu), *member.all(Nic), *member.all(Disk)]
-        for device in (device for device in devices if device.is_placed()):
-            name = next((name for name in device.ids if name != "mac" and getattr(device, name)), None)
-            if name and (device.ref, name) not in state.known[member.name].stale:
-                places[device.field_name(name), getattr(device, name)].append((member.name, device))
-
-    faults: dict[str, dict[str, Fault]] = defaultdict(dict)
-    for (field, serial), found in (each for each in places.items() if len(each[1]) > 1):
-        hosts = {host for host, _ in found}
-        # The dies of one board share its serial, and a cloud may give all its disks one.
-        uuids = [device.uuid for _, device in found if isinstance(device, Gpu) and device.uuid]
-        is_twice = (
-            len(hosts) == 2 if field == "disk.serial" else len(hosts) > 1 or len(set(uuids)) < len(uuids)
-        )
-        for host, device in found if is_twice else ():
-            others = hostsets.fold(hosts - {host})
-            where = f"also in {others}" if others else "twice in this host"
-            faults[host].setdefault(others, Fault(field, serial, "one place", (device.ref.component,), where))
-    return faults
+def _is_one_part_twice(field: str, holders: Sequence[tuple[str, Device]]) -> bool:
+    """Return whether devices that share an id cannot be separate parts."""
+    hosts = {name for name, _ in holders}
+    if field == "disk.serial":
+        return len(hosts) == 2  # A cloud may give all its disks one serial.
+    if len(hosts) > 1:
+        return True
+    # The dies of one board share its serial, but each has a UUID of its own.
+    uuids = [device.uuid for _, device in holders if isinstance(device, Gpu) and device.uuid]
+    return len(set(uuids)) < len(uuids)

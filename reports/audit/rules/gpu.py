@@ -1,15 +1,15 @@
 """Rules for a GPU's state, driver, partitions and firmware."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, product
+from itertools import product
 
-from collector.schema import Agent, Firmware, Gpu, NvSwitch, Record, Ref, Value
-from db.queries import subjects
-from reports.audit import lookalikes
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import MAX_AGE, FleetState, Member, is_uniform
+from collector.schema import Firmware, Gpu, NvSwitch, Record
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need
+from reports.audit.host import HostView
+from reports.audit.host.records import MAX_AGE
 from reports.audit.rules.declare import rule
 
 #: OAM and SXM modules that are sold on boards of eight, by name or device id. The V100 also came in sixes.
@@ -19,29 +19,29 @@ EIGHT_WAY_NAMES = re.compile(
 EIGHT_WAY_IDS = {"20b0", "20b2", "20bd", "20f3", "2324", "2329", "2330", "2335", "2901", "3182"}
 
 
-def is_working(gpu: Gpu, _: Member | None = None) -> bool:
+def is_working(gpu: Gpu, _: HostView | None = None) -> bool:
     """Whether the host's own driver has it, and it answers."""
     return gpu.has_driver() and gpu.responding is not False and gpu.driver_state in (None, "bound")
 
 
-def is_nvidia(gpu: Gpu, _: Member | None = None) -> bool:
+def is_nvidia(gpu: Gpu, _: HostView | None = None) -> bool:
     return gpu.driver == "nvidia" and is_working(gpu)
 
 
-def is_instinct(gpu: Gpu, _: Member | None = None) -> bool:
+def is_instinct(gpu: Gpu, _: HostView | None = None) -> bool:
     return (gpu.model or "").startswith("AMD Instinct") and is_working(gpu)
 
 
-def is_on_board_of_eight(gpu: Gpu, member: Member) -> bool:
-    if gpu.vendor == "nvidia" and (gpu.device_id in EIGHT_WAY_IDS or member.all(NvSwitch)):
+def is_on_board_of_eight(gpu: Gpu, host: HostView) -> bool:
+    if gpu.vendor == "nvidia" and (gpu.device_id in EIGHT_WAY_IDS or host.all(NvSwitch)):
         return True
     return bool(EIGHT_WAY_NAMES.search(gpu.model or "")) and "GH200" not in (gpu.model or "")
 
 
-def equal_gpus(member: Member) -> list[list[Gpu]]:
+def equal_gpus(host: HostView) -> list[list[Gpu]]:
     """The working GPUs of each model."""
     models = defaultdict(list)
-    for gpu in filter(is_working, member.all(Gpu)):
+    for gpu in filter(is_working, host.all(Gpu)):
         models[gpu.device_id].append(gpu)
     return list(models.values())
 
@@ -56,9 +56,9 @@ NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status",
     needs=[NVML],
     fatal=3,
 )
-def gpu_fault(member: Member) -> Iterator[Fault]:
+def gpu_fault(host: HostView) -> Iterator[Fault]:
     """NVML says that a GPU is lost, needs a reset, lacks power or interrupts, or cannot be opened."""
-    for gpu in (gpu for gpu in member.all(Gpu) if gpu.nvml_state not in (None, "ok")):
+    for gpu in (gpu for gpu in host.all(Gpu) if gpu.nvml_state not in (None, "ok")):
         yield Fault.on(gpu, "nvml_state", expected="ok")
 
 
@@ -68,23 +68,13 @@ def gpu_fault(member: Member) -> Iterator[Fault]:
     "Look in dmesg for amdgpu and kfd errors, and check the permissions of /dev/kfd and /dev/dri.",
     fatal=4,
 )
-def not_in_runtime(member: Member) -> Iterator[Fault]:
+def not_in_runtime(host: HostView) -> Iterator[Fault]:
     """An AMD GPU has its driver, but KFD or HSA does not have it."""
-    for gpu in (gpu for gpu in member.all(Gpu) if gpu.driver_state == "missing from KFD"):
+    for gpu in (gpu for gpu in host.all(Gpu) if gpu.driver_state == "missing from KFD"):
         yield Fault.on(gpu, "driver_state", expected="bound")
-    for agent in member.state.once(_agents_not_in_hsa).get(member.seen.host_id, ()):
-        if member.seen.at - member.state.known[member.name].last_read((agent, "in_hsa")) <= MAX_AGE:
+    for agent in host.agents_not_in_hsa:
+        if host.known.age((agent, "in_hsa")) <= MAX_AGE:
             yield Fault("agent.in_hsa", value=False, expected=True, components=(agent.component,))
-
-
-def _agents_not_in_hsa(state: FleetState) -> dict[int, list[Ref]]:
-    """By host id. The audit does not load a fleet's agents, of which a host can have 66."""
-    found = defaultdict(list)
-    for host_id, address, partition in subjects.keys_where(
-        state.connection, Agent, state.until, in_hsa=False, type="gpu"
-    ):
-        found[host_id].append(Ref("agent", address, str(partition)))
-    return found
 
 
 @rule(
@@ -93,12 +83,12 @@ def _agents_not_in_hsa(state: FleetState) -> dict[int, list[Ref]]:
     "Set one mode on all. If the last of 64 is missing, the BMC's ast driver has its DRM"
     " node: blacklist ast, or use a newer kernel.",
 )
-def unequal_partitions(member: Member) -> Iterator[Fault]:
+def unequal_partitions(host: HostView) -> Iterator[Fault]:
     """A host's equal GPUs have different numbers of partitions."""
-    if len({(gpu.compute_partition, gpu.partitions) for gpu in member.all(Gpu)}) < 2:
+    if len({(gpu.compute_partition, gpu.partitions) for gpu in host.all(Gpu)}) < 2:
         return
-    for gpus in equal_gpus(member):
-        usual = _likeliest(member, "gpu.compute_partition", [gpu.compute_partition for gpu in gpus])
+    for gpus in equal_gpus(host):
+        usual = _likeliest(host, "gpu.compute_partition", [gpu.compute_partition for gpu in gpus])
         for gpu in gpus:
             most = max(
                 each.partitions or 0 for each in gpus if each.compute_partition == gpu.compute_partition
@@ -115,10 +105,10 @@ def unequal_partitions(member: Member) -> Iterator[Fault]:
     "Power-cycle the node; if the GPU stays smaller, run the vendor's diagnostic and have it replaced.",
     finds_differences=True,
 )
-def unequal_gpus(member: Member) -> Iterator[Fault]:
+def unequal_gpus(host: HostView) -> Iterator[Fault]:
     """A GPU has less memory or fewer compute units than a twin of the same board, VBIOS and modes."""
     twins = defaultdict(list)
-    for gpu in filter(is_working, member.all(Gpu)):
+    for gpu in filter(is_working, host.all(Gpu)):
         modes = gpu.partitions, gpu.compute_partition, gpu.memory_partition, gpu.ecc_mode, gpu.mig_mode
         twins[gpu.board(), gpu.revision, gpu.vbios, modes].append(gpu)
     for gpus, name in product(twins.values(), ("memory_bytes", "compute_units")):
@@ -128,42 +118,39 @@ def unequal_gpus(member: Member) -> Iterator[Fault]:
 
 
 @rule("mixed-firmware", WARNING, "Flash them to one version. A replaced GPU often comes with another.")
-def mixed_firmware(member: Member) -> Iterator[Fault]:
+def mixed_firmware(host: HostView) -> Iterator[Fault]:
     """A host's GPUs of one board differ in VBIOS or firmware."""
-    if is_uniform([member], Firmware) and len({gpu.vbios for gpu in member.all(Gpu)}) < 2:
-        return
-    boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(member) for gpu in gpus}
+    if _has_one_version_of_everything(host):
+        return  # This quick test spares most hosts the rest.
+    boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(host) for gpu in gpus}
     versions = defaultdict(list)
-    for record, name in _firmware(member):
+    for record, name in _firmware(host):
         if record.ref.component in boards:
             versions[boards[record.ref.component], record.field_name(name), name].append(record)
     for (_, field, name), records in versions.items():
-        usual = _likeliest(member, field, [getattr(record, name) for record in records])
+        usual = _likeliest(host, field, [getattr(record, name) for record in records])
         for record in (record for record in records if getattr(record, name) != usual):
             yield Fault.on(record, name, expected=usual, causes=record.fact_of(name).comes_with)
 
 
-def _likeliest(member: Member, field: str, values: list[str | None]) -> str | None:
+def _has_one_version_of_everything(host: HostView) -> bool:
+    block_versions = {(block.name, block.version) for block in host.all(Firmware)}
+    block_names = {name for name, _ in block_versions}
+    vbios_versions = {gpu.vbios for gpu in host.all(Gpu)}
+    return len(block_versions) == len(block_names) and len(vbios_versions) < 2
+
+
+def _likeliest(host: HostView, field: str, values: list[str | None]) -> str | None:
     """The value that the fleet has most of is taken as right, even if this host has few of it."""
     known = sorted(set(filter(None, values)))
     if len(known) < 2:
         return next(iter(known), None)
-    return max(known, key=lambda value: (member.state.once(_popularity)[field, value], values.count(value)))
+    return max(known, key=lambda value: (host.fleet.gpu_values[field, value], values.count(value)))
 
 
-def _popularity(state: FleetState) -> Counter[tuple[str, Value]]:
-    counts: Counter[tuple[str, Value]] = Counter()
-    for same in state.once(lookalikes.of_fleet):
-        for record, name in chain(
-            ((gpu, "compute_partition") for gpu in same[0].all(Gpu)), _firmware(same[0])
-        ):
-            counts[record.field_name(name), getattr(record, name)] += len(same)
-    return counts
-
-
-def _firmware(member: Member) -> Iterator[tuple[Record, str]]:
-    yield from ((gpu, "vbios") for gpu in member.all(Gpu) if gpu.vbios)
-    for block in member.all(Firmware):
+def _firmware(host: HostView) -> Iterator[tuple[Record, str]]:
+    yield from ((gpu, "vbios") for gpu in host.all(Gpu) if gpu.vbios)
+    for block in host.all(Firmware):
         # A block that only the first die of a package runs has version 0 on the other.
         if isinstance(block.version, str) and block.version != "0x00000000":
             yield block, "version"
@@ -175,9 +162,9 @@ def _firmware(member: Member) -> Iterator[tuple[Record, str]]:
     "Reset the GPU or reboot if the change is wanted; else set the mode back.",
     needs=[NVML],
 )
-def mode_pending(member: Member) -> Iterator[Fault]:
+def mode_pending(host: HostView) -> Iterator[Fault]:
     """A GPU's ECC or MIG mode will change at its next reset."""
-    for gpu in member.all(Gpu):
+    for gpu in host.all(Gpu):
         for name, now in (("ecc_mode_pending", gpu.ecc_mode), ("mig_mode_pending", gpu.mig_mode)):
             if isinstance(now, bool) and getattr(gpu, name) is (not now):
                 yield Fault.on(gpu, name, expected=now)

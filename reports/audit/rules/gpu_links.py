@@ -6,8 +6,9 @@ from itertools import combinations
 from statistics import median
 
 from collector.schema import Gpu, Link, NvSwitch
-from reports.audit.findings import CRITICAL, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.audit.rules.devices import missing_device
 from reports.audit.rules.gpu import NVML, equal_gpus, is_instinct, is_on_board_of_eight, is_working
@@ -30,7 +31,7 @@ HIDDEN_SWITCHES = {"2901", "2941", "3182", "31a1", "31c2"}
         Need(
             "gpu.nvlinks",
             "NVLinks: nvidia-smi -q does not show them",
-            lambda gpu, member: gpu.nvml_state == "ok" and len(member.all(Gpu)) > 1,
+            lambda gpu, host: gpu.nvml_state == "ok" and len(host.all(Gpu)) > 1,
         ),
         Need(
             "gpu.xgmi_links_down",
@@ -40,36 +41,36 @@ HIDDEN_SWITCHES = {"2901", "2941", "3182", "31a1", "31c2"}
     ],
     explains=["gpu.xgmi_links", "gpu.hive_id", "host.xgmi_hives"],
 )
-def missing_link(member: Member) -> Iterator[Fault]:
+def missing_link(host: HostView) -> Iterator[Fault]:
     """An XGMI link is down or missing, or a GPU has fewer NVLinks up than it had or than its equals have."""
-    for gpus in equal_gpus(member):
+    for gpus in equal_gpus(host):
         with_nvlink = [gpu for gpu in gpus if isinstance(gpu.nvlinks, int) and gpu.mig_mode is not True]
         # With sharing off, KFD lists no links for a guest's GPUs.
         with_xgmi = [gpu for gpu in gpus if gpu.xgmi_links is not None]
-        with_xgmi = with_xgmi if not member.host.virtual or any(gpu.xgmi_links for gpu in gpus) else []
-        faults = [*_xgmi(member, with_xgmi), *_nvlink(member, with_nvlink)]
-        faults = faults or list(_xgmi_states(member, gpus))
+        with_xgmi = with_xgmi if not host.system.virtual or any(gpu.xgmi_links for gpu in gpus) else []
+        faults = [*_xgmi(host, with_xgmi), *_nvlink(host, with_nvlink)]
+        faults = faults or list(_xgmi_states(host, gpus))
         # A GPU that is gone, dead or lent to a guest takes the others' links with it.
         if (
             not faults
-            and all(map(is_working, member.all(Gpu)))
-            and not member.past.lost_devices(Gpu, member.all(Gpu))
+            and all(map(is_working, host.all(Gpu)))
+            and not host.past.lost_devices(Gpu, host.all(Gpu))
         ):
             for name, judged in (("xgmi_links", with_xgmi), ("nvlinks", with_nvlink)):
-                faults += filter(None, (member.past.loss(gpu, name) for gpu in judged))
-            disabled = (member.past.loss(gpu, "xgmi_links_up") for gpu in with_xgmi)
+                faults += filter(None, (host.past.loss(gpu, name) for gpu in judged))
+            disabled = (host.past.loss(gpu, "xgmi_links_up") for gpu in with_xgmi)
             faults = faults or list(filter(None, disabled))
         yield from faults
 
 
-def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
+def _xgmi(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
     hives = defaultdict(list)
     for gpu in gpus:
         hives[gpu.hive_id if isinstance(gpu.hive_id, str) else gpu.pci_address].append(gpu)
     largest = max(map(len, hives.values()), default=0)
-    if largest == 1 and len(gpus) > 4 and is_on_board_of_eight(gpus[0], member):
+    if largest == 1 and len(gpus) > 4 and is_on_board_of_eight(gpus[0], host):
         largest = len(gpus)
-    links = {link.ref[1:] for link in member.all(Link)}
+    links = {link.ref[1:] for link in host.all(Link)}
     for hive in hives.values():
         alone = [gpu for gpu in hive if not gpu.xgmi_links] if len(hive) > 1 or largest >= MIN_HIVE else []
         yield from (Fault.on(gpu, "xgmi_links", expected=largest - 1) for gpu in alone)
@@ -82,7 +83,7 @@ def _xgmi(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
             yield from (Fault("link", "missing", f"xgmi to {target}", (source,)) for source, target in gaps)
 
 
-def _xgmi_states(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
+def _xgmi_states(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
     """The links that are down or disabled, beyond those that led to a GPU that is gone, dead or lent."""
     states = [
         (gpu, gpu.xgmi_links_up, gpu.xgmi_links_down)
@@ -92,8 +93,8 @@ def _xgmi_states(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
     in_use = max((up + down for _, up, down in states), default=0)
     if all(up == in_use for _, up, _ in states):
         return
-    built = sum(gpu.device_id in (gpus[0].device_id, None) for gpu in member.all(Gpu))
-    for fault in missing_device.check(member):
+    built = sum(gpu.device_id in (gpus[0].device_id, None) for gpu in host.all(Gpu))
+    for fault in missing_device.check(host):
         if fault.field == "gpu" and isinstance(fault.value, int) and isinstance(fault.expected, int):
             built += fault.expected - fault.value
     # Four MI300As have two links between each pair.
@@ -105,15 +106,15 @@ def _xgmi_states(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
             yield Fault.on(gpu, "xgmi_links_up", expected=in_use - excused)
 
 
-def _nvlink(member: Member, gpus: list[Gpu]) -> Iterator[Fault]:
+def _nvlink(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
     counts = [gpu.nvlinks for gpu in gpus if isinstance(gpu.nvlinks, int)]
     switched = any(isinstance(gpu.nvswitch_links, int) and gpu.nvswitch_links for gpu in gpus)
     for gpu, count in zip(gpus, counts, strict=True):
         # A guest may be given only some of a board's links.
         most = max(
-            *counts, NVLINKS.get(gpu.device_id or "", 0) if switched and not member.host.virtual else 0
+            *counts, NVLINKS.get(gpu.device_id or "", 0) if switched and not host.system.virtual else 0
         )
-        if not most and (member.all(NvSwitch) or (gpu.device_id in HIDDEN_SWITCHES and len(gpus) > 1)):
+        if not most and (host.all(NvSwitch) or (gpu.device_id in HIDDEN_SWITCHES and len(gpus) > 1)):
             yield Fault.on(gpu, "nvlinks", expected="links to its NVSwitches")
         elif count < most and (count or switched or sum(map(bool, counts)) >= MIN_HIVE):
             yield Fault.on(gpu, "nvlinks", expected=most, causes=("nvswitch",) if switched else ("gpu",))

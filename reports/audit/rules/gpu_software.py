@@ -4,25 +4,26 @@ import re
 from collections.abc import Iterator
 
 from collector.schema import Gpu, NvSwitch, Package
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import is_nvidia
 
 
-def _upgraded_on_disk(member: Member) -> list[Gpu]:
-    gpus = (gpu for gpu in member.all(Gpu) if gpu.driver in ("amdgpu", "nvidia") and gpu.driver_version)
+def _upgraded_on_disk(host: HostView) -> list[Gpu]:
+    gpus = (gpu for gpu in host.all(Gpu) if gpu.driver in ("amdgpu", "nvidia") and gpu.driver_version)
     return [
         gpu
         for gpu in gpus
         if gpu.driver_on_disk not in (None, gpu.driver_version)
         # An imported file may show a driver that was installed since the disk was last read.
-        and member.last_read(gpu, "driver_on_disk") >= member.last_read(gpu, "driver_version")
+        and host.last_read(gpu, "driver_on_disk") >= host.last_read(gpu, "driver_version")
     ]
 
 
-def _first_nvidia(member: Member) -> Gpu | None:
-    return next((gpu for gpu in member.all(Gpu) if gpu.driver == "nvidia" and gpu.driver_version), None)
+def _first_nvidia(host: HostView) -> Gpu | None:
+    return next((gpu for gpu in host.all(Gpu) if gpu.driver == "nvidia" and gpu.driver_version), None)
 
 
 @rule(
@@ -31,14 +32,14 @@ def _first_nvidia(member: Member) -> Gpu | None:
     "No new job can start. Reboot; if that does not mend it, install the libraries of the driver's release.",
     explains=["host.nvml_mismatch", "host.nvml_version", "package.*nvidia*"],
 )
-def library_mismatch(member: Member) -> Iterator[Fault]:
+def library_mismatch(host: HostView) -> Iterator[Fault]:
     """NVIDIA's libraries are of another release than the loaded driver."""
-    if member.host.nvml_mismatch and (first := _first_nvidia(member)):
+    if host.system.nvml_mismatch and (first := _first_nvidia(host)):
         # This is on the field of reboot-pending, so that an upgrade without a reboot is one finding.
-        pending = [gpu for gpu in _upgraded_on_disk(member) if gpu.driver == "nvidia"]
+        pending = [gpu for gpu in _upgraded_on_disk(host) if gpu.driver == "nvidia"]
         yield from (Fault.on(gpu, "driver_on_disk", expected=gpu.driver_version) for gpu in pending)
         if not pending:
-            yield Fault.on(member.host, "nvml_version", expected=first.driver_version)
+            yield Fault.on(host.system, "nvml_version", expected=first.driver_version)
 
 
 @rule(
@@ -49,17 +50,17 @@ def library_mismatch(member: Member) -> Iterator[Fault]:
         Need(
             "host.package_count",
             "Fabric Manager: the packages were not read",
-            lambda _, member: member.all(NvSwitch) and any(map(is_nvidia, member.all(Gpu))),
+            lambda _, host: host.all(NvSwitch) and any(map(is_nvidia, host.all(Gpu))),
         )
     ],
     explains=["package.nvidia-fabric*"],
 )
-def fabric_manager_mismatch(member: Member) -> Iterator[Fault]:
+def fabric_manager_mismatch(host: HostView) -> Iterator[Fault]:
     """Fabric Manager is of another release than NVIDIA's driver."""
-    if gpu := _first_nvidia(member):
+    if gpu := _first_nvidia(host):
         driver = gpu.driver_on_disk or gpu.driver_version
-        releases = {driver, member.host.nvml_version} if member.host.nvml_mismatch else {driver}
-        for package in member.all(Package):
+        releases = {driver, host.system.nvml_version} if host.system.nvml_mismatch else {driver}
+        for package in host.all(Package):
             is_manager = re.fullmatch(r"nvidia-fabric-?manager(-\d+)?", package.name)
             if is_manager and releases.isdisjoint(
                 re.findall(r"(?:^|[ :])(\d+(?:\.\d+)+)", package.value or "")
@@ -68,7 +69,7 @@ def fabric_manager_mismatch(member: Member) -> Iterator[Fault]:
 
 
 @rule("reboot-pending", WARNING, "Drain and reboot the node, to finish the upgrade.")
-def reboot_pending(member: Member) -> Iterator[Fault]:
+def reboot_pending(host: HostView) -> Iterator[Fault]:
     """The GPU driver on disk is not the one that is loaded."""
-    for gpu in _upgraded_on_disk(member):
+    for gpu in _upgraded_on_disk(host):
         yield Fault.on(gpu, "driver_on_disk", expected=gpu.driver_version)

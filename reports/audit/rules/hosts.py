@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from collector.schema import fields
 from collector.schema.subjects import CARDS
-from reports.audit.findings import WARNING, Fault, Rule
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import WARNING, Rule
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.selection import when
 
@@ -23,10 +24,10 @@ CAPACITIES = [
     " expect or waive it.",
     finds_differences=True,
 )
-def degraded(member: Member) -> Iterator[Fault]:
+def degraded(host: HostView) -> Iterator[Fault]:
     """A link, port or DIMM is slower or narrower than it was, or there are fewer cores or paths to a disk."""
-    for _, subject, fact in map(fields.find, member.past.changed_fields().intersection(CAPACITIES)):
-        yield from filter(None, (member.past.loss(record, fact.attribute) for record in member.all(subject)))
+    for _, subject, fact in map(fields.find, host.past.changed_fields().intersection(CAPACITIES)):
+        yield from filter(None, (host.past.loss(record, fact.attribute) for record in host.all(subject)))
 
 
 @rule(
@@ -36,12 +37,12 @@ def degraded(member: Member) -> Iterator[Fault]:
     " hosts --retire` it.",
     tells_only_value=True,
 )
-def not_seen(member: Member) -> Iterator[Fault]:
+def not_seen(host: HostView) -> Iterator[Fault]:
     """The host has not been read for 3 days, while others have."""
-    if member.name in member.state.silent:
-        last = member.state.silent[member.name]
-        words = f"last seen {when.iso(last.at)[:10]}" if last.capture_id else "never seen"
-        yield Fault("host", words, "seen", detail=member.state.tried[member.name].detail)
+    if host.silence:
+        last_seen = host.silence.last_seen
+        words = f"last seen {when.iso(last_seen)[:10]}" if last_seen else "never seen"
+        yield Fault("host", words, "seen", detail=host.silence.reason)
 
 
 EXPECTATION = Rule(
@@ -54,7 +55,7 @@ EXPECTATION = Rule(
 OUTLIER = Rule(
     "outlier",
     WARNING,
-    "A small minority of peers has this value, or at least half have a better one.",
+    "A small minority of peers has this value, or at least as many peers have a better one.",
     "Bring the host in line; `inv diff` with a peer shows all that differs. If it is meant,"
     " waive or expect it.",
     finds_differences=True,

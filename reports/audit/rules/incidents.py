@@ -1,7 +1,7 @@
 """The rule for critical incidents, which stand until what they ask for has been seen done."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -10,12 +10,10 @@ from typing import Any
 from collector.events.meaning import CRITICAL as GRAVE
 from collector.events.meaning import REBOOT, REPLACE, RESET, WATCH
 from collector.schema import Device, Gpu, MemoryErrors, fields, plain
-from db.queries import events as stored_events
-from db.queries import subjects
-from db.queries.events import HostIncident
 from reports import events
-from reports.audit.findings import CRITICAL, Fault, Finding, Need, Rule
-from reports.audit.fleet_state import FleetState, Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, Finding, Need, Rule
+from reports.audit.host import HostView
 from reports.audit.rules.nvidia import NEED_A_RESET
 from reports.changes.parts import ids_of
 from reports.events import Event, log_gaps
@@ -35,18 +33,19 @@ _SAID_BY = {
 }
 
 
-def _check(action: str, member: Member) -> Iterator[Fault]:
-    own = member.state.once(_critical).get(member.name, ())
+def _check(action: str, host: HostView) -> Iterator[Fault]:
     # Of a fault that goes on, the newest incident speaks for all.
     last = {
-        (each.component, each.title): each for each in own if each.action == action and _stands(each, member)
+        (each.component, each.title): each
+        for each in host.critical_events
+        if each.action == action and _stands(each, host)
     }
     alike = Counter(title for _, title in last)
     newest = {each.title: each for each in sorted(last.values(), key=lambda each: each.incident.at)}
     for (component, title), event in last.items():
-        if event.incident.kind == "memory" and action == REBOOT and _edac_has_it(member):
+        if event.incident.kind == "memory" and action == REBOOT and _edac_has_it(host):
             continue
-        is_gone = event.device is not None and event.device.ref not in member.facts
+        is_gone = event.device is not None and event.device.ref not in host.facts
         # Without their serials and days, the devices that have had one fault are one finding.
         when = f"last on {events.day(newest[title])}"
         if alike[title] == 1 or action == REPLACE:
@@ -64,8 +63,8 @@ def _check(action: str, member: Member) -> Iterator[Fault]:
         )
 
 
-def _edac_has_it(member: Member) -> bool:
-    return any(dimm.uncorrected for dimm in member.all(MemoryErrors))
+def _edac_has_it(host: HostView) -> bool:
+    return any(dimm.uncorrected for dimm in host.all(MemoryErrors))
 
 
 def _rule(action: str, meaning: str, advice: str, **traits: Any) -> Rule:
@@ -119,71 +118,43 @@ def accounts_for(finding: Finding, event: Event) -> bool:
     return is_same_device and (finding.rule.severity is CRITICAL or is_counted)
 
 
-def _critical(state: FleetState) -> dict[str, list[Event]]:
-    found = defaultdict(list)
-    stored = stored_events.incidents(state.connection, [GRAVE], until=state.until)
-    for event in events.of_incidents(state.connection, stored, state.until):
-        found[event.host].append(event)
-    return found
-
-
-def _stands(event: Event, member: Member) -> bool:
+def _stands(event: Event, host: HostView) -> bool:
     if event.is_history:
         return False
     device, ids = event.device, ids_of(event.device) if event.device else []
-    present: list[Device] = member.all(type(device)) if device else []
+    present: list[Device] = host.all(type(device)) if device else []
     is_there = any(set(ids) & set(ids_of(each)) for each in present)
     successors = (each for each in present if device and each.ref == device.ref and ids_of(each))
     if ids and not is_there and any(successors):
         return False
     if event.action == REPLACE and is_there:
         return True
-    return event.is_of_last_boot and not (event.action == RESET and _was_reset(event, member))
+    return event.is_of_last_boot and not (event.action == RESET and _was_reset(event, host))
 
 
-def _was_reset(event: Event, member: Member) -> bool:
-    names = {
-        name
-        for each in member.state.once(_resets).get(member.name, ())
-        if each.incident.last_at >= event.incident.last_at
-        for name in (each.incident.reset or "").split()
-    }
+def _was_reset(event: Event, host: HostView) -> bool:
+    names = set()
+    for reset in host.resets:
+        if reset.last_at >= event.incident.last_at:
+            names.update((reset.reset or "").split())
     if event.incident.reset or event.incident.component in names:
         return True
     if event.device and any(event.device.log_distance(name) is not None for name in names):
         return True
-    gpu = member.facts.get(event.device.ref) if event.device else None
-    return isinstance(gpu, Gpu) and _driver_shows_reset(gpu, event, member)
+    gpu = host.facts.get(event.device.ref) if event.device else None
+    return isinstance(gpu, Gpu) and _driver_shows_reset(gpu, event, host)
 
 
-def _resets(state: FleetState) -> dict[str, list[HostIncident]]:
-    found = defaultdict(list)
-    for each in stored_events.resets(state.connection, state.until):
-        found[each.host].append(each)
-    return found
-
-
-def _driver_shows_reset(gpu: Gpu, event: Event, member: Member) -> bool:
-    ended_at, until = event.incident.last_at, member.state.until
+def _driver_shows_reset(gpu: Gpu, event: Event, host: HostView) -> bool:
+    ended_at = event.incident.last_at
     xids = set(re.findall(r"\bXid (\d+)", f"{event.title} {event.incident.also}"))
-    if (
-        "154" in xids
-        and gpu.recovery_action == "none"
-        and member.last_read(gpu, "recovery_action") > ended_at
-    ):
+    if "154" in xids and gpu.recovery_action == "none" and host.last_read(gpu, "recovery_action") > ended_at:
         return True
     # What the reboot before it cleared shows no reset. But a memory error is counted until there is one.
     probed_at = event.boots.probed_at(event.boot) or ended_at
     since = max(ended_at, probed_at) if xids.isdisjoint(_UNCORRECTED) else ended_at
-    connection = member.state.connection
-    versions = subjects.with_ticks(
-        connection, subjects.versions_of_device(connection, Gpu, member.name, gpu.pci_address)
-    )
-    return any(
-        isinstance(old.record, Gpu) and isinstance(new.record, Gpu) and _is_reset(old.record, new.record)
-        for old, new in pairwise(versions)
-        if since < new.valid_from <= (until or new.valid_from)
-    )
+    states = host.gpu_states.get(gpu.pci_address, ())
+    return any(new.since > since and _is_reset(old.gpu, new.gpu) for old, new in pairwise(states))
 
 
 def _is_reset(old: Gpu, new: Gpu) -> bool:

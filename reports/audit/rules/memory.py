@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from collector.schema import Gpu, MemoryErrors, NumaNode
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import NVML, is_instinct
 
@@ -37,21 +38,21 @@ GPU_COUNTERS = [
     needs=[Need("host.memory_bytes", "memory: /proc/meminfo was not read")],
     explains=["dimm.size_bytes", "dimm.slot", "dimm.part_number", "dimm.ranks"],
 )
-def missing_memory(member: Member) -> Iterator[Fault]:
+def missing_memory(host: HostView) -> Iterator[Fault]:
     """The host has less memory than it had, or its sockets have unequal memory or numbers of DIMMs."""
-    host, causes = member.host, ("dimm",)
-    if host.memory_bytes is None:
+    system, causes = host.system, ("dimm",)
+    if system.memory_bytes is None:
         return
-    loss = member.past.loss(host, "memory_bytes")
-    sizes = [] if host.virtual else _by_socket(member)
-    if loss and isinstance(loss.expected, int) and _is_short(host.memory_bytes, loss.expected):
+    loss = host.past.loss(system, "memory_bytes")
+    sizes = [] if system.virtual else _by_socket(host)
+    if loss and isinstance(loss.expected, int) and _is_short(system.memory_bytes, loss.expected):
         yield replace(loss, causes=causes)
     elif sizes and _is_short(min(sizes), max(sizes), share=2 * LEAST_SHARE):
         detail = "sockets have " + " and ".join(f"{size / 2**30:.0f}" for size in sizes) + " GiB"
-        yield Fault.on(host, "memory_bytes", max(sizes) * len(sizes), detail, causes=causes)
-    elif not host.virtual and (count := host.dimm_count) and _is_unbalanced(count, host.cpu_sockets):
-        whole = host.memory_bytes // count * (count + 1)
-        yield Fault.on(host, "memory_bytes", whole, f"{count} DIMMs cannot be balanced", causes=causes)
+        yield Fault.on(system, "memory_bytes", max(sizes) * len(sizes), detail, causes=causes)
+    elif not system.virtual and (count := system.dimm_count) and _is_unbalanced(count, system.cpu_sockets):
+        whole = system.memory_bytes // count * (count + 1)
+        yield Fault.on(system, "memory_bytes", whole, f"{count} DIMMs cannot be balanced", causes=causes)
 
 
 def _is_short(has: int, had: int, share: float = LEAST_SHARE) -> bool:
@@ -63,10 +64,10 @@ def _is_unbalanced(dimms: int, sockets: int | None) -> bool:
     return dimms % 2 == 1 and dimms > 4 if sockets == 1 else bool(sockets and dimms % sockets)
 
 
-def _by_socket(member: Member) -> list[int]:
+def _by_socket(host: HostView) -> list[int]:
     """Each socket's memory, or nothing if that is not known. A socket's NUMA nodes are numbered in a row."""
-    sizes = [node.memory_bytes for node in member.all(NumaNode) if isinstance(node.cpus, str)]
-    sockets = member.host.cpu_sockets
+    sizes = [node.memory_bytes for node in host.all(NumaNode) if isinstance(node.cpus, str)]
+    sockets = host.system.cpu_sockets
     if not sockets or not sizes or None in sizes or len(sizes) % sockets:
         return []
     each = len(sizes) // sockets
@@ -80,13 +81,13 @@ def _by_socket(member: Member) -> list[int]:
     " on, have the GPU or DIMM replaced.",
     needs=GPU_COUNTERS,
 )
-def uncorrected_errors(member: Member) -> Iterator[Fault]:
+def uncorrected_errors(host: HostView) -> Iterator[Fault]:
     """A GPU or DIMM has had uncorrected errors since its last reset, or a GPU has bad memory that is not yet
     retired.
 
     A count that can no longer be read stands, since only a reset or a new part ends such errors.
     """
-    for gpu in map(member.however_old, member.all(Gpu)):
+    for gpu in map(host.however_old, host.all(Gpu)):
         name = next(
             (name for name in GPU_ERRORS if isinstance(count := getattr(gpu, name), int) and count), None
         )
@@ -95,11 +96,11 @@ def uncorrected_errors(member: Member) -> Iterator[Fault]:
         if name:
             yield Fault.on(gpu, name, False if getattr(gpu, name) is True else 0, causes=BEYOND_REPAIR)
         elif gpu.ecc_uncorrected_since_reset is None:  # An older probe read only the lifetime counts.
-            yield from member.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
-    dimms = member.all(MemoryErrors)
+            yield from host.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
+    dimms = host.all(MemoryErrors)
     # Another EDAC driver numbers the DIMMs otherwise, and its counts then replace those that are unread.
     if all(dimm.uncorrected is None for dimm in dimms):
-        dimms = list(map(member.however_old, dimms))
+        dimms = list(map(host.however_old, dimms))
     yield from (Fault.on(dimm, "uncorrected", expected=0) for dimm in dimms if dimm.uncorrected)
 
 
@@ -109,13 +110,13 @@ def uncorrected_errors(member: Member) -> Iterator[Fault]:
     "A few do no harm. If the count keeps rising, run the vendor's memory diagnostic.",
     needs=GPU_COUNTERS,
 )
-def corrected_errors(member: Member) -> Iterator[Fault]:
+def corrected_errors(host: HostView) -> Iterator[Fault]:
     """A GPU's or DIMM's corrected errors rose in the last 7 days, if only by one."""
-    for gpu in member.all(Gpu):
-        yield from member.past.first_rise(
+    for gpu in host.all(Gpu):
+        yield from host.past.first_rise(
             gpu,
             ["ecc_corrected", "ras_corrected", "remapped_rows_correctable", "retired_pages_corrected"],
             causes=GRAVER,
         )
-    for dimm in member.all(MemoryErrors):
-        yield from member.past.first_rise(dimm, ["corrected"], causes=GRAVER)
+    for dimm in host.all(MemoryErrors):
+        yield from host.past.first_rise(dimm, ["corrected"], causes=GRAVER)

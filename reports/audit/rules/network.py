@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from collector.schema import Nic, Port
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need, Rule
+from reports.audit.host import HostView, cables
 from reports.audit.rules.declare import rule
 
 FLAPS = "link_downed", "link_recoveries"
@@ -20,7 +21,7 @@ SDR = 2.5
 LEAST_ERRORS = 10
 
 
-def _is_up_on_infiniband(port: Port, _: Member | None = None) -> bool:
+def _is_up_on_infiniband(port: Port, _: HostView | None = None) -> bool:
     return port.link_layer == "InfiniBand" and port.state == "up"
 
 
@@ -30,17 +31,35 @@ def _is_up_on_infiniband(port: Port, _: Member | None = None) -> bool:
     "Check the cable and the switch port. If the state is init, check the subnet manager. If it is meant,"
     " expect host.ports_up.",
     needs=[Need("port.state", "ports: their state was not read")],
-    among_peers=["port.state"],
     allowed_by="host.ports_up",
     finds_differences=True,
 )
-def port_down(member: Member) -> Iterator[Fault]:
-    """A port is not up, though it was, or has a link, or is up on at least half of the host's peers."""
-    for port in (port for port in member.all(Port) if port.state not in (None, "up")):
-        if loss := member.past.loss(port, "state"):
+def port_down(host: HostView) -> Iterator[Fault]:
+    """A port is not up, though it was and its cable has not moved to another port, or though it has a link;
+    or fewer ports are up than on most peers of the host's build.
+    """
+    down_ports = [port for port in host.all(Port) if port.state not in (None, "up")]
+    if not down_ports:
+        return
+    # A port that is down gives no rate, so the last one that is known is needed.
+    vacated = cables.vacated_ports([host.however_old(port) for port in host.all(Port)], host.past)
+    for port in down_ports:
+        loss = host.past.loss(port, "state")
+        if loss and port.ref not in vacated:
             yield loss
         elif port.state in ("init", "armed") or port.physical_state == "LinkErrorRecovery":
             yield Fault.on(port, "state", expected="up", causes=port.fact_of("state").follows)
+
+
+FEWER_PORTS = Rule(
+    port_down.name,
+    WARNING,
+    "Fewer ports are up than on some peers, but the host may have been cabled so.",
+    "Check whether the port should have a cable. If not, expect host.ports_up, or set `peers:` in the"
+    " inventory.",
+    allowed_by=port_down.allowed_by,
+    finds_differences=True,
+)
 
 
 @rule(
@@ -49,24 +68,24 @@ def port_down(member: Member) -> Iterator[Fault]:
     "Reseat or replace the cable, and check the switch port.",
     needs=[Need("port.lanes", "InfiniBand lanes: the rate was not read", _is_up_on_infiniband)],
 )
-def narrow_port(member: Member) -> Iterator[Fault]:
+def narrow_port(host: HostView) -> Iterator[Fault]:
     """An InfiniBand port runs on one of its four lanes.
 
     Two lanes may be a split cable, so only the port's past or its peers can judge those.
     """
-    for port in filter(_is_up_on_infiniband, member.all(Port)):
+    for port in filter(_is_up_on_infiniband, host.all(Port)):
         if port.lanes == 1 and port.rate:
             yield Fault.on(port, "rate", expected=4 * port.rate, detail="1 of 4 lanes")
 
 
 @rule("slow-port", WARNING, "Reseat or replace the cable, and check the switch port's speed.")
-def slow_port(member: Member) -> Iterator[Fault]:
+def slow_port(host: HostView) -> Iterator[Fault]:
     """An InfiniBand port runs at SDR, while one on an equal adapter of its host is four times as fast.
 
     Any other rate may be that of a slower fabric, such as one for storage.
     """
-    models = {nic.component: nic.model_key() for nic in member.all(Nic)}
-    ports = list(filter(_is_up_on_infiniband, member.all(Port)))
+    models = {nic.component: nic.model_key() for nic in host.all(Nic)}
+    ports = list(filter(_is_up_on_infiniband, host.all(Port)))
     for port in ports:
         # A port on one lane is `narrow-port`.
         if (model := models.get(port.component)) and (port.lanes or 0) > 1 and _lane_rate(port) == SDR:
@@ -87,25 +106,25 @@ def _needs(*counters: str) -> list[Need]:
     ]
 
 
-def _has_unread_counters(port: Port, _: Member) -> bool:
+def _has_unread_counters(port: Port, _: HostView) -> bool:
     return _is_up_on_infiniband(port) and port.link_downed is None
 
 
-def _is_full(counter: str, port: Port, _: Member) -> bool:
+def _is_full(counter: str, port: Port, _: HostView) -> bool:
     return bool(getattr(port, counter) == port.fact_of(counter).ceiling)
 
 
 @rule(
     "port-flaps", WARNING, "Reseat or replace the cable, and look in the switch's log.", needs=_needs(*FLAPS)
 )
-def port_flaps(member: Member) -> Iterator[Fault]:
+def port_flaps(host: HostView) -> Iterator[Fault]:
     """In the last 7 days, an InfiniBand link went down or was retrained twice, or an Ethernet link went
     down 30 times.
     """
-    for port in member.all(Port):
-        yield from member.past.first_rise(port, FLAPS, LEAST_FLAPS, ("port.state",))
+    for port in host.all(Port):
+        yield from host.past.first_rise(port, FLAPS, LEAST_FLAPS, ("port.state",))
         if port.state == "up":
-            yield from member.past.first_rise(port, ["carrier_losses"], LEAST_CARRIER_LOSSES)
+            yield from host.past.first_rise(port, ["carrier_losses"], LEAST_CARRIER_LOSSES)
 
 
 @rule(
@@ -114,9 +133,9 @@ def port_flaps(member: Member) -> Iterator[Fault]:
     "Clean or replace the cable, and check the switch port.",
     needs=_needs(*ERRORS, *OVER_LIMIT),
 )
-def port_errors(member: Member) -> Iterator[Fault]:
+def port_errors(host: HostView) -> Iterator[Fault]:
     """An InfiniBand port had ten or more errors in the last 7 days, or exceeded its own limit for them."""
     graver = ("port.state", "port.rate", "port.link_downed", "port.link_recoveries")
-    for port in member.all(Port):
-        rises = member.past.first_rise(port, OVER_LIMIT, causes=graver)
-        yield from rises or member.past.first_rise(port, ERRORS, LEAST_ERRORS, graver)
+    for port in host.all(Port):
+        rises = host.past.first_rise(port, OVER_LIMIT, causes=graver)
+        yield from rises or host.past.first_rise(port, ERRORS, LEAST_ERRORS, graver)

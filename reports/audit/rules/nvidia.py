@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from collector.schema import Gpu
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import NVML
 
@@ -27,7 +28,7 @@ NEED_A_RESET = (
 BREAK_LINKS = ("gpu", "gpu.nvlinks", "nvswitch", "fabric-manager-mismatch")
 
 
-def _answers(gpu: Gpu, _: Member) -> bool:
+def _answers(gpu: Gpu, _: HostView) -> bool:
     return gpu.nvml_state == "ok"
 
 
@@ -44,13 +45,13 @@ def _first_true(gpu: Gpu, *names: str) -> list[Fault]:
         Need(
             "gpu.sram_threshold_exceeded",
             "SRAM errors: needs root, or a newer nvidia-smi",
-            lambda gpu, member: _answers(gpu, member) and gpu.ecc_mode is True,
+            lambda gpu, host: _answers(gpu, host) and gpu.ecc_mode is True,
         ),
     ],
 )
-def gpu_worn_out(member: Member) -> Iterator[Fault]:
+def gpu_worn_out(host: HostView) -> Iterator[Fault]:
     """A GPU has passed NVIDIA's limit of SRAM errors or of retired pages, or has memory beyond repair."""
-    for gpu in member.all(Gpu):
+    for gpu in host.all(Gpu):
         counts = (gpu.retired_pages_corrected, gpu.retired_pages_uncorrected)
         pages = sum(count for count in counts if isinstance(count, int))
         if faults := _first_true(gpu, "sram_threshold_exceeded", "memory_unrepairable"):
@@ -63,9 +64,9 @@ def gpu_worn_out(member: Member) -> Iterator[Fault]:
 @rule(
     "gpu-needs-reboot", CRITICAL, "Drain and reboot the node. A reset of the GPU is not enough.", needs=[NVML]
 )
-def gpu_needs_reboot(member: Member) -> Iterator[Fault]:
+def gpu_needs_reboot(host: HostView) -> Iterator[Fault]:
     """NVIDIA's driver asks for a reboot."""
-    for gpu in (gpu for gpu in member.all(Gpu) if gpu.recovery_action == "reboot"):
+    for gpu in (gpu for gpu in host.all(Gpu) if gpu.recovery_action == "reboot"):
         yield Fault.on(gpu, "recovery_action", expected="none")
 
 
@@ -75,9 +76,9 @@ def gpu_needs_reboot(member: Member) -> Iterator[Fault]:
     "Drain the node, and reset the GPU with `nvidia-smi -r`, or reboot.",
     needs=[NVML],
 )
-def gpu_needs_reset(member: Member) -> Iterator[Fault]:
+def gpu_needs_reset(host: HostView) -> Iterator[Fault]:
     """NVIDIA's driver asks for a reset, or has a repair that waits for one."""
-    for gpu in member.all(Gpu):
+    for gpu in host.all(Gpu):
         if gpu.repair_pending is True:
             yield Fault.on(gpu, "repair_pending", expected=False, causes=NEED_A_RESET)
         elif isinstance(gpu.recovery_action, str) and gpu.recovery_action not in (
@@ -95,9 +96,9 @@ def gpu_needs_reset(member: Member) -> Iterator[Fault]:
     " their feeds, then power-cycle it; else check the cooling. If it stays, have the GPU replaced.",
     needs=[NVML],
 )
-def hardware_slowdown(member: Member) -> Iterator[Fault]:
+def hardware_slowdown(host: HostView) -> Iterator[Fault]:
     """A GPU's hardware has cut its clocks: for a power brake, for heat, or for a surge of power."""
-    for gpu in member.all(Gpu):
+    for gpu in host.all(Gpu):
         yield from _first_true(gpu, "power_brake", "hw_thermal_slowdown", "hw_slowdown")
 
 
@@ -108,9 +109,9 @@ def hardware_slowdown(member: Member) -> Iterator[Fault]:
     " GPUs, or reboot.",
     needs=[NVML],
 )
-def fabric_fault(member: Member) -> Iterator[Fault]:
+def fabric_fault(host: HostView) -> Iterator[Fault]:
     """A GPU has not joined its NVLink fabric, calls it unhealthy, or is cut off from the host's others."""
-    gpus = member.all(Gpu)
+    gpus = host.all(Gpu)
     joined = [gpu for gpu in gpus if gpu.fabric_state == "completed" and gpu.fabric_clique is not None]
     cliques = Counter(gpu.fabric_clique for gpu in joined)
     for gpu in gpus:
@@ -131,13 +132,13 @@ def fabric_fault(member: Member) -> Iterator[Fault]:
     " it reseated or replaced.",
     needs=[NVML],
 )
-def nvlink_errors(member: Member) -> Iterator[Fault]:
+def nvlink_errors(host: HostView) -> Iterator[Fault]:
     """A GPU's NVLinks had to train again, or had a hundred errors, in the last 7 days."""
     causes = (*BREAK_LINKS, "gpu.fabric_state", "gpu.fabric_health")
-    for gpu in member.all(Gpu):
-        yield from member.past.first_rise(
-            gpu, ["nvlink_recoveries"], causes=causes
-        ) or member.past.first_rise(gpu, ["nvlink_errors"], LEAST_LINK_ERRORS, causes)
+    for gpu in host.all(Gpu):
+        yield from host.past.first_rise(gpu, ["nvlink_recoveries"], causes=causes) or host.past.first_rise(
+            gpu, ["nvlink_errors"], LEAST_LINK_ERRORS, causes
+        )
 
 
 @rule(
@@ -146,7 +147,7 @@ def nvlink_errors(member: Member) -> Iterator[Fault]:
     "Its error history may be lost. Power-cycle the node; if it stays, have the GPU replaced.",
     needs=[NVML],
 )
-def corrupt_inforom(member: Member) -> Iterator[Fault]:
+def corrupt_inforom(host: HostView) -> Iterator[Fault]:
     """NVML or nvidia-smi says that a GPU's InfoROM is corrupt."""
-    for gpu in member.all(Gpu):
+    for gpu in host.all(Gpu):
         yield from _first_true(gpu, "inforom_corrupt")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from collector.schema import Card, Gpu, Value
-from reports.audit.findings import WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import WARNING, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.audit.rules.devices import CARDS
 from reports.audit.rules.gpu import is_instinct, is_on_board_of_eight
@@ -17,30 +18,30 @@ LEAST_NVIDIA_REPLAYS = 500
 MODULE_LANES = 16
 
 
-def _has_link(card: Card, member: Member) -> bool:
+def _has_link(card: Card, host: HostView) -> bool:
     """A guest's links are the hypervisor's invention, and an integrated device has none."""
-    return not member.host.virtual and card.responding is not False and " " in (card.pcie_path or "")
+    return not host.system.virtual and card.responding is not False and " " in (card.pcie_path or "")
 
 
-def _on_link(fault: Fault, link: Value, member: Member) -> Fault:
+def _on_link(fault: Fault, link: Value, host: HostView) -> Fault:
     """Blame the link below a bridge, and name it if it serves more than one card."""
     if not isinstance(link, str):
         return fault
-    paths = ((card.pcie_path or "").split() for subject in CARDS for card in member.all(subject))
+    paths = ((card.pcie_path or "").split() for subject in CARDS for card in host.all(subject))
     slots = {path[-1].rpartition(".")[0] for path in paths if link in path}
     shared = f"on the shared link below {link}" if len(slots) > 1 else None
     return replace(fault, origin=link, detail="; ".join(filter(None, (fault.detail, shared))) or None)
 
 
-def _short_of(member: Member, name: str, limit: str, link: str) -> Iterator[Fault]:
+def _short_of(host: HostView, name: str, limit: str, link: str) -> Iterator[Fault]:
     for subject in CARDS:
-        cards = member.all(subject)
+        cards = host.all(subject)
         for card in (card for card in cards if getattr(card, name)):
             # Where the kernel gives no limit, or a guest a false one, the card's twins show it.
             twins = (getattr(each, name) or 0 for each in cards if each.model_key() == card.model_key())
-            most = (None if member.host.virtual else getattr(card, limit)) or max(twins)
+            most = (None if host.system.virtual else getattr(card, limit)) or max(twins)
             if getattr(card, name) < most:
-                yield _on_link(Fault.on(card, name, expected=most), getattr(card, link), member)
+                yield _on_link(Fault.on(card, name, expected=most), getattr(card, link), host)
 
 
 @rule(
@@ -50,13 +51,13 @@ def _short_of(member: Member, name: str, limit: str, link: str) -> Iterator[Faul
     " link is shared. `inv explain` shows which link it is.",
     needs=[Need("gpu.pcie_width", "PCIe links: a GPU's was not read, or may be idle", _has_link)],
 )
-def narrow_link(member: Member) -> Iterator[Fault]:
+def narrow_link(host: HostView) -> Iterator[Fault]:
     """A PCIe link above a card has fewer lanes than all on its path can have."""
-    yield from _short_of(member, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
+    yield from _short_of(host, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
     # nvidia-smi shows only a GPU's own link. Slots differ by design, but a baseboard's sockets do not.
-    modules = [gpu for gpu in member.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, member)]
+    modules = [gpu for gpu in host.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, host)]
     most = (
-        max((gpu.pcie_own_width or 0 for gpu in modules), default=0) if member.host.virtual else MODULE_LANES
+        max((gpu.pcie_own_width or 0 for gpu in modules), default=0) if host.system.virtual else MODULE_LANES
     )
     for gpu in modules:
         if (gpu.pcie_own_width or 0) < min(most, gpu.pcie_width or most):
@@ -72,21 +73,21 @@ _SPEED = "PCIe speeds: the links' limits were not read"
     "Power-cycle the node; if the link stays slow, reseat the card, and check the slot's generation"
     " in the BIOS.",
     needs=[
-        Need("gpu.pcie_max_speed", _SPEED, lambda gpu, member: is_instinct(gpu) and _has_link(gpu, member)),
+        Need("gpu.pcie_max_speed", _SPEED, lambda gpu, host: is_instinct(gpu) and _has_link(gpu, host)),
         *(
             Need(
                 f"{name}.pcie_max_speed",
                 _SPEED,
-                lambda card, member: card.pcie_speed and _has_link(card, member),
+                lambda card, host: card.pcie_speed and _has_link(card, host),
             )
             for name in ("nic", "disk")
         ),
     ],
     explains=["*.pcie_speed"],
 )
-def slow_link(member: Member) -> Iterator[Fault]:
+def slow_link(host: HostView) -> Iterator[Fault]:
     """A PCIe link above a card runs slower than both of its ends can, and not to save power."""
-    return _short_of(member, "pcie_steady_speed", "pcie_max_speed", "pcie_slowest_link")
+    return _short_of(host, "pcie_steady_speed", "pcie_max_speed", "pcie_slowest_link")
 
 
 @rule(
@@ -95,18 +96,18 @@ def slow_link(member: Member) -> Iterator[Fault]:
     "`inv events --all` has the lines that name the link. Reseat the card and its riser.",
     needs=[Need("gpu.pcie_uncorrected", "PCIe errors: the counters were not read", _has_link)],
 )
-def pcie_errors(member: Member) -> Iterator[Fault]:
+def pcie_errors(host: HostView) -> Iterator[Fault]:
     """A card's links had an uncorrected error, or ten corrected ones or replays, in the last 7 days.
     An NVIDIA GPU may have 500 replays.
     """
     for subject in CARDS:
-        for card in member.all(subject):
+        for card in host.all(subject):
             replays = LEAST_NVIDIA_REPLAYS if card.vendor_id == "10de" else LEAST_CORRECTED
-            rises = member.past.first_rise(card, ["pcie_uncorrected"])
-            rises = rises or member.past.first_rise(card, ["pcie_corrected"], LEAST_CORRECTED)
+            rises = host.past.first_rise(card, ["pcie_uncorrected"])
+            rises = rises or host.past.first_rise(card, ["pcie_corrected"], LEAST_CORRECTED)
             link: Value = card.pcie_noisiest_link
             if not rises:
-                rises = member.past.first_rise(card, ["pcie_replays"], replays)
+                rises = host.past.first_rise(card, ["pcie_replays"], replays)
                 # Replays are counted on the card's own link, which is below the last bridge of its path.
                 link = next(iter((card.pcie_path or "").split()[-2:]), None) if rises else None
-            yield from (_on_link(rise, link, member) for rise in rises)
+            yield from (_on_link(rise, link, host) for rise in rises)

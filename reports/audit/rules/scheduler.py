@@ -6,30 +6,31 @@ from collections.abc import Callable, Iterator
 from collector.normalize.memory import COHERENT_GPUS
 from collector.schema import ABSENT, Gpu, Scheduler, conditions, fields, scheduler_of
 from collector.schema.subjects import MEMORY_JITTER
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 
 
-def _largest_offer(member: Member, name: str) -> Scheduler | None:
-    offers = [scheduler_of(member.facts)]
-    if configured := member.state.fleet.offers.get(member.name):
+def _largest_offer(host: HostView, name: str) -> Scheduler | None:
+    offers = [scheduler_of(host.facts)]
+    if configured := host.configured_offer:
         offers.append(Scheduler(name="slurm.conf", replicas=1, **configured._asdict()))
     offers = [each for each in offers if getattr(each, name)]
     return max(offers, key=lambda each: getattr(each, name), default=None)
 
 
-def _is_offered(name: str) -> Callable[[object, Member], bool]:
-    return lambda _, member: _largest_offer(member, name) is not None
+def _is_offered(name: str) -> Callable[[object, HostView], bool]:
+    return lambda _, host: _largest_offer(host, name) is not None
 
 
-def _too_much(member: Member, offer: Scheduler, name: str, own: int, count: str, *causes: str) -> Fault:
+def _too_much(host: HostView, offer: Scheduler, name: str, own: int, count: str, *causes: str) -> Fault:
     """A loss explains this, unless the inventory expects that `count`: then only the offer is wrong."""
     field = fields.find(count)
     is_expected = any(
-        conditions.any_holds(each.allowed, getattr(member.host, field.fact.attribute), field.fact)
-        for each in member.state.fleet.expectations
-        if each.field == count and member.name in each.hosts
+        conditions.any_holds(each.allowed, getattr(host.system, field.fact.attribute), field.fact)
+        for each in host.expectations
+        if each.field == count
     )
     detail = f"offered by {offer.name}"
     return Fault.on(offer, name, own, detail, causes=() if is_expected else (count, *causes))
@@ -45,20 +46,20 @@ def _devices(gpu: Gpu, offer: Scheduler) -> int | None:
     return gpu.partitions or (1 if gpu.compute_partition in (None, "SPX") else None)
 
 
-def _is_cut_unknown(gpu: Gpu, member: Member) -> bool:
-    offer = _largest_offer(member, "gpus")
-    return bool(offer and (offer.gpus or 0) > (member.host.gpu_count or 0) and _devices(gpu, offer) is None)
+def _is_cut_unknown(gpu: Gpu, host: HostView) -> bool:
+    offer = _largest_offer(host, "gpus")
+    return bool(offer and (offer.gpus or 0) > (host.system.gpu_count or 0) and _devices(gpu, offer) is None)
 
 
-def _own_devices(member: Member, offer: Scheduler) -> int | None:
-    each = [_devices(gpu, offer) for gpu in member.all(Gpu)]
-    if member.host.gpu_count is None or None in each:
+def _own_devices(host: HostView, offer: Scheduler) -> int | None:
+    each = [_devices(gpu, offer) for gpu in host.all(Gpu)]
+    if host.system.gpu_count is None or None in each:
         return None
-    return max(sum(filter(None, each)), member.host.gpu_count)
+    return max(sum(filter(None, each)), host.system.gpu_count)
 
 
-def _may_be_time_sliced(offer: Scheduler, member: Member) -> bool:
-    own, offered = _own_devices(member, offer), offer.gpus or 0
+def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
+    own, offered = _own_devices(host, offer), offer.gpus or 0
     return bool(own and offer.replicas is None and offered > own and offered % own == 0)
 
 
@@ -75,12 +76,12 @@ def _may_be_time_sliced(offer: Scheduler, member: Member) -> bool:
         ),
     ],
 )
-def offered_gpu_missing(member: Member) -> Iterator[Fault]:
+def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
     """The scheduler offers more GPUs than the host has, with its partitions and MIG devices."""
-    if (offer := _largest_offer(member, "gpus")) and not _may_be_time_sliced(offer, member):
-        own = _own_devices(member, offer)
+    if (offer := _largest_offer(host, "gpus")) and not _may_be_time_sliced(offer, host):
+        own = _own_devices(host, offer)
         if own is not None and own < (offer.gpus or 0):
-            yield _too_much(member, offer, "gpus", own, "host.gpu_count", "gpu")
+            yield _too_much(host, offer, "gpus", own, "host.gpu_count", "gpu")
 
 
 @rule(
@@ -97,27 +98,27 @@ def offered_gpu_missing(member: Member) -> Iterator[Fault]:
         ),
     ],
 )
-def offered_too_much(member: Member) -> Iterator[Fault]:
+def offered_too_much(host: HostView) -> Iterator[Fault]:
     """The scheduler offers more CPUs or memory than the host has."""
-    host = member.host
+    system = host.system
     if (
-        (offer := _largest_offer(member, "cpus"))
-        and host.cpu_threads
-        and (offer.cpus or 0) > host.cpu_threads
+        (offer := _largest_offer(host, "cpus"))
+        and system.cpu_threads
+        and (offer.cpus or 0) > system.cpu_threads
     ):
-        yield _too_much(member, offer, "cpus", host.cpu_threads, "host.cpu_threads", "host.cpu_cores")
-    if (offer := _largest_offer(member, "memory_bytes")) and host.memory_bytes:
+        yield _too_much(host, offer, "cpus", system.cpu_threads, "host.cpu_threads", "host.cpu_cores")
+    if (offer := _largest_offer(host, "memory_bytes")) and system.memory_bytes:
         # The kernel counts the memory of some GPUs as the host's, so a scheduler may too.
-        is_power9 = "POWER9" in (host.cpu_model or "")
+        is_power9 = "POWER9" in (system.cpu_model or "")
         sizes = [
-            g.memory_bytes for g in member.all(Gpu) if is_power9 or COHERENT_GPUS.fullmatch(g.device_id or "")
+            g.memory_bytes for g in host.all(Gpu) if is_power9 or COHERENT_GPUS.fullmatch(g.device_id or "")
         ]
-        excess = (offer.memory_bytes or 0) - host.memory_bytes - sum(filter(None, sizes))
+        excess = (offer.memory_bytes or 0) - system.memory_bytes - sum(filter(None, sizes))
         # Slurm drains a node for one megabyte too many, unless it has been seen to let that pass.
-        jitter = min(MEMORY_JITTER.amount, MEMORY_JITTER.share * host.memory_bytes)
-        is_strict = offer.name != "kubernetes" and not scheduler_of(member.facts).takes_jobs
+        jitter = min(MEMORY_JITTER.amount, MEMORY_JITTER.share * system.memory_bytes)
+        is_strict = offer.name != "kubernetes" and not scheduler_of(host.facts).takes_jobs
         if None not in sizes and excess > (0 if is_strict else jitter):
-            yield _too_much(member, offer, "memory_bytes", host.memory_bytes, "host.memory_bytes", "dimm")
+            yield _too_much(host, offer, "memory_bytes", system.memory_bytes, "host.memory_bytes", "dimm")
 
 
 @rule(
@@ -125,8 +126,8 @@ def offered_too_much(member: Member) -> Iterator[Fault]:
     WARNING,
     "The device plugin's log names the GPU and the error. Mend that, and restart the plugin.",
 )
-def gpu_withheld(member: Member) -> Iterator[Fault]:
+def gpu_withheld(host: HostView) -> Iterator[Fault]:
     """Kubernetes knows a GPU that it does not offer, as when the device plugin calls it unhealthy."""
     # While a node is down or drained, its plugin may be stopped.
-    if (offer := scheduler_of(member.facts)).gpus_withheld and offer.takes_jobs:
+    if (offer := scheduler_of(host.facts)).gpus_withheld and offer.takes_jobs:
         yield Fault.on(offer, "gpus_withheld", 0, causes=("gpu", "incident"))

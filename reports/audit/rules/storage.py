@@ -3,39 +3,38 @@
 from collections.abc import Iterator
 
 from collector.schema import Disk
-from reports.audit.findings import CRITICAL, WARNING, Fault, Need
-from reports.audit.fleet_state import Member
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, WARNING, Need
+from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 
 SMART = Need(
     "disk.smart_warning",
     "NVMe SMART: needs root",
-    lambda disk, member: disk.type == "nvme" and disk.driver == "nvme",
+    lambda disk, host: disk.type == "nvme" and disk.driver == "nvme",
 )
 
 
 @rule("disk-failed", CRITICAL, "Check dmesg and its SMART log, and replace it.", fatal=5)
-def disk_failed(member: Member) -> Iterator[Fault]:
+def disk_failed(host: HostView) -> Iterator[Fault]:
     """The kernel has given a disk up."""
-    for disk in (disk for disk in member.all(Disk) if disk.state == "failed"):
+    for disk in (disk for disk in host.all(Disk) if disk.state == "failed"):
         yield Fault.on(disk, "state", expected="ok", detail=disk.describe())
 
 
 @rule("disk-failing", CRITICAL, "Copy its data elsewhere, and replace it.", needs=[SMART])
-def disk_failing(member: Member) -> Iterator[Fault]:
+def disk_failing(host: HostView) -> Iterator[Fault]:
     """An NVMe drive gives a critical warning, other than of its temperature."""
-    for disk in (
-        disk for disk in member.all(Disk) if disk.smart_warning not in (None, "none", "temperature")
-    ):
+    for disk in (disk for disk in host.all(Disk) if disk.smart_warning not in (None, "none", "temperature")):
         yield Fault.on(disk, "smart_warning", expected="none", detail=disk.describe())
 
 
 @rule("disk-errors", WARNING, "Check `nvme smart-log`, and plan to replace it.", needs=[SMART])
-def disk_errors(member: Member) -> Iterator[Fault]:
+def disk_errors(host: HostView) -> Iterator[Fault]:
     """An NVMe drive lost data in the last 7 days, or has used up its rated endurance."""
     graver = ("disk.smart_warning",)
-    for disk in member.all(Disk):
-        if rise := member.past.first_rise(disk, ["media_errors"], causes=graver):
+    for disk in host.all(Disk):
+        if rise := host.past.first_rise(disk, ["media_errors"], causes=graver):
             yield from rise
         elif (disk.life_used or 0) >= 100:
             yield Fault.on(disk, "life_used", expected="under 100", causes=graver)

@@ -3,9 +3,9 @@
 import copy
 
 import pytest
+from reports.audit.peers.majority import judge
 
 from reports.audit import rule_reference
-from reports.audit.majority import judge
 from tests import PROJECT
 from tests.lab import faults, machines, standins
 from tests.lab.faults import GPU, NIC, gpu, host, nic, on
@@ -73,7 +73,7 @@ def test_real_machines(site, corpus):
 )
 def test_what_is_a_minority(sizes, odd, split):
     verdict = judge({value: {f"{value} {n}" for n in range(size)} for value, size in enumerate(sizes)})
-    assert (verdict.odd, verdict.split) == (odd, split)
+    assert (verdict.odd, list(verdict.split)) == (odd, split)
 
 
 def lose_all_gpus(machine):

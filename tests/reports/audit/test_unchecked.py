@@ -30,7 +30,9 @@ def test_no_findings_says_what_was_not_checked(site, fleet):
     result = site.run("audit")
     assert (result.status, result.out) == (0, "")
     assert result.err.endswith(
-        "not checked: DIMMs: needs root on n[1-4]; NVMe SMART: needs root on n[1-4]\nno findings on 4 hosts\n"
+        "not checked: DIMMs: needs root on n[1-4]\n"
+        "not checked: NVMe SMART: needs root on n[1-4]\n"
+        "no findings on 4 hosts\n"
     )
     assert gaps(site, "n2") == {("n2", rule) for rule in ROOT_ONLY}
     assert gaps(site, "n2", "--severity", "critical") == {("n2", "missing-device"), ("n2", "disk-failing")}

@@ -1,0 +1,147 @@
+"""The five kinds of hardware that make a build, and how two sets of parts of one kind compare."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from collector.schema import Dimm, Disk, Gpu, Nic, Port, Record, Value
+from reports.audit.host.records import HostRecords
+
+#: Sizes that differ by less than this share are equal. Two makers' drives of one class differ a little.
+SIZE_TOLERANCE = 0.05
+
+
+class Part(NamedTuple):
+    """What a part is, without its place and its ids. Whatever is unknown is None."""
+
+    model: Value
+    #: A drive's or a DIMM's bytes, or a port's rate.
+    size: float | None = None
+    speed: float | None = None
+
+    def fits(self, other: "Part") -> bool:
+        """Return whether the two agree in all that both know."""
+        return all(a == b or a is None or b is None for a, b in zip(self, other, strict=True))
+
+
+#: A host's parts of one kind, sorted, so that equal hardware gives an equal value.
+Parts = tuple[Part, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    subject: type[Record]
+    #: The host's attribute that is known only if all parts of this kind were read.
+    count: str
+    #: By each of a `Part`'s traits, the attribute that has it. A finding names the first one that differs.
+    attributes: dict[str, str]
+
+    def field(self, trait: str) -> str:
+        """Return the name of the field that gives one of a `Part`'s values."""
+        return f"{self.subject.subject}.{self.attributes[trait]}"
+
+    def was_read(self, host: HostRecords) -> bool:
+        return getattr(host.system, self.count) is not None
+
+    def part(self, record: Record) -> Part:
+        return Part(**{trait: getattr(record, name) for trait, name in self.attributes.items()})
+
+    def records(self, host: HostRecords) -> list[Record]:
+        if self is PORTS:
+            return [port for port in host.all(Port) if port.state == "up"]
+        return host.all(self.subject)
+
+    def parts(self, host: HostRecords) -> Parts:
+        return self.parts_of(self.records(host))
+
+    def parts_of(self, records: Iterable[Record]) -> Parts:
+        return _sorted(tuple(map(self.part, records)))
+
+
+GPUS = Kind(Gpu, "gpu_count", {"model": "device_id"})
+ADAPTERS = Kind(Nic, "nic_count", {"model": "device_id"})
+DRIVES = Kind(Disk, "disk_count", {"model": "model", "size": "size_bytes"})
+DIMMS = Kind(Dimm, "dimm_count", {"size": "size_bytes", "speed": "rated_speed", "model": "part_number"})
+PORTS = Kind(Port, "ports_up", {"model": "link_layer", "size": "rate"})
+KINDS = (GPUS, ADAPTERS, DRIVES, DIMMS, PORTS)
+#: The subjects and fields that are compared as parts of a build, and not one by one.
+BUILD_FIELDS = {
+    *(kind.subject.subject for kind in KINDS),
+    *(kind.field(trait) for kind in KINDS for trait in kind.attributes),
+    "port.state",
+}
+
+
+class Relation(Enum):
+    """How a host's parts of one kind stand to another host's."""
+
+    SAME = auto()
+    #: It has the other's parts, but not all of them.
+    LACKING = auto()
+    #: It has fewer, smaller or slower parts.
+    LESS = auto()
+    #: It has other parts, which are no better and no worse.
+    OTHER = auto()
+    MORE = auto()
+
+
+class Comparison(NamedTuple):
+    relation: Relation
+    #: The parts that only this side has, and those that only the other side has.
+    only_here: Parts
+    only_there: Parts
+
+
+@lru_cache(maxsize=65_536)
+def compare(here: Parts, there: Parts) -> Comparison:
+    only_here, only_there = _without_common_parts(here, there)
+    return Comparison(_relation(only_here, only_there), only_here, only_there)
+
+
+def _without_common_parts(here: Parts, there: Parts) -> tuple[Parts, Parts]:
+    only_here = list((Counter(here) - Counter(there)).elements())
+    only_there = list((Counter(there) - Counter(here)).elements())
+    # A part whose model or size was not read, such as a dead drive, may be any that fits.
+    for part in list(only_here):
+        match = next((other for other in only_there if part.fits(other)), None)
+        if match is not None:
+            only_here.remove(part)
+            only_there.remove(match)
+    return tuple(only_here), tuple(only_there)
+
+
+def _relation(only_here: Parts, only_there: Parts) -> Relation:
+    """Judge by the total size, then by the number of parts, and then by the slowest part."""
+    if not only_here:
+        return Relation.LACKING if only_there else Relation.SAME
+    if not only_there:
+        return Relation.MORE
+    measures = [
+        (total_size(only_here), total_size(only_there), SIZE_TOLERANCE),
+        (len(only_here), len(only_there), 0),
+        (_lowest_speed(only_here), _lowest_speed(only_there), 0),
+    ]
+    for ours, theirs, tolerance in measures:
+        if ours is None or theirs is None:
+            continue
+        if abs(ours - theirs) > tolerance * max(ours, theirs):
+            return Relation.LESS if ours < theirs else Relation.MORE
+    return Relation.OTHER
+
+
+def total_size(parts: Parts) -> float | None:
+    """Return the sum of the parts' sizes, or None if any is unknown."""
+    sizes = [part.size for part in parts if part.size is not None]
+    return sum(sizes) if len(sizes) == len(parts) else None
+
+
+def _lowest_speed(parts: Parts) -> float | None:
+    return min((part.speed for part in parts if part.speed is not None), default=None)
+
+
+@lru_cache(maxsize=4096)  # Most hosts of a fleet are alike.
+def _sorted(parts: Parts) -> Parts:
+    return tuple(sorted(parts, key=lambda part: (part.size or 0, part.speed or 0, str(part.model))))

@@ -1,0 +1,228 @@
+"""What a host had before: its devices, its best values, and its counters a week ago."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from collector.schema import DEVICE_SUBJECTS, MORE, Device, Fact, Record, Value, fields
+from db.changes.compare import Change
+from db.queries.changes import HostChange
+from reports.audit.faults import Fault
+from reports.audit.host import counters
+from reports.audit.host.hardware import BUILD_FIELDS
+from reports.selection import when
+
+#: When one of these changes, the device is another model, which may be built smaller or slower.
+NEW_MODEL = {f"{device.subject}.device_id" for device in DEVICE_SUBJECTS}
+#: A BIOS update can reword the product's name. So a host is another machine only if, with that name, a part
+#: comes or one of `NEW_MACHINE` changes.
+PRODUCT = "host.system_product"
+NEW_MACHINE = {"host.system_serial", "host.cpu_model", "host.cpu_cores", "host.memory_bytes"}
+#: The fields whose changes `Past` is made from.
+FIELDS = {
+    PRODUCT,
+    *NEW_MODEL,
+    *NEW_MACHINE,
+    *(device.subject for device in DEVICE_SUBJECTS),
+    *(f"{device.subject}.driver" for device in DEVICE_SUBJECTS),
+    *(name for name, field in fields.all_fields().items() if field.fact.better),
+    *BUILD_FIELDS,
+}
+
+
+class Step(NamedTuple):
+    """One change of an attribute."""
+
+    at: datetime
+    old: Value
+    new: Value
+
+
+class Turnover(NamedTuple):
+    """The devices of one subject that came or went between two observations."""
+
+    at: datetime
+    added: int
+    #: The places of those that went.
+    removed: list[str]
+
+
+def merit(fact: Fact, value: Value) -> float:
+    """Return a number that is greater for a better value of a field that declares which is better."""
+    if fact.better == MORE:
+        return value if isinstance(value, int | float) else 0
+    return 1 if value == fact.better else 0
+
+
+class Past:
+    def __init__(
+        self,
+        first_seen: datetime | None = None,
+        changes: Iterable[HostChange] = (),
+        counts: counters.Counts | None = None,
+        refits: Mapping[str, datetime] | None = None,
+    ) -> None:
+        """`changes` are the host's changes of `FIELDS`, in order.
+
+        `refits` has, by subject, when devices last gave way to fewer of another model.
+        """
+        #: When this machine was first read under the host's name.
+        self.known_since = first_seen
+        self._counts = counts or {}
+        self._refits = refits or {}
+        #: By a record's component and part, and then by field.
+        self._steps: dict[tuple[str, str], dict[str, list[Step]]] = {}
+        self._turnovers: dict[str, list[Turnover]] = defaultdict(list)
+        self._changed_fields: set[str] = set()
+        for at, items in groupby(changes, key=lambda item: item.first_seen):
+            assert at is not None
+            self._add_observation(at, [item.change for item in items])
+
+    def _add_observation(self, at: datetime, changes: list[Change]) -> None:
+        if _is_another_machine(changes):
+            self.known_since = at
+            self._steps.clear()
+            self._turnovers.clear()
+            self._changed_fields.clear()
+            return
+        self._follow_moves(changes)
+        self._add_turnovers(at, changes)
+        for change in changes:
+            if change.kind == "changed":
+                by_field = self._steps.setdefault((change.component or "", change.part or ""), {})
+                by_field.setdefault(change.field, []).append(Step(at, change.old, change.new))
+                self._changed_fields.add(change.field)
+        self._forget_sizes_of_old_models(changes)
+
+    def _follow_moves(self, changes: list[Change]) -> None:
+        """Let a device that has moved take its steps to its new place."""
+        new_places = {change.old: str(change.new) for change in changes if change.kind == "moved"}
+        moved_steps = {}
+        for component, part in list(self._steps):
+            if component in new_places:
+                moved_steps[new_places[component], part] = self._steps.pop((component, part))
+        self._steps.update(moved_steps)
+
+    def _add_turnovers(self, at: datetime, changes: list[Change]) -> None:
+        by_subject = defaultdict(list)
+        for change in changes:
+            if change.kind in ("added", "removed"):
+                by_subject[change.field].append(change)
+        for subject, subject_changes in by_subject.items():
+            removed = [str(change.component) for change in subject_changes if change.kind == "removed"]
+            self._turnovers[subject].append(Turnover(at, len(subject_changes) - len(removed), removed))
+
+    def _forget_sizes_of_old_models(self, changes: list[Change]) -> None:
+        """Let the sizes and speeds of a card of another model start afresh.
+
+        The states of its ports are kept, since a link that was up in this place must still be up.
+        """
+        remodelled = {change.component for change in changes if change.field in NEW_MODEL}
+        for (component, _), by_field in self._steps.items():
+            if component not in remodelled:
+                continue
+            for name in list(by_field):
+                if fields.find(name).fact.better == MORE:
+                    del by_field[name]
+
+    def steps(self, record: Record, name: str) -> Sequence[Step]:
+        """Return the changes of a record's attribute, in order."""
+        if not self._steps:
+            return ()
+        return self._steps.get(record.ref[1:], {}).get(record.field_name(name), ())
+
+    def changed_fields(self) -> set[str]:
+        return self._changed_fields
+
+    def previous(self, record: Record, name: str) -> Value:
+        """Return an attribute's value before its last change, or None if it has never changed."""
+        steps = self.steps(record, name)
+        return steps[-1].old if steps else None
+
+    def first_value(self, record: Record, name: str) -> Value:
+        steps = self.steps(record, name)
+        return steps[0].old if steps else getattr(record, name)
+
+    def before_gains(self, record: Record, name: str) -> Value:
+        """Return an attribute's first value if it has become better since, and else its value now."""
+        first, now = self.first_value(record, name), getattr(record, name)
+        if first == now:
+            return first
+        fact = record.fact_of(name)
+        is_better = merit(fact, now) > merit(fact, first) and not fact.alike(first, now)
+        return first if is_better else now
+
+    def has_gained(self, record: Record, name: str) -> bool:
+        """Return whether an attribute is better than it first was, and as good as it ever was."""
+        return self.before_gains(record, name) != getattr(record, name) and not self.loss(record, name)
+
+    def loss(self, record: Record, name: str) -> Fault | None:
+        """Return a fault if an attribute is worse than it has been."""
+        now, steps = getattr(record, name), self.steps(record, name)
+        if not steps or now is None:
+            return None
+        fact = record.fact_of(name)
+        last_fall_from_best = max(reversed(steps), key=lambda step: merit(fact, step.old))
+        best = last_fall_from_best.old
+        if merit(fact, now) >= merit(fact, best) or fact.alike(now, best):
+            return None
+        detail = _since(last_fall_from_best.at)
+        return Fault.on(record, name, best, detail, causes=record.causes(fact), was=True)
+
+    def has_added(self, subject: type[Record]) -> bool:
+        """Return whether a device of this subject has been added since the host was first seen."""
+        return any(turnover.added for turnover in self._turnovers.get(subject.subject, ()))
+
+    def devices_gained(self, subject: type[Record]) -> int:
+        """Return how many more devices the host has than it first had."""
+        turnovers = self._turnovers.get(subject.subject, ())
+        return max(0, sum(turnover.added - len(turnover.removed) for turnover in turnovers))
+
+    def lost_devices(self, subject: type[Device], present: Sequence[Device]) -> Fault | None:
+        """Return a fault if the host has fewer of these devices than it has had since its last refit."""
+        refitted_at = self._refits.get(subject.subject)
+        shortfall, largest_shortfall, lost_at = 0, 0, None
+        emptied_places = []
+        for turnover in reversed(self._turnovers.get(subject.subject, ())):
+            if refitted_at and turnover.at <= refitted_at:
+                break
+            shortfall += len(turnover.removed) - turnover.added
+            emptied_places += turnover.removed
+            if shortfall > largest_shortfall:
+                largest_shortfall, lost_at = shortfall, turnover.at
+        if lost_at is None:
+            return None
+        filled_places = {device.ref.component for device in present if device.is_placed()}
+        empty_places = [place for place in dict.fromkeys(emptied_places) if place not in filled_places]
+        places = tuple(sorted(empty_places[:largest_shortfall]))
+        former_count = len(present) + largest_shortfall
+        return Fault(subject.subject, len(present), former_count, places, _since(lost_at), was=True)
+
+    def first_rise(
+        self, record: Record, names: Sequence[str], least: int = 1, causes: tuple[str, ...] = ()
+    ) -> list[Fault]:
+        """Return the fault of the first of these counters that rose by `least` in a week, if any did."""
+        if not self._counts:
+            return []
+        counts_by_name = self._counts.get(counters.key_of(record), {})
+        for name in names:
+            counts = counts_by_name.get(name, ())
+            rise = counters.rise(counts)
+            if rise >= least:
+                detail = f"{rise} more in {counters.RISE_SPAN.days} days"
+                if counts[-1] == 0:
+                    detail += "; cleared since"
+                return [Fault.on(record, name, counts[0], detail, causes=causes, was=True)]
+        return []
+
+
+def _is_another_machine(changes: Sequence[Change]) -> bool:
+    if not any(change.field == PRODUCT for change in changes):
+        return False
+    return any(change.field in NEW_MACHINE or change.kind in ("added", "replaced") for change in changes)
+
+
+def _since(at: datetime) -> str:
+    return f"since {when.local(at)[:10]}"

@@ -1,0 +1,157 @@
+"""Read from the archive what the rules need of each host, besides its present records."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+from collector.events.incidents import Incident
+from collector.events.meaning import CRITICAL, RESET
+from collector.schema import SUBJECTS, Agent, Gpu, Record, Ref
+from db.queries import Connection, changes, observations, subjects
+from db.queries import events as stored_events
+from db.queries.changes import HostChange
+from db.queries.subjects import Version
+from reports import events
+from reports.audit.host import GpuState, counters, past, refits
+from reports.audit.host.hardware import ADAPTERS, DIMMS, DRIVES, GPUS, Kind, Parts
+from reports.audit.host.past import Past
+from reports.events import Event
+
+#: The counters of each subject that has any.
+COUNTERS = {
+    subject: names
+    for subject in SUBJECTS
+    if (names := [name for name, fact in subject.declared().items() if fact.counter])
+}
+MutableCounts = dict[object, dict[str, list[int]]]
+
+
+def pasts(
+    connection: Connection,
+    host_ids: Mapping[str, int],
+    until: datetime | None,
+    newest: datetime | None,
+    silent_since: Mapping[str, datetime],
+) -> dict[str, Past]:
+    """Return each host's past. `newest` is the time of the fleet's newest observation."""
+    changes_by_host = defaultdict(list)
+    for item in changes.of_fields(connection, past.FIELDS, until):
+        if item.host in host_ids:
+            changes_by_host[item.host].append(item)
+    first_seen = observations.first_capture_times(connection)
+    refit_times = _refit_times(connection, host_ids, changes_by_host, until)
+    counts = _counts(connection, newest) if newest else {}
+    for name, last_seen in silent_since.items():
+        # A silent host's week ends when it was last seen, so that it keeps its findings.
+        host_id = host_ids[name]
+        counts[host_id] = _counts(connection, last_seen, host_id).get(host_id, {})
+    return {
+        name: Past(first_seen.get(host_id), changes_by_host[name], counts.get(host_id), refit_times.get(name))
+        for name, host_id in host_ids.items()
+    }
+
+
+def _counts(connection: Connection, end: datetime, only: int | None = None) -> dict[int, MutableCounts]:
+    """Return, by host id, the counters of the week before `end` on the hosts where any is not 0."""
+    span = end - counters.RISE_SPAN, end
+    by_host: dict[int, MutableCounts] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for subject, names in COUNTERS.items():
+        ids = counters.identifying_attributes(subject)
+        for host_id, *row in subjects.counter_values(connection, subject, ids, names, span, only):
+            counts_of_part = by_host[host_id][counters.part_key(subject, row[: len(ids)])]
+            for name, count in zip(names, row[len(ids) :], strict=True):
+                if count is not None:
+                    counts_of_part[name].append(count)
+    return dict(by_host)
+
+
+def _refit_times(
+    connection: Connection,
+    host_ids: Mapping[str, int],
+    changes_by_host: Mapping[str, Sequence[HostChange]],
+    until: datetime | None,
+) -> dict[str, dict[str, datetime]]:
+    """Return, by host and subject, when devices last gave way to fewer of another model."""
+    hosts_with_removals = defaultdict(set)
+    for name, host_changes in changes_by_host.items():
+        for item in host_changes:
+            if item.change.kind == "removed":
+                hosts_with_removals[item.change.field].add(host_ids[name])
+
+    times: dict[str, dict[str, datetime]] = defaultdict(dict)
+    for kind in (GPUS, ADAPTERS, DRIVES, DIMMS):
+        subject, attributes = kind.subject, list(kind.attributes.values())
+        candidates = hosts_with_removals[subject.subject]
+        versions_by_host = defaultdict(list)
+        for version in subjects.versions_on_hosts(connection, subject, candidates, attributes):
+            versions_by_host[version.host].append(version)
+        for name, versions in versions_by_host.items():
+            if refitted_at := refits.last_refit(_timeline(kind, versions, until)):
+                times[name][subject.subject] = refitted_at
+    return times
+
+
+def _timeline(
+    kind: Kind, versions: Iterable[Version], until: datetime | None
+) -> list[tuple[datetime, Parts]]:
+    """Return a host's parts of one kind at each time when a version began or ended."""
+    beginning: dict[datetime, list[Record]] = defaultdict(list)
+    ending: dict[datetime, list[Record]] = defaultdict(list)
+    for version in versions:
+        beginning[version.valid_from].append(version.record)
+        if version.valid_to:
+            ending[version.valid_to].append(version.record)
+    timeline = []
+    present: list[Record] = []
+    for at in sorted({*beginning, *ending}):
+        if until and at > until:
+            break
+        present += beginning[at]
+        for record in ending[at]:
+            present.remove(record)
+        timeline.append((at, kind.parts_of(present)))
+    return timeline
+
+
+def critical_events(connection: Connection, until: datetime | None) -> dict[str, list[Event]]:
+    by_host = defaultdict(list)
+    incidents = stored_events.incidents(connection, [CRITICAL], until=until)
+    for event in events.of_incidents(connection, incidents, until):
+        by_host[event.host].append(event)
+    return by_host
+
+
+def resets(connection: Connection, until: datetime | None) -> dict[str, list[Incident]]:
+    by_host = defaultdict(list)
+    for reset in stored_events.resets(connection, until):
+        by_host[reset.host].append(reset.incident)
+    return by_host
+
+
+def gpu_states(
+    connection: Connection, host_events: Iterable[Event], until: datetime | None
+) -> dict[str, list[GpuState]]:
+    """Return, by PCI address, the past states of each GPU that an incident of this boot asks to reset."""
+    states: dict[str, list[GpuState]] = {}
+    for event in host_events:
+        if event.action != RESET or not event.is_of_last_boot or not isinstance(event.device, Gpu):
+            continue
+        address = event.device.pci_address
+        if address in states:
+            continue
+        states[address] = []
+        versions = subjects.versions_of_device(connection, Gpu, event.host, address)
+        for version in subjects.with_ticks(connection, versions):
+            if isinstance(version.record, Gpu) and (until is None or version.valid_from <= until):
+                states[address].append(GpuState(version.valid_from, version.record))
+    return states
+
+
+def agents_not_in_hsa(connection: Connection, until: datetime | None) -> dict[int, list[Ref]]:
+    """Return, by host id, the GPU agents that KFD has and HSA lacks."""
+    by_host = defaultdict(list)
+    for host_id, address, partition in subjects.keys_where(
+        connection, Agent, until, in_hsa=False, type="gpu"
+    ):
+        by_host[host_id].append(Ref("agent", address, str(partition)))
+    return by_host

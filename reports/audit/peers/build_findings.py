@@ -1,0 +1,144 @@
+"""Turn the verdicts on builds into findings that name a field and, where that is certain, the parts."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from collector.schema import Device, Port, Record
+from reports import phrases
+from reports.audit import rules
+from reports.audit.faults import Fault
+from reports.audit.findings import CRITICAL, Finding, Rule
+from reports.audit.host import HostView
+from reports.audit.host.hardware import PORTS, Kind, Part, Relation, compare
+from reports.audit.peers import build_verdicts
+from reports.audit.peers.build_verdicts import Difference, Verdict
+from reports.audit.peers.builds import Build
+
+
+def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
+    @cache
+    def count_readers(build: Build, kind: Kind) -> int:
+        return sum(kind.was_read(host) for host in build.hosts)
+
+    @cache
+    def count_agreeing(difference: Difference) -> int:
+        agreeing = [build for build in builds if _has_what_is_expected(build, difference)]
+        return sum(count_readers(build, difference.kind) for build in agreeing)
+
+    @cache
+    def count_peers(kind: Kind) -> int:
+        return sum(count_readers(build, kind) for build in builds)
+
+    for build in builds:
+        for host, verdicts in build_verdicts.of_build(build, builds):
+            for verdict in verdicts:
+                kind = verdict.difference.kind
+                if not kind.was_read(host):
+                    continue
+                rule, faults = _describe(host, verdict)
+                agreeing, peers = count_agreeing(verdict.difference), count_peers(kind)
+                for fault in faults:
+                    yield Finding(**vars(fault), host=host.name, rule=rule, agreeing=agreeing, peers=peers)
+
+
+def _has_fewer(difference: Difference) -> bool:
+    return len(difference.comparison.only_here) < len(difference.comparison.only_there)
+
+
+def _has_what_is_expected(build: Build, difference: Difference) -> bool:
+    """Return whether a build has the count, or else the parts, that the finding will expect."""
+    if difference.kind not in build.hardware:
+        return False
+    parts, expected_parts = build.hardware[difference.kind], difference.other.hardware[difference.kind]
+    if _has_fewer(difference):
+        return len(parts) == len(expected_parts)
+    return compare(parts, expected_parts).relation is Relation.SAME
+
+
+def _describe(host: HostView, verdict: Verdict) -> tuple[Rule, list[Fault]]:
+    difference, is_critical = verdict.difference, verdict.severity is CRITICAL
+    if not _has_fewer(difference):
+        return rules.OUTLIER, list(_other_parts(host, difference))
+    if difference.kind is PORTS:
+        return rules.PORT_DOWN if is_critical else rules.FEWER_PORTS, _ports_down(host, difference)
+    return rules.MISSING_DEVICE if is_critical else rules.FEWER_DEVICES, [_missing_devices(host, difference)]
+
+
+def _missing_devices(host: HostView, difference: Difference) -> Fault:
+    """Name the missing devices only if the other build agrees on their places, and the host has the rest."""
+    kind = difference.kind
+    count, expected_count = len(difference.build.hardware[kind]), len(difference.other.hardware[kind])
+    places = {record.ref for record in kind.records(host) if _is_placed(record)}
+    example = difference.other.example(kind)
+    placed_in_example = {record.ref for record in kind.records(example) if _is_placed(record)}
+    usual_places = placed_in_example & difference.other.usual_parts(kind).keys()
+    empty_places = usual_places - places
+    components: tuple[str, ...] = ()
+    if places <= usual_places and len(empty_places) == expected_count - count:
+        components = tuple(sorted(ref.component for ref in empty_places))
+    return Fault(kind.subject.subject, count, expected_count, components)
+
+
+def _is_placed(record: Record) -> bool:
+    return isinstance(record, Device) and record.is_placed()
+
+
+def _ports_down(host: HostView, difference: Difference) -> list[Fault]:
+    comparison = difference.comparison
+    count = len(comparison.only_there) - len(comparison.only_here)
+    # An adapter that has no driver, or is lent to a guest, shows no ports. Those are not down.
+    hidden_ports = len(difference.other.example(PORTS).all(Port)) - len(host.all(Port))
+    count -= max(0, hidden_ports)
+    if count <= 0:
+        return []
+    link_layers = {None, *(part.model for part in comparison.only_there)}
+    down_ports = [port for port in host.all(Port) if port.state != "up" and port.link_layer in link_layers]
+    if len(down_ports) > count:
+        usually_up = difference.other.usual_parts(PORTS)
+        down_ports = [port for port in down_ports if port.ref in usually_up]
+    causes = Port.declared()["state"].follows
+    if len(down_ports) == count:
+        return [Fault.on(port, "state", "up", causes=causes) for port in down_ports]
+    detail = f"{phrases.counted(count, 'port')} fewer up than on those"
+    return [Fault("port.state", "down", "up", detail=detail, causes=causes)]
+
+
+def _other_parts(host: HostView, difference: Difference) -> Iterator[Fault]:
+    """Yield a fault for each part that is smaller, slower or of another model than the other build's."""
+    kind, comparison = difference.kind, difference.comparison
+    expected_parts = dict(zip(comparison.only_here, comparison.only_there, strict=False))
+    for part, count in Counter(comparison.only_here).items():
+        expected = expected_parts.get(part, comparison.only_there[-1])
+        trait = _first_differing_trait(kind, part, expected)
+        records = [record for record in kind.records(host) if kind.part(record) == part]
+        if trait is None or not records:
+            continue
+        name = kind.attributes[trait]
+        causes = records[0].causes(records[0].fact_of(name))
+        faults = {
+            record.ref: Fault.on(record, name, getattr(expected, trait), causes=causes) for record in records
+        }
+        usual_parts = difference.other.usual_parts(kind)
+        odd_places = list(faults)
+        if len(odd_places) > count:
+            # The other build has such parts too, so only their places can tell which are the odd ones.
+            odd_places = [
+                record.ref
+                for record in records
+                if usual_parts.get(record.ref) != part and (kind is PORTS or _is_placed(record))
+            ]
+        if len(odd_places) == count:
+            yield from (faults[place] for place in odd_places)
+        else:
+            detail = f"{count} of its {len(records)}"
+            yield replace(faults[records[0].ref], components=(), detail=detail)
+
+
+def _first_differing_trait(kind: Kind, part: Part, expected: Part) -> str | None:
+    for trait in kind.attributes:
+        values = getattr(part, trait), getattr(expected, trait)
+        if None not in values and values[0] != values[1]:
+            return trait
+    return None

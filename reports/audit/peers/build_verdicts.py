@@ -1,0 +1,158 @@
+"""Decide what the differences between two builds prove. docs/use/audit.md has this table in words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from collector.schema import Port
+from reports.audit.findings import CRITICAL, WARNING, Severity
+from reports.audit.host import HostView
+from reports.audit.host.hardware import ADAPTERS, GPUS, KINDS, PORTS, Comparison, Kind, Relation, compare
+from reports.audit.peers.builds import Build
+from reports.audit.peers.groups import count_contemporaries, max_outliers
+from reports.selection.spans import EVER
+
+#: A build needs this many hosts to be evidence against another.
+MIN_WITNESSES = 2
+#: Beside this many GPUs or more, exactly one fewer is a loss: nobody buys seven where others have eight.
+MIN_GPUS = 4
+#: A build of at most this many hosts is suspect even if it has less in several kinds.
+MAX_STRAYS = 2
+
+
+@dataclass(eq=False)
+class Difference:
+    """How a build differs from another in one kind of hardware."""
+
+    kind: Kind
+    comparison: Comparison
+    build: Build
+    other: Build
+
+    @property
+    def relation(self) -> Relation:
+        return self.comparison.relation
+
+    def count_witnesses(self, host: HostView) -> int:
+        """Return how many of the other build's hosts are evidence against this host."""
+        return count_contemporaries(host, self._arrivals_of_witnesses)
+
+    @cached_property
+    def _arrivals_of_witnesses(self) -> list[datetime]:
+        witnesses = [host for host in self.other.hosts if self._is_witness(host)]
+        return sorted(host.past.known_since or EVER for host in witnesses)
+
+    def _is_witness(self, host: HostView) -> bool:
+        """Return whether a host had this advantage from the start. What it has gained blames no other."""
+        if not self.kind.was_read(host):
+            return False
+        if self.relation is Relation.LACKING:
+            return _parts_gained(host, self.kind) < len(self.comparison.only_there)
+        return not _has_new_parts(host, self.kind)
+
+
+def _parts_gained(host: HostView, kind: Kind) -> int:
+    if kind is not PORTS:
+        return host.past.devices_gained(kind.subject)
+    ports = host.all(Port)
+    up_at_first = [port for port in ports if host.past.first_value(port, "state") == "up"]
+    return max(0, len(kind.records(host)) - len(up_at_first))
+
+
+def _has_new_parts(host: HostView, kind: Kind) -> bool:
+    """Return whether a host's parts of one kind are not the ones that it was first seen with."""
+    if host.past.has_added(kind.subject) or _parts_gained(host, kind):
+        return True
+    for record in kind.records(host):
+        for name in kind.attributes.values():
+            if host.past.first_value(record, name) != getattr(record, name):
+                return True
+    return False
+
+
+class Verdict(NamedTuple):
+    severity: Severity
+    difference: Difference
+
+
+def of_build(build: Build, builds: Sequence[Build]) -> Iterator[tuple[HostView, list[Verdict]]]:
+    """Yield each host of a build that is at fault, with the verdicts of its worst comparison."""
+    size = len(build.hosts)
+    comparisons = []
+    for other in builds:
+        if other is not build and len(other.hosts) >= size:
+            differences = _differences(build, other)
+            if decide(size, dict.fromkeys(differences, len(other.hosts))):
+                comparisons.append(differences)
+    if not comparisons:
+        return
+    for host in build.hosts:
+        outcomes = []
+        for differences in comparisons:
+            witnesses = {difference: difference.count_witnesses(host) for difference in differences}
+            if verdicts := decide(size, witnesses):
+                outcomes.append(verdicts)
+        if outcomes:
+            yield host, min(outcomes, key=_worst_first)
+
+
+def _differences(build: Build, other: Build) -> list[Difference]:
+    by_kind = {}
+    for kind in KINDS:
+        if kind in build.hardware and kind in other.hardware:
+            comparison = compare(build.hardware[kind], other.hardware[kind])
+            if comparison.relation is not Relation.SAME:
+                by_kind[kind] = Difference(kind, comparison, build, other)
+    lacking = {kind for kind, difference in by_kind.items() if difference.relation is Relation.LACKING}
+    if {ADAPTERS, PORTS} <= lacking:
+        del by_kind[PORTS]  # A missing adapter and its ports are one difference.
+    return list(by_kind.values())
+
+
+def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
+    """Sort by severity. Of equal comparisons, prefer the build that is most like this one."""
+    first = verdicts[0]
+    differing_parts = sum(len(verdict.difference.comparison.only_there) for verdict in verdicts)
+    severity = list(Severity).index(first.severity)
+    return severity, len(verdicts), differing_parts, -len(first.difference.other.hosts)
+
+
+def decide(size: int, witnesses: Mapping[Difference, int]) -> list[Verdict]:
+    """Judge a build of `size` hosts. `witnesses` has, for each difference, the size of the other build."""
+    for difference, other_size in witnesses.items():
+        if _lacks_one_gpu(difference) and _is_small(size, other_size):
+            rest = {other: count for other, count in witnesses.items() if other is not difference}
+            return [Verdict(CRITICAL, difference), *decide(size, rest)]
+    if not witnesses:
+        return []
+    other_size = min(witnesses.values())
+    if other_size < MIN_WITNESSES:
+        return []
+    is_small = _is_small(size, other_size)
+    relations = [difference.relation for difference in witnesses]
+    has_less = Relation.LACKING in relations or Relation.LESS in relations
+    warnings = [Verdict(WARNING, difference) for difference in witnesses]
+
+    if len(relations) == 1:
+        if is_small and relations == [Relation.LACKING]:
+            return [Verdict(CRITICAL, difference) for difference in witnesses]
+        if size <= other_size and has_less:
+            return warnings
+        if is_small and relations == [Relation.OTHER]:
+            return warnings
+    if is_small and size <= MAX_STRAYS and has_less and Relation.MORE not in relations:
+        return warnings
+    return []
+
+
+def _is_small(size: int, other_size: int) -> bool:
+    return size <= max_outliers(size + other_size)
+
+
+def _lacks_one_gpu(difference: Difference) -> bool:
+    if difference.kind is not GPUS:
+        return False
+    count, other_count = len(difference.build.hardware[GPUS]), len(difference.other.hardware[GPUS])
+    return other_count >= MIN_GPUS and count == other_count - 1

@@ -1,0 +1,90 @@
+"""Sort the hosts of one model into builds, which are the hosts that have the same hardware."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Sequence
+from dataclasses import dataclass, field
+
+from collector.schema import Ref
+from reports.audit.host import HostView
+from reports.audit.host.hardware import KINDS, Kind, Part, Parts, Relation, compare
+
+#: A host's parts, for each kind that was read.
+Hardware = dict[Kind, Parts]
+
+
+@dataclass(eq=False)
+class Build:
+    hardware: Hardware
+    hosts: list[HostView]
+    _usual_parts: dict[Kind, dict[Ref, Part]] = field(default_factory=dict)
+
+    def example(self, kind: Kind) -> HostView:
+        """Return one of the hosts on which a kind of hardware was read."""
+        return next(host for host in self.hosts if kind.was_read(host))
+
+    def usual_parts(self, kind: Kind) -> dict[Ref, Part]:
+        """Return the part that most of the hosts have in each place, for the places where they agree."""
+        if kind not in self._usual_parts:
+            readable = [host for host in self.hosts if kind.was_read(host)]
+            counts: Counter[tuple[Ref, Part]] = Counter()
+            for host in readable:
+                counts.update((record.ref, kind.part(record)) for record in kind.records(host))
+            self._usual_parts[kind] = {
+                ref: part for (ref, part), count in counts.items() if 2 * count > len(readable)
+            }
+        return self._usual_parts[kind]
+
+    def key_for(self, causes: Container[str]) -> Hashable:
+        """Return a key that is equal for builds that should agree in a field with these causes.
+
+        A host's memory follows from its DIMMs, so it is compared only among hosts with as many, and as large.
+        """
+        key = []
+        for kind in KINDS:
+            if kind.subject.subject not in causes:
+                continue
+            if kind not in self.hardware:
+                return self  # Without this kind, only equal hardware of all others suggests one purchase.
+            parts = self.hardware[kind]
+            if kind.field("model") not in causes:
+                parts = tuple(part._replace(model=None) for part in parts)
+            key.append(parts)
+        return tuple(key)
+
+
+def of_hosts(hosts: Sequence[HostView]) -> list[Build]:
+    """Return the builds. A host on which not all was read joins the largest build that it may belong to."""
+    hosts_by_hardware = defaultdict(list)
+    for host in hosts:
+        hardware = {kind: kind.parts(host) for kind in KINDS if kind.was_read(host)}
+        hosts_by_hardware[tuple(hardware.items())].append(host)
+    candidates = [Build(dict(hardware), alike) for hardware, alike in hosts_by_hardware.items()]
+    candidates.sort(
+        key=lambda build: (_gaps(build.hardware), -len(build.hosts), str(build.hardware.values()))
+    )
+
+    builds: list[Build] = []
+    for candidate in candidates:
+        fitting = []
+        if any(_gaps(candidate.hardware)):
+            fitting = [build for build in builds if _may_be_same(candidate.hardware, build.hardware)]
+        if fitting:
+            largest = max(fitting, key=lambda build: len(build.hosts))
+            largest.hosts += candidate.hosts
+            largest.hardware = candidate.hardware | largest.hardware
+        else:
+            builds.append(candidate)
+    return builds
+
+
+def _gaps(hardware: Hardware) -> tuple[int, int]:
+    """Return the number of kinds that were not read, and the number of unknown values in the others."""
+    unknown_values = 0
+    for kind, parts in hardware.items():
+        for trait in kind.attributes:
+            unknown_values += sum(getattr(part, trait) is None for part in parts)
+    return len(KINDS) - len(hardware), unknown_values
+
+
+def _may_be_same(a: Hardware, b: Hardware) -> bool:
+    return all(compare(a[kind], b[kind]).relation is Relation.SAME for kind in a.keys() & b.keys())

@@ -1,0 +1,240 @@
+"""Compare each spec among peers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from collector.schema import ABSENT, Device, Entry, Gpu, Kind, Rank, Record, Value, fields
+from collector.schema.causes import field_of
+from reports import phrases
+from reports.audit import rules
+from reports.audit.findings import Finding, Split
+from reports.audit.folding import is_redundant
+from reports.audit.host import HostView
+from reports.audit.host.hardware import BUILD_FIELDS
+from reports.audit.host.records import COMPARED
+from reports.audit.peers import layouts, polls
+from reports.audit.peers.builds import Build
+from reports.audit.peers.groups import PeerGroup
+from reports.audit.peers.layouts import Position
+from reports.audit.peers.polls import Holder, Poll, Spec
+
+#: Given a host, a field and its causes: a key that is equal for hosts whose rollouts leave them comparable.
+Cohort = Callable[[HostView, str, tuple[str, ...]], Hashable]
+#: The records in one position on all hosts, grouped by the values of their specs.
+Pool = dict[tuple[Value, ...], list[Holder]]
+
+DEVICES = {subject.subject: subject for subject in layouts.COMPARED_DEVICES}
+
+
+class Family(NamedTuple):
+    """The records of one subject that are alike but for their positions, such as a model's VBIOSes."""
+
+    model: Value
+    per_host: int
+    #: A port's number, or a name in an open set.
+    part: str
+
+
+class Circle(NamedTuple):
+    """The records of a family that should have the same value of one field."""
+
+    #: Software is compared within one release of a distribution, and the rest within one board.
+    release: str | None
+    board: Hashable
+    cohort: Hashable
+    #: The hardware that the field follows from.
+    hardware: Hashable
+
+
+class SpecComparison:
+    def __init__(
+        self,
+        group: PeerGroup,
+        builds: Sequence[Build],
+        faults: Mapping[str, Sequence[Finding]],
+        cohort: Cohort,
+    ) -> None:
+        """`faults` has what each host's own checks found. A value that those explain is not counted."""
+        self._group, self._builds, self._faults, self._cohort = group, builds, faults, cohort
+        self._positions = {subject: layouts.positions(group.hosts, subject) for subject in DEVICES.values()}
+        self._boards: dict[type[Device], dict[tuple[str, str], Hashable]] = {}
+
+    def results(self) -> Iterator[Finding | Split]:
+        for subject in COMPARED:
+            names = _compared_attributes(subject)
+            for family, pools in self._families(subject, names).items():
+                for index, name in enumerate(names):
+                    if any(_has_several_values(pool, index) for pool in pools.values()):
+                        yield from self._compare_field(family, pools, index, name)
+
+    def _families(self, subject: type[Record], names: Sequence[str]) -> dict[Family, dict[Hashable, Pool]]:
+        """Return the records of a subject, by family and then by rank."""
+        hosts, owner = self._group.hosts, _owner(subject)
+        if owner and subject.open_prefix and _is_uniform(hosts, subject):
+            return {}
+        positions = self._positions[owner] if owner else {}
+        # The extra name makes attrgetter return a tuple even for a single spec.
+        specs_of = attrgetter(*names, "subject")
+        pools: dict[tuple[Position | None, str, str], Pool] = defaultdict(lambda: defaultdict(list))
+        for host in hosts:
+            for record in host.all(subject):
+                _, component, part = record.ref
+                position = positions.get((host.name, component))
+                pools[position, "" if position else component, part][specs_of(record)].append((host, record))
+
+        families: dict[Family, dict[Hashable, Pool]] = defaultdict(dict)
+        for (position, component, part), pool in pools.items():
+            if issubclass(subject, Entry):
+                _add_hosts_without_entry(pool, hosts)
+            model, per_host, rank = position or Position(None, 0, component)
+            families[Family(model, per_host, part)][rank] = pool
+        return families
+
+    def _compare_field(
+        self, family: Family, pools: Mapping[Hashable, Pool], index: int, name: str
+    ) -> Iterator[Finding | Split]:
+        sample = _sample(next(iter(pools.values())))
+        spec = Spec.of(sample, name)
+        if spec.fact.kind is not Kind.SPEC:
+            return
+        circle_of = self._circles(type(sample), spec)
+        polls_by_circle: dict[Circle, dict[Hashable, Poll]] = defaultdict(lambda: defaultdict(dict))
+        for rank, pool in pools.items():
+            for value, (host, record) in self._votes(pool, index, spec):
+                poll = polls_by_circle[circle_of(host, record)][rank]
+                poll.setdefault(value, []).append((host, record))
+        for circle, polls_by_rank in polls_by_circle.items():
+            findings, splits = polls.decide(self._group, spec, list(polls_by_rank.values()))
+            yield from findings
+            peers = self._describe_peers(type(sample), family, circle)
+            for sides in splits:
+                yield Split(spec.field, sides, peers, spec.causes, key=(family.model, circle))
+
+    def _votes(self, pool: Pool, index: int, spec: Spec) -> Iterator[tuple[Value, Holder]]:
+        """Yield each record that counts, with the value that it counts for."""
+        is_software = fields.is_software(spec.field)
+        value_counts: Counter[Value] = Counter()
+        for specs, holders in pool.items():
+            value_counts[specs[index]] += len(holders)
+        representatives = spec.fact.representatives(value_counts)
+        for specs, holders in pool.items():
+            if specs[index] is None:
+                continue
+            for host, record in holders:
+                if (is_software and host.silence) or self._is_explained(host, record, spec):
+                    continue
+                # What a host has gained blames no other.
+                value = host.past.before_gains(record, spec.attribute) if spec.fact.better else specs[index]
+                yield representatives.get(value, value), (host, record)
+
+    def _is_explained(self, host: HostView, record: Record, spec: Spec) -> bool:
+        if host.name not in self._faults:
+            return False
+        difference = Finding(**vars(spec.fault(record, None)), host=host.name, rule=rules.OUTLIER)
+        return is_redundant(difference, self._faults[host.name])
+
+    def _circles(self, subject: type[Record], spec: Spec) -> Callable[[HostView, Record], Circle]:
+        """Return a function that gives a record's circle for one field."""
+        causes = {field_of(cause) for cause in (*spec.causes, *spec.fact.comes_with)}
+        is_software = fields.is_software(spec.field)
+        boards = {} if is_software else self._boards_of(subject)
+        # A port's MTU, for example, is compared only with those of ports in the same state.
+        own_causes = [
+            name for name in subject.declared() if f"{subject.subject}.{name}" in causes & BUILD_FIELDS
+        ]
+        traits_of_host = {}
+        for build in self._builds:
+            hardware = None if is_software else build.key_for(causes)
+            for host in build.hosts:
+                release = host.system.release() if is_software else None
+                traits_of_host[host] = release, self._cohort(host, spec.field, spec.causes), hardware
+
+        def circle_of(host: HostView, record: Record) -> Circle:
+            release, cohort, hardware = traits_of_host[host]
+            board = boards.get((host.name, record.ref.component))
+            return Circle(release, board, cohort, (hardware, *[getattr(record, name) for name in own_causes]))
+
+        return circle_of
+
+    def _boards_of(self, subject: type[Record]) -> dict[tuple[str, str], Hashable]:
+        owner = _owner(subject)
+        if owner is None or not subject.varies_by_board:
+            return {}
+        if owner not in self._boards:
+            self._boards[owner] = _boards(self._group.hosts, owner)
+        return self._boards[owner]
+
+    def _describe_peers(self, subject: type[Record], family: Family, circle: Circle) -> str:
+        traits = [self._group.name]
+        owner = _owner(subject)
+        if owner and owner is not Gpu and family.model:  # The group's name has its GPU already.
+            traits.append(f"{phrases.noun(owner.subject)} {family.model}")
+        if circle.release:
+            traits.append(circle.release)
+        return ", ".join(traits)
+
+
+def _owner(subject: type[Record]) -> type[Device] | None:
+    """Return the subject of the device that these records describe, or are a part of."""
+    return DEVICES.get(subject.belongs_to or subject.subject)
+
+
+def _compared_attributes(subject: type[Record]) -> list[str]:
+    """Return a subject's specs, without those that builds and layouts compare."""
+    names = []
+    for name, fact in subject.declared().items():
+        if fact.kind is not Kind.SPEC or not fact.among_peers or fact.name_for or fact.counts in DEVICES:
+            continue
+        # A port's link layer is part of its build, but as a setting it is compared across the model too.
+        if f"{subject.subject}.{name}" not in BUILD_FIELDS or fact.rank is Rank.SETTING:
+            names.append(name)
+    return names
+
+
+def _has_several_values(pool: Pool, index: int) -> bool:
+    return len(pool) > 1 and len({specs[index] for specs in pool} - {None}) > 1
+
+
+def _sample(pool: Pool) -> Record:
+    _, record = next(iter(pool.values()))[0]
+    return record
+
+
+def _is_uniform(hosts: Sequence[HostView], subject: type[Record]) -> bool:
+    """Return whether each name in an open set has only one value. This quick test saves most comparisons."""
+    name_and_value = attrgetter(*subject.stored()[-2:])
+    pairs = {name_and_value(record) for host in hosts for record in host.all(subject)}
+    return len(pairs) == len(dict(pairs))
+
+
+def _boards(hosts: Sequence[HostView], subject: type[Device]) -> dict[tuple[str, str], Hashable]:
+    """Return each device's board, by host and component.
+
+    A board that is partly unknown counts as the commonest one that fits.
+    """
+    boards = {
+        (host.name, device.ref.component): device.board() for host in hosts for device in host.all(subject)
+    }
+    counts = Counter(boards.values())
+    whole_boards = [board for board, _ in counts.most_common() if None not in board]
+    likeliest = {}
+    for board in counts:
+        fitting = (whole for whole in whole_boards if _fits(board, whole))
+        likeliest[board] = next(fitting, board)
+    return {place: likeliest[board] for place, board in boards.items()}
+
+
+def _fits(board: tuple[object, ...], whole_board: tuple[object, ...]) -> bool:
+    return all(value in (None, known) for value, known in zip(board, whole_board, strict=True))
+
+
+def _add_hosts_without_entry(pool: Pool, hosts: Sequence[HostView]) -> None:
+    """Add the hosts that lack this entry of an open set, with ABSENT as their value."""
+    entry = _sample(pool)
+    if entry.quiet or sum(map(len, pool.values())) == len(hosts):
+        return
+    for host in hosts:
+        if entry.ref not in host.facts and entry.is_counted_in(host.facts):
+            pool[(ABSENT,)].append((host, entry))

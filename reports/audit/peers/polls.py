@@ -1,0 +1,122 @@
+"""Decide, for one field, which of the records that should agree are outliers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from collector.schema import ABSENT, Fact, Rank, Record, Value
+from reports.audit import rules
+from reports.audit.faults import Fault
+from reports.audit.findings import Finding
+from reports.audit.folding import AHEAD
+from reports.audit.host import HostView
+from reports.audit.host.past import merit
+from reports.audit.peers.groups import PeerGroup
+from reports.audit.peers.majority import HardwareVote, Majority, judge, judge_by_merit
+
+Holder = tuple[HostView, Record]
+#: The records in one position on all hosts, by their value of one field.
+Poll = dict[Value, list[Holder]]
+#: The hosts on each side of a split.
+Sides = dict[Value, set[str]]
+
+
+class Spec(NamedTuple):
+    """The field that is being compared."""
+
+    attribute: str
+    field: str
+    fact: Fact
+    causes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, record: Record, attribute: str) -> "Spec":
+        fact = record.fact_of(attribute)
+        return cls(attribute, record.field_name(attribute), fact, _causes(record, fact))
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.fact.rank <= Rank.HARDWARE or bool(self.fact.better)
+
+    def fault(self, record: Record, expected: Value) -> Fault:
+        causes = _causes(record, record.fact_of(self.attribute))
+        return Fault.on(record, self.attribute, expected, causes=causes)
+
+
+def _causes(record: Record, fact: Fact) -> tuple[str, ...]:
+    causes = record.causes(fact)
+    return (*causes, fact.counts) if fact.counts else causes
+
+
+def decide(group: PeerGroup, spec: Spec, polls: Sequence[Poll]) -> tuple[list[Finding], list[Sides]]:
+    """Return the outliers and the splits. There is a poll for each position, such as each of eight GPUs.
+
+    A host that has no say in one position, since that GPU is gone or at fault, still counts as a peer there.
+    """
+    contested = [poll for poll in polls if len(poll) > 1]
+    if not contested:
+        return [], []
+    population = {host for poll in polls for holders in poll.values() for host, _ in holders}
+    votes = [_vote(group, spec, poll, len(population)) for poll in contested]
+
+    # A host that is odd in one position is odd wherever it has the same value against the same usual one.
+    odd_hosts: dict[tuple[Value, Value], dict[HostView, Majority[Value]]] = defaultdict(dict)
+    for poll, vote in zip(contested, votes, strict=True):
+        for host, value, majority in _outliers(spec, poll, vote):
+            odd_hosts[value, vote.majority.usual].setdefault(host, majority)
+
+    findings: list[Finding] = []
+    for poll, vote in zip(contested, votes, strict=True):
+        findings += _findings(spec, poll, vote.majority, odd_hosts)
+    return findings, [vote.majority.split for vote in votes if vote.majority.split]
+
+
+def _vote(group: PeerGroup, spec: Spec, poll: Poll, population: int) -> HardwareVote[Value]:
+    names = {value: {host.name for host, _ in holders} for value, holders in poll.items()}
+    if spec.fact.better:
+        return HardwareVote(group, names, partial(judge_by_merit, merit=partial(merit, spec.fact)))
+    return HardwareVote(group, names, partial(judge, population=population))
+
+
+def _outliers(
+    spec: Spec, poll: Poll, vote: HardwareVote[Value]
+) -> Iterator[tuple[HostView, Value, Majority[Value]]]:
+    """Yield each host that has an odd value, with that value and the majority against it."""
+    for value in vote.majority.odd:
+        for host, _ in poll[value]:
+            majority = vote.majority_for(host) if spec.is_hardware else vote.majority
+            if value in majority.odd:
+                yield host, value, majority
+
+
+def _findings(
+    spec: Spec,
+    poll: Poll,
+    majority: Majority[Value],
+    odd_hosts: Mapping[tuple[Value, Value], Mapping[HostView, Majority[Value]]],
+) -> Iterator[Finding]:
+    rule = rules.rule_for(spec.field)
+    for value in majority.better:
+        for host, record in poll[value]:
+            yield majority.finding(host.name, AHEAD, spec.fault(record, majority.usual))
+    for value, holders in poll.items():
+        majorities = odd_hosts.get((value, majority.usual))
+        if not majorities:
+            continue
+        for host, record in holders:
+            if host not in majorities:
+                continue
+            fault = spec.fault(record, majorities[host].usual)
+            if value is ABSENT:
+                fault = replace(fault, value=ABSENT)  # The record is another host's, since this one has none.
+            if not _has_caught_up(spec.fact, fault):
+                yield majorities[host].finding(host.name, rule, fault)
+
+
+def _has_caught_up(fact: Fact, fault: Fault) -> bool:
+    """Return whether a host that was counted by its first value is now as good as the rest."""
+    if not fact.better:
+        return False
+    return merit(fact, fault.value) >= merit(fact, fault.expected) or fact.alike(fault.value, fault.expected)

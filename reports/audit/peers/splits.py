@@ -1,0 +1,59 @@
+"""Reduce the splits to those that are worth a note."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+
+from collector.schema import Value
+from reports.audit import folding
+from reports.audit.findings import Finding, Split
+
+
+def fold(splits_by_group: Iterable[Iterable[Split]], findings: Iterable[Finding]) -> list[Split]:
+    """Return the splits that nothing else explains, in order of field. Groups are never pooled."""
+    explained_hosts = _hosts_by_cause(findings)
+    kept = []
+    for splits in splits_by_group:
+        kept += _fold_group(splits, explained_hosts)
+    return sorted(kept, key=lambda split: (split.field, split.peers))
+
+
+def _hosts_by_cause(findings: Iterable[Finding]) -> dict[str, set[str]]:
+    """Return the hosts that have a finding, by each name under which it can explain a difference."""
+    hosts = defaultdict(set)
+    for finding in findings:
+        for name in folding.as_cause(finding, reaches=True):
+            hosts[name].add(finding.host)
+    return dict(hosts)
+
+
+def _fold_group(splits: Iterable[Split], explained_hosts: Mapping[str, set[str]]) -> list[Split]:
+    """Join the splits of one field over all positions, and drop what a finding or another split explains."""
+    joined: dict[Hashable, Split] = {}
+    for split in splits:
+        sides = _unexplained_sides(split, explained_hosts)
+        if len(sides) < 2:
+            continue
+        whole = joined.setdefault((split.field, split.key), replace(split, hosts={}))
+        for value, names in sides.items():
+            whole.hosts.setdefault(value, set()).update(names)
+
+    hosts_by_field: dict[str, set[str]] = defaultdict(set)
+    for split in joined.values():
+        hosts_by_field[split.field] |= split.all_hosts()
+    kept: list[Split] = []
+    for split in joined.values():
+        hosts, causes = split.all_hosts(), folding.causes_of(split.field, split.causes)
+        is_explained = any(hosts <= hosts_by_field[cause] for cause in causes)
+        # Two boards of one model may be split in just the same way.
+        if not is_explained and split not in kept:
+            kept.append(split)
+    return kept
+
+
+def _unexplained_sides(split: Split, explained_hosts: Mapping[str, set[str]]) -> dict[Value, set[str]]:
+    explained: set[str] = set()
+    for name in (split.field, *folding.causes_of(split.field, split.causes)):
+        explained |= explained_hosts.get(name, set())
+    sides = {value: names - explained for value, names in split.hosts.items()}
+    return {value: names for value, names in sides.items() if names}

@@ -1,0 +1,46 @@
+"""Find the model of each part that was added or removed, so that equal parts can be told as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from collector.schema import DEVICE_SUBJECTS, Device
+from db.queries import Connection, observations, subjects
+from db.queries.changes import HostChange
+
+#: A part's coming or going: the host, the part's subject and place, "added" or "removed", and the time.
+Event = tuple[str, str, str | None, str, datetime | None]
+
+
+def with_models(connection: Connection, changes: Sequence[HostChange]) -> list[HostChange]:
+    """Return the changes, with `model` set where several parts of one subject came or went."""
+    models: dict[Event, str] = {}
+    for subject in DEVICE_SUBJECTS:
+        hosts = [
+            item.host
+            for item in changes
+            if item.change.field == subject.subject and item.change.kind in ("added", "removed")
+        ]
+        if len(hosts) > 1:
+            models |= _models(connection, subject, set(hosts))
+    if not models:
+        return list(changes)
+    return [_with_model(item, models) for item in changes]
+
+
+def _with_model(item: HostChange, models: dict[Event, str]) -> HostChange:
+    change = item.change
+    model = models.get((item.host, change.field, change.component, change.kind, item.first_seen))
+    return replace(item, model=model) if model else item
+
+
+def _models(connection: Connection, subject: type[Device], hosts: set[str]) -> dict[Event, str]:
+    """Return the description, without ids, of each version of a part, by its beginning and by its end."""
+    host_ids = [last.host_id for name, last in observations.latest(connection).items() if name in hosts]
+    without_ids = [name for name in subject.stored() if name not in (*subject.keys, *subject.ids)]
+    models: dict[Event, str] = {}
+    for host, record, start, end in subjects.versions_on_hosts(connection, subject, host_ids, without_ids):
+        place = record.ref.component
+        models[host, subject.subject, place, "added", start] = record.describe()
+        models[host, subject.subject, place, "removed", end] = record.describe()
+    return models
