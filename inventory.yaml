@@ -13,6 +13,9 @@ hosts:
 #    labels: {rack: r12}
 #    expect: {host.gpu_count: 8, gpu.driver_version: ">=6.10"}
 
+# The audit compares hosts of one model. With this, they must also share a label; `group` is each group.
+#peers: rack
+
 # Keep these out of the mail from `scan --quiet`, and out of `inv audit`. `inv drift` still lists them.
 #waive:
 #  - {hosts: gpu017, until: 2027-01-31, reason: away for repair}

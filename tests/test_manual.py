@@ -9,7 +9,7 @@ import pytest
 from tests import PROJECT
 from tests.examples import commands_in, parse
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 #: Lines that are parsed and not run, and the tests that run their like.
 ONLY_PARSED = {

@@ -13,7 +13,7 @@ from db.queries.changes import HostChange
 from db.queries.subjects import Version
 from reports import events
 from reports.audit.host import GpuState, counters, past, refits
-from reports.audit.host.hardware import ADAPTERS, DIMMS, DRIVES, GPUS, Kind, Parts
+from reports.audit.host.hardware import DEVICE_KINDS, Kind, Parts
 from reports.audit.host.past import Past
 from reports.events import Event
 
@@ -79,7 +79,7 @@ def _refit_times(
                 hosts_with_removals[item.change.field].add(host_ids[name])
 
     times: dict[str, dict[str, datetime]] = defaultdict(dict)
-    for kind in (GPUS, ADAPTERS, DRIVES, DIMMS):
+    for kind in DEVICE_KINDS:
         subject, attributes = kind.subject, list(kind.attributes.values())
         candidates = hosts_with_removals[subject.subject]
         versions_by_host = defaultdict(list)

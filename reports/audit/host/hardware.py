@@ -66,7 +66,8 @@ ADAPTERS = Kind(Nic, "nic_count", {"model": "device_id"})
 DRIVES = Kind(Disk, "disk_count", {"model": "model", "size": "size_bytes"})
 DIMMS = Kind(Dimm, "dimm_count", {"size": "size_bytes", "speed": "rated_speed", "model": "part_number"})
 PORTS = Kind(Port, "ports_up", {"model": "link_layer", "size": "rate"})
-KINDS = (GPUS, ADAPTERS, DRIVES, DIMMS, PORTS)
+DEVICE_KINDS = (GPUS, ADAPTERS, DRIVES, DIMMS)
+KINDS = (*DEVICE_KINDS, PORTS)
 #: The subjects and fields that are compared as parts of a build, and not one by one.
 BUILD_FIELDS = {
     *(kind.subject.subject for kind in KINDS),

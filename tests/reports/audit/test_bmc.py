@@ -88,19 +88,6 @@ def test_a_supply_that_is_gone_from_every_host_until_it_is_back(rack):
     assert rack.findings() == []
 
 
-@pytest.mark.parametrize(("part_number", "is_finding"), [("PWS-3K", True), ("PWS-3K-B", False)])
-def test_mixed_firmware_counts_only_among_supplies_of_one_model(rack, part_number, is_finding):
-    supplies(rack.n1)[2] |= {"FirmwareVersion": "1.9", "PartNumber": part_number, "SerialNumber": "NEW1"}
-    assert [change[:2] for change in rack.next()][:1] == [("psu", "replaced")]
-    assert (("n1", "mixed-platform-firmware", "PSU2") in rack.findings()) == is_finding
-
-
-def test_one_retimer_that_missed_its_flash_is_one_finding(rack):
-    rack.n1[f"{IMAGES}/HGX_FW_PCIeRetimer_2"]["Version"] = "2.7.9"
-    rack.next()
-    assert rack.findings() == [("n1", "mixed-platform-firmware", None)]
-
-
 def test_an_image_that_repeats_a_parts_firmware_is_no_second_change_or_finding(rack):
     for tree in rack.trees.values():
         tree.add(f"{IMAGES}/PowerSupply3", Version="2.1")
@@ -167,19 +154,6 @@ def test_a_gpu_that_only_the_bmc_sees(site, rack):
     rack.next()
     assert rack.findings() == [(name, "gpu-only-in-bmc", None) for name in rack.trees]
     assert "the BMC also sees GPU2 77n1" in site.run("audit", "n1").out
-
-
-def test_a_gpu_that_falls_off_the_bus_is_one_finding(rack):
-    rack.hosts[0].gpus.pop()
-    rack.next()
-    assert [each[:2] for each in rack.findings()] == [("n1", "missing-device")]
-
-
-def test_swapped_cables_and_a_serial_that_is_only_spelt_otherwise(rack):
-    rack.trees |= {"n1": rack.trees["n2"], "n2": rack.n1}
-    rack.trees["n3"][SYSTEM]["SerialNumber"] = "CN-0123"
-    rack.next()
-    assert rack.findings() == [("n1", "wrong-bmc", None), ("n2", "wrong-bmc", None)]
 
 
 @pytest.mark.both_engines

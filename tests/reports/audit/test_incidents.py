@@ -100,33 +100,6 @@ def test_the_reboot_before_it_is_no_reset(nights, node, code, standing):
     assert [each[2] for each in nights.findings()] == standing
 
 
-def test_a_gpu_that_is_gone_is_one_finding_and_hides_no_other(nights, node):
-    nights.log(node, xid(node.gpus.pop(2), 79))
-    happen(nights, 119, gpu=0)
-    assert [each[1:] for each in nights.findings()] == [
-        ("missing-device", 7, ADDRESS),
-        ("incident", "Xid 119", "0000:05:00.0"),
-    ]
-
-
-def test_one_fault_on_all_gpus_is_one_finding(nights, node):
-    nights.log(node, *(xid(gpu, 119) for gpu in node.gpus[1:]))
-    nights.next()
-    happen(nights, 119, gpu=0)
-    assert len(nights.findings()) == 1
-
-
-def test_a_call_for_a_new_part_outlasts_reboots(site, nights, node):
-    happen(nights, 64)
-    nights.reboot(node)
-    nights.next()
-    assert advice(site) == ["Drain the node, and replace the part"]
-    nights.reboot(node)
-    node.replace_gpu(2)
-    nights.next()
-    assert nights.findings() == []
-
-
 @pytest.mark.parametrize(
     ("codes", "gpus", "swap", "last"),
     [

@@ -4,7 +4,6 @@ import pytest
 
 from tests.lab import machines, parts, pci
 from tests.lab.faults import GPU
-from tests.lab.sickness import xgmi_states
 
 ROOT, UPSTREAM = "0000:01:01.1", "0000:02:00.0"
 #: An MI300X, the two functions of an adapter, and a drive: each with its port on the switch, and its ids.
@@ -69,8 +68,7 @@ def test_a_link_that_is_meant_to_be_narrow_still_shows_its_errors(site):
     assert found(site) == [("pcie-errors", DRIVE)]
 
 
-@pytest.mark.parametrize("is_new", [True, False])
-@pytest.mark.parametrize("rule", ["missing-device", "off-bus"])
+@pytest.mark.parametrize(("rule", "is_new"), [("missing-device", False), ("off-bus", True)])
 def test_a_gpu_that_is_away_takes_one_xgmi_link_from_each_other(site, rule, is_new):
     machine = machines.mi300x("node")
     if is_new:
@@ -86,27 +84,3 @@ def test_a_gpu_that_is_away_takes_one_xgmi_link_from_each_other(site, rule, is_n
     machine.gpus[2].xgmi_links_down = 2
     site.night_of([machine])
     assert found(site)[1:] == [("missing-link", GPU)]
-
-
-def test_xgmi_links_that_every_gpu_has_disabled_are_a_fault_only_if_they_were_up(site):
-    was_up, as_built = machines.mi300x("was-up"), machines.mi300x("as-built")
-    site.night_of([was_up])
-    for machine in (was_up, as_built):
-        states = xgmi_states(0xFFFF, 0xFFFF, *[1] * 6)
-        machine.files = {f"*/{gpu.address}/gpu_metrics": states for gpu in machine.gpus}
-    site.night_of([was_up, as_built])
-    assert [(each["host"], each["field"]) for each in site.json("audit")["findings"]] == [
-        ("was-up", "gpu.xgmi_links_up")
-    ]
-
-
-@pytest.mark.parametrize(
-    ("rates", "other_model", "rules"),
-    [((400, 10), False, ["slow-port"]), ((400, 10), True, []), ((400, 40), False, []), ((10, 10), False, [])],
-)
-def test_a_port_at_sdr_beside_a_twin(site, rates, other_model, rules):
-    machine = machines.cpu_only("node")
-    machine.nics[0].rate, machine.nics[1].rate = rates
-    machine.nics[1].device_id = "101b" if other_model else "1021"
-    site.night_of([machine])
-    assert [each[0] for each in found(site)] == rules

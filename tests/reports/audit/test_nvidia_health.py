@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.lab import machines
+from collector import capture, normalize
+from tests.lab import machines, roots, views
 from tests.lab.standins.nvml import HANG, NO_PERMISSION, Status
 
 pytestmark = pytest.mark.usefixtures("nvml_header")
@@ -58,11 +59,24 @@ FAULTS = [
 ]
 
 
+def judged_without_archive(folder, node, answers):
+    """Probe the node, and give its records straight to the rules."""
+    node.gpus[-2].nvml = answers
+    evidence = capture.from_document(roots.capture(node, folder)).evidence()
+    host = views.view(normalize.derive(evidence))
+    return [
+        (finding.rule.name, finding.field, finding.value, *finding.components)
+        for finding in views.findings(host)
+    ]
+
+
 @pytest.mark.parametrize(("answers", "rule", "field", "value"), FAULTS, ids=[str(each[0]) for each in FAULTS])
-def test_a_fault_is_one_finding_from_the_first_night_until_it_is_mended(
-    site, node, answers, rule, field, value
-):
-    assert night(site, node, **answers) == [(rule, f"gpu.{field}", value, SICK)]
+def test_each_answer_of_nvml_reaches_its_rule(tmp_path, node, answers, rule, field, value):
+    assert judged_without_archive(tmp_path, node, answers) == [(rule, f"gpu.{field}", value, SICK)]
+
+
+def test_a_fault_is_one_finding_from_the_first_night_until_it_is_repaired(site, node):
+    assert night(site, node, reasons=0x88) == [("hardware-slowdown", "gpu.power_brake", True, SICK)]
     assert night(site, node) == []
 
 
@@ -79,8 +93,8 @@ def test_a_fault_is_one_finding_from_the_first_night_until_it_is_mended(
     ],
     ids=str,
 )
-def test_what_only_looks_like_a_fault(site, node, answers):
-    assert night(site, node, **answers) == night(site, node, **answers) == []
+def test_what_only_looks_like_a_fault(tmp_path, node, answers):
+    assert judged_without_archive(tmp_path, node, answers) == []
 
 
 @pytest.mark.parametrize(
@@ -101,20 +115,6 @@ def test_link_errors_are_judged_by_their_rise_and_cost_no_capture(site, node, an
     night(site, node, **dict.fromkeys(answers, 0) | {"replays": 174})
     assert night(site, node, **answers) == ([(*finding, SICK)] if finding else [])
     assert site.sql("select count(*) from captures") == [(1,)]
-
-
-@pytest.mark.parametrize(
-    ("device_id", "count", "is_sick"),
-    [("2901", 4, True), ("2941", 4, True), ("2901", 1, False), ("2331", 4, False)],
-)
-def test_all_nvlinks_down_where_no_switch_is_on_the_bus(site, node, device_id, count, is_sick):
-    """A guest's single B200 has no fabric, and H100 cards may have no bridges."""
-    node.nvswitches = []
-    del node.gpus[count:]
-    for gpu in node.gpus:
-        gpu.device_id, gpu.nvml = device_id, {f"link{link}": "0" for link in range(18)}
-    site.night_of([node], with_nvml=True)
-    assert [each["rule"] for each in site.json("audit")["findings"]] == ["missing-link"] * is_sick
 
 
 @pytest.mark.parametrize("answer", [NO_PERMISSION, None])

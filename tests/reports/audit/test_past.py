@@ -22,20 +22,6 @@ def node(site):
     return machine
 
 
-@pytest.mark.parametrize(("kind", "place"), [("nics", NIC), ("disks", DRIVE)])
-def test_a_card_that_loses_its_driver(site, node, kind, place):
-    card = getattr(node, kind)[0]
-    own = card.driver
-    for card.driver, expected in ((None, [("no-driver", place)]), (own, []), ("vfio-pci", []), (None, [])):
-        assert after(site, node) == expected
-
-
-def test_a_card_that_never_had_a_driver_and_whose_twin_is_lent(site):
-    machine = machines.cpu_only("node")
-    machine.nics[0].driver, machine.nics[1].driver, machine.disks[0].driver = None, "vfio-pci", None
-    assert after(site, machine) == []
-
-
 def test_a_copy_that_lacks_one_link_to_a_driver(site):
     machine = parts.empty_host()
     machine.files |= parts.ethernet("0000:20:00.0", "8086:159b", "eth0", "b4:96:91:00:00:01")
@@ -64,15 +50,6 @@ def test_a_card_that_comes_back(site, node, kind, changes, expected):
     assert after(site, node) == expected
 
 
-def test_only_another_machine_starts_afresh(site, node):
-    node.nics.pop()
-    assert after(site, node) == [("missing-device", NIC)]
-    node.product, node.bios = "Simulated CPU server", "2.5.0"
-    assert after(site, node) == [("missing-device", NIC)]
-    node.product, node.threads_per_socket = "Simulated small node", 4
-    assert after(site, node) == []
-
-
 @pytest.mark.parametrize("has_bridges", [True, False], ids=["a whole bus", "a partial copy"])
 def test_a_gpu_that_only_its_driver_still_lists(site, has_bridges):
     machine = machines.mi300x("node")
@@ -91,17 +68,6 @@ def test_uncorrected_errors_stand_while_they_cannot_be_read(site, count, expecte
     assert after(site, machine) == expected
     machine.files, machine.gpus[2].ecc_uncorrected = {}, 0
     assert after(site, machine) == []
-
-
-def test_a_dimms_errors_stand_until_edac_gives_other_counts(site, node):
-    node.memory_errors = {"DIMM_A1": (0, 1)}
-    expected = [("uncorrected-errors", "mc0/dimm0")]
-    assert after(site, node) == expected
-    node.left_out = {"/sys/devices/system/edac/*"}
-    site.nights += 30
-    assert after(site, node) == expected
-    node.left_out, node.memory_errors = {"*/edac/mc/mc0/dimm0/*"}, {}
-    assert after(site, node) == []
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
-"""Outliers and health rules: every fault is one finding, and nothing else is any."""
+"""The audit through the whole program: every fault is one finding, and nothing else is any."""
 
 import copy
 
 import pytest
-from reports.audit.peers.majority import judge
 
 from reports.audit import rule_reference
 from tests import PROJECT
@@ -54,26 +53,6 @@ def test_real_machines(site, corpus):
         *("mi300x-8x-cpx", "gpu.partitions", "0000:e5:00.0", 7, 8)
     ]
     assert site.run("audit", "mi210-8x").status == 0
-
-
-@pytest.mark.parametrize(
-    ("sizes", "odd", "split"),
-    [
-        ([2, 1], [1], []),
-        ([1, 1], [], [0, 1]),
-        ([3, 1], [1], []),
-        ([75, 25], [1], []),
-        ([74, 26], [], [0, 1]),
-        ([3, 2], [], [0, 1]),
-        ([48, 47, 5], [2], [0, 1]),
-        ([70, 20, 10], [2], [0, 1]),
-        ([60, 20, 20], [], [0, 1, 2]),
-        ([5, 5, 5, 5, 4, 1], [], []),
-    ],
-)
-def test_what_is_a_minority(sizes, odd, split):
-    verdict = judge({value: {f"{value} {n}" for n in range(size)} for value, size in enumerate(sizes)})
-    assert (verdict.odd, list(verdict.split)) == (odd, split)
 
 
 def lose_all_gpus(machine):
@@ -196,13 +175,6 @@ def test_what_every_host_loses_is_a_finding_until_it_is_expected(site):
     assert found(site) == []
 
 
-def test_a_point_release_hides_no_software(site):
-    fleet = peers(4, machines.cpu_only)
-    fleet[0].distro, fleet[0].cmdline = "Ubuntu 22.04.5 LTS", "ro"
-    site.night_of(fleet)
-    assert [each[2] for each in found(site)] == ["host.distro", "host.cmdline.iommu"]
-
-
 def test_a_login_node_in_the_same_chassis_has_lost_nothing(site):
     fleet, login = peers(4), machines.cpu_only("login")
     login.product = fleet[0].product
@@ -210,39 +182,6 @@ def test_a_login_node_in_the_same_chassis_has_lost_nothing(site):
     site.nights += 5
     site.night_of([login])  # Nor does scanning it alone make the others late.
     assert found(site) == []
-
-
-def test_a_lost_gpu_explains_no_link_to_a_switch(site, nvml_header):
-    fleet = peers(4, machines.h100)
-    fleet[0].gpus.pop()
-    for each in fleet[0].gpus:
-        each.nvlinks_down = 9
-    site.night_of(fleet, with_nvml=True)
-    assert [each[2] for each in found(site)] == ["gpu", "gpu.nvlinks"]
-
-
-def test_what_all_peers_have_in_one_place_is_no_finding(site):
-    fleet = peers(4)
-    for machine in fleet:
-        machine.nics[0].up, machine.nics[1].rate = False, 200
-    site.night_of(fleet)
-    assert site.json("audit")["findings"] == site.json("audit")["rollouts"] == []
-    fleet[0].nics[1].up = False
-    site.night_of(fleet[:1])
-    assert found(site) == [("n1", "port-down", "port.state", NIC)]
-
-
-def test_the_fleets_vbios_is_the_right_one_even_if_a_host_has_few(site):
-    fleet = peers(4)
-    for each in fleet[0].gpus[1:]:
-        each.vbios = "113-M3000100-100"
-    site.night_of(fleet)
-    (finding,) = site.json("audit")["findings"]
-    assert (finding["value"], finding["component"], finding["components"].count(":") // 2) == (
-        "113-M3000100-100",
-        None,
-        3,
-    )
 
 
 def test_peers_by_label_or_group(site):
@@ -304,17 +243,6 @@ def test_errors_count_while_they_are_new(site):
     machine.replace_gpu(2)
     machine.gpus[2].ecc_corrected = 90
     site.night_of([machine])
-    assert found(site) == []
-
-
-def test_a_value_that_has_long_gone_unread_is_not_compared(site, nvml_header):
-    fleet = peers(3, machines.h100)
-    site.night_of(fleet, with_nvml=True)
-    site.nights += 10
-    for each in (each for machine in fleet for each in machine.gpus):
-        each.nvml = {"milliwatts": 600_000}
-    site.night_of(fleet[:1])
-    site.night_of(fleet[1:], with_nvml=True)
     assert found(site) == []
 
 

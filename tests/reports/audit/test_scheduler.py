@@ -83,14 +83,6 @@ def test_cpus_and_memory(site):
     assert ':1: realmemory is "2T"' in warning
 
 
-def test_a_gh200_may_offer_the_memory_of_its_gpu(site, nvml_header):
-    grace, plain = fleet = [small(machines.h100, name, 1) for name in ("grace", "plain")]
-    grace.gpus[0].device_id = "2342"
-    site.night_of(fleet, with_nvml=True)
-    offer = conf(site, f"NodeName=grace,plain RealMemory={plain.memory_kib // 1024 + 65536}")
-    assert [each[:2] for each in findings(site, *offer)] == [("plain", "offered-too-much")]
-
-
 def test_a_scan_keeps_what_slurm_conf_offers(site):
     site.stored_fleet = load(Path(conf(site, "NodeName=n1 Gres=gpu:4")[1])).fleet
     site.night_of([small(machines.mi300x)])

@@ -10,13 +10,14 @@ from collector import capture
 from db.archive import editing, reading
 from db.maintenance import host_names
 from db.write.writer import ScanWriter
-from reports.audit import audit
+from reports.audit import audit, rules
 from tests.lab import machines, roots
 from tests.lab.sickness import FAULTS, Shows
 from tests.site import night
 
 #: A fleet's size, and how many of its hosts are sick: one, half, most and all.
 SMALL, LARGE = [(1, 1), (3, 1), (3, 2), (3, 3)], [(24, 1), (24, 12), (24, 20), (24, 24)]
+SEVERITIES = {rule.name: rule.severity for rule in rules.ALL if rule not in rules.UNPROVEN}
 
 
 def series(size):
@@ -54,7 +55,7 @@ def findings_among(archive, everyone, hosts):
         host_names.retire(connection, everyone, datetime.fromisoformat(night(3)))
         host_names.retire(connection, hosts, None)
     with reading(str(archive)) as connection:
-        return sorted((each.host, each.rule.name) for each in audit(connection).findings)
+        return sorted((each.host, each.rule.name, each.rule.severity) for each in audit(connection).findings)
 
 
 @pytest.mark.parametrize("fleets", [SMALL, pytest.param(LARGE, marks=pytest.mark.slow)], ids=["1-3", "24"])
@@ -74,8 +75,14 @@ def test_exactly_the_sick_are_named(tmp_path, first_night, nvml_header, fault, f
         )
         for names, is_decidable in ((fell, True), (came, at_first_sight)):
             found = findings_among(archive, well + fell + came, names[:count] + well[: size - count])
-            assert [host for host, _ in found] == sorted(names[:count] if is_decidable else []), (size, found)
-            assert {rule for _, rule in found} <= set(fault.rules), (size, found)
+            assert [host for host, *_ in found] == sorted(names[:count] if is_decidable else []), (
+                size,
+                found,
+            )
+            assert {rule for _, rule, _ in found} <= set(fault.rules), (size, found)
+            is_only_a_tie = names is came and fault.shows is Shows.BESIDE_PEERS and 2 * count == size
+            for _, rule, severity in found:
+                assert severity == ("warning" if is_only_a_tie else SEVERITIES[rule]), (size, found)
 
 
 def test_peers_that_lose_different_adapters_differ_in_nothing_else(site):

@@ -50,3 +50,25 @@ def test_only_the_host_that_was_down_has_a_gap(site):
     site.night_of(fleet)
     (line,) = lines(site)
     assert "on n2 some time after 2025-03-0" in line
+
+
+def test_equal_parts_that_came_or_went_are_one_line(site):
+    fleet = [machines.cpu_only(f"n{number}") for number in (1, 2, 3)]
+    fleet[2].nics[1].firmware = "28.36.1010"
+    site.night_of(fleet)
+    cards = [machine.nics.pop() for machine in fleet]
+    site.night_of(fleet)
+    for machine, card in zip(fleet[:2], cards, strict=False):
+        machine.nics.append(card)
+    site.night_of(fleet)
+    lines = site.run("drift", "--since", "2025-03-01").out.splitlines()
+    assert [line.split()[1:4] for line in lines] == [
+        ["n[1-2]", "nic", "removed:"],
+        ["n3", "nic", "removed:"],
+        ["n[1-2]", "nic", "added:"],
+    ]
+    changes = site.json("drift", "--since", "2025-03-01")["changes"]
+    assert len({change["old"] for change in changes if change["kind"] == "removed"}) == 3
+    assert (
+        changes[2]["old"] in lines[1] and changes[0]["old"] not in lines[0]
+    )  # Only a single part has its id.
