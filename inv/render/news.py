@@ -9,7 +9,7 @@ from inv.render.scan import failure_rows
 from reports import changes, events, news, notes, rollouts
 from reports.audit import findings, summary
 from reports.news import News, entries
-from reports.phrases import counted, some
+from reports.phrases import MAX_NAMED, counted
 from reports.selection import when
 
 
@@ -43,8 +43,11 @@ def print_status(found: News, format: TextOrJson) -> None:
         output.print_json(_document(found) | more)
         return
     _print_entries(found)
-    if splits := [summary.rollout(each) for each in audit.rollouts if not each.start]:
-        output.note(f"note: {some(splits, '; ')}")
+    splits = [split for split in audit.rollouts if not split.start]
+    for split in splits[:MAX_NAMED]:
+        output.note(f"note: {summary.rollout(split)}")
+    if len(splits) > MAX_NAMED:
+        output.note(f"note: {counted(len(splits) - MAX_NAMED, 'more split')}. See `inv audit`")
     if found.to_drain:
         output.note(f"critical, and still taking jobs: {hostsets.fold(found.to_drain)}")
     if audit.unchecked:

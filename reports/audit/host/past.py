@@ -175,10 +175,17 @@ class Past:
         """Return whether a device of this subject has been added since the host was first seen."""
         return any(turnover.added for turnover in self._turnovers.get(subject.subject, ()))
 
-    def devices_gained(self, subject: type[Record]) -> int:
-        """Return how many more devices the host has than it first had."""
+    def net_added(self, subject: type[Record]) -> int:
+        """Return the number of devices that were added since the host was first seen, less those removed."""
         turnovers = self._turnovers.get(subject.subject, ())
-        return max(0, sum(turnover.added - len(turnover.removed) for turnover in turnovers))
+        return sum(turnover.added - len(turnover.removed) for turnover in turnovers)
+
+    def devices_gained(self, subject: type[Record]) -> int:
+        return max(0, self.net_added(subject))
+
+    def has_changed_build(self) -> bool:
+        """Return whether anything that makes the host's build has ever changed."""
+        return not BUILD_FIELDS.isdisjoint([*self._turnovers, *self._changed_fields])
 
     def lost_devices(self, subject: type[Device], present: Sequence[Device]) -> Fault | None:
         """Return a fault if the host has fewer of these devices than it has had since its last refit."""

@@ -31,16 +31,15 @@ def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
     def count_peers(kind: Kind) -> int:
         return sum(count_readers(build, kind) for build in builds)
 
-    for build in builds:
-        for host, verdicts in build_verdicts.of_build(build, builds):
-            for verdict in verdicts:
-                kind = verdict.difference.kind
-                if not kind.was_read(host):
-                    continue
-                rule, faults = _describe(host, verdict)
-                agreeing, peers = count_agreeing(verdict.difference), count_peers(kind)
-                for fault in faults:
-                    yield Finding(**vars(fault), host=host.name, rule=rule, agreeing=agreeing, peers=peers)
+    for host, verdicts in build_verdicts.of_builds(builds):
+        for verdict in verdicts:
+            kind = verdict.difference.kind
+            if not kind.was_read(host):
+                continue
+            rule, faults = _describe(host, verdict)
+            agreeing, peers = count_agreeing(verdict.difference), count_peers(kind)
+            for fault in faults:
+                yield Finding(**vars(fault), host=host.name, rule=rule, agreeing=agreeing, peers=peers)
 
 
 def _has_fewer(difference: Difference) -> bool:

@@ -6,12 +6,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from collector.schema import Port
 from reports.audit.findings import CRITICAL, WARNING, Severity
 from reports.audit.host import HostView
 from reports.audit.host.hardware import ADAPTERS, GPUS, KINDS, PORTS, Comparison, Kind, Relation, compare
 from reports.audit.peers.builds import Build
 from reports.audit.peers.groups import count_contemporaries, max_outliers
+from reports.audit.peers.origins import Origin
 from reports.selection.spans import EVER
 
 #: A build needs this many hosts to be evidence against another.
@@ -30,6 +30,8 @@ class Difference:
     comparison: Comparison
     build: Build
     other: Build
+    #: The origin of each host whose hardware has changed.
+    origins: Mapping[HostView, Origin]
 
     @property
     def relation(self) -> Relation:
@@ -48,28 +50,12 @@ class Difference:
         """Return whether a host had this advantage from the start. What it has gained blames no other."""
         if not self.kind.was_read(host):
             return False
+        origin = self.origins.get(host)
+        if origin is None:
+            return True
         if self.relation is Relation.LACKING:
-            return _parts_gained(host, self.kind) < len(self.comparison.only_there)
-        return not _has_new_parts(host, self.kind)
-
-
-def _parts_gained(host: HostView, kind: Kind) -> int:
-    if kind is not PORTS:
-        return host.past.devices_gained(kind.subject)
-    ports = host.all(Port)
-    up_at_first = [port for port in ports if host.past.first_value(port, "state") == "up"]
-    return max(0, len(kind.records(host)) - len(up_at_first))
-
-
-def _has_new_parts(host: HostView, kind: Kind) -> bool:
-    """Return whether a host's parts of one kind are not the ones that it was first seen with."""
-    if host.past.has_added(kind.subject) or _parts_gained(host, kind):
-        return True
-    for record in kind.records(host):
-        for name in kind.attributes.values():
-            if host.past.first_value(record, name) != getattr(record, name):
-                return True
-    return False
+            return origin.count_gained(self.kind) < len(self.comparison.only_there)
+        return not origin.has_gained(self.kind)
 
 
 class Verdict(NamedTuple):
@@ -77,17 +63,29 @@ class Verdict(NamedTuple):
     difference: Difference
 
 
-def of_build(build: Build, builds: Sequence[Build]) -> Iterator[tuple[HostView, list[Verdict]]]:
-    """Yield each host of a build that is at fault, with the verdicts of its worst comparison."""
-    size = len(build.hosts)
+def of_builds(builds: Sequence[Build]) -> Iterator[tuple[HostView, list[Verdict]]]:
+    """Yield each host that is at fault, with the verdicts of its worst comparison."""
+    origins: dict[HostView, Origin] = {}
+    for build in builds:
+        origins |= {host: Origin(host) for host in build.hosts if host.past.has_changed_build()}
+    for build in builds:
+        yield from _of_build(build, builds, origins)
+
+
+def _of_build(
+    build: Build, builds: Sequence[Build], origins: Mapping[HostView, Origin]
+) -> Iterator[tuple[HostView, list[Verdict]]]:
     comparisons = []
     for other in builds:
-        if other is not build and len(other.hosts) >= size:
-            differences = _differences(build, other)
-            if decide(size, dict.fromkeys(differences, len(other.hosts))):
+        if other is not build and len(other.hosts) >= max(MIN_WITNESSES, len(build.hosts)):
+            differences = _differences(build, other, origins)
+            if decide(len(build.hosts), dict.fromkeys(differences, len(other.hosts))):
                 comparisons.append(differences)
     if not comparisons:
         return
+    # A host that has left the build still counts, or its fault or repair would make its equals look odd.
+    former_hosts = {host for host, origin in origins.items() if origin.is_same_as(build)}
+    size = len(former_hosts.union(build.hosts))
     for host in build.hosts:
         outcomes = []
         for differences in comparisons:
@@ -98,13 +96,13 @@ def of_build(build: Build, builds: Sequence[Build]) -> Iterator[tuple[HostView, 
             yield host, min(outcomes, key=_worst_first)
 
 
-def _differences(build: Build, other: Build) -> list[Difference]:
+def _differences(build: Build, other: Build, origins: Mapping[HostView, Origin]) -> list[Difference]:
     by_kind = {}
     for kind in KINDS:
         if kind in build.hardware and kind in other.hardware:
             comparison = compare(build.hardware[kind], other.hardware[kind])
             if comparison.relation is not Relation.SAME:
-                by_kind[kind] = Difference(kind, comparison, build, other)
+                by_kind[kind] = Difference(kind, comparison, build, other, origins)
     lacking = {kind for kind, difference in by_kind.items() if difference.relation is Relation.LACKING}
     if {ADAPTERS, PORTS} <= lacking:
         del by_kind[PORTS]  # A missing adapter and its ports are one difference.

@@ -276,6 +276,27 @@ def test_an_upgrade_of_all_does_not_hide_a_missing_adapter():
     }
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"adapters": adapters(1)},
+        {"adapters": [adapter(), adapter(0x22, state="down")]},
+        {"dimms": dimms(8, part_number="HMCG")},
+        {"drives": drives(2)},
+    ],
+    ids=["a lost adapter", "a dead port", "other DIMMs", "another drive"],
+)
+def test_a_change_of_one_host_does_not_make_the_rest_of_its_purchase_critical(change):
+    changed = view(ONE_DRIVE, server(**{"drives": drives(1)} | change), name="changed")
+    by_host = verdicts(changed, hosts("small", 2, ONE_DRIVE), hosts("large", 6, USUAL))
+    assert by_host["small1"] == by_host["small2"] == [FEWER_DRIVES]
+
+
+def test_changes_of_other_builds_do_not_hide_a_missing_part():
+    swapped = hosts("swapped", 5, USUAL, server(drives=OTHER_DRIVES))
+    assert verdicts(view(ONE_DRIVE), swapped, hosts("well", 3, USUAL))["n1"] == [LACKS_DRIVE]
+
+
 def test_a_host_that_was_repaired_is_no_longer_blamed():
     assert verdicts(view(ONE_DRIVE, USUAL), hosts("well", 3, USUAL)) == {}
 
