@@ -1,9 +1,36 @@
-"""Keep a secret from crossing a network in the clear."""
+"""Take the secrets out of URLs, and keep a secret from crossing a network in the clear."""
 
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from collector.errors import InputError
+
+#: A word that may be a URL, with or without a scheme. The password in one may have spaces.
+_WORD = re.compile(r"(?<!\S)[^\s/]*://[^\s/@:]*:(?!\d+(?![^\s/?]))[^@\n]{0,200}@\S*|\S+")
+#: This matches from the start of a query, a fragment or a parameter such as ";jsessionid=".
+_QUERY = re.compile(r"(?s)(?:[?#]|;(?=[\w.-]+=)).*")
+_QUERY_WITHOUT_SCHEME = re.compile(r"\?[\w.%-]+=.*")
+#: In "user:password@host". The letters of a hash, as in "image:1@sha256:...", are no host.
+_LOGIN_WITHOUT_SCHEME = re.compile(r"^(//)?[^:@/]+:.*@(?!sha\d+:)(?=.)")
+
+
+def without_secrets(text: str) -> str:
+    """Return a text whose URLs have no login, query or fragment: "https://me:pw@a/b?c" is "https://a/b"."""
+    if not re.search("[?@]|://", text):
+        return text
+    return _WORD.sub(lambda word: _public_part(word[0]), text)
+
+
+def _public_part(word: str) -> str:
+    scheme, separator, rest = word.partition("://")
+    if not separator or _QUERY_WITHOUT_SCHEME.search(scheme):
+        return _LOGIN_WITHOUT_SCHEME.sub(r"\1", _QUERY_WITHOUT_SCHEME.sub("", word))
+    address = _QUERY.sub("", rest)
+    query = rest[len(address) :]
+    if "@" in query and ":" in address and not re.match(r"[^:]*:\d+/", address):
+        address = ""  # The "?" or "#" may be in the password, so no part is known to be public.
+    return scheme + separator + address.rpartition("@")[2]
 
 
 def refuse_plain_http(url: str, secret: str) -> None:

@@ -61,6 +61,11 @@ class Archive:
         with self._errors(), self._engine.connect() as connection:
             connection.exec_driver_sql("VACUUM")
 
+    def erase_deleted(self) -> None:
+        """Remove the bytes of deleted rows from the archive's files."""
+        with self._errors(), self._engine.connect() as connection:
+            self.store.erase_deleted(connection)
+
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
         """Keep a transaction short, since other processes may have to wait for it."""

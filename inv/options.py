@@ -14,7 +14,7 @@ from inv.default_paths import DEFAULT_INVENTORY as DEFAULT_INVENTORY
 from inv.default_paths import archive_location as archive_location
 
 if TYPE_CHECKING:
-    from collector.inventory.model import Fleet
+    from collector.inventory import model
     from db.queries import Connection
 
 
@@ -150,9 +150,14 @@ def reading(db: str | None, inventory: Path | None) -> Iterator["Connection"]:
         yield connection
 
 
-def current_fleet(db: str | None, inventory: Path | None) -> "Fleet | None":
-    """Load the inventory's fleet, if any. With --db, ./inventory.yaml is ignored, as it may be unrelated."""
+def current_inventory(db: str | None, inventory: Path | None) -> "model.Inventory | None":
+    """Load the inventory, if any. With --db, ./inventory.yaml is ignored, as it may be unrelated."""
     from collector.inventory.load import load
 
     path = inventory or (DEFAULT_INVENTORY if db is None else None)
-    return load(path).fleet if path and (inventory or path.exists()) else None
+    return load(path) if path and (inventory or path.exists()) else None
+
+
+def current_fleet(db: str | None, inventory: Path | None) -> "model.Fleet | None":
+    loaded = current_inventory(db, inventory)
+    return loaded.fleet if loaded else None

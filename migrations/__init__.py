@@ -1,15 +1,21 @@
 """Alembic's migrations, which alone create and change an archive's schema."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete, select
 
+from collector.errors import InputError
 from db.archive import REVISIONS, Archive, Schema
 from db.maintenance import backup
+from db.models.observations import BOOKMARKS
+from db.queries.bookmarks import TO_ERASE
 from db.stores.sqlite import SqliteFile
 from db.write import derivation
+
+_log = logging.getLogger(__name__)
 
 
 def upgrade(archive: Archive) -> Schema:
@@ -22,7 +28,21 @@ def upgrade(archive: Archive) -> Schema:
             _run_alembic(connection)
         if derivation.is_from_newer_release(connection):
             raise archive.too_new()
+        must_erase = connection.scalar(select(BOOKMARKS.c.name).filter_by(name=TO_ERASE))
+    if must_erase:
+        _erase_deleted(archive)
     return schema
+
+
+def _erase_deleted(archive: Archive) -> None:
+    """Erase the secrets that a migration deleted. If this fails or is interrupted, the next run does it."""
+    try:
+        archive.erase_deleted()
+    except InputError as error:
+        _log.warning("%s; deleted secrets are still on the disk, and the next run will try again", error)
+        return
+    with archive.transaction(write=True) as connection:
+        connection.execute(delete(BOOKMARKS).filter_by(name=TO_ERASE))
 
 
 def backup_path(archive: Archive) -> Path | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
+from collector import urls
 from collector.events.lines import Line
 
 #: How their lines begin. What a log had when it was first read is history.
@@ -32,6 +33,11 @@ def unseen(
                 time = min(_time(created) or at, at)
                 # A BMC's clock can be far off. A new entry is from since the last night, whatever it says.
                 yield _line(at if after and time < after and not is_first else time, line)
+
+
+def without_secrets(line: Line) -> Line:
+    """Return a line that an older release stored, without the secrets in the URLs of a BMC's entry."""
+    return line._replace(text=urls.without_secrets(line.text)) if line.text.startswith(PREFIX) else line
 
 
 def _keys(text: str) -> set[tuple[str, object]]:

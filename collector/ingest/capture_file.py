@@ -2,6 +2,7 @@
 
 from collector import capture
 from collector.ingest.reader import FileCapture, Input
+from collector.redfish.evidence import capture_without_secrets
 
 KIND = "a capture"
 
@@ -11,4 +12,4 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[FileCapture]:
-    return [FileCapture(capture.from_text(file.text), dated=True)]
+    return [FileCapture(capture_without_secrets(capture.from_text(file.text)), dated=True)]

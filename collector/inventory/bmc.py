@@ -71,15 +71,25 @@ def read(item: Item) -> dict[str, tuple[Item, object]]:
                 'write bmc: {address: "https://{host}-bmc", user: ..., password_file: ...}, or false'
             )
         return {"address": (item, None)}
-    if "password" in (entries := item.mapping()):
-        raise entries["password"].error(
-            "a password may not be in the inventory; use password_file or password_env"
-        )
-    found = {key: (each, each.parse(_PARSERS[key])) for key, each in item.mapping(_PARSERS).items()}
+    entries = item.mapping()
+    for key, entry in entries.items():
+        if key not in _PARSERS:
+            raise entry.error(_unknown_key(key))
+    found = {key: (entry, entry.parse(_PARSERS[key])) for key, entry in entries.items()}
     if len(given := found.keys() & {"password_file", "password_env"}) > 1:
         raise item.error("give either password_file or password_env")
     # A host's own way to its password takes the place of the other.
     return (dict.fromkeys(("password_file", "password_env"), (item, None)) if given else {}) | found
+
+
+def _unknown_key(key: str) -> str:
+    """Return the message for a wrong key. It does not quote the key, which a typo can make of a password."""
+    name = re.split(r"\W", key)[0]
+    if name in _PARSERS:
+        return f'write a colon and a space after "{name}"'
+    if name.lower() in ("password", "passwd", "pass", "pwd", "pw"):
+        return "a password may not be in the inventory; use password_file or password_env"
+    return f"unknown key under bmc (known here: {', '.join(_PARSERS)})"
 
 
 def access(chosen: Mapping[str, Any], folder: Path) -> BmcAccess | None:

@@ -113,7 +113,7 @@ class Item:
             name = key.text()
             # A repeated key is allowed if it has no value either time, since that is not ambiguous.
             if name in lines and not (name in entries and entries[name].is_null and value.is_null):
-                raise key.error(f'"{name}" is given twice (first on line {lines[name]})')
+                raise key.error(f'"{_first_word(name)}" is given twice (first on line {lines[name]})')
             lines[name] = key.line
             if name == "<<":
                 for other in value.items():
@@ -121,8 +121,13 @@ class Item:
             elif keys is None or name in keys:
                 entries[name] = value
             else:
-                raise key.error(unknown("key", name, keys, "known here: " + ", ".join(keys)))
+                raise key.error(unknown("key", _first_word(name), keys, "known here: " + ", ".join(keys)))
         return merged | entries
+
+
+def _first_word(key: str) -> str:
+    """Shorten a key for a message. In `{password:abc}`, which lacks a space, the value is part of the key."""
+    return re.sub(r"(?s)(?<=[:=\s]).+", "...", key)
 
 
 def _check_size(events: Iterable[yaml.Event], path: Path) -> None:

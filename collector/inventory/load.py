@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from collector import hostsets, schedulers
 from collector.errors import InputError
-from collector.inventory import ansible, document, native, settings, slurm, table
+from collector.inventory import ansible, document, native, secrets, settings, slurm, table
 from collector.inventory.model import Fleet, Inventory, Target
 from collector.schedulers.node import Node
 from collector.text import one_line
@@ -21,12 +22,16 @@ def load(path: Path) -> Inventory:
     """Detect an inventory's format, and read it. The path `-` is standard input."""
     if path != document.STDIN and not path.exists():
         raise InputError(f"{path}: no such inventory; name one with -i, or name hosts. {SMALLEST}")
-    found = ansible.from_folder(path) if path != document.STDIN and path.is_dir() else _from_file(path)
-    if not found.targets:
-        raise InputError(
-            f"{path}: the inventory names no host. {found.warnings[-1] if found.warnings else SMALLEST}"
-        )
-    return found
+    with secrets.hidden_in_errors():
+        is_folder = path != document.STDIN and path.is_dir()
+        inventory = ansible.from_folder(path) if is_folder else _from_file(path)
+    if not inventory.targets:
+        hint = inventory.warnings[-1] if inventory.warnings else SMALLEST
+        raise InputError(f"{path}: the inventory names no host. {hint}")
+    warnings = list(inventory.warnings)
+    if left_out := secrets.secret_labels(inventory.fleet):
+        warnings.append(f"{path}: left out, since they may hold secrets: {', '.join(left_out)}")
+    return replace(inventory, fleet=secrets.without_secrets(inventory.fleet), warnings=warnings)
 
 
 def _from_file(path: Path) -> Inventory:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from collector import hostsets
 from collector.errors import InputError
-from collector.inventory import document
+from collector.inventory import document, secrets
 from collector.inventory.model import Fleet, Inventory, Target
 from collector.text import one_line
 
@@ -20,7 +20,6 @@ SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 20
 HOST = re.compile(r'[\s"]*[a-zA-Z][\w-]*\[?\d')
-SECRET = re.compile(r"pass(w|ph|$)|pwd|secret|token|community")
 
 
 class Header(NamedTuple):
@@ -77,23 +76,28 @@ def read(text: str, header: Header, path: Path) -> Inventory:
     named = [column for column in header.columns if column]
     if twice := next((column for column in named if named.count(column) > 1), None):
         raise InputError(f'{path}:{header.line}: the column "{twice}" is there twice')
-    secret = [column for column in named if SECRET.search(column)]
+    secret_columns = list(filter(secrets.may_name_secret, named))
     labels: dict[str, dict[str, str]] = {}
     for number, cells in _rows(text, header, path):
         with document.located(f"{path}:{number}"):
+            # A header such as `BMC password` would be two columns, and give the password to the first.
+            if secret_columns and header.delimiter == " " and len(list(filter(None, cells))) != len(named):
+                raise InputError(
+                    f'the row does not have the header\'s {len(named)} cells, so "{secret_columns[0]}" cannot'
+                    " be found in it; separate the cells with commas"
+                )
             row = _by_column(cells, header)
             pattern = row.pop(header.columns[header.place], "")
             if not pattern or pattern.lower() in ("total", "sum"):
                 raise InputError("this row names no host; remove any row of totals or units")
             for host in hostsets.listed(pattern):
-                own = labels.setdefault(host, {})
-                for name in (name for name in row if name not in secret):
-                    if own.setdefault(name, row[name]) != row[name]:
+                host_labels = labels.setdefault(host, {})
+                for name, value in row.items():
+                    if host_labels.setdefault(name, value) != value and name not in secret_columns:
                         raise InputError(f'{host} gets two values for "{name}"')
             hostsets.check_total(labels)
-    fleet = Fleet(list(labels), labels={host: own for host, own in labels.items() if own})
-    warnings = [f'{path}: the column "{column}" may hold secrets, and is left out' for column in secret]
-    return Inventory({host: Target(host) for host in labels}, fleet, warnings)
+    fleet = Fleet(list(labels), labels={host: row for host, row in labels.items() if row})
+    return Inventory({host: Target(host) for host in labels}, fleet, [])
 
 
 def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -3,10 +3,13 @@
 All else is dropped before it is stored: sensors, which would make each night new, and secrets.
 """
 
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from collector import urls
+from collector.capture import Capture, Evidence
+from collector.redfish.secrets import public_value
 from collector.text import shortened
 
 ROOT = "/redfish/v1"
@@ -20,11 +23,6 @@ _PROPERTIES = (
     *("Id", "Name", "Description", "MemberId", "Manufacturer", "Model", "PartNumber", "SerialNumber", "SKU"),
     *("UUID", "Version", "FirmwareVersion", "BiosVersion", "ChassisType", "ManagerType", "ProcessorType"),
 )
-_SECRET_NAME = re.compile(
-    r"(?i)pass_?(word|wd|phrase|code)|pwd|pswd|secret|salt|token|hash|digest|credential|community|chap(?!.*type)"
-    r"|(?<!hot)key_?\d*(#\w+)?$|(private|auth|encryption|api)_?key|psk|sgxepoch"
-)
-_SECRET_VALUE = re.compile(r"(?i)://[^/\s]*@|[0-9a-f]{32}|-----BEGIN|^\$\w+\$.{20}|[?&](token|key|sig\w*)=")
 
 
 def get(resource: Any, *keys: str) -> Any:
@@ -36,7 +34,7 @@ def get(resource: Any, *keys: str) -> Any:
 
 def lines(values: Mapping[str, object]) -> str:
     texts = {
-        shortened(name, MAX_TEXT).replace(": ", ":"): shortened(str(value), MAX_TEXT)
+        shortened(name, MAX_TEXT).replace(": ", ":"): shortened(urls.without_secrets(str(value)), MAX_TEXT)
         for name, value in values.items()
         if isinstance(value, str | int | float)
     }
@@ -54,10 +52,31 @@ def of_part(resource: Any, **more: object) -> str:
 
 def of_settings(resource: Any) -> str:
     attributes = get(resource, "Attributes")
-    return lines(
-        {
-            name: value
-            for name, value in (attributes.items() if isinstance(attributes, dict) else ())
-            if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(str(value)))
-        }
-    )
+    return _public_settings(attributes) if isinstance(attributes, dict) else ""
+
+
+def _public_settings(attributes: Mapping[str, object]) -> str:
+    settings = {}
+    for name, value in attributes.items():
+        if isinstance(value, str | int | float):
+            settings[name] = public_value(name, str(value))
+    return lines(settings)
+
+
+def without_secrets(name: str, section: Evidence) -> Evidence:
+    """Return a section that an older release stored, as this release would have stored it."""
+    files = {}
+    for path, text in section.files.items():
+        if name == BIOS:
+            files[path] = _public_settings(parse(text))
+        else:
+            files[path] = "\n".join(map(urls.without_secrets, text.split("\n")))
+    return replace(section, files=files)
+
+
+def capture_without_secrets(capture: Capture) -> Capture:
+    """Return a whole capture from an older release without the secrets that a BMC gave it."""
+    if SYSTEMS not in capture.digests:
+        return capture
+    sections = {name: without_secrets(name, section) for name, section in capture.evidence().items()}
+    return Capture.of_sections(sections, capture.taken_at)

@@ -23,6 +23,11 @@ def holds(condition: str, value: Value, fact: Fact) -> bool:
     return all(_meets(sign, operand, value, fact) for sign, operand in clauses(condition))
 
 
+def is_switch(text: str) -> bool:
+    """Return whether a text only turns something on or off, and so can be no secret."""
+    return text.lower() in (*TRUTHS, "", "0", "1", "auto", "enable", "enabled", "disable", "disabled", NONE)
+
+
 def any_holds(alternatives: Iterable[str], value: Value, fact: Fact) -> bool:
     return any(holds(each, value, fact) for each in alternatives)
 

@@ -14,7 +14,9 @@ from collector import sources
 from collector.capture import Capture
 from collector.errors import HostError, InputError
 from collector.events.lines import Log
+from collector.inventory import secrets
 from collector.probe.wire import digest
+from collector.redfish.evidence import capture_without_secrets
 from db.archive import Archive, has_had
 from db.bulk import rows_among
 from db.maintenance import host_names, ties
@@ -201,7 +203,7 @@ def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> 
     capture = Capture(datetime.now(UTC), digests, {key: shared[key] for key in digests.values()}, {})
     if capture.digest != theirs.scalar(select(CAPTURES.c.digest).filter_by(id=capture_id)):
         raise ValueError("a capture does not have the sections that it should")
-    return capture
+    return capture_without_secrets(capture)
 
 
 def _runs(other: Archive) -> dict[int, _Run]:
@@ -226,7 +228,7 @@ def _run(theirs: Connection, scan_id: int, documents: dict[int | None, str | Non
         key, document = theirs.execute(query).first() or ("", "")
         if digest(str(document).encode()) != key:
             raise ValueError("an inventory does not match its digest")
-        documents[row.inventory_id] = document
+        documents[row.inventory_id] = secrets.document_without_secrets(document)
     run = {"command": row.command, "started_at": row.started_at, "finished_at": row.finished_at}
     return run, documents[row.inventory_id]
 

@@ -12,6 +12,8 @@ from db.models.observations import BOOKMARKS, TOLD_FINDINGS
 NEWS, NEWS_OF_FINDINGS = "news", "news-findings"
 #: Its time is that before which unchanged nights may have been dropped.
 PRUNED = "pruned"
+#: This is set while the disk may still hold deleted rows that had secrets.
+TO_ERASE = "to-erase"
 NEWS_VIEW = "--quiet"
 
 

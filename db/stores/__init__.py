@@ -38,6 +38,9 @@ class Store(Protocol):
 
     def has_free_space(self, connection: Connection) -> bool: ...
 
+    def erase_deleted(self, connection: Connection) -> None:
+        """Write the archive's files anew, without the bytes of deleted rows. This needs no transaction."""
+
     def damage(self, connection: Connection) -> list[str]: ...
 
     def is_same(self, other: "Store") -> bool: ...

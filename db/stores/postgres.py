@@ -121,6 +121,13 @@ class Postgres:
     def has_free_space(self, connection: Connection) -> bool:
         return False  # PostgreSQL's autovacuum reuses the space.
 
+    def erase_deleted(self, connection: Connection) -> None:
+        # These tables hold the texts of users and BMCs. ANALYZE replaces the planner's samples of them.
+        connection.exec_driver_sql(
+            "VACUUM (FULL, ANALYZE)"
+            " inventories, sections, bios_settings, changes, told_findings, log_lines, incidents"
+        )
+
     def damage(self, connection: Connection) -> list[str]:
         return []  # pg_amcheck checks its pages, and it allows no dangling foreign key.
 

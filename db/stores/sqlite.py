@@ -64,6 +64,9 @@ class SqliteFile:
     def has_free_space(self, connection: Connection) -> bool:
         return bool(connection.exec_driver_sql("PRAGMA freelist_count").scalar())
 
+    def erase_deleted(self, connection: Connection) -> None:
+        connection.exec_driver_sql("VACUUM")
+
     def damage(self, connection: Connection) -> list[str]:
         texts = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
         lines = [line for text in texts for line in text.splitlines()]

@@ -112,7 +112,7 @@ def _insert(connection: Connection, host_id: int, lines: Sequence[Line], boots: 
 
 def whole_log(connection: Connection, host_id: int) -> Log:
     """All that is stored of a host, as `add` takes it."""
-    lines = events.lines(connection, host_id)
+    lines = list(map(entries.without_secrets, events.lines(connection, host_id)))
     return Log([lines] if lines else [], list(events.boot_rows(connection, [host_id])[host_id].values()))
 
 

@@ -50,7 +50,11 @@ def ingest(
     from reports.selection import when
 
     batch = Batch(host, when.parse_past(at) if at is not None else None)
-    fleet = options.current_fleet(db, inventory)
+    fleet = None
+    if loaded := options.current_inventory(db, inventory):
+        fleet = loaded.fleet
+        for warning in loaded.warnings:
+            output.note(warning)
     failed: dict[str, HostError] = {}
     refused: dict[str, str] = {}
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as queue_stack:

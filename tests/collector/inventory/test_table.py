@@ -43,12 +43,6 @@ def test_a_plain_list_has_no_header(site, text, hosts):
     assert load(save(site, text)).fleet.hosts == hosts.split()
 
 
-def test_a_column_of_passwords_is_no_label(site):
-    inventory = load(save(site, "host,BMC password\nn1,hunter2\n"))
-    assert inventory.fleet.labels == {}
-    assert "may hold secrets" in inventory.warnings[0]
-
-
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
