@@ -47,7 +47,7 @@ def upgrade() -> None:
         )
 
 
-def _sql(statement: str, **values: object) -> sa.CursorResult[Any]:
+def _sql(statement: str, **values: object) -> sa.CursorResult[*tuple[Any, ...]]:
     return op.get_bind().execute(sa.text(statement), values)
 
 
