@@ -19,13 +19,8 @@ except ImportError as error:
     raise InputError("NetBox needs pynetbox: pip install 'fleetinv[netbox]'") from error
 
 TAG = "inv"
-ADD, UPDATE, DELETE, LEAVE, FAILED = "add", "update", "delete", "leave", "failed"
+ADD, UPDATE, LEAVE, FAILED = "add", "update", "leave", "failed"
 TIMEOUT = 60
-#: NetBox deletes these together with their module.
-COMPONENTS = (
-    *("interfaces", "front_ports", "rear_ports", "module_bays"),
-    *("power_ports", "power_outlets", "console_ports", "console_server_ports"),
-)
 
 
 class Step(NamedTuple):
@@ -168,7 +163,7 @@ class _NetBox:
             self._create(self._dcim.modules, **place, **wanted, status="active", replicate_components=False)
             yield ADD, name, f"{key[1]} {serial}".strip()
         for module in filter(_is_ours, modules.values()):
-            yield from self._remove_module(module)
+            yield from self._set_offline(module)
 
     def _add_type(self, key: tuple[str, str], asset: Asset) -> Iterator[tuple[str, str, str]]:
         if key in self._types:
@@ -207,27 +202,15 @@ class _NetBox:
             )
             yield UPDATE, name, "; ".join(f"{key} {text}" for key, text in words.items())
 
-    def _remove_module(self, module: Any) -> Iterator[tuple[str, str, str]]:
-        """One that someone has added to is only set offline. Its bay stays in any case."""
-        name = module.module_bay.name
-        if not self._has_additions(module):
-            if self._apply:
-                module.delete()
-            yield DELETE, name, f"{module.module_type.model} {module.serial}".strip()
-        elif module.status.value == "active":
-            self._update(self._dcim.modules, module, {"status": "offline"})
-            yield UPDATE, name, "status active -> offline; it is gone, but has what inv did not make"
+    def _set_offline(self, module: Any) -> Iterator[tuple[str, str, str]]:
+        """Mark the module of a part that is gone.
 
-    def _has_additions(self, module: Any) -> bool:
-        own = [module.asset_tag, module.comments, module.tags[1:], *dict(module.custom_fields).values()]
-        return bool(
-            any(own)
-            or _is_described_by_hand(module)
-            or any(getattr(self._dcim, kind).count(module_id=module.id) for kind in COMPONENTS)
-            or self._extras.journal_entries.count(
-                assigned_object_type="dcim.module", assigned_object_id=module.id
-            )
-        )
+        It is never deleted. NetBox would delete all that is attached to it, and its API cannot list that:
+        releases and plugins add types, and a token's permissions hide objects.
+        """
+        if module.status.value == "active":
+            self._update(self._dcim.modules, module, {"status": "offline"})
+            yield UPDATE, module.module_bay.name, "status active -> offline; the part is gone"
 
 
 def table(steps: Iterable[Step]) -> Table:
@@ -236,7 +219,7 @@ def table(steps: Iterable[Step]) -> Table:
 
 def summary(steps: Iterable[Step], apply: bool) -> str:
     actions = Counter(step.action for step in steps)
-    changes = actions[ADD] + actions[UPDATE] + actions[DELETE]
+    changes = actions[ADD] + actions[UPDATE]
     done = "made" if apply else "to make; --apply writes to NetBox"
     parts = [f"{counted(changes, 'change')} {done}" if changes else "no changes"]
     parts += [f"{actions[LEAVE]} left alone"] * bool(actions[LEAVE])

@@ -32,17 +32,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(document).encode())
 
-    do_GET = do_POST = do_PATCH = do_DELETE = _answer
+    do_GET = do_POST = do_PATCH = _answer
 
     def _act(self, body):
         url = urlsplit(self.path)
-        _, app, kind, *number = url.path.strip("/").split("/")
+        _, app, kind = url.path.strip("/").split("/")
         table = self.server.tables[kind]
         if self.command == "GET":
             found = [e for e in table.values() if all(_matches(e, *pair) for pair in parse_qsl(url.query))]
             return 200, {"count": len(found), "next": None, "results": list(map(self._shown, found))}
-        if self.command == "DELETE":
-            return 200, table.pop(int(number[0]))
         if self.command == "PATCH":
             for change in body:
                 table[change["id"]] |= change

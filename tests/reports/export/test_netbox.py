@@ -79,14 +79,14 @@ def test_it_shows_then_writes_and_then_changes_nothing(site, api, machine, devic
     machine.nics[0].firmware = "28.41.1000"
     machine.gpus.pop()
     site.night_of([machine])
-    plan = [("update", bays[0]), ("update", bays[3]), ("delete", bays[2])]
+    plan = [("update", bays[0]), ("update", bays[3]), ("update", bays[2])]
     assert export(site, machine.name) == export(site, machine.name, "--apply") == plan
     found = modules(api, device)
     assert (found[bays[0]].serial, found[bays[3]].description) == (
         machine.gpus[0].serial,
         "firmware 28.41.1000",
     )
-    assert bays[2] not in found
+    assert found[bays[2]].status.value == "offline"
     assert export(site, machine.name, "--apply") == []
 
 
@@ -122,6 +122,18 @@ def test_what_people_have_made_stays(site, api, machine, device):
     site.night_of([machine])
     assert export(site, "--apply") == [("leave", third), ("update", nic)]
     assert modules(api, device)[nic].status.value == "active"
+
+
+def test_a_component_of_any_type_outlasts_its_part(site, api, machine, device):
+    site.night_of([machine])
+    export(site, "--apply")
+    bay = f"GPU {machine.gpus.pop().address}"
+    module = modules(api, device)[bay]
+    api.dcim.cooling_intakes.create(device=device.id, module=module.id, name="cold plate")
+    site.night_of([machine])
+    assert export(site, "--apply") == [("update", bay)]
+    assert modules(api, device)[bay].id == module.id
+    assert api.dcim.cooling_intakes.count(module_id=module.id) == 1
 
 
 def test_a_refused_change_costs_only_its_host(site, api, machine, device):
