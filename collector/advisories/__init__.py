@@ -1,6 +1,7 @@
 """Read advisories from the folders that a site keeps. inv fetches nothing, and ships none."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,10 +17,18 @@ class Feed:
     bulletins: dict[str, csaf.Bulletin] = field(default_factory=dict)
     calendars: dict[str, end_of_life.Calendar] = field(default_factory=dict)
     own: list[Advisory] = field(default_factory=list)
-    #: A line for each file that could not be read.
+    #: A line for each file, or entry of a file, that could not be read.
     problems: list[str] = field(default_factory=list)
     #: The given paths that are gone, or have nothing to read.
     lost: list[str] = field(default_factory=list)
+
+    def complaints(self) -> list[str]:
+        """Return a line for a person about each path, file or entry that could not be read."""
+        lines = []
+        for problem in self.problems:
+            is_lost = problem.startswith(tuple(f"{path}: " for path in self.lost))
+            lines.append(f"no advisory could be read from {problem}" if is_lost else f"not read: {problem}")
+        return lines
 
     @property
     def is_empty(self) -> bool:
@@ -33,20 +42,28 @@ class Feed:
         return [*ended, *csaf.dropped_branches(self.bulletins.values())]
 
     def add(self, path: Path) -> bool:
-        """False for a file of no interest."""
+        """Read a file into the feed. Return False for a file of no interest."""
         suffix = path.suffix.lower()
         if suffix == ".json":
-            bulletin = csaf.read(read_text(path), path)
+            text = read_text(path)
+            if _is_cve_record(text, path):
+                return False
+            bulletin = csaf.read(text, path, self.problems)
             # Of two copies, the later revision holds.
             if self.bulletins.get(bulletin.id, bulletin).revised <= bulletin.revised:
                 self.bulletins[bulletin.id] = bulletin
         elif suffix in (".yaml", ".yml"):
-            self.own += own.read(read_text(path), path)
+            self.own += own.read(read_text(path), path, self.problems)
         elif suffix == ".md" and path.stem in end_of_life.PRODUCTS:
-            self.calendars[path.stem] = end_of_life.read(read_text(path), path)
+            self.calendars[path.stem] = end_of_life.read(read_text(path), path, self.problems)
         else:
             return False
         return True
+
+
+def _is_cve_record(text: str, path: Path) -> bool:
+    """Return whether a JSON file is one of the CVE records that lie beside each of NVIDIA's bulletins."""
+    return path.name.startswith("CVE-") and not re.search(r'"(document|advisories)"\s*:', text)
 
 
 def read(paths: Iterable[str | Path]) -> Feed:
@@ -72,9 +89,8 @@ def _files(top: Path, problems: list[str]) -> Iterator[Path]:
     ):
         seen.add(os.path.realpath(folder))
         below[:] = (name for name in below if os.path.realpath(Path(folder, name)) not in seen)
-        # The rest of endoflife.date is a web site. Beside each of NVIDIA's bulletins lie its CVEs' records.
+        # The rest of endoflife.date is a web site.
         is_site = "products" in below and "_config.yml" in names
         below[:] = ["products"] if is_site else sorted(name for name in below if not name.startswith("."))
-        yield from (
-            Path(folder, name) for name in sorted(names) if not (is_site or name.startswith((".", "CVE-")))
-        )
+        if not is_site:
+            yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -34,52 +34,82 @@ class Bulletin(NamedTuple):
     branches: dict[str, set[int]]
 
 
-def read(text: str, path: Path) -> Bulletin:
+#: What reading JSON of another shape raises.
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+_Rows = dict[str, tuple[list[str], str]]
+
+
+def read(text: str, path: Path, problems: list[str]) -> Bulletin:
+    """Return a bulletin. A vulnerability that cannot be read is added to `problems`, and the others count."""
     try:
-        return _bulletin(json.loads(text))
+        document = json.loads(text)
+        bulletin = _empty_bulletin(document["document"]["tracking"])
+        rows = dict(_rows(document.get("product_tree", {}), ""))
+        vulnerabilities = list(document.get("vulnerabilities", ()))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except _WRONG_SHAPE as error:
         raise InputError(f"{path}: not a bulletin in CSAF 2.0 ({type(error).__name__}: {error})") from error
+    for number, vulnerability in enumerate(vulnerabilities, 1):
+        try:
+            _add(bulletin, vulnerability, rows)
+        except InputError as error:
+            problems.append(f"{path}: {error}")
+        except _WRONG_SHAPE as error:
+            problems.append(
+                f"{path}: vulnerability {number} is not CSAF 2.0 ({type(error).__name__}: {error})"
+            )
+    return bulletin
 
 
-def _bulletin(document: Any) -> Bulletin:
-    tracking = document["document"]["tracking"]
+def _empty_bulletin(tracking: Any) -> Bulletin:
     published, revised = (
         date.fromisoformat(tracking[f"{key}_release_date"][:10]).isoformat() for key in ("initial", "current")
     )
-    bulletin = Bulletin(one_line(str(tracking["id"]), 64), published, revised, [], defaultdict(set))
-    rows = dict(_rows(document.get("product_tree", {}), ""))
-    for each in document.get("vulnerabilities", ()):
-        cve, status = one_line(each.get("cve") or bulletin.id, 64), each.get("product_status", {})
-        scores = [
-            float(number)
-            for score in each.get("scores", ())
-            for key in score
-            if key.startswith("cvss") and SCORE.fullmatch(number := str(score[key].get("baseScore")))
-        ]
-        affected = {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
-        fixes: dict[str, list[str]] = defaultdict(list)
-        for lines, text in (rows[row] for row in status.get("fixed", ()) if row in rows):
+    return Bulletin(one_line(str(tracking["id"]), 64), published, revised, [], defaultdict(set))
+
+
+def _add(bulletin: Bulletin, vulnerability: Any, rows: _Rows) -> None:
+    """Add a vulnerability's advisories to its bulletin. Raise InputError, after that, if one has no fix."""
+    cve = one_line(vulnerability.get("cve") or bulletin.id, 64)
+    status = vulnerability.get("product_status", {})
+    score = _worst_score(vulnerability)
+    fixes = _fixes(status, rows)
+    for line, versions in fixes.items():
+        if line == TOOLKIT:
+            product = TOOLKIT
+            fixed = {f"<{version}": version for version in versions}
+            whens = [{f"package.{name}": list(fixed)} for name in (TOOLKIT, f"{TOOLKIT}-base")]
+        else:
+            product = DRIVER
+            fixed = {f">={version.partition('.')[0]}, <{version}": version for version in versions}
+            whens = [on_driver(list(fixed), LINES[line])]
+            bulletin.branches[line].update(int(version.partition(".")[0]) for version in versions)
+        for when in whens:
+            bulletin.advisories.append(Advisory(product, cve, score, bulletin.id, when, fixed))
+    affected = {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
+    if unfixed := affected - fixes.keys():
+        raise InputError(f"{cve} affects {min(unfixed)}, and has no fixed version")
+
+
+def _worst_score(vulnerability: Any) -> float | None:
+    scores = [
+        float(number)
+        for score in vulnerability.get("scores", ())
+        for key in score
+        if key.startswith("cvss") and SCORE.fullmatch(number := str(score[key].get("baseScore")))
+    ]
+    return max(scores, default=None)
+
+
+def _fixes(status: Any, rows: _Rows) -> dict[str, list[str]]:
+    """Return the fixed versions by line of GPUs, and for the toolkit."""
+    fixes = defaultdict(list)
+    for lines, text in (rows[row] for row in status.get("fixed", ()) if row in rows):
+        if version := re.search(r"\d{1,9}(?:\.\d{1,9})+", text):
             for line in lines:
-                fixes[line] += re.findall(r"\d{1,9}(?:\.\d{1,9})+", text)[:1]
-        if unfixed := sorted(line for line in affected if not fixes[line]):
-            raise InputError(f"{cve} affects {unfixed[0]}, and has no fixed version")
-        for line, versions in fixes.items():
-            if line == TOOLKIT:
-                fixed = {f"<{version}": version for version in versions}
-                whens = [{f"package.{name}": list(fixed)} for name in (TOOLKIT, f"{TOOLKIT}-base")]
-            else:
-                fixed = {f">={version.partition('.')[0]}, <{version}": version for version in versions}
-                whens = [on_driver(list(fixed), LINES[line])]
-                bulletin.branches[line].update(int(version.partition(".")[0]) for version in versions)
-            product, score = TOOLKIT if line == TOOLKIT else DRIVER, max(scores, default=None)
-            bulletin.advisories.extend(
-                Advisory(product, cve, score, bulletin.id, when, fixed) for when in whens
-            )
-    return bulletin
+                fixes[line].append(version[0])
+    return fixes
 
 
 def _rows(branch: Any, platform: str) -> Iterator[tuple[str, tuple[list[str], str]]]:

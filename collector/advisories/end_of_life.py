@@ -47,22 +47,35 @@ class Calendar(NamedTuple):
         return {"host.distro": [name, f"{name}.*", f"{name} [!S]*"]}  # 15 SP5 is not 15.
 
 
-def read(text: str, path: Path) -> Calendar:
+def read(text: str, path: Path, problems: list[str]) -> Calendar:
+    """Return a product's ends of life. A release that has a mistake is added to `problems`."""
     front = re.match(r"(?s)\s*---.*?\n(?=---)", text)
     top = document.parse(front[0], path).mapping(["releases"], skip_others=True) if front else {}
     if "releases" not in top:
         raise InputError(
             f'{path}: not a file of endoflife.date\'s, which has "releases" between two lines of ---'
         )
-    ends, days = {}, [""]
+    ends: dict[str, str] = {}
+    days = [""]
     for item in top["releases"].some():
-        keys = item.mapping(["releaseCycle", "eol", "releaseDate", "latestReleaseDate"], skip_others=True)
-        if "releaseCycle" not in keys:
-            raise item.error('this release has no "releaseCycle"')
-        end = keys["eol"].text().lower() if "eol" in keys else "false"
-        if end != "false":
-            ends[keys["releaseCycle"].text()] = "" if end == "true" else keys["eol"].parse(intentions.day)
-        days += (
-            keys[key].parse(intentions.day) for key in ("releaseDate", "latestReleaseDate") if key in keys
-        )
+        try:
+            release_ends, release_days = _release(item)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        ends |= release_ends
+        days += release_days
     return Calendar(path.stem, ends, max(days))
+
+
+def _release(item: document.Item) -> tuple[dict[str, str], list[str]]:
+    """Return a cycle's entry for `Calendar.ends`, if it has an end, and the days of its releases."""
+    keys = item.mapping(["releaseCycle", "eol", "releaseDate", "latestReleaseDate"], skip_others=True)
+    if "releaseCycle" not in keys:
+        raise item.error('this release has no "releaseCycle"')
+    ends = {}
+    end = keys["eol"].text().lower() if "eol" in keys else "false"
+    if end != "false":
+        ends[keys["releaseCycle"].text()] = "" if end == "true" else keys["eol"].parse(intentions.day)
+    days = [keys[key].parse(intentions.day) for key in ("releaseDate", "latestReleaseDate") if key in keys]
+    return ends, days

@@ -3,15 +3,26 @@
 from pathlib import Path
 
 from collector.advisories.model import SCORE, Advisory
-from collector.errors import InputError
+from collector.errors import InputError, unknown
 from collector.inventory import document, intentions
 from collector.inventory.document import Item
-from collector.schema import fields
+from collector.schema import Label, fields
 
 
-def read(text: str, path: Path) -> list[Advisory]:
-    top = document.parse(text, path).mapping(["advisories"])
-    return list(map(_advisory, top["advisories"].items())) if top else []
+def read(text: str, path: Path, problems: list[str]) -> list[Advisory]:
+    """Return a file's advisories. One that has a mistake is added to `problems`, and the others count."""
+    top = document.parse(text, path).mapping()
+    advisories = []
+    for key, section in top.items():
+        if key != "advisories":
+            problems.append(str(section.error(unknown("key", key, ["advisories"], 'write "advisories"'))))
+            continue
+        for item in section.items():
+            try:
+                advisories.append(_advisory(item))
+            except InputError as error:
+                problems.append(str(error))
+    return advisories
 
 
 def _advisory(item: Item) -> Advisory:
@@ -22,6 +33,8 @@ def _advisory(item: Item) -> Advisory:
         raise entries["when"].error("write what is at fault, such as {gpu.vbios: 96.00.74.00.0D}")
     if volatile := [name for name in when if fields.find(name).fact.volatile]:
         raise entries["when"].error(f"{volatile[0]} changes by itself, and has no history")
+    if labels := [name for name in when if fields.find(name).subject is Label]:
+        raise entries["when"].error(f"{labels[0]} is a label; an advisory goes by what hosts report")
     product = next(iter(when))
     return Advisory(
         product,

@@ -51,7 +51,16 @@ def check(condition: str, name: str, fact: Fact) -> str:
             raise InputError(f'{name} is yes or no, not "{operand}"')
         if fact.value_type in (int, float) and _number(operand, fact) is None:
             raise InputError(f'{name} is a number{f" of {fact.unit}" if fact.unit else ""}, not "{operand}"')
+        if fact.choices:
+            _check_choice(sign, operand, name, fact)
     return condition
+
+
+def _check_choice(sign: str, operand: str, name: str, fact: Fact) -> None:
+    """Refuse a clause that names none of a field's choices. With `!=`, every value would meet it."""
+    if sign in ORDERS or not any(_meets("=", operand, choice, fact) for choice in fact.choices):
+        written = sign + operand if sign in ORDERS else operand
+        raise InputError(f'{name} is never "{written}"; it is one of: {", ".join(fact.choices)}')
 
 
 def literal(value: str) -> str | None:

@@ -68,6 +68,7 @@ class Fact:
                  at least half of its peers, and never one that is better
     counter:     a count of errors, which only rises until something resets it; `counter` declares one
     ceiling:     the value at which a counter stops
+    choices:     all the values that it can have, if they are few; a condition must name one of them
     staged_in:   the fields that have its next value, until a reboot or a reset
     numbered_by: the attribute, such as the vendor, of which each value has a numbering of its own
 
@@ -98,6 +99,7 @@ class Fact:
     better: Value = None
     counter: bool = False
     ceiling: int | None = None
+    choices: tuple[str, ...] = ()
     staged_in: tuple[str, ...] = ()
     numbered_by: str | None = None
     follows: tuple[str, ...] = ()

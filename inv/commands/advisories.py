@@ -32,7 +32,7 @@ def advisories(
     \b
     Examples: inv advisories
               inv advisories @h100 --from feeds/product-security
-    Exit codes: 0 none; 1 some; 2 bad input, or no advisories could be read.
+    Exit codes: 0 none; 1 some; 2 bad input, or none in a feed that could not be read whole.
     """
     from inv.render import advisories as render
     from reports import advisories
@@ -46,6 +46,6 @@ def advisories(
         render.print_advisories(found, format)
     for problem in found.feed.problems:
         output.note(f"not read: {problem}")
-    if found.feed.is_empty:
-        raise typer.Exit(Exit.BAD_INPUT)
-    raise typer.Exit(Exit.FOUND if found.exposed or found.unsupported else Exit.FINE)
+    if found.exposed or found.unsupported:
+        raise typer.Exit(Exit.FOUND)
+    raise typer.Exit(Exit.BAD_INPUT if found.feed.problems else Exit.FINE)

@@ -12,6 +12,8 @@ from reports.news import News, entries
 from reports.phrases import MAX_NAMED, counted
 from reports.selection import when
 
+MAX_FEED_PROBLEMS = 5
+
 
 def print_news(archive: Archive, format: TextOrJson) -> None:
     with archive.transaction() as connection:
@@ -27,9 +29,7 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
             | {"renamed": [each._asdict() for each in found.renamed]}
         )
     has_news = format is TextOrJson.JSON or _print_entries(found)
-    # Told every night, since it hides every later bulletin.
-    for path in found.audit.state.advisories.feed.lost:
-        output.note(f"no advisory could be read from {path}")
+    _print_feed_problems(found)  # Every night, since what is not read may hide a vulnerable host.
     output.confirm_delivery(has_news)
     with archive.transaction(write=True) as connection:
         bookmarks.advance_news(connection, *mark)
@@ -43,6 +43,7 @@ def print_status(found: News, format: TextOrJson) -> None:
         output.print_json(_document(found) | more)
         return
     _print_entries(found)
+    _print_feed_problems(found)
     splits = [split for split in audit.rollouts if not split.start]
     for split in splits[:MAX_NAMED]:
         output.note(f"note: {summary.rollout(split)}")
@@ -61,6 +62,14 @@ def print_status(found: News, format: TextOrJson) -> None:
     )
 
 
+def _print_feed_problems(found: News) -> None:
+    complaints = found.feed.complaints()
+    for complaint in complaints[:MAX_FEED_PROBLEMS]:
+        output.note(complaint)
+    if rest := complaints[MAX_FEED_PROBLEMS:]:
+        output.note(f"not read: {len(rest)} more. See `inv advisories`")
+
+
 def _print_entries(found: News) -> bool:
     output.print_lines(lines := [[entry.line()] for entry in entries.of_news(found)])
     return bool(lines)
@@ -76,4 +85,5 @@ def _document(found: News) -> dict[str, object]:
         "rollouts": [rollouts.document(each, found.audit.state) for each in found.rollouts],
         "changes": changes.table(found.changes).rows,
         "returned": [each.document() for each in found.returned],
+        "unreadable": found.feed.problems,
     }

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
+from collector.advisories import Feed
 from collector.errors import Reason
 from collector.events.meaning import WARNING
 from collector.inventory.model import Fleet
@@ -55,10 +56,14 @@ class News:
         return list(dict.fromkeys(each.host for each in self.findings if each.needs_draining))
 
     @property
+    def feed(self) -> Feed:
+        return self.audit.state.advisories.feed
+
+    @property
     def needs_attention(self) -> bool:
         """A critical incident counts only as a finding, which ends when it has been seen to."""
         warned = (each.is_of_last_boot and each.incident.severity == WARNING for each in self.events)
-        return bool(self.failing or self.bmcs_failing or self.findings or any(warned))
+        return bool(self.failing or self.bmcs_failing or self.findings or any(warned) or self.feed.problems)
 
 
 class Mark(NamedTuple):

@@ -221,3 +221,48 @@ def test_a_feed_that_is_gone_is_in_every_mail(site):
     site.inventory(machines.cpu_only("node"), advisories=["feeds/gone"])
     for _ in range(2):
         assert "no advisory could be read from" in site.run("scan", "--quiet").err
+
+
+def test_a_file_may_be_named_after_its_cve(site, feeds):
+    site.night_of([node("a", **{TOOLKIT: "1.16.1-1"})])
+    (folder := site.folder / "feed").mkdir()
+    (folder / "CVE-2025-1.yml").write_text(OWN)
+    shutil.copy(feeds / "nvidia/5582.json", folder / "CVE-2024-0132.json")
+    (folder / "CVE-2024-0133.json").write_text('{"dataType": "CVE_RECORD"}')
+    found = site.json("advisories", "--from", folder)
+    assert {row["cve"] for row in found["advisories"]} == {"SITE-1", "CVE-2024-0132", "CVE-2024-0133"}
+    assert found["unreadable"] == []
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "  - {id: SITE-2, score: high, when: {gpu.vbios: x}}",
+        "  - {id: SITE-2, when: {gpu.vbios: x, gpu.vendor: amd.}}",
+        "  - {id: SITE-2, when: {label.rack: r1}}",
+        "  - SITE-2",
+        "advisory: []",
+    ],
+)
+def test_a_mistake_costs_only_its_advisory_and_is_in_every_mail(site, mistake):
+    (site.folder / "ours.yaml").write_text(OWN + mistake)
+    site.night_of([node("a")])
+    site.inventory(machines.cpu_only("b"), advisories=["ours.yaml"])
+    assert cves(site) == {("a", "SITE-1")}
+    for _ in range(2):
+        assert "ours.yaml:7: " in site.run("scan", "--quiet").err
+    status = site.run("status", "b")
+    assert (status.status, "ours.yaml:7: " in status.err) == (1, True)
+    assert len(site.json("status")["unreadable"]) == 1
+    assert site.run("advisories", "b").status == 2
+
+
+def test_a_mistake_in_a_vendors_file_costs_only_its_entry(site, feeds):
+    site.night_of([node("a", **{TOOLKIT: "1.16.1-1"})])
+    bulletin = json.loads((feeds / "nvidia/5582.json").read_text())
+    del bulletin["vulnerabilities"][0]["product_status"]["fixed"]
+    (site.folder / "5582.json").write_text(json.dumps(bulletin))
+    releases = "releases: [{releaseCycle: '20.04', eol: soon}, {releaseCycle: '22.04', eol: true}]"
+    (site.folder / "ubuntu.md").write_text(f"---\n{releases}\n---\n")
+    found = site.json("advisories", "--from", "5582.json", "--from", "ubuntu.md")
+    assert [len(found[key]) for key in ("advisories", "unsupported", "unreadable")] == [1, 1, 2]

@@ -32,7 +32,10 @@ class Agent(ComputeSpecs):
     component: str = key("PCI address of the GPU, or cpu0, cpu1 ...", "{node}/properties#location_id|domain")
     partition: int = key("Partition number within the GPU", "{node}/properties#location_id")
     type: str | None = fact(
-        "cpu or gpu", "{node}/properties#cpu_cores_count|simd_count", formula="cpu with cores, gpu with SIMDs"
+        "cpu or gpu",
+        "{node}/properties#cpu_cores_count|simd_count",
+        formula="cpu with cores, gpu with SIMDs",
+        choices=("cpu", "gpu"),
     )
     name: str | None = fact(
         "A GPU's instruction set, or a CPU's model",

@@ -164,6 +164,7 @@ class Psu(_Part):
         "ok, warning, failed, or absent for one that has left its serial behind",
         "{resource}#Health|State",
         rank=Rank.DEVICE,
+        choices=("ok", "warning", "failed", "absent"),
     )
 
     def board(self) -> tuple[object, ...]:

@@ -77,7 +77,9 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
     )
     vendor: str | None = fact(
-        "amd, nvidia or intel", "{pci}/vendor; {pci}/uevent#PCI_ID; {node}/properties#vendor_id"
+        "amd, nvidia or intel",
+        "{pci}/vendor; {pci}/uevent#PCI_ID; {node}/properties#vendor_id",
+        choices=("amd", "nvidia", "intel"),
     )
     device_id: str | None = fact(
         "PCI device id", "{pci}/device; {pci}/uevent#PCI_ID; {node}/properties#device_id"
@@ -129,6 +131,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "bound, unbound or missing from KFD; unknown while its driver is not loaded",
         "{pci}/driver; {pci}/uevent#DRIVER; /sys/module; {nodes}",
         rank=Rank.DEVICE,
+        choices=("bound", "unbound", "missing from KFD"),
     )
     driver_version: str | None = software(
         "Version of that driver, or in-kernel for the kernel's own",
@@ -339,7 +342,9 @@ class Link(Record):
         "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS
     )
     target: str = key("The higher one", "{node}/io_links/*/properties#node_to; " + _NVLINKS)
-    type: str | None = fact("xgmi or nvlink", "{node}/io_links/*/properties#type|node_to; " + _NVLINKS)
+    type: str | None = fact(
+        "xgmi or nvlink", "{node}/io_links/*/properties#type|node_to; " + _NVLINKS, choices=("xgmi", "nvlink")
+    )
     weight: int | None = fact(
         "Distance; lower is nearer", "{node}/io_links/*/properties#node_to|weight", follows=PARTITIONING
     )

@@ -155,6 +155,7 @@ class Host(Platform):
     kernel_log: str | None = reading(
         "How much of the kernel's log was read: read, unreadable, records lost, or earlier boot not read",
         "log.state",
+        choices=("read", "unreadable", "records lost", "earlier boot not read"),
     )
     uptime_seconds: int | None = reading("Time since boot", "/proc/uptime", unit="s", volatile=True)
 

@@ -88,13 +88,18 @@ class Port(Record):
     port: int = key("Its number on that NIC, from 1", f"{_NET}; {_PORT}/state")
     interface: str | None = reading("Its network interface", _NET)
     rdma_name: str | None = reading("Its NIC's RDMA device", _PORT + "/state", detail=True)
-    link_layer: str | None = setting("InfiniBand or Ethernet", f"{_PORT}/link_layer; {_NET}/type")
+    link_layer: str | None = setting(
+        "InfiniBand or Ethernet",
+        f"{_PORT}/link_layer; {_NET}/type",
+        choices=("InfiniBand", "Ethernet", "other"),
+    )
     state: str | None = fact(
         "up or down; for InfiniBand also init or armed, while it waits for the subnet manager",
         f"{_PORT}/state; {_NET}/operstate",
         rank=Rank.DEVICE,
         follows=("nic.responding",),
         better="up",
+        choices=("up", "down", "init", "armed"),
     )
     rate: float | None = fact(
         "Rate of the link when it was last up",

@@ -34,8 +34,11 @@ class NvidiaFacts(Record):
         formula="NVML's errors 15, 16, 8 and 11; 6 and 999 when it is asked for the GPU",
         rank=Rank.DEVICE,
         follows=("gpu.responding",),
+        choices=("ok", "lost", "needs reset", "lacks power", "no interrupts", "not found", "unknown error"),
     )
-    driver_flavor: str | None = software("open or proprietary", "/proc/driver/nvidia/version#NVRM version")
+    driver_flavor: str | None = software(
+        "open or proprietary", "/proc/driver/nvidia/version#NVRM version", choices=("open", "proprietary")
+    )
     compute_capability: str | None = _nvml(
         "CUDA compute capability", "CudaComputeCapability", follows=("gpu.device_id",)
     )
@@ -47,7 +50,9 @@ class NvidiaFacts(Record):
         "Memory clock that jobs get", "ApplicationsClock/2", unit="MHz", follows=("gpu.device_id",)
     )
     persistence_mode: bool | Absent | None = _setting("Whether the driver keeps it ready", "PersistenceMode")
-    compute_mode: str | Absent | None = _setting("default, exclusive or prohibited", "ComputeMode")
+    compute_mode: str | Absent | None = _setting(
+        "default, exclusive or prohibited", "ComputeMode", choices=("default", "exclusive", "prohibited")
+    )
     ecc_mode: bool | Absent | None = _setting(
         "Whether ECC is on", "EccMode", staged_in=("gpu.ecc_mode_pending",)
     )
@@ -89,7 +94,9 @@ class NvidiaFacts(Record):
         counter=True,
     )
     fabric_state: str | Absent | None = _reading(
-        "Its registration with the NVLink fabric: not started, in progress, completed or failed", _FABRIC
+        "Its registration with the NVLink fabric: not started, in progress, completed or failed",
+        _FABRIC,
+        choices=("not started", "in progress", "completed", "failed"),
     )
     fabric_health: str | Absent | None = _reading("healthy, or what is wrong with its fabric", _FABRIC)
     fabric_cluster: str | None = _place("UUID of its NVLink cluster", _FABRIC, "gpu.chassis_serial")

@@ -60,12 +60,16 @@ class Platform(Record):
         "/sys/class/iommu; /sys/kernel/iommu_groups/*/type",
         *("iommu", "iommu.passthrough", "intel_iommu", "amd_iommu"),
         formula="the commonest type among the IOMMU groups that no guest has",
+        choices=("off", "passthrough", "translated"),
     )
     numa_balancing: int | None = _setting(
         "Automatic NUMA balancing; 0 is off", "/proc/sys/kernel/numa_balancing", "numa_balancing"
     )
     transparent_huge_pages: str | None = _setting(
-        "always, madvise or never", "/sys/kernel/mm/transparent_hugepage/enabled", "transparent_hugepage"
+        "always, madvise or never",
+        "/sys/kernel/mm/transparent_hugepage/enabled",
+        "transparent_hugepage",
+        choices=("always", "madvise", "never"),
     )
     huge_pages: str | Absent | None = _setting(
         "Huge pages that are set aside",

@@ -15,11 +15,12 @@ class Scheduler(Record):
     quiet: ClassVar = True
     among_peers: ClassVar = False
 
-    name: str | None = reading("slurm or kubernetes", "*/name")
+    name: str | None = reading("slurm or kubernetes", "*/name", choices=("slurm", "kubernetes"))
     node: str | None = reading("Its name for the host", "*/name")
     state: str | None = reading(
         f"{IN_SERVICE} if it takes jobs, busy or not; else {DRAINING}, {DRAINED} or {DOWN}",
         "slurm/state*; kubernetes/unschedulable; kubernetes/Ready",
+        choices=(IN_SERVICE, DRAINING, DRAINED, DOWN),
     )
     reason: str | Absent | None = reading(
         "Why it takes no jobs", "slurm/reason; kubernetes/unschedulable; kubernetes/Ready"

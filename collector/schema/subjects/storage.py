@@ -27,7 +27,11 @@ class Disk(Card):
 
     component: str = key("An NVMe drive's PCI address; any other disk's name", f"{{pci}}; {_BLOCK}/size")
     name: str | None = reading("The kernel's name for it", f"{_NVME}; {_BLOCK}/size")
-    type: str | None = fact("nvme, ssd or hdd", f"{{pci}}/class; {_NVME}; {_BLOCK}/queue/rotational")
+    type: str | None = fact(
+        "nvme, ssd or hdd",
+        f"{{pci}}/class; {_NVME}; {_BLOCK}/queue/rotational",
+        choices=("nvme", "ssd", "hdd"),
+    )
     model: str | None = fact("Model", f"{_NVME}/model; {_BLOCK}/device/vendor; {_BLOCK}/device/model")
     firmware: str | None = software(
         "Firmware version",
@@ -47,6 +51,7 @@ class Disk(Card):
         f"{_NVME}/state; {_BLOCK}/device/state",
         rank=Rank.DEVICE,
         follows=("disk.responding",),
+        choices=("ok", "failed"),
     )
     paths: int | None = fact(
         "Paths on which the host reaches it",

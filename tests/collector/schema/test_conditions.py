@@ -1,5 +1,6 @@
 import pytest
 
+from collector.errors import InputError
 from collector.schema import ABSENT, conditions, fields
 
 
@@ -35,3 +36,25 @@ def test_conditions(field, value, met, unmet):
     assert [
         each for each in met + unmet if conditions.holds(conditions.check(each, field, fact), value, fact)
     ] == met
+
+
+@pytest.mark.parametrize("condition", ["amd.", "=nvida", "!=amd.", "amd, nvidia", "x*", ">amd"])
+def test_a_value_that_a_closed_field_cannot_have_is_refused(condition):
+    with pytest.raises(InputError, match="one of: amd, nvidia, intel"):
+        conditions.check(condition, "gpu.vendor", fields.find("gpu.vendor").fact)
+
+
+@pytest.mark.parametrize("condition", ["AMD", "!=intel, !=amd", "nv*", "unknown", "none", "*"])
+def test_one_that_it_can_have_is_not(condition):
+    assert conditions.check(condition, "gpu.vendor", fields.find("gpu.vendor").fact) == condition
+
+
+def test_the_lab_has_no_value_that_is_not_a_choice(lab):
+    compared = 0
+    for field in fields.all_fields().values():
+        if field.fact.choices:
+            rows = lab.sql(f"SELECT DISTINCT {field.fact.attribute} FROM {field.subject.table}")
+            values = {value for (value,) in rows} - {None}
+            assert values <= set(field.fact.choices), field.name
+            compared += len(values)
+    assert compared > 10
