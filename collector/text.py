@@ -1,7 +1,7 @@
 """Make text from hosts and from users' files safe to work with."""
 
 import hashlib
-import json
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -27,5 +27,5 @@ def shortened(text: str, limit: int) -> str:
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """Read a file as people save it: UTF-8, or what its byte order mark says. Raises UnicodeDecodeError."""
-    return data.decode(json.detect_encoding(data), errors)
+    """Read a file as UTF-8, or as UTF-16 if it has that byte order mark. Raises UnicodeDecodeError."""
+    return data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", errors)

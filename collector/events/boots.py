@@ -19,6 +19,11 @@ class Boot(NamedTuple):
     probed_at: datetime | None = None
     observation_id: int = 0
 
+    @property
+    def is_from_log(self) -> bool:
+        """Whether only a saved log shows it, whose times can make one boot look like two."""
+        return not (self.boot_id or self.probed_at)
+
     def is_same(self, other: "Boot") -> bool:
         if self.boot_id and other.boot_id:
             return self.boot_id == other.boot_id
@@ -30,12 +35,30 @@ class Boot(NamedTuple):
         return first._replace(boot_id=self.boot_id or other.boot_id)
 
 
+def _not_refuted(boots: list[Boot], probes: Iterable[datetime]) -> list[Boot]:
+    """Drop each boot from a saved log after which the probe found an older boot still running."""
+    start_by_probe = {boot.probed_at: boot.started_at for boot in boots if boot.probed_at}
+    first_probes = sorted(start_by_probe)
+    running = []
+    for probe in [*first_probes, *probes]:
+        if count := bisect_right(first_probes, probe):
+            running.append((start_by_probe[first_probes[count - 1]], probe))
+
+    def is_refuted(boot: Boot) -> bool:
+        return boot.is_from_log and any(start <= boot.started_at <= probe for start, probe in running)
+
+    return [boot for boot in boots if not is_refuted(boot)]
+
+
 class Boots:
     """They are numbered from 0 in order. The time before the first that is known has the number -1."""
 
-    def __init__(self, boots: Iterable[Boot] = ()) -> None:
+    def __init__(self, boots: Iterable[Boot] = (), probes: Iterable[datetime] = ()) -> None:
+        """`probes` are times at which the probe ran, besides its first in each boot."""
         self.all, last_probe = [], None
-        for boot in sorted(boots, key=lambda boot: boot.probed_at or boot.started_at):
+        for boot in sorted(
+            _not_refuted(list(boots), probes), key=lambda boot: boot.probed_at or boot.started_at
+        ):
             # A boot cannot have begun before the probe ran in an earlier one. If it seems to, nothing is
             # known to be of it until its own first probe.
             is_early = last_probe is not None and boot.started_at < last_probe
@@ -50,6 +73,13 @@ class Boots:
         if boot_id in self._by_id:
             return self._by_id[boot_id]
         return bisect_right(self._starts, at) - 1
+
+    def reboots(self, first: int, last: int) -> int:
+        """Return the least number of reboots between two boots. Two logs may show one reboot as two."""
+        if last <= first:
+            return 0
+        certain = [boot for boot in self.all[first + 1 : last + 1] if not boot.is_from_log]
+        return max(len(certain), 1)
 
     def probed_at(self, number: int) -> datetime | None:
         return self.all[number].probed_at if number >= 0 else None

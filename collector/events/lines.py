@@ -1,18 +1,15 @@
-"""Take the kernel's lines out of a capture, date them, and tell those that are new from those seen before."""
+"""Take the kernel's lines out of a capture, and date them."""
 
 import re
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
 from typing import NamedTuple
 
 from collector.capture import Capture
-from collector.events.boots import Boot, Boots
+from collector.events.boots import Boot
 from collector.probe.kernel_log import BOOT_ID, LINES, RECORDS_LOST, STATE, UPTIME
-from collector.probe.log_lines import MAX_TEXT, shape
+from collector.probe.log_lines import MAX_TEXT
 from collector.probe.wire import canonical, digest
 from collector.text import one_line
 
@@ -24,8 +21,10 @@ ROUNDING = timedelta(seconds=2)
 DRIFT, MAX_DRIFT = timedelta(minutes=2), timedelta(hours=1)
 #: A line whose time is a guess is looked for among those of this long before and after.
 REACH = timedelta(days=30)
-#: The lines under this path have times of day that are only guesses, as those of `dmesg -T` are.
+#: The lines under this path have times of day that may have drifted, as those of `dmesg -T` do.
 ROUGH = "rough"
+#: The start of a boot under this path is worked out from when its log was handed in.
+ESTIMATED = "estimated"
 
 # These digits are enough for ten years of uptime, and keep every time within what a datetime can hold.
 _RUN = re.compile(r"(?am)^(\d{1,16}|-) (\d{1,15}|-) (\d{1,16}) (\d{1,15}) (.*)")
@@ -35,7 +34,7 @@ class Line(NamedTuple):
     """One line of the kernel's, or a run of lines that differ only in numbers."""
 
     at: datetime
-    #: False if the log had no time of day, so that `at` is a guess.
+    #: False if the log had no time of day, or only a rough one, so that `at` is a guess.
     is_dated: bool
     #: These two are in microseconds: since the boot, if the log says so, and from the first line to the last.
     uptime: int | None
@@ -50,11 +49,33 @@ class Line(NamedTuple):
     def last_at(self) -> datetime:
         return self.at + self.span * MICROSECOND
 
+    @property
+    def booted_at(self) -> datetime:
+        """When its boot began, if it has an uptime."""
+        return self.at - (self.uptime or 0) * MICROSECOND
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether its only time is a time of day that may be off by `MAX_DRIFT`."""
+        return not self.is_dated and self.uptime is None
+
+    @property
+    def has_no_clock(self) -> bool:
+        """Whether its log had no time of either kind, as that of `dmesg -t` has. Its uptime is then 0."""
+        return not self.is_dated and self.uptime == 0
+
+
+def drift_after(uptime: timedelta) -> timedelta:
+    """Return how far the kernel's clock may be off after this long: a poor one by 0.1%."""
+    return min(max(uptime / 1000, DRIFT), MAX_DRIFT)
+
 
 class Log(NamedTuple):
     #: No line is in one part twice, but it may be in two parts.
     parts: list[list[Line]]
     boots: list[Boot]
+    #: The boots of a log that has no times of day.
+    estimated_boots: Sequence[Boot] = ()
 
     def brought_by(self, ids: Mapping[int, int]) -> "Log":
         """Give the lines and boots other observations' ids. Those of a capture have 0 until it is stored."""
@@ -66,12 +87,15 @@ class Log(NamedTuple):
             ]
             for part in self.parts
         )
-        boots = [
-            each._replace(observation_id=ids[each.observation_id])
-            for each in self.boots
-            if each.observation_id in ids
-        ]
-        return Log(list(filter(None, parts)), boots)
+        return Log(
+            list(filter(None, parts)), _renumbered(self.boots, ids), _renumbered(self.estimated_boots, ids)
+        )
+
+
+def _renumbered(boots: Iterable[Boot], ids: Mapping[int, int]) -> list[Boot]:
+    return [
+        boot._replace(observation_id=ids[boot.observation_id]) for boot in boots if boot.observation_id in ids
+    ]
 
 
 def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log]:
@@ -93,21 +117,38 @@ def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log
         start = at - max(timedelta(seconds=float(seconds[0])), _end(ring))
     if start or (own_id and is_probed):
         boots.append(Boot(start or at, own_id, at if is_probed else None))
-    parts = []
+    parts, estimated_boots = [], []
     for path, own in runs.items():
         origin, _, name = path.partition("/")
         boot_id = name if re.fullmatch(r"\w{1,64}", name, re.ASCII) else None
         if origin == "boot" and (since_1970 := _duration(files[path])):
-            boots.append(Boot(min(EPOCH + since_1970, at), boot_id))
+            # A saved log shows no boot after it was saved, or after that in which it was saved.
+            if boot_id or EPOCH + since_1970 <= (start or at):
+                boots.append(Boot(min(EPOCH + since_1970, at), boot_id))
+        elif origin == ESTIMATED and (since_1970 := _duration(files[path])):
+            estimated_boots.append(Boot(min(EPOCH + since_1970, at)))
         elif own:
             known_start = start if origin == "kmsg" else None
             zero = known_start or at - (_duration(files.get(f"age/{name}", "")) or _end(own))
             # Under a root with no boot id, the uptime may be that of any boot.
             part = [_line(run, zero, bool(known_start and own_id), boot_id, at) for run in own]
-            parts.append([line._replace(is_dated=False) for line in part] if origin == ROUGH else part)
+            if not boot_id and (since_1970 := _duration(files.get(f"boot/{name}", ""))):
+                part = [_restamped(line, EPOCH + since_1970) for line in part]
+            parts.append(list(map(_as_rough, part)) if origin == ROUGH else part)
     # Of a line's copies the first is kept, so those with the best time come first.
-    parts.sort(key=lambda part: (not part[0].is_dated, not part[0].is_dated and part[0].uptime is not None))
-    return capture, Log(parts, boots)
+    parts.sort(key=lambda part: (part[0].is_dated, part[0].is_rough), reverse=True)
+    return capture, Log(parts, boots, estimated_boots)
+
+
+def _restamped(line: Line, start: datetime) -> Line:
+    """Date a line by its uptime if a logger wrote it late, as one that is restarted does with the ring."""
+    if line.uptime is not None and line.booted_at - start > MAX_DRIFT:
+        return line._replace(at=start + line.uptime * MICROSECOND)
+    return line
+
+
+def _as_rough(line: Line) -> Line:
+    return line._replace(is_dated=False) if line.uptime is None else line
 
 
 def has_lost_records(capture: Capture) -> bool:
@@ -125,6 +166,8 @@ def _end(runs: Iterable[Sequence[str]]) -> timedelta:
 
 def _line(run: Sequence[str], zero: datetime, is_exact: bool, boot_id: str | None, limit: datetime) -> Line:
     wall, uptime = (None if each == "-" else int(each) for each in run[:2])
+    if wall is None and uptime is None:
+        uptime = 0
     at = zero + (uptime or 0) * MICROSECOND if wall is None else EPOCH + wall * MICROSECOND
     # A host whose clock is ahead must not give incidents that no later boot can end.
     at = min(at, limit) if boot_id else at
@@ -137,53 +180,3 @@ def _line(run: Sequence[str], zero: datetime, is_exact: bool, boot_id: str | Non
         int(run[3]),
         one_line(run[4], MAX_TEXT),
     )
-
-
-def unseen(part: Sequence[Line], known: Iterable[Line], boots: Boots) -> list[Line]:
-    """The lines of a part that are not known. A run that has grown gives what it has gained."""
-    if all(line.is_dated and not line.boot_id for line in part):
-        # A long log has a part for each boot, and the other boots' lines cannot be in this one.
-        start, end = min(e.at for e in part) - MAX_DRIFT, max(e.last_at for e in part) + MAX_DRIFT
-        known = (e for e in known if start <= e.at <= end or e.span or not e.is_dated)
-    by_shape = defaultdict(list)
-    for line in known:
-        by_shape[shape(line.text)].append(line)
-    alike = {key: _Known(lines) for key, lines in by_shape.items()}
-    found = (alike[key].rest_of(line, boots) if (key := shape(line.text)) in alike else line for line in part)
-    return [line for line in found if line.errors]
-
-
-class _Known:
-    """Known lines of one shape. Each can stand for only as many new lines as it counts."""
-
-    def __init__(self, lines: Sequence[Line]) -> None:
-        self._lines = sorted(lines, key=lambda line: line.at)
-        self._left = [line.errors for line in self._lines]
-        self._ends = list(accumulate((line.last_at for line in self._lines), max))
-        self._are_dated = all(line.is_dated for line in lines)
-
-    def rest_of(self, line: Line, boots: Boots) -> Line:
-        # Skipping the lines that are far away in time keeps a long log from taking quadratic time.
-        by_time = self._are_dated and line.is_dated and not line.boot_id
-        errors = line.errors
-        for place in range(bisect_left(self._ends, line.at - MAX_DRIFT) if by_time else 0, len(self._lines)):
-            if not errors or (by_time and self._lines[place].at > line.last_at + MAX_DRIFT):
-                break
-            if self._left[place] and _coincide(self._lines[place], line, boots):
-                taken = min(errors, self._left[place])
-                errors, self._left[place] = errors - taken, self._left[place] - taken
-        return line._replace(errors=errors)
-
-
-def _coincide(a: Line, b: Line, boots: Boots) -> bool:
-    """Whether two lines of one shape were logged at one time, by the best clock that both have."""
-    if a.boot_id and b.boot_id and a.boot_id != b.boot_id:
-        return False
-    gap = max(a.at - b.last_at, b.at - a.last_at)
-    if a.uptime is not None and b.uptime is not None:
-        may_be_one_boot = (a.boot_id and b.boot_id) or not (a.is_dated and b.is_dated) or gap < MAX_DRIFT
-        return bool(may_be_one_boot) and a.uptime <= b.uptime + b.span and b.uptime <= a.uptime + a.span
-    if a.is_dated and b.is_dated:
-        return gap < (DRIFT if a.boot_id or b.boot_id else ROUNDING)
-    is_one_text = a.text == b.text or bool(a.span or b.span)
-    return is_one_text and gap < REACH and boots.number(a.boot_id, a.at) == boots.number(b.boot_id, b.at)

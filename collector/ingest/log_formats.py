@@ -44,6 +44,9 @@ _STAMP = re.compile(
     re.VERBOSE,
 )
 _NEXT_BOOT = re.compile(r"-- (Reboot|Boot \w+) --")
+#: These stand for copies of the line before: the first is rsyslog's, and the second that of older loggers.
+_REPEATED = re.compile(rf"message repeated (\d{{1,9}}) times: \[ ?(?:\[ *{_SECONDS}\] *)?(.*?) ?\]?")
+_LAST_REPEATED = re.compile(r"(?:([^\s:]+) )?(?:\S+: )?last message repeated (\d{1,9}) times?")
 _PAST_MINUTE = re.compile(r"(?<=\d\d:\d\d:)(\d\d)(?:[.,](\d+))?")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
@@ -57,6 +60,10 @@ class LogLine(NamedTuple):
     uptime: int | None
     text: str
     begins_boot: bool = False
+    #: Whether its time of day was worked out from its uptime, as dmesg does it, and so may have drifted.
+    is_rough: bool = False
+    #: If not 0, it stands for this many copies of its host's last line. Its time is that of the last copy.
+    repeats: int = 0
 
 
 def has_stamp(line: str) -> bool:
@@ -69,28 +76,56 @@ def _plain(line: str) -> str:
 
 
 def parse(lines: Iterable[str]) -> Iterator[LogLine]:
-    """The kernel's lines. One without a stamp has that of the line before it."""
+    """Yield the kernel's lines. One without a stamp has that of the line before it."""
     last, is_kernels, begins_boot = LogLine(None, None, 0, None, ""), True, False
+    #: By host, its last line if that was the kernel's.
+    last_texts: dict[str | None, str] = {}
     for raw in lines:
         line = _plain(raw)
         stamp = _STAMP.match(line)
         text = line[stamp.end() if stamp else 0 :].lstrip().replace("#012", " ").replace("\\x0a", " ")
         if stamp:
-            priority = int(stamp["priority"] or stamp["raw"] or 0)
-            is_syslogs = stamp["syslog"] and not stamp["tag"] and not is_wanted(text)
-            is_kernels = priority < 8 and stamp["facility"] in (None, "kern") and not is_syslogs
-            clock = stamp["ctime"] or stamp["iso"] or stamp["talos"] or stamp["fabric"] or stamp["syslog"]
-            later = last.later + _micros(stamp["step"]) if stamp["step"] else 0
-            seconds = stamp["seconds"] or stamp["inner"]
-            uptime = _micros(seconds) if seconds else int(stamp["micros"]) if stamp["micros"] else None
-            last = LogLine(
-                stamp["host"] or stamp["label"], last.clock if stamp["step"] else clock, later, uptime, ""
-            )
+            last = _of_stamp(stamp, last)
+            is_kernels = _is_kernels(stamp, text)
+            if repeated := _LAST_REPEATED.fullmatch(text):
+                host = last.host or repeated[1]
+                if last_texts.get(host):
+                    yield last._replace(host=host, text=last_texts[host], repeats=int(repeated[2]))
+                continue
+            last_texts[last.host if is_kernels else _host_of_program(text)] = text if is_kernels else ""
         elif _NEXT_BOOT.match(line):
             begins_boot = is_kernels = True
-        if is_kernels and (stamp or is_wanted(text) or text.startswith(BANNER)):
-            yield LogLine(*last[:4], text, begins_boot or text.startswith(BANNER))
+        if not is_kernels:
+            continue
+        if repeated := _REPEATED.fullmatch(text):
+            yield last._replace(text=repeated[2], repeats=int(repeated[1]))
+        elif stamp or is_wanted(text) or text.startswith(BANNER):
+            yield last._replace(text=text, begins_boot=begins_boot or text.startswith(BANNER))
             begins_boot = False
+
+
+def _of_stamp(stamp: re.Match[str], last: LogLine) -> LogLine:
+    """Return a line with a stamp's host and times, and no text. `dmesg -H` counts on from the `last` line."""
+    host = stamp["host"] or stamp["label"]
+    seconds = stamp["seconds"] or stamp["inner"] or stamp["micros"]
+    uptime = _micros(seconds) if seconds else None
+    if stamp["step"]:
+        return LogLine(host, last.clock, last.later + _micros(stamp["step"]), uptime, "", is_rough=True)
+    rough_clock = stamp["ctime"] or stamp["iso"] or stamp["talos"]
+    clock = rough_clock or stamp["fabric"] or stamp["syslog"]
+    return LogLine(host, clock, 0, uptime, "", is_rough=bool(rough_clock))
+
+
+def _is_kernels(stamp: re.Match[str], text: str) -> bool:
+    priority = int(stamp["priority"] or stamp["raw"] or 0)
+    is_programs = stamp["syslog"] and not stamp["tag"] and not is_wanted(text)
+    return priority < 8 and stamp["facility"] in (None, "kern") and not is_programs
+
+
+def _host_of_program(text: str) -> str | None:
+    """Return the host of what follows syslog's time: "n1 sshd[7]: hello" is from n1."""
+    word = text.partition(" ")[0]
+    return None if word.endswith(":") else word
 
 
 def _micros(seconds: str) -> int:

@@ -2,14 +2,16 @@
 
 import io
 import sys
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
 from collector.capture import MAX_CAPTURE_BYTES, Capture
+from collector.clock import FIRST_FILE
 from collector.errors import HostError, InputError
 from collector.text import decode
 
@@ -36,6 +38,16 @@ class Input:
     def is_folder(self) -> bool:
         return self.path != STDIN and self.path.is_dir()
 
+    @property
+    def modified_at(self) -> datetime | None:
+        """When the file was last written, if its file system has a time that can be right."""
+        if self.path == STDIN:
+            return None
+        seconds = self.path.stat().st_mtime
+        return (
+            datetime.fromtimestamp(seconds, UTC) if FIRST_FILE.timestamp() < seconds < time.time() else None
+        )
+
     @cached_property
     def stream(self) -> IO[bytes]:
         """The open file, positioned after `head` if that has been read. For a folder, it is empty."""
@@ -50,8 +62,8 @@ class Input:
 
     @cached_property
     def start(self) -> str:
-        """Enough of the text to recognise the file by."""
-        return decode(self.head[:16384], errors="replace")
+        """Enough of the text to recognise the file by. logrotate's copytruncate leaves NULs before it."""
+        return decode(self.head.lstrip(b"\0")[:16384], errors="replace")
 
     @cached_property
     def text(self) -> str:

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from itertools import chain
 
 from collector import hostsets
 from collector.capture import Capture, Evidence
 from collector.errors import InputError
-from collector.events.lines import EPOCH, MAX_DRIFT, MICROSECOND, ROUGH
+from collector.events.lines import EPOCH, ESTIMATED, MAX_DRIFT, MICROSECOND, ROUGH, drift_after
 from collector.ingest import log_formats
 from collector.ingest.reader import FileCapture, Input
 from collector.probe import log_lines
@@ -17,8 +18,8 @@ from collector.probe.kernel_log import LINES
 from collector.sources.kernel_log import KERNEL_LOG
 
 KIND = "a kernel log"
-#: A file may span a year, so it gets more runs of one shape than a night does.
-MAX_RUNS = 2048
+#: The copies that "message repeated" stands for are spread over at most this many times.
+MAX_STEPS = 1000
 #: The uptimes of one boot may step back by this much, since the CPUs' lines can cross.
 MAX_STEP_BACK = 30_000_000
 REBOOT_TIME = 60_000_000
@@ -39,7 +40,8 @@ def recognises(file: Input) -> bool:
 
 def read(file: Input) -> list[FileCapture]:
     now = file.at or file.written_at or datetime.now(UTC)
-    by_host = of_hosts(file.long_text("a log"), now)
+    written_at = file.at or file.modified_at or now
+    by_host = of_hosts(file.long_text("a log"), now, written_at)
     if not by_host:
         raise InputError("it has no line of the kernel's; save `dmesg` or `journalctl -k`")
     if None in by_host and not (file.label or file.host) and _USUAL_NAME.match(file.path.name):
@@ -58,10 +60,8 @@ def of_bundle(logs: Iterable[str], now: datetime, zone: tzinfo | None) -> dict[s
     """The files of a capture's log section, for several logs of one host."""
     found = {}
     for number, log in enumerate(logs):
-        # A bundle's logs overlap, and `dmesg -T` drifts from the others.
-        origin = ROUGH if re.match(r"\[[A-Z]", log) else "file"
-        for path, text in of_hosts(log, now, zone, one_host=True).get(None, {}).items():
-            found[f"{path.replace('file', origin)}.{number}"] = text
+        for path, text in of_hosts(log, now, now, zone, one_host=True).get(None, {}).items():
+            found[f"{path}.{number}"] = text
     return found
 
 
@@ -72,46 +72,95 @@ class _Boot:
     #: The time of day at which it began, if the log shows that.
     started: int | None
     last_uptime: int = 0
-    tally: log_lines.Tally = field(default_factory=lambda: log_lines.Tally(MAX_RUNS))
+    is_rough: bool = False
+    tally: log_lines.Tally = field(default_factory=log_lines.Tally)
+    #: The time of day and the text of its last line about hardware.
+    last_line: tuple[int | None, str] = (None, "")
+    #: Its line with the greatest uptime.
+    newest: log_formats.LogLine | None = None
+
+    def note_uptime(self, line: log_formats.LogLine) -> None:
+        if line.uptime is not None and line.uptime >= self.last_uptime:
+            self.last_uptime, self.newest = line.uptime, line
+
+    def correct_start(self, written_at: datetime, zone: tzinfo | None) -> None:
+        """Take the start from the newest line, if the first was stamped late: when the logger started."""
+        wall = self.newest and log_formats.wall_time(self.newest, written_at, zone)
+        if self.started and wall:
+            drift = drift_after(self.last_uptime * MICROSECOND) // MICROSECOND
+            if 0 < wall - self.last_uptime < self.started - drift:
+                self.started = wall - self.last_uptime
+
+    def add(self, line: log_formats.LogLine, wall: int | None) -> None:
+        last_wall, last_text = self.last_line
+        self.last_line = wall, line.text
+        self.is_rough |= line.is_rough
+        if line.repeats and wall and last_wall and last_wall < wall and last_text == line.text:
+            for step_wall, times in _spread(line.repeats, last_wall, wall):
+                self.tally.add(step_wall, None, line.text, times)
+        else:
+            self.tally.add(wall, line.uptime, line.text, line.repeats or 1)
+
+    def is_earlier_than(self, started: int | None) -> bool:
+        return bool(started and self.started and started > self.started + MAX_DRIFT // MICROSECOND)
 
     def is_later_than(self, uptime: int | None) -> bool:
         return uptime is not None and uptime < self.last_uptime - MAX_STEP_BACK
 
 
+def _spread(count: int, after: int, last: int) -> Iterator[tuple[int, int]]:
+    """Yield times, each with its share of a count, evenly from after one time up to another.
+
+    A logger gives only these two times. At the last alone, errors that came hours apart would be a burst.
+    """
+    steps = min(count, MAX_STEPS)
+    for step in range(1, steps + 1):
+        share = count * step // steps - count * (step - 1) // steps
+        yield after + (last - after) * step // steps, share
+
+
 def of_hosts(
-    text: str, now: datetime, zone: tzinfo | None = None, one_host: bool = False
+    text: str, now: datetime, written_at: datetime, zone: tzinfo | None = None, one_host: bool = False
 ) -> dict[str | None, dict[str, str]]:
-    """The files of a log section for each host that the log names, or for None if it names none."""
+    """The files of a log section for each host that the log names, or for None if it names none.
+
+    A log without times of day ends `now`. A time without a year is the last one by `written_at`.
+    """
     boots: dict[str | None, list[_Boot]] = defaultdict(list)
     host = None
-    for line in log_formats.parse(found[0] for found in re.finditer(r"[^\r\n]+", text)):
-        # A host may log as localhost until it has its name.
-        if (
-            line.host not in (None, host, "localhost")
-            and not one_host
-            and hostsets.NAME.fullmatch(line.host or "")
-        ):
+    for line in log_formats.parse(match[0] for match in re.finditer(r"[^\r\n\0]+", text)):
+        if line.host != host and not one_host and _is_host_name(line.host):
             if None in boots:
                 boots[line.host] = boots.pop(None)
             host = line.host
-        own = boots[host]
-        is_wanted = log_lines.is_wanted(line.text)
-        is_first = not own or line.begins_boot or own[-1].is_later_than(line.uptime)
-        # Reading a time is slow. Of a log that was searched for NVIDIA's lines, each may be of another boot.
-        wall = (
-            log_formats.wall_time(line, now, zone)
-            if is_first or is_wanted or line.text.startswith("NVRM")
-            else None
-        )
-        started = (
-            wall - (line.uptime or 0) if wall and (line.begins_boot or line.uptime is not None) else None
-        )
-        if is_first or (started and started > (own[-1].started or started) + MAX_DRIFT // MICROSECOND):
-            own.append(_Boot(started))
-        own[-1].last_uptime = max(own[-1].last_uptime, line.uptime or 0)
-        if is_wanted:
-            own[-1].tally.add(wall, line.uptime, line.text)
-    return {host: dict(_files(own, now)) for host, own in boots.items()}
+        _add_line(boots[host], line, written_at, zone)
+    for boot in chain.from_iterable(boots.values()):
+        boot.correct_start(written_at, zone)
+    return {host: dict(_files(host_boots, now)) for host, host_boots in boots.items()}
+
+
+def _is_host_name(name: str | None) -> bool:
+    """A host may log as localhost until it has its name."""
+    return name != "localhost" and bool(hostsets.NAME.fullmatch(name or ""))
+
+
+def _add_line(
+    boots: list[_Boot], line: log_formats.LogLine, written_at: datetime, zone: tzinfo | None
+) -> None:
+    """Add a line to a host's last boot, or to a new one if the line shows a reboot."""
+    is_wanted = log_lines.is_wanted(line.text)
+    is_first = not boots or line.begins_boot or boots[-1].is_later_than(line.uptime)
+    wall = started = None
+    # Reading a time is slow. Of a log that was searched for NVIDIA's lines, each may be of another boot.
+    if is_first or is_wanted or line.text.startswith("NVRM"):
+        wall = log_formats.wall_time(line, written_at, zone)
+    if wall and (line.begins_boot or line.uptime is not None):
+        started = wall - (line.uptime or 0)
+    if is_first or boots[-1].is_earlier_than(started):
+        boots.append(_Boot(started))
+    boots[-1].note_uptime(line)
+    if is_wanted:
+        boots[-1].add(line, wall)
 
 
 def _files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
@@ -119,7 +168,8 @@ def _files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
     age, texts = 0, [boot.tally.text() for boot in boots]
     for number, boot in reversed(list(enumerate(boots))):
         age += boot.last_uptime
-        yield f"file/#{number}", texts[number]
+        origin = ROUGH if boot.is_rough else "file"
+        yield f"{origin}/#{number}", texts[number]
         yield f"age/#{number}", str(age)
         if boot.tally.left_out:
             raise InputError(f"one boot has over {log_lines.MAX_SHAPES} kinds of line about hardware")
@@ -130,7 +180,9 @@ def _files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
         ):
             age -= boots[number - 1].last_uptime  # The same boot's log was appended once more.
             continue
-        # The first boot's start would be a guess that is too late, and would end incidents that stand.
-        if boot.started or (number and boot.last_uptime):
-            yield f"boot/#{number}", str(boot.started or (now - EPOCH) // MICROSECOND - age)
+        if boot.started:
+            yield f"boot/#{number}", str(boot.started)
+        elif number and boot.last_uptime:
+            # The first boot's start would be a guess that is too late, and would end incidents that stand.
+            yield f"{ESTIMATED}/#{number}", str((now - EPOCH) // MICROSECOND - age)
         age += REBOOT_TIME

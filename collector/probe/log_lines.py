@@ -9,6 +9,10 @@ from typing import Any, Dict, List, Optional, Tuple
 MAX_TEXT = 400
 #: One boot's log may have this many kinds of line. Lines of further kinds are only counted.
 MAX_SHAPES = 512
+#: A shape with more runs than this gets longer runs.
+MAX_RUNS = 64
+#: A run lasts at most 2**29 microseconds, or 9 minutes. So it hides no pause that would end an incident.
+MAX_SHIFT = 29
 
 ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}"
 _WANTED = re.compile(
@@ -72,32 +76,32 @@ def _without_process(text: str) -> str:
 class Tally:
     """The lines of one boot, as runs of lines of one shape. Times are in microseconds.
 
-    A run is one line until its shape has `max_runs` of them. Then runs grow to the lines within a window of
+    A run is one line until its shape has `MAX_RUNS` of them. Then runs grow to the lines within a window of
     time. Windows are aligned powers of two, so two readings of one log give runs that nest.
     """
 
-    def __init__(self, max_runs: int = 64) -> None:
+    def __init__(self) -> None:
         self.left_out = 0
-        self._max_runs = max_runs
         #: For each shape: the log2 of its window, and [start, end, count, wall, uptime, text] by window.
         self._shifts: Dict[str, int] = {}
         self._runs: Dict[str, Dict[int, List[Any]]] = {}
-        self._pending: Optional[Tuple[Optional[int], Optional[int], str]] = None
+        self._pending: Optional[Tuple[Optional[int], Optional[int], str, int]] = None
         self._known: Dict[str, Tuple[str, int]] = {}
 
-    def add(self, wall: Optional[int], uptime: Optional[int], text: str) -> None:
+    def add(self, wall: Optional[int], uptime: Optional[int], text: str, times: int = 1) -> None:
         """Take any line of the kernel's. It has the time of day, the time since the boot, or both."""
         if _CONTINUES.match(text):
             if self._pending and _BEGINS.match(self._pending[2]):
-                self._pending = (*self._pending[:2], f"{self._pending[2]} {text}"[: 2 * MAX_TEXT])
+                wall, uptime, start, times = self._pending
+                self._pending = wall, uptime, f"{start} {text}"[: 2 * MAX_TEXT], times
         elif _WANTED.match(text):
             self._flush()
-            self._pending = wall, uptime, text
+            self._pending = wall, uptime, text, times
 
     def _flush(self) -> None:
         if self._pending is None:
             return
-        (wall, uptime, text), self._pending = self._pending, None
+        (wall, uptime, text, times), self._pending = self._pending, None
         text = _without_process(text[: 2 * MAX_TEXT])
         if text not in self._known:
             if len(self._known) > 10000:
@@ -110,8 +114,8 @@ class Tally:
             return
         clock = (wall if uptime is None else uptime) or 0
         runs, shift = self._runs.setdefault(key, {}), self._shifts.get(key, 0)
-        _join(runs, [clock, clock, count, wall, uptime, text], shift)
-        while len(runs) > self._max_runs:
+        _join(runs, [clock, clock, count * times, wall, uptime, text], shift)
+        while len(runs) > MAX_RUNS and shift < MAX_SHIFT:
             shift = self._shifts[key] = shift + 1
             narrow, runs = runs, {}
             for run in narrow.values():

@@ -21,7 +21,7 @@ class _Boot(_OfHost):
 
 
 class _Line(_OfHost):
-    """See `collector.events.lines.Line`. A line is stored once, however often it arrives."""
+    """See `collector.events.lines.Line`. A line is stored once from the probe, and once from saved logs."""
 
     at: Named[datetime] = Column(Utc)
     is_dated: Named[bool] = Column(Boolean)

@@ -5,15 +5,19 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 
 from collector.events.boots import Boot, Boots
 from collector.events.incidents import Incident
 from collector.events.lines import Line
 from collector.events.meaning import INFO
+from collector.probe import kernel_log
+from collector.schema import Host
+from collector.sources import STATUS_SOURCES
 from db.bulk import rows_among
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES
 from db.models.observations import HOST_NAMES, OBSERVATIONS
+from db.models.subjects import TABLES
 
 
 class HostIncident(NamedTuple):
@@ -32,10 +36,49 @@ def boot_rows(connection: Connection, host_ids: Iterable[int]) -> dict[int, dict
 
 
 def boots(connection: Connection, host_ids: Iterable[int], until: datetime | None = None) -> dict[int, Boots]:
+    """Return each host's boots, without those of saved logs that a later probe shows not to have happened."""
+    rows = boot_rows(connection, host_ids)
+    in_doubt = [
+        host_id for host_id, by_id in rows.items() if any(boot.is_from_log for boot in by_id.values())
+    ]
+    probes = _probes_after_logged_boots(connection, in_doubt)
     found: dict[int, Boots] = defaultdict(Boots)
-    for host_id, own in boot_rows(connection, host_ids).items():
-        found[host_id] = Boots(boot for boot in own.values() if until is None or boot.started_at <= until)
+    for host_id, by_id in rows.items():
+        begun = [boot for boot in by_id.values() if until is None or boot.started_at <= until]
+        found[host_id] = Boots(begun, probes[host_id])
     return found
+
+
+def _is_probe(host_id: ColumnElement[int] | int) -> ColumnElement[bool]:
+    return and_(
+        OBSERVATIONS.c.host_id == host_id,
+        OBSERVATIONS.c.source.in_(STATUS_SOURCES),
+        OBSERVATIONS.c.capture_id.is_not(None),
+        OBSERVATIONS.c.track.is_(None),
+    )
+
+
+def _probes_after_logged_boots(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[datetime]]:
+    """Return by host when the probe first ran after each boot that only a saved log shows."""
+    first_probe = select(func.min(OBSERVATIONS.c.observed_at)).where(
+        _is_probe(BOOTS.c.host_id), OBSERVATIONS.c.observed_at >= BOOTS.c.started_at
+    )
+    query = select(BOOTS.c.host_id, first_probe.scalar_subquery()).filter_by(boot_id=None, probed_at=None)
+    probes = defaultdict(list)
+    for host_id, at in rows_among(connection, query, BOOTS.c.host_id, host_ids):
+        if at:
+            probes[host_id].append(at)
+    return probes
+
+
+def log_read_until(connection: Connection, host_id: int, since: datetime) -> datetime | None:
+    """Return when a host was last probed, if every probe since a time has read the kernel's log whole."""
+    hosts = TABLES[Host.table]
+    query = select(hosts.c.kernel_log).filter_by(host_id=host_id)
+    states = set(connection.scalars(query.where(or_(hosts.c.valid_to.is_(None), hosts.c.valid_to > since))))
+    if not states or not states <= {kernel_log.READ, kernel_log.BOOT_MISSED}:
+        return None
+    return connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).where(_is_probe(host_id)))
 
 
 def lines(connection: Connection, host_id: int, *conditions: ColumnElement[bool]) -> list[Line]:

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, func, insert, or_, select, update
 
-from collector.events import entries, incidents
+from collector.events import entries, incidents, saved
 from collector.events.boots import Boot, Boots
-from collector.events.lines import MICROSECOND, REACH, Line, Log, unseen
+from collector.events.lines import REACH, Line, Log
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES
 from db.queries import events
 
@@ -16,14 +16,27 @@ def add(connection: Connection, logs: Mapping[int, Log]) -> None:
     """Add a log to each host. Its lines have the ids of their observations."""
     known_boots = events.boot_rows(connection, logs)
     for host_id, log in logs.items():
+        known = _may_be_same(connection, host_id, [line for part in log.parts for line in part])
+        if log.estimated_boots or any(saved.is_saved(part[0]) for part in log.parts):
+            log = _fitted(connection, host_id, log, known)
         new_boots = _add_boots(connection, host_id, known_boots[host_id], log.boots)
         boots = Boots(known_boots[host_id].values())
         new_lines: list[Line] = []
-        if log.parts:
-            known = _may_be_same(connection, host_id, [line for part in log.parts for line in part])
-            for part in log.parts:
-                new_lines += unseen(part, [*known, *new_lines], boots)
+        for part in log.parts:
+            new_lines += saved.unseen(part, [*known, *new_lines], boots)
         _add_lines(connection, host_id, new_lines, boots, new_boots)
+
+
+def _fitted(connection: Connection, host_id: int, log: Log, known: Sequence[Line]) -> Log:
+    boots = events.boots(connection, [host_id])[host_id]
+    probed_at = boots.probed_at(len(boots.all) - 1)
+    read_until = probed_at and events.log_read_until(connection, host_id, probed_at)
+    return saved.fitted(log, known, boots, read_until)
+
+
+def _stored_boots(connection: Connection, host_id: int) -> Boots:
+    """Return the boots to derive incidents with. Unlike `events.boots`, no quiet night changes them."""
+    return Boots(events.boot_rows(connection, [host_id])[host_id].values())
 
 
 def add_entries(
@@ -38,7 +51,7 @@ def add_entries(
         line.text for line in events.lines(connection, host_id, LOG_LINES.c.text.startswith(entries.PREFIX))
     ]
     lines = [line._replace(observation_id=observation_id) for line in entries.unseen(logs, known, *span)]
-    _add_lines(connection, host_id, lines, events.boots(connection, [host_id])[host_id])
+    _add_lines(connection, host_id, lines, _stored_boots(connection, host_id))
 
 
 def _add_lines(
@@ -72,10 +85,12 @@ def _add_boots(
 
 def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) -> list[Line]:
     """The stored lines that any of these might be a copy of. On most nights there are none."""
+    if not lines:
+        return []
     stored = LOG_LINES.c
-    earliest = min(line.at - (line.uptime or 0) * MICROSECOND for line in lines) - REACH
+    earliest = min(line.booted_at for line in lines) - REACH
     conditions = [or_(stored.at >= earliest, stored.boot_id.in_({line.boot_id for line in lines} - {None}))]
-    if all(line.uptime is not None for line in lines):
+    if all(line.boot_id and line.uptime is not None for line in lines):
         first = min(line.uptime or 0 for line in lines)
         conditions.append(or_(stored.uptime.is_(None), stored.uptime + stored.span >= first))
     return events.lines(connection, host_id, *conditions)
@@ -83,9 +98,8 @@ def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) ->
 
 def replay(connection: Connection, host_id: int) -> None:
     connection.execute(delete(INCIDENTS).filter_by(host_id=host_id))
-    _insert(
-        connection, host_id, events.lines(connection, host_id), events.boots(connection, [host_id])[host_id]
-    )
+    boots = _stored_boots(connection, host_id)
+    _insert(connection, host_id, saved.reconciled(events.lines(connection, host_id), boots), boots)
 
 
 def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime) -> None:
@@ -96,6 +110,9 @@ def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime)
         if began_at is None or began_at >= start:
             break
         start = began_at
+    if _has_saved_lines(connection, host_id, since=start - 2 * REACH):
+        replay(connection, host_id)  # What is new may change the time, the boot or the count of those.
+        return
     connection.execute(delete(INCIDENTS).where(*touched))
     _insert(
         connection,
@@ -103,6 +120,12 @@ def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime)
         events.lines(connection, host_id, LOG_LINES.c.at >= start - incidents.PAUSE),
         boots,
     )
+
+
+def _has_saved_lines(connection: Connection, host_id: int, since: datetime) -> bool:
+    query = select(LOG_LINES.c.id).filter_by(host_id=host_id, boot_id=None)
+    query = query.where(LOG_LINES.c.at >= since, ~LOG_LINES.c.text.startswith(entries.PREFIX))
+    return connection.scalar(query.limit(1)) is not None
 
 
 def _insert(connection: Connection, host_id: int, lines: Sequence[Line], boots: Boots) -> None:

@@ -156,7 +156,8 @@ def _recurring(found: Iterable[Event]) -> Iterator[Event]:
         # The dies of one board share its serial, and it is the board that is replaced.
         key = event.incident.kind, event.incident.summary, event.serial or (event.host, event.component)
         before, own, at = last.get(key, event), earlier[key], event.incident.at
-        reboots = (own[-1][1] if own else 0) + (event.boot - before.boot if before.host == event.host else 1)
+        reboots = own[-1][1] if own else 0
+        reboots += event.boots.reboots(before.boot, event.boot) if before.host == event.host else 1
         own[:] = [*(each for each in own if at - each[0] <= RECURS_WITHIN), (at, reboots)]
         last[key] = event
         if reboots - own[0][1] >= REBOOTS:

@@ -1,0 +1,175 @@
+"""Recognise the copies of a line, so that an error counts once, whichever logs have it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from itertools import accumulate
+from typing import NamedTuple
+
+from collector.events.boots import Boots
+from collector.events.lines import DRIFT, EPOCH, MAX_DRIFT, MICROSECOND, REACH, ROUNDING, Line, drift_after
+from collector.probe.log_lines import shape
+
+#: A log that was read in the wrong time zone is off by less than this.
+MAX_ZONE_ERROR = timedelta(hours=27)
+#: Lines that are close in time are paired first, so that a line's neighbour does not take its copy.
+_NEAREST_FIRST = (ROUNDING, DRIFT, timedelta(minutes=10), MAX_DRIFT)
+#: A clock that is off by more than the gap between a burst's lines needs them paired in order.
+_IN_ORDER = (MAX_DRIFT,)
+
+
+class Match(NamedTuple):
+    """What the known lines say of one line, or one run of lines."""
+
+    #: How many of its errors they lack.
+    new_errors: int
+    #: The indexes of those that have the others.
+    copies: list[int]
+
+
+def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots) -> list[Match]:
+    """Return a match for each line. A known line stands for only as many errors as it counts."""
+    matches = [Match(line.errors, []) for line in lines]
+    known_by_shape = _by_shape(known)
+    for key, indexes in _by_shape(lines).items():
+        if key not in known_by_shape:
+            continue
+        ours = {index: lines[index] for index in indexes}
+        theirs = {index: known[index] for index in known_by_shape[key]}
+        pairing = _Pairing(ours, theirs, boots, _NEAREST_FIRST)
+        if pairing.new and pairing.spare:
+            pairing = min(pairing, _Pairing(ours, theirs, boots, _IN_ORDER), key=_Pairing.new_errors)
+        for index in indexes:
+            matches[index] = Match(pairing.new.get(index, 0), pairing.copies[index])
+    return matches
+
+
+def _by_shape(lines: Sequence[Line]) -> dict[str, list[int]]:
+    """Return the lines' indexes by shape, in order of time."""
+    indexes = defaultdict(list)
+    for index in sorted(range(len(lines)), key=lambda index: lines[index].at):
+        indexes[shape(lines[index].text)].append(index)
+    return indexes
+
+
+#: A line's first and last time by one clock, or None if it does not have that clock.
+_Span = tuple[timedelta, timedelta] | None
+
+
+def _since_boot(line: Line) -> _Span:
+    if line.uptime is None or line.has_no_clock:
+        return None
+    return line.uptime * MICROSECOND, (line.uptime + line.span) * MICROSECOND
+
+
+def _time_of_day(line: Line) -> _Span:
+    return (line.at - EPOCH, line.last_at - EPOCH) if line.is_dated or line.is_rough else None
+
+
+class _Pairing:
+    """Pair lines of one shape with known ones, by the best clock that both have."""
+
+    def __init__(
+        self, lines: dict[int, Line], known: dict[int, Line], boots: Boots, tolerances: Sequence[timedelta]
+    ) -> None:
+        self._lines, self._known, self._boots = lines, known, boots
+        #: By index, the errors of the lines and of the known lines that are not paired yet.
+        self.new = {index: line.errors for index, line in lines.items() if line.errors}
+        self.spare = {index: line.errors for index, line in known.items() if line.errors}
+        self.copies: dict[int, list[int]] = defaultdict(list)
+
+        self._pair_by(_since_boot, timedelta(), may_share_boot)
+        for tolerance in tolerances:
+            self._pair_by(_time_of_day, tolerance, self._is_same_time)
+        self._pair_without_clock()
+
+    def new_errors(self) -> int:
+        return sum(self.new.values())
+
+    def _pair_by(
+        self, clock: Callable[[Line], _Span], tolerance: timedelta, is_copy: Callable[[Line, Line], bool]
+    ) -> None:
+        spans = sorted((span, index) for index in self.spare if (span := clock(self._known[index])))
+        latest_ends = list(accumulate((span[1] for span, _ in spans), max))
+
+        def overlapping(first: timedelta, last: timedelta) -> Iterator[int]:
+            # Skipping the lines that are far away keeps a long log from taking quadratic time.
+            for place in range(bisect_left(latest_ends, first), len(spans)):
+                (start, end), index = spans[place]
+                if start > last:
+                    break
+                if end >= first:
+                    yield index
+
+        for index in list(self.new):
+            if span := clock(self._lines[index]):
+                self._take(index, overlapping(span[0] - tolerance, span[1] + tolerance), is_copy)
+
+    def _pair_without_clock(self) -> None:
+        """Pair the lines that share no clock, as those of `dmesg` and of `journalctl` do."""
+        by_clocks = defaultdict(list)
+        for index in self.spare:
+            line = self._known[index]
+            by_clocks[bool(_since_boot(line)), bool(_time_of_day(line))].append(index)
+        for index in list(self.new):
+            line = self._lines[index]
+            for (has_uptime, has_time), candidates in by_clocks.items():
+                if not (has_uptime and _since_boot(line)) and not (has_time and _time_of_day(line)):
+                    self._take(index, candidates, self._is_same_text_in_boot)
+
+    def _take(self, index: int, candidates: Iterable[int], is_copy: Callable[[Line, Line], bool]) -> None:
+        for candidate in candidates:
+            if index not in self.new:
+                break
+            if candidate in self.spare and is_copy(self._lines[index], self._known[candidate]):
+                errors = min(self.new[index], self.spare[candidate])
+                _reduce(self.new, index, errors)
+                _reduce(self.spare, candidate, errors)
+                self.copies[index].append(candidate)
+
+    def _is_same_time(self, a: Line, b: Line) -> bool:
+        if (_since_boot(a) and _since_boot(b)) or _are_of_other_boots(a, b):
+            return False
+        gap = _gap(a, b)
+        if a.is_rough or b.is_rough:
+            limit = MAX_DRIFT
+        elif a.boot_id or b.boot_id:  # The probe works a line's time out from its uptime, which drifts.
+            limit = drift_after((a.uptime or b.uptime or 0) * MICROSECOND)
+        else:
+            limit = ROUNDING
+        return gap < limit and (gap < DRIFT or self._is_same_text_in_boot(a, b))
+
+    def _is_same_text_in_boot(self, a: Line, b: Line) -> bool:
+        is_same_text = a.text == b.text or bool(a.span or b.span)  # A run has only its first line's text.
+        if not is_same_text or _gap(a, b) >= REACH:
+            return False
+        return self._boots.number(a.boot_id, a.at) == self._boots.number(b.boot_id, b.at)
+
+
+def _reduce(errors: dict[int, int], index: int, amount: int) -> None:
+    errors[index] -= amount
+    if not errors[index]:
+        del errors[index]
+
+
+def _gap(a: Line, b: Line) -> timedelta:
+    return max(a.at - b.last_at, b.at - a.last_at)
+
+
+def _are_of_other_boots(a: Line, b: Line) -> bool:
+    return bool(a.boot_id and b.boot_id and a.boot_id != b.boot_id)
+
+
+def may_share_boot(a: Line, b: Line) -> bool:
+    """Return whether two lines with the same time since the boot can be from one boot."""
+    if a.boot_id and b.boot_id:
+        return a.boot_id == b.boot_id
+    if a.is_dated and b.is_dated:
+        # Two boots that both lasted this long began at least this far apart.
+        uptime = (a.uptime or 0) * MICROSECOND
+        return _gap(a, b) < max(MAX_DRIFT, min(uptime - MAX_DRIFT, MAX_ZONE_ERROR))
+    if a.is_dated or b.is_dated:
+        dated, undated = (a, b) if a.is_dated else (b, a)
+        return dated.at - undated.at < REACH  # A log is not saved before its lines are written.
+    return True
