@@ -87,9 +87,12 @@ def _add(bulletin: Bulletin, vulnerability: Any, rows: _Rows) -> None:
             bulletin.branches[line].update(int(version.partition(".")[0]) for version in versions)
         for when in whens:
             bulletin.advisories.append(Advisory(product, cve, score, bulletin.id, when, fixed))
-    affected = {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
-    if unfixed := affected - fixes.keys():
+    if unfixed := _affected(status, rows) - fixes.keys():
         raise InputError(f"{cve} affects {min(unfixed)}, and has no fixed version")
+
+
+def _affected(status: Any, rows: _Rows) -> set[str]:
+    return {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
 
 
 def _worst_score(vulnerability: Any) -> float | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from collector.advisories.model import SCORE, Advisory
+from collector.advisories.model import SCORE, Advisory, Conditions
 from collector.errors import InputError, unknown
 from collector.inventory import document, intentions
 from collector.inventory.document import Item
@@ -29,12 +29,7 @@ def _advisory(item: Item) -> Advisory:
     entries = item.mapping(["id", "when", "score", "fixed", "bulletin"])
     if missing := [key for key in ("id", "when") if key not in entries]:
         raise item.error(f'this advisory has no "{missing[0]}"')
-    if not (when := intentions.by_field(entries["when"], "when")):
-        raise entries["when"].error("write what is at fault, such as {gpu.vbios: 96.00.74.00.0D}")
-    if volatile := [name for name in when if fields.find(name).fact.volatile]:
-        raise entries["when"].error(f"{volatile[0]} changes by itself, and has no history")
-    if labels := [name for name in when if fields.find(name).subject is Label]:
-        raise entries["when"].error(f"{labels[0]} is a label; an advisory goes by what hosts report")
+    when = _conditions(entries["when"])
     product = next(iter(when))
     return Advisory(
         product,
@@ -44,6 +39,18 @@ def _advisory(item: Item) -> Advisory:
         when,
         dict.fromkeys(when[product], entries["fixed"].text()) if "fixed" in entries else {},
     )
+
+
+def _conditions(item: Item) -> Conditions:
+    when = intentions.by_field(item, "when")
+    if not when:
+        raise item.error("write what is at fault, such as {gpu.vbios: 96.00.74.00.0D}")
+    for field in map(fields.find, when):
+        if field.fact.volatile:
+            raise item.error(f"{field.name} changes by itself, and has no history")
+        if field.subject is Label:
+            raise item.error(f"{field.name} is a label; an advisory goes by what hosts report")
+    return when
 
 
 def _score(text: str) -> float:

@@ -32,7 +32,7 @@ def advisories(
     \b
     Examples: inv advisories
               inv advisories @h100 --from feeds/product-security
-    Exit codes: 0 none; 1 some; 2 bad input, or none in a feed that could not be read whole.
+    Exit codes: 0 none; 1 some; 2 bad input, or none, but not all could be read.
     """
     from inv.render import advisories as render
     from reports import advisories
