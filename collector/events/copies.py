@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from collector.events.boots import Boots
@@ -67,6 +67,20 @@ def _time_of_day(line: Line) -> _Span:
     return (line.at - EPOCH, line.last_at - EPOCH) if line.is_dated or line.is_rough else None
 
 
+def _best_guess(line: Line) -> _Span:
+    return line.at - EPOCH, line.last_at - EPOCH
+
+
+def _clocks(line: Line) -> frozenset[Callable[[Line], _Span]]:
+    return frozenset(clock for clock in (_since_boot, _time_of_day) if clock(line))
+
+
+def _lack_common_clock(lines: Iterable[Line], known: Iterable[Line]) -> bool:
+    """Return whether a line and a known line share no clock, as those of `dmesg` and `journalctl` do not."""
+    pairs = product(set(map(_clocks, lines)), set(map(_clocks, known)))
+    return any(ours.isdisjoint(theirs) for ours, theirs in pairs)
+
+
 class _Pairing:
     """Pair lines of one shape with known ones, by the best clock that both have."""
 
@@ -82,7 +96,8 @@ class _Pairing:
         self._pair_by(_since_boot, timedelta(), may_share_boot)
         for tolerance in tolerances:
             self._pair_by(_time_of_day, tolerance, self._is_same_time)
-        self._pair_without_clock()
+        if _lack_common_clock([lines[index] for index in self.new], [known[index] for index in self.spare]):
+            self._pair_by(_best_guess, REACH, self._is_same_without_clock)
 
     def new_errors(self) -> int:
         return sum(self.new.values())
@@ -106,18 +121,6 @@ class _Pairing:
             if span := clock(self._lines[index]):
                 self._take(index, overlapping(span[0] - tolerance, span[1] + tolerance), is_copy)
 
-    def _pair_without_clock(self) -> None:
-        """Pair the lines that share no clock, as those of `dmesg` and of `journalctl` do."""
-        by_clocks = defaultdict(list)
-        for index in self.spare:
-            line = self._known[index]
-            by_clocks[bool(_since_boot(line)), bool(_time_of_day(line))].append(index)
-        for index in list(self.new):
-            line = self._lines[index]
-            for (has_uptime, has_time), candidates in by_clocks.items():
-                if not (has_uptime and _since_boot(line)) and not (has_time and _time_of_day(line)):
-                    self._take(index, candidates, self._is_same_text_in_boot)
-
     def _take(self, index: int, candidates: Iterable[int], is_copy: Callable[[Line, Line], bool]) -> None:
         for candidate in candidates:
             if index not in self.new:
@@ -139,6 +142,9 @@ class _Pairing:
         else:
             limit = ROUNDING
         return gap < limit and (gap < DRIFT or self._is_same_text_in_boot(a, b))
+
+    def _is_same_without_clock(self, a: Line, b: Line) -> bool:
+        return _clocks(a).isdisjoint(_clocks(b)) and self._is_same_text_in_boot(a, b)
 
     def _is_same_text_in_boot(self, a: Line, b: Line) -> bool:
         is_same_text = a.text == b.text or bool(a.span or b.span)  # A run has only its first line's text.

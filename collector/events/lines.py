@@ -1,7 +1,7 @@
 """Take the kernel's lines out of a capture, and date them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -99,45 +99,76 @@ def _renumbered(boots: Iterable[Boot], ids: Mapping[int, int]) -> list[Boot]:
 
 
 def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log]:
-    """The capture without its log, which would make it new every night, and that log as of a time."""
-    is_sent = capture.digests.get(LINES) in capture.bodies
-    files = dict(capture.section(LINES).files) if is_sent else {}
-    if is_sent:
-        kept = {STATE: files[STATE]} if STATE in files else {}
-        body = canonical(vars(replace(capture.section(LINES), files=kept)))
-        digests, bodies = {**capture.digests, LINES: digest(body)}, {**capture.bodies, digest(body): body}
-        capture = replace(capture, digests=digests, bodies=bodies)
+    """Return the capture without its log, which would make it new every night, and that log as of a time."""
+    files: Mapping[str, str] = {}
+    if capture.digests.get(LINES) in capture.bodies:
+        files = capture.section(LINES).files
+        capture = _with_only_state(capture)
     of_boot = capture.readings if is_probed else files
-    own_id = one_line(of_boot.get(BOOT_ID, ""), 64) or None
-    runs = {path: _RUN.findall(text) for path, text in files.items()}
+    running_id = one_line(of_boot.get(BOOT_ID, ""), 64) or None
+    start = _start(of_boot.get(UPTIME, ""), files, at)
 
-    start, boots = None, []
-    if seconds := re.match(r"\d{1,9}(\.\d+)?\b", of_boot.get(UPTIME, "")):
-        ring = (run for path, own in runs.items() if path.startswith("kmsg/") for run in own)
-        start = at - max(timedelta(seconds=float(seconds[0])), _end(ring))
-    if start or (own_id and is_probed):
-        boots.append(Boot(start or at, own_id, at if is_probed else None))
-    parts, estimated_boots = [], []
-    for path, own in runs.items():
-        origin, _, name = path.partition("/")
-        boot_id = name if re.fullmatch(r"\w{1,64}", name, re.ASCII) else None
-        if origin == "boot" and (since_1970 := _duration(files[path])):
-            # A saved log shows no boot after it was saved, or after that in which it was saved.
-            if boot_id or EPOCH + since_1970 <= (start or at):
-                boots.append(Boot(min(EPOCH + since_1970, at), boot_id))
-        elif origin == ESTIMATED and (since_1970 := _duration(files[path])):
-            estimated_boots.append(Boot(min(EPOCH + since_1970, at)))
-        elif own:
-            known_start = start if origin == "kmsg" else None
-            zero = known_start or at - (_duration(files.get(f"age/{name}", "")) or _end(own))
-            # Under a root with no boot id, the uptime may be that of any boot.
-            part = [_line(run, zero, bool(known_start and own_id), boot_id, at) for run in own]
-            if not boot_id and (since_1970 := _duration(files.get(f"boot/{name}", ""))):
-                part = [_restamped(line, EPOCH + since_1970) for line in part]
-            parts.append(list(map(_as_rough, part)) if origin == ROUGH else part)
+    boots = []
+    if is_probed and (start or running_id):
+        boots.append(Boot(start or at, running_id, at))
+    elif start:
+        boots.append(Boot(start, running_id))
+    for boot in _boots_under("boot", files):
+        # A saved log shows no boot after it was saved, or after that in which it was saved.
+        if boot.boot_id or boot.started_at <= (start or at):
+            boots.append(boot._replace(started_at=min(boot.started_at, at)))
+    estimated_boots = [Boot(min(boot.started_at, at)) for boot in _boots_under(ESTIMATED, files)]
+
+    parts = [part for path in files if (part := _part(path, files, at, start, running_id))]
     # Of a line's copies the first is kept, so those with the best time come first.
     parts.sort(key=lambda part: (part[0].is_dated, part[0].is_rough), reverse=True)
     return capture, Log(parts, boots, estimated_boots)
+
+
+def _with_only_state(capture: Capture) -> Capture:
+    section = capture.section(LINES)
+    kept = {STATE: section.files[STATE]} if STATE in section.files else {}
+    body = canonical(vars(replace(section, files=kept)))
+    key = digest(body)
+    return replace(capture, digests={**capture.digests, LINES: key}, bodies={**capture.bodies, key: body})
+
+
+def _start(uptime: str, files: Mapping[str, str], at: datetime) -> datetime | None:
+    """Return when the running boot began, from the text of /proc/uptime. It is not after any of its lines."""
+    seconds = re.match(r"\d{1,9}(\.\d+)?\b", uptime)
+    if not seconds:
+        return None
+    ring = (run for path, text in files.items() if path.startswith("kmsg/") for run in _RUN.findall(text))
+    return at - max(timedelta(seconds=float(seconds[0])), _end(ring))
+
+
+def _boot_id(name: str) -> str | None:
+    """A saved log's boots have numbers such as #0 in place of ids."""
+    return name if re.fullmatch(r"\w{1,64}", name, re.ASCII) else None
+
+
+def _boots_under(folder: str, files: Mapping[str, str]) -> Iterator[Boot]:
+    for path, text in files.items():
+        origin, _, name = path.partition("/")
+        if origin == folder and (since_1970 := _duration(text)):
+            yield Boot(EPOCH + since_1970, _boot_id(name))
+
+
+def _part(
+    path: str, files: Mapping[str, str], at: datetime, start: datetime | None, running_id: str | None
+) -> list[Line]:
+    """Return the lines under a path. `start` and `running_id` are those of the running boot."""
+    origin, _, name = path.partition("/")
+    runs, boot_id = _RUN.findall(files[path]), _boot_id(name)
+    if origin == "kmsg" and start:
+        # Under a root with no boot id, the uptime may be that of any boot.
+        zero, is_exact = start, bool(running_id)
+    else:
+        zero, is_exact = at - (_duration(files.get(f"age/{name}", "")) or _end(runs)), False
+    lines = [_line(run, zero, is_exact, boot_id, at) for run in runs]
+    if not boot_id and (since_1970 := _duration(files.get(f"boot/{name}", ""))):
+        lines = [_restamped(line, EPOCH + since_1970) for line in lines]
+    return list(map(_as_rough, lines)) if origin == ROUGH else lines
 
 
 def _restamped(line: Line, start: datetime) -> Line:
