@@ -74,7 +74,10 @@ class _Burst:
             meaning.severity,
             max((e.meaning.action for e in entries), key=ACTIONS.index),
         )
-        if meaning.role is Role.CORRECTED and self.errors >= MANY_CORRECTED:
+        # A run that release 0.2.0 stored may span pauses, and then has too few errors for its length.
+        lines = sum(max(entry.line.errors, 1) for entry in entries)
+        is_dense = (self.last_at - self.began_at) / PAUSE <= lines
+        if meaning.role is Role.CORRECTED and self.errors >= MANY_CORRECTED and is_dense:
             self.severity, self.action = WARNING, WATCH
         self.consequences: list[_Burst] = []
 

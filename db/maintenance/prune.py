@@ -21,6 +21,7 @@ from db.models.observations import (
     TOLD_FINDINGS,
 )
 from db.queries import bookmarks, observations
+from db.queries.events import witnesses
 from db.queries.observations import StoredObservation
 from db.write import events, history
 
@@ -71,6 +72,8 @@ def _droppable(connection: Connection, rows: list[StoredObservation], before: da
         for table in (CHANGES, LOG_LINES, BOOTS)
     )
     cited = set(connection.scalars(union(*citing)))
+    witness_times = witnesses(connection, rows[0].host_id)
+    cited.update(row.id for row in rows if row.at in witness_times)
     return [
         row.id
         for track in {row.track for row in rows}

@@ -6,6 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from collector.events import incidents
+from collector.events.boots import Boots
+from collector.events.lines import Line
 from tests import contract
 from tests.lab import machines
 from tests.lab.nights import DAY, HOUR, events, xid
@@ -81,6 +84,16 @@ def test_a_reboot_since_the_last_probe_counts_until_the_next_refutes_it(node):
     assert node.outcome()[1] == []
     node.probe(2 * DAY)
     assert node.outcome()[1] == ["Xid 79"]
+
+
+def test_a_prune_keeps_the_probe_that_refutes_a_reboot(site, node):
+    for day in (1, 2, 3, 4):
+        node.probe(day * DAY, [(100, FAULT)])
+    node.save(4 * DAY, log("journal", [(0, BANNER)], booted=2 * DAY + HOUR))
+    node.reboot(4 * DAY + HOUR)
+    node.probe(5 * DAY)
+    assert site.run("db", "prune", "--before", iso(6 * DAY)).status == 0
+    assert len(site.json("audit", "--at", iso(3 * DAY))["findings"]) == 1
 
 
 def test_a_log_in_another_zone_is_known_by_a_line_that_the_probe_read(node):
@@ -209,6 +222,11 @@ def test_nul_bytes_are_skipped(site, node, nuls):
 def test_slow_errors_are_no_burst(site, node):
     node.probe(10 * DAY, [(hour * HOUR, CORRECTED) for hour in range(1, 201)])
     assert events(site, keys=["count", "severity"]) == [(1, "info")] * 200
+
+
+def test_a_stored_run_of_slow_errors_is_no_warning():
+    run = Line(START, True, 1, span=18 * HOUR * 10**6, boot_id="a", errors=19, text=CORRECTED)
+    assert [incident.severity for incident in incidents.fold([run], Boots())] == ["info"]
 
 
 @pytest.mark.parametrize("seed", range(6))
