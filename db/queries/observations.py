@@ -186,14 +186,16 @@ def first_capture_time(connection: Connection) -> datetime | None:
 
 
 def first_capture_times(connection: Connection) -> dict[int, datetime]:
-    """Return, by host id, when each host itself first gave a capture."""
-    first_time = (
+    """Return, by host id, when each host first gave a capture, or else when another track did for it."""
+    first_capture = (
         select(OBSERVATIONS.c.observed_at)
-        .where(OBSERVATIONS.c.host_id == HOST_NAMES.c.id, _IS_CAPTURE, OBSERVATIONS.c.track.is_(None))
+        .where(OBSERVATIONS.c.host_id == HOST_NAMES.c.id, _IS_CAPTURE)
         .order_by(OBSERVATIONS.c.observed_at)
         .limit(1)
     )
-    rows = connection.execute(select(HOST_NAMES.c.id, first_time.scalar_subquery()))
+    of_host_itself = first_capture.where(OBSERVATIONS.c.track.is_(None)).scalar_subquery()
+    of_other_track = first_capture.where(OBSERVATIONS.c.track.in_(TRACKS)).scalar_subquery()
+    rows = connection.execute(select(HOST_NAMES.c.id, func.coalesce(of_host_itself, of_other_track)))
     return {host_id: at for host_id, at in rows if at is not None}
 
 

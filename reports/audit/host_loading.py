@@ -6,14 +6,14 @@ from datetime import datetime
 
 from collector.events.incidents import Incident
 from collector.events.meaning import CRITICAL, RESET
-from collector.schema import SUBJECTS, Agent, Gpu, Record, Ref
+from collector.schema import SUBJECTS, Agent, Gpu, Port, Record, Ref
 from db.queries import Connection, changes, observations, subjects
 from db.queries import events as stored_events
 from db.queries.changes import HostChange
 from db.queries.subjects import Version
 from reports import events
 from reports.audit.host import GpuState, counters, past, refits
-from reports.audit.host.hardware import DEVICE_KINDS, Kind, Parts
+from reports.audit.host.hardware import ADAPTERS, DEVICE_KINDS, Kind
 from reports.audit.host.past import Past
 from reports.events import Event
 
@@ -80,21 +80,27 @@ def _refit_times(
 
     times: dict[str, dict[str, datetime]] = defaultdict(dict)
     for kind in DEVICE_KINDS:
-        subject, attributes = kind.subject, list(kind.attributes.values())
-        candidates = hosts_with_removals[subject.subject]
-        versions_by_host = defaultdict(list)
-        for version in subjects.versions_on_hosts(connection, subject, candidates, attributes):
-            versions_by_host[version.host].append(version)
-        for name, versions in versions_by_host.items():
-            if refitted_at := refits.last_refit(_timeline(kind, versions, until)):
-                times[name][subject.subject] = refitted_at
+        candidates = hosts_with_removals[kind.subject.subject]
+        for name, versions in _versions_by_host(connection, kind, candidates).items():
+            if refitted_at := refits.last_refit(kind, _timeline(versions, until)):
+                times[name][kind.subject.subject] = refitted_at
     return times
 
 
-def _timeline(
-    kind: Kind, versions: Iterable[Version], until: datetime | None
-) -> list[tuple[datetime, Parts]]:
-    """Return a host's parts of one kind at each time when a version began or ended."""
+def _versions_by_host(connection: Connection, kind: Kind, host_ids: set[int]) -> dict[str, list[Version]]:
+    """Return all past versions of these hosts' devices of one kind, and for adapters of their ports too."""
+    attributes = list(kind.attributes.values())
+    versions = list(subjects.versions_on_hosts(connection, kind.subject, host_ids, attributes))
+    if kind is ADAPTERS:
+        versions += subjects.versions_on_hosts(connection, Port, host_ids, ["state", "rate"])
+    by_host = defaultdict(list)
+    for version in versions:
+        by_host[version.host].append(version)
+    return by_host
+
+
+def _timeline(versions: Iterable[Version], until: datetime | None) -> list[tuple[datetime, list[Record]]]:
+    """Return the records that a host had at each time when a version began or ended."""
     beginning: dict[datetime, list[Record]] = defaultdict(list)
     ending: dict[datetime, list[Record]] = defaultdict(list)
     for version in versions:
@@ -109,7 +115,7 @@ def _timeline(
         present += beginning[at]
         for record in ending[at]:
             present.remove(record)
-        timeline.append((at, kind.parts_of(present)))
+        timeline.append((at, present.copy()))
     return timeline
 
 

@@ -31,7 +31,8 @@ def by_rule(findings: Iterable[Finding]) -> dict[Rule, list[Line]]:
         noun = "device" if field == rules.INCIDENT else phrases.noun(field.partition(".")[0])
         devices = ", ".join(sorted(set(places)))
         if len(set(places)) > phrases.MAX_DEVICES_NAMED and not any(each.spans_subjects for each in same):
-            devices = phrases.counted(len(places), noun)
+            is_missing = rule.name == rules.MISSING_DEVICE.name
+            devices = f"{len(places)} missing" if is_missing else phrases.counted(len(places), noun)
         remark = "; ".join(filter(None, (devices, detail)))
         hosts = list(dict.fromkeys(finding.host for finding in same))
         lines[rule].append(Line(hosts, field, values + (f"  ({remark})" if remark else "")))

@@ -119,9 +119,9 @@ def _counts(history):
 
 def _refits(history):
     times = {}
+    timeline = [(known.seen_at, list(known.facts.values())) for known in history]
     for kind in DEVICE_KINDS:
-        timeline = [(known.seen_at, kind.parts_of(known.records(kind.subject))) for known in history]
-        if refitted_at := refits.last_refit(timeline):
+        if refitted_at := refits.last_refit(kind, timeline):
             times[kind.subject.subject] = refitted_at
     return times
 

@@ -1,51 +1,62 @@
 """Tell a lost link from a cable that was moved to another port."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 
-from collector.schema import Port, Ref
-from reports.audit.host.past import Past
+from collector.schema import Nic, Port, Ref
+from reports.audit.host import HostView
+
+#: A port that comes up later than this after another went down has a cable of its own.
+MAX_MOVE_TIME = timedelta(days=7)
 
 
-def vacated_ports(ports: Sequence[Port], past: Past) -> set[Ref]:
+def vacated_ports(host: HostView) -> set[Ref]:
     """Return the ports that went down because their cable is now in another port of the host.
 
-    The other port came up at the same time or later, on the same link layer, and at least as fast. A port
-    that only comes back from its own outage stands in for no other.
+    A port that only comes back from its own outage stands in for no other.
     """
     went_down: dict[datetime, list[Port]] = defaultdict(list)
     came_up: dict[datetime, list[Port]] = defaultdict(list)
-    for port in ports:
-        for step in past.steps(port, "state"):
+    # A port that is down gives no rate, so the last one that is known is needed.
+    for port in map(host.however_old, host.all(Port)):
+        for step in host.past.steps(port, "state"):
             if step.old == "up":
                 went_down[step.at].append(port)
             elif step.new == "up":
                 came_up[step.at].append(port)
 
-    lost: list[Port] = []
+    lost_at: dict[Port, datetime] = {}
     vacated: set[Ref] = set()
     for at in sorted({*went_down, *came_up}):
-        lost += went_down[at]
-        newly_cabled = [port for port in came_up[at] if port not in lost]
-        lost = [port for port in lost if port not in came_up[at]]
-        for port in newly_cabled:
+        lost_at |= dict.fromkeys(went_down[at], at)
+        newly_cabled = [port for port in came_up[at] if port not in lost_at]
+        for port in came_up[at]:
+            lost_at.pop(port, None)
             vacated.discard(port.ref)
-            if former_port := _former_port(port, lost):
-                lost.remove(former_port)
+        for port in newly_cabled:
+            if former_port := _former_port(host, port, at, lost_at):
+                del lost_at[former_port]
                 vacated.add(former_port.ref)
     return vacated
 
 
-def _former_port(port: Port, lost: Sequence[Port]) -> Port | None:
-    """Return the lost port whose cable this one may have now, if possible one on the same card."""
-    candidates = [
-        other
-        for other in lost
-        if other.link_layer == port.link_layer and (other.rate or 0) <= (port.rate or 0)
-    ]
-    on_same_card = [other for other in candidates if _card(other) == _card(port)]
-    return next(iter(on_same_card or candidates), None)
+def _former_port(host: HostView, port: Port, at: datetime, lost_at: Mapping[Port, datetime]) -> Port | None:
+    """Return the lost port whose cable this one has had since a time, if there is one."""
+    candidates = [lost for lost in lost_at if _can_stand_in(port, lost)]
+    for lost in candidates:
+        if _card(lost) == _card(port) and at - lost_at[lost] <= MAX_MOVE_TIME:
+            return lost
+    # Some cards have a PCI device for each port. Only the model and the time then suggest one card.
+    models = {nic.component: nic.model_key() for nic in host.all(Nic)}
+    for lost in candidates:
+        if lost_at[lost] == at and models.get(lost.component) == models.get(port.component):
+            return lost
+    return None
+
+
+def _can_stand_in(port: Port, lost: Port) -> bool:
+    return port.link_layer == lost.link_layer and (port.rate or 0) >= (lost.rate or 0)
 
 
 def _card(port: Port) -> str:

@@ -13,6 +13,7 @@ from reports.audit.faults import Fault
 from reports.audit.host import counters
 from reports.audit.host.hardware import BUILD_FIELDS
 from reports.selection import when
+from reports.selection.spans import EVER
 
 #: When one of these changes, the device is another model, which may be built smaller or slower.
 NEW_MODEL = {f"{device.subject}.device_id" for device in DEVICE_SUBJECTS}
@@ -76,6 +77,8 @@ class Past:
         self._steps: dict[tuple[str, str], dict[str, list[Step]]] = {}
         self._turnovers: dict[str, list[Turnover]] = defaultdict(list)
         self._changed_fields: set[str] = set()
+        #: By subject, when something that makes the host's build last changed.
+        self._last_changes: dict[str, datetime] = {}
         for at, items in groupby(changes, key=lambda item: item.first_seen):
             assert at is not None
             self._add_observation(at, [item.change for item in items])
@@ -86,10 +89,13 @@ class Past:
             self._steps.clear()
             self._turnovers.clear()
             self._changed_fields.clear()
+            self._last_changes.clear()
             return
         self._follow_moves(changes)
         self._add_turnovers(at, changes)
         for change in changes:
+            if change.field in BUILD_FIELDS and change.kind in ("changed", "added", "removed"):
+                self._last_changes[change.field.partition(".")[0]] = at
             if change.kind == "changed":
                 by_field = self._steps.setdefault((change.component or "", change.part or ""), {})
                 by_field.setdefault(change.field, []).append(Step(at, change.old, change.new))
@@ -185,7 +191,14 @@ class Past:
 
     def has_changed_build(self) -> bool:
         """Return whether anything that makes the host's build has ever changed."""
-        return not BUILD_FIELDS.isdisjoint([*self._turnovers, *self._changed_fields])
+        return bool(self._last_changes)
+
+    def last_change(self, subject: type[Record]) -> datetime:
+        """Return when one of these parts last came, went or changed, or else a time before all others."""
+        return self._last_changes.get(subject.subject, EVER)
+
+    def was_refitted(self, subject: type[Record]) -> bool:
+        return subject.subject in self._refits
 
     def lost_devices(self, subject: type[Device], present: Sequence[Device]) -> Fault | None:
         """Return a fault if the host has fewer of these devices than it has had since its last refit."""

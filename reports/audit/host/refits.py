@@ -1,27 +1,49 @@
 """Tell a refit from a loss. In a refit, all devices of a model give way to fewer of another model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
-from reports.audit.host.hardware import Parts, total_size
+from collector.schema import Port, Record
+from reports.audit.host.hardware import ADAPTERS, PORTS, Kind, Parts, total_size
 
 
-def last_refit(timeline: Sequence[tuple[datetime, Parts]]) -> datetime | None:
-    """Return the time of the last refit. `timeline` has a host's parts of one kind after each change."""
+class Equipment(NamedTuple):
+    """A host's devices of one kind at one time."""
+
+    parts: Parts
+    #: The bytes of drives or DIMMs, or the rate of all ports that are up. It is None for GPUs.
+    capacity: float | None
+
+    @classmethod
+    def of(cls, kind: Kind, records: Sequence[Record]) -> "Equipment":
+        parts = kind.parts_of(record for record in records if isinstance(record, kind.subject))
+        if kind is not ADAPTERS:
+            return cls(parts, total_size(parts))
+        ports_up = [record for record in records if isinstance(record, Port) and record.state == "up"]
+        return cls(parts, total_size(PORTS.parts_of(ports_up)))
+
+
+def last_refit(kind: Kind, timeline: Iterable[tuple[datetime, Sequence[Record]]]) -> datetime | None:
+    """Return the time of the last refit of one kind of device.
+
+    `timeline` has a host's records after each change: those of that kind, and for adapters their ports too.
+    """
     refitted_at = None
-    whole_set: Parts = ()
-    for at, parts in timeline:
-        if len(parts) >= len(whole_set):
-            whole_set = parts
-        elif _is_refit(whole_set, parts):
-            whole_set, refitted_at = parts, at
+    whole_set = Equipment((), None)
+    for at, records in timeline:
+        equipment = Equipment.of(kind, records)
+        if len(equipment.parts) >= len(whole_set.parts):
+            whole_set = equipment
+        elif _is_refit(whole_set, equipment):
+            whole_set, refitted_at = equipment, at
     return refitted_at
 
 
-def _is_refit(before: Parts, after: Parts) -> bool:
-    models_before = Counter(part.model for part in before)
-    models_after = Counter(part.model for part in after)
+def _is_refit(before: Equipment, after: Equipment) -> bool:
+    models_before = Counter(part.model for part in before.parts)
+    models_after = Counter(part.model for part in after.parts)
     fewer, more = models_before - models_after, models_after - models_before
     if None in more:
         return False  # A sick device may no longer give its model.
@@ -30,5 +52,4 @@ def _is_refit(before: Parts, after: Parts) -> bool:
     # Each model that went needs a successor. Otherwise a swap of one card would excuse the loss of another.
     if len(more) < len(fewer):
         return False
-    size_before, size_after = total_size(before), total_size(after)
-    return size_before is None or size_after is None or size_after >= size_before
+    return before.capacity is None or after.capacity is None or after.capacity >= before.capacity

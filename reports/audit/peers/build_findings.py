@@ -9,12 +9,13 @@ from collector.schema import Device, Port, Record
 from reports import phrases
 from reports.audit import rules
 from reports.audit.faults import Fault
-from reports.audit.findings import CRITICAL, Finding, Rule
+from reports.audit.findings import CRITICAL, WARNING, Finding, Rule
 from reports.audit.host import HostView
 from reports.audit.host.hardware import PORTS, Kind, Part, Relation, compare
 from reports.audit.peers import build_verdicts
-from reports.audit.peers.build_verdicts import Difference, Verdict
+from reports.audit.peers.build_verdicts import Verdict
 from reports.audit.peers.builds import Build
+from reports.audit.peers.differences import Difference
 
 
 def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
@@ -33,12 +34,8 @@ def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
 
     for host, verdicts in build_verdicts.of_builds(builds):
         for verdict in verdicts:
-            kind = verdict.difference.kind
-            if not kind.was_read(host):
-                continue
-            rule, faults = _describe(host, verdict)
-            agreeing, peers = count_agreeing(verdict.difference), count_peers(kind)
-            for fault in faults:
+            for difference, rule, fault in _describe(host, verdict):
+                agreeing, peers = count_agreeing(difference), count_peers(difference.kind)
                 yield Finding(**vars(fault), host=host.name, rule=rule, agreeing=agreeing, peers=peers)
 
 
@@ -56,13 +53,23 @@ def _has_what_is_expected(build: Build, difference: Difference) -> bool:
     return compare(parts, expected_parts).relation is Relation.SAME
 
 
-def _describe(host: HostView, verdict: Verdict) -> tuple[Rule, list[Fault]]:
+def _describe(host: HostView, verdict: Verdict) -> Iterator[tuple[Difference, Rule, Fault]]:
+    """Yield each fault of a verdict, with its rule and the difference that it is about."""
     difference, is_critical = verdict.difference, verdict.severity is CRITICAL
-    if not _has_fewer(difference):
-        return rules.OUTLIER, list(_other_parts(host, difference))
+    if not difference.kind.was_read(host):
+        return
+    if difference.kind is PORTS or not _has_fewer(difference):
+        for fault in _other_parts(host, difference):
+            yield difference, rules.OUTLIER, fault
     if difference.kind is PORTS:
-        return rules.PORT_DOWN if is_critical else rules.FEWER_PORTS, _ports_down(host, difference)
-    return rules.MISSING_DEVICE if is_critical else rules.FEWER_DEVICES, [_missing_devices(host, difference)]
+        for fault in _ports_down(host, difference):
+            yield difference, rules.PORT_DOWN if is_critical else rules.FEWER_PORTS, fault
+    elif _has_fewer(difference):
+        rule = rules.MISSING_DEVICE if is_critical else rules.FEWER_DEVICES
+        yield difference, rule, _missing_devices(host, difference)
+    if difference.of_ports:
+        # A port may be down as well, on an adapter that the host still has.
+        yield from _describe(host, Verdict(WARNING, difference.of_ports))
 
 
 def _missing_devices(host: HostView, difference: Difference) -> Fault:
@@ -87,7 +94,7 @@ def _is_placed(record: Record) -> bool:
 def _ports_down(host: HostView, difference: Difference) -> list[Fault]:
     comparison = difference.comparison
     count = len(comparison.only_there) - len(comparison.only_here)
-    # An adapter that has no driver, or is lent to a guest, shows no ports. Those are not down.
+    # An adapter that is missing, has no driver, or is lent to a guest shows no ports. Those are not down.
     hidden_ports = len(difference.other.example(PORTS).all(Port)) - len(host.all(Port))
     count -= max(0, hidden_ports)
     if count <= 0:

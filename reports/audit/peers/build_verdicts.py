@@ -1,61 +1,20 @@
 """Decide what the differences between two builds prove. docs/use/audit.md has this table in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
 from typing import NamedTuple
 
 from reports.audit.findings import CRITICAL, WARNING, Severity
 from reports.audit.host import HostView
-from reports.audit.host.hardware import ADAPTERS, GPUS, KINDS, PORTS, Comparison, Kind, Relation, compare
+from reports.audit.host.hardware import Relation
 from reports.audit.peers.builds import Build
-from reports.audit.peers.groups import count_contemporaries, max_outliers
+from reports.audit.peers.differences import Difference, between
+from reports.audit.peers.groups import max_outliers
 from reports.audit.peers.origins import Origin
-from reports.selection.spans import EVER
 
 #: A build needs this many hosts to be evidence against another.
 MIN_WITNESSES = 2
-#: Beside this many GPUs or more, exactly one fewer is a loss: nobody buys seven where others have eight.
-MIN_GPUS = 4
 #: A build of at most this many hosts is suspect even if it has less in several kinds.
 MAX_STRAYS = 2
-
-
-@dataclass(eq=False)
-class Difference:
-    """How a build differs from another in one kind of hardware."""
-
-    kind: Kind
-    comparison: Comparison
-    build: Build
-    other: Build
-    #: The origin of each host whose hardware has changed.
-    origins: Mapping[HostView, Origin]
-
-    @property
-    def relation(self) -> Relation:
-        return self.comparison.relation
-
-    def count_witnesses(self, host: HostView) -> int:
-        """Return how many of the other build's hosts are evidence against this host."""
-        return count_contemporaries(host, self._arrivals_of_witnesses)
-
-    @cached_property
-    def _arrivals_of_witnesses(self) -> list[datetime]:
-        witnesses = [host for host in self.other.hosts if self._is_witness(host)]
-        return sorted(host.past.known_since or EVER for host in witnesses)
-
-    def _is_witness(self, host: HostView) -> bool:
-        """Return whether a host had this advantage from the start. What it has gained blames no other."""
-        if not self.kind.was_read(host):
-            return False
-        origin = self.origins.get(host)
-        if origin is None:
-            return True
-        if self.relation is Relation.LACKING:
-            return origin.count_gained(self.kind) < len(self.comparison.only_there)
-        return not origin.has_gained(self.kind)
 
 
 class Verdict(NamedTuple):
@@ -78,7 +37,7 @@ def _of_build(
     comparisons = []
     for other in builds:
         if other is not build and len(other.hosts) >= max(MIN_WITNESSES, len(build.hosts)):
-            differences = _differences(build, other, origins)
+            differences = between(build, other, origins)
             if decide(len(build.hosts), dict.fromkeys(differences, len(other.hosts))):
                 comparisons.append(differences)
     if not comparisons:
@@ -96,19 +55,6 @@ def _of_build(
             yield host, min(outcomes, key=_worst_first)
 
 
-def _differences(build: Build, other: Build, origins: Mapping[HostView, Origin]) -> list[Difference]:
-    by_kind = {}
-    for kind in KINDS:
-        if kind in build.hardware and kind in other.hardware:
-            comparison = compare(build.hardware[kind], other.hardware[kind])
-            if comparison.relation is not Relation.SAME:
-                by_kind[kind] = Difference(kind, comparison, build, other, origins)
-    lacking = {kind for kind, difference in by_kind.items() if difference.relation is Relation.LACKING}
-    if {ADAPTERS, PORTS} <= lacking:
-        del by_kind[PORTS]  # A missing adapter and its ports are one difference.
-    return list(by_kind.values())
-
-
 def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
     """Sort by severity. Of equal comparisons, prefer the build that is most like this one."""
     first = verdicts[0]
@@ -120,7 +66,7 @@ def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
 def decide(size: int, witnesses: Mapping[Difference, int]) -> list[Verdict]:
     """Judge a build of `size` hosts. `witnesses` has, for each difference, the size of the other build."""
     for difference, other_size in witnesses.items():
-        if _lacks_one_gpu(difference) and _is_small(size, other_size):
+        if difference.is_one_gpu_fewer and _is_small(size, other_size):
             rest = {other: count for other, count in witnesses.items() if other is not difference}
             return [Verdict(CRITICAL, difference), *decide(size, rest)]
     if not witnesses:
@@ -147,10 +93,3 @@ def decide(size: int, witnesses: Mapping[Difference, int]) -> list[Verdict]:
 
 def _is_small(size: int, other_size: int) -> bool:
     return size <= max_outliers(size + other_size)
-
-
-def _lacks_one_gpu(difference: Difference) -> bool:
-    if difference.kind is not GPUS:
-        return False
-    count, other_count = len(difference.build.hardware[GPUS]), len(difference.other.hardware[GPUS])
-    return other_count >= MIN_GPUS and count == other_count - 1

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from collector.schema import Ref
 from reports.audit.host import HostView
@@ -64,16 +65,17 @@ def of_hosts(hosts: Sequence[HostView]) -> list[Build]:
     )
 
     builds: list[Build] = []
-    for candidate in candidates:
-        fitting = []
-        if any(_gaps(candidate.hardware)):
-            fitting = [build for build in builds if _may_be_same(candidate.hardware, build.hardware)]
-        if fitting:
-            largest = max(fitting, key=lambda build: len(build.hosts))
-            largest.hosts += candidate.hosts
-            largest.hardware = candidate.hardware | largest.hardware
-        else:
-            builds.append(candidate)
+    # Builds in which just as much is unknown differ in what is known, so they need not be compared.
+    for _, alike in groupby(candidates, key=lambda build: _gaps(build.hardware)):
+        better_known = builds.copy()
+        for candidate in alike:
+            fitting = [build for build in better_known if _may_be_same(candidate.hardware, build.hardware)]
+            if fitting:
+                largest = max(fitting, key=lambda build: len(build.hosts))
+                largest.hosts += candidate.hosts
+                largest.hardware = candidate.hardware | largest.hardware
+            else:
+                builds.append(candidate)
     return builds
 
 

@@ -1,6 +1,7 @@
 """The hardware that a host was first seen with, as far as its past shows."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from collector.schema import Nic, Port, Record
 from reports.audit.host import HostView
@@ -31,9 +32,18 @@ class Origin:
 
     def has_gained(self, kind: Kind) -> bool:
         """Return whether the host's parts of one kind are more or other than those that it first had."""
-        if self._host.past.has_added(kind.subject):
-            return True
-        return bool(compare(kind.parts(self._host), self._first_parts[kind]).only_here)
+        return kind in self._gained_kinds
+
+    @cached_property
+    def _gained_kinds(self) -> set[Kind]:
+        kinds = set()
+        for kind, first_parts in self._first_parts.items():
+            if (
+                self._host.past.has_added(kind.subject)
+                or compare(kind.parts(self._host), first_parts).only_here
+            ):
+                kinds.add(kind)
+        return kinds
 
     def count_gained(self, kind: Kind) -> int:
         """Return how many more parts of one kind the host has than it first had."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from collector.schema import ABSENT, Device, Entry, Gpu, Kind, Rank, Record, Value, fields
 from collector.schema.causes import field_of
+from collector.schema.subjects import MOVED
 from reports import phrases
 from reports.audit import rules
 from reports.audit.findings import Finding, Split
@@ -137,7 +138,9 @@ class SpecComparison:
 
     def _circles(self, subject: type[Record], spec: Spec) -> Callable[[HostView, Record], Circle]:
         """Return a function that gives a record's circle for one field."""
-        causes = {field_of(cause) for cause in (*spec.causes, *spec.fact.comes_with)}
+        # That a card's move can change a setting does not make the setting depend on the build.
+        all_causes = (*spec.causes, *spec.fact.comes_with)
+        causes = {field_of(cause) for cause in all_causes if cause not in MOVED}
         is_software = fields.is_software(spec.field)
         boards = {} if is_software else self._boards_of(subject)
         # A port's MTU, for example, is compared only with those of ports in the same state.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from collector.schema import ABSENT, Fact, Rank, Record, Value
+from collector.schema import ABSENT, Fact, Host, Rank, Record, Value, fields
 from reports.audit import rules
 from reports.audit.faults import Fault
 from reports.audit.findings import Finding
@@ -38,7 +38,11 @@ class Spec(NamedTuple):
 
     @property
     def is_hardware(self) -> bool:
-        return self.fact.rank <= Rank.HARDWARE or bool(self.fact.better)
+        """Whether it is hardware, or follows from the host's, as a NUMA node's CPUs do from their number."""
+        if self.fact.rank <= Rank.HARDWARE or self.fact.better:
+            return True
+        causes = filter(None, map(fields.lookup, self.causes))
+        return any(cause.subject is Host and cause.fact.rank is Rank.HARDWARE for cause in causes)
 
     def fault(self, record: Record, expected: Value) -> Fault:
         causes = _causes(record, record.fact_of(self.attribute))

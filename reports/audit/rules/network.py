@@ -41,8 +41,7 @@ def port_down(host: HostView) -> Iterator[Fault]:
     down_ports = [port for port in host.all(Port) if port.state not in (None, "up")]
     if not down_ports:
         return
-    # A port that is down gives no rate, so the last one that is known is needed.
-    vacated = cables.vacated_ports([host.however_old(port) for port in host.all(Port)], host.past)
+    vacated = cables.vacated_ports(host)
     for port in down_ports:
         loss = host.past.loss(port, "state")
         if loss and port.ref not in vacated:

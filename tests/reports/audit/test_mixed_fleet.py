@@ -8,7 +8,7 @@ import pytest
 
 from collector import hostsets
 from collector.inventory.load import load
-from tests.lab import machines
+from tests.lab import bmc, machines
 from tests.lab.nights import Nights
 from tests.site import night
 
@@ -44,7 +44,7 @@ def test_a_delivery_with_more_drives_drains_no_old_host(site):
 def test_a_refit_is_drift_and_a_later_loss_is_a_finding(site):
     machine = machines.cpu_only("n1")
     site.night_of([machine])
-    machine.nics[:] = [machines.Nic(0xB1, 1, machine.nics[1].guid + 9, device_id="1023")]
+    machine.nics[:] = [machines.Nic(0xB1, 1, machine.nics[1].guid + 9, device_id="1023", rate=800)]
     site.night_of([machine])
     assert verdicts(site) == []
     assert "added" in site.run("drift").out
@@ -52,6 +52,23 @@ def test_a_refit_is_drift_and_a_later_loss_is_a_finding(site):
     site.night_of([machine])
     assert [(row["value"], row["expected"]) for row in site.json("audit")["findings"]] == [(0, 1)]
     assert verdicts(site, "--at", night(2)) == []
+
+
+@pytest.mark.both_engines
+def test_a_delivery_drains_no_old_host_that_is_known_only_from_its_bmc(site):
+    def read(number, prefix, count, supplies):
+        folders = []
+        for name in (f"{prefix}{index}" for index in range(count)):
+            tree = bmc.server_tree(f"SYS-{name}")
+            del tree[bmc.POWER]["PowerSupplies"][supplies:]
+            folders.append(tree.write(site.folder / name))
+        assert site.run("ingest", *folders, "--at", night(number)).status == 0
+
+    read(1, "old", 2, supplies=2)
+    read(30, "new", 6, supplies=4)
+    assert verdicts(site) == []
+    read(31, "short", 1, supplies=2)
+    assert verdicts(site) == [("short0", "critical", "missing-device")]
 
 
 def test_a_cable_that_moves_stays_no_finding_once_the_old_ports_rate_is_long_unread(site):

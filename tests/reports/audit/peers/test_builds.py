@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from collector.schema import ABSENT, Bmc, Disk, NvSwitch, Psu
+from collector.schema import ABSENT, Bmc, Disk, NumaNode, NvSwitch, Psu
 from tests.lab.views import (
     GIB,
     TB,
@@ -295,6 +295,50 @@ def test_a_change_of_one_host_does_not_make_the_rest_of_its_purchase_critical(ch
 def test_changes_of_other_builds_do_not_hide_a_missing_part():
     swapped = hosts("swapped", 5, USUAL, server(drives=OTHER_DRIVES))
     assert verdicts(view(ONE_DRIVE), swapped, hosts("well", 3, USUAL))["n1"] == [LACKS_DRIVE]
+
+
+def test_an_upgrade_that_makes_two_purchases_more_alike_blames_nobody():
+    more_memory = server(drives=drives(1), dimms=dimms(8, 64))
+    upgraded = hosts("b", 12, USUAL, server(dimms=dimms(8, 64)))
+    assert verdicts(hosts("a", 3, more_memory), upgraded) == {}
+    assert verdicts(view(more_memory, first_day=30), upgraded) == {"n1": [LACKS_DRIVE]}
+
+
+def test_a_refit_is_judged_only_by_other_refits_unless_one_gpu_is_missing():
+    def refitted(count):
+        return server(gpus=gpus(8, device_id="1e04")), server(gpus=gpus(count))
+
+    lacks_gpus = {"n1": ["critical missing-device gpu"]}
+    assert verdicts(view(*refitted(2)), hosts("bought", 6, USUAL)) == {}
+    assert verdicts(view(*refitted(3)), hosts("bought", 6, USUAL)) == lacks_gpus
+    assert verdicts(view(*refitted(2)), hosts("refitted", 6, *refitted(4))) == lacks_gpus
+
+
+def test_a_missing_adapter_hides_no_dead_port_on_another():
+    sick = server(adapters=[adapter(state="down"), adapter(0x22)])
+    assert verdict(1, sick, 3, server(adapters=adapters(3))) == [
+        "critical missing-device nic",
+        "warning port-down port.state",
+    ]
+
+
+def test_a_dead_port_hides_no_slow_one():
+    sick = server(adapters=[adapter(state="down"), adapter(0x22, rate=100)])
+    assert verdict(1, sick, 3) == ["warning outlier port.rate", "warning port-down port.state"]
+
+
+def test_a_cards_settings_are_compared_across_builds():
+    odd = night(nic(pcie_max_read_request=128), drives(3))
+    assert verdict(1, odd, 3, night(nic(pcie_max_read_request=4096), drives(2))) == [
+        "warning outlier nic.pcie_max_read_request"
+    ]
+
+
+def test_newcomers_are_no_evidence_against_what_follows_from_hardware():
+    def with_threads(count):
+        return night(NumaNode(node="node0", cpus=f"0-{count - 1}"), cpu_threads=count)
+
+    assert verdicts(view(with_threads(8)), hosts("new", 5, with_threads(16), first_day=30)) == {}
 
 
 def test_a_host_that_was_repaired_is_no_longer_blamed():

@@ -59,7 +59,7 @@ REFITS = {
     "after one was lost": [gpus(4, **OLD), gpus(3, **OLD), gpus(2, **NEW)],
     "after one was tried": [gpus(4, **OLD), [gpu(1, **NEW), *gpus(4, **OLD)[1:]], gpus(2, **NEW)],
     "larger drives": [[BOOT, drives(4)], [BOOT, drives(2, **LARGE)]],
-    "a card with one port": [[nic(), nic(function=1)], [nic(device_id="1023")]],
+    "a card with one port": [[adapter(), adapter(function=1)], adapter(device_id="1023", rate=800)],
     "larger DIMMs": [dimms(8), dimms(4, 64)],
 }
 LOSSES = {
@@ -68,6 +68,7 @@ LOSSES = {
     "the same model elsewhere": [gpus(4, **OLD), [gpu(8, **OLD), gpu(9, **OLD)]],
     "a new one goes": [gpus(4, **OLD), gpus(2, **NEW), gpus(1, **NEW)],
     "the drives hold less": [[BOOT, drives(4)], [BOOT, drives(2, **SMALL)]],
+    "a slow card comes later": [[adapter(), adapter(0x22)], [], adapter(0x23, device_id="1017", rate=25)],
     "the boot drive goes too": [[BOOT, drives(4)], drives(2, **LARGE)],
     "one card goes and another is swapped": [[nic(), nic(0x22, device_id="1521")], [nic(device_id="1023")]],
 }

@@ -38,6 +38,26 @@ def test_a_lesser_port_that_comes_up_is_not_the_same_cable(other_port):
     assert faults(*nights) == [("port-down", "port.state", FIRST)]
 
 
+@pytest.mark.parametrize(
+    ("new_port", "nights_between", "is_moved"),
+    [
+        ({"function": 1}, 7, True),
+        ({"function": 1}, 8, False),
+        ({"number": 0x22}, 0, True),
+        ({"number": 0x22}, 1, False),
+        ({"number": 0x22, "device_id": "101b"}, 0, False),
+    ],
+)
+def test_a_link_that_comes_up_much_later_or_elsewhere_has_its_own_cable(new_port, nights_between, is_moved):
+    spare, dead = adapter(state="down", **new_port), adapter(state="down")
+    nights = [
+        night(adapter(), spare),
+        *[night(dead, spare)] * nights_between,
+        night(dead, adapter(**new_port)),
+    ]
+    assert faults(*nights) == ([] if is_moved else [("port-down", "port.state", FIRST)])
+
+
 def test_one_new_link_stands_in_for_one_lost_link_on_its_own_card():
     before = night(adapter(0x20), adapter(), adapter(function=1, state="down"))
     after = night(adapter(0x20, state="down"), adapter(state="down"), adapter(function=1))
