@@ -1,4 +1,4 @@
-"""Keep error counters apart from the rest of a capture, so that one which ticks costs no new capture.
+"""Keep error counters apart from the rest of a capture, so that one which rises costs no new capture.
 
 The archive stores a capture with every counter at 0. The numbers that are not 0 form a short text, which
 belongs to the observation: `12.3.0=41` puts 41 for number 0 in file 3 of section 12, in the order of their
@@ -9,18 +9,34 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from fnmatch import translate
+from functools import cache, lru_cache
 
 from collector.capture import Capture, Evidence
 from collector.probe.wire import canonical, digest
+from collector.schema import SUBJECTS
 
 _NUMBER = re.compile(r"\b([0-9]+)\b")
+_PLACEHOLDER = re.compile(r"\{\w+\}")
+#: Only these sections are searched, since unpacking all of them would slow every scan.
 _IN_SECTIONS = re.compile(r".*\.errors|nvml")
-_PATH = re.compile(
-    r"/(aca_\w+|aer_dev_\w+|\w+_count|counters/\w+|media_errors"
-    r"|\w+TotalEccErrors/.*|\w+PcieReplayCounter|\w+FieldValues/links/\d+)$"
-)
-_is_counter = lru_cache(maxsize=4096)(_PATH.search)
+
+
+@cache
+def _counter_paths() -> re.Pattern[str]:
+    """Return a pattern for the paths that the declared counters are read from."""
+    globs = set()
+    for subject in SUBJECTS:
+        for name in subject.counters():
+            for source in subject.declared()[name].read_from.split("; "):
+                path, _, _ = source.partition("#")
+                globs.add(_PLACEHOLDER.sub("*", path))
+    return re.compile("|".join(map(translate, sorted(globs))))
+
+
+@lru_cache(maxsize=4096)
+def _is_counter(path: str) -> bool:
+    return _counter_paths().match(path) is not None
 
 
 def split(capture: Capture) -> tuple[Capture, str | None]:

@@ -2,29 +2,41 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from collector import sources
-from collector.schema import ABSENT, SUBJECTS, FieldRef, Record, Ref, plain
+from collector.schema import ABSENT, SUBJECTS, FieldRef, Record, Ref, Snapshot, plain
 from db.changes.history import KnownFacts
 
 STALE = "stale"
 
+
+def _cell_names(subject: type[Record]) -> tuple[str, ...]:
+    """Return the attributes that have a column."""
+    return tuple(name for name in subject.stored() if name not in subject.counters())
+
+
+def _columns(subject: type[Record]) -> tuple[str, ...]:
+    if subject.counters():
+        return ("absent", *_cell_names(subject), "counted")
+    return ("absent", *_cell_names(subject))
+
+
 #: By table, the columns that a `Row` has.
-COLUMNS = {subject.table: ("absent", *subject.stored()) for subject in SUBJECTS} | {
+COLUMNS = {subject.table: _columns(subject) for subject in SUBJECTS} | {
     STALE: ("subject", "component", "part", "columns", "last_read")
 }
-
-COUNTERS = {
-    subject.table: [name for name in subject.stored() if subject.declared()[name].counter]
-    for subject in SUBJECTS
-}
+_CELL_NAMES = {subject.table: _cell_names(subject) for subject in SUBJECTS}
 
 Row = tuple[Any, ...]
 
 #: A host's current rows, by table and then by id.
 Rows = Mapping[str, Mapping[int, Row]]
+
+#: A host's counts that are above 0, by record and then by attribute.
+Counts = dict[Ref, dict[str, int]]
 
 
 class Edits(NamedTuple):
@@ -32,23 +44,31 @@ class Edits(NamedTuple):
 
     ended: Mapping[str, Sequence[int]]
     begun: Mapping[str, Sequence[Row]]
-    #: By table and id, the rows in which only counters rose further; and what those were, as `TICKS` has it.
-    ticked: Mapping[str, Mapping[int, Row]]
-    former: str
+    #: The counters that have another count. None says that one no longer has any.
+    counts: Mapping[FieldRef, int | None]
 
 
 class Records(dict[Row, Record]):
-    """A subject's record for each row. It is a cache, since equal hosts have many equal rows."""
+    """A subject's record for each row, with its counts at 0. Equal hosts have many equal rows."""
 
     def __init__(self, subject: type[Record]) -> None:
-        self._subject, self._names = subject, subject.stored()
+        self._subject = subject
 
     def __missing__(self, row: Row) -> Record:
-        facts = dict(zip(self._names, row[1:], strict=True))
-        if row[0]:
-            facts.update(dict.fromkeys(row[0].split(), ABSENT))
+        facts = dict(zip(COLUMNS[self._subject.table], row, strict=True))
+        if absent := facts.pop("absent"):
+            facts.update(dict.fromkeys(absent.split(), ABSENT))
+        if counted := facts.pop("counted", None):
+            facts.update(dict.fromkeys(counted.split(), 0))
         self[row] = record = self._subject(**facts)
         return record
+
+
+def add_counts(facts: Snapshot, counts: Counts) -> None:
+    """Give the records that were made from rows their counts."""
+    for ref, values in counts.items():
+        if ref in facts:
+            facts[ref] = replace(facts[ref], **values)
 
 
 def of_track(rows: Rows, track: str | None) -> Rows:
@@ -70,7 +90,9 @@ def stale_since(rows: Rows) -> datetime | None:
 class Stored:
     """A host's current rows: the facts that they hold, and the edits that would make them hold others."""
 
-    def __init__(self, rows: Rows, seen_at: datetime | None, records: Mapping[str, Records]) -> None:
+    def __init__(
+        self, rows: Rows, counts: Counts, seen_at: datetime | None, records: Mapping[str, Records]
+    ) -> None:
         self.known, self._rows = KnownFacts(seen_at=seen_at), rows
         self._ids: dict[Ref, int] = {}
         for table, by_id in rows.items():
@@ -80,21 +102,19 @@ class Stored:
                 else:
                     record = records[table][row]
                     self.known.facts[record.ref], self._ids[record.ref] = record, row_id
+        add_counts(self.known.facts, counts)
 
-    def edits(self, after: KnownFacts, at: datetime) -> Edits:
+    def edits(self, after: KnownFacts) -> Edits:
         ended, begun = defaultdict(list), defaultdict(list)
-        ticked: dict[str, dict[int, Row]] = defaultdict(dict)
-        before, former = self.known.facts, []
-        # Ticks are put in order by their times, so one cannot share its time with its row's start.
-        may_tick = self.known.seen_at is not None and self.known.seen_at < at
+        counts: dict[FieldRef, int | None] = {}
+        before = self.known.facts
         for ref in sorted(before.keys() | after.facts.keys()):
             old, new = before.get(ref), after.facts.get(ref)
-            row = _row(new) if new and new is not old else None
-            if new is old or (old and row == self._rows[old.table][self._ids[ref]]):
+            if new is old:
                 continue
-            if may_tick and old and new and row and (lines := _ticks(old, new)):
-                ticked[new.table][self._ids[ref]] = row
-                former += lines
+            counts |= _changed_counts(ref, old, new)
+            row = _row(new) if new else None
+            if old and row == self._rows[old.table][self._ids[ref]]:
                 continue
             if old:
                 ended[old.table].append(self._ids[ref])
@@ -103,26 +123,30 @@ class Stored:
         held, stale = self._rows.get(STALE, {}), _stale_rows(after.stale)
         ended[STALE] = [row_id for row_id, row in held.items() if row not in stale]
         begun[STALE] = sorted(stale.difference(held.values()))
-        return Edits(ended, begun, ticked, "\n".join(former))
+        return Edits(ended, begun, counts)
 
 
-def _ticks(old: Record, new: Record) -> list[str]:
-    """Nothing, unless all that differs is counters that were above 0 and have risen."""
-    lines = []
-    for name in old.stored() if COUNTERS[old.table] else ():
-        if (was := getattr(old, name)) != (now := getattr(new, name)):
-            if not (name in COUNTERS[old.table] and type(was) is type(now) is int and 0 < was < now):
-                return []
-            lines.append(
-                "\t".join(map(str, (old.table, *(getattr(old, key) for key in old.keys), name, was)))
-            )
-    return lines
+def _counts(record: Record | None) -> dict[str, int]:
+    """Return the count of each counter that has one."""
+    if record is None:
+        return {}
+    values = {name: getattr(record, name) for name in record.counters()}
+    return {name: value for name, value in values.items() if isinstance(value, int)}
+
+
+def _changed_counts(ref: Ref, old: Record | None, new: Record | None) -> dict[FieldRef, int | None]:
+    """Return the counts to store. A counter that is first seen at 0 needs none."""
+    before, after = _counts(old), _counts(new)
+    names = sorted(before.keys() | after.keys())
+    return {(ref, name): after.get(name) for name in names if before.get(name, 0) != after.get(name, 0)}
 
 
 def _row(record: Record) -> Row:
-    values = {name: getattr(record, name) for name in record.stored()}
-    absent = " ".join([name for name, value in values.items() if value is ABSENT])
-    return (absent, *map(plain, values.values())) if absent else (None, *values.values())
+    absent = " ".join([name for name in record.stored() if getattr(record, name) is ABSENT])
+    cells = [getattr(record, name) for name in _CELL_NAMES[record.table]]
+    if record.counters():
+        cells.append(" ".join(sorted(_counts(record))) or None)
+    return (absent, *map(plain, cells)) if absent else (None, *cells)
 
 
 def _stale_rows(stale: Mapping[FieldRef, datetime]) -> set[Row]:

@@ -1,4 +1,7 @@
-"""What migrations do to the tables of subjects. Released migrations call these, so they may not change."""
+"""What migrations do to the tables of subjects. Released migrations call these, so they may not change.
+
+Since 0015, a migration that changes a subject makes its view with `views.rebuilt`.
+"""
 
 from typing import Any
 

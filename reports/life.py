@@ -135,9 +135,8 @@ def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
     if versions:
         yield Moment(start, *place, "firmware", ", ".join(map(" ".join, versions.items())))
     for run in [stay.versions, *_of_its_pieces(connection, stay)]:
-        counted = subjects.with_ticks(connection, run) or run
         for name in run[0].record.stored():
-            for at, kind, text in _steps(counted, name):
+            for at, kind, text in _steps(run, name):
                 yield Moment(max(at, start), *place, kind, text)
     if end and isinstance(last_seen := stay.row["last_seen"], datetime):
         yield Moment(end, *place, "left", f"last seen there on {when.local(last_seen)}")

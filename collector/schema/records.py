@@ -104,8 +104,14 @@ class Record(_CachedRef):
     @classmethod
     @cache
     def stored(cls) -> tuple[str, ...]:
-        """The attributes that have a column and a history."""
+        """The attributes that have a history."""
         return tuple(name for name, fact in cls.declared().items() if not fact.volatile)
+
+    @classmethod
+    @cache
+    def counters(cls) -> tuple[str, ...]:
+        """The attributes that count errors."""
+        return tuple(name for name, fact in cls.declared().items() if fact.counter)
 
     @classmethod
     @cache

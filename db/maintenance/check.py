@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, create_engine, insert, select, type_coerce
+from sqlalchemy import Connection, FromClause, create_engine, insert, select, type_coerce
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
@@ -19,7 +19,7 @@ from db.archive import Archive, Schema, is_readable
 from db.bulk import batches
 from db.models import METADATA
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES
-from db.models.history import CHANGES, TICKS
+from db.models.history import CHANGES, COUNT_SERIES, COUNTS
 from db.models.observations import (
     CAPTURE_SECTIONS,
     CAPTURES,
@@ -163,10 +163,12 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
 
 
 def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tuple[object, ...]]]:
-    queries = (
-        select(
-            *(type_coerce(each, NullType()) if raw else each for each in table.c if each.name != "id")
-        ).where(table.c.host_id == host_id)
-        for table in (*versions.TABLES.values(), CHANGES, TICKS, INCIDENTS)
-    )
-    return [Counter(map(tuple, connection.execute(query))) for query in queries]
+    """Return the rows of each table of a host's history, without the ids that depend on other hosts."""
+    tables: list[FromClause] = [*versions.TABLES.values(), CHANGES, INCIDENTS, COUNT_SERIES.join(COUNTS)]
+    history = []
+    for table in tables:
+        columns = {column.name: column for column in table.c if column.name not in ("id", "series_id")}
+        cells = [type_coerce(column, NullType()) if raw else column for column in columns.values()]
+        query = select(*cells).select_from(table).where(columns["host_id"] == host_id)
+        history.append(Counter(map(tuple, connection.execute(query))))
+    return history

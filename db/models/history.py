@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, ForeignKey, Index, Named, Table, Text, TypedColumns
+from sqlalchemy import Column, ForeignKey, Index, Named, Table, Text, TypedColumns, UniqueConstraint
 
 from db.models.base import METADATA, Int64, Numbered, Utc
 
@@ -51,16 +51,29 @@ CHANGES = Table(
 )
 
 
-class _Ticks(TypedColumns):
-    """A counter that rises further is updated in its row, since a new row each night would cost too much.
+class _CountSeries(Numbered):
+    """One counter of one record, once it has been above 0. `counter` is the name of its attribute."""
 
-    This keeps what an observation overwrote. A line has the table, the row's keys, the column and the former
-    count, between tabs.
-    """
-
-    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
-    observation_id: Named[int] = Column(Int64, primary_key=True)
-    former: Named[str] = Column(Text)
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"))
+    subject: Named[str] = Column(Text)
+    component: Named[str] = Column(Text)
+    part: Named[str] = Column(Text)
+    counter: Named[str] = Column(Text)
 
 
-TICKS = Table("ticks", METADATA, _Ticks, sqlite_with_rowid=False)
+class _Count(TypedColumns):
+    """A count holds until the next of its series. Before the first, the count is 0."""
+
+    series_id: Named[int] = Column(Int64, ForeignKey("count_series.id"), primary_key=True)
+    valid_from: Named[datetime] = Column(Utc, primary_key=True)
+    #: Null if the record has gone, or no longer has a count.
+    value: Named[int | None] = Column(Int64)
+
+
+COUNT_SERIES = Table(
+    "count_series",
+    METADATA,
+    _CountSeries,
+    UniqueConstraint("host_id", "subject", "component", "part", "counter"),
+)
+COUNTS = Table("counts", METADATA, _Count, sqlite_with_rowid=False)

@@ -1,4 +1,4 @@
-"""A versioned table for each subject, with a typed column for each field that its record declares."""
+"""A versioned table for each subject, with a typed column for each field but the counters."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ COLUMN_TYPES: dict[type, Any] = {str: Text(), int: Int64, float: Double(), bool:
 
 def _table(subject: type[Record]) -> Table:
     ids = subject.ids if issubclass(subject, Device) else ()  # A part is followed across hosts by these.
-    columns = (
+    columns = [
         Column(
             name,
             COLUMN_TYPES[subject.declared()[name].value_type],
@@ -21,7 +21,11 @@ def _table(subject: type[Record]) -> Table:
             index=name in ids,
         )
         for name in subject.stored()
-    )
+        if name not in subject.counters()
+    ]
+    if subject.counters():
+        # `counted` names the counters that have a count. Those above 0 have it in the table `counts`.
+        columns.append(Column("counted", Text))
     # `absent` names the columns whose null means "known not to be there". Any other null is unknown.
     return versioned(subject.table, *columns, Column("absent", Text))
 

@@ -1,20 +1,17 @@
 """Questions about one subject's table, across hosts or over time."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select, union
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from collector.schema import Record, Value
 from db.bulk import batches
-from db.models.history import STALE
+from db.models.history import COUNT_SERIES, STALE
 from db.models.observations import HOST_NAMES
-from db.queries import ticks
+from db.queries import counts
 from db.queries.versions import table_of, valid_at
-from db.rows import COUNTERS
 
 Rows = Iterable[Sequence[Any]]
 
@@ -32,8 +29,11 @@ class Version(NamedTuple):
 def versions_of_device(
     connection: Connection, subject: type[Record], host: str, address: str
 ) -> list[Version]:
-    is_its = table_of(subject).c[subject.keys[0]] == address
-    return _versions(connection, subject, (HOST_NAMES.c.name == host) & is_its)
+    table = table_of(subject)
+    host_id = select(HOST_NAMES.c.id).filter_by(name=host).scalar_subquery()
+    return _versions(
+        connection, subject, (table.c.host_id == host_id) & (table.c[subject.keys[0]] == address)
+    )
 
 
 def versions_on_hosts(
@@ -57,13 +57,16 @@ def versions_with_id(
 def _versions(
     connection: Connection, subject: type[Record], which: ColumnElement[bool], names: Sequence[str] = ()
 ) -> list[Version]:
-    table, names = table_of(subject), (*subject.keys, *names) if names else subject.stored()
-    query = (
-        select(HOST_NAMES.c.name, *table.c[("valid_from", "valid_to", *names)]).join(HOST_NAMES).where(which)
+    """Return versions in order. A count that changes begins a new one, as any other value does."""
+    names = (*subject.keys, *names) if names else subject.stored()
+    table = table_of(subject)
+    hosts = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(
+        HOST_NAMES.c.id.in_(select(table.c.host_id).where(which))
     )
+    host_names = dict(connection.execute(hosts).all())
     return [
-        Version(host, subject(**dict(zip(names, values, strict=True))), start, end)
-        for host, start, end, *values in connection.execute(query.order_by(table.c.valid_from, table.c.id))
+        Version(host_names[host_id], subject(**cells), start, end)
+        for host_id, start, end, cells in counts.stretches(connection, subject, names, which)
     ]
 
 
@@ -86,12 +89,14 @@ def distinct_versions(
     They are the rows that held at a time, or that had begun by then. `name` chooses from an open set.
     """
     table = table_of(subject)
-    if (with_past or until) and set(attributes).intersection(COUNTERS[subject.table]):
-        since = None if with_past else until
+    if set(attributes).intersection(subject.counters()):
+        since = None if with_past else until or counts.END_OF_TIME
         return (
-            (*each[:3], *each.cells.values())
-            for each in ticks.stretches(connection, subject, ["absent", *attributes], since=since)
-            if until is None or each.valid_from <= until
+            (host_id, start, end, *cells.values())
+            for host_id, start, end, cells in counts.stretches(
+                connection, subject, ["absent", *attributes], since=since
+            )
+            if until is None or start <= until
         )
     query = select(*table.c[("host_id", "valid_from", "valid_to", "absent", *attributes)]).distinct()
     if not with_past:
@@ -136,30 +141,9 @@ def counter_values(
     span: tuple[datetime, datetime],
     host_id: int | None = None,
 ) -> Rows:
-    """The host id, `ids` and `counters` of each row in a span of time, on hosts where a counter is not 0."""
-    table = table_of(subject)
-    ends = table.c.valid_to.is_(None), table.c.valid_to > span[0]
-    counted = select(table.c.host_id).where(
-        table.c.host_id.in_(select(HOST_NAMES.c.id)), or_(*(table.c[name] != 0 for name in counters))
-    )
-    # A UNION of two queries, because the index cannot serve an OR, or a query that names no host.
-    hosts = table.c.host_id == host_id if host_id else table.c.host_id.in_(union(*map(counted.where, ends)))
-    found = ticks.stretches(connection, subject, [*ids, *counters], hosts, since=span[0])
-    return ((each.host_id, *each.cells.values()) for each in found if each.valid_from <= span[1])
-
-
-def with_ticks(connection: Connection, versions: Sequence[Version]) -> list[Version]:
-    """Split versions of one subject on one host wherever a counter rose within them."""
-    subject = type(versions[0].record) if versions else None
-    if subject is None or not (counters := COUNTERS[subject.table]):
-        return list(versions)
-    host_id = select(HOST_NAMES.c.id).filter_by(name=versions[0].host).scalar_subquery()
-    by_keys = defaultdict(list)
-    for each in ticks.stretches(connection, subject, counters, table_of(subject).c.host_id == host_id):
-        by_keys[each.keys].append(each)
-    return [
-        Version(version.host, replace(version.record, **each.cells), each.valid_from, each.valid_to)
-        for version in versions
-        for each in by_keys[tuple(getattr(version.record, key) for key in subject.keys)]
-        if version.holds_at(each.valid_from)
-    ]
+    """The host id, `ids` and `counters` of each version in a span of time, on hosts that had any errors."""
+    start, end = span
+    with_errors = select(COUNT_SERIES.c.host_id).filter_by(subject=subject.subject)
+    hosts = table_of(subject).c.host_id.in_([host_id] if host_id else with_errors)
+    stretches = counts.stretches(connection, subject, [*ids, *counters], hosts, since=start)
+    return ((stretch.host_id, *stretch.cells.values()) for stretch in stretches if stretch.valid_from <= end)

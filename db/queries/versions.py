@@ -14,7 +14,7 @@ from db.bulk import batches, rows_among
 from db.changes.history import KnownFacts
 from db.models import subjects as models
 from db.models.history import STALE
-from db.queries import ticks
+from db.queries import counts
 from db.rows import COLUMNS, Row
 
 TABLES = models.TABLES | {STALE.name: STALE}
@@ -36,8 +36,10 @@ def load(
 ) -> dict[int, KnownFacts]:
     """What was known at a time, or is now, of the hosts whose ids `seen_at` has."""
     known = {host_id: KnownFacts(seen_at=time) for host_id, time in seen_at.items()}
-    have_ticked = ticks.hosts_since(connection, known, at) if at else set()
+    with_counters = []
     for subject in subjects:
+        if subject.counters():
+            with_counters.append(subject.subject)
         records = rows.Records(subject)
         is_alike = len(known) >= MANY_HOSTS and subject in MOSTLY_ALIKE
         equal_hosts = _group_equal(connection, table_of(subject), known, at) if is_alike else {}
@@ -45,16 +47,12 @@ def load(
         for row in _select(connection, subject.table, equal_hosts if is_alike else known, at):
             record = records[row[2:]]
             found[row[0]][record.ref] = record
-        for batch in batches(have_ticked) if at and rows.COUNTERS[subject.table] else ():
-            table = table_of(subject)
-            which = table.c.host_id.in_(batch), valid_at(table, at)
-            for stretch in ticks.stretches(connection, subject, COLUMNS[subject.table], *which, since=at):
-                if at and stretch.valid_from <= at:
-                    record = records[tuple(stretch.cells.values())]
-                    found[stretch.host_id][record.ref] = record
         for host_id, facts in found.items():
             for each in equal_hosts.get(host_id, [host_id]):
                 known[each].facts.update(facts)
+    if with_counters:
+        for host_id, host_counts in counts.at_time(connection, known, with_counters, at).items():
+            rows.add_counts(known[host_id].facts, host_counts)
     for row in _select(connection, rows.STALE, known, at):
         known[row[0]].stale.update(rows.stale_cells(row[2:]))
     return known

@@ -17,7 +17,7 @@ from db.archive import Archive
 from db.bulk import batches
 from db.changes.history import PastChanges
 from db.models.observations import HOST_NAMES
-from db.queries import bookmarks, captures, changes, observations, versions
+from db.queries import bookmarks, captures, changes, counts, observations, versions
 from db.queries.observations import StoredObservation
 from db.write import events, history, worker, worker_pool
 from db.write.worker import Derived, Job
@@ -56,10 +56,12 @@ def jobs(connection: Connection, new_captures: Sequence[NewCapture]) -> list[Job
     current, removals = versions.current_rows(connection, known), defaultdict(list)
     for row in changes.removals(connection, known, REMEMBERED):
         removals[row.host_id].append((Ref(row.field, row.component), row.last_seen_old))
+    known_counts = counts.at_time(connection, known, SUBJECTS_BY_NAME, None)
     work = []
-    for host_id, at, packed, counts, seen_at, track in new_captures:
+    for host_id, at, packed, new_counts, seen_at, track in new_captures:
         own = rows.of_track(current.get(host_id, {}), track)
-        work.append(Job(at, packed, counts, seen_at, own, _past(connection, host_id, own, removals[host_id])))
+        past = _past(connection, host_id, own, removals[host_id])
+        work.append(Job(at, packed, new_counts, seen_at, own, known_counts[host_id], past))
     return work
 
 
@@ -70,10 +72,9 @@ def derive(work: Sequence[Job]) -> list[Derived | HostError]:
 
 
 def save(connection: Connection, derived: Mapping[int, Derived], observation_ids: Mapping[int, int]) -> None:
-    history.save_rows(connection, [(host_id, each.at, each.edits) for host_id, each in derived.items()])
-    history.save_ticks(
-        connection, ((host, observation_ids[host], each.edits) for host, each in derived.items())
-    )
+    edits = [(host_id, outcome.at, outcome.edits) for host_id, outcome in derived.items()]
+    history.save_rows(connection, edits)
+    history.save_counts(connection, edits)
     history.save_changes(
         connection,
         ((host_id, observation_ids[host_id], each.at, each.changes) for host_id, each in derived.items()),

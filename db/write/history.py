@@ -1,15 +1,17 @@
-"""Write the tables of history: the versioned ones, `changes` and `ticks`."""
+"""Write the tables of history: the versioned ones, `changes` and `counts`."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from collector.schema import Value, plain
+from db.bulk import rows_among
 from db.changes.history import DatedChange
-from db.models.history import CHANGES, TICKS
+from db.models.history import CHANGES, COUNT_SERIES, COUNTS
 from db.queries.versions import TABLES
-from db.rows import COLUMNS, COUNTERS, Edits
+from db.rows import COLUMNS, Edits
 
 
 def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
@@ -23,12 +25,6 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
         ]
         if ended:
             connection.execute(update_by_id, ended)
-        if ticked := [
-            {"row_id": row_id} | {column: row[COLUMNS[name].index(column)] for column in COUNTERS[name]}
-            for _, _, edits in hosts
-            for row_id, row in edits.ticked.get(name, {}).items()
-        ]:
-            connection.execute(update_by_id, ticked)
         begun = [
             dict(zip(COLUMNS[name], row, strict=True), host_id=host_id, valid_from=at)
             for host_id, at, edits in hosts
@@ -38,14 +34,36 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
             connection.execute(insert(table), begun)
 
 
-def save_ticks(connection: Connection, found: Iterable[tuple[int, int, Edits]]) -> None:
-    """Each of `found` begins with a host's id and an observation's."""
-    if rows := [
-        {"host_id": host_id, "observation_id": observation_id, "former": edits.former}
-        for host_id, observation_id, edits in found
-        if edits.former
-    ]:
-        connection.execute(insert(TICKS), rows)
+def save_counts(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
+    """For each host, append the counts that hold from a time on."""
+    new_counts = {}
+    for host_id, at, edits in hosts:
+        for (ref, counter), value in edits.counts.items():
+            new_counts[(host_id, *ref, counter)] = at, value
+    if not new_counts:
+        return
+    series_ids = _series_ids(connection, list(new_counts))
+    rows = [
+        {"series_id": series_ids[series], "valid_from": at, "value": value}
+        for series, (at, value) in new_counts.items()
+    ]
+    # Of two captures of one instant, the one that is stored later counts.
+    same_instant = [column == bindparam(column.name) for column in COUNTS.primary_key]
+    connection.execute(delete(COUNTS).where(*same_instant), rows)
+    connection.execute(insert(COUNTS), rows)
+
+
+def _series_ids(connection: Connection, wanted: Sequence[tuple[Any, ...]]) -> dict[tuple[Any, ...], int]:
+    """Return the ids of series by the values of their other columns. Those that are new are added."""
+    names = ("host_id", "subject", "component", "part", "counter")
+    columns = COUNT_SERIES.c[("id", *names)]
+    host_ids = {series[0] for series in wanted}
+    rows = rows_among(connection, select(*columns), COUNT_SERIES.c.host_id, host_ids)
+    ids = {row[1:]: row.id for row in rows}
+    if new_series := [dict(zip(names, series, strict=True)) for series in wanted if series not in ids]:
+        for row in connection.execute(insert(COUNT_SERIES).returning(*columns), new_series):
+            ids[row[1:]] = row.id
+    return ids
 
 
 def save_changes(
@@ -71,5 +89,7 @@ def _to_text(value: Value) -> str | None:
 
 def forget(connection: Connection, host_id: int) -> None:
     """Drop a host's history, so that it can be derived again."""
-    for table in (*TABLES.values(), CHANGES, TICKS):
+    series = select(COUNT_SERIES.c.id).filter_by(host_id=host_id)
+    connection.execute(delete(COUNTS).where(COUNTS.c.series_id.in_(series)))
+    for table in (*TABLES.values(), CHANGES, COUNT_SERIES):
         connection.execute(delete(table).where(table.c.host_id == host_id))

@@ -11,7 +11,7 @@ from collector.capture import Evidence
 from collector.errors import InputError
 from collector.schema import SUBJECTS
 from db.changes.history import DatedChange, PastChanges, advance
-from db.rows import Edits, Records, Rows, Stored
+from db.rows import Counts, Edits, Records, Rows, Stored
 
 
 class Job(NamedTuple):
@@ -21,6 +21,7 @@ class Job(NamedTuple):
     counts: str | None
     seen_at: datetime | None
     rows: Rows
+    known_counts: Counts
     past: PastChanges
 
 
@@ -42,11 +43,11 @@ def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str,
         evidence = counters.joined({name: unpack(packed) for name, packed in job.packed.items()}, job.counts)
     except (zlib.error, ValueError, TypeError, LookupError):
         return "its capture is damaged in the archive; run `inv db check`"
-    stored = Stored(job.rows, job.seen_at, records)
+    stored = Stored(job.rows, job.known_counts, job.seen_at, records)
     try:
         after, changes = advance(stored.known, sources.of(evidence).snapshot(evidence), job.at, job.past)
     except InputError as error:
         return str(error)
     except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
         return f"inv cannot make sense of its capture: {error!r}"
-    return Derived(job.at, stored.edits(after, job.at), changes)
+    return Derived(job.at, stored.edits(after), changes)

@@ -146,8 +146,7 @@ def gpu_states(
         if address in states:
             continue
         states[address] = []
-        versions = subjects.versions_of_device(connection, Gpu, event.host, address)
-        for version in subjects.with_ticks(connection, versions):
+        for version in subjects.versions_of_device(connection, Gpu, event.host, address):
             if isinstance(version.record, Gpu) and (until is None or version.valid_from <= until):
                 states[address].append(GpuState(version.valid_from, version.record))
     return states

@@ -102,8 +102,8 @@ def _counter_changes(
             name, (each for each in patterns if not each.endswith(".*") and each != "*")
         ):
             last: dict[Ref, Value] = {}
-            versions = list(subjects.versions_on_hosts(connection, subject, [stored[0].host_id]))
-            for _, record, at, _ in subjects.with_ticks(connection, versions):
+            versions = subjects.versions_on_hosts(connection, subject, [stored[0].host_id], [fact.attribute])
+            for _, record, at, _ in versions:
                 old, new = last.get(record.ref), getattr(record, fact.attribute)
                 last[record.ref] = new
                 if None not in (old, new) and old != new:

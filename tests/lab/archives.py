@@ -68,6 +68,9 @@ def contents(location, times=True):
     tables = _tables(location)
     for row in tables["readings"]:  # The place in the kernel's log goes by the time of day.
         row["body"] = json.loads(zlib.decompress(row["body"])) | {"log.cursor": None}
+    series = {row["id"]: row for row in tables.pop("count_series", ())}
+    for row in tables.get("counts", ()):
+        row.update(series[row.pop("series_id")])
     digests = {row["id"]: row["digest"] for row in tables["captures"]}
     seen = sorted(tables.pop("observations"), key=lambda row: (row["observed_at"], row["id"]))
     held = {host["id"]: Held([], {}, host["derived_with"] == 0, []) for host in tables["host_names"]}

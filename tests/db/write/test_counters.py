@@ -1,11 +1,15 @@
 """Error counters are stored beside the capture, so that one which ticks costs no new capture."""
 
 import json
+from collections import Counter
 
 import pytest
 
 from collector import capture, counters
-from tests.lab import machines, roots
+from collector.probe.nvidia import NVML
+from collector.schema import SUBJECTS
+from tests.lab import archives, machines, roots
+from tests.lab.maintenance import small
 from tests.site import night, nodeset
 
 pytestmark = pytest.mark.both_engines
@@ -38,10 +42,9 @@ def test_a_counter_has_history_and_costs_no_capture(site, ticking):
     assert "ce: 10" in site.run("explain", f"node@{night(5)}", "gpu.ecc_corrected").out
 
 
-def test_a_count_that_rises_further_costs_no_row_and_keeps_its_past(site, ticking):
-    assert site.sql("SELECT count(*) FROM gpus") == [
-        (4,)
-    ]  # At first two, then one for 3 and 10, and one for 0.
+def test_a_count_that_changes_costs_no_row_and_keeps_its_past(site, ticking):
+    # The two more rows are for `pcie_noisiest_link`, which names a link while it has errors.
+    assert site.sql("SELECT count(*) FROM gpus") == [(4,)]
     for number, count in enumerate(COUNTS, 1):
         assert site.json("export", "gpus", "--all", "--at", night(number))[1]["ecc_corrected"] == count
         assert bool(nodeset(site, "edac.corrected>5", more=["--at", night(number)]).strip()) == (count > 5)
@@ -82,3 +85,70 @@ def test_every_counter_is_split_off(site, nvml_header, build):
     gpu.ras["gfx"], gpu.aer, machine.nics[0].counters = (5, 6), (7, 8, 9), {"link_downed": 10}
     stored, counts = counters.split(capture.from_document(roots.capture(machine, site.folder)))
     assert counts and stored.digests == quiet.digests
+
+
+def test_plain_sql_has_the_count_of_each_night(site, ticking):
+    for number, count in enumerate(COUNTS, 1):
+        noon = night(number)[:10] + " 12:00"
+        rows = site.sql(
+            "SELECT value FROM count_history WHERE host = 'node' AND counter = 'ecc_corrected'"
+            f" AND valid_from <= '{noon}' AND (valid_to IS NULL OR valid_to > '{noon}')"
+        )
+        assert rows == ([(count,)] if number > 1 else [])
+    assert "ecc_corrected" not in archives.columns(site.db, "gpus")
+
+
+def test_the_views_have_the_counts_that_the_exports_have(site, ticking):
+    ticking.gpus[0].ecc_corrected = 7
+    ticking.nics[0].counters, ticking.memory_errors = {"symbol_error": 8}, {"DIMM_A1": (9, 0)}
+    site.observe(ticking)
+    largest = {}
+    for subject in filter(lambda subject: subject.counters(), SUBJECTS):
+        names = [*subject.keys, *subject.counters()]
+        in_view = site.sql(f"SELECT {', '.join(names)} FROM current_{subject.table}")
+        exported = [tuple(row[name] for name in names) for row in site.json("export", subject.table, "--all")]
+        assert Counter(in_view) == Counter(exported)
+        largest[subject.table] = max((n or 0 for row in in_view for n in row[len(subject.keys) :]), default=0)
+    assert (largest["gpus"], largest["ports"], largest["edac"]) == (7, 8, 9)
+
+
+def test_a_count_does_not_pass_to_the_next_part_in_its_slot(site):
+    machine = small("node")
+    machine.gpus[1].ecc_corrected = 5
+    site.observe(machine)
+    spare = machine.gpus.pop()
+    site.observe(machine)
+    spare.serial, spare.unique_id, spare.ecc_corrected = "692241700000", 77, 0
+    machine.gpus.append(spare)
+    site.observe(machine)
+    assert site.sql("SELECT ecc_corrected FROM current_gpus") == [(0,), (0,)]
+    assert site.sql("SELECT value FROM counts ORDER BY valid_from") == [(5,), (None,)]
+
+
+def test_of_two_counts_of_one_instant_the_later_holds(site):
+    machine = machines.cpu_only("node")
+    for count in (4, 6):
+        machine.memory_errors, site.nights = {"DIMM_A1": (count, 0)}, 0
+        site.observe(machine)
+    assert site.sql("SELECT max(corrected) FROM current_edac") == [(6,)]
+    assert site.run("db", "check").status == 0
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("section", "path"),
+    [
+        ("net.errors", "/sys/class/net/eth0/carrier_changes"),
+        ("net.errors", "/sys/class/net/eth0/carrier_down_count"),
+        ("nvme.errors", "NVME_IOCTL_ADMIN_CMD/nvme0/media_errors"),
+        ("edac.errors", "/sys/devices/system/edac/mc/mc0/ce_noinfo_count"),
+        ("nvml", f"{NVML}/0000:18:00.0/nvmlDeviceGetFieldValues/29"),
+    ],
+)
+def test_the_declarations_say_which_files_are_counters(section, path):
+    def with_count(count):
+        return {section: capture.Evidence("ok", files={path: f"{count}\n"})}
+
+    stored, counts = counters.split(capture.Capture.of_sections(with_count(41)))
+    assert stored.evidence() == with_count(0)
+    assert counters.joined(stored.evidence(), counts) == with_count(41)

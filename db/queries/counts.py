@@ -1,0 +1,126 @@
+"""Read the counts of error counters, which are stored beside the rows of their records."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, or_, select
+
+from collector.schema import Record, Ref
+from db.bulk import rows_among
+from db.models.history import COUNT_SERIES, COUNTS
+from db.models.subjects import TABLES
+from db.rows import Counts
+
+#: A time that is later than every count.
+END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
+
+_SERIES = COUNT_SERIES.c["host_id", "subject", "component", "part", "counter"]
+#: A record, as the id of its host and its place there.
+_Place = tuple[int, Ref]
+#: The counts that one record's counters took at each time, in order of time.
+_Steps = dict[datetime, dict[str, int]]
+
+
+class Stretch(NamedTuple):
+    """A span of time in which some cells of a record, its counters included, kept their values."""
+
+    host_id: int
+    valid_from: datetime
+    valid_to: datetime | None
+    cells: dict[str, Any]
+
+
+def at_time(
+    connection: Connection, host_ids: Iterable[int], subjects: Iterable[str], at: datetime | None
+) -> dict[int, Counts]:
+    """Return, by host id, the counts that were above 0 at a time, or are now."""
+    last_count = (
+        select(COUNTS.c.value)
+        .where(COUNTS.c.series_id == COUNT_SERIES.c.id, COUNTS.c.valid_from <= (at or END_OF_TIME))
+        .order_by(COUNTS.c.valid_from.desc())
+        .limit(1)
+    )
+    query = select(*_SERIES, last_count.scalar_subquery()).where(COUNT_SERIES.c.subject.in_(subjects))
+    counts: dict[int, Counts] = defaultdict(dict)
+    for host_id, *ref, counter, value in rows_among(connection, query, COUNT_SERIES.c.host_id, host_ids):
+        if value:
+            counts[host_id].setdefault(Ref(*ref), {})[counter] = value
+    return counts
+
+
+def stretches(
+    connection: Connection,
+    subject: type[Record],
+    columns: Sequence[str],
+    *conditions: ColumnElement[bool],
+    since: datetime | None = None,
+) -> Iterator[Stretch]:
+    """Return a subject's rows in order, each cut wherever a counter among `columns` took another count.
+
+    With `since`, the rows that had ended by then are left out, and no row is cut before then.
+    """
+    table = TABLES[subject.table]
+    counters = [name for name in columns if name in subject.counters()]
+    others = [name for name in columns if name not in counters]
+    selected = ["host_id", "valid_from", "valid_to", *subject.keys, *others]
+    if counters:
+        selected.append("counted")
+    query = select(*table.c[tuple(dict.fromkeys(selected))]).where(*conditions)
+    if since:
+        query = query.where(or_(table.c.valid_to.is_(None), table.c.valid_to > since))
+    rows = connection.execute(query.order_by(table.c.valid_from, table.c.id)).mappings().all()
+    steps = _steps(connection, subject, counters, {row["host_id"] for row in rows}, since) if counters else {}
+
+    for row in rows:
+        cells = {name: row.get(name) for name in columns}
+        whole = Stretch(row["host_id"], row["valid_from"], row["valid_to"], cells)
+        if not counters or not row["counted"]:
+            yield whole
+            continue
+        counted = set(row["counted"].split()).intersection(counters)
+        cells.update(dict.fromkeys(counted, 0))
+        ref = Ref(subject.subject, *(str(row[key]) for key in subject.keys))
+        yield from _cut(whole, counted, steps.get((whole.host_id, ref), {}), since)
+
+
+def _steps(
+    connection: Connection,
+    subject: type[Record],
+    counters: Sequence[str],
+    host_ids: set[int],
+    since: datetime | None,
+) -> dict[_Place, _Steps]:
+    """Return the steps of each record. With `since`, the first has the counts that held at that time."""
+    steps: dict[_Place, _Steps] = defaultdict(dict)
+    query = (
+        select(*_SERIES, COUNTS.c.valid_from, COUNTS.c.value)
+        .join_from(COUNT_SERIES, COUNTS)
+        .where(COUNT_SERIES.c.subject == subject.subject, COUNT_SERIES.c.counter.in_(counters))
+        .order_by(COUNTS.c.valid_from)
+    )
+    if since:
+        query = query.where(COUNTS.c.valid_from > since)
+        for host_id, counts in at_time(connection, host_ids, [subject.subject], since).items():
+            for ref, values in counts.items():
+                steps[host_id, ref][since] = values
+    for host_id, *place, counter, at, value in rows_among(
+        connection, query, COUNT_SERIES.c.host_id, host_ids
+    ):
+        steps[host_id, Ref(*place)].setdefault(at, {})[counter] = value or 0
+    return steps
+
+
+def _cut(stretch: Stretch, counted: set[str], steps: _Steps, since: datetime | None) -> Iterator[Stretch]:
+    """Cut the stretch of a whole row, whose counters are at 0, at the steps of its record."""
+    start = max(stretch.valid_from, since or stretch.valid_from)
+    for at, counts in steps.items():
+        if at > start and stretch.valid_to is not None and at >= stretch.valid_to:
+            break
+        cells = stretch.cells | {name: count for name, count in counts.items() if name in counted}
+        if at > start and cells != stretch.cells:
+            yield stretch._replace(valid_to=at)
+            stretch = stretch._replace(valid_from=at)
+        stretch = stretch._replace(cells=cells)
+    yield stretch
