@@ -142,9 +142,10 @@ def reading(db: str | None, inventory: Path | None) -> Iterator["Connection"]:
     from db.queries import clock
 
     with archive.reading(archive_location(db, inventory)) as connection:
-        for run in clock.in_future(connection)[:1]:
+        if runs := clock.in_future(connection):
             print(
-                f"{run}, in the future, and hides what is newer. If this clock is right, run {run.cure}",
+                f"{runs[-1]}, in the future, so no scan can be stored."
+                f" If this clock is right, run {clock.forget_command(runs)}",
                 file=sys.stderr,
             )
         yield connection

@@ -40,6 +40,11 @@ def track_of(subject: str) -> str | None:
     return _TRACKS.get(subject)
 
 
+def on_track(track: str | None) -> list[str]:
+    """Return the names of a track's sources."""
+    return [source.name for source in SOURCES if source.track == track]
+
+
 def of_observation(observation: Observation) -> Source:
     outcome = observation.outcome
     return of(outcome.digests) if isinstance(outcome, Capture) else of([observation.source])

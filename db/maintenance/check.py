@@ -71,10 +71,13 @@ def _problems(archive: Archive) -> Iterator[str]:
                 found = list(check(connection, batch[0], batch[-1]))
             yield from found
     with archive.transaction() as connection:
-        has_history, misdated = is_readable(connection), []
+        has_history, misdated, set_aside = is_readable(connection), [], []
         with contextlib.suppress(ValueError, TypeError):  # A time that cannot be read is found below.
-            misdated = clock.misdated(connection)
-    yield from (f"{run}, so a clock was wrong; {run.cure} undoes that run" for run in misdated)
+            misdated, set_aside = clock.misdated(connection), clock.set_aside(connection)
+    yield from map(clock.advice_on_set_aside, set_aside)
+    for run in misdated:
+        if run not in set_aside:
+            yield f"{run}, so a clock was wrong; {clock.forget_command([run])} undoes that run"
     if has_history:
         yield from _histories(archive)
 

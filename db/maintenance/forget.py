@@ -1,28 +1,117 @@
-"""Undo one run."""
+"""Leave the archive as if a run had never happened."""
 
-from sqlalchemy import delete, exists, select, update
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import groupby
+
+from sqlalchemy import Connection, delete, exists, select, update
 
 from db.archive import Archive
+from db.bulk import batches
 from db.maintenance import prune
-from db.models.events import NOTES
-from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES, NOTES
+from db.models.history import CHANGES
+from db.models.observations import HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, READINGS, SCANS
+from db.queries import observations, scans
+from db.queries.observations import StoredObservation
 from db.queries.scans import FORGOTTEN
-from db.write import derivation, runs
+from db.write import derivation, logs, pruned_nights, retirements
 
 
-def forget(archive: Archive, scan_id: int) -> None:
-    """If this is interrupted once the run is gone, the next run derives the rest of its hosts."""
+def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
+    """Drop runs, and return the kept runs that took over observations, since they had brought them too.
+
+    If this is interrupted once the runs are gone, the next run derives the rest of their hosts.
+    """
+    scan_ids, heirs = list(scan_ids), set()
     with archive.transaction(write=True) as connection:
-        runs.withdraw(connection, scan_id)
-        times = select(OBSERVATIONS.c.observed_at).filter_by(scan_id=scan_id).order_by("observed_at").limit(1)
-        if oldest := connection.scalar(times):
-            derivation.warn_if_pruned(connection, f"scan:{scan_id}", oldest)
-        connection.execute(delete(OBSERVATIONS).filter_by(scan_id=scan_id))
-        # Its number is not given out again, or the same command would later drop another run.
-        connection.execute(update(SCANS).filter_by(id=scan_id).values(command=FORGOTTEN, inventory_id=None))
-        unseen = (~exists().where(table.c.host_id == HOST_NAMES.c.id) for table in (OBSERVATIONS, NOTES))
-        for host_id in connection.scalars(select(HOST_NAMES.c.id).where(*unseen)).all():
-            prune.drop_host(connection, host_id)
+        for scan_id in scan_ids:
+            heirs |= _hand_over(connection, scan_id)
+            _drop_observations(connection, scan_id)
+            # The row stays. Its number is not given out again, and its start tells a merge to leave it out.
+            connection.execute(
+                update(SCANS).filter_by(id=scan_id).values(command=FORGOTTEN, inventory_id=None)
+            )
+        drop_unseen_hosts(connection)
         prune.drop_unused(connection)
         prune.rewind_news(connection)
     derivation.replay_postponed(archive)
+    return heirs.difference(scan_ids)
+
+
+def drop_unseen_hosts(connection: Connection) -> None:
+    """Drop the hosts that have neither an observation nor a note."""
+    unseen = [~exists().where(table.c.host_id == HOST_NAMES.c.id) for table in (OBSERVATIONS, NOTES)]
+    for host_id in connection.scalars(select(HOST_NAMES.c.id).where(*unseen)).all():
+        prune.drop_host(connection, host_id)
+
+
+def _hand_over(connection: Connection, scan_id: int) -> set[int]:
+    """Give the run's observations that another run brought again to that run, and return those runs."""
+    heirs: set[int] = set()
+    for table in (OBSERVATIONS, PRUNED_NIGHTS):
+        connection.execute(update(table).filter_by(repeated_by=scan_id).values(repeated_by=None))
+        repeated = update(table).filter_by(scan_id=scan_id).where(table.c.repeated_by.is_not(None))
+        moved = repeated.values(scan_id=table.c.repeated_by, repeated_by=None).returning(table.c.scan_id)
+        heirs.update(connection.scalars(moved))
+    return heirs
+
+
+def _drop_observations(connection: Connection, scan_id: int) -> None:
+    """Drop a run's observations with all that they brought, and mark for a replay the hosts they shaped."""
+    times_by_host = _times_by_host(connection, scan_id)
+    if not times_by_host:
+        return
+    derivation.warn_if_pruned(connection, f"scan:{scan_id}", min(map(min, times_by_host.values())))
+    for host_id, times in times_by_host.items():
+        pruned_nights.restore_around(connection, host_id, times)
+
+    of_run = select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)
+    hosts_by_table = {}
+    for table in (CHANGES, INCIDENTS, LOG_LINES, BOOTS):
+        dropped = delete(table).where(table.c.observation_id.in_(of_run)).returning(table.c.host_id)
+        hosts_by_table[table] = set(connection.scalars(dropped))
+    shaped = set[int]().union(*hosts_by_table.values())
+    stale_readings = set(shaped)
+    ids = scans.observation_ids(connection, scan_id)
+    for host_id in times_by_host:
+        seen = observations.rows_of_host(connection, host_id, OBSERVATIONS.c.capture_id.is_not(None))
+        if _turning_points(seen) != _turning_points([row for row in seen if row.id not in ids]):
+            shaped.add(host_id)
+        own_ids = [row.id for row in seen if not row.track]
+        if own_ids and own_ids[-1] in ids:
+            stale_readings.add(host_id)
+
+    connection.execute(delete(OBSERVATIONS).filter_by(scan_id=scan_id))
+    # With its readings a host loses its place in the kernel's log, so the next scan reads that again.
+    for batch in batches(stale_readings):
+        connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(batch)))
+    for host_id in hosts_by_table[LOG_LINES] | hosts_by_table[BOOTS]:
+        logs.read_again(connection, host_id)
+    for host_id in shaped:
+        derivation.postpone_replay(connection, host_id)
+    retirements.settle(connection, times_by_host)
+
+
+def _times_by_host(connection: Connection, scan_id: int) -> dict[int, list[datetime]]:
+    """Return the times of a run's observations, pruned or not, by host id."""
+    times = defaultdict(list)
+    for table in (OBSERVATIONS, PRUNED_NIGHTS):
+        query = select(table.c.host_id, table.c.observed_at).filter_by(scan_id=scan_id)
+        for host_id, at in connection.execute(query):
+            times[host_id].append(at)
+    return times
+
+
+def _turning_points(seen: Sequence[StoredObservation]) -> set[tuple[int, int | None]]:
+    """Return what a history depends on: the first of each series of equal captures, and the one before it."""
+    points: set[tuple[int, int | None]] = set()
+    for track in {row.track for row in seen}:
+        last_id = None
+        of_track = [row for row in seen if row.track == track]
+        for _, series in groupby(of_track, lambda row: row.evidence):
+            ids = [row.id for row in series]
+            points.add((ids[0], last_id))
+            last_id = ids[-1]
+    return points

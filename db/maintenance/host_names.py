@@ -3,23 +3,32 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, delete, func, literal, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from collector import hostsets
 from collector.errors import InputError, unknown
 from collector.sources import NOT_PROVISIONAL
 from db.models.events import NOTES
-from db.models.observations import FORMER_NAMES, HOST_NAMES, OBSERVATIONS, READINGS, TOLD_FINDINGS
+from db.models.observations import (
+    FORMER_NAMES,
+    HOST_NAMES,
+    OBSERVATIONS,
+    READINGS,
+    RETIREMENTS,
+    TOLD_FINDINGS,
+)
 from db.queries import former_names, observations
 from db.queries.former_names import Renaming
-from db.write import derivation, events, history
+from db.write import derivation, events, history, logs, pruned_nights, registry, retirements
 
 
 def retire(connection: Connection, hosts: Iterable[str], at: datetime | None) -> None:
     """Retire hosts as of a time, or with None restore them."""
-    for host in hosts:
-        since = at and func.coalesce(HOST_NAMES.c.retired_at, literal(at, HOST_NAMES.c.retired_at.type))
-        connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.name == host).values(retired_at=since))
+    for host in registry.known(connection, list(hosts)).values():
+        if at:
+            retirements.retire(connection, host.id, at)
+        else:
+            retirements.undo(connection, host.id)
 
 
 def rename(connection: Connection, old: str, new: str) -> bool:
@@ -58,9 +67,13 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     else:
         connection.execute(update(READINGS).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     history.forget(connection, ids[old])
-    events.add(connection, {ids[new]: events.whole_log(connection, ids[old])})
+    for name in (old, new):  # One's failures and logs may lie among the other's pruned nights.
+        pruned_nights.restore_all(connection, ids[name])
+    older_log = logs.of_older_releases(connection, ids[old])
     events.forget(connection, ids[old])
     for table in (OBSERVATIONS, NOTES, FORMER_NAMES):
         connection.execute(update(table).filter_by(host_id=ids[old]).values(host_id=ids[new]))
+    connection.execute(delete(RETIREMENTS).filter_by(host_id=ids[old]))
     connection.execute(delete(HOST_NAMES).filter_by(id=ids[old]))
+    logs.read_again(connection, ids[new], older_log)
     derivation.replay(connection, ids[new])

@@ -1,9 +1,24 @@
 """Drop what the owner no longer wants. Only this and `forget` ever delete an observation."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, except_, exists, select, union, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    bindparam,
+    delete,
+    except_,
+    exists,
+    insert,
+    select,
+    union,
+    update,
+)
 
 from db.archive import Archive
 from db.models.events import BOOTS, LOG_LINES, NOTES
@@ -16,13 +31,15 @@ from db.models.observations import (
     FORMER_NAMES,
     HOST_NAMES,
     OBSERVATIONS,
+    PRUNED_NIGHTS,
     READINGS,
+    RETIREMENTS,
     SECTIONS,
     TOLD_FINDINGS,
 )
-from db.queries import bookmarks, observations
-from db.queries.events import witnesses
-from db.queries.observations import StoredObservation
+from db.queries import observations
+from db.queries.observations import IS_COUNTED
+from db.queries.pruned_nights import PrunedNight
 from db.write import events, history
 
 
@@ -40,15 +57,17 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
         with archive.transaction(write=not dry_run) as connection:
             retired_at = connection.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id))
             whole = bool(retired and retired_at and retired_at < before)
-            stored = observations.of_host(connection, host_id, with_set_aside=True)
-            ids = [each.id for each in stored] if whole else _droppable(connection, stored, before)
-            dropped += len(ids)
-            gone += [name] * whole
-            if whole and not dry_run:
-                drop_host(connection, host_id)
-                rewind_news(connection)
-            elif ids and not dry_run:
-                _drop(connection, ids, before)
+            if whole:
+                dropped += len(observations.of_host(connection, host_id, with_set_aside=True))
+                gone.append(name)
+                if not dry_run:
+                    drop_host(connection, host_id)
+                    rewind_news(connection)
+                continue
+            unchanged = _unchanged_nights(connection, host_id, before)
+            dropped += len(unchanged)
+            if unchanged and not dry_run:
+                _keep_only_times(connection, unchanged)
     if not dry_run:
         # Do this even if nothing was dropped now, since an interrupted prune may have left it undone.
         with archive.transaction(write=True) as connection:
@@ -59,44 +78,50 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
     return Pruned(dropped, gone)
 
 
-def _droppable(connection: Connection, rows: list[StoredObservation], before: datetime) -> list[int]:
-    """The old observations between two of the same capture. The first and last date each change.
+def _unchanged_nights(connection: Connection, host_id: int, before: datetime) -> list[Any]:
+    """Return the old observations that equal the ones before and after them in all but their time.
 
-    Failures stay, since a host's history counts them, and so do those that brought a boot or a line.
+    Failures stay, and so does an observation that a change, a line or a boot names.
     """
-    if not rows:
-        return []
-    # Until a host with late observations is replayed, a change may point at one of these.
-    citing = (
-        select(table.c.observation_id).filter_by(host_id=rows[0].host_id)
-        for table in (CHANGES, LOG_LINES, BOOTS)
-    )
-    cited = set(connection.scalars(union(*citing)))
-    witness_times = witnesses(connection, rows[0].host_id)
-    cited.update(row.id for row in rows if row.at in witness_times)
-    return [
-        row.id
-        for track in {row.track for row in rows}
-        for own in [[row for row in rows if row.track == track]]
-        for earlier, row, later in zip(own, own[1:], own[2:], strict=False)
-        if row.at < before
-        and row.capture_id is not None
-        and earlier.evidence == row.evidence == later.evidence
-        and row.id not in cited
+    citing = [
+        select(table.c.observation_id).filter_by(host_id=host_id) for table in (CHANGES, LOG_LINES, BOOTS)
     ]
+    cited = set(connection.scalars(union(*citing)))
+    query = (
+        select(OBSERVATIONS, COUNTERS.c.counts)
+        .outerjoin(COUNTERS, COUNTERS.c.id == OBSERVATIONS.c.counters_id)
+        .where(OBSERVATIONS.c.host_id == host_id, IS_COUNTED)
+        .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
+    )
+    by_track = defaultdict(list)
+    for row in connection.execute(query):
+        by_track[row.track].append(row)
+    content = attrgetter("source", "capture_id", "counts", "log_id", "detail")
+    unchanged = []
+    for rows in by_track.values():
+        for earlier, row, later in zip(rows, rows[1:], rows[2:], strict=False):
+            is_repeat = row.capture_id is not None and content(earlier) == content(row) == content(later)
+            # Observations of one instant are told apart by their ids, which a pruned night does not have.
+            is_between = earlier.observed_at < row.observed_at < later.observed_at
+            # The last probe before a new boot may refute a reboot that a saved log shows.
+            is_plain = row.detail is None and cited.isdisjoint([row.id, later.id])
+            if is_repeat and is_between and is_plain and row.observed_at < before:
+                unchanged.append(row)
+    return unchanged
 
 
-def _drop(connection: Connection, ids: list[int], before: datetime) -> None:
-    spare = delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("spare"))
-    connection.execute(spare, [{"spare": each} for each in ids])
-    bookmarks.mark_pruned(connection, before)
+def _keep_only_times(connection: Connection, rows: Sequence[Any]) -> None:
+    nights = [{name: getattr(row, name) for name in PrunedNight._fields} for row in rows]
+    connection.execute(insert(PRUNED_NIGHTS), nights)
+    by_id = delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("row_id"))
+    connection.execute(by_id, [{"row_id": row.id} for row in rows])
     rewind_news(connection)
 
 
 def drop_host(connection: Connection, host_id: int) -> None:
     history.forget(connection, host_id)
     events.forget(connection, host_id)
-    for table in (READINGS, NOTES, FORMER_NAMES, OBSERVATIONS):
+    for table in (READINGS, NOTES, FORMER_NAMES, RETIREMENTS, PRUNED_NIGHTS, OBSERVATIONS):
         connection.execute(delete(table).filter_by(host_id=host_id))
     name = select(HOST_NAMES.c.name).filter_by(id=host_id)
     connection.execute(delete(TOLD_FINDINGS).where(TOLD_FINDINGS.c.host.in_(name)))
@@ -114,10 +139,11 @@ def drop_unused(connection: Connection) -> None:
     unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
     connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))
     connection.execute(delete(CAPTURES).where(CAPTURES.c.id.in_(unused.correlate(None))))
-    for table, used in (
-        (SECTIONS, select(CAPTURE_SECTIONS.c.section_id)),
-        (COUNTERS, select(OBSERVATIONS.c.counters_id)),
-    ):
-        connection.execute(
-            delete(table).where(table.c.id.in_(except_(select(table.c.id).correlate(None), used)))
-        )
+    _drop_unused(connection, SECTIONS, CAPTURE_SECTIONS.c.section_id, OBSERVATIONS.c.log_id)
+    _drop_unused(connection, COUNTERS, OBSERVATIONS.c.counters_id)
+
+
+def _drop_unused(connection: Connection, table: Table, *users: ColumnElement[Any]) -> None:
+    """Drop the rows of a table to which none of these columns points."""
+    unused_ids = except_(select(table.c.id).correlate(None), *(select(column) for column in users))
+    connection.execute(delete(table).where(table.c.id.in_(unused_ids)))

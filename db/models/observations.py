@@ -1,10 +1,10 @@
-"""The tables of what was seen. Observations and captures never change once written."""
+"""The tables of what was seen. What an observation or a capture says never changes."""
 
 from datetime import datetime
 
-from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Named, Table, Text, TypedColumns
+from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, Named, Table, Text, TypedColumns
 
-from db.models.base import METADATA, Int64, Numbered, Utc
+from db.models.base import METADATA, Int64, Microseconds, Numbered, Utc
 
 
 class _HostName(Numbered):
@@ -15,8 +15,17 @@ class _HostName(Numbered):
     derived_with: Named[int] = Column(Int64, index=True)
     #: This rises whenever its history is, or is to be, derived again.
     replays: Named[int] = Column(Int64, server_default="0")
-    #: Reports leave the host out from this time on.
+    #: Reports leave the host out from this time on. It follows from `RETIREMENTS` and the host's captures.
     retired_at: Named[datetime | None] = Column(Utc)
+
+
+class _Retirement(TypedColumns):
+    """Someone retired a host. The row stays when the host is read again, since that run may be forgotten."""
+
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
+    at: Named[datetime] = Column(Utc, primary_key=True)
+    #: True once someone has restored the host. The row stays, so that a merge does not retire it again.
+    is_undone: Named[bool] = Column(Boolean)
 
 
 class _FormerName(TypedColumns):
@@ -73,6 +82,22 @@ class _Observation(Numbered):
     track: Named[str | None] = Column(Text)
     #: Its counters that are not 0. An index, and so a foreign key, would cost every night.
     counters_id: Named[int | None] = Column(Int64)
+    #: The section with its kernel's log, and the host's uptime. See `db.write.logs.RawLog`.
+    log_id: Named[int | None] = Column(Int64)
+    uptime_ms: Named[int | None] = Column(Int64)
+    #: The last other run that brought this very observation. It takes over if the first is forgotten.
+    repeated_by: Named[int | None] = Column(Int64)
+
+
+class _PrunedNight(TypedColumns):
+    """What a prune leaves of an observation. In all else it equals the one before it and the one after it."""
+
+    host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
+    source: Named[str] = Column(Text, primary_key=True)
+    observed_at: Named[datetime] = Column("observed_at_us", Microseconds, key="observed_at", primary_key=True)
+    scan_id: Named[int] = Column(Int64)
+    uptime_ms: Named[int | None] = Column(Int64)
+    repeated_by: Named[int | None] = Column(Int64)
 
 
 class _Counters(Numbered):
@@ -110,6 +135,7 @@ class _ToldFinding(TypedColumns):
 
 
 HOST_NAMES = Table("host_names", METADATA, _HostName)
+RETIREMENTS = Table("retirements", METADATA, _Retirement)
 FORMER_NAMES = Table("former_names", METADATA, _FormerName)
 INVENTORIES = Table("inventories", METADATA, _Inventory)
 SCANS = Table("scans", METADATA, _Scan)
@@ -124,6 +150,7 @@ Index(
     sqlite_where=_IS_APART,
     postgresql_where=_IS_APART,
 )
+PRUNED_NIGHTS = Table("pruned_nights", METADATA, _PrunedNight, sqlite_with_rowid=False)
 COUNTERS = Table("counters", METADATA, _Counters)
 READINGS = Table("readings", METADATA, _Readings)
 BOOKMARKS = Table("bookmarks", METADATA, _Bookmark)

@@ -10,7 +10,7 @@ from db.models.observations import BOOKMARKS, TOLD_FINDINGS
 
 #: The names of the bookmarks. The second is missing until a release that tells findings has told the news.
 NEWS, NEWS_OF_FINDINGS = "news", "news-findings"
-#: Its time is that before which unchanged nights may have been dropped.
+#: Its time is that before which a release up to 0.2.0 has dropped unchanged nights, with their times.
 PRUNED = "pruned"
 #: This is set while the disk may still hold deleted rows that had secrets.
 TO_ERASE = "to-erase"

@@ -1,13 +1,18 @@
-"""Find the runs whose times cannot be right."""
+"""Find the runs whose times cannot be right, and those that were set aside for that."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select
 
-from collector.clock import FIRST_FILE, FIRST_RUN, SLACK
-from db.models.observations import OBSERVATIONS, SCANS
-from db.queries.observations import IS_COUNTED
+from collector.clock import FIRST_FILE, FIRST_RUN
+from db.archive import has_had
+from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
+from db.queries.observations import IS_COUNTED, SET_ASIDE
+
+#: Clocks that are set well, as those of two collectors, differ by less than this.
+TOLERANCE = timedelta(minutes=1)
 
 
 class Run(NamedTuple):
@@ -15,33 +20,83 @@ class Run(NamedTuple):
     at: datetime
 
     def __str__(self) -> str:
-        return f"scan:{self.id} is dated {self.at:%Y-%m-%d}"
+        return f"scan:{self.id} is dated {written(self.at)}"
 
-    @property
-    def cure(self) -> str:
-        return f"`inv db forget scan:{self.id}`"
+
+class Doubt(NamedTuple):
+    """A run that needs its owner's decision."""
+
+    scan: int
+    dated: datetime
+    #: "future" or "set-aside".
+    reason: str
+    advice: str
+
+
+def written(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M} UTC"
+
+
+def forget_command(runs: Iterable[Run]) -> str:
+    return f"`inv db forget {' '.join(f'scan:{run.id}' for run in runs)}`"
 
 
 def _runs(connection: Connection, *conditions: ColumnElement[bool]) -> list[Run]:
-    first = func.min(OBSERVATIONS.c.observed_at)
-    query = select(OBSERVATIONS.c.scan_id, first).where(*conditions).group_by(OBSERVATIONS.c.scan_id)
-    return list(map(Run._make, connection.execute(query.order_by(first))))
+    """Return the runs that have such observations in order, each with the time of the last."""
+    last = func.max(OBSERVATIONS.c.observed_at)
+    query = select(OBSERVATIONS.c.scan_id, last).where(*conditions).group_by(OBSERVATIONS.c.scan_id)
+    return list(map(Run._make, connection.execute(query.order_by(last))))
 
 
 def _of_runs(condition: ColumnElement[bool]) -> ColumnElement[bool]:
     return OBSERVATIONS.c.scan_id.in_(select(SCANS.c.id).where(condition))
 
 
+def later_than(connection: Connection, limit: datetime) -> list[Run]:
+    """Return the runs whose observations or inventory would hide those of a run at `limit`, in order."""
+    # Asking for the runs first keeps this quick. The clock may have jumped while one ran.
+    may_be_later = or_(SCANS.c.started_at > limit, SCANS.c.finished_at > limit, SCANS.c.finished_at.is_(None))
+    with_inventory = select(SCANS.c.id, SCANS.c.started_at).where(SCANS.c.inventory_id.is_not(None))
+    times = dict(connection.execute(with_inventory.where(SCANS.c.started_at > limit)).all())
+    times.update(_runs(connection, _of_runs(may_be_later), OBSERVATIONS.c.observed_at > limit, IS_COUNTED))
+    return sorted(map(Run._make, times.items()), key=lambda run: run.at)
+
+
 def in_future(connection: Connection) -> list[Run]:
-    """The runs that are dated in the future and not yet set aside, in order. This is quick."""
-    limit = datetime.now(UTC) + SLACK
-    is_later = OBSERVATIONS.c.observed_at > limit
-    return _runs(connection, _of_runs(SCANS.c.started_at > limit), is_later, IS_COUNTED)
+    return later_than(connection, datetime.now(UTC) + TOLERANCE)
+
+
+def set_aside(connection: Connection) -> list[Run]:
+    if not has_had(connection, "0010"):  # It added the tracks.
+        return []
+    any_host = OBSERVATIONS.c.host_id.in_(select(HOST_NAMES.c.id))  # With this, an index serves.
+    return _runs(connection, any_host, OBSERVATIONS.c.track == SET_ASIDE)
+
+
+def doubts(connection: Connection) -> list[Doubt]:
+    """Return the runs that are dated in the future, and those that are set aside."""
+    doubtful_runs = []
+    for run in in_future(connection):
+        advice = (
+            f"{run}, in the future, so no scan can be stored."
+            f" If this clock is right, run {forget_command([run])}"
+        )
+        doubtful_runs.append(Doubt(run.id, run.at, "future", advice))
+    for run in set_aside(connection):
+        doubtful_runs.append(Doubt(run.id, run.at, "set-aside", advice_on_set_aside(run)))
+    return doubtful_runs
+
+
+def advice_on_set_aside(run: Run) -> str:
+    return (
+        f"{run}, and was set aside, so no report has it. If that date is right, run"
+        f" `inv db bring-back scan:{run.id}`; if not, {forget_command([run])}"
+    )
 
 
 def misdated(connection: Connection) -> list[Run]:
-    """The runs with any impossible time. This reads every observation, also of an older archive."""
-    is_possible = OBSERVATIONS.c.observed_at.between(FIRST_FILE, datetime.now(UTC) + SLACK)
+    """Return the runs with any impossible time. This reads every observation, also of an older archive."""
+    is_possible = OBSERVATIONS.c.observed_at.between(FIRST_FILE, datetime.now(UTC) + TOLERANCE)
     return _runs(connection, or_(~is_possible, _of_runs(SCANS.c.started_at < FIRST_RUN)))
 
 

@@ -71,11 +71,6 @@ def _probes_after_logged_boots(connection: Connection, host_ids: Sequence[int]) 
     return probes
 
 
-def witnesses(connection: Connection, host_id: int) -> list[datetime]:
-    """Return the times of the probes that a prune must keep, since they may refute a saved log's boot."""
-    return _probes_after_logged_boots(connection, [host_id])[host_id]
-
-
 def log_read_until(connection: Connection, host_id: int, since: datetime) -> datetime | None:
     """Return when a host was last probed, if every probe since a time has read the kernel's log whole."""
     hosts = TABLES[Host.table]

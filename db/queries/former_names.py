@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
-from db.models.observations import FORMER_NAMES, HOST_NAMES, OBSERVATIONS
+from db.models.observations import FORMER_NAMES, HOST_NAMES
+from db.queries import observations
 
 
 class Renaming(NamedTuple):
@@ -45,12 +46,11 @@ class Forwarding:
         #: For a name that is in use again, the times at which the renamed host was seen under it.
         self._times: dict[str, set[datetime]] = {}
         for name in (name for name in self._hosts if name in in_use):
-            times = (
-                select(OBSERVATIONS.c.observed_at)
-                .join(FORMER_NAMES, FORMER_NAMES.c.host_id == OBSERVATIONS.c.host_id)
-                .where(FORMER_NAMES.c.name == name, OBSERVATIONS.c.observed_at <= FORMER_NAMES.c.renamed_at)
-            )
-            self._times[name] = set(connection.scalars(times))
+            host_id, renamed_at = connection.execute(
+                select(FORMER_NAMES.c.host_id, FORMER_NAMES.c.renamed_at).filter_by(name=name)
+            ).one()
+            seen = observations.of_host(connection, host_id, with_set_aside=True)
+            self._times[name] = {observation.at for observation in seen if observation.at <= renamed_at}
 
     def host(self, name: str, taken_at: datetime | None) -> str:
         """A name that is in use again gives up only the captures that the renamed host has already."""

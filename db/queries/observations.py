@@ -1,18 +1,30 @@
 """Which hosts there are, and when each was tried and seen."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from enum import Enum, auto
 from functools import cache
 from typing import Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, Text, bindparam, cast, exists, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Text,
+    bindparam,
+    cast,
+    exists,
+    func,
+    null,
+    select,
+)
 
 from collector.errors import NO_OUTAGE
 from collector.inventory.model import Fleet
-from collector.sources import STATUS_SOURCES, TRACKS
-from db.models.observations import COUNTERS, HOST_NAMES, INVENTORIES, OBSERVATIONS, SCANS
+from collector.sources import STATUS_SOURCES, TRACKS, on_track
+from db.models.observations import COUNTERS, HOST_NAMES, INVENTORIES, OBSERVATIONS, PRUNED_NIGHTS, SCANS
+from db.queries import pruned_nights
 
 
 class Track(Enum):
@@ -49,8 +61,15 @@ _COLUMNS = (
     ],
     select(COUNTERS.c.counts).where(COUNTERS.c.id == OBSERVATIONS.c.counters_id).scalar_subquery(),
 )
+#: The last pruned night of an observation's host and source, by the time `at`.
+_LAST_PRUNED_AT = (
+    select(func.max(PRUNED_NIGHTS.c.observed_at))
+    .where(PRUNED_NIGHTS.c.host_id == OBSERVATIONS.c.host_id, PRUNED_NIGHTS.c.source == OBSERVATIONS.c.source)
+    .where(PRUNED_NIGHTS.c.observed_at <= bindparam("pruned_by"))
+    .scalar_subquery()
+)
 _IS_CAPTURE = OBSERVATIONS.c.capture_id.is_not(None)
-#: The track of the observations that a wrong clock has dated. No history and no report has them.
+#: The track of the observations that release 0.2.0 set aside for their date. No history or report has them.
 SET_ASIDE = "set aside"
 IS_COUNTED = OBSERVATIONS.c.track.is_distinct_from(SET_ASIDE)
 
@@ -66,10 +85,26 @@ def retired(connection: Connection, at: datetime | None = None) -> dict[str, dat
     return {name: since for name, since in rows if since}
 
 
-def of_host(
+def of_host(connection: Connection, host_id: int, with_set_aside: bool = False) -> list[StoredObservation]:
+    """Return all of a host's observations in order. A pruned night has the id of the one that it equals."""
+    rows = rows_of_host(connection, host_id, with_set_aside=with_set_aside)
+    nights = deque(pruned_nights.of_host(connection, host_id))
+    all_observations: list[StoredObservation] = []
+    last_by_source: dict[str, StoredObservation] = {}
+    for row in rows:
+        while nights and nights[0].observed_at < row.at:
+            night = nights.popleft()
+            all_observations.append(last_by_source[night.source]._replace(at=night.observed_at))
+        all_observations.append(row)
+        if row.track != SET_ASIDE:
+            last_by_source[row.source] = row
+    return all_observations
+
+
+def rows_of_host(
     connection: Connection, host_id: int, *conditions: ColumnElement[bool], with_set_aside: bool = False
 ) -> list[StoredObservation]:
-    """All of a host's observations, in order."""
+    """Return a host's observations in order, without the pruned nights, on which no history depends."""
     query = (
         select(*_COLUMNS)
         .where(OBSERVATIONS.c.host_id == host_id, *conditions)
@@ -96,8 +131,14 @@ def latest(
     given = {name: value for name, value in limits.items() if value is not None}
 
     def on(track: str | None) -> dict[str, StoredObservation]:
-        rows = connection.execute(_latest_query(successful, sources, track, *given), given)
-        return {row[0]: StoredObservation._make(row[1:]) for row in rows}
+        rows = connection.execute(
+            _latest_query(successful, sources, track, *given), given | {"pruned_by": at}
+        )
+        last_by_host = {}
+        for name, pruned_at, *cells in rows:
+            last = StoredObservation._make(cells)
+            last_by_host[name] = last._replace(at=pruned_at) if pruned_at and pruned_at > last.at else last
+        return last_by_host
 
     if track is not Track.OWN_OR_ELSE:
         return on(track)
@@ -134,7 +175,8 @@ def _latest_query(successful: bool, sources: tuple[str, ...], track: str | None,
         .order_by(candidate.c.observed_at.desc(), candidate.c.id.desc())
         .limit(1)
     )
-    query = select(HOST_NAMES.c.name, *_COLUMNS).join_from(
+    pruned_at = _LAST_PRUNED_AT if "at" in limits else null()
+    query = select(HOST_NAMES.c.name, pruned_at, *_COLUMNS).join_from(
         HOST_NAMES, OBSERVATIONS, OBSERVATIONS.c.id == last.correlate(HOST_NAMES).scalar_subquery()
     )
     if "hosts" in limits:
@@ -165,16 +207,15 @@ def times_seen(
     is_its = OBSERVATIONS.c.track == track
     missed = those(is_its, ~_IS_CAPTURE)
     others = {} if track else those(OBSERVATIONS.c.track.is_not(None))
+    pruned = pruned_nights.times(connection, on_track(track))
     for host_id, text in connection.execute(query.where(is_its) if track else query):
         seen, failed = text.split(","), missed.get(host_id, [])
         if rest := [*failed, *others.get(host_id, ())]:
             seen = list((Counter(seen) - Counter(rest)).elements())
         if seen:
-            yield (
-                host_id,
-                sorted(map(datetime.fromisoformat, seen)),
-                sorted(map(datetime.fromisoformat, failed)),
-            )
+            times_read = list(map(datetime.fromisoformat, seen))
+            times_read += [at.replace(tzinfo=None) for at in pruned.get(host_id, ())]
+            yield host_id, sorted(times_read), sorted(map(datetime.fromisoformat, failed))
 
 
 def has_capture_by(connection: Connection, at: datetime) -> bool:

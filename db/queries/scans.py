@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, func, select
 
+from collector import sources
 from db.models.history import CHANGES
-from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
+from db.models.observations import HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, SCANS
 
 #: The command of a run that has been forgotten, of which only the number is left.
 FORGOTTEN = "forgotten"
@@ -24,11 +25,19 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
         .group_by(OBSERVATIONS.c.scan_id)
         .subquery()
     )
+    pruned = (
+        select(PRUNED_NIGHTS.c.scan_id, func.count().label("nights"))
+        .join(SCANS, SCANS.c.id == PRUNED_NIGHTS.c.scan_id)
+        .where(PRUNED_NIGHTS.c.source.in_(sources.on_track(None)) | (SCANS.c.command != "scan"))
+        .group_by(PRUNED_NIGHTS.c.scan_id)
+        .subquery()
+    )
+    pruned_count = func.coalesce(func.max(pruned.c.nights), 0)
     query = (
         select(
             *SCANS.c["id", "command", "started_at", "finished_at"],
-            func.count(OBSERVATIONS.c.id),
-            func.count(OBSERVATIONS.c.capture_id),
+            func.count(OBSERVATIONS.c.id) + pruned_count,
+            func.count(OBSERVATIONS.c.capture_id) + pruned_count,
             func.count(OBSERVATIONS.c.failure),
             func.coalesce(func.max(changed.c.changes), 0),
         )
@@ -37,6 +46,7 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
             OBSERVATIONS, (OBSERVATIONS.c.scan_id == SCANS.c.id) & (_IS_OWN | (SCANS.c.command != "scan"))
         )
         .outerjoin(changed, changed.c.scan_id == SCANS.c.id)
+        .outerjoin(pruned, pruned.c.scan_id == SCANS.c.id)
         .where(_IS_LISTED)
         .group_by(SCANS.c.id)
         .order_by(SCANS.c.id)
@@ -46,8 +56,20 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
 
 def end_of(connection: Connection, scan_id: int) -> datetime | None:
     """The time of a run's last observation, else of its start. None if there is no such run."""
-    last = connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).filter_by(scan_id=scan_id))
+    ends = [
+        connection.scalar(select(func.max(table.c.observed_at)).filter_by(scan_id=scan_id))
+        for table in (OBSERVATIONS, PRUNED_NIGHTS)
+    ]
+    last = max(filter(None, ends), default=None)
     return last or connection.scalar(select(SCANS.c.started_at).filter_by(id=scan_id).where(_IS_LISTED))
+
+
+def size(connection: Connection, scan_id: int) -> int:
+    """Return the number of a run's observations, with those that have been pruned."""
+    return sum(
+        connection.execute(select(func.count()).where(table.c.scan_id == scan_id)).scalar_one()
+        for table in (OBSERVATIONS, PRUNED_NIGHTS)
+    )
 
 
 def observation_ids(connection: Connection, scan_id: int) -> set[int]:

@@ -1,12 +1,12 @@
 """Store captures: each section once, compressed, whichever hosts and nights share it."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection, delete, insert, select
 
 from collector.capture import Capture
-from collector.probe.wire import canonical
+from collector.probe.wire import canonical, digest
 from db.bulk import rows_among
 from db.models.observations import CAPTURE_SECTIONS, CAPTURES, COUNTERS, READINGS, SECTIONS
 
@@ -35,13 +35,8 @@ def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str
     held = ids(connection, (capture.digest for capture in captures))
     if not (new := {capture.digest: capture.digests for capture in captures if capture.digest not in held}):
         return held
-    keys, columns = (
-        dict.fromkeys(key for each in new.values() for key in each.values()),
-        SECTIONS.c["digest", "id"],
-    )
-    section_ids = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, keys))
-    if rows := [{"digest": key, "body": packed[key]} for key in keys if key not in section_ids]:
-        section_ids |= connection.execute(insert(SECTIONS).returning(*columns), rows).all()
+    keys = dict.fromkeys(key for digests in new.values() for key in digests.values())
+    section_ids = _add_sections(connection, keys, packed.__getitem__)
     added = insert(CAPTURES).returning(CAPTURES.c.digest, CAPTURES.c.id)
     capture_ids = dict(connection.execute(added, [{"digest": key} for key in new]).all())
     connection.execute(
@@ -53,6 +48,24 @@ def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str
         ],
     )
     return held | capture_ids
+
+
+def _add_sections(
+    connection: Connection, keys: Collection[str], packed: Callable[[str], bytes]
+) -> dict[str, int]:
+    """Return the ids of sections by digest. `packed` gives the bodies of those that the archive lacks."""
+    columns = SECTIONS.c["digest", "id"]
+    section_ids = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, keys))
+    if rows := [{"digest": key, "body": packed(key)} for key in keys if key not in section_ids]:
+        section_ids |= connection.execute(insert(SECTIONS).returning(*columns), rows).all()
+    return section_ids
+
+
+def add_logs(connection: Connection, bodies: Iterable[bytes | None]) -> dict[bytes | None, int]:
+    """Store the bodies of logs as sections, and return their ids."""
+    by_digest = {digest(body): body for body in bodies if body}
+    section_ids = _add_sections(connection, by_digest, lambda key: zlib.compress(by_digest[key]))
+    return {body: section_ids[key] for key, body in by_digest.items()}
 
 
 def add_counts(connection: Connection, texts: Iterable[str | None]) -> dict[str | None, int]:

@@ -1,44 +1,40 @@
-"""Keep a wrong clock from spoiling the history."""
+"""Refuse a run that a wrong clock would put before the runs that are stored."""
 
 import logging
+import time
 from datetime import UTC, datetime, timedelta
-
-from sqlalchemy import Connection, update
 
 from collector.clock import FIRST_RUN
 from collector.errors import InputError
-from db.models.observations import OBSERVATIONS, SCANS
+from db.archive import Archive
 from db.queries import clock
-from db.queries.observations import SET_ASIDE
-from db.write import runs
 
-#: A run that is less than this far in the future may be right, and the present clock wrong.
-FAR_AHEAD = timedelta(days=7)
 #: A pause between runs that is longer than this is more likely a clock that has jumped.
 LONGEST_PAUSE = timedelta(days=5 * 365)
 _log = logging.getLogger(__name__)
 
 
-def before_run(connection: Connection) -> None:
-    """Refuse a clock that is behind, and set aside the runs of one that was ahead."""
-    now = datetime.now(UTC)
-    says = f"the clock says {now:%Y-%m-%d}"
-    ahead, last = clock.in_future(connection), clock.last_start(connection, now)
+def before_run(archive: Archive) -> None:
+    """Return once the clock is past every stored run, or refuse if one is too far ahead to wait for.
+
+    Either this clock is behind or that run's was ahead. Only the owner knows which, so nothing is changed.
+    """
+    with archive.transaction() as connection:
+        now = datetime.now(UTC)
+        ahead, last_start = clock.later_than(connection, now), clock.last_start(connection, now)
+    says = f"the clock says {clock.written(now)}"
     if now < FIRST_RUN:
         raise InputError(f"{says}, which cannot be right; nothing was stored")
-    if last and now - last > LONGEST_PAUSE:
+    if in_future := [run for run in ahead if run.at > now + clock.TOLERANCE]:
+        raise InputError(
+            f"{says}, but {in_future[-1]}; nothing was stored. If this clock is wrong, set it."
+            f" If it is right, run {clock.forget_command(in_future)}, or wait until then"
+        )
+    if ahead:
+        time.sleep((ahead[-1].at - now).total_seconds())
+    if last_start and now - last_start > LONGEST_PAUSE:
         _log.warning(
             "%s, but the last run was on %s; if it is wrong, `inv db forget` undoes this run",
             says,
-            last.date(),
+            last_start.date(),
         )
-    # A clock that has gone back lands among the runs, or before them. One that was ahead left a gap.
-    if ahead and (not last or ahead[0].at - now < max(FAR_AHEAD, now - last)):
-        raise InputError(
-            f"{says}, but {ahead[0]}; nothing was stored. Set the clock, or else run {ahead[0].cure}"
-        )
-    for run in ahead:
-        runs.withdraw(connection, run.id)
-        connection.execute(update(OBSERVATIONS).filter_by(scan_id=run.id).values(track=SET_ASIDE))
-        connection.execute(update(SCANS).filter_by(id=run.id).values(inventory_id=None))
-        _log.warning("%s, in the future, so the clock was wrong. It is set aside; %s drops it", run, run.cure)

@@ -19,7 +19,7 @@ from db.changes.history import PastChanges
 from db.models.observations import HOST_NAMES
 from db.queries import bookmarks, captures, changes, counts, observations, versions
 from db.queries.observations import StoredObservation
-from db.write import events, history, worker, worker_pool
+from db.write import events, history, logs, worker, worker_pool
 from db.write.worker import Derived, Job
 
 #: A host whose `derived_with` is lower than this awaits a replay, whatever the release.
@@ -97,6 +97,7 @@ def replay(connection: Connection, *host_ids: int) -> None:
     """Derive these hosts' history again, a capture of each at a time, so that several cores can work."""
     for host_id in host_ids:
         history.forget(connection, host_id)
+    whole_logs = defaultdict(list)
     for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
         new_captures = [each for each in together if each]
         outcomes, derived = derive(jobs(connection, [each for each, _ in new_captures])), {}
@@ -104,8 +105,13 @@ def replay(connection: Connection, *host_ids: int) -> None:
             if isinstance(outcome, HostError):
                 raise outcome
             derived[each.host_id] = outcome
+        for capture, observation_id in new_captures:
+            if capture.track:
+                span = capture.seen_at, capture.at
+                whole_logs[capture.host_id].append(logs.WholeLogs(observation_id, span, capture.packed))
         save(connection, derived, {each.host_id: observation_id for each, observation_id in new_captures})
     for host_id in host_ids:
+        logs.read_entries_again(connection, host_id, whole_logs[host_id])
         events.replay(connection, host_id)
         _mark(connection, host_id, normalize.VERSION)
 
@@ -113,7 +119,7 @@ def replay(connection: Connection, *host_ids: int) -> None:
 def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCapture, int]]:
     """Each capture that differs from the one before it, with the id of its first observation."""
     last: dict[str | None, StoredObservation] = {}
-    for each in (each for each in observations.of_host(connection, host_id) if each.capture_id):
+    for each in (each for each in observations.rows_of_host(connection, host_id) if each.capture_id):
         before, last[each.track] = last.get(each.track), each
         if not (before and before.evidence == each.evidence):
             packed = captures.packed_sections(connection, each.capture_id or 0)
@@ -131,10 +137,11 @@ def replay_postponed(archive: Archive) -> None:
 
 
 def warn_if_pruned(connection: Connection, what: str, at: datetime) -> None:
-    """Say that what comes or goes at a time cannot give the history that an unpruned archive would have."""
+    """Say so if an observation comes or goes among nights whose times an older release has dropped."""
     if (before := bookmarks.pruned_before(connection)) and at < before:
         _log.warning(
-            "%s: unchanged nights before %s were pruned, so the changes around %s may be dated too widely",
+            "%s: an older release pruned the nights before %s, and kept no times of them, so the changes"
+            " around %s may be dated too widely. To fix that, merge a backup from before the prune",
             *(what, before.date(), at.date()),
         )
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import compress
 from typing import Self
 
 from sqlalchemy import Connection
@@ -13,13 +12,13 @@ from collector import counters, normalize, sources
 from collector.capture import Capture, Observation
 from collector.clock import remark_on
 from collector.errors import HostError, Reason
-from collector.events import lines
 from collector.events.lines import Log
 from collector.sources.source import Source
 from db.models.observations import OBSERVATIONS
 from db.queries import observations
 from db.queries.observations import StoredObservation
-from db.write import captures, derivation, registry
+from db.write import captures, derivation, logs, registry
+from db.write.logs import RawLog
 from db.write.registry import Registered
 from db.write.worker import Derived
 
@@ -33,10 +32,11 @@ class Incoming:
     capture: Capture
     counts: str | None
     log: Log
+    raw_log: RawLog
     host: Registered | None
     previous: StoredObservation | None
-    #: True if the archive has this very observation, as when a spool is ingested again.
-    is_stored: bool = False
+    #: Set if the archive has this very observation, as when a spool is ingested again.
+    stored_id: int | None = None
     #: These are set if it differs from the previous one: its compressed sections by digest, and the outcome.
     packed: dict[str, bytes] = field(default_factory=dict)
     derived: Derived | HostError | None = None
@@ -45,14 +45,9 @@ class Incoming:
     def of(cls, seen: Observation, host: Registered | None, previous: StoredObservation | None) -> Self:
         whole = seen.outcome
         assert isinstance(whole, Capture)
-        capture, log = lines.split(whole, seen.at, is_probed=sources.of(whole.digests).sets_status)
-        if previous and previous.source in sources.STATUS_SOURCES and previous.at <= seen.at:
-            # Without its id, a boot is new only if it began since the host was last probed.
-            is_new = [
-                boot.boot_id or not boot.probed_at or boot.started_at > previous.at for boot in log.boots
-            ]
-            log = log._replace(boots=list(compress(log.boots, is_new)))
-        return cls(seen, *counters.split(capture), log, host, previous)
+        last_probed_at = previous.at if previous and previous.source in sources.STATUS_SOURCES else None
+        capture, log = logs.parse(whole, seen.at, last_probed_at)
+        return cls(seen, *counters.split(capture), log, RawLog.of(whole), host, previous)
 
     @property
     def at(self) -> datetime:
@@ -97,8 +92,8 @@ def prepare(
         changed = []
         for each in (each for each in found if each.source.covers):
             evidence = ids.get(each.capture.digest), each.counts
-            each.is_stored = _is_stored(connection, each, evidence)
-            if not each.is_stored and not (each.previous and each.previous.evidence == evidence):
+            each.stored_id = _stored_id(connection, each, evidence)
+            if not each.stored_id and not (each.previous and each.previous.evidence == evidence):
                 changed.append(each)
         packed = captures.pack(connection, [each.capture for each in changed])
         for each in changed:
@@ -126,13 +121,15 @@ def _new_capture(each: Incoming) -> derivation.NewCapture:
     )
 
 
-def _is_stored(connection: Connection, each: Incoming, evidence: tuple[int | None, str | None]) -> bool:
-    """A capture whose own time is wrong gets another at each ingest, so it is known by that wrong time."""
+def _stored_id(connection: Connection, each: Incoming, evidence: tuple[int | None, str | None]) -> int | None:
+    """Return the id of this very observation, if the archive has it.
+
+    A capture whose own time is wrong gets another at each ingest, so it is known by that wrong time.
+    """
     claimed, previous = each.capture.taken_at, each.previous
     is_from_file = each.seen.remark or claimed == each.at
     if evidence[0] is None or previous is None or (previous.at < each.at and not is_from_file):
-        return False
+        return None
     is_same_time = (OBSERVATIONS.c.observed_at == each.at) | (OBSERVATIONS.c.detail == remark_on(claimed))
-    return any(
-        one.evidence == evidence for one in observations.of_host(connection, previous.host_id, is_same_time)
-    )
+    candidates = observations.rows_of_host(connection, previous.host_id, is_same_time)
+    return next((row.id for row in candidates if row.evidence == evidence), None)

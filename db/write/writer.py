@@ -17,7 +17,7 @@ from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import observations
 from db.queries.captures import digests_of, reading_of_all
-from db.write import captures, clock_check, derivation, events, incoming, registry
+from db.write import captures, clock_check, derivation, events, incoming, pruned_nights, registry, retirements
 from db.write.incoming import Incoming
 from db.write.worker import Derived
 
@@ -31,9 +31,9 @@ class ScanWriter:
         self.archive = archive
         #: The hosts that `finish` will replay, for this run's late captures.
         self._postponed: set[str] = set()
+        if started_at is None:
+            clock_check.before_run(archive)
         with archive.transaction(write=True) as connection:
-            if started_at is None:
-                clock_check.before_run(connection)
             scan = insert(SCANS).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
@@ -72,9 +72,12 @@ class ScanWriter:
         with self.archive.transaction(write=True) as connection:
             if not incoming.is_current(connection, found):
                 found = incoming.prepare(lambda: contextlib.nullcontext(connection), answers)
+            if _restore_pruned(connection, found):
+                found = incoming.prepare(lambda: contextlib.nullcontext(connection), answers)
+            self._mark_repeated(connection, found)
             hosts = registry.hosts(connection, [each.host for each in batch])
             refused = {each.seen.host: each.derived for each in found if isinstance(each.derived, HostError)}
-            new = (each for each in found if not (each.is_stored or each.seen.host in refused))
+            new = (each for each in found if not (each.stored_id or each.seen.host in refused))
             self._store(connection, {hosts[each.seen.host].id: each for each in new})
             failures, rows = {}, []
             for host, at, outcome, *_ in batch:
@@ -86,6 +89,12 @@ class ScanWriter:
             if rows:
                 connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id, **of_track), rows)
         return failures
+
+    def _mark_repeated(self, connection: Connection, prepared: Sequence[Incoming]) -> None:
+        """Note on the observations that the archive has already that this run has brought them too."""
+        if ids := [capture.stored_id for capture in prepared if capture.stored_id]:
+            repeated = OBSERVATIONS.c.id.in_(ids) & (OBSERVATIONS.c.scan_id != self.scan_id)
+            connection.execute(update(OBSERVATIONS).where(repeated).values(repeated_by=self.scan_id))
 
     def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
         """Replay the hosts that an older release or a killed run left. If that fails, so does the host."""
@@ -133,6 +142,7 @@ class ScanWriter:
         counters_ids |= captures.add_counts(
             connection, (each.counts for each in whole if each.counts not in counters_ids)
         )
+        log_ids = captures.add_logs(connection, (each.raw_log.body for each in by_host.values()))
         rows = [
             {
                 "host_id": host_id,
@@ -140,6 +150,8 @@ class ScanWriter:
                 "observed_at": each.at,
                 "capture_id": capture_ids.get(each.capture.digest),
                 "counters_id": counters_ids.get(each.counts) if each.counts else None,
+                "log_id": log_ids.get(each.raw_log.body),
+                "uptime_ms": each.raw_log.uptime_ms,
                 "source": each.source.name,
                 "track": each.source.track,
                 "detail": each.seen.remark,
@@ -157,6 +169,15 @@ class ScanWriter:
             )
 
 
+def _restore_pruned(connection: Connection, prepared: Sequence[Incoming]) -> bool:
+    """Restore the pruned nights next to the late captures, and return whether there were any."""
+    has_restored = False
+    for capture in prepared:
+        if capture.host and capture.is_late:
+            has_restored |= pruned_nights.restore_around(connection, capture.host.id, [capture.at])
+    return has_restored
+
+
 def _keep_newest(connection: Connection, by_host: Mapping[int, Incoming]) -> None:
     """A host's newest capture gives its readings, and ends its retirement."""
     newest = {
@@ -165,12 +186,8 @@ def _keep_newest(connection: Connection, by_host: Mapping[int, Incoming]) -> Non
         if each.source.covers and not (each.source.provisional or each.source.track or each.is_late)
     }
     captures.replace_readings(connection, {key: each.capture.readings for key, each in newest.items()})
-    if back := [
-        host_id
-        for host_id, each in newest.items()
-        if each.host and each.host.retired_at and each.host.retired_at < each.at
-    ]:
-        connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id.in_(back)).values(retired_at=None))
+    retired = [host_id for host_id, each in by_host.items() if each.host and each.host.retired_at]
+    retirements.settle(connection, retired)
 
 
 def _repeats_former(connection: Connection, late: Incoming, own_id: int) -> bool:

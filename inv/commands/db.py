@@ -155,6 +155,8 @@ def merge(
             merged = merge(archive, other)
             taken = counted(merged.observations, "observation")
             output.note(f"{other.name}: took {taken} of {counted(merged.hosts, 'host')}")
+            for scan_id in merged.forgotten:
+                output.note(f"{other.name}: it had forgotten scan:{scan_id}, which is now dropped here too")
             if merged.damaged:
                 output.note(f"{other.name}: damaged, and left out: {hostsets.fold(merged.damaged)}")
             whole, damaged = whole + merged.whole, damaged + len(merged.damaged)
@@ -171,7 +173,7 @@ def prune(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Drop old unchanged nights, and keep every change.
+    """Shrink old unchanged nights to their times. No answer changes.
 
     \b
     Example: inv db prune --before 2026-01-01 --dry-run
@@ -196,39 +198,79 @@ def prune(
     print(f"{verb} {counted(pruned.observations, 'observation')} from before {when.local(limit)}{hosts}")
 
 
+Runs = Annotated[list[str], typer.Argument(metavar="scan:N", help="As `inv scans` lists them.")]
+
+
 @app.command()
 def forget(
-    run: Annotated[str, typer.Argument(metavar="scan:N", help="As `inv scans` lists it.")],
+    runs: Runs,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Drop one scan or ingest, and derive its hosts again.
+    """Drop scans or ingests, as if they had never happened.
 
     \b
     Example: inv db forget scan:12
     Exit codes: 0 fine; 2 bad input, or not confirmed.
     """
     import migrations
-    from db.archive import Archive
     from db.maintenance.forget import forget
     from db.queries import scans
     from reports.phrases import counted
     from reports.selection import when
 
-    if not (found := re.fullmatch(r"(?:scan:)?([0-9]{1,18})", run)):
-        raise InputError(f'"{run}": name the run as scan:12; `inv scans` lists them')
-    number, location = int(found[1]), options.archive_location(db, inventory)
-    with Archive(location, write=False) as archive:
-        archive.require_content()
-        with archive.transaction() as connection:
+    numbers, location = _run_numbers(runs), _existing_archive(db, inventory)
+    descriptions = []
+    with migrations.writing(location) as archive, archive.transaction() as connection:
+        for number in numbers:
             at = when.parse(f"scan:{number}", connection).until
-            count = len(scans.observation_ids(connection, number))
-    what = f"scan:{number} of {when.local(at)}, with {counted(count, 'observation')}"
+            size = counted(scans.size(connection, number), "observation")
+            descriptions.append(f"scan:{number} of {when.local(at)}, with {size}")
+    what = "; ".join(descriptions)
     if not yes:
         print(f"Drop {what}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("nothing was dropped; --yes confirms")
     with migrations.writing(location, "forget") as archive:
-        forget(archive, number)
+        heirs = forget(archive, numbers)
     print(f"dropped {what}")
+    for heir in sorted(heirs):
+        output.note(f"scan:{heir} brought some of the same files, and keeps them")
+
+
+@app.command()
+def bring_back(runs: Runs, inventory: options.Inventory = None, db: options.Db = None) -> None:
+    """Let runs count again that inv 0.2.0 set aside.
+
+    \b
+    Example: inv db bring-back scan:12 scan:13
+    Exit codes: 0 fine; 2 bad input.
+    """
+    import migrations
+    from db.maintenance.set_aside import bring_back
+
+    numbers = _run_numbers(runs)
+    with migrations.writing(_existing_archive(db, inventory), "bring-back") as archive:
+        bring_back(archive, numbers)
+    print("brought back", ", ".join(f"scan:{number}" for number in numbers))
+    output.note("the kernel's lines that they had read are only in a backup; `inv db merge` takes them")
+
+
+def _run_numbers(runs: list[str]) -> list[int]:
+    numbers = set()
+    for run in runs:
+        if not (match := re.fullmatch(r"(?:scan:)?([0-9]{1,18})", run)):
+            raise InputError(f'"{run}": name the run as scan:12; `inv scans` lists them')
+        numbers.add(int(match[1]))
+    return sorted(numbers)
+
+
+def _existing_archive(db: str | None, inventory: Path | None) -> str:
+    """Return the archive's location. Opening it to write would create one that is not there."""
+    from db.archive import Archive
+
+    location = options.archive_location(db, inventory)
+    with Archive(location, write=False) as archive:
+        archive.require_content()
+    return location

@@ -19,11 +19,12 @@ def status(
               inv status @h100
     Exit codes: 0 nothing needs attention; 1 something does; 2 bad input.
     """
+    from db import archive
     from inv.render import news as render
     from reports import news
 
     fleet = options.current_fleet(db, inventory)
-    with options.reading(db, inventory) as connection:
+    with archive.reading(options.archive_location(db, inventory)) as connection:
         found = news.present(connection, hosts, fleet)
     render.print_status(found, format)
     raise typer.Exit(Exit.FOUND if found.needs_attention else Exit.FINE)

@@ -40,8 +40,10 @@ def print_status(found: News, format: TextOrJson) -> None:
     if format is TextOrJson.JSON:
         own = (note._replace(host=host) for host in sorted(audit.hosts) for note in found.notes.get(host, ()))
         more = {"unchecked": [gap._asdict() for gap in audit.unchecked], "notes": notes.table(own).rows}
+        more["doubtful_runs"] = [doubt._asdict() for doubt in found.doubtful_runs]
         output.print_json(_document(found) | more)
         return
+    output.print_lines([doubt.advice] for doubt in found.doubtful_runs)
     _print_entries(found)
     _print_feed_problems(found)
     splits = [split for split in audit.rollouts if not split.start]

@@ -12,7 +12,7 @@ from migrations import views
 from migrations.steps import INT64
 
 revision = "0015"
-down_revision = "0013"
+down_revision = "0014"
 
 
 class Subject(NamedTuple):

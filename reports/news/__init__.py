@@ -11,7 +11,7 @@ from collector.errors import Reason
 from collector.events.meaning import WARNING
 from collector.inventory.model import Fleet
 from collector.sources import STATUS_SOURCES
-from db.queries import Connection, bookmarks, changes, observations
+from db.queries import Connection, bookmarks, changes, clock, observations
 from db.queries import events as stored_events
 from db.queries.bookmarks import Told
 from db.queries.changes import HostChange
@@ -50,6 +50,7 @@ class News:
     bmcs_back: list[str] = field(default_factory=list)
     new_hosts: list[str] = field(default_factory=list)
     renamed: list[renames.Suggestion] = field(default_factory=list)
+    doubtful_runs: list[clock.Doubt] = field(default_factory=list)
 
     @property
     def to_drain(self) -> list[str]:
@@ -63,7 +64,8 @@ class News:
     def needs_attention(self) -> bool:
         """A critical incident counts only as a finding, which ends when it has been seen to."""
         warned = (each.is_of_last_boot and each.incident.severity == WARNING for each in self.events)
-        return bool(self.failing or self.bmcs_failing or self.findings or any(warned) or self.feed.problems)
+        is_incomplete = self.feed.problems or self.doubtful_runs
+        return bool(self.failing or self.bmcs_failing or self.findings or any(warned) or is_incomplete)
 
 
 class Mark(NamedTuple):
@@ -142,6 +144,7 @@ def present(connection: Connection, hosts: Sequence[str] | None, fleet: Fleet | 
         returns.among(connection, changed),
         notes.by_host(connection),
         rollouts.under_way(found),
+        doubtful_runs=clock.doubts(connection),
     )
 
 

@@ -7,23 +7,10 @@ import random
 import pytest
 
 from tests.lab import machines, roots
-from tests.lab.archives import contents
+from tests.lab.archives import contents, sql
+from tests.lab.maintenance import WHOLE
+from tests.lab.upkeep import NIGHTS, Operator, simulated_files
 from tests.site import night
-
-
-def history(archive):
-    """Readings are only those of a host's last capture, and go when that is forgotten."""
-    return {
-        name: (
-            held.awaits_replay,
-            {
-                table: rows
-                for table, rows in held.history.items()
-                if table not in ("readings", "former_names")
-            },
-        )
-        for name, held in contents(archive).items()
-    }
 
 
 def write(site, name, number, bios):
@@ -33,55 +20,42 @@ def write(site, name, number, bios):
     return path
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("INV_EXAMPLES", "1")) * 6))
-def test_ingest_rename_retire_merge_prune_and_forget(site, seed):
-    chance, names, retired = random.Random(seed), {"a": "a", "b": "b"}, set()
-    files = {(host, n): write(site, host, n, chance.choice("1112")) for host in names for n in range(1, 8)}
-    waiting, stored, is_inexact = chance.sample(sorted(files), len(files)), set(), False
+@pytest.mark.both_engines
+@pytest.mark.parametrize("seed", range(int(os.environ.get("INV_EXAMPLES", "1")) * 3))
+def test_any_upkeep_equals_the_kept_runs_in_order(site, seed):
+    chance = random.Random(seed)
+    operator = Operator(site, chance, simulated_files(site.folder, chance))
+    while operator.waiting:
+        operator.take_a_step()
+    operator.forget_mistakes()
+    operator.merge_backup()
+    clean = site.new_archive("clean.db")
+    for file in sorted(set(operator.kept_runs.values())):
+        operator.ingest(file, clean)
 
-    def run(*arguments, db=site.db):
-        nonlocal is_inexact
-        result = site.run(*arguments, "--db", db)
-        assert result.status == 0, result
-        is_inexact |= "were pruned" in result.err
+    assert site.json("db", "check") == WHOLE
+    assert history(site.db) == history(clean)
+    for number in chance.sample(range(1, NIGHTS + 1), 2):
+        question = "hosts", "--all", "--at", night(number), "--db"
+        assert last_seen(site.json(*question, site.db)) == last_seen(site.json(*question, clean))
+    in_service = {operator.names[host] for host in operator.names.keys() - operator.retired}
+    assert {row["host"] for row in site.json("hosts")} == in_service
+    assert sorted(note["text"] for note in site.json("note")) == sorted(operator.notes)
 
-    def ingest(key, db=site.db, *more):
-        run("ingest", files[key], "--at", night(key[1]), *more, db=db)
 
-    while waiting:
-        step = (
-            chance.choice(["ingest"] * 3 + ["merge", "rename", "retire", "prune", "forget"])
-            if stored
-            else "ingest"
-        )
-        host = chance.choice(sorted(stored))[0] if stored else None
-        if step in ("ingest", "merge"):
-            stored.add(key := waiting.pop())
-            ingest(key, other := site.folder / f"{len(waiting)}.db" if step == "merge" else site.db)
-            if step == "merge":
-                run("db", "merge", other)
-        elif step == "rename":
-            run("hosts", "--rename", names[host], names[host] + "x")
-            names[host] += "x"
-        elif step == "retire":
-            run("hosts", "--retire", names[host])
-            retired.add(host)
-        elif step == "prune":
-            run("db", "prune", "--before", night(chance.randrange(3, 9)))
-        else:
-            held = site.sql(
-                "SELECT scan_id, name, observed_at FROM observations JOIN host_names h ON h.id = host_id"
-            )
-            scan, name, at = chance.choice(held)
-            if sum(each[1] == name for each in held) > 1:
-                run("db", "forget", f"scan:{scan}", "--yes")
-                stored.remove((name[0], int(at[8:10])))
-    clean = site.folder / "clean.db"
-    for key in sorted(stored):
-        ingest(key, clean, "--host", names[key[0]])
-    run("db", "check")
-    assert {each["host"] for each in site.json("hosts")} == {names[host] for host in names.keys() - retired}
-    assert is_inexact or history(site.db) == history(clean)
+def history(archive):
+    """Return what is derived of each host. Any copy of a line may be kept, so only incidents count."""
+    of_upkeep = {"readings", "former_names", "pruned_nights", "retirements", "notes"}
+    derived = {}
+    for name, held in contents(archive).items():
+        tables = {table: rows for table, rows in held.history.items() if table not in of_upkeep}
+        derived[name] = held.awaits_replay, tables
+    boots = "SELECT name, boot_id, started_at, probed_at FROM boots JOIN host_names h ON h.id = host_id"
+    return derived, sorted(sql(archive, boots))
+
+
+def last_seen(hosts):
+    return [(row["host"], row["last_seen"], row["last_tried"], row["bmc"]) for row in hosts]
 
 
 @pytest.mark.both_engines
@@ -103,11 +77,3 @@ def test_a_merge_brings_a_retirement_and_a_renaming_without_any_new_night(site, 
     site.run("hosts", "--rename", "n3", "n9", "--db", "other.db")
     site.run("db", "merge", "other.db")
     assert [each["host"] for each in site.json("hosts")] == ["n1", "n9"]
-
-
-def test_a_late_capture_among_pruned_nights_says_so_unless_it_is_one_of_them(site):
-    for number in range(1, 6):
-        site.run("ingest", write(site, "node", number, "1"), "--at", night(number))
-    site.run("db", "prune")
-    assert "pruned" not in site.run("ingest", "node.2.json", "--at", night(2)).err
-    assert "were pruned" in site.run("ingest", write(site, "node", 3, "2"), "--at", night(3)).err

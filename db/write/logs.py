@@ -1,0 +1,159 @@
+"""Keep the log that each observation brought, so that a host's lines and boots can be read again.
+
+A line or a boot is stored once, and names the first observation that brought it. Only the logs say which
+other observations saw it too, and how they would have dated it.
+"""
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, Self
+
+from sqlalchemy import Connection, delete, select, update
+
+from collector import sources
+from collector.capture import Capture, Evidence
+from collector.events import lines
+from collector.events.lines import Log
+from collector.probe.kernel_log import BOOT_ID, LINES, STATE, UPTIME
+from collector.probe.wire import canonical
+from db.archive import has_had
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES
+from db.models.observations import OBSERVATIONS, SECTIONS
+from db.write import events
+
+#: Two nights with the same log are of one boot if their uptimes put its start this close together.
+JITTER = timedelta(seconds=30)
+
+
+class RawLog(NamedTuple):
+    """All that `parse` needs of a capture. The uptime is apart, so that quiet nights share the body."""
+
+    #: A section with the log's files and the boot's id.
+    body: bytes | None
+    uptime_ms: int | None
+
+    @classmethod
+    def of(cls, capture: Capture) -> Self:
+        is_sent = capture.digests.get(LINES) in capture.bodies
+        files = dict(capture.section(LINES).files) if is_sent else {}
+        files.pop(STATE, None)
+        uptime_ms = None
+        if sources.of(capture.digests).sets_status:
+            if BOOT_ID in capture.readings:
+                files[BOOT_ID] = capture.readings[BOOT_ID]
+            if seconds := re.match(r"\d{1,9}(\.\d+)?\b", capture.readings.get(UPTIME, "")):
+                uptime_ms = round(float(seconds[0]) * 1000)
+        if not files and uptime_ms is None:
+            return cls(None, None)
+        return cls(canonical(vars(Evidence("ok", files=files))), uptime_ms)
+
+    def as_capture(self, source: str) -> Capture:
+        """Return a capture of a source that has only this log."""
+        section = Evidence.from_body(self.body or b"")
+        files, readings = dict(section.files), {}
+        if sources.of([source]).sets_status:
+            if BOOT_ID in files:
+                readings[BOOT_ID] = files.pop(BOOT_ID)
+            if self.uptime_ms is not None:
+                readings[UPTIME] = f"{self.uptime_ms / 1000:.3f}"
+        capture = Capture.of_sections({source: Evidence("ok"), LINES: replace(section, files=files)})
+        return replace(capture, readings=readings)
+
+
+def parse(capture: Capture, at: datetime, last_probed_at: datetime | None) -> tuple[Capture, Log]:
+    """Return a capture without its log, and that log's lines and boots."""
+    capture, log = lines.split(capture, at, is_probed=sources.of(capture.digests).sets_status)
+    if last_probed_at is None or last_probed_at > at:
+        return capture, log
+    # Without its id, a boot is new only if it began since the host was last probed.
+    boots = [b for b in log.boots if b.boot_id or not b.probed_at or b.started_at > last_probed_at]
+    return capture, log._replace(boots=boots)
+
+
+def read_again(connection: Connection, host_id: int, older_log: Log | None = None) -> None:
+    """Derive a host's lines, boots and incidents from the logs of the observations that it has now.
+
+    Releases up to 0.2.0 kept no logs, so the lines and boots that they stored stay as they are.
+    `older_log` has more of those, from another host or archive.
+    """
+    with_log = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.log_id.is_not(None))
+    for table in (INCIDENTS, LOG_LINES, BOOTS):
+        connection.execute(
+            delete(table).filter_by(host_id=host_id).where(table.c.observation_id.in_(with_log))
+        )
+    if older_log:
+        events.add(connection, {host_id: older_log})
+    for row, last_probed_at in _new_logs(connection, host_id):
+        packed = connection.execute(select(SECTIONS.c.body).filter_by(id=row.log_id)).scalar_one()
+        capture = RawLog(zlib.decompress(packed), row.uptime_ms).as_capture(row.source)
+        _, log = parse(capture, row.observed_at, last_probed_at)
+        events.add(connection, {host_id: log.brought_by({0: row.id})})
+    events.replay(connection, host_id)
+
+
+def of_older_releases(connection: Connection, host_id: int) -> Log:
+    """Return a host's kernel's lines and boots for which the archive has no log to read them from."""
+    if not has_had(connection, "0009"):  # It added the lines and the boots.
+        return Log([], [])
+    query = select(OBSERVATIONS.c.id).filter_by(host_id=host_id)
+    if has_had(connection, "0010"):
+        query = query.filter_by(track=None)
+    if has_had(connection, "0016"):
+        query = query.filter_by(log_id=None)
+    ids = {observation_id: observation_id for observation_id in connection.scalars(query)}
+    return events.whole_log(connection, host_id).brought_by(ids)
+
+
+def _new_logs(connection: Connection, host_id: int) -> Iterator[tuple[Any, datetime | None]]:
+    """Yield each observation whose log may say something new, with when the host had last been probed.
+
+    They come in the order in which they were stored, so that a line that has been mailed is no news again.
+    """
+    query = select(OBSERVATIONS).filter_by(host_id=host_id, track=None).order_by(OBSERVATIONS.c.id)
+    newest = last_read = None
+    for row in connection.execute(query).all():
+        if row.log_id is not None and not (last_read and _only_repeats(row, last_read)):
+            was_probed = newest is not None and newest.source in sources.STATUS_SOURCES
+            yield row, newest.observed_at if newest and was_probed else None
+            last_read = row
+        if row.capture_id is not None and (newest is None or newest.observed_at <= row.observed_at):
+            newest = row
+
+
+def _only_repeats(row: Any, earlier: Any) -> bool:
+    """Return whether an observation has the log of an earlier one, from later in the same boot."""
+    if row.log_id != earlier.log_id or row.uptime_ms is None or earlier.uptime_ms is None:
+        return False
+    passed = row.observed_at - earlier.observed_at
+    gained = timedelta(milliseconds=row.uptime_ms - earlier.uptime_ms)
+    return bool(passed >= timedelta(0) and abs(passed - gained) < JITTER)
+
+
+class WholeLogs(NamedTuple):
+    """A capture that may hold logs whole, as a BMC's does. `span` runs from the capture before to it."""
+
+    observation_id: int
+    span: tuple[datetime | None, datetime]
+    packed: Mapping[str, bytes]
+
+
+def read_entries_again(connection: Connection, host_id: int, captures: Iterable[WholeLogs]) -> None:
+    """Derive the lines of such logs from a host's captures, given in order. Its incidents need a replay."""
+    of_tracks = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.track.is_not(None))
+    is_entry = (LOG_LINES.c.host_id == host_id) & LOG_LINES.c.observation_id.in_(of_tracks)
+    dropped = delete(LOG_LINES).where(is_entry).returning(LOG_LINES.c.text, LOG_LINES.c.observation_id)
+    former_ids = dict(connection.execute(dropped).all())
+    for observation_id, span, packed in captures:
+        sections = {name: Evidence.from_body(zlib.decompress(body)) for name, body in packed.items()}
+        if entries := sources.of(sections).find_entries(Capture.of_sections(sections)):
+            events.add_entries(connection, host_id, entries, span, observation_id)
+    # An entry that has been mailed must not become news again because a late capture has it too.
+    query = select(LOG_LINES.c.id, LOG_LINES.c.text, LOG_LINES.c.observation_id).where(is_entry)
+    for line_id, text, observation_id in connection.execute(query).all():
+        if former_ids.get(text, observation_id) < observation_id:
+            connection.execute(
+                update(LOG_LINES).filter_by(id=line_id).values(observation_id=former_ids[text])
+            )

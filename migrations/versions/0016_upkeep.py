@@ -1,0 +1,38 @@
+"""What upkeep needs in order to be exact: each observation's log, the pruned nights, and retirements."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from migrations.steps import INT64
+
+revision = "0016"
+down_revision = "0015"
+
+
+def upgrade() -> None:
+    for name in ("log_id", "uptime_ms", "repeated_by"):
+        op.add_column("observations", sa.Column(name, INT64))
+    op.create_table(
+        "pruned_nights",
+        sa.Column("host_id", INT64, nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("observed_at_us", INT64, nullable=False),
+        sa.Column("scan_id", INT64, nullable=False),
+        sa.Column("uptime_ms", INT64),
+        sa.Column("repeated_by", INT64),
+        sa.PrimaryKeyConstraint("host_id", "source", "observed_at_us", name="pk_pruned_nights"),
+        sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_pruned_nights_host_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "retirements",
+        sa.Column("host_id", INT64, nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("is_undone", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("host_id", "at", name="pk_retirements"),
+        sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_retirements_host_id"),
+    )
+    op.execute(
+        "INSERT INTO retirements (host_id, at, is_undone)"
+        " SELECT id, retired_at, false FROM host_names WHERE retired_at IS NOT NULL"
+    )
