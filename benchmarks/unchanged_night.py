@@ -19,6 +19,7 @@ from collector.scan.attempt import Attempt
 from collector.scan.script import probe_script
 from collector.scan.ssh import Ssh
 from collector.scan.transport import ScanSettings
+from db.maintenance.prune import prune
 from db.write.writer import ScanWriter
 from tests.lab import machines, roots
 from tests.lab.sshd import Sshd
@@ -38,11 +39,20 @@ def measure(folder: Path, server: Sshd, mode: str) -> str:
         answers.append(Ssh(ScanSettings(workers=1)).run(target, script, Attempt(target.timeout)))
         captures.append(capture.from_answer(answers[-1], held))
         held = captures[-1].digests
-    grown = growth(folder / f"{mode}.db", [captures[0], *islice(cycle(captures[1:]), NIGHTS)])
+    path = folder / f"{mode}.db"
+    grown = growth(path, [captures[0], *islice(cycle(captures[1:]), NIGHTS)])
     return (
         f"8 x MI300X in {mode}: first answer {len(answers[0])} bytes,"
-        f" later ones at most {max(map(len, answers[1:]))}; the archive grows by {grown:.0f} bytes a night"
+        f" later ones at most {max(map(len, answers[1:]))}; the archive grows by {grown:.0f} bytes a night,"
+        f" of which a prune frees {freed_by_prune(path) / NIGHTS:.0f}"
     )
+
+
+def freed_by_prune(path: Path) -> int:
+    size = path.stat().st_size
+    with migrations.writing(str(path)) as archive:
+        prune(archive, datetime.now(UTC), retired=False, dry_run=False)
+    return size - path.stat().st_size
 
 
 def ticking() -> Iterator[capture.Capture]:
@@ -72,5 +82,5 @@ if __name__ == "__main__":
         finally:
             sshd.stop()
         print(
-            f"with a counter that ticks: {growth(Path(temporary, 'ticking.db'), ticking()):.0f} bytes a night"
+            f"with a counter that rises: {growth(Path(temporary, 'ticking.db'), ticking()):.0f} bytes a night"
         )

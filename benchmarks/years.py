@@ -120,13 +120,13 @@ def multiply(path: Path, times: int) -> None:
         if fact.kind is Kind.IDENTITY and name not in subject.keys
     } | {("host_names", "name")}
     with contextlib.closing(sqlite3.connect(path)) as connection, connection:
-        for table in (
-            each for each in METADATA.sorted_tables if "host_id" in each.c or each.name == "host_names"
-        ):
-            of_host = "host_id" if "host_id" in table.c else "id"
+        for table in METADATA.sorted_tables:
+            of_host = {"host_names": "id", "counts": "series_id"}.get(table.name, "host_id")
+            if of_host not in table.c:
+                continue
             cells = [
                 f'"{column.name}" + :copy * {step}'
-                if column.name in ("id", "host_id", "observation_id")
+                if column.name in ("id", "host_id", "observation_id", "series_id")
                 else f"\"{column.name}\" || '-' || :copy"
                 if (table.name, column.name) in identities and column.type.python_type is str
                 else f'"{column.name}"'

@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, FromClause, create_engine, insert, select, type_coerce
+from sqlalchemy import Connection, FromClause, create_engine, exists, insert, select, type_coerce
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import NullType
 
@@ -30,7 +30,7 @@ from db.models.observations import (
     READINGS,
     SECTIONS,
 )
-from db.queries import captures, clock, versions
+from db.queries import captures, clock, observations, versions
 from db.write import derivation
 
 #: How many rows are checked in one transaction, so that a scan never waits long.
@@ -137,7 +137,7 @@ def _histories(archive: Archive) -> Iterator[str]:
                             f"{name}: its history does not match its captures;"
                             " `inv db upgrade --replay` mends that"
                         )
-                except (HostError, ValueError, TypeError):
+                except (HostError, ValueError, TypeError, LookupError):
                     yield f"{name}: some of its captures or observations cannot be read"
     finally:
         engine.dispose()
@@ -149,6 +149,7 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
     with archive.transaction() as connection:
         if connection.scalar(select(HOST_NAMES.c.derived_with).filter_by(id=host_id)) != normalize.VERSION:
             return True  # The host awaits a replay, so its history is known to be out of date.
+        _require_whole(connection, host_id)
         # On SQLite, compare raw values, since a damaged one may not be of its column's type.
         raw = connection.dialect.name == scratch.dialect.name
         stored = _history(connection, host_id, raw)
@@ -163,6 +164,14 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
                 scratch.execute(insert(table), [row._asdict() for row in rows])
     derivation.replay(scratch, host_id)
     return stored == _history(scratch, host_id, raw)
+
+
+def _require_whole(connection: Connection, host_id: int) -> None:
+    """Raise LookupError if a host lacks a log, or the observation that a pruned night equals."""
+    has_log = exists().where(SECTIONS.c.id == OBSERVATIONS.c.log_id)
+    if observations.rows_of_host(connection, host_id, OBSERVATIONS.c.log_id.is_not(None), ~has_log):
+        raise LookupError("a log is missing")
+    observations.of_host(connection, host_id)
 
 
 def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tuple[object, ...]]]:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, exists, select, update
 from db.archive import Archive
 from db.bulk import batches
 from db.maintenance import prune
-from db.models.events import BOOTS, INCIDENTS, LOG_LINES, NOTES
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES, NOTES, OLDER_BOOTS
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, READINGS, SCANS
 from db.queries import observations, scans
@@ -69,7 +69,7 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
 
     of_run = select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)
     hosts_by_table = {}
-    for table in (CHANGES, INCIDENTS, LOG_LINES, BOOTS):
+    for table in (CHANGES, INCIDENTS, LOG_LINES, BOOTS, OLDER_BOOTS):
         dropped = delete(table).where(table.c.observation_id.in_(of_run)).returning(table.c.host_id)
         hosts_by_table[table] = set(connection.scalars(dropped))
     shaped = set[int]().union(*hosts_by_table.values())

@@ -75,5 +75,6 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
         connection.execute(update(table).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     connection.execute(delete(RETIREMENTS).filter_by(host_id=ids[old]))
     connection.execute(delete(HOST_NAMES).filter_by(id=ids[old]))
-    logs.read_again(connection, ids[new], older_log)
     derivation.replay(connection, ids[new])
+    logs.add_older(connection, ids[new], older_log)
+    logs.read_again(connection, ids[new])

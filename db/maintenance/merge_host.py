@@ -160,10 +160,11 @@ def add(ours: Connection, host: Host) -> int:
             our_ids.setdefault(row["id"], twin["id"])
 
     older_log = host.older_log.brought_by(our_ids)
-    if new_rows or older_log.parts or older_log.boots:
-        logs.read_again(ours, host_id, older_log)
     if new_rows:
         derivation.replay(ours, host_id)
+    if new_rows or older_log.parts or older_log.boots:
+        logs.add_older(ours, host_id, older_log)
+        logs.read_again(ours, host_id)
     if _last_capture(ours, host.name) != last_before:
         replace_readings(ours, {host_id: host.readings})
     known_captures = {row["capture_id"] for row in held.values()} | {None}

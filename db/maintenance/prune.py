@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 from db.archive import Archive
-from db.models.events import BOOTS, LOG_LINES, NOTES
+from db.models.events import BOOTS, LOG_LINES, NOTES, OLDER_BOOTS
 from db.models.history import CHANGES
 from db.models.observations import (
     BOOKMARKS,
@@ -84,7 +84,8 @@ def _unchanged_nights(connection: Connection, host_id: int, before: datetime) ->
     Failures stay, and so does an observation that a change, a line or a boot names.
     """
     citing = [
-        select(table.c.observation_id).filter_by(host_id=host_id) for table in (CHANGES, LOG_LINES, BOOTS)
+        select(table.c.observation_id).filter_by(host_id=host_id)
+        for table in (CHANGES, LOG_LINES, BOOTS, OLDER_BOOTS)
     ]
     cited = set(connection.scalars(union(*citing)))
     query = (

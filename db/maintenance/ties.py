@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, case, select, update
 
-from db.models.events import BOOTS, LOG_LINES
+from db.models.events import BOOTS, LOG_LINES, OLDER_BOOTS
 from db.models.observations import CAPTURES, OBSERVATIONS, SCANS
 
 
@@ -26,6 +26,6 @@ def order(connection: Connection, host_id: int) -> None:
             for row in (row for row in tied if row.id in ids):
                 values = {name: getattr(row, name) for name in OBSERVATIONS.c.keys() if name != "id"}  # noqa: SIM118
                 connection.execute(update(OBSERVATIONS).filter_by(id=ids[row.id]).values(values))
-            for column in (LOG_LINES.c.observation_id, BOOTS.c.observation_id):
+            for column in (LOG_LINES.c.observation_id, BOOTS.c.observation_id, OLDER_BOOTS.c.observation_id):
                 moved = update(column.table).filter_by(host_id=host_id).where(column.in_(ids))
                 connection.execute(moved.values(observation_id=case(ids, value=column)))

@@ -66,6 +66,8 @@ class _Note(Numbered):
 
 
 BOOTS = Table("boots", METADATA, _Boot, Index(None, "host_id"))
+#: The boots as releases up to 0.2.0 stored them. No log has these, and a new one may change them in `BOOTS`.
+OLDER_BOOTS = Table("older_boots", METADATA, _Boot, Index(None, "host_id"))
 LOG_LINES = Table("log_lines", METADATA, _Line, Index(None, "host_id", "at"))
 INCIDENTS = Table("incidents", METADATA, _Incident, Index(None, "host_id", "last_at"))
 NOTES = Table("notes", METADATA, _Note)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true
 
 from collector.events.boots import Boot, Boots
 from collector.events.incidents import Incident
@@ -35,13 +35,18 @@ def boot_rows(connection: Connection, host_ids: Iterable[int]) -> dict[int, dict
     return found
 
 
-def boots(connection: Connection, host_ids: Iterable[int], until: datetime | None = None) -> dict[int, Boots]:
+def boots(
+    connection: Connection,
+    host_ids: Iterable[int],
+    until: datetime | None = None,
+    up_to_id: int | None = None,
+) -> dict[int, Boots]:
     """Return each host's boots, without those of saved logs that a later probe shows not to have happened."""
     rows = boot_rows(connection, host_ids)
     in_doubt = [
         host_id for host_id, by_id in rows.items() if any(boot.is_from_log for boot in by_id.values())
     ]
-    probes = _probes_after_logged_boots(connection, in_doubt)
+    probes = _probes_after_logged_boots(connection, in_doubt, up_to_id)
     found: dict[int, Boots] = defaultdict(Boots)
     for host_id, by_id in rows.items():
         begun = [boot for boot in by_id.values() if until is None or boot.started_at <= until]
@@ -49,19 +54,22 @@ def boots(connection: Connection, host_ids: Iterable[int], until: datetime | Non
     return found
 
 
-def _is_probe(host_id: ColumnElement[int] | int) -> ColumnElement[bool]:
+def _is_probe(host_id: ColumnElement[int] | int, up_to_id: int | None) -> ColumnElement[bool]:
     return and_(
         OBSERVATIONS.c.host_id == host_id,
         OBSERVATIONS.c.source.in_(STATUS_SOURCES),
         OBSERVATIONS.c.capture_id.is_not(None),
         OBSERVATIONS.c.track.is_(None),
+        true() if up_to_id is None else OBSERVATIONS.c.id <= up_to_id,
     )
 
 
-def _probes_after_logged_boots(connection: Connection, host_ids: Sequence[int]) -> dict[int, list[datetime]]:
+def _probes_after_logged_boots(
+    connection: Connection, host_ids: Sequence[int], up_to_id: int | None
+) -> dict[int, list[datetime]]:
     """Return by host when the probe first ran after each boot that only a saved log shows."""
     first_probe = select(func.min(OBSERVATIONS.c.observed_at)).where(
-        _is_probe(BOOTS.c.host_id), OBSERVATIONS.c.observed_at >= BOOTS.c.started_at
+        _is_probe(BOOTS.c.host_id, up_to_id), OBSERVATIONS.c.observed_at >= BOOTS.c.started_at
     )
     query = select(BOOTS.c.host_id, first_probe.scalar_subquery()).filter_by(boot_id=None, probed_at=None)
     probes = defaultdict(list)
@@ -71,14 +79,20 @@ def _probes_after_logged_boots(connection: Connection, host_ids: Sequence[int]) 
     return probes
 
 
-def log_read_until(connection: Connection, host_id: int, since: datetime) -> datetime | None:
+def log_read_until(
+    connection: Connection, host_id: int, since: datetime, up_to_id: int | None
+) -> datetime | None:
     """Return when a host was last probed, if every probe since a time has read the kernel's log whole."""
+    last_probe = select(func.max(OBSERVATIONS.c.observed_at)).where(_is_probe(host_id, up_to_id))
+    last_probed_at = connection.scalar(last_probe)
+    if last_probed_at is None:
+        return None
     hosts = TABLES[Host.table]
-    query = select(hosts.c.kernel_log).filter_by(host_id=host_id)
+    query = select(hosts.c.kernel_log).filter_by(host_id=host_id).where(hosts.c.valid_from <= last_probed_at)
     states = set(connection.scalars(query.where(or_(hosts.c.valid_to.is_(None), hosts.c.valid_to > since))))
     if not states or not states <= {kernel_log.READ, kernel_log.BOOT_MISSED}:
         return None
-    return connection.scalar(select(func.max(OBSERVATIONS.c.observed_at)).where(_is_probe(host_id)))
+    return last_probed_at
 
 
 def lines(connection: Connection, host_id: int, *conditions: ColumnElement[bool]) -> list[Line]:

@@ -8,17 +8,20 @@ from sqlalchemy import Connection, delete, func, insert, or_, select, update
 from collector.events import entries, incidents, saved
 from collector.events.boots import Boot, Boots
 from collector.events.lines import REACH, Line, Log
-from db.models.events import BOOTS, INCIDENTS, LOG_LINES
+from db.models.events import BOOTS, INCIDENTS, LOG_LINES, OLDER_BOOTS
 from db.queries import events
 
 
-def add(connection: Connection, logs: Mapping[int, Log]) -> None:
-    """Add a log to each host. Its lines have the ids of their observations."""
+def add(connection: Connection, logs: Mapping[int, Log], up_to_id: int | None = None) -> None:
+    """Add a log to each host. Its lines have the ids of their observations.
+
+    A log that is read again is fitted only to the probes up to its own observation, whose id is `up_to_id`.
+    """
     known_boots = events.boot_rows(connection, logs)
     for host_id, log in logs.items():
         known = _may_be_same(connection, host_id, [line for part in log.parts for line in part])
         if log.estimated_boots or any(saved.is_saved(part[0]) for part in log.parts):
-            log = _fitted(connection, host_id, log, known)
+            log = _fitted(connection, host_id, log, known, up_to_id)
         new_boots = _add_boots(connection, host_id, known_boots[host_id], log.boots)
         boots = Boots(known_boots[host_id].values())
         new_lines: list[Line] = []
@@ -27,10 +30,12 @@ def add(connection: Connection, logs: Mapping[int, Log]) -> None:
         _add_lines(connection, host_id, new_lines, boots, new_boots)
 
 
-def _fitted(connection: Connection, host_id: int, log: Log, known: Sequence[Line]) -> Log:
-    boots = events.boots(connection, [host_id])[host_id]
+def _fitted(
+    connection: Connection, host_id: int, log: Log, known: Sequence[Line], up_to_id: int | None
+) -> Log:
+    boots = events.boots(connection, [host_id], up_to_id=up_to_id)[host_id]
     probed_at = boots.probed_at(len(boots.all) - 1)
-    read_until = probed_at and events.log_read_until(connection, host_id, probed_at)
+    read_until = probed_at and events.log_read_until(connection, host_id, probed_at, up_to_id)
     return saved.fitted(log, known, boots, read_until)
 
 
@@ -140,5 +145,5 @@ def whole_log(connection: Connection, host_id: int) -> Log:
 
 
 def forget(connection: Connection, host_id: int) -> None:
-    for table in (INCIDENTS, LOG_LINES, BOOTS):
+    for table in (INCIDENTS, LOG_LINES, BOOTS, OLDER_BOOTS):
         connection.execute(delete(table).where(table.c.host_id == host_id))

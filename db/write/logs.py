@@ -11,16 +11,18 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from collector import sources
 from collector.capture import Capture, Evidence
+from collector.errors import InputError
 from collector.events import lines
+from collector.events.boots import Boot
 from collector.events.lines import Log
 from collector.probe.kernel_log import BOOT_ID, LINES, STATE, UPTIME
 from collector.probe.wire import canonical
 from db.archive import has_had
-from db.models.events import BOOTS, INCIDENTS, LOG_LINES
+from db.models.events import BOOTS, LOG_LINES, OLDER_BOOTS
 from db.models.observations import OBSERVATIONS, SECTIONS
 from db.write import events
 
@@ -73,38 +75,61 @@ def parse(capture: Capture, at: datetime, last_probed_at: datetime | None) -> tu
     return capture, log._replace(boots=boots)
 
 
-def read_again(connection: Connection, host_id: int, older_log: Log | None = None) -> None:
+def read_again(connection: Connection, host_id: int) -> None:
     """Derive a host's lines, boots and incidents from the logs of the observations that it has now.
 
-    Releases up to 0.2.0 kept no logs, so the lines and boots that they stored stay as they are.
-    `older_log` has more of those, from another host or archive.
+    Releases up to 0.2.0 kept no logs, so the lines and boots that they stored are the starting point.
     """
-    with_log = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.log_id.is_not(None))
-    for table in (INCIDENTS, LOG_LINES, BOOTS):
-        connection.execute(
-            delete(table).filter_by(host_id=host_id).where(table.c.observation_id.in_(with_log))
-        )
-    if older_log:
-        events.add(connection, {host_id: older_log})
+    _drop_lines_from_logs(connection, host_id)
+    connection.execute(delete(BOOTS).filter_by(host_id=host_id))
+    events.add(connection, {host_id: Log([], _older_boots(connection, host_id))})
     for row, last_probed_at in _new_logs(connection, host_id):
-        packed = connection.execute(select(SECTIONS.c.body).filter_by(id=row.log_id)).scalar_one()
-        capture = RawLog(zlib.decompress(packed), row.uptime_ms).as_capture(row.source)
+        capture = RawLog(_body(connection, row.log_id), row.uptime_ms).as_capture(row.source)
         _, log = parse(capture, row.observed_at, last_probed_at)
-        events.add(connection, {host_id: log.brought_by({0: row.id})})
+        events.add(connection, {host_id: log.brought_by({0: row.id})}, up_to_id=row.id)
     events.replay(connection, host_id)
+
+
+def _body(connection: Connection, log_id: int) -> bytes:
+    packed = connection.scalar(select(SECTIONS.c.body).filter_by(id=log_id))
+    try:
+        return zlib.decompress(packed or b"")
+    except (zlib.error, TypeError) as error:
+        raise InputError("a kernel's log is damaged in the archive; run `inv db check`") from error
 
 
 def of_older_releases(connection: Connection, host_id: int) -> Log:
     """Return a host's kernel's lines and boots for which the archive has no log to read them from."""
     if not has_had(connection, "0009"):  # It added the lines and the boots.
         return Log([], [])
+    log = events.whole_log(connection, host_id)
     query = select(OBSERVATIONS.c.id).filter_by(host_id=host_id)
     if has_had(connection, "0010"):
         query = query.filter_by(track=None)
     if has_had(connection, "0016"):
         query = query.filter_by(log_id=None)
-    ids = {observation_id: observation_id for observation_id in connection.scalars(query)}
-    return events.whole_log(connection, host_id).brought_by(ids)
+        log = log._replace(boots=_older_boots(connection, host_id))
+    return log.brought_by({observation_id: observation_id for observation_id in connection.scalars(query)})
+
+
+def add_older(connection: Connection, host_id: int, log: Log) -> None:
+    """Give a host what `of_older_releases` returned for another host or archive. Then call `read_again`."""
+    known = set(_older_boots(connection, host_id))
+    if boots := [boot._asdict() | {"host_id": host_id} for boot in log.boots if boot not in known]:
+        connection.execute(insert(OLDER_BOOTS), boots)
+    # A line that a log has too must be stored all the same, since that log's run may be forgotten.
+    _drop_lines_from_logs(connection, host_id)
+    events.add(connection, {host_id: log})
+
+
+def _drop_lines_from_logs(connection: Connection, host_id: int) -> None:
+    with_log = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.log_id.is_not(None))
+    connection.execute(delete(LOG_LINES).where(LOG_LINES.c.observation_id.in_(with_log)))
+
+
+def _older_boots(connection: Connection, host_id: int) -> list[Boot]:
+    query = select(*OLDER_BOOTS.c[Boot._fields]).filter_by(host_id=host_id).order_by(OLDER_BOOTS.c.id)
+    return list(map(Boot._make, connection.execute(query)))
 
 
 def _new_logs(connection: Connection, host_id: int) -> Iterator[tuple[Any, datetime | None]]:

@@ -10,8 +10,31 @@ down_revision = "0015"
 
 
 def upgrade() -> None:
+    _keep_logs()
+    _keep_pruned_nights()
+    _keep_retirements()
+
+
+def _keep_logs() -> None:
     for name in ("log_id", "uptime_ms", "repeated_by"):
         op.add_column("observations", sa.Column(name, INT64))
+    op.create_table(
+        "older_boots",
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("host_id", INT64, nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=False),
+        sa.Column("boot_id", sa.Text()),
+        sa.Column("probed_at", sa.DateTime()),
+        sa.Column("observation_id", INT64, nullable=False, server_default="0"),
+        sa.PrimaryKeyConstraint("id", name="pk_older_boots"),
+        sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_older_boots_host_id"),
+    )
+    op.create_index("ix_older_boots_host_id", "older_boots", ["host_id"])
+    columns = "host_id, started_at, boot_id, probed_at, observation_id"
+    op.execute(f"INSERT INTO older_boots ({columns}) SELECT {columns} FROM boots ORDER BY id")
+
+
+def _keep_pruned_nights() -> None:
     op.create_table(
         "pruned_nights",
         sa.Column("host_id", INT64, nullable=False),
@@ -24,6 +47,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_pruned_nights_host_id"),
         sqlite_with_rowid=False,
     )
+
+
+def _keep_retirements() -> None:
     op.create_table(
         "retirements",
         sa.Column("host_id", INT64, nullable=False),

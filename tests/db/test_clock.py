@@ -1,6 +1,7 @@
 """A wrong clock, on the collector or on a node. The real program runs under faketime."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -22,24 +23,48 @@ def scan_at(site, program):
     return lambda shift: site.spawn("scan", "--quiet", prefix=[program("faketime"), "-f", shift])
 
 
-def test_a_run_from_the_future_is_told_set_aside_found_and_undone(site, fleet, scan_at):
-    site.inventory(*fleet, groups={"of_that_night": {"hosts": ["n1"]}})
-    assert "`inv db forget` undoes this run" in scan_at("+10y").err
+@pytest.mark.parametrize("shift", ["+10m", "+9h", "+40d", "+10y"])
+def test_a_run_from_the_future_stops_scans_until_its_owner_forgets_it(site, fleet, scan_at, shift):
+    assert site.run("status").status == 0
+    assert ("`inv db forget` undoes this run" in scan_at(shift).err) == (shift == "+10y")
     assert "scan:2 is dated 20" in site.run("audit").err
-    fleet[0].bios = "9.9"
-    site.inventory(fleet[0], hosts=[{"name": "n2", "root": "/nowhere"}])
-    mail = site.run("scan", "--quiet")
-    assert ("set aside" in mail.err, "9.9" in mail.out, "n2: " in mail.out) == (True, True, True), mail
-    assert [(each["status"] == "ok", each["groups"]) for each in site.json("hosts")] == [
-        (True, None),
-        (False, None),
-    ]
-    assert site.run("scan", "--quiet")[1:] == ("", "")
+    status = site.run("status")
+    assert (status.status, "`inv db forget scan:2`" in status.out) == (1, True)
+    assert [(run["scan"], run["reason"]) for run in site.json("status")["doubtful_runs"]] == [(2, "future")]
     (problem,) = site.json("db", "check")["problems"]
     assert "`inv db forget scan:2`" in problem
-    drift = site.json("drift")
+
+    fleet[0].bios = "9.9"
+    site.inventory(*fleet)
+    before = contents(site.db)
+    site.run("scan", "--quiet").assert_refused("the clock says", "`inv db forget scan:2`")
+    assert contents(site.db) == before
     assert site.run("db", "forget", "scan:2", "--yes").status == site.run("db", "check").status == 0
-    assert (site.json("drift"), len(drift["changes"])) == (drift, 1)
+    assert "9.9" in site.run("scan", "--quiet").out
+
+
+def test_a_clock_that_falls_back_into_a_pause_changes_nothing(site, fleet, scan_at):
+    assert scan_at("+60d").status == scan_at("+61d").status == 0
+    before = contents(site.db)
+    site.run("scan").assert_refused("nothing was stored", "`inv db forget scan:2 scan:3`")
+    assert contents(site.db) == before
+    assert scan_at("+62d") == (0, "", "")
+
+
+def test_a_run_waits_for_one_that_is_only_seconds_ahead(site, fleet):
+    soon = (datetime.now(UTC) + timedelta(seconds=1)).strftime("%Y-%m-%d %H:%M:%S.%f")
+    site.sql(f"UPDATE scans SET finished_at = '{soon}'")
+    site.sql(f"UPDATE observations SET observed_at = '{soon}'")
+    fleet[0].bios = "9.9"
+    site.inventory(*fleet)
+    assert site.run("scan").status == 0
+    assert site.json("export", "hosts")[0]["bios_version"] == "9.9"
+
+
+def test_an_inventory_from_the_future_is_a_doubt_too(site, fleet, program):
+    ahead = [program("faketime"), "-f", "+40d"]
+    assert site.spawn("ingest", "roots/n1", "--at", "2025-01-01", prefix=ahead).status == 0
+    assert [run["scan"] for run in site.json("status")["doubtful_runs"]] == [2]
 
 
 @pytest.mark.parametrize(("shift", "words"), [("-10y", "cannot be right"), ("-3d", "but scan:1 is dated")])

@@ -88,5 +88,7 @@ def contents(location, times=True):
     for each in held.values():
         for rows in each.history.values():
             rows.sort()
-        each.log.extend(row for table in ("boots", "log_lines") for row in each.history.pop(table, ()))
+        each.log.extend(
+            row for table in ("boots", "older_boots", "log_lines") for row in each.history.pop(table, ())
+        )
     return {host["name"]: held[host["id"]] for host in tables["host_names"]}

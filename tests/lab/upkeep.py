@@ -32,7 +32,7 @@ def simulated_files(folder, chance):
         machine.uptime, errors = DAY, 0
         for number in range(1, NIGHTS + 1):
             machine.uptime += DAY
-            event = chance.choice(["bios", "reboot", "fault", "count", *["nothing"] * 6])
+            event = chance.choice(["bios", "reboot", "fault", "fault", "count", *["nothing"] * 7])
             if event == "bios":
                 machine.bios = f"2.{number}"
             elif event == "reboot":
@@ -40,6 +40,8 @@ def simulated_files(folder, chance):
                 machine.uptime, errors = 6 * HOUR, 0
             elif event == "fault":
                 machine.kmsg.append((machine.uptime - HOUR, chance.choice(FAULTS)))
+                if chance.random() < 0.5:
+                    files.append(_syslog(folder, machine, number))
             elif event == "count":
                 errors += chance.randrange(1, 50)
             machine.memory_errors = {"DIMM_A1": (errors, 0)}
@@ -54,6 +56,15 @@ def simulated_files(folder, chance):
     return files
 
 
+def _syslog(folder, machine, number):
+    """Write the machine's last line as its logger would, in a file that is saved before a night."""
+    uptime, text = machine.kmsg[-1]
+    logged_at = datetime.fromisoformat(night(number)) - timedelta(seconds=machine.uptime - uptime)
+    path = folder / f"{machine.name}.{number}.log"
+    path.write_text(f"{logged_at.isoformat()} {machine.name} kernel: [{uptime:.6f}] {text}\n")
+    return File((logged_at + timedelta(minutes=30)).isoformat(), machine.name, path)
+
+
 class Operator:
     """Does one thing after another to a site's archive, and notes what the archive should then have."""
 
@@ -66,7 +77,7 @@ class Operator:
         self.kept_runs, self.mistakes = {}, []
         self._backup, self._archives = None, 0
         for host in self.names:
-            first = next(file for file in self.waiting if file.host == host)
+            first = next(file for file in self.waiting if file.host == host and file.path.suffix == ".json")
             self.waiting.remove(first)
             self._store(first)
         #: These runs are never forgotten, so that each host keeps its name and its notes.

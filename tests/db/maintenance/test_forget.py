@@ -4,9 +4,13 @@ import io
 import pytest
 
 from tests import PROJECT
-from tests.lab import machines
+from tests.lab import bmc, machines
 from tests.lab.archives import contents
-from tests.lab.nights import Nights, events, xid
+from tests.lab.maintenance import WHOLE
+from tests.lab.nights import DAY, Nights, events, xid
+from tests.site import night
+
+HUNG = "nvme nvme0: controller is down; will reset: CSTS=0xffffffff, PCI_STATUS=0xffff"
 
 
 @pytest.mark.both_engines
@@ -47,3 +51,95 @@ def test_in_an_archive_of_the_first_release(site):
         site.sql("SELECT count(*) FROM observations WHERE scan_id = 2"),
         site.run("db", "check").status,
     ) == ([(0,)], 0)
+
+
+@pytest.mark.both_engines
+def test_what_a_kept_run_also_saw_stays_and_is_dated_by_that_run(site):
+    node = machines.cpu_only("node")
+    node.uptime, node.kmsg = 2 * DAY, [(DAY, HUNG)]
+    root = site.root(node)
+    site.run("ingest", root, "--at", night(20))  # The date is mistyped.
+    site.run("ingest", root, "--at", night(2))
+    assert events(site, "--since", "2025-01-01", keys=["at"]) == [(night(19),)]
+    site.run("db", "forget", "scan:1", "--yes")
+    assert events(site, "--since", "2025-01-01", keys=["at", "count"]) == [(night(1), 1)]
+    assert site.sql("SELECT substr(CAST(probed_at AS TEXT), 1, 10) FROM boots") == [(night(2)[:10],)]
+    assert site.json("db", "check") == WHOLE
+
+
+def test_an_incident_that_stays_is_not_mailed_again(site):
+    node = machines.cpu_only("node")
+    nights = Nights(site, node)
+    nights.mail()
+    nights.log(node, HUNG)
+    nights.next()
+    nights.next()
+    assert "the drive hung" in nights.mail()
+    site.run("db", "forget", "scan:2", "--yes")
+    assert (len(events(site)), nights.mail()) == (1, "")
+
+
+@pytest.mark.both_engines
+def test_a_bmcs_entries_do_not_depend_on_the_order_or_on_a_forgotten_run(site):
+    tree = bmc.server_tree("S1")
+    empty = tree.write(site.folder / "empty")
+    tree.log(night(1).replace("T02", "T12"), "Power supply 2 failed")
+    failed = tree.write(site.folder / "failed")
+    for number, mockup in [(2, failed), (3, failed), (1, empty)]:
+        site.run("ingest", mockup, "--host", "node", "--at", night(number))
+    assert events(site, keys=["severity"]) == [("critical",)]
+    site.run("db", "forget", "scan:1", "--yes")
+    assert events(site, keys=["severity"]) == [("critical",)]
+    site.run("db", "forget", "scan:3", "--yes")  # The entry is now from before the log was first read.
+    assert events(site, keys=["severity"]) == [("info",)]
+
+
+@pytest.mark.both_engines
+def test_a_host_that_the_run_brought_back_is_retired_again(site):
+    root = site.root(machines.cpu_only("node"))
+    site.ingest(root)
+    site.run("hosts", "--retire", "node")
+    retired = site.sql("SELECT retired_at FROM host_names")
+    for _ in range(2):
+        site.run("ingest", root)
+    site.run("db", "forget", "scan:2", "--yes")
+    assert [row["host"] for row in site.json("hosts")] == ["node"]
+    site.run("db", "forget", "scan:3", "--yes")
+    assert (site.json("hosts"), site.sql("SELECT retired_at FROM host_names")) == ([], retired)
+
+
+@pytest.mark.parametrize("order", [("inventory.db", "before.db"), ("before.db", "inventory.db")])
+def test_a_run_stays_forgotten_in_a_merge(site, order):
+    node = machines.cpu_only("node")
+    site.night_of([node])
+    node.bios = "9.9"
+    site.night_of([node, machines.cpu_only("stranger")])
+    site.run("db", "backup", "before.db")
+    site.run("db", "forget", "scan:2", "--yes")
+    expected = contents(site.db)["node"].record
+    into, other = order
+    said = site.run("db", "merge", other, "--db", into).err
+    assert ("had forgotten scan:2" in said) == (into == "before.db")
+    assert {name: held.record for name, held in contents(site.folder / into).items()} == {"node": expected}
+    assert [run["scan"] for run in site.json("scans", "--db", into)] == [1]
+
+
+def test_a_file_that_a_kept_run_brought_again_stays(site):
+    root = site.root(machines.cpu_only("node"))
+    for _ in range(2):
+        site.run("ingest", root, "--at", night(1))
+    assert "scan:2 brought some of the same files" in site.run("db", "forget", "scan:1", "--yes").err
+    assert [(run["scan"], run["stored"]) for run in site.json("scans")] == [(2, 1)]
+    site.run("db", "forget", "scan:2", "--yes")
+    assert contents(site.db) == {}
+
+
+def test_a_missing_log_is_found_and_stops_a_forget_that_needs_it(site):
+    node = machines.cpu_only("node")
+    Nights(site, node).next()
+    site.sql("UPDATE observations SET log_id = 999 WHERE scan_id = 2")
+    assert site.json("db", "check")["problems"] == [
+        "node: some of its captures or observations cannot be read"
+    ]
+    site.run("db", "forget", "scan:1", "--yes").assert_refused("damaged", "`inv db check`")
+    assert len(site.json("scans")) == 2
