@@ -109,7 +109,7 @@ def _unless_damaged(other: Archive, read: Callable[..., T], *arguments: object) 
     try:
         with other.transaction() as theirs:
             return read(theirs, *arguments)
-    except (zlib.error, ValueError, TypeError, InputError) as error:
+    except (zlib.error, ValueError, TypeError, KeyError, InputError) as error:
         if isinstance(error, InputError) and "malformed" not in str(error.__cause__):
             raise
         return None

@@ -76,12 +76,19 @@ def _rows(connection: Connection, host_id: int) -> list[Row]:
     for row in rows:
         row["counts"] = counts.get(row.pop("counters_id"))
         row["log"] = log_bodies.get(row.pop("log_id"))
-
-    if has_had(connection, "0016") and (nights := pruned_nights.of_host(connection, host_id)):
-        by_id = {row["id"]: row for row in rows}
-        ids = {(seen.source, seen.at): seen.id for seen in observations.of_host(connection, host_id)}
-        rows += [by_id[ids[night.source, night.observed_at]] | night._asdict() for night in nights]
+    if has_had(connection, "0016"):
+        rows += _pruned_rows(connection, host_id, rows)
     return rows
+
+
+def _pruned_rows(connection: Connection, host_id: int, rows: list[Row]) -> list[Row]:
+    """Return a host's pruned nights, each as a copy of the row that it equals."""
+    nights = pruned_nights.of_host(connection, host_id)
+    if not nights:
+        return []
+    by_id = {row["id"]: row for row in rows}
+    ids = {(seen.source, seen.at): seen.id for seen in observations.of_host(connection, host_id)}
+    return [by_id[ids[night.source, night.observed_at]] | night._asdict() for night in nights]
 
 
 def _verified_logs(connection: Connection, section_ids: Collection[int]) -> dict[int, bytes]:

@@ -1,4 +1,4 @@
-"""Drop what the owner no longer wants. Only this and `forget` ever delete an observation."""
+"""Shrink old unchanged nights to their times, and drop the retired hosts that the owner no longer wants."""
 
 from collections import defaultdict
 from collections.abc import Sequence

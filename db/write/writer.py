@@ -138,10 +138,7 @@ class ScanWriter:
         whole = [each for each in by_host.values() if each.source.covers]
         packed = {key: body for each in whole for key, body in each.packed.items()}
         capture_ids = captures.add(connection, [each.capture for each in whole], packed)
-        counters_ids = {each.previous.counts: each.previous.counters_id for each in whole if each.previous}
-        counters_ids |= captures.add_counts(
-            connection, (each.counts for each in whole if each.counts not in counters_ids)
-        )
+        counters_ids = _counters_ids(connection, whole)
         log_ids = captures.add_logs(connection, (each.raw_log.body for each in by_host.values()))
         rows = [
             {
@@ -149,7 +146,7 @@ class ScanWriter:
                 "scan_id": self.scan_id,
                 "observed_at": each.at,
                 "capture_id": capture_ids.get(each.capture.digest),
-                "counters_id": counters_ids.get(each.counts) if each.counts else None,
+                "counters_id": counters_ids.get(each.counts),
                 "log_id": log_ids.get(each.raw_log.body),
                 "uptime_ms": each.raw_log.uptime_ms,
                 "source": each.source.name,
@@ -167,6 +164,13 @@ class ScanWriter:
             connection.execute(
                 update(SCANS).where(SCANS.c.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )
+
+
+def _counters_ids(connection: Connection, prepared: Sequence[Incoming]) -> dict[str | None, int | None]:
+    """Return the id of each capture's counts. Those that no host had last time are stored."""
+    ids = {capture.previous.counts: capture.previous.counters_id for capture in prepared if capture.previous}
+    new_counts = [capture.counts for capture in prepared if capture.counts not in ids]
+    return ids | captures.add_counts(connection, new_counts)
 
 
 def _restore_pruned(connection: Connection, prepared: Sequence[Incoming]) -> bool:

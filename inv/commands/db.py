@@ -70,7 +70,7 @@ def check(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Check the file, every digest, and that each host is there whole.
+    """Check the file, every digest, and that each host is whole.
 
     \b
     Example: inv db check

@@ -32,12 +32,36 @@ def unpack(name, path):
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
-def old_site(request, site, monkeypatch):
-    unpack("0013.db.gz", site.db)
-    if request.param == "postgresql":
-        site.db = request.getfixturevalue("postgres").copy_of(site.db)
-        monkeypatch.setenv("INV_DB", site.db)
-    return site
+def use_archive(request, site, monkeypatch):
+    """A function that makes a fixture the site's archive, on either engine."""
+
+    def use(name):
+        unpack(name, site.db)
+        if request.param == "postgresql":
+            site.db = request.getfixturevalue("postgres").copy_of(site.db)
+            monkeypatch.setenv("INV_DB", site.db)
+        return site
+
+    return use
+
+
+@pytest.fixture
+def old_site(use_archive):
+    return use_archive("0013.db.gz")
+
+
+def test_the_first_release_had_each_count_in_a_row_of_its_own(use_archive):
+    site = use_archive("releases/0.1.0/inventory.db.gz")
+    site.sql("UPDATE gpus SET ecc_corrected = id")
+    before = site.sql(
+        "SELECT name, pci_address, ecc_corrected, valid_from, valid_to FROM gpus"
+        " JOIN host_names n ON n.id = host_id"
+    )
+    assert any(valid_to for *_, valid_to in before)
+    with migrations.writing(str(site.db)):
+        pass
+    after = site.sql("SELECT host, component, value, valid_from, valid_to FROM count_history WHERE value > 0")
+    assert set(after) == set(before)
 
 
 def test_every_past_count_is_there_before_and_after_the_replay(old_site):
