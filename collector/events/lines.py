@@ -27,7 +27,7 @@ ROUGH = "rough"
 ESTIMATED = "estimated"
 
 # These digits are enough for ten years of uptime, and keep every time within what a datetime can hold.
-_RUN = re.compile(r"(?am)^(\d{1,16}|-) (\d{1,15}|-) (\d{1,16}) (\d{1,15}) (.*)")
+RUN = re.compile(r"(?am)^(\d{1,16}|-) (\d{1,15}|-) (\d{1,16}) (\d{1,15}) (.*)")
 
 
 class Line(NamedTuple):
@@ -138,7 +138,7 @@ def _start(uptime: str, files: Mapping[str, str], at: datetime) -> datetime | No
     seconds = re.match(r"\d{1,9}(\.\d+)?\b", uptime)
     if not seconds:
         return None
-    ring = (run for path, text in files.items() if path.startswith("kmsg/") for run in _RUN.findall(text))
+    ring = (run for path, text in files.items() if path.startswith("kmsg/") for run in RUN.findall(text))
     return at - max(timedelta(seconds=float(seconds[0])), _end(ring))
 
 
@@ -159,7 +159,7 @@ def _part(
 ) -> list[Line]:
     """Return the lines under a path. `start` and `running_id` are those of the running boot."""
     origin, _, name = path.partition("/")
-    runs, boot_id = _RUN.findall(files[path]), _boot_id(name)
+    runs, boot_id = RUN.findall(files[path]), _boot_id(name)
     if origin == "kmsg" and start:
         # Under a root with no boot id, the uptime may be that of any boot.
         zero, is_exact = start, bool(running_id)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, exists, select, update
 
 from db.archive import Archive
 from db.bulk import batches
-from db.maintenance import prune
+from db.maintenance import log_handover, prune
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES, NOTES, OLDER_BOOTS
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, READINGS, SCANS
@@ -66,6 +66,7 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
     derivation.warn_if_pruned(connection, f"scan:{scan_id}", min(map(min, times_by_host.values())))
     for host_id, times in times_by_host.items():
         pruned_nights.restore_around(connection, host_id, times)
+    log_handover.pass_on(connection, scan_id)
 
     of_run = select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)
     hosts_by_table = {}

@@ -84,13 +84,14 @@ def read_again(connection: Connection, host_id: int) -> None:
     connection.execute(delete(BOOTS).filter_by(host_id=host_id))
     events.add(connection, {host_id: Log([], _older_boots(connection, host_id))})
     for row, last_probed_at in _new_logs(connection, host_id):
-        capture = RawLog(_body(connection, row.log_id), row.uptime_ms).as_capture(row.source)
+        capture = RawLog(body_of(connection, row.log_id), row.uptime_ms).as_capture(row.source)
         _, log = parse(capture, row.observed_at, last_probed_at)
         events.add(connection, {host_id: log.brought_by({0: row.id})}, up_to_id=row.id)
     events.replay(connection, host_id)
 
 
-def _body(connection: Connection, log_id: int) -> bytes:
+def body_of(connection: Connection, log_id: int) -> bytes:
+    """Return the body of a stored log."""
     packed = connection.scalar(select(SECTIONS.c.body).filter_by(id=log_id))
     try:
         return zlib.decompress(packed or b"")

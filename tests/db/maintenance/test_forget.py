@@ -3,6 +3,7 @@ import io
 
 import pytest
 
+from db.maintenance import log_handover
 from tests import PROJECT
 from tests.lab import bmc, machines
 from tests.lab.archives import contents
@@ -143,3 +144,30 @@ def test_a_missing_log_is_found_and_stops_a_forget_that_needs_it(site):
     ]
     site.run("db", "forget", "scan:1", "--yes").assert_refused("damaged", "`inv db check`")
     assert len(site.json("scans")) == 2
+
+
+@pytest.mark.both_engines
+@pytest.mark.parametrize(("reboots", "counts"), [(False, [1, 1]), (True, [1])])
+def test_lines_that_the_next_scan_skipped_pass_to_it_within_a_boot(site, reboots, counts):
+    node = machines.cpu_only("node")
+    node.uptime = 3 * DAY
+    site.scan(node)
+    node.kmsg.append((DAY, HUNG))
+    site.scan(node)
+    if reboots:
+        node.reboot()
+    node.kmsg.append((2 * DAY, HUNG))
+    site.scan(node)
+    site.run("db", "forget", "scan:2", "--yes")
+    assert [event["count"] for event in site.json("events", "--all")["events"]] == counts
+    site.scan(node)
+    assert [event["count"] for event in site.json("events", "--all")["events"]] == counts
+    assert site.json("db", "check") == WHOLE
+
+
+def test_a_line_that_both_logs_have_is_joined_once():
+    first, second, third = "- 100 0 1 first", "- 200 5 2 second", "- 300 0 1 third"
+    earlier = {"kmsg/b": f"{first}\n{second}", "journal/a": first, "boot/a": "7"}
+    later = {"kmsg/b": f"{second}\n{third}", "boot/a": "8"}
+    joined = log_handover.joined_files(earlier, later)
+    assert joined == {"kmsg/b": f"{first}\n{second}\n{third}", "journal/a": first, "boot/a": "8"}

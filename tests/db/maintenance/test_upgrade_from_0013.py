@@ -103,6 +103,19 @@ def test_runs_that_were_set_aside_are_told_and_brought_back(old_site):
     assert [kind for kind, _ in incidents()] == ["bmc", "disk"]
 
 
+def test_an_older_line_stays_if_its_boot_was_probed_before_and_after(use_archive):
+    site = use_archive("0013-backup.db.gz")
+    site.run("db", "upgrade")
+    before = events(site, "cpu", "--since", "2025-01-01", keys=["kind", "at", "count"])
+    machine = machines.cpu_only("cpu")
+    machine.uptime = 88 * DAY
+    site.run("ingest", site.root(machine), "--at", "2025-06-03T02:00:00Z")
+    site.run("db", "forget", "scan:11", "--yes")
+    after = events(site, "cpu", "--since", "2025-01-01", keys=["kind", "at", "count"])
+    assert after == [event for event in before if event[0] == "disk"] != []
+    assert site.json("db", "check") == WHOLE
+
+
 def test_a_run_that_is_still_in_the_future_is_not_brought_back(site, program):
     unpack("0013.db.gz", site.db)
     in_march = [program("faketime"), "-f", "@2025-03-11 02:00:00"]
