@@ -50,13 +50,11 @@ def count(
         wanted, named = fields_and_hosts(connection, fields)
         found = count(connection, wanted, [*named, *(hosts or ())], where or (), at)
         listed = {host for tally in found.tallies for host in tally.hosts}
-        warnings = [
-            listings.too_early(connection, at) or ("no host matches" if where and not listed else None),
-            *numbering.warnings(connection, where or (), listed, at),
-        ]
+        numbering.refuse_mixed(connection, where or (), listed, at)
+        warning = listings.too_early(connection, at) or ("no host matches" if where and not listed else None)
     if format is Format.TEXT:
         common.print_count(found)
     else:
         output.print_table(found.table(), format)
-    for warning in filter(None, warnings):
+    if warning:
         output.note(warning)

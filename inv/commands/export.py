@@ -81,7 +81,6 @@ def export(
     """
     from reports import listings
     from reports.export import catalog, exports
-    from reports.selection import numbering
 
     names = catalog.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(
@@ -99,7 +98,7 @@ def export(
         _to_netbox(parts, apply, chosen, format is None and file is None, file)
         return
     with options.reading(db, inventory) as connection:
-        warnings = list(filter(None, [listings.too_early(connection, at)]))
+        warning = listings.too_early(connection, at)
         if table == "capture":
             data = exports.capture(connection, request, redact).encode()
         elif table == "prometheus":
@@ -107,10 +106,8 @@ def export(
         else:
             is_json = chosen is FileFormat.JSON
             found = {name: exports.table(connection, name, request, older_listing=is_json) for name in names}
-            listed = {row.get("host") for each in found.values() for row in each.rows} if where else ()
-            warnings += numbering.warnings(connection, where or (), listed, at)
     files.write(file, data if table in catalog.DOCUMENTS else exports.render(found, chosen))
-    for warning in warnings:
+    if warning:
         output.note(warning)
 
 

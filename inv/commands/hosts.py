@@ -59,7 +59,7 @@ def hosts(
         found = exposure.during(connection, hosts, where or (), since, until) if has_span else None
         table = found.hosts if found else listings.hosts(connection, hosts, where or (), at, everything)
         listed = {row["host"] for row in table.rows}
-        warnings = list(numbering.warnings(connection, where or (), listed, at))
+        numbering.refuse_mixed(connection, where or (), listed, at)
     if found and format is not FormatOrNodeset.NODESET:
         render.print_exposure(found, Format(format))
     elif format is not FormatOrNodeset.NODESET:
@@ -70,8 +70,6 @@ def hosts(
         print(hostsets.fold(str(row["host"]) for row in table.rows))
     if not table.rows and format in (FormatOrNodeset.TEXT, FormatOrNodeset.NODESET):
         output.note("no host matches")
-    for warning in warnings:
-        output.note(warning)
 
 
 def _retire(location: str, patterns: list[str], retire: bool) -> None:

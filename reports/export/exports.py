@@ -14,7 +14,7 @@ from reports.changes import drift
 from reports.export import agent_info, assets, formats, prometheus, subject_tables, sysinfo, workbook
 from reports.export.catalog import TABLES
 from reports.rows import Table
-from reports.selection import labels, state, when, where
+from reports.selection import labels, numbering, state, when, where
 from reports.selection.state import HostState
 
 
@@ -77,7 +77,10 @@ def table(
             found = found._replace(rows=[row for row in found.rows if row["host"] in taken])
     if chosen.short_names.intersection(found.columns):
         return table(connection, name, request, older_listing, found.columns)
-    found = labels.add_columns(connection, chosen.rows(found), columns, until)
+    found = chosen.rows(found)
+    if chosen.on_fields:
+        numbering.refuse_mixed(connection, request.where, {row.get("host") for row in found.rows}, at)
+    found = labels.add_columns(connection, found, columns, until)
     return found.only(columns) if columns else found
 
 
