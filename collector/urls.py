@@ -9,10 +9,14 @@ from collector.errors import InputError
 #: A word that may be a URL, with or without a scheme. The password in one may have spaces.
 _WORD = re.compile(r"(?<!\S)[^\s/]*://[^\s/@:]*:(?!\d+(?![^\s/?]))[^@\n]{0,200}@\S*|\S+")
 #: This matches from the start of a query, a fragment or a parameter such as ";jsessionid=".
-_QUERY = re.compile(r"(?s)(?:[?#]|;(?=[\w.-]+=)).*")
-_QUERY_WITHOUT_SCHEME = re.compile(r"\?[\w.%-]+=.*")
+_QUERY = re.compile(r"(?s)(?:[?#]|[;&](?=[\w.-]+=)).*")
+#: In a word without a scheme, these match from a parameter on, and a path with the query after it.
+_QUERY_WITHOUT_SCHEME = re.compile(r"[?&][\w.%\[\]-]+=.*")
+_PATH_WITH_QUERY = re.compile(r"^([^?]*[./][^?]*)\?.+")
+#: This matches the start of an address whose "@", if it has any, can only be in its path.
+_HOST_WITHOUT_LOGIN = re.compile(r"(?:[\w-]+|[\w-]+\.[\w.-]+(?::\d+)?|\[[\da-fA-F:]+\](?::\d+)?)/(?!.*:.*@)")
 #: In "user:password@host". The letters of a hash, as in "image:1@sha256:...", are no host.
-_LOGIN_WITHOUT_SCHEME = re.compile(r"^(//)?[^:@/]+:.*@(?!sha\d+:)(?=.)")
+_LOGIN_WITHOUT_SCHEME = re.compile(r"^(?!mailto:|owner:|contact:)(//)?[^:@/]+:.*@(?!sha\d+:)(?=.)")
 
 
 def without_secrets(text: str) -> str:
@@ -25,8 +29,11 @@ def without_secrets(text: str) -> str:
 def _public_part(word: str) -> str:
     scheme, separator, rest = word.partition("://")
     if not separator or _QUERY_WITHOUT_SCHEME.search(scheme):
-        return _LOGIN_WITHOUT_SCHEME.sub(r"\1", _QUERY_WITHOUT_SCHEME.sub("", word))
+        path = _PATH_WITH_QUERY.sub(r"\1", _QUERY_WITHOUT_SCHEME.sub("", word))
+        return _LOGIN_WITHOUT_SCHEME.sub(r"\1", path)
     address = _QUERY.sub("", rest)
+    if _HOST_WITHOUT_LOGIN.match(address):
+        return scheme + separator + address
     query = rest[len(address) :]
     if "@" in query and ":" in address and not re.match(r"[^:]*:\d+/", address):
         address = ""  # The "?" or "#" may be in the password, so no part is known to be public.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from collector.errors import Reason
 from collector.schema import Host
 from db.queries import Connection, observations
 from db.queries.scans import totals
@@ -65,9 +66,9 @@ def hosts(
         for name in listed
         if matching is None or name in matching
     ]
-    return chosen.rows(
-        Table(HOST_COLUMNS, rows, {"last_seen": datetime, "last_tried": datetime, "gpu_count": int})
-    )
+    types = {"last_seen": datetime, "last_tried": datetime, "gpu_count": int}
+    choices = {"status": ("ok", "retired", *Reason), "bmc": ("ok", *Reason)}
+    return chosen.rows(Table(HOST_COLUMNS, rows, types, choices=choices))
 
 
 def too_early(connection: Connection, at: str | None) -> str | None:

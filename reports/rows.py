@@ -19,6 +19,8 @@ class Table(NamedTuple):
     #: Types are declared so that an empty column has one. A `str` column may hold values of other types too.
     types: Mapping[str, type] = {}
     facts: Mapping[str, Fact] = {}
+    #: The only values that a column can have, so that a condition with a typing mistake is refused.
+    choices: Mapping[str, tuple[str, ...]] = {}
 
     def type_of(self, column: str) -> type:
         if column in self.facts:

@@ -1,5 +1,6 @@
 """Read advisories from the folders that a site keeps. inv fetches nothing, and ships none."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -56,6 +57,8 @@ class Feed:
             self.own += own.read(read_text(path), path, self.problems)
         elif suffix == ".md" and path.stem in end_of_life.PRODUCTS:
             self.calendars[path.stem] = end_of_life.read(read_text(path), path, self.problems)
+        elif _is_misnamed_yaml(path):
+            raise InputError(f"{path}: to have these advisories read, let the file's name end in .yaml")
         else:
             return False
         return True
@@ -63,7 +66,17 @@ class Feed:
 
 def _is_cve_record(text: str, path: Path) -> bool:
     """Return whether a JSON file is one of the CVE records that lie beside each of NVIDIA's bulletins."""
-    return path.name.startswith("CVE-") and not re.search(r'"(document|advisories)"\s*:', text)
+    is_in_record_format = re.search(r'"CVE_RECORD"|"cveMetadata"\s*:', text)
+    return path.name.startswith("CVE-") and bool(is_in_record_format or text.strip() == "{}")
+
+
+def _is_misnamed_yaml(path: Path) -> bool:
+    """Return whether a file has a site's advisories, but no name for YAML. A backup of one does not count."""
+    if re.search(r"(?i)\.(ya?ml|md|sha256)", path.name):
+        return False
+    with contextlib.suppress(InputError):
+        return bool(re.search(r"(?m)^advisories\s*:", read_text(path)))
+    return False
 
 
 def read(paths: Iterable[str | Path]) -> Feed:

@@ -127,7 +127,7 @@ class Item:
 
 def _first_word(key: str) -> str:
     """Shorten a key for a message. In `{password:abc}`, which lacks a space, the value is part of the key."""
-    return re.sub(r"(?s)(?<=[:=\s]).+", "...", key)
+    return re.sub(r"(?s)(?<=[^\w.-]).+", "...", key)
 
 
 def _check_size(events: Iterable[yaml.Event], path: Path) -> None:

@@ -14,10 +14,13 @@ from collector.schema.conditions import is_switch
 #: A label of such a name is left out. A doubtful name counts, since a lost label costs less than a leak.
 _SECRET_NAME = re.compile(
     r"""(?ix)
-      (?<!by)(?<!com)pass(?!ed|ive|.?thr) | pw(?![rm]) | ps+wd? | (?<![a-z])p[_./ -]w(?![a-z]) | phrase
-    | secret | token | community | cred(?!it) | key(?!board|map|stone) | auth(?!ors?(?![a-z])) | log[io]n
-    | psk | hash | cookie | bearer | jwt | otp | private(?!.?(ip|net|addr|dns)) | (?<![a-z])pin(?![a-z]|$)
-    | pin(code)?$ | (access|unlock|recovery|security).?code | snmp
+      (?<!by)(?<!com)pass(?!ed|ive|.?thr) | pw(?![rm]) | pwrd | pa?s+wd? | (?<![a-z])p[_./ -]w(?![a-z])
+    | phrase | secret | token | community | cred(?!it) | key(?!board|map|stone) | auth(?!ors?(?![a-z]))
+    | log[io]n | psk | hash | cookie | bearer | jwt | private(?!.?(ip|net|addr|dns)) | (?<![a-z])pin(?![a-z]|$)
+    | pin(code)?$ | (access|security|bmc|ipmi|ilo|idrac|bios).?code | snmp | unlock | recovery | bitlocker
+    | (?<![a-z])([th]?otp|mfa|2fa|kg|luks|wpa|wep|sudo|seed|signature)(?![a-z])
+    # A column that is named after an account most likely has its password.
+    | ^((bmc|ipmi|ilo|idrac|bios).?)?(root|admin)$ | (bmc|ipmi|ilo|idrac).?(access|account)
     # "Password" in other languages.
     | kennwort | wachtwoord | mdp | contrase | clave | senha | has[lł]o | heslo | l[oö]senord | salasana
     | jelsz[oó] | parol | [sş]ifre | пароль | 密码 | 密碼 | 口令 | パスワード | 비밀번호
@@ -28,8 +31,12 @@ _SECRET_WORD = r"(?:pass(?:w(?:or)?d|phrase)?|pwd?|secret|token|(?:api|access|pr
 _SECRET_VALUE = re.compile(
     rf"(?i)(?<![a-z]){_SECRET_WORD}\s*[:=]|-----BEGIN|\$\w{{1,2}}\$\S{{8}}|ipmitool.* -P"
 )
+#: One word that mixes both cases, digits and a symbol, as a password policy asks.
+_LIKE_A_PASSWORD = re.compile(r"(?!.*://)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!$%^&*])\S{8,}")
 #: In a message, this matches from a quote to the last quote if a secret is between them.
-_QUOTED_SECRET = re.compile(rf'(?is)("[^"]*?{_SECRET_WORD}[:=]|"[^"\s]*?:(?=[^"]*@)).*"')
+_QUOTED_SECRET = re.compile(
+    rf'(?is)("[^"]*?{_SECRET_WORD}[:=;]|(?<!\S)"[^"]*?{_SECRET_WORD} |"[^"\s]*?:(?=[^"]*@)).*"'
+)
 
 
 def may_name_secret(label: str) -> bool:
@@ -45,7 +52,8 @@ def secret_labels(fleet: Fleet) -> list[str]:
 def _is_secret_label(name: str, value: str) -> bool:
     if may_name_secret(name) and not is_switch(value):
         return True
-    return bool(_SECRET_VALUE.search(urls.without_secrets(value)))
+    public_part = urls.without_secrets(value)
+    return bool(_SECRET_VALUE.search(public_part) or _LIKE_A_PASSWORD.fullmatch(public_part))
 
 
 def without_secrets(fleet: Fleet) -> Fleet:

@@ -28,7 +28,7 @@ PUBLIC_IDS = r"(root|usr)hash|ostree|BOOT_IMAGE|initrd|root|resume|.*(uuid|machi
 def mask(name: str, value: str) -> str:
     if re.search(SECRET_WORD, name, re.IGNORECASE) and not re.fullmatch(SWITCH, value.strip(), re.IGNORECASE):
         return MASK
-    if re.fullmatch(PUBLIC_IDS, name) and "@" not in value:
+    if re.fullmatch(PUBLIC_IDS, name) and not re.search("[@?]", value):
         return value
     # A value may hold settings of its own: ds=nocloud;token=abc
     return re.sub(SECRET_PART, MASK, ";".join(map(_mask_inner, value.split(";"))))

@@ -154,4 +154,6 @@ class Split:
 def table(findings: Iterable[Finding]) -> Table:
     types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {"agreeing": int, "peers": int}
     types |= dict.fromkeys(["last_known", "takes_jobs"], bool)
-    return Table(COLUMNS, [finding.row() for finding in findings], types)
+    return Table(
+        COLUMNS, [finding.row() for finding in findings], types, choices={"severity": tuple(Severity)}
+    )

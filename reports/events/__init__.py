@@ -82,7 +82,7 @@ class Event:
 
 def table(found: Iterable[Event]) -> Table:
     types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {"at": datetime, "last_at": datetime, "count": int}
-    return Table(COLUMNS, [each.row() for each in found], types)
+    return Table(COLUMNS, [each.row() for each in found], types, choices={"severity": tuple(SEVERITIES)})
 
 
 def listed(

@@ -90,7 +90,8 @@ class Where:
                     rows = [row for row in rows if _is_when(row[column], sign, time)]
             else:
                 plain_type = kind if issubclass(kind, int | float) else str
-                fact = table.facts.get(column) or Fact("", "", value_type=plain_type)
+                choices = table.choices.get(column, ())
+                fact = table.facts.get(column) or Fact("", "", value_type=plain_type, choices=choices)
                 conditions.check(text, column, fact)
                 rows = [row for row in rows if _cell_meets(row[column], text, fact)]
         return table._replace(rows=rows)

@@ -15,6 +15,11 @@ from collector import urls
         ("https://me:a@b/c@[fd00::1]/a", "https://[fd00::1]/a"),
         ("https://me:a b@boot/a", "https://boot/a"),
         ("https://me:a?b@boot/a", "https://"),
+        ("https://boot/my file.efi?abc", "https://boot/my file.efi"),
+        ("10.0.0.1/a?v&sig=abc", "10.0.0.1/a"),
+        ("https://boot/a?x=1 2&sig=abc", "https://boot/a 2"),
+        ("https://me:12/abc@boot/a", "https://boot/a"),
+        ("http://a/x,http://me:abc@b/y", "http://b/y"),
         ("me:abc@boot/a?sig=abc", "boot/a"),
         (
             "Cannot mount //me:abc@nas/iso or nfs://nas/b?k=abc now",
@@ -34,6 +39,9 @@ def test_a_url_loses_its_login_and_query(text, public):
         "Why? See #2",
         "http://boot:80/a by me@site",
         "cuda:12@sha256:ab",
+        "https://boot/ubuntu@22.04/a.efi",
+        "https://boot.example.org:8443/ubuntu@22.04/a.efi",
+        "mailto:ops@example.org",
     ],
 )
 def test_other_text_stays(text):

@@ -234,6 +234,21 @@ def test_a_file_may_be_named_after_its_cve(site, feeds):
     assert found["unreadable"] == []
 
 
+def test_a_file_that_is_meant_as_an_advisory_is_never_skipped_silently(site):
+    site.night_of([node("a")])
+    (folder := site.folder / "feed").mkdir()
+    files = {
+        "CVE-2026-1.json": '{"id": "CVE-20',
+        "CVE-2026-2": OWN,
+        "CVE-2026-3.yam": OWN,
+        "old.yaml.bak": OWN,
+    }
+    for name, text in (files | {"own.yaml": OWN}).items():
+        (folder / name).write_text(text)
+    unreadable = site.json("advisories", "--from", "feed")["unreadable"]
+    assert [line.split(":")[0] for line in unreadable] == [f"feed/{name}" for name in list(files)[:3]]
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

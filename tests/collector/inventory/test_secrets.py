@@ -18,6 +18,7 @@ def save(site, text, name="hosts.csv"):
     [
         *("BMC password", "IPMI PW", "root_pw", "RootPW", "API key", "iLO pass", "pass2", "P/W", "passwd"),
         *("Credentials", "BMC login", "BIOS PIN", "SNMP community", "auth", "PSK", "Kennwort", "密码"),
+        *("BMC pwrd", "IPMI Kg", "iLO code", "root", "LUKS", "TOTP"),
     ],
 )
 def test_a_column_that_is_named_like_a_secret_is_left_out_and_named(site, column):
@@ -28,6 +29,7 @@ def test_a_column_that_is_named_like_a_secret_is_left_out_and_named(site, column
 
 def test_ordinary_columns_stay(site):
     columns = ["pwr_feed", "passthrough", "bypass", "keyboard", "author", "private_ip", "spine", "mapping"]
+    columns += ["bootproto", "footprint", "hotplug", "site_code", "root_disk", "weight"]
     inventory = load(save(site, f"host,login,{','.join(columns)}\nn1,yes{',x7' * len(columns)}\n"))
     assert (list(inventory.fleet.labels["n1"]), inventory.warnings) == (["login", *columns], [])
 
@@ -35,6 +37,11 @@ def test_ordinary_columns_stay(site):
 def test_secrets_under_innocent_names(site):
     text = f"host,notes,console\nn1,spare,https://me:{SECRET}@n1/kvm?sid={SECRET}\nn2,root pw: {SECRET},\n"
     assert load(save(site, text)).fleet.labels == {"n1": {"console": "https://n1/kvm"}}
+
+
+def test_a_value_that_looks_like_a_password(site):
+    text = "host,misc,model,mail\nn1,Winter2026!,DL380-Gen11a,Ops2@example.org\n"
+    assert list(load(save(site, text)).fleet.labels["n1"]) == ["model", "mail"]
 
 
 def test_a_header_of_two_words_does_not_shift_a_password_into_another_column(site):
@@ -66,6 +73,7 @@ rollouts: [{{name: boot, set: {{bios.BootUri: "{url}"}}}}]
         *("bmc: {password:%s}", "bmc: {password=%s}", "bmc: {password %s}", "bmc: {user: inv,%s}"),
         *("bmc: {pw:%s, pw:%s}", "bmc: {timeout: 5 password:%s}", "bmc: {user:inv/%s}", "password:%s"),
         *("ipmi:%s", "address: 'ssh://root:%s@n1'", "user: root password:%s"),
+        *("password;%s", "port: 22 password %s"),
     ],
 )
 def test_a_typo_is_not_echoed(site, settings):

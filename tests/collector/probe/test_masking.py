@@ -14,6 +14,7 @@ from tests.lab import machines
         ),
         ('wifi.psk="hunter2 and more" quiet', "wifi.psk=*** quiet"),
         ("inst.ks=https://bob:hunter2@example.org/ks?sig=hunter2", "inst.ks=https://***@example.org/ks?***"),
+        ("root=live:https://example.org/img?sig=hunter2", "root=live:https://example.org/img?***"),
         ("netroot=iscsi:bob:hunter2@192.0.2.1::3260", "netroot=iscsi:***@192.0.2.1::3260"),
         ("ds=nocloud;secret=hunter2;s=x -- --key hunter2", "ds=nocloud;secret=***;s=x -- --key ***"),
         (

@@ -22,7 +22,11 @@ SECRET = "hunter2"
 
 
 @pytest.mark.parametrize(
-    "name", ["AdminPw", "ADMIN_PW", "adminpw", "BMCPw2", "SetupPass", "PowerOnPin", "KmsCreds", "TlsKeyData"]
+    "name",
+    [
+        *("AdminPw", "ADMIN_PW", "adminpw", "BMCPw2", "SetupPass", "PowerOnPin", "KmsCreds", "TlsKeyData"),
+        *("AdminPswrd", "AdminPaswd", "BiosPwrd", "TpmOwnerAuth", "WpaKeyPhrase", "Userpin", "OpalPsid"),
+    ],
 )
 def test_an_attribute_that_is_named_like_a_secret_is_dropped(name):
     assert public_value(name, "1234") is None
@@ -38,6 +42,7 @@ def test_an_attribute_that_is_named_like_a_secret_is_dropped(name):
             ("HwPwm", "Native"),
         ),
         *(("MemTestPassCount", "3"), ("SpinUpDelay", "5"), ("PuttyKeyPad", "VT100"), ("PwPrompt", "Enabled")),
+        *(("Tpm2Hash", "SHA256"), ("ChannelHash", "Enabled"), ("NumLockKey", "On"), ("IscsiAuth", "Chap")),
     ],
 )
 def test_an_ordinary_setting_stays(name, value):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.lab import machines
 from tests.site import night, nodeset
 
 pytestmark = pytest.mark.both_engines
@@ -27,3 +28,11 @@ def test_where(site, four_nights):
     }.items():
         site.run("hosts", "--where", bad).assert_refused(words)
     assert [row["count"] for row in site.json("count", "gpu.driver_version", "--at", "2025-03-01")] == [6]
+
+
+def test_a_column_refuses_a_value_that_it_can_never_have(site):
+    site.night_of([machines.cpu_only("n1")])
+    site.run("hosts", "--where", "status=dwon").assert_refused("ok, retired")
+    for table in ("findings", "events"):
+        site.run("export", table, "--where", "severity=critcal").assert_refused("critical")
+        assert site.json("export", table, "--where", "severity=Critical") == []
