@@ -16,8 +16,9 @@ _SECRET_NAME = re.compile(
     r"""(?ix)
       (?<!by)(?<!com)pass(?!ed|ive|.?thr) | pw(?![rm]) | pwrd | pa?s+wd? | (?<![a-z])p[_./ -]w(?![a-z])
     | phrase | secret | token | community | cred(?!it) | key(?!board|map|stone) | auth(?!ors?(?![a-z]))
-    | log[io]n | psk | hash | cookie | bearer | jwt | private(?!.?(ip|net|addr|dns)) | (?<![a-z])pin(?![a-z]|$)
-    | pin(code)?$ | (access|security|bmc|ipmi|ilo|idrac|bios).?code | snmp | unlock | recovery | bitlocker
+    | log[io]n | psk | hash | cookie | bearer | jwt | private(?!.?(ip|net|addr|dns))
+    | (?<![a-z])pin(?![a-z]|$) | pin(code)?$
+    | (access|security|bmc|ipmi|ilo|idrac|bios).?code | snmp | unlock | recovery | bitlocker
     | (?<![a-z])([th]?otp|mfa|2fa|kg|luks|wpa|wep|sudo|seed|signature)(?![a-z])
     # A column that is named after an account most likely has its password.
     | ^((bmc|ipmi|ilo|idrac|bios).?)?(root|admin)$ | (bmc|ipmi|ilo|idrac).?(access|account)

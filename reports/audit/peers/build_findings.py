@@ -11,7 +11,7 @@ from reports.audit import rules
 from reports.audit.faults import Fault
 from reports.audit.findings import CRITICAL, WARNING, Finding, Rule
 from reports.audit.host import HostView
-from reports.audit.host.hardware import PORTS, Kind, Part, Relation, compare
+from reports.audit.host.hardware import DIMMS, PORTS, Kind, Part, Relation, compare
 from reports.audit.peers import build_verdicts
 from reports.audit.peers.build_verdicts import Verdict
 from reports.audit.peers.builds import Build
@@ -66,7 +66,11 @@ def _describe(host: HostView, verdict: Verdict) -> Iterator[tuple[Difference, Ru
             yield difference, rules.PORT_DOWN if is_critical else rules.FEWER_PORTS, fault
     elif _has_fewer(difference):
         rule = rules.MISSING_DEVICE if is_critical else rules.FEWER_DEVICES
-        yield difference, rule, _missing_devices(host, difference)
+        fault = _missing_devices(host, difference)
+        if difference.kind is DIMMS and not is_critical:
+            # If the host itself proves that memory is missing, this warning adds nothing.
+            fault = replace(fault, causes=(rules.memory.missing_memory.name,))
+        yield difference, rule, fault
     if difference.of_ports:
         # A port may be down as well, on an adapter that the host still has.
         yield from _describe(host, Verdict(WARNING, difference.of_ports))

@@ -322,6 +322,12 @@ def test_a_missing_adapter_hides_no_dead_port_on_another():
     ]
 
 
+def test_a_tie_in_dimms_is_one_finding_where_the_host_proves_the_loss():
+    unbalanced = server(dimms=dimms(7), cpu_sockets=2, memory_bytes=224 * GIB)
+    assert verdict(3, unbalanced, 3) == ["critical missing-memory host.memory_bytes"]
+    assert verdict(1, unbalanced, 3) == ["critical missing-device dimm"]
+
+
 def test_a_dead_port_hides_no_slow_one():
     sick = server(adapters=[adapter(state="down"), adapter(0x22, rate=100)])
     assert verdict(1, sick, 3) == ["warning outlier port.rate", "warning port-down port.state"]
