@@ -9,6 +9,10 @@ from typing import NamedTuple
 SAME_START = timedelta(minutes=2)
 #: A boot's first lines may seem to be this much older than the boot.
 SLACK = timedelta(seconds=5)
+#: A logger stamps a boot's first lines when it starts, which may be this long after the boot.
+LOGGER_DELAY = timedelta(minutes=10)
+#: A log that was read in the wrong time zone is off by less than this.
+MAX_ZONE_ERROR = timedelta(hours=27)
 
 
 class Boot(NamedTuple):
@@ -36,16 +40,20 @@ class Boot(NamedTuple):
 
 
 def _not_refuted(boots: list[Boot], probes: Iterable[datetime]) -> list[Boot]:
-    """Drop each boot from a saved log after which the probe found an older boot still running."""
+    """Drop each boot from a saved log that may be one that the probe saw.
+
+    That is so if the probe found an older boot still running after it. It is also so if it began soon after
+    a probed boot, since a log in another time zone shows that very boot as a later one.
+    """
     start_by_probe = {boot.probed_at: boot.started_at for boot in boots if boot.probed_at}
     first_probes = sorted(start_by_probe)
-    running = []
+    running = [(start, start + MAX_ZONE_ERROR) for start in start_by_probe.values()]
     for probe in [*first_probes, *probes]:
         if count := bisect_right(first_probes, probe):
             running.append((start_by_probe[first_probes[count - 1]], probe))
 
     def is_refuted(boot: Boot) -> bool:
-        return boot.is_from_log and any(start <= boot.started_at <= probe for start, probe in running)
+        return boot.is_from_log and any(start <= boot.started_at <= end for start, end in running)
 
     return [boot for boot in boots if not is_refuted(boot)]
 
@@ -80,6 +88,11 @@ class Boots:
             return 0
         certain = [boot for boot in self.all[first + 1 : last + 1] if not boot.is_from_log]
         return max(len(certain), 1)
+
+    def started_at(self, boot_id: str | None, at: datetime) -> datetime | None:
+        """Return when the boot of a line began, if that is known."""
+        number = self.number(boot_id, at)
+        return self.all[number].started_at if number >= 0 else None
 
     def probed_at(self, number: int) -> datetime | None:
         return self.all[number].probed_at if number >= 0 else None

@@ -7,12 +7,13 @@ from datetime import timedelta
 from itertools import accumulate, product
 from typing import NamedTuple
 
-from collector.events.boots import Boots
+from collector.events.boots import LOGGER_DELAY, MAX_ZONE_ERROR, Boots
+from collector.events.coverage import Coverage
 from collector.events.lines import DRIFT, EPOCH, MAX_DRIFT, MICROSECOND, REACH, ROUNDING, Line, drift_after
 from collector.probe.log_lines import shape
 
-#: A log that was read in the wrong time zone is off by less than this.
-MAX_ZONE_ERROR = timedelta(hours=27)
+#: A rough time of day may be off by this much, or by this share of the uptime, up to `MAX_DRIFT`.
+ROUGH_DRIFT, ROUGH_DRIFT_RATE = timedelta(minutes=5), 0.002
 #: Lines that are close in time are paired first, so that a line's neighbour does not take its copy.
 _NEAREST_FIRST = (ROUNDING, DRIFT, timedelta(minutes=10), MAX_DRIFT)
 #: A clock that is off by more than the gap between a burst's lines needs them paired in order.
@@ -28,7 +29,7 @@ class Match(NamedTuple):
     copies: list[int]
 
 
-def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots) -> list[Match]:
+def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Match]:
     """Return a match for each line. A known line stands for only as many errors as it counts."""
     matches = [Match(line.errors, []) for line in lines]
     known_by_shape = _by_shape(known)
@@ -37,9 +38,11 @@ def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots) -> list[Ma
             continue
         ours = {index: lines[index] for index in indexes}
         theirs = {index: known[index] for index in known_by_shape[key]}
-        pairing = _Pairing(ours, theirs, boots, _NEAREST_FIRST)
+        pairing = _Pairing(ours, theirs, boots, coverage, _NEAREST_FIRST)
         if pairing.new and pairing.spare:
-            pairing = min(pairing, _Pairing(ours, theirs, boots, _IN_ORDER), key=_Pairing.new_errors)
+            pairing = min(
+                pairing, _Pairing(ours, theirs, boots, coverage, _IN_ORDER), key=_Pairing.new_errors
+            )
         for index in indexes:
             matches[index] = Match(pairing.new.get(index, 0), pairing.copies[index])
     return matches
@@ -85,9 +88,14 @@ class _Pairing:
     """Pair lines of one shape with known ones, by the best clock that both have."""
 
     def __init__(
-        self, lines: dict[int, Line], known: dict[int, Line], boots: Boots, tolerances: Sequence[timedelta]
+        self,
+        lines: dict[int, Line],
+        known: dict[int, Line],
+        boots: Boots,
+        coverage: Coverage,
+        tolerances: Sequence[timedelta],
     ) -> None:
-        self._lines, self._known, self._boots = lines, known, boots
+        self._lines, self._known, self._boots, self._coverage = lines, known, boots, coverage
         #: By index, the errors of the lines and of the known lines that are not paired yet.
         self.new = {index: line.errors for index, line in lines.items() if line.errors}
         self.spare = {index: line.errors for index, line in known.items() if line.errors}
@@ -135,13 +143,34 @@ class _Pairing:
         if (_since_boot(a) and _since_boot(b)) or _are_of_other_boots(a, b):
             return False
         gap = _gap(a, b)
-        if a.is_rough or b.is_rough:
-            limit = MAX_DRIFT
+        if self._may_be_stamped_late(a, b) or self._may_be_stamped_late(b, a):
+            limit = LOGGER_DELAY
+        elif a.is_rough or b.is_rough:
+            limit = self._rough_drift(a, b)
         elif a.boot_id or b.boot_id:  # The probe works a line's time out from its uptime, which drifts.
             limit = drift_after((a.uptime or b.uptime or 0) * MICROSECOND)
         else:
             limit = ROUNDING
         return gap < limit and (gap < DRIFT or self._is_same_text_in_boot(a, b))
+
+    def _may_be_stamped_late(self, line: Line, original: Line) -> bool:
+        """Return whether a line may be a copy that a logger stamped when it started, soon after the boot."""
+        is_from_logger = line.is_dated and line.uptime is None and not line.boot_id
+        is_from_ring = original.boot_id or original.is_rough
+        if not (is_from_logger and is_from_ring):
+            return False
+        started_at = self._boots.started_at(original.boot_id, original.at)
+        return started_at is not None and original.at <= line.at <= started_at + LOGGER_DELAY
+
+    def _rough_drift(self, a: Line, b: Line) -> timedelta:
+        """Return how far apart two copies of a line may be, if one has only a rough time."""
+        earlier, later = sorted((a, b), key=lambda line: line.at)
+        if self._coverage.was_read_before(earlier, later.at):
+            return ROUGH_DRIFT
+        uptime = (a.uptime or b.uptime or 0) * MICROSECOND
+        if not uptime and (started_at := self._boots.started_at(later.boot_id, later.at)):
+            uptime = later.at - started_at
+        return min(max(uptime * ROUGH_DRIFT_RATE, ROUGH_DRIFT), MAX_DRIFT)
 
     def _is_same_without_clock(self, a: Line, b: Line) -> bool:
         return _clocks(a).isdisjoint(_clocks(b)) and self._is_same_text_in_boot(a, b)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from collector.capture import Capture
 from collector.events.boots import Boot
-from collector.probe.kernel_log import BOOT_ID, LINES, RECORDS_LOST, STATE, UPTIME
+from collector.probe.kernel_log import BOOT_ID, LINES, READ_FROM, RECORDS_LOST, STATE, UPTIME
 from collector.probe.log_lines import MAX_TEXT
 from collector.probe.wire import canonical, digest
 from collector.text import one_line
@@ -25,6 +25,8 @@ REACH = timedelta(days=30)
 ROUGH = "rough"
 #: The start of a boot under this path is worked out from when its log was handed in.
 ESTIMATED = "estimated"
+#: The files of a log that say how much of it was read. They stay in the capture.
+STATE_FILES = (STATE, READ_FROM)
 
 # These digits are enough for ten years of uptime, and keep every time within what a datetime can hold.
 RUN = re.compile(r"(?am)^(\d{1,16}|-) (\d{1,15}|-) (\d{1,16}) (\d{1,15}) (.*)")
@@ -127,7 +129,7 @@ def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log
 
 def _with_only_state(capture: Capture) -> Capture:
     section = capture.section(LINES)
-    kept = {STATE: section.files[STATE]} if STATE in section.files else {}
+    kept = {path: text for path, text in section.files.items() if path in STATE_FILES}
     body = canonical(vars(replace(section, files=kept)))
     key = digest(body)
     return replace(capture, digests={**capture.digests, LINES: key}, bodies={**capture.bodies, key: body})

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from collector.events import copies, entries
-from collector.events.boots import SAME_START, Boot, Boots
-from collector.events.lines import MICROSECOND, Line, Log, drift_after
+from collector.events.boots import LOGGER_DELAY, SAME_START, Boot, Boots
+from collector.events.coverage import Coverage
+from collector.events.lines import DRIFT, MICROSECOND, Line, Log, drift_after
 from collector.probe.log_lines import shape
 
-#: A logger stamps a boot's first lines when it starts, which may be this long after the boot.
-LOGGER_DELAY = timedelta(minutes=10)
 #: The least time between a boot's last line and the next boot.
 SHUTDOWN = timedelta(seconds=10)
 
@@ -19,7 +18,7 @@ def is_saved(line: Line) -> bool:
     return line.boot_id is None and not line.text.startswith(entries.PREFIX)
 
 
-def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots) -> list[Line]:
+def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
     """Return the lines of a part that are to be stored. A run that has grown gives what it has gained.
 
     The probe's line and its copy from a saved log are both stored, so that their order of arrival does not
@@ -28,19 +27,21 @@ def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots) -> list[Li
     probed = [line for line in known if line.boot_id]
     with_id = [line for line in part if line.boot_id]
     without_id = [line for line in part if not line.boot_id]
-    matches = copies.match(with_id, probed, boots)
+    matches = copies.match(with_id, probed, boots, coverage)
     if without_id:
-        known_without_id = _placed([line for line in known if not line.boot_id], probed, boots)
-        matches += copies.match(_placed(without_id, probed, boots), known_without_id, boots)
+        known_without_id = _placed([line for line in known if not line.boot_id], probed, boots, coverage)
+        matches += copies.match(
+            _placed(without_id, probed, boots, coverage), known_without_id, boots, coverage
+        )
     pairs = zip([*with_id, *without_id], matches, strict=True)
     return [line._replace(errors=match.new_errors) for line, match in pairs if match.new_errors]
 
 
-def reconciled(lines: Sequence[Line], boots: Boots) -> list[Line]:
+def reconciled(lines: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
     """Return a host's lines, with each saved one in its boot, or left out if the probe has read it too."""
     result = [line for line in lines if not is_saved(line)]
-    saved = _placed(list(filter(is_saved, lines)), result, boots)
-    for line, match in zip(saved, copies.match(saved, result, boots), strict=True):
+    saved = _placed(list(filter(is_saved, lines)), result, boots, coverage)
+    for line, match in zip(saved, copies.match(saved, result, boots, coverage), strict=True):
         for index in match.copies:  # An error is news only with the first observation that showed it.
             first_id = min(line.observation_id, result[index].observation_id)
             result[index] = result[index]._replace(observation_id=first_id)
@@ -49,7 +50,7 @@ def reconciled(lines: Sequence[Line], boots: Boots) -> list[Line]:
     return result
 
 
-def _placed(lines: Sequence[Line], probed: Iterable[Line], boots: Boots) -> list[Line]:
+def _placed(lines: Sequence[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
     """Return saved lines in the same order, each with the best time and boot that can be found for it."""
     placed = list(lines)
     by_uptime = _by_uptime(probed)
@@ -58,9 +59,8 @@ def _placed(lines: Sequence[Line], probed: Iterable[Line], boots: Boots) -> list
         if twin := _twin(of_boot, by_uptime):
             of_boot = _moved(of_boot, twin.booted_at)
             of_boot = [line._replace(boot_id=twin.boot_id, is_dated=True) for line in of_boot]
-        elif not of_boot[0].is_dated and _outlasts_its_boot(of_boot, boots):
-            number = boots.number(None, _end(of_boot))
-            of_boot = _moved(of_boot, _earlier_start(of_boot, boots, number))
+        elif not of_boot[0].is_dated:
+            of_boot = _in_possible_boot(of_boot, probed, boots, coverage)
         for index, line in zip(indexes, of_boot, strict=True):
             placed[index] = line
     return placed
@@ -119,51 +119,68 @@ def _length(of_boot: Sequence[Line]) -> timedelta:
     return _end(of_boot) - of_boot[0].booted_at
 
 
-def _outlasts_its_boot(of_boot: Sequence[Line], boots: Boots) -> bool:
-    """Return whether a log without times of day is longer than the boot in which it was handed in."""
+def _in_possible_boot(
+    of_boot: list[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage
+) -> list[Line]:
+    """Return a log without times of day in the last boot that it can be from, known or not."""
     number = boots.number(None, _end(of_boot))
     if number < 0:
-        return False
-    boot = boots.all[number]
+        return of_boot
+    if not _outlasts(of_boot, boots.all[number]):
+        # A log that is short enough may be from a boot that began after the last probe.
+        last_probed_at = boots.all[number].started_at + coverage.last_uptime(number)
+        if of_boot[0].booted_at > last_probed_at or not _is_ruled_out(
+            of_boot, number, probed, boots, coverage
+        ):
+            return of_boot
+    length = _length(of_boot)
+    for earlier in reversed(range(number)):
+        start, end = boots.all[earlier].started_at, boots.all[earlier + 1].started_at
+        is_long_enough = end - start > length - drift_after(length)
+        if is_long_enough and not _is_ruled_out(of_boot, earlier, probed, boots, coverage):
+            return _moved(of_boot, min(start, end - SHUTDOWN - length))
+    return _moved(of_boot, boots.all[0].started_at - SHUTDOWN - length)
+
+
+def _outlasts(of_boot: Sequence[Line], boot: Boot) -> bool:
+    """Return whether a log without times of day is longer than the boot in which it was handed in."""
     tolerance = drift_after(_length(of_boot))
     if boot.is_from_log:
         tolerance += LOGGER_DELAY
     return of_boot[0].booted_at < boot.started_at - tolerance
 
 
-def _long_enough(of_boot: Sequence[Line], boots: Boots, before: int) -> int | None:
-    """Return the number of the last boot before another that may have lasted as long as a log."""
-    length = _length(of_boot)
-    for number in reversed(range(before)):
-        if boots.all[number + 1].started_at - boots.all[number].started_at > length - drift_after(length):
-            return number
-    return None
+def _is_ruled_out(
+    of_boot: Sequence[Line], number: int, probed: Sequence[Line], boots: Boots, coverage: Coverage
+) -> bool:
+    """Return whether the probe read a boot's log at the uptimes of some lines, and found none of them."""
+    covered = [line for line in of_boot if coverage.has_read(number, line)]
+    probed_by_shape = defaultdict(list)
+    for line in probed:
+        if line.uptime is not None and boots.number(line.boot_id, line.at) == number:
+            probed_by_shape[shape(line.text)].append(line)
+    for line in covered:
+        if any(_are_close_in_uptime(line, other) for other in probed_by_shape[shape(line.text)]):
+            return False
+    return bool(covered)
 
 
-def _earlier_start(of_boot: Sequence[Line], boots: Boots, before: int) -> datetime:
-    """Return the start of the last boot before another that a log can be from, known or not."""
-    number = _long_enough(of_boot, boots, before)
-    following = boots.all[0 if number is None else number + 1]
-    latest = following.started_at - SHUTDOWN - _length(of_boot)
-    return latest if number is None else min(latest, boots.all[number].started_at)
+def _are_close_in_uptime(a: Line, b: Line) -> bool:
+    """Return whether two runs may share a line. Two logs of one storm need not begin their runs alike."""
+    a_start, b_start = a.uptime or 0, b.uptime or 0
+    gap = max(a_start - b_start - b.span, b_start - a_start - a.span)
+    return gap * MICROSECOND < DRIFT
 
 
-def fitted(log: Log, known: Sequence[Line], boots: Boots, read_until: datetime | None) -> Log:
-    """Return a new log without the boots that it only seems to show, and with its lines in their boots.
-
-    `boots` are those known before. The probe has read the whole log of the last one, up to `read_until`.
-    """
+def fitted(log: Log, known: Sequence[Line], boots: Boots) -> Log:
+    """Return a new log without the boots that it only seems to show. `boots` are those known before."""
     log = _with_estimated_boots(log, Boots([*boots.all, *log.boots]))
     by_uptime = _by_uptime(known)
-    parts, log_boots = [], list(log.boots)
+    log_boots = list(log.boots)
     for part in log.parts:
-        if _is_one_saved_boot(part):
-            if _twin(part, by_uptime):
-                log_boots = _without_false_start(log_boots, part)
-            elif read_until and _was_not_in_last_boot(part, boots, read_until):
-                part = _moved(part, _earlier_start(part, boots, len(boots.all) - 1))
-        parts.append(part)
-    return Log(parts, log_boots)
+        if _is_one_saved_boot(part) and _twin(part, by_uptime):
+            log_boots = _without_false_start(log_boots, part)
+    return Log(log.parts, log_boots)
 
 
 def _is_one_saved_boot(part: Sequence[Line]) -> bool:
@@ -194,14 +211,3 @@ def _without_false_start(log_boots: list[Boot], part: Sequence[Line]) -> list[Bo
         return log_boots
     first = part[0].booted_at - drift_after(part[0].at - part[0].booted_at)
     return [boot for boot in log_boots if not (boot.is_from_log and first <= boot.started_at <= part[0].at)]
-
-
-def _was_not_in_last_boot(part: Sequence[Line], boots: Boots, read_until: datetime) -> bool:
-    """Return whether the probe would have read an undated line, had it been of the last boot."""
-    last = len(boots.all) - 1
-    if part[0].is_dated or part[0].has_no_clock or boots.number(None, _end(part)) != last:
-        return False
-    first_uptime = part[0].at - part[0].booted_at
-    was_read = boots.all[last].started_at + first_uptime + drift_after(first_uptime) < read_until
-    # Before a host's first scan, its ring may have dropped lines without a trace.
-    return was_read and _long_enough(part, boots, last) is not None

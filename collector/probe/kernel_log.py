@@ -1,6 +1,7 @@
 """The kernel's log since the last scan: /dev/kmsg, and the journal for what that no longer has."""
 
 import json
+import math
 import re
 import time
 from typing import Dict, NamedTuple, Optional
@@ -18,6 +19,8 @@ STATE = "log.state"
 READ, UNREADABLE, RECORDS_LOST, BOOT_MISSED = "read", "unreadable", "records lost", "earlier boot not read"
 #: The reading that the collector keeps, and sends with the next scan.
 CURSOR = "log.cursor"
+#: The file with the uptime since which this scan and those before it have missed no record of the ring.
+READ_FROM = "log.read_from"
 #: Without a cursor, the journal is read this far back.
 FIRST_SECONDS = 7 * 86400
 
@@ -32,14 +35,30 @@ class Cursor(NamedTuple):
     sequence: int
     uptime: int
     read_at: int
+    #: See `READ_FROM`.
+    read_from: int = 0
+
+
+def _parse_cursor(text: str) -> Optional[Cursor]:
+    """Return the cursor in a text. One that does not say what was read before it vouches for nothing."""
+    match = re.fullmatch(r"(\w+) (-?\d+) (\d+) (\d+)(?: (\d+))?", text)
+    if not match:
+        return None
+    boot, sequence, uptime, read_at, read_from = match.groups()
+    return Cursor(boot, int(sequence), int(uptime), int(read_at), int(read_from or uptime))
+
+
+def _rounded_up(uptime: int) -> int:
+    """Round an uptime up by at most a quarter, so that a capture stays the same as a full ring moves on."""
+    step = 1 << max(uptime.bit_length() - 3, 0)
+    return math.ceil(uptime / step) * step
 
 
 def lines(section: Section) -> None:
     boot = re.sub(r"\W", "", section.peek_if_known(BOOT_ID) or "")[:64]
     if boot:
         section.readings[BOOT_ID] = boot
-    found = re.fullmatch(r"(\w+) (-?\d+) (\d+) (\d+)", section.job.options.log_cursor)
-    last = Cursor(found.group(1), *map(int, found.groups()[1:])) if found and boot else None
+    last = _parse_cursor(section.job.options.log_cursor) if boot else None
     now = int(time.time())
     cursor = last._replace(read_at=now) if last and last.boot == boot else Cursor(boot, -1, 0, now)
 
@@ -48,6 +67,8 @@ def lines(section: Section) -> None:
     if is_read:
         cursor = ring.cursor
         section.keep("kmsg/" + boot, ring.tally.text() or None)  # A quiet night's section stays the same.
+        if cursor.sequence >= 0:
+            section.files[READ_FROM] = str(_rounded_up(cursor.read_from))
     # Without a cursor, what the ring has dropped is from before inv's time, and no loss.
     is_whole = not (ring.gaps or ring.tally.left_out or (last and ring.start_is_lost))
     state = UNREADABLE if not is_read else READ if is_whole else RECORDS_LOST
@@ -76,6 +97,7 @@ class _Ring:
     def read(self, section: Section, path: str) -> bool:
         first = sequence = self.cursor.sequence
         uptime, rest = self.cursor.uptime, b""
+        read_from = self.cursor.read_from if sequence >= 0 else 0
         for chunk in section.root.chunks(path):
             section.still_waiting()
             whole, _, rest = (rest[-65536:] + (chunk or b"\n")).rpartition(b"\n")
@@ -88,10 +110,14 @@ class _Ring:
                     self.start_is_lost = int(number) > first + 1 and int(stamp) > uptime
                 else:
                     self.gaps += max(int(number) - sequence - 1, 0)
+                if int(number) > sequence + 1:
+                    read_from = int(stamp)
                 sequence, uptime = int(number), int(stamp)
                 if int(priority) < 8:  # Only the kernel can write to facility 0.
                     self.tally.add(None, uptime, text.replace("\\x0a", " "))
-        self.cursor = self.cursor._replace(sequence=sequence, uptime=uptime)
+        if self.tally.left_out:
+            read_from = uptime + 1
+        self.cursor = self.cursor._replace(sequence=sequence, uptime=uptime, read_from=read_from)
         return True
 
 

@@ -5,19 +5,16 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, and_, func, select, true
 
 from collector.events.boots import Boot, Boots
 from collector.events.incidents import Incident
 from collector.events.lines import Line
 from collector.events.meaning import INFO
-from collector.probe import kernel_log
-from collector.schema import Host
 from collector.sources import STATUS_SOURCES
 from db.bulk import rows_among
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES
 from db.models.observations import HOST_NAMES, OBSERVATIONS
-from db.models.subjects import TABLES
 
 
 class HostIncident(NamedTuple):
@@ -54,7 +51,8 @@ def boots(
     return found
 
 
-def _is_probe(host_id: ColumnElement[int] | int, up_to_id: int | None) -> ColumnElement[bool]:
+def is_probe(host_id: ColumnElement[int] | int, up_to_id: int | None) -> ColumnElement[bool]:
+    """Return the condition that an observation is a probe of a host, and not later than one."""
     return and_(
         OBSERVATIONS.c.host_id == host_id,
         OBSERVATIONS.c.source.in_(STATUS_SOURCES),
@@ -69,7 +67,7 @@ def _probes_after_logged_boots(
 ) -> dict[int, list[datetime]]:
     """Return by host when the probe first ran after each boot that only a saved log shows."""
     first_probe = select(func.min(OBSERVATIONS.c.observed_at)).where(
-        _is_probe(BOOTS.c.host_id, up_to_id), OBSERVATIONS.c.observed_at >= BOOTS.c.started_at
+        is_probe(BOOTS.c.host_id, up_to_id), OBSERVATIONS.c.observed_at >= BOOTS.c.started_at
     )
     query = select(BOOTS.c.host_id, first_probe.scalar_subquery()).filter_by(boot_id=None, probed_at=None)
     probes = defaultdict(list)
@@ -79,20 +77,11 @@ def _probes_after_logged_boots(
     return probes
 
 
-def log_read_until(
-    connection: Connection, host_id: int, since: datetime, up_to_id: int | None
-) -> datetime | None:
-    """Return when a host was last probed, if every probe since a time has read the kernel's log whole."""
-    last_probe = select(func.max(OBSERVATIONS.c.observed_at)).where(_is_probe(host_id, up_to_id))
-    last_probed_at = connection.scalar(last_probe)
-    if last_probed_at is None:
-        return None
-    hosts = TABLES[Host.table]
-    query = select(hosts.c.kernel_log).filter_by(host_id=host_id).where(hosts.c.valid_from <= last_probed_at)
-    states = set(connection.scalars(query.where(or_(hosts.c.valid_to.is_(None), hosts.c.valid_to > since))))
-    if not states or not states <= {kernel_log.READ, kernel_log.BOOT_MISSED}:
-        return None
-    return last_probed_at
+def hosts_with_undated_lines(connection: Connection, host_ids: Iterable[int], since: datetime) -> set[int]:
+    """Return the hosts with a saved line that has only an uptime, and that was handed in since a time."""
+    query = select(LOG_LINES.c.host_id).distinct().filter_by(boot_id=None, is_dated=False)
+    query = query.where(LOG_LINES.c.at >= since, LOG_LINES.c.uptime > 0)
+    return {row.host_id for row in rows_among(connection, query, LOG_LINES.c.host_id, host_ids)}
 
 
 def lines(connection: Connection, host_id: int, *conditions: ColumnElement[bool]) -> list[Line]:

@@ -9,7 +9,7 @@ from collector.events import entries, incidents, saved
 from collector.events.boots import Boot, Boots
 from collector.events.lines import REACH, Line, Log
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES, OLDER_BOOTS
-from db.queries import events
+from db.queries import coverage, events
 
 
 def add(connection: Connection, logs: Mapping[int, Log], up_to_id: int | None = None) -> None:
@@ -19,24 +19,30 @@ def add(connection: Connection, logs: Mapping[int, Log], up_to_id: int | None = 
     """
     known_boots = events.boot_rows(connection, logs)
     for host_id, log in logs.items():
-        known = _may_be_same(connection, host_id, [line for part in log.parts for line in part])
+        lines = [line for part in log.parts for line in part]
+        known = _may_be_same(connection, host_id, lines)
         if log.estimated_boots or any(saved.is_saved(part[0]) for part in log.parts):
-            log = _fitted(connection, host_id, log, known, up_to_id)
+            log = saved.fitted(log, known, events.boots(connection, [host_id], up_to_id=up_to_id)[host_id])
         new_boots = _add_boots(connection, host_id, known_boots[host_id], log.boots)
         boots = Boots(known_boots[host_id].values())
+        covered = coverage.of_lines(connection, host_id, [*known, *lines], boots, up_to_id)
         new_lines: list[Line] = []
         for part in log.parts:
-            new_lines += saved.unseen(part, [*known, *new_lines], boots)
+            new_lines += saved.unseen(part, [*known, *new_lines], boots, covered)
         _add_lines(connection, host_id, new_lines, boots, new_boots)
+    _place_undated_lines_again(connection, logs)
 
 
-def _fitted(
-    connection: Connection, host_id: int, log: Log, known: Sequence[Line], up_to_id: int | None
-) -> Log:
-    boots = events.boots(connection, [host_id], up_to_id=up_to_id)[host_id]
-    probed_at = boots.probed_at(len(boots.all) - 1)
-    read_until = probed_at and events.log_read_until(connection, host_id, probed_at, up_to_id)
-    return saved.fitted(log, known, boots, read_until)
+def _place_undated_lines_again(connection: Connection, logs: Mapping[int, Log]) -> None:
+    """Replay the probed hosts that have undated lines. Even a quiet night can rule out a boot for those."""
+    starts = {}
+    for host_id, log in logs.items():
+        for boot in log.boots:
+            if boot.probed_at:
+                starts[host_id] = boot.started_at
+    if starts:
+        for host_id in sorted(events.hosts_with_undated_lines(connection, starts, min(starts.values()))):
+            replay(connection, host_id)
 
 
 def _stored_boots(connection: Connection, host_id: int) -> Boots:
@@ -104,7 +110,9 @@ def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) ->
 def replay(connection: Connection, host_id: int) -> None:
     connection.execute(delete(INCIDENTS).filter_by(host_id=host_id))
     boots = _stored_boots(connection, host_id)
-    _insert(connection, host_id, saved.reconciled(events.lines(connection, host_id), boots), boots)
+    lines = events.lines(connection, host_id)
+    covered = coverage.of_lines(connection, host_id, lines, boots)
+    _insert(connection, host_id, saved.reconciled(lines, boots, covered), boots)
 
 
 def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime) -> None:

@@ -19,7 +19,7 @@ from collector.errors import InputError
 from collector.events import lines
 from collector.events.boots import Boot
 from collector.events.lines import Log
-from collector.probe.kernel_log import BOOT_ID, LINES, STATE, UPTIME
+from collector.probe.kernel_log import BOOT_ID, LINES, UPTIME
 from collector.probe.wire import canonical
 from db.archive import has_had
 from db.models.events import BOOTS, LOG_LINES, OLDER_BOOTS
@@ -41,7 +41,8 @@ class RawLog(NamedTuple):
     def of(cls, capture: Capture) -> Self:
         is_sent = capture.digests.get(LINES) in capture.bodies
         files = dict(capture.section(LINES).files) if is_sent else {}
-        files.pop(STATE, None)
+        for path in lines.STATE_FILES:
+            files.pop(path, None)
         uptime_ms = None
         if sources.of(capture.digests).sets_status:
             if BOOT_ID in capture.readings:

@@ -3,6 +3,7 @@
 import os
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import permutations
 
 import pytest
 
@@ -52,6 +53,14 @@ class Node:
         self.machine.uptime, self.machine.kmsg = at - self.booted, list(lines)
         assert self.site.run("ingest", self.site.root(self.machine), "--at", iso(at)).status == 0
 
+    def probe_ring(self, at, records):
+        """Probe a ring that has only some records, each with its number and uptime, and no fault."""
+        self.machine.uptime = at - self.booted
+        root = self.site.root(self.machine)
+        ring = "".join(f"6,{number},{uptime * 10**6},-;eth0: up\n" for number, uptime in records)
+        (root / "dev/kmsg").write_text(ring)
+        assert self.site.run("ingest", root, "--at", iso(at)).status == 0
+
     def save(self, at, text):
         (self.site.folder / "node.log").write_text(text)
         assert self.site.run("ingest", "node.log", "--at", iso(at)).status == 0
@@ -80,9 +89,9 @@ def test_a_boot_that_the_probe_saw_running_has_not_ended(node, delay):
 
 def test_a_reboot_since_the_last_probe_counts_until_the_next_refutes_it(node):
     node.probe(HOUR, [(100, FAULT)])
-    node.save(DAY, log("journal", [(0, BANNER)], booted=8 * HOUR))
+    node.save(2 * DAY, log("journal", [(0, BANNER)], booted=30 * HOUR))
     assert node.outcome()[1] == []
-    node.probe(2 * DAY)
+    node.probe(3 * DAY)
     assert node.outcome()[1] == ["Xid 79"]
 
 
@@ -149,6 +158,98 @@ def test_a_dmesg_that_fits_two_boots_goes_by_what_the_probe_read(node, unreadabl
     assert node.outcome()[1] == findings
 
 
+@pytest.mark.parametrize(
+    ("records", "findings"),
+    [
+        ([(900, 19 * HOUR)], ["Xid 79"]),
+        ([(0, 0), (900, 19 * HOUR)], ["Xid 79"]),
+        ([], ["Xid 79"]),
+        ([(900, 10 * HOUR)], []),
+    ],
+    ids=["wrapped", "gap", "empty", "wrapped before the fault"],
+)
+def test_only_the_uptimes_that_the_ring_had_rule_a_boot_out(node, records, findings):
+    node.probe(HOUR)
+    node.reboot(DAY)
+    node.probe(DAY + 2 * HOUR)
+    node.probe_ring(DAY + 20 * HOUR, records)
+    node.save(DAY + 14 * HOUR, log("dmesg", [(14 * HOUR, FAULT)]))
+    assert node.outcome()[1] == findings
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
+def test_a_clean_ring_makes_an_undated_fault_history_in_any_order(node, order):
+    steps = [
+        lambda: node.probe(2 * HOUR),
+        lambda: node.probe(20 * HOUR),
+        lambda: node.save(21 * HOUR, log("dmesg", [(14 * HOUR, FAULT)])),
+    ]
+    for number in order:
+        steps[number]()
+    assert node.outcome() == ([(iso(-10), 1)], [])
+
+
+@pytest.mark.both_engines
+def test_a_merge_and_a_prune_keep_what_the_probe_read(site, node):
+    node.probe(2 * HOUR)
+    node.save(15 * HOUR, log("dmesg", [(14 * HOUR, FAULT)]))
+    node.probe(20 * HOUR)
+    assert node.outcome()[1] == []
+    site.run("db", "merge", site.db, "--db", "copy.db")
+    assert site.json("audit", "--db", "copy.db")["findings"] == []
+    for day in (1, 2, 3):
+        node.probe(day * DAY)
+    assert site.run("db", "prune", "--before", iso(4 * DAY)).status == 0
+    assert node.outcome()[1] == []
+
+
+def test_a_short_dmesg_may_be_from_a_boot_since_the_last_probe(node):
+    node.probe(HOUR)
+    node.reboot(DAY)
+    node.probe(2 * DAY)
+    node.save(2 * DAY + 5 * HOUR, log("dmesg", [(HOUR, FAULT)]))
+    assert node.outcome()[1] == ["Xid 79"]
+
+
+@pytest.mark.parametrize(("uptime", "first_saved"), [(2 * DAY, 2 * HOUR), (90 * DAY, 300)])
+def test_two_bursts_with_rough_times_are_not_one(site, node, uptime, first_saved):
+    node.probe(uptime - HOUR)
+    for start, saved_at in ((uptime, uptime + first_saved), (uptime + 1200, uptime + 3 * HOUR)):
+        node.save(saved_at, log("dmesg -T", [(start + second, CORRECTED) for second in range(30)]))
+    assert events(site, keys=["count"]) == [(30,), (30,)]
+
+
+@pytest.mark.parametrize("is_probed_first", [True, False])
+@pytest.mark.parametrize("uptime", [DAY, 90 * DAY])
+def test_an_error_after_the_probe_is_no_copy_of_one_that_it_read(node, uptime, is_probed_first):
+    steps = [
+        lambda: node.probe(uptime, [(uptime - 600, FAULT)]),
+        lambda: node.save(uptime + HOUR, log("dmesg -T", [(uptime + 1800, FAULT)])),
+    ]
+    for step in steps if is_probed_first else reversed(steps):
+        step()
+    assert node.outcome()[0] == [(iso(uptime - 600), 1), (iso(uptime + 1800), 1)]
+
+
+@pytest.mark.parametrize(("probed_at", "delay"), [(DAY, 180), (DAY, 480), (120, 180)])
+def test_an_early_fault_that_a_logger_stamped_late_counts_once(node, probed_at, delay):
+    node.probe(probed_at, [(30, FAULT)])
+    node.save(2 * DAY, log("journal", [(0, BANNER), (0, FAULT)], booted=delay))
+    assert node.outcome() == ([(iso(30), 1)], ["Xid 79"])
+
+
+@pytest.mark.parametrize("is_probed_first", [True, False])
+@pytest.mark.parametrize("offset", [9 * HOUR, 5 * HOUR + 2700 + 180, 21 * HOUR])
+def test_the_probed_boot_in_another_zone_is_no_reboot(node, offset, is_probed_first):
+    steps = [
+        lambda: node.probe(2 * HOUR, [(HOUR, FAULT)]),
+        lambda: node.save(DAY, log("syslog", [(0, BANNER), (360, "eth0: up")], booted=offset)),
+    ]
+    for step in steps if is_probed_first else reversed(steps):
+        step()
+    assert node.outcome() == ([(iso(HOUR), 1)], ["Xid 79"])
+
+
 def test_the_boots_of_an_undated_log_end_no_finding_and_start_none(node):
     node.probe(DAY, [(HOUR, FAULT)])
     earlier_boot = log("dmesg", [(0, BANNER), (900, xid(machines.h100("node").gpus[0], 119))])
@@ -171,9 +272,9 @@ def test_a_clock_that_drifts_adds_no_error_and_hides_none(site, node, form, drif
 
 
 def test_the_same_fault_soon_after_a_reboot_is_no_copy(node):
-    node.probe(DAY, [(DAY - 300, FAULT)])
-    node.save(DAY + HOUR, log("dmesg -T", [(0, BANNER), (200, FAULT)], booted=DAY + 100))
-    assert node.outcome() == ([(iso(DAY - 300), 1), (iso(DAY + 300), 1)], ["Xid 79"])
+    node.probe(2 * DAY, [(2 * DAY - 300, FAULT)])
+    node.save(2 * DAY + HOUR, log("dmesg -T", [(0, BANNER), (200, FAULT)], booted=2 * DAY + 100))
+    assert node.outcome() == ([(iso(2 * DAY - 300), 1), (iso(2 * DAY + 300), 1)], ["Xid 79"])
 
 
 def test_a_fault_is_not_news_again_when_the_probe_reads_it(site, node):

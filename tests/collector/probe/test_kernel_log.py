@@ -165,3 +165,25 @@ def test_the_journal_has_what_a_reboot_took_from_the_ring(site, node, monkeypatc
     assert (log_gaps(site), site.json("events")["unchecked"]) == ([], [])
     assert "incident" not in [each["rule"] for each in site.json("audit")["findings"]]
     assert b"train.py" not in site.db.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("cursor", "first_number", "read_from"),
+    [
+        ("", 0, 0),
+        ("", 11, 4096),
+        ("abc 10 2048 1 0", 11, 0),
+        ("abc 10 2048 1 1024", 11, 1024),
+        ("abc 10 2048 1 0", 12, 4096),
+        ("abc 10 2048 1", 11, 2048),
+        ("other 10 2048 1 0", 11, 4096),
+    ],
+)
+def test_the_log_says_since_when_no_record_was_missed(site, cursor, first_number, read_from):
+    machine = machines.cpu_only("node")
+    machine.files[kernel_log.BOOT_ID] = "abc"
+    root = site.root(machine)
+    (root / "dev/kmsg").write_text(f"6,{first_number},4000,-;eth0: up\n")
+    document = take_capture(Root(str(root)), Options(only=["log"], log_cursor=cursor))
+    files = capture.from_document(document).section(kernel_log.LINES).files
+    assert files[kernel_log.READ_FROM] == str(read_from)
