@@ -170,6 +170,8 @@ class _Pairing:
         uptime = (a.uptime or b.uptime or 0) * MICROSECOND
         if not uptime and (started_at := self._boots.started_at(later.boot_id, later.at)):
             uptime = later.at - started_at
+        if not uptime and a.is_rough != b.is_rough:
+            return MAX_DRIFT  # The host may have been up for months. Two rough logs would drift alike.
         return min(max(uptime * ROUGH_DRIFT_RATE, ROUGH_DRIFT), MAX_DRIFT)
 
     def _is_same_without_clock(self, a: Line, b: Line) -> bool:
