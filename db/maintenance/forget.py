@@ -16,7 +16,7 @@ from db.models.observations import HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, READ
 from db.queries import observations, scans
 from db.queries.observations import StoredObservation
 from db.queries.scans import FORGOTTEN
-from db.write import derivation, logs, pruned_nights, retirements
+from db.write import derivation, logs, pruned_nights, repeats, retirements
 
 
 def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
@@ -27,7 +27,7 @@ def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
     scan_ids, heirs = list(scan_ids), set()
     with archive.transaction(write=True) as connection:
         for scan_id in scan_ids:
-            heirs |= _hand_over(connection, scan_id)
+            heirs |= repeats.hand_over(connection, scan_id)
             _drop_observations(connection, scan_id)
             # The row stays. Its number is not given out again, and its start tells a merge to leave it out.
             connection.execute(
@@ -45,17 +45,6 @@ def drop_unseen_hosts(connection: Connection) -> None:
     unseen = [~exists().where(table.c.host_id == HOST_NAMES.c.id) for table in (OBSERVATIONS, NOTES)]
     for host_id in connection.scalars(select(HOST_NAMES.c.id).where(*unseen)).all():
         prune.drop_host(connection, host_id)
-
-
-def _hand_over(connection: Connection, scan_id: int) -> set[int]:
-    """Give the run's observations that another run brought again to that run, and return those runs."""
-    heirs: set[int] = set()
-    for table in (OBSERVATIONS, PRUNED_NIGHTS):
-        connection.execute(update(table).filter_by(repeated_by=scan_id).values(repeated_by=None))
-        repeated = update(table).filter_by(scan_id=scan_id).where(table.c.repeated_by.is_not(None))
-        moved = repeated.values(scan_id=table.c.repeated_by, repeated_by=None).returning(table.c.scan_id)
-        heirs.update(connection.scalars(moved))
-    return heirs
 
 
 def _drop_observations(connection: Connection, scan_id: int) -> None:

@@ -1,6 +1,7 @@
 """Read one host from another archive, which may be of an older release, and store it in this one."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from db.maintenance import ties
 from db.models.observations import CAPTURES, COUNTERS, HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, SECTIONS
 from db.queries import captures, observations, pruned_nights
 from db.queries.observations import SET_ASIDE
-from db.write import derivation, logs, registry, retirements
+from db.write import derivation, logs, registry, repeats, retirements
 from db.write.captures import add_counts, add_logs, replace_readings, store
 from db.write.pruned_nights import restore_around
 from db.write.retirements import Retirement
@@ -30,10 +31,10 @@ _ADDED_BY = {
     "track": "0010",
     "log_id": "0016",
     "uptime_ms": "0016",
-    "repeated_by": "0016",
+    "repeats_id": "0016",
 }
 
-#: The cells of a row of `observations`, with its `counts` and the body of its `log` in place of their ids.
+#: The cells of a row of `observations`, with its `counts`, `log` and `repeats` in place of their ids.
 Row = dict[str, Any]
 
 
@@ -78,6 +79,9 @@ def _rows(connection: Connection, host_id: int) -> list[Row]:
         row["log"] = log_bodies.get(row.pop("log_id"))
     if has_had(connection, "0016"):
         rows += _pruned_rows(connection, host_id, rows)
+    runs_by_id = repeats.load(connection, [row["repeats_id"] for row in rows])
+    for row in rows:
+        row["repeats"] = runs_by_id[row.pop("repeats_id")]
     return rows
 
 
@@ -128,10 +132,9 @@ def in_our_runs(host: Host, kept_runs: Mapping[int, int]) -> Host:
     """Give a host's observations our numbers of their runs, and leave out those of forgotten runs."""
     kept, left_out = [], []
     for row in host.observations:
-        scan_ids = [kept_runs[key] for key in (row["scan_id"], row["repeated_by"]) if key in kept_runs]
+        scan_ids = [kept_runs[key] for key in (row["scan_id"], *sorted(row["repeats"])) if key in kept_runs]
         if scan_ids:
-            repeated_by = scan_ids[1] if len(scan_ids) > 1 else None
-            kept.append(row | {"scan_id": scan_ids[0], "repeated_by": repeated_by})
+            kept.append(row | {"scan_id": scan_ids[0], "repeats": frozenset(scan_ids[1:])})
         else:
             left_out.append(row)
     if left_out and (not kept or _last_time(left_out) >= _last_time(kept)):
@@ -158,11 +161,12 @@ def add(ours: Connection, host: Host) -> int:
     new_rows = [row for row in theirs if _identity(row) not in held]
     if new_rows:
         _insert(ours, host_id, new_rows)
-    stored = _by_identity(_rows(ours, host_id))
+    our_rows = _rows(ours, host_id)
+    _add_repeats(ours, our_rows, theirs)
+    stored = _by_identity(our_rows)
     our_ids: dict[int, int] = {}
     for row in theirs:
         twin = stored[_identity(row)]
-        _mark_repeated(ours, twin, row)
         if twin["track"] != SET_ASIDE:
             our_ids.setdefault(row["id"], twin["id"])
 
@@ -201,19 +205,29 @@ def _insert(ours: Connection, host_id: int, rows: list[Row]) -> None:
     restore_around(ours, host_id, [row["observed_at"] for row in rows])
     counters_ids = add_counts(ours, (row["counts"] for row in rows))
     log_ids = add_logs(ours, (row["log"] for row in rows))
+    repeats_ids = {runs: repeats.id_of(ours, runs) for runs in {row["repeats"] for row in rows}}
     new_rows = []
     for row in rows:
-        cells = {name: value for name, value in row.items() if name not in ("id", "counts", "log")}
+        cells = {name: value for name, value in row.items() if name not in ("id", "counts", "log", "repeats")}
         cells.update(counters_id=counters_ids.get(row["counts"]), log_id=log_ids.get(row["log"]))
+        cells.update(repeats_id=repeats_ids[row["repeats"]])
         new_rows.append(cells)
     ours.execute(insert(OBSERVATIONS), new_rows)
     ties.order(ours, host_id)
 
 
-def _mark_repeated(ours: Connection, stored: Row, theirs: Row) -> None:
-    """If the other archive has one of our observations from another run, note that run on it."""
-    other_runs = {theirs["scan_id"], theirs["repeated_by"]} - {stored["scan_id"], None}
-    if other_runs and stored["repeated_by"] is None and stored["capture_id"]:
-        place = {name: stored[name] for name in ("host_id", "source", "observed_at", "scan_id")}
-        for table in (OBSERVATIONS, PRUNED_NIGHTS):
-            ours.execute(update(table).filter_by(**place).values(repeated_by=max(other_runs)))
+def _add_repeats(ours: Connection, our_rows: list[Row], their_rows: list[Row]) -> None:
+    """Note on each of our observations the runs that brought it only in the other archive."""
+    new_runs: dict[tuple[object, ...], set[int]] = defaultdict(set)
+    for row in their_rows:
+        new_runs[_identity(row)] |= {row["scan_id"], *row["repeats"]}
+    for row in our_rows:
+        new_runs[_identity(row)] -= {row["scan_id"], *row["repeats"]}
+    for identity, row in _by_identity(our_rows).items():
+        if new_runs[identity]:
+            repeats_id = repeats.id_of(ours, row["repeats"] | new_runs[identity])
+            # A pruned night has the id of another observation, but a time of its own.
+            observation = update(OBSERVATIONS).filter_by(id=row["id"])
+            night = update(PRUNED_NIGHTS).filter_by(host_id=row["host_id"], source=row["source"])
+            for rows in (observation, night):
+                ours.execute(rows.filter_by(observed_at=row["observed_at"]).values(repeats_id=repeats_id))

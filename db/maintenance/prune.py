@@ -40,7 +40,7 @@ from db.models.observations import (
 from db.queries import observations
 from db.queries.observations import IS_COUNTED
 from db.queries.pruned_nights import PrunedNight
-from db.write import events, history
+from db.write import events, history, repeats
 
 
 class Pruned(NamedTuple):
@@ -142,6 +142,7 @@ def drop_unused(connection: Connection) -> None:
     connection.execute(delete(CAPTURES).where(CAPTURES.c.id.in_(unused.correlate(None))))
     _drop_unused(connection, SECTIONS, CAPTURE_SECTIONS.c.section_id, OBSERVATIONS.c.log_id)
     _drop_unused(connection, COUNTERS, OBSERVATIONS.c.counters_id)
+    repeats.drop_unused(connection)
 
 
 def _drop_unused(connection: Connection, table: Table, *users: ColumnElement[Any]) -> None:

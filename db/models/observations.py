@@ -85,8 +85,8 @@ class _Observation(Numbered):
     #: The section with its kernel's log, and the host's uptime. See `db.write.logs.RawLog`.
     log_id: Named[int | None] = Column(Int64)
     uptime_ms: Named[int | None] = Column(Int64)
-    #: The last other run that brought this very observation. It takes over if the first is forgotten.
-    repeated_by: Named[int | None] = Column(Int64)
+    #: The other runs that brought this very observation. One takes over if its own run is forgotten.
+    repeats_id: Named[int | None] = Column(Int64)
 
 
 class _PrunedNight(TypedColumns):
@@ -97,7 +97,14 @@ class _PrunedNight(TypedColumns):
     observed_at: Named[datetime] = Column("observed_at_us", Microseconds, key="observed_at", primary_key=True)
     scan_id: Named[int] = Column(Int64)
     uptime_ms: Named[int | None] = Column(Int64)
-    repeated_by: Named[int | None] = Column(Int64)
+    repeats_id: Named[int | None] = Column(Int64)
+
+
+class _Repeats(Numbered):
+    """A set of runs, once for all the observations that these runs brought again."""
+
+    #: The ids of the runs as ranges, such as "3-9/2,12".
+    runs: Named[str] = Column(Text)
 
 
 class _Counters(Numbered):
@@ -151,6 +158,7 @@ Index(
     postgresql_where=_IS_APART,
 )
 PRUNED_NIGHTS = Table("pruned_nights", METADATA, _PrunedNight, sqlite_with_rowid=False)
+REPEATS = Table("repeats", METADATA, _Repeats)
 COUNTERS = Table("counters", METADATA, _Counters)
 READINGS = Table("readings", METADATA, _Readings)
 BOOKMARKS = Table("bookmarks", METADATA, _Bookmark)

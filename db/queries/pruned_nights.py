@@ -16,7 +16,7 @@ class PrunedNight(NamedTuple):
     observed_at: datetime
     scan_id: int
     uptime_ms: int | None
-    repeated_by: int | None
+    repeats_id: int | None
 
 
 def load(connection: Connection, *conditions: ColumnElement[bool]) -> list[PrunedNight]:

@@ -17,7 +17,17 @@ from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries import observations
 from db.queries.captures import digests_of, reading_of_all
-from db.write import captures, clock_check, derivation, events, incoming, pruned_nights, registry, retirements
+from db.write import (
+    captures,
+    clock_check,
+    derivation,
+    events,
+    incoming,
+    pruned_nights,
+    registry,
+    repeats,
+    retirements,
+)
 from db.write.incoming import Incoming
 from db.write.worker import Derived
 
@@ -31,6 +41,7 @@ class ScanWriter:
         self.archive = archive
         #: The hosts that `finish` will replay, for this run's late captures.
         self._postponed: set[str] = set()
+        self._has_repeated = False
         if started_at is None:
             clock_check.before_run(archive)
         with archive.transaction(write=True) as connection:
@@ -93,8 +104,8 @@ class ScanWriter:
     def _mark_repeated(self, connection: Connection, prepared: Sequence[Incoming]) -> None:
         """Note on the observations that the archive has already that this run has brought them too."""
         if ids := [capture.stored_id for capture in prepared if capture.stored_id]:
-            repeated = OBSERVATIONS.c.id.in_(ids) & (OBSERVATIONS.c.scan_id != self.scan_id)
-            connection.execute(update(OBSERVATIONS).where(repeated).values(repeated_by=self.scan_id))
+            repeats.add(connection, ids, self.scan_id)
+            self._has_repeated = True
 
     def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
         """Replay the hosts that an older release or a killed run left. If that fails, so does the host."""
@@ -161,6 +172,8 @@ class ScanWriter:
     def finish(self, at: datetime | None = None) -> None:
         derivation.replay_postponed(self.archive)
         with self.archive.transaction(write=True) as connection:
+            if self._has_repeated:
+                repeats.drop_unused(connection)
             connection.execute(
                 update(SCANS).where(SCANS.c.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )

@@ -1,4 +1,4 @@
-"""What upkeep needs in order to be exact: each observation's log, the pruned nights, and retirements."""
+"""What upkeep needs in order to be exact: logs, repeats, pruned nights, retirements and dates."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,12 +11,13 @@ down_revision = "0015"
 
 def upgrade() -> None:
     _keep_logs()
+    _keep_repeats()
     _keep_pruned_nights()
     _keep_retirements()
 
 
 def _keep_logs() -> None:
-    for name in ("log_id", "uptime_ms", "repeated_by"):
+    for name in ("log_id", "uptime_ms"):
         op.add_column("observations", sa.Column(name, INT64))
     op.create_table(
         "older_boots",
@@ -34,6 +35,16 @@ def _keep_logs() -> None:
     op.execute(f"INSERT INTO older_boots ({columns}) SELECT {columns} FROM boots ORDER BY id")
 
 
+def _keep_repeats() -> None:
+    op.add_column("observations", sa.Column("repeats_id", INT64))
+    op.create_table(
+        "repeats",
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("runs", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_repeats"),
+    )
+
+
 def _keep_pruned_nights() -> None:
     op.create_table(
         "pruned_nights",
@@ -42,7 +53,7 @@ def _keep_pruned_nights() -> None:
         sa.Column("observed_at_us", INT64, nullable=False),
         sa.Column("scan_id", INT64, nullable=False),
         sa.Column("uptime_ms", INT64),
-        sa.Column("repeated_by", INT64),
+        sa.Column("repeats_id", INT64),
         sa.PrimaryKeyConstraint("host_id", "source", "observed_at_us", name="pk_pruned_nights"),
         sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_pruned_nights_host_id"),
         sqlite_with_rowid=False,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 #: These differ between two runs that store the same.
-IDS = {"id", "host_id", "observation_id"}
+IDS = {"id", "host_id", "observation_id", "repeats_id"}
 TIMES = {"started_at", "probed_at", "valid_from", "valid_to", "first_seen", "last_seen_old", "last_read"}
 
 

@@ -114,8 +114,8 @@ class Operator:
         self._store(self.waiting.pop())
 
     def store_again(self):
-        stored = list(self.kept_runs.values())
-        if stored.count(file := self.chance.choice(stored)) == 1:
+        file = self.chance.choice(list(self.kept_runs.values()))
+        for _ in range(self.chance.randint(1, 3)):
             self._store(file)
 
     def merge_next(self):

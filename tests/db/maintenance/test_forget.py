@@ -1,5 +1,6 @@
 import gzip
 import io
+from itertools import permutations
 
 import pytest
 
@@ -133,6 +134,48 @@ def test_a_file_that_a_kept_run_brought_again_stays(site):
     assert [(run["scan"], run["stored"]) for run in site.json("scans")] == [(2, 1)]
     site.run("db", "forget", "scan:2", "--yes")
     assert contents(site.db) == {}
+
+
+@pytest.mark.both_engines
+@pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
+def test_a_file_stays_until_each_run_that_brought_it_is_forgotten(site, order):
+    node = machines.cpu_only("node")
+    node.uptime, node.kmsg = 2 * DAY, [(DAY, HUNG)]
+    root = site.root(node)
+    for _ in order:
+        site.run("ingest", root, "--at", night(1))
+    for number in order[:2]:
+        site.run("db", "forget", number, "--yes")
+    assert [(run["scan"], run["stored"]) for run in site.json("scans")] == [(order[2], 1)]
+    assert events(site, "--since", "2024-01-01", keys=["count"]) == [(1,)]
+    site.run("db", "forget", order[2], "--yes")
+    assert (contents(site.db), site.sql("SELECT * FROM repeats")) == ({}, [])
+
+
+@pytest.mark.both_engines
+@pytest.mark.parametrize("kept", [1, 2, 3, 4])
+@pytest.mark.parametrize("is_saved_log", [False, True])
+def test_a_merge_keeps_each_run_that_brought_a_file(site, kept, is_saved_log):
+    file = site.root(machines.cpu_only("node"))
+    if is_saved_log:
+        file = site.folder / "kern.log"
+        file.write_text(f"{night(1)} node kernel: {HUNG}\n")
+    for archive in (site.db, "other.db", "other.db", "other.db"):
+        site.run("ingest", file, "--host", "node", "--at", night(2), "--db", archive)
+    for _ in range(2):
+        site.run("db", "merge", "other.db")
+    site.run("db", "forget", *{1, 2, 3, 4} - {kept}, "--yes")
+    site.run("db", "merge", "other.db")
+    assert site.sql("SELECT scan_id FROM observations") == [(kept,)]
+
+
+def test_a_spool_that_is_read_every_night_costs_one_row(site):
+    spool = [site.root(machines.cpu_only(name)) for name in ("a", "b")]
+    other_root = site.root(machines.cpu_only("c"))
+    for _ in range(5):
+        site.run("ingest", *spool, "--at", night(1))
+        site.ingest(other_root)
+    assert site.sql("SELECT runs FROM repeats") == [("3-9/2",)]
 
 
 def test_a_missing_log_is_found_and_stops_a_forget_that_needs_it(site):
