@@ -55,7 +55,7 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
     derivation.warn_if_pruned(connection, f"scan:{scan_id}", min(map(min, times_by_host.values())))
     for host_id, times in times_by_host.items():
         pruned_nights.restore_around(connection, host_id, times)
-    log_handover.pass_on(connection, scan_id)
+    handed_on = log_handover.pass_on(connection, scan_id)
 
     of_run = select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)
     hosts_by_table = {}
@@ -77,7 +77,7 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
     # With its readings a host loses its place in the kernel's log, so the next scan reads that again.
     for batch in batches(stale_readings):
         connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(batch)))
-    for host_id in hosts_by_table[LOG_LINES] | hosts_by_table[BOOTS]:
+    for host_id in handed_on | hosts_by_table[LOG_LINES] | hosts_by_table[BOOTS]:
         logs.read_again(connection, host_id)
     for host_id in shaped:
         derivation.postpone_replay(connection, host_id)

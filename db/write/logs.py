@@ -24,7 +24,7 @@ from collector.probe.wire import canonical
 from db.archive import has_had
 from db.models.events import BOOTS, LOG_LINES, OLDER_BOOTS
 from db.models.observations import OBSERVATIONS, SECTIONS
-from db.write import events
+from db.write import captures, events, pruned_nights
 
 #: Two nights with the same log are of one boot if their uptimes put its start this close together.
 JITTER = timedelta(seconds=30)
@@ -100,6 +100,14 @@ def body_of(connection: Connection, log_id: int) -> bytes:
         raise InputError("a kernel's log is damaged in the archive; run `inv db check`") from error
 
 
+def replace_files(connection: Connection, observation: Any, files: Mapping[str, str]) -> None:
+    """Give the row of an observation another log. Then call `read_again`."""
+    body = canonical(vars(Evidence("ok", files=dict(files))))
+    pruned_nights.restore_around(connection, observation.host_id, [observation.observed_at])
+    log_id = captures.add_logs(connection, [body])[body]
+    connection.execute(update(OBSERVATIONS).filter_by(id=observation.id).values(log_id=log_id))
+
+
 def of_older_releases(connection: Connection, host_id: int) -> Log:
     """Return a host's kernel's lines and boots for which the archive has no log to read them from."""
     if not has_had(connection, "0009"):  # It added the lines and the boots.
@@ -167,13 +175,13 @@ class WholeLogs(NamedTuple):
     packed: Mapping[str, bytes]
 
 
-def read_entries_again(connection: Connection, host_id: int, captures: Iterable[WholeLogs]) -> None:
+def read_entries_again(connection: Connection, host_id: int, whole_logs: Iterable[WholeLogs]) -> None:
     """Derive the lines of such logs from a host's captures, given in order. Its incidents need a replay."""
     of_tracks = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.track.is_not(None))
     is_entry = (LOG_LINES.c.host_id == host_id) & LOG_LINES.c.observation_id.in_(of_tracks)
     dropped = delete(LOG_LINES).where(is_entry).returning(LOG_LINES.c.text, LOG_LINES.c.observation_id)
     former_ids = dict(connection.execute(dropped).all())
-    for observation_id, span, packed in captures:
+    for observation_id, span, packed in whole_logs:
         sections = {name: Evidence.from_body(zlib.decompress(body)) for name, body in packed.items()}
         if entries := sources.of(sections).find_entries(Capture.of_sections(sections)):
             events.add_entries(connection, host_id, entries, span, observation_id)

@@ -103,7 +103,7 @@ def test_runs_that_were_set_aside_are_told_and_brought_back(old_site):
     assert [kind for kind, _ in incidents()] == ["bmc", "disk"]
 
 
-def test_an_older_line_stays_if_its_boot_was_probed_before_and_after(use_archive):
+def test_an_older_line_stays_if_its_boot_was_probed_after_it(use_archive):
     site = use_archive("0013-backup.db.gz")
     site.run("db", "upgrade")
     before = events(site, "cpu", "--since", "2025-01-01", keys=["kind", "at", "count"])
