@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from collector.errors import InputError, unknown
 from collector.text import one_line
 from db.bulk import batches
-from db.queries import Connection, former_names, notes, observations, subjects
+from db.queries import Connection, clock, former_names, notes, observations, subjects
 from db.queries.notes import Note
 from reports.changes import parts
 from reports.rows import Row, Table
@@ -33,7 +33,8 @@ def add(connection: Connection, name: str, text: str) -> Note:
     if not text or len(text) > MAX_TEXT:
         raise InputError(f"a note has 1 to {MAX_TEXT:,} characters")
     host, part = subject_of(connection, name)
-    values = host, part.ids[0] if part else None, datetime.now(UTC), text
+    now = datetime.now(UTC)
+    values = host, part.ids[0] if part else None, clock.after_all_runs(connection, now), text, now
     return Note(notes.add(connection, *values), *values)
 
 

@@ -17,18 +17,19 @@ from db.models.observations import (
     RETIREMENTS,
     TOLD_FINDINGS,
 )
-from db.queries import former_names, observations
+from db.queries import clock, former_names, observations
 from db.queries.former_names import Renaming
 from db.write import derivation, events, history, logs, pruned_nights, registry, retirements
 
 
 def retire(connection: Connection, hosts: Iterable[str], at: datetime | None) -> None:
     """Retire hosts as of a time, or with None restore them."""
-    for host in registry.known(connection, list(hosts)).values():
-        if at:
-            retirements.retire(connection, host.id, at)
-        else:
-            retirements.undo(connection, host.id)
+    host_ids = [host.id for host in registry.known(connection, list(hosts)).values()]
+    if at:
+        retirements.retire(connection, host_ids, at)
+    else:
+        for host_id in host_ids:
+            retirements.undo(connection, host_id)
 
 
 def rename(connection: Connection, old: str, new: str) -> bool:
@@ -44,7 +45,8 @@ def rename(connection: Connection, old: str, new: str) -> bool:
         _join(connection, old, new, ids)
     else:
         connection.execute(update(HOST_NAMES).where(HOST_NAMES.c.id == ids[old]).values(name=new))
-    former_names.add(connection, Renaming(old, new, datetime.now(UTC)))
+    renamed_at = clock.after_all_runs(connection, datetime.now(UTC))
+    former_names.add(connection, Renaming(old, new, renamed_at))
     return new in ids
 
 

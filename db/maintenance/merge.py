@@ -5,6 +5,7 @@ import operator
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,7 +27,7 @@ from db.models.observations import (
 from db.queries import former_names, notes, observations
 from db.queries.bookmarks import PRUNED, mark_pruned
 from db.queries.scans import FORGOTTEN
-from db.write import registry
+from db.write import registry, retirements
 
 T = TypeVar("T")
 
@@ -60,6 +61,7 @@ def merge(archive: Archive, other: Archive) -> Merged:
     renamings = _unless_damaged(other, _renamings) or []
     runs = _runs(other)
     with archive.transaction(write=True) as ours:
+        retirements.correct_future_dates(ours, datetime.now(UTC))  # It must not go by their runs.
         scans = _store_runs(ours, runs)
         forgotten_here = _forgotten_runs(ours)
         renamed = _agree_on_names(ours, renamings, set(hosts.values()))
@@ -127,13 +129,20 @@ def _notes(connection: Connection) -> list[notes.Note]:
 
 
 def _store_notes(ours: Connection, their_notes: list[notes.Note]) -> None:
-    """A note is known by its time, as its host may have been renamed. One that either took back is gone."""
-    held, hosts = {(note.at, note.serial): note for note in _notes(ours)}, observations.host_names(ours)
+    """Add the new notes. One that either archive took back is gone, and a corrected date stays.
+
+    A note is known by its stamp, as its host may have been renamed.
+    """
+    held = {(note.stamped_at, note.serial): note for note in _notes(ours)}
+    hosts = observations.host_names(ours)
     for note in their_notes:
-        if (same := held.get((note.at, note.serial))) and note.text is None:
-            notes.remove(ours, same.id)
-        elif not same and (note.serial or note.host in hosts):
+        twin = held.get((note.stamped_at, note.serial))
+        if not twin and (note.serial or note.host in hosts):
             notes.add(ours, *note[1:])
+        if twin and note.text is None:
+            notes.remove(ours, twin.id)
+        if twin and note.at < twin.at:
+            notes.set_date(ours, twin.id, note.at)
 
 
 def _renamings(connection: Connection) -> list[former_names.Renaming]:

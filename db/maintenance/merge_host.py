@@ -17,7 +17,7 @@ from db.archive import has_had
 from db.bulk import rows_among
 from db.maintenance import ties
 from db.models.observations import CAPTURES, COUNTERS, HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, SECTIONS
-from db.queries import captures, observations, pruned_nights
+from db.queries import captures, clock, observations, pruned_nights
 from db.queries.observations import SET_ASIDE
 from db.write import derivation, logs, registry, repeats, retirements
 from db.write.captures import add_counts, add_logs, replace_readings, store
@@ -59,7 +59,7 @@ def read(theirs: Connection, host_id: int, name: str) -> Host:
         if row["source"] is None:
             row["source"] = sources.of(used[row["capture_id"]].digests if row["capture_id"] else ()).name
     readings, older_log = captures.last_readings(theirs, host_id), logs.of_older_releases(theirs, host_id)
-    return Host(name, rows, used, readings, _retirements(theirs, host_id), older_log)
+    return Host(name, rows, used, readings, _corrected_retirements(theirs, host_id, rows), older_log)
 
 
 def _rows(connection: Connection, host_id: int) -> list[Row]:
@@ -119,13 +119,24 @@ def _verified(theirs: Connection, capture_id: int, shared: dict[str, bytes]) -> 
     return capture_without_secrets(capture)
 
 
+def _corrected_retirements(theirs: Connection, host_id: int, rows: list[Row]) -> list[Retirement]:
+    """Return a host's retirements, with their dates as the other archive's next run would correct them."""
+    now = datetime.now(UTC)
+    stored = _retirements(theirs, host_id)
+    if not stored:
+        return []
+    counted_rows = [row for row in rows if row["track"] != SET_ASIDE]
+    earlier_times = [clock.last_start(theirs, now), _last_time(counted_rows)]
+    return [retirement.corrected(now, earlier_times) for retirement in stored]
+
+
 def _retirements(theirs: Connection, host_id: int) -> list[Retirement]:
     if has_had(theirs, "0016"):
         return retirements.of_host(theirs, host_id)
     if not has_had(theirs, "0003"):  # It added retired hosts.
         return []
     retired_at = theirs.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id))
-    return [Retirement(retired_at)] if retired_at else []
+    return [Retirement(retired_at, retired_at)] if retired_at else []
 
 
 def in_our_runs(host: Host, kept_runs: Mapping[int, int]) -> Host:

@@ -63,6 +63,8 @@ class _Note(Numbered):
     at: Named[datetime] = Column(Utc)
     #: Null once it has been taken back. The row stays, so that a merge does not bring the note back.
     text: Named[str | None] = Column(Text)
+    #: What the clock said. A merge knows the note by this, since `at` is corrected if the clock was wrong.
+    stamped_at: Named[datetime | None] = Column(Utc)
 
 
 BOOTS = Table("boots", METADATA, _Boot, Index(None, "host_id"))

@@ -23,7 +23,10 @@ class _Retirement(TypedColumns):
     """Someone retired a host. The row stays when the host is read again, since that run may be forgotten."""
 
     host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
-    at: Named[datetime] = Column(Utc, primary_key=True)
+    #: What the clock said. A merge knows the retirement by this.
+    stamped_at: Named[datetime] = Column(Utc, primary_key=True)
+    #: When it took effect. This differs if the clock was wrong.
+    at: Named[datetime] = Column(Utc)
     #: True once someone has restored the host. The row stays, so that a merge does not retire it again.
     is_undone: Named[bool] = Column(Boolean)
 

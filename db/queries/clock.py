@@ -10,6 +10,7 @@ from collector.clock import FIRST_FILE, FIRST_RUN
 from db.archive import has_had
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
 from db.queries.observations import IS_COUNTED, SET_ASIDE
+from db.queries.scans import FORGOTTEN
 
 #: Clocks that are set well, as those of two collectors, differ by less than this.
 TOLERANCE = timedelta(minutes=1)
@@ -62,6 +63,12 @@ def later_than(connection: Connection, limit: datetime) -> list[Run]:
     return sorted(map(Run._make, times.items()), key=lambda run: run.at)
 
 
+def after_all_runs(connection: Connection, now: datetime) -> datetime:
+    """Return the date for what a person does now. A clock that is behind must not put it before a run."""
+    later_runs = later_than(connection, now)
+    return later_runs[-1].at if later_runs else now
+
+
 def in_future(connection: Connection) -> list[Run]:
     return later_than(connection, datetime.now(UTC) + TOLERANCE)
 
@@ -101,6 +108,6 @@ def misdated(connection: Connection) -> list[Run]:
 
 
 def last_start(connection: Connection, by: datetime) -> datetime | None:
-    return connection.scalar(
-        select(func.max(SCANS.c.started_at)).where(SCANS.c.started_at.between(FIRST_RUN, by))
-    )
+    """Return when the last kept run began, of those that began by a time."""
+    query = select(func.max(SCANS.c.started_at)).where(SCANS.c.command != FORGOTTEN)
+    return connection.scalar(query.where(SCANS.c.started_at.between(FIRST_RUN, by)))

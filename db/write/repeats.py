@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ClusterShell.RangeSet import RangeSet
-from sqlalchemy import Connection, delete, except_, insert, select, update
+from sqlalchemy import CompoundSelect, Connection, delete, except_, insert, select, update
 
 from db.bulk import rows_among
 from db.models.observations import OBSERVATIONS, PRUNED_NIGHTS, REPEATS
@@ -76,5 +76,5 @@ def hand_over(connection: Connection, scan_id: int) -> set[int]:
 def drop_unused(connection: Connection) -> None:
     """Drop the sets of runs to which no observation and no pruned night points."""
     used_ids = [select(table.c.repeats_id) for table in (OBSERVATIONS, PRUNED_NIGHTS)]
-    unused_ids = except_(select(REPEATS.c.id).correlate(None), *used_ids)
+    unused_ids: CompoundSelect[int] = except_(select(REPEATS.c.id).correlate(None), *used_ids)
     connection.execute(delete(REPEATS).where(REPEATS.c.id.in_(unused_ids)))

@@ -9,11 +9,24 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from collector.sources import NOT_PROVISIONAL
 from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, RETIREMENTS
+from db.queries import clock
 
 
 class Retirement(NamedTuple):
+    """See `RETIREMENTS`."""
+
+    stamped_at: datetime
     at: datetime
     is_undone: bool = False
+
+    def corrected(self, now: datetime, earlier_times: Iterable[datetime | None]) -> "Retirement":
+        """If it is dated after now, date it by the last of the times that are known to be before it.
+
+        That is the earliest date that it can have, so it hides no capture that was taken after it.
+        """
+        if self.at <= now:
+            return self
+        return self._replace(at=min(self.at, max(filter(None, earlier_times), default=now)))
 
 
 def of_host(connection: Connection, host_id: int) -> list[Retirement]:
@@ -21,11 +34,25 @@ def of_host(connection: Connection, host_id: int) -> list[Retirement]:
     return list(map(Retirement._make, connection.execute(query)))
 
 
-def retire(connection: Connection, host_id: int, at: datetime) -> None:
-    """Retire a host. A capture that it has already does not bring it back, even one that is dated later."""
-    at = max(at, _last_read(connection, host_id) or at)
-    connection.execute(delete(RETIREMENTS).filter_by(host_id=host_id, at=at))
-    add(connection, host_id, [Retirement(at)])
+def retire(connection: Connection, host_ids: Iterable[int], now: datetime) -> None:
+    """Retire hosts. A capture that one has already does not bring it back, even one that is dated later."""
+    at = clock.after_all_runs(connection, now)
+    for host_id in host_ids:
+        connection.execute(delete(RETIREMENTS).filter_by(host_id=host_id, stamped_at=now))
+        add(connection, host_id, [Retirement(now, max(at, _last_read(connection, host_id) or at))])
+
+
+def correct_future_dates(connection: Connection, now: datetime) -> int:
+    """Correct the retirements that are dated after now, and return how many they were."""
+    query = select(*RETIREMENTS.c[("host_id", *Retirement._fields)]).where(RETIREMENTS.c.at > now)
+    last_start, count = clock.last_start(connection, now), 0
+    for host_id, *cells in connection.execute(query).all():
+        retirement = Retirement(*cells)
+        corrected = retirement.corrected(now, [last_start, _last_read(connection, host_id)])
+        if corrected != retirement:
+            add(connection, host_id, [corrected])
+            count += 1
+    return count
 
 
 def undo(connection: Connection, host_id: int) -> None:
@@ -34,13 +61,15 @@ def undo(connection: Connection, host_id: int) -> None:
 
 
 def add(connection: Connection, host_id: int, retirements: Iterable[Retirement]) -> None:
-    """Add those that are new. One that has been undone stays so."""
-    known_times = {retirement.at for retirement in of_host(connection, host_id)}
-    for at, is_undone in retirements:
-        if at not in known_times:
-            connection.execute(insert(RETIREMENTS).values(host_id=host_id, at=at, is_undone=is_undone))
-        elif is_undone:
-            connection.execute(update(RETIREMENTS).filter_by(host_id=host_id, at=at).values(is_undone=True))
+    """Add those that are new. One that has been undone stays so, and a corrected date stays too."""
+    known = {retirement.stamped_at: retirement for retirement in of_host(connection, host_id)}
+    for retirement in retirements:
+        if twin := known.get(retirement.stamped_at):
+            row = update(RETIREMENTS).filter_by(host_id=host_id, stamped_at=twin.stamped_at)
+            is_undone = twin.is_undone or retirement.is_undone
+            connection.execute(row.values(at=min(twin.at, retirement.at), is_undone=is_undone))
+        else:
+            connection.execute(insert(RETIREMENTS).values(host_id=host_id, **retirement._asdict()))
     settle(connection, [host_id])
 
 

@@ -1,13 +1,14 @@
 """Store the observations of one run."""
 
 import contextlib
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from collector import normalize, sources
+from collector import hostsets, normalize, sources
 from collector.capture import Capture, Observation
 from collector.errors import HostError
 from collector.inventory.model import Fleet
@@ -22,6 +23,7 @@ from db.write import (
     clock_check,
     derivation,
     events,
+    future_dates,
     incoming,
     pruned_nights,
     registry,
@@ -30,6 +32,8 @@ from db.write import (
 )
 from db.write.incoming import Incoming
 from db.write.worker import Derived
+
+_log = logging.getLogger(__name__)
 
 
 class ScanWriter:
@@ -42,9 +46,12 @@ class ScanWriter:
         #: The hosts that `finish` will replay, for this run's late captures.
         self._postponed: set[str] = set()
         self._has_repeated = False
+        #: The hosts that were retired when this run brought their newest captures.
+        self._read_while_retired: set[str] = set()
         if started_at is None:
             clock_check.before_run(archive)
         with archive.transaction(write=True) as connection:
+            future_dates.correct(connection, datetime.now(UTC))
             scan = insert(SCANS).values(
                 command=command,
                 started_at=started_at or datetime.now(UTC),
@@ -142,7 +149,11 @@ class ScanWriter:
             if each.derived and (logs := each.source.find_entries(each.capture)):
                 span = each.previous.at if each.previous else None, each.at
                 events.add_entries(connection, host_id, logs, span, observation_ids[host_id])
-        _keep_newest(connection, by_host)
+        newest = _newest(by_host)
+        captures.replace_readings(connection, {key: each.capture.readings for key, each in newest.items()})
+        retired = [host_id for host_id, each in by_host.items() if each.host and each.host.retired_at]
+        retirements.settle(connection, retired)
+        self._read_while_retired.update(newest[key].seen.host for key in newest.keys() & retired)
 
     def _insert_observations(self, connection: Connection, by_host: Mapping[int, Incoming]) -> dict[int, int]:
         """Return the observations' ids, by host. A source that covers no field leaves no capture."""
@@ -172,6 +183,12 @@ class ScanWriter:
     def finish(self, at: datetime | None = None) -> None:
         derivation.replay_postponed(self.archive)
         with self.archive.transaction(write=True) as connection:
+            if still_retired := self._read_while_retired & observations.retired(connection).keys():
+                _log.warning(
+                    "%s: still retired, since the new capture is dated before the retirement;"
+                    " for a host that is in service, run `inv hosts --restore HOST`",
+                    hostsets.fold(still_retired),
+                )
             if self._has_repeated:
                 repeats.drop_unused(connection)
             connection.execute(
@@ -195,16 +212,13 @@ def _restore_pruned(connection: Connection, prepared: Sequence[Incoming]) -> boo
     return has_restored
 
 
-def _keep_newest(connection: Connection, by_host: Mapping[int, Incoming]) -> None:
-    """A host's newest capture gives its readings, and ends its retirement."""
-    newest = {
+def _newest(by_host: Mapping[int, Incoming]) -> dict[int, Incoming]:
+    """Return the captures that are their hosts' newest. Those give the readings, and can end a retirement."""
+    return {
         host_id: each
         for host_id, each in by_host.items()
         if each.source.covers and not (each.source.provisional or each.source.track or each.is_late)
     }
-    captures.replace_readings(connection, {key: each.capture.readings for key, each in newest.items()})
-    retired = [host_id for host_id, each in by_host.items() if each.host and each.host.retired_at]
-    retirements.settle(connection, retired)
 
 
 def _repeats_former(connection: Connection, late: Incoming, own_id: int) -> bool:

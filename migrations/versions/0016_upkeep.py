@@ -14,6 +14,7 @@ def upgrade() -> None:
     _keep_repeats()
     _keep_pruned_nights()
     _keep_retirements()
+    _keep_stamps_of_notes()
 
 
 def _keep_logs() -> None:
@@ -64,12 +65,18 @@ def _keep_retirements() -> None:
     op.create_table(
         "retirements",
         sa.Column("host_id", INT64, nullable=False),
+        sa.Column("stamped_at", sa.DateTime(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("is_undone", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("host_id", "at", name="pk_retirements"),
+        sa.PrimaryKeyConstraint("host_id", "stamped_at", name="pk_retirements"),
         sa.ForeignKeyConstraint(["host_id"], ["host_names.id"], name="fk_retirements_host_id"),
     )
     op.execute(
-        "INSERT INTO retirements (host_id, at, is_undone)"
-        " SELECT id, retired_at, false FROM host_names WHERE retired_at IS NOT NULL"
+        "INSERT INTO retirements (host_id, stamped_at, at, is_undone)"
+        " SELECT id, retired_at, retired_at, false FROM host_names WHERE retired_at IS NOT NULL"
     )
+
+
+def _keep_stamps_of_notes() -> None:
+    op.add_column("notes", sa.Column("stamped_at", sa.DateTime()))
+    op.execute("UPDATE notes SET stamped_at = at")

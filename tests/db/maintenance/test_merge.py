@@ -33,7 +33,7 @@ def test_a_merge_equals_one_archive_that_saw_everything(site):
 @pytest.mark.both_engines
 def test_a_merged_host_is_retired_unless_it_was_read_since(site, pair):
     site.sql(f"UPDATE host_names SET retired_at = '{night(3)[:10]} 00:00:00.000000'")
-    site.sql("INSERT INTO retirements SELECT id, retired_at, false FROM host_names")
+    site.sql("INSERT INTO retirements SELECT id, retired_at, retired_at, false FROM host_names")
     a, site.db = site.db, site.folder / "b.db"
     site.night_of(pair, down=["cpu"])
     for number, order in enumerate([(a, site.db), (site.db, a)]):
