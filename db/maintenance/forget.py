@@ -7,13 +7,14 @@ from itertools import groupby
 
 from sqlalchemy import Connection, delete, exists, select, update
 
+from collector.events.lines import EPOCH
 from db.archive import Archive
 from db.bulk import batches
 from db.maintenance import log_handover, prune
 from db.models.events import BOOTS, INCIDENTS, LOG_LINES, NOTES, OLDER_BOOTS
 from db.models.history import CHANGES
 from db.models.observations import HOST_NAMES, OBSERVATIONS, PRUNED_NIGHTS, READINGS, SCANS
-from db.queries import observations, scans
+from db.queries import events, observations, scans
 from db.queries.observations import StoredObservation
 from db.queries.scans import FORGOTTEN
 from db.write import derivation, logs, pruned_nights, repeats, retirements
@@ -64,6 +65,8 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
         hosts_by_table[table] = set(connection.scalars(dropped))
     shaped = set[int]().union(*hosts_by_table.values())
     stale_readings = set(shaped)
+    # Even a quiet night may have ruled out a boot for a saved log without times of day.
+    shaped |= events.hosts_with_undated_lines(connection, times_by_host, EPOCH)
     ids = scans.observation_ids(connection, scan_id)
     for host_id in times_by_host:
         seen = observations.rows_of_host(connection, host_id, OBSERVATIONS.c.capture_id.is_not(None))

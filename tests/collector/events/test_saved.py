@@ -203,6 +203,14 @@ def test_a_merge_and_a_prune_keep_what_the_probe_read(site, node):
     assert node.outcome()[1] == []
 
 
+def test_a_forgotten_probe_rules_out_no_boot(site, node):
+    node.probe(2 * HOUR)
+    node.save(15 * HOUR, log("dmesg", [(14 * HOUR, FAULT)]))
+    node.probe(20 * HOUR)
+    assert site.run("db", "forget", "3", "--yes").status == 0
+    assert node.outcome()[1] == ["Xid 79"]
+
+
 def test_a_short_dmesg_may_be_from_a_boot_since_the_last_probe(node):
     node.probe(HOUR)
     node.reboot(DAY)
