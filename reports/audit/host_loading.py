@@ -17,12 +17,7 @@ from reports.audit.host.hardware import ADAPTERS, DEVICE_KINDS, Kind
 from reports.audit.host.past import Past
 from reports.events import Event
 
-#: The counters of each subject that has any.
-COUNTERS = {
-    subject: names
-    for subject in SUBJECTS
-    if (names := [name for name, fact in subject.declared().items() if fact.counter])
-}
+COUNTED_SUBJECTS = [subject for subject in SUBJECTS if subject.counters()]
 MutableCounts = dict[object, dict[str, list[int]]]
 
 
@@ -55,7 +50,8 @@ def _counts(connection: Connection, end: datetime, only: int | None = None) -> d
     """Return, by host id, the counters of the week before `end` on the hosts where any is not 0."""
     span = end - counters.RISE_SPAN, end
     by_host: dict[int, MutableCounts] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for subject, names in COUNTERS.items():
+    for subject in COUNTED_SUBJECTS:
+        names = subject.counters()
         ids = counters.identifying_attributes(subject)
         for host_id, *row in subjects.counter_values(connection, subject, ids, names, span, only):
             counts_of_part = by_host[host_id][counters.part_key(subject, row[: len(ids)])]
