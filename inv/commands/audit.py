@@ -61,7 +61,8 @@ def audit(
     Exit codes: 0 no finding; 1 some, or a gap with --strict; 2 bad input.
     """
     from inv.render import audit as render
-    from reports import ledger, notes
+    from reports import ledger
+    from reports.events import notes
     from reports.ledger import past
     from reports.selection import when
 
@@ -121,7 +122,8 @@ def _print_new(location: str, request: "Request", severity: Severity, format: Fo
     from db.queries import announcements
     from inv.render import audit as render
     from inv.render import output
-    from reports import ledger, notes
+    from reports import ledger
+    from reports.events import notes
     from reports.ledger import announcing
 
     is_critical_only = severity is Severity.CRITICAL

@@ -42,8 +42,8 @@ def count(
     Exit codes: 0 fine; 2 bad input.
     """
     from inv.render import common
-    from reports import listings
-    from reports.count import count, fields_and_hosts
+    from reports.lookups import listings
+    from reports.lookups.count import count, fields_and_hosts
 
     with options.reading(db, inventory) as connection:
         wanted, named = fields_and_hosts(connection, fields)

@@ -29,8 +29,8 @@ def events(
     Exit codes: 0 none that needs someone; 1 some; 2 bad input.
     """
     from inv.render import events as render
-    from reports import events, notes
-    from reports.events import log_gaps
+    from reports import events
+    from reports.events import log_gaps, notes
     from reports.selection import when
 
     with options.reading(db, inventory) as connection:

@@ -31,7 +31,7 @@ def explain(
     """
     from collector.schema import plain
     from inv.render import explain as render
-    from reports.explain import explain
+    from reports.lookups.explain import explain
     from reports.selection import state
 
     with options.reading(db, inventory) as connection:

@@ -95,8 +95,8 @@ def export(
               inv export netbox @h100 --apply
     Exit codes: 0 fine; 3 NetBox refused some changes; 2 bad input.
     """
-    from reports import listings
     from reports.export import catalog, exports
+    from reports.lookups import listings
 
     names = catalog.names_in(table)
     chosen = format or {f".{each}": each for each in FileFormat}.get(

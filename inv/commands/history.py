@@ -42,7 +42,8 @@ def history(
     """
     from collector import hostsets
     from inv.render import history as render
-    from reports import life, notes
+    from reports.events import notes
+    from reports.one_host import life
     from reports.selection import state, when
 
     if bool(host) == (serial is not None):

@@ -45,7 +45,7 @@ def hosts(
     """
     from collector import hostsets
     from inv.render import exposure as render
-    from reports import exposure, listings
+    from reports.lookups import exposure, listings
 
     location = options.archive_location(db, inventory)
     has_span = since is not None or until is not None

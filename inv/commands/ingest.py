@@ -54,8 +54,8 @@ def ingest(
     from db.queries.former_names import Forwarding
     from db.write.write_queue import WriteQueue
     from db.write.writer import ScanWriter
-    from inv.known_serials import known_serial
     from inv.render import scan as render
+    from inv.scanning.known_serials import known_serial
     from reports import ledger
     from reports.selection import when
 

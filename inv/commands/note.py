@@ -34,7 +34,7 @@ def note(
     Exit codes: 0 fine; 2 bad input.
     """
     from db.archive import editing
-    from reports import notes
+    from reports.events import notes
 
     if remove is not None and name is not None:
         raise InputError("--remove takes only the note's id, which `inv note` lists")

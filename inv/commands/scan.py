@@ -58,10 +58,10 @@ def scan(
     from collector.scan.fanout import FanOut
     from collector.scan.transport import ScanSettings
     from db.write.writer import ScanWriter
-    from inv import scan_run, scan_targets
-    from inv.known_serials import known_serial
     from inv.render import news
     from inv.render import scan as render
+    from inv.scanning import scan_run, scan_targets
+    from inv.scanning.known_serials import known_serial
     from reports import ledger
 
     if replace_keys and not hosts:

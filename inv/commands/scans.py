@@ -14,7 +14,7 @@ def scans(
     Example: inv scans | tail -7
     Exit codes: 0 fine; 2 bad input.
     """
-    from reports import listings
+    from reports.lookups import listings
 
     with options.reading(db, inventory) as connection:
         table = listings.scans(connection)

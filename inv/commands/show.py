@@ -42,8 +42,10 @@ def show(
     from db.queries import inventories, observations
     from inv.render import common, host_summary
     from inv.render import show as render
-    from reports import health, notes, values
+    from reports.events import notes
     from reports.export import subject_tables
+    from reports.lookups import values
+    from reports.one_host import health
     from reports.selection import field_names, labels, state, when
     from reports.topology import visibility
 

@@ -23,7 +23,7 @@ def status(
     Exit codes: 0 nothing needs attention; 1 something does; 2 bad input.
     """
     from inv.render import news as render
-    from reports import listings
+    from reports.lookups import listings
     from reports.news import present
 
     # The status of the present has the runs with doubtful dates itself.

@@ -9,8 +9,9 @@ from collector.schema import Host
 from db.queries.changes import HostChange
 from db.queries.notes import Note
 from inv.render import colours, output
-from reports import changes, notes
-from reports.count import Count
+from reports import changes
+from reports.events import notes
+from reports.lookups.count import Count
 from reports.phrases import change, counted, days, noun, values
 from reports.selection import when
 from reports.selection.state import HostState

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from collector.schema import Fact
 from collector.text import one_line
 from reports import phrases
-from reports.explain import Excerpt, Explanation
+from reports.lookups.explain import Excerpt, Explanation
 from reports.selection import when
 
 

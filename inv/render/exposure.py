@@ -6,7 +6,7 @@ from collector import hostsets
 from inv.options import Format
 from inv.render import output
 from reports import phrases
-from reports.exposure import Exposure
+from reports.lookups.exposure import Exposure
 from reports.selection import when
 from reports.selection.spans import OPEN, Span
 

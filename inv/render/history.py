@@ -10,7 +10,7 @@ from inv.options import Format
 from inv.render import colours, output
 from reports import changes, events, phrases
 from reports.changes import parts
-from reports.life import HostLife, Life, life_table
+from reports.one_host.life import HostLife, Life, life_table
 from reports.rows import Table
 from reports.selection import when
 from reports.selection.spans import Bounds, is_within

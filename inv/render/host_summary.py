@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from db.queries.notes import Note
 from inv.render import colours, layout, output
-from reports import overview, phrases
-from reports.health import Line, Section
+from reports import phrases
+from reports.one_host import overview
+from reports.one_host.health import Line, Section
 from reports.selection import when
 from reports.selection.state import HostState
 

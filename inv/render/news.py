@@ -6,8 +6,9 @@ from collector import hostsets
 from db.archive import Archive
 from inv.options import TextOrJson
 from inv.render import colours, output
-from reports import changes, events, notes, phrases, rollouts
+from reports import changes, events, phrases, rollouts
 from reports.audit import summary
+from reports.events import notes
 from reports.ledger import fabric_rows, rows
 from reports.ledger.rows import ListedFinding
 from reports.news import News, entries, mail, present

@@ -11,11 +11,11 @@ from collector.text import one_line
 from db.changes.history import KnownFacts
 from inv.render import common, output
 from reports import phrases
+from reports.lookups.values import FieldValue
 from reports.rows import Table
 from reports.selection import when
 from reports.selection.state import HostState
 from reports.topology.visibility import Visibility
-from reports.values import FieldValue
 
 
 def print_facts(known: KnownFacts, labels: Mapping[str, str]) -> None:

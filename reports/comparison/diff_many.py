@@ -12,9 +12,9 @@ from db.queries.changes import HostChange
 from reports import changes
 from reports.changes.diff import Diff, diff
 from reports.comparison import findings, sides
+from reports.comparison.configuration import Configurations
 from reports.comparison.findings import OneSided
 from reports.comparison.sides import Member, Side
-from reports.configuration import Configurations
 from reports.selection.state import HostState
 
 

@@ -13,8 +13,8 @@ from db.queries.ledger import Key
 from reports.audit import rules
 from reports.audit.findings import CRITICAL
 from reports.comparison import findings
+from reports.comparison.configuration import Configurations
 from reports.comparison.sides import Member, Side
-from reports.configuration import Configurations
 
 #: The distinct values that a field has on one host. For a finding, it is `PRESENT` or empty.
 Values = frozenset[Value]

@@ -8,8 +8,9 @@ from collector import redaction
 from collector.errors import InputError, unknown
 from collector.schema import Host
 from db.queries import Connection, captures
-from reports import advisories, changes, events, ledger, listings, notes
+from reports import advisories, changes, events, ledger
 from reports.changes import drift
+from reports.events import notes
 from reports.export import (
     agent_info,
     assets,
@@ -25,6 +26,7 @@ from reports.export import (
 from reports.export.catalog import OF_FABRICS, TABLES, WITH_SPANS
 from reports.ledger import fabric_rows, past, rows
 from reports.ledger.listing import Listing
+from reports.lookups import listings
 from reports.network import slurm
 from reports.network import tables as network_tables
 from reports.rows import Table

@@ -7,11 +7,13 @@ from datetime import datetime
 from collector.schema import Bmc, Gpu, Host, Ref, Scheduler, conditions, fields, plain
 from db.changes.history import KnownFacts
 from db.queries import Connection, former_names, inventories, observations, subjects
-from reports import ledger, listings, notes
+from reports import ledger
 from reports.audit import folding
 from reports.audit.findings import CRITICAL
+from reports.events import notes
 from reports.export import joins
 from reports.ledger.listing import Listing
+from reports.lookups import listings
 from reports.rows import Row, Table, joined
 from reports.selection import attempts, labels, state, when, where
 from reports.selection.where import Where

@@ -8,7 +8,7 @@ from collector.schema import Entry, Host, Label, Record, fields, plain
 from collector.schema.fields import Field
 from db.changes.history import KnownFacts
 from db.queries import Connection, observations
-from reports import listings
+from reports.lookups import listings
 from reports.rows import Cell, Row, Table, joined
 from reports.selection import field_names, labels, where
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from db.queries import Connection, observations, outages
 from db.queries import ledger as stored
 from db.queries.notes import Note
-from reports import notes
+from reports.events import notes
 from reports.ledger.listing import Listing
 from reports.selection.source_status import HOST_CHANNELS
 from reports.selection.spans import OPEN

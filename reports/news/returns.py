@@ -9,10 +9,10 @@ from db.queries import events as stored_events
 from db.queries import notes as stored_notes
 from db.queries.changes import HostChange
 from db.queries.notes import Note
-from reports import events, notes, phrases
+from reports import events, phrases
 from reports.changes import parts
 from reports.changes.parts import Arrival
-from reports.events import Event
+from reports.events import Event, notes
 
 
 class Return(NamedTuple):

@@ -18,14 +18,15 @@ from collector.inventory.model import Fleet
 from collector.schema import Gpu
 from db.queries import Connection
 from db.queries.changes import load
-from reports import changes, ledger, listings, phrases, rollouts
+from reports import changes, ledger, phrases, rollouts
 from reports.audit import summary
 from reports.audit.progress import Progress
 from reports.changes import Fold, cabling, drift
-from reports.health import Line, Section
 from reports.ledger.listing import Listing
+from reports.lookups import listings
 from reports.network import summary as network_summary
 from reports.news.present import RECENT, recent_incidents
+from reports.one_host.health import Line, Section
 from reports.page import attention, charts, columns, failure_rates, host_lines, pictures
 from reports.selection.source_status import BMC
 

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from collector import hostsets
-from reports import health, news, phrases
+from reports import news, phrases
 from reports.audit import summary
 from reports.events import Event
-from reports.health import Line
 from reports.ledger import fabric_rows, wording
 from reports.ledger.listing import Listing
 from reports.ledger.rows import ListedFinding, order
+from reports.one_host import health
+from reports.one_host.health import Line
 from reports.selection.source_status import CHANNELS
 
 

@@ -6,10 +6,11 @@ from datetime import datetime
 
 from collector.schema import DEVICE_SUBJECTS
 from db.queries import Connection, changes, former_names
-from reports import health, notes, phrases
-from reports.events import Event
-from reports.health import Line, Section
+from reports import phrases
+from reports.events import Event, notes
 from reports.ledger.listing import Listing
+from reports.one_host import health
+from reports.one_host.health import Line, Section
 from reports.selection import when
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from reports import notes, phrases
+from reports import phrases
+from reports.events import notes
 from reports.ledger import fabric_rows
 from reports.news import News, covered, screen
 from reports.news.entries import of_changes, of_fabrics, of_findings, of_hosts

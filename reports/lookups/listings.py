@@ -8,7 +8,7 @@ from collector.schema import Host
 from db.queries import Connection, inventories, observations
 from db.queries import scans as stored_scans
 from db.queries.observations import StoredObservation
-from reports import notes
+from reports.events import notes
 from reports.rows import Row, Table
 from reports.selection import attempts, state, when, where
 from reports.selection.source_status import BMC

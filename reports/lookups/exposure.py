@@ -11,8 +11,8 @@ from collector import sources
 from collector.errors import InputError
 from collector.schema import Label
 from db.queries import Connection, observations, subjects
-from reports import listings
 from reports.changes.gaps import LONG_GAP, ONE_ROUND, OVERDUE
+from reports.lookups import listings
 from reports.rows import Table
 from reports.selection import spans, when, where
 from reports.selection.spans import EVER, OPEN, Span

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from reports.configuration import Configurations
+from reports.comparison.configuration import Configurations
 from tests.lab import faults, machines
 
 

@@ -13,10 +13,10 @@ from collector.schema import SUBJECTS, Fact, Kind, Rank, Record, Value, plain
 from db.queries import Connection, subjects
 from db.queries.notes import Note
 from db.queries.subjects import Version
-from reports import changes, events, notes, phrases
+from reports import changes, events, phrases
 from reports.changes import history, parts
 from reports.changes.history import HostHistory
-from reports.events import Event
+from reports.events import Event, notes
 from reports.rows import Row, Table
 from reports.selection import when
 from reports.selection.spans import EVER, Bounds, is_within

@@ -3,7 +3,7 @@
 import pytest
 
 from db import archive
-from reports import explain
+from reports.lookups import explain
 from reports.selection import state
 from tests.lab import machines
 from tests.site import night
