@@ -24,6 +24,8 @@ _BY_VERSION = cmp_to_key(lambda a, b: version_order.compare(str(a), str(b)) or 0
 
 
 class Exposed(NamedTuple):
+    """One CVE that affects the version of a product on one host."""
+
     host: str
     product: str
     version: str
@@ -36,6 +38,8 @@ class Exposed(NamedTuple):
 
 
 class Unsupported(NamedTuple):
+    """The version of a product on one host, and why it gets no fixes or cannot be judged."""
+
     host: str
     product: str
     version: str
@@ -44,6 +48,8 @@ class Unsupported(NamedTuple):
 
 @dataclass(frozen=True)
 class Advisories:
+    """All that a feed says about a set of hosts."""
+
     feed: Feed
     exposed: list[Exposed]
     waived: list[Exposed]
@@ -52,9 +58,10 @@ class Advisories:
     uncovered: list[Unsupported]
 
 
-def table(found: Iterable[Exposed]) -> Table:
+def table(exposures: Iterable[Exposed]) -> Table:
+    """Return a row for each CVE on each host."""
     types: dict[str, type] = dict.fromkeys(Exposed._fields, str) | {"score": float, "exposed_since": datetime}
-    return Table(list(Exposed._fields), [each._asdict() for each in found], types)
+    return Table(list(Exposed._fields), [exposure._asdict() for exposure in exposures], types)
 
 
 def of_fleet(
@@ -63,7 +70,10 @@ def of_fleet(
     at: str | None,
     folders: Sequence[Path] = (),
 ) -> Advisories:
-    """`folders` take the place of the inventory's."""
+    """Read the feed, and match it against the chosen hosts.
+
+    If `folders` are given, the feed is read from them, and not from the folders that the inventory names.
+    """
     until = when.until(at, connection)
     fleet = inventories.current(connection)
     seen = state.last_seen(connection, state.select_hosts(connection, hosts, until), until)
@@ -74,26 +84,53 @@ def of_fleet(
 def match(
     timeline: Timeline, feed: Feed, names: dict[int, str], fleet: Fleet, until: datetime | None
 ) -> Advisories:
-    """`names` has the hosts to look at, by id and in order."""
+    """Return what a feed says about some hosts. `names` has their names by id, in the order to report."""
     now = when.at_most_now(until)
-    waivers = [waiver for waiver in fleet.waivers if waiver.cves]
+    cve_waivers = [waiver for waiver in fleet.waivers if waiver.cves]
+    exposed, waived = [], []
+    for exposure in _all_exposures(timeline, feed, names, until):
+        ids = exposure.cve, exposure.bulletin or ""
+        if any(waiver.covers_advisory(exposure.host, ids, now) for waiver in cve_waivers):
+            waived.append(exposure)
+        else:
+            exposed.append(exposure)
+
+    today = now.astimezone().date().isoformat()
+    unsupported = _with_release(timeline, feed.unsupported(today), names)
+    uncovered = _uncovered_drivers(timeline, feed, names, unsupported)
+    return Advisories(feed, exposed, waived, unsupported, uncovered)
+
+
+def _all_exposures(
+    timeline: Timeline, feed: Feed, names: dict[int, str], until: datetime | None
+) -> Iterator[Exposed]:
+    """Yield each CVE of each host once, ordered by host, product and CVE."""
     by_host: dict[str, dict[tuple[str, str], Exposed]] = {name: {} for name in names.values()}
     for advisory in feed.advisories():
-        for each in _exposed(timeline, advisory, names, until):
-            # Where two bulletins or two packages have one CVE, the higher fixed version mends both.
-            own, key = by_host[each.host], (each.product, each.cve)
-            if key not in own or _BY_VERSION(each.fixed) > _BY_VERSION(own[key].fixed):
-                own[key] = each
-    exposed: list[Exposed] = []
-    waived: list[Exposed] = []
-    for each in (each for own in by_host.values() for _, each in sorted(own.items())):
-        ids = each.cve, each.bulletin or ""
-        (waived if any(w.covers_advisory(each.host, ids, now) for w in waivers) else exposed).append(each)
-    unsupported = _with_release(timeline, feed.unsupported(now.astimezone().date().isoformat()), names)
-    said = {each[:2] for each in unsupported}
-    unknown = Release(DRIVER, on_driver(["unknown"]), "no driver is loaded, or its version was not read")
-    newer = _with_release(timeline, [*csaf.newer_branches(feed.bulletins.values()), unknown], names)
-    return Advisories(feed, exposed, waived, unsupported, [each for each in newer if each[:2] not in said])
+        for exposure in _exposed(timeline, advisory, names, until):
+            host_exposures = by_host[exposure.host]
+            key = exposure.product, exposure.cve
+            earlier = host_exposures.get(key)
+            # If two bulletins or two packages have the same CVE, the higher version fixes both.
+            if earlier is None or _BY_VERSION(exposure.fixed) > _BY_VERSION(earlier.fixed):
+                host_exposures[key] = exposure
+    for host_exposures in by_host.values():
+        for key in sorted(host_exposures):
+            yield host_exposures[key]
+
+
+def _uncovered_drivers(
+    timeline: Timeline, feed: Feed, names: dict[int, str], unsupported: Sequence[Unsupported]
+) -> list[Unsupported]:
+    """Return the drivers that are unknown or newer than the feed, except those reported as unsupported."""
+    unknown_driver = Release(
+        DRIVER, on_driver(["unknown"]), "no driver is loaded, or its version was not read"
+    )
+    releases = [*csaf.newer_branches(feed.bulletins.values()), unknown_driver]
+    reported = {(row.host, row.product) for row in unsupported}
+    return [
+        row for row in _with_release(timeline, releases, names) if (row.host, row.product) not in reported
+    ]
 
 
 def _tests(affected: Conditions) -> list[Test]:
@@ -103,18 +140,19 @@ def _tests(affected: Conditions) -> list[Test]:
 def _exposed(
     timeline: Timeline, advisory: Advisory, names: dict[int, str], until: datetime | None
 ) -> Iterator[Exposed]:
+    """Yield a row for each host that one advisory still affects at `until`."""
     product, cve, score, bulletin, *_ = advisory
     tests = _tests(advisory.when)
     field = tests[0].field
     versions: dict[int, tuple[str, str | None]] = {}
     for (value, *_), host_ids in timeline.values(tests).items():
         fixes = (fix for text, fix in advisory.fixed.items() if conditions.holds(text, value, field.fact))
-        versions |= dict.fromkeys(
-            host_ids, (phrases.value(field.name, value), max(fixes, key=_BY_VERSION, default=None))
-        )
+        highest_fix = max(fixes, key=_BY_VERSION, default=None)
+        versions |= dict.fromkeys(host_ids, (phrases.value(field.name, value), highest_fix))
     for host_id, spans in timeline.matching(tests).items():
         start, end = spans[-1]
-        if host_id in names and (end > until if until else end == OPEN):
+        is_still_affected = end > until if until else end == OPEN
+        if host_id in names and is_still_affected:
             version, fixed = versions.get(host_id) or ("none", next(iter(advisory.fixed.values()), None))
             yield Exposed(names[host_id], product, version, cve, score, bulletin, fixed, start)
 
@@ -122,19 +160,20 @@ def _exposed(
 def _with_release(
     timeline: Timeline, releases: Iterable[Release], names: dict[int, str]
 ) -> list[Unsupported]:
-    """Where several releases give a reason for one host and product, the first holds."""
-    found: dict[tuple[str, str], Unsupported] = {}
-    for product, conditions_met, reason in releases:
-        for (version, *_), host_ids in timeline.values(_tests(conditions_met)).items():
-            for host in (names[host_id] for host_id in host_ids if host_id in names):
-                found.setdefault(
+    """Return a row for each host and product with one of the releases. The first match counts."""
+    rows: dict[tuple[str, str], Unsupported] = {}
+    for product, release_conditions, reason in releases:
+        for (version, *_), host_ids in timeline.values(_tests(release_conditions)).items():
+            for host_id in host_ids & names.keys():
+                host = names[host_id]
+                rows.setdefault(
                     (host, product), Unsupported(host, product, str(version or "unknown"), reason)
                 )
-    return sorted(found.values(), key=lambda each: (hostsets.natural_order(each.host), each.product))
+    return sorted(rows.values(), key=lambda row: (hostsets.natural_order(row.host), row.product))
 
 
 class Version(NamedTuple):
-    """All that is known against one version of a product."""
+    """The CVEs of one version of a product, its end of support, and the hosts that have it."""
 
     product: str
     version: str
@@ -149,67 +188,97 @@ class Version(NamedTuple):
         return self.cves[0].score if self.cves else None
 
     @property
-    def mended_in(self) -> str | None:
-        """The least version that mends all of them."""
-        return max(filter(None, (each.fixed for each in self.cves)), key=_BY_VERSION, default=None)
+    def fixed_in(self) -> str | None:
+        """The lowest version that fixes all the CVEs."""
+        return max(filter(None, (cve.fixed for cve in self.cves)), key=_BY_VERSION, default=None)
 
     @property
     def bulletins(self) -> list[str]:
-        """The highest number first, which is mostly the newest."""
-        names = {each.bulletin for each in self.cves if each.bulletin}
+        """The bulletins' numbers, highest first. The highest is usually the newest."""
+        names = {cve.bulletin for cve in self.cves if cve.bulletin}
         return sorted(names, key=hostsets.natural_order, reverse=True)
 
     def describe(self) -> str:
-        words = [f"unsupported, as {self.unsupported}"] if self.unsupported else []
+        """Say in one line what is wrong with this version."""
+        problems = []
         if self.cves:
-            others = f" and {len(self.cves) - 1} more" if self.cves[1:] else ""
-            score = f" ({self.worst:g})" if self.worst is not None else ""
-            mended = f", mended in {self.mended_in}" if self.mended_in else ""
-            noun = "bulletins" if self.bulletins[1:] else "bulletin"
-            source = f" ({noun} {phrases.some(self.bulletins)})" if self.bulletins else ""
-            words.insert(0, f"{self.cves[0].cve}{score}{others}{mended}{source}")
-        return f"{self.product} {self.version}: {'; '.join(words)}"
+            problems.append(self._describe_cves())
+        if self.unsupported:
+            problems.append(f"unsupported, as {self.unsupported}")
+        return f"{self.product} {self.version}: {'; '.join(problems)}"
+
+    def _describe_cves(self) -> str:
+        """Name the worst CVE, count the others, and say which version fixes them."""
+        text = self.cves[0].cve
+        if self.worst is not None:
+            text += f" ({self.worst:g})"
+        if len(self.cves) > 1:
+            text += f" and {len(self.cves) - 1} more"
+        if self.fixed_in:
+            text += f", fixed in {self.fixed_in}"
+        if self.bulletins:
+            noun = "bulletins" if len(self.bulletins) > 1 else "bulletin"
+            text += f" ({noun} {phrases.some(self.bulletins)})"
+        return text
 
 
-def by_version(found: Advisories) -> list[Version]:
-    """The worst first. Hosts on one version are apart if their advisories differ, as by a waiver."""
-    own: dict[tuple[str, str, str], list[Exposed]] = defaultdict(list)
-    for each in found.exposed:
-        own[each[:3]].append(each)
-    reasons = {each[:3]: each.reason for each in found.unsupported}
-    alike = defaultdict(list)
-    for key in dict.fromkeys([*own, *reasons]):
-        alike[*key[1:], reasons.get(key), tuple(each.cve for each in own[key])].append(key)
-    versions = [
-        Version(
-            product,
-            version,
-            {key[0] for key in keys},
-            sorted(own[keys[0]], key=lambda each: -(each.score or 0)),
-            min((each.exposed_since for key in keys for each in own[key]), default=None),
-            reason,
-        )
-        for (product, version, reason, _), keys in alike.items()
-    ]
-    return sorted(versions, key=lambda each: (-(each.worst or 0), each.product, _BY_VERSION(each.version)))
+def by_version(matches: Advisories) -> list[Version]:
+    """Group the hosts by product and version, with the worst version first.
+
+    Hosts with the same version form separate groups if their CVEs differ, for example because of a waiver.
+    """
+    cves_of: dict[tuple[str, str, str], list[Exposed]] = defaultdict(list)
+    for exposure in matches.exposed:
+        cves_of[exposure.host, exposure.product, exposure.version].append(exposure)
+    reasons = {(row.host, row.product, row.version): row.reason for row in matches.unsupported}
+
+    groups = defaultdict(list)
+    for key in dict.fromkeys([*cves_of, *reasons]):
+        host, product, version = key
+        cve_ids = tuple(exposure.cve for exposure in cves_of[key])
+        groups[product, version, reasons.get(key), cve_ids].append(host)
+
+    versions = []
+    for (product, version, reason, _), hosts in groups.items():
+        cves = sorted(cves_of[hosts[0], product, version], key=_highest_score_first)
+        starts = [exposure.exposed_since for host in hosts for exposure in cves_of[host, product, version]]
+        versions.append(Version(product, version, set(hosts), cves, min(starts, default=None), reason))
+    return sorted(versions, key=_worst_version_first)
 
 
-def about(feed: Feed, today: date) -> list[str]:
-    """How old the feed is, and what it does not cover."""
+def _highest_score_first(exposure: Exposed) -> float:
+    return -(exposure.score or 0)
 
-    def aged(day: str) -> str:
-        return f"{day}, {phrases.counted((today - date.fromisoformat(day)).days, 'day')} ago"
 
-    lines, lacks = [], ["AMD's drivers and ROCm", "firmware", "vGPU", "the kernel and other packages"]
+def _worst_version_first(version: Version) -> tuple[object, ...]:
+    return -(version.worst or 0), version.product, _BY_VERSION(version.version)
+
+
+def describe_feed(feed: Feed, today: date) -> list[str]:
+    """Return lines that say how old the feed is, and what it does not cover."""
+
+    def with_age(day: str) -> str:
+        age_in_days = (today - date.fromisoformat(day)).days
+        return f"{day}, {phrases.counted(age_in_days, 'day')} ago"
+
+    lines = []
+    not_covered = ["AMD's drivers and ROCm", "firmware", "vGPU", "the kernel and other packages"]
     if feed.bulletins:
-        newest = max(each.revised for each in feed.bulletins.values())
+        newest = max(bulletin.revised for bulletin in feed.bulletins.values())
         count = phrases.counted(len(feed.bulletins), "bulletin")
-        lines.append(f"the feed has {count} of NVIDIA's; the newest is of {aged(newest)}")
-    if not any(each.branches for each in feed.bulletins.values()):
-        lacks.insert(0, "NVIDIA's driver")
-    if newest := max((each.newest_release for each in feed.calendars.values()), default=""):
+        lines.append(f"the feed has {count} from NVIDIA; the newest is from {with_age(newest)}")
+    if not any(bulletin.branches for bulletin in feed.bulletins.values()):
+        not_covered.insert(0, "NVIDIA's driver")
+
+    newest = max((calendar.newest_release for calendar in feed.calendars.values()), default="")
+    if newest:
         products = ", ".join(sorted(feed.calendars))
-        lines.append(f"it has the end of life of {products}; the newest release there is of {aged(newest)}")
+        lines.append(
+            f"it has end-of-life dates for {products}; their newest release is from {with_age(newest)}"
+        )
     else:
-        lacks.append("any end of life")
-    return [*lines, f"not covered{', but for your own advisories' * bool(feed.own)}: {', '.join(lacks)}"]
+        not_covered.append("any end of life")
+
+    title = "not covered, except by your own advisories" if feed.own else "not covered"
+    lines.append(f"{title}: {', '.join(not_covered)}")
+    return lines

@@ -26,29 +26,41 @@ A value is read from a host's path or a library's call, and after `#` the lines 
 
 
 def table(patterns: Sequence[str] | None, labels: Collection[str] = ()) -> Table:
+    """Return a row for each field that matches a pattern. `labels` has the names of the site's labels."""
     globs = [fields.check_pattern(pattern, labels) for pattern in patterns or ["*"]]
-    own = [fields.find(f"{Label.open_prefix}.{name}") for name in sorted(labels)]
-    rows: list[Row] = [
-        {
-            "field": name,
-            "kind": fact.kind.value,
-            "type": TYPE_NAMES[fact.value_type],
-            "unit": fact.unit,
-            "help": fact.help,
-            "source": fact.read_from,
-            "formula": fact.formula,
-            "tolerance": str(fact.tolerance) if fact.tolerance else None,
-        }
-        for name, _, fact in [
-            *(e for e in fields.all_fields().values() if not (own and e.subject is Label)),
-            *own,
-        ]
-        if fields.matches(name, globs) or any(fnmatchcase(glob, name) for glob in globs)
-    ]
+    rows = []
+    for field in _fields_with_labels(labels):
+        # The second test lets `package.rocm` find the declaration `package.*`.
+        if fields.matches(field.name, globs) or any(fnmatchcase(glob, field.name) for glob in globs):
+            rows.append(_table_row(field))
     return Table(FIELD_COLUMNS, rows)
 
 
+def _fields_with_labels(labels: Collection[str]) -> list[Field]:
+    """Return all fields. If the site has labels, they take the place of `label.*`."""
+    declared = list(fields.all_fields().values())
+    if not labels:
+        return declared
+    other_fields = [field for field in declared if field.subject is not Label]
+    return other_fields + [fields.find(f"{Label.open_prefix}.{name}") for name in sorted(labels)]
+
+
+def _table_row(field: Field) -> Row:
+    fact = field.fact
+    return {
+        "field": field.name,
+        "kind": fact.kind.value,
+        "type": TYPE_NAMES[fact.value_type],
+        "unit": fact.unit,
+        "help": fact.help,
+        "source": fact.read_from,
+        "formula": fact.formula,
+        "tolerance": str(fact.tolerance) if fact.tolerance else None,
+    }
+
+
 def markdown() -> str:
+    """Return the manual's page of fields, with a table for each subject."""
     lines = [INTRODUCTION + placeholders.MEANINGS]
     for subject, group in groupby(fields.all_fields().values(), key=lambda field: field.subject):
         lines += [
@@ -57,13 +69,13 @@ def markdown() -> str:
             "| field | meaning | unit | kind | read from |",
             "|" + " --- |" * 5,
         ]
-        lines += [*map(_row, group), ""]
+        lines += [*map(_markdown_row, group), ""]
     return "\n".join(lines)
 
 
-def _row(field: Field) -> str:
+def _markdown_row(field: Field) -> str:
     fact = field.fact
-    source = ", ".join(f"`{each}`" for each in fact.read_from.split("; "))
+    source = ", ".join(f"`{path}`" for path in fact.read_from.split("; "))
     cells = [
         f"`{field.name}`",
         fact.help + (f" (equal within {fact.tolerance})" if fact.tolerance else ""),

@@ -22,6 +22,7 @@ HOURS_OF_A_NIGHT = 20
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, in the plural if need be: "1 GPU", "2 switches"."""
     if number == 1:
         return f"1 {noun}"
     if noun == "leaf":
@@ -30,8 +31,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(texts: Sequence[str], separator: str = ", ") -> str:
-    rest = len(texts) - MAX_NAMED
-    return separator.join([*texts[:MAX_NAMED], *[f"and {rest} more"] * (rest > 0)])
+    """Join the first few texts and count the rest: "a, b, c, and 4 more"."""
+    shown = list(texts[:MAX_NAMED])
+    if len(texts) > MAX_NAMED:
+        shown.append(f"and {len(texts) - MAX_NAMED} more")
+    return separator.join(shown)
 
 
 def hosts(names: Collection[str]) -> str:
@@ -52,10 +56,12 @@ def duration(span: timedelta) -> str:
 
 
 def noun(subject: str) -> str:
+    """Return the word that people use for a subject, such as "GPU" for `gpu`."""
     return NOUNS.get(subject, subject)
 
 
 def value(field: str, raw: Value, missing: str = "unknown") -> str:
+    """Format a field's value with its unit. An absent value is "none", and an unknown one is `missing`."""
     if raw is None or raw is ABSENT:
         return "none" if raw is ABSENT else missing
     if isinstance(raw, bool):
@@ -81,52 +87,57 @@ def values(field: str, raws: Sequence[Value], missing: str = "unknown") -> list[
 
 
 def pair(field: str, a: Value, b: Value, missing: str = "unknown") -> tuple[str, str]:
+    """Format two values of one field so that they look different if they are different."""
     first, second = values(field, [a, b], missing)
     return first, second
 
 
 def devices(fold: Fold) -> str:
-    """Name the devices if they are few, else count them."""
-    found = fold.devices
-    components = sorted({component for _, component in found})
+    """Name the devices that a fold of changes is about if they are few, and else count them."""
+    changed_devices = fold.devices
+    components = sorted({component for _, component in changed_devices})
     subject = fold.field.partition(".")[0]
-    number = len({(item.host, item.change.component, item.change.part) for item in fold.members})
+    number = len({(member.host, member.change.component, member.change.part) for member in fold.members})
     if subject == "port" and len(components) > MAX_DEVICES_NAMED:
         return counted(number, subject)
     if subject in ("link", "agent", "bank", "cache", "kfd_link") and fold.kind == "changed":
         return counted(number, noun(subject)) + (f" of {components[0]}" if len(components) == 1 else "")
     if len(components) <= MAX_DEVICES_NAMED:
         return ", ".join(components)
-    return counted(len(found), noun(subject))
+    return counted(len(changed_devices), noun(subject))
 
 
 def change(fold: Fold) -> str:
+    """Describe a fold of changes: "550.90 -> 560.35  (8 GPUs)"."""
     old, new = pair(fold.field, fold.old, fold.new, "none")
-    what = {"changed": f"{old} -> {new}", "added": f"added: {new}", "removed": f"removed: {old}"}
-    remarks = [devices(fold), _earliest_time(fold), f"waived: {fold.waived}" if fold.waived else ""]
+    texts = {"changed": f"{old} -> {new}", "added": f"added: {new}", "removed": f"removed: {old}"}
+    text = texts.get(fold.kind, f"{fold.kind}: {old} -> {new}")
+    remarks = [devices(fold), _earliest_time(fold)]
+    if fold.waived:
+        remarks.append(f"waived: {fold.waived}")
     remark = "; ".join(filter(None, remarks))
-    return what.get(fold.kind, f"{fold.kind}: {old} -> {new}") + (f"  ({remark})" if remark else "")
+    return f"{text}  ({remark})" if remark else text
 
 
 def _earliest_time(fold: Fold) -> str:
     """Give the earliest time of a change, if it may have happened long before it was seen."""
-    late = [item for item in fold.members if isinstance(item, AfterGap)]
-    starts = [item.last_seen_old for item in late if item.last_seen_old]
+    late_changes = [member for member in fold.members if isinstance(member, AfterGap)]
+    starts = [member.last_seen_old for member in late_changes if member.last_seen_old]
     if not starts:
         return ""
-    late_hosts = hostsets.fold({item.host for item in late})
-    return (
-        "" if late_hosts == fold.hosts else f"on {late_hosts} "
-    ) + f"some time after {when.local(min(starts))}"
+    text = f"some time after {when.local(min(starts))}"
+    late_hosts = hostsets.fold({member.host for member in late_changes})
+    return text if late_hosts == fold.hosts else f"on {late_hosts} {text}"
 
 
 def days(fold: Fold) -> str:
     """Return the day, or the range of days, on which the changes were first seen."""
-    days = sorted({when.local(item.first_seen)[:10] for item in fold.members if item.first_seen})
+    days = sorted({when.local(member.first_seen)[:10] for member in fold.members if member.first_seen})
     return days[0] if len(days) == 1 else f"{days[0]}..{days[-1]}"
 
 
 def earlier_slots(part: Arrival) -> str:
+    """Say in which hosts and slots a part had been before it arrived."""
     if not part.earlier:
         return f"{part.id} had not been seen before, on any host"
     stays = [

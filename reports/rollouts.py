@@ -17,11 +17,12 @@ from reports.audit import rules
 from reports.audit.folding import EXPECTED
 from reports.audit.progress import HostProgress, Progress, State
 from reports.ledger.listing import Listing
-from reports.rows import Table
+from reports.rows import Row, Table
 from reports.selection import spans
 
 DAY = timedelta(days=1)
-#: What these rules find is no sign of a bad version, or is counted as incidents.
+#: Findings of these rules are not counted against a new version: they are unrelated to it, or are already
+#: counted as incidents.
 _NOT_COUNTED = (
     rules.NOT_SEEN.name,
     rules.ADVISORY.name,
@@ -52,6 +53,7 @@ def of_listing(listing: Listing, name: str | None = None) -> list[Progress]:
 
 
 def under_way(listing: Listing) -> list[Progress]:
+    """Return the rollouts that have started and are not finished."""
     return [
         rollout
         for rollout in of_listing(listing)
@@ -59,17 +61,24 @@ def under_way(listing: Listing) -> list[Progress]:
     ]
 
 
-def moved(rollout: Progress, found: Iterable[HostChange], now: datetime) -> set[str]:
-    """Return the hosts to which these changes have brought or staged a new value, less those gone back."""
-    names = rollout.plan.targets if rollout.plan.has_started(now) else ()
-    target_of = {each: name for name in names for each in (*fields.find(name).fact.staged_in, name)}
-    return {
-        item.host
-        for item in found
-        if item.host in rollout.hosts
-        and (name := target_of.get(item.change.field))
-        and rollout.meets(name, item.change.new)
-    } - rollout.with_state(State.ROLLED_BACK)
+def moved(rollout: Progress, host_changes: Iterable[HostChange], now: datetime) -> set[str]:
+    """Return the hosts on which these changes installed or staged one of a rollout's new values.
+
+    Hosts that have since been rolled back are left out.
+    """
+    if not rollout.plan.has_started(now):
+        return set()
+    target_of_field = {}
+    for target in rollout.plan.targets:
+        for name in (*fields.find(target).fact.staged_in, target):
+            target_of_field[name] = target
+
+    hosts = set()
+    for host_change in host_changes:
+        changed_target = target_of_field.get(host_change.change.field)
+        if changed_target and rollout.meets(changed_target, host_change.change.new):
+            hosts.add(host_change.host)
+    return (hosts & rollout.hosts.keys()) - rollout.with_state(State.ROLLED_BACK)
 
 
 class Pace(NamedTuple):
@@ -79,25 +88,31 @@ class Pace(NamedTuple):
 
 
 def pace(rollout: Progress, listing: Listing) -> Pace:
-    upgraded = [
-        own.upgraded[-1] for own in rollout.hosts.values() if own.state is State.DONE and own.upgraded
-    ]
-    starts = [each.start for each in upgraded if each.after]
-    if not starts:
+    """Return how many hosts a day have been upgraded, and the day on which the rollout ends at that rate."""
+    done_hosts = [host for host in rollout.hosts.values() if host.state is State.DONE and host.upgraded]
+    # A host that had the new values when it was first seen says nothing about the pace.
+    upgrade_times = [host.upgraded[-1].start for host in done_hosts if host.upgraded[-1].after]
+    if not upgrade_times:
         return Pace(0, None)
-    last = max(starts) if rollout.is_finished else listing.judgement.newest or listing.now
-    rate = len(starts) / (round((last - min(starts)) / DAY) + 1)
+    last = max(upgrade_times) if rollout.is_finished else listing.judgement.newest or listing.now
+    days = round((last - min(upgrade_times)) / DAY) + 1
+    rate = len(upgrade_times) / days
     if not rollout.is_declared and not rollout.is_finished:
         return Pace(rate, None)  # Nobody has said that the other hosts are to follow.
-    left = len(rollout.hosts) - len(rollout.with_state(State.DONE))
-    return Pace(rate, (last + ceil(left / rate) * DAY).astimezone().date())
+    hosts_left = len(rollout.hosts) - len(rollout.with_state(State.DONE))
+    end = last + ceil(hosts_left / rate) * DAY
+    return Pace(rate, end.astimezone().date())
 
 
 def headline(rollout: Progress, listing: Listing) -> str:
-    """Such as "12 of 64 done, 52 behind; 4 hosts a day, which ends on 2027-01-20; due 2027-01-31"."""
-    plan, (rate, ends_on) = rollout.plan, pace(rollout, listing)
+    """Sum up a rollout: "12 of 64 done, 52 behind; at 4 a day it ends on 2027-01-20; due 2027-01-31"."""
+    plan = rollout.plan
+    rate, ends_on = pace(rollout, listing)
     counts = [f"{len(rollout.with_state(State.DONE))} of {len(rollout.hosts)} done"]
-    counts += (f"{n} {WORDS[each]}" for each in list(State)[1:] if (n := len(rollout.with_state(each))))
+    for state in State:
+        host_count = len(rollout.with_state(state))
+        if host_count and state is not State.DONE:
+            counts.append(f"{host_count} {WORDS[state]}")
     words = [", ".join(counts)]
     if ends_on and not rollout.is_finished:
         words.append(f"at {round(rate, 1 if rate >= 0.1 else 3):g} a day it ends on {ends_on}")
@@ -112,7 +127,7 @@ def headline(rollout: Progress, listing: Listing) -> str:
 
 @dataclass
 class Side:
-    """What befell the hosts while they had the new values, or while they had not."""
+    """The incidents and findings of hosts in the days with the new values, or in the days without them."""
 
     host_days: float = 0
     incidents: int = 0
@@ -130,7 +145,10 @@ class Side:
 
 
 def sides(connection: Connection, rollout: Progress, listing: Listing) -> tuple[Side, Side]:
-    """Return the upgraded hosts and the rest, since the start. A day counts for its host's last value."""
+    """Return what happened on upgraded hosts, and what happened on the rest, since the rollout began.
+
+    A day on which a host was upgraded counts as a day with the new values.
+    """
     new, rest = Side(), Side()
     first = observations.first_capture_time(connection) or listing.now
     start, end = max(rollout.plan.starts_at() or first, first), listing.judgement.newest or listing.now
@@ -143,7 +161,7 @@ def sides(connection: Connection, rollout: Progress, listing: Listing) -> tuple[
     stored = stored_events.incidents(connection, events.NEEDING_SOMEONE, since=start, until=listing.until)
     of_rollout = [incident for incident in stored if incident.host in read_hosts]
     for event in events.of_incidents(connection, of_rollout, listing.until):
-        # Versions change with a boot, so what the probe found in a boot held from its start.
+        # Versions change only at a reboot, so the values that the probe saw in a boot held from its start.
         at = max(event.incident.at, event.boots.probed_at(event.boot) or start)
         side = new if _was_upgraded(rollout.hosts[event.host], at) else rest
         side.incidents += 1
@@ -170,7 +188,7 @@ def _was_upgraded(host: HostProgress, at: datetime) -> bool:
 def _new_findings(
     connection: Connection, rollout: Progress, listing: Listing, start: datetime
 ) -> Iterator[tuple[str, datetime]]:
-    """Yield the host and the opening of each fault that stands, and that has come since the start."""
+    """Yield the host and the opening time of each proven fault that is open and began after `start`."""
     proven = {
         (finding.host, finding.field)
         for finding in listing.judgement.findings
@@ -189,32 +207,34 @@ def _new_findings(
 
 
 def document(rollout: Progress, listing: Listing) -> dict[str, object]:
-    plan, (rate, ends_on) = rollout.plan, pace(rollout, listing)
+    """Return a rollout as it appears in JSON."""
+    plan = rollout.plan
+    rate, ends_on = pace(rollout, listing)
     return {
         "name": plan.name,
         "declared": rollout.is_declared,
         "set": plan.targets,
         "start": plan.start,
         "due": plan.due,
-        **{each.value: sorted(rollout.with_state(each), key=hostsets.natural_order) for each in State},
+        **{state.value: sorted(rollout.with_state(state), key=hostsets.natural_order) for state in State},
         "hosts_a_day": round(rate, 2),
         "ends_on": ends_on and ends_on.isoformat(),
     }
 
 
-def table(found: Sequence[Progress], only: Sequence[State]) -> Table:
-    return Table(
-        ["rollout", "host", "state"],
-        [
-            {"rollout": each.plan.name, "host": host, "state": each.hosts[host].state.value}
-            for each in found
-            for host in sorted(each.hosts, key=hostsets.natural_order)
-            if each.hosts[host].state in only
-        ],
-    )
+def table(rollouts: Sequence[Progress], only: Sequence[State]) -> Table:
+    """Return a row for each host of each rollout that is in one of the states in `only`."""
+    rows: list[Row] = []
+    for rollout in rollouts:
+        for host in sorted(rollout.hosts, key=hostsets.natural_order):
+            state = rollout.hosts[host].state
+            if state in only:
+                rows.append({"rollout": rollout.plan.name, "host": host, "state": state.value})
+    return Table(["rollout", "host", "state"], rows)
 
 
 def targets(rollout: Progress) -> str:
+    """Name the first few fields that a rollout sets, with their new values."""
     return phrases.some([f"{name} {' or '.join(values)}" for name, values in rollout.plan.targets.items()])
 
 

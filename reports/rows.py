@@ -13,7 +13,7 @@ Row = dict[str, Cell]
 
 
 def joined(values: Sequence[Cell]) -> Cell:
-    """Return the one value that is known, or else a text that has each of them once, in order."""
+    """Combine several values into one cell. If they differ, the cell is a sorted list such as "a; b"."""
     distinct = set(values) - {None}
     if len(distinct) <= 1:
         return next(iter(distinct), None)
@@ -33,14 +33,18 @@ class Table(NamedTuple):
     choices: Mapping[str, tuple[str, ...]] = {}
 
     def type_of(self, column: str) -> type:
+        """Return a column's declared type, or else the type that its values have."""
         if column in self.facts:
             return self.facts[column].value_type
         if column in self.types:
             return self.types[column]
-        found = {type(row[column]) for row in self.rows if row[column] is not None}
-        return found.pop() if len(found) == 1 else float if found == {int, float} else str
+        value_types = {type(row[column]) for row in self.rows if row[column] is not None}
+        if len(value_types) == 1:
+            return value_types.pop()
+        return float if value_types == {int, float} else str
 
     def only(self, columns: Sequence[str]) -> "Table":
+        """Return the table with only these columns, in this order. An unknown column is an error."""
         for column in columns:
             if column not in self.columns:
                 raise InputError(

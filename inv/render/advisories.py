@@ -13,7 +13,7 @@ from reports.selection import when
 
 
 def print_advisories(found: Advisories, format: FormatOrNodeset) -> None:
-    notes, hosts = advisories.about(found.feed, datetime.now().astimezone().date()), defaultdict(set)
+    notes, hosts = advisories.describe_feed(found.feed, datetime.now().astimezone().date()), defaultdict(set)
     for each in found.uncovered:
         hosts[each[1:]].add(each.host)
     notes += (
@@ -51,7 +51,7 @@ def _print_version(version: Version) -> None:
         "worst score": f"{version.worst:g}" if version.worst is not None else "",
         "CVEs": ", ".join(cves),
         "bulletins": ", ".join(version.bulletins),
-        "mended in": version.mended_in,
+        "mended in": version.fixed_in,
         "exposed since": version.since and when.local(version.since)[:10],
         "unsupported": version.unsupported,
     }

@@ -49,10 +49,10 @@ def outages(host: HostState) -> list[str]:
         lines.append(
             f"{host.name} was last seen on {when.local(host.seen.at)}; since then: {host.last.detail}"
         )
-    for track, detail in host.failures_apart.items():
+    for track, detail in host.track_failures.items():
         seen = (
-            f"was last read on {when.local(host.seen_apart[track])}"
-            if track in host.seen_apart
+            f"was last read on {when.local(host.track_times[track])}"
+            if track in host.track_times
             else "was never read"
         )
         lines.append(f"{host.name}: its {track} {seen}: {detail}")

@@ -71,29 +71,28 @@ def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
     """Judge every host. `by` narrows the peers, in place of the inventory's `peers:`."""
     hosts = {*state.tried, *state.fleet.hosts} - state.retired
     peer_groups = groups.of_hosts(state.hosts.values(), state.fleet, by) if by else state.once(usual_groups)
+
     faults = rules.check(state.hosts.values())
-
-    findings = [*chain(*faults.values()), *expectations.check(state)]
-    splits_by_group = []
-    for group in peer_groups:
-        group_findings, group_splits = peers.compare(group, faults, partial(plans.cohort, state))
-        findings += group_findings
-        splits_by_group.append(group_splits)
-
-    routine_changes = routine.recognise(state, peer_groups)
+    peer_findings, splits_by_group = _compare_with_peers(state, peer_groups, faults)
+    findings = [*chain(*faults.values()), *expectations.check(state), *peer_findings]
     findings = [*_with_planned(findings, state), *plans.check(state)]
+    routine_changes = routine.recognise(state, peer_groups)
     findings = _with_excuses(folding.with_missing_places(findings), state, faults, routine_changes)
     findings = [with_host_status(finding, state) for finding in findings if finding.host in hosts]
-
-    unplanned_findings = [finding for finding in findings if finding.excuse is not Excuse.PLANNED]
-    all_splits = splits.fold(splits_by_group, [f for f in unplanned_findings if f.rule is not folding.AHEAD])
     folded = folding.fold(findings)
+
+    all_splits = splits.fold(splits_by_group, filter(_can_explain_a_split, findings))
     recognised = unplanned.recognise(state, peer_groups, [*all_splits, *_differences(findings, folded)])
     undeclared = [progress.of_plan(state, rollout.plan, is_declared=False) for rollout in recognised]
 
+    fabric_findings: list[Finding] = []
+    fabric_notes: list[str] = []
+    for walked_fabric in state.fabrics:
+        fabric_findings += fabric.check(walked_fabric, state.hosts)
+        fabric_notes += fabric.notes(walked_fabric, state.hosts)
+
     failed_sources = list(failures.of_fleet(state))
     gaps = unchecked.of_fleet(state, hosts, faults, failed_sources)
-    fabric_findings = [finding for walked in state.fabrics for finding in fabric.check(walked, state.hosts)]
     return Judgement(
         hosts=hosts,
         never_read=hosts - state.read_hosts,
@@ -101,7 +100,7 @@ def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
         newest=state.newest,
         findings=findings,
         fabric=fabric_findings,
-        fabric_notes=[note for walked in state.fabrics for note in fabric.notes(walked, state.hosts)],
+        fabric_notes=fabric_notes,
         unchecked=gaps,
         splits=[unplanned.dated(split, recognised) for split in all_splits],
         rollouts=[*state.once(plans.of_fleet), *undeclared],
@@ -113,7 +112,25 @@ def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
     )
 
 
+def _compare_with_peers(
+    state: FleetState, peer_groups: Sequence[PeerGroup], faults: Mapping[str, Sequence[Finding]]
+) -> tuple[list[Finding], list[list[Split]]]:
+    """Return the findings of all groups of peers, and the splits of each group."""
+    findings, splits_by_group = [], []
+    for group in peer_groups:
+        group_findings, group_splits = peers.compare(group, faults, partial(plans.cohort, state))
+        findings += group_findings
+        splits_by_group.append(group_splits)
+    return findings, splits_by_group
+
+
+def _can_explain_a_split(finding: Finding) -> bool:
+    """Return whether a finding is a fault, and neither a step of a rollout nor a host that is better."""
+    return finding.excuse is not Excuse.PLANNED and finding.rule is not folding.AHEAD
+
+
 def _with_planned(findings: Iterable[Finding], state: FleetState) -> list[Finding]:
+    """Return the findings, with those that are only a step of a declared rollout marked as planned."""
     return [
         replace(finding, excuse=Excuse.PLANNED) if plans.is_planned(finding, state) else finding
         for finding in findings
@@ -147,7 +164,7 @@ def with_host_status(finding: Finding, state: FleetState) -> Finding:
     finding = fabric.with_switch_port(finding, host)
     if host.is_last_known and finding.rule is not rules.NOT_SEEN:
         finding = replace(finding, last_known=True)
-    listed = state.apart[track_of(Scheduler.subject)].get(host.name)
+    listed = state.track_attempts[track_of(Scheduler.subject)].get(host.name)
     if not listed:
         return finding
     as_of = listed.at if state.tried[host.name].at - listed.at > timedelta(days=1) else None
@@ -161,6 +178,7 @@ def _differences(findings: Iterable[Finding], folded: Iterable[Finding]) -> list
 
 
 def _hosts_without_peers(state: FleetState, peer_groups: Sequence[PeerGroup]) -> set[str]:
+    """Return the hosts that have been read, and are in no group large enough to compare."""
     names = {name for name, host in state.hosts.items() if host.facts}
     for group in peer_groups:
         if len(group.hosts) >= groups.MIN_PEERS:

@@ -5,7 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import yaml
 
@@ -34,6 +34,9 @@ from reports.audit.fleet_state import FleetState
 from reports.audit.host import HostView
 
 CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm", "psu")
+
+#: No host is expected to have this many more parts of one kind than it has.
+MAX_MISSING_PARTS = 256
 #: What `audit --pin` prints on a terminal: the counts, models and versions. It must fit a screen.
 MAIN_FIELDS = (
     "host.kernel",
@@ -61,59 +64,63 @@ MAIN_FIELDS = (
 
 
 def check(state: FleetState) -> Iterator[Finding]:
+    """Yield a finding wherever a host does not have, or is not known to have, what `expect:` asks for."""
     for expectation in state.fleet.expectations:
         field = fields.find(expectation.field)
-
-        @cache
-        def is_met(
-            value: Value, allowed: tuple[str, ...] = tuple(expectation.allowed), fact: Fact = field.fact
-        ) -> bool:
-            if all(conditions.is_for_another_vendor(condition, value, fact) for condition in allowed):
-                return True
-            return conditions.any_holds(allowed, value, fact)
-
+        is_met = cache(partial(_is_met, expectation.allowed, field.fact))
+        expected = " or ".join(expectation.allowed)
         for host in expectation.hosts:
-            unknown = Finding(
-                field.name, None, " or ".join(expectation.allowed), host=host, rule=rules.EXPECTATION
-            )
+            template = Finding(field.name, None, expected, host=host, rule=rules.EXPECTATION)
             view = state.hosts.get(host)
             if view and view.facts:
-                yield from _check_host(view, field, is_met, unknown)
+                yield from _check_host(view, field, is_met, template)
             elif not (view and view.silence) and host not in state.retired:
-                yield replace(unknown, detail="the host has never been read", causes=(rules.NOT_SEEN.name,))
+                yield replace(template, detail="the host has never been read", causes=(rules.NOT_SEEN.name,))
+
+
+def _is_met(allowed: Sequence[str], fact: Fact, value: Value) -> bool:
+    """Return whether a value meets one of the conditions. Conditions for another GPU vendor do not apply."""
+    if all(conditions.is_for_another_vendor(condition, value, fact) for condition in allowed):
+        return True
+    return conditions.any_holds(allowed, value, fact)
 
 
 def _check_host(
-    member: HostView, field: Field, is_met: Callable[[Value], bool], unknown: Finding
+    host: HostView, field: Field, is_met: Callable[[Value], bool], template: Finding
 ) -> Iterator[Finding]:
-    records = member.all(field.holder)
+    """Yield a copy of `template` for each record of a host that breaks one expectation."""
+    records = host.all(field.holder)
     if not records and not is_met(ABSENT):
         noun = field.holder.noun or field.holder.subject
-        yield replace(unknown, detail=f"no {noun} is known", causes=(field.holder.subject,))
+        yield replace(template, detail=f"no {noun} is known", causes=(field.holder.subject,))
     for record in records:
-        if not is_met(value := field.value(member.facts, record)):
-            is_short = (
-                field.fact.counts in CARDS_AND_DIMMS
-                and isinstance(value, int)
-                and any(map(is_met, range(value, value + 256)))
-            )
-            own: Record | None = record
-            if field.subject.open_prefix:
-                own = member.facts.get(Ref(field.subject.subject, record.ref.component, field.part))
-            yield replace(
-                unknown,
-                rule=rules.EXPECTED_DEVICE if is_short else rules.EXPECTATION,
-                value=value,
-                components=record.ref.components,
-                causes=own.causes(field.fact) if own else field.fact.follows,
-            )
+        value = field.value(host.facts, record)
+        if is_met(value):
+            continue
+        record_with_value: Record | None = record
+        if field.subject.open_prefix:
+            record_with_value = host.facts.get(Ref(field.subject.subject, record.ref.component, field.part))
+        yield replace(
+            template,
+            rule=rules.EXPECTED_DEVICE if _has_too_few_parts(field, value, is_met) else rules.EXPECTATION,
+            value=value,
+            components=record.ref.components,
+            causes=record_with_value.causes(field.fact) if record_with_value else field.fact.follows,
+        )
+
+
+def _has_too_few_parts(field: Field, value: Value, is_met: Callable[[Value], bool]) -> bool:
+    """Return whether a field counts parts, and a higher count would meet the expectation."""
+    if field.fact.counts not in CARDS_AND_DIMMS or not isinstance(value, int):
+        return False
+    return any(map(is_met, range(value, value + MAX_MISSING_PARTS)))
 
 
 class Allowances:
-    """Tells which findings an expectation allows."""
+    """Decides which findings are allowed, because the inventory expects just that state."""
 
     def __init__(self, state: FleetState, faults: Mapping[str, Sequence[Finding]]) -> None:
-        """`faults` has what each host's own checks found."""
+        """Index the inventory's expectations. `faults` has what each host's own checks found."""
         self._state, self._faults = state, faults
         self._declared = {
             (host, expectation.field): expectation.allowed
@@ -122,6 +129,7 @@ class Allowances:
         }
 
     def allow(self, finding: Finding) -> bool:
+        """Return whether an expectation allows a finding."""
         host, count = finding.host, finding.rule.allowed_by
         if count and len(self._declared.get((host, count), ())) == 1:
             attribute = fields.find(count).fact.attribute
@@ -137,12 +145,16 @@ class Allowances:
         return self._is_expected(host, name, finding.value) and not self._allows_former_value(finding, name)
 
     def _is_expected(self, host: str, name: str, value: Value) -> bool:
+        """Return whether the inventory expects exactly this value of a field on a host."""
         # Only an exact value excuses a fault: ">=1" does not say that 7 GPUs of 8 will do.
         exact = [text for text in self._declared.get((host, name), ()) if not re.search(r"[<>!*?]", text)]
         return conditions.any_holds(exact, value, fields.find(name).fact)
 
     def _allows_former_value(self, finding: Finding, name: str) -> bool:
-        """Return whether what the host had is expected too. Such a list does not ask for a loss."""
+        """Return whether the value from before a loss is expected too.
+
+        A list such as [7, 8] permits both builds. It does not say that the loss of a GPU is intended.
+        """
         for fault in self._faults.get(finding.host, ()):
             is_same_loss = fault.was and folding.is_about_same(fault, finding)
             if is_same_loss and self._is_expected(finding.host, name, fault.expected):
@@ -151,6 +163,7 @@ class Allowances:
 
 
 def _count_of(name: str) -> str:
+    """Return the field that counts a subject, such as host.gpu_count for `gpu`."""
     subject = SUBJECTS_BY_NAME.get(name)
     return f"{subject.total_of if subject else 'host'}.{name}_count"
 
@@ -162,44 +175,56 @@ def per_host_arguments(connection: Connection) -> set[str]:
 
 
 def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
-    """Return the specs and counts that all of a host's devices of a kind know, except implied ones."""
+    """Return the expectations that describe a host: for each field, the values that the host has.
+
+    A field is included only if its value is known on all the host's devices of that kind.
+    """
     pinned = {}
     for subject in HOST_SUBJECTS:
         if subject.detail and subject not in (KernelArgument, Package):
             continue
-        values = defaultdict(list)
-        for record in known.records(subject):
-            is_implied = subject is Package and record.explained_by()
-            for name in () if is_implied else subject.stored():
-                fact = record.fact_of(name)
-                if (fact.kind is Kind.SPEC or fact.better) and not (
-                    fact.detail or fact.name_for or name in ComputeSpecs.declared()
-                ):
-                    values[record.field_name(name)].append(getattr(record, name))
-        for name, found in values.items():
-            # A host may give any name or value, and `expect:` cannot take them all.
+        for name, values in _values_to_pin(known, subject).items():
+            # A host may report any name or value, and `expect:` cannot express them all.
             field = fields.lookup(name) if "*" not in name and name == name.strip() else None
-            written = [text for text in map(_written, found) if text]
-            if (
-                field
-                and name not in left_out
-                and len(written) == len(found) == len(known.records(field.holder))
-            ):
-                pinned[name] = sorted(set(written))
+            if field is None or name in left_out:
+                continue
+            texts = [text for text in map(_as_condition, values) if text]
+            if len(texts) == len(values) == len(known.records(field.holder)):
+                pinned[name] = sorted(set(texts))
     return pinned
 
 
-def _written(value: Value) -> str | None:
+def _values_to_pin(known: KnownFacts, subject: type[Record]) -> dict[str, list[Value]]:
+    """Return, by field, the specs and counts of a host's records, without those that others imply."""
+    values = defaultdict(list)
+    for record in known.records(subject):
+        if subject is Package and record.explained_by():
+            continue
+        for name in subject.stored():
+            fact = record.fact_of(name)
+            is_implied = fact.detail or fact.name_for or name in ComputeSpecs.declared()
+            if (fact.kind is Kind.SPEC or fact.better) and not is_implied:
+                values[record.field_name(name)].append(getattr(record, name))
+    return values
+
+
+def _as_condition(value: Value) -> str | None:
+    """Return the condition that only this value meets, or None if there is none."""
+    if value is None:
+        return None
+    if value is ABSENT:
+        return conditions.NONE
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if value is None or value is ABSENT:
-        return conditions.NONE if value else None
     return conditions.literal(str(value))
 
 
 def as_yaml(pinned: dict[str, list[str]]) -> str:
-    def line(name: str, values: list[str]) -> str:
-        entry, flow = ({name: values}, None) if values[1:] else ({name: values[0]}, False)
-        return textwrap.indent(yaml.safe_dump(entry, default_flow_style=flow, width=1 << 20), "  ")
-
-    return "expect:\n" + "".join(line(*each) for each in pinned.items())
+    """Return an `expect:` block for the inventory, with one line for each field."""
+    lines = []
+    for name, values in pinned.items():
+        if len(values) > 1:
+            lines.append(yaml.safe_dump({name: values}, default_flow_style=None, width=1 << 20))
+        else:
+            lines.append(yaml.safe_dump({name: values[0]}, default_flow_style=False, width=1 << 20))
+    return "expect:\n" + textwrap.indent("".join(lines), "  ")

@@ -12,8 +12,9 @@ WALK_FAILED = "walk_failed"
 
 
 def of_fleet(state: FleetState) -> Iterator[SourceStatus]:
+    """Yield the status of each host, BMC and fabric whose last attempt failed."""
     for channel in HOST_CHANNELS.values():
-        attempts = state.apart[channel.track] if channel.track else state.tried
+        attempts = state.track_attempts[channel.track] if channel.track else state.tried
         for host, last in attempts.items():
             if not last.failure:
                 continue
@@ -27,6 +28,7 @@ def of_fleet(state: FleetState) -> Iterator[SourceStatus]:
 
 
 def _drain_reason(state: FleetState, host: str) -> str | None:
+    """Return why the scheduler gives a host no jobs, or None if it takes jobs or gives no reason."""
     scheduler = scheduler_of(state.known[host].facts)
     if scheduler.takes_jobs or not isinstance(scheduler.reason, str):
         return None

@@ -43,27 +43,32 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """One check of the audit, with its severity, its meaning and its advice."""
+
     name: str
     severity: Severity
     meaning: str
     advice: str
-    #: Judges one host by its parts, by itself and by its past. Peers and expectations are the engine's job.
+    #: Judges one host by its own records and its past. The engine compares it with peers and expectations.
     check: Callable[[HostView], Iterable[Fault]] = lambda _: ()
     needs: Sequence[Need] = ()
-    #: The fields or subjects in which to be worse than one's peers breaks this rule, and not `outlier`.
+    #: A host that is worse than its peers in one of these fields or subjects breaks this rule, and not
+    #: `outlier`.
     among_peers: Sequence[str] = ()
     #: Globs of the fields whose differences are consequences of its findings.
     explains: Sequence[str] = ()
-    #: A count of the host's. Where one exact number is expected of it, that decides whether findings stand.
+    #: A field such as host.ports_up. If the inventory expects one exact number and the host has it, the
+    #: rule's findings are allowed.
     allowed_by: str | None = None
     #: True if it only finds that a value differs, which any of that field's causes can explain.
     finds_differences: bool = False
     #: True if a finding's value says it all, so that text leaves out what was expected.
     tells_only_value: bool = False
-    #: Set if its device is dead, so that nothing else about that is worth saying. The lowest is reported.
+    #: Set if a finding means that its device has failed, so that other findings on that device are hidden. Of
+    #: several such rules, the one with the lowest number is reported.
     fatal: int | None = None
-    #: True if its findings are worth saying even of a dead device.
-    outlasts_death: bool = False
+    #: True if its findings are reported even on a device that has failed.
+    report_on_failed_device: bool = False
     #: Tells it from other rules of the same name and severity.
     variant: str = ""
     #: True if it judges a host by other hosts, the inventory or a feed. Its findings can end with no repair.
@@ -91,9 +96,9 @@ class FabricPlace(NamedTuple):
     """Where in a fabric a finding is."""
 
     fabric: str
-    #: That of its switch.
+    #: The GUID of its switch.
     guid: str
-    #: The hosts that it bears on.
+    #: The hosts that it affects.
     hosts: tuple[str, ...]
     #: The cables that are at fault, as they were then.
     cables: tuple[Cable, ...]
@@ -101,6 +106,8 @@ class FabricPlace(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Fault):
+    """A fault, together with its host and the rule that found it."""
+
     #: For a finding that has a `place`, this is the name of its switch.
     host: str
     rule: Rule
@@ -111,7 +118,8 @@ class Finding(Fault):
     last_known: bool = False
     #: True if `components` has devices of other kinds than that of `field`.
     spans_subjects: bool = False
-    #: What the host's scheduler last said of it, and when, if that is a day older than the host's own word.
+    #: What the scheduler last said of the host. The time is set if that is over a day older than the last
+    #: scan.
     scheduler: Scheduler = NO_SCHEDULER
     scheduler_as_of: datetime | None = None
     excuse: Excuse | None = None
@@ -123,7 +131,7 @@ class Finding(Fault):
 
     @property
     def owner(self) -> str:
-        """What the ledger files it under: its host, or its switch's GUID, which outlasts a name."""
+        """The name under which the ledger files it: its host's, or its switch's GUID, which never changes."""
         return self.place.guid if self.place else self.host
 
     @property
@@ -164,6 +172,7 @@ class Split:
         return set[str]().union(*self.hosts.values())
 
     def sides(self) -> list[tuple[Value, set[str]]]:
+        """Return each value with its hosts, the commonest first."""
         return sorted(self.hosts.items(), key=lambda side: (-len(side[1]), str(side[0])))
 
     def document(self) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -18,19 +18,18 @@ from reports import advisories
 from reports.audit import host_loading
 from reports.audit.host import HostView, Silence, share_summary
 from reports.audit.host.records import AUDITED, MAX_AGE
-from reports.selection import attempts, fabrics, labels, when
+from reports.selection import attempts, fabrics, labels, schedule, when
 from reports.selection import state as stored_state
 from reports.selection.fabrics import Fabric
 from reports.selection.timeline import Timeline
 
 T = TypeVar("T")
 
-#: A host that has not been read for this long is reported as such, and its software is not compared.
-MAX_SILENCE = timedelta(days=3)
-
 
 @dataclass(frozen=True)
 class FleetState:
+    """All that the archive and the inventory say about the fleet at one time."""
+
     connection: Connection
     fleet: Fleet
     #: The time as of which the fleet is audited, or None for now.
@@ -43,10 +42,12 @@ class FleetState:
     retired: set[str]
     #: Every host that has been tried. One that has never been read has no facts.
     hosts: dict[str, HostView] = field(default_factory=dict)
-    #: The hosts that have not been read for `MAX_SILENCE`, while others have.
+    #: The hosts that have not been read for days, while others have. Their software is not compared.
     silences: dict[str, Silence] = field(default_factory=dict)
-    #: By track, such as the BMC's, the last try for each host that is still being asked.
-    apart: dict[str | None, dict[str, StoredObservation]] = field(default_factory=lambda: defaultdict(dict))
+    #: By track, such as the BMC's, the last attempt for each host that is still being asked.
+    track_attempts: dict[str | None, dict[str, StoredObservation]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
     _results: dict[object, Any] = field(default_factory=dict)
 
     @cached_property
@@ -119,18 +120,23 @@ def _fields_named_in(fleet: Fleet) -> list[fields.Field]:
 def _newest_time(
     tried: Mapping[str, StoredObservation], seen: Mapping[str, StoredObservation]
 ) -> datetime | None:
-    # A node list that is ingested each night must not make up for scans that have stopped.
+    """Return the time of the newest scan of any host.
+
+    A scheduler's node list counts only if there is nothing else, so that it cannot hide that scans have
+    stopped.
+    """
+
     asked = [last for last in tried.values() if not last.track] or tried.values()
     read = [last for last in seen.values() if last.source in NOT_PROVISIONAL]
     return max((last.at for last in (*asked, *read)), default=None)
 
 
 def _add_tracks(state: FleetState) -> None:
-    """Note the last try on each track, and drop what a track said once it is no longer asked."""
+    """Record each track's last attempt. Drop the records of a track that is no longer being read."""
     for track in TRACKS:
         for name, last in observations.latest(state.connection, at=state.until, track=track).items():
             if name in state.tried and state.tried[name].at - last.at <= MAX_AGE:
-                state.apart[track][name] = last
+                state.track_attempts[track][name] = last
             elif name in state.known:
                 facts = state.known[name].facts
                 kept = {ref: record for ref, record in facts.items() if track_of(ref.subject) != track}
@@ -164,7 +170,7 @@ def _add_hosts(
 
 
 def _silences(state: FleetState, seen: Mapping[str, StoredObservation]) -> dict[str, Silence]:
-    """Return the hosts that have not been read for `MAX_SILENCE`, while others have."""
+    """Return the hosts that have not been read for days, while others have."""
     scan_times = sorted(last.at for last in state.tried.values() if last.source in STATUS_SOURCES)
     median_scan_time = scan_times[len(scan_times) // 2] if scan_times else None
     silences = {}
@@ -172,21 +178,22 @@ def _silences(state: FleetState, seen: Mapping[str, StoredObservation]) -> dict[
         if name not in seen:
             if last_try.failure and state.newest:
                 first_try = observations.of_host(state.connection, last_try.host_id)[0]
-                if state.newest - first_try.at >= MAX_SILENCE:
+                if schedule.is_silent(first_try.at, state.newest):
                     silences[name] = Silence(None, last_try.detail)
             continue
         if last_try.source not in STATUS_SOURCES:
             continue  # A host that is known only from imported files is never scanned, so it cannot be late.
-        # Hosts that are up are held to the median time, so that scanning one does not make the rest late.
+        # Compare a host that is up with the median scan time, so that a scan of one host does not make all
+        # the others late.
         due = state.newest if last_try.failure else median_scan_time
         last_seen = _last_answer(state, name, seen[name])
-        if due and due - last_seen >= MAX_SILENCE:
+        if due and schedule.is_silent(last_seen, due):
             silences[name] = Silence(last_seen, last_try.detail)
     return silences
 
 
 def _last_answer(state: FleetState, name: str, last_capture: StoredObservation) -> datetime:
-    """Return when a host was last read. A source that sets no status, such as a bundle, ends no outage."""
+    """Return when a host last answered. An imported file, such as a bundle, does not end an outage."""
     if not state.tried[name].failure or last_capture.source in STATUS_SOURCES:
         return last_capture.at
     answers = observations.latest(

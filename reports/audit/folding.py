@@ -80,7 +80,9 @@ def _is_same_device(a: Finding, b: Finding) -> bool:
 def _outranks(other: Finding, finding: Finding) -> bool:
     """Return whether `other` is the better finding about the same value, or says that the device is dead."""
     if other.rule.fatal and _is_same_device(other, finding):
-        return other.rule.fatal < (finding.rule.fatal or math.inf) and not finding.rule.outlasts_death
+        return (
+            other.rule.fatal < (finding.rule.fatal or math.inf) and not finding.rule.report_on_failed_device
+        )
     return is_about_same(other, finding) and _priority(other) > _priority(finding)
 
 
@@ -98,6 +100,7 @@ def _priority(finding: Finding) -> tuple[bool, ...]:
 
 
 def _explains(other: Finding, finding: Finding) -> bool:
+    """Return whether `other` is a cause of `finding`. A warning never explains a critical finding."""
     if other.rule.severity is WARNING and finding.rule.severity is CRITICAL:
         return False
     if finding.rule in EXPECTED and other.rule in (rules.OUTLIER, AHEAD):
@@ -106,23 +109,31 @@ def _explains(other: Finding, finding: Finding) -> bool:
 
 
 def merge(findings: Iterable[Finding]) -> list[tuple[Finding, list[Finding]]]:
-    """Make one finding of those with one origin, and then of a host's devices that have one wrong value.
+    """Combine findings that share an origin, and then those on a host's devices that have the same wrong
+    value.
 
-    Each comes with the findings that it stands for.
+    Return each combined finding with the findings that it stands for.
     """
     by_origin = defaultdict(list)
     for index, finding in enumerate(findings):
         by_origin[finding.host, finding.origin or index].append(finding)
-    speakers: dict[object, Finding] = {}
+    representatives: dict[object, Finding] = {}
     members: dict[object, list[Finding]] = defaultdict(list)
     for same_origin in by_origin.values():
-        speaker = _of_one_origin(same_origin)
-        key = speaker.host, speaker.rule, speaker.field, speaker.value, speaker.expected, speaker.detail
-        speakers.setdefault(key, speaker)
+        representative = _of_one_origin(same_origin)
+        key = (
+            representative.host,
+            representative.rule,
+            representative.field,
+            representative.value,
+            representative.expected,
+            representative.detail,
+        )
+        representatives.setdefault(key, representative)
         members[key] += same_origin
     return [
-        (replace(speaker, components=_components(members[key])), members[key])
-        for key, speaker in speakers.items()
+        (replace(representative, components=_components(members[key])), members[key])
+        for key, representative in representatives.items()
     ]
 
 

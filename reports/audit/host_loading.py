@@ -33,9 +33,9 @@ def pasts(
     """Return each host's past. `last_seen` has, by host id, the time of its last capture."""
     changes_by_host = defaultdict(list)
     few_hosts = list(host_ids) if len(host_ids) <= FEW_HOSTS else None
-    for item in changes.of_fields(connection, past.FIELDS, until, few_hosts):
-        if item.host in host_ids:
-            changes_by_host[item.host].append(item)
+    for host_change in changes.of_fields(connection, past.FIELDS, until, few_hosts):
+        if host_change.host in host_ids:
+            changes_by_host[host_change.host].append(host_change)
     first_seen = observations.first_capture_times(connection, host_ids.values())
     refit_times = _refit_times(connection, host_ids, changes_by_host, until)
     counts = _counts(connection, last_seen)
@@ -46,7 +46,10 @@ def pasts(
 
 
 def _counts(connection: Connection, last_seen: Mapping[int, datetime]) -> dict[int, MutableCounts]:
-    """Return, by host id, the counters of each host's own last week. Only its own observations end a rise."""
+    """Return, by host id, the values of the counters in the week before the host's last capture.
+
+    A host that is down therefore keeps its findings about rising counters.
+    """
     hosts_by_day = defaultdict(list)
     for host_id, at in last_seen.items():
         hosts_by_day[at.date()].append(host_id)
@@ -74,9 +77,9 @@ def _refit_times(
     """Return, by host and subject, when devices last gave way to fewer of another model."""
     hosts_with_removals = defaultdict(set)
     for name, host_changes in changes_by_host.items():
-        for item in host_changes:
-            if item.change.kind == "removed":
-                hosts_with_removals[item.change.field].add(host_ids[name])
+        for host_change in host_changes:
+            if host_change.change.kind == "removed":
+                hosts_with_removals[host_change.change.field].add(host_ids[name])
 
     times: dict[str, dict[str, datetime]] = defaultdict(dict)
     for kind in DEVICE_KINDS:
@@ -122,6 +125,7 @@ def _timeline(versions: Iterable[Version], until: datetime | None) -> list[tuple
 def critical_events(
     connection: Connection, hosts: Container[str], until: datetime | None
 ) -> dict[str, list[Event]]:
+    """Return the critical incidents of each of these hosts, in order of time."""
     by_host = defaultdict(list)
     incidents = stored_events.incidents(connection, [CRITICAL], until=until)
     of_hosts = [incident for incident in incidents if incident.host in hosts]
@@ -131,6 +135,7 @@ def critical_events(
 
 
 def resets(connection: Connection, until: datetime | None) -> dict[str, list[Incident]]:
+    """Return each host's incidents that show the reset of a device."""
     by_host = defaultdict(list)
     for reset in stored_events.resets(connection, until):
         by_host[reset.host].append(reset.incident)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import combinations
 
 from collector.schema import fields
 from reports.audit import progress, rules
@@ -18,24 +19,28 @@ _AHEAD = (State.DONE, State.REBOOT_PENDING)
 
 
 def of_fleet(state: FleetState) -> list[Progress]:
-    """In order of their starts. Where a later rollout has begun to set the same fields, a host is done."""
+    """Return the progress of each declared rollout, in order of their starts.
+
+    A host counts as done with a rollout once a later one has begun to set the same fields on it.
+    """
     plans = sorted(state.fleet.plans, key=lambda plan: plan.start or "")
-    found = [progress.of_plan(state, plan) for plan in plans]
-    for place, earlier in enumerate(found):
-        for later in found[place + 1 :]:
-            if later.plan.has_started(state.now) and earlier.plan.targets.keys() <= later.plan.targets.keys():
-                for host in earlier.hosts.keys() & later.hosts.keys():
-                    earlier.hosts[host].state = State.DONE
-    return found
+    rollouts = [progress.of_plan(state, plan) for plan in plans]
+    for earlier, later in combinations(rollouts, 2):
+        if later.plan.has_started(state.now) and earlier.plan.targets.keys() <= later.plan.targets.keys():
+            for host in earlier.hosts.keys() & later.hosts.keys():
+                earlier.hosts[host].state = State.DONE
+    return rollouts
 
 
 def governing(state: FleetState) -> dict[str, dict[str, Progress]]:
-    """By host and field, the last rollout that has begun to set it."""
-    found: dict[str, dict[str, Progress]] = defaultdict(dict)
-    for each in state.once(of_fleet):
-        for host in each.hosts if each.plan.has_started(state.now) else ():
-            found[host] |= dict.fromkeys(each.plan.targets, each)
-    return dict(found)
+    """Return, by host and field, the last rollout that has begun to set that field."""
+    rollouts_by_host: dict[str, dict[str, Progress]] = defaultdict(dict)
+    for rollout in state.once(of_fleet):
+        if not rollout.plan.has_started(state.now):
+            continue
+        for host in rollout.hosts:
+            rollouts_by_host[host] |= dict.fromkeys(rollout.plan.targets, rollout)
+    return dict(rollouts_by_host)
 
 
 def cohort(state: FleetState, member: HostView, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
@@ -48,12 +53,12 @@ def cohort(state: FleetState, member: HostView, name: str, causes: tuple[str, ..
 
 
 def _distinction(member: HostView, name: str, rollout: Progress) -> object:
-    """What sets a host apart from those that simply have the one old value."""
-    own = rollout.hosts[member.name]
-    if own.state_by_values in _AHEAD:
-        return own.state_by_values
+    """Return what makes a host differ from those that simply have the old value, or None if nothing does."""
+    host_progress = rollout.hosts[member.name]
+    if host_progress.state_by_values in _AHEAD:
+        return host_progress.state_by_values
     values = member.values(fields.find(name)) - {None}
-    return frozenset(values) if values != own.old.get(name) else None
+    return frozenset(values) if values != host_progress.old.get(name) else None
 
 
 def is_planned(finding: Finding, state: FleetState) -> bool:
@@ -63,6 +68,7 @@ def is_planned(finding: Finding, state: FleetState) -> bool:
 
 
 def _is_step_of(rollout: Progress, target: str, finding: Finding, now: datetime) -> bool:
+    """Return whether a finding only shows a rollout's old or new value, or something that comes with it."""
     if rollout.plan.is_overdue(now) or finding.rule.severity is not WARNING:
         return False
     if finding.field in (target, *fields.find(target).fact.staged_in):
@@ -74,6 +80,7 @@ def _is_step_of(rollout: Progress, target: str, finding: Finding, now: datetime)
 
 
 def check(state: FleetState) -> Iterator[Finding]:
+    """Yield the findings of the hosts that are rolled back, overdue, or on neither side of their rollout."""
     for name, rollouts in state.once(governing).items():
         member = state.hosts.get(name)
         if member and member.facts:
@@ -83,29 +90,31 @@ def check(state: FleetState) -> Iterator[Finding]:
             yield from _one_for_each_rollout(findings)
 
 
-def _off_plan(member: HostView, name: str, rollout: Progress, now: datetime) -> Iterator[Finding]:
-    own, plan, field = rollout.hosts[member.name], rollout.plan, fields.find(name)
+def _off_plan(host: HostView, name: str, rollout: Progress, now: datetime) -> Iterator[Finding]:
+    """Yield a finding for each of a host's values of one field that its rollout no longer excuses."""
+    host_progress = rollout.hosts[host.name]
+    if host_progress.state_by_values in _AHEAD:
+        return
+    plan = rollout.plan
+    field = fields.find(name)
     new = " or ".join(plan.targets[name])
-    for record in member.all(field.holder) if own.state_by_values not in _AHEAD else ():
-        value = field.value(member.facts, record)
+    for record in host.all(field.holder):
+        value = field.value(host.facts, record)
         if value is None or rollout.meets(name, value):
             continue
-        place = record.ref.components
-        finding = Finding(
-            name, value, new, place, f"rollout {plan.name}", host=member.name, rule=rules.OUTLIER
-        )
-        if value not in own.old[name]:
+        finding = Finding(name, value, new, record.ref.components, host=host.name, rule=rules.OUTLIER)
+        if value not in host_progress.old[name]:
             yield replace(finding, detail=f"neither the old value of rollout {plan.name} nor the new")
-        elif own.state is State.ROLLED_BACK:
-            yield replace(finding, rule=rules.rollouts.ROLLED_BACK)
-        elif own.state is State.BEHIND and plan.is_overdue(now):
+        elif host_progress.state is State.ROLLED_BACK:
+            yield replace(finding, rule=rules.rollouts.ROLLED_BACK, detail=f"rollout {plan.name}")
+        elif host_progress.state is State.BEHIND and plan.is_overdue(now):
             yield replace(finding, rule=rules.rollouts.OVERDUE, detail=f"rollout {plan.name}, due {plan.due}")
 
 
 def _one_for_each_rollout(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """A host that lacks several of a rollout's values is reported for the first."""
-    first: dict[object, str] = {}
-    for each in findings:
-        cause = first.setdefault((each.rule, each.detail), each.field)
-        if cause == each.field or each.rule is rules.OUTLIER:
-            yield each
+    """Yield one host's findings. If it lacks several values of a rollout, only the first is kept."""
+    first_fields: dict[object, str] = {}
+    for finding in findings:
+        first_field = first_fields.setdefault((finding.rule, finding.detail), finding.field)
+        if first_field == finding.field or finding.rule is rules.OUTLIER:
+            yield finding

@@ -52,20 +52,23 @@ class HostProgress:
 
 @dataclass(frozen=True)
 class Progress:
+    """A rollout's plan, and the state of each of its hosts."""
+
     plan: Plan
     #: A host that has none of the devices in question is left out.
     hosts: dict[str, HostProgress]
     is_declared: bool = True
 
     def meets(self, name: str, value: Value) -> bool:
+        """Return whether a value of a field is one that the rollout asks for."""
         return _meets(name, tuple(self.plan.targets[name]), value)
 
     def with_state(self, state: State) -> set[str]:
-        return {host for host, own in self.hosts.items() if own.state is state}
+        return {host for host, progress in self.hosts.items() if progress.state is state}
 
     @property
     def is_finished(self) -> bool:
-        return all(own.state is State.DONE for own in self.hosts.values())
+        return all(progress.state is State.DONE for progress in self.hosts.values())
 
 
 @cache
@@ -74,22 +77,20 @@ def _meets(name: str, alternatives: tuple[str, ...], value: Value) -> bool:
 
 
 def of_plan(state: FleetState, plan: Plan, is_declared: bool = True) -> Progress:
-    targets, members = list(map(fields.find, plan.targets)), state.hosts
-    listed = [host for host in plan.hosts if host not in state.retired]
-    unread = [host for host in listed if host not in members or not members[host].facts]
-    own = [
-        members[host] for host in listed if host in state.known and all(map(members[host].values, targets))
-    ]
-    progress = Progress(
-        plan, {host: HostProgress() for host in (*unread, *(each.name for each in own))}, is_declared
-    )
+    """Return how far each host of a rollout has come."""
+    targets = list(map(fields.find, plan.targets))
+    unread_names, members = _hosts_of(plan, targets, state)
+    names = [*unread_names, *(member.name for member in members)]
+    progress = Progress(plan, {name: HostProgress() for name in names}, is_declared)
+
     steps = defaultdict(list)
     for name in plan.targets:
-        for item in changes.steps(state.connection, name, (plan.starts_at(), state.until)):
-            steps[item.host].append(item)
+        for step in changes.steps(state.connection, name, (plan.starts_at(), state.until)):
+            steps[step.host].append(step)
     for target in targets:
-        _find_old_values(progress, target, own, steps, state.once(_group_numbers))
-    for member in own:
+        _find_old_values(progress, target, members, steps, state.once(_group_numbers))
+
+    for member in members:
         host = progress.hosts[member.name]
         host.upgraded = _upgraded(progress, member, steps[member.name])
         host.state_by_values = _state_of(progress, member)
@@ -98,8 +99,26 @@ def of_plan(state: FleetState, plan: Plan, is_declared: bool = True) -> Progress
     return progress
 
 
-def _before(item: HostChange) -> Value:
-    return ABSENT if item.change.old is None else item.change.old
+def _hosts_of(plan: Plan, targets: Sequence[Field], state: FleetState) -> tuple[list[str], list[HostView]]:
+    """Return the names of a rollout's hosts that were never read, and the hosts that have its devices."""
+    unread_names, members = [], []
+    for name in plan.hosts:
+        if name in state.retired:
+            continue
+        if name not in state.hosts or not state.hosts[name].facts:
+            unread_names.append(name)
+        if name in state.known and all(map(state.hosts[name].values, targets)):
+            members.append(state.hosts[name])
+    return unread_names, members
+
+
+def _old_value(step: HostChange) -> Value:
+    return ABSENT if step.change.old is None else step.change.old
+
+
+def _has_new_value(progress: Progress, member: HostView, name: str) -> bool:
+    """Return whether all of a host's values of a field are what the rollout asks for."""
+    return all(progress.meets(name, value) for value in member.values(fields.find(name)))
 
 
 def usual_groups(state: FleetState) -> list[PeerGroup]:
@@ -120,62 +139,106 @@ def _find_old_values(
     steps: dict[str, list[HostChange]],
     group_numbers: dict[str, int],
 ) -> None:
-    """They are those that the hosts had at the start, less any that was an outlier then."""
-    alike = defaultdict(list)
+    """Store, for each host, the values of `target` that the rollout replaces on hosts like it.
+
+    These are the values that such hosts had at the start, except any that was an outlier then.
+    """
+    similar_hosts = defaultdict(list)
     for member in members:
-        boards = frozenset(each.board() for each in member.all(target.holder) if isinstance(each, Device))
-        kind: Hashable = member.system.release() if fields.is_software(target.name) else boards
-        alike[group_numbers.get(member.name), kind].append(member)
-    for group in alike.values():
-        hosts: dict[Value, set[str]] = defaultdict(set)
+        similar_hosts[group_numbers.get(member.name), _release_or_boards(member, target)].append(member)
+    for group in similar_hosts.values():
+        hosts_by_value: dict[Value, set[str]] = defaultdict(set)
         for member in group:
-            own = [item for item in steps[member.name] if item.change.field == target.name]
-            if not progress.plan.start:
-                # The history has earlier upgrades too, so only the last one counts.
-                is_done = all(progress.meets(target.name, each) for each in member.values(target))
-                own = [e for e in own[::-1] if is_done and not progress.meets(target.name, _before(e))]
-            first = {_before(item) for item in own if item.first_seen == own[0].first_seen}
-            for value in first or member.values(target):
+            for value in _values_at_start(progress, target, member, steps[member.name]):
                 if value is not None and not progress.meets(target.name, value):
-                    hosts[value].add(member.name)
-        old: set[Value] = hosts.keys() - judge(hosts).odd if hosts else set()
+                    hosts_by_value[value].add(member.name)
+        old_values: set[Value] = (
+            hosts_by_value.keys() - judge(hosts_by_value).odd if hosts_by_value else set()
+        )
         for member in group:
-            progress.hosts[member.name].old[target.name] = old
+            progress.hosts[member.name].old[target.name] = old_values
+
+
+def _release_or_boards(member: HostView, target: Field) -> Hashable:
+    """Return what hosts must share to have the same old value: a distribution's release, or their boards."""
+    if fields.is_software(target.name):
+        return member.system.release()
+    return frozenset(record.board() for record in member.all(target.holder) if isinstance(record, Device))
+
+
+def _values_at_start(
+    progress: Progress, target: Field, member: HostView, host_steps: Sequence[HostChange]
+) -> set[Value]:
+    """Return a host's values of one field from before the rollout reached it."""
+    steps = [step for step in host_steps if step.change.field == target.name]
+    if not progress.plan.start:
+        # Without a start, the steps include earlier upgrades too. Only the last one belongs to this rollout.
+        if not _has_new_value(progress, member, target.name):
+            return member.values(target)
+        steps = [step for step in reversed(steps) if not progress.meets(target.name, _old_value(step))]
+    if not steps:
+        return member.values(target)
+    return {_old_value(step) for step in steps if step.first_seen == steps[0].first_seen}
 
 
 def _upgraded(progress: Progress, member: HostView, steps: Sequence[HostChange]) -> list[Upgraded]:
-    """Go back in time from the host's present values."""
-    names = progress.plan.targets
-    is_met = {
-        name: all(progress.meets(name, each) for each in member.values(fields.find(name))) for name in names
-    }
-    found, end = [], OPEN
-    newest_first = sorted(steps, key=lambda item: item.first_seen or EVER, reverse=True)
-    for at, group in groupby(newest_first, key=lambda item: item.first_seen or EVER):
-        together, met_after = list(group), all(is_met.values())
-        for name in {item.change.field for item in together}:
-            is_met[name] = all(progress.meets(name, _before(e)) for e in together if e.change.field == name)
-        if met_after and not all(is_met.values()):
-            found.append(Upgraded(together[0].last_seen_old, at, end))
-        end = end if met_after else at
-    return [*[Upgraded(None, EVER, end)] * all(is_met.values()), *found[::-1]]
+    """Return the periods in which a host had all the new values, the earliest first.
+
+    It starts from the host's present values, and undoes one observation's changes at a time.
+    """
+    is_met = {name: _has_new_value(progress, member, name) for name in progress.plan.targets}
+    periods = []
+    end = OPEN
+    for at, group in groupby(sorted(steps, key=_time_of, reverse=True), key=_time_of):
+        steps_at_once = list(group)
+        was_upgraded_after = all(is_met.values())
+        is_met |= _were_met_before(progress, steps_at_once)
+        if not was_upgraded_after:
+            end = at
+        elif not all(is_met.values()):
+            periods.append(Upgraded(steps_at_once[0].last_seen_old, at, end))
+    if all(is_met.values()):
+        periods.append(Upgraded(None, EVER, end))  # It had the new values from the start.
+    periods.reverse()
+    return periods
+
+
+def _time_of(step: HostChange) -> datetime:
+    return step.first_seen or EVER
+
+
+def _were_met_before(progress: Progress, steps: Sequence[HostChange]) -> dict[str, bool]:
+    """Return, for each field in these changes, whether all its old values were what the rollout asks for."""
+    were_met: dict[str, bool] = {}
+    for step in steps:
+        name = step.change.field
+        were_met[name] = were_met.get(name, True) and progress.meets(name, _old_value(step))
+    return were_met
 
 
 def _state_of(progress: Progress, member: HostView) -> State:
-    own, lacking, is_unknown = progress.hosts[member.name], {}, False
+    """Return a host's state in a rollout, going by its last known values."""
+    wrong_values = {}
+    is_unknown = False
     for target in map(fields.find, progress.plan.targets):
         values = member.values(target)
         is_unknown |= None in values
-        if unmet := {each for each in values - {None} if not progress.meets(target.name, each)}:
-            lacking[target.name] = unmet
-    if not lacking:
+        unmet = {value for value in values - {None} if not progress.meets(target.name, value)}
+        if unmet:
+            wrong_values[target.name] = unmet
+    if not wrong_values:
         return State.UNKNOWN if is_unknown else State.DONE
-    if all(_is_staged(progress, member, name) for name in lacking):
+    if all(_is_staged(progress, member, name) for name in wrong_values):
         return State.REBOOT_PENDING
-    has_old = any(values & own.old[name] for name, values in lacking.items())
-    return State.ROLLED_BACK if own.upgraded and has_old else State.BEHIND
+    host = progress.hosts[member.name]
+    has_old_value = any(values & host.old[name] for name, values in wrong_values.items())
+    return State.ROLLED_BACK if host.upgraded and has_old_value else State.BEHIND
 
 
 def _is_staged(progress: Progress, member: HostView, name: str) -> bool:
-    staged = (member.values(fields.find(each)) - {None} for each in fields.find(name).fact.staged_in)
-    return any(values and all(progress.meets(name, value) for value in values) for values in staged)
+    """Return whether a field's new value is installed on a host, and takes effect at the next reboot."""
+    for staging_field in fields.find(name).fact.staged_in:
+        values = member.values(fields.find(staging_field)) - {None}
+        if values and all(progress.meets(name, value) for value in values):
+            return True
+    return False

@@ -54,11 +54,12 @@ class Wave:
 
 @dataclass(frozen=True)
 class Routine:
-    #: Those in which a host has moved within twice `STANDSTILL`, so that the mail can tell of their end.
+    #: The waves in which a host has moved within twice `STANDSTILL`, so that the mail can report their end.
     waves: list[Wave]
     #: The host and the field of each setting that jobs switch.
     switched: frozenset[tuple[str, str]]
-    #: Unless a host changes, all of this holds for as long as the fleet's newest observation is before then.
+    #: Unless a host changes, all of this stays true until the fleet has an observation from this time or
+    #: later.
     holds_until: datetime = OPEN
 
     def excuses(self, finding: Finding) -> bool:
@@ -73,10 +74,10 @@ class Routine:
                 excused.update((host, wave.field) for host in wave.done | wave.behind)
         return excused
 
-    def wave_of(self, item: HostChange) -> Wave | None:
+    def wave_of(self, step: HostChange) -> Wave | None:
         """Return the wave that a change is a step of, if any."""
-        wave = self._waves_by_value.get((item.change.field, str(item.change.new)))
-        return wave if wave and item.host in wave.done and _is_upgrade(item) else None
+        wave = self._waves_by_value.get((step.change.field, str(step.change.new)))
+        return wave if wave and step.host in wave.done and _is_upgrade(step) else None
 
     @cached_property
     def _waves_by_value(self) -> dict[tuple[str, str], Wave]:
@@ -84,6 +85,7 @@ class Routine:
 
 
 def recognise(state: FleetState, groups: Sequence[PeerGroup]) -> Routine:
+    """Return the waves of upgrades that are under way, and the settings that jobs keep switching."""
     if state.newest is None:
         return Routine([], frozenset())
     newest = state.newest
@@ -105,7 +107,7 @@ def recognise(state: FleetState, groups: Sequence[PeerGroup]) -> Routine:
 def _switched(
     times: Mapping[tuple[str, str], Sequence[datetime]], newest: datetime
 ) -> frozenset[tuple[str, str]]:
-    """Return the settings whose last three changes were within 30 days, the last of them no longer ago."""
+    """Return the settings that changed three times in 30 days, and have changed in the last 30 days."""
     switched = set()
     for setting, change_times in times.items():
         if len(change_times) < SWITCHES:
@@ -119,16 +121,17 @@ def _switched(
 def _waves(
     state: FleetState, groups: Sequence[PeerGroup], all_steps: Iterable[HostChange], newest: datetime
 ) -> Iterator[Wave]:
+    """Yield a wave for each version that hosts have upgraded to outside any declared rollout."""
     planned = state.once(plans.governing)
     upgrades = defaultdict(list)
     #: By field, whether each host's last step was a downgrade.
     went_down: dict[str, dict[str, bool]] = defaultdict(dict)
-    for item in all_steps:
-        name = item.change.field
-        if name not in planned.get(item.host, ()):
-            went_down[name][item.host] = not _is_upgrade(item)
-            if _is_upgrade(item):
-                upgrades[name, str(item.change.new)].append(item)
+    for step in all_steps:
+        name = step.change.field
+        if name not in planned.get(step.host, ()):
+            went_down[name][step.host] = not _is_upgrade(step)
+            if _is_upgrade(step):
+                upgrades[name, str(step.change.new)].append(step)
 
     circles = _circles(groups)
     for (name, value), steps in sorted(upgrades.items()):
@@ -182,5 +185,5 @@ def _comes_in_waves(name: str) -> bool:
     return not belongs_to_a_release and "firmware" not in field.part
 
 
-def _is_upgrade(item: HostChange) -> bool:
-    return version_order.is_newer(str(item.change.new), str(item.change.old))
+def _is_upgrade(step: HostChange) -> bool:
+    return version_order.is_newer(str(step.change.new), str(step.change.old))

@@ -15,11 +15,12 @@ A rule is unchecked on a host where a field that it needs is unknown.
 
 
 def page() -> str:
-    rows = (
-        f"| `{rule.name}` | {rule.severity} | {rule.meaning} | {rule.advice_for('HOSTS')} |"
-        f" {', '.join(dict.fromkeys(f'`{need.field}`' for need in rule.needs))} |\n"
-        for rule in rules.ALL
-    )
+    """Return the manual's page of rules."""
+    rows = []
+    for rule in rules.ALL:
+        needs = ", ".join(dict.fromkeys(f"`{need.field}`" for need in rule.needs))
+        cells = [f"`{rule.name}`", rule.severity, rule.meaning, rule.advice_for("HOSTS"), needs]
+        rows.append(f"| {' | '.join(cells)} |\n")
     return INTRODUCTION + "".join(rows)
 
 

@@ -37,11 +37,14 @@ class Line(Generic[F]):
 def by_rule(
     findings: Iterable[F], remark: Callable[[F], str | None] = lambda _: None
 ) -> dict[Rule, list[Line[F]]]:
-    """Fold findings into lines. `remark` gives more words for one, which only equal ones then share."""
+    """Group findings by rule, and fold those that read the same into one line.
+
+    `remark` gives extra words for a finding. Findings share a line only if their remarks are equal.
+    """
     alike: dict[tuple[Rule, str, str, str], list[F]] = defaultdict(list)
     for finding in findings:
         last_known = "last known" if finding.last_known else None
-        details = _joined(finding.detail, last_known, _scheduled(finding), remark(finding))
+        details = _joined(finding.detail, last_known, _scheduled_with_date(finding), remark(finding))
         alike[finding.rule, finding.field, values(finding), details].append(finding)
     lines = defaultdict(list)
     for (rule, _, text, details), same in alike.items():
@@ -73,11 +76,12 @@ def _joined(*texts: str | None) -> str:
 
 
 def scheduled(finding: Finding) -> str | None:
+    """Say what the scheduler does with a finding's host: "takes jobs", or a state such as "drained"."""
     return "takes jobs" if finding.scheduler.takes_jobs else finding.scheduler.state
 
 
-def _scheduled(finding: Finding) -> str | None:
-    """With the date, if the scheduler has not been asked lately."""
+def _scheduled_with_date(finding: Finding) -> str | None:
+    """Return what `scheduled` says, with a date if the scheduler has not been asked lately."""
     words, as_of = scheduled(finding), finding.scheduler_as_of
     return f"{words} as of {when.local(as_of)[:10]}" if words and as_of else words
 
@@ -95,10 +99,11 @@ def values(finding: Finding) -> str:
 
 
 def not_checked(gaps: Iterable[Unchecked]) -> list[str]:
-    """One line for each reason: "DIMMs: needs root on gpu[001-064]"."""
+    """Return one line for each reason why rules were not checked: "DIMMs: needs root on gpu[001-064]"."""
     hosts = defaultdict(set)
-    for gap in (gap for gap in gaps if gap.reason != NEVER_READ):  # Those hosts have a note of their own.
-        hosts[gap.reason].add(gap.host)
+    for gap in gaps:
+        if gap.reason != NEVER_READ:  # Hosts that were never read have a note of their own.
+            hosts[gap.reason].add(gap.host)
     return [f"{reason} on {phrases.hosts(names)}" for reason, names in hosts.items()]
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from collector.inventory.model import Plan
 from collector.schema import Rank, Value, fields, version_order
+from collector.schema.fields import Field
 from db.queries import changes
 from db.queries.changes import HostChange
 from reports.audit import plans, symptoms
@@ -32,38 +33,57 @@ class Recognised(NamedTuple):
 def recognise(
     state: FleetState, groups: Sequence[PeerGroup], differences: Iterable[Finding | Split]
 ) -> list[Recognised]:
-    """A rollout lasts for as long as a peer still has a version that others have left."""
-    planned = state.once(plans.governing)
-    found: dict[object, Recognised] = {}
-    for field in filter(None, map(fields.lookup, sorted({each.field for each in differences}))):
-        if field.fact.rank is not Rank.FIRMWARE:
+    """Return the undeclared rollouts of the drivers and firmware in which peers differ.
+
+    A rollout lasts for as long as a peer still has a version that others have left.
+    """
+    rollouts: dict[object, Recognised] = {}
+    for name in sorted({difference.field for difference in differences}):
+        field = fields.lookup(name)
+        if field is None or field.fact.rank is not Rank.FIRMWARE:
             continue
-        covered = {
-            host
-            for host, targets in planned.items()
-            if any(symptoms.comes_with(field.name, (), target) for target in targets)
-        }
-        values = [
-            {m.name: m.values(field) - {None} for m in group.hosts if m.name not in covered}
-            for group in groups
-        ]
-        present = {
-            each for group in values for own in group.values() for each in own if isinstance(each, str)
-        }
-        steps = defaultdict(list)
-        for item in changes.steps(state.connection, field.name, (None, state.until), to=present):
-            if item.change.cause is None:
-                steps[item.host].append(item)
-        for each in _of_field(field.name, values, steps):
-            # What goes over on the same hosts from the same day is one rollout.
-            same = found.setdefault((each.plan.start, each.stragglers, *each.plan.hosts), each)
-            same.plan.targets.update(each.plan.targets)
-    return list(found.values())
+        values_by_group = _values_outside_plans(state, groups, field)
+        steps = _steps_to_present_values(state, field, values_by_group)
+        for rollout in _of_field(field.name, values_by_group, steps):
+            # Fields that change on the same hosts from the same day are one rollout.
+            key = rollout.plan.start, rollout.stragglers, *rollout.plan.hosts
+            rollouts.setdefault(key, rollout).plan.targets.update(rollout.plan.targets)
+    return list(rollouts.values())
+
+
+def _values_outside_plans(
+    state: FleetState, groups: Sequence[PeerGroup], field: Field
+) -> list[dict[str, set[Value]]]:
+    """Return, for each group, a field's known values on each host on which no declared rollout sets it."""
+    planned_hosts = set()
+    for host, targets in state.once(plans.governing).items():
+        if any(symptoms.comes_with(field.name, (), target) for target in targets):
+            planned_hosts.add(host)
+    return [
+        {host.name: host.values(field) - {None} for host in group.hosts if host.name not in planned_hosts}
+        for group in groups
+    ]
+
+
+def _steps_to_present_values(
+    state: FleetState, field: Field, values_by_group: Sequence[dict[str, set[Value]]]
+) -> dict[str, list[HostChange]]:
+    """Return each host's changes of a field to a value that some host still has, without consequences."""
+    present_values: set[str] = set()
+    for values_by_host in values_by_group:
+        for values in values_by_host.values():
+            present_values.update(value for value in values if isinstance(value, str))
+    steps = defaultdict(list)
+    for step in changes.steps(state.connection, field.name, (None, state.until), to=present_values):
+        if step.change.cause is None:
+            steps[step.host].append(step)
+    return steps
 
 
 def _of_field(
     name: str, groups: Sequence[dict[str, set[Value]]], steps: dict[str, list[HostChange]]
 ) -> Iterator[Recognised]:
+    """Yield a rollout for each value of a field that several hosts have moved to, and peers have not."""
     done: dict[Value, set[str]] = defaultdict(set)
     behind: dict[Value, set[str]] = defaultdict(set)
     moved_at: dict[Value, dict[str, datetime]] = defaultdict(dict)
@@ -72,8 +92,8 @@ def _of_field(
         for new in {new for _, new in moved}:
             left = _values_left_for(new, moved)
             if sum(moved[old, new] for old in left) >= LEAST_MOVED:
-                done[new] |= {host for host, own in values.items() if own == {new}}
-                behind[new] |= {host for host, own in values.items() if own & left}
+                done[new] |= {host for host, host_values in values.items() if host_values == {new}}
+                behind[new] |= {host for host, host_values in values.items() if host_values & left}
                 moved_at[new] |= _first_moves(new, values, steps)
     for new, stragglers in sorted(behind.items(), key=str):
         if stragglers:

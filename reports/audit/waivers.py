@@ -43,6 +43,7 @@ def covers_gap(waiver: Waiver, gap: Unchecked, at: datetime) -> bool:
 
 
 def _has_value(waiver: Waiver, state: FleetState, at: datetime) -> bool:
+    """Return whether any host has one of the values that a waiver names."""
     return any(
         waiver.covers(member.name, field.name, at, value=value)
         for field in filter(None, map(fields.lookup, waiver.fields or ()))
@@ -84,6 +85,7 @@ def _title(waiver: Waiver) -> str:
 def _matches_present(
     waiver: Waiver, state: FleetState, findings: Sequence[Finding], gaps: Sequence[Unchecked]
 ) -> bool:
+    """Return whether a waiver covers a present value, finding or unchecked rule."""
     if waiver.cves or (waiver.values and _has_value(waiver, state, state.now)):
         return True
     if (waiver.rules or waiver.unchecked_only) and any(covers_gap(waiver, gap, state.now) for gap in gaps):

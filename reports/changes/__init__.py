@@ -20,27 +20,33 @@ def choose(
     """Filter changes by field, and sort them. By default, a consequence is dropped if its cause is kept."""
     globs = patterns or ["*"]
     is_chosen = cache(lambda name: fields.matches(name, globs))
-    chosen = [item for item in changes if is_chosen(item.change.field)]
+    chosen = [host_change for host_change in changes if is_chosen(host_change.change.field)]
     if not consequences:
-        chosen = [item for item in chosen if not (item.change.cause and is_chosen(item.change.cause))]
+        chosen = [
+            host_change
+            for host_change in chosen
+            if not (host_change.change.cause and is_chosen(host_change.change.cause))
+        ]
     return sorted(chosen, key=_order)
 
 
-def _order(item: HostChange) -> tuple[object, ...]:
-    change = item.change
+def _order(host_change: HostChange) -> tuple[object, ...]:
+    """Return the key that sorts the most important fields first, and then by time, host and place."""
+    change = host_change.change
     field = fields.lookup(change.field)
     rank = field.fact.rank if field else Rank.DEVICE
     place = change.component or "", hostsets.natural_order(change.part or "")
-    host = hostsets.natural_order(item.host)
-    return rank, not change.field.startswith("gpu"), change.field, item.first_seen, host, *place
+    host = hostsets.natural_order(host_change.host)
+    return rank, not change.field.startswith("gpu"), change.field, host_change.first_seen, host, *place
 
 
 def table(changes: Iterable[HostChange], columns: list[str] = HISTORY_COLUMNS) -> Table:
+    """Return a row for each change."""
     rows = []
-    for item in changes:
-        row = vars(item.change) | vars(item)
-        row |= {"old": plain(item.change.old), "new": plain(item.change.new)}
-        row |= {"waived": item.waived is not None, "waiver": item.waived}
+    for host_change in changes:
+        row = vars(host_change.change) | vars(host_change)
+        row |= {"old": plain(host_change.change.old), "new": plain(host_change.change.new)}
+        row |= {"waived": host_change.waived is not None, "waiver": host_change.waived}
         rows.append({column: row[column] for column in columns})
     types: dict[str, type] = {
         "old": str,
@@ -65,44 +71,54 @@ class Fold:
 
     @property
     def hosts(self) -> str:
-        return hostsets.fold({item.host for item in self.members})
+        return hostsets.fold({host_change.host for host_change in self.members})
 
     @property
     def devices(self) -> list[tuple[str, str]]:
-        return sorted({(item.host, item.change.component) for item in self.members if item.change.component})
+        return sorted(
+            {
+                (host_change.host, host_change.change.component)
+                for host_change in self.members
+                if host_change.change.component
+            }
+        )
 
 
 def fold(changes: Iterable[HostChange]) -> list[Fold]:
-    """Fold equal changes, which must come in the order in which each field changed.
+    """Group the changes that are equal except for their host, device and time.
 
-    A change never joins a fold that comes before its own value's previous change, so that an upgrade that
-    was rolled back and done again is three folds.
+    The changes of each field must come in order of time. A change never joins a group that is older than the
+    previous change of the same value. So an upgrade that was rolled back and done again gives three groups.
     """
     groups: list[list[HostChange]] = []
     newest_group: dict[object, int] = {}
     group_of_cell: dict[object, int] = {}
-    for item in changes:
-        change, key = item.change, _fold_key(item)
-        cell = item.host, change.field, change.component, change.part
+    for host_change in changes:
+        change, key = host_change.change, _fold_key(host_change)
+        cell = host_change.host, change.field, change.component, change.part
         if newest_group.get(key, -1) < group_of_cell.get(cell, 0):
             newest_group[key] = len(groups)
             groups.append([])
         group_of_cell[cell] = newest_group[key]
-        groups[newest_group[key]].append(item)
+        groups[newest_group[key]].append(host_change)
     return [_as_fold(members) for members in groups]
 
 
-def _fold_key(item: HostChange) -> tuple[object, ...]:
-    change = item.change
-    if item.model:
-        return change.field, change.kind, item.model, item.waived
+def _fold_key(host_change: HostChange) -> tuple[object, ...]:
+    """Return what two changes must have in common to be shown as one."""
+    change = host_change.change
+    if host_change.model:
+        return change.field, change.kind, host_change.model, host_change.waived
     # It matters which device was replaced or has moved, so such changes are folded only across hosts.
     device = change.component if change.kind != "changed" and change.field != "pci" else None
-    return change.field, change.kind, change.old, change.new, item.waived, device
+    return change.field, change.kind, change.old, change.new, host_change.waived, device
 
 
 def _as_fold(members: list[HostChange]) -> Fold:
-    """Describe a single part with its serial, and several by their model."""
+    """Make a `Fold` of equal changes.
+
+    A single part is described by its serial, and several by their model.
+    """
     first = members[0]
     old, new = first.change.old, first.change.new
     if first.model and len(members) > 1:

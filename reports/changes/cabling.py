@@ -1,4 +1,4 @@
-"""What walks of the fabrics have found changed, told as changes of hosts and of switches."""
+"""The changes that walks of a fabric have shown, as changes of hosts and of switches."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,10 +22,12 @@ class OtherChange(HostChange):
 
 
 def within(connection: Connection, since: datetime | None, until: datetime | None) -> list[HostChange]:
+    """Return the changes of cabling that were first seen in a span of time."""
     return of_walks(connection, stored.changes(connection, since, until))
 
 
 def of_walks(connection: Connection, dated_changes: Sequence[DatedChange]) -> list[HostChange]:
+    """Convert the stored changes of a fabric to changes of hosts and switches, with names for GUIDs."""
     if not dated_changes:
         return []
     titles_at = cache(partial(stored.switch_titles, connection))
@@ -48,6 +50,7 @@ def of_walks(connection: Connection, dated_changes: Sequence[DatedChange]) -> li
 
 
 def _described_port(change: FabricChange, description: str) -> HostPort:
+    """Guess an adapter's host and device from its description, since no known host has its GUID."""
     described = adapters.described(description)
     host, device = described or (change.guid, description)
     return HostPort(host, device, change.port or 1)
@@ -73,5 +76,5 @@ def _of_switch(change: FabricChange, titles: Mapping[str, str]) -> Change:
 
 
 def _far_end(value: str | None, port: int | None, titles: Mapping[str, str]) -> str | None:
-    """Name a far switch with its port. A value without a port is a rate."""
+    """Name the switch and port at the other end of a cable. Without a port, `value` is the cable's rate."""
     return f"{titles.get(value, value)} port {port}" if value and port else value

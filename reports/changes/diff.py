@@ -21,21 +21,33 @@ class Diff:
 
 
 def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
-    same_host = a.name == b.name
-    sides = sources.for_diff(a.known.facts, b.known.facts), sources.for_diff(b.known.facts, a.known.facts)
-    paired = pairing.over_time(*sides) if same_host else pairing.between_hosts(*sides)
+    """Return how `b` differs from `a`.
 
-    def listed(kinds: list[Kind], consequences: bool) -> list[HostChange]:
-        found = causes.explain(paired, compare.differences(paired, kinds))
-        return changes.choose((HostChange(b.name, change) for change in found), consequences=consequences)
+    Two hosts are compared by their specs, and one host at two times by its ids too. `everything` adds all
+    other fields, and the consequences of each difference.
+    """
+    a_facts = sources.for_diff(a.known.facts, b.known.facts)
+    b_facts = sources.for_diff(b.known.facts, a.known.facts)
+    if a.name == b.name:
+        paired = pairing.over_time(a_facts, b_facts)
+        main_kinds = [Kind.SPEC, Kind.IDENTITY]
+    else:
+        paired = pairing.between_hosts(a_facts, b_facts)
+        main_kinds = [Kind.SPEC]
 
-    every = listed(list(Kind), consequences=True)
-    shown = every if everything else listed([Kind.SPEC, Kind.IDENTITY] if same_host else [Kind.SPEC], False)
+    def differences_in(kinds: list[Kind], consequences: bool) -> list[HostChange]:
+        differences = causes.explain(paired, compare.differences(paired, kinds))
+        host_changes = [HostChange(b.name, difference) for difference in differences]
+        return changes.choose(host_changes, consequences=consequences)
+
+    all_differences = differences_in(list(Kind), consequences=True)
+    shown = all_differences if everything else differences_in(main_kinds, consequences=False)
     not_compared = {name for pair in paired.pairs for name in _known_on_one_side(pair)}
-    return Diff(shown, len(every) - len(shown), sorted(not_compared))
+    return Diff(shown, len(all_differences) - len(shown), sorted(not_compared))
 
 
 def _known_on_one_side(pair: Pair) -> list[str]:
+    """Return the specs of a pair of records that were read on only one of the two sides."""
     old, new, kind = pair
     if old is None or new is None:
         record = pair.record

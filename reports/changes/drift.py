@@ -23,7 +23,10 @@ def drift(
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    """Without `since` and `until`, list the changes first seen within a day of the newest observation."""
+    """Return the changes of some hosts in a span of time.
+
+    Without `since` and `until`, the span is the day that ends with the newest observation.
+    """
     start, end = when.span(since, until, connection)
     patterns = field_names.check(connection, patterns, start)
     for field in filter(None, map(fields.lookup, patterns)):
@@ -32,8 +35,8 @@ def drift(
     hosts_named = set(state.select_hosts(connection, hosts, end))
     if not (start or end):
         start = _last_day(connection, None)
-    found = _within(connection, (start, end), hosts_named, patterns, is_whole_fleet=not hosts)
-    return with_waivers(connection, found, patterns, consequences)
+    host_changes = _within(connection, (start, end), hosts_named, patterns, is_whole_fleet=not hosts)
+    return with_waivers(connection, host_changes, patterns, consequences)
 
 
 def _within(
@@ -41,40 +44,48 @@ def _within(
 ) -> list[HostChange]:
     """Return the changes of some hosts in a span of time. The whole fleet has those of switches too."""
     start, end = span
-    found = stored_changes.load(connection, since=start, until=end)
-    found += (item for item in labels.changes(connection, patterns) if is_within(item.first_seen, span))
-    found += cabling.within(connection, start, end)
+    host_changes = stored_changes.load(connection, since=start, until=end)
+    host_changes += (
+        host_change
+        for host_change in labels.changes(connection, patterns)
+        if is_within(host_change.first_seen, span)
+    )
+    host_changes += cabling.within(connection, start, end)
     return [
-        item for item in found if item.host in hosts or (is_whole_fleet and isinstance(item, OtherChange))
+        host_change
+        for host_change in host_changes
+        if host_change.host in hosts or (is_whole_fleet and isinstance(host_change, OtherChange))
     ]
 
 
 def with_waivers(
     connection: Connection,
-    found: Iterable[HostChange],
+    host_changes: Iterable[HostChange],
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
     """Filter and sort changes as `changes.choose` does, and mark those that are waived or follow a gap."""
-    chosen = gaps.mark(connection, changes.choose(found, patterns, consequences))
+    chosen = gaps.mark(connection, changes.choose(host_changes, patterns, consequences))
     chosen = models.with_models(connection, chosen)
     return waived.mark(connection, chosen)
 
 
 def of_scan(connection: Connection, scan_id: int) -> list[HostChange]:
+    """Return the changes that one run has found."""
     of_hosts = stored_changes.load(connection, scan_id=scan_id)
     of_walks = cabling.of_walks(connection, fabrics.changes_of_run(connection, scan_id))
     return with_waivers(connection, [*of_hosts, *of_walks])
 
 
 def of_last_day(connection: Connection, until: datetime | None) -> list[HostChange]:
-    """Return the changes first seen within a day of the newest observation, or of the last by a time."""
+    """Return the changes of the day that ends with the newest observation up to `until`."""
     hosts = set(state.select_hosts(connection, None, until))
     span = _last_day(connection, until), until
     return with_waivers(connection, _within(connection, span, hosts, (), is_whole_fleet=True))
 
 
 def _last_day(connection: Connection, until: datetime | None) -> datetime | None:
+    """Return the start of the 24 hours that end with the newest observation up to `until`."""
     tried = observations.latest(connection, at=until, track=None) or observations.latest(connection, at=until)
     newest = max((last.at for last in tried.values()), default=None)
     return newest and newest - timedelta(days=1) + when.TICK

@@ -1,4 +1,4 @@
-"""Find the model of each part that was added or removed, so that equal parts can be told as one."""
+"""Find the model of each part that was added or removed, so that equal parts can be reported together."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,21 +17,23 @@ def with_models(connection: Connection, changes: Sequence[HostChange]) -> list[H
     models: dict[Event, str] = {}
     for subject in DEVICE_SUBJECTS:
         hosts = [
-            item.host
-            for item in changes
-            if item.change.field == subject.subject and item.change.kind in ("added", "removed")
+            host_change.host
+            for host_change in changes
+            if host_change.change.field == subject.subject and host_change.change.kind in ("added", "removed")
         ]
         if len(hosts) > 1:
             models |= _models(connection, subject, set(hosts))
     if not models:
         return list(changes)
-    return [_with_model(item, models) for item in changes]
+    return [_with_model(host_change, models) for host_change in changes]
 
 
-def _with_model(item: HostChange, models: dict[Event, str]) -> HostChange:
-    change = item.change
-    model = models.get((item.host, change.field, change.component, change.kind, item.first_seen))
-    return replace(item, model=model) if model else item
+def _with_model(host_change: HostChange, models: dict[Event, str]) -> HostChange:
+    change = host_change.change
+    model = models.get(
+        (host_change.host, change.field, change.component, change.kind, host_change.first_seen)
+    )
+    return replace(host_change, model=model) if model else host_change
 
 
 def _models(connection: Connection, subject: type[Device], hosts: set[str]) -> dict[Event, str]:

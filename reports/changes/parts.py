@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from collector import hostsets, sources
@@ -30,12 +30,14 @@ IDS: dict[type[Record], tuple[str, ...]] = {
 
 
 def ids_of(record: Record) -> list[str]:
-    """Those that are known, the best first."""
+    """Return the ids of a record that are known, the most reliable first."""
     return [value for name in IDS.get(type(record), ()) if isinstance(value := getattr(record, name), str)]
 
 
 @dataclass(frozen=True)
 class Part:
+    """One physical part, with all that the archive has on it."""
+
     #: Its ids, the one that was asked for first, as they are stored.
     ids: list[str]
     #: Its records on all hosts, in order. It has none if only a log names it.
@@ -43,25 +45,34 @@ class Part:
     hosts: set[str]
 
     def has(self, ids: Iterable[str | None]) -> bool:
-        return any(each in self.ids for each in ids)
+        return any(part_id in self.ids for part_id in ids)
 
 
 def find(connection: Connection, serial: str) -> Part:
+    """Find the part that has or had an id, in the hosts' records and in their logs."""
     spellings = _spellings(serial)
-    versions: list[subjects.Version] = []
-    for subject, names in IDS.items():
-        # A NIC has the ids of its first port, so ports are searched only if nothing else matched.
-        if subject is not Port or not versions:
-            versions += subjects.versions_with_id(
-                connection, subject, dict.fromkeys(names, spellings), any_case=True
-            )
-    ids = [each for version in versions for each in ids_of(version.record)]
-    logged = events.with_logged_id(connection, [*spellings, *map(str.lower, set(ids))])
-    ids += filter(None, (each.incident.logged_id for each in logged))
+    versions = _versions_with_id(connection, spellings)
+    ids = [part_id for version in versions for part_id in ids_of(version.record)]
+    hosts = {version.host for version in versions}
+    for host, _, incident in events.with_logged_id(connection, [*spellings, *map(str.lower, set(ids))]):
+        hosts.add(host)
+        if incident.logged_id:
+            ids.append(incident.logged_id)
     if not ids:
         raise InputError(f'no part has had the serial, UUID, GUID or MAC "{serial}"')
-    ids = sorted(dict.fromkeys(ids), key=lambda each: each.lower() not in spellings)
-    return Part(ids, versions, {each.host for each in versions} | {each.host for each in logged})
+    asked_id_first = sorted(dict.fromkeys(ids), key=lambda part_id: part_id.lower() not in spellings)
+    return Part(asked_id_first, versions, hosts)
+
+
+def _versions_with_id(connection: Connection, spellings: list[str]) -> list[subjects.Version]:
+    """Return every version of every record that has one of these spellings as an id."""
+    versions: list[subjects.Version] = []
+    for subject, id_names in IDS.items():
+        # A NIC has the ids of its first port, so ports are searched only if nothing else matched.
+        if subject is not Port or not versions:
+            wanted = dict.fromkeys(id_names, spellings)
+            versions += subjects.versions_with_id(connection, subject, wanted, any_case=True)
+    return versions
 
 
 @dataclass(frozen=True)
@@ -78,42 +89,84 @@ class Arrival:
 
 
 def arrivals(connection: Connection, changes: Sequence[HostChange]) -> Iterator[tuple[str, Arrival]]:
-    """Each with its host."""
-    hosts = cache(lambda: observations.latest(connection))
-    for subject in (subject for subject in DEVICE_SUBJECTS if subject.ids):
-        came = {
-            (item.host, item.first_seen, item.change.component)
-            for item in changes
-            if item.change.field == subject.subject and item.change.kind in ("replaced", "added")
-        }
-        host_ids = {hosts()[host].host_id for host, _, _ in came}
-        arrived = [
-            each
-            for each in subjects.versions_on_hosts(connection, subject, host_ids, subject.ids)
-            if (each.host, each.valid_from, each.record.ref.component) in came and ids_of(each.record)
-        ]
-        by_id = defaultdict(list)
-        for batch in batches(arrived):
-            known = {name: [getattr(each.record, name) for each in batch] for name in subject.ids}
-            for version in subjects.versions_with_id(connection, subject, known):
-                for each in ids_of(version.record):
-                    by_id[each].append(version)
-        for host, record, at, _ in arrived:
-            same = dict.fromkeys(version for each in ids_of(record) for version in by_id[each])
-            earlier = [each for each in same if each.valid_from < at and _is_same(each.record, record)]
-            earlier.sort(key=lambda each: each.valid_from)
-            rows = [stay.row for stay in stays(connection, earlier)]
-            ids = list(dict.fromkeys([*ids_of(record), *(one for e in earlier for one in ids_of(e.record))]))
-            yield host, Arrival(subject.subject, record.ref.component, ids[0], at, rows, ids)
+    """Yield each part that these changes put into a host, together with that host's name."""
+    for subject in DEVICE_SUBJECTS:
+        if not subject.ids:
+            continue
+        new_versions = _arrived_versions(connection, subject, changes)
+        versions_by_id = _versions_by_id(connection, subject, new_versions)
+        for version in new_versions:
+            yield version.host, _arrival(connection, version, versions_by_id)
+
+
+def _arrived_versions(
+    connection: Connection, subject: type[Device], changes: Sequence[HostChange]
+) -> list[subjects.Version]:
+    """Return the first version of each device that was added or put in as a replacement, if it has an id."""
+    times_and_places = set()
+    for host_change in changes:
+        change = host_change.change
+        if change.field == subject.subject and change.kind in ("replaced", "added"):
+            times_and_places.add((host_change.host, host_change.first_seen, change.component))
+    if not times_and_places:
+        return []
+    host_ids = observations.host_ids(connection, {host for host, _, _ in times_and_places})
+    return [
+        version
+        for version in subjects.versions_on_hosts(connection, subject, host_ids.values(), subject.ids)
+        if (version.host, version.valid_from, version.record.ref.component) in times_and_places
+        and ids_of(version.record)
+    ]
+
+
+def _versions_by_id(
+    connection: Connection, subject: type[Device], devices: Sequence[subjects.Version]
+) -> dict[str, list[subjects.Version]]:
+    """Return, for each id of these devices, all versions on any host that have it."""
+    versions_by_id = defaultdict(list)
+    for batch in batches(devices):
+        wanted = {name: [getattr(device.record, name) for device in batch] for name in subject.ids}
+        for version in subjects.versions_with_id(connection, subject, wanted):
+            for part_id in ids_of(version.record):
+                versions_by_id[part_id].append(version)
+    return versions_by_id
+
+
+def _arrival(
+    connection: Connection, first: subjects.Version, versions_by_id: dict[str, list[subjects.Version]]
+) -> Arrival:
+    """Describe the arrival of the part whose stay begins with the version `first`."""
+    record = first.record
+    ids = ids_of(record)
+    candidates = dict.fromkeys(version for part_id in ids for version in versions_by_id[part_id])
+    earlier_versions = [
+        version
+        for version in candidates
+        if version.valid_from < first.valid_from and _is_same(version.record, record)
+    ]
+    earlier_versions.sort(key=attrgetter("valid_from"))
+    for version in earlier_versions:
+        ids += ids_of(version.record)
+    earlier_stays = [stay.row for stay in stays(connection, earlier_versions)]
+    distinct_ids = list(dict.fromkeys(ids))
+    return Arrival(
+        record.subject, record.ref.component, ids[0], first.valid_from, earlier_stays, distinct_ids
+    )
 
 
 def _is_same(a: Record, b: Record) -> bool:
-    """False for a device's twin on one board, which has the same serial."""
+    """Return whether two records that share an id are the same part.
+
+    They are not if they are two devices on one board, which have the same serial.
+    """
     return not (isinstance(a, Device) and isinstance(b, Device) and a.shares_first_id) or has_same_ids(a, b)
 
 
 def _spellings(serial: str) -> list[str]:
-    """Tools write a GUID or a MAC with and without separators, and a UUID with and without GPU-."""
+    """Return the ways in which an id may be stored.
+
+    Tools write a GUID or a MAC with and without separators, and a UUID with and without `GPU-`.
+    """
     text = serial.strip().lower()
     digits = re.sub(r"^0x|[:.-]", "", text)
     return [text, f"gpu-{text}", f"0x{digits}", ":".join(re.findall("..", digits))] if text else []
@@ -128,14 +181,15 @@ class Stay(NamedTuple):
 
 
 def stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[Stay]:
-    """The earliest first."""
+    """Group the versions of one part into its stays, the earliest first."""
     runs: list[list[subjects.Version]] = []
     ends: dict[tuple[object, ...], list[subjects.Version]] = {}
     for version in versions:
         host, record, start, end = version
         place = record.ref.component if not isinstance(record, Device) or record.is_placed() else None
         # A version that begins where another ended is the same stay, with some other value changed.
-        if not (run := ends.pop((host, place, start), [])):
+        run = ends.pop((host, place, start), [])
+        if not run:
             runs.append(run)
         run.append(version)
         ends[host, place, end] = run
@@ -144,6 +198,7 @@ def stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[
 
 
 def _row(connection: Connection, run: Sequence[subjects.Version]) -> Row:
+    """Return the `STAY_COLUMNS` of the stay that consists of these versions."""
     host, record, start, end = run[-1]
     track = sources.track_of(record.subject)
     last = observations.latest(

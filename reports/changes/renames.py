@@ -1,4 +1,4 @@
-"""New hosts that are old ones under another name."""
+"""Find the new hosts that are old ones under another name."""
 
 import shlex
 from collections import Counter, defaultdict
@@ -21,33 +21,60 @@ class Suggestion(NamedTuple):
 
 
 def suggest(connection: Connection, new_hosts: Collection[str]) -> list[Suggestion]:
-    """A new host is an old one if it has its system serial or, where either is unknown, most of its parts."""
-    seen = observations.latest(connection, successful=True) if new_hosts else {}
+    """Return a suggestion to rename for each new host that is the same machine as an older host.
+
+    It is the same machine if it has the same system serial. If either serial is unknown, it must have most
+    of the same parts.
+    """
+    if not new_hosts:
+        return []
+    seen = observations.latest(connection, successful=True)
     if seen.keys() <= set(new_hosts):
         return []
     names = {last.host_id: name for name, last in seen.items()}
-    serials: dict[str, str] = {}
-    ids: dict[str, set[str]] = defaultdict(set)
+    serials = _system_serials(connection, names)
+    ids_by_host = _part_ids(connection, names)
+    for host, serial in serials.items():
+        ids_by_host[host].add(serial)
+    hosts_by_id = defaultdict(list)
+    for host, host_ids in ids_by_host.items():
+        for part_id in host_ids:
+            hosts_by_id[part_id].append(host)
+
+    suggestions = []
+    for new in sorted(seen.keys() & set(new_hosts), key=hostsets.natural_order):
+        # Ignore an id that more than two hosts have, such as the serial of a cloud's virtual disk.
+        rare_ids = [part_id for part_id in ids_by_host[new] if len(hosts_by_id[part_id]) <= 2]
+        shared_counts = Counter(host for part_id in rare_ids for host in hosts_by_id[part_id])
+        for old, shared_count in shared_counts.items():
+            if old in serials and new in serials:
+                is_same_machine = serials[old] == serials[new]
+            else:
+                is_same_machine = 2 * shared_count > len(rare_ids)
+            if is_same_machine and old not in new_hosts and seen[old].at < seen[new].at:
+                suggestions.append(Suggestion(old, new))
+    return suggestions
+
+
+def _system_serials(connection: Connection, names: dict[int, str]) -> dict[str, str]:
+    """Return the system serial of each of these hosts that has one."""
+    serials = {}
     for host_id, *_, serial in subjects.distinct_versions(connection, Host, ["system_serial"], None, False):
         if serial and host_id in names:
             serials[names[host_id]] = serial
-            ids[names[host_id]].add(serial)
-    for subject in (subject for subject in parts.IDS if issubclass(subject, Device)):
-        for row in subjects.distinct_versions(connection, subject, subject.ids, None, False):
-            if row[0] in names and (best := next(filter(None, row[4:]), None)):
-                ids[names[row[0]]].add(best)
-    holders = defaultdict(list)
-    for host, own in ids.items():
-        for each in own:
-            holders[each].append(host)
+    return serials
 
-    found = []
-    for new in sorted(seen.keys() & set(new_hosts), key=hostsets.natural_order):
-        # An id that more than two hosts have, as a cloud's disks do, tells nothing.
-        telling = [holders[each] for each in ids[new] if len(holders[each]) <= 2]
-        for old, shared in Counter(host for hosts in telling for host in hosts).items():
-            has_serials = old in serials and new in serials
-            is_same = serials[old] == serials[new] if has_serials else 2 * shared > len(telling)
-            if is_same and old not in new_hosts and seen[old].at < seen[new].at:
-                found.append(Suggestion(old, new))
-    return found
+
+def _part_ids(connection: Connection, names: dict[int, str]) -> dict[str, set[str]]:
+    """Return, for each of these hosts, the most reliable id of each device that it has now."""
+    ids_by_host = defaultdict(set)
+    for subject in parts.IDS:
+        if not issubclass(subject, Device):
+            continue
+        for host_id, _, _, _, *ids in subjects.distinct_versions(
+            connection, subject, subject.ids, None, False
+        ):
+            best_id = next(filter(None, ids), None)
+            if best_id and host_id in names:
+                ids_by_host[names[host_id]].add(best_id)
+    return ids_by_host

@@ -17,34 +17,36 @@ def mark(connection: Connection, changes: Sequence[HostChange]) -> list[HostChan
     as its `from`.
     """
     dated_waivers = _dated(inventories.current(connection))
-    observation_ids = {item.observation_id for item in changes if item.observation_id}
+    observation_ids = {host_change.observation_id for host_change in changes if host_change.observation_id}
     inventory_ids = inventories.of_observations(connection, observation_ids)
     load_inventory = cache(partial(inventories.load, connection))
     inventory_at = cache(partial(observations.fleet, connection))
 
     marked = []
-    for item in changes:
+    for host_change in changes:
         waivers = []
-        if item.observation_id is None:
-            waivers = inventory_at(item.first_seen).waivers
-        elif item.observation_id in inventory_ids:
-            waivers = load_inventory(inventory_ids[item.observation_id]).waivers
-        waiver = _covering([*waivers, *dated_waivers], item)
-        marked.append(replace(item, waived=waiver.reason) if waiver else item)
+        if host_change.observation_id is None:
+            waivers = inventory_at(host_change.first_seen).waivers
+        elif host_change.observation_id in inventory_ids:
+            waivers = load_inventory(inventory_ids[host_change.observation_id]).waivers
+        waiver = _covering([*waivers, *dated_waivers], host_change)
+        marked.append(replace(host_change, waived=waiver.reason) if waiver else host_change)
     return marked
 
 
-def is_waived_afterwards(item: HostChange, fleet: Fleet) -> bool:
+def is_waived_afterwards(host_change: HostChange, fleet: Fleet) -> bool:
     """Return whether a waiver of this inventory reaches back to a change with its `from`."""
-    return _covering(_dated(fleet), item) is not None
+    return _covering(_dated(fleet), host_change) is not None
 
 
 def _dated(fleet: Fleet) -> list[Waiver]:
+    """Return the waivers that have a `from` date."""
     return [waiver for waiver in fleet.waivers if waiver.start]
 
 
-def _covering(waivers: Iterable[Waiver], item: HostChange) -> Waiver | None:
-    host, change, at = item.host, item.change, item.first_seen
+def _covering(waivers: Iterable[Waiver], host_change: HostChange) -> Waiver | None:
+    """Return the first waiver that covers a change or its cause, if there is one."""
+    host, change, at = host_change.host, host_change.change, host_change.first_seen
     assert at is not None
     value = ABSENT if change.new is None else change.new
     for waiver in waivers:

@@ -1,4 +1,4 @@
-"""Incidents with what the rest of the archive adds to them: the part that it was, and whether it recurs."""
+"""Incidents, each with the part that it happened on and whether the fault keeps coming back."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +18,20 @@ from reports.rows import Row, Table
 from reports.selection import state, when
 
 COLUMNS = [
-    *("host", "component", "serial", "at", "kind", "code", "count", "severity", "action"),
-    *("summary", "also", "last_at", "line", "part_replaced"),
+    "host",
+    "component",
+    "serial",
+    "at",
+    "kind",
+    "code",
+    "count",
+    "severity",
+    "action",
+    "summary",
+    "also",
+    "last_at",
+    "line",
+    "part_replaced",
 ]
 NEEDING_SOMEONE = (WARNING, CRITICAL)
 PART_REPLACED = "the part has been replaced"
@@ -29,6 +41,8 @@ REBOOTS, RECURS_WITHIN = 2, timedelta(days=90)
 
 @dataclass(frozen=True)
 class Event:
+    """An incident, with its host, its boot and the part that was in its place at the time."""
+
     host: str
     host_id: int
     incident: Incident
@@ -52,8 +66,9 @@ class Event:
 
     @property
     def ids(self) -> list[str]:
-        own = parts.ids_of(self.device) if self.device else []
-        return own or list(filter(None, [self.incident.logged_id]))
+        """The ids of the part, or else the id that the log gave it."""
+        device_ids = parts.ids_of(self.device) if self.device else []
+        return device_ids or list(filter(None, [self.incident.logged_id]))
 
     @property
     def serial(self) -> str | None:
@@ -69,34 +84,38 @@ class Event:
 
     @property
     def first_probed_boot(self) -> int:
+        """The number of the first boot in which the probe ran, or -1 if it never did."""
         return next((number for number, boot in enumerate(self.boots.all) if boot.probed_at), -1)
 
     @property
     def is_history(self) -> bool:
+        """Whether it happened in a boot before the first one in which the probe ran."""
         return self.boot < self.first_probed_boot
 
     def row(self) -> Row:
-        own = {name: getattr(self, name) for name in ("host", "component", "serial", "action")}
-        values: dict[str, Any] = (
-            self.incident._asdict()
-            | own
-            | {
-                "count": self.incident.errors,
-                "line": self.incident.text,
-                "part_replaced": self.is_part_replaced,
-            }
-        )
+        values: dict[str, Any] = self.incident._asdict()
+        values |= {
+            "host": self.host,
+            "component": self.component,
+            "serial": self.serial,
+            "action": self.action,
+            "count": self.incident.errors,
+            "line": self.incident.text,
+            "part_replaced": self.is_part_replaced,
+        }
         return {column: values[column] for column in COLUMNS}
 
 
-def table(found: Iterable[Event]) -> Table:
+def table(listed_events: Iterable[Event]) -> Table:
     types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {
         "at": datetime,
         "last_at": datetime,
         "count": int,
         "part_replaced": bool,
     }
-    return Table(COLUMNS, [each.row() for each in found], types, choices={"severity": tuple(SEVERITIES)})
+    return Table(
+        COLUMNS, [event.row() for event in listed_events], types, choices={"severity": tuple(SEVERITIES)}
+    )
 
 
 def listed(
@@ -106,87 +125,110 @@ def listed(
     serial: str | None = None,
     everything: bool = False,
 ) -> list[Event]:
-    """In order. A part's are also those on hosts that are retired."""
+    """Return the incidents of some hosts, or of the part with a serial, in order of time.
+
+    A part's incidents include those on retired hosts. `everything` adds the incidents that need no action.
+    """
     since, until = span
     named = set(state.select_hosts(connection, hosts, until, with_retired=serial is not None))
     severities = SEVERITIES if everything else NEEDING_SOMEONE
     if serial is not None:
+        part_events = of_part(connection, parts.find(connection, serial), since, until)
         return [
-            each
-            for each in of_part(connection, parts.find(connection, serial), since, until)
-            if each.host in named and each.incident.severity in severities
+            event for event in part_events if event.host in named and event.incident.severity in severities
         ]
-    found = events.incidents(connection, severities, since=since, until=until)
-    return of_incidents(connection, [each for each in found if each.host in named], until)
+    incidents = events.incidents(connection, severities, since=since, until=until)
+    return of_incidents(connection, [incident for incident in incidents if incident.host in named], until)
 
 
 def of_part(
     connection: Connection, part: parts.Part, since: datetime | None = None, until: datetime | None = None
 ) -> list[Event]:
-    """Those of a chassis or a board are all that its host had meanwhile."""
-    found = of_incidents(connection, events.incidents(connection, hosts=part.hosts, since=since, until=until))
-    boards = [each for each in part.versions if not each.record.ref.component]
-    return [
-        each
-        for each in found
-        if part.has(each.ids)
-        or any(one.host == each.host and one.holds_at(each.incident.at) for one in boards)
-    ]
+    """Return the incidents of a part. A chassis or a main board gets all that its host had at the time."""
+    incidents = events.incidents(connection, hosts=part.hosts, since=since, until=until)
+    whole_hosts = [version for version in part.versions if not version.record.ref.component]
+
+    def is_of_part(event: Event) -> bool:
+        if part.has(event.ids):
+            return True
+        return any(
+            version.host == event.host and version.holds_at(event.incident.at) for version in whole_hosts
+        )
+
+    return list(filter(is_of_part, of_incidents(connection, incidents)))
 
 
 def of_incidents(
-    connection: Connection, found: Sequence[HostIncident], until: datetime | None = None
+    connection: Connection, incidents: Sequence[HostIncident], until: datetime | None = None
 ) -> list[Event]:
-    """`until` hides the boots after it."""
-    blaming = [each.incident for each in found if _blames_part(each.incident)]
-    faults, earlier = {(each.kind, each.summary) for each in blaming}, []
-    if blaming:
-        since = min(each.at for each in blaming) - RECURS_WITHIN
-        earlier = events.incidents(
-            connection, [CRITICAL], since=since, until=max(each.at for each in blaming)
-        )
-    alike = [each for each in earlier if (each.incident.kind, each.incident.summary) in faults]
-    hosts = {each.host_id for each in (*found, *alike)}
-    boots, slots = events.boots(connection, hosts, until), Slots(connection, hosts)
+    """Return an `Event` for each stored incident. Boots after `until` are ignored."""
+    similar = _similar_incidents(connection, incidents)
+    host_ids = {stored.host_id for stored in (*incidents, *similar)}
+    boots_by_host = events.boots(connection, host_ids, until)
+    slots = Slots(connection, host_ids)
 
-    def placed(each: HostIncident) -> Event:
-        own = boots[each.host_id]
-        number = own.number(each.incident.boot_id, each.incident.at)
-        device = slots.device_of(each, own, number)
-        is_replaced = device is not None and slots.has_successor(each.host, device, until)
-        return Event(*each, own, number, device, is_part_replaced=is_replaced)
+    def as_event(stored: HostIncident) -> Event:
+        boots = boots_by_host[stored.host_id]
+        boot = boots.number(stored.incident.boot_id, stored.incident.at)
+        device = slots.device_of(stored, boots, boot)
+        is_replaced = device is not None and slots.has_successor(stored.host, device, until)
+        return Event(*stored, boots, boot, device, is_part_replaced=is_replaced)
 
-    recurring = {(each.host, each.incident): each for each in _recurring(map(placed, alike))}
-    return [recurring.get((each.host, each.incident)) or placed(each) for each in found]
+    recurring = {(event.host, event.incident): event for event in _recurring(map(as_event, similar))}
+    return [recurring.get((stored.host, stored.incident)) or as_event(stored) for stored in incidents]
+
+
+def _similar_incidents(connection: Connection, incidents: Sequence[HostIncident]) -> list[HostIncident]:
+    """Load the critical incidents of all hosts that could show these faults to be recurring."""
+    part_faults = [stored.incident for stored in incidents if _blames_part(stored.incident)]
+    if not part_faults:
+        return []
+    times = [incident.at for incident in part_faults]
+    kinds = {(incident.kind, incident.summary) for incident in part_faults}
+    candidates = events.incidents(connection, [CRITICAL], since=min(times) - RECURS_WITHIN, until=max(times))
+    return [stored for stored in candidates if (stored.incident.kind, stored.incident.summary) in kinds]
 
 
 def _blames_part(incident: Incident) -> bool:
     return incident.blames_part and incident.component is not None
 
 
-def _recurring(found: Iterable[Event]) -> Iterator[Event]:
-    """Take incidents in order. To move a part to another host takes a reboot too."""
-    earlier: dict[object, list[tuple[datetime, int]]] = defaultdict(list)
-    last: dict[object, Event] = {}
-    for event in (each for each in found if _blames_part(each.incident)):
+def _recurring(ordered_events: Iterable[Event]) -> Iterator[Event]:
+    """Yield the events whose fault is back on the same part after enough reboots, with `recurrence` set.
+
+    The events must come in order of time. A move of the part to another host counts as one reboot.
+    """
+    #: For each fault on each part: when it happened, and after how many reboots since the first time.
+    occurrences: dict[object, list[tuple[datetime, int]]] = defaultdict(list)
+    last_events: dict[object, Event] = {}
+    for event in ordered_events:
+        incident = event.incident
+        if not _blames_part(incident):
+            continue
         # The dies of one board share its serial, and it is the board that is replaced.
-        key = event.incident.kind, event.incident.summary, event.serial or (event.host, event.component)
-        before, own, at = last.get(key, event), earlier[key], event.incident.at
-        reboots = own[-1][1] if own else 0
-        reboots += event.boots.reboots(before.boot, event.boot) if before.host == event.host else 1
-        own[:] = [*(each for each in own if at - each[0] <= RECURS_WITHIN), (at, reboots)]
-        last[key] = event
-        if reboots - own[0][1] >= REBOOTS:
-            yield replace(event, recurrence=len(own))
+        key = incident.kind, incident.summary, event.serial or (event.host, event.component)
+        previous = last_events.get(key, event)
+        reboots = occurrences[key][-1][1] if occurrences[key] else 0
+        reboots += event.boots.reboots(previous.boot, event.boot) if previous.host == event.host else 1
+
+        recent = [(at, count) for at, count in occurrences[key] if incident.at - at <= RECURS_WITHIN]
+        recent.append((incident.at, reboots))
+        occurrences[key] = recent
+        last_events[key] = event
+        _, reboots_at_first = recent[0]
+        if reboots - reboots_at_first >= REBOOTS:
+            yield replace(event, recurrence=len(recent))
 
 
 def headline(event: Event) -> str:
-    is_numbered = (event.incident.code or "").isdecimal()
-    return f"{event.title}: " * is_numbered + event.incident.summary
+    """Return an incident's summary, after its title if that has a number, as "Xid 79" has."""
+    if (event.incident.code or "").isdecimal():
+        return f"{event.title}: {event.incident.summary}"
+    return event.incident.summary
 
 
 def describe(event: Event) -> str:
-    """Such as "Xid 48: double-bit memory error, 2 times; with Xid 63"."""
+    """Describe an incident in one line: "Xid 48: double-bit memory error, 2 times; with Xid 63"."""
     incident = event.incident
     words = [f"{headline(event)}, {incident.errors} times" if incident.errors > 1 else headline(event)]
     if incident.also:

@@ -21,18 +21,17 @@ REASONS = {
 def during(
     connection: Connection, hosts: Sequence[str] | None, span: tuple[datetime | None, datetime | None]
 ) -> dict[str, set[str]]:
-    """The hosts, by reason. The time before inv first tried a host's log is no gap."""
+    """Return the hosts whose kernel log has a gap in a span of time, grouped by the reason."""
     since, until = span
     seen = observations.latest(connection, successful=True)
     host_ids = [seen[name].host_id for name in state.select_hosts(connection, hosts, until) if name in seen]
-    found = defaultdict(set)
+    hosts_by_reason = defaultdict(set)
     for host, record, start, end in subjects.versions_on_hosts(connection, Host, host_ids, ["kernel_log"]):
-        is_within = (not until or start <= until) and (not since or not end or end > since)
-        if (
-            isinstance(record, Host)
-            and record.kernel_log in REASONS
-            and is_within
-            and (record.kernel_log or not end)
-        ):
-            found[REASONS[record.kernel_log]].add(host)
-    return found
+        assert isinstance(record, Host)
+        if (until and start > until) or (since and end and end <= since):
+            continue
+        if record.kernel_log is None and end:
+            continue  # The time before inv first tried to read a host's log is not a gap.
+        if record.kernel_log in REASONS:
+            hosts_by_reason[REASONS[record.kernel_log]].add(host)
+    return hosts_by_reason

@@ -18,7 +18,7 @@ MAX_TEXT = 1000
 
 
 def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
-    """The host that has or had that name, or else the part with that id."""
+    """Return the host that has or had this name, or else the part with this id. The other is None."""
     hosts = observations.host_names(connection)
     if (name := former_names.present(connection).get(name, name)) in hosts:
         return name, None
@@ -29,6 +29,7 @@ def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Par
 
 
 def add(connection: Connection, name: str, text: str) -> Note:
+    """Store a note on a host or a part, and return it."""
     text = one_line(text)
     if not text or len(text) > MAX_TEXT:
         raise InputError(f"a note has 1 to {MAX_TEXT:,} characters")
@@ -39,10 +40,12 @@ def add(connection: Connection, name: str, text: str) -> Note:
 
 
 def remove(connection: Connection, number: int) -> Note:
-    if not (found := [note for note in notes.load(connection) if note.id == number]):
-        raise InputError(f"there is no note {number}; `inv note` lists them")
-    notes.remove(connection, number)
-    return found[0]
+    """Delete a note, and return it."""
+    for note in notes.load(connection):
+        if note.id == number:
+            notes.remove(connection, number)
+            return note
+    raise InputError(f"there is no note {number}; `inv note` lists them")
 
 
 def of_part(connection: Connection, part: parts.Part) -> list[Note]:
@@ -50,6 +53,7 @@ def of_part(connection: Connection, part: parts.Part) -> list[Note]:
 
 
 def on(connection: Connection, name: str) -> list[Note]:
+    """Return the notes on the host or the part with this name."""
     host, part = subject_of(connection, name)
     return of_part(connection, part) if part else by_host(connection)[host or ""]
 
@@ -57,18 +61,22 @@ def on(connection: Connection, name: str) -> list[Note]:
 def by_host(
     connection: Connection, until: datetime | None = None, with_former_parts: bool = False
 ) -> dict[str, list[Note]]:
-    """Return each host's own notes, and those of the parts that it has or else ever had, in order."""
-    found, holders = notes.load(connection, until), defaultdict(set)
+    """Return, for each host, the notes on it and on the parts that it has, in order of time.
+
+    `with_former_parts` adds the notes on the parts that it had before.
+    """
+    all_notes = notes.load(connection, until)
+    hosts_by_part = defaultdict(set)
     at = until or datetime.now(UTC)
-    for version in _versions_of_parts(connection, {note.serial for note in found if note.serial}):
+    for version in _versions_of_parts(connection, {note.serial for note in all_notes if note.serial}):
         if version.holds_at(at) or (with_former_parts and version.valid_from <= at):
             for part_id in parts.ids_of(version.record):
-                holders[part_id].add(version.host)
-    own = defaultdict(list)
-    for note in found:
-        for host in [note.host] if note.host else holders[note.serial or ""]:
-            own[host].append(note)
-    return own
+                hosts_by_part[part_id].add(version.host)
+    notes_by_host = defaultdict(list)
+    for note in all_notes:
+        for host in [note.host] if note.host else hosts_by_part[note.serial or ""]:
+            notes_by_host[host].append(note)
+    return notes_by_host
 
 
 def _versions_of_parts(connection: Connection, ids: set[str]) -> Iterator[subjects.Version]:
@@ -78,15 +86,17 @@ def _versions_of_parts(connection: Connection, ids: set[str]) -> Iterator[subjec
 
 
 def everywhere(connection: Connection, until: datetime | None = None) -> list[Note]:
-    """All notes. A part's has the host that the part is in, if any."""
-    hosts = {note.id: host for host, own in by_host(connection, until).items() for note in own}
+    """Return all notes. A note on a part gets the host that the part is in, if there is one."""
+    hosts = {note.id: host for host, host_notes in by_host(connection, until).items() for note in host_notes}
     return [note._replace(host=hosts.get(note.id)) for note in notes.load(connection, until)]
 
 
-def table(found: Iterable[Note]) -> Table:
-    rows: list[Row] = [{column: getattr(note, column) for column in COLUMNS} for note in found]
+def table(listed_notes: Iterable[Note]) -> Table:
+    rows: list[Row] = [{column: getattr(note, column) for column in COLUMNS} for note in listed_notes]
     return Table(COLUMNS, rows, dict.fromkeys(COLUMNS, str) | {"at": datetime, "id": int})
 
 
 def describe(note: Note) -> str:
-    return f"note{f' on {note.serial}' if note.serial else ''}, {when.local(note.at)[:10]}: {note.text}"
+    """Return a note as one line, with its day and its part."""
+    title = f"note on {note.serial}" if note.serial else "note"
+    return f"{title}, {when.local(note.at)[:10]}: {note.text}"

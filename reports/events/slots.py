@@ -1,4 +1,4 @@
-"""Which part was in the place that a line of the kernel's names."""
+"""Find which part was in the place that a kernel message names."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -16,41 +16,54 @@ BEFORE_FIRST = timedelta(days=7)
 
 
 def _is_another(device: Device, logged_id: str | None) -> bool:
-    """A serial and a UUID cannot be compared, so they may be of one part."""
+    """Return whether the id in a log proves that the message is about another part than `device`.
+
+    A serial and a UUID cannot be compared with each other, so they prove nothing.
+    """
     if logged_id is None or logged_id in ids_of(device):
         return False
-    return any(each.startswith("GPU-") == logged_id.startswith("GPU-") for each in ids_of(device))
+    return any(device_id.startswith("GPU-") == logged_id.startswith("GPU-") for device_id in ids_of(device))
 
 
 class Slots:
+    """The devices that some hosts have had over time, each in its place."""
+
     def __init__(self, connection: Connection, host_ids: Collection[int]) -> None:
         self._connection = connection
         #: By host. One version lasts until a part's place or ids change.
         self._versions: dict[str, list[Version]] = defaultdict(list)
-        ends: dict[object, int] = {}
+        index_by_end: dict[object, int] = {}
         for subject in DEVICE_SUBJECTS:
-            names = [*subject.ids, *subject.logged_by]
-            for version in subjects.versions_on_hosts(connection, subject, host_ids, names):
-                own = self._versions[version.host]
-                place = ends.pop((version.host, version.record, version.valid_from), len(own))
-                own[place : place + 1] = [
-                    own[place]._replace(valid_to=version.valid_to) if own[place:] else version
-                ]
-                ends[version.host, version.record, version.valid_to] = place
+            attributes = [*subject.ids, *subject.logged_by]
+            for version in subjects.versions_on_hosts(connection, subject, host_ids, attributes):
+                host_versions = self._versions[version.host]
+                index = index_by_end.pop((version.host, version.record, version.valid_from), None)
+                if index is None:
+                    index = len(host_versions)
+                    host_versions.append(version)
+                else:  # The same part is in the same place, so its earlier version goes on.
+                    host_versions[index] = host_versions[index]._replace(valid_to=version.valid_to)
+                index_by_end[version.host, version.record, version.valid_to] = index
 
-    def device_of(self, found: HostIncident, boots: Boots, boot: int) -> Device | None:
-        """None if it cannot be told. A wrong serial would send a sound part back."""
-        host, _, incident = found
-        if (name := incident.component) is None or not self._versions[host]:
+    def device_of(self, stored: HostIncident, boots: Boots, boot: int) -> Device | None:
+        """Return the device on which an incident happened, or None if that is not certain.
+
+        It never guesses, since a wrong serial would send a healthy part back to its vendor.
+        """
+        host, _, incident = stored
+        name = incident.component
+        if name is None or not self._versions[host]:
             return None
         if incident.logged_id:
-            named = (
-                each.record for each in self._versions[host] if incident.logged_id in ids_of(each.record)
-            )
-            if device := next((e for e in named if isinstance(e, Device) and e.ref.component == name), None):
-                return device
+            for _, record, _, _ in self._versions[host]:
+                if (
+                    isinstance(record, Device)
+                    and record.ref.component == name
+                    and incident.logged_id in ids_of(record)
+                ):
+                    return record
             if boot >= 0 and not boots.probed_at(boot):
-                return None  # The log names a part that was there only while nothing looked.
+                return None  # The log names a part that was there only in a boot that the probe never saw.
         device = self._by_time(host, name, incident.at, boots, boot)
         return None if device and _is_another(device, incident.logged_id) else device
 
@@ -67,17 +80,20 @@ class Slots:
         return any(record.ref == device.ref and ids_of(record) for record in present)
 
     def _by_time(self, host: str, name: str, at: datetime, boots: Boots, boot: int) -> Device | None:
+        """Return the device that was in a place when a message was logged, going by the boots."""
         # Parts are changed between boots, so what the probe found in a boot was there from its start.
         if probed_at := boots.probed_at(boot):
             return self._at(host, name, max(at, probed_at)) or self._at(host, name, at)
-        first_seen = min(each.valid_from for each in self._versions[host])
+        first_seen = min(version.valid_from for version in self._versions[host])
         if at < first_seen:
             is_same_boot = boots.number(None, first_seen) == boot
             return (
                 self._at(host, name, first_seen) if is_same_boot and first_seen - at < BEFORE_FIRST else None
             )
         before = self._at(host, name, at)
-        next_probe = next((each.probed_at for each in boots.all[boot + 1 :] if each.probed_at), None)
+        next_probe = next(
+            (later_boot.probed_at for later_boot in boots.all[boot + 1 :] if later_boot.probed_at), None
+        )
         after = next_probe and self._at(host, name, next_probe)
         if before and after and boot >= 0 and ids_of(before)[:1] != ids_of(after)[:1]:
             # The part was changed before or after a boot that nothing saw.
@@ -86,10 +102,11 @@ class Slots:
         return before
 
     def _at(self, host: str, name: str, at: datetime) -> Device | None:
+        """Return the one device that is nearest to the address or name that a log gives, at a time."""
         by_distance = defaultdict(list)
         for version in self._versions[host]:
             if isinstance(device := version.record, Device) and version.holds_at(at):
                 by_distance[device.log_distance(name)].append(device)
-        nearest = by_distance[min((each for each in by_distance if each is not None), default=-1)]
+        nearest = by_distance[min((distance for distance in by_distance if distance is not None), default=-1)]
         # A bridge with several devices below it names none of them.
         return nearest[0] if len(nearest) == 1 else None

@@ -59,16 +59,21 @@ FIRMWARE_BITS = 0x3FF
 
 
 def agent_info(host: HostState) -> Table:
+    """Return a host's agents in the columns of rocprofv3's agent_info.csv."""
     return Table(list(COLUMNS), [_agent_info(host.known, agent) for agent in _one_agent_per_node(host)])
 
 
 def older_listing(host: HostState) -> Table:
+    """Return a host's agents with the keys of the older rocprofiler's JSON."""
     rows = [_older(agent) for agent in _one_agent_per_node(host)]
     return Table(list(rows[0]), rows)
 
 
 def _one_agent_per_node(host: HostState) -> list[Agent]:
-    """An old APU's node is both a CPU and a GPU agent to inv, but only a CPU to rocprofiler."""
+    """Return a host's agents as rocprofiler counts them.
+
+    The node of an old APU is both a CPU agent and a GPU agent to inv, but only a CPU agent to rocprofiler.
+    """
     agents = require_agents(host)
     cpus = {agent.node for agent in agents if agent.type == "cpu"}
     return [agent for agent in agents if agent.type == "cpu" or agent.node not in cpus]
@@ -78,7 +83,7 @@ def _agent_info(known: KnownFacts, agent: Agent) -> Row:
     is_cpu = agent.type == "cpu"
 
     def number(value: int | None) -> int | None:
-        """rocprofiler writes 0 for a field that does not apply to a CPU."""
+        """Return a value, or 0 for one that does not apply to a CPU, as rocprofiler does."""
         return 0 if value is None and is_cpu else value
 
     gpu = known.facts.get(Ref("gpu", agent.component))
@@ -99,6 +104,7 @@ def _agent_info(known: KnownFacts, agent: Agent) -> Row:
 
 
 def _older(agent: Agent) -> Row:
+    """Return one agent as the older rocprofiler lists it, with every value as text."""
     units, arrays, name = agent.compute_units, agent.arrays, agent.hsa_name or agent.name or ""
     of_gpu: dict[str, Cell] = {
         "MaxWaveSize": agent.wave_size,

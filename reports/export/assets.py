@@ -66,6 +66,7 @@ _MORE_COLUMNS = ["slot", "manufacturer", "id"]
 
 
 def table(connection: Connection, hosts: Sequence[str] | None, at: str | None, where: Where) -> Table:
+    """Return a row for each chassis, board and device that the chosen hosts have."""
     loaded = state.of_hosts(connection, hosts, at, {*SUBJECTS, *where.subjects}, where.needs_readings)
     sheet = Sheet(connection, when.until(at, connection))
     rows = []
@@ -103,35 +104,53 @@ class Sheet:
 
 
 def of_host(host: str, known: KnownFacts) -> list[Asset]:
-    """What both the host and its BMC tell of is there once, and so is a card of several functions."""
-    found: dict[object, Asset] = {}
-    for subject in (each for each in _DEVICES if each is not Board):
+    """Return a host's assets. A part that both the host and its BMC report is listed once."""
+    assets = [*_chassis_and_mainboard(host, known), *_devices(host, known)]
+    listed_serials = {asset.serial for asset in assets}
+    for asset in _boards_from_bmc(host, known):
+        if asset.serial not in listed_serials:
+            assets.append(asset)
+    return assets
+
+
+def _devices(host: str, known: KnownFacts) -> list[Asset]:
+    """Return an asset for each device except boards. A NIC with several PCI functions is one asset."""
+    assets: dict[object, Asset] = {}
+    for subject in _DEVICES:
+        if subject is Board:
+            continue
         for device in known.records(subject):
+            if isinstance(device, Psu) and device.state == "absent":
+                continue
             card = pci_addresses(device.ref.component.rpartition(".")[0]) if subject is Nic else ()
-            if not (isinstance(device, Psu) and device.state == "absent"):
-                found.setdefault(card or device.ref, _device(host, device))
-    own = [*_chassis_and_mainboard(host, known), *found.values()]
-    serials, gpus = {each.serial for each in own}, known.records(Gpu)
-    boards = {each.serial: each for each in known.records(Board) if each.type != "GPU"}
-    bmc_gpus = [each for each in known.records(Board) if each.type == "GPU"]
-    # The BMC adds GPUs only if it sees more than the host, and their serials tell which.
-    more_gpus = bmc_gpus if len(bmc_gpus) > len(gpus) and all(gpu.serial for gpu in gpus) else []
-    return [
-        *own,
-        *(_device(host, each)._replace(type=Gpu.subject) for each in more_gpus if each.serial not in serials),
-        *(_device(host, each) for serial, each in boards.items() if serial not in serials),
-    ]
+            assets.setdefault(card or device.ref, _device(host, device))
+    return list(assets.values())
+
+
+def _boards_from_bmc(host: str, known: KnownFacts) -> Iterator[Asset]:
+    """Yield the boards that a host's BMC lists, and its GPUs if the host itself does not see them all."""
+    gpus = known.records(Gpu)
+    gpu_boards = [board for board in known.records(Board) if board.type == "GPU"]
+    # Without the serials of the host's own GPUs, the missing ones cannot be told from the others.
+    if len(gpu_boards) > len(gpus) and all(gpu.serial for gpu in gpus):
+        for board in gpu_boards:
+            yield _device(host, board)._replace(type=Gpu.subject)
+    other_boards = {board.serial: board for board in known.records(Board) if board.type != "GPU"}
+    for board in other_boards.values():
+        yield _device(host, board)
 
 
 def chassis_serial(assets: Sequence[Asset]) -> str | None:
-    return next((each.serial for each in assets if each.type == CHASSIS), None)
+    return next((asset.serial for asset in assets if asset.type == CHASSIS), None)
 
 
 def _text(record: Record, *names: str) -> str | None:
+    """Return the first of a record's attributes that has a text, or None."""
     return next((value for name in names if isinstance(value := getattr(record, name, None), str)), None)
 
 
 def _chassis_and_mainboard(name: str, known: KnownFacts) -> Iterator[Asset]:
+    """Yield a host's chassis, and its main board unless the host is a virtual machine."""
     host, bmc = host_of(known.facts), bmc_of(known.facts)
     if HOST not in known.facts and bmc.ref not in known.facts:
         return
@@ -193,7 +212,7 @@ class _SlotVersion(NamedTuple):
 
 
 class _FirstSeen:
-    """When each part first turned up on any host. One without an id is dated by its stay in its slot."""
+    """Finds when each part was first seen on any host. A part without an id is dated by its slot."""
 
     def __init__(self, connection: Connection, until: datetime | None) -> None:
         self._connection, self._until = connection, until
@@ -227,11 +246,11 @@ class _FirstSeen:
     def _versions(self, subject: type[Record], id_names: Sequence[str]) -> list[_SlotVersion]:
         """Return a subject's versions in order of time. It builds no records, since that is slow."""
         key_count = len(subject.keys)
-        found = []
+        versions = []
         for host_id, *cells, start, end, _ in subjects.all_versions(
             self._connection, subject, *subject.keys, *id_names
         ):
             if host_id in self._host_names and not (self._until and start > self._until):
                 slot = self._host_names[host_id], *cells[:key_count]
-                found.append(_SlotVersion(slot, cells[key_count:], start, end))
-        return sorted(found, key=attrgetter("start"))
+                versions.append(_SlotVersion(slot, cells[key_count:], start, end))
+        return sorted(versions, key=attrgetter("start"))

@@ -27,8 +27,12 @@ OF_ONE_HOST = ["agent-info", "capture"]
 
 
 def names_in(text: str) -> list[str]:
-    names = [each for name in text.split(",") for each in (OF_FLEET if name == "all" else [name])]
+    """Return the names in a list such as "gpus,nics" or "all". Only tables can be combined."""
+    names = []
+    for name in text.split(","):
+        names += OF_FLEET if name == "all" else [name]
+    allowed_names = TABLES if len(names) > 1 else [*TABLES, *DOCUMENTS]
     for name in names:
-        if name not in (TABLES if len(names) > 1 else [*TABLES, *DOCUMENTS]):
+        if name not in allowed_names:
             raise InputError(unknown("table", name, [*TABLES, *DOCUMENTS], "`inv export --help` lists them"))
     return list(dict.fromkeys(names))

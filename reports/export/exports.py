@@ -63,36 +63,38 @@ def table(
     if name not in TABLES:
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
     if request.since is not None and name not in WITH_SPANS:
-        raise InputError(f"{name} is of one moment; --since goes with {', '.join(WITH_SPANS)}")
+        raise InputError(
+            f"{name} shows one moment, and takes no --since. These tables take it: {', '.join(WITH_SPANS)}"
+        )
     until = when.until(request.at, connection)
     texts = list(map(fleet.on_devices, request.where)) if name == "fleet" else request.where
     chosen = where.parse(connection, texts, until, {*its_columns, *joins.STATUS_COLUMNS})
     subject = subject_tables.BY_NAME.get(name)
     if subject:
         request = replace(
-            request, columns=[subject_tables.column_of(subject, each) for each in request.columns]
+            request, columns=[subject_tables.column_of(subject, column) for column in request.columns]
         )
     named = {*request.columns, *(column for column, _ in chosen.on_columns)}
 
-    found = _own_table(connection, name, request, chosen, named, older_listing)
-    if chosen.short_names.intersection(found.columns):
-        return table(connection, name, request, older_listing, found.columns)
-    can_take_status = "host" in found.columns and "status" not in found.columns
+    result = _base_table(connection, name, request, chosen, named, older_listing)
+    if chosen.short_names.intersection(result.columns):
+        return table(connection, name, request, older_listing, result.columns)
+    can_take_status = "host" in result.columns and "status" not in result.columns
     if can_take_status and not named.isdisjoint(joins.STATUS_COLUMNS):
-        found = joins.with_status(connection, found, until)
-    found = chosen.rows(found)
+        result = joins.with_status(connection, result, until)
+    result = chosen.rows(result)
 
     wanted = request.columns
     if not wanted and subject is Host:
         wanted = joins.label_columns(connection, until)
-    found = joins.with_fields(connection, found, wanted, until, subject)
-    return found.only(request.columns) if request.columns else found
+    result = joins.with_fields(connection, result, wanted, until, subject)
+    return result.only(request.columns) if request.columns else result
 
 
-def _own_table(
+def _base_table(
     connection: Connection, name: str, request: Request, chosen: Where, named: set[str], older_listing: bool
 ) -> Table:
-    """Return a table's own columns, for the rows that meet the conditions on fields.
+    """Return a table without added columns, with the rows that meet the conditions on fields.
 
     `named` has the columns that `--columns` and `--where` ask for.
     """
@@ -117,19 +119,19 @@ def _own_table(
     if name == "agent-info":
         host = _one_host(connection, name, request)
         return agent_info.older_listing(host) if older_listing else agent_info.agent_info(host)
-    found = _history_table(connection, name, request)
-    if (taken := chosen.hosts(connection, at)) is not None:
-        found = found._replace(rows=[row for row in found.rows if row["host"] in taken])
-    return found
+    history = _history_table(connection, name, request)
+    if (matching_hosts := chosen.hosts(connection, at)) is not None:
+        history = history._replace(rows=[row for row in history.rows if row["host"] in matching_hosts])
+    return history
 
 
 def _history_table(connection: Connection, name: str, request: Request) -> Table:
-    """Return one of the tables of what has happened, or has been found."""
+    """Return one of the tables of what has happened: changes, events, findings and the like."""
     hosts, at = request.hosts, request.at
     span = since, until = when.span(request.since, at, connection)
     if name == "changes":
         changed = drift.drift(connection, hosts, request.since, until=at or "now")
-        return changes.table(sorted(changed, key=lambda item: item.first_seen or EVER))
+        return changes.table(sorted(changed, key=lambda change: change.first_seen or EVER))
     if name == "events":
         return events.table(events.listed(connection, hosts, span, everything=True))
     if name == "advisories":
@@ -172,26 +174,29 @@ def _findings(connection: Connection, request: Request) -> Table:
 
 
 def capture(connection: Connection, request: Request, redact: bool) -> str:
+    """Return one host's capture as JSON. `redact` takes its names and ids out."""
     if request.where or request.columns:
-        raise InputError("a capture is no table, and takes neither --where nor --columns")
+        raise InputError("a capture is not a table, and takes neither --where nor --columns")
     host = _one_host(connection, "capture", request)
-    found = captures.as_observed(connection, host.name, host.seen.at)
-    return json.dumps((redaction.redact(found, host.name) if redact else found).document(), indent=1) + "\n"
+    stored = captures.as_observed(connection, host.name, host.seen.at)
+    return json.dumps((redaction.redact(stored, host.name) if redact else stored).document(), indent=1) + "\n"
 
 
 def topology(connection: Connection, request: Request, fabric: str | None, as_blocks: bool) -> str:
+    """Return Slurm's topology.conf: a tree of switches, or blocks of NVLink domains."""
     if request.where or request.columns:
-        raise InputError("topology is no table, and takes neither --where nor --columns")
+        raise InputError("topology is not a table, and takes neither --where nor --columns")
     if as_blocks:
         return slurm.blocks(connection, request.hosts, request.at)
     return slurm.tree(connection, request.hosts, request.at, fabric)
 
 
 def metrics(connection: Connection, request: Request) -> str:
+    """Return the fleet's metrics in Prometheus's text format."""
     chosen = where.parse(connection, request.where)
     if request.columns or chosen.on_columns:
         raise InputError(
-            "prometheus is no table, and has no columns; --where takes fields such as gpu.vendor"
+            "prometheus is not a table, and has no columns; --where takes fields such as gpu.vendor"
         )
     listing, fleet_state = ledger.read_afresh(connection, ledger.Request(request.hosts, request.at))
     taken = chosen.hosts(connection, request.at)
@@ -200,7 +205,7 @@ def metrics(connection: Connection, request: Request) -> str:
 
 
 def parts(connection: Connection, request: Request) -> list[assets.Asset]:
-    """What NetBox is to have."""
+    """Return the assets of the chosen hosts, for NetBox."""
     chosen = where.parse(connection, request.where)
     if request.columns or chosen.on_columns or request.at is not None:
         raise InputError("netbox takes whole hosts as they are now: no columns and no --at")
@@ -211,10 +216,11 @@ def parts(connection: Connection, request: Request) -> list[assets.Asset]:
     ]
 
 
-def render(found: dict[str, Table], format: str) -> bytes:
+def render(tables: dict[str, Table], format: str) -> bytes:
+    """Return the tables as the bytes of a file. Only a workbook can have more than one."""
     if format == "xlsx":
-        return workbook.to_xlsx(found)
-    ((name, only),) = found.items()
+        return workbook.to_xlsx(tables)
+    ((name, only),) = tables.items()
     if format == "parquet":
         return formats.to_parquet(only)
     if format == "csv":  # rocprofv3 quotes all its text.

@@ -91,6 +91,7 @@ def table(
 def label_table(
     connection: Connection, patterns: Sequence[str] | None, at: str | None, chosen: Where
 ) -> Table:
+    """Return a row for each label of each chosen host."""
     host_labels = labels.at(connection, when.until(at, connection))
     rows: list[Row] = []
     for host in _hosts(connection, patterns, at, chosen):
@@ -115,6 +116,7 @@ def _hosts(
 
 
 def _facts(known: KnownFacts) -> Row:
+    """Return one host's cells of `HOST_COLUMNS`."""
     row: Row = dict.fromkeys(HOST_COLUMNS)
     for column, sources in _FIELDS.items():
         for field in sources:

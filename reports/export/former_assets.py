@@ -125,7 +125,10 @@ def _ids(asset: Asset) -> dict[str, str | None]:
 
 
 def _is_same_part(a: Asset, b: Asset) -> bool:
-    """Compare the best id that both have. Parts without one are the same if place and model are."""
+    """Return whether two assets are the same physical part.
+
+    It compares the best id that both have. Parts without an id are the same if their places and models are.
+    """
     if a.type != b.type:
         return False
     other_ids = _ids(b)

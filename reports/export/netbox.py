@@ -31,14 +31,14 @@ class Step(NamedTuple):
 
 
 class _Session(requests.Session):
-    """pynetbox itself would wait for ever. A redirect would turn a write into a read."""
+    """An HTTP session with a timeout, and without redirects, which would turn a write into a read."""
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         return super().send(request, **options | {"timeout": TIMEOUT, "allow_redirects": False})
 
 
 def connect(environment: Mapping[str, str]) -> Any:
-    """No message repeats the URL or the token."""
+    """Return a client for the NetBox that the environment names. No error repeats the URL or the token."""
     url, token = (environment.get(name, "").strip() for name in ("NETBOX_URL", "NETBOX_TOKEN"))
     if not url or not token:
         raise InputError("set NETBOX_URL, such as https://netbox.example.org, and NETBOX_TOKEN")
@@ -53,15 +53,18 @@ def connect(environment: Mapping[str, str]) -> Any:
 
 
 def synchronise(api: Any, assets: Iterable[Asset], apply: bool) -> Iterator[Step]:
-    """Each step is told once it is done. A change that NetBox refuses costs only the rest of its host."""
+    """Update NetBox, or without `apply` only plan that. Yield each step once it is done.
+
+    If NetBox refuses a change, the rest of that host is skipped, and the other hosts go on.
+    """
     by_host = defaultdict(list)
     for asset in assets:
         by_host[asset.host].append(asset)
     try:
         netbox = _NetBox(api, apply)
-        for host, own in by_host.items():
+        for host, host_assets in by_host.items():
             try:
-                yield from (Step(host, *step) for step in netbox.update_host(host, own))
+                yield from (Step(host, *step) for step in netbox.update_host(host, host_assets))
             except pynetbox.RequestError as error:
                 yield Step(host, FAILED, "device", _refusal(error, api.token))
     except pynetbox.RequestError as error:
@@ -75,23 +78,24 @@ def synchronise(api: Any, assets: Iterable[Asset], apply: bool) -> Iterator[Step
 
 
 def _refusal(error: Any, token: str) -> str:
+    """Return the message for an error that NetBox answered with, without the token."""
     answer = error.req
     is_json = "json" in answer.headers.get("Content-Type", "")
     words = answer.text.replace(token, "...") if is_json else "is NETBOX_URL right?"
     return f"NetBox answered {answer.status_code}: {one_line(words, 300)}"
 
 
-def _is_ours(record: Any) -> bool:
+def _has_our_tag(record: Any) -> bool:
     return any(tag.slug == TAG for tag in record.tags)
 
 
 def _is_described_by_hand(module: Any) -> bool:
-    """inv writes only the firmware there, so any other text is a person's, and stays."""
+    """Return whether a person wrote a module's description. inv writes only the firmware there."""
     return bool(module.description) and not module.description.startswith("firmware ")
 
 
 def _fit(text: str | None, limit: int) -> str:
-    """As NetBox will store it, so that a second run finds it equal."""
+    """Return a text as NetBox will store it, so that the next run finds it unchanged."""
     return one_line(text or "", limit).strip()
 
 
@@ -115,6 +119,7 @@ class _NetBox:
             endpoint.update([{"id": record.id, **values}])
 
     def update_host(self, host: str, assets: Sequence[Asset]) -> Iterator[tuple[str, str, str]]:
+        """Update one host's serial and modules. Yield the action, object and detail of each step."""
         devices = self._devices(host)
         if len(devices) != 1:
             yield LEAVE, "device", f"NetBox has {counted(len(devices), 'device')} of this name"
@@ -125,24 +130,28 @@ class _NetBox:
             self._update(self._dcim.devices, device, {"serial": serial})
             yield UPDATE, "device", f"serial {device.serial or 'none'} -> {serial}"
         yield from self._update_modules(
-            device, [each for each in assets if each.type not in (CHASSIS, BOARD)]
+            device, [asset for asset in assets if asset.type not in (CHASSIS, BOARD)]
         )
 
     def _devices(self, host: str) -> list[Any]:
-        """Those of this name, or else of its short or its full form."""
+        """Return NetBox's devices with a host's name, or else with its short or its full name."""
         short, is_full, _ = host.partition(".")
         other = {"name__ie": short} if is_full else {"name__isw": f"{host}."}
         return list(self._dcim.devices.filter(name__ie=host)) or list(self._dcim.devices.filter(**other))
 
     def _update_modules(self, device: Any, assets: Sequence[Asset]) -> Iterator[tuple[str, str, str]]:
+        """Add or update a module for each asset, and set those of missing parts offline."""
         bays = {bay.name: bay.id for bay in self._dcim.module_bays.filter(device_id=device.id)}
-        modules = {each.module_bay.id: each for each in self._dcim.modules.filter(device_id=device.id)}
-        by_hand = {each.serial.lower() for each in modules.values() if each.serial and not _is_ours(each)}
-        for asset in (each for each in assets if _fit(each.id, 50).lower() not in by_hand):
+        modules = {module.module_bay.id: module for module in self._dcim.modules.filter(device_id=device.id)}
+        entered_by_hand = [module for module in modules.values() if not _has_our_tag(module)]
+        serials_by_hand = {module.serial.lower() for module in entered_by_hand if module.serial}
+        for asset in assets:
+            if _fit(asset.id, 50).lower() in serials_by_hand:
+                continue
             name = _fit(f"{asset.type.upper()} {asset.component}", 64)
             module = modules.pop(bays.get(name), None)
             serial = _fit(asset.id, 50) or (module.serial if module else "")
-            if module and not _is_ours(module):
+            if module and not _has_our_tag(module):
                 if serial.lower() != module.serial.lower():
                     yield LEAVE, name, f"inv did not make this module; the host has {serial}"
                 continue
@@ -162,10 +171,11 @@ class _NetBox:
             place = {"device": device.id, "module_bay": bays[name]}
             self._create(self._dcim.modules, **place, **wanted, status="active", replicate_components=False)
             yield ADD, name, f"{key[1]} {serial}".strip()
-        for module in filter(_is_ours, modules.values()):
+        for module in filter(_has_our_tag, modules.values()):
             yield from self._set_offline(module)
 
     def _add_type(self, key: tuple[str, str], asset: Asset) -> Iterator[tuple[str, str, str]]:
+        """Look up the module type for a maker and a model. Create it, and the maker, if need be."""
         if key in self._types:
             return
         maker, model = key
@@ -174,8 +184,8 @@ class _NetBox:
             self._makers[slug] = self._create(self._dcim.manufacturers, name=maker, slug=slug)
             yield ADD, "manufacturer", maker
         maker_id, types = self._makers.get(maker.lower()) or self._makers[slug], self._dcim.module_types
-        if found := list(types.filter(manufacturer_id=maker_id, model__ie=model)) if maker_id else []:
-            self._types[key] = found[0].id
+        if existing := list(types.filter(manufacturer_id=maker_id, model__ie=model)) if maker_id else []:
+            self._types[key] = existing[0].id
             return
         part_number = _fit(asset.part_number, 50)
         self._types[key] = self._create(types, manufacturer=maker_id, model=model, part_number=part_number)
@@ -184,6 +194,7 @@ class _NetBox:
     def _change_module(
         self, name: str, module: Any, wanted: Mapping[str, object], model: str
     ) -> Iterator[tuple[str, str, str]]:
+        """Update the attributes of a module that differ from the wanted ones."""
         stored = {
             "module_type": module.module_type.id,
             "serial": module.serial,
@@ -197,9 +208,8 @@ class _NetBox:
         if changed:
             self._update(self._dcim.modules, module, changed)
             words = {key: f"{stored[key] or 'none'} -> {value or 'none'}" for key, value in changed.items()}
-            words |= (
-                {"module_type": f"{module.module_type.model} -> {model}"} if "module_type" in words else {}
-            )
+            if "module_type" in words:
+                words["module_type"] = f"{module.module_type.model} -> {model}"
             yield UPDATE, name, "; ".join(f"{key} {text}" for key, text in words.items())
 
     def _set_offline(self, module: Any) -> Iterator[tuple[str, str, str]]:
@@ -218,10 +228,13 @@ def table(steps: Iterable[Step]) -> Table:
 
 
 def summary(steps: Iterable[Step], apply: bool) -> str:
+    """Return the last line of the output, which counts the steps."""
     actions = Counter(step.action for step in steps)
     changes = actions[ADD] + actions[UPDATE]
     done = "made" if apply else "to make; --apply writes to NetBox"
     parts = [f"{counted(changes, 'change')} {done}" if changes else "no changes"]
-    parts += [f"{actions[LEAVE]} left alone"] * bool(actions[LEAVE])
-    parts += [f"{counted(actions[FAILED], 'host')} failed"] * bool(actions[FAILED])
+    if actions[LEAVE]:
+        parts.append(f"{actions[LEAVE]} left alone")
+    if actions[FAILED]:
+        parts.append(f"{counted(actions[FAILED], 'host')} failed")
     return "; ".join(parts)

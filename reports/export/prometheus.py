@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from collector.schema import Gpu, Host, Nic, Port, R, Record, Value, plain
+from db.changes.history import KnownFacts
 from reports.audit.findings import Finding
 from reports.audit.fleet_state import FleetState
 
@@ -40,50 +41,71 @@ GAUGES: dict[str, tuple[type[Record], str, float]] = {
 }
 
 
-def exposition(state: FleetState, standing: Iterable[Finding], hosts: set[str]) -> str:
-    known = {host: each for host, each in state.known.items() if host in hosts}
-
-    def records(subject: type[R]) -> Iterator[tuple[dict[str, Value], R]]:
-        for host, each in known.items():
-            for record in each.records(subject):
-                yield {"host": host, **{key: getattr(record, key) for key in subject.keys}}, record
-
-    attempts = {host: last for host, last in sorted(state.tried.items()) if host in hosts}
-    up = [({"host": host}, last.failure is None) for host, last in attempts.items()]
-    seen = [({"host": host}, each.seen_at and each.seen_at.timestamp()) for host, each in known.items()]
-    counts = Counter((each.host, each.rule) for each in standing if each.host in hosts)
-    findings = [
-        ({"host": host, "rule": rule.name, "severity": rule.severity.value}, count)
-        for (host, rule), count in counts.items()
-    ]
+def exposition(state: FleetState, findings: Iterable[Finding], hosts: set[str]) -> str:
+    """Return the metrics of some hosts: their status, their findings, their facts and their gauges."""
+    known = {host: facts for host, facts in state.known.items() if host in hosts}
     lines = [
-        *_metric("inv_host_up", "Whether the last try to read the host worked", up),
-        *_metric("inv_host_last_seen_timestamp_seconds", "When the host was last read", seen),
-        *_metric("inv_findings", "Findings of inv audit", findings),
+        *_status_metrics(state, known, hosts),
+        *_finding_metrics(findings, hosts),
+        *_info_metrics(known),
+        *_gauge_metrics(known),
     ]
-    for subject, names in INFO.items():
-        samples = [
-            (place | {name: getattr(each, name) for name in names}, 1) for place, each in records(subject)
-        ]
-        lines += _metric(f"inv_{subject.subject}_info", "Always 1; the labels have the facts", samples)
-    for metric, (subject, name, scale) in GAUGES.items():
-        values = ((place, _present(record, name)) for place, record in records(subject))
-        help = subject.declared()[name].help
-        lines += _metric(
-            metric, help, [(place, value * scale) for place, value in values if plain(value) is not None]
-        )
-    states = [(place, port.state == "up") for place, port in records(Port) if port.state]
-    lines += _metric("inv_port_up", "Whether the port is up, and so can carry traffic", states)
     return "".join(lines)
 
 
+def _status_metrics(state: FleetState, known: Mapping[str, KnownFacts], hosts: set[str]) -> Iterator[str]:
+    up = [
+        ({"host": host}, last.failure is None) for host, last in sorted(state.tried.items()) if host in hosts
+    ]
+    yield from _metric("inv_host_up", "Whether the last try to read the host worked", up)
+    seen = [({"host": host}, facts.seen_at and facts.seen_at.timestamp()) for host, facts in known.items()]
+    yield from _metric("inv_host_last_seen_timestamp_seconds", "When the host was last read", seen)
+
+
+def _finding_metrics(findings: Iterable[Finding], hosts: set[str]) -> Iterator[str]:
+    counts = Counter((finding.host, finding.rule) for finding in findings if finding.host in hosts)
+    samples = [
+        ({"host": host, "rule": rule.name, "severity": rule.severity.value}, count)
+        for (host, rule), count in counts.items()
+    ]
+    return _metric("inv_findings", "Findings of inv audit", samples)
+
+
+def _info_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
+    for subject, names in INFO.items():
+        samples = []
+        for labels, record in _records(known, subject):
+            samples.append((labels | {name: getattr(record, name) for name in names}, 1))
+        yield from _metric(f"inv_{subject.subject}_info", "Always 1; the labels have the facts", samples)
+
+
+def _gauge_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
+    for metric, (subject, name, scale) in GAUGES.items():
+        samples = []
+        for labels, record in _records(known, subject):
+            value = _present(record, name)
+            if plain(value) is not None:
+                samples.append((labels, value * scale))
+        yield from _metric(metric, subject.declared()[name].help, samples)
+    states = [(labels, port.state == "up") for labels, port in _records(known, Port) if port.state]
+    yield from _metric("inv_port_up", "Whether the port is up, and so can carry traffic", states)
+
+
+def _records(known: Mapping[str, KnownFacts], subject: type[R]) -> Iterator[tuple[dict[str, Value], R]]:
+    """Yield each record of a subject on all hosts, after the labels that identify it."""
+    for host, facts in known.items():
+        for record in facts.records(subject):
+            yield {"host": host, **{key: getattr(record, key) for key in subject.keys}}, record
+
+
 def _present(record: Record, name: str) -> Any:
-    """A port keeps the rate that it last had, which it does not carry unless it is up."""
+    """Return a record's value for a gauge. A port that is not up has no rate, though it stores its last."""
     is_idle = isinstance(record, Port) and name == "rate" and record.state not in ("up", None)
     return None if is_idle else getattr(record, name)
 
 
 def _metric(name: str, help: str, samples: Iterable[Sample]) -> Iterator[str]:
+    """Yield the lines of one gauge. Labels whose values are unknown are left out."""
     yield f"# HELP {name} {help}\n# TYPE {name} gauge\n"
     for labels, value in samples:
         written = ",".join(

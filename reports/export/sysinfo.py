@@ -38,6 +38,7 @@ FROM_AGENT = {
 def table(
     connection: Connection, hosts: Sequence[str] | None, at: str | None, only: set[str] | None
 ) -> Table:
+    """Return a row for each chosen host that has an AMD GPU or an imported sysinfo.csv."""
     loaded = state.of_hosts(connection, hosts, at, [Host, Gpu, Agent, Sysinfo], readings=True)
     rows = []
     for name, known in loaded.items():
@@ -58,9 +59,8 @@ def _imported(connection: Connection, name: str, known: KnownFacts) -> Row:
 
 
 def _scanned(name: str, known: KnownFacts) -> Row | None:
-    agent = next((agent for agent in agents_in_kfd_order(known) if agent.type == "gpu"), None)
-    amd = [gpu for gpu in known.records(Gpu) if gpu.vendor == "amd"]
-    gpu = next((gpu for gpu in amd if agent is None or gpu.pci_address == agent.component), None)
+    """Return the row that the profiler would write on a host, or None if the host has no AMD GPU."""
+    agent, gpu = _first_amd_gpu(known)
     if gpu is None:
         return None
     (host,) = known.records(Host)
@@ -88,6 +88,15 @@ def _scanned(name: str, known: KnownFacts) -> Row | None:
         "cur_mclk": gpu.mclk_mhz,
     }
     return {column: plain(value) for column, value in values.items()}
+
+
+def _first_amd_gpu(known: KnownFacts) -> tuple[Agent | None, Gpu | None]:
+    """Return a host's first GPU agent and its GPU. Without an agent, return its first AMD GPU."""
+    agent = next((agent for agent in agents_in_kfd_order(known) if agent.type == "gpu"), None)
+    for gpu in known.records(Gpu):
+        if gpu.vendor == "amd" and (agent is None or gpu.pci_address == agent.component):
+            return agent, gpu
+    return agent, None
 
 
 def _kibibytes(size: int | None) -> int | None:

@@ -17,7 +17,10 @@ MAX_WIDTH = 60
 
 
 def to_xlsx(tables: Mapping[str, Table]) -> bytes:
-    """Rows wait in temporary files, since in memory a fleet's would take gigabytes."""
+    """Return a workbook with a sheet for each table.
+
+    It is built in temporary files, since a large fleet's rows would take gigabytes of memory.
+    """
     buffer = io.BytesIO()
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -29,6 +32,7 @@ def to_xlsx(tables: Mapping[str, Table]) -> bytes:
 
 
 def _write(book: xlsxwriter.Workbook, tables: Mapping[str, Table]) -> None:
+    """Write the tables into a workbook, and close it."""
     styles = {
         "header": book.add_format({"bold": True}),
         # The text format keeps Excel from turning an edited cell into a number.
@@ -60,5 +64,5 @@ def _write(book: xlsxwriter.Workbook, tables: Mapping[str, Table]) -> None:
 
 
 def _not_markup(text: str) -> str:
-    """XlsxWriter takes a string of this form for its own markup, and would not escape it."""
+    """Return a text that XlsxWriter will escape. It would take "<r>...</r>" for its own markup."""
     return text + " " if text.startswith("<r>") and text.endswith("</r>") else text

@@ -55,7 +55,7 @@ class Endings:
     def _is_no_longer_asked(self, finding: Finding) -> bool:
         """Return whether a finding rests on a source, such as a BMC, that scans have stopped asking."""
         track = track_of(finding.field.partition(".")[0])
-        return track is not None and finding.host not in self._state.apart[track]
+        return track is not None and finding.host not in self._state.track_attempts[track]
 
     def _is_unread(self, finding: Finding, host: HostView) -> bool:
         if finding.rule is rules.ADVISORY and self._judgement.feed_problems:

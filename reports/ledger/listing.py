@@ -13,13 +13,12 @@ from db.queries.ledger import Acknowledgement, Entry, Key
 from reports import phrases
 from reports.audit import Judgement, rules, unchecked, waivers
 from reports.audit.findings import CRITICAL, Finding, Split, Unchecked
-from reports.audit.fleet_state import MAX_SILENCE
 from reports.changes.cabling import OtherChange
 from reports.ledger import rows, sorting
 from reports.ledger.lifetimes import Ledger
 from reports.ledger.rows import ListedFinding
 from reports.ledger.sorting import SortedFinding, Standing
-from reports.selection import when
+from reports.selection import schedule, when
 from reports.selection.source_status import FABRIC, HOST, Channel, SourceStatus
 
 
@@ -93,7 +92,7 @@ class Listing:
     def notes(self) -> Iterator[str]:
         """Yield a note on each thing that limits the audit, and on each waiver that does nothing."""
         newest = self.judgement.newest
-        if newest and self.now - newest >= MAX_SILENCE:
+        if newest and schedule.is_silent(newest, self.now):
             yield f"the newest observation is from {when.local(newest)}"
         if self.without_peers:
             yield f"too few peers to compare with: {phrases.hosts(self.without_peers)}"

@@ -29,6 +29,8 @@ class Excerpt(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
+    """The value of a field on one record, and the evidence that it was parsed from."""
+
     component: str | None
     part: str | None
     value: Value
@@ -47,6 +49,10 @@ class ParsedCapture(NamedTuple):
 def explain(
     connection: Connection, host: HostState, name: str, component: str | None
 ) -> tuple[Fact, list[Explanation]]:
+    """Return a field's declaration, and an explanation of its value on each record of a host.
+
+    With `component`, only the records at that address are explained.
+    """
     (name,) = field_names.check(connection, [name], host.seen.at)
     field = fields.find(name)
     if field.subject is Label:
@@ -62,11 +68,13 @@ def explain(
     if component is not None and component not in components:
         raise InputError(unknown("component", component, components))
     track = sources.track_of(field.subject.subject)
-    known = replace(host.known, seen_at=host.seen_apart[track]) if track else host.known
+    known = replace(host.known, seen_at=host.track_times[track]) if track else host.known
     parsed_at = cache(lambda at: _load(connection, host, at, track))
     explanations = []
-    for record in (record for record in records if component in (None, record.ref.component)):
-        # A last known value came from an earlier capture.
+    for record in records:
+        if component not in (None, record.ref.component):
+            continue
+        # If the last capture did not have the value, it came from an earlier one.
         read_at = known.last_read((record.ref, field.fact.attribute))
         _, place, part = record.ref
         excerpts = list(dict.fromkeys(_excerpts(field.fact, record, parsed_at(read_at))))
@@ -77,6 +85,7 @@ def explain(
 
 
 def _load(connection: Connection, host: HostState, at: datetime, track: str | None) -> ParsedCapture:
+    """Load and parse the capture that a host gave at a time."""
     capture = captures.as_observed(connection, host.name, at, track)
     sections = capture.evidence()
     facts = normalize.with_readings(sources.of(sections).snapshot(sections), capture.readings)
@@ -84,6 +93,7 @@ def _load(connection: Connection, host: HostState, at: datetime, track: str | No
 
 
 def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:
+    """Yield the parts of a capture that one value of a record is read from."""
     places = placeholders.of_record(record, parsed.sections, parsed.facts)
     as_captured = parsed.facts.get(record.ref, record)
 
@@ -103,6 +113,10 @@ def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Exc
 
 
 def _find(glob: str, keys: str, fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:
+    """Yield the files, links and folders of a capture that match a glob, and those that could not be read.
+
+    `keys` is a regular expression that chooses the lines of a file.
+    """
     matches = re.compile(translate(glob)).match
     for section in [Evidence("ok", files=parsed.readings)] if fact.volatile else parsed.sections.values():
         for path, text in section.files.items():
@@ -113,7 +127,7 @@ def _find(glob: str, keys: str, fact: Fact, record: Record, parsed: ParsedCaptur
             ):
                 yield Excerpt(path, lines)
         yield from (Excerpt(path, f"-> {target}") for path, target in section.links.items() if matches(path))
-        yield from (Excerpt(path, " ".join(found)) for path, found in section.dirs.items() if matches(path))
+        yield from (Excerpt(path, " ".join(names)) for path, names in section.dirs.items() if matches(path))
     for section in parsed.sections.values():
         for path, why in section.unread.items():
             if matches(path) or glob.startswith(path + "/"):
@@ -121,6 +135,7 @@ def _find(glob: str, keys: str, fact: Fact, record: Record, parsed: ParsedCaptur
 
 
 def _lines(text: str, keys: str) -> str | None:
+    """Return the lines of a text that start with one of the keys, or all lines if `keys` is empty."""
     if not keys:
         return text.rstrip("\n")
     # Leave out repeats, since a file may have the same line for each of hundreds of entries.

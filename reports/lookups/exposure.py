@@ -1,26 +1,28 @@
-"""Which hosts met conditions in a span of time, from when to when, and when nothing was seen of them."""
+"""Which hosts met conditions in a span of time, for how long, and when they were not read."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import pairwise
-from operator import sub
 from typing import NamedTuple
 
 from collector import sources
 from collector.errors import InputError
 from collector.schema import Label
 from db.queries import Connection, observations, subjects
-from reports.changes.gaps import LONG_GAP, ONE_ROUND, OVERDUE
+from db.queries.observations import StoredObservation
 from reports.lookups import listings
-from reports.rows import Table
-from reports.selection import spans, when, where
+from reports.rows import Row, Table
+from reports.selection import schedule, spans, when, where
 from reports.selection.spans import EVER, OPEN, Span
 from reports.selection.timeline import Test, Timeline
 
 
 class Interval(NamedTuple):
-    """From the observation that first showed it to the one that no longer did."""
+    """A time in which a host met the conditions.
+
+    It runs from the first observation that showed this to the first one that no longer did.
+    """
 
     start: datetime
     end: datetime
@@ -41,19 +43,20 @@ class Exposure(NamedTuple):
     intervals: dict[str, list[Interval]]
 
     def table(self) -> Table:
-        """A row for each interval."""
-        rows = [
-            {
-                "host": row["host"],
-                "status": row["status"],
-                **_bounds(each.start, each.end),
-                "gaps": " ".join(f"{when.iso(a)}..{'' if b == OPEN else when.iso(b)}" for a, b in each.gaps)
-                or None,
-            }
-            for row in self.hosts.rows
-            for each in self.intervals[str(row["host"])]
-        ]
+        """Return a row for each interval of each host."""
+        rows = []
+        for host_row in self.hosts.rows:
+            for interval in self.intervals[str(host_row["host"])]:
+                row: Row = {"host": host_row["host"], "status": host_row["status"]}
+                row |= _bounds(interval.start, interval.end)
+                row["gaps"] = " ".join(map(_gap_as_text, interval.gaps)) or None
+                rows.append(row)
         return Table(["host", "status", "from", "to", "gaps"], rows, {"from": datetime, "to": datetime})
+
+
+def _gap_as_text(gap: Span) -> str:
+    start, end = gap
+    return f"{when.iso(start)}.." if end == OPEN else f"{when.iso(start)}..{when.iso(end)}"
 
 
 def during(
@@ -63,62 +66,89 @@ def during(
     since: str | None,
     until: str | None,
 ) -> Exposure:
+    """Return the hosts that met the conditions in `texts` at some time between `since` and `until`."""
     start, end = when.span(since, until, connection)
     chosen = where.parse(connection, texts, start, listings.HOST_COLUMNS)
     if not chosen.tests:
         raise InputError(
             "--since and --until need a condition on a field, such as --where gpu.vbios=96.00.74.00.0D"
         )
-    met = Timeline(connection, None).matching(chosen.tests)
-    retired, found = observations.retired(connection), {}
-    last = observations.latest(connection, successful=True)
-    for host, seen in last.items():
-        own = spans.overlap(met.get(seen.host_id, ()), [(EVER, retired.get(host, OPEN))])
-        if own := [span for span in own if span[0] <= (end or OPEN) and span[1] > (start or EVER)]:
-            found[host] = own
-    newest = max((each.at for each in last.values()), default=EVER)
-    gaps = _gaps(connection, {last[host].host_id for host in found}, chosen.tests, newest)
-    intervals = {
-        host: [
-            Interval(a, b, [gap for gap in gaps[last[host].host_id] if gap[0] < b and gap[1] >= a])
-            for a, b in own
-        ]
-        for host, own in found.items()
-    }
+    seen = observations.latest(connection, successful=True)
+    spans_by_host = _matching_spans(connection, chosen.tests, seen, (start or EVER, end or OPEN))
+    newest = max((observation.at for observation in seen.values()), default=EVER)
+    gaps = _gaps(connection, {seen[host].host_id for host in spans_by_host}, chosen.tests, newest)
+    intervals = {}
+    for host, host_spans in spans_by_host.items():
+        intervals[host] = [_interval(span, gaps[seen[host].host_id]) for span in host_spans]
+
     table = chosen.rows(listings.hosts(connection, patterns, (), None, with_retired=True))
-    return Exposure(table._replace(rows=[row for row in table.rows if row["host"] in found]), intervals)
+    rows = [row for row in table.rows if row["host"] in intervals]
+    return Exposure(table._replace(rows=rows), intervals)
+
+
+def _matching_spans(
+    connection: Connection, tests: Sequence[Test], seen: Mapping[str, StoredObservation], asked_span: Span
+) -> dict[str, list[Span]]:
+    """Return the spans in which each host passed the tests, if they reach into `asked_span`.
+
+    A span ends at the latest when its host is retired.
+    """
+    spans_by_id = Timeline(connection, None).matching(tests)
+    retirements = observations.retired(connection)
+    first, last = asked_span
+    spans_by_host = {}
+    for host, observation in seen.items():
+        in_service = EVER, retirements.get(host, OPEN)
+        all_spans = spans.overlap(spans_by_id.get(observation.host_id, ()), [in_service])
+        host_spans = [(start, end) for start, end in all_spans if start <= last and end > first]
+        if host_spans:
+            spans_by_host[host] = host_spans
+    return spans_by_host
+
+
+def _interval(span: Span, host_gaps: Sequence[Span]) -> Interval:
+    """Return a span together with the gaps that lie in it or touch it."""
+    start, end = span
+    return Interval(start, end, [gap for gap in host_gaps if gap[0] < end and gap[1] >= start])
 
 
 def _gaps(
     connection: Connection, host_ids: Collection[int], tests: Sequence[Test], newest: datetime
 ) -> dict[int, list[Span]]:
-    found: dict[int, list[Span]] = defaultdict(list)
-    for field in (test.field for test in tests if test.field.subject is not Label):
+    """Return, by host id, the spans in which the host, or the value of a tested field, was not read."""
+    gaps: dict[int, list[Span]] = defaultdict(list)
+    if not host_ids:
+        return gaps
+    for field, _ in tests:
+        if field.subject is Label:
+            continue
         name = field.part if field.subject.open_prefix else None
-        for host_id, last_read, read_again in subjects.unread_spans(
-            connection, field.subject, field.fact.attribute, name
-        ):
-            if (read_again or newest) - last_read > LONG_GAP:
-                found[host_id].append((last_read, read_again or OPEN))
-    for track in {sources.track_of(field.subject.subject) for field, _ in tests} if host_ids else ():
-        for host_id, seen, failed in observations.times_seen(connection, track):
+        unread = subjects.unread_spans(connection, field.subject, field.fact.attribute, name)
+        for host_id, last_read, read_again in unread:
+            if (read_again or newest) - last_read > schedule.MIN_GAP:
+                gaps[host_id].append((last_read, read_again or OPEN))
+    for track in {sources.track_of(field.subject.subject) for field, _ in tests}:
+        for host_id, read_times, failure_times in observations.times_seen(connection, track):
             if host_id in host_ids:
-                found[host_id] += _silences(seen, failed, newest.replace(tzinfo=None))
-    return defaultdict(list, {host_id: spans.union(own) for host_id, own in found.items()})
+                gaps[host_id] += _gaps_of_host(read_times, failure_times, newest.replace(tzinfo=None))
+    for host_id, host_gaps in gaps.items():
+        gaps[host_id] = spans.union(host_gaps)
+    return gaps
 
 
-def _silences(seen: Sequence[datetime], failed: Sequence[datetime], newest: datetime) -> list[Span]:
-    """The long waits in which a try failed, or that the host's own schedule does not explain."""
-    times = [*seen, max(newest, *failed[-1:], seen[-1])]
-    waits = list(map(sub, times[1:], times))
-    if max(waits) <= LONG_GAP and not failed:
-        return []
-    rounds = [wait for wait in waits[:-1] if wait > ONE_ROUND]
-    usual = min(rounds) if len(rounds) > 1 else timedelta(days=1)
-    is_down = bool(failed) and failed[-1] > seen[-1]
-    return [
-        (a.replace(tzinfo=UTC), OPEN if a is seen[-1] else b.replace(tzinfo=UTC))
-        for (a, b), wait in zip(pairwise(times), waits, strict=True)
-        if (wait > LONG_GAP and (wait > OVERDUE * usual or any(a < at < b for at in failed)))
-        or (is_down and a is seen[-1])
-    ]
+def _gaps_of_host(read_times: list[datetime], failure_times: list[datetime], newest: datetime) -> list[Span]:
+    """Return the waits between a host's readings that are gaps. The times are in UTC, and have no zone.
+
+    A long wait counts as a gap if the host has no schedule to explain it.
+    """
+    attempt_times = sorted(read_times + failure_times)
+    gaps = []
+    for start, end in pairwise(read_times):
+        if end - start > schedule.MIN_GAP and schedule.is_gap(attempt_times, start, end) is not False:
+            gaps.append((start.replace(tzinfo=UTC), end.replace(tzinfo=UTC)))
+
+    last_read = read_times[-1]
+    is_down = attempt_times[-1] > last_read
+    if is_down or schedule.is_gap(attempt_times, last_read, newest) is not False:
+        gaps.append((last_read.replace(tzinfo=UTC), OPEN))
+    return gaps

@@ -1,9 +1,11 @@
 """What the archive holds: its hosts and its scans."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from collector.errors import Reason
+from collector.inventory.model import Fleet
 from collector.schema import Host
 from db.queries import Connection, inventories, observations
 from db.queries import scans as stored_scans
@@ -62,43 +64,60 @@ def hosts(
     at: str | None,
     with_retired: bool,
 ) -> Table:
+    """Return the table of `inv hosts`: a row for each host that has been tried and meets the conditions."""
     until = when.until(at, connection)
     chosen = where.parse(connection, conditions, until, HOST_COLUMNS)
+    tried = attempts.of_hosts(connection, until)
+    names = [name for name in state.select_hosts(connection, patterns, until, with_retired) if name in tried]
+    matching = chosen.hosts(connection, at, names)
+    if matching is not None:
+        names = [name for name in names if name in matching]
+
     retired = observations.retired(connection, until)
     fleet = inventories.at_time(connection, until)
-    groups: dict[str, list[str]] = {}
-    for group, members in sorted(fleet.groups.items()):
-        for name in members:
-            groups.setdefault(name, []).append(group)
-    tried = attempts.of_hosts(connection, until)
-    listed = [name for name in state.select_hosts(connection, patterns, until, with_retired) if name in tried]
-    seen = state.last_seen(connection, listed, until)
-    known = state.of_observations(connection, seen, until, [Host])
-    matching = chosen.hosts(connection, at, listed)
-    gpu_counts = {name: host.gpu_count for name, each in known.items() for host in each.records(Host)}
-    bmcs = attempts.of_bmcs(connection, until)
-    own_notes = notes.by_host(connection, until)
-    rows: list[Row] = [
-        {
-            "host": name,
-            "status": _status(tried[name], name in retired),
-            "last_seen": known[name].seen_at if name in known else None,
-            "last_tried": tried[name].at,
-            "gpu_count": gpu_counts.get(name),
-            "groups": ",".join(groups.get(name, ())) or None,
-            "labels": ",".join(f"{key}={value}" for key, value in sorted(fleet.labels.get(name, {}).items()))
-            or None,
-            "detail": tried[name].detail
-            or (bmcs[name].detail and BMC.problem(bmcs[name].detail) if name in bmcs else None),
-            "bmc": bmcs[name].failure or "ok" if name in bmcs else None,
-            "note": own_notes[name][-1].text if own_notes[name] else None,
-        }
-        for name in listed
-        if matching is None or name in matching
-    ]
+    groups = _groups_by_host(fleet)
+    known = state.of_observations(connection, state.last_seen(connection, names, until), until, [Host])
+    bmc_attempts = attempts.of_bmcs(connection, until)
+    notes_by_host = notes.by_host(connection, until)
+
+    rows = []
+    for name in names:
+        row: Row = dict.fromkeys(HOST_COLUMNS)
+        row["host"] = name
+        row["status"] = _status(tried[name], name in retired)
+        row["last_tried"] = tried[name].at
+        row["detail"] = tried[name].detail
+        row["groups"] = ",".join(groups[name]) or None
+        row["labels"] = _labels_as_text(fleet.labels.get(name, {}))
+        if name in known:
+            row["last_seen"] = known[name].seen_at
+            for host in known[name].records(Host):
+                row["gpu_count"] = host.gpu_count
+        if name in bmc_attempts:
+            bmc_attempt = bmc_attempts[name]
+            row["bmc"] = bmc_attempt.failure or "ok"
+            if bmc_attempt.detail and not row["detail"]:
+                row["detail"] = BMC.problem(bmc_attempt.detail)
+        if notes_by_host[name]:
+            row["note"] = notes_by_host[name][-1].text
+        rows.append(row)
+
     types = {"last_seen": datetime, "last_tried": datetime, "gpu_count": int}
     choices = {"status": STATUSES, "bmc": ("ok", *Reason)}
     return chosen.rows(Table(HOST_COLUMNS, rows, types, choices=choices))
+
+
+def _groups_by_host(fleet: Fleet) -> dict[str, list[str]]:
+    """Return the groups that each host is in, in order of name."""
+    groups = defaultdict(list)
+    for group, members in sorted(fleet.groups.items()):
+        for host in members:
+            groups[host].append(group)
+    return groups
+
+
+def _labels_as_text(labels: Mapping[str, str]) -> str | None:
+    return ",".join(f"{name}={value}" for name, value in sorted(labels.items())) or None
 
 
 def too_early(connection: Connection, at: str | None) -> str | None:

@@ -14,30 +14,40 @@ class FieldValue(NamedTuple):
     component: str | None
     part: str | None
     value: Value
-    #: Set if the last capture did not have it.
+    #: When the value was last read, if the last capture did not have it.
     last_read: datetime | None
 
 
 def of_host(known: KnownFacts, patterns: Sequence[str]) -> list[FieldValue]:
-    """A glob or a subject gives the values that are known, and a whole name those that are not too."""
-    present = dict.fromkeys(
-        record.field_name(name)
-        for record in known.facts.values()
-        for name in record.known()
-        if not (record.open_prefix and name in record.keys)
-    )
-    names: list[str] = []
-    for pattern in (f"{each}.*" if each in SUBJECTS_BY_NAME else each for each in patterns):
-        is_whole = not re.search(r"[*?[]", pattern) and fields.lookup(pattern)
-        names += [pattern] if is_whole else (name for name in present if fields.matches(name, [pattern]))
-    return [
-        FieldValue(
-            field.name,
-            record.ref.component or None,
-            record.ref.part or None,
-            field.value(known.facts, record),
-            known.stale.get(field.cell(record)),
-        )
-        for field in map(fields.find, dict.fromkeys(names))
-        for record in known.records(field.holder)
-    ]
+    """Return the value of each matching field on each record of a host."""
+    values = []
+    for field in map(fields.find, _matching_names(known, patterns)):
+        for record in known.records(field.holder):
+            _, component, part = record.ref
+            value = field.value(known.facts, record)
+            last_read = known.stale.get(field.cell(record))
+            values.append(FieldValue(field.name, component or None, part or None, value, last_read))
+    return values
+
+
+def _matching_names(known: KnownFacts, patterns: Sequence[str]) -> list[str]:
+    """Return the names of the fields that the patterns ask for, each once.
+
+    A glob or a subject gives only the fields that the host has a value for. A whole name is always returned.
+    """
+    known_names = []
+    for record in known.facts.values():
+        for attribute in record.known():
+            if not (record.open_prefix and attribute in record.keys):
+                known_names.append(record.field_name(attribute))
+
+    names = []
+    for pattern in patterns:
+        if pattern in SUBJECTS_BY_NAME:
+            pattern += ".*"
+        is_glob = re.search(r"[*?[]", pattern)
+        if not is_glob and fields.lookup(pattern):
+            names.append(pattern)
+        else:
+            names += [name for name in dict.fromkeys(known_names) if fields.matches(name, [pattern])]
+    return list(dict.fromkeys(names))

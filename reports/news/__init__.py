@@ -1,4 +1,4 @@
-"""What needs telling. `mail` gathers all that is new since the last mail, and `present` all that holds now.
+"""The news. `mail` gathers all that is new since the last mail, and `present` all that is true now.
 
 Both give `News`, which `entries` puts into words.
 """
@@ -59,6 +59,7 @@ class News:
 
     @property
     def to_drain(self) -> list[str]:
+        """The hosts that have a critical finding and still take jobs."""
         return list(dict.fromkeys(finding.host for finding in self.findings if finding.needs_draining))
 
     @property
@@ -77,15 +78,18 @@ class News:
 
 
 def _is_standing_warning(event: Event) -> bool:
-    """Return whether an incident needs someone. A critical one counts only as a finding, which can end."""
+    """Return whether an incident is a warning that no reboot or new part has ended.
+
+    A critical incident is not counted here, since it is a finding too.
+    """
     return event.incident.severity == WARNING and event.is_of_last_boot and not event.is_part_replaced
 
 
 def changes_of_interest(changes: Iterable[HostChange], listing: Listing) -> list[HostChange]:
     """Return the changes on the listing's hosts that are neither waived nor acknowledged."""
-    unwaived = [item for item in changes if item.waived is None and listing.includes_change(item)]
+    unwaived = [change for change in changes if change.waived is None and listing.includes_change(change)]
     # The listing's inventory may have been edited since the last run stored it.
-    unwaived = [item for item in unwaived if not waived.is_waived_afterwards(item, listing.fleet)]
+    unwaived = [change for change in unwaived if not waived.is_waived_afterwards(change, listing.fleet)]
     return covered.changes_without_acknowledged(unwaived, listing)
 
 

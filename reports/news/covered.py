@@ -17,14 +17,19 @@ from reports.ledger.rows import ListedFinding
 def attach(
     findings: Iterable[ListedFinding], changes: Iterable[HostChange], events: Iterable[Event]
 ) -> list[ListedFinding]:
+    """Return the findings, each with the changes and incidents of its host that it covers."""
     changes_by_host, events_by_host = defaultdict(list), defaultdict(list)
-    for item in changes:
-        changes_by_host[item.host].append(item)
+    for host_change in changes:
+        changes_by_host[host_change.host].append(host_change)
     for event in events:
         events_by_host[event.host].append(event)
     attached = []
     for finding in findings:
-        its_changes = [item for item in changes_by_host[finding.host] if _covers(finding, item.change)]
+        its_changes = [
+            host_change
+            for host_change in changes_by_host[finding.host]
+            if _covers(finding, host_change.change)
+        ]
         its_events = [
             event for event in events_by_host[finding.host] if symptoms.covers_incident(finding, event)
         ]
@@ -38,6 +43,7 @@ def is_about_versions(finding: ListedFinding) -> bool:
 
 
 def _covers(finding: ListedFinding, change: Change) -> bool:
+    """Return whether a change is the cause, a consequence or the repair of a finding."""
     if is_about_versions(finding):
         return symptoms.follows_from_change(finding, change)
     if finding.rule in rules.rollouts.OFF_PLAN and symptoms.comes_with(change.field, (), finding.field):
@@ -48,7 +54,7 @@ def _covers(finding: ListedFinding, change: Change) -> bool:
 
 
 def without_known_trouble(events: Sequence[Event], listing: Listing) -> list[Event]:
-    """Return the incidents, without the warnings on devices that an open finding says have that trouble."""
+    """Return the incidents, without the warnings that an open finding already reports."""
     findings = folding.by_host([*listing.findings, *listing.acknowledged])
 
     def is_known(event: Event) -> bool:
@@ -58,21 +64,27 @@ def without_known_trouble(events: Sequence[Event], listing: Listing) -> list[Eve
 
 
 def changes_without_acknowledged(changes: Iterable[HostChange], listing: Listing) -> list[HostChange]:
-    """Return the changes, without those that an acknowledged finding covers and that came before that."""
+    """Return the changes, without those that were acknowledged as part of a finding.
+
+    A change that came after the acknowledgement is kept.
+    """
     findings = _acknowledged_by_host(listing)
 
-    def is_acknowledged(item: HostChange) -> bool:
-        for finding, acknowledged_at in findings.get(item.host, ()):
-            is_earlier = item.first_seen is not None and item.first_seen <= acknowledged_at
-            if is_earlier and symptoms.covers_change(finding, item.change):
+    def is_acknowledged(host_change: HostChange) -> bool:
+        for finding, acknowledged_at in findings.get(host_change.host, ()):
+            is_earlier = host_change.first_seen is not None and host_change.first_seen <= acknowledged_at
+            if is_earlier and symptoms.covers_change(finding, host_change.change):
                 return True
         return False
 
-    return [item for item in changes if not is_acknowledged(item)]
+    return [host_change for host_change in changes if not is_acknowledged(host_change)]
 
 
 def events_without_acknowledged(events: Sequence[Event], listing: Listing) -> list[Event]:
-    """Return the incidents, without those that an acknowledged finding covers. A new critical kind stays."""
+    """Return the incidents, without those that an acknowledged finding covers.
+
+    A critical incident of a new kind is kept if it came after the acknowledgement.
+    """
     findings = _acknowledged_by_host(listing)
 
     def is_acknowledged(event: Event) -> bool:

@@ -7,7 +7,7 @@
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from db.queries.bookmarks import Bookmark
 from db.queries.changes import HostChange
 from db.queries.ledger import Ending, Entry, Key
 from reports import events, ledger, rollouts
+from reports.audit.progress import Progress
 from reports.changes import cabling, drift, renames
 from reports.events import Event
 from reports.ledger import announcing, lifetimes, rows
@@ -65,10 +66,8 @@ def gather(connection: Connection) -> tuple[News, Receipt]:
     judged = bookmarks.load(connection, bookmarks.LEDGER) or start
     announced = announcements.load(connection, MAIL)
 
-    stored_changes = changes.stored_after(connection, start.observation_id, judged.observation_id)
     last_walk_id = fabrics.last_id(connection)
-    stored_changes += cabling.of_walks(connection, fabrics.changes_awaiting_mail(connection, last_walk_id))
-    all_changes = changes_of_interest(drift.with_waivers(connection, stored_changes), listing)
+    all_changes = _new_changes(connection, listing, start, judged.observation_id, last_walk_id)
     new_changes, routine = routine_changes.separate(all_changes, listing.judgement.routine, announced)
     incidents = _new_incidents(connection, listing, start, judged.observation_id)
 
@@ -80,25 +79,24 @@ def gather(connection: Connection) -> tuple[News, Receipt]:
     outages, recoveries, known_outages = _outages(listing, announced, start)
     changes_while_away, known_absences = _absences(connection, listing, announced, start)
     new_hosts = _new_hosts(connection, listing, start, recoveries) if last_mail else []
-    declared = [rollout for rollout in listing.judgement.rollouts if rollout.is_declared]
     news = News(
         listing,
-        outages,
-        covered.attach(new_findings, new_changes, incidents),
-        incidents,
-        new_changes,
-        routine,
-        returns.among(connection, new_changes),
-        recent_notes.by_host(connection, listing),
-        [rollout for rollout in declared if rollouts.moved(rollout, new_changes, listing.now)],
-        announcing.new_findings(listing.fabric, announced),
-        covered.attach([row for row in cleared if not row.place], new_changes, ()),
-        closed,
-        [row for row in cleared if row.place],
-        recoveries,
-        changes_while_away,
-        new_hosts,
-        renames.suggest(connection, new_hosts),
+        outages=outages,
+        findings=covered.attach(new_findings, new_changes, incidents),
+        events=incidents,
+        changes=new_changes,
+        routine=routine,
+        returned=returns.among(connection, new_changes),
+        notes=recent_notes.by_host(connection, listing),
+        rollouts=_advanced_rollouts(listing, new_changes),
+        fabric=announcing.new_findings(listing.fabric, announced),
+        cleared=covered.attach([row for row in cleared if not row.place], new_changes, ()),
+        closed=closed,
+        cleared_fabric=[row for row in cleared if row.place],
+        recoveries=recoveries,
+        changes_while_away=changes_while_away,
+        new_hosts=new_hosts,
+        renamed=renames.suggest(connection, new_hosts),
     )
     known = announcing.after_report(listing, [*listed, *listing.fabric], announced)
     known |= known_outages | known_absences
@@ -117,6 +115,24 @@ def remember(connection: Connection, receipt: Receipt) -> None:
         announcements.replace(connection, MAIL, receipt.known)
 
 
+def _new_changes(
+    connection: Connection, listing: Listing, start: Bookmark, up_to_id: int, up_to_walk_id: int
+) -> list[HostChange]:
+    """Return the changes since the last mail that are neither waived nor acknowledged."""
+    stored_changes = changes.stored_after(connection, start.observation_id, up_to_id)
+    stored_changes += cabling.of_walks(connection, fabrics.changes_awaiting_mail(connection, up_to_walk_id))
+    return changes_of_interest(drift.with_waivers(connection, stored_changes), listing)
+
+
+def _advanced_rollouts(listing: Listing, new_changes: Sequence[HostChange]) -> list[Progress]:
+    """Return the declared rollouts in which these changes have moved a host forward."""
+    return [
+        rollout
+        for rollout in listing.judgement.rollouts
+        if rollout.is_declared and rollouts.moved(rollout, new_changes, listing.now)
+    ]
+
+
 def _ends(
     ended: Iterable[Entry], listing: Listing, announced: Announcements
 ) -> tuple[list[ListedFinding], list[ListedFinding]]:
@@ -133,13 +149,14 @@ def _ends(
 
 
 def _new_incidents(connection: Connection, listing: Listing, start: Bookmark, up_to_id: int) -> list[Event]:
+    """Return the incidents stored since the last mail, without the old ones in a host's first log."""
     stored_incidents = stored_events.stored_after(connection, start.observation_id, up_to_id)
     if not stored_incidents:
         return []
     read_before = observations.latest(connection, successful=True, up_to_id=start.observation_id)
 
     def is_backlog(event: Event) -> bool:
-        """Return whether an incident is long past. In a boot that was being watched, none is."""
+        """Return whether an incident happened more than a day before inv first read that log."""
         watched_since, last = event.boots.probed_at(event.first_probed_boot), read_before.get(event.host)
         if watched_since and last and watched_since <= last.at and not event.is_history:
             return False
@@ -188,7 +205,7 @@ def _absences(
         if key.rule == AWAY and key.host in listing.hosts:
             since = datetime.fromisoformat(json.loads(announced[key].details))
             host_changes = drift.with_waivers(connection, changes.stored_since(connection, key.host, since))
-            if waived := [item for item in host_changes if item.waived]:
+            if waived := [host_change for host_change in host_changes if host_change.waived]:
                 changes_by_host[key.host] = waived
     return changes_by_host, known
 
@@ -196,9 +213,9 @@ def _absences(
 def _new_hosts(
     connection: Connection, listing: Listing, start: Bookmark, recoveries: Iterable[Recovery]
 ) -> list[str]:
-    """Return the hosts that have been read for the first time, but for those that are told as back again."""
+    """Return the hosts that have been read for the first time, except those reported as back again."""
     read_before = observations.latest(connection, successful=True, up_to_id=start.observation_id)
     read_now = observations.latest(connection, successful=True)
-    told_otherwise = {recovery.host for recovery in recoveries}
-    names = (read_now.keys() & listing.hosts) - read_before.keys() - told_otherwise
+    recovered = {recovery.host for recovery in recoveries}
+    names = (read_now.keys() & listing.hosts) - read_before.keys() - recovered
     return sorted(names, key=hostsets.natural_order)

@@ -26,6 +26,7 @@ DAY = timedelta(days=1)
 
 
 def gather(connection: Connection, hosts: Sequence[str] | None, at: str | None) -> News:
+    """Return all that needs attention on some hosts, now or at a time."""
     listing = ledger.read(connection, ledger.Request(hosts, at))
     until = listing.until
     incidents = events_of_interest(recent_incidents(connection, listing), listing)
@@ -60,7 +61,7 @@ def recent_incidents(connection: Connection, listing: Listing) -> list[events.Ev
 
 
 def _known_before(routine: Routine, at: datetime) -> Announcements:
-    """Return what is routine, and had been so before a time."""
+    """Return announcements for the waves that began before a time, and for all switched settings."""
     keys = [routine_changes.wave_key(wave) for wave in routine.waves if wave.started_at <= at]
     keys += [routine_changes.switching_key(*setting) for setting in routine.switched]
     return dict.fromkeys(keys, routine_changes.ANNOUNCED)

@@ -19,7 +19,7 @@ Trouble = tuple[datetime, datetime | None]
 def by_host(connection: Connection, listing: Listing) -> dict[str, list[Note]]:
     """Return each host's notes, without those that were written about trouble which is over."""
     written = notes.by_host(connection, listing.until)
-    all_notes = {host: own for host, own in written.items() if host in listing.hosts}
+    all_notes = {host: host_notes for host, host_notes in written.items() if host in listing.hosts}
     troubles = _troubles(connection, listing, all_notes)
     return {
         host: [note for note in host_notes if not _is_settled(connection, note, troubles[host])]
@@ -28,6 +28,7 @@ def by_host(connection: Connection, listing: Listing) -> dict[str, list[Note]]:
 
 
 def _troubles(connection: Connection, listing: Listing, hosts: Collection[str]) -> dict[str, list[Trouble]]:
+    """Return when each finding and each outage of these hosts began and ended."""
     troubles: dict[str, list[Trouble]] = defaultdict(list)
     entries = {entry.id: entry for entry in stored.entries_of_hosts(connection, hosts)}
     for entry in (entries | listing.ledger.entries).values():

@@ -26,33 +26,46 @@ class Return(NamedTuple):
         return {"host": self.host, **vars(self.arrival), **past}
 
     def describe(self) -> str:
-        titles = list(dict.fromkeys(each.title for each in self.events))
-        had = f"it has had {phrases.counted(len(self.events), 'incident')} ({phrases.some(titles)})"
-        past = [
-            phrases.earlier_slots(self.arrival),
-            *[had] * bool(titles),
-            *map(notes.describe, self.notes[-1:]),
-        ]
+        """Say where the part has been, which incidents it has had, and what its last note says."""
+        past = [phrases.earlier_slots(self.arrival)]
+        if self.events:
+            titles = list(dict.fromkeys(event.title for event in self.events))
+            past.append(
+                f"it has had {phrases.counted(len(self.events), 'incident')} ({phrases.some(titles)})"
+            )
+        if self.notes:
+            past.append(notes.describe(self.notes[-1]))
         return f"a known {phrases.noun(self.arrival.subject)} is back: {'; '.join(past)}"
 
 
 def among(connection: Connection, changes: Sequence[HostChange]) -> list[Return]:
-    """A batch may come back in one night, so the past of all is read at once."""
-    back = [(host, arrival) for host, arrival in parts.arrivals(connection, changes) if arrival.earlier]
-    if not back:
+    """Return the known parts that these changes put into hosts, each with its earlier incidents and notes."""
+    arrivals = [(host, arrival) for host, arrival in parts.arrivals(connection, changes) if arrival.earlier]
+    if not arrivals:
         return []
-    hosts = {stay["host"] for _, arrival in back for stay in arrival.earlier}
-    stored = stored_events.incidents(connection, events.NEEDING_SOMEONE)
-    past = events.of_incidents(connection, [e for e in stored if e.host in hosts or e.incident.logged_id])
-    places, all_notes = defaultdict(set), stored_notes.load(connection)
-    for place, event in enumerate(past):
-        for each in event.ids:
-            places[each].add(place)
-    found = []
-    for host, arrival in back:
-        own = (past[place] for place in sorted({place for each in arrival.ids for place in places[each]}))
-        before = [each for each in own if each.incident.at <= arrival.first_seen]
-        found.append(
-            Return(host, arrival, before, [note for note in all_notes if note.serial in arrival.ids])
-        )
-    return found
+    # A whole batch of parts may come back in one night, so the past of all of them is loaded at once.
+    past_events = _events_in_earlier_hosts(connection, [arrival for _, arrival in arrivals])
+    all_notes = stored_notes.load(connection)
+    indexes_by_id = defaultdict(set)
+    for index, event in enumerate(past_events):
+        for part_id in event.ids:
+            indexes_by_id[part_id].add(index)
+
+    returns = []
+    for host, arrival in arrivals:
+        indexes: set[int] = set()
+        for part_id in arrival.ids:
+            indexes |= indexes_by_id[part_id]
+        part_events = map(past_events.__getitem__, sorted(indexes))
+        earlier_events = [event for event in part_events if event.incident.at <= arrival.first_seen]
+        part_notes = [note for note in all_notes if note.serial in arrival.ids]
+        returns.append(Return(host, arrival, earlier_events, part_notes))
+    return returns
+
+
+def _events_in_earlier_hosts(connection: Connection, arrivals: Sequence[Arrival]) -> list[Event]:
+    """Return the incidents of the hosts that these parts were in, and all incidents that name a part's id."""
+    hosts = {stay["host"] for arrival in arrivals for stay in arrival.earlier}
+    all_incidents = stored_events.incidents(connection, events.NEEDING_SOMEONE)
+    incidents = [stored for stored in all_incidents if stored.host in hosts or stored.incident.logged_id]
+    return events.of_incidents(connection, incidents)

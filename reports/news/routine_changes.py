@@ -1,4 +1,7 @@
-"""Tell routine changes from news. The mail has a wave's start and end, and a switched setting once."""
+"""Separate routine changes from news.
+
+The mail reports a wave's start and end, and a switched setting once.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -24,7 +27,7 @@ class RoutineNews:
     ended_waves: list[Wave] = field(default_factory=list)
     #: The host and the field of each setting that has now changed often enough to be routine.
     now_switched: list[tuple[str, str]] = field(default_factory=list)
-    #: The waves that are under way and the switched settings, of those that the reader then knows.
+    #: The waves under way and the switched settings that the reader knows of after this mail.
     known: set[Key] = field(default_factory=set)
 
 
@@ -45,19 +48,19 @@ def separate(
     """
     news, result = [], RoutineNews()
     changes_of_new_waves = defaultdict(list)
-    for item in changes:
-        wave = routine.wave_of(item)
-        setting = item.host, item.change.field
+    for host_change in changes:
+        wave = routine.wave_of(host_change)
+        setting = host_change.host, host_change.change.field
         if wave and wave_key(wave) in announced:
-            result.changes.append(item)
-        elif setting in routine.switched and item.change.kind == "changed":
-            result.changes.append(item)
+            result.changes.append(host_change)
+        elif setting in routine.switched and host_change.change.kind == "changed":
+            result.changes.append(host_change)
             if switching_key(*setting) not in announced and setting not in result.now_switched:
                 result.now_switched.append(setting)
         else:
-            news.append(item)
+            news.append(host_change)
             if wave:
-                changes_of_new_waves[wave].append(item)
+                changes_of_new_waves[wave].append(host_change)
 
     for wave in routine.waves:
         was_announced = wave_key(wave) in announced

@@ -14,6 +14,8 @@ MAX_OF_TOPIC = 3
 
 
 class Entry(NamedTuple):
+    """One line of the mail or of `inv status`, about one or more hosts."""
+
     hosts: set[str]
     text: str
     #: What to say instead, of all entries that have this topic.
@@ -30,18 +32,40 @@ class Entry(NamedTuple):
     noun: str = "host"
 
     def line(self) -> str:
-        names = nodeset = hostsets.fold(self.hosts)
+        """Return the entry as it is printed: the hosts, the text, and a command that says more."""
+        nodeset = hostsets.fold(self.hosts)
         if len(nodeset) > phrases.MAX_NODESET and len(self.hosts) > 1:
             first = min(self.hosts, key=hostsets.natural_order)
-            names, nodeset = f"{first} and {phrases.counted(len(self.hosts) - 1, f'other {self.noun}')}", ""
-        argument = f" {shlex.quote(nodeset)}" if nodeset else ""
+            names = f"{first} and {phrases.counted(len(self.hosts) - 1, f'other {self.noun}')}"
+            argument = ""
+        else:
+            names = nodeset
+            argument = f" {shlex.quote(nodeset)}" if nodeset else ""
         text = self.text.replace("  (", " (").replace("scan HOSTS", f"scan{argument or ' HOSTS'}")
         command = self.closer_look or self.command.replace(" HOSTS", argument, 1)
         return f"{names}: {text.rstrip('.')}{self.note}. See `inv {command}`"
 
 
 def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:
-    """The sections are named by what their entries are. Each keeps its order, and at least one entry."""
+    """Join entries until they fit one screen. Each section keeps its order, and at least one entry.
+
+    A section's name says what its entries are, as in "3 more kinds of finding".
+    """
+    joined_sections = _with_topics_joined(sections)
+    limit = MAX_ENTRIES
+    while sum(min(len(entries), limit) for entries in joined_sections.values()) > MAX_ENTRIES:
+        limit -= 1
+    shown = []
+    for name, entries in joined_sections.items():
+        if len(entries) > limit:
+            rest = entries[limit - 1 :]
+            entries = [*entries[: limit - 1], _joined(rest, f"{len(rest)} more kinds of {name}")]
+        shown += entries
+    return shown
+
+
+def _with_topics_joined(sections: Mapping[str, Sequence[Entry]]) -> dict[str, list[Entry]]:
+    """Join the entries of each frequent topic into one, the most frequent first, while there are too many."""
     groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for name, entries in sections.items():
         for entry in entries:
@@ -51,17 +75,14 @@ def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:
         if len(group) > MAX_OF_TOPIC or (total > MAX_ENTRIES and len(group) > 1):
             total -= len(group) - 1
             group[:] = [_joined(group, group[0].topic)]
-    kept = {name: [e for key, group in groups.items() if key[0] == name for e in group] for name in sections}
-    limit = MAX_ENTRIES
-    while sum(min(len(entries), limit) for entries in kept.values()) > MAX_ENTRIES:
-        limit -= 1
-    for name, entries in kept.items():
-        if len(rest := entries[limit - 1 :]) > 1:
-            entries[limit - 1 :] = [_joined(rest, f"{len(rest)} more kinds of {name}")]
-    return [entry for entries in kept.values() for entry in entries]
+    joined_sections: dict[str, list[Entry]] = {name: [] for name in sections}
+    for (name, _), group in groups.items():
+        joined_sections[name] += group
+    return joined_sections
 
 
 def _joined(entries: Sequence[Entry], text: str) -> Entry:
+    """Return one entry with this text for all the hosts of these entries."""
     # Of commands that differ in their --since, the earliest covers all.
     command = min(entry.command for entry in entries)
     hosts = {host for entry in entries for host in entry.hosts}

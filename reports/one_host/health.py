@@ -1,4 +1,4 @@
-"""How each host stands, in lines for `inv show` and for a host's view in the report."""
+"""The health of each host, as lines for `inv show` and for a host's view in the report."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -45,7 +45,7 @@ class Line(NamedTuple):
     severity: str = ""
     #: For how long a finding has been open, or when an incident happened.
     age: str = ""
-    #: Why it needs nobody: an acknowledgement or a waiver, with its reason.
+    #: Why no action is needed: an acknowledgement or a waiver, with its reason.
     excuse: str = ""
     advice: str = ""
 
@@ -75,7 +75,7 @@ def lines(listing: Listing, incidents: Sequence[Event]) -> Iterator[tuple[str, L
 
 
 def of_host(connection: Connection, host: str, at: str | None, fleet: Fleet | None) -> list[Line] | None:
-    """Return one host's lines, or None if it is retired. An incident that a finding covers has none."""
+    """Return one host's lines, or None if it is retired. Incidents that a finding covers are left out."""
     if host in observations.retired(connection, when.until(at, connection)):
         return None
     listing = ledger.read(connection, ledger.Request([host], at, fleet=fleet))
@@ -87,7 +87,7 @@ def of_host(connection: Connection, host: str, at: str | None, fleet: Fleet | No
 
 
 def _is_covered(event: Event, listing: Listing) -> bool:
-    """Return whether an open finding, which is no less grave, tells of an incident."""
+    """Return whether an open finding of at least the same severity already reports an incident."""
     return any(
         finding.rule.severity in (CRITICAL, event.incident.severity)
         and symptoms.covers_incident(finding, event)
@@ -142,7 +142,10 @@ def _of_finding(section: Section, finding: ListedFinding, listing: Listing) -> L
 
 
 def _of_rollouts(listing: Listing) -> Iterator[tuple[str, Line]]:
-    """Yield a line for each host that has not finished a declared rollout. No other has to be followed."""
+    """Yield a line for each host that has not finished a declared rollout.
+
+    An undeclared rollout gives no line, since nobody has said that the host must follow it.
+    """
     declared = [rollout for rollout in rollouts.under_way(listing) if rollout.is_declared]
     for rollout in declared:
         text = f"rollout {rollout.plan.name}, {rollouts.terms(rollout)}"
@@ -152,7 +155,7 @@ def _of_rollouts(listing: Listing) -> Iterator[tuple[str, Line]]:
 
 
 def of_incidents(incidents: Sequence[Event], listing: Listing) -> Iterator[tuple[Event, Line]]:
-    """Yield a line for each kind of incident on each part, the gravest first, with its last incident."""
+    """Yield a line for each kind of incident on each part, the worst first, with its last incident."""
     of_interest = {id(event) for event in news.events_of_interest(incidents, listing)}
     for repeated in repeats.fold(incidents):
         event = repeated.last

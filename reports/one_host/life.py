@@ -1,4 +1,4 @@
-"""The life of a host; and that of a part: its stays, firmware, error counts, incidents and notes."""
+"""The life of a host, and the life of a part: its stays, firmware, error counts, incidents and notes."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -43,15 +43,17 @@ class HostLife(NamedTuple):
 def of_hosts(
     connection: Connection, hosts: Sequence[str], span: Bounds, everything: bool, patterns: Sequence[str]
 ) -> list[HostLife]:
-    incidents, own_notes = defaultdict(list), notes.by_host(connection)
+    """Return the history, the incidents and the notes of each host within a span of time."""
+    notes_by_host = notes.by_host(connection)
+    events_by_host = defaultdict(list)
     for event in events.listed(connection, hosts, span, everything=everything):
-        incidents[event.host].append(event)
-    return [
-        HostLife(
-            each, incidents[each.host], [note for note in own_notes[each.host] if is_within(note.at, span)]
-        )
-        for each in history.of_hosts(connection, hosts, span, everything, patterns)
-    ]
+        events_by_host[event.host].append(event)
+    lives = []
+    for host_history in history.of_hosts(connection, hosts, span, everything, patterns):
+        host = host_history.host
+        host_notes = [note for note in notes_by_host[host] if is_within(note.at, span)]
+        lives.append(HostLife(host_history, events_by_host[host], host_notes))
+    return lives
 
 
 def life_table(lives: Sequence[HostLife], whole: bool) -> Table:
@@ -93,6 +95,8 @@ def _other_rows(life: HostLife) -> Iterator[Row]:
 
 
 class Moment(NamedTuple):
+    """One entry in the timeline of a part."""
+
     at: datetime
     host: str | None
     component: str | None
@@ -103,6 +107,8 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Life:
+    """All that has happened to one part."""
+
     part: parts.Part
     stays: list[Row]
     events: list[Event]
@@ -120,15 +126,22 @@ class Life:
         return Table(columns, rows)
 
     def by_stay(self) -> Iterator[dict[str, object]]:
-        """Each stay with what happened from its start to the next one's. The first has what is earlier."""
+        """Yield each stay for JSON, with what happened from its start until the next stay began.
+
+        Whatever happened before the first stay is listed with that one.
+        """
         starts = [start for stay in self.stays[1:] if isinstance(start := stay["first_seen"], datetime)]
         for number, stay in enumerate(self.stays):
-            is_its = partial(_is_in_stay, starts, number)
+            is_in_this_stay = partial(_is_in_stay, starts, number)
             yield {
                 **stay,
-                "events": events.table(each for each in self.events if is_its(each.incident.at)).rows,
-                "notes": notes.table(note for note in self.notes if is_its(note.at)).rows,
-                "timeline": [moment._asdict() for moment in self.timeline if is_its(_time_in_stay(moment))],
+                "events": events.table(
+                    event for event in self.events if is_in_this_stay(event.incident.at)
+                ).rows,
+                "notes": notes.table(note for note in self.notes if is_in_this_stay(note.at)).rows,
+                "timeline": [
+                    moment._asdict() for moment in self.timeline if is_in_this_stay(_time_in_stay(moment))
+                ],
             }
 
 
@@ -142,29 +155,34 @@ def _is_in_stay(later_starts: Sequence[datetime], number: int, at: datetime) -> 
 
 
 def of_part(connection: Connection, serial: str, everything: bool = False) -> Life:
-    """`everything` adds the incidents that need nobody."""
+    """Return the life of the part with an id. `everything` adds the incidents that need no action."""
     part = parts.find(connection, serial)
-    stays, own_notes = parts.stays(connection, part.versions), notes.of_part(connection, part)
-    found = events.of_part(connection, part)
-    rows = [stay.row for stay in stays] or _as_logged(found)
-    found = [each for each in found if everything or each.incident.severity in events.NEEDING_SOMEONE]
-    timeline = [
-        *(moment for stay in stays for moment in _of_stay(connection, stay)),
-        *(Moment(each.incident.at, each.host, each.component, "incident", _incident(each)) for each in found),
-        *(Moment(note.at, None, None, "note", note.text or "") for note in own_notes),
-    ]
-    return Life(
-        part, rows, found, own_notes, sorted(timeline, key=lambda each: (each.at, each.kind != "left"))
-    )
+    stays = parts.stays(connection, part.versions)
+    part_notes = notes.of_part(connection, part)
+    part_events = events.of_part(connection, part)
+    stay_rows = [stay.row for stay in stays] or _as_logged(part_events)
+    if not everything:
+        part_events = [event for event in part_events if event.incident.severity in events.NEEDING_SOMEONE]
+
+    timeline: list[Moment] = []
+    for stay in stays:
+        timeline += _of_stay(connection, stay)
+    for event in part_events:
+        timeline.append(Moment(event.incident.at, event.host, event.component, "incident", _incident(event)))
+    for note in part_notes:
+        timeline.append(Moment(note.at, None, None, "note", note.text or ""))
+    # At the same instant, the part leaves one slot before it arrives in the next.
+    timeline.sort(key=lambda moment: (moment.at, moment.kind != "left"))
+    return Life(part, stay_rows, part_events, part_notes, timeline)
 
 
-def _as_logged(found: Sequence[Event]) -> list[Row]:
-    """The stays of a part that only logs name."""
+def _as_logged(part_events: Sequence[Event]) -> list[Row]:
+    """Return the stays of a part that was never probed, from the incidents that name it."""
     rows: dict[object, Row] = {}
-    for each in found:
-        first: Row = {"host": each.host, "component": each.component, "first_seen": each.incident.at}
-        row = rows.setdefault((each.host, each.component), dict.fromkeys(parts.STAY_COLUMNS) | first)
-        row |= {"description": "named in a kernel log", "last_seen": each.incident.last_at, "current": False}
+    for event in part_events:
+        first: Row = {"host": event.host, "component": event.component, "first_seen": event.incident.at}
+        row = rows.setdefault((event.host, event.component), dict.fromkeys(parts.STAY_COLUMNS) | first)
+        row |= {"description": "named in a kernel log", "last_seen": event.incident.last_at, "current": False}
     return list(rows.values())
 
 
@@ -173,17 +191,19 @@ def _incident(event: Event) -> str:
 
 
 def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
-    (host, first, start, _), end = stay.versions[0], stay.versions[-1].valid_to
+    """Yield the moments of one stay: the arrival, each change of firmware or health, and the departure."""
+    host, first, start, _ = stay.versions[0]
+    end = stay.versions[-1].valid_to
     place = host, first.ref.component or None
     yield Moment(start, *place, "arrived", first.describe())
     versions = {
         name: phrases.value(first.field_name(name), getattr(first, name))
         for name, fact in first.declared().items()
-        if _kind(fact) == "firmware" and plain(getattr(first, name)) is not None
+        if _moment_kind(fact) == "firmware" and plain(getattr(first, name)) is not None
     }
     if versions:
         yield Moment(start, *place, "firmware", ", ".join(map(" ".join, versions.items())))
-    for run in [stay.versions, *_of_its_pieces(connection, stay)]:
+    for run in [stay.versions, *_versions_of_pieces(connection, stay)]:
         for name in run[0].record.stored():
             for at, kind, text in _steps(run, name):
                 yield Moment(max(at, start), *place, kind, text)
@@ -191,18 +211,20 @@ def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
         yield Moment(end, *place, "left", f"last seen there on {when.local(last_seen)}")
 
 
-def _of_its_pieces(connection: Connection, stay: parts.Stay) -> list[list[Version]]:
-    """The versions of each record that belongs to the part, such as a port, while it stayed."""
-    (host, first, start, _), end = stay.versions[0], stay.versions[-1].valid_to
+def _versions_of_pieces(connection: Connection, stay: parts.Stay) -> list[list[Version]]:
+    """Return the versions, during a stay, of each record that belongs to the part, such as a port."""
+    host, first, start, _ = stay.versions[0]
+    end = stay.versions[-1].valid_to
     runs = defaultdict(list)
-    for subject in (each for each in SUBJECTS if each.belongs_to == first.subject):
+    for subject in (candidate for candidate in SUBJECTS if candidate.belongs_to == first.subject):
         for version in subjects.versions_of_device(connection, subject, host, first.ref.component):
             if (not end or version.valid_from < end) and (not version.valid_to or version.valid_to > start):
                 runs[version.record.ref].append(version)
     return list(runs.values())
 
 
-def _kind(fact: Fact) -> str | None:
+def _moment_kind(fact: Fact) -> str | None:
+    """Return the kind of moment that a change of this field is, or None if the timeline omits it."""
     if fact.counter:
         return "errors"
     if fact.rank is Rank.FIRMWARE:
@@ -212,10 +234,13 @@ def _kind(fact: Fact) -> str | None:
 
 
 def _steps(run: Sequence[Version], name: str) -> Iterator[tuple[datetime, str, str]]:
-    """How one attribute changed. Errors and raised flags that it arrived with count too."""
+    """Yield the time, the kind and the text of each change of one attribute.
+
+    If the part already had errors or a raised flag when it arrived, that is the first step.
+    """
     record: Record = run[0].record
     fact, field = record.fact_of(name), record.field_name(name)
-    if not (kind := _kind(fact)):
+    if not (kind := _moment_kind(fact)):
         return
     steps: list[tuple[datetime, Value]] = []
     for version in run:

@@ -33,7 +33,7 @@ TOPICS = (
 
 
 def of_host(known: KnownFacts) -> dict[str, list[str]]:
-    """Return by topic a text for each kind of device that the host has, the commonest first."""
+    """Return, for each topic, a text for each kind of device that the host has, the commonest first."""
     overview = {}
     for topic in TOPICS:
         subject = fields.find(next(iter(topic.phrases))).subject

@@ -47,6 +47,8 @@ STATES = {
     "fine": ("", "no finding"),
 }
 
+MARKS = {state: mark for state, (mark, _) in STATES.items()}
+
 
 def gather(
     connection: Connection,
@@ -55,16 +57,17 @@ def gather(
     by: Sequence[str],
     fleet: Fleet | None,
 ) -> dict[str, object]:
-    found, state = ledger.read_afresh(connection, ledger.Request(hosts, at, by, fleet))
+    """Return all that the page's template shows, by the name that it has there."""
+    listing, state = ledger.read_afresh(connection, ledger.Request(hosts, at, by, fleet))
     newest = state.newest or state.now
     as_of = newest.astimezone().strftime("%Y-%m-%d %H:%M %Z")
     if state.newest is None and not state.fabrics:
         return {"as_of": as_of, "nothing": listings.too_early(connection, at) or "no host has been scanned"}
-    names = sorted(found.hosts, key=hostsets.natural_order)
+    names = sorted(listing.hosts, key=hostsets.natural_order)
     members = list(columns.members_read(names, state))
-    incidents = recent_incidents(connection, found)
+    incidents = recent_incidents(connection, listing)
     topologies, topology_of = pictures.distinct(members)
-    lines = host_lines.by_host(connection, found, incidents)
+    lines = host_lines.by_host(connection, listing, incidents)
     states = _states(names, lines)
     return {
         "as_of": as_of,
@@ -73,49 +76,49 @@ def gather(
         "legend": _hosts_by_state(states),
         "short_names": _short_names(names) if len(names) <= MAX_HOSTS_NAMED else {},
         "gpu_count": sum(len(member.all(Gpu)) for member in members),
-        "headline": attention.headline(found, incidents),
-        "attempts": attention.of_attempts(found, are_waived=False),
-        "findings": attention.of_open_findings(found),
-        "acknowledged": attention.of_acknowledged(found),
-        "acknowledged_count": len(found.acknowledged) + len(found.acknowledged_fabric),
-        "waived": attention.of_waived(found),
-        "waived_count": attention.waived_count(found),
-        "notes": _notes(found),
-        "incidents": attention.of_incidents(incidents, found),
-        "rollouts": _unfinished_rollouts(found),
+        "headline": attention.headline(listing, incidents),
+        "attempts": attention.of_attempts(listing, are_waived=False),
+        "findings": attention.of_open_findings(listing),
+        "acknowledged": attention.of_acknowledged(listing),
+        "acknowledged_count": len(listing.acknowledged) + len(listing.acknowledged_fabric),
+        "waived": attention.of_waived(listing),
+        "waived_count": attention.waived_count(listing),
+        "notes": _notes(listing),
+        "incidents": attention.of_incidents(incidents, listing),
+        "rollouts": _unfinished_rollouts(listing),
         "charts": charts.of_fleet(
             connection, {state.tried[member.name].host_id for member in members}, newest
         ),
         "reliability": failure_rates.of_fleet(connection, hosts, newest, fleet),
-        "fabrics": [network_summary.of_fabric(fabric, found.fabric) for fabric in state.fabrics],
-        "changes": _recent_changes(connection, found, newest),
+        "fabrics": [network_summary.of_fabric(fabric, listing.fabric) for fabric in state.fabrics],
+        "changes": _recent_changes(connection, listing, newest),
         "topologies": list(map(Markup, topologies)),  # ElementTree has escaped their text.
         "data": {
             "hosts": names,
             "fields": columns.encode(names, state),
             "topologies": [topology_of.get(name) for name in names],
             "lines": list(lines.items()),
-            "marks": {each: mark for each, (mark, _) in STATES.items()},
+            "marks": MARKS,
         },
     }
 
 
-def _notes(found: Listing) -> list[str]:
-    gaps = [f"not checked: {line}" for line in summary.not_checked(found.unchecked)]
-    return [*map(summary.rollout, found.splits), *found.notes(), *gaps]
+def _notes(listing: Listing) -> list[str]:
+    gaps = [f"not checked: {line}" for line in summary.not_checked(listing.unchecked)]
+    return [*map(summary.rollout, listing.splits), *listing.notes(), *gaps]
 
 
-def _unfinished_rollouts(found: Listing) -> list[tuple[Progress, str]]:
-    """Return each with its headline."""
-    unfinished = [rollout for rollout in rollouts.of_listing(found) if not rollout.is_finished]
-    return [(rollout, rollouts.headline(rollout, found)) for rollout in unfinished]
+def _unfinished_rollouts(listing: Listing) -> list[tuple[Progress, str]]:
+    """Return each rollout that is not finished, with its headline."""
+    unfinished = [rollout for rollout in rollouts.of_listing(listing) if not rollout.is_finished]
+    return [(rollout, rollouts.headline(rollout, listing)) for rollout in unfinished]
 
 
-def _recent_changes(connection: Connection, found: Listing, newest: datetime) -> list[Fold]:
+def _recent_changes(connection: Connection, listing: Listing, newest: datetime) -> list[Fold]:
     """Return a week's changes, the newest first."""
     recent = load(connection, since=newest - RECENT, until=newest)
-    recent += cabling.within(connection, newest - RECENT, found.until)
-    folds = changes.fold(filter(found.includes_change, drift.with_waivers(connection, recent)))
+    recent += cabling.within(connection, newest - RECENT, listing.until)
+    folds = changes.fold(filter(listing.includes_change, drift.with_waivers(connection, recent)))
     return sorted(folds, key=lambda fold: phrases.days(fold)[-10:], reverse=True)
 
 
@@ -150,12 +153,14 @@ def _leaf_state(leaf: network_summary.Leaf) -> str:
 
 
 def _short_names(names: Sequence[str]) -> dict[str, str]:
-    """Leave out the domain, if all have the same."""
+    """Return each host's name for the grid. If all hosts have the same domain, it is left out."""
     has_one_domain = len({name.partition(".")[2] for name in names}) == 1
     return {name: name.partition(".")[0] if has_one_domain else name for name in names}
 
 
 def render(content: dict[str, object]) -> str:
+    """Return the page as HTML, with its style sheet and scripts inside it."""
+
     def read(name: str) -> str:
         return files(__name__).joinpath(name).read_text(encoding="utf-8")
 

@@ -1,9 +1,8 @@
 """How many GPUs or hosts have had each driver, VBIOS and ROCm, as stacked steps over time."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import accumulate
 
@@ -41,64 +40,106 @@ Deltas = dict[str, list[int]]
 
 
 def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -> list[Chart]:
+    """Return the charts of the year up to `end`: driver and VBIOS for each GPU model, and then ROCm."""
     rocm_versions = list(subjects.all_versions(connection, Host, "rocm_version"))
-    start = max(min([end, *(begin for _, _, begin, *_ in rocm_versions)]), end - SPAN)
+    first_seen = min([end, *(begin for _, _, begin, *_ in rocm_versions)])
+    start = max(first_seen, end - SPAN)
     times = [start + (end - start) * (step + 1) / STEPS for step in range(STEPS)]
-    series: dict[tuple[str, str], Deltas] = defaultdict(lambda: defaultdict(lambda: [0] * (STEPS + 1)))
-
-    def add(
-        chart: tuple[str, str], version: str | None, begin: datetime, until: datetime | None, count: int
-    ) -> None:
-        if version is not None:
-            series[chart][version][bisect_left(times, begin)] += count
-            series[chart][version][bisect_left(times, until) if until else STEPS] -= count
-
-    models: dict[str, str] = {}
-    gpus = subjects.all_versions(connection, Gpu, "device_id", "model", "driver_version", "vbios")
-    for host_id, device, model, driver, vbios, *span in gpus:
-        if host_id in host_ids:
-            models[device or ""] = model or models.get(device or "") or device or "GPU"
-            add((device or "", "Driver"), driver, *span)
-            add((device or "", "VBIOS"), vbios, *span)
-    for host_id, rocm, *span in rocm_versions:
-        if host_id in host_ids:
-            add(("", "ROCm"), rocm, *span)
-
-    def size(device: str) -> int:
-        return -sum(sum(deltas[:STEPS]) for deltas in series[device, "VBIOS"].values())
-
-    wanted = [
-        (f"{kind}: {models[device]}", "GPU", series[device, kind])
-        for device in sorted(models, key=size)[:MAX_MODELS]
-        for kind in ("Driver", "VBIOS")
-    ]
     days = when.local(start)[:10], when.local(end)[:10]
-    charts = (_chart(*each, days) for each in [*wanted, ("ROCm", "host", series["", "ROCm"])])
+
+    charts = []
+    for model in _gpu_models(connection, host_ids, times)[:MAX_MODELS]:
+        charts.append(_chart(f"Driver: {model.name}", "GPU", model.drivers, days))
+        charts.append(_chart(f"VBIOS: {model.name}", "GPU", model.vbioses, days))
+    rocm: Deltas = {}
+    for host_id, version, begin, until, count in rocm_versions:
+        if host_id in host_ids:
+            _add_version(rocm, times, version, begin, until, count)
+    charts.append(_chart("ROCm", "host", rocm, days))
     return [chart for chart in charts if chart.bands]
 
 
+@dataclass
+class _GpuModel:
+    name: str
+    drivers: Deltas = field(default_factory=dict)
+    vbioses: Deltas = field(default_factory=dict)
+
+    def present_count(self) -> int:
+        return sum(sum(deltas[:STEPS]) for deltas in self.vbioses.values())
+
+
+def _gpu_models(connection: Connection, host_ids: Collection[int], times: list[datetime]) -> list[_GpuModel]:
+    """Return the versions that each model of GPU has had on these hosts, the commonest model first."""
+    models: dict[str, _GpuModel] = {}
+    rows = subjects.all_versions(connection, Gpu, "device_id", "model", "driver_version", "vbios")
+    for host_id, device_id, name, driver, vbios, begin, until, count in rows:
+        if host_id not in host_ids:
+            continue
+        model = models.setdefault(device_id or "", _GpuModel(device_id or "GPU"))
+        model.name = name or model.name
+        _add_version(model.drivers, times, driver, begin, until, count)
+        _add_version(model.vbioses, times, vbios, begin, until, count)
+    return sorted(models.values(), key=_GpuModel.present_count, reverse=True)
+
+
+def _add_version(
+    deltas: Deltas,
+    times: list[datetime],
+    version: str | None,
+    begin: datetime,
+    until: datetime | None,
+    count: int,
+) -> None:
+    """Record that `count` devices or hosts had a version from one time until another."""
+    if version is None:
+        return
+    if version not in deltas:
+        deltas[version] = [0] * (STEPS + 1)
+    deltas[version][bisect_left(times, begin)] += count
+    deltas[version][bisect_left(times, until) if until else STEPS] -= count
+
+
 def _chart(title: str, unit: str, deltas: Deltas, days: tuple[str, str]) -> Chart:
-    counts = {
-        version: steps for version, each in deltas.items() if any(steps := list(accumulate(each[:STEPS])))
-    }
-    # The versions in use now get their own bands first. The bands stack in order of first appearance.
-    ranked = sorted(counts, key=lambda version: (-counts[version][-1], -max(counts[version])))
-    kept = ranked if len(ranked) <= MAX_BANDS else ranked[: MAX_BANDS - 1]
-    stacked = {
-        version: counts[version] for version in sorted(kept, key=lambda each: [not n for n in counts[each]])
-    }
-    if rest := ranked[len(kept) :]:
-        stacked[f"{len(rest)} others"] = [
-            sum(step) for step in zip(*(counts[each] for each in rest), strict=True)
-        ]
-    most = max(map(sum, zip(*stacked.values(), strict=True)), default=0)
-    bands, floor = [], [0] * STEPS
-    for label, steps in stacked.items():
-        top = [below + count for below, count in zip(floor, steps, strict=True)]
+    """Return a chart with one band on top of the other."""
+    counts_by_label = _counts_of_bands(deltas)
+    most = max(_totals(counts_by_label.values()), default=0)
+    bands = []
+    floor = [0] * STEPS
+    for label, counts in counts_by_label.items():
+        top = _totals([floor, counts])
         points = [*_corners(top, most), *reversed(_corners(floor, most))]
-        bands.append(Band(label, steps[-1], "M" + "L".join(points) + "Z"))
+        bands.append(Band(label, counts[-1], "M" + "L".join(points) + "Z"))
         floor = top
     return Chart(title, unit, most, *days, bands)
+
+
+def _counts_of_bands(deltas: Deltas) -> dict[str, list[int]]:
+    """Return each band's count at each time step, in the order in which its version first appeared.
+
+    If there are too many versions, those that are least used now share the last band.
+    """
+    counts = {}
+    for version, version_deltas in deltas.items():
+        version_counts = list(accumulate(version_deltas[:STEPS]))
+        if any(version_counts):
+            counts[version] = version_counts
+    ranked = sorted(counts, key=lambda version: (-counts[version][-1], -max(counts[version])))
+    kept = ranked if len(ranked) <= MAX_BANDS else ranked[: MAX_BANDS - 1]
+    rest = ranked[len(kept) :]
+
+    def first_appearance(version: str) -> list[bool]:
+        return [count == 0 for count in counts[version]]
+
+    bands = {version: counts[version] for version in sorted(kept, key=first_appearance)}
+    if rest:
+        bands[f"{len(rest)} others"] = _totals(map(counts.__getitem__, rest))
+    return bands
+
+
+def _totals(all_counts: Iterable[list[int]]) -> list[int]:
+    """Add up several series of counts, step by step."""
+    return list(map(sum, zip(*all_counts, strict=True)))
 
 
 def _corners(levels: list[int], most: int) -> list[str]:

@@ -54,6 +54,7 @@ class Section:
 def of_fleet(
     connection: Connection, hosts: Sequence[str] | None, end: datetime, fleet: Fleet | None
 ) -> Section:
+    """Return the section for the year up to `end`."""
     year = reliability.gather(connection, hosts, (end - SPAN, end), fleet)
     rates = year.rates(Grouping())
     charts = [_chart("By type of part", [(phrases.noun(rate.type), rate) for rate in rates])]
@@ -68,6 +69,7 @@ def of_fleet(
 
 
 def _gpu_charts(connection: Connection, year: Reliability, end: datetime) -> Iterator[Chart]:
+    """Yield a chart of GPU failure rates for each field or label that divides the GPUs into groups."""
     titles = GPU_FIELDS | {f"{Label.open_prefix}.{name}": name for name in _varied_labels(connection, end)}
     for field, title in titles.items():
         all_rates = year.rates(FieldGrouping(connection, field, end))
@@ -78,6 +80,7 @@ def _gpu_charts(connection: Connection, year: Reliability, end: datetime) -> Ite
 
 
 def _varied_labels(connection: Connection, end: datetime) -> list[str]:
+    """Return the first few labels whose values differ between hosts."""
     values = defaultdict(set)
     for host_labels in labels.at(connection, end).values():
         for name, value in host_labels.items():
@@ -86,6 +89,7 @@ def _varied_labels(connection: Connection, end: datetime) -> list[str]:
 
 
 def _chart(title: str, labelled_rates: Sequence[tuple[str, Rate]]) -> Chart:
+    """Return a chart with a bar for each of the first rates that have an interval."""
     measured = [(label, rate) for label, rate in labelled_rates if rate.high]
     shown = measured[:MAX_BARS]
     # A group with few parts and no failure has a vast interval, which must not flatten all the others.

@@ -14,23 +14,25 @@ from reports.one_host.health import Line, Section
 from reports.selection import when
 
 
-def by_host(connection: Connection, found: Listing, incidents: Sequence[Event]) -> dict[str, list[Line]]:
+def by_host(connection: Connection, listing: Listing, incidents: Sequence[Event]) -> dict[str, list[Line]]:
+    """Return each host's lines on its health and on its past."""
     lines = defaultdict(list)
-    for host, line in (*health.lines(found, incidents), *_past(connection, found.until)):
-        if host in found.hosts:
+    for host, line in (*health.lines(listing, incidents), *_past(connection, listing.until)):
+        if host in listing.hosts:
             lines[host].append(line)
     return lines
 
 
 def _past(connection: Connection, until: datetime | None) -> Iterator[tuple[str, Line]]:
-    for host, own in notes.by_host(connection, until, with_former_parts=True).items():
-        for note in own:
+    """Yield a line, with its host, for each note, each part that has left, and each former name."""
+    for host, host_notes in notes.by_host(connection, until, with_former_parts=True).items():
+        for note in host_notes:
             title = f"note on {note.serial}" if note.serial else "note"
             yield host, Line(Section.PAST, title, f"{when.local(note.at)[:10]}: {note.text}")
-    for item in changes.of_fields(connection, [each.subject for each in DEVICE_SUBJECTS], until):
-        change = item.change
-        if change.kind in ("removed", "replaced") and item.first_seen:
-            text = f"{when.local(item.first_seen)[:10]}: {change.old} ({change.component})"
-            yield item.host, Line(Section.PAST, f"{phrases.noun(change.field)} {change.kind}", text)
+    for host_change in changes.of_fields(connection, [subject.subject for subject in DEVICE_SUBJECTS], until):
+        change = host_change.change
+        if change.kind in ("removed", "replaced") and host_change.first_seen:
+            text = f"{when.local(host_change.first_seen)[:10]}: {change.old} ({change.component})"
+            yield host_change.host, Line(Section.PAST, f"{phrases.noun(change.field)} {change.kind}", text)
     for old, host, at in former_names.load(connection):
         yield host, Line(Section.PAST, "renamed", f"{when.local(at)[:10]}: was {old}")

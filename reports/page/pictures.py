@@ -19,8 +19,11 @@ def distinct(members: Iterable[HostRecords]) -> tuple[list[str], dict[str, int]]
     pictures: dict[str, int] = {}
     indexes: dict[object, int] = {}
     of_host = {}
-    for member in (member for member in members if member.all(Gpu)):
-        if (key := _wiring(member)) not in indexes:
+    for member in members:
+        if not member.all(Gpu):
+            continue
+        key = _wiring(member)
+        if key not in indexes:
             picture = svg_picture.draw("", _anonymous(topology.of_host(KnownFacts(member.facts))))
             indexes[key] = pictures.setdefault(picture, len(pictures))
         of_host[member.name] = indexes[key]
@@ -28,7 +31,7 @@ def distinct(members: Iterable[HostRecords]) -> tuple[list[str], dict[str, int]]
 
 
 def _wiring(member: HostRecords) -> object:
-    """All that a picture depends on. It is much cheaper to work out than the topology."""
+    """Return a key that is equal for hosts with the same picture. It costs much less than the topology."""
     hives = [gpu.hive_id for gpu in member.all(Gpu)]
     return (
         tuple(map(_OF_GPU, member.all(Gpu))),

@@ -1,4 +1,4 @@
-"""How the last tries at hosts and at their BMCs went."""
+"""How the last attempts to read hosts and their BMCs went."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -9,16 +9,17 @@ from db.queries import Connection, observations, subjects
 from db.queries.observations import StoredObservation
 from reports.selection.source_status import BMC
 
-#: A BMC's word on the power counts for a try at its host that is no further away than this.
+#: A BMC's power state explains a failed attempt at its host only if the two are at most this far apart.
 TOGETHER = timedelta(hours=12)
 
 
 def of_bmcs(connection: Connection, at: datetime | None = None) -> dict[str, StoredObservation]:
+    """Return the last attempt to read each host's BMC."""
     return observations.latest(connection, at=at, track=BMC.track)
 
 
 def failed_for(connection: Connection, wanted: Iterable[type[Record]], at: datetime | None) -> set[str]:
-    """Return the hosts on which the last try at a source of these subjects failed."""
+    """Return the hosts on which the last attempt to read one of these subjects failed."""
     failed: set[str] = set()
     for track in {sources.track_of(subject.subject) for subject in wanted if subject is not Label}:
         if track:
@@ -41,18 +42,18 @@ def stale_since(connection: Connection, subject: type[Record], at: datetime | No
 def of_hosts(
     connection: Connection, at: datetime | None = None, host: str | None = None
 ) -> dict[str, StoredObservation]:
-    """A failure's detail says so if the host has no power."""
-    tried = observations.last_attempts(connection, host=host, at=at)
-    failed_ids = [last.host_id for last in tried.values() if last.failure]
-    off = {host_id for (host_id,) in subjects.keys_where(connection, Bmc, at, failed_ids, power_state="Off")}
-    for name, bmc in of_bmcs(connection, at).items() if off else ():
-        last = tried.get(name)
-        if (
-            last
-            and last.failure
-            and bmc.host_id in off
-            and not bmc.failure
-            and abs(bmc.at - last.at) < TOGETHER
-        ):
-            tried[name] = last._replace(detail=f"powered off, says its BMC ({last.detail})")
-    return tried
+    """Return the last attempt to read each host. If it failed because the host is off, its detail says so."""
+    attempts = observations.last_attempts(connection, host=host, at=at)
+    failed_ids = [attempt.host_id for attempt in attempts.values() if attempt.failure]
+    off_ids = {
+        host_id for (host_id,) in subjects.keys_where(connection, Bmc, at, failed_ids, power_state="Off")
+    }
+    if not off_ids:
+        return attempts
+    for name, bmc_attempt in of_bmcs(connection, at).items():
+        attempt = attempts.get(name)
+        if not attempt or not attempt.failure or bmc_attempt.failure:
+            continue
+        if bmc_attempt.host_id in off_ids and abs(bmc_attempt.at - attempt.at) < TOGETHER:
+            attempts[name] = attempt._replace(detail=f"powered off, says its BMC ({attempt.detail})")
+    return attempts

@@ -1,4 +1,4 @@
-"""Hosts' labels, from the stored inventories and the given one. The first holds for all before it."""
+"""The labels of hosts, from the stored inventories and from the one that a command was given."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,32 +18,39 @@ Labels = Mapping[str, Mapping[str, str]]
 
 
 def at(connection: Connection, until: datetime | None = None) -> Labels:
+    """Return the labels that held at a time. The oldest inventory also holds for all earlier times."""
     terms = inventories.terms(connection)
     begun = [term for term in terms if until is None or term.first <= until] or terms[:1]
     return _of_term(connection, begun[-1]) if begun else {}
 
 
 def _of_term(connection: Connection, term: Term) -> Labels:
-    """It has every host that was listed, under its present name."""
+    """Return the labels of every host in one inventory, under the host's present name."""
     fleet, renamed = inventories.load(connection, term.inventory_id), former_names.present(connection)
     listed = {host: fleet.labels.get(host, {}) for host in fleet.hosts}
-    return {renamed.get(host, host): own for host, own in listed.items() if renamed.get(host) not in listed}
+    return {
+        renamed.get(host, host): host_labels
+        for host, host_labels in listed.items()
+        if renamed.get(host) not in listed
+    }
 
 
 def names(labels: Labels) -> set[str]:
-    return {name for own in labels.values() for name in own}
+    return {name for host_labels in labels.values() for name in host_labels}
 
 
-def add(known: KnownFacts, own: Mapping[str, str]) -> KnownFacts:
-    return replace(known, facts=known.facts | Label.all_of(own))
+def add(known: KnownFacts, host_labels: Mapping[str, str]) -> KnownFacts:
+    """Return a host's facts with its labels added as records."""
+    return replace(known, facts=known.facts | Label.all_of(host_labels))
 
 
 def add_to(known: Mapping[str, KnownFacts], labels: Labels) -> dict[str, KnownFacts]:
-    return {host: add(each, labels.get(host, {})) for host, each in known.items()}
+    """Return the facts of several hosts, each with its labels added."""
+    return {host: add(facts, labels.get(host, {})) for host, facts in known.items()}
 
 
 def spans(connection: Connection, name: str, hosts: Iterable[str]) -> Iterator[tuple[str, Value, Span]]:
-    """Each host with each value that a label has had, and when."""
+    """Yield each host with the value that a label had in each inventory, and the span of that inventory."""
     terms, hosts = inventories.terms(connection), list(hosts)
     bounds = [EVER, *(term.first for term in terms[1:]), OPEN]
     for term, span in zip(terms, pairwise(bounds), strict=False):
@@ -52,15 +59,33 @@ def spans(connection: Connection, name: str, hosts: Iterable[str]) -> Iterator[t
 
 
 def changes(connection: Connection, patterns: Sequence[str]) -> Iterator[HostChange]:
-    """Relabelling is no drift of a host, so only a pattern that starts with `label.` asks for it."""
-    patterns = [each for each in patterns if each.startswith(f"{Label.open_prefix}.")]
-    terms = inventories.terms(connection) if patterns else []
-    for (before, old), (after, new) in pairwise((term, _of_term(connection, term)) for term in terms):
-        for host in (host for host in new if host in old and old[host] != new[host]):
-            for name in sorted({*old[host], *new[host]}):
-                field, was, now = f"{Label.open_prefix}.{name}", old[host].get(name), new[host].get(name)
-                if was != now and fields.matches(field, patterns):
-                    kind = "added" if was is None else "removed" if now is None else "changed"
-                    yield HostChange(
-                        host, Change(field, kind, None, None, was, now), before.last, after.first
-                    )
+    """Yield the changes of the labels that match a pattern.
+
+    A new label is not drift of a host, so only a pattern that starts with `label.` matches.
+    """
+    label_patterns = [pattern for pattern in patterns if pattern.startswith(f"{Label.open_prefix}.")]
+    if not label_patterns:
+        return
+    labels_by_term = ((term, _of_term(connection, term)) for term in inventories.terms(connection))
+    for (old_term, old_labels), (new_term, new_labels) in pairwise(labels_by_term):
+        for host in new_labels:
+            if host not in old_labels or old_labels[host] == new_labels[host]:
+                continue
+            for change in _differences(old_labels[host], new_labels[host]):
+                if fields.matches(change.field, label_patterns):
+                    yield HostChange(host, change, old_term.last, new_term.first)
+
+
+def _differences(old_labels: Mapping[str, str], new_labels: Mapping[str, str]) -> Iterator[Change]:
+    """Yield a change for each label of one host that was added, removed or given another value."""
+    for name in sorted({*old_labels, *new_labels}):
+        old, new = old_labels.get(name), new_labels.get(name)
+        if old == new:
+            continue
+        if old is None:
+            kind = "added"
+        elif new is None:
+            kind = "removed"
+        else:
+            kind = "changed"
+        yield Change(f"{Label.open_prefix}.{name}", kind, None, None, old, new)

@@ -10,13 +10,16 @@ from collector.schema import Bmc
 
 @dataclass(frozen=True)
 class Channel:
-    """A way of asking that can fail by itself. Reports take all their words for it from here."""
+    """Something that inv reads and that can be down by itself: a host, a BMC or a fabric.
+
+    Reports take all their words for it from here.
+    """
 
     #: The source whose observations show whether it answers.
     source: str
     #: What is down if it fails.
     noun: str
-    #: Its track of observations, or None for the host's own word.
+    #: Its track of observations, or None for those that come from the host itself.
     track: str | None
     #: The start of its keys in JSON, as in `bmcs_failed` and `bmcs_back`.
     json_prefix: str
@@ -46,8 +49,8 @@ HOST = Channel(
     failure_text="could not be read",
     recovery_text="back again",
     title="down",
-    advice="Its facts and findings are the last known. If it is away, waive it; if it is gone,"
-    " `inv hosts --retire` it.",
+    advice="inv shows its last known facts and findings. If it is away for repair, add a waiver to the"
+    " inventory. If it is gone for good, run `inv hosts --retire HOST`.",
 )
 BMC = Channel(
     source="redfish",
@@ -58,7 +61,7 @@ BMC = Channel(
     failure_text="its BMC could not be read",
     recovery_text="its BMC is back",
     title="BMC down",
-    advice="What it said is the last known. `inv scan` tries it again.",
+    advice="inv shows the last values that the BMC gave. Check the BMC, then run `inv scan`.",
     unchecked_rule="critical-part",
 )
 FABRIC = Channel(
@@ -70,7 +73,7 @@ FABRIC = Channel(
     failure_text="the fabric could not be walked",
     recovery_text="the fabric can be walked again",
     title="fabric not walked",
-    advice="Its switches and cables are the last known. `inv scan` tries it again.",
+    advice="inv shows the switches and cables of the last good walk. Run `inv scan` to try again.",
     command="topo",
 )
 #: Those of hosts have observations. A fabric has walks instead.

@@ -16,6 +16,7 @@ def is_within(at: datetime | None, bounds: Bounds) -> bool:
 
 
 def union(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans in order, with those that overlap or touch joined into one."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start <= joined[-1][1]:
@@ -26,14 +27,23 @@ def union(spans: Iterable[Span]) -> list[Span]:
 
 
 def overlap(a: Sequence[Span], b: Sequence[Span]) -> list[Span]:
-    both, i, j = [], 0, 0
-    while i < len(a) and j < len(b):
-        if (start := max(a[i][0], b[j][0])) < (end := min(a[i][1], b[j][1])):
-            both.append((start, end))
-        i, j = (i + 1, j) if a[i][1] < b[j][1] else (i, j + 1)
-    return both
+    """Return the times that are in both lists of spans."""
+    common = []
+    a_index = b_index = 0
+    while a_index < len(a) and b_index < len(b):
+        a_start, a_end = a[a_index]
+        b_start, b_end = b[b_index]
+        start, end = max(a_start, b_start), min(a_end, b_end)
+        if start < end:
+            common.append((start, end))
+        if a_end < b_end:
+            a_index += 1
+        else:
+            b_index += 1
+    return common
 
 
 def outside(spans: Sequence[Span]) -> list[Span]:
+    """Return the times that are in none of the spans."""
     bounds = [EVER, *(bound for span in spans for bound in span), OPEN]
     return list(zip(bounds[::2], bounds[1::2], strict=True))

@@ -18,14 +18,16 @@ ONLY_LOG = "only its kernel's log is known, which `inv events` shows"
 
 @dataclass(frozen=True)
 class HostState:
+    """What is known of one host at one time, and which observations it comes from."""
+
     name: str
     known: KnownFacts
     #: `seen` is the observation that `known` comes from. `last` is the last attempt, which may have failed.
     seen: StoredObservation
     last: StoredObservation
-    #: By track, when each other source last gave a capture; and why it has given none since, if so.
-    seen_apart: dict[str, datetime] = field(default_factory=dict)
-    failures_apart: dict[str, str] = field(default_factory=dict)
+    #: By track, such as the BMC's: when it last gave a capture, and why its last attempt failed, if it did.
+    track_times: dict[str, datetime] = field(default_factory=dict)
+    track_failures: dict[str, str] = field(default_factory=dict)
 
 
 def select_hosts(
@@ -68,6 +70,7 @@ def of_hosts(
 def last_seen(
     connection: Connection, hosts: Iterable[str], until: datetime | None
 ) -> dict[str, StoredObservation]:
+    """Return the last successful observation up to `until` of each host that has one."""
     seen = observations.latest(connection, successful=True, at=until)
     return {name: seen[name] for name in hosts if name in seen}
 
@@ -79,11 +82,15 @@ def of_observations(
     subjects: Iterable[type[Record]],
     readings: bool = False,
 ) -> dict[str, KnownFacts]:
+    """Load the records of some subjects, as they were at each host's chosen observation.
+
+    `readings` adds the volatile values, such as temperatures.
+    """
     subjects = list(subjects)
     if Label in subjects:
         stored = [subject for subject in subjects if subject is not Label]
-        found = of_observations(connection, chosen, until, stored, readings)
-        return labels.add_to(found, labels.at(connection, until))
+        without_labels = of_observations(connection, chosen, until, stored, readings)
+        return labels.add_to(without_labels, labels.at(connection, until))
     if readings:
         subjects = {*subjects, Gpu, Agent}  # These records are needed to assign each counter to its GPU.
     known = versions.load(connection, {last.host_id: last.at for last in chosen.values()}, until, subjects)
@@ -109,22 +116,26 @@ def of_host(connection: Connection, spec: str) -> HostState:
     # With their latest names, a switch that was renamed is no difference between two times.
     fabrics.add_switches(connection, [known], until, named_at=None)
     last = attempts.of_hosts(connection, until, name)[name]
-    seen_apart: dict[str, datetime] = {}
-    failures: dict[str, str] = {}
+    host = HostState(name, _with_readings(connection, name, seen, known), seen, last)
     for track in sources.TRACKS:
-        if tried := observations.latest(connection, host=name, at=until, track=track).get(name):
-            read = observations.latest(connection, host=name, at=until, track=track, successful=True)
-            seen_apart |= {track: read[name].at} if read else {}
-            failures |= {track: str(tried.detail)} if tried.failure else {}
-    return HostState(name, _with_readings(connection, name, seen, known), seen, last, seen_apart, failures)
+        attempt = observations.latest(connection, host=name, at=until, track=track).get(name)
+        if attempt is None:
+            continue
+        success = observations.latest(connection, host=name, at=until, track=track, successful=True).get(name)
+        if success:
+            host.track_times[track] = success.at
+        if attempt.failure:
+            host.track_failures[track] = str(attempt.detail)
+    return host
 
 
 def _never_seen(connection: Connection, name: str, until: datetime | None) -> str:
+    """Return the message that says why nothing is known of a host at a time."""
     newest = observations.latest(connection, host=name).get(name)
     if newest is None:
         return unknown("host", name, observations.host_names(connection), "`inv hosts` lists them")
     stored = observations.of_host(connection, newest.host_id)
-    first = next((each.at for each in stored if each.capture_id), None)
+    first = next((observation.at for observation in stored if observation.capture_id), None)
     if first is None or until is None:
         return f"{name} has never been read: {newest.detail or ONLY_LOG}"
     return f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"
@@ -133,6 +144,7 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
 def _with_readings(
     connection: Connection, name: str, seen: StoredObservation, known: KnownFacts
 ) -> KnownFacts:
+    """Return a host's facts with the volatile readings of one observation, if they are still stored."""
     volatile = captures.readings_of(connection, name, seen)
     return known if volatile is None else replace(known, facts=normalize.with_readings(known.facts, volatile))
 
@@ -141,6 +153,6 @@ def sections(connection: Connection, host: HostState) -> Table:
     """List the status of each section of the capture that a host's facts come from."""
     evidence = sorted(captures.as_observed(connection, host.name, host.seen.at).evidence().items())
     rows: list[Row] = [
-        {"section": name, "status": each.status, "reason": each.reason} for name, each in evidence
+        {"section": name, "status": section.status, "reason": section.reason} for name, section in evidence
     ]
     return Table(["section", "status", "reason"], rows)

@@ -19,6 +19,8 @@ Values = tuple[Value, ...]
 
 
 class Test(NamedTuple):
+    """A condition on one field."""
+
     field: Field
     #: The conditions, of which one must hold.
     alternatives: Sequence[str]
@@ -37,7 +39,11 @@ class _Columns(NamedTuple):
 
 
 class Timeline:
-    """Each distinct value is tested once, so that many conditions on the same fields cost little."""
+    """Answers when each host met some conditions.
+
+    It loads each column once and tests each distinct value once, so many conditions on the same fields cost
+    little.
+    """
 
     def __init__(self, connection: Connection, until: datetime | None, with_past: bool = True) -> None:
         self._connection, self._until, self._with_past = connection, until, with_past
@@ -47,34 +53,40 @@ class Timeline:
         self._verdicts: dict[tuple[str, tuple[str, ...]], dict[Value, bool]] = defaultdict(dict)
 
     def matching(self, tests: Sequence[Test]) -> dict[int, list[Span]]:
-        """By host id. The tests of one subject must pass for one device at one time."""
-        by_holder = defaultdict(list)
+        """Return, by host id, the spans in which the host passed all tests.
+
+        The tests of one subject must all pass for the same device at the same time.
+        """
+        tests_by_holder = defaultdict(list)
         for test in tests:
             if test.field.fact.volatile:
                 raise InputError(
                     f"{test.field.name} is kept for the latest observation only, and has no past"
                 )
-            by_holder[test.field.holder].append(test)
-        found = reduce(_both, (self._of_holder(holder, own) for holder, own in by_holder.items()))
-        return {host_id: own for (host_id, _), own in found.items()}
+            tests_by_holder[test.field.holder].append(test)
+        matches = [self._of_holder(holder, holder_tests) for holder, holder_tests in tests_by_holder.items()]
+        return {host_id: host_spans for (host_id, _), host_spans in reduce(_intersect, matches).items()}
 
     def values(self, tests: Sequence[Test]) -> dict[Values, set[int]]:
-        """The passing values of the first test's subject, with the hosts that had them at the end."""
-        first = tests[0].field
-        own = (
-            [tests[0]]
-            if first.subject.open_prefix
-            else [t for t in tests if t.field.subject is first.subject]
-        )
-        columns, last = _columns(own, first.subject), self._until
-        return {
-            values: {
-                place[0]
-                for place, (_, end) in self._load(columns)[values]
-                if (end > last if last else end is OPEN)
-            }
-            for values in self._passing(columns, own)
-        }
+        """Return the values that pass the tests, each with the hosts that have it at the end of the timeline.
+
+        Only the tests of the first test's subject are used.
+        """
+        subject = tests[0].field.subject
+        if subject.open_prefix:
+            subject_tests = [tests[0]]
+        else:
+            subject_tests = [test for test in tests if test.field.subject is subject]
+        columns = _columns(subject_tests, subject)
+        hosts_by_values = {}
+        for values in self._passing(columns, subject_tests):
+            places = self._load(columns)[values]
+            hosts_by_values[values] = {host_id for (host_id, _), span in places if self._lasts(span)}
+        return hosts_by_values
+
+    def _lasts(self, span: Span) -> bool:
+        """Return whether a span is still open at the end of the timeline."""
+        return span[1] > self._until if self._until else span[1] is OPEN
 
     def all_values(self, field: Field, by_device: bool) -> dict[Value, list[tuple[Place, Span]]]:
         """Return where and when a field has had each of its values."""
@@ -82,58 +94,78 @@ class Timeline:
         return {value: places for (value,), places in self._load(columns).items()}
 
     def _of_holder(self, holder: type[Record], tests: Sequence[Test]) -> dict[Place, list[Span]]:
-        own = [test for test in tests if test.field.subject is holder]
-        by_device = bool(holder.keys) and len(own) < len(tests)
-        parts = [self._of_entry(test, by_device) for test in tests if test not in own]
-        found = reduce(_both, [*parts, *([self._where(own, holder, by_device)] if own else [])])
+        """Return when each host had one record of `holder` that passed all these tests.
+
+        A test is about a field of the record itself, or about an entry of an open set that it holds.
+        """
+        field_tests = [test for test in tests if test.field.subject is holder]
+        entry_tests = [test for test in tests if test.field.subject is not holder]
+        by_device = bool(holder.keys and entry_tests)
+        matches = [self._of_entry(test, by_device) for test in entry_tests]
+        if field_tests:
+            matches.append(self._where(field_tests, holder, by_device))
+        spans_by_place = reduce(_intersect, matches)
         if not by_device:
-            return found
-        of_host: dict[Place, list[Span]] = defaultdict(list)
-        for (host_id, _), some in found.items():
-            of_host[host_id, ""] += some
-        return {place: spans.union(some) for place, some in of_host.items()}
+            return spans_by_place
+        spans_by_host: dict[Place, list[Span]] = defaultdict(list)
+        for (host_id, _), device_spans in spans_by_place.items():
+            spans_by_host[host_id, ""] += device_spans
+        return {place: spans.union(host_spans) for place, host_spans in spans_by_host.items()}
 
     def _of_entry(self, test: Test, by_device: bool) -> dict[Place, list[Span]]:
-        """An open set has no row for a name that is absent or unknown."""
-        subject, holder = test.field.subject, test.field.holder
-        found = self._where([test], subject, by_device)
+        """Return when an entry of an open set, such as a package, passed a test."""
+        subject = test.field.subject
+        passing = self._where([test], subject, by_device)
         if subject is Label:  # A label counts only from when its host was first seen.
-            return _both(found, self._where([], holder))
-        if issubclass(subject, Entry) and subject(name=test.field.part).can_be_absent():
-            counts = [
-                word for word, value in (("*", ABSENT), (conditions.UNKNOWN, None)) if test.passes(value)
-            ]
-            lacking = (
-                self._where([Test(fields.find(f"{holder.subject}.{subject.total}"), counts)], holder)
-                if counts
-                else {}
-            )
-        else:
-            lacking = self._where([], holder, by_device) if test.passes(None) else {}
-        if not lacking:
-            return found
-        listed = self._where([test._replace(alternatives=["*", "none", "unknown"])], subject, by_device)
-        return found | {
-            place: spans.union(
-                [*found.get(place, ()), *spans.overlap(some, spans.outside(listed.get(place, ())))]
-            )
-            for place, some in lacking.items()
-        }
+            return _intersect(passing, self._where([], test.field.holder))
+
+        # An open set has no row for a name that is absent or unknown, and the test may accept that too.
+        passing_without_row = self._passing_without_row(test, by_device)
+        if not passing_without_row:
+            return passing
+        any_value = test._replace(alternatives=["*", "none", "unknown"])
+        with_row = self._where([any_value], subject, by_device)
+        passing = dict(passing)
+        for place, place_spans in passing_without_row.items():
+            without_row = spans.overlap(place_spans, spans.outside(with_row.get(place, ())))
+            passing[place] = spans.union([*passing.get(place, ()), *without_row])
+        return passing
+
+    def _passing_without_row(self, test: Test, by_device: bool) -> dict[Place, list[Span]]:
+        """Return when a test of an entry would pass if the entry had no row."""
+        subject, holder = test.field.subject, test.field.holder
+        if not (issubclass(subject, Entry) and subject(name=test.field.part).can_be_absent()):
+            return self._where([], holder, by_device) if test.passes(None) else {}
+        # The entry is absent while the set's total is known, and unknown while the total is unknown.
+        totals = []
+        if test.passes(ABSENT):
+            totals.append("*")
+        if test.passes(None):
+            totals.append(conditions.UNKNOWN)
+        if not totals:
+            return {}
+        total_field = fields.find(f"{holder.subject}.{subject.total}")
+        return self._where([Test(total_field, totals)], holder)
 
     def _where(
         self, tests: Sequence[Test], subject: type[Record], by_device: bool = False
     ) -> dict[Place, list[Span]]:
+        """Return when each place had a row of `subject` that passed all these tests."""
         columns = _columns(tests, subject)._replace(by_device=by_device)
         passing = self._passing(columns, tests)
-        if (key := (columns, *passing)) not in self._spans:
-            found = defaultdict(list)
+        key = (columns, *passing)
+        if key not in self._spans:
+            spans_by_place = defaultdict(list)
             for values in passing:
                 for place, span in self._rows[columns][values]:
-                    found[place].append(span)
-            self._spans[key] = {place: spans.union(some) for place, some in found.items()}
+                    spans_by_place[place].append(span)
+            self._spans[key] = {
+                place: spans.union(place_spans) for place, place_spans in spans_by_place.items()
+            }
         return self._spans[key]
 
     def _passing(self, columns: _Columns, tests: Sequence[Test]) -> list[Values]:
+        """Return the distinct values of the columns that pass the tests. Each column has one test."""
         passing = list(self._load(columns))
         for column, test in enumerate(tests):
             verdicts = self._verdicts[test.field.name, tuple(test.alternatives)]
@@ -143,25 +175,43 @@ class Timeline:
         return passing
 
     def _load(self, columns: _Columns) -> dict[Values, list[tuple[Place, Span]]]:
-        if columns.subject is Label and columns not in self._rows:
-            tried = observations.latest(self._connection)
-            found = self._rows.setdefault(columns, defaultdict(list))
-            for host, value, span in labels.spans(self._connection, columns.name or "", tried):
-                if self._until is None or span[0] <= self._until:
-                    found[(value,)].append(((tried[host].host_id, ""), span))
-        elif columns not in self._rows:
-            subject, attributes, name, by_device = columns
-            unique = list(dict.fromkeys([*subject.keys[:by_device], *attributes]))
-            by_row = defaultdict(list)
-            for row in subjects.distinct_versions(
-                self._connection, subject, unique, self._until, self._with_past, name
-            ):
-                by_row[row[3:]].append(((row[0], row[4] if by_device else ""), (row[1], row[2] or OPEN)))
-            found = self._rows.setdefault(columns, defaultdict(list))
-            for (absent, *cells), own in by_row.items():
-                known = dict(zip(unique, cells, strict=True)) | dict.fromkeys((absent or "").split(), ABSENT)
-                found[tuple(known[each] for each in attributes)] += own
+        """Return where and when the columns have had each combination of values. The answer is cached."""
+        if columns not in self._rows:
+            if columns.subject is Label:
+                self._rows[columns] = self._load_label(columns.name or "")
+            else:
+                self._rows[columns] = self._load_versions(columns)
         return self._rows[columns]
+
+    def _load_label(self, name: str) -> dict[Values, list[tuple[Place, Span]]]:
+        latest = observations.latest(self._connection)
+        places_by_values: dict[Values, list[tuple[Place, Span]]] = defaultdict(list)
+        for host, value, span in labels.spans(self._connection, name, latest):
+            if self._until is None or span[0] <= self._until:
+                place = latest[host].host_id, ""
+                places_by_values[(value,)].append((place, span))
+        return places_by_values
+
+    def _load_versions(self, columns: _Columns) -> dict[Values, list[tuple[Place, Span]]]:
+        subject, attributes, name, by_device = columns
+        address = subject.keys[:1] if by_device else ()
+        selected = list(dict.fromkeys([*address, *attributes]))
+        rows = subjects.distinct_versions(
+            self._connection, subject, selected, self._until, self._with_past, name
+        )
+        # A row has the host's id, the version's start and end, its absent attributes, and the selected cells.
+        places_by_cells = defaultdict(list)
+        for row in rows:
+            place = row[0], row[4] if by_device else ""
+            span = row[1], row[2] or OPEN
+            places_by_cells[row[3:]].append((place, span))
+
+        places_by_values: dict[Values, list[tuple[Place, Span]]] = defaultdict(list)
+        for (absent, *cells), places in places_by_cells.items():
+            value_of = dict(zip(selected, cells, strict=True))
+            value_of |= dict.fromkeys((absent or "").split(), ABSENT)
+            places_by_values[tuple(value_of[attribute] for attribute in attributes)] += places
+        return places_by_values
 
 
 def _columns(tests: Sequence[Test], subject: type[Record]) -> _Columns:
@@ -169,5 +219,6 @@ def _columns(tests: Sequence[Test], subject: type[Record]) -> _Columns:
     return _Columns(subject, attributes, tests[0].field.part if subject.open_prefix else None)
 
 
-def _both(a: dict[Place, list[Span]], b: dict[Place, list[Span]]) -> dict[Place, list[Span]]:
+def _intersect(a: dict[Place, list[Span]], b: dict[Place, list[Span]]) -> dict[Place, list[Span]]:
+    """Return, for each place, the times that are in both `a` and `b`."""
     return {place: both for place in a.keys() & b.keys() if (both := spans.overlap(a[place], b[place]))}

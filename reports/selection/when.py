@@ -27,6 +27,7 @@ class When(NamedTuple):
 
 
 def parse(text: str, connection: Connection | None = None) -> When:
+    """Parse a time that a user typed. With a connection, `scan:12` is a time too."""
     if connection is not None and (scan := re.fullmatch(r"scan:([0-9]{1,18})", text)):
         if (end := scans.end_of(connection, int(scan[1]))) is None:
             raise InputError(f"there is no scan:{int(scan[1])}; `inv scans` lists them")
@@ -45,7 +46,7 @@ def until(text: str | None, connection: Connection) -> datetime | None:
 
 
 def at_most_now(instant: datetime | None) -> datetime:
-    """The present of a report: its `--at`, unless it has none or that is still to come."""
+    """Return the time that a report is about: `instant`, or now if that is None or in the future."""
     now = datetime.now(UTC)
     return min(instant or now, now)
 
@@ -53,7 +54,7 @@ def at_most_now(instant: datetime | None) -> datetime:
 def span(
     since: str | None, last: str | None, connection: Connection
 ) -> tuple[datetime | None, datetime | None]:
-    """The bounds that `--since` and `--until` give."""
+    """Return the bounds that `--since` and `--until` give."""
     start, end = parse(since, connection).since if since is not None else None, until(last, connection)
     if start and end and start > end + TICK:
         raise InputError(f"--since {since} is after --until {last}")
@@ -93,28 +94,39 @@ def parse_future(text: str) -> datetime:
 
 
 def _parse_time(text: str) -> tuple[datetime, datetime]:
+    """Return the first and the last instant that a text stands for. They differ only for a whole day."""
     now = datetime.now(UTC)
-    word = " ".join(text.lower().split())
-    last = word.removeprefix("last ")
-    if word == "now":
+    words = " ".join(text.lower().split())
+    if words == "now":
         return now, now
-    ago = re.fullmatch(r"(?:last )?(?:([0-9]+) ?|(?<=last ))([a-z]+)(?: ago)?", word)
-    # To many, 3M is three months.
+    ago = re.fullmatch(r"(?:last )?(?:([0-9]+) ?|(?<=last ))([a-z]+)(?: ago)?", words)
+    # Refuse "3M", since many people mean months by it, and it would be read as minutes.
     if ago and ago[2] in UNITS and not text.endswith("M"):
         instant = now - timedelta(**{UNITS[ago[2]]: int(ago[1] or 1)})
         return instant, instant
-    today = now.astimezone().date()
-    if word in ("today", "yesterday"):
-        day = today - timedelta(days=word == "yesterday")
-    elif last in DAY_NUMBERS:
-        # On a Tuesday, "tuesday" is today and "last tuesday" a week ago.
-        day = today - timedelta(days=(today.weekday() - DAY_NUMBERS[last]) % 7 or 7 * (last != word))
-    elif re.fullmatch(r"[0-9-]+", text):
-        day = date.fromisoformat(text)
-    else:
+    day = _parse_day(words, today=now.astimezone().date())
+    if day is None:
         instant = datetime.fromisoformat(text)
         return instant, instant
     return datetime.combine(day, time.min), datetime.combine(day, time.max)
+
+
+def _parse_day(words: str, today: date) -> date | None:
+    """Return the day that a text in lower case names, or None if it names no whole day."""
+    if words == "today":
+        return today
+    if words == "yesterday":
+        return today - timedelta(days=1)
+    weekday = words.removeprefix("last ")
+    if weekday in DAY_NUMBERS:
+        days_ago = (today.weekday() - DAY_NUMBERS[weekday]) % 7
+        # On a Tuesday, "tuesday" is today and "last tuesday" is a week ago.
+        if days_ago == 0 and words.startswith("last "):
+            days_ago = 7
+        return today - timedelta(days=days_ago)
+    if re.fullmatch(r"[0-9-]+", words):
+        return date.fromisoformat(words)
+    return None
 
 
 def iso(instant: datetime) -> str:

@@ -42,23 +42,22 @@ class Where:
         return any(field.fact.volatile for field in self.fields)
 
     def matches_host(self, facts: Snapshot) -> bool:
+        """Return whether, for each subject in the conditions, one record of the host meets them."""
         return all(
             any(type(record) is holder and self._holds(holder, facts, record) for record in facts.values())
             for holder in self.on_fields
         )
 
     def matches(self, facts: Snapshot, record: Record) -> bool:
-        """Whether a record of a matching host matches. A port or firmware block goes by its device."""
+        """Return whether one record of a matching host meets the conditions.
+
+        A condition on another subject is tested on the records at the same address: for a port, on its NIC.
+        """
         for holder in self.on_fields:
-            devices = [record]
-            if type(record) is not holder:
-                place = record.ref.component
-                devices = [
-                    each
-                    for ref, each in facts.items()
-                    if place and (type(each), ref.component) == (holder, place)
-                ]
-            if devices and not any(self._holds(holder, facts, each) for each in devices):
+            candidates = (
+                [record] if type(record) is holder else _at_address(facts, holder, record.ref.component)
+            )
+            if candidates and not any(self._holds(holder, facts, candidate) for candidate in candidates):
                 return False
         return True
 
@@ -77,34 +76,52 @@ class Where:
         until = when.until(at, connection)
         names = state.select_hosts(connection, None, until) if among is None else among
         known = facts_for(connection, names, until, self.fields)
-        return {name for name, each in known.items() if self.matches_host(each.facts)}
+        return {name for name, host in known.items() if self.matches_host(host.facts)}
 
     def rows(self, table: Table) -> Table:
+        """Return the table with only the rows that meet the conditions on columns."""
         rows = table.rows
         for column, text in self.on_columns:
             if column not in table.columns:
                 raise InputError(unknown("column", column, table.columns, "a field is written as gpu.vbios"))
-            kind = table.type_of(column)
-            if kind is datetime:
+            if table.type_of(column) is datetime:
                 for sign, time in conditions.clauses(text):
-                    rows = [row for row in rows if _is_when(row[column], sign, time)]
+                    rows = [row for row in rows if _time_meets(row[column], sign, time)]
             else:
-                plain_type = kind if issubclass(kind, int | float) else str
-                choices = table.choices.get(column, ())
-                fact = table.facts.get(column) or Fact("", "", value_type=plain_type, choices=choices)
+                fact = _fact_of_column(table, column)
                 conditions.check(text, column, fact)
                 rows = [row for row in rows if _cell_meets(row[column], text, fact)]
         return table._replace(rows=rows)
 
 
+def _at_address(facts: Snapshot, subject: type[Record], component: str) -> list[Record]:
+    """Return a host's records of one subject that are at an address. An empty address has none."""
+    if not component:
+        return []
+    return [record for ref, record in facts.items() if type(record) is subject and ref.component == component]
+
+
+def _fact_of_column(table: Table, column: str) -> Fact:
+    """Return the declaration of a column. For one that is not a field, make one from its type."""
+    if column in table.facts:
+        return table.facts[column]
+    column_type = table.type_of(column)
+    value_type = column_type if issubclass(column_type, int | float) else str
+    return Fact("", "", value_type=value_type, choices=table.choices.get(column, ()))
+
+
 def _subjects(wanted: Collection[Field]) -> set[type[Record]]:
+    """Return the subjects that must be loaded to read these fields."""
     return {Host, *(subject for field in wanted for subject in (field.holder, field.subject))}
 
 
 def facts_for(
     connection: Connection, hosts: Sequence[str], until: datetime | None, wanted: Collection[Field]
 ) -> dict[str, KnownFacts]:
-    """What these fields need. For labels alone, a host need never have been read."""
+    """Load the facts of some hosts that these fields need.
+
+    If all the fields are labels, hosts that were never read are included too.
+    """
     if all(field.subject is Label for field in wanted):
         return labels.add_to(dict.fromkeys(hosts, KnownFacts({HOST: Host()})), labels.at(connection, until))
     seen, readings = state.last_seen(connection, hosts, until), any(field.fact.volatile for field in wanted)
@@ -112,39 +129,48 @@ def facts_for(
 
 
 def _cell_meets(cell: Cell, condition: str, fact: Fact) -> bool:
-    """A table has None for both unknown and absent values, so `=none` and `=unknown` match the same cells."""
+    """Return whether a table's cell meets a condition."""
     assert not isinstance(cell, datetime)
-    if cell is None and (found := re.fullmatch(r"(?i)(!?)==?(none|unknown)", condition)):
-        return not found[1]
-    return conditions.holds(
-        condition, str(cell) if cell is not None and fact.value_type is str else cell, fact
-    )
+    if cell is None:
+        # A table has None for both unknown and absent values, so `=none` and `=unknown` match the same cells.
+        empty_test = re.fullmatch(r"(?i)(?P<negation>!?)==?(none|unknown)", condition)
+        if empty_test:
+            return not empty_test["negation"]
+    elif fact.value_type is str:
+        cell = str(cell)
+    return conditions.holds(condition, cell, fact)
 
 
-def _is_when(cell: Cell, sign: str, text: str) -> bool:
+def _time_meets(cell: Cell, sign: str, text: str) -> bool:
+    """Return whether a cell with a time meets one comparison, such as `<` and `yesterday`."""
     if text.lower() in (conditions.NONE, conditions.UNKNOWN):
-        return (cell is None) != (sign == "!=")
+        return cell is not None if sign == "!=" else cell is None
     span = when.parse(text)
     if not isinstance(cell, datetime):
         return False
-    order = -1 if cell < span.since else 1 if cell > span.until else 0
+    if cell < span.since:
+        order = -1
+    elif cell > span.until:
+        order = 1
+    else:
+        order = 0
     if sign in conditions.ORDERS:
         return bool(conditions.ORDERS[sign](order, 0))
-    return (order == 0) != (sign == "!=")
+    return order != 0 if sign == "!=" else order == 0
 
 
 def split(text: str) -> tuple[str, str]:
     """Return the name and the condition in a `--where`."""
-    found = re.fullmatch(rf"(?s)\s*(\w[^<>=!]*?)\s*((?:{conditions.OPERATOR}).*?)\s*", text)
-    if not found:
+    match = re.fullmatch(rf"(?s)\s*(\w[^<>=!]*?)\s*((?:{conditions.OPERATOR}).*?)\s*", text)
+    if not match:
         raise InputError(f"cannot read --where \"{text}\"; write it as 'gpu.driver_version<6.10', in quotes")
-    return found[1], found[2]
+    return match[1], match[2]
 
 
 def _field(connection: Connection, name: str, condition: str, until: datetime | None) -> Field:
     """Return a condition's field. One that no host has may still be asked for as `none` or `unknown`."""
     field = fields.find(name)
-    # The value that every host has, if none has the field.
+    # If no host has the field, this is its value on every host.
     lacking = conditions.UNKNOWN if field_names.is_never_looked_for(field) else conditions.NONE
     if condition.lower().endswith("=" + lacking) and "*" not in name:
         return field
@@ -154,7 +180,10 @@ def _field(connection: Connection, name: str, condition: str, until: datetime | 
 def parse(
     connection: Connection, texts: Sequence[str], until: datetime | None = None, columns: Container[str] = ()
 ) -> Where:
-    """A name without a dot is a column, unless it is a label and none of the `columns`."""
+    """Parse the texts of `--where` into conditions on fields and conditions on columns.
+
+    A name without a dot is a column. It is a label only if there is such a label and it is not in `columns`.
+    """
     on_fields, on_columns, short_names = defaultdict(list), [], set()
     for text in texts:
         name, condition = split(text)

@@ -76,6 +76,7 @@ def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
 
 
 def require_agents(host: HostState) -> list[Agent]:
+    """Return a host's agents in the runtime's order. Raise an error if it has none."""
     agents = agents_in_kfd_order(host.known)
     if not agents:
         raise InputError(f"{host.name} has no KFD topology, which needs an AMD GPU with amdgpu loaded")
@@ -83,6 +84,7 @@ def require_agents(host: HostState) -> list[Agent]:
 
 
 def of_host(known: KnownFacts) -> Topology:
+    """Return a host's GPUs, the paths between them, and its adapters."""
     gpus = known.records(Gpu)
     paths = (_path(known, a.pci_address, b.pci_address) for a, b in combinations(gpus, 2))
     return Topology(
@@ -104,6 +106,7 @@ def _adapter(known: KnownFacts, nic: Nic) -> Adapter:
 
 
 def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
+    """Describe one GPU with its NUMA node, its CPUs and its nearest NICs."""
     numa_node = gpu.numa_node if isinstance(gpu.numa_node, int) else _numa_node_by_kfd(known, gpu)
     nodes = known.records(NumaNode)
     # On a host with one NUMA node, the kernel gives devices no node.
@@ -124,6 +127,7 @@ def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
 
 
 def _hive(known: KnownFacts, gpu: Gpu) -> str | None:
+    """Return the id of a GPU's hive. If the hive has fallen apart, add the number of the GPU's piece."""
     if not isinstance(gpu.hive_id, str):
         return None
     pieces = list(dict.fromkeys(other.hive for other in known.records(Gpu) if other.hive_id == gpu.hive_id))
@@ -131,7 +135,10 @@ def _hive(known: KnownFacts, gpu: Gpu) -> str | None:
 
 
 def _numa_node_by_kfd(known: KnownFacts, gpu: Gpu) -> int | None:
-    """KFD has one CPU agent for each NUMA node with CPUs, in their order."""
+    """Return a GPU's NUMA node, from the CPU agent that KFD says is nearest to it.
+
+    KFD has one CPU agent for each NUMA node with CPUs, in the order of the nodes.
+    """
     nearest = [agent.nearest_cpu for agent in known.records(Agent) if agent.component == gpu.pci_address]
     if not nearest or nearest[0] is None:
         return None
@@ -143,6 +150,7 @@ def _numa_node_by_kfd(known: KnownFacts, gpu: Gpu) -> int | None:
 
 
 def _path(known: KnownFacts, a: str, b: str) -> Path | None:
+    """Return the path between the GPUs at two addresses, or None if none is known."""
     link = known.facts.get(Ref("link", min(a, b), max(a, b)))
     if isinstance(link, Link):
         return Path(a, b, link.type or "xgmi", link.weight, direct=True, count=link.count)

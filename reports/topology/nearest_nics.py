@@ -17,10 +17,11 @@ def nearest(gpu: Gpu, nics: list[Nic]) -> tuple[list[Nic], str | None]:
         return [], None
     distances = [_distance(gpu, nic) for nic in candidates]
     best = min(distances)
-    return [nic for nic, each in zip(candidates, distances, strict=True) if each == best], best[1]
+    return [nic for nic, distance in zip(candidates, distances, strict=True) if distance == best], best[1]
 
 
 def _distance(a: Card, b: Card) -> tuple[int, str]:
+    """Return how far apart two cards are, lowest for the nearest, and what connects them."""
     path_a, path_b = (a.pcie_path or "").split(), (b.pcie_path or "").split()
     if shared := len(set(path_a[:-1]) & set(path_b[:-1])):
         return -shared, SWITCH

@@ -36,18 +36,9 @@ class Visibility:
 
 
 def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
-    """Apply `settings` to the environment that the probe found. Each is NAME=VALUE, or NAME to unset it."""
+    """Return what a job would see on a host. `settings` change the environment that the probe found."""
     (record,) = host.known.records(Host)
-    found = {name: getattr(record, name.lower()) for name in VISIBILITY_VARIABLES}
-    environment = {name: value for name, value in found.items() if isinstance(value, str)}
-    for setting in settings:
-        name, is_set, value = setting.partition("=")
-        if name not in VISIBILITY_VARIABLES:
-            raise InputError(
-                unknown("variable", name, VISIBILITY_VARIABLES, "use " + ", ".join(VISIBILITY_VARIABLES))
-            )
-        environment.pop(name, None)
-        environment |= {name: value} if is_set else {}
+    environment = _environment(record, settings)
     gpus = [agent for agent in require_agents(host) if agent.type == "gpu"]
     job = resolve([agent for agent in gpus if agent.in_hsa is not False], environment)
     for address in dict.fromkeys(agent.component for agent in gpus if agent.in_hsa is False):
@@ -57,7 +48,26 @@ def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
     return job
 
 
+def _environment(record: Host, settings: Sequence[str]) -> dict[str, str]:
+    """Return a host's visibility variables after some settings. Each is NAME=VALUE, or NAME to unset it."""
+    environment = {}
+    for name in VISIBILITY_VARIABLES:
+        value = getattr(record, name.lower())
+        if isinstance(value, str):
+            environment[name] = value
+    for setting in settings:
+        name, is_set, value = setting.partition("=")
+        if name not in VISIBILITY_VARIABLES:
+            hint = "use " + ", ".join(VISIBILITY_VARIABLES)
+            raise InputError(unknown("variable", name, VISIBILITY_VARIABLES, hint))
+        environment.pop(name, None)
+        if is_set:
+            environment[name] = value
+    return environment
+
+
 def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:
+    """Return which of these GPUs each library sees in an environment."""
     warnings: list[str] = []
     hsa = _select(gpus, ROCR, environment[ROCR], warnings) if ROCR in environment else gpus
     choice = next((name for name in (HIP, CUDA) if name in environment), None)
@@ -74,6 +84,7 @@ def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:
 
 
 def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> list[Agent]:
+    """Return the GPUs that the list in one variable selects. Add its problems to `warnings`."""
     if not value.strip():
         warnings.append(f"{name} is set but empty, which hides every GPU; rocprofiler-sdk takes it as unset")
         return []
@@ -84,7 +95,9 @@ def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> li
         if repeated and name != ROCR:
             continue
         if repeated or len(matches) != 1:
-            problem = "is repeated" if repeated else "is ambiguous" if matches else "names no visible GPU"
+            problem = "is ambiguous" if matches else "names no visible GPU"
+            if repeated:
+                problem = "is repeated"
             other = "also splits at spaces" if " " in token else "skips it and goes on"
             warnings.append(f'{name}: "{token}" {problem}, which ends the list; rocprofiler-sdk {other}')
             break
@@ -95,6 +108,7 @@ def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> li
 
 
 def _hsa_matches(gpus: list[Agent], token: str) -> list[Agent]:
+    """Return the GPUs that HSA takes one entry of its list for: an index, or the start of a UUID."""
     token = token.strip()
     if re.fullmatch(r"[0-9]{1,9}", token):
         return gpus[int(token) : int(token) + 1]
@@ -104,7 +118,10 @@ def _hsa_matches(gpus: list[Agent], token: str) -> list[Agent]:
 
 
 def _hip_matches(gpus: list[Agent], token: str) -> list[Agent]:
-    """HIP compares text, so spaces, leading zeros and letter case all count. The first match wins."""
+    """Return the first GPU that HIP takes one entry of its list for, or an empty list.
+
+    HIP compares text, so spaces, leading zeros and letter case all count.
+    """
     return [
         gpu
         for ordinal, gpu in enumerate(gpus)
@@ -113,6 +130,7 @@ def _hip_matches(gpus: list[Agent], token: str) -> list[Agent]:
 
 
 def _openmp_default(gpus: list[Agent], value: str | None, warnings: list[str]) -> int | None:
+    """Return the ordinal of OpenMP's default device, or None if that is not a GPU."""
     if value is None:
         return 0 if gpus else None
     if re.fullmatch(r"[0-9]{1,9}", value.strip()) and int(value) < len(gpus):

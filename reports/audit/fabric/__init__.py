@@ -17,6 +17,7 @@ from reports.selection.fabrics import Fabric
 
 
 def check(fabric: Fabric, hosts: Mapping[str, HostView]) -> list[Finding]:
+    """Return the findings about one fabric's switches and cables."""
     gone = [switch for switch in _unlisted(fabric) if not _has_ports_up(switch, fabric, hosts)]
     return [
         *(_missing_switch(switch, fabric) for switch in gone),
@@ -31,7 +32,7 @@ def notes(fabric: Fabric, hosts: Mapping[str, HostView]) -> Iterator[str]:
     if fabric.walk.is_partial:
         yield (
             f"the walk of fabric {fabric.name} on {when.local(fabric.walk.observed_at)} did not reach all of"
-            " it, so what it does not list is as it was last seen"
+            " it; the switches and cables that it missed are shown as they were last seen"
         )
     if silent := [switch.title for switch in _unlisted(fabric) if _has_ports_up(switch, fabric, hosts)]:
         yield f"unknown, since they are in no walk while their hosts' ports are up: {phrases.some(silent)}"
@@ -42,7 +43,7 @@ def _unlisted(fabric: Fabric) -> list[Switch]:
 
 
 def _has_ports_up(switch: Switch, fabric: Fabric, hosts: Mapping[str, HostView]) -> bool:
-    """Return whether most of the ports on a switch are up, of those whose hosts answer."""
+    """Return whether most host ports on a switch are up. Hosts that do not answer are ignored."""
     states = []
     for cable in fabric.adapter_cables.get(switch.guid, ()):
         place = fabric.host_ports.get(cable.b_guid)

@@ -26,7 +26,7 @@ Cabling = dict[str, Cable]
 
 @dataclass(frozen=True)
 class Rails:
-    """The hosts of one kind, and by leaf the positions that most of them have there."""
+    """The cabling of the hosts of one kind, and for each leaf the positions that most of them have on it."""
 
     hosts: dict[str, Cabling]
     positions: dict[str, set[str]]
@@ -45,15 +45,18 @@ class Rails:
         return all(self.positions[cable.a_guid] & strays.keys() for cable in strays.values())
 
     def is_judged(self, host: str) -> bool:
+        """Return whether a host has a cable on a leaf whose rail is known."""
         return any(cable.a_guid in self.positions for cable in self.hosts[host].values())
 
     def are_followed(self) -> bool:
+        """Return whether enough hosts follow the rails to call the others wrong."""
         judged = list(filter(self.is_judged, self.hosts))
         following = [host for host in judged if not self.strays(host)]
         return bool(following) and len(following) >= MIN_FOLLOWING * len(judged)
 
 
 def check(fabric: Fabric) -> Iterator[Finding]:
+    """Yield a finding for each host that has an adapter on a leaf of another rail."""
     for host, rails in sorted(by_host(fabric).items()):
         strays = {position: cable for position, cable in rails.strays(host).items() if not cable.is_missing}
         strays = {position: cable for position, cable in strays.items() if rails.positions[cable.a_guid]}
@@ -73,7 +76,7 @@ def of_leaves(fabric: Fabric) -> dict[str, str]:
 
 
 def by_host(fabric: Fabric) -> dict[str, Rails]:
-    """Return the rails by which each host is judged. PCI addresses count before descriptions."""
+    """Return the rails that apply to each host. Positions by PCI address win over those by description."""
 
     def by_description(cable: Cable) -> str | None:
         described = adapters.described(cable.adapter or "")
@@ -137,6 +140,7 @@ def _of_kinds(cablings: Mapping[str, Cabling]) -> Iterator[Rails]:
 
 
 def _usual_positions(hosts: Mapping[str, Cabling]) -> dict[str, set[str]]:
+    """Return, for each leaf with enough hosts, the positions that more than half of them have on it."""
     hosts_by_leaf: dict[str, set[str]] = defaultdict(set)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for host, cabling in hosts.items():

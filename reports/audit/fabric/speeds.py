@@ -1,4 +1,7 @@
-"""Find the cables that are slower than their equals. Sites mix speeds on purpose, so equals are narrow."""
+"""Find the cables that are slower than comparable ones, their *equals*.
+
+Sites mix speeds on purpose, so only very similar cables count as equals.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -18,6 +21,7 @@ MIN_EQUALS, FASTER_SHARE = 3, 3 / 4
 
 
 def check(fabric: Fabric) -> Iterator[Finding]:
+    """Yield a finding for each cable of a fabric that is slower than its equals."""
     yield from _between_switches(fabric)
     for cables in fabric.adapter_cables.values():
         yield from _to_adapters(fabric, cables)
@@ -54,6 +58,7 @@ def _to_adapters(fabric: Fabric, cables: Sequence[Cable]) -> Iterator[Finding]:
 
 
 def _links(cables: Sequence[Cable]) -> Counter[str]:
+    """Count the cables by their link, such as 4xNDR. Missing cables and unknown rates are left out."""
     return Counter(cable.link for cable in cables if not cable.is_missing and rate_of(cable.link))
 
 
@@ -62,7 +67,10 @@ def _rate(link: str) -> float:
 
 
 def _faster_link(cable: Cable, links: Counter[str], min_equals: int = MIN_EQUALS) -> str | None:
-    """Return the usual link of a cable's equals, if enough of them are faster. `links` counts it too."""
+    """Return the commonest faster link among a cable's equals, if enough of them are faster.
+
+    `links` counts the equals and the cable itself.
+    """
     faster = Counter({link: count for link, count in links.items() if _rate(link) > _rate(cable.link)})
     equal_count = links.total() - 1
     if cable.link not in links or equal_count < min_equals or faster.total() < FASTER_SHARE * equal_count:

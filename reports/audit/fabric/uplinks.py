@@ -18,6 +18,7 @@ UNEQUAL_RATIO = 2
 
 
 def check(fabric: Fabric) -> Iterator[Finding]:
+    """Yield a finding for each leaf that has fewer uplinks than it had, or than most of its equals have."""
     leaves = [leaf for leaf in fabric.leaves if not leaf.is_missing]
     for leaf, equals in _with_equals(fabric, leaves):
         usual = _usual_count([count(fabric, guid) for guid in equals])
@@ -50,7 +51,10 @@ def _finding(fabric: Fabric, leaf: Switch, expected: int, equals: list[str]) -> 
 
 
 def count(fabric: Fabric, guid: str) -> int:
-    """Return a leaf's uplinks, with those to a switch that has gone. That switch is then the finding."""
+    """Return the number of a leaf's uplinks.
+
+    Those to a missing switch count, since that is its own finding.
+    """
     return len(fabric.uplinks.get(guid, ()))
 
 
@@ -61,6 +65,7 @@ def _neighbours(fabric: Fabric, leaf: Switch) -> Counter[str]:
 
 
 def _are_equals(fabric: Fabric, leaf: Switch, other: Switch) -> bool:
+    """Return whether two leaves are of one model, and serve a similar number of adapters."""
     fewer, more = sorted(len(fabric.adapter_cables[switch.guid]) for switch in (leaf, other))
     return leaf.model == other.model and more < UNEQUAL_RATIO * fewer
 
@@ -74,7 +79,7 @@ def _usual_count(counts: list[int]) -> int:
 
 
 def _thin_neighbours(fabric: Fabric, leaf: Switch, whole_equals: list[str]) -> str | None:
-    """Name the switches to which all the whole equals of a leaf have more cables than it has."""
+    """Name the switches to which a leaf has fewer cables than all its complete equals have."""
     if not whole_equals:
         return None
     common, *others = (_neighbours(fabric, fabric.switches[guid]) for guid in whole_equals)

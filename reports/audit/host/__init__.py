@@ -33,6 +33,8 @@ class GpuState(NamedTuple):
 
 @dataclass(eq=False)
 class HostView(HostRecords):
+    """All that a rule may know about one host: its records, its past, its incidents and its inventory."""
+
     past: Past = field(default_factory=Past)
     fleet: FleetSummary = field(default_factory=FleetSummary)
     silence: Silence | None = None

@@ -33,6 +33,8 @@ Parts = tuple[Part, ...]
 
 @dataclass(frozen=True, eq=False)
 class Kind:
+    """One kind of hardware in a build, such as GPUs or DIMMs, and the attributes that describe a part."""
+
     subject: type[Record]
     #: The host's attribute that is known only if all parts of this kind were read.
     count: str
@@ -98,11 +100,13 @@ class Comparison(NamedTuple):
 
 @lru_cache(maxsize=65_536)
 def compare(here: Parts, there: Parts) -> Comparison:
+    """Compare the parts of one kind in two hosts or builds."""
     only_here, only_there = _without_common_parts(here, there)
     return Comparison(_relation(only_here, only_there), only_here, only_there)
 
 
 def _without_common_parts(here: Parts, there: Parts) -> tuple[Parts, Parts]:
+    """Return the parts of each side that the other side does not have."""
     only_here = list((Counter(here) - Counter(there)).elements())
     only_there = list((Counter(there) - Counter(here)).elements())
     # A part whose model or size was not read, such as a dead drive, may be any that fits.
@@ -115,7 +119,7 @@ def _without_common_parts(here: Parts, there: Parts) -> tuple[Parts, Parts]:
 
 
 def _relation(only_here: Parts, only_there: Parts) -> Relation:
-    """Judge by the total size, then by the number of parts, and then by the slowest part."""
+    """Return how two sets of differing parts compare: by total size, then by number, then by speed."""
     if not only_here:
         return Relation.LACKING if only_there else Relation.SAME
     if not only_there:
@@ -125,11 +129,11 @@ def _relation(only_here: Parts, only_there: Parts) -> Relation:
         (len(only_here), len(only_there), 0),
         (_lowest_speed(only_here), _lowest_speed(only_there), 0),
     ]
-    for ours, theirs, tolerance in measures:
-        if ours is None or theirs is None:
+    for here, there, tolerance in measures:
+        if here is None or there is None:
             continue
-        if abs(ours - theirs) > tolerance * max(ours, theirs):
-            return Relation.LESS if ours < theirs else Relation.MORE
+        if abs(here - there) > tolerance * max(here, there):
+            return Relation.LESS if here < there else Relation.MORE
     return Relation.OTHER
 
 

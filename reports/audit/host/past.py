@@ -58,6 +58,8 @@ def merit(fact: Fact, value: Value) -> float:
 
 
 class Past:
+    """The changes that one host has been through, arranged for the questions that rules ask."""
+
     def __init__(
         self,
         first_seen: datetime | None = None,
@@ -65,9 +67,9 @@ class Past:
         counts: counters.Counts | None = None,
         refits: Mapping[str, datetime] | None = None,
     ) -> None:
-        """`changes` are the host's changes of `FIELDS`, in order.
+        """Replay a host's changes of `FIELDS`, which must be in order.
 
-        `refits` has, by subject, when devices last gave way to fewer of another model.
+        `refits` has, by subject, the last time that devices were replaced by fewer of another model.
         """
         #: When this machine was first read under the host's name.
         self.known_since = first_seen
@@ -79,11 +81,12 @@ class Past:
         self._changed_fields: set[str] = set()
         #: By subject, when something that makes the host's build last changed.
         self._last_changes: dict[str, datetime] = {}
-        for at, items in groupby(changes, key=lambda item: item.first_seen):
+        for at, host_changes in groupby(changes, key=lambda host_change: host_change.first_seen):
             assert at is not None
-            self._add_observation(at, [item.change for item in items])
+            self._add_observation(at, [host_change.change for host_change in host_changes])
 
     def _add_observation(self, at: datetime, changes: list[Change]) -> None:
+        """Record the changes that one observation found. A new machine starts with no past."""
         if _is_another_machine(changes):
             self.known_since = at
             self._steps.clear()
@@ -243,6 +246,7 @@ class Past:
 
 
 def _is_another_machine(changes: Sequence[Change]) -> bool:
+    """Return whether the changes of one observation show that the whole machine was replaced."""
     if not any(change.field == PRODUCT for change in changes):
         return False
     return any(change.field in NEW_MACHINE or change.kind in ("added", "replaced") for change in changes)

@@ -42,6 +42,7 @@ def last_refit(kind: Kind, timeline: Iterable[tuple[datetime, Sequence[Record]]]
 
 
 def _is_refit(before: Equipment, after: Equipment) -> bool:
+    """Return whether each model that went was replaced by another, with no loss of capacity."""
     models_before = Counter(part.model for part in before.parts)
     models_after = Counter(part.model for part in after.parts)
     fewer, more = models_before - models_after, models_after - models_before

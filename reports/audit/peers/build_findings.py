@@ -19,6 +19,8 @@ from reports.audit.peers.differences import Difference
 
 
 def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
+    """Yield the findings of the hosts whose build lacks something that the other builds of its model have."""
+
     @cache
     def count_readers(build: Build, kind: Kind) -> int:
         return sum(kind.was_read(host) for host in build.hosts)
@@ -77,7 +79,10 @@ def _describe(host: HostView, verdict: Verdict) -> Iterator[tuple[Difference, Ru
 
 
 def _missing_devices(host: HostView, difference: Difference) -> Fault:
-    """Name the missing devices only if the other build agrees on their places, and the host has the rest."""
+    """Return the fault of a host that has too few devices of a kind.
+
+    It names the missing ones only if the other build agrees on their places, and the host has all the others.
+    """
     kind = difference.kind
     count, expected_count = len(difference.build.hardware[kind]), len(difference.other.hardware[kind])
     places = {record.ref for record in kind.records(host) if _is_placed(record)}
@@ -96,6 +101,7 @@ def _is_placed(record: Record) -> bool:
 
 
 def _ports_down(host: HostView, difference: Difference) -> list[Fault]:
+    """Return the faults of a host that has fewer ports up than the other build."""
     comparison = difference.comparison
     count = len(comparison.only_there) - len(comparison.only_here)
     # An adapter that is missing, has no driver, or is lent to a guest shows no ports. Those are not down.
@@ -149,6 +155,7 @@ def _other_parts(host: HostView, difference: Difference) -> Iterator[Fault]:
 
 
 def _first_differing_trait(kind: Kind, part: Part, expected: Part) -> str | None:
+    """Return the first of model, size and speed in which two parts are known to differ."""
     for trait in kind.attributes:
         values = getattr(part, trait), getattr(expected, trait)
         if None not in values and values[0] != values[1]:

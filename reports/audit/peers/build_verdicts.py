@@ -34,6 +34,7 @@ def of_builds(builds: Sequence[Build]) -> Iterator[tuple[HostView, list[Verdict]
 def _of_build(
     build: Build, builds: Sequence[Build], origins: Mapping[HostView, Origin]
 ) -> Iterator[tuple[HostView, list[Verdict]]]:
+    """Yield each host of one build that is at fault, with the verdicts of its worst comparison."""
     comparisons = []
     for other in builds:
         if other is not build and len(other.hosts) >= max(MIN_WITNESSES, len(build.hosts)):
@@ -56,7 +57,7 @@ def _of_build(
 
 
 def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
-    """Sort by severity. Of equal comparisons, prefer the build that is most like this one."""
+    """Return the key that sorts verdicts by severity, and then the most similar build first."""
     first = verdicts[0]
     differing_parts = sum(len(verdict.difference.comparison.only_there) for verdict in verdicts)
     severity = list(Severity).index(first.severity)
@@ -92,4 +93,5 @@ def decide(size: int, witnesses: Mapping[Difference, int]) -> list[Verdict]:
 
 
 def _is_small(size: int, other_size: int) -> bool:
+    """Return whether a build of `size` hosts is a small minority beside another build."""
     return size <= max_outliers(size + other_size)

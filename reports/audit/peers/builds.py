@@ -55,20 +55,12 @@ class Build:
 
 def of_hosts(hosts: Sequence[HostView]) -> list[Build]:
     """Return the builds. A host on which not all was read joins the largest build that it may belong to."""
-    hosts_by_hardware = defaultdict(list)
-    for host in hosts:
-        hardware = {kind: kind.parts(host) for kind in KINDS if kind.was_read(host)}
-        hosts_by_hardware[tuple(hardware.items())].append(host)
-    candidates = [Build(dict(hardware), alike) for hardware, alike in hosts_by_hardware.items()]
-    candidates.sort(
-        key=lambda build: (_gaps(build.hardware), -len(build.hosts), str(build.hardware.values()))
-    )
-
+    candidates = sorted(_with_equal_hardware(hosts), key=_best_known_first)
     builds: list[Build] = []
     # Builds in which just as much is unknown differ in what is known, so they need not be compared.
-    for _, alike in groupby(candidates, key=lambda build: _gaps(build.hardware)):
+    for _, equally_known in groupby(candidates, key=lambda build: _gaps(build.hardware)):
         better_known = builds.copy()
-        for candidate in alike:
+        for candidate in equally_known:
             fitting = [build for build in better_known if _may_be_same(candidate.hardware, build.hardware)]
             if fitting:
                 largest = max(fitting, key=lambda build: len(build.hosts))
@@ -77,6 +69,19 @@ def of_hosts(hosts: Sequence[HostView]) -> list[Build]:
             else:
                 builds.append(candidate)
     return builds
+
+
+def _with_equal_hardware(hosts: Sequence[HostView]) -> list[Build]:
+    """Group the hosts that are exactly equal, both in their parts and in what is unknown."""
+    hosts_by_hardware = defaultdict(list)
+    for host in hosts:
+        hardware = {kind: kind.parts(host) for kind in KINDS if kind.was_read(host)}
+        hosts_by_hardware[tuple(hardware.items())].append(host)
+    return [Build(dict(hardware), members) for hardware, members in hosts_by_hardware.items()]
+
+
+def _best_known_first(build: Build) -> tuple[object, ...]:
+    return _gaps(build.hardware), -len(build.hosts), str(build.hardware.values())
 
 
 def _gaps(hardware: Hardware) -> tuple[int, int]:

@@ -79,6 +79,7 @@ class Difference:
         return sorted(times)
 
     def _is_witness(self, other: HostView, host: HostView, standpoint: Standpoint) -> bool:
+        """Return whether a host of the other build is evidence that `host` lacks something."""
         if not self.kind.was_read(other):
             return False
         if standpoint.is_refitted and not other.past.was_refitted(self.kind.subject):
@@ -86,7 +87,8 @@ class Difference:
         origin = self.origins.get(other)
         if origin is None:
             return True
-        # What a host has gained blames no other. That includes a gain that made it look like the other.
+        # A host that has gained parts is no evidence against others, even if that gain made it look like
+        # them.
         for kind in standpoint.kinds_without_gain:
             if origin.has_gained(kind) and other.past.last_change(kind.subject) > (
                 host.past.known_since or EVER

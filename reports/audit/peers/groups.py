@@ -68,10 +68,11 @@ def of_hosts(hosts: Iterable[HostView], fleet: Fleet, by: Sequence[str] = ()) ->
 def _parse_by(by: Sequence[str], fleet: Fleet) -> tuple[list[str], dict[str, set[str]], bool]:
     """Return the labels that `by` names, the hosts of the groups that it names, and whether it names all."""
     known_labels = {label for host_labels in fleet.labels.values() for label in host_labels}
-    names = [name.strip() for argument in by for name in argument.split(",")]
     labels, groups, has_all_groups = [], [], False
+    names = [name.strip() for argument in by for name in argument.split(",")]
     for name in names:
-        if label := name if name in known_labels else fields.label_in(name, known_labels):
+        label = name if name in known_labels else fields.label_in(name, known_labels)
+        if label:
             labels.append(label)
         elif name.removeprefix("@") in fleet.groups:
             groups.append(name.removeprefix("@"))
@@ -79,9 +80,13 @@ def _parse_by(by: Sequence[str], fleet: Fleet) -> tuple[list[str], dict[str, set
             groups += fleet.groups
             has_all_groups = True
         else:
-            choices = [*known_labels, *(f"@{group}" for group in fleet.groups)]
-            raise InputError(unknown("group or label", name, choices, "--by takes those of the inventory"))
+            raise _unknown_peers(name, known_labels, fleet)
     return labels, {f"@{group}": set(fleet.groups[group]) for group in groups}, has_all_groups
+
+
+def _unknown_peers(name: str, known_labels: set[str], fleet: Fleet) -> InputError:
+    choices = [*known_labels, *(f"@{group}" for group in fleet.groups)]
+    return InputError(unknown("group or label", name, choices, "--by takes those of the inventory"))
 
 
 def _label_traits(host: HostView, labels: Sequence[str], fleet: Fleet) -> list[str]:

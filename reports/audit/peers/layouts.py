@@ -42,10 +42,12 @@ def compare(group: PeerGroup) -> Iterator[Finding | Split]:
 def _compare_counts(
     group: PeerGroup, subject: type[Device], hosts_by_count: HostsByCount
 ) -> Iterator[Finding | Split]:
+    """Compare how many devices of a subject the peers have. Yield the findings, and a split if any."""
     votes = defaultdict(set)
     for count, hosts in hosts_by_count.items():
         for host in hosts:
-            # What a host has gained blames no other.
+            # Count a host as it was before it gained devices, so that the gain does not make its peers look
+            # short.
             votes[count - host.past.devices_gained(subject)].add(host.name)
     vote = HardwareVote(group, votes, lambda hosts: judge_by_merit(hosts, float))
     shared_layouts = {count: _shared_layout(hosts, subject) for count, hosts in hosts_by_count.items()}
@@ -66,7 +68,10 @@ def _compare_counts(
 
 
 def _count_fault(host: HostView, subject: type[Device], usual_count: int, usual: Layout | None) -> Fault:
-    """Name the devices only if peers agree on their addresses, and the host has all the others."""
+    """Return the fault of a host whose number of devices is not the usual one.
+
+    It names the devices only if peers agree on their addresses, and the host has all the others.
+    """
     devices = host.all(subject)
     differing_places = set(usual or ()).symmetric_difference(_places(devices))
     is_certain = usual is not None and len(differing_places) == abs(len(devices) - usual_count)
@@ -113,6 +118,7 @@ def _compare_roles(
 
 
 def _role_fault(host: HostView, subject: type[Device], usual_roles: Sequence[str]) -> Fault:
+    """Return the fault of a host whose devices are not of the usual models, or not in the usual slots."""
     name, devices = subject.role_field, host.all(subject)
     roles = Counter(sorted(getattr(device, name) for device in devices))
     extra_roles, missing_roles = roles - Counter(usual_roles), Counter(usual_roles) - roles
@@ -165,6 +171,7 @@ def positions(hosts: Sequence[HostView], subject: type[Device]) -> dict[tuple[st
 
 
 def _fits(a: Layout, b: Layout) -> bool:
+    """Return whether one layout has all the places of the other."""
     return a == b or set(a) <= set(b) or set(a) >= set(b)
 
 

@@ -30,7 +30,7 @@ DEVICES = {subject.subject: subject for subject in layouts.COMPARED_DEVICES}
 
 
 class Family(NamedTuple):
-    """The records of one subject that are alike but for their positions, such as a model's VBIOSes."""
+    """The records of one subject that differ only in position, such as all GPUs of one model."""
 
     model: Value
     per_host: int
@@ -50,6 +50,8 @@ class Circle(NamedTuple):
 
 
 class SpecComparison:
+    """Compares every spec among the hosts of one group of peers."""
+
     def __init__(
         self,
         group: PeerGroup,
@@ -57,12 +59,16 @@ class SpecComparison:
         faults: Mapping[str, Sequence[Finding]],
         cohort: Cohort,
     ) -> None:
-        """`faults` has what each host's own checks found. A value that those explain is not counted."""
+        """Match the hosts' devices by position.
+
+        `faults` has what each host's own checks found. A value that those explain gets no vote.
+        """
         self._group, self._builds, self._faults, self._cohort = group, builds, faults, cohort
         self._positions = {subject: layouts.positions(group.hosts, subject) for subject in DEVICES.values()}
         self._boards: dict[type[Device], dict[tuple[str, str], Hashable]] = {}
 
     def results(self) -> Iterator[Finding | Split]:
+        """Yield the outliers and the splits of every field in which the peers differ."""
         for subject in COMPARED:
             names = _compared_attributes(subject)
             for family, pools in self._families(subject, names).items():
@@ -96,6 +102,7 @@ class SpecComparison:
     def _compare_field(
         self, family: Family, pools: Mapping[Hashable, Pool], index: int, name: str
     ) -> Iterator[Finding | Split]:
+        """Yield the outliers and splits of one field. `index` is its place in a pool's key."""
         sample = _sample(next(iter(pools.values())))
         spec = Spec.of(sample, name)
         if spec.fact.kind is not Kind.SPEC:
@@ -126,11 +133,12 @@ class SpecComparison:
             for host, record in holders:
                 if (is_software and host.silence) or self._is_explained(host, record, spec):
                     continue
-                # What a host has gained blames no other.
+                # Count a value as it was before it improved, so that the gain does not make peers look worse.
                 value = host.past.before_gains(record, spec.attribute) if spec.fact.better else specs[index]
                 yield representatives.get(value, value), (host, record)
 
     def _is_explained(self, host: HostView, record: Record, spec: Spec) -> bool:
+        """Return whether a finding from the host's own checks explains a record's value."""
         if host.name not in self._faults:
             return False
         difference = Finding(**vars(spec.fault(record, None)), host=host.name, rule=rules.OUTLIER)
@@ -144,9 +152,7 @@ class SpecComparison:
         is_software = fields.is_software(spec.field)
         boards = {} if is_software else self._boards_of(subject)
         # A port's MTU, for example, is compared only with those of ports in the same state.
-        own_causes = [
-            name for name in subject.declared() if f"{subject.subject}.{name}" in causes & BUILD_FIELDS
-        ]
+        state_attributes = _attributes_among(subject, causes & BUILD_FIELDS)
         traits_of_host = {}
         for build in self._builds:
             hardware = None if is_software else build.key_for(causes)
@@ -157,7 +163,8 @@ class SpecComparison:
         def circle_of(host: HostView, record: Record) -> Circle:
             release, cohort, hardware = traits_of_host[host]
             board = boards.get((host.name, record.ref.component))
-            return Circle(release, board, cohort, (hardware, *[getattr(record, name) for name in own_causes]))
+            state = [getattr(record, name) for name in state_attributes]
+            return Circle(release, board, cohort, (hardware, *state))
 
         return circle_of
 
@@ -170,6 +177,7 @@ class SpecComparison:
         return self._boards[owner]
 
     def _describe_peers(self, subject: type[Record], family: Family, circle: Circle) -> str:
+        """Say what the compared records have in common, for the text of a split."""
         traits = [self._group.name]
         owner = _owner(subject)
         if owner and owner is not Gpu and family.model:  # The group's name has its GPU already.
@@ -182,6 +190,11 @@ class SpecComparison:
 def _owner(subject: type[Record]) -> type[Device] | None:
     """Return the subject of the device that these records describe, or are a part of."""
     return DEVICES.get(subject.belongs_to or subject.subject)
+
+
+def _attributes_among(subject: type[Record], field_names: set[str]) -> list[str]:
+    """Return the attributes of a subject whose fields are among these."""
+    return [name for name in subject.declared() if f"{subject.subject}.{name}" in field_names]
 
 
 def _compared_attributes(subject: type[Record]) -> list[str]:

@@ -62,8 +62,8 @@ def decide(group: PeerGroup, spec: Spec, polls: Sequence[Poll]) -> tuple[list[Fi
     contested = [poll for poll in polls if len(poll) > 1]
     if not contested:
         return [], []
-    population = {host for poll in polls for holders in poll.values() for host, _ in holders}
-    votes = [_vote(group, spec, poll, len(population)) for poll in contested]
+    population = _count_hosts(polls)
+    votes = [_vote(group, spec, poll, population) for poll in contested]
 
     # A host that is odd in one position is odd wherever it has the same value against the same usual one.
     odd_hosts: dict[tuple[Value, Value], dict[HostView, Majority[Value]]] = defaultdict(dict)
@@ -77,7 +77,13 @@ def decide(group: PeerGroup, spec: Spec, polls: Sequence[Poll]) -> tuple[list[Fi
     return findings, [vote.majority.split for vote in votes if vote.majority.split]
 
 
+def _count_hosts(polls: Sequence[Poll]) -> int:
+    """Return the number of hosts that have a vote in any of the polls."""
+    return len({host for poll in polls for holders in poll.values() for host, _ in holders})
+
+
 def _vote(group: PeerGroup, spec: Spec, poll: Poll, population: int) -> HardwareVote[Value]:
+    """Count one poll. If the field declares which values are better, only worse ones can be odd."""
     names = {value: {host.name for host, _ in holders} for value, holders in poll.items()}
     if spec.fact.better:
         return HardwareVote(group, names, partial(judge_by_merit, merit=partial(merit, spec.fact)))
@@ -101,6 +107,7 @@ def _findings(
     majority: Majority[Value],
     odd_hosts: Mapping[tuple[Value, Value], Mapping[HostView, Majority[Value]]],
 ) -> Iterator[Finding]:
+    """Yield the findings of one poll: the hosts that are better than usual, and the outliers."""
     rule = rules.rule_for(spec.field)
     for value in majority.better:
         for host, record in poll[value]:

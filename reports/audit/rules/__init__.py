@@ -43,7 +43,7 @@ _MODULES = (
     hosts,
     advisories,
 )
-_DECLARED = (each for module in _MODULES for each in vars(module).values() if isinstance(each, Rule))
+_DECLARED = (value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule))
 #: In the order of a report.
 ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rule.severity))
 
@@ -84,5 +84,5 @@ def check(hosts: Iterable[HostView]) -> dict[str, list[Finding]]:
 
 
 def rule_for(field: str) -> Rule:
-    """The rule that a host breaks by differing from its peers in a field or a subject."""
+    """Return the rule that a host breaks if it differs from its peers in a field or a subject."""
     return next((rule for rule in ALL if field in rule.among_peers), OUTLIER)

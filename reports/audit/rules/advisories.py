@@ -12,19 +12,25 @@ from reports.audit.rules.declare import rule
 @rule(
     "advisory",
     WARNING,
-    "Upgrade it, or waive the CVE. `inv advisories` has the details.",
+    "Upgrade to a fixed version, or add a waiver for the CVE. `inv advisories` has the details.",
     tells_only_value=True,
     is_relative=True,
 )
 def advisory(host: HostView) -> Iterator[Fault]:
     """The host has a version with a known vulnerability, or one that is no longer supported."""
-    if versions := host.advisories:
-        cves = [each for version in versions for each in version.cves]
-        ended = [f"{version.product} unsupported" for version in versions if version.unsupported]
-        yield Fault(
-            advisory.name,
-            phrases.counted(len(cves), "CVE") if cves else "unsupported",
-            None,
-            detail="; ".join(version.describe() for version in versions),
-            aspects=(*dict.fromkeys(each.bulletin or each.cve for each in cves), *ended),
-        )
+    versions = host.advisories
+    if not versions:
+        return
+    cves, unsupported = [], []
+    for version in versions:
+        cves += version.cves
+        if version.unsupported:
+            unsupported.append(f"{version.product} unsupported")
+    bulletins = dict.fromkeys(cve.bulletin or cve.cve for cve in cves)
+    yield Fault(
+        advisory.name,
+        phrases.counted(len(cves), "CVE") if cves else "unsupported",
+        None,
+        detail="; ".join(version.describe() for version in versions),
+        aspects=(*bulletins, *unsupported),
+    )

@@ -12,7 +12,10 @@ Check = Callable[[HostView], Iterable[Fault]]
 
 
 def rule(name: str, severity: Severity, advice: str, **traits: Any) -> Callable[[Check], Rule]:
-    """The function is the rule's check, and the first paragraph of its docstring is the rule's meaning."""
+    """Return a decorator that turns a check into a `Rule`.
+
+    The first paragraph of the check's docstring becomes the rule's meaning in the manual.
+    """
 
     def declare(check: Check) -> Rule:
         meaning = " ".join((inspect.getdoc(check) or "").partition("\n\n")[0].split())

@@ -15,8 +15,8 @@ from reports.audit.rules.gpu import is_on_board_of_eight
 CARDS = [subject for subject in DEVICE_SUBJECTS if issubclass(subject, Card)]
 INTEL_IGPU = "0000:00:02.0"
 _RESEAT = (
-    "Drain the node, and look in the BMC's log. Power-cycle it; if the part stays away, have"
-    " it reseated or replaced."
+    "Drain the node, and look in the BMC's log. Power-cycle the node. If the part is still missing, reseat or"
+    " replace it."
 )
 
 
@@ -36,21 +36,32 @@ def missing_device(host: HostView) -> Iterator[Fault]:
     """The host has fewer GPUs, NICs, disks, DIMMs, NVSwitches or power supplies than it had, or than most
     peers of its build have; or it has five to seven GPUs on a board for eight.
     """
-    for subject in (each for each in DEVICE_SUBJECTS if each is not Board):
-        devices = host.all(subject)
-        # Fewer DIMMs that hold more are an upgrade.
-        if subject is Dimm and host.past.has_gained(host.system, "memory_bytes"):
+    for subject in DEVICE_SUBJECTS:
+        if subject is Board:
             continue
-        if lost := host.past.lost_devices(subject, devices):
-            yield lost
+        if subject is Dimm and host.past.has_gained(host.system, "memory_bytes"):
+            continue  # Fewer DIMMs that hold more memory are an upgrade.
+        loss = host.past.lost_devices(subject, host.all(subject))
+        if loss:
+            yield loss
         elif subject is Gpu and host.system.gpu_count is not None:
-            # A sick GPU may give another name, or none.
-            ids = {gpu.device_id for gpu in host.all(Gpu) if is_on_board_of_eight(gpu, host)}
-            count = sum(gpu.device_id in (*ids, None) for gpu in host.all(Gpu)) if ids else 0
-            if 5 <= count <= 7:
-                gone = _empty_places(host.all(Gpu))
-                which = f", without module {', '.join(map(str, gone))}" if len(gone) == 8 - count else ""
-                yield Fault("gpu", count, 8, detail="on a board for eight" + which)
+            yield from _incomplete_board(host)
+
+
+def _incomplete_board(host: HostView) -> Iterator[Fault]:
+    """Yield a fault if a board for eight GPUs has five to seven."""
+    gpus = host.all(Gpu)
+    module_models = {gpu.device_id for gpu in gpus if is_on_board_of_eight(gpu, host)}
+    if not module_models:
+        return
+    # Count by device id, since a faulty GPU may give another name. It may also give no id at all.
+    count = len([gpu for gpu in gpus if gpu.device_id in (*module_models, None)])
+    if 5 <= count <= 7:
+        detail = "on a board for eight"
+        empty_places = _empty_places(gpus)
+        if len(empty_places) == 8 - count:
+            detail += f", without module {', '.join(map(str, empty_places))}"
+        yield Fault("gpu", count, 8, detail=detail)
 
 
 def _empty_places(gpus: Sequence[Gpu]) -> list[int]:
@@ -63,16 +74,16 @@ def _empty_places(gpus: Sequence[Gpu]) -> list[int]:
 FEWER_DEVICES = Rule(
     missing_device.name,
     WARNING,
-    "The host has fewer GPUs, NICs, disks or DIMMs than some peers, but it may have been bought so.",
-    "Compare the host with its order; `inv diff` with a peer shows all that differs. If it was bought so,"
-    f" {ACK_INTENDED}, or set `peers:` in the inventory.",
+    "The host has fewer GPUs, NICs, disks or DIMMs than some peers, but it may have been bought that way.",
+    "Compare the host with its purchase order. `inv diff` with a peer shows all that differs. If it was"
+    f" bought that way, {ACK_INTENDED}, or set `peers:` in the inventory.",
     may_be_intended=True,
     finds_differences=True,
 )
 EXPECTED_DEVICE = Rule(
     "expected-device-missing",
     CRITICAL,
-    "The host has fewer of them than the inventory expects.",
+    "The host has fewer GPUs, NICs, disks, DIMMs or power supplies than the inventory expects.",
     _RESEAT,
     is_relative=True,
     may_be_intended=True,
@@ -88,8 +99,10 @@ EXPECTED_DEVICE = Rule(
 )
 def off_bus(host: HostView) -> Iterator[Fault]:
     """A card is still listed, but no longer answers."""
-    for card in (card for subject in CARDS for card in host.all(subject) if card.responding is False):
-        yield Fault.on(card, "responding", expected=True)
+    for subject in CARDS:
+        for card in host.all(subject):
+            if card.responding is False:
+                yield Fault.on(card, "responding", expected=True)
 
 
 @rule(
@@ -102,34 +115,37 @@ def off_bus(host: HostView) -> Iterator[Fault]:
     may_be_intended=True,
 )
 def no_driver(host: HostView) -> Iterator[Fault]:
-    """A GPU is on the bus with no driver bound; or a NIC or NVMe drive is, though it had one or its twin
-    has.
-    """
+    """A GPU has no driver bound. Or a NIC or NVMe drive has none, though it had one or an equal card has."""
     for gpu in host.all(Gpu):
         # A server's integrated graphics often go without one.
         if gpu.driver is ABSENT and (gpu.vendor, gpu.pci_address) != ("intel", INTEL_IGPU):
             usual = {"amd": "amdgpu", "nvidia": "nvidia"}.get(gpu.vendor or "", "i915 or xe")
             yield Fault.on(gpu, "driver", expected=usual)
     cards: list[Nic | Disk] = [*host.all(Nic), *host.all(Disk)]
-    for card in (card for card in cards if card.driver is ABSENT):
-        # Only a driver gives it a name, such as mlx5_0. A copy of sysfs can have that, and lack the link.
+    for card in cards:
+        if card.driver is not ABSENT:
+            continue
+        # Only a driver gives a card a name such as mlx5_0. A copy of sysfs can have the name, and lack the
+        # link to the driver.
         if card.name and not host.is_stale(card, "name"):
             continue
-        had = host.past.previous(card, "driver")
+        former_driver = host.past.previous(card, "driver")
         # A card that a guest has given back is often left without a driver.
-        if had in LENDING_DRIVERS:
+        if former_driver in LENDING_DRIVERS:
             continue
         model = card.vendor_id, card.device_id
-        twins = (each for each in cards if (each.vendor_id, each.device_id) == model and each.has_driver())
-        if driver := had or next(filter(None, (each.driver for each in twins)), None):
-            yield Fault.on(card, "driver", expected=driver, was=bool(had))
+        twins = (
+            other for other in cards if (other.vendor_id, other.device_id) == model and other.has_driver()
+        )
+        if driver := former_driver or next(filter(None, (other.driver for other in twins)), None):
+            yield Fault.on(card, "driver", expected=driver, was=bool(former_driver))
 
 
 @rule(
     "duplicate-serial",
     WARNING,
-    "Two names may lead to one machine: check their addresses, and `inv hosts --retire` one."
-    " Else tell the vendor.",
+    "Check whether two host names lead to the same machine. If so, retire one with `inv hosts --retire`."
+    " If not, report the duplicate serial to the vendor.",
     tells_only_value=True,
     is_relative=True,
 )

@@ -5,7 +5,7 @@ from reports.audit.findings import ACK_INTENDED, CRITICAL, WARNING, Rule
 SWITCH_MISSING = Rule(
     "switch-missing",
     CRITICAL,
-    "A whole walk of the fabric no longer lists a switch, and its hosts' ports are not up.",
+    "A complete walk of the fabric no longer lists a switch, and its hosts' ports are not up.",
     f"Check the switch's power and its uplinks. If it was taken out on purpose, {ACK_INTENDED}.",
     tells_only_value=True,
     may_be_intended=True,
@@ -13,22 +13,22 @@ SWITCH_MISSING = Rule(
 MISSING_UPLINKS = Rule(
     "missing-uplinks",
     WARNING,
-    "A leaf has fewer cables to other switches than it had, or than most of its equals have.",
-    f"Check its cables to the spines. If it is meant to have fewer, {ACK_INTENDED}.",
+    "A leaf has fewer cables to other switches than it had, or than most similar leaves have.",
+    f"Check its cables to the spines. If it has fewer on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
 )
 CROSSED_RAILS = Rule(
     "crossed-rails",
     WARNING,
     "Most hosts follow rails, and this one has an adapter on a leaf of another rail.",
-    f"Move each cable to a leaf of its own rail. If it is meant to be so, {ACK_INTENDED}.",
+    f"Move each cable to a leaf of its own rail. If it is cabled that way on purpose, {ACK_INTENDED}.",
     tells_only_value=True,
     may_be_intended=True,
 )
 SLOW_CABLE = Rule(
     "slow-cable",
     WARNING,
-    "A cable runs at a lower rate than three quarters of its equals.",
+    "A cable runs at a lower rate than three quarters of the comparable cables.",
     f"Reseat or replace the cable, and check both ports. If the rate is wanted, {ACK_INTENDED}.",
     may_be_intended=True,
 )

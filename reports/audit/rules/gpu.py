@@ -20,7 +20,7 @@ EIGHT_WAY_IDS = {"20b0", "20b2", "20bd", "20f3", "2324", "2329", "2330", "2335",
 
 
 def is_working(gpu: Gpu, _: HostView | None = None) -> bool:
-    """Whether the host's own driver has it, and it answers."""
+    """Return whether a GPU answers, and is bound to the host's own driver."""
     return gpu.has_driver() and gpu.responding is not False and gpu.driver_state in (None, "bound")
 
 
@@ -33,13 +33,14 @@ def is_instinct(gpu: Gpu, _: HostView | None = None) -> bool:
 
 
 def is_on_board_of_eight(gpu: Gpu, host: HostView) -> bool:
+    """Return whether a GPU is a module of a kind that is sold only on boards of eight."""
     if gpu.vendor == "nvidia" and (gpu.device_id in EIGHT_WAY_IDS or host.all(NvSwitch)):
         return True
     return bool(EIGHT_WAY_NAMES.search(gpu.model or "")) and "GH200" not in (gpu.model or "")
 
 
 def equal_gpus(host: HostView) -> list[list[Gpu]]:
-    """The working GPUs of each model."""
+    """Return a host's working GPUs, grouped by model."""
     models = defaultdict(list)
     for gpu in filter(is_working, host.all(Gpu)):
         models[gpu.device_id].append(gpu)
@@ -58,8 +59,9 @@ NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status",
 )
 def gpu_fault(host: HostView) -> Iterator[Fault]:
     """NVML says that a GPU is lost, needs a reset, lacks power or interrupts, or cannot be opened."""
-    for gpu in (gpu for gpu in host.all(Gpu) if gpu.nvml_state not in (None, "ok")):
-        yield Fault.on(gpu, "nvml_state", expected="ok")
+    for gpu in host.all(Gpu):
+        if gpu.nvml_state not in (None, "ok"):
+            yield Fault.on(gpu, "nvml_state", expected="ok")
 
 
 @rule(
@@ -70,8 +72,9 @@ def gpu_fault(host: HostView) -> Iterator[Fault]:
 )
 def not_in_runtime(host: HostView) -> Iterator[Fault]:
     """An AMD GPU has its driver, but KFD or HSA does not have it."""
-    for gpu in (gpu for gpu in host.all(Gpu) if gpu.driver_state == "missing from KFD"):
-        yield Fault.on(gpu, "driver_state", expected="bound")
+    for gpu in host.all(Gpu):
+        if gpu.driver_state == "missing from KFD":
+            yield Fault.on(gpu, "driver_state", expected="bound")
     for agent in host.agents_not_in_hsa:
         if host.known.age((agent, "in_hsa")) <= MAX_AGE:
             yield Fault("agent.in_hsa", value=False, expected=True, components=(agent.component,))
@@ -80,8 +83,8 @@ def not_in_runtime(host: HostView) -> Iterator[Fault]:
 @rule(
     "unequal-partitions",
     WARNING,
-    "Set one mode on all. If the last of 64 is missing, the BMC's ast driver has its DRM"
-    " node: blacklist ast, or use a newer kernel.",
+    "Set the same partition mode on all GPUs. If only the last of 64 partitions is missing, the BMC's ast"
+    " driver has taken its DRM node: blacklist ast, or use a newer kernel.",
     is_relative=True,
     may_be_intended=True,
 )
@@ -93,7 +96,7 @@ def unequal_partitions(host: HostView) -> Iterator[Fault]:
         usual = _likeliest(host, "gpu.compute_partition", [gpu.compute_partition for gpu in gpus])
         for gpu in gpus:
             most = max(
-                each.partitions or 0 for each in gpus if each.compute_partition == gpu.compute_partition
+                other.partitions or 0 for other in gpus if other.compute_partition == gpu.compute_partition
             )
             if gpu.compute_partition and gpu.compute_partition != usual:
                 yield Fault.on(gpu, "compute_partition", expected=usual)
@@ -104,25 +107,27 @@ def unequal_partitions(host: HostView) -> Iterator[Fault]:
 @rule(
     "unequal-gpus",
     WARNING,
-    "Power-cycle the node; if the GPU stays smaller, run the vendor's diagnostic and have it replaced.",
+    "Power-cycle the node. If the GPU still has less, run the vendor's diagnostic and replace the GPU.",
     finds_differences=True,
 )
 def unequal_gpus(host: HostView) -> Iterator[Fault]:
-    """A GPU has less memory or fewer compute units than a twin of the same board, VBIOS and modes."""
+    """A GPU has less memory or fewer compute units than another with the same board, VBIOS and modes."""
     twins = defaultdict(list)
     for gpu in filter(is_working, host.all(Gpu)):
         modes = gpu.partitions, gpu.compute_partition, gpu.memory_partition, gpu.ecc_mode, gpu.mig_mode
         twins[gpu.board(), gpu.revision, gpu.vbios, modes].append(gpu)
     for gpus, name in product(twins.values(), ("memory_bytes", "compute_units")):
         most = max(getattr(gpu, name) or 0 for gpu in gpus)
-        # A driver keeps a little more of one GPU's memory than of another's.
-        yield from (Fault.on(gpu, name, most) for gpu in gpus if 0 < (getattr(gpu, name) or 0) < 0.98 * most)
+        for gpu in gpus:
+            # Allow 2%, since a driver reserves a little more memory on some GPUs than on others.
+            if 0 < (getattr(gpu, name) or 0) < 0.98 * most:
+                yield Fault.on(gpu, name, most)
 
 
 @rule(
     "mixed-firmware",
     WARNING,
-    "Flash them to one version. A replaced GPU often comes with another.",
+    "Flash all the GPUs to one version. A replacement GPU often arrives with a different version.",
     is_relative=True,
     may_be_intended=True,
 )
@@ -137,8 +142,9 @@ def mixed_firmware(host: HostView) -> Iterator[Fault]:
             versions[boards[record.ref.component], record.field_name(name), name].append(record)
     for (_, field, name), records in versions.items():
         usual = _likeliest(host, field, [getattr(record, name) for record in records])
-        for record in (record for record in records if getattr(record, name) != usual):
-            yield Fault.on(record, name, expected=usual, causes=record.fact_of(name).comes_with)
+        for record in records:
+            if getattr(record, name) != usual:
+                yield Fault.on(record, name, expected=usual, causes=record.fact_of(name).comes_with)
 
 
 def _has_one_version_of_everything(host: HostView) -> bool:
@@ -149,7 +155,7 @@ def _has_one_version_of_everything(host: HostView) -> bool:
 
 
 def _likeliest(host: HostView, field: str, values: list[str | None]) -> str | None:
-    """The value that the fleet has most of is taken as right, even if this host has few of it."""
+    """Return which of a host's values is probably the right one: the one that is commonest in the fleet."""
     known = sorted(set(filter(None, values)))
     if len(known) < 2:
         return next(iter(known), None)
@@ -157,6 +163,7 @@ def _likeliest(host: HostView, field: str, values: list[str | None]) -> str | No
 
 
 def _firmware(host: HostView) -> Iterator[tuple[Record, str]]:
+    """Yield each record of a host that has a GPU's VBIOS or firmware version, with that attribute's name."""
     yield from ((gpu, "vbios") for gpu in host.all(Gpu) if gpu.vbios)
     for block in host.all(Firmware):
         # A block that only the first die of a package runs has version 0 on the other.
@@ -167,7 +174,7 @@ def _firmware(host: HostView) -> Iterator[tuple[Record, str]]:
 @rule(
     "mode-pending",
     WARNING,
-    "Reset the GPU or reboot if the change is wanted; else set the mode back.",
+    "If the change is wanted, reset the GPU or reboot. If not, set the mode back.",
     needs=[NVML],
 )
 def mode_pending(host: HostView) -> Iterator[Fault]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import chain, combinations
 from statistics import median
 
 from collector.schema import Gpu, Link, NvSwitch
@@ -24,8 +24,8 @@ HIDDEN_SWITCHES = {"2901", "2941", "3182", "31a1", "31c2"}
 @rule(
     "missing-link",
     CRITICAL,
-    "Drain the node, since collectives run at the pace of the slowest link. Power-cycle it,"
-    " then check the baseboard or bridge.",
+    "Drain the node, since the slowest link slows down every multi-GPU job. Power-cycle the node. If the link"
+    " stays down, check the baseboard or the bridge.",
     needs=[
         NVML,
         Need(
@@ -46,46 +46,63 @@ def missing_link(host: HostView) -> Iterator[Fault]:
     """An XGMI link is down or missing, or a GPU has fewer NVLinks up than it had or than its equals have."""
     for gpus in equal_gpus(host):
         with_nvlink = [gpu for gpu in gpus if isinstance(gpu.nvlinks, int) and gpu.mig_mode is not True]
-        # With sharing off, KFD lists no links for a guest's GPUs.
         with_xgmi = [gpu for gpu in gpus if gpu.xgmi_links is not None]
-        with_xgmi = with_xgmi if not host.system.virtual or any(gpu.xgmi_links for gpu in gpus) else []
-        faults = [*_xgmi(host, with_xgmi), *_nvlink(host, with_nvlink)]
-        faults = faults or list(_xgmi_states(host, gpus))
-        # A GPU that is gone, dead or lent to a guest takes the others' links with it.
-        if (
-            not faults
-            and all(map(is_working, host.all(Gpu)))
-            and not host.past.lost_devices(Gpu, host.all(Gpu))
-        ):
-            for name, judged in (("xgmi_links", with_xgmi), ("nvlinks", with_nvlink)):
-                faults += filter(None, (host.past.loss(gpu, name) for gpu in judged))
-            disabled = (host.past.loss(gpu, "xgmi_links_up") for gpu in with_xgmi)
-            faults = faults or list(filter(None, disabled))
-        yield from faults
+        if host.system.virtual and not any(gpu.xgmi_links for gpu in gpus):
+            with_xgmi = []  # With sharing off, KFD lists no links for a guest's GPUs.
+        # Report only the first kind of evidence, since the later kinds would show the same links again.
+        faults = [*_xgmi_topology(host, with_xgmi), *_nvlink(host, with_nvlink)]
+        yield from faults or list(_xgmi_states(host, gpus)) or _lost_links(host, with_xgmi, with_nvlink)
 
 
-def _xgmi(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
+def _lost_links(host: HostView, with_xgmi: list[Gpu], with_nvlink: list[Gpu]) -> list[Fault]:
+    """Return a fault for each GPU that has fewer links than it had."""
+    all_gpus = host.all(Gpu)
+    if not all(map(is_working, all_gpus)) or host.past.lost_devices(Gpu, all_gpus):
+        return []  # A GPU that is gone, dead or lent to a guest takes the others' links with it.
+
+    def losses(gpus: list[Gpu], name: str) -> list[Fault]:
+        return list(filter(None, (host.past.loss(gpu, name) for gpu in gpus)))
+
+    faults = losses(with_xgmi, "xgmi_links") + losses(with_nvlink, "nvlinks")
+    return faults or losses(with_xgmi, "xgmi_links_up")
+
+
+def _xgmi_topology(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
+    """Yield a fault for each GPU that has no XGMI link, and for each link that a hive lacks."""
     hives = defaultdict(list)
     for gpu in gpus:
         hives[gpu.hive_id if isinstance(gpu.hive_id, str) else gpu.pci_address].append(gpu)
     largest = max(map(len, hives.values()), default=0)
     if largest == 1 and len(gpus) > 4 and is_on_board_of_eight(gpus[0], host):
-        largest = len(gpus)
+        largest = len(gpus)  # All links are down on a board where every GPU should reach every other.
     links = {link.ref[1:] for link in host.all(Link)}
     for hive in hives.values():
-        alone = [gpu for gpu in hive if not gpu.xgmi_links] if len(hive) > 1 or largest >= MIN_HIVE else []
-        yield from (Fault.on(gpu, "xgmi_links", expected=largest - 1) for gpu in alone)
-        linked = [gpu.pci_address for gpu in hive if gpu not in alone]
-        gaps = [pair for pair in combinations(linked, 2) if pair not in links and pair[::-1] not in links]
-        lacks = Counter(end for pair in gaps for end in pair)
-        lacking = [lacks[address] for address in linked]
-        # A ring or a cube lacks as many at each GPU, by design.
-        if len(set(lacking)) > 1 and median(lacking) <= 1:
-            yield from (Fault("link", "missing", f"xgmi to {target}", (source,)) for source, target in gaps)
+        should_have_links = len(hive) > 1 or largest >= MIN_HIVE
+        linked_addresses = []
+        for gpu in hive:
+            if should_have_links and not gpu.xgmi_links:
+                yield Fault.on(gpu, "xgmi_links", expected=largest - 1)
+            else:
+                linked_addresses.append(gpu.pci_address)
+        for source, target in _missing_pairs(linked_addresses, links):
+            yield Fault("link", "missing", f"xgmi to {target}", (source,))
+
+
+def _missing_pairs(addresses: list[str], links: set[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Return the pairs of GPUs in one hive that should have a link, and have none."""
+    unlinked = [(a, b) for a, b in combinations(addresses, 2) if (a, b) not in links and (b, a) not in links]
+    counts = Counter(chain(*unlinked))
+    missing_at_each_gpu = [counts[address] for address in addresses]
+    # In a ring or a cube, every GPU lacks the same number of links by design.
+    is_irregular = len(set(missing_at_each_gpu)) > 1
+    return unlinked if is_irregular and median(missing_at_each_gpu) <= 1 else []
 
 
 def _xgmi_states(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
-    """The links that are down or disabled, beyond those that led to a GPU that is gone, dead or lent."""
+    """Yield a fault for each GPU with XGMI links that are down or disabled.
+
+    Links that led to a GPU that is gone, dead or lent to a guest are not counted.
+    """
     states = [
         (gpu, gpu.xgmi_links_up, gpu.xgmi_links_down)
         for gpu in gpus
@@ -108,14 +125,17 @@ def _xgmi_states(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
 
 
 def _nvlink(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
+    """Yield a fault for each GPU that has fewer NVLinks up than its equals, or than its model should have."""
     counts = [gpu.nvlinks for gpu in gpus if isinstance(gpu.nvlinks, int)]
-    switched = any(isinstance(gpu.nvswitch_links, int) and gpu.nvswitch_links for gpu in gpus)
+    has_switches = any(isinstance(gpu.nvswitch_links, int) and gpu.nvswitch_links for gpu in gpus)
+    linked_gpu_count = len(counts) - counts.count(0)
     for gpu, count in zip(gpus, counts, strict=True):
-        # A guest may be given only some of a board's links.
-        most = max(
-            *counts, NVLINKS.get(gpu.device_id or "", 0) if switched and not host.system.virtual else 0
-        )
-        if not most and (host.all(NvSwitch) or (gpu.device_id in HIDDEN_SWITCHES and len(gpus) > 1)):
+        expected = max(counts)
+        if has_switches and not host.system.virtual:  # A guest may be given only some of a board's links.
+            expected = max(expected, NVLINKS.get(gpu.device_id or "", 0))
+        if not expected and (host.all(NvSwitch) or (gpu.device_id in HIDDEN_SWITCHES and len(gpus) > 1)):
             yield Fault.on(gpu, "nvlinks", expected="links to its NVSwitches")
-        elif count < most and (count or switched or sum(map(bool, counts)) >= MIN_HIVE):
-            yield Fault.on(gpu, "nvlinks", expected=most, causes=("nvswitch",) if switched else ("gpu",))
+        elif count < expected and (count or has_switches or linked_gpu_count >= MIN_HIVE):
+            yield Fault.on(
+                gpu, "nvlinks", expected=expected, causes=("nvswitch",) if has_switches else ("gpu",)
+            )

@@ -17,6 +17,7 @@ _DRIVER_PACKAGE = re.compile(r"nvidia-(driver|open|smi|(compute-)?utils)|cuda-dr
 
 
 def _upgraded_on_disk(host: HostView) -> list[Gpu]:
+    """Return the GPUs whose driver on disk has another version than the one that is loaded."""
     gpus = (gpu for gpu in host.all(Gpu) if gpu.driver in ("amdgpu", "nvidia") and gpu.driver_version)
     return [
         gpu
@@ -52,6 +53,7 @@ def wrong_driver(host: HostView) -> Iterator[Fault]:
 
 
 def _has_nvidias_software(host: HostView, gpu: Gpu) -> bool:
+    """Return whether NVIDIA's libraries, packages or kernel module are installed."""
     has_tried_nvml = host.system.nvml_status is not None
     has_packages = any(_DRIVER_PACKAGE.match(package.name) for package in host.all(Package))
     return has_tried_nvml or has_packages or isinstance(gpu.driver_on_disk, str)
@@ -60,11 +62,12 @@ def _has_nvidias_software(host: HostView, gpu: Gpu) -> bool:
 @rule(
     "library-mismatch",
     CRITICAL,
-    "No new job can start. Reboot; if that does not mend it, install the libraries of the driver's release.",
+    "New jobs cannot start. Reboot the node. If that does not fix it, install the libraries that have the"
+    " same version as the loaded driver.",
     explains=["host.nvml_mismatch", "host.nvml_version", "package.*nvidia*"],
 )
 def library_mismatch(host: HostView) -> Iterator[Fault]:
-    """NVIDIA's libraries are of another release than the loaded driver."""
+    """NVIDIA's libraries have another version than the loaded driver."""
     if host.system.nvml_mismatch and (first := _first_nvidia(host)):
         # This is on the field of reboot-pending, so that an upgrade without a reboot is one finding.
         pending = [gpu for gpu in _upgraded_on_disk(host) if gpu.driver == "nvidia"]
@@ -93,9 +96,8 @@ def fabric_manager_mismatch(host: HostView) -> Iterator[Fault]:
         releases = {driver, host.system.nvml_version} if host.system.nvml_mismatch else {driver}
         for package in host.all(Package):
             is_manager = re.fullmatch(r"nvidia-fabric-?manager(-\d+)?", package.name)
-            if is_manager and releases.isdisjoint(
-                re.findall(r"(?:^|[ :])(\d+(?:\.\d+)+)", package.value or "")
-            ):
+            installed_versions = re.findall(r"(?:^|[ :])(\d+(?:\.\d+)+)", package.value or "")
+            if is_manager and releases.isdisjoint(installed_versions):
                 yield Fault.on(package, "value", expected=driver)
 
 

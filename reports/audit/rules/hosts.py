@@ -13,7 +13,10 @@ from reports.selection import when
 #: A fall in one of these is a finding, unless another rule says more.
 CAPACITIES = [
     *(f"{card}.{name}" for card in CARDS for name in ("pcie_width", "pcie_speed", "pcie_steady_speed")),
-    *("port.rate", "disk.paths", "dimm.speed", "host.cpu_cores"),
+    "port.rate",
+    "disk.paths",
+    "dimm.speed",
+    "host.cpu_cores",
 ]
 
 
@@ -34,8 +37,8 @@ def degraded(host: HostView) -> Iterator[Fault]:
 @rule(
     "not-seen",
     WARNING,
-    "Mend what `inv hosts` gives as the reason. If it is away, waive it; if it is gone, `inv"
-    " hosts --retire` it.",
+    "Run `inv hosts HOSTS` to see why it cannot be read. If it is away for repair, add a waiver to the"
+    " inventory. If it is gone for good, run `inv hosts --retire HOSTS`.",
     tells_only_value=True,
 )
 def not_seen(host: HostView) -> Iterator[Fault]:
@@ -50,7 +53,8 @@ EXPECTATION = Rule(
     "expectation",
     WARNING,
     "A value is unknown, or is not what the inventory expects.",
-    "Bring the host in line, or change `expect:`. `inv explain HOST FIELD` shows where the value came from.",
+    "Give the host the expected value, or change `expect:` in the inventory. `inv explain HOST FIELD` shows"
+    " where the value came from.",
     is_relative=True,
     may_be_intended=True,
     finds_differences=True,
@@ -59,7 +63,7 @@ OUTLIER = Rule(
     "outlier",
     WARNING,
     "A small minority of peers has this value, or at least as many peers have a better one.",
-    "Bring the host in line; `inv diff` with a peer shows all that differs."
+    "Give the host the same value as its peers. `inv diff` with a peer shows all that differs."
     f" If it differs on purpose, {ACK_INTENDED}.",
     is_relative=True,
     may_be_intended=True,

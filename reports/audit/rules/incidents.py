@@ -1,4 +1,7 @@
-"""The rule for critical incidents, which stand until what they ask for has been seen done."""
+"""The rules for critical incidents.
+
+A finding stays open until the reset, reboot or new part has been seen.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,11 +25,15 @@ NAME = "incident"
 _UNCORRECTED = ("48", "95")
 #: The rules that tell of what a BMC also writes in its log.
 BMC_RULES = ("psu-failed", "critical-part")
-#: By action: the fields whose findings on the same device ask for as much, and say more.
-_SAID_BY = {
+#: By action, the fields and rules whose findings hide an incident on the same device. They ask for the same
+#: action, and are more precise.
+_BETTER_FINDINGS = {
     REPLACE: (
-        *("gpu.remap_failed", "gpu.sram_threshold_exceeded", "gpu.memory_unrepairable"),
-        *("disk.state", "disk.smart_warning"),
+        "gpu.remap_failed",
+        "gpu.sram_threshold_exceeded",
+        "gpu.memory_unrepairable",
+        "disk.state",
+        "disk.smart_warning",
     ),
     WATCH: BMC_RULES,
     REBOOT: ("gpu-needs-reboot",),
@@ -35,10 +42,11 @@ _SAID_BY = {
 
 
 def _check(action: str, host: HostView) -> Iterator[Fault]:
-    # Of a fault that goes on, the newest incident speaks for all.
+    """Yield a fault for each device's newest unresolved incident of each kind that needs this action."""
+
     last_by_device = {}
     for event in host.critical_events:
-        if event.action == action and _stands(event, host) and not _repeats_an_xid(event, host):
+        if event.action == action and _is_unresolved(event, host) and not _repeats_an_xid(event, host):
             last_by_device[event.component, event.title] = event
     last_by_title = defaultdict(list)
     for event in sorted(last_by_device.values(), key=lambda event: event.incident.at):
@@ -49,23 +57,26 @@ def _check(action: str, host: HostView) -> Iterator[Fault]:
 
 
 def _repeats_an_xid(event: Event, host: HostView) -> bool:
-    """Return whether a line that names no GPU follows an Xid that names one, and that asks for as much."""
+    """Return whether a message that names no GPU only repeats an earlier Xid that does name one."""
     if event.incident.kind != "xid" or event.component:
         return False
     xids = [other for other in host.critical_events if other.incident.kind == "xid" and other.component]
     earlier = [xid for xid in xids if xid.incident.at <= event.incident.last_at]
-    return any(xid.action in (event.action, REBOOT) and _stands(xid, host) for xid in earlier)
+    return any(xid.action in (event.action, REBOOT) and _is_unresolved(xid, host) for xid in earlier)
 
 
 def _when(event: Event, alike: Sequence[Event]) -> str:
-    """Say when an incident happened. Without serials and days, devices with one fault are one finding."""
+    """Say when an incident happened, and on which serial.
+
+    If several devices had it, all get the same words, so that they become one finding.
+    """
     if len(alike) > 1 and event.action != REPLACE:
         return f"last on {events.day(alike[-1])}"
     return f"on {events.day(event)}, serial {event.serial}" if event.serial else f"on {events.day(event)}"
 
 
 def _fault(event: Event, when: str, host: HostView) -> Fault:
-    causes = _SAID_BY[event.action]
+    causes = _BETTER_FINDINGS[event.action]
     if event.device and event.device.ref not in host.facts and event.action != REPLACE:
         causes = (*causes, event.device.subject)  # That the device is missing says more.
     return Fault(
@@ -82,10 +93,12 @@ def _fault(event: Event, when: str, host: HostView) -> Fault:
 
 
 def _edac_has_it(host: HostView) -> bool:
+    """Return whether EDAC counts uncorrected errors on a DIMM, which is a more precise finding."""
     return any(dimm.uncorrected for dimm in host.all(MemoryErrors))
 
 
 def _rule(action: str, meaning: str, advice: str, **traits: Any) -> Rule:
+    """Return the rule for the incidents that need one action."""
     advice = f"Drain the node, and {advice} `inv events` has the details."
     check = partial(_check, action)
     return Rule(NAME, CRITICAL, meaning, advice, check, tells_only_value=True, variant=action, **traits)
@@ -93,10 +106,10 @@ def _rule(action: str, meaning: str, advice: str, **traits: Any) -> Rule:
 
 REPLACE_PART = _rule(
     REPLACE,
-    f"The kernel's log has a fault that only a new part mends, or one that is back after {events.REBOOTS}"
+    f"The kernel's log has a fault that only a new part fixes, or one that is back after {events.REBOOTS}"
     " reboots, and the part is still there.",
     "replace the part. `inv history --serial` gives its record for the vendor.",
-    outlasts_death=True,
+    report_on_failed_device=True,
 )
 REBOOT_HOST = _rule(
     REBOOT,
@@ -106,7 +119,7 @@ REBOOT_HOST = _rule(
 )
 RESET_DEVICE = _rule(
     RESET,
-    "The kernel's log has a fault that needs a reset, and neither it nor the driver shows one.",
+    "The kernel's log has a fault that needs a reset, and there is no sign that the device has been reset.",
     "reset the device, or reboot.",
 )
 LOOK = _rule(
@@ -122,18 +135,21 @@ ACTION_OF = {
 }
 
 
-def _stands(event: Event, host: HostView) -> bool:
+def _is_unresolved(event: Event, host: HostView) -> bool:
+    """Return whether an incident still needs its action: a new part, a reboot or a reset."""
     if event.is_history or _has_started_since(event, host):
         return False
-    device, ids = event.device, ids_of(event.device) if event.device else []
-    present: list[Device] = host.all(type(device)) if device else []
-    is_there = any(set(ids) & set(ids_of(each)) for each in present)
-    successors = (each for each in present if device and each.ref == device.ref and ids_of(each))
-    if ids and not is_there and any(successors):
+    if event.device and (ids := set(ids_of(event.device))):
+        devices: list[Device] = host.all(type(event.device))
+        is_still_in_host = any(ids.intersection(ids_of(device)) for device in devices)
+        is_place_filled = any(device.ref == event.device.ref and ids_of(device) for device in devices)
+        if is_place_filled and not is_still_in_host:
+            return False
+        if is_still_in_host and event.action == REPLACE:
+            return True
+    if event.action == RESET and _was_reset(event, host):
         return False
-    if event.action == REPLACE and is_there:
-        return True
-    return event.is_of_last_boot and not (event.action == RESET and _was_reset(event, host))
+    return event.is_of_last_boot
 
 
 def _suspects(event: Event, host: HostView) -> list[Gpu]:
@@ -144,7 +160,7 @@ def _suspects(event: Event, host: HostView) -> list[Gpu]:
 
 
 def _has_started_since(event: Event, host: HostView) -> bool:
-    """Whether NVML has since opened a GPU that the driver had failed to start."""
+    """Return whether NVML has since opened a GPU that the driver had failed to start."""
     if event.incident.code not in NOT_STARTED:
         return False
     gpus = _suspects(event, host)
@@ -155,6 +171,7 @@ def _has_started_since(event: Event, host: HostView) -> bool:
 
 
 def _was_reset(event: Event, host: HostView) -> bool:
+    """Return whether the kernel's log or the driver shows a reset of the device after an incident."""
     names = set()
     for reset in host.resets:
         if reset.last_at >= event.incident.last_at:
@@ -168,11 +185,13 @@ def _was_reset(event: Event, host: HostView) -> bool:
 
 
 def _driver_shows_reset(gpu: Gpu, event: Event, host: HostView) -> bool:
+    """Return whether a GPU's flags and counters show that it was reset after an incident."""
     ended_at = event.incident.last_at
     xids = set((event.incident.xids or "").split())
     if "154" in xids and gpu.recovery_action == "none" and host.last_read(gpu, "recovery_action") > ended_at:
         return True
-    # What the reboot before it cleared shows no reset. But a memory error is counted until there is one.
+    # Ignore flags that an earlier reboot cleared. The exception is a memory error: it is counted until a
+    # reset, so a count of 0 proves one.
     probed_at = event.boots.probed_at(event.boot) or ended_at
     since = max(ended_at, probed_at) if xids.isdisjoint(_UNCORRECTED) else ended_at
     states = host.gpu_states.get(gpu.pci_address, ())
@@ -180,18 +199,17 @@ def _driver_shows_reset(gpu: Gpu, event: Event, host: HostView) -> bool:
 
 
 def _is_reset(old: Gpu, new: Gpu) -> bool:
-    """Whether something has gone that only a reset clears."""
+    """Return whether, between two states of a GPU, something was cleared that only a reset clears."""
     flags = ("remap_pending", "retirement_pending", "repair_pending")
     if any(getattr(old, name) is True and getattr(new, name) is False for name in flags):
         return True
-    if (
-        new.recovery_action == "none"
-        and isinstance(old.recovery_action, str)
-        and old.recovery_action != "none"
-    ):
+    needed_recovery = isinstance(old.recovery_action, str) and old.recovery_action != "none"
+    if needed_recovery and new.recovery_action == "none":
         return True
-    counts = old.ecc_uncorrected, new.ecc_uncorrected
-    has_risen = isinstance(counts[0], int) and isinstance(counts[1], int) and counts[1] > counts[0]
-    return new.ecc_uncorrected_since_reset == 0 and (
-        has_risen or bool(plain(old.ecc_uncorrected_since_reset))
-    )
+    if new.ecc_uncorrected_since_reset != 0:
+        return False
+    if plain(old.ecc_uncorrected_since_reset):
+        return True
+    # The lifetime count has risen while the count since the last reset is 0.
+    old_total, new_total = old.ecc_uncorrected, new.ecc_uncorrected
+    return isinstance(old_total, int) and isinstance(new_total, int) and new_total > old_total

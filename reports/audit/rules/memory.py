@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from collector.schema import Gpu, MemoryErrors, NumaNode
+from collector.schema import Gpu, MemoryErrors, NumaNode, plain
 from reports.audit.faults import Fault
 from reports.audit.findings import ACK_INTENDED, CRITICAL, WARNING, Need
 from reports.audit.host import HostView, counters
@@ -12,8 +12,14 @@ from reports.audit.rules.gpu import NVML, is_instinct
 
 #: A GPU has uncorrected errors while any of these is not 0. The first is the gravest.
 GPU_ERRORS = (
-    *("remap_failed", "bad_pages_failed", "ecc_uncorrected_since_reset", "ras_uncorrected"),
-    *("ecc_deferred", "remap_pending", "retirement_pending", "bad_pages_pending"),
+    "remap_failed",
+    "bad_pages_failed",
+    "ecc_uncorrected_since_reset",
+    "ras_uncorrected",
+    "ecc_deferred",
+    "remap_pending",
+    "retirement_pending",
+    "bad_pages_pending",
 )
 BEYOND_REPAIR = ("gpu.sram_threshold_exceeded", "gpu.memory_unrepairable")
 GRAVER = (
@@ -37,8 +43,8 @@ GPU_COUNTERS = [
 @rule(
     "missing-memory",
     CRITICAL,
-    "Drain the node, and look in the BMC's log for a DIMM that was mapped out. If it was built or changed so"
-    f" on purpose, {ACK_INTENDED}.",
+    "Drain the node, and look in the BMC's log for a DIMM that the BIOS has disabled. If the host has this"
+    f" memory on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
     needs=[Need("host.memory_bytes", "memory: /proc/meminfo was not read")],
     explains=["dimm.size_bytes", "dimm.slot", "dimm.part_number", "dimm.ranks"],
@@ -60,23 +66,33 @@ def missing_memory(host: HostView) -> Iterator[Fault]:
         yield Fault.on(system, "memory_bytes", whole, f"{count} DIMMs cannot be balanced", causes=causes)
 
 
-def _is_short(has: int, had: int, share: float = LEAST_SHARE) -> bool:
-    return had - has >= max(LEAST_BYTES, share * had)
+def _is_short(size: int, full_size: int, share: float = LEAST_SHARE) -> bool:
+    """Return whether a size in bytes is below another by more than a kernel could have reserved."""
+    return full_size - size >= max(LEAST_BYTES, share * full_size)
 
 
 def _is_unbalanced(dimms: int, sockets: int | None) -> bool:
-    """One socket may have one DIMM or three, but no CPU has five, seven or eleven channels."""
-    return dimms % 2 == 1 and dimms > 4 if sockets == 1 else bool(sockets and dimms % sockets)
+    """Return whether this many DIMMs cannot be spread evenly over the sockets and their channels."""
+    if sockets == 1:
+        # One or three DIMMs are a real configuration, but no CPU has five, seven or eleven channels.
+        return dimms % 2 == 1 and dimms > 4
+    return bool(sockets and dimms % sockets)
 
 
 def _by_socket(host: HostView) -> list[int]:
-    """Each socket's memory, or nothing if that is not known. A socket's NUMA nodes are numbered in a row."""
+    """Return each socket's memory in bytes, or an empty list if that is not known.
+
+    The NUMA nodes of one socket have consecutive numbers.
+    """
     sizes = [node.memory_bytes for node in host.all(NumaNode) if isinstance(node.cpus, str)]
     sockets = host.system.cpu_sockets
     if not sockets or not sizes or None in sizes or len(sizes) % sockets:
         return []
-    each = len(sizes) // sockets
-    return [sum(filter(None, sizes[start : start + each])) for start in range(0, len(sizes), each)]
+    nodes_per_socket = len(sizes) // sockets
+    return [
+        sum(filter(None, sizes[start : start + nodes_per_socket]))
+        for start in range(0, len(sizes), nodes_per_socket)
+    ]
 
 
 @rule(
@@ -93,13 +109,12 @@ def uncorrected_errors(host: HostView) -> Iterator[Fault]:
     A count that can no longer be read stands, since only a reset or a new part ends such errors.
     """
     for gpu in map(host.however_old, host.all(Gpu)):
-        name = next(
-            (name for name in GPU_ERRORS if isinstance(count := getattr(gpu, name), int) and count), None
-        )
+        name = next((name for name in GPU_ERRORS if plain(getattr(gpu, name))), None)
         if name == "ecc_uncorrected_since_reset" and gpu.ecc_uncorrected == gpu.ecc_uncorrected_since_reset:
             name = "ecc_uncorrected"
         if name:
-            yield Fault.on(gpu, name, False if getattr(gpu, name) is True else 0, causes=BEYOND_REPAIR)
+            expected = False if getattr(gpu, name) is True else 0
+            yield Fault.on(gpu, name, expected, causes=BEYOND_REPAIR)
         elif gpu.ecc_uncorrected_since_reset is None:  # An older probe read only the lifetime counts.
             yield from host.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
     dimms = host.all(MemoryErrors)

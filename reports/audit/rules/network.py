@@ -54,7 +54,7 @@ def port_down(host: HostView) -> Iterator[Fault]:
 FEWER_PORTS = Rule(
     port_down.name,
     WARNING,
-    "Fewer ports are up than on some peers, but the host may have been cabled so.",
+    "Fewer ports are up than on some peers, but the host may have been cabled that way on purpose.",
     f"Check whether the port should have a cable. If not, {ACK_INTENDED}, or set `peers:` in the inventory.",
     may_be_intended=True,
     allowed_by=port_down.allowed_by,
@@ -95,7 +95,7 @@ def slow_port(host: HostView) -> Iterator[Fault]:
     for port in ports:
         # A port on one lane is `narrow-port`.
         if (model := models.get(port.component)) and (port.lanes or 0) > 1 and _lane_rate(port) == SDR:
-            twin = max((each for each in ports if models.get(each.component) == model), key=_lane_rate)
+            twin = max((other for other in ports if models.get(other.component) == model), key=_lane_rate)
             if _lane_rate(twin) >= 4 * SDR:
                 yield Fault.on(port, "rate", expected=twin.rate, detail="SDR")
 
@@ -105,6 +105,7 @@ def _lane_rate(port: Port) -> float:
 
 
 def _needs(*counters: str) -> list[Need]:
+    """Return what a rule on these counters needs: they must have been read, and must not be full."""
     full = "InfiniBand errors: a counter is full; `perfquery -R` clears it"
     return [
         Need("port.link_downed", "InfiniBand errors: the counters were not read", _has_unread_counters),

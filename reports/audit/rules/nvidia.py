@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from collector.schema import Gpu
+from collector.schema import Gpu, plain
 from reports.audit.faults import Fault
 from reports.audit.findings import CRITICAL, WARNING, Need
 from reports.audit.host import HostView
@@ -33,13 +33,14 @@ def _answers(gpu: Gpu, _: HostView) -> bool:
 
 
 def _first_true(gpu: Gpu, *names: str) -> list[Fault]:
+    """Return a fault for the first of these flags that is set on a GPU, or an empty list."""
     return [Fault.on(gpu, name, expected=False) for name in names if getattr(gpu, name) is True][:1]
 
 
 @rule(
     "gpu-worn-out",
     CRITICAL,
-    "Drain the node, run its field diagnostic, and have the GPU replaced. A reset does not mend this.",
+    "Drain the node, run its field diagnostic, and have the GPU replaced. A reset does not fix this.",
     needs=[
         NVML,
         Need(
@@ -66,8 +67,9 @@ def gpu_worn_out(host: HostView) -> Iterator[Fault]:
 )
 def gpu_needs_reboot(host: HostView) -> Iterator[Fault]:
     """NVIDIA's driver asks for a reboot."""
-    for gpu in (gpu for gpu in host.all(Gpu) if gpu.recovery_action == "reboot"):
-        yield Fault.on(gpu, "recovery_action", expected="none")
+    for gpu in host.all(Gpu):
+        if gpu.recovery_action == "reboot":
+            yield Fault.on(gpu, "recovery_action", expected="none")
 
 
 @rule(
@@ -81,19 +83,16 @@ def gpu_needs_reset(host: HostView) -> Iterator[Fault]:
     for gpu in host.all(Gpu):
         if gpu.repair_pending is True:
             yield Fault.on(gpu, "repair_pending", expected=False, causes=NEED_A_RESET)
-        elif isinstance(gpu.recovery_action, str) and gpu.recovery_action not in (
-            "none",
-            "reboot",
-            "recover IMEX",
-        ):
+        elif plain(gpu.recovery_action) not in (None, "none", "reboot", "recover IMEX"):
             yield Fault.on(gpu, "recovery_action", expected="none", causes=NEED_A_RESET)
 
 
 @rule(
     "hardware-slowdown",
     CRITICAL,
-    "Drain the node, since its clocks are at half or less. For a power brake, check the power supplies and"
-    " their feeds, then power-cycle it; else check the cooling. If it stays, have the GPU replaced.",
+    "Drain the node, since the GPU runs at half its speed or less. For a power brake, check the power"
+    " supplies and their feeds, then power-cycle the node. Otherwise check the cooling. If the slowdown"
+    " stays, replace the GPU.",
     needs=[NVML],
 )
 def hardware_slowdown(host: HostView) -> Iterator[Fault]:
@@ -105,8 +104,8 @@ def hardware_slowdown(host: HostView) -> Iterator[Fault]:
 @rule(
     "fabric-fault",
     CRITICAL,
-    "Drain the node, and look in the log of Fabric Manager or IMEX. Restart that, and reset the"
-    " GPUs, or reboot.",
+    "Drain the node, and look in the log of Fabric Manager or IMEX. Restart that service and reset the GPUs,"
+    " or reboot.",
     needs=[NVML],
 )
 def fabric_fault(host: HostView) -> Iterator[Fault]:
@@ -141,15 +140,15 @@ def nvlink_errors(host: HostView) -> Iterator[Fault]:
     """A GPU's NVLinks had to train again, or had a hundred errors, in the last 7 days."""
     causes = (*BREAK_LINKS, "gpu.fabric_state", "gpu.fabric_health")
     for gpu in host.all(Gpu):
-        yield from host.past.first_rise(gpu, ["nvlink_recoveries"], causes=causes) or host.past.first_rise(
-            gpu, ["nvlink_errors"], LEAST_LINK_ERRORS, causes
-        )
+        recoveries = host.past.first_rise(gpu, ["nvlink_recoveries"], causes=causes)
+        yield from recoveries or host.past.first_rise(gpu, ["nvlink_errors"], LEAST_LINK_ERRORS, causes)
 
 
 @rule(
     "corrupt-inforom",
     WARNING,
-    "Its error history may be lost. Power-cycle the node; if it stays, have the GPU replaced.",
+    "The GPU's error history may be lost. Power-cycle the node. If the InfoROM stays corrupt, replace the"
+    " GPU.",
     needs=[NVML],
 )
 def corrupt_inforom(host: HostView) -> Iterator[Fault]:

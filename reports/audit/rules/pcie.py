@@ -22,19 +22,22 @@ _WIRELESS_DRIVER = re.compile(r"iwlwifi|ath\d+k|mt7\d+|rtw\d*_|rtl8\d+\w*e$|brcm
 
 
 def _is_wireless(card: Card) -> bool:
-    """Whether a card is for Wi-Fi. Boards limit its link on purpose, and it slows that to save power."""
+    """Return whether a card is for Wi-Fi. Such a card's link is narrow and slow by design."""
     if not isinstance(card, Nic):
         return False
     return (card.interface or "").startswith("wl") or bool(_WIRELESS_DRIVER.match(str(card.driver)))
 
 
 def _has_link(card: Card, host: HostView) -> bool:
-    """A guest's links are the hypervisor's invention, and an integrated device has none."""
+    """Return whether a card has a real PCIe link.
+
+    A guest's links are invented, and a built-in device has none.
+    """
     return not host.system.virtual and card.responding is not False and " " in (card.pcie_path or "")
 
 
 def _on_link(fault: Fault, link: Value, host: HostView) -> Fault:
-    """Blame the link below a bridge, and name it if it serves more than one card."""
+    """Return a fault with the link below a bridge as its origin. Name the link if several cards share it."""
     if not isinstance(link, str):
         return fault
     paths = ((card.pcie_path or "").split() for subject in CARDS for card in host.all(subject))
@@ -43,22 +46,32 @@ def _on_link(fault: Fault, link: Value, host: HostView) -> Fault:
     return replace(fault, origin=link, detail="; ".join(filter(None, (fault.detail, shared))) or None)
 
 
-def _short_of(host: HostView, name: str, limit: str, link: str) -> Iterator[Fault]:
+def _short_of(host: HostView, name: str, limit_name: str, link_name: str) -> Iterator[Fault]:
+    """Yield a fault for each card whose width or speed is below its limit.
+
+    The arguments name the card's attributes: the value, its limit, and the link that is to blame.
+    """
     for subject in CARDS:
         cards = [card for card in host.all(subject) if not _is_wireless(card)]
-        for card in (card for card in cards if getattr(card, name)):
-            # Where the kernel gives no limit, or a guest a false one, the card's twins show it.
-            twins = (getattr(each, name) or 0 for each in cards if each.model_key() == card.model_key())
-            most = (None if host.system.virtual else getattr(card, limit)) or max(twins)
-            if getattr(card, name) < most:
-                yield _on_link(Fault.on(card, name, expected=most), getattr(card, link), host)
+        for card in cards:
+            value = getattr(card, name)
+            if not value:
+                continue
+            limit = getattr(card, limit_name)
+            if not limit or host.system.virtual:
+                # The kernel gives no limit, or a guest gives a false one. The best equal card shows it.
+                limit = max(
+                    getattr(other, name) or 0 for other in cards if other.model_key() == card.model_key()
+                )
+            if value < limit:
+                yield _on_link(Fault.on(card, name, expected=limit), getattr(card, link_name), host)
 
 
 @rule(
     "narrow-link",
     WARNING,
-    "Power-cycle the node; if the link stays narrow, reseat the card and its riser, or the switch's if the"
-    " link is shared. `inv explain` shows which link it is.",
+    "Power-cycle the node. If the link stays narrow, reseat the card and its riser. If several cards share"
+    " the link, reseat their PCIe switch's board. `inv explain` shows which link it is.",
     needs=[Need("gpu.pcie_width", "PCIe links: a GPU's was not read, or may be idle", _has_link)],
     may_be_intended=True,
 )

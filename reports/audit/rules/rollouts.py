@@ -14,7 +14,8 @@ OVERDUE = Rule(
     "overdue",
     WARNING,
     "A rollout is past its due date, and the host is still behind.",
-    "Upgrade it, or move `due:`. `inv rollout NAME --state behind --format nodeset` gives all of them.",
+    "Upgrade the host, or set a later `due:` in the inventory. `inv rollout NAME --state behind --format"
+    " nodeset` lists all such hosts.",
     is_relative=True,
     may_be_intended=True,
 )

@@ -13,31 +13,37 @@ from reports.audit.rules.declare import rule
 
 
 def _largest_offer(host: HostView, name: str) -> Scheduler | None:
+    """Return the scheduler's node list or slurm.conf, whichever offers more of a resource."""
     offers = [scheduler_of(host.facts)]
     if configured := host.configured_offer:
         offers.append(Scheduler(name="slurm.conf", replicas=1, **configured._asdict()))
-    offers = [each for each in offers if getattr(each, name)]
-    return max(offers, key=lambda each: getattr(each, name), default=None)
+    offers = [offer for offer in offers if getattr(offer, name)]
+    return max(offers, key=lambda offer: getattr(offer, name), default=None)
 
 
 def _is_offered(name: str) -> Callable[[object, HostView], bool]:
     return lambda _, host: _largest_offer(host, name) is not None
 
 
-def _too_much(host: HostView, offer: Scheduler, name: str, own: int, count: str, *causes: str) -> Fault:
-    """A loss explains this, unless the inventory expects that `count`: then only the offer is wrong."""
+def _too_much(host: HostView, offer: Scheduler, name: str, actual: int, count: str, *causes: str) -> Fault:
+    """Return the fault of a scheduler that offers more of a resource than the host actually has.
+
+    A finding on the host's field `count` explains it. But if the inventory expects the host's present count,
+    nothing is lost, and only the offer is wrong.
+    """
     field = fields.find(count)
+    value = getattr(host.system, field.fact.attribute)
     is_expected = any(
-        conditions.any_holds(each.allowed, getattr(host.system, field.fact.attribute), field.fact)
-        for each in host.expectations
-        if each.field == count
+        conditions.any_holds(expectation.allowed, value, field.fact)
+        for expectation in host.expectations
+        if expectation.field == count
     )
     detail = f"offered by {offer.name}"
-    return Fault.on(offer, name, own, detail, causes=() if is_expected else (count, *causes))
+    return Fault.on(offer, name, actual, detail, causes=() if is_expected else (count, *causes))
 
 
 def _devices(gpu: Gpu, offer: Scheduler) -> int | None:
-    """As how many devices a scheduler can offer a GPU, if that is known."""
+    """Return how many devices one GPU gives a scheduler, with its partitions or MIG. None is unknown."""
     if isinstance(gpu.mig_layout, str):
         return sum(map(int, re.findall(r"(\d+) x ", gpu.mig_layout))) or 1
     if gpu.vendor == "nvidia":
@@ -46,16 +52,18 @@ def _devices(gpu: Gpu, offer: Scheduler) -> int | None:
     return gpu.partitions or (1 if gpu.compute_partition in (None, "SPX") else None)
 
 
-def _is_cut_unknown(gpu: Gpu, host: HostView) -> bool:
+def _has_unknown_partitions(gpu: Gpu, host: HostView) -> bool:
+    """Return whether an offer exceeds the GPU count, and this GPU's partitions may explain it."""
     offer = _largest_offer(host, "gpus")
     return bool(offer and (offer.gpus or 0) > (host.system.gpu_count or 0) and _devices(gpu, offer) is None)
 
 
-def _own_devices(host: HostView, offer: Scheduler) -> int | None:
-    each = [_devices(gpu, offer) for gpu in host.all(Gpu)]
-    if host.system.gpu_count is None or None in each:
+def _device_count(host: HostView, offer: Scheduler) -> int | None:
+    """Return how many GPU devices a host can give a scheduler, or None if that is unknown."""
+    counts = [_devices(gpu, offer) for gpu in host.all(Gpu)]
+    if host.system.gpu_count is None or None in counts:
         return None
-    return max(sum(filter(None, each)), host.system.gpu_count)
+    return max(sum(filter(None, counts)), host.system.gpu_count)
 
 
 def _least_memory_percent(offer: Scheduler, host: HostView) -> int:
@@ -68,19 +76,23 @@ def _least_memory_percent(offer: Scheduler, host: HostView) -> int:
 
 
 def _may_use_dra(offer: Scheduler, host: HostView) -> bool:
-    """Whether GPUs may be offered by dynamic resource allocation, which a list of nodes does not show."""
+    """Return whether GPUs may be offered by dynamic resource allocation, which a node list omits."""
     return offer.name == "kubernetes" and not offer.gpus_withheld and bool(host.all(Gpu))
 
 
 def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
-    own, offered = _own_devices(host, offer), offer.gpus or 0
-    return bool(own and offer.replicas is None and offered > own and offered % own == 0)
+    """Return whether an offer is a multiple of the host's GPUs, and no label says why."""
+    device_count, offered = _device_count(host, offer), offer.gpus or 0
+    return bool(
+        device_count and offer.replicas is None and offered > device_count and offered % device_count == 0
+    )
 
 
 @rule(
     "offered-gpu-missing",
     CRITICAL,
-    "Drain the node. If it is as built, correct its `Gres=`, or restart its device plugin.",
+    "Drain the node, and look for a missing GPU. If none is missing, correct `Gres=` in slurm.conf, or"
+    " restart the Kubernetes device plugin.",
     needs=[
         Need(
             "scheduler.gpus",
@@ -94,7 +106,9 @@ def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
             lacks=(None, 0),
         ),
         Need("host.gpu_count", "the scheduler's GPUs: the host's were not counted", _is_offered("gpus")),
-        Need("gpu.mig_layout", "the scheduler's GPUs: MIG or partitions are unknown", _is_cut_unknown),
+        Need(
+            "gpu.mig_layout", "the scheduler's GPUs: MIG or partitions are unknown", _has_unknown_partitions
+        ),
         Need(
             "scheduler.replicas", "the scheduler's GPUs: no label tells of time-slicing", _may_be_time_sliced
         ),
@@ -103,9 +117,9 @@ def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
 def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
     """The scheduler offers more GPUs than the host has, with its partitions and MIG devices."""
     if (offer := _largest_offer(host, "gpus")) and not _may_be_time_sliced(offer, host):
-        own = _own_devices(host, offer)
-        if own is not None and own < (offer.gpus or 0):
-            yield _too_much(host, offer, "gpus", own, "host.gpu_count", "gpu")
+        device_count = _device_count(host, offer)
+        if device_count is not None and device_count < (offer.gpus or 0):
+            yield _too_much(host, offer, "gpus", device_count, "host.gpu_count", "gpu")
 
 
 @rule(
@@ -125,31 +139,36 @@ def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
 def offered_too_much(host: HostView) -> Iterator[Fault]:
     """The scheduler offers more CPUs or memory than the host has."""
     system = host.system
-    if (
-        (offer := _largest_offer(host, "cpus"))
-        and system.cpu_threads
-        and (offer.cpus or 0) > system.cpu_threads
-    ):
+    offer = _largest_offer(host, "cpus")
+    if offer and system.cpu_threads and (offer.cpus or 0) > system.cpu_threads:
         yield _too_much(host, offer, "cpus", system.cpu_threads, "host.cpu_threads", "host.cpu_cores")
-    if (offer := _largest_offer(host, "memory_bytes")) and system.memory_bytes:
-        # The kernel counts the memory of some GPUs as the host's, so a scheduler may too.
-        is_power9 = "POWER9" in (system.cpu_model or "")
-        sizes = [
-            g.memory_bytes for g in host.all(Gpu) if is_power9 or COHERENT_GPUS.fullmatch(g.device_id or "")
-        ]
-        needed = (offer.memory_bytes or 0) * _least_memory_percent(offer, host) // 100
-        excess = needed - system.memory_bytes - sum(filter(None, sizes))
-        # Slurm drains a node for one megabyte too many, unless it has been seen to let that pass.
-        jitter = min(MEMORY_JITTER.amount, MEMORY_JITTER.share * system.memory_bytes)
-        is_strict = offer.name != "kubernetes" and not scheduler_of(host.facts).takes_jobs
-        if None not in sizes and excess > (0 if is_strict else jitter):
-            yield _too_much(host, offer, "memory_bytes", system.memory_bytes, "host.memory_bytes", "dimm")
+    offer = _largest_offer(host, "memory_bytes")
+    if offer and system.memory_bytes and _exceeds_memory(offer, host, system.memory_bytes):
+        yield _too_much(host, offer, "memory_bytes", system.memory_bytes, "host.memory_bytes", "dimm")
+
+
+def _exceeds_memory(offer: Scheduler, host: HostView, memory_bytes: int) -> bool:
+    """Return whether an offer is known to be more than the host's memory."""
+    # The kernel counts the memory of some GPUs as the host's, so a scheduler may too.
+    is_power9 = "POWER9" in (host.system.cpu_model or "")
+    coherent_gpus = [
+        gpu for gpu in host.all(Gpu) if is_power9 or COHERENT_GPUS.fullmatch(gpu.device_id or "")
+    ]
+    gpu_sizes = [gpu.memory_bytes for gpu in coherent_gpus]
+    if None in gpu_sizes:
+        return False
+    needed = (offer.memory_bytes or 0) * _least_memory_percent(offer, host) // 100
+    excess = needed - memory_bytes - sum(filter(None, gpu_sizes))
+    # Slurm drains a node for one megabyte too many. If the node takes jobs, Slurm has accepted its memory.
+    is_strict = offer.name != "kubernetes" and not scheduler_of(host.facts).takes_jobs
+    tolerance = 0 if is_strict else min(MEMORY_JITTER.amount, MEMORY_JITTER.share * memory_bytes)
+    return excess > tolerance
 
 
 @rule(
     "gpu-withheld",
     WARNING,
-    "The device plugin's log names the GPU and the error. Mend that, and restart the plugin.",
+    "The device plugin's log names the GPU and the error. Fix that error, and restart the plugin.",
 )
 def gpu_withheld(host: HostView) -> Iterator[Fault]:
     """Kubernetes knows a GPU that it does not offer, as when the device plugin calls it unhealthy."""

@@ -15,21 +15,23 @@ SMART = Need(
 )
 
 
-@rule("disk-failed", CRITICAL, "Check dmesg and its SMART log, and replace it.", fatal=5)
+@rule("disk-failed", CRITICAL, "Check dmesg and the disk's SMART log, and replace the disk.", fatal=5)
 def disk_failed(host: HostView) -> Iterator[Fault]:
-    """The kernel has given a disk up."""
-    for disk in (disk for disk in host.all(Disk) if disk.state == "failed"):
-        yield Fault.on(disk, "state", expected="ok", detail=disk.describe())
+    """The kernel has marked a disk as failed, and no longer uses it."""
+    for disk in host.all(Disk):
+        if disk.state == "failed":
+            yield Fault.on(disk, "state", expected="ok", detail=disk.describe())
 
 
-@rule("disk-failing", CRITICAL, "Copy its data elsewhere, and replace it.", needs=[SMART])
+@rule("disk-failing", CRITICAL, "Copy the drive's data elsewhere, and replace the drive.", needs=[SMART])
 def disk_failing(host: HostView) -> Iterator[Fault]:
     """An NVMe drive gives a critical warning, other than of its temperature."""
-    for disk in (disk for disk in host.all(Disk) if disk.smart_warning not in (None, "none", "temperature")):
-        yield Fault.on(disk, "smart_warning", expected="none", detail=disk.describe())
+    for disk in host.all(Disk):
+        if disk.smart_warning not in (None, "none", "temperature"):
+            yield Fault.on(disk, "smart_warning", expected="none", detail=disk.describe())
 
 
-@rule("disk-errors", WARNING, "Check `nvme smart-log`, and plan to replace it.", needs=[SMART])
+@rule("disk-errors", WARNING, "Check `nvme smart-log`, and plan to replace the drive.", needs=[SMART])
 def disk_errors(host: HostView) -> Iterator[Fault]:
     """An NVMe drive lost data in the last 7 days, or has used up its rated endurance."""
     graver = ("disk.smart_warning",)

@@ -1,10 +1,12 @@
 """News in words: one entry for each cause, worst first. All of an entry is true of each host it names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from db.queries.changes import HostChange
 from reports import phrases
-from reports.events import notes
+from reports.events import Event, notes
 from reports.ledger import fabric_rows
+from reports.ledger.rows import ListedFinding
 from reports.news import News, covered, screen
 from reports.news.entries import of_changes, of_fabrics, of_findings, of_hosts
 from reports.news.screen import Entry
@@ -13,13 +15,13 @@ MAX_NOTE = 80
 
 
 def of_news(news: News) -> list[Entry]:
-    """Return the entries. A finding or a rollout takes in its changes and incidents; the rest come after."""
+    """Return the entries of the mail or of `inv status`, in order.
+
+    A finding or a rollout absorbs its changes and incidents. The rest get entries of their own.
+    """
     findings, cleared, remarks = of_findings.separate(news)
-    told_changes = {id(item) for finding in (*findings, *cleared) for item in finding.changes}
-    told_changes.update(map(id, of_changes.taken_by_rollouts(news)))
-    changes = [item for item in news.changes if id(item) not in told_changes]
-    told_events = {id(event) for finding in findings for event in finding.incidents}
-    events = [event for event in news.events if id(event) not in told_events]
+    changes = _unabsorbed_changes(news, [*findings, *cleared])
+    events = _unabsorbed_events(news, findings)
 
     sections = {
         "failure": list(of_hosts.outages(news.outages)),
@@ -42,6 +44,19 @@ def of_news(news: News) -> list[Entry]:
         ],
     }
     return [_with_note(entry, news) for entry in screen.fit(sections)]
+
+
+def _unabsorbed_changes(news: News, findings: Sequence[ListedFinding]) -> list[HostChange]:
+    """Return the changes that are reported neither with one of these findings nor with a rollout."""
+    absorbed_ids = {id(change) for finding in findings for change in finding.changes}
+    absorbed_ids.update(map(id, of_changes.taken_by_rollouts(news)))
+    return [change for change in news.changes if id(change) not in absorbed_ids]
+
+
+def _unabsorbed_events(news: News, findings: Sequence[ListedFinding]) -> list[Event]:
+    """Return the incidents that are not reported with one of these findings."""
+    absorbed_ids = {id(event) for finding in findings for event in finding.incidents}
+    return [event for event in news.events if id(event) not in absorbed_ids]
 
 
 def routine_line(news: News) -> Iterator[str]:

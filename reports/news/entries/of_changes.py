@@ -1,8 +1,10 @@
 """The entries for changes, rollouts and waves."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 
 from collector.schema import SUBJECTS_BY_NAME, Device, Kind, fields
 from db.queries.changes import HostChange
@@ -21,58 +23,67 @@ from reports.news.screen import Entry
 from reports.selection import when
 
 
-def changes(items: Sequence[HostChange], remarks: Remarks, news: News) -> Iterator[Entry]:
-    """Yield an entry for all that changed on the same hosts, which is taken to have one cause."""
-    returned = {same[0].host: same for same in grouped(news.returned, lambda part: part.host)}
+def changes(host_changes: Sequence[HostChange], remarks: Remarks, news: News) -> Iterator[Entry]:
+    """Yield one entry for all that changed on the same hosts, since that probably has one cause."""
+    returns_by_host = defaultdict(list)
+    for part in news.returned:
+        returns_by_host[part.host].append(part)
+    for groups in grouped(grouped(host_changes, _phrase_key), _hosts_of):
+        hosts = _hosts_of(groups[0])
+        all_changes = list(chain(*groups))
+        texts = [phrases.some(list(map(describe, groups)), "; ")]
+        topics = [phrases.some([f"{group[0].change.field} {group[0].change.kind}" for group in groups])]
 
-    for together in grouped(grouped(items, _phrase_key), _hosts_of):
-        hosts = _hosts_of(together[0])
-        all_items = [item for same in together for item in same]
-        texts = [phrases.some(list(map(describe, together)), "; ")]
-        topics = [phrases.some([f"{same[0].change.field} {same[0].change.kind}" for same in together])]
         closer_look = None
-        if len(hosts) == 1 and (parts := returned.pop(all_items[0].host, None)):
+        if len(hosts) == 1 and (parts := returns_by_host.pop(all_changes[0].host, None)):
             text, closer_look = _returned(parts)
             texts.append(text)
             topics.append("known parts are back")
-        texts += _begun_waves(all_items, news)
-        shared_remarks = remarks.take(hosts, all_items)
+        texts += _begun_waves(all_changes, news)
+        shared_remarks = remarks.take(hosts, all_changes)
         texts += in_words(shared_remarks)
         topics += dict.fromkeys(remark.brief for remark in shared_remarks)
-        # `inv drift` knows no switch by its name.
-        is_of_hosts = not isinstance(all_items[0], OtherChange)
-        command = f"drift{' HOSTS' if is_of_hosts else ''} --since {first_day(all_items)}"
+
+        # `inv drift` does not take the name of a switch.
+        command = "drift" if isinstance(all_changes[0], OtherChange) else "drift HOSTS"
+        command += f" --since {first_day(all_changes)}"
         yield Entry(set(hosts), "; ".join(texts), "; ".join(topics), command, closer_look)
 
 
-def _hosts_of(items: Iterable[HostChange]) -> frozenset[str]:
-    return frozenset(item.host for item in items)
+def _hosts_of(host_changes: Iterable[HostChange]) -> frozenset[str]:
+    return frozenset(host_change.host for host_change in host_changes)
 
 
-def _phrase_key(item: HostChange) -> tuple[object, ...]:
-    """Return a key that is equal for changes that fit one phrase. Hosts never share a part's phrase."""
-    change, field = item.change, fields.lookup(item.change.field)
+def _phrase_key(host_change: HostChange) -> tuple[object, ...]:
+    """Return a key that is equal for changes that fit in one phrase.
+
+    A change of a part or an id gets a phrase for each host.
+    """
+    change, field = host_change.change, fields.lookup(host_change.change.field)
     subject = SUBJECTS_BY_NAME.get(change.field)
     is_device = subject is not None and issubclass(subject, Device)
     if is_device or (field and field.fact.kind is Kind.IDENTITY):
-        return change.field, change.kind, item.host
+        return change.field, change.kind, host_change.host
     return change.field, change.kind, change.new if field else None
 
 
-def describe(same: Sequence[HostChange]) -> str:
+def describe(host_changes: Sequence[HostChange]) -> str:
     """Describe changes of one field and kind in one phrase."""
-    folds, change = fold(same), same[0].change
+    folds, change = fold(host_changes), host_changes[0].change
     if len(folds) == 1:
         return f"{change.field} {phrases.change(folds[0])}"
     if change.kind != "changed":
-        return f"{phrases.counted(len(same), phrases.noun(change.field))} {change.kind}"
+        return f"{phrases.counted(len(host_changes), phrases.noun(change.field))} {change.kind}"
     if len({one_fold.new for one_fold in folds}) == 1:
         return f"{change.field} -> {phrases.value(change.field, change.new, 'none')}"
     return f"{change.field} changed"
 
 
 def _returned(parts: Sequence[Return]) -> tuple[str, str]:
-    """Return the words and the command for known parts that are back. That with the most to tell speaks."""
+    """Return the text and the command for known parts that are back.
+
+    It describes the one with most history.
+    """
     first = max(parts, key=lambda part: (len(part.events), len(part.notes)))
     text = first.describe()
     if len(parts) > 1:
@@ -80,21 +91,27 @@ def _returned(parts: Sequence[Return]) -> tuple[str, str]:
     return text, f"history --serial {shlex.quote(first.arrival.id)}"
 
 
-def _begun_waves(items: Sequence[HostChange], news: News) -> list[str]:
-    waves = set(map(news.listing.judgement.routine.wave_of, items)).intersection(news.routine.begun_waves)
+def _begun_waves(host_changes: Sequence[HostChange], news: News) -> list[str]:
+    """Return the remark that these changes begin a wave of upgrades, or an empty list if they do not."""
+    waves = set(map(news.listing.judgement.routine.wave_of, host_changes)).intersection(
+        news.routine.begun_waves
+    )
     behind = {host for wave in waves if wave for host in wave.behind}
     return [f"a wave has begun, with {phrases.counted(len(behind), 'peer')} to follow"] if behind else []
 
 
 def while_away(changes_by_host: Mapping[str, Sequence[HostChange]]) -> Iterator[Entry]:
     """Yield an entry for each host whose waiver has ended, with what changed during it."""
-    for host, items in sorted(changes_by_host.items()):
-        what = phrases.some(list(map(describe, grouped(items, _phrase_key))), "; ")
-        command = f"drift HOSTS --since {first_day(items)}"
-        yield Entry({host}, f"its waiver has ended; meanwhile: {what}", "changed while waived", command)
+    for host, host_changes in sorted(changes_by_host.items()):
+        description = phrases.some(list(map(describe, grouped(host_changes, _phrase_key))), "; ")
+        command = f"drift HOSTS --since {first_day(host_changes)}"
+        yield Entry(
+            {host}, f"its waiver has ended; meanwhile: {description}", "changed while waived", command
+        )
 
 
 def taken_by_rollouts(news: News) -> Iterator[HostChange]:
+    """Yield the changes that are reported in the entry of a declared rollout."""
     for rollout in news.rollouts:
         yield from _taken_by(rollout, news)
 
@@ -104,11 +121,11 @@ def _taken_by(rollout: Progress, news: News) -> Iterator[HostChange]:
     if not rollout.is_declared:
         return
     moved = progress.moved(rollout, news.changes, news.listing.now)
-    for item in news.changes:
-        if item.host not in moved:
+    for host_change in news.changes:
+        if host_change.host not in moved:
             continue
-        if any(symptoms.comes_with(item.change.field, (), target) for target in rollout.plan.targets):
-            yield item
+        if any(symptoms.comes_with(host_change.change.field, (), target) for target in rollout.plan.targets):
+            yield host_change
 
 
 def rollouts(news: News, remarks: Remarks) -> Iterator[Entry]:
@@ -126,17 +143,16 @@ def rollouts(news: News, remarks: Remarks) -> Iterator[Entry]:
 
 def ended_waves(routine_news: RoutineNews) -> Iterator[Entry]:
     """Yield an entry for the waves that have reached all peers, or that have left some behind."""
-    for same in grouped(routine_news.ended_waves, lambda wave: (wave.done, wave.behind)):
-        first = same[0]
-        what = phrases.some([f"{wave.field} {wave.value}" for wave in same])
+    for waves in grouped(routine_news.ended_waves, lambda wave: (wave.done, wave.behind)):
+        first = waves[0]
+        description = phrases.some([f"{wave.field} {wave.value}" for wave in waves])
         command = f"drift --field {shlex.quote(first.field)} --since {day(first.started_at)}"
         if first.behind:
-            text = (
-                f"left behind by the wave to {what}, which has stood still for {routine.STANDSTILL.days} days"
-            )
+            days = routine.STANDSTILL.days
+            text = f"left behind by the wave to {description}, which has stood still for {days} days"
             yield Entry(set(first.behind), text, "left behind by waves", command)
         else:
-            yield Entry(set(first.done), f"the wave to {what} has ended", "waves have ended", command)
+            yield Entry(set(first.done), f"the wave to {description} has ended", "waves have ended", command)
 
 
 def now_switched(routine_news: RoutineNews) -> Iterator[Entry]:
@@ -152,8 +168,8 @@ def now_switched(routine_news: RoutineNews) -> Iterator[Entry]:
         yield Entry(hosts, text, "settings that jobs switch are no longer mailed", "drift HOSTS --since 30d")
 
 
-def first_day(items: Iterable[HostChange]) -> str:
-    return day(min(item.first_seen for item in items if item.first_seen))
+def first_day(host_changes: Iterable[HostChange]) -> str:
+    return day(min(host_change.first_seen for host_change in host_changes if host_change.first_seen))
 
 
 def day(at: datetime) -> str:

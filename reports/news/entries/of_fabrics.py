@@ -12,7 +12,10 @@ from reports.news.screen import Entry
 
 
 def new(findings: Sequence[ListedFinding], host_findings: Sequence[ListedFinding]) -> Iterator[Entry]:
-    """Yield the entries. That of a switch that has gone says which of its hosts still take jobs."""
+    """Yield the entries for new findings on a fabric.
+
+    A missing switch's names its hosts that still take jobs.
+    """
     for rule, lines in summary.by_rule(findings).items():
         topic = f"{rule.severity}: {rule.name}"
         for line in lines:
@@ -25,8 +28,9 @@ def new(findings: Sequence[ListedFinding], host_findings: Sequence[ListedFinding
 
 
 def cleared(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
+    """Yield an entry for each finding on a fabric that has been repaired."""
     for finding in findings:
-        what = f"{finding.rule.name} ({finding.detail})" if finding.detail else finding.rule.name
-        text = f"cleared: {what}, after {wording.time_open(finding)}"
+        name = f"{finding.rule.name} ({finding.detail})" if finding.detail else finding.rule.name
+        text = f"cleared: {name}, after {wording.time_open(finding)}"
         command = f"audit --since {of_changes.day(finding.entry.opened_at)}"
         yield Entry({finding.host}, text, f"cleared: {finding.rule.name}", command, noun="switch")

@@ -15,7 +15,10 @@ from reports.news.screen import Entry
 
 
 def separate(news: News) -> tuple[list[ListedFinding], list[ListedFinding], Remarks]:
-    """Return the new and the cleared findings that get entries, and those that are remarks on changes."""
+    """Return the new findings and the cleared ones that get entries, and the remarks.
+
+    A finding that only follows from a change gets no entry. It becomes a remark in that change's entry.
+    """
     new_findings, cleared_findings, remarks = [], [], []
     for finding in news.findings:
         if finding.rule is rules.OUTLIER and finding.changes:
@@ -27,7 +30,9 @@ def separate(news: News) -> tuple[list[ListedFinding], list[ListedFinding], Rema
     for finding in news.cleared:
         if new_keys.issuperset(part.entry.key for part in finding.parts):
             continue  # The fault is back already, and that is the news.
-        has_new_part = any(item.change.kind in ("added", "replaced") for item in finding.changes)
+        has_new_part = any(
+            host_change.change.kind in ("added", "replaced") for host_change in finding.changes
+        )
         if has_new_part or (finding.changes and covered.is_about_versions(finding)):
             text = f"{_name(finding)} after {wording.time_open(finding)}"
             remarks.append(Remark(finding, "cleared:", text, "findings have cleared"))
@@ -37,6 +42,7 @@ def separate(news: News) -> tuple[list[ListedFinding], list[ListedFinding], Rema
 
 
 def new(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
+    """Yield an entry for each group of new findings that read the same."""
     for rule, lines in summary.by_rule(findings, _logged).items():
         for line in lines:
             first = line.findings[0]
@@ -60,26 +66,34 @@ def _logged(finding: ListedFinding) -> str | None:
 
 
 def advisories(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
+    """Yield an entry for each group of hosts that have the same advisories."""
     of_advisories = [finding for finding in findings if finding.rule is rules.ADVISORY]
-    for same in grouped(of_advisories, lambda finding: finding.detail):
-        text, topic = f"advisory: {same[0].detail}", "advisories: known CVEs, or unsupported releases"
-        yield Entry({finding.host for finding in same}, text, topic, "advisories HOSTS")
+    for equal_findings in grouped(of_advisories, lambda finding: finding.detail):
+        text, topic = (
+            f"advisory: {equal_findings[0].detail}",
+            "advisories: known CVEs, or unsupported releases",
+        )
+        yield Entry({finding.host for finding in equal_findings}, text, topic, "advisories HOSTS")
 
 
 def cleared(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
     """Yield entries that say what has cleared, and for how long it stood."""
-    for same in grouped(findings, lambda finding: (_what_cleared(finding), wording.time_open(finding))):
-        first = same[0]
+    for equal_findings in grouped(
+        findings, lambda finding: (_what_cleared(finding), wording.time_open(finding))
+    ):
+        first = equal_findings[0]
         text = f"cleared: {_what_cleared(first)}, after {wording.time_open(first)}"
-        day = of_changes.day(min(finding.entry.opened_at for finding in same))
+        day = of_changes.day(min(finding.entry.opened_at for finding in equal_findings))
         command = f"audit HOSTS --since {day}"
-        yield Entry({finding.host for finding in same}, text, f"cleared: {first.rule.name}", command)
+        yield Entry(
+            {finding.host for finding in equal_findings}, text, f"cleared: {first.rule.name}", command
+        )
 
 
 def _what_cleared(finding: ListedFinding) -> str:
     """Say what a finding was about: by the change that ended it, or else as it was last seen."""
     if finding.changes:
-        first_field, *_ = grouped(finding.changes, lambda item: item.change.field)
+        first_field, *_ = grouped(finding.changes, lambda host_change: host_change.change.field)
         return f"{finding.rule.name}: {of_changes.describe(first_field)}"
     text = _name(finding)
     if not finding.rule.tells_only_value:

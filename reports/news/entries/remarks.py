@@ -1,4 +1,4 @@
-"""Findings that a change has begun or ended. They are told with that change."""
+"""Findings that a change has begun or ended. They are reported in the entry of that change."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -28,13 +28,13 @@ class Remarks:
         for remark in remarks:
             self._by_host[remark.finding.host].append(remark)
 
-    def take(self, hosts: Collection[str], items: Sequence[HostChange]) -> list[Remark]:
+    def take(self, hosts: Collection[str], host_changes: Sequence[HostChange]) -> list[Remark]:
         """Take the remarks that follow from these changes, and that are true of every one of these hosts."""
-        item_ids = set(map(id, items))
+        change_ids = set(map(id, host_changes))
         hosts_by_words = defaultdict(set)
         for host in hosts:
             for remark in self._by_host.get(host, ()):
-                if not item_ids.isdisjoint(map(id, remark.finding.changes)):
+                if not change_ids.isdisjoint(map(id, remark.finding.changes)):
                     hosts_by_words[remark.start, remark.text].add(host)
         shared = {words for words, names in hosts_by_words.items() if len(names) == len(hosts)}
         if not shared:
@@ -49,15 +49,16 @@ class Remarks:
     def remaining(self) -> Iterator[Entry]:
         """Yield entries of their own for the remarks that are left."""
         left = [host_remarks for host_remarks in self._by_host.values() if host_remarks]
-        for same in grouped(left, lambda host_remarks: tuple(in_words(host_remarks))):
-            topic = "; ".join(dict.fromkeys(remark.brief for remark in same[0]))
-            hosts = {host_remarks[0].finding.host for host_remarks in same}
-            yield Entry(hosts, "; ".join(in_words(same[0])), topic, "audit HOSTS")
+        for group in grouped(left, lambda host_remarks: tuple(in_words(host_remarks))):
+            topic = "; ".join(dict.fromkeys(remark.brief for remark in group[0]))
+            hosts = {host_remarks[0].finding.host for host_remarks in group}
+            yield Entry(hosts, "; ".join(in_words(group[0])), topic, "audit HOSTS")
 
 
 def in_words(remarks: Sequence[Remark]) -> list[str]:
+    """Return a phrase for each kind of remark, such as "now an outlier in gpu.vbios"."""
     words = []
-    for same in grouped(remarks, lambda remark: remark.start):
-        texts = list(dict.fromkeys(remark.text for remark in same))
-        words.append(f"{same[0].start} {phrases.some(texts)}")
+    for group in grouped(remarks, lambda remark: remark.start):
+        texts = list(dict.fromkeys(remark.text for remark in group))
+        words.append(f"{group[0].start} {phrases.some(texts)}")
     return words
