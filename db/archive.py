@@ -36,6 +36,7 @@ class Archive:
 
     @property
     def path(self) -> Path:
+        """The archive's file. Raise an error if it is a PostgreSQL database."""
         if not isinstance(self.store, SqliteFile):
             raise InputError(
                 f"{self.name}: this is no file; use pg_dump, or copy it with `inv db merge URL --db FILE`"
@@ -53,6 +54,7 @@ class Archive:
 
     @contextlib.contextmanager
     def alone(self, job: str, shard: str | None = None) -> Iterator[None]:
+        """Hold the lock that keeps other scans and maintenance jobs out. Other shards may still run."""
         with self._errors(), self.store.alone(job, shard):
             yield
 
@@ -68,13 +70,14 @@ class Archive:
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
-        """Keep a transaction short, since other processes may have to wait for it."""
+        """Open a transaction. Keep it short, since other processes may have to wait for it."""
         with self._errors(), self._engine.connect() as connection, connection.begin():
             self.store.begin(connection, write)
             yield connection
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:
+        """Turn the database errors that a user can act on into `InputError`."""
         try:
             yield
         except DBAPIError as error:
@@ -83,12 +86,13 @@ class Archive:
             raise InputError(f"{self.name}: {message}") from error
 
     def schema(self, connection: Connection) -> Schema:
+        """Return whether the archive is empty, older or current. Raise an error for anything else."""
         tables = set(inspect(connection).get_table_names())
         if not tables and self.store.is_blank():
             return Schema.NONE
         if not {"alembic_version", "observations", "host_names"} <= tables:
             raise InputError(f"{self.name}: this is not an inv archive")
-        if (revision := _revision(connection)) not in REVISIONS:
+        if (revision := revision_of(connection)) not in REVISIONS:
             raise self.too_new()
         return Schema.CURRENT if revision == REVISIONS[-1] else Schema.OLDER
 
@@ -97,7 +101,7 @@ class Archive:
             return self.schema(connection)
 
     def require_content(self) -> None:
-        """Refuse all but an archive of this release or an older one."""
+        """Raise an error unless this is an archive of this release or an older one."""
         if self.current_schema() is Schema.NONE:
             raise self.empty()
 
@@ -108,33 +112,34 @@ class Archive:
         return InputError(f"{self.name}: this archive is from a newer release of inv; upgrade inv to use it")
 
 
-def _revision(connection: Connection) -> str:
+def revision_of(connection: Connection) -> str:
+    """Return the number of the last migration that an archive has been through."""
     return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
 
 
 def has_had(connection: Connection, revision: str) -> bool:
-    """Whether an archive has been through a migration."""
-    return REVISIONS.index(_revision(connection)) >= REVISIONS.index(revision)
+    """Return whether an archive has been through a migration."""
+    return REVISIONS.index(revision_of(connection)) >= REVISIONS.index(revision)
 
 
 def is_readable(connection: Connection) -> bool:
-    """Whether an archive has all that this release's queries ask for."""
-    return {*REVISIONS[REVISIONS.index(_revision(connection)) + 1 :]} <= ONLY_INDEXES
+    """Return whether an archive has all the tables and columns that this release's queries need."""
+    return {*REVISIONS[REVISIONS.index(revision_of(connection)) + 1 :]} <= ONLY_INDEXES
 
 
 def reading(location: str) -> contextlib.AbstractContextManager[Connection]:
-    """One consistent view of an archive."""
+    """Open one consistent, read-only view of an archive."""
     return _existing(location, write=False)
 
 
 def editing(location: str) -> contextlib.AbstractContextManager[Connection]:
-    """One transaction on an archive that is there, and of this release."""
+    """Open one writing transaction. The archive must exist, and must not need an upgrade."""
     Archive(location, write=False).close()
     return _existing(location, write=True)
 
 
 def open_existing(location: str) -> Archive:
-    """Open, for several transactions that may write, an archive that is there and of this release."""
+    """Open an archive for several writing transactions. It must exist, and must not need an upgrade."""
     with reading(location):
         return Archive(location, write=True)
 

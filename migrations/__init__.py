@@ -46,6 +46,7 @@ def _erase_deleted(archive: Archive) -> None:
 
 
 def backup_path(archive: Archive) -> Path | None:
+    """Return where an archive is backed up before an upgrade, or None for PostgreSQL."""
     if not isinstance(archive.store, SqliteFile):
         return None
     return archive.path.with_name(f"{archive.path.name}.before-{REVISIONS[-1]}.bak")
@@ -53,7 +54,10 @@ def backup_path(archive: Archive) -> Path | None:
 
 @contextlib.contextmanager
 def writing(location: str, alone_as: str | None = None, shard: str | None = None) -> Iterator[Archive]:
-    """An archive that this release can write to. `alone_as` names a job that must be the only one."""
+    """Open an archive for writing, after creating or upgrading it if needed.
+
+    With `alone_as`, the archive is locked against other jobs, and that is the name of this job.
+    """
     with (
         Archive(location, write=True) as archive,
         archive.alone(alone_as, shard) if alone_as else contextlib.nullcontext(),
@@ -63,9 +67,14 @@ def writing(location: str, alone_as: str | None = None, shard: str | None = None
 
 
 def _run_alembic(connection: Connection) -> None:
+    migrate_to(connection, "head")
+
+
+def migrate_to(connection: Connection, revision: str) -> None:
+    """Run the migrations up to a revision, with no backup and no checks."""
     # Alembic takes a quarter of a second to import, and is needed on few nights.
     from alembic import command, config  # noqa: PLC0415
 
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(settings, "head")
+    command.upgrade(settings, revision)

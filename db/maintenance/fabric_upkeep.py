@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select
 
 from collector.fabric import walk
 from collector.fabric.walk import WalkResult
-from db.archive import Archive, has_had
+from db.archive import Archive
 from db.maintenance import ledger_upkeep
 from db.models.fabrics import FABRIC_CHANGES, SWITCHES, WALKS
 from db.queries import fabrics
@@ -30,11 +30,6 @@ def forget(connection: Connection, scan_id: int) -> None:
         ledger_upkeep.forget_walks(connection, guids, forgotten_times, kept_times)
 
 
-def read(theirs: Connection) -> list[StoredWalk]:
-    """Return the walks of an archive that is to be merged."""
-    return fabrics.walks(theirs) if has_had(theirs, "0020") else []
-
-
 def merge(
     archive: Archive, their_walks: Sequence[StoredWalk], read_text: Callable[[int], str | None], is_move: bool
 ) -> set[str]:
@@ -54,8 +49,8 @@ def merge(
                 damaged.add(f"fabric:{name}")
                 continue
             result = WalkResult(our_name, stored.observed_at, text, stored.failure)
-            with archive.transaction(write=True) as ours:
-                writing.add(ours, stored.scan_id, our_name, result, stored.is_mailed and is_move)
+            with archive.transaction(write=True) as connection:
+                writing.add(connection, stored.scan_id, our_name, result, stored.is_mailed and is_move)
     writing.replay_all(archive, older_than=writing.NOT_DERIVED + 1)
     return damaged
 
@@ -65,7 +60,7 @@ def _our_name(archive: Archive, their_name: str, text: str | None) -> str:
     if text is None:
         return their_name
     their_walk = walk.parse(text)
-    with archive.transaction() as ours:
-        is_taken = their_name in fabrics.latest(ours, None, successful=True)
+    with archive.transaction() as connection:
+        is_taken = their_name in fabrics.latest(connection, None, successful=True)
         free_name = min(their_walk.switch_guids) if is_taken else their_name
-        return writing.known_name(ours, their_walk) or free_name
+        return writing.known_name(connection, their_walk) or free_name

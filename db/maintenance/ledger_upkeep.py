@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, select, update
 
-from db.archive import has_had
 from db.models.ledger import ANNOUNCEMENTS, LEDGER
 from db.models.observations import HOST_NAMES, TOLD_FINDINGS
 from db.queries import fabrics, ledger, observations
@@ -29,6 +28,7 @@ def rename(connection: Connection, old: str, new: str) -> None:
 
 
 def drop_host(connection: Connection, host: str) -> None:
+    """Delete all that the ledger and the mail know of a host."""
     ledger.drop_entries(connection, [entry.id for entry in ledger.entries_of_hosts(connection, [host])])
     for table in (ANNOUNCEMENTS, TOLD_FINDINGS):
         connection.execute(delete(table).filter_by(host=host))
@@ -38,7 +38,8 @@ def drop_host(connection: Connection, host: str) -> None:
 def forget(connection: Connection, forgotten_times: Mapping[int, Collection[datetime]]) -> None:
     """Take back what only forgotten observations have shown. `forgotten_times` has their times by host id.
 
-    A finding then opens or clears with the host's next observation. Without one, it never did.
+    A finding that opened or cleared with such an observation now does so with the host's next one. If there
+    is none, it never opened or cleared.
     """
     names = dict(connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all())
     entries_by_host = _by_host(ledger.entries_of_hosts(connection, map(names.__getitem__, forgotten_times)))
@@ -60,6 +61,7 @@ def forget_walks(
 def _take_back(
     connection: Connection, entries: list[Entry], forgotten: Collection[datetime], kept: Sequence[datetime]
 ) -> None:
+    """Date these entries by the kept observations, and drop those that none of them showed."""
     redated = [_redated(entry, forgotten, kept) for entry in entries]
     kept_entries = _without_gaps(filter(None, redated))
     ledger.drop_entries(connection, {entry.id for entry in entries} - {entry.id for entry in kept_entries})
@@ -94,8 +96,7 @@ def _without_gaps(entries: Iterable[Entry]) -> list[Entry]:
 
 def read(connection: Connection) -> OtherLedger:
     """Return all of the ledger of an archive that is to be merged."""
-    if not has_had(connection, "0017"):
-        return OtherLedger([], [])
+
     entries = ledger.entries_within(connection, None, None)
     return OtherLedger(entries, ledger.acknowledgements(connection, with_ended=True))
 
@@ -117,9 +118,16 @@ def merge(connection: Connection, other: OtherLedger, renamed: Mapping[str, str]
         times = walk_times  # An entry that is no host's is a switch's.
         if host in host_ids:
             times = set(_times_answered(connection, host_ids[host], with_failures=True))
-        ours = ledger.entries_of_hosts(connection, [host])
+        our_entries = ledger.entries_of_hosts(connection, [host])
         for entry in entries:
-            twin = next((our for our in ours if our.id == entry.id or _overlap(our, entry)), None)
+            twin = next(
+                (
+                    our_entry
+                    for our_entry in our_entries
+                    if our_entry.id == entry.id or _overlap(our_entry, entry)
+                ),
+                None,
+            )
             if twin:
                 our_ids[entry.id] = twin.id
                 if entry.opened_at < twin.opened_at and entry.opened_at in times:
@@ -132,15 +140,18 @@ def merge(connection: Connection, other: OtherLedger, renamed: Mapping[str, str]
 
 
 def _merge_acknowledgements(
-    connection: Connection, theirs: Iterable[Acknowledgement], our_ids: Mapping[str, str]
+    connection: Connection, their_acknowledgements: Iterable[Acknowledgement], our_ids: Mapping[str, str]
 ) -> None:
     """Add the new acknowledgements. One that has ended in either archive stays ended."""
-    held = {
-        (ours.finding_id, ours.stamped_at) for ours in ledger.acknowledgements(connection, with_ended=True)
+    our_keys = {
+        (stored.finding_id, stored.stamped_at)
+        for stored in ledger.acknowledgements(connection, with_ended=True)
     }
-    for acknowledgement in theirs:
+    for acknowledgement in their_acknowledgements:
         finding_id = our_ids.get(acknowledgement.finding_id)
-        if finding_id and (acknowledgement.has_ended or (finding_id, acknowledgement.stamped_at) not in held):
+        if finding_id and (
+            acknowledgement.has_ended or (finding_id, acknowledgement.stamped_at) not in our_keys
+        ):
             ledger.save_acknowledgements(connection, [acknowledgement._replace(finding_id=finding_id)])
 
 

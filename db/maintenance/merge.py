@@ -1,27 +1,28 @@
-"""Copy another archive's observations into this one. History is derived anew, so it may be an older one."""
+"""Copy another archive's observations into this one, and derive their hosts' history again.
+
+Only one of the two archives is in a transaction at a time, so nothing deadlocks and an error names the right
+one.
+"""
 
 import contextlib
-import operator
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Column, Connection, Row, Table, delete, func, insert, inspect, select, update
+from sqlalchemy import Connection, Table, delete, func, insert, select
 
-from collector.errors import HostError, InputError
-from collector.inventory import secrets
-from collector.probe.wire import digest
-from db.archive import Archive, has_had
-from db.maintenance import fabric_upkeep, forget, host_names, ledger_upkeep, merge_host
+from collector.errors import HostError
+from db.archive import Archive
+from db.maintenance import fabric_upkeep, forget, host_names, ledger_upkeep, merge_host, merge_runs
+from db.maintenance.damage import unless_damaged
 from db.models.ledger import ANNOUNCEMENTS
 from db.models.observations import (
     BOOKMARKS,
     HOST_NAMES,
-    INVENTORIES,
-    OBSERVATIONS,
     SCANS,
     TOLD_FINDINGS,
 )
@@ -29,9 +30,7 @@ from db.queries import fabrics, former_names, notes, observations
 from db.queries.bookmarks import LEDGER, LEDGER_START, PRUNED, Bookmark, mark_pruned
 from db.queries.bookmarks import save as save_bookmark
 from db.queries.scans import FORGOTTEN
-from db.write import registry, retirements
-
-T = TypeVar("T")
+from db.write import retirements
 
 
 class Merged(NamedTuple):
@@ -44,221 +43,199 @@ class Merged(NamedTuple):
     forgotten: list[int]
 
 
-#: A row of `scans` without its ids, and its inventory.
-_Run = tuple[dict[str, Any], str | None]
+class _Extras(NamedTuple):
+    """What the other archive has besides its runs and observations. Whatever is damaged is empty."""
 
+    bookmarks: list[dict[str, Any]]
+    older_findings: list[dict[str, Any]]
+    announcements: list[dict[str, Any]]
+    ledger: ledger_upkeep.OtherLedger
+    notes: list[notes.Note]
+    renamings: list[former_names.Renaming]
 
-def merge(archive: Archive, other: Archive) -> Merged:
-    """Each host is one transaction, and what is there already is skipped. So it can be run again."""
-    other.require_content()
-    # Only one archive is in a transaction at a time, so an error names the right one and nothing deadlocks.
-    with other.transaction() as theirs:
-        has_marks = has_had(theirs, "0003")  # It added reported findings.
-        has_ledger = has_had(theirs, "0017")
-        hosts = dict(theirs.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by("id")).all())
-    # What a scan adds from now on is for the next merge.
-    last_id = _unless_damaged(other, observations.last_id)
-    bookmarks = _unless_damaged(other, _rows, BOOKMARKS) or []
-    findings = _unless_damaged(other, _rows, TOLD_FINDINGS) if has_marks else None
-    their_ledger = _unless_damaged(other, ledger_upkeep.read) or ledger_upkeep.OtherLedger([], [])
-    announcements = _unless_damaged(other, _rows, ANNOUNCEMENTS) if has_ledger else None
-    their_notes = _unless_damaged(other, _notes) or []
-    renamings = _unless_damaged(other, _renamings) or []
-    runs = _runs(other)
-    with archive.transaction(write=True) as ours:
-        retirements.correct_future_dates(ours, datetime.now(UTC))  # It must not go by their runs.
-        scans = _store_runs(ours, runs)
-        forgotten_here = _forgotten_runs(ours)
-        renamed = _agree_on_names(ours, renamings, set(hosts.values()))
-        # An archive that has nothing of its own goes on with the news where the other left off.
-        has_own_runs = ours.scalar(select(func.count(SCANS.c.id))) != len(scans)
-        is_move = not has_own_runs and not any(
-            mark["name"] not in (LEDGER, LEDGER_START) for mark in _rows(ours, BOOKMARKS)
+    @classmethod
+    def read(cls, other: Archive) -> Self:
+        return cls(
+            bookmarks=unless_damaged(other, _rows, BOOKMARKS) or [],
+            older_findings=unless_damaged(other, _rows, TOLD_FINDINGS) or [],
+            announcements=unless_damaged(other, _rows, ANNOUNCEMENTS) or [],
+            ledger=unless_damaged(other, ledger_upkeep.read) or ledger_upkeep.OtherLedger([], []),
+            notes=unless_damaged(other, partial(notes.load, with_removed=True)) or [],
+            renamings=unless_damaged(other, former_names.load) or [],
         )
-        if is_move:
-            _take_over_mail(ours, findings or [], announcements or [])
-    forgotten_there = {scans[key] for key, (run, _) in runs.items() if run["command"] == FORGOTTEN}
-    if to_forget := sorted(forgotten_there - forgotten_here):
-        forget.forget(archive, to_forget)
-    forgotten = forgotten_here | forgotten_there
-    kept_runs = {their_id: our_id for their_id, our_id in scans.items() if our_id not in forgotten}
-    added: Counter[str] = Counter()
-    damaged: set[str] = set()
 
-    def take(their_id: int, up_to_id: int | None) -> bool:
-        """Merge a host's observations up to an id, and return whether it has later ones."""
-        name = hosts[their_id]
-        host = _unless_damaged(other, merge_host.read, their_id, renamed.get(name, name))
-        rows = [row for row in host.observations if up_to_id is None or row["id"] <= up_to_id] if host else []
-        if host and all(row["scan_id"] in scans for row in rows):
-            with contextlib.suppress(HostError), archive.transaction(write=True) as ours:
-                kept = merge_host.in_our_runs(host._replace(observations=rows), kept_runs)
-                added[name] += merge_host.add(ours, kept)
-                return len(rows) < len(host.observations)
-        damaged.add(name)
+
+@dataclass
+class _HostCopier:
+    """Copies hosts from another archive, each in one transaction, and counts how that went."""
+
+    archive: Archive
+    other: Archive
+    #: The names of their hosts by id, and our names for those that we have renamed.
+    names: dict[int, str]
+    renamed: dict[str, str]
+    #: Our ids of their runs: of all that could be read, and of those that are not forgotten.
+    run_ids: dict[int, int]
+    kept_run_ids: dict[int, int]
+    #: The names of the hosts that are left out.
+    damaged: set[str]
+    #: The number of new observations, by host.
+    added: Counter[str] = field(default_factory=Counter)
+
+    def copy(self, their_id: int, up_to_id: int | None) -> bool:
+        """Copy a host's observations up to an id, and return whether it has later ones."""
+        name = self.names[their_id]
+        if name in self.damaged:
+            return False
+        host = unless_damaged(self.other, merge_host.read, their_id, self.renamed.get(name, name))
+        if host:
+            rows = [row for row in host.observations if up_to_id is None or row["id"] <= up_to_id]
+            if all(row["scan_id"] in self.run_ids for row in rows):
+                kept = merge_host.in_our_runs(host._replace(observations=rows), self.kept_run_ids)
+                with contextlib.suppress(HostError), self.archive.transaction(write=True) as connection:
+                    self.added[name] += merge_host.add(connection, kept)
+                    return len(rows) < len(host.observations)
+        self.damaged.add(name)
         return False
 
-    rest = list(hosts)
-    # A bookmark is an id, so the observations that have been reported must get the lower ids.
-    for mark in sorted(bookmarks, key=lambda mark: mark["observation_id"]) if is_move else ():
-        rest = [their_id for their_id in rest if take(their_id, mark["observation_id"])]
-        with archive.transaction(write=True) as ours:
-            save_bookmark(ours, mark["name"], Bookmark(observations.last_id(ours), mark["set_at"]))
-    for their_id in rest:
-        take(their_id, last_id)
-    damaged_fabrics = _merge_walks(archive, other, kept_runs, is_move)
-    with archive.transaction(write=True) as ours:
-        for mark in (mark for mark in bookmarks if mark["name"] == PRUNED):
-            mark_pruned(ours, mark["set_at"])
-        _store_notes(ours, their_notes)
-        _store_renamings(ours, renamings)
-        ledger_upkeep.merge(ours, their_ledger, renamed, is_move)
-        forget.drop_unseen_hosts(ours)  # All that the other archive has of a host may be forgotten here.
-    whole_count = len(hosts) - len(damaged)
-    return Merged(len(+added), added.total(), whole_count, sorted(damaged | damaged_fabrics), to_forget)
+    def copy_all(self, bookmarks: Iterable[dict[str, Any]], last_id: int | None) -> None:
+        """Copy every host's observations up to an id, and take over these bookmarks."""
+        remaining = list(self.names)
+        # A bookmark is an id, so the observations that have been reported must get the lower ids.
+        for bookmark in sorted(bookmarks, key=itemgetter("observation_id")):
+            remaining = [
+                their_id for their_id in remaining if self.copy(their_id, bookmark["observation_id"])
+            ]
+            with self.archive.transaction(write=True) as connection:
+                our_bookmark = Bookmark(observations.last_id(connection), bookmark["set_at"])
+                save_bookmark(connection, bookmark["name"], our_bookmark)
+        for their_id in remaining:
+            self.copy(their_id, last_id)
+
+
+def merge(archive: Archive, other: Archive, damaged_hosts: Iterable[str] = ()) -> Merged:
+    """Add all that another archive of this release has. `damaged_hosts` are left out.
+
+    What is here already is skipped, so a merge can be interrupted and run again.
+    """
+    with other.transaction() as connection:
+        names = dict(connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name).order_by("id")).all())
+    last_id = unless_damaged(other, observations.last_id)  # What a scan adds later is for the next merge.
+    extras = _Extras.read(other)
+    runs = merge_runs.read(other)
+
+    with archive.transaction(write=True) as connection:
+        retirements.correct_future_dates(connection, datetime.now(UTC))  # This must not go by their runs.
+        run_ids = merge_runs.store(connection, runs)
+        forgotten_here = merge_runs.forgotten_ids(connection)
+        renamed = _agree_on_names(connection, extras.renamings, set(names.values()))
+        is_move = _has_nothing_of_its_own(connection, len(run_ids))
+        if is_move:
+            _take_over_mail(connection, extras.older_findings, extras.announcements)
+
+    forgotten_there = {run_ids[their_id] for their_id, run in runs.items() if run.command == FORGOTTEN}
+    to_forget = sorted(forgotten_there - forgotten_here)
+    if to_forget:
+        forget.forget(archive, to_forget)
+    forgotten = forgotten_here | forgotten_there
+    kept_run_ids = {their_id: our_id for their_id, our_id in run_ids.items() if our_id not in forgotten}
+
+    copier = _HostCopier(archive, other, names, renamed, run_ids, kept_run_ids, set(damaged_hosts))
+    copier.copy_all(extras.bookmarks if is_move else [], last_id)
+    damaged_fabrics = _merge_walks(archive, other, kept_run_ids, is_move)
+    with archive.transaction(write=True) as connection:
+        _store_extras(connection, extras, renamed, is_move)
+        forget.drop_unseen_hosts(
+            connection
+        )  # All that the other archive has of a host may be forgotten here.
+    return Merged(
+        hosts=len(+copier.added),
+        observations=copier.added.total(),
+        whole=len(names) - len(copier.damaged),
+        damaged=sorted(copier.damaged | damaged_fabrics),
+        forgotten=to_forget,
+    )
+
+
+def _has_nothing_of_its_own(connection: Connection, their_run_count: int) -> bool:
+    """Return whether this archive has only the other's runs, and has sent no mail.
+
+    The merge is then a move: the news goes on from where the other archive left off.
+    """
+    if connection.scalar(select(func.count(SCANS.c.id))) != their_run_count:
+        return False
+    return all(bookmark["name"] in (LEDGER, LEDGER_START) for bookmark in _rows(connection, BOOKMARKS))
+
+
+def _store_extras(connection: Connection, extras: _Extras, renamed: dict[str, str], is_move: bool) -> None:
+    """Add the other archive's notes, renamings and ledger, once its hosts are here."""
+    for bookmark in extras.bookmarks:
+        if bookmark["name"] == PRUNED:
+            mark_pruned(connection, bookmark["set_at"])
+    _store_notes(connection, extras.notes)
+    _store_renamings(connection, extras.renamings)
+    ledger_upkeep.merge(connection, extras.ledger, renamed, is_move)
 
 
 def _merge_walks(archive: Archive, other: Archive, kept_runs: dict[int, int], is_move: bool) -> set[str]:
-    their_walks = _unless_damaged(other, fabric_upkeep.read) or []
+    """Add the other archive's walks of fabrics, and return the fabrics that had damaged ones."""
+    their_walks = unless_damaged(other, fabrics.walks) or []
     kept = [
         walk._replace(scan_id=kept_runs[walk.scan_id]) for walk in their_walks if walk.scan_id in kept_runs
     ]
-    return fabric_upkeep.merge(archive, kept, partial(_unless_damaged, other, fabrics.text_of), is_move)
+    return fabric_upkeep.merge(archive, kept, partial(unless_damaged, other, fabrics.text_of), is_move)
 
 
 def _take_over_mail(
-    ours: Connection, older_findings: list[dict[str, Any]], announcements: list[dict[str, Any]]
+    connection: Connection, older_findings: list[dict[str, Any]], announcements: list[dict[str, Any]]
 ) -> None:
     """Copy what the other archive has reported, unless an earlier merge has."""
-    if _rows(ours, TOLD_FINDINGS) or _rows(ours, ANNOUNCEMENTS):
+    if _rows(connection, TOLD_FINDINGS) or _rows(connection, ANNOUNCEMENTS):
         return
     if older_findings:
-        ours.execute(insert(TOLD_FINDINGS), older_findings)
+        connection.execute(insert(TOLD_FINDINGS), older_findings)
         # The first update of a ledger takes these over, so the next must count as the first.
-        ours.execute(delete(BOOKMARKS).filter_by(name=LEDGER))
+        connection.execute(delete(BOOKMARKS).filter_by(name=LEDGER))
     for row in announcements:
         del row["id"]
-        ours.execute(insert(ANNOUNCEMENTS), row)
-
-
-def _unless_damaged(other: Archive, read: Callable[..., T], *arguments: object) -> T | None:
-    try:
-        with other.transaction() as theirs:
-            return read(theirs, *arguments)
-    except (zlib.error, ValueError, TypeError, KeyError, InputError) as error:
-        if isinstance(error, InputError) and "malformed" not in str(error.__cause__):
-            raise
-        return None
+        connection.execute(insert(ANNOUNCEMENTS), row)
 
 
 def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
-    """An older archive may lack some of the table's columns."""
-    present = {column["name"] for column in inspect(connection).get_columns(table.name)}
-    query = select(*(column for column in table.c if column.name in present))
-    return [row._asdict() for row in connection.execute(query)]
+    return [row._asdict() for row in connection.execute(select(table))]
 
 
-def _notes(connection: Connection) -> list[notes.Note]:
-    return notes.load(connection, with_removed=True) if has_had(connection, "0009") else []
+def _store_notes(connection: Connection, their_notes: list[notes.Note]) -> None:
+    """Add the notes that are new. A note that either archive took back stays so, and the earlier date wins.
 
-
-def _store_notes(ours: Connection, their_notes: list[notes.Note]) -> None:
-    """Add the new notes. One that either archive took back is gone, and a corrected date stays.
-
-    A note is known by its stamp, as its host may have been renamed.
+    A note is recognised by its stamp, since its host may have been renamed.
     """
-    held = {(note.stamped_at, note.serial): note for note in _notes(ours)}
-    hosts = observations.host_names(ours)
+    our_notes = {(note.stamped_at, note.serial): note for note in notes.load(connection, with_removed=True)}
+    hosts = observations.host_names(connection)
     for note in their_notes:
-        twin = held.get((note.stamped_at, note.serial))
+        twin = our_notes.get((note.stamped_at, note.serial))
         if not twin and (note.serial or note.host in hosts):
-            notes.add(ours, *note[1:])
+            notes.add(connection, *note[1:])
         if twin and note.text is None:
-            notes.remove(ours, twin.id)
+            notes.remove(connection, twin.id)
         if twin and note.at < twin.at:
-            notes.set_date(ours, twin.id, note.at)
-
-
-def _renamings(connection: Connection) -> list[former_names.Renaming]:
-    return former_names.load(connection) if has_had(connection, "0011") else []
+            notes.set_date(connection, twin.id, note.at)
 
 
 def _agree_on_names(
-    ours: Connection, theirs: list[former_names.Renaming], their_hosts: set[str]
+    connection: Connection, their_renamings: list[former_names.Renaming], their_hosts: set[str]
 ) -> dict[str, str]:
-    """A host that one archive has renamed gets its new name in both. Return ours, by their old ones."""
-    for old, new, _ in theirs:
-        if old not in their_hosts and observations.host_names(ours) & {old, new} == {old}:
-            host_names.rename(ours, old, new)
-    return {old: new for old, new in former_names.present(ours).items() if new not in their_hosts}
+    """Apply their renamings here. Return our present names for the hosts that only we have renamed."""
+    for old, new, _ in their_renamings:
+        if old not in their_hosts and observations.host_names(connection) & {old, new} == {old}:
+            host_names.rename(connection, old, new)
+    return {old: new for old, new in former_names.present(connection).items() if new not in their_hosts}
 
 
-def _store_renamings(ours: Connection, theirs: list[former_names.Renaming]) -> None:
-    held, hosts = {each.old for each in _renamings(ours)}, observations.host_names(ours)
-    for renaming in theirs:
-        if renaming.old not in held and renaming.host in hosts:
-            former_names.add(ours, renaming)
-
-
-def _runs(other: Archive) -> dict[int, _Run]:
-    """All runs but the damaged ones, in order. A run with no host left still has that day's inventory."""
-
-    def ids(theirs: Connection, column: Column[int]) -> list[int]:
-        return sorted(theirs.scalars(select(column).distinct()))
-
-    documents: dict[int | None, str | None] = {None: None}
-    listed = (
-        _unless_damaged(other, ids, SCANS.c.id) or _unless_damaged(other, ids, OBSERVATIONS.c.scan_id) or []
-    )
-    return {each: run for each in listed if (run := _unless_damaged(other, _run, each, documents))}
-
-
-def _run(theirs: Connection, scan_id: int, documents: dict[int | None, str | None]) -> _Run:
-    row = theirs.execute(select(SCANS).filter_by(id=scan_id)).first()
-    if row is None:
-        raise ValueError("a scan is missing")
-    if row.inventory_id not in documents:
-        query = select(INVENTORIES.c.digest, INVENTORIES.c.document).filter_by(id=row.inventory_id)
-        key, document = theirs.execute(query).first() or ("", "")
-        if digest(str(document).encode()) != key:
-            raise ValueError("an inventory does not match its digest")
-        documents[row.inventory_id] = secrets.document_without_secrets(document)
-    run = {"command": row.command, "started_at": row.started_at, "finished_at": row.finished_at}
-    return run, documents[row.inventory_id]
-
-
-def _store_runs(ours: Connection, runs: dict[int, _Run]) -> dict[int, int]:
-    """Map the other archive's ids of runs to ours. In an empty archive they stay, and so does `scan:12`."""
-    twins = _twins(ours, runs)
-    inventory_id = cache(lambda document: registry.inventory_id(ours, document) if document else None)
-    ids = {}
-    for their_id, (run, inventory) in runs.items():
-        if twin := twins.get(their_id):
-            ids[their_id] = twin.id
-            if run["finished_at"] and not twin.finished_at:  # The run had not ended at the last merge.
-                ours.execute(update(SCANS).filter_by(id=twin.id).values(finished_at=run["finished_at"]))
-        else:
-            new = insert(SCANS).values(**run, inventory_id=inventory_id(inventory))
-            ids[their_id] = ours.execute(new.returning(SCANS.c.id)).scalar_one()
-    return ids
-
-
-def _twins(ours: Connection, runs: dict[int, _Run]) -> dict[int, Row[Any]]:
-    """Return our row of each of their runs that we have. A run is known by its start and its command."""
-    by_start = defaultdict(list)
-    for row in ours.execute(select(SCANS).order_by(SCANS.c.id)):
-        by_start[row.started_at].append(row)
-    twins = {}
-    # A forgotten run has lost its command, so it matches only a run that has no better match.
-    for is_match in (operator.eq, lambda *commands: FORGOTTEN in commands):
-        for their_id, (run, _) in runs.items():
-            candidates = by_start[run["started_at"]]
-            matches = [row for row in candidates if is_match(row.command, run["command"])]
-            if matches and their_id not in twins:
-                twins[their_id] = matches[0]
-                candidates.remove(matches[0])
-    return twins
-
-
-def _forgotten_runs(ours: Connection) -> set[int]:
-    return set(ours.scalars(select(SCANS.c.id).filter_by(command=FORGOTTEN)))
+def _store_renamings(connection: Connection, their_renamings: list[former_names.Renaming]) -> None:
+    """Add the former names that we do not know, of the hosts that we have."""
+    known_names = {renaming.old for renaming in former_names.load(connection)}
+    hosts = observations.host_names(connection)
+    for renaming in their_renamings:
+        if renaming.old not in known_names and renaming.host in hosts:
+            former_names.add(connection, renaming)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from db.archive import has_had
 from db.models.events import NOTES
 from db.models.observations import HOST_NAMES
 
@@ -23,12 +22,14 @@ class Note(NamedTuple):
 
 
 def load(connection: Connection, until: datetime | None = None, with_removed: bool = False) -> list[Note]:
-    """In order. People type them, so they are few."""
-    stamped_at = NOTES.c.stamped_at if has_had(connection, "0016") else NOTES.c.at
-    columns = NOTES.c.id, HOST_NAMES.c.name, *NOTES.c["serial", "at", "text"], stamped_at.label("stamped_at")
-    query = select(*columns).outerjoin_from(NOTES, HOST_NAMES)
-    found = map(Note._make, connection.execute(query.order_by(NOTES.c.at, NOTES.c.id)))
-    return [note for note in found if (note.text or with_removed) and (until is None or note.at <= until)]
+    """Return the notes up to a time, in order."""
+    query = select(NOTES.c.id, HOST_NAMES.c.name, *NOTES.c["serial", "at", "text", "stamped_at"])
+    query = query.outerjoin_from(NOTES, HOST_NAMES).order_by(NOTES.c.at, NOTES.c.id)
+    if until:
+        query = query.where(NOTES.c.at <= until)
+    if not with_removed:
+        query = query.where(NOTES.c.text.is_not(None))
+    return list(map(Note._make, connection.execute(query)))
 
 
 def add(
@@ -39,6 +40,7 @@ def add(
     text: str | None,
     stamped_at: datetime,
 ) -> int:
+    """Store a note, and return its id."""
     host_id = select(HOST_NAMES.c.id).filter_by(name=host).scalar_subquery()
     row = insert(NOTES).values(host_id=host_id, serial=serial, at=at, text=text, stamped_at=stamped_at)
     return int(connection.execute(row.returning(NOTES.c.id)).scalar_one())
@@ -49,4 +51,5 @@ def set_date(connection: Connection, note_id: int, at: datetime) -> None:
 
 
 def remove(connection: Connection, note_id: int) -> None:
+    """Take a note back. Its row stays without a text, so that a merge does not bring it back."""
     connection.execute(update(NOTES).filter_by(id=note_id).values(text=None))

@@ -68,6 +68,7 @@ def add_entries(
 def _add_lines(
     connection: Connection, host_id: int, lines: Sequence[Line], boots: Boots, new_boots: Sequence[Boot] = ()
 ) -> None:
+    """Store new lines, and derive the incidents again from the earliest new line or boot on."""
     if lines:
         connection.execute(insert(LOG_LINES), [line._asdict() | {"host_id": host_id} for line in lines])
     if times := [*(boot.started_at for boot in new_boots), *(line.at for line in lines)]:
@@ -77,11 +78,11 @@ def _add_lines(
 def _add_boots(
     connection: Connection, host_id: int, known: dict[int, Boot], seen: Iterable[Boot]
 ) -> list[Boot]:
-    """Update `known` too, and return the boots of which anything was new."""
+    """Store the boots that are new or have new details, and return them. `known` is updated too."""
     new = []
     for boot in seen:
-        same = (key for key, each in known.items() if each.is_same(boot))
-        row_id = max(same, key=lambda key: bool(known[key].boot_id), default=None)
+        same_ids = (key for key, known_boot in known.items() if known_boot.is_same(boot))
+        row_id = max(same_ids, key=lambda key: bool(known[key].boot_id), default=None)
         if row_id is None:
             row = insert(BOOTS).values(host_id=host_id, **boot._asdict()).returning(BOOTS.c.id)
             row_id = connection.execute(row).scalar_one()
@@ -95,7 +96,7 @@ def _add_boots(
 
 
 def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) -> list[Line]:
-    """The stored lines that any of these might be a copy of. On most nights there are none."""
+    """Return the stored lines that any of these lines might be a copy of. Most nights have none."""
     if not lines:
         return []
     stored = LOG_LINES.c
@@ -108,6 +109,7 @@ def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) ->
 
 
 def replay(connection: Connection, host_id: int) -> None:
+    """Derive all of a host's incidents again from its stored lines."""
     connection.execute(delete(INCIDENTS).filter_by(host_id=host_id))
     boots = _stored_boots(connection, host_id)
     lines = events.lines(connection, host_id)
@@ -140,17 +142,18 @@ def _has_saved_lines(connection: Connection, host_id: int, since: datetime) -> b
     return connection.scalar(query.limit(1)) is not None
 
 
-def _insert(connection: Connection, host_id: int, found: Iterable[incidents.Incident]) -> None:
-    if rows := [each._asdict() | {"host_id": host_id} for each in found]:
+def _insert(connection: Connection, host_id: int, new_incidents: Iterable[incidents.Incident]) -> None:
+    if rows := [incident._asdict() | {"host_id": host_id} for incident in new_incidents]:
         connection.execute(insert(INCIDENTS), rows)
 
 
 def whole_log(connection: Connection, host_id: int) -> Log:
-    """All that is stored of a host, as `add` takes it."""
-    lines = list(map(entries.without_secrets, events.lines(connection, host_id)))
+    """Return all the lines and boots that are stored for a host, in the form that `add` takes."""
+    lines = events.lines(connection, host_id)
     return Log([lines] if lines else [], list(events.boot_rows(connection, [host_id])[host_id].values()))
 
 
 def forget(connection: Connection, host_id: int) -> None:
+    """Delete a host's incidents, lines and boots."""
     for table in (INCIDENTS, LOG_LINES, BOOTS, OLDER_BOOTS):
         connection.execute(delete(table).where(table.c.host_id == host_id))

@@ -21,7 +21,6 @@ from collector.events.boots import Boot
 from collector.events.lines import Log
 from collector.probe.kernel_log import BOOT_ID, LINES, UPTIME
 from collector.probe.wire import canonical
-from db.archive import has_had
 from db.models.events import BOOTS, LOG_LINES, OLDER_BOOTS
 from db.models.observations import OBSERVATIONS, SECTIONS
 from db.write import captures, events, pruned_nights
@@ -31,7 +30,10 @@ JITTER = timedelta(seconds=30)
 
 
 class RawLog(NamedTuple):
-    """All that `parse` needs of a capture. The uptime is apart, so that quiet nights share the body."""
+    """The kernel's log as one capture brought it.
+
+    The uptime is kept apart, so that quiet nights share the body.
+    """
 
     #: A section with the log's files and the boot's id.
     body: bytes | None
@@ -39,6 +41,7 @@ class RawLog(NamedTuple):
 
     @classmethod
     def of(cls, capture: Capture) -> Self:
+        """Return the log that a capture brought, with the boot's id and the uptime if the probe took it."""
         is_sent = capture.digests.get(LINES) in capture.bodies
         files = dict(capture.section(LINES).files) if is_sent else {}
         for path in lines.STATE_FILES:
@@ -72,7 +75,9 @@ def parse(capture: Capture, at: datetime, last_probed_at: datetime | None) -> tu
     if last_probed_at is None or last_probed_at > at:
         return capture, log
     # Without its id, a boot is new only if it began since the host was last probed.
-    boots = [b for b in log.boots if b.boot_id or not b.probed_at or b.started_at > last_probed_at]
+    boots = [
+        boot for boot in log.boots if boot.boot_id or not boot.probed_at or boot.started_at > last_probed_at
+    ]
     return capture, log._replace(boots=boots)
 
 
@@ -109,17 +114,12 @@ def replace_files(connection: Connection, observation: Any, files: Mapping[str, 
 
 
 def of_older_releases(connection: Connection, host_id: int) -> Log:
-    """Return a host's kernel's lines and boots for which the archive has no log to read them from."""
-    if not has_had(connection, "0009"):  # It added the lines and the boots.
-        return Log([], [])
-    log = events.whole_log(connection, host_id)
-    query = select(OBSERVATIONS.c.id).filter_by(host_id=host_id)
-    if has_had(connection, "0010"):
-        query = query.filter_by(track=None)
-    if has_had(connection, "0016"):
-        query = query.filter_by(log_id=None)
-        log = log._replace(boots=_older_boots(connection, host_id))
-    return log.brought_by({observation_id: observation_id for observation_id in connection.scalars(query)})
+    """Return the lines and boots of a host that a release up to 0.2.0 stored, and that no log has."""
+    log = events.whole_log(connection, host_id)._replace(boots=_older_boots(connection, host_id))
+    without_log = select(OBSERVATIONS.c.id).filter_by(host_id=host_id, track=None, log_id=None)
+    return log.brought_by(
+        {observation_id: observation_id for observation_id in connection.scalars(without_log)}
+    )
 
 
 def add_older(connection: Connection, host_id: int, log: Log) -> None:
@@ -176,7 +176,10 @@ class WholeLogs(NamedTuple):
 
 
 def read_entries_again(connection: Connection, host_id: int, whole_logs: Iterable[WholeLogs]) -> None:
-    """Derive the lines of such logs from a host's captures, given in order. Its incidents need a replay."""
+    """Derive a host's entries of BMC logs again from its captures, which must be in order.
+
+    Replay the host's incidents afterwards.
+    """
     of_tracks = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.track.is_not(None))
     is_entry = (LOG_LINES.c.host_id == host_id) & LOG_LINES.c.observation_id.in_(of_tracks)
     dropped = delete(LOG_LINES).where(is_entry).returning(LOG_LINES.c.text, LOG_LINES.c.observation_id)

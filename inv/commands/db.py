@@ -30,7 +30,7 @@ def _db() -> None:
 @app.command()
 def upgrade(
     replay: Annotated[
-        bool, typer.Option("--replay", help="Derive every host's history again in any case.")
+        bool, typer.Option("--replay", help="Derive every host's history again, even if that is not needed.")
     ] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
@@ -54,7 +54,8 @@ def upgrade(
     with Archive(options.archive_location(db, inventory), write=True) as archive:
         before = migrations.upgrade(archive)
         try:
-            replayed = derivation.replay_all(archive, normalize.VERSION + replay, progress.of_replay())
+            older_than = normalize.VERSION + 1 if replay else normalize.VERSION
+            replayed = derivation.replay_all(archive, older_than, progress.of_replay())
         except KeyboardInterrupt:
             output.note("interrupted; what is done is kept, and `inv db upgrade` goes on from there")
             raise
@@ -83,16 +84,16 @@ def check(
     from reports.phrases import counted
 
     with Archive(options.archive_location(db, inventory), write=False) as archive:
-        found = list(problems(archive))
-        is_empty = not found and archive.current_schema() is Schema.NONE
+        lines = list(problems(archive))
+        is_empty = not lines and archive.current_schema() is Schema.NONE
     if format is TextOrJson.JSON:
-        output.print_json({"problems": found})
+        output.print_json({"problems": lines})
     else:
-        output.print_lines([line] for line in found)
+        output.print_lines([line] for line in lines)
         # A first scan that is killed at once leaves an empty file.
         fine = "empty; nothing is stored in it" if is_empty else "whole"
-        output.note(f"{archive.name}: {counted(len(found), 'problem') if found else fine}")
-    raise typer.Exit(Exit.FOUND if found else Exit.FINE)
+        output.note(f"{archive.name}: {counted(len(lines), 'problem') if lines else fine}")
+    raise typer.Exit(Exit.FOUND if lines else Exit.FINE)
 
 
 @app.command()
@@ -100,7 +101,9 @@ def backup(
     file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="FILE", help="Or a folder. [default: beside the archive, with the time]", readable=False
+            metavar="FILE",
+            help="The file or folder to write to. [default: beside the archive, with the time]",
+            readable=False,
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
@@ -126,7 +129,9 @@ def backup(
 
 @app.command()
 def merge(
-    others: Annotated[list[str], typer.Argument(metavar="ARCHIVE", help="They are only read.")],
+    others: Annotated[
+        list[str], typer.Argument(metavar="ARCHIVE", help="The archives to take from. They are only read.")
+    ],
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
@@ -143,6 +148,7 @@ def merge(
     from collector import hostsets
     from db.archive import Archive
     from db.maintenance.merge import merge
+    from migrations import upgraded_copy
     from reports import ledger
     from reports.phrases import counted
 
@@ -155,7 +161,8 @@ def merge(
             raise InputError(f"{archive.name} is the archive itself")
         whole = damaged = 0
         for other in sources:
-            merged = merge(archive, other)
+            with upgraded_copy.as_current(other) as source:
+                merged = merge(archive, source.archive, source.damaged_hosts)
             taken = counted(merged.observations, "observation")
             output.note(f"{other.name}: took {taken} of {counted(merged.hosts, 'host')}")
             for scan_id in merged.forgotten:
@@ -171,9 +178,9 @@ def merge(
 def prune(
     before: Annotated[str, typer.Option(metavar="WHEN", help="Only what is older than this.")] = "90d",
     retired: Annotated[
-        bool, typer.Option("--retired", help="Also all of the hosts that were retired before then.")
+        bool, typer.Option("--retired", help="Also delete the hosts that were retired before then.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would go.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would be dropped.")] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
@@ -205,7 +212,7 @@ def prune(
     print(f"{verb} {counted(pruned.observations, 'observation')} from before {when.local(limit)}{hosts}")
 
 
-Runs = Annotated[list[str], typer.Argument(metavar="scan:N", help="As `inv scans` lists them.")]
+Runs = Annotated[list[str], typer.Argument(metavar="scan:N", help="The runs, as `inv scans` lists them.")]
 
 
 @app.command()
@@ -235,15 +242,15 @@ def forget(
             at = when.parse(f"scan:{number}", connection).until
             size = counted(scans.size(connection, number), "observation")
             descriptions.append(f"scan:{number} of {when.local(at)}, with {size}")
-    what = "; ".join(descriptions)
+    description = "; ".join(descriptions)
     if not yes:
-        print(f"Drop {what}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
+        print(f"Drop {description}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("nothing was dropped; --yes confirms")
     with migrations.writing(location, "forget") as archive:
         heirs = forget(archive, numbers)
         ledger.update(archive)
-    print(f"dropped {what}")
+    print(f"dropped {description}")
     for heir in sorted(heirs):
         output.note(f"scan:{heir} brought some of the same files, and keeps them")
 
@@ -265,10 +272,11 @@ def bring_back(runs: Runs, inventory: options.Inventory = None, db: options.Db =
         bring_back(archive, numbers)
         ledger.update(archive)
     print("brought back", ", ".join(f"scan:{number}" for number in numbers))
-    output.note("the kernel's lines that they had read are only in a backup; `inv db merge` takes them")
+    output.note("their kernel log lines were deleted; to get those back, `inv db merge` an older backup")
 
 
 def _run_numbers(runs: list[str]) -> list[int]:
+    """Return the numbers of the runs that were named as scan:12, sorted and each once."""
     numbers = set()
     for run in runs:
         if not (match := re.fullmatch(r"(?:scan:)?([0-9]{1,18})", run)):

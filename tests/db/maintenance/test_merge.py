@@ -1,10 +1,12 @@
 import zlib
 
 import pytest
+from ClusterShell.NodeSet import NodeSet
 
 import migrations
+from tests import freeze
 from tests.lab import machines
-from tests.lab.archives import contents, image
+from tests.lab.archives import contents, image, sql
 from tests.lab.crashes import write_first_schema
 from tests.lab.maintenance import WHOLE, small
 from tests.site import night
@@ -87,15 +89,62 @@ def test_a_merge_refuses_what_is_no_other_archive(site, pair):
     assert not (site.folder / "new.db").exists()
 
 
-@pytest.mark.parametrize("only_indexes", [{"next"}, set()], ids=["indexes", "columns"])
-def test_an_archive_that_lacks_a_migration_is_merged_whole(site, pair, monkeypatch, only_indexes):
-    """It can also be read, if that adds only indexes."""
+@pytest.mark.parametrize(("only_indexes", "status"), [({"next"}, 0), (set(), 2)], ids=["indexes", "columns"])
+def test_an_archive_that_lacks_only_indexes_can_be_read(site, pair, monkeypatch, only_indexes, status):
+    monkeypatch.setattr("db.archive.REVISIONS", (*migrations.REVISIONS, "next"))
+    monkeypatch.setattr("db.archive.ONLY_INDEXES", only_indexes)
+    assert site.run("hosts").status == status
+
+
+def test_an_archive_that_lacks_a_migration_is_merged_whole(site, pair, monkeypatch):
     host = site.json("hosts")[0]["host"]
     assert site.run("hosts", host, "--retire").status == 0
     before = site.json("hosts")
     with monkeypatch.context() as later:
         later.setattr("db.archive.REVISIONS", (*migrations.REVISIONS, "next"))
-        later.setattr("db.archive.ONLY_INDEXES", only_indexes)
-        assert site.run("hosts").status == (0 if only_indexes else 2)
         assert site.run("db", "merge", site.db, "--db", "copy.db").status == 0
     assert site.json("hosts", "--db", "copy.db") == before
+    assert contents(site.folder / "copy.db") == contents(site.db)
+
+
+def overwrite_a_page(archive, table, which):
+    """Damage one of the pages that hold a table's rows."""
+    pages = sql(archive, f"SELECT pageno, pgsize FROM dbstat WHERE name = '{table}' AND pagetype = 'leaf'")
+    page, size = pages[which]
+    whole = archive.read_bytes()
+    archive.write_bytes(whole[: (page - 1) * size] + b"\xa5" * size + whole[page * size :])
+
+
+def answers(site, archive, left_out=()):
+    """Return the rows of an archive's hosts, GPUs, changes and incidents, without those of some hosts."""
+    tables = [site.json("export", name, "--db", archive) for name in ("hosts", "gpus", "changes", "events")]
+    return [[row for row in rows if row["host"] not in left_out] for rows in tables]
+
+
+@pytest.fixture
+def older_archive(site):
+    folder = site.folder / "older"
+    folder.mkdir()
+    freeze.thaw(freeze.RELEASES / "0.2.0", folder)
+    return folder / "inventory.db"
+
+
+@pytest.mark.parametrize(("table", "status"), [("gpus", 0), ("sections", 3), ("observations", 2)])
+def test_an_older_archive_with_a_damaged_page_gives_its_other_hosts(site, older_archive, table, status):
+    """The migrations would fail on such a page, and an upgrade is when damage tends to be noticed."""
+    assert site.run("db", "merge", older_archive, "--db", "whole.db").status == 0
+    overwrite_a_page(older_archive, table, which=-1)
+
+    result = site.run("db", "merge", older_archive)
+    left_out = NodeSet(result.err.partition("left out: ")[2].strip())
+    assert (result.status, bool(left_out)) == (status, bool(status)), result
+    assert answers(site, site.db) == answers(site, "whole.db", left_out)
+
+
+@pytest.mark.slow
+def test_an_older_archive_on_postgresql_is_merged_and_left_as_it_is(site, older_archive, postgres):
+    url = postgres.copy_of(older_archive)
+    assert site.run("db", "merge", url).status == 0
+    assert site.run("db", "merge", older_archive, "--db", "from-file.db").status == 0
+    assert answers(site, site.db) == answers(site, "from-file.db")
+    assert sql(url, "SELECT version_num FROM alembic_version") == [("0013",)]
