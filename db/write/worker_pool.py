@@ -7,6 +7,7 @@ and the processes that multiprocessing and loky start run any pickle.py that the
 import atexit
 import contextlib
 import gc
+import logging
 import math
 import os
 import pickle
@@ -27,23 +28,35 @@ MAX_PROCESSES = 6
 _workers: list[subprocess.Popen[bytes]] = []
 _lock = threading.Lock()
 
+_log = logging.getLogger(__name__)
+
 
 def spread(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
-    """The same as `work(items)`, for a function that treats each item by itself."""
-    if len(items) >= MIN_ITEMS and _processes() > 1:
-        size = math.ceil(len(items) / _processes())
-        # If a worker dies or cannot be started, this process does the work.
-        with _lock, contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            return _by_workers(work, [items[start : start + size] for start in range(0, len(items), size)])
-    return work(items)
+    """Return `work(items)`, computed on several cores. `work` must treat each item by itself."""
+    if len(items) < MIN_ITEMS or _processes() == 1:
+        return work(items)
+    size = math.ceil(len(items) / _processes())
+    shares = [items[start : start + size] for start in range(0, len(items), size)]
+    try:
+        with _lock:
+            return _by_workers(work, shares)
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        _log.warning(
+            "a worker process died or could not start (%r), so this process does its work, more slowly."
+            " Nothing is lost. If this happens again, check the machine's free memory and process limits",
+            error,
+        )
+        return work(items)
 
 
 def _processes() -> int:
+    """Return how many workers to use: one for each core that this process may run on, up to a limit."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(allowed or 1, MAX_PROCESSES)
 
 
 def _by_workers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequence[T]]) -> list[R]:
+    """Give each share to a worker, starting more if needed, and return all their results in order."""
     try:
         while len(_workers) < len(shares):
             _workers.append(_start())
@@ -71,7 +84,10 @@ def _start() -> subprocess.Popen[bytes]:
 
 
 def serve() -> None:
-    """A worker's main loop. It ends when its input closes, and so even if its parent is killed."""
+    """Run as a worker: do each share of work that arrives on stdin.
+
+    It ends when its input closes, and so even if its parent is killed.
+    """
     gc.set_threshold(200_000)  # Records make many objects and little garbage.
     with contextlib.suppress(EOFError):
         while True:
@@ -82,6 +98,7 @@ def serve() -> None:
 
 @atexit.register
 def stop() -> None:
+    """End all workers."""
     while _workers:
         with contextlib.suppress(BrokenPipeError), _workers.pop() as process:
             process.kill()

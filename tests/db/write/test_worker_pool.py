@@ -19,9 +19,10 @@ def two_cores(monkeypatch):
 
 
 @pytest.mark.parametrize("python", ["/no/such/python", "false"])
-def test_without_other_processes_the_work_is_still_done(monkeypatch, two_cores, python):
+def test_without_other_processes_the_work_is_still_done(monkeypatch, two_cores, python, caplog):
     monkeypatch.setattr(sys, "executable", python)
     assert worker_pool.spread(list, range(100)) == list(range(100))
+    assert "a worker process died or could not start" in caplog.text
 
 
 def test_other_processes_import_nothing_from_the_current_folder(tmp_path, monkeypatch, two_cores):
