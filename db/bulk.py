@@ -13,6 +13,7 @@ BATCH = 900
 
 
 def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
+    """Yield the items in lists of at most `size`."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
@@ -24,6 +25,6 @@ def rows_among(
     column: SQLColumnExpression[T],
     values: Iterable[T],
 ) -> Iterator[Any]:
-    """The rows of a query in which a column has one of these values, however many there are."""
+    """Yield the rows of a query in which a column has one of these values, however many there are."""
     for batch in batches(values):
         yield from connection.execute(query.where(column.in_(batch))).all()

@@ -18,6 +18,7 @@ _NEWEST_INVENTORY = (
 
 
 def hosts_and_groups(location: str) -> list[str]:
+    """Return the names of the hosts, and those of the stored inventory's groups with their `@`."""
     names = _column(location, "SELECT name FROM host_names")
     for document in _column(location, _NEWEST_INVENTORY):
         with contextlib.suppress(ValueError, LookupError, TypeError):
@@ -26,9 +27,10 @@ def hosts_and_groups(location: str) -> list[str]:
 
 
 def labels(location: str) -> list[str]:
+    """Return the names of the stored inventory's labels."""
     for document in _column(location, _NEWEST_INVENTORY):
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-            return [name for own in json.loads(document)["labels"].values() for name in own]
+            return [name for host_labels in json.loads(document)["labels"].values() for name in host_labels]
     return []
 
 
@@ -37,13 +39,14 @@ def distinct(location: str, table: str, column: str) -> list[str]:
 
 
 def _column(location: str, query: str) -> list[str]:
+    """Return the values that a query gives within a second. After any error, return those so far."""
     path = Path(os.path.expanduser(location.removeprefix("sqlite:///")))
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    found: list[str] = []
+    values: list[str] = []
     with contextlib.suppress(sqlite3.Error, OSError):
         if path.is_file():
             uri = f"{path.absolute().as_uri()}?mode=ro"
             with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=TIMEOUT_SECONDS)) as archive:
                 archive.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
-                found.extend(str(cell) for (cell,) in archive.execute(query))
-    return found
+                values.extend(str(cell) for (cell,) in archive.execute(query))
+    return values

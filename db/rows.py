@@ -49,7 +49,10 @@ class Edits(NamedTuple):
 
 
 class Records(dict[Row, Record]):
-    """A subject's record for each row, with its counts at 0. Equal hosts have many equal rows."""
+    """A cache that turns a subject's rows into records, with all counts at 0.
+
+    Equal hosts have many equal rows, which then share one record.
+    """
 
     def __init__(self, subject: type[Record]) -> None:
         self._subject = subject
@@ -89,18 +92,23 @@ def add_counts(facts: Snapshot, counts: Counts) -> None:
 
 
 def of_track(rows: Rows, track: str | None) -> Rows:
-    """An observation says nothing of another track's subjects, not even that they went unread."""
+    """Return only the rows of one track's subjects.
+
+    An observation says nothing about another track's subjects, not even that they went unread.
+    """
     tables = {subject.table for subject in SUBJECTS if sources.track_of(subject.subject) == track}
     stale = {row_id: row for row_id, row in rows.get(STALE, {}).items() if sources.track_of(row[0]) == track}
-    return {table: own for table, own in rows.items() if table in tables} | {STALE: stale}
+    return {table: table_rows for table, table_rows in rows.items() if table in tables} | {STALE: stale}
 
 
 def stale_cells(row: Row) -> dict[FieldRef, datetime]:
+    """Return the fields that a row of the table `stale` names, each with when it was last read."""
     *place, columns, last_read = row
     return {(Ref(*place), name): last_read for name in columns.split()}
 
 
 def stale_since(rows: Rows) -> datetime | None:
+    """Return when the value that has gone unread the longest was last read, or None if none has."""
     return min((row[-1] for row in rows.get(STALE, {}).values()), default=None)
 
 
@@ -122,6 +130,7 @@ class Stored:
         add_counts(self.known.facts, counts)
 
     def edits(self, after: KnownFacts) -> Edits:
+        """Return the rows to end and to begin, and the counts to store, so that they give `after`."""
         ended, begun = defaultdict(list), defaultdict(list)
         counts: dict[FieldRef, int | None] = {}
         before = self.known.facts
@@ -137,9 +146,9 @@ class Stored:
                 ended[old.table].append(self._ids[ref])
             if new and row:
                 begun[new.table].append(row)
-        held, stale = self._rows.get(STALE, {}), _stale_rows(after.stale)
-        ended[STALE] = [row_id for row_id, row in held.items() if row not in stale]
-        begun[STALE] = sorted(stale.difference(held.values()))
+        old_stale, new_stale = self._rows.get(STALE, {}), _stale_rows(after.stale)
+        ended[STALE] = [row_id for row_id, row in old_stale.items() if row not in new_stale]
+        begun[STALE] = sorted(new_stale.difference(old_stale.values()))
         return Edits(ended, begun, counts)
 
 
@@ -159,6 +168,7 @@ def _changed_counts(ref: Ref, old: Record | None, new: Record | None) -> dict[Fi
 
 
 def _row(record: Record) -> Row:
+    """Return a record's cells, in the order of `COLUMNS`."""
     absent = " ".join([name for name in record.stored() if getattr(record, name) is ABSENT])
     cells = [getattr(record, name) for name in _CELL_NAMES[record.table]]
     if record.counters():

@@ -33,7 +33,7 @@ def explain(
     for pair in pairing.pairs:
         pairs[pair.record.subject].append(pair)
 
-    # A consequence is no cause of anything else, since it would then hide more than its own cause does.
+    # A consequence may not be the cause of anything else, or it would hide more than its own cause does.
     everything = _candidates(differences)
     roots = [difference for difference in differences if not _cause(difference, everything, pairs)]
     candidates = _candidates(roots)
@@ -109,13 +109,14 @@ def _is_odd_one_out(difference: Difference, causes: list[Symptom], pairs: dict[s
 
 
 def _ends_differ(ends: Devices, cause: str, pairs: dict[str, list[Pair]]) -> bool:
-    """Whether a link's two devices differ, before or after, in the field that a cause separates them by."""
+    """Return whether a link's two devices differ, before or after, in a field that keeps them apart."""
     _, subject, fact = FIELD_GRAPH.separates[cause]
     linked = [pair for pair in pairs[subject.subject] if _devices(pair) & ends]
     return any(len({getattr(pair[side], fact.attribute, None) for pair in linked}) > 1 for side in (0, 1))
 
 
 def _devices(pair: Pair) -> Devices:
+    """Return the devices that a pair of records belongs to, on each side."""
     old, new, _ = pair
     sides = (("old", old.owners() if old else ()), ("new", new.owners() if new else ()))
     return frozenset((side, address) for side, owners in sides for address in owners)
@@ -126,6 +127,7 @@ def _candidates(differences: Iterable[Difference]) -> Candidates:
 
 
 def _past_candidates(changes: Iterable[Change]) -> Candidates:
+    """Return the earlier changes that may be causes. Those that have a cause themselves are left out."""
     symptoms = []
     for change in changes:
         if not change.cause:

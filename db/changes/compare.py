@@ -32,7 +32,7 @@ class Difference(NamedTuple):
 
 
 def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
-    """What differs among fields of these kinds. What either side does not know never differs."""
+    """Return what differs in the fields of these kinds. A value that either side lacks never differs."""
     wanted = set(kinds)
     backward = {after: before for before, after in pairing.addresses.items()}
     return [
@@ -44,6 +44,7 @@ def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
 
 
 def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
+    """Yield the difference for a record that was added, removed, moved or replaced as a whole."""
     old, new, kind = pair
 
     def difference(record: Record, before: Value, after: Value, basis: tuple[FieldRef, ...]) -> Difference:
@@ -70,10 +71,11 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
 
 
 def _of_fields(pair: Pair) -> Iterator[Difference]:
+    """Yield a difference for each field in which the two records of a pair differ."""
     old, new, kind = pair
     if old is None or new is None or old == new:
         return
-    # If a new key is no move, then neither is a new value of a field that only says where the part is.
+    # A device that was only renamed has not moved, so ignore the fields that only say where it is.
     renamed = old.ref != new.ref and kind is not PairKind.MOVED
     for (name, fact), before, after in zip(new.declared().items(), old.values(), new.values(), strict=True):
         if before == after or name in new.keys or (renamed and f"{new.subject} moved" in fact.follows):
@@ -84,6 +86,7 @@ def _of_fields(pair: Pair) -> Iterator[Difference]:
 
 
 def _differ(old: Record, new: Record, name: str) -> bool:
+    """Return whether an attribute is known in both records, and differs by more than its tolerance."""
     before, after = getattr(old, name), getattr(new, name)
     return before is not None and after is not None and not new.fact_of(name).alike(before, after)
 

@@ -1,4 +1,4 @@
-"""The one pure function that makes history."""
+"""Derive a host's history, one snapshot at a time. `advance` is a pure function."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +34,7 @@ class KnownFacts:
         return records_of(subject, self.facts)
 
     def stale_fields(self, record: Record) -> dict[str, datetime]:
-        """The attributes of a record that hold last known values, and when those were read."""
+        """Return the attributes of a record that have only a last known value, and when it was read."""
         if not self.stale:
             return {}
         ref = record.ref
@@ -62,10 +62,10 @@ class PastChanges:
 def advance(
     known: KnownFacts, snapshot: Snapshot, at: datetime, past: PastChanges
 ) -> tuple[KnownFacts, list[DatedChange]]:
-    """From what was known of a host and its next snapshot: what is known now, and what changed.
+    """Apply a host's next snapshot to what was known. Return what is known now, and what changed.
 
-    Unknown is not absent: whatever the snapshot lacks keeps its last known value. So a snapshot
-    that comes again changes nothing, which is what lets an unchanged night skip all this.
+    Whatever the snapshot lacks keeps its last known value, since unknown is not absent. So applying the same
+    snapshot again changes nothing, and an unchanged night can skip this work.
     """
     if known.seen_at is None:
         return KnownFacts(snapshot, at), []
@@ -77,16 +77,19 @@ def advance(
 
     for _, device, kind in paired.pairs:
         if kind is PairKind.ADDED and isinstance(device, Device) and (before := _predecessor(device, past)):
+            # The device is back after an absence, so compare it with what it was when it left.
             back, differences = advance(before, _remembered(device, snapshot), at, PastChanges())
             now.facts.update(back.facts)
             now.stale.update(back.stale)
             changes += [
-                each for each in differences if each.change.kind == "changed" and not each.change.cause
+                dated for dated in differences if dated.change.kind == "changed" and not dated.change.cause
             ]
     return now, changes
 
 
 def _dated_changes(known: KnownFacts, paired: Pairing, past: PastChanges) -> list[DatedChange]:
+    """Return the changes between two paired snapshots, each with its cause and its earliest time."""
+
     def after(difference: Difference) -> datetime:
         assert known.seen_at is not None
         return min(map(known.last_read, difference.basis), default=known.seen_at)
@@ -100,6 +103,7 @@ def _dated_changes(known: KnownFacts, paired: Pairing, past: PastChanges) -> lis
 
 
 def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
+    """Return the new snapshot, with the last known value for everything that it did not read."""
     # Nothing that was known of a part passes to the part that replaced it.
     replaced = {
         old.ref.component
@@ -122,11 +126,11 @@ def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
 
 
 def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
-    """What was known of this part when it was removed, else of the last part that was in its slot."""
+    """Return what was known of a device when it was removed, or else of the last one in its slot."""
     removed = [
-        (old, then)
-        for ref, then in past.removals
-        if ref.subject == device.subject and isinstance(old := then.facts.get(ref), Device)
+        (old, facts_then)
+        for ref, facts_then in past.removals
+        if ref.subject == device.subject and isinstance(old := facts_then.facts.get(ref), Device)
     ]
 
     def likeness(removal: tuple[Device, KnownFacts]) -> tuple[bool, bool, bool]:
@@ -137,16 +141,17 @@ def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
     best = max(removed, key=likeness, default=None)
     if best is None or not any(likeness(best)):
         return None
-    old, then = best
+    old, facts_then = best
     bare = replace(old, **dict.fromkeys(old.not_remembered))
-    return replace(then, facts=_remembered(old, then.facts) | {old.ref: bare})
+    return replace(facts_then, facts=_remembered(old, facts_then.facts) | {old.ref: bare})
 
 
 def _remembered(device: Device, facts: Snapshot) -> Snapshot:
+    """Return the records of a device that are compared with its old ones if it comes back."""
     place = device.ref.component
     return {
-        ref: each
-        for ref, each in facts.items()
+        ref: record
+        for ref, record in facts.items()
         if ref.subject in device.remembered and ref.component == place
     }
 
@@ -156,7 +161,7 @@ def _known_fields(record: Record) -> list[str]:
 
 
 def _carry(old: Record, new: Record) -> tuple[Record, list[str]]:
-    """Fill what is unknown in `new` from `old`, and say which fields those were."""
+    """Fill what is unknown in `new` from `old`. Return the result, and the attributes that were filled."""
     if old == new:
         return old, []
     known = _known_fields(old)

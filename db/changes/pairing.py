@@ -1,12 +1,12 @@
 """Decide which record of one snapshot is which of another."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from collector.schema import DEVICE_SUBJECTS, Device, R, Record, Snapshot, host_of, records_of
+from collector.schema import DEVICE_SUBJECTS, Device, R, Record, Ref, Snapshot, host_of, records_of
 from collector.schema.records import BusEntry, PairedBy
 
 
@@ -41,7 +41,7 @@ class Pairing(NamedTuple):
 
 
 def over_time(old: Snapshot, new: Snapshot) -> Pairing:
-    """Follow each device of one host by its serial or the like, else by its place."""
+    """Pair two snapshots of one host. Each device is followed by its serial or other id, or by its place."""
     pairs = [
         pair
         for subject in DEVICE_SUBJECTS
@@ -51,24 +51,30 @@ def over_time(old: Snapshot, new: Snapshot) -> Pairing:
 
 
 def without_doubles(side: Snapshot, other: Snapshot) -> Snapshot:
-    """Leave out each device that has no id, if it may be only another path to one on the other side."""
+    """Return `side` without the devices that have no id and may be only a second path to one in `other`."""
     doubles = []
     for subject in DEVICE_SUBJECTS:
-        own, others = records_of(subject, side), records_of(subject, other)
-        for device in own:
-            # It is the part that the other side has in its place, unless that part shows elsewhere.
+        devices = records_of(subject, side)
+        other_devices = records_of(subject, other)
+        for device in devices:
+            if not any(map(device.may_be_path_to, other_devices)):
+                continue
+            # If the other side has a part in the same place, it is that part, unless that shows up elsewhere.
             in_place = other.get(device.ref)
-            if any(map(device.may_be_path_to, others)) and (
-                not isinstance(in_place, Device) or any(same_part(in_place, each) for each in own)
-            ):
+            if not isinstance(in_place, Device) or any(same_part(in_place, sibling) for sibling in devices):
                 doubles.append(device)
     if not doubles:
         return side
     host = replace(host_of(side), **{device.total: None for device in doubles})
-    return {ref: each for ref, each in side.items() if each not in doubles} | {host.ref: host}
+    return {ref: record for ref, record in side.items() if record not in doubles} | {host.ref: host}
 
 
 def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snapshot) -> list[Pair]:
+    """Pair one subject's devices over time, by the surest evidence first.
+
+    Paired devices are taken out of `before` and `after`.
+    """
+
     def identical(a: Device, b: Device) -> bool:
         return same_part(a, b) is True
 
@@ -113,19 +119,21 @@ def between_hosts(old: Snapshot, new: Snapshot) -> Pairing:
 
 
 def _by_order(before: list[Device], after: list[Device]) -> list[Pair]:
+    """Pair two hosts' devices in order of address."""
     # If one host has fewer, the addresses that both have show which one is missing.
     pairs = _take(before, after, PairKind.SAME, _same_address) if len(before) != len(after) else []
     return pairs + _take(_without_spare(before, after), _without_spare(after, before), PairKind.MOVED)
 
 
 def _by_place(before: list[Device], after: list[Device]) -> list[Pair]:
-    """Only hosts that have no name of a place in common go by order."""
+    """Pair two hosts' devices by the names of their places. If they share no such name, go by order."""
     return _take(before, after, PairKind.SAME, _same_address) or _take(before, after, PairKind.MOVED)
 
 
 def _by_model(before: list[Device], after: list[Device]) -> list[Pair]:
+    """Pair two hosts' devices of the same model, those with the same locality first."""
     pairs = []
-    if Counter(each.model_key() for each in before) != Counter(each.model_key() for each in after):
+    if Counter(device.model_key() for device in before) != Counter(device.model_key() for device in after):
         pairs += _take(before, after, PairKind.SAME, _same_model, _same_address)
     pairs += _take(before, after, PairKind.MOVED, _same_model, lambda a, b: a.locality() == b.locality())
     pairs += _take(before, after, PairKind.MOVED, _same_model)
@@ -133,10 +141,10 @@ def _by_model(before: list[Device], after: list[Device]) -> list[Pair]:
 
 
 def _without_spare(devices: list[Device], others: list[Device]) -> list[Device]:
-    """Leave out as many as `others` lacks, where that keeps models and localities lined up."""
+    """Return as many of `devices` as `others` has, chosen so that models and localities line up."""
     if len(devices) <= len(others):
         return devices
-    keys = [(each.model_key(), each.locality()) for each in devices]
+    keys = [(device.model_key(), device.locality()) for device in devices]
     kept, start = [], 0
     for position, other in enumerate(others):
         choices = range(start, len(devices) - len(others) + position + 1)
@@ -146,19 +154,25 @@ def _without_spare(devices: list[Device], others: list[Device]) -> list[Device]:
 
 
 def deciding_id(a: Device, b: Device) -> str | None:
-    """The best id that both have, for telling whether they are one part."""
+    """Return the name of the most reliable id that two devices both have, or None."""
     return next((name for name in a.ids if getattr(a, name) and getattr(b, name)), None)
 
 
 def same_part(a: Device, b: Device) -> bool | None:
-    """None if that cannot be told, as for two of one model that have no id in common."""
+    """Return whether two devices are the same physical part.
+
+    The answer is None if that cannot be known, as for two of one model that have no id in common.
+    """
     if name := deciding_id(a, b):
         return bool(getattr(a, name) == getattr(b, name))
     return None if None in (a.model_key(), b.model_key()) or _same_model(a, b) else False
 
 
 def has_same_ids(a: Device, b: Device) -> bool:
-    """Whether they are one part by every id that both have. Two devices on one board may share the best."""
+    """Return whether two devices agree in every id that both have.
+
+    This is stricter than `same_part`, since two devices on one board may share a serial.
+    """
     ids = [(getattr(a, name), getattr(b, name)) for name in a.ids]
     return bool(same_part(a, b)) and all(first == second or None in (first, second) for first, second in ids)
 
@@ -185,32 +199,54 @@ def _same_address(a: Record, b: Record) -> bool:
     return a.ref == b.ref
 
 
-def _pair_the_rest(old: Snapshot, new: Snapshot, devices: list[Pair]) -> Pairing:
-    """Pair all else, given the devices that both sides have."""
-    forward = {a.ref.component: b.ref.component for a, b, _ in devices if a and b}
+def _pair_the_rest(old: Snapshot, new: Snapshot, device_pairs: list[Pair]) -> Pairing:
+    """Pair all remaining records, given the pairs of the devices that both sides have."""
+    forward = {a.ref.component: b.ref.component for a, b, _ in device_pairs if a and b}
     backward = {after: before for before, after in forward.items()}
     removed = _surely_unpaired(old, forward, new, backward)
     added = _surely_unpaired(new, backward, old, forward)
 
-    # What belongs to a device goes where it goes.
-    pairs = devices + _pair_bus_entries(old, new, forward)
-    any_moved = any(before != after for before, after in forward.items())
-    for record in old.values():
-        if not isinstance(record, Device | BusEntry) and not _goes_with(record, removed):
-            partner = new.get((record.relocated(forward) if any_moved else record).ref)
-            if partner and not _goes_with(partner, added):
-                pairs.append(Pair(record, partner, PairKind.SAME))
+    pairs = device_pairs + _pair_bus_entries(old, new, forward)
+    pairs += _pair_dependents(old, new, forward, removed, added)
+    paired_old = {pair.old.ref for pair in pairs if pair.old}
+    paired_new = {pair.new.ref for pair in pairs if pair.new}
+    for record, is_certain in _unpaired(old, paired_old, new, forward, removed):
+        pairs.append(Pair(record, None, PairKind.REMOVED if is_certain else PairKind.UNSEEN))
+    for record, is_certain in _unpaired(new, paired_new, old, backward, added):
+        pairs.append(Pair(None, record, PairKind.ADDED if is_certain else PairKind.LEARNED))
 
-    paired_old, paired_new = {a.ref for a, _, _ in pairs if a}, {b.ref for _, b, _ in pairs if b}
-    for record in (record for ref, record in old.items() if ref not in paired_old):
-        gone = _goes_with(record, removed) or record.relocated(forward).is_counted_in(new)
-        pairs.append(Pair(record, None, PairKind.REMOVED if gone else PairKind.UNSEEN))
-    for record in (record for ref, record in new.items() if ref not in paired_new):
-        came = _goes_with(record, added) or record.relocated(backward).is_counted_in(old)
-        pairs.append(Pair(None, record, PairKind.ADDED if came else PairKind.LEARNED))
     if not _has_fixed_places(old, new):
-        pairs = [pair._replace(kind=PairKind.SAME) if pair.kind is PairKind.MOVED else pair for pair in pairs]
+        pairs = list(map(_without_move, pairs))
     return Pairing(pairs, forward)
+
+
+def _pair_dependents(
+    old: Snapshot, new: Snapshot, new_addresses: dict[str, str], removed: set[str], added: set[str]
+) -> Iterator[Pair]:
+    """Pair the records that are not devices. One that belongs to a device follows it to its new address."""
+    has_any_moved = any(before != after for before, after in new_addresses.items())
+    for record in old.values():
+        if isinstance(record, Device | BusEntry) or _goes_with(record, removed):
+            continue
+        relocated = record.relocated(new_addresses) if has_any_moved else record
+        partner = new.get(relocated.ref)
+        if partner and not _goes_with(partner, added):
+            yield Pair(record, partner, PairKind.SAME)
+
+
+def _unpaired(
+    side: Snapshot, paired: set[Ref], other: Snapshot, other_addresses: dict[str, str], lone_devices: set[str]
+) -> Iterator[tuple[Record, bool]]:
+    """Yield each record of one side that has no partner, and whether the other side certainly lacks it."""
+    for ref, record in side.items():
+        if ref not in paired:
+            is_of_lone_device = _goes_with(record, lone_devices)
+            yield record, is_of_lone_device or record.relocated(other_addresses).is_counted_in(other)
+
+
+def _without_move(pair: Pair) -> Pair:
+    """Return a pair as unmoved. On a host whose addresses are not fixed, a new address means nothing."""
+    return pair._replace(kind=PairKind.SAME) if pair.kind is PairKind.MOVED else pair
 
 
 def _has_fixed_places(old: Snapshot, new: Snapshot) -> bool:
@@ -220,7 +256,10 @@ def _has_fixed_places(old: Snapshot, new: Snapshot) -> bool:
 def _surely_unpaired(
     side: Snapshot, paired: Container[str], other: Snapshot, taken: Container[str]
 ) -> set[str]:
-    """The devices that the other side surely lacks: its list is whole, or another has their place."""
+    """Return the addresses of the devices that the other side certainly lacks.
+
+    It does if it has listed all its devices of that subject, or if another device has taken the address.
+    """
     return {
         ref.component
         for ref, record in side.items()
@@ -231,6 +270,7 @@ def _surely_unpaired(
 
 
 def _goes_with(record: Record, devices: set[str]) -> bool:
+    """Return whether a record belongs to a device at one of these addresses."""
     return bool(devices) and not isinstance(record, BusEntry) and not devices.isdisjoint(record.owners())
 
 

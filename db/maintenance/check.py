@@ -41,6 +41,7 @@ DAMAGE = re.compile("malformed|Could not decode|no such (column|table)|foreign k
 
 
 def problems(archive: Archive) -> Iterator[str]:
+    """Yield a line for each problem of an archive."""
     try:
         yield from _problems(archive)
     except InputError as error:
@@ -54,35 +55,48 @@ def problems(archive: Archive) -> Iterator[str]:
 def _problems(archive: Archive) -> Iterator[str]:
     with archive.transaction() as connection:
         schema = archive.schema(connection)
-        found = archive.store.damage(connection)
-    yield from found
-    if found or schema is Schema.NONE:
+        file_damage = archive.store.damage(connection)
+    yield from file_damage
+    if file_damage or schema is Schema.NONE:
         return
-    for column, check in [
+    yield from _damaged_evidence(archive)
+    yield from _doubtful_runs(archive)
+    with archive.transaction() as connection:
+        has_history = is_readable(connection)
+    if has_history:
+        yield from _histories(archive)
+
+
+def _damaged_evidence(archive: Archive) -> Iterator[str]:
+    """Check each section, capture, inventory and set of readings, a batch in each transaction."""
+    for id_column, check in [
         (SECTIONS.c.id, _sections),
         (CAPTURES.c.id, _captures),
         (INVENTORIES.c.id, _inventories),
         (READINGS.c.host_id, _readings),
     ]:
         with archive.transaction() as connection:
-            ids = connection.scalars(select(column).order_by(column)).all()
+            ids = connection.scalars(select(id_column).order_by(id_column)).all()
         for batch in batches(ids, BATCH):
             with archive.transaction() as connection:
-                found = list(check(connection, batch[0], batch[-1]))
-            yield from found
-    with archive.transaction() as connection:
-        has_history, misdated, set_aside = is_readable(connection), [], []
-        with contextlib.suppress(ValueError, TypeError):  # A time that cannot be read is found below.
-            misdated, set_aside = clock.misdated(connection), clock.set_aside(connection)
+                lines = list(check(connection, batch[0], batch[-1]))
+            yield from lines
+
+
+def _doubtful_runs(archive: Archive) -> Iterator[str]:
+    """Yield a line for each run that is set aside, or has a date that cannot be right."""
+    misdated, set_aside = [], []
+    # A time that cannot be read is reported later, with its host.
+    with archive.transaction() as connection, contextlib.suppress(ValueError, TypeError):
+        misdated, set_aside = clock.misdated(connection), clock.set_aside(connection)
     yield from map(clock.advice_on_set_aside, set_aside)
     for run in misdated:
         if run not in set_aside:
             yield f"{run}, so a clock was wrong; {clock.forget_command([run])} undoes that run"
-    if has_history:
-        yield from _histories(archive)
 
 
 def _unpacked(body: object) -> bytes:
+    """Return a stored body decompressed, or no bytes if it is damaged."""
     try:
         return zlib.decompress(body) if isinstance(body, bytes) else b""
     except zlib.error:
@@ -135,7 +149,7 @@ def _histories(archive: Archive) -> Iterator[str]:
                     if not _history_holds(archive, scratch, host_id):
                         yield (
                             f"{name}: its history does not match its captures;"
-                            " `inv db upgrade --replay` mends that"
+                            " `inv db upgrade --replay` fixes that"
                         )
                 except (HostError, ValueError, TypeError, LookupError):
                     yield f"{name}: some of its captures or observations cannot be read"
@@ -144,6 +158,7 @@ def _histories(archive: Archive) -> Iterator[str]:
 
 
 def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
+    """Replay a host in the scratch database, and return whether that gives its stored history."""
     used = select(OBSERVATIONS.c.capture_id).filter_by(host_id=host_id)
     sections = select(CAPTURE_SECTIONS.c.section_id).where(CAPTURE_SECTIONS.c.capture_id.in_(used))
     with archive.transaction() as connection:

@@ -21,9 +21,9 @@ from db.write import derivation, logs, pruned_nights, repeats, retirements
 
 
 def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
-    """Drop runs, and return the kept runs that took over observations, since they had brought them too.
+    """Drop some runs. Return the other runs that took over observations, because they had brought them too.
 
-    If this is interrupted once the runs are gone, the next run derives the rest of their hosts.
+    If this is interrupted after the runs are dropped, the next run finishes deriving their hosts' history.
     """
     scan_ids, heirs = list(scan_ids), set()
     with archive.transaction(write=True) as connection:
@@ -50,7 +50,7 @@ def drop_unseen_hosts(connection: Connection) -> None:
 
 
 def _drop_observations(connection: Connection, scan_id: int) -> None:
-    """Drop a run's observations with all that they brought, and mark for a replay the hosts they shaped."""
+    """Drop a run's observations with all that they brought. Mark the affected hosts for a replay."""
     times_by_host = _times_by_host(connection, scan_id)
     if not times_by_host:
         return
@@ -64,17 +64,17 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
     for table in (CHANGES, INCIDENTS, LOG_LINES, BOOTS, OLDER_BOOTS):
         dropped = delete(table).where(table.c.observation_id.in_(of_run)).returning(table.c.host_id)
         hosts_by_table[table] = set(connection.scalars(dropped))
-    shaped = set[int]().union(*hosts_by_table.values())
-    stale_readings = set(shaped)
+    to_replay = set[int]().union(*hosts_by_table.values())
+    stale_readings = set(to_replay)
     # Even a quiet night may have ruled out a boot for a saved log without times of day.
-    shaped |= events.hosts_with_undated_lines(connection, times_by_host, EPOCH)
+    to_replay |= events.hosts_with_undated_lines(connection, times_by_host, EPOCH)
     ids = scans.observation_ids(connection, scan_id)
     for host_id in times_by_host:
         seen = observations.rows_of_host(connection, host_id, OBSERVATIONS.c.capture_id.is_not(None))
         if _turning_points(seen) != _turning_points([row for row in seen if row.id not in ids]):
-            shaped.add(host_id)
-        own_ids = [row.id for row in seen if not row.track]
-        if own_ids and own_ids[-1] in ids:
+            to_replay.add(host_id)
+        probe_ids = [row.id for row in seen if not row.track]
+        if probe_ids and probe_ids[-1] in ids:
             stale_readings.add(host_id)
 
     connection.execute(delete(OBSERVATIONS).filter_by(scan_id=scan_id))
@@ -83,7 +83,7 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
         connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(batch)))
     for host_id in handed_on | hosts_by_table[LOG_LINES] | hosts_by_table[BOOTS]:
         logs.read_again(connection, host_id)
-    for host_id in shaped:
+    for host_id in to_replay:
         derivation.postpone_replay(connection, host_id)
     retirements.settle(connection, times_by_host)
     ledger_upkeep.forget(connection, times_by_host)

@@ -33,7 +33,10 @@ def retire(connection: Connection, hosts: Iterable[str], at: datetime | None) ->
 
 
 def rename(connection: Connection, old: str, new: str) -> bool:
-    """Return True if the new name had a history already, which is then joined to the old one's."""
+    """Give a host a new name.
+
+    Return True if that name already had a history, which is joined to the host's.
+    """
     ids = dict(connection.execute(select(HOST_NAMES.c.name, HOST_NAMES.c.id)).all())
     if old not in ids:
         raise InputError(unknown("host", old, ids, "`inv hosts` lists them"))
@@ -50,14 +53,9 @@ def rename(connection: Connection, old: str, new: str) -> bool:
 
 
 def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> None:
-    old_times, new_times = (
-        [
-            each.at
-            for each in observations.of_host(connection, ids[name])
-            if each.capture_id and each.source in NOT_PROVISIONAL
-        ]
-        for name in (old, new)
-    )
+    """Move all of the host `old` to the existing host `new`, which must have been first read after it."""
+    old_times = _times_read(connection, ids[old])
+    new_times = _times_read(connection, ids[new])
     if old_times and new_times and new_times[0] <= old_times[-1]:
         raise InputError(
             f"{new} exists, and was read before {old} last was, so it may be another machine;"
@@ -79,3 +77,8 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     derivation.replay(connection, ids[new])
     logs.add_older(connection, ids[new], older_log)
     logs.read_again(connection, ids[new])
+
+
+def _times_read(connection: Connection, host_id: int) -> list[datetime]:
+    stored = observations.of_host(connection, host_id)
+    return [seen.at for seen in stored if seen.capture_id and seen.source in NOT_PROVISIONAL]

@@ -52,6 +52,7 @@ def pass_on(connection: Connection, scan_id: int) -> set[int]:
 
 
 def _join_logs(connection: Connection, probe: Any, heir: Any) -> None:
+    """Add a forgotten probe's lines to the log of the next probe, if both ran in the same boot."""
     earlier, later = (Evidence.from_body(logs.body_of(connection, row.log_id)).files for row in (probe, heir))
     if not earlier.get(BOOT_ID) or earlier[BOOT_ID] != later.get(BOOT_ID):
         return

@@ -39,8 +39,8 @@ class MachineMarks(NamedTuple):
 
     def may_share_boot(self, other: "MachineMarks") -> bool:
         """Return False if the two show another kernel or another machine."""
-        for ours, theirs in [(self.kernel, other.kernel), (self.system_serial, other.system_serial)]:
-            if ours and theirs and ours != theirs:
+        for value, other_value in [(self.kernel, other.kernel), (self.system_serial, other.system_serial)]:
+            if value and other_value and value != other_value:
                 return False
         shared_ids = self.ids & other.ids
         fewest_ids = min(len(self.ids), len(other.ids))

@@ -26,7 +26,10 @@ from db.write.logs import RawLog
 
 
 def pass_on(connection: Connection, probe: Any, probes: Sequence[Any]) -> None:
-    """Pass on what a probe brought. `probes` are the rows of all its host's probes, in order of time."""
+    """Give the lines and boots of a probe that is to be forgotten to the kept probes of the same boot.
+
+    `probes` are the rows of all the host's probes, in order of time.
+    """
     query = select(LOG_LINES.c.id, *LOG_LINES.c[Line._fields]).filter_by(observation_id=probe.id)
     lines_by_id = {line_id: Line(*cells) for line_id, *cells in connection.execute(query)}
     finder = _BootFinder(connection, probe.host_id, probes)

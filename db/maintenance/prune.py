@@ -51,6 +51,7 @@ class Pruned(NamedTuple):
 
 
 def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> Pruned:
+    """Shrink the unchanged nights before a time. With `retired`, also drop the hosts retired before then."""
     with archive.transaction() as connection:
         hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
     dropped, gone = 0, []
@@ -113,6 +114,7 @@ def _unchanged_nights(connection: Connection, host_id: int, before: datetime) ->
 
 
 def _keep_only_times(connection: Connection, rows: Sequence[Any]) -> None:
+    """Replace observations by rows in `pruned_nights`."""
     nights = [{name: getattr(row, name) for name in PrunedNight._fields} for row in rows]
     connection.execute(insert(PRUNED_NIGHTS), nights)
     by_id = delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("row_id"))
@@ -121,6 +123,7 @@ def _keep_only_times(connection: Connection, rows: Sequence[Any]) -> None:
 
 
 def drop_host(connection: Connection, host_id: int) -> None:
+    """Delete a host with its observations, its history, its notes and its findings."""
     history.forget(connection, host_id)
     events.forget(connection, host_id)
     for table in (READINGS, NOTES, FORMER_NAMES, RETIREMENTS, PRUNED_NIGHTS, OBSERVATIONS):
@@ -131,12 +134,17 @@ def drop_host(connection: Connection, host_id: int) -> None:
 
 
 def rewind_news(connection: Connection) -> None:
-    # SQLite uses the highest ids again, and a new observation must not count as reported already.
+    """Move the bookmarks back to the last observation that is left.
+
+    SQLite gives out deleted ids again, and a new observation must not count as already reported.
+    """
+
     last = observations.last_id(connection)
     connection.execute(update(BOOKMARKS).where(BOOKMARKS.c.observation_id > last).values(observation_id=last))
 
 
 def drop_unused(connection: Connection) -> None:
+    """Delete the captures, sections and counters that no observation uses."""
     # These use NOT EXISTS, since NOT IN takes quadratic time on PostgreSQL.
     unused = select(CAPTURES.c.id).where(~exists().where(OBSERVATIONS.c.capture_id == CAPTURES.c.id))
     connection.execute(delete(CAPTURE_SECTIONS).where(CAPTURE_SECTIONS.c.capture_id.in_(unused)))

@@ -14,7 +14,7 @@ from db.write import derivation, pruned_nights, retirements
 
 
 def bring_back(archive: Archive, scan_ids: Iterable[int]) -> None:
-    """Let the runs count again. If one of them cannot, nothing is changed."""
+    """Let runs that were set aside count again. If one of them cannot, nothing is changed."""
     with archive.transaction(write=True) as connection:
         runs = {run.id: run for run in clock.set_aside(connection)}
         for scan_id in scan_ids:
@@ -31,6 +31,7 @@ def bring_back(archive: Archive, scan_ids: Iterable[int]) -> None:
 
 
 def _bring_back(connection: Connection, scan_id: int) -> None:
+    """Put one run's observations back on their tracks, and mark their hosts for a replay."""
     rows = connection.execute(select(OBSERVATIONS).filter_by(scan_id=scan_id, track=SET_ASIDE)).all()
     for row in rows:
         pruned_nights.restore_around(connection, row.host_id, [row.observed_at])

@@ -1,7 +1,9 @@
 """Put a host's observations of one instant in an order that does not depend on that of the merges."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 from sqlalchemy import Connection, case, select, update
 
@@ -10,7 +12,10 @@ from db.models.observations import CAPTURES, OBSERVATIONS, SCANS
 
 
 def order(connection: Connection, host_id: int) -> None:
-    """The one with the higher id counts as the later, so they trade ids. The host must then be replayed."""
+    """Sort each set of a host's observations that have the same time, by swapping their ids.
+
+    Of such observations, the one with the highest id counts as the latest. Replay the host afterwards.
+    """
     query = (
         select(OBSERVATIONS, SCANS.c.started_at, CAPTURES.c.digest)
         .join(SCANS)
@@ -18,14 +23,22 @@ def order(connection: Connection, host_id: int) -> None:
         .where(OBSERVATIONS.c.host_id == host_id)
         .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     )
-    for _, together in groupby(connection.execute(query).all(), attrgetter("observed_at")):
-        tied = list(together)
-        # As within one archive, that of the later run counts.
-        wanted = sorted(tied, key=lambda row: (row.started_at, row.digest or "", row.failure or ""))
-        if ids := {new.id: old.id for old, new in zip(tied, wanted, strict=True) if old is not new}:
-            for row in (row for row in tied if row.id in ids):
-                values = {name: getattr(row, name) for name in OBSERVATIONS.c.keys() if name != "id"}  # noqa: SIM118
-                connection.execute(update(OBSERVATIONS).filter_by(id=ids[row.id]).values(values))
-            for column in (LOG_LINES.c.observation_id, BOOTS.c.observation_id, OLDER_BOOTS.c.observation_id):
-                moved = update(column.table).filter_by(host_id=host_id).where(column.in_(ids))
-                connection.execute(moved.values(observation_id=case(ids, value=column)))
+    for _, group in groupby(connection.execute(query).all(), attrgetter("observed_at")):
+        rows = list(group)
+        # As within one archive, the observation of the later run counts.
+        sorted_rows = sorted(rows, key=lambda row: (row.started_at, row.digest or "", row.failure or ""))
+        new_ids = {row.id: place.id for place, row in zip(rows, sorted_rows, strict=True) if row is not place}
+        if new_ids:
+            _renumber(connection, host_id, rows, new_ids)
+
+
+def _renumber(connection: Connection, host_id: int, rows: Sequence[Any], new_ids: dict[int, int]) -> None:
+    """Give observations other ids, and let their lines and boots follow. `new_ids` has them by old id."""
+    content_columns = [column.name for column in OBSERVATIONS.c if column.name != "id"]
+    for row in rows:
+        if row.id in new_ids:
+            content = {name: getattr(row, name) for name in content_columns}
+            connection.execute(update(OBSERVATIONS).filter_by(id=new_ids[row.id]).values(content))
+    for column in (LOG_LINES.c.observation_id, BOOTS.c.observation_id, OLDER_BOOTS.c.observation_id):
+        affected = update(column.table).filter_by(host_id=host_id).where(column.in_(new_ids))
+        connection.execute(affected.values(observation_id=case(new_ids, value=column)))

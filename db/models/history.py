@@ -9,7 +9,10 @@ from db.models.base import METADATA, Int64, Numbered, Utc
 
 
 def versioned(name: str, *columns: Column[Any]) -> Table:
-    """A row holds from `valid_from` up to but not at `valid_to`, which is null while it still does."""
+    """Return a table of versions of hosts' records.
+
+    A row holds from `valid_from` until just before `valid_to`, which is null while the row still holds.
+    """
     return Table(
         name,
         METADATA,

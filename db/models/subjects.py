@@ -12,6 +12,7 @@ COLUMN_TYPES: dict[type, Any] = {str: Text(), int: Int64, float: Double(), bool:
 
 
 def _table(subject: type[Record]) -> Table:
+    """Return the versioned table of one subject."""
     ids = subject.ids if issubclass(subject, Device) else ()  # A part is followed across hosts by these.
     columns = [
         Column(

@@ -1,4 +1,4 @@
-"""What the mail and `inv audit --new` have reported, of all that still stands."""
+"""What the mail and `inv audit --new` have already reported, of the findings and outages that still last."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -33,6 +33,7 @@ class OlderAnnouncement(NamedTuple):
 
 
 def load(connection: Connection, reader: str) -> dict[Key, Announcement]:
+    """Return what one reader has been told."""
     return {key: announcement for _, key, announcement in _rows(connection, reader)}
 
 

@@ -19,19 +19,25 @@ from db.queries.observations import StoredObservation, Track
 
 
 def digests(connection: Connection, capture_id: int) -> dict[str, str]:
+    """Return the digest of each section of a capture, by the section's name."""
     return digests_of(connection, [capture_id])[capture_id]
 
 
 def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, dict[str, str]]:
-    found: dict[int, dict[str, str]] = {capture_id: {} for capture_id in capture_ids}
+    """Return the digests of several captures' sections, by capture id and then by the section's name."""
+    digests_by_capture: dict[int, dict[str, str]] = {capture_id: {} for capture_id in capture_ids}
     query = select(CAPTURE_SECTIONS.c.capture_id, CAPTURE_SECTIONS.c.name, SECTIONS.c.digest).join(SECTIONS)
-    for capture_id, name, key in rows_among(connection, query, CAPTURE_SECTIONS.c.capture_id, found):
-        found[capture_id][sys.intern(name)] = sys.intern(str(key))  # Most are the same for every host.
-    return found
+    for capture_id, name, key in rows_among(
+        connection, query, CAPTURE_SECTIONS.c.capture_id, digests_by_capture
+    ):
+        digests_by_capture[capture_id][sys.intern(name)] = sys.intern(
+            str(key)
+        )  # Most are the same for every host.
+    return digests_by_capture
 
 
 def as_observed(connection: Connection, host: str, at: datetime, track: str | None = None) -> Capture:
-    """A host's last capture by a time, with its readings if it is the latest of all."""
+    """Return a host's last capture up to a time. It has its readings only if no later capture exists."""
     seen = observations.latest(
         connection, host=host, successful=True, at=at, track=track or Track.OWN_OR_ELSE
     )[host]
@@ -43,31 +49,34 @@ def as_observed(connection: Connection, host: str, at: datetime, track: str | No
 
 
 def readings_of(connection: Connection, host: str, seen: StoredObservation) -> dict[str, str] | None:
-    """None unless this observation gave the host's latest capture."""
+    """Return an observation's volatile readings, or None if a later capture has replaced them."""
     is_latest = observations.latest(connection, host=host, successful=True)[host].id == seen.id
     return last_readings(connection, seen.host_id) if is_latest else None
 
 
 def last_readings(connection: Connection, host_id: int) -> dict[str, str]:
+    """Return the volatile readings of a host's latest capture, by path."""
     body = connection.scalar(select(READINGS.c.body).filter_by(host_id=host_id))
     return json.loads(zlib.decompress(body)) if body else {}
 
 
 def reading_of_all(connection: Connection, path: str) -> dict[str, str]:
-    """One of the latest readings, by the name of each host that has it."""
+    """Return the latest reading at one path, by the name of each host that has it."""
     rows = connection.execute(select(HOST_NAMES.c.name, READINGS.c.body).join(READINGS))
-    found = {}
+    readings = {}
     for name, body in rows:
         # The scan replaces damaged readings.
         with contextlib.suppress(zlib.error, ValueError, TypeError, KeyError):
-            found[name] = json.loads(zlib.decompress(body))[path]
-    return found
+            readings[name] = json.loads(zlib.decompress(body))[path]
+    return readings
 
 
 def bodies_of(connection: Connection, capture_id: int) -> dict[str, bytes]:
+    """Return the JSON of each section of a capture, by name."""
     return {name: zlib.decompress(body) for name, body in packed_sections(connection, capture_id).items()}
 
 
 def packed_sections(connection: Connection, capture_id: int) -> dict[str, bytes]:
+    """Return each section of a capture as it is stored, compressed, by name."""
     query = select(CAPTURE_SECTIONS.c.name, SECTIONS.c.body).join(SECTIONS)
     return dict(connection.execute(query.where(CAPTURE_SECTIONS.c.capture_id == capture_id)).all())

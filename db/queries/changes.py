@@ -41,16 +41,22 @@ def load(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> list[HostChange]:
-    """The changes of a host, of a run, or that were first seen in a span of time, or all."""
-    conditions = [CHANGES.c.host_id == host_id] if host_id else []
-    conditions += (
-        [CHANGES.c.observation_id.in_(select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id))]
-        if scan_id
-        else []
-    )
-    conditions += [CHANGES.c.first_seen >= since] if since else []
-    conditions += [CHANGES.c.first_seen <= until] if until else []
+    """Return the changes of a host, of a run, or first seen in a span of time. With no limit, return all."""
+    conditions = _first_seen_within(since, until)
+    if host_id:
+        conditions.append(CHANGES.c.host_id == host_id)
+    if scan_id:
+        conditions.append(CHANGES.c.observation_id.in_(select(OBSERVATIONS.c.id).filter_by(scan_id=scan_id)))
     return _load(connection, *conditions)
+
+
+def _first_seen_within(since: datetime | None, until: datetime | None) -> list[ColumnElement[bool]]:
+    conditions = []
+    if since:
+        conditions.append(CHANGES.c.first_seen >= since)
+    if until:
+        conditions.append(CHANGES.c.first_seen <= until)
+    return conditions
 
 
 def of_fields(
@@ -71,17 +77,20 @@ def steps(
     span: tuple[datetime | None, datetime | None],
     to: Collection[Value] | None = None,
 ) -> list[HostChange]:
-    """A field's changes in order, once for all of a host's devices. `to` chooses those to certain texts."""
-    conditions = [CHANGES.c.field == name, *([CHANGES.c.new.in_(to)] if to is not None else [])]
-    conditions += [CHANGES.c.first_seen >= span[0]] if span[0] else []
-    conditions += [CHANGES.c.first_seen <= span[1]] if span[1] else []
+    """Return one field's changes in order. A change of several devices of a host is returned once.
+
+    With `to`, only the changes to one of those values are returned.
+    """
+    conditions = [CHANGES.c.field == name, *_first_seen_within(*span)]
+    if to is not None:
+        conditions.append(CHANGES.c.new.in_(to))
     query = select(HOST_NAMES.c.name, *CHANGES.c["last_seen_old", "first_seen", "old", "new", "cause"])
     rows = connection.execute(
         query.join(HOST_NAMES).where(*conditions).distinct().order_by(CHANGES.c.first_seen)
     )
     return [
-        HostChange(host, _change(name, "changed", None, None, *what), after, by)
-        for host, after, by, *what in rows
+        HostChange(host, _change(name, "changed", None, None, *content_cells), after, by)
+        for host, after, by, *content_cells in rows
     ]
 
 
@@ -96,7 +105,7 @@ def of_hosts(connection: Connection, hosts: Iterable[str], after_id: int) -> lis
 def own_steps(
     connection: Connection, names: Iterable[str], prefix: str, span: tuple[datetime, datetime]
 ) -> list[HostChange]:
-    """Return the new values in a span of time that have no other cause, of fields by name or prefix."""
+    """Return the changes without a cause in a span of time, of fields with these names or this prefix."""
     is_chosen = CHANGES.c.field.in_(names) | CHANGES.c.field.startswith(prefix, autoescape=True)
     is_own_step = (CHANGES.c.kind == "changed") & CHANGES.c.cause.is_(None)
     return _load(connection, is_chosen, is_own_step, CHANGES.c.first_seen.between(*span))
@@ -112,7 +121,10 @@ def times_changed(
 
 
 def stored_after(connection: Connection, observation_id: int, up_to_id: int) -> list[HostChange]:
-    """Return the changes that later observations found, but for captures older than one stored by then."""
+    """Return the changes that were found by the observations after `observation_id`, up to `up_to_id`.
+
+    Changes from a late capture are left out: one that is older than a capture that was already stored.
+    """
     is_late = exists().where(
         OBSERVATIONS.c.host_id == CHANGES.c.host_id,
         OBSERVATIONS.c.observed_at > CHANGES.c.first_seen,
@@ -133,14 +145,14 @@ def stored_since(connection: Connection, host: str, since: datetime) -> list[Hos
 
 
 def removals(connection: Connection, host_ids: Iterable[int], subjects: Iterable[str]) -> Iterator[Any]:
-    """The rows of these hosts' removed devices, the newest of each host first."""
+    """Yield the rows of the changes that removed devices from these hosts, the newest first."""
     query = select(CHANGES).where(CHANGES.c.field.in_(subjects), CHANGES.c.kind == "removed")
     ordered = query.order_by(CHANGES.c.first_seen.desc(), CHANGES.c.component)
     return rows_among(connection, ordered, CHANGES.c.host_id, host_ids)
 
 
 def changed_fields(connection: Connection, since: datetime, until: datetime) -> Sequence[Any]:
-    """Each host's name with each field that changed on it."""
+    """Return each pair of a host's name and a field that changed on it in a span of time."""
     query = select(HOST_NAMES.c.name, CHANGES.c.field).join(HOST_NAMES).distinct()
     return connection.execute(query.where(CHANGES.c.first_seen.between(since, until))).all()
 
@@ -151,8 +163,8 @@ def _load(connection: Connection, *conditions: ColumnElement[bool]) -> list[Host
     query = select(HOST_NAMES.c.name, *dates, *content).join_from(CHANGES, HOST_NAMES)
     rows = connection.execute(query.where(*conditions).order_by(CHANGES.c.id))
     return [
-        HostChange(host, _change(*what), after, by, observation_id=observation_id)
-        for host, observation_id, after, by, *what in rows
+        HostChange(host, _change(*content_cells), after, by, observation_id=observation_id)
+        for host, observation_id, after, by, *content_cells in rows
     ]
 
 
@@ -164,6 +176,7 @@ def _change(
 
 
 def _from_text(name: str, text: str | None) -> Value:
+    """Convert a stored value back to its field's type."""
     field = fields.lookup(name)
     if text is None or field is None:
         return text

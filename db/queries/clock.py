@@ -43,7 +43,7 @@ def forget_command(runs: Iterable[Run]) -> str:
 
 
 def _runs(connection: Connection, *conditions: ColumnElement[bool]) -> list[Run]:
-    """Return the runs that have such observations in order, each with the time of the last."""
+    """Return the runs with observations that meet the conditions, each dated by its last one, in order."""
     last = func.max(OBSERVATIONS.c.observed_at)
     query = select(OBSERVATIONS.c.scan_id, last).where(*conditions).group_by(OBSERVATIONS.c.scan_id)
     return list(map(Run._make, connection.execute(query.order_by(last))))
@@ -64,16 +64,18 @@ def later_than(connection: Connection, limit: datetime) -> list[Run]:
 
 
 def after_all_runs(connection: Connection, now: datetime) -> datetime:
-    """Return the date for what a person does now. A clock that is behind must not put it before a run."""
+    """Return the date for something that a person does now: now, or the last run's date if that is later."""
     later_runs = later_than(connection, now)
     return later_runs[-1].at if later_runs else now
 
 
 def in_future(connection: Connection) -> list[Run]:
+    """Return the runs that are dated in the future."""
     return later_than(connection, datetime.now(UTC) + TOLERANCE)
 
 
 def set_aside(connection: Connection) -> list[Run]:
+    """Return the runs that release 0.2.0 set aside. `inv db check` calls this on older archives too."""
     if not has_had(connection, "0010"):  # It added the tracks.
         return []
     any_host = OBSERVATIONS.c.host_id.in_(select(HOST_NAMES.c.id))  # With this, an index serves.

@@ -66,24 +66,13 @@ def stretches(
     *conditions: ColumnElement[bool],
     since: datetime | None = None,
 ) -> Iterator[Stretch]:
-    """Return a subject's rows in order, each cut wherever a counter among `columns` took another count.
+    """Yield a subject's rows in order, each cut wherever a counter among `columns` took another count.
 
     With `since`, the rows that had ended by then are left out, and no row is cut before then.
     """
-    table = TABLES[subject.table]
     counters = [name for name in columns if name in subject.counters()]
-    others = [name for name in columns if name not in counters]
-    selected = ["host_id", "valid_from", "valid_to", *subject.keys, *others]
-    if counters:
-        selected.append("counted")
-    names = tuple(dict.fromkeys(selected))
-    query = select(*table.c[names]).where(*conditions)
-    if since:
-        query = query.where(or_(table.c.valid_to.is_(None), table.c.valid_to > since))
-    result = connection.execute(query.order_by(table.c.valid_from, table.c.id))
-    rows = [dict(zip(names, row, strict=True)) for row in result]
+    rows = _rows(connection, subject, columns, conditions, since)
     steps = _steps(connection, subject, counters, {row["host_id"] for row in rows}, since) if counters else {}
-
     for row in rows:
         cells = {name: row.get(name) for name in columns}
         whole = Stretch(row["host_id"], row["valid_from"], row["valid_to"], cells)
@@ -94,6 +83,27 @@ def stretches(
         cells.update(dict.fromkeys(counted, 0))
         ref = Ref(subject.subject, *(str(row[key]) for key in subject.keys))
         yield from _cut(whole, counted, steps.get((whole.host_id, ref), {}), since)
+
+
+def _rows(
+    connection: Connection,
+    subject: type[Record],
+    columns: Sequence[str],
+    conditions: Sequence[ColumnElement[bool]],
+    since: datetime | None,
+) -> list[dict[str, Any]]:
+    """Return a subject's rows in order, with their host, their times, their keys and these columns.
+
+    A counter has no column of its own, so `counted` is fetched in its place.
+    """
+    table = TABLES[subject.table]
+    stored_columns = ["counted" if name in subject.counters() else name for name in columns]
+    names = tuple(dict.fromkeys(["host_id", "valid_from", "valid_to", *subject.keys, *stored_columns]))
+    query = select(*table.c[names]).where(*conditions)
+    if since:
+        query = query.where(or_(table.c.valid_to.is_(None), table.c.valid_to > since))
+    result = connection.execute(query.order_by(table.c.valid_from, table.c.id))
+    return [dict(zip(names, row, strict=True)) for row in result]
 
 
 def _steps(

@@ -24,12 +24,12 @@ class HostIncident(NamedTuple):
 
 
 def boot_rows(connection: Connection, host_ids: Iterable[int]) -> dict[int, dict[int, Boot]]:
-    """By the host's id, and then by the row's."""
-    found: dict[int, dict[int, Boot]] = defaultdict(dict)
+    """Return the stored boots of these hosts, by host id and then by row id."""
+    boots_by_host: dict[int, dict[int, Boot]] = defaultdict(dict)
     query = select(*BOOTS.c[("host_id", "id", *Boot._fields)]).order_by(BOOTS.c.id)
     for host_id, row_id, *values in rows_among(connection, query, BOOTS.c.host_id, host_ids):
-        found[host_id][row_id] = Boot(*values)
-    return found
+        boots_by_host[host_id][row_id] = Boot(*values)
+    return boots_by_host
 
 
 def boots(
@@ -44,11 +44,11 @@ def boots(
         host_id for host_id, by_id in rows.items() if any(boot.is_from_log for boot in by_id.values())
     ]
     probes = _probes_after_logged_boots(connection, in_doubt, up_to_id)
-    found: dict[int, Boots] = defaultdict(Boots)
+    boots_by_host: dict[int, Boots] = defaultdict(Boots)
     for host_id, by_id in rows.items():
         begun = [boot for boot in by_id.values() if until is None or boot.started_at <= until]
-        found[host_id] = Boots(begun, probes[host_id])
-    return found
+        boots_by_host[host_id] = Boots(begun, probes[host_id])
+    return boots_by_host
 
 
 def is_probe(host_id: ColumnElement[int] | int, up_to_id: int | None) -> ColumnElement[bool]:
@@ -85,6 +85,7 @@ def hosts_with_undated_lines(connection: Connection, host_ids: Iterable[int], si
 
 
 def lines(connection: Connection, host_id: int, *conditions: ColumnElement[bool]) -> list[Line]:
+    """Return a host's kernel lines that meet the conditions, in the order in which they were stored."""
     query = select(*LOG_LINES.c[Line._fields]).filter_by(host_id=host_id).where(*conditions)
     return list(map(Line._make, connection.execute(query.order_by(LOG_LINES.c.id))))
 
@@ -97,28 +98,33 @@ def incidents(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> list[HostIncident]:
-    """Those that overlap a span of time, in order."""
-    conditions: list[ColumnElement[bool]] = [INCIDENTS.c.severity.in_(severities)] if severities else []
-    conditions += [INCIDENTS.c.last_at >= since] if since else []
-    conditions += [INCIDENTS.c.at <= until] if until else []
-    conditions += [HOST_NAMES.c.name.in_(hosts)] if hosts is not None else []
+    """Return the incidents that overlap a span of time, in order. Without `severities`, all count."""
+    conditions: list[ColumnElement[bool]] = []
+    if severities:
+        conditions.append(INCIDENTS.c.severity.in_(severities))
+    if since:
+        conditions.append(INCIDENTS.c.last_at >= since)
+    if until:
+        conditions.append(INCIDENTS.c.at <= until)
+    if hosts is not None:
+        conditions.append(HOST_NAMES.c.name.in_(hosts))
     return _incidents(connection, *conditions)
 
 
 def resets(connection: Connection, until: datetime | None) -> list[HostIncident]:
-    return _incidents(
-        connection, INCIDENTS.c.reset.is_not(None), *([INCIDENTS.c.at <= until] if until else [])
-    )
+    """Return the incidents up to a time that show the reset of a device."""
+    is_in_time = INCIDENTS.c.at <= until if until else true()
+    return _incidents(connection, INCIDENTS.c.reset.is_not(None), is_in_time)
 
 
 def stored_after(connection: Connection, observation_id: int, up_to_id: int) -> list[HostIncident]:
-    """The incidents that need someone, and that later observations brought or made graver."""
+    """Return the warning and critical incidents that later observations brought or made worse."""
     is_later = INCIDENTS.c.observation_id.between(observation_id + 1, up_to_id)
     return _incidents(connection, is_later, INCIDENTS.c.severity != INFO)
 
 
 def count_of_scan(connection: Connection, scan_id: int) -> int:
-    """Of those that need someone."""
+    """Return the number of warning and critical incidents that a run brought."""
     query = select(func.count()).join_from(
         INCIDENTS, OBSERVATIONS, INCIDENTS.c.observation_id == OBSERVATIONS.c.id
     )
@@ -128,12 +134,14 @@ def count_of_scan(connection: Connection, scan_id: int) -> int:
 
 
 def with_logged_id(connection: Connection, ids: Sequence[str]) -> list[HostIncident]:
-    """`ids` are in lower case."""
+    """Return the incidents in which the log names a part by one of these ids, given in lower case."""
     return _incidents(connection, func.lower(INCIDENTS.c.logged_id).in_(ids))
 
 
 def _incidents(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostIncident]:
     query = select(HOST_NAMES.c.name, *INCIDENTS.c[("host_id", *Incident._fields)]).join(HOST_NAMES)
     rows = connection.execute(query.where(*conditions).order_by(INCIDENTS.c.id))
-    found = (HostIncident(host, host_id, Incident(*values)) for host, host_id, *values in rows)
-    return sorted(found, key=lambda each: (each.incident.at, each.host, each.incident.component or ""))
+    unsorted = (HostIncident(host, host_id, Incident(*values)) for host, host_id, *values in rows)
+    return sorted(
+        unsorted, key=lambda stored: (stored.incident.at, stored.host, stored.incident.component or "")
+    )

@@ -18,12 +18,13 @@ class Renaming(NamedTuple):
 
 
 def load(connection: Connection) -> list[Renaming]:
+    """Return all renamings, in order of time."""
     query = select(FORMER_NAMES.c.name, HOST_NAMES.c.name, FORMER_NAMES.c.renamed_at).join(HOST_NAMES)
     return list(map(Renaming._make, connection.execute(query.order_by(FORMER_NAMES.c.renamed_at))))
 
 
 def add(connection: Connection, renaming: Renaming) -> None:
-    """A name leads only to the last host that gave it up."""
+    """Store a renaming. If several hosts have had a name, it leads to the last one that gave it up."""
     host_id = select(HOST_NAMES.c.id).filter_by(name=renaming.host).scalar_subquery()
     connection.execute(delete(FORMER_NAMES).filter_by(name=renaming.old))
     connection.execute(
@@ -32,20 +33,23 @@ def add(connection: Connection, renaming: Renaming) -> None:
 
 
 def present(connection: Connection) -> dict[str, str]:
-    """By old name, the present one. A name that a host has now leads to that host, and is left out."""
+    """Return each renamed host's present name, by its old one.
+
+    Old names that are in use again are left out.
+    """
     query = select(FORMER_NAMES.c.name, HOST_NAMES.c.name).join(HOST_NAMES)
     in_use = select(HOST_NAMES.alias().c.name)
     return dict(connection.execute(query.where(FORMER_NAMES.c.name.not_in(in_use))).all())
 
 
 class Forwarding:
-    """Sends what files say of an old name to the host that had it."""
+    """Finds the host that a file is about, if the file uses a name that a host has since given up."""
 
     def __init__(self, connection: Connection, in_use: Container[str]) -> None:
-        self._hosts = {each.old: each.host for each in load(connection)}
+        self._hosts = {renaming.old: renaming.host for renaming in load(connection)}
         #: For a name that is in use again, the times at which the renamed host was seen under it.
         self._times: dict[str, set[datetime]] = {}
-        for name in (name for name in self._hosts if name in in_use):
+        for name in filter(in_use.__contains__, self._hosts):
             host_id, renamed_at = connection.execute(
                 select(FORMER_NAMES.c.host_id, FORMER_NAMES.c.renamed_at).filter_by(name=name)
             ).one()
@@ -53,7 +57,11 @@ class Forwarding:
             self._times[name] = {observation.at for observation in seen if observation.at <= renamed_at}
 
     def host(self, name: str, taken_at: datetime | None) -> str:
-        """A name that is in use again gives up only the captures that the renamed host has already."""
+        """Return the present name of the host that a capture is from.
+
+        If another host now has the name, the capture is the renamed host's only if that already has one from
+        this time.
+        """
         if name in self._times and taken_at not in self._times[name]:
             return name
         return self._hosts.get(name, name)

@@ -31,11 +31,12 @@ def give(connection: Connection, load_fleet: Callable[[], Fleet | None]) -> None
 
 def _given(connection: Connection) -> _Given:
     nothing = _Given(lambda: None, datetime.now(UTC))
-    found: _Given = connection.get_execution_options().get("given_inventory", nothing)
-    return found
+    given_inventory: _Given = connection.get_execution_options().get("given_inventory", nothing)
+    return given_inventory
 
 
 def given(connection: Connection) -> Fleet | None:
+    """Return the inventory that the command was given, or None."""
     return _given(connection).load()
 
 
@@ -62,16 +63,16 @@ class Term(NamedTuple):
 def terms(connection: Connection) -> list[Term]:
     """Return the terms in order. The last is that of the given inventory, if there is one."""
     query = select(SCANS.c.inventory_id, SCANS.c.started_at).order_by(SCANS.c.started_at, SCANS.c.id)
-    found: list[Term] = []
+    all_terms: list[Term] = []
     for inventory_id, at in connection.execute(query):
-        if found and found[-1].inventory_id == inventory_id:
-            found[-1] = found[-1]._replace(last=at)
+        if all_terms and all_terms[-1].inventory_id == inventory_id:
+            all_terms[-1] = all_terms[-1]._replace(last=at)
         elif inventory_id is not None:
-            found.append(Term(inventory_id, at, at))
+            all_terms.append(Term(inventory_id, at, at))
     if given(connection):
         since = _given(connection).since
-        found.append(Term(GIVEN, since, since))
-    return found
+        all_terms.append(Term(GIVEN, since, since))
+    return all_terms
 
 
 def of_observations(connection: Connection, observation_ids: Iterable[int]) -> dict[int, int]:
@@ -97,6 +98,7 @@ def of_observations(connection: Connection, observation_ids: Iterable[int]) -> d
 
 
 def load(connection: Connection, inventory_id: int) -> Fleet:
+    """Return the inventory with an id."""
     if inventory_id == GIVEN:
         return current(connection)
     query = select(INVENTORIES.c.document).filter_by(id=inventory_id)

@@ -152,6 +152,7 @@ def _row(entry: Entry) -> dict[str, Any]:
 
 
 def drop_entries(connection: Connection, finding_ids: Iterable[str]) -> None:
+    """Delete entries together with their acknowledgements."""
     for batch in batches(finding_ids):
         connection.execute(delete(ACKNOWLEDGEMENTS).where(ACKNOWLEDGEMENTS.c.finding_id.in_(batch)))
         connection.execute(delete(LEDGER).where(LEDGER.c.id.in_(batch)))
@@ -189,6 +190,7 @@ def judgement_body(connection: Connection) -> bytes:
 
 
 def save_judgement(connection: Connection, basis: str, body: bytes) -> None:
+    """Replace the stored judgement. `basis` describes all that it depends on."""
     serial = connection.scalar(select(JUDGEMENTS.c.serial)) or 0
     connection.execute(delete(JUDGEMENTS))
     row = StoredJudgement(serial + 1, is_outdated=False, basis=basis)._asdict()
@@ -201,6 +203,7 @@ def note_change(connection: Connection) -> None:
 
 
 def mark_outdated(connection: Connection) -> None:
+    """Mark the stored judgement as out of date, so that the next run judges the fleet again."""
     connection.execute(update(JUDGEMENTS).values(is_outdated=True))
     note_change(connection)
 

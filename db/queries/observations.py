@@ -29,7 +29,8 @@ from db.queries import pruned_nights
 
 
 class Track(Enum):
-    #: The host's own word, which is the track None. For a host that has none, any other track.
+    #: The observations of the host itself, whose track is None. For a host that has none, those of any other
+    #: track.
     OWN_OR_ELSE = auto()
 
 
@@ -47,12 +48,12 @@ class StoredObservation(NamedTuple):
 
     @property
     def outage(self) -> str | None:
-        """Its failure, unless the node was only too busy with jobs to be read."""
+        """Its failure, or None if there was none or the node was only too busy with jobs to be read."""
         return None if self.failure in NO_OUTAGE else self.failure
 
     @property
     def evidence(self) -> tuple[int | None, str | None]:
-        """Equal for two observations that saw the same."""
+        """A key that is equal for two observations that saw the same."""
         return self.capture_id, self.counts
 
 
@@ -91,7 +92,7 @@ def hosts_observed_after(connection: Connection, observation_id: int) -> set[str
 
 
 def retired(connection: Connection, at: datetime | None = None) -> dict[str, datetime]:
-    """The hosts that had been retired by a time, and when."""
+    """Return the hosts that had been retired by a time, each with the time of its retirement."""
     is_retired = HOST_NAMES.c.retired_at.is_not(None) if at is None else HOST_NAMES.c.retired_at <= at
     rows = connection.execute(select(HOST_NAMES.c.name, HOST_NAMES.c.retired_at).where(is_retired))
     return {name: since for name, since in rows if since}
@@ -174,36 +175,38 @@ def latest(
     up_to_id: int | None = None,
     track: str | Literal[Track.OWN_OR_ELSE] | None = Track.OWN_OR_ELSE,
 ) -> dict[str, StoredObservation]:
-    """Each host's last observation on a track, by name. Of two at one time, the one stored later counts."""
-    limits = {"hosts": hosts if host is None else [host], "at": at, "up_to_id": up_to_id}
-    given = {name: value for name, value in limits.items() if value is not None}
+    """Return each host's last observation on a track, by the host's name.
 
-    def on(track: str | None) -> dict[str, StoredObservation]:
-        rows = connection.execute(
-            _latest_query(successful, sources, track, *given), given | {"pruned_by": at}
-        )
+    The other arguments limit the hosts and the observations that count. Of two observations with the same
+    time, the one that was stored later is the last.
+    """
+    all_limits = {"hosts": hosts if host is None else [host], "at": at, "up_to_id": up_to_id}
+    limits = {name: value for name, value in all_limits.items() if value is not None}
+
+    def latest_on(track: str | None) -> dict[str, StoredObservation]:
+        query = _latest_query(successful, sources, track, *limits)
         last_by_host = {}
-        for name, pruned_at, *cells in rows:
+        for name, pruned_at, *cells in connection.execute(query, limits | {"pruned_by": at}):
             last = StoredObservation._make(cells)
             last_by_host[name] = last._replace(at=pruned_at) if pruned_at and pruned_at > last.at else last
         return last_by_host
 
     if track is not Track.OWN_OR_ELSE:
-        return on(track)
-    found = on(None)
-    for other in TRACKS if not sources and not (host and found) else ():
-        # Another track's failure is not the host's.
-        found |= {
-            name: last._replace(failure=None, detail=None)
-            for name, last in on(other).items()
-            if name not in found
-        }
-    return found
+        return latest_on(track)
+    latest_by_host = latest_on(None)
+    if sources or (host and latest_by_host):
+        return latest_by_host
+    for other_track in TRACKS:
+        for name, last in latest_on(other_track).items():
+            if name not in latest_by_host:
+                # That a host's BMC failed does not mean that the host did.
+                latest_by_host[name] = last._replace(failure=None, detail=None)
+    return latest_by_host
 
 
 @cache
 def _latest_query(successful: bool, sources: tuple[str, ...], track: str | None, *limits: str) -> Executable:
-    """The statement is cached, since building it costs more than running it."""
+    """Return the statement for `latest`. It is cached, since building it costs more than running it."""
     candidate = OBSERVATIONS.alias()
     conditions: list[ColumnElement[bool]] = [
         candidate.c.host_id == HOST_NAMES.c.id,
@@ -235,7 +238,7 @@ def _latest_query(successful: bool, sources: tuple[str, ...], track: str | None,
 def last_attempts(
     connection: Connection, *, host: str | None = None, at: datetime | None = None
 ) -> dict[str, StoredObservation]:
-    """How the last try at each host went. A source that sets no status counts only if there was no try."""
+    """Return the last attempt to probe each host. For one that was never probed, return its last import."""
     tried = latest(connection, host=host, at=at, sources=STATUS_SOURCES)
     untried = ({host} if host else host_names(connection)) - tried.keys()
     return latest(connection, host=host, at=at) | tried if untried else tried
@@ -244,22 +247,28 @@ def last_attempts(
 def times_seen(
     connection: Connection, track: str | None
 ) -> Iterator[tuple[int, list[datetime], list[datetime]]]:
-    """For each host id, when a track gave a capture and when not: in order, and in UTC without a zone."""
-    # A year of a large fleet has millions. As one text for each host, they come from the index alone.
+    """Yield each host's id, the times at which a track gave a capture, and the times at which it failed.
+
+    The times are sorted, and in UTC without a zone.
+    """
+    # A year of a large fleet has millions of times. Joined into one text for each host, they come from the
+    # index alone. The index does not tell failures and tracks apart, so those are fetched and subtracted.
     times = func.aggregate_strings(cast(OBSERVATIONS.c.observed_at, Text), ",")
     query = select(OBSERVATIONS.c.host_id, times).group_by(OBSERVATIONS.c.host_id)
 
-    def those(*conditions: ColumnElement[bool]) -> dict[int, list[str]]:
+    def times_where(*conditions: ColumnElement[bool]) -> dict[int, list[str]]:
         return {host_id: text.split(",") for host_id, text in connection.execute(query.where(*conditions))}
 
-    is_its = OBSERVATIONS.c.track == track
-    missed = those(is_its, ~_IS_CAPTURE)
-    others = {} if track else those(OBSERVATIONS.c.track.is_not(None))
+    is_on_track = OBSERVATIONS.c.track == track
+    failures = times_where(is_on_track, ~_IS_CAPTURE)
+    on_other_tracks = {} if track else times_where(OBSERVATIONS.c.track.is_not(None))
     pruned = pruned_nights.times(connection, on_track(track))
-    for host_id, text in connection.execute(query.where(is_its) if track else query):
-        seen, failed = text.split(","), missed.get(host_id, [])
-        if rest := [*failed, *others.get(host_id, ())]:
-            seen = list((Counter(seen) - Counter(rest)).elements())
+    for host_id, text in connection.execute(query.where(is_on_track) if track else query):
+        seen = text.split(",")
+        failed = failures.get(host_id, [])
+        to_subtract = [*failed, *on_other_tracks.get(host_id, ())]
+        if to_subtract:
+            seen = list((Counter(seen) - Counter(to_subtract)).elements())
         if seen:
             times_read = list(map(datetime.fromisoformat, seen))
             times_read += [at.replace(tzinfo=None) for at in pruned.get(host_id, ())]
@@ -294,7 +303,7 @@ def last_id(connection: Connection) -> int:
 
 
 def fleet(connection: Connection, at: datetime | None = None) -> Fleet:
-    """The inventory as the last scan stored it, or the last by a time."""
+    """Return the inventory that the last run stored, or the last run up to a time."""
     query = (
         select(INVENTORIES.c.document)
         .join(SCANS)

@@ -19,7 +19,7 @@ _IS_OWN = OBSERVATIONS.c.track.is_(None)
 
 
 def totals(connection: Connection) -> Sequence[Sequence[Any]]:
-    """Each run's id, command, start and end, and its numbers of hosts, captures, failures and changes."""
+    """Return each run's id, command, start and end, and its counts: hosts, captures, failures, changes."""
     changed = (
         select(OBSERVATIONS.c.scan_id, func.count().label("changes"))
         .join(CHANGES)
@@ -70,7 +70,7 @@ def ids_with_hosts(connection: Connection, hosts: Collection[str]) -> set[int]:
 
 
 def end_of(connection: Connection, scan_id: int) -> datetime | None:
-    """The time of a run's last observation, else of its start. None if there is no such run."""
+    """Return the time of a run's last observation, or else of its start. Return None for an unknown run."""
     ends = [
         connection.scalar(select(func.max(table.c.observed_at)).filter_by(scan_id=scan_id))
         for table in (OBSERVATIONS, PRUNED_NIGHTS, WALKS)
@@ -92,7 +92,7 @@ def observation_ids(connection: Connection, scan_id: int) -> set[int]:
 
 
 def new_hosts(connection: Connection, scan_id: int) -> list[str]:
-    """The hosts that gave a capture in this run, and in no other."""
+    """Return the hosts that gave a capture in this run, and in no other."""
     other = OBSERVATIONS.alias()
     is_known = exists().where(
         other.c.host_id == OBSERVATIONS.c.host_id, other.c.scan_id != scan_id, other.c.capture_id.is_not(None)

@@ -141,6 +141,7 @@ class Nights(NamedTuple):
 
 
 def nights(connection: Connection, span: Span) -> Nights:
+    """Count, for each host, the days within a span on which it answered and those on which it did not."""
     is_attempt = and_(
         OBSERVATIONS.c.observed_at.between(*span),
         OBSERVATIONS.c.source.in_(sources.STATUS_SOURCES),

@@ -17,6 +17,8 @@ Rows = Iterable[Sequence[Any]]
 
 
 class Version(NamedTuple):
+    """A host's record, and the span of time in which it held."""
+
     host: str
     record: Record
     valid_from: datetime
@@ -29,6 +31,7 @@ class Version(NamedTuple):
 def versions_of_device(
     connection: Connection, subject: type[Record], host: str, address: str
 ) -> list[Version]:
+    """Return all versions of the records at one address of one host, in order."""
     table = table_of(subject)
     host_id = select(HOST_NAMES.c.id).filter_by(name=host).scalar_subquery()
     return _versions(
@@ -47,7 +50,10 @@ def system_serial(connection: Connection, host: str) -> str | None:
 def versions_on_hosts(
     connection: Connection, subject: type[Record], host_ids: Iterable[int], names: Sequence[str] = ()
 ) -> Iterator[Version]:
-    """With `names`, the records have only their keys and those attributes."""
+    """Yield all versions of a subject's records on these hosts.
+
+    With `names`, the records have only their keys and those attributes.
+    """
     for batch in batches(host_ids):
         yield from _versions(connection, subject, table_of(subject).c.host_id.in_(batch), names)
 
@@ -55,7 +61,10 @@ def versions_on_hosts(
 def versions_with_id(
     connection: Connection, subject: type[Record], ids: Mapping[str, Sequence[str]], any_case: bool = False
 ) -> list[Version]:
-    """Those in which any attribute has one of its values. With `any_case`, give them in lower case."""
+    """Return the versions, on all hosts, in which one of the attributes in `ids` has one of its values.
+
+    With `any_case`, the values must be given in lower case.
+    """
     columns = {
         name: func.lower(table_of(subject).c[name]) if any_case else table_of(subject).c[name] for name in ids
     }
@@ -79,7 +88,10 @@ def _versions(
 
 
 def all_versions(connection: Connection, subject: type[Record], *attributes: str) -> Rows:
-    """A host's id, these attributes, the start and end of their time, and how many records shared them."""
+    """Return a row for all of a host's records that share these attributes and a span of time.
+
+    A row has the host's id, the attributes, the start, the end, and the number of records.
+    """
     columns = table_of(subject).c[("host_id", *attributes, "valid_from", "valid_to")]
     return connection.execute(select(*columns, func.count()).group_by(*columns))
 
@@ -92,9 +104,10 @@ def distinct_versions(
     with_past: bool,
     name: str | None = None,
 ) -> Rows:
-    """The host id, start, end, `absent` and these attributes, once for all of a host's rows that share them.
+    """Return the distinct rows of a subject: the host's id, start, end, `absent`, and these attributes.
 
-    They are the rows that held at a time, or that had begun by then. `name` chooses from an open set.
+    These are the rows that held at `until`. `with_past` adds those that had ended by then. `name` chooses one
+    entry of an open set.
     """
     table = table_of(subject)
     if set(attributes).intersection(subject.counters()):
@@ -115,18 +128,19 @@ def distinct_versions(
 
 
 def unread_spans(connection: Connection, subject: type[Record], attribute: str, name: str | None) -> Rows:
-    """The host id of each record whose value went unread, when it was last read, and when it next was."""
+    """Return a row for each time that an attribute went unread: host id, last read, and next read."""
     has_it = (" " + STALE.c["columns"] + " ").contains(f" {attribute} ", autoescape=True)
     query = select(*STALE.c["host_id", "last_read", "valid_to"]).filter_by(subject=subject.subject)
     return connection.execute(query.where(has_it, *([STALE.c.part == name] if name else [])).distinct())
 
 
 def names_in(connection: Connection, open_set: type[Record]) -> Sequence[str]:
+    """Return the names that any host has ever had in an open set."""
     return connection.scalars(select(table_of(open_set).c[open_set.keys[-1]]).distinct()).all()
 
 
 def names_without_agreement(connection: Connection, open_set: type[Record]) -> Sequence[str]:
-    """The names that over two hosts have, each with a value of its own."""
+    """Return the names in an open set that three or more hosts have, each with a different value."""
     table, hosts = table_of(open_set), func.count()
     query = select(table.c.name).where(valid_at(table, None)).group_by(table.c.name)
     return connection.scalars(query.having(hosts == func.count(table.c.value.distinct()), hosts > 2)).all()

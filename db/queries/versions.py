@@ -95,7 +95,7 @@ def _add_shared_records(
 def _group_equal(
     connection: Connection, table: Table, host_ids: Iterable[int], at: datetime | None
 ) -> dict[int, list[int]]:
-    """Group the hosts that have the same rows under the first of them, so only its rows need be fetched."""
+    """Group the hosts that have the same rows in a table. Each group is under the id of its first host."""
     # No stored text has a control character, so different rows cannot give one text.
     cells: list[ColumnElement[str]] = [
         func.coalesce(cast(table.c[name], Text), "\x1e") for name in COLUMNS[table.name]
@@ -103,29 +103,34 @@ def _group_equal(
     text = func.aggregate_strings(reduce(lambda a, b: a.concat("\x1f").concat(b), cells), "\n")
     query = select(table.c.host_id, text).where(valid_at(table, at)).group_by(table.c.host_id)
     alike = defaultdict(list)
-    for host_id, own in rows_among(connection, query, table.c.host_id, host_ids):
-        alike[own].append(host_id)
+    for host_id, host_text in rows_among(connection, query, table.c.host_id, host_ids):
+        alike[host_text].append(host_id)
     return {hosts[0]: hosts for hosts in alike.values()}
 
 
 def current_rows(connection: Connection, host_ids: Sequence[int]) -> dict[int, dict[str, dict[int, Row]]]:
-    found: dict[int, dict[str, dict[int, Row]]] = {host_id: defaultdict(dict) for host_id in host_ids}
+    """Return the rows that hold now, by host id, then by table, and then by row id."""
+    rows_by_host: dict[int, dict[str, dict[int, Row]]] = {host_id: defaultdict(dict) for host_id in host_ids}
     for name in TABLES:
         shared: dict[Row, Row] = {}  # Equal rows are one object, which is pickled once.
         for row in _select(connection, name, host_ids, None):
             values = row[2:]
-            found[row[0]][name][row[1]] = shared.setdefault(values, values)
-    return found
+            rows_by_host[row[0]][name][row[1]] = shared.setdefault(values, values)
+    return rows_by_host
 
 
 def valid_at(table: Table, at: datetime | ColumnElement[datetime] | None) -> ColumnElement[bool]:
+    """Return the condition that a row of a versioned table held at a time, or with None holds now."""
     if at is None:
         return table.c.valid_to.is_(None)
     return (table.c.valid_from <= at) & or_(table.c.valid_to.is_(None), table.c.valid_to > at)
 
 
 def _select(connection: Connection, name: str, host_ids: Iterable[int], at: datetime | None) -> Iterator[Any]:
-    """Each row starts with its host's id and its own id."""
+    """Yield the rows of a table that held on these hosts at a time.
+
+    Each starts with its host's id and its id.
+    """
     for batch in batches(host_ids):
         yield from connection.execute(_query(name, at is None), {"hosts": batch, "at": at}).all()
 

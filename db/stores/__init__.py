@@ -25,16 +25,22 @@ class Store(Protocol):
     engine: Engine
 
     def begin(self, connection: Connection, write: bool) -> None:
-        """A reader gets one consistent view. Writers take turns, so ids rise in the order of commits."""
+        """Begin a transaction. A reader gets one consistent view, and writers take turns.
+
+        So ids rise in the order of the commits.
+        """
 
     def alone(self, job: str, shard: str | None = None) -> AbstractContextManager[None]:
-        """Lock out other jobs, but for other shards, or raise InputError. The lock ends with the process."""
+        """Lock out all other jobs except other shards, or raise InputError.
+
+        The lock ends with the process.
+        """
 
     def error_message(self, error: DBAPIError) -> str | None:
-        """The message for an error that the user can act on, or None for a bug in inv."""
+        """Return the message for an error that the user can act on, or None for a bug in inv."""
 
     def is_blank(self) -> bool:
-        """Whether, having no tables, it may become an archive."""
+        """Return whether a store that has no tables may become an archive."""
 
     def has_free_space(self, connection: Connection) -> bool: ...
 
@@ -47,6 +53,7 @@ class Store(Protocol):
 
 
 def locate(location: str, write: bool) -> Store:
+    """Return the store for a path or a database URL."""
     if _STRAY_AT.search(location):
         raise InputError("write an @ in the URL's password or options as %40, or use ~/.pgpass")
     if "://" not in location:

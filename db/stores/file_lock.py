@@ -12,7 +12,10 @@ from db.stores.errors import already_running
 
 
 def create_private(path: Path) -> None:
-    """An archive has serials and a map of the site: its owner's group may read it, and others may not."""
+    """Create a file that its owner's group may read, and others may not. Do nothing if it exists.
+
+    An archive has serials and a map of the site.
+    """
     with contextlib.suppress(OSError):  # The file exists, or SQLite will say why it cannot.
         descriptor = os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o660)
         os.fchmod(descriptor, os.fstat(descriptor).st_mode | 0o040)
@@ -21,6 +24,7 @@ def create_private(path: Path) -> None:
 
 @contextlib.contextmanager
 def alone(archive: Path, job: str, shard: str | None) -> Iterator[None]:
+    """Hold an archive's lock. Shards share it, and each also holds a lock of its own."""
     with contextlib.ExitStack() as stack:
         if shard:
             stack.enter_context(_lock(archive, f".{shard.replace('/', 'of')}.lock", fcntl.LOCK_EX, job))
@@ -30,6 +34,7 @@ def alone(archive: Path, job: str, shard: str | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
+    """Hold the lock file with this suffix, or raise an error that names the process that holds it."""
     # The lock is a separate file, since closing a second descriptor of the archive drops SQLite's locks.
     path = archive.resolve().with_name(archive.resolve().name + suffix)
     create_private(path)
@@ -37,7 +42,7 @@ def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
         descriptor = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
     except OSError as error:
         raise InputError(
-            f"{archive}: cannot lock it, as on a readonly folder: {path.name}: {error.strerror}"
+            f"{archive}: cannot open its lock file {path.name}: {error.strerror}; is its folder readonly?"
         ) from error
     try:
         try:

@@ -56,12 +56,13 @@ class Postgres:
         except ImportError as error:
             raise InputError("PostgreSQL needs psycopg: install inv with its `postgres` extra") from error
         except (ArgumentError, ValueError) as error:
-            raise InputError(f"{self.name}: the hosts and ports in its options make no sense") from error
+            raise InputError(f"{self.name}: the hosts or ports in the URL's options are not valid") from error
         self._session: Any = None
         self._identity: tuple[object, ...] = ()
         event.listen(self.engine, "connect", self._set_up)
 
     def _set_up(self, session: Any, _: object) -> None:
+        """Check a new connection's encoding, set its timeouts, and note which database it leads to."""
         if (encoding := session.info.parameter_status("server_encoding")) not in ENCODINGS:
             session.close()
             raise InputError(
@@ -89,8 +90,10 @@ class Postgres:
 
     @contextlib.contextmanager
     def alone(self, job: str, shard: str | None = None) -> Iterator[None]:
+        """Hold the advisory lock for jobs. Shards share it, and each also holds a lock of its own."""
         locks = [("pg_try_advisory_lock_shared" if shard else "pg_try_advisory_lock", JOB, 0)]
-        locks += [("pg_try_advisory_lock", SHARD, zlib.crc32(shard.encode()) >> 1)] if shard else []
+        if shard:
+            locks.append(("pg_try_advisory_lock", SHARD, zlib.crc32(shard.encode()) >> 1))
         try:
             with self.engine.connect() as connection:
                 for function, kind, number in locks:
@@ -132,5 +135,5 @@ class Postgres:
         return []  # pg_amcheck checks its pages, and it allows no dangling foreign key.
 
     def is_same(self, other: object) -> bool:
-        """This works only after both stores have connected."""
+        """Return whether two stores are the same database. Both must have connected."""
         return isinstance(other, Postgres) and self._identity == other._identity

@@ -68,6 +68,7 @@ class SqliteFile:
         connection.exec_driver_sql("VACUUM")
 
     def damage(self, connection: Connection) -> list[str]:
+        """Return a line for each problem that SQLite finds in the file's pages and references."""
         texts = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
         lines = [line for text in texts for line in text.splitlines()]
         dangling = Counter((row[0], row[2]) for row in connection.exec_driver_sql("PRAGMA foreign_key_check"))
@@ -81,7 +82,10 @@ class SqliteFile:
 
 
 def describe_error(error: BaseException | None) -> str:
-    """SQLite knows a full disk, but calls a full quota an I/O error."""
+    """Return the message for an error of SQLite's.
+
+    It adds a hint, since a full quota shows as an I/O error.
+    """
     if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_FSYNC):
         return f"{error} on writing; is the disk or the quota full?"
     return str(error).replace("file is not a database", "this is not an inv archive")

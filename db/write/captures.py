@@ -12,13 +12,13 @@ from db.models.observations import CAPTURE_SECTIONS, CAPTURES, COUNTERS, READING
 
 
 def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
-    """The id of each capture with one of these digests that the archive has."""
+    """Return, by digest, the id of each of these captures that the archive already has."""
     query = select(CAPTURES.c.digest, CAPTURES.c.id)
     return dict(rows_among(connection, query, CAPTURES.c.digest, keys))
 
 
 def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, bytes]:
-    """The captures' compressed sections by digest: from the archive if it has them, else as sent."""
+    """Return the captures' compressed sections by digest. Those that the archive has are taken from there."""
     keys = {key for capture in captures for key in capture.digests.values()}
     packed = dict(rows_among(connection, select(SECTIONS.c.digest, SECTIONS.c.body), SECTIONS.c.digest, keys))
     for capture in captures:
@@ -31,23 +31,31 @@ def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, bytes
 
 
 def add(connection: Connection, captures: Sequence[Capture], packed: Mapping[str, bytes]) -> dict[str, int]:
-    """The ids of captures by digest. Those that the archive lacks are stored."""
-    held = ids(connection, (capture.digest for capture in captures))
-    if not (new := {capture.digest: capture.digests for capture in captures if capture.digest not in held}):
-        return held
-    keys = dict.fromkeys(key for digests in new.values() for key in digests.values())
-    section_ids = _add_sections(connection, keys, packed.__getitem__)
-    added = insert(CAPTURES).returning(CAPTURES.c.digest, CAPTURES.c.id)
-    capture_ids = dict(connection.execute(added, [{"digest": key} for key in new]).all())
-    connection.execute(
-        insert(CAPTURE_SECTIONS),
-        [
-            {"capture_id": capture_ids[capture_key], "name": name, "section_id": section_ids[key]}
-            for capture_key, digests in new.items()
-            for name, key in digests.items()
-        ],
+    """Store the captures that the archive lacks, and return the ids of all of them by digest."""
+    stored_ids = ids(connection, (capture.digest for capture in captures))
+    new_captures = {capture.digest: capture for capture in captures if capture.digest not in stored_ids}
+    if not new_captures:
+        return stored_ids
+    return stored_ids | _insert(connection, new_captures.values(), packed)
+
+
+def _insert(
+    connection: Connection, captures: Collection[Capture], packed: Mapping[str, bytes]
+) -> dict[str, int]:
+    """Store new captures with their sections, and return their ids by digest."""
+    section_digests = dict.fromkeys(key for capture in captures for key in capture.digests.values())
+    section_ids = _add_sections(connection, section_digests, packed.__getitem__)
+    statement = insert(CAPTURES).returning(CAPTURES.c.digest, CAPTURES.c.id)
+    capture_ids = dict(
+        connection.execute(statement, [{"digest": capture.digest} for capture in captures]).all()
     )
-    return held | capture_ids
+    rows = []
+    for capture in captures:
+        capture_id = capture_ids[capture.digest]
+        for name, key in capture.digests.items():
+            rows.append({"capture_id": capture_id, "name": name, "section_id": section_ids[key]})
+    connection.execute(insert(CAPTURE_SECTIONS), rows)
+    return capture_ids
 
 
 def _add_sections(
@@ -69,22 +77,25 @@ def add_texts(connection: Connection, bodies: Iterable[bytes | None]) -> dict[by
 
 
 def add_counts(connection: Connection, texts: Iterable[str | None]) -> dict[str | None, int]:
+    """Store the texts of captures' error counts, and return their ids."""
     rows = [{"counts": text} for text in dict.fromkeys(texts) if text]
-    return (
-        dict(connection.execute(insert(COUNTERS).returning(*COUNTERS.c["counts", "id"]), rows).all())
-        if rows
-        else {}
-    )
+    if not rows:
+        return {}
+    return dict(connection.execute(insert(COUNTERS).returning(*COUNTERS.c["counts", "id"]), rows).all())
 
 
 def store(connection: Connection, capture: Capture) -> int:
-    held = ids(connection, [capture.digest]) or add(connection, [capture], pack(connection, [capture]))
-    return held[capture.digest]
+    """Store one capture unless the archive has it, and return its id."""
+    capture_ids = ids(connection, [capture.digest]) or add(connection, [capture], pack(connection, [capture]))
+    return capture_ids[capture.digest]
 
 
 def replace_readings(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:
-    """Volatile readings are kept for a host's latest capture only."""
+    """Store the volatile readings of these hosts, in place of those of their earlier captures."""
     if by_host:
         connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(by_host)))
-        rows = [{"host_id": key, "body": zlib.compress(canonical(each))} for key, each in by_host.items()]
+        rows = [
+            {"host_id": host_id, "body": zlib.compress(canonical(readings))}
+            for host_id, readings in by_host.items()
+        ]
         connection.execute(insert(READINGS), rows)

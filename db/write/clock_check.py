@@ -22,12 +22,12 @@ def before_run(archive: Archive) -> None:
     with archive.transaction() as connection:
         now = datetime.now(UTC)
         ahead, last_start = clock.later_than(connection, now), clock.last_start(connection, now)
-    says = f"the clock says {clock.written(now)}"
+    clock_says = f"the clock says {clock.written(now)}"
     if now < FIRST_RUN:
-        raise InputError(f"{says}, which cannot be right; nothing was stored")
+        raise InputError(f"{clock_says}, which cannot be right; nothing was stored")
     if in_future := [run for run in ahead if run.at > now + clock.TOLERANCE]:
         raise InputError(
-            f"{says}, but {in_future[-1]}; nothing was stored. If this clock is wrong, set it."
+            f"{clock_says}, but {in_future[-1]}; nothing was stored. If this clock is wrong, set it."
             f" If it is right, run {clock.forget_command(in_future)}, or wait until then"
         )
     if ahead:
@@ -35,6 +35,6 @@ def before_run(archive: Archive) -> None:
     if last_start and now - last_start > LONGEST_PAUSE:
         _log.warning(
             "%s, but the last run was on %s; if it is wrong, `inv db forget` undoes this run",
-            says,
+            clock_says,
             last_start.date(),
         )

@@ -27,9 +27,9 @@ FIRST_VERSION = 1
 
 #: For each subject whose devices are recognised if they come back, the subjects to load for that.
 REMEMBERED = {
-    each.subject: [SUBJECTS_BY_NAME[name] for name in each.remembered]
-    for each in DEVICE_SUBJECTS
-    if each.remembered
+    subject.subject: [SUBJECTS_BY_NAME[name] for name in subject.remembered]
+    for subject in DEVICE_SUBJECTS
+    if subject.remembered
 }
 #: How many of a host's latest removals count for that.
 REMOVALS_REMEMBERED = 16
@@ -40,7 +40,7 @@ _log = logging.getLogger(__name__)
 
 
 class NewCapture(NamedTuple):
-    """A host's next capture. `seen_at` is when the one before was last seen, or None to start afresh."""
+    """A host's next capture. `seen_at` is when the one before was last seen, or None for a first one."""
 
     host_id: int
     at: datetime
@@ -51,80 +51,104 @@ class NewCapture(NamedTuple):
 
 
 def jobs(connection: Connection, new_captures: Sequence[NewCapture]) -> list[Job]:
-    """All that `derive` needs of the archive."""
-    known = [each.host_id for each in new_captures if each.seen_at]
-    current, removals = versions.current_rows(connection, known), defaultdict(list)
-    for row in changes.removals(connection, known, REMEMBERED):
+    """Return a job for each capture, with all that `derive` needs from the archive."""
+    known_ids = [capture.host_id for capture in new_captures if capture.seen_at]
+    current, removals = versions.current_rows(connection, known_ids), defaultdict(list)
+    for row in changes.removals(connection, known_ids, REMEMBERED):
         removals[row.host_id].append((Ref(row.field, row.component), row.last_seen_old))
-    known_counts = counts.at_time(connection, known, SUBJECTS_BY_NAME, None)
+    known_counts = counts.at_time(connection, known_ids, SUBJECTS_BY_NAME, None)
     work = []
     for host_id, at, packed, new_counts, seen_at, track in new_captures:
-        own = rows.of_track(current.get(host_id, {}), track)
-        past = _past(connection, host_id, own, removals[host_id])
-        work.append(Job(at, packed, new_counts, seen_at, own, known_counts[host_id], past))
+        host_rows = rows.of_track(current.get(host_id, {}), track)
+        past = _past(connection, host_id, host_rows, removals[host_id])
+        work.append(Job(at, packed, new_counts, seen_at, host_rows, known_counts[host_id], past))
     return work
 
 
 def derive(work: Sequence[Job]) -> list[Derived | HostError]:
-    """What each capture changes, or else why it is refused."""
+    """Return, for each job, what its capture changes or why it is refused."""
     outcomes = worker_pool.spread(worker.derive_all, work)
-    return [HostError(Reason.BAD_ANSWER, each) if isinstance(each, str) else each for each in outcomes]
+    return [
+        HostError(Reason.BAD_ANSWER, outcome) if isinstance(outcome, str) else outcome for outcome in outcomes
+    ]
 
 
 def save(connection: Connection, derived: Mapping[int, Derived], observation_ids: Mapping[int, int]) -> None:
+    """Write the rows, counts and changes that were derived. Both mappings are by host id."""
     edits = [(host_id, outcome.at, outcome.edits) for host_id, outcome in derived.items()]
     history.save_rows(connection, edits)
     history.save_counts(connection, edits)
     history.save_changes(
         connection,
-        ((host_id, observation_ids[host_id], each.at, each.changes) for host_id, each in derived.items()),
+        (
+            (host_id, observation_ids[host_id], outcome.at, outcome.changes)
+            for host_id, outcome in derived.items()
+        ),
     )
 
 
 def _past(
-    connection: Connection, host_id: int, own: rows.Rows, removals: Sequence[tuple[Ref, datetime]]
+    connection: Connection, host_id: int, host_rows: rows.Rows, removals: Sequence[tuple[Ref, datetime]]
 ) -> PastChanges:
-    since = rows.stale_since(own)
+    """Load the earlier changes and removed devices of a host that can explain its next changes."""
+    since = rows.stale_since(host_rows)
     recent = changes.load(connection, host_id=host_id, since=since) if since else []
     removed = [
         (ref, versions.load(connection, {host_id: at}, at, REMEMBERED[ref.subject])[host_id])
         for ref, at in removals[:REMOVALS_REMEMBERED]
     ]
-    return PastChanges([(item.change, item.first_seen) for item in recent if item.first_seen], removed)
+    return PastChanges(
+        [(earlier.change, earlier.first_seen) for earlier in recent if earlier.first_seen], removed
+    )
 
 
 def replay(connection: Connection, *host_ids: int) -> None:
-    """Derive these hosts' history again, a capture of each at a time, so that several cores can work."""
+    """Derive these hosts' history again from their observations.
+
+    The hosts advance together, by one capture each, so that several cores can work.
+    """
     for host_id in host_ids:
         history.forget(connection, host_id)
     whole_logs = defaultdict(list)
-    for together in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
-        new_captures = [each for each in together if each]
-        outcomes, derived = derive(jobs(connection, [each for each, _ in new_captures])), {}
-        for (each, _), outcome in zip(new_captures, outcomes, strict=True):
-            if isinstance(outcome, HostError):
-                raise outcome
-            derived[each.host_id] = outcome
-        for capture, observation_id in new_captures:
+    for next_captures in zip_longest(*(_new_captures(connection, host_id) for host_id in host_ids)):
+        captures_with_ids = list(filter(None, next_captures))
+        _advance(connection, captures_with_ids)
+        for capture, observation_id in captures_with_ids:
             if capture.track:
                 span = capture.seen_at, capture.at
                 whole_logs[capture.host_id].append(logs.WholeLogs(observation_id, span, capture.packed))
-        save(connection, derived, {each.host_id: observation_id for each, observation_id in new_captures})
     for host_id in host_ids:
         logs.read_entries_again(connection, host_id, whole_logs[host_id])
         events.replay(connection, host_id)
         _mark(connection, host_id, normalize.VERSION)
 
 
+def _advance(connection: Connection, captures_with_ids: Sequence[tuple[NewCapture, int]]) -> None:
+    """Derive and save what one capture of each of several hosts changes. Each has its observation's id."""
+    outcomes = derive(jobs(connection, [capture for capture, _ in captures_with_ids]))
+    derived, observation_ids = {}, {}
+    for (capture, observation_id), outcome in zip(captures_with_ids, outcomes, strict=True):
+        if isinstance(outcome, HostError):
+            raise outcome
+        derived[capture.host_id] = outcome
+        observation_ids[capture.host_id] = observation_id
+    save(connection, derived, observation_ids)
+
+
 def _new_captures(connection: Connection, host_id: int) -> Iterator[tuple[NewCapture, int]]:
-    """Each capture that differs from the one before it, with the id of its first observation."""
-    last: dict[str | None, StoredObservation] = {}
-    for each in (each for each in observations.rows_of_host(connection, host_id) if each.capture_id):
-        before, last[each.track] = last.get(each.track), each
-        if not (before and before.evidence == each.evidence):
-            packed = captures.packed_sections(connection, each.capture_id or 0)
-            seen_at = before.at if before else None
-            yield NewCapture(host_id, each.at, packed, each.counts, seen_at, each.track), each.id
+    """Yield each of a host's captures that differs from the one before, with its first observation's id."""
+    last_by_track: dict[str | None, StoredObservation] = {}
+    for observation in observations.rows_of_host(connection, host_id):
+        if not observation.capture_id:
+            continue
+        previous = last_by_track.get(observation.track)
+        last_by_track[observation.track] = observation
+        if previous and previous.evidence == observation.evidence:
+            continue
+        packed = captures.packed_sections(connection, observation.capture_id)
+        seen_at = previous.at if previous else None
+        capture = NewCapture(host_id, observation.at, packed, observation.counts, seen_at, observation.track)
+        yield capture, observation.id
 
 
 def postpone_replay(connection: Connection, host_id: int) -> None:
@@ -133,23 +157,29 @@ def postpone_replay(connection: Connection, host_id: int) -> None:
 
 
 def replay_postponed(archive: Archive) -> None:
+    """Replay the hosts that `postpone_replay` has marked."""
     replay_all(archive, older_than=FIRST_VERSION)
 
 
-def warn_if_pruned(connection: Connection, what: str, at: datetime) -> None:
-    """Say so if an observation comes or goes among nights whose times an older release has dropped."""
+def warn_if_pruned(connection: Connection, name: str, at: datetime) -> None:
+    """Warn if an observation is added or dropped among nights that an older release pruned for good."""
     if (before := bookmarks.pruned_before(connection)) and at < before:
         _log.warning(
             "%s: an older release pruned the nights before %s, and kept no times of them, so the changes"
             " around %s may be dated too widely. To fix that, merge a backup from before the prune",
-            *(what, before.date(), at.date()),
+            name,
+            before.date(),
+            at.date(),
         )
 
 
 def replay_all(
     archive: Archive, older_than: int, progress: Callable[[int, int], None] = lambda *_: None
 ) -> int:
-    """Replay the hosts last derived before a version. `progress` gets those done, and their total."""
+    """Replay the hosts whose history was derived with a version below `older_than`, and return their number.
+
+    `progress` is called with the number that are done, and the total.
+    """
     with archive.transaction() as connection:
         query = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(HOST_NAMES.c.derived_with < older_than)
         names = dict(connection.execute(query).all())
@@ -166,7 +196,10 @@ def replay_all(
 def replay_each(
     archive: Archive, host_ids: Sequence[int], together: int = REPLAYED_TOGETHER
 ) -> dict[int, HostError]:
-    """Replay a few hosts in each transaction, so that it can be resumed. One that fails is left as it was."""
+    """Replay hosts, a few in each transaction. Return the errors of those that failed, by host id.
+
+    A host that fails keeps its former history.
+    """
     failed: dict[int, HostError] = {}
     for batch in batches(host_ids, together):
         try:
@@ -182,6 +215,7 @@ def is_from_newer_release(connection: Connection) -> bool:
 
 
 def _mark(connection: Connection, host_id: int, version: int) -> None:
+    """Record the parser version that a host's history was derived with, and count the replay."""
     connection.execute(
         update(HOST_NAMES)
         .where(HOST_NAMES.c.id == host_id)

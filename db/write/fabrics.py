@@ -74,11 +74,13 @@ def _choose_name(
         return known or min(new_walk.switch_guids)
     is_taken = wanted in fabrics.latest(connection, None, successful=True)
     if known is None and is_taken:
-        raise InputError(f'this walk has none of the switches of the fabric "{wanted}", and so is of another')
+        raise InputError(
+            f'this walk has none of the switches of the fabric "{wanted}", so it is of another fabric'
+        )
     if known is None or known == wanted:
         return wanted
     if known in listed_names or is_taken:
-        raise InputError(f'this walk has the switches of the fabric "{known}", and so is not of "{wanted}"')
+        raise InputError(f'this walk has the switches of the fabric "{known}", so it cannot be "{wanted}"')
     for table in (WALKS, SWITCHES, CABLES):
         connection.execute(update(table).filter_by(fabric=known).values(fabric=wanted))
     return wanted

@@ -15,16 +15,15 @@ from db.rows import COLUMNS, Edits
 
 
 def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
-    """For each host, end the rows that no longer hold at a time, and begin those that then do."""
+    """End each host's rows that no longer hold at a time, and begin those that hold from then on."""
     for name, table in TABLES.items():
-        update_by_id = update(table).where(table.c.id == bindparam("row_id"))
         ended = [
             {"row_id": row_id, "valid_to": at}
             for _, at, edits in hosts
             for row_id in edits.ended.get(name, ())
         ]
         if ended:
-            connection.execute(update_by_id, ended)
+            connection.execute(update(table).where(table.c.id == bindparam("row_id")), ended)
         begun = [
             dict(zip(COLUMNS[name], row, strict=True), host_id=host_id, valid_from=at)
             for host_id, at, edits in hosts
@@ -35,7 +34,7 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
 
 
 def save_counts(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
-    """For each host, append the counts that hold from a time on."""
+    """Append each host's counts that hold from a time on."""
     new_counts = {}
     for host_id, at, edits in hosts:
         for (ref, counter), value in edits.counts.items():
@@ -67,14 +66,14 @@ def _series_ids(connection: Connection, wanted: Sequence[tuple[Any, ...]]) -> di
 
 
 def save_changes(
-    connection: Connection, found: Iterable[tuple[int, int, datetime, Sequence[DatedChange]]]
+    connection: Connection, changes_by_observation: Iterable[tuple[int, int, datetime, Sequence[DatedChange]]]
 ) -> None:
-    """Each of `found` is a host's id, an observation's id and time, and what that showed."""
+    """Store changes. Each entry has a host's id, an observation's id and time, and the changes it showed."""
     rows = [
         vars(change)
         | {"old": _to_text(change.old), "new": _to_text(change.new), "last_seen_old": after}
         | {"host_id": host_id, "observation_id": observation_id, "first_seen": at}
-        for host_id, observation_id, at, changes in found
+        for host_id, observation_id, at, changes in changes_by_observation
         for change, after in changes
     ]
     if rows:

@@ -24,7 +24,7 @@ from db.write.worker import Derived
 
 @dataclass
 class Incoming:
-    """A capture, what the archive had of its host, and what follows from the two."""
+    """A new capture, what the archive has of its host, and what the capture changes."""
 
     seen: Observation
     #: The capture is without its counters and its log, which are stored apart.
@@ -58,24 +58,26 @@ class Incoming:
 
     @property
     def is_late(self) -> bool:
+        """Whether the archive already has a newer capture of the host."""
         return self.previous is not None and self.at < self.previous.at
 
     @property
     def needs_replay(self) -> bool:
+        """Whether the host's whole history must be derived again, and not just one step."""
         return self.is_late or (self.host is not None and self.host.derived_with != normalize.VERSION)
 
 
 def is_current(connection: Connection, prepared: Sequence[Incoming]) -> bool:
-    """False if another process has written of one of these hosts since they were prepared."""
-    before = [(each.host, each.previous) for each in prepared]
-    return not prepared or _known(connection, [each.seen for each in prepared]) == before
+    """Return False if another process has written about one of these hosts since they were prepared."""
+    before = [(arrival.host, arrival.previous) for arrival in prepared]
+    return not prepared or _known(connection, [arrival.seen for arrival in prepared]) == before
 
 
 def _known(
     connection: Connection, batch: Sequence[Observation]
 ) -> list[tuple[Registered | None, StoredObservation | None]]:
-    """Each one's host and last capture."""
-    names, track = [each.host for each in batch], sources.of_observation(batch[0]).track
+    """Return, for each observation, its host's row and that host's last capture."""
+    names, track = [arrival.host for arrival in batch], sources.of_observation(batch[0]).track
     hosts = registry.known(connection, names)
     previous = observations.latest(connection, hosts=names, successful=True, track=track)
     return [(hosts.get(name), previous.get(name)) for name in names]
@@ -84,51 +86,79 @@ def _known(
 def prepare(
     reading: Callable[[], AbstractContextManager[Connection]], batch: Sequence[Observation]
 ) -> list[Incoming]:
-    """`batch` has captures of one track and of different hosts. `reading` is left before they are derived."""
+    """Work out what each capture of a batch changes. The captures are of one track, and of different hosts.
+
+    `reading` opens a transaction. It is closed again before the slow work of deriving begins.
+    """
     with reading() as connection:
-        found = [Incoming.of(seen, *had) for seen, had in zip(batch, _known(connection, batch), strict=True)]
-        ids = captures.ids(connection, (each.capture.digest for each in found))
-        changed = []
-        for each in (each for each in found if each.source.covers):
-            evidence = ids.get(each.capture.digest), each.counts
-            each.stored_id = _stored_id(connection, each, evidence)
-            if not each.stored_id and not (each.previous and each.previous.evidence == evidence):
-                changed.append(each)
-        packed = captures.pack(connection, [each.capture for each in changed])
-        for each in changed:
-            each.packed = {key: packed[key] for key in each.capture.digests.values() if key in packed}
-            if not each.packed.keys() >= set(each.capture.digests.values()):
-                each.derived = HostError(
-                    Reason.BAD_ANSWER, "the archive no longer has what its answer left out"
-                )
-        changed = [each for each in changed if not each.derived]
-        work = derivation.jobs(connection, list(map(_new_capture, changed)))
-    for each, outcome in zip(changed, derivation.derive(work), strict=True):
-        each.derived = outcome
-    return found
+        prepared = []
+        for seen, (host, previous) in zip(batch, _known(connection, batch), strict=True):
+            prepared.append(Incoming.of(seen, host, previous))
+        changed = _with_sections(connection, _changed(connection, prepared))
+        jobs = derivation.jobs(connection, list(map(_new_capture, changed)))
+    for arrival, outcome in zip(changed, derivation.derive(jobs), strict=True):
+        arrival.derived = outcome
+    return prepared
 
 
-def _new_capture(each: Incoming) -> derivation.NewCapture:
+def _changed(connection: Connection, prepared: Sequence[Incoming]) -> list[Incoming]:
+    """Return the captures that differ from their hosts' last ones. Set `stored_id` on the known ones."""
+    capture_ids = captures.ids(connection, (arrival.capture.digest for arrival in prepared))
+    changed = []
+    for arrival in prepared:
+        if not arrival.source.covers:
+            continue
+        evidence = capture_ids.get(arrival.capture.digest), arrival.counts
+        arrival.stored_id = _stored_id(connection, arrival, evidence)
+        is_unchanged = arrival.previous and arrival.previous.evidence == evidence
+        if not arrival.stored_id and not is_unchanged:
+            changed.append(arrival)
+    return changed
+
+
+def _with_sections(connection: Connection, changed: Sequence[Incoming]) -> list[Incoming]:
+    """Give each capture all its sections, and return those that are complete. The others are refused.
+
+    A host sends only the sections that the archive lacks, but a prune may have dropped one in the meantime.
+    """
+    packed = captures.pack(connection, [arrival.capture for arrival in changed])
+    complete = []
+    for arrival in changed:
+        digests = arrival.capture.digests.values()
+        arrival.packed = {key: packed[key] for key in digests if key in packed}
+        if arrival.packed.keys() >= set(digests):
+            complete.append(arrival)
+        else:
+            arrival.derived = HostError(
+                Reason.BAD_ANSWER, "the archive no longer has what its answer left out"
+            )
+    return complete
+
+
+def _new_capture(arrival: Incoming) -> derivation.NewCapture:
+    """Return a capture in the form that `derivation.jobs` takes."""
     return derivation.NewCapture(
-        each.host.id if each.host else 0,
-        each.at,
-        {name: each.packed[key] for name, key in each.capture.digests.items()},
-        each.counts,
+        arrival.host.id if arrival.host else 0,
+        arrival.at,
+        {name: arrival.packed[key] for name, key in arrival.capture.digests.items()},
+        arrival.counts,
         # For a host that will be replayed, this only checks that the capture can be parsed.
-        each.previous.at if each.previous and not each.needs_replay else None,
-        each.source.track,
+        arrival.previous.at if arrival.previous and not arrival.needs_replay else None,
+        arrival.source.track,
     )
 
 
-def _stored_id(connection: Connection, each: Incoming, evidence: tuple[int | None, str | None]) -> int | None:
+def _stored_id(
+    connection: Connection, arrival: Incoming, evidence: tuple[int | None, str | None]
+) -> int | None:
     """Return the id of this very observation, if the archive has it.
 
     A capture whose own time is wrong gets another at each ingest, so it is known by that wrong time.
     """
-    claimed, previous = each.capture.taken_at, each.previous
-    is_from_file = each.seen.claimed_at is not None or claimed == each.at
-    if evidence[0] is None or previous is None or (previous.at < each.at and not is_from_file):
+    claimed, previous = arrival.capture.taken_at, arrival.previous
+    is_from_file = arrival.seen.claimed_at is not None or claimed == arrival.at
+    if evidence[0] is None or previous is None or (previous.at < arrival.at and not is_from_file):
         return None
-    is_same_time = (OBSERVATIONS.c.observed_at == each.at) | (OBSERVATIONS.c.claimed_at == claimed)
+    is_same_time = (OBSERVATIONS.c.observed_at == arrival.at) | (OBSERVATIONS.c.claimed_at == claimed)
     candidates = observations.rows_of_host(connection, previous.host_id, is_same_time)
     return next((row.id for row in candidates if row.evidence == evidence), None)

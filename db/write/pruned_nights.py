@@ -35,6 +35,7 @@ def restore_all(connection: Connection, host_id: int) -> None:
 
 
 def _restore(connection: Connection, nights: Iterable[PrunedNight]) -> None:
+    """Turn pruned nights back into observations, each a copy of the observation before it."""
     for night in nights:
         same_series = {"host_id": night.host_id, "source": night.source}
         original = connection.execute(

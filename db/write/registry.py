@@ -21,20 +21,23 @@ class Registered(NamedTuple):
 
 
 def known(connection: Connection, names: Sequence[str]) -> dict[str, Registered]:
+    """Return the rows of those of these hosts that the archive has, by name."""
     rows = rows_among(connection, select(*HOST_NAMES.c[Registered._fields]), HOST_NAMES.c.name, names)
     return {row.name: Registered._make(row) for row in rows}
 
 
 def hosts(connection: Connection, names: Sequence[str]) -> dict[str, Registered]:
-    found = known(connection, names)
-    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in found]:
+    """Return the rows of these hosts by name, after adding those that are new."""
+    registered = known(connection, names)
+    if new := [{"name": name, "derived_with": normalize.VERSION} for name in names if name not in registered]:
         rows = connection.execute(insert(HOST_NAMES).returning(*HOST_NAMES.c[Registered._fields]), new)
-        found |= {row.name: Registered._make(row) for row in rows}
-    return found
+        registered |= {row.name: Registered._make(row) for row in rows}
+    return registered
 
 
 def inventory_id(connection: Connection, document: str) -> int:
+    """Return the id of an inventory's JSON document, after storing it if it is new."""
     key = digest(document.encode())
-    held = connection.scalar(select(INVENTORIES.c.id).where(INVENTORIES.c.digest == key))
+    stored_id = connection.scalar(select(INVENTORIES.c.id).where(INVENTORIES.c.digest == key))
     new = insert(INVENTORIES).values(digest=key, document=document).returning(INVENTORIES.c.id)
-    return held or connection.execute(new).scalar_one()
+    return stored_id or connection.execute(new).scalar_one()

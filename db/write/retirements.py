@@ -20,9 +20,10 @@ class Retirement(NamedTuple):
     is_undone: bool = False
 
     def corrected(self, now: datetime, earlier_times: Iterable[datetime | None]) -> "Retirement":
-        """If it is dated after now, date it by the last of the times that are known to be before it.
+        """Return the retirement with a date that is not in the future.
 
-        That is the earliest date that it can have, so it hides no capture that was taken after it.
+        A future date becomes the last of `earlier_times`. That is the earliest date it can have, so it hides
+        no later capture.
         """
         if self.at <= now:
             return self
@@ -56,12 +57,16 @@ def correct_future_dates(connection: Connection, now: datetime) -> int:
 
 
 def undo(connection: Connection, host_id: int) -> None:
+    """Restore a retired host."""
     connection.execute(update(RETIREMENTS).filter_by(host_id=host_id).values(is_undone=True))
     settle(connection, [host_id])
 
 
 def add(connection: Connection, host_id: int, retirements: Iterable[Retirement]) -> None:
-    """Add those that are new. One that has been undone stays so, and a corrected date stays too."""
+    """Add retirements from elsewhere to a host's.
+
+    One that has been undone stays so, and the earlier date wins.
+    """
     known = {retirement.stamped_at: retirement for retirement in of_host(connection, host_id)}
     for retirement in retirements:
         if twin := known.get(retirement.stamped_at):
@@ -74,7 +79,9 @@ def add(connection: Connection, host_id: int, retirements: Iterable[Retirement])
 
 
 def settle(connection: Connection, host_ids: Iterable[int]) -> None:
-    """Set `retired_at` of these hosts: the first retirement that was not undone, or followed by a capture."""
+    """Set `retired_at` of these hosts: their first retirement that was neither undone nor followed by a
+    capture.
+    """
     ever_retired = select(RETIREMENTS.c.host_id).distinct()
     for (host_id,) in rows_among(connection, ever_retired, RETIREMENTS.c.host_id, host_ids):
         standing = select(func.min(RETIREMENTS.c.at)).filter_by(host_id=host_id, is_undone=False)

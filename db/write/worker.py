@@ -1,4 +1,4 @@
-"""From a host's rows and its next capture to what must be written. No I/O, so any process can do it."""
+"""Work out what to write for a host's next capture. This does no I/O, so any process can do it."""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +15,8 @@ from db.rows import Counts, Edits, Records, Rows, Stored
 
 
 class Job(NamedTuple):
+    """A host's next capture, and all that the archive knows of the host."""
+
     at: datetime
     #: The capture's sections by name, as the archive keeps them.
     packed: Mapping[str, bytes]
@@ -32,13 +34,14 @@ class Derived(NamedTuple):
 
 
 def derive_all(jobs: Sequence[Job]) -> list[Derived | str]:
-    """For each job, what to write or an error message. What hosts share is parsed only once."""
+    """Return, for each job, what to write or an error message. Sections that hosts share are parsed once."""
     records = {subject.table: Records(subject) for subject in SUBJECTS}
     unpack = cache(lambda packed: Evidence.from_body(zlib.decompress(packed)))
     return [_derive(job, unpack, records) for job in jobs]
 
 
 def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str, Records]) -> Derived | str:
+    """Parse one job's capture and compare it with the stored rows. Return the result, or an error message."""
     try:
         evidence = counters.joined({name: unpack(packed) for name, packed in job.packed.items()}, job.counts)
     except (zlib.error, ValueError, TypeError, LookupError):

@@ -21,12 +21,16 @@ LINGER_SECONDS = 1.0
 
 
 class WriteQueue:
-    """Inside its `with` block, only its thread may use the archive. Leaving waits until all is stored."""
+    """A queue whose own thread stores the observations that are put into it.
+
+    Inside the `with` block, only that thread may use the archive. Leaving the block waits until all is
+    stored.
+    """
 
     def __init__(self, writer: ScanWriter) -> None:
         self.stored: list[str] = []
         self.failed: dict[str, HostError] = {}
-        #: The same for the tracks that are not the host's own word.
+        #: The same for the other tracks, such as that of BMCs.
         self.stored_apart: list[str] = []
         self.failed_apart: dict[str, HostError] = {}
         self._writer = writer
@@ -40,6 +44,7 @@ class WriteQueue:
         return self
 
     def put(self, observation: Observation) -> None:
+        """Add an observation. Wait if the queue is full, and raise the error if storing has failed."""
         if self._error:
             raise self._error
         self._waiting.put(observation)
@@ -57,6 +62,7 @@ class WriteQueue:
             raise error
 
     def _store(self) -> None:
+        """Store batch after batch until the queue is closed. This runs in the queue's own thread."""
         for batch in self._batches():
             # After an error, keep emptying the queue, so that the scanning thread never blocks on it.
             if self._error:
@@ -73,7 +79,7 @@ class WriteQueue:
         self._done.set()
 
     def _batches(self) -> Iterator[list[Observation]]:
-        """Batches in the order of arrival, each of one track, and none with a host twice."""
+        """Yield batches in the order of arrival. Each is of one track, and has no host twice."""
         batch: dict[tuple[str, str], Observation] = {}
         due = 0.0
         while True:
@@ -95,6 +101,7 @@ class WriteQueue:
 
 
 def _emptied(batch: dict[tuple[str, str], Observation]) -> list[list[Observation]]:
+    """Empty a batch, and return its observations in a list for each track."""
     by_track = defaultdict(list)
     for (track, _), observation in batch.items():
         by_track[track].append(observation)

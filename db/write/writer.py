@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
@@ -15,6 +14,7 @@ from collector.errors import HostError
 from collector.fabric.walk import WalkResult
 from collector.inventory.model import Fleet
 from collector.probe.kernel_log import CURSOR
+from collector.sources.source import Source
 from db.archive import Archive
 from db.bulk import rows_among
 from db.models.observations import HOST_NAMES, OBSERVATIONS, SCANS
@@ -34,13 +34,14 @@ from db.write import (
     retirements,
 )
 from db.write.incoming import Incoming
+from db.write.registry import Registered
 from db.write.worker import Derived
 
 _log = logging.getLogger(__name__)
 
 
 class ScanWriter:
-    """One run over many hosts. No host spans two transactions, so each is there whole or not at all."""
+    """Stores one run. A host never spans two transactions, so it is stored whole or not at all."""
 
     def __init__(
         self, archive: Archive, command: str, fleet: Fleet | None, started_at: datetime | None = None
@@ -67,7 +68,7 @@ class ScanWriter:
             return observations.host_names(connection)
 
     def held(self, hosts: Iterable[str]) -> dict[str, dict[str, str]]:
-        """The digests of each host's last capture, by section."""
+        """Return, for each host, the digests of its last capture by section."""
         with self.archive.transaction() as connection:
             seen = observations.latest(connection, successful=True, track=None)
             last = {host: seen[host].capture_id if host in seen else None for host in hosts}
@@ -75,7 +76,7 @@ class ScanWriter:
         return {host: digests[capture_id] if capture_id else {} for host, capture_id in last.items()}
 
     def log_cursors(self) -> dict[str, str]:
-        """Where each host's last capture stopped in the kernel's log."""
+        """Return, by host, where its last capture stopped in the kernel's log."""
         with self.archive.transaction() as connection:
             return reading_of_all(connection, CURSOR)
 
@@ -86,39 +87,54 @@ class ScanWriter:
         return self.store_all([Observation(host, at, outcome, source)]).get(host)
 
     def store_all(self, batch: Sequence[Observation]) -> dict[str, HostError]:
-        """Store one track's observations of different hosts. Return those stored as failures."""
-        source, batch = sources.of_observation(batch[0]), self._replay_first(batch)
-        answers = [each for each in batch if isinstance(each.outcome, Capture)]
-        found = incoming.prepare(self.archive.transaction, answers) if answers else []
+        """Store observations of different hosts on one track. Return those stored as failures."""
+        source = sources.of_observation(batch[0])
+        batch = self._replay_first(batch)
+        answers = [observation for observation in batch if isinstance(observation.outcome, Capture)]
+        prepared = incoming.prepare(self.archive.transaction, answers) if answers else []
         with self.archive.transaction(write=True) as connection:
-            if not incoming.is_current(connection, found):
-                found = incoming.prepare(lambda: contextlib.nullcontext(connection), answers)
-            if _restore_pruned(connection, found):
-                found = incoming.prepare(lambda: contextlib.nullcontext(connection), answers)
-            self._mark_repeated(connection, found)
-            hosts = registry.hosts(connection, [each.host for each in batch])
-            refused = {each.seen.host: each.derived for each in found if isinstance(each.derived, HostError)}
-            new = (each for each in found if not (each.stored_id or each.seen.host in refused))
-            self._store(connection, {hosts[each.seen.host].id: each for each in new})
-            failures, rows = {}, []
-            for host, at, outcome, *_ in batch:
-                if isinstance(error := refused.get(host, outcome), HostError):
-                    failures[host] = error
-                    why = {"failure": error.reason.value, "detail": error.detail}
-                    rows.append({"host_id": hosts[host].id, "observed_at": at, **why})
-            of_track = {"source": source.name, "track": source.track} if source.track else {}
-            if rows:
-                connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id, **of_track), rows)
+            prepared = _prepared_under_lock(connection, prepared)
+            self._mark_repeated(connection, prepared)
+            hosts = registry.hosts(connection, [observation.host for observation in batch])
+            failures = _failures(batch, prepared)
+            new_by_host = {}
+            for arrival in prepared:
+                if not arrival.stored_id and arrival.seen.host not in failures:
+                    new_by_host[hosts[arrival.seen.host].id] = arrival
+            self._store(connection, new_by_host)
+            self._insert_failures(connection, source, batch, failures, hosts)
         return failures
 
+    def _insert_failures(
+        self,
+        connection: Connection,
+        source: Source,
+        batch: Sequence[Observation],
+        failures: Mapping[str, HostError],
+        hosts: Mapping[str, Registered],
+    ) -> None:
+        """Store an observation without a capture for each host of a batch that failed."""
+        rows = []
+        for observation in batch:
+            if error := failures.get(observation.host):
+                row = {"host_id": hosts[observation.host].id, "observed_at": observation.at}
+                rows.append(row | {"failure": error.reason.value, "detail": error.detail})
+        if rows:
+            of_track = {"source": source.name, "track": source.track} if source.track else {}
+            connection.execute(insert(OBSERVATIONS).values(scan_id=self.scan_id, **of_track), rows)
+
     def _mark_repeated(self, connection: Connection, prepared: Sequence[Incoming]) -> None:
-        """Note on the observations that the archive has already that this run has brought them too."""
+        """Record that this run has also brought the observations that the archive already has."""
         if ids := [capture.stored_id for capture in prepared if capture.stored_id]:
             repeats.add(connection, ids, self.scan_id)
             self._has_repeated = True
 
     def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
-        """Replay the hosts that an older release or a killed run left. If that fails, so does the host."""
+        """Replay the hosts of a batch whose history is out of date, and return the batch.
+
+        An older release or a killed run can leave such hosts. If a host's replay fails, its observation
+        becomes a failure.
+        """
         answered = {
             observation.host for observation in batch if isinstance(observation.outcome, Capture)
         } - self._postponed
@@ -129,67 +145,83 @@ class ScanWriter:
             hosts = dict(rows_among(connection, query, HOST_NAMES.c.name, answered))
         failed = derivation.replay_each(self.archive, list(hosts.values()))
         return [
-            each._replace(outcome=failed[hosts[each.host]]) if hosts.get(each.host) in failed else each
-            for each in batch
+            observation._replace(outcome=failed[hosts[observation.host]])
+            if hosts.get(observation.host) in failed
+            else observation
+            for observation in batch
         ]
 
     def _store(self, connection: Connection, by_host: Mapping[int, Incoming]) -> None:
-        observation_ids, derived = self._insert_observations(connection, by_host), {}
-        for host_id, each in by_host.items():
-            if each.source.covers and each.needs_replay:
-                self._postponed.add(each.seen.host)
-                derivation.postpone_replay(connection, host_id)
-            elif isinstance(each.derived, Derived):
-                derived[host_id] = each.derived
-            is_late = each.source.covers and each.is_late
-            if is_late and not _repeats_former(connection, each, observation_ids[host_id]):
-                derivation.warn_if_pruned(connection, each.seen.host, each.at)
-        derivation.save(connection, derived, observation_ids)
-        events.add(
-            connection, {key: each.log.brought_by({0: observation_ids[key]}) for key, each in by_host.items()}
-        )
-        for host_id, each in by_host.items():
-            if each.derived and (logs := each.source.find_entries(each.capture)):
-                span = each.previous.at if each.previous else None, each.at
-                events.add_entries(connection, host_id, logs, span, observation_ids[host_id])
+        """Store new captures, given by host id, with all that follows from them."""
+        observation_ids = self._insert_observations(connection, by_host)
+        self._store_history(connection, by_host, observation_ids)
+        _store_logs(connection, by_host, observation_ids)
+
         newest = _newest(by_host)
-        captures.replace_readings(connection, {key: each.capture.readings for key, each in newest.items()})
-        retired = [host_id for host_id, each in by_host.items() if each.host and each.host.retired_at]
-        retirements.settle(connection, retired)
-        self._read_while_retired.update(newest[key].seen.host for key in newest.keys() & retired)
+        readings = {host_id: arrival.capture.readings for host_id, arrival in newest.items()}
+        captures.replace_readings(connection, readings)
+
+        retired_ids = [
+            host_id for host_id, arrival in by_host.items() if arrival.host and arrival.host.retired_at
+        ]
+        retirements.settle(connection, retired_ids)
+        self._read_while_retired.update(newest[host_id].seen.host for host_id in newest.keys() & retired_ids)
+
+    def _store_history(
+        self, connection: Connection, by_host: Mapping[int, Incoming], observation_ids: Mapping[int, int]
+    ) -> None:
+        """Save what each capture changes. A host that needs a replay is only marked for one."""
+        derived = {}
+        for host_id, arrival in by_host.items():
+            if not arrival.source.covers:
+                continue
+            if arrival.needs_replay:
+                self._postponed.add(arrival.seen.host)
+                derivation.postpone_replay(connection, host_id)
+            elif isinstance(arrival.derived, Derived):
+                derived[host_id] = arrival.derived
+            if arrival.is_late and not _repeats_former(connection, arrival, observation_ids[host_id]):
+                derivation.warn_if_pruned(connection, arrival.seen.host, arrival.at)
+        derivation.save(connection, derived, observation_ids)
 
     def _insert_observations(self, connection: Connection, by_host: Mapping[int, Incoming]) -> dict[int, int]:
-        """Return the observations' ids, by host. A source that covers no field leaves no capture."""
-        whole = [each for each in by_host.values() if each.source.covers]
-        packed = {key: body for each in whole for key, body in each.packed.items()}
-        capture_ids = captures.add(connection, [each.capture for each in whole], packed)
-        counters_ids = _counters_ids(connection, whole)
-        log_ids = captures.add_texts(connection, (each.raw_log.body for each in by_host.values()))
+        """Store each capture with an observation of it, and return the observations' ids by host id."""
+        if not by_host:
+            return {}
+        # A source that covers no field, such as a saved log, leaves no capture.
+        with_facts = [arrival for arrival in by_host.values() if arrival.source.covers]
+        packed: dict[str, bytes] = {}
+        for arrival in with_facts:
+            packed |= arrival.packed
+        capture_ids = captures.add(connection, [arrival.capture for arrival in with_facts], packed)
+        counters_ids = _counters_ids(connection, with_facts)
+        log_ids = captures.add_texts(connection, (arrival.raw_log.body for arrival in by_host.values()))
         rows = [
             {
                 "host_id": host_id,
                 "scan_id": self.scan_id,
-                "observed_at": each.at,
-                "capture_id": capture_ids.get(each.capture.digest),
-                "counters_id": counters_ids.get(each.counts),
-                "log_id": log_ids.get(each.raw_log.body),
-                "uptime_ms": each.raw_log.uptime_ms,
-                "source": each.source.name,
-                "track": each.source.track,
-                "claimed_at": each.seen.claimed_at,
-                "detail": each.seen.claimed_at and remark_on(each.seen.claimed_at),
+                "observed_at": arrival.at,
+                "capture_id": capture_ids.get(arrival.capture.digest),
+                "counters_id": counters_ids.get(arrival.counts),
+                "log_id": log_ids.get(arrival.raw_log.body),
+                "uptime_ms": arrival.raw_log.uptime_ms,
+                "source": arrival.source.name,
+                "track": arrival.source.track,
+                "claimed_at": arrival.seen.claimed_at,
+                "detail": arrival.seen.claimed_at and remark_on(arrival.seen.claimed_at),
             }
-            for host_id, each in by_host.items()
+            for host_id, arrival in by_host.items()
         ]
-        added = insert(OBSERVATIONS).returning(OBSERVATIONS.c.host_id, OBSERVATIONS.c.id)
-        return dict(connection.execute(added, rows).all()) if rows else {}
+        statement = insert(OBSERVATIONS).returning(OBSERVATIONS.c.host_id, OBSERVATIONS.c.id)
+        return dict(connection.execute(statement, rows).all())
 
     def store_walk(self, result: WalkResult) -> None:
-        """Store a walk of a fabric. Raise InputError if it has the switches of another than it names."""
+        """Store a walk of a fabric. Raise InputError if its switches belong to a different fabric."""
         with self.archive.transaction(write=True) as connection:
             fabrics.store(connection, self.scan_id, result, observations.fleet(connection).fabrics)
 
     def finish(self, at: datetime | None = None) -> None:
+        """Replay the hosts that got late captures, and mark the run as finished."""
         derivation.replay_postponed(self.archive)
         with self.archive.transaction(write=True) as connection:
             if still_retired := self._read_while_retired & observations.retired(connection).keys():
@@ -203,6 +235,45 @@ class ScanWriter:
             connection.execute(
                 update(SCANS).where(SCANS.c.id == self.scan_id).values(finished_at=at or datetime.now(UTC))
             )
+
+
+def _prepared_under_lock(connection: Connection, prepared: list[Incoming]) -> list[Incoming]:
+    """Return the prepared captures, prepared again if the archive has changed since they were."""
+    answers = [arrival.seen for arrival in prepared]
+
+    def same_transaction() -> contextlib.nullcontext[Connection]:
+        return contextlib.nullcontext(connection)
+
+    if not incoming.is_current(connection, prepared):
+        prepared = incoming.prepare(same_transaction, answers)
+    if _restore_pruned(connection, prepared):
+        prepared = incoming.prepare(same_transaction, answers)
+    return prepared
+
+
+def _failures(batch: Sequence[Observation], prepared: Sequence[Incoming]) -> dict[str, HostError]:
+    """Return the error of each host that gave no capture, or whose capture was refused."""
+    derived = {arrival.seen.host: arrival.derived for arrival in prepared}
+    failures = {}
+    for observation in batch:
+        outcome = derived.get(observation.host, observation.outcome)
+        if isinstance(outcome, HostError):
+            failures[observation.host] = outcome
+    return failures
+
+
+def _store_logs(
+    connection: Connection, by_host: Mapping[int, Incoming], observation_ids: Mapping[int, int]
+) -> None:
+    """Store the new lines of the hosts' kernel logs, and the new entries of their BMCs' logs."""
+    kernel_logs = {
+        host_id: arrival.log.brought_by({0: observation_ids[host_id]}) for host_id, arrival in by_host.items()
+    }
+    events.add(connection, kernel_logs)
+    for host_id, arrival in by_host.items():
+        if arrival.derived and (entries := arrival.source.find_entries(arrival.capture)):
+            span = arrival.previous.at if arrival.previous else None, arrival.at
+            events.add_entries(connection, host_id, entries, span, observation_ids[host_id])
 
 
 def _counters_ids(connection: Connection, prepared: Sequence[Incoming]) -> dict[str | None, int | None]:
@@ -224,22 +295,21 @@ def _restore_pruned(connection: Connection, prepared: Sequence[Incoming]) -> boo
 def _newest(by_host: Mapping[int, Incoming]) -> dict[int, Incoming]:
     """Return the captures that are their hosts' newest. Those give the readings, and can end a retirement."""
     return {
-        host_id: each
-        for host_id, each in by_host.items()
-        if each.source.covers and not (each.source.provisional or each.source.track or each.is_late)
+        host_id: arrival
+        for host_id, arrival in by_host.items()
+        if arrival.source.covers
+        and not (arrival.source.provisional or arrival.source.track or arrival.is_late)
     }
 
 
-def _repeats_former(connection: Connection, late: Incoming, own_id: int) -> bool:
-    """Whether a late capture equals the one before it, as those of pruned nights do."""
-    limits: dict[str, Any] = {
-        "host": late.seen.host,
-        "successful": True,
-        "at": late.at,
-        "track": late.source.track,
-    }
-    both = (
-        observations.latest(connection, up_to_id=last, **limits).get(late.seen.host)
-        for last in (own_id - 1, own_id)
-    )
-    return len({each and each.evidence for each in both}) == 1
+def _repeats_former(connection: Connection, late: Incoming, observation_id: int) -> bool:
+    """Return whether a late capture, stored as this observation, equals the one before it in time."""
+    host = late.seen.host
+
+    def evidence_then(up_to_id: int) -> object:
+        latest = observations.latest(
+            connection, host=host, successful=True, at=late.at, track=late.source.track, up_to_id=up_to_id
+        )
+        return latest[host].evidence if host in latest else None
+
+    return evidence_then(observation_id - 1) == evidence_then(observation_id)
