@@ -29,27 +29,33 @@ def table(
     db: str | os.PathLike[str] | None = None,
     inventory: str | os.PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """One table of an archive. The arguments are those of `inv export`; bad ones raise `inv.InputError`.
+    """Return one table of an archive. The arguments are those of `inv export`.
+
+    A bad argument raises `inv.InputError`.
 
     >>> inv.table("gpus", "@mi300x", where="gpu.driver_version<6.10", db="inventory.db")
     """
     location = os.fspath(db) if db else os.environ.get("INV_DB") or None
     request = exports.Request(
         hosts=[hosts] if isinstance(hosts, str) else hosts,
-        at=at.isoformat() if isinstance(at, date) else at,
-        since=since.isoformat() if isinstance(since, date) else since,
+        at=_time_as_text(at),
+        since=_time_as_text(since),
         where=[where] if isinstance(where, str) else where,
         columns=columns.split(",") if isinstance(columns, str) else columns,
         readings=readings,
         departed=departed,
     )
     with options.reading(location, _inventory_path(inventory, is_db_named=bool(db))) as connection:
-        found = exports.table(connection, name, request)
-    return formats.to_frame(found)
+        result = exports.table(connection, name, request)
+    return formats.to_frame(result)
+
+
+def _time_as_text(time: str | date | None) -> str | None:
+    return time.isoformat() if isinstance(time, date) else time
 
 
 def _inventory_path(inventory: str | os.PathLike[str] | None, is_db_named: bool) -> Path | None:
-    """Return the inventory to use. INV_INVENTORY may be of another fleet than an archive that is named."""
+    """Return the inventory to use. INV_INVENTORY is ignored with `db`, since it may be another fleet's."""
     if not inventory and not is_db_named:
         inventory = os.environ.get("INV_INVENTORY")
     return Path(inventory) if inventory else None

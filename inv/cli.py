@@ -59,6 +59,7 @@ def _root(
 
 
 def main() -> NoReturn:
+    """Run the program with the process's arguments, and exit with its status."""
     # Collect garbage seldom: records make little, and Python's default makes a large audit 20% slower.
     gc.set_threshold(200_000)
     for name in ("stdout", "stderr"):
@@ -94,6 +95,8 @@ def _command() -> Any:
 
 
 class _Warnings(logging.Handler):
+    """Prints the archive's logged warnings to stderr, as the commands print theirs."""
+
     def emit(self, record: logging.LogRecord) -> None:
         output.print_error(record.getMessage())
 
@@ -102,6 +105,7 @@ logging.getLogger("db").addHandler(_Warnings())
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command, and return its exit code. Errors are printed as one line."""
     try:
         status = _command().main(arguments, standalone_mode=False)
         sys.stdout.flush()

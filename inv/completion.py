@@ -17,6 +17,7 @@ PLAIN_WORD = re.compile(r"@?\w[\w.+-]*", re.ASCII)
 
 
 def host(context: typer.Context, incomplete: str) -> list[str]:
+    """Offer host names, without groups."""
     return [name for name in hosts(context, incomplete) if not name.startswith("@")]
 
 
@@ -27,6 +28,7 @@ def hosts(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def fields(context: typer.Context, incomplete: str) -> list[str]:
+    """Offer field names. In an open set, offer the names that the archive has."""
     from collector.schema import Label
     from collector.schema.fields import all_fields
 
@@ -63,10 +65,12 @@ def rejoin_bash_words() -> None:
 
 
 def _offer(names: Iterable[str], incomplete: str) -> list[str]:
+    """Return the plain names that start with what has been typed."""
     return sorted({name for name in names if name.startswith(incomplete) and PLAIN_WORD.fullmatch(name)})
 
 
 def _listed(context: typer.Context) -> list[str]:
+    """Return the inventory's hosts and groups, or nothing if it cannot be read at once."""
     from collector.inventory.load import load
 
     path = _inventory(context) or DEFAULT_INVENTORY

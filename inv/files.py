@@ -12,6 +12,7 @@ def is_stdout(file: Path | None) -> bool:
 
 
 def write(file: Path | None, data: bytes) -> None:
+    """Write data to a file, or to stdout for None or `-`."""
     if file is None or is_stdout(file):
         sys.stdout.flush()
         sys.stdout.buffer.write(data)

@@ -30,7 +30,10 @@ class Exit(IntEnum):
 
     @classmethod
     def of_run(cls, stored: int, failed: int) -> "Exit":
-        return cls.FINE if not failed else cls.PARTLY if stored else cls.BAD_INPUT
+        """Return the exit code of a run that stored some hosts and failed on others."""
+        if not failed:
+            return cls.FINE
+        return cls.PARTLY if stored else cls.BAD_INPUT
 
 
 class Format(StrEnum):
@@ -89,7 +92,7 @@ At = Annotated[
 Since = Annotated[
     str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, tuesday or scan:12.")
 ]
-Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to then.")]
+Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to a date or a time.")]
 HostAt = Annotated[
     str,
     typer.Argument(
@@ -119,7 +122,7 @@ Fields = Annotated[
         "--field", metavar="GLOB", help="Only these fields; repeatable.", autocompletion=completion.fields
     ),
 ]
-Consequences = Annotated[bool, typer.Option("--all", help="The consequences of each change too.")]
+Consequences = Annotated[bool, typer.Option("--all", help="Also show the consequences of each change.")]
 By = Annotated[
     list[str] | None,
     typer.Option(
@@ -130,7 +133,8 @@ By = Annotated[
     ),
 ]
 OutputFile = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]", readable=False)
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Where to write. [default: stdout]", readable=False),
 ]
 TableFormat = Annotated[Format, typer.Option("--format", help="How to print it.")]
 HostsFormat = Annotated[FormatOrNodeset, typer.Option("--format", help="How to print it.")]
@@ -175,7 +179,10 @@ def ignores_inventory(db: str | None, inventory: Path | None) -> bool:
 
 @contextmanager
 def noting_unused_inventory(db: str | None, inventory: Path | None) -> Iterator[None]:
-    """Say if ./inventory.yaml is there and is ignored. An error, which that may explain, stays one line."""
+    """Say at the end that ./inventory.yaml was ignored, if it was.
+
+    After an error, that is added to the error's message, since it may explain it.
+    """
     if not ignores_inventory(db, inventory):
         yield
         return

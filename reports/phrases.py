@@ -23,11 +23,13 @@ HOURS_OF_A_NIGHT = 20
 
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, in the plural if need be: "1 GPU", "2 switches"."""
-    if number == 1:
-        return f"1 {noun}"
+    return f"1 {noun}" if number == 1 else f"{number} {plural(noun)}"
+
+
+def plural(noun: str) -> str:
     if noun == "leaf":
-        return f"{number} leaves"
-    return f"{number} {noun}es" if noun.endswith("ch") else f"{number} {noun}s"
+        return "leaves"
+    return f"{noun}es" if noun.endswith("ch") else f"{noun}s"
 
 
 def some(texts: Sequence[str], separator: str = ", ") -> str:

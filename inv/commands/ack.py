@@ -13,22 +13,24 @@ def ack(
         list[str] | None,
         typer.Argument(
             metavar="HOSTS",
-            help="Hosts or switches. Without them, the acknowledgements are listed.",
+            help="The hosts or switches. Without any, list the acknowledgements.",
             autocompletion=completion.hosts,
         ),
     ] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Such as a ticket's number.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why, such as a ticket's number.")
+    ] = None,
     rule: Annotated[
         list[str] | None,
         typer.Option("--rule", metavar="RULE", help="Only this rule's findings; repeatable."),
     ] = None,
     component: Annotated[
         list[str] | None,
-        typer.Option(metavar="DEVICE", help="Only those on this PCI address or slot; repeatable."),
+        typer.Option(metavar="DEVICE", help="Only findings on this PCI address or slot; repeatable."),
     ] = None,
     until: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="Up to a date, friday, or for 7d. [default: the repair]"),
+        typer.Option(metavar="WHEN", help="Until a date or a weekday, or for 7d. [default: until repaired]"),
     ] = None,
     intended: Annotated[
         bool, typer.Option("--intended", help="The change was made on purpose, and is now normal.")
@@ -42,7 +44,7 @@ def ack(
 ) -> None:
     """Silence findings that you know of.
 
-    They leave the exit code, the drain list and the mail.
+    They no longer count for the exit code, the drain list or the mail.
 
     \b
     Examples: inv ack gpu017 --rule missing-device --reason 'RMA 88213'

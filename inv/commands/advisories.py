@@ -38,13 +38,15 @@ def advisories(
     from reports import advisories
 
     with options.reading(db, inventory, judges=True) as connection:
-        found = advisories.of_fleet(connection, hosts, at, folders or ())
-    if found.feed.is_empty and not found.feed.problems:
-        raise InputError("there are no advisories to go by; give --from DIR, or advisories: in the inventory")
-    if not found.feed.is_empty:
-        render.print_advisories(found, format)
-    for problem in found.feed.problems:
+        matches = advisories.of_fleet(connection, hosts, at, folders or ())
+    if matches.feed.is_empty and not matches.feed.problems:
+        raise InputError(
+            "there are no advisories to check against; give --from DIR, or set advisories: in the inventory"
+        )
+    if not matches.feed.is_empty:
+        render.print_advisories(matches, format)
+    for problem in matches.feed.problems:
         output.note(f"not read: {problem}")
-    if found.exposed or found.unsupported:
+    if matches.exposed or matches.unsupported:
         raise typer.Exit(Exit.FOUND)
-    raise typer.Exit(Exit.BAD_INPUT if found.feed.problems else Exit.FINE)
+    raise typer.Exit(Exit.BAD_INPUT if matches.feed.problems else Exit.FINE)

@@ -22,23 +22,24 @@ def audit(
     hosts: options.Hosts = None,
     at: options.At = None,
     since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Every finding that was open at some time since then.")
+        str | None,
+        typer.Option(metavar="WHEN", help="List all findings that were open at any time since then."),
     ] = None,
     by: options.By = None,
     severity: Annotated[
-        Severity, typer.Option(help="Only findings that are at least this grave.", case_sensitive=False)
+        Severity, typer.Option(help="Only findings of at least this severity.", case_sensitive=False)
     ] = Severity.WARNING,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail also for a host never read, or a rule not checked.")
+        bool, typer.Option("--strict", help="Also exit 1 if a host was never read, or a rule not checked.")
     ] = False,
     new: Annotated[
-        bool, typer.Option("--new", help="Only what the last run with --new did not have.")
+        bool, typer.Option("--new", help="Only findings that the last run with --new did not list.")
     ] = False,
     pin: Annotated[
         str | None,
         typer.Option(
             metavar="HOST[@WHEN]",
-            help="Print instead the expect: block of a known-good host.",
+            help="Do not audit; print an expect: block from a known-good host.",
             autocompletion=completion.host,
         ),
     ] = None,
@@ -69,17 +70,17 @@ def audit(
     if pin is not None:
         if hosts or by or new or strict or since or format in (FormatOrNodeset.CSV, FormatOrNodeset.NODESET):
             raise InputError(
-                "--pin prints one host's block, as text or JSON, and goes with neither HOSTS, --by, --new,"
-                " --since nor --strict"
+                "--pin prints one host's block, as text or JSON; leave out HOSTS, --by, --new, --since and"
+                " --strict"
             )
         _print_pinned(pin if at is None else f"{pin}@{at}", everything, format, inventory, db)
         return
     if everything:
         raise InputError("--all goes only with --pin")
     if new and (at is not None or since is not None):
-        raise InputError("--new is about the present, and goes with neither --at nor --since")
+        raise InputError("--new is about the present; leave out --at and --since")
     if new and strict:
-        raise InputError("--strict is about all that stands, and does not go with --new")
+        raise InputError("--strict looks at all findings, and does not go with --new")
     if by and since is not None:
         raise InputError("--since lists what was found with the usual peers, and does not go with --by")
     request = ledger.Request(hosts, at, by or ())

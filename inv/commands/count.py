@@ -47,12 +47,12 @@ def count(
 
     with options.reading(db, inventory) as connection:
         wanted, named = fields_and_hosts(connection, fields)
-        found = count(connection, wanted, [*named, *(hosts or ())], where or (), at)
-        listed = {host for tally in found.tallies for host in tally.hosts}
+        counts = count(connection, wanted, [*named, *(hosts or ())], where or (), at)
+        listed = {host for tally in counts.tallies for host in tally.hosts}
         warning = listings.too_early(connection, at) or ("no host matches" if where and not listed else None)
     if format is Format.TEXT:
-        common.print_count(found)
+        common.print_count(counts)
     else:
-        output.print_table(found.table(), format)
+        output.print_table(counts.table(), format)
     if warning:
         output.note(warning)

@@ -26,7 +26,7 @@ def diff(
     ],
     at: options.At = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Identities, readings and consequences too.")
+        bool, typer.Option("--all", help="Also show ids, readings and consequences.")
     ] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,

@@ -29,13 +29,13 @@ def drift(
     from reports.changes.drift import drift
 
     with options.reading(db, inventory) as connection:
-        found = drift(connection, hosts, since, until, field or (), everything)
+        host_changes = drift(connection, hosts, since, until, field or (), everything)
     if format is Format.JSON:
-        output.print_json({"changes": changes.table(found).rows})
+        output.print_json({"changes": changes.table(host_changes).rows})
     elif format is Format.CSV:
-        output.print_table(changes.table(found), format)
-    elif found:
-        common.print_changes(found, dated=True)
+        output.print_table(changes.table(host_changes), format)
+    elif host_changes:
+        common.print_changes(host_changes, dated=True)
     else:
         output.note("no changes")
-    raise typer.Exit(Exit.FOUND if found else Exit.FINE)
+    raise typer.Exit(Exit.FOUND if host_changes else Exit.FINE)

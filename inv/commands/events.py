@@ -11,10 +11,10 @@ def events(
     since: options.Since = None,
     until: options.Until = None,
     serial: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only this part's, in whichever host it was.")
+        str | None, typer.Option(metavar="ID", help="Only the incidents of this part, on any host.")
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also those that need nobody, such as a job's crash.")
+        bool, typer.Option("--all", help="Also those that need no action, such as a job's crash.")
     ] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
@@ -26,7 +26,7 @@ def events(
     Examples: inv events --since 7d
               inv events gpu017 --all
               inv events --serial 1653723052734
-    Exit codes: 0 none that needs someone; 1 some; 2 bad input.
+    Exit codes: 0 none that needs action; 1 some; 2 bad input.
     """
     from inv.render import events as render
     from reports import events
@@ -35,8 +35,8 @@ def events(
 
     with options.reading(db, inventory) as connection:
         span = when.span(since, until, connection)
-        found = events.listed(connection, hosts, span, serial, everything)
+        incidents = events.listed(connection, hosts, span, serial, everything)
         gaps = log_gaps.during(connection, hosts, span) if serial is None else {}
-        render.print_events(found, gaps, notes.everywhere(connection), format)
-    is_found = any(each.incident.severity in events.NEEDING_SOMEONE for each in found)
-    raise typer.Exit(Exit.FOUND if is_found else Exit.FINE)
+        render.print_events(incidents, gaps, notes.everywhere(connection), format)
+    needs_action = any(event.incident.severity in events.NEEDING_SOMEONE for event in incidents)
+    raise typer.Exit(Exit.FOUND if needs_action else Exit.FINE)

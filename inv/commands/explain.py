@@ -11,10 +11,12 @@ def explain(
     host: options.HostAt,
     field: Annotated[
         str,
-        typer.Argument(metavar="FIELD", help="`inv fields` lists them.", autocompletion=completion.fields),
+        typer.Argument(
+            metavar="FIELD", help="The field; `inv fields` lists them.", autocompletion=completion.fields
+        ),
     ],
     component: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Only this device. [default: each]")
+        str | None, typer.Option(metavar="ADDRESS", help="Only this device. [default: all]")
     ] = None,
     format: options.DocumentFormat = TextOrJson.TEXT,
     inventory: options.Inventory = None,
@@ -22,7 +24,7 @@ def explain(
 ) -> None:
     """Show where a value came from.
 
-    That is the file or call, its raw text, and the formula.
+    It prints the file or library call, its raw text, and any formula.
 
     \b
     Examples: inv explain gpu017 gpu.vbios
@@ -35,16 +37,25 @@ def explain(
     from reports.selection import state
 
     with options.reading(db, inventory) as connection:
-        found = state.of_host(connection, host)
-        fact, explanations = explain(connection, found, field, component)
+        host_state = state.of_host(connection, host)
+        fact, explanations = explain(connection, host_state, field, component)
     if format is TextOrJson.TEXT:
         render.print_explanations(field, fact, explanations)
         return
     values = [
-        vars(each)
-        | {"value": plain(each.value), "evidence": [excerpt._asdict() for excerpt in each.evidence]}
-        for each in explanations
+        vars(explanation)
+        | {
+            "value": plain(explanation.value),
+            "evidence": [excerpt._asdict() for excerpt in explanation.evidence],
+        }
+        for explanation in explanations
     ]
     output.print_json(
-        {"host": found.name, "field": field, "help": fact.help, "formula": fact.formula, "values": values}
+        {
+            "host": host_state.name,
+            "field": field,
+            "help": fact.help,
+            "formula": fact.formula,
+            "values": values,
+        }
     )

@@ -61,11 +61,12 @@ def export(
         typer.Option(metavar="A,B", help="Only these, in this order: columns, labels or any fields."),
     ] = None,
     format: Annotated[
-        FileFormat | None, typer.Option("--format", help="[default: as FILE ends, else csv]")
+        FileFormat | None,
+        typer.Option("--format", help="The file format. [default: from FILE's name, else csv]"),
     ] = None,
     file: options.OutputFile = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Volatile readings too; for assets, the parts that have left.")
+        bool, typer.Option("--all", help="Add volatile readings; for assets, add the parts that have left.")
     ] = False,
     redact: Annotated[
         bool, typer.Option("--redact", help="Replace a capture's names, serials and ids.")
@@ -99,19 +100,17 @@ def export(
     from reports.lookups import listings
 
     names = catalog.names_in(table)
-    chosen = format or {f".{each}": each for each in FileFormat}.get(
-        file.suffix.lower() if file else "", FileFormat.CSV
-    )
+    chosen = format or _format_of(file)
     _check(names, format, chosen, file, redact)
     if since is not None and table in catalog.DOCUMENTS:
-        raise InputError(f"{table} is of one moment, and does not go with --since")
+        raise InputError(f"{table} shows one moment, and does not go with --since")
     if apply and table != "netbox":
         raise InputError("--apply is only for `inv export netbox`")
     if (blocks or fabric) and table != "topology":
         raise InputError("--blocks and --fabric are only for `inv export topology`")
     if blocks and fabric:
         raise InputError("--blocks are NVLink domains, and do not go with --fabric")
-    wanted = [column.strip() for each in columns or () for column in each.split(",")]
+    wanted = [column.strip() for argument in columns or () for column in argument.split(",")]
     request = exports.Request(
         hosts, at, where or (), wanted, readings=everything, departed=everything, since=since
     )
@@ -120,6 +119,7 @@ def export(
             parts = exports.parts(connection, request)
         _to_netbox(parts, apply, chosen, format is None and file is None, file)
         return
+    tables = {}
     with options.reading(db, inventory) as connection:
         warning = listings.too_early(connection, at)
         if table == "capture":
@@ -128,35 +128,46 @@ def export(
             data = exports.topology(connection, request, fabric, blocks).encode()
         elif table == "prometheus":
             data = exports.metrics(connection, request).encode()
+        elif chosen is FileFormat.CSV:
+            data = exports.csv(connection, names[0], request)
         else:
             is_json = chosen is FileFormat.JSON
-            found = {name: exports.table(connection, name, request, older_listing=is_json) for name in names}
-    files.write(file, data if table in catalog.DOCUMENTS else exports.render(found, chosen))
+            tables = {name: exports.table(connection, name, request, older_listing=is_json) for name in names}
+    # The slow formats are written after the archive is closed, so that a scan need not wait for them.
+    files.write(file, exports.render(tables, chosen) if tables else data)
     if warning:
         output.note(warning)
+
+
+def _format_of(file: Path | None) -> FileFormat:
+    """Return the format that a file's name ends in, or else CSV."""
+    ending = file.suffix.lower().removeprefix(".") if file else ""
+    return FileFormat(ending) if ending in list(FileFormat) else FileFormat.CSV
 
 
 def _to_netbox(
     parts: list["Asset"], apply: bool, format: FileFormat, as_text: bool, file: Path | None
 ) -> None:
+    """Update NetBox, or without `apply` only plan that, and print the steps."""
     from reports.export import exports, netbox
 
-    done: list[netbox.Step] = []
+    steps: list[netbox.Step] = []
     try:
-        done.extend(netbox.synchronise(netbox.connect(os.environ), parts, apply))
+        steps.extend(netbox.synchronise(netbox.connect(os.environ), parts, apply))
     finally:  # If NetBox goes away, still tell what was done.
         if as_text:
-            output.print_columns(done)
+            output.print_columns(steps)
     if not as_text:
-        files.write(file, exports.render({"netbox": netbox.table(done)}, format))
-    output.note(netbox.summary(done, apply))
-    if any(each.action == netbox.FAILED for each in done):
+        files.write(file, exports.render({"netbox": netbox.table(steps)}, format))
+    output.note(netbox.summary(steps, apply))
+    if any(step.action == netbox.FAILED for step in steps):
         raise typer.Exit(options.Exit.PARTLY)
 
 
 def _check(
     names: list[str], asked: FileFormat | None, format: FileFormat, file: Path | None, redact: bool
 ) -> None:
+    """Raise an error if the format, the file or --redact does not go with these tables."""
     if redact and names != ["capture"]:
         raise InputError("only a capture can be redacted: inv export capture HOST --redact")
     is_text = names in (["prometheus"], ["topology"])

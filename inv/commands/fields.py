@@ -12,7 +12,11 @@ from inv.render import output
 def fields(
     patterns: Annotated[
         list[str] | None,
-        typer.Argument(metavar="GLOB", help="[default: all]", autocompletion=completion.fields),
+        typer.Argument(
+            metavar="GLOB",
+            help="Only the fields that match. [default: all]",
+            autocompletion=completion.fields,
+        ),
     ] = None,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,

@@ -24,7 +24,8 @@ def history(
     until: options.Until = None,
     field: options.Fields = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also each change's consequences, and incidents that need nobody.")
+        bool,
+        typer.Option("--all", help="Also each change's consequences, and incidents that need no action."),
     ] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
@@ -32,7 +33,7 @@ def history(
 ) -> None:
     """Show the life of hosts, or of a part across hosts.
 
-    A part's has its stays, firmware, errors, incidents and notes, for a vendor's ticket.
+    For a part, it lists its hosts, firmware, errors, incidents and notes, for a vendor's ticket.
 
     \b
     Examples: inv history gpu044 --field gpu
@@ -55,8 +56,8 @@ def history(
         if serial is None:
             span = when.span(since, until, connection)
             chosen = state.select_hosts(connection, host, with_retired=True)
-            found = life.of_hosts(connection, chosen, span, everything, field or ())
-            render.print_hosts(found, span, format, whole=not field, as_one=is_one_name)
+            lives = life.of_hosts(connection, chosen, span, everything, field or ())
+            render.print_hosts(lives, span, format, whole=not field, as_one=is_one_name)
         elif field or since is not None or until is not None:
             raise InputError("--field, --since and --until are for hosts, and do not go with a serial")
         else:

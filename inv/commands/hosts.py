@@ -18,14 +18,16 @@ def hosts(
     at: options.At = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="Those that met --where at any time since then, retired too."),
+        typer.Option(
+            metavar="WHEN", help="The hosts that met --where at any time since then, even if retired."
+        ),
     ] = None,
     until: options.Until = None,
-    everything: Annotated[bool, typer.Option("--all", help="Retired hosts too.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also list retired hosts.")] = False,
     retire: Annotated[
         bool, typer.Option("--retire", help="Take HOSTS out of reports, and keep their history.")
     ] = False,
-    restore: Annotated[bool, typer.Option("--restore", help="Undo that.")] = False,
+    restore: Annotated[bool, typer.Option("--restore", help="Undo --retire.")] = False,
     rename: Annotated[
         bool, typer.Option("--rename", help="Carry a host's history to a new name: OLD NEW.")
     ] = False,
@@ -51,7 +53,12 @@ def hosts(
     has_span = since is not None or until is not None
     if retire or restore or rename:
         has_filter = where or has_span or at is not None
-        if retire + restore + rename > 1 or has_filter or not hosts or (rename and len(hosts) != 2):
+        if (
+            [retire, restore, rename].count(True) > 1
+            or has_filter
+            or not hosts
+            or (rename and len(hosts) != 2)
+        ):
             raise InputError("write one of: inv hosts --retire HOSTS, --restore HOSTS, or --rename OLD NEW")
         if rename:
             _rename(location, *hosts)
@@ -61,12 +68,14 @@ def hosts(
         _update_ledger(location)
         return
     if has_span and at is not None:
-        raise InputError("--at is one moment, and goes with neither --since nor --until")
+        raise InputError("--at names one moment; leave out --since and --until")
     with options.reading(db, inventory) as connection:
-        found = exposure.during(connection, hosts, where or (), since, until) if has_span else None
-        table = found.hosts if found else listings.hosts(connection, hosts, where or (), at, everything)
-    if found and format is not FormatOrNodeset.NODESET:
-        render.print_exposure(found, Format(format))
+        intervals = exposure.during(connection, hosts, where or (), since, until) if has_span else None
+        table = (
+            intervals.hosts if intervals else listings.hosts(connection, hosts, where or (), at, everything)
+        )
+    if intervals and format is not FormatOrNodeset.NODESET:
+        render.print_exposure(intervals, Format(format))
     elif format is not FormatOrNodeset.NODESET:
         output.print_table(
             table, Format(format), [column for column in table.columns if column != "last_tried"]
@@ -86,6 +95,7 @@ def _update_ledger(location: str) -> None:
 
 
 def _retire(location: str, patterns: list[str], retire: bool, given: "Fleet | None") -> None:
+    """Retire or restore the matching hosts, and say so."""
     from collector import hostsets
     from db.archive import editing
     from db.maintenance import host_names
@@ -103,6 +113,7 @@ def _retire(location: str, patterns: list[str], retire: bool, given: "Fleet | No
 
 
 def _rename(location: str, old: str, new: str) -> None:
+    """Rename a host, and say so."""
     from db.archive import editing
     from db.maintenance import host_names
 

@@ -11,7 +11,7 @@ from inv.options import Exit, TextOrJson
 from inv.render import output
 
 if TYPE_CHECKING:
-    from collector.ingest.batch import AcceptedWalk
+    from collector.ingest.batch import Accepted, AcceptedWalk
     from db.write.writer import ScanWriter
 
 
@@ -28,10 +28,12 @@ def ingest(
         ),
     ],
     host: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: the hostname inside, else the file's name]")
+        str | None,
+        typer.Option(metavar="NAME", help="The host. [default: the hostname inside, else the file's name]"),
     ] = None,
     fabric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For a walk. [default: the fabric with its switches]")
+        str | None,
+        typer.Option(metavar="NAME", help="The fabric of a walk. [default: the one with its switches]"),
     ] = None,
     at: Annotated[
         str | None,
@@ -57,6 +59,7 @@ def ingest(
     from inv.render import scan as render
     from inv.scanning.known_serials import known_serial
     from reports import ledger
+    from reports.news import run_outcome
     from reports.selection import when
 
     batch = Batch(host, when.parse_past(at) if at is not None else None, fabric)
@@ -94,15 +97,7 @@ def ingest(
                 # The failure is not stored, because a label in clush's or pdsh's output may not be a host.
                 failed[entry.host] = entry.error
                 continue
-            if entry.found.time_warning and at is None:
-                output.note(f"{entry.path}: {entry.found.time_warning}")
-            for warning in entry.found.warnings:
-                output.note(f"{entry.path}: {warning}")
-            if entry.claimed_at and abs(entry.claimed_at - entry.at) > SLACK:
-                remark = remark_on(entry.claimed_at)
-                output.note(
-                    f"{entry.path}: {remark}, which cannot be right; taken as of {when.local(entry.at)}"
-                )
+            _print_warnings(entry, is_time_given=at is not None)
             observation = batch.observation(entry, known)
             taken_at = observation.at if at is None else None
             queue.put(observation._replace(host=host or forwarding.host(observation.host, taken_at)))
@@ -116,8 +111,22 @@ def ingest(
         walk_count = _store_walks(writer, walks, refused)
         writer.finish()
         ledger.update(writer.archive, may_postpone=not walks)
-        render.print_run(writer.archive, writer.scan_id, stored, failed, format, refused)
+        outcome = run_outcome.gather(writer.archive, writer.scan_id, stored, failed, refused)
+        render.print_run(outcome, writer.archive.name, format)
     raise typer.Exit(Exit.of_run(len(stored) + walk_count, len(failed) + len(refused)))
+
+
+def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
+    """Print what is doubtful about a file that is stored all the same."""
+    from reports.selection import when
+
+    if entry.found.time_warning and not is_time_given:
+        output.note(f"{entry.path}: {entry.found.time_warning}")
+    for warning in entry.found.warnings:
+        output.note(f"{entry.path}: {warning}")
+    if entry.claimed_at and abs(entry.claimed_at - entry.at) > SLACK:
+        remark = remark_on(entry.claimed_at)
+        output.note(f"{entry.path}: {remark}, which cannot be right; taken as of {when.local(entry.at)}")
 
 
 def _store_walks(writer: "ScanWriter", walks: list["AcceptedWalk"], refused: dict[str, str]) -> int:

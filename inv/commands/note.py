@@ -18,7 +18,7 @@ def note(
         ),
     ] = None,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="TEXT", help="Without it, the notes are listed.")
+        list[str] | None, typer.Argument(metavar="TEXT", help="The note. Without it, the notes are listed.")
     ] = None,
     remove: Annotated[int | None, typer.Option(metavar="N", help="Take the note with this id back.")] = None,
     format: options.TableFormat = Format.TEXT,
@@ -40,18 +40,18 @@ def note(
         raise InputError("--remove takes only the note's id, which `inv note` lists")
     if remove is None and not words:
         with options.reading(db, inventory) as connection:
-            found = notes.everywhere(connection) if name is None else notes.on(connection, name)
-        output.print_table(notes.table(found), format, ["id", "at", "host", "serial", "text"])
-        if not found and format is Format.TEXT:
+            listed = notes.everywhere(connection) if name is None else notes.on(connection, name)
+        output.print_table(notes.table(listed), format, ["id", "at", "host", "serial", "text"])
+        if not listed and format is Format.TEXT:
             output.note("no notes")
         return
     with editing(options.archive_location(db, inventory)) as connection:
         if remove is None:
-            done = notes.add(connection, name or "", " ".join(words or ()))
-            outcome = f"; `inv note --remove {done.id}` takes it back"
+            changed_note = notes.add(connection, name or "", " ".join(words or ()))
+            outcome = f"; `inv note --remove {changed_note.id}` takes it back"
         else:
-            done = notes.remove(connection, remove)
-            outcome = f" is taken back: {done.text}"
+            changed_note = notes.remove(connection, remove)
+            outcome = f" is taken back: {changed_note.text}"
     if format is not Format.TEXT:
-        output.print_table(notes.table([done]), format)
-    output.note(f"note {done.id} on {done.host or done.serial}{outcome}")
+        output.print_table(notes.table([changed_note]), format)
+    output.note(f"note {changed_note.id} on {changed_note.host or changed_note.serial}{outcome}")

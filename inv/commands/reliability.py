@@ -13,7 +13,9 @@ def reliability(
     by: Annotated[
         str | None,
         typer.Option(
-            metavar="FIELD", help="Such as gpu.model, gpu.vbios or a label.", autocompletion=completion.fields
+            metavar="FIELD",
+            help="Group by a field or label, such as gpu.model.",
+            autocompletion=completion.fields,
         ),
     ] = None,
     format: options.TableFormat = Format.TEXT,
@@ -37,5 +39,5 @@ def reliability(
     with options.reading(db, inventory, judges=True) as connection:
         bounds = when.span(since, until, connection)
         grouping = Grouping() if by is None else FieldGrouping(connection, by, when.at_most_now(bounds[1]))
-        found = reliability.gather(connection, hosts, bounds, inventories.given(connection))
-        render.print_reliability(found, grouping, format)
+        figures = reliability.gather(connection, hosts, bounds, inventories.given(connection))
+        render.print_reliability(figures, grouping, format)

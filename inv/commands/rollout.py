@@ -8,7 +8,9 @@ from inv.options import FormatOrNodeset
 
 
 def rollout(
-    name: Annotated[str | None, typer.Argument(metavar="NAME", help="[default: all]")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Only this rollout. [default: all]")
+    ] = None,
     state: Annotated[
         list[str] | None,
         typer.Option(
@@ -33,7 +35,9 @@ def rollout(
     from reports import ledger, rollouts
     from reports.audit.progress import State
 
-    words = [word.strip().lower().replace("-", "_") for each in state or () for word in each.split(",")]
+    words = [
+        word.strip().lower().replace("-", "_") for argument in state or () for word in argument.split(",")
+    ]
     if wrong := [word for word in words if word not in list(State)]:
         raise InputError(unknown("state", wrong[0], list(State), f"there are {', '.join(State)}"))
     with options.reading(db, inventory, judges=True) as connection:

@@ -37,7 +37,7 @@ def scan(
     ] = AS_LISTED,
     opt_in: options.With = None,
     workers: Annotated[
-        int, typer.Option(min=1, max=4096, metavar="N", help="Hosts at once.")
+        int, typer.Option(min=1, max=4096, metavar="N", help="How many hosts to read at once.")
     ] = DEFAULT_WORKERS,
     format: options.DocumentFormat = TextOrJson.TEXT,
     inventory: options.Inventory = None,
@@ -63,12 +63,14 @@ def scan(
     from inv.scanning import scan_run, scan_targets
     from inv.scanning.known_serials import known_serial
     from reports import ledger
+    from reports.news import run_outcome
 
     if replace_keys and not hosts:
         raise InputError("name the hosts that were reinstalled: inv scan HOSTS --replace-keys")
     choice = scan_targets.ScanTargets(hosts or (), inventory, retry_failed, shard)
-    for warning in () if quiet else choice.warnings():
-        output.note(warning)
+    if not quiet:
+        for warning in choice.warnings():
+            output.note(warning)
     location = options.archive_location(db, inventory)
     serial_of = partial(known_serial, location)
     settings = ScanSettings(workers, list(map(str, opt_in or ())), accept_new_keys, replace_keys, serial_of)
@@ -93,5 +95,6 @@ def scan(
         else:
             render.print_sudo_refusals(run.without_root)
             render.print_lost_records(run.lost_records)
-            render.print_run(archive, writer.scan_id, run.stored, run.failed, format)
+            outcome = run_outcome.gather(archive, writer.scan_id, run.stored, run.failed, refused={})
+            render.print_run(outcome, archive.name, format)
     raise typer.Exit(Exit.of_run(len(run.stored), len(run.failed)))

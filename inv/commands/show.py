@@ -38,9 +38,8 @@ def show(
               inv show gpu017 --env ROCR_VISIBLE_DEVICES=2,0
     Exit codes: 0 fine; 2 bad input.
     """
-    from collector.schema import plain
     from db.queries import inventories, observations
-    from inv.render import common, host_summary
+    from inv.render import host_summary
     from inv.render import show as render
     from reports.events import notes
     from reports.export import subject_tables
@@ -52,50 +51,35 @@ def show(
     if fields and env:
         raise InputError("--env shows a job's GPUs, and does not go with a FIELD")
     with options.reading(db, inventory) as connection:
-        found = state.of_host(connection, host)
-        sections = state.sections(connection, found)
+        host_state = state.of_host(connection, host)
+        sections = state.sections(connection, host_state)
         at = host.partition("@")[2] or None
         until = when.until(at, connection)
-        own_notes = notes.by_host(connection, until)[found.name]
-        own_labels = labels.at(connection, until).get(found.name, {})
-        if fields and fields[0] not in own_labels and fields[0] in observations.host_names(connection):
-            raise InputError(f"show takes one host; to compare two, run: inv diff {found.name} {fields[0]}")
+        host_notes = notes.by_host(connection, until)[host_state.name]
+        host_labels = labels.at(connection, until).get(host_state.name, {})
+        if fields and fields[0] not in host_labels and fields[0] in observations.host_names(connection):
+            raise InputError(
+                f"show takes one host; to compare two, run: inv diff {host_state.name} {fields[0]}"
+            )
         patterns = field_names.check(connection, fields or (), until)
         health_lines = None
         if format is TextOrJson.TEXT and not fields and not env:
-            health_lines = health.of_host(connection, found.name, at, inventories.given(connection))
-    head = {"host": found.name, "observed_at": found.seen.at, "status": found.last.failure or "ok"}
+            health_lines = health.of_host(connection, host_state.name, at, inventories.given(connection))
+
     if patterns:
-        chosen = values.of_host(labels.add(found.known, own_labels), patterns)
-        if format is TextOrJson.JSON:
-            output.print_json(
-                head | {"values": [each._asdict() | {"value": plain(each.value)} for each in chosen]}
-            )
-        else:
-            render.print_values(found, chosen)
+        chosen = values.of_host(labels.add(host_state.known, host_labels), patterns)
+        render.print_values(host_state, chosen, format)
     elif env:
-        job = visibility.of_host(found, env)
-        if format is TextOrJson.JSON:
-            seen_by = {library: job.rows(library) for library in job.seen_by}
-            answer = {
-                "environment": job.environment,
-                "visible": seen_by,
-                "openmp_default": job.openmp_default,
-            }
-            output.print_json(head | answer | {"warnings": job.warnings})
-        else:
-            render.print_visibility(job)
-        for warning in [*job.warnings, *common.caveats(found)]:
-            output.note(warning)
+        render.print_visibility(host_state, visibility.of_host(host_state, env), format)
     elif format is TextOrJson.JSON:
-        more = {"sections": sections.rows, "notes": notes.table(own_notes).rows, "labels": own_labels}
-        output.print_json(head | subject_tables.of_host(found.known) | more)
+        more = {"sections": sections.rows, "notes": notes.table(host_notes).rows, "labels": host_labels}
+        output.print_json(render.json_head(host_state) | subject_tables.of_host(host_state.known) | more)
     else:
-        caveats = render.caveats(found, sections)
+        caveats = render.caveats(host_state, sections)
         if everything:
-            host_summary.print_whole_head(found, health_lines, own_notes)
-            render.print_facts(found.known, own_labels)
+            host_summary.print_whole_head(host_state, health_lines, host_notes)
+            render.print_facts(host_state.known, host_labels)
         else:
-            host_summary.print_summary(found, health_lines, own_notes, own_labels, caveats)
+            host_summary.print_summary(host_state, health_lines, host_notes, host_labels, caveats)
         for caveat in caveats:
             output.note(caveat)

@@ -28,9 +28,9 @@ def status(
 
     # The status of the present has the runs with doubtful dates itself.
     with options.reading(db, inventory, judges=True, checks_clock=at is not None) as connection:
-        found = present.gather(connection, hosts, at)
+        news = present.gather(connection, hosts, at)
         warning = listings.too_early(connection, at)
-    render.print_status(found, format)
+    render.print_status(news, format)
     if warning:
         output.note(warning)
-    raise typer.Exit(Exit.FOUND if found.needs_attention else Exit.FINE)
+    raise typer.Exit(Exit.FOUND if news.needs_attention else Exit.FINE)

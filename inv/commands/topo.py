@@ -20,7 +20,7 @@ def topo(
         str | None,
         typer.Argument(
             metavar="HOST[@WHEN]",
-            help="Without one: the fabrics, and the NVLink domains.",
+            help="A host. Without one, show the fabrics and the NVLink domains.",
             autocompletion=completion.host,
         ),
     ] = None,
@@ -45,15 +45,15 @@ def topo(
         _print_network(format, inventory, db)
         return
     with options.reading(db, inventory) as connection:
-        found = state.of_host(connection, host)
-    layout = topology.of_host(found.known)
+        host_state = state.of_host(connection, host)
+    layout = topology.of_host(host_state.known)
     if format is TopoFormat.SVG:
-        output.write_data(svg_picture.draw(found.name, layout))
+        output.write_data(svg_picture.draw(host_state.name, layout))
     elif format is TopoFormat.JSON:
         output.print_json(
             {
-                "host": found.name,
-                "observed_at": found.seen.at,
+                "host": host_state.name,
+                "observed_at": host_state.seen.at,
                 "gpus": [vars(gpu) for gpu in layout.gpus],
                 "links": [vars(path) for path in layout.paths],
                 "nics": [vars(nic) for nic in layout.nics],
@@ -62,11 +62,12 @@ def topo(
         )
     else:
         render.print_topology(layout)
-    for caveat in common.caveats(found):
+    for caveat in common.caveats(host_state):
         output.note(caveat)
 
 
 def _print_network(format: TopoFormat, inventory: Path | None, db: str | None) -> None:
+    """Print the fabrics and the NVLink domains."""
     from inv.render import network as render
     from reports import ledger
     from reports.network import domains, summary

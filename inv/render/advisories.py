@@ -12,46 +12,62 @@ from reports.phrases import counted
 from reports.selection import when
 
 
-def print_advisories(found: Advisories, format: FormatOrNodeset) -> None:
-    notes, hosts = advisories.describe_feed(found.feed, datetime.now().astimezone().date()), defaultdict(set)
-    for each in found.uncovered:
-        hosts[each[1:]].add(each.host)
-    notes += (
-        f"not checked: {product} {version} on {hostsets.fold(names)}, as {reason}"
-        for (product, version, reason), names in hosts.items()
+def print_advisories(matches: Advisories, format: FormatOrNodeset) -> None:
+    """Print the exposed and unsupported hosts, and then notes on what the feed does not cover."""
+    notes = advisories.describe_feed(matches.feed, datetime.now().astimezone().date()) + _unchecked_notes(
+        matches
     )
-    affected = {each.host for each in found.exposed} | {each.host for each in found.unsupported}
+    affected = {row.host for row in matches.exposed} | {row.host for row in matches.unsupported}
     if format is FormatOrNodeset.JSON:
-        output.print_json(
-            {
-                "advisories": advisories.table(found.exposed).rows,
-                "unsupported": [each._asdict() for each in found.unsupported],
-                "waived": advisories.table(found.waived).rows,
-                "unchecked": [each._asdict() for each in found.uncovered],
-                "unreadable": found.feed.problems,
-                "notes": notes,
-            }
-        )
+        output.print_json(_document(matches, notes))
     elif format is FormatOrNodeset.CSV:
-        output.print_table(advisories.table(found.exposed), Format.CSV)
+        output.print_table(advisories.table(matches.exposed), Format.CSV)
     elif format is FormatOrNodeset.TEXT:
-        for version in advisories.by_version(found):
+        for version in advisories.by_version(matches):
             _print_version(version)
     elif affected:
         print(hostsets.fold(affected))
-    waived = f"; {counted(len({each.cve for each in found.waived}), 'CVE')} waived" if found.waived else ""
-    for note in (*notes, f"{counted(len(affected), 'host')} exposed or unsupported{waived}"):
+
+    tally = f"{counted(len(affected), 'host')} exposed or unsupported"
+    if matches.waived:
+        tally += f"; {counted(len({row.cve for row in matches.waived}), 'CVE')} waived"
+    for note in (*notes, tally):
         output.note(note)
+
+
+def _unchecked_notes(matches: Advisories) -> list[str]:
+    """Return a note for each version of which the feed can say nothing, with its hosts."""
+    hosts = defaultdict(set)
+    for host, product, version, reason in matches.uncovered:
+        hosts[product, version, reason].add(host)
+    return [
+        f"not checked: {product} {version} on {hostsets.fold(names)}, as {reason}"
+        for (product, version, reason), names in hosts.items()
+    ]
+
+
+def _document(matches: Advisories, notes: list[str]) -> dict[str, object]:
+    return {
+        "advisories": advisories.table(matches.exposed).rows,
+        "unsupported": [row._asdict() for row in matches.unsupported],
+        "waived": advisories.table(matches.waived).rows,
+        "unchecked": [row._asdict() for row in matches.uncovered],
+        "unreadable": matches.feed.problems,
+        "notes": notes,
+    }
 
 
 def _print_version(version: Version) -> None:
     output.print_lines([[f"{version.product} {version.version}", f"on {hostsets.fold(version.hosts)}"]])
-    cves = (each.cve + (f" ({each.score:g})" if each.score is not None else "") for each in version.cves)
+    cves = (
+        exposure.cve + (f" ({exposure.score:g})" if exposure.score is not None else "")
+        for exposure in version.cves
+    )
     rows = {
         "worst score": f"{version.worst:g}" if version.worst is not None else "",
         "CVEs": ", ".join(cves),
         "bulletins": ", ".join(version.bulletins),
-        "mended in": version.fixed_in,
+        "fixed in": version.fixed_in,
         "exposed since": version.since and when.local(version.since)[:10],
         "unsupported": version.unsupported,
     }

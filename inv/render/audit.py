@@ -33,14 +33,22 @@ def print_audit(
     elif format is FormatOrNodeset.CSV:
         output.print_table(rows.table(listing.findings), Format.CSV)
     elif format is FormatOrNodeset.TEXT:
-        shown = [*listing.findings, *listing.acknowledged] if with_dates else listing.findings
-        fabric = [*listing.fabric, *listing.acknowledged_fabric] if with_dates else listing.fabric
-        without_symptoms = shown if with_dates else fabric_rows.without_symptoms(shown, fabric)
-        _print_findings(sorted([*fabric, *without_symptoms], key=rows.order), with_dates)
-        hosts = sorted({finding.host for finding in shown}, key=hostsets.natural_order)
-        common.print_notes(note._replace(host=host) for host in hosts for note in notes.get(host, ()))
+        _print_text(listing, notes, with_dates)
     elif failing:
         print(hostsets.fold(failing))
+
+
+def _print_text(listing: Listing, notes: Mapping[str, list[Note]], with_dates: bool) -> None:
+    """Print the findings by rule, and then the notes on their hosts."""
+    if with_dates:
+        host_findings = [*listing.findings, *listing.acknowledged]
+        shown = [*listing.fabric, *listing.acknowledged_fabric, *host_findings]
+    else:
+        host_findings = listing.findings
+        shown = [*listing.fabric, *fabric_rows.without_symptoms(host_findings, listing.fabric)]
+    _print_findings(sorted(shown, key=rows.order), with_dates)
+    hosts = sorted({finding.host for finding in host_findings}, key=hostsets.natural_order)
+    common.print_notes(note._replace(host=host) for host in hosts for note in notes.get(host, ()))
 
 
 def _document(listing: Listing) -> dict[str, object]:
@@ -95,6 +103,7 @@ def print_pinned(pinned: dict[str, list[str]], format: FormatOrNodeset, everythi
 
 
 def _print_findings(findings: Sequence[ListedFinding], with_dates: bool) -> None:
+    """Print a heading for each rule, with its advice unless `with_dates`, and its findings below it."""
     width = min(shutil.get_terminal_size((100, 0)).columns, 120)
     by_rule = summary.by_rule(findings, wording.lifetime) if with_dates else summary.by_rule(findings)
     for rule, lines in by_rule.items():

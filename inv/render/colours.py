@@ -46,7 +46,7 @@ def by_change(text: str, kind: str) -> Coloured:
 
 
 def like(original: str, text: str) -> str:
-    """Return a text that was made from another, such as a wrapped part of it, with that one's colour."""
+    """Return `text` in the colour of `original`, from which it was made, for example by wrapping."""
     return Coloured(text, original.colour) if isinstance(original, Coloured) else text
 
 

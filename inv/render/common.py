@@ -12,38 +12,43 @@ from inv.render import colours, output
 from reports import changes
 from reports.events import notes
 from reports.lookups.count import Count
-from reports.phrases import change, counted, days, noun, values
+from reports.phrases import change, days, noun, plural, values
 from reports.selection import when
 from reports.selection.state import HostState
 
 
-def print_changes(found: Iterable[HostChange], dated: bool) -> None:
+def print_changes(host_changes: Iterable[HostChange], dated: bool) -> None:
     """Print one line for each set of equal changes: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`."""
-    folds = changes.fold(found)
+    folds = changes.fold(host_changes)
     output.print_lines(
         [days(fold) if dated else "", fold.hosts, fold.field, colours.by_change(change(fold), fold.kind)]
         for fold in folds
     )
 
 
-def print_notes(found: Iterable[Note]) -> None:
-    output.print_lines([note.host or "", notes.describe(note)] for note in found)
+def print_notes(listed_notes: Iterable[Note]) -> None:
+    output.print_lines([note.host or "", notes.describe(note)] for note in listed_notes)
 
 
 def print_count(count: Count) -> None:
+    """Print a row for each combination of values, with its count and its hosts."""
     names = [field.name for field in count.fields]
-    columns = [values(name, [tally.values[i] for tally in count.tallies]) for i, name in enumerate(names)]
-    counted_as = "count" if count.subject is Host else counted(2, noun(count.subject.subject))[2:]
-    output.print_columns(
-        (
-            [*texts, str(tally.devices), hostsets.fold(tally.hosts), hostsets.fold(tally.stale)]
-            for *texts, tally in zip(*columns, count.tallies, strict=True)
-        ),
-        [*names, counted_as, "hosts", "stale" if any(tally.stale for tally in count.tallies) else ""],
-    )
+    counted_as = "count" if count.subject is Host else plural(noun(count.subject.subject))
+    has_stale = any(tally.stale for tally in count.tallies)
+    header = [*names, counted_as, "hosts", "stale" if has_stale else ""]
+
+    # A column is formatted as a whole, so that different values never look the same.
+    value_columns = []
+    for index, name in enumerate(names):
+        value_columns.append(values(name, [tally.values[index] for tally in count.tallies]))
+    rows = []
+    for *texts, tally in zip(*value_columns, count.tallies, strict=True):
+        rows.append([*texts, str(tally.devices), hostsets.fold(tally.hosts), hostsets.fold(tally.stale)])
+    output.print_columns(rows, header)
 
 
 def outages(host: HostState) -> list[str]:
+    """Return a line for the host, its BMC and its scheduler, for each whose last attempt failed."""
     lines = []
     if host.last.failure:
         lines.append(

@@ -22,46 +22,48 @@ CSV_COLUMNS = [*changes.COLUMNS, "rule", "severity", "old_host", "old_observed_a
 def print_one(old: HostState, new: Candidate, titles: tuple[str, str], format: Format) -> bool:
     """Print the differences between two hosts, and return whether there are any."""
     assert new.diff is not None
-    found = ManyDiffs([new])
+    diffs = ManyDiffs([new])
     if format is not Format.TEXT:
-        _print_data(old, found, format, b={"host": new.host, "observed_at": new.observed_at})
+        _print_data(old, diffs, format, b={"host": new.host, "observed_at": new.observed_at})
         return new.verdict != "same"
-    rows = [row for row, _ in _rows(found)]
+    rows = [row for row, _ in _rows(diffs)]
     if rows:
         output.print_columns(rows, ["", "", *titles])
     tally = counted(len(rows), "difference") if rows else "no differences"
     hidden = new.diff.hidden
     output.note(tally + (f"; --all adds {hidden} (ids, readings, consequences)" if hidden else ""))
-    _note_findings(found)
-    note_gaps(found.not_compared)
+    _note_findings(diffs)
+    note_gaps(diffs.not_compared)
     return new.verdict != "same"
 
 
-def print_many(good: HostState, found: ManyDiffs, title: str, format: Format) -> bool:
+def print_many(good: HostState, diffs: ManyDiffs, title: str, format: Format) -> bool:
     """Print how each host compares with the good one, and return whether any differs or was not read."""
     if format is Format.TEXT:
-        _print_many_as_text(found, title)
+        _print_many_as_text(diffs, title)
     else:
         hosts = [
-            {"host": each.host, "observed_at": each.observed_at, "verdict": each.verdict}
-            for each in found.candidates
+            {"host": candidate.host, "observed_at": candidate.observed_at, "verdict": candidate.verdict}
+            for candidate in diffs.candidates
         ]
-        _print_data(good, found, format, hosts=hosts)
-    return any(each.verdict != "same" for each in found.candidates)
+        _print_data(good, diffs, format, hosts=hosts)
+    return any(candidate.verdict != "same" for candidate in diffs.candidates)
 
 
-def _print_data(old: HostState, found: ManyDiffs, format: Format, **others: object) -> None:
-    change_rows = changes.table(found.changes, changes.COLUMNS).rows
+def _print_data(old: HostState, diffs: ManyDiffs, format: Format, **others: object) -> None:
+    """Print the differences as JSON or CSV. `others` are further keys for the JSON."""
+    change_rows = changes.table(diffs.changes, changes.COLUMNS).rows
     if format is Format.JSON:
         findings = [
-            item.finding.row() | {"side": item.side, "b_host": item.b_host} for item in found.findings
+            one_sided.finding.row() | {"side": one_sided.side, "b_host": one_sided.b_host}
+            for one_sided in diffs.findings
         ]
         document = {"changes": change_rows, "findings": findings, "a": side(old), **others}
-        output.print_json(document | {"not_compared": found.not_compared})
+        output.print_json(document | {"not_compared": diffs.not_compared})
         return
-    observed_at = {candidate.host: candidate.observed_at for candidate in found.candidates}
+    observed_at = {candidate.host: candidate.observed_at for candidate in diffs.candidates}
     rows: list[Row] = []
-    for row in (*change_rows, *map(_finding_as_change, found.findings)):
+    for row in (*change_rows, *map(_finding_as_change, diffs.findings)):
         sides: Row = {
             "old_host": old.name,
             "old_observed_at": old.seen.at,
@@ -71,49 +73,52 @@ def _print_data(old: HostState, found: ManyDiffs, format: Format, **others: obje
     output.print_table(Table(CSV_COLUMNS, rows), format)
 
 
-def _finding_as_change(item: OneSided) -> Row:
+def _finding_as_change(one_sided: OneSided) -> Row:
     """Return a row in which the finding's value is `old` if A has it, and `new` if B has."""
-    finding = item.finding.row()
+    finding = one_sided.finding.row()
     return {
-        "host": item.b_host,
+        "host": one_sided.b_host,
         "component": finding["components"],
         "field": finding["field"],
         "kind": "finding",
-        "old" if item.side == "a" else "new": summary.values(item.finding),
+        "old" if one_sided.side == "a" else "new": summary.values(one_sided.finding),
         "rule": finding["rule"],
         "severity": finding["severity"],
     }
 
 
 def side(host: HostState) -> dict[str, object]:
+    """Return one side of a diff as it appears in JSON."""
     return {"host": host.name, "observed_at": host.seen.at}
 
 
-def _print_many_as_text(found: ManyDiffs, good: str) -> None:
-    rows = [[*row, hosts] for row, hosts in _rows(found)]
+def _print_many_as_text(diffs: ManyDiffs, good: str) -> None:
+    rows = [[*row, hosts] for row, hosts in _rows(diffs)]
     if rows:
         output.print_columns(rows, ["", "", good, "theirs", "hosts"])
-    total = counted(len(found.candidates), "host")
+    total = counted(len(diffs.candidates), "host")
     verdicts = {"same": f"same as {good}", "different": "different", "unread": "not read, so not compared"}
     for verdict, words in verdicts.items():
-        if hosts := found.hosts(verdict):
+        if hosts := diffs.hosts(verdict):
             output.note(f"{words}: {hostsets.fold(hosts)} ({len(hosts)} of {total})")
-    _note_findings(found)
-    if stale := [each.host for each in found.candidates if each.is_stale]:
-        output.note(f"{hostsets.fold(stale)}: some values are the last known; `inv show` says of when")
-    partly = [each.host for each in found.candidates if each.diff and each.diff.not_compared]
-    note_gaps(found.not_compared, f"{hostsets.fold(partly)}: ")
+    _note_findings(diffs)
+    if stale := [candidate.host for candidate in diffs.candidates if candidate.is_stale]:
+        output.note(f"{hostsets.fold(stale)}: some values are the last known; `inv show` has their dates")
+    partly = [
+        candidate.host for candidate in diffs.candidates if candidate.diff and candidate.diff.not_compared
+    ]
+    note_gaps(diffs.not_compared, f"{hostsets.fold(partly)}: ")
 
 
-def _rows(found: ManyDiffs) -> Iterator[tuple[list[str], str]]:
+def _rows(diffs: ManyDiffs) -> Iterator[tuple[list[str], str]]:
     """Yield the rows of text, each with the hosts on side B that it is about.
 
     Findings come first. One on a field that differs has no row, since that of the field says the same.
     """
-    differences = found.changes
+    differences = diffs.changes
     differing = {(item.host, item.change.field) for item in differences}
     alike: dict[tuple[str, str, str], list[OneSided]] = defaultdict(list)
-    for item in found.findings:
+    for item in diffs.findings:
         finding = item.finding
         if (item.b_host, finding.field) not in differing:
             subject = str(finding.value) if finding.field == rules.INCIDENT else finding.field
@@ -132,22 +137,26 @@ def _finding_row(its_side: str, verdict: str, subject: str, items: Sequence[OneS
     return [subject, summary.devices(list(distinct.values())), *cells]
 
 
-def _note_findings(found: ManyDiffs) -> None:
+def _note_findings(diffs: ManyDiffs) -> None:
     """Name the rules that only one side breaks, since not every finding has a row."""
-    if one_sided := found.findings:
+    if one_sided := diffs.findings:
         rule_names = dict.fromkeys(item.finding.rule.name for item in one_sided)
         host_names = phrases.hosts({item.finding.host for item in one_sided})
         output.note(f"findings that only one side has, on {host_names}: {', '.join(rule_names)}")
 
 
 def _row(fold: Fold) -> list[str]:
-    missing = "none" if fold.kind == "changed" else "not set" if "." in fold.field else "missing"
+    """Return the cells for one difference: the field, the devices, and the value on each side."""
+    missing = "not set" if "." in fold.field else "missing"
+    if fold.kind == "changed":
+        missing = "none"
     field = f"{fold.field} {fold.kind}" if fold.kind in ("replaced", "moved") else fold.field
     old, new = pair(fold.field, fold.old, fold.new, missing)
     return [field, devices(fold), colours.Coloured(old, colours.OLD), colours.Coloured(new, colours.NEW)]
 
 
 def note_gaps(fields: Sequence[str], where: str = "") -> None:
+    """Say which fields could not be compared, since only one side knows them."""
     if fields:
         rest = len(fields) - MAX_FIELDS_NAMED
         more = f" and {rest} more (--format json has all)" if rest > 0 else ""

@@ -16,42 +16,44 @@ COLUMNS = ["field", "rule", "severity", "aspect", "separation", "cause"]
 VALUE_COLUMNS = ["value", "host_count", "hosts"]
 
 
-def print_sets(found: SetDiff, titles: tuple[str, str], everything: bool, format: Format) -> bool:
+def print_sets(set_diff: SetDiff, titles: tuple[str, str], everything: bool, format: Format) -> bool:
     """Print what separates the sets, and return whether anything does or a host was not read."""
     if format is Format.JSON:
-        output.print_json(_document(found))
+        output.print_json(_document(set_diff))
     elif format is Format.CSV:
-        output.print_table(_table(found), format)
+        output.print_table(_table(set_diff), format)
     else:
-        _print_text(found, titles, everything)
-    if found.shared:
-        output.note(f"in both sets, so left out of the larger: {phrases.hosts(found.shared)}")
-    if found.unread:
-        output.note(f"not read, so not compared: {phrases.hosts(found.unread)}")
-    if stale := {name for side in (found.a, found.b) for name, member in side.items() if member.is_stale}:
-        output.note(f"{phrases.hosts(stale)}: some values are the last known; `inv show` says of when")
-    return bool(found.separators or found.unread)
+        _print_text(set_diff, titles, everything)
+    if set_diff.shared:
+        output.note(f"in both sets, so left out of the larger: {phrases.hosts(set_diff.shared)}")
+    if set_diff.unread:
+        output.note(f"not read, so not compared: {phrases.hosts(set_diff.unread)}")
+    if stale := {
+        name for side in (set_diff.a, set_diff.b) for name, member in side.items() if member.is_stale
+    }:
+        output.note(f"{phrases.hosts(stale)}: some values are the last known; `inv show` has their dates")
+    return bool(set_diff.separators or set_diff.unread)
 
 
-def _print_text(found: SetDiff, titles: tuple[str, str], everything: bool) -> None:
-    shown = found.separators if everything else found.separators[:MAX_ROWS]
+def _print_text(set_diff: SetDiff, titles: tuple[str, str], everything: bool) -> None:
+    shown = set_diff.separators if everything else set_diff.separators[:MAX_ROWS]
     rows = [
         [
             f"{separator.separation:.0%}",
             _title(separator),
-            _side_text(separator, separator.a, len(found.a)),
-            _side_text(separator, separator.b, len(found.b)),
+            _side_text(separator, separator.a, len(set_diff.a)),
+            _side_text(separator, separator.b, len(set_diff.b)),
         ]
         for separator in shown
     ]
     if rows:
         output.print_columns(rows, ["separation", "", *titles])
-    tally = phrases.counted(len(found.separators), "difference") if rows else "no differences"
-    tally += f" between {len(found.a)} and {phrases.counted(len(found.b), 'host')}"
-    if more := len(found.separators) - len(shown) + found.hidden:
+    tally = phrases.counted(len(set_diff.separators), "difference") if rows else "no differences"
+    tally += f" between {len(set_diff.a)} and {phrases.counted(len(set_diff.b), 'host')}"
+    if more := len(set_diff.separators) - len(shown) + set_diff.hidden:
         tally += f"; --all shows {more} more"
     output.note(tally)
-    diff.note_gaps(found.not_compared)
+    diff.note_gaps(set_diff.not_compared)
 
 
 def _title(separator: Separator) -> str:
@@ -82,7 +84,7 @@ def _in_order(values: Values) -> list[Value]:
 
 
 def _value_rows(separator: Separator, spread: Spread) -> Iterator[Row]:
-    """The value of a finding is whether the hosts have it."""
+    """Yield a row for each value in one set. For a finding, the value is whether the hosts have it."""
     for values, hosts in _commonest_first(spread):
         value = values == PRESENT if separator.rule else joined(list(map(plain, values)))
         yield {"value": value, "host_count": len(hosts), "hosts": hostsets.fold(hosts)}
@@ -94,21 +96,21 @@ def _head(separator: Separator) -> Row:
     }
 
 
-def _document(found: SetDiff) -> dict[str, object]:
+def _document(set_diff: SetDiff) -> dict[str, object]:
     differences = [
         {
             **_head(separator),
             "a": list(_value_rows(separator, separator.a)),
             "b": list(_value_rows(separator, separator.b)),
         }
-        for separator in found.separators
+        for separator in set_diff.separators
     ]
     return {
         "differences": differences,
-        "a": _hosts(found.a),
-        "b": _hosts(found.b),
-        "unread": found.unread,
-        "not_compared": found.not_compared,
+        "a": _hosts(set_diff.a),
+        "b": _hosts(set_diff.b),
+        "unread": set_diff.unread,
+        "not_compared": set_diff.not_compared,
     }
 
 
@@ -116,10 +118,10 @@ def _hosts(members: Mapping[str, Member]) -> list[dict[str, object]]:
     return [diff.side(member.state) for member in members.values()]
 
 
-def _table(found: SetDiff) -> Table:
+def _table(set_diff: SetDiff) -> Table:
     """Return a row for each value of each set."""
     rows = []
-    for separator in found.separators:
+    for separator in set_diff.separators:
         for side, spread in (("a", separator.a), ("b", separator.b)):
             rows += [_head(separator) | {"side": side} | row for row in _value_rows(separator, spread)]
     return Table([*COLUMNS, "side", *VALUE_COLUMNS], rows)

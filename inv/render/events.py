@@ -12,23 +12,30 @@ from reports.selection import when
 
 
 def print_events(
-    found: Sequence[Event], gaps: Mapping[str, set[str]], notes: Sequence[Note], format: Format
+    incidents: Sequence[Event], gaps: Mapping[str, set[str]], notes: Sequence[Note], format: Format
 ) -> None:
+    """Print the incidents, and then the hosts whose logs have gaps. `gaps` has those hosts by reason."""
     if format is Format.JSON:
         unread = [
             {"host": host, "reason": reason} for reason, hosts in gaps.items() for host in sorted(hosts)
         ]
-        output.print_json({"events": events.table(found).rows, "unchecked": unread})
+        output.print_json({"events": events.table(incidents).rows, "unchecked": unread})
     elif format is Format.CSV:
-        output.print_table(events.table(found), format)
+        output.print_table(events.table(incidents), format)
     else:
-        output.print_lines(map(_row, found))
-        hosts, ids = {each.host for each in found}, {one for each in found for one in each.ids}
-        common.print_notes(note for note in notes if note.host in hosts or note.serial in ids)
-        if not found:
-            output.note("no incidents")
+        _print_text(incidents, notes)
     for reason, hosts in gaps.items():
         output.note(f"not checked: {reason} on {hostsets.fold(hosts)}")
+
+
+def _print_text(incidents: Sequence[Event], notes: Sequence[Note]) -> None:
+    """Print a line for each incident, and then the notes on their hosts and parts."""
+    output.print_lines(map(_row, incidents))
+    hosts = {event.host for event in incidents}
+    part_ids = {part_id for event in incidents for part_id in event.ids}
+    common.print_notes(note for note in notes if note.host in hosts or note.serial in part_ids)
+    if not incidents:
+        output.note("no incidents")
 
 
 def _row(event: Event) -> list[str]:

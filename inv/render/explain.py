@@ -12,20 +12,21 @@ from reports.selection import when
 
 
 def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanation]) -> None:
-    print(f"{field}: {fact.help}" + (f"\nformula: {fact.formula}" if fact.formula else ""))
-    alike = defaultdict(list)
-    for each in explanations:
-        texts = frozenset((excerpt.text, excerpt.problem) for excerpt in each.evidence)
-        alike[each.value, each.read_at, texts].append(each)
-    for (value, read_at, _), members in alike.items():
-        places = [" ".join(filter(None, (each.component, each.part))) for each in members]
+    """Print a field's meaning, and each of its values with the evidence. Equal devices are shown once."""
+    print(f"{field}: {fact.help}")
+    if fact.formula:
+        print(f"formula: {fact.formula}")
+    groups = defaultdict(list)
+    for explanation in explanations:
+        texts = frozenset((excerpt.text, excerpt.problem) for excerpt in explanation.evidence)
+        groups[explanation.value, explanation.read_at, texts].append(explanation)
+    for (value, read_at, _), members in groups.items():
+        places = [" ".join(filter(None, (member.component, member.part))) for member in members]
+        heading = f"{_first_and_count(places)}  {phrases.value(field, value)}  (read {when.local(read_at)})"
         print()
-        print(
-            one_line(
-                f"{_first_and_count(places)}  {phrases.value(field, value)}  (read {when.local(read_at)})"
-            )
-        )
-        if evidence := [excerpt for each in members for excerpt in each.evidence]:
+        print(one_line(heading))
+        evidence = [excerpt for member in members for excerpt in member.evidence]
+        if evidence:
             _print_evidence(list(dict.fromkeys(evidence)))
         else:
             print("  the capture has nothing on it" + _advice(fact))
@@ -52,6 +53,7 @@ def _escaped(line: str) -> str:
 
 
 def _advice(fact: Fact) -> str:
+    """Return which option of `inv scan` is needed to read a field, or an empty text."""
     if "rdc" in fact.read_from:
         return "; it needs a scan --with counters"
     return "; it needs a scan --with runtime" if re.search("hsa_|rsmi_", fact.read_from) else ""

@@ -11,26 +11,35 @@ from reports.selection import when
 from reports.selection.spans import OPEN, Span
 
 
-def print_exposure(found: Exposure, format: Format) -> None:
-    rows = [(row, found.intervals[str(row["host"])]) for row in found.hosts.rows]
+def print_exposure(exposure: Exposure, format: Format) -> None:
+    """Print each host with the intervals in which it met the conditions."""
     if format is Format.JSON:
-        output.print_json([{**row, "intervals": [each.document() for each in own]} for row, own in rows])
+        documents = []
+        for row in exposure.hosts.rows:
+            intervals = exposure.intervals[str(row["host"])]
+            documents.append({**row, "intervals": [interval.document() for interval in intervals]})
+        output.print_json(documents)
     elif format is Format.CSV:
-        output.print_table(found.table(), format)
-    elif rows:
-        hosts = defaultdict(list)
-        for row, own in rows:
-            for start, end, gaps in own:
-                remark = f"not read {phrases.some(['..'.join(_days(gap)) for gap in gaps])}" if gaps else ""
-                is_retired = row["status"] == "retired"
-                hosts[*_days((start, end)), "; ".join(filter(None, ["retired" * is_retired, remark]))].append(
-                    str(row["host"])
-                )
-        lines = (
-            [start, end, hostsets.fold(names), remark]
-            for (start, end, remark), names in sorted(hosts.items())
-        )
-        output.print_columns(lines, ["from", "to", "hosts", ""])
+        output.print_table(exposure.table(), format)
+    elif exposure.hosts.rows:
+        _print_text(exposure)
+
+
+def _print_text(exposure: Exposure) -> None:
+    """Print one line for all hosts whose intervals have the same days and the same remark."""
+    hosts_by_line = defaultdict(list)
+    for row in exposure.hosts.rows:
+        host = str(row["host"])
+        for start, end, gaps in exposure.intervals[host]:
+            remarks = ["retired"] if row["status"] == "retired" else []
+            if gaps:
+                remarks.append(f"not read {phrases.some(['..'.join(_days(gap)) for gap in gaps])}")
+            hosts_by_line[*_days((start, end)), "; ".join(remarks)].append(host)
+    lines = [
+        [start, end, hostsets.fold(hosts), remark]
+        for (start, end, remark), hosts in sorted(hosts_by_line.items())
+    ]
+    output.print_columns(lines, ["from", "to", "hosts", ""])
 
 
 def _days(span: Span) -> tuple[str, str]:

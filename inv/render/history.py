@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from collector import hostsets
 from inv.options import Format
@@ -19,66 +21,95 @@ from reports.selection.spans import Bounds, is_within
 Line = tuple[datetime | None, str, str]
 
 
+class _HostLine(NamedTuple):
+    at: datetime
+    host: str
+    field: str
+    text: str
+
+
 def print_hosts(lives: Sequence[HostLife], span: Bounds, format: Format, whole: bool, as_one: bool) -> None:
-    """Unless `whole`, text and CSV have only changes. `as_one` is for a host that was named alone."""
-    changed = [item for each in lives for item in each.history.changes]
+    """Print the history of hosts. `as_one` is for a host that was named alone.
+
+    Without `whole`, text and CSV leave out outages, incidents and notes.
+    """
     if format is Format.JSON:
-        output.print_json(lives[0].document() if as_one else {"hosts": [each.document() for each in lives]})
+        documents = [life.document() for life in lives]
+        output.print_json(documents[0] if as_one else {"hosts": documents})
         return
     if format is Format.CSV:
         output.print_table(life_table(lives, whole), format)
         return
-    dated = [
-        (at, each.history.host, field, text)
-        for each in lives
-        for at, field, text in _lines(each, span, whole)
-        if at and is_within(at, span)
-    ]
-    dated.sort(key=lambda line: line[0])
+
+    lines = []
+    for life in lives:
+        for at, field, text in _lines(life, span, whole):
+            if at and is_within(at, span):
+                lines.append(_HostLine(at, life.history.host, field, text))
+    lines.sort(key=attrgetter("at"))
     if as_one:
-        output.print_lines([when.local(at), field, text] for at, _, field, text in dated)
+        output.print_lines([when.local(line.at), line.field, line.text] for line in lines)
     else:
-        # A scan reaches its hosts at different minutes, so what is alike is folded by day.
-        hosts = defaultdict(set)
-        for at, host, field, text in dated:
-            hosts[when.local(at)[:10], field, text].add(host)
-        output.print_lines(
-            [day, hostsets.fold(own), field, text + " on each" * (len(own) > 1 and text.endswith(")"))]
-            for (day, field, text), own in hosts.items()
-        )
-    if not changed:
+        output.print_lines(_folded_by_day(lines))
+    if not any(life.history.changes for life in lives):
         output.note("no changes")
 
 
+def _folded_by_day(lines: Sequence[_HostLine]) -> Iterator[list[str]]:
+    """Yield one row for all hosts with the same line on one day. A scan reaches each at another minute."""
+    hosts_by_line = defaultdict(set)
+    for at, host, field, text in lines:
+        hosts_by_line[when.local(at)[:10], field, text].add(host)
+    for (day, field, text), hosts in hosts_by_line.items():
+        if len(hosts) > 1 and text.endswith(")"):
+            text += " on each"  # The devices in the brackets are those of one host.
+        yield [day, hostsets.fold(hosts), field, text]
+
+
 def _lines(life: HostLife, span: Bounds, whole: bool) -> Iterator[Line]:
-    history, outages = life.history, life.history.outages if whole else []
-    yield from ((outage.back_at, "", "back again") for outage in outages)
+    """Yield all that happened to one host. Lines of the same time keep this order when they are sorted."""
+    history = life.history
+    if whole:
+        for outage in history.outages:
+            yield outage.back_at, "", "back again"
     yield history.first_seen, "", "first seen"
-    for at, together in groupby(history.changes, key=lambda item: item.first_seen):
-        for fold in changes.fold(together):
+    for at, host_changes in groupby(history.changes, key=attrgetter("first_seen")):
+        for fold in changes.fold(host_changes):
             yield at, fold.field, colours.by_change(phrases.change(fold), fold.kind)
-    yield from ((each.first_seen, each.subject, phrases.earlier_slots(each)) for each in history.arrivals)
-    for outage in outages:
-        tries = "1 try" if outage.tries == 1 else f"{outage.tries} tries"
-        start = max(outage.first_failed, span[0] or outage.first_failed)
-        since = f" since {when.local(outage.first_failed)}" if start != outage.first_failed else ""
-        yield start, "", f"could not be read in {tries}{since}: {outage.detail}"
-    for each in life.events if whole else ():
-        yield (
-            each.incident.at,
-            colours.by_severity("incident", each.incident.severity),
-            events.describe(each) + f"  ({each.component})" * bool(each.component),
-        )
-    for note in life.notes if whole else ():
-        yield note.at, "note", f"{note.text}" + f"  (on {note.serial})" * bool(note.serial)
-    yield from (
-        (at, "", f"was {name}, and is now {history.host}") for name, at in history.former_names.items()
-    )
+    for arrival in history.arrivals:
+        yield arrival.first_seen, arrival.subject, phrases.earlier_slots(arrival)
+    if whole:
+        yield from _outage_lines(life, span)
+        yield from _incident_and_note_lines(life)
+    for name, at in history.former_names.items():
+        yield at, "", f"was {name}, and is now {history.host}"
     yield history.last_seen, "", "last seen"
     yield history.retired_at, "", "retired"
 
 
+def _outage_lines(life: HostLife, span: Bounds) -> Iterator[Line]:
+    """Yield a line for the start of each outage. One that began before the span is put at its start."""
+    since, _ = span
+    for outage in life.history.outages:
+        tries = "1 try" if outage.tries == 1 else f"{outage.tries} tries"
+        start = max(outage.first_failed, since or outage.first_failed)
+        if start != outage.first_failed:
+            tries += f" since {when.local(outage.first_failed)}"
+        yield start, "", f"could not be read in {tries}: {outage.detail}"
+
+
+def _incident_and_note_lines(life: HostLife) -> Iterator[Line]:
+    for event in life.events:
+        text = events.describe(event)
+        if event.component:
+            text += f"  ({event.component})"
+        yield event.incident.at, colours.by_severity("incident", event.incident.severity), text
+    for note in life.notes:
+        yield note.at, "note", f"{note.text}  (on {note.serial})" if note.serial else str(note.text)
+
+
 def print_life(life: Life, format: Format) -> None:
+    """Print the life of a part: a table of its stays, and then its timeline."""
     if format is Format.JSON:
         output.print_json(list(life.by_stay()))
     elif format is Format.CSV:

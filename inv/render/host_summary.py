@@ -57,7 +57,10 @@ def print_whole_head(host: HostState, health: Sequence[Line] | None, notes: Sequ
 
 
 def _fitted(health_rows: Rows, note_rows: Rows, room: int) -> Rows:
-    """Return the rows. The last of those about health give way to a count, until all fit so many lines."""
+    """Return the rows of health and of notes.
+
+    If they need more than `room` lines, the last of health become a count.
+    """
     rows = [*health_rows, *note_rows]
     for count in reversed(range(MIN_HEALTH_ROWS, min(len(health_rows), SCREEN_HEIGHT))):
         if _height(rows) <= room:
@@ -84,6 +87,7 @@ def _has_findings(health: Sequence[Line]) -> bool:
 
 
 def _verdict(health: Sequence[Line] | None) -> str:
+    """Sum up a host's health for its title: "2 findings, 1 acknowledged"."""
     if health is None:
         return "retired, and no longer audited"
     sections = [line.section for line in health]

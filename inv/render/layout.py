@@ -60,14 +60,16 @@ def table(rows: Rows, width: int) -> Iterator[str]:
 
 
 def _least_width(column: Sequence[str]) -> int:
+    """Return the narrowest that a column may be wrapped to. No word is ever broken."""
     longest_word = max((len(word) for cell in column for word in cell.split()), default=0)
     return max(longest_word, min(max(map(len, column)), NARROWEST_COLUMN))
 
 
 def _column_groups(least: Sequence[int], width: int) -> list[list[int]]:
+    """Return the columns of each table that fits the width. Every table starts with column 0."""
     parts = [[0]]
     for index in range(1, len(least)):
-        taken = sum(least[each] + len(GAP) for each in parts[-1])
+        taken = sum(least[column] + len(GAP) for column in parts[-1])
         if len(parts[-1]) > 1 and taken + least[index] > width:
             parts.append([0])
         parts[-1].append(index)
@@ -75,6 +77,7 @@ def _column_groups(least: Sequence[int], width: int) -> list[list[int]]:
 
 
 def _padded_widths(rows: Rows) -> list[int]:
+    """Return each column's width: that of its longest cell, ignoring very long ones."""
     return [
         max((len(cell) for cell in column if len(cell) <= LONGEST_PADDED), default=0)
         for column in zip(*rows, strict=True)

@@ -13,6 +13,7 @@ from reports.selection.source_status import FABRIC
 
 
 def print_text(summaries: Sequence[Summary], domains: Sequence[Domain], listing: Listing) -> None:
+    """Print each fabric with its rails, then the NVLink domains, and then the notes."""
     for summary in summaries:
         output.print_lines([[f"fabric {summary.name}, {when.local(summary.walked_at)}: {summary.counts()}"]])
         output.print_lines(map(_rail_cells, summary.rails), indent="  ")

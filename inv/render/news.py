@@ -1,6 +1,7 @@
 """The news of a quiet scan, and `inv status`."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from collector import hostsets
 from db.archive import Archive
@@ -33,6 +34,7 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
 
 
 def print_status(news: News, format: TextOrJson) -> None:
+    """Print `inv status`: the entries, then the notes, and last a line that counts it all."""
     listing = news.listing
     if format is TextOrJson.JSON:
         output.print_json(_status_document(news))
@@ -96,6 +98,7 @@ def _print_entries(news: News) -> bool:
 
 
 def _document(news: News) -> dict[str, object]:
+    """Return the keys that the JSON of the mail and that of `inv status` share."""
     document: dict[str, object] = {}
     for channel in CHANNELS.values():
         document[f"{channel.json_prefix}failed"] = [
@@ -126,7 +129,7 @@ def _mail_document(news: News) -> dict[str, object]:
     for channel in CHANNELS.values():
         hosts = [recovery.host for recovery in news.recoveries if recovery.channel is channel]
         document[f"{channel.json_prefix}back"] = hosts
-    while_away = [item for items in news.changes_while_away.values() for item in items]
+    while_away = chain(*news.changes_while_away.values())
     waves = [*news.routine.begun_waves, *news.routine.ended_waves]
     return document | {
         "cleared": rows.table(news.cleared).rows,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def note(message: str) -> None:
+    """Print a message to stderr, after all that has been printed to stdout."""
     # Flush first, so that in a mail or a log the note follows the output that it is about.
     sys.stdout.flush()
     print_error(message)
@@ -41,13 +42,13 @@ def print_json(document: object) -> None:
 
 
 def print_table(table: "Table", format: Format, shown: Sequence[str] | None = None) -> None:
-    """Text has the columns in `shown`, except empty ones. JSON and CSV have every column."""
+    """Print a table. Text has only the columns in `shown` that are not empty. JSON and CSV have all."""
     if format is Format.JSON:
         print_json(table.rows)
     elif format is Format.CSV:
-        from reports.export import formats
+        from reports.export.csv_format import to_csv
 
-        write_data(formats.to_csv(table))
+        write_data(to_csv([table]))
     elif table.rows:
         columns = [
             name for name in shown or table.columns if any(row[name] is not None for row in table.rows)
@@ -64,9 +65,11 @@ def write_data(text: str) -> None:
 def _text(cell: "Cell") -> str:
     from reports.selection import when
 
+    if cell is None:
+        return ""
     if isinstance(cell, bool):
         return "yes" if cell else "no"
-    return when.local(cell) if isinstance(cell, datetime) else "" if cell is None else str(cell)
+    return when.local(cell) if isinstance(cell, datetime) else str(cell)
 
 
 def print_columns(rows: Iterable[Sequence[str]], header: Sequence[str] | None = None) -> None:

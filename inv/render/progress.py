@@ -10,7 +10,7 @@ from inv.render import output
 
 @contextlib.contextmanager
 def of_scan(total: int, quiet: bool) -> Iterator[Callable[[], None]]:
-    """A bar, on a terminal."""
+    """Show a progress bar on a terminal. Yield the function to call for each host that is done."""
     if quiet or not sys.stderr.isatty():
         yield lambda: None
         return
@@ -24,7 +24,7 @@ def of_scan(total: int, quiet: bool) -> Iterator[Callable[[], None]]:
 
 
 def of_replay() -> Callable[[int, int], None]:
-    """A line for each twentieth, so that a log shows it too."""
+    """Return a function that prints a line after each twentieth of a replay, so that a log shows it too."""
     start, shown = time.monotonic(), 0
 
     def show(done: int, total: int) -> None:

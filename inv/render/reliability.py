@@ -15,6 +15,7 @@ MAX_REPEATS = 10
 
 
 def print_reliability(reliability: Reliability, grouping: Grouping, format: Format) -> None:
+    """Print the failure rates. Text and JSON also have availability and repeated failures."""
     rates = reliability.rates(grouping)
     if format is Format.JSON:
         output.print_json(_document(reliability, grouping, rates))

@@ -15,28 +15,32 @@ from reports.rollouts import Side
 
 def print_rollouts(
     connection: Connection,
-    found: Sequence[Progress],
+    chosen: Sequence[Progress],
     listing: Listing,
     only: Sequence[State],
     format: FormatOrNodeset,
 ) -> None:
+    """Print some rollouts, naming only the hosts that are in one of the states in `only`."""
     if format is FormatOrNodeset.JSON:
-        others: dict[str, object] = {each.value: [] for each in State if each not in only}
-        documents = []
-        for each in found:
-            new, rest = rollouts.sides(connection, each, listing)
-            sides = {"upgraded": new.document(), "rest": rest.document()}
-            documents.append(rollouts.document(each, listing) | others | sides)
-        output.print_json({"rollouts": documents})
+        output.print_json({"rollouts": [_document(connection, rollout, listing, only) for rollout in chosen]})
     elif format is FormatOrNodeset.CSV:
-        output.print_table(rollouts.table(found, only), Format.CSV)
+        output.print_table(rollouts.table(chosen, only), Format.CSV)
     elif format is FormatOrNodeset.TEXT:
-        for each in found:
-            _print_rollout(connection, each, listing, only)
-        if not found:
+        for rollout in chosen:
+            _print_rollout(connection, rollout, listing, only)
+        if not chosen:
             output.note("no rollout is declared, and the history shows none")
-    elif hosts := {host for each in found for state in only for host in each.with_state(state)}:
+    elif hosts := {host for rollout in chosen for state in only for host in rollout.with_state(state)}:
         print(hostsets.fold(hosts))
+
+
+def _document(
+    connection: Connection, rollout: Progress, listing: Listing, only: Sequence[State]
+) -> dict[str, object]:
+    other_states: dict[str, object] = {state.value: [] for state in State if state not in only}
+    new, rest = rollouts.sides(connection, rollout, listing)
+    sides = {"upgraded": new.document(), "rest": rest.document()}
+    return rollouts.document(rollout, listing) | other_states | sides
 
 
 def _print_rollout(
@@ -46,7 +50,9 @@ def _print_rollout(
     output.print_lines([[f"{name}: {rollouts.targets(rollout)}" if rollout.is_declared else name]])
     output.print_lines([[rollouts.headline(rollout, listing)]], indent="  ")
     rows = [
-        [rollouts.WORDS[each], hostsets.fold(hosts)] for each in only if (hosts := rollout.with_state(each))
+        [rollouts.WORDS[state], hostsets.fold(hosts)]
+        for state in only
+        if (hosts := rollout.with_state(state))
     ]
     new, rest = rollouts.sides(connection, rollout, listing)
     if new.host_days:
@@ -56,6 +62,8 @@ def _print_rollout(
 
 
 def _side(side: Side) -> str:
+    """Describe one side of a rollout: "40 host-days, 2 incidents (0.05 a host-day), 0 new findings"."""
+
     def rated(count: int, noun: str) -> str:
         rate = side.per_host_day(count)
         return counted(count, noun) + (f" ({rate:.2g} a host-day)" if rate and round(side.host_days) else "")

@@ -3,100 +3,76 @@
 from collections.abc import Mapping, Sequence
 
 from collector import hostsets
-from collector.errors import HostError
 from collector.probe.kernel_log import RECORDS_LOST
-from collector.schema import Bmc
-from db.archive import Archive
-from db.queries import Connection, events, scans, subjects
-from db.queries.observations import StoredObservation
 from inv.options import TextOrJson
 from inv.render import common, output
 from reports import changes
-from reports.changes import drift, renames
 from reports.events import log_gaps
-from reports.network import outcomes
-from reports.news import returns
+from reports.news.run_outcome import RunOutcome
 from reports.phrases import counted
-from reports.selection import attempts
 from reports.selection.source_status import BMC
 
 
-def print_run(
-    archive: Archive,
-    scan_id: int,
-    stored: Sequence[str],
-    failed: Mapping[str, HostError],
-    format: TextOrJson,
-    refused: Mapping[str, str] | None = None,
-) -> None:
-    """`failed` is keyed by host. `refused` is keyed by file, and ingest has already printed its errors."""
-    with archive.transaction() as connection:
-        found = drift.of_scan(connection, scan_id)
-        returned, incidents = returns.among(connection, found), events.count_of_scan(connection, scan_id)
-        renamed = renames.suggest(connection, scans.new_hosts(connection, scan_id))
-        tried = attempts.of_hosts(connection) if failed else {}
-        bmcs_failed, bmcs_in_part = _of_bmcs(connection, scan_id)
-        walks = outcomes.of_run(connection, scan_id)
-    # The stored detail may have more to say, such as that the host is powered off.
-    details = {
-        host: str(tried[host].detail)
-        if host in tried and error.detail in (tried[host].detail or "")
-        else error.detail
-        for host, error in failed.items()
-    }
+def print_run(outcome: RunOutcome, archive_name: str, format: TextOrJson) -> None:
+    """Print what a run has stored and changed, and what has failed."""
     if format is TextOrJson.JSON:
-        failures = [
-            {"host": host, "reason": error.reason, "detail": details[host]} for host, error in failed.items()
-        ]
-        output.print_json(
-            {
-                "scan": scan_id,
-                "stored": sorted(stored, key=hostsets.natural_order),
-                "failed": sorted(failures, key=lambda failure: hostsets.natural_order(failure["host"])),
-                "bmcs_failed": failure_rows(bmcs_failed),
-                "bmcs_in_part": [{"host": host, "detail": detail} for host, detail in bmcs_in_part.items()],
-                "fabrics": [walk._asdict() for walk in walks],
-                "refused": [{"path": path, "detail": detail} for path, detail in (refused or {}).items()],
-                "changes": changes.table(found).rows,
-                "returned": [each.document() for each in returned],
-                "renamed": [each._asdict() for each in renamed],
-            }
-        )
+        output.print_json(_document(outcome))
         return
-    common.print_changes(found, dated=False)
-    output.print_lines([each.host, each.describe()] for each in returned)
-    for each in renamed:
+    common.print_changes(outcome.changes, dated=False)
+    output.print_lines([part.host, part.describe()] for part in outcome.returned)
+    for renaming in outcome.renamed:
         output.note(
-            f"{each.new} has the serials of {each.old}; to join their histories, run: inv {each.command}"
+            f"{renaming.new} has the serials of {renaming.old}; to join their histories, run:"
+            f" inv {renaming.command}"
         )
-    of_bmcs = {host: f"not all could be read: {why}" for host, why in bmcs_in_part.items()}
-    of_bmcs |= {host: str(last.detail) for host, last in bmcs_failed.items()}
-    for line in common.failures(details) + common.failures(
-        {h: BMC.problem(why) for h, why in of_bmcs.items()}
-    ):
+    for line in _failure_lines(outcome):
         output.note(line)
-    for walk in walks:
+    for walk in outcome.walks:
         output.note(walk.describe())
-    output.note(
-        f"scan:{scan_id}  {counted(len(set(stored)), 'host')} stored in {archive.name},"
-        f" {len(failed) + len(refused or ())} failed, {counted(len(found), 'change')}"
-        + (f", {counted(incidents, 'incident')} (see `inv events`)" if incidents else "")
+    output.note(_tally(outcome, archive_name))
+
+
+def _failure_lines(outcome: RunOutcome) -> list[str]:
+    """Return the lines for hosts and BMCs that failed. Refused files have been reported already."""
+    host_problems = {failure.host: failure.detail for failure in outcome.failed}
+    bmc_problems = {}
+    for host, unread in outcome.bmcs_in_part.items():
+        bmc_problems[host] = BMC.problem(f"not all could be read: {unread}")
+    for failure in outcome.bmcs_failed:
+        bmc_problems[failure.host] = BMC.problem(failure.detail)
+    return common.failures(host_problems) + common.failures(bmc_problems)
+
+
+def _tally(outcome: RunOutcome, archive_name: str) -> str:
+    """Return the last line of a run's output."""
+    stored = counted(len(set(outcome.stored)), "host")
+    failure_count = len(outcome.failed) + len(outcome.refused)
+    change_count = counted(len(outcome.changes), "change")
+    tally = (
+        f"scan:{outcome.scan_id}  {stored} stored in {archive_name}, {failure_count} failed, {change_count}"
     )
+    if outcome.incident_count:
+        tally += f", {counted(outcome.incident_count, 'incident')} (see `inv events`)"
+    return tally
 
 
-def _of_bmcs(connection: Connection, scan_id: int) -> tuple[dict[str, StoredObservation], dict[str, str]]:
-    """Those of a run that failed, and what is unread of those that were read in part."""
-    tried = attempts.of_bmcs(connection)
-    of_run = scans.observation_ids(connection, scan_id) if tried else set()
-    tried = {host: last for host, last in tried.items() if last.id in of_run}
-    read = {last.host_id: host for host, last in tried.items() if not last.failure}
-    unread = subjects.distinct_versions(connection, Bmc, ["unread"], None, with_past=False) if read else ()
-    failed = {host: last for host, last in tried.items() if last.failure}
-    return failed, {read[row[0]]: row[-1] for row in unread if row[0] in read and row[-1]}
+def _document(outcome: RunOutcome) -> dict[str, object]:
+    return {
+        "scan": outcome.scan_id,
+        "stored": outcome.stored,
+        "failed": [failure._asdict() for failure in outcome.failed],
+        "bmcs_failed": [failure._asdict() for failure in outcome.bmcs_failed],
+        "bmcs_in_part": _detail_rows("host", outcome.bmcs_in_part),
+        "fabrics": [walk._asdict() for walk in outcome.walks],
+        "refused": _detail_rows("path", outcome.refused),
+        "changes": changes.table(outcome.changes).rows,
+        "returned": [part.document() for part in outcome.returned],
+        "renamed": [renaming._asdict() for renaming in outcome.renamed],
+    }
 
 
-def failure_rows(failed: Mapping[str, StoredObservation]) -> list[dict[str, str | None]]:
-    return [{"host": host, "reason": last.failure, "detail": last.detail} for host, last in failed.items()]
+def _detail_rows(key: str, details: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{key: name, "detail": detail} for name, detail in details.items()]
 
 
 def print_sudo_refusals(by_host: Mapping[str, str]) -> None:

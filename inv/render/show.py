@@ -1,14 +1,16 @@
 """One host's facts, laid out for `inv show`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
+from operator import attrgetter
 
 from collector.probe.section import FAULTS
-from collector.schema import SUBJECTS, Fact, Gpu, Record
+from collector.schema import SUBJECTS, Fact, Gpu, Record, plain
 from collector.text import one_line
 from db.changes.history import KnownFacts
+from inv.options import TextOrJson
 from inv.render import common, output
 from reports import phrases
 from reports.lookups.values import FieldValue
@@ -45,19 +47,35 @@ def caveats(host: HostState, sections: Table) -> list[str]:
     return [*common.caveats(host), *gaps]
 
 
-def print_values(host: HostState, found: Sequence[FieldValue]) -> None:
-    """Print a line for each value of a field. If it has several, each names its devices."""
+def print_values(host: HostState, values: Sequence[FieldValue], format: TextOrJson) -> None:
+    """Print a line for each value of some fields. If a field has several values, each names its devices."""
+    if format is TextOrJson.JSON:
+        documents = [value._asdict() | {"value": plain(value.value)} for value in values]
+        output.print_json(json_head(host) | {"values": documents})
+        return
     rows: list[list[str]] = []
-    for field, group in groupby(found, key=lambda each: each.field):
-        own, places = list(group), defaultdict(list)
-        for each, text in zip(own, phrases.values(field, [each.value for each in own]), strict=True):
-            places[_dated(text, each.last_read)].append("/".join(filter(None, (each.component, each.part))))
-        rows += ([field, text, " ".join(where) if len(places) > 1 else ""] for text, where in places.items())
+    for field, field_values in groupby(values, key=attrgetter("field")):
+        rows += _value_rows(field, list(field_values))
     output.print_columns(rows)
-    if not found:
+    if not values:
         output.note(f"{host.name} has nothing with such a field")
     for caveat in common.outages(host):
         output.note(caveat)
+
+
+def _value_rows(field: str, values: Sequence[FieldValue]) -> Iterator[list[str]]:
+    texts = phrases.values(field, [value.value for value in values])
+    places_by_text = defaultdict(list)
+    for value, text in zip(values, texts, strict=True):
+        place = "/".join(filter(None, (value.component, value.part)))
+        places_by_text[_dated(text, value.last_read)].append(place)
+    for text, places in places_by_text.items():
+        yield [field, text, " ".join(places) if len(places_by_text) > 1 else ""]
+
+
+def json_head(host: HostState) -> dict[str, object]:
+    """Return the keys that every JSON answer of `inv show` starts with."""
+    return {"host": host.name, "observed_at": host.seen.at, "status": host.last.failure or "ok"}
 
 
 def _dated(text: str, last_read: datetime | None) -> str:
@@ -90,6 +108,7 @@ def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Seq
 
 
 def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
+    """Print each entry of an open set. Name its GPUs unless all of them have that value."""
     where = defaultdict(list)
     for record in records:
         name = record.open_attribute()
@@ -109,14 +128,31 @@ def _texts(known: KnownFacts, records: Sequence[Record], name: str) -> list[str]
     return list(map(_dated, texts, last_reads))
 
 
-def print_visibility(job: Visibility) -> None:
+def print_visibility(host: HostState, job: Visibility, format: TextOrJson) -> None:
+    """Print which GPUs each library would see in a job on a host."""
+    if format is TextOrJson.JSON:
+        document = {
+            "environment": job.environment,
+            "visible": {library: job.rows(library) for library in job.seen_by},
+            "openmp_default": job.openmp_default,
+            "warnings": job.warnings,
+        }
+        output.print_json(json_head(host) | document)
+    else:
+        _print_visibility_table(job)
+    for warning in [*job.warnings, *common.caveats(host)]:
+        output.note(warning)
+
+
+def _print_visibility_table(job: Visibility) -> None:
     settings = " ".join(f"{name}={value}" for name, value in job.environment.items())
     print(one_line(settings) or "no variable is set")
     rows = []
     titles = {"hsa": "HSA", "hip": "HIP", "rccl": "RCCL", "rocdecode": "rocDecode", "openmp": "OpenMP"}
-    for key, title in titles.items():
-        for ordinal, agent in enumerate(job.seen_by[key]):
-            note = " (default)" if (key, ordinal) == ("openmp", job.openmp_default) else ""
+    for library, title in titles.items():
+        for ordinal, agent in enumerate(job.seen_by[library]):
+            note = " (default)" if (library, ordinal) == ("openmp", job.openmp_default) else ""
             rows.append([title, f"{ordinal}{note}", agent.component, str(agent.partition), agent.uuid or ""])
-        rows += [] if job.seen_by[key] else [[title, "no GPU", "", "", ""]]
+        if not job.seen_by[library]:
+            rows.append([title, "no GPU", "", "", ""])
     output.print_columns(rows, ["library", "device", "pci_address", "partition", "uuid"])

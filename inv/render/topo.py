@@ -9,24 +9,14 @@ NAMES = {"xgmi": "XGMI", "nvlink": "NV", "pcie": "PCIe", "qpi": "QPI", "hypertra
 
 
 def print_topology(topology: Topology) -> None:
-    gpus = topology.gpus
-    if not gpus:
+    """Print the matrix of paths between GPUs, a table of the GPUs, one of the NICs, and the hives."""
+    if not topology.gpus:
         output.note("no GPU is known")
         _print_nics(topology)
         return
-    cells = {frozenset((path.source, path.target)): _cell(path) for path in topology.paths}
-    cells |= {frozenset([gpu.pci_address]): "." for gpu in gpus}
-    output.print_columns(
-        ([a.name, *(cells.get(frozenset((a.pci_address, b.pci_address)), "-") for b in gpus)] for a in gpus),
-        ["", *(gpu.name for gpu in gpus)],
-    )
-    if any(path.count for path in topology.paths):
-        print("NV and the number of NVLinks, direct or through switches. - is none known.")
-    else:
-        print("Type and weight: lower is nearer. * is over one hop, and - is none known.")
-    print("GPUs are numbered by PCI address; `inv show --env` has the ordinals of a job.\n")
+    _print_matrix(topology)
     columns = ["name", "pci_address", "model", "partitions", "numa_node", "cpus", "nearest_nic"]
-    rows = [vars(gpu) | {"nearest_nic": _nearest(gpu)} for gpu in gpus]
+    rows = [vars(gpu) | {"nearest_nic": _nearest(gpu)} for gpu in topology.gpus]
     output.print_table(Table(columns, rows), Format.TEXT)
     if topology.nics:
         print()
@@ -34,6 +24,22 @@ def print_topology(topology: Topology) -> None:
     print()
     for hive, members in topology.hives().items():
         print(f"hive {hive}: {' '.join(gpu.name for gpu in members)}")
+
+
+def _print_matrix(topology: Topology) -> None:
+    """Print how each GPU reaches each other one, and a legend."""
+    cells = {frozenset((path.source, path.target)): _cell(path) for path in topology.paths}
+    rows = []
+    for gpu in topology.gpus:
+        cells[frozenset([gpu.pci_address])] = "."
+        ends = [frozenset((gpu.pci_address, other.pci_address)) for other in topology.gpus]
+        rows.append([gpu.name, *(cells.get(pair, "-") for pair in ends)])
+    output.print_columns(rows, ["", *(gpu.name for gpu in topology.gpus)])
+    if any(path.count for path in topology.paths):
+        print("NV and the number of NVLinks, direct or through switches. - is none known.")
+    else:
+        print("Type and weight: lower is nearer. * is over one hop, and - is none known.")
+    print("GPUs are numbered by PCI address; `inv show --env` has the ordinals of a job.\n")
 
 
 def _nearest(gpu: TopologyGpu) -> str | None:

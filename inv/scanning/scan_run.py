@@ -37,6 +37,7 @@ def store(
     inventory: Inventory,
     quiet: bool,
 ) -> Run:
+    """Store each observation as it arrives, and return which hosts were stored and which failed."""
     known, queue = {*writer.host_names(), *inventory.targets}, WriteQueue(writer)
     mistyped, without_root, lost_records, skews = {}, {}, [], []
     try:
@@ -54,7 +55,8 @@ def store(
                 if not isinstance(outcome, HostError):
                     if outcome.readings.get(sudo.STATUS, "ok") != "ok":
                         without_root[host] = outcome.readings[sudo.STATUS]
-                    lost_records += [host] * lines.has_lost_records(outcome)
+                    if lines.has_lost_records(outcome):
+                        lost_records.append(host)
                     skews.append(at - outcome.taken_at)
                 advance()
     except KeyboardInterrupt:
@@ -66,7 +68,7 @@ def store(
 
 
 def store_walk(writer: ScanWriter, result: WalkResult) -> None:
-    """Store a walk, or as a failure why it cannot be this fabric's."""
+    """Store a walk. If it has the switches of another fabric, store that as a failure."""
     try:
         writer.store_walk(result)
     except InputError as error:
@@ -74,7 +76,7 @@ def store_walk(writer: ScanWriter, result: WalkResult) -> None:
 
 
 def _warn_of_clock(skews: Sequence[timedelta], scan_id: int) -> None:
-    """Each skew is how far this machine's clock is ahead of one host's."""
+    """Warn if this machine's clock differs from most hosts'. Each skew is its lead over one host."""
     if skews and abs(skew := median_low(skews)) > SLACK:
         side = "ahead of" if skew.days > 0 else "behind"
         output.note(

@@ -28,6 +28,7 @@ class ScanTargets:
         self._is_whole_fleet, self._retry_failed = not hosts, retry_failed
 
     def warnings(self) -> Iterator[str]:
+        """Yield the inventory's warnings, and one for named hosts that it does not list."""
         yield from self.inventory.warnings
         listed = self.inventory.targets
         if listed and (names := [target.name for target in self._named if target.name not in listed]):
@@ -35,6 +36,7 @@ class ScanTargets:
             yield f"{message}: not in the inventory, so it gets the defaults"
 
     def targets(self, archive: Archive) -> list[Target]:
+        """Return the hosts to scan, within this shard."""
         chosen = self._failed(archive) if self._retry_failed else self._named
         return [target for target in chosen if self.shard is None or self.shard.has(target.name)]
 
@@ -48,6 +50,7 @@ class ScanTargets:
         ]
 
     def _failed(self, archive: Archive) -> list[Target]:
+        """Return the hosts whose last attempt failed, for --retry-failed."""
         # The last scan may have been another shard's, so this goes by each host's last attempt.
         with archive.transaction() as connection:
             attempts, retired = observations.last_attempts(connection), observations.retired(connection)

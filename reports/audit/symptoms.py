@@ -36,6 +36,7 @@ def of_finding(finding: Finding) -> Symptom:
 
 @lru_cache(maxsize=4096)
 def _of_finding(rule: Rule, field: str, declared: tuple[str, ...], components: tuple[str, ...]) -> Symptom:
+    """Return the symptom of a finding with these traits. It is cached, since many findings share them."""
     name = counted_subject(field) or field
     host_wide_names = {rule.name}
     if rule.fatal:

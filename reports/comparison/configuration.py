@@ -21,30 +21,43 @@ class Configurations:
         self._shapes: dict[Hashable, int] = {}
 
     def of(self, facts: Snapshot) -> Hashable:
-        """Equal for hosts that differ only in ids, if the same ones are unknown, or alike as in a hive."""
-        known, numbers = self._records, dict[Value, int]({None: 0, ABSENT: 1})
-        parts = sorted([known.get(id(record)) or self._add(record) for record in facts.values()])
-        ids = [numbers.setdefault(each, len(numbers)) for _, own in parts if own for each in own]
-        return tuple([shape for shape, _ in parts]), tuple(ids)
+        """Return a key that is equal for hosts that differ only in the values of their ids.
+
+        The same ids must be unknown on both, and the same ones must be equal to each other, as in a hive.
+        """
+        cached = self._records
+        records = sorted([cached.get(id(record)) or self._add(record) for record in facts.values()])
+        id_numbers: dict[Value, int] = {None: 0, ABSENT: 1}
+        id_pattern = []
+        for _, record_ids in records:
+            for value in record_ids:
+                id_pattern.append(id_numbers.setdefault(value, len(id_numbers)))
+        return tuple([shape for shape, _ in records]), tuple(id_pattern)
 
     def _add(self, record: Record) -> tuple[int, tuple[Value, ...]]:
-        is_own = isinstance(record, Entry) and record.fact_of(record.open_attribute()).kind is not Kind.SPEC
+        """Cache and return the number of a record's shape, and its ids. The shape is all but the ids."""
+        value_is_an_id = (
+            isinstance(record, Entry) and record.fact_of(record.open_attribute()).kind is not Kind.SPEC
+        )
         subject: Any = type(record)
-        exact, sizes, ids = _getters(subject, is_own)
-        shape = exact(record), *(size and size // STEP for size in sizes(record))
-        self._records[id(record)] = found = self._shapes.setdefault(shape, len(self._shapes)), ids(record)
-        return found
+        get_exact, get_sizes, get_ids = _getters(subject, value_is_an_id)
+        shape = get_exact(record), *(size and size // STEP for size in get_sizes(record))
+        shape_number = self._shapes.setdefault(shape, len(self._shapes))
+        self._records[id(record)] = shape_number, get_ids(record)
+        return self._records[id(record)]
 
 
 @cache
-def _getters(subject: type[Record], is_own_value: bool) -> tuple[Getter, Getter, Getter]:
-    ids = (subject.open_attribute(),) if is_own_value else subject.own_ids()
+def _getters(subject: type[Record], value_is_an_id: bool) -> tuple[Getter, Getter, Getter]:
+    """Return functions that give a record's exact values, its sizes that vary a little, and its ids."""
+    ids = (subject.open_attribute(),) if value_is_an_id else subject.own_ids()
     sizes = [name for name, fact in subject.declared().items() if fact.tolerance and fact.unit == "bytes"]
     exact = [name for name in subject.declared() if name not in (*ids, *sizes)]
     return attrgetter("subject", *exact), _getter(*sizes), _getter(*ids)
 
 
 def _getter(*names: str) -> Getter:
-    return (
-        attrgetter(*names) if names[1:] else lambda record: tuple([getattr(record, name) for name in names])
-    )
+    """Return a function that gives these attributes as a tuple. `attrgetter` does so only for two or more."""
+    if len(names) > 1:
+        return attrgetter(*names)
+    return lambda record: tuple([getattr(record, name) for name in names])

@@ -41,8 +41,10 @@ class ManyDiffs:
 
     @property
     def changes(self) -> list[HostChange]:
-        found = (item for each in self.candidates if each.diff for item in each.diff.changes)
-        return changes.choose(found, consequences=True)
+        all_changes = (
+            item for candidate in self.candidates if candidate.diff for item in candidate.diff.changes
+        )
+        return changes.choose(all_changes, consequences=True)
 
     @property
     def findings(self) -> list[OneSided]:
@@ -50,10 +52,12 @@ class ManyDiffs:
 
     @property
     def not_compared(self) -> list[str]:
-        return sorted({name for each in self.candidates if each.diff for name in each.diff.not_compared})
+        return sorted(
+            {name for candidate in self.candidates if candidate.diff for name in candidate.diff.not_compared}
+        )
 
     def hosts(self, verdict: str) -> list[str]:
-        return [each.host for each in self.candidates if each.verdict == verdict]
+        return [candidate.host for candidate in self.candidates if candidate.verdict == verdict]
 
 
 def compare(good: Member, others: Side, everything: bool) -> ManyDiffs:
@@ -87,15 +91,16 @@ class _Differ:
         self._by_configuration: dict[Hashable, Diff] = {}
 
     def of(self, host: HostState) -> Diff:
+        """Return how a host differs from the good one."""
         if self._everything or host.name == self._good.name:
             return diff(self._good, host, self._everything)
         configuration = self._configurations.of(host.known.facts)
         if shared := self._by_configuration.get(configuration):
             return replace(shared, changes=[replace(item, host=host.name) for item in shared.changes])
-        found = diff(self._good, host)
-        if not any(_is_host_specific(item.change) for item in found.changes):
-            self._by_configuration[configuration] = found
-        return found
+        host_diff = diff(self._good, host)
+        if not any(_is_host_specific(item.change) for item in host_diff.changes):
+            self._by_configuration[configuration] = host_diff
+        return host_diff
 
 
 def _is_host_specific(change: Change) -> bool:

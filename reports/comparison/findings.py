@@ -81,9 +81,9 @@ def _audit(connection: Connection, hosts: Collection[str], until: datetime | Non
 
 def one_sided(a: HostFindings, b: HostFindings, b_host: str, is_same_host: bool) -> list[OneSided]:
     """Return the findings of each side that the other lacks. Between hosts, the device plays no part."""
-    found = [OneSided("a", b_host, finding) for finding in _only_in(a, b, is_same_host)]
-    found += [OneSided("b", b_host, finding) for finding in _only_in(b, a, is_same_host)]
-    return sorted(found, key=lambda item: rows.order(item.finding))
+    unmatched = [OneSided("a", b_host, finding) for finding in _only_in(a, b, is_same_host)]
+    unmatched += [OneSided("b", b_host, finding) for finding in _only_in(b, a, is_same_host)]
+    return sorted(unmatched, key=lambda item: rows.order(item.finding))
 
 
 def _only_in(side: HostFindings, other: HostFindings, is_same_host: bool) -> list[ListedFinding]:

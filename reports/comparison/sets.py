@@ -164,6 +164,7 @@ def _values(declared: Field, configuration: _Configuration) -> set[Value]:
 
 
 def _of_findings(a: Mapping[str, Member], b: Mapping[str, Member]) -> Iterator[Separator]:
+    """Compare two sets of hosts in which findings they have."""
     severities: dict[Key, str] = {}
     for member in (*a.values(), *b.values()):
         for finding in member.findings.listed:
@@ -235,7 +236,10 @@ def _can_explain(cause: Separator, effect: Separator, causes: Mapping[str, set[s
 
 
 def _order(separator: Separator) -> tuple[object, ...]:
-    """The cleanest first. Among equals: findings, then fewer values, and then as drift orders fields."""
+    """Return the key that sorts the cleanest separation first.
+
+    Among equals, findings come first, then fields with fewer values, and then the order of `inv drift`.
+    """
     if separator.rule:
         return -separator.separation, 0, separator.severity != CRITICAL, separator.rule, separator.field
     value_count = len(separator.a.keys() | separator.b.keys())

@@ -80,6 +80,7 @@ def _one_agent_per_node(host: HostState) -> list[Agent]:
 
 
 def _agent_info(known: KnownFacts, agent: Agent) -> Row:
+    """Return one agent's row of agent_info.csv."""
     is_cpu = agent.type == "cpu"
 
     def number(value: int | None) -> int | None:

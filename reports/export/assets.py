@@ -182,6 +182,8 @@ def _chassis_and_mainboard(name: str, known: KnownFacts) -> Iterator[Asset]:
 
 
 def _device(host: str, device: Device) -> Asset:
+    """Return the asset for one device."""
+
     def column(name: str) -> str | None:
         return _text(device, *_DEVICES[type(device)].get(name, (name,)))
 

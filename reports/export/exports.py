@@ -1,12 +1,14 @@
 """Everything that `inv export` and `import inv` give."""
 
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from collector import redaction
 from collector.errors import InputError, unknown
-from collector.schema import Host
+from collector.schema import Host, Record
 from db.queries import Connection, captures
 from reports import advisories, changes, events, ledger
 from reports.changes import drift
@@ -24,6 +26,7 @@ from reports.export import (
     workbook,
 )
 from reports.export.catalog import OF_FABRICS, TABLES, WITH_SPANS
+from reports.export.csv_format import to_csv
 from reports.ledger import fabric_rows, past, rows
 from reports.ledger.listing import Listing
 from reports.lookups import listings
@@ -34,6 +37,10 @@ from reports.selection import fabrics, state, when, where
 from reports.selection.spans import EVER
 from reports.selection.state import HostState
 from reports.selection.where import Where
+
+#: A CSV of records is built for this many hosts at a time.
+HOSTS_AT_ONCE = 1000
+ALL_HOSTS = sys.maxsize
 
 
 @dataclass(frozen=True)
@@ -49,26 +56,39 @@ class Request:
     since: str | None = None
 
 
-def table(
+def table(connection: Connection, name: str, request: Request, older_listing: bool = False) -> Table:
+    """Return a table with the rows and columns that a request asks for."""
+    (whole,) = _pieces(connection, name, request, ALL_HOSTS, older_listing)
+    return whole
+
+
+def csv(connection: Connection, name: str, request: Request) -> bytes:
+    """Return a table as CSV. The large tables are built in pieces, which needs much less memory."""
+    pieces = _pieces(connection, name, request, HOSTS_AT_ONCE)
+    return to_csv(pieces, quote_text=name == "agent-info").encode()  # rocprofv3 quotes all its text.
+
+
+def _pieces(
     connection: Connection,
     name: str,
     request: Request,
+    hosts_at_once: int,
     older_listing: bool = False,
-    its_columns: Sequence[str] = (),
-) -> Table:
-    """Return a table with the rows and columns that a request asks for.
+    known_columns: Sequence[str] = (),
+) -> Iterator[Table]:
+    """Yield a table in one or more pieces.
 
-    If a name in `--where` is both a label and a column, the table is built again with `its_columns`.
+    If a name in `--where` is both a label and a column, this starts again with `known_columns`.
     """
     if name not in TABLES:
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
     if request.since is not None and name not in WITH_SPANS:
         raise InputError(
-            f"{name} shows one moment, and takes no --since. These tables take it: {', '.join(WITH_SPANS)}"
+            f"{name} shows one moment, and takes no --since. These tables do: {', '.join(WITH_SPANS)}"
         )
     until = when.until(request.at, connection)
     texts = list(map(fleet.on_devices, request.where)) if name == "fleet" else request.where
-    chosen = where.parse(connection, texts, until, {*its_columns, *joins.STATUS_COLUMNS})
+    chosen = where.parse(connection, texts, until, {*known_columns, *joins.STATUS_COLUMNS})
     subject = subject_tables.BY_NAME.get(name)
     if subject:
         request = replace(
@@ -76,19 +96,36 @@ def table(
         )
     named = {*request.columns, *(column for column, _ in chosen.on_columns)}
 
-    result = _base_table(connection, name, request, chosen, named, older_listing)
-    if chosen.short_names.intersection(result.columns):
-        return table(connection, name, request, older_listing, result.columns)
-    can_take_status = "host" in result.columns and "status" not in result.columns
-    if can_take_status and not named.isdisjoint(joins.STATUS_COLUMNS):
-        result = joins.with_status(connection, result, until)
-    result = chosen.rows(result)
+    base_pieces: Iterable[Table]
+    if subject:
+        readings = request.readings or not named.isdisjoint(subject.declared().keys() - set(subject.stored()))
+        base_pieces = subject_tables.pieces(
+            connection, subject, request.hosts, request.at, readings, chosen, hosts_at_once
+        )
+    else:
+        base_pieces = [_base_table(connection, name, request, chosen, named, older_listing)]
+    for piece in base_pieces:
+        if chosen.short_names.intersection(piece.columns):
+            yield from _pieces(connection, name, request, hosts_at_once, older_listing, piece.columns)
+            return
+        if "host" in piece.columns and "status" not in piece.columns and named & joins.STATUS_COLUMNS.keys():
+            piece = joins.with_status(connection, piece, until)
+        yield _with_columns(connection, chosen.rows(piece), request.columns, until, subject)
 
-    wanted = request.columns
-    if not wanted and subject is Host:
-        wanted = joins.label_columns(connection, until)
-    result = joins.with_fields(connection, result, wanted, until, subject)
-    return result.only(request.columns) if request.columns else result
+
+def _with_columns(
+    connection: Connection,
+    base: Table,
+    columns: Sequence[str],
+    until: datetime | None,
+    subject: type[Record] | None,
+) -> Table:
+    """Return a table with just these columns. With none, return all, and for hosts their labels too."""
+    if columns:
+        return joins.with_fields(connection, base, columns, until, subject).only(columns)
+    if subject is Host:
+        return joins.with_fields(connection, base, joins.label_columns(connection, until), until, subject)
+    return base
 
 
 def _base_table(
@@ -99,9 +136,7 @@ def _base_table(
     `named` has the columns that `--columns` and `--where` ask for.
     """
     hosts, at = request.hosts, request.at
-    if subject := subject_tables.BY_NAME.get(name):
-        readings = request.readings or not named.isdisjoint(subject.declared().keys() - set(subject.stored()))
-        return subject_tables.table(connection, subject, hosts, at, readings, chosen)
+
     if name == "fleet":
         needs_findings = not request.columns or not named.isdisjoint(fleet.FINDING_COLUMNS)
         return fleet.table(connection, hosts, at, chosen, needs_findings)
@@ -220,12 +255,15 @@ def render(tables: dict[str, Table], format: str) -> bytes:
     """Return the tables as the bytes of a file. Only a workbook can have more than one."""
     if format == "xlsx":
         return workbook.to_xlsx(tables)
-    ((name, only),) = tables.items()
+    (only,) = tables.values()
+    if format == "csv":
+        return to_csv([only]).encode()
+    # pandas takes a second to import, and the other formats do not need it.
+
     if format == "parquet":
         return formats.to_parquet(only)
-    if format == "csv":  # rocprofv3 quotes all its text.
-        return formats.to_csv(only, quote_text=name == "agent-info").encode()
-    return (formats.to_json if format == "json" else formats.to_json_lines)(only).encode()
+    text = formats.to_json(only) if format == "json" else formats.to_json_lines(only)
+    return text.encode()
 
 
 def _one_host(connection: Connection, name: str, request: Request) -> HostState:

@@ -1,16 +1,12 @@
-"""Write tables as CSV, JSON, JSON Lines and Parquet, and give them as DataFrames, through pandas."""
+"""Give tables as DataFrames, and write them as JSON, JSON Lines and Parquet, through pandas."""
 
-import csv
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
-from reports.rows import Cell, Table
-from reports.selection import when
-
-#: A spreadsheet evaluates a cell that starts with one of these as a formula.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from reports.export.csv_format import as_text
+from reports.rows import Table
 
 #: These dtypes are nullable, so that one missing value does not turn 304 into 304.0.
 DTYPES: dict[type, str] = {
@@ -22,17 +18,12 @@ DTYPES: dict[type, str] = {
 }
 
 
-def to_csv(table: Table, quote_text: bool = False) -> str:
-    quoting: Literal[0, 2] = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
-    return _as_written(table, for_spreadsheet=True).to_csv(index=False, lineterminator="\n", quoting=quoting)
-
-
 def to_json(table: Table) -> str:
-    return _as_written(table).to_json(orient="records", indent=2) + "\n"
+    return _for_json(table).to_json(orient="records", indent=2) + "\n"
 
 
 def to_json_lines(table: Table) -> str:
-    return _as_written(table).to_json(orient="records", lines=True) if table.rows else ""
+    return _for_json(table).to_json(orient="records", lines=True) if table.rows else ""
 
 
 def to_parquet(table: Table) -> bytes:
@@ -40,34 +31,27 @@ def to_parquet(table: Table) -> bytes:
 
 
 def to_frame(table: Table) -> pd.DataFrame:
-    def column(name: str) -> "pd.Series[Any]":
-        kind, cells = table.type_of(name), [row[name] for row in table.rows]
-        if kind is int and any(isinstance(cell, int) and cell >= 1 << 63 for cell in cells):
-            return pd.Series(cells, dtype="UInt64")  # rocprofiler's hive id needs all 64 bits.
-        return pd.Series([as_text(cell) for cell in cells] if kind is str else cells, dtype=DTYPES[kind])
-
-    return pd.DataFrame({name: column(name) for name in table.columns})
+    """Return a table as a DataFrame in which each column has its declared type."""
+    return pd.DataFrame({name: _series(table, name) for name in table.columns})
 
 
-def as_text(cell: Cell) -> str | None:
-    if isinstance(cell, datetime):
-        return when.iso(cell)
-    return None if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+def _series(table: Table, column: str) -> "pd.Series[Any]":
+    column_type = table.type_of(column)
+    cells = [row[column] for row in table.rows]
+    if column_type is str:
+        return pd.Series(list(map(as_text, cells)), dtype=DTYPES[str])
+    if column_type is int and any(isinstance(cell, int) and cell >= 1 << 63 for cell in cells):
+        return pd.Series(cells, dtype="UInt64")  # rocprofiler's hive id needs all 64 bits.
+    return pd.Series(cells, dtype=DTYPES[column_type])
 
 
-def _as_written(table: Table, for_spreadsheet: bool = False) -> pd.DataFrame:
-    def cell(value: Cell) -> Cell:
-        if isinstance(value, datetime) or (for_spreadsheet and isinstance(value, bool)):
-            return as_text(value)
-        if for_spreadsheet and isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS):
-            return "'" + value
-        return value
-
+def _for_json(table: Table) -> pd.DataFrame:
+    """Return a table as a DataFrame that keeps each cell's own type, but has its times as text."""
     # Reading row by row is faster than column by column, because each row is a separate dictionary.
     rows = [[*map(row.__getitem__, table.columns)] for row in table.rows]
     frame = pd.DataFrame(rows, columns=table.columns, dtype=object)
     for name, cells in zip(table.columns, frame.to_numpy().T.tolist(), strict=True):
-        # Most columns need no conversion, as their distinct values show. A set would confuse True with 1.
-        if bool in set(map(type, cells)) or any(cell(value) is not value for value in set(cells)):
-            frame[name] = pd.Series(list(map(cell, cells)), dtype=object)
+        if datetime in set(map(type, cells)):
+            texts = [as_text(cell) if isinstance(cell, datetime) else cell for cell in cells]
+            frame[name] = pd.Series(texts, dtype=object)
     return frame

@@ -24,6 +24,8 @@ TIMEOUT = 60
 
 
 class Step(NamedTuple):
+    """One thing that was done in NetBox, or left alone. The fields are the columns of the output."""
+
     host: str
     action: str
     what: str

@@ -1,9 +1,10 @@
 """Each subject's records as a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from collector.schema import ABSENT, SUBJECTS, Host, Record
+from db.bulk import batches
 from db.changes.history import KnownFacts
 from db.queries import Connection
 from reports.rows import Row, Table
@@ -21,29 +22,47 @@ def column_of(subject: type[Record], name: str) -> str:
     return attribute if attribute in subject.declared() else name
 
 
-def table(
+def pieces(
     connection: Connection,
     subject: type[Record],
     hosts: Sequence[str] | None,
     at: str | None,
     readings: bool,
     where: Where,
-) -> Table:
-    seen = ["observed_at"] if subject is Host else []
+    hosts_at_once: int,
+) -> Iterator[Table]:
+    """Yield the table of a subject's records in pieces of some hosts each. There is at least one piece."""
+    until = when.until(at, connection)
+    seen = state.last_seen(connection, state.select_hosts(connection, hosts, until), until)
+    last_read = attempts.stale_since(connection, subject, until)
+    subjects = {subject, *where.subjects}
     attributes = list(subject.declared() if readings else subject.stored())
-    loaded = state.of_hosts(
-        connection, hosts, at, {subject, *where.subjects}, readings or where.needs_readings
-    )
-    rows = [
-        {"host": host, **dict.fromkeys(seen, known.seen_at), **row(known, record, attributes)}
-        for host, known in loaded.items()
-        if where.matches_host(known.facts)
-        for record in known.records(subject)
-        if where.matches(known.facts, record)
-    ]
-    _mark_last_known(rows, attempts.stale_since(connection, subject, when.until(at, connection)))
-    columns = ["host", *seen, *attributes, "stale_fields", "stale_since"]
-    return Table(columns, rows, {"observed_at": datetime, "stale_since": datetime}, subject.declared())
+    time_columns = ["observed_at"] if subject is Host else []
+    columns = ["host", *time_columns, *attributes, "stale_fields", "stale_since"]
+
+    for batch in list(batches(seen.items(), hosts_at_once)) or [[]]:
+        loaded = state.of_observations(
+            connection, dict(batch), until, subjects, readings or where.needs_readings
+        )
+        rows: list[Row] = []
+        for host, known in loaded.items():
+            if where.matches_host(known.facts):
+                rows += _rows_of_host(host, known, subject, attributes, where)
+        _mark_last_known(rows, last_read)
+        yield Table(columns, rows, {"observed_at": datetime, "stale_since": datetime}, subject.declared())
+
+
+def _rows_of_host(
+    host: str, known: KnownFacts, subject: type[Record], attributes: Sequence[str], where: Where
+) -> Iterator[Row]:
+    """Yield a row for each of a host's records that meets the conditions."""
+    for record in known.records(subject):
+        if where.matches(known.facts, record):
+            cells = row(known, record, attributes)
+            cells["host"] = host
+            if subject is Host:
+                cells["observed_at"] = known.seen_at
+            yield cells
 
 
 def _mark_last_known(rows: Sequence[Row], last_read: Mapping[str, datetime]) -> None:

@@ -89,6 +89,7 @@ def _switches(pattern: str, titles: Mapping[str, str], hosts: set[str]) -> set[s
 
 
 def _checked(terms: Terms) -> Terms:
+    """Return the terms with their lists split and their text cleaned. Raise an error for a bad one."""
     reason = one_line(terms.reason).strip()
     if not reason or len(reason) > MAX_REASON:
         raise InputError(f"a reason has 1 to {MAX_REASON:,} characters")
@@ -136,6 +137,7 @@ def _matching(findings: Sequence[ListedFinding], terms: Terms) -> list[Part]:
 
 
 def _nothing_matches(listing: Listing, terms: Terms) -> str:
+    """Return the message for terms that match no finding. It names the findings that are open."""
     hosts = hostsets.fold(listing.hosts)
     open_rows = [*listing.findings, *listing.acknowledged]
     if not open_rows and listing.outages:
@@ -152,6 +154,7 @@ def _nothing_matches(listing: Listing, terms: Terms) -> str:
 def _acknowledgements(
     connection: Connection, listing: Listing, chosen: Sequence[Part], terms: Terms
 ) -> list[Acknowledgement]:
+    """Return an acknowledgement for each chosen part, which records how bad its fault is now."""
     findings_by_host = folding.by_host(listing.judgement.findings)
     newest = observations.latest(connection)
     stamped_at = datetime.now(UTC)
@@ -183,12 +186,12 @@ def _closed_as_intended(part: Part, acknowledgement: Acknowledgement) -> Entry:
 def in_force(connection: Connection, now: datetime) -> list[ListedFinding]:
     """Return the open findings that an acknowledgement covers, and the intended states that still hold."""
     retired = observations.retired(connection)
-    held = [
+    covered = [
         (entry, acknowledgement)
         for entry, acknowledgement in _unexpired(connection, now)
         if entry.key.host not in retired and not _has_got_worse(entry, acknowledgement)
     ]
-    return _rows(held)
+    return _rows(covered)
 
 
 def _has_got_worse(entry: Entry, acknowledgement: Acknowledgement) -> bool:
@@ -205,11 +208,11 @@ def _unexpired(connection: Connection, now: datetime) -> Iterator[tuple[Entry, A
             yield entry, acknowledgement
 
 
-def _rows(held: Iterable[tuple[Entry, Acknowledgement]]) -> list[ListedFinding]:
+def _rows(covered: Iterable[tuple[Entry, Acknowledgement]]) -> list[ListedFinding]:
     """Return rows for acknowledged entries. Only those of one `inv ack` share a row."""
     by_command: dict[tuple[datetime, str], list[Entry]] = defaultdict(list)
     examples = {}
-    for entry, acknowledgement in held:
+    for entry, acknowledgement in covered:
         command = acknowledgement.stamped_at, entry.key.host
         by_command[command].append(entry)
         examples[command] = acknowledgement
@@ -223,8 +226,8 @@ def remove(connection: Connection, finding_id: str) -> ListedFinding:
         entries = {part.entry.id: part.entry for part in row.parts}
         if finding_id not in entries:
             continue
-        held = [old for old in stored.acknowledgements(connection) if old.finding_id in entries]
-        stored.save_acknowledgements(connection, [old._replace(has_ended=True) for old in held])
+        to_end = [old for old in stored.acknowledgements(connection) if old.finding_id in entries]
+        stored.save_acknowledgements(connection, [old._replace(has_ended=True) for old in to_end])
         _reopen(connection, entries.values())
         stored.note_change(connection)
         return row
@@ -232,7 +235,7 @@ def remove(connection: Connection, finding_id: str) -> ListedFinding:
 
 
 def _reopen(connection: Connection, entries: Iterable[Entry]) -> None:
-    """Open entries again, but for those whose fault has outgrown its intended state and has a newer entry."""
+    """Open entries again, except those whose fault has got worse and so has a newer entry."""
     open_keys = {entry.key for entry in stored.open_entries(connection)}
     closed = [entry for entry in entries if entry.key not in open_keys]
     reopened = [entry._replace(cleared_at=None, ended_by=None, awaits_mail=False) for entry in closed]

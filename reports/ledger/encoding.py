@@ -26,6 +26,7 @@ def dumps(document: object) -> str:
 
 
 def _plain(item: object) -> object:
+    """Return the JSON form of an object that the `json` module cannot write itself."""
     if item is ABSENT:
         return _ABSENT
     if isinstance(item, datetime):
@@ -59,6 +60,7 @@ def of_finding(finding: Finding) -> dict[str, object]:
 
 
 def read_finding(document: Document) -> Finding:
+    """Rebuild a finding from its JSON form."""
     values = {name: value for name, value in document.items() if name in _DEFAULTS}
     values["rule"] = _read_rule(*document["rule"])
     values["value"] = read_value(document["value"])

@@ -58,6 +58,7 @@ class Endings:
         return track is not None and finding.host not in self._state.track_attempts[track]
 
     def _is_unread(self, finding: Finding, host: HostView) -> bool:
+        """Return whether the value behind a finding went unread, so that its absence proves no repair."""
         if finding.rule is rules.ADVISORY and self._judgement.feed_problems:
             return True
         if host.is_last_known and not self._evidence.has_answered(host.name):

@@ -104,6 +104,8 @@ class Listing:
         yield from self.judgement.waiver_notes
 
     def only_critical(self) -> "Listing":
+        """Return the listing without warnings, and without the gaps that could hide only warnings."""
+
         def critical(findings: Sequence[ListedFinding]) -> list[ListedFinding]:
             return [finding for finding in findings if finding.rule.severity is CRITICAL]
 
@@ -125,6 +127,7 @@ class Listing:
 def of_hosts(
     judgement: Judgement, ledger: Ledger, fleet: Fleet, until: datetime | None, now: datetime, hosts: set[str]
 ) -> Listing:
+    """Return the listing for some hosts, with their findings sorted into open, acknowledged and waived."""
     coverage = ledger.coverage(until, now)
     findings = [finding for finding in judgement.findings if finding.host in hosts]
     sorted_findings = sorting.sort_out(findings, coverage, fleet, now)

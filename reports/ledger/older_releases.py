@@ -21,7 +21,7 @@ def adopt_announcements(connection: Connection, listing: Listing) -> None:
     by_reader = defaultdict(list)
     for older in announcements.of_older_releases(connection):
         by_reader[older.reader].append(older)
-    tests = {reader: _is_among(told) for reader, told in by_reader.items()}
+    tests = {reader: _is_among(reported) for reader, reported in by_reader.items()}
     last_mail = bookmarks.load(connection, bookmarks.NEWS)
     if last_mail and not bookmarks.load(connection, bookmarks.NEWS_OF_FINDINGS):
         tests[MAIL] = _stood_at(connection, last_mail)
@@ -34,8 +34,9 @@ def adopt_announcements(connection: Connection, listing: Listing) -> None:
     announcements.drop_those_of_older_releases(connection)
 
 
-def _is_among(told: Iterable[OlderAnnouncement]) -> WasReported:
-    places = {(older.host, older.field, older.component) for older in told}
+def _is_among(reported: Iterable[OlderAnnouncement]) -> WasReported:
+    """Return a test for whether an entry is one of the findings that an older release reported."""
+    places = {(older.host, older.field, older.component) for older in reported}
 
     def was_reported(entry: Entry) -> bool:
         host, _, field, component, _ = entry.key

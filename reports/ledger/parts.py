@@ -53,6 +53,7 @@ def is_worse(finding: Finding, earlier: Extent) -> bool:
 
 
 def _has_worse_value(finding: Finding, earlier: Value) -> bool:
+    """Return whether a finding's value is worse than the one that it had earlier."""
     field, value = fields.lookup(finding.field), finding.value
     if finding.rule is SLOW_CABLE:
         return (rate_of(str(value)) or 0) < (rate_of(str(earlier)) or 0)

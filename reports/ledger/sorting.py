@@ -45,6 +45,10 @@ def sort_out(
 def _by_device(
     finding: Finding, coverage: Coverage, in_force: list[Waiver], now: datetime
 ) -> Iterator[SortedFinding]:
+    """Yield a finding with its standing.
+
+    It is split if its devices are acknowledged or waived differently.
+    """
     keys_by_component = defaultdict(list)
     for key in parts.keys_of(finding):
         keys_by_component[key.component].append(key)

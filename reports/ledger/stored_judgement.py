@@ -17,6 +17,7 @@ from reports.selection.source_status import CHANNELS, SourceStatus
 
 
 def encode(judgement: Judgement) -> bytes:
+    """Return a judgement as JSON, for the archive."""
     gaps = defaultdict(list)
     for gap in judgement.unchecked:
         gaps[gap.host].append(gap[1:])
@@ -58,6 +59,7 @@ class StoredJudgement:
         self.hosts = set(self._document["hosts"])
 
     def of_hosts(self, hosts: Container[str]) -> Judgement:
+        """Rebuild the judgement, with the findings, gaps and rollout states of only these hosts."""
         document = self._document
         findings = [finding for finding in document["findings"] if finding["host"] in hosts]
         return Judgement(

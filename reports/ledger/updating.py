@@ -136,6 +136,7 @@ def _last_judged_id(connection: Connection) -> int:
 
 
 def _save(connection: Connection, result: _Update) -> None:
+    """Store the changed entries and the new judgement. The first time, take over an older release's mail."""
     state, judgement, before, after = result.reconciled
     is_first = bookmarks.load(connection, bookmarks.LEDGER) is None
     changed_entries = [entry for entry in after.entries.values() if before.entries.get(entry.id) != entry]

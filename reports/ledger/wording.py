@@ -49,8 +49,8 @@ def time_open(finding: ListedFinding) -> str:
 
 def acknowledgement(finding: ListedFinding) -> str | None:
     """Say why a finding is acknowledged and for how long, if it is."""
-    held = finding.acknowledgement
-    if held is None:
+    terms = finding.acknowledgement
+    if terms is None:
         return None
-    limit = f" until {when.local(held.until)}" if held.until else ""
-    return f"{'intended' if held.is_intended else 'acknowledged'}{limit}: {held.reason}"
+    limit = f" until {when.local(terms.until)}" if terms.until else ""
+    return f"{'intended' if terms.is_intended else 'acknowledged'}{limit}: {terms.reason}"

@@ -42,6 +42,7 @@ class Summary(NamedTuple):
 
 
 def of_fabric(fabric: Fabric, findings: Sequence[Finding]) -> Summary:
+    """Return a fabric in brief: its counts, and its leaves by rail with their findings."""
     present = [switch for switch in fabric.switches.values() if not switch.is_missing]
     leaf_count = sum(not leaf.is_missing for leaf in fabric.leaves)
     cables = [cable for cable in fabric.cables if not cable.is_missing]
@@ -58,6 +59,7 @@ def of_fabric(fabric: Fabric, findings: Sequence[Finding]) -> Summary:
 
 
 def _rails(fabric: Fabric, findings: Sequence[Finding]) -> list[Rail]:
+    """Group a fabric's leaves by the rail that they serve."""
     findings_by_switch = defaultdict(list)
     for finding in findings:
         cables = finding.place.cables if finding.place else ()

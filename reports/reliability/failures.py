@@ -111,6 +111,7 @@ class _Parts:
 
 
 def _place_of(entry: Entry, parts: _Parts) -> Place:
+    """Return the part that a ledger entry counts as a failure of, or else the host itself."""
     host, _, field, component, _ = entry.key
     if field == rules.INCIDENT:
         return parts.place(host, component)

@@ -69,6 +69,7 @@ class FieldGrouping(Grouping):
 
 
 def _find(connection: Connection, name: str, until: datetime) -> fields.Field:
+    """Return the field that `--by` names. Raise an error if parts cannot be grouped by it."""
     (full_name,) = field_names.check(connection, [name], until)
     field = fields.lookup(full_name)
     if field is None or "*" in full_name:

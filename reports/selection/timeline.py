@@ -193,6 +193,7 @@ class Timeline:
         return places_by_values
 
     def _load_versions(self, columns: _Columns) -> dict[Values, list[tuple[Place, Span]]]:
+        """Load where and when the columns of a stored subject have had each combination of values."""
         subject, attributes, name, by_device = columns
         address = subject.keys[:1] if by_device else ()
         selected = list(dict.fromkeys([*address, *attributes]))

@@ -155,6 +155,7 @@ def _usual_positions(hosts: Mapping[str, Cabling]) -> dict[str, set[str]]:
 
 
 def _finding(fabric: Fabric, host: str, strays: Cabling, rails: Rails) -> Finding:
+    """Return the finding of a host whose stray cables are on leaves of other rails."""
     details = []
     for position, cable in sorted(strays.items()):
         usual = " and ".join(sorted(rails.positions[cable.a_guid]))

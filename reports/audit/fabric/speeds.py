@@ -79,6 +79,7 @@ def _faster_link(cable: Cable, links: Counter[str], min_equals: int = MIN_EQUALS
 
 
 def _finding(fabric: Fabric, cable: Cable, usual: str) -> Finding:
+    """Return the finding of a cable that is slower than the usual link."""
     far_end = fabric.far_end(cable)
     if cable.adapter is None:
         far_end += f" port {cable.b_port}"

@@ -76,6 +76,7 @@ def _when(event: Event, alike: Sequence[Event]) -> str:
 
 
 def _fault(event: Event, when: str, host: HostView) -> Fault:
+    """Return the fault of an unresolved incident. `when` is the text that dates it."""
     causes = _BETTER_FINDINGS[event.action]
     if event.device and event.device.ref not in host.facts and event.action != REPLACE:
         causes = (*causes, event.device.subject)  # That the device is missing says more.
