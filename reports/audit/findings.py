@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -64,6 +64,10 @@ class Rule:
     finds_differences: bool = False
     #: True if a finding's value says it all, so that text leaves out what was expected.
     tells_only_value: bool = False
+
+    #: By attribute, a sentence for a finding whose value would not explain itself. It may use `{value}` and
+    #: `{expected}`.
+    sentences: Mapping[str, str] = dataclasses.field(default_factory=dict)
     #: Set if a finding means that its device has failed, so that other findings on that device are hidden. Of
     #: several such rules, the one with the lowest number is reported.
     fatal: int | None = None

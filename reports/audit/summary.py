@@ -33,6 +33,11 @@ class Line(Generic[F]):
     def field(self) -> str:
         return self.findings[0].field
 
+    @property
+    def is_sentence(self) -> bool:
+        """Whether the text can be understood without the field's name."""
+        return _sentence(self.findings[0]) is not None
+
 
 def by_rule(
     findings: Iterable[F], remark: Callable[[F], str | None] = lambda _: None
@@ -89,13 +94,21 @@ def _scheduled_with_date(finding: Finding) -> str | None:
 def values(finding: Finding) -> str:
     """Say what a finding's value is, and what it should be."""
     value, expected = phrases.pair(finding.field, finding.value, finding.expected)
+    if sentence := _sentence(finding):
+        return sentence.format(value=value, expected=expected)
     if isinstance(finding.value, int) and "." not in finding.field:
         value = phrases.counted(finding.value, phrases.noun(finding.field))
     if finding.peers:
         return f"{value}, but {expected} on {finding.agreeing} of {finding.peers} peers"
     if finding.rule.tells_only_value:
         return value
-    return f"{value}, {'was' if finding.was else 'not'} {expected}"
+    return f"{value}, {'was' if finding.was else 'expected'} {expected}"
+
+
+def _sentence(finding: Finding) -> str | None:
+    """Return the sentence that a finding's rule has for its field, if it has one."""
+    _, _, attribute = finding.field.partition(".")
+    return finding.rule.sentences.get(attribute)
 
 
 def not_checked(gaps: Iterable[Unchecked]) -> list[str]:

@@ -137,7 +137,8 @@ def _excuse(covering: Iterable[Waiver]) -> str:
 def _of_finding(section: Section, finding: ListedFinding, listing: Listing) -> Line:
     ((folded,),) = summary.by_rule([finding]).values()
     rule = finding.rule
-    text = folded.text if folded.field == rule.name else f"{folded.field}: {folded.text}"
+    needs_field = folded.field != rule.name and not folded.is_sentence
+    text = f"{folded.field}: {folded.text}" if needs_field else folded.text
     return Line(section, rule.name, text, rule.severity, wording.age([finding], listing.as_of))
 
 

@@ -30,6 +30,7 @@ def _real_owner(host: HostView) -> str | None:
     "wrong-bmc",
     WARNING,
     "Correct the BMC's address in the inventory, or its cable. Until then, its values are another host's.",
+    sentences={"system_serial": "the BMC reports serial {value}, but the host has {expected}"},
 )
 def wrong_bmc(host: HostView) -> Iterator[Fault]:
     """The BMC has the serial of another host."""
@@ -79,6 +80,7 @@ def critical_part(host: HostView) -> Iterator[Fault]:
     "gpu-only-in-bmc",
     CRITICAL,
     "Drain the node and power-cycle it. The GPU has power, so suspect its PCIe link, a retimer or the BIOS.",
+    sentences={"gpu_count": "the host sees only {value} of the {expected} GPUs that its BMC sees"},
 )
 def gpu_only_in_bmc(host: HostView) -> Iterator[Fault]:
     """The BMC sees a GPU that the host does not."""

@@ -96,6 +96,7 @@ EXPECTED_DEVICE = Rule(
     CRITICAL,
     "Drain the node and power-cycle it. If it happens again, have the card or its riser replaced.",
     fatal=1,
+    sentences={"responding": "the card is listed on the PCI bus, but does not answer"},
 )
 def off_bus(host: HostView) -> Iterator[Fault]:
     """A card is still listed, but no longer answers."""
@@ -113,6 +114,7 @@ def off_bus(host: HostView) -> Iterator[Fault]:
     explains=["host.kfd_agents", "host.*_modules"],
     fatal=2,
     may_be_intended=True,
+    sentences={"driver": "the card has no driver; it needs {expected}"},
 )
 def no_driver(host: HostView) -> Iterator[Fault]:
     """A GPU has no driver bound. Or a NIC or NVMe drive has none, though it had one or an equal card has."""

@@ -56,6 +56,7 @@ NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status",
     "Drain the node, look for Xids in `inv events`, and reset the GPU or reboot.",
     needs=[NVML],
     fatal=3,
+    sentences={"nvml_state": "NVML cannot use the GPU: {value}"},
 )
 def gpu_fault(host: HostView) -> Iterator[Fault]:
     """NVML says that a GPU is lost, needs a reset, lacks power or interrupts, or cannot be opened."""
@@ -69,6 +70,10 @@ def gpu_fault(host: HostView) -> Iterator[Fault]:
     CRITICAL,
     "Look in dmesg for amdgpu and kfd errors, and check the permissions of /dev/kfd and /dev/dri.",
     fatal=4,
+    sentences={
+        "driver_state": "ROCm cannot use the GPU: KFD does not list it",
+        "in_hsa": "ROCm cannot use the GPU: HSA does not list it",
+    },
 )
 def not_in_runtime(host: HostView) -> Iterator[Fault]:
     """An AMD GPU has its driver, but KFD or HSA does not have it."""
@@ -176,6 +181,10 @@ def _firmware(host: HostView) -> Iterator[tuple[Record, str]]:
     WARNING,
     "If the change is wanted, reset the GPU or reboot. If not, set the mode back.",
     needs=[NVML],
+    sentences={
+        "ecc_mode_pending": "the ECC mode will change at the next reset",
+        "mig_mode_pending": "the MIG mode will change at the next reset",
+    },
 )
 def mode_pending(host: HostView) -> Iterator[Fault]:
     """A GPU's ECC or MIG mode will change at its next reset."""

@@ -15,6 +15,8 @@ _KERNEL_DRIVERS = ("nouveau", "NovaCore", "nvidiafb")
 #: The packages of NVIDIA's driver and tools. Firmware and the container toolkit are no sign of those.
 _DRIVER_PACKAGE = re.compile(r"nvidia-(driver|open|smi|(compute-)?utils)|cuda-drivers|libnvidia-(compute|ml)")
 
+_MISMATCH = "new jobs cannot start: NVIDIA's libraries are {value}, but the loaded driver is {expected}"
+
 
 def _upgraded_on_disk(host: HostView) -> list[Gpu]:
     """Return the GPUs whose driver on disk has another version than the one that is loaded."""
@@ -39,6 +41,7 @@ def _first_nvidia(host: HostView) -> Gpu | None:
     explains=["gpu.driver*", "host.*_modules"],
     fatal=2,
     may_be_intended=True,
+    sentences={"driver": "CUDA cannot use the GPU: its driver is {value}, and must be {expected}"},
 )
 def wrong_driver(host: HostView) -> Iterator[Fault]:
     """nouveau holds a GPU on a host that has NVIDIA's driver or tools."""
@@ -65,6 +68,7 @@ def _has_nvidias_software(host: HostView, gpu: Gpu) -> bool:
     "New jobs cannot start. Reboot the node. If that does not fix it, install the libraries that have the"
     " same version as the loaded driver.",
     explains=["host.nvml_mismatch", "host.nvml_version", "package.*nvidia*"],
+    sentences={"driver_on_disk": _MISMATCH, "nvml_version": _MISMATCH},
 )
 def library_mismatch(host: HostView) -> Iterator[Fault]:
     """NVIDIA's libraries have another version than the loaded driver."""
@@ -101,7 +105,12 @@ def fabric_manager_mismatch(host: HostView) -> Iterator[Fault]:
                 yield Fault.on(package, "value", expected=driver)
 
 
-@rule("reboot-pending", WARNING, "Drain and reboot the node, to finish the upgrade.")
+@rule(
+    "reboot-pending",
+    WARNING,
+    "Drain and reboot the node, to finish the upgrade.",
+    sentences={"driver_on_disk": "driver {value} is installed, but {expected} is still loaded"},
+)
 def reboot_pending(host: HostView) -> Iterator[Fault]:
     """The GPU driver on disk is not the one that is loaded."""
     for gpu in _upgraded_on_disk(host):

@@ -101,6 +101,11 @@ def _by_socket(host: HostView) -> list[int]:
     "Drain the node, and reset the GPU or reboot. If a row or page could not be retired, or errors go"
     " on, have the GPU or DIMM replaced.",
     needs=GPU_COUNTERS,
+    sentences={
+        "remap_failed": "a bad row of memory could not be remapped",
+        "remap_pending": "a bad row of memory is waiting to be remapped",
+        "retirement_pending": "a bad page of memory is waiting to be retired",
+    },
 )
 def uncorrected_errors(host: HostView) -> Iterator[Fault]:
     """A GPU or DIMM has had uncorrected errors since its last reset, or a GPU has bad memory that is not yet

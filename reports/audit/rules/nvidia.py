@@ -49,6 +49,10 @@ def _first_true(gpu: Gpu, *names: str) -> list[Fault]:
             lambda gpu, host: _answers(gpu, host) and gpu.ecc_mode is True,
         ),
     ],
+    sentences={
+        "sram_threshold_exceeded": "the GPU has had more SRAM errors than NVIDIA allows",
+        "memory_unrepairable": "the GPU has bad memory that cannot be repaired",
+    },
 )
 def gpu_worn_out(host: HostView) -> Iterator[Fault]:
     """A GPU has passed its vendor's limit of SRAM errors or of bad pages, or has memory beyond repair."""
@@ -63,7 +67,11 @@ def gpu_worn_out(host: HostView) -> Iterator[Fault]:
 
 
 @rule(
-    "gpu-needs-reboot", CRITICAL, "Drain and reboot the node. A reset of the GPU is not enough.", needs=[NVML]
+    "gpu-needs-reboot",
+    CRITICAL,
+    "Drain and reboot the node. A reset of the GPU is not enough.",
+    needs=[NVML],
+    sentences={"recovery_action": "NVIDIA's driver asks for a reboot"},
 )
 def gpu_needs_reboot(host: HostView) -> Iterator[Fault]:
     """NVIDIA's driver asks for a reboot."""
@@ -77,6 +85,10 @@ def gpu_needs_reboot(host: HostView) -> Iterator[Fault]:
     CRITICAL,
     "Drain the node, and reset the GPU with `nvidia-smi -r`, or reboot.",
     needs=[NVML],
+    sentences={
+        "recovery_action": "NVIDIA's driver asks for this action: {value}",
+        "repair_pending": "a memory repair is waiting for a reset of the GPU",
+    },
 )
 def gpu_needs_reset(host: HostView) -> Iterator[Fault]:
     """NVIDIA's driver asks for a reset, or has a repair that waits for one."""
@@ -94,6 +106,11 @@ def gpu_needs_reset(host: HostView) -> Iterator[Fault]:
     " supplies and their feeds, then power-cycle the node. Otherwise check the cooling. If the slowdown"
     " stays, replace the GPU.",
     needs=[NVML],
+    sentences={
+        "power_brake": "the GPU is slowed down by a power brake",
+        "hw_thermal_slowdown": "the GPU is slowed down because it is too hot",
+        "hw_slowdown": "the GPU's hardware has cut its clocks",
+    },
 )
 def hardware_slowdown(host: HostView) -> Iterator[Fault]:
     """A GPU's hardware has cut its clocks: for a power brake, for heat, or for a surge of power."""
@@ -150,6 +167,7 @@ def nvlink_errors(host: HostView) -> Iterator[Fault]:
     "The GPU's error history may be lost. Power-cycle the node. If the InfoROM stays corrupt, replace the"
     " GPU.",
     needs=[NVML],
+    sentences={"inforom_corrupt": "the GPU's InfoROM is corrupt"},
 )
 def corrupt_inforom(host: HostView) -> Iterator[Fault]:
     """NVML or nvidia-smi says that a GPU's InfoROM is corrupt."""

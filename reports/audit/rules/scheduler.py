@@ -113,6 +113,7 @@ def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
             "scheduler.replicas", "the scheduler's GPUs: no label tells of time-slicing", _may_be_time_sliced
         ),
     ],
+    sentences={"gpus": "the scheduler offers {value} GPUs, but the host has {expected}"},
 )
 def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
     """The scheduler offers more GPUs than the host has, with its partitions and MIG devices."""
@@ -135,6 +136,10 @@ def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
             "host.memory_bytes", "the scheduler's memory: the host's is unknown", _is_offered("memory_bytes")
         ),
     ],
+    sentences={
+        "cpus": "the scheduler offers {value} CPUs, but the host has {expected}",
+        "memory_bytes": "the scheduler offers {value} of memory, but the host has {expected}",
+    },
 )
 def offered_too_much(host: HostView) -> Iterator[Fault]:
     """The scheduler offers more CPUs or memory than the host has."""

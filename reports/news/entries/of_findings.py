@@ -51,7 +51,8 @@ def new(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
                 text, topic = f"{start}: {line.text}", f"{start}: {first.value}"
             else:
                 topic = f"{rule.severity}: {rule.name}"
-                text = f"{topic}: {line.field} {line.text}" if "." in line.field else f"{topic}: {line.text}"
+                needs_field = "." in line.field and not line.is_sentence
+                text = f"{topic}: {line.field} {line.text}" if needs_field else f"{topic}: {line.text}"
             if scheduler_state := summary.scheduled(first):
                 topic += f" ({scheduler_state})"
             yield Entry(set(line.hosts), text, topic, "audit HOSTS", severity=rule.severity)

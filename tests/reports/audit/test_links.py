@@ -57,7 +57,9 @@ def test_one_finding_for_each_bad_pcie_link(site, faults, expected):
 
 def test_a_shared_link_is_named_with_its_cards(site):
     site.night_of([below_a_switch({ROOT: NARROW | SLOW})])
-    line = f"gpu.pcie_width 8 lanes, not 16 lanes ({ALL}; on the shared link below {ROOT}; also slow-link)"
+    line = (
+        f"gpu.pcie_width 8 lanes, expected 16 lanes ({ALL}; on the shared link below {ROOT}; also slow-link)"
+    )
     assert line in " ".join(site.run("audit").out.split())
 
 

@@ -86,7 +86,7 @@ def test_cpus_and_memory(site):
 def test_a_scan_keeps_what_slurm_conf_offers(site):
     site.stored_fleet = load(Path(conf(site, "NodeName=n1 Gres=gpu:4")[1])).fleet
     site.night_of([small(machines.mi300x)])
-    assert "scheduler.gpus  4, not 2  (offered by slurm.conf)" in site.run("audit").out
+    assert "offers 4 GPUs, but the host has 2  (offered by slurm.conf)" in site.run("audit").out
 
 
 def test_a_loss_is_one_finding_until_it_is_expected(site):
