@@ -17,7 +17,6 @@ from reports.export import (
     agent_info,
     assets,
     fleet,
-    formats,
     former_assets,
     joins,
     prometheus,
@@ -39,7 +38,7 @@ from reports.selection.state import HostState
 from reports.selection.where import Where
 
 #: A CSV of records is built for this many hosts at a time.
-HOSTS_AT_ONCE = 1000
+HOSTS_AT_ONCE = 500
 ALL_HOSTS = sys.maxsize
 
 
@@ -259,6 +258,7 @@ def render(tables: dict[str, Table], format: str) -> bytes:
     if format == "csv":
         return to_csv([only]).encode()
     # pandas takes a second to import, and the other formats do not need it.
+    from reports.export import formats  # noqa: PLC0415
 
     if format == "parquet":
         return formats.to_parquet(only)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
+from typing import Any
 
 from collector.schema import ABSENT, SUBJECTS, Host, Record
 from db.bulk import batches
@@ -81,11 +83,13 @@ def of_host(known: KnownFacts) -> dict[str, list[Row]]:
 
 
 def row(known: KnownFacts, record: Record, attributes: Sequence[str] | None = None) -> Row:
-    """Return a record's values, and which of them are stale."""
-    values: Row = {
-        name: None if (value := getattr(record, name)) is ABSENT else value
-        for name in attributes or record.declared()
-    }
+    """Return a record's values, and which of them are stale. An absent value is None."""
+    names = attributes or list(record.declared())
+    values: dict[str, Any] = dict(zip(names, attrgetter(*names)(record), strict=True))
+    for name, value in values.items():
+        if value is ABSENT:
+            values[name] = None
     stale = known.stale_fields(record)
-    values["stale_fields"], values["stale_since"] = " ".join(stale) or None, min(stale.values(), default=None)
+    values["stale_fields"] = " ".join(stale) or None
+    values["stale_since"] = min(stale.values(), default=None)
     return values
