@@ -1,4 +1,4 @@
-"""Captures in the collector. A capture is untrusted, so the parser limits and checks all of it."""
+"""Parse and check captures. A capture comes from a host, so none of it is trusted."""
 
 import base64
 import binascii
@@ -18,7 +18,7 @@ MAX_CAPTURE_BYTES = 64 * 1024 * 1024
 MAX_SECTIONS = 256
 MAX_NAMES_IN_FOLDER = 20_000
 STATUSES = ("ok", "absent", "denied", "timeout", "error")
-#: This finds a capture's start in a file, as the probe prints it or with its keys in another order.
+#: Matches the start of a capture in a file, even if another program has reordered its keys.
 START = re.compile(r'\{\s*"inv_capture"|^\s*\{\s*"')
 
 
@@ -28,7 +28,10 @@ class CaptureError(InputError):
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one section found, by path. `unread` says why a path, and all below it, is unknown."""
+    """The files, links and folders that one section read, by path.
+
+    `unread` maps each path that could not be read to the reason. Everything below such a path is unknown too.
+    """
 
     status: str
     reason: str | None = None
@@ -42,7 +45,7 @@ class Evidence:
         return cls(**json.loads(body))
 
     def failed(self, path: str) -> bool:
-        """Whether the read failed, so that the content and even the existence of `path` are unknown."""
+        """Return whether reading `path` failed, so that neither its content nor its existence is known."""
         if not self.unread or path in self.files or path in self.dirs or path in self.links:
             return False
         while path and path not in self.unread:
@@ -51,13 +54,13 @@ class Evidence:
 
 
 class LogEntry(NamedTuple):
-    """An entry of a log that a capture holds whole, as it does a BMC's."""
+    """One entry of a log that a capture contains in full, such as a BMC's log."""
 
-    #: Its time, as it is written.
+    #: The entry's time, as the log writes it.
     created: str
     #: `CODE: MESSAGE`
     words: str
-    #: False if it has been resolved, or never was about a broken part.
+    #: False if the entry has been resolved, or was never about a broken part.
     is_fault: bool
 
 
@@ -67,7 +70,11 @@ NOT_COLLECTED = Evidence("error", "not collected", unread={"/": "error: not coll
 
 @dataclass(frozen=True)
 class Capture:
-    """`digests` names every section. `bodies` has those that were sent, as canonical JSON by digest."""
+    """All the sections that were read from one host at one time.
+
+    `digests` has the digest of every section, by name. `bodies` has the canonical JSON of the sections that
+    the host sent, by digest. A host does not send a section that the archive already has.
+    """
 
     taken_at: datetime
     digests: Mapping[str, str]
@@ -88,7 +95,7 @@ class Capture:
         )
 
     def document(self) -> dict[str, object]:
-        """A whole capture as the probe prints it."""
+        """Return the capture as the JSON document that the probe prints. All bodies must be present."""
         sections = {
             name: json.loads(self.bodies[key]) | {"digest": key} for name, key in self.digests.items()
         }
@@ -100,27 +107,31 @@ class Capture:
         }
 
     def section(self, name: str) -> Evidence:
+        """Return one section's evidence, or `NOT_COLLECTED` if the capture has no such section."""
         return Evidence.from_body(self.bodies[self.digests[name]]) if name in self.digests else NOT_COLLECTED
 
     def evidence(self) -> dict[str, Evidence]:
-        """The sections of a whole capture, by name."""
+        """Return the evidence of every section, by name. All bodies must be present."""
         return {name: Evidence.from_body(self.bodies[key]) for name, key in self.digests.items()}
 
 
 class Observation(NamedTuple):
-    """A host gave this capture at this time, or gave none, and why."""
+    """One attempt to read a host: its time, and the capture or the reason why there is none."""
 
     host: str
     at: datetime
     outcome: Capture | HostError
-    #: The name of the source that failed, if it is not the probe. A capture says its own.
+    #: For a failure, the name of the source, unless that is the probe. A capture names its own source.
     source: str = ""
-    #: For a capture whose own time cannot be right, this is that time.
+    #: The time that the capture claimed, if that time was impossible and `at` replaces it.
     claimed_at: datetime | None = None
 
 
-def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
-    """Parse the frame in a probe's output. Sections whose digests are in `held` may be null."""
+def from_answer(answer: bytes, stored_digests: Mapping[str, str]) -> Capture:
+    """Unpack and parse the capture in the probe's output.
+
+    `stored_digests` has the sections that the archive already has. The host may send those as null.
+    """
     payload, end, _ = answer.rpartition(BEGIN)[2].partition(END)
     if not end:
         raise CaptureError("the answer is cut off")
@@ -133,7 +144,7 @@ def from_answer(answer: bytes, held: Mapping[str, str]) -> Capture:
         raise CaptureError(f"the answer unpacks to over {MAX_CAPTURE_BYTES >> 20} MiB")
     if not inflater.eof:
         raise CaptureError("the answer is cut off")
-    return from_document(_load(text.decode("ascii", "replace")), held)
+    return from_document(_parse_json(text.decode("ascii", "replace")), stored_digests)
 
 
 def from_text(text: str) -> Capture:
@@ -141,10 +152,11 @@ def from_text(text: str) -> Capture:
     start = START.search(text)
     if not start:
         raise CaptureError("not a capture: `inv probe` prints one")
-    return from_document(_load(text[start.start() :].lstrip()))
+    return from_document(_parse_json(text[start.start() :].lstrip()))
 
 
-def _load(text: str) -> object:
+def _parse_json(text: str) -> object:
+    """Parse the JSON value at the start of `text`, and refuse a second capture after it."""
     try:
         document, end = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError) as error:
@@ -154,7 +166,8 @@ def _load(text: str) -> object:
     return document
 
 
-def from_document(document: object, held: Mapping[str, str] | None = None) -> Capture:
+def from_document(document: object, stored_digests: Mapping[str, str] | None = None) -> Capture:
+    """Check a parsed JSON document and return its capture. Raise CaptureError if anything is wrong."""
     if not isinstance(document, dict) or not isinstance(document.get("inv_capture"), int):
         raise CaptureError("not a capture: `inv probe` prints one")
     if document["inv_capture"] > CAPTURE_FORMAT:
@@ -163,35 +176,49 @@ def from_document(document: object, held: Mapping[str, str] | None = None) -> Ca
     _require(isinstance(sections, dict) and bool(sections), "its sections")
     if len(document["sections"]) > MAX_SECTIONS:
         raise CaptureError(f"the capture has over {MAX_SECTIONS} sections")
-    _require(_is_texts(readings), "its readings")
+    _require(_is_dict_of_texts(readings), "its readings")
     digests, bodies = {}, {}
     for name, section in document["sections"].items():
         _require(bool(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII)), "a section's name")
-        if section is None and held and name in held:
-            digests[name] = held[name]
-            continue
-        _require(isinstance(section, dict) and isinstance(section.get("digest"), str), f"section {name}")
-        body = dict(section)
-        key = digests[name] = body.pop("digest")
-        _require(_is_body(body), f"section {name}")
-        if any(len(names) > MAX_NAMES_IN_FOLDER for names in body["dirs"].values()):
-            raise CaptureError(f"section {name} has over {MAX_NAMES_IN_FOLDER:,} names in one folder")
-        bodies[key] = canonical(body)
-        _require(digest(bodies[key]) == key, f"the digest of section {name}")
+        if section is None and stored_digests and name in stored_digests:
+            digests[name] = stored_digests[name]
+        else:
+            key, body = _checked_section(name, section)
+            digests[name] = key
+            bodies[key] = body
+    return Capture(_checked_time(document), digests, bodies, document["readings"])
+
+
+def _checked_section(name: str, section: Any) -> tuple[str, bytes]:
+    """Check a section's shape, size and digest. Return the digest and the body as canonical JSON."""
+    _require(isinstance(section, dict) and isinstance(section.get("digest"), str), f"section {name}")
+    body = dict(section)
+    key = body.pop("digest")
+    _require(_is_body(body), f"section {name}")
+    if any(len(names) > MAX_NAMES_IN_FOLDER for names in body["dirs"].values()):
+        raise CaptureError(f"section {name} has over {MAX_NAMES_IN_FOLDER:,} names in one folder")
+    body_json = canonical(body)
+    _require(digest(body_json) == key, f"the digest of section {name}")
+    return key, body_json
+
+
+def _checked_time(document: dict[str, Any]) -> datetime:
+    """Return the time at which the capture was taken. Raise CaptureError if it is missing or invalid."""
     try:
         taken_at = datetime.fromtimestamp(document["taken_at"], UTC)
     except (KeyError, TypeError, ValueError, OverflowError, OSError) as error:
         raise CaptureError("the capture is damaged: its time") from error
     _require(document["taken_at"] >= 0, "its time")
-    return Capture(taken_at, digests, bodies, document["readings"])
+    return taken_at
 
 
 def _is_body(body: dict[str, Any]) -> bool:
+    """Return whether a section's body has exactly the keys and types of `Evidence`."""
     return (
         body.keys() == {"status", "reason", "files", "links", "dirs", "unread"}
         and body["status"] in STATUSES
         and isinstance(body["reason"], str | None)
-        and all(_is_texts(body[key]) for key in ("files", "links", "unread"))
+        and all(_is_dict_of_texts(body[key]) for key in ("files", "links", "unread"))
         and isinstance(body["dirs"], dict)
         and all(
             isinstance(names, list) and all(isinstance(name, str) for name in names)
@@ -200,10 +227,11 @@ def _is_body(body: dict[str, Any]) -> bool:
     )
 
 
-def _is_texts(value: object) -> bool:
+def _is_dict_of_texts(value: object) -> bool:
     return isinstance(value, dict) and all(isinstance(text, str) for text in value.values())
 
 
-def _require(holds: bool, part: str) -> None:
-    if not holds:
+def _require(is_valid: bool, part: str) -> None:
+    """Raise CaptureError, naming the damaged `part`, unless it is valid."""
+    if not is_valid:
         raise CaptureError(f"the capture is damaged: {part}")

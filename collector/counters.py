@@ -1,8 +1,8 @@
-"""Keep error counters apart from the rest of a capture, so that one which rises costs no new capture.
+"""Store error counters separately from their capture, so that a rising counter needs no new capture.
 
-The archive stores a capture with every counter at 0. The numbers that are not 0 form a short text, which
-belongs to the observation: `12.3.0=41` puts 41 for number 0 in file 3 of section 12, in the order of their
-names. Putting the two together gives the capture back, byte for byte.
+The archive stores a capture with every counter at 0. The numbers that are not 0 form a short text, which is
+stored with the observation. `12.3.0=41` means that number 0 in file 3 of section 12 is 41. Sections and files
+are counted in the order of their names. Joining the two gives the original capture, byte for byte.
 """
 
 import re
@@ -19,7 +19,7 @@ from collector.schema import SUBJECTS
 _NUMBER = re.compile(r"\b([0-9]+)\b")
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 #: Only these sections are searched, since unpacking all of them would slow every scan.
-_IN_SECTIONS = re.compile(r".*\.errors|nvml")
+_SECTIONS_WITH_COUNTERS = re.compile(r".*\.errors|nvml")
 
 
 @cache
@@ -40,36 +40,66 @@ def _is_counter(path: str) -> bool:
 
 
 def split(capture: Capture) -> tuple[Capture, str | None]:
-    """The capture with its counters at 0, and their real numbers, unless all are 0."""
-    digests, bodies, counts = dict(capture.digests), dict(capture.bodies), []
-    for place, (name, key) in enumerate(sorted(capture.digests.items())):
+    """Return the capture with its counters set to 0, and the text of the real counts (None if all are 0)."""
+    digests, bodies = dict(capture.digests), dict(capture.bodies)
+    counts: list[str] = []
+    for section_index, (name, key) in enumerate(sorted(capture.digests.items())):
         # A section that the host did not send equals the stored one, and so has only zeros.
-        if key in capture.bodies and _IN_SECTIONS.fullmatch(name):
-            section, zeroed = capture.section(name), {}
-            for file, (path, text) in enumerate(sorted(section.files.items())):
-                numbers = _NUMBER.findall(text) if _is_counter(path) else ()
-                if own := [f"{place}.{file}.{n}={each}" for n, each in enumerate(numbers) if each != "0"]:
-                    counts += own
-                    zeroed[path] = _NUMBER.sub("0", text)
-            if zeroed:
-                body = canonical(vars(replace(section, files={**section.files, **zeroed})))
-                digests[name], bodies[digest(body)] = digest(body), body
+        if key not in capture.bodies or not _SECTIONS_WITH_COUNTERS.fullmatch(name):
+            continue
+        section = capture.section(name)
+        zeroed_files, section_counts = _split_files(section.files, section_index)
+        if zeroed_files:
+            counts += section_counts
+            body = canonical(vars(replace(section, files={**section.files, **zeroed_files})))
+            digests[name] = digest(body)
+            bodies[digests[name]] = body
     return replace(capture, digests=digests, bodies=bodies), " ".join(counts) or None
 
 
+def _split_files(files: Mapping[str, str], section_index: int) -> tuple[dict[str, str], list[str]]:
+    """Return a zeroed copy of each file that has a count above 0, and those counts, such as "12.3.0=41"."""
+    zeroed_files, counts = {}, []
+    for file_index, (path, text) in enumerate(sorted(files.items())):
+        if not _is_counter(path):
+            continue
+        file_counts = [
+            f"{section_index}.{file_index}.{number_index}={number}"
+            for number_index, number in enumerate(_NUMBER.findall(text))
+            if number != "0"
+        ]
+        if file_counts:
+            counts += file_counts
+            zeroed_files[path] = _NUMBER.sub("0", text)
+    return zeroed_files, counts
+
+
 def joined(sections: Mapping[str, Evidence], counts: str | None) -> dict[str, Evidence]:
-    """Undo `split`."""
-    whole, names = dict(sections), sorted(sections)
-    numbers: dict[int, dict[int, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
-    for place, file, number, count in (re.split("[.=]", each) for each in (counts or "").split()):
-        numbers[int(place)][int(file)][int(number)] = count
-    for place, by_file in numbers.items():
-        files = dict(sections[names[place]].files)
+    """Return the sections with the counts that `split` took out put back in."""
+    restored, names = dict(sections), sorted(sections)
+    for section_index, counts_by_file in _parse_counts(counts or "").items():
+        name = names[section_index]
+        files = dict(sections[name].files)
         paths = sorted(files)
-        for file, own in by_file.items():
-            pieces = _NUMBER.split(files[paths[file]])
-            for number, count in own.items():
-                pieces[2 * number + 1] = count
-            files[paths[file]] = "".join(pieces)
-        whole[names[place]] = replace(sections[names[place]], files=files)
-    return whole
+        for file_index, file_counts in counts_by_file.items():
+            path = paths[file_index]
+            files[path] = _with_counts(files[path], file_counts)
+        restored[name] = replace(sections[name], files=files)
+    return restored
+
+
+def _parse_counts(text: str) -> dict[int, dict[int, dict[int, str]]]:
+    """Parse "12.3.0=41 ..." into counts, nested by the indexes of the section, the file and the number."""
+    counts: dict[int, dict[int, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
+    for entry in text.split():
+        section_index, file_index, number_index, count = re.split("[.=]", entry)
+        counts[int(section_index)][int(file_index)][int(number_index)] = count
+    return counts
+
+
+def _with_counts(text: str, counts: Mapping[int, str]) -> str:
+    """Return a file's text with the numbers at the given indexes replaced by the counts."""
+    pieces = _NUMBER.split(text)  # The numbers are at the odd positions.
+    for number_index, count in counts.items():
+        pieces[2 * number_index + 1] = count
+    return "".join(pieces)

@@ -11,11 +11,14 @@ class InputError(Exception):
     """Bad input. The message says in one line what is wrong, where, and what to do."""
 
 
-def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
-    """The message for an unknown name. It suggests the nearest known name, or else gives `otherwise`."""
+def unknown(noun: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Return the message for an unknown name, such as `unknown key "usr" (did you mean "user"?)`.
+
+    If no known name is similar, the hint in parentheses is `otherwise`.
+    """
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
     hint = f'did you mean "{nearest[0]}"?' if nearest else otherwise
-    return f'unknown {what} "{name}"' + (f" ({hint})" if hint else "")
+    return f'unknown {noun} "{name}"' + (f" ({hint})" if hint else "")
 
 
 class Reason(StrEnum):
@@ -50,7 +53,7 @@ class Reason(StrEnum):
 
 #: With these reasons, a host that is in neither the inventory nor the archive counts as a typing mistake.
 NO_SUCH_HOST = (Reason.NO_SUCH_NAME, Reason.NOT_IN_SLURM)
-#: With these, the host is sound, and was only too busy with jobs to be read.
+#: With these reasons, the host is not down. It was only too busy with jobs to be read.
 NO_OUTAGE = (Reason.SLURM_BUSY,)
 
 

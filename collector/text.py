@@ -11,7 +11,10 @@ _LINE_END = re.compile(r"\r\r?\n|\r")
 
 
 def one_line(text: str, limit: int | None = None) -> str:
-    """Drop all that a terminal would act on or hide: controls, NUL padding, direction marks."""
+    """Return text as one printable line, cut to `limit` characters.
+
+    This removes all that a terminal would act on or hide: control codes, NUL padding and direction marks.
+    """
     text = text.strip()  # After this, most texts need no more cleaning.
     if not text.isprintable():
         text = "".join(
@@ -21,23 +24,23 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 
 def plain(text: str) -> str:
-    """Undo what a terminal, a ticket's page or another system does to colours, blanks and line ends."""
+    """Return pasted text without colour codes, and with ordinary spaces and line ends."""
     text = _COLOUR.sub("", text).replace("\xa0", " ")
     return _LINE_END.sub("\n", text)
 
 
 def with_digest(shown: str, whole: str, limit: int) -> str:
-    """As much of a text as fits the limit, and a digest that changes whenever the whole does."""
+    """Return the start of `shown` and a digest of `whole`, together within `limit` characters."""
     digest = hashlib.sha256(whole.encode("utf-8", "backslashreplace")).hexdigest()[:12]
     return f"{shown[: limit - 24]}... sha256:{digest}"
 
 
 def shortened(text: str, limit: int) -> str:
-    """One line within the limit. Texts that differ only past it still differ."""
+    """Return text as one line within `limit`. A longer text ends in a digest, so it stays unique."""
     line = one_line(text)
     return line if len(line) <= limit else with_digest(line, line, limit)
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """Read a file as UTF-8, or as UTF-16 if it has that byte order mark. Raises UnicodeDecodeError."""
+    """Decode a file as UTF-8, or as UTF-16 if it has that byte order mark. May raise UnicodeDecodeError."""
     return data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", errors)

@@ -1,4 +1,4 @@
-"""Take the secrets out of URLs, and keep a secret from crossing a network in the clear."""
+"""Remove secrets from URLs, and refuse to send a secret over a network without encryption."""
 
 import ipaddress
 import re
@@ -10,12 +10,13 @@ from collector.errors import InputError
 _WORD = re.compile(r"(?<!\S)[^\s/]*://[^\s/@:]*:(?!\d+(?![^\s/?]))[^@\n]{0,200}@\S*|\S+")
 #: This matches from the start of a query, a fragment or a parameter such as ";jsessionid=".
 _QUERY = re.compile(r"(?s)(?:[?#]|[;&](?=[\w.-]+=)).*")
-#: In a word without a scheme, these match from a parameter on, and a path with the query after it.
+#: These two are for a word without a scheme. The first matches from a parameter to the end. The second
+#: matches a path and the query after it.
 _QUERY_WITHOUT_SCHEME = re.compile(r"[?&][\w.%\[\]-]+=.*")
 _PATH_WITH_QUERY = re.compile(r"^([^?]*[./][^?]*)\?.+")
 #: This matches the start of an address whose "@", if it has any, can only be in its path.
 _HOST_WITHOUT_LOGIN = re.compile(r"(?:[\w-]+|[\w-]+\.[\w.-]+(?::\d+)?|\[[\da-fA-F:]+\](?::\d+)?)/(?!.*:.*@)")
-#: In "user:password@host". The letters of a hash, as in "image:1@sha256:...", are no host.
+#: Matches the login in "user:password@host". It does not match an image digest such as "image:1@sha256:...".
 _LOGIN_WITHOUT_SCHEME = re.compile(r"^(?!mailto:|owner:|contact:)(//)?[^:@/]+:.*@(?!sha\d+:)(?=.)")
 
 
@@ -27,6 +28,7 @@ def without_secrets(text: str) -> str:
 
 
 def _public_part(word: str) -> str:
+    """Return one word, which may be a URL, without its login, query and fragment."""
     scheme, separator, rest = word.partition("://")
     if not separator or _QUERY_WITHOUT_SCHEME.search(scheme):
         path = _PATH_WITH_QUERY.sub(r"\1", _QUERY_WITHOUT_SCHEME.sub("", word))
@@ -41,7 +43,10 @@ def _public_part(word: str) -> str:
 
 
 def refuse_plain_http(url: str, secret: str) -> None:
-    """`secret` is the word for what would be sent, such as "password"."""
+    """Raise InputError if `url` uses plain HTTP, unless it points to this machine.
+
+    `secret` names what would be sent, such as "password".
+    """
     if url.startswith("http:") and not _is_loopback(urlsplit(url).hostname or ""):
         raise InputError(
             f"plain HTTP would send the {secret} in the clear, and is only for a tunnel on loopback"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from collector.advisories import csaf, end_of_life, own
+from collector.advisories import csaf, end_of_life, site_yaml
 from collector.advisories.model import Advisory, Release
 from collector.errors import InputError
 from collector.inventory.document import read_text
@@ -15,16 +15,18 @@ from collector.inventory.document import read_text
 
 @dataclass
 class Feed:
+    """All the advisories and end-of-life dates that were read from a site's folders."""
+
     bulletins: dict[str, csaf.Bulletin] = field(default_factory=dict)
     calendars: dict[str, end_of_life.Calendar] = field(default_factory=dict)
     own: list[Advisory] = field(default_factory=list)
     #: A line for each file, or entry of a file, that could not be read.
     problems: list[str] = field(default_factory=list)
-    #: The given paths that are gone, or have nothing to read.
+    #: The configured paths that do not exist, or that contain no file which inv can read.
     lost: list[str] = field(default_factory=list)
 
     def complaints(self) -> list[str]:
-        """Return a line for a person about each path, file or entry that could not be read."""
+        """Return one message for each path, file or entry that could not be read."""
         lines = []
         for problem in self.problems:
             is_lost = problem.startswith(tuple(f"{path}: " for path in self.lost))
@@ -36,25 +38,28 @@ class Feed:
         return not (self.bulletins or self.calendars or self.own)
 
     def advisories(self) -> list[Advisory]:
-        return [*(each for bulletin in self.bulletins.values() for each in bulletin.advisories), *self.own]
+        """Return the advisories of all bulletins, followed by the site's own."""
+        published = [advisory for bulletin in self.bulletins.values() for advisory in bulletin.advisories]
+        return published + self.own
 
     def unsupported(self, today: str) -> list[Release]:
-        ended = (each for calendar in self.calendars.values() for each in calendar.ended_by(today))
+        """Return the releases that are past their end of life, or that NVIDIA's bulletins no longer list."""
+        ended = (release for calendar in self.calendars.values() for release in calendar.ended_by(today))
         return [*ended, *csaf.dropped_branches(self.bulletins.values())]
 
     def add(self, path: Path) -> bool:
-        """Read a file into the feed. Return False for a file of no interest."""
+        """Read a file into the feed. Return False if it is not a kind of file that has advisories."""
         suffix = path.suffix.lower()
         if suffix == ".json":
             text = read_text(path)
             if _is_cve_record(text, path):
                 return False
             bulletin = csaf.read(text, path, self.problems)
-            # Of two copies, the later revision holds.
+            # If there are two copies of a bulletin, keep the later revision.
             if self.bulletins.get(bulletin.id, bulletin).revised <= bulletin.revised:
                 self.bulletins[bulletin.id] = bulletin
         elif suffix in (".yaml", ".yml"):
-            self.own += own.read(read_text(path), path, self.problems)
+            self.own += site_yaml.read(read_text(path), path, self.problems)
         elif suffix == ".md" and path.stem in end_of_life.PRODUCTS:
             self.calendars[path.stem] = end_of_life.read(read_text(path), path, self.problems)
         elif _is_misnamed_yaml(path):
@@ -71,7 +76,10 @@ def _is_cve_record(text: str, path: Path) -> bool:
 
 
 def _is_misnamed_yaml(path: Path) -> bool:
-    """Return whether a file has a site's advisories, but no name for YAML. A backup of one does not count."""
+    """Return whether a file has a site's advisories but lacks ".yaml" in its name.
+
+    A backup such as `site.yaml.bak` does not count.
+    """
     if re.search(r"(?i)\.(ya?ml|md|sha256)", path.name):
         return False
     with contextlib.suppress(InputError):
@@ -80,19 +88,27 @@ def _is_misnamed_yaml(path: Path) -> bool:
 
 
 def read(paths: Iterable[str | Path]) -> Feed:
+    """Read the given files and folders into a feed. Problems are recorded in the feed, and not raised."""
     feed = Feed()
     for top in map(Path, paths):
-        found = False
-        for path in _files(top, feed.problems) if not top.is_file() else [top]:
-            try:
-                found |= feed.add(path)
-            except InputError as error:
-                feed.problems.append(str(error))
-                found = True
-        feed.lost += [] if found else [str(top)]
-        if not found and top.exists():
+        if _add_files(feed, top):
+            continue
+        feed.lost.append(str(top))
+        if top.exists():
             feed.problems.append(f"{top}: no bulletin, end-of-life file or YAML that inv reads is there")
     return feed
+
+
+def _add_files(feed: Feed, top: Path) -> bool:
+    """Add a file, or a folder's files, to the feed. Return whether any was an advisory file, valid or not."""
+    has_advisory_file = False
+    for path in _files(top, feed.problems):
+        try:
+            has_advisory_file |= feed.add(path)
+        except InputError as error:
+            feed.problems.append(str(error))
+            has_advisory_file = True
+    return has_advisory_file
 
 
 def file_states(paths: Iterable[str | Path]) -> list[object]:
@@ -100,7 +116,7 @@ def file_states(paths: Iterable[str | Path]) -> list[object]:
     states: list[object] = []
     for top in map(Path, paths):
         problems: list[str] = []
-        for path in [top] if top.is_file() else _files(top, problems):
+        for path in _files(top, problems):
             with contextlib.suppress(OSError):
                 status = path.stat()
                 states.append((str(path), status.st_size, status.st_ctime_ns, os.access(path, os.R_OK)))
@@ -109,14 +125,21 @@ def file_states(paths: Iterable[str | Path]) -> list[object]:
 
 
 def _files(top: Path, problems: list[str]) -> Iterator[Path]:
-    seen = set()
-    for folder, below, names in os.walk(
-        top, onerror=lambda e: problems.append(f"{e.filename}: {e.strerror}"), followlinks=True
-    ):
-        seen.add(os.path.realpath(folder))
-        below[:] = (name for name in below if os.path.realpath(Path(folder, name)) not in seen)
-        # The rest of endoflife.date is a web site.
-        is_site = "products" in below and "_config.yml" in names
-        below[:] = ["products"] if is_site else sorted(name for name in below if not name.startswith("."))
-        if not is_site:
+    """Yield `top` if it is a file, or else the files below it. Unreadable folders are added to `problems`."""
+    if top.is_file():
+        yield top
+        return
+
+    def report(error: OSError) -> None:
+        problems.append(f"{error.filename}: {error.strerror}")
+
+    visited = set()  # Symbolic links can form a loop.
+    for folder, subfolders, names in os.walk(top, onerror=report, followlinks=True):
+        visited.add(os.path.realpath(folder))
+        unvisited = [name for name in subfolders if os.path.realpath(Path(folder, name)) not in visited]
+        if "products" in unvisited and "_config.yml" in names:
+            # This is a clone of endoflife.date. Its data is in products/, and the rest is its web site.
+            subfolders[:] = ["products"]
+        else:
+            subfolders[:] = sorted(name for name in unvisited if not name.startswith("."))
             yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -1,6 +1,7 @@
-"""NVIDIA's bulletins in CSAF 2.0, for its Linux driver and its Container Toolkit.
+"""Read NVIDIA's security bulletins in CSAF 2.0, for its Linux driver and its Container Toolkit.
 
-Their affected versions are prose. The fixed ones are regular, so a version is affected if it is below one.
+The bulletins describe affected versions in free text, but give fixed versions in a regular form. So a version
+counts as affected if it is below a fixed version.
 """
 
 import json
@@ -17,7 +18,8 @@ from collector.text import one_line
 
 TOOLKIT = "nvidia-container-toolkit"
 _RTX, _GEFORCE = ("*RTX*", "*Quadro*", "*NVS*"), ("*GeForce*", "*TITAN*")
-#: The bulletins' lines of GPUs, with the conditions on gpu.model. Tesla is all that goes in a data centre.
+#: NVIDIA's product lines, each with the conditions on gpu.model that select it. "Tesla" means every data
+#: centre GPU.
 LINES = {
     "Tesla": ["unknown", ", ".join(f"!={glob}" for glob in (*_RTX, *_GEFORCE))],
     "RTX": [", ".join([f"={glob}", *(f"!={other}" for other in _GEFORCE)]) for glob in _RTX],
@@ -30,21 +32,22 @@ class Bulletin(NamedTuple):
     published: str
     revised: str
     advisories: list[Advisory]
-    #: For each line of GPUs, the driver branches that it lists.
+    #: The driver branches that the bulletin lists, by product line.
     branches: dict[str, set[int]]
 
 
-#: What reading JSON of another shape raises.
+#: The exceptions that are raised when the JSON does not have the expected structure.
 _WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+#: By product id: the product lines (or the toolkit) that a row is about, and its version text.
 _Rows = dict[str, tuple[list[str], str]]
 
 
 def read(text: str, path: Path, problems: list[str]) -> Bulletin:
-    """Return a bulletin. A vulnerability that cannot be read is added to `problems`, and the others count."""
+    """Parse a bulletin. A vulnerability that cannot be read is skipped, and added to `problems`."""
     try:
         document = json.loads(text)
         bulletin = _empty_bulletin(document["document"]["tracking"])
-        rows = dict(_rows(document.get("product_tree", {}), ""))
+        rows = dict(_product_rows(document.get("product_tree", {}), ""))
         vulnerabilities = list(document.get("vulnerabilities", ()))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
@@ -52,7 +55,7 @@ def read(text: str, path: Path, problems: list[str]) -> Bulletin:
         raise InputError(f"{path}: not a bulletin in CSAF 2.0 ({type(error).__name__}: {error})") from error
     for number, vulnerability in enumerate(vulnerabilities, 1):
         try:
-            _add(bulletin, vulnerability, rows)
+            _add_vulnerability(bulletin, vulnerability, rows)
         except InputError as error:
             problems.append(f"{path}: {error}")
         except _WRONG_SHAPE as error:
@@ -63,39 +66,45 @@ def read(text: str, path: Path, problems: list[str]) -> Bulletin:
 
 
 def _empty_bulletin(tracking: Any) -> Bulletin:
+    """Return a bulletin with the id and dates of CSAF's `tracking` object, and no advisories yet."""
     published, revised = (
         date.fromisoformat(tracking[f"{key}_release_date"][:10]).isoformat() for key in ("initial", "current")
     )
     return Bulletin(one_line(str(tracking["id"]), 64), published, revised, [], defaultdict(set))
 
 
-def _add(bulletin: Bulletin, vulnerability: Any, rows: _Rows) -> None:
-    """Add a vulnerability's advisories to its bulletin. Raise InputError, after that, if one has no fix."""
+def _add_vulnerability(bulletin: Bulletin, vulnerability: Any, rows: _Rows) -> None:
+    """Add a vulnerability's advisories to its bulletin.
+
+    Afterwards, raise InputError if it affects a product line that has no fixed version.
+    """
     cve = one_line(vulnerability.get("cve") or bulletin.id, 64)
     status = vulnerability.get("product_status", {})
     score = _worst_score(vulnerability)
-    fixes = _fixes(status, rows)
+    fixes = _fixed_versions(status, rows)
     for line, versions in fixes.items():
         if line == TOOLKIT:
             product = TOOLKIT
             fixed = {f"<{version}": version for version in versions}
-            whens = [{f"package.{name}": list(fixed)} for name in (TOOLKIT, f"{TOOLKIT}-base")]
+            condition_sets = [{f"package.{name}": list(fixed)} for name in (TOOLKIT, f"{TOOLKIT}-base")]
         else:
             product = DRIVER
             fixed = {f">={version.partition('.')[0]}, <{version}": version for version in versions}
-            whens = [on_driver(list(fixed), LINES[line])]
+            condition_sets = [on_driver(list(fixed), LINES[line])]
             bulletin.branches[line].update(int(version.partition(".")[0]) for version in versions)
-        for when in whens:
-            bulletin.advisories.append(Advisory(product, cve, score, bulletin.id, when, fixed))
-    if unfixed := _affected(status, rows) - fixes.keys():
+        for conditions in condition_sets:
+            bulletin.advisories.append(Advisory(product, cve, score, bulletin.id, conditions, fixed))
+    if unfixed := _affected_lines(status, rows) - fixes.keys():
         raise InputError(f"{cve} affects {min(unfixed)}, and has no fixed version")
 
 
-def _affected(status: Any, rows: _Rows) -> set[str]:
+def _affected_lines(status: Any, rows: _Rows) -> set[str]:
+    """Return the product lines that a vulnerability is known to affect."""
     return {line for row in status.get("known_affected", ()) if row in rows for line in rows[row][0]}
 
 
 def _worst_score(vulnerability: Any) -> float | None:
+    """Return the highest of a vulnerability's CVSS scores, or None if it has none."""
     scores = [
         float(number)
         for score in vulnerability.get("scores", ())
@@ -105,8 +114,8 @@ def _worst_score(vulnerability: Any) -> float | None:
     return max(scores, default=None)
 
 
-def _fixes(status: Any, rows: _Rows) -> dict[str, list[str]]:
-    """Return the fixed versions by line of GPUs, and for the toolkit."""
+def _fixed_versions(status: Any, rows: _Rows) -> dict[str, list[str]]:
+    """Return the fixed versions, by product line. The toolkit counts as a product line."""
     fixes = defaultdict(list)
     for lines, text in (rows[row] for row in status.get("fixed", ()) if row in rows):
         if version := re.search(r"\d{1,9}(?:\.\d{1,9})+", text):
@@ -115,8 +124,8 @@ def _fixes(status: Any, rows: _Rows) -> dict[str, list[str]]:
     return fixes
 
 
-def _rows(branch: Any, platform: str) -> Iterator[tuple[str, tuple[list[str], str]]]:
-    """By a row's id, the lines of GPUs or the toolkit that it is about, and its text."""
+def _product_rows(branch: Any, platform: str) -> Iterator[tuple[str, tuple[list[str], str]]]:
+    """Yield the entries of `_Rows` for the Linux products in a branch of CSAF's product tree."""
     if branch.get("category") == "product_version" and re.search(r"(?i)\blinux|^all$", platform):
         name = branch["name"].lower()
         is_toolkit = "container toolkit" in name
@@ -126,19 +135,23 @@ def _rows(branch: Any, platform: str) -> Iterator[tuple[str, tuple[list[str], st
         # Other products have GeForce or RTX in their names too, but no branch such as R570.
         if is_toolkit or (re.search(r"\bR\d{3}\b", platform) and not re.search("vGPU|Gaming", platform)):
             yield branch["product"]["product_id"], (lines, branch["product"]["name"])
-    for each in branch.get("branches", ()):
-        yield from _rows(each, branch["name"] if branch.get("category") == "architecture" else platform)
+    for child in branch.get("branches", ()):
+        child_platform = branch["name"] if branch.get("category") == "architecture" else platform
+        yield from _product_rows(child, child_platform)
 
 
-def _newest(bulletins: Iterable[Bulletin]) -> dict[str, Bulletin]:
-    """For each line of GPUs."""
-    return {
-        line: each for each in sorted(bulletins, key=lambda each: each.published) for line in each.branches
-    }
+def _newest_by_product_line(bulletins: Iterable[Bulletin]) -> dict[str, Bulletin]:
+    """Return the most recently published bulletin for each product line."""
+    newest = {}
+    for bulletin in sorted(bulletins, key=lambda bulletin: bulletin.published):
+        for line in bulletin.branches:
+            newest[line] = bulletin
+    return newest
 
 
 def dropped_branches(bulletins: Iterable[Bulletin]) -> Iterator[Release]:
-    for line, bulletin in _newest(bulletins).items():
+    """Yield, for each product line, the older driver branches that its newest bulletin does not list."""
+    for line, bulletin in _newest_by_product_line(bulletins).items():
         listed = bulletin.branches[line]
         older = ", ".join([f"<{max(listed)}", *(f"!={branch}.*" for branch in listed)])
         reason = f"the newest bulletin, {bulletin.id} of {bulletin.published}, does not list its branch"
@@ -146,7 +159,8 @@ def dropped_branches(bulletins: Iterable[Bulletin]) -> Iterator[Release]:
 
 
 def newer_branches(bulletins: Iterable[Bulletin]) -> Iterator[Release]:
-    for line, bulletin in _newest(bulletins).items():
+    """Yield, for each product line, the driver branches that are too new for any bulletin to cover."""
+    for line, bulletin in _newest_by_product_line(bulletins).items():
         newer = f">={max(bulletin.branches[line]) + 1}"
         yield Release(
             DRIVER, on_driver([newer], LINES[line]), "its branch is newer than any in the bulletins"

@@ -1,4 +1,4 @@
-"""The files of endoflife.date: Markdown, with the data in YAML at the top."""
+"""Read the files of endoflife.date, which are Markdown with the data in YAML at the top."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from collector.advisories.model import DRIVER, Conditions, Release, on_driver
 from collector.errors import InputError
 from collector.inventory import document, intentions
 
-#: By the name of its file, how host.distro begins.
+#: For each file name at endoflife.date, a glob for the start of `host.distro`.
 DISTROS = {
     "almalinux": "AlmaLinux",
     "amazon-linux": "Amazon Linux",
@@ -27,42 +27,49 @@ PRODUCTS = {DRIVER, *DISTROS}
 
 
 class Calendar(NamedTuple):
+    """The end-of-life dates of one product's release cycles."""
+
     product: str
     #: The day on which each cycle ends. It is empty if the cycle has ended on a day that is not known.
     ends: dict[str, str]
     newest_release: str
 
     def ended_by(self, today: str) -> Iterator[Release]:
+        """Yield the release cycles whose end of life is on or before `today`."""
         for cycle, end in self.ends.items():
             if end <= today and (when := self._conditions(cycle)):
                 yield Release(self.product, when, f"its life ended on {end}" if end else "its life has ended")
 
     def _conditions(self, cycle: str) -> Conditions | None:
+        """Return the conditions that select hosts with this cycle, or None if it is not for Linux."""
         if self.product == DRIVER:
             branch = re.fullmatch(r"r(\d+)-linux", cycle.lower())
             return on_driver([f"{branch[1]}.*"]) if branch else None
         if self.product == "sles":
             cycle = cycle.removesuffix(".0").replace(".", " SP")
         name = f"{DISTROS[self.product]} {cycle}"
-        return {"host.distro": [name, f"{name}.*", f"{name} [!S]*"]}  # 15 SP5 is not 15.
+        # "[!S]" keeps the cycle "15" from matching "15 SP5".
+        return {"host.distro": [name, f"{name}.*", f"{name} [!S]*"]}
 
 
 def read(text: str, path: Path, problems: list[str]) -> Calendar:
-    """Return a product's ends of life. A release that has a mistake is added to `problems`."""
-    front = re.match(r"(?s)\s*---.*?\n(?=---)", text)
+    """Parse a product's file. A release that has a mistake is skipped, and added to `problems`."""
+    front_matter = re.match(r"(?s)\s*---.*?\n(?=---)", text)
     top = (
-        document.parse(front[0], path).mapping(["releases", "eoesColumn"], skip_others=True) if front else {}
+        document.parse(front_matter[0], path).mapping(["releases", "eoesColumn"], skip_others=True)
+        if front_matter
+        else {}
     )
     if "releases" not in top:
         raise InputError(
             f'{path}: not a file of endoflife.date\'s, which has "releases" between two lines of ---'
         )
-    end_keys = ["eoes", "eol"] if _is_extension_free(path.stem, top) else ["eol"]
+    end_keys = ["eoes", "eol"] if _has_free_extended_support(path.stem, top) else ["eol"]
     ends: dict[str, str] = {}
     days = [""]
     for item in top["releases"].some():
         try:
-            release_ends, release_days = _release(item, end_keys)
+            release_ends, release_days = _parse_cycle(item, end_keys)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -71,14 +78,14 @@ def read(text: str, path: Path, problems: list[str]) -> Calendar:
     return Calendar(path.stem, ends, max(days))
 
 
-def _is_extension_free(product: str, top: Mapping[str, document.Item]) -> bool:
-    """Return whether `eoes` ends support that every user gets, as Debian's LTS. Other extensions are sold."""
+def _has_free_extended_support(product: str, top: Mapping[str, document.Item]) -> bool:
+    """Return whether the extended support that `eoes` ends is free, as Debian's LTS is."""
     column = top["eoesColumn"].text() if "eoesColumn" in top else ""
     return product == "debian" and not re.search(r"(?i)extended|ELTS", column)
 
 
-def _release(item: document.Item, end_keys: list[str]) -> tuple[dict[str, str], list[str]]:
-    """Return a cycle's entry for `Calendar.ends`, if it has an end, and the days of its releases."""
+def _parse_cycle(item: document.Item, end_keys: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Parse one release cycle. Return its entry for `Calendar.ends` (if any) and its release dates."""
     keys = item.mapping(["releaseCycle", *end_keys, "releaseDate", "latestReleaseDate"], skip_others=True)
     if "releaseCycle" not in keys:
         raise item.error('this release has no "releaseCycle"')

@@ -1,1 +1,1 @@
-"""The kernel's log in, incidents out. No I/O."""
+"""Turn the kernel's log lines into incidents. This package does no I/O."""

@@ -1,4 +1,4 @@
-"""What a line means in the light of the earlier lines of its boot."""
+"""Adjust the meaning of a line by the earlier lines of the same boot."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ class BootContext:
         self._drive_failed_at: datetime | None = None
 
     def judge(self, meaning: Meaning, device: str | None, line: Line) -> Meaning:
-        """Take the boot's next line with the catalogue's meaning, and return what it means here."""
+        """Record the boot's next line, and return its meaning, adjusted for the lines before it."""
         if meaning.critical_if_repeated:
             self._repeats[meaning, device] += line.errors
             if self._repeats[meaning, device] >= REPEATS:
@@ -61,6 +61,7 @@ class BootContext:
         return meaning
 
     def _only_network_failed_before(self, line: Line) -> bool:
+        """Return whether a network volume or its connection failed just before a line, and no drive did."""
         if _is_just_before(self._drive_failed_at, line):
             return False
         return _is_just_before(self._connection_lost_at, line) or _is_just_before(
@@ -68,14 +69,17 @@ class BootContext:
         )
 
     def _is_about_network_volume(self, line: Line) -> bool:
+        """Return whether the disk that a line names is a network volume, and not a local drive."""
         disk = _WHOLE_DISK.search(line.text)
         if not disk:
             return False
         if self._network_volumes:
             return disk[1] in self._network_volumes
-        # The log begins after the volumes were attached. iSCSI's disks are all called sd.
+        # The log begins after the volumes were attached, so guess. The name of every iSCSI disk starts with
+        # "sd".
         return disk[1].startswith("sd") and _is_just_before(self._connection_lost_at, line)
 
 
 def _is_just_before(time: datetime | None, line: Line) -> bool:
+    """Return whether `time` is at most `_VOLUME_TIMEOUT` before the line."""
     return time is not None and line.at - time <= _VOLUME_TIMEOUT

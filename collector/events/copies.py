@@ -21,28 +21,30 @@ _IN_ORDER = (MAX_DRIFT,)
 
 
 class Match(NamedTuple):
-    """What the known lines say of one line, or one run of lines."""
+    """The result of looking for one line, or one run of lines, among the known lines."""
 
-    #: How many of its errors they lack.
+    #: The number of the line's errors that no known line accounts for.
     new_errors: int
-    #: The indexes of those that have the others.
+    #: The indexes of the known lines that account for its other errors.
     copies: list[int]
 
 
 def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Match]:
-    """Return a match for each line. A known line stands for only as many errors as it counts."""
+    """Find each line's copies among the known lines, and return one Match for each line.
+
+    A known line can account for only as many errors as it counts itself.
+    """
     matches = [Match(line.errors, []) for line in lines]
     known_by_shape = _by_shape(known)
     for key, indexes in _by_shape(lines).items():
         if key not in known_by_shape:
             continue
-        ours = {index: lines[index] for index in indexes}
-        theirs = {index: known[index] for index in known_by_shape[key]}
-        pairing = _Pairing(ours, theirs, boots, coverage, _NEAREST_FIRST)
+        new_lines = {index: lines[index] for index in indexes}
+        known_lines = {index: known[index] for index in known_by_shape[key]}
+        pairing = _Pairing(new_lines, known_lines, boots, coverage, _NEAREST_FIRST)
         if pairing.new and pairing.spare:
-            pairing = min(
-                pairing, _Pairing(ours, theirs, boots, coverage, _IN_ORDER), key=_Pairing.new_errors
-            )
+            ordered_pairing = _Pairing(new_lines, known_lines, boots, coverage, _IN_ORDER)
+            pairing = min(pairing, ordered_pairing, key=_Pairing.new_errors)
         for index in indexes:
             matches[index] = Match(pairing.new.get(index, 0), pairing.copies[index])
     return matches
@@ -61,27 +63,31 @@ _Span = tuple[timedelta, timedelta] | None
 
 
 def _since_boot(line: Line) -> _Span:
+    """Return a line's first and last time as uptimes, or None if it has no uptime."""
     if line.uptime is None or line.has_no_clock:
         return None
     return line.uptime * MICROSECOND, (line.uptime + line.span) * MICROSECOND
 
 
 def _time_of_day(line: Line) -> _Span:
+    """Return a line's first and last time since 1970, or None if its log had no time of day."""
     return (line.at - EPOCH, line.last_at - EPOCH) if line.is_dated or line.is_rough else None
 
 
 def _best_guess(line: Line) -> _Span:
+    """Return a line's first and last time since 1970, even if they are only guesses."""
     return line.at - EPOCH, line.last_at - EPOCH
 
 
 def _clocks(line: Line) -> frozenset[Callable[[Line], _Span]]:
+    """Return those of `_since_boot` and `_time_of_day` that give a time for this line."""
     return frozenset(clock for clock in (_since_boot, _time_of_day) if clock(line))
 
 
 def _lack_common_clock(lines: Iterable[Line], known: Iterable[Line]) -> bool:
     """Return whether a line and a known line share no clock, as those of `dmesg` and `journalctl` do not."""
     pairs = product(set(map(_clocks, lines)), set(map(_clocks, known)))
-    return any(ours.isdisjoint(theirs) for ours, theirs in pairs)
+    return any(line_clocks.isdisjoint(known_clocks) for line_clocks, known_clocks in pairs)
 
 
 class _Pairing:
@@ -113,13 +119,15 @@ class _Pairing:
     def _pair_by(
         self, clock: Callable[[Line], _Span], tolerance: timedelta, is_copy: Callable[[Line, Line], bool]
     ) -> None:
+        """Pair each unpaired line with known lines that are within `tolerance` of it by this clock."""
         spans = sorted((span, index) for index in self.spare if (span := clock(self._known[index])))
         latest_ends = list(accumulate((span[1] for span, _ in spans), max))
 
         def overlapping(first: timedelta, last: timedelta) -> Iterator[int]:
+            """Yield the indexes of the known lines whose spans overlap the given one."""
             # Skipping the lines that are far away keeps a long log from taking quadratic time.
-            for place in range(bisect_left(latest_ends, first), len(spans)):
-                (start, end), index = spans[place]
+            for position in range(bisect_left(latest_ends, first), len(spans)):
+                (start, end), index = spans[position]
                 if start > last:
                     break
                 if end >= first:
@@ -127,20 +135,24 @@ class _Pairing:
 
         for index in list(self.new):
             if span := clock(self._lines[index]):
-                self._take(index, overlapping(span[0] - tolerance, span[1] + tolerance), is_copy)
+                self._pair_line(index, overlapping(span[0] - tolerance, span[1] + tolerance), is_copy)
 
-    def _take(self, index: int, candidates: Iterable[int], is_copy: Callable[[Line, Line], bool]) -> None:
+    def _pair_line(
+        self, index: int, candidates: Iterable[int], is_copy: Callable[[Line, Line], bool]
+    ) -> None:
+        """Pair one line with the candidates that are its copies, until all its errors are accounted for."""
         for candidate in candidates:
             if index not in self.new:
                 break
             if candidate in self.spare and is_copy(self._lines[index], self._known[candidate]):
                 errors = min(self.new[index], self.spare[candidate])
-                _reduce(self.new, index, errors)
-                _reduce(self.spare, candidate, errors)
+                _subtract_errors(self.new, index, errors)
+                _subtract_errors(self.spare, candidate, errors)
                 self.copies[index].append(candidate)
 
     def _is_same_time(self, a: Line, b: Line) -> bool:
-        if (_since_boot(a) and _since_boot(b)) or _are_of_other_boots(a, b):
+        """Return whether two lines are close enough in time of day to be copies of one line."""
+        if (_since_boot(a) and _since_boot(b)) or _are_from_different_boots(a, b):
             return False
         gap = _gap(a, b)
         if self._may_be_stamped_late(a, b) or self._may_be_stamped_late(b, a):
@@ -175,26 +187,30 @@ class _Pairing:
         return min(max(uptime * ROUGH_DRIFT_RATE, ROUGH_DRIFT), MAX_DRIFT)
 
     def _is_same_without_clock(self, a: Line, b: Line) -> bool:
+        """Return whether two lines that share no clock are copies, judged by their text and boot."""
         return _clocks(a).isdisjoint(_clocks(b)) and self._is_same_text_in_boot(a, b)
 
     def _is_same_text_in_boot(self, a: Line, b: Line) -> bool:
+        """Return whether two lines have the same text and are from the same boot."""
         is_same_text = a.text == b.text or bool(a.span or b.span)  # A run has only its first line's text.
         if not is_same_text or _gap(a, b) >= REACH:
             return False
         return self._boots.number(a.boot_id, a.at) == self._boots.number(b.boot_id, b.at)
 
 
-def _reduce(errors: dict[int, int], index: int, amount: int) -> None:
+def _subtract_errors(errors: dict[int, int], index: int, amount: int) -> None:
+    """Subtract from a line's unpaired errors, and remove its entry when none is left."""
     errors[index] -= amount
     if not errors[index]:
         del errors[index]
 
 
 def _gap(a: Line, b: Line) -> timedelta:
+    """Return the time between two runs of lines. It is negative if they overlap."""
     return max(a.at - b.last_at, b.at - a.last_at)
 
 
-def _are_of_other_boots(a: Line, b: Line) -> bool:
+def _are_from_different_boots(a: Line, b: Line) -> bool:
     return bool(a.boot_id and b.boot_id and a.boot_id != b.boot_id)
 
 

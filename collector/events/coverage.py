@@ -1,4 +1,4 @@
-"""What each source of a host's lines could have seen."""
+"""Record which parts of a host's log were read, so that a missing line can be told from an unread one."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -15,15 +15,17 @@ class Stretch(NamedTuple):
 
 
 class Coverage(NamedTuple):
+    """When a host's logs were read, and which stretches of each boot the probe has read."""
+
     #: The time of each observation that brought a line, by its id.
     observed_at: Mapping[int, datetime]
-    #: By the number of the boot.
+    #: The stretches that the probe has read, by the number of the boot.
     stretches: Mapping[int, Sequence[Stretch]]
 
     def has_read(self, boot_number: int, line: Line) -> bool:
-        """Return whether the probe would have read a line, had it been logged in a boot."""
+        """Return whether the probe has read this boot's log at the uptime of the line."""
         uptime = (line.uptime or 0) * MICROSECOND
-        # A stretch ends by /proc/uptime, which is not the clock that stamps the lines.
+        # The end of a stretch comes from /proc/uptime, which drifts from the clock that stamps the lines.
         latest = uptime + drift_after(uptime)
         return any(first <= uptime and latest < last for first, last in self.stretches.get(boot_number, ()))
 

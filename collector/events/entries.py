@@ -1,4 +1,4 @@
-"""Turn the entries of logs that are read whole each night, as a BMC's are, into lines, each once."""
+"""Turn a BMC's log entries into lines. The whole log is read each night, but each entry is stored once."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from collector import urls
 from collector.capture import LogEntry
 from collector.events.lines import Line
 
-#: How their lines begin. What a log had when it was first read is history.
+#: The prefixes of these lines. EARLIER marks an entry that was already there when its log was first read.
 PREFIX = "BMC"
 NEW, EARLIER = f"{PREFIX}: ", f"{PREFIX}, earlier: "
 #: This begins the line of an entry that is no fault. It withdraws the entry's NEW line, if it had one.
@@ -21,23 +21,24 @@ def unseen(
     after: datetime | None,
     at: datetime,
 ) -> Iterator[Line]:
-    """Yield the lines that the logs add to the stored ones, whose times `known` has by text.
+    """Yield a line for each entry of the logs that is not stored yet.
 
-    The logs are read `at` a time, and were last read at `after`.
+    `known` maps the text of each stored line to its time. `at` is the time of this reading, and `after` is
+    the time of the previous one.
     """
     seen = _by_key(known)
     # An entry can be in two logs. It is new if either of them was read before.
-    for name in sorted(logs, key=lambda name: _mark(name) not in known):
-        is_first = _mark(name) not in known
-        if is_first:
-            yield _line(at, _mark(name))
+    for name in sorted(logs, key=lambda name: _first_read_marker(name) not in known):
+        is_first_reading = _first_read_marker(name) not in known
+        if is_first_reading:
+            yield _line(at, _first_read_marker(name))
         for entry in logs[name]:
             keys = _keys(f"{entry.words} [{entry.created}]")
-            former = next((seen[key] for key in keys if key in seen), None)
-            if former is None:
-                line = _first_line(entry, is_first, after, at)
-            elif former.text.startswith(NEW) and not entry.is_fault:
-                line = _line(former.at, NO_FAULT + _entry_text(former))
+            stored_line = next((seen[key] for key in keys if key in seen), None)
+            if stored_line is None:
+                line = _first_line(entry, is_first_reading, after, at)
+            elif stored_line.text.startswith(NEW) and not entry.is_fault:
+                line = _line(stored_line.at, NO_FAULT + _entry_text(stored_line))
             else:
                 continue
             seen.update(dict.fromkeys(_keys(_entry_text(line)), line))
@@ -45,7 +46,7 @@ def unseen(
 
 
 def without_withdrawn(lines: Iterable[Line]) -> list[Line]:
-    """Return the lines, less those of entries that a later reading has shown to be no fault."""
+    """Return the lines, except those whose entry a later reading has shown to be no fault."""
     lines = list(lines)
     withdrawn = {NEW + _entry_text(line) for line in lines if line.text.startswith(NO_FAULT)}
     return [line for line in lines if line.text not in withdrawn]
@@ -61,39 +62,46 @@ def _by_key(known: Mapping[str, datetime]) -> dict[tuple[str, object], Line]:
 
 
 def _first_line(entry: LogEntry, is_history: bool, after: datetime | None, at: datetime) -> Line:
+    """Return the line for an entry that is seen for the first time."""
     text = f"{entry.words} [{entry.created}]"
-    time = min(_time(entry.created) or at, at)
+    time = min(_parse_time(entry.created) or at, at)
     if is_history:
         return _line(time, EARLIER + text)
     if after and time < after:
-        time = at  # A BMC's clock can be far off. A new entry is from since the last night, whatever it says.
+        time = at  # A BMC's clock can be far off. A new entry must be from after the previous reading.
     return _line(time, (NEW if entry.is_fault else NO_FAULT) + text)
 
 
-def _mark(log: str) -> str:
+def _first_read_marker(log: str) -> str:
+    """Return the text of the line that records that a log has been read before."""
     return f"{PREFIX} log first read: {log}"
 
 
 def _entry_text(line: Line) -> str:
+    """Return a line's text without its prefix."""
     return line.text.removeprefix(NEW).removeprefix(EARLIER).removeprefix(NO_FAULT)
 
 
 def without_secrets(line: Line) -> Line:
-    """Return a line that an older release stored, without the secrets in the URLs of a BMC's entry."""
+    """Return a line without the secrets in its URLs, if it is from a BMC. Older releases stored them."""
     return line._replace(text=urls.without_secrets(line.text)) if line.text.startswith(PREFIX) else line
 
 
 def _keys(text: str) -> set[tuple[str, object]]:
-    """When a BMC's zone changes, an old entry keeps either its instant or the figures of its time."""
+    """Return the two keys that identify an entry: one by its instant, and one by its local time.
+
+    When a BMC's time zone changes, an old entry keeps only one of the two.
+    """
     words, _, created = text.removesuffix("]").rpartition(" [")
-    return {(words, _time(created) or created), (words, re.sub(r"(Z|[+-]\d\d:\d\d)$", "", created))}
+    return {(words, _parse_time(created) or created), (words, re.sub(r"(Z|[+-]\d\d:\d\d)$", "", created))}
 
 
 def _line(at: datetime, text: str) -> Line:
     return Line(at, is_dated=True, uptime=None, span=0, boot_id=None, errors=1, text=text)
 
 
-def _time(text: str) -> datetime | None:
+def _parse_time(text: str) -> datetime | None:
+    """Parse an ISO time into UTC. Return None if it is invalid."""
     try:
         return datetime.fromisoformat(text).astimezone(UTC)
     except (ValueError, OverflowError):

@@ -1,4 +1,4 @@
-"""Fold a host's lines into incidents: a burst on one device, with its consequences on any."""
+"""Group a host's lines into incidents. An incident is a burst on one device, with its consequences."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -25,7 +25,10 @@ _ID = re.compile(r"(?i:serial number)(?::| is) (\w+)|(GPU-[0-9a-f-]{36})")
 
 
 class Incident(NamedTuple):
-    #: The time of the line that it is named after, and of its first and last lines.
+    """A burst of lines on one device, together with its consequences on any device."""
+
+    #: `at` is the time of the line that the incident is named after. The next two are the times of its first
+    #: and last lines.
     at: datetime
     began_at: datetime
     last_at: datetime
@@ -47,11 +50,13 @@ class Incident(NamedTuple):
     reset: str | None
     blames_part: bool
     text: str
-    #: The observation that first showed it to be this grave.
+    #: The id of the observation that first showed the incident with this severity.
     observation_id: int
 
 
 class _Entry(NamedTuple):
+    """A line together with what the catalogue says about it."""
+
     meaning: Meaning
     device: str | None
     total: int
@@ -59,79 +64,103 @@ class _Entry(NamedTuple):
 
 
 def title(kind: str, code: str | None) -> str:
-    """A short name for a fault: "Xid 79" or "pcie fatal"."""
+    """Return a short name for a fault, such as "Xid 79" or "pcie fatal"."""
     if code and code.isdecimal() and kind in ("xid", "sxid"):
         return f"{'SXid' if kind == 'sxid' else 'Xid'} {code}"
     return code if code and kind == "xid" else f"{kind} {code or ''}".strip()
 
 
 class _Burst:
+    """Lines of one kind on one device, with no long pause between them."""
+
     def __init__(self, entries: list[_Entry]) -> None:
         self.entries = entries
+        #: The entry that the burst is named after.
         self.head = min(entries, key=_precedence)
-        self.began_at, self.last_at = entries[0].line.at, max(each.line.last_at for each in entries)
-        meaning = self.head.meaning
-        # All of a job's crash is one thing. Of a fault, only the lines with its own code are counted.
-        same = [each for each in entries if each.meaning.code == meaning.code or meaning.role is Role.JOB]
-        self.errors = _count(same)
-        self.severity, self.action = (
-            meaning.severity,
-            max((e.meaning.action for e in entries), key=ACTIONS.index),
-        )
-        # A run that release 0.2.0 stored may span pauses, and then has too few errors for its length.
-        lines = sum(max(entry.line.errors, 1) for entry in entries)
-        is_dense = (self.last_at - self.began_at) / PAUSE <= lines
-        if meaning.role is Role.CORRECTED and self.errors >= MANY_CORRECTED and is_dense:
+        self.began_at = entries[0].line.at
+        self.last_at = max(entry.line.last_at for entry in entries)
+        self.errors = self._count_own_errors()
+        self.severity = self.head.meaning.severity
+        self.action = max((entry.meaning.action for entry in entries), key=ACTIONS.index)
+        if self._has_many_corrected_errors():
             self.severity, self.action = WARNING, WATCH
         self.consequences: list[_Burst] = []
 
-    def explains(self, other: "_Burst") -> bool:
+    def _count_own_errors(self) -> int:
+        """Count the errors of the lines that have the head's code. For a job's crash, count all lines."""
         meaning = self.head.meaning
-        return not {meaning.kind, f"{meaning.kind} {meaning.code}"}.isdisjoint(other.head.meaning.after) and (
-            self.severity != INFO or (other.severity == INFO and other.head.meaning.role is not Role.JOB)
-        )
+        if meaning.role is Role.JOB:
+            return _count_errors(self.entries)
+        return _count_errors([entry for entry in self.entries if entry.meaning.code == meaning.code])
+
+    def _has_many_corrected_errors(self) -> bool:
+        """Return whether the burst has enough corrected errors, close enough together, to be a warning."""
+        if self.head.meaning.role is not Role.CORRECTED or self.errors < MANY_CORRECTED:
+            return False
+        # A run that release 0.2.0 stored may span pauses, and then has too few errors for its length.
+        line_count = sum(max(entry.line.errors, 1) for entry in self.entries)
+        return (self.last_at - self.began_at) / PAUSE <= line_count
+
+    def explains(self, other: "_Burst") -> bool:
+        """Return whether the catalogue allows this burst to be the cause of the other one."""
+        meaning, other_meaning = self.head.meaning, other.head.meaning
+        if {meaning.kind, f"{meaning.kind} {meaning.code}"}.isdisjoint(other_meaning.after):
+            return False
+        if self.severity != INFO:
+            return True
+        # A harmless burst must not hide a fault or a job's crash.
+        return other.severity == INFO and other_meaning.role is not Role.JOB
 
 
 def _precedence(entry: _Entry) -> tuple[object, ...]:
-    """An incident is named after its gravest line: a cause before a consequence, and then the first."""
+    """Return a sort key that puts first the entry that an incident should be named after."""
     meaning = entry.meaning
-    is_numbered = (meaning.code or "").isdecimal()
-    gravity = -SEVERITIES.index(meaning.severity), -ACTIONS.index(meaning.action) * meaning.blames_part
-    rank = gravity[0], not meaning.counts, bool(meaning.after), gravity[1], not is_numbered
-    return *rank, entry.device is None, entry.line.at
+    action_rank = ACTIONS.index(meaning.action) if meaning.blames_part else 0
+    has_numeric_code = (meaning.code or "").isdecimal()
+    return (
+        -SEVERITIES.index(meaning.severity),  # The most severe line comes first.
+        not meaning.counts,  # An original comes before a line that repeats it.
+        bool(meaning.after),  # A cause comes before a consequence.
+        -action_rank,
+        not has_numeric_code,
+        entry.device is None,
+        entry.line.at,
+    )
 
 
-def _count(entries: Sequence[_Entry]) -> int:
-    counted = [each for each in entries if each.meaning.counts] or entries
-    return max(1, sum(each.line.errors for each in counted), *(each.total for each in counted))
+def _count_errors(entries: Sequence[_Entry]) -> int:
+    """Return the number of errors in some entries, or the highest total that one reports if that is more."""
+    counted = [entry for entry in entries if entry.meaning.counts] or entries
+    return max(1, sum(entry.line.errors for entry in counted), *(entry.total for entry in counted))
 
 
 def fold(lines: Iterable[Line], boots: Boots, earlier_lines: Iterable[Line] = ()) -> Iterator[Incident]:
-    """Yield the incidents of some lines. `earlier_lines` give none, but may change what the others mean."""
+    """Yield the incidents in the lines. `earlier_lines` give no incidents, but serve as context."""
     contexts: dict[int, BootContext] = defaultdict(BootContext)
     _entries_by_boot(earlier_lines, boots, contexts)
     by_boot = _entries_by_boot(lines, boots, contexts)
     for entries in by_boot.values():
-        for episode in _between_pauses(entries):
-            names = [entry for entry in episode if entry.meaning.role is Role.NAME]
-            for burst in _causes(_bursts(episode)):
-                yield _incident(burst, names)
+        for episode in _split_at_pauses(entries):
+            naming_entries = [entry for entry in episode if entry.meaning.role is Role.NAME]
+            for burst in _root_causes(_bursts(episode)):
+                yield _incident(burst, naming_entries)
 
 
 def _bursts(episode: Sequence[_Entry]) -> list[_Burst]:
+    """Split an episode into bursts, by kind, role and device, and then at each pause."""
     tracks = defaultdict(list)
     for entry in _with_devices(episode):
         meaning = entry.meaning
         if meaning.role is not Role.NAME:
             place = (meaning.after, meaning.severity == INFO) if meaning.host_wide else entry.device
             tracks[meaning.kind, meaning.role, place].append(entry)
-    return [_Burst(entries) for track in tracks.values() for entries in _between_pauses(track)]
+    return [_Burst(entries) for track in tracks.values() for entries in _split_at_pauses(track)]
 
 
 def _entries_by_boot(
     lines: Iterable[Line], boots: Boots, contexts: dict[int, BootContext]
 ) -> dict[int, list[_Entry]]:
-    """Return the lines that mean something, in order, and show each to the context of its boot."""
+    """Return the lines that the catalogue knows, by boot and in order. This also updates `contexts`."""
     by_boot = defaultdict(list)
     for line in sorted(without_withdrawn(lines), key=lambda line: line.at):
         if understood := understand(line.text):
@@ -142,99 +171,118 @@ def _entries_by_boot(
 
 
 def _with_devices(entries: Sequence[_Entry]) -> Iterator[_Entry]:
-    """Older amdgpu drivers leave the address out of some lines, but have it in the next or the last."""
-    for place, entry in enumerate(entries):
+    """Yield the entries, filling in the PCI address that older amdgpu drivers leave out of some lines."""
+    for index, entry in enumerate(entries):
         if entry.device is None and entry.meaning.kind == "amdgpu":
-            near = [*entries[place + 1 : place + 2], *entries[max(place - 1, 0) : place]]
-            near = [
-                e for e in near if e.meaning.kind == "amdgpu" and abs(e.line.at - entry.line.at) < ROUNDING
-            ]
-            entry = entry._replace(device=next((each.device for each in near if each.device), None))
+            entry = entry._replace(device=_device_of_neighbour(entries, index))
         yield entry
 
 
-def _between_pauses(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
+def _device_of_neighbour(entries: Sequence[_Entry], index: int) -> str | None:
+    """Return the device of the next or else the previous amdgpu line, if it was logged at the same time."""
+    following = entries[index + 1 : index + 2]
+    previous = entries[max(index - 1, 0) : index]
+    for neighbour in [*following, *previous]:
+        is_simultaneous = abs(neighbour.line.at - entries[index].line.at) < ROUNDING
+        if neighbour.device and neighbour.meaning.kind == "amdgpu" and is_simultaneous:
+            return neighbour.device
+    return None
+
+
+def _split_at_pauses(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
+    """Split entries, which are in order of time, wherever no line was logged for `PAUSE`."""
     start, end = 0, entries[0].line.last_at
-    for place, entry in enumerate(entries):
+    for index, entry in enumerate(entries):
         if entry.line.at > end + PAUSE:
-            yield list(entries[start:place])
-            start = place
+            yield list(entries[start:index])
+            start = index
         end = max(end, entry.line.last_at)
     yield list(entries[start:])
 
 
-def _causes(bursts: Sequence[_Burst]) -> list[_Burst]:
-    """Give each consequence to its cause, and return the bursts that have none."""
+def _root_causes(bursts: Sequence[_Burst]) -> list[_Burst]:
+    """Attach each consequence to its cause, and return the bursts that have no cause."""
     causes: list[_Burst] = []
     by_time = sorted(bursts, key=lambda burst: burst.began_at)
     starts = [burst.began_at for burst in by_time]
-    # For each burst, those that it came with, each with its own cause.
-    came_with: dict[_Burst, list[tuple[_Burst, _Burst]]] = defaultdict(list)
-    # What follows from a whole kind comes last, so that any burst of that kind can be its cause.
-    for burst in sorted(bursts, key=lambda burst: (_depth(burst.head.meaning), *_precedence(burst.head))):
-        cause = next((cause for other, cause in came_with[burst] if other.explains(burst)), None)
+    # For each burst, the bursts near it in time. Each is paired with its root cause, which may be itself.
+    nearby: dict[_Burst, list[tuple[_Burst, _Burst]]] = defaultdict(list)
+    # Handle possible causes before their consequences.
+    for burst in sorted(
+        bursts, key=lambda burst: (_causal_order(burst.head.meaning), *_precedence(burst.head))
+    ):
+        cause = next((cause for other, cause in nearby[burst] if other.explains(burst)), None)
         (cause.consequences if cause else causes).append(burst)
         first = bisect_left(starts, burst.began_at - TOGETHER)
         for other in by_time[first : bisect_right(starts, burst.last_at + TOGETHER)]:
-            came_with[other].append((burst, cause or burst))
+            nearby[other].append((burst, cause or burst))
     return causes
 
 
-def _depth(meaning: Meaning) -> tuple[bool, int]:
-    """A consequence has all the causes of its own cause, and so has more of them."""
+def _causal_order(meaning: Meaning) -> tuple[bool, int]:
+    """Return a sort key that puts a cause before its consequences.
+
+    A consequence lists all the causes of its own cause in `after`, so its list is longer. A meaning that can
+    follow a whole kind, such as "xid", comes last, so that any burst of that kind can be its cause.
+    """
     return any(" " not in cause for cause in meaning.after), len(meaning.after)
 
 
-def _incident(burst: _Burst, names: Sequence[_Entry]) -> Incident:
+def _incident(burst: _Burst, naming_entries: Sequence[_Entry]) -> Incident:
     """Return the incident of a burst and its consequences."""
     head, bursts = burst.head, [burst, *burst.consequences]
-    entries = [entry for each in bursts for entry in each.entries]
-    severity = max((each.severity for each in bursts), key=SEVERITIES.index)
+    entries = _all_entries(bursts)
+    severity = max((member.severity for member in bursts), key=SEVERITIES.index)
     return Incident(
         at=head.line.at,
-        began_at=min(each.began_at for each in bursts),
-        last_at=max(each.last_at for each in bursts),
+        began_at=min(member.began_at for member in bursts),
+        last_at=max(member.last_at for member in bursts),
         boot_id=_boot_id(entries),
         component=head.device,
-        logged_id=_logged_id(head, names),
+        logged_id=_logged_id(head, naming_entries),
         kind=head.meaning.kind,
         code=head.meaning.code,
         errors=burst.errors,
         severity=severity,
-        action=max((each.action for each in bursts), key=ACTIONS.index),
+        action=max((member.action for member in bursts), key=ACTIONS.index),
         summary=head.meaning.summary,
-        also=_also(head, entries),
+        also=_describe_other_faults(head, entries),
         xids=_xids(entries),
-        reset=_reset(entries),
+        reset=_reset_devices(entries),
         blames_part=head.meaning.blames_part and head.meaning.severity == CRITICAL,
         text=head.line.text,
-        observation_id=min(entry.line.observation_id for entry in _gravest(burst, severity)),
+        observation_id=min(entry.line.observation_id for entry in _entries_with_severity(burst, severity)),
     )
 
 
-def _gravest(burst: _Burst, severity: str) -> list[_Entry]:
-    """Return the entries that give a burst with its consequences this severity."""
-    bursts = [each for each in (burst, *burst.consequences) if each.severity == severity]
-    entries = [entry for each in bursts for entry in each.entries]
+def _all_entries(bursts: Iterable[_Burst]) -> list[_Entry]:
+    return [entry for burst in bursts for entry in burst.entries]
+
+
+def _entries_with_severity(burst: _Burst, severity: str) -> list[_Entry]:
+    """Return the entries of a burst and its consequences that give the incident this severity."""
+    entries = _all_entries(member for member in (burst, *burst.consequences) if member.severity == severity)
     entries = [entry for entry in entries if entry.meaning.severity == severity] or entries
     if burst.head.meaning.role is Role.CORRECTED and entries[0] in burst.entries:
-        # It became a warning with the line that made the errors many.
-        for place in range(min(len(entries), MANY_CORRECTED)):
-            if _count(entries[: place + 1]) >= MANY_CORRECTED:
-                return entries[place:]
+        # Corrected errors become a warning at the line with which their count reaches MANY_CORRECTED.
+        for index in range(min(len(entries), MANY_CORRECTED)):
+            if _count_errors(entries[: index + 1]) >= MANY_CORRECTED:
+                return entries[index:]
     return entries
 
 
-def _also(head: _Entry, entries: Sequence[_Entry]) -> str | None:
-    others: Counter[str] = Counter()
+def _describe_other_faults(head: _Entry, entries: Sequence[_Entry]) -> str | None:
+    """Return the incident's faults other than its head, as in "Xid 94 (9 times), Xid 63"."""
+    counts: Counter[str] = Counter()
     for entry in entries:
+        meaning = entry.meaning
+        is_same_fault = (meaning.kind, meaning.code) == (head.meaning.kind, head.meaning.code)
         # The driver says twice that a GPU fell off the bus: with an Xid, and without.
-        is_echo = entry.meaning.summary == head.meaning.summary and entry.meaning.code == "off-bus"
-        if entry.meaning.counts and entry.meaning[:2] != head.meaning[:2] and not is_echo:
-            others[title(*entry.meaning[:2])] += entry.line.errors
-    return (
-        ", ".join(f"{name} ({count} times)" if count > 1 else name for name, count in others.items()) or None
-    )
+        is_echo = meaning.summary == head.meaning.summary and meaning.code == "off-bus"
+        if meaning.counts and not is_same_fault and not is_echo:
+            counts[title(meaning.kind, meaning.code)] += entry.line.errors
+    descriptions = [f"{name} ({count} times)" if count > 1 else name for name, count in counts.items()]
+    return ", ".join(descriptions) or None
 
 
 def _boot_id(entries: Sequence[_Entry]) -> str | None:
@@ -242,27 +290,33 @@ def _boot_id(entries: Sequence[_Entry]) -> str | None:
 
 
 def _xids(entries: Sequence[_Entry]) -> str | None:
+    """Return the numbers of the entries' Xids in ascending order, separated by spaces."""
     meanings = {entry.meaning for entry in entries}
     # Xid 154 also says when the driver no longer asks for a reset, and that is no fault.
     codes = {meaning.code or "" for meaning in meanings if meaning.kind == "xid" and not meaning.recovered}
     return " ".join(sorted(filter(str.isdecimal, codes), key=int)) or None
 
 
-def _logged_id(head: _Entry, names: Sequence[_Entry]) -> str | None:
-    near = (
-        each for each in names if each.device == head.device and abs(each.line.at - head.line.at) < TOGETHER
-    )
-    found = [pair for each in near for pair in _ID.findall(each.line.text)]
-    return next((each for column in zip(*found, strict=True) for each in column if identifier(each)), None)
+def _logged_id(head: _Entry, naming_entries: Sequence[_Entry]) -> str | None:
+    """Return the serial, or else the UUID, that the driver logged for the device around the incident."""
+    serials, uuids = [], []
+    for entry in naming_entries:
+        if entry.device == head.device and abs(entry.line.at - head.line.at) < TOGETHER:
+            for serial, uuid in _ID.findall(entry.line.text):
+                serials.append(serial)
+                uuids.append(uuid)
+    return next(filter(identifier, serials + uuids), None)
 
 
-def _reset(entries: Sequence[_Entry]) -> str | None:
-    """One device's word of success counts for all that were reset with it, as a hive is."""
-    recovered_at = max((each.line.last_at for each in entries if each.meaning.recovered), default=None)
-    if not recovered_at or any(
-        e.meaning.severity == CRITICAL and e.line.last_at > recovered_at for e in entries
-    ):
+def _reset_devices(entries: Sequence[_Entry]) -> str | None:
+    """Return the addresses of the devices that were reset successfully after the last critical line.
+
+    The GPUs of an XGMI hive are reset together, so one report of success counts for all of them.
+    """
+    recovered_at = max((entry.line.last_at for entry in entries if entry.meaning.recovered), default=None)
+    if not recovered_at:
         return None
-    return (
-        " ".join(sorted({each.device for each in entries if each.meaning.resetting and each.device})) or None
-    )
+    if any(entry.meaning.severity == CRITICAL and entry.line.last_at > recovered_at for entry in entries):
+        return None
+    devices = {entry.device for entry in entries if entry.meaning.resetting and entry.device}
+    return " ".join(sorted(devices)) or None

@@ -1,4 +1,4 @@
-"""Fit saved logs to what the probe saw. The probe's lines name their boot, and a saved log's do not."""
+"""Match saved logs with what the probe read. The probe's lines have a boot id, and saved lines do not."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,11 +15,12 @@ SHUTDOWN = timedelta(seconds=10)
 
 
 def is_saved(line: Line) -> bool:
+    """Return whether a line comes from a saved log, and not from the probe or a BMC."""
     return line.boot_id is None and not line.text.startswith(entries.PREFIX)
 
 
 def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
-    """Return the lines of a part that are to be stored. A run that has grown gives what it has gained.
+    """Return the lines of a part that are not stored yet. For a run that has grown, return only the gain.
 
     The probe's line and its copy from a saved log are both stored, so that their order of arrival does not
     matter. `reconciled` counts them once.
@@ -29,18 +30,19 @@ def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: 
     without_id = [line for line in part if not line.boot_id]
     matches = copies.match(with_id, probed, boots, coverage)
     if without_id:
-        known_without_id = _placed([line for line in known if not line.boot_id], probed, boots, coverage)
-        matches += copies.match(
-            _placed(without_id, probed, boots, coverage), known_without_id, boots, coverage
+        known_without_id = _placed_in_boots(
+            [line for line in known if not line.boot_id], probed, boots, coverage
         )
+        new_without_id = _placed_in_boots(without_id, probed, boots, coverage)
+        matches += copies.match(new_without_id, known_without_id, boots, coverage)
     pairs = zip([*with_id, *without_id], matches, strict=True)
     return [line._replace(errors=match.new_errors) for line, match in pairs if match.new_errors]
 
 
 def reconciled(lines: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
-    """Return a host's lines, with each saved one in its boot, or left out if the probe has read it too."""
+    """Return a host's lines with each saved line placed in its boot, and without copies of probed lines."""
     result = [line for line in lines if not is_saved(line)]
-    saved = _placed(list(filter(is_saved, lines)), result, boots, coverage)
+    saved = _placed_in_boots(list(filter(is_saved, lines)), result, boots, coverage)
     for line, match in zip(saved, copies.match(saved, result, boots, coverage), strict=True):
         for index in match.copies:  # An error is news only with the first observation that showed it.
             first_id = min(line.observation_id, result[index].observation_id)
@@ -50,18 +52,20 @@ def reconciled(lines: Sequence[Line], boots: Boots, coverage: Coverage) -> list[
     return result
 
 
-def _placed(lines: Sequence[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
+def _placed_in_boots(
+    lines: Sequence[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage
+) -> list[Line]:
     """Return saved lines in the same order, each with the best time and boot that can be found for it."""
     placed = list(lines)
     by_uptime = _by_uptime(probed)
     for indexes in _by_boot(lines):
-        of_boot = [lines[index] for index in indexes]
-        if twin := _twin(of_boot, by_uptime):
-            of_boot = _moved(of_boot, twin.booted_at)
-            of_boot = [line._replace(boot_id=twin.boot_id, is_dated=True) for line in of_boot]
-        elif not of_boot[0].is_dated:
-            of_boot = _in_possible_boot(of_boot, probed, boots, coverage)
-        for index, line in zip(indexes, of_boot, strict=True):
+        boot_lines = [lines[index] for index in indexes]
+        if twin := _find_twin(boot_lines, by_uptime):
+            boot_lines = _moved(boot_lines, twin.booted_at)
+            boot_lines = [line._replace(boot_id=twin.boot_id, is_dated=True) for line in boot_lines]
+        elif not boot_lines[0].is_dated:
+            boot_lines = _in_possible_boot(boot_lines, probed, boots, coverage)
+        for index, line in zip(indexes, boot_lines, strict=True):
             placed[index] = line
     return placed
 
@@ -72,14 +76,15 @@ def _by_boot(lines: Sequence[Line]) -> list[list[int]]:
     timed.sort(key=lambda index: (lines[index].observation_id, lines[index].is_dated, lines[index].booted_at))
     groups: list[list[int]] = []
     for index in timed:
-        if groups and _are_of_one_boot(lines[groups[-1][-1]], lines[index]):
+        if groups and _are_from_one_boot(lines[groups[-1][-1]], lines[index]):
             groups[-1].append(index)
         else:
             groups.append([index])
     return groups
 
 
-def _are_of_one_boot(a: Line, b: Line) -> bool:
+def _are_from_one_boot(a: Line, b: Line) -> bool:
+    """Return whether two lines are from the same log and boot. `a` has the earlier `booted_at`."""
     if (a.observation_id, a.is_dated) != (b.observation_id, b.is_dated):
         return False
     if not a.is_dated:
@@ -89,6 +94,7 @@ def _are_of_one_boot(a: Line, b: Line) -> bool:
 
 
 def _by_uptime(lines: Iterable[Line]) -> dict[int | None, list[Line]]:
+    """Return the probed lines that have an uptime, grouped by that uptime."""
     by_uptime: dict[int | None, list[Line]] = defaultdict(list)
     for line in lines:
         if line.boot_id and line.uptime:
@@ -96,65 +102,70 @@ def _by_uptime(lines: Iterable[Line]) -> dict[int | None, list[Line]]:
     return by_uptime
 
 
-def _twin(of_boot: Iterable[Line], probed: dict[int | None, list[Line]]) -> Line | None:
-    """Return a line that the probe read and a log has too, to the microsecond. It names the log's boot."""
+def _find_twin(boot_lines: Iterable[Line], probed: dict[int | None, list[Line]]) -> Line | None:
+    """Return a probed line that is also among `boot_lines`, with exactly the same uptime.
+
+    Such a twin shows which boot the saved lines are from.
+    """
     twins = [
         other
-        for line in of_boot
+        for line in boot_lines
         for other in probed.get(line.uptime, ())
         if shape(other.text) == shape(line.text) and copies.may_share_boot(line, other)
     ]
     return max(twins, key=lambda twin: twin.at, default=None)
 
 
-def _moved(of_boot: Iterable[Line], start: datetime) -> list[Line]:
-    return [line._replace(at=start + (line.uptime or 0) * MICROSECOND) for line in of_boot]
+def _moved(boot_lines: Iterable[Line], start: datetime) -> list[Line]:
+    """Return the lines, dated as if their boot had begun at `start`."""
+    return [line._replace(at=start + (line.uptime or 0) * MICROSECOND) for line in boot_lines]
 
 
-def _end(of_boot: Iterable[Line]) -> datetime:
-    return max(line.last_at for line in of_boot)
+def _last_time(boot_lines: Iterable[Line]) -> datetime:
+    return max(line.last_at for line in boot_lines)
 
 
-def _length(of_boot: Sequence[Line]) -> timedelta:
-    return _end(of_boot) - of_boot[0].booted_at
+def _length(boot_lines: Sequence[Line]) -> timedelta:
+    """Return the time from the start of the lines' boot to the last of the lines."""
+    return _last_time(boot_lines) - boot_lines[0].booted_at
 
 
 def _in_possible_boot(
-    of_boot: list[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage
+    boot_lines: list[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage
 ) -> list[Line]:
-    """Return a log without times of day in the last boot that it can be from, known or not."""
-    number = boots.number(None, _end(of_boot))
+    """Return lines that have no time of day, moved to the latest boot that they can be from."""
+    number = boots.number(None, _last_time(boot_lines))
     if number < 0:
-        return of_boot
-    if not _outlasts(of_boot, boots.all[number]):
-        # A log that is short enough may be from a boot that began after the last probe.
+        return boot_lines
+    if not _is_longer_than_boot(boot_lines, boots.all[number]):
         last_probed_at = boots.all[number].started_at + coverage.last_uptime(number)
-        if of_boot[0].booted_at > last_probed_at or not _is_ruled_out(
-            of_boot, number, probed, boots, coverage
-        ):
-            return of_boot
-    length = _length(of_boot)
+        if boot_lines[0].booted_at > last_probed_at:
+            return boot_lines  # They may be from a boot that began after the last probe.
+        if not _is_ruled_out(boot_lines, number, probed, boots, coverage):
+            return boot_lines
+    length = _length(boot_lines)
     for earlier in reversed(range(number)):
         start, end = boots.all[earlier].started_at, boots.all[earlier + 1].started_at
         is_long_enough = end - start > length - drift_after(length)
-        if is_long_enough and not _is_ruled_out(of_boot, earlier, probed, boots, coverage):
-            return _moved(of_boot, min(start, end - SHUTDOWN - length))
-    return _moved(of_boot, boots.all[0].started_at - SHUTDOWN - length)
+        if is_long_enough and not _is_ruled_out(boot_lines, earlier, probed, boots, coverage):
+            return _moved(boot_lines, min(start, end - SHUTDOWN - length))
+    # No known boot fits, so they are from before the first one.
+    return _moved(boot_lines, boots.all[0].started_at - SHUTDOWN - length)
 
 
-def _outlasts(of_boot: Sequence[Line], boot: Boot) -> bool:
-    """Return whether a log without times of day is longer than the boot in which it was handed in."""
-    tolerance = drift_after(_length(of_boot))
+def _is_longer_than_boot(boot_lines: Sequence[Line], boot: Boot) -> bool:
+    """Return whether lines without a time of day cover more time than this boot had been running."""
+    tolerance = drift_after(_length(boot_lines))
     if boot.is_from_log:
         tolerance += LOGGER_DELAY
-    return of_boot[0].booted_at < boot.started_at - tolerance
+    return boot_lines[0].booted_at < boot.started_at - tolerance
 
 
 def _is_ruled_out(
-    of_boot: Sequence[Line], number: int, probed: Sequence[Line], boots: Boots, coverage: Coverage
+    boot_lines: Sequence[Line], number: int, probed: Sequence[Line], boots: Boots, coverage: Coverage
 ) -> bool:
     """Return whether the probe read a boot's log at the uptimes of some lines, and found none of them."""
-    covered = [line for line in of_boot if coverage.has_read(number, line)]
+    covered = [line for line in boot_lines if coverage.has_read(number, line)]
     probed_by_shape = defaultdict(list)
     for line in probed:
         if line.uptime is not None and boots.number(line.boot_id, line.at) == number:
@@ -173,23 +184,34 @@ def _are_close_in_uptime(a: Line, b: Line) -> bool:
 
 
 def fitted(log: Log, known: Sequence[Line], boots: Boots) -> Log:
-    """Return a new log without the boots that it only seems to show. `boots` are those known before."""
+    """Return a new log without the boots that are really known boots with a wrong start time.
+
+    `known` and `boots` are the lines and boots that were stored before.
+    """
     log = _with_estimated_boots(log, Boots([*boots.all, *log.boots]))
     by_uptime = _by_uptime(known)
     log_boots = list(log.boots)
     for part in log.parts:
-        if _is_one_saved_boot(part) and _twin(part, by_uptime):
+        if _is_one_saved_boot(part) and _find_twin(part, by_uptime):
             log_boots = _without_false_start(log_boots, part)
     return Log(log.parts, log_boots)
 
 
 def _is_one_saved_boot(part: Sequence[Line]) -> bool:
-    """A merge brings all of a host's lines as one part, and those were fitted when they first arrived."""
+    """Return whether a part has only saved lines with uptimes, all from one boot.
+
+    This excludes a merge, which brings all of a host's lines as one part. Those were fitted when they first
+    arrived.
+    """
     return all(is_saved(line) and line.uptime is not None for line in part) and len(_by_boot(part)) == 1
 
 
 def _with_estimated_boots(log: Log, boots: Boots) -> Log:
-    """Take the last boot of a log without times of day for a known one, so that a guess adds no reboot."""
+    """Return the log with its estimated boots resolved.
+
+    If a known boot was running when the last estimated boot began, treat them as one boot and shift the
+    earlier lines to match, so that a guess adds no reboot. Otherwise accept the estimates.
+    """
     if not log.estimated_boots:
         return log
     *earlier, last = sorted(log.estimated_boots, key=lambda boot: boot.started_at)
@@ -199,14 +221,17 @@ def _with_estimated_boots(log: Log, boots: Boots) -> Log:
     shift = last.started_at - boots.all[number].started_at
     parts = []
     for part in log.parts:
-        if part[0].uptime and not part[0].is_dated and _end(part) < last.started_at:
+        if part[0].uptime and not part[0].is_dated and _last_time(part) < last.started_at:
             part = _moved(part, part[0].booted_at - shift)
         parts.append(part)
     return Log(parts, log.boots)
 
 
 def _without_false_start(log_boots: list[Boot], part: Sequence[Line]) -> list[Boot]:
-    """Drop the start that a log gives a boot that the probe knows. A wrong zone would make it a reboot."""
+    """Return the log's boots without the one that `part` is from, which the probe already knows.
+
+    If the log is in another time zone, that boot would otherwise count as a reboot.
+    """
     if not part[0].is_dated:
         return log_boots
     first = part[0].booted_at - drift_after(part[0].at - part[0].booted_at)

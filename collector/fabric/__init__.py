@@ -1,1 +1,1 @@
-"""The fabric between hosts: a walk's text in, switches and cables out. No I/O."""
+"""Parse walks of an InfiniBand fabric into switches and cables. This package does no I/O."""

@@ -1,11 +1,11 @@
-"""What an adapter's description says. It is whatever the host last wrote there, or the factory's text."""
+"""Parse an adapter's node description, which the host or else the factory has written."""
 
 import re
 from typing import NamedTuple
 
 from collector import hostsets
 
-#: What any machine calls itself before it has a name.
+#: The name that any machine uses until it has its own.
 NAMELESS_HOST = "localhost"
 
 _HOST_AND_DEVICE = re.compile(r"(\S+)\s+(\S+)")
@@ -23,7 +23,7 @@ def described(description: str) -> DescribedAdapter | None:
     if words is None or not hostsets.NAME.fullmatch(words[1]):
         return None
     host, device = words.groups()
-    # Mellanox's start-up script counts from 1 the devices that the kernel counts from 0.
+    # Mellanox's start-up script numbers devices from 1, and the kernel numbers them from 0.
     if older_name := _OLDER_DEVICE_NAME.fullmatch(device):
         device = f"mlx5_{int(older_name[1]) - 1}"
     return DescribedAdapter(host, device)

@@ -15,11 +15,11 @@ _MANAGED = re.compile(r"MF\d+;(?P<name>.+):(?P<model>[^:/]+)/(?P<chip>\S+)")
 
 class Switch(NamedTuple):
     guid: str
-    #: None if it has only the factory's text, which others share.
+    #: None if the switch has only the factory's description, which is not unique.
     name: str | None
     model: str | None
     role: str
-    #: A leaf's cables to other switches, and the most that it has had.
+    #: For a leaf, the number of its cables to other switches: now, and the most that it has ever had.
     uplinks: int | None
     most_uplinks: int | None
     #: True if the last whole walk did not list it. It is kept, since its cables say which hosts depend on it.
@@ -39,7 +39,7 @@ class Cable(NamedTuple):
     b_port: int
     #: Its width and speed, such as "4xNDR".
     link: str
-    #: For an adapter, its description and its device id. The first is None for a switch.
+    #: The adapter's description and PCI device id. `adapter` is None if end b is a switch.
     adapter: str | None = None
     device_id: str | None = None
     #: True if the last whole walk did not list it, since its adapter or one of its switches was not there.
@@ -56,15 +56,15 @@ class Cable(NamedTuple):
 
 
 class FabricChange(NamedTuple):
-    """A switch that came, went or was replaced, or a cable that did so, moved or changed its rate."""
+    """One change to a switch or a cable between two walks."""
 
     #: "switch", "cable", or "adapter" for an adapter's cable.
     subject: str
     kind: str
-    #: The switch or the adapter's port that it is told of, and for a cable its port there.
+    #: The GUID of the switch or adapter port that changed. For a cable, `port` is its port number there.
     guid: str
     port: int | None
-    #: A switch's GUID, a cable's far switch, or a rate.
+    #: The old and new value: the GUID of the switch, the GUID at the cable's far end, or the link's rate.
     old: str | None
     new: str | None
     old_port: int | None = None
@@ -73,6 +73,8 @@ class FabricChange(NamedTuple):
 
 @dataclass
 class Layout:
+    """The switches of a fabric, by GUID, and its cables."""
+
     switches: dict[str, Switch] = field(default_factory=dict)
     cables: list[Cable] = field(default_factory=list)
 
@@ -86,7 +88,10 @@ class Step(NamedTuple):
 
 
 def shared_guids(layout: Layout, walk: Walk) -> int:
-    """Return how many of a walk's switches a layout has, or else of its adapters if that is most."""
+    """Return how many GUIDs a walk shares with a layout, to tell whether they are the same fabric.
+
+    This counts adapters if the layout has most of the walk's adapters, and otherwise switches.
+    """
     adapters = walk.nodes.keys() - walk.switch_guids
     shared_adapters = adapters.intersection(cable.b_guid for cable in layout.cables)
     if 2 * len(shared_adapters) > len(adapters):
@@ -95,16 +100,19 @@ def shared_guids(layout: Layout, walk: Walk) -> int:
 
 
 def advance(known: Layout, walk: Walk) -> Step:
-    """Apply a walk to what is known. A partial walk makes nothing disappear."""
+    """Apply a walk to a known layout, and return the new layout and the changes.
+
+    A partial walk removes nothing.
+    """
     seen_guids = walk.switch_guids
     successors = _successors(known, walk)
-    known = _with_guids(known, successors)
+    known = _with_successor_guids(known, successors)
     expected = {guid for guid, switch in known.switches.items() if not switch.is_missing}
-    # A walk that lacks most switches has more likely started on an island than outlived them all.
+    # If most switches are missing, the walk probably started in a part that is cut off. Treat it as partial.
     is_whole = not walk.is_partial and 2 * len(expected & seen_guids) >= len(expected)
 
     seen_cables = _cables_of(walk, known)
-    replaced = _of_replaced_adapters(known.cables, seen_cables)
+    replaced = _cables_of_replaced_adapters(known.cables, seen_cables)
     kept_cables = [cable for cable in _unseen_cables(known, walk, is_whole) if cable.ends not in replaced]
     cables = sorted([*seen_cables, *kept_cables], key=lambda cable: cable.ends)
     layout = Layout(_switches(known, walk, cables, is_whole), cables)
@@ -132,8 +140,8 @@ def _cables_of(walk: Walk, known: Layout) -> list[Cable]:
     return cables
 
 
-def _of_replaced_adapters(known_cables: list[Cable], seen_cables: list[Cable]) -> set[tuple[End, End]]:
-    """Return the ends of the known cables whose host and device a new adapter now has."""
+def _cables_of_replaced_adapters(known_cables: list[Cable], seen_cables: list[Cable]) -> set[tuple[End, End]]:
+    """Return the ends of the known cables whose adapter was replaced by a new one in the same host."""
     known_guids = {cable.b_guid for cable in known_cables}
     old, new = _by_device(known_cables), _by_device(seen_cables)
     return {old[device].ends for device in old.keys() & new.keys() if new[device].b_guid not in known_guids}
@@ -163,7 +171,10 @@ def _unseen_cables(known: Layout, walk: Walk, is_whole: bool) -> Iterator[Cable]
 
 
 def _successors(known: Layout, walk: Walk) -> dict[str, str]:
-    """Return, by the GUID of a switch that has gone, that of a new one which has most of its neighbours."""
+    """Return the replaced switches, as a map from the old GUID to the new one.
+
+    A new switch replaces a missing one if most of the missing switch's cables now lead to it.
+    """
     new_guids = walk.switch_guids - known.switches.keys()
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for cable in known.cables:
@@ -179,7 +190,7 @@ def _successors(known: Layout, walk: Walk) -> dict[str, str]:
     return successors
 
 
-def _with_guids(known: Layout, successors: Mapping[str, str]) -> Layout:
+def _with_successor_guids(known: Layout, successors: Mapping[str, str]) -> Layout:
     """Return a layout as if the replaced switches had always been their successors."""
     if not successors:
         return known
@@ -193,23 +204,9 @@ def _with_guids(known: Layout, successors: Mapping[str, str]) -> Layout:
 
 
 def _switches(known: Layout, walk: Walk, cables: list[Cable], is_whole: bool) -> dict[str, Switch]:
+    """Return all switches after a walk, by GUID: those that it lists, and missing ones that have cables."""
     leaves = {cable.a_guid for cable in cables if cable.adapter is not None}
-    uplinks: Counter[str] = Counter()
-    for cable in cables:
-        if cable.is_uplink and not cable.is_missing:
-            uplinks.update([cable.a_guid, cable.b_guid])
-    names = _names(walk)
-
-    switches = {}
-    for guid, (name, described_model) in names.items():
-        earlier = known.switches.get(guid)
-        # A name that someone writes over the factory's text does not make it another model.
-        model = described_model or (earlier.model if earlier else None)
-        if guid in leaves:
-            most_uplinks = max(uplinks[guid], (earlier and earlier.most_uplinks) or 0)
-            switches[guid] = Switch(guid, name, model, LEAF, uplinks[guid], most_uplinks)
-        else:
-            switches[guid] = Switch(guid, name, model, SPINE, None, None)
+    switches = _listed_switches(known, walk, leaves, _count_uplinks(cables))
     cabled = {end.guid for cable in cables for end in cable.ends}
     for guid, switch in known.switches.items():
         # A leaf whose adapters have all gone to other switches was taken out.
@@ -219,8 +216,32 @@ def _switches(known: Layout, walk: Walk, cables: list[Cable], is_whole: bool) ->
     return switches
 
 
-def _names(walk: Walk) -> dict[str, tuple[str | None, str | None]]:
-    """Return each switch's name and model. A description that several share is their model, and no name."""
+def _count_uplinks(cables: list[Cable]) -> Counter[str]:
+    """Count each switch's cables to other switches, without those that are missing."""
+    uplinks: Counter[str] = Counter()
+    for cable in cables:
+        if cable.is_uplink and not cable.is_missing:
+            uplinks.update([cable.a_guid, cable.b_guid])
+    return uplinks
+
+
+def _listed_switches(known: Layout, walk: Walk, leaves: set[str], uplinks: Counter[str]) -> dict[str, Switch]:
+    """Return the switches that a walk lists, by GUID."""
+    switches = {}
+    for guid, (name, described_model) in _names_and_models(walk).items():
+        earlier = known.switches.get(guid)
+        # If someone has replaced the factory's description with a name, keep the model that was known.
+        model = described_model or (earlier.model if earlier else None)
+        if guid in leaves:
+            most_uplinks = max(uplinks[guid], (earlier and earlier.most_uplinks) or 0)
+            switches[guid] = Switch(guid, name, model, LEAF, uplinks[guid], most_uplinks)
+        else:
+            switches[guid] = Switch(guid, name, model, SPINE, None, None)
+    return switches
+
+
+def _names_and_models(walk: Walk) -> dict[str, tuple[str | None, str | None]]:
+    """Return each switch's name and model, by GUID. A description that several share is taken as a model."""
     descriptions = {guid: walk.nodes[guid].description for guid in sorted(walk.switch_guids)}
     counts = Counter(descriptions.values())
     names: dict[str, tuple[str | None, str | None]] = {}
@@ -237,6 +258,7 @@ def _names(walk: Walk) -> dict[str, tuple[str | None, str | None]]:
 
 
 def _switch_changes(known: Layout, layout: Layout) -> Iterator[FabricChange]:
+    """Yield a change for each switch that was added or removed."""
     for guid in sorted(layout.switches.keys() - known.switches.keys()):
         yield FabricChange("switch", "added", guid, None, None, guid)
     for guid in sorted(known.switches.keys() - layout.switches.keys()):
@@ -244,7 +266,7 @@ def _switch_changes(known: Layout, layout: Layout) -> Iterator[FabricChange]:
 
 
 def _cable_changes(known: Layout, layout: Layout, seen_cables: list[Cable]) -> Iterator[FabricChange]:
-    """Yield the cables that changed. Those of an adapter or a switch that came or went are no changes."""
+    """Yield the changes to cables. A cable that came or went with its adapter or switch is not reported."""
     before = {end: cable for cable in known.cables for end in cable.ends}
     moved = set()
     for cable in seen_cables:
@@ -263,6 +285,7 @@ def _cable_changes(known: Layout, layout: Layout, seen_cables: list[Cable]) -> I
 
 
 def _adapter_move(old: Cable | None, new: Cable) -> Iterator[FabricChange]:
+    """Yield a change if an adapter's cable now leads to another switch port."""
     if old and old.ends != new.ends:
         yield FabricChange(
             "adapter", "moved", new.b_guid, new.b_port, old.a_guid, new.a_guid, old.a_port, new.a_port
@@ -270,6 +293,7 @@ def _adapter_move(old: Cable | None, new: Cable) -> Iterator[FabricChange]:
 
 
 def _uplink_change(before: Mapping[End, Cable], cable: Cable, known: Layout) -> FabricChange | None:
+    """Return how a cable between switches has changed: a new rate, moved or added. Otherwise None."""
     for end, far_end in (cable.ends, cable.ends[::-1]):
         old = before.get(end)
         if old is None or old.adapter is not None:

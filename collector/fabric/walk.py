@@ -23,7 +23,7 @@ LANE_RATES = {
 #: The nodes inside a switch: its engine for collectives, and its router. No cable leads to them.
 _BUILT_IN = re.compile(r".*Aggregation Node.*|MF\d+;.+/RT")
 
-#: A description has at most 64 characters, so a longer line is none of a walk's.
+#: A description has at most 64 characters, so a line longer than this cannot be part of a walk.
 MAX_LINE = 400
 
 _GUID = r"[0-9a-fA-F]{1,16}"
@@ -51,6 +51,8 @@ class End(NamedTuple):
 
 
 class Node(NamedTuple):
+    """A switch, or one port of an adapter."""
+
     is_switch: bool
     description: str
     #: Its PCI device id. The form of `-p` has none.
@@ -59,9 +61,11 @@ class Node(NamedTuple):
 
 @dataclass
 class Walk:
+    """The nodes and links in one output of `ibnetdiscover`."""
+
     #: By the GUID of each switch, and of each adapter's port.
     nodes: dict[str, Node] = field(default_factory=dict)
-    #: From each end of a link, its other end and its width and speed, such as "4xNDR".
+    #: Maps each end of a link to its other end, and to its width and speed, such as "4xNDR".
     links: dict[End, tuple[End, str]] = field(default_factory=dict)
     #: True if some node did not answer, so that what is not listed may still be there.
     is_partial: bool = False
@@ -74,7 +78,7 @@ class Walk:
 class WalkResult(NamedTuple):
     """One try at walking a fabric. It has a text, or else a failure."""
 
-    #: None if the switches' GUIDs are to say which fabric it is.
+    #: The fabric's name. If it is None, the fabric is identified by the GUIDs of its switches.
     fabric: str | None
     at: datetime
     text: str | None = None
@@ -82,19 +86,23 @@ class WalkResult(NamedTuple):
 
     @classmethod
     def of_text(cls, fabric: str | None, at: datetime, text: str) -> "WalkResult":
-        """Check a walk. Its text loses its date, so that two walks of an unchanged fabric are one text."""
+        """Check a walk's text and return its result.
+
+        The date is removed from the text, so that two walks of an unchanged fabric are equal.
+        """
         parse(text)
         return cls(fabric, at, _DATE.sub("", text))
 
 
 def check_name(name: str) -> str:
+    """Return `name` if it is a valid name for a fabric. Otherwise raise InputError."""
     if not re.fullmatch(r"\w[\w.-]{0,39}", name, re.ASCII):
         raise InputError(f'"{name}" is no name for a fabric: use up to 40 letters, digits, ".", "-" and "_"')
     return name
 
 
 def is_walk(text: str) -> bool:
-    """Return whether a text is the start of a walk. That may have only the program's messages."""
+    """Return whether a text looks like the start of a walk, even if it has only error messages so far."""
     has_node = any(_NODE.match(line) or _PORT_ROW.match(line) for line in _lines(text))
     return has_node or "DR path slid" in text
 
@@ -138,6 +146,7 @@ def parse(text: str) -> Walk:
 
 
 def _drop_built_in_nodes(walk: Walk) -> None:
+    """Remove the nodes that are inside switches, and their links, from the walk."""
     built_in = {guid for guid, node in walk.nodes.items() if _BUILT_IN.fullmatch(node.description)}
     built_in -= walk.switch_guids
     for end, (far_end, _) in list(walk.links.items()):
@@ -148,6 +157,7 @@ def _drop_built_in_nodes(walk: Walk) -> None:
 
 
 def _read_paragraphs(lines: list[str], walk: Walk) -> None:
+    """Add to `walk` the nodes and links of the default form, which has a paragraph for each node."""
     for guid, node, ports in _paragraphs(lines):
         if node.is_switch:
             walk.nodes[guid] = node
@@ -175,6 +185,7 @@ def _paragraphs(lines: list[str]) -> list[tuple[str, Node, list[re.Match[str]]]]
 
 
 def _read_port_rows(lines: list[str], walk: Walk) -> None:
+    """Add to `walk` the nodes and links of the `-p` form, which has a row for each port."""
     for row in filter(None, map(_PORT_ROW.match, lines)):
         kind, port, guid, width, speed, far_kind, far_port, far_guid, name, far_name, unlinked = row.groups()
         walk.nodes[_guid(guid)] = Node(kind == "SW", _text(unlinked if far_kind is None else name))

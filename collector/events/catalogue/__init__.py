@@ -1,4 +1,7 @@
-"""What the kernel's lines mean. Raise `normalize.VERSION` with any change, so that old lines get it too."""
+"""The catalogue of kernel lines and their meanings.
+
+Raise `normalize.VERSION` with any change here, so that the change also applies to stored lines.
+"""
 
 import re
 from functools import lru_cache
@@ -8,8 +11,10 @@ from collector.events.catalogue import amdgpu, bmc, node, nvidia, xids
 from collector.events.meaning import Meaning
 from collector.probe.log_lines import ADDRESS
 
-#: The first pattern that is found in a line counts. Its device is the group `device`, else the line's first
-#: PCI address; with the group `card`, that card's first function. `total` is a running total since the boot.
+#: The first pattern that matches a line decides its meaning. Patterns may have these named groups: `device`
+#: is the device, which is otherwise the line's first PCI address. `card` is a PCI address without its
+#: function, and stands for function 0. `code` is the error code. `total` is the number of errors since the
+#: boot.
 _PATTERNS = [
     (re.compile(pattern), meaning)
     for pattern, meaning in (nvidia.PATTERNS | amdgpu.PATTERNS | node.PATTERNS).items()
@@ -19,6 +24,8 @@ _ADDRESS = re.compile(rf"\b({ADDRESS})(\.\d)?")
 
 
 class Understood(NamedTuple):
+    """What a line means, the device that it is about, and any total of errors that it reports."""
+
     meaning: Meaning
     device: str | None
     total: int = 0
@@ -26,18 +33,27 @@ class Understood(NamedTuple):
 
 @lru_cache(4096)
 def understand(text: str) -> Understood | None:
-    """None for a line that only adds detail to another, or that means nothing yet."""
-    address = _ADDRESS.search(text)
-    # An Xid's address has no function, and Fabric Manager's has a domain of eight digits.
-    device = re.sub(r"^0000(?=\w{4}:)", "", address[1]) + (address[2] or ".0") if address else None
-    if of_entry := bmc.meaning(text):
-        return Understood(of_entry, None)
+    """Look a line up in the catalogue. Return None if it is unknown, or only adds detail to another line."""
+    if bmc_meaning := bmc.meaning(text):
+        return Understood(bmc_meaning, None)
+    device = _first_pci_address(text)
     if xid := _XID.match(text):
         return Understood(xids.meaning(int(xid[1]), text), device)
     for pattern, meaning in _PATTERNS:
-        if found := pattern.search(text):
-            named = found.groupdict()
-            meaning = meaning._replace(code=named.get("code", meaning.code))
-            device = named["card"] + ".0" if "card" in named else device
-            return Understood(meaning, named.get("device") or device, int(named.get("total") or 0))
+        if match := pattern.search(text):
+            groups = match.groupdict()
+            meaning = meaning._replace(code=groups.get("code", meaning.code))
+            if "card" in groups:
+                device = groups["card"] + ".0"
+            return Understood(meaning, groups.get("device") or device, int(groups.get("total") or 0))
     return None
+
+
+def _first_pci_address(text: str) -> str | None:
+    """Return the first PCI address in a line, in the form that sysfs uses."""
+    address = _ADDRESS.search(text)
+    if not address:
+        return None
+    card = re.sub(r"^0000(?=\w{4}:)", "", address[1])  # Fabric Manager writes a domain of eight digits.
+    function = address[2] or ".0"  # The address in an Xid has no function.
+    return card + function

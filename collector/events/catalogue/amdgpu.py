@@ -1,4 +1,4 @@
-"""What amdgpu means by its lines."""
+"""The meanings of the amdgpu driver's lines."""
 
 from functools import partial
 
@@ -6,12 +6,13 @@ from collector.events.meaning import REBOOT, REPLACE, RESET, Meaning, Role
 
 _amd = partial(Meaning, "amdgpu")
 _ERRORS = r"amdgpu .*?\b(?:(?P<total>[1-9]\d{0,14})|new) %s hardware errors detected in (?!total)"
-#: The faults that say more than the failed reset that follows them. A hang says less.
+#: These faults count as the cause of a failed reset that follows them. A hang does not, because it is less
+#: informative than the failed reset.
 _BREAKDOWNS = tuple(
     f"amdgpu {code}" for code in ("fatal", "uncorrected", "poison-consumed", "off-bus", "resume-failed")
 )
 
-# One reset takes a whole hive.
+# One reset covers all the GPUs of an XGMI hive.
 _reset = partial(_amd, "reset", "the GPUs were reset", after=("amdgpu",), host_wide=True, resetting=True)
 _RESET_FAILED = _amd("reset-failed", "a reset failed", after=_BREAKDOWNS, host_wide=True).critical(REBOOT)
 _FATAL = _amd("fatal", "fatal GPU error", after=("amdgpu uncorrected",), host_wide=True).critical(RESET)
@@ -36,7 +37,7 @@ PATTERNS = {
     r"amdgpu.*GPU Recovery Failed": _RESET_FAILED._replace(counts=False),
     r"amdgpu.*GPU reset ?(\(\d+\))? succeeded": _reset(counts=False, recovered=True),
     r"amdgpu.*GPU reset begin": _reset(),
-    # The driver also resets a sound GPU as it loads, if a guest or an earlier kernel has used it.
+    # The driver also resets a healthy GPU as it loads, if a guest or an earlier kernel has used it.
     r"amdgpu.*MODE\d reset": _reset(counts=False).info(),
     r"amdgpu.*(ring \S+|qcm fence wait loop) timeout": _HANG,
     r"amdgpu.*might be in (an )?unrecoverable state": _HANG._replace(counts=False),

@@ -1,4 +1,4 @@
-"""What the critical entries of a BMC's log mean."""
+"""The meanings of the critical entries in a BMC's log."""
 
 import re
 
@@ -16,14 +16,17 @@ def meaning(text: str) -> Meaning | None:
     if not entry:
         return None
     prefix, code, message = entry.groups()
-    found = Meaning("bmc", code or None, message, blames_part=False, host_wide=True)
+    entry_meaning = Meaning("bmc", code or None, message, blames_part=False, host_wide=True)
     severity = _severity(message) if prefix == entries.NEW else INFO
     if severity == INFO:
-        return found.info(Role.JOB)
-    return found._replace(severity=severity, action=WATCH)
+        return entry_meaning.info(Role.JOB)
+    return entry_meaning._replace(severity=severity, action=WATCH)
 
 
 def _severity(message: str) -> str:
-    """An HGX baseboard logs the GPUs' Xids as critical. One that a job caused is no fault of the node."""
+    """Return the severity of a new entry: critical, unless it reports an Xid that is less severe.
+
+    An HGX baseboard logs every Xid as critical, even one that a job caused.
+    """
     xid = _XID.search(message)
     return xids.meaning(int(xid[1]), message).severity if xid else CRITICAL

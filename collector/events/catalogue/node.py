@@ -1,4 +1,4 @@
-"""What the kernel means by its lines about PCIe, memory, adapters, disks and itself."""
+"""The meanings of the kernel's lines about PCIe, memory, adapters, disks and the kernel itself."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ from collector.events.catalogue.xids import OFF_BUS
 from collector.events.meaning import REBOOT, REPLACE, RESET, Meaning, Role
 from collector.probe.log_lines import ADDRESS
 
-#: The firmware's own report of an error, by its severity. One from the boot before has no number.
+#: These match the firmware's own report of an error. A report from the previous boot has no number in braces.
 _LAST_BOOT = r"^\[Hardware Error\]: event severity: fatal"
 _FIRMWARE = r"\{\d+\}\[Hardware Error\]: event severity: "
 
@@ -37,7 +37,7 @@ _EDAC = r"^EDAC MC\d+: \d+ %s .*?\bon ((unknown|any) memory|(?P<device>.+?)( \(|
 _BANK = r"Machine Check%s: \w+ Bank \d+: [%s]"
 # A machine check names no DIMM, and EDAC often reports the same error with one.
 _MCE = _memory("mce", "uncorrected machine check", after=("memory uncorrected",)).critical(REBOOT)
-_MENDED = _memory("mce-corrected", "corrected machine check", after=("memory",)).info(Role.CORRECTED)
+_CORRECTED_MCE = _memory("mce-corrected", "corrected machine check", after=("memory",)).info(Role.CORRECTED)
 _EARLIER = _memory(
     "earlier", "an uncorrected error is on record, often from the boot before", after=("memory",)
 )
@@ -45,8 +45,10 @@ _BAD_PAGE = _memory("bad-page", "bad memory was set aside", after=("memory",))
 _MEMORY = {
     _EDAC % "CE": _memory("corrected", "corrected memory errors").info(Role.CORRECTED),
     _EDAC % "UE": _memory("uncorrected", "uncorrected memory error").critical(REBOOT),
-    rf"{_BANK % ('( Exception)?', '89cd')}|MC\d+_STATUS\[\S*\|CE\||{_FIRMWARE}corrected": _MENDED,
-    r"Machine check events logged|^\[Hardware Error\]: Corrected error": _MENDED._replace(counts=False),
+    rf"{_BANK % ('( Exception)?', '89cd')}|MC\d+_STATUS\[\S*\|CE\||{_FIRMWARE}corrected": _CORRECTED_MCE,
+    r"Machine check events logged|^\[Hardware Error\]: Corrected error": _CORRECTED_MCE._replace(
+        counts=False
+    ),
     rf"{_BANK % ('', 'abef')}|{_LAST_BOOT}": _EARLIER,
     rf"Machine Check Exception|^mce: Uncorrected|MC\d+_STATUS\[\S*\|UE\||{_FIRMWARE}fatal": _MCE,
     rf"^Memory failure|^\[Hardware Error\]: Deferred error|{_FIRMWARE}recoverable": _BAD_PAGE,
@@ -55,7 +57,7 @@ _MEMORY = {
 _nic = partial(Meaning, "nic")
 _NIC_FATAL = _nic("fatal", "the adapter's firmware stopped answering").critical(RESET)
 _TX_TIMEOUT = _nic("tx-timeout", "the adapter stopped sending", host_wide=True, after=("nic fatal",))
-# Each of a card's functions reports the state of their one firmware.
+# All functions of a card share one firmware, and each of them reports its state.
 _CARD = rf"^mlx5_core (?P<card>{ADDRESS}).*"
 _NICS = {
     _CARD + r"(Will cause a leak|health compromised|unrecoverable|Fatal error (\d+ )?detected)": _NIC_FATAL,
@@ -65,7 +67,8 @@ _NICS = {
     r"^mlx5.*Cable error": _nic("cable", "the adapter cannot use a cable"),
     r"^mlx5.*TX timeout detected": _TX_TIMEOUT,
     r"^mlx5.*TX timeout|NETDEV WATCHDOG": _TX_TIMEOUT._replace(counts=False),
-    # Sound servers log these three: at each boot, for each unused port, and when a monitor reads a counter.
+    # Healthy servers log these three too: at each boot, for each unused port, and when a monitor reads a
+    # counter.
     r"^mlx5.*insufficient power": _nic("slot-power", "a slot offers too little power", host_wide=True).info(),
     r"^mlx5.*Cable unplugged": _nic("unplugged", "a port has no cable").info(),
     r"^mlx5.*ACCESS_REG": _nic("access-reg", "a register could not be read", host_wide=True).info(),
@@ -81,7 +84,7 @@ CONNECTION_LOST = _disk("connection-lost", "an iSCSI connection was lost").info(
 #: `collector.events.context` gives this meaning to any line about a disk that is a network volume.
 VOLUME_FAILED = _disk("network-volume", "a network volume failed, such as a pod's").info(Role.JOB)
 _DISKS = {
-    # Of SCSI's disks, the probe keeps this line only for those of iSCSI.
+    # The probe keeps the "Attached SCSI disk" line only for iSCSI disks.
     rf"{_DISK}(\] Attached SCSI disk|: new ctrl)": _disk(None, "").info(Role.NAME),
     r"^(connection|session)\d+": CONNECTION_LOST,
     rf"^nvme {_DISK}: (Disabling|Removing after)": _DISABLED,

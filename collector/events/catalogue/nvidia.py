@@ -1,4 +1,4 @@
-"""What NVIDIA's drivers mean by their lines, other than Xids. The texts are those of the open modules."""
+"""The meanings of NVIDIA's driver lines, other than Xids. The texts come from the open kernel modules."""
 
 from functools import partial
 
@@ -9,9 +9,9 @@ from collector.events.meaning import REBOOT, RESET, Meaning, Role
 NOT_STARTED = ("init-failed", "refused", "no-power", "other-driver")
 
 _gpu = partial(Meaning, "xid")
-# Most often the BIOS or the installation is at fault, and so these come back with any GPU in the slot.
+# The BIOS or the installation is usually at fault, so replacing the GPU would not help.
 _not_started = partial(_gpu, after=OFF_BUS, blames_part=False)
-# One attempt can fail on a sound GPU, as when the host is short of memory.
+# One attempt can fail on a healthy GPU, for example when the host is short of memory.
 _INIT_FAILED = _not_started("init-failed", "the GPU did not start", critical_if_repeated=True)
 _REFUSED = _not_started("refused", "the driver refused the GPU").critical(REBOOT)
 _NO_ADDRESS = _not_started("refused", "the GPU's memory got no PCI address", counts=False)
@@ -19,13 +19,14 @@ _NO_POWER = _not_started("no-power", "the GPU lacks auxiliary power; check its c
 _OTHER_DRIVER = _not_started("other-driver", "nouveau took the GPU before NVIDIA's driver").critical(REBOOT)
 _NO_WAKE = _gpu("resume-failed", "the GPU did not wake", after=OFF_BUS, blames_part=False).critical(REBOOT)
 
-# These lines name no GPU. Where an Xid comes with them, that says more.
+# These lines name no GPU. If an Xid comes with them, the Xid counts as the cause.
 _symptom = partial(_gpu, after=("xid", "sxid"), blames_part=False)
 _NEEDS_RESET = _symptom("reset-required", "a GPU turns jobs away until it is reset").critical(RESET)
 _NEEDS_REBOOT = _symptom("reboot-required", "no new job can start until a reboot").critical(REBOOT)
 _LOST = _symptom("gpu-lost", "the driver has lost a GPU", counts=False).critical(REBOOT)
 _NO_PEERS = _symptom("nvlink-discovery", "the driver cannot find its NVLinks", critical_if_repeated=True)
-# One container with libraries of its own does this too. The rule library-mismatch judges the host's.
+# A container with its own libraries also causes this line. The rule library-mismatch checks the host's
+# libraries.
 _MISMATCH = _gpu("api-mismatch", "a program's libraries do not match the driver").info(Role.JOB)
 
 _GPUS = {
@@ -49,12 +50,13 @@ _GPUS = {
 
 _sxid = partial(Meaning, "sxid", after=(*OFF_BUS, "xid 74"), host_wide=True)
 _CORRECTED = _sxid(None, "corrected NVSwitch errors").info(Role.CORRECTED)
-#: NVIDIA's Fabric Manager guide lists these as mended by the hardware: single bits, and packets sent again.
+#: NVIDIA's Fabric Manager guide lists these as corrected by the hardware: single-bit errors and resent
+#: packets.
 _CORRECTED_CODES = "11012|1102[123]|1202[13]|15008|15011|19049|1905[579]|1906[258]|19071|20001|2400[123]"
 
 
 def _sxid_pattern(in_fabric_manager: str, in_kernel: str, codes: str = r"\d{1,9}") -> str:
-    """Return the pattern of an SXid. The two logs each have their own word for its severity."""
+    """Return the pattern of an SXid, given the words for its severity in the two logs that report it."""
     return rf"(SXid \(\S+\):|NVSwitch {in_fabric_manager} error) (?P<code>{codes})(, {in_kernel}| on)"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from collector.events.meaning import REBOOT, REPLACE, RESET, Meaning, Role
 
-#: A GPU that leaves the bus takes its links down, and the driver then complains of every other GPU.
+#: A GPU that falls off the bus takes its links down, and the driver then reports errors on every other GPU.
 OFF_BUS = ("xid 79", "xid off-bus", "amdgpu off-bus")
 
 
@@ -14,6 +14,7 @@ def _xid(summary: str, **traits: Any) -> Meaning:
 
 
 def _job(summary: str, **traits: Any) -> Meaning:
+    """Return the meaning of an Xid that a job caused, and that needs no action."""
     return _xid(summary, **traits).info(Role.JOB)
 
 
@@ -68,7 +69,8 @@ _BY_CODE = {code: meaning for codes, meaning in _TABLE for code in codes}
 _UNKNOWN = _xid("an Xid that inv does not know")
 _NONFATAL = _xid("NVLink error, not fatal", after=(*OFF_BUS, "xid 149")).info(Role.CORRECTED)
 
-#: Xid 154 gives the driver's own verdict as a number. Its words for them differ between releases.
+#: Xid 154 gives the recovery action that the driver asks for. Match its number, because its words differ
+#: between releases.
 _VERDICT = _xid("the driver asks for a reset", after=OFF_BUS, blames_part=False).critical(RESET)
 _VERDICTS = {
     0: _xid("the driver no longer asks for a reset").recovery(),
@@ -78,10 +80,11 @@ _VERDICTS = {
 
 
 def meaning(code: int, text: str) -> Meaning:
-    found = _BY_CODE.get(code, _UNKNOWN)
+    """Return the meaning of an Xid. For some codes, it depends on the text of the line."""
+    xid_meaning = _BY_CODE.get(code, _UNKNOWN)
     if code == 154:
         verdict = re.search(r"\bto 0x([0-9a-f]{1,8})", text)
-        found = _VERDICTS.get(int(verdict[1], 16), _VERDICT) if verdict else _VERDICT
+        xid_meaning = _VERDICTS.get(int(verdict[1], 16), _VERDICT) if verdict else _VERDICT
     elif 144 <= code <= 150 and re.search(r"\bNonfatal\b", text):
-        found = _NONFATAL
-    return found._replace(code=str(code))
+        xid_meaning = _NONFATAL
+    return xid_meaning._replace(code=str(code))

@@ -1,4 +1,4 @@
-"""A site's own advisories, in YAML."""
+"""Read the advisories that a site writes itself, in YAML."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from collector.schema import Label, fields
 
 
 def read(text: str, path: Path, problems: list[str]) -> list[Advisory]:
-    """Return a file's advisories. One that has a mistake is added to `problems`, and the others count."""
+    """Return a file's advisories. One that has a mistake is skipped, and added to `problems`."""
     top = document.parse(text, path).mapping()
     advisories = []
     for key, section in top.items():
@@ -26,6 +26,7 @@ def read(text: str, path: Path, problems: list[str]) -> list[Advisory]:
 
 
 def _advisory(item: Item) -> Advisory:
+    """Parse one entry of the list `advisories`."""
     entries = item.mapping(["id", "when", "score", "fixed", "bulletin"])
     if missing := [key for key in ("id", "when") if key not in entries]:
         raise item.error(f'this advisory has no "{missing[0]}"')
@@ -42,6 +43,7 @@ def _advisory(item: Item) -> Advisory:
 
 
 def _conditions(item: Item) -> Conditions:
+    """Parse an advisory's `when`. Refuse labels and volatile fields."""
     when = intentions.by_field(item, "when")
     if not when:
         raise item.error("write what is at fault, such as {gpu.vbios: 96.00.74.00.0D}")
@@ -54,6 +56,7 @@ def _conditions(item: Item) -> Conditions:
 
 
 def _score(text: str) -> float:
+    """Parse a CVSS score from 0 to 10."""
     if not SCORE.fullmatch(text):
         raise InputError(f'"{text}" is no score from 0 to 10')
     return float(text)
