@@ -1,4 +1,4 @@
-"""The output of `amd-smi static`, as JSON or as text. Only the lines that give a field are kept."""
+"""Read the output of `amd-smi static`, as JSON or as text. Only the lines that give a field are kept."""
 
 import json
 import re
@@ -27,11 +27,13 @@ _HEADING = re.compile(r"(GPU|CPU|CORE|NIC):? (\d{1,6}):?")
 
 
 def recognises(file: Input) -> bool:
+    """Return whether the file has a name that only `amd-smi static` prints."""
     start = plain(file.start)
     return bool(_IN_JSON.search(start) or _IN_TEXT.search(start))
 
 
 def read(file: Input) -> list[FileCapture]:
+    """Return one capture, whose evidence has a file for each GPU."""
     if len(file.head) > MAX_BYTES:
         raise InputError(f"over the {MAX_BYTES >> 20} MiB that the output of amd-smi may have")
     output = plain(file.text)
@@ -41,7 +43,7 @@ def read(file: Input) -> list[FileCapture]:
         path = f"{amd_smi.SECTION}/{number}"
         if path in files:
             raise InputError(f"GPU {number} is there twice; give each output of amd-smi a file of its own")
-        files[path] = _kept(lines)
+        files[path] = _wanted_text(lines)
     if len(files) > MAX_DEVICES:
         raise InputError(f"it has over {MAX_DEVICES:,} GPUs")
     evidence = Evidence("ok", files=files)
@@ -50,7 +52,8 @@ def read(file: Input) -> list[FileCapture]:
     return [FileCapture(Capture.of_sections({amd_smi.SECTION: evidence}), dated=False)]
 
 
-def _kept(lines: Lines) -> str:
+def _wanted_text(lines: Lines) -> str:
+    """Return the lines that inv parses, as text with one "path: value" on each line."""
     return "\n".join(one_line(f"{path}: {value}", MAX_LINE) for path, value in lines if amd_smi.is_read(path))
 
 
@@ -58,7 +61,9 @@ def _from_json(output: str) -> Iterator[tuple[int, Lines]]:
     """Yield each GPU's number and lines. From ROCm 7 on, the list of devices is under `gpu_data`."""
     for document in _documents(output):
         devices = document.get("gpu_data", [document]) if isinstance(document, dict) else document
-        for device in devices if isinstance(devices, list) else [devices]:
+        if not isinstance(devices, list):
+            devices = [devices]
+        for device in devices:
             if not isinstance(device, dict) or "gpu" not in device:
                 continue  # It is a CPU or a network adapter.
             if not isinstance(device["gpu"], int):
@@ -80,45 +85,49 @@ def _documents(output: str) -> Iterator[object]:
 
 
 def _leaves(parent: dict[str, object], path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of each value in a nested JSON object."""
     for name, value in parent.items():
-        own_path = (*path, name.lower())
+        child_path = (*path, name.lower())
         if not isinstance(value, dict):
-            yield "/".join(own_path), str(value)
+            yield "/".join(child_path), str(value)
         elif value.keys() == {"value", "unit"}:
-            yield "/".join(own_path), f"{value['value']} {value['unit']}"
-        elif len(own_path) < MAX_DEPTH:
-            yield from _leaves(value, own_path)
+            yield "/".join(child_path), f"{value['value']} {value['unit']}"
+        elif len(child_path) < MAX_DEPTH:
+            yield from _leaves(value, child_path)
 
 
 def _from_text(output: str) -> list[tuple[int, Lines]]:
-    """Return each GPU's number and lines. Indents give the paths."""
+    """Return each GPU's number and lines. A line's path consists of the less indented lines above it."""
     gpus: list[tuple[int, Lines]] = []
     lines: Lines = []
-    above: list[tuple[int, str]] = []
-    for line in _whole_lines(output):
+    parents: list[tuple[int, str]] = []
+    for line in _complete_lines(output):
         if heading := _HEADING.fullmatch(line.strip()):
-            lines, above = [], []
+            lines, parents = [], []
             if heading[1] == "GPU":
                 gpus.append((int(heading[2]), lines))
         elif ":" in line:
             name, _, value = line.partition(":")
             indent = len(name) - len(name.lstrip())
-            above = [parent for parent in above[:MAX_DEPTH] if parent[0] < indent]
-            above.append((indent, name.strip().lower()))
-            lines.append(("/".join(name for _, name in above), value.strip()))
-    _check_whole(gpus)
+            parents = [parent for parent in parents[:MAX_DEPTH] if parent[0] < indent]
+            parents.append((indent, name.strip().lower()))
+            lines.append(("/".join(name for _, name in parents), value.strip()))
+    _check_complete(gpus)
     return gpus
 
 
-def _whole_lines(output: str) -> Iterator[str]:
-    """Yield the lines of a text, but for a last one without an end, which may have half a value."""
+def _complete_lines(output: str) -> Iterator[str]:
+    """Yield the lines of a text, except an unfinished last line, which may have only half a value."""
     for line in output.splitlines(keepends=True):
         if line.endswith("\n") or _HEADING.fullmatch(line.strip()):
             yield line[:MAX_LINE].expandtabs(4)
 
 
-def _check_whole(gpus: list[tuple[int, Lines]]) -> None:
-    """Refuse a text whose last GPU lacks a part that the first has. amd-smi prints N/A for an unread part."""
+def _check_complete(gpus: list[tuple[int, Lines]]) -> None:
+    """Raise InputError if the text has lost its indents, or its last GPU lacks a part of the first.
+
+    amd-smi prints N/A for a part that it cannot read, so a missing part means that the text is cut off.
+    """
     if not gpus:
         return
     (_, first), (number, last) = gpus[0], gpus[-1]

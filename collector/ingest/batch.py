@@ -15,21 +15,23 @@ from collector.errors import HostError, InputError, Reason
 from collector.fabric import walk
 from collector.fabric.walk import WalkResult
 from collector.ingest import READERS
-from collector.ingest.reader import FailedHost, FileCapture, Input
+from collector.ingest.reader import FailedHost, FileCapture, Input, Reader
 from collector.sources.source import Source
 
-#: Captures of one name that are closer than this are more likely clones than one host on two nights.
+#: Two captures with the same host name that are closer in time than this probably come from two cloned hosts.
 LEAST_GAP = timedelta(hours=1)
-#: A capture that claims to be this much younger than its file comes from a wrong clock.
+#: If a capture's time is this much later than its file's, the host's clock is wrong.
 CLOCK_SLACK = timedelta(minutes=1)
 
 
 class Accepted(NamedTuple):
+    """A capture from a file, with the host and the time under which it will be stored."""
+
     path: Path
     host: str
     at: datetime
     found: FileCapture
-    #: The capture's own time, if that cannot be right.
+    #: The time that the capture claimed, if that time was impossible.
     claimed_at: datetime | None
 
     @property
@@ -48,39 +50,36 @@ class RefusedFile(NamedTuple):
 
 
 class Batch:
+    """The files of one ingest. It remembers their captures, to refuse two that claim to be the same host."""
+
     def __init__(self, host: str | None, at: datetime | None, fabric: str | None = None) -> None:
-        """The arguments come from the command line, and override what the files say."""
+        """Take the values of --host, --at and --fabric, which override what the files say."""
         self._host = hostsets.check_name(host) if host is not None else None
         self._at = at
         self._fabric = walk.check_name(fabric) if fabric is not None else None
         self._accepted: dict[tuple[str, str | None], list[Accepted]] = {}
 
     def read(self, files: Iterable[Input]) -> Iterator[Accepted | AcceptedWalk | FailedHost | RefusedFile]:
+        """Yield what each file contains, or a RefusedFile if it cannot be read."""
         for file in files:
             file.host, file.at, file.fabric = self._host, self._at, self._fabric
             try:
                 with contextlib.closing(file):
-                    yield from self._read(file)
+                    yield from self._read_file(file)
             except (InputError, OSError) as error:
                 yield RefusedFile(file.path, str(error.strerror if isinstance(error, OSError) else error))
 
-    def _read(self, file: Input) -> Iterator[Accepted | AcceptedWalk | FailedHost | RefusedFile]:
-        """A file is accepted whole or not at all, except that each labelled host is judged separately."""
-        reader = next((reader for reader in READERS if reader.recognises(file)), None)
-        if reader is None:
-            *kinds, last = (reader.KIND for reader in reversed(READERS) if reader.KIND)
-            raise InputError(f"not {', '.join(kinds)}, or {last}")
-        items = reader.read(file)
+    def _read_file(self, file: Input) -> Iterator[Accepted | AcceptedWalk | FailedHost | RefusedFile]:
+        """Yield what one file contains.
+
+        A file is accepted whole or not at all, except that each labelled host is judged separately.
+        """
+        items = _reader_for(file).read(file)
         if self._host is not None:
             items = list(items)
-            labels = {
-                each.host if isinstance(each, FailedHost) else each.label
-                for each in items
-                if not isinstance(each, Input | WalkResult)
-            }
-            if len(labels) > 1:
+            if len(_host_labels(items)) > 1:
                 raise InputError("it is the output of several hosts, so --host cannot name it")
-        whole = []
+        unlabelled = []
         for item in items:
             if isinstance(item, Input):
                 yield from self.read([item])
@@ -89,16 +88,20 @@ class Batch:
             elif isinstance(item, WalkResult):
                 yield AcceptedWalk(file.path, item)
             elif item.label is None:
-                whole.append(self._accept(file, item))
+                unlabelled.append(self._accept(file, item))
             else:
                 try:
                     yield self._accept(file, item)
                 except InputError as error:
                     yield FailedHost(item.label, HostError(Reason.BAD_ANSWER, str(error)))
-        yield from whole
+        yield from unlabelled
 
     def observation(self, accepted: Accepted, known: Mapping[str, str]) -> Observation:
-        """Only the probe's name for a host is final. Others may have the full one, and a track the short."""
+        """Return the observation to store, under the name by which the archive knows the host.
+
+        `known` comes from `by_name`. A name from the probe or from --host is used as it is. Another source
+        may give the full name of a host that is known by its short name, and a track may give the short name.
+        """
         name, source = accepted.host, sources.of(accepted.found.capture.digests)
         if not source.sets_status and self._host is None:
             short = name.partition(".")[0]
@@ -108,29 +111,35 @@ class Batch:
                 name = short
         return Observation(name, accepted.at, accepted.found.capture, claimed_at=accepted.claimed_at)
 
-    def _accept(self, file: Input, found: FileCapture) -> Accepted:
-        if found.time_warning and not found.dated and self._at is None:
-            raise InputError(found.time_warning)
-        found, source = found._replace(label=found.label or file.label), sources.of(found.capture.digests)
-        at, claimed_at = (self._at, None) if self._at else _time(file, found, source)
-        accepted = Accepted(
-            file.path, self._host or found.label or _host_name(file, found), at, found, claimed_at
-        )
-        if not source.covers:  # A host can have any number of logs, in any order.
-            return accepted
-        others = self._accepted.setdefault((accepted.host, source.track), [])
-        if other := next((other for other in others if self._clash(accepted, other)), None):
-            raise InputError(
-                f'not stored, since {other.path} also claims the name "{accepted.host}";'
-                " ingest it alone, with --host or --at"
-            )
-        # Remember the capture without its evidence, which for a whole fleet would not fit in memory.
-        bare = replace(found.capture, bodies={}, readings={})
-        others.append(accepted._replace(found=found._replace(capture=bare)))
+    def _accept(self, file: Input, file_capture: FileCapture) -> Accepted:
+        """Decide a capture's host and time. Raise InputError if either is unclear."""
+        if file_capture.time_warning and not file_capture.dated and self._at is None:
+            raise InputError(file_capture.time_warning)
+        file_capture = file_capture._replace(label=file_capture.label or file.label)
+        source = sources.of(file_capture.capture.digests)
+        at, claimed_at = (self._at, None) if self._at else _capture_time(file, file_capture, source)
+        host = self._host or file_capture.label or _host_name(file, file_capture)
+        accepted = Accepted(file.path, host, at, file_capture, claimed_at)
+        # A log covers no field. A host can have any number of logs, in any order.
+        if source.covers:
+            self._remember(accepted, source)
         return accepted
 
+    def _remember(self, accepted: Accepted, source: Source) -> None:
+        """Record a capture. Raise InputError if it clashes with an earlier one of the same host name."""
+        others = self._accepted.setdefault((accepted.host, source.track), [])
+        for other in others:
+            if self._clash(accepted, other):
+                raise InputError(
+                    f'not stored, since {other.path} also claims the name "{accepted.host}";'
+                    " ingest it alone, with --host or --at"
+                )
+        # Leave out the evidence, which for a whole fleet would not fit in memory.
+        bare_capture = replace(accepted.found.capture, bodies={}, readings={})
+        others.append(accepted._replace(found=accepted.found._replace(capture=bare_capture)))
+
     def _clash(self, a: Accepted, b: Accepted) -> bool:
-        """Whether two captures of one name are more likely of two hosts, or cannot be put in order."""
+        """Return whether two captures with one name are probably of two hosts, or have no clear order."""
         if (a.at, a.found.capture.digest) == (b.at, b.found.capture.digest):
             return False
         if self._at is not None or not (a.found.dated and b.found.dated):
@@ -140,31 +149,51 @@ class Batch:
         return not (is_named or a.is_provisional or b.is_provisional) and abs(a.at - b.at) < LEAST_GAP
 
 
+def _reader_for(file: Input) -> Reader:
+    """Return the first reader that recognises the file. Raise InputError if none does."""
+    for reader in READERS:
+        if reader.recognises(file):
+            return reader
+    *kinds, last = (reader.KIND for reader in reversed(READERS) if reader.KIND)
+    raise InputError(f"not {', '.join(kinds)}, or {last}")
+
+
+def _host_labels(items: Iterable[FileCapture | FailedHost | WalkResult | Input]) -> set[str | None]:
+    """Return the host names that a file gives to its captures and failures. None stands for no name."""
+    labels: set[str | None] = set()
+    for item in items:
+        if isinstance(item, FailedHost):
+            labels.add(item.host)
+        elif isinstance(item, FileCapture):
+            labels.add(item.label)
+    return labels
+
+
 def by_name(hosts: Collection[str]) -> dict[str, str]:
-    """Each host under its name, and under its short name if that is no other's."""
+    """Map each host's name to the host, and also its short name if no other host shares that."""
     counts = Counter(host.partition(".")[0] for host in hosts)
     short = {name: host for host in hosts if counts[name := host.partition(".")[0]] == 1}
     return short | {host: host for host in hosts}
 
 
-def _time(file: Input, found: FileCapture, source: Source) -> tuple[datetime, datetime | None]:
-    """Return when a capture was taken, and its own time if that cannot be right.
+def _capture_time(file: Input, file_capture: FileCapture, source: Source) -> tuple[datetime, datetime | None]:
+    """Return the time to store for a capture, and the time that it claimed if that was impossible.
 
     A spool is ingested again and again, so the time should not depend on when the file is read.
     """
-    claimed, now = found.capture.taken_at, datetime.now(UTC)
+    claimed, now = file_capture.capture.taken_at, datetime.now(UTC)
     earliest = FIRST_RUN if source.sets_status else FIRST_FILE
     written = file.written_at if file.written_at and earliest < file.written_at < now else now
-    if not found.dated:
+    if not file_capture.dated:
         return (written if file.written_at else min(claimed, now)), None
     if earliest < claimed <= written + CLOCK_SLACK:
         return min(claimed, now), None
     return written, claimed
 
 
-def _host_name(file: Input, found: FileCapture) -> str:
-    """The hostname in the capture, or else the file's name without its suffixes."""
-    for name in (sources.hostname(found.capture), file.stem):
+def _host_name(file: Input, file_capture: FileCapture) -> str:
+    """Return the hostname in the capture, or else the file's name without its suffixes."""
+    for name in (sources.hostname(file_capture.capture), file.stem):
         if name and hostsets.NAME.fullmatch(name):
             return name
     raise InputError("it holds no usable hostname; name the host with --host")

@@ -1,4 +1,4 @@
-"""The log that nvidia-bug-report.sh writes: copies of files and the output of commands, one after another."""
+"""Read the log of nvidia-bug-report.sh, which has copies of files and the output of commands."""
 
 import posixpath
 import re
@@ -18,13 +18,14 @@ from collector.text import plain
 
 KIND = "an nvidia-bug-report.log"
 _START, _END = "Start of NVIDIA bug report log file", "End of NVIDIA bug report log file"
-_RULE = "\n" + "_" * 44
-#: A part starts at a rule, at the name of a file, or at the command line of a tool that is read.
+_SEPARATOR = "\n" + "_" * 44
+#: A part starts at a separator, at the name of a file, or at the command line of a tool that inv reads.
 _PART = re.compile(
     r"\n(?:_{44} *|\*\*\* (?P<file>/\S+)(?: *|(?P<missing> .*))"
     r"|(?:/[\w./-]+/)?(?P<command>(?:lspci|dmidecode|nvidia-smi)(?: .*)?))(?=\n)"
 )
-#: The other files are users' own, or logs. Of /sys/bus, the report has too little to be of use.
+#: The copied files that inv reads. The others are users' files or logs. The report has too little of /sys/bus
+#: to be useful.
 _WANTED = re.compile(
     r"/(proc/(cmdline|cpuinfo|meminfo|version|driver/nvidia.*|sys/kernel/\w+)"
     r"|etc/os-release|sys/(kernel|devices/system)/.*)"
@@ -39,13 +40,14 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[FileCapture]:
+    """Return one capture of the report's files, tools and logs. A report that is cut off gives a warning."""
     text = plain(file.long_text("a bug report"))
     header = plain(file.start)
     if text.count(f"\n{_START}") > 1:
         raise InputError("it has more than one bug report; give each a file of its own")
     is_cut_off = _END not in text
-    # Only whole lines are read. The report's last line closes its last part, as a rule does the others.
-    text = text.replace(_END, _RULE + "\n")
+    # Turn the end mark into a separator, so that it closes the last part. Then drop any unfinished line.
+    text = text.replace(_END, _SEPARATOR + "\n")
     text = text[: text.rfind("\n") + 1]
     files, outputs = _parts(text, is_cut_off)
     logs = list(_logs(text))
@@ -56,21 +58,28 @@ def read(file: Input) -> list[FileCapture]:
     date_line = re.search(r"(?m)^Date:(.*)", header)
     date = date_line[1].strip() if date_line else ""
     clock = _clock(text, date, tools.smi_time)
-    local_time = clock.taken_at and clock.taken_at.astimezone(clock.zone)
-    translations = [report_time.with_english_months(log, date, local_time) for log in logs]
-    readable_logs = [log for log, _ in translations]
-    found = bundle.capture(_of_files(files, header), "an NVIDIA bug report", tools, clock, readable_logs)
+    readable_logs, left_out = _translate_months(logs, date, clock)
+    file_capture = bundle.capture(
+        _probe_files(files, header), "an NVIDIA bug report", tools, clock, readable_logs
+    )
 
-    warnings = list(found.warnings)
-    if undated := sum(count for _, count in translations):
-        warnings.append(f"left out the lines of its logs whose month is not in English ({undated} in all)")
+    warnings = list(file_capture.warnings)
+    if left_out:
+        warnings.append(f"left out the lines of its logs whose month is not in English ({left_out} in all)")
     if is_cut_off:
         warnings.append("it is cut off; what it lacks is unknown")
-    return [found._replace(warnings=warnings)]
+    return [file_capture._replace(warnings=warnings)]
 
 
-def _of_files(files: dict[str, str], header: str) -> Capture:
-    """Return what the probe finds in the copied files, and in the header's line of uname."""
+def _translate_months(logs: list[str], date: str, clock: bundle.Clock) -> tuple[list[str], int]:
+    """Return the logs with English names of months, and the number of lines that could not be translated."""
+    local_time = clock.taken_at and clock.taken_at.astimezone(clock.zone)
+    translations = [report_time.with_english_months(log, date, local_time) for log in logs]
+    return [log for log, _ in translations], sum(count for _, count in translations)
+
+
+def _probe_files(files: dict[str, str], header: str) -> Capture:
+    """Run the probe on the copied files. The header's uname line supplies the hostname and the kernel."""
     if uname := re.search(r"(?m)^uname: \S+ (\S+) (\S+)", header):
         files = files | {"/proc/sys/kernel/hostname": uname[1], "/proc/sys/kernel/osrelease": uname[2]}
     members = ((tuple(path.split("/")[1:]), content.encode()) for path, content in files.items())
@@ -78,6 +87,7 @@ def _of_files(files: dict[str, str], header: str) -> Capture:
 
 
 def _clock(text: str, date: str, smi_time: str) -> bundle.Clock:
+    """Return the report's time and zone, using the times of the copied files if it has any."""
     stamp = report_time.newest_stamp(text)
     if stamp is None:
         return bundle.clock_of(date, date, smi_time)
@@ -89,7 +99,7 @@ def _logs(text: str) -> Iterator[str]:
     """Yield the output of dmesg, and NVIDIA's lines from the system's logs and the journal's last boots."""
     end = 0
     while heading := _LOGS.search(text, end):
-        end = text.find(_RULE, heading.end())
+        end = text.find(_SEPARATOR, heading.end())
         if end < 0:  # The report is cut off within this log.
             end = len(text)
         first, *rest = _LOG_HEADING.split(text[heading.end() : end])
@@ -120,7 +130,7 @@ def _parts(text: str, is_cut_off: bool) -> tuple[dict[str, str], dict[str, str]]
 
 
 def _ends_among_gpus(headings: Sequence[re.Match[str]]) -> bool:
-    """Whether a report ends in the files of NVIDIA's driver, whose folders would then show too few GPUs."""
+    """Return whether a report ends within the driver's files for each GPU, so that GPUs may be missing."""
     titles = [heading["file"] or heading["command"] for heading in headings]
     last_title = next(filter(None, reversed(titles)), "")
     return posixpath.normpath(last_title[:_MAX_PATH]).startswith(GPUS)

@@ -32,7 +32,7 @@ class Clock(NamedTuple):
 
 
 class Tools(NamedTuple):
-    """What is kept of the output of a bundle's tools."""
+    """The evidence that is kept from the output of a bundle's tools."""
 
     sections: dict[str, Evidence]
     readings: Mapping[str, str]
@@ -41,18 +41,19 @@ class Tools(NamedTuple):
 
 
 def is_read(command: str) -> bool:
+    """Return whether inv reads the output of this command line."""
     return any(pattern.fullmatch(command) for pattern in (LSPCI, NVIDIA_SMI, NVLINK_STATUS, DMIDECODE))
 
 
 def read_tools(outputs: Mapping[str, str]) -> Tools:
-    """Return the evidence in the output of commands, given by command line."""
+    """Return the evidence in the output of commands. `outputs` maps each command line to its output."""
 
     def output_of(pattern: re.Pattern[str]) -> list[str]:
         return [text for command, text in outputs.items() if pattern.fullmatch(command)]
 
-    is_whole = any((found := LSPCI.fullmatch(command)) and not found["filter"] for command in outputs)
+    lists_all_devices = any(map(_is_unfiltered_lspci, outputs))
     tools = {
-        lspci.SECTION: lspci.keep("\n".join(output_of(LSPCI)), is_whole),
+        lspci.SECTION: lspci.keep("\n".join(output_of(LSPCI)), lists_all_devices),
         dmidecode.SECTION: dmidecode.keep("".join(output_of(DMIDECODE))),
         nvlink_status.SECTION: nvlink_status.keep("".join(output_of(NVLINK_STATUS)[:1])),
     }
@@ -62,40 +63,56 @@ def read_tools(outputs: Mapping[str, str]) -> Tools:
         return Tools(sections, {}, "")
     try:
         evidence, smi_time = nvidia_smi.keep(smi_outputs[0])
-    except InputError as error:  # On a sick host nvidia-smi often hangs, and the rest is still of use.
+    except InputError as error:  # On a faulty host nvidia-smi often hangs, and the rest is still useful.
         evidence, smi_time = Evidence("error", str(error), files=nvidia_smi.failure(smi_outputs[0])), ""
     return Tools(sections | {smi_lines.SECTION: evidence}, smi_lines.readings(evidence), smi_time)
 
 
-def capture(of_files: Capture, kind: str, tools: Tools, clock: Clock, logs: Iterable[str]) -> FileCapture:
+def _is_unfiltered_lspci(command: str) -> bool:
+    match = LSPCI.fullmatch(command)
+    return match is not None and not match["filter"]
+
+
+def capture(
+    files_capture: Capture, kind: str, tools: Tools, clock: Clock, logs: Iterable[str]
+) -> FileCapture:
     """Return one capture of a bundle's files, tools and logs."""
-    sections = of_files.evidence() | tools.sections
+    sections = files_capture.evidence() | tools.sections
     # An uptime says when the host booted only if the bundle's own time is known.
-    wanted = (BOOT_ID, UPTIME) if clock.taken_at else (BOOT_ID,)
-    of_log = dict(sections[LINES].files) | {path: of_files.readings.get(path, "") for path in wanted}
-    log_files, warnings = saved_log.of_bundle(logs, clock.taken_at or datetime.now(UTC), clock.zone)
-    sections[LINES] = Evidence("ok", files=of_log | log_files)
-    taken = Capture.of_sections(sections | {BUNDLE.name: Evidence("ok", kind)}, clock.taken_at)
-    taken = replace(taken, readings={**of_files.readings, **tools.readings})
-    return FileCapture(taken, bool(clock.taken_at), clock.warning, warnings=warnings)
+    boot_paths = (BOOT_ID, UPTIME) if clock.taken_at else (BOOT_ID,)
+    probed_log_files = dict(sections[LINES].files) | {
+        path: files_capture.readings.get(path, "") for path in boot_paths
+    }
+    log_files, warnings = saved_log.bundle_log_files(logs, clock.taken_at or datetime.now(UTC), clock.zone)
+    sections[LINES] = Evidence("ok", files=probed_log_files | log_files)
+    combined = Capture.of_sections(sections | {BUNDLE.name: Evidence("ok", kind)}, clock.taken_at)
+    combined = replace(combined, readings={**files_capture.readings, **tools.readings})
+    return FileCapture(combined, bool(clock.taken_at), clock.warning, warnings=warnings)
 
 
 def clock_of(date: str, local_date: str, smi_time: str) -> Clock:
-    """Return a bundle's time from what date(1) printed: in any zone, and in the host's own."""
-    taken_at, warning = _time(date, smi_time)
-    return Clock(taken_at, _zone(taken_at, local_date) if taken_at else None, warning)
+    """Return a bundle's time and zone from date(1). `date` is in any zone, `local_date` in the host's."""
+    taken_at, warning = _parse_time(date, smi_time)
+    return Clock(taken_at, _host_zone(taken_at, local_date) if taken_at else None, warning)
 
 
-def _zone(taken_at: datetime, local_date: str) -> timezone | None:
-    """The host's zone, in which its logs are written: how far its clock was ahead of UTC."""
+def _host_zone(taken_at: datetime, local_date: str) -> timezone | None:
+    """Work out the host's zone from how far its local time was ahead of UTC, to a quarter of an hour."""
     clock, _ = times.split_zone(local_date.strip().partition("\n")[0].rpartition("time: ")[2])
-    shown, _ = times.in_zone(clock, "UTC")
-    quarters = round((shown - taken_at) / timedelta(minutes=15)) if shown else None
-    return timezone(timedelta(minutes=15 * quarters)) if quarters is not None and abs(quarters) < 60 else None
+    local_time, _ = times.in_zone(clock, "UTC")
+    if local_time is None:
+        return None
+    quarter_hour = timedelta(minutes=15)
+    offset = round((local_time - taken_at) / quarter_hour) * quarter_hour
+    return timezone(offset) if abs(offset) < timedelta(hours=15) else None
 
 
-def _time(date: str, smi_time: str) -> tuple[datetime | None, str | None]:
-    """date(1) prints its zone, but in the user's language. nvidia-smi prints English, and no zone."""
+def _parse_time(date: str, smi_time: str) -> tuple[datetime | None, str | None]:
+    """Return the bundle's time, and a warning if it is a guess or cannot be read.
+
+    date(1) prints the zone, but uses the user's language. nvidia-smi prints English, but no zone. So take the
+    zone from date(1), and the time from the first of the two that can be parsed.
+    """
     date_clock, zone = times.split_zone(date)
     for clock in (date_clock, smi_time):
         taken_at, warning = times.in_zone(clock, zone) if zone else (times.local(clock), None)

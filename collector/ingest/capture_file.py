@@ -1,4 +1,4 @@
-"""A saved capture, as `inv probe` and `inv export capture` print it."""
+"""Read a saved capture, as `inv probe` and `inv export capture` print it."""
 
 from collector import capture
 from collector.ingest.reader import FileCapture, Input

@@ -1,4 +1,4 @@
-"""One file in gzip, bzip2 or xz, such as nvidia-bug-report.log.gz. What is inside is read as any file."""
+"""Unpack one gzip, bzip2 or xz file, such as nvidia-bug-report.log.gz, for another reader to read."""
 
 import bz2
 import gzip
@@ -14,7 +14,7 @@ from collector.errors import InputError
 from collector.ingest import bug_report
 from collector.ingest.reader import MAX_LOG_BYTES, Input
 
-KIND = ""  # It is no kind of its own.
+KIND = ""  # It is not listed among the kinds of file.
 OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -39,7 +39,7 @@ def _unpacked(file: Input, size: int) -> bytes:
 
 
 def recognises(file: Input) -> bool:
-    """A tarball, or what may be a damaged one, is left to its own reader."""
+    """Return whether the file is compressed and is not a tarball. Damaged files count as tarballs."""
     if file.unpacked is not None or not file.head.startswith(tuple(OPENERS)):
         return False
     try:
@@ -52,6 +52,7 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[Input]:
+    """Return the unpacked content as a new input."""
     file.check_size()
     data = _unpacked(file, MAX_LOG_BYTES + 1)
     if len(data) > MAX_LOG_BYTES:

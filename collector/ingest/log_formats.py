@@ -1,4 +1,4 @@
-"""The ways in which programs put a time and a host before a line of the kernel's."""
+"""Parse the time and the host that dmesg, syslog and other programs put before a kernel line."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -51,8 +51,11 @@ _PAST_MINUTE = re.compile(r"(?<=\d\d:\d\d:)(\d\d)(?:[.,](\d+))?")
 
 
 class LogLine(NamedTuple):
+    """One line of a saved log, split into its stamp and its text."""
+
     host: str | None
-    #: The time of day as it is written, for `wall_time`, and how many microseconds later the line is.
+    #: `clock` is the time of day as written, which `wall_time` parses. The line was logged `later`
+    #: microseconds after it.
     clock: str | None
     later: int
     #: Microseconds since the boot.
@@ -70,26 +73,29 @@ def has_stamp(line: str) -> bool:
 
 
 def parse(lines: Iterable[str]) -> Iterator[LogLine]:
-    """Yield the kernel's lines. One without a stamp has that of the line before it."""
-    last, is_kernels, begins_boot = LogLine(None, None, 0, None, ""), True, False
-    #: By host, its last line if that was the kernel's.
+    """Yield the kernel's lines. A line without a stamp gets the stamp of the line before it."""
+    last, is_from_kernel, begins_boot = LogLine(None, None, 0, None, ""), True, False
+    #: The text of each host's last line, or "" if that line was not from the kernel.
     last_texts: dict[str | None, str] = {}
     for raw in lines:
         line = plain(raw).strip()
         stamp = _STAMP.match(line)
         text = line[stamp.end() if stamp else 0 :].lstrip().replace("#012", " ").replace("\\x0a", " ")
         if stamp:
-            last = _of_stamp(stamp, last)
-            is_kernels = _is_kernels(stamp, text)
+            last = _parse_stamp(stamp, last)
+            is_from_kernel = _is_from_kernel(stamp, text)
             if repeated := _LAST_REPEATED.fullmatch(text):
                 host = last.host or repeated[1]
                 if last_texts.get(host):
                     yield last._replace(host=host, text=last_texts[host], repeats=int(repeated[2]))
                 continue
-            last_texts[last.host if is_kernels else _host_of_program(text)] = text if is_kernels else ""
+            if is_from_kernel:
+                last_texts[last.host] = text
+            else:
+                last_texts[_host_of_program(text)] = ""
         elif _NEXT_BOOT.match(line):
-            begins_boot = is_kernels = True
-        if not is_kernels:
+            begins_boot = is_from_kernel = True
+        if not is_from_kernel:
             continue
         if repeated := _REPEATED.fullmatch(text):
             yield last._replace(text=repeated[2], repeats=int(repeated[1]))
@@ -98,8 +104,11 @@ def parse(lines: Iterable[str]) -> Iterator[LogLine]:
             begins_boot = False
 
 
-def _of_stamp(stamp: re.Match[str], last: LogLine) -> LogLine:
-    """Return a line with a stamp's host and times, and no text. `dmesg -H` counts on from the `last` line."""
+def _parse_stamp(stamp: re.Match[str], last: LogLine) -> LogLine:
+    """Return a line with a stamp's host and times, and no text.
+
+    `last` is the previous line, because `dmesg -H` gives times relative to it.
+    """
     host = stamp["host"] or stamp["label"]
     seconds = stamp["seconds"] or stamp["inner"] or stamp["micros"]
     uptime = _micros(seconds) if seconds else None
@@ -110,10 +119,11 @@ def _of_stamp(stamp: re.Match[str], last: LogLine) -> LogLine:
     return LogLine(host, clock, 0, uptime, "", is_rough=bool(rough_clock))
 
 
-def _is_kernels(stamp: re.Match[str], text: str) -> bool:
+def _is_from_kernel(stamp: re.Match[str], text: str) -> bool:
+    """Return whether a stamped line is from the kernel, and not from a program."""
     priority = int(stamp["priority"] or stamp["raw"] or 0)
-    is_programs = stamp["syslog"] and not stamp["tag"] and not is_wanted(text)
-    return priority < 8 and stamp["facility"] in (None, "kern") and not is_programs
+    is_from_program = stamp["syslog"] and not stamp["tag"] and not is_wanted(text)
+    return priority < 8 and stamp["facility"] in (None, "kern") and not is_from_program
 
 
 def _host_of_program(text: str) -> str | None:
@@ -123,34 +133,40 @@ def _host_of_program(text: str) -> str | None:
 
 
 def _micros(seconds: str) -> int:
+    """Convert seconds with exactly six decimals, or a whole number of microseconds, to microseconds."""
     return int(seconds.replace(".", ""))
 
 
 def wall_time(line: LogLine, now: datetime, zone: tzinfo | None) -> int | None:
-    """Microseconds since 1970. `zone` is local if None. A time with no year is the last by `now`."""
+    """Return a line's time in microseconds since 1970, or None if it has no time of day.
+
+    If `zone` is None, the local zone applies. A time without a year is the latest such time up to `now`.
+    """
     if line.clock is None:
         return None
     # Parsing is slow, so it is done once for all the lines of a minute.
-    if found := _PAST_MINUTE.search(line.clock):
-        minute = line.clock[: found.start()] + "00" + line.clock[found.end() :]
-        return _wall_time(minute, now, zone) + int(found[1] + (found[2] or "")[:6].ljust(6, "0")) + line.later
-    return _wall_time(line.clock, now, zone) + line.later
+    if seconds := _PAST_MINUTE.search(line.clock):
+        minute = line.clock[: seconds.start()] + "00" + line.clock[seconds.end() :]
+        fraction = (seconds[2] or "")[:6].ljust(6, "0")
+        return _parse_clock(minute, now, zone) + int(seconds[1] + fraction) + line.later
+    return _parse_clock(line.clock, now, zone) + line.later
 
 
 @lru_cache(1024)
-def _wall_time(clock: str, now: datetime, zone: tzinfo | None) -> int:
+def _parse_clock(clock: str, now: datetime, zone: tzinfo | None) -> int:
+    """Parse a time of day into microseconds since 1970. Raise InputError if it cannot be read."""
     if re.fullmatch(r"[\d.]+", clock):
         return _micros(clock)
     zones = {name: int(hours * 3600) for name, hours in times.ZONES.items()}
     spaced = re.sub(r"^([A-Za-z]{3})(\d)", r"\1 \2", clock)
-    # Five years back always has a February 29.
+    # Try the latest year first. Go back five years, so that February 29 finds a leap year.
     for year in range(now.year + 1, now.year - 5, -1):
         try:
-            found = parser.parse(spaced, default=datetime(year, 1, 1, tzinfo=zone), tzinfos=zones).astimezone(
-                UTC
-            )
+            time = parser.parse(spaced, default=datetime(year, 1, 1, tzinfo=zone), tzinfos=zones)
+            time = time.astimezone(UTC)
         except (ValueError, OverflowError):
             continue
-        if re.search(r"\d{4}-|\s\d{4}\b", clock) or found <= now + timedelta(days=1):
-            return max((found - EPOCH) // MICROSECOND, 0)
+        has_year = re.search(r"\d{4}-|\s\d{4}\b", clock)
+        if has_year or time <= now + timedelta(days=1):
+            return max((time - EPOCH) // MICROSECOND, 0)
     raise InputError(f'cannot read the time "{one_line(clock, 60)}"; save the log with LC_ALL=C')

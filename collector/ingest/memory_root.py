@@ -21,8 +21,10 @@ MAX_REMEMBERED_DEPTH = 24
 
 
 class MemoryRoot(Root):
+    """A `Root` whose files are in a dictionary, so that the probe can read a tarball or a bug report."""
+
     def __init__(self, members: Iterable[tuple[tuple[str, ...], Node]]) -> None:
-        """Each member is a pair: the parts of its path, and the node at that path."""
+        """Build the tree. Each member is a pair: the parts of its path, and the node at that path."""
         super().__init__()
         self.swapped = True
         self._nodes: dict[str, Node] = {"/": set()}
@@ -33,11 +35,11 @@ class MemoryRoot(Root):
 
     def _add(self, parts: tuple[str, ...], node: Node) -> None:
         """Place a member. Its path may lead through symlinks, as with `sys/class/dmi/id/bios_version`."""
-        known = max(min(len(parts), MAX_REMEMBERED_DEPTH) - 1, 0)
-        while parts[:known] not in self._folders:
-            known -= 1
-        parent = self._folders[parts[:known]]
-        for position, name in enumerate(parts[known:], known + 1):
+        cached_depth = max(min(len(parts), MAX_REMEMBERED_DEPTH) - 1, 0)
+        while parts[:cached_depth] not in self._folders:
+            cached_depth -= 1
+        parent = self._folders[parts[:cached_depth]]
+        for position, name in enumerate(parts[cached_depth:], cached_depth + 1):
             names = self._nodes[parent]
             if not isinstance(names, set):
                 return

@@ -1,4 +1,4 @@
-"""A Redfish mockup, as DMTF's tools make one: a folder for each resource, with an index.json."""
+"""Read a Redfish mockup, as DMTF's tools make one: a folder for each resource, with an index.json."""
 
 from functools import partial
 from urllib.parse import unquote
@@ -15,16 +15,16 @@ KIND = "a Redfish mockup"
 
 
 def recognises(file: Input) -> bool:
-    """One in a tarball is found by the reader of roots, which unpacks it."""
+    """Return whether the file is a mockup's folder. The reader `root` handles a mockup in a tarball."""
     return file.is_folder and base_of(Root(str(file.path))) is not None
 
 
 def read(file: Input) -> list[FileCapture]:
-    return of_root(Root(str(file.path)), file)
+    return read_root(Root(str(file.path)), file)
 
 
 def base_of(root: Root) -> str | None:
-    """The folder of the service's root. A mockup may begin at any level down to that."""
+    """Return the folder that holds the Redfish service root, or None if this is not a mockup."""
     for folder in (ROOT, "/v1", ""):
         try:
             index = root.read(f"{folder}/index.json")
@@ -35,7 +35,8 @@ def base_of(root: Root) -> str | None:
     return None
 
 
-def of_root(root: Root, file: Input) -> list[FileCapture]:
+def read_root(root: Root, file: Input) -> list[FileCapture]:
+    """Crawl a mockup as if it were a live BMC, and return its capture."""
     fetch = partial(_fetch, root, base_of(root) or "")
     host = file.host or file.label or file.stem
     try:
@@ -46,12 +47,15 @@ def of_root(root: Root, file: Input) -> list[FileCapture]:
 
 
 def _fetch(root: Root, folder: str, path: str) -> object:
+    """Return the JSON of the resource at a Redfish path. `folder` holds the service root."""
     try:
         for name in filter(None, path[len(ROOT) :].split("/")):
             # Some BMCs spell one path in several ways.
             names = root.listdir(folder or "/")
-            same = (each for each in names if unquote(each).lower() == unquote(name).lower())
-            folder += "/" + (name if name in names else next(same, name))
+            other_spellings = (
+                candidate for candidate in names if unquote(candidate).lower() == unquote(name).lower()
+            )
+            folder += "/" + (name if name in names else next(other_spellings, name))
         data = root.read(f"{folder}/index.json")
     except OSError as error:
         raise UnreadError("not found (404)") from error

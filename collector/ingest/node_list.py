@@ -13,6 +13,7 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[FileCapture]:
+    """Return a capture for each node, except nodes that are only planned."""
     scheduler = schedulers.format_of(file.text)
     assert scheduler is not None
     nodes = [node for node in schedulers.nodes(file.text) if node.exists]

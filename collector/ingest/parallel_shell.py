@@ -1,11 +1,13 @@
-"""The output of clush or pdsh: the lines of many hosts, interleaved, each after `HOST: `."""
+"""Read the output of clush or pdsh: the lines of many hosts, interleaved, each after `HOST: `."""
 
 import io
 import itertools
 import re
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
 
 from collector import capture, hostsets
 from collector.capture import MAX_CAPTURE_BYTES, CaptureError
@@ -25,64 +27,95 @@ MAX_STRAY_LINES = 16
 
 
 def recognises(file: Input) -> bool:
-    """If every host failed, only the tool's error messages identify the file.
+    """Return whether the file is the output of clush or pdsh.
 
-    If the first host's output is endless, only its label does.
+    Normally it has a capture after a host's label. If every host failed, it has only the tool's error
+    messages. If the first host's output is endless, the part that was read has only that host's label.
     """
     head = _COLOUR.sub(b"", file.head)
-    of_host = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
-    of_tool = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
+    labelled_capture = rb"(?m)^" + _LABEL.pattern + re.escape(_START)
+    tool_message = rb"(?m)^" + _TOOL.pattern + _LABEL.pattern
     is_flooded = len(file.head) > MAX_CAPTURE_BYTES and _LABEL.match(head) and not saved_log.recognises(file)
-    return bool(is_flooded or re.search(of_host, head) or (_START not in head and re.search(of_tool, head)))
+    return bool(
+        is_flooded
+        or re.search(labelled_capture, head)
+        or (_START not in head and re.search(tool_message, head))
+    )
+
+
+@dataclass
+class _HostOutput:
+    """What one host printed."""
+
+    #: The offset and size in the buffer of each line, from the start of its capture on.
+    pieces: list[tuple[int, int]] = field(default_factory=list)
+    #: Its last line before any capture.
+    last_line: str | None = None
+    #: The first message of clush or pdsh about it.
+    tool_message: str | None = None
 
 
 def read(file: Input) -> Iterator[FileCapture | FailedHost]:
     """Yield each host's capture or failure. A fleet's output is gigabytes, so it is buffered on disk."""
+    with tempfile.TemporaryFile() as buffer:
+        outputs, unlabelled_lines = _split_by_host(file, buffer)
+        for host, output in outputs.items():
+            yield _outcome(host, output, buffer)
+    if unlabelled_lines:
+        raise CaptureError(f"line {unlabelled_lines[0]} has a capture, but does not begin with `HOST: `")
+
+
+def _split_by_host(file: Input, buffer: IO[bytes]) -> tuple[dict[str, _HostOutput], list[int]]:
+    """Write the pieces of all captures to `buffer`.
+
+    Return each host's output, and the numbers of the lines that have a capture but no host's label.
+    """
     rest = iter(lambda: file.stream.readline(MAX_CAPTURE_BYTES), b"")
     lines = itertools.chain(io.BytesIO(file.head + next(rest, b"")), rest)
-    pieces: dict[str, list[tuple[int, int]]] = {}
-    last_lines: dict[str, str] = {}
-    tool_messages: dict[str, str] = {}
-    nameless: list[int] = []
-    with tempfile.TemporaryFile() as store:
-        for number, raw in enumerate(lines, 1):
-            line = _COLOUR.sub(b"", raw)
-            tool = _TOOL.match(line)
-            label = _LABEL.match(line, tool.end() if tool else 0)
-            if not label or not hostsets.NAME.fullmatch(host := label[1].decode()):
-                if _START in line:
-                    nameless.append(number)
-                continue
-            text = line[label.end() :].rstrip(b"\r\n")
-            own = pieces.setdefault(host, [])
-            if tool:
-                tool_messages.setdefault(host, text[:400].decode("utf-8", "replace"))
-            elif own or _START in text:
-                own.append((store.tell(), store.write(text)))
-            elif text.strip():
-                last_lines[host] = text[:400].decode("utf-8", "replace")
-        for host, own in pieces.items():
-            if not own:
-                message = last_lines.get(host) or tool_messages.get(host, "nothing")
-                yield FailedHost(host, HostError(Reason.PROBE, f"no capture; it ended with: {message}"))
-            elif sum(size for _, size in own) > MAX_CAPTURE_BYTES:
-                message = f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB"
-                yield FailedHost(host, HostError(Reason.ENDLESS, message))
-            else:
-                texts = []
-                for offset, size in own:
-                    store.seek(offset)
-                    texts.append(store.read(size))
-                yield _parse(host, texts, tool_messages.get(host))
-    if nameless:
-        raise CaptureError(f"line {nameless[0]} has a capture, but does not begin with `HOST: `")
+    outputs: dict[str, _HostOutput] = defaultdict(_HostOutput)
+    unlabelled_lines = []
+    for number, raw in enumerate(lines, 1):
+        line = _COLOUR.sub(b"", raw)
+        tool = _TOOL.match(line)
+        label = _LABEL.match(line, tool.end() if tool else 0)
+        if not label or not hostsets.NAME.fullmatch(host := label[1].decode()):
+            if _START in line:
+                unlabelled_lines.append(number)
+            continue
+        text = line[label.end() :].rstrip(b"\r\n")
+        output = outputs[host]
+        if tool:
+            if output.tool_message is None:
+                output.tool_message = text[:400].decode("utf-8", "replace")
+        elif output.pieces or _START in text:
+            output.pieces.append((buffer.tell(), len(text)))
+            buffer.write(text)
+        elif text.strip():
+            output.last_line = text[:400].decode("utf-8", "replace")
+    return outputs, unlabelled_lines
+
+
+def _outcome(host: str, output: _HostOutput, buffer: IO[bytes]) -> FileCapture | FailedHost:
+    """Return the capture that a host printed, or the reason why there is none."""
+    if not output.pieces:
+        message = output.last_line or output.tool_message or "nothing"
+        return FailedHost(host, HostError(Reason.PROBE, f"no capture; it ended with: {message}"))
+    if sum(size for _, size in output.pieces) > MAX_CAPTURE_BYTES:
+        message = f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB"
+        return FailedHost(host, HostError(Reason.ENDLESS, message))
+    pieces = []
+    for offset, size in output.pieces:
+        buffer.seek(offset)
+        pieces.append(buffer.read(size))
+    return _parse(host, pieces, output.tool_message)
 
 
 def _parse(host: str, pieces: list[bytes], tool_message: str | None) -> FileCapture | FailedHost:
+    """Return the capture from the first way of joining the pieces that is valid, or else a failure."""
     for data in _candidate_lines(pieces):
         try:
-            found = capture.from_text(data[data.index(_START) :].decode("utf-8", "replace"))
-            return FileCapture(found, dated=True, label=host)
+            host_capture = capture.from_text(data[data.index(_START) :].decode("utf-8", "replace"))
+            return FileCapture(host_capture, dated=True, label=host)
         except CaptureError as error:
             detail = f"{error}; it ended with: {tool_message}" if tool_message else str(error)
     return FailedHost(host, HostError(Reason.BAD_ANSWER, detail))
@@ -97,8 +130,11 @@ def _candidate_lines(pieces: list[bytes]) -> Iterator[bytes]:
     whole = b"".join(pieces)
     if len(pieces) > 2 and whole.count(_START) == 1:
         width = Counter(map(len, pieces)).most_common(1)[0][0]
-        full = [0, *(place for place, piece in enumerate(pieces) if place and len(piece) == width)]
-        start = b"".join(pieces[place] for place in full)
-        for end in [*pieces[full[-1] + 1 :][:MAX_STRAY_LINES], b""]:
+        full_width_indexes = [
+            0,
+            *(index for index, piece in enumerate(pieces) if index and len(piece) == width),
+        ]
+        start = b"".join(pieces[index] for index in full_width_indexes)
+        for end in [*pieces[full_width_indexes[-1] + 1 :][:MAX_STRAY_LINES], b""]:
             yield start + end
     yield whole

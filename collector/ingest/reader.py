@@ -32,11 +32,11 @@ class Input:
     written_at: datetime | None = None
     #: For a compressed file, this is its content.
     unpacked: bytes | None = None
-    #: What the command line says of its host, its fabric and its time.
+    #: The values of --host, --fabric and --at.
     host: str | None = None
     fabric: str | None = None
     at: datetime | None = None
-    #: Looks up a host's serial, by which it is found in a file that describes several.
+    #: Returns a host's serial number, which is used to find the host in a file that describes several.
     serial_of: Callable[[str], str | None] = lambda _: None
 
     @property
@@ -51,7 +51,7 @@ class Input:
 
     @property
     def modified_at(self) -> datetime | None:
-        """When the file was last written, if its file system has a time that can be right."""
+        """When the file was last written, or None if that time is unknown or impossible."""
         if self.path == STDIN:
             return None
         seconds = self.path.stat().st_mtime
@@ -73,7 +73,10 @@ class Input:
 
     @cached_property
     def start(self) -> str:
-        """Enough of the text to recognise the file by. logrotate's copytruncate leaves NULs before it."""
+        """The start of the text, which is enough to recognise the file.
+
+        Leading NULs, which logrotate's copytruncate leaves, are skipped.
+        """
         return decode(self.head.lstrip(b"\0")[:16384], errors="replace")
 
     @cached_property
@@ -82,17 +85,19 @@ class Input:
         return decode(self.head, errors="replace")
 
     def long_text(self, kind: str) -> str:
-        """The text of a file that holds logs."""
+        """Return the whole text, with the larger size limit for logs. `kind` names the file in the error."""
         data = self.head + self.stream.read(MAX_LOG_BYTES + 1 - len(self.head))
         if len(data) > MAX_LOG_BYTES:
             raise InputError(f"over the {MAX_LOG_BYTES >> 20} MiB that {kind} may have")
         return decode(data, errors="replace")
 
     def check_size(self) -> None:
+        """Raise InputError if the file is larger than a capture may be."""
         if len(self.head) > MAX_CAPTURE_BYTES:
             raise InputError(f"over the {MAX_CAPTURE_BYTES >> 20} MiB that a capture may have")
 
     def close(self) -> None:
+        """Close the file, if it was ever opened."""
         if self.path != STDIN and "stream" in vars(self):
             self.stream.close()
 
@@ -107,12 +112,12 @@ class FileCapture(NamedTuple):
     time_warning: str | None = None
     #: The host's name in a file of many hosts. A labelled capture is stored even if others are refused.
     label: str | None = None
-    #: Each says which part of the file could not be used.
+    #: One message for each part of the file that could not be used.
     warnings: Sequence[str] = ()
 
 
 class FailedHost(NamedTuple):
-    """A host that a file of many hosts names, but has no whole capture of."""
+    """A host that is named in a file of many hosts, but has no complete capture there."""
 
     host: str
     error: HostError
@@ -125,7 +130,7 @@ class Reader(Protocol):
     KIND: str
 
     def recognises(self, file: Input) -> bool:
-        """Whether this reader can read the file, judged by its content and not by its name."""
+        """Return whether this reader can read the file, judged by its content and not by its name."""
 
     def read(self, file: Input) -> Iterable[FileCapture | FailedHost | WalkResult | Input]:
-        """Raise InputError for a bad file. Each `Input` in the result is read as a separate file."""
+        """Return what the file contains, or raise InputError. Each `Input` in the result is read in turn."""

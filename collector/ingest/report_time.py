@@ -1,7 +1,7 @@
-"""When a bug report was made, whatever its host's language and zone.
+"""Work out when a bug report was made, whatever its host's language and time zone.
 
-date(1) writes words of the host's language, and a zone's name that several zones may share. But the line
-of `ls` above each copied file has ISO's form, with the offset.
+date(1) prints words in the host's language, and a zone name that several zones may share. But the `ls` line
+above each copied file has an ISO time with the offset from UTC.
 """
 
 import calendar
@@ -44,22 +44,24 @@ def made_at(date: str, smi_time: str, stamp: datetime) -> datetime:
     zone = timezone(offset)
     if in_english := times.parse(clock) or times.parse(smi_time):
         return in_english.replace(tzinfo=zone)
-    return next(_times_with_figures(clock, stamp.astimezone(zone) - _RUNNING_TIME), stamp)
+    return next(_times_matching_numbers(clock, stamp.astimezone(zone) - _RUNNING_TIME), stamp)
 
 
-def _times_with_figures(date: str, earliest: datetime) -> Iterator[datetime]:
-    """Yield the times within a year from `earliest` that have the figures of a date in any language."""
+def _times_matching_numbers(date: str, earliest: datetime) -> Iterator[datetime]:
+    """Yield the times, within a year after `earliest`, that match the numbers in a date of any language."""
     clock = _CLOCK.search(date)
     if not clock:
         return
     hour, minute, second = map(int, clock.groups())
     # The word for the afternoon cannot be read, so a clock that may have twelve hours gives two times.
     hours = [hour, (hour + 12) % 24] if 1 <= hour <= 12 else [hour]
-    figures = Counter(map(int, re.findall(r"\d{1,9}", date.replace(clock[0], " "))))
+    numbers = Counter(map(int, re.findall(r"\d{1,9}", date.replace(clock[0], " "))))
     for days in range(366):
         day = earliest + timedelta(days=days)
-        if figures in (Counter([day.year, day.day]), Counter([day.year, day.month, day.day])):
-            candidates = (day.replace(hour=each, minute=minute, second=second) for each in hours)
+        if numbers in (Counter([day.year, day.day]), Counter([day.year, day.month, day.day])):
+            candidates = (
+                day.replace(hour=possible_hour, minute=minute, second=second) for possible_hour in hours
+            )
             yield from (candidate for candidate in candidates if candidate >= earliest)
 
 
@@ -71,6 +73,7 @@ def with_english_months(log: str, date: str, local_time: datetime | None) -> tup
     words_of_date = re.findall(r"[^\s\d.,]+", date.casefold())
 
     def english_name(month: str) -> str | None:
+        """Return the English name of a month, or None if it cannot be worked out."""
         if times.is_english_month(month):
             return month
         if figures := re.fullmatch(r"(0?[1-9]|1[0-2])\D{1,2}", month):
@@ -82,6 +85,7 @@ def with_english_months(log: str, date: str, local_time: datetime | None) -> tup
     left_out = 0
 
     def translated(line: re.Match[str]) -> str:
+        """Return a syslog line with its month in English, or "" if the month cannot be translated."""
         nonlocal left_out
         if name := english_name(line[1]):
             return name + line[2]

@@ -1,4 +1,4 @@
-"""The kernel's log as people save it: dmesg in its usual forms, /dev/kmsg, syslog and the journal's text."""
+"""Read a saved kernel log: dmesg in its usual forms, /dev/kmsg, syslog and the journal's text."""
 
 import re
 from collections import defaultdict
@@ -20,19 +20,20 @@ from collector.sources.kernel_log import KERNEL_LOG
 KIND = "a kernel log"
 #: The copies that "message repeated" stands for are spread over at most this many times.
 MAX_STEPS = 1000
-#: The uptimes of one boot may step back by this much, since the CPUs' lines can cross.
+#: Within one boot, the uptime may step back by this many microseconds, because CPUs log out of order.
 MAX_STEP_BACK = 30_000_000
+#: The time that a reboot is assumed to take, in microseconds.
 REBOOT_TIME = 60_000_000
 _TOO_VARIED = f"one boot has over {log_lines.MAX_SHAPES} kinds of line about hardware"
 _OTHER_KINDS = re.compile(r'NVSMI LOG|<nvidia_smi_log|"inv_capture"')
-#: A file of such a name says nothing of its host.
+#: A file with such a name is not named after its host.
 _USUAL_NAME = re.compile(
     r"(?i)(-|dmesg|kmsg|kern|kernel|messages|syslog|journal|journalctl|fabricmanager)([._-]|$)"
 )
 
 
 def recognises(file: Input) -> bool:
-    """Either a third of its first lines have a log's stamp, or it has bare lines of the kernel's."""
+    """Return whether a third of the file's first lines have a log's stamp, or any is a kernel line."""
     lines = [line for line in map(str.strip, file.start.splitlines()) if line]
     is_stamped = 0 < len(lines) <= 3 * sum(map(log_formats.has_stamp, lines))
     is_bare = any(log_lines.is_wanted(line) or line.startswith(log_formats.BANNER) for line in lines)
@@ -40,9 +41,10 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[FileCapture]:
+    """Return a capture for each host that the log has lines from."""
     now = file.at or file.written_at or datetime.now(UTC)
     written_at = file.at or file.modified_at or now
-    by_host = of_hosts(file.long_text("a log"), now, written_at)
+    by_host = log_files_by_host(file.long_text("a log"), now, written_at)
     if not by_host:
         raise InputError("it has no line of the kernel's; save `dmesg` or `journalctl -k`")
     if None in by_host and not (file.label or file.host) and _USUAL_NAME.match(file.path.name):
@@ -57,8 +59,10 @@ def read(file: Input) -> list[FileCapture]:
     ]
 
 
-def of_bundle(logs: Iterable[str], now: datetime, zone: tzinfo | None) -> tuple[dict[str, str], list[str]]:
-    """Return the files of a capture's log section for several logs of one host, and what was left out."""
+def bundle_log_files(
+    logs: Iterable[str], now: datetime, zone: tzinfo | None
+) -> tuple[dict[str, str], list[str]]:
+    """Return the files of a log section for several logs of one host, and warnings on what was left out."""
     files: dict[str, str] = {}
     warnings = []
     for number, log in enumerate(logs):
@@ -69,13 +73,13 @@ def of_bundle(logs: Iterable[str], now: datetime, zone: tzinfo | None) -> tuple[
             continue
         if any(boot.is_too_varied() for boot in boots):
             warnings.append(f"left out the rest of one of its logs: {_TOO_VARIED}")
-        files |= {f"{path}.{number}": text for path, text in _files(boots, now)}
+        files |= {f"{path}.{number}": text for path, text in _section_files(boots, now)}
     return files, list(dict.fromkeys(warnings))
 
 
 @dataclass
 class _Boot:
-    """Times are in microseconds."""
+    """The lines of one boot, collected while a log is read. All times are in microseconds."""
 
     #: The time of day at which it began, if the log shows that.
     started: int | None
@@ -88,11 +92,16 @@ class _Boot:
     newest: log_formats.LogLine | None = None
 
     def note_uptime(self, line: log_formats.LogLine) -> None:
+        """Remember the line if it has the greatest uptime so far."""
         if line.uptime is not None and line.uptime >= self.last_uptime:
             self.last_uptime, self.newest = line.uptime, line
 
     def correct_start(self, written_at: datetime, zone: tzinfo | None) -> None:
-        """Take the start from the newest line, if the first was stamped late: when the logger started."""
+        """Correct the boot's start from its newest line.
+
+        A logger stamps the first lines of a boot only when it starts, which makes the boot seem to begin
+        later.
+        """
         wall = self.newest and log_formats.wall_time(self.newest, written_at, zone)
         if self.started and wall:
             drift = drift_after(self.last_uptime * MICROSECOND) // MICROSECOND
@@ -100,6 +109,7 @@ class _Boot:
                 self.started = wall - self.last_uptime
 
     def add(self, line: log_formats.LogLine, wall: int | None) -> None:
+        """Count a line about hardware. `wall` is its time of day."""
         last_wall, last_text = self.last_line
         self.last_line = wall, line.text
         self.is_rough |= line.is_rough
@@ -110,20 +120,24 @@ class _Boot:
             self.tally.add(wall, line.uptime, line.text, line.repeats or 1)
 
     def is_too_varied(self) -> bool:
+        """Return whether the boot has so many kinds of line that some were left out."""
         self.tally.flush()
         return self.tally.left_out > 0
 
     def is_earlier_than(self, started: int | None) -> bool:
+        """Return whether this boot began so long before `started` that the two must be different boots."""
         return bool(started and self.started and started > self.started + MAX_DRIFT // MICROSECOND)
 
     def is_later_than(self, uptime: int | None) -> bool:
+        """Return whether this boot is already well past `uptime`, so that such a line is from a new boot."""
         return uptime is not None and uptime < self.last_uptime - MAX_STEP_BACK
 
 
 def _spread(count: int, after: int, last: int) -> Iterator[tuple[int, int]]:
-    """Yield times, each with its share of a count, evenly from after one time up to another.
+    """Spread `count` repeats evenly between two times. Yield each time with its share of the count.
 
-    A logger gives only these two times. At the last alone, errors that came hours apart would be a burst.
+    A logger gives only these two times. If all repeats had the last time, errors that came hours apart would
+    look like a burst.
     """
     steps = min(count, MAX_STEPS)
     for step in range(1, steps + 1):
@@ -131,20 +145,22 @@ def _spread(count: int, after: int, last: int) -> Iterator[tuple[int, int]]:
         yield after + (last - after) * step // steps, share
 
 
-def of_hosts(text: str, now: datetime, written_at: datetime) -> dict[str | None, dict[str, str]]:
-    """The files of a log section for each host that the log names, or for None if it names none.
+def log_files_by_host(text: str, now: datetime, written_at: datetime) -> dict[str | None, dict[str, str]]:
+    """Return the files of a log section for each host in the log. The key is None if it names no host.
 
-    A log without times of day ends `now`. A time without a year is the last one by `written_at`.
+    A log without times of day is taken to end `now`. A time without a year is the latest such time up to
+    `written_at`.
     """
     boots = _boots_by_host(text, written_at)
     if any(boot.is_too_varied() for boot in chain.from_iterable(boots.values())):
         raise InputError(_TOO_VARIED)
-    return {host: dict(_files(host_boots, now)) for host, host_boots in boots.items()}
+    return {host: dict(_section_files(host_boots, now)) for host, host_boots in boots.items()}
 
 
 def _boots_by_host(
     text: str, written_at: datetime, zone: tzinfo | None = None, one_host: bool = False
 ) -> dict[str | None, list[_Boot]]:
+    """Parse a log into each host's boots. With `one_host`, all lines are put under the key None."""
     boots: dict[str | None, list[_Boot]] = defaultdict(list)
     host = None
     for line in log_formats.parse(match[0] for match in re.finditer(r"[^\r\n\0]+", text)):
@@ -159,7 +175,7 @@ def _boots_by_host(
 
 
 def _is_host_name(name: str | None) -> bool:
-    """A host may log as localhost until it has its name."""
+    """Return whether a name can identify a host. A host may log as localhost until it has its name."""
     return name != "localhost" and bool(hostsets.NAME.fullmatch(name or ""))
 
 
@@ -170,7 +186,8 @@ def _add_line(
     is_wanted = log_lines.is_wanted(line.text)
     is_first = not boots or line.begins_boot or boots[-1].is_later_than(line.uptime)
     wall = started = None
-    # Reading a time is slow. Of a log that was searched for NVIDIA's lines, each may be of another boot.
+    # Parsing a time is slow, so do it only where needed. If the log was filtered for NVIDIA's lines, each of
+    # those may be from another boot.
     if is_first or is_wanted or line.text.startswith("NVRM"):
         wall = log_formats.wall_time(line, written_at, zone)
     if wall and (line.begins_boot or line.uptime is not None):
@@ -182,24 +199,30 @@ def _add_line(
         boots[-1].add(line, wall)
 
 
-def _files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
-    """Without times of day, the last line is from `now`, and each boot ends as the next begins."""
+def _section_files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
+    """Yield the path and text of each file of the log section, from the last boot to the first.
+
+    If the log has no times of day, its last line is taken to be from `now`, and each boot to end just before
+    the next begins.
+    """
     age, texts = 0, [boot.tally.text() for boot in boots]
     for number, boot in reversed(list(enumerate(boots))):
         age += boot.last_uptime
         origin = ROUGH if boot.is_rough else "file"
         yield f"{origin}/#{number}", texts[number]
         yield f"age/#{number}", str(age)
-        if (
-            number
-            and boot.last_uptime
-            and set(texts[number].splitlines()) & set(texts[number - 1].splitlines())
-        ):
+        may_follow_reboot = number > 0 and boot.last_uptime > 0
+        if may_follow_reboot and _share_a_line(texts[number], texts[number - 1]):
             age -= boots[number - 1].last_uptime  # The same boot's log was appended once more.
             continue
         if boot.started:
             yield f"boot/#{number}", str(boot.started)
-        elif number and boot.last_uptime:
-            # The first boot's start would be a guess that is too late, and would end incidents that stand.
+        elif may_follow_reboot:
+            # Do not estimate the first boot's start. The estimate would be too late, and would wrongly end
+            # open incidents.
             yield f"{ESTIMATED}/#{number}", str((now - EPOCH) // MICROSECOND - age)
         age += REBOOT_TIME
+
+
+def _share_a_line(text: str, other_text: str) -> bool:
+    return not set(text.splitlines()).isdisjoint(other_text.splitlines())

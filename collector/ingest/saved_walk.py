@@ -15,6 +15,7 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[WalkResult]:
+    """Return the walk, dated by --at, or else by its own heading, or else now."""
     if file.host:
         raise InputError("it is a walk of a fabric, so --fabric names it, and not --host")
     now = datetime.now(UTC)

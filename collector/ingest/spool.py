@@ -1,4 +1,4 @@
-"""A spool: a folder in which hosts leave their captures, as `HOST@ANYTHING` or under any other name."""
+"""Read a spool: a folder in which hosts leave their captures, as `HOST@ANYTHING` or under any other name."""
 
 import os
 from datetime import UTC, datetime
@@ -14,10 +14,12 @@ UNFINISHED = (".tmp", ".part", ".partial", "~")
 
 
 def recognises(file: Input) -> bool:
+    """Return whether the file is a folder that is not a filesystem root."""
     return file.is_folder and not any(os.path.isdir(file.path / name) for name in TOP_FOLDERS)
 
 
 def read(folder: Input) -> list[Input]:
+    """Return an input for each finished file in the folder."""
     files = []
     for path in sorted(folder.path.iterdir()):
         if not path.name.startswith(".") and not path.name.endswith(UNFINISHED) and os.path.isfile(path):

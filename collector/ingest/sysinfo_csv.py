@@ -43,48 +43,66 @@ def _with_newlines(text: str) -> str:
 
 
 def _header(text: str) -> tuple[int, str] | None:
-    """Where the header starts, and its delimiter. A title or a blank line may come before it."""
+    """Return the offset of the header line and its delimiter, or None if the text has no such header.
+
+    The header is the line with the architecture's column. A title or a blank line may come before it.
+    """
     architecture = "|".join(Sysinfo.column_names("gpu_arch"))
-    found = re.search(rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:20000])
-    if not found or text.lstrip().startswith("{"):
+    column = re.search(rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:20000])
+    if not column or text.lstrip().startswith("{"):
         return None
-    return text.rfind("\n", 0, found.start() + (not found[1])) + 1, found[1] or found[2] or ","
+    delimiter_before, delimiter_after = column.groups()
+    line_start = text.rfind("\n", 0, column.start()) + 1
+    return line_start, delimiter_before or delimiter_after or ","
 
 
 def read(file: Input) -> list[FileCapture]:
+    """Return a capture for each row. An error names the line that it is about."""
     text = _with_newlines(file.text)
     header = _header(text)
     assert header is not None
     start, delimiter = header
-    spelling = {name.lower(): name for name in COLUMNS}
     reader = csv.reader(
         io.StringIO(text[start:], newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    rows, lines = [], _unwrapped(reader, delimiter)
+    rows = _unwrapped(reader, delimiter)
+    captures = []
     try:
-        names = [spelling.get(name.strip().lower(), name.strip()) for name in next(lines)]
-        while names and not names[-1]:
-            names.pop()
-        repeated = [name for name, count in Counter(names).items() if name and count > 1]
-        if repeated:
-            raise InputError(f'the column "{repeated[0]}" is there twice')
-        for cells in lines:
+        names = _column_names(next(rows))
+        for cells in rows:
             if any(cell.strip() for cell in cells):
-                rows.append(_row(names, cells, delimiter))
+                captures.append(_row_capture(names, cells, delimiter))
     except (csv.Error, InputError) as error:
-        raise InputError(f"line {text.count(chr(10), 0, start) + reader.line_num}: {error}") from error
-    if not rows:
+        line_number = text.count("\n", 0, start) + reader.line_num
+        raise InputError(f"line {line_number}: {error}") from error
+    if not captures:
         raise InputError("this sysinfo.csv has a header and no row")
-    return rows
+    return captures
+
+
+def _column_names(header_cells: list[str]) -> list[str]:
+    """Return the header's names in their usual spelling. Raise InputError if one is repeated."""
+    spelling = {name.lower(): name for name in COLUMNS}
+    names = [spelling.get(cell.strip().lower(), cell.strip()) for cell in header_cells]
+    while names and not names[-1]:
+        names.pop()
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise InputError(f'the column "{repeated[0]}" is there twice')
+    return names
 
 
 def _unwrapped(lines: Iterator[list[str]], delimiter: str) -> Iterator[list[str]]:
-    """A spreadsheet that expects another delimiter puts each line in one cell, and saves it in quotes."""
+    """Yield the rows, and split again any row that has only one cell.
+
+    A spreadsheet that expects another delimiter puts each line in one cell, and saves it in quotes.
+    """
     for cells in lines:
         yield next(csv.reader(cells, delimiter=delimiter, strict=True)) if len(cells) == 1 else cells
 
 
-def _row(names: list[str], cells: list[str], delimiter: str) -> FileCapture:
+def _row_capture(names: list[str], cells: list[str], delimiter: str) -> FileCapture:
+    """Return the capture of one row, whose evidence has a file for each cell."""
     if len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
         raise InputError(f"the row has {len(cells)} cells and the header {len(names)}; is the file cut off?")
     files = {
@@ -96,7 +114,7 @@ def _row(names: list[str], cells: list[str], delimiter: str) -> FileCapture:
     row = sysinfo.cells(evidence)
     if not (meaningful(row["hostname"]) or meaningful(row["gpu_arch"])):
         raise InputError("the row has neither a hostname nor a gpu_arch; remove any row of totals or units")
-    taken_at, warning = _time(row["timestamp"] or "")
+    taken_at, warning = _parse_time(row["timestamp"] or "")
     return FileCapture(
         Capture.of_sections({sysinfo.SYSINFO.name: evidence}, taken_at), bool(taken_at), warning
     )
@@ -128,31 +146,41 @@ def _as_first_written(column: str | None, cell: str, delimiter: str) -> str:
     return plain
 
 
-def _plain_number(cell: str, whole: bool, delimiter: str) -> str:
-    """Read 1638,4 and 1.638,4 and 1,638.4 and 1.6384E+03."""
+def _plain_number(cell: str, is_integer: bool, delimiter: str) -> str:
+    """Return a number such as 1638,4 or 1.638,4 or 1,638.4 or 1.6384E+03 in the plain form 1638.4."""
     if re.fullmatch(r"[0-9](?:[.,][0-9]{1,20})?[eE]\+?[0-9]{1,2}", cell):
         value = Decimal(cell.replace(",", "."))
-        if int(value.as_tuple().exponent) > (0 if whole else -1):
+        if int(value.as_tuple().exponent) > (0 if is_integer else -1):
             raise InputError("a spreadsheet has rounded; use the original file")
         cell = f"{value:f}"
     else:
-        if found := re.fullmatch(r"[1-9][0-9]{0,2}([.,])([0-9]{3})", cell):
-            if not whole and found[1] == "." and delimiter == ",":
+        # In a number such as 1.638, the mark may be a decimal point or a thousands separator.
+        if ambiguous := re.fullmatch(r"[1-9][0-9]{0,2}([.,])([0-9]{3})", cell):
+            mark, last_digits = ambiguous.groups()
+            if not is_integer and mark == "." and delimiter == ",":
                 return cell
-            if not whole or found[2] == "000":
+            if not is_integer or last_digits == "000":
                 raise InputError("can be read in two ways; save it without thousands separators")
-        # A no-break space that Windows saved in its own code page has become U+FFFD.
-        if found := re.fullmatch(
-            r"([1-9]\d{0,2}([.,'\u2019\ufffd\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", cell
-        ):
-            cell = found[1].replace(found[2], "") + (found[3] or "")
+        cell = _without_thousands_separators(cell)
     cell = cell.replace(",", ".")
-    return re.sub(r"\.00+$", "", cell) if whole else cell
+    return re.sub(r"\.00+$", "", cell) if is_integer else cell
 
 
-def _time(written: str) -> tuple[datetime | None, str | None]:
-    """Read `Thu 21 Mar 2024 03:54:18 PM  (CDT)`."""
+def _without_thousands_separators(cell: str) -> str:
+    """Return 1,638.4 as 1638.4, and 1.638,4 as 1638,4."""
+    # A no-break space that Windows saved in its own code page has become U+FFFD.
+    number = re.fullmatch(r"([1-9]\d{0,2}([.,'\u2019\ufffd\s])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", cell)
+    if not number:
+        return cell
+    integer_part, separator, fraction = number.groups()
+    return integer_part.replace(separator, "") + (fraction or "")
+
+
+def _parse_time(written: str) -> tuple[datetime | None, str | None]:
+    """Parse a time such as `Thu 21 Mar 2024 03:54:18 PM  (CDT)`. Return it and any warning about it."""
     clock, _, zone = " ".join(written.split()).removesuffix(")").partition(" (")
     clock = clock.removesuffix(zone).strip() if zone else clock
     taken_at, warning = times.in_zone(clock, zone)
-    return taken_at, warning if taken_at else times.unreadable(written) if written else None
+    if taken_at:
+        return taken_at, warning
+    return None, times.unreadable(written) if written else None

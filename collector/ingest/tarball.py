@@ -1,6 +1,7 @@
-"""A tarball as a filesystem root. It is read into memory, so nothing in it can touch the disk."""
+"""Read a tarball as a filesystem root. It is unpacked into memory, so nothing in it can touch the disk."""
 
 import lzma
+import math
 import re
 import tarfile
 import zlib
@@ -35,6 +36,7 @@ class _Member(tarfile.TarInfo):
 
 
 def as_root(file: IO[bytes]) -> MemoryRoot:
+    """Return a tarball's content as a root, without any folders that wrap it."""
     file.seek(0)
     try:
         members = _unpack(file)
@@ -54,11 +56,15 @@ def as_root(file: IO[bytes]) -> MemoryRoot:
 
 
 def is_tarball(head: bytes) -> bool:
-    """Whether a file's first block has the magic number of gzip, bzip2, xz or tar."""
+    """Return whether a file's first block has the magic number of gzip, bzip2, xz or tar."""
     return head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar"
 
 
 def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
+    """Return every member, by the parts of its path.
+
+    Raise an error if the tarball is cut off or too large.
+    """
     members: dict[tuple[str, ...], Node] = {}
     total = 0
     with tarfile.open(fileobj=file, tarinfo=_Member) as archive:
@@ -93,13 +99,17 @@ def _check_size(members: int, size: int) -> None:
 
 
 def _count_rest(archive: tarfile.TarFile) -> int:
-    """Count by the headers' sizes and types alone, which is thirty times as fast as tarfile's reading."""
+    """Count the members that are not read yet.
+
+    Reading only sizes and types is 30 times faster than tarfile.
+    """
     file, count, offset = archive.fileobj, 0, archive.offset
     assert file is not None
     file.seek(offset)
     while count <= MAX_MEMBERS and (size := _SIZE.match(header := file.read(tarfile.BLOCKSIZE), 124, 136)):
-        count += header[156:157] not in HEADER_TYPES
-        blocks = -(-int(size[1], 8) // tarfile.BLOCKSIZE)
+        if header[156:157] not in HEADER_TYPES:
+            count += 1
+        blocks = math.ceil(int(size[1], 8) / tarfile.BLOCKSIZE)
         offset += tarfile.BLOCKSIZE * (1 + blocks)
         _check_size(count, offset)
         if blocks:
@@ -108,6 +118,7 @@ def _count_rest(archive: tarfile.TarFile) -> int:
 
 
 def _split(name: str) -> tuple[str, ...]:
+    """Split a member's name into its parts. Raise InputError if it has ".." or is nested too deeply."""
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     if ".." in parts:
         raise InputError(f'the tarball\'s member "{name}" leads outside it')
@@ -117,7 +128,7 @@ def _split(name: str) -> tuple[str, ...]:
 
 
 def _wrapper_depth(paths: list[tuple[str, ...]]) -> int:
-    """How many folders wrap the root, as `node1/` does after `tar cf node1.tar node1`."""
+    """Return how many folders wrap the root, as `node1/` does after `tar cf node1.tar node1`."""
     depth = 0
     while True:
         names = {parts[depth] for parts in paths if len(parts) > depth and not parts[depth].startswith("._")}

@@ -22,20 +22,25 @@ AMBIGUOUS_ZONES = {"CST", "IST"}
 
 #: These are the formats of `%c` and of date(1) in the C, en_US and en_GB locales, ISO's and timedatectl's.
 FORMATS = (
-    *("%a %b %d %H:%M:%S %Y", "%a %b %d %I:%M:%S %p %Y", "%a %d %b %H:%M:%S %Y"),
-    *("%a %d %b %Y %I:%M:%S %p", "%a %d %b %Y %H:%M:%S", "%Y-%m-%d %H:%M:%S", "%a %Y-%m-%d %H:%M:%S"),
+    "%a %b %d %H:%M:%S %Y",
+    "%a %b %d %I:%M:%S %p %Y",
+    "%a %d %b %H:%M:%S %Y",
+    "%a %d %b %Y %I:%M:%S %p",
+    "%a %d %b %Y %H:%M:%S",
+    "%Y-%m-%d %H:%M:%S",
+    "%a %Y-%m-%d %H:%M:%S",
 )
 _ENGLISH = parserinfo()
 _ZONE = re.compile(r"(?<!\S)(?![AP]M\b)([A-Z]{3,5}|[+-]\d\d(?:\d\d)?)(?!\S)")
 
 
 def parse(clock: str) -> datetime | None:
-    """Read a time in English or in figures, without giving it a zone."""
+    """Parse a time in English or in numbers, without giving it a zone. Return None if that fails."""
     for time_format in FORMATS:
         with contextlib.suppress(ValueError):
-            found = datetime.strptime(" ".join(clock.split()), time_format)  # noqa: DTZ007
-            if 1970 < found.year < 9999:
-                return found
+            time = datetime.strptime(" ".join(clock.split()), time_format)  # noqa: DTZ007
+            if 1970 < time.year < 9999:
+                return time
     return None
 
 
@@ -44,9 +49,9 @@ def is_english_month(word: str) -> bool:
 
 
 def local(clock: str) -> datetime | None:
-    """Read a time that has no zone, as one in this machine's zone."""
-    found = parse(clock)
-    return found and found.astimezone(UTC)
+    """Parse a time that has no zone as local time on this machine, and return it in UTC."""
+    time = parse(clock)
+    return time and time.astimezone(UTC)
 
 
 def split_zone(date: str) -> tuple[str, str | None]:
@@ -64,16 +69,17 @@ def offset_of(zone: str) -> timedelta | None:
 
 
 def in_zone(clock: str, zone: str) -> tuple[datetime | None, str | None]:
-    """The time, and a warning if the zone's name had to be guessed at."""
+    """Parse a time in the named zone. Return it in UTC, and a warning if the zone's offset is a guess."""
     known_offset = offset_of(zone)
     offset, warning = known_offset or timedelta(), None
     if known_offset is None or zone in AMBIGUOUS_ZONES:
         warning = (
             f'took its time zone "{zone}" for UTC{offset / timedelta(hours=1):+g}; --at gives another time'
         )
-    found = parse(clock)
-    return found and found.replace(tzinfo=timezone(offset)).astimezone(UTC), warning
+    time = parse(clock)
+    return time and time.replace(tzinfo=timezone(offset)).astimezone(UTC), warning
 
 
 def unreadable(written: str) -> str:
+    """Return the warning for a time that cannot be parsed."""
     return f'cannot read its time "{one_line(written, 100)}"; give one with --at'

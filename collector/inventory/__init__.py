@@ -1,1 +1,1 @@
-"""inventory.yaml: which hosts there are, how to reach them, and what is expected of them."""
+"""Read inventories: which hosts there are, how to reach them, and what is expected of them."""

@@ -1,4 +1,4 @@
-"""The `bmc:` settings of a host."""
+"""Read the `bmc:` settings of a host."""
 
 import os
 import re
@@ -15,9 +15,11 @@ from collector.urls import refuse_plain_http
 
 @dataclass(frozen=True)
 class BmcAccess:
+    """How to reach a host's BMC, and how to log in."""
+
     #: A scheme, a host and perhaps a port.
     address: str
-    #: The file of fingerprints, which serves if there is no `ca_file`.
+    #: The file of known certificate fingerprints. It is used if there is no `ca_file`.
     known_certificates: str
     user: str | None = None
     password_file: str | None = None
@@ -29,28 +31,30 @@ class BmcAccess:
     system: str | None = None
 
     def of(self, host: str) -> "BmcAccess":
-        """With the host's name for {host}."""
-        own: dict[str, Any] = {
+        """Return these settings with every {host} replaced by the host's name."""
+        filled_in: dict[str, Any] = {
             key: text.replace("{host}", host) for key, text in vars(self).items() if isinstance(text, str)
         }
-        return replace(self, **own)
+        return replace(self, **filled_in)
 
 
 def _address(text: str) -> str:
-    """The message never repeats the text, which may have a password in it."""
-    found = re.fullmatch(
+    """Parse a BMC's address into "scheme://host[:port]". Errors never quote it, as it may have a password."""
+    parts = re.fullmatch(
         r"(?i)(https?://)?((?:\{host\}|[\w.-])+|\[[0-9a-f:.]+\])(:\d{1,5})?(/(redfish(/v1)?/?)?)?",
         text,
         re.ASCII,
     )
-    if not found or int((found[3] or ":1")[1:]) not in range(1, 65536):
+    if not parts or (parts[3] and not 0 < int(parts[3].removeprefix(":")) < 65536):
         raise InputError('write the address as "https://{host}-bmc", with no user, password or path')
-    address = f"{(found[1] or 'https://').lower()}{found[2]}{found[3] or ''}"
+    scheme, host, port = parts[1] or "https://", parts[2], parts[3] or ""
+    address = scheme.lower() + host + port
     refuse_plain_http(address, "password")
     return address
 
 
 def _variable(text: str) -> str:
+    """Check the name of an environment variable."""
     if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
         raise InputError("write the name of the variable that has the password, such as BMC_PASSWORD")
     return text
@@ -69,7 +73,10 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 
 
 def read(item: Item) -> dict[str, tuple[Item, object]]:
-    """Each key is a setting of its own, so that a host's address and its user can come from two places."""
+    """Parse a `bmc:` entry. Return, by key, its place in the file and its value.
+
+    Each key is a separate setting, so that a host's address and its user can come from two places.
+    """
     if item.is_scalar:
         if item.node.value.lower() not in ("false", "no", "off", "none"):
             raise item.error(
@@ -80,15 +87,19 @@ def read(item: Item) -> dict[str, tuple[Item, object]]:
     for key, entry in entries.items():
         if key not in _PARSERS:
             raise entry.error(_unknown_key(key))
-    found = {key: (entry, entry.parse(_PARSERS[key])) for key, entry in entries.items()}
-    if len(given := found.keys() & {"password_file", "password_env"}) > 1:
+    parsed = {key: (entry, entry.parse(_PARSERS[key])) for key, entry in entries.items()}
+    password_keys = {"password_file", "password_env"}
+    if password_keys <= parsed.keys():
         raise item.error("give either password_file or password_env")
-    # A host's own way to its password takes the place of the other.
-    return (dict.fromkeys(("password_file", "password_env"), (item, None)) if given else {}) | found
+    if password_keys & parsed.keys():
+        # Clear the other of the two keys, so that it is not inherited from a group or the defaults.
+        for key in password_keys:
+            parsed.setdefault(key, (item, None))
+    return parsed
 
 
 def _unknown_key(key: str) -> str:
-    """Return the message for a wrong key. It does not quote the key, which a typo can make of a password."""
+    """Return the message for an unknown key. It does not quote the key, which may be a mistyped password."""
     name = re.split(r"\W", key)[0]
     if name in _PARSERS:
         return f'write a colon and a space after "{name}"'
@@ -98,11 +109,14 @@ def _unknown_key(key: str) -> str:
 
 
 def access(chosen: Mapping[str, Any], folder: Path) -> BmcAccess | None:
+    """Build a host's BmcAccess from its settings, or return None if they have no address.
+
+    Relative paths are resolved against `folder`.
+    """
     if not chosen.get("address"):
         return None
-    own: dict[str, Any] = {"known_certificates": "known_bmcs"} | {
-        key: value for key, value in chosen.items() if value is not None
-    }
-    return BmcAccess(
-        **own | {key: os.path.abspath(folder / os.path.expanduser(own[key])) for key in own.keys() & _PATHS}
-    )
+    values: dict[str, Any] = {"known_certificates": "known_bmcs"}
+    values |= {key: value for key, value in chosen.items() if value is not None}
+    for key in values.keys() & _PATHS:
+        values[key] = os.path.abspath(folder / os.path.expanduser(values[key]))
+    return BmcAccess(**values)

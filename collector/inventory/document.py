@@ -1,4 +1,4 @@
-"""YAML as text with line numbers: `6.10`, `007` and `no` stay what was typed."""
+"""Read YAML with line numbers, and keep every value as text: `6.10`, `007` and `no` stay as typed."""
 
 import contextlib
 import re
@@ -33,7 +33,7 @@ def located(place: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Item:
-    """A place in a YAML file. Its errors name the file and the line."""
+    """A value in a YAML file: a scalar, a list or a mapping. Its errors name the file and the line."""
 
     path: Path
     node: yaml.Node
@@ -66,9 +66,11 @@ class Item:
         return self.is_scalar and self.node.value in ("", "~", "null")
 
     def null(self) -> Self:
+        """Return an empty value at the same place in the file."""
         return type(self)(self.path, yaml.ScalarNode("", "", self.node.start_mark, self.node.end_mark))
 
     def text(self) -> str:
+        """Return the text of a scalar. Raise InputError if it is empty or is not a scalar."""
         if not isinstance(self.node, yaml.ScalarNode):
             raise self.error("expected a single value here")
         if not self.node.value.strip():
@@ -82,13 +84,13 @@ class Item:
             return convert(text)
 
     def items(self) -> list[Self]:
-        """A list's entries. One value alone is a list of one."""
+        """Return a list's entries. A single value counts as a list of one."""
         if isinstance(self.node, yaml.SequenceNode):
             return [type(self)(self.path, node) for node in self.node.value]
         return [self] if self.node.value else []
 
     def some(self) -> list[Self]:
-        """The same, but there must be one."""
+        """Return `items()`, or raise InputError if there are none."""
         if not self.items():
             raise self.error("a value is missing here")
         return self.items()
@@ -96,7 +98,10 @@ class Item:
     def mapping(
         self, keys: Collection[str] | None = None, skip_others: bool = False, depth: int = 0
     ) -> dict[str, Self]:
-        """A mapping's entries. A key that is not in `keys` is an error, unless `skip_others` is set."""
+        """Return a mapping's entries, with merges (<<) applied.
+
+        A key that is not in `keys` is an error, unless `skip_others` is set.
+        """
         if self.node.value == "":
             return {}
         if not self.is_mapping:
@@ -130,38 +135,52 @@ def _first_word(key: str) -> str:
     return re.sub(r"(?s)(?<=[^\w.-]).+", "...", key)
 
 
+@dataclass
+class _OpenCollection:
+    """A list or mapping whose end has not been read yet."""
+
+    anchor: str | None
+    #: The number of nodes in the document before it.
+    count_before: int
+    #: The greatest depth that has been seen inside it.
+    deepest: int
+
+
 def _check_size(events: Iterable[yaml.Event], path: Path) -> None:
     """Refuse a document that is too deep, too large or recursive, before any of it is built."""
     count = 0
-    #: For each list or mapping that is open: its anchor, the count before it, and its greatest depth.
-    opened: list[list[Any]] = [[None, 0, 0]]
+    stack = [_OpenCollection(None, 0, 0)]
     #: The node count and the depth of each anchor, with its aliases expanded.
     sizes: dict[str | None, tuple[int, int]] = {}
     for event in events:
         nodes, levels = 1, 1
         if isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, deepest = opened.pop()
-            sizes[anchor] = count - before, deepest - len(opened) + 1
-            nodes, levels = 0, sizes[anchor][1]
+            closed = stack.pop()
+            nodes, levels = 0, closed.deepest - len(stack) + 1
+            sizes[closed.anchor] = count - closed.count_before, levels
         elif isinstance(event, yaml.AliasEvent):
             nodes, levels = sizes.get(event.anchor, (1, 1))
         elif not isinstance(event, yaml.NodeEvent):
             continue
-        count, depth = count + nodes, len(opened) - 1 + levels
-        opened[-1][2] = max(opened[-1][2], depth)
+        count += nodes
+        depth = len(stack) - 1 + levels
+        stack[-1].deepest = max(stack[-1].deepest, depth)
         if isinstance(event, yaml.CollectionStartEvent):
-            sizes[event.anchor] = 0, MAX_DEPTH + 1  # Until it ends, an alias of it has no end.
-            opened.append([event.anchor, count - 1, depth])
-        if depth > MAX_DEPTH or count > MAX_NODES:
-            problem = (
-                f"nested too deeply (over {MAX_DEPTH} levels)"
-                if depth > MAX_DEPTH
-                else f"over {MAX_NODES:,} values, with its aliases written out"
-            )
-            raise InputError(f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}: {problem}")
+            sizes[event.anchor] = 0, MAX_DEPTH + 1  # An alias of it from inside it would be endlessly deep.
+            stack.append(_OpenCollection(event.anchor, count - 1, depth))
+        if depth > MAX_DEPTH:
+            raise _error_at(event, path, f"nested too deeply (over {MAX_DEPTH} levels)")
+        if count > MAX_NODES:
+            raise _error_at(event, path, f"over {MAX_NODES:,} values, with its aliases written out")
+
+
+def _error_at(event: yaml.Event, path: Path, problem: str) -> InputError:
+    line = event.start_mark.line + 1 if event.start_mark else 1
+    return InputError(f"{path}:{line}: {problem}")
 
 
 def _compose(text: str, path: Path, loader: Any) -> Any:
+    """Check a document's size, and return its tree of YAML nodes."""
     _check_size(yaml.parse(text, loader), path)
     return yaml.compose(text, loader)
 
@@ -172,7 +191,7 @@ def check_bytes(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """Its lines end in LF, however they were saved."""
+    """Return the text of a file or of standard input, with every line end turned into LF."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             data = file.read(limit + 1)
@@ -188,17 +207,21 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def is_yaml(text: str, path: Path) -> bool:
+    """Return whether a file is YAML or JSON, judged by its suffix or its first line."""
     first = re.search(r"(?m)^[^\S\n]*([^#;\s].*)", text)
     start = r"""---|%YAML|\{|["']?[\w.-]+["']?\s*:(\s|$)"""
     return path.suffix.lower() in (".yaml", ".yml", ".json") or bool(first and re.match(start, first[1]))
 
 
 def parse(text: str, path: Path) -> Item:
+    """Parse YAML and return its top-level value. Raise InputError, with the line, if it is invalid."""
     text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))  # YAML refuses a stray tab.
     try:
         try:
             node = _compose(text, path, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        except yaml.YAMLError:  # The parser in Python is far slower, but takes more, and says better why not.
+        # Try again with the pure Python parser. It is far slower, but accepts more and explains errors
+        # better.
+        except yaml.YAMLError:
             node = _compose(text, path, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{path}:{_describe(error, text)}") from error
@@ -210,6 +233,7 @@ def parse(text: str, path: Path) -> Item:
 
 
 def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
+    """Return "LINE: message" for a YAML syntax error, with a hint for common mistakes."""
     mark = error.problem_mark or error.context_mark
     assert mark is not None
     # What YAML takes for an alias or a tag may be a password that starts with * or !.

@@ -1,4 +1,4 @@
-"""The inventory's `fabrics:`, which names the InfiniBand fabrics that a scan may walk."""
+"""Read the inventory's `fabrics:`, which names the InfiniBand fabrics that a scan may walk."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +16,7 @@ KEYS = ["name", "via", "device", "port"]
 def read(
     items: Sequence[Item], groups: Mapping[str, list[str]], hosts: Collection[str]
 ) -> list[FabricAccess]:
+    """Parse the entries of `fabrics:`."""
     fabrics: dict[str, FabricAccess] = {}
     for item in items:
         entries = item.mapping(KEYS)
@@ -31,6 +32,7 @@ def read(
 
 
 def _via(item: Item, groups: Mapping[str, list[str]], hosts: Collection[str]) -> list[str]:
+    """Return the hosts that a fabric's `via` names. Each must be in the inventory."""
     names = []
     for part in item.some():
         names += part.parse(partial(hostsets.expand, groups=groups))

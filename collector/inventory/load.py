@@ -35,10 +35,11 @@ def load(path: Path) -> Inventory:
 
 
 def _from_file(path: Path) -> Inventory:
+    """Detect the format of an inventory file, and read it."""
     text = document.read_text(path, MAX_NODE_LIST_BYTES)
     if schedulers.format_of(text):
         with document.located(str(path)):
-            return _of_nodes(schedulers.nodes(text))
+            return _from_nodes(schedulers.nodes(text))
     document.check_bytes(len(text), path)
     text = re.sub(r"(?m)^\[(DEPRECATION )?WARNING\]: .*", "", text)  # ansible-inventory prints these.
     lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", ";"))]
@@ -54,14 +55,18 @@ def _from_file(path: Path) -> Inventory:
     # An Ansible inventory may well have a variable called ClusterName.
     if slurm.is_slurm_conf(text) and not is_ini:
         return slurm.read(text, path)
-    if is_ini or any(
-        re.search(r"^\[|=|\[\w*:\w+|^[^:]+:\d+$", line.partition("#")[0].strip()) for line in lines
-    ):
+    if is_ini or any(map(_has_ansible_syntax, lines)):
         return ansible.from_ini(text, path)
-    return of_names(_listed(text, path))
+    return of_names(_read_host_list(text, path))
+
+
+def _has_ansible_syntax(line: str) -> bool:
+    """Return whether a line has a section, a variable, a range such as [01:16], or a port."""
+    return bool(re.search(r"^\[|=|\[\w*:\w+|^[^:]+:\d+$", line.partition("#")[0].strip()))
 
 
 def _from_yaml(text: str, path: Path) -> Inventory:
+    """Read a YAML inventory, in Ansible's format or in inv's own."""
     top = document.parse(text, path)
     entries = top.mapping()
     # An Ansible inventory may well have a group called "peers".
@@ -71,33 +76,36 @@ def _from_yaml(text: str, path: Path) -> Inventory:
     return native.read(top, path)
 
 
-def _of_nodes(nodes: Iterable[Node]) -> Inventory:
+def _from_nodes(nodes: Iterable[Node]) -> Inventory:
+    """Return an inventory of a scheduler's nodes, with their addresses, labels and groups."""
     targets, groups = {}, defaultdict(list)
     labels: dict[str, dict[str, str]] = {}
-    for node in (node for node in nodes if node.exists):
-        is_address = node.address != node.name and re.fullmatch(
-            settings.ADDRESS, node.address or "", re.ASCII
-        )
-        targets[node.name] = Target(node.name, address=node.address if is_address else None)
-        labels |= (
-            {node.name: {key: one_line(text) for key, text in node.labels.items()}} if node.labels else {}
-        )
+    for node in nodes:
+        if not node.exists:
+            continue
+        is_valid = re.fullmatch(settings.ADDRESS, node.address or "", re.ASCII)
+        address = node.address if is_valid and node.address != node.name else None
+        targets[node.name] = Target(node.name, address=address)
+        if node.labels:
+            labels[node.name] = {key: one_line(text) for key, text in node.labels.items()}
         for group in filter(hostsets.NAME.fullmatch, node.groups):
             groups[group].append(node.name)
     return Inventory(targets, Fleet(list(targets), dict(groups), labels), [])
 
 
-def _listed(text: str, path: Path) -> list[str]:
+def _read_host_list(text: str, path: Path) -> list[str]:
     """Read a plain list of names and ranges, separated by lines, spaces or commas."""
     names: dict[str, None] = {}
     for number, line in enumerate(text.splitlines(), 1):
         with document.located(f"{path}:{number}"):
             for word in re.findall(r"(?:\[[^\]]*\]|[^\s,])+", re.sub(r"#.*|^\s*;.*", "", line)):
-                names |= dict.fromkeys(hostsets.listed(word.strip('"')) if word.strip('"') else ())
+                if pattern := word.strip('"'):
+                    names |= dict.fromkeys(hostsets.listed(pattern))
                 hostsets.check_total(names)
     return list(names)
 
 
 def of_names(names: Iterable[str]) -> Inventory:
+    """Return an inventory of the named hosts, with default settings."""
     targets = {name: Target(name) for name in names}
     return Inventory(targets, Fleet(list(targets)), [])

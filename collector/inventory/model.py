@@ -1,4 +1,4 @@
-"""What an inventory says, once read."""
+"""The types that hold an inventory after it has been read."""
 
 import json
 from collections.abc import Iterable
@@ -60,6 +60,7 @@ class Target:
     walk: tuple[str, ...] = ()
 
     def options(self) -> Options:
+        """Return the options with which the probe runs on this host."""
         return Options(
             root=self.root,
             libraries={name: path for name in LIBRARIES if (path := getattr(self, f"{name}_library"))},
@@ -74,7 +75,10 @@ class Target:
 
 @dataclass(frozen=True)
 class Waiver:
-    """Keeps changes out of the news and findings out of the audit. No `hosts` or `fields` means all."""
+    """An entry that keeps changes out of the news, and findings out of the audit.
+
+    If `hosts` or `fields` is None, it applies to all of them.
+    """
 
     reason: str
     hosts: list[str] | None = None
@@ -90,11 +94,11 @@ class Waiver:
     cves: list[str] | None = None
     #: The first day, in local time, on which it applies. The inventory calls this `from`.
     start: str | None = None
-    #: If set, it covers only what is about these devices. They are globs.
+    #: If set, it covers only the devices whose components match these globs.
     components: list[str] | None = None
 
     @cached_property
-    def _names(self) -> frozenset[str]:
+    def _host_set(self) -> frozenset[str]:
         return frozenset(self.hosts or ())
 
     def covers(
@@ -115,36 +119,43 @@ class Waiver:
             (is_unchecked or not self.unchecked_only)
             and (self.fields is None or (field is not None and fields.matches(field, self.fields)))
             and (self.rules is None or rule in self.rules)
-            and (self.values is None or self._names_value(field, value))
+            and (self.values is None or self._covers_value(field, value))
             and (self.components is None or is_among(component, self.components))
             and self.cves is None
-            and self._holds(host, at)
+            and self._applies_to(host, at)
         )
 
     def covers_advisory(self, host: str, ids: Iterable[str], at: datetime) -> bool:
-        return any(each.upper() in (self.cves or ()) for each in ids) and self._holds(host, at)
+        """Return whether it applies to an advisory on a host. `ids` are the advisory's CVE and bulletin."""
+        return any(advisory_id.upper() in (self.cves or ()) for advisory_id in ids) and self._applies_to(
+            host, at
+        )
 
-    def _holds(self, host: str, at: datetime) -> bool:
-        return (self.hosts is None or host in self._names) and self.is_in_force(at)
+    def _applies_to(self, host: str, at: datetime) -> bool:
+        return (self.hosts is None or host in self._host_set) and self.is_in_force(at)
 
     def is_in_force(self, at: datetime) -> bool:
+        """Return whether a time is between the waiver's first and last day, in local time."""
         day = at.astimezone().date().isoformat()
         return (self.start or day) <= day <= (self.until or day)
 
-    def _names_value(self, field: str | None, value: Value) -> bool:
+    def _covers_value(self, field: str | None, value: Value) -> bool:
+        """Return whether a field's value meets one of the waiver's `values`."""
         declared = fields.lookup(field or "")
         return declared is not None and conditions.any_holds(self.values or (), value, declared.fact)
 
 
 @dataclass(frozen=True)
 class Expectation:
+    """An `expect:` entry: on these hosts, this field must meet one of the allowed conditions."""
+
     hosts: list[str]
     field: str
     allowed: list[str]
 
 
 class Offer(NamedTuple):
-    """What a scheduler's configuration promises of a host. These are fields of the subject `scheduler`."""
+    """The resources that a scheduler's configuration declares for a host, as fields of `scheduler`."""
 
     gpus: int | None
     sliced: bool | None
@@ -206,6 +217,7 @@ class Fleet:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
+        """Parse the JSON of `to_json`. Fleets that older releases stored lack some of the keys."""
         document = json.loads(text)
         return cls(
             hosts=document["hosts"],
@@ -237,6 +249,8 @@ class FabricAccess(NamedTuple):
 
 @dataclass(frozen=True)
 class Inventory:
+    """All that an inventory says: how to reach each host, and the `Fleet` that scans store."""
+
     targets: dict[str, Target]
     fleet: Fleet
     #: Warnings are about likely mistakes that should not stop a scan.

@@ -1,6 +1,7 @@
 """Check an inventory in our own format, and work out each host's settings."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -29,94 +30,134 @@ class Scope:
         for name, item in _mapping(entries, "extra").items():
             self.entries[f"extra.{name}"] = item
             self.settings[f"extra.{name}"] = _extra(name, item)
-        for key, (item, value) in bmc.read(entries["bmc"]).items() if "bmc" in entries else ():
-            self.entries[f"bmc.{key}"], self.settings[f"bmc.{key}"] = item, value
+        if "bmc" in entries:
+            for key, (item, value) in bmc.read(entries["bmc"]).items():
+                self.entries[f"bmc.{key}"] = item
+                self.settings[f"bmc.{key}"] = value
 
 
-def read(whole: Item, path: Path) -> Inventory:
-    top = whole.mapping(TOP_KEYS)
-    everywhere = Scope("the inventory", {"extra": top["extra"]} if "extra" in top else {})
-    defaults = Scope("the defaults", _mapping(top, "defaults", SCOPE_KEYS))
-    own: dict[str, list[Scope]] = {}
-    inherited: dict[str, list[Scope]] = {}
-    groups: dict[str, list[str]] = {}
-    expecting: list[tuple[dict[str, Item], list[str]]] = []
+class _Hosts:
+    """The hosts and groups of an inventory, and the scopes that apply to each host."""
 
-    def read_hosts(entries: dict[str, Item]) -> list[str]:
-        listed: list[str] = []
-        for item in _items(entries, "hosts"):
-            keys = item.mapping(["name", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"name": item}
-            if "name" not in keys:
+    def __init__(self, top: dict[str, Item]) -> None:
+        """Read `hosts:` and `groups:` from the inventory's top-level entries."""
+        #: For each host, the scopes of the entries that name it. The keys are all the inventory's hosts.
+        self.host_scopes: dict[str, list[Scope]] = {}
+        #: For each host, the scopes of its groups.
+        self.group_scopes: dict[str, list[Scope]] = {}
+        self.groups: dict[str, list[str]] = {}
+        #: Each `expect:` block, with the hosts that it applies to.
+        self.expect_blocks: list[tuple[Item, list[str]]] = []
+        self._add_hosts(_items(top, "hosts"))
+        for group, item in _mapping(top, "groups").items():
+            self._add_group(group, item)
+
+    def _add_hosts(self, items: list[Item]) -> list[str]:
+        """Add the entries of a `hosts:` list, and return the names of their hosts."""
+        all_names: list[str] = []
+        for item in items:
+            entries = item.mapping(["name", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"name": item}
+            if "name" not in entries:
                 raise item.error('this host has no "name"')
-            names = keys["name"].parse(hostsets.listed)
-            scope = Scope(f"line {item.line}", keys)
+            names = entries["name"].parse(hostsets.listed)
+            scope = Scope(f"line {item.line}", entries)
             for name in names:
-                own.setdefault(name, []).append(scope)
-            expecting.append((keys, names))
-            listed += names
+                self.host_scopes.setdefault(name, []).append(scope)
+            if "expect" in entries:
+                self.expect_blocks.append((entries["expect"], names))
+            all_names += names
             with located(item.place):
-                hostsets.check_total(own)
-        return list(dict.fromkeys(listed))
+                hostsets.check_total(self.host_scopes)
+        return list(dict.fromkeys(all_names))
 
-    read_hosts(top)
-    for group, item in _mapping(top, "groups").items():
+    def _add_group(self, group: str, item: Item) -> None:
+        """Add one entry of `groups:`, which is a mapping or only a list of hosts."""
         if not re.fullmatch(r"\w[\w.-]*", group, re.ASCII):
             raise item.error(f'"{group}" is no group name: use letters, digits, ".", "-" and "_"')
         entries = item.mapping(["hosts", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"hosts": item}
-        groups[group] = read_hosts(entries)
+        members = self.groups[group] = self._add_hosts(_items(entries, "hosts"))
         scope = Scope(f'group "{group}"', entries)
-        for name in groups[group]:
-            inherited.setdefault(name, []).append(scope)
-        expecting.append((entries, groups[group]))
+        for name in members:
+            self.group_scopes.setdefault(name, []).append(scope)
+        if "expect" in entries:
+            self.expect_blocks.append((entries["expect"], members))
+
+
+def read(whole: Item, path: Path) -> Inventory:
+    """Read an inventory in inv's own format from the top-level value of its file."""
+    top = whole.mapping(TOP_KEYS)
+    folder = path.parent
+    everywhere = Scope("the inventory", {"extra": top["extra"]} if "extra" in top else {})
+    defaults = [Scope("the defaults", _mapping(top, "defaults", SCOPE_KEYS)), everywhere]
+    hosts = _Hosts(top)
+    names, groups = hosts.host_scopes.keys(), hosts.groups
 
     targets, labels = {}, {}
-    for name in own:
-        tiers = [own[name], inherited.get(name, []), [defaults, everywhere]]
-        targets[name] = _target(name, tiers, path.parent)
-        merged = {
-            key: value for tier in reversed(tiers) for scope in tier for key, value in scope.labels.items()
-        }
-        if merged:
-            labels[name] = merged
-    label_names = {key for each in labels.values() for key in each}
-    expectations = [
-        Expectation(hosts, name, allowed)
-        for entries, hosts in expecting
-        if "expect" in entries
-        for name, allowed in intentions.by_field(entries["expect"], "expect", label_names).items()
-    ]
+    label_names: set[str] = set()
+    for name in names:
+        tiers = [hosts.host_scopes[name], hosts.group_scopes.get(name, []), defaults]
+        targets[name] = _target(name, tiers, folder)
+        if host_labels := _labels(tiers):
+            labels[name] = host_labels
+            label_names.update(host_labels)
+
+    expectations = _expectations(hosts.expect_blocks, label_names)
     waivers = {item: intentions.waiver(item, groups, label_names) for item in _items(top, "waive")}
-    plans = intentions.plans(_items(top, "rollouts"), groups, list(own), label_names)
-    naming = [
-        *((item, "waiver", each.hosts or []) for item, each in waivers.items()),
-        *((item, "rollout", each.hosts) for item, each in zip(_items(top, "rollouts"), plans, strict=True)),
-    ]
-    warnings = [
-        str(item.error(f"{unknown('host', unlisted, own)} in this {noun}"))
-        for item, noun, hosts in naming
-        for unlisted in [name for name in hosts if name not in own][:1]
-    ]
-    feeds = [
-        str((path.parent / Path(item.text()).expanduser()).absolute()) for item in _items(top, "advisories")
-    ]
+    plans = intentions.plans(_items(top, "rollouts"), groups, list(names), label_names)
+    warnings = []
+    for item, waiver in waivers.items():
+        warnings += _unknown_host_warnings(item, "waiver", waiver.hosts or [], names)
+    for item, plan in zip(_items(top, "rollouts"), plans, strict=True):
+        warnings += _unknown_host_warnings(item, "rollout", plan.hosts, names)
+
+    feeds = [str((folder / Path(item.text()).expanduser()).absolute()) for item in _items(top, "advisories")]
     peers = intentions.peers(_items(top, "peers"), groups, label_names)
-    walked = fabrics.read(_items(top, "fabrics"), groups, own)
+    walked_fabrics = fabrics.read(_items(top, "fabrics"), groups, names)
     fleet = Fleet(
-        list(own),
-        groups,
-        labels,
-        expectations,
-        list(waivers.values()),
-        plans,
-        feeds,
+        hosts=list(names),
+        groups=groups,
+        labels=labels,
+        expectations=expectations,
+        waivers=list(waivers.values()),
+        plans=plans,
+        feeds=feeds,
         peers=peers,
-        fabrics=[fabric.name for fabric in walked],
+        fabrics=[fabric.name for fabric in walked_fabrics],
     )
-    return Inventory(targets, fleet, warnings, _target("", [[defaults, everywhere]], path.parent), walked)
+    return Inventory(targets, fleet, warnings, _target("", [defaults], folder), walked_fabrics)
+
+
+def _labels(tiers: list[list[Scope]]) -> dict[str, str]:
+    """Return a host's labels. An earlier tier overrides a later one."""
+    labels: dict[str, str] = {}
+    for tier in reversed(tiers):
+        for scope in tier:
+            labels |= scope.labels
+    return labels
+
+
+def _expectations(blocks: list[tuple[Item, list[str]]], label_names: Collection[str]) -> list[Expectation]:
+    """Return an expectation for each field of each `expect:` block."""
+    expectations = []
+    for block, hosts in blocks:
+        for name, allowed in intentions.by_field(block, "expect", label_names).items():
+            expectations.append(Expectation(hosts, name, allowed))
+    return expectations
+
+
+def _unknown_host_warnings(item: Item, noun: str, hosts: list[str], known: Collection[str]) -> list[str]:
+    """Return a warning about the first of `hosts` that is not in the inventory, or an empty list."""
+    for name in hosts:
+        if name not in known:
+            return [f"{item.place}: {unknown('host', name, known)} in this {noun}"]
+    return []
 
 
 def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
-    """Take each setting from the first tier that has it. The scopes within a tier must agree on it."""
+    """Return a host's settings, each from the first tier that sets it.
+
+    The tiers are the host's own entries, its groups, and the defaults. The scopes within one tier must agree.
+    """
     settings: dict[str, Any] = {}
     for tier in tiers:
         set_by: dict[str, Scope] = {}
@@ -131,11 +172,14 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
     extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
     if len(extra) > MAX_EXTRAS:
         raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
-    of_bmc = {key[4:]: settings.pop(key) for key in list(settings) if key.startswith("bmc.")}
-    return Target(name, extra=extra, bmc=bmc.access(of_bmc, folder), **anchored(settings, folder))
+    bmc_settings = {
+        key.removeprefix("bmc."): settings.pop(key) for key in list(settings) if key.startswith("bmc.")
+    }
+    return Target(name, extra=extra, bmc=bmc.access(bmc_settings, folder), **anchored(settings, folder))
 
 
 def _extra(name: str, item: Item) -> Extra:
+    """Parse one entry of `extra:`, which defines a field by a file or a command."""
     if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
         raise item.error(f'"{name}" is no name for a field: use letters, digits, ".", "-" and "_"')
     entries = item.mapping(["file", "command", "timeout"]) if item.is_mapping else {}

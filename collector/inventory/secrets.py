@@ -11,7 +11,8 @@ from collector.inventory.model import Fleet
 from collector.redfish.secrets import public_value
 from collector.schema.conditions import is_switch
 
-#: A label of such a name is left out. A doubtful name counts, since a lost label costs less than a leak.
+#: A label with such a name is left out. Doubtful names match too, because losing a label is better than
+#: leaking a secret.
 _SECRET_NAME = re.compile(
     r"""(?ix)
       (?<!by)(?<!com)pass(?!ed|ive|.?thr) | pw(?![rm]) | pwrd | pa?s+wd? | (?<![a-z])p[_./ -]w(?![a-z])
@@ -51,6 +52,7 @@ def secret_labels(fleet: Fleet) -> list[str]:
 
 
 def _is_secret_label(name: str, value: str) -> bool:
+    """Return whether a label's name or its value suggests a secret."""
     if may_name_secret(name) and not is_switch(value):
         return True
     public_part = urls.without_secrets(value)
@@ -86,7 +88,10 @@ def without_secrets(fleet: Fleet) -> Fleet:
 
 
 def document_without_secrets(document: str) -> str:
-    """Return a fleet's JSON, as an older release stored it, without secrets. One with none is unchanged."""
+    """Remove the secrets from a fleet's JSON that an older release stored.
+
+    If it has none, keep it as it is.
+    """
     fleet = Fleet.from_json(document)
     public = without_secrets(fleet)
     return document if public == fleet else public.to_json()
@@ -97,12 +102,16 @@ def _public_labels(labels: Mapping[str, str], left_out: list[str]) -> dict[str, 
 
 
 def _public_targets(targets: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Return a rollout's targets without the conditions that contain secrets."""
     public = {field: _public_conditions(field, conditions) for field, conditions in targets.items()}
     return {field: conditions for field, conditions in public.items() if conditions}
 
 
 def _public_conditions(field: str, conditions: list[str]) -> list[str]:
-    """Return the conditions on a BIOS setting as they apply to its stored value. A secret has none."""
+    """Return a field's conditions without secrets. Only BIOS settings can have any.
+
+    A BIOS setting's value is stored without its secret parts, so the conditions lose the same parts.
+    """
     subject, _, name = field.partition(".")
     if subject != "bios":
         return conditions
@@ -118,7 +127,10 @@ def _public_conditions(field: str, conditions: list[str]) -> list[str]:
 
 @contextlib.contextmanager
 def hidden_in_errors() -> Iterator[None]:
-    """Cut the text that an error quotes at `password:` or a login, since a typo can pull a secret into it."""
+    """Hide secrets in the InputErrors that the block raises, since a typo can pull one into a message.
+
+    The text that an error quotes is cut off at `password:` or at the login of a URL.
+    """
     try:
         yield
     except InputError as error:

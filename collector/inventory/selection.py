@@ -9,7 +9,7 @@ from collector.inventory.model import Inventory, Target
 
 
 def targets(inventory: Inventory, patterns: Sequence[str]) -> list[Target]:
-    """The targets that the patterns name. An unlisted host gets the inventory's defaults."""
+    """Return the targets that the patterns name, or all of them. An unlisted host gets the defaults."""
     if not patterns:
         return list(inventory.targets.values())
     named = {name for pattern in patterns for name in hostsets.expand(pattern, inventory.fleet.groups)}

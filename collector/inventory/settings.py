@@ -1,4 +1,4 @@
-"""The settings of a host, and what each may be."""
+"""The settings of a host, and a parser for each."""
 
 import os
 import re
@@ -28,12 +28,14 @@ def _port(text: str) -> int:
 
 
 def timeout(text: str) -> float:
+    """Parse a timeout in seconds."""
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= MAX_TIMEOUT:
         raise InputError(f'timeout must be a number of seconds, over 0 and up to {MAX_TIMEOUT}, not "{text}"')
     return float(text)
 
 
 def switch(text: str) -> bool:
+    """Parse true or false, in any of their usual spellings."""
     if text.lower() not in TRUTHS:
         raise InputError(f'expected true or false here, not "{text}"')
     return TRUTHS[text.lower()]
@@ -45,22 +47,23 @@ def _retries(text: str) -> int:
     return int(text)
 
 
-def _plain(what: str, pattern: str) -> Callable[[str], str]:
+def _safe_word_parser(noun: str, pattern: str) -> Callable[[str], str]:
     """Make a parser for a value that goes to ssh or a shell, and so may hold no special characters."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
-            raise InputError(f'"{text}" is no {what}: it may not start with "-", or hold spaces or symbols')
+            raise InputError(f'"{text}" is no {noun}: it may not start with "-", or hold spaces or symbols')
         return text
 
     return check
 
 
 ADDRESS = r"[\w:][\w.:%+-]*"
-address = _plain("address", ADDRESS)
+address = _safe_word_parser("address", ADDRESS)
 
 
 def printable(text: str) -> str:
+    """Return the text, or raise InputError if it has control characters."""
     if not text.isprintable():
         raise InputError("this may not hold control characters")
     return text
@@ -70,14 +73,14 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "transport": _transport,
     "address": address,
     "port": _port,
-    "user": _plain("user name", r"\w[\w.@+\\-]*"),
+    "user": _safe_word_parser("user name", r"\w[\w.@+\\-]*"),
     "identity_file": printable,
     "known_hosts": printable,
     "ssh_config": printable,
     "root": printable,
     "timeout": timeout,
     "retries": _retries,
-    "python": _plain("program", r"[\w/][\w./+-]*"),
+    "python": _safe_word_parser("program", r"[\w/][\w./+-]*"),
     "sudo": switch,
     "nvml": switch,
     **dict.fromkeys(LIBRARY_KEYS, printable),
@@ -86,8 +89,10 @@ PARSERS: dict[str, Callable[[str], object]] = {
 
 def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Resolve local paths against the inventory's folder, since cron has another working directory."""
-    local = ["identity_file", "known_hosts", "ssh_config"]
-    local += ["root", *LIBRARY_KEYS] if settings.get("transport") == "local" else []
+    path_keys = ["identity_file", "known_hosts", "ssh_config"]
+    if settings.get("transport") == "local":
+        path_keys += ["root", *LIBRARY_KEYS]
     return settings | {
-        key: os.path.abspath(folder / os.path.expanduser(settings[key])) for key in settings.keys() & local
+        key: os.path.abspath(folder / os.path.expanduser(settings[key]))
+        for key in settings.keys() & path_keys
     }

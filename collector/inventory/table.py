@@ -1,4 +1,4 @@
-"""A table of hosts with a header, as a spreadsheet saves it. Its other columns are labels."""
+"""Read a table of hosts with a header, as a spreadsheet saves it. Its other columns become labels."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from collector.inventory import document, secrets
 from collector.inventory.model import Fleet, Inventory, Target
 from collector.text import one_line
 
-#: What the column of hosts can be called. The first that a table has counts.
+#: The possible names of the column of hosts. If a table has several, the first in this list is used.
 HOST_COLUMNS = ("hostname", "host", "hosts", "nodename", "node", "nodes", "name", "fqdn", "server", "device")
 SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t|"
@@ -23,32 +23,38 @@ HOST = re.compile(r'[\s"]*[a-zA-Z][\w-]*\[?\d')
 
 
 class Header(NamedTuple):
+    """A table's header row, with its line number."""
+
     line: int
     delimiter: str
     columns: list[str]
     #: The index of the column of hosts.
-    place: int
+    host_column: int
 
 
 def find_header(text: str, path: Path) -> Header | None:
-    """A title may come before the header. A plain list has none, even if one of its hosts is `node`."""
+    """Return the table's header, or None if the text is not a table.
+
+    A title may come before the header. A plain list of hosts has no header, even if one host is called
+    `node`.
+    """
     is_csv = path.suffix.lower() in SUFFIXES
     lines = [
         (number, line)
         for number, line in enumerate(islice(io.StringIO(text), MAX_TITLE_LINES), 1)
         if line.strip(DELIMITERS + " \n") and not line.lstrip().startswith("#")
     ]
-    above_hosts = list(takewhile(lambda each: not HOST.match(each[1]), lines))
-    # Spaces come last, and their lines from below, since "Host list" may be a title.
+    above_hosts = list(takewhile(lambda numbered_line: not HOST.match(numbered_line[1]), lines))
+    # Try spaces as the delimiter last, and from the bottom up, because "Host list" may be a title.
     tries = [*product(DELIMITERS, lines), *product(" ", reversed(above_hosts))]
     for delimiter, (number, line) in tries:
         header = _as_header(number, line, delimiter)
         if not header or (len(header.columns) == 1 and delimiter != " "):
             continue
-        name = _plain(header.columns[header.place])
+        name = _without_separators(header.columns[header.host_column])
         if is_csv or name in ("hostname", "nodename"):
             return header
-        # Its words could also be the names of hosts.
+        # The words could also be host names, so accept them only in a row without digits above the hosts.
         is_first_row = (number, line) in above_hosts and number != lines[-1][0]
         if is_first_row and not re.search(r"\d", line) and (delimiter != " " or name == "host"):
             return header
@@ -57,25 +63,27 @@ def find_header(text: str, path: Path) -> Header | None:
     return None
 
 
-def _plain(column: str) -> str:
+def _without_separators(column: str) -> str:
     return re.sub("[_-]", "", column)
 
 
 def _as_header(number: int, line: str, delimiter: str) -> Header | None:
-    # Brackets, braces and `key: value` are those of the other formats.
+    """Parse a line as a header. Return None if it has no column of hosts."""
+    # Brackets, braces and `key: value` belong to the other formats.
     if re.search(r"[\[\]{}=]|: |^\s*-", line) or len(line) > csv.field_size_limit():
         return None
     cells = next(csv.reader([line.rstrip()], delimiter=delimiter, skipinitialspace=True))
     columns = [re.sub(r"[^\w.-]+", "_", cell.lower()).strip("_").removeprefix("label.") for cell in cells]
-    plain = list(map(_plain, columns))
+    plain = list(map(_without_separators, columns))
     name = next((name for name in HOST_COLUMNS if name in plain), None)
     return Header(number, delimiter, columns, plain.index(name)) if name else None
 
 
 def read(text: str, header: Header, path: Path) -> Inventory:
+    """Return the inventory of a table's rows. Columns that may hold secrets get extra checks."""
     named = [column for column in header.columns if column]
-    if twice := next((column for column in named if named.count(column) > 1), None):
-        raise InputError(f'{path}:{header.line}: the column "{twice}" is there twice')
+    if repeated := next((column for column in named if named.count(column) > 1), None):
+        raise InputError(f'{path}:{header.line}: the column "{repeated}" is there twice')
     secret_columns = list(filter(secrets.may_name_secret, named))
     labels: dict[str, dict[str, str]] = {}
     for number, cells in _rows(text, header, path):
@@ -87,7 +95,7 @@ def read(text: str, header: Header, path: Path) -> Inventory:
                     " be found in it; separate the cells with commas"
                 )
             row = _by_column(cells, header)
-            pattern = row.pop(header.columns[header.place], "")
+            pattern = row.pop(header.columns[header.host_column], "")
             if not pattern or pattern.lower() in ("total", "sum"):
                 raise InputError("this row names no host; remove any row of totals or units")
             for host in hostsets.listed(pattern):
@@ -101,7 +109,7 @@ def read(text: str, header: Header, path: Path) -> Inventory:
 
 
 def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows with their lines, less empty ones, comments, and the header of a table that was appended."""
+    """Yield each row's line number and cells. Skip empty rows, comments, and repeats of the header."""
     lines = list(io.StringIO(text))[header.line - 1 :]
     reader = csv.reader(
         (line.lstrip(" ") for line in lines), delimiter=header.delimiter, skipinitialspace=True, strict=True
@@ -117,11 +125,13 @@ def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[int, list[str
 
 
 def _by_column(cells: list[str], header: Header) -> dict[str, str]:
+    """Return a row's cells by the names of their columns, without the empty ones."""
     row = {}
-    for place, cell in enumerate(cells):
-        if cell and not (place < len(header.columns) and header.columns[place]):
-            raise InputError(f"the header has no name for column {place + 1}; name it, or quote the cell")
-        if cell:
-            # Undo two escapes: an export's quote before what looks like a formula, and ="007".
-            row[header.columns[place]] = re.sub(r"""^'(?=[=+@-])|^="(.*)"$""", r"\1", cell)
+    for index, cell in enumerate(cells):
+        if not cell:
+            continue
+        if index >= len(header.columns) or not header.columns[index]:
+            raise InputError(f"the header has no name for column {index + 1}; name it, or quote the cell")
+        # Undo two escapes: an export's quote before what looks like a formula, and ="007".
+        row[header.columns[index]] = re.sub(r"""^'(?=[=+@-])|^="(.*)"$""", r"\1", cell)
     return row
