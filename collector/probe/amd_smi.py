@@ -1,4 +1,4 @@
-"""The PCI id of each device, as AMD SMI numbers them. Names and types are those of amdsmi.h."""
+"""Ask AMD SMI for the PCI id of each device, in its order. Names and types are those of amdsmi.h."""
 
 import ctypes
 from ctypes import byref, c_char_p, c_uint32, c_uint64, c_void_p
@@ -16,11 +16,13 @@ FILE_NAMES = [f"libamd_smi.so.{major}" for major in range(32, 23, -1)] + ["libam
 
 
 def devices(section: Section) -> None:
+    """Fill the section `amd_smi`."""
     call_library(section, "amd_smi", FILE_NAMES, _query)
     section.readings.update(section.files)  # RDC's counters need the device numbering of this same run.
 
 
 def _query(smi: ctypes.CDLL, report: Report) -> None:
+    """Report the number of processors, and the PCI id of each. This runs in a child process."""
     _require(smi, "amdsmi_init", c_uint64(INIT_AMD_GPUS))
     # A socket is a GPU, and its processors are its partitions.
     processors = []
@@ -47,6 +49,7 @@ def _handles(smi: ctypes.CDLL, function: str, *owner: c_void_p) -> List[c_void_p
 
 
 def _require(smi: ctypes.CDLL, function: str, *arguments: object) -> None:
+    """Call a function of the library. Raise CallError if it fails."""
     status = getattr(smi, function)(*arguments)
     if status:
         raise CallError(f"{function}: {_error_message(smi, status)}")

@@ -1,4 +1,4 @@
-"""The files that the amdgpu driver adds to a PCI device."""
+"""Read the files that the amdgpu driver adds to a PCI device."""
 
 import re
 from typing import List
@@ -16,6 +16,7 @@ BAD_PAGES = "gpu_vram_bad_pages"
 
 
 def devices(section: Section) -> None:
+    """Read each AMD GPU's ids and firmware versions. The driver has these cached, so no GPU is woken."""
     for address in _addresses(section):
         folder = f"{DEVICES}/{address}"
         section.read_all(folder, CACHED_FILES)
@@ -45,8 +46,8 @@ def power(section: Section) -> None:
 def errors(section: Section) -> None:
     """Read the counts of errors. That queries the hardware, so sleeping GPUs are skipped.
 
-    The section lists the GPUs that amdgpu drives, since only of those does a missing file say anything.
-    Never read `xgmi_error` here: reading it clears it.
+    The section also lists the GPUs that are bound to amdgpu, because only for those does a missing file mean
+    that there is no such counter. Never read `xgmi_error` here: reading it clears it.
     """
     for address in _addresses(section):
         folder = f"{DEVICES}/{address}"
@@ -61,7 +62,7 @@ def errors(section: Section) -> None:
 
 
 def highest_level(text: str) -> str:
-    """The highest level of a `pp_dpm_*` file, which is the part that load does not move.
+    """Return the highest clock level in a `pp_dpm_*` file. Unlike the current level, load does not change it.
 
     Recent GPUs print the live clock, starred, as a line between their two limits, and a boost
     can take it past the upper one. Where that line is a real level, it is not the highest.
@@ -73,4 +74,5 @@ def highest_level(text: str) -> str:
 
 
 def _addresses(section: Section) -> List[str]:
+    """Return the addresses of the GPUs whose vendor is AMD or unknown."""
     return [address for address, ids in section.job.gpus.items() if ids.get("vendor", "1002") == "1002"]

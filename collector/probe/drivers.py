@@ -1,4 +1,4 @@
-"""Which GPU kernel modules are loaded, and their versions, with those of the other cards' drivers."""
+"""Read which GPU kernel modules are loaded, and the versions of those and of the other cards' drivers."""
 
 import re
 
@@ -10,6 +10,7 @@ NVIDIA_VERSION = "/proc/driver/nvidia/version"
 
 
 def modules(section: Section) -> None:
+    """Fill the section `drivers`."""
     wanted = "|".join([GPU_MODULES, *(re.escape(name.replace("-", "_")) for name in section.job.drivers)])
     for name in section.listdir(MODULES, wanted):
         section.read(f"{MODULES}/{name}/version")

@@ -1,4 +1,4 @@
-"""A site's extra fields: the files and commands that its inventory names."""
+"""Read a site's extra fields: the files and commands that its inventory names."""
 
 from typing import List, Optional, Sequence
 
@@ -9,6 +9,7 @@ MAX_TEXT = 64 * 1024
 
 
 def files(section: Section) -> None:
+    """Read the file of each extra field that has one."""
     for name, _, path, _ in _entries(section, "file"):
         key = f"{PREFIX}/{name}"
         section.links[key] = path
@@ -16,6 +17,7 @@ def files(section: Section) -> None:
 
 
 def commands(section: Section) -> None:
+    """Run the command of each extra field that has one, and keep its output."""
     for name, _, line, seconds in _entries(section, "command"):
         from . import command  # subprocess is slow to import.
 
@@ -24,6 +26,7 @@ def commands(section: Section) -> None:
 
 
 def _entries(section: Section, kind: str) -> List[Sequence[str]]:
+    """Return the extra fields of one kind, "file" or "command", and list their names in the section."""
     if section.job.options.extra is None:
         section.absent_because = "no inventory says which there are"
         return []
@@ -33,6 +36,7 @@ def _entries(section: Section, kind: str) -> List[Sequence[str]]:
 
 
 def _keep(section: Section, key: str, text: Optional[str]) -> None:
+    """Keep a field's text, or record an error if it is too long."""
     if text is not None and len(text) > MAX_TEXT:
         section.unread[key] = f"error: its text is over {MAX_TEXT >> 10} KiB"
     else:

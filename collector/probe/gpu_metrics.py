@@ -1,4 +1,4 @@
-"""The states of an Instinct GPU's XGMI links, from amdgpu's binary `gpu_metrics`."""
+"""Read the states of an Instinct GPU's XGMI links from amdgpu's binary file `gpu_metrics`."""
 
 import struct
 from typing import Sequence
@@ -16,7 +16,7 @@ PACKED_REVISION, PACKED_ID, PACKED_TYPES = b"\1\x09", 31, "BbHhIiQq"
 
 
 def xgmi_links(section: Section) -> None:
-    """Keep the header in hex, and the states as numbers. The rest of the table changes by itself."""
+    """Keep the table's header in hex, and the link states as numbers. The rest of it is volatile."""
     for address in section.job.gpus:
         folder = f"{DEVICES}/{address}"
         if not is_instinct(ids_of(section, address)):
@@ -33,7 +33,7 @@ def xgmi_links(section: Section) -> None:
 
 
 def link_states(table: bytes) -> Sequence[int]:
-    """The state of each XGMI port, or nothing if the table is cut off or of a revision that has none."""
+    """Return the state of each XGMI port, or nothing if the table is cut off or its revision has none."""
     revision = table[2:HEADER_BYTES]
     try:
         if revision in FIXED_REVISIONS:
@@ -44,7 +44,11 @@ def link_states(table: bytes) -> Sequence[int]:
 
 
 def _packed_states(table: bytes) -> Sequence[int]:
-    """Revision 1.9 has a count, then that many keys, each followed by the values that it describes."""
+    """Return the link states from a table of revision 1.9.
+
+    Such a table has a count, and then that many keys. Each key gives the id, type and number of the values
+    that follow it.
+    """
     (count,) = struct.unpack_from("<i", table, HEADER_BYTES)
     offset = HEADER_BYTES + 4
     for _ in range(count):

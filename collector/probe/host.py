@@ -1,4 +1,4 @@
-"""The host itself: name, system, CPUs, memory, BIOS and ROCm."""
+"""Read the host itself: its name, system, CPUs, memory, BIOS and ROCm."""
 
 import contextlib
 import re
@@ -40,6 +40,7 @@ CPUINFO_LINES = (
 
 
 def system(section: Section) -> None:
+    """Read the host's name, kernel release, distribution and uptime."""
     names = ["/proc/sys/kernel/hostname", "/etc/hostname"]
     with contextlib.suppress(OSError):
         if section.root.swapped and section.root.is_mount("/proc"):
@@ -51,6 +52,7 @@ def system(section: Section) -> None:
 
 
 def cpu(section: Section) -> None:
+    """Read which CPUs are online, their topology, and the lines of /proc/cpuinfo that do not vary."""
     online = section.read(CPUS + "/online")
     for name in section.listdir(CPUS, r"cpu\d+"):
         if online is None:
@@ -66,11 +68,12 @@ def cpu(section: Section) -> None:
 
 
 def _only_hypervisor(line: Match[str]) -> str:
-    """The other flags are long, and come and go with kernels and microcode."""
+    """Return a `flags` line with no flag but `hypervisor`. The others change with kernels and microcode."""
     return line.group(1) + (" hypervisor" if "hypervisor" in line.group(2).split() else "")
 
 
 def memory(section: Section) -> None:
+    """Read the total memory, and the CPUs and memory of each NUMA node."""
     section.read("/proc/meminfo", "^MemTotal:")
     section.read(NUMA + "/online")
     for name in section.listdir(NUMA, r"node\d+"):
@@ -79,11 +82,13 @@ def memory(section: Section) -> None:
 
 
 def dmi(section: Section) -> None:
+    """Read the names and versions of the BIOS, the system and the board."""
     for name in DMI_FILES.split():
         section.read_first(*(f"{folder}/{name}" for folder in DMI_FOLDERS))
 
 
 def rocm(section: Section) -> None:
+    """Read the version of each installed ROCm release, and the variables that choose the default."""
     section.listdir("/", "etc|opt")
     section.environment("ROCM_VER")
     section.link(ROCM)
@@ -100,6 +105,7 @@ def core_release(name: str) -> List[int]:
 
 
 def visibility(section: Section) -> None:
+    """Keep the environment variables that hide GPUs from programs."""
     if section.root.swapped:
         section.absent_because = "the environment says nothing of a swapped root"
     else:

@@ -1,4 +1,4 @@
-"""What the HSA runtime says of each agent. Names and numbers are those of hsa.h and hsa_ext_amd.h."""
+"""Ask the HSA runtime about each agent. Names and numbers are those of hsa.h and hsa_ext_amd.h."""
 
 import ctypes
 from ctypes import byref, c_char, c_char_p, c_int, c_size_t, c_uint16, c_uint32, c_uint64, c_void_p
@@ -50,6 +50,7 @@ Visitor = ctypes.CFUNCTYPE(c_int, c_uint64, c_void_p)
 
 
 def agents(section: Section) -> None:
+    """Fill the section `hsa`."""
     call_library(section, "hsa", ["libhsa-runtime64.so.1", "libhsa-runtime64.so"], _query)
     # RDC's counters need the order of the agents in this same run.
     section.readings.update(
@@ -58,12 +59,15 @@ def agents(section: Section) -> None:
 
 
 def _query(hsa: ctypes.CDLL, report: Report) -> None:
+    """Report the attributes and the memory pools of each agent. This runs in a child process."""
     _require(hsa, "hsa_init", hsa.hsa_init())
     handles = _iterate(hsa, AGENTS)
     report.value(AGENTS, len(handles))
     for index, handle in enumerate(handles):
         report.volatile(f"{AGENTS}/{index}", handle)  # A handle is an address, new in each process.
-        values = [_attribute(hsa, report, GET_INFO, str(index), handle, *each) for each in ATTRIBUTES]
+        values = [
+            _attribute(hsa, report, GET_INFO, str(index), handle, *attribute) for attribute in ATTRIBUTES
+        ]
         for attribute in ATTRIBUTES_BY_TYPE.get(values[0], ()):
             _attribute(hsa, report, GET_INFO, str(index), handle, *attribute)
         _pools(hsa, report, index, handle)
@@ -74,13 +78,17 @@ def _attribute(
     hsa: ctypes.CDLL,
     report: Report,
     function: str,
-    place: str,
+    position: str,
     handle: int,
     name: str,
     number: int,
     kind: Any,
 ) -> Any:
-    call, buffer = f"{function}/{place}/{name}", kind()
+    """Ask `function` for one attribute of an agent or pool. Report it, and return it or None on failure.
+
+    `name`, `number` and `kind` are the attribute's name, its number in the header, and its C type.
+    """
+    call, buffer = f"{function}/{position}/{name}", kind()
     status = getattr(hsa, function)(c_uint64(handle), number, byref(buffer))
     if status:
         report.failed(call, _error_message(hsa, status))
@@ -93,6 +101,7 @@ def _attribute(
 
 
 def _pools(hsa: ctypes.CDLL, report: Report, index: int, agent: int) -> None:
+    """Report the segment, size and flags of each memory pool of an agent."""
     try:
         pools = _iterate(hsa, POOLS, c_uint64(agent))
     except CallError as error:
@@ -109,6 +118,7 @@ def _pools(hsa: ctypes.CDLL, report: Report, index: int, agent: int) -> None:
 
 
 def _iterate(hsa: ctypes.CDLL, function: str, *arguments: object) -> List[int]:
+    """Call one of HSA's iterating functions, and return the handles that it visits."""
     handles = []
 
     def visit(handle: int, _: object) -> int:
@@ -119,9 +129,9 @@ def _iterate(hsa: ctypes.CDLL, function: str, *arguments: object) -> List[int]:
     return handles
 
 
-def _require(hsa: ctypes.CDLL, what: str, status: int) -> None:
+def _require(hsa: ctypes.CDLL, function: str, status: int) -> None:
     if status:
-        raise CallError(f"{what}: {_error_message(hsa, status)}")
+        raise CallError(f"{function}: {_error_message(hsa, status)}")
 
 
 def _error_message(hsa: ctypes.CDLL, status: int) -> str:

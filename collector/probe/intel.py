@@ -1,10 +1,11 @@
-"""What Intel's i915 and xe drivers show of a GPU."""
+"""Read the files that Intel's i915 and xe drivers add to a GPU."""
 
 from .pci import DEVICES, is_asleep
 from .section import Section
 
 
 def devices(section: Section) -> None:
+    """Read the highest clock, the memory size and the power cap of each Intel GPU that is awake."""
     for address, ids in section.job.gpus.items():
         folder = f"{DEVICES}/{address}"
         if ids.get("vendor") != "8086":

@@ -1,4 +1,4 @@
-"""The kernel's log since the last scan: /dev/kmsg, and the journal for what that no longer has."""
+"""Read the kernel's log since the last scan: from /dev/kmsg, and from the journal for what that has lost."""
 
 import json
 import math
@@ -19,7 +19,8 @@ STATE = "log.state"
 READ, UNREADABLE, RECORDS_LOST, BOOT_MISSED = "read", "unreadable", "records lost", "earlier boot not read"
 #: The reading that the collector keeps, and sends with the next scan.
 CURSOR = "log.cursor"
-#: The file with the uptime since which this scan and those before it have missed no record of the ring.
+#: This file has an uptime. From then on, this scan and the earlier ones have read every record of the ring
+#: buffer.
 READ_FROM = "log.read_from"
 #: Without a cursor, the journal is read this far back.
 FIRST_SECONDS = 7 * 86400
@@ -29,7 +30,10 @@ _BOOT = re.compile(rb'"_BOOT_ID" ?: ?"([0-9a-f]{32})"')
 
 
 class Cursor(NamedTuple):
-    """The last record that was read, and the host's time when it was. `sequence` is -1 for the journal's."""
+    """Where a scan stopped reading: the boot id, and the number and uptime of the last record.
+
+    `sequence` is -1 if that record came from the journal. `read_at` is the host's time of that scan.
+    """
 
     boot: str
     sequence: int
@@ -40,7 +44,10 @@ class Cursor(NamedTuple):
 
 
 def _parse_cursor(text: str) -> Optional[Cursor]:
-    """Return the cursor in a text. One that does not say what was read before it vouches for nothing."""
+    """Parse a cursor, or return None.
+
+    An older cursor has no `read_from`, so nothing earlier counts as read.
+    """
     match = re.fullmatch(r"(\w+) (-?\d+) (\d+) (\d+)(?: (\d+))?", text)
     if not match:
         return None
@@ -55,35 +62,47 @@ def _rounded_up(uptime: int) -> int:
 
 
 def lines(section: Section) -> None:
+    """Keep the lines about hardware since the last scan, how complete they are, and the new cursor."""
     boot = re.sub(r"\W", "", section.peek_if_known(BOOT_ID) or "")[:64]
     if boot:
         section.readings[BOOT_ID] = boot
     last = _parse_cursor(section.job.options.log_cursor) if boot else None
+    is_same_boot = last is not None and last.boot == boot
     now = int(time.time())
-    cursor = last._replace(read_at=now) if last and last.boot == boot else Cursor(boot, -1, 0, now)
+    cursor = last._replace(read_at=now) if last and is_same_boot else Cursor(boot, -1, 0, now)
 
     ring = _Ring(cursor)
-    is_read = section.attempt(lambda path: ring.read(section, path), KMSG)
-    if is_read:
+    is_ring_read = section.attempt(lambda path: ring.read(section, path), KMSG)
+    state = UNREADABLE
+    if is_ring_read:
         cursor = ring.cursor
-        section.keep("kmsg/" + boot, ring.tally.text() or None)  # A quiet night's section stays the same.
-        if cursor.sequence >= 0:
-            section.files[READ_FROM] = str(_rounded_up(cursor.read_from))
-    # Without a cursor, what the ring has dropped is from before inv's time, and no loss.
-    is_whole = not (ring.gaps or ring.tally.left_out or (last and ring.start_is_lost))
-    state = UNREADABLE if not is_read else READ if is_whole else RECORDS_LOST
-    if state != READ or not last or last.boot != boot:
-        journal = _Journal(section, last, boot if state == READ and not ring.start_is_lost else None)
+        _keep_ring(section, ring)
+        # Before the first scan, records that the ring has dropped do not count as lost.
+        has_lost_records = ring.gaps or ring.tally.left_out or (last and ring.start_is_lost)
+        state = RECORDS_LOST if has_lost_records else READ
+
+    if state != READ or not is_same_boot:
+        ring_has_whole_boot = state == READ and not ring.start_is_lost
+        journal = _Journal(section, last, skipped_boot=boot if ring_has_whole_boot else None)
         if journal.has_boot(boot) and journal.read():
             section.unread.pop(KMSG, None)
             state = RECORDS_LOST if journal.is_cut_short or ring.tally.left_out else READ
-            if not is_read:
+            if not is_ring_read:
                 cursor = cursor._replace(sequence=-1, uptime=max(cursor.uptime, journal.ends.get(boot, 0)))
-        if state == READ and last and last.boot != boot and not journal.has_boot(last.boot):
+        if state == READ and last and not is_same_boot and not journal.has_boot(last.boot):
             state = BOOT_MISSED
+
     section.files[STATE] = state
     if boot and state != UNREADABLE:
         section.readings[CURSOR] = " ".join(map(str, cursor))
+
+
+def _keep_ring(section: Section, ring: "_Ring") -> None:
+    """Keep the lines that were read from the ring buffer, and the uptime from which none is missing."""
+    # With no lines, keep no file, so that the section stays the same on a quiet night.
+    section.keep("kmsg/" + ring.cursor.boot, ring.tally.text() or None)
+    if ring.cursor.sequence >= 0:
+        section.files[READ_FROM] = str(_rounded_up(ring.cursor.read_from))
 
 
 class _Ring:
@@ -95,18 +114,22 @@ class _Ring:
         self.start_is_lost, self.gaps = False, 0
 
     def read(self, section: Section, path: str) -> bool:
+        """Count the records after the cursor, note any gaps, and move the cursor on. Return True."""
         first = sequence = self.cursor.sequence
         uptime, rest = self.cursor.uptime, b""
         read_from = self.cursor.read_from if sequence >= 0 else 0
         for chunk in section.root.chunks(path):
             section.still_waiting()
-            whole, _, rest = (rest[-65536:] + (chunk or b"\n")).rpartition(b"\n")
-            for record in filter(None, map(_RECORD.match, whole.decode("ascii", "replace").split("\n"))):
+            complete_lines, _, rest = (rest[-65536:] + (chunk or b"\n")).rpartition(b"\n")
+            for record in filter(
+                None, map(_RECORD.match, complete_lines.decode("ascii", "replace").split("\n"))
+            ):
                 priority, number, stamp, text = record.groups()
                 if int(number) <= self.cursor.sequence:
                     continue
                 if sequence == first:
-                    # After the journal, which has no numbers, the first record's time must do.
+                    # This is the first new record. A cursor from the journal has no number, so compare the
+                    # times too.
                     self.start_is_lost = int(number) > first + 1 and int(stamp) > uptime
                 else:
                     self.gaps += max(int(number) - sequence - 1, 0)
@@ -135,7 +158,10 @@ class _Journal:
         self.is_cut_short = False
 
     def has_boot(self, boot: str) -> bool:
-        """To a user who may not read the journal, journalctl prints nothing and gives no error."""
+        """Return whether the journal has any kernel line of a boot that this user can read.
+
+        For a user who may not read the journal, journalctl prints nothing and gives no error.
+        """
         section = self._section
         if section.root.swapped or not boot:
             return False
@@ -149,6 +175,7 @@ class _Journal:
         return False
 
     def read(self) -> bool:
+        """Keep the journal's lines since the last scan. Return False if journalctl failed."""
         from . import command
 
         since = self._last.read_at - 60 if self._last else int(time.time()) - FIRST_SECONDS
@@ -165,10 +192,11 @@ class _Journal:
         return True
 
     def _take(self, chunk: bytes) -> None:
-        whole, _, self._rest = (self._rest + chunk).rpartition(b"\n")
-        for line in whole.split(b"\n"):
-            found = _BOOT.search(line)
-            boot = found.group(1).decode() if found else None
+        """Process one chunk of journalctl's output, which has a JSON object on each line."""
+        complete_lines, _, self._rest = (self._rest + chunk).rpartition(b"\n")
+        for line in complete_lines.split(b"\n"):
+            boot_match = _BOOT.search(line)
+            boot = boot_match.group(1).decode() if boot_match else None
             if boot is None or boot == self._skipped:
                 continue
             entry = json.loads(line.decode("utf-8", "replace"))

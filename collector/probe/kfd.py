@@ -1,4 +1,4 @@
-"""AMD's KFD topology. Links and caches are separate sections, so that equal hosts store them once."""
+"""Read AMD's KFD topology. Links and caches are separate sections, so that equal hosts store them once."""
 
 import re
 
@@ -11,6 +11,7 @@ VOLATILE_PROPERTY = re.compile(r"^max_engine_clk_ccompute .*\n?", re.MULTILINE)
 
 
 def nodes(section: Section) -> None:
+    """Read the properties, name, id and memory banks of each node."""
     for node in section.listdir(NODES, r"\d+"):
         folder = f"{NODES}/{node}"
         path = folder + "/properties"

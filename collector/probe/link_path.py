@@ -1,4 +1,4 @@
-"""Which devices on a card's PCIe path tell of which links. The probe and the parsers must agree on this.
+"""Choose the devices on a card's PCIe path whose link values count. The probe and the parsers share this.
 
 A path lists PCI addresses from the root port down to the card. Both ends of a link report its speed.
 """
@@ -24,24 +24,25 @@ IdsOf = Callable[[str], Ids]
 
 
 def is_instinct(ids: Ids) -> bool:
+    """Return whether a device is an AMD Instinct GPU from the MI100 on."""
     by_class = (ids.pci_class or "").startswith("12")
     return ids.vendor == AMD and (by_class or bool(INSTINCT_IDS.fullmatch(ids.device or "")))
 
 
 def real_hops(path: List[str], ids_of: IdsOf) -> List[str]:
-    """The path without an Intel GPU and its inner bridge, which always say x1 at 2.5 GT/s.
+    """Return the path without an Intel GPU and its inner bridge, which always report x1 at 2.5 GT/s.
 
     The card's real link is that of its upstream port. If the path lacks that port, no hop is left.
     """
     card = ids_of(path[-1]) if path else Ids()
     if card.vendor not in (INTEL, None) or not (card.pci_class or "").startswith("03"):
         return path
-    has_own_bridges = len(path) >= 3 and all(ids_of(hop).vendor == INTEL for hop in path[-3:])
-    return path[:-2] if has_own_bridges else []
+    has_bridges_on_board = len(path) >= 3 and all(ids_of(hop).vendor == INTEL for hop in path[-3:])
+    return path[:-2] if has_bridges_on_board else []
 
 
 def steady_hops(path: List[str], ids_of: IdsOf) -> List[str]:
-    """The ends of the links that power management never slows."""
+    """Return the hops of a path whose links power management never slows down."""
     card = ids_of(path[-1])
     if is_instinct(card) or not (card.pci_class or "03").startswith(("03", "12")):
         return path
@@ -49,6 +50,6 @@ def steady_hops(path: List[str], ids_of: IdsOf) -> List[str]:
     if not all(ids.vendor and ids.device for ids in [card, *bridges]):
         return []
     # An idle GPU slows the link to its slot, which ends at the board's own bridges if it has any.
-    own = [ids.vendor == card.vendor or (ids.vendor, ids.device) in VEGA_BRIDGES for ids in bridges]
-    above = path[:-4] if all(own) else path[:-2]
+    is_on_board = [ids.vendor == card.vendor or (ids.vendor, ids.device) in VEGA_BRIDGES for ids in bridges]
+    above = path[:-4] if all(is_on_board) else path[:-2]
     return above if len(above) >= 2 else []

@@ -1,4 +1,4 @@
-"""Each interface's neighbours, as lldpd has heard them."""
+"""Ask lldpd for each interface's neighbours."""
 
 import json
 import os
@@ -15,6 +15,7 @@ FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin"
 
 
 def neighbours(section: Section) -> None:
+    """Fill the section `lldp`. It is absent if lldpd is not installed or does not answer."""
     is_installed = any(os.access(f"{folder}/{PROGRAM}", os.X_OK) for folder in FOLDERS)
     if section.root.swapped or not is_installed:
         section.absent_because = "there is no lldpctl that may be run"

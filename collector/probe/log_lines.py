@@ -1,4 +1,4 @@
-"""Choose the kernel's lines that may be about hardware, and count a storm of them in little space.
+"""Choose the kernel's lines that may be about hardware, and store a flood of them in little space.
 
 The collector reads saved logs with this too, so a line is stored alike however it arrives.
 """
@@ -71,7 +71,8 @@ _NAMES = re.compile(
     + r"(?:\.\d)?|\): \d+,|to 0x\d\b|Nonfatal|[CU]E [^(]*|nvme\d+|sd[a-z]+|fatal error \d+|Bank \d+: \w"
     + r"|BAR\d"
 )
-#: Jobs word their Xids, and the driver its failed checks, in so many ways that no room could be left.
+#: Xids and the driver's failed checks have so many wordings that they would use up MAX_SHAPES. So their free
+#: text is not part of their shape.
 _WORDY = re.compile(r"NVRM:? (Xid|.*(\[NV_ERR_\w+\]))")
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789abcdef")
 #: Some lines stand for several errors.
@@ -79,23 +80,26 @@ _WEIGHT = re.compile(r"(?:EDAC MC\d+:|amdgpu .*?)\D(\d{1,12}) (?:[CU]E|new) ")
 
 
 def is_wanted(text: str) -> bool:
+    """Return whether a line may be about hardware, or continues such a line."""
     return bool(_WANTED.match(text) or _CONTINUES.match(text))
 
 
 def shape(text: str) -> str:
+    """Return a key that is the same for lines that differ only in unimportant numbers."""
     wordy = _WORDY.match(text)
     words = (wordy.group(2) or "Xid") if wordy else text.translate(_WITHOUT_DIGITS)
     return " ".join(_NAMES.findall(text) + words.split())
 
 
 def _without_process(text: str) -> str:
+    """Return a line without the name and id of any process, which may be private."""
     if text.startswith("NVRM: Xid"):
         return _XID_PROCESS.sub("", text, count=1)
     return _PROCESS.sub("", text)
 
 
 class _Sieve:
-    """Drops the wanted lines that an earlier line shows to be of no interest, and that earlier line."""
+    """Drops lines that only an earlier line shows to be of no interest. It drops that earlier line too."""
 
     def __init__(self) -> None:
         self._iscsi_hosts: Set[str] = set()
@@ -103,6 +107,7 @@ class _Sieve:
         self._virtual_function: Optional[str] = None
 
     def keeps(self, text: str) -> bool:
+        """Return whether to keep a line. Call this for each wanted line, in order."""
         host = re.match(r"scsi host(\d+): iSCSI", text)
         if host:
             self._iscsi_hosts.add(host.group(1))
@@ -122,6 +127,10 @@ class _Sieve:
         return not (self._virtual_function and text.startswith("nvidia") and self._virtual_function in text)
 
 
+#: Positions in a run, which is the list [start, end, count, wall, uptime, text].
+_START, _END, _COUNT, _WALL = 0, 1, 2, 3
+
+
 class Tally:
     """The lines of one boot, as runs of lines of one shape. Times are in microseconds.
 
@@ -131,15 +140,16 @@ class Tally:
 
     def __init__(self) -> None:
         self.left_out = 0
-        #: For each shape: the log2 of its window, and [start, end, count, wall, uptime, text] by window.
+        #: For each shape, the log2 of the length of its windows, and its run in each window.
         self._shifts: Dict[str, int] = {}
         self._runs: Dict[str, Dict[int, List[Any]]] = {}
         self._pending: Optional[Tuple[Optional[int], Optional[int], str, int]] = None
+        #: A cache of each text's shape, and of the number of errors that the text stands for.
         self._known: Dict[str, Tuple[str, int]] = {}
         self._sieve = _Sieve()
 
     def add(self, wall: Optional[int], uptime: Optional[int], text: str, times: int = 1) -> None:
-        """Take any line of the kernel's. It has the time of day, the time since the boot, or both."""
+        """Count a kernel line, if it is wanted. It has a time of day (`wall`), an `uptime`, or both."""
         if _CONTINUES.match(text):
             if self._pending and _BEGINS.match(self._pending[2]):
                 wall, uptime, start, times = self._pending
@@ -165,18 +175,21 @@ class Tally:
             return
         clock = (wall if uptime is None else uptime) or 0
         runs, shift = self._runs.setdefault(key, {}), self._shifts.get(key, 0)
-        _join(runs, [clock, clock, count * times, wall, uptime, text], shift)
+        _add_run(runs, [clock, clock, count * times, wall, uptime, text], shift)
         while len(runs) > MAX_RUNS and shift < MAX_SHIFT:
             shift = self._shifts[key] = shift + 1
             narrow, runs = runs, {}
             for run in narrow.values():
-                _join(runs, run, shift)
+                _add_run(runs, run, shift)
             self._runs[key] = runs
 
     def text(self) -> str:
-        """A line for each run: WALL UPTIME SPAN COUNT TEXT, with - for an unknown time."""
+        """Return one line for each run: WALL UPTIME SPAN COUNT TEXT, with - for an unknown time."""
         self.flush()
-        runs = sorted((run for own in self._runs.values() for run in own.values()), key=lambda run: run[0])
+        runs = sorted(
+            (run for shape_runs in self._runs.values() for run in shape_runs.values()),
+            key=lambda run: run[_START],
+        )
         return "".join(
             f"{_or_dash(wall)} {_or_dash(uptime)} {end - start} {count} {' '.join(text.split())[:MAX_TEXT]}\n"
             for start, end, count, wall, uptime, text in runs
@@ -187,9 +200,14 @@ def _or_dash(time: Optional[int]) -> str:
     return "-" if time is None else str(time)
 
 
-def _join(runs: Dict[int, List[Any]], run: List[Any], shift: int) -> None:
-    held = runs.setdefault(run[0] >> shift, run)
-    if held is not run:
-        held[1], held[2] = max(held[1], run[1]), held[2] + run[2]
-        if run[0] < held[0]:
-            held[0], held[3:] = run[0], run[3:]
+def _add_run(runs: Dict[int, List[Any]], run: List[Any], shift: int) -> None:
+    """Add a run to `runs`. If its window of time already has a run, merge the two."""
+    stored = runs.setdefault(run[_START] >> shift, run)
+    if stored is run:
+        return
+    stored[_END] = max(stored[_END], run[_END])
+    stored[_COUNT] += run[_COUNT]
+    if run[_START] < stored[_START]:
+        # A run has the times and the text of its first line.
+        stored[_START] = run[_START]
+        stored[_WALL:] = run[_WALL:]

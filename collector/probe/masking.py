@@ -26,6 +26,7 @@ PUBLIC_IDS = r"(root|usr)hash|ostree|BOOT_IMAGE|initrd|root|resume|.*(uuid|machi
 
 
 def mask(name: str, value: str) -> str:
+    """Return a parameter's value with its secret parts masked, or all of it if its name suggests a secret."""
     if re.search(SECRET_WORD, name, re.IGNORECASE) and not re.fullmatch(SWITCH, value.strip(), re.IGNORECASE):
         return MASK
     if re.fullmatch(PUBLIC_IDS, name) and not re.search("[@?]", value):
@@ -35,13 +36,15 @@ def mask(name: str, value: str) -> str:
 
 
 def _mask_inner(text: str) -> str:
-    for found in re.finditer(r"([\w.-]+)=", text):
-        if mask(found.group(1), "secret") == MASK and mask(found.group(1), text[found.end() :]) == MASK:
-            return text[: found.end()] + MASK
+    """Mask a text from the first "NAME=" in it whose name suggests a secret."""
+    for setting in re.finditer(r"([\w.-]+)=", text):
+        if mask(setting.group(1), "secret") == MASK and mask(setting.group(1), text[setting.end() :]) == MASK:
+            return text[: setting.end()] + MASK
     return text
 
 
 def mask_command_line(line: str) -> str:
+    """Return the kernel's command line with its secrets masked."""
     words = []
     previous = ""
     # cloud-init takes a whole configuration, spaces and all.
@@ -57,5 +60,5 @@ def mask_command_line(line: str) -> str:
 
 
 def split_command_line(line: str) -> List[str]:
-    """Split as the kernel does: at spaces, unless they are within double quotes."""
+    """Split a command line as the kernel does: at spaces, unless they are within double quotes."""
     return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"?|[^\s"])+', line)]

@@ -1,4 +1,4 @@
-"""The kernel modules of GPUs and RDMA: versions, parameters, and the GPU drivers on disk."""
+"""Read the kernel modules of GPUs and RDMA: their versions and parameters, and the GPU drivers on disk."""
 
 import re
 import struct
@@ -19,6 +19,7 @@ MODINFO_SECONDS = 10.0
 
 
 def loaded(section: Section) -> None:
+    """Read the version and the parameters of each wanted module that is loaded."""
     for module in section.listdir(MODULES, WANTED):
         section.read(f"{MODULES}/{module}/version")
         folder = f"{MODULES}/{module}/parameters"
@@ -38,15 +39,15 @@ def on_disk(section: Section) -> None:
     index = "\n" + (section.peek(folder + "/modules.dep") or "") if wanted and release else ""
     for module in wanted:
         # Debian calls NVIDIA's module nvidia-current.
-        found = re.search(rf"\n((?:\S*/)?{module}(?:-current(?:-open)?)?\.ko(?:\.\w+)?):", index)
-        if found:
+        entry = re.search(rf"\n((?:\S*/)?{module}(?:-current(?:-open)?)?\.ko(?:\.\w+)?):", index)
+        if entry:
             key = f"{ON_DISK}/{module}"
-            path = section.links[key] = re.sub("^(?!/)", folder + "/", found.group(1))
+            path = section.links[key] = re.sub("^(?!/)", folder + "/", entry.group(1))
             section.keep(key, _version(section, key, path))
 
 
 def _version(section: Section, key: str, path: str) -> Optional[str]:
-    """A module file's version. It is empty if the module has none, like the kernel's own amdgpu."""
+    """Return a module file's version. It is empty if the module has none, like the kernel's own amdgpu."""
     if not path.endswith(".ko"):
         from . import command  # subprocess is slow to import.
 
@@ -60,7 +61,7 @@ def _version(section: Section, key: str, path: str) -> Optional[str]:
 
 
 def _modinfo(section: Section, path: str) -> bytes:
-    """The `.modinfo` section of a 64-bit ELF file, which is a few kB among tens of MB."""
+    """Return the `.modinfo` section of a 64-bit ELF file, without reading all its tens of MB."""
 
     def part(offset: int, size: int) -> bytes:
         return section.peek_part(path, offset, min(size, 1 << 23)) or b""
@@ -69,6 +70,8 @@ def _modinfo(section: Section, path: str) -> bytes:
     order = "<" if header[5] == 1 else ">"
     table, count, names_index = struct.unpack(order + "40xQ12xHH", header)
     entries = list(struct.iter_unpack(order + "I20xQQ24x", part(table, count * 64)))
-    names = part(*entries[names_index][1:])
-    (found,) = [entry for entry in entries if names.startswith(b".modinfo\0", entry[0])]
-    return part(*found[1:])
+    _, names_offset, names_size = entries[names_index]
+    names = part(names_offset, names_size)
+    (modinfo_entry,) = [entry for entry in entries if names.startswith(b".modinfo\0", entry[0])]
+    _, offset, size = modinfo_entry
+    return part(offset, size)

@@ -1,4 +1,4 @@
-"""Physical network ports. Interfaces that come and go with containers and guests are left out."""
+"""Read the physical network ports. Interfaces that come and go with containers and guests are left out."""
 
 import array
 import fcntl
@@ -21,7 +21,8 @@ REPRESENTOR = re.compile(r"(c\d+)?pf\d+(vf\d+|sf\d+)?\s*")  # This is a virtual 
 
 
 def interfaces(section: Section) -> None:
-    for name in _physical(section, INTERFACES):
+    """Read the type, address, state, speed and firmware of each physical interface."""
+    for name in physical_entries(section, INTERFACES):
         folder = f"{INTERFACES}/{name}"
         section.read_all(folder, "type mtu address addr_assign_type dev_port bonding_slave/perm_hwaddr")
         if (section.read(folder + "/operstate") or "").startswith(("up", "unknown")):
@@ -32,7 +33,8 @@ def interfaces(section: Section) -> None:
 
 
 def rdma(section: Section) -> None:
-    for name in _physical(section, RDMA):
+    """Read the firmware, ids and ports of each physical RDMA device."""
+    for name in physical_entries(section, RDMA):
         folder = f"{RDMA}/{name}"
         section.read_all(folder, "fw_ver board_id hca_type node_guid")
         for port in section.listdir(folder + "/ports", r"\d+"):
@@ -42,29 +44,41 @@ def rdma(section: Section) -> None:
                 section.read_if_known(f"{folder}/ports/{port}/gids/0")
 
 
-def _physical(section: Section, folder: str) -> List[str]:
+def physical_entries(section: Section, folder: str) -> List[str]:
+    """Keep and return the names in INTERFACES or RDMA that belong to physical adapters."""
     names = section.names(folder)
     if names is None:
         return []
     kept = section.dirs[folder] = []
     for name in names:
         entry = f"{folder}/{name}"
-        place = section.place(entry)
-        if _is_own_port(section, entry, place) if folder == INTERFACES else _is_hardware(name, place):
-            devices = addresses_in(place)
-            if not NOT_AN_ADAPTER.search(place) and not section.job.virtual.intersection(devices):
-                kept.append(name)
-                section.links.update({entry: place} if place else {})
+        sysfs_path = section.place(entry)
+        is_physical = (
+            _is_physical_port(section, entry, sysfs_path)
+            if folder == INTERFACES
+            else _is_hardware(name, sysfs_path)
+        )
+        if not is_physical or NOT_AN_ADAPTER.search(sysfs_path):
+            continue
+        if section.job.virtual.intersection(addresses_in(sysfs_path)):
+            continue
+        kept.append(name)
+        if sysfs_path:
+            section.links[entry] = sysfs_path
     return kept
 
 
-def _is_hardware(name: str, place: str) -> bool:
-    """False for software RDMA and a ConnectX-8's management device. A copy of sysfs may lack `place`."""
-    return not name.startswith(("rxe", "siw", "smi")) and (not place or bool(addresses_in(place)))
+def _is_hardware(name: str, sysfs_path: str) -> bool:
+    """Return whether an RDMA device is an adapter, and not software or a ConnectX-8's management device.
+
+    `sysfs_path` is empty in a copy of sysfs that lacks the symlink.
+    """
+    return not name.startswith(("rxe", "siw", "smi")) and (not sysfs_path or bool(addresses_in(sysfs_path)))
 
 
-def _is_own_port(section: Section, entry: str, place: str) -> bool:
-    if not place or "/virtual/" in place:
+def _is_physical_port(section: Section, entry: str, sysfs_path: str) -> bool:
+    """Return whether an interface is a port itself, and not virtual, a representor or a partition of one."""
+    if not sysfs_path or "/virtual/" in sysfs_path:
         return False
     port_name = section.peek_if_known(entry + "/phys_port_name") or ""
     # An InfiniBand partition's interface shares its parent's device, and has the parent as its iflink.
@@ -73,6 +87,7 @@ def _is_own_port(section: Section, entry: str, place: str) -> bool:
 
 
 def _firmware(section: Section, name: str) -> None:
+    """Keep an interface's firmware version, from the ioctl that `ethtool -i` uses."""
     import socket  # socket is slow to import.
 
     info = array.array("B", struct.pack("I", ETHTOOL_GDRVINFO).ljust(DRVINFO_SIZE, b"\0"))

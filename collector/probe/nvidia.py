@@ -1,4 +1,4 @@
-"""What NVIDIA's kernel driver shows in procfs."""
+"""Read the files of NVIDIA's kernel driver in procfs."""
 
 from .pci import ADDRESS, is_asleep
 from .section import Section
@@ -15,6 +15,7 @@ HW_SLOWDOWN, HW_THERMAL, HW_POWER_BRAKE = 0x08, 0x40, 0x80
 
 
 def devices(section: Section) -> None:
+    """Read the `information` file of each NVIDIA GPU that is awake, and of each NVSwitch."""
     for address in section.listdir(GPUS, "(?i)" + ADDRESS):
         path = f"{GPUS}/{address}/information"
         if is_asleep(section, address):

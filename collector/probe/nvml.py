@@ -1,4 +1,4 @@
-"""What NVML says of each NVIDIA GPU. Names and numbers are those of nvml.h.
+"""Ask NVML about each NVIDIA GPU. Names and numbers are those of nvml.h.
 
 A value is kept as nvml/ADDRESS/FUNCTION, followed by the call's numbers if it takes any.
 """
@@ -6,7 +6,8 @@ A value is kept as nvml/ADDRESS/FUNCTION, followed by the call's numbers if it t
 import ctypes
 import threading
 from ctypes import byref, c_char, c_char_p, c_int, c_uint, c_ulonglong, c_void_p
-from typing import Any, List
+from functools import partial
+from typing import Any, List, Tuple
 
 from . import nvml_health
 from .nvidia import GPUS, NVML
@@ -78,16 +79,18 @@ CALLS: List[Any] = [
 
 
 def devices(section: Section) -> None:
+    """Fill the section `nvml`. GPUs that are asleep are skipped, so that they are not woken."""
     addresses = section.names(GPUS) or []
     awake = [address for address in addresses if not is_asleep(section, address)]
     for address in sorted(set(addresses) - set(awake)):
         section.skip(f"{NVML}/{address}", "asleep")
     if awake:
         seconds = SECONDS_TO_START + SECONDS_PER_GPU * len(awake)
-        call_library(section, "nvml", ["libnvidia-ml.so.1"], lambda *ends: _query(awake, *ends), seconds)
+        call_library(section, "nvml", ["libnvidia-ml.so.1"], partial(_query, awake), seconds)
 
 
 def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
+    """Start NVML, and report its versions and each GPU's values. This runs in a child process."""
     library.nvmlErrorString.restype = c_char_p
     system = Caller(library, report, NVML)
     status = library.nvmlInit_v2()
@@ -107,6 +110,7 @@ def _query(addresses: List[str], library: ctypes.CDLL, report: Report) -> None:
 
 
 def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
+    """Report all the values of one GPU."""
     handle = c_void_p()
     gpu = Caller(library, report, f"{NVML}/{address}", handle)
     status = library.nvmlDeviceGetHandleByPciBusId_v2(address.encode(), byref(handle))
@@ -123,6 +127,7 @@ def _gpu(library: ctypes.CDLL, report: Report, address: str) -> None:
 
 
 def _memory(gpu: Caller) -> None:
+    """Report a GPU's total memory, using the older call if NVML lacks the newer one."""
     memory, older = versioned(Memory, 2), (c_ulonglong * 3)()
     status = gpu.call("nvmlDeviceGetMemoryInfo_v2", byref(memory))
     if status == NO_FUNCTION:
@@ -136,10 +141,10 @@ def _mig_devices(gpu: Caller) -> None:
     status = gpu.call("nvmlDeviceGetMaxMigDeviceCount", byref(count))
     for index in range(min(count.value, 64)):
         handle, attributes, name = c_void_p(), Attributes(), Text()
-        found = gpu.call("nvmlDeviceGetMigDeviceHandleByIndex", index, byref(handle))
-        if found != NOT_FOUND:
+        handle_status = gpu.call("nvmlDeviceGetMigDeviceHandleByIndex", index, byref(handle))
+        if handle_status != NOT_FOUND:
             mig = Caller(gpu.library, gpu.report, gpu.folder, handle)
-            status = status or found or mig.call("nvmlDeviceGetAttributes_v2", byref(attributes))
+            status = status or handle_status or mig.call("nvmlDeviceGetAttributes_v2", byref(attributes))
             status = status or mig.call("nvmlDeviceGetName", name, len(name))
             text = name.value.decode("utf-8", "replace")
             lines.append(f"{attributes.slices} {attributes.computeSlices} {attributes.memory} {text}\n")
@@ -153,22 +158,33 @@ def _links(gpu: Caller) -> List[int]:
     """
     lines, status = {}, UNSUPPORTED
     for link in range(MAX_LINKS):
-        active, kind, remote = c_int(), c_int(), PciInfo()
+        active = c_int()
         answer = gpu.call("nvmlDeviceGetNvLinkState", link, byref(active))
         if answer == INVALID_ARGUMENT:  # The GPU has no more links.
             break
         if answer == UNSUPPORTED:
             continue
-        status, ends = answer, ["-", "-"]
-        for end, function, result in ((0, "DeviceType", kind), (1, "PciInfo_v2", remote)):
-            if active.value and not status:
-                status = gpu.call("nvmlDeviceGetNvLinkRemote" + function, link, byref(result))
-                if not status:
-                    ends[end] = remote.busId.decode("ascii", "replace") if end else str(kind.value)
-                # A switch that is in another tray, or hidden from a guest, has no address.
-                status = SUCCESS if status in (UNSUPPORTED, NO_FUNCTION) else status
-        if status:
+        status, remote_end = answer, "- -"
+        if active.value and status == SUCCESS:
+            status, remote_end = _remote_end(gpu, link)
+        if status != SUCCESS:
             break
-        lines[link] = f"{link} {active.value} {ends[0]} {ends[1] or '-'}\n"
+        lines[link] = f"{link} {active.value} {remote_end}\n"
     gpu.keep("nvmlDeviceGetNvLinkState", status, "".join(lines.values()))
     return list(lines)
+
+
+def _remote_end(gpu: Caller, link: int) -> Tuple[int, str]:
+    """Return NVML's status, and "TYPE ADDRESS" of the device at a link's far end, with - if unknown."""
+    # A switch that is in another tray, or hidden from a guest, has no address. That is not an error.
+    harmless = (SUCCESS, UNSUPPORTED, NO_FUNCTION)
+    kind, remote = c_int(), PciInfo()
+    status = gpu.call("nvmlDeviceGetNvLinkRemoteDeviceType", link, byref(kind))
+    if status not in harmless:
+        return status, ""
+    kind_text = str(kind.value) if status == SUCCESS else "-"
+    status = gpu.call("nvmlDeviceGetNvLinkRemotePciInfo_v2", link, byref(remote))
+    if status not in harmless:
+        return status, ""
+    address = remote.busId.decode("ascii", "replace") if status == SUCCESS else ""
+    return SUCCESS, f"{kind_text} {address or '-'}"

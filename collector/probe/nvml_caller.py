@@ -14,7 +14,7 @@ Text = c_char * 96
 
 
 def versioned(kind: Any, version: int) -> Any:
-    """A structure whose first field tells NVML its size and version."""
+    """Return a new structure of this type, whose first field tells NVML its size and version."""
     return kind(ctypes.sizeof(kind) | version << 24)
 
 
@@ -25,6 +25,7 @@ class Caller:
         self.library, self.report, self.folder, self.handle = library, report, folder, handle
 
     def call(self, function: str, *arguments: object) -> int:
+        """Call a function, with the device's handle first if there is one, and return NVML's status."""
         if not hasattr(self.library, function):  # An older release of NVML lacks the function.
             return NO_FUNCTION
         return int(getattr(self.library, function)(*self.handle, *arguments))
@@ -32,18 +33,29 @@ class Caller:
     def query(
         self, function: str, numbers: Sequence[int], kinds: Sequence[Any], volatile: bool = False
     ) -> Optional[str]:
+        """Call a function with these numeric arguments and an output of each type in `kinds`.
+
+        Report the outputs as one text. Return that text, or None if the call failed.
+        """
         results = [kind() for kind in kinds]
         # A text buffer is followed by its length. The one function without that parameter ignores it.
         length = [ctypes.sizeof(Text)] if kinds[0] is Text else []
         status = self.call(function, *numbers, *map(byref, results), *length)
         values = (result.value for result in results)
-        text = " ".join(v.decode("utf-8", "replace") if isinstance(v, bytes) else str(v) for v in values)
+        text = " ".join(
+            value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value) for value in values
+        )
         return self.keep("/".join(map(str, [function, *numbers])), status, text, volatile)
 
     def keep(self, call: str, status: int, text: object, volatile: bool = False) -> Optional[str]:
+        """Report a call's text, or its failure, according to `status`.
+
+        Return the text if the call succeeded.
+        """
         key = f"{self.folder}/{call}"
         if status in (SUCCESS, UNSUPPORTED):
-            (self.report.volatile if volatile else self.report.value)(key, NOT_SUPPORTED if status else text)
+            send = self.report.volatile if volatile else self.report.value
+            send(key, text if status == SUCCESS else NOT_SUPPORTED)
         elif status in (NO_FUNCTION, WRONG_VERSION, DEPRECATED):
             self.report.send("unread", key, NOT_IN_RELEASE)
         else:

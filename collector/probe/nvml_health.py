@@ -1,9 +1,9 @@
-"""NVML's calls that say whether a GPU is well. Names and numbers are those of nvml.h."""
+"""Ask NVML about a GPU's health. Names and numbers are those of nvml.h."""
 
 import ctypes
 import time
 from ctypes import byref, c_char, c_longlong, c_ubyte, c_uint, c_ulonglong
-from typing import Any, List, Sequence, Tuple
+from typing import Any, Iterable, List, Sequence, Tuple
 
 from .nvidia import HW_POWER_BRAKE, HW_SLOWDOWN, HW_THERMAL
 from .nvml_caller import (
@@ -81,6 +81,7 @@ class Platform(ctypes.Structure):
 
 
 def query(gpu: Caller, links: Sequence[int]) -> None:
+    """Report all of a GPU's health values. `links` are the numbers of its NVLinks."""
     _field_values(gpu, links)
     _slowdown(gpu)
     _fabric(gpu)
@@ -93,47 +94,54 @@ def query(gpu: Caller, links: Sequence[int]) -> None:
     status = gpu.call("nvmlDeviceGetPlatformInfo", byref(platform))
     chassis = platform.chassisSerialNumber.decode("ascii", "replace")
     gpu.keep("nvmlDeviceGetPlatformInfo", status, f"{platform.slotNumber} {platform.trayIndex} {chassis}")
-    # This takes 70 ms, for which jobs cannot allocate memory. So it is left to a GPU that shows a sign.
+    # Validating takes 70 ms, during which jobs cannot allocate memory. So do it only if the InfoROM's version
+    # cannot be read.
     if not gpu.query("nvmlDeviceGetInforomImageVersion", (), [Text]):
         gpu.keep("nvmlDeviceValidateInforom", gpu.call("nvmlDeviceValidateInforom"), "ok")
 
 
 def _field_values(gpu: Caller, links: Sequence[int]) -> None:
-    """Report each field of the GPU as ID, and each of its links, with a count for each link, as links/ID."""
-    wanted = [(field, 0) for field in GPU_FIELDS] + [(field, link) for field in LINK_FIELDS for link in links]
-    values = (FieldValue * len(wanted))(*(FieldValue(*each) for each in wanted))
+    """Report each of GPU_FIELDS as ID, and each of LINK_FIELDS, with a count for each link, as links/ID."""
+    requests = [FieldValue(field, 0) for field in GPU_FIELDS]
+    requests += [FieldValue(field, link) for field in LINK_FIELDS for link in links]
+    values = (FieldValue * len(requests))(*requests)
     status = gpu.call("nvmlDeviceGetFieldValues", len(values), values)
-    for field in (*GPU_FIELDS, *LINK_FIELDS):
-        # A release of NVML that does not know a field calls it an invalid argument.
-        own = [
-            each
-            for each in values
-            if each.fieldId == field and each.nvmlReturn not in (UNSUPPORTED, INVALID_ARGUMENT)
-        ]
-        gpu.keep(
-            f"nvmlDeviceGetFieldValues/{'links/' if field in LINK_FIELDS else ''}{field}",
-            status or max((each.nvmlReturn for each in own), default=UNSUPPORTED),
-            " ".join(str(each.number()) for each in own),
-        )
+    for field in GPU_FIELDS:
+        _keep_field(gpu, f"nvmlDeviceGetFieldValues/{field}", status, field, values)
+    for field in LINK_FIELDS:
+        _keep_field(gpu, f"nvmlDeviceGetFieldValues/links/{field}", status, field, values)
+
+
+def _keep_field(gpu: Caller, key: str, status: int, field: int, values: Iterable[FieldValue]) -> None:
+    """Report those of `values` that belong to one field. `status` is that of the whole call."""
+    # A release of NVML that does not know a field calls it an invalid argument.
+    supported = [
+        value
+        for value in values
+        if value.fieldId == field and value.nvmlReturn not in (UNSUPPORTED, INVALID_ARGUMENT)
+    ]
+    field_status = max((value.nvmlReturn for value in supported), default=UNSUPPORTED)
+    gpu.keep(key, status or field_status, " ".join(str(value.number()) for value in supported))
 
 
 def _slowdown(gpu: Caller) -> None:
     """Report only the hardware's own reasons for slow clocks. The others come and go with jobs."""
-    names = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
-    function = names[not hasattr(gpu.library, names[0])]
+    name, older_name = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
+    function = name if hasattr(gpu.library, name) else older_name
     reasons, lasting = c_ulonglong(), HW_SLOWDOWN | HW_THERMAL | HW_POWER_BRAKE
     status = gpu.call(function, byref(reasons))
     lasting &= reasons.value
     if lasting and status == SUCCESS:  # A slowdown also shows for a moment while clocks change.
         time.sleep(SETTLE_SECONDS)
         status = gpu.call(function, byref(reasons))
-    gpu.keep(names[0], status, lasting & reasons.value)
+    gpu.keep(name, status, lasting & reasons.value)
 
 
 def _fabric(gpu: Caller) -> None:
     """Report the state, status, clique, health mask, health summary and cluster."""
     for info in (versioned(Fabric3, 3), versioned(Fabric2, 2), Fabric1()):
-        status = gpu.call("nvmlDeviceGetGpuFabricInfo" + "V" * hasattr(info, "version"), byref(info))
+        function = "nvmlDeviceGetGpuFabricInfoV" if hasattr(info, "version") else "nvmlDeviceGetGpuFabricInfo"
+        status = gpu.call(function, byref(info))
         if status not in (NO_FUNCTION, WRONG_VERSION):
             break
     health = getattr(info, "healthMask", 0), getattr(info, "healthSummary", 0)

@@ -6,7 +6,7 @@ DEFAULT_SECONDS = 45.0
 
 
 class Options(NamedTuple):
-    """Only plain values are allowed: they are sent in the script as Python literals, never via a shell."""
+    """The options of one run. They must be plain values, since the script has them as Python literals."""
 
     root: str = "/"
     seconds: float = DEFAULT_SECONDS
@@ -27,4 +27,5 @@ class Options(NamedTuple):
     only: Optional[Sequence[str]] = None
     #: The command that walks a fabric. Without it, nothing is sent into one.
     walk: Sequence[str] = ()
+    #: Whether to print the capture in the frame of `wire.frame`, and not as plain JSON.
     framed: bool = False

@@ -1,4 +1,4 @@
-"""PCI devices."""
+"""Read the PCI devices."""
 
 import re
 from typing import Dict, List, Mapping, Optional
@@ -15,6 +15,7 @@ NIC_CLASSES, NVME_CLASS, NVSWITCH_CLASS = ("02", "0c06"), "0108", "0680"
 
 
 def devices(section: Section) -> None:
+    """Read each device's ids and driver, and record in the job which devices later sections must read."""
     job = section.job
     for address in section.listdir(DEVICES, ADDRESS) or _find_through_drm(section):
         folder = f"{DEVICES}/{address}"
@@ -32,24 +33,27 @@ def devices(section: Section) -> None:
         is_card = pci_class.startswith((*NIC_CLASSES, NVME_CLASS, NVSWITCH_CLASS))
         if address in job.gpus or (is_card and not virtual):
             job.cards[address] = path or ""
-            job.drivers.update([driver.rpartition("/")[2]] if driver else [])
+            if driver:
+                job.drivers.add(driver.rpartition("/")[2])
 
 
 def _find_through_drm(section: Section) -> List[str]:
     """Find cards in a copy of sysfs that has /sys/class/drm but no bus. Keep them under the bus's paths."""
+    if not section.root.swapped or section.unread:
+        return []
     addresses = []
-    for card in section.listdir(CARDS, r"card\d+") if section.root.swapped and not section.unread else []:
+    for card in section.listdir(CARDS, r"card\d+"):
         device = f"{CARDS}/{card}/device"
-        found = re.search(f"PCI_SLOT_NAME=({ADDRESS})", section.peek(device + "/uevent") or "")
-        if found:
-            folder = f"{DEVICES}/{found.group(1)}"
+        match = re.search(f"PCI_SLOT_NAME=({ADDRESS})", section.peek(device + "/uevent") or "")
+        if match:
+            folder = f"{DEVICES}/{match.group(1)}"
             section.links[folder] = section.root.alias(folder, device)
-            addresses.append(found.group(1))
+            addresses.append(match.group(1))
     return addresses
 
 
 def read_ids(files: Mapping[str, str], folder: str) -> Dict[str, str]:
-    """A device's ids as bare hex, each from its own file or else from `uevent`."""
+    """Return a device's ids as bare hex, each from its own file or else from `uevent`."""
     uevent = files.get(folder + "/uevent", "")
     ids = {}
     for name, digits, in_uevent in (
@@ -60,25 +64,26 @@ def read_ids(files: Mapping[str, str], folder: str) -> Dict[str, str]:
         ("subsystem_device", 4, r"PCI_SUBSYS_ID=\w+:(\w+)"),
         ("revision", 2, None),
     ):
-        found = re.match(r"0x(\w+)", files.get(f"{folder}/{name}", ""))
-        if not found and in_uevent:
-            found = re.search(in_uevent, uevent)
-        value = found.group(1).lower().zfill(digits) if found else ""
+        match = re.match(r"0x(\w+)", files.get(f"{folder}/{name}", ""))
+        if not match and in_uevent:
+            match = re.search(in_uevent, uevent)
+        value = match.group(1).lower().zfill(digits) if match else ""
         if re.fullmatch("[0-9a-f]" * digits, value):
             ids[name] = value
     return ids
 
 
 def addresses_in(path: Optional[str]) -> List[str]:
+    """Return the PCI addresses in a sysfs path, from the root port downwards."""
     return [part for part in (path or "").split("/") if re.fullmatch(ADDRESS, part)]
 
 
 def bridges_above(path: Optional[str]) -> List[str]:
-    """The bridges in a device's sysfs path, root port first."""
+    """Return the bridges in a device's sysfs path, root port first."""
     return addresses_in(path)[:-1]
 
 
 def is_asleep(section: Section, address: str) -> bool:
-    """Whether runtime power management has suspended the device. Some reads would wake it."""
+    """Return whether runtime power management has suspended the device. Some reads would wake it."""
     status = section.peek(f"{DEVICES}/{address}/power/runtime_status")
     return (status or "").startswith("suspend")

@@ -1,4 +1,4 @@
-"""The PCIe path from each GPU, NIC, NVMe drive and accelerator to its root port."""
+"""Read the PCIe path from each GPU, NIC, NVMe drive and accelerator to its root port."""
 
 from typing import Iterator, List, Tuple
 
@@ -15,7 +15,8 @@ NEEDS_ROOT = "denied: only root may read its capabilities"
 
 
 def links(section: Section) -> None:
-    for address, bridges in _awake(section):
+    """Read the width and speed of each link above each card, and whether the card still responds."""
+    for address, bridges in _awake_cards(section):
         # Read the revision and class from the device itself. They are all ones if it fell off the bus.
         # The ids cannot show that, since a healthy virtual function gives all ones for them.
         section.read_hex(f"{DEVICES}/{address}/config", 8, 4)
@@ -26,13 +27,15 @@ def links(section: Section) -> None:
             folder = f"{DEVICES}/{hop}"
             section.read_all(folder, "current_link_width max_link_width")
             # An idle GPU slows its link down, so only the speeds of steady links go in the section.
-            speed = (section.read_volatile if is_gpu else section.peek)(folder + "/current_link_speed")
+            read = section.read_volatile if is_gpu else section.peek
+            speed = read(folder + "/current_link_speed")
             if hop in steady:
                 section.keep(folder + "/current_link_speed", speed)
                 section.read(folder + "/max_link_speed")
 
 
 def ids_of(section: Section, address: str) -> Ids:
+    """Return the ids that the section `pci` has read for a device."""
     ids = section.job.ids.get(address, {})
     return Ids(ids.get("vendor"), ids.get("device"), ids.get("class"))
 
@@ -47,7 +50,7 @@ def errors(section: Section) -> None:
 
 def device_control(section: Section) -> None:
     """Keep each card's Device Control register as `config/devctl`, if it is a PCI Express device."""
-    for address, _ in _awake(section):
+    for address, _ in _awake_cards(section):
         path = f"{DEVICES}/{address}/config"
         first = section.peek_part(path, READABLE_BY_ALL, 4)
         if first == b"":
@@ -57,6 +60,7 @@ def device_control(section: Section) -> None:
 
 
 def _device_control(section: Section, path: str) -> bytes:
+    """Follow a device's list of capabilities, and return its Device Control register or b""."""
     pointer, seen = section.peek_part(path, FIRST_CAPABILITY, 1), set()
     while pointer and pointer[0] >= READABLE_BY_ALL and pointer not in seen:
         seen.add(pointer)
@@ -69,13 +73,14 @@ def _device_control(section: Section, path: str) -> bytes:
 
 
 def slots(section: Section) -> None:
+    """Read the PCI address of each physical slot."""
     for name in section.listdir(SLOTS):
         section.read(f"{SLOTS}/{name}/address")
 
 
 def access_control(section: Section) -> None:
     """Keep each bridge's ACS control register as `config/acs`: empty if it has none."""
-    for bridge in sorted({bridge for _, bridges in _awake(section) for bridge in bridges}):
+    for bridge in sorted({bridge for _, bridges in _awake_cards(section) for bridge in bridges}):
         path = f"{DEVICES}/{bridge}/config"
         first = section.peek_part(path, READABLE_BY_ALL, 4)
         if first == b"":
@@ -87,6 +92,7 @@ def access_control(section: Section) -> None:
 
 
 def _acs_control(section: Section, path: str) -> bytes:
+    """Follow a bridge's list of extended capabilities, and return its ACS control register or b""."""
     offset, seen = EXTENDED_CAPABILITIES, set()
     while offset >= EXTENDED_CAPABILITIES and offset not in seen:
         seen.add(offset)
@@ -99,7 +105,8 @@ def _acs_control(section: Section, path: str) -> bytes:
     return b""
 
 
-def _awake(section: Section) -> Iterator[Tuple[str, List[str]]]:
+def _awake_cards(section: Section) -> Iterator[Tuple[str, List[str]]]:
+    """Yield the address of each card that is awake, and the bridges above it. Mark the others as skipped."""
     for address, path in section.job.cards.items():
         if is_asleep(section, address):
             section.skip(f"{DEVICES}/{address}", "asleep")

@@ -1,4 +1,4 @@
-"""The board, and how the kernel is set up on it."""
+"""Read the board's SMBIOS data, and the kernel's settings."""
 
 from typing import List
 
@@ -20,6 +20,7 @@ END_OF_TABLE = 127
 
 
 def settings(section: Section) -> None:
+    """Read the settings for SMT, CPU frequency, NUMA and huge pages."""
     section.read_all(CPUS, "smt/control smt/active cpufreq/boost intel_pstate/no_turbo")
     for name in section.listdir(CPUS, r"cpu\d+"):
         # This fails with EBUSY for an offline CPU.
@@ -33,19 +34,21 @@ def settings(section: Section) -> None:
 
 
 def iommu(section: Section) -> None:
+    """Read the type of each IOMMU group, if the host has an IOMMU."""
     if section.listdir(IOMMUS):
         for group in section.listdir(IOMMU_GROUPS, r"\d+"):
             section.read(f"{IOMMU_GROUPS}/{group}/type")
 
 
 def command_line(section: Section) -> None:
+    """Keep the kernel's command line, with its secrets masked."""
     line = section.peek(CMDLINE)
     if line is not None:
         section.files[CMDLINE] = mask_command_line(line)
 
 
 def smbios(section: Section) -> None:
-    """What only root may read: serials, slots (type 9) and DIMMs (type 17)."""
+    """Read the serials, slots (type 9) and DIMMs (type 17), which only root may read."""
     for name in ("product_serial", "product_uuid", "board_serial"):
         section.read_first(*(f"{folder}/{name}" for folder in DMI_FOLDERS))
     for entry in section.listdir(SMBIOS, r"(9|17)-\d+"):
@@ -55,7 +58,10 @@ def smbios(section: Section) -> None:
 
 
 def _from_table(section: Section) -> None:
-    """Without the dmi_sysfs module, keep the same structures of the whole table under the same paths."""
+    """Take the slots and DIMMs from the whole SMBIOS table, for hosts without the dmi_sysfs module.
+
+    They are kept under the paths that the module would give them.
+    """
     structures = _structures(section.peek_part(SMBIOS_TABLE, 0, MAX_TABLE_BYTES) or b"")
     entries = {
         f"{kind}-{number}": raw
@@ -68,7 +74,7 @@ def _from_table(section: Section) -> None:
 
 
 def _structures(table: bytes) -> List[bytes]:
-    """Split the table. One that is damaged gives nothing, since its first part would show too few DIMMs."""
+    """Split the table into its structures. Return none if it is damaged, since DIMMs could be missing."""
     structures: List[bytes] = []
     start = 0
     while start < len(table) and table[start] != END_OF_TABLE:

@@ -1,11 +1,11 @@
-"""The health of ports: InfiniBand's physical state and counters, RoCE's GIDs, and Ethernet's carrier."""
+"""Read the health of ports: InfiniBand's state and counters, RoCE's GIDs, and Ethernet's carrier."""
 
 import errno
 import os
 import re
 from typing import Dict, Iterator, Optional, Tuple
 
-from .network import INTERFACES, RDMA, _physical
+from .network import INTERFACES, RDMA, physical_entries
 from .pci import DEVICES, addresses_in
 from .pcie import ids_of
 from .section import Section
@@ -28,6 +28,7 @@ EMPTY_ENTRY = ["error: " + os.strerror(code) for code in (errno.EINVAL, errno.EA
 
 
 def states(section: Section) -> None:
+    """Read the physical state of each InfiniBand port, and the GID table of each RoCE port that is up."""
     for device, port, layer, is_up in _ports(section):
         if layer == "InfiniBand":
             section.read_if_known(port + "/phys_state")
@@ -36,11 +37,12 @@ def states(section: Section) -> None:
 
 
 def errors(section: Section) -> None:
+    """Read the error counters of each InfiniBand port that is up."""
     for device, port, layer, is_up in _ports(section):
         folder = port + "/counters"
         if layer != "InfiniBand" or not is_up:
             section.skip(folder, "not an InfiniBand port that is up")
-        elif _is_fabric_managers(section, device):
+        elif _belongs_to_fabric_manager(section, device):
             section.skip(folder, FABRIC_MANAGERS)
         else:
             for path in (f"{folder}/{name}" for name in COUNTERS.values()):
@@ -54,13 +56,13 @@ def errors(section: Section) -> None:
 
 def carrier(section: Section) -> None:
     """Keep how often each interface lost its link. Before Linux 4.16, only the changes are counted."""
-    for name in _physical(section, INTERFACES):
+    for name in physical_entries(section, INTERFACES):
         section.read_first(f"{INTERFACES}/{name}/carrier_down_count", f"{INTERFACES}/{name}/carrier_changes")
 
 
 def _ports(section: Section) -> Iterator[Tuple[str, str, str, bool]]:
-    """Each port's device folder, its own folder, its link layer, and whether it is up."""
-    for name in _physical(section, RDMA):
+    """Yield each RDMA port's device folder, its own folder, its link layer, and whether it is up."""
+    for name in physical_entries(section, RDMA):
         device = f"{RDMA}/{name}"
         for number in section.listdir(device + "/ports", r"\d+"):
             port = f"{device}/ports/{number}"
@@ -68,8 +70,8 @@ def _ports(section: Section) -> Iterator[Tuple[str, str, str, bool]]:
             yield device, port, layer.strip(), state.startswith("4:")
 
 
-def _is_fabric_managers(section: Section, device: str) -> bool:
-    """Whether this function is of the ConnectX-7 through which Fabric Manager reaches NVSwitches."""
+def _belongs_to_fabric_manager(section: Section, device: str) -> bool:
+    """Return whether a device is part of the ConnectX-7 through which Fabric Manager reaches NVSwitches."""
     address = "".join(addresses_in(section.links.get(device))[-1:])
     ids = ids_of(section, address)
     if ids.device and (ids.vendor, ids.device) != CONNECTX_7:
@@ -86,41 +88,41 @@ def _is_fabric_managers(section: Section, device: str) -> bool:
 
 
 def _gid_table(section: Section, device: str, port: str) -> None:
-    """Keep the type of the host's first entry of each kind, and that kind as `gids/N/kind`.
+    """Keep the first GID entry of each interface, RoCE version and kind of address.
 
-    A container's interface adds entries too, so only the port's own interface and its VLANs count.
+    The version is kept as `gid_attrs/types/N`, and the kind as `gids/N/kind`. A container's interface adds
+    entries too, so only the port's own interface and its VLANs count.
     """
-    own = _entry(section, port + "/gid_attrs/ndevs/0")
-    if not own or not _is_on_host(section, device, own):
+    port_interface = _read_gid_entry(section, port + "/gid_attrs/ndevs/0")
+    if not port_interface or not _is_on_host(section, device, port_interface):
         return
-    first: Dict[Tuple[str, str, str], int] = {}
+    first_indexes: Dict[Tuple[str, str, str], int] = {}
     for index in sorted(int(name) for name in section.names(port + "/gids") or [] if name.isdecimal()):
-        kind = _kind(_entry(section, f"{port}/gids/{index}"))
-        interface = kind and _entry(section, f"{port}/gid_attrs/ndevs/{index}")
-        if (
-            kind
-            and interface
-            and (interface == own or (kind != "link-local" and _is_vlan(section, interface)))
-        ):
-            version = _entry(section, f"{port}/gid_attrs/types/{index}")
+        kind = _address_kind(_read_gid_entry(section, f"{port}/gids/{index}"))
+        interface = kind and _read_gid_entry(section, f"{port}/gid_attrs/ndevs/{index}")
+        if not kind or not interface:
+            continue
+        if interface == port_interface or (kind != "link-local" and _is_vlan(section, interface)):
+            version = _read_gid_entry(section, f"{port}/gid_attrs/types/{index}")
             if version:
-                first.setdefault((interface, version, kind), index)
+                first_indexes.setdefault((interface, version, kind), index)
     # A table that was read only in part would look like another table.
     if not any((path + "/").startswith((port + "/", INTERFACES + "/")) for path in section.unread):
-        for (_, version, kind), index in first.items():
+        for (_, version, kind), index in first_indexes.items():
             section.files[f"{port}/gid_attrs/types/{index}"] = version + "\n"
             section.files[f"{port}/gids/{index}/kind"] = kind + "\n"
 
 
-def _entry(section: Section, path: str) -> str:
+def _read_gid_entry(section: Section, path: str) -> str:
+    """Return one file of a GID table, or "" if the entry is empty. An empty entry is not an error."""
     text = section.peek(path)
     if section.unread.get(path) in EMPTY_ENTRY:
         del section.unread[path]
     return (text or "").strip()
 
 
-def _kind(gid: str) -> Optional[str]:
-    """The kind of address in a GID, or None if the entry is empty."""
+def _address_kind(gid: str) -> Optional[str]:
+    """Return the kind of address in a GID, or None if the entry is empty."""
     if not re.fullmatch(r"([0-9a-f]{4}:){7}[0-9a-f]{4}", gid) or gid.endswith(":0000" * 7):
         return None
     if gid.startswith("0000:" * 5 + "ffff:"):
@@ -129,10 +131,15 @@ def _kind(gid: str) -> Optional[str]:
 
 
 def _is_on_host(section: Section, device: str, interface: str) -> bool:
-    """False if a container has taken the interface, even if it has named it as one of the host's."""
-    place = section.place(f"{INTERFACES}/{interface}")
-    is_bond = "/virtual/" in place
-    return is_bond or (bool(place) and addresses_in(place) == addresses_in(section.links.get(device, place)))
+    """Return whether a device's interface is still on the host, and was not moved into a container.
+
+    The name alone is no proof, because a container may give it the name of one of the host's interfaces.
+    """
+    sysfs_path = section.place(f"{INTERFACES}/{interface}")
+    is_bond = "/virtual/" in sysfs_path
+    return is_bond or (
+        bool(sysfs_path) and addresses_in(sysfs_path) == addresses_in(section.links.get(device, sysfs_path))
+    )
 
 
 def _is_vlan(section: Section, interface: str) -> bool:

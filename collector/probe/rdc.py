@@ -1,10 +1,11 @@
-"""RDC's profiling counters, from the library running embedded. Types are those of rdc.h."""
+"""Sample RDC's profiling counters, with the library running embedded. Types are those of rdc.h."""
 
 import ctypes
 import os
 import re
 import time
 from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_void_p
+from typing import List, Tuple
 
 from .section import Section
 from .vendor_library import CallError, Report, call_library
@@ -44,59 +45,76 @@ class FieldValue(ctypes.Structure):
 
 
 def counters(section: Section) -> None:
+    """Fill the section `rdc`."""
     names = ["librdc_bootstrap.so.1", "librdc_bootstrap.so.0", "librdc_bootstrap.so"]
     call_library(section, "rdc", names, _query)
 
 
 def _query(rdc: ctypes.CDLL, report: Report) -> None:
+    """Start RDC, sample each counter on each GPU, and report the values. This runs in a child process."""
     rdc.rdc_status_string.restype = c_char_p
     session, group, count = c_void_p(), c_uint32(), c_uint32()
     indexes = (c_uint32 * MAX_DEVICES)()
-
-    def require(function: str, *arguments: object) -> None:
-        status = getattr(rdc, function)(*arguments)
-        if status:
-            message = (rdc.rdc_status_string(status) or b"").decode("utf-8", "replace")
-            raise CallError(f"{function}: {message}")
-
-    require("rdc_init", c_uint64(0))
-    require("rdc_start_embedded", MANUAL_MODE, byref(session))
-    require(DEVICES, session, indexes, byref(count))
+    _require(rdc, "rdc_init", c_uint64(0))
+    _require(rdc, "rdc_start_embedded", MANUAL_MODE, byref(session))
+    _require(rdc, DEVICES, session, indexes, byref(count))
     gpus = indexes[: count.value]
     report.volatile(DEVICES, " ".join(map(str, gpus)))
+    _report_release_hints(rdc, report)
+    _require(rdc, "rdc_group_gpu_create", session, EMPTY_GROUP, b"inv", byref(group))
+    for gpu in gpus:
+        _require(rdc, "rdc_group_gpu_add", session, group, gpu)
+
+    watched = _watch_counters(rdc, report, session, group)
+    for _ in range(2):  # A rate takes two samples.
+        _require(rdc, "rdc_field_update_all", session, 1)
+        time.sleep(SAMPLE_MICROSECONDS / 1e6)
+    for name, field, field_group in watched:
+        for gpu in gpus:
+            answer = FieldValue()
+            status = rdc.rdc_field_get_latest_value(session, gpu, field, byref(answer))
+            if not status and not answer.status and answer.type in (INTEGER, DOUBLE):
+                value = answer.value.dbl if answer.type == DOUBLE else answer.value.l_int
+                report.volatile(f"{VALUE}/{gpu}/{name}", value)
+        rdc.rdc_field_unwatch(session, group, field_group)
+    rdc.rdc_stop_embedded(session)
+    rdc.rdc_shutdown()
+
+
+def _report_release_hints(rdc: ctypes.CDLL, report: Report) -> None:
+    """Report what the parser needs to know about how this release of RDC takes its samples."""
     for name in LATER_FIELDS:
         report.volatile(f"{FIELD_ID}/{name}", rdc.get_field_id_from_name(name.encode()))
     # Only the profiler's file name is kept, since the variable can have a user's own paths.
     tools = re.findall(r"librocprofiler64\.so[.\d]*", os.environ.get("HSA_TOOLS_LIB", ""))
     report.volatile(TOOLS_LIBRARY, " ".join(tools))
-    require("rdc_group_gpu_create", session, EMPTY_GROUP, b"inv", byref(group))
-    for gpu in gpus:
-        require("rdc_group_gpu_add", session, group, gpu)
 
-    # Each counter has its own field group, so that an unsupported one does not fail the others.
+
+def _watch_counters(
+    rdc: ctypes.CDLL, report: Report, session: c_void_p, group: c_uint32
+) -> List[Tuple[str, c_int, c_uint32]]:
+    """Start watching each counter that this RDC knows. Return the name, field id and field group of each."""
     watched = []
     for name in ("RDC_FI_PROF_" + name for names in COUNTERS.values() for name in names):
-        field, fields = c_int(rdc.get_field_id_from_name(name.encode())), c_uint32()
+        field = c_int(rdc.get_field_id_from_name(name.encode()))
         if not field.value:
             continue
+        # Each counter has its own field group, so that an unsupported one does not fail the others.
+        field_group, interval = c_uint32(), c_uint64(SAMPLE_MICROSECONDS)
         try:
-            require("rdc_group_field_create", session, 1, byref(field), name.encode(), byref(fields))
-            require("rdc_field_watch", session, group, fields, c_uint64(SAMPLE_MICROSECONDS), c_double(60), 2)
-            watched.append((name, field, fields))
+            _require(
+                rdc, "rdc_group_field_create", session, 1, byref(field), name.encode(), byref(field_group)
+            )
+            _require(rdc, "rdc_field_watch", session, group, field_group, interval, c_double(60), 2)
+            watched.append((name, field, field_group))
         except CallError as error:
             report.failed(f"rdc_field_watch/{name}", str(error))
+    return watched
 
-    for _ in range(2):  # A rate takes two samples.
-        require("rdc_field_update_all", session, 1)
-        time.sleep(SAMPLE_MICROSECONDS / 1e6)
-    for name, field, fields in watched:
-        for gpu in gpus:
-            answer = FieldValue()
-            status = rdc.rdc_field_get_latest_value(session, gpu, field, byref(answer))
-            if not status and not answer.status and answer.type in (INTEGER, DOUBLE):
-                report.volatile(
-                    f"{VALUE}/{gpu}/{name}", answer.value.dbl if answer.type else answer.value.l_int
-                )
-        rdc.rdc_field_unwatch(session, group, fields)
-    rdc.rdc_stop_embedded(session)
-    rdc.rdc_shutdown()
+
+def _require(rdc: ctypes.CDLL, function: str, *arguments: object) -> None:
+    """Call a function of the library. Raise CallError if it fails."""
+    status = getattr(rdc, function)(*arguments)
+    if status:
+        message = (rdc.rdc_status_string(status) or b"").decode("utf-8", "replace")
+        raise CallError(f"{function}: {message}")

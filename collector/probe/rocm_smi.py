@@ -1,4 +1,4 @@
-"""The PCI id of each device, as ROCm SMI numbers them."""
+"""Ask ROCm SMI for the PCI id of each device, in its order."""
 
 import ctypes
 from ctypes import byref, c_char_p, c_uint32, c_uint64
@@ -14,11 +14,13 @@ FILE_NAMES = [f"librocm_smi64.so.{major}" for major in (7, 6, 5, 1)] + ["librocm
 
 
 def devices(section: Section) -> None:
+    """Fill the section `rocm_smi`."""
     call_library(section, "rocm_smi", FILE_NAMES, _query)
     section.readings.update(section.files)  # RDC's counters need the device numbering of this same run.
 
 
 def _query(smi: ctypes.CDLL, report: Report) -> None:
+    """Report the number of devices, and the PCI id of each. This runs in a child process."""
     count = c_uint32()
     for name, argument in (("rsmi_init", c_uint64(0)), (COUNT, byref(count))):
         status = getattr(smi, name)(argument)

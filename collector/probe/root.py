@@ -25,6 +25,7 @@ class Root:
         self._resolved: Dict[str, str] = {"/": "/"}
 
     def read(self, path: str) -> bytes:
+        """Return a whole file. Raise OSError if it is larger than MAX_FILE_BYTES."""
         data = self._read(self.resolve(path), 0, MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise failure(errno.EFBIG)
@@ -34,7 +35,7 @@ class Root:
         return self._read(self.resolve(path), offset, size)
 
     def chunks(self, path: str) -> Iterator[bytes]:
-        """All that a file or a device has now, however much, and then b""."""
+        """Yield all that a file or a device has now, in chunks and without a limit, and then b""."""
         descriptor = os.open(self.folder + self.resolve(path), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
         try:
             chunk = None
@@ -53,12 +54,12 @@ class Root:
         return sorted(self._listdir(self.resolve(path)))
 
     def readlink(self, path: str) -> str:
-        """A symlink's target as written, or "" for anything else."""
+        """Return a symlink's target as written, or "" if the path is not a symlink."""
         parent, name = posixpath.split(path)
         return self._readlink(posixpath.join(self.resolve(parent), name))
 
     def alias(self, path: str, target: str) -> str:
-        """Let a path that a partial copy lacks lead to `target`, and return where that is."""
+        """Make `path`, which a partial copy lacks, lead to `target`. Return the resolved target."""
         self._resolved[path] = self.resolve(target)
         return self._resolved[path]
 
@@ -77,6 +78,7 @@ class Root:
         return resolved
 
     def _step(self, parent: str, name: str, depth: int) -> str:
+        """Resolve one name below a folder that is already resolved."""
         if name in ("", "."):
             return parent
         if name == "..":
@@ -95,6 +97,7 @@ class Root:
     # A subclass overrides these three methods. No parent folder in their paths is a symlink.
 
     def _read(self, path: str, offset: int, size: int) -> bytes:
+        """Return up to `size` bytes of a file, from `offset` on."""
         descriptor = os.open(self.folder + path, os.O_RDONLY | os.O_NOCTTY)
         try:
             if offset:

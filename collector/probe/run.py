@@ -40,6 +40,7 @@ LOG = kernel_log.LINES
 
 
 def _nvml(section: Section) -> None:
+    """Fill the section `nvml`, unless NVML is turned off or NVIDIA's driver has no GPU."""
     if not section.job.options.nvml:
         section.absent_because = "the inventory turns it off"
     elif not section.names(nvidia.GPUS):  # NVML would load the kernel module.
@@ -104,7 +105,8 @@ SECTIONS: Dict[str, Collect] = {
 OPT_IN = {"runtime": ("amd_smi", "rocm_smi", "hsa"), "counters": ("amd_smi", "rocm_smi", "hsa", "rdc")}
 LIBRARIES = ("nvml", "amd_smi", "rocm_smi", "hsa", "rdc")
 
-#: The first sections always need root. `rocm` depends on the login's variables, which sudo drops.
+#: With sudo, the sections in ALWAYS_AS_ROOT are always read again as root. `rocm` never is, because it
+#: depends on the login's variables, which sudo drops.
 ALWAYS_AS_ROOT = ("smbios", "pci.acs", "pci.control", "nvme.errors", "lldp")
 NEVER_AS_ROOT = ("rocm",)
 
@@ -117,12 +119,11 @@ class NotARootError(Exception):
 
 
 def take_capture(root: Root, options: Options = Options(), library: str = "") -> Dict[str, object]:  # noqa: B008
-    """Read a host. `library` is the probe's own source, which it needs to start itself under sudo."""
-    try:
-        if not TOP_FOLDERS.intersection(root.listdir("/")):
-            raise NotARootError("not a filesystem root: it has no proc, sys or etc")
-    except OSError as error:
-        raise NotARootError(error.strerror) from error
+    """Read a host, and return its capture as a JSON document.
+
+    `library` is the probe's own source, which it needs to start itself under sudo.
+    """
+    _check_is_root(root)
     job = Job(root, options)
     bodies: Dict[str, Dict[str, Any]] = {}
     readings: Dict[str, str] = {}
@@ -132,24 +133,13 @@ def take_capture(root: Root, options: Options = Options(), library: str = "") ->
         bodies[name] = section.body()
         readings.update(section.readings)
 
-    def as_root(section: Section) -> None:
-        from . import sudo  # subprocess is slow to import.
-
-        wanted = [name for name, body in bodies.items() if _needs_root(name, body)]
-        capture = sudo.read_as_root(section, [*wanted, LOG], library)
-        for name in wanted if capture else ():
-            bodies[name] = sudo.complete(Section(job), bodies[name], capture["sections"][name])
-        log = capture["sections"][LOG] if capture else {"files": {}}
-        if log["files"].get(kernel_log.STATE) not in (None, kernel_log.UNREADABLE):
-            bodies[LOG] = {key: value for key, value in log.items() if key != "digest"}
-        readings.update(dict(capture.get("readings", {}), **readings))
-
     for name, collect in dict(SECTIONS, **_opted_in(options)).items():
-        is_roots = options.sudo and name == LOG  # The log can be long, so only one of the two reads it.
-        if not is_roots and (options.only is None or name == "pci" or name in options.only):
+        is_wanted = options.only is None or name == "pci" or name in options.only
+        is_left_to_sudo = options.sudo and name == LOG  # The log can be long, so it is read only once.
+        if is_wanted and not is_left_to_sudo:
             add(name, collect)
     if options.sudo:
-        add("sudo", as_root)
+        add("sudo", lambda section: _complete_as_root(section, bodies, readings, library))
         if LOG not in bodies:
             add(LOG, kernel_log.lines)
     sections = {}
@@ -164,12 +154,42 @@ def take_capture(root: Root, options: Options = Options(), library: str = "") ->
     }
 
 
+def _check_is_root(root: Root) -> None:
+    """Raise NotARootError unless the folder can be read and looks like a filesystem root."""
+    try:
+        if not TOP_FOLDERS.intersection(root.listdir("/")):
+            raise NotARootError("not a filesystem root: it has no proc, sys or etc")
+    except OSError as error:
+        raise NotARootError(error.strerror) from error
+
+
+def _complete_as_root(
+    section: Section, bodies: Dict[str, Dict[str, Any]], readings: Dict[str, str], library: str
+) -> None:
+    """Run the probe again under sudo, and add to `bodies` and `readings` what only root could read."""
+    from . import sudo  # subprocess is slow to import.
+
+    wanted = [name for name, body in bodies.items() if _needs_root(name, body)]
+    capture = sudo.read_as_root(section, [*wanted, LOG], library)
+    if not capture:
+        return
+    for name in wanted:
+        bodies[name] = sudo.complete(Section(section.job), bodies[name], capture["sections"][name])
+    log = capture["sections"][LOG]
+    if log["files"].get(kernel_log.STATE) not in (None, kernel_log.UNREADABLE):
+        bodies[LOG] = {key: value for key, value in log.items() if key != "digest"}
+    for path, text in capture.get("readings", {}).items():
+        readings.setdefault(path, text)
+
+
 def _needs_root(name: str, body: Dict[str, Any]) -> bool:
+    """Return whether a section should be read again as root."""
     denied = any(why.startswith("denied") for why in body["unread"].values())
     return name in ALWAYS_AS_ROOT or (denied and name not in NEVER_AS_ROOT)
 
 
 def _opted_in(options: Options) -> Dict[str, Collect]:
+    """Return the sections that run only on request, and that these options ask for."""
     if options.walk:
         from . import ibnetdiscover
 
@@ -211,6 +231,7 @@ def _run_section(collect: Collect, job: Job) -> Section:
 
 
 def _fill(collect: Collect, section: Section) -> None:
+    """Run a section's function. An exception is recorded in the section, and not raised."""
     try:
         collect(section)
     except Exception as error:  # noqa: BLE001 - one section's fault must not stop the others

@@ -15,6 +15,16 @@ T = TypeVar("T")
 FAULTS = ("timeout", "error", "denied")
 
 
+def _worst_fault(unread: Dict[str, str]) -> Optional[Tuple[str, Optional[str]]]:
+    """Return the worst of FAULTS among the unread paths, with the reason of its first path."""
+    for fault in FAULTS:
+        for path, why in sorted(unread.items()):
+            if why.startswith(fault):
+                detail = why[len(fault + ": ") :]
+                return fault, detail if path == "/" else f"{path}: {detail}"
+    return None
+
+
 class Job:
     """What the sections of one capture share."""
 
@@ -71,6 +81,7 @@ class Section:
         return self.keep(path, text)
 
     def read_all(self, folder: str, names: str) -> None:
+        """Keep the files of a folder whose names are in `names`, separated by spaces."""
         for name in names.split():
             self.read(folder + "/" + name)
 
@@ -81,18 +92,21 @@ class Section:
                 return
 
     def peek_if_known(self, path: str) -> Optional[str]:
-        """Like `peek`, but ignore a failure: some files fail whenever the kernel has no value for them."""
+        """Read a file like `peek`, but ignore a failure. Some files fail when the kernel has no value."""
         text = self.peek(path)
         self.unread.pop(path, None)
         return text
 
     def read_if_known(self, path: str) -> Optional[str]:
+        """Keep a file if it can be read, and ignore a failure."""
         return self.keep(path, self.peek_if_known(path))
 
     def peek_part(self, path: str, offset: int, size: int) -> Optional[bytes]:
+        """Read part of a binary file without keeping it."""
         return self.attempt(lambda path: self.root.read_part(path, offset, size), path)
 
     def read_hex(self, path: str, offset: int, size: int) -> None:
+        """Keep part of a binary file, in hex."""
         data = self.peek_part(path, offset, size)
         if data is not None:
             self.files[path] = data.hex()
@@ -105,13 +119,14 @@ class Section:
         return text
 
     def link(self, path: str) -> Optional[str]:
+        """Keep and return a symlink's target."""
         target = self.attempt(self.root.readlink, path)
         if target:
             self.links[path] = target
         return target
 
     def place(self, entry: str) -> str:
-        """The symlink target of an entry of /sys/class, or "" if it has none. The target is not kept."""
+        """Return the symlink target of an entry of /sys/class, or "" if it has none. It is not kept."""
         target = self.attempt(self.root.readlink, entry)
         if target == "":
             target = self.attempt(self.root.readlink, entry + "/device")
@@ -119,7 +134,7 @@ class Section:
         return target or ""
 
     def names(self, path: str) -> Optional[List[str]]:
-        """The names in a folder, without keeping them."""
+        """Return the names in a folder, without keeping them."""
         return self.attempt(self.root.listdir, path)
 
     def listdir(self, path: str, pattern: str = ".*") -> List[str]:
@@ -135,6 +150,7 @@ class Section:
         return None if self.root.swapped else self.keep("$" + name, os.environ.get(name))
 
     def skip(self, path: str, why: str) -> None:
+        """Record that a path was deliberately not read, and why."""
         self.unread[path] = "skipped: " + why
 
     def still_waiting(self) -> None:
@@ -142,15 +158,15 @@ class Section:
         self.last_attempt = ("/", time.monotonic())
 
     def body(self) -> Dict[str, object]:
-        """The section as a capture holds it. This is a copy, since a stuck thread may still write here."""
+        """Return the section as a capture holds it.
+
+        This is a copy, since a stuck thread may still write here.
+        """
         status, reason = "ok", None
         if not (self.files or self.links or self.dirs or self.readings):
             status, reason = "absent", self.absent_because
         unread = dict(self.unread)
-        for fault in reversed(FAULTS):
-            for path, why in sorted(unread.items(), reverse=True):
-                if why.startswith(fault):
-                    status, reason = fault, why[len(fault) + 2 :] if path == "/" else path + why[len(fault) :]
+        status, reason = _worst_fault(unread) or (status, reason)
         return {
             "status": status,
             "reason": reason,
@@ -161,6 +177,10 @@ class Section:
         }
 
     def attempt(self, operation: Callable[[str], T], path: str) -> Optional[T]:
+        """Return `operation(path)`, or None if it fails.
+
+        Record the failure, unless the path does not exist.
+        """
         if path.startswith(self._stuck):
             return None
         self.last_attempt = (path, time.monotonic())

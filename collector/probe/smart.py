@@ -1,4 +1,4 @@
-"""Three values of each NVMe drive's SMART log. Names and numbers are those of linux/nvme_ioctl.h."""
+"""Read three values of each NVMe drive's SMART log. Names and numbers are those of linux/nvme_ioctl.h."""
 
 import array
 import errno
@@ -25,6 +25,7 @@ VALUES = {"critical_warning": slice(0, 1), "percentage_used": slice(5, 6), "medi
 
 
 def drives(section: Section) -> None:
+    """Read the SMART log of each physical NVMe drive that is awake and live."""
     if section.root.swapped:
         section.absent_because = "no ioctl is used under a swapped root"
         return
@@ -41,13 +42,17 @@ def drives(section: Section) -> None:
 
 
 def _keep_values(section: Section, name: str) -> None:
+    """Read a drive's SMART log, and keep each of VALUES as a number."""
     log = section.attempt(lambda _: read_log("/dev/" + name), f"{SMART}/{name}/log")
     if log is not None:
-        for value, place in VALUES.items():
-            section.files[f"{SMART}/{name}/{value}"] = "{}\n".format(int.from_bytes(log[place], "little"))
+        for value, byte_range in VALUES.items():
+            section.files[f"{SMART}/{name}/{value}"] = "{}\n".format(
+                int.from_bytes(log[byte_range], "little")
+            )
 
 
 def read_log(device: str) -> bytes:
+    """Return the SMART log page of a device such as /dev/nvme0. Raise OSError if it gives none."""
     log = array.array("B", bytes(LOG_BYTES))
     request = (LOG_BYTES // 4 - 1) << 16 | RETAIN_ASYNCHRONOUS_EVENT | SMART_LOG
     # The command keeps the kernel's own timeout, since the kernel resets a controller that misses one.
@@ -59,7 +64,7 @@ def read_log(device: str) -> bytes:
         os.close(descriptor)
     if status:
         raise OSError(errno.EIO, f"the drive answered with status {status:#x}")
-    # Some drives answer so if the event is retained. A real log has at least a temperature.
+    # Some drives return only zeros if the event is retained. A real log has at least a temperature.
     if not any(log):
         raise OSError(errno.ENODATA, "the drive answered with a page of zeros")
     return log.tobytes()

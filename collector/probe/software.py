@@ -1,4 +1,4 @@
-"""The packages of the GPU stack, and the releases of OFED and of the CUDA toolkit."""
+"""Read the packages of the GPU stack, and the releases of OFED and of the CUDA toolkit."""
 
 import re
 from typing import Iterable, Tuple
@@ -27,7 +27,7 @@ WANTED = "(?:{})".format("|".join(FAMILIES.values()))
 
 
 def packages(section: Section) -> None:
-    """Keep each package's lines as a file of its own, below the database or the command."""
+    """Keep the wanted packages from dpkg's database, or else from rpm. Each becomes a file of its own."""
     status = section.peek(DPKG_STATUS)
     if status and status.strip():
         stanzas = re.findall(rf"(?m)\nPackage: ({WANTED}.*)((?:\n.+)*)", "\n" + status)
@@ -44,6 +44,7 @@ def packages(section: Section) -> None:
 
 
 def _keep(section: Section, folder: str, entries: Iterable[Tuple[str, str]]) -> None:
+    """Keep each (name, text) as a file in `folder`. The texts of one name are joined."""
     names = set()
     for name, text in sorted(entries):
         names.add(name)
@@ -52,6 +53,7 @@ def _keep(section: Section, folder: str, entries: Iterable[Tuple[str, str]]) -> 
 
 
 def releases(section: Section) -> None:
+    """Read the files that have the versions of OFED and of the CUDA toolkit."""
     section.listdir("/usr", "bin|local")
     section.read(OFED_INFO, r"OFED\S*-\d\S*:")  # ofed_info is a shell script that contains the release.
     section.read_first(*CUDA_VERSIONS)

@@ -18,7 +18,10 @@ MAX_ANSWER_BYTES = 64 * 1024 * 1024
 
 
 def read_as_root(section: Section, names: List[str], library: str) -> Dict[str, Any]:
-    """A capture of the named sections, which is empty if sudo refuses. `library` is the probe's source."""
+    """Run the probe under sudo for the named sections. Return its capture, or {} if sudo refuses.
+
+    `library` is the probe's source.
+    """
     seconds = min(MAX_SECONDS, section.job.deadline - time.monotonic())
     options = section.job.options._replace(
         root=section.root.folder or "/", seconds=seconds * 0.75, held={}, sudo=False, only=names, framed=False
@@ -42,7 +45,11 @@ def read_as_root(section: Section, names: List[str], library: str) -> Dict[str, 
 
 
 def complete(section: Section, by_user: Dict[str, Any], by_root: Dict[str, Any]) -> Dict[str, object]:
-    """Take from root only what the user lacked. Root may itself lack a library, or a home on NFS."""
+    """Return a section's body with root's evidence added where the user had none.
+
+    The user's evidence wins, because root may itself lack a library, or access to a home on NFS. `section` is
+    an empty section in which the result is built.
+    """
     if by_root["status"] == "absent" or "/" in by_root["unread"]:
         return by_user
     for kind in ("files", "links", "dirs"):

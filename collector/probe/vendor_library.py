@@ -11,7 +11,7 @@ import signal
 import threading
 import time
 import warnings
-from typing import Callable, List, Optional
+from typing import Callable, List, Optional, Tuple
 
 from .host import ROCM, ROCM_CORE_FOLDER, VISIBILITY_VARIABLES, core_release
 from .section import Section
@@ -28,12 +28,15 @@ class Report:
         self._descriptor = descriptor
 
     def value(self, call: str, value: object) -> None:
+        """Report a value that goes into the section."""
         self.send("files", call, str(value))
 
     def volatile(self, call: str, value: object) -> None:
+        """Report a value that goes into the readings."""
         self.send("readings", call, str(value))
 
     def failed(self, call: str, why: str) -> None:
+        """Report that a call failed."""
         self.send("unread", call, "error: " + why)
 
     def send(self, where: str, call: str, text: str) -> None:
@@ -86,6 +89,7 @@ def _rocm_prefixes(section: Section) -> List[str]:
 
 
 def _run_in_child(paths: List[str], query: Query, report: Report, seconds: float) -> None:
+    """Load the library and run `query`, with its output silenced and all GPUs visible."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(int(seconds) + 2)  # The alarm ends the child even if the probe is killed first.
     null = os.open(os.devnull, os.O_RDWR)
@@ -105,6 +109,7 @@ def _run_in_child(paths: List[str], query: Query, report: Report, seconds: float
 
 
 def _load(paths: List[str]) -> Optional[ctypes.CDLL]:
+    """Load the first of these libraries that exists, or return None if none does."""
     for path in paths:
         try:
             return ctypes.CDLL(path)
@@ -116,15 +121,8 @@ def _load(paths: List[str]) -> Optional[ctypes.CDLL]:
 
 
 def _read_reports(section: Section, reader: int, pid: int, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    output, closed = b"", False
-    while time.monotonic() < deadline and len(output) < MAX_OUTPUT_BYTES:
-        section.still_waiting()
-        if select.select([reader], [], [], 0.05)[0]:
-            chunk = os.read(reader, 65536)
-            output, closed = output + chunk, not chunk
-            if closed or output.endswith(DONE):
-                break
+    """Fill the section with the child's reports. If the child hangs or crashes, record that too."""
+    output, is_closed = _read_pipe(section, reader, seconds)
     for line in output.split(b"\n")[:-1]:
         where, call, text = json.loads(line.decode())
         if where == "absent":
@@ -134,15 +132,33 @@ def _read_reports(section: Section, reader: int, pid: int, seconds: float) -> No
     if output.endswith(DONE):
         # The child takes a while to release the GPUs, so reap it in the background.
         threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()
-        return
-    if not closed:
+    elif is_closed:
+        section.unread["/"] = f"error: the library {_reap(pid)}"
+    else:
         os.kill(pid, signal.SIGKILL)
-    ending = _reap(pid)
-    section.unread["/"] = f"error: the library {ending}" if closed else "timeout: the library did not answer"
+        _reap(pid)
+        section.unread["/"] = "timeout: the library did not answer"
+
+
+def _read_pipe(section: Section, reader: int, seconds: float) -> Tuple[bytes, bool]:
+    """Return what the child writes until it is done or the time is up, and whether it closed the pipe."""
+    deadline = time.monotonic() + seconds
+    output = b""
+    while time.monotonic() < deadline and len(output) < MAX_OUTPUT_BYTES and not output.endswith(DONE):
+        section.still_waiting()
+        if select.select([reader], [], [], 0.05)[0]:
+            chunk = os.read(reader, 65536)
+            if not chunk:
+                return output, True
+            output += chunk
+    return output, False
 
 
 def _reap(pid: int) -> str:
-    """Say how the child ended. The wait is short, since a child stuck in the kernel cannot be killed."""
+    """Wait for the child, and return how it ended.
+
+    The wait is short, as one stuck in the kernel never ends.
+    """
     for _ in range(20):
         with contextlib.suppress(ChildProcessError):
             ended, status = os.waitpid(pid, os.WNOHANG)

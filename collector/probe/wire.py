@@ -1,4 +1,4 @@
-"""What both ends of a connection agree on: digests, and the frame around an answer."""
+"""The formats that the probe and the collector share: digests, and the frame around an answer."""
 
 import base64
 import hashlib
@@ -11,6 +11,7 @@ END = b"</inv-answer>"
 
 
 def canonical(value: object) -> bytes:
+    """Return a value as JSON in one fixed form, so that equal values have equal digests."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode("ascii")
 
 
@@ -19,5 +20,5 @@ def digest(data: bytes) -> str:
 
 
 def frame(document: object) -> bytes:
-    """One line of text that can be found again among whatever a login script prints."""
+    """Pack a document into one line that can be found again among whatever a login script prints."""
     return b"\n" + BEGIN + base64.b64encode(zlib.compress(canonical(document))) + END + b"\n"
