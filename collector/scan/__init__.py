@@ -8,5 +8,6 @@ TRANSPORTS = {
     "slurm": "collector.scan.slurm:Slurm",
     "redfish": "collector.scan.redfish:Redfish",
 }
-#: By setting, the transports that run beside a host's own if it has that setting.
+#: Maps a setting to a transport. If a host has that setting, the transport runs in addition to the host's
+#: own.
 BESIDE = {"bmc": "redfish"}

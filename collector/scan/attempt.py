@@ -9,6 +9,8 @@ from collector.errors import HostError, Reason
 
 
 class Attempt:
+    """The deadline and the current stage of one running task."""
+
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.deadline = time.monotonic() + seconds
@@ -22,12 +24,17 @@ class Attempt:
         self.stage, self._if_stuck = stage, if_stuck
 
     def remaining(self) -> float:
+        """Return the seconds until the deadline.
+
+        Raise HostError if it has passed, or the task is cancelled.
+        """
         left = self.deadline - time.monotonic()
         if left <= 0 or self._cancelled.is_set():
             raise self.timed_out()
         return left
 
     def timed_out(self) -> HostError:
+        """Return the error for a timeout in the current stage."""
         return HostError(self._if_stuck, f"timed out after {self.seconds:g} s while {self.stage}")
 
     def pause(self, seconds: float) -> bool:
@@ -47,6 +54,7 @@ class Attempt:
                 self._interrupts.remove(interrupt)
 
     def cancel(self) -> None:
+        """Mark the attempt as cancelled, and interrupt any call that it is blocked in."""
         with self._lock:
             self._cancelled.set()
             for interrupt in self._interrupts:

@@ -25,9 +25,14 @@ class HostByHost(Transport):
         raise NotImplementedError
 
     def plan(self, targets: Sequence[Target], options: Callable[[Target], Options]) -> Iterator[Task]:
-        return (Task([each], partial(self._observe, each, options(each)), each.timeout) for each in targets)
+        """Return one task for each host."""
+        return (
+            Task([target], partial(self._observe, target, options(target)), target.timeout)
+            for target in targets
+        )
 
     def _observe(self, target: Target, options: Options, attempt: Attempt) -> list[Observation]:
+        """Probe a host, and try again after a transient failure while retries and time are left."""
         outcome = self._probe(target, options, attempt)
         for retry in range(target.retries):
             # The jitter keeps all the hosts that one sshd has dropped from coming back at once.
@@ -38,6 +43,7 @@ class HostByHost(Transport):
         return [Observation(target.name, datetime.now(UTC), outcome)]
 
     def _probe(self, target: Target, options: Options, attempt: Attempt) -> Capture | HostError:
+        """Run the probe once. Return its capture, or the error, which is not raised."""
         try:
             answer = self.run(target, lambda: probe_script(within(options, attempt.remaining())), attempt)
             return capture.from_answer(answer, options.held)

@@ -18,6 +18,7 @@ SHELL_VARIABLES = ("ROCM_PATH", "ROCM_VER")
 
 class Local(HostByHost):
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
+        """Return the output of the probe, run by a local Python."""
         attempt.enter("running the probe", Reason.PROBE_HANGS)
         python = shutil.which(target.python) if target.python else sys.executable
         if python is None:

@@ -19,7 +19,7 @@ class ChildProcess:
     def __init__(
         self, arguments: Sequence[str], environment: Mapping[str, str], stdio: int = subprocess.PIPE
     ) -> None:
-        """`stdio` is the child's standard input and output: pipes, or a file descriptor."""
+        """Start the child. `stdio` is its standard input and output: pipes, or a file descriptor."""
         self._process = subprocess.Popen(
             arguments,
             env={**environment, "SSH_ASKPASS_REQUIRE": "never", "DISPLAY": ""},
@@ -35,12 +35,14 @@ class ChildProcess:
         self._error_reader.start()
 
     def _read_errors(self) -> None:
+        """Read the child's stderr until it closes, and keep only the last part."""
         assert self._process.stderr
         with self._process.stderr as stderr:
             while chunk := stderr.read(4096):
                 self._errors = (self._errors + chunk)[-MAX_ERROR_BYTES:]
 
     def errors(self) -> bytes:
+        """Return the last part of what the child wrote to stderr."""
         self._error_reader.join(0.5)
         return self._errors
 
@@ -55,6 +57,7 @@ class ChildProcess:
             return remote.read(stdout.read, attempt, started)
 
     def status(self, attempt: Attempt) -> int:
+        """Wait for the child to end, and return its exit status."""
         with attempt.interrupted_by(self.kill):
             return self._process.wait()
 

@@ -20,7 +20,7 @@ DENIALS = "Permission denied|Too many authentication|Authentication failed"
 
 
 def command(python: str | None) -> str:
-    """The command that starts the probe. It works the same under bash, dash, tcsh and fish."""
+    """Return the command that starts the probe. It works the same under bash, dash, tcsh and fish."""
     # -I ignores the user's modules, -B writes no file, and -S starts faster.
     return (
         f"sh -c 'for p in {python or PYTHONS}; do"
@@ -31,7 +31,11 @@ def command(python: str | None) -> str:
 def read(
     receive: Callable[[int], bytes], attempt: Attempt, started: Callable[[], object] = lambda: None
 ) -> bytes:
-    """Read until the frame ends, not until the stream does: a probe stuck in the kernel never exits."""
+    """Read and return the probe's output. Call `started` when the login scripts have finished.
+
+    Reading stops at the end of the frame, and not of the stream, because a probe that is stuck in the kernel
+    never exits.
+    """
     output = bytearray()
     while chunk := receive(65536):
         output += chunk
@@ -47,11 +51,12 @@ def read(
 
 
 def is_whole(output: bytes | bytearray) -> bool:
+    """Return whether the output has a complete frame."""
     return output.rfind(END) > output.rfind(BEGIN) >= 0
 
 
 def no_answer(status: int, output: bytes, errors: bytes, python: str | None = None) -> HostError:
-    """The error for a command that ended without a whole answer, from its status and last output line."""
+    """Return the error for a command that ended without a complete answer."""
     if BEGIN in output:
         return HostError(Reason.BAD_ANSWER, "the answer is cut off")
     if SLURM_REFUSAL.encode() in output + errors:
@@ -83,4 +88,5 @@ def refused_by_slurm() -> HostError:
 
 
 def last_line(text: bytes) -> str:
+    """Return the last line of a program's output that is not empty."""
     return text[-4096:].decode("utf-8", "replace").strip().rpartition("\n")[2].strip()

@@ -54,18 +54,24 @@ _UNPACK = "# The inv probe, packed. `inv probe --script` prints it as it is writ
 
 
 def sources() -> dict[str, str]:
-    found = sorted(files("collector.probe").iterdir(), key=lambda file: file.name)
-    return {file.name[:-3]: file.read_text(encoding="ascii") for file in found if file.name.endswith(".py")}
+    """Return the source of each of the probe's modules, by name."""
+    all_files = sorted(files("collector.probe").iterdir(), key=lambda file: file.name)
+    return {
+        file.name.removesuffix(".py"): file.read_text(encoding="ascii")
+        for file in all_files
+        if file.name.endswith(".py")
+    }
 
 
 def stripped(source: str) -> str:
-    """Without docstrings, comments and empty lines, and with one space for each indent."""
+    """Return source code without docstrings, comments and empty lines, and with one space for each indent."""
     code = re.sub(r'(?ms)^( *)""".*?"""\n', r"\1pass\n", source)
     code = re.sub(r"(?m)^ *(#.*)?\n|  # .*", "", code)
-    return re.sub(r"(?m)^(    )+", lambda found: " " * (len(found[0]) // 4), code)
+    return re.sub(r"(?m)^(    )+", lambda indent: " " * (len(indent[0]) // 4), code)
 
 
 def _library(modules: Mapping[str, str]) -> str:
+    """Return a script that defines the modules and the function `start`, but does not call it."""
     lines = ["# The inv probe. It reads files, prints a capture, and writes nothing.", "SOURCES = {"]
     for name, source in modules.items():
         assert "'''" not in source
@@ -74,21 +80,27 @@ def _library(modules: Mapping[str, str]) -> str:
 
 
 def readable_script(options: Options) -> str:
-    """The probe's modules, unchanged, so that a site can read what it runs."""
+    """Return the probe as a script with its modules unchanged, so that a site can read what it runs."""
     return _library(sources()) + f"start({options!a})\n"
 
 
 def probe_script(options: Options) -> str:
+    """Return the packed script that runs the probe with these options."""
     return _packed([options], f"start({options!a})\n")
 
 
 def probe_script_by_node(options: Mapping[str, Options]) -> str:
-    """One script for all nodes of a Slurm job, from which each takes its own options."""
+    """Return one packed script for all nodes of a Slurm job. Each node picks its own options from it."""
     return _packed(options.values(), f"import os\nstart({dict(options)!a}[os.environ['SLURMD_NODENAME']])\n")
 
 
 def _packed(options: Collection[Options], start: str) -> str:
-    unused = (name for name, option in _ON_REQUEST.items() if not any(getattr(e, option) for e in options))
+    """Return a script that unpacks the modules that these options need, and then runs the code in `start`."""
+    unused = (
+        name
+        for name, option in _ON_REQUEST.items()
+        if not any(getattr(host_options, option) for host_options in options)
+    )
     library, compressor = _compressed(frozenset(unused))
     compressor = compressor.copy()
     data = library + compressor.compress(start.encode()) + compressor.flush()
@@ -97,7 +109,10 @@ def _packed(options: Collection[Options], start: str) -> str:
 
 @cache
 def _compressed(unused: frozenset[str]) -> tuple[bytes, "zlib._Compress"]:
-    """What all hosts share is compressed once. The compressor can go on from there."""
+    """Return the compressed modules, except the unused ones, and a compressor that can continue from there.
+
+    The result is cached, so the part that all hosts share is compressed only once.
+    """
     text = _library({name: stripped(source) for name, source in sources().items() if name not in unused})
     compressor = zlib.compressobj(9)
     return compressor.compress(text.encode()) + compressor.flush(zlib.Z_SYNC_FLUSH), compressor

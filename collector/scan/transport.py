@@ -17,7 +17,7 @@ class ScanSettings(NamedTuple):
     opt_in: Sequence[str] = ()
     accept_new_keys: bool = False
     replace_keys: bool = False
-    #: Looks up a host's serial, by which it is found on a BMC that has several systems.
+    #: Returns a host's serial number, which is used to find the host on a BMC that has several systems.
     serial_of: Callable[[str], str | None] = lambda _: None
 
 
@@ -36,7 +36,10 @@ class Task(NamedTuple):
 
 
 class Transport:
-    """A way to reach hosts, made once a scan. The constructor raises InputError if it cannot work at all."""
+    """A way to reach hosts.
+
+    One is made for each scan, and raises InputError then if it cannot work at all.
+    """
 
     def __init__(self, settings: ScanSettings) -> None:
         self.settings = settings
@@ -48,8 +51,9 @@ class Transport:
         raise NotImplementedError
 
     def close(self) -> None:
-        """Called last, after the attempts that are still running have been cancelled."""
+        """Release what the transport holds. This is called last, after any running attempts are cancelled."""
 
 
 def within(options: Options, seconds: float) -> Options:
+    """Return the options with the probe's time limit set to its share of `seconds`."""
     return options._replace(seconds=seconds * PROBE_SHARE)

@@ -47,6 +47,7 @@ def _walker(fabric: FabricAccess, target: Target) -> Target:
 
 
 def _output(target: Target, fan_out: FanOut) -> str:
+    """Run the walk on a target and return its text. Raise HostError or InputError if that fails."""
     (observation,) = fan_out.scan([target], {target.name: {}}, {})
     if isinstance(observation.outcome, HostError):
         raise observation.outcome

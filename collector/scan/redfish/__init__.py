@@ -1,4 +1,4 @@
-"""Read hosts' BMCs over Redfish, with GET alone, beside their probes."""
+"""Read hosts' BMCs over Redfish while their probes run. Only GET requests are sent."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -26,12 +26,14 @@ class Redfish(Transport):
         self._serial_of = settings.serial_of
 
     def plan(self, targets: Sequence[Target], options: Callable[[Target], Options]) -> Iterator[Task]:
+        """Yield one task for each host that has a BMC."""
         for target in targets:
             if target.bmc:
                 run = partial(self._observe, target.name, target.bmc.of(target.name))
                 yield Task([target], run, target.bmc.timeout, source=REDFISH.name)
 
     def _observe(self, host: str, access: BmcAccess, attempt: Attempt) -> list[Observation]:
+        """Read one BMC, and return an observation with its capture or its failure."""
         wanted = Wanted(host, partial(self._serial_of, host), access.system)
         outcome: Capture | HostError
         try:

@@ -1,4 +1,4 @@
-"""Trust a BMC's certificate by a CA, or by a fingerprint that is recorded as a host's key is."""
+"""Trust a BMC's certificate by a CA, or by a recorded fingerprint, as ssh does with host keys."""
 
 import hashlib
 import ssl
@@ -15,22 +15,25 @@ OLD_CIPHERS = "HIGH:!aNULL:!eNULL:!PSK:!SRP:@SECLEVEL=1"
 
 @cache
 def context(ca_file: str | None, old_ciphers: bool) -> ssl.SSLContext:
-    """Without a CA, the caller checks the fingerprint."""
-    found = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    """Return a TLS context.
+
+    Without `ca_file` it verifies nothing, so the caller must check the fingerprint.
+    """
+    tls_context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if old_ciphers:
-        found.set_ciphers(OLD_CIPHERS)
+        tls_context.set_ciphers(OLD_CIPHERS)
     if ca_file is None:
-        found.check_hostname, found.verify_mode = False, ssl.CERT_NONE
-        return found
+        tls_context.check_hostname, tls_context.verify_mode = False, ssl.CERT_NONE
+        return tls_context
     try:
-        found.load_verify_locations(ca_file)
+        tls_context.load_verify_locations(ca_file)
     except OSError as error:
         raise HostError(Reason.SETTINGS, f"cannot use {ca_file}: {error.strerror}") from error
-    return found
+    return tls_context
 
 
 class Certificates:
-    """A file has a line for each BMC: HOST:PORT SHA-256. A later line takes the place of an earlier one."""
+    """The files of known certificates. Each line is `HOST:PORT SHA-256`, and a later line wins."""
 
     def __init__(self, accept_new: bool, replace: bool) -> None:
         self._accept_new, self._replace = accept_new or replace, replace
@@ -38,6 +41,7 @@ class Certificates:
         self._lock = threading.Lock()
 
     def check(self, file: str, name: str, certificate: bytes) -> None:
+        """Raise HostError unless a certificate is known or may be accepted. Record one that is accepted."""
         fingerprint = hashlib.sha256(certificate).hexdigest()
         try:
             with self._lock:
@@ -56,6 +60,7 @@ class Certificates:
             raise HostError(Reason.SETTINGS, f"cannot use {file}: {error.strerror}") from error
 
     def _known(self, file: str) -> dict[str, str]:
+        """Return the fingerprints in a file, by HOST:PORT. The file is read only once."""
         if file not in self._files:
             text = decode(Path(file).read_bytes(), errors="replace") if Path(file).exists() else ""
             pairs = (words for words in map(str.split, text.lower().splitlines()) if len(words) == 2)

@@ -22,16 +22,16 @@ from collector.text import decode
 
 CONNECT_SECONDS = 20.0
 MAX_REDIRECTS = 3
-#: A BMC that says this often in a row that it is busy is left alone.
+#: If a BMC answers "busy" this many times in a row, no more requests are sent to it.
 MAX_BUSY = 3
-#: If it says when to ask again, it is waited for this many times in a row.
+#: If it says when to ask again, wait for it up to this many times in a row.
 MAX_WAITS = 10
 LEAST_WAIT_SECONDS = 0.5
 _BUSY = (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS)
 #: No request is made in this last part of a BMC's time, so that what was read is stored before the deadline.
 RESERVED_SHARE = 0.05
 #: OpenSSL's reasons for a failed handshake that no choice of ciphers would cure.
-_NOT_OF_CIPHERS = ("WRONG_VERSION_NUMBER", "UNSUPPORTED_PROTOCOL", "TLSV1_ALERT_PROTOCOL_VERSION")
+_NOT_CAUSED_BY_CIPHERS = ("WRONG_VERSION_NUMBER", "UNSUPPORTED_PROTOCOL", "TLSV1_ALERT_PROTOCOL_VERSION")
 
 
 class _Answer(NamedTuple):
@@ -43,16 +43,18 @@ class _Answer(NamedTuple):
 
 
 class Client:
+    """An HTTP client for one BMC, which keeps within an attempt's deadline."""
+
     def __init__(self, access: BmcAccess, known: certificates.Certificates, attempt: Attempt) -> None:
-        self._address, self._attempt, self._busy = access.address, attempt, 0
-        headers = {"Accept": "application/json", "OData-Version": "4.0"} | _login(access)
+        self._address, self._attempt, self._busy_count = access.address, attempt, 0
+        headers = {"Accept": "application/json", "OData-Version": "4.0"} | _login_headers(access)
         if access.address.startswith("http:"):
             self._pool = urllib3.connection_from_url(access.address, headers=headers, retries=False)
             return
 
         class Connection(HTTPSConnection):
             def connect(self) -> None:
-                """No request, and so no password, is sent before the certificate is trusted."""
+                """Connect, and check the certificate before any request, and so any password, is sent."""
                 try:
                     super().connect()
                 except (ssl.SSLError, ConnectionResetError) as error:
@@ -73,6 +75,7 @@ class Client:
         self._pool.close()
 
     def fetch(self, path: str) -> object:
+        """Return the JSON at a path. Redirects are followed only within the same service."""
         self._attempt.enter(f"asking for {path.partition('?')[0]}")
         for _ in range(MAX_REDIRECTS + 1):
             answer = self._get_when_ready(path)
@@ -88,25 +91,28 @@ class Client:
         """Ask for a path, and ask again for as long as the BMC says when to."""
         while True:
             answer = self._get(path)
-            self._busy = self._busy + 1 if answer.status in _BUSY else 0
-            if not self._busy:
+            self._busy_count = self._busy_count + 1 if answer.status in _BUSY else 0
+            if not self._busy_count:
                 return answer
             detail = f"it is busy ({answer.status})"
             if answer.retry_after is None:
-                if self._busy >= MAX_BUSY:
+                if self._busy_count >= MAX_BUSY:
                     raise HostError(Reason.BUSY, detail)
                 raise UnreadError(detail, Reason.BUSY)
             self._wait(answer.retry_after, detail)
 
     def _wait(self, seconds: float, detail: str) -> None:
-        """Wait before the next request. A BMC that asks for more time than there is gets no further one."""
-        if self._busy > MAX_WAITS:
+        """Wait before the next request.
+
+        Raise HostError after too many waits, or if the time would run out.
+        """
+        if self._busy_count > MAX_WAITS:
             raise HostError(Reason.BUSY, detail)
         if not self._attempt.pause(seconds):
             raise HostError(Reason.BUSY, f"{detail}, for longer than its timeout allows")
 
-    def _allowance(self) -> float:
-        """Return the seconds that the next request may take. A slow one leaves as many for the others."""
+    def _request_timeout(self) -> float:
+        """Return the seconds that the next request may take: half of the time that is left."""
         reserve = self._attempt.seconds * RESERVED_SHARE
         seconds = (self._attempt.remaining() - reserve) / 2
         if seconds < reserve / 2:
@@ -114,7 +120,8 @@ class Client:
         return seconds
 
     def _get(self, path: str, is_retry: bool = False) -> _Answer:
-        seconds, is_reused = self._allowance(), self._pool.num_requests > 0
+        """Send one GET request and return its answer. Retry once if a reused connection was closed."""
+        seconds, is_reused = self._request_timeout(), self._pool.num_requests > 0
         deadline = time.monotonic() + seconds
         timeout = urllib3.Timeout(connect=min(CONNECT_SECONDS, seconds), total=seconds)
         try:
@@ -132,6 +139,7 @@ class Client:
 
 
 def _read_body(response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
+    """Return a response's body. Raise UnreadError if it is too large or too slow."""
     body = bytearray()
     try:
         while chunk := response.read1(65536):
@@ -158,6 +166,7 @@ def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:
 
 
 def _parse(answer: _Answer) -> object:
+    """Return an answer's JSON, or raise the error that its HTTP status stands for."""
     if answer.status == HTTPStatus.UNAUTHORIZED:  # BMCs lock an account after a few tries.
         raise HostError(Reason.DENIED, "the login was refused (401); check the user and the password")
     if answer.status == HTTPStatus.FORBIDDEN:
@@ -174,7 +183,7 @@ def _too_slow() -> UnreadError:
 
 
 def _failure(error: exceptions.HTTPError) -> HostError | UnreadError:
-    """Return an UnreadError if other resources may still be read."""
+    """Convert an error of urllib3: to UnreadError if other resources may still be read, else to HostError."""
     cause = error.__cause__ or error.__context__
     if isinstance(cause, socket.gaierror):
         return HostError(Reason.NO_SUCH_NAME, "its name does not resolve")
@@ -187,22 +196,25 @@ def _failure(error: exceptions.HTTPError) -> HostError | UnreadError:
 
 
 def _handshake_failure(error: OSError, access: BmcAccess) -> HostError:
+    """Return the error for a failed TLS handshake, with advice if old ciphers may be the cause."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return HostError(Reason.UNKNOWN_KEY, f"its certificate is not trusted: {error.verify_message}")
     reason = getattr(error, "reason", None) or error.strerror
     detail = f"TLS failed: {reason}"
     # A BMC that shares no cipher may send any alert, or just hang up.
-    if not access.old_ciphers and reason not in _NOT_OF_CIPHERS:
+    if not access.old_ciphers and reason not in _NOT_CAUSED_BY_CIPHERS:
         detail += "; if it has only old ciphers, allow them with `old_ciphers: true` under its bmc"
     return HostError(Reason.CONNECTION, detail)
 
 
 def _origin(url: str) -> tuple[object, ...]:
+    """Return a URL's scheme and host, without the scheme's default port."""
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
 
 
-def _login(access: BmcAccess) -> dict[str, str]:
+def _login_headers(access: BmcAccess) -> dict[str, str]:
+    """Return the header for basic authentication, or no header if the inventory gives no login."""
     if not (access.user or access.password_file or access.password_env):
         return {}
     if not (access.user and (access.password_file or access.password_env)):
@@ -215,7 +227,7 @@ def _login(access: BmcAccess) -> dict[str, str]:
             password = os.environ.get(access.password_env or "", "")
     except OSError as error:
         raise HostError(Reason.SETTINGS, f"cannot read its password_file: {error.strerror}") from error
-    # An empty or a garbled one would only use up a try.
+    # Do not send an empty or garbled password. BMCs lock an account after a few failed logins.
     if not password or not password.isprintable():
         where = "password_file" if access.password_file else "password_env"
         raise HostError(Reason.SETTINGS, f"its {where} does not have a password, alone on one line")

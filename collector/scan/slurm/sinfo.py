@@ -19,12 +19,14 @@ class Node(NamedTuple):
     #: The state as sinfo prints it, with its flag: `idle`, `mixed`, `down*`, `idle~`.
     state: str
     reason: str
+    #: Whether its partition is up.
     is_open: bool
     #: Its RealMemory, which is 1 where slurm.conf does not say.
     megabytes: int
 
 
 def environment() -> dict[str, str]:
+    """Return the environment for sinfo and srun, without the variables that would change their behaviour."""
     return {name: value for name, value in os.environ.items() if KEPT_VARIABLES.fullmatch(name)}
 
 
@@ -33,9 +35,29 @@ def _chosen_partitions() -> list[str]:
 
 
 def nodes() -> dict[str, Node]:
-    """Each node, in the best of its partitions: one that is up, and then the default one."""
+    """Return each node by name, in the best of its partitions: one that is up, and then the default one."""
+    chosen = _chosen_partitions()
+    rows = [line.split("|", 5) for line in _run_sinfo().splitlines()]
+    rows = [row for row in rows if len(row) == 6 and (not chosen or row[1].rstrip("*") in chosen)]
+    if chosen and not rows:
+        raise InputError(f"Slurm has no node in {','.join(chosen)}, which SLURM_PARTITION names")
+    by_name: dict[str, Node] = {}
+    for name, partition, availability, state, memory, reason in sorted(rows, key=_partition_rank):
+        megabytes = int(memory) if memory.isdecimal() else 0
+        by_name.setdefault(name, Node(partition.rstrip("*"), state, reason, availability == "up", megabytes))
+    return by_name
+
+
+def _partition_rank(row: list[str]) -> tuple[bool, bool]:
+    """Return a sort key that puts first the partitions that are up, and among those the default one."""
+    _, partition, availability, *_ = row
+    return availability != "up", not partition.endswith("*")
+
+
+def _run_sinfo() -> str:
+    """Return sinfo's line for each node in each partition. Raise InputError if sinfo fails."""
     try:
-        done = subprocess.run(
+        result = subprocess.run(
             ["sinfo", "--noheader", "--Node", "--all", "--format=%N|%P|%a|%T|%m|%E"],
             env=environment(),
             stdin=subprocess.DEVNULL,
@@ -46,23 +68,13 @@ def nodes() -> dict[str, Node]:
         raise InputError(f"--via slurm needs Slurm's sinfo and srun: {error.strerror}") from error
     except subprocess.TimeoutExpired as error:
         raise InputError(f"sinfo gave no answer in {SINFO_SECONDS} s") from error
-    if done.returncode:
-        raise InputError(f"sinfo failed: {remote.last_line(done.stderr)}")
-    chosen = _chosen_partitions()
-    rows = [line.split("|", 5) for line in done.stdout.decode("utf-8", "replace").splitlines()]
-    rows = [row for row in rows if len(row) == 6 and (not chosen or row[1].rstrip("*") in chosen)]
-    if chosen and not rows:
-        raise InputError(f"Slurm has no node in {','.join(chosen)}, which SLURM_PARTITION names")
-    found: dict[str, Node] = {}
-    rows.sort(key=lambda row: (row[2] != "up", not row[1].endswith("*")))
-    for name, partition, availability, state, memory, reason in rows:
-        megabytes = int(memory) if memory.isdecimal() else 0
-        found.setdefault(name, Node(partition.rstrip("*"), state, reason, availability == "up", megabytes))
-    return found
+    if result.returncode:
+        raise InputError(f"sinfo failed: {remote.last_line(result.stderr)}")
+    return result.stdout.decode("utf-8", "replace")
 
 
 def why_unavailable(node: Node | None) -> HostError | None:
-    """The reason why a node cannot run the probe's job, or None if it can."""
+    """Return the reason why a node cannot run the probe's job, or None if it can."""
     if node is None:
         where = "the partition that SLURM_PARTITION names" if _chosen_partitions() else "any partition"
         return HostError(Reason.NOT_IN_SLURM, f"Slurm has no node of this name in {where}")

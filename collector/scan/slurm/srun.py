@@ -1,4 +1,4 @@
-"""One srun: its command, its deadline, and the answers in its output."""
+"""Run one srun: build its command, enforce its deadline, and parse the answers in its output."""
 
 import math
 import re
@@ -37,6 +37,8 @@ _NOT_LAUNCHED = re.compile(r"Task launch for \S+ failed on node (\S+): (.*)")
 
 
 class Allocation(Enum):
+    """What a job asks Slurm for."""
+
     #: Whole nodes, which brings their GPUs into the job's cgroup.
     WHOLE = auto()
     #: One CPU, beside the jobs of others.
@@ -46,7 +48,10 @@ class Allocation(Enum):
 
 
 def has_enough_memory(node: Node) -> bool:
-    """Slurm refuses a --mem above the node's RealMemory, even where it does not schedule memory."""
+    """Return whether the job can ask this node for `MEGABYTES` of memory.
+
+    Slurm refuses a --mem above the node's RealMemory, even where it does not schedule memory.
+    """
     return node.megabytes >= MEGABYTES
 
 
@@ -58,6 +63,8 @@ class _NodeOutput:
 
 
 class Job:
+    """One srun that probes one or more nodes."""
+
     def __init__(
         self,
         targets: Sequence[Target],
@@ -65,7 +72,7 @@ class Job:
         allocation: Allocation,
         options: Callable[[Target], Options],
     ) -> None:
-        """`node` is any one of the job's nodes, which are alike in what `_command` reads from it."""
+        """Prepare a job. `node` is any one of its nodes; `_command` reads only what they have in common."""
         self.targets, self.whole, self._node = targets, allocation is not Allocation.SHARE, node
         self._options = {target.name: options(target) for target in targets}
         self.is_idle = threading.Event()
@@ -82,26 +89,30 @@ class Job:
 
     @property
     def was_refused(self) -> bool:
+        """Whether srun ended by itself without trying to start the probe on any node."""
         return not (self._tasks or self._stopped or self._not_launched)
 
     def to_retry(self) -> list[Target]:
-        """The nodes that may have failed only because of another: one dead node ends the whole step."""
+        """Return the nodes that should get another job, each alone. One dead node ends a whole job."""
         if len(self.targets) == 1 and not (self.whole and self.was_refused):
             return []
-        hung = {task.host for task in self._tasks.values()} if self._stopped else set()
-        # srun holds the probe back until every node has started.
-        hung = hung if len(hung) == len(self.targets) else set()
-        not_at_fault = self._unanswered - hung - self._not_launched.keys()
-        return [target for target in self.targets if target.name in not_at_fault]
+        at_fault = set(self._not_launched)
+        started = {task.host for task in self._tasks.values()}
+        # srun holds the probe back until every node has started. Only then is a silent node itself at fault.
+        if self._stopped and len(started) == len(self.targets):
+            at_fault |= started
+        to_retry = self._unanswered - at_fault
+        return [target for target in self.targets if target.name in to_retry]
 
     def stop(self) -> None:
-        """On SIGTERM srun cancels its job."""
+        """Send srun SIGTERM, which makes it cancel its job. Kill it if it has not ended soon after."""
         self._stopped = True
         if self._process:
             self._process.terminate()
             _after(GRACE_SECONDS, self._process.kill)
 
     def failures(self) -> Iterable[Observation]:
+        """Yield a failure for each node that gave no answer and will not be retried."""
         started = {task.host for task in self._tasks.values()}
         for host in sorted(self._unanswered - {target.name for target in self.to_retry()}):
             if host in self._not_launched:
@@ -117,11 +128,18 @@ class Job:
             yield Observation(host, datetime.now(UTC), error)
 
     def _command(self) -> list[str]:
+        """Return the srun command.
+
+        On each node it prints the node's name, runs the probe and prints its status.
+        """
         # Slurm sets the visibility variables for the job; they say nothing of the host.
         shell = (
             f'exec 2>&1; echo "{_NODE}$SLURMD_NODENAME"; unset {" ".join(VISIBILITY_VARIABLES)};'
             f' {remote.command(self.targets[0].python)}; printf "\\n{_EXIT}%s\\n" $?'
         )
+        resources = ["--exclusive"] if self.whole else []
+        if has_enough_memory(self._node):
+            resources.append(f"--mem={MEGABYTES}M")
         return [
             "srun",
             "--job-name=inv",
@@ -129,8 +147,7 @@ class Job:
             f"--nodelist={','.join(target.name for target in self.targets)}",
             f"--nodes={len(self.targets)}",
             "--ntasks-per-node=1",
-            *(["--exclusive"] if self.whole else []),
-            *([f"--mem={MEGABYTES}M"] if has_enough_memory(self._node) else []),
+            *resources,
             f"--immediate={self._queue_seconds}",
             f"--time={math.ceil(self._timeout / 60)}",
             # With these options, the other nodes keep running when one node ends or fails.
@@ -147,11 +164,17 @@ class Job:
         ]
 
     def _script(self) -> str:
+        """Return the script for all nodes, with the time that is left for the probe after queueing."""
         seconds = max(self._timeout - self._queue_seconds, self._timeout / 2)
-        return probe_script_by_node({name: within(each, seconds) for name, each in self._options.items()})
+        return probe_script_by_node(
+            {name: within(options, seconds) for name, options in self._options.items()}
+        )
 
     def run(self, attempt: Attempt) -> Iterator[Observation]:
-        """Yield each node's observation as it arrives. `to_retry` and `failures` then have the others."""
+        """Yield each node's observation as it arrives.
+
+        Afterwards, `to_retry` and `failures` cover the rest.
+        """
         self.is_idle.clear()
         deadline = _after(self._timeout, self.stop)
         try:
@@ -197,6 +220,10 @@ class Job:
                 yield Observation(task.host, datetime.now(UTC), outcome)
 
     def _parse_line(self, task: _NodeOutput, text: bytes) -> Capture | HostError | None:
+        """Add a line to a node's output.
+
+        Return its capture or error once that is known, and None until then.
+        """
         if ended := re.fullmatch(_EXIT.encode() + rb"(\d{1,3})", text):
             output = bytes(task.output)
             return remote.no_answer(int(ended[1]), output, task.last_line, self.targets[0].python)
@@ -214,12 +241,17 @@ class Job:
 
 
 def _cause(errors: bytes) -> str:
-    """srun's error message: its last line, unless an earlier line says that the request cannot be met."""
-    found = _CAUSE.search(errors)
-    return remote.last_line(found[0] if found else errors).removeprefix("srun: ").removeprefix("error: ")
+    """Return srun's error message: its last line, or an earlier one that says the request cannot be met."""
+    unsatisfiable = _CAUSE.search(errors)
+    return (
+        remote.last_line(unsatisfiable[0] if unsatisfiable else errors)
+        .removeprefix("srun: ")
+        .removeprefix("error: ")
+    )
 
 
 def _after(seconds: float, call: Callable[[], object]) -> threading.Timer:
+    """Call a function after a delay, in a background thread. Return the timer, which can be cancelled."""
     timer = threading.Timer(seconds, call)
     timer.daemon = True
     timer.start()

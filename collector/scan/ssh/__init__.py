@@ -1,4 +1,4 @@
-"""Run the probe over SSH: one connection and one command a host."""
+"""Run the probe over SSH, with one connection and one command for each host."""
 
 import contextlib
 import logging
@@ -25,6 +25,8 @@ from collector.scan.ssh.streams import Stream
 from collector.scan.transport import ScanSettings
 
 MAX_JUMPS = 8
+#: The signature algorithms for a type of key, where they are not named as the type is.
+_ALGORITHMS = {"ssh-rsa": ["rsa-sha2-512", "rsa-sha2-256"]}
 
 # paramiko logs a traceback for each failed connection, which is reported as one line instead.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -39,19 +41,18 @@ class Connection(paramiko.Transport):
     def __init__(self, link: Stream, types: Sequence[str], certificates: bool) -> None:
         super().__init__(cast(socket.socket, link))
         self.daemon = True
-        self._wanted = [
-            alias
-            for name in types
-            for alias in (("rsa-sha2-512", "rsa-sha2-256") if name == "ssh-rsa" else (name,))
-        ]
+        self._wanted = [algorithm for name in types for algorithm in _ALGORITHMS.get(name, [name])]
         self._certificates = certificates
 
     @property
     def preferred_keys(self) -> tuple[str, ...]:
+        """The host key algorithms to ask for, with the wanted kind (certificate or plain) and types first."""
+
         def rank(name: str) -> tuple[bool, int]:
             bare = name.removesuffix(CERTIFICATE)
             position = self._wanted.index(bare) if bare in self._wanted else len(self._wanted)
-            return (bare == name) == self._certificates, position
+            is_certificate = bare != name
+            return is_certificate != self._certificates, position
 
         return tuple(sorted(super().preferred_keys, key=rank))
 
@@ -73,6 +74,10 @@ class Ssh(HostByHost):
             jump_host.close()
 
     def run(self, target: Target, script: Callable[[], str], attempt: Attempt) -> bytes:
+        """Return the probe's output.
+
+        Use paramiko, unless the inventory or ssh's configuration needs OpenSSH.
+        """
         with _as_host_errors(attempt):
             attempt.enter("reading ssh's configuration")
             login = ssh_config.resolve(target, self._configs, attempt)
@@ -87,6 +92,7 @@ class Ssh(HostByHost):
     def _run_openssh(
         self, target: Target, login: Login, script: Callable[[], str], attempt: Attempt
     ) -> bytes:
+        """Run the probe with the system's ssh. With --replace-keys, forget a changed key and try again."""
         with self._logins.slot(login.server, attempt) as release:
             try:
                 return openssh.run(target, login, self._trust, script(), attempt, release)
@@ -98,18 +104,25 @@ class Ssh(HostByHost):
             return openssh.run(target, login, self._trust, script(), attempt, release)
 
     def _route(self, target: Target, login: Login, attempt: Attempt, depth: int = 0) -> Route:
-        """The first jump host may have jumps of its own. Each later one is reached from the one before."""
+        """Return the hops to a host: its jump hosts in order, and then the host itself.
+
+        The first jump host may have jumps of its own. Each later one is reached from the one before.
+        """
         if depth > MAX_JUMPS:
             raise HostError(Reason.SETTINGS, "its ProxyJump leads round in a circle")
         route: Route = ()
         for hop in (ssh_config.jump_target(jump, target) for jump in login.jumps):
             if hop not in self._jump_logins:
                 self._jump_logins[hop] = ssh_config.resolve(hop, self._configs, attempt)
-            own = self._jump_logins[hop]
-            route = (*route, (hop.name, own)) if route else self._route(hop, own, attempt, depth + 1)
+            hop_login = self._jump_logins[hop]
+            route = (
+                (*route, (hop.name, hop_login)) if route else self._route(hop, hop_login, attempt, depth + 1)
+            )
         return (*route, (target.name, login))
 
     def _jump_host(self, route: Route) -> JumpHost:
+        """Return the shared JumpHost at the end of a route, and create it on first use."""
+
         def connect(attempt: Attempt) -> paramiko.Transport:
             with _as_host_errors(attempt), contextlib.ExitStack() as stack:
                 transport = self._connect(route, self._jump_trust, attempt, stack)
@@ -122,12 +135,14 @@ class Ssh(HostByHost):
     def _connect(
         self, route: Route, trust: Trust, attempt: Attempt, stack: contextlib.ExitStack
     ) -> paramiko.Transport:
+        """Connect and log in to the last host of a route. `stack` closes the connection."""
         login = route[-1][1]
         types, certificates = self._host_keys.likely_types(login)
         jump_host = self._jump_host(route[:-1]) if route[:-1] else None
         via = stack.enter_context(jump_host.connection(attempt)) if jump_host else None
 
-        def link() -> Stream:
+        def open_stream() -> Stream:
+            """Open the byte stream to the host: through a jump host, a ProxyCommand, or directly."""
             if jump_host and via:
                 return streams.through(via, jump_host.name, login, attempt)
             if login.proxy_command:
@@ -135,9 +150,10 @@ class Ssh(HostByHost):
             return streams.direct(login, attempt)
 
         def log_in(types: Sequence[str], may_reconnect: bool) -> paramiko.Transport:
-            with contextlib.ExitStack() as own:
-                stream = own.enter_context(contextlib.closing(link()))
-                transport = own.enter_context(Connection(stream, types, certificates and may_reconnect))
+            """Open a connection, check the host's key, and log in. Close the connection again on failure."""
+            with contextlib.ExitStack() as cleanup:
+                stream = cleanup.enter_context(contextlib.closing(open_stream()))
+                transport = cleanup.enter_context(Connection(stream, types, certificates and may_reconnect))
                 with attempt.interrupted_by(stream.wake):
                     self._host_keys.check(login, _handshake(transport, stream, attempt), trust, may_reconnect)
                     attempt.enter("logging in")
@@ -146,7 +162,7 @@ class Ssh(HostByHost):
                     # sshd reports success before it stops counting the login against MaxStartups.
                     # It answers requests only afterwards, so the slot is kept until it has answered one.
                     transport.global_request("keepalive@openssh.com")
-                stack.push(own.pop_all())
+                stack.push(cleanup.pop_all())
                 return transport
 
         server = (jump_host, login.address, login.port) if jump_host else login.server
@@ -159,6 +175,7 @@ class Ssh(HostByHost):
 
 @contextlib.contextmanager
 def _as_host_errors(attempt: Attempt) -> Iterator[None]:
+    """Turn the exceptions of paramiko and of sockets into HostError."""
     try:
         yield
     except TimeoutError as error:
@@ -173,6 +190,7 @@ def _as_host_errors(attempt: Attempt) -> Iterator[None]:
 
 
 def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) -> paramiko.PKey:
+    """Start the SSH session, and return the server's host key. A failure gets the most exact reason."""
     # Lengthen paramiko's own timeouts, so that only the attempt's deadline applies.
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = attempt.seconds
     attempt.enter("waiting for a word from its SSH server", Reason.SILENT)
@@ -188,8 +206,8 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
         if isinstance(error.__context__, TimeoutError):
             detail = "its SSH server stalled in its greeting"
             raise HostError(Reason.SLOW_BANNER, detail, transient=True) from error
-        if not transport.remote_version and (said := remote.last_line(link.first_bytes)):
-            detail = f"turned away before the login: {said}"
+        if not transport.remote_version and (greeting := remote.last_line(link.first_bytes)):
+            detail = f"turned away before the login: {greeting}"
             raise HostError(Reason.CONNECTION, detail, transient=True) from error
         raise
 
@@ -197,6 +215,7 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
 def _run_probe(
     transport: paramiko.Transport, python: str | None, script: Callable[[], str], attempt: Attempt
 ) -> bytes:
+    """Run the probe on an open connection, and return its output."""
     # A long timeout stops paramiko's thread polling ten times a second. Cancelling still wakes it.
     cast(Stream, transport.sock).settimeout(attempt.remaining())
     channel = transport.open_session(timeout=attempt.remaining())

@@ -41,11 +41,14 @@ PLAIN = re.compile(r"[a-z][\w.-]*|((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})", re.A
 
 
 class Query(NamedTuple):
+    """The arguments of one `ssh -G`."""
+
     options: tuple[str, ...]
     name: str
     address: str | None
 
     def arguments(self) -> list[str]:
+        """Return the options for ssh, including one that sets the host's address."""
         address = ["-o", "HostName=" + self.address.replace("%", "%%")] if self.address else []
         return [*self.options, *address]
 
@@ -57,16 +60,12 @@ class ConfigCache:
         self._shared: dict[Hashable, Config] = {}
 
     def get(self, query: Query, attempt: Attempt) -> Config:
+        """Return ssh's settings for a host, from the cache if an equivalent host has been asked about."""
         if not self._ssh:
             return DEFAULTS
         hostname = (query.address or query.name).lower()
         with self._lock:
-            patterns = self._patterns(self._ssh, query.options[1] if query.options[:1] == ("-F",) else None)
-            if not (patterns and PLAIN.fullmatch(query.name) and PLAIN.fullmatch(hostname)):
-                key = None
-            else:  # After a `Match final`, patterns are tried on the address too.
-                names = query.name, query.name.lower(), query.address or "", hostname
-                key = query.options, bool(query.address), *map(patterns.matching, names)
+            key = self._cache_key(self._ssh, query, hostname)
             lock = self._locks[key]
         if key is None:
             return self._run_ssh(query, attempt)
@@ -79,7 +78,18 @@ class ConfigCache:
                 }
         return {"hostname": [hostname]} | self._shared[key]
 
+    def _cache_key(self, ssh: str, query: Query, hostname: str) -> Hashable | None:
+        """Return a key that is equal for hosts with equal settings, or None if that cannot be known."""
+        only_file = query.options[1] if query.options[:1] == ("-F",) else None
+        patterns = self._patterns(ssh, only_file)
+        if not (patterns and PLAIN.fullmatch(query.name) and PLAIN.fullmatch(hostname)):
+            return None
+        # After a `Match final`, patterns are tried on the address too.
+        names = query.name, query.name.lower(), query.address or "", hostname
+        return query.options, bool(query.address), *map(patterns.matching, names)
+
     def _run_ssh(self, query: Query, attempt: Attempt) -> Config:
+        """Run `ssh -G`, and return the values of each setting."""
         # A ChildProcess ends with the attempt, and so does a `Match exec` that hangs.
         with ChildProcess([str(self._ssh), "-G", *query.arguments(), "--", query.name], os.environ) as child:
             output = child.communicate("", attempt)
@@ -94,33 +104,41 @@ class ConfigCache:
 
 
 class _Patterns(NamedTuple):
+    """The words of all `Host` and `HostName` lines, and those of them that are globs."""
+
     names: set[str]
     globs: list[str]
 
     def matching(self, name: str) -> Hashable:
-        return name if name in self.names else None, *(each for each in self.globs if fnmatchcase(name, each))
+        """Return which of the patterns match a name, as a value that can be part of a key."""
+        exact_match = name if name in self.names else None
+        return exact_match, *(pattern for pattern in self.globs if fnmatchcase(name, pattern))
 
 
 def _host_patterns(ssh: str, only_file: str | None) -> _Patterns | None:
-    """The patterns of all `Host` and `HostName` lines. None if anything else could tell hosts apart."""
+    """Return the patterns of the `Host` and `HostName` lines, or None if more may depend on the host."""
     lines = list(_lines([glob.escape(only_file)] if only_file else FILES))
     if any(map(BY_HOST.match, lines)) or not (only_file or os.path.realpath(ssh) == SYSTEM_SSH):
         return None
-    words = (word for line in lines if re.match("(?i)host(name)? ", line) for word in line.split()[1:])
-    names = {each.lstrip("!") for word in words for each in (word, word.lower())}
-    return _Patterns(names, [each.replace("[", "[[]") for each in names if "*" in each or "?" in each])
+    names = set()
+    for line in lines:
+        if re.match("(?i)host(name)? ", line):
+            for word in line.split()[1:]:
+                names |= {word.lstrip("!"), word.lower().lstrip("!")}
+    globs = [name.replace("[", "[[]") for name in names if "*" in name or "?" in name]
+    return _Patterns(names, globs)
 
 
 def _lines(globs: Iterable[str], depth: int = 0) -> Iterator[str]:
-    """Each line as `keyword arguments`, with those of every file that an `Include` could mean."""
-    for path in (path for each in globs for path in glob.glob(os.path.expanduser(each))):
+    """Yield each line of the files as `keyword arguments`, and those of any file that they may include."""
+    for path in (path for pattern in globs for path in glob.glob(os.path.expanduser(pattern))):
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):
             continue
         text = Path(path).read_text("utf-8", "replace")
         for keyword, rest in re.findall(r"(?m)^[ \t]*([^#\s=]+)[ \t=]*(.*?)\s*?$", text):
             yield f"{keyword} {rest}"
             if keyword.lower() == "include" and depth < MAX_INCLUDE_DEPTH:
-                folders = [os.path.expanduser(os.path.dirname(each)) for each in FILES]
+                folders = [os.path.expanduser(os.path.dirname(file)) for file in FILES]
                 names = map(os.path.expanduser, rest.split())
                 paths = {os.path.join(folder, name) for name in names for folder in folders}
                 yield from _lines(paths, depth + 1)

@@ -24,6 +24,7 @@ from collector.scan.ssh.ssh_config import Login
 
 
 def load_key(path: Path) -> paramiko.PKey:
+    """Load a private key from a file."""
     try:
         return paramiko.PKey.from_path(path)
     except (paramiko.SSHException, ValueError):
@@ -54,10 +55,11 @@ class Identities:
         self._keys: dict[Path, paramiko.PKey | str] = {}
 
     def log_in(self, transport: paramiko.Transport, login: Login, attempt: Attempt) -> None:
+        """Try each key until one is accepted. If none is, raise a HostError that says why."""
         tried: set[bytes] = set()
         banners = ""
         with contextlib.ExitStack() as stack:
-            for key in self._in_order(login, attempt, stack):
+            for key in self._keys_to_try(login, attempt, stack):
                 if _offered(key) in tried:
                     continue
                 tried.add(_offered(key))
@@ -83,27 +85,24 @@ class Identities:
             Reason.DENIED, f"login denied for {login.user}: {why}. If ssh gets in, set `transport: openssh`"
         )
 
-    def _in_order(
+    def _keys_to_try(
         self, login: Login, attempt: Attempt, stack: contextlib.ExitStack
     ) -> Iterator[paramiko.PKey]:
-        """Yield the inventory's key first, since a server allows few tries, and the rest in ssh's order."""
+        """Yield the keys in the order in which to offer them. A key may be yielded more than once.
+
+        The inventory's key comes first, since a server allows few tries. The rest are in ssh's order.
+        """
         paths = [login.identity] if login.identity else list(login.other_identities)
-        own = [key for key in map(self._key, paths) if not isinstance(key, str)]
+        file_keys = [key for key in map(self._key, paths) if not isinstance(key, str)]
         if login.identity:
-            yield from _with_certificates(own, login)
-        named = {key.asbytes() for key in own} | {
-            _public(f"{path}{end}") for path in paths for end in ("", ".pub", "-cert.pub")
-        }
-        in_agent = _agent_keys(login, attempt, stack)
-        yield from (key for key in _with_certificates(own, login) if key.public_blob)
-        certificates = [*login.certificates, *(Path(f"{path}-cert.pub") for path in paths)]
-        yield from (each for key in in_agent for each in _certified(key, certificates))
-        yield from (key for key in in_agent if _offered(key) in named)
-        yield from (key for key in in_agent if not login.identities_only)
-        yield from _with_certificates(own, login)
+            yield from _with_certificates(file_keys, login)
+        agent_keys = _agent_keys(login, attempt, stack)
+        yield from (key for key in _with_certificates(file_keys, login) if key.public_blob)
+        yield from _agent_keys_in_order(agent_keys, _public_keys(file_keys, paths), paths, login)
+        yield from _with_certificates(file_keys, login)
 
     def _key(self, path: Path) -> paramiko.PKey | str:
-        """A private key, or why it cannot be used."""
+        """Return the private key in a file, or a text that says why it cannot be used."""
         with self._lock:
             if path not in self._keys:
                 try:
@@ -120,8 +119,28 @@ class Identities:
             return self._keys[path]
 
 
+def _public_keys(file_keys: list[paramiko.PKey], paths: list[Path]) -> set[bytes | None]:
+    """Return the public keys of the configured identities, even those whose private key is not usable."""
+    public_keys: set[bytes | None] = {key.asbytes() for key in file_keys}
+    for path in paths:
+        public_keys.update(_read_public_key(f"{path}{end}") for end in ("", ".pub", "-cert.pub"))
+    return public_keys
+
+
+def _agent_keys_in_order(
+    agent_keys: Sequence[_AgentKey], configured: set[bytes | None], paths: list[Path], login: Login
+) -> Iterator[paramiko.PKey]:
+    """Yield the agent's keys: those with a certificate, then the configured ones, then any other."""
+    certificates = [*login.certificates, *(Path(f"{path}-cert.pub") for path in paths)]
+    for key in agent_keys:
+        yield from _certified(key, certificates)
+    yield from (key for key in agent_keys if _offered(key) in configured)
+    if not login.identities_only:
+        yield from agent_keys
+
+
 def _with_certificates(keys: list[paramiko.PKey], login: Login) -> Iterator[paramiko.PKey]:
-    """Each key with each certificate that is for it, and then bare, which a server may prefer."""
+    """Yield each key with each of its certificates, and then without any, which a server may prefer."""
     for key in keys:
         yield from _certified(key, login.certificates)
         bare = copy.copy(key)
@@ -130,6 +149,7 @@ def _with_certificates(keys: list[paramiko.PKey], login: Login) -> Iterator[para
 
 
 def _certified(key: paramiko.PKey, certificates: Iterable[Path]) -> Iterator[paramiko.PKey]:
+    """Yield a copy of the key with each of these certificates that was issued for it."""
     for path in certificates:
         with contextlib.suppress(OSError, ValueError):
             certified = _AgentKey(key.agent, key.blob) if isinstance(key, _AgentKey) else copy.copy(key)
@@ -139,10 +159,11 @@ def _certified(key: paramiko.PKey, certificates: Iterable[Path]) -> Iterator[par
 
 
 def _offered(key: paramiko.PKey) -> bytes:
+    """Return the bytes that the server is offered for a key: its certificate, or else its public key."""
     return key.public_blob.key_blob if key.public_blob else key.asbytes()
 
 
-def _public(path: str) -> bytes | None:
+def _read_public_key(path: str) -> bytes | None:
     """Read a public key file. With an agent, IdentityFile may name a locked key, or just its public half."""
     with contextlib.suppress(OSError, ValueError, IndexError), open(path, "rb") as file:
         return base64.b64decode(file.readline(65536).split()[1], validate=True)
@@ -150,7 +171,7 @@ def _public(path: str) -> bytes | None:
 
 
 def _agent_keys(login: Login, attempt: Attempt, stack: contextlib.ExitStack) -> Sequence[_AgentKey]:
-    """The ssh-agent's keys. Each host connects anew, since an agent connection is not thread-safe."""
+    """Return the ssh-agent's keys. Each host connects anew, since an agent connection is not thread-safe."""
     if not login.agent:
         return []
     link, agent = stack.enter_context(socket.socket(socket.AF_UNIX)), AgentSSH()

@@ -1,4 +1,4 @@
-"""OpenSSH's known_hosts files, each read once for a whole scan."""
+"""Read and update OpenSSH's known_hosts files. Each is read once for a whole scan."""
 
 import base64
 import contextlib
@@ -21,6 +21,8 @@ class HostKey(NamedTuple):
 
 
 class KnownHosts:
+    """One known_hosts file, indexed for quick searches."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.types: Counter[str] = Counter()
@@ -54,20 +56,24 @@ class KnownHosts:
                 self._plain[name].append(key)
 
     def marked(self, marker: str, name: str | None) -> list[HostKey]:
-        """The keys under `@cert-authority` or `@revoked`, for a name or for any."""
+        """Return the keys marked `@cert-authority` or `@revoked`: for one name, or for all if it is None."""
         return [key for names, key in self._marked.get(marker, ()) if name is None or _matches(names, name)]
 
     def unhashed_keys(self, name: str) -> list[HostKey]:
-        """A host's keys from the lines that are not hashed, which are quick to search."""
+        """Return a host's keys from the lines that are not hashed, which are quick to search."""
         return [*self._plain.get(name, ()), *(key for names, key in self._patterns if _matches(names, name))]
 
     def has(self, name: str, key: HostKey) -> bool:
+        """Return whether the file lists this key for this host."""
         hashed = self._hashed.get(key, ())
-        return key in self.unhashed_keys(name) or any(_matches(each, name) for each in hashed)
+        return key in self.unhashed_keys(name) or any(_matches(hashed_entry, name) for hashed_entry in hashed)
 
     def keys(self, name: str) -> list[HostKey]:
+        """Return all the keys of a host. This is slow, because it tries every hashed line."""
         hashed = [
-            key for key, lines in list(self._hashed.items()) if any(_matches(each, name) for each in lines)
+            key
+            for key, lines in list(self._hashed.items())
+            if any(_matches(hashed_entry, name) for hashed_entry in lines)
         ]
         return [*self.unhashed_keys(name), *hashed]
 
@@ -109,7 +115,7 @@ class KnownHosts:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[BinaryIO]:
-    """Another scan may replace the file while this one waits for its lock."""
+    """Open a file with an exclusive lock. Open it again if another scan replaced it during the wait."""
     while True:
         with path.open("a+b") as file:
             fcntl.lockf(file, fcntl.LOCK_EX)
@@ -119,17 +125,18 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
 
 
 def _without(line: str, name: str) -> str:
+    """Return a line without one host's name, or "" if the line was only for that host."""
     names = next(iter(line.split()), "#")
     if names.startswith(HASHED):
         return "" if _matches(names, name) else line
     if names.startswith(("#", "@")):
         return line
-    others = [each for each in names.split(",") if each.lower() != name]
+    others = [other_name for other_name in names.split(",") if other_name.lower() != name]
     return line.replace(names, ",".join(others), 1) if others else ""
 
 
 def _matches(field: str, name: str) -> bool:
-    """Whether a line's first field names a host."""
+    """Return whether a line's first field names a host, by a hash, a name or a pattern."""
     if field.startswith(HASHED):
         try:
             return hashed_name(name, base64.b64decode(field.split("|")[2])) == field
@@ -142,9 +149,11 @@ def _matches(field: str, name: str) -> bool:
 
 
 def hashed_name(name: str, salt: bytes) -> str:
+    """Return a name as ssh writes it with HashKnownHosts."""
     parts = (salt, hmac.digest(salt, name.encode(), "sha1"))
     return HASHED + "|".join(base64.b64encode(part).decode() for part in parts)
 
 
 def entry_name(host: str, port: int) -> str:
+    """Return the name under which known_hosts lists a host on a port."""
     return host.lower() if port == 22 else f"[{host.lower()}]:{port}"

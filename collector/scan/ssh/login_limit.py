@@ -14,6 +14,8 @@ LEASE_SECONDS = 10.0
 
 
 class LoginLimit:
+    """Limits how many logins to each server are in progress at once."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         #: Each server has the expiry time of each slot in use, and a condition on which other logins wait.

@@ -18,8 +18,15 @@ SSH_FAILED = 255
 
 # These options turn off prompts, and whatever a configuration sets up for interactive sessions.
 OPTIONS = (
-    *("BatchMode=yes", "RequestTTY=no", "RemoteCommand=none", "ControlMaster=no", "PermitLocalCommand=no"),
-    *("ClearAllForwardings=yes", "ForwardAgent=no", "ForwardX11=no", "LogLevel=INFO"),
+    "BatchMode=yes",
+    "RequestTTY=no",
+    "RemoteCommand=none",
+    "ControlMaster=no",
+    "PermitLocalCommand=no",
+    "ClearAllForwardings=yes",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "LogLevel=INFO",
 )
 
 #: Each has a pattern for ssh's error, the reason, the detail, and whether it is transient. The first wins.
@@ -37,6 +44,7 @@ SSH_ERRORS = [
 def run(
     target: Target, login: Login, trust: Trust, script: str, attempt: Attempt, logged_in: Callable[[], None]
 ) -> bytes:
+    """Run the probe with ssh, and return its output. `logged_in` is called when the probe starts."""
     attempt.enter("waiting for ssh to log in")
     with ChildProcess(_command(target, login, trust), os.environ) as child:
         output = child.communicate(script, attempt, logged_in)
@@ -49,6 +57,7 @@ def run(
 
 
 def _command(target: Target, login: Login, trust: Trust) -> list[str]:
+    """Return the ssh command line that starts the probe on a host."""
     ssh = shutil.which("ssh")
     if ssh is None:
         raise HostError(Reason.SETTINGS, "`transport: openssh` needs ssh, and there is none on the path")
@@ -61,18 +70,22 @@ def _command(target: Target, login: Login, trust: Trust) -> list[str]:
         f"UserKnownHostsFile={files}",
         "GlobalKnownHostsFile=none",
     ]
-    options += [f"IdentityFile={_quoted(target.identity_file)}"] if target.identity_file else []
-    options += [] if login.hashes_names else ["HashKnownHosts=no"]
+    if target.identity_file:
+        options.append(f"IdentityFile={_quoted(target.identity_file)}")
+    if not login.hashes_names:
+        options.append("HashKnownHosts=no")
     flags = [word for option in options for word in ("-o", option)]
     query = ssh_config.query(target)
     return [ssh, *query.arguments(), *flags, "--", query.name, remote.command(target.python)]
 
 
 def _quoted(path: str) -> str:
+    """Quote a path for use in one of ssh's options."""
     return '"' + re.sub(r'(["\\])', r"\\\1", path.replace("%", "%%")) + '"'
 
 
 def _failure(errors: bytes, login: Login) -> HostError:
+    """Return the HostError that ssh's error output stands for."""
     text = errors.decode("utf-8", "replace")
     changed = re.findall(r"Host key for (\S+) has changed", text)
     if changed and (login.jumps or login.proxy_command) and login.known_as not in map(str.lower, changed):

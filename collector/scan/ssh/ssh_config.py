@@ -12,7 +12,7 @@ from pathlib import Path
 from collector.errors import HostError, Reason
 from collector.inventory.model import Target
 from collector.scan.attempt import Attempt
-from collector.scan.ssh.config_cache import ConfigCache, Query
+from collector.scan.ssh.config_cache import Config, ConfigCache, Query
 from collector.scan.ssh.known_hosts import entry_name
 
 SYSTEM_CONFIG = "/etc/ssh/ssh_config"
@@ -35,6 +35,8 @@ FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
 @dataclass(frozen=True)
 class Login:
+    """All the settings that are needed to connect and log in to one host."""
+
     address: str
     port: int
     user: str
@@ -65,15 +67,18 @@ class Login:
 
 
 def query(target: Target) -> Query:
-    """The query for a target. Its options make the inventory's settings override ssh's configuration."""
+    """Return the query for a target. Its options make the inventory's settings override ssh's own."""
     options = ["-F", config] if (config := target.ssh_config or _config_of_another_home()) else []
-    options += ["-l", target.user] if target.user else []
-    options += ["-p", str(target.port)] if target.port else []
+    if target.user:
+        options += ["-l", target.user]
+    if target.port:
+        options += ["-p", str(target.port)]
     return Query(tuple(options), target.alias or target.name, None if target.alias else target.address)
 
 
 @cache
 def _real_home() -> str:
+    """Return the user's home folder from the password database, which is the one that ssh uses."""
     try:
         return pwd.getpwuid(os.getuid()).pw_dir
     except KeyError:
@@ -81,16 +86,18 @@ def _real_home() -> str:
 
 
 def _config_of_another_home() -> str | None:
-    """The file for `ssh -F` if $HOME is not the user's real home, since ssh itself ignores $HOME."""
+    """Return the file for `ssh -F` if $HOME is not the user's real home, since ssh ignores $HOME."""
     if os.path.realpath(os.path.expanduser("~")) == os.path.realpath(_real_home()):
         return None
     return next(filter(os.path.exists, (os.path.expanduser("~/.ssh/config"), SYSTEM_CONFIG)), os.devnull)
 
 
 def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
+    """Return a target's login, from its settings in the inventory and in ssh's configuration."""
     config = configs.get(query(target), attempt)
 
     def first(key: str) -> str | None:
+        """Return a setting's first value, or None if it is missing or turned off."""
         return config[key][0] if key in config and config[key][0] not in UNSET else None
 
     address = first("hostname") or target.address or target.name
@@ -104,19 +111,9 @@ def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
         "k": alias or target.name,
     }
 
-    def paths(key: str, several_a_line: bool = False) -> tuple[Path, ...]:
-        lines = [line for line in config.get(key, ()) if line != "none"]
-        return tuple(
-            _path(name, tokens)
-            for line in lines
-            for name in (re.split(r" (?=[/~])", line) if several_a_line else [line])
-        )
-
-    files = (*(paths("userknownhostsfile", True) or [Path(os.devnull)]), *paths("globalknownhostsfile", True))
-    agent = config.get("identityagent", ["SSH_AUTH_SOCK"])[0]
-    if agent == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", agent):
-        agent = os.environ.get(agent.removeprefix("$"), "none")
     proxy = first("proxycommand")
+    # An open ControlMaster connection may be the only way in, as with two-factor logins.
+    has_control_master = any(map(os.path.exists, _paths(config, "controlpath", tokens)))
     return Login(
         address=address,
         port=port,
@@ -124,42 +121,79 @@ def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
         family=FAMILIES.get(first("addressfamily") or "", socket.AF_UNSPEC),
         known_as=alias.lower() if alias else entry_name(address, port),
         principal=(alias or address).lower(),
-        known_hosts=(Path(target.known_hosts),) if target.known_hosts else files,
+        known_hosts=_known_hosts_files(target, config, tokens),
         accepts_new_keys=config.get("stricthostkeychecking", [""])[0] in ("false", "no", "off", "accept-new"),
         hashes_names=bool(first("hashknownhosts")) and not target.known_hosts,
         identity=Path(target.identity_file) if target.identity_file else None,
-        other_identities=paths("identityfile"),
-        certificates=paths("certificatefile"),
+        other_identities=_paths(config, "identityfile", tokens),
+        certificates=_paths(config, "certificatefile", tokens),
         identities_only=bool(first("identitiesonly")),
-        agent=None if agent in ("none", "") else str(_path(agent, tokens)),
+        agent=_agent_socket(config, tokens),
         jumps=tuple(filter(None, _expand(first("proxyjump") or "", tokens).split(","))),
         proxy_command=proxy and _expand(proxy, tokens),
         proxy_template=proxy,
-        # An open ControlMaster connection may be the only way in, as with two-factor logins.
-        needs_openssh=any(map(first, NEEDS_OPENSSH)) or any(map(os.path.exists, paths("controlpath"))),
+        needs_openssh=any(map(first, NEEDS_OPENSSH)) or has_control_master,
     )
 
 
-def jump_target(jump: str, of: Target) -> Target:
-    """One hop of a ProxyJump, [user@]host[:port]. As with ssh, the host's own settings do not apply to it."""
-    found = re.fullmatch(r"(?:ssh://)?(?:(.+)@)?(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?", jump)
-    if not found:
+def _paths(
+    config: Config, key: str, tokens: dict[str, str], several_a_line: bool = False
+) -> tuple[Path, ...]:
+    """Return the paths that a setting names, with their tokens expanded."""
+    names: list[str] = []
+    for line in config.get(key, ()):
+        if line == "none":
+            continue
+        if several_a_line:
+            names += re.split(r" (?=[/~])", line)
+        else:
+            names.append(line)
+    return tuple(_path(name, tokens) for name in names)
+
+
+def _known_hosts_files(target: Target, config: Config, tokens: dict[str, str]) -> tuple[Path, ...]:
+    """Return the known_hosts files of a target. The first is the one to which new keys are added."""
+    if target.known_hosts:
+        return (Path(target.known_hosts),)
+    user_files = _paths(config, "userknownhostsfile", tokens, several_a_line=True) or (Path(os.devnull),)
+    return user_files + _paths(config, "globalknownhostsfile", tokens, several_a_line=True)
+
+
+def _agent_socket(config: Config, tokens: dict[str, str]) -> str | None:
+    """Return the path of the ssh-agent's socket, or None if no agent is to be used."""
+    agent = config.get("identityagent", ["SSH_AUTH_SOCK"])[0]
+    if agent == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", agent):
+        agent = os.environ.get(agent.removeprefix("$"), "none")
+    return None if agent in ("none", "") else str(_path(agent, tokens))
+
+
+def jump_target(jump: str, destination: Target) -> Target:
+    """Parse one hop of a ProxyJump, [user@]host[:port]. It inherits only `ssh_config`, as in ssh."""
+    parts = re.fullmatch(r"(?:ssh://)?(?:(.+)@)?(?:\[(.+)\]|([^:]+))(?::(\d{1,5}))?", jump)
+    if not parts:
         raise HostError(Reason.SETTINGS, f"cannot read the ProxyJump {jump}")
-    port = int(found[4]) if found[4] else None
-    return Target(found[2] or found[3], user=found[1], port=port, ssh_config=of.ssh_config)
+    user, bracketed_host, host, port = parts.groups()
+    return Target(
+        bracketed_host or host, user=user, port=int(port) if port else None, ssh_config=destination.ssh_config
+    )
 
 
 def _expand(text: str, tokens: dict[str, str]) -> str:
-    """Names, addresses and users have been checked to hold nothing that a shell would act on."""
+    """Replace ssh's tokens, such as %h, in a text.
+
+    This is safe in a command, because names, addresses and users were checked to have no characters that a
+    shell would act on.
+    """
     local = socket.gethostname()
-    own = {"%": "%", "d": os.path.expanduser("~"), "u": getpass.getuser(), "i": str(os.getuid())}
-    values = tokens | own | {"l": local, "L": local.partition(".")[0]}
-    return re.sub("%(.)", lambda found: values.get(found[1], found[0]), text)
+    user_tokens = {"%": "%", "d": os.path.expanduser("~"), "u": getpass.getuser(), "i": str(os.getuid())}
+    values = tokens | user_tokens | {"l": local, "L": local.partition(".")[0]}
+    return re.sub("%(.)", lambda token: values.get(token[1], token[0]), text)
 
 
 def _path(text: str, tokens: dict[str, str]) -> Path:
+    """Return a path from ssh's configuration, with ~, variables and tokens expanded."""
     # ssh expanded ~ to the real home, and not to $HOME.
-    if text.startswith(own := f"{_real_home().rstrip('/')}/.ssh/"):
-        text = "~/.ssh/" + text.removeprefix(own)
-    text = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], ""), text)
+    if text.startswith(real_ssh_folder := f"{_real_home().rstrip('/')}/.ssh/"):
+        text = "~/.ssh/" + text.removeprefix(real_ssh_folder)
+    text = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ.get(variable[1], ""), text)
     return Path(os.path.expanduser(_expand(text, tokens) if "%" in text else text))

@@ -30,6 +30,7 @@ class Stream:
         return getattr(self._stream, name)
 
     def recv(self, size: int) -> bytes:
+        """Receive data, and call `on_first_byte` the first time that there is any."""
         data = self._stream.recv(size)
         if data and not self.first_bytes:
             self.first_bytes = data
@@ -37,6 +38,7 @@ class Stream:
         return data
 
     def wake(self) -> None:
+        """Interrupt any thread that is blocked on this stream."""
         if isinstance(self._stream, socket.socket):
             self._stream.shutdown(socket.SHUT_RDWR)
         else:
@@ -44,6 +46,7 @@ class Stream:
             threading.Thread(target=self.close, daemon=True).start()
 
     def close(self) -> None:
+        """Close the stream, wake any thread that waits on it, and end the ProxyCommand if there is one."""
         if isinstance(self._stream, socket.socket):
             with contextlib.suppress(OSError):
                 self.wake()
@@ -53,6 +56,7 @@ class Stream:
             self._proxy.__exit__()
 
     def proxy_failure(self) -> HostError | None:
+        """Return an error with the ProxyCommand's message, if there is a proxy and it printed one."""
         if not (self._proxy and (errors := self._proxy.errors())):
             return None
         denied = re.search(remote.DENIALS.encode(), errors) is not None
@@ -61,10 +65,13 @@ class Stream:
 
 
 def by_command(command: str) -> Stream:
-    ours, theirs = socket.socketpair()
+    """Start a ProxyCommand, and return a stream to its standard input and output."""
+    parent_end, child_end = socket.socketpair()
     shell = os.environ.get("SHELL") or "/bin/sh"
-    with theirs:
-        return Stream(ours, ChildProcess([shell, "-c", f"exec {command}"], os.environ, theirs.fileno()))
+    with child_end:
+        return Stream(
+            parent_end, ChildProcess([shell, "-c", f"exec {command}"], os.environ, child_end.fileno())
+        )
 
 
 class _DropsMessagesAfterClose:
@@ -89,6 +96,7 @@ class _DropsMessagesAfterClose:
 
 
 def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Attempt) -> Stream:
+    """Open a stream to a host through a connection to the jump host called `name`."""
     attempt.enter(f"connecting through {name}")
     try:
         channel = jump_host.open_channel(
@@ -106,6 +114,7 @@ def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Att
 
 
 def direct(login: Login, attempt: Attempt) -> Stream:
+    """Open a TCP connection to a host, trying each of its addresses in turn."""
     attempt.enter("looking up its name")
     try:
         addresses = socket.getaddrinfo(login.address, login.port, login.family, socket.SOCK_STREAM)
