@@ -65,27 +65,39 @@ def derive(sections: Mapping[str, Evidence]) -> Snapshot:
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     on_bus = cards.Cards(evidence, attachments.marked(pci.read_bus(evidence["pci"]), evidence))
     _check_size(evidence, on_bus)
-    parts = [_gpus(evidence, sections, on_bus), _hardware(evidence, on_bus), _software(evidence)]
-    records = [
-        _with_health(record, evidence) for part in parts for record in part if not isinstance(record, Host)
+    partial_hosts: list[Record] = []
+    records = []
+    for record in [
+        *_gpu_records(evidence, sections, on_bus),
+        *_hardware_records(evidence, on_bus),
+        *_software_records(evidence),
+    ]:
+        if isinstance(record, Host):
+            partial_hosts.append(record)
+        else:
+            records.append(_with_health(record, evidence))
+    gpu_addresses = [record.pci_address for record in records if isinstance(record, Gpu)]
+    card_addresses = [
+        record.ref.component for record in records if isinstance(record, Card) and record.is_placed()
     ]
-    host = merge(*(record for part in parts for record in part if isinstance(record, Host)))
-    addresses = [record.pci_address for record in records if isinstance(record, Gpu)]
-    others = [record.ref.component for record in records if isinstance(record, Card) and record.is_placed()]
-    return {record.ref: record for record in (host, *records, *pci.devices(on_bus.bus, addresses, others))}
+    pci_devices = pci.devices(on_bus.bus, gpu_addresses, card_addresses)
+    return {record.ref: record for record in (merge(*partial_hosts), *records, *pci_devices)}
 
 
 def _check_size(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> None:
-    """The time to compare two snapshots grows with the square of these counts."""
-    counts = {what: len(on_bus.of_class(*classes)) for what, classes in DEVICE_CLASSES.items()}
-    counts |= {what: len(evidence[name].dirs.get(folder, ())) for what, name, folder in DEVICE_FOLDERS}
-    for what, count in counts.items():
+    """Raise InputError if a host has too many devices of one kind.
+
+    The time to compare two snapshots grows with the square of these counts.
+    """
+    counts = {noun: len(on_bus.with_class(*classes)) for noun, classes in DEVICE_CLASSES.items()}
+    counts |= {noun: len(evidence[name].dirs.get(folder, ())) for noun, name, folder in DEVICE_FOLDERS}
+    for noun, count in counts.items():
         if count > MAX_DEVICES:
-            raise InputError(f"it has {count:,} {what}, and the limit is {MAX_DEVICES:,}")
+            raise InputError(f"it has {count:,} {noun}, and the limit is {MAX_DEVICES:,}")
 
 
 def _with_health(record: Record, evidence: Mapping[str, Evidence]) -> Record:
-    """Add what the sections on health say of a record that other sections have found."""
+    """Return a port, disk or GPU with its health fields added, and any other record unchanged."""
     if isinstance(record, Port):
         return ports.add_to(record, evidence)
     if isinstance(record, Disk):
@@ -98,9 +110,10 @@ def _with_health(record: Record, evidence: Mapping[str, Evidence]) -> Record:
 # Each function below returns records, including partial Host records that `derive` merges.
 
 
-def _gpus(
+def _gpu_records(
     evidence: Mapping[str, Evidence], sections: Mapping[str, Evidence], on_bus: cards.Cards
 ) -> list[Record]:
+    """Return the records of GPUs and of all that belongs to them: firmware, links, switches and agents."""
     topology = kfd.read_topology(evidence["kfd"], evidence["kfd.links"], evidence["kfd.caches"], on_bus.bus)
     devices, counts = gpus.derive(evidence, on_bus, topology)
     links = xgmi.links(topology)
@@ -111,18 +124,25 @@ def _gpus(
     details, detail_counts = kfd_detail.derive(topology)
     by_nvml = nvml.host(evidence["nvml"])
     return [
-        *(counts, hives, detail_counts, runtime.host(sections)),
+        counts,
+        hives,
+        detail_counts,
+        runtime.host(sections),
         replace(by_nvml, reboot_pending=gpus.reboot_pending(devices, by_nvml.nvml_mismatch)),
         *devices,
         *(block for gpu in devices for block in gpus.firmware(evidence, gpu)),
-        *(*links, *nvlinks, *switches, *on_bus.accelerators()),
+        *links,
+        *nvlinks,
+        *switches,
+        *on_bus.accelerators(),
         *runtime.add_to(kfd_agents, evidence["hsa"], smi.pci_ids(evidence["amd_smi"], evidence["rocm_smi"])),
         *runtime.pools(kfd_agents, evidence["hsa"]),
         *details,
     ]
 
 
-def _hardware(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Record]:
+def _hardware_records(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Record]:
+    """Return the records of the board, CPUs, memory, network adapters and disks."""
     return [
         system.host(evidence["system"], evidence["dmi"]),
         platform.serials(evidence["smbios"]),
@@ -137,7 +157,8 @@ def _hardware(evidence: Mapping[str, Evidence], on_bus: cards.Cards) -> list[Rec
     ]
 
 
-def _software(evidence: Mapping[str, Evidence]) -> list[Record]:
+def _software_records(evidence: Mapping[str, Evidence]) -> list[Record]:
+    """Return the records of settings, kernel modules, packages and the site's extra fields."""
     return [
         system.visibility(evidence["visibility"]),
         system.log_state(evidence[kernel_log.LINES]),
@@ -158,17 +179,18 @@ def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
     evidence = Evidence("ok", files=readings)
     counters = rdc.counters(evidence, snapshot)
 
-    def volatile(record: Record) -> list[Record]:
-        found: list[Record] = [counters[record.ref]] if record.ref in counters else []
+    def volatile_fields(record: Record) -> list[Record]:
+        """Return partial records with the volatile fields of one record."""
+        partial_records: list[Record] = [counters[record.ref]] if record.ref in counters else []
         if isinstance(record, Host):
-            found.append(system.readings(evidence))
+            partial_records.append(system.readings(evidence))
         elif isinstance(record, Gpu):
-            found += [source.readings(evidence, record.pci_address) for source in (amdgpu, nvml)]
+            partial_records += [source.readings(evidence, record.pci_address) for source in (amdgpu, nvml)]
             path = (record.pcie_path or "").split()
             hops = real_hops(path, lambda hop: cards.ids_of(snapshot.get(Ref(PciDevice.subject, hop))))
-            found.append(Card(pcie_speed=cards.slowest(evidence, hops)))
+            partial_records.append(Card(pcie_speed=cards.slowest(evidence, hops)))
         elif isinstance(record, Agent):
-            found.append(agents.readings(evidence, record))
-        return found
+            partial_records.append(agents.readings(evidence, record))
+        return partial_records
 
-    return {ref: merge(record, *volatile(record)) for ref, record in snapshot.items()}
+    return {ref: merge(record, *volatile_fields(record)) for ref, record in snapshot.items()}

@@ -1,4 +1,4 @@
-"""The volumes and interfaces that a cloud or a hypervisor attaches and takes away. They are no hardware."""
+"""Recognise the volumes and interfaces that a cloud or a hypervisor attaches. They are not hardware."""
 
 import re
 from collections.abc import Mapping
@@ -13,8 +13,8 @@ from collector.probe.pci import DEVICES, NVME_CLASS, addresses_in
 from collector.probe.storage import NVME
 from collector.schema import PciDevice
 
-#: These match "vendor:device" of a storage or network controller. A cloud's bare metal has them too.
-ANYWHERE = re.compile(
+#: These match the "vendor:device" of controllers that are always attachments, even on a cloud's bare metal.
+ALWAYS_ATTACHED = re.compile(
     r"1d0f:(0061|0065|8061)"  # EBS
     r"|1d0f:(0051|[01]ec2|ec2[01])"  # ENA; EFA is efa0 and up
     r"|1ae0:0042"  # gVNIC
@@ -22,9 +22,9 @@ ANYWHERE = re.compile(
     r"|1af4:\w+|1b36:0010|15ad:\w+"  # virtio, QEMU's NVMe, and VMware's devices
 )
 #: In a guest, these are emulated (e1000, e1000e, RTL8139) or a cloud's interface (EC2's 82599, GCE's IDPF).
-IN_GUESTS = re.compile(r"8086:(100e|100f|10d3|10ed|145c)|10ec:8139")
-#: Google's controller has this id for local SSDs and persistent disks alike.
-TOLD_BY_MODEL = re.compile(r"1ae0:\w+|1ded:\w+")
+ATTACHED_IN_GUESTS = re.compile(r"8086:(100e|100f|10d3|10ed|145c)|10ec:8139")
+#: With these ids, only the NVMe model tells a local SSD from a persistent disk.
+DEPENDS_ON_MODEL = re.compile(r"1ae0:\w+|1ded:\w+")
 #: These are the virtual functions of ConnectX-3 and later.
 MELLANOX_FUNCTIONS = re.compile(r"15b3:10(04|14|16|18|1a|1c|1e)")
 #: These match an NVMe model, or a SCSI disk's vendor and model.
@@ -41,11 +41,15 @@ ETHERNET_CLASS = "0200"
 
 
 def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
-    """The bus with its attachments marked. A device that a failed read leaves in doubt is marked as that."""
+    """Return the bus with its attachments marked.
+
+    If a failed read leaves a device unclear, mark it doubtful.
+    """
     is_guest = guest.is_virtual(evidence["cpu"], evidence["dmi"])
     may_be_guest = guest.lacks_flags(evidence)
 
     def verdict_on(device: PciDevice) -> bool | None:
+        """Return whether a device is an attachment, or None if that is unknown."""
         verdict = _is_attached(device, evidence, is_guest)
         return None if may_be_guest and verdict != _is_attached(device, evidence, True) else verdict
 
@@ -60,48 +64,58 @@ def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
 
 
 def is_volume(model: str | None) -> bool:
+    """Return whether a disk's model is that of a cloud's or a hypervisor's volume."""
     return bool(VOLUMES.search(model or ""))
 
 
-def is_synthetic(place: str) -> bool:
-    """Whether a sysfs path is that of a device that only the hypervisor has, and no PCI bus."""
-    return bool(ON_VMBUS.search(place) or PARAVIRTUAL.search(place)) and not addresses_in(place)
+def is_synthetic(sysfs_path: str) -> bool:
+    """Return whether a sysfs path belongs to a hypervisor's device that is not on any PCI bus."""
+    return bool(ON_VMBUS.search(sysfs_path) or PARAVIRTUAL.search(sysfs_path)) and not addresses_in(
+        sysfs_path
+    )
 
 
 def _is_attached(device: PciDevice, evidence: Mapping[str, Evidence], is_guest: bool | None) -> bool | None:
+    """Return whether a storage or network controller is an attachment, or None if that is unknown."""
     ids, address = f"{device.vendor_id}:{device.device_id}", device.pci_address
-    if ANYWHERE.fullmatch(ids) or (is_guest and IN_GUESTS.fullmatch(ids)):
+    if ALWAYS_ATTACHED.fullmatch(ids) or (is_guest and ATTACHED_IN_GUESTS.fullmatch(ids)):
         return True
     if is_guest and not (device.vendor_id and device.device_id):
         return None
     if (device.pci_class or "").startswith(NVME_CLASS):
         nvme = evidence["nvme"]
         model = next((text(nvme, f"{entry}/model") for entry in _entries(nvme, NVME, address)), None)
-        return None if model is None and TOLD_BY_MODEL.fullmatch(ids) else is_volume(model)
+        return None if model is None and DEPENDS_ON_MODEL.fullmatch(ids) else is_volume(model)
     on_vmbus = bool(ON_VMBUS.search(evidence["pci"].links.get(f"{DEVICES}/{address}", "")))
     if (device.pci_class or "").startswith(ETHERNET_CLASS) and (is_guest or on_vmbus):
-        is_azures = on_vmbus and bool(MELLANOX_FUNCTIONS.fullmatch(ids))
-        return _is_paired(address, is_azures, evidence["net"], evidence["rdma"])
+        is_azure_function = on_vmbus and bool(MELLANOX_FUNCTIONS.fullmatch(ids))
+        return _is_paired(address, is_azure_function, evidence["net"], evidence["rdma"])
     return False
 
 
-def _is_paired(address: str, is_azures: bool, net: Evidence, rdma: Evidence) -> bool | None:
-    """Whether a function only speeds up a synthetic or virtio interface, whose MAC address it then has."""
+def _is_paired(address: str, is_azure_function: bool, net: Evidence, rdma: Evidence) -> bool | None:
+    """Return whether a PCI function only accelerates a synthetic or virtio interface.
+
+    Such a function has the same MAC address as that interface. Return None if a failed read hides the answer.
+    """
     for entry in _entries(rdma, RDMA, address):
         if text(rdma, f"{entry}/ports/1/link_layer") == "InfiniBand":
             return False
     synthetic = [
-        entry for entry, place in net.links.items() if is_synthetic(place) or PARAVIRTUAL.search(place)
+        entry
+        for entry, sysfs_path in net.links.items()
+        if is_synthetic(sysfs_path) or PARAVIRTUAL.search(sysfs_path)
     ]
-    own = {text(net, f"{entry}/address") for entry in _entries(net, INTERFACES, address)} - {None}
-    if own & {text(net, f"{entry}/address") for entry in synthetic}:
+    macs = {text(net, f"{entry}/address") for entry in _entries(net, INTERFACES, address)} - {None}
+    if macs & {text(net, f"{entry}/address") for entry in synthetic}:
         return True
-    if (synthetic or is_azures) and (net.unread or rdma.unread):
+    if (synthetic or is_azure_function) and (net.unread or rdma.unread):
         return None
     # A function has no interface just after it has arrived, or while DPDK or a container has it.
-    return is_azures and not own
+    return is_azure_function and not macs
 
 
 def _entries(evidence: Evidence, folder: str, address: str) -> list[str]:
+    """Return the paths of the entries in a sysfs class folder that belong to the device at `address`."""
     entries = (f"{folder}/{name}" for name in listing(evidence, folder, r"[^/]+"))
     return [entry for entry in entries if addresses_in(evidence.links.get(entry))[-1:] == [address]]

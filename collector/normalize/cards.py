@@ -1,4 +1,4 @@
-"""What the bus says of a card: its ids, its slot, and the links on the way to its root port."""
+"""Work out a card's ids, its slot, and the state of the PCIe links between it and its root port."""
 
 import re
 from collections.abc import Mapping
@@ -17,16 +17,30 @@ from collector.schema import ABSENT, Absent, Accelerator, Card, NvSwitch, PciDev
 
 LINK_WIDTHS = {1, 2, 4, 8, 12, 16, 32}
 DEAD_LINK_WIDTH = 63  # A device that no longer responds reads as all ones.
+#: The fields that depend on knowing which bridges are above a card.
 FIELDS_FROM_PATH = (
-    *("pcie_path", "pcie_width", "pcie_max_width", "pcie_speed", "pcie_steady_speed", "pcie_max_speed"),
-    *("pcie_corrected", "pcie_uncorrected", "acs", "slot", "slot_label"),
-    *("pcie_narrowest_link", "pcie_slowest_link", "pcie_noisiest_link"),
+    "pcie_path",
+    "pcie_width",
+    "pcie_max_width",
+    "pcie_speed",
+    "pcie_steady_speed",
+    "pcie_max_speed",
+    "pcie_corrected",
+    "pcie_uncorrected",
+    "acs",
+    "slot",
+    "slot_label",
+    "pcie_narrowest_link",
+    "pcie_slowest_link",
+    "pcie_noisiest_link",
 )
 MAX_PAYLOAD_BIT, MAX_READ_REQUEST_BIT = 5, 12  # in the Device Control register
 ACS_REDIRECTS = 0x2C  # request redirect, completion redirect, egress control
 
 
 class Cards:
+    """The cards on a host's PCI bus."""
+
     def __init__(self, evidence: Mapping[str, Evidence], bus: Bus) -> None:
         self.bus = bus
         self._evidence = evidence
@@ -35,11 +49,13 @@ class Cards:
         names = [] if slots.unread else reversed(listing(slots, SLOTS, r"[\w.#:-]{1,64}"))
         self._slots = {text(slots, f"{SLOTS}/{name}/address"): name for name in names}
 
-    def of_class(self, *prefixes: str) -> list[str]:
+    def with_class(self, *prefixes: str) -> list[str]:
+        """Return the addresses of the physical devices whose PCI class starts with one of the prefixes."""
         certain = (device for device in self.bus.physical() if device.pci_address not in self.bus.doubtful)
         return [device.pci_address for device in certain if (device.pci_class or "").startswith(prefixes)]
 
     def at(self, address: str) -> Card:
+        """Return the PCI fields of the card at an address. All are unknown if the bus has no such device."""
         device = self.bus.devices.get(address)
         if device is None:
             return Card()
@@ -48,12 +64,12 @@ class Cards:
         upward = [address, address[:-1] + "0", *reversed(path)]
         errors, control = self._evidence["pci.errors"], self._evidence["pci.control"]
         card = replace(
-            _links(self._evidence["pci.links"], path, lambda hop: ids_of(self.bus.devices.get(hop))),
-            pcie_corrected=_aer(errors, path, "correctable"),
-            pcie_uncorrected=_aer(errors, path, "nonfatal", "fatal"),
+            _link_fields(self._evidence["pci.links"], path, self._ids_at),
+            pcie_corrected=_aer_count(errors, path, "correctable"),
+            pcie_uncorrected=_aer_count(errors, path, "nonfatal", "fatal"),
             pcie_noisiest_link=_noisiest_link(errors, path),
-            pcie_max_payload=_size(control, address, MAX_PAYLOAD_BIT),
-            pcie_max_read_request=_size(control, address, MAX_READ_REQUEST_BIT),
+            pcie_max_payload=_control_register_size(control, address, MAX_PAYLOAD_BIT),
+            pcie_max_read_request=_control_register_size(control, address, MAX_READ_REQUEST_BIT),
             vendor_id=device.vendor_id,
             device_id=device.device_id,
             revision=device.revision,
@@ -64,7 +80,7 @@ class Cards:
             ),
             numa_node=device.numa_node,
             pcie_path=" ".join(path),
-            acs=_acs(self._evidence["pci.acs"], path[:-1]),
+            acs=_has_acs_redirect(self._evidence["pci.acs"], path[:-1]),
             slot=next(filter(None, (self._slots.get(hop[:-2]) for hop in upward)), None),
             slot_label=next(filter(None, map(self._labels.get, upward)), None),
         )
@@ -75,18 +91,22 @@ class Cards:
         return card
 
     def own_width(self, address: str) -> int | None:
-        hop = real_hops([*self.bus.bridges[address], address], lambda hop: ids_of(self.bus.devices.get(hop)))[
-            -1
-        ]
-        return integer(text(self._evidence["pci.links"], f"{DEVICES}/{hop}/current_link_width"))
+        """Return the current width of the card's own link, whatever the links above it have."""
+        hops = real_hops([*self.bus.bridges[address], address], self._ids_at)
+        return integer(text(self._evidence["pci.links"], f"{DEVICES}/{hops[-1]}/current_link_width"))
+
+    def _ids_at(self, address: str) -> Ids:
+        return ids_of(self.bus.devices.get(address))
 
     def accelerators(self) -> list[Accelerator]:
-        others = (address for address in self.of_class("12") if is_gpu(self.bus.devices[address]) is False)
+        """Return a record for each processing accelerator (PCI class 12) that is not a GPU."""
+        others = (address for address in self.with_class("12") if is_gpu(self.bus.devices[address]) is False)
         return [merge(Accelerator(pci_address=address), self.at(address)) for address in others]
 
     def nvswitches(self) -> list[NvSwitch]:
+        """Return a record for each NVSwitch."""
         switches = []
-        for address in self.of_class(NVSWITCH_CLASS):
+        for address in self.with_class(NVSWITCH_CLASS):
             if self.bus.devices[address].vendor_id == "10de":
                 information = self._evidence["nvidia"].files.get(f"{SWITCHES}/{address}/information")
                 bios = identifier(search(r"^BIOS Version:(.*)\n", information))
@@ -96,26 +116,21 @@ class Cards:
 
 
 def ids_of(device: Record | None) -> Ids:
+    """Return the vendor, device and class ids of a PCI device, or empty ids for any other record."""
     return (
         Ids(device.vendor_id, device.device_id, device.pci_class) if isinstance(device, PciDevice) else Ids()
     )
 
 
-def _links(links: Evidence, path: list[str], ids: IdsOf) -> Card:
-    real = real_hops(path, ids)
-
-    def narrowest(name: str) -> int | None:
-        files = [f"{DEVICES}/{hop}/{name}" for hop in real]
-        widths = [integer(text(links, file)) for file in files]
-        whole = widths and widths[-1] in LINK_WIDTHS and not any(map(links.failed, files))
-        return min(LINK_WIDTHS.intersection(widths)) if whole else None
-
+def _link_fields(links: Evidence, path: list[str], ids: IdsOf) -> Card:
+    """Return a card's link widths and speeds. `path` has the addresses from its root port to the card."""
     config = text(links, f"{DEVICES}/{path[-1]}/config")
     own_width = integer(text(links, f"{DEVICES}/{path[-1]}/current_link_width"))
     if config == "ffffffff" or own_width == DEAD_LINK_WIDTH:
         return Card(responding=False)
-    steady = steady_hops(path, ids)
-    width, (steady_speed, max_speed) = narrowest("current_link_width"), _steady_speeds(links, steady)
+    real, steady = real_hops(path, ids), steady_hops(path, ids)
+    width = _narrowest(links, real, "current_link_width")
+    steady_speed, max_speed = _steady_speeds(links, steady)
     widths = {hop: integer(text(links, f"{DEVICES}/{hop}/current_link_width")) for hop in real}
     speeds = {hop: _speed(links, hop, "current_link_speed") for hop in steady}
     return Card(
@@ -123,25 +138,36 @@ def _links(links: Evidence, path: list[str], ids: IdsOf) -> Card:
         pcie_width=width,
         pcie_narrowest_link=_link_with(width, widths, path),
         pcie_slowest_link=_link_with(steady_speed, speeds, path),
-        pcie_max_width=narrowest("max_link_width"),
+        pcie_max_width=_narrowest(links, real, "max_link_width"),
         pcie_speed=slowest(links, real),
         pcie_steady_speed=steady_speed,
         pcie_max_speed=max_speed,
     )
 
 
+def _narrowest(links: Evidence, hops: list[str], name: str) -> int | None:
+    """Return the smallest width in the hops' files called `name`, or None if it is not certain."""
+    files = [f"{DEVICES}/{hop}/{name}" for hop in hops]
+    widths = [integer(text(links, file)) for file in files]
+    is_complete = widths and widths[-1] in LINK_WIDTHS and not any(map(links.failed, files))
+    return min(LINK_WIDTHS.intersection(widths)) if is_complete else None
+
+
 def _link_with(value: float | None, by_hop: Mapping[str, float | None], path: list[str]) -> str | None:
-    """The upper end of the first link at which a hop has this value. From the card up, hops pair off."""
+    """Return the address of the upper end of the first link at which a hop has this value."""
     if value is None:
         return None
-    index = next(path.index(hop) for hop, own in by_hop.items() if own == value)
+    index = next(path.index(hop) for hop, hop_value in by_hop.items() if hop_value == value)
     if len(path) == 1:
         return path[0][:-1] + "0"  # No bridge is shown, and all functions of a card share its link.
-    return path[max(0, index - (len(path) - index) % 2)]
+    # From the card upwards, the hops form pairs: the lower and the upper end of one link.
+    is_lower_end = (len(path) - index) % 2 == 1
+    return path[index - 1] if is_lower_end and index > 0 else path[index]
 
 
 def _noisiest_link(errors: Evidence, path: list[str]) -> str | Absent | None:
-    counts = {hop: _aer(errors, [hop], "correctable", "nonfatal", "fatal") for hop in path}
+    """Return the link on the path that has the most AER errors, or ABSENT if none has any."""
+    counts = {hop: _aer_count(errors, [hop], "correctable", "nonfatal", "fatal") for hop in path}
     if None in counts.values():
         return None
     numbers = {hop: number for hop, number in counts.items() if isinstance(number, int) and number}
@@ -153,13 +179,14 @@ def _speed(links: Evidence, hop: str, name: str) -> float | None:
 
 
 def slowest(links: Evidence, path: list[str], name: str = "current_link_speed") -> float | None:
+    """Return the lowest speed of the hops in GT/s, or None if a read failed or the last hop has none."""
     speeds = [_speed(links, hop, name) for hop in path]
     failed = any(links.failed(f"{DEVICES}/{hop}/{name}") for hop in path)
     return min(filter(None, speeds)) if speeds and speeds[-1] and not failed else None
 
 
 def _steady_speeds(links: Evidence, hops: list[str]) -> tuple[float | None, float | None]:
-    """The speed of the slowest of these hops' links, and the most that all their ends can do."""
+    """Return the current speed of the slowest link, and the highest speed that all the hops support."""
     # An older probe read no limits, and kept the speed above a GPU only if a NIC shared that link.
     if not hops or f"{DEVICES}/{hops[-1]}/max_link_speed" not in links.files:
         return None, None
@@ -171,19 +198,21 @@ def _steady_speeds(links: Evidence, hops: list[str]) -> tuple[float | None, floa
     return speed, None if speed and limit and speed > limit else limit
 
 
-def _aer(errors: Evidence, path: list[str], *severities: str) -> Count:
+def _aer_count(errors: Evidence, path: list[str], *severities: str) -> Count:
+    """Return the sum of the AER errors with these severities on all hops of a path."""
     files = (f"{DEVICES}/{hop}/aer_dev_{severity}" for hop in path for severity in severities)
     return total(count(errors, file, "TOTAL_ERR_[A-Z]+") for file in files)
 
 
-def _size(control: Evidence, address: str, first_bit: int) -> int | None:
-    """A size in the Device Control register, where three bits stand for 128 to 4096 bytes."""
+def _control_register_size(control: Evidence, address: str, first_bit: int) -> int | None:
+    """Decode a size in the Device Control register, where three bits stand for 128 to 4096 bytes."""
     register = hex_bytes(control, f"{DEVICES}/{address}/config/devctl")
     code = int.from_bytes(register, "little") >> first_bit & 7
     return 128 << code if len(register) == 2 and code <= 5 else None
 
 
-def _acs(evidence: Evidence, bridges: list[str]) -> bool | None:
+def _has_acs_redirect(evidence: Evidence, bridges: list[str]) -> bool | None:
+    """Return whether ACS redirects peer-to-peer traffic on any of the bridges, or None if that is unknown."""
     paths = [f"{DEVICES}/{bridge}/config/acs" for bridge in bridges]
     if any(int.from_bytes(hex_bytes(evidence, path), "little") & ACS_REDIRECTS for path in paths):
         return True

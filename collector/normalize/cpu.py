@@ -1,4 +1,4 @@
-"""The CPUs that are online."""
+"""Parse the model and the topology of the CPUs that are online."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -39,48 +39,63 @@ MODEL_LINES = ("model name", "Model Name", "cpu model", "uarch", "cpu")
 
 
 def host(evidence: Evidence) -> Host:
-    entries = _cpuinfo(evidence.files.get("/proc/cpuinfo", ""))
+    """Return the CPU model and microcode, and the numbers of sockets, cores and threads."""
+    entries = _parse_cpuinfo(evidence.files.get("/proc/cpuinfo", ""))
     processors = [entry for entry in entries if "processor" in entry]
     online = _online(evidence)
     if online is None and not evidence.failed(f"{CPUS}/online"):
         online = {
             int(entry["processor"]) for entry in processors if re.fullmatch("[0-9]{1,5}", entry["processor"])
         }
-    sockets, cores = _topology(evidence, sorted(online or ()))
-    if not evidence.unread and not any("/topology/" in path for path in evidence.files):
-        numbers = set(map(str, online or ()))
-        running = [entry for entry in processors if entry["processor"] in numbers]
-        sockets = [entry.get("physical id") for entry in running]
-        cores = [_pair(entry.get("physical id"), entry.get("core id")) for entry in running]
+    if evidence.unread or any("/topology/" in path for path in evidence.files):
+        sockets, cores = _topology_from_sysfs(evidence, sorted(online or ()))
+    else:
+        sockets, cores = _topology_from_cpuinfo(processors, online or set())
+    models = set(filter(None, map(_model, entries)))
+    microcodes = {entry.get("microcode", "") for entry in processors}
     return Host(
-        cpu_model=clean(" + ".join(sorted({model for entry in entries if (model := _model(entry))}))),
-        cpu_microcode=clean(" ".join(sorted({entry.get("microcode", "") for entry in processors}))),
-        cpu_sockets=_distinct(sockets),
-        cpu_cores=_distinct(cores),
+        cpu_model=clean(" + ".join(sorted(models))),
+        cpu_microcode=clean(" ".join(sorted(microcodes))),
+        cpu_sockets=_count_distinct(sockets),
+        cpu_cores=_count_distinct(cores),
         cpu_threads=len(online) if online else None,
     )
 
 
+def _topology_from_cpuinfo(
+    processors: list[dict[str, str]], online: set[int]
+) -> tuple[list[str | None], list[str | None]]:
+    """Return a socket id and a core id for each online CPU, from its entry in /proc/cpuinfo."""
+    numbers = set(map(str, online))
+    running = [entry for entry in processors if entry["processor"] in numbers]
+    sockets = [entry.get("physical id") for entry in running]
+    cores = [_core_key(entry.get("physical id"), entry.get("core id")) for entry in running]
+    return sockets, cores
+
+
 def by_apic_id(evidence: Evidence) -> dict[int, tuple[str | None, int | None]]:
-    """Each thread's model and family."""
+    """Return each thread's model and family, by its APIC id."""
     return {
         apic_id: (clean(_model(entry)), integer(entry.get("cpu family")))
-        for entry in _cpuinfo(evidence.files.get("/proc/cpuinfo", ""))
+        for entry in _parse_cpuinfo(evidence.files.get("/proc/cpuinfo", ""))
         if (apic_id := integer(entry.get("apicid"))) is not None
     }
 
 
 def _online(evidence: Evidence) -> set[int] | None:
+    """Return the numbers of the online CPUs, according to sysfs. Return an empty set or None if unknown."""
     if f"{CPUS}/online" in evidence.files or evidence.failed(f"{CPUS}/online"):
         return number_list(_full_text(evidence, f"{CPUS}/online"), below=MAX_CPUS)
     names = listing(evidence, CPUS, r"cpu\d{1,5}")
     if any(evidence.failed(f"{CPUS}/{name}/online") for name in names):
         return set()
-    return {int(name[3:]) for name in names if text(evidence, f"{CPUS}/{name}/online") != "0"} or None
+    return {
+        int(name.removeprefix("cpu")) for name in names if text(evidence, f"{CPUS}/{name}/online") != "0"
+    } or None
 
 
-def _topology(evidence: Evidence, online: list[int]) -> tuple[list[str | None], list[str | None]]:
-    """A socket id and a core id for each online CPU."""
+def _topology_from_sysfs(evidence: Evidence, online: list[int]) -> tuple[list[str | None], list[str | None]]:
+    """Return a socket id and a core id for each online CPU, from sysfs."""
     # Core ids repeat between the clusters of one Arm socket; the lists of siblings do not.
     by_siblings = any("/thread_siblings" in path for path in [*evidence.files, *evidence.unread])
     sockets, cores = [], []
@@ -94,24 +109,26 @@ def _topology(evidence: Evidence, online: list[int]) -> tuple[list[str | None], 
             siblings = folder + "thread_siblings"
             cores.append(_full_text(evidence, siblings + "_list") or _full_text(evidence, siblings))
         else:
-            cores.append(_pair(socket, text(evidence, folder + "core_id")))
+            cores.append(_core_key(socket, text(evidence, folder + "core_id")))
     return sockets, cores
 
 
 def _full_text(evidence: Evidence, path: str) -> str | None:
-    """A file's text uncut, since a list or mask of CPUs can be long."""
+    """Return a file's text without shortening it, since a list or mask of CPUs can be long."""
     return evidence.files.get(path, "").strip("\0\n ") or None
 
 
-def _pair(socket: str | None, core: str | None) -> str | None:
+def _core_key(socket: str | None, core: str | None) -> str | None:
     return socket and core and f"{socket}/{core}"
 
 
-def _distinct(names: Sequence[Hashable]) -> int | None:
+def _count_distinct(names: Sequence[Hashable]) -> int | None:
+    """Return the number of different names, or None if there are none or one is unknown."""
     return len(set(names)) if names and all(names) else None
 
 
-def _cpuinfo(raw: str) -> list[dict[str, str]]:
+def _parse_cpuinfo(raw: str) -> list[dict[str, str]]:
+    """Parse /proc/cpuinfo into one dictionary for each paragraph."""
     entries = []
     for block in re.split(r"\n\s*\n|\n(?=processor\s*:)", raw):
         lines = (line.partition(":") for line in block.splitlines())
@@ -120,6 +137,7 @@ def _cpuinfo(raw: str) -> list[dict[str, str]]:
 
 
 def _model(entry: dict[str, str]) -> str | None:
+    """Return the CPU model in one paragraph of /proc/cpuinfo."""
     if "CPU part" in entry:  # This is tried before `model name`, which on Arm says only "ARMv8 Processor".
         implementer, part = entry.get("CPU implementer", ""), entry["CPU part"]
         return ARM_PARTS.get(implementer, {}).get(part, f"Arm implementer {implementer} part {part}")

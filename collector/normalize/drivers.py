@@ -1,4 +1,4 @@
-"""GPU kernel modules and their versions."""
+"""Parse the GPU kernel modules and their versions."""
 
 import re
 
@@ -15,6 +15,7 @@ KERNEL_RELEASE = re.compile(r"\d+\.\d+\.\d+[-+]")
 
 
 def host(evidence: Evidence) -> Host:
+    """Return the list of GPU kernel modules that are loaded."""
     if MODULES not in evidence.dirs:
         return Host()
     return Host(gpu_modules=" ".join(loaded(evidence)) or ABSENT)
@@ -25,6 +26,7 @@ def loaded(evidence: Evidence) -> list[str]:
 
 
 def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -> str | None:
+    """Return the version of a loaded driver, or "in-kernel" if it is part of the kernel."""
     module = driver.replace("-", "_") if isinstance(driver, str) else ""
     path = f"{MODULES}/{module}/version"
     if module.endswith(("vfio_pci", "pci_stub", "pciback")):
@@ -33,21 +35,22 @@ def version(evidence: Evidence, driver: str | Absent | None, system: Evidence) -
         banner = evidence.files.get(NVIDIA_VERSION)
         return text(evidence, path) or search(r"^NVRM version:.*?\s(\d+(?:\.\d+)+)(?:\s|$)", banner)
     if path in evidence.files or evidence.failed(path):
-        found, release = text(evidence, path), kernel(system)
+        module_version, release = text(evidence, path), kernel(system)
         # Some in-kernel drivers give the kernel's release, which cannot be recognised if that is unknown.
-        if found and KERNEL_RELEASE.match(found) and release is None:
+        if module_version and KERNEL_RELEASE.match(module_version) and release is None:
             return None
-        return IN_KERNEL if found and found == release else found
+        return IN_KERNEL if module_version and module_version == release else module_version
     # Otherwise only a driver built outside the kernel's tree has a version file.
     return IN_KERNEL if module in evidence.dirs.get(MODULES, ()) else None
 
 
 def flavor(evidence: Evidence) -> str | None:
-    """Whether NVIDIA's driver is the open or the proprietary one."""
+    """Return "open" or "proprietary" for NVIDIA's loaded driver."""
     banner = search(r"^NVRM version:(.*Kernel Module.*)", evidence.files.get(NVIDIA_VERSION))
     return banner and ("open" if "Open Kernel Module" in banner else "proprietary")
 
 
 def on_disk(evidence: Evidence, vendor: str | None) -> str | None:
+    """Return the version of the vendor's driver that is installed, and that the next boot will load."""
     raw = evidence.files.get(f"{ON_DISK}/{'amdgpu' if vendor == 'amd' else vendor}")
     return None if raw is None else clean(raw) or IN_KERNEL

@@ -1,4 +1,4 @@
-"""EDAC's counts of errors in the host's memory."""
+"""Parse EDAC's counts of errors in the host's memory."""
 
 from collector.capture import Evidence
 from collector.normalize.error_counts import count, total
@@ -8,6 +8,7 @@ from collector.schema import MemoryErrors
 
 
 def derive(evidence: Evidence) -> list[MemoryErrors]:
+    """Return the error counts of each memory controller and of each of its DIMMs."""
     records = []
     for controller in listing(evidence, CONTROLLERS, CONTROLLER):
         folder = f"{CONTROLLERS}/{controller}"
@@ -31,7 +32,7 @@ def derive(evidence: Evidence) -> list[MemoryErrors]:
 
 
 def _without_dimm(evidence: Evidence, folder: str, kind: str) -> int | None:
-    """A controller's errors that no DIMM has.
+    """Return how many of a controller's errors are not assigned to any DIMM. `kind` is "ce" or "ue".
 
     In older kernels, an error of which only the channel is known is in the total, but not in `noinfo`.
     """

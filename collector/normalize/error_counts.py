@@ -10,16 +10,19 @@ Count = int | Absent | None
 
 
 def count(evidence: Evidence, path: str, label: str = "") -> Count:
-    """The number in a file, or on its line that starts with `label`."""
+    """Return the number in a file, or on its line that starts with `label`."""
     if path not in evidence.files:
         return None if evidence.failed(path) else ABSENT
     return integer(search(rf"^{label} *(\d+)$", evidence.files[path]))
 
 
 def total(counts: Iterable[Count]) -> Count:
-    """The sum of those that exist. A sum that lacked an unread count would seem to fall, and then to rise."""
-    present = [each for each in counts if each is not ABSENT]
-    numbers = [each for each in present if isinstance(each, int)]
+    """Return the sum of the counts that are not ABSENT, or None if any is unread.
+
+    A sum that left out an unread count would seem to fall, and then to rise again.
+    """
+    present = [value for value in counts if value is not ABSENT]
+    numbers = [value for value in present if isinstance(value, int)]
     if len(numbers) < len(present):
         return None
     return sum(numbers) if numbers else ABSENT

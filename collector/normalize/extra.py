@@ -1,4 +1,4 @@
-"""The extra fields that a site defines in its inventory."""
+"""Parse the extra fields that a site defines in its inventory."""
 
 from collector.capture import Evidence
 from collector.normalize.values import listing, whole_text
@@ -7,16 +7,18 @@ from collector.schema import ABSENT, Absent, Extra, Host
 
 
 def derive(*sections: Evidence) -> list[Extra | Host]:
-    found = [
+    """Return a record for each extra field, and a Host with their count."""
+    extras = [
         Extra(name=name, value=_value(section, f"{PREFIX}/{name}"))
         for section in sections
         for name in listing(section, PREFIX, r"[\w.-]{1,64}")
     ]
-    whole = all(PREFIX in section.dirs for section in sections)
-    return [*found, Host(extra_count=len(found) if whole else None)]
+    is_complete = all(PREFIX in section.dirs for section in sections)
+    return [*extras, Host(extra_count=len(extras) if is_complete else None)]
 
 
 def _value(section: Evidence, key: str) -> str | Absent | None:
+    """Return an extra field's text: ABSENT if its file does not exist, and None if it could not be read."""
     if key in section.files:
         return whole_text(section.files[key])
     file = section.links.get(key)

@@ -1,4 +1,4 @@
-"""Names for a GPU whose driver gives none."""
+"""Look up the model of a GPU whose driver does not name it."""
 
 import re
 
@@ -39,7 +39,7 @@ PROFILER_NAMES = {"gfx906": "MI50", "gfx908": "MI100", "gfx90a": "MI200"} | {
 
 
 def gpu(evidence: Evidence, known: Gpu) -> Gpu:
-    """The model and architecture that follow from a GPU's ids."""
+    """Return the model and architecture that follow from a GPU's PCI ids."""
     model = arch = None
     if known.vendor == "amd":
         model, arch = INSTINCT.get(known.device_id or "", (None, None))
@@ -62,4 +62,5 @@ def gpu(evidence: Evidence, known: Gpu) -> Gpu:
 
 
 def _lines(evidence: Evidence, paths: tuple[str, ...]) -> str:
+    """Return the lines that the probe kept from these files, as one text."""
     return "".join(evidence.files.get(path, "") for path in paths)

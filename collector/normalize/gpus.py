@@ -18,7 +18,7 @@ VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe
 
 
 def derive(evidence: Mapping[str, Evidence], cards: Cards, topology: kfd.Topology) -> tuple[list[Gpu], Host]:
-    """The GPUs, and the host's counts of devices."""
+    """Return the GPUs that the bus or a driver lists, and a Host with the counts of devices."""
     bus = cards.bus
     from_nvidia = procfs.gpus(evidence["nvidia"])
     on_bus = {device.pci_address: pci.is_gpu(device) for device in bus.physical()}
@@ -26,29 +26,46 @@ def derive(evidence: Mapping[str, Evidence], cards: Cards, topology: kfd.Topolog
     gpus = [
         _gpu(evidence, cards, topology, from_nvidia.get(address), address) for address in sorted(addresses)
     ]
-    loaded = {*drivers.loaded(evidence["drivers"]), *(gpu.driver for gpu in gpus)}
-    gpus = [replace(gpu, driver_state=_driver_state(gpu, loaded, topology)) for gpu in gpus]
-
+    gpus = _with_driver_states(gpus, evidence["drivers"], topology)
     if bus.listed:
         all_found = all(is_gpu is not None or address in addresses for address, is_gpu in on_bus.items())
     else:
-        failed = bus.failed or topology.failed or topology.unreadable or evidence["nvidia"].failed(GPUS)
-        all_found = not failed and (topology.listed or GPUS in evidence["nvidia"].dirs)
+        all_found = not bus.failed and _drivers_list_all_gpus(topology, evidence["nvidia"])
+    return gpus, _device_counts(gpus, all_found, bus, topology)
 
+
+def _drivers_list_all_gpus(topology: kfd.Topology, nvidia: Evidence) -> bool:
+    """Return whether a driver lists GPUs, and no failed read could hide one."""
+    if topology.failed or topology.unreadable or nvidia.failed(GPUS):
+        return False
+    return topology.listed or GPUS in nvidia.dirs
+
+
+def _device_counts(gpus: list[Gpu], all_found: bool, bus: pci.Bus, topology: kfd.Topology) -> Host:
+    """Return the numbers of GPUs, PCI devices and KFD agents. Each is None unless it is certain."""
     agents: int | Absent | None = None
     if topology.complete:
         agents = len(topology.logical_ids)
     elif all_found and not (topology.listed or topology.failed or any(gpu.vendor == "amd" for gpu in gpus)):
         agents = ABSENT
-    return gpus, Host(
+    return Host(
         gpu_count=len(gpus) if all_found else None,
-        pci_devices=len(on_bus) if bus.listed and not bus.doubtful else None,
+        pci_devices=len(bus.physical()) if bus.listed and not bus.doubtful else None,
         kfd_agents=agents,
     )
 
 
+def _with_driver_states(gpus: list[Gpu], modules: Evidence, topology: kfd.Topology) -> list[Gpu]:
+    loaded = {*drivers.loaded(modules), *(gpu.driver for gpu in gpus)}
+    return [replace(gpu, driver_state=_driver_state(gpu, loaded, topology)) for gpu in gpus]
+
+
 def _driver_state(gpu: Gpu, loaded: Collection[object], topology: kfd.Topology) -> str | None:
-    """None while the driver is not loaded, so that a GPU that fails to bind afterwards is a change."""
+    """Return "bound", "unbound" or "missing from KFD".
+
+    While the vendor's driver is not loaded, return None. A GPU that fails to bind afterwards then shows as a
+    change.
+    """
     if gpu.driver is ABSENT:
         return "unbound" if any(name in loaded for name in VENDOR_DRIVERS.get(gpu.vendor or "", ())) else None
     has_kfd = topology.listed or topology.failed
@@ -64,23 +81,12 @@ def _gpu(
     from_nvidia: Gpu | None,
     address: str,
 ) -> Gpu:
+    """Return one GPU, merged from the bus, its driver, its vendor's library and the tables of models."""
     bus = cards.bus
-    device = bus.devices.get(address, PciDevice(pci_address=address))
-    from_pci = Gpu(
-        pci_address=address, vendor=pci.GPU_VENDORS.get(device.vendor_id or ""), pci_class=device.pci_class
-    )
-    from_pci = merge(from_pci, replace(cards.at(address), driver_version=None, pcie_speed=None))
-    from_pci = replace(from_pci, pcie_own_width=cards.own_width(address) if from_pci.pcie_width else None)
-    from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
-    from_kfd = kfd_gpu.gpu(topology, from_amdgpu)
-    # KFD's memory size differs from amdgpu's, on an APU by far, so it must not replace a failed read.
-    if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
-        from_kfd = replace(from_kfd, memory_bytes=None)
-    if _has_left_the_bus(evidence["pci"], bus, address):
-        from_pci = replace(from_pci, responding=False)
-    if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, from_pci.pcie_width):
-        from_pci = replace(from_pci, pcie_width=None, pcie_own_width=None)
-    from_drivers = merge(from_amdgpu, from_kfd, *([from_nvidia] if from_nvidia else []))
+    from_pci = _from_pci(evidence, cards, address)
+    from_drivers = _from_amd_drivers(evidence, bus, topology, address)
+    if from_nvidia:
+        from_drivers = merge(from_drivers, from_nvidia)
     # A bus on which nothing has a driver may be a copy of sysfs without its links.
     if from_drivers.driver and not any(isinstance(device.driver, str) for device in bus.devices.values()):
         from_pci = replace(from_pci, driver=None)
@@ -98,17 +104,45 @@ def _gpu(
     )
 
 
+def _from_pci(evidence: Mapping[str, Evidence], cards: Cards, address: str) -> Gpu:
+    """Return the fields of a GPU that come from the PCI bus."""
+    device = cards.bus.devices.get(address, PciDevice(pci_address=address))
+    gpu = Gpu(
+        pci_address=address, vendor=pci.GPU_VENDORS.get(device.vendor_id or ""), pci_class=device.pci_class
+    )
+    gpu = merge(gpu, replace(cards.at(address), driver_version=None, pcie_speed=None))
+    gpu = replace(gpu, pcie_own_width=cards.own_width(address) if gpu.pcie_width else None)
+    if _has_left_the_bus(evidence["pci"], cards.bus, address):
+        gpu = replace(gpu, responding=False)
+    if amdgpu.may_be_idle_width(evidence["amdgpu.power"], address, gpu.pcie_width):
+        gpu = replace(gpu, pcie_width=None, pcie_own_width=None)
+    return gpu
+
+
+def _from_amd_drivers(
+    evidence: Mapping[str, Evidence], bus: pci.Bus, topology: kfd.Topology, address: str
+) -> Gpu:
+    """Return the fields of a GPU that come from amdgpu and KFD."""
+    from_amdgpu = amdgpu.gpu(evidence["amdgpu"], evidence["amdgpu.power"], address)
+    from_kfd = kfd_gpu.gpu(topology, from_amdgpu)
+    # KFD's memory size differs from amdgpu's, on an APU by far, so it must not replace a failed read.
+    if bus.failed or not amdgpu.has_no_memory_size(evidence["amdgpu"], address):
+        from_kfd = replace(from_kfd, memory_bytes=None)
+    return merge(from_amdgpu, from_kfd)
+
+
 def _has_left_the_bus(evidence: Evidence, bus: pci.Bus, address: str) -> bool:
-    """A driver can go on listing a GPU that the kernel has removed, as after its link went down.
+    """Return whether a GPU that its driver still lists is no longer on the bus, as after a link failure.
 
     A bus without any bridge is a partial copy or a sandbox's, and may lack any device.
     """
     if not bus.listed or address in evidence.dirs[DEVICES]:
         return False
-    return any((each.pci_class or "").startswith(BRIDGE_CLASSES) for each in bus.physical())
+    return any((device.pci_class or "").startswith(BRIDGE_CLASSES) for device in bus.physical())
 
 
 def firmware(evidence: Mapping[str, Evidence], gpu: Gpu) -> list[Firmware]:
+    """Return the firmware versions of a GPU."""
     if gpu.vendor != "nvidia":
         return amdgpu.firmware(evidence["amdgpu"], gpu.pci_address)
     gsp = procfs.gsp_firmware(evidence["nvidia"], gpu.pci_address)
@@ -116,8 +150,12 @@ def firmware(evidence: Mapping[str, Evidence], gpu: Gpu) -> list[Firmware]:
 
 
 def reboot_pending(gpus: list[Gpu], nvml_mismatch: bool | None) -> bool | None:
-    own = (gpu for gpu in gpus if gpu.driver in ("amdgpu", "nvidia"))
-    signs = [
-        gpu.driver_version != gpu.driver_on_disk for gpu in own if gpu.driver_version and gpu.driver_on_disk
+    """Return whether the installed GPU driver differs from the loaded one, or None if that is unknown."""
+    comparable = [
+        gpu
+        for gpu in gpus
+        if gpu.driver in ("amdgpu", "nvidia") and gpu.driver_version and gpu.driver_on_disk
     ]
-    return nvml_mismatch or (any(signs) if signs else nvml_mismatch)
+    if nvml_mismatch or not comparable:
+        return nvml_mismatch
+    return any(gpu.driver_version != gpu.driver_on_disk for gpu in comparable)

@@ -1,4 +1,4 @@
-"""Whether a host is a virtual machine."""
+"""Decide whether a host is a virtual machine."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from collector.normalize.values import first_text
 from collector.probe.host import DMI_FOLDERS
 from collector.schema import Host
 
-#: These match DMI's "vendor|product". The names of clouds are on their bare metal too.
+#: These match DMI's "vendor|product". A cloud's name is no proof, because its bare metal has that name too.
 HYPERVISORS = re.compile(
     r"(?i)^(qemu|xen|bochs|vmware|innotek|parallels|cloud hypervisor|bhyve|kubevirt|ovirt)\b"
     r"|\|(kvm|vmware|virtualbox|hvm domu|ahv|rhev|bhyve)|virtual machine|standard pc \("
@@ -25,7 +25,11 @@ def host(cpu: Evidence, dmi: Evidence) -> Host:
 
 
 def is_virtual(cpu: Evidence, dmi: Evidence) -> bool | None:
-    """Only x86 has the flag, and older captures lack it. A hypervisor can also be told to hide it."""
+    """Return whether the host is a virtual machine, or None if too little could be read.
+
+    The CPU flag `hypervisor` is not enough: only x86 has it, older captures lack it, and a hypervisor can
+    hide it.
+    """
     vendor, product = (
         first_text(dmi, *(f"{folder}/{name}" for folder in DMI_FOLDERS))
         for name in ("sys_vendor", "product_name")
@@ -44,7 +48,10 @@ def is_virtual(cpu: Evidence, dmi: Evidence) -> bool | None:
 
 
 def lacks_flags(evidence: Mapping[str, Evidence]) -> bool:
-    """Whether the CPU's flags are unread. The first probe that kept them was the first to read EDAC."""
+    """Return whether the CPU's flags were not read.
+
+    Older probes did not keep them. A capture from such a probe has no EDAC section either.
+    """
     is_x86 = re.search(r"(?m)^cpu family\s*:", evidence["cpu"].files.get("/proc/cpuinfo", ""))
     return evidence["cpu"].failed("/proc/cpuinfo") or (
         bool(is_x86) and evidence["edac.errors"] is NOT_COLLECTED

@@ -1,4 +1,4 @@
-"""What Intel's drivers say of a GPU."""
+"""Parse the files that Intel's drivers add to a GPU."""
 
 import re
 
@@ -10,9 +10,11 @@ from collector.schema import Gpu
 
 
 def gpu(evidence: Evidence, address: str) -> Gpu:
+    """Return an Intel GPU's memory size, highest clock and power cap."""
     folder = f"{DEVICES}/{address}/"
 
     def numbers(pattern: str) -> list[int | None]:
+        """Return the numbers in the GPU's files whose paths match a pattern."""
         paths = (path for path in sorted({*evidence.files, *evidence.unread}) if path.startswith(folder))
         return [integer(text(evidence, path)) for path in paths if re.search(pattern, path)]
 

@@ -1,4 +1,4 @@
-"""The switch at the far end of an Ethernet port, from LLDP."""
+"""Find the switch at the far end of an Ethernet port, from LLDP."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Memory and NUMA nodes, without those that a GPU's memory is onlined as."""
+"""Parse the host's memory and NUMA nodes. Nodes that are really a GPU's memory are left out."""
 
 import re
 from collections.abc import Mapping
@@ -22,58 +22,76 @@ SPARE_NODES = 7
 
 
 def derive(evidence: Mapping[str, Evidence], bus: Bus) -> list[Host | NumaNode]:
+    """Return a Host with the size of its memory, and a record for each of its NUMA nodes."""
     memory = evidence["memory"]
-    nodes = [_node(memory, evidence["settings"], name) for name in _online(memory)]
-    host = Host(memory_bytes=_total(memory, "/proc/meminfo") or None, numa_nodes=len(nodes) or None)
+    nodes = [_node(memory, evidence["settings"], name) for name in _online_nodes(memory)]
+    memory_bytes = _total_bytes(memory, "/proc/meminfo")
     has_gpu_nodes = _has_gpu_nodes(nodes, evidence["cpu"], bus)
-    own = [node for node in nodes if isinstance(node.cpus, str)]
-    if has_gpu_nodes is False or (nodes and own == nodes):
-        return [host, *nodes]
-    if has_gpu_nodes is None or not own or any(node.cpus is None for node in nodes):
-        return [Host(), *(replace(node, distances=None) for node in own)]
+    cpu_nodes = [node for node in nodes if isinstance(node.cpus, str)]
+    if has_gpu_nodes is False or (nodes and cpu_nodes == nodes):
+        return [Host(memory_bytes=memory_bytes or None, numa_nodes=len(nodes) or None), *nodes]
+    if has_gpu_nodes is None or not cpu_nodes or any(node.cpus is None for node in nodes):
+        # A failed read hides which nodes are GPUs, so the totals and the distances are unknown.
+        return [Host(), *(replace(node, distances=None) for node in cpu_nodes)]
+    return _without_gpu_nodes(nodes, cpu_nodes, memory_bytes or 0)
 
-    def among_own(distances: str) -> str:
-        return " ".join(far for node, far in zip(nodes, distances.split(), strict=False) if node in own)
 
-    of_gpus = total([node.memory_bytes for node in nodes if node.cpus is ABSENT])
-    left = None if of_gpus is None else max((host.memory_bytes or 0) - of_gpus, 0)
+def _without_gpu_nodes(
+    nodes: list[NumaNode], cpu_nodes: list[NumaNode], memory_bytes: int
+) -> list[Host | NumaNode]:
+    """Return the Host and the nodes with CPUs, as if the nodes of the GPUs did not exist."""
+
+    def distances_to_cpu_nodes(distances: str) -> str:
+        pairs = zip(nodes, distances.split(), strict=False)
+        return " ".join(distance for node, distance in pairs if node in cpu_nodes)
+
+    gpu_bytes = total([node.memory_bytes for node in nodes if node.cpus is ABSENT])
+    host_bytes = None if gpu_bytes is None else max(memory_bytes - gpu_bytes, 0)
     return [
-        Host(memory_bytes=left or None, numa_nodes=len(own)),
-        *(replace(node, distances=node.distances and among_own(node.distances)) for node in own),
+        Host(memory_bytes=host_bytes or None, numa_nodes=len(cpu_nodes)),
+        *(
+            replace(node, distances=node.distances and distances_to_cpu_nodes(node.distances))
+            for node in cpu_nodes
+        ),
     ]
 
 
 def _has_gpu_nodes(nodes: list[NumaNode], cpu: Evidence, bus: Bus) -> bool | None:
-    """Whether the nodes without CPUs are GPUs' memory, and not CXL or HBM. None if a failed read hides it."""
-    gpus = [each.device_id or "" for each in bus.physical() if each.vendor_id == "10de" and is_gpu(each)]
-    if any(map(COHERENT_GPUS.fullmatch, gpus)):
+    """Return whether the nodes without CPUs are GPU memory, and not CXL or HBM. None means unknown."""
+    gpu_ids = [
+        device.device_id or "" for device in bus.physical() if device.vendor_id == "10de" and is_gpu(device)
+    ]
+    if any(map(COHERENT_GPUS.fullmatch, gpu_ids)):
         return True
-    found = COHERENT_CPUS.search(cpu.files.get("/proc/cpuinfo", ""))
-    if not found:
-        return None if gpus and cpu.failed("/proc/cpuinfo") else False
+    coherent_cpu = COHERENT_CPUS.search(cpu.files.get("/proc/cpuinfo", ""))
+    if not coherent_cpu:
+        return None if gpu_ids and cpu.failed("/proc/cpuinfo") else False
     spare = sum(node.cpus is ABSENT and node.memory_bytes == 0 for node in nodes)
-    if spare >= SPARE_NODES or (found["power"] and gpus):
+    if spare >= SPARE_NODES or (coherent_cpu["power"] and gpu_ids):
         return True
     return False if bus.listed and not bus.unread_ids else None
 
 
 def _node(evidence: Evidence, settings: Evidence, name: str) -> NumaNode:
+    """Return the CPUs, memory and distances of one NUMA node."""
     cpus = evidence.files.get(f"{NUMA}/{name}/cpulist")
     return NumaNode(
         node=name,
         # A node without CPUs prints an empty line; a read that gave nothing at all is unknown.
         cpus=(one_line(cpus, 8192) or ABSENT) if cpus else None,
-        memory_bytes=_total(evidence, f"{NUMA}/{name}/meminfo"),
+        memory_bytes=_total_bytes(evidence, f"{NUMA}/{name}/meminfo"),
         distances=text(settings, f"{NUMA}/{name}/distance"),
     )
 
 
-def _online(evidence: Evidence) -> list[str]:
+def _online_nodes(evidence: Evidence) -> list[str]:
+    """Return the names of the NUMA nodes that are online, such as "node0"."""
     online = number_list(text(evidence, f"{NUMA}/online"), below=MAX_NUMA_NODES)
     names = [f"node{number}" for number in sorted(online or ())]
     return names or listing(evidence, NUMA, r"node\d{1,4}")
 
 
-def _total(evidence: Evidence, path: str) -> int | None:
+def _total_bytes(evidence: Evidence, path: str) -> int | None:
+    """Return the MemTotal of a meminfo file, in bytes."""
     kibibytes = integer(search(r"MemTotal:\s*(\d+) kB", evidence.files.get(path)))
     return kibibytes and kibibytes * 1024

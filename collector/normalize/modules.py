@@ -1,4 +1,4 @@
-"""The kernel modules of GPUs and RDMA, and their parameters."""
+"""Parse the kernel modules of GPUs and RDMA, and their parameters."""
 
 import re
 
@@ -11,6 +11,7 @@ from collector.schema import ABSENT, Absent, Host, Module, Parameter
 
 
 def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Host]:
+    """Return a record for each module and each parameter, and a Host with the list of RDMA modules."""
     if MODULES not in evidence.dirs:
         return []
     records: list[Module | Parameter] = []
@@ -19,17 +20,20 @@ def derive(evidence: Evidence, system: Evidence) -> list[Module | Parameter | Ho
         values = {
             name: evidence.files.get(f"{folder}/{name}") for name in listing(evidence, folder, r"\w{1,64}")
         }
-        whole = not evidence.failed(folder)
+        is_complete = not evidence.failed(folder)
         if module == "nvidia":  # NVIDIA's module shows its parameters in procfs instead.
             lines = evidence.files.get(NVIDIA_PARAMETERS, "")
             values |= dict(re.findall(r'(?ma)^(\w{1,64}): "?(.*?)"?\n', lines))
-            whole = whole and bool(lines)
+            is_complete = is_complete and bool(lines)
         # A known version means that the list of parameters is complete; see `Parameter.counted_by`.
-        version = drivers.version(evidence, module, system) if whole else None
+        version = drivers.version(evidence, module, system) if is_complete else None
         records.append(Module(name=module, value=version))
         records += [Parameter(name=f"{module}.{name}", value=_value(raw)) for name, raw in values.items()]
     return [*records, Host(rdma_modules=" ".join(sorted(listing(evidence, MODULES, RDMA_MODULES))) or ABSENT)]
 
 
 def _value(raw: str | None) -> str | Absent | None:
-    return None if raw is None else ABSENT if raw.strip() in ("", "(null)") else whole_text(raw)
+    """Return a parameter's value: ABSENT if it is not set, and None if it could not be read."""
+    if raw is None:
+        return None
+    return ABSENT if raw.strip() in ("", "(null)") else whole_text(raw)

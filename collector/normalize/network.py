@@ -1,4 +1,4 @@
-"""Network adapters and their ports, from the bus, the interfaces and the RDMA devices."""
+"""Make records of network adapters and their ports, from the bus, the interfaces and the RDMA devices."""
 
 import re
 from collections import defaultdict
@@ -20,39 +20,47 @@ INTERFACE_STATES = {"up": "up", "down": "down", "lowerlayerdown": "down", "dorma
 
 
 def derive(net: Evidence, rdma: Evidence, cards: Cards) -> list[Nic | Port | Host]:
-    on_bus = cards.of_class(*NIC_CLASSES)
+    """Return the adapters, their ports, and a Host with the counts of adapters and of ports that are up."""
+    on_bus = cards.with_class(*NIC_CLASSES)
     interfaces, devices = _by_adapter(net, INTERFACES, cards), _by_adapter(rdma, RDMA, cards)
     nics, ports = [], []
     for component in sorted({*on_bus, *interfaces, *devices}):
         # Take the RDMA device with the fewest ports: a sub-device has one for each plane of its parent's.
-        device = min(devices.get(component, ()), key=lambda name: len(_numbers(rdma, name)), default=None)
-        own_ports = _ports(component, net, interfaces.get(component, []), rdma, device)
-        nic = _nic(component, net, rdma, device, own_ports)
+        device = min(
+            devices.get(component, ()), key=lambda name: len(_rdma_port_numbers(rdma, name)), default=None
+        )
+        nic_ports = _ports(component, net, interfaces.get(component, []), rdma, device)
+        nic = _nic(component, net, rdma, device, nic_ports)
         if addresses_in(component):
             nic = merge(replace(nic, pci_address=component), cards.at(component))
         nics.append(nic)
-        ports += own_ports
+        ports += nic_ports
     listed = INTERFACES in net.dirs or RDMA in rdma.dirs
-    whole = listed and not (net.unread or rdma.unread or cards.bus.failed or cards.bus.doubtful)
-    whole = whole and all(device.pci_class for device in cards.bus.physical())
-    ports_up = _ports_up(nics, ports) if whole and cards.bus.listed else None
-    return [*nics, *ports, Host(nic_count=len(nics) if whole else None, ports_up=ports_up)]
+    is_complete = listed and not (net.unread or rdma.unread or cards.bus.failed or cards.bus.doubtful)
+    is_complete = is_complete and all(device.pci_class for device in cards.bus.physical())
+    ports_up = _ports_up(nics, ports) if is_complete and cards.bus.listed else None
+    return [*nics, *ports, Host(nic_count=len(nics) if is_complete else None, ports_up=ports_up)]
 
 
 def _ports_up(nics: list[Nic], ports: list[Port]) -> int | None:
-    """An adapter that has a driver and no port may have given its ports to a container."""
+    """Return how many ports are up, or None if some port's state is unknown.
+
+    An adapter that has a driver and no port may have given its ports to a container, so that counts as
+    unknown too.
+    """
     states, with_ports = [port.state for port in ports], {port.component for port in ports}
     is_hidden = any(nic.has_driver() and nic.component not in with_ports for nic in nics)
     return None if is_hidden or None in states else states.count("up")
 
 
 def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list[str]]:
-    names, adapters = defaultdict(list), set(cards.of_class(*NIC_CLASSES))
+    """Return the names in a sysfs class folder, by their adapter's PCI address or else by their own name."""
+    names, adapters = defaultdict(list), set(cards.with_class(*NIC_CLASSES))
     for name in listing(evidence, folder, NAME):
-        place = evidence.links.get(f"{folder}/{name}", "")
-        if attachments.is_synthetic(place):
+        sysfs_path = evidence.links.get(f"{folder}/{name}", "")
+        if attachments.is_synthetic(sysfs_path):
             continue
-        addresses = addresses_in(place)
+        addresses = addresses_in(sysfs_path)
         device = cards.bus.devices.get(addresses[-1]) if addresses else None
         # Skip the interface of a coprocessor, of a modem, or of what may be a virtual function.
         if device is None or device.pci_address in adapters:
@@ -61,59 +69,71 @@ def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list
 
 
 def _nic(component: str, net: Evidence, rdma: Evidence, device: str | None, ports: list[Port]) -> Nic:
+    """Return an adapter's names, ids and firmware. `device` is the name of its RDMA device, if it has one."""
+
     def read(name: str) -> str | None:
         return meaningful(text(rdma, f"{RDMA}/{device}/{name}"))
 
     interface = next((port.interface for port in ports if port.interface), None)
     layers = {port.link_layer for port in ports}
-    by_ioctl = (
-        meaningful(text(net, f"{DRIVER_INFO}/{interface}/fw_version")) if "Ethernet" in layers else None
-    )
-    board = None
-    if mellanox := re.fullmatch(r"(\d+\.\d+\.\d{4}) \((\w+)\)", by_ioctl or ""):
-        by_ioctl, board = mellanox[1], mellanox[2]
-    # Other makers' RDMA drivers spell the version in their own way, and may load late or never.
+    firmware = board = chip = guid = None
+    if "Ethernet" in layers:
+        firmware, board = _firmware_from_ethtool(net, interface)
+    # On other makers' Ethernet adapters, the RDMA driver may load late or never. It also spells the version
+    # in its own way, and derives the GUID from the interface's address, which bonding changes.
     is_mellanox = (read("hca_type") or "").startswith("MT") or (device or "").startswith("mlx")
-    trusts_rdma = is_mellanox or bool(layers and not layers & {"Ethernet", None})
+    if is_mellanox or (layers and not layers & {"Ethernet", None}):
+        chip, guid = read("hca_type"), _guid(read("node_guid"))
+        if device:
+            firmware = identifier(read("fw_ver"))
     return Nic(
         component=component,
         name=device or interface,
-        chip=read("hca_type") if trusts_rdma else None,
+        chip=chip,
         board_id=read("board_id") or board,
-        firmware=identifier(read("fw_ver")) if device and trusts_rdma else by_ioctl,
-        # Other makers' drivers derive the GUID from the interface's address, which bonding changes.
-        guid=_guid(read("node_guid")) if trusts_rdma else None,
+        firmware=firmware,
+        guid=guid,
         mac=ports[0].mac if ports and ports[0].port == 1 else None,
         interface=interface,
         rdma_name=device,
     )
 
 
-def _numbers(rdma: Evidence, device: str | None) -> list[int]:
+def _firmware_from_ethtool(net: Evidence, interface: str | None) -> tuple[str | None, str | None]:
+    """Return an interface's firmware version, and the board id that Mellanox's driver appends to it."""
+    version = meaningful(text(net, f"{DRIVER_INFO}/{interface}/fw_version"))
+    if mellanox := re.fullmatch(r"(\d+\.\d+\.\d{4}) \((\w+)\)", version or ""):
+        return mellanox[1], mellanox[2]
+    return version, None
+
+
+def _rdma_port_numbers(rdma: Evidence, device: str | None) -> list[int]:
     return list(map(int, listing(rdma, f"{RDMA}/{device}/ports", r"\d{1,3}")))
 
 
-def _numbered(component: str, net: Evidence, interfaces: list[str]) -> dict[int, str]:
+def _interfaces_by_port(component: str, net: Evidence, interfaces: list[str]) -> dict[int, str]:
+    """Return an adapter's interfaces by port number, counted from 1. Return none if a number is unread."""
     if any(net.failed(f"{INTERFACES}/{name}/dev_port") for name in interfaces):
         return {}
-    places = {name: integer(text(net, f"{INTERFACES}/{name}/dev_port")) or 0 for name in interfaces}
+    dev_ports = {name: integer(text(net, f"{INTERFACES}/{name}/dev_port")) or 0 for name in interfaces}
     # Some drivers number ports across the card, so that the only port of a second function says 1.
-    if component.endswith(".0") and len(set(places.values())) == len(places):
-        return {place + 1: name for name, place in places.items()}
-    return dict(enumerate(sorted(places, key=places.__getitem__), 1))
+    if component.endswith(".0") and len(set(dev_ports.values())) == len(dev_ports):
+        return {dev_port + 1: name for name, dev_port in dev_ports.items()}
+    return dict(enumerate(sorted(dev_ports, key=dev_ports.__getitem__), 1))
 
 
 def _ports(
     component: str, net: Evidence, interfaces: list[str], rdma: Evidence, device: str | None
 ) -> list[Port]:
-    numbers, by_number = _numbers(rdma, device), _numbered(component, net, interfaces)
+    """Return an adapter's ports, each merged from its interface and its RDMA port."""
+    numbers, by_number = _rdma_port_numbers(rdma, device), _interfaces_by_port(component, net, interfaces)
     # In switchdev mode the RDMA device has a port for each virtual function too.
     numbers = [number for number in numbers if len(numbers) <= 2 or number in (1, *by_number)]
     ports = []
     for number in sorted({*numbers, *by_number}):
         blank = Port(component=component, port=number)
         by_rdma = _rdma_port(blank, rdma, device) if number in numbers else blank
-        by_net = _interface(blank, net, by_number[number]) if number in by_number else blank
+        by_net = _interface_port(blank, net, by_number[number]) if number in by_number else blank
         # An Ethernet port's state and rate come from its interface, and from RDMA only if there are no
         # interfaces: the RDMA device may be a bond's, and its rate is rounded to an InfiniBand rate.
         if "Ethernet" in (by_net.link_layer, by_rdma.link_layer) and net.status != "absent":
@@ -123,22 +143,26 @@ def _ports(
 
 
 def _rdma_port(port: Port, rdma: Evidence, device: str | None) -> Port:
+    """Return `port` with the values of the RDMA port of the same number."""
     folder = f"{RDMA}/{device}/ports/{port.port}"
     state = RDMA_STATES.get(search(r"^\d: (\w+)\s", rdma.files.get(f"{folder}/state")) or "")
     rate = decimal(search(r"^([\d.]+) Gb/sec", rdma.files.get(f"{folder}/rate")))
     layer = text(rdma, f"{folder}/link_layer")
+    if layer and layer not in LINK_LAYERS.values():
+        layer = "other"  # AWS's EFA is neither Ethernet nor InfiniBand.
     return replace(
         port,
         rdma_name=device,
-        # The link layer of AWS's EFA is neither Ethernet nor InfiniBand.
-        link_layer=layer if layer in LINK_LAYERS.values() else "other" if layer else None,
+        link_layer=layer,
         state=state,
-        rate=rate or None if state not in (None, "down") else None,
+        rate=rate if rate and state not in (None, "down") else None,
         guid=_guid(search(r"^(?:\w{4}:){4}(.*)", rdma.files.get(f"{folder}/gids/0"))),
     )
 
 
-def _interface(port: Port, net: Evidence, name: str) -> Port:
+def _interface_port(port: Port, net: Evidence, name: str) -> Port:
+    """Return `port` with the values of the network interface `name`."""
+
     def read(file: str) -> str | None:
         return text(net, f"{INTERFACES}/{name}/{file}")
 

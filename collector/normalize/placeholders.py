@@ -1,4 +1,4 @@
-"""What the names in braces stand for, in the paths that a field is read from.
+"""Fill in the names in braces in the paths that a field is read from.
 
 `Fact.read_from` is a list of globs over a capture's paths and calls, separated by "; ". After a "#", keys
 separated by "|" choose `key: value` lines. A `{name}` that is not listed here is an attribute of the record.
@@ -29,14 +29,12 @@ MEANINGS = """\
 
 
 def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot) -> dict[str, list[str]]:
-    """The texts for each placeholder. A glob whose placeholder has none does not apply to the record."""
+    """Return the texts that each placeholder stands for in one record.
+
+    If a placeholder has no text, a glob that uses it does not apply to the record.
+    """
     _, component, part = record.ref
-    partition = part.partition("/")[0] if isinstance(record, Agent | Bank | CacheKind | Pool) else None
-    agents = [
-        agent
-        for agent in records_of(Agent, facts)
-        if agent.component == component and partition in (None, str(agent.partition))
-    ]
+    agents = _agents_of(record, facts)
     bridges = pci.bridges_above(sections.get("pci", NOT_COLLECTED).links.get(f"{pci.DEVICES}/{component}"))
     rdc_index = getattr(facts.get(record.ref), "rdc_index", None)
     return {
@@ -56,3 +54,13 @@ def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot)
         "smi": [str(agent.smi_index) for agent in agents],
         "rdc": [f"{rdc.VALUE}/{rdc_index}"],
     }
+
+
+def _agents_of(record: Record, facts: Snapshot) -> list[Agent]:
+    """Return the agent that a record belongs to, or all the agents of a whole GPU."""
+    _, component, part = record.ref
+    agents = [agent for agent in records_of(Agent, facts) if agent.component == component]
+    if isinstance(record, Agent | Bank | CacheKind | Pool):
+        partition = part.partition("/")[0]
+        return [agent for agent in agents if str(agent.partition) == partition]
+    return agents

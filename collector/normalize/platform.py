@@ -1,4 +1,4 @@
-"""The board, and the kernel's settings."""
+"""Parse the board's ids and the kernel's settings."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,6 +15,8 @@ IOMMU_MODES = {"identity": "passthrough", "DMA": "translated", "DMA-FQ": "transl
 
 
 def serials(smbios: Evidence) -> Host:
+    """Return the serial numbers and the UUID of the system and its board."""
+
     def read(name: str) -> str | None:
         return identifier(first_text(smbios, *(f"{folder}/{name}" for folder in DMI_FOLDERS)))
 
@@ -27,12 +29,14 @@ def serials(smbios: Evidence) -> Host:
 
 
 def bmc(evidence: Evidence) -> Host:
+    """Return the BMC's firmware version, as the kernel's IPMI driver reports it."""
     names = listing(evidence, paths.PLATFORM, r"ipmi_bmc\..*")
     versions = {text(evidence, f"{paths.PLATFORM}/{name}/firmware_revision") for name in names}
     return Host(bmc_firmware=None if None in versions else " ".join(sorted(map(str, versions))) or None)
 
 
 def settings(evidence: Evidence) -> Host:
+    """Return the kernel's settings for SMT, CPU frequency, NUMA balancing and huge pages."""
     governors = {text(evidence, path) for path in evidence.files if path.endswith("/scaling_governor")}
     boost, no_turbo = (
         SWITCH.get(text(evidence, f"{CPUS}/{name}") or "")
@@ -49,6 +53,7 @@ def settings(evidence: Evidence) -> Host:
 
 
 def _huge_pages(evidence: Evidence) -> str | Absent | None:
+    """Return the reserved huge pages, such as "512 x 2 MiB", or ABSENT if there are none."""
     pools = []
     sizes = listing(evidence, paths.HUGE_PAGES, r"hugepages-\d{1,9}kB")
     for size in sizes:
@@ -59,11 +64,14 @@ def _huge_pages(evidence: Evidence) -> str | Absent | None:
         )
         if count is None or surplus is None:
             return None
-        pools += [f"{count - surplus} x {int(size[10:-2]) / 1024:g} MiB"] if count > surplus else []
+        if count > surplus:
+            kibibytes = int(size.removeprefix("hugepages-").removesuffix("kB"))
+            pools.append(f"{count - surplus} x {kibibytes / 1024:g} MiB")
     return (" + ".join(pools) or ABSENT) if sizes else None
 
 
 def iommu(evidence: Evidence) -> Host:
+    """Return the IOMMU's mode: "off", or the mode that most IOMMU groups have."""
     if evidence.dirs.get(paths.IOMMUS) == []:
         return Host(iommu="off")
     modes = Counter(filter(None, (IOMMU_MODES.get(kind.strip()) for kind in evidence.files.values())))
@@ -71,6 +79,7 @@ def iommu(evidence: Evidence) -> Host:
 
 
 def command_line(evidence: Evidence) -> list[KernelArgument | Host]:
+    """Return a record for each argument on the kernel's command line, and a Host with their count."""
     words = split_command_line(evidence.files.get(paths.CMDLINE, ""))
     end = words.index("--") if "--" in words else len(words)
     values = defaultdict(list)
@@ -81,6 +90,7 @@ def command_line(evidence: Evidence) -> list[KernelArgument | Host]:
     if words[end + 1 :]:
         values["init_arguments"] = words[end + 1 :]
     arguments = [
-        KernelArgument(name=name, value=whole_text(" ".join(found))) for name, found in values.items()
+        KernelArgument(name=name, value=whole_text(" ".join(argument_values)))
+        for name, argument_values in values.items()
     ]
     return [*arguments, Host(cmdline_count=len(arguments) or None)]

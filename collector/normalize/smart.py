@@ -1,4 +1,4 @@
-"""What an NVMe drive's SMART log says."""
+"""Parse an NVMe drive's SMART log."""
 
 from dataclasses import replace
 
@@ -21,6 +21,8 @@ WARNINGS = (
 
 
 def add_to(disk: Disk, evidence: Evidence) -> Disk:
+    """Return the disk with its SMART warning, media errors and wear, if its log was read."""
+
     def number(name: str) -> int | None:
         return integer(text(evidence, f"{SMART}/{disk.name}/{name}"))
 

@@ -1,4 +1,4 @@
-"""SMBIOS structures: DIMMs (type 17) and slots (type 9). Offsets are those of DMTF's DSP0134."""
+"""Parse SMBIOS structures: DIMMs (type 17) and slots (type 9). Offsets are those of DMTF's DSP0134."""
 
 from dataclasses import dataclass
 
@@ -12,24 +12,28 @@ MEMORY_TYPES = {
     0x1F: "non-volatile", 0x20: "HBM", 0x21: "HBM2", 0x22: "DDR5", 0x23: "LPDDR5", 0x24: "HBM3",
 }  # fmt: skip
 ROM_TYPES = range(0x08, 0x0D)  # Some boards list their BIOS flash as memory.
-SERIAL, ASSET_TAG = 0x18, 0x19
+#: Offsets of fields in a DIMM's structure.
+SIZE, LOCATOR, BANK_LOCATOR, MEMORY_TYPE, SERIAL, ASSET_TAG = 0x0C, 0x10, 0x11, 0x12, 0x18, 0x19
 
 
 @dataclass(frozen=True)
 class Structure:
+    """One SMBIOS structure: the name of its entry in sysfs, its fixed fields, and the strings after them."""
+
     entry: str
     fixed: bytes
     strings: list[bytes]
 
     def number(self, offset: int, size: int = 1) -> int | None:
-        """A field's value, or None if the structure is from an SMBIOS version that lacks the field."""
+        """Return a field's value, or None if the structure is from an SMBIOS version that lacks the field."""
         data = self.fixed[offset : offset + size]
         return int.from_bytes(data, "little") if len(data) == size else None
 
     def string(self, offset: int) -> str | None:
+        """Return the string that the field at `offset` refers to, unless it is empty or a placeholder."""
         index = self.number(offset) or 0
-        found = self.strings[index - 1] if 0 < index <= len(self.strings) else b""
-        return meaningful(clean(found.decode("utf-8", "replace")))
+        data = self.strings[index - 1] if 0 < index <= len(self.strings) else b""
+        return meaningful(clean(data.decode("utf-8", "replace")))
 
 
 def parse(entry: str, raw: bytes) -> Structure | None:
@@ -40,28 +44,29 @@ def parse(entry: str, raw: bytes) -> Structure | None:
 
 
 def _structures(evidence: Evidence, kind: int) -> list[Structure | None]:
+    """Return all structures of one SMBIOS type, with None for each that could not be read."""
     names = listing(evidence, SMBIOS, rf"{kind}-\d{{1,4}}")
     return [parse(name, hex_bytes(evidence, f"{SMBIOS}/{name}/raw")) for name in names]
 
 
 def dimms(evidence: Evidence) -> list[Dimm | Host]:
-    found = _structures(evidence, 17)
-    entries = [entry for entry in found if entry]
+    """Return a record for each installed DIMM and a Host with their count, or nothing if a slot is unread."""
+    structures = _structures(evidence, 17)
+    entries = [entry for entry in structures if entry]
     # The name of one slot depends on those of all the others.
-    if not entries or len(entries) < len(found):
+    if not entries or len(entries) < len(structures):
         return []
-    filled = [
+    slots = slot_names([(entry.string(LOCATOR), entry.string(BANK_LOCATOR)) for entry in entries])
+    installed = [
         _dimm(slot, entry)
-        for slot, entry in zip(
-            slot_names([(each.string(0x10), each.string(0x11)) for each in entries]), entries, strict=True
-        )
-        if entry.number(0x0C, 2) and entry.number(0x12) not in ROM_TYPES
+        for slot, entry in zip(slots, entries, strict=True)
+        if entry.number(SIZE, 2) and entry.number(MEMORY_TYPE) not in ROM_TYPES
     ]
-    return [*filled, Host(dimm_count=len(filled))]
+    return [*installed, Host(dimm_count=len(installed))]
 
 
 def slot_names(locators: list[tuple[str | None, str | None]]) -> list[str]:
-    """Name each slot, empty ones too, by its locator and its bank's."""
+    """Return a unique name for each slot: its locator, with its bank and position added if needed."""
     names = [slot or "slot" for slot, _ in locators]
     if len(set(names)) < len(names):  # AMD's boards have a "DIMM 0" on each channel.
         names = [f"{bank or ''} {name}".strip() for (_, bank), name in zip(locators, names, strict=True)]
@@ -71,6 +76,8 @@ def slot_names(locators: list[tuple[str | None, str | None]]) -> list[str]:
 
 
 def _dimm(slot: str, entry: Structure) -> Dimm:
+    """Return the record of the DIMM that a structure describes."""
+
     def speed(offset: int, extended: int) -> int | None:
         value = entry.number(offset, 2)
         return (entry.number(extended, 4) if value == 0xFFFF else value) or None
@@ -81,7 +88,7 @@ def _dimm(slot: str, entry: Structure) -> Dimm:
         part_number=entry.string(0x1A),
         serial=identifier(entry.string(SERIAL)),
         manufacturer=entry.string(0x17),
-        type=MEMORY_TYPES.get(entry.number(0x12) or 0),
+        type=MEMORY_TYPES.get(entry.number(MEMORY_TYPE) or 0),
         ranks=(entry.number(0x1B) or 0) & 0xF or None,
         rated_speed=speed(0x15, 0x54),
         speed=speed(0x20, 0x58),
@@ -90,14 +97,19 @@ def _dimm(slot: str, entry: Structure) -> Dimm:
 
 
 def _size(entry: Structure) -> int | None:
-    size = entry.number(0x0C, 2) or 0
+    """Return a DIMM's size in bytes, or None if it is unknown."""
+    size = entry.number(SIZE, 2) or 0
+    if size == 0xFFFF:
+        return None
     if size == 0x7FFF:  # A size of 32 GiB or more is in the extended field.
-        return ((entry.number(0x1C, 4) or 0) & 0x7FFFFFFF) << 20 or None
-    return None if size == 0xFFFF else (size & 0x7FFF) << (10 if size & 0x8000 else 20)
+        mebibytes = (entry.number(0x1C, 4) or 0) & 0x7FFFFFFF
+        return mebibytes << 20 or None
+    is_in_kibibytes = size & 0x8000
+    return (size & 0x7FFF) << 10 if is_in_kibibytes else size << 20
 
 
 def slot_labels(evidence: Evidence) -> dict[str, str]:
-    """Each slot's label, by the PCI address that the board gives: the card's or its bridge's."""
+    """Return each slot's label, by the PCI address that the board gives: the card's or its bridge's."""
     labels: dict[str, str] = {}
     for entry in filter(None, _structures(evidence, 9)):
         domain, bus, function = entry.number(0x0D, 2), entry.number(0x0F), entry.number(0x10)

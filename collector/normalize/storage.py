@@ -1,4 +1,4 @@
-"""NVMe drives, and the disks behind SATA, SAS and RAID controllers."""
+"""Make records of NVMe drives, and of the disks behind SATA, SAS and RAID controllers."""
 
 import re
 from dataclasses import replace
@@ -22,37 +22,60 @@ ATA_FIRMWARE = slice(106, 114)  # Words 23 to 26 of IDENTIFY DEVICE, which begin
 
 
 class Path(NamedTuple):
-    """One way to a disk: an NVMe controller, or a SCSI name."""
+    """One path to a disk: an NVMe controller, or a SCSI device such as sda. A disk can have several."""
 
     disk: Disk
     #: A SCSI disk's worldwide id, and its place in sysfs.
     wwid: str | None = None
-    place: str = ""
+    sysfs_path: str = ""
     #: Whether a failed read hides which disk it leads to, or whether it works.
     unread: bool = False
 
 
 def derive(nvme: Evidence, block: Evidence, cards: Cards) -> list[Disk | Host]:
-    names = {
-        addresses[-1]: name
-        for name in listing(nvme, NVME, r"nvme\d{1,5}")
-        if (addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")))
-    }
-    # Drives are found on the bus too, so that one without a driver is still listed.
-    drives = {*cards.of_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful - cards.bus.attached)}
-    paths = [_nvme_path(nvme, address, names.get(address), cards) for address in sorted(drives)]
-    paths += [_scsi_path(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")]
+    """Return one record for each disk, however many paths lead to it, and a Host with their count."""
+    paths = _nvme_paths(nvme, cards) + [
+        _scsi_path(block, name) for name in listing(block, BLOCK, "sd[a-z]{1,4}")
+    ]
     paths = [path for path in paths if not attachments.is_volume(path.disk.model)]
     # In a guest, a SCSI disk whose model could not be read is most likely a volume.
     certain = [path for path in paths if path.disk.model or path.disk.is_placed() or not cards.bus.in_guest]
-    unsure = {path.disk.is_placed() for path in certain if path.unread}
-    disks = [_over_paths(group, group[0].disk.is_placed() in unsure) for group in _by_disk(certain)]
-    whole = BLOCK in block.dirs and not (cards.bus.failed or cards.bus.doubtful or "/" in block.unread)
-    whole = whole and len(certain) == len(paths) and all(device.pci_class for device in cards.bus.physical())
-    return [*disks, Host(disk_count=len(disks) if whole else None)]
+    disks = _disks(certain)
+    is_complete = len(certain) == len(paths) and _lists_all_disks(block, cards)
+    return [*disks, Host(disk_count=len(disks) if is_complete else None)]
+
+
+def _lists_all_disks(block: Evidence, cards: Cards) -> bool:
+    """Return whether the block devices and the PCI bus were read well enough that no disk can be hidden."""
+    if BLOCK not in block.dirs or "/" in block.unread or cards.bus.failed or cards.bus.doubtful:
+        return False
+    return all(device.pci_class for device in cards.bus.physical())
+
+
+def _nvme_paths(nvme: Evidence, cards: Cards) -> list[Path]:
+    """Return a path for each NVMe controller, in the order of their PCI addresses."""
+    names = {}
+    for name in listing(nvme, NVME, r"nvme\d{1,5}"):
+        if addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")):
+            names[addresses[-1]] = name
+    # Drives are found on the bus too, so that one without a driver is still listed.
+    drives = {*cards.with_class(NVME_CLASS), *(names.keys() - cards.bus.doubtful - cards.bus.attached)}
+    return [_nvme_path(nvme, address, names.get(address), cards) for address in sorted(drives)]
+
+
+def _disks(paths: list[Path]) -> list[Disk]:
+    """Return one record for each disk that the paths lead to."""
+    # An unread path may lead to any disk of its own type, so those disks' numbers of paths are unknown.
+    has_unread_nvme = any(path.unread and path.disk.is_placed() for path in paths)
+    has_unread_scsi = any(path.unread and not path.disk.is_placed() for path in paths)
+    return [
+        _merge_paths(group, has_unread_nvme if group[0].disk.is_placed() else has_unread_scsi)
+        for group in _by_disk(paths)
+    ]
 
 
 def _by_disk(paths: list[Path]) -> list[list[Path]]:
+    """Group the paths by the disk that they lead to."""
     groups: list[list[Path]] = []
     for path in paths:
         if group := next((group for group in groups if _is_same_disk(group[0], path)), None):
@@ -63,6 +86,7 @@ def _by_disk(paths: list[Path]) -> list[list[Path]]:
 
 
 def _is_same_disk(a: Path, b: Path) -> bool:
+    """Return whether two paths lead to the same disk, judged by their worldwide ids or their serials."""
     models, serials = {a.disk.model, b.disk.model} - {None}, {a.disk.serial, b.disk.serial} - {None}
     if a.disk.is_placed() != b.disk.is_placed() or len(models) > 1 or len(serials) > 1:
         return False
@@ -73,41 +97,50 @@ def _is_same_disk(a: Path, b: Path) -> bool:
     if a.disk.is_placed():
         return True
     # Older captures have no wwid. A RAID controller may give its own serial to each of its volumes.
-    first, second = (SCSI_ADDRESS.search(path.place) for path in (a, b))
+    first, second = (SCSI_ADDRESS.search(path.sysfs_path) for path in (a, b))
     if not (first and second) or first["lun"] != second["lun"]:
         return False
-    adapters = {tuple(addresses_in(path.place)) for path in (a, b)}
-    return len(adapters) > 1 or (SAS_DEVICE in a.place and SAS_DEVICE in b.place)
+    adapters = {tuple(addresses_in(path.sysfs_path)) for path in (a, b)}
+    return len(adapters) > 1 or (SAS_DEVICE in a.sysfs_path and SAS_DEVICE in b.sysfs_path)
 
 
-def _over_paths(paths: list[Path], unsure: bool) -> Disk:
-    """A disk works as long as one path does, and is listed under the first that does."""
+def _merge_paths(paths: list[Path], may_lack_path: bool) -> Disk:
+    """Merge the paths to one disk into its record, which counts the paths that work.
+
+    The disk works if any path does, and is listed under the first path that works.
+    """
     working = [path.disk for path in paths if path.disk.state != "failed"]
     # A disk without an id may be one path of several.
     has_id = any(path.wwid or path.disk.serial or path.disk.is_placed() for path in paths)
-    count = None if unsure or not has_id else len(working) or None
+    count = None if may_lack_path or not has_id else len(working) or None
     first, *others = working or [path.disk for path in paths]
-    own = {name: getattr(first, name) for name in Card.declared()}
-    return replace(merge(first, *others), paths=count, **own)
+    card_fields = {name: getattr(first, name) for name in Card.declared()}
+    return replace(merge(first, *others), paths=count, **card_fields)
 
 
 def _nvme_path(evidence: Evidence, address: str, name: str | None, cards: Cards) -> Path:
+    """Return the path through the NVMe controller at `address`. `name` is None if it has no driver."""
     unread = any(evidence.failed(f"{NVME}/{name}/{file}") for file in ("serial", "state"))
     unread = unread or (name is None and bool(evidence.unread))
-    return Path(merge(_nvme(evidence, address, name), cards.at(address)), unread=unread)
+    return Path(merge(_nvme_disk(evidence, address, name), cards.at(address)), unread=unread)
 
 
 def _scsi_path(evidence: Evidence, name: str) -> Path:
-    folder, disk = f"{BLOCK}/{name}", _scsi(evidence, name)
-    place = evidence.links.get(folder, "")
+    """Return the path through a SCSI device such as sda."""
+    folder, disk = f"{BLOCK}/{name}", _scsi_disk(evidence, name)
+    sysfs_path = evidence.links.get(folder, "")
     # Other kinds of id are made of the model and the serial, which may be a placeholder.
-    found = re.fullmatch(r"(?:naa|eui)\.(\w)(\w+)", text(evidence, f"{folder}/device/wwid") or "")
-    wwid = found[0] if found and identifier(found[2]) else None
-    unread = (SAS_DEVICE in place and not (wwid or disk.serial)) or evidence.failed(f"{folder}/device/state")
-    return Path(disk, wwid, place, unread)
+    id_match = re.fullmatch(r"(?:naa|eui)\.(\w)(\w+)", text(evidence, f"{folder}/device/wwid") or "")
+    wwid = id_match[0] if id_match and identifier(id_match[2]) else None
+    unread = (SAS_DEVICE in sysfs_path and not (wwid or disk.serial)) or evidence.failed(
+        f"{folder}/device/state"
+    )
+    return Path(disk, wwid, sysfs_path, unread)
 
 
-def _nvme(evidence: Evidence, address: str, name: str | None) -> Disk:
+def _nvme_disk(evidence: Evidence, address: str, name: str | None) -> Disk:
+    """Parse the sysfs files of an NVMe controller."""
+
     def read(file: str) -> str | None:
         return meaningful(text(evidence, f"{NVME}/{name}/{file}"))
 
@@ -125,14 +158,16 @@ def _nvme(evidence: Evidence, address: str, name: str | None) -> Disk:
     )
 
 
-def _scsi(evidence: Evidence, name: str) -> Disk:
+def _scsi_disk(evidence: Evidence, name: str) -> Disk:
+    """Parse the sysfs files of a SCSI disk."""
+
     def read(file: str) -> str | None:
         return meaningful(text(evidence, f"{BLOCK}/{name}/{file}"))
 
     vendor, model, firmware = read("device/vendor"), read("device/model"), read("device/rev")
     # `rev` has room for only four of an ATA disk's eight characters, whose bytes are swapped in pairs.
     words = hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg89")[ATA_FIRMWARE]
-    whole = _ascii(bytes(words[index ^ 1] for index in range(8))) if len(words) == 8 else None
+    full_firmware = _ascii(bytes(words[index ^ 1] for index in range(8))) if len(words) == 8 else None
     page = hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg80")
     has_serial = len(page) > 4 and len(page) >= 4 + page[3]
     return Disk(
@@ -140,7 +175,7 @@ def _scsi(evidence: Evidence, name: str) -> Disk:
         name=name,
         type={"0": "ssd", "1": "hdd"}.get(read("queue/rotational") or ""),
         model=vendor and model and (model if vendor == "ATA" else f"{vendor} {model}"),
-        firmware=whole if whole and firmware and firmware in whole else firmware,
+        firmware=full_firmware if full_firmware and firmware and firmware in full_firmware else firmware,
         serial=identifier(_ascii(page[4 : 4 + page[3]])) if has_serial else None,
         size_bytes=_bytes(integer(read("size"))),
         state=STATES.get(read("device/state") or ""),

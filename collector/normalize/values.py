@@ -20,7 +20,7 @@ _FILLER = re.compile(
     r"|no (dimm|module installed)|not (provided|present|settable)|undefined|empty",
     re.IGNORECASE,
 )
-#: These stand where a serial belongs, and are the same on every such board, drive or guest.
+#: These are placeholders for a serial. Every such board, drive or guest has the same one.
 _SHARED_ID = re.compile(
     r"nvme_card.*|local-(nvme-)?ssd-\d+|deadbeef|QM0000\d|VMware NVME[-_ ]\d+|SN: ?0+\d?"
     r"|0?123456789(0?abcdef|0?ab|012)|0?12345678?|(?P<same>.)(?P=same){5,}"
@@ -45,10 +45,12 @@ _LEAST_COUNTING_BYTES = 6
 
 
 def clean(raw: str | None) -> str | None:
+    """Return text as one printable line of limited length, or None if it is empty."""
     return shortened(raw or "", MAX_TEXT) or None
 
 
 def text(evidence: Evidence, path: str) -> str | None:
+    """Return a file's text, cleaned, or None if it is missing or empty."""
     return clean(evidence.files.get(path))
 
 
@@ -62,17 +64,18 @@ def whole_text(raw: str) -> str:
 
 
 def hex_bytes(evidence: Evidence, path: str) -> bytes:
+    """Return the bytes of a file that the probe stored in hex, or none if it is missing or malformed."""
     digits = evidence.files.get(path, "")
     return bytes.fromhex(digits) if re.fullmatch("([0-9a-f]{2})*", digits) else b""
 
 
 def meaningful(value: str | None) -> str | None:
-    """Drop the placeholders that firmware and drivers print: `N/A`, `xxx-xxx-xxx`, `??.??`."""
+    """Return the value, or None if it is a placeholder such as `N/A`, `xxx-xxx-xxx` or `??.??`."""
     return None if value is None or _FILLER.fullmatch(value) else value
 
 
 def identifier(value: str | None) -> str | None:
-    """A serial, UUID or VBIOS, unless it is a placeholder, all zeros or all ones."""
+    """Return a serial, UUID or VBIOS version, or None if it is a placeholder, all zeros or all ones."""
     digits = re.sub(r"^(gpu-|0x)|[-.:]", "", (value or "").lower())
     if _is_sample_uuid(digits) or _SHARED_ID.fullmatch(value or ""):
         return None
@@ -84,10 +87,10 @@ def _is_sample_uuid(digits: str) -> bool:
     if not re.fullmatch("[0-9a-f]{32}", digits):
         return False
     value = uuid.UUID(digits)
-    return digits in _SAMPLE_DIGITS or _only_counts(value.bytes) or _only_counts(value.bytes_le)
+    return digits in _SAMPLE_DIGITS or _is_evenly_spaced(value.bytes) or _is_evenly_spaced(value.bytes_le)
 
 
-def _only_counts(data: bytes) -> bool:
+def _is_evenly_spaced(data: bytes) -> bool:
     """Return whether the bytes, apart from zeros, are evenly spaced."""
     numbers = data.replace(b"\0", b"")
     steps = {after - before for before, after in pairwise(numbers)}
@@ -95,33 +98,34 @@ def _only_counts(data: bytes) -> bool:
 
 
 def integer(value: str | None) -> int | None:
-    """An integer that is small enough for a sum of several to fit a database column."""
+    """Parse an integer. Refuse one so large that a sum of several might not fit a database column."""
     return int(value) if value and re.fullmatch(r"-?[0-9]{1,15}", value) else None
 
 
 def decimal(value: str | None) -> float | None:
-    """A finite number."""
+    """Parse a finite decimal number."""
     pattern = r"-?[0-9]{1,20}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"
     return float(value) if value and re.fullmatch(pattern, value) else None
 
 
 def search(pattern: str, raw: str | None) -> str | None:
-    """The first group of a pattern, in which `^` and `$` match at each line."""
-    found = re.search(pattern, raw or "", re.MULTILINE)
-    return clean(found.group(1)) if found else None
+    """Return the first group of a pattern's first match, cleaned. `^` and `$` match at each line."""
+    match = re.search(pattern, raw or "", re.MULTILINE)
+    return clean(match.group(1)) if match else None
 
 
 def first_path(evidence: Evidence, *paths: str) -> str | None:
-    """The first path that exists or could not be read. A failed read must not fall back to a later path."""
+    """Return the first path that exists or could not be read. A failed read must not fall back."""
     return next((path for path in paths if path in evidence.files or evidence.failed(path)), None)
 
 
 def first_text(evidence: Evidence, *paths: str) -> str | None:
+    """Return the text of the file that `first_path` chooses."""
     return text(evidence, first_path(evidence, *paths) or "")
 
 
 def listing(evidence: Evidence, path: str, pattern: str) -> list[str]:
-    """The names in a folder that match a pattern, sorted so that cpu9 comes before cpu10."""
+    """Return the names in a folder that match a pattern, sorted so that cpu9 comes before cpu10."""
     names = {name for name in evidence.dirs.get(path, ()) if re.fullmatch(pattern, name, re.ASCII)}
     return sorted(names, key=lambda name: (len(name), name))
 
@@ -130,11 +134,14 @@ def number_list(value: str | None, below: int) -> set[int] | None:
     """Expand the kernel's lists: "0-2,8" is {0, 1, 2, 8}."""
     numbers: set[int] = set()
     for span in (value or "").split(","):
-        found = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", span)
-        # Spans must ascend, which also bounds the work that a damaged list can cause.
-        if not found or not len(numbers) <= int(found[1]) <= int(found[2] or found[1]) < below:
+        match = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", span)
+        if not match:
             return None
-        numbers.update(range(int(found[1]), int(found[2] or found[1]) + 1))
+        first, last = int(match[1]), int(match[2] or match[1])
+        # Spans must ascend, which also bounds the work that a damaged list can cause.
+        if not len(numbers) <= first <= last < below:
+            return None
+        numbers.update(range(first, last + 1))
     return numbers
 
 

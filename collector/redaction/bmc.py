@@ -14,30 +14,32 @@ _LABELS = ("Name", "Description")
 
 
 def ids(sections: Iterable[Evidence]) -> re.Pattern[str]:
-    """Matches the serials and UUIDs, which some BMCs repeat in names and paths."""
+    """Return a pattern that matches the BMC's serials and UUIDs. Some BMCs repeat them in names and paths."""
     resources = (evidence.parse(text) for section in sections for text in section.files.values())
-    found = {each[name] for each in resources for name in _IDS if identifier(each.get(name))}
-    alternatives = "|".join(map(re.escape, sorted(found, key=len, reverse=True))) or "(?!)"
+    id_values = {resource[name] for resource in resources for name in _IDS if identifier(resource.get(name))}
+    alternatives = "|".join(map(re.escape, sorted(id_values, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"(?i)(?<![^\W_])(?:{alternatives})(?![^\W_])")
 
 
 def redact(
     section: Evidence,
-    own_ids: re.Pattern[str],
+    id_pattern: re.Pattern[str],
     stand_in: Callable[[str], int],
     hide_names: Callable[[str], str],
 ) -> Evidence:
-    def hide(text: str) -> str:
-        return own_ids.sub(lambda found: f"SERIAL{stand_in(found[0].lower()):06d}", text)
+    """Return a redacted copy of a BMC's section. `id_pattern` comes from `ids`."""
 
-    def resource(text: str) -> str:
+    def hide_ids(text: str) -> str:
+        return id_pattern.sub(lambda match: f"SERIAL{stand_in(match[0].lower()):06d}", text)
+
+    def redact_resource(text: str) -> str:
         labels = {name: hide_names(label) for name, label in evidence.parse(text).items() if name in _LABELS}
-        return hide(evidence.lines(evidence.parse(text) | labels))
+        return hide_ids(evidence.lines(evidence.parse(text) | labels))
 
     return Evidence(
         section.status,
-        section.reason and hide(section.reason),
-        files={hide(path): resource(text) for path, text in section.files.items()},
-        dirs={hide(path): list(map(hide, names)) for path, names in section.dirs.items()},
-        unread={hide(path): why for path, why in section.unread.items()},
+        section.reason and hide_ids(section.reason),
+        files={hide_ids(path): redact_resource(text) for path, text in section.files.items()},
+        dirs={hide_ids(path): list(map(hide_ids, names)) for path, names in section.dirs.items()},
+        unread={hide_ids(path): why for path, why in section.unread.items()},
     )

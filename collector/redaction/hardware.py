@@ -9,7 +9,7 @@ from collector.normalize.values import identifier
 SERIAL_FILES = ("product_serial", "board_serial", "serial", "nvmlDeviceGetSerial")
 ADDRESS_FILES = ("address", "perm_hwaddr", "node_guid", "product_uuid")
 TOOLS = ("nvidia-smi/", "amd-smi/", "dmidecode/")
-#: A GPU's own UUID is replaced wherever it stands, and so not here.
+#: This skips a GPU's own UUID, which `_Redactor` replaces everywhere.
 _SECRET_LINE = re.compile(r"(?im)^([^:\n]*(?:serial|uuid)[^:\n]*: )(?!GPU-)(.+)")
 
 
@@ -25,9 +25,9 @@ def redact(path: str, text: str, stand_in: Callable[[str], int]) -> str:
         return _same_shape(value, stand_in) if is_uuid else serial(value)
 
     if path.startswith(TOOLS):
-        return _SECRET_LINE.sub(lambda found: found[1] + hide(found[2]), text)
+        return _SECRET_LINE.sub(lambda match: match[1] + hide(match[2]), text)
     if name in ("nvmlDeviceGetPlatformInfo", "nvmlDeviceGetGpuFabricInfo"):  # Each ends in an id.
-        return re.sub(r"(?<= )\S{4,}$", lambda found: hide(found[0]), text)
+        return re.sub(r"(?<= )\S{4,}$", lambda match: hide(match[0]), text)
     if name in SERIAL_FILES:
         return serial(text) + "\n"
     if (name in ADDRESS_FILES and "/slots/" not in path) or path.endswith("/gids/0"):
@@ -58,7 +58,7 @@ def _redact_bytes(path: str, text: str, serial: Callable[[str], str]) -> str:
 
 
 def _same_shape(text: str, stand_in: Callable[[str], int]) -> str:
-    """A MAC, GUID, GID or UUID with its separators where they were."""
+    """Return a replacement for a MAC, GUID, GID or UUID, with its separators in the same places."""
     digits = "".join(re.findall("[0-9a-fA-F]", text)).lower()
     new = iter(f"{stand_in(digits[-16:]):0{len(digits)}x}")
     return re.sub("[0-9a-fA-F]", lambda _: next(new), text)

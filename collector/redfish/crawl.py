@@ -1,4 +1,4 @@
-"""Which of a BMC's resources are read, and into which section."""
+"""Choose which of a BMC's resources are read, and into which section."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _OTHER_LOGS = re.compile(
     r"(?i)journal|audit|maintenance|lclog|post_?codes?|dump|logger|debug|security|/(iel|sl|bios)$"
 )
 #: A chassis of these types is a part of the server, and has no power supplies of its own.
-_INNER = ("Component", "Module", "Zone", "Card")
+_INNER_CHASSIS_TYPES = ("Component", "Module", "Zone", "Card")
 
 
 def capture(fetch: Callable[[str], object], wanted: Wanted, may_expand: bool = True) -> Capture:
@@ -28,7 +28,7 @@ def capture(fetch: Callable[[str], object], wanted: Wanted, may_expand: bool = T
     except UnreadError as error:
         raise HostError(error.reason, f"{ROOT}: {error}") from error
     walk = Walk(tree)
-    walk.keep(SYSTEMS, ROOT, evidence.of_part(tree.root))
+    walk.keep(SYSTEMS, ROOT, evidence.part_text(tree.root))
     systems = _all_systems(walk, tree.root)
     managers = dict(walk.members(SYSTEMS, tree.root.get("Managers")))
     if not (any(systems.values()) or managers):
@@ -38,15 +38,16 @@ def capture(fetch: Callable[[str], object], wanted: Wanted, may_expand: bool = T
     try:
         others = other_hosts(systems, wanted)
     except UnreadError as error:
-        # Nothing may be laid to the wrong host. A system that went unread is the better explanation.
+        # Keep nothing that might be another host's. If a system could not be read, that error is already
+        # recorded, and explains more.
         if all(systems.values()):
             walk.miss(SYSTEMS, f"{ROOT}/Systems", error)
         walk.forget(CHASSIS)
         return walk.capture()
     if others:
-        walk.keep(SYSTEMS, ROOT, evidence.of_part(tree.root, OtherHosts=len(others)))
-    own_systems = {path: system for path, system in systems.items() if system and path not in others}
-    _keep_host(walk, tree.root, own_systems, managers, chassis, Neighbours(systems, others))
+        walk.keep(SYSTEMS, ROOT, evidence.part_text(tree.root, OtherHosts=len(others)))
+    host_systems = {path: system for path, system in systems.items() if system and path not in others}
+    _keep_host(walk, tree.root, host_systems, managers, chassis, Neighbours(systems, others))
     return walk.capture()
 
 
@@ -58,7 +59,7 @@ def _all_systems(walk: Walk, root: Resource) -> Resources:
 
 
 def _linked_systems(all_chassis: Resources) -> Resources:
-    """Return the systems that chassis link to, each as empty. They stand in for a list that went unread."""
+    """Return the systems that chassis link to, each as empty. Use this if the list of systems is unread."""
     return {path: {} for chassis in all_chassis.values() for path in links(chassis, "ComputerSystems")}
 
 
@@ -70,84 +71,98 @@ def _keep_host(
     all_chassis: Resources,
     neighbours: Neighbours,
 ) -> None:
-    own_managers = {}
+    """Keep all that belongs to the host: its managers, systems, chassis, firmware, logs and failed parts."""
+    host_managers = {}
     for path, manager in managers.items():
         share = neighbours.share_of(path, manager, {})
         if share is not Share.FOREIGN:
-            walk.keep(SYSTEMS, path, _of_part(manager, share))
+            walk.keep(SYSTEMS, path, _part_evidence(manager, share))
         if share is Share.OWN:
-            own_managers[path] = manager
+            host_managers[path] = manager
     has_gpus = [_keep_system(walk, path, system) for path, system in systems.items()]
 
-    own_chassis = {}
+    host_chassis = {}
     for path, chassis in all_chassis.items():
         share = neighbours.share_of(path, chassis, all_chassis)
         if share is not Share.FOREIGN:
             _keep_chassis(walk, path, chassis, share, with_gpus=share is Share.OWN and not any(has_gpus))
         if share is Share.OWN:
-            own_chassis[path] = chassis
+            host_chassis[path] = chassis
 
     service = walk.resource(FIRMWARE, root.get("UpdateService"))
     for path, image in walk.members(FIRMWARE, get(service, "FirmwareInventory")):
-        walk.keep(FIRMWARE, path, evidence.of_part(image))
-    for owner in (systems | own_managers | own_chassis).values():
+        walk.keep(FIRMWARE, path, evidence.part_text(image))
+    for owner in (systems | host_managers | host_chassis).values():
         _keep_logs(walk, owner)
-    for path, whole in (systems | own_chassis).items():
-        if whole.get("ChassisType") not in _INNER:
-            small_parts.keep_critical(walk, path, whole)
+    for path, resource in (systems | host_chassis).items():
+        if resource.get("ChassisType") not in _INNER_CHASSIS_TYPES:
+            small_parts.keep_critical(walk, path, resource)
 
 
-def _of_part(resource: Resource, share: Share, **more: Any) -> str:
-    """Return a resource's evidence. A shared one has no one host, and its health may be a neighbour's."""
+def _part_evidence(resource: Resource, share: Share, **more: Any) -> str:
+    """Return a resource's evidence. For a shared one, omit the serial and the health.
+
+    It is not the asset of any one host, and its health may reflect a neighbour's fault.
+    """
     if share is Share.SHARED:
         more |= {"SerialNumber": None, "Health": None}
-    return evidence.of_part(resource, **more)
+    return evidence.part_text(resource, **more)
 
 
-def _of_supply(supply: Resource, share: Share) -> str:
-    """Return a power supply's evidence. A shared one is no one host's asset, but its failure concerns all."""
-    return evidence.of_part(supply, SerialNumber=None) if share is Share.SHARED else evidence.of_part(supply)
+def _supply_evidence(supply: Resource, share: Share) -> str:
+    """Return a power supply's evidence. For a shared one, omit the serial but keep the health."""
+    return (
+        evidence.part_text(supply, SerialNumber=None) if share is Share.SHARED else evidence.part_text(supply)
+    )
 
 
 def _keep_system(walk: Walk, path: str, system: Resource) -> bool:
     """Keep a system with its processors, memory and settings, and return whether it has GPUs."""
-    more = {
+    properties = {
         "PowerState": system.get("PowerState"),
         "ManagedBy": " ".join(links(system, "ManagedBy")),
         "Bios": path_of(system.get("Bios")),
         "SystemType": system.get("SystemType"),
     }
-    walk.keep(SYSTEMS, path, evidence.of_part(system, **more))
+    walk.keep(SYSTEMS, path, evidence.part_text(system, **properties))
     processors = dict(walk.members(SYSTEMS, system.get("Processors")))
-    for own, part in (*processors.items(), *walk.members(SYSTEMS, system.get("Memory"))):
-        walk.keep(SYSTEMS, own, evidence.of_part(part))
+    for part_path, part in (*processors.items(), *walk.members(SYSTEMS, system.get("Memory"))):
+        walk.keep(SYSTEMS, part_path, evidence.part_text(part))
     if bios := walk.resource(BIOS, system.get("Bios")):
-        walk.keep(BIOS, str(more["Bios"]), evidence.of_settings(bios))
+        walk.keep(BIOS, str(properties["Bios"]), evidence.settings_text(bios))
         link = get(bios, "@Redfish.Settings", "SettingsObject")
         if (pending := walk.resource(BIOS, link)) is not None:
-            walk.keep(BIOS, str(path_of(link)), evidence.of_settings(pending))
+            walk.keep(BIOS, str(path_of(link)), evidence.settings_text(pending))
         if pending_path := path_of(link):
-            walk.keep_link(BIOS, str(more["Bios"]), pending_path)
-    return any(each.get("ProcessorType") == "GPU" for each in processors.values())
+            walk.keep_link(BIOS, str(properties["Bios"]), pending_path)
+    return any(processor.get("ProcessorType") == "GPU" for processor in processors.values())
 
 
 def _keep_chassis(walk: Walk, path: str, chassis: Resource, share: Share, with_gpus: bool) -> None:
+    """Keep a chassis with its power supplies, and with its GPUs if `with_gpus` is set."""
     more = {
         "Systems": " ".join(links(chassis, "ComputerSystems")),
         "IntrusionSensor": get(chassis, "PhysicalSecurity", "IntrusionSensor"),
     }
-    walk.keep(CHASSIS, path, _of_part(chassis, share, **more))
-    if chassis.get("ChassisType") in _INNER:
+    walk.keep(CHASSIS, path, _part_evidence(chassis, share, **more))
+    if chassis.get("ChassisType") in _INNER_CHASSIS_TYPES:
         return
-    listed = get(walk.resource(CHASSIS, chassis.get("Power")), "PowerSupplies")
-    for number, supply in enumerate(listed[:64] if isinstance(listed, list) else ()):
-        walk.keep(CHASSIS, f"{path_of(chassis['Power'])}/PowerSupplies/{number}", _of_supply(supply, share))
+    _keep_power_supplies(walk, chassis, share)
+    if with_gpus:  # Supermicro lists its GPUs only here.
+        for gpu_path, gpu in walk.members(CHASSIS, chassis.get("PCIeDevices"), r"/GPU\d+$"):
+            walk.keep(CHASSIS, gpu_path, evidence.part_text(gpu, ProcessorType="GPU"))
+
+
+def _keep_power_supplies(walk: Walk, chassis: Resource, share: Share) -> None:
+    """Keep the power supplies of a chassis, from the older resource Power and the newer PowerSubsystem."""
+    supplies = get(walk.resource(CHASSIS, chassis.get("Power")), "PowerSupplies")
+    if isinstance(supplies, list):
+        for number, supply in enumerate(supplies[:64]):
+            path = f"{path_of(chassis['Power'])}/PowerSupplies/{number}"
+            walk.keep(CHASSIS, path, _supply_evidence(supply, share))
     subsystem = walk.resource(CHASSIS, chassis.get("PowerSubsystem"))
-    for own, supply in walk.members(CHASSIS, get(subsystem, "PowerSupplies")):
-        walk.keep(CHASSIS, own, _of_supply(supply, share))
-    # Supermicro lists its GPUs only here.
-    for own, gpu in walk.members(CHASSIS, with_gpus and chassis.get("PCIeDevices"), r"/GPU\d+$"):
-        walk.keep(CHASSIS, own, evidence.of_part(gpu, ProcessorType="GPU"))
+    for path, supply in walk.members(CHASSIS, get(subsystem, "PowerSupplies")):
+        walk.keep(CHASSIS, path, _supply_evidence(supply, share))
 
 
 def _keep_logs(walk: Walk, owner: Resource) -> None:
@@ -157,7 +172,8 @@ def _keep_logs(walk: Walk, owner: Resource) -> None:
         if is_other or not (collection := path_of(service.get("Entries"))):
             continue
         entries = [entry for _, entry in walk.members(LOG, collection) if entry.get("Severity") == "Critical"]
-        # The rest of a log that was first read in part would be taken for new entries on the next night.
+        # Do not keep a log that was read only in part. On the next night, the rest would look like new
+        # entries.
         missed = walk.missed_below(LOG, collection)
         if collection not in missed and walk.put_off.isdisjoint(missed):
-            walk.keep(LOG, collection, "\n".join(sorted(map(evidence.of_entry, entries))))
+            walk.keep(LOG, collection, "\n".join(sorted(map(evidence.entry_text, entries))))

@@ -1,4 +1,4 @@
-"""What is kept of a Redfish resource: a few properties, as lines of `name: value`.
+"""Reduce a Redfish resource to the few properties that are kept, as lines of `name: value`.
 
 All else is dropped before it is stored: sensors, which would make each night new, and secrets.
 """
@@ -24,21 +24,22 @@ LOG = "redfish.log"
 FAULTS = "redfish.faults"
 MAX_TEXT = 256
 _PROPERTIES = (
-    *("Id", "Name", "Description", "MemberId", "Manufacturer", "Model", "PartNumber", "SerialNumber", "SKU"),
-    *("UUID", "Version", "FirmwareVersion", "BiosVersion", "ChassisType", "ManagerType", "ProcessorType"),
+    "Id", "Name", "Description", "MemberId", "Manufacturer", "Model", "PartNumber", "SerialNumber", "SKU",
+    "UUID", "Version", "FirmwareVersion", "BiosVersion", "ChassisType", "ManagerType", "ProcessorType",
     "LineInputStatus",
-)
-_OF_LOG_ENTRY = ("Created", "MessageId", "Message", "SensorType", "Resolved")
+)  # fmt: skip
+_LOG_ENTRY_PROPERTIES = ("Created", "MessageId", "Message", "SensorType", "Resolved")
 
 
 def get(resource: Any, *keys: str) -> Any:
-    """A nested property, or None. A BMC's JSON may have any shape."""
+    """Return a nested property, or None if it is not there. A BMC's JSON may have any shape."""
     for key in keys:
         resource = resource.get(key) if isinstance(resource, dict) else None
     return resource
 
 
 def lines(values: Mapping[str, object]) -> str:
+    """Return the texts and numbers among the values as sorted lines of `name: value`."""
     texts = {
         shortened(name, MAX_TEXT).replace(": ", ":"): shortened(urls.without_secrets(str(value)), MAX_TEXT)
         for name, value in values.items()
@@ -48,6 +49,7 @@ def lines(values: Mapping[str, object]) -> str:
 
 
 def parse(text: str) -> dict[str, str]:
+    """Parse the text that `lines` writes."""
     return {name: value for name, _, value in (line.partition(": ") for line in text.split("\n")) if name}
 
 
@@ -58,24 +60,29 @@ def select(section: Evidence, pattern: str) -> dict[str, Mapping[str, str]]:
 
 
 def id_in(path: str) -> str:
+    """Return the last part of a resource's path."""
     return path.rpartition("/")[2]
 
 
-def of_part(resource: Any, **more: object) -> str:
+def part_text(resource: Any, **more: object) -> str:
+    """Return the evidence for a part: its kept properties, its status, and any `more` values."""
     status = {name: get(resource, "Status", name) for name in ("Health", "State")}
     return lines({name: get(resource, name) for name in _PROPERTIES} | status | more)
 
 
-def of_entry(entry: Any) -> str:
-    return lines({name: get(entry, name) for name in _OF_LOG_ENTRY})
+def entry_text(entry: Any) -> str:
+    """Return the evidence for a log entry."""
+    return lines({name: get(entry, name) for name in _LOG_ENTRY_PROPERTIES})
 
 
-def of_settings(resource: Any) -> str:
+def settings_text(resource: Any) -> str:
+    """Return the evidence for a BIOS resource: its attributes, without secrets."""
     attributes = get(resource, "Attributes")
     return _public_settings(attributes) if isinstance(attributes, dict) else ""
 
 
 def _public_settings(attributes: Mapping[str, object]) -> str:
+    """Return BIOS attributes as lines, without those that are secrets."""
     settings = {}
     for name, value in attributes.items():
         if isinstance(value, str | int | float):

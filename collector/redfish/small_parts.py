@@ -16,19 +16,20 @@ Parts = Iterator[tuple[str, Resource]]
 MAX_LISTED = 256
 
 
-def keep_critical(walk: Walk, path: str, whole: Resource) -> None:
+def keep_critical(walk: Walk, path: str, parent: Resource) -> None:
     """Keep the small parts of a system or a chassis that are critical."""
-    if "Critical" not in (get(whole, "Status", "Health"), get(whole, "Status", "HealthRollup")):
+    if "Critical" not in (get(parent, "Status", "Health"), get(parent, "Status", "HealthRollup")):
         return
-    # Sensors repeat what the parts say of themselves, and there are hundreds.
-    found = _critical(_parts(walk, whole))
-    found = found or dict(_blamed(path, whole))
-    found = found or _critical(walk.members(FAULTS, whole.get("Sensors")))
-    for part_path, part in found.items():
-        walk.keep(FAULTS, part_path, evidence.of_part(part, Label=_label(part_path, part)))
+    # Try the sensors last: they repeat what the parts report, and there are hundreds.
+    critical_parts = _critical(_parts(walk, parent))
+    critical_parts = critical_parts or dict(_condition_origins(path, parent))
+    critical_parts = critical_parts or _critical(walk.members(FAULTS, parent.get("Sensors")))
+    for part_path, part in critical_parts.items():
+        walk.keep(FAULTS, part_path, evidence.part_text(part, Label=_label(part_path, part)))
 
 
 def _critical(parts: Parts) -> dict[str, Resource]:
+    """Return the parts that are present and whose health is critical, by path."""
     critical = {path: part for path, part in parts if get(part, "Status", "Health") == "Critical"}
     return {path: part for path, part in critical.items() if get(part, "Status", "State") != "Absent"}
 
@@ -38,19 +39,20 @@ def _label(path: str, part: Resource) -> object:
     return (part.get("Name") or part.get("FanName")) if id_in(path).isdecimal() else None
 
 
-def _parts(walk: Walk, whole: Resource) -> Parts:
-    if whole.get("Thermal"):
-        yield from _listed_in(walk, whole["Thermal"], "Fans", "Temperatures")
+def _parts(walk: Walk, parent: Resource) -> Parts:
+    """Yield the fans, pumps, sensors, drives and adapters of a system or a chassis."""
+    if parent.get("Thermal"):
+        yield from _listed_in(walk, parent["Thermal"], "Fans", "Temperatures")
     else:
-        cooling = walk.resource(FAULTS, whole.get("ThermalSubsystem"))
+        cooling = walk.resource(FAULTS, parent.get("ThermalSubsystem"))
         for name in ("Fans", "Pumps"):
             yield from walk.members(FAULTS, get(cooling, name))
-    yield from _listed_in(walk, whole.get("Power"), "Voltages")
-    for path, storage in walk.members(FAULTS, whole.get("Storage")):
+    yield from _listed_in(walk, parent.get("Power"), "Voltages")
+    for path, storage in walk.members(FAULTS, parent.get("Storage")):
         drives = _critical(_linked(walk, storage.get("Drives")))
         yield from drives.items() if drives else [(path, storage)]
     for name in ("Drives", "NetworkAdapters", "PCIeDevices"):
-        yield from _linked(walk, whole.get(name))
+        yield from _linked(walk, parent.get(name))
 
 
 def _linked(walk: Walk, links: object) -> Parts:
@@ -70,14 +72,15 @@ def _listed_in(walk: Walk, link: object, *names: str) -> Parts:
             yield f"{path_of(link)}/{name}/{number}", part
 
 
-def _blamed(path: str, whole: Resource) -> Parts:
-    """Yield the parts that the critical conditions in a status come from, but for power supplies."""
-    for condition in _items(get(whole, "Status", "Conditions")):
+def _condition_origins(path: str, parent: Resource) -> Parts:
+    """Yield the parts that a status names as origins of its critical conditions, except power supplies."""
+    for condition in _items(get(parent, "Status", "Conditions")):
         origin = path_of(condition.get("OriginOfCondition")) or path
         if condition.get("Severity") == "Critical" and origin != path and not re.search("/Power", origin):
             yield origin, {"Status": {"Health": "Critical"}}
 
 
 def _items(value: Any) -> list[Resource]:
+    """Return the objects in a JSON list, up to a limit, or nothing if the value is not a list."""
     items = value[:MAX_LISTED] if isinstance(value, list) else []
     return [item for item in items if isinstance(item, dict)]

@@ -9,17 +9,17 @@ from collector.redfish.tree import Resource, UnreadError, links
 
 
 class Wanted(NamedTuple):
-    """What is known of the host whose BMC is read."""
+    """What is known about the host whose BMC is being read."""
 
     name: str
-    #: Looks up the serial that the host has given of itself.
+    #: Returns the serial number that the host itself has reported, if any.
     serial: Callable[[], str | None]
     #: The id of its system, if the inventory gives it.
     system_id: str | None = None
 
 
 class Share(Enum):
-    """Whose a chassis or a manager is."""
+    """Whom a chassis or a manager belongs to: only this host, several hosts, or only other hosts."""
 
     OWN = auto()
     SHARED = auto()
@@ -28,11 +28,8 @@ class Share(Enum):
 
 def is_accessory(path: str, system: Mapping[str, Any]) -> bool:
     """Return whether a system is a part of a host, as a GPU baseboard or a DPU is."""
-    return id_in(path).startswith(("HGX", "Bluefield")) or system.get("SystemType") in (
-        "DPU",
-        "Virtual",
-        "OS",
-    )
+    has_accessory_type = system.get("SystemType") in ("DPU", "Virtual", "OS")
+    return has_accessory_type or id_in(path).startswith(("HGX", "Bluefield"))
 
 
 def other_hosts(systems: Mapping[str, Resource], wanted: Wanted) -> set[str]:
@@ -43,22 +40,24 @@ def other_hosts(systems: Mapping[str, Resource], wanted: Wanted) -> set[str]:
     hosts = _hosts(systems)
     ids = ", ".join(map(id_in, systems))
     if wanted.system_id:
-        own = [path for path in systems if id_in(path).lower() == wanted.system_id.lower()]
-        if systems and not own:
+        matching_paths = [path for path in systems if id_in(path).lower() == wanted.system_id.lower()]
+        if systems and not matching_paths:
             raise UnreadError(f'it has no system "{wanted.system_id}", but only {ids}')
-        return hosts.keys() - own
+        return hosts.keys() - matching_paths
     if len(hosts) < 2:
         return set()
     serial = wanted.serial()
-    own = [path for path, system in hosts.items() if _has_serial(system, serial)]
-    own = own or [path for path, system in hosts.items() if _has_name(system, wanted.name)]
-    if len(own) != 1:
+    matching_paths = [path for path, system in hosts.items() if _has_serial(system, serial)]
+    matching_paths = matching_paths or [
+        path for path, system in hosts.items() if _has_name(system, wanted.name)
+    ]
+    if len(matching_paths) != 1:
         raise UnreadError(f"it has several systems ({ids}); name the host's with `system` under its bmc")
-    return hosts.keys() - own
+    return hosts.keys() - matching_paths
 
 
 def _hosts(systems: Mapping[str, Resource]) -> dict[str, Resource]:
-    """Return the systems that may be hosts. Beside one that has a BIOS, one without is a baseboard."""
+    """Return the systems that may be hosts. If some have a BIOS, those without one are baseboards."""
     hosts = {path: system for path, system in systems.items() if not is_accessory(path, system)}
     with_bios = {path for path, system in hosts.items() if system.get("Bios") or system.get("BiosVersion")}
     if with_bios:
@@ -73,17 +72,19 @@ def _has_serial(system: Resource, serial: str | None) -> bool:
 
 
 def _has_name(system: Resource, name: str) -> bool:
-    own_name = str(system.get("HostName") or "")
-    return own_name.lower().partition(".")[0] == name.lower().partition(".")[0]
+    """Return whether a system has a host's name, ignoring case and the domain."""
+    system_name = str(system.get("HostName") or "")
+    return system_name.lower().partition(".")[0] == name.lower().partition(".")[0]
 
 
 class Neighbours:
-    """Says whose each chassis and manager is. On a BMC with one host, all are its own."""
+    """Decides whom each chassis and manager belongs to. On a BMC with one host, all belong to that host."""
 
     def __init__(self, systems: Mapping[str, Resource], others: Collection[str]) -> None:
         self._systems, self._others = systems, others
 
     def share_of(self, path: str, resource: Resource, all_chassis: Mapping[str, Resource]) -> Share:
+        """Return whether a chassis or a manager is this host's own, shared, or another host's."""
         if not self._others:
             return Share.OWN
         owners = self._owners(path, resource)

@@ -15,12 +15,15 @@ MAX_ANSWER_BYTES = 8 << 20
 MAX_PAGES = 100
 EXPAND = "$expand=.($levels=1)"
 Resource = dict[str, Any]
-#: After these failures a BMC is asked no more, but what it has said is kept.
-_GAVE_OUT = (Reason.BUSY, Reason.TIMEOUT, Reason.ENDLESS, Reason.REFUSED, Reason.UNREACHABLE)
+#: After one of these failures, no more requests are sent to the BMC. What it has already answered is kept.
+_FINAL_REASONS = (Reason.BUSY, Reason.TIMEOUT, Reason.ENDLESS, Reason.REFUSED, Reason.UNREACHABLE)
 
 
 class UnreadError(Exception):
-    """One resource is unknown, and the rest may still be read. `reason` holds if that is all there is."""
+    """One resource could not be read, but the others still can.
+
+    `reason` is the reason for the BMC's failure if nothing else can be read either.
+    """
 
     def __init__(self, detail: str, reason: Reason = Reason.BAD_ANSWER) -> None:
         super().__init__(detail)
@@ -28,7 +31,7 @@ class UnreadError(Exception):
 
 
 def parse_answer(body: bytes) -> object:
-    """Return an answer's JSON. BMCs copy control characters and bad bytes from a part's EEPROM into it."""
+    """Parse an answer's JSON leniently. BMCs copy control characters and bad bytes from EEPROMs into it."""
     try:
         return json.loads(decode(body, errors="replace"), strict=False)
     except (ValueError, RecursionError) as error:
@@ -36,7 +39,7 @@ def parse_answer(body: bytes) -> object:
 
 
 def path_of(link: object) -> str | None:
-    """Where a link leads, without a slash at its end. None if it leads out of this service."""
+    """Return a link's path without a final slash, or None if it leads out of this service."""
     target = link if isinstance(link, str) else get(link, "@odata.id")
     if not isinstance(target, str) or not re.fullmatch(rf"(?i){ROOT}(/[ -~]{{0,1000}})?", target):
         return None
@@ -51,8 +54,14 @@ def links(resource: Resource, name: str) -> list[str]:
 
 
 class Tree:
+    """Reads the resources and collections of one Redfish service."""
+
     def __init__(self, fetch: Callable[[str], object], may_expand: bool) -> None:
-        """`fetch` gives a path's JSON. It raises UnreadError for one resource, and HostError to give up."""
+        """Read the service's root.
+
+        `fetch` returns a path's JSON. It raises UnreadError if one resource fails, and HostError to stop
+        reading altogether.
+        """
         self._fetch, self._requests = fetch, 0
         self._final_error: HostError | None = None
         self.root = self.resource(ROOT + "/")
@@ -60,63 +69,75 @@ class Tree:
         self._expands = may_expand and get(features, "NoLinks") is True
 
     def resource(self, path: str) -> Resource:
+        """Return the resource at a path. Raise UnreadError if it cannot be read."""
         if self._final_error:
             raise UnreadError(self._final_error.detail, self._final_error.reason)
         try:
-            found = self._ask(path)
+            answer = self._ask(path)
         except HostError as error:
-            if error.reason not in _GAVE_OUT:
+            if error.reason not in _FINAL_REASONS:
                 raise
             self._final_error = error
             raise UnreadError(error.detail, error.reason) from error
-        if not isinstance(found, dict) or "error" in found:
+        if not isinstance(answer, dict) or "error" in answer:
             raise UnreadError("its answer is no resource")
-        return found
+        return answer
 
     def _ask(self, path: str) -> object:
+        """Fetch a path. Raise HostError once the limit on requests is passed."""
         self._requests += 1
         if self._requests > MAX_REQUESTS:
             raise HostError(Reason.ENDLESS, f"it takes over {MAX_REQUESTS:,} requests")
         return self._fetch(path)
 
     def members(self, path: str, expand: bool = True) -> dict[str, Resource | None]:
-        """A collection's members by path, each once. Those that did not come with it are None."""
+        """Return a collection's members by path. A member is None if the collection has only a link to it."""
         if expand and self._expands:
             try:
                 return self._pages(f"{path}?{EXPAND}")
             except UnreadError:
-                found = self._pages(path)
+                members = self._pages(path)
                 self._expands = False  # It was advertised, but needs a licence or does not work.
-                return found
+                return members
         return self._pages(path)
 
     def _pages(self, first: str) -> dict[str, Resource | None]:
-        found: dict[str, Resource | None] = {}
-        seen, path = set[str](), first
+        """Read all pages of a collection, from the path `first` on, and return its members by path."""
+        members: dict[str, Resource | None] = {}
+        visited: set[str] = set()
+        path = first
         while True:
-            seen.add(path)
-            page, before = self.resource(path), len(found)
-            members = _members_of(page)
-            for member in members:
-                if (own := path_of(member)) is None:
-                    raise UnreadError("a member is outside this service")
-                found[own] = found.get(own) or (
-                    member if len(member) > 2 and isinstance(member, dict) else None
-                )
+            visited.add(path)
+            page, count_before = self.resource(path), len(members)
+            page_members = _members_of(page)
+            _add_members(members, page_members)
             # Older BMCs use the second name.
             link = page.get("Members@odata.nextLink") or page.get("@odata.nextLink")
-            if not link or (not members and len(seen) > 1):
-                return found
-            if (following := path_of(link)) is None:
+            if not link or (not page_members and len(visited) > 1):
+                return members
+            if (next_path := path_of(link)) is None:
                 raise UnreadError("its next page is outside this service")
-            if following in seen or len(seen) >= MAX_PAGES or (len(found) == before and len(seen) > 2):
+            only_repeats = len(members) == count_before and len(visited) > 2
+            if next_path in visited or len(visited) >= MAX_PAGES or only_repeats:
                 raise UnreadError("its pages go in a loop, or have no end", Reason.ENDLESS)
-            path = following
+            path = next_path
+
+
+def _add_members(members: dict[str, Resource | None], page_members: list[Any]) -> None:
+    """Add a page's members by path: the resource if the page has its content, and None for a bare link."""
+    for member in page_members:
+        path = path_of(member)
+        if path is None:
+            raise UnreadError("a member is outside this service")
+        if not members.get(path):
+            has_content = isinstance(member, dict) and len(member) > 2
+            members[path] = member if has_content else None
 
 
 def _members_of(page: Resource) -> list[Any]:
+    """Return the list of members on one page of a collection."""
     members = page.get("Members")
-    if members is None and page.get("Members@odata.count") == 0:  # So a DGX gives an empty log.
+    if members is None and page.get("Members@odata.count") == 0:  # A DGX gives an empty log in this form.
         return []
     if not isinstance(members, list):
         raise UnreadError("its answer is no collection")

@@ -10,13 +10,21 @@ from collector.errors import HostError, Reason
 from collector.redfish.evidence import FAULTS, LOG, id_in
 from collector.redfish.tree import Resource, Tree, UnreadError, path_of
 
-#: A collection that needs more requests than this, as a log of bare links can, must not cost the rest.
+#: A collection that needs more requests than this is skipped, to leave time for the rest. A log of bare links
+#: can.
 MAX_LINKS = 500
-_PASSING = (Reason.TIMEOUT, Reason.BUSY, Reason.CUT, Reason.REFUSED, Reason.UNREACHABLE, Reason.ENDLESS)
+_TEMPORARY_REASONS = (
+    Reason.TIMEOUT,
+    Reason.BUSY,
+    Reason.CUT,
+    Reason.REFUSED,
+    Reason.UNREACHABLE,
+    Reason.ENDLESS,
+)
 
 
 class Walk:
-    """One reading of a tree: what is kept so far, and what went unread."""
+    """One reading of a BMC's tree: the evidence that is kept so far, and the paths that could not be read."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -27,6 +35,7 @@ class Walk:
         self.problems: dict[str, HostError] = {}
 
     def capture(self) -> Capture:
+        """Return all that was kept as a capture."""
         return Capture.of_sections({name: self._evidence(name) for name in self._sections})
 
     def _evidence(self, section: str) -> Evidence:
@@ -42,21 +51,23 @@ class Walk:
         self._sections[section]["links"][path] = target
 
     def forget(self, section: str) -> None:
-        """Drop a section, so that all that it would say is unknown."""
+        """Drop a section, so that all its fields are unknown."""
         self._sections.pop(section, None)
 
     def miss(self, section: str, path: str, error: UnreadError) -> None:
+        """Record that a path could not be read."""
         self._sections[section]["unread"][path] = f"error: {error}"
-        if error.reason in _PASSING:
+        if error.reason in _TEMPORARY_REASONS:
             self.put_off.add(path)
         self.problems.setdefault(section, HostError(error.reason, f"{path}: {error}"))
 
     def missed_below(self, section: str, collection: str) -> list[str]:
-        """Return the paths that could not be read, of a collection and its members."""
+        """Return the unread paths among a collection and its members."""
         unread = self._sections.get(section, {}).get("unread", ())
         return [path for path in unread if f"{path}/".lower().startswith(f"{collection}/".lower())]
 
     def _path(self, section: str, link: object) -> str | None:
+        """Return a link's path. If the link leads outside this service, record that and return None."""
         if link and path_of(link) is None:
             self.miss(section, "/", UnreadError("a link leads outside this service"))
         return path_of(link)

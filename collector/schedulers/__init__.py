@@ -17,33 +17,41 @@ _START = re.compile(r'(?m)^[ \t]*\{\s*"')
 
 
 class Format(Protocol):
+    """The interface that each scheduler's module implements."""
+
     NAME: str
     #: A pattern for JSON that only this scheduler writes.
     MARK: str
 
-    def nodes(self, document: Any) -> Iterable[Node]: ...
+    def nodes(self, document: Any) -> Iterable[Node]:
+        """Return the nodes in the scheduler's parsed JSON."""
 
-    def record(self, said: Mapping[str, str]) -> Scheduler:
-        """What a node's `said` means."""
+    def record(self, values: Mapping[str, str]) -> Scheduler:
+        """Return the record that a node's kept values stand for."""
 
 
 SCHEDULERS: tuple[Format, ...] = (slurm, kubernetes)
 
 
 def format_of(text: str) -> Format | None:
-    """A capture or an inventory may quote a scheduler's keys."""
-    if not (start := _START.search(text)) or re.search(r'"(inv_capture|_meta|hosts|groups)"\s*:', text):
+    """Return the scheduler whose node list a text is, or None if it is not one."""
+    start = _START.search(text)
+    # A capture or an inventory may quote a scheduler's keys, so rule those out first.
+    if not start or re.search(r'"(inv_capture|_meta|hosts|groups)"\s*:', text):
         return None
-    return next((each for each in SCHEDULERS if re.compile(each.MARK).search(text, start.start())), None)
+    for scheduler in SCHEDULERS:
+        if re.compile(scheduler.MARK).search(text, start.start()):
+            return scheduler
+    return None
 
 
 def nodes(text: str) -> list[Node]:
-    """The text is one that `format_of` knows."""
+    """Parse a node list that `format_of` has recognised. Raise InputError if it is damaged or empty."""
     scheduler, start = format_of(text), _START.search(text)
     assert scheduler and start
     try:
         document, end = json.JSONDecoder().raw_decode(text, text.index("{", start.start()))
-        found = list(scheduler.nodes(document))
+        listed_nodes = list(scheduler.nodes(document))
     except json.JSONDecodeError as error:
         hint = "" if text.rstrip().endswith("\n}") else "; is it cut off?"
         raise InputError(f"line {error.lineno}: not valid JSON ({error.msg}){hint}") from error
@@ -51,9 +59,9 @@ def nodes(text: str) -> list[Node]:
         raise InputError(f"this is not a list of nodes as {scheduler.NAME} prints it") from error
     if _START.search(text[end:]):
         raise InputError("this holds several lists; save each in a file of its own")
-    if not found:
+    if not listed_nodes:
         raise InputError(f"this list of {scheduler.NAME}'s has no node")
-    hostsets.check_total(found)
-    for node in found:
+    hostsets.check_total(listed_nodes)
+    for node in listed_nodes:
         hostsets.check_name(node.name)
-    return found
+    return listed_nodes

@@ -1,4 +1,4 @@
-"""The JSON of `kubectl get nodes -o json`."""
+"""Parse the JSON of `kubectl get nodes -o json`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -32,107 +32,115 @@ _UNITS = {"": Decimal(1), "m": Decimal("0.001")} | {
 
 
 def nodes(document: Any) -> Iterator[Node]:
-    for node in [document] if document["kind"] == "Node" else document["items"]:
+    """Yield the nodes of a list, or the one node that the document is. Roles become groups."""
+    items = [document] if document["kind"] == "Node" else document["items"]
+    for node in items:
         if node.get("kind", "Node") != "Node":
             raise InputError("this list is not of nodes; use `kubectl get nodes -o json`")
         name, labels = node["metadata"]["name"], node["metadata"].get("labels") or {}
         status = node.get("status") or {}
-        addresses = {each["type"]: str(each["address"]) for each in reversed(status.get("addresses") or [])}
+        addresses = {
+            address["type"]: str(address["address"]) for address in reversed(status.get("addresses") or [])
+        }
         yield Node(
             str(name),
-            _said(node),
+            _kept_values(node),
             addresses.get("InternalIP"),
             [key.removeprefix(_ROLE) for key in labels if key.startswith(_ROLE)],
             {key.partition("/")[2]: str(labels[key]) for key in _LABELS if key in labels},
         )
 
 
-def _said(node: Any) -> dict[str, str]:
+def _kept_values(node: Any) -> dict[str, str]:
     """Return the keys and values of a node that are kept."""
     metadata, spec, status = node["metadata"], node.get("spec") or {}, node.get("status") or {}
-    said = {"name": metadata["name"], "unschedulable": bool(spec.get("unschedulable"))}
+    values = {"name": metadata["name"], "unschedulable": bool(spec.get("unschedulable"))}
     for condition in status.get("conditions") or ():
         if condition["type"] == "Ready":
-            said["Ready"] = condition["status"]
-    for folder, values, kept in [
+            values["Ready"] = condition["status"]
+    for folder, entries, kept_keys in [
         ("labels", metadata.get("labels"), _KEPT_LABELS),
         ("capacity", status.get("capacity"), _KEPT_RESOURCES),
         ("allocatable", status.get("allocatable"), _KEPT_RESOURCES),
     ]:
-        said |= {f"{folder}/{key}": value for key, value in (values or {}).items() if kept.fullmatch(key)}
-    said |= _said_by_hami(metadata.get("annotations") or {})
-    return {key: str(value) for key, value in said.items()}
+        values |= {
+            f"{folder}/{key}": value for key, value in (entries or {}).items() if kept_keys.fullmatch(key)
+        }
+    values |= _hami_values(metadata.get("annotations") or {})
+    return {key: str(value) for key, value in values.items()}
 
 
-def _said_by_hami(annotations: Mapping[str, str]) -> dict[str, int]:
+def _hami_values(annotations: Mapping[str, str]) -> dict[str, int]:
     """Return how many GPUs HAMi has registered, and how often it offers each."""
     register = next((annotations[key] for key in _HAMI_ANNOTATIONS if key in annotations), "")
     replicas = [int(count) for count in _HAMI_REPLICAS.findall(register)]
     return {"hami/gpus": len(replicas), "hami/replicas": max(replicas)} if replicas else {}
 
 
-def record(said: Mapping[str, str]) -> Scheduler:
+def record(values: Mapping[str, str]) -> Scheduler:
     """Return what a node's kept values mean."""
-    state, reason = _state(said)
-    offered, capacity = _gpus(said, "allocatable"), _gpus(said, "capacity")
-    replicas = {resource: _replicas(said, resource) for resource, count in capacity.items() if count}
+    state, reason = _state(values)
+    offered, capacity = _gpus(values, "allocatable"), _gpus(values, "capacity")
+    replicas = {resource: _replicas(values, resource) for resource, count in capacity.items() if count}
     # NVIDIA's plugin withdraws only one replica of a GPU that it calls unhealthy.
     withheld = {resource: max(count - offered.get(resource, 0), 0) for resource, count in capacity.items()}
     return Scheduler(
         name=NAME.lower(),
-        node=said.get("name"),
+        node=values.get("name"),
         state=state,
         reason=reason,
-        gpus=_devices(offered, replicas) if capacity or offered else None,  # With DRA, a node lists none.
-        gpus_withheld=_devices(withheld, replicas),
-        sliced=_names_mig(said),
+        gpus=_device_count(offered, replicas)
+        if capacity or offered
+        else None,  # With DRA, a node lists none.
+        gpus_withheld=_device_count(withheld, replicas),
+        sliced=_mentions_mig(values),
         replicas=None if None in replicas.values() else max(filter(None, replicas.values()), default=1),
-        cpus=_quantity(said.get("capacity/cpu")),
-        memory_bytes=_quantity(said.get("capacity/memory")),
+        cpus=_quantity(values.get("capacity/cpu")),
+        memory_bytes=_quantity(values.get("capacity/memory")),
     )
 
 
-def _state(said: Mapping[str, str]) -> tuple[str, str | Absent]:
+def _state(values: Mapping[str, str]) -> tuple[str, str | Absent]:
     """Return a node's state and its reason. Taints are left aside: most GPU nodes have one."""
-    if said.get("unschedulable") == "True":
+    if values.get("unschedulable") == "True":
         return DRAINED, "cordoned"
-    if said.get("Ready", "True") != "True":
+    if values.get("Ready", "True") != "True":
         return DOWN, "not ready"
     return IN_SERVICE, ABSENT
 
 
-def _devices(counts: Mapping[str, int], replicas: Mapping[str, int | None]) -> int:
-    """Return the fewest devices that can have these numbers of replicas. Both are by resource."""
+def _device_count(counts: Mapping[str, int], replicas: Mapping[str, int | None]) -> int:
+    """Return the fewest devices that can give these counts, when each device is offered `replicas` times."""
     return sum(ceil(count / (replicas.get(resource) or 1)) for resource, count in counts.items())
 
 
-def _names_mig(said: Mapping[str, str]) -> bool:
-    texts = (f"{key} {value}" for key, value in said.items() if key != "name")
+def _mentions_mig(values: Mapping[str, str]) -> bool:
+    """Return whether any of a node's resources or labels is about MIG devices."""
+    texts = (f"{key} {value}" for key, value in values.items() if key != "name")
     return any(re.search(r"(?i)mig-|partition-size", text) for text in texts)
 
 
-def _gpus(said: Mapping[str, str], which: str) -> dict[str, int]:
-    keys = (key for key in said if re.fullmatch(f"{which}/({_GPU})", key))
-    return {key.partition("/")[2]: _quantity(said[key]) or 0 for key in keys}
+def _gpus(values: Mapping[str, str], folder: str) -> dict[str, int]:
+    """Return the count of each GPU resource, under "capacity" or "allocatable"."""
+    keys = (key for key in values if re.fullmatch(f"{folder}/({_GPU})", key))
+    return {key.partition("/")[2]: _quantity(values[key]) or 0 for key in keys}
 
 
-def _replicas(said: Mapping[str, str], resource: str) -> int | None:
-    """How often each device is offered. Only NVIDIA's are shared, by its own plugin or by HAMi."""
+def _replicas(values: Mapping[str, str], resource: str) -> int | None:
+    """Return how often each device is offered. Only NVIDIA's are shared, by its own plugin or by HAMi."""
     if not resource.startswith("nvidia.com/"):
         return 1
     # The annotation stays when HAMi is removed. The capacity is then that of whole GPUs again.
-    hami_gpus = integer(said.get("hami/gpus"))
-    if (
-        hami_gpus
-        and resource == "nvidia.com/gpu"
-        and (_quantity(said[f"capacity/{resource}"]) or 0) > hami_gpus
-    ):
-        return integer(said.get("hami/replicas")) or None
+    hami_gpus = integer(values.get("hami/gpus"))
+    capacity = _quantity(values[f"capacity/{resource}"]) or 0
+    if hami_gpus and resource == "nvidia.com/gpu" and capacity > hami_gpus:
+        return integer(values.get("hami/replicas")) or None
     label = f"labels/{resource.removesuffix('.shared')}.replicas"
-    return integer(said.get(label) or said.get(f"labels/{_GKE_REPLICAS}")) or None
+    return integer(values.get(label) or values.get(f"labels/{_GKE_REPLICAS}")) or None
 
 
 def _quantity(text: str | None) -> int | None:
-    found = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]{1,9})?)([a-zA-Z]*)", text or "")
-    value = int(Decimal(found[1]) * _UNITS[found[2]]) if found and found[2] in _UNITS else None
+    """Parse a Kubernetes quantity, such as "8", "7500m" or "64Gi", into a whole number."""
+    parts = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]{1,9})?)([a-zA-Z]*)", text or "")
+    value = int(Decimal(parts[1]) * _UNITS[parts[2]]) if parts and parts[2] in _UNITS else None
     return value if value is not None and value < 1 << 63 else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Node(NamedTuple):
     name: str
     #: The scheduler's own keys and values that inv uses. The rest, such as loads and owners, is dropped.
-    said: Mapping[str, str]
+    values: Mapping[str, str]
     address: str | None
     groups: Sequence[str]
     labels: Mapping[str, str] = {}

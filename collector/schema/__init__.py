@@ -19,10 +19,10 @@ from collector.schema.subjects.sysinfo import Sysinfo
 
 #: What the probe can read on a host.
 HOST_SUBJECTS: tuple[type[Record], ...] = (
-    *(Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm, MemoryErrors),
-    *(KernelArgument, Module, Parameter, Package, Extra),
-    *(Agent, Bank, Pool, CacheKind, KfdLink, NumaNode, PciDevice),
-)
+    Host, Gpu, Firmware, Link, NvSwitch, Accelerator, Nic, Port, Disk, Dimm, MemoryErrors,
+    KernelArgument, Module, Parameter, Package, Extra,
+    Agent, Bank, Pool, CacheKind, KfdLink, NumaNode, PciDevice,
+)  # fmt: skip
 BMC_SUBJECTS: tuple[type[Record], ...] = (Bmc, Psu, Board, PlatformFirmware, BiosSetting)
 SUBJECTS: tuple[type[Record], ...] = (*HOST_SUBJECTS, Sysinfo, *BMC_SUBJECTS, Scheduler)
 SUBJECTS_BY_NAME = {subject.subject: subject for subject in SUBJECTS}

@@ -21,9 +21,10 @@ KINDS_OF_CHANGE = ("added", "removed", "replaced", "moved")
 class Symptom(NamedTuple):
     """Something that was seen on one host: a change, a finding, an incident, or the goal of a rollout."""
 
-    #: The nodes that it is an instance of. Under these, it explains only what is in one of its places.
+    #: The nodes of the graph that it is an instance of. Through these, it explains only symptoms in the same
+    #: places.
     names: frozenset[str] = frozenset()
-    #: The nodes under which it explains what is anywhere on its host.
+    #: The nodes through which it explains symptoms anywhere on its host.
     host_wide_names: frozenset[str] = frozenset()
     #: The nodes that can explain it.
     causes: frozenset[str] = frozenset()
@@ -49,7 +50,10 @@ class CauseGraph:
     """The edges that the fields declare, and those that rules add. An edge to no node is refused."""
 
     def __init__(self, rules: Mapping[str, Sequence[str]] | None = None) -> None:
-        """`rules` has, by the name of each rule, globs of the fields that its findings explain."""
+        """Build and check the graph.
+
+        `rules` maps each rule to globs of the fields that its findings explain.
+        """
         self._rules = rules or {}
         self.check = cache(self._check)
         self.of_difference = cache(self._of_difference)
@@ -78,6 +82,7 @@ class CauseGraph:
         return frozenset(causes)
 
     def _is_node(self, name: str) -> bool:
+        """Return whether a name is a subject, a kind of change of a subject, a rule or a field."""
         subject, _, kind = name.partition(" ")
         if subject in SUBJECTS_BY_NAME:
             return not kind or kind in KINDS_OF_CHANGE

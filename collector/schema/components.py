@@ -1,4 +1,4 @@
-"""Devices as people name them."""
+"""Match devices by the names and addresses that people type."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ def is_among(component: str | None, patterns: Iterable[str]) -> bool:
 
 
 def _as_kernel_writes(pattern: str) -> str:
+    """Return a pattern in lower case, and a PCI address with a domain of four digits."""
     text = pattern.strip().lower()
     if address := _PCI_ADDRESS.fullmatch(text):
         return f"{int(address[1] or '0', 16):04x}:{address[2]}"

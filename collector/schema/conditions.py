@@ -1,4 +1,4 @@
-"""What `expect:` and `--where` say of a value: an exact one, a glob, or a range such as `>=6.8, <7`."""
+"""Evaluate the conditions of `expect:` and `--where`: a value, a glob, or a range such as `>=6.8, <7`."""
 
 import operator
 import re
@@ -16,7 +16,10 @@ NONE, UNKNOWN = "none", "unknown"
 
 
 def holds(condition: str, value: Value, fact: Fact) -> bool:
-    """An unknown value meets no condition but the word `unknown`. Letter case never counts."""
+    """Return whether a value meets a condition, ignoring letter case.
+
+    An unknown value meets only the condition `unknown`.
+    """
     # An exact match holds even if it looks like a glob or a range.
     if isinstance(value, str) and value == condition:
         return True
@@ -24,22 +27,24 @@ def holds(condition: str, value: Value, fact: Fact) -> bool:
 
 
 def is_switch(text: str) -> bool:
-    """Return whether a text only turns something on or off, and so can be no secret."""
+    """Return whether a text only turns something on or off, and so cannot be a secret."""
     return text.lower() in (*TRUTHS, "", "0", "1", "auto", "enable", "enabled", "disable", "disabled", NONE)
 
 
 def any_holds(alternatives: Iterable[str], value: Value, fact: Fact) -> bool:
-    return any(holds(each, value, fact) for each in alternatives)
+    """Return whether a value meets at least one of the conditions."""
+    return any(holds(condition, value, fact) for condition in alternatives)
 
 
 def is_for_another_vendor(condition: str, value: Value, fact: Fact) -> bool:
     """Return whether a condition is a range of versions in another numbering than that of a value."""
     return isinstance(value, str) and any(
-        _is_numbered_otherwise(value, bound, fact) for sign, bound in clauses(condition) if sign in ORDERS
+        _has_other_numbering(value, bound, fact) for sign, bound in clauses(condition) if sign in ORDERS
     )
 
 
-def _is_numbered_otherwise(version: str, bound: str, fact: Fact) -> bool:
+def _has_other_numbering(version: str, bound: str, fact: Fact) -> bool:
+    """Return whether `bound` is in one vendor's numbering and `version` is not in the same one."""
     numbering = _numbering(bound, fact)
     first_number = _first_number(version) if numbering else None
     return numbering is not None and first_number is not None and first_number not in numbering
@@ -56,7 +61,10 @@ def _first_number(version: str) -> int | None:
 
 
 def check(condition: str, name: str, fact: Fact) -> str:
-    """Refuse a condition that no value could meet, so that a typing mistake is not read as "no match"."""
+    """Return a condition on the field `name`, or raise InputError if no value could meet it.
+
+    Without this check, a typing mistake would look like "no match".
+    """
     if re.search(rf"(?i)(\s(and|or)\s|&&|\|\|)\s*[\w.]*\s*({OPERATOR})", condition):
         raise InputError(
             f'{name}: "{condition}" joins conditions; repeat --where, or write a range as ">=6.8, <7"'
@@ -68,14 +76,7 @@ def check(condition: str, name: str, fact: Fact) -> str:
             )
         if sign in ORDERS and (fact.value_type is bool or re.search(r"[*?<>=,]", operand)):
             raise InputError(f'{name}: "{condition}" is no range; write one such as ">=6.8, <7"')
-        if operand.lower() in (NONE, UNKNOWN, "*") and sign not in ORDERS:
-            continue
-        if fact.value_type is bool and operand.lower() not in TRUTHS:
-            raise InputError(f'{name} is yes or no, not "{operand}"')
-        if fact.value_type in (int, float) and _number(operand, fact) is None:
-            raise InputError(f'{name} is a number{f" of {fact.unit}" if fact.unit else ""}, not "{operand}"')
-        if fact.choices:
-            _check_choice(sign, operand, name, fact)
+        _check_operand(sign, operand, name, fact)
     numberings = {_numbering(bound, fact) for sign, bound in clauses(condition) if sign in ORDERS}
     if len(numberings - {None}) > 1:
         raise InputError(
@@ -83,6 +84,19 @@ def check(condition: str, name: str, fact: Fact) -> str:
             " write a range for each"
         )
     return condition
+
+
+def _check_operand(sign: str, operand: str, name: str, fact: Fact) -> None:
+    """Raise InputError if the value in a clause does not fit the field's type or its choices."""
+    if operand.lower() in (NONE, UNKNOWN, "*") and sign not in ORDERS:
+        return
+    if fact.value_type is bool and operand.lower() not in TRUTHS:
+        raise InputError(f'{name} is yes or no, not "{operand}"')
+    if fact.value_type in (int, float) and _number(operand, fact) is None:
+        unit = f" of {fact.unit}" if fact.unit else ""
+        raise InputError(f'{name} is a number{unit}, not "{operand}"')
+    if fact.choices:
+        _check_choice(sign, operand, name, fact)
 
 
 def _check_choice(sign: str, operand: str, name: str, fact: Fact) -> None:
@@ -93,7 +107,7 @@ def _check_choice(sign: str, operand: str, name: str, fact: Fact) -> None:
 
 
 def literal(value: str) -> str | None:
-    """A condition that this text meets, even if it reads as a range or as two conditions. "" has none."""
+    """Return a condition that this text meets, escaping it if it looks like a range. Return None for ""."""
     try:
         if value == value.strip() and not re.match(OPERATOR, value):
             return check(value, "", Fact("", ""))
@@ -105,14 +119,16 @@ def literal(value: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def clauses(condition: str) -> list[tuple[str, str]]:
+    """Split a condition into (operator, value) pairs. A plain value or a glob has the operator ""."""
     if not re.match(OPERATOR, condition):
         return [("", condition)]
     parts = re.split(rf"(?:\s*,\s*|\s+)(?={OPERATOR})", condition)
-    found = (re.fullmatch(rf"(?s)({OPERATOR})\s*(.*)", part) for part in parts)
-    return [(each[1], each[2].strip()) for each in found if each]
+    matches = (re.fullmatch(rf"(?s)({OPERATOR})\s*(.*)", part) for part in parts)
+    return [(match[1], match[2].strip()) for match in matches if match]
 
 
 def _meets(sign: str, operand: str, value: Value, fact: Fact) -> bool:
+    """Return whether a value meets one clause of a condition."""
     if sign in ORDERS:
         order = _order(value, operand, fact)
         return order is not None and ORDERS[sign](order, 0)
@@ -127,24 +143,28 @@ def _meets(sign: str, operand: str, value: Value, fact: Fact) -> bool:
         equal = value.lower() == word or fnmatchcase(value.lower(), word)
     else:
         equal = word == "*" or _order(value, operand, fact) == 0
-    return equal != (sign == "!=")
+    return not equal if sign == "!=" else equal
 
 
 def _order(value: Value, operand: str, fact: Fact) -> int | None:
+    """Return below 0, 0 or above 0 as a value is below, at or above the operand. None means no order."""
     if isinstance(value, str):
-        return None if _is_numbered_otherwise(value, operand, fact) else version_order.compare(value, operand)
+        return None if _has_other_numbering(value, operand, fact) else version_order.compare(value, operand)
     bound = _number(operand, fact)
     if not isinstance(value, int | float) or bound is None:
         return None
-    return 0 if fact.alike(value, bound) else -1 if value < bound else 1
+    if fact.alike(value, bound):
+        return 0
+    return -1 if value < bound else 1
 
 
 def _number(text: str, fact: Fact) -> int | float | None:
     """Parse a number, with or without its unit. Bytes may be given as 80GiB or 2TB."""
-    found = re.fullmatch(r"(-?[0-9]{1,20}(?:\.[0-9]{1,20})?)\s*(.*)", text)
-    if not found:
+    parts = re.fullmatch(r"(-?[0-9]{1,20}(?:\.[0-9]{1,20})?)\s*(.*)", text)
+    if not parts:
         return None
-    number, unit = float(found[1]) if "." in found[1] else int(found[1]), found[2].lower()
+    digits, unit = parts[1], parts[2].lower()
+    number = float(digits) if "." in digits else int(digits)
     if fact.unit == "bytes" and (size := re.fullmatch("([kmgt])(i?)b", unit)):
         factor: int = (1024 if size[2] else 1000) ** ("kmgt".index(size[1]) + 1)
         return round(number * factor)

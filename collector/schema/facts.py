@@ -9,7 +9,7 @@ from typing import Any
 
 
 class Absent(Enum):
-    """Known not to be there, as ROCm on a host without it. None, by contrast, is unknown."""
+    """A value that is known not to exist, such as the version of a missing ROCm. None means unknown."""
 
     ABSENT = "absent"
 
@@ -23,10 +23,12 @@ MORE = "more"
 
 
 class Fallback(str):
-    """A second-best name, which never displaces one that is known already."""
+    """A second-best name. It never replaces a name that is already known."""
 
 
 class Kind(StrEnum):
+    """The three kinds of field, which differ in when they are compared."""
+
     SPEC = "spec"  # compared between hosts and over time
     IDENTITY = "identity"  # compared over time
     READING = "reading"  # compared only on request
@@ -43,7 +45,7 @@ class Rank(IntEnum):
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Values are alike if they differ by at most this share of the larger, and this amount."""
+    """Two values count as equal if they differ by at most `share` of the larger, and at most `amount`."""
 
     share: float
     amount: int
@@ -115,6 +117,7 @@ class Fact:
     value_type: type[str | int | float] = str
 
     def alike(self, a: Value, b: Value) -> bool:
+        """Return whether two values of this field count as equal, within its tolerance if it has one."""
         if self.tolerance:  # An open set holds its numbers as text.
             a, b = (int(x) if isinstance(x, str) and x.isdecimal() and len(x) < 20 else x for x in (a, b))
         if self.tolerance and isinstance(a, int) and isinstance(b, int):
@@ -122,14 +125,16 @@ class Fact:
         return a == b
 
     def representatives(self, seen: Counter[Value]) -> dict[Value, Value]:
-        """Map values that differ only by jitter to the commonest of them."""
+        """Map each value to the most common one within the tolerance. Without a tolerance, map none."""
+        if not self.tolerance:
+            return {}
         chosen: list[Value] = []
-        same = {}
-        for value in sorted(seen, key=lambda value: (-seen[value], str(value))) if self.tolerance else ():
-            same[value] = next((other for other in chosen if self.alike(value, other)), value)
-            if same[value] == value:
+        representatives = {}
+        for value in sorted(seen, key=lambda value: (-seen[value], str(value))):
+            representatives[value] = next((other for other in chosen if self.alike(value, other)), value)
+            if representatives[value] == value:
                 chosen.append(value)
-        return same
+        return representatives
 
 
 def fact(help: str, read_from: str, **traits: Any) -> Any:
@@ -151,5 +156,5 @@ def key(help: str, read_from: str, **traits: Any) -> Any:
 
 
 def plain(value: Value) -> str | int | float | bool | None:
-    """A value for a table or JSON, where what is absent is null too."""
+    """Return a value for a table or JSON, in which ABSENT becomes None."""
     return None if value is ABSENT else value

@@ -29,6 +29,8 @@ _WITH_FIELDS: tuple[type[Record], ...] = (*SUBJECTS, Label)
 
 
 class Field(NamedTuple):
+    """A field under its full name, with the subject that has it and its declaration."""
+
     name: str
     subject: type[Record]
     fact: Fact
@@ -46,26 +48,26 @@ class Field(NamedTuple):
         return SUBJECTS_BY_NAME[self.subject.belongs_to] if self.subject.open_prefix else self.subject
 
     def cell(self, record: Record) -> FieldRef:
-        """Where the field's value is, for a record of its holder."""
+        """Return the record and attribute that have this field's value, given a record of its `holder`."""
         ref = Ref(self.subject.subject, record.ref.component, self.part)
-        return ref if self.subject.open_prefix else record.ref, self.fact.attribute
+        return (ref if self.subject.open_prefix else record.ref), self.fact.attribute
 
     def value(self, facts: Snapshot, record: Record) -> Value:
-        """The field's value for a record of its holder. For a host's field, any record will do."""
-        found: Record | None = facts.get(HOST) if self.subject is Host else record
+        """Return the field's value for a record of its `holder`. For a host's field, any record will do."""
+        source_record: Record | None = facts.get(HOST) if self.subject is Host else record
         if issubclass(self.subject, Entry):
             entry = self.subject(name=self.part)
-            found = facts.get(entry.ref)
-            if found is None and not entry.quiet and entry.is_counted_in(facts):
+            source_record = facts.get(entry.ref)
+            if source_record is None and not entry.quiet and entry.is_counted_in(facts):
                 return ABSENT
         elif self.subject.open_prefix:
-            found = facts.get(Ref(self.subject.subject, record.ref.component, self.part))
-        return getattr(found, self.fact.attribute, None)
+            source_record = facts.get(Ref(self.subject.subject, record.ref.component, self.part))
+        return getattr(source_record, self.fact.attribute, None)
 
 
 @cache
 def all_fields() -> dict[str, Field]:
-    """Every field by name. An open set is one entry, `PREFIX.*`."""
+    """Return every field by name. An open set is one entry, `PREFIX.*`."""
     fields = []
     for subject in _WITH_FIELDS:
         for attribute, fact in subject.declared().items():
@@ -78,6 +80,7 @@ def all_fields() -> dict[str, Field]:
 
 @lru_cache(maxsize=4096)
 def lookup(name: str) -> Field | None:
+    """Return the field with this name, which may be in an open set, or None if there is none."""
     if name in all_fields():
         return all_fields()[name]
     for subject in _WITH_FIELDS:
@@ -93,25 +96,26 @@ def lookup(name: str) -> Field | None:
 
 
 def find(name: str) -> Field:
+    """Return the field with this name. Raise InputError, with a suggestion, if there is none."""
     if field := lookup(name):
         return field
     raise unknown_field(name)
 
 
 def in_full(name: str, labels: Collection[str]) -> str:
-    """`rack` will do for `label.rack`, if it is one of the labels, and no field or subject."""
+    """Expand a label's short name, such as `rack`, to `label.rack`. Return any other name unchanged."""
     is_short = name in labels and name not in SUBJECTS_BY_NAME and not lookup(name)
     return f"{Label.open_prefix}.{name}" if is_short else name
 
 
 def label_in(name: str, labels: Collection[str]) -> str | None:
-    """The one of the labels that a field's name stands for, if any."""
+    """Return the label that a name such as `rack` or `label.rack` stands for, if it is among `labels`."""
     field = lookup(in_full(name, labels))
     return field.part if field and field.subject is Label and field.part in labels else None
 
 
 def resembles(word: str, labels: Collection[str]) -> bool:
-    """Whether a word that names no field was probably meant to."""
+    """Return whether a word that is not a field's name looks like a mistyped one."""
     starts = {name.partition(".")[0] for name in all_fields()}
     endings = {name.rpartition(".")[2] for name in all_fields()}
     is_near = get_close_matches(word, [*all_fields(), *labels], cutoff=0.75)
@@ -119,17 +123,18 @@ def resembles(word: str, labels: Collection[str]) -> bool:
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Whether a glob selects a field. `gpu.*` also takes `gpu`, the coming or going of a whole GPU."""
+    """Return whether any glob selects a field. `gpu.*` also selects `gpu`: a whole GPU coming or going."""
     # A name may have brackets of its own, as Supermicro's Hyper-Threading[ALL] has.
     return any(fnmatchcase(name, pattern) or pattern in (name, f"{name}.*") for pattern in patterns)
 
 
 def is_software(name: str) -> bool:
+    """Return whether a field's value depends on the host's distribution."""
     return matches(name, SOFTWARE) and not matches(name, NOT_SOFTWARE)
 
 
 def check_pattern(pattern: str, labels: Collection[str] = ()) -> str:
-    """Refuse a glob that selects nothing, so that a typing mistake is not read as "no drift"."""
+    """Return a glob of fields in full. Raise InputError if it selects nothing, as a typing mistake would."""
     pattern = in_full(pattern, labels)
     devices = [
         subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)
@@ -140,6 +145,7 @@ def check_pattern(pattern: str, labels: Collection[str] = ()) -> str:
 
 
 def unknown_field(name: str, labels: Collection[str] = ()) -> InputError:
+    """Return the error for an unknown field, with the best suggestion that can be found."""
     if "." not in name and not resembles(name, labels):
         hint = "`inv fields` lists them; labels come from the inventory"
         return InputError(unknown("field", name, labels, hint))

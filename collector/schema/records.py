@@ -87,7 +87,7 @@ class Record(_CachedRef):
     @classmethod
     @cache
     def declared(cls) -> dict[str, Fact]:
-        """A subject's fields by attribute: its keys, its own fields in their order, then inherited ones."""
+        """Return a subject's fields by attribute: its keys, then its own fields, then inherited ones."""
         hints = get_type_hints(cls)
         return {
             field.name: dataclasses.replace(
@@ -104,13 +104,13 @@ class Record(_CachedRef):
     @classmethod
     @cache
     def stored(cls) -> tuple[str, ...]:
-        """The attributes that have a history."""
+        """Return the attributes that have a history."""
         return tuple(name for name, fact in cls.declared().items() if not fact.volatile)
 
     @classmethod
     @cache
     def counters(cls) -> tuple[str, ...]:
-        """The attributes that count errors."""
+        """Return the attributes that count errors."""
         return tuple(name for name, fact in cls.declared().items() if fact.counter)
 
     @classmethod
@@ -121,7 +121,7 @@ class Record(_CachedRef):
     @classmethod
     @cache
     def own_ids(cls) -> tuple[str, ...]:
-        """The attributes, such as serials, in which equal hosts differ. Keys are not among them."""
+        """Return the attributes, such as serials, in which equal hosts differ. Keys are not among them."""
         return tuple(
             name
             for name, fact in cls.declared().items()
@@ -131,14 +131,15 @@ class Record(_CachedRef):
 
     @classmethod
     def open_attribute(cls) -> str:
-        """The attribute that has the value of an open set's field. Any others are only columns."""
+        """Return the attribute that has the value of an open set's field. Any others are only columns."""
         return next(name for name in cls.declared() if name not in cls.keys)
 
     def values(self) -> tuple[Value, ...]:
-        """In the order of `declared`."""
+        """Return the values of all fields, in the order of `declared`."""
         return self._getter()(self)
 
     def known(self) -> dict[str, Value]:
+        """Return the values that are not None, by attribute."""
         return {name: value for name, value in zip(self.declared(), self.values()) if value is not None}  # noqa: B905
 
     def __eq__(self, other: object) -> bool:
@@ -159,9 +160,11 @@ class Record(_CachedRef):
             return self._ref
 
     def fact_of(self, attribute: str) -> Fact:
+        """Return the declaration of an attribute. A subject may adjust it for this particular record."""
         return self.declared()[attribute]
 
     def field_name(self, attribute: str) -> str:
+        """Return the name by which users know an attribute, such as "gpu.vbios"."""
         return f"{self.open_prefix}.{self.ref.part}" if self.open_prefix else f"{self.subject}.{attribute}"
 
     def describe(self) -> str:
@@ -169,48 +172,51 @@ class Record(_CachedRef):
         return self.subject
 
     def label(self) -> str | None:
-        """A label, such as "port 2", that tells this record from its device's others in a finding."""
+        """Return a label, such as "port 2", that tells this record from its device's others in a finding."""
         return None
 
     def owners(self) -> tuple[str, ...]:
-        """The addresses of the devices that this is or belongs to."""
+        """Return the addresses of the devices that this record describes or belongs to."""
         return self.ref[1 : 1 + self.owner_keys]
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
-        """This record after its owners have taken other addresses."""
+        """Return this record with its owners' addresses replaced. `addresses` maps old ones to new ones."""
         places = {name: getattr(self, name) for name in self.keys[: self.owner_keys]}
         moved = {name: addresses[place] for name, place in places.items() if place in addresses}
         return dataclasses.replace(self, **moved) if moved else self
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        """The count fields that are known only if every record like this one was read.
+        """Return the count fields that are known only if every record like this one was read.
 
         A missing record counts as removed only if they are known. Without such fields, it never does.
         """
         return ((Ref(self.total_of), self.total),) if self.total else ()
 
     def is_counted_in(self, facts: "Snapshot") -> bool:
-        """Whether a snapshot is complete enough that it would have this record if the host did."""
+        """Return whether a snapshot is complete enough that it would have this record if the host did."""
         counts = self.counted_by()
         return bool(counts) and all(getattr(facts.get(ref), name, None) is not None for ref, name in counts)
 
     def explained_by(self) -> tuple[str, ...]:
-        """The causes that explain any difference in this record, as `Fact.follows` does for one field."""
+        """Return the causes that explain any difference in this record, like `Fact.follows` for a field."""
         return ()
 
     def causes(self, fact: Fact | None) -> tuple[str, ...]:
-        """The causes that can explain a difference in a field, or with None the record's coming or going."""
+        """Return the causes that can explain a difference in a field.
+
+        If `fact` is None, return those that can explain why the whole record came or went.
+        """
         if fact is None:
             return self.explained_by()
         # A device's failure is explained only by the causes that the field itself declares.
         return fact.follows if fact.rank is Rank.DEVICE else (*self.explained_by(), *fact.follows)
 
     def variant(self) -> object:
-        """A key that is equal for records that a sweeping cause should change in the same way."""
+        """Return a key that is equal for records that a sweeping cause should change in the same way."""
         return getattr(self, "type", None)
 
     def is_read_from(self, path: str, text: str, facts: "Snapshot") -> bool:
-        """Whether a file that matches a field's `read_from` is this record's, and not a sibling's."""
+        """Return whether a file that matches a field's `read_from` is this record's, and not a sibling's."""
         return True
 
 
@@ -239,7 +245,8 @@ class Device(Record):
     paired_by: ClassVar[PairedBy] = PairedBy.MODEL
     #: Whether its coming or going also explains differences in other devices.
     host_wide: ClassVar[bool] = False
-    #: If set, a part that is added is compared with the one that was removed before it, in these subjects.
+    #: If set, a part that is added is compared with the part that was removed before it. These are the
+    #: subjects that are compared.
     remembered: ClassVar[tuple[str, ...]] = ()
     #: The attributes that this comparison leaves out, since they describe what was around the part.
     not_remembered: ClassVar[tuple[str, ...]] = ()
@@ -247,35 +254,41 @@ class Device(Record):
     logged_by: ClassVar[tuple[str, ...]] = ()
 
     def log_distance(self, name: str) -> int | None:
-        """None if the kernel's lines about a name cannot mean this device. The least is the likeliest."""
+        """Return how well a device name in the kernel's log fits this device.
+
+        0 is the best fit, and a higher number is a worse one. None means that the name cannot be this device.
+        """
         return 0 if name == self.ref.component else None
 
     def board(self) -> tuple[object, ...]:
-        """A key for the board. Devices of one model on different boards may differ in firmware and limits."""
+        """Return a key for the board. One model on different boards may differ in firmware and limits."""
         return ()
 
     def model_key(self) -> object:
-        """A key that is equal for devices of one model, or None if the model is unknown."""
+        """Return a key that is equal for devices of one model, or None if the model is unknown."""
         return getattr(self, self.model_id)
 
     def locality(self) -> object:
-        """A key that is equal for devices in the same part of their hosts, such as a NUMA node."""
+        """Return a key that is equal for devices in the same part of their hosts, such as a NUMA node."""
         return None
 
     def is_placed(self) -> bool:
-        """False if its key is only a name, such as sda, which a reboot may give to another."""
+        """Return whether its key is a physical place.
+
+        A name such as sda is not, as a reboot may change it.
+        """
         return True
 
     def may_be_renumbered(self, other: Self) -> bool:
-        """Whether `other`, of the same model but elsewhere, may be this part although no id says so."""
+        """Return whether `other`, of the same model but elsewhere, may be this part though no id says so."""
         return True
 
     def may_be_path_to(self, known: Self) -> bool:
-        """Whether this, which has no id, may be only another way to a part that is known."""
+        """Return whether this device, which has no id, may be only a second path to a known part."""
         return False
 
     def is_only_renamed(self, other: Self) -> bool:
-        """Whether `other`, which is this part under another key, is still in the same physical place."""
+        """Return whether `other`, which is this part under another key, is in the same physical place."""
         return not (self.is_placed() or other.is_placed())
 
 
@@ -284,7 +297,7 @@ class BusEntry(Record):
     """One address on a bus. It has no id, so it is matched by its type. It can outlive its owner."""
 
     def type_key(self) -> tuple[object, ...]:
-        """A key that is equal for entries of one type. Its unknown parts are None."""
+        """Return a key that is equal for entries of one type. Its unknown parts are None."""
         raise NotImplementedError
 
 
@@ -306,7 +319,7 @@ class Entry(Record):
         return Ref(self.subject, "", self.name)
 
     def can_be_absent(self) -> bool:
-        """Return whether a host that was read, and has no such entry, is known to be without it."""
+        """Return whether a missing entry means ABSENT, and not unknown, on a host that was fully read."""
         return not self.quiet and bool(self.counted_by())
 
     def describe(self) -> str:
@@ -318,15 +331,16 @@ Snapshot = dict[Ref, Record]
 
 
 def address_order(record: Record) -> tuple[int, str, int, str]:
-    """A sort key. Length comes first, for node10 and for PCI domains of five digits."""
+    """Return a sort key for records. Shorter names come first, so that node9 is before node10."""
     _, component, part = record.ref
     return len(component), component, 0 if record.open_prefix else len(part), part
 
 
 def records_of(subject: type[R], snapshot: Snapshot) -> list[R]:
+    """Return a snapshot's records of one subject, in the order of their addresses."""
     return sorted([record for record in snapshot.values() if isinstance(record, subject)], key=address_order)
 
 
 def pci_addresses(*components: str) -> tuple[str, ...]:
-    """The components that are PCI addresses, and not the names of CPU agents, NUMA nodes or disks."""
+    """Return the components that are PCI addresses, and not names of CPU agents, NUMA nodes or disks."""
     return tuple(component for component in components if ":" in component)

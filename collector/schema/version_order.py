@@ -17,9 +17,10 @@ ZERO: Part = (NUMBER, 0, "")
 
 
 def compare(value: str, bound: str) -> int | None:
-    """Below, at or above 0 as the value is older, the same or newer. None if they have no order.
+    """Return below 0, 0 or above 0 as `value` is older than, equal to or newer than `bound`.
 
-    A build number or an epoch counts only if the bound has one, so 6.2.0-66 is not above 6.2.
+    Return None if they have no order. A build number or an epoch counts only if the bound has one, so
+    6.2.0-66 is not above 6.2.
     """
     value, bound = (re.sub(r"^v(?=\d)", "", text.lower()) for text in (value, bound))
     if HEX_NUMBER.fullmatch(value):
@@ -27,18 +28,28 @@ def compare(value: str, bound: str) -> int | None:
             return None
         return _order([(NUMBER, int(value, 16), "")], [(NUMBER, int(bound, 0), "")])
     if NVIDIA_VBIOS.fullmatch(value) and re.fullmatch(r"[0-9a-f]{1,2}(\.[0-9a-f]{1,2})*", bound):
-        return _order(*([(NUMBER, int(part, 16), "") for part in text.split(".")] for text in (value, bound)))
+        return _order(_hex_parts(value), _hex_parts(bound))
     is_nvidia = any(map(NVIDIA_VBIOS.fullmatch, (value, bound)))
     # Some pairs have no order, such as "in-kernel" and a number, or the VBIOS versions of two makers.
     if value[:1].isdigit() != bound[:1].isdigit() or (is_nvidia and "-" in value + bound):
         return None
-    (epoch, release, build), (bound_epoch, bound_release, bound_build) = _split(value), _split(bound)
-    is_early = bool(build) and build[0][0] == EARLY
-    return (
-        (_order(epoch, bound_epoch) if bound_epoch else 0)
-        or _order(release, bound_release)
-        or (_order(build, bound_build) if bound_build or is_early else 0)
-    )
+    return _compare_ordinary(value, bound)
+
+
+def _compare_ordinary(value: str, bound: str) -> int:
+    """Compare two versions of the form [EPOCH:]RELEASE[-BUILD]."""
+    epoch, release, build = _split(value)
+    bound_epoch, bound_release, bound_build = _split(bound)
+    if bound_epoch and (order := _order(epoch, bound_epoch)):
+        return order
+    if order := _order(release, bound_release):
+        return order
+    is_prerelease = bool(build) and build[0][0] == EARLY
+    return _order(build, bound_build) if bound_build or is_prerelease else 0
+
+
+def _hex_parts(version: str) -> list[Part]:
+    return [(NUMBER, int(part, 16), "") for part in version.split(".")]
 
 
 @lru_cache(maxsize=4096)
@@ -49,18 +60,26 @@ def is_newer(version: str, other: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _split(version: str) -> tuple[list[Part], list[Part], list[Part]]:
-    found = re.fullmatch(r"(?s)(?:(\d+):)?([^-+]*)(.*)", version)
-    assert found is not None
-    return _parts(found[1] or ""), _parts(found[2]), _parts(found[3])
+    """Return the parts of a version's epoch, release and build."""
+    match = re.fullmatch(r"(?s)(?:(\d+):)?([^-+]*)(.*)", version)
+    assert match is not None
+    return _parts(match[1] or ""), _parts(match[2]), _parts(match[3])
 
 
 def _parts(text: str) -> list[Part]:
-    return [
-        (NUMBER, int(word), "") if word.isdigit() else (EARLY if word in PRERELEASES else WORD, 0, word)
-        for word in re.findall(r"[0-9]{1,40}|[a-z]+|~", text)
-    ]
+    """Split a text into numbers and words, each in a form that sorts correctly."""
+    parts = []
+    for word in re.findall(r"[0-9]{1,40}|[a-z]+|~", text):
+        if word.isdigit():
+            parts.append((NUMBER, int(word), ""))
+        else:
+            parts.append((EARLY if word in PRERELEASES else WORD, 0, word))
+    return parts
 
 
 def _order(a: list[Part], b: list[Part]) -> int:
-    parts = zip_longest(a, b, fillvalue=END)
-    return next((-1 if x < y else 1 for x, y in parts if x != y and {x, y} != {END, ZERO}), 0)
+    """Return -1, 0 or 1 as `a` sorts before, with or after `b`. Trailing zeros make no difference."""
+    for a_part, b_part in zip_longest(a, b, fillvalue=END):
+        if a_part != b_part and {a_part, b_part} != {END, ZERO}:
+            return -1 if a_part < b_part else 1
+    return 0

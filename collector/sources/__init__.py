@@ -33,7 +33,7 @@ SOURCES = (
 #: The names of the sources that mark a host as up or down.
 STATUS_SOURCES = tuple(source.name for source in SOURCES if source.sets_status)
 NOT_PROVISIONAL = tuple(source.name for source in SOURCES if not (source.provisional or source.track))
-#: By subject, the track of each that is not the host's own word.
+#: The track of each subject that the host does not report itself.
 _TRACKS = {subject: source.track for source in SOURCES if source.track for subject in source.covers}
 TRACKS = sorted(set(_TRACKS.values()))
 #: The subjects that only provisional sources cover.
@@ -43,11 +43,12 @@ _PROVISIONAL_SUBJECTS = SUBJECTS_BY_NAME.keys() - {
 
 
 def of(section_names: Container[str]) -> Source:
-    """The source whose name one of a capture's sections has. If there is none, it is the probe's."""
+    """Return a capture's source: the one that a section is named after, or else the probe."""
     return next((source for source in SOURCES if source.name in section_names), probe.PROBE)
 
 
 def track_of(subject: str) -> str | None:
+    """Return the track that reports a subject, or None if the host reports it itself."""
     return _TRACKS.get(subject)
 
 
@@ -57,11 +58,13 @@ def on_track(track: str | None) -> list[str]:
 
 
 def of_observation(observation: Observation) -> Source:
+    """Return the source of an observation, whether it has a capture or a failure."""
     outcome = observation.outcome
     return of(outcome.digests) if isinstance(outcome, Capture) else of([observation.source])
 
 
 def hostname(capture: Capture) -> str | None:
+    """Return the host's name as a capture gives it, if it does."""
     source = of(capture.digests)
     if source.find_hostname:
         return source.find_hostname(capture)
@@ -69,24 +72,29 @@ def hostname(capture: Capture) -> str | None:
 
 
 def is_provisional(facts: Snapshot) -> bool:
-    """Whether all of a host's records come from provisional sources."""
+    """Return whether all of a host's records come from provisional sources."""
     return host_of(facts).probed is False
 
 
 def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Drop from a host's known records and its next snapshot whatever cannot be compared between them."""
+    """Return a host's known records and its next snapshot, without what cannot be compared between them."""
     if HOST not in snapshot:
         return known, snapshot
     if is_provisional(known):  # Any snapshot but a provisional one replaces all of this.
-        return known if is_provisional(snapshot) else {HOST: Host()}, snapshot
+        return (known if is_provisional(snapshot) else {HOST: Host()}), snapshot
     if is_provisional(snapshot):  # It may add only its own subjects to what other sources have found.
-        own = {ref: each for ref, each in snapshot.items() if ref.subject in _PROVISIONAL_SUBJECTS}
-        return known, {HOST: Host()} | own
-    known = {ref: each for ref, each in known.items() if ref.subject not in _PROVISIONAL_SUBJECTS}
+        provisional_records = {
+            ref: record for ref, record in snapshot.items() if ref.subject in _PROVISIONAL_SUBJECTS
+        }
+        return known, {HOST: Host()} | provisional_records
+    known = {ref: record for ref, record in known.items() if ref.subject not in _PROVISIONAL_SUBJECTS}
     return without_bus.aligned(known, snapshot)
 
 
 def for_diff(side: Snapshot, other: Snapshot) -> Snapshot:
-    """Drop a provisional side's hostname, which may be the full name where the probe has the short one."""
+    """Return one side of a diff, without its hostname if only this side is provisional.
+
+    A provisional source may give the full name where the probe gives the short one.
+    """
     is_mixed = is_provisional(side) and not is_provisional(other)
     return side | {HOST: replace(host_of(side), hostname=None)} if is_mixed else side

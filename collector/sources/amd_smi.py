@@ -1,4 +1,4 @@
-"""What the saved output of `amd-smi static` says, in the probe's spelling.
+"""Parse the saved output of `amd-smi static` into values that are spelled as the probe spells them.
 
 The evidence has a file for each device, under amd-smi's number for it. Its lines are `path/of/names: value`.
 A device is a GPU, or one partition of a GPU. N/A is unknown: amd-smi prints it for all that it may not read.
@@ -72,9 +72,11 @@ class Device:
         self.address = search(rf"^({ADDRESS})$", (self.text("pci_address") or "").lower())
 
     def lines(self, name: str) -> list[str]:
+        """Return the lines that give the value `name` of `PATHS`."""
         return [line for line in self._lines if re.match(f"({PATHS[name]}): ", line)]
 
     def raw(self, name: str) -> str:
+        """Return a value as it is written, or "" if it has no line."""
         lines = self.lines(name)
         return lines[0].partition(": ")[2] if lines else ""
 
@@ -86,6 +88,7 @@ class Device:
         return integer(search(rf"^(\d+)(?:\.0*)?(?: ?{unit})?$", self.raw(name)))
 
     def hex_id(self, name: str, width: int = 4) -> str | None:
+        """Return an id such as 0x74a1 as `width` bare hex digits."""
         digits = search(rf"^0x([0-9a-f]{{1,{width}}})$", self.raw(name).lower())
         return digits and digits.zfill(width)
 
@@ -93,19 +96,19 @@ class Device:
 def gpus(evidence: Evidence) -> dict[str, list[Device]]:
     """Return the devices of each GPU by its address: its own, and then those of its further partitions."""
     devices = [Device(path, text) for path, text in evidence.files.items()]
-    found: dict[str, list[Device]] = {}
+    by_address: dict[str, list[Device]] = {}
     for device in sorted(devices, key=lambda device: (device.address or "", len(device.path), device.path)):
         if not device.address:
             continue
         # A partition has the address of its GPU, or its own number in the place of the PCI function.
         first_function = device.address.rpartition(".")[0] + ".0"
-        if device.address in found:
-            found[device.address].append(device)
-        elif device.address == first_function or _is_whole_gpu(device, found.get(first_function)):
-            found[device.address] = [device]
-        elif first_function in found:
-            found[first_function].append(device)
-    return found
+        if device.address in by_address:
+            by_address[device.address].append(device)
+        elif device.address == first_function or _is_whole_gpu(device, by_address.get(first_function)):
+            by_address[device.address] = [device]
+        elif first_function in by_address:
+            by_address[first_function].append(device)
+    return by_address
 
 
 def _is_whole_gpu(device: Device, first_function: list[Device] | None) -> bool:
@@ -117,6 +120,7 @@ def _is_whole_gpu(device: Device, first_function: list[Device] | None) -> bool:
 
 
 def _records(sections: Sections) -> Iterator[Record]:
+    """Yield a Host with the count of GPUs, and a record for each GPU."""
     evidence = sections[SECTION]
     by_address = gpus(evidence)
     yield Host(gpu_count=len(by_address) if _lists_all(evidence, by_address) else None)
@@ -136,6 +140,7 @@ def _lists_all(evidence: Evidence, by_address: dict[str, list[Device]]) -> bool:
 
 
 def _gpu(address: str, device: Device) -> Gpu:
+    """Return the record of the GPU that a device describes."""
     serial, uuid = serial_and_uuid(device.text("serial"), device.text("uuid"))
     oam_id = device.number("module_id")
     memory_mib = device.number("memory_bytes", "MB")
@@ -169,7 +174,7 @@ def _gpu(address: str, device: Device) -> Gpu:
 
 
 def _with_names(gpu: Gpu, device: Device) -> Gpu:
-    """Add the model and the instruction set. Those that follow from the device id are spelled most surely."""
+    """Return the GPU with its model and instruction set, taken from its device id where that is known."""
     gpu = replace(gpu, arch=search(r"^(gfx(?:9|1\d)\d[0-9a-f])$", device.text("arch")))
     by_id = gpu_models.gpu(NOT_COLLECTED, gpu)
     market_name = device.text("market_name")
@@ -186,7 +191,7 @@ def _subsystem_id(device: Device) -> str | None:
 
 
 def _driver_version(device: Device) -> str | None:
-    """For the kernel's own driver, newer releases print /proc/version without its spaces."""
+    """Return the driver's version. For an in-kernel driver, newer releases print /proc/version instead."""
     if device.raw("driver_version").startswith("Linux"):
         return IN_KERNEL
     return search(r"^(\d+\.\d+\S*)$", device.text("driver_version"))
@@ -197,11 +202,12 @@ def _numa_node(device: Device) -> int | Absent | None:
 
 
 def _lines(sections: Sections, record: Record, attribute: str) -> Iterator[tuple[str, str]]:
-    names = [each for each in _READ_FROM.get(attribute, (attribute,)) if each in PATHS]
+    """Yield the paths and lines that one value was read from, for `inv explain`."""
+    names = [name for name in _READ_FROM.get(attribute, (attribute,)) if name in PATHS]
     for address, (device, *_) in gpus(sections[SECTION]).items():
-        is_own = isinstance(record, Gpu) and record.ref.component == address
-        if is_own or (isinstance(record, Host) and attribute == "gpu_count"):
-            lines = [line for each in names for line in device.lines(each)]
+        is_this_gpu = isinstance(record, Gpu) and record.ref.component == address
+        if is_this_gpu or (isinstance(record, Host) and attribute == "gpu_count"):
+            lines = [line for name in names for line in device.lines(name)]
             if lines:
                 yield device.path, "\n".join(lines)
 

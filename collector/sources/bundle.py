@@ -35,8 +35,8 @@ LISTS = ("gpu_modules", "rdma_modules", "rocm_installed", "disk_count")
 INSTALLED = ("rocm_version", "ofed_version", "cuda_toolkit")
 
 
-def _what_was_copied(sections: Sections) -> Iterator[Record]:
-    """The probe's records, without the values that it concluded from a missing file."""
+def _copied_records(sections: Sections) -> Iterator[Record]:
+    """Yield the probe's records, without the values that it concluded only from a missing file."""
     facts = normalize.derive(sections)
     versions = {
         **sections.get("drivers", NOT_COLLECTED).files,
@@ -48,7 +48,7 @@ def _what_was_copied(sections: Sections) -> Iterator[Record]:
 
     for record in facts.values():
         if isinstance(record, Host):
-            record = replace(record, **dict.fromkeys(_unknown_of_host(facts, sections)))
+            record = replace(record, **dict.fromkeys(_untrusted_host_fields(facts, sections)))
         if isinstance(record, Module) and is_guessed(record.value, record.name):
             record = replace(record, value=None)
         if isinstance(record, Card) and is_guessed(record.driver_version, record.driver):
@@ -58,7 +58,8 @@ def _what_was_copied(sections: Sections) -> Iterator[Record]:
         yield record
 
 
-def _unknown_of_host(facts: Snapshot, sections: Sections) -> list[str]:
+def _untrusted_host_fields(facts: Snapshot, sections: Sections) -> list[str]:
+    """Return the names of the Host fields that cannot be trusted, because the bundle may lack their files."""
     host, bus = host_of(facts), sections.get("pci", NOT_COLLECTED)
     names = ["kernel_log", *LISTS, *(name for name in INSTALLED if getattr(host, name) is ABSENT)]
     if host.iommu == "off":
@@ -68,33 +69,48 @@ def _unknown_of_host(facts: Snapshot, sections: Sections) -> list[str]:
     if not copied.issuperset(bus.dirs.get(DEVICES, ())):
         names += ["pci_devices", "gpu_count"]
     if host.pci_devices is None or "pci_devices" in names:
-        names += ["nic_count", *(["kfd_agents"] if host.kfd_agents is ABSENT else [])]
+        names.append("nic_count")
+        if host.kfd_agents is ABSENT:
+            names.append("kfd_agents")
     return names
 
 
-def _of_files_and_bus(sections: Sections) -> list[Record]:
-    """Where the bundle lacks a part of sysfs, the output of dmidecode or lspci stands in for it."""
-    files, bus = dict(sections), sections.get(lspci.SECTION)
-    in_dmi = dmidecode.as_sysfs(sections.get(dmidecode.SECTION, NOT_COLLECTED))
-    for name in ("dmi", "smbios") if in_dmi else ():
-        files[name] = replace(files[name], status="ok", files={**in_dmi, **files[name].files})
-    if not bus or any(path.endswith("/vendor") for path in files["pci"].files):
-        return list(_what_was_copied(files))
-    # The probe saw no cards, so the sections in which it found nothing say nothing of them.
-    files |= {name: NOT_COLLECTED for name in files if files[name].status == "absent" and name != "cpu"}
-    found = list(lspci.without_guesses(bus, _what_was_copied(files | lspci.as_sysfs(bus))))
-    # An interface that was copied without its link may belong to any of lspci's adapters.
-    unplaced = {each.component for each in found if isinstance(each, Nic) and not each.is_placed()}
+def _records_from_sysfs(sections: Sections) -> list[Record]:
+    """Return the probe's records. The output of dmidecode and lspci replaces missing parts of sysfs."""
+    completed = dict(sections)
+    if dmi_files := dmidecode.as_sysfs(sections.get(dmidecode.SECTION, NOT_COLLECTED)):
+        for name in ("dmi", "smbios"):
+            completed[name] = replace(
+                sections[name], status="ok", files={**dmi_files, **sections[name].files}
+            )
+    bus = sections.get(lspci.SECTION)
+    if not bus or any(path.endswith("/vendor") for path in sections["pci"].files):
+        return list(_copied_records(completed))
+    # The probe saw no cards, so a section in which it found nothing does not show that a card lacks anything.
+    for name, section in completed.items():
+        if section.status == "absent" and name != "cpu":
+            completed[name] = NOT_COLLECTED
+    records = lspci.without_guesses(bus, _copied_records(completed | lspci.as_sysfs(bus)))
+    return _without_unplaced_nics(list(records))
+
+
+def _without_unplaced_nics(records: list[Record]) -> list[Record]:
+    """Return the records without NICs that have no PCI address, and with the count of NICs unknown.
+
+    An interface that was copied without its symlink may belong to any of the adapters that lspci lists.
+    """
+    unplaced = {record.component for record in records if isinstance(record, Nic) and not record.is_placed()}
     return [
-        replace(each, nic_count=None) if isinstance(each, Host) else each
-        for each in found
-        if not (isinstance(each, Nic | Port) and each.component in unplaced)
+        replace(record, nic_count=None) if isinstance(record, Host) else record
+        for record in records
+        if not (isinstance(record, Nic | Port) and record.component in unplaced)
     ]
 
 
 def _records(sections: Sections) -> list[Record]:
+    """Return a bundle's records: those from its files, completed by the output of its tools."""
     output = {tool: sections.get(tool.SECTION, NOT_COLLECTED) for tool in TOOLS}
-    facts = {record.ref: record for record in _of_files_and_bus(sections)}
+    facts = {record.ref: record for record in _records_from_sysfs(sections)}
     dimms = [] if host_of(facts).dimm_count else dmidecode.dimms(output[dmidecode])
     for record in (*dimms, *nvidia_smi.records(output[nvidia_smi])):
         facts[record.ref] = merge(facts[record.ref], record) if record.ref in facts else record
@@ -107,10 +123,11 @@ def _records(sections: Sections) -> list[Record]:
 
 
 def _lines(sections: Sections, record: Record, attribute: str) -> Iterator[tuple[str, str]]:
+    """Yield the paths and lines of the tools' output that one value was read from, for `inv explain`."""
     for tool in TOOLS:
         yield from tool.lines(sections.get(tool.SECTION, NOT_COLLECTED), record, attribute)
 
 
-#: A partial copy, such as a support bundle, may have been taken long ago or from a host that is down.
-#: It says nothing of what it lacks.
+#: A bundle does not set a host's status, since it may be old or come from a host that is down. Whatever it
+#: lacks is unknown.
 BUNDLE = replace(PROBE, name="bundle", parse=_records, sets_status=False, find_lines=_lines)

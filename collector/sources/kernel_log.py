@@ -1,4 +1,4 @@
-"""A saved log of the kernel's. It gives events, and no fact."""
+"""The source for a saved kernel log. It gives incidents, but no fields."""
 
 from collector.sources.source import Source
 

@@ -1,8 +1,9 @@
-"""A BMC's word, from the evidence that `collector.redfish` keeps of its tree."""
+"""Parse the evidence that `collector.redfish` keeps of a BMC's tree into records."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.values import identifier, meaningful
@@ -30,10 +31,11 @@ Resources = dict[str, Resource]
 _SPARE = re.compile(
     r"^(Current|Previous|Available)-|(?i:backup|golden|staging|staged|pending|redundant|recovery|inactive)"
 )
-#: Ids that name no image: HPE numbers them anew when a card comes or goes, and an older Dell's is a version.
+#: Ids that cannot serve as an image's name. HPE renumbers its images when a card comes or goes, and older
+#: Dell ids have the version.
 _UNNAMED = re.compile(r"\d+|Installed-(?!.*__).*")
 _PSU_STATES = ("ok", "warning", "absent", "failed")
-#: A supply that is sound in itself gives no power without input.
+#: A healthy supply still gives no power if it has no input.
 _STATE_BY_INPUT = {"LossOfInput": "failed", "OutOfRange": "warning"}
 
 
@@ -45,67 +47,92 @@ def _serial(resource: Resource) -> str | None:
     return identifier(resource.get("SerialNumber") or None)
 
 
-def _is_whole(section: Evidence, pattern: str = "") -> bool:
-    """Whether something was listed, and nothing that matches went unread."""
+def _is_complete(section: Evidence, pattern: str = "") -> bool:
+    """Return whether a section has listed something, and no path that matches the pattern is unread."""
     return bool(section.dirs) and not any(
         path == "/" or re.search(f"(?i){pattern}", path) for path in section.unread
     )
 
 
-def _is_there(resource: Resource) -> bool:
+def _is_present(resource: Resource) -> bool:
     return resource.get("State") != "Absent"
 
 
 def records(sections: Sections) -> Iterator[Record]:
-    own = sections.get(SYSTEMS, NOT_COLLECTED)
-    of_chassis = sections.get(CHASSIS, NOT_COLLECTED)
-    of_images = sections.get(FIRMWARE, NOT_COLLECTED)
-    of_bios = sections.get(BIOS, NOT_COLLECTED)
-    systems, chassis = select(own, "Systems/[^/]+"), select(of_chassis, "Chassis/[^/]+")
-    system_path = _host_system(systems, own)
+    """Yield the Bmc record, and then the power supplies, boards, firmware images and BIOS settings."""
+    systems_section = sections.get(SYSTEMS, NOT_COLLECTED)
+    chassis_section = sections.get(CHASSIS, NOT_COLLECTED)
+    images_section = sections.get(FIRMWARE, NOT_COLLECTED)
+    systems = select(systems_section, "Systems/[^/]+")
+    system_path = _host_system(systems, systems_section)
     system = systems.get(system_path or "", {})
-    chassis_path = _main_chassis(chassis, system_path) if system_path else None
-    # Where the system has no serial, its chassis has; but not if that only went unread.
-    outer = chassis.get(chassis_path or "", {}) if _is_whole(of_chassis, "/Chassis/[^/]+$") else {}
-    manager_path = _manager(select(own, "Managers/[^/]+"), system, own)
-    parts = select(own, "Systems/.+/Processors/[^/]+") | select(of_chassis, "Chassis/.+/PCIeDevices/[^/]+")
-    gpus = _gpus(parts)
+    chassis = select(chassis_section, "Chassis/[^/]+")
+    server = _server_fields(system_path, system, chassis, systems_section, chassis_section)
+
     # A BMC may not see the parts that have no power.
     is_on = system.get("PowerState", "On") == "On"
-    has_all_images = is_on and _is_whole(of_images)
-    has_all_gpus = (
-        is_on and _is_whole(own, "/Systems(/[^/]+)?$|/Processors") and _is_whole(of_chassis, "/PCIeDevices")
-    )
-    supplies, boards = list(_supplies(of_chassis)), list(_boards(chassis, gpus))
-    images, settings = list(_images(of_images, has_all_images)), list(_settings(of_bios, system.get("Bios")))
-    yield Bmc(
-        firmware=_text(evidence.parse(own.files.get(manager_path or "", "")), "FirmwareVersion"),
+    has_all_images = is_on and _is_complete(images_section)
+    has_all_gpus = is_on and _lists_all_gpus(systems_section, chassis_section)
+    has_all_boards = has_all_gpus and _is_complete(chassis_section, "/Chassis(/[^/]+)?$")
+
+    gpus = _gpus(systems_section, chassis_section)
+    supplies = list(_supplies(chassis_section))
+    boards = list(_boards(chassis, gpus))
+    images = list(_images(images_section, has_all_images))
+    settings = list(_settings(sections.get(BIOS, NOT_COLLECTED), system.get("Bios")))
+    yield replace(
+        server,
         bios_version=_bios_version(system, images, has_all_images),
-        system_model=_text(system, "Model") or _text(outer, "Model"),
-        system_serial=_service_tag(system) or _serial(system) or _serial(outer),
-        system_uuid=identifier(system.get("UUID", "").lower()),
-        power_state=_text(system, "PowerState"),
         gpu_count=len(gpus) if has_all_gpus else None,
-        critical_parts=redfish_faults.critical_parts(sections, supplies, (system_path, chassis_path)),
+        critical_parts=redfish_faults.critical_parts(sections, supplies, (server.system, server.chassis)),
         unread=_unread(sections),
-        psu_count=_supply_count(supplies, own, of_chassis),
-        board_count=len(boards) if has_all_gpus and _is_whole(of_chassis, "/Chassis(/[^/]+)?$") else None,
+        psu_count=_supply_count(supplies, systems_section, chassis_section),
+        board_count=len(boards) if has_all_boards else None,
         firmware_count=len(images) if has_all_images and images else None,
         setting_count=len(settings) or None,
+    )
+    yield from [*supplies, *boards, *images, *settings]
+
+
+def _server_fields(
+    system_path: str | None,
+    system: Resource,
+    chassis: Resources,
+    systems_section: Evidence,
+    chassis_section: Evidence,
+) -> Bmc:
+    """Return the server's model, ids and power state, the BMC's firmware, and their resources' paths."""
+    chassis_path = _main_chassis(chassis, system_path) if system_path else None
+    # If the system has no serial or model, use those of its chassis, but only if every chassis was read.
+    has_all_chassis = _is_complete(chassis_section, "/Chassis/[^/]+$")
+    main_chassis = chassis.get(chassis_path or "", {}) if has_all_chassis else {}
+    managers = select(systems_section, "Managers/[^/]+")
+    manager_path = _manager(managers, system, systems_section)
+    return Bmc(
+        firmware=_text(managers.get(manager_path or "", {}), "FirmwareVersion"),
+        system_model=_text(system, "Model") or _text(main_chassis, "Model"),
+        system_serial=_service_tag(system) or _serial(system) or _serial(main_chassis),
+        system_uuid=identifier(system.get("UUID", "").lower()),
+        power_state=_text(system, "PowerState"),
         system=system_path,
         manager=manager_path,
         chassis=chassis_path,
     )
-    yield from (*supplies, *boards, *images, *settings)
+
+
+def _lists_all_gpus(systems_section: Evidence, chassis_section: Evidence) -> bool:
+    """Return whether every resource that could list a GPU was read."""
+    has_all_processors = _is_complete(systems_section, "/Systems(/[^/]+)?$|/Processors")
+    return has_all_processors and _is_complete(chassis_section, "/PCIeDevices")
 
 
 def _host_system(systems: Resources, section: Evidence) -> str | None:
-    """A GPU baseboard or a DPU is a system too. If one went unread, only one with a BIOS is the host."""
+    """Return the path of the system that is the host, and not a GPU baseboard or a DPU."""
     ranked = sorted(systems, key=lambda path: (is_accessory(path, systems[path]), _lacks_bios(systems[path])))
-    is_sure = _is_whole(section, "/Systems/[^/]+$")
-    return next(
-        (p for p in ranked if is_sure or ("Bios" in systems[p] and not id_in(p).startswith("HGX"))), None
-    )
+    if not _is_complete(section, "/Systems/[^/]+$"):
+        # The unread system may be the host, so accept only one that has a BIOS.
+        ranked = [path for path in ranked if "Bios" in systems[path] and not id_in(path).startswith("HGX")]
+    return ranked[0] if ranked else None
 
 
 def _service_tag(system: Resource) -> str | None:
@@ -122,7 +149,7 @@ def _bios_version(system: Resource, images: Iterable[PlatformFirmware], has_all_
     version = _text(system, "BiosVersion")
     if version or not system:
         return version
-    # Each image spells it in its own way, so one that is blank or unread must not give way to the next.
+    # Each image spells the version differently, so do not fall back from a blank or unread image to the next.
     versions = {image.name: image.version for image in images}
     if "UEFI" in versions or not has_all_images:
         return versions.get("UEFI")
@@ -130,51 +157,63 @@ def _bios_version(system: Resource, images: Iterable[PlatformFirmware], has_all_
 
 
 def _main_chassis(chassis: Resources, system: str) -> str | None:
-    own = [
-        path for path, each in chassis.items() if system.lower() in each.get("Systems", "").lower().split()
+    """Return the path of the chassis that holds a system. Prefer one that is not a mere component."""
+    linked = [
+        path
+        for path, resource in chassis.items()
+        if system.lower() in resource.get("Systems", "").lower().split()
     ]
     return min(
-        own, key=lambda path: chassis[path].get("ChassisType") in ("Component", "Module"), default=None
+        linked, key=lambda path: chassis[path].get("ChassisType") in ("Component", "Module"), default=None
     )
 
 
 def _manager(managers: Resources, system: Resource, section: Evidence) -> str | None:
+    """Return the path of the host's BMC: the manager that its system names, or else the likeliest one."""
     named = system.get("ManagedBy", "").lower().split()
-    if named or not _is_whole(section, "/(Managers|Systems)(/[^/]+)?$"):
+    if named or not _is_complete(section, "/(Managers|Systems)(/[^/]+)?$"):
         return next((path for path in managers if path.lower() in named), None)
     return min(
         managers,
-        key=lambda p: (id_in(p).startswith("HGX"), managers[p].get("ManagerType") != "BMC"),
+        key=lambda path: (id_in(path).startswith("HGX"), managers[path].get("ManagerType") != "BMC"),
         default=None,
     )
 
 
-def _gpus(parts: Resources) -> Resources:
-    """Two GPUs in one list may be on one board. A serial that is in two lists is that of the same GPU."""
-    found: Resources = {}
-    lists: dict[str, str] = {}
-    for path, each in parts.items():
-        if each.get("ProcessorType") == "GPU" and _is_there(each):
-            own = path.rpartition("/")[0]
-            if lists.setdefault(_serial(each) or path, own) == own:
-                found[path] = each
-    return found
+def _gpus(systems_section: Evidence, chassis_section: Evidence) -> Resources:
+    """Return the processors and PCIe devices that are GPUs, each once.
+
+    A serial that is in two collections is the same GPU. Within one collection, it is two GPUs on one board.
+    """
+    parts = select(systems_section, "Systems/.+/Processors/[^/]+")
+    parts |= select(chassis_section, "Chassis/.+/PCIeDevices/[^/]+")
+    gpus: Resources = {}
+    first_collection: dict[str, str] = {}
+    for path, part in parts.items():
+        if part.get("ProcessorType") == "GPU" and _is_present(part):
+            collection = path.rpartition("/")[0]
+            if first_collection.setdefault(_serial(part) or path, collection) == collection:
+                gpus[path] = part
+    return gpus
 
 
-def _named(names: Mapping[str, str], fallback: Mapping[str, str]) -> dict[str, str]:
-    """By path. A name that several have gets a number, or whatever else tells them apart."""
+def _unique_names(names: Mapping[str, str], suffixes: Mapping[str, str]) -> dict[str, str]:
+    """Return names by path, made unique: a name that several paths share gets that path's suffix."""
     counts = Counter(names.values())
-    return {path: name if counts[name] == 1 else f"{name} {fallback[path]}" for path, name in names.items()}
+    return {path: name if counts[name] == 1 else f"{name} {suffixes[path]}" for path, name in names.items()}
 
 
 def _supplies(section: Evidence) -> Iterator[Psu]:
-    """Yield the supplies. If both schemas list one, the older names it, and either may call it failed."""
-    if not _is_whole(section, "/Power$"):
+    """Yield the power supplies.
+
+    If both Redfish schemas list one, use the older's name and the worse state.
+    """
+    if not _is_complete(section, "/Power$"):
         return
     newer = select(section, "Chassis/[^/]+/PowerSubsystem/PowerSupplies/[^/]+")
     older = select(section, "Chassis/[^/]+/Power/PowerSupplies/[^/]+")
     has_older_serials = any(map(_serial, older.values()))
-    listed = _without_doubles(older if has_older_serials or not newer else newer)
+    listed = _without_duplicates(older if has_older_serials or not newer else newer)
     names = _supply_names(listed)
     for path, supply in listed.items():
         serial = _serial(supply)
@@ -183,10 +222,10 @@ def _supplies(section: Evidence) -> Iterator[Psu]:
         state = max(states, key=_PSU_STATES.index, default=None)
         if serial or state != "absent":  # An empty bay has no serial.
             firmware = _text(supply, "FirmwareVersion")
-            yield Psu(name=names[path], firmware=firmware, state=state, **_part(path, supply))
+            yield Psu(name=names[path], firmware=firmware, state=state, **_part_fields(path, supply))
 
 
-def _without_doubles(supplies: Resources) -> Resources:
+def _without_duplicates(supplies: Resources) -> Resources:
     """Return each supply once, under its first path. Several chassis may list the same one."""
     paths = {_serial(supply) or path: path for path, supply in reversed(supplies.items())}
     return {path: supplies[path] for path in paths.values()}
@@ -200,19 +239,22 @@ def _supply_names(supplies: Resources) -> dict[str, str]:
         name = _text(supply, "Name") or id_in(path)
         # HPE gives them all one name, which must not change when only one is left.
         names[path] = name if re.search(r"\d", name) else f"{name} {bays[path]}"
-    return _named(names, bays)
+    return _unique_names(names, bays)
 
 
-def _supply_count(supplies: Sequence[Psu], of_systems: Evidence, of_chassis: Evidence) -> int | None:
+def _supply_count(
+    supplies: Sequence[Psu], systems_section: Evidence, chassis_section: Evidence
+) -> int | None:
     """Return the number of power supplies, if all are known."""
-    has_neighbours = "OtherHosts" in evidence.parse(of_systems.files.get(evidence.ROOT, ""))
+    has_neighbours = "OtherHosts" in evidence.parse(systems_section.files.get(evidence.ROOT, ""))
     if has_neighbours and not supplies:
         return None  # An enclosure's supplies may be listed under another of its hosts.
-    return len(supplies) if _is_whole(of_chassis, "/Chassis(/[^/]+)?$|/Power") else None
+    return len(supplies) if _is_complete(chassis_section, "/Chassis(/[^/]+)?$|/Power") else None
 
 
 def _psu_state(supply: Resource) -> str | None:
-    if not _is_there(supply):
+    """Return one of `_PSU_STATES` for a power supply, or None if its health is not given."""
+    if not _is_present(supply):
         return "absent"
     if supply.get("Health") == "Critical" or supply.get("State") == "UnavailableOffline":
         return "failed"
@@ -221,66 +263,85 @@ def _psu_state(supply: Resource) -> str | None:
     return {"OK": "ok", "Warning": "warning"}.get(supply.get("Health", ""))
 
 
-def _part(path: str, resource: Resource) -> dict[str, str | None]:
+def _part_fields(path: str, resource: Resource) -> dict[str, str | None]:
+    """Return the fields that power supplies and boards have in common."""
     model, number = _text(resource, "Model"), identifier(resource.get("PartNumber"))
     return {"model": model, "part_number": number, "serial": _serial(resource), "resource": path}
 
 
 def _boards(chassis: Resources, gpus: Resources) -> Iterator[Board]:
-    serials = set(map(_serial, gpus.values()))
-    # A serial in hexadecimal is a chip's. A GPU's module may be a chassis too.
-    modules = {path: each for path, each in chassis.items() if _serial(each) not in serials}
-    found = {
-        path: each
-        for path, each in (modules | gpus).items()
-        if _is_there(each) and not (_serial(each) or "0x").startswith("0x")
-    }
-    names = _named({path: id_in(path) for path in found}, {path: path.split("/")[4] for path in found})
-    for path, each in found.items():
-        kind = _text(each, "ProcessorType") or _text(each, "ChassisType")
-        yield Board(name=names[path], type=kind, **_part(path, each))
+    """Yield each chassis and GPU module that is present and has a serial."""
+    gpu_serials = set(map(_serial, gpus.values()))
+    # A GPU's module may be listed as a chassis too.
+    other_chassis = {path: part for path, part in chassis.items() if _serial(part) not in gpu_serials}
+    boards = {path: part for path, part in (other_chassis | gpus).items() if _is_board(part)}
+    names = _unique_names(
+        {path: id_in(path) for path in boards}, {path: path.split("/")[4] for path in boards}
+    )
+    for path, board in boards.items():
+        kind = _text(board, "ProcessorType") or _text(board, "ChassisType")
+        yield Board(name=names[path], type=kind, **_part_fields(path, board))
 
 
-def _images(section: Evidence, is_whole: bool) -> Iterator[PlatformFirmware]:
+def _is_board(part: Resource) -> bool:
+    """Return whether a part is present and has a board's serial. A serial in hexadecimal is a chip's."""
+    serial = _serial(part)
+    return _is_present(part) and serial is not None and not serial.startswith("0x")
+
+
+def _images(section: Evidence, is_complete: bool) -> Iterator[PlatformFirmware]:
+    """Yield the firmware images that are in use. Images with the same name are numbered."""
     listed = select(section, "UpdateService/FirmwareInventory/[^/]+")
-    # Twins are told apart by their order, which a gap would shift.
-    if not is_whole and any(_UNNAMED.fullmatch(id_in(path)) for path in listed):
+    # An unread image would shift the numbers of the images after it.
+    if not is_complete and any(_UNNAMED.fullmatch(id_in(path)) for path in listed):
         return
-    seen = Counter[str]()
+    name_counts = Counter[str]()
     for path in sorted(listed, key=lambda path: (len(path), path)):
-        image = listed[path]
-        name = image.get("Id") or id_in(path)
-        if _UNNAMED.fullmatch(name):
-            name = re.sub(
-                r"\W*(\w\w:){5,}\w\w", "", image.get("Name") or name
-            )  # Without an adapter's address.
-        elif re.fullmatch("[0-9a-f]{8}", name):  # OpenBMC's id is a hash of the version.
-            name = image.get("Description") or name
-        if not _SPARE.search(name):
-            name = re.sub("^Installed-.*?__", "", name)  # Dell's id holds the version.
-            seen[name] += 1
-            name += f" #{seen[name]}" if seen[name] > 1 else ""
-            yield PlatformFirmware(name=name, version=_text(image, "Version"), resource=path)
+        name = _image_name(path, listed[path])
+        if _SPARE.search(name):
+            continue
+        name = re.sub("^Installed-.*?__", "", name)  # Dell's id holds the version.
+        name_counts[name] += 1
+        if name_counts[name] > 1:
+            name += f" #{name_counts[name]}"
+        yield PlatformFirmware(name=name, version=_text(listed[path], "Version"), resource=path)
+
+
+def _image_name(path: str, image: Resource) -> str:
+    """Return an image's id, or its name or description if the id would not stay the same."""
+    image_id = image.get("Id") or id_in(path)
+    if _UNNAMED.fullmatch(image_id):
+        return re.sub(r"\W*(\w\w:){5,}\w\w", "", image.get("Name") or image_id)  # Drop a MAC address.
+    if re.fullmatch("[0-9a-f]{8}", image_id):  # OpenBMC's id is a hash of the version.
+        return image.get("Description") or image_id
+    return image_id
 
 
 def _settings(section: Evidence, path: str | None) -> Iterator[BiosSetting]:
+    """Yield the settings of the BIOS resource at `path`, each with any value that awaits a reboot."""
     if path is None or path not in section.files:
         return
     next_path = section.links.get(path)
     pending = evidence.parse(section.files.get(next_path or "", ""))
-    is_known = next_path is None or next_path in section.files
+    is_pending_known = next_path is None or next_path in section.files
     for name, value in evidence.parse(section.files[path]).items():
-        following = pending[name] if pending.get(name, value) != value else ABSENT if is_known else None
-        yield BiosSetting(name=name, value=value, pending=following, resource=path)
+        pending_value: str | Absent | None = ABSENT if is_pending_known else None
+        if pending.get(name, value) != value:
+            pending_value = pending[name]
+        yield BiosSetting(name=name, value=value, pending=pending_value, resource=path)
 
 
 def _unread(sections: Sections) -> str | Absent:
+    """Describe the first resource that could not be read, and count the others. ABSENT if there is none."""
     problems = [
         f"{path}: {why.removeprefix('error: ')}"
         for name in (SYSTEMS, CHASSIS, FIRMWARE, BIOS, LOG, FAULTS)
         for path, why in sorted(sections[name].unread.items() if name in sections else ())
     ]
-    return problems[0] + (f", and {len(problems) - 1} more" if problems[1:] else "") if problems else ABSENT
+    if not problems:
+        return ABSENT
+    first, *others = problems
+    return f"{first}, and {len(others)} more" if others else first
 
 
 REDFISH = Source(

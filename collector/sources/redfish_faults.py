@@ -1,4 +1,4 @@
-"""What a BMC calls critical: its parts, and the entries of its logs."""
+"""Find the parts and the log entries that a BMC reports as critical."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -14,30 +14,34 @@ Resource = Mapping[str, str]
 #: How Redfish, IPMI and Dell speak of an open lid, in a log or in a sensor's name.
 _LID = re.compile(r"(?i)intru(sion|\b)|physical ?(chassis )?security|chassis is open")
 _OPEN_LID = ("HardwareIntrusion", "TamperingDetected")
-_OF_SUPPLY = re.compile(r"(?i)(\b|_)PSU?[ _]?\d|power[ _]?supply")
+_SUPPLY_NAME = re.compile(r"(?i)(\b|_)PSU?[ _]?\d|power[ _]?supply")
 
 
 def critical_parts(
-    sections: Sections, supplies: Iterable[Psu], wholes: Collection[str | None]
+    sections: Sections, supplies: Iterable[Psu], server_paths: Collection[str | None]
 ) -> str | Absent | None:
     """Return the names of the parts that are critical. Power supplies have a state of their own.
 
-    `wholes` has the paths of the system and its chassis, which are named only if nothing else explains them.
+    `server_paths` are those of the system and its chassis. They are named only if no part explains them.
     """
     read = [sections[name] for name in (SYSTEMS, CHASSIS, FIRMWARE, FAULTS) if name in sections]
     resources: dict[str, Resource] = {}
     for section in read:
         resources |= evidence.select(section, ".*")
     lacks_supply = any(supply.state in ("failed", "absent") for supply in supplies)
-    if names := _names_of_critical(resources, wholes, lacks_supply):
+    if names := _names_of_critical(resources, server_paths, lacks_supply):
         return ", ".join(dict.fromkeys(names))
     return None if any(section.unread for section in read) else ABSENT
 
 
 def _names_of_critical(
-    resources: Mapping[str, Resource], wholes: Collection[str | None], lacks_supply: bool
+    resources: Mapping[str, Resource], server_paths: Collection[str | None], lacks_supply: bool
 ) -> list[str]:
-    parts, whole_names = [], []
+    """Return the names of the critical parts, or else of the server itself if nothing explains its state.
+
+    An open lid or a failed power supply counts as an explanation.
+    """
+    parts, server_names = [], []
     is_explained = lacks_supply
     for path, resource in resources.items():
         if resource.get("IntrusionSensor") in _OPEN_LID:
@@ -45,16 +49,17 @@ def _names_of_critical(
         if not _is_critical(path, resource):
             continue
         name = _name(path, resource)
-        if path in wholes:
-            whole_names.append(name)
+        if path in server_paths:
+            server_names.append(name)
         elif _LID.search(name):
             is_explained = True
-        elif not (lacks_supply and _OF_SUPPLY.search(name)):  # A failed supply's sensors say nothing new.
+        elif not (lacks_supply and _SUPPLY_NAME.search(name)):  # A failed supply's sensors say nothing new.
             parts.append(name)
-    return parts if parts or is_explained else whole_names
+    return parts if parts or is_explained else server_names
 
 
 def _is_critical(path: str, resource: Resource) -> bool:
+    """Return whether a part other than a power supply is present and critical."""
     if resource.get("Health") != "Critical" or "/powersupplies/" in path.lower():
         return False
     # OpenBMC calls an empty slot critical. But an image is absent when the part that runs it does not answer.
@@ -75,6 +80,7 @@ def log_entries(capture: Capture) -> dict[str, list[LogEntry]]:
 
 
 def _entry(text: str) -> LogEntry:
+    """Parse one log entry. It is not a fault if it is resolved, or only about an open lid."""
     entry = evidence.parse(text)
     code = entry.get("MessageId", "").rpartition(".")[2].replace(" ", "")
     words = f"{code}: {entry.get('Message', '')}"

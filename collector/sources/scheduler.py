@@ -8,16 +8,18 @@ from collector.sources.source import Sections, Source
 
 
 def capture_of(scheduler: Format, node: Node) -> Capture:
-    files = {f"{scheduler.NAME.lower()}/{key}": text for key, text in node.said.items()}
+    """Return a capture with one file for each of a node's kept values."""
+    files = {f"{scheduler.NAME.lower()}/{key}": text for key, text in node.values.items()}
     return Capture.of_sections({SCHEDULER.name: Evidence("ok", files=files)})
 
 
 def _records(sections: Sections) -> list[Record]:
+    """Return the record of the scheduler whose values the capture has."""
     files = sections[SCHEDULER.name].files
     return [
-        each.record({path.partition("/")[2]: text for path, text in files.items()})
-        for each in SCHEDULERS
-        if f"{each.NAME.lower()}/name" in files
+        scheduler.record({path.partition("/")[2]: text for path, text in files.items()})
+        for scheduler in SCHEDULERS
+        if f"{scheduler.NAME.lower()}/name" in files
     ]
 
 

@@ -11,6 +11,8 @@ Sections = Mapping[str, Evidence]
 
 @dataclass(frozen=True)
 class Source:
+    """One kind of capture: how to parse it, and which fields it can know."""
+
     #: Archives hold this, so it never changes. A capture is of this source if it has a section of this name.
     name: str
     #: The pure parser, from a capture's sections to records.
@@ -23,21 +25,25 @@ class Source:
     #: True if it spells values in its own way. It is then compared only with other provisional
     #: observations, and any other source supersedes it.
     provisional: bool = False
-    #: Set if it is not the host's own word. Its observations then form a sequence of their own, under this
-    #: name, with their own times and failures. It covers whole subjects, which no other track does.
+    #: Set if someone other than the host reports it, such as its BMC. Its observations then form a separate
+    #: sequence under this name, with their own times and failures. It covers whole subjects, which no other
+    #: track covers.
     track: str | None = None
-    #: By name, the logs that a capture holds whole.
+    #: Returns the logs that a capture has in full, by name.
     find_entries: Callable[[Capture], Mapping[str, Sequence[LogEntry]]] = lambda _: {}
     #: A quicker way to the hostname than parsing all of a capture.
     find_hostname: Callable[[Capture], str | None] | None = None
-    #: For `inv explain`, if fields' `read_from` do not name its evidence: the paths and lines of one value.
+    #: Returns the paths and lines that one value came from. `inv explain` uses this if the fields'
+    #: `read_from` do not name this source's evidence.
     find_lines: Callable[[Sections, Record, str], Iterable[tuple[str, str]]] = lambda *_: ()
 
     def snapshot(self, sections: Sections) -> Snapshot:
-        facts = {each.ref: each for each in map(self._covered, self.parse(sections)) if each}
+        """Parse a capture's sections, and return the records with only the fields that this source covers."""
+        facts = {record.ref: record for record in map(self._covered, self.parse(sections)) if record}
         return facts if self.track else facts | {HOST: replace(host_of(facts), probed=not self.provisional)}
 
     def _covered(self, record: Record) -> Record | None:
+        """Return a record with only the fields that this source covers, or None if it has no such field."""
         if record.subject in self.covers:
             return record
         kept = {

@@ -12,11 +12,11 @@ ONE_DIE = ("gfx906", "gfx908", "gfx90a")
 
 
 def cells(evidence: Evidence) -> dict[str, str | None]:
-    """Each machine column as it was written, under its current name."""
+    """Return the text of each column about the machine, under the column's current name."""
     row = {}
     for column in Sysinfo.declared():
-        found = (text(evidence, f"{FILE}/{name}") for name in Sysinfo.column_names(column))
-        row[column] = next(filter(None, found), None)
+        texts = (text(evidence, f"{FILE}/{name}") for name in Sysinfo.column_names(column))
+        row[column] = next(filter(None, texts), None)
     # The older column L2Banks counts the banks of only one XCD.
     if not (text(evidence, f"{FILE}/total_l2_chan") or text(evidence, f"{FILE}/totalL2Banks")):
         banks = number(row["total_l2_chan"])
@@ -31,11 +31,15 @@ def number(cell: str | None) -> int | None:
 
 
 def typed(column: str, cell: str | None) -> str | int | float | None:
+    """Return a cell as the type of its column, or None if it is not valid."""
     value_type = Sysinfo.declared()[column].value_type
-    return number(cell) if value_type is int else decimal(cell) if value_type is float else cell
+    if value_type is int:
+        return number(cell)
+    return decimal(cell) if value_type is float else cell
 
 
 def _records(sections: Sections) -> list[Record]:
+    """Return the row as a Sysinfo record, and a Host with the fields that the row also gives."""
     values: dict[str, Any] = {}
     for column, cell in cells(sections[SYSINFO.name]).items():
         value = typed(column, cell)

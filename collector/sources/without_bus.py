@@ -7,13 +7,19 @@ from collector.schema import HOST, Gpu, Host, Nic, Port, Snapshot, host_of, reco
 
 
 def aligned(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
-    def beside(side: Snapshot, other: Snapshot) -> Snapshot:
-        if _has_bus(side):
-            return side
-        side = side | _with_kernels_driver(side, other)
-        return (_with_nics_of(other, side) if _has_bus(other) else side) | {HOST: _host(other, side)}
+    """Return both snapshots, adjusted so that a missing PCI bus on either side shows as no change."""
+    return _adjusted(known, snapshot), _adjusted(snapshot, known)
 
-    return beside(known, snapshot), beside(snapshot, known)
+
+def _adjusted(side: Snapshot, other: Snapshot) -> Snapshot:
+    """Return `side` in a form that can be compared with `other`. A side with a bus is unchanged."""
+    if _has_bus(side):
+        return side
+    side = side | _gpus_with_in_kernel_driver(side, other)
+    host = _host(other, side)
+    if _has_bus(other):
+        side = _with_nics_of(other, side)
+    return side | {HOST: host}
 
 
 def _has_bus(facts: Snapshot) -> bool:
@@ -29,12 +35,12 @@ def _host(known: Snapshot, snapshot: Snapshot) -> Host:
         for gpu in records_of(Gpu, known)
         if gpu.ref not in snapshot
     )
-    if unlisted or _seems_chosen(known, snapshot):
+    if unlisted or _looks_like_subset(known, snapshot):
         return replace(host_of(snapshot), gpu_count=None)
     return host_of(snapshot)
 
 
-def _seems_chosen(known: Snapshot, snapshot: Snapshot) -> bool:
+def _looks_like_subset(known: Snapshot, snapshot: Snapshot) -> bool:
     """Return whether a snapshot looks like the output of `amd-smi static --gpu 0 1`, which has no total.
 
     It then has the first of the known GPUs, and at most half of them. A fault rarely takes just the others.
@@ -48,8 +54,11 @@ def _seems_chosen(known: Snapshot, snapshot: Snapshot) -> bool:
     return listed == all_known[: len(listed)] and 2 * len(listed) <= len(all_known)
 
 
-def _with_kernels_driver(partial: Snapshot, other: Snapshot) -> Snapshot:
-    """Return the GPUs whose driver is the kernel's own, for which amd-smi gives the kernel's release."""
+def _gpus_with_in_kernel_driver(partial: Snapshot, other: Snapshot) -> Snapshot:
+    """Return the GPUs of `partial` whose driver is in the kernel, with the version "in-kernel".
+
+    For such a driver, amd-smi gives the kernel's release as the version.
+    """
     in_kernel = {gpu.ref for gpu in records_of(Gpu, other) if gpu.driver_version == IN_KERNEL}
     return {
         gpu.ref: replace(gpu, driver_version=IN_KERNEL)
@@ -58,11 +67,14 @@ def _with_kernels_driver(partial: Snapshot, other: Snapshot) -> Snapshot:
     }
 
 
-def _with_nics_of(whole: Snapshot, partial: Snapshot) -> Snapshot:
-    """Only the bus tells an adapter from a virtual function, or gives the address of a copied folder."""
-    by_guid = {nic.guid: nic.component for nic in records_of(Nic, whole) if nic.guid}
+def _with_nics_of(with_bus: Snapshot, partial: Snapshot) -> Snapshot:
+    """Return `partial` with only the NICs that `with_bus` has too, at the addresses that they have there.
+
+    Only the bus tells an adapter from a virtual function, or gives the address of a copied folder.
+    """
+    by_guid = {nic.guid: nic.component for nic in records_of(Nic, with_bus) if nic.guid}
     places = {
-        nic.component: nic.component if nic.ref in whole else by_guid.get(nic.guid or "")
+        nic.component: nic.component if nic.ref in with_bus else by_guid.get(nic.guid or "")
         for nic in records_of(Nic, partial)
     }
     kept: Snapshot = {}

@@ -1,4 +1,4 @@
-"""A record for each KFD agent."""
+"""Make a record for each KFD agent: a CPU socket, a GPU, or a partition of a GPU."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from collector.capture import Evidence
 from collector.normalize import cpu
 from collector.normalize.amd import specs
 from collector.normalize.amd.kfd import Node, Place, Topology
-from collector.normalize.amd.kfd_detail import copies
+from collector.normalize.amd.kfd_detail import copied_fields
 from collector.normalize.values import integer, merge, search, text
 from collector.probe.kfd import NODES
 from collector.schema import Agent, Gpu
@@ -30,13 +30,14 @@ FAMILIES = {
 
 
 def derive(topology: Topology, gpus: Sequence[Gpu], cpuinfo: Evidence) -> list[Agent]:
+    """Return a record for each agent in the topology."""
     modes = {gpu.pci_address: gpu.memory_partition for gpu in gpus}
     cpu_numbers = [node.number for node in topology.cpus]
     gpu_numbers = sorted(topology.addresses)
     threads = cpu.by_apic_id(cpuinfo) if cpu_numbers else {}
     records = []
     for place, node in topology.agents.items():
-        agent = _any_agent(topology, place, node)
+        agent = _common_fields(topology, place, node)
         if place.component in topology.gpus:
             agent = _gpu_agent(topology, agent, node, modes.get(place.component))
             records.append(replace(agent, logical_type_id=gpu_numbers.index(node.number)))
@@ -47,7 +48,8 @@ def derive(topology: Topology, gpus: Sequence[Gpu], cpuinfo: Evidence) -> list[A
     return records
 
 
-def _any_agent(topology: Topology, place: Place, node: Node) -> Agent:
+def _common_fields(topology: Topology, place: Place, node: Node) -> Agent:
+    """Return an agent with the fields that CPU and GPU agents have in common."""
     hive, unique = node.properties.get("hive_id"), node.properties.get("unique_id")
     return Agent(
         component=place.component,
@@ -59,25 +61,30 @@ def _any_agent(topology: Topology, place: Place, node: Node) -> Agent:
         gpu_id=node.gpu_id,
         node=node.number,
         logical_id=topology.logical_ids[node.number],
-        **copies(Agent, node.properties),
+        **copied_fields(Agent, node.properties),
     )
 
 
 def _gpu_agent(topology: Topology, agent: Agent, node: Node, memory_partition: str | None) -> Agent:
-    figures, arch, units = specs.of_nodes([node], memory_partition), specs.arch(node), node.compute_units
+    """Return `agent` with the fields added that only GPU agents have."""
+    agent_specs = specs.compute_specs([node], memory_partition)
+    arch, units = specs.arch(node), node.compute_units
     return replace(
-        merge(agent, figures),
+        merge(agent, agent_specs),
         type="gpu",
         name=arch,
-        family=next((family for family, sets in FAMILIES.items() if re.fullmatch(sets, arch or "")), None),
+        family=next(
+            (family for family, pattern in FAMILIES.items() if re.fullmatch(pattern, arch or "")), None
+        ),
         compute_units=units,
-        cus_per_engine=units // figures.shader_engines if units and figures.shader_engines else None,
+        cus_per_engine=units // agent_specs.shader_engines if units and agent_specs.shader_engines else None,
         grid_max_size=GRID_MAX_SIZE,
         nearest_cpu=_nearest_cpu(topology, node),
     )
 
 
 def _nearest_cpu(topology: Topology, node: Node) -> str | None:
+    """Return the CPU agent, such as "cpu0", to which a GPU node has the link with the lowest weight."""
     cpus = {cpu.number: topology.components.get(cpu.number) for cpu in topology.cpus}
     if node.io_links is None or any(link["node_to"] in topology.unreadable for link in node.io_links):
         return None
@@ -89,6 +96,7 @@ def _nearest_cpu(topology: Topology, node: Node) -> str | None:
 
 
 def readings(evidence: Evidence, agent: Agent) -> Agent:
+    """Return an agent's volatile fields."""
     properties = evidence.files.get(f"{NODES}/{agent.node}/properties")
     return Agent(
         component=agent.component,

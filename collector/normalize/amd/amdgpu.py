@@ -1,4 +1,4 @@
-"""What the amdgpu driver says of a PCI device."""
+"""Parse the files that the amdgpu driver adds to a PCI device."""
 
 import re
 from dataclasses import replace
@@ -14,6 +14,7 @@ from collector.schema import ABSENT, Firmware, Gpu
 
 
 def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
+    """Return the fields of a GPU that come from amdgpu's files."""
     folder = f"{DEVICES}/{address}"
 
     def read(name: str) -> str | None:
@@ -21,6 +22,7 @@ def gpu(evidence: Evidence, power: Evidence, address: str) -> Gpu:
 
     vbios = read("vbios_version")
     serial, uuid = serial_and_uuid(read("serial_number"), read("unique_id"))
+    # The serial may really be the unique id (see `serial_and_uuid`), and a failed read hides whether it is.
     if evidence.failed(f"{folder}/unique_id") and re.fullmatch("[0-9a-f]{16}", serial or ""):
         serial = None
     return Gpu(
@@ -54,42 +56,47 @@ def serial_and_uuid(serial: str | None, unique_id: str | None) -> tuple[str | No
 
 
 def errors(evidence: Evidence, address: str) -> Gpu:
+    """Return a GPU's error counters: ECC in its memory, RAS in its other blocks, bad pages and replays."""
     folder = f"{DEVICES}/{address}"
     blocks: dict[str, list[str]] = {"umc": [f"{folder}/ras/umc_err_count", f"{folder}/ras/aca_umc"]}
     for name in listing(evidence, f"{folder}/ras", RAS_COUNTS):
         block = name.removeprefix("aca_").removesuffix("_err_count")
         blocks.setdefault(block, []).append(f"{folder}/ras/{name}")
-    memory = blocks.pop("umc")
+    memory_paths = blocks.pop("umc")
 
-    def of_others(*labels: str) -> Count:
+    def sum_of_other_blocks(*labels: str) -> Count:
+        """Return the sum of the labelled counts in all blocks other than memory."""
         if evidence.failed(f"{folder}/ras"):
             return None
         return total(_block_count(evidence, paths, label) for paths in blocks.values() for label in labels)
 
-    uncorrected = _block_count(evidence, memory, "ue:")
+    uncorrected = _block_count(evidence, memory_paths, "ue:")
     retired, pending, failed = _bad_pages(evidence, f"{folder}/ras/{BAD_PAGES}")
-    found = Gpu(
+    counters = Gpu(
         pci_address=address,
-        ecc_corrected=_block_count(evidence, memory, "ce:"),
+        ecc_corrected=_block_count(evidence, memory_paths, "ce:"),
         ecc_uncorrected=uncorrected,
         ecc_uncorrected_since_reset=uncorrected,
-        ecc_deferred=_block_count(evidence, memory, "de:"),
-        ras_corrected=of_others("ce:"),
-        ras_uncorrected=of_others("ue:", "de:"),
+        ecc_deferred=_block_count(evidence, memory_paths, "de:"),
+        ras_corrected=sum_of_other_blocks("ce:"),
+        ras_uncorrected=sum_of_other_blocks("ue:", "de:"),
         bad_pages_retired=retired,
         bad_pages_pending=pending,
         bad_pages_failed=failed,
         pcie_replays=count(evidence, f"{folder}/pcie_replay_count"),
     )
     if address in evidence.dirs.get(DEVICES, ()):
-        return found
+        return counters
     # A file may be missing only because amdgpu is not bound, or because an older probe did not look for it.
-    absent: dict[str, Any] = {name: None for name, value in found.known().items() if value is ABSENT}
-    return replace(found, **absent)
+    absent: dict[str, Any] = {name: None for name, value in counters.known().items() if value is ABSENT}
+    return replace(counters, **absent)
 
 
 def _block_count(evidence: Evidence, paths: list[str], label: str) -> Count:
-    """One block's count. If it has files of both spellings, they count the same errors."""
+    """Return one RAS block's count for a label: "ce:" corrected, "ue:" uncorrected or "de:" deferred.
+
+    If the block has both the old and the new file, they count the same errors, so they are not added.
+    """
     if label == "de:" and not any(label in evidence.files.get(path, "") for path in paths):
         # Not every block or driver counts deferred errors.
         return None if _block_count(evidence, paths, "ue:") is None else ABSENT
@@ -97,11 +104,11 @@ def _block_count(evidence: Evidence, paths: list[str], label: str) -> Count:
     counts = [count(evidence, path, label) for path in tried or paths]
     if None in counts:
         return None
-    return max((each for each in counts if isinstance(each, int)), default=ABSENT)
+    return max((number for number in counts if isinstance(number, int)), default=ABSENT)
 
 
 def _bad_pages(evidence: Evidence, path: str) -> list[Count]:
-    """How many pages are retired, pending and failed."""
+    """Return how many bad pages are retired, pending and failed, in that order."""
     if path not in evidence.files:
         return [None if evidence.failed(path) else ABSENT] * 3
     lines = filter(None, evidence.files[path].splitlines())
@@ -110,26 +117,31 @@ def _bad_pages(evidence: Evidence, path: str) -> list[Count]:
 
 
 def with_link_states(gpu: Gpu, evidence: Evidence) -> Gpu:
-    """A link's state is 0 if it is down, 1 if up, 2 if a guest may not know, and 65535 if it is unused."""
+    """Return the GPU with its numbers of XGMI links that are up and down.
+
+    A link's state is 0 if it is down, 1 if it is up, 2 if it is hidden from a guest, and 65535 if it is
+    unused.
+    """
     states = search(r"^(-?\d+(?: -?\d+)*)$", evidence.files.get(f"{DEVICES}/{gpu.pci_address}/{LINK_STATES}"))
     known = [state for state in (states or "").split() if state in ("0", "1")]
     return replace(gpu, xgmi_links_down=known.count("0"), xgmi_links_up=known.count("1")) if known else gpu
 
 
 def has_no_memory_size(evidence: Evidence, address: str) -> bool:
-    """Whether the driver reports no memory size, as opposed to a failed read. KFD's size is then used."""
+    """Return whether the driver reports no memory size, as opposed to the read having failed."""
     path = f"{DEVICES}/{address}/mem_info_vram_total"
     return text(evidence, path) == "0" or not (path in evidence.files or evidence.failed(path))
 
 
 def may_be_idle_width(power: Evidence, address: str, width: int | None) -> bool:
-    """Whether power management could have narrowed the link to this, as Radeons do when idle."""
+    """Return whether power management may have narrowed the link to `width`, as on an idle Radeon."""
     path = f"{DEVICES}/{address}/pp_dpm_pcie"
     widths = {int(lanes) for lanes in re.findall(r"x([0-9]{1,2})\b", power.files.get(path, ""))}
     return (width in widths and width != max(widths)) or (power.failed(path) and width == 1)
 
 
 def firmware(evidence: Evidence, address: str) -> list[Firmware]:
+    """Return a record for each file in a GPU's `fw_version` folder."""
     return [
         Firmware(
             component=address,
@@ -141,6 +153,7 @@ def firmware(evidence: Evidence, address: str) -> list[Firmware]:
 
 
 def readings(evidence: Evidence, address: str) -> Gpu:
+    """Return a GPU's current clocks, which the driver marks with a star."""
     starred = r"(?i)\b(\d{1,6}) ?mhz *\*"
     return Gpu(
         pci_address=address,
@@ -150,6 +163,7 @@ def readings(evidence: Evidence, address: str) -> Gpu:
 
 
 def _unique_id(value: str | None) -> str | None:
+    """Return a unique id as 16 lower-case hex digits, or None if it is not valid."""
     digits = search(r"(?i)^(?:0x)?([0-9a-f]{1,16})$", identifier(value))
     return digits and digits.lower().zfill(16)
 
@@ -159,8 +173,9 @@ def _megahertz(pattern: str, evidence: Evidence, path: str) -> int | None:
 
 
 def _power_cap(power: Evidence, folder: str) -> int | None:
+    """Return a GPU's power cap in watts."""
     for hwmon in listing(power, f"{folder}/hwmon", r"hwmon\d+"):
-        # The second die of an MI250 says 0: the first one's cap covers both.
+        # The second die of an MI250 reports 0, because the first die's cap covers both.
         if microwatts := integer(text(power, f"{folder}/hwmon/{hwmon}/power1_cap")):
             return microwatts // 1_000_000
     return None

@@ -20,13 +20,15 @@ Properties = Mapping[str, int]
 
 
 def quantity(properties: Properties, name: str) -> int | None:
-    """A property, if it is small enough to store and sum. Ids may need 64 bits, so do not use this."""
+    """Return a property's value if it is small enough to store and sum. Do not use this for 64-bit ids."""
     value = properties.get(name)
     return value if value is not None and value < 1 << 48 else None
 
 
 @dataclass(frozen=True)
 class Node:
+    """One node of the KFD topology: a CPU socket, a GPU, or a partition of a GPU."""
+
     number: int
     properties: Properties
     name: str | None
@@ -58,18 +60,20 @@ class Place(NamedTuple):
 
 
 def total(values: list[int | None]) -> int | None:
-    """The sum of the values, if all are known and the sum fits a database column."""
-    found = sum(filter(None, values))
-    return None if None in values or found >= 1 << 62 else found
+    """Return the sum of the values, or None if one is unknown or the sum is too large for the database."""
+    result = sum(filter(None, values))
+    return None if None in values or result >= 1 << 62 else result
 
 
 @dataclass(frozen=True)
 class Topology:
+    """All the KFD nodes of a host."""
+
     cpus: list[Node]
     gpus: dict[str, dict[int, Node]]  # by address, then by partition
-    unreadable: set[int]
-    listed: bool
-    failed: bool
+    unreadable: set[int]  # the numbers of the nodes whose properties could not be read
+    listed: bool  # whether the folder of nodes has any
+    failed: bool  # whether that folder could not be read
 
     @property
     def complete(self) -> bool:
@@ -82,12 +86,13 @@ class Topology:
 
     @cached_property
     def agents(self) -> dict[Place, Node]:
+        """Each node, by the key of its agent."""
         agents = {
             Place(address, partition): node
             for address, nodes in self.gpus.items()
             for partition, node in nodes.items()
         }
-        # CPU agents are named by position, which an unreadable one before them would shift.
+        # CPU agents are named by position. Leave them out if an unreadable node before them could shift that.
         last_cpu = max((node.number for node in self.cpus), default=0)
         if all(number > last_cpu for number in self.unreadable):
             cpus = sorted(self.cpus, key=lambda node: node.get("cpu_core_id_base") or 0)
@@ -96,6 +101,7 @@ class Topology:
 
     @cached_property
     def components(self) -> dict[int, str]:
+        """The component of each node's agent, by node number."""
         return {node.number: place.component for place, node in self.agents.items()}
 
     @cached_property
@@ -106,6 +112,7 @@ class Topology:
 
 
 def read_topology(evidence: Evidence, links: Evidence, caches: Evidence, bus: Bus) -> Topology:
+    """Parse the KFD nodes, and sort them into CPUs, partitions of GPUs, and unreadable nodes."""
     cpus, unreadable = [], set()
     gpus: dict[str, dict[int, Node]] = {}
     names = listing(evidence, NODES, NUMBER)
@@ -118,25 +125,29 @@ def read_topology(evidence: Evidence, links: Evidence, caches: Evidence, bus: Bu
             address, partition = _locate(node, bus)
             partitions = gpus.setdefault(address, {})
             # The first drivers for the MI300 gave all partitions one location.
-            partitions[max(partitions) + 1 if partition in partitions else partition] = node
+            if partition in partitions:
+                partition = max(partitions) + 1
+            partitions[partition] = node
         elif simds or (not cores and simds is None):
             unreadable.add(node.number)
     return Topology(cpus, gpus, unreadable, listed=bool(names), failed=evidence.failed(NODES))
 
 
 def _node(evidence: Evidence, links: Evidence, caches: Evidence, name: str) -> Node:
+    """Parse one node with its memory banks, caches and links."""
     folder = f"{NODES}/{name}"
     properties = _properties(evidence, folder)
 
     def entries(
         section: Evidence, kind: str, needs: set[str], default_count: int | None = None
     ) -> list[Properties] | None:
+        """Return the properties of each entry in a subfolder, or None if one lacks a key in `needs`."""
         path = f"{folder}/{kind}"
         if path not in section.dirs:  # A missing folder means no entries only if the node's count is 0.
             is_empty = properties.get(f"{kind}_count", default_count) == 0 and not section.failed(path)
             return [] if is_empty else None
-        found = [_properties(section, f"{path}/{entry}") for entry in listing(section, path, NUMBER)]
-        return found if all(needs <= entry.keys() for entry in found) else None
+        parsed = [_properties(section, f"{path}/{entry}") for entry in listing(section, path, NUMBER)]
+        return parsed if all(needs <= entry.keys() for entry in parsed) else None
 
     return Node(
         number=int(name),
@@ -153,6 +164,7 @@ def _node(evidence: Evidence, links: Evidence, caches: Evidence, name: str) -> N
 
 
 def _properties(evidence: Evidence, folder: str) -> Properties:
+    """Return the values in a folder's `properties` file."""
     raw = evidence.files.get(f"{folder}/properties", "")
     return _parse(raw) if len(raw) <= PAGE_BYTES else _parse.__wrapped__(raw)
 
@@ -164,18 +176,24 @@ def _parse(raw: str) -> Properties:
 
 
 def slot_name(domain: int, location: int) -> str:
-    """A PCI address without its function, from a packed location: 0x0501 is "0000:05:00"."""
+    """Return a PCI address without its function, from a packed location: 0x0501 is "0000:05:00"."""
     return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
 
 
 def _locate(node: Node, bus: Bus) -> tuple[str, int]:
-    """A node's GPU and partition. The function bits number the partition, unless PCI has a GPU there."""
+    """Return the PCI address of a node's GPU, and the node's partition number.
+
+    The function bits of the location are the partition number, unless the bus has a GPU at that very
+    function.
+    """
     location = node.properties["location_id"]
     slot = slot_name(node.properties.get("domain", 0) & 0xFFFFFFFF, location)
     if "domain" not in node.properties:  # Old kernels leave the domain out.
         bus_and_device = slot.partition(":")[2]
         candidates = {
-            a[:-2] for a, device in bus.devices.items() if f":{bus_and_device}." in a and is_gpu(device)
+            address[:-2]
+            for address, device in bus.devices.items()
+            if f":{bus_and_device}." in address and is_gpu(device)
         }
         slot = candidates.pop() if len(candidates) == 1 else slot
     exact = f"{slot}.{location & 7}"

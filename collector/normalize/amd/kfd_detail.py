@@ -1,4 +1,4 @@
-"""The memory banks, kinds of cache and links of KFD agents."""
+"""Make records of the memory banks, kinds of cache and links of KFD agents."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -12,16 +12,17 @@ _COPIED_LINES: dict[type[Record], list[tuple[str, str]]] = {
 }
 
 
-def copies(subject: type[Record], properties: Properties) -> dict[str, Any]:
-    """The fields of a subject that are just a line of a `properties` file."""
+def copied_fields(subject: type[Record], properties: Properties) -> dict[str, Any]:
+    """Return those fields of a subject that are copied directly from a line of a `properties` file."""
     return {name: quantity(properties, line) for name, line in _COPIED_LINES[subject]}
 
 
 def derive(topology: Topology) -> tuple[list[Record], Host]:
-    """The records, and a Host with each subject's count. A count is None if a read failed."""
+    """Return the records, and a Host with the count of each subject. A count is None if a read failed."""
     banks, caches, links = _banks(topology), _caches(topology), _links(topology)
 
     def count(records: int, *folders: str) -> int | None:
+        """Return the number of records, or None unless these folders were read on every node."""
         read = (getattr(node, folder) is not None for node in topology.agents.values() for folder in folders)
         return records if topology.complete and all(read) else None
 
@@ -33,22 +34,26 @@ def derive(topology: Topology) -> tuple[list[Record], Host]:
 
 
 def _banks(topology: Topology) -> list[Bank]:
+    """Return a record for each memory bank of each agent."""
     return [
-        Bank(component=component, bank=f"{partition}/{number}", **copies(Bank, bank))
+        Bank(component=component, bank=f"{partition}/{number}", **copied_fields(Bank, bank))
         for (component, partition), node in topology.agents.items()
         for number, bank in enumerate(node.banks or ())
     ]
 
 
 def _caches(topology: Topology) -> list[CacheKind]:
+    """Return a record for each kind of cache of each agent. Equal caches share one record."""
     records = []
     for (component, partition), node in topology.agents.items():
         kinds = defaultdict(list)
         for cache in node.caches or ():
-            kinds[tuple(copies(CacheKind, cache).items())].append(quantity(cache, "processor_id_low"))
+            kinds[tuple(copied_fields(CacheKind, cache).items())].append(quantity(cache, "processor_id_low"))
         names: Counter[str] = Counter()
         for kind in sorted(kinds, key=repr):
-            lowest = min((each for each in kinds[kind] if each is not None), default=None)
+            lowest = min(
+                (processor_id for processor_id in kinds[kind] if processor_id is not None), default=None
+            )
             fields = dict(kind, count=len(kinds[kind]), processor_id_low=lowest)
             name = f"{partition}/L{fields['level']}/{fields['type']}/{fields['size_kib']}"
             names[name] += 1  # Kinds that differ only in other properties get a numeric suffix.
@@ -58,23 +63,35 @@ def _caches(topology: Topology) -> list[CacheKind]:
 
 
 def _links(topology: Topology) -> list[KfdLink]:
-    found = defaultdict(list)
+    """Return one record for each pair of components that links join, with the values of the best link."""
+    records = []
+    for (component, target), candidates in _links_by_pair(topology).items():
+        direct, link = min(candidates, key=_link_rank)
+        fields = copied_fields(KfdLink, link)
+        records.append(
+            KfdLink(component=component, target=target, direct=direct, count=len(candidates), **fields)
+        )
+    return records
+
+
+def _links_by_pair(topology: Topology) -> dict[tuple[str, str], list[tuple[bool, Properties]]]:
+    """Return the links from one component to another, each with whether it is direct."""
+    links_by_pair = defaultdict(list)
     # Skip a GPU that has unread links, since one of those could be the nearest.
-    partial = {
+    partly_read = {
         place.component for place, node in topology.agents.items() if None in (node.io_links, node.p2p_links)
     }
     for (component, _), node in sorted(topology.agents.items()):
+        if component in partly_read:
+            continue
         for direct, links in ((True, node.io_links), (False, node.p2p_links)):
             for link in links or ():
-                if component not in partial and (target := topology.components.get(link["node_to"])):
-                    found[component, target].append((direct, link))
-    records = []
-    for (component, target), candidates in found.items():
-        # Choose the link by its values, since a reboot changes the order of links.
-        direct, link = min(
-            candidates,
-            key=lambda each: (not each[0], each[1].get("weight", 0), -each[1].get("max_bandwidth", 0)),
-        )
-        count, fields = len(candidates), copies(KfdLink, link)
-        records.append(KfdLink(component=component, target=target, direct=direct, count=count, **fields))
-    return records
+                if target := topology.components.get(link["node_to"]):
+                    links_by_pair[component, target].append((direct, link))
+    return links_by_pair
+
+
+def _link_rank(candidate: tuple[bool, Properties]) -> tuple[bool, int, int]:
+    """Return a sort key that puts the best link first. It uses only values, as a reboot reorders links."""
+    direct, link = candidate
+    return not direct, link.get("weight", 0), -link.get("max_bandwidth", 0)

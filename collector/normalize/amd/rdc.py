@@ -1,4 +1,4 @@
-"""RDC's counters, each given to the GPU or the partition that it was sampled on."""
+"""Assign RDC's counters to the GPU or the partition that they were sampled on."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,17 +13,20 @@ from collector.schema import Agent, ComputeSpecs, Gpu, Ref, Snapshot, records_of
 
 
 def counters(readings: Evidence, snapshot: Snapshot) -> dict[Ref, ComputeSpecs]:
+    """Return RDC's counters, by the GPU or agent that they belong to."""
     indexes = readings.files.get(DEVICES, "").split()
     if not indexes:
         return {}
     agents = records_of(Agent, snapshot)
-    is_later = any(integer(text(readings, f"{FIELD_ID}/{name}")) for name in LATER_FIELDS)
-    owners = _in_smi_order(readings, agents, len(indexes)) if is_later else _in_hsa_order(readings, agents)
+    is_newer_rdc = any(integer(text(readings, f"{FIELD_ID}/{name}")) for name in LATER_FIELDS)
+    owners = (
+        _in_smi_order(readings, agents, len(indexes)) if is_newer_rdc else _in_hsa_order(readings, agents)
+    )
     gpus = [gpu.ref for gpu in records_of(Gpu, snapshot) if gpu.vendor == "amd"]
     if not owners and len(indexes) == len(gpus) == 1:
         owners = gpus
-    # An earlier RDC answers 0 for most counters unless HSA has loaded the profiler as a tool.
-    zero_is_real = is_later or bool(text(readings, TOOLS_LIBRARY))
+    # An older RDC gives 0 for most counters unless HSA has loaded the profiler as a tool.
+    zero_is_real = is_newer_rdc or bool(text(readings, TOOLS_LIBRARY))
     return {
         ref: _sample(readings, index, zero_is_real)
         for ref, index in zip(owners, indexes, strict=False)
@@ -32,16 +35,23 @@ def counters(readings: Evidence, snapshot: Snapshot) -> dict[Ref, ComputeSpecs]:
 
 
 def _in_hsa_order(readings: Evidence, agents: Sequence[Agent]) -> Sequence[Ref | None]:
-    """An earlier RDC samples HSA's nth GPU agent for its nth device, whatever it lists as that device."""
-    partitions = Counter(agent.component for agent in agents)
-    return [
-        (agent.ref if partitions[agent.component] > 1 else Ref("gpu", agent.component)) if agent else None
-        for agent in hsa_gpus(readings, agents)
-    ]
+    """Return the GPU or partition behind each device of an older RDC.
+
+    An older RDC samples HSA's nth GPU agent for its nth device, whatever it lists as that device.
+    """
+    partition_counts = Counter(agent.component for agent in agents)
+
+    def owner(agent: Agent) -> Ref:
+        return agent.ref if partition_counts[agent.component] > 1 else Ref("gpu", agent.component)
+
+    return [owner(agent) if agent else None for agent in hsa_gpus(readings, agents)]
 
 
 def _in_smi_order(readings: Evidence, agents: Sequence[Agent], count: int) -> Sequence[Ref | None]:
-    """A later RDC lists either the GPUs or their partitions, in the order of the SMI libraries."""
+    """Return the GPU or partition behind each of the `count` devices of a newer RDC.
+
+    A newer RDC lists either the GPUs or their partitions, in the order of the SMI libraries.
+    """
     places = smi.places(smi.pci_ids(readings, readings), agents)
     if None in places:
         return []
@@ -54,8 +64,11 @@ def _in_smi_order(readings: Evidence, agents: Sequence[Agent], count: int) -> Se
 
 
 def _sample(readings: Evidence, index: str, zero_is_real: bool) -> ComputeSpecs:
+    """Return the counters of one RDC device. A counter may have several names, and the first valid counts."""
     values: dict[str, Any] = {}
     for counter, names in COUNTERS.items():
-        found = (decimal(text(readings, f"{VALUE}/{index}/RDC_FI_PROF_{name}")) for name in names)
-        values[counter] = next((value for value in found if value or (value == 0 and zero_is_real)), None)
+        candidates = (decimal(text(readings, f"{VALUE}/{index}/RDC_FI_PROF_{name}")) for name in names)
+        values[counter] = next(
+            (value for value in candidates if value or (value == 0 and zero_is_real)), None
+        )
     return ComputeSpecs(rdc_index=integer(index), **values)

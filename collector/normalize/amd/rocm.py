@@ -1,4 +1,4 @@
-"""Which ROCm releases are installed, and which is the default."""
+"""Find which ROCm releases are installed, and which is the default."""
 
 from collector.capture import Evidence
 from collector.normalize.values import clean, first_path, listing, text
@@ -7,6 +7,7 @@ from collector.schema import ABSENT, Absent, Host
 
 
 def host(evidence: Evidence) -> Host:
+    """Return the default ROCm version and the list of installed versions."""
     # A root with neither /etc nor /opt is a copy of sysfs alone, and says nothing of software.
     if not evidence.dirs.get("/"):
         return Host()
@@ -39,5 +40,6 @@ def _core_folders(evidence: Evidence) -> list[str]:
 
 
 def _version(evidence: Evidence, folder: str) -> str | Absent | None:
+    """Return the version of the release in a folder: ABSENT if there is none, None if it is unreadable."""
     path = first_path(evidence, *(f"{folder}/.info/{name}" for name in ROCM_VERSION_FILES))
     return text(evidence, path) if path else ABSENT

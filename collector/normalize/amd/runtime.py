@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from collector.capture import NOT_COLLECTED, Evidence
 from collector.normalize.amd import smi
@@ -22,6 +21,8 @@ GRAINS = {2: "fine-grained", 4: "coarse-grained", 8: "extended fine-grained"}
 
 
 def host(sections: Mapping[str, Evidence]) -> Host:
+    """Return the status of each vendor library and of sudo, and the number of GPUs that HSA lists."""
+
     def status(name: str) -> str | None:
         if not (section := sections.get(name)):
             return None
@@ -40,6 +41,7 @@ def host(sections: Mapping[str, Evidence]) -> Host:
 
 
 def add_to(agents: Sequence[Agent], hsa: Evidence, pci_ids: Sequence[str | None]) -> list[Agent]:
+    """Return the agents with their values from HSA, and their index and PCI id in the SMI library."""
     matches = _matches(agents, hsa)
     hsa_indexes = {agent.ref: index for index, agent in enumerate(matches) if agent}
     # An agent counts as missing from HSA only if all of HSA's agents were matched.
@@ -59,7 +61,7 @@ def add_to(agents: Sequence[Agent], hsa: Evidence, pci_ids: Sequence[str | None]
 
 
 def pools(agents: Sequence[Agent], hsa: Evidence) -> list[Record]:
-    """Each agent's memory pools, and a Host with their count. That is None if any could be missing."""
+    """Return each agent's memory pools, and a Host with their count (None if any could be missing)."""
     matches = _matches(agents, hsa)
     records, complete = [], bool(matches)
     for index, agent in enumerate(matches):
@@ -72,6 +74,7 @@ def pools(agents: Sequence[Agent], hsa: Evidence) -> list[Record]:
 
 
 def _pool(agent: Agent, hsa: Evidence, index: int, number: int) -> Pool:
+    """Return pool `number` of the agent that has this `index` in HSA."""
     segment, flags, size = (
         integer(text(hsa, f"{POOL_INFO}/{index}/{number}/HSA_AMD_MEMORY_POOL_INFO_{name}"))
         for name in ("SEGMENT", "GLOBAL_FLAGS", "SIZE")
@@ -85,14 +88,18 @@ def _pool(agent: Agent, hsa: Evidence, index: int, number: int) -> Pool:
 
 
 def hsa_gpus(hsa: Evidence, agents: Sequence[Agent]) -> list[Agent | None]:
-    """HSA's GPU agents in its order, up to the first agent whose type is unknown."""
-    typed = takewhile(
-        lambda each: each[0] is not None, zip(_device_types(hsa), _matches(agents, hsa), strict=True)
-    )
-    return [agent for kind, agent in typed if kind == DEVICE_TYPE_GPU]
+    """Return HSA's GPU agents in its order, up to the first agent whose type is unknown."""
+    gpu_agents = []
+    for device_type, agent in zip(_device_types(hsa), _matches(agents, hsa), strict=True):
+        if device_type is None:
+            break
+        if device_type == DEVICE_TYPE_GPU:
+            gpu_agents.append(agent)
+    return gpu_agents
 
 
 def _device_types(hsa: Evidence) -> list[int | None]:
+    """Return the device type of each HSA agent, in HSA's order."""
     count = min(integer(text(hsa, AGENTS)) or 0, MAX_DEVICES)
     return [_number(hsa, index, "HSA_AGENT_INFO_DEVICE") for index in range(count)]
 
@@ -102,6 +109,7 @@ def _number(hsa: Evidence, index: int, attribute: str) -> int | None:
 
 
 def _matches(agents: Sequence[Agent], hsa: Evidence) -> list[Agent | None]:
+    """Return the KFD agent for each HSA agent, in HSA's order, or None where there is no match."""
     return [
         None if kind is None else _match(agents, hsa, index) for index, kind in enumerate(_device_types(hsa))
     ]
@@ -119,10 +127,12 @@ def _match(agents: Sequence[Agent], hsa: Evidence, index: int) -> Agent | None:
     in_slot = [agent for agent in agents if agent.component.startswith(slot_name(domain, location))]
     at_location = [agent for agent in in_slot if agent.location_id == location]
     by_node = [agent for agent in in_slot if agent.logical_id == node_id]
-    return next((found[0] for found in (by_node, at_location) if len(found) == 1), None)
+    return next((candidates[0] for candidates in (by_node, at_location) if len(candidates) == 1), None)
 
 
 def _with_hsa(agent: Agent, hsa: Evidence, index: int) -> Agent:
+    """Return the agent with the attributes of the HSA agent at `index`."""
+
     def string(attribute: str) -> str | None:
         return text(hsa, f"{GET_INFO}/{index}/{attribute}")
 

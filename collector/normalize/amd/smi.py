@@ -1,4 +1,4 @@
-"""The order in which AMD SMI, or the older ROCm SMI, numbers GPUs and their partitions."""
+"""Find the order in which AMD SMI, or the older ROCm SMI, numbers GPUs and their partitions."""
 
 from collections.abc import Sequence
 
@@ -11,17 +11,18 @@ from collector.schema import Agent
 MAX_DEVICES = 1024
 
 
-def pci_ids(of_amd_smi: Evidence, of_rocm_smi: Evidence) -> list[str | None]:
+def pci_ids(amd_smi_evidence: Evidence, rocm_smi_evidence: Evidence) -> list[str | None]:
     """Return each device's PCI id in hex, from the library that gave more of them.
 
     AMD SMI wins a tie, since today's RDC numbers its devices through that library.
     """
-    newer = _pci_ids(of_amd_smi, amd_smi.COUNT, amd_smi.PCI_ID)
-    older = _pci_ids(of_rocm_smi, rocm_smi.COUNT, rocm_smi.PCI_ID)
+    newer = _pci_ids(amd_smi_evidence, amd_smi.COUNT, amd_smi.PCI_ID)
+    older = _pci_ids(rocm_smi_evidence, rocm_smi.COUNT, rocm_smi.PCI_ID)
     return max(newer, older, key=lambda ids: len(ids) - ids.count(None))
 
 
 def _pci_ids(evidence: Evidence, count_call: str, id_call: str) -> list[str | None]:
+    """Return the PCI id of each device of one library, given the names of its two calls."""
     count = min(integer(text(evidence, count_call)) or 0, MAX_DEVICES)
     return [search(r"^([0-9a-f]{16})$", evidence.files.get(f"{id_call}/{index}")) for index in range(count)]
 
@@ -33,7 +34,10 @@ def places(ids: Sequence[str | None], agents: Sequence[Agent]) -> list[Place | N
 
 
 def _place(pci_id: int, addresses: set[str]) -> Place:
-    """The partition is in bits 28-31, or in the place of the PCI function."""
+    """Decode a PCI id into a GPU and a partition.
+
+    The partition is in bits 28-31, or replaces the function.
+    """
     slot = slot_name(pci_id >> 32, pci_id)
     partition, function = pci_id >> 28 & 0xF, pci_id & 7
     if f"{slot}.{function}" in addresses:

@@ -1,7 +1,9 @@
-"""The figures of sysinfo.csv, from KFD's properties."""
+"""Calculate the compute specifications that sysinfo.csv has, from KFD's properties."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from collector.normalize.amd.kfd import Node, quantity, total
 from collector.schema import ComputeSpecs
@@ -30,6 +32,7 @@ def gfx_name(target_version: int) -> str:
 
 
 def arch(node: Node) -> str | None:
+    """Return a node's instruction set, such as "gfx942"."""
     target = node.get("gfx_target_version")
     return gfx_name(target) if target else None
 
@@ -38,18 +41,14 @@ def can_be_partitioned(arch: str | None) -> bool:
     return (arch or "").startswith(("gfx94", "gfx95"))
 
 
-def of_nodes(nodes: Sequence[Node], memory_partition: str | None) -> ComputeSpecs:
-    """The figures of one agent, or of the agents that make up a GPU."""
+def compute_specs(nodes: Sequence[Node], memory_partition: str | None) -> ComputeSpecs:
+    """Return the specifications of one agent, or of all the agents that make up a GPU."""
     first = nodes[0]
-    units = total([node.compute_units for node in nodes])
-    engines = total([_engines(node) for node in nodes])
+    engines = total([_shader_engines(node) for node in nodes])
     xcds = total([node.get("num_xcc") or 1 for node in nodes])
     simds, waves = first.get("simd_per_cu"), first.get("max_waves_per_simd")
-    banks = L2_BANKS.get(arch(first) or "")
-    channels = banks * xcds if banks and xcds else None
-    memory_clock = next((quantity(bank, "mem_clk_max") for bank in first.banks or ()), None) or None
-    memory_channels = _memory_channels(nodes, channels, memory_partition) if channels else None
-    return ComputeSpecs(
+    memory_clock = quantity(first.banks[0], "mem_clk_max") if first.banks else None
+    specs = ComputeSpecs(
         simds_per_cu=simds,
         shader_engines=engines,
         wave_size=first.get("wave_front_size"),
@@ -58,25 +57,48 @@ def of_nodes(nodes: Sequence[Node], memory_partition: str | None) -> ComputeSpec
         xcds=xcds,
         l1_kib=_cache_size(first, level=1),
         l2_kib=_cache_size(first, level=2),
-        l2_channels=channels,
-        lds_banks_per_cu=LDS_BANKS_PER_CU if banks else None,
-        sqcs=-(-units // (2 * engines)) * engines if banks and units and engines else None,
-        pipes=PIPES if banks else None,
         engine_clock_mhz=first.get("max_engine_clk_fcompute") or None,
-        memory_clock_mhz=memory_clock,
-        hbm_bandwidth=memory_clock
-        and memory_channels
-        and memory_clock * BYTES_PER_CHANNEL * memory_channels / 1000,
+        memory_clock_mhz=memory_clock or None,
+    )
+    return _with_derived_specs(specs, nodes, memory_partition)
+
+
+def _with_derived_specs(
+    specs: ComputeSpecs, nodes: Sequence[Node], memory_partition: str | None
+) -> ComputeSpecs:
+    """Add the specifications that KFD does not report. They are known only for the GPUs in `L2_BANKS`."""
+    banks = L2_BANKS.get(arch(nodes[0]) or "")
+    if not banks:
+        return specs
+    units, engines = total([node.compute_units for node in nodes]), specs.shader_engines
+    sqcs = l2_channels = bandwidth = None
+    if units and engines:
+        sqcs = math.ceil(units / (2 * engines)) * engines  # Two CUs of one engine share an SQC.
+    if specs.xcds:
+        l2_channels = banks * specs.xcds
+        memory_channels = _memory_channels(nodes, l2_channels, memory_partition)
+        if specs.memory_clock_mhz and memory_channels:
+            bandwidth = specs.memory_clock_mhz * BYTES_PER_CHANNEL * memory_channels / 1000
+    return replace(
+        specs,
+        l2_channels=l2_channels,
+        lds_banks_per_cu=LDS_BANKS_PER_CU,
+        sqcs=sqcs,
+        pipes=PIPES,
+        hbm_bandwidth=bandwidth,
     )
 
 
-def _engines(node: Node) -> int | None:
+def _shader_engines(node: Node) -> int | None:
     arrays, per_engine = node.get("array_count"), node.get("simd_arrays_per_engine")
     return arrays // per_engine if arrays and per_engine else None
 
 
 def _cache_size(node: Node, level: int) -> int | None:
-    """The commonest data cache of a level. At level 1 that is the vector cache, which no two CUs share."""
+    """Return the size of the most common data cache at a level.
+
+    At level 1 that is the vector cache, because each CU has its own.
+    """
     sizes = Counter(
         quantity(cache, "size")
         for cache in node.caches or ()
@@ -86,12 +108,13 @@ def _cache_size(node: Node, level: int) -> int | None:
 
 
 def _memory_channels(nodes: Sequence[Node], l2_channels: int, memory_partition: str | None) -> int | None:
+    """Return how many HBM channels the nodes can use, or None if that depends on an unknown mode."""
     if arch(nodes[0]) == "gfx950":
         if memory_partition is None:  # All eight XCDs together reach every channel in any mode.
             return l2_channels if l2_channels == GFX950_CHANNELS else None
         # Partitions share the channels of their memory, so a GPU's are not the sum of theirs.
-        of_agent = GFX950_CHANNELS // 4 if memory_partition == "NPS4" else GFX950_CHANNELS
-        return min(of_agent * len(nodes), GFX950_CHANNELS)
+        channels_per_agent = GFX950_CHANNELS // 4 if memory_partition == "NPS4" else GFX950_CHANNELS
+        return min(channels_per_agent * len(nodes), GFX950_CHANNELS)
     if nodes[0].get("device_id") in MI300A:
         if memory_partition is None:
             return None

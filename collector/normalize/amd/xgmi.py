@@ -1,37 +1,42 @@
-"""The XGMI fabric between whole GPUs: links and hives."""
+"""Find the XGMI links between whole GPUs, and the hives that they form."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ClusterShell.RangeSet import RangeSet
 
-from collector.normalize.amd.kfd import Topology, quantity
+from collector.normalize.amd.kfd import Node, Properties, Topology, quantity
 from collector.schema import ABSENT, Gpu, Host, Link
 from collector.schema.records import address_order
 
 XGMI = 11
 
 
+def _xgmi_links(nodes: Iterable[Node]) -> list[Properties]:
+    return [link for node in nodes for link in node.io_links or () if link["type"] == XGMI]
+
+
 def peers(topology: Topology, address: str) -> set[str] | None:
-    """The GPUs that this one has XGMI links to, if all of its links could be followed."""
+    """Return the GPUs that this one has XGMI links to, or None if a link could not be followed."""
     nodes = topology.gpus[address].values()
-    targets = {link["node_to"] for node in nodes for link in node.io_links or () if link["type"] == XGMI}
+    targets = {link["node_to"] for link in _xgmi_links(nodes)}
     if targets & topology.unreadable or any(node.io_links is None for node in nodes):
         return None
     return {topology.addresses.get(target, address) for target in targets} - {address}
 
 
 def links(topology: Topology) -> list[Link]:
-    """One link for each pair of GPUs, however many partitions and directions KFD lists."""
+    """Return one link for each pair of linked GPUs, however many partitions and directions KFD lists."""
     weights: dict[tuple[str, str], set[int]] = {}
     for address, nodes in topology.gpus.items():
-        for link in (link for node in nodes.values() for link in node.io_links or () if link["type"] == XGMI):
+        for link in _xgmi_links(nodes.values()):
             peer = topology.addresses.get(link["node_to"], address)
             if peer != address:
                 pair = min(address, peer), max(address, peer)
                 weights.setdefault(pair, set()).add(quantity(link, "weight") or 0)
     return [
-        Link(source=source, target=target, type="xgmi", weight=min(found) or None)
-        for (source, target), found in sorted(weights.items())
+        Link(source=source, target=target, type="xgmi", weight=min(pair_weights) or None)
+        for (source, target), pair_weights in sorted(weights.items())
     ]
 
 
@@ -50,16 +55,20 @@ def _hives(topology: Topology, fabric: list[Link]) -> list[list[str]] | None:
 
 
 def add_hives(topology: Topology, fabric: list[Link], gpus: list[Gpu]) -> tuple[list[Gpu], Host]:
-    """Describe the hives by GPU positions, which unlike PCI addresses are comparable between hosts."""
-    found = _hives(topology, fabric)
-    if found is None:
+    """Return the GPUs with the numbers of their hives, and a Host that describes all hives."""
+    hives = _hives(topology, fabric)
+    if hives is None:
         return gpus, Host()
-    numbers = {address: number for number, members in enumerate(found) for address in members}
+    hive_numbers = {address: number for number, members in enumerate(hives) for address in members}
+    has_shared_hive = len(hives) < len(hive_numbers)
+    host = Host(xgmi_hives=_describe_hives(hives, gpus) if has_shared_hive else ABSENT)
+    return [replace(gpu, hive=hive_numbers.get(gpu.pci_address)) for gpu in gpus], host
+
+
+def _describe_hives(hives: list[list[str]], gpus: list[Gpu]) -> str:
+    """Return a text such as "0-3 + 4-7". Unlike PCI addresses, positions are comparable between hosts."""
     positions = {
         gpu.pci_address: str(position) for position, gpu in enumerate(sorted(gpus, key=address_order))
     }
-    layout = " + ".join(
-        str(RangeSet.fromlist([positions[address] for address in members])) for members in found
-    )
-    host = Host(xgmi_hives=layout if len(found) < len(numbers) else ABSENT)
-    return [replace(gpu, hive=numbers.get(gpu.pci_address)) for gpu in gpus], host
+    ranges = [RangeSet.fromlist([positions[address] for address in members]) for members in hives]
+    return " + ".join(map(str, ranges))

@@ -1,4 +1,4 @@
-"""What NVML says of a GPU's health, and of its place in a fabric."""
+"""Parse NVML's results on a GPU's health, and on its place in an NVLink fabric."""
 
 import uuid
 from collections.abc import Sequence
@@ -31,24 +31,25 @@ FABRIC_PROBLEMS = (
 CORRUPT_INFOROM = "14"
 #: With MIG on, NVML calls these unsupported although the GPU has them.
 HIDDEN_BY_MIG = (
-    *("ecc_uncorrected_since_reset", "remapped_rows_correctable", "remapped_rows_uncorrectable"),
-    *("remap_pending", "remap_failed"),
+    "ecc_uncorrected_since_reset",
+    "remapped_rows_correctable",
+    "remapped_rows_uncorrectable",
+    "remap_pending",
+    "remap_failed",
 )
 
 
 def gpu(results: DeviceResults, address: str) -> Gpu:
+    """Return a GPU's health fields. The numbers after "FieldValues/" are the NVML_FI_* ids of nvml.h."""
     reasons = results.number("CurrentClocksEventReasons")
 
     def is_slowed_by(bit: int) -> Flag:
         return bool(reasons & bit) if isinstance(reasons, int) else reasons
 
     chassis = identifier(search(r"^\d+ \d+ (.+)", results.text("PlatformInfo")))
-    action = results.number("FieldValues/230")
     return replace(
         _fabric(results, address),
-        recovery_action=RECOVERY_ACTIONS.get(action, f"action {action}")
-        if isinstance(action, int)
-        else action_by_flags(results.switch("FieldValues/226"), results.switch("FieldValues/227")) or action,
+        recovery_action=_recovery_action(results),
         hw_slowdown=is_slowed_by(HW_SLOWDOWN),
         hw_thermal_slowdown=is_slowed_by(HW_THERMAL),
         power_brake=is_slowed_by(HW_POWER_BRAKE),
@@ -60,10 +61,8 @@ def gpu(results: DeviceResults, address: str) -> Gpu:
         sram_threshold_exceeded=_sram_threshold(results),
         inforom_corrupt=_is_inforom_corrupt(results),
         pcie_replays=results.number("PcieReplayCounter"),
-        nvlink_errors=_over_links(results, 161, 163, 221),
-        nvlink_recoveries=_over_links(
-            results, 162, *((213, 214) if _over_links(results, 215) is ABSENT else (215,))
-        ),
+        nvlink_errors=_sum_over_links(results, 161, 163, 221),
+        nvlink_recoveries=_nvlink_recoveries(results),
         module_id=integer(results.text("ModuleId")),
         chassis_serial=chassis,
         # Without a chassis, NVML gives tray 0.
@@ -71,7 +70,24 @@ def gpu(results: DeviceResults, address: str) -> Gpu:
     )
 
 
+def _recovery_action(results: DeviceResults) -> str | Absent | None:
+    """Return the action that the driver asks for to recover the GPU, such as "reset" or "none"."""
+    action = results.number("FieldValues/230")
+    if isinstance(action, int):
+        return RECOVERY_ACTIONS.get(action, f"action {action}")
+    return action_by_flags(results.switch("FieldValues/226"), results.switch("FieldValues/227")) or action
+
+
+def _nvlink_recoveries(results: DeviceResults) -> Count:
+    """Return how often the GPU's NVLinks have needed a recovery."""
+    # Field 215 counts all recovery events. Without it, add the successful and the failed ones.
+    if _sum_over_links(results, 215) is ABSENT:
+        return _sum_over_links(results, 162, 213, 214)
+    return _sum_over_links(results, 162, 215)
+
+
 def as_mig_allows(gpu: Gpu) -> Gpu:
+    """Return the GPU with the fields that MIG hides set to unknown, instead of ABSENT."""
     if gpu.mig_mode is not True:
         return gpu
     hidden: dict[str, Any] = {name: None for name in HIDDEN_BY_MIG if getattr(gpu, name) is ABSENT}
@@ -79,62 +95,74 @@ def as_mig_allows(gpu: Gpu) -> Gpu:
 
 
 def either(first: Flag, second: Flag) -> Flag:
+    """Return True if either flag is true, and otherwise the first flag."""
     return True if second is True else first
 
 
 def action_by_flags(reset: Flag, drain: Flag) -> str | None:
-    """The recovery action, from the two flags that older drivers have instead."""
-    return (
-        "drain and reset"
-        if drain is True
-        else "reset"
-        if reset is True
-        else "none"
-        if reset is False
-        else None
-    )
+    """Return the recovery action from the two flags that older drivers have in its place."""
+    if drain is True:
+        return "drain and reset"
+    if reset is True:
+        return "reset"
+    return "none" if reset is False else None
 
 
 def fabric_health(summary: str | None, problems: Sequence[Flag]) -> str | Absent:
-    """`problems` has a flag for each of FABRIC_PROBLEMS."""
+    """Return the names of the fabric's problems, or else its summary.
+
+    `problems` has one flag for each name in `FABRIC_PROBLEMS`.
+    """
     named = ", ".join(name for name, flag in zip(FABRIC_PROBLEMS, problems, strict=True) if flag is True)
     return named or summary or ("healthy" if False in problems else ABSENT)
 
 
 def _fabric(results: DeviceResults, address: str) -> Gpu:
+    """Return a GPU's state in the NVLink fabric, and the cluster and clique that it has joined."""
     numbers = [results.number("GpuFabricInfo", position) for position in range(5)]
-    state, status, clique, mask, summary = (each if isinstance(each, int) else 0 for each in numbers)
+    state, status, clique, mask, summary = (number if isinstance(number, int) else 0 for number in numbers)
     if not state:
-        none = None if None in numbers else ABSENT
-        return Gpu(pci_address=address, fabric_state=none, fabric_health=none)
-    # Four problems have two bits each, where 1 is true and 2 false. Any configuration above 1 is a wrong one.
-    problems: list[Flag] = [{1: True, 2: False}.get(mask >> shift & 3) for shift in (0, 2, 4, 6)]
-    problems.append(mask >> 8 & 15 > 1 if mask >> 8 & 15 else None)
-    name = "failed" if status and FABRIC_STATES.get(state) == "completed" else FABRIC_STATES.get(state)
-    cluster = search(r" ([0-9a-f]{32})$", results.text("GpuFabricInfo")) if name == "completed" else None
-    return Gpu(
-        pci_address=address,
-        fabric_state=name,
-        fabric_health=fabric_health(FABRIC_SUMMARIES.get(summary), problems),
-        fabric_cluster=cluster and identifier(str(uuid.UUID(cluster))),
-        fabric_clique=clique if name == "completed" else None,
+        no_value = None if None in numbers else ABSENT
+        return Gpu(pci_address=address, fabric_state=no_value, fabric_health=no_value)
+    state_name = FABRIC_STATES.get(state)
+    if state_name == "completed" and status:
+        state_name = "failed"
+    health = fabric_health(FABRIC_SUMMARIES.get(summary), _fabric_problems(mask))
+    fabric = Gpu(pci_address=address, fabric_state=state_name, fabric_health=health)
+    if state_name != "completed":
+        return fabric
+    cluster = search(r" ([0-9a-f]{32})$", results.text("GpuFabricInfo"))
+    return replace(
+        fabric, fabric_cluster=cluster and identifier(str(uuid.UUID(cluster))), fabric_clique=clique
     )
 
 
+def _fabric_problems(mask: int) -> list[Flag]:
+    """Decode NVML's health mask into one flag for each name in `FABRIC_PROBLEMS`."""
+    # The first four problems have two bits each, where 1 is true and 2 is false.
+    problems: list[Flag] = [{1: True, 2: False}.get(mask >> shift & 3) for shift in (0, 2, 4, 6)]
+    # In the next four bits, 0 is unknown, 1 is a correct configuration, and higher values are wrong ones.
+    configuration = mask >> 8 & 15
+    problems.append(configuration > 1 if configuration else None)
+    return problems
+
+
 def _sram_threshold(results: DeviceResults) -> Flag:
-    """A driver that is too old to have the threshold has nothing to check."""
+    """Return whether SRAM errors have passed NVIDIA's threshold, or ABSENT if the driver is too old."""
     why = results.evidence.unread.get(f"{results.folder}/nvmlDeviceGetSramEccErrorStatus")
     return ABSENT if why == NOT_IN_RELEASE else results.switch("SramEccErrorStatus")
 
 
 def _is_inforom_corrupt(results: DeviceResults) -> bool | None:
+    """Return whether NVML reported a corrupt InfoROM, or None if it was not read at all."""
     if CORRUPT_INFOROM in results.error_codes():
         return True
     is_valid = results.evidence.files.get(f"{results.folder}/nvmlDeviceValidateInforom") == "ok"
     return False if is_valid or results.text("InforomImageVersion") else None
 
 
-def _over_links(results: DeviceResults, *fields: int) -> Count:
+def _sum_over_links(results: DeviceResults, *fields: int) -> Count:
+    """Return the sum of these NVML fields over all of a GPU's NVLinks."""
     texts = (results.raw(f"FieldValues/links/{field}") for field in fields)
     return total(
         ABSENT if word == NOT_SUPPORTED else integer(word) for text in texts for word in (text or "?").split()

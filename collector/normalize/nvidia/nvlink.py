@@ -1,4 +1,4 @@
-"""The NVLink fabric between whole GPUs, direct or through switches."""
+"""Find the NVLinks between whole GPUs, whether direct or through NVSwitches."""
 
 import re
 from collections import Counter
@@ -18,27 +18,41 @@ SWITCH_TYPE = "2"
 
 
 def derive(evidence: Evidence, gpus: list[Gpu], switches: Collection[str]) -> tuple[list[Gpu], list[Link]]:
-    results = {gpu.pci_address: DeviceResults(evidence, gpu.pci_address).raw("NvLinkState") for gpu in gpus}
-    ends = {address: _ends(lines, switches) for address, lines in results.items() if lines is not None}
-    links = []
-    for a, b in combinations(sorted(ends), 2):
-        count = min(ends[a][b], ends[b][a]) + min(ends[a][SWITCH], ends[b][SWITCH])
-        links += [Link(source=a, target=b, type="nvlink", count=count)] if count else []
+    """Return the GPUs with their counts of NVLinks, and a Link for each connected pair of GPUs."""
+    states = {gpu.pci_address: DeviceResults(evidence, gpu.pci_address).raw("NvLinkState") for gpu in gpus}
+    ends = {
+        address: _count_far_ends(lines, switches) for address, lines in states.items() if lines is not None
+    }
+    links = _links_between(ends)
 
-    def completed(gpu: Gpu) -> Gpu:
-        own, capable = ends[gpu.pci_address], results[gpu.pci_address] != NOT_SUPPORTED
+    def with_counts(gpu: Gpu) -> Gpu:
+        """Return the GPU with its numbers of active links, of links to switches, and of peers."""
+        address = gpu.pci_address
+        if address not in ends:
+            return gpu
+        peer_count = sum(address in link.owners() for link in links)
+        if states[address] == NOT_SUPPORTED:
+            return replace(gpu, nvlinks=ABSENT, nvswitch_links=ABSENT, nvlink_peers=peer_count)
         return replace(
-            gpu,
-            nvlinks=own.total() if capable else ABSENT,
-            nvswitch_links=own[SWITCH] if capable else ABSENT,
-            nvlink_peers=sum(gpu.pci_address in link.owners() for link in links),
+            gpu, nvlinks=ends[address].total(), nvswitch_links=ends[address][SWITCH], nvlink_peers=peer_count
         )
 
-    return [completed(gpu) if gpu.pci_address in ends else gpu for gpu in gpus], links
+    return list(map(with_counts, gpus)), links
 
 
-def _ends(lines: str, switches: Collection[str]) -> Counter[str]:
-    """How many of a GPU's links lead to each other GPU, and to any switch."""
+def _links_between(ends: dict[str, Counter[str]]) -> list[Link]:
+    """Return a Link for each pair of GPUs that are connected, directly or through the switches."""
+    links = []
+    for a, b in combinations(sorted(ends), 2):
+        direct = min(ends[a][b], ends[b][a])
+        switched = min(ends[a][SWITCH], ends[b][SWITCH])
+        if direct or switched:
+            links.append(Link(source=a, target=b, type="nvlink", count=direct + switched))
+    return links
+
+
+def _count_far_ends(lines: str, switches: Collection[str]) -> Counter[str]:
+    """Count a GPU's active links by their far end: another GPU's address, or `SWITCH` for any switch."""
     ends: Counter[str] = Counter()
     for kind, remote in re.findall(r"(?m)^\d+ 1 (\S+) (\S+)$", lines):
         address = kernel_address(remote) if re.fullmatch("(?i)" + ADDRESS, remote) else ""

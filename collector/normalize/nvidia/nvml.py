@@ -1,4 +1,4 @@
-"""What NVML says of the host and of each GPU."""
+"""Parse NVML's results for the host and for each GPU."""
 
 import re
 from collections import Counter
@@ -13,7 +13,8 @@ from collector.schema.subjects.gpu import NVML_FIRMWARE
 
 VERSION_MISMATCH = 18
 STATES = {"15": "lost", "16": "needs reset", "8": "lacks power", "11": "no interrupts"}
-#: From any other call, these errors say only that one value is not to be had.
+#: These errors are a state of the GPU only if they come from getting its handle. From any other call, they
+#: mean only that one value is unavailable.
 HANDLE_STATES = {"6": "not found", "999": "unknown error"}
 ARCHITECTURES = dict(
     enumerate(
@@ -24,6 +25,7 @@ COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 
 
 def host(evidence: Evidence) -> Host:
+    """Return the CUDA and NVML versions, and whether NVML refused to work with the loaded driver."""
     status = integer(text(evidence, f"{NVML}/nvmlInit_v2"))
     cuda = integer(text(evidence, f"{NVML}/nvmlSystemGetCudaDriverVersion_v2"))
     return Host(
@@ -34,16 +36,18 @@ def host(evidence: Evidence) -> Host:
 
 
 def _state(results: DeviceResults) -> str | None:
+    """Return the GPU's state from NVML's error codes, or "ok" if NVML answered its calls."""
     for states, codes in ((STATES, results.error_codes()), (HANDLE_STATES, results.error_codes("GetHandle"))):
-        if found := [state for code, state in states.items() if code in codes]:
-            return found[0]
+        if matching_states := [state for code, state in states.items() if code in codes]:
+            return matching_states[0]
     return "ok" if results.raw("NvLinkState") is not None else None
 
 
 def gpu(evidence: Evidence, address: str) -> Gpu:
+    """Return the fields of a GPU that come from NVML."""
     results = DeviceResults(evidence, address)
     vbios, mode = identifier(results.text("VbiosVersion")), results.number("ComputeMode")
-    found = Gpu(
+    from_nvml = Gpu(
         pci_address=address,
         nvml_state=_state(results),
         model=results.text("Name"),
@@ -78,10 +82,11 @@ def gpu(evidence: Evidence, address: str) -> Gpu:
         remap_failed=results.switch("RemappedRows", 3),
         minor_number=integer(results.text("MinorNumber")),
     )
-    return health.as_mig_allows(merge(found, health.gpu(results, address)))
+    return health.as_mig_allows(merge(from_nvml, health.gpu(results, address)))
 
 
 def _mig_layout(results: DeviceResults) -> str | Absent | None:
+    """Return the GPU's MIG instances, such as "2 x 3g.40gb", or ABSENT if it has none."""
     if results.switch("MigMode") in (False, ABSENT):
         return ABSENT
     lines = results.raw("MigDeviceHandleByIndex")
@@ -96,6 +101,7 @@ def _mig_layout(results: DeviceResults) -> str | Absent | None:
 
 
 def firmware(evidence: Evidence, address: str, gsp_by_procfs: str | None) -> list[Firmware]:
+    """Return a GPU's firmware versions. `gsp_by_procfs` is used if NVML gives no GSP version."""
     results = DeviceResults(evidence, address)
     versions: dict[str, str | Absent | None] = {
         name: results.text(call) for name, call in NVML_FIRMWARE.items()
@@ -108,6 +114,7 @@ def firmware(evidence: Evidence, address: str, gsp_by_procfs: str | None) -> lis
 
 
 def readings(evidence: Evidence, address: str) -> Gpu:
+    """Return a GPU's current clocks."""
     results = DeviceResults(evidence, address)
     return Gpu(
         pci_address=address,

@@ -1,4 +1,4 @@
-"""What NVIDIA's driver says in procfs."""
+"""Parse the files of NVIDIA's driver in procfs."""
 
 from collector.capture import Evidence
 from collector.normalize.values import identifier, listing, meaningful, search
@@ -8,12 +8,13 @@ from collector.schema import Gpu
 
 
 def gpus(evidence: Evidence) -> dict[str, Gpu]:
-    """Each GPU that the driver lists, by address, even if its `information` file is unreadable."""
-    found = (_gpu(evidence, name) for name in listing(evidence, GPUS, "(?i)" + ADDRESS))
-    return {gpu.pci_address: gpu for gpu in found}
+    """Return each GPU that the driver lists, by address, even if its `information` file is unreadable."""
+    listed_gpus = (_gpu(evidence, name) for name in listing(evidence, GPUS, "(?i)" + ADDRESS))
+    return {gpu.pci_address: gpu for gpu in listed_gpus}
 
 
 def _gpu(evidence: Evidence, name: str) -> Gpu:
+    """Parse the `information` file in the driver's folder `name`."""
     information = evidence.files.get(f"{GPUS}/{name}/information")
     # The patterns match only whole lines, since a truncated UUID would look like another GPU.
     vbios = identifier(search(r"^Video BIOS:(.*)\n", information))
@@ -32,6 +33,6 @@ def gsp_firmware(evidence: Evidence, address: str) -> str | None:
 
 
 def kernel_address(name: str) -> str:
-    """NVIDIA may write a PCI address in upper case, and its domain with eight digits."""
+    """Return a PCI address as the kernel spells it. NVIDIA may use upper case and a longer domain."""
     domain, _, rest = name.lower().partition(":")
     return f"{int(domain, 16):04x}:{rest}"

@@ -18,6 +18,7 @@ def _property(help: str, name: str, **traits: Any) -> Any:
 
 
 def _hsa(help: str, attribute: str, **traits: Any) -> Any:
+    """Declare a field that is an attribute of the agent in HSA."""
     read_from = f"hsa_agent_get_info/{{hsa}}/{attribute}"
     return fact(f"{help}, by HSA", read_from, follows=("host.rocm_version", *KFD_RELEASE), **traits)
 
@@ -165,9 +166,13 @@ class Agent(ComputeSpecs):
         return pci_addresses(self.component)
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        return ((Ref("gpu", self.component), "partitions") if self.owners() else (HOST, "kfd_agents"),)
+        """Return the GPU's count of partitions, or for a CPU agent the host's count of agents."""
+        if self.owners():
+            return ((Ref("gpu", self.component), "partitions"),)
+        return ((HOST, "kfd_agents"),)
 
     def explained_by(self) -> tuple[str, ...]:
+        """Return the fields of the GPU, or for a CPU agent of the host, that shape this agent."""
         if not self.owners():
             return (*CPU_COUNT, "host.numa_nodes", "host.kfd_agents", "host.gpu_modules", "gpu")
         shared = (f"gpu.{name}" for name in ComputeSpecs.stored())

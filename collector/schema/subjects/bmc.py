@@ -1,7 +1,8 @@
-"""What a host's BMC says: of itself, and of firmware, BIOS settings, power supplies and boards."""
+"""The subjects that a host's BMC reports: itself, firmware, BIOS settings, power supplies and boards."""
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, ClassVar
 
 from collector.schema.facts import Absent, Fact, Kind, Rank, fact, identity, key, reading, setting, software
@@ -9,9 +10,11 @@ from collector.schema.records import Device, Entry, PairedBy, Record, Ref, Snaps
 
 _CHASSIS, _SYSTEMS = "/redfish/v1/Chassis", "/redfish/v1/Systems"
 _INVENTORY = "/redfish/v1/UpdateService/FirmwareInventory"
-#: A bundle's version is that of its BMC, or of the baseboard's. These are their names, the leading one first.
+#: A firmware bundle has the version of the BMC's image, or of the baseboard BMC's. These are the names of
+#: those images. Each can explain a change in those after it.
 _BUNDLE_LEADS = ("HostBMC_0", "FW_BMC_0", "BMC", "BMC-Primary", "iDRAC.Embedded.1-1", "HGX_FW_BMC_0")
-#: The names of the BIOS's image, the surest first. On a Grace CPU, it is the CPU's firmware.
+#: The names that the BIOS's image can have, the most reliable first. On a Grace CPU, it is the CPU's
+#: firmware.
 BIOS_IMAGES = ("UEFI", "BIOS", "SBIOS", "HostBIOS_0", "BIOS.Setup.1-1", "HGX_FW_CPU_0", "FW_CPU_0")
 #: Settings that name the host, its addresses or its boot devices, and so differ between equal hosts.
 _PER_HOST = re.compile(
@@ -19,8 +22,9 @@ _PER_HOST = re.compile(
     r"|subnet|gateway|(host|server|initiator|iscsi)_?name|isid$|otherinfo|boot_?(option|order|seq)|priorities"
     r"|\dip$|mapids|inforeport|(system|rtc)_?(date|time)$"
 )
-#: Images that are the firmware of a part, and that part's fields.
-_OF_PARTS = {
+#: Patterns for the images that are the firmware of a part, each with the causes that explain a change in
+#: them.
+_PART_CAUSES = {
     re.compile(r"(?i)^PSU|Power ?Supply"): ("psu", "psu.firmware"),
     re.compile(r"(?i)GPU|^Video\.Slot"): ("board", "gpu", "gpu.vbios"),
     re.compile(r"(?i)^(NIC|InfiniBand)|ConnectX"): ("nic", "nic.firmware"),
@@ -29,8 +33,9 @@ _OF_PARTS = {
 _MAC = re.compile(r"(?i)(?:[0-9a-f]{2}[:_-]){5}[0-9a-f]{2}|(?<![0-9a-f])(?=[a-f]*\d)[0-9a-f]{12}(?![0-9a-f])")
 
 
-def _count(what: str, read_from: str, **traits: Any) -> Any:
-    return fact(f"{what}; known only if all could be read", read_from, **traits)
+def _count(noun: str, read_from: str, **traits: Any) -> Any:
+    """Declare a field that counts the records of a subject."""
+    return fact(f"{noun}; known only if all could be read", read_from, **traits)
 
 
 def _resource() -> Any:
@@ -74,6 +79,7 @@ class Bmc(Record):
 
 
 def bmc_of(facts: Snapshot) -> Bmc:
+    """Return a snapshot's Bmc record, or an empty one."""
     return bmc if isinstance(bmc := facts.get(Ref(Bmc.subject)), Bmc) else Bmc()
 
 
@@ -92,16 +98,31 @@ class PlatformFirmware(Entry):
     resource: str | None = _resource()
 
     def explained_by(self) -> tuple[str, ...]:
-        """An image comes with its bundle or its part, and is flashed together with its first twin."""
-        earlier = (
-            _BUNDLE_LEADS[: _BUNDLE_LEADS.index(self.name)] if self.name in _BUNDLE_LEADS else _BUNDLE_LEADS
-        )
-        is_on_baseboard, twin = self.name.startswith("HGX_"), re.fullmatch(r"(.*\D)(\d{1,4})", self.name)
-        names = [name for name in earlier if is_on_baseboard or not name.startswith("HGX_")]
-        names += [f"{twin[1]}{number}" for number in range(min(int(twin[2]), 2))] if twin else []
-        with_bios = () if is_on_baseboard else ("bmc.bios_version",)
-        of_part = next((own for pattern, own in _OF_PARTS.items() if pattern.search(self.name)), ())
-        return "bmc.firmware", *with_bios, *of_part, *(f"{self.open_prefix}.{name}" for name in names)
+        """Return what this image is updated together with: its bundle, its part, and its first siblings."""
+        causes = ["bmc.firmware"]
+        if not self._is_on_baseboard():
+            causes.append("bmc.bios_version")
+        for pattern, part_causes in _PART_CAUSES.items():
+            if pattern.search(self.name):
+                causes += part_causes
+                break
+        causes += [f"{self.open_prefix}.{name}" for name in self._leading_images() + self._first_siblings()]
+        return tuple(causes)
+
+    def _is_on_baseboard(self) -> bool:
+        return self.name.startswith("HGX_")
+
+    def _leading_images(self) -> list[str]:
+        """Return the names of the images that give the version of this image's bundle."""
+        names = takewhile(lambda name: name != self.name, _BUNDLE_LEADS)
+        return [name for name in names if self._is_on_baseboard() or not name.startswith("HGX_")]
+
+    def _first_siblings(self) -> list[str]:
+        """Return the first two images of a numbered series that come before this one: GPU_0 for GPU_1."""
+        numbered = re.fullmatch(r"(.*\D)(\d{1,4})", self.name)
+        if not numbered:
+            return []
+        return [f"{numbered[1]}{number}" for number in range(min(int(numbered[2]), 2))]
 
 
 @record
@@ -126,9 +147,10 @@ class BiosSetting(Entry):
     resource: str | None = _resource()
 
     def fact_of(self, attribute: str) -> Fact:
+        """Return the declaration, as a reading if the setting differs between equal hosts."""
         declared = self.declared()[attribute]
-        is_own = _PER_HOST.search(self.name) or _MAC.search(f"{self.name} {self.value}")
-        return replace(declared, kind=Kind.READING) if is_own else declared
+        is_per_host = _PER_HOST.search(self.name) or _MAC.search(f"{self.name} {self.value}")
+        return replace(declared, kind=Kind.READING) if is_per_host else declared
 
     def explained_by(self) -> tuple[str, ...]:
         is_version = re.search("(?i)version|microcode|firmware", self.name)

@@ -16,10 +16,10 @@ from collector.schema.facts import (
     software,
 )
 from collector.schema.records import HOST, Device, FieldRef, mixin, record
-from collector.schema.subjects import MOVED, of_cards
+from collector.schema.subjects import MOVED, card_fields
 
 #: The firmware, the kernel and then the driver each set the sizes of a card's PCIe packets.
-_SET_UP_BY = (*MOVED, *of_cards("driver", "driver_version"), "host.bios_version", "host.cmdline.pci")
+_SET_UP_BY = (*MOVED, *card_fields("driver", "driver_version"), "host.bios_version", "host.cmdline.pci")
 #: These drivers hold a card for a virtual machine.
 LENDING_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
 
@@ -29,7 +29,7 @@ class Card(Device):
     logged_by: ClassVar[tuple[str, ...]] = ("pcie_path",)
 
     vendor_id: str | None = fact(
-        "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=of_cards("device_id"), detail=True
+        "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=card_fields("device_id"), detail=True
     )
     device_id: str | None = fact("PCI device id", "{pci}/device; {pci}/uevent#PCI_ID")
     revision: str | None = fact("PCI revision", "{pci}/revision", detail=True)
@@ -40,7 +40,7 @@ class Card(Device):
     driver_version: str | None = software(
         "Version of that driver, or in-kernel for the kernel's own",
         "/sys/module; /sys/module/{driver}/version",
-        follows=(*of_cards("driver"), "host.ofed_version"),
+        follows=(*card_fields("driver"), "host.ofed_version"),
     )
     numa_node: int | Absent | None = setting(
         "Nearest NUMA node", "{pci}/numa_node", follows=("host.numa_nodes",)
@@ -63,7 +63,7 @@ class Card(Device):
         "{hop}/max_link_width",
         formula="the least",
         unit="lanes",
-        follows=of_cards("pcie_width", "device_id"),
+        follows=card_fields("pcie_width", "device_id"),
     )
     pcie_speed: float | None = fact(
         "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s", better=MORE
@@ -74,7 +74,7 @@ class Card(Device):
         formula="the least",
         unit="GT/s",
         better=MORE,
-        follows=of_cards("pcie_speed"),
+        follows=card_fields("pcie_speed"),
     )
     pcie_max_speed: float | None = fact(
         "The most that both ends of each of those links can do",
@@ -82,7 +82,7 @@ class Card(Device):
         formula="the least",
         unit="GT/s",
         better=MORE,
-        follows=of_cards("pcie_steady_speed", "pcie_speed", "device_id"),
+        follows=card_fields("pcie_steady_speed", "pcie_speed", "device_id"),
     )
     pcie_corrected: int | Absent | None = counter(
         "Corrected PCIe errors on that way, since boot", "{hop}/aer_dev_correctable", formula="the sum"
@@ -97,7 +97,7 @@ class Card(Device):
         "Largest PCIe read request; needs root",
         "{pci}/config/devctl",
         unit="B",
-        follows=(*_SET_UP_BY, *of_cards("pcie_max_payload")),
+        follows=(*_SET_UP_BY, *card_fields("pcie_max_payload")),
     )
     pcie_path: str | None = reading(
         "The bridges above it, root port first, and its own address", "{pci}", detail=True
@@ -128,17 +128,19 @@ class Card(Device):
         "What the board calls that slot; needs root",
         "/sys/firmware/dmi/entries/9-*/raw",
         formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
-        follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
+        follows=(*MOVED, *card_fields("slot"), "host.bios_version"),
     )
 
     def log_distance(self, name: str) -> int | None:
-        """The name may be that of another of its functions, or of a bridge above it."""
+        """Return 0 for its own address, 1 for another of its functions, and 2 for a bridge above it."""
+        if name == self.ref.component:
+            return 0
         if name.partition(".")[0] == self.ref.component.partition(".")[0]:
-            return int(name != self.ref.component)
+            return 1
         return 2 if name in (self.pcie_path or "").split() else None
 
     def has_driver(self) -> bool:
-        """False if it is known to have none, or to be held for a virtual machine."""
+        """Return False if the card is known to have no driver, or to be held for a virtual machine."""
         return self.driver is not ABSENT and self.driver not in LENDING_DRIVERS
 
     def locality(self) -> object:

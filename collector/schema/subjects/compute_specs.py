@@ -13,11 +13,13 @@ _ENGINES = "{node}/properties#array_count|simd_arrays_per_engine"
 
 
 def _spec(help: str, read_from: str, follows: tuple[str, ...] = (), **traits: Any) -> Any:
+    """Declare a field that follows from the GPU's model and partitioning, and from `follows`."""
     return fact(help, read_from, follows=(*_SHAPE, *follows), **traits)
 
 
 def _counter(name: str, help: str) -> Any:
-    read_from = "; ".join(f"{{rdc}}/RDC_FI_PROF_{each}" for each in COUNTERS[name])
+    """Declare a field for one of RDC's profiling counters."""
+    read_from = "; ".join(f"{{rdc}}/RDC_FI_PROF_{rdc_name}" for rdc_name in COUNTERS[name])
     formula = "a 0 is unknown if RDC needs HSA_TOOLS_LIB and lacks it"
     return reading(f"{help}, as RDC samples it", read_from, volatile=True, formula=formula)
 

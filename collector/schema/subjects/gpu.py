@@ -72,9 +72,9 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     # A repair spans several scans, and the GPU may come back with other firmware.
     remembered: ClassVar = ("gpu", "firmware")
     not_remembered: ClassVar = (
-        *("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down", "xgmi_links_up"),
-        *("module_id", "fabric_cluster", "fabric_clique", "chassis_serial", "tray"),
-    )
+        "partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down", "xgmi_links_up",
+        "module_id", "fabric_cluster", "fabric_clique", "chassis_serial", "tray",
+    )  # fmt: skip
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
@@ -286,6 +286,10 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     )
 
     def fact_of(self, attribute: str) -> Fact:
+        """Return the declaration.
+
+        If the NVLinks lead to switches, a lost GPU does not explain a lost link.
+        """
         declared = self.declared()[attribute]
         # Links that end at a switch stay up when another GPU goes.
         if attribute == "nvlinks" and self.nvswitch_links not in (None, ABSENT, 0):
@@ -293,11 +297,11 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return declared
 
     def may_be_renumbered(self, other: Self) -> bool:
-        """A GPU lacks ids only while it has no driver, so only then can a renumbering go unrecognised."""
+        """Return whether one of the two has no driver, and so no ids, while the other has an id."""
         return any(a.driver is ABSENT and (b.serial or b.uuid) for a, b in ((self, other), (other, self)))
 
     def board(self) -> tuple[object, ...]:
-        """AMD's OAM modules of one model come with several part numbers, and all take one VBIOS."""
+        """Return a key for the board. AMD's OAM modules ignore the part number, since all take one VBIOS."""
         is_oam_module = self.vendor == "amd" and self.device_id in OAM_MODULES
         return self.device_id, self.subsystem_id, "any" if is_oam_module else self.part_number
 
@@ -307,8 +311,11 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return f"{model} {part}" if part else model
 
     def counted_by(self) -> tuple[FieldRef, ...]:
+        """Return the host's count of GPUs, and also its count of agents if only KFD lists this GPU."""
         only_in_kfd = self.vendor == "amd" and self.pci_class is None and self.vendor_id is None
-        return ((HOST, "gpu_count"), *([(HOST, "kfd_agents")] if only_in_kfd else []))
+        if only_in_kfd:
+            return (HOST, "gpu_count"), (HOST, "kfd_agents")
+        return ((HOST, "gpu_count"),)
 
 
 @record
@@ -332,10 +339,12 @@ class Firmware(Record):
 
     @property
     def call(self) -> str | None:
+        """The NVML call that gives this version. It fills in `{call}` in `read_from`."""
         return NVML_FIRMWARE.get(self.name)
 
     @property
     def gsp_only(self) -> str | None:
+        """The text for `{gsp_only}` in `read_from`. None makes the path not apply to other firmware."""
         return "" if self.name == "gsp" else None
 
     def explained_by(self) -> tuple[str, ...]:

@@ -12,14 +12,15 @@ from collector.schema.subjects import (
     HOST_MEMORY,
     MEMORY_JITTER,
     PARTITIONING,
-    of_cards,
+    card_fields,
 )
 from collector.schema.subjects.platform import Platform
 
 
-def _kfd_count(what: str, folder: str, subject: str) -> Any:
+def _kfd_count(noun: str, folder: str, subject: str) -> Any:
+    """Declare a field that counts one kind of detail over all KFD agents."""
     traits = {"counts": subject, "follows": ("gpu",), "detail": True, "among_peers": False}
-    return fact(f"{what}, over all KFD agents", f"{{nodes}}/*/{folder}", **traits)
+    return fact(f"{noun}, over all KFD agents", f"{{nodes}}/*/{folder}", **traits)
 
 
 def _library_status(library: str, call: str) -> Any:
@@ -108,7 +109,7 @@ class Host(Platform):
         "PCI functions, without virtual ones",
         "/sys/bus/pci/devices",
         counts="pci",
-        comes_with=(*CARDS, *of_cards("device_id"), "disk.model"),
+        comes_with=(*CARDS, *card_fields("device_id"), "disk.model"),
         better=MORE,
     )
     kfd_agents: int | Absent | None = fact(
@@ -161,15 +162,16 @@ class Host(Platform):
     uptime_seconds: int | None = reading("Time since boot", "/proc/uptime", unit="s", volatile=True)
 
     def has_fixed_places(self) -> bool:
-        """False for a guest, whose hypervisor may give any device any address at any time."""
+        """Return False for a guest, whose hypervisor may give any device any address at any time."""
         return not self.virtual
 
     def release(self) -> str | None:
-        """Ubuntu 22.04.4 and 22.04.5 are one release: any update moves a host from one to the other."""
+        """Return the distribution without its patch number, so that Ubuntu 22.04.4 and 22.04.5 are equal."""
         return self.distro and re.sub(r"(\d+\.\d+)\.\d+", r"\1", self.distro)
 
 
 def host_of(facts: Snapshot) -> Host:
+    """Return a snapshot's Host record, or an empty one."""
     return host if isinstance(host := facts.get(HOST), Host) else Host()
 
 

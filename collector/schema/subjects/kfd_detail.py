@@ -24,11 +24,12 @@ _MEMORY_SIZES = ("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes", "agent.m
 
 
 def _line(help: str, file: str, name: str, **traits: Any) -> Any:
+    """Declare a field that copies the line `name` of a `properties` file."""
     return fact(help, f"{file}#{name}", copy_of=name, **traits)
 
 
 def leads_to(target: str, path: str, text: str, facts: Snapshot) -> bool:
-    """False for the file of a KFD link that ends elsewhere than at `target`."""
+    """Return False if a file is that of a KFD link that does not end at `target`, and otherwise True."""
     nodes = (agent.node for agent in records_of(Agent, facts) if agent.component == target)
     return "_links/" not in path or any(_has_line(text, "node_to", node) for node in nodes)
 
@@ -54,9 +55,9 @@ class KfdDetail(Record):
         return pci_addresses(*Record.owners(self))
 
     def explained_by(self) -> tuple[str, ...]:
-        of_gpu = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
-        of_host = ("host.numa_nodes", "host.kfd_agents", *KFD_RELEASE)
-        return (*of_gpu, *of_host) if self.owners() else (*of_host, "host.gpu_modules", "gpu")
+        gpu_causes = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
+        host_causes = ("host.numa_nodes", "host.kfd_agents", *KFD_RELEASE)
+        return (*gpu_causes, *host_causes) if self.owners() else (*host_causes, "host.gpu_modules", "gpu")
 
 
 @record

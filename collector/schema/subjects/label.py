@@ -22,8 +22,9 @@ class Label(Entry):
 
     @classmethod
     def all_of(cls, labels: Mapping[str, str]) -> Snapshot:
+        """Return a record for each of a host's labels."""
         records = (cls(name=name, value=value) for name, value in labels.items())
-        return {each.ref: each for each in records}
+        return {label.ref: label for label in records}
 
     def is_counted_in(self, facts: Snapshot) -> bool:
         return True

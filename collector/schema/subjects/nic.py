@@ -23,6 +23,7 @@ _PORT = _RDMA + "/ports/{part}"
 
 
 def _counter(help: str, file: str, bits: int) -> Any:
+    """Declare an InfiniBand port counter that has this many bits, and stops at its highest value."""
     return counter(help, f"{_PORT}/counters/{file}", ceiling=2**bits - 1)
 
 
@@ -173,7 +174,7 @@ class Port(Record):
         return self.describe() if self.port > 1 else None
 
     def place(self) -> str | None:
-        """Say where it is cabled to, as in "on leaf01 port 17", if that is known."""
+        """Return where the port is cabled to, as in "on leaf01 port 17", or None if that is unknown."""
         if self.switch is None:
             return None
         return f"on {self.switch} port {self.switch_port}" if self.switch_port else f"on {self.switch}"

@@ -1,4 +1,4 @@
-"""What only NVIDIA's GPUs have."""
+"""The fields that only NVIDIA's GPUs have."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ _FABRIC, _REASONS = "GpuFabricInfo", "CurrentClocksEventReasons"
 
 
 def _nvml(help: str, call: str, **traits: Any) -> Any:
+    """Declare a field that is read from nvmlDeviceGet`call`."""
     return fact(help, f"{{nvml}}/nvmlDeviceGet{call}", **traits)
 
 

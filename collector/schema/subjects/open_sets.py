@@ -62,6 +62,7 @@ class Module(Entry):
     )
 
     def explained_by(self) -> tuple[str, ...]:
+        """Return the driver versions that this module is released with."""
         if re.match("amd|nvidia(?!_fs)|i915|xe|nouveau", self.name):
             return ("gpu.driver_version", "host.gpu_modules")
         if re.match("mlx|ib_|bnxt|irdma", self.name):
@@ -93,6 +94,7 @@ class Parameter(Entry):
         return self.name.partition(".")[2]
 
     def fact_of(self, attribute: str) -> Fact:
+        """Return the declaration, with a tolerance for the parameters that follow the size of the memory."""
         declared = self.declared()[attribute]
         if attribute == "value" and SHARE_OF_MEMORY.fullmatch(self.name):
             return replace(declared, tolerance=PAGES_JITTER, follows=HOST_MEMORY)
@@ -128,10 +130,11 @@ class Package(Entry):
     )
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        """The probe looks only for the GPU stack, so any other package is unknown and never absent."""
+        """Return the count of packages, but only for the GPU stack. The probe does not look for others."""
         return ((HOST, self.total),) if re.match(WANTED, self.name) else ()
 
     def explained_by(self) -> tuple[str, ...]:
+        """Return the release fields of this package's family, such as ROCm's version."""
         # These are not released with the driver.
         if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):
             return ()

@@ -5,7 +5,7 @@ from typing import ClassVar
 from collector.probe.pci import NVME_CLASS
 from collector.schema.facts import Absent, fact, key, reading, setting, software
 from collector.schema.records import BusEntry, record
-from collector.schema.subjects import DRIVER_BINDING, of_cards
+from collector.schema.subjects import DRIVER_BINDING, card_fields
 
 
 @record
@@ -23,15 +23,15 @@ class PciDevice(BusEntry):
     pci_class: str | None = fact(
         "Class code", "{pci}/class; {pci}/uevent#PCI_CLASS", follows=("gpu.pci_class", "port.link_layer")
     )
-    revision: str | None = fact("Revision", "{pci}/revision", follows=of_cards("revision"))
+    revision: str | None = fact("Revision", "{pci}/revision", follows=card_fields("revision"))
     subsystem_id: str | None = fact(
         "Board vendor and id",
         "{pci}/subsystem_*; {pci}/uevent#PCI_SUBSYS_ID",
-        follows=of_cards("subsystem_id"),
+        follows=card_fields("subsystem_id"),
     )
     driver: str | Absent | None = software("Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER")
     numa_node: int | Absent | None = setting(
-        "Nearest NUMA node", "{pci}/numa_node", follows=(*of_cards("numa_node"), "host.numa_nodes")
+        "Nearest NUMA node", "{pci}/numa_node", follows=(*card_fields("numa_node"), "host.numa_nodes")
     )
     gpu: str | Absent | None = reading("The GPU that this is, or whose function or own bridge it is", "{pci}")
     part_of: str | Absent | None = reading(
@@ -48,7 +48,8 @@ class PciDevice(BusEntry):
         return (self.part_of,) if isinstance(self.part_of, str) else ()
 
     def explained_by(self) -> tuple[str, ...]:
-        of_gpu = DRIVER_BINDING if isinstance(self.gpu, str) else ()
+        """Return the fields of the card that this device is part of, which explain any change in it."""
+        gpu_causes = DRIVER_BINDING if isinstance(self.gpu, str) else ()
         # Each port of a dual-ported drive is a PCI function.
-        of_drive = ("disk.paths",) if (self.pci_class or "").startswith(NVME_CLASS) else ()
-        return (*of_cards("device_id", "driver"), *of_gpu, *of_drive)
+        drive_causes = ("disk.paths",) if (self.pci_class or "").startswith(NVME_CLASS) else ()
+        return (*card_fields("device_id", "driver"), *gpu_causes, *drive_causes)

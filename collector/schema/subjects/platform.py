@@ -16,11 +16,13 @@ def _setting(help: str, read_from: str, *arguments: str, **traits: Any) -> Any:
 
 
 def _serial(help: str, name: str, *follows: str) -> Any:
+    """Declare an id from DMI, which only root may read."""
     return identity(f"{help}; needs root", _DMI + name, follows=follows)
 
 
-def _entries(what: str, read_from: str) -> Any:
-    return reading(f"Number of {what}; unknown if one may have been missed", read_from, detail=True)
+def _entries(noun: str, read_from: str) -> Any:
+    """Declare a field that counts the entries of an open set."""
+    return reading(f"Number of {noun}; unknown if one may have been missed", read_from, detail=True)
 
 
 @mixin
@@ -58,7 +60,10 @@ class Platform(Record):
     iommu: str | None = _setting(
         "off, passthrough or translated",
         "/sys/class/iommu; /sys/kernel/iommu_groups/*/type",
-        *("iommu", "iommu.passthrough", "intel_iommu", "amd_iommu"),
+        "iommu",
+        "iommu.passthrough",
+        "intel_iommu",
+        "amd_iommu",
         formula="the commonest type among the IOMMU groups that no guest has",
         choices=("off", "passthrough", "translated"),
     )
@@ -74,7 +79,8 @@ class Platform(Record):
     huge_pages: str | Absent | None = _setting(
         "Huge pages that are set aside",
         "/sys/kernel/mm/hugepages/*",
-        *("hugepages", "hugepagesz"),
+        "hugepages",
+        "hugepagesz",
         formula="nr_hugepages - surplus_hugepages, for each size",
     )
     rdma_modules: str | Absent | None = software(

@@ -1,4 +1,4 @@
-"""What Slurm or Kubernetes says of a node. None of it is the host's, so all are readings, and no drift."""
+"""What Slurm or Kubernetes reports about a node. All fields are readings, so their changes are not drift."""
 
 from typing import ClassVar
 
@@ -61,4 +61,5 @@ class Scheduler(Record):
 
 
 def scheduler_of(facts: Snapshot) -> Scheduler:
-    return found if isinstance(found := facts.get(Ref(Scheduler.subject)), Scheduler) else Scheduler()
+    """Return a snapshot's Scheduler record, or an empty one."""
+    return scheduler if isinstance(scheduler := facts.get(Ref(Scheduler.subject)), Scheduler) else Scheduler()

@@ -86,18 +86,25 @@ class Disk(Card):
         return (self.paths or 0) > 1
 
     def may_be_path_to(self, known: Self) -> bool:
+        """Return whether this disk lacks an id, and matches a known disk that has several paths."""
         alike = self.model_key() in (None, known.model_key()) and self.is_placed() == known.is_placed()
         # A disk without a serial has its paths counted only if its WWID was read.
         lacks_id = self.serial is None and (known.serial is not None or self.paths is None)
         return alike and lacks_id and known.has_several_paths()
 
     def is_only_renamed(self, other: Self) -> bool:
-        """A drive with two ports is listed under the first that works."""
+        """Return whether the disk stayed in place.
+
+        One with two paths is listed under the first that works.
+        """
         return self.has_several_paths() or other.has_several_paths() or Card.is_only_renamed(self, other)
 
     def causes(self, fact: Fact | None) -> tuple[str, ...]:
-        of_port = fact is not None and fact.attribute in Card.declared()
-        return (*Card.causes(self, fact), *(["disk.paths"] if of_port else []))
+        """Return the causes of a difference in a field. A lost or new path explains any PCI field."""
+        causes = Card.causes(self, fact)
+        # The PCI fields belong to the path under which the disk is listed, and change with that.
+        is_pci_field = fact is not None and fact.attribute in Card.declared()
+        return (*causes, "disk.paths") if is_pci_field else causes
 
 
 def _smbios(help: str, **traits: Any) -> Any:
@@ -138,11 +145,13 @@ class Dimm(Device):
         return self.part_number
 
     def log_distance(self, name: str) -> int | None:
-        """EDAC's label is the slot's name, or ends in it, where the firmware or the site has set labels."""
-        return int(name != self.slot) if f" {name}".endswith(f" {self.slot}") else None
+        """Return 0 if EDAC's label is the slot's name, and 1 if it ends in that name."""
+        if name == self.slot:
+            return 0
+        return 1 if name.endswith(f" {self.slot}") else None
 
     def is_only_renamed(self, other: Self) -> bool:
-        """A new BIOS may give the slots other names."""
+        """Return whether both have the same SMBIOS entry. A new BIOS may give the slots other names."""
         return self.entry == other.entry
 
 

@@ -1,4 +1,4 @@
-"""What dmidecode says of the BIOS, the system, the board and the DIMMs.
+"""Parse what dmidecode prints about the BIOS, the system, the board and the DIMMs.
 
 The evidence has a file for each SMBIOS structure, named as sysfs does: 17-0 is the first of type 17.
 """
@@ -15,7 +15,7 @@ from collector.schema import Dimm, Host, Record
 
 SECTION = "dmidecode"
 #: For each of the host's fields: its file in sysfs, its structure and its line.
-OF_HOST = {
+HOST_LINES = {
     "bios_vendor": ("bios_vendor", "0-0", "Vendor"),
     "bios_version": ("bios_version", "0-0", "Version"),
     "bios_date": ("bios_date", "0-0", "Release Date"),
@@ -27,7 +27,7 @@ OF_HOST = {
     "board_name": ("board_name", "2-0", "Product Name"),
     "board_serial": ("board_serial", "2-0", "Serial Number"),
 }
-OF_DIMM = {
+DIMM_LINES = {
     "slot": "(?:Bank )?Locator",
     "size_bytes": "Size",
     "part_number": "Part Number",
@@ -42,6 +42,7 @@ _UNITS = {"k": 10, "K": 10, "M": 20, "G": 30, "T": 40}
 
 
 def _lines_of(text: str, *names: str) -> list[str]:
+    """Return the lines of a structure that have one of these names."""
     return re.findall(rf"(?m)^(?:{'|'.join(names)}):.*", text) if names else []
 
 
@@ -50,13 +51,16 @@ def _value(text: str, name: str) -> str | None:
 
 
 def keep(output: str) -> Evidence:
+    """Return the lines of dmidecode's output that give a field, in a file for each structure."""
     _, *parts = re.split(r"(?m)^Handle 0x[0-9A-Fa-f]{4}, DMI type (\d+),.*", output)
     files, seen = {}, Counter[str]()
     for kind, block in zip(parts[::2], parts[1::2], strict=True):
         entry = f"{kind}-{seen[kind]}"
         seen[kind] += 1
         names = (
-            OF_DIMM.values() if kind == "17" else [name for _, at, name in OF_HOST.values() if at == entry]
+            DIMM_LINES.values()
+            if kind == "17"
+            else [name for _, structure, name in HOST_LINES.values() if structure == entry]
         )
         if lines := _lines_of(re.sub(r"(?m)^[ \t]+|[ \t]+$", "", block), *names):
             files[f"{SECTION}/{entry}"] = "\n".join(lines)
@@ -64,29 +68,35 @@ def keep(output: str) -> Evidence:
 
 
 def as_sysfs(evidence: Evidence) -> dict[str, str]:
-    """The files in which the kernel would show the same values."""
-    found = {
+    """Return the files in which the kernel would show the host's values."""
+    values = {
         file: search(rf"^{name}:(.*)", evidence.files.get(f"{SECTION}/{entry}"))
-        for file, entry, name in OF_HOST.values()
+        for file, entry, name in HOST_LINES.values()
     }
-    return {f"{DMI_FOLDERS[0]}/{file}": value for file, value in found.items() if value}
+    return {f"{DMI_FOLDERS[0]}/{file}": value for file, value in values.items() if value}
 
 
 def dimms(evidence: Evidence) -> list[Dimm | Host]:
-    entries = [f"17-{number}" for number in range(sum("/17-" in path for path in evidence.files))]
+    """Return a record for each installed DIMM and a Host with their count, or nothing if none is listed."""
+    slot_count = sum("/17-" in path for path in evidence.files)
+    if not slot_count:
+        return []
+    entries = [f"17-{number}" for number in range(slot_count)]
     texts = [evidence.files.get(f"{SECTION}/{entry}", "") for entry in entries]
     slots = smbios.slot_names([(_value(text, "Locator"), _value(text, "Bank Locator")) for text in texts])
-    filled = [
+    installed = [
         _dimm(slot, entry, text)
         for slot, entry, text in zip(slots, entries, texts, strict=True)
         if not re.search(r"(?m)^(Size: No Module Installed|Type: (\w*ROM|Flash))$", text)
     ]
-    return [*filled, Host(dimm_count=len(filled))] if entries else []
+    return [*installed, Host(dimm_count=len(installed))]
 
 
 def _dimm(slot: str, entry: str, text: str) -> Dimm:
+    """Return the record of the DIMM that a structure's text describes."""
+
     def read(name: str) -> str | None:
-        return _value(text, OF_DIMM[name])
+        return _value(text, DIMM_LINES[name])
 
     def number(name: str) -> int | None:
         return integer(search(r"^(\d+)", read(name))) or None
@@ -109,12 +119,15 @@ def _dimm(slot: str, entry: str, text: str) -> Dimm:
 
 
 def lines(evidence: Evidence, record: Record, attribute: str) -> Iterator[tuple[str, str]]:
-    if isinstance(record, Dimm) and attribute in OF_DIMM:
-        wanted = [(f"{SECTION}/{record.entry}", OF_DIMM[attribute])]
-    elif isinstance(record, Host) and attribute in OF_HOST:
-        wanted = [(f"{SECTION}/{OF_HOST[attribute][1]}", OF_HOST[attribute][2])]
+    """Yield the paths and lines that one value was read from, for `inv explain`."""
+    if isinstance(record, Dimm) and attribute in DIMM_LINES:
+        wanted = [(f"{SECTION}/{record.entry}", DIMM_LINES[attribute])]
+    elif isinstance(record, Host) and attribute in HOST_LINES:
+        wanted = [(f"{SECTION}/{HOST_LINES[attribute][1]}", HOST_LINES[attribute][2])]
+    elif attribute == "dimm_count":
+        wanted = [(path, "Size") for path in evidence.files]
     else:
-        wanted = [(path, "Size") for path in evidence.files if attribute == "dimm_count"]
+        return
     for path, name in wanted:
-        if found := _lines_of(evidence.files.get(path, ""), name):
-            yield path, "\n".join(found)
+        if matching_lines := _lines_of(evidence.files.get(path, ""), name):
+            yield path, "\n".join(matching_lines)

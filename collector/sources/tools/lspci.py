@@ -1,4 +1,4 @@
-"""What lspci says of the bus, turned into the files that the probe would have read in sysfs.
+"""Turn the output of lspci into the files that the probe would have read in sysfs.
 
 The evidence has a file for each PCI function. How much it holds depends on lspci's flags, and on root.
 """
@@ -36,7 +36,7 @@ _KEPT = re.compile(
     "|Flags:|Control:|!!! Unknown header)"
 )
 _FROM_HEADER = ("vendor", "vendor_id", "device_id", "pci_class", "revision", "responding")
-#: Without -nn, lspci gives names for numbers. These are the ones that tell a card or a bridge.
+#: Without -nn, lspci prints names instead of numbers. These are the classes that identify a card or a bridge.
 CLASSES = {
     "VGA compatible controller": "0300", "3D controller": "0302", "Display controller": "0380",
     "Processing accelerators": "1200", "Ethernet controller": "0200", "Infiniband controller": "0207",
@@ -55,11 +55,14 @@ _ACS_BITS = {"ReqRedir+": 0x04, "CmpltRedir+": 0x08, "EgressCtrl+": 0x20}
 
 
 def keep(output: str, is_whole: bool) -> Evidence:
-    """`output` may be that of several runs. `is_whole` says whether any of them listed every device."""
+    """Return the lines of lspci's output that give a field, in a file for each PCI function.
+
+    `output` may be that of several runs. `is_whole` says whether any of them listed every device.
+    """
     _, *parts = _HEADER.split(output)
     blocks: dict[str, list[str]] = {}
-    for domain, place, block in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        address, header = f"{int(domain or '0', 16):04x}:{place}", block.partition("\n")[0]
+    for domain, short_address, block in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        address, header = f"{int(domain or '0', 16):04x}:{short_address}", block.partition("\n")[0]
         blocks.setdefault(address, []).extend([f"{address} {header}", *_KEPT.findall(block)])
     files = {f"{SECTION}/{address}": "\n".join(dict.fromkeys(lines)) for address, lines in blocks.items()}
     return Evidence("ok", files=files, dirs={SECTION: sorted(blocks)} if is_whole else {})
@@ -70,20 +73,22 @@ def _is_verbose(block: str) -> bool:
 
 
 def _is_dead(block: str) -> bool:
+    """Return whether a device has stopped responding, so that its registers read as all ones."""
     return "(rev ff)" in block or "!!! Unknown header" in block
 
 
 def _ids(names: str) -> tuple[str | None, str | None]:
-    """The vendor and device id, from their numbers or else from their names."""
-    if found := re.search(
+    """Return the vendor id and the device id in a text, from their numbers or else from their names."""
+    if numbers := re.search(
         r"\[([0-9a-f]{4}):([0-9a-f]{4})\]|(?:^|Device )([0-9a-f]{4}):([0-9a-f]{4})\b", names
     ):
-        return found[1] or found[3], found[2] or found[4]
+        return numbers[1] or numbers[3], numbers[2] or numbers[4]
     vendor = next((number for name, number in VENDORS.items() if names.startswith(name)), None)
     return vendor, search(r" Device ([0-9a-f]{4})\b", names)
 
 
 def _id_files(block: str) -> dict[str, str | None]:
+    """Return a device's ids in bare hex, by the name of their file in sysfs."""
     # Of several runs, the one with -nn has the longest header.
     header = max(
         re.findall(r"(?m)^[0-9a-f]+:\S+ (.*)", block),
@@ -105,6 +110,7 @@ def _id_files(block: str) -> dict[str, str | None]:
 
 
 def _link_files(block: str) -> dict[str, str | None]:
+    """Return the sysfs files for a device's link width and speed."""
     speed, limit = (search(rf"^Lnk{name}:.*Speed ([\d.]+) ?GT/s", block) for name in ("Sta", "Cap"))
     # Where firmware has capped a link, the two registers differ, and so do kernels in which one they show.
     if search(r"^LnkCap2:.*?([\d.]+)GT/s", block) not in (None, limit):
@@ -119,6 +125,7 @@ def _link_files(block: str) -> dict[str, str | None]:
 
 
 def _register_files(block: str) -> dict[str, str | None]:
+    """Return a device's Device Control and ACS registers, as the probe stores them."""
     files: dict[str, str | None] = {}
     if sizes := re.search(r"MaxPayload (\d{3,4}) bytes, MaxReadReq (\d{3,4})", block):
         payload, request = (max(int(size).bit_length() - 8, 0) for size in sizes.groups())
@@ -129,11 +136,12 @@ def _register_files(block: str) -> dict[str, str | None]:
 
 
 def _blocks(evidence: Evidence) -> dict[str, str]:
+    """Return the kept lines of each device, by its address."""
     return {path.removeprefix(SECTION + "/"): block for path, block in evidence.files.items()}
 
 
 def _paths(blocks: Mapping[str, str]) -> dict[str, list[str]]:
-    """Each function's bridges, root port first, and its own address."""
+    """Return each function's path, by its address: its bridges, root port first, and then itself."""
     bridges = {
         f"{address.partition(':')[0]}:{bus}": address
         for address, block in blocks.items()
@@ -146,16 +154,24 @@ def _paths(blocks: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def _virtual_functions(blocks: Mapping[str, str]) -> Iterator[str]:
+    """Yield the address of each SR-IOV virtual function, calculated from its physical function's lines."""
     for address, block in blocks.items():
-        if found := re.search(r"Number of VFs: (\d{1,4}),.*\nVF offset: (\d{1,5}), stride: (\d{1,5})", block):
-            count, offset, stride = map(int, found.groups())
+        if sriov := re.search(r"Number of VFs: (\d{1,4}),.*\nVF offset: (\d{1,5}), stride: (\d{1,5})", block):
+            count, offset, stride = map(int, sriov.groups())
             first = int(address[-7:-5], 16) * 256 + int(address[-4:-2], 16) * 8 + int(address[-1]) + offset
             for number in (first + index * stride for index in range(min(count, len(blocks)))):
                 yield f"{address[:-8]}:{number >> 8:02x}:{number >> 3 & 31:02x}.{number & 7}"
 
 
+def _device_files(block: str, ids: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Return the text of each file in a device's sysfs folder, or None where lspci did not print it."""
+    id_files = {name: value and f"0x{value}" for name, value in ids.items()}
+    numa_node = search(r"^NUMA node: (\d+)", block)
+    return id_files | _link_files(block) | _register_files(block) | {"numa_node": numa_node}
+
+
 def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
-    """The probe's sections on the bus."""
+    """Return the sections that the probe would have read about the PCI bus."""
     blocks = _blocks(evidence)
     paths, virtual = _paths(blocks), set(_virtual_functions(blocks))
     files: dict[str, str] = {}
@@ -164,9 +180,7 @@ def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
         folder, ids = f"{DEVICES}/{address}", _id_files(block)
         if not ids["class"] or (not ids["vendor"] and _HYPERVISORS.search(block)):
             continue  # It stays in the listing, which then shows that the bus is not whole.
-        found = {name: value and f"0x{value}" for name, value in ids.items()} | _link_files(block)
-        found |= _register_files(block) | {"numa_node": search(r"^NUMA node: (\d+)", block)}
-        files |= {f"{folder}/{name}": value for name, value in found.items() if value}
+        files |= {f"{folder}/{name}": text for name, text in _device_files(block, ids).items() if text}
         links[folder] = "/".join(paths[address])
         if driver := search(r"^Kernel driver in use:(.*)", block):
             links[f"{folder}/driver"] = driver
@@ -187,7 +201,7 @@ def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
 
 
 def without_guesses(evidence: Evidence, records: Iterable[Record]) -> Iterator[Record]:
-    """Make unknown what `as_sysfs` had to fill in, or what depends on lines that lspci did not print."""
+    """Yield the records without the values that `as_sysfs` guessed, or that need lines lspci left out."""
     blocks = _blocks(evidence)
     bridges = (block for block in blocks.values() if (_id_files(block)["class"] or "").startswith("0604"))
     has_paths = SECTION in evidence.dirs and all("\nBus:" in block or _is_dead(block) for block in bridges)
@@ -204,13 +218,16 @@ def without_guesses(evidence: Evidence, records: Iterable[Record]) -> Iterator[R
 
 
 def lines(evidence: Evidence, record: Record, attribute: str) -> Iterator[tuple[str, str]]:
+    """Yield the paths and lines that one value was read from, for `inv explain`."""
     if isinstance(record, Host):
         if attribute in ("gpu_count", "pci_devices") and SECTION in evidence.dirs:
             yield SECTION, " ".join(evidence.dirs[SECTION])
     elif isinstance(record, Card | PciDevice) and (attribute in LINES or attribute in _FROM_HEADER):
         address = record.ref.component
-        from_path = attribute in cards.FIELDS_FROM_PATH
-        for hop in _paths(_blocks(evidence)).get(address, []) if from_path else [address]:
+        hops = [address]
+        if attribute in cards.FIELDS_FROM_PATH:
+            hops = _paths(_blocks(evidence)).get(address, [])
+        for hop in hops:
             text = evidence.files.get(f"{SECTION}/{hop}", "")
-            if found := re.findall(rf"(?m)^(?:{LINES.get(attribute, re.escape(hop))}).*", text):
-                yield f"{SECTION}/{hop}", "\n".join(found)
+            if matching_lines := re.findall(rf"(?m)^(?:{LINES.get(attribute, re.escape(hop))}).*", text):
+                yield f"{SECTION}/{hop}", "\n".join(matching_lines)

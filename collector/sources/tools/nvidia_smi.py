@@ -1,4 +1,4 @@
-"""What `nvidia-smi -q` says, as text or as XML.
+"""Parse the output of `nvidia-smi -q`, as text or as XML.
 
 The evidence has a file for the host and one for each GPU. Their lines are `path/of/names: value`.
 """
@@ -94,26 +94,38 @@ PATHS = {
     "inforom_ecc": "inforom_version/ecc_object",
     "inforom_power": "inforom_version/(power_management|pwr)_object",
 }
-_OF_HOST = ("nvml_status", "cuda_version", "gpu_count", "nvml_mismatch", "virtual")
+_HOST_FIELDS = ("nvml_status", "cuda_version", "gpu_count", "nvml_mismatch", "virtual")
 IS_READ = re.compile("|".join(PATHS.values())).fullmatch
 
 _TEXTS = ("model", "arch", "part_number")
 _QUANTITIES = ("max_sclk_mhz", "max_mclk_mhz", "power_cap_watts", "pcie_own_width")
 _COUNTS = (
-    *("application_sclk_mhz", "application_mclk_mhz", "pcie_replays", "ecc_corrected", "ecc_uncorrected"),
-    *("ecc_uncorrected_since_reset", "retired_pages_corrected", "retired_pages_uncorrected"),
-    *("remapped_rows_correctable", "remapped_rows_uncorrectable"),
+    "application_sclk_mhz",
+    "application_mclk_mhz",
+    "pcie_replays",
+    "ecc_corrected",
+    "ecc_uncorrected",
+    "ecc_uncorrected_since_reset",
+    "retired_pages_corrected",
+    "retired_pages_uncorrected",
+    "remapped_rows_correctable",
+    "remapped_rows_uncorrectable",
 )
 _FLAGS = (
-    *("persistence_mode", "ecc_mode", "ecc_mode_pending", "mig_mode", "mig_mode_pending", "remap_pending"),
-    *(
-        "remap_failed",
-        "retirement_pending",
-        "repair_pending",
-        "memory_unrepairable",
-        "sram_threshold_exceeded",
-    ),
-    *("hw_slowdown", "hw_thermal_slowdown", "power_brake"),
+    "persistence_mode",
+    "ecc_mode",
+    "ecc_mode_pending",
+    "mig_mode",
+    "mig_mode_pending",
+    "remap_pending",
+    "remap_failed",
+    "retirement_pending",
+    "repair_pending",
+    "memory_unrepairable",
+    "sram_threshold_exceeded",
+    "hw_slowdown",
+    "hw_thermal_slowdown",
+    "power_brake",
 )
 _TRUTH = dict.fromkeys(["yes", "enabled", "active", "true", "1", "degraded"], True) | dict.fromkeys(
     ["no", "disabled", "not active", "false", "0", "full", "none"], False
@@ -121,7 +133,8 @@ _TRUTH = dict.fromkeys(["yes", "enabled", "active", "true", "1", "degraded"], Tr
 #: The lines of a fabric's health, in the order of `health.FABRIC_PROBLEMS`.
 _FABRIC_PROBLEMS = ("bandwidth", "route_recovery.*", "route_unhealthy", "access_timeout_recovery")
 
-#: nvidia-smi prints the error of a failed call in place of its value. These errors mean a sick GPU.
+#: nvidia-smi prints the error of a failed call in place of its value. These errors mean that the GPU is
+#: faulty.
 STATES = {"gpu is lost": "lost", "gpu requires reset": "needs reset"}
 _HANDLE_STATES = STATES | {
     "not found": "not found",
@@ -136,12 +149,20 @@ _FAILED = re.compile(
 
 
 def plain_path(path: str) -> str:
+    """Return a path in lower case with underscores, so that it is the same for text and for XML."""
     return re.sub(r"[^a-z0-9/]+", "_", path.lower())
 
 
 def is_fault(value: str) -> bool:
-    """Whether a value, whatever its name, says that the GPU is sick."""
+    """Return whether a value is an error that means that the GPU is faulty."""
     return value.strip("[]").lower() in STATES or bool(_CORRUPT.fullmatch(value))
+
+
+def _parse_count(value: str) -> Count:
+    """Parse a number that may have a unit, such as "700.00 W". N/A gives ABSENT."""
+    if value == NOT_SUPPORTED:
+        return ABSENT
+    return integer(search(r"^(\d+)(?:\.\d+)?(?: ?[A-Za-z]{1,3})?$", value))
 
 
 class _Lines:
@@ -152,33 +173,33 @@ class _Lines:
         self.pairs = [(plain_path(path), value.strip("[]")) for path, _, value in pairs]
 
     def all(self, name: str) -> list[str]:
-        """The values of a name in PATHS, or else of the paths that match it."""
+        """Return the values of a name in PATHS. Any other name is used as a pattern for paths."""
         matches = re.compile(PATHS.get(name, name)).fullmatch
         return [value for path, value in self.pairs if matches(path)]
 
     def text(self, name: str) -> str | None:
-        return next((meaningful(clean(each)) for each in self.all(name) if not _FAILED.fullmatch(each)), None)
+        """Return the first value of a name that is not an error message."""
+        return next(
+            (meaningful(clean(value)) for value in self.all(name) if not _FAILED.fullmatch(value)), None
+        )
 
     def count(self, name: str) -> Count:
-        """The sum of a name's lines, without their unit."""
-        counts = [
-            ABSENT
-            if each == NOT_SUPPORTED
-            else integer(search(r"^(\d+)(?:\.\d+)?(?: ?[A-Za-z]{1,3})?$", each))
-            for each in self.all(name)
-        ]
+        """Return the sum of a name's values, without their unit."""
+        counts = list(map(_parse_count, self.all(name)))
         return total(counts) if counts else None
 
     def number(self, name: str) -> int | None:
+        """Return `count()`, but None instead of ABSENT."""
         return count if isinstance(count := self.count(name), int) else None
 
     def flag(self, name: str) -> health.Flag:
-        """Whether any of a name's lines says yes."""
-        flags = [ABSENT if each == NOT_SUPPORTED else _TRUTH.get(each.lower()) for each in self.all(name)]
+        """Return True if any of a name's values means yes. Otherwise return False, ABSENT or None."""
+        flags = [ABSENT if value == NOT_SUPPORTED else _TRUTH.get(value.lower()) for value in self.all(name)]
         return next((flag for flag in (True, False, ABSENT) if flag in flags), None)
 
 
 def _gpus(evidence: Evidence) -> dict[str, _Lines]:
+    """Return the lines of each GPU, by its PCI address."""
     prefix = SECTION + "/"
     return {
         path.removeprefix(prefix): _Lines(text) for path, text in evidence.files.items() if path != SECTION
@@ -186,40 +207,40 @@ def _gpus(evidence: Evidence) -> dict[str, _Lines]:
 
 
 def records(evidence: Evidence) -> Iterator[Record]:
-    top, gpus = _Lines(evidence.files.get(SECTION, "")), _gpus(evidence)
-    messages, failure = " ".join(top.all(MESSAGE)), top.text(FAILURE)
-    modes = {(each.text("virtual") or "").lower() for each in gpus.values()}
-    # With -i, it lists fewer GPUs than are attached. One that it cannot even place is as good as gone.
-    is_whole = top.number("gpu_count") == len(gpus) + messages.count("device handle")
-    yield Host(
-        cuda_version=search(r"^(\d+\.\d+)", top.text("cuda_version")),
-        nvml_mismatch=True if "mismatch" in messages else False if gpus else None,
-        nvml_status=failure and f"error: {failure}",
-        gpu_count=len(gpus) if is_whole else None,
-        virtual=bool(modes & {"pass-through", "vgpu"}) or None,
-    )
-    for address, own in gpus.items():
-        yield replace(
-            _gpu(address, own), driver_version=search(r"^(\d+(?:\.\d+)+)", top.text("driver_version"))
-        )
+    """Yield a Host, and each GPU with its firmware versions."""
+    host_lines, gpus = _Lines(evidence.files.get(SECTION, "")), _gpus(evidence)
+    yield _host(host_lines, gpus)
+    driver_version = search(r"^(\d+(?:\.\d+)+)", host_lines.text("driver_version"))
+    for address, gpu_lines in gpus.items():
+        yield replace(_gpu(address, gpu_lines), driver_version=driver_version)
         for name in NVML_FIRMWARE:
-            is_off = name == "gsp" and own.all(name) == [NOT_SUPPORTED]
-            if version := own.text(name) or (ABSENT if is_off else None):
+            is_off = name == "gsp" and gpu_lines.all(name) == [NOT_SUPPORTED]
+            if version := gpu_lines.text(name) or (ABSENT if is_off else None):
                 yield Firmware(component=address, name=name, version=version)
 
 
-def _gpu(address: str, own: _Lines) -> Gpu:
-    values: dict[str, Any] = {name: own.text(name) for name in _TEXTS}
-    values |= {name: own.number(name) or None for name in _QUANTITIES}
-    values |= {name: own.count(name) for name in _COUNTS} | {name: own.flag(name) for name in _FLAGS}
-    values |= {name: identifier(own.text(name)) for name in ("serial", "uuid", "chassis_serial")}
-    values |= {name: own.number(name) for name in ("minor_number", "module_id")}
-    # Both ids are printed as one number, with the vendor's last.
-    device, board = (
-        re.fullmatch("(?:0x)?([0-9a-f]{4})([0-9a-f]{4})", (own.text(name) or "").lower())
-        for name in ("device_id", "subsystem_id")
+def _host(host_lines: _Lines, gpus: dict[str, _Lines]) -> Host:
+    """Return the fields of the host that the report gives."""
+    messages, failure = " ".join(host_lines.all(MESSAGE)), host_lines.text(FAILURE)
+    modes = {(gpu_lines.text("virtual") or "").lower() for gpu_lines in gpus.values()}
+    # With -i, fewer GPUs are listed than are attached. A GPU for which nvidia-smi cannot even give an address
+    # counts as gone.
+    lists_all = host_lines.number("gpu_count") == len(gpus) + messages.count("device handle")
+    has_mismatch = "mismatch" in messages
+    return Host(
+        cuda_version=search(r"^(\d+\.\d+)", host_lines.text("cuda_version")),
+        nvml_mismatch=has_mismatch if has_mismatch or gpus else None,
+        nvml_status=failure and f"error: {failure}",
+        gpu_count=len(gpus) if lists_all else None,
+        virtual=bool(modes & {"pass-through", "vgpu"}) or None,
     )
-    vbios, state, mode = identifier(own.text("vbios")), _state(own), own.all("compute_mode")
+
+
+def _gpu(address: str, gpu_lines: _Lines) -> Gpu:
+    """Return the record of one GPU."""
+    values = _simple_fields(gpu_lines)
+    device, board = _id_pair(gpu_lines, "device_id"), _id_pair(gpu_lines, "subsystem_id")
+    vbios, state = identifier(gpu_lines.text("vbios")), _state(gpu_lines)
     gpu = Gpu(
         pci_address=address,
         vendor="nvidia",
@@ -231,84 +252,128 @@ def _gpu(address: str, own: _Lines) -> Gpu:
         device_id=device and device[1],
         subsystem_id=board and f"{board[2]}:{board[1]}",
         vbios=vbios and vbios.upper(),
-        memory_bytes=(own.number("memory_bytes") or 0) << 20 or None,
-        compute_mode=ABSENT
-        if mode == [NOT_SUPPORTED]
-        else search("^(default|exclusive|prohibited)", "".join(mode).lower()),
+        memory_bytes=(gpu_lines.number("memory_bytes") or 0) << 20 or None,
+        compute_mode=_compute_mode(gpu_lines),
         mig_layout=ABSENT if values["mig_mode"] in (False, ABSENT) else None,
-        tray=own.number("tray") if values["chassis_serial"] else None,
-        recovery_action=_recovery_action(own),
-        inforom_corrupt=any(_CORRUPT.search(value) for _, value in own.pairs)
-        or (False if own.text("inforom_image") else None),
+        tray=gpu_lines.number("tray") if values["chassis_serial"] else None,
+        recovery_action=_recovery_action(gpu_lines),
+        inforom_corrupt=_is_inforom_corrupt(gpu_lines),
         **values,
-        **_fabric(own),
+        **_fabric(gpu_lines),
     )
     return health.as_mig_allows(gpu)
 
 
-def _state(own: _Lines) -> str | None:
-    handle = " ".join(each for each in own.all(MESSAGE) if "device handle" in each).lower()
+def _simple_fields(gpu_lines: _Lines) -> dict[str, Any]:
+    """Return the fields that need no more than to be read as their type."""
+    values: dict[str, Any] = {name: gpu_lines.text(name) for name in _TEXTS}
+    for name in _QUANTITIES:
+        values[name] = gpu_lines.number(name) or None
+    for name in _COUNTS:
+        values[name] = gpu_lines.count(name)
+    for name in _FLAGS:
+        values[name] = gpu_lines.flag(name)
+    for name in ("serial", "uuid", "chassis_serial"):
+        values[name] = identifier(gpu_lines.text(name))
+    for name in ("minor_number", "module_id"):
+        values[name] = gpu_lines.number(name)
+    return values
+
+
+def _id_pair(gpu_lines: _Lines, name: str) -> re.Match[str] | None:
+    """Match a value such as 0x233010DE. Group 1 is the device's or the board's id, and 2 the vendor's."""
+    return re.fullmatch("(?:0x)?([0-9a-f]{4})([0-9a-f]{4})", (gpu_lines.text(name) or "").lower())
+
+
+def _compute_mode(gpu_lines: _Lines) -> str | Absent | None:
+    modes = gpu_lines.all("compute_mode")
+    if modes == [NOT_SUPPORTED]:
+        return ABSENT
+    return search("^(default|exclusive|prohibited)", "".join(modes).lower())
+
+
+def _is_inforom_corrupt(gpu_lines: _Lines) -> bool | None:
+    """Return whether any line reports a corrupt InfoROM, or None if the InfoROM was not read at all."""
+    if any(_CORRUPT.search(value) for _, value in gpu_lines.pairs):
+        return True
+    return False if gpu_lines.text("inforom_image") else None
+
+
+def _state(gpu_lines: _Lines) -> str | None:
+    """Return the fault that nvidia-smi reports for a GPU, such as "lost", or "ok" if it described the GPU."""
+    handle = " ".join(message for message in gpu_lines.all(MESSAGE) if "device handle" in message).lower()
     states = [state for words, state in _HANDLE_STATES.items() if words in handle]
-    states += [STATES[value.lower()] for _, value in own.pairs if value.lower() in STATES]
-    return states[0] if states else "ok" if own.text("model") else None
+    states += [STATES[value.lower()] for _, value in gpu_lines.pairs if value.lower() in STATES]
+    if states:
+        return states[0]
+    return "ok" if gpu_lines.text("model") else None
 
 
-def _recovery_action(own: _Lines) -> str | Absent | None:
-    by_flags = health.action_by_flags(own.flag(".*/reset_required"), own.flag(".*/drain_and_reset.*"))
-    said = plain_path("".join(own.all("gpu_recovery_action")))
-    if not said or _FAILED.fullmatch(said.replace("_", " ")) or said == plain_path(NOT_SUPPORTED):
-        return by_flags or (ABSENT if NOT_SUPPORTED in own.all("recovery_action") else None)
+def _recovery_action(gpu_lines: _Lines) -> str | Absent | None:
+    """Return the action that the driver asks for, in the words that the probe uses."""
+    by_flags = health.action_by_flags(
+        gpu_lines.flag(".*/reset_required"), gpu_lines.flag(".*/drain_and_reset.*")
+    )
+    printed = plain_path("".join(gpu_lines.all("gpu_recovery_action")))
+    if not printed or _FAILED.fullmatch(printed.replace("_", " ")) or printed == plain_path(NOT_SUPPORTED):
+        return by_flags or (ABSENT if NOT_SUPPORTED in gpu_lines.all("recovery_action") else None)
     # Releases differ: "Reset", "GPU Reset Required", "GPU_RESET". Try "drain and reset" before "reset".
     actions = sorted(health.RECOVERY_ACTIONS.values(), key=len, reverse=True)
-    return next((action for action in actions if plain_path(action) in said), said.replace("_", " "))
+    return next((action for action in actions if plain_path(action) in printed), printed.replace("_", " "))
 
 
-def _fabric(own: _Lines) -> dict[str, Any]:
-    state, status = (own.text("fabric/state") or "").lower(), own.all("fabric/status")
+def _fabric(gpu_lines: _Lines) -> dict[str, Any]:
+    """Return the fields for a GPU's state in the NVLink fabric."""
+    state = (gpu_lines.text("fabric/state") or "").lower()
     if state not in health.FABRIC_STATES.values():
-        is_absent = {NOT_SUPPORTED, "Not Supported"}.intersection(own.all("fabric/state"))
+        is_absent = {NOT_SUPPORTED, "Not Supported"}.intersection(gpu_lines.all("fabric/state"))
         return dict.fromkeys(["fabric_state", "fabric_health"], ABSENT if is_absent else None)
-    if state == "completed" and not all(
-        each == NOT_SUPPORTED or "success" in each.lower() for each in status
-    ):
+    statuses = gpu_lines.all("fabric/status")
+    has_succeeded = all(status == NOT_SUPPORTED or "success" in status.lower() for status in statuses)
+    if state == "completed" and not has_succeeded:
         state = "failed"
-    problems = [own.flag("fabric/health/" + name) for name in _FABRIC_PROBLEMS]
-    setup = "fabric/health/incorrect_configuration"  # Its value is the name of what is wrong.
-    problems.append(False if own.flag(setup) is False else bool(own.text(setup)) or None)
-    summary = (own.text("fabric/health/summary") or "").lower()
-    cluster = identifier(own.text("fabric_cluster"))
+    cluster = identifier(gpu_lines.text("fabric_cluster"))
     return {
         "fabric_state": state,
-        "fabric_health": health.fabric_health(
-            summary if summary in health.FABRIC_SUMMARIES.values() else None, problems
-        ),
+        "fabric_health": _fabric_health(gpu_lines),
         "fabric_cluster": cluster.lower() if cluster and state == "completed" else None,
-        "fabric_clique": own.number("fabric_clique") if state == "completed" else None,
+        "fabric_clique": gpu_lines.number("fabric_clique") if state == "completed" else None,
     }
 
 
+def _fabric_health(gpu_lines: _Lines) -> str | Absent:
+    """Return the names of the fabric's problems, or else nvidia-smi's summary of its health."""
+    problems = [gpu_lines.flag("fabric/health/" + name) for name in _FABRIC_PROBLEMS]
+    setup = "fabric/health/incorrect_configuration"  # Its value is the name of what is wrong.
+    problems.append(False if gpu_lines.flag(setup) is False else bool(gpu_lines.text(setup)) or None)
+    summary = (gpu_lines.text("fabric/health/summary") or "").lower()
+    return health.fabric_health(summary if summary in health.FABRIC_SUMMARIES.values() else None, problems)
+
+
 def readings(evidence: Evidence) -> dict[str, str]:
-    """The present clocks, as the probe's readings."""
+    """Return each GPU's current clocks, under the paths that the probe's readings have."""
     return {
         f"{NVML_FOLDER}/{address}/nvmlDeviceGetClockInfo/{clock}": str(mhz)
-        for address, own in _gpus(evidence).items()
+        for address, gpu_lines in _gpus(evidence).items()
         for clock, name in ((0, "sclk_mhz"), (2, "mclk_mhz"))
-        if (mhz := own.number(name))
+        if (mhz := gpu_lines.number(name))
     }
 
 
 def lines(evidence: Evidence, record: Record, attribute: str) -> Iterator[tuple[str, str]]:
+    """Yield the paths and lines that one value was read from, for `inv explain`."""
     name = record.name if isinstance(record, Firmware) else attribute
     name = {"mig_layout": "mig_mode", "vendor": "device_id", "vendor_id": "device_id"}.get(name, name)
-    for path, text in evidence.files.items() if isinstance(record, Gpu | Firmware | Host) else ():
-        if name in PATHS and (
-            isinstance(record, Host) or path in (SECTION, f"{SECTION}/{record.ref.component}")
-        ):
-            pairs = ((line, *line.partition(": ")[::2]) for line in text.splitlines())
-            found = [
-                line
-                for line, key, value in pairs
-                if re.fullmatch(PATHS[name], plain_path(key)) or (PATHS[name] == MESSAGE and is_fault(value))
-            ]
-            if found and (isinstance(record, Host) == (name in _OF_HOST)):
-                yield path, "\n".join(found)
+    if name not in PATHS or not isinstance(record, Host if name in _HOST_FIELDS else Gpu | Firmware):
+        return
+    for path, text in evidence.files.items():
+        if isinstance(record, Host) or path in (SECTION, f"{SECTION}/{record.ref.component}"):
+            matching_lines = [line for line in text.splitlines() if _gives_value(line, name)]
+            if matching_lines:
+                yield path, "\n".join(matching_lines)
+
+
+def _gives_value(line: str, name: str) -> bool:
+    """Return whether the value `name` of `PATHS` is read from this line."""
+    path, _, value = line.partition(": ")
+    return bool(re.fullmatch(PATHS[name], plain_path(path))) or (PATHS[name] == MESSAGE and is_fault(value))
