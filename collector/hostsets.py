@@ -19,7 +19,7 @@ NAME = re.compile(r"(?!.*\d{40})\w[\w.:+-]{0,252}", re.ASCII)  # NodeSet cannot 
 def check_name(name: str) -> str:
     """Return `name` if it is a valid host name. Otherwise raise InputError."""
     if not NAME.fullmatch(name):
-        raise InputError(f'"{name}" is no host name: use letters, digits, ".", "-" and "_"')
+        raise InputError(f'"{name}" is not a valid host name: use letters, digits, ".", "-" and "_"')
     return name
 
 
@@ -43,7 +43,7 @@ def check_ranges(pattern: str) -> None:
 def check_total(names: Sized) -> None:
     """Raise InputError if a list has too many hosts."""
     if len(names) > MAX_HOSTS:
-        raise InputError(f"that makes over {MAX_HOSTS:,} hosts")
+        raise InputError(f"the list has over {MAX_HOSTS:,} hosts in all")
 
 
 def expand(pattern: str, groups: Mapping[str, Iterable[str]] | None = None) -> list[str]:
@@ -73,7 +73,7 @@ def listed(pattern: str) -> list[str]:
     """Expand one entry of a host list, and refuse an empty node set such as `a&b`."""
     if names := expand(pattern):
         return names
-    raise InputError(f'"{pattern}" is no host name, and no range that has a host')
+    raise InputError(f'"{pattern}" is neither a host name nor a range that contains a host')
 
 
 def _size_bound(pattern: str) -> int:

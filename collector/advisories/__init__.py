@@ -63,7 +63,9 @@ class Feed:
         elif suffix == ".md" and path.stem in end_of_life.PRODUCTS:
             self.calendars[path.stem] = end_of_life.read(read_text(path), path, self.problems)
         elif _is_misnamed_yaml(path):
-            raise InputError(f"{path}: to have these advisories read, let the file's name end in .yaml")
+            raise InputError(
+                f"{path}: this file has advisories; rename it to end in .yaml, so that inv reads it"
+            )
         else:
             return False
         return True
@@ -95,7 +97,7 @@ def read(paths: Iterable[str | Path]) -> Feed:
             continue
         feed.lost.append(str(top))
         if top.exists():
-            feed.problems.append(f"{top}: no bulletin, end-of-life file or YAML that inv reads is there")
+            feed.problems.append(f"{top}: it contains no bulletin, end-of-life file or YAML advisory")
     return feed
 
 

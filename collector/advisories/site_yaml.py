@@ -46,17 +46,17 @@ def _conditions(item: Item) -> Conditions:
     """Parse an advisory's `when`. Refuse labels and volatile fields."""
     when = intentions.by_field(item, "when")
     if not when:
-        raise item.error("write what is at fault, such as {gpu.vbios: 96.00.74.00.0D}")
+        raise item.error('"when" is empty; write the faulty version, such as {gpu.vbios: 96.00.74.00.0D}')
     for field in map(fields.find, when):
         if field.fact.volatile:
-            raise item.error(f"{field.name} changes by itself, and has no history")
+            raise item.error(f"{field.name} is a reading without history, so an advisory cannot use it")
         if field.subject is Label:
-            raise item.error(f"{field.name} is a label; an advisory goes by what hosts report")
+            raise item.error(f"{field.name} is a label; an advisory can only use fields that hosts report")
     return when
 
 
 def _score(text: str) -> float:
     """Parse a CVSS score from 0 to 10."""
     if not SCORE.fullmatch(text):
-        raise InputError(f'"{text}" is no score from 0 to 10')
+        raise InputError(f'"{text}" is not a score from 0 to 10')
     return float(text)

@@ -97,7 +97,9 @@ class WalkResult(NamedTuple):
 def check_name(name: str) -> str:
     """Return `name` if it is a valid name for a fabric. Otherwise raise InputError."""
     if not re.fullmatch(r"\w[\w.-]{0,39}", name, re.ASCII):
-        raise InputError(f'"{name}" is no name for a fabric: use up to 40 letters, digits, ".", "-" and "_"')
+        raise InputError(
+            f'"{name}" is not a valid fabric name: use up to 40 letters, digits, ".", "-" and "_"'
+        )
     return name
 
 

@@ -35,7 +35,7 @@ def recognises(file: Input) -> bool:
 def read(file: Input) -> list[FileCapture]:
     """Return one capture, whose evidence has a file for each GPU."""
     if len(file.head) > MAX_BYTES:
-        raise InputError(f"over the {MAX_BYTES >> 20} MiB that the output of amd-smi may have")
+        raise InputError(f"it is over {MAX_BYTES >> 20} MiB, which is the limit for the output of amd-smi")
     output = plain(file.text)
     devices = _from_json(output) if _IN_JSON.search(output) else _from_text(output)
     files = {}

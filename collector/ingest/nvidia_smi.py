@@ -73,7 +73,7 @@ def keep(output: str) -> tuple[Evidence, str]:
 def _check_is_one_report(output: str) -> None:
     """Raise InputError if the output is too large, declares XML entities, or has several reports."""
     if len(output) > MAX_BYTES:
-        raise InputError(f"over the {MAX_BYTES >> 20} MiB that the output of nvidia-smi may have")
+        raise InputError(f"it is over {MAX_BYTES >> 20} MiB, which is the limit for the output of nvidia-smi")
     if "<!ENTITY" in output:
         raise InputError("it declares XML entities, which nvidia-smi never does")
     if len(_TEXT_START.findall(output)) + len(_XML_START.findall(output)) > 1:

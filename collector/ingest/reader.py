@@ -88,13 +88,13 @@ class Input:
         """Return the whole text, with the larger size limit for logs. `kind` names the file in the error."""
         data = self.head + self.stream.read(MAX_LOG_BYTES + 1 - len(self.head))
         if len(data) > MAX_LOG_BYTES:
-            raise InputError(f"over the {MAX_LOG_BYTES >> 20} MiB that {kind} may have")
+            raise InputError(f"it is over {MAX_LOG_BYTES >> 20} MiB, which is the limit for {kind}")
         return decode(data, errors="replace")
 
     def check_size(self) -> None:
         """Raise InputError if the file is larger than a capture may be."""
         if len(self.head) > MAX_CAPTURE_BYTES:
-            raise InputError(f"over the {MAX_CAPTURE_BYTES >> 20} MiB that a capture may have")
+            raise InputError(f"it is over {MAX_CAPTURE_BYTES >> 20} MiB, which is the limit for a capture")
 
     def close(self) -> None:
         """Close the file, if it was ever opened."""

@@ -17,7 +17,7 @@ def recognises(file: Input) -> bool:
 def read(file: Input) -> list[WalkResult]:
     """Return the walk, dated by --at, or else by its own heading, or else now."""
     if file.host:
-        raise InputError("it is a walk of a fabric, so --fabric names it, and not --host")
+        raise InputError("it is a walk of a fabric; name it with --fabric, and not with --host")
     now = datetime.now(UTC)
     at = file.at or min(walk.taken_at(file.text) or now, now)
     return [WalkResult.of_text(file.fabric, at, file.text)]

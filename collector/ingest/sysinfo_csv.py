@@ -131,9 +131,7 @@ def _as_first_written(column: str | None, cell: str, delimiter: str) -> str:
     value_type = Sysinfo.declared()[column].value_type
     if value_type is str:
         if DESTROYED.fullmatch(cell) or (column.endswith("_version") and DESTROYED_VERSION.fullmatch(cell)):
-            raise InputError(
-                f'{column} is "{cell}", which a spreadsheet made of something else; use the original file'
-            )
+            raise InputError(f'{column} is "{cell}", so a spreadsheet has changed it; use the original file')
         return cell
     if cell.lower() == "nan":
         return cell

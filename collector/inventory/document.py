@@ -187,7 +187,7 @@ def _compose(text: str, path: Path, loader: Any) -> Any:
 
 def check_bytes(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
     if size > limit:
-        raise InputError(f"{path}: over the {limit >> 20} MiB that such a file may have")
+        raise InputError(f"{path}: it is over {limit >> 20} MiB, which is the limit for such a file")
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:

@@ -46,11 +46,11 @@ def _via(item: Item, groups: Mapping[str, list[str]], hosts: Collection[str]) ->
 
 def _device(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", text, re.ASCII):
-        raise InputError(f'"{text}" is no name of an RDMA device, such as mlx5_0')
+        raise InputError(f'"{text}" is not the name of an RDMA device, such as mlx5_0')
     return text
 
 
 def _port(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,2}", text):
-        raise InputError(f'"{text}" is no number of a port, such as 1')
+        raise InputError(f'"{text}" is not a port number, such as 1')
     return int(text)

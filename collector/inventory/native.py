@@ -73,7 +73,7 @@ class _Hosts:
     def _add_group(self, group: str, item: Item) -> None:
         """Add one entry of `groups:`, which is a mapping or only a list of hosts."""
         if not re.fullmatch(r"\w[\w.-]*", group, re.ASCII):
-            raise item.error(f'"{group}" is no group name: use letters, digits, ".", "-" and "_"')
+            raise item.error(f'"{group}" is not a valid group name: use letters, digits, ".", "-" and "_"')
         entries = item.mapping(["hosts", *SCOPE_KEYS, "expect"]) if item.is_mapping else {"hosts": item}
         members = self.groups[group] = self._add_hosts(_items(entries, "hosts"))
         scope = Scope(f'group "{group}"', entries)
@@ -181,7 +181,7 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
 def _extra(name: str, item: Item) -> Extra:
     """Parse one entry of `extra:`, which defines a field by a file or a command."""
     if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
-        raise item.error(f'"{name}" is no name for a field: use letters, digits, ".", "-" and "_"')
+        raise item.error(f'"{name}" is not a valid field name: use letters, digits, ".", "-" and "_"')
     entries = item.mapping(["file", "command", "timeout"]) if item.is_mapping else {}
     kinds = sorted(entries.keys() - {"timeout"})
     if len(kinds) != 1:

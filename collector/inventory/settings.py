@@ -52,7 +52,7 @@ def _safe_word_parser(noun: str, pattern: str) -> Callable[[str], str]:
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
-            raise InputError(f'"{text}" is no {noun}: it may not start with "-", or hold spaces or symbols')
+            raise InputError(f'"{text}" is not a valid {noun}: use no spaces, symbols or leading "-"')
         return text
 
     return check

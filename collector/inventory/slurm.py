@@ -74,7 +74,9 @@ def _entries(lines: Iterable[tuple[str, str]]) -> Iterator[_Entry]:
         if kind not in defaults:
             continue
         if kind == "nodename" and (not pairs[kind] or PAIR.sub("", line).strip()):
-            raise InputError(f"{place}: expected NodeName=NAMES, parted by commas, and then only KEY=VALUE")
+            raise InputError(
+                f"{place}: expected NodeName=NAMES, separated by commas, and then only KEY=VALUE"
+            )
         if pairs[kind].upper() == "DEFAULT":
             defaults[kind] |= pairs
         else:
@@ -84,7 +86,7 @@ def _entries(lines: Iterable[tuple[str, str]]) -> Iterator[_Entry]:
 def _bad_number_warnings(entry: _Entry) -> list[str]:
     """Return a warning for each value of a NodeName line that should be a number and is not."""
     return [
-        f'{entry.place}: {key} is "{entry.pairs[key]}", which is no plain number, and is not checked'
+        f'{entry.place}: {key} is "{entry.pairs[key]}", which is not a plain number, so it is not checked'
         for key in sorted(entry.pairs.keys() & NUMBERS)
         if not NUMBER.fullmatch(entry.pairs[key])
     ]
@@ -193,7 +195,7 @@ def _lines(text: str, path: Path, cluster: str, included: list[str], depth: int)
             if depth >= MAX_INCLUDE_DEPTH or len(included) > MAX_INCLUDES:
                 raise InputError(
                     f"{place}: files include each other, or nest over {MAX_INCLUDE_DEPTH} deep,"
-                    f" or are over {MAX_INCLUDES:,}"
+                    f" or there are over {MAX_INCLUDES:,} of them"
                 )
             if not Path(name).is_file():
                 raise InputError(f"{place}: cannot include {name}, which is not there")

@@ -60,7 +60,7 @@ def nodes(text: str) -> list[Node]:
     if _START.search(text[end:]):
         raise InputError("this holds several lists; save each in a file of its own")
     if not listed_nodes:
-        raise InputError(f"this list of {scheduler.NAME}'s has no node")
+        raise InputError(f"this {scheduler.NAME} list has no node")
     hostsets.check_total(listed_nodes)
     for node in listed_nodes:
         hostsets.check_name(node.name)

@@ -36,7 +36,7 @@ def nodes(document: Any) -> Iterator[Node]:
     items = [document] if document["kind"] == "Node" else document["items"]
     for node in items:
         if node.get("kind", "Node") != "Node":
-            raise InputError("this list is not of nodes; use `kubectl get nodes -o json`")
+            raise InputError("this is not a list of nodes; use `kubectl get nodes -o json`")
         name, labels = node["metadata"]["name"], node["metadata"].get("labels") or {}
         status = node.get("status") or {}
         addresses = {

@@ -23,7 +23,7 @@ _CLOUD_MEMORY_PERCENT = 90
 def nodes(document: Any) -> Iterator[Node]:
     """Yield the nodes in Slurm's JSON. Their partitions become groups."""
     if "sinfo" in document:
-        raise InputError("this sinfo sums nodes up; use `scontrol show nodes --json`")
+        raise InputError("this output of sinfo has only totals; use `scontrol show nodes --json`")
     if not document["nodes"] and document.get("errors"):
         error = document["errors"][0]
         raise InputError(f"Slurm answered with an error: {error.get('description') or error.get('error')}")

@@ -75,7 +75,7 @@ def check(condition: str, name: str, fact: Fact) -> str:
                 f'{name}: cannot read "{condition}"; write a value, a glob, or a range such as >=6.10'
             )
         if sign in ORDERS and (fact.value_type is bool or re.search(r"[*?<>=,]", operand)):
-            raise InputError(f'{name}: "{condition}" is no range; write one such as ">=6.8, <7"')
+            raise InputError(f'{name}: "{condition}" is not a valid range; write one such as ">=6.8, <7"')
         _check_operand(sign, operand, name, fact)
     numberings = {_numbering(bound, fact) for sign, bound in clauses(condition) if sign in ORDERS}
     if len(numberings - {None}) > 1:

@@ -16,19 +16,21 @@ _BREAKDOWNS = tuple(
 _reset = partial(_amd, "reset", "the GPUs were reset", after=("amdgpu",), host_wide=True, resetting=True)
 _RESET_FAILED = _amd("reset-failed", "a reset failed", after=_BREAKDOWNS, host_wide=True).critical(REBOOT)
 _FATAL = _amd("fatal", "fatal GPU error", after=("amdgpu uncorrected",), host_wide=True).critical(RESET)
-_HANG = _amd("hang", "the GPU hung, often by a job's fault", after=(*_BREAKDOWNS, "amdgpu reset-failed"))
+_HANG = _amd("hang", "the GPU hung; a job is often the cause", after=(*_BREAKDOWNS, "amdgpu reset-failed"))
 _BAD_PAGES = _amd("bad-pages", "the GPU has too many bad pages").critical(REPLACE)
-_INIT_FAILED = _amd("init-failed", "the driver gave the GPU up").critical(REBOOT)
-_NO_WAKE = _amd("resume-failed", "the GPU did not wake", blames_part=False).critical(RESET)
-_NO_KFD = _amd("not-in-kfd", "KFD did not take a GPU", after=("amdgpu",), blames_part=False).critical(REBOOT)
+_INIT_FAILED = _amd("init-failed", "the driver could not start the GPU").critical(REBOOT)
+_NO_WAKE = _amd("resume-failed", "the GPU did not wake from sleep", blames_part=False).critical(RESET)
+_NO_KFD = _amd(
+    "not-in-kfd", "KFD could not add a GPU, so jobs cannot use it", after=("amdgpu",), blames_part=False
+).critical(REBOOT)
 _OVERHEATED = _amd("overheated", "the GPU overheated, and shut the host down").critical(REBOOT)
 
 PATTERNS = {
     _ERRORS % "correctable": _amd("corrected", "corrected GPU errors").info(Role.CORRECTED),
     _ERRORS % "uncorrectable": _amd("uncorrected", "uncorrected GPU error").critical(RESET),
-    _ERRORS % "deferred": _amd("deferred", "bad GPU memory, not yet used"),
+    _ERRORS % "deferred": _amd("deferred", "bad GPU memory that no job has read yet"),
     r"amdgpu.*uncorrectable hardware error ?\(": _FATAL,
-    r"amdgpu.*Poison is created": _amd("poison-created", "bad GPU memory, not yet used"),
+    r"amdgpu.*Poison is created": _amd("poison-created", "bad GPU memory that no job has read yet"),
     r"amdgpu.*[Pp]oison (is )?consum": _amd("poison-consumed", "a job used bad GPU memory").critical(RESET),
     r"amdgpu.*(bad pages ?\S+ reach|RAS records:\d+ exceed threshold)": _BAD_PAGES,
     r"amdgpu.*device lost from bus": _amd("off-bus", "the GPU fell off the bus").critical(REBOOT),

@@ -22,7 +22,7 @@ _PCIE = {
     r"aer_status": _CORRECTED._replace(counts=False, after=(*OFF_BUS, "pcie fatal", "pcie nonfatal")),
     r"aer_uncor_severity": _NONFATAL._replace(counts=False),
     _AER % ("Fatal", "fatal"): _pcie("fatal", "fatal PCIe error").critical(RESET),
-    _LAST_BOOT + ".*PCIe error": _pcie("earlier", "a fatal PCIe error ended the boot before"),
+    _LAST_BOOT + ".*PCIe error": _pcie("earlier", "a fatal PCIe error ended the previous boot"),
     r"AER: [Dd]evice recovery successful": _pcie("recovered", "a link was reset", after=("pcie",)).recovery(),
     r"not ready \d+ms after .*giving up": _pcie(
         "no-answer", "the card did not come back from a reset"
@@ -39,9 +39,9 @@ _BANK = r"Machine Check%s: \w+ Bank \d+: [%s]"
 _MCE = _memory("mce", "uncorrected machine check", after=("memory uncorrected",)).critical(REBOOT)
 _CORRECTED_MCE = _memory("mce-corrected", "corrected machine check", after=("memory",)).info(Role.CORRECTED)
 _EARLIER = _memory(
-    "earlier", "an uncorrected error is on record, often from the boot before", after=("memory",)
+    "earlier", "an uncorrected error is on record, often from the previous boot", after=("memory",)
 )
-_BAD_PAGE = _memory("bad-page", "bad memory was set aside", after=("memory",))
+_BAD_PAGE = _memory("bad-page", "bad memory was taken out of use", after=("memory",))
 _MEMORY = {
     _EDAC % "CE": _memory("corrected", "corrected memory errors").info(Role.CORRECTED),
     _EDAC % "UE": _memory("uncorrected", "uncorrected memory error").critical(REBOOT),
@@ -77,7 +77,7 @@ _NICS = {
 _disk = partial(Meaning, "disk")
 _after_drive = partial(_disk, after=("disk disabled", "disk timeout", "pcie fatal", "pcie link-down"))
 _DISK = r"(?P<device>nvme\d+|sd[a-z]+)"
-_DISABLED = _disk("disabled", "the kernel gave the drive up").critical(REBOOT)
+_DISABLED = _disk("disabled", "the kernel disabled the drive").critical(REBOOT)
 _READ_ONLY = _disk("read-only", "a filesystem stopped taking writes", after=("disk",)).critical(REBOOT)
 _IO_ERROR = _after_drive("io-error", "reads or writes failed")
 CONNECTION_LOST = _disk("connection-lost", "an iSCSI connection was lost").info(Role.JOB)
@@ -112,7 +112,7 @@ _KERNEL = {
     r"hard LOCKUP": _kernel("hard-lockup", "a CPU stopped answering").critical(REBOOT),
     r"soft lockup|rcu_\w+ .*detected stall": _kernel("soft-lockup", "a CPU was stuck in the kernel"),
     # A slow file server does this to every node.
-    r"^INFO: task ": _kernel("hung-task", "a process waited for minutes", after=()).info(Role.JOB),
+    r"^INFO: task ": _kernel("hung-task", "a process was blocked for minutes", after=()).info(Role.JOB),
 }
 
 PATTERNS = _PCIE | _MEMORY | _NICS | _DISKS | _KERNEL

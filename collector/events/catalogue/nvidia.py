@@ -17,11 +17,13 @@ _REFUSED = _not_started("refused", "the driver refused the GPU").critical(REBOOT
 _NO_ADDRESS = _not_started("refused", "the GPU's memory got no PCI address", counts=False)
 _NO_POWER = _not_started("no-power", "the GPU lacks auxiliary power; check its cables").critical(REBOOT)
 _OTHER_DRIVER = _not_started("other-driver", "nouveau took the GPU before NVIDIA's driver").critical(REBOOT)
-_NO_WAKE = _gpu("resume-failed", "the GPU did not wake", after=OFF_BUS, blames_part=False).critical(REBOOT)
+_NO_WAKE = _gpu(
+    "resume-failed", "the GPU did not wake from sleep", after=OFF_BUS, blames_part=False
+).critical(REBOOT)
 
 # These lines name no GPU. If an Xid comes with them, the Xid counts as the cause.
 _symptom = partial(_gpu, after=("xid", "sxid"), blames_part=False)
-_NEEDS_RESET = _symptom("reset-required", "a GPU turns jobs away until it is reset").critical(RESET)
+_NEEDS_RESET = _symptom("reset-required", "a GPU refuses new jobs until it is reset").critical(RESET)
 _NEEDS_REBOOT = _symptom("reboot-required", "no new job can start until a reboot").critical(REBOOT)
 _LOST = _symptom("gpu-lost", "the driver has lost a GPU", counts=False).critical(REBOOT)
 _NO_PEERS = _symptom("nvlink-discovery", "the driver cannot find its NVLinks", critical_if_repeated=True)

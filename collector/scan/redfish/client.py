@@ -218,7 +218,7 @@ def _login_headers(access: BmcAccess) -> dict[str, str]:
     if not (access.user or access.password_file or access.password_env):
         return {}
     if not (access.user and (access.password_file or access.password_env)):
-        raise HostError(Reason.SETTINGS, "it needs both a user, and a password_file or a password_env")
+        raise HostError(Reason.SETTINGS, "it needs both a user and a password_file or password_env")
     try:
         if access.password_file:
             with Path(access.password_file).open("rb") as file:

@@ -109,7 +109,7 @@ class Ssh(HostByHost):
         The first jump host may have jumps of its own. Each later one is reached from the one before.
         """
         if depth > MAX_JUMPS:
-            raise HostError(Reason.SETTINGS, "its ProxyJump leads round in a circle")
+            raise HostError(Reason.SETTINGS, "its ProxyJump settings form a loop")
         route: Route = ()
         for hop in (ssh_config.jump_target(jump, target) for jump in login.jumps):
             if hop not in self._jump_logins:

@@ -113,7 +113,7 @@ class Identities:
                     self._keys[path] = "it has a passphrase; add it to an ssh-agent"
                 except (ValueError, UnknownKeyType, UnsupportedAlgorithm, paramiko.SSHException):
                     self._keys[path] = (
-                        "it is no RSA, ECDSA or Ed25519 private key;"
+                        "it is not an RSA, ECDSA or Ed25519 private key;"
                         " for a security key, set `transport: openssh`"
                     )
             return self._keys[path]

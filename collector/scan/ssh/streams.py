@@ -108,7 +108,7 @@ def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Att
         # paramiko keeps one error for all of a connection's channels, so the message may be another host's.
         if jump_host.is_active():
             raise HostError(
-                Reason.UNREACHABLE, f"{name} cannot connect to it, or may not", transient=True
+                Reason.UNREACHABLE, f"{name} cannot connect to it, or is not allowed to", transient=True
             ) from error
         raise HostError(Reason.CONNECTION, f"the connection to {name} was lost", transient=True) from error
 

@@ -116,19 +116,21 @@ class Agent(ComputeSpecs):
     simd_id_base: int | None = _property("Id of its first SIMD", "simd_id_base", kind=READING)
     hive_id: str | None = reading("XGMI hive, in hex; 0 for none", "{node}/properties#hive_id", per_host=True)
     uuid: str | None = reading(
-        "Id as ROCm shows it; drivers differ in it", "{node}/properties#unique_id", per_host=True
+        "Id as ROCm shows it; this depends on the driver's version",
+        "{node}/properties#unique_id",
+        per_host=True,
     )
-    kfd_name: str | None = reading("KFD's name for the chip, which is no model name", "{node}/name")
+    kfd_name: str | None = reading("KFD's name for the chip; this is not the model", "{node}/name")
     gpu_id: int | None = reading("KFD's handle", "{node}/gpu_id", per_host=True)
     node: int | None = reading("KFD node number", "{nodes}")
     logical_id: int | None = reading("Its position among the readable nodes", "{nodes}")
-    logical_type_id: int | None = reading("Its position among those of its type", "{nodes}")
+    logical_type_id: int | None = reading("Its position among the agents of its type", "{nodes}")
     cpu_clock_limit_mhz: int | None = reading(
         "Frequency limit of CPU 0", "{node}/properties#max_engine_clk_ccompute", unit="MHz", volatile=True
     )
 
     in_hsa: bool | None = fact(
-        "Whether the HSA runtime has it",
+        "Whether the HSA runtime lists this agent",
         "hsa_iterate_agents; hsa_agent_get_info/*/HSA_AMD_AGENT_INFO_DRIVER_NODE_ID",
         rank=Rank.DEVICE,
         formula="matched by PCI address and driver node id",
@@ -157,7 +159,7 @@ class Agent(ComputeSpecs):
         "HSA's handle in the probe's process", "hsa_iterate_agents/{hsa}", volatile=True
     )
     smi_index: int | None = reading("Its number in AMD SMI, or else in ROCm SMI", _SMI_PCI_ID)
-    smi_pci_id: str | None = reading("PCI id by that library, in hex", _SMI_PCI_ID)
+    smi_pci_id: str | None = reading("Its PCI id in AMD SMI or ROCm SMI, in hex", _SMI_PCI_ID)
 
     def describe(self) -> str:
         return f"partition {self.partition}" if self.owners() else "CPU agent"

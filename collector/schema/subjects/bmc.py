@@ -64,15 +64,19 @@ class Bmc(Record):
     gpu_count: int | None = reading(
         "GPUs that the BMC sees", f"{_SYSTEMS}/*#ProcessorType; {_CHASSIS}/*/GPU*#Id"
     )
-    critical_parts: str | Absent | None = reading("Those whose health it calls critical", "/redfish/*#Health")
-    unread: str | Absent | None = reading("What the BMC refused or lacked, and why", "/redfish/v1#Id|Name")
+    critical_parts: str | Absent | None = reading(
+        "The parts whose health the BMC reports as critical", "/redfish/*#Health"
+    )
+    unread: str | Absent | None = reading(
+        "What could not be read from the BMC, and why", "/redfish/v1#Id|Name"
+    )
     psu_count: int | None = _count("Power supplies", _CHASSIS, counts="psu")
     board_count: int | None = _count("Boards with a serial", _CHASSIS, counts="board", among_peers=False)
     firmware_count: int | None = _count("Firmware images in use", _INVENTORY, kind=Kind.READING, detail=True)
     setting_count: int | None = _count("BIOS settings", "{system}/Bios#Id", kind=Kind.READING, detail=True)
     system: str | None = reading("The Redfish resource of the host", "{system}#Id", detail=True)
-    manager: str | None = reading("That of the BMC", "{manager}#Id", detail=True)
-    chassis: str | None = reading("That of the server's chassis", "{chassis}#Id", detail=True)
+    manager: str | None = reading("The Redfish resource of the BMC", "{manager}#Id", detail=True)
+    chassis: str | None = reading("The Redfish resource of the server's chassis", "{chassis}#Id", detail=True)
 
     def describe(self) -> str:
         return " ".join(filter(None, (self.system_model, self.system_serial))) or "BMC"
@@ -138,7 +142,7 @@ class BiosSetting(Entry):
 
     name: str = key("The vendor's name for it", "{resource}#{name}")
     value: str | None = setting(
-        "A setting of the BIOS, such as bios.LogicalProc; those that are each host's own are readings",
+        "A setting of the BIOS, such as bios.LogicalProc; those that differ on every host are readings",
         "{resource}#{name}",
     )
     pending: str | Absent | None = reading(
@@ -165,7 +169,7 @@ class _Part(Device):
     role_field: ClassVar = "part_number"
     paired_by: ClassVar = PairedBy.PLACE
 
-    name: str = key("The BMC's name for its place", "{resource}#Id|Name")
+    name: str = key("The BMC's name for its bay or slot", "{resource}#Id|Name")
     model: str | None = fact("Model", "{resource}#Model", name_for="part_number")
     part_number: str | None = fact("Part number", "{resource}#PartNumber")
     serial: str | None = identity("Serial number", "{resource}#SerialNumber")
@@ -186,7 +190,7 @@ class Psu(_Part):
         "Firmware version", "{resource}#FirmwareVersion", follows=("bmc.firmware", "psu.part_number")
     )
     state: str | None = fact(
-        "ok, warning, failed (also for lack of input), or absent for one that has left its serial behind",
+        "ok, warning, failed (also for lack of input), or absent if it is gone but still has a serial",
         "{resource}#Health|State|LineInputStatus",
         rank=Rank.DEVICE,
         choices=("ok", "warning", "failed", "absent"),

@@ -38,7 +38,7 @@ class Card(Device):
     )
     driver: str | Absent | None = software("Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER")
     driver_version: str | None = software(
-        "Version of that driver, or in-kernel for the kernel's own",
+        "Version of the bound driver, or in-kernel if it is part of the kernel",
         "/sys/module; /sys/module/{driver}/version",
         follows=(*card_fields("driver"), "host.ofed_version"),
     )
@@ -52,24 +52,28 @@ class Card(Device):
         rank=Rank.DEVICE,
     )
     pcie_width: int | None = fact(
-        "Narrowest link on the way to the root port",
+        "Width of the narrowest PCIe link between it and its root port",
         "{hop}/current_link_width",
         formula="the least",
         unit="lanes",
         better=MORE,
     )
     pcie_max_width: int | None = fact(
-        "The most that all links on that way can have",
+        "The greatest width that all PCIe links up to its root port support",
         "{hop}/max_link_width",
         formula="the least",
         unit="lanes",
         follows=card_fields("pcie_width", "device_id"),
     )
     pcie_speed: float | None = fact(
-        "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s", better=MORE
+        "Speed of the slowest PCIe link between it and its root port",
+        "{hop}/current_link_speed",
+        formula="the least",
+        unit="GT/s",
+        better=MORE,
     )
     pcie_steady_speed: float | None = fact(
-        "Slowest of the links on that way that power management never slows",
+        "Speed of the slowest PCIe link above it, without links that slow down when idle",
         "{hop}/current_link_speed",
         formula="the least",
         unit="GT/s",
@@ -77,7 +81,7 @@ class Card(Device):
         follows=card_fields("pcie_speed"),
     )
     pcie_max_speed: float | None = fact(
-        "The most that both ends of each of those links can do",
+        "The greatest speed that both ends of each link in pcie_steady_speed support",
         "{hop}/max_link_speed",
         formula="the least",
         unit="GT/s",
@@ -85,10 +89,14 @@ class Card(Device):
         follows=card_fields("pcie_steady_speed", "pcie_speed", "device_id"),
     )
     pcie_corrected: int | Absent | None = counter(
-        "Corrected PCIe errors on that way, since boot", "{hop}/aer_dev_correctable", formula="the sum"
+        "Corrected PCIe errors between it and its root port, since boot",
+        "{hop}/aer_dev_correctable",
+        formula="the sum",
     )
     pcie_uncorrected: int | Absent | None = counter(
-        "Uncorrected ones", "{hop}/aer_dev_nonfatal; {hop}/aer_dev_fatal", formula="the sum"
+        "Uncorrected PCIe errors between it and its root port, since boot",
+        "{hop}/aer_dev_nonfatal; {hop}/aer_dev_fatal",
+        formula="the sum",
     )
     pcie_max_payload: int | None = setting(
         "Largest PCIe payload; needs root", "{pci}/config/devctl", unit="B", follows=_SET_UP_BY
@@ -108,10 +116,12 @@ class Card(Device):
         detail=True,
     )
     pcie_slowest_link: str | None = reading(
-        "The same for pcie_steady_speed", "{hop}/current_link_speed", detail=True
+        "The bridge at the upper end of the link that gives pcie_steady_speed",
+        "{hop}/current_link_speed",
+        detail=True,
     )
     pcie_noisiest_link: str | Absent | None = reading(
-        "The same for the link with the most errors", "{hop}/aer_dev_*", detail=True
+        "The bridge at the upper end of the link with the most errors", "{hop}/aer_dev_*", detail=True
     )
     acs: bool | None = setting(
         "Whether a bridge above it sends peer-to-peer traffic through the CPU; needs root",
@@ -125,7 +135,7 @@ class Card(Device):
         follows=MOVED,
     )
     slot_label: str | None = identity(
-        "What the board calls that slot; needs root",
+        "The mainboard's label for its slot; needs root",
         "/sys/firmware/dmi/entries/9-*/raw",
         formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
         follows=(*MOVED, *card_fields("slot"), "host.bios_version"),

@@ -137,7 +137,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         choices=("bound", "unbound", "missing from KFD"),
     )
     driver_version: str | None = software(
-        "Version of that driver, or in-kernel for the kernel's own",
+        "Version of the bound driver, or in-kernel if it is part of the kernel",
         "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
         sweeping=True,
         staged_in=("gpu.driver_on_disk", "host.nvml_version"),
@@ -174,14 +174,14 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "Number of its hive in host.xgmi_hives, from 0", "{node}/properties#hive_id", detail=True
     )
     pcie_speed: float | None = reading(
-        "Slowest link on the way to the root port; an idle GPU slows its own",
+        "Speed of the slowest PCIe link up to its root port; an idle GPU slows its own link",
         "{hop}/current_link_speed",
         formula="the least",
         unit="GT/s",
         volatile=True,
     )
     pcie_own_width: int | None = reading(
-        "Its own link, which may be wider than pcie_width",
+        "Width of its own PCIe link, which may be more than pcie_width",
         "{pci}/current_link_width",
         unit="lanes",
         detail=True,
@@ -242,26 +242,33 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/*umc*#ce",
     )
     ecc_uncorrected: int | Absent | None = counter(
-        "Uncorrected ones", "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/*umc*#ue"
+        "Uncorrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/*umc*#ue",
     )
     ecc_uncorrected_since_reset: int | Absent | None = counter(
-        "Uncorrected ones since the driver loaded or the GPU was reset",
+        "Uncorrected memory errors since the driver loaded or the GPU was reset",
         "{nvml}/nvmlDeviceGetTotalEccErrors/1/0; {pci}/ras/*umc*#ue",
     )
     ecc_deferred: int | Absent | None = counter(
-        "Errors that left an AMD GPU's memory poisoned, and that no job has met yet", "{pci}/ras/*umc*#de"
+        "Errors that left an AMD GPU's memory poisoned, and that no job has read yet", "{pci}/ras/*umc*#de"
     )
     ras_corrected: int | Absent | None = counter(
-        "Corrected errors in an AMD GPU's other blocks, such as gfx and xgmi_wafl",
+        "Corrected errors in an AMD GPU's blocks other than memory, such as gfx and xgmi_wafl",
         "{pci}/ras/*#ce",
         formula="the sum, without umc",
     )
     ras_uncorrected: int | Absent | None = counter(
-        "Uncorrected and deferred ones", "{pci}/ras/*#ue|de", formula="the sum, without umc"
+        "Uncorrected and deferred errors in an AMD GPU's blocks other than memory",
+        "{pci}/ras/*#ue|de",
+        formula="the sum, without umc",
     )
     bad_pages_retired: int | Absent | None = reading("Bad pages that amdgpu has taken out of use", _BAD_PAGES)
-    bad_pages_pending: int | Absent | None = reading("Those that it is yet to", _BAD_PAGES)
-    bad_pages_failed: int | Absent | None = reading("Those that it has failed to", _BAD_PAGES)
+    bad_pages_pending: int | Absent | None = reading(
+        "Bad pages that amdgpu has yet to take out of use", _BAD_PAGES
+    )
+    bad_pages_failed: int | Absent | None = reading(
+        "Bad pages that amdgpu failed to take out of use", _BAD_PAGES
+    )
     pcie_replays: int | Absent | None = counter(
         "PCIe packets that it sent again", "{pci}/pcie_replay_count; {nvml}/nvmlDeviceGetPcieReplayCounter"
     )
@@ -330,7 +337,7 @@ class Firmware(Record):
     noun: ClassVar = "GPU"
 
     component: str = key("PCI address of the GPU", "{pci}")
-    name: str = key("Block that runs it", "{pci}/fw_version")
+    name: str = key("The block of the GPU that runs this firmware", "{pci}/fw_version")
     version: str | Absent | None = software(
         "Firmware version of one block, such as AMD's mec, or NVIDIA's gsp and inforom_image",
         "{pci}/fw_version/{part}_fw_version; {nvml}/nvmlDeviceGet{call}; {gsp_only}{nvidia}#GPU Firmware",
@@ -367,7 +374,9 @@ class Link(Record):
     source: str = key(
         "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS
     )
-    target: str = key("The higher one", "{node}/io_links/*/properties#node_to; " + _NVLINKS)
+    target: str = key(
+        "The higher PCI address of the two GPUs", "{node}/io_links/*/properties#node_to; " + _NVLINKS
+    )
     type: str | None = fact(
         "xgmi or nvlink", "{node}/io_links/*/properties#type|node_to; " + _NVLINKS, choices=("xgmi", "nvlink")
     )
@@ -375,7 +384,7 @@ class Link(Record):
         "Distance; lower is nearer", "{node}/io_links/*/properties#node_to|weight", follows=PARTITIONING
     )
     count: int | None = fact(
-        "NVLinks that the two can use",
+        "NVLinks that the two GPUs can use to reach each other",
         _NVLINKS,
         formula="their direct links, and those to switches of the GPU that has fewer",
     )

@@ -152,7 +152,9 @@ class Host(Platform):
     gpu_device_ordinal: str | Absent | None = _variable("GPU_DEVICE_ORDINAL")
     omp_default_device: str | Absent | None = _variable("OMP_DEFAULT_DEVICE")
     probed: bool | None = reading(
-        "False if all that is known is provisional, as from a sysinfo.csv", "sysinfo.csv/*", detail=True
+        "False if the host is known only from a provisional source, such as a sysinfo.csv",
+        "sysinfo.csv/*",
+        detail=True,
     )
     kernel_log: str | None = reading(
         "How much of the kernel's log was read: read, unreadable, records lost, or earlier boot not read",

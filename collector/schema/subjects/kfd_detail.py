@@ -132,13 +132,13 @@ class CacheKind(KfdDetail):
     cache: str = key("Partition, level, type and size, as 0/L1/9/32", _CACHE + "#level|type|size")
     level: int | None = _line("Level", _CACHE, "level")
     type: int | None = _line("Bits: 1 data, 2 instruction, 4 CPU, 8 GPU", _CACHE, "type")
-    size_kib: int | None = _line("Size of each", _CACHE, "size", unit="KiB")
+    size_kib: int | None = _line("Size of one such cache", _CACHE, "size", unit="KiB")
     line_bytes: int | None = _line("Size of a line", _CACHE, "cache_line_size", unit="B")
     lines_per_tag: int | None = _line("Lines for a tag", _CACHE, "cache_lines_per_tag")
     association: int | None = _line("Associativity", _CACHE, "association")
     latency: int | None = _line("Latency", _CACHE, "latency", unit="ns")
     count: int | None = reading(
-        "How many; it varies with which compute units a chip has fused off", "{node}/caches"
+        "Number of such caches; it depends on which compute units the chip has disabled", "{node}/caches"
     )
     processor_id_low: int | None = reading(
         "Id of the first CPU thread or compute unit that has such a cache",
@@ -164,16 +164,20 @@ class KfdLink(KfdDetail):
     owner_keys: ClassVar = 2
     noun: ClassVar = "KFD link"
 
-    target: str = key("Where it leads; the GPU itself for links between its partitions", _LINK + "#node_to")
-    direct: bool | None = fact("In io_links, not p2p_links", "{node}/*_links")
+    target: str = key(
+        "The GPU or CPU that it leads to; the same GPU for links between its partitions", _LINK + "#node_to"
+    )
+    direct: bool | None = fact(
+        "Whether it is a direct link: in io_links, and not in p2p_links", "{node}/*_links"
+    )
     type: int | None = _line("1 HyperTransport, 2 PCIe, 5 QPI, 11 XGMI", _LINK, "type")
     version_major: int | None = _line("Major version", _LINK, "version_major")
     version_minor: int | None = _line("Minor version", _LINK, "version_minor")
     weight: int | None = _line("Distance; lower is nearer", _LINK, "weight")
-    min_latency: int | None = _line("Least latency", _LINK, "min_latency", unit="ns")
-    max_latency: int | None = _line("Most latency", _LINK, "max_latency", unit="ns")
-    min_bandwidth: int | None = _line("Least bandwidth", _LINK, "min_bandwidth", unit="MB/s")
-    max_bandwidth: int | None = _line("Most bandwidth", _LINK, "max_bandwidth", unit="MB/s")
+    min_latency: int | None = _line("Lowest latency", _LINK, "min_latency", unit="ns")
+    max_latency: int | None = _line("Highest latency", _LINK, "max_latency", unit="ns")
+    min_bandwidth: int | None = _line("Lowest bandwidth", _LINK, "min_bandwidth", unit="MB/s")
+    max_bandwidth: int | None = _line("Highest bandwidth", _LINK, "max_bandwidth", unit="MB/s")
     transfer_size: int | None = _line(
         "Recommended transfer size", _LINK, "recommended_transfer_size", unit="B"
     )

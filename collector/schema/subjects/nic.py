@@ -86,7 +86,7 @@ class Port(Record):
     varies_by_board: ClassVar = False
 
     component: str = key("Its NIC", f"{_NET}; {_PORT}/state")
-    port: int = key("Its number on that NIC, from 1", f"{_NET}; {_PORT}/state")
+    port: int = key("Its number on its NIC, from 1", f"{_NET}; {_PORT}/state")
     interface: str | None = reading("Its network interface", _NET)
     rdma_name: str | None = reading("Its NIC's RDMA device", _PORT + "/state", detail=True)
     link_layer: str | None = setting(
@@ -116,17 +116,19 @@ class Port(Record):
         follows=("port.rate",),
     )
     physical_state: str | None = reading(
-        "InfiniBand's own: LinkUp, Polling, Disabled ...", _PORT + "/phys_state"
+        "Physical state of an InfiniBand port: LinkUp, Polling, Disabled ...", _PORT + "/phys_state"
     )
     link_downed: int | Absent | None = _counter("Times that the link went down", "link_downed", 8)
-    link_recoveries: int | Absent | None = _counter("Times that it was retrained", "link_error_recovery", 8)
+    link_recoveries: int | Absent | None = _counter(
+        "Times that the link was retrained", "link_error_recovery", 8
+    )
     symbol_errors: int | Absent | None = _counter("Errors on its lanes", "symbol_error", 16)
     receive_errors: int | Absent | None = _counter("Packets that arrived damaged", "port_rcv_errors", 16)
     integrity_errors: int | Absent | None = _counter(
-        "Times that it had too many errors", "local_link_integrity_errors", 4
+        "Times that the link had too many local errors", "local_link_integrity_errors", 4
     )
     buffer_overruns: int | Absent | None = _counter(
-        "Times that its buffer ran over", "excessive_buffer_overrun_errors", 4
+        "Times that its receive buffer overflowed", "excessive_buffer_overrun_errors", 4
     )
     carrier_losses: int | None = counter(
         "Times that an Ethernet link went down since its driver loaded; setting it up takes a few",
@@ -162,9 +164,9 @@ class Port(Record):
         formula="for InfiniBand, from the last walk of its fabric that listed its GUID",
     )
     switch_port: str | None = identity(
-        "Its port on that switch",
+        "The port of the switch that it was last seen cabled to",
         "lldp/*",
-        formula="for InfiniBand, from that walk",
+        formula="for InfiniBand, from the last walk of its fabric that listed its GUID",
     )
 
     def describe(self) -> str:

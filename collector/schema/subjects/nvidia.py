@@ -58,7 +58,9 @@ class NvidiaFacts(Record):
         follows=("gpu.device_id",),
         switched=True,
     )
-    persistence_mode: bool | Absent | None = _setting("Whether the driver keeps it ready", "PersistenceMode")
+    persistence_mode: bool | Absent | None = _setting(
+        "Whether the driver keeps the GPU initialised while no job uses it", "PersistenceMode"
+    )
     compute_mode: str | Absent | None = _setting(
         "default, exclusive or prohibited", "ComputeMode", choices=("default", "exclusive", "prohibited")
     )
@@ -66,13 +68,13 @@ class NvidiaFacts(Record):
         "Whether ECC is on", "EccMode", staged_in=("gpu.ecc_mode_pending",)
     )
     ecc_mode_pending: bool | Absent | None = _setting(
-        "The same after the next reset", "EccMode", follows=("gpu.ecc_mode",)
+        "Whether ECC will be on after the next reset", "EccMode", follows=("gpu.ecc_mode",)
     )
     mig_mode: bool | Absent | None = _setting(
         "Whether MIG is on", "MigMode", staged_in=("gpu.mig_mode_pending",), switched=True
     )
     mig_mode_pending: bool | Absent | None = _setting(
-        "The same after the next reset", "MigMode", follows=("gpu.mig_mode",), switched=True
+        "Whether MIG will be on after the next reset", "MigMode", follows=("gpu.mig_mode",), switched=True
     )
     mig_layout: str | Absent | None = _setting(
         "Its MIG devices, as 2 x 1g.10gb + 1 x 3g.40gb", "Mig*", follows=("gpu.mig_mode",), switched=True
@@ -84,7 +86,7 @@ class NvidiaFacts(Record):
         better=MORE,
     )
     nvswitch_links: int | Absent | None = _nvml(
-        "Those of them that lead to an NVSwitch",
+        "NVLinks that are up and lead to an NVSwitch",
         "NvLinkState",
         follows=("gpu.mig_mode", "nvswitch", "gpu.nvlinks"),
         better=MORE,
@@ -110,7 +112,7 @@ class NvidiaFacts(Record):
     fabric_health: str | Absent | None = _reading("healthy, or what is wrong with its fabric", _FABRIC)
     fabric_cluster: str | None = _place("UUID of its NVLink cluster", _FABRIC, "gpu.chassis_serial")
     fabric_clique: int | None = _place(
-        "The group in that cluster whose GPUs can reach each other", _FABRIC, "gpu.fabric_cluster"
+        "The group in its NVLink cluster whose GPUs can reach each other", _FABRIC, "gpu.fabric_cluster"
     )
     module_id: int | None = identity(
         "Its position on the baseboard or in the tray: NVIDIA's module id, or AMD's OAM id",
@@ -118,20 +120,26 @@ class NvidiaFacts(Record):
         follows=MOVED,
     )
     chassis_serial: str | None = _place("Serial number of its rack-scale chassis", "PlatformInfo")
-    tray: int | None = _place("Its compute tray in that chassis", "PlatformInfo", "gpu.chassis_serial")
+    tray: int | None = _place(
+        "Its compute tray in its rack-scale chassis", "PlatformInfo", "gpu.chassis_serial"
+    )
     minor_number: int | None = _reading("The N of /dev/nvidiaN", "MinorNumber", detail=True)
     recovery_action: str | Absent | None = _reading(
-        "What the driver wants: none, reset, drain P2P, drain and reset, bus reset, reboot or recover IMEX",
+        "The driver's advice: none, reset, drain P2P, drain and reset, bus reset, reboot or recover IMEX",
         "FieldValues/2[23]?",
     )
     hw_slowdown: bool | Absent | None = _reading("Whether the hardware has cut its clocks", _REASONS)
-    hw_thermal_slowdown: bool | Absent | None = _reading("Whether it has, because it is too hot", _REASONS)
-    power_brake: bool | Absent | None = _reading("Whether it has, as the power supply asks", _REASONS)
+    hw_thermal_slowdown: bool | Absent | None = _reading(
+        "Whether the hardware has cut its clocks because it is too hot", _REASONS
+    )
+    power_brake: bool | Absent | None = _reading(
+        "Whether the hardware has cut its clocks at the power supply's request", _REASONS
+    )
     remapped_rows_correctable: int | Absent | None = _reading(
         "Rows of memory retired for corrected errors", "RemappedRows", counter=True
     )
     remapped_rows_uncorrectable: int | Absent | None = _reading(
-        "Rows retired for uncorrected ones", "RemappedRows", counter=True
+        "Rows of memory retired for uncorrected errors", "RemappedRows", counter=True
     )
     remap_pending: bool | Absent | None = _reading(
         "Whether a row awaits a reset to be retired", "RemappedRows"
@@ -141,7 +149,7 @@ class NvidiaFacts(Record):
         "Pages that a GPU before Ampere retired for corrected errors", "FieldValues/29", counter=True
     )
     retired_pages_uncorrected: int | Absent | None = _reading(
-        "Pages retired for uncorrected ones", "FieldValues/30", counter=True
+        "Pages that a GPU before Ampere retired for uncorrected errors", "FieldValues/30", counter=True
     )
     retirement_pending: bool | Absent | None = _reading(
         "Whether a page awaits a reset to be retired", "FieldValues/31"

@@ -81,7 +81,7 @@ class Parameter(Entry):
 
     name: str = key("Module and parameter, as amdgpu.noretry", "/sys/module/{module}/parameters")
     value: str | Absent | None = setting(
-        "A parameter of one of those modules, such as parameter.amdgpu.noretry",
+        "A parameter of a GPU or RDMA kernel module, such as parameter.amdgpu.noretry",
         "/sys/module/{module}/parameters/{parameter}; /proc/driver/{module}/params#{parameter}",
     )
 

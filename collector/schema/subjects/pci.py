@@ -33,9 +33,11 @@ class PciDevice(BusEntry):
     numa_node: int | Absent | None = setting(
         "Nearest NUMA node", "{pci}/numa_node", follows=(*card_fields("numa_node"), "host.numa_nodes")
     )
-    gpu: str | Absent | None = reading("The GPU that this is, or whose function or own bridge it is", "{pci}")
+    gpu: str | Absent | None = reading(
+        "The GPU that it belongs to, as the GPU itself, another function or a bridge on its board", "{pci}"
+    )
     part_of: str | Absent | None = reading(
-        "The same for any card: a GPU, NIC, NVMe drive, NVSwitch or accelerator", "{pci}"
+        "The card that it belongs to: a GPU, NIC, NVMe drive, NVSwitch or accelerator", "{pci}"
     )
 
     def describe(self) -> str:

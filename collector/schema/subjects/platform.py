@@ -77,7 +77,7 @@ class Platform(Record):
         choices=("always", "madvise", "never"),
     )
     huge_pages: str | Absent | None = _setting(
-        "Huge pages that are set aside",
+        "Huge pages that are reserved",
         "/sys/kernel/mm/hugepages/*",
         "hugepages",
         "hugepagesz",
@@ -111,7 +111,7 @@ class Platform(Record):
         rank=Rank.DEVICE,
     )
     reboot_pending: bool | None = reading(
-        "Whether a GPU driver has been installed, and is not the one that is loaded",
+        "Whether the installed GPU driver differs from the loaded one",
         "modinfo/*; /sys/module/*/version; nvml/nvmlInit_v2",
         formula="gpu.driver_on_disk is not gpu.driver_version, or host.nvml_mismatch",
     )
@@ -136,4 +136,4 @@ class Platform(Record):
     )
     cmdline_count: int | None = _entries("kernel parameters", "/proc/cmdline")
     package_count: int | None = _entries("packages of the GPU stack", "/var/lib/dpkg/status; rpm -qa")
-    extra_count: int | None = _entries("the site's own facts", "extra")
+    extra_count: int | None = _entries("the site's extra fields", "extra")

@@ -16,39 +16,41 @@ class Scheduler(Record):
     among_peers: ClassVar = False
 
     name: str | None = reading("slurm or kubernetes", "*/name", choices=("slurm", "kubernetes"))
-    node: str | None = reading("Its name for the host", "*/name")
+    node: str | None = reading("The scheduler's name for the host", "*/name")
     state: str | None = reading(
         f"{IN_SERVICE} if it takes jobs, busy or not; else {DRAINING}, {DRAINED} or {DOWN}",
         "slurm/state*; kubernetes/unschedulable; kubernetes/Ready",
         choices=(IN_SERVICE, DRAINING, DRAINED, DOWN),
     )
     reason: str | Absent | None = reading(
-        "Why it takes no jobs", "slurm/reason; kubernetes/unschedulable; kubernetes/Ready"
+        "Why the node takes no jobs", "slurm/reason; kubernetes/unschedulable; kubernetes/Ready"
     )
     gpus: int | None = reading(
-        "GPUs, partitions and MIG devices that it offers",
+        "GPUs, partitions and MIG devices that the scheduler offers",
         "slurm/gres; kubernetes/allocatable/*; kubernetes/labels/*",
         formula="a device that is shared counts once",
     )
     gpus_withheld: int | None = reading(
-        "Those that Kubernetes knows, and does not offer",
+        "GPUs that Kubernetes knows of, but does not offer",
         "kubernetes/capacity/*; kubernetes/allocatable/*",
         formula="capacity less allocatable; one replica counts as its device",
     )
     sliced: bool | None = reading(
-        "Whether it names MIG devices", "slurm/gres; kubernetes/capacity/*; kubernetes/labels/*", detail=True
+        "Whether the scheduler lists MIG devices",
+        "slurm/gres; kubernetes/capacity/*; kubernetes/labels/*",
+        detail=True,
     )
     replicas: int | None = reading(
-        "How often each is offered, under time-slicing",
+        "How many times each GPU is offered, under time-slicing",
         "slurm/gres; kubernetes/capacity/*; kubernetes/labels/*; kubernetes/hami/*",
         detail=True,
     )
-    cpus: int | None = reading("CPUs that it counts", "slurm/cpus; kubernetes/capacity/cpu")
+    cpus: int | None = reading("CPUs that the scheduler counts", "slurm/cpus; kubernetes/capacity/cpu")
     memory_bytes: int | None = reading(
-        "Memory that it counts", "slurm/real_memory; kubernetes/capacity/memory", unit="bytes"
+        "Memory that the scheduler counts", "slurm/real_memory; kubernetes/capacity/memory", unit="bytes"
     )
     least_memory_percent: int | None = reading(
-        "The share of that memory which Slurm asks a node to have",
+        "The share of its configured memory that Slurm requires a node to have",
         "slurm/state*",
         formula="90 for a cloud node, else 100",
         unit="%",

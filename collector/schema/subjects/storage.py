@@ -47,7 +47,7 @@ class Disk(Card):
         follows=("disk.model",),
     )
     state: str | None = fact(
-        "ok, or failed once the kernel has given it up",
+        "ok, or failed once the kernel has stopped using it",
         f"{_NVME}/state; {_BLOCK}/device/state",
         rank=Rank.DEVICE,
         follows=("disk.responding",),
@@ -124,7 +124,9 @@ class Dimm(Device):
     host_wide: ClassVar = True
     ids: ClassVar = ("serial",)
 
-    slot: str = key("Its slot, after its bank if slots share names", _SMBIOS, host_wide=True)
+    slot: str = key(
+        "Its slot, with its bank in front if several slots have one name", _SMBIOS, host_wide=True
+    )
     size_bytes: int | None = _smbios("Size", unit="bytes", host_wide=True, better=MORE)
     part_number: str | None = _smbios("Part number")
     serial: str | None = _smbios("Serial number", kind=Kind.IDENTITY)
@@ -167,11 +169,12 @@ class MemoryErrors(Record):
     detail: ClassVar = True
 
     place: str = key(
-        "A DIMM as mc0/dimm3, or as mc0 a controller's errors that no DIMM has", _EDAC + "/*_count"
+        "A DIMM, such as mc0/dimm3, or a controller, such as mc0, for errors with no known DIMM",
+        _EDAC + "/*_count",
     )
     name: str | None = reading("The DIMM's label", _EDAC + "/dimm_label")
     corrected: int | None = counter("Corrected errors since boot", _EDAC + "/*ce_*count")
-    uncorrected: int | None = counter("Uncorrected ones", _EDAC + "/*ue_*count")
+    uncorrected: int | None = counter("Uncorrected errors since boot", _EDAC + "/*ue_*count")
 
     def label(self) -> str | None:
         return self.name

@@ -30,7 +30,9 @@ def test_a_capture(site, monkeypatch):
     assert not site.db.exists()
     assert ingest_capture(site, names=20_000).status == ingest_capture(site, sections=256).status == 0
     monkeypatch.setattr(reader, "MAX_CAPTURE_BYTES", 1 << 20)
-    ingest_capture(site, sections=10, names=20_000).assert_refused("over the 1 MiB that a capture may have")
+    ingest_capture(site, sections=10, names=20_000).assert_refused(
+        "over 1 MiB, which is the limit for a capture"
+    )
 
 
 def ingest_tarball(site, files, format=tarfile.PAX_FORMAT):

@@ -62,7 +62,7 @@ def test_as_people_save_them(site, text):
         ('{"nodes": [], "errors": [{"error": "Unable to contact"}]}', "with an error: Unable to contact"),
         ('{"sinfo": [{}]}', "scontrol show nodes --json"),
         ('{"nodes": [{"id": 1}]}', "not a list of nodes as Slurm prints it"),
-        ('{"nodes": [{"name": "a;b"}]}', "is no host name"),
+        ('{"nodes": [{"name": "a;b"}]}', "is not a valid host name"),
         ('{"kind": "List", "items": [{"kind": "Pod"}]}', "kubectl get nodes"),
     ],
     ids=lambda value: value[:20],

@@ -67,7 +67,7 @@ def test_the_name_is_the_hostname_inside_else_the_files(site, root):
     assert site.json("ingest", pack(site, root, "gpu7.example.tar.gz"))["stored"] == ["gpu7.example"]
     site.run("ingest", pack(site, root, "a b.tar")).assert_refused("--host")
     for name in ("n[1-2]", "n" + "1" * 120):
-        site.run("ingest", root, "--host", name).assert_refused("no host name")
+        site.run("ingest", root, "--host", name).assert_refused("not a valid host name")
 
 
 def test_two_sources_that_claim_one_name_are_reported(site, root):

@@ -139,6 +139,6 @@ def test_a_value_that_excel_destroyed_is_not_stored(site, column, cells, complai
 
 def test_a_zone_that_could_be_several_is_said_to_be_a_guess(site):
     assert (
-        'took its time zone "CST" for UTC-6'
+        'assumed that its time zone "CST" is UTC-6'
         in site.run("ingest", save(site, OLD_LAYOUT.replace("CET", "CST"))).err
     )

@@ -392,7 +392,7 @@ def test_a_slurm_conf_with_a_comment_and_cr_line_ends(site):
         ("NodeName= CPUs=4", ":1: expected NodeName=NAMES"),
         ("NodeName=a\nInclude gone.conf", ":2: cannot include"),
         ("a\nn[1-", ":2: bad host range"),
-        ("a\nops@b", ':2: "ops@b" is no host name'),
+        ("a\nops@b", ':2: "ops@b" is not a valid host name'),
         (b"a\nb\xe9", ":2: this is not UTF-8"),
         ("# a\n", "empty"),
     ],

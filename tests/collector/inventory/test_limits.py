@@ -49,7 +49,7 @@ def scan(site, text):
         ("NodeName=a\nPartitionName=p Nodes=n[1-200001]", HOSTS),
         ("[g]\nn" + "[1:1]" * 2000, "over 20 ranges"),
         ("NodeName=n" + "[1]x" * 2000, "over 20 ranges"),
-        ("n" * 254, "no host name"),
+        ("n" * 254, "not a valid host name"),
         ("hosts: " + "[" * 51 + "]" * 51, "over 50 levels"),
         ("hosts: &a [*a]", "over 50 levels"),
         (ALIASES_IN_DEPTH, "over 50 levels"),
@@ -66,7 +66,7 @@ def test_an_inventory(site, text, complaint):
 
 
 def test_the_size_of_an_inventory(site):
-    scan(site, "#" * (document.MAX_FILE_BYTES + 1)).assert_refused("over the 16 MiB")
+    scan(site, "#" * (document.MAX_FILE_BYTES + 1)).assert_refused("over 16 MiB")
 
 
 def test_too_many_values_are_refused_before_any_is_built(site, monkeypatch):
@@ -95,6 +95,6 @@ def test_a_range_on_the_command_line(site):
 )
 def test_ranges_count_together(site, monkeypatch, template):
     monkeypatch.setattr(hostsets, "MAX_HOSTS", 10)
-    scan(site, template.format(6)).assert_refused("that makes over 10 hosts")
+    scan(site, template.format(6)).assert_refused("the list has over 10 hosts")
     (site.folder / "hosts").write_text(template.format(5))
     assert len(load(site.folder / "hosts").targets) == 10

@@ -88,8 +88,8 @@ def test_nothing_is_sent_into_a_fabric_unless_the_inventory_asks(site, hosts, si
     [
         ({"name": "compute"}, 'no "via"'),
         (COMPUTE | {"via": "m1"}, "m1"),
-        (COMPUTE | {"device": "-y 1"}, "no name of an RDMA device"),
-        (COMPUTE | {"port": 0}, "no number of a port"),
+        (COMPUTE | {"device": "-y 1"}, "not the name of an RDMA device"),
+        (COMPUTE | {"port": 0}, "not a port number"),
     ],
 )
 def test_a_bad_entry_is_refused(site, entry, words):
