@@ -10,12 +10,6 @@ FIRST_FILE = datetime(1990, 1, 1, tzinfo=UTC)
 SLACK = timedelta(days=1)
 
 
-def claim_in(remark: str | None) -> datetime | None:
-    """Parse the time out of a remark by `remark_on`. Older archives store that time only in the remark."""
-    _, is_remark, time = (remark or "").partition("its clock said ")
-    return datetime.fromisoformat(time) if is_remark else None
-
-
 def remark_on(claimed: datetime) -> str:
     """Return the remark that is stored for a capture whose own time was impossible."""
     return f"its clock said {claimed.isoformat()}"
