@@ -1,4 +1,4 @@
-"""The inventory's `fabrics:`, which names the InfiniBand fabrics that a scan may walk."""
+"""Read the inventory's `fabrics:`, which names the InfiniBand fabrics that a scan may walk."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +16,7 @@ KEYS = ["name", "via", "device", "port"]
 def read(
     items: Sequence[Item], groups: Mapping[str, list[str]], hosts: Collection[str]
 ) -> list[FabricAccess]:
+    """Parse the entries of `fabrics:`."""
     fabrics: dict[str, FabricAccess] = {}
     for item in items:
         entries = item.mapping(KEYS)
@@ -31,6 +32,7 @@ def read(
 
 
 def _via(item: Item, groups: Mapping[str, list[str]], hosts: Collection[str]) -> list[str]:
+    """Return the hosts that a fabric's `via` names. Each must be in the inventory."""
     names = []
     for part in item.some():
         names += part.parse(partial(hostsets.expand, groups=groups))
@@ -44,11 +46,11 @@ def _via(item: Item, groups: Mapping[str, list[str]], hosts: Collection[str]) ->
 
 def _device(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", text, re.ASCII):
-        raise InputError(f'"{text}" is no name of an RDMA device, such as mlx5_0')
+        raise InputError(f'"{text}" is not the name of an RDMA device, such as mlx5_0')
     return text
 
 
 def _port(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,2}", text):
-        raise InputError(f'"{text}" is no number of a port, such as 1')
+        raise InputError(f'"{text}" is not a port number, such as 1')
     return int(text)

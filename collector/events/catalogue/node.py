@@ -1,4 +1,4 @@
-"""What the kernel means by its lines about PCIe, memory, adapters, disks and itself."""
+"""The meanings of the kernel's lines about PCIe, memory, adapters, disks and the kernel itself."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ from collector.events.catalogue.xids import OFF_BUS
 from collector.events.meaning import REBOOT, REPLACE, RESET, Meaning, Role
 from collector.probe.log_lines import ADDRESS
 
-#: The firmware's own report of an error, by its severity. One from the boot before has no number.
+#: These match the firmware's own report of an error. A report from the previous boot has no number in braces.
 _LAST_BOOT = r"^\[Hardware Error\]: event severity: fatal"
 _FIRMWARE = r"\{\d+\}\[Hardware Error\]: event severity: "
 
@@ -22,7 +22,7 @@ _PCIE = {
     r"aer_status": _CORRECTED._replace(counts=False, after=(*OFF_BUS, "pcie fatal", "pcie nonfatal")),
     r"aer_uncor_severity": _NONFATAL._replace(counts=False),
     _AER % ("Fatal", "fatal"): _pcie("fatal", "fatal PCIe error").critical(RESET),
-    _LAST_BOOT + ".*PCIe error": _pcie("earlier", "a fatal PCIe error ended the boot before"),
+    _LAST_BOOT + ".*PCIe error": _pcie("earlier", "a fatal PCIe error ended the previous boot"),
     r"AER: [Dd]evice recovery successful": _pcie("recovered", "a link was reset", after=("pcie",)).recovery(),
     r"not ready \d+ms after .*giving up": _pcie(
         "no-answer", "the card did not come back from a reset"
@@ -37,16 +37,18 @@ _EDAC = r"^EDAC MC\d+: \d+ %s .*?\bon ((unknown|any) memory|(?P<device>.+?)( \(|
 _BANK = r"Machine Check%s: \w+ Bank \d+: [%s]"
 # A machine check names no DIMM, and EDAC often reports the same error with one.
 _MCE = _memory("mce", "uncorrected machine check", after=("memory uncorrected",)).critical(REBOOT)
-_MENDED = _memory("mce-corrected", "corrected machine check", after=("memory",)).info(Role.CORRECTED)
+_CORRECTED_MCE = _memory("mce-corrected", "corrected machine check", after=("memory",)).info(Role.CORRECTED)
 _EARLIER = _memory(
-    "earlier", "an uncorrected error is on record, often from the boot before", after=("memory",)
+    "earlier", "an uncorrected error is on record, often from the previous boot", after=("memory",)
 )
-_BAD_PAGE = _memory("bad-page", "bad memory was set aside", after=("memory",))
+_BAD_PAGE = _memory("bad-page", "bad memory was taken out of use", after=("memory",))
 _MEMORY = {
     _EDAC % "CE": _memory("corrected", "corrected memory errors").info(Role.CORRECTED),
     _EDAC % "UE": _memory("uncorrected", "uncorrected memory error").critical(REBOOT),
-    rf"{_BANK % ('( Exception)?', '89cd')}|MC\d+_STATUS\[\S*\|CE\||{_FIRMWARE}corrected": _MENDED,
-    r"Machine check events logged|^\[Hardware Error\]: Corrected error": _MENDED._replace(counts=False),
+    rf"{_BANK % ('( Exception)?', '89cd')}|MC\d+_STATUS\[\S*\|CE\||{_FIRMWARE}corrected": _CORRECTED_MCE,
+    r"Machine check events logged|^\[Hardware Error\]: Corrected error": _CORRECTED_MCE._replace(
+        counts=False
+    ),
     rf"{_BANK % ('', 'abef')}|{_LAST_BOOT}": _EARLIER,
     rf"Machine Check Exception|^mce: Uncorrected|MC\d+_STATUS\[\S*\|UE\||{_FIRMWARE}fatal": _MCE,
     rf"^Memory failure|^\[Hardware Error\]: Deferred error|{_FIRMWARE}recoverable": _BAD_PAGE,
@@ -55,7 +57,7 @@ _MEMORY = {
 _nic = partial(Meaning, "nic")
 _NIC_FATAL = _nic("fatal", "the adapter's firmware stopped answering").critical(RESET)
 _TX_TIMEOUT = _nic("tx-timeout", "the adapter stopped sending", host_wide=True, after=("nic fatal",))
-# Each of a card's functions reports the state of their one firmware.
+# All functions of a card share one firmware, and each of them reports its state.
 _CARD = rf"^mlx5_core (?P<card>{ADDRESS}).*"
 _NICS = {
     _CARD + r"(Will cause a leak|health compromised|unrecoverable|Fatal error (\d+ )?detected)": _NIC_FATAL,
@@ -65,7 +67,8 @@ _NICS = {
     r"^mlx5.*Cable error": _nic("cable", "the adapter cannot use a cable"),
     r"^mlx5.*TX timeout detected": _TX_TIMEOUT,
     r"^mlx5.*TX timeout|NETDEV WATCHDOG": _TX_TIMEOUT._replace(counts=False),
-    # Sound servers log these three: at each boot, for each unused port, and when a monitor reads a counter.
+    # Healthy servers log these three too: at each boot, for each unused port, and when a monitor reads a
+    # counter.
     r"^mlx5.*insufficient power": _nic("slot-power", "a slot offers too little power", host_wide=True).info(),
     r"^mlx5.*Cable unplugged": _nic("unplugged", "a port has no cable").info(),
     r"^mlx5.*ACCESS_REG": _nic("access-reg", "a register could not be read", host_wide=True).info(),
@@ -74,14 +77,14 @@ _NICS = {
 _disk = partial(Meaning, "disk")
 _after_drive = partial(_disk, after=("disk disabled", "disk timeout", "pcie fatal", "pcie link-down"))
 _DISK = r"(?P<device>nvme\d+|sd[a-z]+)"
-_DISABLED = _disk("disabled", "the kernel gave the drive up").critical(REBOOT)
+_DISABLED = _disk("disabled", "the kernel disabled the drive").critical(REBOOT)
 _READ_ONLY = _disk("read-only", "a filesystem stopped taking writes", after=("disk",)).critical(REBOOT)
 _IO_ERROR = _after_drive("io-error", "reads or writes failed")
 CONNECTION_LOST = _disk("connection-lost", "an iSCSI connection was lost").info(Role.JOB)
 #: `collector.events.context` gives this meaning to any line about a disk that is a network volume.
 VOLUME_FAILED = _disk("network-volume", "a network volume failed, such as a pod's").info(Role.JOB)
 _DISKS = {
-    # Of SCSI's disks, the probe keeps this line only for those of iSCSI.
+    # The probe keeps the "Attached SCSI disk" line only for iSCSI disks.
     rf"{_DISK}(\] Attached SCSI disk|: new ctrl)": _disk(None, "").info(Role.NAME),
     r"^(connection|session)\d+": CONNECTION_LOST,
     rf"^nvme {_DISK}: (Disabling|Removing after)": _DISABLED,
@@ -109,7 +112,7 @@ _KERNEL = {
     r"hard LOCKUP": _kernel("hard-lockup", "a CPU stopped answering").critical(REBOOT),
     r"soft lockup|rcu_\w+ .*detected stall": _kernel("soft-lockup", "a CPU was stuck in the kernel"),
     # A slow file server does this to every node.
-    r"^INFO: task ": _kernel("hung-task", "a process waited for minutes", after=()).info(Role.JOB),
+    r"^INFO: task ": _kernel("hung-task", "a process was blocked for minutes", after=()).info(Role.JOB),
 }
 
 PATTERNS = _PCIE | _MEMORY | _NICS | _DISKS | _KERNEL

@@ -16,10 +16,10 @@ from collector.schema.facts import (
     software,
 )
 from collector.schema.records import HOST, Device, FieldRef, mixin, record
-from collector.schema.subjects import MOVED, of_cards
+from collector.schema.subjects import MOVED, card_fields
 
 #: The firmware, the kernel and then the driver each set the sizes of a card's PCIe packets.
-_SET_UP_BY = (*MOVED, *of_cards("driver", "driver_version"), "host.bios_version", "host.cmdline.pci")
+_SET_UP_BY = (*MOVED, *card_fields("driver", "driver_version"), "host.bios_version", "host.cmdline.pci")
 #: These drivers hold a card for a virtual machine.
 LENDING_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
 
@@ -29,7 +29,7 @@ class Card(Device):
     logged_by: ClassVar[tuple[str, ...]] = ("pcie_path",)
 
     vendor_id: str | None = fact(
-        "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=of_cards("device_id"), detail=True
+        "PCI vendor id", "{pci}/vendor; {pci}/uevent#PCI_ID", follows=card_fields("device_id"), detail=True
     )
     device_id: str | None = fact("PCI device id", "{pci}/device; {pci}/uevent#PCI_ID")
     revision: str | None = fact("PCI revision", "{pci}/revision", detail=True)
@@ -38,9 +38,9 @@ class Card(Device):
     )
     driver: str | Absent | None = software("Kernel driver that is bound", "{pci}/driver; {pci}/uevent#DRIVER")
     driver_version: str | None = software(
-        "Version of that driver, or in-kernel for the kernel's own",
+        "Version of the bound driver, or in-kernel if it is part of the kernel",
         "/sys/module; /sys/module/{driver}/version",
-        follows=(*of_cards("driver"), "host.ofed_version"),
+        follows=(*card_fields("driver"), "host.ofed_version"),
     )
     numa_node: int | Absent | None = setting(
         "Nearest NUMA node", "{pci}/numa_node", follows=("host.numa_nodes",)
@@ -52,43 +52,51 @@ class Card(Device):
         rank=Rank.DEVICE,
     )
     pcie_width: int | None = fact(
-        "Narrowest link on the way to the root port",
+        "Width of the narrowest PCIe link between it and its root port",
         "{hop}/current_link_width",
         formula="the least",
         unit="lanes",
         better=MORE,
     )
     pcie_max_width: int | None = fact(
-        "The most that all links on that way can have",
+        "The greatest width that all PCIe links up to its root port support",
         "{hop}/max_link_width",
         formula="the least",
         unit="lanes",
-        follows=of_cards("pcie_width", "device_id"),
+        follows=card_fields("pcie_width", "device_id"),
     )
     pcie_speed: float | None = fact(
-        "Slowest link on that way", "{hop}/current_link_speed", formula="the least", unit="GT/s", better=MORE
-    )
-    pcie_steady_speed: float | None = fact(
-        "Slowest of the links on that way that power management never slows",
+        "Speed of the slowest PCIe link between it and its root port",
         "{hop}/current_link_speed",
         formula="the least",
         unit="GT/s",
         better=MORE,
-        follows=of_cards("pcie_speed"),
+    )
+    pcie_steady_speed: float | None = fact(
+        "Speed of the slowest PCIe link above it, without links that slow down when idle",
+        "{hop}/current_link_speed",
+        formula="the least",
+        unit="GT/s",
+        better=MORE,
+        follows=card_fields("pcie_speed"),
     )
     pcie_max_speed: float | None = fact(
-        "The most that both ends of each of those links can do",
+        "The greatest speed that both ends of each link in pcie_steady_speed support",
         "{hop}/max_link_speed",
         formula="the least",
         unit="GT/s",
         better=MORE,
-        follows=of_cards("pcie_steady_speed", "pcie_speed", "device_id"),
+        follows=card_fields("pcie_steady_speed", "pcie_speed", "device_id"),
     )
     pcie_corrected: int | Absent | None = counter(
-        "Corrected PCIe errors on that way, since boot", "{hop}/aer_dev_correctable", formula="the sum"
+        "Corrected PCIe errors between it and its root port, since boot",
+        "{hop}/aer_dev_correctable",
+        formula="the sum",
     )
     pcie_uncorrected: int | Absent | None = counter(
-        "Uncorrected ones", "{hop}/aer_dev_nonfatal; {hop}/aer_dev_fatal", formula="the sum"
+        "Uncorrected PCIe errors between it and its root port, since boot",
+        "{hop}/aer_dev_nonfatal; {hop}/aer_dev_fatal",
+        formula="the sum",
     )
     pcie_max_payload: int | None = setting(
         "Largest PCIe payload; needs root", "{pci}/config/devctl", unit="B", follows=_SET_UP_BY
@@ -97,7 +105,7 @@ class Card(Device):
         "Largest PCIe read request; needs root",
         "{pci}/config/devctl",
         unit="B",
-        follows=(*_SET_UP_BY, *of_cards("pcie_max_payload")),
+        follows=(*_SET_UP_BY, *card_fields("pcie_max_payload")),
     )
     pcie_path: str | None = reading(
         "The bridges above it, root port first, and its own address", "{pci}", detail=True
@@ -108,10 +116,12 @@ class Card(Device):
         detail=True,
     )
     pcie_slowest_link: str | None = reading(
-        "The same for pcie_steady_speed", "{hop}/current_link_speed", detail=True
+        "The bridge at the upper end of the link that gives pcie_steady_speed",
+        "{hop}/current_link_speed",
+        detail=True,
     )
     pcie_noisiest_link: str | Absent | None = reading(
-        "The same for the link with the most errors", "{hop}/aer_dev_*", detail=True
+        "The bridge at the upper end of the link with the most errors", "{hop}/aer_dev_*", detail=True
     )
     acs: bool | None = setting(
         "Whether a bridge above it sends peer-to-peer traffic through the CPU; needs root",
@@ -125,20 +135,22 @@ class Card(Device):
         follows=MOVED,
     )
     slot_label: str | None = identity(
-        "What the board calls that slot; needs root",
+        "The mainboard's label for its slot; needs root",
         "/sys/firmware/dmi/entries/9-*/raw",
         formula="the SMBIOS slot at its address, else at that of the nearest bridge above it",
-        follows=(*MOVED, *of_cards("slot"), "host.bios_version"),
+        follows=(*MOVED, *card_fields("slot"), "host.bios_version"),
     )
 
     def log_distance(self, name: str) -> int | None:
-        """The name may be that of another of its functions, or of a bridge above it."""
+        """Return 0 for its own address, 1 for another of its functions, and 2 for a bridge above it."""
+        if name == self.ref.component:
+            return 0
         if name.partition(".")[0] == self.ref.component.partition(".")[0]:
-            return int(name != self.ref.component)
+            return 1
         return 2 if name in (self.pcie_path or "").split() else None
 
     def has_driver(self) -> bool:
-        """False if it is known to have none, or to be held for a virtual machine."""
+        """Return False if the card is known to have no driver, or to be held for a virtual machine."""
         return self.driver is not ABSENT and self.driver not in LENDING_DRIVERS
 
     def locality(self) -> object:

@@ -72,9 +72,9 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     # A repair spans several scans, and the GPU may come back with other firmware.
     remembered: ClassVar = ("gpu", "firmware")
     not_remembered: ClassVar = (
-        *("partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down", "xgmi_links_up"),
-        *("module_id", "fabric_cluster", "fabric_clique", "chassis_serial", "tray"),
-    )
+        "partitions", "xgmi_links", "nvlink_peers", "hive_id", "xgmi_links_down", "xgmi_links_up",
+        "module_id", "fabric_cluster", "fabric_clique", "chassis_serial", "tray",
+    )  # fmt: skip
 
     pci_address: str = key(
         "PCI address", "{pci}; {node}/properties#location_id|domain; {nvidia}#Bus Location"
@@ -137,7 +137,7 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         choices=("bound", "unbound", "missing from KFD"),
     )
     driver_version: str | None = software(
-        "Version of that driver, or in-kernel for the kernel's own",
+        "Version of the bound driver, or in-kernel if it is part of the kernel",
         "/sys/module; /sys/module/*/version; /proc/driver/nvidia/version#NVRM version",
         sweeping=True,
         staged_in=("gpu.driver_on_disk", "host.nvml_version"),
@@ -174,14 +174,14 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "Number of its hive in host.xgmi_hives, from 0", "{node}/properties#hive_id", detail=True
     )
     pcie_speed: float | None = reading(
-        "Slowest link on the way to the root port; an idle GPU slows its own",
+        "Speed of the slowest PCIe link up to its root port; an idle GPU slows its own link",
         "{hop}/current_link_speed",
         formula="the least",
         unit="GT/s",
         volatile=True,
     )
     pcie_own_width: int | None = reading(
-        "Its own link, which may be wider than pcie_width",
+        "Width of its own PCIe link, which may be more than pcie_width",
         "{pci}/current_link_width",
         unit="lanes",
         detail=True,
@@ -242,26 +242,33 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         "{nvml}/nvmlDeviceGetTotalEccErrors/0/1; {pci}/ras/*umc*#ce",
     )
     ecc_uncorrected: int | Absent | None = counter(
-        "Uncorrected ones", "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/*umc*#ue"
+        "Uncorrected memory errors: over its life for NVIDIA, since the driver loaded for AMD",
+        "{nvml}/nvmlDeviceGetTotalEccErrors/1/1; {pci}/ras/*umc*#ue",
     )
     ecc_uncorrected_since_reset: int | Absent | None = counter(
-        "Uncorrected ones since the driver loaded or the GPU was reset",
+        "Uncorrected memory errors since the driver loaded or the GPU was reset",
         "{nvml}/nvmlDeviceGetTotalEccErrors/1/0; {pci}/ras/*umc*#ue",
     )
     ecc_deferred: int | Absent | None = counter(
-        "Errors that left an AMD GPU's memory poisoned, and that no job has met yet", "{pci}/ras/*umc*#de"
+        "Errors that left an AMD GPU's memory poisoned, and that no job has read yet", "{pci}/ras/*umc*#de"
     )
     ras_corrected: int | Absent | None = counter(
-        "Corrected errors in an AMD GPU's other blocks, such as gfx and xgmi_wafl",
+        "Corrected errors in an AMD GPU's blocks other than memory, such as gfx and xgmi_wafl",
         "{pci}/ras/*#ce",
         formula="the sum, without umc",
     )
     ras_uncorrected: int | Absent | None = counter(
-        "Uncorrected and deferred ones", "{pci}/ras/*#ue|de", formula="the sum, without umc"
+        "Uncorrected and deferred errors in an AMD GPU's blocks other than memory",
+        "{pci}/ras/*#ue|de",
+        formula="the sum, without umc",
     )
     bad_pages_retired: int | Absent | None = reading("Bad pages that amdgpu has taken out of use", _BAD_PAGES)
-    bad_pages_pending: int | Absent | None = reading("Those that it is yet to", _BAD_PAGES)
-    bad_pages_failed: int | Absent | None = reading("Those that it has failed to", _BAD_PAGES)
+    bad_pages_pending: int | Absent | None = reading(
+        "Bad pages that amdgpu has yet to take out of use", _BAD_PAGES
+    )
+    bad_pages_failed: int | Absent | None = reading(
+        "Bad pages that amdgpu failed to take out of use", _BAD_PAGES
+    )
     pcie_replays: int | Absent | None = counter(
         "PCIe packets that it sent again", "{pci}/pcie_replay_count; {nvml}/nvmlDeviceGetPcieReplayCounter"
     )
@@ -286,6 +293,10 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     )
 
     def fact_of(self, attribute: str) -> Fact:
+        """Return the declaration.
+
+        If the NVLinks lead to switches, a lost GPU does not explain a lost link.
+        """
         declared = self.declared()[attribute]
         # Links that end at a switch stay up when another GPU goes.
         if attribute == "nvlinks" and self.nvswitch_links not in (None, ABSENT, 0):
@@ -293,11 +304,11 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return declared
 
     def may_be_renumbered(self, other: Self) -> bool:
-        """A GPU lacks ids only while it has no driver, so only then can a renumbering go unrecognised."""
+        """Return whether one of the two has no driver, and so no ids, while the other has an id."""
         return any(a.driver is ABSENT and (b.serial or b.uuid) for a, b in ((self, other), (other, self)))
 
     def board(self) -> tuple[object, ...]:
-        """AMD's OAM modules of one model come with several part numbers, and all take one VBIOS."""
+        """Return a key for the board. AMD's OAM modules ignore the part number, since all take one VBIOS."""
         is_oam_module = self.vendor == "amd" and self.device_id in OAM_MODULES
         return self.device_id, self.subsystem_id, "any" if is_oam_module else self.part_number
 
@@ -307,8 +318,11 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return f"{model} {part}" if part else model
 
     def counted_by(self) -> tuple[FieldRef, ...]:
+        """Return the host's count of GPUs, and also its count of agents if only KFD lists this GPU."""
         only_in_kfd = self.vendor == "amd" and self.pci_class is None and self.vendor_id is None
-        return ((HOST, "gpu_count"), *([(HOST, "kfd_agents")] if only_in_kfd else []))
+        if only_in_kfd:
+            return (HOST, "gpu_count"), (HOST, "kfd_agents")
+        return ((HOST, "gpu_count"),)
 
 
 @record
@@ -323,7 +337,7 @@ class Firmware(Record):
     noun: ClassVar = "GPU"
 
     component: str = key("PCI address of the GPU", "{pci}")
-    name: str = key("Block that runs it", "{pci}/fw_version")
+    name: str = key("The block of the GPU that runs this firmware", "{pci}/fw_version")
     version: str | Absent | None = software(
         "Firmware version of one block, such as AMD's mec, or NVIDIA's gsp and inforom_image",
         "{pci}/fw_version/{part}_fw_version; {nvml}/nvmlDeviceGet{call}; {gsp_only}{nvidia}#GPU Firmware",
@@ -332,10 +346,12 @@ class Firmware(Record):
 
     @property
     def call(self) -> str | None:
+        """The NVML call that gives this version. It fills in `{call}` in `read_from`."""
         return NVML_FIRMWARE.get(self.name)
 
     @property
     def gsp_only(self) -> str | None:
+        """The text for `{gsp_only}` in `read_from`. None makes the path not apply to other firmware."""
         return "" if self.name == "gsp" else None
 
     def explained_by(self) -> tuple[str, ...]:
@@ -358,7 +374,9 @@ class Link(Record):
     source: str = key(
         "The lower PCI address of the two GPUs", "{node}/io_links/*/properties#node_from; " + _NVLINKS
     )
-    target: str = key("The higher one", "{node}/io_links/*/properties#node_to; " + _NVLINKS)
+    target: str = key(
+        "The higher PCI address of the two GPUs", "{node}/io_links/*/properties#node_to; " + _NVLINKS
+    )
     type: str | None = fact(
         "xgmi or nvlink", "{node}/io_links/*/properties#type|node_to; " + _NVLINKS, choices=("xgmi", "nvlink")
     )
@@ -366,7 +384,7 @@ class Link(Record):
         "Distance; lower is nearer", "{node}/io_links/*/properties#node_to|weight", follows=PARTITIONING
     )
     count: int | None = fact(
-        "NVLinks that the two can use",
+        "NVLinks that the two GPUs can use to reach each other",
         _NVLINKS,
         formula="their direct links, and those to switches of the GPU that has fewer",
     )

@@ -24,11 +24,12 @@ _MEMORY_SIZES = ("gpu.memory_bytes", *HOST_MEMORY, "numa.memory_bytes", "agent.m
 
 
 def _line(help: str, file: str, name: str, **traits: Any) -> Any:
+    """Declare a field that copies the line `name` of a `properties` file."""
     return fact(help, f"{file}#{name}", copy_of=name, **traits)
 
 
 def leads_to(target: str, path: str, text: str, facts: Snapshot) -> bool:
-    """False for the file of a KFD link that ends elsewhere than at `target`."""
+    """Return False if a file is that of a KFD link that does not end at `target`, and otherwise True."""
     nodes = (agent.node for agent in records_of(Agent, facts) if agent.component == target)
     return "_links/" not in path or any(_has_line(text, "node_to", node) for node in nodes)
 
@@ -54,9 +55,9 @@ class KfdDetail(Record):
         return pci_addresses(*Record.owners(self))
 
     def explained_by(self) -> tuple[str, ...]:
-        of_gpu = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
-        of_host = ("host.numa_nodes", "host.kfd_agents", *KFD_RELEASE)
-        return (*of_gpu, *of_host) if self.owners() else (*of_host, "host.gpu_modules", "gpu")
+        gpu_causes = ("gpu.device_id", "gpu.compute_units", "gpu.numa_node", *PARTITIONING, *DRIVER_BINDING)
+        host_causes = ("host.numa_nodes", "host.kfd_agents", *KFD_RELEASE)
+        return (*gpu_causes, *host_causes) if self.owners() else (*host_causes, "host.gpu_modules", "gpu")
 
 
 @record
@@ -131,13 +132,13 @@ class CacheKind(KfdDetail):
     cache: str = key("Partition, level, type and size, as 0/L1/9/32", _CACHE + "#level|type|size")
     level: int | None = _line("Level", _CACHE, "level")
     type: int | None = _line("Bits: 1 data, 2 instruction, 4 CPU, 8 GPU", _CACHE, "type")
-    size_kib: int | None = _line("Size of each", _CACHE, "size", unit="KiB")
+    size_kib: int | None = _line("Size of one such cache", _CACHE, "size", unit="KiB")
     line_bytes: int | None = _line("Size of a line", _CACHE, "cache_line_size", unit="B")
     lines_per_tag: int | None = _line("Lines for a tag", _CACHE, "cache_lines_per_tag")
     association: int | None = _line("Associativity", _CACHE, "association")
     latency: int | None = _line("Latency", _CACHE, "latency", unit="ns")
     count: int | None = reading(
-        "How many; it varies with which compute units a chip has fused off", "{node}/caches"
+        "Number of such caches; it depends on which compute units the chip has disabled", "{node}/caches"
     )
     processor_id_low: int | None = reading(
         "Id of the first CPU thread or compute unit that has such a cache",
@@ -163,16 +164,20 @@ class KfdLink(KfdDetail):
     owner_keys: ClassVar = 2
     noun: ClassVar = "KFD link"
 
-    target: str = key("Where it leads; the GPU itself for links between its partitions", _LINK + "#node_to")
-    direct: bool | None = fact("In io_links, not p2p_links", "{node}/*_links")
+    target: str = key(
+        "The GPU or CPU that it leads to; the same GPU for links between its partitions", _LINK + "#node_to"
+    )
+    direct: bool | None = fact(
+        "Whether it is a direct link: in io_links, and not in p2p_links", "{node}/*_links"
+    )
     type: int | None = _line("1 HyperTransport, 2 PCIe, 5 QPI, 11 XGMI", _LINK, "type")
     version_major: int | None = _line("Major version", _LINK, "version_major")
     version_minor: int | None = _line("Minor version", _LINK, "version_minor")
     weight: int | None = _line("Distance; lower is nearer", _LINK, "weight")
-    min_latency: int | None = _line("Least latency", _LINK, "min_latency", unit="ns")
-    max_latency: int | None = _line("Most latency", _LINK, "max_latency", unit="ns")
-    min_bandwidth: int | None = _line("Least bandwidth", _LINK, "min_bandwidth", unit="MB/s")
-    max_bandwidth: int | None = _line("Most bandwidth", _LINK, "max_bandwidth", unit="MB/s")
+    min_latency: int | None = _line("Lowest latency", _LINK, "min_latency", unit="ns")
+    max_latency: int | None = _line("Highest latency", _LINK, "max_latency", unit="ns")
+    min_bandwidth: int | None = _line("Lowest bandwidth", _LINK, "min_bandwidth", unit="MB/s")
+    max_bandwidth: int | None = _line("Highest bandwidth", _LINK, "max_bandwidth", unit="MB/s")
     transfer_size: int | None = _line(
         "Recommended transfer size", _LINK, "recommended_transfer_size", unit="B"
     )

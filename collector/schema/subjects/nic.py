@@ -23,6 +23,7 @@ _PORT = _RDMA + "/ports/{part}"
 
 
 def _counter(help: str, file: str, bits: int) -> Any:
+    """Declare an InfiniBand port counter that has this many bits, and stops at its highest value."""
     return counter(help, f"{_PORT}/counters/{file}", ceiling=2**bits - 1)
 
 
@@ -85,7 +86,7 @@ class Port(Record):
     varies_by_board: ClassVar = False
 
     component: str = key("Its NIC", f"{_NET}; {_PORT}/state")
-    port: int = key("Its number on that NIC, from 1", f"{_NET}; {_PORT}/state")
+    port: int = key("Its number on its NIC, from 1", f"{_NET}; {_PORT}/state")
     interface: str | None = reading("Its network interface", _NET)
     rdma_name: str | None = reading("Its NIC's RDMA device", _PORT + "/state", detail=True)
     link_layer: str | None = setting(
@@ -115,17 +116,19 @@ class Port(Record):
         follows=("port.rate",),
     )
     physical_state: str | None = reading(
-        "InfiniBand's own: LinkUp, Polling, Disabled ...", _PORT + "/phys_state"
+        "Physical state of an InfiniBand port: LinkUp, Polling, Disabled ...", _PORT + "/phys_state"
     )
     link_downed: int | Absent | None = _counter("Times that the link went down", "link_downed", 8)
-    link_recoveries: int | Absent | None = _counter("Times that it was retrained", "link_error_recovery", 8)
+    link_recoveries: int | Absent | None = _counter(
+        "Times that the link was retrained", "link_error_recovery", 8
+    )
     symbol_errors: int | Absent | None = _counter("Errors on its lanes", "symbol_error", 16)
     receive_errors: int | Absent | None = _counter("Packets that arrived damaged", "port_rcv_errors", 16)
     integrity_errors: int | Absent | None = _counter(
-        "Times that it had too many errors", "local_link_integrity_errors", 4
+        "Times that the link had too many local errors", "local_link_integrity_errors", 4
     )
     buffer_overruns: int | Absent | None = _counter(
-        "Times that its buffer ran over", "excessive_buffer_overrun_errors", 4
+        "Times that its receive buffer overflowed", "excessive_buffer_overrun_errors", 4
     )
     carrier_losses: int | None = counter(
         "Times that an Ethernet link went down since its driver loaded; setting it up takes a few",
@@ -161,9 +164,9 @@ class Port(Record):
         formula="for InfiniBand, from the last walk of its fabric that listed its GUID",
     )
     switch_port: str | None = identity(
-        "Its port on that switch",
+        "The port of the switch that it was last seen cabled to",
         "lldp/*",
-        formula="for InfiniBand, from that walk",
+        formula="for InfiniBand, from the last walk of its fabric that listed its GUID",
     )
 
     def describe(self) -> str:
@@ -173,7 +176,7 @@ class Port(Record):
         return self.describe() if self.port > 1 else None
 
     def place(self) -> str | None:
-        """Say where it is cabled to, as in "on leaf01 port 17", if that is known."""
+        """Return where the port is cabled to, as in "on leaf01 port 17", or None if that is unknown."""
         if self.switch is None:
             return None
         return f"on {self.switch} port {self.switch_port}" if self.switch_port else f"on {self.switch}"

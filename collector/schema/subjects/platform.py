@@ -16,11 +16,13 @@ def _setting(help: str, read_from: str, *arguments: str, **traits: Any) -> Any:
 
 
 def _serial(help: str, name: str, *follows: str) -> Any:
+    """Declare an id from DMI, which only root may read."""
     return identity(f"{help}; needs root", _DMI + name, follows=follows)
 
 
-def _entries(what: str, read_from: str) -> Any:
-    return reading(f"Number of {what}; unknown if one may have been missed", read_from, detail=True)
+def _entries(noun: str, read_from: str) -> Any:
+    """Declare a field that counts the entries of an open set."""
+    return reading(f"Number of {noun}; unknown if one may have been missed", read_from, detail=True)
 
 
 @mixin
@@ -58,7 +60,10 @@ class Platform(Record):
     iommu: str | None = _setting(
         "off, passthrough or translated",
         "/sys/class/iommu; /sys/kernel/iommu_groups/*/type",
-        *("iommu", "iommu.passthrough", "intel_iommu", "amd_iommu"),
+        "iommu",
+        "iommu.passthrough",
+        "intel_iommu",
+        "amd_iommu",
         formula="the commonest type among the IOMMU groups that no guest has",
         choices=("off", "passthrough", "translated"),
     )
@@ -72,9 +77,10 @@ class Platform(Record):
         choices=("always", "madvise", "never"),
     )
     huge_pages: str | Absent | None = _setting(
-        "Huge pages that are set aside",
+        "Huge pages that are reserved",
         "/sys/kernel/mm/hugepages/*",
-        *("hugepages", "hugepagesz"),
+        "hugepages",
+        "hugepagesz",
         formula="nr_hugepages - surplus_hugepages, for each size",
     )
     rdma_modules: str | Absent | None = software(
@@ -105,7 +111,7 @@ class Platform(Record):
         rank=Rank.DEVICE,
     )
     reboot_pending: bool | None = reading(
-        "Whether a GPU driver has been installed, and is not the one that is loaded",
+        "Whether the installed GPU driver differs from the loaded one",
         "modinfo/*; /sys/module/*/version; nvml/nvmlInit_v2",
         formula="gpu.driver_on_disk is not gpu.driver_version, or host.nvml_mismatch",
     )
@@ -130,4 +136,4 @@ class Platform(Record):
     )
     cmdline_count: int | None = _entries("kernel parameters", "/proc/cmdline")
     package_count: int | None = _entries("packages of the GPU stack", "/var/lib/dpkg/status; rpm -qa")
-    extra_count: int | None = _entries("the site's own facts", "extra")
+    extra_count: int | None = _entries("the site's extra fields", "extra")

@@ -47,7 +47,7 @@ class Disk(Card):
         follows=("disk.model",),
     )
     state: str | None = fact(
-        "ok, or failed once the kernel has given it up",
+        "ok, or failed once the kernel has stopped using it",
         f"{_NVME}/state; {_BLOCK}/device/state",
         rank=Rank.DEVICE,
         follows=("disk.responding",),
@@ -86,18 +86,25 @@ class Disk(Card):
         return (self.paths or 0) > 1
 
     def may_be_path_to(self, known: Self) -> bool:
+        """Return whether this disk lacks an id, and matches a known disk that has several paths."""
         alike = self.model_key() in (None, known.model_key()) and self.is_placed() == known.is_placed()
         # A disk without a serial has its paths counted only if its WWID was read.
         lacks_id = self.serial is None and (known.serial is not None or self.paths is None)
         return alike and lacks_id and known.has_several_paths()
 
     def is_only_renamed(self, other: Self) -> bool:
-        """A drive with two ports is listed under the first that works."""
+        """Return whether the disk stayed in place.
+
+        One with two paths is listed under the first that works.
+        """
         return self.has_several_paths() or other.has_several_paths() or Card.is_only_renamed(self, other)
 
     def causes(self, fact: Fact | None) -> tuple[str, ...]:
-        of_port = fact is not None and fact.attribute in Card.declared()
-        return (*Card.causes(self, fact), *(["disk.paths"] if of_port else []))
+        """Return the causes of a difference in a field. A lost or new path explains any PCI field."""
+        causes = Card.causes(self, fact)
+        # The PCI fields belong to the path under which the disk is listed, and change with that.
+        is_pci_field = fact is not None and fact.attribute in Card.declared()
+        return (*causes, "disk.paths") if is_pci_field else causes
 
 
 def _smbios(help: str, **traits: Any) -> Any:
@@ -117,7 +124,9 @@ class Dimm(Device):
     host_wide: ClassVar = True
     ids: ClassVar = ("serial",)
 
-    slot: str = key("Its slot, after its bank if slots share names", _SMBIOS, host_wide=True)
+    slot: str = key(
+        "Its slot, with its bank in front if several slots have one name", _SMBIOS, host_wide=True
+    )
     size_bytes: int | None = _smbios("Size", unit="bytes", host_wide=True, better=MORE)
     part_number: str | None = _smbios("Part number")
     serial: str | None = _smbios("Serial number", kind=Kind.IDENTITY)
@@ -138,11 +147,13 @@ class Dimm(Device):
         return self.part_number
 
     def log_distance(self, name: str) -> int | None:
-        """EDAC's label is the slot's name, or ends in it, where the firmware or the site has set labels."""
-        return int(name != self.slot) if f" {name}".endswith(f" {self.slot}") else None
+        """Return 0 if EDAC's label is the slot's name, and 1 if it ends in that name."""
+        if name == self.slot:
+            return 0
+        return 1 if name.endswith(f" {self.slot}") else None
 
     def is_only_renamed(self, other: Self) -> bool:
-        """A new BIOS may give the slots other names."""
+        """Return whether both have the same SMBIOS entry. A new BIOS may give the slots other names."""
         return self.entry == other.entry
 
 
@@ -158,11 +169,12 @@ class MemoryErrors(Record):
     detail: ClassVar = True
 
     place: str = key(
-        "A DIMM as mc0/dimm3, or as mc0 a controller's errors that no DIMM has", _EDAC + "/*_count"
+        "A DIMM, such as mc0/dimm3, or a controller, such as mc0, for errors with no known DIMM",
+        _EDAC + "/*_count",
     )
     name: str | None = reading("The DIMM's label", _EDAC + "/dimm_label")
     corrected: int | None = counter("Corrected errors since boot", _EDAC + "/*ce_*count")
-    uncorrected: int | None = counter("Uncorrected ones", _EDAC + "/*ue_*count")
+    uncorrected: int | None = counter("Uncorrected errors since boot", _EDAC + "/*ue_*count")
 
     def label(self) -> str | None:
         return self.name
