@@ -64,9 +64,11 @@ def ansible(lab: Lab) -> None:
 
 def night_two(lab: Lab) -> None:
     lab.scan(HOSTS)
-    held = capture.from_document(roots.capture(machines.mi300x("node"))).digests
+    stored_digests = capture.from_document(roots.capture(machines.mi300x("node"))).digests
     script = lab.folder / "probe.py"
-    script.write_text(probe_script(Target("node", root=lab.root).options()._replace(held=held)))
+    script.write_text(
+        probe_script(Target("node", root=lab.root).options()._replace(stored_digests=stored_digests))
+    )
     clush = [
         TOOLS / "clush",
         "-S",

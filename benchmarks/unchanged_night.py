@@ -31,14 +31,14 @@ NIGHTS, TICKING_NIGHTS = 2000, 365
 def measure(folder: Path, server: Sshd, mode: str) -> str:
     machine = machines.mi300x("node", mode)
     target = Target("node", root=str(folder / mode), **server.settings())
-    answers, captures, held = [], [], {}
+    answers, captures, stored_digests = [], [], {}
     for _ in range(1 + SCANS):
         machine.idle()
         roots.write(machine, target.root)
-        script = partial(probe_script, target.options()._replace(held=held))
+        script = partial(probe_script, target.options()._replace(stored_digests=stored_digests))
         answers.append(Ssh(ScanSettings(workers=1)).run(target, script, Attempt(target.timeout)))
-        captures.append(capture.from_answer(answers[-1], held))
-        held = captures[-1].digests
+        captures.append(capture.from_answer(answers[-1], stored_digests))
+        stored_digests = captures[-1].digests
     path = folder / f"{mode}.db"
     grown = growth(path, [captures[0], *islice(cycle(captures[1:]), NIGHTS)])
     return (

@@ -279,6 +279,6 @@ def describe_feed(feed: Feed, today: date) -> list[str]:
     else:
         not_covered.append("any end of life")
 
-    title = "not covered, except by your own advisories" if feed.own else "not covered"
+    title = "not covered, except by your own advisories" if feed.site_advisories else "not covered"
     lines.append(f"{title}: {', '.join(not_covered)}")
     return lines

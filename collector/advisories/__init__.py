@@ -19,7 +19,7 @@ class Feed:
 
     bulletins: dict[str, csaf.Bulletin] = field(default_factory=dict)
     calendars: dict[str, end_of_life.Calendar] = field(default_factory=dict)
-    own: list[Advisory] = field(default_factory=list)
+    site_advisories: list[Advisory] = field(default_factory=list)
     #: A line for each file, or entry of a file, that could not be read.
     problems: list[str] = field(default_factory=list)
     #: The configured paths that do not exist, or that contain no file which inv can read.
@@ -35,12 +35,12 @@ class Feed:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.bulletins or self.calendars or self.own)
+        return not (self.bulletins or self.calendars or self.site_advisories)
 
     def advisories(self) -> list[Advisory]:
         """Return the advisories of all bulletins, followed by the site's own."""
         published = [advisory for bulletin in self.bulletins.values() for advisory in bulletin.advisories]
-        return published + self.own
+        return published + self.site_advisories
 
     def unsupported(self, today: str) -> list[Release]:
         """Return the releases that are past their end of life, or that NVIDIA's bulletins no longer list."""
@@ -59,7 +59,7 @@ class Feed:
             if self.bulletins.get(bulletin.id, bulletin).revised <= bulletin.revised:
                 self.bulletins[bulletin.id] = bulletin
         elif suffix in (".yaml", ".yml"):
-            self.own += site_yaml.read(read_text(path), path, self.problems)
+            self.site_advisories += site_yaml.read(read_text(path), path, self.problems)
         elif suffix == ".md" and path.stem in end_of_life.PRODUCTS:
             self.calendars[path.stem] = end_of_life.read(read_text(path), path, self.problems)
         elif _is_misnamed_yaml(path):

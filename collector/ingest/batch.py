@@ -30,13 +30,13 @@ class Accepted(NamedTuple):
     path: Path
     host: str
     at: datetime
-    found: FileCapture
+    file_capture: FileCapture
     #: The time that the capture claimed, if that time was impossible.
     claimed_at: datetime | None
 
     @property
     def is_provisional(self) -> bool:
-        return sources.of(self.found.capture.digests).provisional
+        return sources.of(self.file_capture.capture.digests).provisional
 
 
 class AcceptedWalk(NamedTuple):
@@ -102,14 +102,14 @@ class Batch:
         `known` comes from `by_name`. A name from the probe or from --host is used as it is. Another source
         may give the full name of a host that is known by its short name, and a track may give the short name.
         """
-        name, source = accepted.host, sources.of(accepted.found.capture.digests)
+        name, source = accepted.host, sources.of(accepted.file_capture.capture.digests)
         if not source.sets_status and self._host is None:
             short = name.partition(".")[0]
             if source.track and name in known:
                 name = known[name]
             elif known.get(name) != name and known.get(short) == short:
                 name = short
-        return Observation(name, accepted.at, accepted.found.capture, claimed_at=accepted.claimed_at)
+        return Observation(name, accepted.at, accepted.file_capture.capture, claimed_at=accepted.claimed_at)
 
     def _accept(self, file: Input, file_capture: FileCapture) -> Accepted:
         """Decide a capture's host and time. Raise InputError if either is unclear."""
@@ -135,16 +135,16 @@ class Batch:
                     " ingest it alone, with --host or --at"
                 )
         # Leave out the evidence, which for a whole fleet would not fit in memory.
-        bare_capture = replace(accepted.found.capture, bodies={}, readings={})
-        others.append(accepted._replace(found=accepted.found._replace(capture=bare_capture)))
+        bare_capture = replace(accepted.file_capture.capture, bodies={}, readings={})
+        others.append(accepted._replace(file_capture=accepted.file_capture._replace(capture=bare_capture)))
 
     def _clash(self, a: Accepted, b: Accepted) -> bool:
         """Return whether two captures with one name are probably of two hosts, or have no clear order."""
-        if (a.at, a.found.capture.digest) == (b.at, b.found.capture.digest):
+        if (a.at, a.file_capture.capture.digest) == (b.at, b.file_capture.capture.digest):
             return False
-        if self._at is not None or not (a.found.dated and b.found.dated):
+        if self._at is not None or not (a.file_capture.dated and b.file_capture.dated):
             return True
-        is_named = self._host is not None or (a.found.label and b.found.label)
+        is_named = self._host is not None or (a.file_capture.label and b.file_capture.label)
         # A provisional source is exempt, since people run a profiler on one host many times an hour.
         return not (is_named or a.is_provisional or b.is_provisional) and abs(a.at - b.at) < LEAST_GAP
 

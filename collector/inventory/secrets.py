@@ -87,16 +87,6 @@ def without_secrets(fleet: Fleet) -> Fleet:
     return replace(fleet, labels=labels, expectations=expectations, waivers=waivers, plans=plans)
 
 
-def document_without_secrets(document: str) -> str:
-    """Remove the secrets from a fleet's JSON that an older release stored.
-
-    If it has none, keep it as it is.
-    """
-    fleet = Fleet.from_json(document)
-    public = without_secrets(fleet)
-    return document if public == fleet else public.to_json()
-
-
 def _public_labels(labels: Mapping[str, str], left_out: list[str]) -> dict[str, str]:
     return {name: urls.without_secrets(value) for name, value in labels.items() if name not in left_out}
 

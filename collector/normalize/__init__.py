@@ -41,7 +41,7 @@ from collector.schema import Agent, Card, Disk, Gpu, Host, PciDevice, Port, Reco
 
 #: Raise this with every change to what any capture or log line means. Archives then derive their history
 #: again, so that a better parser never shows as drift.
-VERSION = 7
+VERSION = 8
 
 MAX_DEVICES = 1024
 DEVICE_CLASSES = {

@@ -11,7 +11,7 @@ class Options(NamedTuple):
     root: str = "/"
     seconds: float = DEFAULT_SECONDS
     #: The digest of each section that the collector already has. The probe sends null for an unchanged one.
-    held: Mapping[str, str] = {}
+    stored_digests: Mapping[str, str] = {}
     #: Where the last scan stopped in the kernel's log.
     log_cursor: str = ""
     #: Keys of `run.OPT_IN`.

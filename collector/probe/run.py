@@ -145,7 +145,7 @@ def take_capture(root: Root, options: Options = Options(), library: str = "") ->
     sections = {}
     for name, body in bodies.items():
         key = digest(canonical(body))
-        sections[name] = None if options.held.get(name) == key else dict(body, digest=key)
+        sections[name] = None if options.stored_digests.get(name) == key else dict(body, digest=key)
     return {
         "inv_capture": CAPTURE_FORMAT,
         "taken_at": round(time.time(), 6),

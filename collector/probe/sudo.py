@@ -24,7 +24,12 @@ def read_as_root(section: Section, names: List[str], library: str) -> Dict[str, 
     """
     seconds = min(MAX_SECONDS, section.job.deadline - time.monotonic())
     options = section.job.options._replace(
-        root=section.root.folder or "/", seconds=seconds * 0.75, held={}, sudo=False, only=names, framed=False
+        root=section.root.folder or "/",
+        seconds=seconds * 0.75,
+        stored_digests={},
+        sudo=False,
+        only=names,
+        framed=False,
     )
     try:
         answer = command.output_of(

@@ -48,7 +48,7 @@ class FanOut:
         def options(target: Target) -> Options:
             """Return the probe's options for a host, with what the archive already has from it."""
             return target.options()._replace(
-                held=dict(stored_digests[target.name]),
+                stored_digests=dict(stored_digests[target.name]),
                 log_cursor=log_cursors.get(target.name, ""),
                 opt_in=list(self._settings.opt_in),
             )

@@ -46,7 +46,7 @@ class HostByHost(Transport):
         """Run the probe once. Return its capture, or the error, which is not raised."""
         try:
             answer = self.run(target, lambda: probe_script(within(options, attempt.remaining())), attempt)
-            return capture.from_answer(answer, options.held)
+            return capture.from_answer(answer, options.stored_digests)
         except HostError as error:
             failure = error
         except CaptureError as error:

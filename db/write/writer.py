@@ -67,7 +67,7 @@ class ScanWriter:
         with self.archive.transaction() as connection:
             return observations.host_names(connection)
 
-    def held(self, hosts: Iterable[str]) -> dict[str, dict[str, str]]:
+    def stored_digests(self, hosts: Iterable[str]) -> dict[str, dict[str, str]]:
         """Return, for each host, the digests of its last capture by section."""
         with self.archive.transaction() as connection:
             seen = observations.latest(connection, successful=True, track=None)

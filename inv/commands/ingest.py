@@ -120,9 +120,9 @@ def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
     """Print what is doubtful about a file that is stored all the same."""
     from reports.selection import when
 
-    if entry.found.time_warning and not is_time_given:
-        output.note(f"{entry.path}: {entry.found.time_warning}")
-    for warning in entry.found.warnings:
+    if entry.file_capture.time_warning and not is_time_given:
+        output.note(f"{entry.path}: {entry.file_capture.time_warning}")
+    for warning in entry.file_capture.warnings:
         output.note(f"{entry.path}: {warning}")
     if entry.claimed_at and abs(entry.claimed_at - entry.at) > SLACK:
         remark = remark_on(entry.claimed_at)

@@ -81,7 +81,7 @@ def scan(
         ledger.update_after_upgrade(archive)
         writer = ScanWriter(archive, "scan", choice.fleet)
         observations = fan_out.scan(
-            chosen, writer.held(target.name for target in chosen), writer.log_cursors()
+            chosen, writer.stored_digests(target.name for target in chosen), writer.log_cursors()
         )
         run = scan_run.store(writer, observations, len(chosen), choice.inventory, quiet)
         for fabric in choice.fabrics(chosen):

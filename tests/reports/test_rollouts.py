@@ -353,7 +353,10 @@ def test_a_waiver_can_name_a_value(site):
             "rollouts:\n- {name: a, set: {host.kernel: 6}}\n- {name: a, set: {host.kernel: 7}}",
             ":4: there is already",
         ),
-        ("rollouts:\n- {name: a, set: {host.kernel: 6}, start: 0001-01-01}", ":3: this is no day"),
+        (
+            "rollouts:\n- {name: a, set: {host.kernel: 6}, start: 0001-01-01}",
+            ":3: a rollout must start between",
+        ),
         ("waive:\n- {hosts: a, value: 6, reason: x}", ':3: a "value" needs its "field"'),
     ],
 )

@@ -235,7 +235,7 @@ class Job:
         if END not in task.output[-len(text) - len(END) :] or not remote.is_whole(task.output):
             return None
         try:
-            return capture.from_answer(bytes(task.output), self._options[task.host].held)
+            return capture.from_answer(bytes(task.output), self._options[task.host].stored_digests)
         except CaptureError as error:
             return HostError(Reason.BAD_ANSWER, str(error))
 

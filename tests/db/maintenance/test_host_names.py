@@ -28,7 +28,7 @@ def test_retiring(site, four_nights):
 def test_renaming(site, four_nights):
     before = site.json("history", "n1")["changes"]
     site.run("hosts", "--rename", "n1", "n2").assert_refused("another machine")
-    site.run("hosts", "--rename", "n1", "a b").assert_refused("no host name")
+    site.run("hosts", "--rename", "n1", "a b").assert_refused("not a valid host name")
     assert site.run("hosts", "--rename", "n1", "r1").status == 0
     assert site.json("history", "r1")["changes"] == [change | {"host": "r1"} for change in before]
     four_nights[0].name, four_nights[0].bmc = "s1", "7.20"  # It was scanned under its new name first.

@@ -203,7 +203,7 @@ def test_bad_input_is_refused_and_creates_no_archive(site):
     (site.folder / "cut.txt").write_text(fabric.on_rails(fabric.names(4)).text()[:2000])
     site.run("ingest", "cut.txt").assert_refused("cut.txt", "cut off")
     site.run("ingest", "cut.txt", "--host", "n1").assert_refused("--fabric")
-    site.run("ingest", "cut.txt", "--fabric", "a b").assert_refused("no name for a fabric")
+    site.run("ingest", "cut.txt", "--fabric", "a b").assert_refused("not a valid fabric name")
     assert not site.db.exists()
 
 

@@ -22,7 +22,7 @@ def test_where(site, four_nights):
         "gpu.vbois=1": "did you mean",
         "gpu.vbios": "in quotes",
         "gpu.driver_version<6.10 and gpu.vendor=nvidia": "repeat --where",
-        "host.kernel>=6,7": "no range",
+        "host.kernel>=6,7": "not a valid range",
         "host.gpu_count>x": "a number",
         "stats=ok": "status",
     }.items():
