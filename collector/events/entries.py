@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from collector import urls
 from collector.capture import LogEntry
 from collector.events.lines import Line
 
@@ -80,11 +79,6 @@ def _first_read_marker(log: str) -> str:
 def _entry_text(line: Line) -> str:
     """Return a line's text without its prefix."""
     return line.text.removeprefix(NEW).removeprefix(EARLIER).removeprefix(NO_FAULT)
-
-
-def without_secrets(line: Line) -> Line:
-    """Return a line without the secrets in its URLs, if it is from a BMC. Older releases stored them."""
-    return line._replace(text=urls.without_secrets(line.text)) if line.text.startswith(PREFIX) else line
 
 
 def _keys(text: str) -> set[tuple[str, object]]:
