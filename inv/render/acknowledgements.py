@@ -21,7 +21,8 @@ def print_list(findings: Sequence[ListedFinding], format: Format) -> None:
 def print_added(findings: Sequence[ListedFinding], format: Format) -> None:
     print_list(findings, format)
     hosts = hostsets.fold({finding.host for finding in findings})
-    output.note(f"{counted(len(findings), 'finding')} on {hosts}; `inv ack --remove ID` takes one back")
+    count = counted(len(findings), "finding")
+    output.note(f"acknowledged {count} on {hosts}. To undo this, run `inv ack --remove ID`")
 
 
 def print_removed(finding: ListedFinding, format: Format) -> None:

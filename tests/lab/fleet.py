@@ -30,17 +30,7 @@ hosts:
 
 def build(folder):
     folder = Path(folder)
-    fleet = {
-        machine.name: machine
-        for machine in [
-            *(
-                machines.mi300x(f"gpu{number:03d}", "QPX" if number > 20 else "SPX")
-                for number in range(1, 23)
-            ),
-            *(machines.h100(f"nv{number:02d}") for number in range(1, 9)),
-            *(machines.cpu_only(f"login{number}") for number in (1, 2)),
-        ]
-    }
+    fleet = _new_machines()
     folder.mkdir(parents=True)
     inventory = folder / "inventory.yaml"
     libraries = folder / "nvml" if nvml.can_build() else None  # Without a C compiler, procfs will do.
@@ -67,6 +57,24 @@ def build(folder):
             writer.finish(at)
     for name, machine in fleet.items():
         roots.write(machine, folder / "roots" / name)
+
+
+def replace_cables(folder, name):
+    """Bring up every port of one host of a fleet that `build` has written."""
+    fleet = _new_machines()
+    for nights_ago in reversed(range(NIGHTS)):
+        _events(fleet, nights_ago)
+    for nic in fleet[name].nics:
+        nic.up = True
+    roots.write(fleet[name], Path(folder) / "roots" / name)
+
+
+def _new_machines():
+    """Return the machines by name, as they are before the first night."""
+    amd = [machines.mi300x(f"gpu{number:03d}", "QPX" if number > 20 else "SPX") for number in range(1, 23)]
+    nvidia = [machines.h100(f"nv{number:02d}") for number in range(1, 9)]
+    login = [machines.cpu_only(f"login{number}") for number in (1, 2)]
+    return {machine.name: machine for machine in amd + nvidia + login}
 
 
 def _events(fleet, nights_ago):
