@@ -1,4 +1,7 @@
-"""`python -m tests.freeze` keeps what this release makes and answers, for test_releases.py to hold."""
+"""Save what this release stores and answers: `python -m tests.freeze`.
+
+test_releases.py then holds every later release to those answers.
+"""
 
 import contextlib
 import gzip
@@ -26,7 +29,7 @@ from db.write.writer import ScanWriter
 from reports import ledger
 from reports.news import mail
 from tests import PROJECT, contract
-from tests.lab import bmc, machines, node_lists, roots
+from tests.lab import bmc, fabric, machines, node_lists, roots
 from tests.lab.nights import DAY, HOUR, xid
 
 RELEASES = PROJECT / "tests/fixtures/releases"
@@ -72,6 +75,11 @@ ingest nodes.json
 note nv1 'drained, ticket 4711'
 note {serial} 'sent back as RMA 88213'
 hosts --rename head1 login1
+ingest first-walk.txt --fabric compute --at 2025-03-04
+ingest second-walk.txt --at 2025-03-06T03:00
+ack nv1 --rule narrow-link --reason 'riser on order' --until 2099-01-01
+ack gpu3 --rule expectation --component 0000:27:00.0 --intended --reason 'new VBIOS on trial'
+ack spine2 --reason 'cable on order'
 """
 
 #: In order, since the last ones write. None may depend on today's date.
@@ -94,6 +102,7 @@ diff gpu1 gpu3 --format json
 diff gpu1@scan:1 gpu1 --format csv
 diff gpu1 gpu1 --format json
 diff gpu1 gpu[2-4] --format json
+diff gpu[3-4] gpu[1-2] --format json
 drift --format json
 drift --since 2025-03-01 --until 2025-03-06 --format json
 drift gpu3 --since 2025-03-01 --field host.gpu_count --format csv
@@ -101,6 +110,11 @@ audit --at 2025-03-06 --format json
 audit --at 2025-03-01 --format json
 audit --pin gpu1 --format json
 audit --at 2025-03-07 --severity critical --format nodeset
+audit --format json
+audit --since 2025-03-01 --format json
+ack --format json
+reliability --since 2025-03-01 --until 2025-03-07 --format json
+topo --format json
 status --format json
 events --all --format json
 note --format json
@@ -110,10 +124,12 @@ count gpu.model gpu.vbios --format json
 history gpu4 --format json
 history gpu2 --field gpu.ecc_corrected --format json
 history old1 --format json
+history nv1 gpu5 --format json
 history --serial {serial} --format json
 explain gpu2 gpu.vbios --format json
 explain nv1 gpu.serial --component 0000:05:00.0 --format json
 export hosts --format json
+export fleet --at 2025-03-07
 export gpus
 export gpus --at 2025-03-01 --columns host,pci_address,serial
 export changes
@@ -144,7 +160,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), contract.in_utc():
         Path("inventory.yaml").write_text(INVENTORY)
         Path("advisories.yaml").write_text(ADVISORIES)
-        serial = _live()
+        serial = _store_history()
         files = {name: Path(name).read_bytes() for name in ("inventory.db", "capture.json")}
         interface = contract.interface()
         tables = [name for name in inv.tables() if f"export {name}" not in QUESTIONS]
@@ -170,7 +186,7 @@ def thaw(release, folder):
             shutil.copy(path, folder)
 
 
-def _live():
+def _store_history():
     """Store the nights, save one more capture, and give the serial of a GPU that was taken out."""
     amd = [machines.mi300x(f"gpu{number}") for number in range(1, 6)]
     others = [machines.h100("nv1"), machines.cpu_only("head1"), machines.cpu_only("old1")]
@@ -207,13 +223,23 @@ def _live():
 
 
 def _by_day(fleet, serial, at):
-    """Under faketime, so that the archive holds no time of today."""
+    """Run the operator's commands. faketime keeps today's date out of the archive."""
     bmc.server_tree("SYS-NV1", [gpu.serial for gpu in fleet["nv1"].gpus]).write(Path("mockup"))
     nodes = [node_lists.slurm_node(fleet[name], gres="gpu:8") for name in ("gpu3", "nv1")]
     Path("nodes.json").write_text(node_lists.slurm(*nodes))
+    _write_walks(fleet)
     for minute, line in enumerate(BY_DAY.format(serial=serial).splitlines()):
         clock = f"{at + timedelta(minutes=minute):%F %T}"
         subprocess.run(["faketime", clock, sys.executable, "-m", "inv", *shlex.split(line)], check=True)
+
+
+def _write_walks(fleet):
+    """Save two walks of the fabric. In the second, each spine has one slow cable."""
+    subnet = fabric.on_rails([machine for machine in fleet.values() if machine.gpus])
+    Path("first-walk.txt").write_text(subnet.text())
+    subnet.set_rate(("leaf-0-0", fabric.FIRST_UPLINK), "2xHDR")
+    subnet.set_rate(("leaf-1-1", fabric.FIRST_UPLINK + 2), "2xHDR")
+    Path("second-walk.txt").write_text(subnet.text())
 
 
 def _capture(machine):
@@ -229,6 +255,7 @@ def _events(fleet, night):
     fleet["gpu2"].gpus[3].ecc_corrected += 10
     if night == 2:
         fleet["gpu1"].upgrade_driver("6.10.5")
+    fleet["gpu5"].nics[1].up = night not in (3, 5)
     if night == 4:
         fleet["gpu4"].replace_gpu(2)
         fleet["gpu5"].partition("DPX")
