@@ -19,11 +19,12 @@ LONGEST_EXAMPLE = 28
 INTRODUCTION = """\
 # JSON
 
-This page lists the keys that `--format json` prints: first for each command, and then for the objects that commands share.
-`python -m tests.json_reference` makes it. The keys and the examples come from real answers about a simulated fleet.
+This page lists the keys that `--format json` prints: first for each command, and then for the objects that
+commands share. `python -m tests.json_reference` makes it. The keys and the examples come from real answers
+about a simulated fleet.
 
-Times are in UTC. A value is `null` if it is unknown, or does not apply. A later release may add keys, so ignore those
-that you do not know. For `inv export`, see [Exports](../use/exports.md).
+Times are in UTC. A value is `null` if it is unknown, or does not apply. A later release may add keys, so
+ignore those that you do not know. For `inv export`, see [Exports](../use/exports.md).
 """
 
 
