@@ -5,7 +5,25 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from collector.schema import Device, Disk, Firmware, Gpu, Nic, Value
+from reports import phrases
 from reports.audit.host.records import HostRecords
+
+
+class Holders:
+    """The devices that have one and the same id, and their hosts.
+
+    A vendor's placeholder can be the id of a part in every host. So what concerns all holders is worked out
+    once here, and not again for each host.
+    """
+
+    def __init__(self, places: Sequence[tuple[str, Device]]) -> None:
+        self.hosts = frozenset(name for name, _ in places)
+        self.devices = [device for _, device in places]
+
+    @cached_property
+    def named_hosts(self) -> str:
+        """The hosts, in a few words."""
+        return phrases.hosts(self.hosts)
 
 
 class FleetSummary:
@@ -36,15 +54,15 @@ class FleetSummary:
         return names
 
     @cached_property
-    def repeated_ids(self) -> dict[tuple[str, str], list[tuple[str, Device]]]:
-        """By field and id, the hosts and devices of each id that more than one device has."""
-        holders = defaultdict(list)
+    def repeated_ids(self) -> dict[tuple[str, str], Holders]:
+        """By field and id, the holders of each id that more than one device has."""
+        places_by_id = defaultdict(list)
         for host in self._hosts:
             if host.is_last_known:
                 continue  # A host that is down may have given its parts to another.
             for device_id, device in unique_ids(host):
-                holders[device_id].append((host.name, device))
-        return {device_id: devices for device_id, devices in holders.items() if len(devices) > 1}
+                places_by_id[device_id].append((host.name, device))
+        return {device_id: Holders(places) for device_id, places in places_by_id.items() if len(places) > 1}
 
 
 def unique_ids(host: HostRecords) -> list[tuple[tuple[str, str], Device]]:

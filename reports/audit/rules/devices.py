@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from collector import hostsets
-from collector.schema import ABSENT, DEVICE_SUBJECTS, Board, Card, Device, Dimm, Disk, Gpu, Nic
+from collector.schema import ABSENT, DEVICE_SUBJECTS, Board, Card, Dimm, Disk, Gpu, Nic
 from collector.schema.subjects.card import LENDING_DRIVERS
+from reports import phrases
 from reports.audit.faults import Fault
 from reports.audit.findings import ACK_INTENDED, CRITICAL, WARNING, Need, Rule
 from reports.audit.host import HostView
-from reports.audit.host.fleet_summary import unique_ids
+from reports.audit.host.fleet_summary import Holders, unique_ids
 from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import is_on_board_of_eight
 
@@ -158,21 +159,27 @@ def duplicate_serial(host: HostView) -> Iterator[Fault]:
         holders = host.fleet.repeated_ids.get((field, serial))
         if not holders or not _is_one_part_twice(field, holders):
             continue
-        other_hosts = {name for name, _ in holders} - {host.name}
-        place = f"also in {hostsets.fold(other_hosts)}" if other_hosts else "twice in this host"
+        place = _other_places(host.name, holders)
         # Two names for one machine are one finding each, and not one for each part.
         if place not in reported_places:
             reported_places.add(place)
             yield Fault(field, serial, "one place", (device.ref.component,), place)
 
 
-def _is_one_part_twice(field: str, holders: Sequence[tuple[str, Device]]) -> bool:
+def _is_one_part_twice(field: str, holders: Holders) -> bool:
     """Return whether devices that share an id cannot be separate parts."""
-    hosts = {name for name, _ in holders}
     if field == "disk.serial":
-        return len(hosts) == 2  # A cloud may give all its disks one serial.
-    if len(hosts) > 1:
+        return len(holders.hosts) == 2  # A cloud may give all its disks one serial.
+    if len(holders.hosts) > 1:
         return True
     # The dies of one board share its serial, but each has a UUID of its own.
-    uuids = [device.uuid for _, device in holders if isinstance(device, Gpu) and device.uuid]
+    uuids = [device.uuid for device in holders.devices if isinstance(device, Gpu) and device.uuid]
     return len(set(uuids)) < len(uuids)
+
+
+def _other_places(host_name: str, holders: Holders) -> str:
+    """Say where else one of a host's parts seems to be."""
+    if len(holders.hosts) > phrases.MAX_NAMED:
+        return f"the same in {holders.named_hosts}"
+    other_hosts = holders.hosts - {host_name}
+    return f"also in {hostsets.fold(other_hosts)}" if other_hosts else "twice in this host"
