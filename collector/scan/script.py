@@ -2,6 +2,7 @@
 
 import base64
 import re
+import threading
 import zlib
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -51,6 +52,8 @@ _ON_REQUEST = {
     "rocm_smi": "opt_in",
 }
 _UNPACK = "# The inv probe, packed. `inv probe --script` prints it as it is written.\nimport binascii, zlib\n"
+#: Without this lock, each thread that comes before the cache is filled would compress the modules too.
+_COMPRESSING = threading.Lock()
 
 
 def sources() -> dict[str, str]:
@@ -101,7 +104,8 @@ def _packed(options: Collection[Options], start: str) -> str:
         for name, option in _ON_REQUEST.items()
         if not any(getattr(host_options, option) for host_options in options)
     )
-    library, compressor = _compressed(frozenset(unused))
+    with _COMPRESSING:
+        library, compressor = _compressed(frozenset(unused))
     compressor = compressor.copy()
     data = library + compressor.compress(start.encode()) + compressor.flush()
     return f"{_UNPACK}exec(zlib.decompress(binascii.a2b_base64({base64.b64encode(data)!r})))\n"

@@ -36,7 +36,7 @@ Route = tuple[tuple[str, Login], ...]
 
 
 class Connection(paramiko.Transport):
-    """A connection that prefers the known key types, so that a host with several keys seems unchanged."""
+    """A paramiko connection that asks for algorithms in an order of our own."""
 
     def __init__(self, link: Stream, types: Sequence[str], certificates: bool) -> None:
         super().__init__(cast(socket.socket, link))
@@ -46,7 +46,10 @@ class Connection(paramiko.Transport):
 
     @property
     def preferred_keys(self) -> tuple[str, ...]:
-        """The host key algorithms to ask for, with the wanted kind (certificate or plain) and types first."""
+        """The host key algorithms to ask for, with the wanted kind (certificate or plain) and types first.
+
+        A host with several keys then shows the one that is known, and does not seem to have changed.
+        """
 
         def rank(name: str) -> tuple[bool, int]:
             bare = name.removesuffix(CERTIFICATE)
@@ -55,6 +58,11 @@ class Connection(paramiko.Transport):
             return is_certificate != self._certificates, position
 
         return tuple(sorted(super().preferred_keys, key=rank))
+
+    @property
+    def preferred_ciphers(self) -> tuple[str, ...]:
+        """The ciphers to ask for. AES-GCM is first, because paramiko needs the least CPU for it."""
+        return tuple(sorted(super().preferred_ciphers, key=lambda name: "gcm" not in name))
 
 
 class Ssh(HostByHost):

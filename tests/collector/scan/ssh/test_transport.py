@@ -214,3 +214,14 @@ def test_an_interrupted_scan_keeps_what_was_done(site, sshd, silent_port, stop):
     assert scan.returncode == 130
     assert len(site.json("export", "gpus")) == 8
     assert site.json("scans")[0]["finished_at"] is None
+
+
+@pytest.mark.parametrize(
+    ("offered", "used"),
+    [("aes128-ctr,aes256-gcm@openssh.com", "aes256-gcm@openssh.com"), ("aes256-ctr", "aes256-ctr")],
+)
+def test_gcm_is_used_where_the_server_offers_it(site, sshd, offered, used):
+    sshd.restart(f"Ciphers {offered}", "LogLevel DEBUG1")
+    site.inventory(machines.cpu_only("node"), settings=sshd.settings())
+    assert site.reasons() == {}
+    assert f"client->server cipher: {used} " in sshd.log.read_text()
