@@ -56,11 +56,12 @@ def steps(page):
 
 
 def comparable(text):
-    """Return the text without its times, and without the ids of findings, which are made from times.
+    """Return the text without its times, their zone, and the ids of findings, which are made from times.
 
     The simulated fleet's nights end when it is built.
     """
     text = re.sub(r"\d{4}-\d\d-\d\d( \d\d:\d\d|T[\d:.]+Z)?", "DATE", text)
+    text = re.sub(r"times are \S+:", "times are ZONE:", text)
     return re.sub(r"(?m)^f[a-z2-7]{9}(?=  .* DATE )", "ID", text)
 
 
@@ -218,6 +219,12 @@ def reader(page, lab, monkeypatch, request):
 def test_the_commands_on_a_page(page, reader):
     for line, shown, printed in outputs(page, reader):
         assert is_shown_as(printed, shown), f"$ {line}\n{printed}"
+
+
+def test_only_a_line_of_dots_stands_for_other_lines():
+    assert is_shown_as("a\nb\nc\nd\n", "a\n...\nd\n")
+    assert not is_shown_as("a\nb\nc\nd\n", "a\n...\nc\n")
+    assert not is_shown_as("a\nb\n", "a\n")
 
 
 def test_every_guide_shows_real_output():
