@@ -16,7 +16,7 @@ INTRODUCTION = """\
 # Fields
 
 `python -m reports.field_reference` makes this page from the declarations in `collector/schema/subjects/`.
-`inv fields` prints the same list, and [Comparing](../use/comparing.md#kinds-of-field) explains the kinds.
+`inv fields` prints the same list, and [Changes](changes.md#kinds-of-field) explains the kinds.
 A volatile reading is kept for a host's latest scan only.
 
 A value is read from a host's path or a library's call, and after `#` the lines that count.

@@ -156,7 +156,7 @@ def run_probe_script(site, arguments, capture_file):
 
 
 def run_inv(site, line, is_compared, is_status_shown):
-    """Run the `inv` commands of a line, and return the result of the last. Its output goes where the line says."""
+    """Run the `inv` commands of a line, and return the result of the last one."""
     for words in commands_in(line):
         arguments = [here(word, site.folder) for word in words]
         if arguments[0] == "scan" and not is_compared:

@@ -6,7 +6,7 @@ INTRODUCTION = """\
 # Rules
 
 `python -m reports.audit.rule_reference` makes this page from the rules in `reports/audit/rules/`.
-[Audit](../use/audit.md) says how they judge.
+[How inv judges](judging.md) says how they are applied.
 A rule is unchecked on a host where a field that it needs is unknown.
 
 | rule | severity | meaning | what to do | needs |

@@ -1,4 +1,4 @@
-"""Decide what the differences between two builds prove. docs/use/audit.md has this table in words."""
+"""Decide what the differences between two builds prove. docs/reference/judging.md has this as a table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
