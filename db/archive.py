@@ -39,7 +39,8 @@ class Archive:
         """The archive's file. Raise an error if it is a PostgreSQL database."""
         if not isinstance(self.store, SqliteFile):
             raise InputError(
-                f"{self.name}: this is no file; use pg_dump, or copy it with `inv db merge URL --db FILE`"
+                f"{self.name}: a PostgreSQL archive is not a file; use pg_dump,"
+                " or copy it with `inv db merge URL --db FILE`"
             )
         return self.store.path
 

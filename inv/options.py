@@ -96,7 +96,9 @@ Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to a date or
 HostAt = Annotated[
     str,
     typer.Argument(
-        metavar="HOST[@WHEN]", help="A host, now or as last seen by a time.", autocompletion=completion.host
+        metavar="HOST[@WHEN]",
+        help="A host. With @WHEN, such as gpu017@7d, the host as it was then.",
+        autocompletion=completion.host,
     ),
 ]
 With = Annotated[
@@ -104,7 +106,10 @@ With = Annotated[
     typer.Option(
         "--with",
         metavar="<runtime|counters>",
-        help="Also ask HSA and AMD SMI or ROCm SMI, or sample RDC's counters. Both open the GPUs.",
+        help=(
+            "For AMD GPUs: `runtime` also asks ROCm's libraries,"
+            " and `counters` samples RDC's counters. Both open the GPUs."
+        ),
     ),
 ]
 Where = Annotated[
@@ -112,7 +117,10 @@ Where = Annotated[
     typer.Option(
         "--where",
         metavar="CONDITION",
-        help="Such as 'gpu.driver_version<6.10' or 'gpu.model=*H100*'; repeatable.",
+        help=(
+            "Only what meets this condition, such as 'gpu.driver_version<6.10' or"
+            " 'gpu.model=*H100*'; repeatable."
+        ),
         autocompletion=completion.fields,
     ),
 ]
@@ -128,8 +136,8 @@ By = Annotated[
     typer.Option(
         "--by",
         metavar="LABEL|@GROUP",
-        help="Compare only the hosts of a model that also share this label or group; `group` is each group."
-        " [default: the inventory's peers]",
+        help="Compare a host only with peers that have the same value of this label, or are in this @group."
+        " With the word `group`, each group is compared within itself. [default: the inventory's peers]",
     ),
 ]
 OutputFile = Annotated[

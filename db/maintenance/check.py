@@ -92,7 +92,7 @@ def _doubtful_runs(archive: Archive) -> Iterator[str]:
     yield from map(clock.advice_on_set_aside, set_aside)
     for run in misdated:
         if run not in set_aside:
-            yield f"{run}, so a clock was wrong; {clock.forget_command([run])} undoes that run"
+            yield f"{run}, so a clock was wrong. The command {clock.forget_command([run])} undoes that run"
 
 
 def _unpacked(body: object) -> bytes:

@@ -58,7 +58,7 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     new_times = _times_read(connection, ids[new])
     if old_times and new_times and new_times[0] <= old_times[-1]:
         raise InputError(
-            f"{new} exists, and was read before {old} last was, so it may be another machine;"
+            f"{new} exists already, and was scanned while {old} still was, so it may be another machine;"
             f" rename {new} first, or retire {old}"
         )
     if new_times:

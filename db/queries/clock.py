@@ -98,7 +98,7 @@ def doubts(connection: Connection) -> list[Doubt]:
 
 def advice_on_set_aside(run: Run) -> str:
     return (
-        f"{run}, and was set aside, so no report has it. If that date is right, run"
+        f"{run}, and was set aside, so reports leave it out. If that date is right, run"
         f" `inv db bring-back scan:{run.id}`; if not, {forget_command([run])}"
     )
 

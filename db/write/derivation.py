@@ -187,7 +187,9 @@ def replay_all(
     for batch in batches(names, REPLAYED_TOGETHER):
         progress(done, len(names))
         for host_id, error in replay_each(archive, batch).items():
-            _log.warning("%s keeps its former history: %s", names[host_id], error.detail)
+            _log.warning(
+                "%s: its history could not be rebuilt, and stays as it was: %s", names[host_id], error.detail
+            )
         done += len(batch)
     fabrics.replay_all(archive, older_than)
     return len(names)

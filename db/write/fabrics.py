@@ -75,7 +75,8 @@ def _choose_name(
     is_taken = wanted in fabrics.latest(connection, None, successful=True)
     if known is None and is_taken:
         raise InputError(
-            f'this walk has none of the switches of the fabric "{wanted}", so it is of another fabric'
+            f'this walk has none of the switches of the fabric "{wanted}",'
+            " so it must be from another fabric. Give it another name"
         )
     if known is None or known == wanted:
         return wanted

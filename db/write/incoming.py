@@ -130,7 +130,9 @@ def _with_sections(connection: Connection, changed: Sequence[Incoming]) -> list[
             complete.append(arrival)
         else:
             arrival.derived = HostError(
-                Reason.BAD_ANSWER, "the archive no longer has what its answer left out"
+                Reason.BAD_ANSWER,
+                "the host sent only its changes, but the archive no longer has the earlier data;"
+                " scan it again",
             )
     return complete
 

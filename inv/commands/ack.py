@@ -18,7 +18,7 @@ def ack(
         ),
     ] = None,
     reason: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Why, such as a ticket's number.")
+        str | None, typer.Option(metavar="TEXT", help="Why you acknowledge it, such as a ticket's number.")
     ] = None,
     rule: Annotated[
         list[str] | None,
@@ -30,13 +30,19 @@ def ack(
     ] = None,
     until: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="Until a date or a weekday, or for 7d. [default: until repaired]"),
+        typer.Option(
+            metavar="WHEN",
+            help=(
+                "When the acknowledgement ends: a date, a weekday, or a span such as 7d. [default:"
+                " until repaired]"
+            ),
+        ),
     ] = None,
     intended: Annotated[
         bool, typer.Option("--intended", help="The change was made on purpose, and is now normal.")
     ] = False,
     remove: Annotated[
-        str | None, typer.Option(metavar="ID", help="Take the acknowledgement with this id back.")
+        str | None, typer.Option(metavar="ID", help="Remove the acknowledgement with this id.")
     ] = None,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
@@ -68,7 +74,9 @@ def ack(
         render.print_removed(removed, format)
     elif hosts:
         if reason is None:
-            raise InputError("say why, as in: inv ack HOSTS --reason 'cable on order, ticket 4711'")
+            raise InputError(
+                "--reason is missing. Say why, as in: inv ack HOSTS --reason 'cable on order, ticket 4711'"
+            )
         request = ledger.Request(hosts, fleet=options.current_fleet(db, inventory))
         end = None if until is None else when.parse_future(until)
         terms = acknowledging.Terms(reason, rule or (), component or (), end, intended)

@@ -44,7 +44,10 @@ def audit(
         ),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="With --pin: every spec, on a terminal too.")
+        bool,
+        typer.Option(
+            "--all", help="With --pin: print every field. Without this, a terminal shows only the main ones."
+        ),
     ] = False,
     format: options.HostsFormat = FormatOrNodeset.TEXT,
     inventory: options.Inventory = None,
@@ -59,7 +62,8 @@ def audit(
               inv audit --strict 'gpu[065-128]'
               inv audit gpu017 --since 90d
               inv audit --pin gpu001
-    Exit codes: 0 no finding; 1 some, or a gap with --strict; 2 bad input.
+    Exit codes: 0 no finding; 2 bad input;
+                1 a finding, or with --strict a check that could not be made.
     """
     from inv.render import audit as render
     from reports import ledger
@@ -70,7 +74,8 @@ def audit(
     if pin is not None:
         if hosts or by or new or strict or since or format in (FormatOrNodeset.CSV, FormatOrNodeset.NODESET):
             raise InputError(
-                "--pin prints one host's block, as text or JSON; leave out HOSTS, --by, --new, --since and"
+                "--pin prints the `expect:` block of one host, as text or JSON; leave out HOSTS, --by,"
+                " --new, --since and"
                 " --strict"
             )
         _print_pinned(pin if at is None else f"{pin}@{at}", everything, format, inventory, db)
@@ -78,11 +83,13 @@ def audit(
     if everything:
         raise InputError("--all goes only with --pin")
     if new and (at is not None or since is not None):
-        raise InputError("--new is about the present; leave out --at and --since")
+        raise InputError("--new lists only findings that are open now; leave out --at and --since")
     if new and strict:
-        raise InputError("--strict looks at all findings, and does not go with --new")
+        raise InputError("--strict and --new cannot be used together; leave out one of them")
     if by and since is not None:
-        raise InputError("--since lists what was found with the usual peers, and does not go with --by")
+        raise InputError(
+            "--since and --by cannot be used together, because past findings were made with the usual peers"
+        )
     request = ledger.Request(hosts, at, by or ())
     if new:
         request = request._replace(fleet=options.current_fleet(db, inventory))

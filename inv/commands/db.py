@@ -30,7 +30,11 @@ def _db() -> None:
 @app.command()
 def upgrade(
     replay: Annotated[
-        bool, typer.Option("--replay", help="Derive every host's history again, even if that is not needed.")
+        bool,
+        typer.Option(
+            "--replay",
+            help="Rebuild every host's history from its stored captures, even if that is not needed.",
+        ),
     ] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
@@ -57,13 +61,13 @@ def upgrade(
             older_than = normalize.VERSION + 1 if replay else normalize.VERSION
             replayed = derivation.replay_all(archive, older_than, progress.of_replay())
         except KeyboardInterrupt:
-            output.note("interrupted; what is done is kept, and `inv db upgrade` goes on from there")
+            output.note("interrupted; the finished work is kept. Run `inv db upgrade` again to continue")
             raise
         ledger.update(archive)
     copy = migrations.backup_path(archive)
     upgraded = f"upgraded, after a backup to {copy.name}" if copy else "upgraded"
     done = {Schema.NONE: "created", Schema.OLDER: upgraded, Schema.CURRENT: "up to date"}[before]
-    history = f"; derived the history of {counted(replayed, 'host')} again" if replayed else ""
+    history = f"; rebuilt the history of {counted(replayed, 'host')}" if replayed else ""
     output.note(f"{archive.name}: {done}{history}")
 
 
@@ -73,11 +77,11 @@ def check(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Check the file, every digest, and that each host is whole.
+    """Check the archive for damage, and that its history matches the stored captures.
 
     \b
     Example: inv db check
-    Exit codes: 0 it is whole; 1 it is damaged; 2 bad input.
+    Exit codes: 0 no problem found; 1 it is damaged; 2 bad input.
     """
     from db.archive import Archive, Schema
     from db.maintenance.check import problems
@@ -91,7 +95,7 @@ def check(
     else:
         output.print_lines([line] for line in lines)
         # A first scan that is killed at once leaves an empty file.
-        fine = "empty; nothing is stored in it" if is_empty else "whole"
+        fine = "empty; nothing is stored in it" if is_empty else "no problem found"
         output.note(f"{archive.name}: {counted(len(lines), 'problem') if lines else fine}")
     raise typer.Exit(Exit.FOUND if lines else Exit.FINE)
 
@@ -135,7 +139,7 @@ def merge(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Take other archives' observations into this one.
+    """Copy the observations of other archives into this one.
 
     It can be interrupted and run again.
 
@@ -158,7 +162,7 @@ def merge(
             other.require_content()
         archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
         if any(other.store.is_same(archive.store) for other in sources):
-            raise InputError(f"{archive.name} is the archive itself")
+            raise InputError(f"{archive.name} is the archive itself; name another archive to merge into it")
         whole = damaged = 0
         for other in sources:
             with upgraded_copy.as_current(other) as source:
@@ -166,9 +170,15 @@ def merge(
             taken = counted(merged.observations, "observation")
             output.note(f"{other.name}: took {taken} of {counted(merged.hosts, 'host')}")
             for scan_id in merged.forgotten:
-                output.note(f"{other.name}: it had forgotten scan:{scan_id}, which is now dropped here too")
+                output.note(
+                    f"{other.name}: scan:{scan_id} was removed there with `inv db forget`,"
+                    " so it is now removed here too"
+                )
             if merged.damaged:
-                output.note(f"{other.name}: damaged, and left out: {hostsets.fold(merged.damaged)}")
+                output.note(
+                    f"{other.name}: these hosts' data is damaged, and was not merged:"
+                    f" {hostsets.fold(merged.damaged)}"
+                )
             whole, damaged = whole + merged.whole, damaged + len(merged.damaged)
         ledger.update(archive)
     raise typer.Exit(Exit.of_run(whole, damaged))
@@ -176,7 +186,9 @@ def merge(
 
 @app.command()
 def prune(
-    before: Annotated[str, typer.Option(metavar="WHEN", help="Only what is older than this.")] = "90d",
+    before: Annotated[
+        str, typer.Option(metavar="WHEN", help="Prune only the nights before this time.")
+    ] = "90d",
     retired: Annotated[
         bool, typer.Option("--retired", help="Also delete the hosts that were retired before then.")
     ] = False,
@@ -184,7 +196,7 @@ def prune(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Shrink old unchanged nights to their times. No answer changes.
+    """Save space: of old nights with no change, keep only the time. No answer changes.
 
     \b
     Example: inv db prune --before 2026-01-01 --dry-run
@@ -207,8 +219,8 @@ def prune(
         pruned = prune(archive, limit, retired, dry_run)
         if not dry_run:
             ledger.update(archive)
-    hosts = f", with all of {hostsets.fold(pruned.hosts)}" if pruned.hosts else ""
-    verb = "would drop" if dry_run else "dropped"
+    hosts = f", with all data of {hostsets.fold(pruned.hosts)}" if pruned.hosts else ""
+    verb = "would prune" if dry_run else "pruned"
     print(f"{verb} {counted(pruned.observations, 'observation')} from before {when.local(limit)}{hosts}")
 
 
@@ -218,7 +230,7 @@ Runs = Annotated[list[str], typer.Argument(metavar="scan:N", help="The runs, as 
 @app.command()
 def forget(
     runs: Runs,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
@@ -246,18 +258,18 @@ def forget(
     if not yes:
         print(f"Drop {description}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InputError("nothing was dropped; --yes confirms")
+            raise InputError("nothing was dropped; to confirm, answer y or add --yes")
     with migrations.writing(location, "forget") as archive:
         heirs = forget(archive, numbers)
         ledger.update(archive)
     print(f"dropped {description}")
     for heir in sorted(heirs):
-        output.note(f"scan:{heir} brought some of the same files, and keeps them")
+        output.note(f"some of the same files were also ingested by scan:{heir}, so they stay in the archive")
 
 
 @app.command()
 def bring_back(runs: Runs, inventory: options.Inventory = None, db: options.Db = None) -> None:
-    """Let runs count again that inv 0.2.0 set aside.
+    """Restore runs that inv 0.2.0 set aside because of their dates.
 
     \b
     Example: inv db bring-back scan:12 scan:13
@@ -272,7 +284,10 @@ def bring_back(runs: Runs, inventory: options.Inventory = None, db: options.Db =
         bring_back(archive, numbers)
         ledger.update(archive)
     print("brought back", ", ".join(f"scan:{number}" for number in numbers))
-    output.note("their kernel log lines were deleted; to get those back, `inv db merge` an older backup")
+    output.note(
+        "the kernel log lines of these runs had been deleted. To get them back,"
+        " run `inv db merge` with an older backup"
+    )
 
 
 def _run_numbers(runs: list[str]) -> list[int]:

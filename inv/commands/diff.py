@@ -12,7 +12,7 @@ def diff(
         str,
         typer.Argument(
             metavar="A[@WHEN]",
-            help="The old side, a known-good host, or a set of hosts.",
+            help="The first side: a host now or in the past, or a set of hosts.",
             autocompletion=completion.hosts,
         ),
     ],
@@ -20,13 +20,17 @@ def diff(
         list[str],
         typer.Argument(
             metavar="B[@WHEN]",
-            help="The new side: a host, or groups and ranges.",
+            help="The second side: a host, or groups and ranges.",
             autocompletion=completion.hosts,
         ),
     ],
     at: options.At = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also show ids, readings and consequences.")
+        bool,
+        typer.Option(
+            "--all",
+            help="Also show serials, readings such as temperatures, and differences that others explain.",
+        ),
     ] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,

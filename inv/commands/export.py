@@ -66,19 +66,30 @@ def export(
     ] = None,
     file: options.OutputFile = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Add volatile readings; for assets, add the parts that have left.")
+        bool,
+        typer.Option(
+            "--all", help="Add readings such as temperatures. For assets, add the parts that were taken out."
+        ),
     ] = False,
     redact: Annotated[
         bool, typer.Option("--redact", help="Replace a capture's names, serials and ids.")
     ] = False,
     apply: Annotated[
-        bool, typer.Option("--apply", help="Really write to the NetBox of NETBOX_URL and NETBOX_TOKEN.")
+        bool,
+        typer.Option(
+            "--apply", help="For netbox: write the changes to NetBox. Without this, they are only listed."
+        ),
     ] = False,
     blocks: Annotated[
-        bool, typer.Option("--blocks", help="For topology: NVLink domains, not a tree.")
+        bool,
+        typer.Option(
+            "--blocks",
+            help="For topology: write a block for each NVLink domain, and not the tree of switches.",
+        ),
     ] = False,
     fabric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For topology: the jobs' fabric.")
+        str | None,
+        typer.Option(metavar="NAME", help="For topology: the fabric that jobs use, if there are several."),
     ] = None,
     inventory: options.Inventory = None,
     db: options.Db = None,
@@ -103,13 +114,18 @@ def export(
     chosen = format or _format_of(file)
     _check(names, format, chosen, file, redact)
     if since is not None and table in catalog.DOCUMENTS:
-        raise InputError(f"{table} shows one moment, and does not go with --since")
+        raise InputError(
+            f"{table} shows the fleet at one moment, so it cannot be used with --since; use --at"
+        )
     if apply and table != "netbox":
         raise InputError("--apply is only for `inv export netbox`")
     if (blocks or fabric) and table != "topology":
         raise InputError("--blocks and --fabric are only for `inv export topology`")
     if blocks and fabric:
-        raise InputError("--blocks are NVLink domains, and do not go with --fabric")
+        raise InputError(
+            "--blocks and --fabric cannot be used together,"
+            " because blocks come from NVLink and not from a fabric"
+        )
     wanted = [column.strip() for argument in columns or () for column in argument.split(",")]
     request = exports.Request(
         hosts, at, where or (), wanted, readings=everything, departed=everything, since=since
@@ -176,4 +192,4 @@ def _check(
     if len(names) > 1 and format is not FileFormat.XLSX:
         raise InputError("only XLSX holds several tables: add -o FILE.xlsx")
     if format in (FileFormat.XLSX, FileFormat.PARQUET) and files.is_stdout(file) and sys.stdout.isatty():
-        raise InputError(f"{format} is not for a terminal: add -o FILE.{format}")
+        raise InputError(f"{format} cannot be printed on a terminal: add -o FILE.{format}")

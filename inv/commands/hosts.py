@@ -29,7 +29,7 @@ def hosts(
     ] = False,
     restore: Annotated[bool, typer.Option("--restore", help="Undo --retire.")] = False,
     rename: Annotated[
-        bool, typer.Option("--rename", help="Carry a host's history to a new name: OLD NEW.")
+        bool, typer.Option("--rename", help="Rename a host and keep its history. Give two names: OLD NEW.")
     ] = False,
     format: options.HostsFormat = FormatOrNodeset.TEXT,
     inventory: options.Inventory = None,
@@ -68,7 +68,7 @@ def hosts(
         _update_ledger(location)
         return
     if has_span and at is not None:
-        raise InputError("--at names one moment; leave out --since and --until")
+        raise InputError("--at cannot be used with --since or --until; give either a moment or a span")
     with options.reading(db, inventory) as connection:
         intervals = exposure.during(connection, hosts, where or (), since, until) if has_span else None
         table = (
@@ -108,7 +108,8 @@ def _retire(location: str, patterns: list[str], retire: bool, given: "Fleet | No
     output.note(f"{hostsets.fold(chosen)}: {'retired' if retire else 'restored'}")
     if retire and (listed := set(chosen) & set(fleet.hosts)):
         output.note(
-            f"take {hostsets.fold(listed)} out of the inventory too: a host that is read again is restored"
+            f"take {hostsets.fold(listed)} out of the inventory too."
+            " Otherwise the next scan that reads a host ends its retirement"
         )
 
 
@@ -119,5 +120,5 @@ def _rename(location: str, old: str, new: str) -> None:
 
     with editing(location) as connection:
         joined = host_names.rename(connection, old, new)
-    more = ", and their histories are one" if joined else "; rename it in the inventory too"
+    more = ", and the two histories were joined" if joined else "; rename it in the inventory too"
     output.note(f"{old} is now {new}{more}")

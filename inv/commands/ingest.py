@@ -33,11 +33,19 @@ def ingest(
     ] = None,
     fabric: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The fabric of a walk. [default: the one with its switches]"),
+        typer.Option(
+            metavar="NAME",
+            help=(
+                "For ibnetdiscover's output: the fabric's name. [default:"
+                " the known fabric that has these switches]"
+            ),
+        ),
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="When it was seen. [default: the file's own time, else now]"),
+        typer.Option(
+            metavar="WHEN", help="When the data was collected. [default: the file's own time, else now]"
+        ),
     ] = None,
     format: options.DocumentFormat = TextOrJson.TEXT,
     inventory: options.Inventory = None,
@@ -126,7 +134,10 @@ def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
         output.note(f"{entry.path}: {warning}")
     if entry.claimed_at and abs(entry.claimed_at - entry.at) > SLACK:
         remark = remark_on(entry.claimed_at)
-        output.note(f"{entry.path}: {remark}, which cannot be right; taken as of {when.local(entry.at)}")
+        output.note(
+            f"{entry.path}: {remark}, which cannot be right,"
+            f" so it is stored with the time {when.local(entry.at)}"
+        )
 
 
 def _store_walks(writer: "ScanWriter", walks: list["AcceptedWalk"], refused: dict[str, str]) -> int:

@@ -20,7 +20,7 @@ def note(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="TEXT", help="The note. Without it, the notes are listed.")
     ] = None,
-    remove: Annotated[int | None, typer.Option(metavar="N", help="Take the note with this id back.")] = None,
+    remove: Annotated[int | None, typer.Option(metavar="N", help="Remove the note with this id.")] = None,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,
     db: options.Db = None,
@@ -48,10 +48,10 @@ def note(
     with editing(options.archive_location(db, inventory)) as connection:
         if remove is None:
             changed_note = notes.add(connection, name or "", " ".join(words or ()))
-            outcome = f"; `inv note --remove {changed_note.id}` takes it back"
+            outcome = f"; `inv note --remove {changed_note.id}` removes it"
         else:
             changed_note = notes.remove(connection, remove)
-            outcome = f" is taken back: {changed_note.text}"
+            outcome = f" was removed: {changed_note.text}"
     if format is not Format.TEXT:
         output.print_table(notes.table([changed_note]), format)
     output.note(f"note {changed_note.id} on {changed_note.host or changed_note.serial}{outcome}")

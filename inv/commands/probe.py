@@ -8,14 +8,23 @@ from inv import options
 
 
 def probe(
-    root: Annotated[Path, typer.Option(metavar="DIR", help="Read this folder as /.", readable=False)] = Path(
-        "/"
-    ),
+    root: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="Read the host's files from this folder, as if it were /.", readable=False
+        ),
+    ] = Path("/"),
     script: Annotated[
-        bool, typer.Option("--script", help="Print the probe itself, for `python3 -`.")
+        bool,
+        typer.Option(
+            "--script",
+            help="Print the probe's script instead of running it. A host can run that with `python3 -`.",
+        ),
     ] = False,
     opt_in: options.With = None,
-    format: Annotated[Literal["json"], typer.Option("--format", help="A capture is JSON.")] = "json",
+    format: Annotated[
+        Literal["json"], typer.Option("--format", help="The output format. A capture is always JSON.")
+    ] = "json",
 ) -> None:
     """Print this machine's capture.
 

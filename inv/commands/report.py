@@ -23,7 +23,7 @@ def report(
     from reports import page
 
     if file is None and sys.stdout.isatty():
-        raise InputError("name a file for it: inv report -o fleet.html")
+        raise InputError("name a file for the report, as in: inv report -o fleet.html")
     with options.reading(db, inventory, judges=True) as connection:
         content = page.gather(connection, hosts, at, by or (), inventories.given(connection))
     files.write(file, page.render(content).encode())

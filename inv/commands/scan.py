@@ -23,14 +23,21 @@ def scan(
     ] = False,
     accept_new_keys: Annotated[
         bool,
-        typer.Option("--accept-new-keys", help="Trust and record unknown host keys; never changed ones."),
+        typer.Option(
+            "--accept-new-keys",
+            help="Trust and record the SSH keys of unknown hosts. A changed key is still refused.",
+        ),
     ] = False,
     replace_keys: Annotated[
         bool,
-        typer.Option("--replace-keys", help="Take the new keys of the HOSTS named, which were reinstalled."),
+        typer.Option(
+            "--replace-keys",
+            help="Accept the changed SSH keys of HOSTS. Use this after you have reinstalled them.",
+        ),
     ] = False,
     shard: Annotated[
-        str | None, typer.Option(metavar="K/N", help="Only the K-th of N shares of the hosts.")
+        str | None,
+        typer.Option(metavar="K/N", help="Split the hosts into N parts, and scan only part number K."),
     ] = None,
     via: Annotated[
         Literal["ssh", "slurm"], typer.Option(help="Reach hosts as the inventory says, or with srun.")

@@ -49,7 +49,7 @@ def show(
     from reports.topology import visibility
 
     if fields and env:
-        raise InputError("--env shows a job's GPUs, and does not go with a FIELD")
+        raise InputError("--env cannot be used with a FIELD; leave out one of them")
     with options.reading(db, inventory) as connection:
         host_state = state.of_host(connection, host)
         sections = state.sections(connection, host_state)

@@ -74,7 +74,9 @@ def _print_network(format: TopoFormat, inventory: Path | None, db: str | None) -
     from reports.selection import fabrics
 
     if format is TopoFormat.SVG:
-        raise InputError("SVG is for one host: name it. `inv report` draws the fabrics")
+        raise InputError(
+            "--format svg needs the name of a host. For a picture of the fabrics, use `inv report`"
+        )
     with options.reading(db, inventory) as connection:
         listing = ledger.read(connection, ledger.Request())
         summaries = [summary.of_fabric(fabric, listing.fabric) for fabric in fabrics.load(connection, None)]

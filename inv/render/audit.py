@@ -98,7 +98,8 @@ def print_pinned(pinned: dict[str, list[str]], format: FormatOrNodeset, everythi
     output.write_data(expectations.as_yaml(shown))
     if left_out := len(pinned) - len(shown):
         output.note(
-            f"# --all, a pipe or a file gets {counted(left_out, 'more field')}, such as settings and links"
+            f"# Add --all to see {counted(left_out, 'more field')}, such as settings and links."
+            " A pipe or a file gets them too"
         )
 
 

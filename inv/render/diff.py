@@ -161,4 +161,4 @@ def note_gaps(fields: Sequence[str], where: str = "") -> None:
         rest = len(fields) - MAX_FIELDS_NAMED
         more = f" and {rest} more (--format json has all)" if rest > 0 else ""
         named = ", ".join(fields[:MAX_FIELDS_NAMED])
-        output.note(f"{where}known on one side only, so not compared: {named}{more}")
+        output.note(f"{where}not compared, because only one side's value is known: {named}{more}")

@@ -25,7 +25,10 @@ def print_sets(set_diff: SetDiff, titles: tuple[str, str], everything: bool, for
     else:
         _print_text(set_diff, titles, everything)
     if set_diff.shared:
-        output.note(f"in both sets, so left out of the larger: {phrases.hosts(set_diff.shared)}")
+        output.note(
+            "these hosts are in both sets, so they count only for the smaller set:"
+            f" {phrases.hosts(set_diff.shared)}"
+        )
     if set_diff.unread:
         output.note(f"not read, so not compared: {phrases.hosts(set_diff.unread)}")
     if stale := {

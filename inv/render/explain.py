@@ -29,7 +29,7 @@ def print_explanations(field: str, fact: Fact, explanations: Sequence[Explanatio
         if evidence:
             _print_evidence(list(dict.fromkeys(evidence)))
         else:
-            print("  the capture has nothing on it" + _advice(fact))
+            print("  the probe read nothing that gives this value" + _advice(fact))
 
 
 def _first_and_count(names: Sequence[str]) -> str:

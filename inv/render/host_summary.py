@@ -33,7 +33,7 @@ def print_summary(
     if labels:
         facts.append(["labels", " ".join(f"{name}={value}" for name, value in labels.items())])
     note_rows = [_note_row(note) for note in notes[-MAX_NOTES:]]
-    hint = "--all has every fact"
+    hint = "add --all to see every fact"
     if len(notes) > MAX_NOTES:
         hint += f", and all {len(notes)} notes"
     if health and _has_findings(health):

@@ -55,7 +55,7 @@ def print_status(news: News, format: TextOrJson) -> None:
         output.note(f"critical, and still taking jobs: {hostsets.fold(news.to_drain)}")
     if listing.unchecked:
         hosts = counted(len({gap.host for gap in listing.unchecked}), "host")
-        output.note(f"not all could be checked on {hosts}. See `inv audit`")
+        output.note(f"some checks could not be made on {hosts}. See `inv audit`")
     output.note(_tally(news))
 
 

@@ -31,6 +31,8 @@ def of_replay() -> Callable[[int, int], None]:
         nonlocal shown
         if (step := 20 * done // total) > shown:
             shown, left = step, (time.monotonic() - start) * (total - done) / done
-            output.note(f"derived {done:,} of {total:,} hosts again; about {left / 60:.0f} min to go")
+            output.note(
+                f"rebuilt the history of {done:,} of {total:,} hosts; about {left / 60:.0f} min to go"
+            )
 
     return show

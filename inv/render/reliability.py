@@ -91,4 +91,4 @@ def _print_repeats(reliability: Reliability) -> None:
 
 
 def _cut(count: int) -> str:
-    return f"; the worst {MAX_REPEATS} (JSON has all)" if count > MAX_REPEATS else ""
+    return f". These are the worst {MAX_REPEATS} (--format json lists all)" if count > MAX_REPEATS else ""

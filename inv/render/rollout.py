@@ -56,7 +56,7 @@ def _print_rollout(
     ]
     new, rest = rollouts.sides(connection, rollout, listing)
     if new.host_days:
-        rows += [["since their upgrade", _side(new)], ["before, and the rest", _side(rest)]]
+        rows += [["with the new version", _side(new)], ["with the old version", _side(rest)]]
     output.print_lines(rows, indent="  ")
     print()
 

@@ -37,7 +37,7 @@ def _failure_lines(outcome: RunOutcome) -> list[str]:
     host_problems = {failure.host: failure.detail for failure in outcome.failed}
     bmc_problems = {}
     for host, unread in outcome.bmcs_in_part.items():
-        bmc_problems[host] = BMC.problem(f"not all could be read: {unread}")
+        bmc_problems[host] = BMC.problem(f"only part of it could be read: {unread}")
     for failure in outcome.bmcs_failed:
         bmc_problems[failure.host] = BMC.problem(failure.detail)
     return common.failures(host_problems) + common.failures(bmc_problems)
@@ -77,7 +77,9 @@ def _detail_rows(key: str, details: Mapping[str, str]) -> list[dict[str, str]]:
 
 def print_sudo_refusals(by_host: Mapping[str, str]) -> None:
     for line in common.failures(by_host):
-        output.note(f"{line}; went on without root, which serials, DIMMs and ACS need")
+        output.note(
+            f"{line}; the scan went on without root, so some serials, the DIMMs and PCIe ACS were not read"
+        )
 
 
 def print_lost_records(hosts: Sequence[str]) -> None:

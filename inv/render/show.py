@@ -43,7 +43,10 @@ def _print_labels(labels: Mapping[str, str]) -> None:
 def caveats(host: HostState, sections: Table) -> list[str]:
     """Return a warning for each reason why a host's facts may be old or missing."""
     failed = [section for section in sections.rows if section["status"] in FAULTS]
-    gaps = [f"not all of {section['section']} could be read: {section['reason']}" for section in failed]
+    gaps = [
+        f"only part of the section {section['section']} could be read: {section['reason']}"
+        for section in failed
+    ]
     return [*common.caveats(host), *gaps]
 
 
@@ -58,7 +61,7 @@ def print_values(host: HostState, values: Sequence[FieldValue], format: TextOrJs
         rows += _value_rows(field, list(field_values))
     output.print_columns(rows)
     if not values:
-        output.note(f"{host.name} has nothing with such a field")
+        output.note(f"{host.name} has no value for such a field")
     for caveat in common.outages(host):
         output.note(caveat)
 

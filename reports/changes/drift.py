@@ -31,7 +31,10 @@ def drift(
     patterns = field_names.check(connection, patterns, start)
     for field in filter(None, map(fields.lookup, patterns)):
         if field.fact.kind is Kind.READING:
-            raise InputError(f"{field.name} is a reading, which never drifts; `inv show --all` has its value")
+            raise InputError(
+                f"{field.name} changes all the time, so inv keeps no history of it;"
+                " `inv show --all` shows its latest value"
+            )
     hosts_named = set(state.select_hosts(connection, hosts, end))
     if not (start or end):
         start = _last_day(connection, None)

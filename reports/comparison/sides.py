@@ -106,5 +106,5 @@ def _united(sides: Sequence[Side]) -> Side:
     for side in sides:
         for name, member in side.items():
             if not is_same_observation(united.setdefault(name, member), member):
-                raise InputError(f"{name} is named at two times; compare with each in turn")
+                raise InputError(f"{name} is named with two different times; run one diff for each time")
     return {name: united[name] for name in sorted(united, key=hostsets.natural_order)}

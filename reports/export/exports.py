@@ -242,7 +242,9 @@ def parts(connection: Connection, request: Request) -> list[assets.Asset]:
     """Return the assets of the chosen hosts, for NetBox."""
     chosen = where.parse(connection, request.where)
     if request.columns or chosen.on_columns or request.at is not None:
-        raise InputError("netbox takes whole hosts as they are now: no columns and no --at")
+        raise InputError(
+            "the export to NetBox writes whole hosts as they are now; leave out --columns and --at"
+        )
     taken = chosen.hosts(connection, None)
     known = state.of_hosts(connection, request.hosts, None, assets.SUBJECTS)
     return [

@@ -72,7 +72,9 @@ def synchronise(api: Any, assets: Iterable[Asset], apply: bool) -> Iterator[Step
     except pynetbox.RequestError as error:
         raise InputError(_refusal(error, api.token)) from None
     except pynetbox.ContentError:
-        raise InputError("what answers at NETBOX_URL is not NetBox's API") from None
+        raise InputError(
+            "the server at NETBOX_URL does not answer as NetBox's API does; check the address"
+        ) from None
     except requests.exceptions.SSLError:
         raise InputError("NetBox's certificate is not trusted; name its CA in REQUESTS_CA_BUNDLE") from None
     except requests.RequestException as error:

@@ -42,7 +42,7 @@ def _write(book: xlsxwriter.Workbook, tables: Mapping[str, Table]) -> None:
     }
     for name, table in tables.items():
         if len(table.rows) > MAX_ROWS:
-            raise InputError(f"{name} has more rows than a sheet can; use --where, CSV or Parquet")
+            raise InputError(f"{name} has more rows than a sheet can hold; use --where, CSV or Parquet")
         sheet = book.add_worksheet(name)
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, len(table.rows), len(table.columns) - 1)

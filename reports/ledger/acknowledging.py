@@ -94,7 +94,7 @@ def _checked(terms: Terms) -> Terms:
     if not reason or len(reason) > MAX_REASON:
         raise InputError(f"a reason has 1 to {MAX_REASON:,} characters")
     if terms.is_intended and terms.until:
-        raise InputError("--intended closes a finding for good, and does not go with --until")
+        raise InputError("--intended closes a finding permanently, so it cannot be used with --until")
     names = [rule.name for rule in rules.ALL]
     rule_names = [name.strip().lower() for argument in terms.rules for name in argument.split(",")]
     for name in rule_names:
@@ -119,7 +119,8 @@ def _choose(listing: Listing, terms: Terms) -> list[Part]:
     errors = sorted({part.entry.key.rule for part in chosen if not part.finding.rule.may_be_intended})
     if terms.is_intended and errors:
         raise InputError(
-            f"{phrases.some(errors)} cannot be intended, since it is an error and no change. Acknowledge it"
+            f"{phrases.some(errors)} cannot be marked as intended, because it is an error and not a change."
+            " Acknowledge it"
             " without --intended, or choose another finding with --rule or --component"
         )
     return chosen

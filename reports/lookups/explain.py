@@ -64,7 +64,7 @@ def explain(
     ]
     components = {record.ref.component for record in records}
     if not records:
-        raise InputError(f"{host.name} has nothing with the field {name}")
+        raise InputError(f"{host.name} has no part that has the field {name}")
     if component is not None and component not in components:
         raise InputError(unknown("component", component, components))
     track = sources.track_of(field.subject.subject)

@@ -20,7 +20,10 @@ class Outcome(NamedTuple):
             return f"{self.fabric}: {FABRIC.problem(self.failure)}"
         text = f"fabric {self.fabric}: {counted(self.switches, 'switch')}, {counted(self.cables, 'cable')}"
         if self.partial:
-            text += "; the walk did not reach all of it, so nothing is taken as gone"
+            text += (
+                "; the walk did not reach all of it, so inv does not report the missing switches or"
+                " cables as gone"
+            )
         return text
 
 

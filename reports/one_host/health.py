@@ -64,7 +64,7 @@ def lines(listing: Listing, incidents: Sequence[Event]) -> Iterator[tuple[str, L
         yield finding.host, line._replace(advice=finding.rule.advice_for(finding.host))
     for finding in listing.acknowledged:
         line = _of_finding(Section.ACKNOWLEDGED, finding, listing)
-        advice = f"`inv ack --remove {finding.entry.id}` takes that back."
+        advice = f"To undo that, run `inv ack --remove {finding.entry.id}`."
         yield finding.host, line._replace(excuse=wording.acknowledgement(finding) or "", advice=advice)
     for finding in listing.waived:
         line = _of_finding(Section.WAIVED, finding, listing)

@@ -92,7 +92,7 @@ def of_open_findings(listing: Listing) -> list[Block]:
 
 
 def of_acknowledged(listing: Listing) -> list[Block]:
-    advice = "`inv ack` lists them, and `inv ack --remove ID` takes one back."
+    advice = "`inv ack` lists them, and `inv ack --remove ID` removes one."
     return of_findings(
         [*listing.acknowledged, *listing.acknowledged_fabric], listing, advice, wording.acknowledgement
     )

@@ -78,5 +78,5 @@ def _find(connection: Connection, name: str, until: datetime) -> fields.Field:
     if not is_of_part_or_host:
         raise InputError(f"--by takes a field of a host or of a part, and a host has several of {full_name}")
     if field.fact.kind is Kind.READING and (field.fact.volatile or field.fact.counter):
-        raise InputError(f"{full_name} changes by itself, so it makes no groups")
+        raise InputError(f"{full_name} changes all the time, so --by cannot use it")
     return field

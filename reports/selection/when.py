@@ -78,7 +78,7 @@ def parse_future(text: str) -> datetime:
     duration = re.fullmatch(r"(?:in |\+)?([0-9]{1,5}) ?([a-z]+)", word)
     if duration and duration[2] in UNITS and not text.endswith("M"):
         if int(duration[1]) == 0:
-            raise InputError(f'"{text}" is no time at all; write a later day, or a span such as 7d')
+            raise InputError(f'"{text}" is an empty span of time; write a later day, or a span such as 7d')
         return now + timedelta(**{UNITS[duration[2]]: int(duration[1])})
     today = now.astimezone().date()
     if word == "tomorrow":

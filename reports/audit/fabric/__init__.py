@@ -35,7 +35,10 @@ def notes(fabric: Fabric, hosts: Mapping[str, HostView]) -> Iterator[str]:
             " it; the switches and cables that it missed are shown as they were last seen"
         )
     if silent := [switch.title for switch in _unlisted(fabric) if _has_ports_up(switch, fabric, hosts)]:
-        yield f"unknown, since they are in no walk while their hosts' ports are up: {phrases.some(silent)}"
+        yield (
+            "these switches are not in the last walk, but their hosts' ports are up,"
+            f" so their state is unknown: {phrases.some(silent)}"
+        )
 
 
 def _unlisted(fabric: Fabric) -> list[Switch]:

@@ -86,4 +86,4 @@ def _thin_neighbours(fabric: Fabric, leaf: Switch, whole_equals: list[str]) -> s
     for neighbours in others:
         common &= neighbours
     lacking = sorted(map(fabric.title, common - _neighbours(fabric, leaf)))
-    return f"its equals have more to {phrases.some(lacking)}" if lacking else None
+    return f"similar leaves have more uplinks to {phrases.some(lacking)}" if lacking else None

@@ -97,7 +97,11 @@ def _begun_waves(host_changes: Sequence[HostChange], news: News) -> list[str]:
         news.routine.begun_waves
     )
     behind = {host for wave in waves if wave for host in wave.behind}
-    return [f"a wave has begun, with {phrases.counted(len(behind), 'peer')} to follow"] if behind else []
+    return (
+        [f"a wave of upgrades has begun, with {phrases.counted(len(behind), 'peer')} to follow"]
+        if behind
+        else []
+    )
 
 
 def while_away(changes_by_host: Mapping[str, Sequence[HostChange]]) -> Iterator[Entry]:
