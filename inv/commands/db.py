@@ -77,7 +77,7 @@ def check(
     inventory: options.Inventory = None,
     db: options.Db = None,
 ) -> None:
-    """Check the archive for damage, and that its history matches the stored captures.
+    """Check the archive for damage, and for a wrong history.
 
     \b
     Example: inv db check
