@@ -24,7 +24,7 @@ commands share. `python -m tests.json_reference` makes it. The keys and the exam
 about a simulated fleet.
 
 Times are in UTC. A value is `null` if it is unknown, or does not apply. A later release may add keys, so
-ignore those that you do not know. For `inv export`, see [Exports](../use/exports.md).
+ignore those that you do not know. [Tables](tables.md) has the keys of `inv export` and `inv fields`.
 """
 
 

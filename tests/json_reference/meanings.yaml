@@ -28,7 +28,7 @@ inv audit:
     waived: The [findings](#finding) that a waiver covers
     fabric: The [findings about switches and cables](#fabric-finding)
     acknowledged_fabric: The [findings about switches and cables](#fabric-finding) that someone has acknowledged
-    unchecked: A [gap](#gap) for each rule that could not be checked on a host
+    unchecked: Each [rule that could not be checked](#unchecked-rule) on a host
     rollouts: >-
       The fields on which peers are split. Each has `field`, the name of its `peers`, its `start` and its `stragglers`.
       Its `values` each have `value`, `host_count` and `hosts`
@@ -211,7 +211,7 @@ inv show:
     host: The host
     observed_at: When it was read
     status: "`ok`, or why its last scan failed"
-    TABLE: The host's rows of each [table](../use/exports.md), such as `gpus` or `nics`. [Fields](fields.md) explains their keys
+    TABLE: The host's rows of each [table](tables.md), such as `gpus` or `nics`. [Fields](fields.md) explains their keys
     sections: What the probe tried to read. Each has `section`, `status` and `reason`
     notes: The host's [notes](#inv-note)
     labels: Its labels, by name
@@ -230,7 +230,7 @@ inv status:
     <<: *news
     acknowledged: The [findings](#finding) that someone has acknowledged
     acknowledged_fabric: The same, for [switches and cables](#fabric-finding)
-    unchecked: A [gap](#gap) for each rule that could not be checked on a host
+    unchecked: Each [rule that could not be checked](#unchecked-rule) on a host
     notes: The [notes](#inv-note) on the hosts
     doubtful_runs: The runs that are dated in the future, or set aside. Each has `scan`, `dated`, `reason` and `advice`
 
@@ -275,7 +275,7 @@ Change:
     kind: "`changed`, `added`, `removed`, `replaced` or `moved`. A package or a kernel parameter can be `added` or `removed` too"
     old: The value before, or null if there was none. For `replaced` it is an id, and for `moved` an address
     new: The value after, in the same form
-    cause: The field whose change [explains this one](../use/comparing.md)
+    cause: The field whose change [explains this one](changes.md)
     last_seen_old: When the old value was last seen. A diff does not have this key, nor the next three
     first_seen: When the new value was first seen
     waived: Whether a waiver covers the change
@@ -374,13 +374,6 @@ Finding:
     side: Only in a diff. It is `a` or `b`, for the side that has the finding
     b_host: Only in a diff. It is the host B of that comparison
 
-Gap:
-  keys:
-    host: The host
-    rule: The rule that could not be checked
-    field: The field that is unknown
-    reason: Why it is unknown, or what would make it known
-
 Incident:
   keys:
     host: The host
@@ -452,3 +445,10 @@ Stay:
     timeline: What happened, up to the start of the next stay. Each has `at`, `host`, `component`, `kind` and `text`
     events: Its [incidents](#incident) in that time
     notes: Its [notes](#inv-note) in that time
+
+Unchecked rule:
+  keys:
+    host: The host
+    rule: The rule that could not be checked
+    field: The field that is unknown
+    reason: Why it is unknown, or what would make it known

@@ -1,6 +1,6 @@
 """Ask `ssh -G` for a host's settings, but only once for hosts that ssh's configuration cannot tell apart.
 
-The cache saves over a third of the CPU of a scan that finds no change: see docs/reference/measurements.md.
+The cache saves over a third of the CPU of a scan that finds no change.
 """
 
 import glob
