@@ -67,7 +67,7 @@ def read(file: Input) -> list[FileCapture]:
     if left_out:
         warnings.append(f"left out the lines of its logs whose month is not in English ({left_out} in all)")
     if is_cut_off:
-        warnings.append("it is cut off; what it lacks is unknown")
+        warnings.append("the file is cut off, so inv treats the missing parts as unknown")
     return [file_capture._replace(warnings=warnings)]
 
 

@@ -46,7 +46,7 @@ def read(file: Input) -> list[FileCapture]:
     written_at = file.at or file.modified_at or now
     by_host = log_files_by_host(file.long_text("a log"), now, written_at)
     if not by_host:
-        raise InputError("it has no line of the kernel's; save `dmesg` or `journalctl -k`")
+        raise InputError("it has no line from the kernel; save the output of `dmesg` or `journalctl -k`")
     if None in by_host and not (file.label or file.host) and _USUAL_NAME.match(file.path.name):
         raise InputError("the log does not name its host; give it with --host")
     return [

@@ -40,7 +40,7 @@ def _via(item: Item, groups: Mapping[str, list[str]], hosts: Collection[str]) ->
         if name not in hosts:
             raise item.error(f"{unknown('host', name, hosts)}; a walk starts from a host of the inventory")
     if not names:
-        raise item.error("this names no host")
+        raise item.error("this entry names no host")
     return list(dict.fromkeys(names))
 
 

@@ -30,7 +30,9 @@ def load(path: Path) -> Inventory:
         raise InputError(f"{path}: the inventory names no host. {hint}")
     warnings = list(inventory.warnings)
     if left_out := secrets.secret_labels(inventory.fleet):
-        warnings.append(f"{path}: left out, since they may hold secrets: {', '.join(left_out)}")
+        warnings.append(
+            f"{path}: these labels were left out, because they may hold secrets: {', '.join(left_out)}"
+        )
     return replace(inventory, fleet=secrets.without_secrets(inventory.fleet), warnings=warnings)
 
 

@@ -52,7 +52,10 @@ def other_hosts(systems: Mapping[str, Resource], wanted: Wanted) -> set[str]:
         path for path, system in hosts.items() if _has_name(system, wanted.name)
     ]
     if len(matching_paths) != 1:
-        raise UnreadError(f"it has several systems ({ids}); name the host's with `system` under its bmc")
+        raise UnreadError(
+            f"it has several systems ({ids}); in the inventory,"
+            " name the host's system with `system:` under `bmc:`"
+        )
     return hosts.keys() - matching_paths
 
 

@@ -80,7 +80,7 @@ class Tree:
             self._final_error = error
             raise UnreadError(error.detail, error.reason) from error
         if not isinstance(answer, dict) or "error" in answer:
-            raise UnreadError("its answer is no resource")
+            raise UnreadError("its answer is not a Redfish resource")
         return answer
 
     def _ask(self, path: str) -> object:
@@ -140,5 +140,5 @@ def _members_of(page: Resource) -> list[Any]:
     if members is None and page.get("Members@odata.count") == 0:  # A DGX gives an empty log in this form.
         return []
     if not isinstance(members, list):
-        raise UnreadError("its answer is no collection")
+        raise UnreadError("its answer is not a Redfish collection")
     return members

@@ -82,7 +82,7 @@ def cut_off() -> HostError:
 def refused_by_slurm() -> HostError:
     return HostError(
         Reason.NO_JOB,
-        "pam_slurm_adopt refuses a user with no job on the node; let this one pass before it in"
+        "pam_slurm_adopt refuses a user with no job on the node; let inv's user pass before that module in"
         " /etc/pam.d/sshd, with pam_access or pam_listfile",
     )
 

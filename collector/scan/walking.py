@@ -31,7 +31,7 @@ def walk(
             return WalkResult.of_text(fabric.name, datetime.now(UTC), text)
         except (HostError, InputError) as error:
             problems.append(f"from {host}: {error}")
-    problem = problems[0] if problems else "none of the hosts under its `via:` has answered"
+    problem = problems[0] if problems else "none of the hosts that `via:` names for this fabric has answered"
     return WalkResult(fabric.name, datetime.now(UTC), failure=problem)
 
 

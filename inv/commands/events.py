@@ -14,7 +14,8 @@ def events(
         str | None, typer.Option(metavar="ID", help="Only the incidents of this part, on any host.")
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also those that need no action, such as a job's crash.")
+        bool,
+        typer.Option("--all", help="Also list the incidents that need no action, such as a job's crash."),
     ] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,

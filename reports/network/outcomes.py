@@ -21,7 +21,8 @@ class Outcome(NamedTuple):
         text = f"fabric {self.fabric}: {counted(self.switches, 'switch')}, {counted(self.cables, 'cable')}"
         if self.partial:
             text += (
-                "; the walk did not reach all of it, so inv does not report the missing switches or"
+                "; ibnetdiscover did not reach the whole fabric,"
+                " so inv does not report the missing switches or"
                 " cables as gone"
             )
         return text

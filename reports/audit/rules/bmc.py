@@ -66,7 +66,12 @@ def psu_warning(host: HostView) -> Iterator[Fault]:
     "critical-part",
     CRITICAL,
     "Drain the node, and look in the BMC's log. Power-cycle the node. If the fault stays, replace the part.",
-    needs=[Need("bmc.critical_parts", "the health of parts: the BMC did not give all; see bmc.unread")],
+    needs=[
+        Need(
+            "bmc.critical_parts",
+            "the health of parts: some could not be read from the BMC; see the field bmc.unread",
+        )
+    ],
     tells_only_value=True,
 )
 def critical_part(host: HostView) -> Iterator[Fault]:
@@ -139,7 +144,7 @@ def _odd_ones(twins: Sequence[Record], name: str, causes: tuple[str, ...]) -> li
     """Return a fault for each of some equal parts whose value of an attribute is not the commonest."""
     counts = Counter(getattr(twin, name) for twin in twins)
     usual = max(sorted(counts, reverse=True), key=counts.__getitem__)
-    detail = f"{counts[usual]} of {len(twins)} equal parts have that"
+    detail = f"{counts[usual]} of {len(twins)} equal parts have the expected value"
     return [
         Fault.on(twin, name, usual, detail, causes=causes) for twin in twins if getattr(twin, name) != usual
     ]
@@ -157,5 +162,5 @@ def bios_pending(host: HostView) -> Iterator[Fault]:
         return
     first = min(pending, key=lambda setting: setting.name)
     names = sorted(setting.name for setting in pending)
-    detail = f"pending, as are {phrases.some(names[1:])}" if len(names) > 1 else "pending"
+    detail = f"pending; also pending: {phrases.some(names[1:])}" if len(names) > 1 else "pending"
     yield Fault.on(first, "pending", first.value, detail, aspects=tuple(names))

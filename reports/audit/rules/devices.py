@@ -26,7 +26,7 @@ _RESEAT = (
     CRITICAL,
     f"{_RESEAT} If the part was removed on purpose, {ACK_INTENDED}.",
     needs=[
-        Need("host.gpu_count", "GPUs: the PCI bus was not read whole"),
+        Need("host.gpu_count", "GPUs: only part of the PCI bus was read"),
         Need("host.dimm_count", "DIMMs: needs root", lambda system, _: not system.virtual),
     ],
     among_peers=[subject.subject for subject in DEVICE_SUBJECTS],

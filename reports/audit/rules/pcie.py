@@ -72,7 +72,7 @@ def _short_of(host: HostView, name: str, limit_name: str, link_name: str) -> Ite
     WARNING,
     "Power-cycle the node. If the link stays narrow, reseat the card and its riser. If several cards share"
     " the link, reseat their PCIe switch's board. `inv explain` shows which link it is.",
-    needs=[Need("gpu.pcie_width", "PCIe links: a GPU's was not read, or may be idle", _has_link)],
+    needs=[Need("gpu.pcie_width", "PCIe links: the link of a GPU was not read, or may be idle", _has_link)],
     may_be_intended=True,
 )
 def narrow_link(host: HostView) -> Iterator[Fault]:

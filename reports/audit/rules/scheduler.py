@@ -96,21 +96,29 @@ def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
     needs=[
         Need(
             "scheduler.gpus",
-            "the scheduler's GPUs: its list has no number",
+            "GPUs in the scheduler: its node list does not give their number",
             lambda offer, _: offer.name != "kubernetes",
         ),
         Need(
             "scheduler.gpus",
-            "the scheduler's GPUs: no device plugin offers any, and DRA is not read",
+            "GPUs in the scheduler: no device plugin offers any, and inv does not read DRA",
             _may_use_dra,
             lacks=(None, 0),
         ),
-        Need("host.gpu_count", "the scheduler's GPUs: the host's were not counted", _is_offered("gpus")),
         Need(
-            "gpu.mig_layout", "the scheduler's GPUs: MIG or partitions are unknown", _has_unknown_partitions
+            "host.gpu_count",
+            "GPUs in the scheduler: inv could not count the host's GPUs to compare",
+            _is_offered("gpus"),
         ),
         Need(
-            "scheduler.replicas", "the scheduler's GPUs: no label tells of time-slicing", _may_be_time_sliced
+            "gpu.mig_layout",
+            "GPUs in the scheduler: inv could not read the host's MIG or partition modes",
+            _has_unknown_partitions,
+        ),
+        Need(
+            "scheduler.replicas",
+            "GPUs in the scheduler: no label says whether they are time-sliced",
+            _may_be_time_sliced,
         ),
     ],
     sentences={"gpus": "the scheduler offers {value} GPUs, but the host has {expected}"},
@@ -129,11 +137,17 @@ def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
     "Slurm drains such a node when its slurmd starts. Set `CPUs=` and `RealMemory=` to what `slurmd -C`"
     " prints, or a little less.",
     needs=[
-        Need("scheduler.cpus", "the scheduler's CPUs: its list has no number"),
-        Need("scheduler.memory_bytes", "the scheduler's memory: its list has no number"),
-        Need("host.cpu_threads", "the scheduler's CPUs: the host's are unknown", _is_offered("cpus")),
+        Need("scheduler.cpus", "CPUs in the scheduler: its node list does not give their number"),
+        Need("scheduler.memory_bytes", "memory in the scheduler: its node list does not give the size"),
         Need(
-            "host.memory_bytes", "the scheduler's memory: the host's is unknown", _is_offered("memory_bytes")
+            "host.cpu_threads",
+            "CPUs in the scheduler: inv could not count the host's CPUs to compare",
+            _is_offered("cpus"),
+        ),
+        Need(
+            "host.memory_bytes",
+            "memory in the scheduler: inv could not read the host's memory size to compare",
+            _is_offered("memory_bytes"),
         ),
     ],
     sentences={

@@ -87,7 +87,7 @@ def _returned(parts: Sequence[Return]) -> tuple[str, str]:
     first = max(parts, key=lambda part: (len(part.events), len(part.notes)))
     text = first.describe()
     if len(parts) > 1:
-        text += f"; {len(parts)} known parts are back in all"
+        text += f"; in total, {len(parts)} parts that inv has seen before were put in"
     return text, f"history --serial {shlex.quote(first.arrival.id)}"
 
 
