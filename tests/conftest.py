@@ -12,11 +12,12 @@ from sqlalchemy import inspect
 import migrations
 from collector.probe.host import VISIBILITY_VARIABLES
 from tests import PROJECT
-from tests.lab import machines, speed, standins
+from tests.lab import machines, reuse, speed, standins
 from tests.lab import postgres as lab_postgres
 from tests.lab import sshd as lab_sshd
+from tests.lab.shifted_clock import ShiftedClock
 from tests.lab.standins import nvml
-from tests.site import Site
+from tests.site import Result, Site
 
 
 def pytest_configure():
@@ -77,31 +78,58 @@ def postgres():
         yield server
 
 
+@pytest.fixture(autouse=True)
+def reuse_of_results(request):
+    """Turn on `tests.lab.reuse`, unless the test may patch the code or the environment, or reads the log."""
+    with reuse.switched(is_on={"monkeypatch", "caplog"}.isdisjoint(request.fixturenames)):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def site_patches():
+    """A `monkeypatch` for `site` alone. Being automatic, it is undone after the test's own."""
+    with pytest.MonkeyPatch.context() as patches:
+        yield patches
+
+
 @pytest.fixture
-def site(tmp_path, monkeypatch, capfd, migrated, engine, request):
+def site(tmp_path, site_patches, capfd, migrated, engine, request):
     """An empty folder to work in, which is also home, so that the user's own keys stay out of it."""
     for name in ("INV_DB", "INV_INVENTORY", "SSH_AUTH_SOCK", "ROCM_PATH", "ROCM_VER", *VISIBILITY_VARIABLES):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PYTHONPATH", str(PROJECT))
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.chdir(tmp_path)
+        site_patches.delenv(name, raising=False)
+    site_patches.setenv("HOME", str(tmp_path))
+    site_patches.setenv("PYTHONPATH", str(PROJECT))
+    site_patches.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    site_patches.chdir(tmp_path)
     run_alembic = migrations._run_alembic
 
     def create_quickly(connection):
-        """Running Alembic anew for each test's empty archive would take a fifth of all the time."""
+        """Create an empty SQLite archive from `migrated`. Alembic would take a fifth of all the time."""
         if connection.dialect.name != "sqlite" or inspect(connection).get_table_names():
             run_alembic(connection)
         else:
             for statement in migrated:
                 connection.exec_driver_sql(statement)
 
-    monkeypatch.setattr(migrations, "_run_alembic", create_quickly)
+    site_patches.setattr(migrations, "_run_alembic", create_quickly)
     if engine == "sqlite":
         return Site(tmp_path, capfd)
     site = Site(tmp_path, capfd, request.getfixturevalue("postgres"))
-    monkeypatch.setenv("INV_DB", site.db)
+    site_patches.setenv("INV_DB", site.db)
     return site
+
+
+@pytest.fixture(scope="session")
+def shifted_clock(program):
+    """A process that runs commands under faketime. Tests use it through `run_shifted`."""
+    with contextlib.closing(ShiftedClock(program("faketime"))) as clock:
+        yield clock
+
+
+@pytest.fixture
+def run_shifted(site, shifted_clock):
+    """A function like `site.run`, whose first argument shifts the command's clock, as "+30d" does."""
+    return lambda shift, *arguments: Result(*shifted_clock.run(shift, arguments))
 
 
 @pytest.fixture(scope="session")

@@ -19,8 +19,8 @@ def fleet(site):
 
 
 @pytest.fixture
-def scan_at(site, program):
-    return lambda shift: site.spawn("scan", "--quiet", prefix=[program("faketime"), "-f", shift])
+def scan_at(run_shifted):
+    return lambda shift: run_shifted(shift, "scan", "--quiet")
 
 
 @pytest.mark.parametrize("shift", ["+10m", "+9h", "+40d", "+10y"])
@@ -61,9 +61,8 @@ def test_a_run_waits_for_one_that_is_only_seconds_ahead(site, fleet):
     assert site.json("export", "hosts")[0]["bios_version"] == "9.9"
 
 
-def test_an_inventory_from_the_future_is_a_doubt_too(site, fleet, program):
-    ahead = [program("faketime"), "-f", "+40d"]
-    assert site.spawn("ingest", "roots/n1", "--at", "2025-01-01", prefix=ahead).status == 0
+def test_an_inventory_from_the_future_is_a_doubt_too(site, fleet, run_shifted):
+    assert run_shifted("+40d", "ingest", "roots/n1", "--at", "2025-01-01").status == 0
     assert [run["scan"] for run in site.json("status")["doubtful_runs"]] == [2]
 
 

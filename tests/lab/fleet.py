@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import migrations
-from collector import capture
 from collector.errors import HostError, Reason
 from collector.inventory.load import load
 from db.write.writer import ScanWriter
 from tests.lab import machines, roots
+from tests.lab.observations import store_run, taken
 from tests.lab.standins import nvml
 
 NIGHTS = 21
@@ -47,14 +47,13 @@ def build(folder):
         for nights_ago in reversed(range(NIGHTS)):
             down = _events(fleet, nights_ago)
             at = now - timedelta(days=nights_ago, hours=1)
-            writer = ScanWriter(archive, "simulated", stored_inventory, started_at=at)
             for name, machine in fleet.items():
                 if machine != written.get(name):
-                    captures[name] = capture.from_document(roots.capture(machine, libraries))
+                    captures[name] = taken(machine, libraries)
                     written[name] = copy.deepcopy(machine)
-                outage = HostError(Reason.UNREACHABLE, "cannot connect: No route to host")
-                writer.store(name, at, outage if name in down else captures[name])
-            writer.finish(at)
+            outage = HostError(Reason.UNREACHABLE, "cannot connect: No route to host")
+            writer = ScanWriter(archive, "simulated", stored_inventory, started_at=at)
+            store_run(writer, at, captures | dict.fromkeys(down, outage))
     for name, machine in fleet.items():
         roots.write(machine, folder / "roots" / name)
 

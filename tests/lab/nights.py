@@ -65,7 +65,10 @@ class Nights:
         machine.uptime = -(hour - 2) * HOUR
 
     def mail(self, format="text"):
-        """What `inv scan --quiet` would print after the last night."""
+        """Return what `inv scan --quiet` would print after the last night."""
+        return self.site.reuse_step(("mail", format), lambda: self._print_news(format))
+
+    def _print_news(self, format):
         with (
             contextlib.closing(Archive(str(self.site.db), write=True)) as archive,
             contextlib.redirect_stdout(io.StringIO()) as text,

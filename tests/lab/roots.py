@@ -1,23 +1,29 @@
 """Write a simulated machine as the files that its kernel would show."""
 
+import copy
 import fnmatch
 import os
 import posixpath
 import random
 import shutil
+import time
 import uuid
 import zlib
 from pathlib import Path
 
 from collector.ingest.memory_root import MemoryRoot, Symlink
+from collector.probe.kernel_log import UPTIME
 from collector.probe.options import Options
 from collector.probe.run import take_capture
-from tests.lab import amd, node, pci
+from tests.lab import amd, node, pci, reuse
 from tests.lab.pci import Link
 from tests.lab.standins import nvml
 
 VENDOR_IDS = {"amd": "1002", "nvidia": "10de"}
 DRIVERS = {"amd": "amdgpu", "nvidia": "nvidia"}
+
+_CAPTURES = reuse.Cache(size=500)
+_PLACEHOLDER_UPTIME = 123_456_789
 
 
 def write(machine, root):
@@ -47,16 +53,34 @@ def write(machine, root):
 
 
 def capture(machine, nvml_folder=None):
-    """What the probe finds on a machine, without writing its files. With a folder for it, it has NVML."""
-    files = _files(machine)
-    root = MemoryRoot(
-        (tuple(path.split("/")[1:]), Symlink(text) if isinstance(text, Link) else _bytes(text))
-        for path, text in files.items()
-    )
+    """Return what the probe finds on a machine, without writing its files.
+
+    With `nvml_folder`, a stand-in for NVML is installed there, and the probe calls it.
+    """
     libraries = {}
     if nvml_folder and any(gpu.vendor == "nvidia" for gpu in machine.gpus):
         libraries["nvml"] = nvml.install(Path(nvml_folder) / f"{machine.name}.so", nvml.table_of(machine))
-    return take_capture(root, Options(libraries=libraries))
+    if not reuse.is_on():
+        return _probe(machine, libraries)
+
+    # From one night to the next, most machines differ only in their uptime. So that is filled in afterwards.
+    timeless = copy.copy(machine)
+    timeless.uptime = _PLACEHOLDER_UPTIME if machine.uptime else None
+    document = _CAPTURES.get((timeless, list(libraries)), lambda: _probe(timeless, libraries))
+    readings = document["readings"]
+    if machine.uptime and UPTIME in readings:
+        readings[UPTIME] = readings[UPTIME].replace(f"{_PLACEHOLDER_UPTIME:.2f}", f"{machine.uptime:.2f}")
+    document["taken_at"] = round(time.time(), 6)
+    return document
+
+
+def _probe(machine, libraries):
+    """Run the probe on a machine's files, which are held in memory."""
+    members = []
+    for path, content in _files(machine).items():
+        member = Symlink(content) if isinstance(content, Link) else _bytes(content)
+        members.append((tuple(path.split("/")[1:]), member))
+    return take_capture(MemoryRoot(members), Options(libraries=libraries))
 
 
 def _bytes(content):

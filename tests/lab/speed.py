@@ -2,24 +2,21 @@
 
 import gc
 
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine
 from sqlalchemy.engine.default import DefaultDialect
-from sqlalchemy.util import LRUCache
+from sqlalchemy.util import LRUCache, immutabledict
 
 
 def share_compiled_statements():
-    """Each command makes an engine, which would compile all its SQL anew: a quarter of the time."""
-    cache = LRUCache(5000)
+    """Give all engines one cache of compiled SQL. Each command makes an engine, which would start empty."""
     # The dialect is part of a statement's key.
     DefaultDialect.__eq__ = lambda self, other: type(self) is type(other)
     DefaultDialect.__hash__ = lambda self: hash(type(self))
-
-    @event.listens_for(Engine, "engine_connect")
-    def use_it(connection):
-        connection.execution_options(compiled_cache=cache)
+    # This is every engine's default. An event listener could set it too, but would slow each statement.
+    Engine._execution_options = immutabledict({"compiled_cache": LRUCache(5000)})
 
 
 def collect_garbage_seldom():
-    """What has been imported by now stays, and need not be looked through again."""
+    """Collect garbage as seldom as `inv` does, and never among what has been imported by now."""
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(200_000)

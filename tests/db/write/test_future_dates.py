@@ -18,9 +18,9 @@ def root(site):
 
 
 @pytest.fixture
-def run_at(site, program):
+def run_at(run_shifted):
     def run(shift, *arguments):
-        result = site.spawn(*arguments, prefix=[program("faketime"), "-f", shift])
+        result = run_shifted(shift, *arguments)
         assert result.status == 0, result
         return result
 

@@ -10,11 +10,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.lab import amd
+from tests.lab import amd, reuse
 from tests.lab.machines import CHIPS, PARTITIONS
 from tests.lab.standins import amd_smi_header
 
 HERE = Path(__file__).parent
+_LIBRARIES = reuse.Cache(size=100)
 
 
 def can_build():
@@ -36,9 +37,16 @@ def build(folder, name, machine, hidden=(), order=reversed, **defines):
     ]
     defines |= {"GPUS": ",".join(order(rows)), "CPUS": machine.sockets}
     library = Path(tempfile.mkdtemp(dir=folder)) / f"{name}.so"
-    flags = ["-shared", "-fPIC", "-Wall", "-Werror", *(f"-D{key}={value}" for key, value in defines.items())]
-    if name == "amd_smi":
-        library.with_name("amdsmi.h").write_text(amd_smi_header.text())
-        flags.append(f"-I{library.parent}")
-    subprocess.run(["cc", *flags, "-o", library, HERE / f"{name}.c"], check=True)
+    library.write_bytes(_LIBRARIES.get((name, defines), lambda: _compile(name, defines)))
     return str(library)
+
+
+def _compile(name, defines):
+    """Return the bytes of a library that is compiled with these macros."""
+    flags = ["-shared", "-fPIC", "-Wall", "-Werror", *(f"-D{key}={value}" for key, value in defines.items())]
+    with tempfile.TemporaryDirectory() as folder:
+        if name == "amd_smi":
+            Path(folder, "amdsmi.h").write_text(amd_smi_header.text())
+        library = Path(folder, f"{name}.so")
+        subprocess.run(["cc", *flags, f"-I{folder}", "-o", library, HERE / f"{name}.c"], check=True)
+        return library.read_bytes()

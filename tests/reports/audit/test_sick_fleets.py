@@ -6,13 +6,13 @@ from datetime import datetime
 import pytest
 
 import migrations
-from collector import capture
-from db.archive import editing, reading
-from db.maintenance import host_names
+from db.archive import reading
 from db.write.writer import ScanWriter
 from reports import ledger
 from reports.audit import rules
-from tests.lab import machines, roots
+from tests.lab import machines
+from tests.lab.archives import sql
+from tests.lab.observations import store_run, taken
 from tests.lab.sickness import FAULTS, Shows
 from tests.site import night
 
@@ -27,16 +27,13 @@ def series(size):
 
 
 def captures(fleet, folder):
-    return [capture.from_document(roots.capture(machine, folder)) for machine in fleet]
+    return [taken(machine, folder) for machine in fleet]
 
 
-def store(archive, number, hosts, taken):
+def store(archive, number, hosts, their_captures):
     at = datetime.fromisoformat(night(number))
     with migrations.writing(str(archive)) as opened:
-        writer = ScanWriter(opened, "scan", None, at)
-        for host, each in zip(hosts, taken, strict=True):
-            writer.store(host, at, each)
-        writer.finish(at)
+        store_run(ScanWriter(opened, "scan", None, at), at, dict(zip(hosts, their_captures, strict=True)))
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +48,11 @@ def first_night(tmp_path_factory):
     return archive_of
 
 
-def findings_among(archive, everyone, hosts):
-    with editing(str(archive)) as connection:
-        host_names.retire(connection, everyone, datetime.fromisoformat(night(3)))
-        host_names.retire(connection, hosts, None)
+def findings_among(archive, hosts):
+    """Return the findings of a fleet that has only these hosts. All others are marked as retired."""
+    names = ", ".join(f"'{host}'" for host in hosts)
+    retired_at = f"CASE WHEN name NOT IN ({names}) THEN '2025-03-03 02:00:00.000000' END"
+    sql(archive, f"UPDATE host_names SET retired_at = {retired_at}")
     with reading(str(archive)) as connection:
         findings = ledger.read(connection, ledger.Request()).findings
     return sorted((finding.host, finding.rule.name, finding.rule.severity) for finding in findings)
@@ -76,7 +74,7 @@ def test_exactly_the_sick_are_named(tmp_path, first_night, nvml_header, fault, f
             fault.shows is Shows.BESIDE_PEERS and half_are_well
         )
         for names, is_decidable in ((fell, True), (came, at_first_sight)):
-            found = findings_among(archive, well + fell + came, names[:count] + well[: size - count])
+            found = findings_among(archive, names[:count] + well[: size - count])
             assert [host for host, *_ in found] == sorted(names[:count] if is_decidable else []), (
                 size,
                 found,

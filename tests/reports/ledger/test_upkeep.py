@@ -106,12 +106,12 @@ def test_a_new_feed_counts_at_once(site, ward):
     assert [row["rule"] for row in ward.audit("n2")["findings"]] == ["advisory"]
 
 
-def test_a_date_that_passes_counts_at_once(site, ward):
+def test_a_date_that_passes_counts_at_once(site, ward, run_shifted):
     plan = {"name": "new", "set": {"host.bios_version": "9.9"}, "due": "2090-01-01"}
     ward.declare(rollouts=[plan])
     ward.next()
     assert site.run("audit", "n2").status == 0
-    assert "overdue" in site.spawn("audit", "n2", prefix=["faketime", "2090-01-03"]).out
+    assert "overdue" in run_shifted("@2090-01-03 00:00:00", "audit", "n2").out
 
 
 def test_a_run_with_only_new_errors_judges_only_its_host(site, ward, full_audits):
