@@ -78,13 +78,16 @@ def test_pip(shell, tmp_path):
     assert "`postgres` extra" in refusal.stderr
 
 
-@pytest.mark.parametrize("kind", ["checkout", "wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "kind", ["checkout", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("wheel", "git"))]
+)
 def test_the_readmes_uv_line(shell, tmp_path, kind):
     assert UV_LINE in (PROJECT / "README.md").read_text()
     shell(UV_LINE if kind == "checkout" else f"{UV_LINE[:-1]}{source(shell, tmp_path, kind)}")
     assert_works(shell, tmp_path, tmp_path / "bin")
 
 
+@pytest.mark.slow
 def test_uv_run(shell):
     assert "1 host stored" in shell("uv run inv scan").stderr
 

@@ -137,7 +137,8 @@ def hosts(number):
 def ingest(site, text, number, *arguments):
     """Store a walk as of a night, and return the run's JSON."""
     (site.folder / "walk.txt").write_text(text)
-    return site.json("ingest", "walk.txt", "--at", night(number), *arguments)
+    command = ["ingest", "walk.txt", "--at", night(number), *arguments]
+    return site.reuse_step((command, text), lambda: site.json(*command))
 
 
 def findings(site, *arguments):

@@ -46,6 +46,7 @@ class Ward(Nights):
         ]
 
     def ack(self, *arguments):
+        """Acknowledge findings, and return the command's JSON."""
         result = self.site.run("ack", *arguments, "--reason", "ticket 4711", "--format", "json")
         assert result.status == 0, result
         return json.loads(result.out)

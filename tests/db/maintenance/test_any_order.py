@@ -12,6 +12,8 @@ from tests.lab.maintenance import WHOLE
 from tests.lab.upkeep import NIGHTS, Operator, simulated_files
 from tests.site import night
 
+SEEDS = 3 * int(os.environ.get("INV_EXAMPLES", "1"))
+
 
 def write(site, name, number, bios):
     machine = machines.cpu_only(name)
@@ -21,7 +23,9 @@ def write(site, name, number, bios):
 
 
 @pytest.mark.both_engines
-@pytest.mark.parametrize("seed", range(int(os.environ.get("INV_EXAMPLES", "1")) * 3))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, SEEDS))]
+)
 def test_any_upkeep_equals_the_kept_runs_in_order(site, seed):
     chance = random.Random(seed)
     operator = Operator(site, chance, simulated_files(site.folder, chance))

@@ -43,6 +43,7 @@ QUESTIONS = [
 ]
 
 
+@pytest.mark.slow
 def test_an_archive_that_is_moved_over_gives_the_same_answers(site, postgres, lab_fleet):
     url, file = postgres.new_database(), lab_fleet / "inventory.db"
     assert site.run("db", "merge", file, "--db", url).status == 0

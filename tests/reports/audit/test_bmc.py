@@ -24,6 +24,9 @@ class Rack:
         self._read_bmcs()
 
     def _read_bmcs(self):
+        return self.site.reuse_step(("BMCs", self.site.nights, self.trees), self._ingest_trees)
+
+    def _ingest_trees(self):
         folders = [
             tree.write(self.site.folder / f"{self.site.nights}/{name}") for name, tree in self.trees.items()
         ]

@@ -182,9 +182,7 @@ def answer(listing):
     return tables, splits, listing.unchecked, listing.outages, list(listing.notes())
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))]
-)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
 def test_any_sequence(site, seed):
     story = Story(site, seed)
     for _ in range(STEPS):
