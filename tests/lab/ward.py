@@ -47,7 +47,8 @@ class Ward(Nights):
 
     def ack(self, *arguments):
         """Acknowledge findings, and return the command's JSON."""
-        result = self.site.run("ack", *arguments, "--reason", "ticket 4711", "--format", "json")
+        command = ["ack", *arguments, "--reason", "ticket 4711", "--format", "json"]
+        result = self.site.reuse_step(command, lambda: self.site.run(*command))
         assert result.status == 0, result
         return json.loads(result.out)
 
