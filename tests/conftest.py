@@ -21,7 +21,7 @@ from tests.site import Result, Site
 
 
 def pytest_configure():
-    """Simulated hosts are thousands of small files, which a disk makes slow."""
+    """Put temporary files in memory if there is room. Simulated hosts are thousands of small files."""
     memory = "/dev/shm"
     if os.access(memory, os.W_OK) and "TMPDIR" not in os.environ:
         room = os.statvfs(memory)
@@ -30,12 +30,13 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
+    """Apply `tests.lab.speed`, now that all tests are imported."""
     speed.share_compiled_statements()
     speed.collect_garbage_seldom()
 
 
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since some tests only wait for a server's timeouts."""
+    """Use one process more than there are cores, since some tests only wait for a server's timeouts."""
     return (os.cpu_count() or 1) + 1
 
 
@@ -45,6 +46,7 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
+    """With --no-skips, turn a skipped test into a failed one."""
     report = yield
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"may not be skipped: {report.longrepr}"
@@ -53,13 +55,14 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def migrated(tmp_path_factory):
-    """The statements that make an empty archive, as the migrations leave it."""
+    """The statements that create an empty archive, as the migrations leave it."""
     path = tmp_path_factory.mktemp("empty") / "empty.db"
     with migrations.writing(str(path)), contextlib.closing(sqlite3.connect(path)) as connection:
         return [line for line in connection.iterdump() if line.startswith(("CREATE", "INSERT"))]
 
 
 def pytest_generate_tests(metafunc):
+    """Run each test that is marked `both_engines` on SQLite, and as a slow test on PostgreSQL."""
     marked = metafunc.definition.get_closest_marker
     if "engine" in metafunc.fixturenames and marked("both_engines") and not marked("sqlite_only"):
         metafunc.parametrize("engine", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
@@ -67,11 +70,13 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def engine():
+    """The engine of the site's archive. `both_engines` overrides it."""
     return "sqlite"
 
 
 @pytest.fixture(scope="session")
 def postgres():
+    """A PostgreSQL server for this test process."""
     if not lab_postgres.PROGRAMS:
         pytest.skip("needs PostgreSQL's server: apt-get install postgresql")
     with lab_postgres.running() as server:
@@ -147,6 +152,7 @@ def lab_fleet(tmp_path_factory):
 
 @pytest.fixture
 def sshd(tmp_path_factory):
+    """An OpenSSH server for this test."""
     if not (lab_sshd.PROGRAM and shutil.which("ssh-keygen")):
         pytest.skip("needs OpenSSH's sshd: apt-get install openssh-server")
     server = lab_sshd.Sshd(tmp_path_factory.mktemp("sshd"))
@@ -156,6 +162,7 @@ def sshd(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def corpus():
+    """The folder with the captures of real machines."""
     folder = os.environ.get("INV_CORPUS")
     if not folder:
         pytest.skip("needs captures of real machines: point INV_CORPUS at them (docs/develop/development.md)")
@@ -164,6 +171,7 @@ def corpus():
 
 @pytest.fixture(scope="session")
 def python36():
+    """The path of the oldest Python that the probe supports."""
     python = os.environ.get("INV_PYTHON36") or shutil.which("python3.6")
     if not python or b"3.6." not in subprocess.run([python, "-V"], capture_output=True).stdout:
         pytest.skip(
@@ -174,6 +182,7 @@ def python36():
 
 @pytest.fixture(scope="session")
 def rocm_headers():
+    """Skip the test unless the stand-ins for ROCm's libraries can be built."""
     if not standins.can_build():
         pytest.skip(
             "needs a C compiler and ROCm's headers: apt-get install gcc libhsa-runtime-dev librocm-smi-dev"
@@ -182,13 +191,14 @@ def rocm_headers():
 
 @pytest.fixture(scope="session")
 def nvml_header():
+    """Skip the test unless the stand-in for NVML can be built."""
     if not nvml.can_build():
         pytest.skip("needs a C compiler, and nvml.h from the test extra: apt-get install gcc")
 
 
 @pytest.fixture(scope="session")
 def program():
-    """Gives a program's path, or skips the test."""
+    """A function that returns a program's path, or skips the test."""
 
     def find(name):
         found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin")
@@ -199,6 +209,7 @@ def program():
 
 @pytest.fixture(scope="session")
 def namespaces(program):
+    """Skip the test unless it can make a network namespace."""
     if os.geteuid() or subprocess.run([program("unshare"), "--net", "true"]).returncode:
         pytest.skip("Slurm runs as root, in a network namespace of its own")
 
@@ -217,13 +228,17 @@ def unprivileged():
 
 @pytest.fixture
 def lab(site, lab_fleet):
+    """A site with a copy of the simulated fleet."""
     site.copy_fleet(lab_fleet)
     return site
 
 
 @pytest.fixture
 def four_nights(site):
-    """On night 2 n1 gets a new driver, on night 3 n2 is down, and on night 4 a GPU goes from n1 to n2."""
+    """Store four nights of three hosts, and return their machines.
+
+    On night 2 n1 gets a new driver, on night 3 n2 is down, and on night 4 a GPU goes from n1 to n2.
+    """
     n1, n2, n3 = fleet = [machines.mi300x(f"n{number}") for number in (1, 2, 3)]
     for machine in fleet:
         del machine.gpus[2:]
@@ -240,7 +255,7 @@ def four_nights(site):
 
 @pytest.fixture
 def mixed_fleet(site):
-    """Two MI300X hosts, of which gpu10 has one odd GPU, an H100 host and a login node."""
+    """Store two MI300X hosts, of which gpu10 has one odd GPU, an H100 host and a login node."""
     odd = machines.mi300x("gpu10")
     odd.gpus[0].vbios = "113-M3000100-103"
     odd.gpus[0].firmware["mec"] = 0xB2

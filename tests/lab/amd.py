@@ -16,6 +16,7 @@ GPU_ONLY = (
 
 
 def device(gpu, card, moment):
+    """Return the files in a GPU's sysfs folder, by name. `moment` draws the values that move all the time."""
     chip = CHIPS[gpu.device_id]
     files = {
         "vbios_version": gpu.vbios,
@@ -52,6 +53,7 @@ def device(gpu, card, moment):
 
 
 def _errors(gpu):
+    """Return a GPU's files of error counts and bad pages."""
     files = {"pcie_replay_count": gpu.pcie_replays}
     for block, (uncorrected, corrected) in {
         "umc": (gpu.ecc_uncorrected, gpu.ecc_corrected),
@@ -66,7 +68,7 @@ def _errors(gpu):
 
 
 def metrics(revision, states, moment):
-    """The table gpu_metrics 1.`revision`, in which everything but the links' states moves."""
+    """Return the table gpu_metrics 1.`revision`, in which everything but the links' states is random."""
     links = struct.pack("<8H", *states)
     if revision == 9:
         # These are a 16-bit value, three 64-bit ones, and the states.
@@ -81,6 +83,7 @@ def metrics(revision, states, moment):
 
 
 def agents(gpus):
+    """Return a pair of a GPU and a partition's number for each partition that KFD lists."""
     return [
         (gpu, partition)
         for gpu in gpus
@@ -89,7 +92,7 @@ def agents(gpus):
 
 
 def topology(machine, gpus, boot, moment):
-    """The CPU nodes, then each GPU's partitions in the order in which the driver found the GPUs."""
+    """Return KFD's files: the CPU nodes, then each GPU's partitions, in the order of `gpus`."""
     files = {}
 
     def put(path, **properties):
@@ -155,6 +158,7 @@ def topology(machine, gpus, boot, moment):
 
 
 def _agent(gpu, partition):
+    """Return the KFD properties of one partition."""
     chip, shares = CHIPS[gpu.device_id], PARTITIONS[gpu.compute_partition]
     return {
         "cpu_cores_count": 0,

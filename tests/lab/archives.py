@@ -13,6 +13,7 @@ TIMES = {"started_at", "probed_at", "valid_from", "valid_to", "first_seen", "las
 
 
 def is_url(location):
+    """Return whether an archive is in PostgreSQL, and not in a file."""
     return "://" in str(location)
 
 
@@ -25,18 +26,20 @@ def _connect(location):
 
 
 def sql(location, statement):
+    """Run a statement, and return its rows."""
     with _connect(location) as connection:
         cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else []
 
 
 def columns(location, table):
+    """Return the names of a table's columns."""
     with _connect(location) as connection:
         return [column[0] for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description]
 
 
 def _tables(location):
-    """Each table's rows, as dictionaries."""
+    """Return each table's rows, as dictionaries."""
     listing = "SELECT name FROM sqlite_master WHERE type = 'table'"
     if is_url(location):
         listing = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
@@ -50,7 +53,7 @@ def _tables(location):
 
 
 def image(location):
-    """What stays the same as long as nothing is written."""
+    """Return a value that stays the same as long as nothing is written to an archive."""
     return _tables(location) if is_url(location) else Path(location).read_bytes()
 
 
@@ -64,31 +67,45 @@ class Held(NamedTuple):
 
 
 def contents(location, times=True):
-    """By host. Without `times`, it says only whether each is set."""
+    """Return a `Held` for each host's name. Without `times`, a time is reduced to whether it is set."""
     tables = _tables(location)
+    _make_comparable(tables)
+    held = {host["id"]: Held([], {}, host["derived_with"] == 0, []) for host in tables["host_names"]}
+
+    digests = {row["id"]: row["digest"] for row in tables["captures"]}
+    observations = sorted(tables.pop("observations"), key=lambda row: (row["observed_at"], row["id"]))
+    for row in observations:
+        at = row["observed_at"] if times else None
+        held[row["host_id"]].record.append((at, digests.get(row["capture_id"]), row["failure"]))
+
+    for table, rows in tables.items():
+        for row in rows:
+            if "host_id" in row:
+                held[row["host_id"]].history.setdefault(table, []).append(_row_text(row, times))
+
+    for host in held.values():
+        for rows in host.history.values():
+            rows.sort()
+        for table in ("boots", "older_boots", "log_lines"):
+            host.log.extend(host.history.pop(table, ()))
+    return {host["name"]: held[host["id"]] for host in tables["host_names"]}
+
+
+def _make_comparable(tables):
+    """Unpack the readings, and give each count the columns of its series in place of the series' id."""
     for row in tables["readings"]:  # The place in the kernel's log goes by the time of day.
         row["body"] = json.loads(zlib.decompress(row["body"])) | {"log.cursor": None}
     series = {row["id"]: row for row in tables.pop("count_series", ())}
     for row in tables.get("counts", ()):
         row.update(series[row.pop("series_id")])
-    digests = {row["id"]: row["digest"] for row in tables["captures"]}
-    seen = sorted(tables.pop("observations"), key=lambda row: (row["observed_at"], row["id"]))
-    held = {host["id"]: Held([], {}, host["derived_with"] == 0, []) for host in tables["host_names"]}
-    for row in seen:
-        at = row["observed_at"] if times else None
-        held[row["host_id"]].record.append((at, digests.get(row["capture_id"]), row["failure"]))
-    for table, rows in tables.items():
-        for row in filter(lambda row: "host_id" in row, rows):
-            values = [
-                value is None if name in TIMES and not times else value
-                for name, value in row.items()
-                if name not in IDS
-            ]
-            held[row["host_id"]].history.setdefault(table, []).append(repr(values))
-    for each in held.values():
-        for rows in each.history.values():
-            rows.sort()
-        each.log.extend(
-            row for table in ("boots", "older_boots", "log_lines") for row in each.history.pop(table, ())
-        )
-    return {host["name"]: held[host["id"]] for host in tables["host_names"]}
+
+
+def _row_text(row, times):
+    """Return a row's values as one text, without its ids."""
+    values = []
+    for name, value in row.items():
+        if name in TIMES and not times:
+            values.append(value is None)
+        elif name not in IDS:
+            values.append(value)
+    return repr(values)

@@ -15,7 +15,7 @@ HANG = "while printf . >&2; do sleep 0.5; done"
 
 @contextlib.contextmanager
 def faults(sshd):
-    """For each reason, the settings that a host needs, beyond the server's, to fail for it."""
+    """Yield, for each reason of failure, the settings that make a host behind `sshd` fail for it."""
     folder = sshd.folder
     sshd.restart("MaxStartups 100")  # It stands for many hosts, and some reach it by other ports.
     stranger, hanging = make_key(folder / "stranger"), make_key(folder / "hanging")

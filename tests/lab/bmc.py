@@ -25,6 +25,7 @@ POWER, IMAGES, LOG = (
 
 
 def link(path):
+    """Return Redfish's reference to a path."""
     return {"@odata.id": ROOT + path}
 
 
@@ -38,10 +39,12 @@ class Tree(dict):
         self[path] = link(path) | {"Id": name} | properties
 
     def remove(self, path):
+        """Remove a resource, also from the collection above it."""
         self[path.rpartition("/")[0]]["Members"].remove(link(path))
         del self[path]
 
     def log(self, created, message, severity="Critical", code="Platform.1.0.PowerSupplyFailure"):
+        """Add an entry to the system's event log."""
         number = len(self[LOG]["Members"]) + 1
         self.add(
             f"{LOG}/{number}",
@@ -53,6 +56,7 @@ class Tree(dict):
         )
 
     def write(self, folder):
+        """Write the tree as a mockup, and return its folder."""
         for path, resource in self.items():
             (own := folder / f"redfish/v1{path}").mkdir(parents=True, exist_ok=True)
             (own / "index.json").write_text(json.dumps(resource))
@@ -60,6 +64,7 @@ class Tree(dict):
 
 
 def of_mockup(tarball):
+    """Return the tree in the tarball of a mockup."""
     with tarfile.open(tarball) as files:
         return Tree(
             (
@@ -72,6 +77,7 @@ def of_mockup(tarball):
 
 
 def server_tree(serial, gpu_serials=()):
+    """Return the tree of a healthy server, with some secrets among its BIOS settings."""
     tree = Tree()
     tree[""] = {
         "RedfishVersion": "1.11.0",
@@ -146,6 +152,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def answer(self, status, body=None, **headers):
+        """Send a response with a JSON body. The default body is an error's."""
         data = json.dumps(body or {"error": {"code": "Base.1.0.GeneralError"}}).encode()
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(data)}).items():
@@ -172,6 +179,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(200, self._page(path, options))
 
     def _page(self, path, options):
+        """Return a resource with one page of its members, which are expanded if the request asks for that."""
         tree, size = self.server.tree, self.server.page_size
         resource = {key: value for key, value in tree[path].items() if key != "Members@odata.nextLink"}
         if "Members" in resource:
@@ -188,7 +196,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Bmc(ThreadingHTTPServer):
-    """`faults` has, by path or for "*", a status or a function that answers. Only GET is served."""
+    """A BMC on loopback that serves a tree, and only to GET.
+
+    `faults` has, by path or for "*", a status or a function that answers.
+    """
 
     def __init__(self, tree, ca=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -199,6 +210,7 @@ class Bmc(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def certify(self, ca=None, name="127.0.0.1"):
+        """Use a new certificate for `name`, signed by `ca` or by a new authority."""
         self.ca, self.context = ca or trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.ca.issue_cert(name).configure_cert(self.context)
 
@@ -210,7 +222,7 @@ class Bmc(ThreadingHTTPServer):
         self.ca.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA).configure_cert(self.context)
 
     def handle_error(self, *_):
-        """A client that hangs up is expected."""
+        """Print nothing, since a client that hangs up is expected."""
 
     def __exit__(self, *_):
         self.stopped.set()
@@ -219,11 +231,12 @@ class Bmc(ThreadingHTTPServer):
 
 
 def hang(handler):
+    """Give no answer until the server stops."""
     handler.server.stopped.wait()
 
 
 def pour(handler, chunk=b" " * 65536, pause=0):
-    """An answer without an end."""
+    """Send an answer that has no end."""
     handler.send_response(200)
     handler.end_headers()
     with contextlib.suppress(OSError):

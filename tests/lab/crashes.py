@@ -31,10 +31,13 @@ HOT = bytes.fromhex("d9d505f920a163d7")
 
 
 def write_first_schema(path):
+    """Write an archive that has had only the first migration."""
     path.write_bytes(gzip.decompress(FIRST_SCHEMA.read_bytes()))
 
 
 class Kill(NamedTuple):
+    """What one kill hit, and what it left."""
+
     #: Whether the command was still running.
     landed: bool
     in_transaction: bool
@@ -79,7 +82,7 @@ class Trial:
         return Kill(child.returncode != 0, *left, self._verify(states))
 
     def fill(self, job, share):
-        """Run a job whose files cannot grow past a share of the archive's size. Gives its one line."""
+        """Run a job whose files cannot grow past a share of the archive's size. Return its error, if any."""
         arguments, states = self._prepare(job)
         limit = int(self.db.stat().st_size * share)
         with self._start(
@@ -94,6 +97,7 @@ class Trial:
         return errors.strip() if child.returncode else None
 
     def _change(self):
+        """Change every host, and write its root."""
         self.rounds += 1
         for machine in self.fleet:
             machine.kernel = f"6.8.{self.rounds}"
@@ -104,7 +108,7 @@ class Trial:
             roots.write(machine, self.folder / "roots" / machine.name)
 
     def _prepare(self, job):
-        """The job's arguments, and the states that it passes through, from first to last."""
+        """Set the archive up for a job. Return its arguments, and the states of a clean run."""
         self._change()
         for backup in self.folder.glob("*.bak"):
             backup.unlink()
@@ -129,6 +133,10 @@ class Trial:
         return arguments, [*states, contents(clean, times=False)]
 
     def _verify(self, states):
+        """Assert that each host is in one of the states, and that the next scan works.
+
+        Return whether the job had stopped part of the way.
+        """
         self._run(["db", "check"], self.db)
         left = contents(self.db, times=False)
         for host in {*left, *states[0]}:
@@ -147,12 +155,14 @@ class Trial:
         return left not in (states[0], states[-1])
 
     def _run(self, arguments, archive):
+        """Run a command in this process, and assert that it succeeds."""
         said = io.StringIO()
         with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
             status = cli.run([*arguments, "-i", str(self.inventory), "--db", str(archive)])
         assert status == 0, f"inv {' '.join(arguments)}: {said.getvalue()}"
 
     def _start(self, arguments, **options):
+        """Start a command in a process of its own."""
         # With -B, since a limit on the size of files would cut Python's caches short too.
         return subprocess.Popen(
             [sys.executable, "-Bm", "inv", *arguments, "-i", self.inventory, "--db", self.db],
@@ -164,7 +174,7 @@ class Trial:
         )
 
     def _span(self, arguments):
-        """The seconds from a job's first write to its last. The archive is then put back."""
+        """Return the seconds from a job's first write to its last. The archive is then put back."""
         before, writes = self.db.read_bytes(), []
         with self._start(arguments) as child:
             _wait(child, lambda: self._is_writing() and writes.append(time.monotonic()))
@@ -175,6 +185,7 @@ class Trial:
         return self.journal.exists() or any(self.folder.glob(".*.draft"))
 
     def _is_hot(self):
+        """Return whether SQLite has begun to overwrite the archive."""
         try:
             with self.journal.open("rb") as journal:
                 return journal.read(len(HOT)) == HOT
@@ -183,5 +194,6 @@ class Trial:
 
 
 def _wait(child, condition):
+    """Wait until a condition holds, or the child has ended."""
     while child.poll() is None and not condition():
         time.sleep(0.0001)

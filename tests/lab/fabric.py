@@ -26,20 +26,23 @@ class Subnet:
         self.descriptions[name] = description or f"MF0;{name}:MQM8700/U1"
 
     def add_adapter(self, name, guid=None):
-        """`name` is also its description, and `guid` is its port's."""
+        """Add an adapter. `name` is also its description, and `guid` is its port's."""
         self.guids[name] = guid or next(self._numbers) + 1
         self.descriptions[name] = name
 
     def plug(self, end, far_end, rate="4xHDR"):
+        """Connect two ends, each a node's name and a port's number. Their former cables are removed."""
         self.unplug(end)
         self.unplug(far_end)
         self.links[end], self.links[far_end] = (far_end, rate), (end, rate)
 
     def unplug(self, end):
+        """Remove the cable at an end, if there is one."""
         if end in self.links:
             del self.links[self.links.pop(end)[0]]
 
     def swap(self, end, other_end):
+        """Swap the cables at two ends."""
         far_end, other_far_end = self.links[end][0], self.links[other_end][0]
         self.plug(end, other_far_end)
         self.plug(other_end, far_end)
@@ -48,13 +51,14 @@ class Subnet:
         self.plug(end, self.links[end][0], rate)
 
     def replace_switch(self, name):
+        """Give a switch a new GUID, and keep its cables."""
         self.guids[name] = next(self._numbers)
 
     def guid(self, name):
         return f"0x{self.guids[name]:016x}"
 
     def node_id(self, name):
-        """ibsim gives an adapter's first port the node's GUID plus one."""
+        """Return a node's id in a walk. ibsim gives an adapter's first port the node's GUID plus one."""
         return f"S-{self.guids[name]:016x}" if name in self.switches else f"H-{self.guids[name] - 1:016x}"
 
     def text(self, without=()):
@@ -79,6 +83,7 @@ class Subnet:
         return self.first_lid + list(self.guids).index(name)
 
     def _heading(self, name):
+        """Return the lines that start a node's block."""
         node, description = self.node_id(name), self.descriptions[name]
         guid = f"0x{int(node[2:], 16):x}"
         if name in self.switches:
@@ -94,6 +99,7 @@ class Subnet:
         return ["vendid=0x2c9", "devid=0x101b", f"sysimgguid={guid}", f"caguid={guid}", start]
 
     def _port(self, name, port, far_end, rate):
+        """Return the line for one cabled port."""
         far_name, far_port = far_end
         own_guid = "" if name in self.switches else f"({self.guids[name]:x}) "
         own_lid = "" if name in self.switches else f"lid {self._lid(name)} lmc 0 "
@@ -127,10 +133,12 @@ def on_rails(hosts, per_rack=4):
 
 
 def names(number):
+    """Return the names n1, n2 and so on."""
     return [f"n{index}" for index in range(1, number + 1)]
 
 
 def hosts(number):
+    """Return small machines called n1, n2 and so on."""
     return list(map(small, names(number)))
 
 
@@ -142,6 +150,7 @@ def ingest(site, text, number, *arguments):
 
 
 def findings(site, *arguments):
+    """Return the rule and the switch of each finding on the fabric."""
     return [(row["rule"], row["switch"]) for row in site.json("audit", *arguments)["fabric"]]
 
 
@@ -180,6 +189,7 @@ class Simulator:
             output += chunk
 
     def command(self, line):
+        """Type a line at ibsim's prompt, and wait until it is done."""
         self._process.stdin.write(f"{line}\n".encode())
         self._await_prompt()
 

@@ -28,7 +28,7 @@ DOWN = "down"
 
 
 def looks(corpus, days=DAYS):
-    """By host, what is wrong at each whole day: a set of "gpu", "nic" and "down"."""
+    """Return, by host, what is wrong at each whole day: a set of "gpu", "nic" and "down"."""
     entries = json.loads(
         lzma.decompress((corpus / "reliability/infinitehbd-fault-trace.json.xz").read_bytes())
     )
@@ -49,6 +49,7 @@ def looks(corpus, days=DAYS):
 
 
 def replay(path, looks_by_host):
+    """Store a scan for each day in the archive at `path`."""
     captures = {}
 
     def outcome(host, troubles):
@@ -73,7 +74,7 @@ def replay(path, looks_by_host):
 
 
 def counted(looks_by_host):
-    """The figures that follow from the looks alone, without any of inv's code."""
+    """Return the figures that follow from the looks alone, without any of inv's code."""
     figures = {"nights": 0, "answered": 0, "outages": 0, "gpu days": 0}
     lengths = defaultdict(list)
     for nights in looks_by_host.values():
@@ -93,7 +94,7 @@ def counted(looks_by_host):
 
 
 def _episodes(answers, part):
-    """The days from the first look that shows a fault to the first that does not, or None if none does."""
+    """Yield the days that each fault of a part lasted, or None for one that was never repaired."""
     start = None
     for day, troubles in answers:
         if start is None and part in troubles:
@@ -106,7 +107,7 @@ def _episodes(answers, part):
 
 
 def reported(document):
-    """The same figures, from the JSON of `inv reliability`."""
+    """Return the figures of `counted`, from the JSON of `inv reliability`."""
     parts = {row["type"]: row for row in document["parts"]}
     (availability,) = document["availability"]
     figures = {name: availability[name] for name in ("nights", "answered", "outages")}

@@ -6,7 +6,7 @@ from tests.lab import machines
 
 
 def fleet(size):
-    """Half MI300X, four tenths H100, and the rest without GPUs."""
+    """Return machines by name: half with MI300X, four tenths with H100, and the rest without GPUs."""
     amd, nvidia = size // 2, size * 4 // 10
     built = [
         *(machines.mi300x(f"gpu{number:03d}") for number in range(1, amd + 1)),
@@ -27,18 +27,22 @@ class Fault(NamedTuple):
 
 
 def on(pick, **values):
+    """Return a function that sets attributes of the part that `pick` takes from a machine."""
     return lambda machine: vars(pick(machine)).update(values)
 
 
 def host(**values):
+    """Return a function that sets attributes of a machine."""
     return on(lambda machine: machine, **values)
 
 
 def gpu(**values):
+    """Return a function that sets attributes of a machine's GPU at `GPU`."""
     return on(lambda machine: machine.gpus[2], **values)
 
 
 def nic(**values):
+    """Return a function that sets attributes of a machine's adapter at `NIC`."""
     return on(lambda machine: machine.nics[1], **values)
 
 

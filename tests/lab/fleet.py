@@ -29,6 +29,7 @@ hosts:
 
 
 def build(folder):
+    """Write the fleet's inventory, archive and roots to a new folder."""
     folder = Path(folder)
     fleet = _new_machines()
     folder.mkdir(parents=True)

@@ -41,6 +41,8 @@ CHIPS = {
 
 @dataclass
 class Gpu:
+    """An AMD or NVIDIA GPU. By default it is healthy."""
+
     vendor: str
     bus: int
     numa_node: int
@@ -87,6 +89,7 @@ class Gpu:
 
     @property
     def bridges(self):
+        """The addresses of the bridges above it, from the root port down."""
         return [f"0000:{self.bus - 2:02x}:01.1", f"0000:{self.bus - 1:02x}:00.0"] if self.bridged else []
 
     @property
@@ -150,6 +153,8 @@ class Disk:
 
 @dataclass
 class Dimm:
+    """A memory module."""
+
     serial: str
     gib: int = 512
     part_number: str = "M321RBJA0M22-CQK"
@@ -158,6 +163,8 @@ class Dimm:
 
 @dataclass
 class Machine:
+    """A host. `tests.lab.roots` turns it into the files that its kernel would show."""
+
     name: str
     product: str
     gpus: list = field(default_factory=list)
@@ -236,23 +243,28 @@ class Machine:
         self.idle()
 
     def upgrade_driver(self, version):
+        """Install a version of the GPUs' driver, and reboot."""
         self.driver_version, self.driver_on_disk = version, None
         self.reboot()
 
     def partition(self, mode):
+        """Put all GPUs in a compute partition mode, such as "DPX"."""
         for gpu in self.gpus:
             gpu.compute_partition = mode
 
     def renumber_buses(self, by):
+        """Add `by` to each GPU's bus number."""
         for gpu in self.gpus:
             gpu.bus += by
 
     def lose_dimm(self, slot):
+        """Take the DIMM out of a slot, and reboot."""
         self.memory_kib -= self.dimms[slot].gib << 20
         self.dimms[slot] = None
         self.reboot()
 
     def replace_gpu(self, index):
+        """Give a GPU a new serial and a new id, and reboot."""
         gpu = self.gpus[index]
         serial, gpu.unique_id = _drawn(f"spare for {gpu.serial}")
         gpu.serial = serial if gpu.serial.startswith(DRAWN) else str(int(gpu.serial) + 10**10)
@@ -260,14 +272,15 @@ class Machine:
 
 
 def _drawn(seed):
+    """Return a random serial and id, which are the same for the same seed."""
     generator = random.Random(seed)
     return f"{DRAWN}{generator.randrange(10**8):08d}", generator.getrandbits(64) | 1 << 63
 
 
 def _identity(seed, host, part):
-    """A serial and an id for one of a host's 16 parts.
+    """Return a serial and an id for one of a host's 16 parts.
 
-    Drawn ones would collide in a large fleet, so from a series' hundredth host on they are counted.
+    Random ones would collide in a large fleet, so from a series' hundredth host on they are counted.
     Those before it are in the fixtures and the docs.
     """
     serial, unique_id = _drawn(seed)
@@ -279,6 +292,7 @@ def _identity(seed, host, part):
 
 
 def _gpus(name, vendor, vbios, device_id, model):
+    """Return eight equal GPUs for a host."""
     return [
         Gpu(vendor, bus, index // 4, *_identity(f"{name} {index}", name, index), vbios, device_id, model)
         for index, bus in enumerate(BUSES)
@@ -286,6 +300,7 @@ def _gpus(name, vendor, vbios, device_id, model):
 
 
 def mi300x(name, mode="SPX"):
+    """Return a machine with eight MI300X in a compute partition mode."""
     gpus = _gpus(name, "amd", "113-M3000100-102", "74a1", "AMD Instinct MI300X OAM")
     machine = Machine(name, "Simulated 8 x MI300X", gpus, driver_version="6.8.5", rocm="6.2.0-66")
     machine.partition(mode)
@@ -293,12 +308,13 @@ def mi300x(name, mode="SPX"):
 
 
 def instinct(name, device_id, model):
-    """Two GPUs from before partitions."""
+    """Return a machine with two Instinct GPUs of a model that has no partitions."""
     gpus = _gpus(name, "amd", "113-SIMULATED", device_id, model)[3:5]
     return Machine(name, f"Simulated 2 x {model}", gpus, driver_version="6.3.6", rocm="6.0.2-115")
 
 
 def mi300a(name):
+    """Return a machine with four MI300A, each of which is a CPU and a GPU."""
     gpus = _gpus(name, "amd", "N/A", "74a0", "")[:4]
     for socket, gpu in enumerate(gpus):
         gpu.domain, gpu.bus, gpu.numa_node, gpu.bridged = socket, 1, socket, False
@@ -309,11 +325,13 @@ def mi300a(name):
 
 
 def h100(name):
+    """Return a machine with eight H100 and two NVSwitches."""
     gpus = _gpus(name, "nvidia", "96.00.74.00.0d", "2330", "NVIDIA H100 80GB HBM3")
     return Machine(name, "Simulated 8 x H100", gpus, driver_version="550.90.07", nvswitches=[0xF1, 0xF2])
 
 
 def cpu_only(name):
+    """Return a machine without GPUs."""
     machine = Machine(name, "Simulated CPU node", memory_kib=263_855_104)
     for dimm in filter(None, machine.dimms.values()):
         dimm.gib, dimm.part_number = 64, "M321R8GA0BB0-CQK"

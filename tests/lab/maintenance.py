@@ -10,18 +10,20 @@ WHOLE = {"problems": []}
 
 
 def small(name):
+    """Return a machine with only two MI300X, which is quick to probe and store."""
     machine = machines.mi300x(name)
     del machine.gpus[2:]
     return machine
 
 
 def mode(path):
+    """Return a file's permission bits."""
     return stat.S_IMODE(path.stat().st_mode)
 
 
 @contextlib.contextmanager
 def mid_transaction(site):
-    """A scan that holds its lock, and has written some of a host."""
+    """Act, within a `with` block, as a scan that holds its lock and has written part of a host."""
     with migrations.writing(str(site.db), "scan") as archive, archive.transaction(write=True) as connection:
         connection.exec_driver_sql("UPDATE gpus SET vbios = 'half written'")
         yield

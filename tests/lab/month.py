@@ -5,7 +5,7 @@ from tests.lab.nights import Nights, xid
 
 
 def mails(site):
-    """Each night's mail, by the day of March 2025."""
+    """Store the month, and return each night's mail by its day of March 2025."""
     nv = {number: machines.h100(f"nv{number:02d}") for number in range(1, 17)}
     for machine in nv.values():
         del machine.gpus[4:]

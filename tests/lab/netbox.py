@@ -21,6 +21,7 @@ print(f"nbt_{token.key}.{token.token}")
 
 
 def _configuration(database, redis_port):
+    """Return the text of NetBox's configuration.py."""
     login = {"NAME": "netbox", "USER": "lab", "PASSWORD": database.password}
     redis = {"HOST": "127.0.0.1", "PORT": redis_port}
     settings = {
@@ -38,6 +39,8 @@ def _configuration(database, redis_port):
 
 @contextlib.contextmanager
 def _serving(command, port, **options):
+    """Run a server within a `with` block, which is entered once the server listens on its port."""
+
     def listens():
         assert process.poll() is None, f"{command[0]} has ended"
         with socket.socket() as client:
@@ -53,7 +56,7 @@ def _serving(command, port, **options):
 
 @contextlib.contextmanager
 def running(netbox, redis):
-    """Takes the paths of the programs `netbox` and `redis-server`, and gives the URL and a token."""
+    """Run NetBox, and yield its URL and a token. The arguments are the paths of the two programs."""
     with contextlib.ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         database, redis_port = stack.enter_context(postgres.running()), free_port()

@@ -15,6 +15,7 @@ BLANK = {"serial": "", "description": "", "comments": "", "asset_tag": None, "ta
 
 
 def _matches(record, key, text):
+    """Return whether a record passes one filter of a query, such as `name__isw=gpu`."""
     name, _, how = key.partition("__")
     value = str(record.get(name, record.get(name.removesuffix("_id"))))
     if how == "isw":
@@ -35,6 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PATCH = _answer
 
     def _act(self, body):
+        """Carry out a request, and return its status and its answer."""
         url = urlsplit(self.path)
         _, app, kind = url.path.strip("/").split("/")
         table = self.server.tables[kind]
@@ -52,6 +54,7 @@ class _Handler(BaseHTTPRequestHandler):
         return 201, self._shown(table[number])
 
     def _shown(self, record):
+        """Return a record as the API shows it, with the records that it refers to."""
         shown = record | {"status": {"value": record.get("status"), "label": ""}}
         for key in RELATED.keys() & record.keys():
             table = self.server.tables[RELATED[key]]
@@ -64,6 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def running():
+    """Run the stand-in on loopback, and yield its URL and its token."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.tables, server.numbers = defaultdict(dict), itertools.count(1)
         server.url = f"http://127.0.0.1:{server.server_port}"

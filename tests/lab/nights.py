@@ -24,12 +24,13 @@ XIDS = {
 
 
 def xid(gpu, code, text=None):
+    """Return the kernel's line for an Xid on a GPU."""
     text = text or XIDS.get(code, "Something new")
     return f"NVRM: Xid (PCI:{gpu.address[:-2]}): {code}, pid=1248209, name=secret_model, {text}"
 
 
 class Nights:
-    """The first night is stored at once. Each is at 02:00 UTC."""
+    """Stores a fleet night by night, at 02:00 UTC. The first night is stored at once."""
 
     def __init__(self, site, *fleet, with_nvml=False):
         self.site, self.fleet, self.with_nvml = site, list(fleet), with_nvml
@@ -38,17 +39,18 @@ class Nights:
         self.next()
 
     def next(self, down=()):
+        """Let a day pass, and store the night. The hosts named in `down` cannot be reached."""
         for machine in self.fleet:
             machine.uptime = (machine.uptime or 0) + DAY
         self.site.night_of(self.fleet, down, self.with_nvml)
 
     def log(self, machine, *texts, hour=12):
-        """The kernel logs these lines on the day after the last night."""
+        """Let a machine's kernel log these lines on the day after the last night."""
         start = machine.uptime + (hour - 2) * HOUR
         machine.kmsg += [(start + number / 1000, text) for number, text in enumerate(texts)]
 
     def reboot(self, machine, hour=18):
-        """The lines that no night has read are left in a syslog, which is ingested."""
+        """Reboot a machine by day. Its lines that no night has read are first ingested as a syslog."""
         last_night = FIRST_NIGHT + timedelta(days=self.site.nights - 1)
         unread = [(seconds, text) for seconds, text in machine.kmsg if seconds > machine.uptime]
         if unread:
@@ -78,9 +80,11 @@ class Nights:
         return text.getvalue()
 
     def findings(self, *arguments):
+        """Return the host, the rule, the value and the components of each finding."""
         found = self.site.json("audit", *arguments)["findings"]
         return [(each["host"], each["rule"], each["value"], each["components"]) for each in found]
 
 
 def events(site, *arguments, keys=("component", "kind", "code", "count", "severity", "action")):
+    """Return these keys of each incident that `inv events --all` lists."""
     return [tuple(map(each.get, keys)) for each in site.json("events", "--all", *arguments)["events"]]

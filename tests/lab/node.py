@@ -14,6 +14,7 @@ PORT_COUNTERS = (
 
 
 def add(files, machine, boot):
+    """Add the files of all but the GPUs. `boot` draws the order in which the kernel finds devices."""
     for number, nic in enumerate(
         boot.sample(machine.nics, len(machine.nics)) if machine.boots else machine.nics
     ):
@@ -28,6 +29,7 @@ def add(files, machine, boot):
 
 
 def _nic(files, machine, nic, number, boot):
+    """Add an adapter, with its RDMA device and its interface."""
     # It shares a switch with the GPU whose bus is just below its own.
     beside = [gpu.bridges[:1] for gpu in machine.gpus if gpu.bridged and gpu.bus + 1 == nic.bus]
     path = [*beside[0], nic.address] if beside else [nic.address]
@@ -59,12 +61,14 @@ def _nic(files, machine, nic, number, boot):
 
 
 def _class_entry(files, kind, parent, name, attributes):
+    """Add a device's folder below `parent`, and the link to it in /sys/class or /sys/block."""
     folder = f"{parent}/{kind}/{name}"
     link(files, f"/sys/block/{name}" if kind == "block" else f"/sys/class/{kind}/{name}", folder)
     files |= {f"{folder}/{file}": value for file, value in attributes.items()}
 
 
 def _disk(files, machine, disk, number):
+    """Add an NVMe or a SATA drive."""
     if disk.bus:
         folder = pci.device(files, [disk.address], "144d", "a80a", "010802", disk.driver)
         pci.trained(files, folder, disk.width, most=4, speed=16.0, fastest=16.0)
@@ -96,6 +100,7 @@ def _disk(files, machine, disk, number):
 
 
 def _containers(files, machine):
+    """Add the devices that come and go with jobs: veths, loop devices and virtual functions."""
     for number in range(machine.veths):
         name = f"veth{machine.moments:03x}{number:04x}"
         _class_entry(files, "net", "/sys/devices/virtual", name, {"type": 1, "operstate": "up"})
@@ -118,6 +123,7 @@ def _containers(files, machine):
 
 
 def _smbios(files, machine):
+    """Add the serials, DIMMs and slots, which only root can read."""
     secret = {f"{DMI}/product_serial": f"SYS{machine.serial}", f"{DMI}/board_serial": f"MB{machine.serial}"}
     for number, (slot, dimm) in enumerate(machine.dimms.items()):
         secret[f"/sys/firmware/dmi/entries/17-{number}/raw"] = memory_device(slot, "BANK 0", dimm)
@@ -130,6 +136,7 @@ def _smbios(files, machine):
 
 
 def _edac(files, machine):
+    """Add the counts of memory errors."""
     controller = "/sys/devices/system/edac/mc/mc0"
     for number, (slot, dimm) in enumerate(machine.dimms.items()):
         if dimm:
@@ -143,7 +150,7 @@ def _edac(files, machine):
 
 
 def memory_device(slot, bank, dimm):
-    """SMBIOS type 17, as of release 2.7."""
+    """Return a slot's SMBIOS structure of type 17, as of release 2.7. `dimm` is None if it is empty."""
     mebibytes, speed = (dimm.gib << 10, dimm.speed) if dimm else (0, 0)
     size = min(mebibytes, 0x7FFF)
     fixed = struct.pack(
@@ -154,6 +161,7 @@ def memory_device(slot, bank, dimm):
 
 
 def _settings(files, machine):
+    """Add the kernel's command line, settings and modules, and the firmware's versions."""
     line = f"BOOT_IMAGE=/vmlinuz-{machine.kernel} root=UUID={machine.serial}-0000 {machine.cmdline}"
     passthrough = "iommu=pt" in machine.cmdline
     files |= {
@@ -177,6 +185,7 @@ def _settings(files, machine):
 
 
 def _software(files, machine):
+    """Add the installed packages, and the GPU driver's module on the disk."""
     packages = {"bash": "5.1-6", "mlnx-ofed-kernel-dkms": machine.ofed}
     files["/usr/bin/ofed_info"] = (
         f'if [ "X$1" == "X-s" ]; then echo MLNX_OFED_LINUX-{machine.ofed}:; exit 0; fi'
@@ -204,7 +213,7 @@ def _software(files, machine):
 
 
 def kernel_module(version):
-    """The least ELF file that has a .modinfo section."""
+    """Return the smallest ELF file that has a .modinfo section with this version."""
     names, info = b"\0.modinfo\0.shstrtab\0", f"license=GPL\0srcversion=ABC\0version={version}\0".encode()
     sections = [(0, 0, 0), (1, 64 + len(names), len(info)), (10, 64, len(names))]
     header = b"\x7fELF\2\1\1".ljust(40, b"\0") + struct.pack("<Q10xHHH", 64 + len(names + info), 64, 3, 2)

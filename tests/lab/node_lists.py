@@ -6,6 +6,7 @@ from tests.site import night
 
 
 def slurm_node(machine, state=("IDLE",), **more):
+    """Return a machine's entry in Slurm's list. `more` adds or replaces keys."""
     return {
         "name": machine.name,
         "address": machine.name,
@@ -20,10 +21,12 @@ def slurm_node(machine, state=("IDLE",), **more):
 
 
 def slurm(*nodes):
+    """Return Slurm's JSON list of these nodes."""
     return json.dumps({"nodes": nodes, "meta": {"plugin": {"type": "openapi/slurmctld"}}}, indent=2)
 
 
 def kubernetes_node(machine, gpus, labels=(), allocatable=None, ready="True", **spec):
+    """Return a machine's entry in Kubernetes's list. `gpus` has a count for each resource's name."""
     own = {"cpu": str(machine.sockets * machine.threads_per_socket), "memory": f"{machine.memory_kib}Ki"}
     return {
         "kind": "Node",
@@ -38,6 +41,7 @@ def kubernetes_node(machine, gpus, labels=(), allocatable=None, ready="True", **
 
 
 def kubernetes(*nodes):
+    """Return Kubernetes's JSON list of these nodes."""
     return json.dumps({"apiVersion": "v1", "items": nodes, "kind": "List"}, indent=4)
 
 

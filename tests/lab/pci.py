@@ -9,6 +9,7 @@ class Link(str):
 
 
 def link(files, path, target):
+    """Add a relative symlink."""
     files[path] = Link(posixpath.relpath(target, posixpath.dirname(path)))
 
 
@@ -34,7 +35,7 @@ def device(files, path, vendor, device_id, pci_class, driver, numa_node=0):
 
 
 def trained(files, folder, width, most=16, speed=32.0, responding=True, fastest=32.0, aer=(0, 0, 0)):
-    """The link of a device or bridge."""
+    """Add the state and the error counts of a device's or a bridge's link."""
     files[f"{folder}/current_link_width"] = width if responding else 63
     files[f"{folder}/max_link_width"] = most
     files[f"{folder}/current_link_speed"] = f"{speed} GT/s PCIe" if responding else "Unknown"
@@ -46,7 +47,7 @@ def trained(files, folder, width, most=16, speed=32.0, responding=True, fastest=
 
 
 def card_config(as_root, responding=True, payload=256, read_request=4096):
-    """Power management comes first among its capabilities, then PCI Express."""
+    """Return a card's configuration space. Its capabilities are power management, then PCI Express."""
     config = bytearray(256)
     config[0x34], config[0x40:0x42], config[0x60] = 0x40, b"\x01\x60", 0x10
     control = (read_request.bit_length() - 8) << 12 | (payload.bit_length() - 8) << 5 | 0x1F
@@ -55,7 +56,7 @@ def card_config(as_root, responding=True, payload=256, read_request=4096):
 
 
 def bridge_config(acs, as_root):
-    """Error reporting comes first among its extended capabilities, then ACS."""
+    """Return a bridge's configuration space. Its extended capabilities are error reporting, then ACS."""
     reporting = struct.pack("<I", 0x148 << 20 | 0x0001).ljust(0x48, b"\0")
     control = struct.pack("<IHH", 0x000D, 0x5F, 0x1D if acs else 0x01)
     return bytes(256) + reporting + control if as_root else bytes(64)

@@ -36,6 +36,8 @@ UPDATE alembic_version SET version_num = '{REVISIONS[-1]}';
 
 
 class Server:
+    """Makes databases and archives on a running server."""
+
     def __init__(self, port, password):
         self.port, self.password, self._numbers = port, password, itertools.count()
         self._reused = None
@@ -44,20 +46,22 @@ class Server:
         return f"postgresql://{user}:{self.password}@127.0.0.1:{self.port}/{database}"
 
     def run(self, statement, url=None):
+        """Run a statement, by default in the database `postgres`."""
         with psycopg.connect(url or self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
     def new_database(self, template="template1"):
+        """Create a database, and return its URL."""
         name = f"inv{next(self._numbers)}"
         self.run(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return self.url(name)
 
     def new_archive(self):
-        """As the migrations leave it."""
+        """Create an empty archive, as the migrations leave it, and return its URL."""
         return self.new_database("migrated")
 
     def copy_of(self, path):
-        """A SQLite archive's rows, in the schema that it has, however old."""
+        """Copy a SQLite archive to a new database, and return its URL. The schema stays as old as it is."""
         url = self.new_database()
         [(revision,)] = archives.sql(path, "SELECT version_num FROM alembic_version")
         with (
@@ -79,7 +83,7 @@ class Server:
         return url
 
     def emptied_archive(self):
-        """The same database each time, which is ten times as quick as a new one."""
+        """Return the URL of an empty archive. Emptying the same one is ten times as quick as a new one."""
         if self._reused is None:
             url = self.new_archive()
             self._reused = url, psycopg.connect(url, autocommit=True)
@@ -94,6 +98,7 @@ class Server:
 
 @contextlib.contextmanager
 def running():
+    """Start a server, and yield it."""
     memory = os.environ.get("PYTEST_DEBUG_TEMPROOT")
     with tempfile.TemporaryDirectory(dir=memory) as folder:
         options = {"cwd": folder, "stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}

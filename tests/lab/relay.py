@@ -27,12 +27,14 @@ class Relay:
                     threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client):
+        """Pass bytes both ways between one client and the server."""
         with client, socket.create_connection(("127.0.0.1", self._server)) as server:
             threading.Thread(target=self._copy, args=(client, server, sys.maxsize), daemon=True).start()
             self._copy(server, client, self._cuts_after, self._trickles)
 
     @staticmethod
     def _copy(source, sink, left, trickles=False):
+        """Pass at most `left` bytes from one socket to the other, and then shut both down."""
         with contextlib.suppress(OSError):
             while data := source.recv(min(left, 1 if trickles else 65536)):
                 sink.sendall(data)

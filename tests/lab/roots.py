@@ -27,6 +27,7 @@ _PLACEHOLDER_UPTIME = 123_456_789
 
 
 def write(machine, root):
+    """Write a machine's files to a folder, in place of what it held, and return the folder."""
     root = Path(root)
     shutil.rmtree(root, ignore_errors=True)
     files = _files(machine)
@@ -84,10 +85,12 @@ def _probe(machine, libraries):
 
 
 def _bytes(content):
+    """Return a file's bytes. All but bytes are written as a line of text."""
     return content if isinstance(content, bytes) else f"{content}\n".encode()
 
 
 def _files(machine):
+    """Return the content of each of a machine's files, or a `Link`, by its path."""
     boot = random.Random(f"{machine.name} boot {machine.boots}")
     moment = random.Random(f"{machine.name} moment {machine.moments}")
     files = _host(machine, boot, moment)
@@ -131,6 +134,10 @@ def _files(machine):
 
 
 def _host(machine, boot, moment):
+    """Return the files of the system, its CPUs and its memory.
+
+    `boot` draws the values that change with each boot, and `moment` those that change all the time.
+    """
     memory = machine.memory_kib - 4 * boot.randrange(1, 300)
     uptime = moment.uniform(60, 9e6)
     sockets, per_socket = machine.sockets, machine.threads_per_socket
@@ -184,6 +191,7 @@ def _host(machine, boot, moment):
 
 
 def _gpu_on_bus(files, machine, gpu, driver):
+    """Add a GPU and its bridges to the PCI tree, and return the GPU's folder."""
     path = [*gpu.bridges, gpu.address]
     # An idle NVIDIA GPU slows its link. An Instinct GPU never does.
     speed = 32.0 if machine.moments % 2 or gpu.vendor == "amd" else 2.5
@@ -200,6 +208,7 @@ def _gpu_on_bus(files, machine, gpu, driver):
 
 
 def _information(gpu, minor, moment):
+    """Return the text that NVIDIA's driver has for a GPU in procfs."""
     return (
         f"Model: \t\t {gpu.model}\nIRQ:   \t\t {moment.randrange(16, 900)}\n"
         f"GPU UUID: \t {gpu.uuid}\n"

@@ -35,6 +35,7 @@ class ShiftedClock:
         return json.loads(self._process.stdout.readline())
 
     def close(self):
+        """End the process."""
         self._process.communicate()
 
 

@@ -21,6 +21,8 @@ class Shows(Enum):
 
 
 class Fault(NamedTuple):
+    """A function that plants a fault, what it must give, and the function that builds its machine."""
+
     plant: object
     #: Its one finding is of one of these, depending on what evidence there is.
     rules: tuple
@@ -32,10 +34,12 @@ FAULTS = []
 
 
 def fault(*rules, shows=Shows.BY_ITSELF, build=machines.mi300x):
+    """Return a decorator that adds a function to `FAULTS`."""
     return lambda plant: FAULTS.append(Fault(plant, rules, shows, build))
 
 
 def _write(machine, device, files):
+    """Replace some files in the folder whose path ends with `device`."""
     machine.files |= {f"*/{device}/{name}": text for name, text in files.items()}
 
 
@@ -118,6 +122,7 @@ def xgmi_link_disabled(machine, n):
 
 
 def xgmi_states(*states):
+    """Return a gpu_metrics table with these states of the eight links."""
     table = bytearray(2208)
     struct.pack_into("<HBB", table, 0, len(table), 1, 7)
     struct.pack_into("<8H", table, 264, *states)
@@ -125,7 +130,7 @@ def xgmi_states(*states):
 
 
 def _lose_dimm(machine):
-    """The firmware maps it out, so its socket alone has less."""
+    """Lose a DIMM. The firmware maps it out, so only its own socket has less memory."""
     share, lost = machine.memory_kib // 2, machine.dimms["DIMM_D1"].gib << 20
     machine.lose_dimm("DIMM_D1")
     for node, size in enumerate([share, share - lost]):

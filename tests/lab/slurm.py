@@ -18,6 +18,7 @@ PROGRAMS = "munged slurmctld slurmd sinfo srun scontrol squeue scancel sbatch un
 
 
 def wait_for(condition, what):
+    """Wait until a condition holds, or fail after two minutes. `what` is for the message."""
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -57,6 +58,7 @@ class Slurm:
             raise
 
     def _start(self, nodes, absent, health_check, unsized):
+        """Make the namespace and the configuration, start the daemons, and wait for the nodes."""
         folder = self.folder
         folder.chmod(0o755)
         self.bin.mkdir()
@@ -130,6 +132,8 @@ class Slurm:
         self._wait(lambda: all(self.states()[name] == "idle" for name in nodes), "the nodes")
 
     def _wait(self, condition, what):
+        """Wait until a condition holds, or fail as soon as a daemon has ended."""
+
         def holds():
             assert all(each.poll() is None for each in self._processes), (self.folder / "log").read_text()
             return condition()
@@ -141,6 +145,7 @@ class Slurm:
         path.chmod(0o755)
 
     def _daemon(self, name, *arguments):
+        """Start a daemon in the namespace, and return its process."""
         with (self.folder / "log").open("a") as log:
             # It ends even if the tests are killed.
             command = [*self._enter, self._programs["setpriv"], "--pdeathsig=KILL"]
@@ -151,10 +156,12 @@ class Slurm:
         return self._processes[-1]
 
     def run(self, name, *arguments):
+        """Run a program in the namespace, and return its output."""
         command = [*self._enter, self._programs[name], *arguments]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     def states(self):
+        """Return each node's state, as sinfo gives it."""
         return dict(line.split() for line in self.run("sinfo", "-hNo", "%N %T").splitlines())
 
     def occupy(self, node, *options):
@@ -164,7 +171,7 @@ class Slurm:
         wait_for(lambda: self.run("squeue", "-hj", number, "-o", "%T").strip() == "RUNNING", "the job")
 
     def kill(self, node):
-        """Slurm takes minutes to notice."""
+        """Kill a node's slurmd. Slurm takes minutes to notice."""
         self._slurmds[node].kill()
         self._slurmds[node].wait()
 
@@ -175,6 +182,7 @@ class Slurm:
             wait_for(lambda: not self.run("squeue", "-ah"), "the jobs to end")
 
     def stop(self):
+        """End all processes of this cluster, and remove its folder."""
         for process in self._processes[1:]:
             process.kill()
         # slurmstepd leaves its parent. Only this cluster is in the namespace, which the holder keeps.

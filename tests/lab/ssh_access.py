@@ -20,6 +20,8 @@ while data := link.recv(65536):
 
 
 class Access:
+    """Writes a user's ssh set-up, and checks that inv and ssh both get in with it, or both fail."""
+
     def __init__(self, site, sshd, transport):
         self.site, self.sshd, self.transport = site, sshd, transport
         (site.folder / ".ssh").mkdir()
@@ -27,23 +29,26 @@ class Access:
         self.know(sshd)
 
     def know(self, server):
+        """Add a server's key to the known hosts."""
         with self.known_hosts.open("a") as file:
             file.write(server.known_hosts_line(server.host_keys[0]))
 
     def block(self, head, *lines, server=None):
-        """ssh takes the first value, so `lines` win."""
+        """Return a block of ssh's configuration for a server. Its `lines` override the rest."""
         server = server or self.sshd
         own = [] if any("IdentityFile" in line for line in lines) else [f"IdentityFile {server.key}"]
         own += ["HostName 127.0.0.1", f"Port {server.port}", f"UserKnownHostsFile {self.known_hosts}"]
         return "\n  ".join([head, *lines, *own]) + "\n"
 
     def set_up(self, *blocks, hosts="node", **settings):
+        """Write ssh's configuration from these blocks, and an inventory with these settings."""
         self.config.write_text("".join(blocks or [self.block("Host *")]))
         root = str(self.site.root(machines.cpu_only("node")))
         defaults = {"root": root, "transport": self.transport, "retries": 0}
         self.site.inventory(settings=defaults | settings, hosts=[hosts])
 
     def ssh_works(self):
+        """Return whether the real ssh can log in to `node`."""
         command = ["ssh", "-F", self.config, "-o", "BatchMode=yes", "-T", "node", "exit 0"]
         return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).returncode == 0
 
@@ -55,5 +60,6 @@ class Access:
 
 
 def sign(authority, key, *options):
+    """Sign a key, and return its certificate's path."""
     subprocess.run(["ssh-keygen", "-q", "-s", authority, "-I", "lab", *options, f"{key}.pub"], check=True)
     return key.with_name(f"{key.name}-cert.pub")

@@ -16,11 +16,13 @@ PROGRAM = shutil.which(
 
 
 def free_port():
+    """Return a port on loopback that is free now."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 def make_key(path, kind="ed25519", passphrase=""):
+    """Write a new pair of keys, and return the private key's path."""
     size = ["-b", "2048"] if kind == "rsa" else []  # Longer ones take seconds to find.
     subprocess.run(
         ["ssh-keygen", "-q", "-t", kind, *size, "-N", passphrase, "-C", "", "-f", path], check=True
@@ -29,6 +31,7 @@ def make_key(path, kind="ed25519", passphrase=""):
 
 
 def public(key):
+    """Return the public key that belongs to a private key's path."""
     return Path(f"{key}.pub").read_text().strip()
 
 
@@ -56,6 +59,7 @@ class Sshd:
         self.known_hosts.write_text(self.known_hosts_line(self.host_keys[0]))
 
     def _start(self):
+        """Start the server on a free port, and wait until it listens."""
         if os.geteuid() == 0:
             # Root's sshd insists on this empty folder, which the system's service would have made.
             Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
@@ -87,17 +91,19 @@ class Sshd:
         raise RuntimeError(f"sshd did not start: {self.log.read_text()}")
 
     def restart(self, *settings):
-        """On another port."""
+        """Start again on another port, with these further lines of configuration."""
         self.stop()
         self._settings = settings
         self._start()
         self.known_hosts.write_text(self.known_hosts_line(self.host_keys[0]))
 
     def authorize(self, key, options=""):
+        """Let a key in. `options` are those of authorized_keys."""
         with (self.folder / "authorized_keys").open("a") as file:
             file.write(f"{options} {public(key)}\n".lstrip())
 
     def script(self, name, text):
+        """Put a shell script on the logins' path, and return its own path."""
         path = self.bin / name
         path.unlink(missing_ok=True)
         path.write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{text}\n")
@@ -105,13 +111,15 @@ class Sshd:
         return str(path)
 
     def logins(self):
+        """Return how many logins have succeeded."""
         return self.log.read_text().count("Accepted publickey")
 
     def known_hosts_line(self, key):
+        """Return the line that says that this server has a key."""
         return f"[127.0.0.1]:{self.port} {public(key)}\n"
 
     def settings(self):
-        """The inventory's keys for a host behind this server."""
+        """Return the inventory's keys for a host behind this server."""
         return {
             "address": "127.0.0.1",
             "port": self.port,

@@ -27,12 +27,14 @@ class Sysfs(MemoryRoot):
 
 
 def _node(content):
+    """Return a file's content in the form that `MemoryRoot` takes."""
     if isinstance(content, pci.Link):
         return Symlink(content)
     return content if isinstance(content, bytes) else f"{content}\n".encode()
 
 
 def records(subject, files):
+    """Probe some files, and return the records of one subject."""
     taken = capture.from_document(take_capture(Sysfs(files)))
     return list(
         records_of(subject, normalize.with_readings(normalize.derive(taken.evidence()), taken.readings))
@@ -40,23 +42,26 @@ def records(subject, files):
 
 
 def reads(files):
+    """Probe some files, and return the path of each read."""
     root = Sysfs(files)
     take_capture(root)
     return root.reads
 
 
 def values(record, names):
+    """Return a record's values. `names` are separated by spaces."""
     return tuple(getattr(record, name) for name in names.split())
 
 
 def amd_gpu(own_files, device_id="74a1", pci_class="120000", driver="amdgpu"):
+    """Return the files of an AMD GPU that has `own_files` in its folder."""
     files = {}
     folder = pci.device(files, ["0000:05:00.0"], "1002", device_id, pci_class, driver)
     return files | {f"{folder}/{name}": content for name, content in own_files.items()}
 
 
 def adapter(port_files, address="0000:10:00.0", device_id="1021", layer="InfiniBand", **own_files):
-    """A Mellanox function with one port, which is up unless `port_files` say otherwise."""
+    """Return the files of a Mellanox function with one port, which by default is up."""
     files, name = {}, f"mlx5_{address[-1]}"
     pci_class = "020700" if layer == "InfiniBand" else "020000"
     folder = pci.device(files, [address], "15b3", device_id, pci_class, "mlx5_core")
@@ -67,7 +72,7 @@ def adapter(port_files, address="0000:10:00.0", device_id="1021", layer="InfiniB
 
 
 def roce(gids=(), **interface_files):
-    """An Ethernet adapter whose interface is eth0. `gids` are each entry's GID, type and interface."""
+    """Return the files of an Ethernet adapter with eth0. `gids` has each entry's GID, type and interface."""
     table = {}
     for index in range(16):
         gid, version, name = dict(enumerate(gids)).get(index) or (":".join(["0000"] * 8), EINVAL, EINVAL)

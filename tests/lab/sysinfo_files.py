@@ -13,13 +13,16 @@ OLD_LAYOUT = (
 
 
 def rows(text):
+    """Return the rows of a CSV text, as dictionaries."""
     return list(csv.DictReader(io.StringIO(text)))
 
 
 def without(row, columns):
+    """Return a row without some columns."""
     return {column: value for column, value in row.items() if column not in columns}
 
 
 def save(site, text, name="sysinfo.csv"):
+    """Write a file in the site's folder, and return its name."""
     (site.folder / name).write_text(text)
     return name

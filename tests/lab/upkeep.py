@@ -19,6 +19,8 @@ FAULTS = [
 
 
 class File(NamedTuple):
+    """A file to ingest, with its time and its host."""
+
     at: str
     host: str
     path: Path
@@ -84,16 +86,19 @@ class Operator:
         self._first_runs = set(self.kept_runs)
 
     def take_a_step(self):
+        """Do one thing, chosen at random."""
         steps = [self.store_next] * 6 + [self.prune, self.forget] * 2
         steps += [self.merge_next, self.store_again, self.make_a_mistake, self.forget_mistakes]
         steps += [self.back_up, self.merge_backup, self.rename, self.retire, self.note, self.take_note_back]
         self.chance.choice(steps)()
 
     def run(self, *arguments, db=None):
+        """Run a command, and assert that it succeeds."""
         result = self.site.run(*arguments, "--db", db or self.site.db)
         assert result.status == 0, result
 
     def ingest(self, file, db=None):
+        """Ingest a file under its host's present name."""
         self.run("ingest", file.path, "--host", self.names[file.host], "--at", file.at, db=db)
 
     def _last_run(self):
@@ -107,6 +112,7 @@ class Operator:
         return self.chance.choice(sorted(self.names))
 
     def _store(self, file):
+        """Ingest a file, and note that its run counts."""
         self.ingest(file)
         self.kept_runs[self._last_run()] = file
 
@@ -114,17 +120,20 @@ class Operator:
         self._store(self.waiting.pop())
 
     def store_again(self):
+        """Store a file that the archive has already, up to three times."""
         file = self.chance.choice(list(self.kept_runs.values()))
         for _ in range(self.chance.randint(1, 3)):
             self._store(file)
 
     def merge_next(self):
+        """Store the next file in an archive of its own, and merge that."""
         file, other = self.waiting.pop(), self._new_archive()
         self.ingest(file, other)
         self.run("db", "merge", other)
         self.kept_runs[self._last_run()] = file
 
     def make_a_mistake(self):
+        """Store any file for any host, at a wrong time."""
         at = datetime.fromisoformat(night(self.chance.randrange(NIGHTS + 1)))
         at += timedelta(hours=5, minutes=self._last_run())
         self.ingest(File(at.isoformat(), self._any_host(), self.chance.choice(self.files).path))
@@ -135,6 +144,7 @@ class Operator:
             self.run("db", "forget", self.mistakes.pop(), "--yes")
 
     def forget(self):
+        """Forget one of the runs that count."""
         if candidates := sorted(self.kept_runs.keys() - self._first_runs):
             run = self.chance.choice(candidates)
             self.run("db", "forget", run, "--yes")
@@ -160,6 +170,7 @@ class Operator:
         self.names[host] += "x"
 
     def retire(self):
+        """Retire a host, or restore it if it is retired."""
         host = self._any_host()
         self.run("hosts", "--restore" if host in self.retired else "--retire", self.names[host])
         self.retired ^= {host}

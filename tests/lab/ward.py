@@ -31,14 +31,16 @@ class Ward(Nights):
         return [line.partition(". See `inv")[0] for line in self.mail().splitlines()]
 
     def next_news(self, **options):
+        """Let a night pass, and return its mail as parsed JSON."""
         self.next(**options)
         return json.loads(self.mail("json"))
 
     def audit(self, *arguments):
+        """Return the JSON of `inv audit`."""
         return self.site.json("audit", *arguments)
 
     def lifetimes(self, *arguments):
-        """The rule, the days of March and the ending of each finding that there has ever been."""
+        """Return the rule, the days of March and the ending of each finding that there has ever been."""
         rows = self.site.json("export", "findings", "--since", "2025-01-01", *arguments)
         rows.sort(key=lambda row: row["opened_at"])
         return [
@@ -54,4 +56,5 @@ class Ward(Nights):
 
 
 def _day(time):
+    """Return the day of the month in a time that inv has printed, or None for no time."""
     return time and int(time[8:10])

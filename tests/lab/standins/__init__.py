@@ -19,6 +19,7 @@ _LIBRARIES = reuse.Cache(size=100)
 
 
 def can_build():
+    """Return whether there is a C compiler, and ROCm's headers."""
     includes = "#include <hsa/hsa_ext_amd.h>\n#include <stdbool.h>\n#include <rocm_smi/rocm_smi.h>\n"
     check = ["cc", "-E", "-x", "c", "-"]
     return (
@@ -28,7 +29,10 @@ def can_build():
 
 
 def build(folder, name, machine, hidden=(), order=reversed, **defines):
-    """Compile the library of a name, without the `hidden` GPUs. By default it lists agents backwards."""
+    """Write a library for a machine to a new folder within `folder`, and return its path.
+
+    It lacks the `hidden` GPUs, and by default lists agents backwards. `defines` are macros for its source.
+    """
     rows = [
         f"{{{node}, {gpu.domain}, {gpu.bus << 8}, {partition},"
         f" {CHIPS[gpu.device_id].compute_units // PARTITIONS[gpu.compute_partition]}}}"

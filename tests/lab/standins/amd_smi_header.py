@@ -28,6 +28,7 @@ C_TYPES = {
 
 @functools.cache
 def text():
+    """Return the header's text."""
     path = importlib.metadata.distribution("amdsmi").locate_file("amdsmi/amdsmi_wrapper.py")
     with mock.patch("ctypes.CDLL"):  # The binding loads the real library, to give its functions their types.
         binding = runpy.run_path(str(path))
@@ -39,4 +40,5 @@ def text():
 
 
 def _c_type(kind):
+    """Return C's name for a type of ctypes."""
     return C_TYPES.get(kind) or f"{_c_type(kind._type_)} *"

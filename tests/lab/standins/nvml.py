@@ -14,6 +14,7 @@ NO_PERMISSION, LOST, NEEDS_RESET, MISMATCH, UNKNOWN, HANG, CRASH = map(Status, (
 
 
 def header_folder():
+    """Return the folder that has nvml.h, or None."""
     package = importlib.util.find_spec("nvidia")
     folders = package.submodule_search_locations if package else ()
     return next(
@@ -22,11 +23,13 @@ def header_folder():
 
 
 def can_build():
+    """Return whether there is a C compiler, and nvml.h."""
     return bool(shutil.which("cc") and header_folder())
 
 
 @functools.cache
 def _compiled(old):
+    """Compile the stand-in once for this process, and return its path. `old` defines the macro OLD."""
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     library = Path(folder) / "nvml.so"
@@ -44,7 +47,10 @@ def _compiled(old):
 
 
 def install(library, table, old=False):
-    """`table` has, for "system" and for each device, its values by key. None is not supported."""
+    """Copy the stand-in to the path `library`, write its table beside it, and return the path.
+
+    `table` has, for "system" and for each device, its values by key. None means "not supported".
+    """
     Path(library).parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(_compiled(old), library)
     lines = [
@@ -58,7 +64,7 @@ def install(library, table, old=False):
 
 
 def table_of(machine):
-    """What NVML would say of a simulated machine."""
+    """Return what NVML would say of a simulated machine."""
     release = machine.driver_on_disk or machine.driver_version
     system = {"init": 0 if release == machine.driver_version else MISMATCH, "version": f"12.{release}"}
     table = {"system": system | {"cuda": 12040 if machine.driver_version < "560" else 12080}}
@@ -72,6 +78,7 @@ def table_of(machine):
 
 
 def _h100(machine, gpu):
+    """Return what NVML would say of one H100."""
     switches = [f"00000000:{bus:02X}:00.0" for bus in machine.nvswitches]
     links = {
         f"link{link}": f"{int(link >= gpu.nvlinks_down)} 2 {switches[link % len(switches)]}"

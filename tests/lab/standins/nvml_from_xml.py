@@ -6,7 +6,7 @@ ARCHITECTURES = {"Turing": 6, "Ampere": 7, "Ada Lovelace": 8, "Hopper": 9, "Blac
 
 
 def table(log, *addresses):
-    """A table for the stand-in, with the file's first GPUs at these addresses."""
+    """Return a table for the stand-in, with the file's first GPUs at these addresses."""
     found = {"system": {"init": 0, "version": f"12.{smi.text(log, 'driver_version')}"}}
     for gpu, address in zip(log.findall("gpu"), addresses, strict=False):
         found |= _of_gpu(gpu, address)
@@ -14,6 +14,7 @@ def table(log, *addresses):
 
 
 def _of_gpu(gpu, address):
+    """Return the table's entries for one GPU and its MIG devices."""
     said = {
         name.removeprefix("gpu.").removeprefix("firmware."): value for name, value in smi.of_gpu(gpu).items()
     }
