@@ -36,7 +36,9 @@ READERS = [
 WRITERS = [["scan"], ["ingest", "roots/node"], ["db", "upgrade"]]
 
 #: What each step of `Site.reuse_step` returned, and the archive that it left.
-_STEPS = reuse.Cache(size=100)
+_STEPS = reuse.Cache(size=50)
+#: Tests seldom share more than this many nights, so later ones are not kept.
+_SHARED_NIGHTS = 4
 
 
 def night(number):
@@ -189,7 +191,7 @@ class Site:
         is_usual_file = self.db == self.folder / "inventory.db"
         # An inventory can name further files, which may differ from test to test.
         has_inventory = self.stored_fleet or (self.folder / "inventory.yaml").exists()
-        if has_inventory or not is_usual_file or not reuse.is_on():
+        if has_inventory or not is_usual_file or self.nights > _SHARED_NIGHTS or not reuse.is_on():
             return step()
         before = self.db.read_bytes() if self.db.exists() else None
         result, after = _STEPS.get((inputs, before), lambda: (step(), self.db.read_bytes()))

@@ -17,6 +17,6 @@ def share_compiled_statements():
 
 
 def collect_garbage_seldom():
-    """Collect garbage as seldom as `inv` does, and never among what has been imported by now."""
+    """Collect garbage seldom, and never among what has been imported by now."""
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.set_threshold(50_000)
