@@ -141,24 +141,24 @@ class Site:
         """Write a machine's files, and return their root folder."""
         return roots.write(machine, self.folder / "roots" / machine.name)
 
+    def source(self, machine):
+        """Write a machine for `inv ingest`, and return the path: its capture, or its root if reads fail."""
+        if machine.unreadable or machine.hanging:
+            return self.root(machine)
+        path = self.folder / "observed.json"
+        path.write_text(json.dumps(roots.capture(machine)))
+        return path
+
     def ingest(self, root, *arguments):
         """Store a root as the next night's, and return the changes that it brought."""
         self.nights += 1
-        return self._ingest_tonight(root, *arguments)
-
-    def _ingest_tonight(self, source, *arguments):
-        return self.json("ingest", source, "--at", night(self.nights), *arguments)["changes"]
+        return self.json("ingest", root, "--at", night(self.nights), *arguments)["changes"]
 
     def observe(self, machine):
         """Store a machine as the next night's with `inv ingest`, and return the changes that it brought."""
-        if machine.unreadable or machine.hanging:
-            return self.ingest(self.root(machine), "--host", machine.name)
-        source = self.folder / "observed.json"
-        source.write_text(json.dumps(roots.capture(machine)))
         self.nights += 1
-        return self.reuse_step(
-            ("observe", self.nights, machine), lambda: self._ingest_tonight(source, "--host", machine.name)
-        )
+        command = ["ingest", self.source(machine), "--at", night(self.nights), "--host", machine.name]
+        return self.reuse_step(("observe", self.nights, machine), lambda: self.json(*command)["changes"])
 
     def night_of(self, fleet, down=(), with_nvml=False):
         """Store many machines as the next night's. Those named in `down` cannot be reached."""

@@ -51,7 +51,8 @@ class Node:
 
     def probe(self, at, lines=()):
         self.machine.uptime, self.machine.kmsg = at - self.booted, list(lines)
-        assert self.site.run("ingest", self.site.root(self.machine), "--at", iso(at)).status == 0
+        command = ["ingest", self.site.source(self.machine), "--at", iso(at)]
+        assert self.site.reuse_step(("probe", at, self.machine), lambda: self.site.run(*command)).status == 0
 
     def probe_ring(self, at, records):
         """Probe a ring that has only some records, each with its number and uptime, and no fault."""
