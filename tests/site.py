@@ -186,7 +186,8 @@ class Site:
         """Run `step()`, which writes to the archive, and return its result.
 
         If an earlier test took the step with equal `inputs` on an archive with the same bytes, copy the
-        archive that it left instead. `inputs` must have all else that the step depends on.
+        archive that it left instead. `inputs` must have all else that the step depends on, and the test
+        must need no other file that the step writes.
         """
         is_usual_file = self.db == self.folder / "inventory.db"
         # An inventory can name further files, which may differ from test to test.

@@ -145,8 +145,7 @@ def hosts(number):
 def ingest(site, text, number, *arguments):
     """Store a walk as of a night, and return the run's JSON."""
     (site.folder / "walk.txt").write_text(text)
-    command = ["ingest", "walk.txt", "--at", night(number), *arguments]
-    return site.reuse_step((command, text), lambda: site.json(*command))
+    return site.json("ingest", "walk.txt", "--at", night(number), *arguments)
 
 
 def findings(site, *arguments):

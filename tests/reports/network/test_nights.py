@@ -15,7 +15,8 @@ class CabledWard(Ward):
     def __init__(self, site):
         super().__init__(site, 8)
         self.subnet = fabric.on_rails(self.fleet)
-        ingest(site, self.subnet.text(), 1, "--fabric", "compute")
+        walk = self.subnet.text()
+        site.reuse_step(("first walk", walk), lambda: ingest(site, walk, 1, "--fabric", "compute"))
 
     def next(self, down=(), without=()):
         super().next(down)
