@@ -13,7 +13,8 @@ from collector.errors import InputError
 from db import stores
 from db.stores.sqlite import SqliteFile
 
-#: Every migration, oldest first. The files' names give them, so that reports need not load Alembic.
+#: The number of every migration, oldest first. They come from the files' names, so that reports need not load
+#: Alembic.
 REVISIONS = sorted(
     file.name[:4] for file in (Path(__file__).parents[1] / "migrations/versions").glob("0*.py")
 )
@@ -125,7 +126,8 @@ def has_had(connection: Connection, revision: str) -> bool:
 
 def is_readable(connection: Connection) -> bool:
     """Return whether an archive has all the tables and columns that this release's queries need."""
-    return {*REVISIONS[REVISIONS.index(revision_of(connection)) + 1 :]} <= ONLY_INDEXES
+    missing_revisions = REVISIONS[REVISIONS.index(revision_of(connection)) + 1 :]
+    return ONLY_INDEXES.issuperset(missing_revisions)
 
 
 def reading(location: str) -> contextlib.AbstractContextManager[Connection]:
@@ -135,7 +137,7 @@ def reading(location: str) -> contextlib.AbstractContextManager[Connection]:
 
 def editing(location: str) -> contextlib.AbstractContextManager[Connection]:
     """Open one writing transaction. The archive must exist, and must not need an upgrade."""
-    Archive(location, write=False).close()
+    Archive(location, write=False).close()  # This fails if there is none. A writer would create one.
     return _existing(location, write=True)
 
 

@@ -44,7 +44,7 @@ class Edits(NamedTuple):
 
     ended: Mapping[str, Sequence[int]]
     begun: Mapping[str, Sequence[Row]]
-    #: The counters that have another count. None says that one no longer has any.
+    #: The new count of each counter that has changed. It is None if the counter no longer has a count.
     counts: Mapping[FieldRef, int | None]
 
 
@@ -76,7 +76,7 @@ class Records(dict[Row, Record]):
         if absent:
             for name in absent.split():
                 setattr(record, name, ABSENT)
-        if self._subject.counters() and cells[-1]:
+        if self._subject.counters() and cells[-1]:  # The last cell is `counted`.
             for name in cells[-1].split():
                 setattr(record, name, 0)
         for name, count in counts.items():
@@ -113,7 +113,7 @@ def stale_since(rows: Rows) -> datetime | None:
 
 
 class Stored:
-    """A host's current rows: the facts that they hold, and the edits that would make them hold others."""
+    """A host's current rows. It gives the facts in them, and the edits that would store other facts."""
 
     def __init__(
         self, rows: Rows, counts: Counts, seen_at: datetime | None, records: Mapping[str, Records]

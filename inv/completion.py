@@ -22,7 +22,11 @@ def host(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def hosts(context: typer.Context, incomplete: str) -> list[str]:
-    """Offer the inventory's hosts for a scan, else the archive's. If that gives none, try the other."""
+    """Offer the names of hosts and groups.
+
+    For `inv scan` they come from the inventory, and for other commands from the archive. If that gives none,
+    they come from the other one.
+    """
     first, second = (_listed, _stored) if context.command.name == "scan" else (_stored, _listed)
     return _offer(first(context) or second(context), incomplete)
 
@@ -54,12 +58,12 @@ def fields_then_hosts(context: typer.Context, incomplete: str) -> list[str]:
 
 def rejoin_bash_words() -> None:
     """Rejoin the words that bash splits at @, = and :, or Typer would take each piece for an argument."""
-    place = os.environ.get("COMP_CWORD", "")
-    if not place.isdecimal() or "\n" not in os.environ.get("COMP_WORDS", ""):
+    cursor_word = os.environ.get("COMP_CWORD", "")
+    if not cursor_word.isdecimal() or "\n" not in os.environ.get("COMP_WORDS", ""):
         return
-    line = "\n".join(os.environ["COMP_WORDS"].split("\n")[: int(place) + 1])
+    line = "\n".join(os.environ["COMP_WORDS"].split("\n")[: int(cursor_word) + 1])
     line = re.sub(r"\n([=:])(?:\n|$)", r"\1", line).replace("\n@\n", "\n@")
-    # The time in HOST@WHEN must not fill the place of the argument after it.
+    # Join HOST and @WHEN, so that the time is not taken for the next argument.
     line = re.sub(r"(?m)^((?:show|topo|explain|diff)\n\w.*)\n(@.*\n)", r"\1\2", line)
     os.environ.update(COMP_WORDS=line, COMP_CWORD=str(line.count("\n")))
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from collector.errors import InputError
 
+#: The first bytes of every SQLite database.
+_SQLITE_HEADER = b"SQLite format 3\0"
+
 
 def is_stdout(file: Path | None) -> bool:
     return file is None or file == Path("-")
@@ -33,7 +36,7 @@ def _replace(file: Path, data: bytes) -> None:
     target = file.resolve()
     if target.exists():
         with target.open("rb") as old:
-            if old.read(16) == b"SQLite format 3\0":
+            if old.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
                 raise InputError(f"{file}: this is a database, and will not be overwritten")
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:

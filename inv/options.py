@@ -160,8 +160,10 @@ def reading(
 ) -> Iterator["Connection"]:
     """Open the archive that the options name, for one consistent read with their inventory.
 
-    The inventory is loaded on first use. A command that `judges` hosts always needs it, so then a mistake
-    in it is reported before all else.
+    The inventory is loaded on first use. Set `judges` for a command that audits hosts. The inventory is then
+    loaded at once, so that a mistake in it is reported first.
+
+    With `checks_clock`, a warning is printed if the archive has runs that are dated in the future.
     """
     from db import archive
     from db.queries import clock, inventories
@@ -182,6 +184,7 @@ def reading(
 
 
 def ignores_inventory(db: str | None, inventory: Path | None) -> bool:
+    """Return whether ./inventory.yaml exists, but is ignored because only --db was given."""
     return db is not None and inventory is None and DEFAULT_INVENTORY.exists()
 
 

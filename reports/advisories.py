@@ -33,7 +33,7 @@ class Exposed(NamedTuple):
     score: float | None
     bulletin: str | None
     fixed: str | None
-    #: Since then the host has had an affected version without a break.
+    #: The host has had an affected version from this time on, without a break.
     exposed_since: datetime
 
 
@@ -134,6 +134,7 @@ def _uncovered_drivers(
 
 
 def _tests(affected: Conditions) -> list[Test]:
+    """Return a test for each field in the conditions of an advisory or a release."""
     return [Test(fields.find(name), alternatives) for name, alternatives in affected.items()]
 
 
@@ -160,7 +161,10 @@ def _exposed(
 def _with_release(
     timeline: Timeline, releases: Iterable[Release], names: dict[int, str]
 ) -> list[Unsupported]:
-    """Return a row for each host and product with one of the releases. The first match counts."""
+    """Return a row for each host and product that has one of the releases.
+
+    If several releases match a product on a host, the row gives the reason of the first one.
+    """
     rows: dict[tuple[str, str], Unsupported] = {}
     for product, release_conditions, reason in releases:
         for (version, *_), host_ids in timeline.values(_tests(release_conditions)).items():
@@ -178,13 +182,14 @@ class Version(NamedTuple):
     product: str
     version: str
     hosts: set[str]
-    #: The worst first.
+    #: The CVE with the highest score comes first.
     cves: list[Exposed]
     since: datetime | None
     unsupported: str | None
 
     @property
     def worst(self) -> float | None:
+        """The highest score of the CVEs, or None if there is no CVE or no score."""
         return self.cves[0].score if self.cves else None
 
     @property

@@ -15,7 +15,7 @@ from reports.selection import when
 NOUNS = {subject.subject: subject.noun for subject in SUBJECTS if subject.noun}
 MAX_DEVICES_NAMED = 2
 MAX_NAMED = 3
-#: In a note or in the mail, a longer node set gives way to a count and a few names.
+#: In a note or in the mail, a longer node set is replaced by a count and a few names.
 MAX_NODESET = 60
 #: Two nightly scans are a day apart, even if it is a little under 24 hours.
 HOURS_OF_A_NIGHT = 20
@@ -134,7 +134,7 @@ def _earliest_time(fold: Fold) -> str:
 
 def days(fold: Fold) -> str:
     """Return the day, or the range of days, on which the changes were first seen."""
-    days = sorted({when.local(member.first_seen)[:10] for member in fold.members if member.first_seen})
+    days = sorted({when.local_day(member.first_seen) for member in fold.members if member.first_seen})
     return days[0] if len(days) == 1 else f"{days[0]}..{days[-1]}"
 
 
@@ -152,4 +152,4 @@ def earlier_slots(part: Arrival) -> str:
 
 def _day(instant: Cell) -> str:
     assert isinstance(instant, datetime)
-    return when.local(instant)[:10]
+    return when.local_day(instant)

@@ -1,4 +1,4 @@
-"""Each rollout with its pace, and how its upgraded hosts fare beside the rest."""
+"""Each rollout with its pace, and how its upgraded hosts compare with the rest."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -134,6 +134,7 @@ class Side:
     findings: int = 0
 
     def per_host_day(self, count: int) -> float | None:
+        """Return a count divided by the host-days, or None if there are none."""
         return round(count / self.host_days, 4) if self.host_days else None
 
     def document(self) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Tell causes from their consequences, so that one event reads as one change and hides no other."""
+"""Separate causes from their consequences, so that one event gives one change, and hides no other."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -11,12 +11,13 @@ from collector.schema.records import pci_addresses
 from db.changes.compare import Change, Difference
 from db.changes.pairing import Pair, Pairing, PairKind
 
-#: Devices by side and address, since each side may have another one there: ("old", "0000:05:00.0").
+#: Devices, each as its side and its address: ("old", "0000:05:00.0"). The side is needed, since another
+#: device may have the same address on the other side.
 Devices = frozenset[Hashable]
 
 #: The changes that may be causes, by each of their names.
 Candidates = dict[str, list[Symptom]]
-#: If no more than this share of similar records changed as it did, a record is the odd one out.
+#: A record is the odd one out if at most this share of similar records changed in the same way.
 ODD_SHARE = 0.25
 
 
@@ -42,7 +43,7 @@ def explain(
         cause = _cause(difference, candidates, pairs)
         causes.append(cause or _cause(difference, _past_candidates(earlier(difference)), pairs))
 
-    # A count says no more than the records that came or went, and so shares their cause.
+    # A changed count adds nothing to the records that came or went, so it gets their cause.
     of_records = defaultdict(set)
     for difference, cause in zip(differences, causes, strict=True):
         of_records[difference.change.field].add(cause or difference.change.field)
@@ -84,7 +85,10 @@ def _cause(difference: Difference, candidates: Candidates, pairs: dict[str, list
 
 
 def _owner_that_came_or_went(devices: Devices, candidates: Candidates) -> str | None:
-    """Return the subject of one of these devices that came or went, and so took its records along."""
+    """Return the subject of one of these devices that was added or removed, or None.
+
+    Records that belong to a device, such as its ports, come and go with it.
+    """
     for device in DEVICE_SUBJECTS:
         if any(devices & cause.places for cause in candidates.get(device.subject, ())):
             return device.subject
@@ -92,7 +96,10 @@ def _owner_that_came_or_went(devices: Devices, candidates: Candidates) -> str | 
 
 
 def _is_odd_one_out(difference: Difference, causes: list[Symptom], pairs: dict[str, list[Pair]]) -> bool:
-    """Return whether only a few similar records changed so. A sweeping cause would change them all alike."""
+    """Return whether only a few similar records changed in the same way as this one.
+
+    A sweeping cause would have changed them all alike, so it then does not explain this change.
+    """
     fact, old, change = difference.fact, difference.pair.old, difference.change
     if fact is None or old is None or fact.kind is not Kind.SPEC:
         return False
@@ -112,7 +119,9 @@ def _ends_differ(ends: Devices, cause: str, pairs: dict[str, list[Pair]]) -> boo
     """Return whether a link's two devices differ, before or after, in a field that keeps them apart."""
     _, subject, fact = FIELD_GRAPH.separates[cause]
     linked = [pair for pair in pairs[subject.subject] if _devices(pair) & ends]
-    return any(len({getattr(pair[side], fact.attribute, None) for pair in linked}) > 1 for side in (0, 1))
+    old_values = {getattr(pair.old, fact.attribute, None) for pair in linked}
+    new_values = {getattr(pair.new, fact.attribute, None) for pair in linked}
+    return len(old_values) > 1 or len(new_values) > 1
 
 
 def _devices(pair: Pair) -> Devices:

@@ -32,19 +32,22 @@ class Difference(NamedTuple):
 
 
 def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
-    """Return what differs in the fields of these kinds. A value that either side lacks never differs."""
+    """Return what differs in the fields of these kinds. A value that is unknown on a side never differs."""
     wanted = set(kinds)
-    backward = {after: before for before, after in pairing.addresses.items()}
+    old_addresses = {after: before for before, after in pairing.addresses.items()}
     return [
         difference
         for pair in pairing.pairs
-        for difference in (*_of_device(pair, backward), *_of_fields(pair))
+        for difference in (*_of_device(pair, old_addresses), *_of_fields(pair))
         if difference.field_kind in wanted
     ]
 
 
-def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
-    """Yield the difference for a record that was added, removed, moved or replaced as a whole."""
+def _of_device(pair: Pair, old_addresses: dict[str, str]) -> Iterator[Difference]:
+    """Yield the difference for a record that was added, removed, moved or replaced as a whole.
+
+    `old_addresses` gives the old address of each device, by its new one.
+    """
     old, new, kind = pair
 
     def difference(record: Record, before: Value, after: Value, basis: tuple[FieldRef, ...]) -> Difference:
@@ -57,7 +60,7 @@ def _of_device(pair: Pair, backward: dict[str, str]) -> Iterator[Difference]:
     if kind is PairKind.SAME or pair.record.quiet:
         return
     if new and kind is PairKind.ADDED:
-        yield difference(new, None, new.describe(), new.relocated(backward).counted_by())
+        yield difference(new, None, new.describe(), new.relocated(old_addresses).counted_by())
     elif old and kind is PairKind.REMOVED:
         yield difference(old, old.describe(), None, ((old.ref, old.keys[0]),))
     elif old and new and kind is PairKind.MOVED:

@@ -51,11 +51,12 @@ class DatedChange(NamedTuple):
 
 @dataclass(frozen=True)
 class PastChanges:
-    """What else of a host's history can bear on a new snapshot."""
+    """The earlier changes of a host that are needed to interpret a new snapshot."""
 
     #: The changes found while some value was stale, with their times.
     changes: Sequence[tuple[Change, datetime]] = ()
-    #: Each removed device of a remembered subject, newest first, with the host when that was last seen.
+    #: Each removed device whose subject declares `remembered`, newest first. With each comes what was known
+    #: of the host when the device was last seen.
     removals: Sequence[tuple[Ref, KnownFacts]] = ()
 
 
@@ -114,9 +115,10 @@ def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
     for old, new, kind in paired.pairs:
         stays = kind in (PairKind.SAME, PairKind.MOVED, PairKind.UNSEEN)
         if old and stays and replaced.isdisjoint(old.owners()):
-            record, carried = (
-                _carry(old, new) if new else (old.relocated(paired.addresses), _known_fields(old))
-            )
+            if new:
+                record, carried = _carry(old, new)
+            else:
+                record, carried = old.relocated(paired.addresses), _known_fields(old)
             now.facts[record.ref] = record
             for name in carried:
                 now.stale[record.ref, name] = known.last_read((old.ref, name))
@@ -126,7 +128,11 @@ def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
 
 
 def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
-    """Return what was known of a device when it was removed, or else of the last one in its slot."""
+    """Return what was known of an added device when it was last removed.
+
+    If it was never removed, use the last device that was removed from its slot. Return None if there is
+    neither.
+    """
     removed = [
         (old, facts_then)
         for ref, facts_then in past.removals
@@ -161,7 +167,10 @@ def _known_fields(record: Record) -> list[str]:
 
 
 def _carry(old: Record, new: Record) -> tuple[Record, list[str]]:
-    """Fill what is unknown in `new` from `old`. Return the result, and the attributes that were filled."""
+    """Return `new` with its unknown values filled from `old`, and the names of the filled attributes.
+
+    A known old value also replaces a new `Fallback`, but that attribute is not among the names.
+    """
     if old == new:
         return old, []
     known = _known_fields(old)

@@ -1,4 +1,4 @@
-"""Decide which record of one snapshot is which of another."""
+"""Decide which record of one snapshot corresponds to which record of another."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
@@ -16,7 +16,8 @@ class PairKind(StrEnum):
     REPLACED = "replaced"
     ADDED = "added"
     REMOVED = "removed"
-    #: Only on the old side (unseen) or only on the new (learned), while the other may just have missed it.
+    #: The record is only on the old side (unseen), or only on the new side (learned). The other side may
+    #: simply have failed to read it.
     UNSEEN = "unseen"
     LEARNED = "learned"
 
@@ -59,7 +60,8 @@ def without_doubles(side: Snapshot, other: Snapshot) -> Snapshot:
         for device in devices:
             if not any(map(device.may_be_path_to, other_devices)):
                 continue
-            # If the other side has a part in the same place, it is that part, unless that shows up elsewhere.
+            # If the other side has a part at the same address, this device is that part and is kept. The
+            # exception is when that part is found elsewhere on this side.
             in_place = other.get(device.ref)
             if not isinstance(in_place, Device) or any(same_part(in_place, sibling) for sibling in devices):
                 doubles.append(device)
@@ -126,7 +128,7 @@ def _by_order(before: list[Device], after: list[Device]) -> list[Pair]:
 
 
 def _by_place(before: list[Device], after: list[Device]) -> list[Pair]:
-    """Pair two hosts' devices by the names of their places. If they share no such name, go by order."""
+    """Pair two hosts' devices by the names of their slots. If they share no such name, pair them in order."""
     return _take(before, after, PairKind.SAME, _same_address) or _take(before, after, PairKind.MOVED)
 
 
@@ -148,8 +150,10 @@ def _without_spare(devices: list[Device], others: list[Device]) -> list[Device]:
     kept, start = [], 0
     for position, other in enumerate(others):
         choices = range(start, len(devices) - len(others) + position + 1)
-        start = next((i for i in choices if keys[i] == (other.model_key(), other.locality())), start) + 1
-        kept.append(devices[start - 1])
+        wanted_key = other.model_key(), other.locality()
+        chosen = next((index for index in choices if keys[index] == wanted_key), start)
+        kept.append(devices[chosen])
+        start = chosen + 1
     return kept
 
 
@@ -165,7 +169,9 @@ def same_part(a: Device, b: Device) -> bool | None:
     """
     if name := deciding_id(a, b):
         return bool(getattr(a, name) == getattr(b, name))
-    return None if None in (a.model_key(), b.model_key()) or _same_model(a, b) else False
+    if None in (a.model_key(), b.model_key()) or _same_model(a, b):
+        return None
+    return False
 
 
 def has_same_ids(a: Device, b: Device) -> bool:
@@ -192,6 +198,7 @@ def _is_only_renamed(pair: Pair) -> bool:
 
 
 def _unplaced(*records: Record | None) -> bool:
+    """Return whether all these records are devices that have no fixed address, only a name such as sda."""
     return all(isinstance(record, Device) and not record.is_placed() for record in records)
 
 
@@ -201,23 +208,23 @@ def _same_address(a: Record, b: Record) -> bool:
 
 def _pair_the_rest(old: Snapshot, new: Snapshot, device_pairs: list[Pair]) -> Pairing:
     """Pair all remaining records, given the pairs of the devices that both sides have."""
-    forward = {a.ref.component: b.ref.component for a, b, _ in device_pairs if a and b}
-    backward = {after: before for before, after in forward.items()}
-    removed = _surely_unpaired(old, forward, new, backward)
-    added = _surely_unpaired(new, backward, old, forward)
+    new_addresses = {a.ref.component: b.ref.component for a, b, _ in device_pairs if a and b}
+    old_addresses = {after: before for before, after in new_addresses.items()}
+    removed = _surely_unpaired(old, new_addresses, new, old_addresses)
+    added = _surely_unpaired(new, old_addresses, old, new_addresses)
 
-    pairs = device_pairs + _pair_bus_entries(old, new, forward)
-    pairs += _pair_dependents(old, new, forward, removed, added)
+    pairs = device_pairs + _pair_bus_entries(old, new, new_addresses)
+    pairs += _pair_dependents(old, new, new_addresses, removed, added)
     paired_old = {pair.old.ref for pair in pairs if pair.old}
     paired_new = {pair.new.ref for pair in pairs if pair.new}
-    for record, is_certain in _unpaired(old, paired_old, new, forward, removed):
+    for record, is_certain in _unpaired(old, paired_old, new, new_addresses, removed):
         pairs.append(Pair(record, None, PairKind.REMOVED if is_certain else PairKind.UNSEEN))
-    for record, is_certain in _unpaired(new, paired_new, old, backward, added):
+    for record, is_certain in _unpaired(new, paired_new, old, old_addresses, added):
         pairs.append(Pair(None, record, PairKind.ADDED if is_certain else PairKind.LEARNED))
 
     if not _has_fixed_places(old, new):
         pairs = list(map(_without_move, pairs))
-    return Pairing(pairs, forward)
+    return Pairing(pairs, new_addresses)
 
 
 def _pair_dependents(
@@ -237,7 +244,10 @@ def _pair_dependents(
 def _unpaired(
     side: Snapshot, paired: set[Ref], other: Snapshot, other_addresses: dict[str, str], lone_devices: set[str]
 ) -> Iterator[tuple[Record, bool]]:
-    """Yield each record of one side that has no partner, and whether the other side certainly lacks it."""
+    """Yield each record of one side that has no partner, and whether the other side certainly lacks it.
+
+    `lone_devices` has the addresses of the devices that the other side certainly lacks.
+    """
     for ref, record in side.items():
         if ref not in paired:
             is_of_lone_device = _goes_with(record, lone_devices)
@@ -256,9 +266,11 @@ def _has_fixed_places(old: Snapshot, new: Snapshot) -> bool:
 def _surely_unpaired(
     side: Snapshot, paired: Container[str], other: Snapshot, taken: Container[str]
 ) -> set[str]:
-    """Return the addresses of the devices that the other side certainly lacks.
+    """Return the addresses of the devices in `side` that the `other` side certainly lacks.
 
-    It does if it has listed all its devices of that subject, or if another device has taken the address.
+    That is certain if the other side has listed all its devices of that subject, or if another device has the
+    address there. `paired` and `taken` have the addresses of the paired devices, on this side and on the
+    other.
     """
     return {
         ref.component

@@ -10,7 +10,7 @@ from db.stores.sqlite import BUSY_SECONDS, describe_error
 
 
 def copy(source: Path, target: Path, replace: bool = False) -> None:
-    """Write a backup of an archive. It appears whole or not at all, and has the archive's permissions."""
+    """Write a backup of an archive, with the archive's permissions. A partial backup never appears."""
     if target.exists() and (not replace or target.samefile(source) or not target.is_file()):
         raise InputError(f"{target} exists already" + ("" if replace else "; --force replaces it"))
     # The draft always has the same name, so that the next run removes one that a killed run left.

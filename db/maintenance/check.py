@@ -137,7 +137,10 @@ def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
 
 
 def _histories(archive: Archive) -> Iterator[str]:
-    """Derive each host's history again, in memory and with no lock held, and compare it with the stored."""
+    """Yield a line for each host whose stored history differs from the one that its captures give.
+
+    Each history is derived again in memory, while no lock on the archive is held.
+    """
     with archive.transaction() as connection:
         hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
     engine = create_engine("sqlite://")
@@ -164,7 +167,7 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
     with archive.transaction() as connection:
         if connection.scalar(select(HOST_NAMES.c.derived_with).filter_by(id=host_id)) != normalize.VERSION:
             return True  # The host awaits a replay, so its history is known to be out of date.
-        _require_whole(connection, host_id)
+        _require_complete(connection, host_id)
         # On SQLite, compare raw values, since a damaged one may not be of its column's type.
         raw = connection.dialect.name == scratch.dialect.name
         stored = _history(connection, host_id, raw)
@@ -181,16 +184,19 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
     return stored == _history(scratch, host_id, raw)
 
 
-def _require_whole(connection: Connection, host_id: int) -> None:
-    """Raise LookupError if a host lacks a log, or the observation that a pruned night equals."""
+def _require_complete(connection: Connection, host_id: int) -> None:
+    """Raise LookupError if a host lacks a log, or the observation that one of its pruned nights repeats."""
     has_log = exists().where(SECTIONS.c.id == OBSERVATIONS.c.log_id)
     if observations.rows_of_host(connection, host_id, OBSERVATIONS.c.log_id.is_not(None), ~has_log):
         raise LookupError("a log is missing")
-    observations.of_host(connection, host_id)
+    observations.of_host(connection, host_id)  # This looks up the observation of each pruned night.
 
 
 def _history(connection: Connection, host_id: int, raw: bool) -> list[Counter[tuple[object, ...]]]:
-    """Return the rows of each table of a host's history, without the ids that depend on other hosts."""
+    """Return the rows of each table of a host's history, without the ids that depend on other hosts.
+
+    With `raw`, the values are not converted to their columns' types.
+    """
     tables: list[FromClause] = [*versions.TABLES.values(), CHANGES, INCIDENTS, COUNT_SERIES.join(COUNTS)]
     history = []
     for table in tables:

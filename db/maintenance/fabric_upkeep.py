@@ -33,9 +33,11 @@ def forget(connection: Connection, scan_id: int) -> None:
 def merge(
     archive: Archive, their_walks: Sequence[StoredWalk], read_text: Callable[[int], str | None], is_move: bool
 ) -> set[str]:
-    """Add another archive's walks, which have the ids of our runs. Return the fabrics that had damaged ones.
+    """Add the walks of another archive. Return the fabrics that had damaged walks, each as "fabric:NAME".
 
-    `read_text` gives the text of one of their sections, or None if that is damaged.
+    The walks must already have the ids of our runs. `read_text` gives the text of a section of the other
+    archive, or None if that is damaged. `is_move` is true if this archive takes over the other archive's
+    mail.
     """
     damaged = set()
     read_text = lru_cache(maxsize=1)(read_text)
@@ -56,7 +58,10 @@ def merge(
 
 
 def _our_name(archive: Archive, their_name: str, text: str | None) -> str:
-    """Return our name for the fabric of a walk. Two sites may each have one that is named "compute"."""
+    """Return our name for a fabric of the other archive. `text` is that of its last walk.
+
+    The names may differ, since two sites can each have a fabric that is named "compute".
+    """
     if text is None:
         return their_name
     their_walk = walk.parse(text)

@@ -21,9 +21,10 @@ from db.write import derivation, logs, pruned_nights, repeats, retirements
 
 
 def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
-    """Drop some runs. Return the other runs that took over observations, because they had brought them too.
+    """Drop some runs, and return the ids of the other runs that took over some of their observations.
 
-    If this is interrupted after the runs are dropped, the next run finishes deriving their hosts' history.
+    A run takes over an observation if it had brought the same one. If this is interrupted after the runs are
+    dropped, the next run finishes deriving their hosts' history.
     """
     scan_ids, heirs = list(scan_ids), set()
     with archive.transaction(write=True) as connection:
@@ -31,7 +32,8 @@ def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
             heirs |= repeats.hand_over(connection, scan_id)
             _drop_observations(connection, scan_id)
             fabric_upkeep.forget(connection, scan_id)
-            # The row stays. Its number is not given out again, and its start tells a merge to leave it out.
+            # Keep the row, so that its number is not used again. A merge also recognises the run by its start
+            # time, and leaves it out.
             connection.execute(
                 update(SCANS).filter_by(id=scan_id).values(command=FORGOTTEN, inventory_id=None)
             )
@@ -66,7 +68,7 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
         hosts_by_table[table] = set(connection.scalars(dropped))
     to_replay = set[int]().union(*hosts_by_table.values())
     stale_readings = set(to_replay)
-    # Even a quiet night may have ruled out a boot for a saved log without times of day.
+    # Even a night without new lines may have ruled out a boot for a saved log that has only uptimes.
     to_replay |= events.hosts_with_undated_lines(connection, times_by_host, EPOCH)
     ids = scans.observation_ids(connection, scan_id)
     for host_id in times_by_host:
@@ -78,7 +80,8 @@ def _drop_observations(connection: Connection, scan_id: int) -> None:
             stale_readings.add(host_id)
 
     connection.execute(delete(OBSERVATIONS).filter_by(scan_id=scan_id))
-    # With its readings a host loses its place in the kernel's log, so the next scan reads that again.
+    # The readings include the host's position in the kernel's log. Without them, the next scan reads that log
+    # again.
     for batch in batches(stale_readings):
         connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(batch)))
     for host_id in handed_on | hosts_by_table[LOG_LINES] | hosts_by_table[BOOTS]:
@@ -100,7 +103,11 @@ def _times_by_host(connection: Connection, scan_id: int) -> dict[int, list[datet
 
 
 def _turning_points(seen: Sequence[StoredObservation]) -> set[tuple[int, int | None]]:
-    """Return what a history depends on: the first of each series of equal captures, and the one before it."""
+    """Return the ids of the observations that a host's history depends on.
+
+    For each series of equal captures, there is a pair: the id of its first observation, and that of the
+    observation before it.
+    """
     points: set[tuple[int, int | None]] = set()
     for track in {row.track for row in seen}:
         last_id = None

@@ -53,7 +53,10 @@ def rename(connection: Connection, old: str, new: str) -> bool:
 
 
 def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> None:
-    """Move all of the host `old` to the existing host `new`, which must have been first read after it."""
+    """Move all data of the host `old` to the existing host `new`.
+
+    It is an error if `new` was first read before `old` was last read. `ids` has the ids of all hosts by name.
+    """
     old_times = _times_read(connection, ids[old])
     new_times = _times_read(connection, ids[new])
     if old_times and new_times and new_times[0] <= old_times[-1]:
@@ -66,7 +69,8 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     else:
         connection.execute(update(READINGS).filter_by(host_id=ids[old]).values(host_id=ids[new]))
     history.forget(connection, ids[old])
-    for name in (old, new):  # One's failures and logs may lie among the other's pruned nights.
+    # The failures and logs of one name may lie between the pruned nights of the other.
+    for name in (old, new):
         pruned_nights.restore_all(connection, ids[name])
     older_log = logs.of_older_releases(connection, ids[old])
     events.forget(connection, ids[old])

@@ -19,7 +19,10 @@ class OtherLedger(NamedTuple):
 
 
 def rename(connection: Connection, old: str, new: str) -> None:
-    """Carry a host's findings to its new name. If both names have one open, the next run keeps the older."""
+    """Move a host's findings to its new name.
+
+    If the same finding is open under both names, the next run keeps the older one.
+    """
     for table in (LEDGER, ANNOUNCEMENTS):
         connection.execute(update(table).filter_by(host=old).values(host=new))
     connection.execute(delete(TOLD_FINDINGS).filter_by(host=new))
@@ -36,7 +39,7 @@ def drop_host(connection: Connection, host: str) -> None:
 
 
 def forget(connection: Connection, forgotten_times: Mapping[int, Collection[datetime]]) -> None:
-    """Take back what only forgotten observations have shown. `forgotten_times` has their times by host id.
+    """Undo in the ledger what only forgotten observations showed. `forgotten_times` has them by host id.
 
     A finding that opened or cleared with such an observation now does so with the host's next one. If there
     is none, it never opened or cleared.
@@ -54,7 +57,10 @@ def forget(connection: Connection, forgotten_times: Mapping[int, Collection[date
 def forget_walks(
     connection: Connection, switches: Iterable[str], forgotten: Collection[datetime], kept: Sequence[datetime]
 ) -> None:
-    """Take back what only forgotten walks have shown of these switches."""
+    """Undo in the ledger what only forgotten walks showed of these switches.
+
+    `forgotten` and `kept` have the times of the fabric's walks.
+    """
     _take_back(connection, ledger.entries_of_hosts(connection, switches), forgotten, kept)
 
 
@@ -63,7 +69,7 @@ def _take_back(
 ) -> None:
     """Date these entries by the kept observations, and drop those that none of them showed."""
     redated = [_redated(entry, forgotten, kept) for entry in entries]
-    kept_entries = _without_gaps(filter(None, redated))
+    kept_entries = _with_adjoining_joined(filter(None, redated))
     ledger.drop_entries(connection, {entry.id for entry in entries} - {entry.id for entry in kept_entries})
     ledger.save_entries(connection, kept_entries)
 
@@ -82,8 +88,11 @@ def _redated(entry: Entry, forgotten: Collection[datetime], kept: Sequence[datet
     return entry._replace(opened_at=opened_at)
 
 
-def _without_gaps(entries: Iterable[Entry]) -> list[Entry]:
-    """Join each entry to the next of its key, if no observation is left that shows a repair between them."""
+def _with_adjoining_joined(entries: Iterable[Entry]) -> list[Entry]:
+    """Return the entries, with each repaired one joined to the next of its key if their times now touch.
+
+    That happens when no observation is left that shows the repair between them.
+    """
     joined: list[Entry] = []
     for entry in sorted(entries, key=lambda entry: (entry.key, entry.opened_at)):
         earlier = joined[-1] if joined else None
@@ -102,9 +111,10 @@ def read(connection: Connection) -> OtherLedger:
 
 
 def merge(connection: Connection, other: OtherLedger, renamed: Mapping[str, str], is_move: bool) -> None:
-    """Add another archive's entries and acknowledgements. Where both know of a finding, our entry stays.
+    """Add another archive's entries and acknowledgements. If both archives have a finding, our entry stays.
 
-    Its entries that await the mail do so here only if this archive takes over the other's mail.
+    `renamed` has our names for their hosts. `is_move` is true if this archive takes over the other archive's
+    mail. Only then do their entries still await the mail here.
     """
     host_ids = dict(connection.execute(select(HOST_NAMES.c.name, HOST_NAMES.c.id)).all())
     their_entries = []
@@ -115,20 +125,13 @@ def merge(connection: Connection, other: OtherLedger, renamed: Mapping[str, str]
     our_ids = {}
     walk_times = {walk.observed_at for walk in fabrics.walks(connection)}
     for host, entries in _by_host(their_entries).items():
-        times = walk_times  # An entry that is no host's is a switch's.
+        times = walk_times  # An entry that does not belong to a host belongs to a switch.
         if host in host_ids:
             times = set(_times_answered(connection, host_ids[host], with_failures=True))
         our_entries = ledger.entries_of_hosts(connection, [host])
         for entry in entries:
-            twin = next(
-                (
-                    our_entry
-                    for our_entry in our_entries
-                    if our_entry.id == entry.id or _overlap(our_entry, entry)
-                ),
-                None,
-            )
-            if twin:
+            twins = (ours for ours in our_entries if ours.id == entry.id or _overlap(ours, entry))
+            if twin := next(twins, None):
                 our_ids[entry.id] = twin.id
                 if entry.opened_at < twin.opened_at and entry.opened_at in times:
                     ledger.save_entries(connection, [twin._replace(opened_at=entry.opened_at)])
@@ -149,9 +152,8 @@ def _merge_acknowledgements(
     }
     for acknowledgement in their_acknowledgements:
         finding_id = our_ids.get(acknowledgement.finding_id)
-        if finding_id and (
-            acknowledgement.has_ended or (finding_id, acknowledgement.stamped_at) not in our_keys
-        ):
+        is_new = (finding_id, acknowledgement.stamped_at) not in our_keys
+        if finding_id and (is_new or acknowledgement.has_ended):
             ledger.save_acknowledgements(connection, [acknowledgement._replace(finding_id=finding_id)])
 
 

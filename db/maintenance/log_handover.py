@@ -1,7 +1,7 @@
 """Pass the kernel's lines of a run that is to be forgotten to the next probe of the same boot.
 
-A scan reads the log only from where the one before it stopped. Had that one never happened, it would have
-read those lines itself.
+A scan reads the log only from where the previous scan stopped. Without the forgotten scan, the next one would
+have read those lines itself. The probe that takes the lines over is called the *heir*.
 """
 
 from collections.abc import Mapping
@@ -45,7 +45,7 @@ def pass_on(connection: Connection, scan_id: int) -> set[int]:
             OBSERVATIONS.c.observed_at > probe.observed_at, OBSERVATIONS.c.scan_id != scan_id
         )
         heir = connection.execute(later_probes.limit(1)).first()
-        # An ingested capture has the whole ring.
+        # Only a scan needs the lines. An ingested capture already has the kernel's whole buffer.
         if heir and probe.log_id is not None and heir.log_id is not None and heir.command == "scan":
             _join_logs(connection, probe, heir)
     return {probe.host_id for probe in probes}
@@ -60,7 +60,7 @@ def _join_logs(connection: Connection, probe: Any, heir: Any) -> None:
 
 
 def joined_files(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
-    """Return the files of a later log, with the lines of an earlier one that are from before its own."""
+    """Return the files of a later log, with the lines of an earlier log that ended before its first line."""
     files = {**earlier, **later}
     for path in earlier.keys() & later.keys():
         if later_runs := _runs(later[path]):

@@ -1,4 +1,4 @@
-"""Tell from two stored captures whether they can be of one boot of one machine."""
+"""Decide whether two stored captures can be from the same boot of the same machine."""
 
 import zlib
 from typing import NamedTuple, Self
@@ -38,13 +38,14 @@ class MachineMarks(NamedTuple):
         return cls(host.hostname, host.kernel, host.system_serial, known_ids)
 
     def may_share_boot(self, other: "MachineMarks") -> bool:
-        """Return False if the two show another kernel or another machine."""
+        """Return whether two captures can be from one boot. They cannot if kernel or machine differ."""
         for value, other_value in [(self.kernel, other.kernel), (self.system_serial, other.system_serial)]:
             if value and other_value and value != other_value:
                 return False
         shared_ids = self.ids & other.ids
         fewest_ids = min(len(self.ids), len(other.ids))
         if self.hostname and other.hostname and self.hostname != other.hostname:
-            # A running host can be given another name. A few ids, as of a cloud's disks, are on many hosts.
+            # A running host can be given another name. Most ids must then agree, since many hosts can share a
+            # few ids, such as those of a cloud's disks.
             return 2 * len(shared_ids) > fewest_ids
         return bool(shared_ids) or fewest_ids == 0

@@ -34,9 +34,10 @@ from db.write import retirements
 
 
 class Merged(NamedTuple):
-    #: The hosts that brought new observations.
+    #: The number of hosts that brought new observations, and the number of those observations.
     hosts: int
     observations: int
+    #: The number of hosts that were not damaged, and the names of the damaged hosts and fabrics.
     whole: int
     damaged: list[str]
     #: Our runs that were dropped, since the other archive has forgotten them.
@@ -74,7 +75,8 @@ class _HostCopier:
     #: The names of their hosts by id, and our names for those that we have renamed.
     names: dict[int, str]
     renamed: dict[str, str]
-    #: Our ids of their runs: of all that could be read, and of those that are not forgotten.
+    #: Our id for each of their runs' ids. The first has all runs that could be read, and the second only
+    #: those that are not forgotten.
     run_ids: dict[int, int]
     kept_run_ids: dict[int, int]
     #: The names of the hosts that are left out.
@@ -125,7 +127,8 @@ def merge(archive: Archive, other: Archive, damaged_hosts: Iterable[str] = ()) -
     runs = merge_runs.read(other)
 
     with archive.transaction(write=True) as connection:
-        retirements.correct_future_dates(connection, datetime.now(UTC))  # This must not go by their runs.
+        # Do this before their runs are stored.
+        retirements.correct_future_dates(connection, datetime.now(UTC))
         run_ids = merge_runs.store(connection, runs)
         forgotten_here = merge_runs.forgotten_ids(connection)
         renamed = _agree_on_names(connection, extras.renamings, set(names.values()))
@@ -145,11 +148,10 @@ def merge(archive: Archive, other: Archive, damaged_hosts: Iterable[str] = ()) -
     damaged_fabrics = _merge_walks(archive, other, kept_run_ids, is_move)
     with archive.transaction(write=True) as connection:
         _store_extras(connection, extras, renamed, is_move)
-        forget.drop_unseen_hosts(
-            connection
-        )  # All that the other archive has of a host may be forgotten here.
+        # All of a host's observations in the other archive may be from runs that are forgotten here.
+        forget.drop_unseen_hosts(connection)
     return Merged(
-        hosts=len(+copier.added),
+        hosts=len([name for name, count in copier.added.items() if count]),
         observations=copier.added.total(),
         whole=len(names) - len(copier.damaged),
         damaged=sorted(copier.damaged | damaged_fabrics),
@@ -194,7 +196,8 @@ def _take_over_mail(
         return
     if older_findings:
         connection.execute(insert(TOLD_FINDINGS), older_findings)
-        # The first update of a ledger takes these over, so the next must count as the first.
+        # Only the first update of a ledger reads these. Without this bookmark, the next update counts as the
+        # first.
         connection.execute(delete(BOOKMARKS).filter_by(name=LEDGER))
     for row in announcements:
         del row["id"]
@@ -206,16 +209,17 @@ def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
 
 
 def _store_notes(connection: Connection, their_notes: list[notes.Note]) -> None:
-    """Add the notes that are new. A note that either archive took back stays so, and the earlier date wins.
+    """Add the other archive's new notes.
 
-    A note is recognised by its stamp, since its host may have been renamed.
+    A note that was removed in either archive stays removed, and the earlier of two dates wins. A note is
+    recognised by its stamp, since its host may have been renamed.
     """
     our_notes = {(note.stamped_at, note.serial): note for note in notes.load(connection, with_removed=True)}
     hosts = observations.host_names(connection)
     for note in their_notes:
         twin = our_notes.get((note.stamped_at, note.serial))
         if not twin and (note.serial or note.host in hosts):
-            notes.add(connection, *note[1:])
+            notes.add(connection, note.host, note.serial, note.at, note.text, note.stamped_at)
         if twin and note.text is None:
             notes.remove(connection, twin.id)
         if twin and note.at < twin.at:

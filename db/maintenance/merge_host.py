@@ -123,7 +123,10 @@ def _corrected_retirements(connection: Connection, host_id: int, rows: list[Row]
 
 
 def in_our_runs(host: Host, kept_runs: Mapping[int, int]) -> Host:
-    """Give a host's observations our numbers of their runs, and leave out those of forgotten runs."""
+    """Return the host with our ids of runs on its observations, and without those of forgotten runs.
+
+    `kept_runs` has our id for each of their runs that is not forgotten.
+    """
     kept, left_out = [], []
     for row in host.observations:
         scan_ids = [kept_runs[key] for key in (row["scan_id"], *sorted(row["repeats"])) if key in kept_runs]
@@ -143,7 +146,10 @@ def _last_time(rows: list[Row]) -> datetime:
 
 
 def add(connection: Connection, host: Host) -> int:
-    """Store what is new of a host whose runs have our numbers, and return how many observations that was."""
+    """Store a host's new observations, and return how many there were.
+
+    The observations must already have our ids of runs, from `in_our_runs`.
+    """
     host_id = registry.hosts(connection, [host.name])[host.name].id
     last_before = _last_capture(connection, host.name)
     their_rows = _with_our_ids(connection, host, host_id)
@@ -192,7 +198,10 @@ def _our_observation_ids(our_rows: list[Row], their_rows: list[Row]) -> dict[int
 
 
 def _identity(row: Row) -> tuple[object, ...]:
-    """Return what is equal for two copies of an observation. A saved log has no capture to be known by."""
+    """Return a key that is equal for two copies of one observation.
+
+    A saved log has no capture, so the log itself is part of its key.
+    """
     saved_log = None if row["capture_id"] else row["log"]
     return row["observed_at"], row["capture_id"], row["counts"], row["failure"], saved_log
 
@@ -202,9 +211,9 @@ def _by_identity(rows: list[Row]) -> dict[tuple[object, ...], Row]:
 
 
 def _last_capture(connection: Connection, name: str) -> tuple[object, ...] | None:
-    last = observations.latest(connection, host=name, successful=True, sources=sources.NOT_PROVISIONAL).get(
-        name
-    )
+    """Return the time and the evidence of a host's last capture that is not provisional, or None."""
+    latest = observations.latest(connection, host=name, successful=True, sources=sources.NOT_PROVISIONAL)
+    last = latest.get(name)
     return (last.at, last.evidence) if last else None
 
 

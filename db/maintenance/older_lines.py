@@ -1,7 +1,7 @@
 """Pass the lines and boots that a release up to 0.2.0 stored to a kept probe of the same boot.
 
 Those releases kept no logs, and noted only the first probe that saw a line or a boot. So the boot of any
-other probe is worked out from its capture. What that probe may have seen stays.
+other probe is worked out from its capture. A line is kept if such a probe, an *heir*, may have seen it.
 """
 
 import re
@@ -39,7 +39,7 @@ def pass_on(connection: Connection, probe: Any, probes: Sequence[Any]) -> None:
         return
     start = _start(boot, probe, heirs, finder)
     _pass_boots(connection, probe, heirs[0], start)
-    if probe.log_id is not None:  # It has only inherited the boots. Its lines are in its log.
+    if probe.log_id is not None:  # This probe has only inherited older boots. Its lines are in its log.
         return
     lines_by_heir: dict[Any, dict[int, Line]] = defaultdict(dict)
     for line_id, line in lines_by_id.items():
@@ -53,7 +53,7 @@ def pass_on(connection: Connection, probe: Any, probes: Sequence[Any]) -> None:
 
 
 def _pass_lines(connection: Connection, heir: Any, lines_by_id: Mapping[int, Line]) -> None:
-    """Give lines to a probe. If it has a log, they go into that, since its lines are read from there."""
+    """Give lines to a probe. If the probe has a log, add them to that log, which its lines are read from."""
     if heir.log_id is None:
         for line_id, line in lines_by_id.items():
             row = update(LOG_LINES).filter_by(id=line_id)
@@ -74,7 +74,11 @@ def _as_run(line: Line) -> str:
 
 
 def _start(boot: Boot, probe: Any, heirs: Sequence[Any], finder: "_BootFinder") -> datetime:
-    """Return when a boot began. If the forgotten probe dated it, a kept uptime may show that to be wrong."""
+    """Return when a boot began.
+
+    If that time came from the forgotten probe, and an heir's uptime shows it to be wrong, return the heir's
+    time.
+    """
     if boot.observation_id != probe.id:
         return boot.started_at
     for heir in heirs:
@@ -86,7 +90,7 @@ def _start(boot: Boot, probe: Any, heirs: Sequence[Any], finder: "_BootFinder") 
 
 
 def _has_moved(old_start: datetime, new_start: datetime, at: datetime) -> bool:
-    """Return whether two dates of a boot's start differ by more than its clock can have drifted by a time."""
+    """Return whether two times for a boot's start differ by more than the clock can have drifted by `at`."""
     return abs(old_start - new_start) > lines.drift_after(at - new_start)
 
 
@@ -99,9 +103,10 @@ def _pass_boots(connection: Connection, probe: Any, heir: Any, start: datetime) 
 
 
 def _first_to_see(line: Line, probe: Any, heirs: Sequence[Any]) -> Any:
-    """Return the first stored of the probes that may have seen a line, or None."""
+    """Return the heir that was stored first, among those that may have seen a line, or None."""
     for heir in sorted(heirs, key=lambda heir: heir.id):
-        # A probe that was stored before would have brought the line. Those of one instant may trade ids.
+        # If a probe that was stored earlier had seen the line, it would have brought the line itself. Probes
+        # with the same time are the exception, since a merge may swap their ids.
         was_stored_later = heir.id > probe.id or heir.observed_at == probe.observed_at
         ran_later = heir.observed_at >= min(probe.observed_at, line.at - lines.DRIFT)
         if was_stored_later and ran_later:
@@ -132,7 +137,11 @@ class _BootFinder:
         return own_boot is not None and own_boot.is_same(boot)
 
     def boot_of(self, probe: Any) -> Boot | None:
-        """Return the boot that a probe names, or else the last one that its machine was seen in by then."""
+        """Return the boot in which a probe ran, or None if that is not known.
+
+        If the probe does not show its boot, this is the last boot in which the same machine had been seen by
+        then.
+        """
         for boot in self._boots:
             if boot.observation_id == probe.id:
                 return boot
@@ -145,7 +154,10 @@ class _BootFinder:
         return None
 
     def shown_boot(self, probe: Any) -> Boot | None:
-        """Return the boot that a probe's log shows. Of older probes, only the last has its readings left."""
+        """Return the boot that a probe's log or readings show, or None.
+
+        Of the probes without a log, only the host's last one still has its readings.
+        """
         if probe.log_id is not None:
             capture = RawLog(self._log_body(probe.log_id), probe.uptime_ms).as_capture(probe.source)
             readings = capture.readings
@@ -160,7 +172,10 @@ class _BootFinder:
         return Boot(start, readings[BOOT_ID], probe.observed_at, probe.id)
 
     def add_lost_boot(self, probe: Any, own_lines: Sequence[Line]) -> Boot:
-        """Take a probe's boot from its last line, for an archive in which 0.2.0 had dropped that boot."""
+        """Work out a probe's boot from its last line, remember it, and return it.
+
+        This is for an archive from which release 0.2.0 has dropped that boot.
+        """
         last_line = max(own_lines, key=lambda line: line.at, default=None)
         boot = Boot(probe.observed_at, None, probe.observed_at, probe.id)
         if last_line:

@@ -54,14 +54,13 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
     """Shrink the unchanged nights before a time. With `retired`, also drop the hosts retired before then."""
     with archive.transaction() as connection:
         hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
-    dropped, gone = 0, []
+    dropped, dropped_hosts = 0, []
     for host_id, name in hosts:
         with archive.transaction(write=not dry_run) as connection:
             retired_at = connection.scalar(select(HOST_NAMES.c.retired_at).filter_by(id=host_id))
-            whole = bool(retired and retired_at and retired_at < before)
-            if whole:
+            if retired and retired_at and retired_at < before:
                 dropped += len(observations.of_host(connection, host_id, with_set_aside=True))
-                gone.append(name)
+                dropped_hosts.append(name)
                 if not dry_run:
                     drop_host(connection, host_id)
                     rewind_news(connection)
@@ -77,7 +76,7 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
             has_space = archive.store.has_free_space(connection)
         if dropped or has_space:
             archive.vacuum()
-    return Pruned(dropped, gone)
+    return Pruned(dropped, dropped_hosts)
 
 
 def _unchanged_nights(connection: Connection, host_id: int, before: datetime) -> list[Any]:
@@ -134,7 +133,7 @@ def drop_host(connection: Connection, host_id: int) -> None:
 
 
 def rewind_news(connection: Connection) -> None:
-    """Move the bookmarks back to the last observation that is left.
+    """Move each bookmark that is past the last remaining observation back to that observation.
 
     SQLite gives out deleted ids again, and a new observation must not count as already reported.
     """

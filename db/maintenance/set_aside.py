@@ -1,4 +1,4 @@
-"""Bring back a run that release 0.2.0 set aside, when it took the run's clock for wrong."""
+"""Bring back a run that release 0.2.0 set aside, because it took the run's date to be wrong."""
 
 from collections.abc import Iterable
 

@@ -27,7 +27,10 @@ def order(connection: Connection, host_id: int) -> None:
         rows = list(group)
         # As within one archive, the observation of the later run counts.
         sorted_rows = sorted(rows, key=lambda row: (row.started_at, row.digest or "", row.failure or ""))
-        new_ids = {row.id: place.id for place, row in zip(rows, sorted_rows, strict=True) if row is not place}
+        row_ids = [row.id for row in rows]
+        new_ids = {
+            row.id: new_id for row, new_id in zip(sorted_rows, row_ids, strict=True) if row.id != new_id
+        }
         if new_ids:
             _renumber(connection, host_id, rows, new_ids)
 

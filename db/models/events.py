@@ -64,12 +64,14 @@ class _Note(Numbered):
     at: Named[datetime] = Column(Utc)
     #: Null once it has been taken back. The row stays, so that a merge does not bring the note back.
     text: Named[str | None] = Column(Text)
-    #: What the clock said. A merge knows the note by this, since `at` is corrected if the clock was wrong.
+    #: What the clock said when it was written. A merge recognises the note by this, since `at` is corrected
+    #: if the clock was wrong.
     stamped_at: Named[datetime | None] = Column(Utc)
 
 
 BOOTS = Table("boots", METADATA, _Boot, Index(None, "host_id"))
-#: The boots as releases up to 0.2.0 stored them. No log has these, and a new one may change them in `BOOTS`.
+#: The boots as releases up to 0.2.0 stored them. They are kept apart, because no log has them, and a new log
+#: may change their rows in `BOOTS`.
 OLDER_BOOTS = Table("older_boots", METADATA, _Boot, Index(None, "host_id"))
 LOG_LINES = Table("log_lines", METADATA, _Line, Index(None, "host_id", "at"))
 INCIDENTS = Table("incidents", METADATA, _Incident, Index(None, "host_id", "last_at"))

@@ -23,7 +23,7 @@ class _Retirement(TypedColumns):
     """Someone retired a host. The row stays when the host is read again, since that run may be forgotten."""
 
     host_id: Named[int] = Column(Int64, ForeignKey("host_names.id"), primary_key=True)
-    #: What the clock said. A merge knows the retirement by this.
+    #: What the clock said. A merge recognises the retirement by this.
     stamped_at: Named[datetime] = Column(Utc, primary_key=True)
     #: When it took effect. This differs if the clock was wrong.
     at: Named[datetime] = Column(Utc)
@@ -79,13 +79,14 @@ class _Observation(Numbered):
     capture_id: Named[int | None] = Column(Int64, ForeignKey("captures.id"), index=True)
     failure: Named[str | None] = Column(Text)
     detail: Named[str | None] = Column(Text)
-    #: The capture's own time, if that cannot be right. The capture is known again by it.
+    #: The capture's own time, if that cannot be right. It identifies the capture if that is ingested again.
     claimed_at: Named[datetime | None] = Column(Utc)
     #: The name of one of `collector.sources`.
     source: Named[str] = Column(Text, server_default="probe")
     #: Set if its source is kept apart from the host's own word, as a BMC is. See `Source.track`.
     track: Named[str | None] = Column(Text)
-    #: Its counters that are not 0. An index, and so a foreign key, would cost every night.
+    #: The row of `counters` with its counts above 0. It is no foreign key, since that needs an index, which
+    #: would grow every night.
     counters_id: Named[int | None] = Column(Int64)
     #: The section with its kernel's log, and the host's uptime. See `db.write.logs.RawLog`.
     log_id: Named[int | None] = Column(Int64)

@@ -10,7 +10,7 @@ from db.models.ledger import ANNOUNCEMENTS
 from db.models.observations import TOLD_FINDINGS
 from db.queries.ledger import Key
 
-#: The reader of the mail. Those of `inv audit --new` are named after its options.
+#: The name of the mail as a reader. Each use of `inv audit --new` is a reader too, named after its options.
 MAIL = "--quiet"
 
 

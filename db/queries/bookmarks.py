@@ -7,13 +7,15 @@ from sqlalchemy import Connection, delete, insert, select
 
 from db.models.observations import BOOKMARKS
 
-#: The last observation that the mail has covered, and the last that the ledger has.
+#: These mark the last observation that the mail has covered, and the last one that the ledger has covered.
 NEWS, LEDGER = "news", "ledger"
-#: Its time is the newest observation's when the ledger was first filled, if several runs came before that.
+#: This is set if several runs came before the ledger was first filled. Its time is that of the newest
+#: observation then.
 LEDGER_START = "ledger-start"
 #: Release 0.2.0 set this with `NEWS`. The mail of 0.1.0 had no findings.
 NEWS_OF_FINDINGS = "news-findings"
-#: Its time is that before which a release up to 0.2.0 has dropped unchanged nights, with their times.
+#: Before this bookmark's time, a release up to 0.2.0 has dropped unchanged nights without keeping their
+#: times.
 PRUNED = "pruned"
 #: This is set while the disk may still hold deleted rows that had secrets.
 TO_ERASE = "to-erase"

@@ -27,12 +27,10 @@ def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, 
     """Return the digests of several captures' sections, by capture id and then by the section's name."""
     digests_by_capture: dict[int, dict[str, str]] = {capture_id: {} for capture_id in capture_ids}
     query = select(CAPTURE_SECTIONS.c.capture_id, CAPTURE_SECTIONS.c.name, SECTIONS.c.digest).join(SECTIONS)
-    for capture_id, name, key in rows_among(
-        connection, query, CAPTURE_SECTIONS.c.capture_id, digests_by_capture
-    ):
-        digests_by_capture[capture_id][sys.intern(name)] = sys.intern(
-            str(key)
-        )  # Most are the same for every host.
+    rows = rows_among(connection, query, CAPTURE_SECTIONS.c.capture_id, digests_by_capture)
+    for capture_id, name, key in rows:
+        # Most names and digests are the same for every host, so interning them saves memory.
+        digests_by_capture[capture_id][sys.intern(name)] = sys.intern(str(key))
     return digests_by_capture
 
 

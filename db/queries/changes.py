@@ -62,7 +62,10 @@ def _first_seen_within(since: datetime | None, until: datetime | None) -> list[C
 def of_fields(
     connection: Connection, names: Iterable[str], until: datetime | None, hosts: Collection[str] | None = None
 ) -> list[HostChange]:
-    """Return all changes of these fields up to a time, on a few hosts or on all. Each host's are in order."""
+    """Return all changes of these fields up to a time. Each host's changes are in order.
+
+    `hosts` limits them to those hosts, which must be few enough for one query.
+    """
     conditions: list[ColumnElement[bool]] = [CHANGES.c.field.in_(names)]
     if until:
         conditions.append(CHANGES.c.first_seen <= until)
@@ -95,7 +98,7 @@ def steps(
 
 
 def of_hosts(connection: Connection, hosts: Iterable[str], after_id: int) -> list[HostChange]:
-    """Return all changes that the observations after one have found on these hosts."""
+    """Return all changes on these hosts that were found by observations with an id above `after_id`."""
     host_changes = []
     for batch in batches(hosts):
         host_changes += _load(connection, HOST_NAMES.c.name.in_(batch), CHANGES.c.observation_id > after_id)
@@ -114,7 +117,10 @@ def own_steps(
 def times_changed(
     connection: Connection, names: Iterable[str], span: tuple[datetime, datetime]
 ) -> Iterator[tuple[str, str, datetime]]:
-    """Yield the host, the field and the time of each change in a span of time: in order, once for a host."""
+    """Yield (host, field, time) for each change of these fields in a span of time, in order.
+
+    A change of several devices of a host is yielded once.
+    """
     query = select(HOST_NAMES.c.name, CHANGES.c.field, CHANGES.c.first_seen).join(HOST_NAMES).distinct()
     query = query.where(CHANGES.c.field.in_(names), CHANGES.c.first_seen.between(*span))
     yield from connection.execute(query.order_by(CHANGES.c.first_seen))

@@ -16,6 +16,10 @@ from db.queries.scans import FORGOTTEN
 TOLERANCE = timedelta(minutes=1)
 
 
+#: The migration that added the column `track` to the observations.
+_TRACKS_MIGRATION = "0010"
+
+
 class Run(NamedTuple):
     id: int
     at: datetime
@@ -55,7 +59,8 @@ def _of_runs(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 def later_than(connection: Connection, limit: datetime) -> list[Run]:
     """Return the runs whose observations or inventory would hide those of a run at `limit`, in order."""
-    # Asking for the runs first keeps this quick. The clock may have jumped while one ran.
+    # Narrow down the runs first, which keeps this quick. A run's end counts too, since the clock may have
+    # jumped during it.
     may_be_later = or_(SCANS.c.started_at > limit, SCANS.c.finished_at > limit, SCANS.c.finished_at.is_(None))
     with_inventory = select(SCANS.c.id, SCANS.c.started_at).where(SCANS.c.inventory_id.is_not(None))
     times = dict(connection.execute(with_inventory.where(SCANS.c.started_at > limit)).all())
@@ -64,7 +69,10 @@ def later_than(connection: Connection, limit: datetime) -> list[Run]:
 
 
 def after_all_runs(connection: Connection, now: datetime) -> datetime:
-    """Return the date for something that a person does now: now, or the last run's date if that is later."""
+    """Return the time to store for a user's action, such as a note.
+
+    That is `now`, or the time of the last run if that is later.
+    """
     later_runs = later_than(connection, now)
     return later_runs[-1].at if later_runs else now
 
@@ -76,9 +84,9 @@ def in_future(connection: Connection) -> list[Run]:
 
 def set_aside(connection: Connection) -> list[Run]:
     """Return the runs that release 0.2.0 set aside. `inv db check` calls this on older archives too."""
-    if not has_had(connection, "0010"):  # It added the tracks.
+    if not has_had(connection, _TRACKS_MIGRATION):
         return []
-    any_host = OBSERVATIONS.c.host_id.in_(select(HOST_NAMES.c.id))  # With this, an index serves.
+    any_host = OBSERVATIONS.c.host_id.in_(select(HOST_NAMES.c.id))  # This lets the query use an index.
     return _runs(connection, any_host, OBSERVATIONS.c.track == SET_ASIDE)
 
 
@@ -104,7 +112,10 @@ def advice_on_set_aside(run: Run) -> str:
 
 
 def misdated(connection: Connection) -> list[Run]:
-    """Return the runs with any impossible time. This reads every observation, also of an older archive."""
+    """Return the runs with any impossible time.
+
+    It reads every observation, and works on older archives too.
+    """
     is_possible = OBSERVATIONS.c.observed_at.between(FIRST_FILE, datetime.now(UTC) + TOLERANCE)
     return _runs(connection, or_(~is_possible, _of_runs(SCANS.c.started_at < FIRST_RUN)))
 

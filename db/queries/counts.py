@@ -75,14 +75,14 @@ def stretches(
     steps = _steps(connection, subject, counters, {row["host_id"] for row in rows}, since) if counters else {}
     for row in rows:
         cells = {name: row.get(name) for name in columns}
-        whole = Stretch(row["host_id"], row["valid_from"], row["valid_to"], cells)
+        uncut = Stretch(row["host_id"], row["valid_from"], row["valid_to"], cells)
         if not counters or not row["counted"]:
-            yield whole
+            yield uncut
             continue
         counted = set(row["counted"].split()).intersection(counters)
         cells.update(dict.fromkeys(counted, 0))
         ref = Ref(subject.subject, *(str(row[key]) for key in subject.keys))
-        yield from _cut(whole, counted, steps.get((whole.host_id, ref), {}), since)
+        yield from _cut(uncut, counted, steps.get((uncut.host_id, ref), {}), since)
 
 
 def _rows(
@@ -126,15 +126,18 @@ def _steps(
         for host_id, counts in at_time(connection, host_ids, [subject.subject], since).items():
             for ref, values in counts.items():
                 steps[host_id, ref][since] = values
-    for host_id, *place, counter, at, value in rows_among(
+    for host_id, *ref_cells, counter, at, value in rows_among(
         connection, query, COUNT_SERIES.c.host_id, host_ids
     ):
-        steps[host_id, Ref(*place)].setdefault(at, {})[counter] = value or 0
+        steps[host_id, Ref(*ref_cells)].setdefault(at, {})[counter] = value or 0
     return steps
 
 
 def _cut(stretch: Stretch, counted: set[str], steps: _Steps, since: datetime | None) -> Iterator[Stretch]:
-    """Cut the stretch of a whole row, whose counters are at 0, at the steps of its record."""
+    """Split a row's stretch at each time when one of its counters changed, and fill in the counts.
+
+    `stretch` covers the whole row, and has its counters at 0. `counted` names the counters that have a count.
+    """
     start = max(stretch.valid_from, since or stretch.valid_from)
     for at, counts in steps.items():
         if at > start and stretch.valid_to is not None and at >= stretch.valid_to:

@@ -22,7 +22,7 @@ from db.queries.events import is_probe
 def of_lines(
     connection: Connection, host_id: int, lines: Sequence[Line], boots: Boots, up_to_id: int | None = None
 ) -> Coverage:
-    """Return the coverage that is needed to reconcile a host's lines. The probe's own need none."""
+    """Return the coverage that is needed to reconcile a host's lines. It is empty without saved lines."""
     saved_lines = list(filter(saved.is_saved, lines))
     if not saved_lines:
         return Coverage({}, {})

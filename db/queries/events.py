@@ -52,7 +52,7 @@ def boots(
 
 
 def is_probe(host_id: ColumnElement[int] | int, up_to_id: int | None) -> ColumnElement[bool]:
-    """Return the condition that an observation is a probe of a host, and not later than one."""
+    """Return the condition that an observation is a probe of a host, with an id of at most `up_to_id`."""
     return and_(
         OBSERVATIONS.c.host_id == host_id,
         OBSERVATIONS.c.source.in_(STATUS_SOURCES),
@@ -78,7 +78,7 @@ def _probes_after_logged_boots(
 
 
 def hosts_with_undated_lines(connection: Connection, host_ids: Iterable[int], since: datetime) -> set[int]:
-    """Return the hosts with a saved line that has only an uptime, and that was handed in since a time."""
+    """Return the hosts with a saved line that has only an uptime, and was ingested since a time."""
     query = select(LOG_LINES.c.host_id).distinct().filter_by(boot_id=None, is_dated=False)
     query = query.where(LOG_LINES.c.at >= since, LOG_LINES.c.uptime > 0)
     return {row.host_id for row in rows_among(connection, query, LOG_LINES.c.host_id, host_ids)}
@@ -118,7 +118,10 @@ def resets(connection: Connection, until: datetime | None) -> list[HostIncident]
 
 
 def stored_after(connection: Connection, observation_id: int, up_to_id: int) -> list[HostIncident]:
-    """Return the warning and critical incidents that later observations brought or made worse."""
+    """Return the warning and critical incidents that some observations brought or made worse.
+
+    Those are the observations with an id above `observation_id`, up to and including `up_to_id`.
+    """
     is_later = INCIDENTS.c.observation_id.between(observation_id + 1, up_to_id)
     return _incidents(connection, is_later, INCIDENTS.c.severity != INFO)
 

@@ -84,7 +84,8 @@ def switch_ports(
     connection: Connection, port_guids: Collection[str], at: datetime | None
 ) -> dict[str, tuple[str, int]]:
     """Return the switch's GUID and its port for each of these adapters' ports that a walk has listed."""
-    # An adapter that has moved to another fabric is still a missing cable in the first.
+    # An adapter that has moved to another fabric still has a missing cable in its old one. Missing cables are
+    # sorted first, so that present ones replace them.
     query = select(*CABLES.c["b_guid", "a_guid", "a_port"]).where(valid_at(CABLES, at))
     query = query.order_by(CABLES.c.is_missing.desc(), CABLES.c.valid_from)
     rows = rows_among(connection, query, CABLES.c.b_guid, port_guids)
@@ -113,7 +114,7 @@ def host_ports(connection: Connection, at: datetime | None) -> dict[str, HostPor
     query = select(ports.c.guid, HOST_NAMES.c.name, ports.c.component, ports.c.port).join(HOST_NAMES)
     query = query.where(valid_at(ports, at), ports.c.guid.is_not(None), is_in_service)
     rows = connection.execute(query.order_by(ports.c.valid_from))
-    return {guid: HostPort._make(place) for guid, *place in rows}
+    return {guid: HostPort._make(port_cells) for guid, *port_cells in rows}
 
 
 def changes(connection: Connection, since: datetime | None, until: datetime | None) -> list[DatedChange]:

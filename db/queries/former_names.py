@@ -59,8 +59,8 @@ class Forwarding:
     def host(self, name: str, taken_at: datetime | None) -> str:
         """Return the present name of the host that a capture is from.
 
-        If another host now has the name, the capture is the renamed host's only if that already has one from
-        this time.
+        If another host now has the name, the capture belongs to that host. The exception is when the renamed
+        host already has an observation from `taken_at`.
         """
         if name in self._times and taken_at not in self._times[name]:
             return name

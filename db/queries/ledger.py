@@ -38,7 +38,7 @@ class State(StrEnum):
 
 
 class Ending(StrEnum):
-    """Why a finding has ended. Only with the first has it *cleared*; with the others it is *closed*."""
+    """Why a finding has ended. With `REPAIR` it has *cleared*, and with any other reason it is *closed*."""
 
     REPAIR = "repair"
     INTENDED = "intended"
@@ -75,9 +75,9 @@ class Acknowledgement(NamedTuple):
     """Someone knows of a finding, or wanted the state that it is about."""
 
     finding_id: str
-    #: What the clock said. It is equal for all that one command has acknowledged.
+    #: What the clock said. All acknowledgements of one command have the same stamp.
     stamped_at: datetime
-    #: The time of the host's newest observation then. It holds from that time.
+    #: The time from which it holds, which is that of the host's newest observation when it was made.
     at: datetime
     until: datetime | None
     reason: str
@@ -139,7 +139,7 @@ def _entries(connection: Connection, *conditions: ColumnElement[bool]) -> list[E
 
 
 def save_entries(connection: Connection, entries: Iterable[Entry]) -> None:
-    """Add entries, each in place of any that has its id."""
+    """Store entries. Each replaces any stored entry with the same id."""
     for batch in batches(entries):
         connection.execute(delete(LEDGER).where(LEDGER.c.id.in_([entry.id for entry in batch])))
         connection.execute(insert(LEDGER), list(map(_row, batch)))
@@ -173,7 +173,7 @@ def acknowledgements(connection: Connection, with_ended: bool = False) -> list[A
 
 
 def save_acknowledgements(connection: Connection, changed: Iterable[Acknowledgement]) -> None:
-    """Add acknowledgements, each in place of any that has its finding and its stamp."""
+    """Store acknowledgements. Each replaces any stored one with the same finding and stamp."""
     for acknowledgement in changed:
         same = {"finding_id": acknowledgement.finding_id, "stamped_at": acknowledgement.stamped_at}
         connection.execute(delete(ACKNOWLEDGEMENTS).filter_by(**same))

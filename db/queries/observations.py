@@ -86,7 +86,7 @@ def host_ids(connection: Connection, names: Iterable[str]) -> dict[str, int]:
 
 
 def hosts_observed_after(connection: Connection, observation_id: int) -> set[str]:
-    """Return the hosts that have an observation which was stored after one."""
+    """Return the hosts that have an observation with an id above `observation_id`."""
     observed = select(OBSERVATIONS.c.host_id).where(OBSERVATIONS.c.id > observation_id)
     return set(connection.scalars(select(HOST_NAMES.c.name).where(HOST_NAMES.c.id.in_(observed))))
 
@@ -99,7 +99,10 @@ def retired(connection: Connection, at: datetime | None = None) -> dict[str, dat
 
 
 def of_host(connection: Connection, host_id: int, with_set_aside: bool = False) -> list[StoredObservation]:
-    """Return all of a host's observations in order. A pruned night has the id of the one that it equals."""
+    """Return all of a host's observations in order, including its pruned nights.
+
+    A pruned night is returned as a copy of the observation before it, with the same id and its own time.
+    """
     rows = rows_of_host(connection, host_id, with_set_aside=with_set_aside)
     nights = deque(pruned_nights.of_host(connection, host_id))
     all_observations: list[StoredObservation] = []
@@ -123,17 +126,18 @@ def rows_of_host(
         .where(OBSERVATIONS.c.host_id == host_id, *conditions)
         .order_by(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.id)
     )
-    return list(
-        map(StoredObservation._make, connection.execute(query if with_set_aside else query.where(IS_COUNTED)))
-    )
+    if not with_set_aside:
+        query = query.where(IS_COUNTED)
+    return list(map(StoredObservation._make, connection.execute(query)))
 
 
 def stored_after(
     connection: Connection, host_ids: Iterable[int], observation_id: int, until: datetime | None
 ) -> dict[int, list[StoredObservation]]:
-    """Return, by host id and in order, the observations that were stored after one.
+    """Return the observations with an id above `observation_id`, by host id and in order of time.
 
-    One that is older than an earlier one of its host and track is left out, since it shows nothing new.
+    A late capture is left out, since it shows nothing new. A capture is late if its host and track already
+    had a newer one at `observation_id`.
     """
     earlier = OBSERVATIONS.alias()
     is_late = exists().where(
@@ -156,7 +160,11 @@ def stored_after(
 
 
 def around(connection: Connection, host: str, at: datetime) -> tuple[datetime | None, datetime | None]:
-    """Return the times of a host's newest observation that was stored before a time, and of its next one."""
+    """Return the times of the two observations of a host around a moment, such as when a note was written.
+
+    The first is the newest observation of the runs that had started by `at`. The second is the next one.
+    Either may be None.
+    """
     stored = select(OBSERVATIONS.c.observed_at).join(HOST_NAMES).where(HOST_NAMES.c.name == host, IS_COUNTED)
     earlier = stored.join(SCANS, SCANS.c.id == OBSERVATIONS.c.scan_id).where(SCANS.c.started_at <= at)
     before = connection.scalar(earlier.order_by(OBSERVATIONS.c.observed_at.desc()).limit(1))
@@ -284,7 +292,10 @@ def first_capture_time(connection: Connection) -> datetime | None:
 
 
 def first_capture_times(connection: Connection, host_ids: Iterable[int]) -> dict[int, datetime]:
-    """Return, by host id, when each host first gave a capture, or else when another track did for it."""
+    """Return, by host id, the time of each host's first capture.
+
+    If the host itself has given none, the first capture of another track counts, such as its BMC's.
+    """
     first_capture = (
         select(OBSERVATIONS.c.observed_at)
         .where(OBSERVATIONS.c.host_id == HOST_NAMES.c.id, _IS_CAPTURE)

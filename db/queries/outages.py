@@ -50,6 +50,7 @@ def of_source(
         if hosts is None
         else rows_among(connection, query, HOST_NAMES.c.name, hosts)
     )
+    # The failures of one outage all have the same next answer, so only the first of them is yielded.
     seen = set()
     for host, reason, start, end in failures:
         if (host, end) not in seen:

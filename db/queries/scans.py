@@ -43,7 +43,7 @@ def totals(connection: Connection) -> Sequence[Sequence[Any]]:
             func.count(OBSERVATIONS.c.failure),
             func.coalesce(func.max(changed.c.changes), 0),
         )
-        # A scan tries each host once, whatever else it asks about it.
+        # For a scan, count each host once, and not again for its BMC or another track.
         .outerjoin(
             OBSERVATIONS, (OBSERVATIONS.c.scan_id == SCANS.c.id) & (_IS_OWN | (SCANS.c.command != "scan"))
         )

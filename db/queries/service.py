@@ -82,7 +82,10 @@ def stays(
 
 
 def counted_stays(connection: Connection, subject: type[Device], span: Span) -> Iterator[Stay]:
-    """Yield the stays of all hosts' parts within a span. A host's parts with the same times share one."""
+    """Yield the stays of all hosts' parts within a span.
+
+    A host's parts that came and left at the same times share one stay, which has their number.
+    """
     places = _stays(subject, span).subquery()
     shared = places.c["host_id", "first_seen", "left_at"]
     counts = select(*shared, func.count().label("part_count")).group_by(*shared).subquery()
@@ -112,7 +115,7 @@ def _stays(subject: type[Device], span: Span) -> Select[*tuple[Any, ...]]:
 
 
 def _last_seen(subject: type[Device], places: Any) -> ColumnElement[Any]:
-    """Return the time of the last capture before a part left."""
+    """Return the SQL expression for the time of the last capture before a part left."""
     captures = select(OBSERVATIONS.c.observed_at).where(
         OBSERVATIONS.c.host_id == places.c.host_id,
         OBSERVATIONS.c.observed_at < places.c.left_at,
@@ -134,7 +137,7 @@ def next_capture(connection: Connection, host_id: int, at: datetime) -> datetime
 
 
 class Nights(NamedTuple):
-    """By host id: on how many days in UTC a host was probed with success, and on how many only without."""
+    """By host id, the number of days (in UTC) on which a host answered, and on which every attempt failed."""
 
     answered: Counter[int]
     missed: Counter[int]
@@ -148,7 +151,7 @@ def nights(connection: Connection, span: Span) -> Nights:
         OBSERVATIONS.c.track.is_(None),
     )
     # One text for each host is several times quicker to fetch than a year's rows, or than counting in SQL.
-    day = func.substr(cast(OBSERVATIONS.c.observed_at, Text), 1, 10)
+    day = func.substr(cast(OBSERVATIONS.c.observed_at, Text), 1, len("YYYY-MM-DD"))
     days = select(OBSERVATIONS.c.host_id, func.aggregate_strings(day, ",")).group_by(OBSERVATIONS.c.host_id)
     # A node that was too busy with jobs to be read is up.
     is_outage = OBSERVATIONS.c.capture_id.is_(None) & OBSERVATIONS.c.failure.not_in(NO_OUTAGE)

@@ -72,18 +72,18 @@ def versions_with_id(
 
 
 def _versions(
-    connection: Connection, subject: type[Record], which: ColumnElement[bool], names: Sequence[str] = ()
+    connection: Connection, subject: type[Record], condition: ColumnElement[bool], names: Sequence[str] = ()
 ) -> list[Version]:
     """Return versions in order. A count that changes begins a new one, as any other value does."""
     names = (*subject.keys, *names) if names else subject.stored()
     table = table_of(subject)
     hosts = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(
-        HOST_NAMES.c.id.in_(select(table.c.host_id).where(which))
+        HOST_NAMES.c.id.in_(select(table.c.host_id).where(condition))
     )
     host_names = dict(connection.execute(hosts).all())
     return [
         Version(host_names[host_id], subject(**cells), start, end)
-        for host_id, start, end, cells in counts.stretches(connection, subject, names, which)
+        for host_id, start, end, cells in counts.stretches(connection, subject, names, condition)
     ]
 
 
@@ -128,10 +128,16 @@ def distinct_versions(
 
 
 def unread_spans(connection: Connection, subject: type[Record], attribute: str, name: str | None) -> Rows:
-    """Return a row for each time that an attribute went unread: host id, last read, and next read."""
-    has_it = (" " + STALE.c["columns"] + " ").contains(f" {attribute} ", autoescape=True)
+    """Return a row for each time that an attribute went unread: host id, last read, and next read.
+
+    `name` chooses one entry of an open set.
+    """
+    names_attribute = (" " + STALE.c["columns"] + " ").contains(f" {attribute} ", autoescape=True)
     query = select(*STALE.c["host_id", "last_read", "valid_to"]).filter_by(subject=subject.subject)
-    return connection.execute(query.where(has_it, *([STALE.c.part == name] if name else [])).distinct())
+    query = query.where(names_attribute)
+    if name:
+        query = query.where(STALE.c.part == name)
+    return connection.execute(query.distinct())
 
 
 def names_in(connection: Connection, open_set: type[Record]) -> Sequence[str]:
@@ -141,9 +147,11 @@ def names_in(connection: Connection, open_set: type[Record]) -> Sequence[str]:
 
 def names_without_agreement(connection: Connection, open_set: type[Record]) -> Sequence[str]:
     """Return the names in an open set that three or more hosts have, each with a different value."""
-    table, hosts = table_of(open_set), func.count()
+    table, host_count = table_of(open_set), func.count()
     query = select(table.c.name).where(valid_at(table, None)).group_by(table.c.name)
-    return connection.scalars(query.having(hosts == func.count(table.c.value.distinct()), hosts > 2)).all()
+    return connection.scalars(
+        query.having(host_count == func.count(table.c.value.distinct()), host_count > 2)
+    ).all()
 
 
 def keys_where(

@@ -21,7 +21,10 @@ TABLES = models.TABLES | {STALE.name: STALE}
 
 #: These subjects have most of a fleet's rows, and those rows are the same on most hosts.
 MOSTLY_ALIKE = {subject for subject in SUBJECTS if not subject.own_ids()} - {KernelArgument, Extra}
+#: From this many hosts on, those rows are fetched only once for all hosts that have the same ones.
 MANY_HOSTS = 20
+#: These control characters stand for a null and separate the cells, when a host's rows are joined as text.
+_NULL_MARK, _CELL_SEPARATOR = "\x1e", "\x1f"
 
 
 def table_of(subject: type[Record]) -> Table:
@@ -35,9 +38,10 @@ def load(
     subjects: Iterable[type[Record]] = SUBJECTS,
     with_counts: bool = True,
 ) -> dict[int, KnownFacts]:
-    """Return what was known at a time, or is now, of the hosts whose ids `seen_at` has.
+    """Return, by host id, what was known of some hosts at the time `at`, or is known now.
 
-    Without `with_counts`, every counter is 0. That saves a query for a caller that reads none.
+    `seen_at` has the ids of those hosts, each with the time of its last capture by then. Without
+    `with_counts`, every counter is 0. That saves a query for a caller that reads no counter.
     """
     known = {host_id: KnownFacts(seen_at=time) for host_id, time in seen_at.items()}
     subjects = list(subjects)
@@ -62,13 +66,14 @@ def _add_records(
 ) -> None:
     """Add each host's records of one subject to its facts."""
     records = rows.Records(subject)
-    key_places = [2 + COLUMNS[subject.table].index(key) for key in subject.keys]
+    key_indexes = [COLUMNS[subject.table].index(key) for key in subject.keys]
     for row in _select(connection, subject.table, known, at):
-        host_id, record_counts = row[0], None
+        host_id, cells = row[0], row[2:]
+        record_counts = None
         if subject.counters() and host_id in counts_by_host:
-            ref = Ref(subject.subject, *[str(row[place]) for place in key_places])
+            ref = Ref(subject.subject, *[str(cells[index]) for index in key_indexes])
             record_counts = counts_by_host[host_id].get(ref)
-        record = records.build(row[2:], record_counts) if record_counts else records[row[2:]]
+        record = records.build(cells, record_counts) if record_counts else records[cells]
         known[host_id].facts[record.ref] = record
 
 
@@ -79,7 +84,7 @@ def _add_shared_records(
     at: datetime | None,
     counts_by_host: Mapping[int, Counts],
 ) -> None:
-    """Do as `_add_records` does, but fetch the rows of only one of each set of equal hosts."""
+    """Add each host's records of one subject to its facts, fetching them once for all equal hosts."""
     equal_hosts = _group_equal(connection, table_of(subject), known, at)
     examples = {host_id: KnownFacts() for host_id in equal_hosts}
     _add_records(connection, subject, examples, at, {})
@@ -98,9 +103,9 @@ def _group_equal(
     """Group the hosts that have the same rows in a table. Each group is under the id of its first host."""
     # No stored text has a control character, so different rows cannot give one text.
     cells: list[ColumnElement[str]] = [
-        func.coalesce(cast(table.c[name], Text), "\x1e") for name in COLUMNS[table.name]
+        func.coalesce(cast(table.c[name], Text), _NULL_MARK) for name in COLUMNS[table.name]
     ]
-    text = func.aggregate_strings(reduce(lambda a, b: a.concat("\x1f").concat(b), cells), "\n")
+    text = func.aggregate_strings(reduce(lambda a, b: a.concat(_CELL_SEPARATOR).concat(b), cells), "\n")
     query = select(table.c.host_id, text).where(valid_at(table, at)).group_by(table.c.host_id)
     alike = defaultdict(list)
     for host_id, host_text in rows_among(connection, query, table.c.host_id, host_ids):
@@ -129,7 +134,7 @@ def valid_at(table: Table, at: datetime | ColumnElement[datetime] | None) -> Col
 def _select(connection: Connection, name: str, host_ids: Iterable[int], at: datetime | None) -> Iterator[Any]:
     """Yield the rows of a table that held on these hosts at a time.
 
-    Each starts with its host's id and its id.
+    Each row has the host's id, its own id, and then the cells of `COLUMNS`.
     """
     for batch in batches(host_ids):
         yield from connection.execute(_query(name, at is None), {"hosts": batch, "at": at}).all()

@@ -42,14 +42,17 @@ class Store(Protocol):
     def is_blank(self) -> bool:
         """Return whether a store that has no tables may become an archive."""
 
-    def has_free_space(self, connection: Connection) -> bool: ...
+    def has_free_space(self, connection: Connection) -> bool:
+        """Return whether deleted rows have left space that a vacuum would give back."""
 
     def erase_deleted(self, connection: Connection) -> None:
-        """Write the archive's files anew, without the bytes of deleted rows. This needs no transaction."""
+        """Rewrite the archive's files without the bytes of deleted rows. Call it outside a transaction."""
 
-    def damage(self, connection: Connection) -> list[str]: ...
+    def damage(self, connection: Connection) -> list[str]:
+        """Return a line for each problem that the database's own checks find."""
 
-    def is_same(self, other: "Store") -> bool: ...
+    def is_same(self, other: "Store") -> bool:
+        """Return whether two stores are the same file or database."""
 
 
 def locate(location: str, write: bool) -> Store:

@@ -3,12 +3,16 @@
 import contextlib
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from collector.errors import InputError
 from db.stores.errors import already_running
+
+#: A lock file starts with this many bytes that say who holds it. They are padded, to overwrite a longer text.
+_HOLDER_BYTES = 199
 
 
 def create_private(path: Path) -> None:
@@ -18,7 +22,7 @@ def create_private(path: Path) -> None:
     """
     with contextlib.suppress(OSError):  # The file exists, or SQLite will say why it cannot.
         descriptor = os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o660)
-        os.fchmod(descriptor, os.fstat(descriptor).st_mode | 0o040)
+        os.fchmod(descriptor, os.fstat(descriptor).st_mode | stat.S_IRGRP)
         os.close(descriptor)
 
 
@@ -48,12 +52,12 @@ def _lock(archive: Path, suffix: str, kind: int, job: str) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except BlockingIOError as error:
-            holder = os.pread(descriptor, 200, 0).decode("utf-8", "replace").strip()
+            holder = os.pread(descriptor, _HOLDER_BYTES + 1, 0).decode("utf-8", "replace").strip()
             raise already_running(archive, holder, job) from error
         with contextlib.suppress(OSError):  # The holder's name only improves another job's message.
             since = datetime.now(UTC).astimezone().strftime("%Y-%m-%d %H:%M")
             holder = f"a {job} (process {os.getpid()} on {os.uname().nodename}, since {since})"
-            os.pwrite(descriptor, holder.ljust(199).encode(), 0)
+            os.pwrite(descriptor, holder.ljust(_HOLDER_BYTES).encode(), 0)
         yield
     finally:
         os.close(descriptor)

@@ -14,9 +14,10 @@ from collector.errors import InputError
 from collector.text import one_line
 from db.stores.errors import already_running
 
-#: Our advisory locks are pairs of one of these and a number.
+#: Each of our advisory locks is a pair: one of these, and a number. Their first three bytes spell "inv".
 WRITING, JOB, SHARD = range(0x696E7600, 0x696E7603)
 
+# These are PostgreSQL's error codes (SQLSTATE).
 NOT_ALLOWED = ("42501", "25006", "3F000")  # No privilege; a standby; no schema to create in.
 DAMAGED = ("42P01", "42703", "XX001", "XX002")  # A table or column is gone; a bad page or index.
 WAITED_TOO_LONG = "55P03"
@@ -93,7 +94,8 @@ class Postgres:
         """Hold the advisory lock for jobs. Shards share it, and each also holds a lock of its own."""
         locks = [("pg_try_advisory_lock_shared" if shard else "pg_try_advisory_lock", JOB, 0)]
         if shard:
-            locks.append(("pg_try_advisory_lock", SHARD, zlib.crc32(shard.encode()) >> 1))
+            shard_number = zlib.crc32(shard.encode()) >> 1  # It must fit a signed 32-bit integer.
+            locks.append(("pg_try_advisory_lock", SHARD, shard_number))
         try:
             with self.engine.connect() as connection:
                 for function, kind, number in locks:

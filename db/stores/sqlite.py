@@ -71,11 +71,12 @@ class SqliteFile:
         """Return a line for each problem that SQLite finds in the file's pages and references."""
         texts = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
         lines = [line for text in texts for line in text.splitlines()]
-        dangling = Counter((row[0], row[2]) for row in connection.exec_driver_sql("PRAGMA foreign_key_check"))
-        return [line for line in lines if line != "ok" and not line.startswith("***")] + [
-            f"{count} rows of {table} point to rows of {other} that are not there"
-            for (table, other), count in dangling.items()
-        ]
+        problems = [line for line in lines if line != "ok" and not line.startswith("***")]
+        violations = connection.exec_driver_sql("PRAGMA foreign_key_check")
+        dangling = Counter((table, other) for table, _, other, _ in violations)
+        for (table, other), count in dangling.items():
+            problems.append(f"{count} rows of {table} point to rows of {other} that are not there")
+        return problems
 
     def is_same(self, other: object) -> bool:
         return isinstance(other, SqliteFile) and self.path.samefile(other.path)

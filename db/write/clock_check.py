@@ -15,9 +15,10 @@ _log = logging.getLogger(__name__)
 
 
 def before_run(archive: Archive) -> None:
-    """Return once the clock is past every stored run, or refuse if one is too far ahead to wait for.
+    """Wait until the clock is past every stored run. Raise an error if a run is too far ahead for that.
 
-    Either this clock is behind or that run's was ahead. Only the owner knows which, so nothing is changed.
+    In that case either this clock is behind, or the clock of that run was ahead. Only the owner knows which,
+    so nothing is changed.
     """
     with archive.transaction() as connection:
         now = datetime.now(UTC)

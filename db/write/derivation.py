@@ -31,7 +31,7 @@ REMEMBERED = {
     for subject in DEVICE_SUBJECTS
     if subject.remembered
 }
-#: How many of a host's latest removals count for that.
+#: Only this many of a host's latest removed devices are recognised if they come back.
 REMOVALS_REMEMBERED = 16
 
 #: How many hosts are replayed together, in one transaction.
@@ -40,7 +40,10 @@ _log = logging.getLogger(__name__)
 
 
 class NewCapture(NamedTuple):
-    """A host's next capture. `seen_at` is when the one before was last seen, or None for a first one."""
+    """A host's next capture.
+
+    `seen_at` is when the host's previous capture was last observed, or None if this is its first.
+    """
 
     host_id: int
     at: datetime
@@ -124,7 +127,10 @@ def replay(connection: Connection, *host_ids: int) -> None:
 
 
 def _advance(connection: Connection, captures_with_ids: Sequence[tuple[NewCapture, int]]) -> None:
-    """Derive and save what one capture of each of several hosts changes. Each has its observation's id."""
+    """Derive and save the changes of several captures, which are of different hosts.
+
+    Each capture comes with the id of its observation.
+    """
     outcomes = derive(jobs(connection, [capture for capture, _ in captures_with_ids]))
     derived, observation_ids = {}, {}
     for (capture, observation_id), outcome in zip(captures_with_ids, outcomes, strict=True):
@@ -208,7 +214,10 @@ def replay_each(
             with archive.transaction(write=True) as connection:
                 replay(connection, *batch)
         except HostError as error:
-            failed |= replay_each(archive, batch, 1) if len(batch) > 1 else {batch[0]: error}
+            if len(batch) == 1:
+                failed[batch[0]] = error
+            else:  # Replay them one by one, to find the hosts that fail.
+                failed |= replay_each(archive, batch, together=1)
     return failed
 
 

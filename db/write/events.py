@@ -14,9 +14,10 @@ from db.queries import coverage, events
 
 
 def add(connection: Connection, logs: Mapping[int, Log], up_to_id: int | None = None) -> None:
-    """Add a log to each host. Its lines have the ids of their observations.
+    """Store the new lines and boots of each host's log, and derive the incidents that they affect.
 
-    A log that is read again is fitted only to the probes up to its own observation, whose id is `up_to_id`.
+    `logs` is by host id, and its lines must have the ids of their observations. When a stored log is read
+    again, `up_to_id` is the id of its observation, so that later probes are ignored.
     """
     known_boots = events.boot_rows(connection, logs)
     for host_id, log in logs.items():
@@ -35,7 +36,10 @@ def add(connection: Connection, logs: Mapping[int, Log], up_to_id: int | None = 
 
 
 def _place_undated_lines_again(connection: Connection, logs: Mapping[int, Log]) -> None:
-    """Replay the probed hosts that have undated lines. Even a quiet night can rule out a boot for those."""
+    """Derive the incidents again for the probed hosts that have lines without a date.
+
+    Even a probe without new lines can rule out a boot for such lines.
+    """
     starts = {}
     for host_id, log in logs.items():
         for boot in log.boots:
@@ -47,7 +51,10 @@ def _place_undated_lines_again(connection: Connection, logs: Mapping[int, Log]) 
 
 
 def _stored_boots(connection: Connection, host_id: int) -> Boots:
-    """Return the boots to derive incidents with. Unlike `events.boots`, no quiet night changes them."""
+    """Return all of a host's stored boots, to derive incidents with.
+
+    Unlike those of `events.boots`, they do not change with a probe that brings nothing new.
+    """
     return Boots(events.boot_rows(connection, [host_id])[host_id].values())
 
 
@@ -58,7 +65,10 @@ def add_entries(
     span: tuple[datetime | None, datetime],
     observation_id: int,
 ) -> None:
-    """Add what is new in logs that were read whole. `span` runs from the reading before to this one."""
+    """Store the new entries of logs that are always read from their start, such as a BMC's.
+
+    `span` has the times of the previous reading and of this one.
+    """
     stored = events.lines(connection, host_id, LOG_LINES.c.text.startswith(entries.PREFIX))
     known = {line.text: line.at for line in stored}
     lines = [line._replace(observation_id=observation_id) for line in entries.unseen(logs, known, *span)]
@@ -118,7 +128,7 @@ def replay(connection: Connection, host_id: int) -> None:
 
 
 def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime) -> None:
-    """Derive the incidents from a time on, and those earlier ones that run on until then."""
+    """Derive the incidents again from `start` on, together with earlier ones that last until then."""
     while True:
         touched = INCIDENTS.c.host_id == host_id, INCIDENTS.c.last_at >= start - incidents.PAUSE
         began_at = connection.scalar(select(func.min(INCIDENTS.c.began_at)).where(*touched))
@@ -126,7 +136,8 @@ def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime)
             break
         start = began_at
     if _has_saved_lines(connection, host_id, since=start - 2 * REACH):
-        replay(connection, host_id)  # What is new may change the time, the boot or the count of those.
+        # New lines or boots may change the time, the boot or the count of saved lines.
+        replay(connection, host_id)
         return
     connection.execute(delete(INCIDENTS).where(*touched))
     is_recent = LOG_LINES.c.at >= start - incidents.PAUSE

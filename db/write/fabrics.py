@@ -58,7 +58,7 @@ def add(
 
 
 def known_name(connection: Connection, new_walk: Walk) -> str | None:
-    """Return the name of the fabric that a walk shares the most with, if it shares anything."""
+    """Return the name of the known fabric that shares the most GUIDs with a walk, or None."""
     shares = {
         name: layout.shared_guids(known, new_walk) for name, known in fabrics.layouts(connection).items()
     }
@@ -68,7 +68,10 @@ def known_name(connection: Connection, new_walk: Walk) -> str | None:
 def _choose_name(
     connection: Connection, wanted: str | None, new_walk: Walk, listed_names: Collection[str]
 ) -> str:
-    """Return the name to store a walk under. A known fabric takes a new name that it is given."""
+    """Return the name to store a walk under. `wanted` is the name that the user gave, if any.
+
+    A known fabric is renamed to `wanted`, unless the inventory lists its present name.
+    """
     known = known_name(connection, new_walk)
     if wanted is None:
         return known or min(new_walk.switch_guids)

@@ -42,11 +42,11 @@ class Incoming:
 
     @classmethod
     def of(cls, seen: Observation, host: Registered | None, previous: StoredObservation | None) -> Self:
-        whole = seen.outcome
-        assert isinstance(whole, Capture)
+        full_capture = seen.outcome
+        assert isinstance(full_capture, Capture)
         last_probed_at = previous.at if previous and previous.source in sources.STATUS_SOURCES else None
-        capture, log = logs.parse(whole, seen.at, last_probed_at)
-        return cls(seen, *counters.split(capture), log, RawLog.of(whole), host, previous)
+        capture, log = logs.parse(full_capture, seen.at, last_probed_at)
+        return cls(seen, *counters.split(capture), log, RawLog.of(full_capture), host, previous)
 
     @property
     def at(self) -> datetime:
@@ -68,7 +68,10 @@ class Incoming:
 
 
 def is_current(connection: Connection, prepared: Sequence[Incoming]) -> bool:
-    """Return False if another process has written about one of these hosts since they were prepared."""
+    """Return whether the archive still has the same of these hosts as when they were prepared.
+
+    It does not if another process has written about one of them meanwhile.
+    """
     before = [(arrival.host, arrival.previous) for arrival in prepared]
     return not prepared or _known(connection, [arrival.seen for arrival in prepared]) == before
 
@@ -153,13 +156,15 @@ def _new_capture(arrival: Incoming) -> derivation.NewCapture:
 def _stored_id(
     connection: Connection, arrival: Incoming, evidence: tuple[int | None, str | None]
 ) -> int | None:
-    """Return the id of this very observation, if the archive has it.
+    """Return the id of this very observation, if the archive has it already.
 
-    A capture whose own time is wrong gets another at each ingest, so it is known by that wrong time.
+    A capture whose own time is wrong is given a different time at each ingest. So it is recognised by its
+    wrong time.
     """
     claimed, previous = arrival.capture.taken_at, arrival.previous
     is_from_file = arrival.seen.claimed_at is not None or claimed == arrival.at
-    if evidence[0] is None or previous is None or (previous.at < arrival.at and not is_from_file):
+    capture_id, _ = evidence
+    if capture_id is None or previous is None or (previous.at < arrival.at and not is_from_file):
         return None
     is_same_time = (OBSERVATIONS.c.observed_at == arrival.at) | (OBSERVATIONS.c.claimed_at == claimed)
     candidates = observations.rows_of_host(connection, previous.host_id, is_same_time)

@@ -106,7 +106,7 @@ def body_of(connection: Connection, log_id: int) -> bytes:
 
 
 def replace_files(connection: Connection, observation: Any, files: Mapping[str, str]) -> None:
-    """Give the row of an observation another log. Then call `read_again`."""
+    """Store a new log with these files for the row of an observation. Call `read_again` afterwards."""
     body = canonical(vars(Evidence("ok", files=dict(files))))
     pruned_nights.restore_around(connection, observation.host_id, [observation.observed_at])
     log_id = captures.add_texts(connection, [body])[body]
@@ -127,7 +127,7 @@ def add_older(connection: Connection, host_id: int, log: Log) -> None:
     known = set(_older_boots(connection, host_id))
     if boots := [boot._asdict() | {"host_id": host_id} for boot in log.boots if boot not in known]:
         connection.execute(insert(OLDER_BOOTS), boots)
-    # A line that a log has too must be stored all the same, since that log's run may be forgotten.
+    # Store a line even if a log has it too, since that log's run may be forgotten later.
     _drop_lines_from_logs(connection, host_id)
     events.add(connection, {host_id: log})
 
@@ -168,7 +168,10 @@ def _only_repeats(row: Any, earlier: Any) -> bool:
 
 
 class WholeLogs(NamedTuple):
-    """A capture that may hold logs whole, as a BMC's does. `span` runs from the capture before to it."""
+    """A capture that may hold complete logs, as a BMC's does.
+
+    `span` has the times of the previous capture and of this one.
+    """
 
     observation_id: int
     span: tuple[datetime | None, datetime]

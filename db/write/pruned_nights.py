@@ -1,4 +1,4 @@
-"""Make observations of pruned nights again, where a host's history may come to depend on them."""
+"""Turn pruned nights back into observations, where a host's history may come to depend on them."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable

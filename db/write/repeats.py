@@ -35,7 +35,7 @@ def id_of(connection: Connection, runs: Collection[int]) -> int | None:
 
 
 def _folded(runs: Collection[int]) -> str:
-    """Write runs as ranges. Ingests that take turns with scans have a step, as in "3-9/2"."""
+    """Return the ids of runs as ranges. If ingests take turns with scans, a range has a step: "3-9/2"."""
     return str(RangeSet(sorted(runs) or None, autostep=3))
 
 
@@ -52,9 +52,9 @@ def add(connection: Connection, observation_ids: Collection[int], scan_id: int) 
 
 
 def hand_over(connection: Connection, scan_id: int) -> set[int]:
-    """Give each of a run's observations to the first other run that brought it, and return those runs.
+    """Give each observation of a run to the first other run that also brought it. Return those runs.
 
-    The run no longer counts as having repeated anything.
+    The run is also taken out of the repeats of all other observations.
     """
     heirs = set()
     for table in (OBSERVATIONS, PRUNED_NIGHTS):

@@ -36,7 +36,10 @@ def of_host(connection: Connection, host_id: int) -> list[Retirement]:
 
 
 def retire(connection: Connection, host_ids: Iterable[int], now: datetime) -> None:
-    """Retire hosts. A capture that one has already does not bring it back, even one that is dated later."""
+    """Retire hosts.
+
+    The retirement is never dated before a host's last capture, so that no stored capture can end it.
+    """
     at = clock.after_all_runs(connection, now)
     for host_id in host_ids:
         connection.execute(delete(RETIREMENTS).filter_by(host_id=host_id, stamped_at=now))
@@ -63,9 +66,10 @@ def undo(connection: Connection, host_id: int) -> None:
 
 
 def add(connection: Connection, host_id: int, retirements: Iterable[Retirement]) -> None:
-    """Add retirements from elsewhere to a host's.
+    """Add retirements to those of a host, and update whether it is retired.
 
-    One that has been undone stays so, and the earlier date wins.
+    If the host already has one with the same stamp, the earlier date wins, and one that was undone stays
+    undone.
     """
     known = {retirement.stamped_at: retirement for retirement in of_host(connection, host_id)}
     for retirement in retirements:
@@ -79,8 +83,9 @@ def add(connection: Connection, host_id: int, retirements: Iterable[Retirement])
 
 
 def settle(connection: Connection, host_ids: Iterable[int]) -> None:
-    """Set `retired_at` of these hosts: their first retirement that was neither undone nor followed by a
-    capture.
+    """Update `retired_at` of these hosts.
+
+    It is the time of a host's first retirement that was not undone, and not followed by a capture.
     """
     ever_retired = select(RETIREMENTS.c.host_id).distinct()
     for (host_id,) in rows_among(connection, ever_retired, RETIREMENTS.c.host_id, host_ids):

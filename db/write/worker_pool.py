@@ -1,7 +1,7 @@
-"""Spread pure work over this machine's cores. On two, a rollout is stored in six tenths of the time.
+"""Spread pure work over this machine's cores. With two cores, storing a rollout takes 60% of the time.
 
-The workers are plain child processes that read and write pickles. A fork is unsafe among a scan's threads,
-and the processes that multiprocessing and loky start run any pickle.py that the current folder has.
+The workers are plain child processes that read and write pickles. A fork is unsafe among a scan's threads.
+multiprocessing and loky are unsafe too, since their processes run any pickle.py in the current folder.
 """
 
 import atexit

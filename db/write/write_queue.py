@@ -36,7 +36,8 @@ class WriteQueue:
         self._writer = writer
         self._waiting: queue.Queue[Observation | None] = queue.Queue(MAX_BATCH)
         self._error: BaseException | None = None
-        # After Ctrl-C has interrupted Thread.join, Python 3.11 takes the thread for ended; hence an event.
+        # This replaces Thread.join. After Ctrl-C has interrupted a join, Python 3.11 wrongly reports that the
+        # thread has ended.
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -73,7 +74,8 @@ class WriteQueue:
                 self._error = error
                 continue
             track = sources.of_observation(batch[0]).track
-            (self.failed_apart if track else self.failed).update(failed)
+            failures = self.failed_apart if track else self.failed
+            failures.update(failed)
             stored = self.stored_apart if track else self.stored
             stored += [observation.host for observation in batch if observation.host not in failed]
         self._done.set()
@@ -91,7 +93,8 @@ class WriteQueue:
             if observation is None:
                 yield from _emptied(batch)
                 return
-            if (key := (sources.of_observation(observation).track or "", observation.host)) in batch:
+            key = sources.of_observation(observation).track or "", observation.host
+            if key in batch:
                 yield from _emptied(batch)
             if not batch:
                 due = time.monotonic() + LINGER_SECONDS

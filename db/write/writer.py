@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 
 
 class ScanWriter:
-    """Stores one run. A host never spans two transactions, so it is stored whole or not at all."""
+    """Stores one run. All that is stored of a host is in one transaction, so it is never partly stored."""
 
     def __init__(
         self, archive: Archive, command: str, fleet: Fleet | None, started_at: datetime | None = None
@@ -135,9 +135,8 @@ class ScanWriter:
         An older release or a killed run can leave such hosts. If a host's replay fails, its observation
         becomes a failure.
         """
-        answered = {
-            observation.host for observation in batch if isinstance(observation.outcome, Capture)
-        } - self._postponed
+        answered = {observation.host for observation in batch if isinstance(observation.outcome, Capture)}
+        answered -= self._postponed
         with self.archive.transaction() as connection:
             query = select(HOST_NAMES.c.name, HOST_NAMES.c.id).where(
                 HOST_NAMES.c.derived_with < normalize.VERSION
@@ -238,7 +237,10 @@ class ScanWriter:
 
 
 def _prepared_under_lock(connection: Connection, prepared: list[Incoming]) -> list[Incoming]:
-    """Return the prepared captures, prepared again if the archive has changed since they were."""
+    """Return the prepared captures. If the archive has changed meanwhile, prepare them again first.
+
+    That is also done after restoring the pruned nights next to late captures.
+    """
     answers = [arrival.seen for arrival in prepared]
 
     def same_transaction() -> contextlib.nullcontext[Connection]:
@@ -277,7 +279,7 @@ def _store_logs(
 
 
 def _counters_ids(connection: Connection, prepared: Sequence[Incoming]) -> dict[str | None, int | None]:
-    """Return the id of each capture's counts. Those that no host had last time are stored."""
+    """Return the id of each capture's counts. Counts are stored unless a previous capture had them too."""
     ids = {capture.previous.counts: capture.previous.counters_id for capture in prepared if capture.previous}
     new_counts = [capture.counts for capture in prepared if capture.counts not in ids]
     return ids | captures.add_counts(connection, new_counts)

@@ -104,7 +104,7 @@ def audit(
         listing = listing.only_critical()
     failing = {finding.host for finding in listing.findings}
     if strict:
-        failing.update(gap.host for gap in listing.unchecked)
+        failing.update(unchecked.host for unchecked in listing.unchecked)
     render.print_audit(listing, failing, host_notes, format, with_dates=start is not None)
     if format is not FormatOrNodeset.JSON:
         render.print_summary(listing)
@@ -114,6 +114,7 @@ def audit(
 def _print_pinned(
     host_at: str, everything: bool, format: FormatOrNodeset, inventory: Path | None, db: str | None
 ) -> None:
+    """Print the `expect:` block of one host. `host_at` is `HOST` or `HOST@WHEN`."""
     from inv.render import audit as render
     from reports.audit import expectations
     from reports.selection import state

@@ -163,7 +163,7 @@ def merge(
         archive = stack.enter_context(migrations.writing(options.archive_location(db, inventory), "merge"))
         if any(other.store.is_same(archive.store) for other in sources):
             raise InputError(f"{archive.name} is the archive itself; name another archive to merge into it")
-        whole = damaged = 0
+        merged_count = damaged_count = 0
         for other in sources:
             with upgraded_copy.as_current(other) as source:
                 merged = merge(archive, source.archive, source.damaged_hosts)
@@ -179,9 +179,10 @@ def merge(
                     f"{other.name}: these hosts' data is damaged, and was not merged:"
                     f" {hostsets.fold(merged.damaged)}"
                 )
-            whole, damaged = whole + merged.whole, damaged + len(merged.damaged)
+            merged_count += merged.whole
+            damaged_count += len(merged.damaged)
         ledger.update(archive)
-    raise typer.Exit(Exit.of_run(whole, damaged))
+    raise typer.Exit(Exit.of_run(merged_count, damaged_count))
 
 
 @app.command()
@@ -260,11 +261,13 @@ def forget(
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("nothing was dropped; to confirm, answer y or add --yes")
     with migrations.writing(location, "forget") as archive:
-        heirs = forget(archive, numbers)
+        runs_with_same_files = forget(archive, numbers)
         ledger.update(archive)
     print(f"dropped {description}")
-    for heir in sorted(heirs):
-        output.note(f"some of the same files were also ingested by scan:{heir}, so they stay in the archive")
+    for scan_id in sorted(runs_with_same_files):
+        output.note(
+            f"some of the same files were also ingested by scan:{scan_id}, so they stay in the archive"
+        )
 
 
 @app.command()
@@ -301,7 +304,10 @@ def _run_numbers(runs: list[str]) -> list[int]:
 
 
 def _existing_archive(db: str | None, inventory: Path | None) -> str:
-    """Return the archive's location. Opening it to write would create one that is not there."""
+    """Return the archive's location, and raise an error if there is no archive there.
+
+    Without this check, opening it for writing would create one.
+    """
     from db.archive import Archive
 
     location = options.archive_location(db, inventory)

@@ -164,13 +164,16 @@ def _format_of(file: Path | None) -> FileFormat:
 def _to_netbox(
     parts: list["Asset"], apply: bool, format: FileFormat, as_text: bool, file: Path | None
 ) -> None:
-    """Update NetBox, or without `apply` only plan that, and print the steps."""
+    """Update NetBox, or without `apply` only plan that, and print the steps.
+
+    With `as_text` they are printed as columns. Otherwise they are written to `file` in `format`.
+    """
     from reports.export import exports, netbox
 
     steps: list[netbox.Step] = []
     try:
         steps.extend(netbox.synchronise(netbox.connect(os.environ), parts, apply))
-    finally:  # If NetBox goes away, still tell what was done.
+    finally:  # If NetBox stops answering, still print what was done.
         if as_text:
             output.print_columns(steps)
     if not as_text:
@@ -181,13 +184,16 @@ def _to_netbox(
 
 
 def _check(
-    names: list[str], asked: FileFormat | None, format: FileFormat, file: Path | None, redact: bool
+    names: list[str], format_option: FileFormat | None, format: FileFormat, file: Path | None, redact: bool
 ) -> None:
-    """Raise an error if the format, the file or --redact does not go with these tables."""
+    """Raise an error if the format, the file or --redact does not go with these tables.
+
+    `format_option` is the value of --format, if it was given. `format` is the format that will be used.
+    """
     if redact and names != ["capture"]:
         raise InputError("only a capture can be redacted: inv export capture HOST --redact")
     is_text = names in (["prometheus"], ["topology"])
-    if (names == ["capture"] and asked not in (None, FileFormat.JSON)) or (is_text and asked):
+    if (names == ["capture"] and format_option not in (None, FileFormat.JSON)) or (is_text and format_option):
         raise InputError(f"{names[0]} has a format of its own; leave out --format")
     if len(names) > 1 and format is not FileFormat.XLSX:
         raise InputError("only XLSX holds several tables: add -o FILE.xlsx")

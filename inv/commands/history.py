@@ -51,8 +51,10 @@ def history(
         raise InputError("name either a host or a part: inv history HOSTS, or inv history SERIAL")
     is_one_name = host is not None and len(host) == 1 and not hostsets.is_set(host[0])
     with options.reading(db, inventory) as connection:
-        if host and is_one_name and notes.subject_of(connection, host[0])[1]:
-            serial = host[0]
+        if host and is_one_name:
+            _, part = notes.subject_of(connection, host[0])
+            if part:
+                serial = host[0]
         if serial is None:
             span = when.span(since, until, connection)
             chosen = state.select_hosts(connection, host, with_retired=True)

@@ -53,12 +53,8 @@ def hosts(
     has_span = since is not None or until is not None
     if retire or restore or rename:
         has_filter = where or has_span or at is not None
-        if (
-            [retire, restore, rename].count(True) > 1
-            or has_filter
-            or not hosts
-            or (rename and len(hosts) != 2)
-        ):
+        has_several_actions = [retire, restore, rename].count(True) > 1
+        if has_several_actions or has_filter or not hosts or (rename and len(hosts) != 2):
             raise InputError("write one of: inv hosts --retire HOSTS, --restore HOSTS, or --rename OLD NEW")
         if rename:
             _rename(location, *hosts)
@@ -95,7 +91,10 @@ def _update_ledger(location: str) -> None:
 
 
 def _retire(location: str, patterns: list[str], retire: bool, given: "Fleet | None") -> None:
-    """Retire or restore the matching hosts, and say so."""
+    """Retire the matching hosts, or restore them if `retire` is false, and say so.
+
+    `given` is the inventory that the command was given, if any.
+    """
     from collector import hostsets
     from db.archive import editing
     from db.maintenance import host_names

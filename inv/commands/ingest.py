@@ -125,7 +125,7 @@ def ingest(
 
 
 def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
-    """Print what is doubtful about a file that is stored all the same."""
+    """Print the warnings about a file that is stored in spite of them."""
     from reports.selection import when
 
     if entry.file_capture.time_warning and not is_time_given:
@@ -141,7 +141,7 @@ def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
 
 
 def _store_walks(writer: "ScanWriter", walks: list["AcceptedWalk"], refused: dict[str, str]) -> int:
-    """Store walks in order of time, and return how many were. Each of the others is added to `refused`."""
+    """Store walks in order of time, and return how many were stored. Add the others to `refused`."""
     stored_count = 0
     for path, result in sorted(walks, key=lambda walk: walk.result.at):
         try:

@@ -26,7 +26,7 @@ def status(
     from reports.lookups import listings
     from reports.news import present
 
-    # The status of the present has the runs with doubtful dates itself.
+    # Without --at, the status itself lists the runs with doubtful dates.
     with options.reading(db, inventory, judges=True, checks_clock=at is not None) as connection:
         news = present.gather(connection, hosts, at)
         warning = listings.too_early(connection, at)

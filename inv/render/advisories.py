@@ -14,9 +14,8 @@ from reports.selection import when
 
 def print_advisories(matches: Advisories, format: FormatOrNodeset) -> None:
     """Print the exposed and unsupported hosts, and then notes on what the feed does not cover."""
-    notes = advisories.describe_feed(matches.feed, datetime.now().astimezone().date()) + _unchecked_notes(
-        matches
-    )
+    today = datetime.now().astimezone().date()
+    notes = [*advisories.describe_feed(matches.feed, today), *_unchecked_notes(matches)]
     affected = {row.host for row in matches.exposed} | {row.host for row in matches.unsupported}
     if format is FormatOrNodeset.JSON:
         output.print_json(_document(matches, notes))
@@ -68,7 +67,7 @@ def _print_version(version: Version) -> None:
         "CVEs": ", ".join(cves),
         "bulletins": ", ".join(version.bulletins),
         "fixed in": version.fixed_in,
-        "exposed since": version.since and when.local(version.since)[:10],
+        "exposed since": version.since and when.local_day(version.since),
         "unsupported": version.unsupported,
     }
     output.print_lines(([name, text] for name, text in rows.items() if text), indent="  ")

@@ -27,7 +27,11 @@ def print_audit(
     format: FormatOrNodeset,
     with_dates: bool = False,
 ) -> None:
-    """Print the findings. `failing` has the hosts of the node set."""
+    """Print the findings.
+
+    `failing` has the hosts to print for `--format nodeset`. With `with_dates`, the text gives each finding's
+    lifetime in place of advice, and includes the acknowledged findings.
+    """
     if format is FormatOrNodeset.JSON:
         output.print_json(_document(listing))
     elif format is FormatOrNodeset.CSV:
@@ -59,7 +63,7 @@ def _document(listing: Listing) -> dict[str, object]:
         "acknowledged_fabric": fabric_rows.documents(listing.acknowledged_fabric),
         "rollouts": [split.document() for split in listing.splits],
         "waived": rows.table(listing.waived).rows,
-        "unchecked": [gap._asdict() for gap in listing.unchecked],
+        "unchecked": [unchecked._asdict() for unchecked in listing.unchecked],
         "without_peers": sorted(listing.without_peers, key=hostsets.natural_order),
         "notes": list(listing.notes()),
     }
@@ -69,8 +73,8 @@ def print_summary(listing: Listing) -> None:
     """Print to stderr the notes, what was not checked, and the number of findings."""
     for note in (*map(summary.rollout, listing.splits), *listing.notes()):
         output.note(f"note: {note}")
-    for gap in summary.not_checked(listing.unchecked):
-        output.note(f"not checked: {gap}")
+    for line in summary.not_checked(listing.unchecked):
+        output.note(f"not checked: {line}")
     sick_hosts = {finding.host for finding in listing.findings}
     all_hosts = counted(len(listing.hosts | sick_hosts), "host")
     tallies = [f"no findings on {all_hosts}"]
@@ -119,6 +123,6 @@ def _print_findings(findings: Sequence[ListedFinding], with_dates: bool) -> None
 
 
 def _wrapped(text: str, width: int) -> str:
-    """Wrap a text, but not within a command, so that one can be copied whole."""
+    """Wrap a text, but never inside a command in backticks, so that the command can be copied."""
     glued = re.sub("`[^`]*`", lambda command: command[0].replace(" ", NO_BREAK), text)
     return textwrap.fill(glued, width, break_on_hyphens=False, break_long_words=False).replace(NO_BREAK, " ")

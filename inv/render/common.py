@@ -18,7 +18,10 @@ from reports.selection.state import HostState
 
 
 def print_changes(host_changes: Iterable[HostChange], dated: bool) -> None:
-    """Print one line for each set of equal changes: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`."""
+    """Print one line for each set of equal changes: `gpu[001-064]  gpu.vbios  A -> B  (512 GPUs)`.
+
+    With `dated`, each line starts with the days on which they were seen.
+    """
     folds = changes.fold(host_changes)
     output.print_lines(
         [days(fold) if dated else "", fold.hosts, fold.field, colours.by_change(change(fold), fold.kind)]
@@ -48,7 +51,7 @@ def print_count(count: Count) -> None:
 
 
 def outages(host: HostState) -> list[str]:
-    """Return a line for the host, its BMC and its scheduler, for each whose last attempt failed."""
+    """Return a line for each of the host, its BMC and its scheduler whose last attempt failed."""
     lines = []
     if host.last.failure:
         lines.append(

@@ -113,7 +113,8 @@ def _print_many_as_text(diffs: ManyDiffs, good: str) -> None:
 def _rows(diffs: ManyDiffs) -> Iterator[tuple[list[str], str]]:
     """Yield the rows of text, each with the hosts on side B that it is about.
 
-    Findings come first. One on a field that differs has no row, since that of the field says the same.
+    Findings come first. A finding on a field that differs gets no row, since the field's own row says the
+    same.
     """
     differences = diffs.changes
     differing = {(item.host, item.change.field) for item in differences}
@@ -130,6 +131,7 @@ def _rows(diffs: ManyDiffs) -> Iterator[tuple[list[str], str]]:
 
 
 def _finding_row(its_side: str, verdict: str, subject: str, items: Sequence[OneSided]) -> list[str]:
+    """Return the cells for a finding that only `its_side` has: its subject, its devices, and each side."""
     # A finding of A comes once for each host of B that lacks it.
     distinct = {item.finding.entry.id: item.finding for item in items}
     verdict = colours.by_severity(verdict, items[0].finding.rule.severity)
@@ -156,7 +158,7 @@ def _row(fold: Fold) -> list[str]:
 
 
 def note_gaps(fields: Sequence[str], where: str = "") -> None:
-    """Say which fields could not be compared, since only one side knows them."""
+    """Say which fields could not be compared, since only one side knows them. `where` starts the message."""
     if fields:
         rest = len(fields) - MAX_FIELDS_NAMED
         more = f" and {rest} more (--format json has all)" if rest > 0 else ""

@@ -67,7 +67,10 @@ def _title(separator: Separator) -> str:
 
 
 def _side_text(separator: Separator, spread: Spread, size: int) -> str:
-    """Say which values a set has, the commonest first, and on how many hosts unless on all."""
+    """Say which values a set of `size` hosts has, the commonest first.
+
+    A value is followed by its number of hosts, unless all hosts have it.
+    """
     if separator.rule:
         affected = len(spread.get(PRESENT, ()))
         return f"on {affected} of {size}" if affected else "none"
@@ -94,6 +97,7 @@ def _value_rows(separator: Separator, spread: Spread) -> Iterator[Row]:
 
 
 def _head(separator: Separator) -> Row:
+    """Return the cells that describe a separator itself, without the values of the two sets."""
     return {column: getattr(separator, column) for column in COLUMNS} | {
         "separation": round(separator.separation, 4)
     }

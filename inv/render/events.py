@@ -40,6 +40,6 @@ def _print_text(incidents: Sequence[Event], notes: Sequence[Note]) -> None:
 
 def _row(event: Event) -> list[str]:
     incident = event.incident
-    place = [when.local(incident.at), event.host, event.component or "", event.serial or ""]
+    when_and_where = [when.local(incident.at), event.host, event.component or "", event.serial or ""]
     severity = colours.by_severity(incident.severity, incident.severity)
-    return [*place, severity, event.action, events.describe(event)]
+    return [*when_and_where, severity, event.action, events.describe(event)]

@@ -43,4 +43,4 @@ def _print_text(exposure: Exposure) -> None:
 
 
 def _days(span: Span) -> tuple[str, str]:
-    return when.local(span[0])[:10], "now" if span[1] == OPEN else when.local(span[1])[:10]
+    return when.local_day(span[0]), "now" if span[1] == OPEN else when.local_day(span[1])

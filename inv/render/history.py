@@ -29,9 +29,12 @@ class _HostLine(NamedTuple):
 
 
 def print_hosts(lives: Sequence[HostLife], span: Bounds, format: Format, whole: bool, as_one: bool) -> None:
-    """Print the history of hosts. `as_one` is for a host that was named alone.
+    """Print the history of hosts.
 
-    Without `whole`, text and CSV leave out outages, incidents and notes.
+    `whole` asks for outages, incidents and notes besides the changes. JSON always has them.
+
+    `as_one` is for a host that was named alone. Its text then has exact times and no host name, and its JSON
+    is one document.
     """
     if format is Format.JSON:
         documents = [life.document() for life in lives]
@@ -56,20 +59,26 @@ def print_hosts(lives: Sequence[HostLife], span: Bounds, format: Format, whole: 
 
 
 def _folded_by_day(lines: Sequence[_HostLine]) -> Iterator[list[str]]:
-    """Yield one row for all hosts with the same line on one day. A scan reaches each at another minute."""
+    """Yield one row for all hosts that have the same line on one day.
+
+    The minute is left out, since a scan reaches each host at a different time.
+    """
     hosts_by_line = defaultdict(set)
     for at, host, field, text in lines:
-        hosts_by_line[when.local(at)[:10], field, text].add(host)
+        hosts_by_line[when.local_day(at), field, text].add(host)
     for (day, field, text), hosts in hosts_by_line.items():
         if len(hosts) > 1 and text.endswith(")"):
             text += " on each"  # The devices in the brackets are those of one host.
         yield [day, hostsets.fold(hosts), field, text]
 
 
-def _lines(life: HostLife, span: Bounds, whole: bool) -> Iterator[Line]:
-    """Yield all that happened to one host. Lines of the same time keep this order when they are sorted."""
+def _lines(life: HostLife, span: Bounds, with_other_lines: bool) -> Iterator[Line]:
+    """Yield the lines of one host's history. `with_other_lines` adds its outages, incidents and notes.
+
+    The order matters for lines that have the same time, since sorting keeps it.
+    """
     history = life.history
-    if whole:
+    if with_other_lines:
         for outage in history.outages:
             yield outage.back_at, "", "back again"
     yield history.first_seen, "", "first seen"
@@ -78,7 +87,7 @@ def _lines(life: HostLife, span: Bounds, whole: bool) -> Iterator[Line]:
             yield at, fold.field, colours.by_change(phrases.change(fold), fold.kind)
     for arrival in history.arrivals:
         yield arrival.first_seen, arrival.subject, phrases.earlier_slots(arrival)
-    if whole:
+    if with_other_lines:
         yield from _outage_lines(life, span)
         yield from _incident_and_note_lines(life)
     for name, at in history.former_names.items():
@@ -88,7 +97,10 @@ def _lines(life: HostLife, span: Bounds, whole: bool) -> Iterator[Line]:
 
 
 def _outage_lines(life: HostLife, span: Bounds) -> Iterator[Line]:
-    """Yield a line for the start of each outage. One that began before the span is put at its start."""
+    """Yield a line for the start of each outage.
+
+    An outage that began before the span is shown at the start of the span.
+    """
     since, _ = span
     for outage in life.history.outages:
         tries = "1 try" if outage.tries == 1 else f"{outage.tries} tries"

@@ -13,7 +13,7 @@ from reports.selection.state import HostState
 
 #: A standard terminal, less a line for the prompt.
 SCREEN_WIDTH, SCREEN_HEIGHT = 80, 23
-#: So many lines of health are shown even if they do not fit.
+#: This many lines of health are shown even if they do not fit.
 MIN_HEALTH_ROWS = 3
 MAX_NOTES = 2
 _EXCUSED = (Section.ACKNOWLEDGED, Section.WAIVED)
@@ -57,9 +57,9 @@ def print_whole_head(host: HostState, health: Sequence[Line] | None, notes: Sequ
 
 
 def _fitted(health_rows: Rows, note_rows: Rows, room: int) -> Rows:
-    """Return the rows of health and of notes.
+    """Return the rows of health, and then those of the notes.
 
-    If they need more than `room` lines, the last of health become a count.
+    If they need more than `room` lines, the last rows of health are replaced by one row that counts them.
     """
     rows = [*health_rows, *note_rows]
     for count in reversed(range(MIN_HEALTH_ROWS, min(len(health_rows), SCREEN_HEIGHT))):
@@ -121,4 +121,4 @@ def _row(line: Line) -> list[str]:
 
 def _note_row(note: Note) -> list[str]:
     part = f", on {note.serial}" if note.serial else ""
-    return ["note", f"{when.local(note.at)[:10]}{part}: {note.text}"]
+    return ["note", f"{when.local_day(note.at)}{part}: {note.text}"]

@@ -24,7 +24,10 @@ def aligned(rows: Rows) -> list[str]:
 
 
 def lines(rows: Rows, width: int) -> Iterator[str]:
-    """Lay out rows that end in a sentence. It wraps in its column, or goes below if that is too narrow."""
+    """Lay out rows whose last cell is a sentence.
+
+    A long sentence wraps within its column. If that column is too narrow, the sentence goes below the row.
+    """
     all_widths = _padded_widths(rows)
     widths = all_widths[:-1]
     start = sum(widths) + len(GAP) * len(widths)
@@ -41,22 +44,34 @@ def lines(rows: Rows, width: int) -> Iterator[str]:
 
 
 def table(rows: Rows, width: int) -> Iterator[str]:
-    """Wrap cells at spaces. Columns that still do not fit go into a table below, which repeats the first."""
+    """Lay out a table within a width, wrapping its cells at spaces.
+
+    Columns that still do not fit go into a further table below, which repeats the first column.
+    """
     columns = list(zip(*rows, strict=True))
     least = [_least_width(column) for column in columns]
     # A long last word, such as a list of hosts, can run over the edge and harm no other column.
-    least[-1] = least[-1] if least[-1] <= 2 * NARROWEST_COLUMN else NARROWEST_COLUMN
-    for number, part in enumerate(_column_groups(least, width)):
-        widths = [max(map(len, columns[index])) for index in part]
-        for _ in range(sum(widths) + len(GAP) * (len(part) - 1) - width):
-            loose = [place for place, index in enumerate(part) if widths[place] > least[index]]
-            if not loose:
-                break
-            widths[max(loose, key=widths.__getitem__)] -= 1
+    if least[-1] > 2 * NARROWEST_COLUMN:
+        least[-1] = NARROWEST_COLUMN
+    for number, group in enumerate(_column_groups(least, width)):
+        full_widths = [max(map(len, columns[index])) for index in group]
+        widths = _narrowed(full_widths, [least[index] for index in group], width)
         if number:
             yield ""
         for row in rows:
-            yield from _wrapped_row([row[index] for index in part], widths)
+            yield from _wrapped_row([row[index] for index in group], widths)
+
+
+def _narrowed(full_widths: Sequence[int], least_widths: Sequence[int], table_width: int) -> list[int]:
+    """Return the columns' widths, with the widest narrowed until the table fits or all are at their least."""
+    widths = list(full_widths)
+    excess = sum(widths) + len(GAP) * (len(widths) - 1) - table_width
+    for _ in range(excess):
+        can_shrink = [index for index, width in enumerate(widths) if width > least_widths[index]]
+        if not can_shrink:
+            break
+        widths[max(can_shrink, key=widths.__getitem__)] -= 1
+    return widths
 
 
 def _least_width(column: Sequence[str]) -> int:
@@ -66,14 +81,17 @@ def _least_width(column: Sequence[str]) -> int:
 
 
 def _column_groups(least: Sequence[int], width: int) -> list[list[int]]:
-    """Return the columns of each table that fits the width. Every table starts with column 0."""
-    parts = [[0]]
+    """Split the columns into tables that each fit the width, and return the indexes of each table's columns.
+
+    `least` has each column's least width. Every table starts with column 0.
+    """
+    groups = [[0]]
     for index in range(1, len(least)):
-        taken = sum(least[column] + len(GAP) for column in parts[-1])
-        if len(parts[-1]) > 1 and taken + least[index] > width:
-            parts.append([0])
-        parts[-1].append(index)
-    return parts
+        taken = sum(least[column] + len(GAP) for column in groups[-1])
+        if len(groups[-1]) > 1 and taken + least[index] > width:
+            groups.append([0])
+        groups[-1].append(index)
+    return groups
 
 
 def _padded_widths(rows: Rows) -> list[int]:

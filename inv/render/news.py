@@ -27,7 +27,8 @@ def print_news(archive: Archive, format: TextOrJson) -> None:
     if format is TextOrJson.JSON:
         output.print_json(_mail_document(news))
     has_news = format is TextOrJson.JSON or _print_entries(news)
-    _print_feed_problems(news)  # Every night, since what is not read may hide a vulnerable host.
+    # They are printed every night, since an unread advisory may hide a vulnerable host.
+    _print_feed_problems(news)
     output.confirm_delivery(has_news)
     with archive.transaction(write=True) as connection:
         mail.remember(connection, receipt)
@@ -54,7 +55,7 @@ def print_status(news: News, format: TextOrJson) -> None:
     if news.to_drain:
         output.note(f"critical, and still taking jobs: {hostsets.fold(news.to_drain)}")
     if listing.unchecked:
-        hosts = counted(len({gap.host for gap in listing.unchecked}), "host")
+        hosts = counted(len({unchecked.host for unchecked in listing.unchecked}), "host")
         output.note(f"some checks could not be made on {hosts}. See `inv audit`")
     output.note(_tally(news))
 
@@ -68,6 +69,7 @@ def _acknowledged_line(findings: Sequence[ListedFinding]) -> str:
 
 
 def _tally(news: News) -> str:
+    """Return the last line of `inv status`, which counts hosts, outages, findings, incidents and changes."""
     newest = news.listing.judgement.newest
     as_of = f", as of {when.local(newest)}" if newest else ""
     down_count = sum(status.channel is HOST for status in news.outages)
@@ -89,7 +91,10 @@ def _print_feed_problems(news: News) -> None:
 
 
 def _print_entries(news: News) -> bool:
-    """Print the entries, and return whether there are any. Routine changes are counted only below those."""
+    """Print the entries, and return whether there are any.
+
+    The line that counts routine changes is printed only if there are entries.
+    """
     lines: list[str] = [colours.by_severity(entry.line(), entry.severity) for entry in entries.of_news(news)]
     if lines:
         lines += entries.routine_line(news)
@@ -149,7 +154,7 @@ def _status_document(news: News) -> dict[str, object]:
     return _document(news) | {
         "acknowledged": rows.table(listing.acknowledged, with_acknowledgements=True).rows,
         "acknowledged_fabric": fabric_rows.documents(listing.acknowledged_fabric),
-        "unchecked": [gap._asdict() for gap in listing.unchecked],
+        "unchecked": [unchecked._asdict() for unchecked in listing.unchecked],
         "notes": notes.table(host_notes).rows,
         "doubtful_runs": [doubt._asdict() for doubt in news.doubtful_runs],
     }

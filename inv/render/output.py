@@ -29,7 +29,10 @@ def print_error(message: str) -> None:
 
 
 def confirm_delivery(has_news: bool) -> None:
-    """Fail if the output did not go out, before it is marked as reported."""
+    """Flush the output, and raise an error if there is news and stdout is closed.
+
+    Call this before the news is marked as reported, so that it is not lost.
+    """
     sys.stdout.flush()
     if has_news and sys.__stdout__ is None:
         raise InputError("standard output is closed, so the news is kept for the next run")
@@ -73,7 +76,7 @@ def _text(cell: "Cell") -> str:
 
 
 def print_columns(rows: Iterable[Sequence[str]], header: Sequence[str] | None = None) -> None:
-    """Fit a table to the terminal's width. A pipe gets each row on one line. Nothing is cut."""
+    """Print a table, fitted to the terminal's width. In a pipe, each row is one line. Nothing is cut."""
     if cells := _printable([header, *rows] if header else rows):
         width = _terminal_width()
         print("\n".join(layout.table(cells, width) if width else layout.aligned(cells)))

@@ -29,10 +29,12 @@ def of_replay() -> Callable[[int, int], None]:
 
     def show(done: int, total: int) -> None:
         nonlocal shown
-        if (step := 20 * done // total) > shown:
-            shown, left = step, (time.monotonic() - start) * (total - done) / done
+        twentieths = 20 * done // total
+        if twentieths > shown:
+            shown = twentieths
+            seconds_left = (time.monotonic() - start) * (total - done) / done
             output.note(
-                f"rebuilt the history of {done:,} of {total:,} hosts; about {left / 60:.0f} min to go"
+                f"rebuilt the history of {done:,} of {total:,} hosts; about {seconds_left / 60:.0f} min to go"
             )
 
     return show

@@ -81,14 +81,17 @@ def _print_availability(rows: Sequence[Availability]) -> None:
 def _print_repeats(reliability: Reliability) -> None:
     hosts, parts = reliability.repeat_hosts(), reliability.repeat_parts()
     if hosts:
-        print(f"\n{phrases.counted(len(hosts), 'host')} had trouble more than once{_cut(len(hosts))}:")
-        rows = [[row.host, wording.troubles(row), f"last on {when.local(row.last_at)[:10]}"] for row in hosts]
+        print(
+            f"\n{phrases.counted(len(hosts), 'host')} had trouble more than once{_limit_remark(len(hosts))}:"
+        )
+        rows = [[row.host, wording.troubles(row), f"last on {when.local_day(row.last_at)}"] for row in hosts]
         output.print_lines(rows[:MAX_REPEATS], indent="  ")
     if parts:
-        print(f"\n{phrases.counted(len(parts), 'part')} failed more than once{_cut(len(parts))}:")
+        print(f"\n{phrases.counted(len(parts), 'part')} failed more than once{_limit_remark(len(parts))}:")
         rows = [[row.host, row.type, row.component, row.serial or "", wording.repeats(row)] for row in parts]
         output.print_lines(rows[:MAX_REPEATS], indent="  ")
 
 
-def _cut(count: int) -> str:
+def _limit_remark(count: int) -> str:
+    """Return the remark that only the worst rows are shown, or an empty text if all `count` are."""
     return f". These are the worst {MAX_REPEATS} (--format json lists all)" if count > MAX_REPEATS else ""

@@ -43,11 +43,11 @@ def _print_labels(labels: Mapping[str, str]) -> None:
 def caveats(host: HostState, sections: Table) -> list[str]:
     """Return a warning for each reason why a host's facts may be old or missing."""
     failed = [section for section in sections.rows if section["status"] in FAULTS]
-    gaps = [
+    section_warnings = [
         f"only part of the section {section['section']} could be read: {section['reason']}"
         for section in failed
     ]
-    return [*common.caveats(host), *gaps]
+    return [*common.caveats(host), *section_warnings]
 
 
 def print_values(host: HostState, values: Sequence[FieldValue], format: TextOrJson) -> None:
@@ -67,13 +67,14 @@ def print_values(host: HostState, values: Sequence[FieldValue], format: TextOrJs
 
 
 def _value_rows(field: str, values: Sequence[FieldValue]) -> Iterator[list[str]]:
+    """Yield a row for each distinct value of a field. If there are several, each row names its devices."""
     texts = phrases.values(field, [value.value for value in values])
-    places_by_text = defaultdict(list)
+    devices_by_text = defaultdict(list)
     for value, text in zip(values, texts, strict=True):
-        place = "/".join(filter(None, (value.component, value.part)))
-        places_by_text[_dated(text, value.last_read)].append(place)
-    for text, places in places_by_text.items():
-        yield [field, text, " ".join(places) if len(places_by_text) > 1 else ""]
+        device = "/".join(filter(None, (value.component, value.part)))
+        devices_by_text[_dated(text, value.last_read)].append(device)
+    for text, devices in devices_by_text.items():
+        yield [field, text, " ".join(devices) if len(devices_by_text) > 1 else ""]
 
 
 def json_head(host: HostState) -> dict[str, object]:
@@ -111,21 +112,27 @@ def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Seq
 
 
 def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
-    """Print each entry of an open set. Name its GPUs unless all of them have that value."""
-    where = defaultdict(list)
+    """Print each entry of an open set. Name the GPUs that have a value, unless all of them have it."""
+    components_by_value = defaultdict(list)
     for record in records:
         name = record.open_attribute()
-        where[record.field_name(name), _texts(known, [record], name)[0]].append(record.ref.component)
-    gpus = len(known.records(Gpu))
-    if where:
+        components_by_value[record.field_name(name), _texts(known, [record], name)[0]].append(
+            record.ref.component
+        )
+    gpu_count = len(known.records(Gpu))
+    if components_by_value:
         print()
         output.print_columns(
-            [field, text, "" if len(components) == gpus else " ".join(components)]
-            for (field, text), components in sorted(where.items())
+            [field, text, "" if len(components) == gpu_count else " ".join(components)]
+            for (field, text), components in sorted(components_by_value.items())
         )
 
 
 def _texts(known: KnownFacts, records: Sequence[Record], name: str) -> list[str]:
+    """Return each record's value of one attribute as text.
+
+    A stale value gets the time of its last reading.
+    """
     texts = phrases.values(records[0].field_name(name), [getattr(record, name) for record in records])
     last_reads = [known.stale_fields(record).get(name) for record in records]
     return list(map(_dated, texts, last_reads))

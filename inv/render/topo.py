@@ -55,4 +55,8 @@ def _print_nics(topology: Topology) -> None:
 
 
 def _cell(path: Path) -> str:
+    """Return a path's cell in the matrix, such as "XGMI15" or "NV4".
+
+    A star marks a path that is not direct.
+    """
     return f"{NAMES.get(path.type, path.type)}{path.weight or path.count or ''}{'' if path.direct else '*'}"

@@ -44,7 +44,7 @@ def store(
         with queue, contextlib.closing(observations), progress.of_scan(total, quiet) as advance:
             for observation in observations:
                 host, at, outcome, source, _ = observation
-                if source:
+                if source:  # It is from another source than the host itself, such as its BMC.
                     queue.put(observation)
                     continue
                 # An unlisted name that leads to no host is probably mistyped, and is not stored.
@@ -76,7 +76,10 @@ def store_walk(writer: ScanWriter, result: WalkResult) -> None:
 
 
 def _warn_of_clock(skews: Sequence[timedelta], scan_id: int) -> None:
-    """Warn if this machine's clock differs from most hosts'. Each skew is its lead over one host."""
+    """Warn if this machine's clock differs from the clocks of most hosts.
+
+    `skews` has, for each host, how far this machine's clock is ahead.
+    """
     if skews and abs(skew := median_low(skews)) > SLACK:
         side = "ahead of" if skew.days > 0 else "behind"
         output.note(

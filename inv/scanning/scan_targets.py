@@ -41,7 +41,10 @@ class ScanTargets:
         return [target for target in chosen if self.shard is None or self.shard.has(target.name)]
 
     def fabrics(self, chosen: Sequence[Target]) -> list[FabricAccess]:
-        """Return the fabrics to walk: those that a chosen host may walk. Of several shards, only one does."""
+        """Return the fabrics to walk, which are those that have a chosen host in their `via`.
+
+        In a sharded scan only the first host of `via` counts, so that only one shard walks each fabric.
+        """
         names = {target.name for target in chosen}
         return [
             fabric
@@ -51,7 +54,7 @@ class ScanTargets:
 
     def _failed(self, archive: Archive) -> list[Target]:
         """Return the hosts whose last attempt failed, for --retry-failed."""
-        # The last scan may have been another shard's, so this goes by each host's last attempt.
+        # The last scan may have covered only another shard, so use each host's last attempt.
         with archive.transaction() as connection:
             attempts, retired = observations.last_attempts(connection), observations.retired(connection)
         failed = [name for name, last in attempts.items() if last.failure and name not in retired]

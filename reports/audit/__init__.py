@@ -1,4 +1,4 @@
-"""Find the sick hosts: by their parts, by themselves, by their past, and only then by their peers.
+"""Find the sick hosts. A host is judged by its own records and its past first, and then beside its peers.
 
 `audit` is a function of the fleet's state alone. `reports.ledger` gives its findings their lifetimes.
 """
@@ -92,7 +92,7 @@ def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
         fabric_notes += fabric.notes(walked_fabric, state.hosts)
 
     failed_sources = list(failures.of_fleet(state))
-    gaps = unchecked.of_fleet(state, hosts, faults, failed_sources)
+    unchecked_rules = unchecked.of_fleet(state, hosts, faults, failed_sources)
     return Judgement(
         hosts=hosts,
         never_read=hosts - state.read_hosts,
@@ -101,12 +101,12 @@ def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
         findings=findings,
         fabric=fabric_findings,
         fabric_notes=fabric_notes,
-        unchecked=gaps,
+        unchecked=unchecked_rules,
         splits=[unplanned.dated(split, recognised) for split in all_splits],
         rollouts=[*state.once(plans.of_fleet), *undeclared],
         routine=routine_changes,
         failures=failed_sources,
-        waiver_notes=list(waivers.notes(state, [*folded, *fabric_findings], gaps)),
+        waiver_notes=list(waivers.notes(state, [*folded, *fabric_findings], unchecked_rules)),
         feed_problems=state.advisories.feed.problems,
         feed_complaints=state.advisories.feed.complaints(),
     )
@@ -125,7 +125,10 @@ def _compare_with_peers(
 
 
 def _can_explain_a_split(finding: Finding) -> bool:
-    """Return whether a finding is a fault, and neither a step of a rollout nor a host that is better."""
+    """Return whether a finding is a real fault, and so can explain why peers are split.
+
+    A step of a rollout is no fault. Neither is a value that is better than that of the peers.
+    """
     return finding.excuse is not Excuse.PLANNED and finding.rule is not folding.AHEAD
 
 

@@ -37,6 +37,8 @@ CARDS_AND_DIMMS = ("gpu", "nic", "disk", "dimm", "psu")
 
 #: No host is expected to have this many more parts of one kind than it has.
 MAX_MISSING_PARTS = 256
+#: A line width so large that YAML never wraps a line.
+_NO_WRAP = 1 << 20
 #: What `audit --pin` prints on a terminal: the counts, models and versions. It must fit a screen.
 MAIN_FIELDS = (
     "host.kernel",
@@ -130,12 +132,12 @@ class Allowances:
 
     def allow(self, finding: Finding) -> bool:
         """Return whether an expectation allows a finding."""
-        host, count = finding.host, finding.rule.allowed_by
-        if count and len(self._declared.get((host, count), ())) == 1:
-            attribute = fields.find(count).fact.attribute
+        host, count_field = finding.host, finding.rule.allowed_by
+        if count_field and len(self._declared.get((host, count_field), ())) == 1:
+            attribute = fields.find(count_field).fact.attribute
             is_current = (HOST, attribute) not in self._state.known[host].stale
             value = getattr(self._state.hosts[host].system, attribute)
-            return is_current and self._is_expected(host, count, value)
+            return is_current and self._is_expected(host, count_field, value)
         name = finding.field if "." in finding.field else _count_of(finding.field)
         is_from_inventory = finding.rule in (*folding.EXPECTED, *rules.rollouts.OFF_PLAN)
         if is_from_inventory or (host, name) not in self._declared:
@@ -177,7 +179,8 @@ def per_host_arguments(connection: Connection) -> set[str]:
 def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
     """Return the expectations that describe a host: for each field, the values that the host has.
 
-    A field is included only if its value is known on all the host's devices of that kind.
+    A field is included only if its value is known on all the host's devices of that kind. `left_out` has the
+    names of fields to skip.
     """
     pinned = {}
     for subject in HOST_SUBJECTS:
@@ -195,7 +198,10 @@ def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
 
 
 def _values_to_pin(known: KnownFacts, subject: type[Record]) -> dict[str, list[Value]]:
-    """Return, by field, the specs and counts of a host's records, without those that others imply."""
+    """Return the values of a host's specs and counts in one subject, by field.
+
+    Details, and fields that follow from other fields, are left out.
+    """
     values = defaultdict(list)
     for record in known.records(subject):
         if subject is Package and record.explained_by():
@@ -224,7 +230,7 @@ def as_yaml(pinned: dict[str, list[str]]) -> str:
     lines = []
     for name, values in pinned.items():
         if len(values) > 1:
-            lines.append(yaml.safe_dump({name: values}, default_flow_style=None, width=1 << 20))
+            lines.append(yaml.safe_dump({name: values}, default_flow_style=None, width=_NO_WRAP))
         else:
-            lines.append(yaml.safe_dump({name: values[0]}, default_flow_style=False, width=1 << 20))
+            lines.append(yaml.safe_dump({name: values[0]}, default_flow_style=False, width=_NO_WRAP))
     return "expect:\n" + textwrap.indent("".join(lines), "  ")

@@ -20,10 +20,11 @@ class Fault:
     causes: tuple[str, ...] = ()
     #: True if `expected` is what the host had before.
     was: bool = False
-    #: What is at fault, if other faults can have it in common. A host's faults of one origin are one finding.
+    #: The thing at fault, if other faults can share it. A host's faults with the same origin become one
+    #: finding.
     origin: str | None = None
-    #: What tells it from other faults of its rule in one field of one device: a port's number, an Xid, or the
-    #: ids of advisories. Each aspect has a lifetime of its own.
+    #: What distinguishes this fault from others of the same rule, field and device: a port's number, an Xid,
+    #: or the ids of advisories. Each aspect has a lifetime of its own.
     aspects: tuple[str, ...] = ()
     #: The number of parts that it is about, if it cannot name them.
     unnamed_parts: int = 0
@@ -36,9 +37,9 @@ class Fault:
     def on(
         cls, record: Record, name: str, expected: Value, detail: str | None = None, **more: Any
     ) -> "Fault":
-        """Return a fault in one attribute of a record."""
-        place = record.ref.components
+        """Return a fault in the attribute `name` of a record. `more` sets other attributes of the fault."""
+        components = record.ref.components
         detail = "; ".join(filter(None, (record.label(), detail))) or None
         if record.ref.part and not record.open_prefix:
             more.setdefault("aspects", (record.ref.part,))
-        return Fault(record.field_name(name), getattr(record, name), expected, place, detail, **more)
+        return Fault(record.field_name(name), getattr(record, name), expected, components, detail, **more)

@@ -16,7 +16,7 @@ from reports.audit.host import HostView
 
 #: In a rule's advice, these stand for the hosts that have the finding, and for the rule's name.
 HOSTS, RULE = "HOSTS", "RULE"
-#: The way out of a finding about a state that someone wanted.
+#: The advice that ends a finding about a state that someone wanted.
 ACK_INTENDED = f"run `inv ack {HOSTS} --rule {RULE} --intended --reason TEXT`"
 
 
@@ -30,10 +30,13 @@ NO_SCHEDULER = Scheduler()
 
 
 class Need(NamedTuple):
-    """A field that a rule needs. Where it is unknown, or a counter that is full, the rule is unchecked."""
+    """A field that a rule needs.
+
+    The rule is unchecked on a host where the field is unknown, or is a counter that has reached its maximum.
+    """
 
     field: str
-    #: What is then not checked, and why or how to cure that: "DIMMs: needs root".
+    #: What is not checked without the field, and the cause or the fix: "DIMMs: needs root".
     reason: str
     #: Whether the rule applies to a record, given its host.
     applies: Callable[[Any, HostView], object] = lambda *_: True
@@ -62,7 +65,7 @@ class Rule:
     allowed_by: str | None = None
     #: True if it only finds that a value differs, which any of that field's causes can explain.
     finds_differences: bool = False
-    #: True if a finding's value says it all, so that text leaves out what was expected.
+    #: True if a finding's value is enough, so that its text leaves out the expected value.
     tells_only_value: bool = False
 
     #: By attribute, a sentence for a finding whose value would not explain itself. It may use `{value}` and
@@ -73,7 +76,7 @@ class Rule:
     fatal: int | None = None
     #: True if its findings are reported even on a device that has failed.
     report_on_failed_device: bool = False
-    #: Tells it from other rules of the same name and severity.
+    #: Distinguishes it from other rules of the same name and severity.
     variant: str = ""
     #: True if it judges a host by other hosts, the inventory or a feed. Its findings can end with no repair.
     is_relative: bool = False
@@ -90,7 +93,7 @@ class Excuse(StrEnum):
 
     #: It is a step of a declared rollout. It explains no other finding.
     PLANNED = "planned"
-    #: An expectation allows it. Like the next, it still hides its consequences.
+    #: An expectation allows it. It still hides its consequences, and so does a routine one.
     ALLOWED = "allowed"
     #: It is an outlier only through a routine change.
     ROUTINE = "routine"
@@ -122,8 +125,8 @@ class Finding(Fault):
     last_known: bool = False
     #: True if `components` has devices of other kinds than that of `field`.
     spans_subjects: bool = False
-    #: What the scheduler last said of the host. The time is set if that is over a day older than the last
-    #: scan.
+    #: What the scheduler last said of the host. `scheduler_as_of` is set only if that report is more than a
+    #: day older than the host's last scan.
     scheduler: Scheduler = NO_SCHEDULER
     scheduler_as_of: datetime | None = None
     excuse: Excuse | None = None
@@ -135,7 +138,7 @@ class Finding(Fault):
 
     @property
     def owner(self) -> str:
-        """The name under which the ledger files it: its host's, or its switch's GUID, which never changes."""
+        """The name under which the ledger files the finding: the host's name, or else the switch's GUID."""
         return self.place.guid if self.place else self.host
 
     @property
@@ -168,7 +171,8 @@ class Split:
     causes: tuple[str, ...] = ()
     #: Equal for the splits of one field and group that differ only in the position of a device.
     key: Hashable = dataclasses.field(default=None, compare=False)
-    #: Set if the history shows hosts going over to one of the values: the first day, and those that have not.
+    #: These are set if the history shows hosts that move to one of the values. `start` is the day of the
+    #: first move, and `stragglers` are the hosts that have not moved.
     start: str | None = None
     stragglers: frozenset[str] = frozenset()
 

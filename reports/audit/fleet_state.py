@@ -126,9 +126,9 @@ def _newest_time(
     stopped.
     """
 
-    asked = [last for last in tried.values() if not last.track] or tried.values()
-    read = [last for last in seen.values() if last.source in NOT_PROVISIONAL]
-    return max((last.at for last in (*asked, *read)), default=None)
+    attempts_that_count = [last for last in tried.values() if not last.track] or tried.values()
+    captures_that_count = [last for last in seen.values() if last.source in NOT_PROVISIONAL]
+    return max((last.at for last in (*attempts_that_count, *captures_that_count)), default=None)
 
 
 def _add_tracks(state: FleetState) -> None:
@@ -219,7 +219,7 @@ def _add_inventory(state: FleetState) -> None:
 
 
 def _add_incidents(state: FleetState) -> None:
-    """Give each host its critical incidents, and all that may show that they are over."""
+    """Give each host its critical incidents, and the resets and GPU states that may show their end."""
     critical_events = host_loading.critical_events(state.connection, state.hosts, state.until)
     if not critical_events:
         return

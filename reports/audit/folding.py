@@ -10,7 +10,8 @@ from collector.schema.causes import explains
 from reports.audit import rules, symptoms
 from reports.audit.findings import CRITICAL, WARNING, Excuse, Finding
 
-#: A host that is better than its peers. That explains how else it differs from them, and is never reported.
+#: The rule for a host that is better than its peers. Its findings are never reported. They only explain the
+#: host's other differences from its peers.
 AHEAD = replace(rules.OUTLIER, name="ahead")
 EXPECTED = (rules.EXPECTATION, rules.EXPECTED_DEVICE)
 
@@ -26,11 +27,13 @@ def by_host(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
 
 
 def with_missing_places(findings: Sequence[Finding]) -> list[Finding]:
-    """Give each finding on a number of devices the places of the missing ones.
+    """Return the findings, with the addresses of the missing devices on each one about a device count.
 
-    An expectation knows how many are missing. The host's past, or else its peers, know which.
+    An expectation knows only how many devices are missing. The host's past, or else its peers, show which
+    ones.
     """
     places = {}
+    # Findings from the host's past come last, so they replace those from its peers.
     for finding in sorted(findings, key=lambda finding: finding.was):
         if finding.rule.name == rules.MISSING_DEVICE.name and finding.components:
             places[finding.host, finding.field] = finding.components
@@ -55,7 +58,7 @@ def fold(findings: Iterable[Finding], may_hide: MayHide = lambda *_: True) -> li
 
 
 def is_redundant(finding: Finding, others: Sequence[Finding], may_hide: MayHide = lambda *_: True) -> bool:
-    """Return whether one of the other findings of its host says the same better, or explains it."""
+    """Return whether another finding of the same host explains this one, or reports it better."""
     for other in others:
         if other is finding:
             continue
@@ -87,7 +90,10 @@ def _outranks(other: Finding, finding: Finding) -> bool:
 
 
 def _priority(finding: Finding) -> tuple[bool, ...]:
-    """Rank findings on one value. Each line decides only if those before it are equal."""
+    """Return the key that ranks findings about one value. The finding with the higher key is reported.
+
+    Each item of the key decides only if the items before it are equal.
+    """
     rule = finding.rule
     return (
         rule.severity is CRITICAL,
@@ -109,10 +115,10 @@ def _explains(other: Finding, finding: Finding) -> bool:
 
 
 def merge(findings: Iterable[Finding]) -> list[tuple[Finding, list[Finding]]]:
-    """Combine findings that share an origin, and then those on a host's devices that have the same wrong
-    value.
+    """Combine findings, and return each combined finding with the findings that it stands for.
 
-    Return each combined finding with the findings that it stands for.
+    First, a host's findings that share an origin are combined. Then, so are those on several of its devices
+    that have the same wrong value.
     """
     by_origin = defaultdict(list)
     for index, finding in enumerate(findings):
@@ -138,7 +144,10 @@ def merge(findings: Iterable[Finding]) -> list[tuple[Finding, list[Finding]]]:
 
 
 def _of_one_origin(findings: Sequence[Finding]) -> Finding:
-    """Return the finding that stands for all of these: that of the first rule and kind of device."""
+    """Return one finding that stands for all of these, which share an origin.
+
+    It is the finding whose rule, and then whose subject, comes first. Its detail names the other rules.
+    """
     if len(findings) == 1:
         return findings[0]
     first = min(findings, key=lambda finding: (rules.ALL.index(finding.rule), _subject_number(finding)))
@@ -155,4 +164,4 @@ def _subject_number(finding: Finding) -> int:
 
 
 def _components(findings: Iterable[Finding]) -> tuple[str, ...]:
-    return tuple(sorted({place for finding in findings for place in finding.components}))
+    return tuple(sorted({component for finding in findings for component in finding.components}))

@@ -19,7 +19,7 @@ from reports.audit.host.past import Past
 from reports.events import Event
 
 COUNTED_SUBJECTS = [subject for subject in SUBJECTS if subject.counters()]
-#: For no more hosts than this, queries name them. For more, it is quicker to read all.
+#: A query names its hosts if there are at most this many. For more hosts, it is quicker to read all.
 FEW_HOSTS = 500
 MutableCounts = dict[object, dict[str, list[counters.Count]]]
 
@@ -74,7 +74,7 @@ def _refit_times(
     changes_by_host: Mapping[str, Sequence[HostChange]],
     until: datetime | None,
 ) -> dict[str, dict[str, datetime]]:
-    """Return, by host and subject, when devices last gave way to fewer of another model."""
+    """Return, by host and subject, when devices were last replaced by fewer of another model."""
     hosts_with_removals = defaultdict(set)
     for name, host_changes in changes_by_host.items():
         for host_change in host_changes:
@@ -91,7 +91,7 @@ def _refit_times(
 
 
 def _versions_by_host(connection: Connection, kind: Kind, host_ids: set[int]) -> dict[str, list[Version]]:
-    """Return all past versions of these hosts' devices of one kind, and for adapters of their ports too."""
+    """Return, by host, all past versions of the devices of one kind. Adapters come with their ports."""
     attributes = list(kind.attributes.values())
     versions = list(subjects.versions_on_hosts(connection, kind.subject, host_ids, attributes))
     if kind is ADAPTERS:

@@ -43,21 +43,24 @@ def governing(state: FleetState) -> dict[str, dict[str, Progress]]:
     return dict(rollouts_by_host)
 
 
-def cohort(state: FleetState, member: HostView, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
+def cohort(state: FleetState, host: HostView, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
     """Return a key that is equal for hosts whose rollouts leave them comparable in a field."""
     key = []
-    for target, rollout in state.once(governing).get(member.name, {}).items():
-        if comes_with(name, causes, target) and (distinction := _distinction(member, target, rollout)):
+    for target, rollout in state.once(governing).get(host.name, {}).items():
+        if comes_with(name, causes, target) and (distinction := _distinction(host, target, rollout)):
             key.append((rollout.plan.name, distinction))
     return tuple(key)
 
 
-def _distinction(member: HostView, name: str, rollout: Progress) -> object:
-    """Return what makes a host differ from those that simply have the old value, or None if nothing does."""
-    host_progress = rollout.hosts[member.name]
+def _distinction(host: HostView, name: str, rollout: Progress) -> object:
+    """Return how a host differs in one field from those that still have the rollout's old value.
+
+    That is its state if it is ahead of them, and else its values. Return None if it does not differ.
+    """
+    host_progress = rollout.hosts[host.name]
     if host_progress.state_by_values in _AHEAD:
         return host_progress.state_by_values
-    values = member.values(fields.find(name)) - {None}
+    values = host.values(fields.find(name)) - {None}
     return frozenset(values) if values != host_progress.old.get(name) else None
 
 
@@ -82,11 +85,11 @@ def _is_step_of(rollout: Progress, target: str, finding: Finding, now: datetime)
 def check(state: FleetState) -> Iterator[Finding]:
     """Yield the findings of the hosts that are rolled back, overdue, or on neither side of their rollout."""
     for name, rollouts in state.once(governing).items():
-        member = state.hosts.get(name)
-        if member and member.facts:
+        host = state.hosts.get(name)
+        if host and host.facts:
             findings: list[Finding] = []
             for target, rollout in rollouts.items():
-                findings += _off_plan(member, target, rollout, state.now)
+                findings += _off_plan(host, target, rollout, state.now)
             yield from _one_for_each_rollout(findings)
 
 
@@ -112,7 +115,10 @@ def _off_plan(host: HostView, name: str, rollout: Progress, now: datetime) -> It
 
 
 def _one_for_each_rollout(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Yield one host's findings. If it lacks several values of a rollout, only the first is kept."""
+    """Yield one host's findings, with only one field for each rollout that is overdue or rolled back.
+
+    Outliers are all kept.
+    """
     first_fields: dict[object, str] = {}
     for finding in findings:
         first_field = first_fields.setdefault((finding.rule, finding.detail), finding.field)

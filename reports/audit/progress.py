@@ -34,7 +34,7 @@ class State(StrEnum):
 class Upgraded(NamedTuple):
     """A span of time in which a host had all the new values."""
 
-    #: When it was last seen without them. This is None if it had them from the rollout's start.
+    #: When the host was last seen without the new values, or None if it had them from the rollout's start.
     after: datetime | None
     start: datetime
     end: datetime
@@ -100,7 +100,10 @@ def of_plan(state: FleetState, plan: Plan, is_declared: bool = True) -> Progress
 
 
 def _hosts_of(plan: Plan, targets: Sequence[Field], state: FleetState) -> tuple[list[str], list[HostView]]:
-    """Return the names of a rollout's hosts that were never read, and the hosts that have its devices."""
+    """Return the names of a rollout's hosts that were never read, and then the hosts to be judged.
+
+    A host is judged if it has a record for each field that the rollout sets.
+    """
     unread_names, members = [], []
     for name in plan.hosts:
         if name in state.retired:

@@ -16,11 +16,11 @@ from reports.audit.fleet_state import FleetState
 from reports.audit.peers.groups import PeerGroup
 from reports.selection.spans import OPEN
 
-#: Besides the distribution's packages, these can come in waves.
+#: These fields can be upgraded in waves. So can the distribution's packages.
 WAVE_FIELDS = ("host.kernel", "host.cpu_microcode")
 #: A wave is over once no host has moved for this long.
 STANDSTILL = timedelta(days=14)
-#: A setting is switched by jobs once it has changed this often within this time.
+#: A setting counts as switched by jobs once it has changed `SWITCHES` times within `SWITCH_SPAN`.
 SWITCHES, SWITCH_SPAN = 3, timedelta(days=30)
 SWITCHED_FIELDS = [name for name, field in fields.all_fields().items() if field.fact.switched]
 
@@ -32,7 +32,8 @@ class Wave:
     field: str
     value: str
     started_at: datetime
-    #: The hosts that have the new value, and their peers that still have one that those have left.
+    #: `done` has the hosts with the new value. `behind` has their peers that still have one of the old
+    #: values.
     done: frozenset[str]
     behind: frozenset[str]
     stands_still: bool
@@ -56,7 +57,7 @@ class Wave:
 class Routine:
     #: The waves in which a host has moved within twice `STANDSTILL`, so that the mail can report their end.
     waves: list[Wave]
-    #: The host and the field of each setting that jobs switch.
+    #: The (host, field) of each setting that jobs switch.
     switched: frozenset[tuple[str, str]]
     #: Unless a host changes, all of this stays true until the fleet has an observation from this time or
     #: later.
@@ -144,7 +145,7 @@ def _waves(
 
 
 def _circles(groups: Iterable[PeerGroup]) -> dict[str, object]:
-    """Return a key for each host that is equal for those whose software is compared with each other."""
+    """Return a key for each host that is not silent. Hosts with equal keys are compared in their software."""
     circles: dict[str, object] = {}
     for number, group in enumerate(groups):
         for host in group.hosts:

@@ -67,13 +67,15 @@ def advice(rule: Rule, lines: Iterable[Line[F]]) -> str:
 def devices(findings: Sequence[Finding]) -> str:
     """Name the devices of findings of one rule and field if they are few, and else count them."""
     first = findings[0]
-    places = [place for finding in findings for place in finding.components]
-    if len(set(places)) <= phrases.MAX_DEVICES_NAMED or any(finding.spans_subjects for finding in findings):
-        return ", ".join(sorted(set(places)))
+    components = [component for finding in findings for component in finding.components]
+    if len(set(components)) <= phrases.MAX_DEVICES_NAMED or any(
+        finding.spans_subjects for finding in findings
+    ):
+        return ", ".join(sorted(set(components)))
     if first.rule.name == rules.MISSING_DEVICE.name:
-        return f"{len(places)} missing"
+        return f"{len(components)} missing"
     noun = "device" if first.field == rules.INCIDENT else phrases.noun(first.field.partition(".")[0])
-    return phrases.counted(len(places), noun)
+    return phrases.counted(len(components), noun)
 
 
 def _joined(*texts: str | None) -> str:
@@ -88,7 +90,7 @@ def scheduled(finding: Finding) -> str | None:
 def _scheduled_with_date(finding: Finding) -> str | None:
     """Return what `scheduled` says, with a date if the scheduler has not been asked lately."""
     words, as_of = scheduled(finding), finding.scheduler_as_of
-    return f"{words} as of {when.local(as_of)[:10]}" if words and as_of else words
+    return f"{words} as of {when.local_day(as_of)}" if words and as_of else words
 
 
 def values(finding: Finding) -> str:
@@ -111,17 +113,17 @@ def _sentence(finding: Finding) -> str | None:
     return finding.rule.sentences.get(attribute)
 
 
-def not_checked(gaps: Iterable[Unchecked]) -> list[str]:
+def not_checked(unchecked_rules: Iterable[Unchecked]) -> list[str]:
     """Return one line for each reason why rules were not checked: "DIMMs: needs root on gpu[001-064]"."""
     hosts = defaultdict(set)
-    for gap in gaps:
-        if gap.reason != NEVER_READ:  # Hosts that were never read have a note of their own.
-            hosts[gap.reason].add(gap.host)
+    for unchecked in unchecked_rules:
+        if unchecked.reason != NEVER_READ:  # Hosts that were never read have a note of their own.
+            hosts[unchecked.reason].add(unchecked.host)
     return [f"{reason} on {phrases.hosts(names)}" for reason, names in hosts.items()]
 
 
 def rollout(split: Split) -> str:
-    """Describe a split: its values, whose split it is, and who is behind if it is a rollout."""
+    """Describe a split: its values, the peers that are split, and for a rollout the hosts that are behind."""
     sides = split.sides()
     side_texts = [
         f"{phrases.value(split.field, value)} on {phrases.counted(len(hosts), 'host')}"

@@ -11,9 +11,10 @@ from reports.audit.findings import WARNING, Finding, Rule
 from reports.audit.rules import GRAPH
 from reports.events import Event
 
-#: The node by which a critical finding, or one on rising errors, explains the incidents of its device.
+#: A name in the graph of causes. Through it, a critical finding or a finding on rising errors explains the
+#: incidents of its device.
 SICK_DEVICE = "sick device"
-#: By kind of incident, the rules and subjects whose findings tell of such trouble on any device.
+#: By kind of incident, the rules and subjects whose findings report such trouble on any device.
 _EXPLAINED_BY = {"bmc": rules.incidents.BMC_RULES, "memory": (MemoryErrors.subject,)}
 
 
@@ -30,12 +31,17 @@ def topic(finding: Finding) -> str:
 
 
 def of_finding(finding: Finding) -> Symptom:
-    """Describe a finding among the other findings of its host. A dead or missing device is host-wide."""
+    """Return a finding as a symptom, to relate it to the other findings of its host.
+
+    A dead or missing device can explain findings anywhere in the host.
+    """
     return _of_finding(finding.rule, finding.field, finding.causes, finding.components)
 
 
 @lru_cache(maxsize=4096)
-def _of_finding(rule: Rule, field: str, declared: tuple[str, ...], components: tuple[str, ...]) -> Symptom:
+def _of_finding(
+    rule: Rule, field: str, declared_causes: tuple[str, ...], components: tuple[str, ...]
+) -> Symptom:
     """Return the symptom of a finding with these traits. It is cached, since many findings share them."""
     name = counted_subject(field) or field
     host_wide_names = {rule.name}
@@ -45,7 +51,9 @@ def _of_finding(rule: Rule, field: str, declared: tuple[str, ...], components: t
     if "." not in name or field in GRAPH.host_wide:
         host_wide_names.add(name)
     causes = (
-        GRAPH.of_difference(field, declared) if rule.finds_differences else GRAPH.check(rule.name, declared)
+        GRAPH.of_difference(field, declared_causes)
+        if rule.finds_differences
+        else GRAPH.check(rule.name, declared_causes)
     )
     return Symptom(frozenset([name]), frozenset(host_wide_names), causes, frozenset(components))
 
@@ -53,11 +61,12 @@ def _of_finding(rule: Rule, field: str, declared: tuple[str, ...], components: t
 def covers_change(finding: Finding, change: Change) -> bool:
     """Return whether a change says the same as a finding, or is one of its consequences."""
     if change.kind not in ("changed", "removed"):
-        return False  # A part that comes stays a change of its own, since it has a past to tell.
+        return False  # A new part is reported as a change of its own, together with its history.
     names = {finding.field, topic(finding), finding.rule.name}
     field = fields.lookup(finding.field)
     if field and finding.rule.fatal:
-        names.update(field.fact.follows)  # How a device died is the same news as that it is dead.
+        # The changes that show how a device died add nothing to the finding.
+        names.update(field.fact.follows)
     cause = Symptom(frozenset(names), places=frozenset(finding.components))
     effect = Symptom(causes=_causes_of_change(change.field), places=_places(change.component))
     return bool(explains(cause, effect))
@@ -82,7 +91,7 @@ def follows_from_change(finding: Finding, change: Change) -> bool:
 
 
 def covers_incident(finding: Finding, event: Event) -> bool:
-    """Return whether a finding on an incident's host tells of the same trouble."""
+    """Return whether a finding on an incident's host reports the same trouble."""
     if finding.rule.severity is WARNING:
         field = fields.lookup(finding.field)
         if not (field and field.fact.counter) or event.incident.severity == CRITICAL_INCIDENT:

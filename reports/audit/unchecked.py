@@ -21,31 +21,40 @@ def of_fleet(
     faults: Mapping[str, Sequence[Finding]],
     failures: Sequence[SourceStatus],
 ) -> list[Unchecked]:
-    """Return the gaps in order of host. `faults` has what each host's own checks found."""
-    gaps = [Unchecked(name, rules.NOT_SEEN.name, NEVER_READ) for name in hosts - state.read_hosts]
+    """Return the rules that could not be checked on each host, in order of host.
+
+    `faults` has what each host's own checks found.
+    """
+    unchecked_rules = [Unchecked(name, rules.NOT_SEEN.name, NEVER_READ) for name in hosts - state.read_hosts]
     for failure in failures:
         if rule := failure.channel.unchecked_rule:
-            gaps.append(Unchecked(failure.host, rule, f"the {failure.channel.noun}: {failure.reason}"))
+            unchecked_rules.append(
+                Unchecked(failure.host, rule, f"the {failure.channel.noun}: {failure.reason}")
+            )
     for name, host in state.hosts.items():
-        gaps += of_host(host, faults.get(name, ()))
+        unchecked_rules += of_host(host, faults.get(name, ()))
     for uncovered in state.advisories.uncovered:
-        gaps.append(Unchecked(uncovered.host, rules.ADVISORY.name, f"advisories: {uncovered.reason}"))
+        unchecked_rules.append(
+            Unchecked(uncovered.host, rules.ADVISORY.name, f"advisories: {uncovered.reason}")
+        )
     if state.advisories.feed.problems:
         for name in state.known:
-            gaps.append(Unchecked(name, rules.ADVISORY.name, "advisories: not all could be read"))
-    return sorted(dict.fromkeys(gaps), key=lambda gap: hostsets.natural_order(gap.host))
+            unchecked_rules.append(Unchecked(name, rules.ADVISORY.name, "advisories: not all could be read"))
+    return sorted(
+        dict.fromkeys(unchecked_rules), key=lambda unchecked: hostsets.natural_order(unchecked.host)
+    )
 
 
 def of_host(host: HostView, faults: Sequence[Finding]) -> Iterator[Unchecked]:
-    """Yield a gap for each field that a rule needs and the host lacks, except on a device that is dead."""
-    dead_places = {place for fault in faults if fault.rule.fatal for place in fault.components}
+    """Yield an `Unchecked` for each field that a rule needs and the host lacks. Dead devices are ignored."""
+    dead_devices = {component for fault in faults if fault.rule.fatal for component in fault.components}
     for rule, need, field in _NEEDS:
-        if any(place not in dead_places for place in _places_lacking(need, field, host)):
+        if any(component not in dead_devices for component in _components_lacking(need, field, host)):
             yield Unchecked(host.name, rule.name, need.reason, need.field)
 
 
-def _places_lacking(need: Need, field: Field, host: HostView) -> Iterator[str]:
-    """Yield the places of the records that a rule applies to, and in which it lacks what it needs."""
+def _components_lacking(need: Need, field: Field, host: HostView) -> Iterator[str]:
+    """Yield the component of each record that a rule applies to, and that lacks the needed field."""
     for record in host.all(field.subject):
         value = getattr(record, field.fact.attribute)
         is_unknown = value in need.lacks or (value is not None and value == field.fact.ceiling)

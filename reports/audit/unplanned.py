@@ -1,4 +1,4 @@
-"""Recognise the rollouts that nobody declared, from the hosts that have gone over to a version."""
+"""Recognise the rollouts that nobody declared, from the hosts that have moved to a new version."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,6 +24,8 @@ Moves = Counter[tuple[Value, Value]]
 
 
 class Recognised(NamedTuple):
+    """A rollout that nobody declared. Its stragglers are the hosts that still have an old value."""
+
     plan: Plan
     stragglers: frozenset[str]
     #: When each host first got the new value.
@@ -54,7 +56,10 @@ def recognise(
 def _values_outside_plans(
     state: FleetState, groups: Sequence[PeerGroup], field: Field
 ) -> list[dict[str, set[Value]]]:
-    """Return, for each group, a field's known values on each host on which no declared rollout sets it."""
+    """Return, for each group, the known values of a field by host.
+
+    Hosts on which a declared rollout changes that field are left out.
+    """
     planned_hosts = set()
     for host, targets in state.once(plans.governing).items():
         if any(symptoms.comes_with(field.name, (), target) for target in targets):
@@ -97,13 +102,13 @@ def _of_field(
                 moved_at[new] |= _first_moves(new, values, steps)
     for new, stragglers in sorted(behind.items(), key=str):
         if stragglers:
-            start = when.local(min(moved_at[new].values()))[:10]
+            start = when.local_day(min(moved_at[new].values()))
             plan = Plan(f"{name}={new}", sorted(done[new] | stragglers), {name: [str(new)]}, start)
             yield Recognised(plan, frozenset(stragglers), moved_at[new])
 
 
 def _last_moves(values: Mapping[str, set[Value]], steps: Mapping[str, Sequence[HostChange]]) -> Moves:
-    """Count the hosts by the last change that gave them a value which they still have."""
+    """Count the hosts by the (old, new) values of their last change, if they still have the new value."""
     last_changes = {host: steps[host][-1].change for host in values if steps[host]}
     return Counter(
         (change.old, change.new) for host, change in last_changes.items() if change.new in values[host]
@@ -111,8 +116,8 @@ def _last_moves(values: Mapping[str, set[Value]], steps: Mapping[str, Sequence[H
 
 
 def _values_left_for(new: Value, moved: Moves) -> set[Value]:
-    """Return the values that make a host a straggler of the rollout to a new one."""
-    # The few that have gone back are no rollout of the old version.
+    """Return the old values that hosts have left for `new`. A host that still has one is a straggler."""
+    # If a few hosts have gone back, that is no rollout of the old version.
     left = {old for old, to in moved if to == new and moved[old, new] > moved[new, old]}
     # A host with a later version is not behind, even if others have come down from that.
     return {old for old in left if not version_order.is_newer(str(old), str(new))}
@@ -131,7 +136,10 @@ def _first_moves(
 
 
 def dated(split: Split, rollouts: Sequence[Recognised]) -> Split:
-    """Give a split the start and the stragglers, among its own hosts, of the newest rollout that made it."""
+    """Return the split with the start and the stragglers of the newest rollout that has caused it.
+
+    Only the split's own hosts count. If no rollout has caused it, return it unchanged.
+    """
     hosts = split.all_hosts()
     candidates = []
     for rollout in rollouts:
@@ -144,4 +152,4 @@ def dated(split: Split, rollouts: Sequence[Recognised]) -> Split:
     if not candidates:
         return split
     start, stragglers = max(candidates, key=lambda candidate: candidate[0])
-    return replace(split, start=when.local(start)[:10], stragglers=stragglers)
+    return replace(split, start=when.local_day(start), stragglers=stragglers)

@@ -38,8 +38,9 @@ def _names_of(field: str) -> list[str | None]:
     return [field, *(name for name, _, fact in fields.all_fields().values() if fact.counts == field)]
 
 
-def covers_gap(waiver: Waiver, gap: Unchecked, at: datetime) -> bool:
-    return waiver.covers(gap.host, gap.field, at, gap.rule, is_unchecked=True)
+def covers_gap(waiver: Waiver, unchecked: Unchecked, at: datetime) -> bool:
+    """Return whether a waiver covers a rule that could not be checked."""
+    return waiver.covers(unchecked.host, unchecked.field, at, unchecked.rule, is_unchecked=True)
 
 
 def _has_value(waiver: Waiver, state: FleetState, at: datetime) -> bool:
@@ -52,7 +53,9 @@ def _has_value(waiver: Waiver, state: FleetState, at: datetime) -> bool:
     )
 
 
-def notes(state: FleetState, findings: Sequence[Finding], gaps: Sequence[Unchecked]) -> Iterator[str]:
+def notes(
+    state: FleetState, findings: Sequence[Finding], unchecked_rules: Sequence[Unchecked]
+) -> Iterator[str]:
     """Yield a note on each waiver that names an unknown rule, has expired, or matches nothing."""
     if not state.fleet.waivers:
         return
@@ -66,12 +69,11 @@ def notes(state: FleetState, findings: Sequence[Finding], gaps: Sequence[Uncheck
             yield f"{title} has an {unknown('rule', name, rule_names)}"
         if waiver.until and date.fromisoformat(waiver.until) < now.astimezone().date():
             yield f"{title} expired on {waiver.until}"
-        elif waiver.is_in_force(now) and not _matches_present(waiver, state, findings, gaps):
+        elif waiver.is_in_force(now) and not _matches_present(waiver, state, findings, unchecked_rules):
             # The recent changes are known only by host and field.
             on_any_device = replace(waiver, components=None)
-            if not any(
-                on_any_device.covers(host, field, now) for host, field in (*recent_changes, *failures)
-            ):
+            recent_news = [*recent_changes, *failures]
+            if not any(on_any_device.covers(host, field, now) for host, field in recent_news):
                 yield f"{title} no longer matches anything"
 
 
@@ -83,11 +85,13 @@ def _title(waiver: Waiver) -> str:
 
 
 def _matches_present(
-    waiver: Waiver, state: FleetState, findings: Sequence[Finding], gaps: Sequence[Unchecked]
+    waiver: Waiver, state: FleetState, findings: Sequence[Finding], unchecked_rules: Sequence[Unchecked]
 ) -> bool:
     """Return whether a waiver covers a present value, finding or unchecked rule."""
     if waiver.cves or (waiver.values and _has_value(waiver, state, state.now)):
         return True
-    if (waiver.rules or waiver.unchecked_only) and any(covers_gap(waiver, gap, state.now) for gap in gaps):
+    if (waiver.rules or waiver.unchecked_only) and any(
+        covers_gap(waiver, unchecked, state.now) for unchecked in unchecked_rules
+    ):
         return True
     return any(covers_any_part(waiver, finding, state.now) for finding in findings)

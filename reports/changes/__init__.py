@@ -17,7 +17,10 @@ HISTORY_COLUMNS = [*COLUMNS, "last_seen_old", "first_seen", "waived", "waiver"]
 def choose(
     changes: Iterable[HostChange], patterns: Sequence[str] = (), consequences: bool = False
 ) -> list[HostChange]:
-    """Filter changes by field, and sort them. By default, a consequence is dropped if its cause is kept."""
+    """Return the changes of the fields that match `patterns`, the most important first.
+
+    Unless `consequences` is set, a change is left out if the field of its cause matches too.
+    """
     globs = patterns or ["*"]
     is_chosen = cache(lambda name: fields.matches(name, globs))
     chosen = [host_change for host_change in changes if is_chosen(host_change.change.field)]
@@ -75,6 +78,7 @@ class Fold:
 
     @property
     def devices(self) -> list[tuple[str, str]]:
+        """The (host, component) of each device that changed."""
         return sorted(
             {
                 (host_change.host, host_change.change.component)
@@ -92,14 +96,14 @@ def fold(changes: Iterable[HostChange]) -> list[Fold]:
     """
     groups: list[list[HostChange]] = []
     newest_group: dict[object, int] = {}
-    group_of_cell: dict[object, int] = {}
+    last_group_of_value: dict[object, int] = {}
     for host_change in changes:
         change, key = host_change.change, _fold_key(host_change)
-        cell = host_change.host, change.field, change.component, change.part
-        if newest_group.get(key, -1) < group_of_cell.get(cell, 0):
+        value_key = host_change.host, change.field, change.component, change.part
+        if newest_group.get(key, -1) < last_group_of_value.get(value_key, 0):
             newest_group[key] = len(groups)
             groups.append([])
-        group_of_cell[cell] = newest_group[key]
+        last_group_of_value[value_key] = newest_group[key]
         groups[newest_group[key]].append(host_change)
     return [_as_fold(members) for members in groups]
 

@@ -43,9 +43,11 @@ def of_walks(connection: Connection, dated_changes: Sequence[DatedChange]) -> li
             changes.append(OtherChange(owner, _of_switch(change, titles), last_seen_old, first_seen))
             continue
         port = ports_at(first_seen).get(change.guid) or ports_at(None).get(change.guid)
-        kind = HostChange if port else OtherChange
+        change_type = HostChange if port else OtherChange
         port = port or _described_port(change, descriptions[change.guid])
-        changes += [kind(port.host, move, last_seen_old, first_seen) for move in _moves(change, port, titles)]
+        changes += [
+            change_type(port.host, move, last_seen_old, first_seen) for move in _moves(change, port, titles)
+        ]
     return changes
 
 
@@ -57,7 +59,7 @@ def _described_port(change: FabricChange, description: str) -> HostPort:
 
 
 def _moves(change: FabricChange, port: HostPort, titles: Mapping[str, str]) -> Iterator[Change]:
-    """Yield the change of an adapter's switch, and that of its port there."""
+    """Yield the changes of a host's port whose cable has moved: its new switch, and its new switch port."""
     place = port.component, str(port.number)
     has_other_switch = change.old != change.new
     if has_other_switch:

@@ -47,7 +47,7 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
 
 
 def _known_on_one_side(pair: Pair) -> list[str]:
-    """Return the specs of a pair of records that were read on only one of the two sides."""
+    """Return the names of the specs that were read on only one side of a pair of records."""
     old, new, kind = pair
     if old is None or new is None:
         record = pair.record

@@ -45,7 +45,7 @@ def drift(
 def _within(
     connection: Connection, span: Bounds, hosts: set[str], patterns: Sequence[str], is_whole_fleet: bool
 ) -> list[HostChange]:
-    """Return the changes of some hosts in a span of time. The whole fleet has those of switches too."""
+    """Return the changes of some hosts in a span of time. `is_whole_fleet` adds the changes of switches."""
     start, end = span
     host_changes = stored_changes.load(connection, since=start, until=end)
     host_changes += (
@@ -67,7 +67,10 @@ def with_waivers(
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    """Filter and sort changes as `changes.choose` does, and mark those that are waived or follow a gap."""
+    """Filter and sort changes as `changes.choose` does, and add what a report needs.
+
+    Changes that are waived or follow a gap are marked, and parts that came or went get their model.
+    """
     chosen = gaps.mark(connection, changes.choose(host_changes, patterns, consequences))
     chosen = models.with_models(connection, chosen)
     return waived.mark(connection, chosen)

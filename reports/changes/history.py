@@ -31,7 +31,8 @@ class Outage:
     back_at: datetime | None
 
     def overlaps(self, span: Bounds) -> bool:
-        return self.first_failed <= (span[1] or OPEN) and (self.back_at or OPEN) >= (span[0] or EVER)
+        since, until = span
+        return self.first_failed <= (until or OPEN) and (self.back_at or OPEN) >= (since or EVER)
 
 
 @dataclass(frozen=True)

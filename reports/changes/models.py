@@ -8,7 +8,8 @@ from collector.schema import DEVICE_SUBJECTS, Device
 from db.queries import Connection, observations, subjects
 from db.queries.changes import HostChange
 
-#: A part's coming or going: the host, the part's subject and place, "added" or "removed", and the time.
+#: The arrival or removal of a part: the host, the part's subject and component, "added" or "removed", and the
+#: time.
 Event = tuple[str, str, str | None, str, datetime | None]
 
 
@@ -37,13 +38,16 @@ def _with_model(host_change: HostChange, models: dict[Event, str]) -> HostChange
 
 
 def _models(connection: Connection, subject: type[Device], hosts: set[str]) -> dict[Event, str]:
-    """Return the description, without ids, of each version of a part, by its beginning and by its end."""
+    """Return the model of each part that these hosts have had, under both its arrival and its removal.
+
+    The model is the part's description without its ids.
+    """
     host_ids = observations.host_ids(connection, hosts).values()
     left_out = *subject.keys, *subject.ids, *subject.counters()
     without_ids = [name for name in subject.stored() if name not in left_out]
     models: dict[Event, str] = {}
     for host, record, start, end in subjects.versions_on_hosts(connection, subject, host_ids, without_ids):
-        place = record.ref.component
-        models[host, subject.subject, place, "added", start] = record.describe()
-        models[host, subject.subject, place, "removed", end] = record.describe()
+        component = record.ref.component
+        models[host, subject.subject, component, "added", start] = record.describe()
+        models[host, subject.subject, component, "removed", end] = record.describe()
     return models

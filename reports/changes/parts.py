@@ -38,13 +38,14 @@ def ids_of(record: Record) -> list[str]:
 class Part:
     """One physical part, with all that the archive has on it."""
 
-    #: Its ids, the one that was asked for first, as they are stored.
+    #: Its ids as they are stored. The one that was asked for comes first.
     ids: list[str]
     #: Its records on all hosts, in order. It has none if only a log names it.
     versions: list[subjects.Version]
     hosts: set[str]
 
     def has(self, ids: Iterable[str | None]) -> bool:
+        """Return whether any of these ids is one of the part's."""
         return any(part_id in self.ids for part_id in ids)
 
 
@@ -159,7 +160,9 @@ def _is_same(a: Record, b: Record) -> bool:
 
     They are not if they are two devices on one board, which have the same serial.
     """
-    return not (isinstance(a, Device) and isinstance(b, Device) and a.shares_first_id) or has_same_ids(a, b)
+    if isinstance(a, Device) and isinstance(b, Device) and a.shares_first_id:
+        return has_same_ids(a, b)
+    return True
 
 
 def _spellings(serial: str) -> list[str]:
@@ -182,34 +185,35 @@ class Stay(NamedTuple):
 
 def stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[Stay]:
     """Group the versions of one part into its stays, the earliest first."""
-    runs: list[list[subjects.Version]] = []
-    ends: dict[tuple[object, ...], list[subjects.Version]] = {}
+    version_groups: list[list[subjects.Version]] = []
+    groups_by_end: dict[tuple[object, ...], list[subjects.Version]] = {}
     for version in versions:
         host, record, start, end = version
-        place = record.ref.component if not isinstance(record, Device) or record.is_placed() else None
+        slot = record.ref.component if not isinstance(record, Device) or record.is_placed() else None
         # A version that begins where another ended is the same stay, with some other value changed.
-        run = ends.pop((host, place, start), [])
-        if not run:
-            runs.append(run)
-        run.append(version)
-        ends[host, place, end] = run
-    runs.sort(key=lambda run: (run[0].valid_from, hostsets.natural_order(run[0].host)))
-    return [Stay(_row(connection, run), run) for run in runs]
+        group = groups_by_end.pop((host, slot, start), [])
+        if not group:
+            version_groups.append(group)
+        group.append(version)
+        groups_by_end[host, slot, end] = group
+    version_groups.sort(key=lambda group: (group[0].valid_from, hostsets.natural_order(group[0].host)))
+    return [Stay(_row(connection, group), group) for group in version_groups]
 
 
-def _row(connection: Connection, run: Sequence[subjects.Version]) -> Row:
+def _row(connection: Connection, versions: Sequence[subjects.Version]) -> Row:
     """Return the `STAY_COLUMNS` of the stay that consists of these versions."""
-    host, record, start, end = run[-1]
+    host, record, start, end = versions[-1]
     track = sources.track_of(record.subject)
-    last = observations.latest(
-        connection, host=host, successful=True, at=end and end - TICK, track=track
-    ).get(host)
+    just_before_end = end - TICK if end else None
+    last = observations.latest(connection, host=host, successful=True, at=just_before_end, track=track).get(
+        host
+    )
     return {
         "host": host,
         "component": record.ref.component or None,
         "subject": record.subject,
         "description": record.describe(),
-        "first_seen": run[0].valid_from,
+        "first_seen": versions[0].valid_from,
         "last_seen": last.at if last else start,
         "current": end is None and host not in observations.retired(connection),
     }

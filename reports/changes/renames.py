@@ -59,7 +59,8 @@ def suggest(connection: Connection, new_hosts: Collection[str]) -> list[Suggesti
 def _system_serials(connection: Connection, names: dict[int, str]) -> dict[str, str]:
     """Return the system serial of each of these hosts that has one."""
     serials = {}
-    for host_id, *_, serial in subjects.distinct_versions(connection, Host, ["system_serial"], None, False):
+    versions = subjects.distinct_versions(connection, Host, ["system_serial"], None, with_past=False)
+    for host_id, *_, serial in versions:
         if serial and host_id in names:
             serials[names[host_id]] = serial
     return serials
@@ -71,9 +72,8 @@ def _part_ids(connection: Connection, names: dict[int, str]) -> dict[str, set[st
     for subject in parts.IDS:
         if not issubclass(subject, Device):
             continue
-        for host_id, _, _, _, *ids in subjects.distinct_versions(
-            connection, subject, subject.ids, None, False
-        ):
+        versions = subjects.distinct_versions(connection, subject, subject.ids, None, with_past=False)
+        for host_id, _, _, _, *ids in versions:
             best_id = next(filter(None, ids), None)
             if best_id and host_id in names:
                 ids_by_host[names[host_id]].add(best_id)

@@ -35,7 +35,7 @@ def mark(connection: Connection, changes: Sequence[HostChange]) -> list[HostChan
 
 
 def is_waived_afterwards(host_change: HostChange, fleet: Fleet) -> bool:
-    """Return whether a waiver of this inventory reaches back to a change with its `from`."""
+    """Return whether a waiver with a `from` date in this inventory covers a change."""
     return _covering(_dated(fleet), host_change) is not None
 
 

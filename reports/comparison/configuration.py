@@ -13,17 +13,19 @@ Getter = Callable[[Record], tuple[Any, ...]]
 
 
 class Configurations:
-    """Tells apart the configurations of hosts that are loaded at the same time."""
+    """Gives equal keys to hosts with the same configuration. All hosts must stay loaded while it is used."""
 
     def __init__(self) -> None:
-        #: By the identity of a record, which hosts share: the number of its shape, and its ids.
+        #: By `id(record)`: the number of the record's shape, and its ids. Hosts share equal records, so most
+        #: are worked out only once.
         self._records: dict[int, tuple[int, tuple[Value, ...]]] = {}
         self._shapes: dict[Hashable, int] = {}
 
     def of(self, facts: Snapshot) -> Hashable:
         """Return a key that is equal for hosts that differ only in the values of their ids.
 
-        The same ids must be unknown on both, and the same ones must be equal to each other, as in a hive.
+        The ids must follow the same pattern on both hosts. The same ones must be unknown, and the same ones
+        must be equal to each other, as the hive ids of linked GPUs are.
         """
         cached = self._records
         records = sorted([cached.get(id(record)) or self._add(record) for record in facts.values()])

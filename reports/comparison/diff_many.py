@@ -20,6 +20,8 @@ from reports.selection.state import HostState
 
 @dataclass(frozen=True)
 class Candidate:
+    """The result for one host that was compared with the good one."""
+
     host: str
     #: `observed_at` and `diff` are None if the host had not been read by the time asked for.
     observed_at: datetime | None = None
@@ -77,6 +79,7 @@ def compare(good: Member, others: Side, everything: bool) -> ManyDiffs:
 
 
 def compare_one(a: Member, b: Member, everything: bool) -> Candidate:
+    """Compare host `b` with host `a`. `everything` adds identities, readings and consequences."""
     name = b.state.name
     one_sided = findings.one_sided(a.findings, b.findings, name, name == a.state.name)
     return Candidate(name, b.state.seen.at, diff(a.state, b.state, everything), b.is_stale, one_sided)

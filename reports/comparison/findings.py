@@ -24,7 +24,7 @@ SMALL_FLEET = 200
 
 @dataclass
 class HostFindings:
-    #: Those that are acknowledged or waived too, since they slow a host no less.
+    #: This includes acknowledged and waived findings, since they slow a host just as much.
     listed: list[ListedFinding] = field(default_factory=list)
     #: The keys of all that is open, even if it is hidden.
     open_keys: set[Key] = field(default_factory=set)
@@ -34,7 +34,7 @@ class OneSided(NamedTuple):
     """A finding that only one side of a diff has."""
 
     side: Literal["a", "b"]
-    #: The host that is B.
+    #: The name of the host on side B.
     b_host: str
     finding: ListedFinding
 
@@ -80,13 +80,17 @@ def _audit(connection: Connection, hosts: Collection[str], until: datetime | Non
 
 
 def one_sided(a: HostFindings, b: HostFindings, b_host: str, is_same_host: bool) -> list[OneSided]:
-    """Return the findings of each side that the other lacks. Between hosts, the device plays no part."""
+    """Return the findings of each side that the other side lacks.
+
+    Between two different hosts, findings match even if they are on different devices.
+    """
     unmatched = [OneSided("a", b_host, finding) for finding in _only_in(a, b, is_same_host)]
     unmatched += [OneSided("b", b_host, finding) for finding in _only_in(b, a, is_same_host)]
     return sorted(unmatched, key=lambda item: rows.order(item.finding))
 
 
 def _only_in(side: HostFindings, other: HostFindings, is_same_host: bool) -> list[ListedFinding]:
+    """Return the findings of `side` that have a part which is not open on `other`."""
     others = {key if is_same_host else fault_of(key) for key in other.open_keys}
     only = []
     for finding in side.listed:
@@ -97,5 +101,8 @@ def _only_in(side: HostFindings, other: HostFindings, is_same_host: bool) -> lis
 
 
 def fault_of(key: Key) -> Key:
-    """Return what a finding has in common with the same fault on another host. Two Xids are two faults."""
+    """Return a finding's key without its host and device, so that it matches the same fault elsewhere.
+
+    An incident keeps its aspect, since two Xids are two faults.
+    """
     return Key("", key.rule, key.field, aspect=key.aspect if key.field == rules.INCIDENT else "")

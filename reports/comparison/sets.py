@@ -19,7 +19,7 @@ from reports.comparison.sides import Member, Side
 #: The distinct values that a field has on one host. For a finding, it is `PRESENT` or empty.
 Values = frozenset[Value]
 PRESENT: Values = frozenset([True])
-#: The hosts of one set, by their values. A host that does not know the field is in none.
+#: The hosts of one set, grouped by their values. A host on which the field is unknown is left out.
 Spread = dict[Values, set[str]]
 
 
@@ -45,7 +45,7 @@ class SetDiff:
     #: The hosts that were compared.
     a: dict[str, Member]
     b: dict[str, Member]
-    #: The cleanest first.
+    #: The one that separates the sets best comes first.
     separators: list[Separator]
     #: How many more `everything` would give.
     hidden: int
@@ -86,8 +86,11 @@ def compare(side_a: Side, side_b: Side, everything: bool) -> SetDiff:
 def _of_fields(a: Mapping[str, Member], b: Mapping[str, Member]) -> tuple[list[Separator], list[str]]:
     """Return the fields that separate the sets, with their causes; and those that only one set knows."""
     causes: dict[str, set[str]] = defaultdict(set)
-    kinds = Configurations()
-    configurations_a, configurations_b = _configurations(a, kinds, causes), _configurations(b, kinds, causes)
+    classifier = Configurations()
+    configurations_a, configurations_b = (
+        _configurations(a, classifier, causes),
+        _configurations(b, classifier, causes),
+    )
     separators, not_compared, equal_fields = [], [], set()
     for declared in map(fields.find, sorted(causes)):
         spread_a, spread_b = _spreads(declared, configurations_a, configurations_b)
@@ -110,13 +113,16 @@ def _read_hosts(side: Side) -> dict[str, Member]:
 
 
 def _configurations(
-    members: Mapping[str, Member], kinds: Configurations, causes: dict[str, set[str]]
+    members: Mapping[str, Member], classifier: Configurations, causes: dict[str, set[str]]
 ) -> list[_Configuration]:
-    """Group a set's hosts. Each field that they have is added to `causes`, with what can explain it."""
+    """Group a set's hosts by configuration.
+
+    As a side effect, each spec of these hosts is added to `causes`, with the fields that can explain it.
+    """
     configurations: dict[Hashable, _Configuration] = {}
     for name, member in members.items():
         facts = member.state.known.facts
-        key = kinds.of(facts)
+        key = classifier.of(facts)
         if key not in configurations:
             configurations[key] = _Configuration(facts, set(), _specs(facts, causes))
         configurations[key].hosts.add(name)
@@ -124,7 +130,10 @@ def _configurations(
 
 
 def _specs(facts: Snapshot, causes: dict[str, set[str]]) -> dict[str, set[Value]]:
-    """Return the known values of each spec of a host, and add its causes."""
+    """Return the known values of each spec of a host.
+
+    Add to `causes` the fields that can explain each spec.
+    """
     values = defaultdict(set)
     for record in facts.values():
         for attribute, value in record.known().items():
@@ -139,18 +148,20 @@ def _specs(facts: Snapshot, causes: dict[str, set[str]]) -> dict[str, set[Value]
 
 def _spreads(declared: Field, *sets: Iterable[_Configuration]) -> list[Spread]:
     """Return how a field is spread in each set. Sizes that differ only by jitter count as one value."""
-    values_by_set = [[(_values(declared, kind), kind.hosts) for kind in kinds] for kinds in sets]
-    seen: Counter[Value] = Counter()
-    for of_set in values_by_set:
-        for values, _ in of_set:
-            seen.update(values)
-    alike = declared.fact.representatives(seen)
+    values_by_set = []
+    for configurations in sets:
+        values_by_set.append([(_values(declared, group), group.hosts) for group in configurations])
+    value_counts: Counter[Value] = Counter()
+    for set_values in values_by_set:
+        for values, _ in set_values:
+            value_counts.update(values)
+    representatives = declared.fact.representatives(value_counts)
     spreads = []
-    for of_set in values_by_set:
+    for set_values in values_by_set:
         spread: Spread = defaultdict(set)
-        for values, hosts in of_set:
+        for values, hosts in set_values:
             if values:
-                spread[frozenset(alike.get(value, value) for value in values)] |= hosts
+                spread[frozenset(representatives.get(value, value) for value in values)] |= hosts
         spreads.append(dict(spread))
     return spreads
 
@@ -192,6 +203,7 @@ def _hosts_by_fault(members: Mapping[str, Member]) -> dict[Key, set[str]]:
 
 
 def _with_and_without(affected: set[str], hosts: Iterable[str]) -> Spread:
+    """Return the spread of a finding: the hosts that have it, and those that do not."""
     spread: Spread = {PRESENT: affected, frozenset(): set(hosts) - affected}
     return {values: names for values, names in spread.items() if names}
 
@@ -206,7 +218,10 @@ def _separation(a: Spread, b: Spread, size_a: int, size_b: int) -> float:
 
 
 def _is_only_renamed(separator: Separator, equal_fields: set[str]) -> bool:
-    """Return whether a field only names another that is equal, as a GPU's model names its device id."""
+    """Return whether a field is only the name of another field, in which the sets are equal.
+
+    For example, a GPU's model is the name of its device id.
+    """
     declared = fields.find(separator.field)
     return f"{declared.subject.subject}.{declared.fact.name_for}" in equal_fields
 
@@ -230,7 +245,10 @@ def _nodes(declared: Field) -> list[str]:
 
 
 def _can_explain(cause: Separator, effect: Separator, causes: Mapping[str, set[str]]) -> bool:
-    """Two fields that explain each other both stay, or neither would be shown."""
+    """Return whether `cause` separates the sets at least as well as `effect`, and so may hide it.
+
+    Two fields that explain each other are both kept, since otherwise neither would be shown.
+    """
     is_mutual = cause is effect or effect.field in causes[cause.field]
     return not is_mutual and cause.separation >= effect.separation
 

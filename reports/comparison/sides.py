@@ -37,29 +37,30 @@ States = dict[str, HostState | None]
 
 
 def with_time(spec: str, at: str | None) -> str:
-    """Give `HOSTS` the time of `--at`. `HOSTS@WHEN` keeps its own."""
+    """Add the time of `--at` to a spec of the form `HOSTS`. A spec `HOSTS@WHEN` keeps its own time."""
     return spec if at is None or TIME_SIGN.search(spec) else f"{spec}@{at}"
 
 
 def is_one_host(specs: Sequence[str]) -> bool:
+    """Return whether the specs name just one host, and no group, list, range or glob."""
     return len(specs) == 1 and not re.search(r"^@|[\[,!&^*?]", TIME_SIGN.split(specs[0])[0])
 
 
 def load(connection: Connection, a: str, b: Sequence[str], readings: bool) -> tuple[Side, Side]:
-    """Load both sides. Each spec is `HOSTS` or `HOSTS@WHEN`."""
+    """Load both sides of a diff. Each spec is `HOSTS` or `HOSTS@WHEN`. `readings` loads the readings too."""
     # A time such as 7d is parsed once, so that the fleet is judged once for it.
     specs_by_time = defaultdict(list)
     for spec in dict.fromkeys([a, *b]):
         specs_by_time[_time_of(spec)].append(spec)
     # One host of many may be unread, but a side that is one host must have been read.
-    whole_sides = [a, *b] if len(b) == 1 else [a]
+    sole_specs = [a, *b] if len(b) == 1 else [a]
 
     members: dict[str, Side] = {}
     for time, specs in specs_by_time.items():
         until = when.until(time, connection)
         states: dict[str, States] = {}
         for spec in specs:
-            if spec in whole_sides and is_one_host([spec]):
+            if spec in sole_specs and is_one_host([spec]):
                 host = state.of_host(connection, spec)
                 states[spec] = {host.name: host}
             else:
@@ -93,6 +94,7 @@ def _time_of(spec: str) -> str | None:
 
 
 def _states(connection: Connection, spec: str, until: datetime | None, readings: bool) -> States:
+    """Load the hosts that one spec names. A host that had not been read by `until` gets None."""
     chosen = state.select_hosts(connection, TIME_SIGN.split(spec)[:1], until)
     tried = attempts.of_hosts(connection, until)
     seen = state.last_seen(connection, chosen, until)
@@ -102,6 +104,7 @@ def _states(connection: Connection, spec: str, until: datetime | None, readings:
 
 
 def _united(sides: Sequence[Side]) -> Side:
+    """Join several sides into one. It is an error if they have one host at two different times."""
     united: Side = {}
     for side in sides:
         for name, member in side.items():

@@ -33,9 +33,10 @@ COLUMNS = [
     "line",
     "part_replaced",
 ]
+#: The severities of the incidents that need action.
 NEEDING_SOMEONE = (WARNING, CRITICAL)
 PART_REPLACED = "the part has been replaced"
-#: A fault blames its part once it is back after this many reboots, within this time.
+#: A part is to be replaced once its fault is back after `REBOOTS` reboots, within `RECURS_WITHIN`.
 REBOOTS, RECURS_WITHIN = 2, timedelta(days=90)
 
 
@@ -49,9 +50,11 @@ class Event:
     #: The host's boots, and the number of the one that it happened in.
     boots: Boots
     boot: int
-    #: The part that was there then, with only its key, its ids and what the log may call it by.
+    #: The part that was in the slot then. The record has only its keys, its ids, and the names that the
+    #: kernel's log may use for it.
     device: Device | None
-    #: How often the part had had this fault, this time included, if that is reason to replace it.
+    #: How many times the part has had this fault, with this time. It is 0 unless that is a reason to replace
+    #: the part.
     recurrence: int = 0
     #: True if another part has taken that one's place since.
     is_part_replaced: bool = False
@@ -144,15 +147,18 @@ def listed(
 def of_part(
     connection: Connection, part: parts.Part, since: datetime | None = None, until: datetime | None = None
 ) -> list[Event]:
-    """Return the incidents of a part. A chassis or a main board gets all that its host had at the time."""
+    """Return the incidents of a part.
+
+    A chassis or a main board gets all the incidents that its host had while it was there.
+    """
     incidents = events.incidents(connection, hosts=part.hosts, since=since, until=until)
-    whole_hosts = [version for version in part.versions if not version.record.ref.component]
+    chassis_versions = [version for version in part.versions if not version.record.ref.component]
 
     def is_of_part(event: Event) -> bool:
         if part.has(event.ids):
             return True
         return any(
-            version.host == event.host and version.holds_at(event.incident.at) for version in whole_hosts
+            version.host == event.host and version.holds_at(event.incident.at) for version in chassis_versions
         )
 
     return list(filter(is_of_part, of_incidents(connection, incidents)))
@@ -241,4 +247,4 @@ def describe(event: Event) -> str:
 
 
 def day(event: Event) -> str:
-    return when.local(event.incident.at)[:10]
+    return when.local_day(event.incident.at)

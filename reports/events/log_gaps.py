@@ -1,4 +1,4 @@
-"""Where the kernel's log was not read whole, so that having no incident proves nothing."""
+"""Find the hosts whose kernel log was not read completely. For them, having no incident proves nothing."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -18,7 +18,7 @@ MAX_TEXT = 1000
 
 
 def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
-    """Return the host that has or had this name, or else the part with this id. The other is None."""
+    """Return (host, None) if a host has or had this name, and else (None, part) for the part with this id."""
     hosts = observations.host_names(connection)
     if (name := former_names.present(connection).get(name, name)) in hosts:
         return name, None
@@ -99,4 +99,4 @@ def table(listed_notes: Iterable[Note]) -> Table:
 def describe(note: Note) -> str:
     """Return a note as one line, with its day and its part."""
     title = f"note on {note.serial}" if note.serial else "note"
-    return f"{title}, {when.local(note.at)[:10]}: {note.text}"
+    return f"{title}, {when.local_day(note.at)}: {note.text}"

@@ -30,7 +30,7 @@ class Repeats(NamedTuple):
 
 
 def fold(events: Iterable[Event]) -> list[Repeats]:
-    """Return the repeats: the gravest first, and within a severity the newest first."""
+    """Group the incidents that repeat on one part. The most severe come first, and among those the newest."""
     alike = defaultdict(list)
     for event in sorted(events, key=lambda event: event.incident.at):
         incident = event.incident

@@ -56,11 +56,8 @@ class Slots:
             return None
         if incident.logged_id:
             for _, record, _, _ in self._versions[host]:
-                if (
-                    isinstance(record, Device)
-                    and record.ref.component == name
-                    and incident.logged_id in ids_of(record)
-                ):
+                is_named = record.ref.component == name and incident.logged_id in ids_of(record)
+                if is_named and isinstance(record, Device):
                     return record
             if boot >= 0 and not boots.probed_at(boot):
                 return None  # The log names a part that was there only in a boot that the probe never saw.
@@ -68,7 +65,7 @@ class Slots:
         return None if device and _is_another(device, incident.logged_id) else device
 
     def has_successor(self, host: str, device: Device, until: datetime | None) -> bool:
-        """Return whether a part has left its host, and another is in its place now or at a time."""
+        """Return whether a part has left its host, and another is in its slot at `until`, or else now."""
         ids = set(ids_of(device))
         present = [
             version.record
@@ -80,7 +77,10 @@ class Slots:
         return any(record.ref == device.ref and ids_of(record) for record in present)
 
     def _by_time(self, host: str, name: str, at: datetime, boots: Boots, boot: int) -> Device | None:
-        """Return the device that was in a place when a message was logged, going by the boots."""
+        """Return the device that `name` stood for when a message was logged, or None if that is not certain.
+
+        `boot` is the number of the message's boot in `boots`, or -1 if it is before all known boots.
+        """
         # Parts are changed between boots, so what the probe found in a boot was there from its start.
         if probed_at := boots.probed_at(boot):
             return self._at(host, name, max(at, probed_at)) or self._at(host, name, at)
@@ -102,11 +102,15 @@ class Slots:
         return before
 
     def _at(self, host: str, name: str, at: datetime) -> Device | None:
-        """Return the one device that is nearest to the address or name that a log gives, at a time."""
+        """Return the device that best matches an address or a name from a log, at a time.
+
+        Return None if no device matches, or if several match equally well.
+        """
         by_distance = defaultdict(list)
         for version in self._versions[host]:
             if isinstance(device := version.record, Device) and version.holds_at(at):
                 by_distance[device.log_distance(name)].append(device)
-        nearest = by_distance[min((distance for distance in by_distance if distance is not None), default=-1)]
+        distances = [distance for distance in by_distance if distance is not None]
+        nearest = by_distance[min(distances)] if distances else []
         # A bridge with several devices below it names none of them.
         return nearest[0] if len(nearest) == 1 else None

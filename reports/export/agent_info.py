@@ -55,6 +55,7 @@ COLUMNS = {
     **{f"Grid_Max_Dim_{axis}": "grid_max_size" for axis in "XYZ"},
     **dict.fromkeys(["Name", "Vendor_Name", "Product_Name", "Model_Name"]),
 }
+#: rocprofiler shows only these bits of a firmware version.
 FIRMWARE_BITS = 0x3FF
 
 
@@ -126,7 +127,7 @@ def _older(agent: Agent) -> Row:
         "type": (agent.type or "").upper(),
         "handle": agent.hsa_handle,
         "name": name,
-        "gfxip": name[:-2] if agent.type == "gpu" else "",
+        "gfxip": name[:-2] if agent.type == "gpu" else "",  # The major version: "gfx9" for "gfx90a".
         **(of_gpu if agent.type == "gpu" else dict.fromkeys(of_gpu, 0)),
     }
     return {key: "" if value is None else str(value) for key, value in row.items()}

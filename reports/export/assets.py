@@ -29,7 +29,8 @@ from reports.selection import attempts, labels, state, when
 from reports.selection.where import Where
 
 CHASSIS, BOARD = "chassis", "board"
-#: For each kind of device, the attributes that give a column of another name. The first that is known counts.
+#: For each kind of device, the columns that come from attributes with other names. The first attribute that
+#: is known is used.
 _DEVICES: dict[type[Device], dict[str, tuple[str, ...]]] = {
     Gpu: {"firmware": ("vbios",), "manufacturer": ("vendor",)},
     Accelerator: {},
@@ -47,7 +48,7 @@ _MAKERS |= {"1002": "AMD", "10de": "NVIDIA", "8086": "Intel", "15b3": "Mellanox"
 class Asset(NamedTuple):
     host: str
     type: str
-    #: The record that it comes from, and the attributes there that tell it from others of its model.
+    #: The record that the asset comes from, and the names of that record's attributes that are its ids.
     record: Record
     ids: tuple[str, ...]
     component: str | None = None
@@ -89,6 +90,7 @@ class Sheet:
         }
 
     def row(self, asset: Asset, chassis: str | None) -> Row:
+        """Return an asset's row. `chassis` is the serial of the chassis that it is in, if that is known."""
         row: Row = {name: getattr(asset, name) for name in ("host", *_OWN_COLUMNS, *_MORE_COLUMNS)}
         row["first_seen"] = self._first_seen.of(asset)
         row["stale_since"] = self._stale_since[type(asset.record)].get(asset.host)
@@ -97,6 +99,7 @@ class Sheet:
         return row | {column: host_labels.get(name) for column, name in self._label_columns.items()}
 
     def table(self, rows: list[Row], more_dates: Sequence[str] = ()) -> Table:
+        """Return the rows as a table. `more_dates` names any further columns, which hold times."""
         columns = ["host", *_OWN_COLUMNS, "first_seen", "parent", *_MORE_COLUMNS, *self._label_columns]
         columns += ["stale_since", *more_dates]
         dates = ["first_seen", "stale_since", *more_dates]
@@ -145,7 +148,7 @@ def chassis_serial(assets: Sequence[Asset]) -> str | None:
 
 
 def _text(record: Record, *names: str) -> str | None:
-    """Return the first of a record's attributes that has a text, or None."""
+    """Return the value of the first of these attributes that is text, or None."""
     return next((value for name in names if isinstance(value := getattr(record, name, None), str)), None)
 
 
@@ -154,7 +157,8 @@ def _chassis_and_mainboard(name: str, known: KnownFacts) -> Iterator[Asset]:
     host, bmc = host_of(known.facts), bmc_of(known.facts)
     if HOST not in known.facts and bmc.ref not in known.facts:
         return
-    serial_from = bmc if HOST not in known.facts or (bmc.system_serial and not host.system_serial) else host
+    only_bmc_has_serial = bmc.system_serial and not host.system_serial
+    serial_from = bmc if HOST not in known.facts or only_bmc_has_serial else host
     yield Asset(
         name,
         CHASSIS,
@@ -187,17 +191,18 @@ def _device(host: str, device: Device) -> Asset:
     def column(name: str) -> str | None:
         return _text(device, *_DEVICES[type(device)].get(name, (name,)))
 
-    maker, pci_ids = column("manufacturer"), (_text(device, "vendor_id"), _text(device, "device_id"))
+    maker = column("manufacturer")
+    vendor_id, device_id = _text(device, "vendor_id"), _text(device, "device_id")
+    slot_name = device.name if isinstance(device, Psu | Board) else None
     return Asset(
         host,
         device.subject,
         device,
         device.ids,
         component=device.ref.component,
-        slot=_text(device, "slot_label", "slot")
-        or (device.name if isinstance(device, Psu | Board) else None),
-        manufacturer=_MAKERS.get(maker or pci_ids[0] or "", maker),
-        model=column("model") or ":".join(filter(None, pci_ids)) or None,
+        slot=_text(device, "slot_label", "slot") or slot_name,
+        manufacturer=_MAKERS.get(maker or vendor_id or "", maker),
+        model=column("model") or ":".join(filter(None, [vendor_id, device_id])) or None,
         part_number=column("part_number"),
         serial=column("serial"),
         id=_text(device, *device.ids),
@@ -230,12 +235,13 @@ class _FirstSeen:
         return min(filter(None, map(self._starts[kind].get, [slot, *ids])), default=None)
 
     def _load(self, subject: type[Record], id_names: Sequence[str]) -> dict[object, datetime]:
-        """Return the start of each slot's last stay, and of each id's first."""
+        """Return, by slot, when its last part arrived; and by id, when that part was first seen."""
         starts: dict[object, datetime] = {}
         previous: dict[object, tuple[list[str | None], datetime | None]] = {}
         for slot, ids, start, end in self._versions(subject, id_names):
             previous_ids, previous_end = previous.get(slot, (ids, None))
-            # An id that can be read at last, as with root, makes no new part.
+            # Compare the best id that both versions have. An id that becomes readable, as with root, does not
+            # mean a new part.
             is_same = next((a == b for a, b in zip(previous_ids, ids, strict=True) if a and b), None)
             if is_same is False or (previous_end != start and not is_same):
                 starts[slot] = start

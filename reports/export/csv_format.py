@@ -28,7 +28,7 @@ def to_csv(pieces: Iterable[Table], quote_text: bool = False) -> str:
 
 
 def _by_column(table: Table) -> Iterable[Sequence[Cell]]:
-    """Return a table's cells column by column. Reading each row once is much faster than once a column."""
+    """Return a table's cells column by column. It reads each row only once, which is much faster."""
     if len(table.columns) == 1:
         return [[row[table.columns[0]] for row in table.rows]]
     return zip(*map(itemgetter(*table.columns), table.rows), strict=True)

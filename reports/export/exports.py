@@ -56,9 +56,12 @@ class Request:
 
 
 def table(connection: Connection, name: str, request: Request, older_listing: bool = False) -> Table:
-    """Return a table with the rows and columns that a request asks for."""
-    (whole,) = _pieces(connection, name, request, ALL_HOSTS, older_listing)
-    return whole
+    """Return a table with the rows and columns that a request asks for.
+
+    `older_listing` gives agent-info the keys of the older rocprofiler's JSON.
+    """
+    (only_piece,) = _pieces(connection, name, request, ALL_HOSTS, older_listing)
+    return only_piece
 
 
 def csv(connection: Connection, name: str, request: Request) -> bytes:
@@ -119,7 +122,10 @@ def _with_columns(
     until: datetime | None,
     subject: type[Record] | None,
 ) -> Table:
-    """Return a table with just these columns. With none, return all, and for hosts their labels too."""
+    """Return a table with just these columns.
+
+    If `columns` is empty, keep all columns, and add the labels to the table of hosts.
+    """
     if columns:
         return joins.with_fields(connection, base, columns, until, subject).only(columns)
     if subject is Host:
@@ -177,12 +183,13 @@ def _history_table(connection: Connection, name: str, request: Request) -> Table
         return past.outage_table(connection, named, since, until)
     if name == "scans":
         return listings.scans(connection, named if hosts else None, span)
-    of_hosts = state.select_hosts(connection, hosts) if hosts else None
-    written = notes.everywhere(connection, until)
-    return notes.table(note for note in written if of_hosts is None or note.host in of_hosts)
+    chosen_hosts = state.select_hosts(connection, hosts) if hosts else None
+    all_notes = notes.everywhere(connection, until)
+    return notes.table(note for note in all_notes if chosen_hosts is None or note.host in chosen_hosts)
 
 
 def _fabric_table(connection: Connection, name: str, request: Request) -> Table:
+    """Return the table of switches, of cables or of the fabric's findings."""
     if name == "fabric-findings":
         listing = _listing(connection, request)
         acknowledged = listing.acknowledged_fabric if request.since else []
@@ -194,6 +201,7 @@ def _fabric_table(connection: Connection, name: str, request: Request) -> Table:
 
 
 def _listing(connection: Connection, request: Request) -> Listing:
+    """Return the audit that a request asks for. With `since`, it has the findings that have ended too."""
     since, _ = when.span(request.since, request.at, connection)
     listing = ledger.read(connection, ledger.Request(request.hosts, request.at))
     return past.with_past(connection, listing, since, with_retired=not request.hosts) if since else listing
@@ -233,8 +241,8 @@ def metrics(connection: Connection, request: Request) -> str:
             "prometheus is not a table, and has no columns; --where takes fields such as gpu.vendor"
         )
     listing, fleet_state = ledger.read_afresh(connection, ledger.Request(request.hosts, request.at))
-    taken = chosen.hosts(connection, request.at)
-    hosts = listing.hosts if taken is None else listing.hosts & taken
+    matching_hosts = chosen.hosts(connection, request.at)
+    hosts = listing.hosts if matching_hosts is None else listing.hosts & matching_hosts
     return prometheus.exposition(fleet_state, listing.findings, hosts)
 
 
@@ -245,10 +253,13 @@ def parts(connection: Connection, request: Request) -> list[assets.Asset]:
         raise InputError(
             "the export to NetBox writes whole hosts as they are now; leave out --columns and --at"
         )
-    taken = chosen.hosts(connection, None)
+    matching_hosts = chosen.hosts(connection, None)
     known = state.of_hosts(connection, request.hosts, None, assets.SUBJECTS)
     return [
-        part for host in known if taken is None or host in taken for part in assets.of_host(host, known[host])
+        part
+        for host in known
+        if matching_hosts is None or host in matching_hosts
+        for part in assets.of_host(host, known[host])
     ]
 
 

@@ -37,7 +37,11 @@ _FIELDS = {column: list(map(fields.find, names)) for column, names in HOST_COLUM
 
 
 def on_devices(text: str) -> str:
-    """Turn a `--where` on a column of joined values into one on its field, which tests each device."""
+    """Rewrite a `--where` on one of `GPU_COLUMNS` as a condition on the GPUs' field.
+
+    The column joins the values of all GPUs, and the field tests each GPU by itself. Other conditions are
+    returned unchanged.
+    """
     name, condition = where.split(text)
     asks_for_empty_cell = condition.lower().lstrip("=!") in (conditions.NONE, conditions.UNKNOWN)
     if name in GPU_COLUMNS and not asks_for_empty_cell:
@@ -127,12 +131,11 @@ def _facts(known: KnownFacts) -> Row:
 
 
 def _gpu_cells(connection: Connection, until: datetime | None) -> dict[int, Row]:
-    """Return the cells of `GPU_COLUMNS` by host id. Loading whole GPUs for them would be most of the work."""
+    """Return the cells of `GPU_COLUMNS` by host id. It loads no GPU records, since that is slow."""
     attributes = list(GPU_COLUMNS.values())
     gpus = defaultdict(list)
-    for host_id, _, _, _, *values in subjects.distinct_versions(
-        connection, Gpu, attributes, until, with_past=False
-    ):
+    versions = subjects.distinct_versions(connection, Gpu, attributes, until, with_past=False)
+    for host_id, _, _, _, *values in versions:
         gpus[host_id].append(values)
     cells = {}
     for host_id, of_host in gpus.items():
@@ -142,7 +145,7 @@ def _gpu_cells(connection: Connection, until: datetime | None) -> dict[int, Row]
 
 
 def _add_findings(rows: Sequence[Row], listing: Listing) -> None:
-    """Count each host's findings. Those of a retired host are unknown, since no audit judges it."""
+    """Fill each row's `FINDING_COLUMNS`. They stay empty for a retired host, since no audit judges it."""
     open_findings = folding.by_host(listing.findings)
     acknowledged = folding.by_host(listing.acknowledged)
     for row in rows:

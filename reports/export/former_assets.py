@@ -23,7 +23,8 @@ _LEAVING = {
     ("host.board_serial", "changed"),
     ("bmc.system_serial", "changed"),
 }
-#: These give the chassis. They are slow to load, so their past is read only for a host whose chassis changed.
+#: The subjects that describe the chassis. They are slow to load, so their past is read only for a host whose
+#: chassis changed.
 _OF_CHASSIS = (Host, Bmc)
 
 
@@ -61,7 +62,8 @@ def table(connection: Connection, patterns: Sequence[str] | None, at: str | None
             if where.matches_host(facts) and where.matches(facts, record):
                 row = sheet.row(departure.asset, departure.chassis) | {"left_at": departure.at}
                 if isinstance(first_seen := row["first_seen"], datetime) and first_seen >= departure.at:
-                    row["first_seen"] = None  # It has no id, and that date is its successor's.
+                    # The part has no id, so this date is that of the next part in its slot.
+                    row["first_seen"] = None
                 rows.append(row)
     return sheet.table(rows, more_dates=["left_at"])
 
@@ -91,7 +93,7 @@ def _departures(
     for at in sorted(leavings):
         subjects = _subjects_of(leavings[at])
         if Board in subjects:
-            subjects.update(assets.SUBJECTS)  # The host may tell of the same part as its BMC.
+            subjects.update(assets.SUBJECTS)  # The host may report the same part as its BMC.
         if has_changed_chassis:
             subjects.update(_OF_CHASSIS)
         just_before = at - when.TICK
@@ -111,7 +113,7 @@ def _subjects_of(leavings: Sequence[Change]) -> set[type[Record]]:
 
 
 def _named_by(leavings: Sequence[Change], earlier: Sequence[Asset]) -> Iterator[Asset]:
-    """Yield the assets that these changes are about, by their place or by an id."""
+    """Yield those of the `earlier` assets that these changes name, by their component or by an id."""
     places = {(change.field.partition(".")[0], change.component) for change in leavings}
     old_ids = {change.old for change in leavings}
     for asset in earlier:

@@ -53,10 +53,10 @@ def with_fields(
     types = dict(table.types)
     for column, field in named.items():
         if field.subject is not Label:
-            place_column = _place_column(table, subject, field)
-            types[column] = _add_field(table, column, field, known, place_column)
-            if place_column:
-                # What is in the place of a part that has left is its successor.
+            component_column = _component_column(table, subject, field)
+            types[column] = _add_field(table, column, field, known, component_column)
+            if component_column:
+                # A part that has left gets no value, since its slot now has another part.
                 for row in _of_departed_parts(connection, table, until):
                     row[column] = None
     _add_labels(connection, table, named, until)
@@ -68,7 +68,7 @@ def _hosts_of(table: Table) -> list[str]:
 
 
 def _of_departed_parts(connection: Connection, table: Table, until: datetime | None) -> list[Row]:
-    """Return the rows of parts that have left their hosts. Those of a retired host are still in it."""
+    """Return the rows of the parts that have left their hosts. A retired host still has its parts."""
     retired = observations.retired(connection, until)
     return [row for row in table.rows if row.get("left_at") not in (None, retired.get(str(row["host"])))]
 
@@ -85,23 +85,30 @@ def _add_labels(
 
 
 def _add_field(
-    table: Table, column: str, field: Field, known: Mapping[str, KnownFacts], place_column: str | None
+    table: Table, column: str, field: Field, known: Mapping[str, KnownFacts], component_column: str | None
 ) -> type:
-    """Fill a column with a field's values, and return its type. Joined values make it text."""
+    """Fill a column with a field's values, and return the column's type.
+
+    `component_column` names the column that has each row's device, or is None for a field of the whole host.
+    If any cell joins several values, the type is text.
+    """
     cells: dict[tuple[str, str | None], Cell] = {}
     for row in table.rows:
         host = str(row["host"])
-        place = str(row[place_column]) if place_column else None
-        if (host, place) not in cells:
-            cells[host, place] = _value(known.get(host, KnownFacts()), field, place)
-        row[column] = cells[host, place]
+        component = str(row[component_column]) if component_column else None
+        if (host, component) not in cells:
+            cells[host, component] = _value(known.get(host, KnownFacts()), field, component)
+        row[column] = cells[host, component]
     has_text = any(isinstance(cell, str) for cell in cells.values())
     return str if has_text else field.fact.value_type
 
 
-def _value(known: KnownFacts, field: Field, place: str | None) -> Cell:
-    """Return a field's value on a host, or on its device at one place. Values that differ are joined."""
-    records = [record for record in known.records(field.holder) if place in (None, record.ref.component)]
+def _value(known: KnownFacts, field: Field, component: str | None) -> Cell:
+    """Return a field's value on one device of a host, or on all if `component` is None.
+
+    Values that differ are joined into one text.
+    """
+    records = [record for record in known.records(field.holder) if component in (None, record.ref.component)]
     return joined([plain(field.value(known.facts, record)) for record in records])
 
 
@@ -122,7 +129,7 @@ def _fields_named(
     return named
 
 
-def _place_column(table: Table, subject: type[Record] | None, field: Field) -> str | None:
+def _component_column(table: Table, subject: type[Record] | None, field: Field) -> str | None:
     """Return the column that names the device to take a field from, or None if it is of the whole host."""
     if not field.holder.keys:
         return None
@@ -130,7 +137,6 @@ def _place_column(table: Table, subject: type[Record] | None, field: Field) -> s
         return "component" if "component" in table.columns else None
     if not subject.keys or issubclass(subject, Entry):
         return None
-    is_same_device = (subject.belongs_to or subject.subject) == (
-        field.holder.belongs_to or field.holder.subject
-    )
-    return subject.keys[0] if is_same_device else None
+    device_of_row = subject.belongs_to or subject.subject
+    device_of_field = field.holder.belongs_to or field.holder.subject
+    return subject.keys[0] if device_of_row == device_of_field else None

@@ -21,6 +21,12 @@ except ImportError as error:
 TAG = "inv"
 ADD, UPDATE, LEAVE, FAILED = "add", "update", "leave", "failed"
 TIMEOUT = 60
+#: The longest texts that NetBox stores. `MAX_BAY` is for a bay's name and label, and `MAX_NAME` for a
+#: manufacturer and a model.
+MAX_SERIAL = MAX_PART_NUMBER = 50
+MAX_BAY = 64
+MAX_NAME = 100
+MAX_DESCRIPTION = 200
 
 
 class Step(NamedTuple):
@@ -107,11 +113,15 @@ class _NetBox:
     def __init__(self, api: Any, apply: bool) -> None:
         self._dcim, self._extras, self._apply = api.dcim, api.extras, apply
         self._tag = api.extras.tags.get(slug=TAG)
-        self._makers = {key.lower(): m.id for m in api.dcim.manufacturers.all() for key in (m.name, m.slug)}
-        #: By maker and model. What a dry run would have made has no id.
+        #: The id of each manufacturer, under both its name and its slug.
+        self._makers = {}
+        for maker in api.dcim.manufacturers.all():
+            self._makers[maker.name.lower()] = self._makers[maker.slug.lower()] = maker.id
+        #: The id of each module type, by maker and model. It is None for one that a dry run would have made.
         self._types: dict[tuple[str, str], int | None] = {}
 
     def _create(self, endpoint: Any, **values: object) -> int | None:
+        """Create an object with inv's tag, and return its id. A dry run creates nothing, and returns None."""
         if not self._apply:
             return None
         if not self._tag:
@@ -129,7 +139,7 @@ class _NetBox:
             yield LEAVE, "device", f"NetBox has {counted(len(devices), 'device')} of this name"
             return
         (device,) = devices
-        serial = _fit(chassis_serial(assets), 50)
+        serial = _fit(chassis_serial(assets), MAX_SERIAL)
         if serial and serial != device.serial:
             self._update(self._dcim.devices, device, {"serial": serial})
             yield UPDATE, "device", f"serial {device.serial or 'none'} -> {serial}"
@@ -139,6 +149,7 @@ class _NetBox:
 
     def _devices(self, host: str) -> list[Any]:
         """Return NetBox's devices with a host's name, or else with its short or its full name."""
+        # In NetBox's filters, "ie" means equal and "isw" means starts with. Both ignore case.
         short, is_full, _ = host.partition(".")
         other = {"name__ie": short} if is_full else {"name__isw": f"{host}."}
         return list(self._dcim.devices.filter(name__ie=host)) or list(self._dcim.devices.filter(**other))
@@ -150,11 +161,11 @@ class _NetBox:
         entered_by_hand = [module for module in modules.values() if not _has_our_tag(module)]
         serials_by_hand = {module.serial.lower() for module in entered_by_hand if module.serial}
         for asset in assets:
-            if _fit(asset.id, 50).lower() in serials_by_hand:
+            if _fit(asset.id, MAX_SERIAL).lower() in serials_by_hand:
                 continue
-            name = _fit(f"{asset.type.upper()} {asset.component}", 64)
+            name = _fit(f"{asset.type.upper()} {asset.component}", MAX_BAY)
             module = modules.pop(bays.get(name), None)
-            serial = _fit(asset.id, 50) or (module.serial if module else "")
+            serial = _fit(asset.id, MAX_SERIAL) or (module.serial if module else "")
             if module and not _has_our_tag(module):
                 if serial.lower() != module.serial.lower():
                     yield LEAVE, name, f"inv did not make this module; the host has {serial}"
@@ -162,19 +173,20 @@ class _NetBox:
             if module and module.serial not in ("", serial) and module.asset_tag:
                 yield LEAVE, name, f"its asset tag is that of {module.serial}; the host has {serial}"
                 continue
-            key = _fit(asset.manufacturer, 100) or "Unknown", _fit(asset.model, 100) or asset.type.upper()
-            yield from self._add_type(key, asset)
-            description = _fit(asset.firmware and f"firmware {asset.firmware}", 200)
-            wanted = {"module_type": self._types[key], "serial": serial, "description": description}
+            maker = _fit(asset.manufacturer, MAX_NAME) or "Unknown"
+            model = _fit(asset.model, MAX_NAME) or asset.type.upper()
+            yield from self._add_type((maker, model), asset)
+            description = _fit(asset.firmware and f"firmware {asset.firmware}", MAX_DESCRIPTION)
+            wanted = {"module_type": self._types[maker, model], "serial": serial, "description": description}
             if module:
-                yield from self._change_module(name, module, wanted, key[1])
+                yield from self._change_module(name, module, wanted, model)
                 continue
             if name not in bays:
-                label = _fit(asset.slot, 64)
+                label = _fit(asset.slot, MAX_BAY)
                 bays[name] = self._create(self._dcim.module_bays, device=device.id, name=name, label=label)
             place = {"device": device.id, "module_bay": bays[name]}
             self._create(self._dcim.modules, **place, **wanted, status="active", replicate_components=False)
-            yield ADD, name, f"{key[1]} {serial}".strip()
+            yield ADD, name, f"{model} {serial}".strip()
         for module in filter(_has_our_tag, modules.values()):
             yield from self._set_offline(module)
 
@@ -188,10 +200,11 @@ class _NetBox:
             self._makers[slug] = self._create(self._dcim.manufacturers, name=maker, slug=slug)
             yield ADD, "manufacturer", maker
         maker_id, types = self._makers.get(maker.lower()) or self._makers[slug], self._dcim.module_types
-        if existing := list(types.filter(manufacturer_id=maker_id, model__ie=model)) if maker_id else []:
+        existing = list(types.filter(manufacturer_id=maker_id, model__ie=model)) if maker_id else []
+        if existing:
             self._types[key] = existing[0].id
             return
-        part_number = _fit(asset.part_number, 50)
+        part_number = _fit(asset.part_number, MAX_PART_NUMBER)
         self._types[key] = self._create(types, manufacturer=maker_id, model=model, part_number=part_number)
         yield ADD, "module type", f"{maker} {model}"
 

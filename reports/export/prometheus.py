@@ -92,14 +92,17 @@ def _gauge_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
 
 
 def _records(known: Mapping[str, KnownFacts], subject: type[R]) -> Iterator[tuple[dict[str, Value], R]]:
-    """Yield each record of a subject on all hosts, after the labels that identify it."""
+    """Yield (labels, record) for each record of a subject on all hosts. The labels identify the record."""
     for host, facts in known.items():
         for record in facts.records(subject):
             yield {"host": host, **{key: getattr(record, key) for key in subject.keys}}, record
 
 
 def _present(record: Record, name: str) -> Any:
-    """Return a record's value for a gauge. A port that is not up has no rate, though it stores its last."""
+    """Return a record's value for a gauge.
+
+    A port that is not up has no rate, though its record keeps the last known rate.
+    """
     is_idle = isinstance(record, Port) and name == "rate" and record.state not in ("up", None)
     return None if is_idle else getattr(record, name)
 

@@ -19,7 +19,7 @@ ALL_FIELDS = "all"
 
 
 def column_of(subject: type[Record], name: str) -> str:
-    """Return the column that a name stands for. That of the field gpu.vbios is vbios."""
+    """Return the column that a name stands for. For example, the field gpu.vbios is the column vbios."""
     attribute = name.removeprefix(f"{subject.subject}.")
     return attribute if attribute in subject.declared() else name
 

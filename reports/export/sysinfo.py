@@ -12,7 +12,7 @@ from reports.rows import Row, Table
 from reports.selection import state
 from reports.topology import agents_in_kfd_order
 
-#: The profiler's own columns stay empty, and keep their places for readers that count on them.
+#: The profiler's own columns stay empty. They are kept for programs that read the columns by position.
 COLUMNS = ["workload_name", "command", "ip_blocks", "timestamp", "version", *list(Sysinfo.declared())[1:]]
 
 FROM_AGENT = {
@@ -38,7 +38,10 @@ FROM_AGENT = {
 def table(
     connection: Connection, hosts: Sequence[str] | None, at: str | None, only: set[str] | None
 ) -> Table:
-    """Return a row for each chosen host that has an AMD GPU or an imported sysinfo.csv."""
+    """Return a row for each chosen host that has an AMD GPU or an imported sysinfo.csv.
+
+    If `only` is not None, it limits the hosts further.
+    """
     loaded = state.of_hosts(connection, hosts, at, [Host, Gpu, Agent, Sysinfo], readings=True)
     rows = []
     for name, known in loaded.items():

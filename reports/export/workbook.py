@@ -14,6 +14,8 @@ from reports.rows import Table
 MAX_ROWS = 1_048_575  # Excel's limit, without the header row.
 MAX_EXACT = 10**15  # Excel keeps 15 digits.
 MAX_WIDTH = 60
+#: A column's width is chosen from this many of its first rows.
+MEASURED_ROWS = 200
 
 
 def to_xlsx(tables: Mapping[str, Table]) -> bytes:
@@ -47,7 +49,7 @@ def _write(book: xlsxwriter.Workbook, tables: Mapping[str, Table]) -> None:
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, len(table.rows), len(table.columns) - 1)
         for x, column in enumerate(table.columns):
-            longest = max((len(str(row[column] or "")) for row in table.rows[:200]), default=0)
+            longest = max((len(str(row[column] or "")) for row in table.rows[:MEASURED_ROWS]), default=0)
             sheet.set_column(x, x, min(max(longest, len(column) + 2) + 2, MAX_WIDTH))
             sheet.write_string(0, x, column, styles["header"])
         for y, row in enumerate(table.rows, 1):

@@ -37,7 +37,7 @@ class Request(NamedTuple):
 
 
 def read(connection: Connection, request: Request) -> Listing:
-    """Return the audit of some hosts. It always equals a fresh one."""
+    """Return the audit of some hosts. The stored judgement is used only if a fresh one would be the same."""
     if request.at is None and not request.by:
         fleet = request.fleet or inventories.current(connection)
         if basis.is_up_to_date(connection, Basis.of(connection, fleet)):
@@ -70,7 +70,11 @@ def read_afresh(connection: Connection, request: Request) -> tuple[Listing, Flee
 def entries_within(
     connection: Connection, fleet: Fleet | None, start: datetime, end: datetime
 ) -> list[Entry]:
-    """Return the entries that were open at some time in a span, with any that a run has yet to store."""
+    """Return the entries that were open at some time in a span.
+
+    If observations have been stored since the last judgement, the fleet is judged again, and its entries are
+    included.
+    """
     fleet = fleet or observations.fleet(connection)
     entries = {entry.id: entry for entry in stored.entries_within(connection, start, end)}
     last_basis = basis.of_stored_judgement(connection)

@@ -60,26 +60,29 @@ def _named(connection: Connection, patterns: Sequence[str], fleet: Fleet) -> Lis
     titles = fabrics.switch_titles(connection, None)
     if not titles:
         return ledger.read_stored(connection, patterns, fleet)
-    whole = ledger.read_stored(connection, None, fleet)
-    switches_by_pattern = {pattern: _switches(pattern, titles, whole.hosts) for pattern in patterns}
+    fleet_listing = ledger.read_stored(connection, None, fleet)
+    switches_by_pattern = {pattern: _switches(pattern, titles, fleet_listing.hosts) for pattern in patterns}
     host_patterns = [pattern for pattern in patterns if not switches_by_pattern[pattern]]
     guids = set[str]().union(*switches_by_pattern.values())
-    of_hosts = replace(whole, hosts=set(), findings=[], acknowledged=[])
+    of_hosts = replace(fleet_listing, hosts=set(), findings=[], acknowledged=[])
     if host_patterns:
         of_hosts = ledger.read_stored(connection, host_patterns, fleet)
     return replace(
         of_hosts,
         hosts=of_hosts.hosts | {titles[guid] for guid in guids},
-        findings=[*of_hosts.findings, *(row for row in whole.fabric if row.owner in guids)],
+        findings=[*of_hosts.findings, *(row for row in fleet_listing.fabric if row.owner in guids)],
         acknowledged=[
             *of_hosts.acknowledged,
-            *(row for row in whole.acknowledged_fabric if row.owner in guids),
+            *(row for row in fleet_listing.acknowledged_fabric if row.owner in guids),
         ],
     )
 
 
 def _switches(pattern: str, titles: Mapping[str, str], hosts: set[str]) -> set[str]:
-    """Return the GUIDs of the switches that a name, a GUID or a node set stands for. A host comes first."""
+    """Return the GUIDs of the switches that a name, a GUID or a node set stands for.
+
+    A pattern that is the name of a host stands for no switch.
+    """
     if pattern in hosts:
         return set()
     names = {pattern.lower()}
@@ -109,7 +112,8 @@ def _checked(terms: Terms) -> Terms:
 def _choose(listing: Listing, terms: Terms) -> list[Part]:
     """Return the parts of the findings that the terms name.
 
-    One that is acknowledged already keeps its reason, unless nothing else is named, or it is now intended.
+    Parts that are acknowledged already are chosen only if no other part matches, or if the terms mark them as
+    intended.
     """
     chosen = _matching(listing.findings, terms)
     if terms.is_intended or not chosen:
@@ -172,7 +176,11 @@ def _acknowledgements(
 
 
 def _replaced(listing: Listing, chosen: Sequence[Part], terms: Terms) -> list[Acknowledgement]:
-    """Return the acknowledgements that new ones end. A part has only one intended state."""
+    """Return the earlier acknowledgements that the new ones replace.
+
+    A new intended state also replaces those of past entries with the same key, since a part has only one
+    intended state.
+    """
     finding_ids = {part.entry.id for part in chosen}
     if terms.is_intended:
         keys = {part.entry.key for part in chosen}
@@ -200,7 +208,7 @@ def _has_got_worse(entry: Entry, acknowledgement: Acknowledgement) -> bool:
 
 
 def _unexpired(connection: Connection, now: datetime) -> Iterator[tuple[Entry, Acknowledgement]]:
-    """Yield the acknowledgements that have not ended or expired, each after its entry."""
+    """Yield (entry, acknowledgement) for each acknowledgement that has not ended or expired."""
     entries = {entry.id: entry for entry in stored.open_entries(connection)}
     intended = {entry.id: entry for entry in stored.intended_entries(connection)}
     for acknowledgement in stored.acknowledgements(connection):
@@ -210,7 +218,7 @@ def _unexpired(connection: Connection, now: datetime) -> Iterator[tuple[Entry, A
 
 
 def _rows(covered: Iterable[tuple[Entry, Acknowledgement]]) -> list[ListedFinding]:
-    """Return rows for acknowledged entries. Only those of one `inv ack` share a row."""
+    """Return rows for acknowledged entries. Entries share a row only if one `inv ack` covered them."""
     by_command: dict[tuple[datetime, str], list[Entry]] = defaultdict(list)
     examples = {}
     for entry, acknowledgement in covered:

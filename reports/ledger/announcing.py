@@ -50,9 +50,9 @@ def new_findings(findings: Iterable[ListedFinding], announced: Announcements) ->
 def is_news(part: Part, announcement: Announcement | None) -> bool:
     """Return whether a reader must be told of a listed finding, given what it was last told of that key."""
     if announcement is None:
-        return True  # It is new, or was waived or acknowledged at the last report: see `after_report`.
+        return True  # It is new, or was waived or acknowledged at the last report. See `after_report`.
     if announcement.finding_id not in (None, part.entry.id):
-        return True  # That one has ended, and this is the same fault again.
+        return True  # The announced finding has ended, and the same fault is back.
     reported = ReportedState.of(announcement)
     is_back_in_service = part.finding.needs_draining and not reported.needed_draining
     return is_back_in_service or parts.is_worse(part.finding, reported.worst_extent)
@@ -72,30 +72,32 @@ def is_end_news(entry: Entry, announced: Announcements) -> bool:
 def after_report(
     listing: Listing, findings: Sequence[ListedFinding], announced: Announcements, with_ids: bool = True
 ) -> dict[Key, Announcement]:
-    """Return what a reader knows once it has been told of the new ones among these findings.
+    """Return the announcements that a reader has once these findings have been reported to it.
 
-    It keeps knowing of the hidden findings, and of those of other hosts. It forgets the waived and the
-    acknowledged ones, so that they are news when that ends.
+    Those of hidden findings, and those of hosts outside the listing, are kept. Those of waived and
+    acknowledged findings are dropped, so that they are news again when the waiver or acknowledgement ends.
+
     `with_ids` is false for an audit with other peers, whose findings are not in the ledger.
     """
     entries = listing.ledger.open_entries()
-    unasked = listing.judgement.hosts - listing.hosts
-    unasked |= {finding.owner for finding in listing.judgement.fabric if not listing.includes(finding)}
-    known = {}
+    other_owners = listing.judgement.hosts - listing.hosts
+    other_owners |= {finding.owner for finding in listing.judgement.fabric if not listing.includes(finding)}
+    announcements = {}
     for key, announcement in announced.items():
         is_hidden = key in entries and entries[key].state is State.HIDDEN
-        if is_hidden or key.host in unasked:
-            known[key] = announcement
+        if is_hidden or key.host in other_owners:
+            announcements[key] = announcement
     for row in findings:
         for part in row.parts:
             earlier = announced.get(part.entry.key)
             extent = Extent.of(part.finding)
             if earlier and not is_news(part, earlier):
-                # It keeps the worst that it has heard, so that a fault which comes and goes is told once.
+                # Keep the worst extent that was reported, so that a fault which comes and goes is reported
+                # once.
                 extent = ReportedState.of(earlier).worst_extent
             details = encoding.dumps(ReportedState(extent, part.finding.needs_draining))
-            known[part.entry.key] = Announcement(part.entry.id if with_ids else None, details)
-    return known
+            announcements[part.entry.key] = Announcement(part.entry.id if with_ids else None, details)
+    return announcements
 
 
 def outage_key(status: SourceStatus) -> Key:
@@ -103,4 +105,5 @@ def outage_key(status: SourceStatus) -> Key:
 
 
 def of_outage(reason: str) -> Announcement:
+    """Return the announcement of an outage, which stores its reason."""
     return Announcement(None, json.dumps(reason))

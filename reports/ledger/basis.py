@@ -1,4 +1,4 @@
-"""All that a judgement rests on. The stored one is used only while none of this has changed."""
+"""The inputs that a judgement depends on. The stored judgement is used only while none has changed."""
 
 import hashlib
 import json
@@ -29,13 +29,14 @@ class Basis(NamedTuple):
     last_walk_id: int
     #: Findings give days in local time.
     time_zone: str
-    #: From the first day up to but not on the last, no waiver, rollout or release begins or ends.
+    #: No waiver, rollout or release begins or ends between these days. `first_day` is included, and
+    #: `last_day` is not.
     first_day: str = _FIRST_DAY
     last_day: str = _LAST_DAY
 
     @classmethod
     def of(cls, connection: Connection, fleet: Fleet) -> Self:
-        """Return the present basis, without its days."""
+        """Return the present basis, with no limit on its days. `with_days` adds that limit."""
         return cls(
             release=release(),
             inventory=inventory_digest(fleet),
@@ -56,7 +57,10 @@ class Basis(NamedTuple):
         return json.dumps(self._asdict())
 
     def with_days(self, fleet: Fleet, feed: advisories.Feed, now: datetime) -> Self:
-        """Return this basis, limited to the days on which the same dates have passed as today."""
+        """Return this basis, limited to the days around today on which nothing begins or ends.
+
+        Such dates come from waivers, rollouts and ends of life.
+        """
         today = _day(now)
         turning_days = [_FIRST_DAY, _LAST_DAY, *_turning_days(fleet, feed)]
         first_day = max(day for day in turning_days if day <= today)

@@ -36,7 +36,7 @@ class Scope(NamedTuple):
         return encoding.dumps([self.extent, list(self.other_faults.items())])
 
     def includes(self, fault: Finding) -> bool:
-        """Return whether another fault was there already, and no less bad."""
+        """Return whether another fault was already known at the acknowledgement, and has not got worse."""
         for key in map(_without_host, parts.keys_of(fault)):
             if key not in self.other_faults or parts.is_worse(fault, self.other_faults[key]):
                 return False
@@ -53,7 +53,10 @@ class Coverage:
         until: datetime | None,
         now: datetime,
     ) -> None:
-        """`entries` are open, or were closed as intended. `until` is the time of a report on the past."""
+        """Index the acknowledgements that hold by the keys of their entries.
+
+        `entries` are open, or were closed as intended. `until` is set for a report on the past.
+        """
         keys = {entry.id: entry.key for entry in entries}
         self._by_key: dict[Key, tuple[Acknowledgement, Scope]] = {}
         for acknowledgement in acknowledgements:
@@ -72,7 +75,10 @@ class Coverage:
         return self._by_key[keys[0]][0]
 
     def may_hide(self, cause: Finding, consequence: Finding) -> bool:
-        """Return whether a finding may hide another. An acknowledged one hides no new fault elsewhere."""
+        """Return whether a finding may hide one of its consequences.
+
+        An acknowledged finding may not hide a fault on another part that is new, or worse than it was then.
+        """
         if not self._by_key or not _is_proven_elsewhere(consequence, cause):
             return True
         keys = parts.keys_of(cause)
@@ -82,7 +88,7 @@ class Coverage:
 
 
 def _is_proven_elsewhere(fault: Finding, finding: Finding) -> bool:
-    """Return whether a fault was found by the host's own checks, and on other parts than a finding's."""
+    """Return whether the host's own checks found `fault`, on another part than that of `finding`."""
     if fault.peers is not None or fault.rule.is_relative or fault.field == finding.field:
         return False
     if fault.components:

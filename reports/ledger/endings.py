@@ -30,7 +30,10 @@ class Endings:
         self._findings = folding.by_host(judgement.findings)
 
     def of(self, key: Key, finding: Finding) -> Ending | None:
-        """Return why a finding has ended, or None if it is only hidden. `finding` is as it was last seen."""
+        """Return why a finding has ended, or None if it is only hidden.
+
+        `finding` is the finding as it was last seen.
+        """
         if finding.place:
             return self._of_fabric(key, finding, finding.place)
         if key.host not in self._judgement.hosts:
@@ -48,6 +51,7 @@ class Endings:
         return Ending.REPAIR if self._is_shown_gone(finding, host) else self._other_ending(finding)
 
     def _of_fabric(self, key: Key, finding: Finding, place: FabricPlace) -> Ending | None:
+        """Return why a finding about a fabric has ended, or None if it is only hidden."""
         if any(key in parts.keys_of(other) for other in self._judgement.fabric):
             return None
         return fabric_endings.of(finding, place, self._state.fabrics)
@@ -66,14 +70,14 @@ class Endings:
         field = fields.lookup(finding.field)
         if field is None or field.holder not in host.subjects or finding.value is None:
             return False
-        records = _records_in_place(host, field.holder, finding.components)
+        records = _records_of_components(host, field.holder, finding.components)
         return any(
             field.value(host.facts, record) is None or field.cell(record) in host.known.stale
             for record in records
         )
 
     def _is_shown_gone(self, finding: Finding, host: HostView) -> bool:
-        """Return whether it is an observation of the host that has ended a finding."""
+        """Return whether a new observation of the host shows that a finding's fault is gone."""
         if not self._evidence.has_answered(host.name):
             return False
         if finding.peers is None and not finding.rule.is_relative:
@@ -81,6 +85,7 @@ class Endings:
         return bool(self._evidence.related_changes(finding)) or _has_other_value(finding, host)
 
     def _other_ending(self, finding: Finding) -> Ending:
+        """Return why a finding has ended, when no observation shows a repair."""
         if self._changed.release:
             return Ending.RELEASE
         if self._changed.inventory and finding.peers is None:
@@ -108,10 +113,12 @@ def _has_other_value(finding: Finding, host: HostView) -> bool:
         return subject is not None and subject in host.subjects and len(host.all(subject)) != finding.value
     if field.holder not in host.subjects:
         return False
-    records = _records_in_place(host, field.holder, finding.components)
+    records = _records_of_components(host, field.holder, finding.components)
     return all(field.value(host.facts, record) != finding.value for record in records)
 
 
-def _records_in_place(host: HostView, subject: type[Record], components: Collection[str]) -> list[Record]:
-    """Return a host's records of a subject that are in these places, or all if no place is given."""
+def _records_of_components(
+    host: HostView, subject: type[Record], components: Collection[str]
+) -> list[Record]:
+    """Return a host's records of a subject with these components, or all of them if none is given."""
     return [record for record in host.all(subject) if not components or record.ref.component in components]

@@ -30,7 +30,7 @@ class Evidence:
         self._observations = {host_ids[host_id]: rows for host_id, rows in stored.items()}
 
     def has_answered(self, host: str) -> bool:
-        """Return whether there is a new observation of a host that is no failure."""
+        """Return whether a host has a new observation that is not a failure."""
         return any(not observation.failure for observation in self._observations.get(host, ()))
 
     def related_changes(self, finding: Finding) -> list[HostChange]:
@@ -44,14 +44,14 @@ class Evidence:
             kind, component = item.change.kind, item.change.component
             if component not in finding.components:
                 continue
-            # A part that is sent back often leaves its place empty for some nights.
+            # A part that is sent back often leaves its slot empty for some nights.
             if kind == "replaced" or (kind == "added" and (item.host, component) in self._newly_filled):
                 return item.first_seen
         return None
 
     @cached_property
     def _newly_filled(self) -> set[tuple[str, str]]:
-        """The host and the place of each added part that, by its ids, has never been there before."""
+        """The (host, component) of each added part whose ids have never been seen in that slot before."""
         added = [item for item in chain(*self._changes.values()) if item.change.kind == "added"]
         places = set()
         for host, arrival in arrivals(self._state.connection, added):
@@ -65,13 +65,13 @@ class Evidence:
         if finding.place:
             return self._last_walked(finding.place)
         if finding.rule is rules.NOT_SEEN:
-            return self._state.newest or self._state.now  # It is other hosts' observations that show it.
+            return self._state.newest or self._state.now  # Only the observations of other hosts show it.
         candidates = self._candidates(finding)
         if not candidates:
             return self._last_observed(finding.host)
         if began_at := finding.happened_at or self._last_change(finding):
             return _first_since(candidates, began_at)
-        if _leaves_changes(finding):
+        if _would_show_as_change(finding):
             return candidates[0].at  # No change brought it, so it was there from the start.
         return _start_of_last_state(candidates)
 
@@ -96,37 +96,43 @@ class Evidence:
         return [answer for answer in answers if answer.track == track and answer.capture_id]
 
     def _last_change(self, finding: Finding) -> datetime | None:
-        """Return when the finding's own value last changed, or else anything that it may follow from."""
+        """Return when the finding's own value last changed, or else when one of its possible causes did."""
         related = self.related_changes(finding)
         direct = [item for item in related if item.change.field == symptoms.topic(finding)]
         return max((item.first_seen for item in direct or related if item.first_seen), default=None)
 
     def _last_walked(self, place: FabricPlace) -> datetime:
+        """Return the time of the last walk of the fabric that a finding is in."""
         for fabric in self._state.fabrics:
             if fabric.name == place.fabric or place.guid in fabric.switches:
                 return fabric.walk.observed_at
         return self._state.now
 
     def _last_observed(self, host: str) -> datetime:
+        """Return when a host was last read, or else last tried, or else when any host was."""
         state = self._state
         if host in state.known and (seen_at := state.known[host].seen_at):
             return seen_at
         return state.tried[host].at if host in state.tried else state.newest or state.now
 
 
-def _leaves_changes(finding: Finding) -> bool:
-    """Return whether a finding is about the host alone, and about a value whose changes are recorded."""
+def _would_show_as_change(finding: Finding) -> bool:
+    """Return whether the start of a finding would be recorded as a change of its host.
+
+    That is not so for a reading, or for a finding that depends on peers, the inventory or a feed.
+    """
     field = fields.lookup(finding.field)
     is_reading = field is not None and field.fact.kind is Kind.READING
     return not is_reading and finding.peers is None and not finding.rule.is_relative
 
 
 def _first_since(candidates: Sequence[StoredObservation], start: datetime) -> datetime:
+    """Return the time of the first observation from `start` on, or else of the last observation."""
     return next((candidate.at for candidate in candidates if candidate.at >= start), candidates[-1].at)
 
 
 def _start_of_last_state(candidates: Sequence[StoredObservation]) -> datetime:
-    """Return the time of the first observation since which all have seen the same."""
+    """Return the time from which all observations have had the same evidence as the last one."""
     start = candidates[-1]
     for candidate in reversed(candidates):
         if candidate.evidence != start.evidence:

@@ -25,7 +25,11 @@ def of(finding: Finding, place: FabricPlace, fabrics: Sequence[Fabric]) -> Endin
 
 
 def _of_cables(old_cables: Sequence[Cable], fabric: Fabric) -> Ending | None:
-    """Return the ending of a finding by what has become of its cables. One without any has been repaired."""
+    """Return why a finding has ended, judging by its cables, or None if one of them is missing.
+
+    If all its cables are unchanged, it is their peers that have changed. In any other case it has been
+    repaired, and so has a finding without cables.
+    """
     by_ends = {cable.ends: cable for cable in fabric.cables}
     endings: set[Ending] = set()
     for old in old_cables:

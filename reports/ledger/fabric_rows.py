@@ -53,7 +53,7 @@ def _row(finding: ListedFinding, columns: Sequence[str]) -> Row:
 
 
 def without_symptoms(findings: Sequence[F], fabric_findings: Sequence[Finding]) -> list[F]:
-    """Return the hosts' findings, without the ports that are down since their switch has gone."""
+    """Return the hosts' findings, without the ports that are down because their switch is missing."""
     gone = {finding.host for finding in fabric_findings if finding.rule is SWITCH_MISSING}
     return [
         finding

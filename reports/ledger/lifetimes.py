@@ -26,7 +26,7 @@ ID_LENGTH = 10
 class Ledger:
     """The part of the ledger that is in use."""
 
-    #: By id: the open entries, those whose intention holds, and any that have just ended.
+    #: By id: the open entries, the entries whose intended state still holds, and any that have just ended.
     entries: dict[str, Entry]
     acknowledgements: list[Acknowledgement]
 
@@ -84,7 +84,10 @@ def reconcile(
 
 
 def with_missing_entries(ledger: Ledger, state: FleetState, judgement: Judgement) -> Ledger:
-    """Add entries for the findings that only this audit has, since it is of the past or has other peers."""
+    """Return the ledger with an entry for each finding of this audit that has none.
+
+    An audit of the past, or with other peers, can have findings that the ledger never had.
+    """
     coverage = ledger.coverage(state.until, state.now)
     open_entries = ledger.open_entries(state.until)
     sorted_findings = [
@@ -107,7 +110,7 @@ def _entries_for(
             if standing is Standing.INTENDED:
                 if entry and acknowledgement and acknowledgement.finding_id == entry.id:
                     entries[entry.id] = _ended(entry, Ending.INTENDED, acknowledgement.at)
-                elif entry:  # It had got worse than the intended state, and is now back in that.
+                elif entry:  # It had become worse than the intended state, and is now back in that state.
                     entries[entry.id] = _ended(entry, Ending.REPAIR, evidence.cleared_at(part))
                 continue
             state = State.WAIVED if standing is Standing.WAIVED else State.LISTED
@@ -122,7 +125,10 @@ def _entries_for(
 
 
 def _ended_by_exchange(ledger: Ledger, judgement: Judgement, evidence: Evidence) -> list[Entry]:
-    """End the entries whose fault is there again, but in a new part or a new boot. That is a new finding."""
+    """Return, as repaired, the open entries whose fault is now in another part or another boot.
+
+    The present fault then gets a new entry.
+    """
     open_entries = ledger.open_entries()
     ended = []
     for finding in judgement.findings:
@@ -140,7 +146,10 @@ def _ended_by_exchange(ledger: Ledger, judgement: Judgement, evidence: Evidence)
 
 
 def _without_lapsed_intentions(ledger: Ledger, endings: Endings) -> Ledger:
-    """End the intentions whose hosts have left that state. If one returns to it, that is a new finding."""
+    """Return the ledger, with each `--intended` acknowledgement ended if its host has left that state.
+
+    If the host returns to that state, that is a new finding.
+    """
     acknowledgements = []
     for acknowledgement in ledger.acknowledgements:
         entry = ledger.entries.get(acknowledgement.finding_id) if acknowledgement.is_intended else None
@@ -158,7 +167,7 @@ def _ended(entry: Entry, ending: Ending, at: datetime) -> Entry:
 
 
 def _details(finding: Finding) -> str:
-    """Return a finding as JSON, without what is true of its host only for now."""
+    """Return a finding as JSON, without the host's present status and scheduler state."""
     lasting = replace(finding, last_known=False, scheduler=NO_SCHEDULER, scheduler_as_of=None)
     document = encoding.of_finding(lasting)
     if not finding.place:
@@ -167,6 +176,9 @@ def _details(finding: Finding) -> str:
 
 
 def _new_id(key: Sequence[str], opened_at: datetime) -> str:
-    """Return an id that two archives agree on. It begins with a letter, so no spreadsheet reads a number."""
+    """Return the id of a new entry. Any archive gives the same id to the same key and time.
+
+    It begins with a letter, so that no spreadsheet takes it for a number.
+    """
     digest = hashlib.sha256(json.dumps([*key, when.iso(opened_at)]).encode()).digest()
     return "f" + base64.b32encode(digest).decode().lower()[: ID_LENGTH - 1]

@@ -27,7 +27,8 @@ class Listing:
     judgement: Judgement
     ledger: Ledger
     fleet: Fleet
-    #: The time as of which the fleet was audited, or None for now; and the present of this report.
+    #: `until` is the time as of which the fleet was audited, or None for now. `now` is the time that this
+    #: report treats as the present.
     until: datetime | None
     now: datetime
     #: The hosts that were asked for. All that follows is only about them.
@@ -35,7 +36,7 @@ class Listing:
     findings: list[ListedFinding]
     acknowledged: list[ListedFinding]
     waived: list[ListedFinding]
-    #: The findings about switches and cables that bear on these hosts, or all of them for the whole fleet.
+    #: The findings about the switches and cables that affect these hosts. For the whole fleet, it has all.
     fabric: list[ListedFinding]
     acknowledged_fabric: list[ListedFinding]
     unchecked: list[Unchecked]
@@ -104,14 +105,16 @@ class Listing:
         yield from self.judgement.waiver_notes
 
     def only_critical(self) -> "Listing":
-        """Return the listing without warnings, and without the gaps that could hide only warnings."""
+        """Return the listing without warnings, splits, and unchecked rules that give only warnings."""
 
         def critical(findings: Sequence[ListedFinding]) -> list[ListedFinding]:
             return [finding for finding in findings if finding.rule.severity is CRITICAL]
 
         names = {rule.name for rule in rules.ALL if rule.severity is CRITICAL}
         # A host that was never read may have any fault.
-        gaps = [gap for gap in self.unchecked if gap.rule in names or gap.reason == unchecked.NEVER_READ]
+        unchecked_rules = [
+            row for row in self.unchecked if row.rule in names or row.reason == unchecked.NEVER_READ
+        ]
         return replace(
             self,
             findings=critical(self.findings),
@@ -119,7 +122,7 @@ class Listing:
             waived=critical(self.waived),
             fabric=critical(self.fabric),
             acknowledged_fabric=critical(self.acknowledged_fabric),
-            unchecked=gaps,
+            unchecked=unchecked_rules,
             splits=[],
         )
 
@@ -135,7 +138,9 @@ def of_hosts(
     fabric = [finding for finding in judgement.fabric if _is_included(finding, hosts, is_whole_fleet)]
     sorted_fabric = sorting.sort_out(fabric, coverage, fleet, now)
     entries = ledger.open_entries(until)
-    gaps = [gap for gap in judgement.unchecked if gap.host in hosts and not _is_waived_gap(gap, fleet, now)]
+    unchecked_rules = [
+        row for row in judgement.unchecked if row.host in hosts and not _is_waived(row, fleet, now)
+    ]
     return Listing(
         judgement,
         ledger,
@@ -148,7 +153,7 @@ def of_hosts(
         waived=_rows([*sorted_findings, *sorted_fabric], Standing.WAIVED, entries),
         fabric=_rows(sorted_fabric, Standing.OPEN, entries),
         acknowledged_fabric=_rows(sorted_fabric, Standing.ACKNOWLEDGED, entries),
-        unchecked=sorted(gaps, key=lambda gap: hostsets.natural_order(gap.host)),
+        unchecked=sorted(unchecked_rules, key=lambda row: hostsets.natural_order(row.host)),
         splits=[split for split in judgement.splits if _is_of_interest(split, hosts, fleet, now)],
     )
 
@@ -162,7 +167,10 @@ def _is_included(finding: Finding, hosts: set[str], is_whole_fleet: bool) -> boo
 def _rows(
     sorted_findings: Sequence[SortedFinding], standing: Standing, entries: Mapping[Key, Entry]
 ) -> list[ListedFinding]:
-    """Return the rows of the findings that stand in one way. Only those of one `inv ack` share a row."""
+    """Return the rows of the findings that have one standing, such as open or waived.
+
+    Acknowledged findings share a row only if one `inv ack` covered them.
+    """
     by_command: dict[datetime | None, list[Finding]] = defaultdict(list)
     acknowledgements: dict[tuple[datetime | None, str], Acknowledgement | None] = {}
     for finding, its_standing, acknowledgement in sorted_findings:
@@ -178,12 +186,12 @@ def _rows(
 
 
 def _is_of_interest(split: Split, hosts: set[str], fleet: Fleet, now: datetime) -> bool:
-    """Return whether a split has one of these hosts, whose value is not waived."""
+    """Return whether a split includes one of these hosts with a value that is not waived."""
     for value, side in split.hosts.items():
         if any(not fleet.waiver(host, split.field, now, value) for host in side & hosts):
             return True
     return False
 
 
-def _is_waived_gap(gap: Unchecked, fleet: Fleet, now: datetime) -> bool:
-    return any(waivers.covers_gap(waiver, gap, now) for waiver in fleet.waivers)
+def _is_waived(unchecked_rule: Unchecked, fleet: Fleet, now: datetime) -> bool:
+    return any(waivers.covers_gap(waiver, unchecked_rule, now) for waiver in fleet.waivers)

@@ -17,14 +17,17 @@ WasReported = Callable[[Entry], bool]
 
 
 def adopt_announcements(connection: Connection, listing: Listing) -> None:
-    """Announce to each reader what it had been told. `listing` is the first audit of the whole fleet."""
+    """Convert what older releases had reported to each reader into announcements of this release.
+
+    `listing` is the first audit of the whole fleet.
+    """
     by_reader = defaultdict(list)
     for older in announcements.of_older_releases(connection):
         by_reader[older.reader].append(older)
     tests = {reader: _is_among(reported) for reader, reported in by_reader.items()}
     last_mail = bookmarks.load(connection, bookmarks.NEWS)
     if last_mail and not bookmarks.load(connection, bookmarks.NEWS_OF_FINDINGS):
-        tests[MAIL] = _stood_at(connection, last_mail)
+        tests[MAIL] = _was_open_at(connection, last_mail)
 
     known = {reader: _announced(listing, was_reported) for reader, was_reported in tests.items()}
     if last_mail:
@@ -36,25 +39,29 @@ def adopt_announcements(connection: Connection, listing: Listing) -> None:
 
 def _is_among(reported: Iterable[OlderAnnouncement]) -> WasReported:
     """Return a test for whether an entry is one of the findings that an older release reported."""
-    places = {(older.host, older.field, older.component) for older in reported}
+    reported_keys = {(older.host, older.field, older.component) for older in reported}
 
     def was_reported(entry: Entry) -> bool:
         host, _, field, component, _ = entry.key
-        return not places.isdisjoint(
+        return not reported_keys.isdisjoint(
             [(host, field, component or None), (host, field, None), (host, None, None)]
         )
 
     return was_reported
 
 
-def _stood_at(connection: Connection, last_mail: Bookmark) -> WasReported:
-    """Return a test for the findings that stood at a mail of release 0.1.0, which had no findings."""
+def _was_open_at(connection: Connection, last_mail: Bookmark) -> WasReported:
+    """Return a test for whether an entry was already open at the last mail of release 0.1.0.
+
+    That release had no findings, so all of those count as reported.
+    """
     covered = observations.latest(connection, up_to_id=last_mail.observation_id)
     times: dict[str, datetime] = {host: last.at for host, last in covered.items()}
     return lambda entry: entry.key.host in times and entry.opened_at <= times[entry.key.host]
 
 
 def _announced(listing: Listing, was_reported: WasReported) -> dict[Key, Announcement]:
+    """Return the announcements for those of the listing's findings that pass the test `was_reported`."""
     rows = []
     for row in listing.findings:
         rows.append(replace(row, parts=tuple(part for part in row.parts if was_reported(part.entry))))
@@ -62,7 +69,7 @@ def _announced(listing: Listing, was_reported: WasReported) -> dict[Key, Announc
 
 
 def _outages_at(connection: Connection, last_mail: Bookmark) -> dict[Key, Announcement]:
-    """Return the outages that a mail had told of, or had known."""
+    """Return an announcement for each host or BMC that was down, and not waived, at the last mail."""
     fleet = observations.fleet(connection, last_mail.set_at)
     known = {}
     for channel in HOST_CHANNELS.values():

@@ -20,7 +20,7 @@ def keys_of(finding: Finding) -> list[Key]:
 
 
 def narrowed(finding: Finding, key: Key) -> Finding:
-    """Return a finding as it is about only one of its keys."""
+    """Return a copy of a finding that has only the device and the aspect of one of its keys."""
     components = (key.component,) if key.component else ()
     aspects = (key.aspect,) if key.aspect else ()
     if (components, aspects) == (finding.components, finding.aspects):
@@ -58,7 +58,7 @@ def _has_worse_value(finding: Finding, earlier: Value) -> bool:
     if finding.rule is SLOW_CABLE:
         return (rate_of(str(value)) or 0) < (rate_of(str(earlier)) or 0)
     if field and (field.fact.counter or field.fact.alike(value, earlier)):
-        return False  # Errors that go on are the same fault.
+        return False  # More errors, or nearly the same value, are the same fault.
     if not isinstance(value, int | float) or not isinstance(earlier, int | float):
         return True
     counts_devices = field is None or (field.fact.counts and not field.subject.keys)

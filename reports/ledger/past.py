@@ -21,7 +21,11 @@ OUTAGE_COLUMNS: dict[str, type] = {
 
 
 def with_past(connection: Connection, listing: Listing, since: datetime, with_retired: bool) -> Listing:
-    """Add to a listing every other finding that was open at some time since then, hidden or ended."""
+    """Return the listing with all other findings that were open at some time from `since` on.
+
+    Those are hidden now, or have ended. `with_retired` adds the findings of all hosts, even of those that the
+    listing lacks.
+    """
     entries = {entry.id: entry for entry in stored.entries_within(connection, since, listing.until)}
     entries |= listing.ledger.entries  # These are newer, if the fleet was judged afresh.
     for row in (
@@ -39,7 +43,10 @@ def with_past(connection: Connection, listing: Listing, since: datetime, with_re
     for entry in entries.values():
         is_asked_for = with_retired or listing.includes(lifetimes.finding_of(entry))
         if is_asked_for and entry.was_open_within(since, listing.until):
-            (past_waived if entry.state is State.WAIVED else past_findings).append(entry)
+            if entry.state is State.WAIVED:
+                past_waived.append(entry)
+            else:
+                past_findings.append(entry)
     past_rows = rows.of_entries(past_findings)
     of_hosts = [row for row in past_rows if not row.place]
     of_fabrics = [row for row in past_rows if row.place]

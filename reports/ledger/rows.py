@@ -108,17 +108,22 @@ def of_findings(
 ) -> list[ListedFinding]:
     """Merge findings into rows, in the order of a report. `entries` has the entry of each of their keys."""
     rows = []
-    for speaker, members in folding.merge(sorted(findings, key=order)):
+    for representative, members in folding.merge(sorted(findings, key=order)):
         row_parts = [Part(member, entries[key]) for member in members for key in parts.keys_of(member)]
         row_parts.sort(key=lambda part: (part.entry.opened_at, part.entry.key))
-        rows.append(ListedFinding(**vars(speaker), parts=tuple(row_parts), acknowledgement=acknowledgement))
+        rows.append(
+            ListedFinding(**vars(representative), parts=tuple(row_parts), acknowledgement=acknowledgement)
+        )
     return sorted(rows, key=order)
 
 
 def of_entries(
     entries: Iterable[Entry], acknowledgement: Acknowledgement | None = None
 ) -> list[ListedFinding]:
-    """Return rows for entries as they were last seen. Only those that ended together share a row."""
+    """Return rows for entries, with their findings as they were last seen.
+
+    Entries share a row only if they ended at the same time and in the same way, or are all still open.
+    """
     by_end: dict[tuple[datetime | None, Ending | None], dict[Key, Entry]] = {}
     for entry in entries:
         by_end.setdefault((entry.cleared_at, entry.ended_by), {}).setdefault(entry.key, entry)

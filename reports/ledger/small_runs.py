@@ -1,7 +1,7 @@
-"""Judge a few hosts again after a run that cannot have affected any other.
+"""Judge a few hosts again, after a run that cannot have affected any other host.
 
-That is a run which has brought only new counts of errors and new lines of the kernel's. No peer is compared
-in those. Each check here names one way in which a run could reach further.
+Such a run has brought only new error counts and new lines of the kernel's log. Peers are not compared in
+those. Each check here tests one way in which a run could still affect other findings.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -44,7 +44,7 @@ def revise(
     if _has_time_changed_verdicts(state, judgement, stored, previous):
         return None
     faults = rules.check(state.hosts.values())
-    if _has_other_gaps(state, faults, judgement):
+    if _has_other_unchecked_rules(state, faults, judgement):
         return None
     findings = _with_new_errors(judgement.findings, list(chain(*faults.values())), fleet)
     if findings is None:
@@ -59,7 +59,10 @@ def _has_time_changed_verdicts(
     stored: StoredJudgement,
     previous: Mapping[str, StoredObservation],
 ) -> bool:
-    """Return whether the run has ended an outage, a silence, a wave, or the use of an old value."""
+    """Return whether the run's later time can have changed any finding.
+
+    It can end an outage or a wave, change which hosts are silent, or make a value too old to be audited.
+    """
     if any(status.host in previous for status in judgement.failures):
         return True
     if state.silences.keys() != stored.silent_hosts():
@@ -69,19 +72,24 @@ def _has_time_changed_verdicts(
     return any(_has_aged(state, host, last.at) for host, last in previous.items())
 
 
-def _has_other_gaps(state: FleetState, faults: Mapping[str, Sequence[Finding]], judgement: Judgement) -> bool:
+def _has_other_unchecked_rules(
+    state: FleetState, faults: Mapping[str, Sequence[Finding]], judgement: Judgement
+) -> bool:
     """Return whether other rules are unchecked than before, as when a counter has become full."""
-    gaps: set[Unchecked] = set()
+    unchecked_rules: set[Unchecked] = set()
     for name, host in state.hosts.items():
-        gaps.update(unchecked.of_host(host, faults.get(name, ())))
-    return gaps != {gap for gap in judgement.unchecked if gap.field}
+        unchecked_rules.update(unchecked.of_host(host, faults.get(name, ())))
+    return unchecked_rules != {row for row in judgement.unchecked if row.field}
 
 
 def _with_new_errors(
     findings: Sequence[Finding], faults: Sequence[Finding], fleet: Fleet
 ) -> list[Finding] | None:
-    """Renew the findings of the rules for errors. Return None if the inventory may excuse one."""
-    error_rules = {finding.rule for finding in (*findings, *faults) if _is_on_errors(finding)}
+    """Return `findings`, with those of the rules for errors replaced by the new ones in `faults`.
+
+    Return None if the inventory names the field of such an error, since it may then excuse the finding.
+    """
+    error_rules = {finding.rule for finding in (*findings, *faults) if _is_about_errors(finding)}
     errors = [fault for fault in faults if fault.rule in error_rules]
     if not _named_fields(fleet).isdisjoint(fault.field for fault in errors):
         return None
@@ -111,7 +119,7 @@ def _repeats_captures(connection: Connection, previous: dict[str, StoredObservat
 
 
 def _has_aged(state: FleetState, host: str, last_seen: datetime) -> bool:
-    """Return whether an unread value, or another source's word, has just become too old to be audited."""
+    """Return whether a stale value, or the last report of another track, has just become too old to audit."""
     read_times = list(state.known[host].stale.values())
     for track in TRACKS:
         read_times += [
@@ -121,7 +129,7 @@ def _has_aged(state: FleetState, host: str, last_seen: datetime) -> bool:
     return any(last_seen - at <= MAX_AGE < now_seen - at for at in read_times)
 
 
-def _is_on_errors(finding: Finding) -> bool:
+def _is_about_errors(finding: Finding) -> bool:
     """Return whether a finding rests on the kernel's log, or on a counter."""
     field = fields.lookup(finding.field)
     return finding.field == rules.INCIDENT or (field is not None and field.fact.counter)

@@ -1,4 +1,4 @@
-"""Sort what an audit has found into what stands, and what is acknowledged, intended or waived."""
+"""Sort the findings of an audit into open, acknowledged, intended and waived ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,10 @@ class SortedFinding(NamedTuple):
 def sort_out(
     findings: Sequence[Finding], coverage: Coverage, fleet: Fleet, now: datetime
 ) -> list[SortedFinding]:
-    """Drop consequences, and say how each finding that is left stands. One whose devices differ is split."""
+    """Drop the consequences, and return each remaining finding with its standing.
+
+    A finding is split if its devices have different standings.
+    """
     in_force = [waiver for waiver in fleet.waivers if waiver.is_in_force(now)]
     sorted_findings: list[SortedFinding] = []
     for finding in folding.fold([finding for finding in findings if not finding.place], coverage.may_hide):
@@ -53,7 +56,7 @@ def _by_device(
     for key in parts.keys_of(finding):
         keys_by_component[key.component].append(key)
 
-    # Devices stay together if they stand alike, and one `inv ack` or none has covered them.
+    # Devices stay in one finding if they have the same standing, and the same `inv ack` or none covers them.
     components_by_group = defaultdict(list)
     acknowledgements = {}
     intended_count = 0
@@ -80,7 +83,10 @@ def _by_device(
 
 
 def _without_intended_loss(finding: Finding, removed_on_purpose: int) -> Finding:
-    """Expect only the devices that were not removed on purpose, however many the peers have."""
+    """Return a finding on missing devices, with its expected count lowered by those removed on purpose.
+
+    The peers' count then no longer matters. Any other finding is returned unchanged.
+    """
     is_about_count = finding.rule.name == rules.MISSING_DEVICE.name and "." not in finding.field
     if not removed_on_purpose or not is_about_count or not isinstance(finding.value, int):
         return finding

@@ -18,17 +18,17 @@ from reports.selection.source_status import CHANNELS, SourceStatus
 
 def encode(judgement: Judgement) -> bytes:
     """Return a judgement as JSON, for the archive."""
-    gaps = defaultdict(list)
-    for gap in judgement.unchecked:
-        gaps[gap.host].append(gap[1:])
-    # Most hosts have the same gaps, so each set of them is written once.
-    hosts_by_gaps = defaultdict(list)
-    for host, host_gaps in gaps.items():
-        hosts_by_gaps[tuple(host_gaps)].append(host)
+    unchecked_by_host = defaultdict(list)
+    for host, rule, reason, field in judgement.unchecked:
+        unchecked_by_host[host].append((rule, reason, field))
+    # Most hosts have the same unchecked rules, so each set of them is written once.
+    hosts_by_unchecked = defaultdict(list)
+    for host, unchecked_rules in unchecked_by_host.items():
+        hosts_by_unchecked[tuple(unchecked_rules)].append(host)
     document = vars(judgement) | {
         "findings": list(map(encoding.of_finding, judgement.findings)),
         "fabric": list(map(encoding.of_finding, judgement.fabric)),
-        "unchecked": list(hosts_by_gaps.items()),
+        "unchecked": list(hosts_by_unchecked.items()),
         "splits": list(map(_of_split, judgement.splits)),
         "rollouts": list(map(_of_rollout, judgement.rollouts)),
         "routine": _of_routine(judgement.routine),
@@ -52,14 +52,14 @@ def _of_rollout(rollout: Progress) -> list[object]:
 
 
 class StoredJudgement:
-    """A parsed judgement. Its findings, gaps and rollouts become objects only for the chosen hosts."""
+    """A parsed judgement. Findings, unchecked rules and rollouts become objects only for chosen hosts."""
 
     def __init__(self, body: bytes) -> None:
         self._document = json.loads(body)
         self.hosts = set(self._document["hosts"])
 
     def of_hosts(self, hosts: Container[str]) -> Judgement:
-        """Rebuild the judgement, with the findings, gaps and rollout states of only these hosts."""
+        """Rebuild the judgement. Findings, unchecked rules and rollout states are only of these hosts."""
         document = self._document
         findings = [finding for finding in document["findings"] if finding["host"] in hosts]
         return Judgement(
@@ -70,7 +70,7 @@ class StoredJudgement:
             findings=list(map(encoding.read_finding, findings)),
             fabric=list(map(encoding.read_finding, document["fabric"])),
             fabric_notes=document["fabric_notes"],
-            unchecked=_read_gaps(document["unchecked"], hosts),
+            unchecked=_read_unchecked(document["unchecked"], hosts),
             splits=list(map(_read_split, document["splits"])),
             rollouts=[_read_rollout(rollout, hosts) for rollout in document["rollouts"]],
             routine=_read_routine(document["routine"]),
@@ -85,19 +85,19 @@ class StoredJudgement:
         return {finding["host"] for finding in findings if finding["rule"][0] == rules.NOT_SEEN.name}
 
     def revised(self, hosts: Container[str], revision: Judgement) -> bytes:
-        """Return this judgement, encoded, with the findings of some hosts and the time of another one."""
+        """Return this judgement as JSON, with these hosts' findings and the time taken from `revision`."""
         findings = [finding for finding in self._document["findings"] if finding["host"] not in hosts]
         findings += map(encoding.of_finding, revision.findings)
         return encoding.dumps(self._document | {"findings": findings, "newest": revision.newest}).encode()
 
 
-def _read_gaps(document: Document, hosts: Container[str]) -> list[Unchecked]:
-    gaps = []
-    for host_gaps, names in document:
+def _read_unchecked(document: Document, hosts: Container[str]) -> list[Unchecked]:
+    unchecked = []
+    for unchecked_rules, names in document:
         for name in names:
             if name in hosts:
-                gaps += [Unchecked(name, *gap) for gap in host_gaps]
-    return gaps
+                unchecked += [Unchecked(name, *cells) for cells in unchecked_rules]
+    return unchecked
 
 
 def _read_split(document: Document) -> Split:

@@ -42,8 +42,8 @@ class _Update(NamedTuple):
 def update(archive: Archive, fleet: Fleet | None = None, may_postpone: bool = False) -> None:
     """Bring the ledger and the stored judgement up to date. `fleet` overrides the stored inventory.
 
-    With `may_postpone`, a small run in a large fleet leaves it to a later one to judge all hosts. Until then,
-    commands judge afresh.
+    With `may_postpone`, a small run in a large fleet never judges all hosts. If that is needed, a later run
+    does it, and until then commands judge afresh.
 
     The fleet is judged without the archive's lock. If the ledger has changed meanwhile, that is done again.
     """
@@ -60,9 +60,9 @@ def update(archive: Archive, fleet: Fleet | None = None, may_postpone: bool = Fa
 
 
 def update_after_upgrade(archive: Archive) -> None:
-    """Judge the fleet as it is, if another release has judged it last. Call this before a run is stored.
+    """Judge the fleet again, if it was last judged by another release. Call this before storing a run.
 
-    What the run then shows is not confused with what the new release finds differently.
+    Findings that the new release brings are then not confused with those that the run brings.
     """
     with archive.transaction() as connection:
         last_basis = basis.of_stored_judgement(connection)
@@ -72,7 +72,7 @@ def update_after_upgrade(archive: Archive) -> None:
 
 
 def _prepare(connection: Connection, fleet: Fleet, may_postpone: bool) -> _Update | None:
-    """Return what is to be stored, or None if nothing is, or not now."""
+    """Return the update to store. Return None if all is up to date, or if the update is postponed."""
     present = Basis.of(connection, fleet)
     if basis.is_up_to_date(connection, present):
         return None
@@ -115,10 +115,9 @@ def _revise(
     if revision is None:
         return None
     state, judgement = revision
-    whole = load(connection, None)
-    before = replace(
-        whole, entries={key: entry for key, entry in whole.entries.items() if entry.key.host in hosts}
-    )
+    fleet_ledger = load(connection, None)
+    host_entries = {entry.id: entry for entry in fleet_ledger.entries.values() if entry.key.host in hosts}
+    before = replace(fleet_ledger, entries=host_entries)
     after = lifetimes.reconcile(before, state, judgement, last_id, Circumstances())
     new_basis = last_basis._replace(last_observation_id=present.last_observation_id)
     return _Update(Reconciled(state, judgement, before, after), new_basis, body.revised(hosts, judgement))
@@ -136,7 +135,10 @@ def _last_judged_id(connection: Connection) -> int:
 
 
 def _save(connection: Connection, result: _Update) -> None:
-    """Store the changed entries and the new judgement. The first time, take over an older release's mail."""
+    """Store the changed entries and the new judgement.
+
+    The first update of an archive also takes over what an older release had reported.
+    """
     state, judgement, before, after = result.reconciled
     is_first = bookmarks.load(connection, bookmarks.LEDGER) is None
     changed_entries = [entry for entry in after.entries.values() if before.entries.get(entry.id) != entry]

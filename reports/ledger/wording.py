@@ -23,7 +23,7 @@ _ENDINGS = {
 
 
 def lifetime(finding: ListedFinding) -> str:
-    """Say when a finding opened, and when and why it ended or how it stands."""
+    """Say when a finding opened, and then when and why it ended, or whether it is hidden or acknowledged."""
     entry = finding.entry
     opened = when.local(entry.opened_at)
     if entry.cleared_at and entry.ended_by:
@@ -42,7 +42,7 @@ def age(findings: Sequence[ListedFinding], as_of: datetime) -> str:
 
 
 def time_open(finding: ListedFinding) -> str:
-    """Say for how long a finding that has ended stood."""
+    """Say for how long a finding was open before it ended."""
     entry = finding.entry
     return phrases.duration((entry.cleared_at or entry.opened_at) - entry.opened_at)
 

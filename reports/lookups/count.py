@@ -141,9 +141,8 @@ def _with_close_values_merged(samples: Sequence[_Sample], asked: Sequence[Field]
         representatives.append(field.fact.representatives(value_counts))
     for host, values, is_stale in samples:
         pairs = zip(representatives, values, strict=True)
-        yield _Sample(
-            host, tuple(representative.get(value, value) for representative, value in pairs), is_stale
-        )
+        merged_values = tuple(representative.get(value, value) for representative, value in pairs)
+        yield _Sample(host, merged_values, is_stale)
 
 
 def _tallies(samples: Iterable[_Sample], down_hosts: set[str], counts_devices: bool) -> list[Tally]:
@@ -187,7 +186,7 @@ def _samples(
 
 
 def _cells(known: KnownFacts, device: Record | None, wanted: Sequence[Field]) -> tuple[_Cell, ...]:
-    """Return the values of some fields on one device, or with None on the host itself."""
+    """Return the values of some fields on one device, or on the host itself if `device` is None."""
     component = device.ref.component if device else ""
     cells = []
     for field in wanted:

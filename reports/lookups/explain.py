@@ -76,11 +76,9 @@ def explain(
             continue
         # If the last capture did not have the value, it came from an earlier one.
         read_at = known.last_read((record.ref, field.fact.attribute))
-        _, place, part = record.ref
         excerpts = list(dict.fromkeys(_excerpts(field.fact, record, parsed_at(read_at))))
-        explanations.append(
-            Explanation(place or None, part or None, getattr(record, field.fact.attribute), read_at, excerpts)
-        )
+        value, ref = getattr(record, field.fact.attribute), record.ref
+        explanations.append(Explanation(ref.component or None, ref.part or None, value, read_at, excerpts))
     return field.fact, explanations
 
 
@@ -94,20 +92,21 @@ def _load(connection: Connection, host: HostState, at: datetime, track: str | No
 
 def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:
     """Yield the parts of a capture that one value of a record is read from."""
-    places = placeholders.of_record(record, parsed.sections, parsed.facts)
+    placeholder_values = placeholders.of_record(record, parsed.sections, parsed.facts)
     as_captured = parsed.facts.get(record.ref, record)
 
     def choices(name: str) -> list[str]:
-        value = None if name in places else getattr(as_captured, name)
-        return places.get(name, [] if value is None else [str(value)])
+        """Return the texts that a placeholder in a path can stand for, such as `{pci}`."""
+        value = None if name in placeholder_values else getattr(as_captured, name)
+        return placeholder_values.get(name, [] if value is None else [str(value)])
 
     for path, lines in sources.of(parsed.sections).find_lines(parsed.sections, as_captured, fact.attribute):
         yield Excerpt(path, lines)
     for glob in fact.read_from.split("; "):
-        used = re.findall(r"\{(\w+)\}", glob)
+        placeholder_names = re.findall(r"\{(\w+)\}", glob)
         template, _, keys = glob.partition("#")
-        for values in product(*map(choices, used)):
-            meanings = dict(zip(used, values, strict=True))
+        for values in product(*map(choices, placeholder_names)):
+            meanings = dict(zip(placeholder_names, values, strict=True))
             escaped = {name: re.escape(text) for name, text in meanings.items()}
             yield from _find(template.format(**meanings), keys.format(**escaped), fact, record, parsed)
 
@@ -118,13 +117,12 @@ def _find(glob: str, keys: str, fact: Fact, record: Record, parsed: ParsedCaptur
     `keys` is a regular expression that chooses the lines of a file.
     """
     matches = re.compile(translate(glob)).match
-    for section in [Evidence("ok", files=parsed.readings)] if fact.volatile else parsed.sections.values():
+    sections = [Evidence("ok", files=parsed.readings)] if fact.volatile else list(parsed.sections.values())
+    for section in sections:
         for path, text in section.files.items():
-            if (
-                matches(path)
-                and record.is_read_from(path, text, parsed.facts)
-                and (lines := _lines(text, keys)) is not None
-            ):
+            if not matches(path) or not record.is_read_from(path, text, parsed.facts):
+                continue
+            if (lines := _lines(text, keys)) is not None:
                 yield Excerpt(path, lines)
         yield from (Excerpt(path, f"-> {target}") for path, target in section.links.items() if matches(path))
         yield from (Excerpt(path, " ".join(names)) for path, names in section.dirs.items() if matches(path))
@@ -138,5 +136,7 @@ def _lines(text: str, keys: str) -> str | None:
     """Return the lines of a text that start with one of the keys, or all lines if `keys` is empty."""
     if not keys:
         return text.rstrip("\n")
+    # A key is followed by ":" or "=", or by a space and numbers.
+    lines = re.findall(rf"(?m)^(?:{keys})(?:\s*[:=]| (?=[\d,]+$)).*", text)
     # Leave out repeats, since a file may have the same line for each of hundreds of entries.
-    return "\n".join(dict.fromkeys(re.findall(rf"(?m)^(?:{keys})(?:\s*[:=]| (?=[\d,]+$)).*", text))) or None
+    return "\n".join(dict.fromkeys(lines)) or None

@@ -26,7 +26,7 @@ class Interval(NamedTuple):
 
     start: datetime
     end: datetime
-    #: The times, within it or at its ends, between which the host or the value was not read.
+    #: The spans in which the host or the value was not read, if they lie in the interval or touch it.
     gaps: list[Span]
 
     def document(self) -> dict[str, object]:

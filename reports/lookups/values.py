@@ -33,7 +33,8 @@ def of_host(known: KnownFacts, patterns: Sequence[str]) -> list[FieldValue]:
 def _matching_names(known: KnownFacts, patterns: Sequence[str]) -> list[str]:
     """Return the names of the fields that the patterns ask for, each once.
 
-    A glob or a subject gives only the fields that the host has a value for. A whole name is always returned.
+    A glob or a subject gives only the fields that the host has a value for. A field that is named exactly is
+    always returned.
     """
     known_names = []
     for record in known.facts.values():

@@ -18,7 +18,10 @@ class Domain(NamedTuple):
 
 
 def of_hosts(connection: Connection, patterns: Sequence[str] | None, at: str | None) -> list[Domain]:
-    """Return the domains, in the order of their first hosts. A host is in that of most of its GPUs."""
+    """Return the domains, in the order of their first hosts.
+
+    A host belongs to the domain that most of its GPUs are in.
+    """
     hosts_by_domain = defaultdict(list)
     for host, known in state.of_hosts(connection, patterns, at, [Gpu]).items():
         counts = Counter(filter(None, map(_domain_of, known.records(Gpu))))
@@ -31,7 +34,7 @@ def of_hosts(connection: Connection, patterns: Sequence[str] | None, at: str | N
 
 
 def _domain_of(gpu: Gpu) -> tuple[str, int] | None:
-    """Return a GPU's cluster and clique. A single server reports a cluster of zeros, which is none."""
+    """Return a GPU's cluster and clique, or None. A server that is in no cluster reports an id of zeros."""
     cluster, clique = gpu.fabric_cluster, gpu.fabric_clique
     if isinstance(cluster, str) and isinstance(clique, int) and cluster.strip("0-"):
         return cluster, clique

@@ -24,7 +24,10 @@ Leaves = dict[str, set[str]]
 
 
 def tree(connection: Connection, patterns: Sequence[str] | None, at: str | None, name: str | None) -> str:
-    """Return a switch for each set of hosts that share their leaves, and one above all of those."""
+    """Return topology.conf with a switch for each group of hosts that share their leaves, and a top switch.
+
+    `name` chooses the fabric. If no fabric has been walked, the switches come from LLDP.
+    """
     until = when.until(at, connection)
     walked = fabrics.load(connection, until)
     if walked or name:
@@ -48,7 +51,10 @@ def tree(connection: Connection, patterns: Sequence[str] | None, at: str | None,
 
 
 def blocks(connection: Connection, patterns: Sequence[str] | None, at: str | None) -> str:
-    """Return a block for each NVLink domain. Before Slurm 25.05, none may be smaller than the first size."""
+    """Return topology.conf with a block for each NVLink domain.
+
+    The block size is that of the smallest domain, since Slurm before 25.05 refuses a block that is smaller.
+    """
     nvlink_domains = domains.of_hosts(connection, patterns, at)
     if not nvlink_domains:
         raise InputError("no host's GPUs are in an NVLink domain, so there are no blocks")
@@ -87,7 +93,7 @@ def _most_adapters_of_a_host(fabric: Fabric) -> int:
 def _leaves_by_walk(
     connection: Connection, fabric: Fabric, patterns: Sequence[str] | None, until: datetime | None
 ) -> Leaves:
-    """Return each host's leaves. A host that is down, or whose leaf is, keeps its last known ones."""
+    """Return each host's leaves. If a host or its leaf is down, the last known leaves are returned."""
     leaves: Leaves = defaultdict(set)
     for guid, cables in fabric.adapter_cables.items():
         for host in fabric.hosts_of(cables):
@@ -96,7 +102,7 @@ def _leaves_by_walk(
 
     listed = inventories.current(connection).hosts
     known = set(state.select_hosts(connection, None, until, untried=listed))
-    # Without hosts of its own, the archive can only go by the names that the adapters give.
+    # If the archive knows none of these hosts, use the names that the adapters give.
     names = known if known & leaves.keys() else leaves.keys() - observations.retired(connection, until).keys()
     if patterns:
         names = set(state.select_hosts(connection, patterns, until, untried=names))
@@ -115,7 +121,11 @@ def _leaves_by_lldp(connection: Connection, patterns: Sequence[str] | None, at: 
 
 
 def _groups(leaves: Mapping[str, set[str]]) -> dict[frozenset[str], list[str]]:
-    """Group hosts by their leaves. One that lacks a cable, or has a stray one, joins the nearest group."""
+    """Group hosts by their leaves.
+
+    A host that lacks a cable, or has a stray one, joins a larger group if that has more than half of its
+    leaves.
+    """
     by_leaves = defaultdict(list)
     for host in sorted(leaves, key=hostsets.natural_order):
         by_leaves[frozenset(leaves[host])].append(host)
@@ -135,14 +145,14 @@ def _groups(leaves: Mapping[str, set[str]]) -> dict[frozenset[str], list[str]]:
 
 
 def _node_names(connection: Connection, at: str | None) -> dict[str, str]:
-    """Return the name by which a scheduler knows each host, where one has said."""
+    """Return the scheduler's name for each host, if a node list has given a valid one."""
     known = state.of_hosts(connection, None, at, [Scheduler])
     nodes = {host: scheduler_of(facts.facts).node for host, facts in known.items()}
     return {host: node for host, node in nodes.items() if node and hostsets.NAME.fullmatch(node)}
 
 
 def _unique_names(titles: Collection[str]) -> list[str]:
-    """Return names that Slurm takes. It dies on a repeated one."""
+    """Return a valid and unique Slurm name for each title. Slurm does not start if a name is repeated."""
     names: dict[str, None] = {}
     for title in titles:
         name = plain_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", title)[:MAX_NAME]

@@ -20,7 +20,7 @@ class Leaf(NamedTuple):
 
 
 class Rail(NamedTuple):
-    #: The position of the adapters that its leaves serve. None has the leaves that follow no rail.
+    #: The position of the adapters that its leaves serve, or None for the leaves that follow no rail.
     position: str | None
     leaves: list[Leaf]
 
@@ -33,7 +33,7 @@ class Summary(NamedTuple):
     adapter_count: int
     cable_count: int
     rails: list[Rail]
-    #: The switches that the last whole walk did not list.
+    #: The switches that the last complete walk did not list.
     missing: list[str]
 
     def counts(self) -> str:

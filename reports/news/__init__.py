@@ -34,7 +34,7 @@ class Recovery(NamedTuple):
 class News:
     listing: Listing
     outages: list[SourceStatus]
-    #: Each has the changes and incidents that it covers.
+    #: Each finding has the changes and incidents that it covers.
     findings: list[ListedFinding]
     events: list[Event]
     #: The changes that are neither waived nor routine.
@@ -45,7 +45,7 @@ class News:
     rollouts: list[Progress]
     #: The findings about switches and cables.
     fabric: list[ListedFinding]
-    #: Only the mail has these. The findings in `closed` have ended without a repair, and make no mail.
+    #: Only the mail has these. The findings in `closed` have ended without a repair, and alone cause no mail.
     cleared: list[ListedFinding] = field(default_factory=list)
     closed: list[ListedFinding] = field(default_factory=list)
     cleared_fabric: list[ListedFinding] = field(default_factory=list)
@@ -54,7 +54,7 @@ class News:
     changes_while_away: dict[str, list[HostChange]] = field(default_factory=dict)
     new_hosts: list[str] = field(default_factory=list)
     renamed: list[renames.Suggestion] = field(default_factory=list)
-    #: Only the present has these.
+    #: Only `inv status` has these.
     doubtful_runs: list[clock.Doubt] = field(default_factory=list)
 
     @property

@@ -48,13 +48,13 @@ AWAY = "away"
 
 
 class Receipt(NamedTuple):
-    """What to store once a mail has gone out. The next one starts there."""
+    """What to store once a mail has been sent, so that the next mail starts where this one ended."""
 
     up_to_id: int
     up_to_walk_id: int
     at: datetime
     known: dict[Key, Announcement]
-    #: The ids of the ended findings that it has dealt with.
+    #: The ids of the ended findings that the next mail no longer needs to report.
     ended_ids: list[str]
 
 
@@ -106,7 +106,11 @@ def gather(connection: Connection) -> tuple[News, Receipt]:
 
 
 def remember(connection: Connection, receipt: Receipt) -> None:
-    """Store that a mail has gone out, unless another shard's has reported more meanwhile."""
+    """Record that a mail has been sent, so that the next mail does not repeat it.
+
+    Its ended findings and its walks are always marked as mailed. The bookmark and the announcements are left
+    alone if another collector has meanwhile mailed later observations.
+    """
     stored.mark_mailed(connection, receipt.ended_ids)
     fabrics.mark_mailed(connection, receipt.up_to_walk_id)
     last_mail = bookmarks.load(connection, bookmarks.NEWS)
@@ -169,7 +173,7 @@ def _new_incidents(connection: Connection, listing: Listing, start: Bookmark, up
 def _outages(
     listing: Listing, announced: Announcements, start: Bookmark
 ) -> tuple[list[SourceStatus], list[Recovery], dict[Key, Announcement]]:
-    """Return the outages that are news, those that have ended, and those that the reader then knows of."""
+    """Return the new outages, the recoveries, and the outages' announcements to store after this mail."""
     listed_names = {*listing.fleet.hosts, *listing.fleet.fabrics}
     new_outages, known = [], {}
     for status in listing.outages:
@@ -194,7 +198,11 @@ def _outages(
 def _absences(
     connection: Connection, listing: Listing, announced: Announcements, start: Bookmark
 ) -> tuple[dict[str, list[HostChange]], dict[Key, Announcement]]:
-    """Return what changed on the hosts whose waivers have ended, and since when each other host is away."""
+    """Follow the waivers of whole hosts from one mail to the next.
+
+    Return, by host, the changes that were waived on each host whose waiver has ended. Also return an
+    announcement for each host that is still waived, which stores since when.
+    """
     last_mail_at = start.set_at if start.observation_id else FIRST_RUN
     known = {}
     for host in filter(listing.is_away, listing.hosts):

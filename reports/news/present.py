@@ -20,7 +20,7 @@ from reports.news import (
     routine_changes,
 )
 
-#: The present has the incidents of a week, and the changes of a day.
+#: `inv status` shows the incidents of a week, and the changes of a day.
 RECENT = timedelta(days=7)
 DAY = timedelta(days=1)
 
@@ -36,7 +36,7 @@ def gather(connection: Connection, hosts: Sequence[str] | None, at: str | None) 
     changes, routine_news = routine_changes.separate(
         all_changes, routine, _known_before(routine, listing.as_of - DAY)
     )
-    routine_news.ended_waves.clear()  # The audit shows what they have left.
+    routine_news.ended_waves.clear()  # The audit already reports the hosts that they left behind.
     return News(
         listing,
         listing.outages,

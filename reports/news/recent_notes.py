@@ -46,8 +46,8 @@ def _is_settled(connection: Connection, note: Note, troubles: list[Trouble]) -> 
     People often write a note before the next scan sees the fault, so what that scan found counts too.
     """
     if note.host is None or not troubles:
-        return False  # A part's note is its past, which stays of interest.
+        return False  # A note on a part stays of interest, as part of its history.
     before, after = observations.around(connection, note.host, note.at)
     start, end = before or after or note.at, after or before or note.at
-    of_that_time = [ended for began, ended in troubles if began <= end and (ended is None or ended > start)]
-    return bool(of_that_time) and None not in of_that_time
+    end_times = [ended for began, ended in troubles if began <= end and (ended is None or ended > start)]
+    return bool(end_times) and None not in end_times

@@ -13,7 +13,7 @@ from db.queries.ledger import Key
 from reports.audit.routine import Routine, Wave
 from reports.ledger.announcing import Announcements
 
-#: These are announced in place of a rule's name.
+#: These stand for a rule's name in the keys of announcements.
 WAVE, SWITCHING = "wave", "switching"
 KINDS = (WAVE, SWITCHING)
 ANNOUNCED = Announcement(None, "null")
@@ -21,7 +21,7 @@ ANNOUNCED = Announcement(None, "null")
 
 @dataclass
 class RoutineNews:
-    #: The changes that make no mail.
+    #: The routine changes, which alone cause no mail.
     changes: list[HostChange] = field(default_factory=list)
     begun_waves: list[Wave] = field(default_factory=list)
     ended_waves: list[Wave] = field(default_factory=list)

@@ -9,7 +9,7 @@ from collector import hostsets
 from reports import phrases
 
 MAX_ENTRIES = 20
-#: More entries of one topic than this are told as one, even if there is room.
+#: If a topic has more entries than this, they are joined into one, even if there is room.
 MAX_OF_TOPIC = 3
 
 
@@ -18,15 +18,15 @@ class Entry(NamedTuple):
 
     hosts: set[str]
     text: str
-    #: What to say instead, of all entries that have this topic.
+    #: The text that is shown instead, if the entries with this topic are joined into one.
     topic: str
     #: The arguments of the command that says more, with HOSTS for the hosts.
     command: str
     #: A better command, while the entry is not joined with others.
     closer_look: str | None = None
-    #: A person's words, which are printed as they are.
+    #: A user's note, which is printed as it is.
     note: str = ""
-    #: That of its findings or incidents, or "down". A terminal shows it as a colour.
+    #: The severity of its findings or incidents, or "down". A terminal shows it as a colour.
     severity: str = ""
     #: What the names in `hosts` stand for.
     noun: str = "host"
@@ -65,7 +65,11 @@ def fit(sections: Mapping[str, Sequence[Entry]]) -> list[Entry]:
 
 
 def _with_topics_joined(sections: Mapping[str, Sequence[Entry]]) -> dict[str, list[Entry]]:
-    """Join the entries of each frequent topic into one, the most frequent first, while there are too many."""
+    """Return the sections, with the entries of each frequent topic joined into one entry.
+
+    A topic with more than `MAX_OF_TOPIC` entries is always joined. Smaller topics are joined, the largest
+    first, until there are at most `MAX_ENTRIES` entries.
+    """
     groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for name, entries in sections.items():
         for entry in entries:

@@ -18,7 +18,7 @@ from reports.news.present import recent_incidents
 from reports.selection import when
 from reports.selection.source_status import HOST, SourceStatus
 
-#: These take the place of a severity. `UNREAD` is for a host that was not read, and is no outage.
+#: These stand in for a severity. `UNREAD` is for a host that was not read, but does not count as down.
 DOWN, UNREAD = "down", "unread"
 NEVER_SCANNED = "never scanned"
 _SCAN_ADVICE = "Run `inv scan`. If the host does not exist, take it out of the inventory."
@@ -81,7 +81,7 @@ def of_host(connection: Connection, host: str, at: str | None, fleet: Fleet | No
     listing = ledger.read(connection, ledger.Request([host], at, fleet=fleet))
     incidents = [event for event in recent_incidents(connection, listing) if not _is_covered(event, listing)]
     host_lines = [line for _, line in lines(listing, incidents)]
-    if reasons := dict.fromkeys(gap.reason for gap in listing.unchecked):
+    if reasons := dict.fromkeys(unchecked.reason for unchecked in listing.unchecked):
         host_lines.append(Line(Section.UNCHECKED, "unchecked", "; ".join(reasons)))
     return host_lines
 
@@ -109,14 +109,17 @@ def _of_failure(status: SourceStatus) -> Line:
     text = "; ".join(filter(None, (status.detail, status.drain_reason)))
     last_seen = "never seen" if status.channel is HOST else ""
     if status.last_seen:
-        last_seen = f"last seen {when.local(status.last_seen)[:10]}"
+        last_seen = f"last seen {when.local_day(status.last_seen)}"
     if not status.is_outage:
         return Line(Section.ATTEMPT, "not read", text, UNREAD, last_seen, advice="`inv scan` tries it again.")
     return Line(Section.ATTEMPT, status.channel.title, text, DOWN, last_seen, advice=status.channel.advice)
 
 
 def _with_waiver(line: Line, host: str, listing: Listing) -> Line:
-    """Return the line of an attempt, without its alarm if the whole host is waived."""
+    """Return the line of a failed attempt.
+
+    If the whole host is waived, give the waiver in place of advice.
+    """
     waiver = listing.fleet.waiver(host, None, listing.now)
     return line._replace(severity=UNREAD, excuse=_excuse([waiver]), advice="") if waiver else line
 
@@ -156,7 +159,7 @@ def _of_rollouts(listing: Listing) -> Iterator[tuple[str, Line]]:
 
 
 def of_incidents(incidents: Sequence[Event], listing: Listing) -> Iterator[tuple[Event, Line]]:
-    """Yield a line for each kind of incident on each part, the worst first, with its last incident."""
+    """Yield (last event, line) for each kind of incident on each part, the most severe first."""
     of_interest = {id(event) for event in news.events_of_interest(incidents, listing)}
     for repeated in repeats.fold(incidents):
         event = repeated.last

@@ -56,14 +56,17 @@ def of_hosts(
     return lives
 
 
-def life_table(lives: Sequence[HostLife], whole: bool) -> Table:
-    """Return each host's changes in order of time; if `whole`, with its outages, incidents and notes."""
+def life_table(lives: Sequence[HostLife], with_other_rows: bool) -> Table:
+    """Return a table of each host's changes, in order of time.
+
+    `with_other_rows` adds a row for each of its outages, incidents and notes.
+    """
     empty = changes.table([])
     columns = [*empty.columns, "ended_at", "severity", "detail"]
     rows = []
     for life in lives:
         host_rows = changes.table(life.history.changes).rows
-        if whole:
+        if with_other_rows:
             host_rows += _other_rows(life)
         host_rows.sort(key=lambda row: row["first_seen"] or EVER)
         rows += [dict.fromkeys(columns) | row | {"host": life.history.host} for row in host_rows]
@@ -151,6 +154,10 @@ def _time_in_stay(moment: Moment) -> datetime:
 
 
 def _is_in_stay(later_starts: Sequence[datetime], number: int, at: datetime) -> bool:
+    """Return whether a time belongs to the stay with this index.
+
+    `later_starts` has the starts of all stays except the first.
+    """
     return bisect_right(later_starts, at) == number
 
 
@@ -194,33 +201,33 @@ def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
     """Yield the moments of one stay: the arrival, each change of firmware or health, and the departure."""
     host, first, start, _ = stay.versions[0]
     end = stay.versions[-1].valid_to
-    place = host, first.ref.component or None
-    yield Moment(start, *place, "arrived", first.describe())
+    host_and_component = host, first.ref.component or None
+    yield Moment(start, *host_and_component, "arrived", first.describe())
     versions = {
         name: phrases.value(first.field_name(name), getattr(first, name))
         for name, fact in first.declared().items()
         if _moment_kind(fact) == "firmware" and plain(getattr(first, name)) is not None
     }
     if versions:
-        yield Moment(start, *place, "firmware", ", ".join(map(" ".join, versions.items())))
-    for run in [stay.versions, *_versions_of_pieces(connection, stay)]:
-        for name in run[0].record.stored():
-            for at, kind, text in _steps(run, name):
-                yield Moment(max(at, start), *place, kind, text)
+        yield Moment(start, *host_and_component, "firmware", ", ".join(map(" ".join, versions.items())))
+    for record_versions in [stay.versions, *_versions_of_pieces(connection, stay)]:
+        for name in record_versions[0].record.stored():
+            for at, kind, text in _steps(record_versions, name):
+                yield Moment(max(at, start), *host_and_component, kind, text)
     if end and isinstance(last_seen := stay.row["last_seen"], datetime):
-        yield Moment(end, *place, "left", f"last seen there on {when.local(last_seen)}")
+        yield Moment(end, *host_and_component, "left", f"last seen there on {when.local(last_seen)}")
 
 
 def _versions_of_pieces(connection: Connection, stay: parts.Stay) -> list[list[Version]]:
     """Return the versions, during a stay, of each record that belongs to the part, such as a port."""
     host, first, start, _ = stay.versions[0]
     end = stay.versions[-1].valid_to
-    runs = defaultdict(list)
+    versions_by_record = defaultdict(list)
     for subject in (candidate for candidate in SUBJECTS if candidate.belongs_to == first.subject):
         for version in subjects.versions_of_device(connection, subject, host, first.ref.component):
             if (not end or version.valid_from < end) and (not version.valid_to or version.valid_to > start):
-                runs[version.record.ref].append(version)
-    return list(runs.values())
+                versions_by_record[version.record.ref].append(version)
+    return list(versions_by_record.values())
 
 
 def _moment_kind(fact: Fact) -> str | None:
@@ -233,28 +240,32 @@ def _moment_kind(fact: Fact) -> str | None:
     return "health" if is_flag or fact.better or fact.rank is Rank.DEVICE else None
 
 
-def _steps(run: Sequence[Version], name: str) -> Iterator[tuple[datetime, str, str]]:
+def _steps(versions: Sequence[Version], name: str) -> Iterator[tuple[datetime, str, str]]:
     """Yield the time, the kind and the text of each change of one attribute.
 
     If the part already had errors or a raised flag when it arrived, that is the first step.
     """
-    record: Record = run[0].record
+    record: Record = versions[0].record
     fact, field = record.fact_of(name), record.field_name(name)
     if not (kind := _moment_kind(fact)):
         return
     steps: list[tuple[datetime, Value]] = []
-    for version in run:
+    for version in versions:
         value = plain(getattr(version.record, name))
         if value is not None and not (steps and fact.alike(value, steps[-1][1])):
             steps.append((version.valid_from, value))
     title = f"{field} of {record.label()}" if record.label() else field
-    if steps and fact.kind is Kind.READING and steps[0][1]:
-        yield steps[0][0], kind, f"{title} {phrases.value(field, steps[0][1])}"
+    if not steps:
+        return
+    (first_at, first_value), (last_at, last_value) = steps[0], steps[-1]
+    if fact.kind is Kind.READING and first_value:
+        yield first_at, kind, f"{title} {phrases.value(field, first_value)}"
     if fact.counter and len(steps) > MAX_STEPS + 1:
         peak = max(int(str(value)) for _, value in steps)
-        span = f"in {len(steps) - 1} steps up to {when.local(steps[-1][0])[:10]}"
-        remark = span if peak == steps[-1][1] else f"{span}; at most {peak}"
-        yield steps[1][0], kind, f"{title} {steps[0][1]} -> {steps[-1][1]}, {remark}"
+        span = f"in {len(steps) - 1} steps up to {when.local_day(last_at)}"
+        remark = span if peak == last_value else f"{span}; at most {peak}"
+        first_change_at, _ = steps[1]
+        yield first_change_at, kind, f"{title} {first_value} -> {last_value}, {remark}"
         return
     for (_, old), (at, new) in pairwise(steps):
         yield at, kind, f"{title} {' -> '.join(phrases.pair(field, old, new))}"

@@ -28,6 +28,7 @@ from reports.network import summary as network_summary
 from reports.news.present import RECENT, recent_incidents
 from reports.one_host.health import Line, Section
 from reports.page import attention, charts, columns, failure_rates, host_lines, pictures
+from reports.selection import when
 from reports.selection.source_status import BMC
 
 MAX_LINES = 50  # The limit for each rule, for each kind of incident, and for the changes.
@@ -104,8 +105,8 @@ def gather(
 
 
 def _notes(listing: Listing) -> list[str]:
-    gaps = [f"not checked: {line}" for line in summary.not_checked(listing.unchecked)]
-    return [*map(summary.rollout, listing.splits), *listing.notes(), *gaps]
+    unchecked_notes = [f"not checked: {line}" for line in summary.not_checked(listing.unchecked)]
+    return [*map(summary.rollout, listing.splits), *listing.notes(), *unchecked_notes]
 
 
 def _unfinished_rollouts(listing: Listing) -> list[tuple[Progress, str]]:
@@ -119,7 +120,12 @@ def _recent_changes(connection: Connection, listing: Listing, newest: datetime) 
     recent = load(connection, since=newest - RECENT, until=newest)
     recent += cabling.within(connection, newest - RECENT, listing.until)
     folds = changes.fold(filter(listing.includes_change, drift.with_waivers(connection, recent)))
-    return sorted(folds, key=lambda fold: phrases.days(fold)[-10:], reverse=True)
+    return sorted(folds, key=_last_day, reverse=True)
+
+
+def _last_day(fold: Fold) -> str:
+    """Return the last day on which one of a fold's changes was first seen."""
+    return max(when.local_day(member.first_seen) for member in fold.members if member.first_seen)
 
 
 def _hosts_by_state(states: dict[str, str]) -> dict[str, list[str]]:

@@ -33,7 +33,7 @@ class Block(NamedTuple):
 
 
 def headline(listing: Listing, incidents: Sequence[Event]) -> str:
-    """Count what needs someone, as in "1 host down, 2 findings; 1 critical incident in 7 days"."""
+    """Count what needs attention, as in "1 host down, 2 findings; 1 critical incident in 7 days"."""
     text = ", ".join(_counts_of_trouble(listing)) or "No findings"
     if acknowledged_count := len(listing.acknowledged) + len(listing.acknowledged_fabric):
         text += f", {acknowledged_count} acknowledged"
@@ -76,7 +76,10 @@ def of_findings(
     advice: str | None = None,
     remark: Callable[[ListedFinding], str | None] = lambda _: None,
 ) -> list[Block]:
-    """Return a block for each rule. `advice` takes the place of the rules' own."""
+    """Return a block for each rule.
+
+    `advice` replaces the advice of the rules. `remark` gives extra words for a finding.
+    """
     as_of = listing.as_of
     blocks = []
     for rule, lines in summary.by_rule(findings, remark).items():
@@ -86,7 +89,10 @@ def of_findings(
 
 
 def of_open_findings(listing: Listing) -> list[Block]:
-    """Return the blocks of all findings. A switch that has gone stands for its ports."""
+    """Return the blocks of the open findings.
+
+    Ports that are down because of a missing switch are left out.
+    """
     of_hosts = fabric_rows.without_symptoms(listing.without_repeated_outages(), listing.fabric)
     return of_findings(sorted([*listing.fabric, *of_hosts], key=order), listing)
 

@@ -45,7 +45,7 @@ def of_fleet(connection: Connection, host_ids: Collection[int], end: datetime) -
     first_seen = min([end, *(begin for _, _, begin, *_ in rocm_versions)])
     start = max(first_seen, end - SPAN)
     times = [start + (end - start) * (step + 1) / STEPS for step in range(STEPS)]
-    days = when.local(start)[:10], when.local(end)[:10]
+    days = when.local_day(start), when.local_day(end)
 
     charts = []
     for model in _gpu_models(connection, host_ids, times)[:MAX_MODELS]:

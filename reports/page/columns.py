@@ -21,9 +21,10 @@ class Column(TypedDict):
     name: str
     help: str
     table: str
-    #: True for serials, addresses and the like, by which it is no use to colour the hosts.
+    #: True for serials, addresses and other ids. The page does not offer to colour hosts by these.
     identifies: bool
-    #: The distinct values. Each is one text for all of a host's records, a text for each, or None if none.
+    #: The distinct values that hosts have. Each is one text if all of a host's records agree, a list with a
+    #: text for each record if not, and None if the host has no record.
     values: list[str | list[str] | None]
     #: The hosts' values, run-length encoded: an index into `values`, a number of hosts, and so on.
     runs: list[int]

@@ -28,11 +28,11 @@ def _past(connection: Connection, until: datetime | None) -> Iterator[tuple[str,
     for host, host_notes in notes.by_host(connection, until, with_former_parts=True).items():
         for note in host_notes:
             title = f"note on {note.serial}" if note.serial else "note"
-            yield host, Line(Section.PAST, title, f"{when.local(note.at)[:10]}: {note.text}")
+            yield host, Line(Section.PAST, title, f"{when.local_day(note.at)}: {note.text}")
     for host_change in changes.of_fields(connection, [subject.subject for subject in DEVICE_SUBJECTS], until):
         change = host_change.change
         if change.kind in ("removed", "replaced") and host_change.first_seen:
-            text = f"{when.local(host_change.first_seen)[:10]}: {change.old} ({change.component})"
+            text = f"{when.local_day(host_change.first_seen)}: {change.old} ({change.component})"
             yield host_change.host, Line(Section.PAST, f"{phrases.noun(change.field)} {change.kind}", text)
     for old, host, at in former_names.load(connection):
-        yield host, Line(Section.PAST, "renamed", f"{when.local(at)[:10]}: was {old}")
+        yield host, Line(Section.PAST, "renamed", f"{when.local_day(at)}: was {old}")

@@ -45,9 +45,9 @@ def _wiring(member: HostRecords) -> object:
 def _anonymous(layout: Topology) -> Topology:
     """Replace the hive ids, which are unique to each host, and the NIC names, which a reboot may change."""
     hives = {hive: str(number) for number, hive in enumerate(layout.hives(), 1)}
-    places = {nic.name: f"NIC {(nic.pci_address or '').partition(':')[2]}" for nic in layout.nics}
+    nic_labels = {nic.name: f"NIC {(nic.pci_address or '').partition(':')[2]}" for nic in layout.nics}
     gpus = [
-        replace(gpu, hive_id=hives.get(gpu.hive_id or ""), nics=[places[name] for name in gpu.nics])
+        replace(gpu, hive_id=hives.get(gpu.hive_id or ""), nics=[nic_labels[name] for name in gpu.nics])
         for gpu in layout.gpus
     ]
     return replace(layout, gpus=gpus)

@@ -79,7 +79,7 @@ class Reliability:
     service: Service
     failures: list[Failure]
     replacements: list[Replacement]
-    #: Those that began within the span.
+    #: The outages that began within the span.
     outages: list[Outage]
     nights: stored_service.Nights
     #: Set if the ledger began later than the observations, as in an archive of an older release.
@@ -132,7 +132,10 @@ class Reliability:
         return rows
 
     def repeat_hosts(self) -> list[RepeatHost]:
-        """Return the hosts with several failures or outages, the worst first. Failures at once are one."""
+        """Return the hosts with several failures or outages, the worst first.
+
+        Failures that began at the same time count as one.
+        """
         failure_times, outage_times = defaultdict(set), defaultdict(set)
         for failure in self.failures:
             failure_times[failure.place.host].add(failure.start)
@@ -152,9 +155,9 @@ class Reliability:
             if failure.place.component:
                 by_part[failure.place.type, failure.serial or failure.place].append(failure)
         rows = []
-        for same in by_part.values():
-            count, last = len({failure.start for failure in same}), same[-1]
-            causes = ", ".join(dict.fromkeys(cause for failure in same for cause in failure.causes))
+        for part_failures in by_part.values():
+            count, last = len({failure.start for failure in part_failures}), part_failures[-1]
+            causes = ", ".join(dict.fromkeys(cause for failure in part_failures for cause in failure.causes))
             host, part_type, component = last.place
             if count > 1:
                 rows.append(RepeatPart(part_type, last.serial, host, component, count, last.start, causes))
@@ -164,11 +167,11 @@ class Reliability:
         """Return the limits of these figures, in sentences."""
         if self.data_span is None:
             return ["no host was read within that time"]
-        first, last = (when.local(at)[:10] for at in self.data_span)
+        first, last = (when.local_day(at) for at in self.data_span)
         notes = [f"there is data from {first} to {last}"]
         if self.findings_since and self.findings_since > self.data_span[0]:
             notes.append(
-                f"findings are recorded only since {when.local(self.findings_since)[:10]}. Of the time"
+                f"findings are recorded only since {when.local_day(self.findings_since)}. Of the time"
                 " before, only incidents and the faults that still stood count, so the rates are too low"
             )
         notes.append("a nightly scan misses the outages and faults that begin and end between two nights")

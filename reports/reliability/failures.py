@@ -23,7 +23,7 @@ from reports.selection.spans import EVER, OPEN, Span
 
 #: A finding that ended in one of these ways was intended, or turned out to be no fault.
 _NO_FAILURES = (Ending.INTENDED, Ending.PEERS, Ending.INVENTORY, Ending.UPKEEP)
-#: The types of part that these subjects and fields are about, although they belong to none.
+#: The type of part that each of these subjects and fields is about. Their declarations do not say it.
 _TYPES = {Link.subject: Gpu.subject, MemoryErrors.subject: Dimm.subject, "host.memory_bytes": Dimm.subject}
 _DEVICE_TYPES = {subject.subject for subject in DEVICE_SUBJECTS}
 
@@ -39,7 +39,8 @@ class Place(NamedTuple):
 class Failure:
     place: Place
     start: datetime
-    #: When its findings had all ended. It is `OPEN` while one stands, and equals `start` if there was none.
+    #: When all its findings had ended. It is `OPEN` while one is open, and equals `start` if it had no
+    #: finding.
     end: datetime
     is_repaired: bool
     #: The rules and incidents that showed it.
@@ -104,7 +105,7 @@ class _Parts:
         return Place(host, HOST, "")
 
     def serial(self, place: Place, at: datetime) -> str | None:
-        """Return the id of the part that was last in a place by a time."""
+        """Return the id of the part that was in a place at a time, or else was last there before that."""
         earlier = [stay for stay in self._stays.get(place, ()) if stay.first_seen <= at]
         holding = [stay for stay in earlier if (stay.last_seen or OPEN) >= at] or earlier
         return max(holding, key=lambda stay: stay.first_seen).part_id if holding else None
@@ -126,7 +127,11 @@ def _place_of(entry: Entry, parts: _Parts) -> Place:
 
 
 def _add_finding(failures: list[Failure], place: Place, entry: Entry) -> None:
-    """Add an entry to a part's last failure if that had not ended, or else as a new one."""
+    """Add a ledger entry to a part's failures, which are in order of time.
+
+    It extends the last failure if that had not ended when the entry opened. Otherwise it starts a new
+    failure.
+    """
     cause = entry.key.aspect if entry.key.field == rules.INCIDENT else entry.key.rule
     end, is_repaired = entry.cleared_at or OPEN, entry.ended_by is Ending.REPAIR
     if not failures or (failures[-1].end <= entry.opened_at and failures[-1].start < entry.opened_at):
@@ -152,7 +157,11 @@ def _by_place_and_boot(critical_events: Iterable[Event]) -> Iterator[tuple[Place
 def _add_incidents(
     connection: Connection, failures: list[Failure], place: Place, boot_events: Sequence[Event]
 ) -> None:
-    """Add a part's incidents of one boot to the failure that the next scan found, or else as a new one."""
+    """Add a part's incidents of one boot to its failures.
+
+    They join a failure that was open at some time between the first incident and the next scan. If there is
+    no such failure, they become a new one.
+    """
     first = boot_events[0]
     began_at, titles = first.incident.at, [event.title for event in boot_events]
     last_at = boot_events[-1].incident.last_at

@@ -21,11 +21,11 @@ class Grouping:
     """Puts everything into one group."""
 
     field: str | None = None
-    #: Set if the field is a part's own. Parts of other types are then left out.
+    #: Set if the field belongs to a type of part. Parts of other types are then left out.
     subject: type[Device] | None = None
 
     def pieces(self, host_id: int, component: str | None, span: Span) -> Iterator[tuple[Group, Span]]:
-        """Yield the groups that a part was in during a span of time, each with its share of that."""
+        """Yield each group that a part was in during a span of time, with the time that it spent there."""
         yield None, span
 
     def at(self, host_id: int, component: str | None, time: datetime) -> Group:
@@ -48,7 +48,10 @@ class FieldGrouping(Grouping):
             values.sort()
 
     def pieces(self, host_id: int, component: str | None, span: Span) -> Iterator[tuple[Group, Span]]:
-        """Yield the groups of a part. A value lasts until the next, so a missing part stays in its group."""
+        """Yield each group that a part was in during a span of time, with the time that it spent there.
+
+        A value lasts until the next value begins, so a missing part stays in its group.
+        """
         start, end = span
         group = self.at(host_id, component, start)
         for (begins_at, _), next_group in self._of_place(host_id, component):

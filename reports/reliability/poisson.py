@@ -12,7 +12,7 @@ _NEGLIGIBLE = 1e-15
 
 @cache
 def interval(count: int) -> tuple[float, float]:
-    """Return the least and the greatest mean with which a count is not among the rarest 2.5% on its side."""
+    """Return the ends of the 95% confidence interval for the mean, given the count that was observed."""
     low = _mean_with(count - 1, 1 - TAIL) if count else 0.0
     return low, _mean_with(count, TAIL)
 

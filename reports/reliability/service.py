@@ -77,13 +77,19 @@ class Service:
 
 
 def card_of(subject: str, component: str) -> str:
-    """Return the place of a part. All functions of an adapter are one part, at the address of its first."""
+    """Return the component that stands for a whole part.
+
+    All PCI functions of an adapter are one part, which has the address of function 0.
+    """
     address, dot, _ = component.rpartition(".")
     return f"{address}.0" if subject == Nic.subject and dot and ":" in address else component
 
 
 def replacements(connection: Connection, host_ids: Mapping[str, int], span: Span) -> list[Replacement]:
-    """Return the parts that gave way to others within a span: at once, or after their place was empty."""
+    """Return the parts that were replaced by others within a span of time.
+
+    A part counts too if its slot was empty for a while before another part came.
+    """
     names: Sequence[str] = [subject.subject for subject in DEVICE_SUBJECTS]
     start, end = span
     removals = {}

@@ -9,7 +9,8 @@ from db.queries import Connection, observations, subjects
 from db.queries.observations import StoredObservation
 from reports.selection.source_status import BMC
 
-#: A BMC's power state explains a failed attempt at its host only if the two are at most this far apart.
+#: A BMC's power state explains a failed attempt to read its host only if the two attempts are less than this
+#: far apart.
 TOGETHER = timedelta(hours=12)
 
 

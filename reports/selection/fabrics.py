@@ -20,7 +20,7 @@ from db.queries.fabrics import HostPort, StoredWalk
 class Fabric:
     name: str
     switches: dict[str, Switch]
-    #: With those that the last whole walk did not list. Their `is_missing` is set.
+    #: This includes the cables that the last complete walk did not list. Their `is_missing` is set.
     cables: list[Cable]
     #: The last walk that gave an answer.
     walk: StoredWalk
@@ -96,9 +96,9 @@ def add_switches(
     if not stored.last_id(connection):
         return
     ports = [(known, port) for known in hosts for port in known.records(Port) if port.guid]
-    places = stored.switch_ports(connection, {str(port.guid) for _, port in ports}, until)
+    switch_ports = stored.switch_ports(connection, {str(port.guid) for _, port in ports}, until)
     titles = stored.switch_titles(connection, named_at)
     for known, port in ports:
-        if port.guid in places:
-            guid, number = places[port.guid]
+        if port.guid in switch_ports:
+            guid, number = switch_ports[port.guid]
             known.facts[port.ref] = replace(port, switch=titles.get(guid, guid), switch_port=str(number))

@@ -76,14 +76,14 @@ FABRIC = Channel(
     advice="inv shows the switches and cables of the last good walk. Run `inv scan` to try again.",
     command="topo",
 )
-#: Those of hosts have observations. A fabric has walks instead.
+#: The channels of hosts, which have observations. A fabric has walks instead.
 HOST_CHANNELS = {channel.source: channel for channel in (HOST, BMC)}
 CHANNELS = HOST_CHANNELS | {FABRIC.source: FABRIC}
 
 
 @dataclass(frozen=True)
 class SourceStatus:
-    """The last attempt at a host, its BMC or a fabric, which has failed."""
+    """The last attempt to read a host, its BMC or a fabric, if that attempt has failed."""
 
     #: For a fabric, this is its name.
     host: str

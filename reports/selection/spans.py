@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 #: The end of a span that still lasts.
 OPEN = datetime.max.replace(tzinfo=UTC)
+#: A time before all others.
 EVER = datetime.min.replace(tzinfo=UTC)
 Span = tuple[datetime, datetime]
 #: What `--since` and `--until` give. None is no limit.
@@ -12,7 +13,8 @@ Bounds = tuple[datetime | None, datetime | None]
 
 
 def is_within(at: datetime | None, bounds: Bounds) -> bool:
-    return at is not None and (bounds[0] or EVER) <= at <= (bounds[1] or OPEN)
+    since, until = bounds
+    return at is not None and (since or EVER) <= at <= (until or OPEN)
 
 
 def union(spans: Iterable[Span]) -> list[Span]:

@@ -113,7 +113,7 @@ def of_host(connection: Connection, spec: str) -> HostState:
     if seen is None:
         raise InputError(_never_seen(connection, name, until))
     known = versions.load(connection, {seen.host_id: seen.at}, until, SUBJECTS)[seen.host_id]
-    # With their latest names, a switch that was renamed is no difference between two times.
+    # Use the switches' latest names, so that a renamed switch is no difference between two times.
     fabrics.add_switches(connection, [known], until, named_at=None)
     last = attempts.of_hosts(connection, until, name)[name]
     host = HostState(name, _with_readings(connection, name, seen, known), seen, last)

@@ -132,7 +132,10 @@ class Timeline:
         return passing
 
     def _passing_without_row(self, test: Test, by_device: bool) -> dict[Place, list[Span]]:
-        """Return when a test of an entry would pass if the entry had no row."""
+        """Return when a test of an open set's entry would pass, if that entry had no row.
+
+        The entry is then absent or unknown, and the test may accept that.
+        """
         subject, holder = test.field.subject, test.field.holder
         if not (issubclass(subject, Entry) and subject(name=test.field.part).can_be_absent()):
             return self._where([], holder, by_device) if test.passes(None) else {}

@@ -54,15 +54,19 @@ def at_most_now(instant: datetime | None) -> datetime:
 def span(
     since: str | None, last: str | None, connection: Connection
 ) -> tuple[datetime | None, datetime | None]:
-    """Return the bounds that `--since` and `--until` give."""
-    start, end = parse(since, connection).since if since is not None else None, until(last, connection)
+    """Return the bounds that `--since` and `--until` give. `last` is the text of `--until`."""
+    start = None if since is None else parse(since, connection).since
+    end = until(last, connection)
     if start and end and start > end + TICK:
         raise InputError(f"--since {since} is after --until {last}")
     return start, end
 
 
 def parse_past(text: str) -> datetime:
-    """Parse the time of an observation. A future time would hide every real observation until then."""
+    """Parse the time of an observation.
+
+    A future time is an error, since it would hide every real observation until then.
+    """
     span, now = parse(text), datetime.now(UTC)
     if span.since > now + CLOCK_SKEW:
         raise InputError(f'"{text}" is in the future')
@@ -84,7 +88,8 @@ def parse_future(text: str) -> datetime:
     if word == "tomorrow":
         word = (today + timedelta(days=1)).isoformat()
     elif (weekday := DAY_NUMBERS.get(word.removeprefix("next "))) is not None:
-        word = (today + timedelta(days=(weekday - today.weekday()) % 7 or 7)).isoformat()
+        days_ahead = (weekday - today.weekday()) % 7 or 7  # On a Friday, "friday" is a week from now.
+        word = (today + timedelta(days=days_ahead)).isoformat()
     else:
         word = text
     end = parse(word).until
@@ -137,3 +142,8 @@ def iso(instant: datetime) -> str:
 def local(instant: datetime) -> str:
     """Format a time for people: in the local zone, to the minute."""
     return instant.astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def local_day(instant: datetime) -> str:
+    """Return the day of a time in the local zone, such as "2025-03-02"."""
+    return instant.astimezone().strftime("%Y-%m-%d")

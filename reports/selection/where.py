@@ -168,7 +168,11 @@ def split(text: str) -> tuple[str, str]:
 
 
 def _field(connection: Connection, name: str, condition: str, until: datetime | None) -> Field:
-    """Return a condition's field. One that no host has may still be asked for as `none` or `unknown`."""
+    """Return the field that a condition is about.
+
+    A condition that asks for the hosts without the field, as `=none` does, is accepted even if no host has
+    it.
+    """
     field = fields.find(name)
     # If no host has the field, this is its value on every host.
     lacking = conditions.UNKNOWN if field_names.is_never_looked_for(field) else conditions.NONE
@@ -189,7 +193,8 @@ def parse(
         name, condition = split(text)
         if not fields.lookup(name) and name not in columns:
             short_name, name = name, fields.in_full(name, field_names.known_labels(connection, until))
-            short_names |= {short_name} - {name}
+            if name != short_name:
+                short_names.add(short_name)
         if "." in name:
             field = _field(connection, name, condition, until)
             on_fields[field.holder].append((field, conditions.check(condition, name, field.fact)))

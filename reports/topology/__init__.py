@@ -65,7 +65,10 @@ class Topology:
 
 
 def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
-    """Return the agents in the runtime's order. One that could not be read keeps its last known place."""
+    """Return the agents in the runtime's order, without those of GPUs that amdgpu does not have.
+
+    An agent that could not be read keeps its last known position.
+    """
     unbound = {
         gpu.pci_address
         for gpu in known.records(Gpu)

@@ -27,7 +27,7 @@ def _distance(a: Card, b: Card) -> tuple[int, str]:
         return -shared, SWITCH
     if isinstance(a.numa_node, int) and isinstance(b.numa_node, int) and a.numa_node != b.numa_node:
         return 3, SYSTEM
-    # The top of each path is on its host bridge's own bus.
+    # The first address of each path is on the bus of its host bridge.
     if path_a[0].rpartition(":")[0] == path_b[0].rpartition(":")[0]:
         return 1, HOST_BRIDGE
     return (2, NUMA_NODE) if a.numa_node == b.numa_node is not None else (3, SYSTEM)

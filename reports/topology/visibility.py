@@ -70,12 +70,12 @@ def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:
     """Return which of these GPUs each library sees in an environment."""
     warnings: list[str] = []
     hsa = _select(gpus, ROCR, environment[ROCR], warnings) if ROCR in environment else gpus
-    choice = next((name for name in (HIP, CUDA) if name in environment), None)
-    hip = _select(hsa, choice, environment[choice], warnings) if choice else hsa
+    hip_variable = next((name for name in (HIP, CUDA) if name in environment), None)
+    hip = _select(hsa, hip_variable, environment[hip_variable], warnings) if hip_variable else hsa
     if HIP in environment and environment.get(CUDA, environment[HIP]) != environment[HIP]:
         warnings.append(f"{HIP} and {CUDA} disagree; {HIP} wins")
     if ORDINAL in environment:
-        note = "" if choice else ", though rocprofiler-sdk applies it to HIP"
+        note = "" if hip_variable else ", though rocprofiler-sdk applies it to HIP"
         warnings.append(f"{ORDINAL} is OpenCL's, and hides nothing from these{note}")
     seen_by = {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip, "openmp": hsa}
     return Visibility(
@@ -98,8 +98,10 @@ def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> li
             problem = "is ambiguous" if matches else "names no visible GPU"
             if repeated:
                 problem = "is repeated"
-            other = "also splits at spaces" if " " in token else "skips it and goes on"
-            warnings.append(f'{name}: "{token}" {problem}, which ends the list; rocprofiler-sdk {other}')
+            profiler_behaviour = "also splits at spaces" if " " in token else "skips it and goes on"
+            warnings.append(
+                f'{name}: "{token}" {problem}, which ends the list; rocprofiler-sdk {profiler_behaviour}'
+            )
             break
         if "-" in token and token.strip().lower() != (matches[0].uuid or "").lower():
             warnings.append(f'{name}: "{token}" is part of a UUID, which rocprofiler-sdk does not match')
@@ -122,11 +124,11 @@ def _hip_matches(gpus: list[Agent], token: str) -> list[Agent]:
 
     HIP compares text, so spaces, leading zeros and letter case all count.
     """
-    return [
-        gpu
-        for ordinal, gpu in enumerate(gpus)
-        if token == str(ordinal) or (token.startswith("GPU-") and (gpu.uuid or "").startswith(token))
-    ][:1]
+    for ordinal, gpu in enumerate(gpus):
+        starts_uuid = token.startswith("GPU-") and (gpu.uuid or "").startswith(token)
+        if token == str(ordinal) or starts_uuid:
+            return [gpu]
+    return []
 
 
 def _openmp_default(gpus: list[Agent], value: str | None, warnings: list[str]) -> int | None:

@@ -42,6 +42,7 @@ def notes(fabric: Fabric, hosts: Mapping[str, HostView]) -> Iterator[str]:
 
 
 def _unlisted(fabric: Fabric) -> list[Switch]:
+    """Return the known switches that the last walk does not list."""
     return [switch for switch in fabric.switches.values() if switch.is_missing]
 
 
@@ -49,10 +50,10 @@ def _has_ports_up(switch: Switch, fabric: Fabric, hosts: Mapping[str, HostView])
     """Return whether most host ports on a switch are up. Hosts that do not answer are ignored."""
     states = []
     for cable in fabric.adapter_cables.get(switch.guid, ()):
-        place = fabric.host_ports.get(cable.b_guid)
-        host = hosts.get(place.host) if place else None
-        if place and host and not host.is_last_known:
-            port = host.facts.get(Ref(Port.subject, place.component, str(place.number)))
+        host_port = fabric.host_ports.get(cable.b_guid)
+        host = hosts.get(host_port.host) if host_port else None
+        if host_port and host and not host.is_last_known:
+            port = host.facts.get(Ref(Port.subject, host_port.component, str(host_port.number)))
             if isinstance(port, Port) and port.state:
                 states.append(port.state)
     return 2 * states.count("up") > len(states)
@@ -65,7 +66,10 @@ def _missing_switch(switch: Switch, fabric: Fabric) -> Finding:
 
 
 def with_switch_port(finding: Finding, host: HostView) -> Finding:
-    """Add to a finding about a port its switch and its port there, so that someone can find the cable."""
+    """Return the finding with the switch and the switch port that its port is cabled to.
+
+    They help someone to find the cable. A finding that is not about one port is returned unchanged.
+    """
     is_of_one_port = len(finding.components) == 1 and len(finding.aspects) <= 1
     if not finding.field.startswith(f"{Port.subject}.") or not is_of_one_port:
         return finding

@@ -1,7 +1,8 @@
 """Find the hosts whose adapters are on the wrong rails.
 
 Where there are rails, each leaf serves the same adapter of several hosts. An adapter's *position* is its PCI
-address, or else the device in its description. Only hosts that have the same positions are compared.
+address, or else the device in its description. Hosts that have the same positions are of one *kind*, and only
+those are compared. A *stray* is a cable on a leaf that serves other positions.
 """
 
 from collections import Counter, defaultdict
@@ -89,7 +90,7 @@ def by_host(fabric: Fabric) -> dict[str, Rails]:
     judged: dict[str, Rails] = {}
     for position_of in (by_description, by_address):
         cablings = _cablings(fabric, position_of)
-        kinds = list(_of_kinds(cablings))
+        kinds = list(_rails_of_each_kind(cablings))
         for rails in kinds:
             judged |= dict.fromkeys(filter(rails.is_judged, rails.hosts), rails)
         for host in cablings.keys() - judged.keys():
@@ -99,9 +100,10 @@ def by_host(fabric: Fabric) -> dict[str, Rails]:
 
 
 def _borrowed_rails(host: str, cabling: Cabling, kinds: Sequence[Rails]) -> Rails | None:
-    """Return the rails for a host that lacks one adapter of a kind, if it has swapped some of the others.
+    """Return the rails of a kind of host, for a host that lacks one adapter of that kind.
 
-    Other strays prove nothing, since the kernel renumbers the devices after one that has gone.
+    They are returned only if the host has stray cables, and those have swapped leaves with each other. Other
+    stray cables prove nothing, since the kernel renumbers the devices after one that has gone.
     """
     for kind in kinds:
         positions = next(iter(kind.hosts.values())).keys()
@@ -113,6 +115,7 @@ def _borrowed_rails(host: str, cabling: Cabling, kinds: Sequence[Rails]) -> Rail
 
 
 def _with_port(device: str, cable: Cable) -> str:
+    """Return the position of a cable's adapter: the device, and its port unless that is port 1."""
     return device if cable.b_port == 1 else f"{device} port {cable.b_port}"
 
 
@@ -128,7 +131,7 @@ def _cablings(fabric: Fabric, position_of: Callable[[Cable], str | None]) -> dic
     return {host: cabling for host, cabling in cablings.items() if len(cabling) > 1 and host not in ambiguous}
 
 
-def _of_kinds(cablings: Mapping[str, Cabling]) -> Iterator[Rails]:
+def _rails_of_each_kind(cablings: Mapping[str, Cabling]) -> Iterator[Rails]:
     """Yield the rails of each kind of host that mostly follows them."""
     kinds: dict[frozenset[str], dict[str, Cabling]] = defaultdict(dict)
     for host, cabling in cablings.items():

@@ -16,7 +16,7 @@ from reports.audit.findings import Finding
 from reports.audit.rules.fabric import SLOW_CABLE
 from reports.selection.fabrics import Fabric
 
-#: A cable is slow if it has this many equals, and this share of them is faster.
+#: A cable is slow if it has at least `MIN_EQUALS` equals, and at least `FASTER_SHARE` of them are faster.
 MIN_EQUALS, FASTER_SHARE = 3, 3 / 4
 
 
@@ -28,31 +28,40 @@ def check(fabric: Fabric) -> Iterator[Finding]:
 
 
 def _between_switches(fabric: Fabric) -> Iterator[Finding]:
-    """Compare each cable with the other uplinks of both its switches, since either may be an older one."""
+    """Yield a finding for each cable between two switches that is slow.
+
+    The cable must be slow beside the other uplinks of both switches, since either switch may be an older
+    model.
+    """
     links = {guid: _links(cables) for guid, cables in fabric.uplinks.items()}
     for cable in fabric.cables:
         if not cable.is_uplink or cable.is_missing:
             continue
-        fewer, more = sorted((links[cable.a_guid], links[cable.b_guid]), key=Counter.total)
-        # A leaf may have only two uplinks. One faster cable then shows that it is no older switch.
-        usual_links = [_faster_link(cable, fewer, min_equals=1), _faster_link(cable, more)]
+        smaller_end, larger_end = sorted((links[cable.a_guid], links[cable.b_guid]), key=Counter.total)
+        # A leaf may have only two uplinks. One faster cable is then enough to show that the leaf can run
+        # faster.
+        usual_links = [_faster_link(cable, smaller_end, min_equals=1), _faster_link(cable, larger_end)]
         if all(usual_links):
             yield _finding(fabric, cable, min(filter(None, usual_links), key=_rate))
 
 
 def _to_adapters(fabric: Fabric, cables: Sequence[Cable]) -> Iterator[Finding]:
-    """Compare the cables of one leaf that lead to one model of adapter, in hosts with similar names."""
-    kinds, models = defaultdict(list), defaultdict(list)
+    """Yield a finding for each slow cable from one leaf to an adapter.
+
+    Cables are compared if they lead to one model of adapter, in hosts whose names differ only in their
+    digits.
+    """
+    by_model_and_name, by_model = defaultdict(list), defaultdict(list)
     for cable in cables:
         name = fabric.host_of(cable) or cable.adapter or ""
-        kinds[cable.device_id, re.sub(r"\d+", "", name)].append(cable)
-        models[cable.device_id].append(cable)
-    for (device_id, _), of_kind in kinds.items():
-        # An adapter that names no host may be in any, so its equals are all those of its model.
-        is_nameless = fabric.host_of(of_kind[0]) in (None, NAMELESS_HOST)
-        is_by_model = device_id is not None and is_nameless and len(of_kind) <= MIN_EQUALS
-        links = _links(models[device_id] if is_by_model else of_kind)
-        for cable in of_kind:
+        by_model_and_name[cable.device_id, re.sub(r"\d+", "", name)].append(cable)
+        by_model[cable.device_id].append(cable)
+    for (device_id, _), similar_cables in by_model_and_name.items():
+        # An adapter that names no host may be in any host. So it is compared with all adapters of its model.
+        is_nameless = fabric.host_of(similar_cables[0]) in (None, NAMELESS_HOST)
+        is_by_model = device_id is not None and is_nameless and len(similar_cables) <= MIN_EQUALS
+        links = _links(by_model[device_id] if is_by_model else similar_cables)
+        for cable in similar_cables:
             if not cable.is_missing and (usual := _faster_link(cable, links)):
                 yield _finding(fabric, cable, usual)
 

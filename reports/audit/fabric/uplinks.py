@@ -43,8 +43,8 @@ def _with_equals(fabric: Fabric, leaves: list[Switch]) -> Iterator[tuple[Switch,
 
 def _finding(fabric: Fabric, leaf: Switch, expected: int, equals: list[str]) -> Finding:
     hosts = fabric.hosts_of(fabric.adapter_cables[leaf.guid])
-    whole_equals = [guid for guid in equals if count(fabric, guid) == expected]
-    detail = _thin_neighbours(fabric, leaf, whole_equals)
+    complete_equals = [guid for guid in equals if count(fabric, guid) == expected]
+    detail = _describe_lacking_uplinks(fabric, leaf, complete_equals)
     values = count(fabric, leaf.guid), expected
     finding = finding_on(fabric, leaf.guid, MISSING_UPLINKS, "uplink", values, detail, hosts)
     return replace(finding, was=expected == leaf.most_uplinks)
@@ -53,7 +53,7 @@ def _finding(fabric: Fabric, leaf: Switch, expected: int, equals: list[str]) -> 
 def count(fabric: Fabric, guid: str) -> int:
     """Return the number of a leaf's uplinks.
 
-    Those to a missing switch count, since that is its own finding.
+    Uplinks to a missing switch are counted too, since the missing switch has a finding of its own.
     """
     return len(fabric.uplinks.get(guid, ()))
 
@@ -71,18 +71,24 @@ def _are_equals(fabric: Fabric, leaf: Switch, other: Switch) -> bool:
 
 
 def _usual_count(counts: list[int]) -> int:
-    """Return the number of uplinks that more than half of some leaves have, or 0 if there is none."""
+    """Return the number of uplinks that more than half of the leaves have, or 0 if there is none.
+
+    `counts` has each leaf's number of uplinks. At least `MIN_EQUALS` leaves must agree.
+    """
     for number, leaf_count in Counter(counts).most_common(1):
         if leaf_count >= MIN_EQUALS and 2 * leaf_count > len(counts):
             return number
     return 0
 
 
-def _thin_neighbours(fabric: Fabric, leaf: Switch, whole_equals: list[str]) -> str | None:
-    """Name the switches to which a leaf has fewer cables than all its complete equals have."""
-    if not whole_equals:
+def _describe_lacking_uplinks(fabric: Fabric, leaf: Switch, complete_equals: list[str]) -> str | None:
+    """Name the switches to which a leaf has fewer cables than each of `complete_equals` has.
+
+    `complete_equals` has the GUIDs of the similar leaves that have the expected number of uplinks.
+    """
+    if not complete_equals:
         return None
-    common, *others = (_neighbours(fabric, fabric.switches[guid]) for guid in whole_equals)
+    common, *others = (_neighbours(fabric, fabric.switches[guid]) for guid in complete_equals)
     for neighbours in others:
         common &= neighbours
     lacking = sorted(map(fabric.title, common - _neighbours(fabric, leaf)))

@@ -55,7 +55,7 @@ class HostView(HostRecords):
 
 
 def share_summary(hosts: Sequence[HostView]) -> None:
-    """Give each host the summary of all of them."""
+    """Make one `FleetSummary` of all the hosts, and give it to each of them."""
     summary = FleetSummary(hosts)
     for host in hosts:
         host.fleet = summary

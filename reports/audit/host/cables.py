@@ -1,4 +1,4 @@
-"""Tell a lost link from a cable that was moved to another port."""
+"""Distinguish a lost link from a cable that was moved to another port."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from collector.schema import Nic, Port, Ref
 from reports.audit.host import HostView
 
-#: A port that comes up later than this after another went down has a cable of its own.
+#: If a port comes up more than this long after another went down, it is taken to have a cable of its own.
 MAX_MOVE_TIME = timedelta(days=7)
 
 
@@ -42,7 +42,10 @@ def vacated_ports(host: HostView) -> set[Ref]:
 
 
 def _former_port(host: HostView, port: Port, at: datetime, lost_at: Mapping[Port, datetime]) -> Port | None:
-    """Return the lost port whose cable this one has had since a time, if there is one."""
+    """Return the port that lost its cable to `port`, or None if there is no such port.
+
+    `at` is when `port` came up. `lost_at` has the ports that are down, and when each went down.
+    """
     candidates = [lost for lost in lost_at if _can_stand_in(port, lost)]
     for lost in candidates:
         if _card(lost) == _card(port) and at - lost_at[lost] <= MAX_MOVE_TIME:
@@ -56,6 +59,7 @@ def _former_port(host: HostView, port: Port, at: datetime, lost_at: Mapping[Port
 
 
 def _can_stand_in(port: Port, lost: Port) -> bool:
+    """Return whether a port has the link layer of a lost port, and at least its rate."""
     return port.link_layer == lost.link_layer and (port.rate or 0) >= (lost.rate or 0)
 
 

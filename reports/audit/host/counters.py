@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from collector.schema import Device, Record
 
-#: A rise of a counter is a finding until this much time of its host's observations shows no more.
+#: A rise of a counter stays a finding until its host has been observed for this long without another rise.
 RISE_SPAN = timedelta(days=7)
 #: Rises that are seen within this time belong to one day. Two nightly scans can be less than 24 hours apart.
 ONE_DAY = timedelta(hours=20)
@@ -42,6 +42,7 @@ def part_key(subject: type[Record], values: Sequence[object]) -> object:
 
 
 def key_of(record: Record) -> object:
+    """Return the key of a record's part in `Counts`."""
     subject = type(record)
     values = [getattr(record, name) for name in identifying_attributes(subject)]
     return part_key(subject, values)

@@ -16,9 +16,9 @@ class Holders:
     once here, and not again for each host.
     """
 
-    def __init__(self, places: Sequence[tuple[str, Device]]) -> None:
-        self.hosts = frozenset(name for name, _ in places)
-        self.devices = [device for _, device in places]
+    def __init__(self, hosts_and_devices: Sequence[tuple[str, Device]]) -> None:
+        self.hosts = frozenset(name for name, _ in hosts_and_devices)
+        self.devices = [device for _, device in hosts_and_devices]
 
     @cached_property
     def named_hosts(self) -> str:
@@ -56,17 +56,19 @@ class FleetSummary:
     @cached_property
     def repeated_ids(self) -> dict[tuple[str, str], Holders]:
         """By field and id, the holders of each id that more than one device has."""
-        places_by_id = defaultdict(list)
+        devices_by_id = defaultdict(list)
         for host in self._hosts:
             if host.is_last_known:
                 continue  # A host that is down may have given its parts to another.
             for device_id, device in unique_ids(host):
-                places_by_id[device_id].append((host.name, device))
-        return {device_id: Holders(places) for device_id, places in places_by_id.items() if len(places) > 1}
+                devices_by_id[device_id].append((host.name, device))
+        return {
+            device_id: Holders(devices) for device_id, devices in devices_by_id.items() if len(devices) > 1
+        }
 
 
 def unique_ids(host: HostRecords) -> list[tuple[tuple[str, str], Device]]:
-    """Return the field and value of the best id of each GPU, NIC and NVMe drive, with the device.
+    """Return ((field, value), device) for the best id of each GPU, NIC and NVMe drive of a host.
 
     DIMMs are left out, since their 32-bit serials collide by chance in a large fleet.
     """

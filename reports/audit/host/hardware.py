@@ -23,7 +23,7 @@ class Part(NamedTuple):
     speed: float | None = None
 
     def fits(self, other: "Part") -> bool:
-        """Return whether the two agree in all that both know."""
+        """Return whether two parts agree in each value that is known for both."""
         return all(a == b or a is None or b is None for a, b in zip(self, other, strict=True))
 
 
@@ -38,7 +38,8 @@ class Kind:
     subject: type[Record]
     #: The host's attribute that is known only if all parts of this kind were read.
     count: str
-    #: By each of a `Part`'s traits, the attribute that has it. A finding names the first one that differs.
+    #: For each trait of a `Part` (model, size, speed), the record's attribute that gives it. A finding names
+    #: the first trait that differs.
     attributes: dict[str, str]
 
     def field(self, trait: str) -> str:
@@ -52,6 +53,7 @@ class Kind:
         return Part(**{trait: getattr(record, name) for trait, name in self.attributes.items()})
 
     def records(self, host: HostRecords) -> list[Record]:
+        """Return the host's records of this kind. Of its ports, only those that are up count."""
         if self is PORTS:
             return [port for port in host.all(Port) if port.state == "up"]
         return host.all(self.subject)
@@ -79,10 +81,10 @@ BUILD_FIELDS = {
 
 
 class Relation(Enum):
-    """How a host's parts of one kind stand to another host's."""
+    """How a host's parts of one kind compare with those of another host."""
 
     SAME = auto()
-    #: It has the other's parts, but not all of them.
+    #: It has only parts that the other host has too, but not all of them.
     LACKING = auto()
     #: It has fewer, smaller or slower parts.
     LESS = auto()

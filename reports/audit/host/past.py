@@ -17,8 +17,8 @@ from reports.selection.spans import EVER
 
 #: When one of these changes, the device is another model, which may be built smaller or slower.
 NEW_MODEL = {f"{device.subject}.device_id" for device in DEVICE_SUBJECTS}
-#: A BIOS update can reword the product's name. So a host is another machine only if, with that name, a part
-#: comes or one of `NEW_MACHINE` changes.
+#: A BIOS update can reword the product's name. So a new name means another machine only if a part is added or
+#: replaced at the same time, or one of `NEW_MACHINE` changes.
 PRODUCT = "host.system_product"
 NEW_MACHINE = {"host.system_serial", "host.cpu_model", "host.cpu_cores", "host.memory_bytes"}
 #: The fields whose changes `Past` is made from.
@@ -106,7 +106,7 @@ class Past:
         self._forget_sizes_of_old_models(changes)
 
     def _follow_moves(self, changes: list[Change]) -> None:
-        """Let a device that has moved take its steps to its new place."""
+        """File the steps of each device that has moved under its new address."""
         new_places = {change.old: str(change.new) for change in changes if change.kind == "moved"}
         moved_steps = {}
         for component, part in list(self._steps):
@@ -115,6 +115,7 @@ class Past:
         self._steps.update(moved_steps)
 
     def _add_turnovers(self, at: datetime, changes: list[Change]) -> None:
+        """Record, for each subject, the devices that one observation found added or removed."""
         by_subject = defaultdict(list)
         for change in changes:
             if change.kind in ("added", "removed"):
@@ -124,9 +125,9 @@ class Past:
             self._turnovers[subject].append(Turnover(at, len(subject_changes) - len(removed), removed))
 
     def _forget_sizes_of_old_models(self, changes: list[Change]) -> None:
-        """Let the sizes and speeds of a card of another model start afresh.
+        """Forget the past sizes and speeds of each card that was replaced by another model.
 
-        The states of its ports are kept, since a link that was up in this place must still be up.
+        The states of its ports are kept, since a link that was up in this slot must still be up.
         """
         remodelled = {change.component for change in changes if change.field in NEW_MODEL}
         for (component, _), by_field in self._steps.items():
@@ -140,7 +141,8 @@ class Past:
         """Return the changes of a record's attribute, in order."""
         if not self._steps:
             return ()
-        return self._steps.get(record.ref[1:], {}).get(record.field_name(name), ())
+        _, component, part = record.ref
+        return self._steps.get((component, part), {}).get(record.field_name(name), ())
 
     def changed_fields(self) -> set[str]:
         return self._changed_fields
@@ -151,6 +153,7 @@ class Past:
         return steps[-1].old if steps else None
 
     def first_value(self, record: Record, name: str) -> Value:
+        """Return the value that an attribute had before its first change."""
         steps = self.steps(record, name)
         return steps[0].old if steps else getattr(record, name)
 
@@ -231,7 +234,10 @@ class Past:
         causes: tuple[str, ...] = (),
         within: timedelta = counters.RISE_SPAN,
     ) -> list[Fault]:
-        """Return the fault of the first of these counters that rose by `least` within a time, if any did."""
+        """Return a list with the fault of the first counter in `names` that rose, or an empty list.
+
+        A counter has risen if it gained at least `least` errors in a span of time no longer than `within`.
+        """
         if not self._counts:
             return []
         counts_by_name = self._counts.get(counters.key_of(record), {})
@@ -253,4 +259,4 @@ def _is_another_machine(changes: Sequence[Change]) -> bool:
 
 
 def _since(at: datetime) -> str:
-    return f"since {when.local(at)[:10]}"
+    return f"since {when.local_day(at)}"

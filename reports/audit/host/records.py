@@ -90,5 +90,5 @@ class HostRecords:
         return (record.ref, name) in self.known.stale
 
     def however_old(self, record: R) -> R:
-        """Return the record with the values that are too old to be among `facts`."""
+        """Return the record with all its last known values, even those that are too old for `facts`."""
         return cast(R, self.known.facts[record.ref])

@@ -1,4 +1,4 @@
-"""Tell a refit from a loss. In a refit, all devices of a model give way to fewer of another model."""
+"""Distinguish a refit from a loss. In a refit, all devices of a model are replaced by fewer of another."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,13 +31,13 @@ def last_refit(kind: Kind, timeline: Iterable[tuple[datetime, Sequence[Record]]]
     `timeline` has a host's records after each change: those of that kind, and for adapters their ports too.
     """
     refitted_at = None
-    whole_set = Equipment((), None)
+    complete_set = Equipment((), None)
     for at, records in timeline:
         equipment = Equipment.of(kind, records)
-        if len(equipment.parts) >= len(whole_set.parts):
-            whole_set = equipment
-        elif _is_refit(whole_set, equipment):
-            whole_set, refitted_at = equipment, at
+        if len(equipment.parts) >= len(complete_set.parts):
+            complete_set = equipment
+        elif _is_refit(complete_set, equipment):
+            complete_set, refitted_at = equipment, at
     return refitted_at
 
 
@@ -45,12 +45,12 @@ def _is_refit(before: Equipment, after: Equipment) -> bool:
     """Return whether each model that went was replaced by another, with no loss of capacity."""
     models_before = Counter(part.model for part in before.parts)
     models_after = Counter(part.model for part in after.parts)
-    fewer, more = models_before - models_after, models_after - models_before
-    if None in more:
+    removed_models, added_models = models_before - models_after, models_after - models_before
+    if None in added_models:
         return False  # A sick device may no longer give its model.
-    if any(model in models_after for model in fewer):
+    if any(model in models_after for model in removed_models):
         return False
     # Each model that went needs a successor. Otherwise a swap of one card would excuse the loss of another.
-    if len(more) < len(fewer):
+    if len(added_models) < len(removed_models):
         return False
     return before.capacity is None or after.capacity is None or after.capacity >= before.capacity

@@ -34,5 +34,8 @@ def compare(
 
 
 def _is_known_dead_port(finding: Finding, faults: Sequence[Finding]) -> bool:
-    """Return whether the host's own checks have found this port down. They say more, such as since when."""
+    """Return whether a host's own checks have already found down the port that a finding is about.
+
+    Their finding is the better one, since it says when the port went down.
+    """
     return any(fault.rule is rules.PORT_DOWN and folding.is_about_same(fault, finding) for fault in faults)

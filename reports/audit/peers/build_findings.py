@@ -22,17 +22,17 @@ def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
     """Yield the findings of the hosts whose build lacks something that the other builds of its model have."""
 
     @cache
-    def count_readers(build: Build, kind: Kind) -> int:
+    def count_hosts_read(build: Build, kind: Kind) -> int:
         return sum(kind.was_read(host) for host in build.hosts)
 
     @cache
     def count_agreeing(difference: Difference) -> int:
         agreeing = [build for build in builds if _has_what_is_expected(build, difference)]
-        return sum(count_readers(build, difference.kind) for build in agreeing)
+        return sum(count_hosts_read(build, difference.kind) for build in agreeing)
 
     @cache
     def count_peers(kind: Kind) -> int:
-        return sum(count_readers(build, kind) for build in builds)
+        return sum(count_hosts_read(build, kind) for build in builds)
 
     for host, verdicts in build_verdicts.of_builds(builds):
         for verdict in verdicts:
@@ -42,6 +42,7 @@ def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
 
 
 def _has_fewer(difference: Difference) -> bool:
+    """Return whether the build has fewer parts of the differing kind than the other build."""
     return len(difference.comparison.only_here) < len(difference.comparison.only_there)
 
 

@@ -43,7 +43,8 @@ def _of_build(
                 comparisons.append(differences)
     if not comparisons:
         return
-    # A host that has left the build still counts, or its fault or repair would make its equals look odd.
+    # A host that once had this build still counts towards its size. Otherwise, its fault or repair would make
+    # the hosts that remain look like a minority.
     former_hosts = {host for host, origin in origins.items() if origin.is_same_as(build)}
     size = len(former_hosts.union(build.hosts))
     for host in build.hosts:
@@ -57,7 +58,7 @@ def _of_build(
 
 
 def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
-    """Return the key that sorts verdicts by severity, and then the most similar build first."""
+    """Return a sort key that puts critical verdicts first, and then those against the most similar build."""
     first = verdicts[0]
     differing_parts = sum(len(verdict.difference.comparison.only_there) for verdict in verdicts)
     severity = list(Severity).index(first.severity)
@@ -65,7 +66,11 @@ def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
 
 
 def decide(size: int, witnesses: Mapping[Difference, int]) -> list[Verdict]:
-    """Judge a build of `size` hosts. `witnesses` has, for each difference, the size of the other build."""
+    """Return the verdicts on a build of `size` hosts, beside one other build.
+
+    `witnesses` has, for each difference between the two, the number of the other build's hosts that are
+    evidence.
+    """
     for difference, other_size in witnesses.items():
         if difference.is_one_gpu_fewer and _is_small(size, other_size):
             rest = {other: count for other, count in witnesses.items() if other is not difference}

@@ -38,14 +38,15 @@ class Build:
     def key_for(self, causes: Container[str]) -> Hashable:
         """Return a key that is equal for builds that should agree in a field with these causes.
 
-        A host's memory follows from its DIMMs, so it is compared only among hosts with as many, and as large.
+        For example, a host's memory follows from its DIMMs. So it is compared only among hosts whose DIMMs
+        are equal in number, size and speed.
         """
         key = []
         for kind in KINDS:
             if kind.subject.subject not in causes:
                 continue
             if kind not in self.hardware:
-                return self  # Without this kind, only equal hardware of all others suggests one purchase.
+                return self  # This kind was not read, so compare the build's hosts only with each other.
             parts = self.hardware[kind]
             if kind.field("model") not in causes:
                 parts = tuple(part._replace(model=None) for part in parts)
@@ -54,11 +55,14 @@ class Build:
 
 
 def of_hosts(hosts: Sequence[HostView]) -> list[Build]:
-    """Return the builds. A host on which not all was read joins the largest build that it may belong to."""
+    """Sort hosts into builds, and return the builds.
+
+    A host whose hardware was only partly read joins the largest build that it may belong to.
+    """
     candidates = sorted(_with_equal_hardware(hosts), key=_best_known_first)
     builds: list[Build] = []
-    # Builds in which just as much is unknown differ in what is known, so they need not be compared.
-    for _, equally_known in groupby(candidates, key=lambda build: _gaps(build.hardware)):
+    # Two builds with equally many unknown values differ in a known value, so they need not be compared.
+    for _, equally_known in groupby(candidates, key=lambda build: _count_unknowns(build.hardware)):
         better_known = builds.copy()
         for candidate in equally_known:
             fitting = [build for build in better_known if _may_be_same(candidate.hardware, build.hardware)]
@@ -81,10 +85,10 @@ def _with_equal_hardware(hosts: Sequence[HostView]) -> list[Build]:
 
 
 def _best_known_first(build: Build) -> tuple[object, ...]:
-    return _gaps(build.hardware), -len(build.hosts), str(build.hardware.values())
+    return _count_unknowns(build.hardware), -len(build.hosts), str(build.hardware.values())
 
 
-def _gaps(hardware: Hardware) -> tuple[int, int]:
+def _count_unknowns(hardware: Hardware) -> tuple[int, int]:
     """Return the number of kinds that were not read, and the number of unknown values in the others."""
     unknown_values = 0
     for kind, parts in hardware.items():

@@ -1,4 +1,4 @@
-"""How one build differs from another, and which of the other's hosts are evidence of that."""
+"""How one build differs from another, and which hosts of the other build are evidence of that."""
 
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -14,16 +14,21 @@ from reports.audit.peers.groups import count_contemporaries
 from reports.audit.peers.origins import Origin
 from reports.selection.spans import EVER
 
-#: Beside this many GPUs or more, exactly one fewer is a loss: nobody buys seven where others have eight.
+#: If the other build has at least this many GPUs, exactly one fewer is a loss. Nobody buys seven where others
+#: have eight.
 MIN_GPUS = 4
 
 
 class Standpoint(NamedTuple):
-    """All that decides which hosts are evidence against a host, except when they arrived."""
+    """The traits of a host that decide which other hosts are evidence against it.
+
+    Hosts with equal standpoints share one list of such witnesses. The time of each witness's arrival is
+    checked later.
+    """
 
     #: True if the host has been refitted in the kind that differs.
     is_refitted: bool
-    #: The kinds, of those that are equal now, in which the host has not gained anything itself.
+    #: The kinds in which both builds are equal now, and in which the host itself has gained nothing.
     kinds_without_gain: tuple[Kind, ...]
     #: How many of the other build's changes came before the host was first seen.
     earlier_changes: int
@@ -72,6 +77,7 @@ class Difference:
 
     @cached_property
     def _change_times(self) -> list[datetime]:
+        """The sorted times at which hosts of the other build last changed in one of the equal kinds."""
         times = []
         for other in self.other.hosts:
             if other in self.origins:
@@ -87,12 +93,11 @@ class Difference:
         origin = self.origins.get(other)
         if origin is None:
             return True
-        # A host that has gained parts is no evidence against others, even if that gain made it look like
-        # them.
+        # Ignore a host that became equal to `host` in another kind only by gaining parts, after `host` was
+        # first seen.
+        known_since = host.past.known_since or EVER
         for kind in standpoint.kinds_without_gain:
-            if origin.has_gained(kind) and other.past.last_change(kind.subject) > (
-                host.past.known_since or EVER
-            ):
+            if origin.has_gained(kind) and other.past.last_change(kind.subject) > known_since:
                 return False
         if self.relation is Relation.LACKING:
             return origin.count_gained(self.kind) < len(self.comparison.only_there)

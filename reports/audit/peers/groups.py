@@ -13,7 +13,7 @@ from reports.audit.host import HostView
 
 #: Among fewer hosts than this, none can be an outlier.
 MIN_PEERS = 3
-#: A host that arrives this much later than another is no evidence against that one's hardware.
+#: A host that arrives this much later than another host is no evidence against the older host's hardware.
 SETTLING_TIME = timedelta(days=7)
 #: A host without GPUs is compared with this many GPU nodes, to see whether it was built as one.
 MAX_EXAMPLES = 9
@@ -135,7 +135,11 @@ def _by_model(hosts: Sequence[HostView]) -> list[list[HostView]]:
 
 
 def _regroup_hosts_without_gpus(by_gpu: Mapping[Hashable, list[HostView]]) -> None:
-    """Count a few hosts without GPUs as GPU nodes that lost them all, if their NICs and memory match."""
+    """Move the hosts that seem to have lost all their GPUs into the largest group of GPU nodes.
+
+    A host without GPUs is moved if its NICs and memory match those of the GPU nodes, and such hosts are a
+    small minority. The lists in `by_gpu` are changed in place.
+    """
     without_gpus = by_gpu.get(None, [])
     gpu_nodes = max((group for gpu, group in by_gpu.items() if gpu), key=len, default=[])
     examples = gpu_nodes[:MAX_EXAMPLES]

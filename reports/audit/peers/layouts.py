@@ -93,7 +93,11 @@ def _places(devices: Sequence[Device]) -> Layout:
 def _compare_roles(
     group: PeerGroup, subject: type[Device], hosts: Sequence[HostView]
 ) -> Iterator[Finding | Split]:
-    """Compare the devices' `role_field`, among hosts that have the same number of them."""
+    """Compare the models of the devices, or the slots of DIMMs, among hosts that have equally many.
+
+    The subject's `role_field` names the attribute that is compared. Yield the findings, and a split if there
+    is one.
+    """
     name = subject.role_field
     field = f"{subject.subject}.{name}"
     roles_of_host = {}
@@ -129,11 +133,12 @@ def _role_fault(host: HostView, subject: type[Device], usual_roles: Sequence[str
 
 
 def _tally(roles: Sequence[str]) -> str:
+    """Return text such as "4 x A, 2 x B"."""
     return ", ".join(f"{count} x {role}" for role, count in Counter(roles).items())
 
 
 class Position(NamedTuple):
-    """Equal for corresponding devices on different hosts."""
+    """A device's position in its host. Devices that correspond on different hosts have equal positions."""
 
     #: The devices' model. It is None for DIMMs, which correspond by their slots alone.
     model: Value
@@ -176,7 +181,10 @@ def _fits(a: Layout, b: Layout) -> bool:
 
 
 def _usual_layout(layouts: Sequence[Layout]) -> Layout:
-    """Return the layout that fits most hosts. It need not be the commonest: each may lack another device."""
+    """Return the layout that fits most hosts.
+
+    It need not be the commonest layout, since each host may lack a different device.
+    """
     counts = Counter(sorted(layouts))
     candidates = [layout for layout, _ in counts.most_common(MAX_CANDIDATES)]
     candidates.append(max(counts, key=len))

@@ -15,6 +15,8 @@ V = TypeVar("V", bound=Hashable)
 
 @dataclass(frozen=True)
 class Majority(Generic[V]):
+    """The result of a vote among peers: the usual value, and the odd values that only outliers have."""
+
     usual: V
     #: The number of hosts that have the usual value and no odd one, and the number that have any value.
     agreeing: int
@@ -30,7 +32,11 @@ class Majority(Generic[V]):
 
 
 def judge_by_merit(hosts: Mapping[V, set[str]], merit: Callable[[V], float]) -> Majority[V]:
-    """Take the best value that at least half of the peers reach as the usual one, and worse ones as odd."""
+    """Hold a vote on a field in which some values are better than others.
+
+    The usual value is the best one that at least half of the peers reach. Worse values are odd. `hosts` has
+    the names of the hosts with each value, and `merit` gives a higher number for a better value.
+    """
     peers = len(_hosts_with(hosts, hosts))
     best_first = sorted(hosts, key=lambda value: (-merit(value), -len(hosts[value]), str(value)))
     reached: set[str] = set()
@@ -45,7 +51,10 @@ def judge_by_merit(hosts: Mapping[V, set[str]], merit: Callable[[V], float]) -> 
 
 
 def judge(hosts: Mapping[V, set[str]], population: int = 0) -> Majority[V]:
-    """Take the rarest values as odd, for as long as their hosts together are a minority.
+    """Hold a vote on a field. `hosts` has the names of the hosts with each value.
+
+    The commonest value is the usual one. The rarest values are odd, as long as their hosts together are a
+    minority.
 
     `population` is the number of peers, if more of them are compared than have a value here.
     """
@@ -76,14 +85,21 @@ def _hosts_with(values: Iterable[V], hosts: Mapping[V, set[str]]) -> set[str]:
 
 
 def _split(hosts: Mapping[V, set[str]], usual: V, odd: Sequence[V]) -> dict[V, set[str]]:
-    """Return the sides of a split. A host whose drives differ is not on the side of the usual value."""
+    """Return the hosts of each value that is not odd, or nothing if the peers are not split.
+
+    A host that has both the usual value and another one, on different devices, counts only for the other
+    value.
+    """
     sides = {value: names for value, names in hosts.items() if value != usual and value not in odd}
     only_usual = hosts[usual] - _hosts_with(sides, hosts)
     return {usual: only_usual, **sides} if sides and only_usual else {}
 
 
 class HardwareVote(Generic[V]):
-    """A vote on hardware. A host is odd only if it is so without the hosts that arrived long after it."""
+    """A vote on hardware, which can be repeated without the hosts that arrived long after a given host.
+
+    A host is an outlier only if it is still one in that repeated vote.
+    """
 
     def __init__(
         self,

@@ -21,6 +21,7 @@ class Origin:
         return all(self._had(kind, build.hardware[kind]) for kind in kinds)
 
     def _had(self, kind: Kind, parts: Parts) -> bool:
+        """Return whether these were the host's parts of one kind when it was first seen."""
         comparison = compare(self._first_parts[kind], parts)
         if comparison.only_here and comparison.only_there:
             return False
@@ -53,6 +54,10 @@ class Origin:
 
 
 def _first_parts(host: HostView, kind: Kind) -> Parts:
+    """Return the host's present parts of one kind, with the values that they had when first seen.
+
+    For ports, return those that were up then.
+    """
     records: list[Record] = kind.records(host)
     if kind is PORTS:
         records = [port for port in host.all(Port) if host.past.first_value(port, "state") == "up"]

@@ -146,7 +146,7 @@ class SpecComparison:
 
     def _circles(self, subject: type[Record], spec: Spec) -> Callable[[HostView, Record], Circle]:
         """Return a function that gives a record's circle for one field."""
-        # That a card's move can change a setting does not make the setting depend on the build.
+        # Moving a card can change a setting, but that does not make the setting depend on the build.
         all_causes = (*spec.causes, *spec.fact.comes_with)
         causes = {field_of(cause) for cause in all_causes if cause not in MOVED}
         is_software = fields.is_software(spec.field)
@@ -169,6 +169,10 @@ class SpecComparison:
         return circle_of
 
     def _boards_of(self, subject: type[Record]) -> dict[tuple[str, str], Hashable]:
+        """Return the board of each device that has this subject's records, by host and component.
+
+        The result is empty if the subject's values do not vary by board.
+        """
         owner = _owner(subject)
         if owner is None or not subject.varies_by_board:
             return {}
@@ -210,6 +214,7 @@ def _compared_attributes(subject: type[Record]) -> list[str]:
 
 
 def _has_several_values(pool: Pool, index: int) -> bool:
+    """Return whether a pool has more than one known value of the spec at `index` in its keys."""
     return len(pool) > 1 and len({specs[index] for specs in pool} - {None}) > 1
 
 
@@ -220,7 +225,8 @@ def _sample(pool: Pool) -> Record:
 
 def _is_uniform(hosts: Sequence[HostView], subject: type[Record]) -> bool:
     """Return whether each name in an open set has only one value. This quick test saves most comparisons."""
-    name_and_value = attrgetter(*subject.stored()[-2:])
+    *_, name_attribute, value_attribute = subject.stored()
+    name_and_value = attrgetter(name_attribute, value_attribute)
     pairs = {name_and_value(record) for host in hosts for record in host.all(subject)}
     return len(pairs) == len(dict(pairs))
 
@@ -234,16 +240,17 @@ def _boards(hosts: Sequence[HostView], subject: type[Device]) -> dict[tuple[str,
         (host.name, device.ref.component): device.board() for host in hosts for device in host.all(subject)
     }
     counts = Counter(boards.values())
-    whole_boards = [board for board, _ in counts.most_common() if None not in board]
+    known_boards = [board for board, _ in counts.most_common() if None not in board]
     likeliest = {}
     for board in counts:
-        fitting = (whole for whole in whole_boards if _fits(board, whole))
+        fitting = (candidate for candidate in known_boards if _fits(board, candidate))
         likeliest[board] = next(fitting, board)
     return {place: likeliest[board] for place, board in boards.items()}
 
 
-def _fits(board: tuple[object, ...], whole_board: tuple[object, ...]) -> bool:
-    return all(value in (None, known) for value, known in zip(board, whole_board, strict=True))
+def _fits(board: tuple[object, ...], known_board: tuple[object, ...]) -> bool:
+    """Return whether a partly unknown board agrees with a fully known one in all that is known."""
+    return all(value in (None, known) for value, known in zip(board, known_board, strict=True))
 
 
 def _add_hosts_without_entry(pool: Pool, hosts: Sequence[HostView]) -> None:

@@ -38,7 +38,10 @@ class Spec(NamedTuple):
 
     @property
     def is_hardware(self) -> bool:
-        """Whether it is hardware, or follows from the host's, as a NUMA node's CPUs do from their number."""
+        """Whether the field describes hardware, or follows from the host's hardware.
+
+        For example, the CPUs of a NUMA node follow from the host's number of CPUs.
+        """
         if self.fact.rank <= Rank.HARDWARE or self.fact.better:
             return True
         causes = filter(None, map(fields.lookup, self.causes))
@@ -50,6 +53,7 @@ class Spec(NamedTuple):
 
 
 def _causes(record: Record, fact: Fact) -> tuple[str, ...]:
+    """Return all that can explain a difference in a field. For a count, that includes the counted subject."""
     causes = record.causes(fact)
     return (*causes, fact.counts) if fact.counts else causes
 
@@ -57,7 +61,7 @@ def _causes(record: Record, fact: Fact) -> tuple[str, ...]:
 def decide(group: PeerGroup, spec: Spec, polls: Sequence[Poll]) -> tuple[list[Finding], list[Sides]]:
     """Return the outliers and the splits. There is a poll for each position, such as each of eight GPUs.
 
-    A host that has no say in one position, since that GPU is gone or at fault, still counts as a peer there.
+    A host has no vote in a position whose GPU is gone or at fault. It still counts as a peer there.
     """
     contested = [poll for poll in polls if len(poll) > 1]
     if not contested:

@@ -36,9 +36,9 @@ def _fold_group(splits: Iterable[Split], explained_hosts: Mapping[str, set[str]]
         sides = _unexplained_sides(split, explained_hosts)
         if len(sides) < 2:
             continue
-        whole = joined.setdefault((split.field, split.key), replace(split, hosts={}))
+        joined_split = joined.setdefault((split.field, split.key), replace(split, hosts={}))
         for value, names in sides.items():
-            whole.hosts.setdefault(value, set()).update(names)
+            joined_split.hosts.setdefault(value, set()).update(names)
 
     hosts_by_field: dict[str, set[str]] = defaultdict(set)
     for split in joined.values():
@@ -54,6 +54,7 @@ def _fold_group(splits: Iterable[Split], explained_hosts: Mapping[str, set[str]]
 
 
 def _unexplained_sides(split: Split, explained_hosts: Mapping[str, set[str]]) -> dict[Value, set[str]]:
+    """Return the hosts on each side of a split, without the hosts whose value a finding explains."""
     explained: set[str] = set()
     for name in (split.field, *GRAPH.of_difference(split.field, split.causes)):
         explained |= explained_hosts.get(name, set())

@@ -47,7 +47,7 @@ _DECLARED = (value for module in _MODULES for value in vars(module).values() if 
 #: In the order of a report.
 ALL = sorted(dict.fromkeys(_DECLARED), key=lambda rule: list(Severity).index(rule.severity))
 
-# The engine gives findings of these too.
+# The audit's engine makes findings of these rules itself.
 MISSING_DEVICE, EXPECTED_DEVICE = devices.missing_device, devices.EXPECTED_DEVICE
 PORT_DOWN = network.port_down
 FEWER_DEVICES, FEWER_PORTS = devices.FEWER_DEVICES, network.FEWER_PORTS
@@ -63,6 +63,7 @@ assert len(BY_IDENTITY) == len(ALL), "rules of one name and severity need differ
 
 
 def _explained_fields() -> dict[str, list[str]]:
+    """Return, by the name of a rule, the globs of the fields whose differences the rule explains."""
     globs: dict[str, list[str]] = defaultdict(list)
     for rule in ALL:
         globs[rule.name] += rule.explains

@@ -16,14 +16,14 @@ from reports.audit.rules.declare import rule
 _TWINS = re.compile(r"(HGX_.*|PCIeRetimer|PSU)_\d+")
 
 
-def _real_owner(host: HostView) -> str | None:
-    """Return the other host whose serial this host's BMC reports, if there is one.
+def _other_host_of_bmc(host: HostView) -> str | None:
+    """Return the name of the other host whose serial this host's BMC reports, or None.
 
     A serial that matches no host proves nothing, since a BMC may spell it differently.
     """
     serial = (bmc_of(host.facts).system_serial or "").lower()
-    is_own = serial == (host.system.system_serial or "").lower()
-    return None if is_own else host.fleet.hosts_by_serial.get(serial)
+    is_this_host = serial == (host.system.system_serial or "").lower()
+    return None if is_this_host else host.fleet.hosts_by_serial.get(serial)
 
 
 @rule(
@@ -34,7 +34,7 @@ def _real_owner(host: HostView) -> str | None:
 )
 def wrong_bmc(host: HostView) -> Iterator[Fault]:
     """The BMC has the serial of another host."""
-    if other := _real_owner(host):
+    if other := _other_host_of_bmc(host):
         yield Fault.on(bmc_of(host.facts), "system_serial", host.system.system_serial, f"that of {other}")
 
 
@@ -90,23 +90,17 @@ def critical_part(host: HostView) -> Iterator[Fault]:
 def gpu_only_in_bmc(host: HostView) -> Iterator[Fault]:
     """The BMC sees a GPU that the host does not."""
     bmc_count, host_count = bmc_of(host.facts).gpu_count, host.system.gpu_count
-    # A guest may be given only some of a server's GPUs.
-    if (
-        bmc_count is None
-        or host_count is None
-        or host_count >= bmc_count
-        or host.system.virtual
-        or _real_owner(host)
-    ):
+    if bmc_count is None or host_count is None or host_count >= bmc_count:
+        return
+    # A guest may be given only some of a server's GPUs. The BMC of another host counts that host's GPUs.
+    if host.system.virtual or _other_host_of_bmc(host):
         return
     serials = {gpu.serial for gpu in host.all(Gpu)}
     lacking = [board for board in host.all(Board) if board.type == "GPU" and board.serial not in serials]
-    names = (
-        [f"{board.name} {board.serial}" for board in lacking]
-        if len(lacking) == bmc_count - host_count
-        else []
-    )
-    detail = f"the BMC also sees {phrases.some(names)}" if names else "by the BMC's count"
+    detail = "by the BMC's count"
+    if len(lacking) == bmc_count - host_count:
+        names = [f"{board.name} {board.serial}" for board in lacking]
+        detail = f"the BMC also sees {phrases.some(names)}"
     yield Fault("bmc.gpu_count", host_count, bmc_count, detail=detail, causes=("gpu",))
 
 
@@ -126,7 +120,7 @@ def mixed_platform_firmware(host: HostView) -> Iterator[Fault]:
         if image.version and (match := _TWINS.fullmatch(image.name)):
             images[match[1]].append(image)
     if len(supplies) > 1:
-        images.pop("PSU", None)
+        images.pop("PSU", None)  # Power supplies of different models need not have the same image.
     for twins in supplies.values():
         yield from _odd_ones(twins, "firmware", ())
     for name, twin_images in images.items():

@@ -14,6 +14,7 @@ from reports.audit.rules.declare import rule
 from reports.audit.rules.gpu import is_on_board_of_eight
 
 CARDS = [subject for subject in DEVICE_SUBJECTS if issubclass(subject, Card)]
+#: The PCI address of Intel's integrated graphics.
 INTEL_IGPU = "0000:00:02.0"
 _RESEAT = (
     "Drain the node, and look in the BMC's log. Power-cycle the node. If the part is still missing, reseat or"
@@ -59,17 +60,17 @@ def _incomplete_board(host: HostView) -> Iterator[Fault]:
     count = len([gpu for gpu in gpus if gpu.device_id in (*module_models, None)])
     if 5 <= count <= 7:
         detail = "on a board for eight"
-        empty_places = _empty_places(gpus)
-        if len(empty_places) == 8 - count:
-            detail += f", without module {', '.join(map(str, empty_places))}"
+        missing_ids = _missing_module_ids(gpus)
+        if len(missing_ids) == 8 - count:
+            detail += f", without module {', '.join(map(str, missing_ids))}"
         yield Fault("gpu", count, 8, detail=detail)
 
 
-def _empty_places(gpus: Sequence[Gpu]) -> list[int]:
+def _missing_module_ids(gpus: Sequence[Gpu]) -> list[int]:
     """Return the module ids that a board for eight lacks. AMD counts them from 0, and NVIDIA from 1."""
     first = 0 if any(gpu.vendor == "amd" and gpu.module_id is not None for gpu in gpus) else 1
     taken = {gpu.module_id for gpu in gpus}
-    return [place for place in range(first, first + 8) if place not in taken]
+    return [module_id for module_id in range(first, first + 8) if module_id not in taken]
 
 
 FEWER_DEVICES = Rule(
@@ -137,10 +138,9 @@ def no_driver(host: HostView) -> Iterator[Fault]:
         if former_driver in LENDING_DRIVERS:
             continue
         model = card.vendor_id, card.device_id
-        twins = (
-            other for other in cards if (other.vendor_id, other.device_id) == model and other.has_driver()
-        )
-        if driver := former_driver or next(filter(None, (other.driver for other in twins)), None):
+        twins = [other for other in cards if (other.vendor_id, other.device_id) == model]
+        twin_drivers = [twin.driver for twin in twins if twin.has_driver() and twin.driver]
+        if driver := former_driver or next(iter(twin_drivers), None):
             yield Fault.on(card, "driver", expected=driver, was=bool(former_driver))
 
 
@@ -154,16 +154,16 @@ def no_driver(host: HostView) -> Iterator[Fault]:
 )
 def duplicate_serial(host: HostView) -> Iterator[Fault]:
     """One GPU, NIC or NVMe drive seems to be in two places."""
-    reported_places = set()
+    reported_details = set()
     for (field, serial), device in unique_ids(host):
         holders = host.fleet.repeated_ids.get((field, serial))
         if not holders or not _is_one_part_twice(field, holders):
             continue
-        place = _other_places(host.name, holders)
-        # Two names for one machine are one finding each, and not one for each part.
-        if place not in reported_places:
-            reported_places.add(place)
-            yield Fault(field, serial, "one place", (device.ref.component,), place)
+        detail = _describe_other_holders(host.name, holders)
+        # If one machine has two names, report one finding for each name, and not one for each part.
+        if detail not in reported_details:
+            reported_details.add(detail)
+            yield Fault(field, serial, "one place", (device.ref.component,), detail)
 
 
 def _is_one_part_twice(field: str, holders: Holders) -> bool:
@@ -177,7 +177,7 @@ def _is_one_part_twice(field: str, holders: Holders) -> bool:
     return len(set(uuids)) < len(uuids)
 
 
-def _other_places(host_name: str, holders: Holders) -> str:
+def _describe_other_holders(host_name: str, holders: Holders) -> str:
     """Say where else one of a host's parts seems to be."""
     if len(holders.hosts) > phrases.MAX_NAMED:
         return f"the same in {holders.named_hosts}"

@@ -12,15 +12,24 @@ from reports.audit.host import HostView
 from reports.audit.host.records import MAX_AGE
 from reports.audit.rules.declare import rule
 
-#: OAM and SXM modules that are sold on boards of eight, by name or device id. The V100 also came in sixes.
+#: OAM and SXM modules that are sold only on boards of eight, by name or by device id. The V100 is left out,
+#: since it also came on boards of six.
 EIGHT_WAY_NAMES = re.compile(
     r"MI3\d\dX|MI250X?\b|\b[AH][128]00.*(SXM|HBM3)|^NVIDIA (H20|H200|B200|B300 SXM.*)$"
 )
 EIGHT_WAY_IDS = {"20b0", "20b2", "20bd", "20f3", "2324", "2329", "2330", "2335", "2901", "3182"}
 
 
+#: A GPU may have this share of the memory or compute units of its twin, and still count as equal to it. A
+#: driver reserves a little more memory on some GPUs than on others.
+LEAST_EQUAL_SHARE = 0.98
+
+
 def is_working(gpu: Gpu, _: HostView | None = None) -> bool:
-    """Return whether a GPU answers, and is bound to the host's own driver."""
+    """Return whether a GPU answers, and is bound to the host's own driver.
+
+    The unused second parameter lets this function, and the next two, serve as `Need.applies`.
+    """
     return gpu.has_driver() and gpu.responding is not False and gpu.driver_state in (None, "bound")
 
 
@@ -124,8 +133,7 @@ def unequal_gpus(host: HostView) -> Iterator[Fault]:
     for gpus, name in product(twins.values(), ("memory_bytes", "compute_units")):
         most = max(getattr(gpu, name) or 0 for gpu in gpus)
         for gpu in gpus:
-            # Allow 2%, since a driver reserves a little more memory on some GPUs than on others.
-            if 0 < (getattr(gpu, name) or 0) < 0.98 * most:
+            if 0 < (getattr(gpu, name) or 0) < LEAST_EQUAL_SHARE * most:
                 yield Fault.on(gpu, name, most)
 
 
@@ -139,7 +147,7 @@ def unequal_gpus(host: HostView) -> Iterator[Fault]:
 def mixed_firmware(host: HostView) -> Iterator[Fault]:
     """A host's GPUs of one board differ in VBIOS or firmware."""
     if _has_one_version_of_everything(host):
-        return  # This quick test spares most hosts the rest.
+        return  # For most hosts, this quick test is enough.
     boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(host) for gpu in gpus}
     versions = defaultdict(list)
     for record, name in _firmware(host):

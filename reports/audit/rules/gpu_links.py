@@ -13,7 +13,8 @@ from reports.audit.rules.declare import rule
 from reports.audit.rules.devices import missing_device
 from reports.audit.rules.gpu import NVML, equal_gpus, is_instinct, is_on_board_of_eight, is_working
 
-#: Beside a smaller hive, a GPU on its own may just have no bridge.
+#: A GPU without links is a fault only if its host has at least this many linked GPUs. With fewer, it may just
+#: have no bridge.
 MIN_HIVE = 3
 #: The NVLinks of an A100, H100, H200 and B200 module on a board with switches, by device id.
 NVLINKS = {"20b0": 12, "20b2": 12, "2330": 18, "2335": 18, "2901": 18}
@@ -75,7 +76,7 @@ def _xgmi_topology(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
     largest = max(map(len, hives.values()), default=0)
     if largest == 1 and len(gpus) > 4 and is_on_board_of_eight(gpus[0], host):
         largest = len(gpus)  # All links are down on a board where every GPU should reach every other.
-    links = {link.ref[1:] for link in host.all(Link)}
+    links = {(link.ref.component, link.ref.part) for link in host.all(Link)}
     for hive in hives.values():
         should_have_links = len(hive) > 1 or largest >= MIN_HIVE
         linked_addresses = []
@@ -108,20 +109,21 @@ def _xgmi_states(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
         for gpu in gpus
         if gpu.xgmi_links_up is not None and isinstance(gpu.xgmi_links_down, int)
     ]
-    in_use = max((up + down for _, up, down in states), default=0)
-    if all(up == in_use for _, up, _ in states):
+    links_per_gpu = max((up + down for _, up, down in states), default=0)
+    if all(up == links_per_gpu for _, up, _ in states):
         return
-    built = sum(gpu.device_id in (gpus[0].device_id, None) for gpu in host.all(Gpu))
+    full_gpu_count = sum(gpu.device_id in (gpus[0].device_id, None) for gpu in host.all(Gpu))
     for fault in missing_device.check(host):
         if fault.field == "gpu" and isinstance(fault.value, int) and isinstance(fault.expected, int):
-            built += fault.expected - fault.value
-    # Four MI300As have two links between each pair.
-    excused = (built - len(gpus)) * max(1, in_use // max(1, built - 1))
+            full_gpu_count += fault.expected - fault.value
+    neighbour_count = max(1, full_gpu_count - 1)
+    links_per_pair = max(1, links_per_gpu // neighbour_count)  # Four MI300As have two links for each pair.
+    excused_links = (full_gpu_count - len(gpus)) * links_per_pair
     for gpu, up, down in states:
-        if down > excused:
-            yield Fault.on(gpu, "xgmi_links_down", expected=excused)
-        elif up < in_use - excused:
-            yield Fault.on(gpu, "xgmi_links_up", expected=in_use - excused)
+        if down > excused_links:
+            yield Fault.on(gpu, "xgmi_links_down", expected=excused_links)
+        elif up < links_per_gpu - excused_links:
+            yield Fault.on(gpu, "xgmi_links_up", expected=links_per_gpu - excused_links)
 
 
 def _nvlink(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
@@ -136,6 +138,5 @@ def _nvlink(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
         if not expected and (host.all(NvSwitch) or (gpu.device_id in HIDDEN_SWITCHES and len(gpus) > 1)):
             yield Fault.on(gpu, "nvlinks", expected="links to its NVSwitches")
         elif count < expected and (count or has_switches or linked_gpu_count >= MIN_HIVE):
-            yield Fault.on(
-                gpu, "nvlinks", expected=expected, causes=("nvswitch",) if has_switches else ("gpu",)
-            )
+            causes = ("nvswitch",) if has_switches else ("gpu",)
+            yield Fault.on(gpu, "nvlinks", expected=expected, causes=causes)

@@ -12,7 +12,8 @@ from reports.audit.rules.gpu import is_nvidia
 
 #: The kernel's own drivers for NVIDIA's GPUs. CUDA works with none of them.
 _KERNEL_DRIVERS = ("nouveau", "NovaCore", "nvidiafb")
-#: The packages of NVIDIA's driver and tools. Firmware and the container toolkit are no sign of those.
+#: The packages of NVIDIA's driver and tools. Firmware and the container toolkit are left out, since a host
+#: can have them without the driver.
 _DRIVER_PACKAGE = re.compile(r"nvidia-(driver|open|smi|(compute-)?utils)|cuda-drivers|libnvidia-(compute|ml)")
 
 _MISMATCH = "new jobs cannot start: NVIDIA's libraries are {value}, but the loaded driver is {expected}"
@@ -31,6 +32,7 @@ def _upgraded_on_disk(host: HostView) -> list[Gpu]:
 
 
 def _first_nvidia(host: HostView) -> Gpu | None:
+    """Return the host's first GPU that has NVIDIA's driver with a known version, or None."""
     return next((gpu for gpu in host.all(Gpu) if gpu.driver == "nvidia" and gpu.driver_version), None)
 
 
@@ -49,7 +51,7 @@ def wrong_driver(host: HostView) -> Iterator[Fault]:
     for gpu in host.all(Gpu):
         if gpu.driver not in _KERNEL_DRIVERS:
             continue
-        # Beside working GPUs of another model, it is a card for the console.
+        # If the GPUs that work are of another model, this one is only a card for the console.
         is_for_cuda = gpu.device_id in working_models if working_models else _has_nvidias_software(host, gpu)
         if is_for_cuda:
             yield Fault.on(gpu, "driver", expected="nvidia")
@@ -73,7 +75,7 @@ def _has_nvidias_software(host: HostView, gpu: Gpu) -> bool:
 def library_mismatch(host: HostView) -> Iterator[Fault]:
     """NVIDIA's libraries have another version than the loaded driver."""
     if host.system.nvml_mismatch and (first := _first_nvidia(host)):
-        # This is on the field of reboot-pending, so that an upgrade without a reboot is one finding.
+        # Use the same field as `reboot-pending`, so that an upgrade without a reboot gives one finding.
         pending = [gpu for gpu in _upgraded_on_disk(host) if gpu.driver == "nvidia"]
         yield from (Fault.on(gpu, "driver_on_disk", expected=gpu.driver_version) for gpu in pending)
         if not pending:

@@ -10,7 +10,7 @@ from reports.audit.host import HostView
 from reports.audit.rules.declare import rule
 from reports.selection import when
 
-#: A fall in one of these is a finding, unless another rule says more.
+#: It is a finding if one of these fields falls, unless another rule reports that more precisely.
 CAPACITIES = [
     *(f"{card}.{name}" for card in CARDS for name in ("pcie_width", "pcie_speed", "pcie_steady_speed")),
     "port.rate",
@@ -45,7 +45,7 @@ def not_seen(host: HostView) -> Iterator[Fault]:
     """The host has not been read for 3 days, while others have."""
     if host.silence:
         last_seen = host.silence.last_seen
-        words = f"last seen {when.local(last_seen)[:10]}" if last_seen else "never seen"
+        words = f"last seen {when.local_day(last_seen)}" if last_seen else "never seen"
         yield Fault("host", words, "seen", detail=host.silence.reason)
 
 

@@ -23,7 +23,9 @@ from reports.events import Event, log_gaps
 NAME = "incident"
 #: The Xids of errors that the driver counts as uncorrected.
 _UNCORRECTED = ("48", "95")
-#: The rules that tell of what a BMC also writes in its log.
+#: The Xid by which the driver says that it has set a GPU's recovery action.
+_RECOVERY_ACTION_XID = "154"
+#: The rules that report faults which a BMC also writes in its log.
 BMC_RULES = ("psu-failed", "critical-part")
 #: By action, the fields and rules whose findings hide an incident on the same device. They ask for the same
 #: action, and are more precise.
@@ -52,7 +54,8 @@ def _check(action: str, host: HostView) -> Iterator[Fault]:
     for event in sorted(last_by_device.values(), key=lambda event: event.incident.at):
         last_by_title[event.title].append(event)
     for event in last_by_device.values():
-        if not (event.incident.kind == "memory" and action == REBOOT and _edac_has_it(host)):
+        is_memory_error = event.incident.kind == "memory" and action == REBOOT
+        if not (is_memory_error and _has_uncorrected_dimm_errors(host)):
             yield _fault(event, _when(event, last_by_title[event.title]), host)
 
 
@@ -66,9 +69,10 @@ def _repeats_an_xid(event: Event, host: HostView) -> bool:
 
 
 def _when(event: Event, alike: Sequence[Event]) -> str:
-    """Say when an incident happened, and on which serial.
+    """Return text that says when an incident happened, and on the part with which serial.
 
-    If several devices had it, all get the same words, so that they become one finding.
+    `alike` has the incidents with the same title on all of the host's devices, in order of time. If there are
+    several, and no part is to be replaced, all get the same text, so that they become one finding.
     """
     if len(alike) > 1 and event.action != REPLACE:
         return f"last on {events.day(alike[-1])}"
@@ -93,7 +97,7 @@ def _fault(event: Event, when: str, host: HostView) -> Fault:
     )
 
 
-def _edac_has_it(host: HostView) -> bool:
+def _has_uncorrected_dimm_errors(host: HostView) -> bool:
     """Return whether EDAC counts uncorrected errors on a DIMM, which is a more precise finding."""
     return any(dimm.uncorrected for dimm in host.all(MemoryErrors))
 
@@ -143,8 +147,8 @@ def _is_unresolved(event: Event, host: HostView) -> bool:
     if event.device and (ids := set(ids_of(event.device))):
         devices: list[Device] = host.all(type(event.device))
         is_still_in_host = any(ids.intersection(ids_of(device)) for device in devices)
-        is_place_filled = any(device.ref == event.device.ref and ids_of(device) for device in devices)
-        if is_place_filled and not is_still_in_host:
+        is_slot_filled = any(device.ref == event.device.ref and ids_of(device) for device in devices)
+        if is_slot_filled and not is_still_in_host:
             return False
         if is_still_in_host and event.action == REPLACE:
             return True
@@ -154,7 +158,7 @@ def _is_unresolved(event: Event, host: HostView) -> bool:
 
 
 def _suspects(event: Event, host: HostView) -> list[Gpu]:
-    """Return the GPU that an incident is about, or all of NVIDIA's if that driver named none."""
+    """Return the GPU that an incident is about. For an Xid that names no GPU, return all of NVIDIA's GPUs."""
     if event.incident.kind == "xid" and event.component is None:
         return [gpu for gpu in host.all(Gpu) if gpu.vendor == "nvidia"]
     return [gpu for gpu in host.all(Gpu) if gpu.pci_address == event.component]
@@ -173,23 +177,28 @@ def _has_started_since(event: Event, host: HostView) -> bool:
 
 def _was_reset(event: Event, host: HostView) -> bool:
     """Return whether the kernel's log or the driver shows a reset of the device after an incident."""
-    names = set()
+    reset_devices = set()
     for reset in host.resets:
         if reset.last_at >= event.incident.last_at:
-            names.update((reset.reset or "").split())
-    if event.incident.reset or event.incident.component in names:
+            reset_devices.update((reset.reset or "").split())
+    if event.incident.reset or event.incident.component in reset_devices:
         return True
-    if event.device and any(event.device.log_distance(name) is not None for name in names):
+    if event.device and any(event.device.log_distance(name) is not None for name in reset_devices):
         return True
     gpus = _suspects(event, host)
-    return any(gpu.pci_address in names or _driver_shows_reset(gpu, event, host) for gpu in gpus)
+    return any(gpu.pci_address in reset_devices or _driver_shows_reset(gpu, event, host) for gpu in gpus)
 
 
 def _driver_shows_reset(gpu: Gpu, event: Event, host: HostView) -> bool:
     """Return whether a GPU's flags and counters show that it was reset after an incident."""
     ended_at = event.incident.last_at
     xids = set((event.incident.xids or "").split())
-    if "154" in xids and gpu.recovery_action == "none" and host.last_read(gpu, "recovery_action") > ended_at:
+    needs_no_recovery = gpu.recovery_action == "none"
+    if (
+        _RECOVERY_ACTION_XID in xids
+        and needs_no_recovery
+        and host.last_read(gpu, "recovery_action") > ended_at
+    ):
         return True
     # Ignore flags that an earlier reboot cleared. The exception is a memory error: it is counted until a
     # reset, so a count of 0 proves one.

@@ -22,12 +22,14 @@ GPU_ERRORS = (
     "bad_pages_pending",
 )
 BEYOND_REPAIR = ("gpu.sram_threshold_exceeded", "gpu.memory_unrepairable")
+#: A finding on one of these fields hides a finding on corrected errors.
 GRAVER = (
     *BEYOND_REPAIR,
     "edac.uncorrected",
     *(f"gpu.{name}" for name in ("ecc_uncorrected", "remapped_rows_uncorrectable", *GPU_ERRORS)),
 )
-#: Memory is missing if it is short by this share and this much. A kernel reserves less, and a DIMM is more.
+#: Memory is missing if it is short by at least this share and this many bytes. That is more than a kernel
+#: reserves, and less than one DIMM.
 LEAST_SHARE, LEAST_BYTES = 0.015, 6 << 30
 #: Fewer corrected errors than this in a day are routine. It is the default `ce-error-threshold` for a DIMM in
 #: mcelog.conf. NVIDIA's guide to memory errors sets no limit for corrected ones, so GPUs get the same.
@@ -55,15 +57,17 @@ def missing_memory(host: HostView) -> Iterator[Fault]:
     if system.memory_bytes is None:
         return
     loss = host.past.loss(system, "memory_bytes")
-    sizes = [] if system.virtual else _by_socket(host)
+    sizes = [] if system.virtual else _memory_by_socket(host)
     if loss and isinstance(loss.expected, int) and _is_short(system.memory_bytes, loss.expected):
         yield replace(loss, causes=causes)
     elif sizes and _is_short(min(sizes), max(sizes), share=2 * LEAST_SHARE):
         detail = "sockets have " + " and ".join(f"{size / 2**30:.0f}" for size in sizes) + " GiB"
         yield Fault.on(system, "memory_bytes", max(sizes) * len(sizes), detail, causes=causes)
     elif not system.virtual and (count := system.dimm_count) and _is_unbalanced(count, system.cpu_sockets):
-        whole = system.memory_bytes // count * (count + 1)
-        yield Fault.on(system, "memory_bytes", whole, f"{count} DIMMs cannot be balanced", causes=causes)
+        with_one_more_dimm = system.memory_bytes // count * (count + 1)
+        yield Fault.on(
+            system, "memory_bytes", with_one_more_dimm, f"{count} DIMMs cannot be balanced", causes=causes
+        )
 
 
 def _is_short(size: int, full_size: int, share: float = LEAST_SHARE) -> bool:
@@ -79,7 +83,7 @@ def _is_unbalanced(dimms: int, sockets: int | None) -> bool:
     return bool(sockets and dimms % sockets)
 
 
-def _by_socket(host: HostView) -> list[int]:
+def _memory_by_socket(host: HostView) -> list[int]:
     """Return each socket's memory in bytes, or an empty list if that is not known.
 
     The NUMA nodes of one socket have consecutive numbers.
@@ -123,7 +127,7 @@ def uncorrected_errors(host: HostView) -> Iterator[Fault]:
         elif gpu.ecc_uncorrected_since_reset is None:  # An older probe read only the lifetime counts.
             yield from host.past.first_rise(gpu, ["ecc_uncorrected", "remapped_rows_uncorrectable"])
     dimms = host.all(MemoryErrors)
-    # Another EDAC driver numbers the DIMMs otherwise, and its counts then replace those that are unread.
+    # Another EDAC driver numbers the DIMMs differently. So use old counts only if no count is recent.
     if all(dimm.uncorrected is None for dimm in dimms):
         dimms = list(map(host.however_old, dimms))
     yield from (Fault.on(dimm, "uncorrected", expected=0) for dimm in dimms if dimm.uncorrected)

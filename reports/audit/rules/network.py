@@ -104,7 +104,7 @@ def _lane_rate(port: Port) -> float:
     return port.rate / port.lanes if port.rate and port.lanes else 0
 
 
-def _needs(*counters: str) -> list[Need]:
+def _counter_needs(*counters: str) -> list[Need]:
     """Return what a rule on these counters needs: they must have been read, and must not be full."""
     full = "InfiniBand errors: a counter is full; `perfquery -R` clears it"
     return [
@@ -122,7 +122,10 @@ def _is_full(counter: str, port: Port, _: HostView) -> bool:
 
 
 @rule(
-    "port-flaps", WARNING, "Reseat or replace the cable, and look in the switch's log.", needs=_needs(*FLAPS)
+    "port-flaps",
+    WARNING,
+    "Reseat or replace the cable, and look in the switch's log.",
+    needs=_counter_needs(*FLAPS),
 )
 def port_flaps(host: HostView) -> Iterator[Fault]:
     """In the last 7 days, an InfiniBand link went down or was retrained twice, or an Ethernet link went
@@ -138,7 +141,7 @@ def port_flaps(host: HostView) -> Iterator[Fault]:
     "port-errors",
     WARNING,
     "Clean or replace the cable, and check the switch port.",
-    needs=_needs(*ERRORS, *OVER_LIMIT),
+    needs=_counter_needs(*ERRORS, *OVER_LIMIT),
 )
 def port_errors(host: HostView) -> Iterator[Fault]:
     """An InfiniBand port had ten or more errors in the last 7 days, or exceeded its own limit for them."""

@@ -14,7 +14,7 @@ from reports.audit.rules.gpu import NVML
 MAX_RETIRED_PAGES = 60
 #: A healthy NVLink sends a packet again now and then.
 LEAST_LINK_ERRORS = 100
-#: After any of these findings, the driver's request for a reset says nothing new.
+#: A finding on one of these fields already asks for a reset, so it hides the driver's request for one.
 NEED_A_RESET = (
     "gpu.remap_pending",
     "gpu.remap_failed",
@@ -29,6 +29,7 @@ BREAK_LINKS = ("gpu", "gpu.nvlinks", "nvswitch", "fabric-manager-mismatch")
 
 
 def _answers(gpu: Gpu, _: HostView) -> bool:
+    """Return whether NVML can use a GPU."""
     return gpu.nvml_state == "ok"
 
 
@@ -62,7 +63,8 @@ def gpu_worn_out(host: HostView) -> Iterator[Fault]:
         if faults := _first_true(gpu, "sram_threshold_exceeded", "memory_unrepairable"):
             yield from faults
         elif pages >= MAX_RETIRED_PAGES:
-            name = "retired_pages_uncorrected" if counts[1] == pages else "retired_pages_corrected"
+            are_all_uncorrected = gpu.retired_pages_uncorrected == pages
+            name = "retired_pages_uncorrected" if are_all_uncorrected else "retired_pages_corrected"
             yield Fault.on(gpu, name, f"under {MAX_RETIRED_PAGES} in all", f"{pages} pages are retired")
 
 

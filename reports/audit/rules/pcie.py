@@ -16,8 +16,10 @@ from reports.audit.rules.gpu import is_instinct, is_on_board_of_eight
 LEAST_CORRECTED = 10
 #: The GPUs of a healthy H100 node were seen to have up to 174 replays each since their last reset.
 LEAST_NVIDIA_REPLAYS = 500
+#: The PCIe lanes of each GPU on a board for eight.
 MODULE_LANES = 16
-#: The drivers of Wi-Fi adapters. Their PCI class does not tell them from a ConnectX-3.
+NVIDIA_VENDOR_ID = "10de"
+#: The drivers of Wi-Fi adapters. The PCI class is no help, since a ConnectX-3 has the same one.
 _WIRELESS_DRIVER = re.compile(r"iwlwifi|ath\d+k|mt7\d+|rtw\d*_|rtl8\d+\w*e$|brcm|bcma|mwifiex|wl$")
 
 
@@ -33,11 +35,15 @@ def _has_link(card: Card, host: HostView) -> bool:
 
     A guest's links are invented, and a built-in device has none.
     """
-    return not host.system.virtual and card.responding is not False and " " in (card.pcie_path or "")
+    is_below_a_bridge = " " in (card.pcie_path or "")  # Spaces separate the addresses on the path.
+    return not host.system.virtual and card.responding is not False and is_below_a_bridge
 
 
 def _on_link(fault: Fault, link: Value, host: HostView) -> Fault:
-    """Return a fault with the link below a bridge as its origin. Name the link if several cards share it."""
+    """Return the fault with a link as its origin, so that all faults on that link become one finding.
+
+    `link` is the address of the bridge above the link. The detail names it if several cards share the link.
+    """
     if not isinstance(link, str):
         return fault
     paths = ((card.pcie_path or "").split() for subject in CARDS for card in host.all(subject))
@@ -80,12 +86,12 @@ def narrow_link(host: HostView) -> Iterator[Fault]:
     yield from _short_of(host, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
     # nvidia-smi shows only a GPU's own link. Slots differ by design, but a baseboard's sockets do not.
     modules = [gpu for gpu in host.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, host)]
-    most = (
-        max((gpu.pcie_own_width or 0 for gpu in modules), default=0) if host.system.virtual else MODULE_LANES
-    )
+    full_width = MODULE_LANES
+    if host.system.virtual:
+        full_width = max((gpu.pcie_own_width or 0 for gpu in modules), default=0)
     for gpu in modules:
-        if (gpu.pcie_own_width or 0) < min(most, gpu.pcie_width or most):
-            yield Fault.on(gpu, "pcie_own_width", expected=most)
+        if (gpu.pcie_own_width or 0) < min(full_width, gpu.pcie_width or full_width):
+            yield Fault.on(gpu, "pcie_own_width", expected=full_width)
 
 
 _SPEED = "PCIe speeds: the links' limits were not read"
@@ -127,12 +133,12 @@ def pcie_errors(host: HostView) -> Iterator[Fault]:
     """
     for subject in CARDS:
         for card in host.all(subject):
-            replays = LEAST_NVIDIA_REPLAYS if card.vendor_id == "10de" else LEAST_CORRECTED
+            least_replays = LEAST_NVIDIA_REPLAYS if card.vendor_id == NVIDIA_VENDOR_ID else LEAST_CORRECTED
             rises = host.past.first_rise(card, ["pcie_uncorrected"])
             rises = rises or host.past.first_rise(card, ["pcie_corrected"], LEAST_CORRECTED)
             link: Value = card.pcie_noisiest_link
             if not rises:
-                rises = host.past.first_rise(card, ["pcie_replays"], replays)
+                rises = host.past.first_rise(card, ["pcie_replays"], least_replays)
                 # Replays are counted on the card's own link, which is below the last bridge of its path.
                 link = next(iter((card.pcie_path or "").split()[-2:]), None) if rises else None
             yield from (_on_link(rise, link, host) for rise in rises)

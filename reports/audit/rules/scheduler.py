@@ -22,28 +22,32 @@ def _largest_offer(host: HostView, name: str) -> Scheduler | None:
 
 
 def _is_offered(name: str) -> Callable[[object, HostView], bool]:
+    """Return a test for `Need.applies`, which is true if a scheduler offers the resource `name`."""
     return lambda _, host: _largest_offer(host, name) is not None
 
 
-def _too_much(host: HostView, offer: Scheduler, name: str, actual: int, count: str, *causes: str) -> Fault:
+def _too_much(
+    host: HostView, offer: Scheduler, name: str, actual: int, host_field: str, *causes: str
+) -> Fault:
     """Return the fault of a scheduler that offers more of a resource than the host actually has.
 
-    A finding on the host's field `count` explains it. But if the inventory expects the host's present count,
-    nothing is lost, and only the offer is wrong.
+    `host_field` is the host's own field for that resource, such as host.gpu_count. A finding on it, or on one
+    of `causes`, explains this fault. But if the inventory expects the host's present value, nothing is lost,
+    and only the offer is wrong.
     """
-    field = fields.find(count)
+    field = fields.find(host_field)
     value = getattr(host.system, field.fact.attribute)
     is_expected = any(
         conditions.any_holds(expectation.allowed, value, field.fact)
         for expectation in host.expectations
-        if expectation.field == count
+        if expectation.field == host_field
     )
     detail = f"offered by {offer.name}"
-    return Fault.on(offer, name, actual, detail, causes=() if is_expected else (count, *causes))
+    return Fault.on(offer, name, actual, detail, causes=() if is_expected else (host_field, *causes))
 
 
 def _devices(gpu: Gpu, offer: Scheduler) -> int | None:
-    """Return how many devices one GPU gives a scheduler, with its partitions or MIG. None is unknown."""
+    """Return how many devices a scheduler sees for one GPU, with its partitions or MIG. None is unknown."""
     if isinstance(gpu.mig_layout, str):
         return sum(map(int, re.findall(r"(\d+) x ", gpu.mig_layout))) or 1
     if gpu.vendor == "nvidia":
@@ -67,7 +71,10 @@ def _device_count(host: HostView, offer: Scheduler) -> int | None:
 
 
 def _least_memory_percent(offer: Scheduler, host: HostView) -> int:
-    """Return the share of the offered memory that a node must have. A list has only Slurm's default."""
+    """Return the percentage of the offered memory that a node must really have.
+
+    slurm.conf is asked first, since a node list has only Slurm's default.
+    """
     if offer.name == "kubernetes":
         return 100
     configured = host.configured_offer.least_memory_percent if host.configured_offer else None

@@ -1,4 +1,7 @@
-"""News in words: one entry for each cause, worst first. All of an entry is true of each host it names."""
+"""News in words: one entry for each cause, the worst first.
+
+All that an entry says is true of each host that it names.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -82,7 +82,7 @@ def describe(host_changes: Sequence[HostChange]) -> str:
 def _returned(parts: Sequence[Return]) -> tuple[str, str]:
     """Return the text and the command for known parts that are back.
 
-    It describes the one with most history.
+    Both are about the part with the most incidents and notes.
     """
     first = max(parts, key=lambda part: (len(part.events), len(part.notes)))
     text = first.describe()
@@ -93,15 +93,12 @@ def _returned(parts: Sequence[Return]) -> tuple[str, str]:
 
 def _begun_waves(host_changes: Sequence[HostChange], news: News) -> list[str]:
     """Return the remark that these changes begin a wave of upgrades, or an empty list if they do not."""
-    waves = set(map(news.listing.judgement.routine.wave_of, host_changes)).intersection(
-        news.routine.begun_waves
-    )
-    behind = {host for wave in waves if wave for host in wave.behind}
-    return (
-        [f"a wave of upgrades has begun, with {phrases.counted(len(behind), 'peer')} to follow"]
-        if behind
-        else []
-    )
+    waves_of_changes = set(map(news.listing.judgement.routine.wave_of, host_changes))
+    waves = [wave for wave in news.routine.begun_waves if wave in waves_of_changes]
+    behind = {host for wave in waves for host in wave.behind}
+    if not behind:
+        return []
+    return [f"a wave of upgrades has begun, with {phrases.counted(len(behind), 'peer')} to follow"]
 
 
 def while_away(changes_by_host: Mapping[str, Sequence[HostChange]]) -> Iterator[Entry]:
@@ -121,7 +118,7 @@ def taken_by_rollouts(news: News) -> Iterator[HostChange]:
 
 
 def _taken_by(rollout: Progress, news: News) -> Iterator[HostChange]:
-    """Yield the changes that a declared rollout's entry stands for, with what comes with them."""
+    """Yield the changes that a declared rollout's entry reports: its steps, and what comes with them."""
     if not rollout.is_declared:
         return
     moved = progress.moved(rollout, news.changes, news.listing.now)
@@ -161,20 +158,23 @@ def ended_waves(routine_news: RoutineNews) -> Iterator[Entry]:
 
 def now_switched(routine_news: RoutineNews) -> Iterator[Entry]:
     """Yield an entry for the settings that have changed so often that the mail will leave them out."""
-    by_host = grouped(routine_news.now_switched, lambda setting: setting[0])
-    for same in grouped(by_host, lambda settings: tuple(name for _, name in settings)):
-        names = phrases.some([name for _, name in same[0]])
+    fields_by_host: dict[str, list[str]] = {}
+    for host, name in routine_news.now_switched:
+        fields_by_host.setdefault(host, []).append(name)
+    for hosts in grouped(fields_by_host, lambda host: tuple(fields_by_host[host])):
+        names = phrases.some(fields_by_host[hosts[0]])
         text = (
             f"{names} changed {routine.SWITCHES} times in {routine.SWITCH_SPAN.days} days, as when jobs"
             " switch it; such changes are no longer mailed"
         )
-        hosts = {settings[0][0] for settings in same}
-        yield Entry(hosts, text, "settings that jobs switch are no longer mailed", "drift HOSTS --since 30d")
+        topic = "settings that jobs switch are no longer mailed"
+        yield Entry(set(hosts), text, topic, "drift HOSTS --since 30d")
 
 
 def first_day(host_changes: Iterable[HostChange]) -> str:
+    """Return the day on which the earliest of these changes was seen."""
     return day(min(host_change.first_seen for host_change in host_changes if host_change.first_seen))
 
 
 def day(at: datetime) -> str:
-    return when.local(at)[:10]
+    return when.local_day(at)

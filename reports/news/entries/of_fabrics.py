@@ -14,7 +14,7 @@ from reports.news.screen import Entry
 def new(findings: Sequence[ListedFinding], host_findings: Sequence[ListedFinding]) -> Iterator[Entry]:
     """Yield the entries for new findings on a fabric.
 
-    A missing switch's names its hosts that still take jobs.
+    The entry of a missing switch names the hosts on that switch that still take jobs.
     """
     for rule, lines in summary.by_rule(findings).items():
         topic = f"{rule.severity}: {rule.name}"

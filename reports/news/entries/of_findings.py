@@ -59,7 +59,10 @@ def new(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
 
 
 def _logged(finding: ListedFinding) -> str | None:
-    """Name the incidents that a finding covers, unless it is itself about one."""
+    """Name the incidents that a finding covers.
+
+    Return None if it has none, or is itself about an incident.
+    """
     if finding.rule in ACTION_OF or not finding.incidents:
         return None
     titles = list(dict.fromkeys(event.title for event in finding.incidents))
@@ -70,15 +73,13 @@ def advisories(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
     """Yield an entry for each group of hosts that have the same advisories."""
     of_advisories = [finding for finding in findings if finding.rule is rules.ADVISORY]
     for equal_findings in grouped(of_advisories, lambda finding: finding.detail):
-        text, topic = (
-            f"advisory: {equal_findings[0].detail}",
-            "advisories: known CVEs, or unsupported releases",
-        )
+        text = f"advisory: {equal_findings[0].detail}"
+        topic = "advisories: known CVEs, or unsupported releases"
         yield Entry({finding.host for finding in equal_findings}, text, topic, "advisories HOSTS")
 
 
 def cleared(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
-    """Yield entries that say what has cleared, and for how long it stood."""
+    """Yield entries that say what has cleared, and for how long it was open."""
     for equal_findings in grouped(
         findings, lambda finding: (_what_cleared(finding), wording.time_open(finding))
     ):

@@ -59,14 +59,17 @@ def _gravity(event: Event) -> tuple[int, int]:
 
 
 def _incident(group: Sequence[Event], ending: str) -> Iterator[Entry]:
-    """Yield one entry for a group of incidents of one kind, or none if it is empty."""
+    """Yield one entry for a group of incidents of one kind, or none if the group is empty.
+
+    `ending` is added to the entry's text.
+    """
     if not group:
         return
     first = group[0]
     noun = f"{first.incident.severity} incident"
     if len(group) == 1:
-        place = [first.component, first.serial and f"serial {first.serial}", when.local(first.incident.at)]
-        text = f"{noun}: {events.describe(first)} ({', '.join(filter(None, place))})"
+        details = [first.component, first.serial and f"serial {first.serial}", when.local(first.incident.at)]
+        text = f"{noun}: {events.describe(first)} ({', '.join(filter(None, details))})"
     elif first.is_part_replaced:
         text = f"{len(group)} {noun}s: {events.headline(first)}; {events.PART_REPLACED}"
     else:

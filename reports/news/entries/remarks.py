@@ -13,10 +13,10 @@ from reports.news.screen import Entry
 
 class Remark(NamedTuple):
     finding: ListedFinding
-    #: Such as "now an outlier in", and what follows that.
+    #: The remark is `start` followed by `text`, such as "now an outlier in" and "gpu.vbios".
     start: str
     text: str
-    #: What an entry says instead, once it is joined with others.
+    #: The shorter text that is used once the entry is joined with others.
     brief: str
 
 
@@ -29,7 +29,7 @@ class Remarks:
             self._by_host[remark.finding.host].append(remark)
 
     def take(self, hosts: Collection[str], host_changes: Sequence[HostChange]) -> list[Remark]:
-        """Take the remarks that follow from these changes, and that are true of every one of these hosts."""
+        """Remove and return the remarks that follow from these changes, and are true of all these hosts."""
         change_ids = set(map(id, host_changes))
         hosts_by_words = defaultdict(set)
         for host in hosts:
