@@ -67,10 +67,13 @@ def read(text: str, path: Path, problems: list[str]) -> Bulletin:
 
 def _empty_bulletin(tracking: Any) -> Bulletin:
     """Return a bulletin with the id and dates of CSAF's `tracking` object, and no advisories yet."""
-    published, revised = (
-        date.fromisoformat(tracking[f"{key}_release_date"][:10]).isoformat() for key in ("initial", "current")
-    )
+    published, revised = _day(tracking["initial_release_date"]), _day(tracking["current_release_date"])
     return Bulletin(one_line(str(tracking["id"]), 64), published, revised, [], defaultdict(set))
+
+
+def _day(time: str) -> str:
+    """Return the day of an ISO time. Raise ValueError if it does not start with a valid one."""
+    return date.fromisoformat(time[: len("YYYY-MM-DD")]).isoformat()
 
 
 def _add_vulnerability(bulletin: Bulletin, vulnerability: Any, rows: _Rows) -> None:

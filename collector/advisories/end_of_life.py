@@ -79,7 +79,10 @@ def read(text: str, path: Path, problems: list[str]) -> Calendar:
 
 
 def _has_free_extended_support(product: str, top: Mapping[str, document.Item]) -> bool:
-    """Return whether the extended support that `eoes` ends is free, as Debian's LTS is."""
+    """Return whether a product's extended support is free, as Debian's LTS is.
+
+    The key `eoes` gives the end of that support.
+    """
     column = top["eoesColumn"].text() if "eoesColumn" in top else ""
     return product == "debian" and not re.search(r"(?i)extended|ELTS", column)
 

@@ -54,7 +54,8 @@ def _without_refuted_boots(boots: list[Boot], probes: Iterable[datetime]) -> lis
     running_periods = [(start, start + MAX_ZONE_ERROR) for start in start_by_probe.values()]
     for probe in [*first_probes, *probes]:
         if count := bisect_right(first_probes, probe):
-            running_periods.append((start_by_probe[first_probes[count - 1]], probe))
+            first_probe_of_boot = first_probes[count - 1]
+            running_periods.append((start_by_probe[first_probe_of_boot], probe))
 
     def is_refuted(boot: Boot) -> bool:
         return boot.is_from_log and any(start <= boot.started_at <= end for start, end in running_periods)
@@ -98,7 +99,10 @@ class Boots:
         return bisect_right(self._starts, at) - 1
 
     def reboots(self, first: int, last: int) -> int:
-        """Return the least number of reboots between two boots. Two logs may show one reboot as two."""
+        """Return the least number of reboots between the boots with these two numbers.
+
+        Boots that only a saved log shows are not counted, since two logs may show one reboot as two.
+        """
         if last <= first:
             return 0
         certain = [boot for boot in self.all[first + 1 : last + 1] if not boot.is_from_log]

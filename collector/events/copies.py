@@ -16,7 +16,7 @@ from collector.probe.log_lines import shape
 ROUGH_DRIFT, ROUGH_DRIFT_RATE = timedelta(minutes=5), 0.002
 #: Lines that are close in time are paired first, so that a line's neighbour does not take its copy.
 _NEAREST_FIRST = (ROUNDING, DRIFT, timedelta(minutes=10), MAX_DRIFT)
-#: A clock that is off by more than the gap between a burst's lines needs them paired in order.
+#: If a clock is off by more than the time between a burst's lines, those must be paired in order.
 _IN_ORDER = (MAX_DRIFT,)
 
 
@@ -154,7 +154,7 @@ class _Pairing:
         """Return whether two lines are close enough in time of day to be copies of one line."""
         if (_since_boot(a) and _since_boot(b)) or _are_from_different_boots(a, b):
             return False
-        gap = _gap(a, b)
+        distance = _time_between(a, b)
         if self._may_be_stamped_late(a, b) or self._may_be_stamped_late(b, a):
             limit = LOGGER_DELAY
         elif a.is_rough or b.is_rough:
@@ -163,7 +163,7 @@ class _Pairing:
             limit = drift_after((a.uptime or b.uptime or 0) * MICROSECOND)
         else:
             limit = ROUNDING
-        return gap < limit and (gap < DRIFT or self._is_same_text_in_boot(a, b))
+        return distance < limit and (distance < DRIFT or self._is_same_text_in_boot(a, b))
 
     def _may_be_stamped_late(self, line: Line, original: Line) -> bool:
         """Return whether a line may be a copy that a logger stamped when it started, soon after the boot."""
@@ -193,7 +193,7 @@ class _Pairing:
     def _is_same_text_in_boot(self, a: Line, b: Line) -> bool:
         """Return whether two lines have the same text and are from the same boot."""
         is_same_text = a.text == b.text or bool(a.span or b.span)  # A run has only its first line's text.
-        if not is_same_text or _gap(a, b) >= REACH:
+        if not is_same_text or _time_between(a, b) >= REACH:
             return False
         return self._boots.number(a.boot_id, a.at) == self._boots.number(b.boot_id, b.at)
 
@@ -205,7 +205,7 @@ def _subtract_errors(errors: dict[int, int], index: int, amount: int) -> None:
         del errors[index]
 
 
-def _gap(a: Line, b: Line) -> timedelta:
+def _time_between(a: Line, b: Line) -> timedelta:
     """Return the time between two runs of lines. It is negative if they overlap."""
     return max(a.at - b.last_at, b.at - a.last_at)
 
@@ -215,13 +215,13 @@ def _are_from_different_boots(a: Line, b: Line) -> bool:
 
 
 def may_share_boot(a: Line, b: Line) -> bool:
-    """Return whether two lines with the same time since the boot can be from one boot."""
+    """Return whether two lines that have the same uptime can be from one boot."""
     if a.boot_id and b.boot_id:
         return a.boot_id == b.boot_id
     if a.is_dated and b.is_dated:
         # Two boots that both lasted this long began at least this far apart.
         uptime = (a.uptime or 0) * MICROSECOND
-        return _gap(a, b) < max(MAX_DRIFT, min(uptime - MAX_DRIFT, MAX_ZONE_ERROR))
+        return _time_between(a, b) < max(MAX_DRIFT, min(uptime - MAX_DRIFT, MAX_ZONE_ERROR))
     if a.is_dated or b.is_dated:
         dated, undated = (a, b) if a.is_dated else (b, a)
         return dated.at - undated.at < REACH  # A log is not saved before its lines are written.

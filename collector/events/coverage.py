@@ -1,4 +1,4 @@
-"""Record which parts of a host's log were read, so that a missing line can be told from an unread one."""
+"""Record which parts of a host's log were read, to distinguish a missing line from an unread one."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -34,5 +34,5 @@ class Coverage(NamedTuple):
         return max((stretch.last for stretch in self.stretches.get(boot_number, ())), default=timedelta())
 
     def was_read_before(self, line: Line, at: datetime) -> bool:
-        """Return whether a line's log was read before a time, and so has nothing from then."""
+        """Return whether a line's log was read before `at`, so that it cannot have a line from that time."""
         return self.observed_at.get(line.observation_id, at) < at

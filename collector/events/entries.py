@@ -52,7 +52,7 @@ def without_withdrawn(lines: Iterable[Line]) -> list[Line]:
 
 
 def _by_key(known: Mapping[str, datetime]) -> dict[tuple[str, object], Line]:
-    """Return the stored lines by their entries' keys. A line that withdraws another takes its place."""
+    """Return the stored lines by their entries' keys. A NO_FAULT line replaces the line that it withdraws."""
     lines = {}
     for text in sorted(known, key=lambda text: text.startswith(NO_FAULT)):
         line = _line(known[text], text)
@@ -61,7 +61,10 @@ def _by_key(known: Mapping[str, datetime]) -> dict[tuple[str, object], Line]:
 
 
 def _first_line(entry: LogEntry, is_history: bool, after: datetime | None, at: datetime) -> Line:
-    """Return the line for an entry that is seen for the first time."""
+    """Return the line for an entry that is seen for the first time.
+
+    `is_history` is true if the entry's log has never been read before. `after` and `at` are as in `unseen`.
+    """
     text = f"{entry.words} [{entry.created}]"
     time = min(_parse_time(entry.created) or at, at)
     if is_history:

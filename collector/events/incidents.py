@@ -15,7 +15,7 @@ from collector.events.lines import ROUNDING, Line
 from collector.events.meaning import ACTIONS, CRITICAL, INFO, SEVERITIES, WARNING, WATCH, Meaning, Role
 from collector.normalize.values import identifier
 
-#: A burst ends after a pause of this length. Only `context.LASTING_TEXTS` act from further away.
+#: A burst ends after a pause of this length. Only the lines in `context.LASTING_TEXTS` affect later bursts.
 PAUSE = timedelta(minutes=10)
 #: A consequence begins within this time of its cause. It may be logged first.
 TOGETHER = timedelta(minutes=1)
@@ -97,7 +97,7 @@ class _Burst:
         """Return whether the burst has enough corrected errors, close enough together, to be a warning."""
         if self.head.meaning.role is not Role.CORRECTED or self.errors < MANY_CORRECTED:
             return False
-        # A run that release 0.2.0 stored may span pauses, and then has too few errors for its length.
+        # Release 0.2.0 could store lines far apart as one run. Such a run has too few errors for its length.
         line_count = sum(max(entry.line.errors, 1) for entry in self.entries)
         return (self.last_at - self.began_at) / PAUSE <= line_count
 
@@ -148,13 +148,14 @@ def fold(lines: Iterable[Line], boots: Boots, earlier_lines: Iterable[Line] = ()
 
 def _bursts(episode: Sequence[_Entry]) -> list[_Burst]:
     """Split an episode into bursts, by kind, role and device, and then at each pause."""
-    tracks = defaultdict(list)
+    groups = defaultdict(list)
     for entry in _with_devices(episode):
         meaning = entry.meaning
         if meaning.role is not Role.NAME:
-            place = (meaning.after, meaning.severity == INFO) if meaning.host_wide else entry.device
-            tracks[meaning.kind, meaning.role, place].append(entry)
-    return [_Burst(entries) for track in tracks.values() for entries in _split_at_pauses(track)]
+            # The lines of a host-wide event stay together, whichever devices logged them.
+            scope = (meaning.after, meaning.severity == INFO) if meaning.host_wide else entry.device
+            groups[meaning.kind, meaning.role, scope].append(entry)
+    return [_Burst(entries) for group in groups.values() for entries in _split_at_pauses(group)]
 
 
 def _entries_by_boot(

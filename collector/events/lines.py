@@ -106,9 +106,10 @@ def _renumbered(items: Iterable[_LineOrBoot], ids: Mapping[int, int]) -> list[_L
 
 
 def split(capture: Capture, at: datetime, is_probed: bool) -> tuple[Capture, Log]:
-    """Return the capture without its log, and that log. `at` is the time of the observation.
+    """Return the capture without its log, and that log.
 
-    The log is stored separately, because it would make the capture different every night.
+    The log is stored separately, because it would make the capture different every night. `at` is the time of
+    the observation. `is_probed` is true if the probe took the capture on the running host.
     """
     files: Mapping[str, str] = {}
     if capture.digests.get(LINES) in capture.bodies:
@@ -214,13 +215,18 @@ def _duration(text: str) -> timedelta | None:
 
 def _last_uptime(runs: Iterable[Sequence[str]]) -> timedelta:
     """Return the uptime at which the last of the runs ends."""
-    return max((int(run[1]) + int(run[2]) for run in runs if run[1] != "-"), default=0) * MICROSECOND
+    ends = [int(uptime) + int(span) for _, uptime, span, _, _ in runs if uptime != "-"]
+    return max(ends, default=0) * MICROSECOND
 
 
 def _parse_line(
     run: Sequence[str], booted_at: datetime, is_exact: bool, boot_id: str | None, limit: datetime
 ) -> Line:
-    """Build a Line from the groups of `RUN`. `is_exact` says whether `booted_at` is known or only guessed."""
+    """Build a Line from the groups of `RUN`.
+
+    `is_exact` says whether `booted_at` is known, or only guessed. A line with a boot id is never dated after
+    `limit`.
+    """
     wall_text, uptime_text, span, errors, text = run
     uptime = None if uptime_text == "-" else int(uptime_text)
     has_time_of_day = wall_text != "-"

@@ -34,7 +34,8 @@ class Meaning(NamedTuple):
     after: tuple[str, ...] = ()
     #: Whether several devices report one event of this kind.
     host_wide: bool = False
-    #: False if the line repeats another, or only tells how a fault went on. It then counts only if alone.
+    #: False if the line repeats another, or only says how a fault went on. It is then counted only if its
+    #: burst has no other line that counts.
     counts: bool = True
     #: Whether the device is being reset, and whether a reset has succeeded.
     resetting: bool = False

@@ -20,7 +20,7 @@ def is_saved(line: Line) -> bool:
 
 
 def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
-    """Return the lines of a part that are not stored yet. For a run that has grown, return only the gain.
+    """Return the lines of a part that are not stored yet. A run that has grown has only its new errors.
 
     The probe's line and its copy from a saved log are both stored, so that their order of arrival does not
     matter. `reconciled` counts them once.
@@ -89,7 +89,7 @@ def _are_from_one_boot(a: Line, b: Line) -> bool:
         return False
     if not a.is_dated:
         return a.booted_at == b.booted_at
-    # Had b's boot begun before a was logged, the two boots would have overlapped.
+    # If b's boot were another one, it could not have begun before a was logged.
     return b.booted_at < min(a.at, a.booted_at + drift_after(b.at - b.booted_at))
 
 
@@ -177,10 +177,13 @@ def _is_ruled_out(
 
 
 def _are_close_in_uptime(a: Line, b: Line) -> bool:
-    """Return whether two runs may share a line. Two logs of one storm need not begin their runs alike."""
+    """Return whether two runs of lines are so close in uptime that they may share a line.
+
+    Two logs of the same flood of errors need not start their runs at the same line.
+    """
     a_start, b_start = a.uptime or 0, b.uptime or 0
-    gap = max(a_start - b_start - b.span, b_start - a_start - a.span)
-    return gap * MICROSECOND < DRIFT
+    distance = max(a_start - b_start - b.span, b_start - a_start - a.span)
+    return distance * MICROSECOND < DRIFT
 
 
 def fitted(log: Log, known: Sequence[Line], boots: Boots) -> Log:

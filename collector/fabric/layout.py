@@ -22,7 +22,8 @@ class Switch(NamedTuple):
     #: For a leaf, the number of its cables to other switches: now, and the most that it has ever had.
     uplinks: int | None
     most_uplinks: int | None
-    #: True if the last whole walk did not list it. It is kept, since its cables say which hosts depend on it.
+    #: True if the last complete walk did not list it. It is kept, since its cables show which hosts depend on
+    #: it.
     is_missing: bool = False
 
     @property
@@ -42,7 +43,7 @@ class Cable(NamedTuple):
     #: The adapter's description and PCI device id. `adapter` is None if end b is a switch.
     adapter: str | None = None
     device_id: str | None = None
-    #: True if the last whole walk did not list it, since its adapter or one of its switches was not there.
+    #: True if the last complete walk did not list it, because its adapter or one of its switches was missing.
     is_missing: bool = False
 
     @property
@@ -109,23 +110,23 @@ def advance(known: Layout, walk: Walk) -> Step:
     known = _with_successor_guids(known, successors)
     expected = {guid for guid, switch in known.switches.items() if not switch.is_missing}
     # If most switches are missing, the walk probably started in a part that is cut off. Treat it as partial.
-    is_whole = not walk.is_partial and 2 * len(expected & seen_guids) >= len(expected)
+    is_complete = not walk.is_partial and 2 * len(expected & seen_guids) >= len(expected)
 
     seen_cables = _cables_of(walk, known)
     replaced = _cables_of_replaced_adapters(known.cables, seen_cables)
-    kept_cables = [cable for cable in _unseen_cables(known, walk, is_whole) if cable.ends not in replaced]
+    kept_cables = [cable for cable in _unseen_cables(known, walk, is_complete) if cable.ends not in replaced]
     cables = sorted([*seen_cables, *kept_cables], key=lambda cable: cable.ends)
-    layout = Layout(_switches(known, walk, cables, is_whole), cables)
+    layout = Layout(_switches(known, walk, cables, is_complete), cables)
     if not known.switches:
-        return Step(layout, [], not is_whole)
+        return Step(layout, [], not is_complete)
     changes = [FabricChange("switch", "replaced", new, None, old, new) for old, new in successors.items()]
     changes += _switch_changes(known, layout)
     changes += _cable_changes(known, layout, seen_cables)
-    return Step(layout, changes, not is_whole)
+    return Step(layout, changes, not is_complete)
 
 
 def _cables_of(walk: Walk, known: Layout) -> list[Cable]:
-    """Return a walk's cables. The form of `-p` has no device ids, so adapters keep those that are known."""
+    """Return a walk's cables. `ibnetdiscover -p` prints no device ids, so adapters keep their known ones."""
     device_ids = {cable.b_guid: cable.device_id for cable in known.cables}
     cables = []
     for end, (far_end, link) in walk.links.items():
@@ -157,14 +158,18 @@ def _by_device(cables: list[Cable]) -> dict[tuple[str, str, int], Cable]:
     return {device: claimants[0] for device, claimants in claims.items() if len(claimants) == 1}
 
 
-def _unseen_cables(known: Layout, walk: Walk, is_whole: bool) -> Iterator[Cable]:
-    """Yield the known cables that a walk does not list, and that may still be there."""
+def _unseen_cables(known: Layout, walk: Walk, is_complete: bool) -> Iterator[Cable]:
+    """Yield the known cables that a walk does not list, and that may still be there.
+
+    After a complete walk they are marked as missing. A cable between two listed switches is then dropped,
+    since it was unplugged.
+    """
     seen_guids = walk.switch_guids
     for cable in known.cables:
         if any(end in walk.links for end in cable.ends):
             continue
         is_unplugged = cable.adapter is None and seen_guids.issuperset([cable.a_guid, cable.b_guid])
-        if not is_whole:
+        if not is_complete:
             yield cable
         elif not is_unplugged:
             yield cable._replace(is_missing=True)
@@ -180,7 +185,8 @@ def _successors(known: Layout, walk: Walk) -> dict[str, str]:
     for cable in known.cables:
         for end, far_end in (cable.ends, cable.ends[::-1]):
             if end.guid in known.switches and end.guid not in walk.nodes and far_end in walk.links:
-                votes[end.guid][walk.links[far_end][0].guid] += 1
+                new_end, _ = walk.links[far_end]
+                votes[end.guid][new_end.guid] += 1
     successors: dict[str, str] = {}
     for old, counts in sorted(votes.items()):
         ((new, count),) = counts.most_common(1)
@@ -203,7 +209,7 @@ def _with_successor_guids(known: Layout, successors: Mapping[str, str]) -> Layou
     return Layout({guid: switch._replace(guid=guid) for guid, switch in switches.items()}, cables)
 
 
-def _switches(known: Layout, walk: Walk, cables: list[Cable], is_whole: bool) -> dict[str, Switch]:
+def _switches(known: Layout, walk: Walk, cables: list[Cable], is_complete: bool) -> dict[str, Switch]:
     """Return all switches after a walk, by GUID: those that it lists, and missing ones that have cables."""
     leaves = {cable.a_guid for cable in cables if cable.adapter is not None}
     switches = _listed_switches(known, walk, leaves, _count_uplinks(cables))
@@ -212,7 +218,7 @@ def _switches(known: Layout, walk: Walk, cables: list[Cable], is_whole: bool) ->
         # A leaf whose adapters have all gone to other switches was taken out.
         is_needed = guid in (leaves if switch.role == LEAF else cabled)
         if guid not in switches and is_needed:
-            switches[guid] = switch._replace(is_missing=switch.is_missing or is_whole)
+            switches[guid] = switch._replace(is_missing=switch.is_missing or is_complete)
     return switches
 
 

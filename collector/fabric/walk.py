@@ -36,7 +36,8 @@ _PORT = re.compile(
 _END = rf"(SW|CA|RT)\s+\d+\s+(\d{{1,3}})\s+0x({_GUID})"
 _PORT_ROW = re.compile(rf"\s*{_END}\s+(\S+)\s+(\S+)\s+(?:-\s+{_END}\s+\(\s*'(.*)'\s+-\s+'(.*)'\s*\)|'(.*)')")
 _DEVICE_ID = re.compile(r"\s*devid=0x([0-9a-fA-F]{1,4})")
-# The next three allow no quote before their words, since a host may put any text in its description.
+# The next three patterns allow no quote before their words. A host can put any text in its description, which
+# is quoted.
 _DATE = re.compile(r"""^[^"'\n]*# Topology file: generated on ([^\r\n]*)""", re.MULTILINE)
 _ORIGIN = re.compile(r"""[^"']*# Initiated from node""")
 #: What the program writes to stderr when a node does not answer. It still exits 0.
@@ -177,7 +178,8 @@ def _paragraphs(lines: list[str]) -> list[tuple[str, Node, list[re.Match[str]]]]
     device_id = None
     for line in lines:
         if paragraphs and (port := _PORT.match(line)):
-            paragraphs[-1][2].append(port)
+            _, _, ports = paragraphs[-1]
+            ports.append(port)
         elif device := _DEVICE_ID.match(line):
             device_id = device[1].lower()
         elif heading := _NODE.match(line):

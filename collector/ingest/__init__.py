@@ -17,7 +17,8 @@ from collector.ingest import (
 )
 from collector.ingest.reader import Reader
 
-#: The first reader that recognises a file reads it. Those that use `Input.text`, which is limited, are last.
+#: The first reader that recognises a file reads it. The readers that use `Input.text` come last, since that
+#: refuses a large file.
 READERS: tuple[Reader, ...] = (
     mockup,
     spool,

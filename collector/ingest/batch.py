@@ -72,7 +72,8 @@ class Batch:
     def _read_file(self, file: Input) -> Iterator[Accepted | AcceptedWalk | FailedHost | RefusedFile]:
         """Yield what one file contains.
 
-        A file is accepted whole or not at all, except that each labelled host is judged separately.
+        If one capture of a file is refused, all are. The exception is a file with labelled hosts, where each
+        host is accepted or refused by itself.
         """
         items = _reader_for(file).read(file)
         if self._host is not None:

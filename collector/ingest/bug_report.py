@@ -111,7 +111,7 @@ def _logs(text: str) -> Iterator[str]:
 def _parts(text: str, is_cut_off: bool) -> tuple[dict[str, str], dict[str, str]]:
     """Return the contents of the wanted files by path, and the output of the commands that are read.
 
-    The last part is left out. Nothing shows that it is whole.
+    The last part is left out, since nothing shows that it is complete.
     """
     files: dict[str, str] = {}
     outputs: dict[str, str] = {}

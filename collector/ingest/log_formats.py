@@ -44,7 +44,8 @@ _STAMP = re.compile(
     re.VERBOSE,
 )
 _NEXT_BOOT = re.compile(r"-- (Reboot|Boot \w+) --")
-#: These stand for copies of the line before: the first is rsyslog's, and the second that of older loggers.
+#: These messages stand for repeats of the line before. rsyslog writes the first, and older loggers the
+#: second.
 _REPEATED = re.compile(rf"message repeated (\d{{1,9}}) times: \[ ?(?:\[ *{_SECONDS}\] *)?(.*?) ?\]?")
 _LAST_REPEATED = re.compile(r"(?:([^\s:]+) )?(?:\S+: )?last message repeated (\d{1,9}) times?")
 _PAST_MINUTE = re.compile(r"(?<=\d\d:\d\d:)(\d\d)(?:[.,](\d+))?")
@@ -123,7 +124,8 @@ def _is_from_kernel(stamp: re.Match[str], text: str) -> bool:
     """Return whether a stamped line is from the kernel, and not from a program."""
     priority = int(stamp["priority"] or stamp["raw"] or 0)
     is_from_program = stamp["syslog"] and not stamp["tag"] and not is_wanted(text)
-    return priority < 8 and stamp["facility"] in (None, "kern") and not is_from_program
+    has_kernel_priority = priority < 8  # A priority is 8 * facility + level, and the kernel's facility is 0.
+    return has_kernel_priority and stamp["facility"] in (None, "kern") and not is_from_program
 
 
 def _host_of_program(text: str) -> str | None:

@@ -24,6 +24,8 @@ _COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 
 #: At most this many lines are tried as a capture's last piece.
 MAX_STRAY_LINES = 16
+#: Only this many bytes of a line are kept for an error message.
+MAX_MESSAGE_BYTES = 400
 
 
 def recognises(file: Input) -> bool:
@@ -86,12 +88,12 @@ def _split_by_host(file: Input, buffer: IO[bytes]) -> tuple[dict[str, _HostOutpu
         output = outputs[host]
         if tool:
             if output.tool_message is None:
-                output.tool_message = text[:400].decode("utf-8", "replace")
+                output.tool_message = text[:MAX_MESSAGE_BYTES].decode("utf-8", "replace")
         elif output.pieces or _START in text:
             output.pieces.append((buffer.tell(), len(text)))
             buffer.write(text)
         elif text.strip():
-            output.last_line = text[:400].decode("utf-8", "replace")
+            output.last_line = text[:MAX_MESSAGE_BYTES].decode("utf-8", "replace")
     return outputs, unlabelled_lines
 
 
@@ -125,10 +127,10 @@ def _candidate_lines(pieces: list[bytes]) -> Iterator[bytes]:
     """Yield the ways to rejoin the pieces of a capture, which was printed as one line.
 
     With 2>&1, lines of the host's standard error can come between the pieces. `fold` makes all pieces but
-    the last equally long, which tells them from those lines.
+    the last equally long, which distinguishes them from those lines.
     """
-    whole = b"".join(pieces)
-    if len(pieces) > 2 and whole.count(_START) == 1:
+    all_pieces = b"".join(pieces)
+    if len(pieces) > 2 and all_pieces.count(_START) == 1:
         width = Counter(map(len, pieces)).most_common(1)[0][0]
         full_width_indexes = [
             0,
@@ -137,4 +139,4 @@ def _candidate_lines(pieces: list[bytes]) -> Iterator[bytes]:
         start = b"".join(pieces[index] for index in full_width_indexes)
         for end in [*pieces[full_width_indexes[-1] + 1 :][:MAX_STRAY_LINES], b""]:
             yield start + end
-    yield whole
+    yield all_pieces

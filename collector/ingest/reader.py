@@ -20,6 +20,8 @@ from collector.text import decode
 STDIN = Path("-")
 #: The limit of a file that holds logs, and of any compressed file once it is unpacked.
 MAX_LOG_BYTES = 256 << 20
+#: A kind of file is recognised by this many bytes at its start.
+_START_BYTES = 16 << 10
 
 
 @dataclass
@@ -77,7 +79,7 @@ class Input:
 
         Leading NULs, which logrotate's copytruncate leaves, are skipped.
         """
-        return decode(self.head.lstrip(b"\0")[:16384], errors="replace")
+        return decode(self.head.lstrip(b"\0")[:_START_BYTES], errors="replace")
 
     @cached_property
     def text(self) -> str:

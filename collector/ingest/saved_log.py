@@ -18,7 +18,7 @@ from collector.probe.kernel_log import LINES
 from collector.sources.kernel_log import KERNEL_LOG
 
 KIND = "a kernel log"
-#: The copies that "message repeated" stands for are spread over at most this many times.
+#: The repeats that "message repeated" stands for are spread over at most this many moments.
 MAX_STEPS = 1000
 #: Within one boot, the uptime may step back by this many microseconds, because CPUs log out of order.
 MAX_STEP_BACK = 30_000_000
@@ -35,7 +35,8 @@ _USUAL_NAME = re.compile(
 def recognises(file: Input) -> bool:
     """Return whether a third of the file's first lines have a log's stamp, or any is a kernel line."""
     lines = [line for line in map(str.strip, file.start.splitlines()) if line]
-    is_stamped = 0 < len(lines) <= 3 * sum(map(log_formats.has_stamp, lines))
+    stamped_lines = list(filter(log_formats.has_stamp, lines))
+    is_stamped = bool(lines) and 3 * len(stamped_lines) >= len(lines)
     is_bare = any(log_lines.is_wanted(line) or line.startswith(log_formats.BANNER) for line in lines)
     return (is_stamped or is_bare) and not _OTHER_KINDS.search(file.start)
 

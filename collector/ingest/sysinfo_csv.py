@@ -34,8 +34,12 @@ DESTROYED_VERSION = re.compile(
 )
 
 
+#: The header must be within this many characters of the file's start.
+MAX_HEADER_OFFSET = 20_000
+
+
 def recognises(file: Input) -> bool:
-    return _header(_with_newlines(file.text[:20000])) is not None
+    return _header(_with_newlines(file.text[:MAX_HEADER_OFFSET])) is not None
 
 
 def _with_newlines(text: str) -> str:
@@ -48,7 +52,9 @@ def _header(text: str) -> tuple[int, str] | None:
     The header is the line with the architecture's column. A title or a blank line may come before it.
     """
     architecture = "|".join(Sysinfo.column_names("gpu_arch"))
-    column = re.search(rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:20000])
+    column = re.search(
+        rf'(?im)(?:^|([,;\t]))[ "]*(?:{architecture})[ "]*(?:([,;\t])|$)', text[:MAX_HEADER_OFFSET]
+    )
     if not column or text.lstrip().startswith("{"):
         return None
     delimiter_before, delimiter_after = column.groups()

@@ -14,10 +14,13 @@ from collector.probe.root import MAX_FILE_BYTES, TOP_FOLDERS
 MAX_MEMBERS = 1_000_000
 #: Past this many members, the rest are counted first, so that a refusal is quick.
 MANY_MEMBERS = 20_000
+#: Where a member's header has its size in octal, its type, and the mark of the tar format.
+_SIZE_FIELD, _TYPE_FIELD, _MAGIC_FIELD = slice(124, 136), slice(156, 157), slice(257, 262)
 _SIZE = re.compile(rb" *([0-7]+)")
 MAX_UNPACKED_BYTES = 2 << 30
 MAX_PATH_DEPTH = 100
 MAX_HEADER_BYTES = 1 << 20
+#: Entries of these types are no members. They hold long names or other details of the members that follow.
 HEADER_TYPES = (
     tarfile.XHDTYPE,
     tarfile.XGLTYPE,
@@ -57,7 +60,7 @@ def as_root(file: IO[bytes]) -> MemoryRoot:
 
 def is_tarball(head: bytes) -> bool:
     """Return whether a file's first block has the magic number of gzip, bzip2, xz or tar."""
-    return head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar"
+    return head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[_MAGIC_FIELD] == b"ustar"
 
 
 def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
@@ -99,15 +102,19 @@ def _check_size(members: int, size: int) -> None:
 
 
 def _count_rest(archive: tarfile.TarFile) -> int:
-    """Count the members that are not read yet.
+    """Count the members that have not been read yet.
 
-    Reading only sizes and types is 30 times faster than tarfile.
+    It reads only the size and the type in each header, which is 30 times faster than tarfile.
     """
     file, count, offset = archive.fileobj, 0, archive.offset
     assert file is not None
     file.seek(offset)
-    while count <= MAX_MEMBERS and (size := _SIZE.match(header := file.read(tarfile.BLOCKSIZE), 124, 136)):
-        if header[156:157] not in HEADER_TYPES:
+    while count <= MAX_MEMBERS:
+        header = file.read(tarfile.BLOCKSIZE)
+        size = _SIZE.match(header[_SIZE_FIELD])
+        if not size:
+            break
+        if header[_TYPE_FIELD] not in HEADER_TYPES:
             count += 1
         blocks = math.ceil(int(size[1], 8) / tarfile.BLOCKSIZE)
         offset += tarfile.BLOCKSIZE * (1 + blocks)

@@ -27,6 +27,7 @@ VARIABLES = {
     "python": ("ansible_python_interpreter",),
     "transport": ("ansible_connection",),
 }
+#: inv warns that it ignores these variables.
 IGNORED = ("ansible_ssh_common_args", "ansible_ssh_extra_args", "ansible_ssh_args")
 PRIORITY = "ansible_group_priority"
 # All other variables are dropped, so a password cannot reach a message or the archive.
@@ -367,7 +368,10 @@ class _Resolver:
 
 @_hiding_secrets()
 def _build_inventory(tree: Tree, path: Path, folder: Path, with_files: bool = True) -> Inventory:
-    """Turn a tree into an inventory. Hosts that are not reached by SSH or locally are left out."""
+    """Turn a tree into an inventory. Hosts that are not reached by SSH or locally are left out.
+
+    With `with_files`, the variables in `group_vars` and `host_vars` in `folder` are read too.
+    """
     if undefined := min(tree.named.keys() - tree.members.keys(), default=None):
         raise InputError(f'{tree.named[undefined]}: there is no group "{undefined}"')
     resolver = _Resolver(tree, path, folder if with_files and path != document.STDIN else None)

@@ -66,7 +66,7 @@ class Item:
         return self.is_scalar and self.node.value in ("", "~", "null")
 
     def null(self) -> Self:
-        """Return an empty value at the same place in the file."""
+        """Return an item with an empty value, which has this item's file and line."""
         return type(self)(self.path, yaml.ScalarNode("", "", self.node.start_mark, self.node.end_mark))
 
     def text(self) -> str:

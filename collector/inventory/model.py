@@ -127,9 +127,8 @@ class Waiver:
 
     def covers_advisory(self, host: str, ids: Iterable[str], at: datetime) -> bool:
         """Return whether it applies to an advisory on a host. `ids` are the advisory's CVE and bulletin."""
-        return any(advisory_id.upper() in (self.cves or ()) for advisory_id in ids) and self._applies_to(
-            host, at
-        )
+        is_named = any(advisory_id.upper() in (self.cves or ()) for advisory_id in ids)
+        return is_named and self._applies_to(host, at)
 
     def _applies_to(self, host: str, at: datetime) -> bool:
         return (self.hosts is None or host in self._host_set) and self.is_in_force(at)

@@ -83,9 +83,9 @@ class _Hosts:
             self.expect_blocks.append((entries["expect"], members))
 
 
-def read(whole: Item, path: Path) -> Inventory:
+def read(content: Item, path: Path) -> Inventory:
     """Read an inventory in inv's own format from the top-level value of its file."""
-    top = whole.mapping(TOP_KEYS)
+    top = content.mapping(TOP_KEYS)
     folder = path.parent
     everywhere = Scope("the inventory", {"extra": top["extra"]} if "extra" in top else {})
     defaults = [Scope("the defaults", _mapping(top, "defaults", SCOPE_KEYS)), everywhere]

@@ -115,10 +115,8 @@ def _groups(entries: list[_Entry], features: dict[str, list[str]]) -> dict[str, 
 
 def _nodes(pairs: dict[str, str]) -> list[Target]:
     """Return a target for each node of a NodeName line, with its address."""
-    names, address_ranges = (
-        _expand_in_slurm_order(pairs["nodename"]),
-        pairs.get("nodeaddr") or pairs.get("nodehostname"),
-    )
+    names = _expand_in_slurm_order(pairs["nodename"])
+    address_ranges = pairs.get("nodeaddr") or pairs.get("nodehostname")
     addresses = _expand_in_slurm_order(address_ranges) if address_ranges else names
     if len(addresses) == 1:
         addresses = addresses * len(names)
@@ -165,17 +163,20 @@ def _expand_in_slurm_order(ranges: str) -> list[str]:
             names.append(term)
             continue
         hostsets.expand(term)  # This call only refuses a range that is malformed or too large.
-        parts = re.split(r"\[([^\]]*)\]", term)
-        *others, last = (
-            [name[1:] for span in spans.split(",") for name in hostsets.expand(f"n[{span}]")]
-            for spans in parts[1::2]
-        )
+        parts = re.split(r"\[([^\]]*)\]", term)  # The contents of the brackets are at the odd positions.
+        *others, last = map(_numbers_in, parts[1::2])
         # The last range changes fastest. Then comes the first, then the second, and so on.
         for *slower, fastest in product(*reversed(others), last):
             parts[1::2] = [*reversed(slower), fastest]
             names.append("".join(parts))
         hostsets.check_total(names)
     return names
+
+
+def _numbers_in(spans: str) -> list[str]:
+    """Return the numbers in a text such as "08-10,03", in the order of its spans and with their zeros."""
+    names = [name for span in spans.split(",") for name in hostsets.expand(f"n[{span}]")]
+    return [name.removeprefix("n") for name in names]
 
 
 def _lines(text: str, path: Path, cluster: str, included: list[str], depth: int) -> Iterator[tuple[str, str]]:

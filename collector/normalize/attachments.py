@@ -38,6 +38,7 @@ ON_VMBUS = re.compile(r"(?:^|/)(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|vm
 #: These are the interfaces of Xen, POWER's hypervisor and virtio.
 PARAVIRTUAL = re.compile(r"/(?:vif-\d+|vio|virtio\d+)(?:/|$)")
 ETHERNET_CLASS = "0200"
+STORAGE_AND_NETWORK_CLASSES = ("01", "02")
 
 
 def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
@@ -56,7 +57,7 @@ def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
     verdicts = {
         device.pci_address: verdict_on(device)
         for device in bus.physical()
-        if (device.pci_class or "").startswith(("01", "02"))
+        if (device.pci_class or "").startswith(STORAGE_AND_NETWORK_CLASSES)
     }
     attached = {address for address, verdict in verdicts.items() if verdict}
     doubtful = {address for address, verdict in verdicts.items() if verdict is None}
@@ -70,9 +71,8 @@ def is_volume(model: str | None) -> bool:
 
 def is_synthetic(sysfs_path: str) -> bool:
     """Return whether a sysfs path belongs to a hypervisor's device that is not on any PCI bus."""
-    return bool(ON_VMBUS.search(sysfs_path) or PARAVIRTUAL.search(sysfs_path)) and not addresses_in(
-        sysfs_path
-    )
+    is_of_hypervisor = bool(ON_VMBUS.search(sysfs_path) or PARAVIRTUAL.search(sysfs_path))
+    return is_of_hypervisor and not addresses_in(sysfs_path)
 
 
 def _is_attached(device: PciDevice, evidence: Mapping[str, Evidence], is_guest: bool | None) -> bool | None:

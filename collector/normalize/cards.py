@@ -7,7 +7,7 @@ from dataclasses import replace
 from collector.capture import Evidence
 from collector.normalize import drivers, smbios
 from collector.normalize.error_counts import Count, count, total
-from collector.normalize.pci import Bus, is_gpu
+from collector.normalize.pci import ACCELERATOR_CLASS, NVIDIA, Bus, is_gpu
 from collector.normalize.values import decimal, hex_bytes, identifier, integer, listing, merge, search, text
 from collector.probe.link_path import Ids, IdsOf, real_hops, steady_hops
 from collector.probe.nvidia import SWITCHES
@@ -61,7 +61,8 @@ class Cards:
             return Card()
         path = [*self.bus.bridges[address], address]
         # A card's other functions are in its slot too.
-        upward = [address, address[:-1] + "0", *reversed(path)]
+        upward = [address, _function_zero(address), *reversed(path)]
+        slot_names = (self._slots.get(hop.rpartition(".")[0]) for hop in upward)
         errors, control = self._evidence["pci.errors"], self._evidence["pci.control"]
         card = replace(
             _link_fields(self._evidence["pci.links"], path, self._ids_at),
@@ -81,7 +82,7 @@ class Cards:
             numa_node=device.numa_node,
             pcie_path=" ".join(path),
             acs=_has_acs_redirect(self._evidence["pci.acs"], path[:-1]),
-            slot=next(filter(None, (self._slots.get(hop[:-2]) for hop in upward)), None),
+            slot=next(filter(None, slot_names), None),
             slot_label=next(filter(None, map(self._labels.get, upward)), None),
         )
         # The bridges come from the device's sysfs symlink, which may be unreadable or broken.
@@ -100,14 +101,15 @@ class Cards:
 
     def accelerators(self) -> list[Accelerator]:
         """Return a record for each processing accelerator (PCI class 12) that is not a GPU."""
-        others = (address for address in self.with_class("12") if is_gpu(self.bus.devices[address]) is False)
+        addresses = self.with_class(ACCELERATOR_CLASS)
+        others = (address for address in addresses if is_gpu(self.bus.devices[address]) is False)
         return [merge(Accelerator(pci_address=address), self.at(address)) for address in others]
 
     def nvswitches(self) -> list[NvSwitch]:
         """Return a record for each NVSwitch."""
         switches = []
         for address in self.with_class(NVSWITCH_CLASS):
-            if self.bus.devices[address].vendor_id == "10de":
+            if self.bus.devices[address].vendor_id == NVIDIA:
                 information = self._evidence["nvidia"].files.get(f"{SWITCHES}/{address}/information")
                 bios = identifier(search(r"^BIOS Version:(.*)\n", information))
                 switch = NvSwitch(pci_address=address, firmware=bios and bios.upper())
@@ -120,6 +122,11 @@ def ids_of(device: Record | None) -> Ids:
     return (
         Ids(device.vendor_id, device.device_id, device.pci_class) if isinstance(device, PciDevice) else Ids()
     )
+
+
+def _function_zero(address: str) -> str:
+    """Return the PCI address of the first function of the same device."""
+    return address.rpartition(".")[0] + ".0"
 
 
 def _link_fields(links: Evidence, path: list[str], ids: IdsOf) -> Card:
@@ -154,12 +161,15 @@ def _narrowest(links: Evidence, hops: list[str], name: str) -> int | None:
 
 
 def _link_with(value: float | None, by_hop: Mapping[str, float | None], path: list[str]) -> str | None:
-    """Return the address of the upper end of the first link at which a hop has this value."""
+    """Return the first link on the path at which a hop has this value, such as the lowest width.
+
+    The link is named by the address of its upper end. `by_hop` has the value at each hop.
+    """
     if value is None:
         return None
     index = next(path.index(hop) for hop, hop_value in by_hop.items() if hop_value == value)
     if len(path) == 1:
-        return path[0][:-1] + "0"  # No bridge is shown, and all functions of a card share its link.
+        return _function_zero(path[0])  # No bridge is shown, and all functions of a card share its link.
     # From the card upwards, the hops form pairs: the lower and the upper end of one link.
     is_lower_end = (len(path) - index) % 2 == 1
     return path[index - 1] if is_lower_end and index > 0 else path[index]

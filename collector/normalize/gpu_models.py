@@ -52,12 +52,12 @@ def gpu(evidence: Evidence, known: Gpu) -> Gpu:
     model = model or search(
         rf"^{vendor_id} .*\n\t{re.escape(known.device_id or '')} (.*)", _lines(evidence, PCI_IDS)
     )
+    profiler_model = PROFILER_NAMES.get(known.device_id or "") or PROFILER_NAMES.get(known.arch or arch or "")
     return Gpu(
         pci_address=known.pci_address,
         model=model and Fallback(model),
         arch=arch,
-        profiler_model=PROFILER_NAMES.get(known.device_id or "")
-        or PROFILER_NAMES.get(known.arch or arch or ""),
+        profiler_model=profiler_model,
     )
 
 

@@ -13,7 +13,7 @@ from collector.probe.nvidia import GPUS
 from collector.probe.pci import DEVICES
 from collector.schema import ABSENT, Absent, Firmware, Gpu, Host, PciDevice
 
-BRIDGE_CLASSES = ("0600", "0604")
+BRIDGE_CLASSES = (pci.HOST_BRIDGE_CLASS, pci.PCI_BRIDGE_CLASS)
 VENDOR_DRIVERS = {"amd": ["amdgpu"], "nvidia": ["nvidia"], "intel": ["i915", "xe"]}
 
 
@@ -87,7 +87,7 @@ def _gpu(
     from_drivers = _from_amd_drivers(evidence, bus, topology, address)
     if from_nvidia:
         from_drivers = merge(from_drivers, from_nvidia)
-    # A bus on which nothing has a driver may be a copy of sysfs without its links.
+    # If no device on the bus has a driver, this may be a copy of sysfs without its symbolic links.
     if from_drivers.driver and not any(isinstance(device.driver, str) for device in bus.devices.values()):
         from_pci = replace(from_pci, driver=None)
     gpu = merge(from_pci, from_drivers)

@@ -53,6 +53,5 @@ def lacks_flags(evidence: Mapping[str, Evidence]) -> bool:
     Older probes did not keep them. A capture from such a probe has no EDAC section either.
     """
     is_x86 = re.search(r"(?m)^cpu family\s*:", evidence["cpu"].files.get("/proc/cpuinfo", ""))
-    return evidence["cpu"].failed("/proc/cpuinfo") or (
-        bool(is_x86) and evidence["edac.errors"] is NOT_COLLECTED
-    )
+    is_from_older_probe = evidence["edac.errors"] is NOT_COLLECTED
+    return evidence["cpu"].failed("/proc/cpuinfo") or (bool(is_x86) and is_from_older_probe)

@@ -18,9 +18,10 @@ def gpu(evidence: Evidence, address: str) -> Gpu:
         paths = (path for path in sorted({*evidence.files, *evidence.unread}) if path.startswith(folder))
         return [integer(text(evidence, path)) for path in paths if re.search(pattern, path)]
 
+    microwatts = next(iter(numbers(r"power\d_max")), None) or 0
     return Gpu(
         pci_address=address,
         memory_bytes=total(numbers("physical_vram_size_bytes|lmem_total_bytes")) or None,
         max_sclk_mhz=next(iter(numbers("rp0_freq|RP0_freq")), None) or None,
-        power_cap_watts=(next(iter(numbers(r"power\d_max")), None) or 0) // 1_000_000 or None,
+        power_cap_watts=microwatts // 1_000_000 or None,
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from collector.capture import Evidence
 from collector.normalize.amd.kfd import total
-from collector.normalize.pci import Bus, is_gpu
+from collector.normalize.pci import NVIDIA, Bus, is_gpu
 from collector.normalize.values import integer, listing, number_list, search, text
 from collector.probe.host import NUMA
 from collector.schema import ABSENT, Host, NumaNode
@@ -59,7 +59,7 @@ def _without_gpu_nodes(
 def _has_gpu_nodes(nodes: list[NumaNode], cpu: Evidence, bus: Bus) -> bool | None:
     """Return whether the nodes without CPUs are GPU memory, and not CXL or HBM. None means unknown."""
     gpu_ids = [
-        device.device_id or "" for device in bus.physical() if device.vendor_id == "10de" and is_gpu(device)
+        device.device_id or "" for device in bus.physical() if device.vendor_id == NVIDIA and is_gpu(device)
     ]
     if any(map(COHERENT_GPUS.fullmatch, gpu_ids)):
         return True

@@ -172,13 +172,15 @@ def _interface_port(port: Port, net: Evidence, name: str) -> Port:
     if port.link_layer != "Ethernet":  # An IPoIB interface is down until someone configures it.
         return port
     megabits = integer(read("speed")) or 0
+    # Drivers give an unknown speed as -1, sometimes as an unsigned number of 16 or 32 bits.
+    has_speed = 0 < megabits < 2**31 and megabits != 65535
     mac = read("bonding_slave/perm_hwaddr")
     if read("addr_assign_type") == "0" and not net.failed(f"{INTERFACES}/{name}/bonding_slave/perm_hwaddr"):
         mac = mac or read("address")  # With another addr_assign_type, the address is random or set by hand.
     return replace(
         port,
         state=INTERFACE_STATES.get(read("operstate") or ""),
-        rate=megabits / 1000 if 0 < megabits < 2**31 and megabits != 65535 else None,
+        rate=megabits / 1000 if has_speed else None,
         mac=identifier(search(r"^((?:[0-9a-f]{2}:){5}[0-9a-f]{2})$", mac)),
     )
 

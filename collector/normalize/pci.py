@@ -9,8 +9,13 @@ from collector.normalize.values import clean, integer, listing, search, text
 from collector.probe.pci import ADDRESS, DEVICES, ID_FILES, bridges_above, read_ids
 from collector.schema import ABSENT, Absent, PciDevice
 
-GPU_VENDORS = {"1002": "amd", "10de": "nvidia", "8086": "intel"}
-BMC_VGA_CHIPS = {("1002", "515e"), ("1002", "4752")}  # ATI ES1000 and Rage XL
+#: PCI vendor ids.
+AMD, NVIDIA, INTEL = "1002", "10de", "8086"
+GPU_VENDORS = {AMD: "amd", NVIDIA: "nvidia", INTEL: "intel"}
+#: The first digits of PCI classes.
+DISPLAY_CLASS, ACCELERATOR_CLASS = "03", "12"
+HOST_BRIDGE_CLASS, PCI_BRIDGE_CLASS = "0600", "0604"
+BMC_VGA_CHIPS = {(AMD, "515e"), (AMD, "4752")}  # ATI ES1000 and Rage XL
 
 
 @dataclass(frozen=True)
@@ -105,12 +110,12 @@ def _driver(evidence: Evidence, folder: str) -> str | Absent | None:
 def is_gpu(device: PciDevice) -> bool | None:
     """Return whether a device is a GPU, or None if too little could be read to tell."""
     vendor, base_class = device.vendor_id, (device.pci_class or "")[:2]
-    if (vendor and vendor not in GPU_VENDORS) or base_class not in ("", "03", "12"):
+    if (vendor and vendor not in GPU_VENDORS) or base_class not in ("", DISPLAY_CLASS, ACCELERATOR_CLASS):
         return False
     if not vendor or not base_class:
         return None
-    # Only AMD's accelerators (class 12) are GPUs; Intel's are NPUs.
-    return (base_class == "03" or vendor == "1002") and (vendor, device.device_id) not in BMC_VGA_CHIPS
+    # Only AMD's accelerators are GPUs; Intel's are NPUs.
+    return (base_class == DISPLAY_CLASS or vendor == AMD) and (vendor, device.device_id) not in BMC_VGA_CHIPS
 
 
 def devices(bus: Bus, gpus: Sequence[str], other_cards: Sequence[str]) -> list[PciDevice]:
@@ -122,7 +127,7 @@ def devices(bus: Bus, gpus: Sequence[str], other_cards: Sequence[str]) -> list[P
     owners = {_slot(address): address for address in reversed(cards)}
     slots_below: dict[str, set[str]] = {}
     for device in bus.physical():
-        if not (device.pci_class or "").startswith("0604"):
+        if not (device.pci_class or "").startswith(PCI_BRIDGE_CLASS):
             for bridge in bus.bridges[device.pci_address]:
                 slots_below.setdefault(bridge, set()).add(_slot(device.pci_address))
 

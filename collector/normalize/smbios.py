@@ -14,6 +14,12 @@ MEMORY_TYPES = {
 ROM_TYPES = range(0x08, 0x0D)  # Some boards list their BIOS flash as memory.
 #: Offsets of fields in a DIMM's structure.
 SIZE, LOCATOR, BANK_LOCATOR, MEMORY_TYPE, SERIAL, ASSET_TAG = 0x0C, 0x10, 0x11, 0x12, 0x18, 0x19
+RATED_SPEED, MANUFACTURER, PART_NUMBER, ATTRIBUTES, SPEED = 0x15, 0x17, 0x1A, 0x1B, 0x20
+EXTENDED_SIZE, EXTENDED_RATED_SPEED, EXTENDED_SPEED = 0x1C, 0x54, 0x58
+#: Offsets of fields in a slot's structure.
+SLOT_LABEL, SLOT_DOMAIN, SLOT_BUS, SLOT_DEVICE_AND_FUNCTION = 0x04, 0x0D, 0x0F, 0x10
+#: The types of the structures.
+SLOT_TYPE, DIMM_TYPE = 9, 17
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,13 @@ class Structure:
 
 def parse(entry: str, raw: bytes) -> Structure | None:
     """Parse a structure, or return None if it is truncated."""
-    if len(raw) < 4 or not 4 <= raw[1] < len(raw) or not raw.endswith(b"\0\0"):
+    # A structure has a header of four bytes, and ends with two NULs.
+    if len(raw) < 4 or not raw.endswith(b"\0\0"):
         return None
-    return Structure(entry, raw[: raw[1]], raw[raw[1] : -2].split(b"\0"))
+    fixed_length = raw[1]
+    if not 4 <= fixed_length < len(raw):
+        return None
+    return Structure(entry, raw[:fixed_length], raw[fixed_length:-2].split(b"\0"))
 
 
 def _structures(evidence: Evidence, kind: int) -> list[Structure | None]:
@@ -51,7 +61,7 @@ def _structures(evidence: Evidence, kind: int) -> list[Structure | None]:
 
 def dimms(evidence: Evidence) -> list[Dimm | Host]:
     """Return a record for each installed DIMM and a Host with their count, or nothing if a slot is unread."""
-    structures = _structures(evidence, 17)
+    structures = _structures(evidence, DIMM_TYPE)
     entries = [entry for entry in structures if entry]
     # The name of one slot depends on those of all the others.
     if not entries or len(entries) < len(structures):
@@ -79,19 +89,20 @@ def _dimm(slot: str, entry: Structure) -> Dimm:
     """Return the record of the DIMM that a structure describes."""
 
     def speed(offset: int, extended: int) -> int | None:
+        """Return the speed at `offset`. The value 0xFFFF there says that it is at `extended` instead."""
         value = entry.number(offset, 2)
         return (entry.number(extended, 4) if value == 0xFFFF else value) or None
 
     return Dimm(
         slot=slot,
         size_bytes=_size(entry),
-        part_number=entry.string(0x1A),
+        part_number=entry.string(PART_NUMBER),
         serial=identifier(entry.string(SERIAL)),
-        manufacturer=entry.string(0x17),
+        manufacturer=entry.string(MANUFACTURER),
         type=MEMORY_TYPES.get(entry.number(MEMORY_TYPE) or 0),
-        ranks=(entry.number(0x1B) or 0) & 0xF or None,
-        rated_speed=speed(0x15, 0x54),
-        speed=speed(0x20, 0x58),
+        ranks=(entry.number(ATTRIBUTES) or 0) & 0xF or None,
+        rated_speed=speed(RATED_SPEED, EXTENDED_RATED_SPEED),
+        speed=speed(SPEED, EXTENDED_SPEED),
         entry=entry.entry,
     )
 
@@ -102,7 +113,7 @@ def _size(entry: Structure) -> int | None:
     if size == 0xFFFF:
         return None
     if size == 0x7FFF:  # A size of 32 GiB or more is in the extended field.
-        mebibytes = (entry.number(0x1C, 4) or 0) & 0x7FFFFFFF
+        mebibytes = (entry.number(EXTENDED_SIZE, 4) or 0) & 0x7FFFFFFF
         return mebibytes << 20 or None
     is_in_kibibytes = size & 0x8000
     return (size & 0x7FFF) << 10 if is_in_kibibytes else size << 20
@@ -111,8 +122,10 @@ def _size(entry: Structure) -> int | None:
 def slot_labels(evidence: Evidence) -> dict[str, str]:
     """Return each slot's label, by the PCI address that the board gives: the card's or its bridge's."""
     labels: dict[str, str] = {}
-    for entry in filter(None, _structures(evidence, 9)):
-        domain, bus, function = entry.number(0x0D, 2), entry.number(0x0F), entry.number(0x10)
-        if function is not None and (label := entry.string(0x04)):
-            labels.setdefault(f"{domain:04x}:{bus:02x}:{function >> 3:02x}.{function & 7}", label)
+    for entry in filter(None, _structures(evidence, SLOT_TYPE)):
+        domain, bus = entry.number(SLOT_DOMAIN, 2), entry.number(SLOT_BUS)
+        device_and_function = entry.number(SLOT_DEVICE_AND_FUNCTION)
+        if device_and_function is not None and (label := entry.string(SLOT_LABEL)):
+            device, function = divmod(device_and_function, 8)
+            labels.setdefault(f"{domain:04x}:{bus:02x}:{device:02x}.{function}", label)
     return labels

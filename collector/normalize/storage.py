@@ -132,9 +132,8 @@ def _scsi_path(evidence: Evidence, name: str) -> Path:
     # Other kinds of id are made of the model and the serial, which may be a placeholder.
     id_match = re.fullmatch(r"(?:naa|eui)\.(\w)(\w+)", text(evidence, f"{folder}/device/wwid") or "")
     wwid = id_match[0] if id_match and identifier(id_match[2]) else None
-    unread = (SAS_DEVICE in sysfs_path and not (wwid or disk.serial)) or evidence.failed(
-        f"{folder}/device/state"
-    )
+    lacks_id = SAS_DEVICE in sysfs_path and not (wwid or disk.serial)
+    unread = lacks_id or evidence.failed(f"{folder}/device/state")
     return Path(disk, wwid, sysfs_path, unread)
 
 
@@ -168,18 +167,28 @@ def _scsi_disk(evidence: Evidence, name: str) -> Disk:
     # `rev` has room for only four of an ATA disk's eight characters, whose bytes are swapped in pairs.
     words = hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg89")[ATA_FIRMWARE]
     full_firmware = _ascii(bytes(words[index ^ 1] for index in range(8))) if len(words) == 8 else None
-    page = hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg80")
-    has_serial = len(page) > 4 and len(page) >= 4 + page[3]
+    serial = _serial_in_page(hex_bytes(evidence, f"{BLOCK}/{name}/device/vpd_pg80"))
     return Disk(
         component=name,
         name=name,
         type={"0": "ssd", "1": "hdd"}.get(read("queue/rotational") or ""),
         model=vendor and model and (model if vendor == "ATA" else f"{vendor} {model}"),
         firmware=full_firmware if full_firmware and firmware and firmware in full_firmware else firmware,
-        serial=identifier(_ascii(page[4 : 4 + page[3]])) if has_serial else None,
+        serial=serial,
         size_bytes=_bytes(integer(read("size"))),
         state=STATES.get(read("device/state") or ""),
     )
+
+
+def _serial_in_page(page: bytes) -> str | None:
+    """Return the serial in a disk's VPD page 0x80, or None if the page is cut off.
+
+    The page has a header of four bytes. The last of those is the serial's length.
+    """
+    header, rest = page[:4], page[4:]
+    if not rest or len(rest) < header[-1]:
+        return None
+    return identifier(_ascii(rest[: header[-1]]))
 
 
 def _bytes(sectors: int | None) -> int | None:

@@ -115,7 +115,10 @@ def search(pattern: str, raw: str | None) -> str | None:
 
 
 def first_path(evidence: Evidence, *paths: str) -> str | None:
-    """Return the first path that exists or could not be read. A failed read must not fall back."""
+    """Return the first of the paths that exists or could not be read, or None.
+
+    A failed read must not make the next path count, since that could have another value.
+    """
     return next((path for path in paths if path in evidence.files or evidence.failed(path)), None)
 
 

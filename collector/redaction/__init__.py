@@ -161,7 +161,7 @@ class _Redactor:
 
     def _redact_uuid(self, match: re.Match[str]) -> str:
         """Return a replacement for a GPU's UUID, in the same format."""
-        digits = match[0][4:]
+        digits = match[0][len("GPU-") :]
         if not identifier(digits):
             return match[0]
         if "-" in digits:

@@ -1,4 +1,4 @@
-"""Replace the ids in a BMC's evidence. Its BIOS settings and its log are left out whole."""
+"""Replace the ids in a BMC's evidence. Its BIOS settings and its log are left out entirely."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from collector.normalize import smbios
+from collector.normalize.storage import ATA_FIRMWARE
 from collector.normalize.values import identifier
 
 SERIAL_FILES = ("product_serial", "board_serial", "serial", "nvmlDeviceGetSerial")
@@ -41,13 +42,13 @@ def _redact_bytes(path: str, text: str, serial: Callable[[str], str]) -> str:
     """Return a disk's VPD page or an SMBIOS structure, in hexadecimal, with its serials replaced."""
     name = path.rpartition("/")[2]
     data = bytes.fromhex(text) if re.fullmatch("([0-9a-f]{2})*", text) else b""
-    if name == "vpd_pg80":
+    if name == "vpd_pg80":  # This page has a header of four bytes, and then the serial.
         new = serial(data[4:].decode("ascii", "replace")).encode("ascii", "replace")[:200]
         return (bytes([0, 0x80, 0, len(new)]) + new).hex()
     if name == "vpd_pg89":  # Only its firmware version is used.
-        return (bytes(106) + data[106:114]).hex()
+        return (bytes(ATA_FIRMWARE.start) + data[ATA_FIRMWARE]).hex()
     structure = smbios.parse(path, data)
-    if structure is None or structure.number(0) != 17:
+    if structure is None or structure.number(0) != smbios.DIMM_TYPE:
         return text if structure else ""
     secret = {structure.number(smbios.SERIAL), structure.number(smbios.ASSET_TAG)}
     strings = [

@@ -21,6 +21,10 @@ _OTHER_LOGS = re.compile(
 _INNER_CHASSIS_TYPES = ("Component", "Module", "Zone", "Card")
 
 
+#: At most this many power supplies of one chassis are kept.
+_MAX_SUPPLIES = 64
+
+
 def capture(fetch: Callable[[str], object], wanted: Wanted, may_expand: bool = True) -> Capture:
     """Read what a BMC says of a host. The slow resources come last, in case the time runs out."""
     try:
@@ -100,9 +104,9 @@ def _keep_host(
 
 
 def _part_evidence(resource: Resource, share: Share, **more: Any) -> str:
-    """Return a resource's evidence. For a shared one, omit the serial and the health.
+    """Return a resource's evidence. For one that several hosts share, omit the serial and the health.
 
-    It is not the asset of any one host, and its health may reflect a neighbour's fault.
+    A shared resource is not the asset of any one host, and its health may reflect a neighbour's fault.
     """
     if share is Share.SHARED:
         more |= {"SerialNumber": None, "Health": None}
@@ -157,7 +161,7 @@ def _keep_power_supplies(walk: Walk, chassis: Resource, share: Share) -> None:
     """Keep the power supplies of a chassis, from the older resource Power and the newer PowerSubsystem."""
     supplies = get(walk.resource(CHASSIS, chassis.get("Power")), "PowerSupplies")
     if isinstance(supplies, list):
-        for number, supply in enumerate(supplies[:64]):
+        for number, supply in enumerate(supplies[:_MAX_SUPPLIES]):
             path = f"{path_of(chassis['Power'])}/PowerSupplies/{number}"
             walk.keep(CHASSIS, path, _supply_evidence(supply, share))
     subsystem = walk.resource(CHASSIS, chassis.get("PowerSubsystem"))

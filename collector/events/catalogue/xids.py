@@ -79,12 +79,18 @@ _VERDICTS = {
 }
 
 
+#: With this Xid, the driver says which recovery action a GPU needs.
+_RECOVERY_ACTION_XID = 154
+#: The line of one of these NVLink errors says whether it is fatal.
+_NVLINK_XIDS = range(144, 151)
+
+
 def meaning(code: int, text: str) -> Meaning:
     """Return the meaning of an Xid. For some codes, it depends on the text of the line."""
     xid_meaning = _BY_CODE.get(code, _UNKNOWN)
-    if code == 154:
+    if code == _RECOVERY_ACTION_XID:
         verdict = re.search(r"\bto 0x([0-9a-f]{1,8})", text)
         xid_meaning = _VERDICTS.get(int(verdict[1], 16), _VERDICT) if verdict else _VERDICT
-    elif 144 <= code <= 150 and re.search(r"\bNonfatal\b", text):
+    elif code in _NVLINK_XIDS and re.search(r"\bNonfatal\b", text):
         xid_meaning = _NONFATAL
     return xid_meaning._replace(code=str(code))

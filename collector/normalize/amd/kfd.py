@@ -191,12 +191,13 @@ def _locate(node: Node, bus: Bus) -> tuple[str, int]:
     if "domain" not in node.properties:  # Old kernels leave the domain out.
         bus_and_device = slot.partition(":")[2]
         candidates = {
-            address[:-2]
+            address.rpartition(".")[0]
             for address, device in bus.devices.items()
             if f":{bus_and_device}." in address and is_gpu(device)
         }
         slot = candidates.pop() if len(candidates) == 1 else slot
-    exact = f"{slot}.{location & 7}"
+    function = location & 7
+    exact = f"{slot}.{function}"
     if exact in bus.devices and is_gpu(bus.devices[exact]):
         return exact, 0
-    return f"{slot}.0", location & 7
+    return f"{slot}.0", function
