@@ -30,9 +30,9 @@ def plain(text: str) -> str:
 
 
 def with_digest(shown: str, whole: str, limit: int) -> str:
-    """Return the start of `shown` and a digest of `whole`, together within `limit` characters."""
+    """Return the start of `shown` and a digest of the original text `whole`, within `limit` characters."""
     digest = hashlib.sha256(whole.encode("utf-8", "backslashreplace")).hexdigest()[:12]
-    return f"{shown[: limit - 24]}... sha256:{digest}"
+    return f"{shown[: limit - 24]}... sha256:{digest}"  # 24 characters leave room for the ending.
 
 
 def shortened(text: str, limit: int) -> str:

@@ -102,7 +102,10 @@ def without_secrets(name: str, section: Evidence) -> Evidence:
 
 
 def capture_without_secrets(capture: Capture) -> Capture:
-    """Return a whole capture from an older release without the secrets that a BMC gave it."""
+    """Remove the secrets from each section of a BMC's capture that an older release stored.
+
+    Any other capture is returned unchanged.
+    """
     if SYSTEMS not in capture.digests:
         return capture
     sections = {name: without_secrets(name, section) for name, section in capture.evidence().items()}

@@ -1,4 +1,4 @@
-"""Tell the BIOS attributes that hold secrets from ordinary settings."""
+"""Distinguish the BIOS attributes that hold secrets from ordinary settings."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Tell a host from the other hosts on its BMC, as in an enclosure of blades."""
+"""Distinguish a host from the other hosts on its BMC, as in an enclosure of blades."""
 
 from collections.abc import Callable, Collection, Mapping
 from enum import Enum, auto

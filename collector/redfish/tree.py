@@ -130,6 +130,7 @@ def _add_members(members: dict[str, Resource | None], page_members: list[Any]) -
         if path is None:
             raise UnreadError("a member is outside this service")
         if not members.get(path):
+            # A bare link has at most two keys: "@odata.id" and "@odata.type".
             has_content = isinstance(member, dict) and len(member) > 2
             members[path] = member if has_content else None
 

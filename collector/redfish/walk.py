@@ -10,8 +10,8 @@ from collector.errors import HostError, Reason
 from collector.redfish.evidence import FAULTS, LOG, id_in
 from collector.redfish.tree import Resource, Tree, UnreadError, path_of
 
-#: A collection that needs more requests than this is skipped, to leave time for the rest. A log of bare links
-#: can.
+#: A collection that needs more requests than this is skipped, to leave time for the rest. This can happen
+#: with a log that lists only links, as each entry then needs a request.
 MAX_LINKS = 500
 _TEMPORARY_REASONS = (
     Reason.TIMEOUT,

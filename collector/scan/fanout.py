@@ -132,11 +132,13 @@ class _Runner:
 
     def _has_room(self, task: Task) -> bool:
         """Return whether a task can start now, beside the running tasks of the same source."""
-        peers = [hosts for attempt, hosts in self._running.items() if self._source_of[attempt] == task.source]
+        running = [
+            hosts for attempt, hosts in self._running.items() if self._source_of[attempt] == task.source
+        ]
         if task.source:
-            return len(peers) < self._max_other_tasks
-        host_count = sum(len(hosts) or 1 for hosts in peers) + len(task.targets)
-        return host_count <= self._workers and len(peers) < min(self._max_probe_tasks, task.max_running)
+            return len(running) < self._max_other_tasks
+        host_count = sum(len(hosts) or 1 for hosts in running) + len(task.targets)
+        return host_count <= self._workers and len(running) < min(self._max_probe_tasks, task.max_running)
 
     def _work(self, task: Task, attempt: Attempt) -> None:
         """Run a task in this thread, and pass what it produces to the thread that called `run`."""

@@ -38,7 +38,7 @@ class Task(NamedTuple):
 class Transport:
     """A way to reach hosts.
 
-    One is made for each scan, and raises InputError then if it cannot work at all.
+    Each scan creates one. The constructor raises InputError if the transport cannot work at all.
     """
 
     def __init__(self, settings: ScanSettings) -> None:

@@ -22,7 +22,10 @@ def walk(
     down_hosts: Container[str],
     new_fan_out: Callable[[], FanOut],
 ) -> WalkResult:
-    """Return the walk from the first of a fabric's hosts that gives one, or else why the first did not."""
+    """Walk a fabric from one of its hosts, and try the next host if that fails.
+
+    If all tries fail, the result says why the first one failed.
+    """
     hosts = [host for host in fabric.via if host not in down_hosts][:MAX_TRIES]
     problems = []
     for host in hosts:

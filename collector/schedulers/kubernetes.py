@@ -84,14 +84,13 @@ def record(values: Mapping[str, str]) -> Scheduler:
     replicas = {resource: _replicas(values, resource) for resource, count in capacity.items() if count}
     # NVIDIA's plugin withdraws only one replica of a GPU that it calls unhealthy.
     withheld = {resource: max(count - offered.get(resource, 0), 0) for resource, count in capacity.items()}
+    lists_gpus = bool(capacity or offered)  # With Dynamic Resource Allocation (DRA), a node lists none.
     return Scheduler(
         name=NAME.lower(),
         node=values.get("name"),
         state=state,
         reason=reason,
-        gpus=_device_count(offered, replicas)
-        if capacity or offered
-        else None,  # With DRA, a node lists none.
+        gpus=_device_count(offered, replicas) if lists_gpus else None,
         gpus_withheld=_device_count(withheld, replicas),
         sliced=_mentions_mig(values),
         replicas=None if None in replicas.values() else max(filter(None, replicas.values()), default=1),
@@ -101,7 +100,7 @@ def record(values: Mapping[str, str]) -> Scheduler:
 
 
 def _state(values: Mapping[str, str]) -> tuple[str, str | Absent]:
-    """Return a node's state and its reason. Taints are left aside: most GPU nodes have one."""
+    """Return a node's state and the reason for it. Taints are ignored, as most GPU nodes have one."""
     if values.get("unschedulable") == "True":
         return DRAINED, "cordoned"
     if values.get("Ready", "True") != "True":

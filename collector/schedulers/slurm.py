@@ -51,7 +51,7 @@ def _flags(values: Mapping[str, str]) -> set[str]:
 
 
 def record(values: Mapping[str, str]) -> Scheduler:
-    """Return the record that a node's kept values stand for."""
+    """Return the Scheduler record of a node, from the values that `nodes` has kept."""
     gres, megabytes = values.get("gres"), integer(values.get("real_memory"))
     return Scheduler(
         name=NAME.lower(),

@@ -21,8 +21,8 @@ KINDS_OF_CHANGE = ("added", "removed", "replaced", "moved")
 class Symptom(NamedTuple):
     """Something that was seen on one host: a change, a finding, an incident, or the goal of a rollout."""
 
-    #: The nodes of the graph that it is an instance of. Through these, it explains only symptoms in the same
-    #: places.
+    #: The nodes of the graph that it is an instance of. Through these, it explains only symptoms of the same
+    #: devices.
     names: frozenset[str] = frozenset()
     #: The nodes through which it explains symptoms anywhere on its host.
     host_wide_names: frozenset[str] = frozenset()
@@ -47,7 +47,7 @@ def field_of(cause: str) -> str:
 
 
 class CauseGraph:
-    """The edges that the fields declare, and those that rules add. An edge to no node is refused."""
+    """The edges that fields and rules declare. An edge to an unknown node raises LookupError."""
 
     def __init__(self, rules: Mapping[str, Sequence[str]] | None = None) -> None:
         """Build and check the graph.
@@ -119,6 +119,7 @@ class CauseGraph:
 
 
 def _without_kinds(causes: Iterable[str]) -> frozenset[str]:
+    """Return the causes without their kinds of change: "dimm removed" becomes "dimm"."""
     return frozenset(map(field_of, causes))
 
 

@@ -17,7 +17,7 @@ def is_among(component: str | None, patterns: Iterable[str]) -> bool:
 
 
 def _as_kernel_writes(pattern: str) -> str:
-    """Return a pattern in lower case, and a PCI address with a domain of four digits."""
+    """Return a pattern in lower case. If it is a PCI address, give it a domain of four digits."""
     text = pattern.strip().lower()
     if address := _PCI_ADDRESS.fullmatch(text):
         return f"{int(address[1] or '0', 16):04x}:{address[2]}"

@@ -37,7 +37,7 @@ def any_holds(alternatives: Iterable[str], value: Value, fact: Fact) -> bool:
 
 
 def is_for_another_vendor(condition: str, value: Value, fact: Fact) -> bool:
-    """Return whether a condition is a range of versions in another numbering than that of a value."""
+    """Return whether a condition is a range of one vendor's versions, and the value is not one of them."""
     return isinstance(value, str) and any(
         _has_other_numbering(value, bound, fact) for sign, bound in clauses(condition) if sign in ORDERS
     )
@@ -51,7 +51,7 @@ def _has_other_numbering(version: str, bound: str, fact: Fact) -> bool:
 
 
 def _numbering(version: str, fact: Fact) -> range | None:
-    """Return the vendor's numbering that a version is in, if the field has any."""
+    """Return the entry of `fact.numberings` that has a version's first number, or None if none has."""
     return next((numbers for numbers in fact.numberings if (_first_number(version) or 0) in numbers), None)
 
 
@@ -113,6 +113,7 @@ def literal(value: str) -> str | None:
             return check(value, "", Fact("", ""))
     except InputError:
         pass
+    # Put each character in brackets that could be read as an operator, a wildcard or a joining of conditions.
     # In a glob, a character in brackets stands for itself.
     return re.sub(r"(?i)^[<>=\s]|\s$|(?<=^!)=|[*?\[&|]|\s(?=(and|or)\s)", r"[\g<0>]", value) or None
 
@@ -147,7 +148,10 @@ def _meets(sign: str, operand: str, value: Value, fact: Fact) -> bool:
 
 
 def _order(value: Value, operand: str, fact: Fact) -> int | None:
-    """Return below 0, 0 or above 0 as a value is below, at or above the operand. None means no order."""
+    """Compare a value with an operand: the result is negative if it is less, 0 if equal, else positive.
+
+    Return None if the two cannot be ordered.
+    """
     if isinstance(value, str):
         return None if _has_other_numbering(value, operand, fact) else version_order.compare(value, operand)
     bound = _number(operand, fact)

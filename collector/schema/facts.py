@@ -73,14 +73,14 @@ class Fact:
     choices:     all the values that it can have, if they are few; a condition must name one of them
     staged_in:   the fields that have its next value, until a reboot or a reset
     switched:    a setting that jobs switch. Once it changes often on a host, that is routine there
-    numberings:  for versions that each vendor numbers in its own way, the first numbers of each vendor's
+    numberings:  for versions that each vendor numbers in its own way, each vendor's range of first numbers
 
     The rest declare causes, for drift and the audit. A cause is a field, a subject ("dimm") or one kind of
     change of a subject ("dimm removed"):
 
     follows:     the causes that explain a difference in this field, which reports then leave out
-    comes_with:  causes that only the audit folds by; in drift, this field is still a change of its own
-    counts:      the subject whose records this counts; their coming and going explains the count
+    comes_with:  like `follows`, but only for the audit; in drift, this field is still a change of its own
+    counts:      the subject whose records this counts; an added or removed record explains a new count
     host_wide:   as a cause, it also explains differences in other devices than its own
     sweeping:    as a cause, it explains a change on most GPUs or links, but not on one alone
     separates:   as a cause, it explains a link only if the link's two ends differ in the field named here
@@ -125,7 +125,10 @@ class Fact:
         return a == b
 
     def representatives(self, seen: Counter[Value]) -> dict[Value, Value]:
-        """Map each value to the most common one within the tolerance. Without a tolerance, map none."""
+        """Map each value to the most common value within the tolerance.
+
+        The map is empty without a tolerance.
+        """
         if not self.tolerance:
             return {}
         chosen: list[Value] = []
@@ -151,7 +154,7 @@ counter = partial(reading, counter=True)
 
 
 def key(help: str, read_from: str, **traits: Any) -> Any:
-    """Declare a field that tells a record from the others of its subject on one host."""
+    """Declare a field that distinguishes a record from the others of its subject on one host."""
     return dataclasses.field(metadata={"fact": Fact(help, read_from, Kind.IDENTITY, **traits), "key": True})
 
 

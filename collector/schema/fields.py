@@ -42,7 +42,10 @@ class Field(NamedTuple):
 
     @property
     def holder(self) -> type[Record]:
-        """The subject with one value of this field: Host for a package, and Gpu for a firmware block."""
+        """The subject that has one value of this field per record.
+
+        That is Host for the version of a package, and Gpu for the version of a firmware block.
+        """
         if issubclass(self.subject, Entry):
             return SUBJECTS_BY_NAME[self.subject.total_of]
         return SUBJECTS_BY_NAME[self.subject.belongs_to] if self.subject.open_prefix else self.subject
@@ -53,7 +56,7 @@ class Field(NamedTuple):
         return (ref if self.subject.open_prefix else record.ref), self.fact.attribute
 
     def value(self, facts: Snapshot, record: Record) -> Value:
-        """Return the field's value for a record of its `holder`. For a host's field, any record will do."""
+        """Return the field's value for a record of its `holder`. For a host's field, `record` is ignored."""
         source_record: Record | None = facts.get(HOST) if self.subject is Host else record
         if issubclass(self.subject, Entry):
             entry = self.subject(name=self.part)
@@ -123,8 +126,8 @@ def resembles(word: str, labels: Collection[str]) -> bool:
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Return whether any glob selects a field. `gpu.*` also selects `gpu`: a whole GPU coming or going."""
-    # A name may have brackets of its own, as Supermicro's Hyper-Threading[ALL] has.
+    """Return whether any glob selects a field. `gpu.*` also selects `gpu`: a GPU that is added or removed."""
+    # A name may itself have brackets, such as Supermicro's Hyper-Threading[ALL].
     return any(fnmatchcase(name, pattern) or pattern in (name, f"{name}.*") for pattern in patterns)
 
 
@@ -134,7 +137,10 @@ def is_software(name: str) -> bool:
 
 
 def check_pattern(pattern: str, labels: Collection[str] = ()) -> str:
-    """Return a glob of fields in full. Raise InputError if it selects nothing, as a typing mistake would."""
+    """Return a glob of fields, with a label's short name expanded.
+
+    Raise InputError if it selects nothing, which is probably a typing mistake.
+    """
     pattern = in_full(pattern, labels)
     devices = [
         subject.subject for subject in SUBJECTS if subject is not Host and not issubclass(subject, Entry)

@@ -70,15 +70,15 @@ class Record(_CachedRef):
     #: The field that counts these records, and the subject that has it. See `counted_by`.
     total: ClassVar[str] = ""
     total_of: ClassVar[str] = "host"
-    #: The attribute that shows that another model has taken a device's place.
+    #: The attribute that shows that a device has been replaced by another model.
     model_id: ClassVar[str] = "device_id"
     #: Set for an open set of names and values, whose fields are then called PREFIX.NAME.
     open_prefix: ClassVar[str | None] = None
     #: The noun for a record in reports, if it differs from the subject's name.
     noun: ClassVar[str] = ""
-    #: Whether these are too fine a detail for `inv audit --pin`.
+    #: Whether `inv audit --pin` leaves these records out, as too detailed.
     detail: ClassVar[bool] = False
-    #: Whether a record may come or go without that being a change.
+    #: Whether a record may be added or removed without that counting as a change.
     quiet: ClassVar[bool] = False
     #: Whether the audit compares these between hosts, and if so only between devices on equal boards.
     among_peers: ClassVar[bool] = True
@@ -131,7 +131,10 @@ class Record(_CachedRef):
 
     @classmethod
     def open_attribute(cls) -> str:
-        """Return the attribute that has the value of an open set's field. Any others are only columns."""
+        """Return the attribute that has the value of an open set's field.
+
+        The other attributes are stored as columns, but are not fields.
+        """
         return next(name for name in cls.declared() if name not in cls.keys)
 
     def values(self) -> tuple[Value, ...]:
@@ -172,7 +175,7 @@ class Record(_CachedRef):
         return self.subject
 
     def label(self) -> str | None:
-        """Return a label, such as "port 2", that tells this record from its device's others in a finding."""
+        """Return a label, such as "port 2", that distinguishes the records of one device in a finding."""
         return None
 
     def owners(self) -> tuple[str, ...]:
@@ -181,8 +184,8 @@ class Record(_CachedRef):
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
         """Return this record with its owners' addresses replaced. `addresses` maps old ones to new ones."""
-        places = {name: getattr(self, name) for name in self.keys[: self.owner_keys]}
-        moved = {name: addresses[place] for name, place in places.items() if place in addresses}
+        owners = {name: getattr(self, name) for name in self.keys[: self.owner_keys]}
+        moved = {name: addresses[owner] for name, owner in owners.items() if owner in addresses}
         return dataclasses.replace(self, **moved) if moved else self
 
     def counted_by(self) -> tuple[FieldRef, ...]:
@@ -216,7 +219,7 @@ class Record(_CachedRef):
         return getattr(self, "type", None)
 
     def is_read_from(self, path: str, text: str, facts: "Snapshot") -> bool:
-        """Return whether a file that matches a field's `read_from` is this record's, and not a sibling's."""
+        """Return whether a file that matches a field's `read_from` is about this record, and no other."""
         return True
 
 
@@ -226,7 +229,7 @@ class PairedBy(Enum):
     MODEL = auto()
     #: Pair by order, for devices that are nearly always of one model within a host.
     ORDER = auto()
-    #: Pair by place, for devices where it matters which places are filled.
+    #: Pair by physical position, for devices where it matters which positions are filled.
     PLACE = auto()
 
 
@@ -236,14 +239,14 @@ class Device(Record):
 
     owner_keys: ClassVar[int] = 1
     total: ClassVar[str] = "pci_devices"
-    #: The attributes that tell one part from another of its model, the best first.
+    #: The attributes that distinguish one part from another of its model, the best first.
     ids: ClassVar[tuple[str, ...]] = ()
-    #: Whether the first of those is a board's, which may have several of these devices.
+    #: Whether the first of `ids` identifies a board, which may have several of these devices.
     shares_first_id: ClassVar[bool] = False
     #: The attribute that must be equal for two devices to play the same role in their hosts.
     role_field: ClassVar[str] = "device_id"
     paired_by: ClassVar[PairedBy] = PairedBy.MODEL
-    #: Whether its coming or going also explains differences in other devices.
+    #: Whether adding or removing one also explains differences in other devices.
     host_wide: ClassVar[bool] = False
     #: If set, a part that is added is compared with the part that was removed before it. These are the
     #: subjects that are compared.
@@ -273,14 +276,17 @@ class Device(Record):
         return None
 
     def is_placed(self) -> bool:
-        """Return whether its key is a physical place.
+        """Return whether its key is a physical position, such as a PCI address or a slot.
 
         A name such as sda is not, as a reboot may change it.
         """
         return True
 
     def may_be_renumbered(self, other: Self) -> bool:
-        """Return whether `other`, of the same model but elsewhere, may be this part though no id says so."""
+        """Return whether `other` may be this same part, although no id confirms it.
+
+        `other` is of the same model, but has another key.
+        """
         return True
 
     def may_be_path_to(self, known: Self) -> bool:
@@ -288,13 +294,19 @@ class Device(Record):
         return False
 
     def is_only_renamed(self, other: Self) -> bool:
-        """Return whether `other`, which is this part under another key, is in the same physical place."""
+        """Return whether this part has only got a new name, and has not moved.
+
+        `other` is the part under its other key.
+        """
         return not (self.is_placed() or other.is_placed())
 
 
 @record
 class BusEntry(Record):
-    """One address on a bus. It has no id, so it is matched by its type. It can outlive its owner."""
+    """One address on a bus. It has no id, so it is matched by its type.
+
+    It can remain after the device that owns it has gone.
+    """
 
     def type_key(self) -> tuple[object, ...]:
         """Return a key that is equal for entries of one type. Its unknown parts are None."""

@@ -8,8 +8,9 @@ NVIDIA_VBIOS = re.compile(r"[0-9a-f]{2}(\.[0-9a-f]{2}){4}")
 HEX_NUMBER = re.compile(r"0x[0-9a-f]{1,32}")
 PRERELEASES = ("~", "rc", "pre", "alpha", "beta")
 
-#: A version's parts sort as: a prerelease's mark, then its end, then any other word, then a number.
-#: This is rpm's order, so 553.el8_10 is below 553.16.1.el8_10; but missing zeros do not count.
+#: The parts of a version sort in this order: the mark of a prerelease, the end of the version, any other
+#: word, a number. This is rpm's order, so 553.el8_10 is below 553.16.1.el8_10. Unlike in rpm, trailing zeros
+#: do not count.
 Part = tuple[int, int, str]
 EARLY, WORD, NUMBER = 0, 2, 3
 END: Part = (1, 0, "")
@@ -17,7 +18,7 @@ ZERO: Part = (NUMBER, 0, "")
 
 
 def compare(value: str, bound: str) -> int | None:
-    """Return below 0, 0 or above 0 as `value` is older than, equal to or newer than `bound`.
+    """Return a negative number if `value` is older than `bound`, 0 if it is equal, else a positive number.
 
     Return None if they have no order. A build number or an epoch counts only if the bound has one, so
     6.2.0-66 is not above 6.2.
@@ -78,7 +79,7 @@ def _parts(text: str) -> list[Part]:
 
 
 def _order(a: list[Part], b: list[Part]) -> int:
-    """Return -1, 0 or 1 as `a` sorts before, with or after `b`. Trailing zeros make no difference."""
+    """Return -1 if `a` sorts before `b`, 1 if after, and else 0. Trailing zeros make no difference."""
     for a_part, b_part in zip_longest(a, b, fillvalue=END):
         if a_part != b_part and {a_part, b_part} != {END, ZERO}:
             return -1 if a_part < b_part else 1

@@ -77,7 +77,7 @@ def is_provisional(facts: Snapshot) -> bool:
 
 
 def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Return a host's known records and its next snapshot, without what cannot be compared between them."""
+    """Return a host's known records and its next snapshot, without the records that are not comparable."""
     if HOST not in snapshot:
         return known, snapshot
     if is_provisional(known):  # Any snapshot but a provisional one replaces all of this.

@@ -49,7 +49,7 @@ PATHS = {
 }
 is_read = re.compile("|".join(PATHS.values())).fullmatch
 
-#: For `inv explain`: the fields that come from other values than the one of their own name.
+#: For `inv explain`: the names in `PATHS` that a field is read from, where they differ from its own name.
 _READ_FROM = {
     "vendor_id": ("vendor",),
     "model": ("model", "market_name", "device_id"),
@@ -64,7 +64,7 @@ _NO_OAM_ID = 0xFFFF
 
 
 class Device:
-    """One file of the evidence."""
+    """One file of the evidence, which describes a GPU or one partition of a GPU."""
 
     def __init__(self, path: str, text: str) -> None:
         self.path = path
@@ -94,7 +94,10 @@ class Device:
 
 
 def gpus(evidence: Evidence) -> dict[str, list[Device]]:
-    """Return the devices of each GPU by its address: its own, and then those of its further partitions."""
+    """Return the devices of each GPU, by its address.
+
+    The GPU itself is first, then its further partitions.
+    """
     devices = [Device(path, text) for path, text in evidence.files.items()]
     by_address: dict[str, list[Device]] = {}
     for device in sorted(devices, key=lambda device: (device.address or "", len(device.path), device.path)):
@@ -112,7 +115,10 @@ def gpus(evidence: Evidence) -> dict[str, list[Device]]:
 
 
 def _is_whole_gpu(device: Device, first_function: list[Device] | None) -> bool:
-    """Return whether a device at a further PCI function is a GPU, as it can be in a virtual machine."""
+    """Return whether a device at a PCI function above 0 is a GPU, and not a partition.
+
+    It can be a GPU in a virtual machine. `first_function` has the devices at function 0, if there are any.
+    """
     if device.text("compute_partition") == "SPX" or device.number("partition_id") == 0:
         return True
     serial = identifier(device.text("serial"))
@@ -127,16 +133,16 @@ def _records(sections: Sections) -> Iterator[Record]:
     for address, (device, *partitions) in by_address.items():
         gpu = _gpu(address, device)
         if partitions or gpu.compute_partition not in (None, "SPX"):
-            # Depending on the release, these are the GPU's or only its first partition's.
+            # Depending on the release, these values describe the GPU or only its first partition.
             gpu = replace(gpu, compute_units=None, memory_bytes=None, uuid=None)
         yield gpu
 
 
 def _lists_all(evidence: Evidence, by_address: dict[str, list[Device]]) -> bool:
     """Return whether the output seems to have all GPUs. It has no total, and `--gpu` can choose some."""
-    placed = {device.path for devices in by_address.values() for device in devices}
-    without_gaps = {f"{SECTION}/{number}" for number in range(len(evidence.files))}
-    return len(by_address) > 1 and placed == without_gaps
+    listed_paths = {device.path for devices in by_address.values() for device in devices}
+    consecutive_paths = {f"{SECTION}/{number}" for number in range(len(evidence.files))}
+    return len(by_address) > 1 and listed_paths == consecutive_paths
 
 
 def _gpu(address: str, device: Device) -> Gpu:
@@ -179,7 +185,7 @@ def _with_names(gpu: Gpu, device: Device) -> Gpu:
     by_id = gpu_models.gpu(NOT_COLLECTED, gpu)
     market_name = device.text("market_name")
     model = by_id.model or (market_name and Fallback(market_name))
-    # The product name is the board's own only if its EEPROM was read. Otherwise it is from pci.ids.
+    # The product name comes from the board only if its EEPROM was read. Otherwise it is from pci.ids.
     if gpu.part_number and device.text("model"):
         model = device.text("model")
     return replace(gpu, model=model, arch=by_id.arch or gpu.arch, profiler_model=by_id.profiler_model)

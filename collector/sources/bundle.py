@@ -44,6 +44,7 @@ def _copied_records(sections: Sections) -> Iterator[Record]:
     }
 
     def is_guessed(version: object, module: object) -> bool:
+        """Return whether a driver is "in-kernel" only because the bundle has no file with its version."""
         return version == IN_KERNEL and f"{MODULES}/{str(module).replace('-', '_')}/version" not in versions
 
     for record in facts.values():
@@ -65,7 +66,8 @@ def _untrusted_host_fields(facts: Snapshot, sections: Sections) -> list[str]:
     if host.iommu == "off":
         names.append("iommu")
     # The bus has only links, and a bundle may lack the folders that they lead to.
-    copied = {path.split("/")[5] for path in bus.files if path.startswith(DEVICES + "/")}
+    prefix = DEVICES + "/"
+    copied = {path.removeprefix(prefix).partition("/")[0] for path in bus.files if path.startswith(prefix)}
     if not copied.issuperset(bus.dirs.get(DEVICES, ())):
         names += ["pci_devices", "gpu_count"]
     if host.pci_devices is None or "pci_devices" in names:
@@ -91,19 +93,19 @@ def _records_from_sysfs(sections: Sections) -> list[Record]:
         if section.status == "absent" and name != "cpu":
             completed[name] = NOT_COLLECTED
     records = lspci.without_guesses(bus, _copied_records(completed | lspci.as_sysfs(bus)))
-    return _without_unplaced_nics(list(records))
+    return _without_nics_lacking_address(list(records))
 
 
-def _without_unplaced_nics(records: list[Record]) -> list[Record]:
+def _without_nics_lacking_address(records: list[Record]) -> list[Record]:
     """Return the records without NICs that have no PCI address, and with the count of NICs unknown.
 
     An interface that was copied without its symlink may belong to any of the adapters that lspci lists.
     """
-    unplaced = {record.component for record in records if isinstance(record, Nic) and not record.is_placed()}
+    dropped = {record.component for record in records if isinstance(record, Nic) and not record.is_placed()}
     return [
         replace(record, nic_count=None) if isinstance(record, Host) else record
         for record in records
-        if not (isinstance(record, Nic | Port) and record.component in unplaced)
+        if not (isinstance(record, Nic | Port) and record.component in dropped)
     ]
 
 

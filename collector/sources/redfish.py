@@ -27,7 +27,7 @@ from collector.sources.source import Sections, Source
 
 Resource = Mapping[str, str]
 Resources = dict[str, Resource]
-#: Images that are not running: Dell's by the start of their ids, and others by their names.
+#: Matches images that are not running. Dell shows this at the start of the id, and other makers in the name.
 _SPARE = re.compile(
     r"^(Current|Previous|Available)-|(?i:backup|golden|staging|staged|pending|redundant|recovery|inactive)"
 )
@@ -48,7 +48,7 @@ def _serial(resource: Resource) -> str | None:
 
 
 def _is_complete(section: Evidence, pattern: str = "") -> bool:
-    """Return whether a section has listed something, and no path that matches the pattern is unread."""
+    """Return whether a section has listed something, and has read every path that matches the pattern."""
     return bool(section.dirs) and not any(
         path == "/" or re.search(f"(?i){pattern}", path) for path in section.unread
     )
@@ -56,6 +56,11 @@ def _is_complete(section: Evidence, pattern: str = "") -> bool:
 
 def _is_present(resource: Resource) -> bool:
     return resource.get("State") != "Absent"
+
+
+def _owner_id(path: str) -> str:
+    """Return the id of the chassis or system in a path: "1" for /redfish/v1/Chassis/1/Power."""
+    return path.split("/")[4]
 
 
 def records(sections: Sections) -> Iterator[Record]:
@@ -101,7 +106,10 @@ def _server_fields(
     systems_section: Evidence,
     chassis_section: Evidence,
 ) -> Bmc:
-    """Return the server's model, ids and power state, the BMC's firmware, and their resources' paths."""
+    """Return a Bmc record with the server's model, ids and power state, and the BMC's firmware.
+
+    It also has the paths of the resources that these were read from.
+    """
     chassis_path = _main_chassis(chassis, system_path) if system_path else None
     # If the system has no serial or model, use those of its chassis, but only if every chassis was read.
     has_all_chassis = _is_complete(chassis_section, "/Chassis/[^/]+$")
@@ -145,7 +153,7 @@ def _lacks_bios(system: Resource) -> bool:
 
 
 def _bios_version(system: Resource, images: Iterable[PlatformFirmware], has_all_images: bool) -> str | None:
-    """Return the system's version of its BIOS, or else that of the BIOS's image."""
+    """Return the BIOS version that the system resource gives, or else the version of the BIOS's image."""
     version = _text(system, "BiosVersion")
     if version or not system:
         return version
@@ -206,7 +214,8 @@ def _unique_names(names: Mapping[str, str], suffixes: Mapping[str, str]) -> dict
 def _supplies(section: Evidence) -> Iterator[Psu]:
     """Yield the power supplies.
 
-    If both Redfish schemas list one, use the older's name and the worse state.
+    Redfish has an older and a newer schema for them. If both list a supply, use its name in the older schema,
+    and the worse of its two states.
     """
     if not _is_complete(section, "/Power$"):
         return
@@ -235,7 +244,7 @@ def _supply_names(supplies: Resources) -> dict[str, str]:
     """Return the supplies' names, by path."""
     bays, names = {}, {}
     for path, supply in supplies.items():
-        bays[path] = f"{path.split('/')[4]}/{id_in(path)}"
+        bays[path] = f"{_owner_id(path)}/{id_in(path)}"
         name = _text(supply, "Name") or id_in(path)
         # HPE gives them all one name, which must not change when only one is left.
         names[path] = name if re.search(r"\d", name) else f"{name} {bays[path]}"
@@ -275,16 +284,17 @@ def _boards(chassis: Resources, gpus: Resources) -> Iterator[Board]:
     # A GPU's module may be listed as a chassis too.
     other_chassis = {path: part for path, part in chassis.items() if _serial(part) not in gpu_serials}
     boards = {path: part for path, part in (other_chassis | gpus).items() if _is_board(part)}
-    names = _unique_names(
-        {path: id_in(path) for path in boards}, {path: path.split("/")[4] for path in boards}
-    )
+    names = _unique_names({path: id_in(path) for path in boards}, {path: _owner_id(path) for path in boards})
     for path, board in boards.items():
         kind = _text(board, "ProcessorType") or _text(board, "ChassisType")
         yield Board(name=names[path], type=kind, **_part_fields(path, board))
 
 
 def _is_board(part: Resource) -> bool:
-    """Return whether a part is present and has a board's serial. A serial in hexadecimal is a chip's."""
+    """Return whether a part is present and has a board's serial.
+
+    A serial in hexadecimal belongs to a chip.
+    """
     serial = _serial(part)
     return _is_present(part) and serial is not None and not serial.startswith("0x")
 

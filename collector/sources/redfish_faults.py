@@ -20,9 +20,10 @@ _SUPPLY_NAME = re.compile(r"(?i)(\b|_)PSU?[ _]?\d|power[ _]?supply")
 def critical_parts(
     sections: Sections, supplies: Iterable[Psu], server_paths: Collection[str | None]
 ) -> str | Absent | None:
-    """Return the names of the parts that are critical. Power supplies have a state of their own.
+    """Return the names of the parts that are critical, except power supplies, which have their own state.
 
-    `server_paths` are those of the system and its chassis. They are named only if no part explains them.
+    `server_paths` are the paths of the system and its chassis. These two are named only if no part explains
+    why they are critical.
     """
     read = [sections[name] for name in (SYSTEMS, CHASSIS, FIRMWARE, FAULTS) if name in sections]
     resources: dict[str, Resource] = {}
@@ -67,7 +68,10 @@ def _is_critical(path: str, resource: Resource) -> bool:
 
 
 def _name(path: str, resource: Resource) -> str:
-    """Return a part's name. Where its id is only a number, its collection says what it is."""
+    """Return a part's name.
+
+    If its id is only a number, put the name of its collection before it: "Fans/3".
+    """
     if label := resource.get("Label"):
         return label.replace(",", "")  # Commas separate the names.
     return "/".join(path.split("/")[-2:]) if id_in(path).isdecimal() else id_in(path)

@@ -13,7 +13,8 @@ Sections = Mapping[str, Evidence]
 class Source:
     """One kind of capture: how to parse it, and which fields it can know."""
 
-    #: Archives hold this, so it never changes. A capture is of this source if it has a section of this name.
+    #: Archives store this name, so it must never change. A capture is of this source if it has a section of
+    #: this name.
     name: str
     #: The pure parser, from a capture's sections to records.
     parse: Callable[[Sections], Iterable[Record]]

@@ -8,6 +8,7 @@ from collector.schema import Host, Record, Sysinfo
 from collector.schema.subjects.sysinfo import FILE
 from collector.sources.source import Sections, Source
 
+#: The architectures whose GPU agents have only one die (XCD).
 ONE_DIE = ("gfx906", "gfx908", "gfx90a")
 
 

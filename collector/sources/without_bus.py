@@ -1,4 +1,4 @@
-"""Line up a snapshot that lacks the PCI bus, as the output of nvidia-smi does, with one that has it."""
+"""Make a snapshot that lacks the PCI bus, such as one from nvidia-smi, comparable with one that has it."""
 
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ def _has_bus(facts: Snapshot) -> bool:
 
 def _host(known: Snapshot, snapshot: Snapshot) -> Host:
     """Return the snapshot's host, without its count of GPUs if that may leave some out."""
-    # A driver's folder or tool lists only that driver's GPUs.
+    # The sysfs folder or the tool of a driver lists only the GPUs of that driver.
     vendors = {gpu.vendor for gpu in records_of(Gpu, snapshot)}
     unlisted = any(
         gpu.vendor not in vendors or gpu.driver not in ("amdgpu", "nvidia") or gpu.driver_state != "bound"
@@ -43,7 +43,8 @@ def _host(known: Snapshot, snapshot: Snapshot) -> Host:
 def _looks_like_subset(known: Snapshot, snapshot: Snapshot) -> bool:
     """Return whether a snapshot looks like the output of `amd-smi static --gpu 0 1`, which has no total.
 
-    It then has the first of the known GPUs, and at most half of them. A fault rarely takes just the others.
+    Such a snapshot has the first few of the known GPUs, and at most half of them. It is rare that a fault
+    removes exactly the other GPUs.
     """
     gpus = list(records_of(Gpu, snapshot))
     is_counted_by_kernel = host_of(snapshot).kfd_agents is not None
@@ -70,10 +71,10 @@ def _gpus_with_in_kernel_driver(partial: Snapshot, other: Snapshot) -> Snapshot:
 def _with_nics_of(with_bus: Snapshot, partial: Snapshot) -> Snapshot:
     """Return `partial` with only the NICs that `with_bus` has too, at the addresses that they have there.
 
-    Only the bus tells an adapter from a virtual function, or gives the address of a copied folder.
+    Only the bus distinguishes an adapter from a virtual function, or gives the address of a copied folder.
     """
     by_guid = {nic.guid: nic.component for nic in records_of(Nic, with_bus) if nic.guid}
-    places = {
+    addresses = {
         nic.component: nic.component if nic.ref in with_bus else by_guid.get(nic.guid or "")
         for nic in records_of(Nic, partial)
     }
@@ -81,7 +82,7 @@ def _with_nics_of(with_bus: Snapshot, partial: Snapshot) -> Snapshot:
     for record in partial.values():
         if not isinstance(record, Nic | Port):
             kept[record.ref] = record
-        elif place := places.get(record.component):
-            moved = record.relocated({record.component: place})
+        elif address := addresses.get(record.component):
+            moved = record.relocated({record.component: address})
             kept[moved.ref] = moved
     return kept

@@ -12,6 +12,7 @@ from collector.schema import ABSENT, Absent, Firmware, Gpu, Host
 from collector.schema.subjects.gpu import NVML_FIRMWARE
 
 VERSION_MISMATCH = 18
+#: The state of a GPU that each of NVML's error codes shows.
 STATES = {"15": "lost", "16": "needs reset", "8": "lacks power", "11": "no interrupts"}
 #: These errors are a state of the GPU only if they come from getting its handle. From any other call, they
 #: mean only that one value is unavailable.

@@ -1,4 +1,4 @@
-"""Probe hosts with srun. Idle nodes share a job; any other gets its own, so as not to delay them."""
+"""Probe hosts with srun. Idle nodes share a job. Each other node gets its own job, so it delays nobody."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence

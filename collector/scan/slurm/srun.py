@@ -27,9 +27,11 @@ from collector.scan.transport import within
 MAX_QUEUE_SECONDS = 10
 #: srun has this long to cancel its job before it is killed.
 GRACE_SECONDS = 3
+#: The memory that a job asks for on each node.
 MEGABYTES = 512
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
+#: The starts of the lines in which a job prints its node's name and the probe's exit status.
 _NODE, _EXIT = "inv-node ", "inv-exit "
 _BUSY = re.compile(r"nodes are busy|Immediate execution impossible|node not available|temporarily")
 _CAUSE = re.compile(rb".*specification can not be satisfied")
@@ -73,7 +75,9 @@ class Job:
         options: Callable[[Target], Options],
     ) -> None:
         """Prepare a job. `node` is any one of its nodes; `_command` reads only what they have in common."""
-        self.targets, self.whole, self._node = targets, allocation is not Allocation.SHARE, node
+        self.targets, self._node = targets, node
+        #: Whether the job asks for whole nodes.
+        self.whole = allocation is not Allocation.SHARE
         self._options = {target.name: options(target) for target in targets}
         self.is_idle = threading.Event()
         self.is_idle.set()
@@ -243,11 +247,8 @@ class Job:
 def _cause(errors: bytes) -> str:
     """Return srun's error message: its last line, or an earlier one that says the request cannot be met."""
     unsatisfiable = _CAUSE.search(errors)
-    return (
-        remote.last_line(unsatisfiable[0] if unsatisfiable else errors)
-        .removeprefix("srun: ")
-        .removeprefix("error: ")
-    )
+    line = remote.last_line(unsatisfiable[0] if unsatisfiable else errors)
+    return line.removeprefix("srun: ").removeprefix("error: ")
 
 
 def _after(seconds: float, call: Callable[[], object]) -> threading.Timer:

@@ -123,9 +123,10 @@ class Ssh(HostByHost):
             if hop not in self._jump_logins:
                 self._jump_logins[hop] = ssh_config.resolve(hop, self._configs, attempt)
             hop_login = self._jump_logins[hop]
-            route = (
-                (*route, (hop.name, hop_login)) if route else self._route(hop, hop_login, attempt, depth + 1)
-            )
+            if route:
+                route = (*route, (hop.name, hop_login))
+            else:
+                route = self._route(hop, hop_login, attempt, depth + 1)
         return (*route, (target.name, login))
 
     def _jump_host(self, route: Route) -> JumpHost:

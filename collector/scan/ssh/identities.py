@@ -154,6 +154,7 @@ def _certified(key: paramiko.PKey, certificates: Iterable[Path]) -> Iterator[par
         with contextlib.suppress(OSError, ValueError):
             certified = _AgentKey(key.agent, key.blob) if isinstance(key, _AgentKey) else copy.copy(key)
             certified.load_certificate(str(path))
+            # A certificate contains the public key that it was issued for. Its last 32 bytes identify a key.
             if key.asbytes()[-32:] in _offered(certified):
                 yield certified
 

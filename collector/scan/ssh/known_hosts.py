@@ -84,6 +84,7 @@ class KnownHosts:
         with self._lock:
             if name not in self._plain:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # OpenSSH hashes a name with a random salt of 20 bytes.
                 written = hashed_name(name, os.urandom(20)) if hashed else name
                 with _locked(self.path) as file:
                     size = file.seek(0, os.SEEK_END)

@@ -28,6 +28,7 @@ class LoginLimit:
         attempt.enter("waiting its turn to log in")
         with self._lock:
             leases, freed = self._logins.setdefault(server, ({}, threading.Condition(self._lock)))
+            # A slot is free again when its login releases it, or when its lease ends.
             while len(ends := [end for end in leases.values() if end > time.monotonic()]) >= MAX_LOGINS:
                 freed.wait(min(min(ends) - time.monotonic(), attempt.remaining()))
             leases[ticket] = time.monotonic() + lease

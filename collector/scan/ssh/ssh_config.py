@@ -41,7 +41,7 @@ class Login:
     port: int
     user: str
     family: int
-    #: These are the host's names in known_hosts and in a host certificate.
+    #: The host's names in known_hosts and in a host certificate.
     known_as: str
     principal: str
     #: New keys are added to the first of these files.
@@ -55,7 +55,7 @@ class Login:
     identities_only: bool
     agent: str | None
     jumps: tuple[str, ...]
-    #: These are the ProxyCommand with its tokens expanded, and as it was written.
+    #: The ProxyCommand with its tokens expanded, and as it was written.
     proxy_command: str | None
     proxy_template: str | None
     needs_openssh: bool
@@ -139,7 +139,10 @@ def resolve(target: Target, configs: ConfigCache, attempt: Attempt) -> Login:
 def _paths(
     config: Config, key: str, tokens: dict[str, str], several_a_line: bool = False
 ) -> tuple[Path, ...]:
-    """Return the paths that a setting names, with their tokens expanded."""
+    """Return the paths that a setting names, with their tokens expanded.
+
+    `several_a_line` says that one line of this setting can hold several paths.
+    """
     names: list[str] = []
     for line in config.get(key, ()):
         if line == "none":

@@ -19,7 +19,10 @@ from collector.scan.ssh.ssh_config import Login
 
 
 class Stream:
-    """A socket-like object for paramiko. It reports the first byte, to tell slow servers from silent ones."""
+    """A socket-like object for paramiko.
+
+    It reports the first byte that arrives, which distinguishes a slow server from a silent one.
+    """
 
     def __init__(self, stream: socket.socket | paramiko.Channel, proxy: ChildProcess | None = None) -> None:
         self._stream, self._proxy = stream, proxy

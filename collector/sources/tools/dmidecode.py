@@ -27,6 +27,9 @@ HOST_LINES = {
     "board_name": ("board_name", "2-0", "Product Name"),
     "board_serial": ("board_serial", "2-0", "Serial Number"),
 }
+#: The type of the SMBIOS structure that describes one memory slot.
+_DIMM_TYPE = "17"
+#: For each of a DIMM's fields: the name of its line, as a regular expression.
 DIMM_LINES = {
     "slot": "(?:Bank )?Locator",
     "size_bytes": "Size",
@@ -38,6 +41,7 @@ DIMM_LINES = {
     "rated_speed": "Speed",
     "speed": "Configured (?:Memory|Clock) Speed",
 }
+#: The power of two that each prefix of a size stands for.
 _UNITS = {"k": 10, "K": 10, "M": 20, "G": 30, "T": 40}
 
 
@@ -59,7 +63,7 @@ def keep(output: str) -> Evidence:
         seen[kind] += 1
         names = (
             DIMM_LINES.values()
-            if kind == "17"
+            if kind == _DIMM_TYPE
             else [name for _, structure, name in HOST_LINES.values() if structure == entry]
         )
         if lines := _lines_of(re.sub(r"(?m)^[ \t]+|[ \t]+$", "", block), *names):
@@ -78,10 +82,10 @@ def as_sysfs(evidence: Evidence) -> dict[str, str]:
 
 def dimms(evidence: Evidence) -> list[Dimm | Host]:
     """Return a record for each installed DIMM and a Host with their count, or nothing if none is listed."""
-    slot_count = sum("/17-" in path for path in evidence.files)
+    slot_count = sum(f"/{_DIMM_TYPE}-" in path for path in evidence.files)
     if not slot_count:
         return []
-    entries = [f"17-{number}" for number in range(slot_count)]
+    entries = [f"{_DIMM_TYPE}-{number}" for number in range(slot_count)]
     texts = [evidence.files.get(f"{SECTION}/{entry}", "") for entry in entries]
     slots = smbios.slot_names([(_value(text, "Locator"), _value(text, "Bank Locator")) for text in texts])
     installed = [
@@ -123,7 +127,8 @@ def lines(evidence: Evidence, record: Record, attribute: str) -> Iterator[tuple[
     if isinstance(record, Dimm) and attribute in DIMM_LINES:
         wanted = [(f"{SECTION}/{record.entry}", DIMM_LINES[attribute])]
     elif isinstance(record, Host) and attribute in HOST_LINES:
-        wanted = [(f"{SECTION}/{HOST_LINES[attribute][1]}", HOST_LINES[attribute][2])]
+        _, entry, line_name = HOST_LINES[attribute]
+        wanted = [(f"{SECTION}/{entry}", line_name)]
     elif attribute == "dimm_count":
         wanted = [(path, "Size") for path in evidence.files]
     else:

@@ -49,15 +49,16 @@ VENDORS = {
     "Intel": "8086",
     "Advanced Micro Devices, Inc. [AMD/ATI]": "1002",
 }
-#: Only their ids tell whether these makers' devices are hardware, or a cloud's attachments.
+#: For these makers, only a device's ids show whether it is hardware, or something that a cloud has attached.
 _HYPERVISORS = re.compile(r": (Red Hat|Amazon|Google|Microsoft|VMware)\b")
+#: The bit in the ACS Control register for each flag that lspci prints.
 _ACS_BITS = {"ReqRedir+": 0x04, "CmpltRedir+": 0x08, "EgressCtrl+": 0x20}
 
 
 def keep(output: str, is_whole: bool) -> Evidence:
     """Return the lines of lspci's output that give a field, in a file for each PCI function.
 
-    `output` may be that of several runs. `is_whole` says whether any of them listed every device.
+    `output` may hold several runs of lspci. `is_whole` says whether any of them listed every device.
     """
     _, *parts = _HEADER.split(output)
     blocks: dict[str, list[str]] = {}
@@ -69,6 +70,7 @@ def keep(output: str, is_whole: bool) -> Evidence:
 
 
 def _is_verbose(block: str) -> bool:
+    """Return whether a device's lines come from `lspci -v` or `-vv`."""
     return bool(re.search(r"(?m)^(Flags:|Control:|!!!)", block))
 
 
@@ -96,11 +98,11 @@ def _id_files(block: str) -> dict[str, str | None]:
         default="",
     )
     kind, _, names = header.partition(": ")
-    base = search(r"(?:^|\[|Class )([0-9a-f]{4})\]?$", kind) or CLASSES.get(kind)
+    pci_class = search(r"(?:^|\[|Class )([0-9a-f]{4})\]?$", kind) or CLASSES.get(kind)
     vendor, device = _ids(names)
     board_vendor, board = _ids(search(r"^Subsystem:(.*)", block) or "")
     return {
-        "class": base and base + (search(r"\(prog-if ([0-9a-f]{2})", block) or "00"),
+        "class": pci_class and pci_class + (search(r"\(prog-if ([0-9a-f]{2})", block) or "00"),
         "vendor": vendor,
         "device": device,
         "revision": None if _is_dead(block) else search(r"\(rev ([0-9a-f]{2})\)", header) or "00",
@@ -109,10 +111,15 @@ def _id_files(block: str) -> dict[str, str | None]:
     }
 
 
+def _is_bridge(block: str) -> bool:
+    return (_id_files(block)["class"] or "").startswith(CLASSES["PCI bridge"])
+
+
 def _link_files(block: str) -> dict[str, str | None]:
     """Return the sysfs files for a device's link width and speed."""
     speed, limit = (search(rf"^Lnk{name}:.*Speed ([\d.]+) ?GT/s", block) for name in ("Sta", "Cap"))
-    # Where firmware has capped a link, the two registers differ, and so do kernels in which one they show.
+    # If firmware has capped a link, LnkCap and LnkCap2 differ. Some kernels show the one and some the other,
+    # so the limit is then unknown.
     if search(r"^LnkCap2:.*?([\d.]+)GT/s", block) not in (None, limit):
         limit = None
     return {
@@ -128,6 +135,7 @@ def _register_files(block: str) -> dict[str, str | None]:
     """Return a device's Device Control and ACS registers, as the probe stores them."""
     files: dict[str, str | None] = {}
     if sizes := re.search(r"MaxPayload (\d{3,4}) bytes, MaxReadReq (\d{3,4})", block):
+        # The register holds 0 for 128 bytes, 1 for 256, 2 for 512, and so on.
         payload, request = (max(int(size).bit_length() - 8, 0) for size in sizes.groups())
         control = payload << cards.MAX_PAYLOAD_BIT | request << cards.MAX_READ_REQUEST_BIT
         acs = sum(bit for name, bit in _ACS_BITS.items() if name in (search(r"^ACSCtl:(.*)", block) or ""))
@@ -142,14 +150,17 @@ def _blocks(evidence: Evidence) -> dict[str, str]:
 
 def _paths(blocks: Mapping[str, str]) -> dict[str, list[str]]:
     """Return each function's path, by its address: its bridges, root port first, and then itself."""
-    bridges = {
-        f"{address.partition(':')[0]}:{bus}": address
-        for address, block in blocks.items()
-        if (bus := search(r"^Bus:.*secondary=([0-9a-f]{2})", block)) and bus > address[-7:-5]
-    }
+    bridge_of_bus = {}
+    for address, block in blocks.items():
+        domain, _, rest = address.partition(":")
+        bus = rest.partition(":")[0]
+        bus_below = search(r"^Bus:.*secondary=([0-9a-f]{2})", block)
+        if bus_below and bus_below > bus:
+            bridge_of_bus[f"{domain}:{bus_below}"] = address
     paths: dict[str, list[str]] = {}
     for address in sorted(blocks):  # A bridge's bus has a lower number than those below it.
-        paths[address] = [*paths.get(bridges.get(address[:-5], ""), []), address]
+        bridge = bridge_of_bus.get(address.rpartition(":")[0], "")
+        paths[address] = [*paths.get(bridge, []), address]
     return paths
 
 
@@ -158,9 +169,11 @@ def _virtual_functions(blocks: Mapping[str, str]) -> Iterator[str]:
     for address, block in blocks.items():
         if sriov := re.search(r"Number of VFs: (\d{1,4}),.*\nVF offset: (\d{1,5}), stride: (\d{1,5})", block):
             count, offset, stride = map(int, sriov.groups())
-            first = int(address[-7:-5], 16) * 256 + int(address[-4:-2], 16) * 8 + int(address[-1]) + offset
+            domain, bus, device, function = re.split("[:.]", address)
+            # As one number, an address has 8 bits for the bus, 5 for the device and 3 for the function.
+            first = int(bus, 16) * 256 + int(device, 16) * 8 + int(function) + offset
             for number in (first + index * stride for index in range(min(count, len(blocks)))):
-                yield f"{address[:-8]}:{number >> 8:02x}:{number >> 3 & 31:02x}.{number & 7}"
+                yield f"{domain}:{number >> 8:02x}:{number >> 3 & 31:02x}.{number & 7}"
 
 
 def _device_files(block: str, ids: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -179,7 +192,7 @@ def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
     for address, block in blocks.items():
         folder, ids = f"{DEVICES}/{address}", _id_files(block)
         if not ids["class"] or (not ids["vendor"] and _HYPERVISORS.search(block)):
-            continue  # It stays in the listing, which then shows that the bus is not whole.
+            continue  # It stays in the listing of the bus, which then shows that a device was not read.
         files |= {f"{folder}/{name}": text for name, text in _device_files(block, ids).items() if text}
         links[folder] = "/".join(paths[address])
         if driver := search(r"^Kernel driver in use:(.*)", block):
@@ -191,7 +204,7 @@ def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
         elif "Virtual Function" in block:
             unread[f"{folder}/physfn"] = "skipped: lspci does not show whose it is"
         if slot := search(r"^Physical Slot:(.*)", block):
-            slots[slot] = address[:-2]
+            slots[slot] = address.rpartition(".")[0]  # A slot's address has no function.
     listed = {DEVICES: evidence.dirs[SECTION]} if SECTION in evidence.dirs else {}
     bus = Evidence("ok", files=files, links=links, dirs=listed, unread=unread)
     in_slots = {f"{SLOTS}/{name}/address": address for name, address in slots.items()}
@@ -203,7 +216,7 @@ def as_sysfs(evidence: Evidence) -> dict[str, Evidence]:
 def without_guesses(evidence: Evidence, records: Iterable[Record]) -> Iterator[Record]:
     """Yield the records without the values that `as_sysfs` guessed, or that need lines lspci left out."""
     blocks = _blocks(evidence)
-    bridges = (block for block in blocks.values() if (_id_files(block)["class"] or "").startswith("0604"))
+    bridges = filter(_is_bridge, blocks.values())
     has_paths = SECTION in evidence.dirs and all("\nBus:" in block or _is_dead(block) for block in bridges)
     has_paths = has_paths and all(map(_is_verbose, blocks.values()))
     for record in records:

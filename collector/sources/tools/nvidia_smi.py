@@ -241,6 +241,7 @@ def _gpu(address: str, gpu_lines: _Lines) -> Gpu:
     values = _simple_fields(gpu_lines)
     device, board = _id_pair(gpu_lines, "device_id"), _id_pair(gpu_lines, "subsystem_id")
     vbios, state = identifier(gpu_lines.text("vbios")), _state(gpu_lines)
+    memory_mib = gpu_lines.number("memory_bytes")
     gpu = Gpu(
         pci_address=address,
         vendor="nvidia",
@@ -252,7 +253,7 @@ def _gpu(address: str, gpu_lines: _Lines) -> Gpu:
         device_id=device and device[1],
         subsystem_id=board and f"{board[2]}:{board[1]}",
         vbios=vbios and vbios.upper(),
-        memory_bytes=(gpu_lines.number("memory_bytes") or 0) << 20 or None,
+        memory_bytes=memory_mib << 20 if memory_mib else None,
         compute_mode=_compute_mode(gpu_lines),
         mig_layout=ABSENT if values["mig_mode"] in (False, ABSENT) else None,
         tray=gpu_lines.number("tray") if values["chassis_serial"] else None,
@@ -265,7 +266,7 @@ def _gpu(address: str, gpu_lines: _Lines) -> Gpu:
 
 
 def _simple_fields(gpu_lines: _Lines) -> dict[str, Any]:
-    """Return the fields that need no more than to be read as their type."""
+    """Return the fields whose text only has to be converted to their type."""
     values: dict[str, Any] = {name: gpu_lines.text(name) for name in _TEXTS}
     for name in _QUANTITIES:
         values[name] = gpu_lines.number(name) or None
@@ -281,7 +282,10 @@ def _simple_fields(gpu_lines: _Lines) -> dict[str, Any]:
 
 
 def _id_pair(gpu_lines: _Lines, name: str) -> re.Match[str] | None:
-    """Match a value such as 0x233010DE. Group 1 is the device's or the board's id, and 2 the vendor's."""
+    """Match a value such as 0x233010DE.
+
+    Group 1 is the id of the device or board, and group 2 the vendor id.
+    """
     return re.fullmatch("(?:0x)?([0-9a-f]{4})([0-9a-f]{4})", (gpu_lines.text(name) or "").lower())
 
 
