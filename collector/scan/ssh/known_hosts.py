@@ -65,15 +65,28 @@ class KnownHosts:
 
     def has(self, name: str, key: HostKey) -> bool:
         """Return whether the file lists this key for this host."""
-        hashed = self._hashed.get(key, ())
-        return key in self.unhashed_keys(name) or any(_matches(hashed_entry, name) for hashed_entry in hashed)
+        return key in self.unhashed_keys(name) or self._has_hashed(name, key)
+
+    def _has_hashed(self, name: str, key: HostKey) -> bool:
+        """Return whether a hashed line lists this key for this host.
+
+        Hosts that boot from one image share a key, which can then have thousands of lines. Each line is for
+        one host, so a line that has matched moves to the end, and the next host tries it last.
+        """
+        entries = self._hashed.get(key, [])
+        for entry in entries.copy():
+            if _matches(entry, name):
+                entries.append(entry)  # Before the removal, so that no other thread can miss it.
+                entries.remove(entry)
+                return True
+        return False
 
     def keys(self, name: str) -> list[HostKey]:
         """Return all the keys of a host. This is slow, because it tries every hashed line."""
         hashed = [
             key
             for key, lines in list(self._hashed.items())
-            if any(_matches(hashed_entry, name) for hashed_entry in lines)
+            if any(_matches(hashed_entry, name) for hashed_entry in lines.copy())
         ]
         return [*self.unhashed_keys(name), *hashed]
 
