@@ -18,7 +18,7 @@ _NEWEST_INVENTORY = (
 
 
 def hosts_and_groups(location: str) -> list[str]:
-    """Return the names of the hosts, and those of the stored inventory's groups with their `@`."""
+    """Return the names of the hosts, and of the stored inventory's groups with their `@`."""
     names = _column(location, "SELECT name FROM host_names")
     for document in _column(location, _NEWEST_INVENTORY):
         with contextlib.suppress(ValueError, LookupError, TypeError):

@@ -80,7 +80,7 @@ def _best_guess(line: Line) -> _Span:
 
 
 def _clocks(line: Line) -> frozenset[Callable[[Line], _Span]]:
-    """Return those of `_since_boot` and `_time_of_day` that give a time for this line."""
+    """Return the clocks, out of `_since_boot` and `_time_of_day`, that give a time for this line."""
     return frozenset(clock for clock in (_since_boot, _time_of_day) if clock(line))
 
 

@@ -34,7 +34,7 @@ RUN = re.compile(r"(?am)^(\d{1,16}|-) (\d{1,15}|-) (\d{1,16}) (\d{1,15}) (.*)")
 
 
 class Line(NamedTuple):
-    """One line of the kernel's, or a run of lines that differ only in numbers."""
+    """One line of the kernel's log, or a run of lines that differ only in numbers."""
 
     at: datetime
     #: False if the log had no time of day, or only a rough one, so that `at` is a guess.
@@ -65,7 +65,7 @@ class Line(NamedTuple):
 
     @property
     def has_no_clock(self) -> bool:
-        """Whether its log had no time of either kind, as that of `dmesg -t` has. Its uptime is then 0."""
+        """Whether its log had no times at all, as with `dmesg -t`. Its uptime is then 0."""
         return not self.is_dated and self.uptime == 0
 
 

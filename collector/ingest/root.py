@@ -69,7 +69,7 @@ def _logs(root: Root) -> Iterator[str]:
 
 
 def _sos_commands(root: Root) -> dict[str, str]:
-    """Return the paths of an sos report's files of command output that inv reads, by command line."""
+    """Find the saved outputs of commands in an sos report. Return each path by its command line."""
     paths = {}
     for folder in (f"{SOS_COMMANDS}/{plugin}" for plugin in SOS_PLUGINS):
         for name in _names(root, folder):

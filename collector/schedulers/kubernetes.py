@@ -126,7 +126,7 @@ def _gpus(values: Mapping[str, str], folder: str) -> dict[str, int]:
 
 
 def _replicas(values: Mapping[str, str], resource: str) -> int | None:
-    """Return how often each device is offered. Only NVIDIA's are shared, by its own plugin or by HAMi."""
+    """Return how often each device is offered. Only NVIDIA's GPUs are shared, by its plugin or by HAMi."""
     if not resource.startswith("nvidia.com/"):
         return 1
     # The annotation stays when HAMi is removed. The capacity is then that of whole GPUs again.

@@ -58,7 +58,7 @@ def merge(
 
 
 def _our_name(archive: Archive, their_name: str, text: str | None) -> str:
-    """Return our name for a fabric of the other archive. `text` is that of its last walk.
+    """Return our name for a fabric of the other archive. `text` is the fabric's last walk.
 
     The names may differ, since two sites can each have a fabric that is named "compute".
     """

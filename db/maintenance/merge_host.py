@@ -123,7 +123,7 @@ def _corrected_retirements(connection: Connection, host_id: int, rows: list[Row]
 
 
 def in_our_runs(host: Host, kept_runs: Mapping[int, int]) -> Host:
-    """Return the host with our ids of runs on its observations, and without those of forgotten runs.
+    """Return the host with our run ids on its observations. Observations of forgotten runs are dropped.
 
     `kept_runs` has our id for each of their runs that is not forgotten.
     """

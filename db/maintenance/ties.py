@@ -1,4 +1,4 @@
-"""Put a host's observations of one instant in an order that does not depend on that of the merges."""
+"""Order a host's observations of one instant, in the same way whichever archive was merged first."""
 
 from collections.abc import Sequence
 from itertools import groupby

@@ -58,7 +58,7 @@ def _of_runs(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def later_than(connection: Connection, limit: datetime) -> list[Run]:
-    """Return the runs whose observations or inventory would hide those of a run at `limit`, in order."""
+    """Return, in order, the runs that would hide the observations or the inventory of a run at `limit`."""
     # Narrow down the runs first, which keeps this quick. A run's end counts too, since the clock may have
     # jumped during it.
     may_be_later = or_(SCANS.c.started_at > limit, SCANS.c.finished_at > limit, SCANS.c.finished_at.is_(None))

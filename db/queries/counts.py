@@ -53,7 +53,7 @@ def at_time(
 def hosts_with_steps(
     connection: Connection, subject: type[Record], host_ids: Iterable[int], since: datetime
 ) -> list[int]:
-    """Return those of these hosts on which a counter of a subject has taken another count since a time."""
+    """Return the hosts, among these, on which any counter of a subject has changed since a time."""
     has_step = exists().where(COUNTS.c.series_id == COUNT_SERIES.c.id, COUNTS.c.valid_from > since)
     query = select(COUNT_SERIES.c.host_id).distinct().filter_by(subject=subject.subject).where(has_step)
     return [host_id for (host_id,) in rows_among(connection, query, COUNT_SERIES.c.host_id, host_ids)]

@@ -38,7 +38,7 @@ def boots(
     until: datetime | None = None,
     up_to_id: int | None = None,
 ) -> dict[int, Boots]:
-    """Return each host's boots, without those of saved logs that a later probe shows not to have happened."""
+    """Return each host's boots. A boot from a saved log is left out if a later probe disproves it."""
     rows = boot_rows(connection, host_ids)
     in_doubt = [
         host_id for host_id, by_id in rows.items() if any(boot.is_from_log for boot in by_id.values())

@@ -61,7 +61,7 @@ class Term(NamedTuple):
 
 
 def terms(connection: Connection) -> list[Term]:
-    """Return the terms in order. The last is that of the given inventory, if there is one."""
+    """Return the terms in order. If an inventory was given, its term is the last."""
     query = select(SCANS.c.inventory_id, SCANS.c.started_at).order_by(SCANS.c.started_at, SCANS.c.id)
     all_terms: list[Term] = []
     for inventory_id, at in connection.execute(query):

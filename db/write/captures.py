@@ -91,7 +91,7 @@ def store(connection: Connection, capture: Capture) -> int:
 
 
 def replace_readings(connection: Connection, by_host: Mapping[int, Mapping[str, str]]) -> None:
-    """Store the volatile readings of these hosts, in place of those of their earlier captures."""
+    """Store the volatile readings of these hosts, and replace their earlier readings."""
     if by_host:
         connection.execute(delete(READINGS).where(READINGS.c.host_id.in_(by_host)))
         rows = [

@@ -25,7 +25,7 @@ NOT_DERIVED = 0
 def store(
     connection: Connection, scan_id: int, result: WalkResult, listed_names: Collection[str] = ()
 ) -> None:
-    """Store a walk. `listed_names` are those of the inventory's fabrics."""
+    """Store a walk. `listed_names` has the names of the inventory's fabrics."""
     if result.text is None:
         assert result.fabric is not None
         add(connection, scan_id, result.fabric, result)
@@ -141,7 +141,7 @@ def _save_versions(
     stored: StoredWalk,
     records: Iterable[tuple[Any, ...]],
 ) -> None:
-    """End the fabric's rows that no longer hold, and begin those of the new records."""
+    """End the fabric's rows that no longer hold, and begin rows for the new records."""
     query = select(table.c.id, *table.c[columns]).filter_by(fabric=stored.fabric, valid_to=None)
     unmatched_ids = {tuple(cells): row_id for row_id, *cells in connection.execute(query)}
     start: Mapping[str, str | datetime] = {"fabric": stored.fabric, "valid_from": stored.observed_at}

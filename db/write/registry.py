@@ -21,7 +21,7 @@ class Registered(NamedTuple):
 
 
 def known(connection: Connection, names: Sequence[str]) -> dict[str, Registered]:
-    """Return the rows of those of these hosts that the archive has, by name."""
+    """Return the row of each of these hosts, by name. Hosts that the archive lacks are left out."""
     rows = rows_among(connection, select(*HOST_NAMES.c[Registered._fields]), HOST_NAMES.c.name, names)
     return {row.name: Registered._make(row) for row in rows}
 

@@ -66,7 +66,7 @@ def undo(connection: Connection, host_id: int) -> None:
 
 
 def add(connection: Connection, host_id: int, retirements: Iterable[Retirement]) -> None:
-    """Add retirements to those of a host, and update whether it is retired.
+    """Add retirements to a host's record, and update whether it is retired.
 
     If the host already has one with the same stamp, the earlier date wins, and one that was undone stays
     undone.

@@ -57,7 +57,7 @@ def print_whole_head(host: HostState, health: Sequence[Line] | None, notes: Sequ
 
 
 def _fitted(health_rows: Rows, note_rows: Rows, room: int) -> Rows:
-    """Return the rows of health, and then those of the notes.
+    """Return the rows about the host's health, and then a row for each note.
 
     If they need more than `room` lines, the last rows of health are replaced by one row that counts them.
     """

@@ -103,7 +103,7 @@ def _print_entries(news: News) -> bool:
 
 
 def _document(news: News) -> dict[str, object]:
-    """Return the keys that the JSON of the mail and that of `inv status` share."""
+    """Return the part of the JSON that the mail and `inv status` share."""
     document: dict[str, object] = {}
     for channel in CHANNELS.values():
         document[f"{channel.json_prefix}failed"] = [

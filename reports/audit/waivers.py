@@ -38,7 +38,7 @@ def _names_of(field: str) -> list[str | None]:
     return [field, *(name for name, _, fact in fields.all_fields().values() if fact.counts == field)]
 
 
-def covers_gap(waiver: Waiver, unchecked: Unchecked, at: datetime) -> bool:
+def covers_unchecked(waiver: Waiver, unchecked: Unchecked, at: datetime) -> bool:
     """Return whether a waiver covers a rule that could not be checked."""
     return waiver.covers(unchecked.host, unchecked.field, at, unchecked.rule, is_unchecked=True)
 
@@ -91,7 +91,7 @@ def _matches_present(
     if waiver.cves or (waiver.values and _has_value(waiver, state, state.now)):
         return True
     if (waiver.rules or waiver.unchecked_only) and any(
-        covers_gap(waiver, unchecked, state.now) for unchecked in unchecked_rules
+        covers_unchecked(waiver, unchecked, state.now) for unchecked in unchecked_rules
     ):
         return True
     return any(covers_any_part(waiver, finding, state.now) for finding in findings)

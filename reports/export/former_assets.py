@@ -113,7 +113,7 @@ def _subjects_of(leavings: Sequence[Change]) -> set[type[Record]]:
 
 
 def _named_by(leavings: Sequence[Change], earlier: Sequence[Asset]) -> Iterator[Asset]:
-    """Yield those of the `earlier` assets that these changes name, by their component or by an id."""
+    """Yield each of the `earlier` assets that these changes name, by its component or by an id."""
     places = {(change.field.partition(".")[0], change.component) for change in leavings}
     old_ids = {change.old for change in leavings}
     for asset in earlier:

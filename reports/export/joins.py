@@ -39,7 +39,7 @@ def with_fields(
     until: datetime | None,
     subject: type[Record] | None = None,
 ) -> Table:
-    """Add those of the wanted columns that the table lacks, and that name a label or a field.
+    """Add each wanted column that the table lacks, if it names a label or a field.
 
     `subject` is set if each row is a record of it.
     """

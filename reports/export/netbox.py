@@ -155,7 +155,7 @@ class _NetBox:
         return list(self._dcim.devices.filter(name__ie=host)) or list(self._dcim.devices.filter(**other))
 
     def _update_modules(self, device: Any, assets: Sequence[Asset]) -> Iterator[tuple[str, str, str]]:
-        """Add or update a module for each asset, and set those of missing parts offline."""
+        """Add or update a module for each asset, and set the modules of missing parts offline."""
         bays = {bay.name: bay.id for bay in self._dcim.module_bays.filter(device_id=device.id)}
         modules = {module.module_bay.id: module for module in self._dcim.modules.filter(device_id=device.id)}
         entered_by_hand = [module for module in modules.values() if not _has_our_tag(module)]

@@ -76,7 +76,8 @@ def _info_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
         samples = []
         for labels, record in _records(known, subject):
             samples.append((labels | {name: getattr(record, name) for name in names}, 1))
-        yield from _metric(f"inv_{subject.subject}_info", "Always 1; the labels have the facts", samples)
+        description = f"Describes each {subject.subject} in its labels. The value is always 1"
+        yield from _metric(f"inv_{subject.subject}_info", description, samples)
 
 
 def _gauge_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:

@@ -90,7 +90,7 @@ def _choose_hosts(
     fleet: Fleet,
     until: datetime | None,
 ) -> set[str]:
-    """Return those of the judged hosts that match the patterns. To name a retired host is an error."""
+    """Return the judged hosts that match the patterns. To name a retired host is an error."""
     if not patterns:
         return hosts
     retired = observations.retired(connection, until).keys()

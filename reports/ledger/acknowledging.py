@@ -56,7 +56,7 @@ def acknowledge(archive: Archive, request: ledger.Request, terms: Terms) -> list
 
 
 def _named(connection: Connection, patterns: Sequence[str], fleet: Fleet) -> Listing:
-    """Return a listing whose findings are those of the hosts and the switches that the patterns name."""
+    """Return a listing with the findings of the hosts and the switches that the patterns name."""
     titles = fabrics.switch_titles(connection, None)
     if not titles:
         return ledger.read_stored(connection, patterns, fleet)

@@ -194,4 +194,4 @@ def _is_of_interest(split: Split, hosts: set[str], fleet: Fleet, now: datetime) 
 
 
 def _is_waived(unchecked_rule: Unchecked, fleet: Fleet, now: datetime) -> bool:
-    return any(waivers.covers_gap(waiver, unchecked_rule, now) for waiver in fleet.waivers)
+    return any(waivers.covers_unchecked(waiver, unchecked_rule, now) for waiver in fleet.waivers)

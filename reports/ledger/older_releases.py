@@ -61,7 +61,7 @@ def _was_open_at(connection: Connection, last_mail: Bookmark) -> WasReported:
 
 
 def _announced(listing: Listing, was_reported: WasReported) -> dict[Key, Announcement]:
-    """Return the announcements for those of the listing's findings that pass the test `was_reported`."""
+    """Return an announcement for each listed finding that passes the test `was_reported`."""
     rows = []
     for row in listing.findings:
         rows.append(replace(row, parts=tuple(part for part in row.parts if was_reported(part.entry))))

@@ -85,7 +85,7 @@ def _has_other_unchecked_rules(
 def _with_new_errors(
     findings: Sequence[Finding], faults: Sequence[Finding], fleet: Fleet
 ) -> list[Finding] | None:
-    """Return `findings`, with those of the rules for errors replaced by the new ones in `faults`.
+    """Return `findings`, in which the new `faults` replace the old findings of the rules for errors.
 
     Return None if the inventory names the field of such an error, since it may then excuse the finding.
     """

@@ -70,7 +70,7 @@ class News:
         return bool(self._unacknowledged_outages() or has_findings or has_warning or is_incomplete)
 
     def _unacknowledged_outages(self) -> list[SourceStatus]:
-        """Return the outages, without those of hosts whose `not-seen` is acknowledged."""
+        """Return the outages. A host is left out if its `not-seen` finding is acknowledged."""
         known_down = {row.host for row in self.listing.acknowledged if row.rule is rules.NOT_SEEN}
         return [
             status for status in self.outages if status.channel is not HOST or status.host not in known_down

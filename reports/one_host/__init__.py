@@ -1,1 +1,1 @@
-"""What inv tells about one host: its health, its main facts, and its life or that of one of its parts."""
+"""What inv tells about one host: its health, its main facts, and the life of the host or of a part."""

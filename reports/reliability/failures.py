@@ -29,6 +29,8 @@ _DEVICE_TYPES = {subject.subject for subject in DEVICE_SUBJECTS}
 
 
 class Place(NamedTuple):
+    """Where a part sits: its host, its type such as gpu, and its PCI address or slot."""
+
     host: str
     type: str
     #: Empty for the host itself, and for a part that nothing names.
@@ -75,7 +77,7 @@ def within(
 
 
 def _critical_events(connection: Connection, hosts: Container[str], span: Span) -> list[Event]:
-    """Return the critical incidents of these hosts, without those of boots from before inv watched them."""
+    """Return the critical incidents of these hosts. Boots from before inv watched a host are left out."""
     start, end = span
     incidents = stored_events.incidents(connection, [CRITICAL], since=start, until=end)
     of_hosts = [incident for incident in incidents if incident.host in hosts]
@@ -97,7 +99,10 @@ class _Parts:
                 self._stays[Place(names[stay.host_id], subject.subject, stay.component or "")].append(stay)
 
     def place(self, host: str, component: str) -> Place:
-        """Return the place of the part that a host has had at an address, or else that of the host."""
+        """Return what a failure of a component counts against: a part of some type, or the host itself.
+
+        `component` is a PCI address or a slot. If the host has never had a part there, the host is blamed.
+        """
         for subject in DEVICE_SUBJECTS:
             place = Place(host, subject.subject, card_of(subject.subject, component))
             if place in self._stays:

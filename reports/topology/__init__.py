@@ -65,7 +65,7 @@ class Topology:
 
 
 def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
-    """Return the agents in the runtime's order, without those of GPUs that amdgpu does not have.
+    """Return the agents in the runtime's order. An agent is left out if amdgpu does not have its GPU.
 
     An agent that could not be read keeps its last known position.
     """

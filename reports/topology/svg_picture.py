@@ -51,7 +51,7 @@ def _places_on_ring(gpus: list[TopologyGpu], centre: Point, radius: float) -> di
 
 
 def _gpu_colours(topology: Topology) -> dict[str, str]:
-    """Return each GPU's colour by PCI address: that of its hive, or that of NVLink."""
+    """Return each GPU's colour, by PCI address. Each hive has a colour, and so has NVLink."""
     colours = {gpu.pci_address: _colour(topology, gpu.hive_id) for gpu in topology.gpus}
     for path in topology.paths:
         if path.count:

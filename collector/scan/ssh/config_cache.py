@@ -104,7 +104,7 @@ class ConfigCache:
 
 
 class _Patterns(NamedTuple):
-    """The words of all `Host` and `HostName` lines, and those of them that are globs."""
+    """The words of all `Host` and `HostName` lines. `globs` has the words with wildcards."""
 
     names: set[str]
     globs: list[str]
@@ -130,7 +130,7 @@ def _host_patterns(ssh: str, only_file: str | None) -> _Patterns | None:
 
 
 def _lines(globs: Iterable[str], depth: int = 0) -> Iterator[str]:
-    """Yield each line of the files as `keyword arguments`, and those of any file that they may include."""
+    """Yield each line of the files, and of any file that they include, as `keyword arguments`."""
     for path in (path for pattern in globs for path in glob.glob(os.path.expanduser(pattern))):
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):
             continue

@@ -1,4 +1,4 @@
-"""Rules for memory: the host's and the GPUs'."""
+"""Rules for the memory of hosts and of GPUs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
