@@ -88,7 +88,10 @@ class Archive:
             raise InputError(f"{self.name}: {message}") from error
 
     def schema(self, connection: Connection) -> Schema:
-        """Return whether the archive is empty, older or current. Raise an error for anything else."""
+        """Return whether the archive is empty, from an older release, or up to date.
+
+        Raise an error if the database is not an inv archive, or is from a newer release.
+        """
         tables = set(inspect(connection).get_table_names())
         if not tables and self.store.is_blank():
             return Schema.NONE
@@ -149,6 +152,7 @@ def open_existing(location: str) -> Archive:
 
 @contextlib.contextmanager
 def _existing(location: str, write: bool) -> Iterator[Connection]:
+    """Open one transaction on an archive. Raise an error if the archive is empty or needs an upgrade."""
     with (
         Archive(location, write=write) as archive,
         archive.transaction(write=write) as connection,

@@ -85,16 +85,17 @@ class Records(dict[Row, Record]):
 
 
 def add_counts(facts: Snapshot, counts: Counts) -> None:
-    """Give the records that were made from rows their counts."""
+    """Set the error counters of the records in `facts`. Rows lack these values, which are stored apart."""
     for ref, values in counts.items():
         if ref in facts:
             facts[ref] = replace(facts[ref], **values)
 
 
 def of_track(rows: Rows, track: str | None) -> Rows:
-    """Return only the rows of one track's subjects.
+    """Return only the rows that one source of data is responsible for.
 
-    An observation says nothing about another track's subjects, not even that they went unread.
+    `track` is None for the host itself, or names another source, such as its BMC. An observation of the BMC
+    says nothing about the host's own records, not even that they went unread.
     """
     tables = {subject.table for subject in SUBJECTS if sources.track_of(subject.subject) == track}
     stale = {row_id: row for row_id, row in rows.get(STALE, {}).items() if sources.track_of(row[0]) == track}
@@ -102,7 +103,7 @@ def of_track(rows: Rows, track: str | None) -> Rows:
 
 
 def stale_cells(row: Row) -> dict[FieldRef, datetime]:
-    """Return the fields that a row of the table `stale` names, each with when it was last read."""
+    """Return the unread fields that a row of the table `stale` names, with when each was last read."""
     *place, columns, last_read = row
     return {(Ref(*place), name): last_read for name in columns.split()}
 
@@ -118,6 +119,7 @@ class Stored:
     def __init__(
         self, rows: Rows, counts: Counts, seen_at: datetime | None, records: Mapping[str, Records]
     ) -> None:
+        """Build a host's facts from its current rows and error counts, and remember each record's row id."""
         self.known, self._rows = KnownFacts(seen_at=seen_at), rows
         self._ids: dict[Ref, int] = {}
         for table, by_id in rows.items():
@@ -130,7 +132,10 @@ class Stored:
         add_counts(self.known.facts, counts)
 
     def edits(self, after: KnownFacts) -> Edits:
-        """Return the rows to end and to begin, and the counts to store, so that they give `after`."""
+        """Return the database edits that change the host's stored facts into `after`.
+
+        These are the rows that are no longer valid, the new rows, and the error counts that have changed.
+        """
         ended, begun = defaultdict(list), defaultdict(list)
         counts: dict[FieldRef, int | None] = {}
         before = self.known.facts
@@ -153,7 +158,7 @@ class Stored:
 
 
 def _counts(record: Record | None) -> dict[str, int]:
-    """Return the count of each counter that has one."""
+    """Return a record's error counters by name, without those that have no value."""
     if record is None:
         return {}
     values = {name: getattr(record, name) for name in record.counters()}
@@ -161,7 +166,10 @@ def _counts(record: Record | None) -> dict[str, int]:
 
 
 def _changed_counts(ref: Ref, old: Record | None, new: Record | None) -> dict[FieldRef, int | None]:
-    """Return the counts to store. A counter that is first seen at 0 needs none."""
+    """Return the error counters that differ between two versions of a record, with their new values.
+
+    A counter without a value is compared as 0, so nothing is stored for one that is first seen at 0.
+    """
     before, after = _counts(old), _counts(new)
     names = sorted(before.keys() | after.keys())
     return {(ref, name): after.get(name) for name in names if before.get(name, 0) != after.get(name, 0)}
@@ -177,6 +185,10 @@ def _row(record: Record) -> Row:
 
 
 def _stale_rows(stale: Mapping[FieldRef, datetime]) -> set[Row]:
+    """Build the rows of the table `stale` from the fields that could not be read, and when each last was.
+
+    The fields of one record that were last read at the same time share a row.
+    """
     columns = defaultdict(list)
     for (ref, name), last_read in stale.items():
         columns[ref, last_read].append(name)

@@ -26,38 +26,46 @@ def explain(
     differences: Sequence[Difference],
     earlier: Callable[[Difference], Iterable[Change]] = lambda _: (),
 ) -> list[Change]:
-    """Return each difference as a change, with its cause.
+    """Return each difference between two snapshots as a change, marked with the change that caused it.
 
-    `earlier` gives the changes that were found while a difference's field could not be read.
+    For example, the ports of a NIC disappear because the NIC was removed. `earlier` is for a field that could
+    not be read for some time: it returns the changes found in that time, which may be causes too.
     """
     pairs = defaultdict(list)
     for pair in pairing.pairs:
         pairs[pair.record.subject].append(pair)
 
     # A consequence may not be the cause of anything else, or it would hide more than its own cause does.
-    everything = _candidates(differences)
-    roots = [difference for difference in differences if not _cause(difference, everything, pairs)]
-    candidates = _candidates(roots)
+    all_candidates = _candidates(differences)
+    without_cause = [
+        difference for difference in differences if not _cause(difference, all_candidates, pairs)
+    ]
+    candidates = _candidates(without_cause)
     causes = []
     for difference in differences:
         cause = _cause(difference, candidates, pairs)
         causes.append(cause or _cause(difference, _past_candidates(earlier(difference)), pairs))
 
     # A changed count adds nothing to the records that came or went, so it gets their cause.
-    of_records = defaultdict(set)
+    causes_by_field = defaultdict(set)
     for difference, cause in zip(differences, causes, strict=True):
-        of_records[difference.change.field].add(cause or difference.change.field)
+        causes_by_field[difference.change.field].add(cause or difference.change.field)
     changes = []
     for difference, cause in zip(differences, causes, strict=True):
         counted = difference.fact.counts if difference.fact else None
-        if counted and of_records[counted]:
-            cause = counted if counted in of_records[counted] else min(of_records[counted])
+        if counted and causes_by_field[counted]:
+            cause = counted if counted in causes_by_field[counted] else min(causes_by_field[counted])
         changes.append(replace(difference.change, cause=cause))
     return changes
 
 
 def _cause(difference: Difference, candidates: Candidates, pairs: dict[str, list[Pair]]) -> str | None:
-    """Return the first of a difference's declared causes that has happened, and explains it."""
+    """Return the name of the field or kind of record whose change caused this difference, or None.
+
+    The schema lists the possible causes of each field. The first one that is among `candidates`, the changes
+    that did happen, and that applies to the same device, is returned. `pairs` has the host's old and new
+    records, by kind of record.
+    """
     fact, record = difference.fact, difference.pair.record
     is_device = isinstance(record, Device)
     if fact and difference.pair.kind is PairKind.REPLACED and (fact.kind is Kind.IDENTITY or not is_device):
@@ -85,9 +93,10 @@ def _cause(difference: Difference, candidates: Candidates, pairs: dict[str, list
 
 
 def _owner_that_came_or_went(devices: Devices, candidates: Candidates) -> str | None:
-    """Return the subject of one of these devices that was added or removed, or None.
+    """If one of `devices` was added or removed, return its kind, such as "nic". Otherwise return None.
 
-    Records that belong to a device, such as its ports, come and go with it.
+    This gives the cause for a record that comes and goes with its device, such as a NIC's port. `candidates`
+    has the changes that happened.
     """
     for device in DEVICE_SUBJECTS:
         if any(devices & cause.places for cause in candidates.get(device.subject, ())):
@@ -96,9 +105,10 @@ def _owner_that_came_or_went(devices: Devices, candidates: Candidates) -> str | 
 
 
 def _is_odd_one_out(difference: Difference, causes: list[Symptom], pairs: dict[str, list[Pair]]) -> bool:
-    """Return whether only a few similar records changed in the same way as this one.
+    """Return whether only a few of the similar records got the same new value as this one.
 
-    A sweeping cause would have changed them all alike, so it then does not explain this change.
+    Some causes, such as a new driver, change a field on all similar devices in the same way. If only one GPU
+    of eight has the new value, then such a cause does not explain the change.
     """
     fact, old, change = difference.fact, difference.pair.old, difference.change
     if fact is None or old is None or fact.kind is not Kind.SPEC:
@@ -116,7 +126,11 @@ def _is_odd_one_out(difference: Difference, causes: list[Symptom], pairs: dict[s
 
 
 def _ends_differ(ends: Devices, cause: str, pairs: dict[str, list[Pair]]) -> bool:
-    """Return whether a link's two devices differ, before or after, in a field that keeps them apart."""
+    """Return whether the two devices of a link differ in the field `cause`, before or after the change.
+
+    Devices that differ in such a field cannot be linked, so only then does the field explain a change of the
+    link. `ends` has the addresses of the two devices.
+    """
     _, subject, fact = FIELD_GRAPH.separates[cause]
     linked = [pair for pair in pairs[subject.subject] if _devices(pair) & ends]
     old_values = {getattr(pair.old, fact.attribute, None) for pair in linked}
@@ -125,7 +139,10 @@ def _ends_differ(ends: Devices, cause: str, pairs: dict[str, list[Pair]]) -> boo
 
 
 def _devices(pair: Pair) -> Devices:
-    """Return the devices that a pair of records belongs to, on each side."""
+    """Return the addresses of the devices that a record belongs to, in the old and in the new snapshot.
+
+    An example is {("old", "0000:05:00.0"), ("new", "0000:06:00.0")}.
+    """
     old, new, _ = pair
     sides = (("old", old.owners() if old else ()), ("new", new.owners() if new else ()))
     return frozenset((side, address) for side, owners in sides for address in owners)
@@ -151,6 +168,7 @@ def _symptom(change: Change, devices: Devices) -> Symptom:
 
 
 def _by_name(symptoms: Iterable[Symptom]) -> Candidates:
+    """Index changes by each of their names, such as "gpu" and "gpu removed", to look up possible causes."""
     candidates: Candidates = defaultdict(list)
     for symptom in symptoms:
         for name in symptom.names:

@@ -32,7 +32,11 @@ class Difference(NamedTuple):
 
 
 def differences(pairing: Pairing, kinds: Iterable[Kind]) -> list[Difference]:
-    """Return what differs in the fields of these kinds. A value that is unknown on a side never differs."""
+    """Return the differences between the old and the new record of each pair.
+
+    Only fields of the given `kinds`, such as spec or identity, are compared. A value that is unknown in
+    either record is no difference.
+    """
     wanted = set(kinds)
     old_addresses = {after: before for before, after in pairing.addresses.items()}
     return [
@@ -51,6 +55,7 @@ def _of_device(pair: Pair, old_addresses: dict[str, str]) -> Iterator[Difference
     old, new, kind = pair
 
     def difference(record: Record, before: Value, after: Value, basis: tuple[FieldRef, ...]) -> Difference:
+        """Build the difference for a whole record. `basis` has the fields that showed the old state."""
         if isinstance(record, Entry):
             change = _change(record, record.field_name(record.open_attribute()), kind.value, before, after)
             return Difference(change, record.fact_of(record.open_attribute()).kind, pair, None, basis)

@@ -34,7 +34,7 @@ class KnownFacts:
         return records_of(subject, self.facts)
 
     def stale_fields(self, record: Record) -> dict[str, datetime]:
-        """Return the attributes of a record that have only a last known value, and when it was read."""
+        """Return a record's fields that this observation could not read, with when each was last read."""
         if not self.stale:
             return {}
         ref = record.ref
@@ -89,18 +89,22 @@ def advance(
 
 
 def _dated_changes(known: KnownFacts, paired: Pairing, past: PastChanges) -> list[DatedChange]:
-    """Return the changes between two paired snapshots, each with its cause and its earliest time."""
+    """Return the changes between a host's old and new snapshot, each with its cause.
 
-    def after(difference: Difference) -> datetime:
+    Each change also gets the time when its old value was last read, since it happened after that.
+    """
+
+    def old_value_last_read(difference: Difference) -> datetime:
         assert known.seen_at is not None
         return min(map(known.last_read, difference.basis), default=known.seen_at)
 
-    def earlier(difference: Difference) -> list[Change]:
-        since = after(difference)
+    def changes_while_unread(difference: Difference) -> list[Change]:
+        since = old_value_last_read(difference)
         return [change for change, first_seen in past.changes if first_seen > since]
 
     differences = compare.differences(paired, (Kind.SPEC, Kind.IDENTITY))
-    return list(map(DatedChange, causes.explain(paired, differences, earlier), map(after, differences)))
+    changes = causes.explain(paired, differences, changes_while_unread)
+    return list(map(DatedChange, changes, map(old_value_last_read, differences)))
 
 
 def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
@@ -128,10 +132,10 @@ def _carry_over(known: KnownFacts, paired: Pairing, at: datetime) -> KnownFacts:
 
 
 def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
-    """Return what was known of an added device when it was last removed.
+    """Return the earlier records to compare a newly added device with, or None if there are none.
 
-    If it was never removed, use the last device that was removed from its slot. Return None if there is
-    neither.
+    If the same device was removed from this host before, these are its records from just before the removal.
+    Otherwise they are those of the last device that was removed from the same slot.
     """
     removed = [
         (old, facts_then)
@@ -140,6 +144,7 @@ def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
     ]
 
     def likeness(removal: tuple[Device, KnownFacts]) -> tuple[bool, bool, bool]:
+        """Rank a removed device: first by all ids equal, then by its main id, then by the same slot."""
         old, _ = removal
         by_first_id = bool(pairing.same_part(old, device)) and not device.shares_first_id
         return pairing.has_same_ids(old, device), by_first_id, old.ref == device.ref and device.is_placed()
@@ -153,7 +158,10 @@ def _predecessor(device: Device, past: PastChanges) -> KnownFacts | None:
 
 
 def _remembered(device: Device, facts: Snapshot) -> Snapshot:
-    """Return the records of a device that are compared with its old ones if it comes back."""
+    """Return the records of a device that are used to find what changed while it was out of the host.
+
+    The device's class lists the kinds of these records in `remembered`.
+    """
     place = device.ref.component
     return {
         ref: record
@@ -167,9 +175,10 @@ def _known_fields(record: Record) -> list[str]:
 
 
 def _carry(old: Record, new: Record) -> tuple[Record, list[str]]:
-    """Return `new` with its unknown values filled from `old`, and the names of the filled attributes.
+    """Fill the values that `new` could not read with those of `old`, the earlier version of the record.
 
-    A known old value also replaces a new `Fallback`, but that attribute is not among the names.
+    Return the filled record, and the names of the fields that were unread. A value of `old` also replaces a
+    `Fallback`, which is a second-best value, but such a field does not count as unread.
     """
     if old == new:
         return old, []

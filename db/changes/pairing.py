@@ -42,7 +42,10 @@ class Pairing(NamedTuple):
 
 
 def over_time(old: Snapshot, new: Snapshot) -> Pairing:
-    """Pair two snapshots of one host. Each device is followed by its serial or other id, or by its place."""
+    """Match the records of a host's old snapshot with those of its new one.
+
+    A device is recognised by its serial or another id, or else by its address or slot.
+    """
     pairs = [
         pair
         for subject in DEVICE_SUBJECTS
@@ -51,30 +54,38 @@ def over_time(old: Snapshot, new: Snapshot) -> Pairing:
     return _pair_the_rest(old, new, pairs)
 
 
-def without_doubles(side: Snapshot, other: Snapshot) -> Snapshot:
-    """Return `side` without the devices that have no id and may be only a second path to one in `other`."""
-    doubles = []
+def without_doubles(snapshot: Snapshot, other: Snapshot) -> Snapshot:
+    """Return a snapshot without the devices that may be duplicates of a device in `other`.
+
+    A disk that is reached by two paths can be listed twice, once without its id. That copy must not look like
+    a disk that was added or removed. If a device is left out, the host's count of such devices becomes
+    unknown.
+    """
+    duplicates = []
     for subject in DEVICE_SUBJECTS:
-        devices = records_of(subject, side)
+        devices = records_of(subject, snapshot)
         other_devices = records_of(subject, other)
         for device in devices:
             if not any(map(device.may_be_path_to, other_devices)):
                 continue
-            # If the other side has a part at the same address, this device is that part and is kept. The
-            # exception is when that part is found elsewhere on this side.
-            in_place = other.get(device.ref)
-            if not isinstance(in_place, Device) or any(same_part(in_place, sibling) for sibling in devices):
-                doubles.append(device)
-    if not doubles:
-        return side
-    host = replace(host_of(side), **{device.total: None for device in doubles})
-    return {ref: record for ref, record in side.items() if record not in doubles} | {host.ref: host}
+            # If `other` has a part at the same address, this device is that part and is kept. The exception
+            # is when that part is found at another address in `snapshot`.
+            at_same_address = other.get(device.ref)
+            if not isinstance(at_same_address, Device) or any(
+                same_part(at_same_address, sibling) for sibling in devices
+            ):
+                duplicates.append(device)
+    if not duplicates:
+        return snapshot
+    host = replace(host_of(snapshot), **{device.total: None for device in duplicates})
+    return {ref: record for ref, record in snapshot.items() if record not in duplicates} | {host.ref: host}
 
 
 def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snapshot) -> list[Pair]:
-    """Pair one subject's devices over time, by the surest evidence first.
+    """Match a host's old and new devices of one kind, such as GPUs, as the same, moved or replaced.
 
-    Paired devices are taken out of `before` and `after`.
+    The surest matches are made first: by ids such as serials, then by address, then by model. Matched devices
+    are taken out of the lists `before` and `after`.
     """
 
     def identical(a: Device, b: Device) -> bool:
@@ -88,9 +99,9 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
 
     def renumbered(a: Device, b: Device) -> bool:
         alike = may_be_same(a, b) and _same_model(a, b) and both_counted(a, b)
-        return alike and (not fixed or a.may_be_renumbered(b))
+        return alike and (not has_fixed_addresses or a.may_be_renumbered(b))
 
-    fixed = _has_fixed_places(old, new)
+    has_fixed_addresses = _has_fixed_places(old, new)
     pairs = []
     pairs += _take(before, after, PairKind.SAME, has_same_ids, _same_address)
     pairs += _take(before, after, PairKind.MOVED, has_same_ids)
@@ -99,7 +110,7 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
     pairs += _take(before, after, PairKind.SAME, _same_address, may_be_same)
     pairs += _take(before, after, PairKind.MOVED, _unplaced, renumbered)
     pairs += _take(before, after, PairKind.REPLACED, _same_address)
-    if not fixed:
+    if not has_fixed_addresses:
         pairs += _take(before, after, PairKind.MOVED, renumbered)
         pairs += _take(before, after, PairKind.REPLACED, _same_model, both_counted)
     if len(before) == len(after):
@@ -110,7 +121,10 @@ def _follow(before: list[Device], after: list[Device], old: Snapshot, new: Snaps
 
 
 def between_hosts(old: Snapshot, new: Snapshot) -> Pairing:
-    """Pair two hosts' devices, each subject in the way that it declares."""
+    """Match the records of two different hosts, so that they can be compared.
+
+    Each kind of device says in `paired_by` how it is matched: in order of address, by slot, or by model.
+    """
     ways = {PairedBy.ORDER: _by_order, PairedBy.PLACE: _by_place, PairedBy.MODEL: _by_model}
     pairs = [
         pair._replace(kind=PairKind.SAME) if pair.old and _same_address(pair.old, pair.record) else pair
@@ -133,7 +147,10 @@ def _by_place(before: list[Device], after: list[Device]) -> list[Pair]:
 
 
 def _by_model(before: list[Device], after: list[Device]) -> list[Pair]:
-    """Pair two hosts' devices of the same model, those with the same locality first."""
+    """Pair two hosts' devices of the same model.
+
+    Devices that are attached in the same way, such as to the same NUMA node, are paired first.
+    """
     pairs = []
     if Counter(device.model_key() for device in before) != Counter(device.model_key() for device in after):
         pairs += _take(before, after, PairKind.SAME, _same_model, _same_address)
@@ -143,7 +160,10 @@ def _by_model(before: list[Device], after: list[Device]) -> list[Pair]:
 
 
 def _without_spare(devices: list[Device], others: list[Device]) -> list[Device]:
-    """Return as many of `devices` as `others` has, chosen so that models and localities line up."""
+    """Shorten `devices` to the length of `others`, so that the two lists can be paired in order.
+
+    Where possible, each kept device has the same model and locality (such as the NUMA node) as its partner.
+    """
     if len(devices) <= len(others):
         return devices
     keys = [(device.model_key(), device.locality()) for device in devices]
@@ -188,6 +208,7 @@ def _same_model(a: Device, b: Device) -> bool:
 
 
 def _is_only_renamed(pair: Pair) -> bool:
+    """Return whether a device that seems to have moved only got a new name, as from sda to sdb."""
     old, new, kind = pair
     return (
         kind is PairKind.MOVED
@@ -207,7 +228,11 @@ def _same_address(a: Record, b: Record) -> bool:
 
 
 def _pair_the_rest(old: Snapshot, new: Snapshot, device_pairs: list[Pair]) -> Pairing:
-    """Pair all remaining records, given the pairs of the devices that both sides have."""
+    """Complete the matching of two snapshots, once their devices are matched in `device_pairs`.
+
+    This matches the other records, such as ports and packages. A record without a partner is marked as added
+    or removed if that is certain, and as learned or unseen if one snapshot may have failed to read it.
+    """
     new_addresses = {a.ref.component: b.ref.component for a, b, _ in device_pairs if a and b}
     old_addresses = {after: before for before, after in new_addresses.items()}
     removed = _surely_unpaired(old, new_addresses, new, old_addresses)
@@ -242,13 +267,18 @@ def _pair_dependents(
 
 
 def _unpaired(
-    side: Snapshot, paired: set[Ref], other: Snapshot, other_addresses: dict[str, str], lone_devices: set[str]
+    snapshot: Snapshot,
+    paired: set[Ref],
+    other: Snapshot,
+    other_addresses: dict[str, str],
+    lone_devices: set[str],
 ) -> Iterator[tuple[Record, bool]]:
-    """Yield each record of one side that has no partner, and whether the other side certainly lacks it.
+    """Yield each record of `snapshot` that has no partner, and whether `other` certainly lacks it.
 
-    `lone_devices` has the addresses of the devices that the other side certainly lacks.
+    It is not certain if `other` may only have failed to read the record. `other_addresses` gives each
+    device's address in `other`. `lone_devices` has the addresses of the devices that `other` certainly lacks.
     """
-    for ref, record in side.items():
+    for ref, record in snapshot.items():
         if ref not in paired:
             is_of_lone_device = _goes_with(record, lone_devices)
             yield record, is_of_lone_device or record.relocated(other_addresses).is_counted_in(other)
@@ -264,20 +294,19 @@ def _has_fixed_places(old: Snapshot, new: Snapshot) -> bool:
 
 
 def _surely_unpaired(
-    side: Snapshot, paired: Container[str], other: Snapshot, taken: Container[str]
+    snapshot: Snapshot, paired_here: Container[str], other: Snapshot, paired_in_other: Container[str]
 ) -> set[str]:
-    """Return the addresses of the devices in `side` that the `other` side certainly lacks.
+    """Return the addresses of the devices that are in `snapshot` and are certainly not in `other`.
 
-    That is certain if the other side has listed all its devices of that subject, or if another device has the
-    address there. `paired` and `taken` have the addresses of the paired devices, on this side and on the
-    other.
+    That is certain if `other` has a complete list of that kind of device, or has a different device at the
+    address. `paired_here` and `paired_in_other` have the addresses of the devices that were matched.
     """
     return {
         ref.component
-        for ref, record in side.items()
+        for ref, record in snapshot.items()
         if isinstance(record, Device)
-        and ref.component not in paired
-        and (ref.component in taken or record.is_counted_in(other))
+        and ref.component not in paired_here
+        and (ref.component in paired_in_other or record.is_counted_in(other))
     }
 
 
@@ -287,7 +316,11 @@ def _goes_with(record: Record, devices: set[str]) -> bool:
 
 
 def _pair_bus_entries(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -> list[Pair]:
-    """Pair entries of one type by address, then by order, as after a bus has been renumbered."""
+    """Match the entries of two snapshots' lists of PCI devices.
+
+    Entries of the same type are matched by address first, and then in order, since a PCI bus can be
+    renumbered. `addresses` gives the new address of each GPU, NIC or other device that is matched already.
+    """
 
     def alike(a: BusEntry, b: BusEntry) -> bool:
         return None not in a.type_key() and a.type_key() == b.type_key()
@@ -304,7 +337,8 @@ def _pair_bus_entries(old: Snapshot, new: Snapshot, addresses: dict[str, str]) -
             before.append(a)
     in_place = {pair.record.ref for pair in pairs}
     after = [b for b in records_of(BusEntry, new) if b.ref not in in_place]
-    # If either side may have missed a device, its twin elsewhere is no sign that it moved.
+    # If either snapshot may have missed a device, an equal one at another address does not show that it
+    # moved.
     if before and all(before[0].is_counted_in(side) for side in (old, new)):
         pairs += _take(before, after, PairKind.MOVED, alike, same_owner)
         pairs += _take(before, after, PairKind.MOVED, alike)
@@ -315,7 +349,7 @@ def _take(before: list[R], after: list[R], kind: PairKind, *conditions: Callable
     """Pair the records that meet all conditions, in order, and take them out of both lists."""
     pairs = []
     for a in list(before):
-        b = next((b for b in after if all(holds(a, b) for holds in conditions)), None)
+        b = next((b for b in after if all(condition(a, b) for condition in conditions)), None)
         if b is not None:
             before.remove(a)
             after.remove(b)

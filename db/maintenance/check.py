@@ -53,6 +53,7 @@ def problems(archive: Archive) -> Iterator[str]:
 
 
 def _problems(archive: Archive) -> Iterator[str]:
+    """Check the file, the stored data, the dates of runs and the history. Yield a line for each problem."""
     with archive.transaction() as connection:
         schema = archive.schema(connection)
         file_damage = archive.store.damage(connection)
@@ -68,7 +69,10 @@ def _problems(archive: Archive) -> Iterator[str]:
 
 
 def _damaged_evidence(archive: Archive) -> Iterator[str]:
-    """Check each section, capture, inventory and set of readings, a batch in each transaction."""
+    """Yield a line for each damaged section, capture, inventory or set of readings.
+
+    Each transaction checks only a batch of rows, so that a scan never waits long.
+    """
     for id_column, check in [
         (SECTIONS.c.id, _sections),
         (CAPTURES.c.id, _captures),
@@ -84,7 +88,7 @@ def _damaged_evidence(archive: Archive) -> Iterator[str]:
 
 
 def _doubtful_runs(archive: Archive) -> Iterator[str]:
-    """Yield a line for each run that is set aside, or has a date that cannot be right."""
+    """Yield a line for each run with an impossible date, or that release 0.2.0 set aside for its date."""
     misdated, set_aside = [], []
     # A time that cannot be read is reported later, with its host.
     with archive.transaction() as connection, contextlib.suppress(ValueError, TypeError):
@@ -104,28 +108,32 @@ def _unpacked(body: object) -> bytes:
 
 
 def _sections(connection: Connection, first: int, last: int) -> Iterator[str]:
+    """Yield a line for each section, with an id from `first` to `last`, that does not match its digest."""
     for key, body in connection.execute(
         select(SECTIONS.c.digest, SECTIONS.c.body).where(SECTIONS.c.id.between(first, last))
     ):
         if digest(_unpacked(body)) != key:
-            yield f"section {key} does not match its digest"
+            yield f"the stored section {key} is damaged: it does not match its digest"
 
 
 def _captures(connection: Connection, first: int, last: int) -> Iterator[str]:
+    """Yield a line for each capture, with an id from `first` to `last`, that has the wrong sections."""
     query = select(CAPTURES.c.id, CAPTURES.c.digest).where(CAPTURES.c.id.between(first, last))
     for capture_id, key in connection.execute(query).all():
         if digest(canonical(captures.digests(connection, capture_id))) != key:
-            yield f"capture {key} does not have the sections that it should"
+            yield f"the stored capture {key} is damaged: it does not have the sections that it should"
 
 
 def _inventories(connection: Connection, first: int, last: int) -> Iterator[str]:
+    """Yield a line for each inventory, with an id from `first` to `last`, that does not match its digest."""
     query = select(INVENTORIES.c.digest, INVENTORIES.c.document).where(INVENTORIES.c.id.between(first, last))
     for key, text in connection.execute(query):
         if digest(str(text).encode()) != key:
-            yield f"inventory {key} does not match its digest"
+            yield f"the stored inventory {key} is damaged: it does not match its digest"
 
 
 def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
+    """Yield a line for each host, with an id from `first` to `last`, whose stored readings are damaged."""
     query = (
         select(HOST_NAMES.c.name, READINGS.c.body).join(READINGS).where(HOST_NAMES.c.id.between(first, last))
     )
@@ -133,7 +141,7 @@ def _readings(connection: Connection, first: int, last: int) -> Iterator[str]:
         try:
             json.loads(_unpacked(body))
         except ValueError:
-            yield f"{name}: its readings are damaged; the next scan replaces them"
+            yield f"{name}: its stored readings are damaged; the next scan replaces them"
 
 
 def _histories(archive: Archive) -> Iterator[str]:
@@ -149,7 +157,7 @@ def _histories(archive: Archive) -> Iterator[str]:
         for host_id, name in hosts:
             with engine.connect() as scratch:  # Nothing is committed, so it is empty for each host.
                 try:
-                    if not _history_holds(archive, scratch, host_id):
+                    if not _history_matches_captures(archive, scratch, host_id):
                         yield (
                             f"{name}: its history does not match its captures;"
                             " `inv db upgrade --replay` fixes that"
@@ -160,8 +168,11 @@ def _histories(archive: Archive) -> Iterator[str]:
         engine.dispose()
 
 
-def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
-    """Replay a host in the scratch database, and return whether that gives its stored history."""
+def _history_matches_captures(archive: Archive, scratch: Connection, host_id: int) -> bool:
+    """Return whether a host's stored history equals the one that its captures give.
+
+    The captures are copied to the empty database `scratch`, and the history is derived again there.
+    """
     used = select(OBSERVATIONS.c.capture_id).filter_by(host_id=host_id)
     sections = select(CAPTURE_SECTIONS.c.section_id).where(CAPTURE_SECTIONS.c.capture_id.in_(used))
     with archive.transaction() as connection:
@@ -185,7 +196,10 @@ def _history_holds(archive: Archive, scratch: Connection, host_id: int) -> bool:
 
 
 def _require_complete(connection: Connection, host_id: int) -> None:
-    """Raise LookupError if a host lacks a log, or the observation that one of its pruned nights repeats."""
+    """Raise LookupError if rows that a host's observations refer to are missing.
+
+    That can be a kernel log, or the full observation that a pruned night is a repeat of.
+    """
     has_log = exists().where(SECTIONS.c.id == OBSERVATIONS.c.log_id)
     if observations.rows_of_host(connection, host_id, OBSERVATIONS.c.log_id.is_not(None), ~has_log):
         raise LookupError("a log is missing")

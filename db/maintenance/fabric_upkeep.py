@@ -1,4 +1,4 @@
-"""Keep fabrics in step when runs are forgotten, or archives are merged."""
+"""Update the stored InfiniBand fabrics when runs are forgotten, or archives are merged."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -16,7 +16,7 @@ from db.write import fabrics as writing
 
 
 def forget(connection: Connection, scan_id: int) -> None:
-    """Drop a run's walks, with all that only they have shown."""
+    """Delete a run's outputs of `ibnetdiscover`, and the changes and findings that only they showed."""
     forgotten = fabrics.walks_of_run(connection, scan_id)
     walk_ids = [stored.id for stored in forgotten]
     connection.execute(delete(FABRIC_CHANGES).where(FABRIC_CHANGES.c.walk_id.in_(walk_ids)))
@@ -33,11 +33,12 @@ def forget(connection: Connection, scan_id: int) -> None:
 def merge(
     archive: Archive, their_walks: Sequence[StoredWalk], read_text: Callable[[int], str | None], is_move: bool
 ) -> set[str]:
-    """Add the walks of another archive. Return the fabrics that had damaged walks, each as "fabric:NAME".
+    """Copy another archive's walks (outputs of `ibnetdiscover`) into this archive.
 
-    The walks must already have the ids of our runs. `read_text` gives the text of a section of the other
-    archive, or None if that is damaged. `is_move` is true if this archive takes over the other archive's
-    mail.
+    Return the fabrics that had damaged walks, each as "fabric:NAME". The walks must already have this
+    archive's ids of runs. `read_text` gives the text of a section of the other archive, or None if that is
+    damaged. `is_move` is true if this archive replaces the other, so that what was mailed there counts as
+    mailed here.
     """
     damaged = set()
     read_text = lru_cache(maxsize=1)(read_text)
@@ -58,9 +59,10 @@ def merge(
 
 
 def _our_name(archive: Archive, their_name: str, text: str | None) -> str:
-    """Return our name for a fabric of the other archive. `text` is the fabric's last walk.
+    """Return the name that a fabric of the other archive has, or will get, in this archive.
 
-    The names may differ, since two sites can each have a fabric that is named "compute".
+    The fabric is recognised by the GUIDs in `text`, its last output of `ibnetdiscover`. The names may differ,
+    since two sites can each have a fabric that is named "compute".
     """
     if text is None:
         return their_name

@@ -21,15 +21,16 @@ from db.write import derivation, logs, pruned_nights, repeats, retirements
 
 
 def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
-    """Drop some runs, and return the ids of the other runs that took over some of their observations.
+    """Delete some runs from the archive, and derive the history of their hosts again.
 
-    A run takes over an observation if it had brought the same one. If this is interrupted after the runs are
-    dropped, the next run finishes deriving their hosts' history.
+    An observation stays if another run stored the same one, as when a file is ingested twice. It then belongs
+    to that run, and the ids of such runs are returned. If this is interrupted after the runs are deleted, the
+    next run finishes deriving the history.
     """
-    scan_ids, heirs = list(scan_ids), set()
+    scan_ids, inheriting_runs = list(scan_ids), set()
     with archive.transaction(write=True) as connection:
         for scan_id in scan_ids:
-            heirs |= repeats.hand_over(connection, scan_id)
+            inheriting_runs |= repeats.hand_over(connection, scan_id)
             _drop_observations(connection, scan_id)
             fabric_upkeep.forget(connection, scan_id)
             # Keep the row, so that its number is not used again. A merge also recognises the run by its start
@@ -41,7 +42,7 @@ def forget(archive: Archive, scan_ids: Iterable[int]) -> set[int]:
         prune.drop_unused(connection)
         prune.rewind_news(connection)
     derivation.replay_postponed(archive)
-    return heirs.difference(scan_ids)
+    return inheriting_runs.difference(scan_ids)
 
 
 def drop_unseen_hosts(connection: Connection) -> None:
@@ -52,7 +53,10 @@ def drop_unseen_hosts(connection: Connection) -> None:
 
 
 def _drop_observations(connection: Connection, scan_id: int) -> None:
-    """Drop a run's observations with all that they brought. Mark the affected hosts for a replay."""
+    """Delete a run's observations, and the changes, log lines, boots and incidents that came from them.
+
+    Hosts whose history depended on them are marked, so that it is derived again later.
+    """
     times_by_host = _times_by_host(connection, scan_id)
     if not times_by_host:
         return
@@ -103,10 +107,10 @@ def _times_by_host(connection: Connection, scan_id: int) -> dict[int, list[datet
 
 
 def _turning_points(seen: Sequence[StoredObservation]) -> set[tuple[int, int | None]]:
-    """Return the ids of the observations that a host's history depends on.
+    """Return the ids of the observations at which a host's data changed. Its history depends only on those.
 
-    For each series of equal captures, there is a pair: the id of its first observation, and that of the
-    observation before it.
+    Each item is a pair: the id of an observation whose capture differs from the one before, and the id of
+    that earlier observation, or None. Each track, such as the host's or its BMC's, is looked at separately.
     """
     points: set[tuple[int, int | None]] = set()
     for track in {row.track for row in seen}:

@@ -61,8 +61,8 @@ def _join(connection: Connection, old: str, new: str, ids: dict[str, int]) -> No
     new_times = _times_read(connection, ids[new])
     if old_times and new_times and new_times[0] <= old_times[-1]:
         raise InputError(
-            f"{new} exists already, and was scanned while {old} still was, so it may be another machine;"
-            f" rename {new} first, or retire {old}"
+            f"{new} exists already, and its scans overlap in time with those of {old},"
+            f" so it may be another machine; rename {new} first, or retire {old}"
         )
     if new_times:
         connection.execute(delete(READINGS).filter_by(host_id=ids[old]))

@@ -1,4 +1,4 @@
-"""Keep the ledger in step when hosts are renamed or dropped, runs are forgotten, or archives are merged."""
+"""Update the stored findings when hosts are renamed or dropped, runs are forgotten, or archives merged."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -39,10 +39,11 @@ def drop_host(connection: Connection, host: str) -> None:
 
 
 def forget(connection: Connection, forgotten_times: Mapping[int, Collection[datetime]]) -> None:
-    """Undo in the ledger what only forgotten observations showed. `forgotten_times` has them by host id.
+    """Correct the start and end times of findings, after some observations were deleted.
 
-    A finding that opened or cleared with such an observation now does so with the host's next one. If there
-    is none, it never opened or cleared.
+    A finding that opened or cleared with a deleted observation now does so with the host's next one. If there
+    is none, it never opened or cleared. `forgotten_times` has the times of the deleted observations, by host
+    id.
     """
     names = dict(connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all())
     entries_by_host = _by_host(ledger.entries_of_hosts(connection, map(names.__getitem__, forgotten_times)))
@@ -57,9 +58,9 @@ def forget(connection: Connection, forgotten_times: Mapping[int, Collection[date
 def forget_walks(
     connection: Connection, switches: Iterable[str], forgotten: Collection[datetime], kept: Sequence[datetime]
 ) -> None:
-    """Undo in the ledger what only forgotten walks showed of these switches.
+    """Correct the times of these switches' findings, after some outputs of `ibnetdiscover` were deleted.
 
-    `forgotten` and `kept` have the times of the fabric's walks.
+    `forgotten` has the times of the deleted outputs, and `kept` the times of the fabric's remaining ones.
     """
     _take_back(connection, ledger.entries_of_hosts(connection, switches), forgotten, kept)
 
@@ -67,7 +68,11 @@ def forget_walks(
 def _take_back(
     connection: Connection, entries: list[Entry], forgotten: Collection[datetime], kept: Sequence[datetime]
 ) -> None:
-    """Date these entries by the kept observations, and drop those that none of them showed."""
+    """Store findings with their times moved from deleted observations to the next remaining ones.
+
+    A finding that no remaining observation showed is deleted. `forgotten` and `kept` have the times of the
+    deleted and of the remaining observations.
+    """
     redated = [_redated(entry, forgotten, kept) for entry in entries]
     kept_entries = _with_adjoining_joined(filter(None, redated))
     ledger.drop_entries(connection, {entry.id for entry in entries} - {entry.id for entry in kept_entries})
@@ -75,7 +80,11 @@ def _take_back(
 
 
 def _redated(entry: Entry, forgotten: Collection[datetime], kept: Sequence[datetime]) -> Entry | None:
-    """Return an entry with the times of kept observations, or None if none of those showed it."""
+    """Return a finding whose start or repair is moved from a deleted observation to the next remaining one.
+
+    Return None if no remaining observation showed the finding. `forgotten` and `kept` have the times of the
+    deleted and of the remaining observations.
+    """
     if entry.cleared_at and entry.cleared_at in forgotten and entry.ended_by is Ending.REPAIR:
         entry = entry._replace(cleared_at=_first_since(kept, entry.cleared_at))
         if entry.cleared_at is None:
@@ -89,9 +98,9 @@ def _redated(entry: Entry, forgotten: Collection[datetime], kept: Sequence[datet
 
 
 def _with_adjoining_joined(entries: Iterable[Entry]) -> list[Entry]:
-    """Return the entries, with each repaired one joined to the next of its key if their times now touch.
+    """Return the findings, with a repaired one and its recurrence joined if no time lies between them.
 
-    That happens when no observation is left that shows the repair between them.
+    That happens when the observation that showed the repair has been deleted.
     """
     joined: list[Entry] = []
     for entry in sorted(entries, key=lambda entry: (entry.key, entry.opened_at)):
@@ -111,10 +120,11 @@ def read(connection: Connection) -> OtherLedger:
 
 
 def merge(connection: Connection, other: OtherLedger, renamed: Mapping[str, str], is_move: bool) -> None:
-    """Add another archive's entries and acknowledgements. If both archives have a finding, our entry stays.
+    """Copy another archive's findings and acknowledgements into this archive.
 
-    `renamed` has our names for their hosts. `is_move` is true if this archive takes over the other archive's
-    mail. Only then do their entries still await the mail here.
+    If both archives have a finding, ours stays, with the earlier start. `renamed` maps the other archive's
+    host names to ours. `is_move` is true if this archive replaces the other. Only then does the next mail
+    report the ends of findings that the other archive had not mailed yet.
     """
     host_ids = dict(connection.execute(select(HOST_NAMES.c.name, HOST_NAMES.c.id)).all())
     their_entries = []
@@ -145,7 +155,10 @@ def merge(connection: Connection, other: OtherLedger, renamed: Mapping[str, str]
 def _merge_acknowledgements(
     connection: Connection, their_acknowledgements: Iterable[Acknowledgement], our_ids: Mapping[str, str]
 ) -> None:
-    """Add the new acknowledgements. One that has ended in either archive stays ended."""
+    """Copy another archive's new acknowledgements. One that has ended in either archive stays ended.
+
+    `our_ids` maps the other archive's ids of findings to ours.
+    """
     our_keys = {
         (stored.finding_id, stored.stamped_at)
         for stored in ledger.acknowledgements(connection, with_ended=True)
@@ -158,7 +171,7 @@ def _merge_acknowledgements(
 
 
 def _overlap(a: Entry, b: Entry) -> bool:
-    """Return whether two entries are of one key, and neither ended before the other opened."""
+    """Return whether two rows of the ledger are about the same finding, and were open at the same time."""
     if a.key != b.key:
         return False
     a_ended_before = a.cleared_at is not None and a.cleared_at < b.opened_at
@@ -167,6 +180,7 @@ def _overlap(a: Entry, b: Entry) -> bool:
 
 
 def _by_host(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """Group findings by the name of their host."""
     grouped = defaultdict(list)
     for entry in entries:
         grouped[entry.key.host].append(entry)

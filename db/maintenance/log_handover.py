@@ -1,4 +1,4 @@
-"""Pass the kernel's lines of a run that is to be forgotten to the next probe of the same boot.
+"""When a run is deleted, give its kernel log lines to the next probe of the same boot.
 
 A scan reads the log only from where the previous scan stopped. Without the forgotten scan, the next one would
 have read those lines itself. The probe that takes the lines over is called the *heir*.
@@ -34,7 +34,11 @@ _HAS_OLDER_BOOTS = (
 
 
 def pass_on(connection: Connection, scan_id: int) -> set[int]:
-    """Pass on the lines and boots of a run's probes. Return the hosts whose logs must then be read again."""
+    """Give the kernel log lines and boots that a run found to each host's next probe.
+
+    Call this before the run is deleted, since later scans did not read those lines again. Return the ids of
+    the hosts whose stored logs must then be read again.
+    """
     of_run = _PROBES.where(OBSERVATIONS.c.scan_id == scan_id, _HAS_LINES | _HAS_OLDER_BOOTS)
     probes = connection.execute(of_run.add_columns(_HAS_OLDER_BOOTS.label("has_older_boots"))).all()
     for probe in probes:
@@ -51,16 +55,24 @@ def pass_on(connection: Connection, scan_id: int) -> set[int]:
     return {probe.host_id for probe in probes}
 
 
-def _join_logs(connection: Connection, probe: Any, heir: Any) -> None:
-    """Add a forgotten probe's lines to the log of the next probe, if both ran in the same boot."""
-    earlier, later = (Evidence.from_body(logs.body_of(connection, row.log_id)).files for row in (probe, heir))
+def _join_logs(connection: Connection, probe: Any, next_probe: Any) -> None:
+    """Add the kernel log of a probe that is being deleted to the log of `next_probe`.
+
+    Nothing is done unless both probes ran in the same boot of the host.
+    """
+    earlier, later = (
+        Evidence.from_body(logs.body_of(connection, row.log_id)).files for row in (probe, next_probe)
+    )
     if not earlier.get(BOOT_ID) or earlier[BOOT_ID] != later.get(BOOT_ID):
         return
-    logs.replace_files(connection, heir, joined_files(earlier, later))
+    logs.replace_files(connection, next_probe, joined_files(earlier, later))
 
 
 def joined_files(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
-    """Return the files of a later log, with the lines of an earlier log that ended before its first line."""
+    """Join two kernel logs of one boot. Each log is a mapping from a file's path to its text.
+
+    The result has the later log, preceded by the earlier log's lines that ended before the later log begins.
+    """
     files = {**earlier, **later}
     for path in earlier.keys() & later.keys():
         if later_runs := _runs(later[path]):
@@ -73,7 +85,11 @@ def joined_files(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[s
 
 
 def _runs(text: str) -> list[tuple[int, int, str]]:
-    """Return the runs of lines in a file of the probe's log, each with its first and last uptime."""
+    """Split a file of the probe's kernel log into (first uptime, last uptime, text) for each message.
+
+    The probe writes a message that repeats only once, so it can span some time. Messages without an uptime
+    are left out.
+    """
     runs = []
     for match in RUN.finditer(text):
         _, uptime, span, _, _ = match.groups()

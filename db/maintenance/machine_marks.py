@@ -23,6 +23,7 @@ class MachineMarks(NamedTuple):
 
     @classmethod
     def of_capture(cls, connection: Connection, capture_id: int) -> Self:
+        """Load a stored capture, and return its hostname, its kernel and the ids of its hardware."""
         try:
             bodies = captures.bodies_of(connection, capture_id)
         except (zlib.error, TypeError) as error:

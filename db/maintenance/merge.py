@@ -56,6 +56,10 @@ class _Extras(NamedTuple):
 
     @classmethod
     def read(cls, other: Archive) -> Self:
+        """Read the bookmarks, findings, notes and renamings of the other archive.
+
+        Damaged ones are left out.
+        """
         return cls(
             bookmarks=unless_damaged(other, _rows, BOOKMARKS) or [],
             older_findings=unless_damaged(other, _rows, TOLD_FINDINGS) or [],
@@ -84,12 +88,16 @@ class _HostCopier:
     #: The number of new observations, by host.
     added: Counter[str] = field(default_factory=Counter)
 
-    def copy(self, their_id: int, up_to_id: int | None) -> bool:
-        """Copy a host's observations up to an id, and return whether it has later ones."""
-        name = self.names[their_id]
+    def copy(self, their_host_id: int, up_to_id: int | None) -> bool:
+        """Copy one host's observations from the other archive, up to the observation `up_to_id`.
+
+        Return True if the host has later observations that are still to be copied. A host whose data is
+        damaged is added to `self.damaged` instead.
+        """
+        name = self.names[their_host_id]
         if name in self.damaged:
             return False
-        host = unless_damaged(self.other, merge_host.read, their_id, self.renamed.get(name, name))
+        host = unless_damaged(self.other, merge_host.read, their_host_id, self.renamed.get(name, name))
         if host:
             rows = [row for row in host.observations if up_to_id is None or row["id"] <= up_to_id]
             if all(row["scan_id"] in self.run_ids for row in rows):
@@ -101,7 +109,10 @@ class _HostCopier:
         return False
 
     def copy_all(self, bookmarks: Iterable[dict[str, Any]], last_id: int | None) -> None:
-        """Copy every host's observations up to an id, and take over these bookmarks."""
+        """Copy the observations of all hosts from the other archive, up to the observation `last_id`.
+
+        The `bookmarks` are copied too. Each marks how far the other archive has come, as with its mail.
+        """
         remaining = list(self.names)
         # A bookmark is an id, so the observations that have been reported must get the lower ids.
         for bookmark in sorted(bookmarks, key=itemgetter("observation_id")):
@@ -160,9 +171,9 @@ def merge(archive: Archive, other: Archive, damaged_hosts: Iterable[str] = ()) -
 
 
 def _has_nothing_of_its_own(connection: Connection, their_run_count: int) -> bool:
-    """Return whether this archive has only the other's runs, and has sent no mail.
+    """Return whether all runs in this archive came from the other archive, and no mail was sent from here.
 
-    The merge is then a move: the news goes on from where the other archive left off.
+    The user is then moving to a new archive, so the mail must go on from where the other archive stopped.
     """
     if connection.scalar(select(func.count(SCANS.c.id))) != their_run_count:
         return False
@@ -170,7 +181,7 @@ def _has_nothing_of_its_own(connection: Connection, their_run_count: int) -> boo
 
 
 def _store_extras(connection: Connection, extras: _Extras, renamed: dict[str, str], is_move: bool) -> None:
-    """Add the other archive's notes, renamings and ledger, once its hosts are here."""
+    """Copy the other archive's notes, former host names and findings. Its hosts must be copied first."""
     for bookmark in extras.bookmarks:
         if bookmark["name"] == PRUNED:
             mark_pruned(connection, bookmark["set_at"])
@@ -180,7 +191,10 @@ def _store_extras(connection: Connection, extras: _Extras, renamed: dict[str, st
 
 
 def _merge_walks(archive: Archive, other: Archive, kept_runs: dict[int, int], is_move: bool) -> set[str]:
-    """Add the other archive's walks of fabrics, and return the fabrics that had damaged ones."""
+    """Copy the other archive's outputs of `ibnetdiscover`. Return the fabrics that had damaged ones.
+
+    `kept_runs` maps the other archive's ids of runs to ours, for the runs that are not forgotten.
+    """
     their_walks = unless_damaged(other, fabrics.walks) or []
     kept = [
         walk._replace(scan_id=kept_runs[walk.scan_id]) for walk in their_walks if walk.scan_id in kept_runs
@@ -191,7 +205,11 @@ def _merge_walks(archive: Archive, other: Archive, kept_runs: dict[int, int], is
 def _take_over_mail(
     connection: Connection, older_findings: list[dict[str, Any]], announcements: list[dict[str, Any]]
 ) -> None:
-    """Copy what the other archive has reported, unless an earlier merge has."""
+    """Copy the record of which findings the other archive has mailed, so that none is mailed twice.
+
+    Nothing is done if this archive already has such a record. `older_findings` are those that a release up to
+    0.2.0 mailed.
+    """
     if _rows(connection, TOLD_FINDINGS) or _rows(connection, ANNOUNCEMENTS):
         return
     if older_findings:
@@ -209,10 +227,10 @@ def _rows(connection: Connection, table: Table) -> list[dict[str, Any]]:
 
 
 def _store_notes(connection: Connection, their_notes: list[notes.Note]) -> None:
-    """Add the other archive's new notes.
+    """Copy the other archive's notes that this archive lacks.
 
     A note that was removed in either archive stays removed, and the earlier of two dates wins. A note is
-    recognised by its stamp, since its host may have been renamed.
+    recognised by the time when it was written, since its host may have been renamed.
     """
     our_notes = {(note.stamped_at, note.serial): note for note in notes.load(connection, with_removed=True)}
     hosts = observations.host_names(connection)
@@ -229,7 +247,10 @@ def _store_notes(connection: Connection, their_notes: list[notes.Note]) -> None:
 def _agree_on_names(
     connection: Connection, their_renamings: list[former_names.Renaming], their_hosts: set[str]
 ) -> dict[str, str]:
-    """Apply their renamings here. Return our present names for the hosts that only we have renamed."""
+    """Rename here the hosts that were renamed in the other archive.
+
+    Return {old name: new name} for the hosts that were renamed only in this archive.
+    """
     for old, new, _ in their_renamings:
         if old not in their_hosts and observations.host_names(connection) & {old, new} == {old}:
             host_names.rename(connection, old, new)
@@ -237,7 +258,7 @@ def _agree_on_names(
 
 
 def _store_renamings(connection: Connection, their_renamings: list[former_names.Renaming]) -> None:
-    """Add the former names that we do not know, of the hosts that we have."""
+    """Copy the former names of hosts from the other archive, for the hosts that this archive has."""
     known_names = {renaming.old for renaming in former_names.load(connection)}
     hosts = observations.host_names(connection)
     for renaming in their_renamings:

@@ -54,7 +54,11 @@ def read(connection: Connection, host_id: int, name: str) -> Host:
 
 
 def _rows(connection: Connection, host_id: int) -> list[Row]:
-    """Return a host's observations in the order of their ids, and then its pruned nights as observations."""
+    """Return a host's observations as dicts, each with its error counts, its kernel log and its runs.
+
+    They are in the order of their ids, and the pruned nights follow as full observations. Raise ValueError if
+    counts or a log are missing or damaged.
+    """
     query = select(OBSERVATIONS).filter_by(host_id=host_id).order_by(OBSERVATIONS.c.id)
     rows: list[Row] = [row._asdict() for row in connection.execute(query)]
 
@@ -74,7 +78,11 @@ def _rows(connection: Connection, host_id: int) -> list[Row]:
 
 
 def _pruned_rows(connection: Connection, host_id: int, rows: list[Row]) -> list[Row]:
-    """Return a host's pruned nights, each as a copy of the row that it equals."""
+    """Rebuild a full row for each of a host's pruned nights.
+
+    A prune keeps only the time of an unchanged night. The rest is copied from the observation before it,
+    which is among `rows`.
+    """
     nights = pruned_nights.of_host(connection, host_id)
     if not nights:
         return []
@@ -112,7 +120,10 @@ def _verified(connection: Connection, capture_id: int, shared: dict[str, bytes])
 
 
 def _corrected_retirements(connection: Connection, host_id: int, rows: list[Row]) -> list[Retirement]:
-    """Return a host's retirements, with their dates as the other archive's next run would correct them."""
+    """Return the times when a host was retired, with any date in the future moved into the past.
+
+    The other archive's next run would correct them in the same way. `rows` are the host's observations.
+    """
     now = datetime.now(UTC)
     stored = retirements.of_host(connection, host_id)
     if not stored:
@@ -123,9 +134,10 @@ def _corrected_retirements(connection: Connection, host_id: int, rows: list[Row]
 
 
 def in_our_runs(host: Host, kept_runs: Mapping[int, int]) -> Host:
-    """Return the host with our run ids on its observations. Observations of forgotten runs are dropped.
+    """Return a host from the other archive, with this archive's run ids on its observations.
 
-    `kept_runs` has our id for each of their runs that is not forgotten.
+    `kept_runs` maps the other archive's run ids to ours. It lacks the forgotten runs, and observations that
+    only those runs stored are left out.
     """
     kept, left_out = [], []
     for row in host.observations:
@@ -187,7 +199,10 @@ def _with_our_ids(connection: Connection, host: Host, host_id: int) -> list[Row]
 
 
 def _our_observation_ids(our_rows: list[Row], their_rows: list[Row]) -> dict[int, int]:
-    """Return our id for each of their observations, unless we have set that one aside."""
+    """Map the ids of the other archive's observations to the ids of their copies in this archive.
+
+    Copies that are set aside here, because their date seemed wrong, are left out.
+    """
     stored = _by_identity(our_rows)
     our_ids: dict[int, int] = {}
     for row in their_rows:
@@ -211,7 +226,10 @@ def _by_identity(rows: list[Row]) -> dict[tuple[object, ...], Row]:
 
 
 def _last_capture(connection: Connection, name: str) -> tuple[object, ...] | None:
-    """Return the time and the evidence of a host's last capture that is not provisional, or None."""
+    """Return the time, the capture id and the error counts of a host's last capture, or None.
+
+    Captures from provisional sources, which any other source replaces, do not count.
+    """
     latest = observations.latest(connection, host=name, successful=True, sources=sources.NOT_PROVISIONAL)
     last = latest.get(name)
     return (last.at, last.evidence) if last else None
@@ -234,7 +252,11 @@ def _insert(connection: Connection, host_id: int, rows: list[Row]) -> None:
 
 
 def _add_repeats(connection: Connection, our_rows: list[Row], their_rows: list[Row]) -> None:
-    """Note on each of our observations the runs that brought it only in the other archive."""
+    """Record, for each observation here, the further runs that stored it in the other archive.
+
+    Several runs store the same observation when a file is ingested again. The observation is kept until all
+    of those runs are forgotten.
+    """
     new_runs: dict[tuple[object, ...], set[int]] = defaultdict(set)
     for row in their_rows:
         new_runs[_identity(row)] |= {row["scan_id"], *row["repeats"]}

@@ -58,7 +58,7 @@ def _read_run(connection: Connection, scan_id: int, documents: dict[int | None, 
 
 
 def store(connection: Connection, runs: dict[int, Run]) -> dict[int, int]:
-    """Add the runs that this archive lacks, and return our id for each of their ids.
+    """Copy the other archive's runs that this archive lacks. Return {id in the other archive: id here}.
 
     In an empty archive the ids stay the same, so `scan:12` still names the same run.
     """
@@ -83,7 +83,10 @@ def store(connection: Connection, runs: dict[int, Run]) -> dict[int, int]:
 
 
 def _twins(connection: Connection, runs: dict[int, Run]) -> dict[int, Row[Any]]:
-    """Return our row for each of their runs that we have. A run is recognised by its start and command."""
+    """Find the other archive's `runs` that are already in this archive. Return {id there: row here}.
+
+    A run is recognised by its start time and its command.
+    """
     rows_by_start = defaultdict(list)
     for row in connection.execute(select(SCANS).order_by(SCANS.c.id)):
         rows_by_start[row.started_at].append(row)

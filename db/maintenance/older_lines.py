@@ -1,4 +1,4 @@
-"""Pass the lines and boots that a release up to 0.2.0 stored to a kept probe of the same boot.
+"""When a run is deleted, give the kernel log lines that a release up to 0.2.0 stored for it to other probes.
 
 Those releases kept no logs, and noted only the first probe that saw a line or a boot. So the boot of any
 other probe is worked out from its capture. A line is kept if such a probe, an *heir*, may have seen it.
@@ -26,9 +26,10 @@ from db.write.logs import RawLog
 
 
 def pass_on(connection: Connection, probe: Any, probes: Sequence[Any]) -> None:
-    """Give the lines and boots of a probe that is to be forgotten to the kept probes of the same boot.
+    """Give the kernel log lines and boots of a probe that is being deleted to other probes of the same boot.
 
-    `probes` are the rows of all the host's probes, in order of time.
+    A line is kept only if one of those probes, the "heirs", may have seen it too. `probes` are the rows of
+    all the host's probes, in order of time.
     """
     query = select(LOG_LINES.c.id, *LOG_LINES.c[Line._fields]).filter_by(observation_id=probe.id)
     lines_by_id = {line_id: Line(*cells) for line_id, *cells in connection.execute(query)}
@@ -53,7 +54,10 @@ def pass_on(connection: Connection, probe: Any, probes: Sequence[Any]) -> None:
 
 
 def _pass_lines(connection: Connection, heir: Any, lines_by_id: Mapping[int, Line]) -> None:
-    """Give lines to a probe. If the probe has a log, add them to that log, which its lines are read from."""
+    """Make kernel log lines belong to the probe `heir`, because the probe that found them is being deleted.
+
+    If `heir` has a stored log, the lines are added to that log. Otherwise their rows are updated.
+    """
     if heir.log_id is None:
         for line_id, line in lines_by_id.items():
             row = update(LOG_LINES).filter_by(id=line_id)
@@ -67,17 +71,21 @@ def _pass_lines(connection: Connection, heir: Any, lines_by_id: Mapping[int, Lin
 
 
 def _as_run(line: Line) -> str:
-    """Write a line as the probe would. See `lines.RUN`."""
+    """Format a kernel log line as the probe writes it in its log.
+
+    `lines.RUN` is the pattern that reads it.
+    """
     since_1970 = (line.at - lines.EPOCH) // MICROSECOND
     uptime = "-" if line.uptime is None else line.uptime
     return f"{since_1970} {uptime} {line.span} {line.errors} {line.text}\n"
 
 
 def _start(boot: Boot, probe: Any, heirs: Sequence[Any], finder: "_BootFinder") -> datetime:
-    """Return when a boot began.
+    """Return when a boot began, for use after `probe` is deleted.
 
-    If that time came from the forgotten probe, and an heir's uptime shows it to be wrong, return the heir's
-    time.
+    If the stored time came from `probe`, whose clock may have been wrong, it is checked against the uptime of
+    the `heirs`, the remaining probes of that boot. If they clearly disagree, the time from an heir is
+    returned.
     """
     if boot.observation_id != probe.id:
         return boot.started_at
@@ -95,7 +103,11 @@ def _has_moved(old_start: datetime, new_start: datetime, at: datetime) -> bool:
 
 
 def _pass_boots(connection: Connection, probe: Any, heir: Any, start: datetime) -> None:
-    """Pass on the boot in which a probe ran, and the earlier ones that it found in the journal."""
+    """Give the boots that `probe` found to the probe `heir`, because `probe` is being deleted.
+
+    These are the boot in which it ran, which began at `start`, and the earlier boots that it found in the
+    journal.
+    """
     rows = update(OLDER_BOOTS).filter_by(host_id=probe.host_id, observation_id=probe.id)
     running = rows.where(OLDER_BOOTS.c.probed_at.is_not(None))
     connection.execute(running.values(started_at=start, probed_at=heir.observed_at))
@@ -103,7 +115,11 @@ def _pass_boots(connection: Connection, probe: Any, heir: Any, start: datetime) 
 
 
 def _first_to_see(line: Line, probe: Any, heirs: Sequence[Any]) -> Any:
-    """Return the heir that was stored first, among those that may have seen a line, or None."""
+    """Return the probe that would have found a kernel log line if `probe` had never run, or None.
+
+    `heirs` are the host's other probes in the same boot. Of those that may have seen the line, the one that
+    was stored first is chosen.
+    """
     for heir in sorted(heirs, key=lambda heir: heir.id):
         # If a probe that was stored earlier had seen the line, it would have brought the line itself. Probes
         # with the same time are the exception, since a merge may swap their ids.
@@ -118,6 +134,7 @@ class _BootFinder:
     """Works out in which boot each of a host's probes ran."""
 
     def __init__(self, connection: Connection, host_id: int, probes: Sequence[Any]) -> None:
+        """Load the boots in which a host's probes are known to have run, and the host's last readings."""
         self._probes = {probe.id: probe for probe in probes}
         self._marks = cache(partial(MachineMarks.of_capture, connection))
         self._log_body = cache(partial(logs.body_of, connection))
@@ -172,9 +189,11 @@ class _BootFinder:
         return Boot(start, readings[BOOT_ID], probe.observed_at, probe.id)
 
     def add_lost_boot(self, probe: Any, own_lines: Sequence[Line]) -> Boot:
-        """Work out a probe's boot from its last line, remember it, and return it.
+        """Work out the boot in which a probe ran from its last kernel log line.
 
-        This is for an archive from which release 0.2.0 has dropped that boot.
+        Remember that boot and return it.
+
+        This is for an archive from which release 0.2.0 has deleted the boot's row.
         """
         last_line = max(own_lines, key=lambda line: line.at, default=None)
         boot = Boot(probe.observed_at, None, probe.observed_at, probe.id)

@@ -51,7 +51,10 @@ class Pruned(NamedTuple):
 
 
 def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> Pruned:
-    """Shrink the unchanged nights before a time. With `retired`, also drop the hosts retired before then."""
+    """Save space by keeping only the time of each unchanged observation that is older than `before`.
+
+    With `retired`, also delete the hosts that were retired before then. With `dry_run`, only count.
+    """
     with archive.transaction() as connection:
         hosts = connection.execute(select(HOST_NAMES.c.id, HOST_NAMES.c.name)).all()
     dropped, dropped_hosts = 0, []
@@ -80,9 +83,10 @@ def prune(archive: Archive, before: datetime, retired: bool, dry_run: bool) -> P
 
 
 def _unchanged_nights(connection: Connection, host_id: int, before: datetime) -> list[Any]:
-    """Return the old observations that equal the ones before and after them in all but their time.
+    """Return a host's observations from before a time that can be pruned, since they show nothing new.
 
-    Failures stay, and so does an observation that a change, a line or a boot names.
+    Such an observation equals the previous and the next one in all but its time. Failures are not returned,
+    nor is an observation that a change, a kernel log line or a boot refers to.
     """
     citing = [
         select(table.c.observation_id).filter_by(host_id=host_id)
@@ -113,7 +117,7 @@ def _unchanged_nights(connection: Connection, host_id: int, before: datetime) ->
 
 
 def _keep_only_times(connection: Connection, rows: Sequence[Any]) -> None:
-    """Replace observations by rows in `pruned_nights`."""
+    """Delete these observations, and keep only a short row with the time of each in `pruned_nights`."""
     nights = [{name: getattr(row, name) for name in PrunedNight._fields} for row in rows]
     connection.execute(insert(PRUNED_NIGHTS), nights)
     by_id = delete(OBSERVATIONS).where(OBSERVATIONS.c.id == bindparam("row_id"))
@@ -133,9 +137,10 @@ def drop_host(connection: Connection, host_id: int) -> None:
 
 
 def rewind_news(connection: Connection) -> None:
-    """Move each bookmark that is past the last remaining observation back to that observation.
+    """After observations are deleted, move back each bookmark that points past the last remaining one.
 
-    SQLite gives out deleted ids again, and a new observation must not count as already reported.
+    A bookmark is the id of the last observation that was handled, as by the mail. SQLite gives out deleted
+    ids again, and a new observation must not count as already reported.
     """
 
     last = observations.last_id(connection)

@@ -14,7 +14,10 @@ from db.write import derivation, pruned_nights, retirements
 
 
 def bring_back(archive: Archive, scan_ids: Iterable[int]) -> None:
-    """Let runs that were set aside count again. If one of them cannot, nothing is changed."""
+    """Make reports use these runs again, which release 0.2.0 set aside because their dates seemed wrong.
+
+    If one of the runs was not set aside, or is dated in the future, raise an error and change nothing.
+    """
     with archive.transaction(write=True) as connection:
         runs = {run.id: run for run in clock.set_aside(connection)}
         for scan_id in scan_ids:
@@ -24,14 +27,15 @@ def bring_back(archive: Archive, scan_ids: Iterable[int]) -> None:
         for run in clock.in_future(connection):
             if run.id in runs:
                 raise InputError(
-                    f"{run}, in the future, and would hide what is newer; nothing was brought back."
+                    f"{run}, in the future, so reports would show it in place of newer scans;"
+                    " nothing was brought back."
                     f" If this clock is right, run {clock.forget_command([run])}"
                 )
     derivation.replay_postponed(archive)
 
 
 def _bring_back(connection: Connection, scan_id: int) -> None:
-    """Put one run's observations back on their tracks, and mark their hosts for a replay."""
+    """Remove the mark "set aside" from one run's observations, and mark their hosts to get a new history."""
     rows = connection.execute(select(OBSERVATIONS).filter_by(scan_id=scan_id, track=SET_ASIDE)).all()
     for row in rows:
         pruned_nights.restore_around(connection, row.host_id, [row.observed_at])

@@ -12,9 +12,10 @@ from db.models.observations import CAPTURES, OBSERVATIONS, SCANS
 
 
 def order(connection: Connection, host_id: int) -> None:
-    """Sort each set of a host's observations that have the same time, by swapping their ids.
+    """Put a host's observations that have the same time in a fixed order, by swapping their ids.
 
-    Of such observations, the one with the highest id counts as the latest. Replay the host afterwards.
+    Of such observations, the one with the highest id counts as the latest. That must not depend on which
+    archive was merged first. Derive the host's history again afterwards.
     """
     query = (
         select(OBSERVATIONS, SCANS.c.started_at, CAPTURES.c.digest)
@@ -36,7 +37,10 @@ def order(connection: Connection, host_id: int) -> None:
 
 
 def _renumber(connection: Connection, host_id: int, rows: Sequence[Any], new_ids: dict[int, int]) -> None:
-    """Give observations other ids, and let their lines and boots follow. `new_ids` has them by old id."""
+    """Give observations other ids, and update the kernel log lines and boots that refer to them.
+
+    `new_ids` maps each old id to the new one.
+    """
     content_columns = [column.name for column in OBSERVATIONS.c if column.name != "id"]
     for row in rows:
         if row.id in new_ids:

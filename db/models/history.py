@@ -9,9 +9,9 @@ from db.models.base import METADATA, Int64, Numbered, Utc
 
 
 def versioned(name: str, *columns: Column[Any]) -> Table:
-    """Return a table of versions of hosts' records.
+    """Define a table that keeps every version of hosts' records, with these columns.
 
-    A row holds from `valid_from` until just before `valid_to`, which is null while the row still holds.
+    A row is valid from `valid_from` until just before `valid_to`, which is null for a current row.
     """
     return Table(
         name,

@@ -12,7 +12,7 @@ COLUMN_TYPES: dict[type, Any] = {str: Text(), int: Int64, float: Double(), bool:
 
 
 def _table(subject: type[Record]) -> Table:
-    """Return the versioned table of one subject."""
+    """Define the table for one kind of record, such as GPUs, with a column for each stored field."""
     ids = subject.ids if issubclass(subject, Device) else ()  # A part is followed across hosts by these.
     columns = [
         Column(

@@ -38,7 +38,10 @@ def load(connection: Connection, reader: str) -> dict[Key, Announcement]:
 
 
 def replace(connection: Connection, reader: str, announcements: Mapping[Key, Announcement]) -> None:
-    """Make these the reader's announcements. Only the rows that differ are written."""
+    """Replace the record of which findings a reader has been told about. Only rows that differ are written.
+
+    A reader is the mail, or `inv audit --new` with certain options.
+    """
     missing = dict(announcements)
     outdated_ids = []
     for row_id, key, announcement in _rows(connection, reader):

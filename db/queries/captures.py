@@ -35,7 +35,11 @@ def digests_of(connection: Connection, capture_ids: Iterable[int]) -> dict[int, 
 
 
 def as_observed(connection: Connection, host: str, at: datetime, track: str | None = None) -> Capture:
-    """Return a host's last capture up to a time. It has its readings only if no later capture exists."""
+    """Load the last capture that a host gave up to a time.
+
+    Volatile readings, such as the uptime, are stored only for a host's latest capture, so older ones have
+    none.
+    """
     seen = observations.latest(
         connection, host=host, successful=True, at=at, track=track or Track.OWN_OR_ELSE
     )[host]
@@ -59,7 +63,7 @@ def last_readings(connection: Connection, host_id: int) -> dict[str, str]:
 
 
 def reading_of_all(connection: Connection, path: str) -> dict[str, str]:
-    """Return the latest reading at one path, by the name of each host that has it."""
+    """Return each host's latest volatile reading at one path, such as its uptime, by host name."""
     rows = connection.execute(select(HOST_NAMES.c.name, READINGS.c.body).join(READINGS))
     readings = {}
     for name, body in rows:

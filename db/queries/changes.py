@@ -51,6 +51,7 @@ def load(
 
 
 def _first_seen_within(since: datetime | None, until: datetime | None) -> list[ColumnElement[bool]]:
+    """Return the SQL conditions for a change that was first seen between two times. None is no limit."""
     conditions = []
     if since:
         conditions.append(CHANGES.c.first_seen >= since)
@@ -80,9 +81,10 @@ def steps(
     span: tuple[datetime | None, datetime | None],
     to: Collection[Value] | None = None,
 ) -> list[HostChange]:
-    """Return one field's changes in order. A change of several devices of a host is returned once.
+    """Return the changes of the field `name` that were first seen in a span of time, in order.
 
-    With `to`, only the changes to one of those values are returned.
+    The same change on several devices of a host is returned once. With `to`, only the changes to one of those
+    values are returned.
     """
     conditions = [CHANGES.c.field == name, *_first_seen_within(*span)]
     if to is not None:
@@ -108,7 +110,10 @@ def of_hosts(connection: Connection, hosts: Iterable[str], after_id: int) -> lis
 def own_steps(
     connection: Connection, names: Iterable[str], prefix: str, span: tuple[datetime, datetime]
 ) -> list[HostChange]:
-    """Return the changes without a cause in a span of time, of fields with these names or this prefix."""
+    """Return the changes of value in a span of time that no other change caused.
+
+    Only fields that are among `names`, or whose names start with `prefix`, are looked at.
+    """
     is_chosen = CHANGES.c.field.in_(names) | CHANGES.c.field.startswith(prefix, autoescape=True)
     is_own_step = (CHANGES.c.kind == "changed") & CHANGES.c.cause.is_(None)
     return _load(connection, is_chosen, is_own_step, CHANGES.c.first_seen.between(*span))
@@ -164,6 +169,7 @@ def changed_fields(connection: Connection, since: datetime, until: datetime) -> 
 
 
 def _load(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostChange]:
+    """Return the changes that meet these SQL conditions, in the order in which they were stored."""
     dates = CHANGES.c["observation_id", "last_seen_old", "first_seen"]
     content = CHANGES.c["field", "kind", "component", "part", "old", "new", "cause"]
     query = select(HOST_NAMES.c.name, *dates, *content).join_from(CHANGES, HOST_NAMES)

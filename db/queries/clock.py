@@ -58,7 +58,10 @@ def _of_runs(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def later_than(connection: Connection, limit: datetime) -> list[Run]:
-    """Return, in order, the runs that would hide the observations or the inventory of a run at `limit`."""
+    """Return, in order of time, the runs with an observation or an inventory that is dated after `limit`.
+
+    A new run at `limit` would seem older than these, so reports would not show its data.
+    """
     # Narrow down the runs first, which keeps this quick. A run's end counts too, since the clock may have
     # jumped during it.
     may_be_later = or_(SCANS.c.started_at > limit, SCANS.c.finished_at > limit, SCANS.c.finished_at.is_(None))
@@ -91,7 +94,10 @@ def set_aside(connection: Connection) -> list[Run]:
 
 
 def doubts(connection: Connection) -> list[Doubt]:
-    """Return the runs that are dated in the future, and those that are set aside."""
+    """Return the runs whose dates the user must check, each with advice on what to do.
+
+    These are the runs that are dated in the future, and those that release 0.2.0 set aside for their dates.
+    """
     doubtful_runs = []
     for run in in_future(connection):
         advice = (
@@ -105,6 +111,7 @@ def doubts(connection: Connection) -> list[Doubt]:
 
 
 def advice_on_set_aside(run: Run) -> str:
+    """Return the message that tells the user to bring back or forget a run that is ignored for its date."""
     return (
         f"{run}, and was set aside, so reports leave it out. If that date is right, run"
         f" `inv db bring-back scan:{run.id}`; if not, {forget_command([run])}"

@@ -1,4 +1,4 @@
-"""Read the counts of error counters, which are stored beside the rows of their records."""
+"""Read the values of error counters over time. They are stored apart from the other fields of a device."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,10 @@ class Stretch(NamedTuple):
 def at_time(
     connection: Connection, host_ids: Iterable[int], subjects: Iterable[str], at: datetime | None
 ) -> dict[int, Counts]:
-    """Return, by host id, the counts that were above 0 at a time, or are now."""
+    """Return the error counters that were above 0 at a time, or are now, by host id.
+
+    `subjects` names the kinds of record to look at, such as "gpu".
+    """
     last_count = (
         select(COUNTS.c.value)
         .where(COUNTS.c.series_id == COUNT_SERIES.c.id, COUNTS.c.valid_from <= (at or END_OF_TIME))
@@ -53,7 +56,10 @@ def at_time(
 def hosts_with_steps(
     connection: Connection, subject: type[Record], host_ids: Iterable[int], since: datetime
 ) -> list[int]:
-    """Return the hosts, among these, on which any counter of a subject has changed since a time."""
+    """Return the hosts, among these, on which an error counter has changed since a time.
+
+    Only the counters of one kind of record, such as GPUs, are looked at.
+    """
     has_step = exists().where(COUNTS.c.series_id == COUNT_SERIES.c.id, COUNTS.c.valid_from > since)
     query = select(COUNT_SERIES.c.host_id).distinct().filter_by(subject=subject.subject).where(has_step)
     return [host_id for (host_id,) in rows_among(connection, query, COUNT_SERIES.c.host_id, host_ids)]
@@ -66,9 +72,11 @@ def stretches(
     *conditions: ColumnElement[bool],
     since: datetime | None = None,
 ) -> Iterator[Stretch]:
-    """Yield a subject's rows in order, each cut wherever a counter among `columns` took another count.
+    """Yield the values of `columns` over time, for the matching records of one kind, such as GPUs.
 
-    With `since`, the rows that had ended by then are left out, and no row is cut before then.
+    Each item is a span of time in which one record kept its values. A new item begins with each stored row,
+    and whenever an error counter among `columns` changes. With `since`, rows that had ended by then are left
+    out, and earlier changes of counters are ignored.
     """
     counters = [name for name in columns if name in subject.counters()]
     rows = _rows(connection, subject, columns, conditions, since)
@@ -92,9 +100,10 @@ def _rows(
     conditions: Sequence[ColumnElement[bool]],
     since: datetime | None,
 ) -> list[dict[str, Any]]:
-    """Return a subject's rows in order, with their host, their times, their keys and these columns.
+    """Return the stored rows of one kind of record, such as GPUs, as dicts in order of time.
 
-    A counter has no column of its own, so `counted` is fetched in its place.
+    Each has its host, its times, its keys and these columns. An error counter has no column, so `counted`,
+    the names of the counters that have a value, is fetched instead.
     """
     table = TABLES[subject.table]
     stored_columns = ["counted" if name in subject.counters() else name for name in columns]
@@ -113,7 +122,10 @@ def _steps(
     host_ids: set[int],
     since: datetime | None,
 ) -> dict[_Place, _Steps]:
-    """Return the steps of each record. With `since`, the first has the counts that held at that time."""
+    """Return when these error counters changed, as {(host id, record): {time: {counter: new value}}}.
+
+    With `since`, earlier changes are left out, and the first item has the values at that time.
+    """
     steps: dict[_Place, _Steps] = defaultdict(dict)
     query = (
         select(*_SERIES, COUNTS.c.valid_from, COUNTS.c.value)
@@ -134,9 +146,10 @@ def _steps(
 
 
 def _cut(stretch: Stretch, counted: set[str], steps: _Steps, since: datetime | None) -> Iterator[Stretch]:
-    """Split a row's stretch at each time when one of its counters changed, and fill in the counts.
+    """Split the time span of a stored row wherever one of its error counters changed, and fill in the counts.
 
-    `stretch` covers the whole row, and has its counters at 0. `counted` names the counters that have a count.
+    `stretch` is the whole row, with its counters at 0. `counted` names the counters that have a value.
+    `steps` has their new values by time. The row is not split before `since`.
     """
     start = max(stretch.valid_from, since or stretch.valid_from)
     for at, counts in steps.items():

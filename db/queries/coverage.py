@@ -1,4 +1,4 @@
-"""Read what the sources of a host's lines could have seen, from its observations and their captures."""
+"""Work out which periods of a host's kernel log the probe and saved log files could have seen."""
 
 import re
 import zlib
@@ -22,7 +22,11 @@ from db.queries.events import is_probe
 def of_lines(
     connection: Connection, host_id: int, lines: Sequence[Line], boots: Boots, up_to_id: int | None = None
 ) -> Coverage:
-    """Return the coverage that is needed to reconcile a host's lines. It is empty without saved lines."""
+    """Return when each of these kernel log lines was collected, and which periods the probe has read.
+
+    This is needed to match the lines of saved log files with those of the probe. If no line is from a saved
+    log, the result is empty.
+    """
     saved_lines = list(filter(saved.is_saved, lines))
     if not saved_lines:
         return Coverage({}, {})
@@ -37,7 +41,10 @@ def of_lines(
 def _stretches(
     connection: Connection, host_id: int, boots: Boots, up_to_id: int | None
 ) -> dict[int, list[Stretch]]:
-    """Return what the probe has read of each boot that has an id, by the boot's number."""
+    """Return, by the number of a boot, the ranges of uptime for which the probe has read the kernel log.
+
+    Boots without an id are left out.
+    """
     query = (
         select(OBSERVATIONS.c.observed_at, OBSERVATIONS.c.uptime_ms, SECTIONS.c.body)
         .join(CAPTURE_SECTIONS, CAPTURE_SECTIONS.c.capture_id == OBSERVATIONS.c.capture_id)

@@ -65,7 +65,10 @@ def is_probe(host_id: ColumnElement[int] | int, up_to_id: int | None) -> ColumnE
 def _probes_after_logged_boots(
     connection: Connection, host_ids: Sequence[int], up_to_id: int | None
 ) -> dict[int, list[datetime]]:
-    """Return by host when the probe first ran after each boot that only a saved log shows."""
+    """Return, by host id, when the probe first ran after each boot that only a saved log file shows.
+
+    Such a probe can show that the boot never happened.
+    """
     first_probe = select(func.min(OBSERVATIONS.c.observed_at)).where(
         is_probe(BOOTS.c.host_id, up_to_id), OBSERVATIONS.c.observed_at >= BOOTS.c.started_at
     )
@@ -78,7 +81,10 @@ def _probes_after_logged_boots(
 
 
 def hosts_with_undated_lines(connection: Connection, host_ids: Iterable[int], since: datetime) -> set[int]:
-    """Return the hosts with a saved line that has only an uptime, and was ingested since a time."""
+    """Return the hosts, among these, that have a line from a saved kernel log with an uptime but no date.
+
+    Only lines that were ingested since a time count.
+    """
     query = select(LOG_LINES.c.host_id).distinct().filter_by(boot_id=None, is_dated=False)
     query = query.where(LOG_LINES.c.at >= since, LOG_LINES.c.uptime > 0)
     return {row.host_id for row in rows_among(connection, query, LOG_LINES.c.host_id, host_ids)}
@@ -142,6 +148,7 @@ def with_logged_id(connection: Connection, ids: Sequence[str]) -> list[HostIncid
 
 
 def _incidents(connection: Connection, *conditions: ColumnElement[bool]) -> list[HostIncident]:
+    """Return the incidents that meet these SQL conditions, sorted by time, host and device."""
     query = select(HOST_NAMES.c.name, *INCIDENTS.c[("host_id", *Incident._fields)]).join(HOST_NAMES)
     rows = connection.execute(query.where(*conditions).order_by(INCIDENTS.c.id))
     unsorted = (HostIncident(host, host_id, Incident(*values)) for host, host_id, *values in rows)

@@ -1,4 +1,4 @@
-"""Read the walks of fabrics, and the switches, cables and changes that they have shown."""
+"""Read InfiniBand fabrics: their walks (outputs of `ibnetdiscover`), switches, cables and changes."""
 
 import zlib
 from collections import defaultdict
@@ -51,7 +51,10 @@ def walks_of_run(connection: Connection, scan_id: int) -> list[StoredWalk]:
 
 
 def latest(connection: Connection, at: datetime | None, successful: bool = False) -> dict[str, StoredWalk]:
-    """Return each fabric's last walk by a time."""
+    """Return, by fabric name, the last output of `ibnetdiscover` up to a time.
+
+    With `successful`, failed attempts are left out.
+    """
     conditions: list[ColumnElement[bool]] = [WALKS.c.observed_at <= at] if at else []
     if successful:
         conditions.append(WALKS.c.failure.is_(None))
@@ -68,7 +71,7 @@ def text_of(connection: Connection, section_id: int) -> str:
 
 
 def layouts(connection: Connection, at: datetime | None = None) -> dict[str, Layout]:
-    """Return what was known of each fabric at a time, or is now."""
+    """Return the switches and cables of each fabric at a time, or now, by the fabric's name."""
     by_fabric: dict[str, Layout] = defaultdict(Layout)
     switches = select(*SWITCHES.c[("fabric", *Switch._fields)]).where(valid_at(SWITCHES, at))
     for fabric, *cells in connection.execute(switches.order_by(SWITCHES.c.guid)):
@@ -83,7 +86,10 @@ def layouts(connection: Connection, at: datetime | None = None) -> dict[str, Lay
 def switch_ports(
     connection: Connection, port_guids: Collection[str], at: datetime | None
 ) -> dict[str, tuple[str, int]]:
-    """Return the switch's GUID and its port for each of these adapters' ports that a walk has listed."""
+    """Return where each of these NIC ports is plugged in, as {port's GUID: (switch's GUID, port number)}.
+
+    Ports that `ibnetdiscover` has never listed are left out.
+    """
     # An adapter that has moved to another fabric still has a missing cable in its old one. Missing cables are
     # sorted first, so that present ones replace them.
     query = select(*CABLES.c["b_guid", "a_guid", "a_port"]).where(valid_at(CABLES, at))
@@ -93,7 +99,7 @@ def switch_ports(
 
 
 def switch_titles(connection: Connection, at: datetime | None) -> dict[str, str]:
-    """Return, by GUID, the last name that each switch had by a time, or else that GUID."""
+    """Return the name to show for each switch, by GUID: its last name up to a time, or else the GUID."""
     query = select(SWITCHES.c.guid, SWITCHES.c.name).order_by(SWITCHES.c.valid_from, SWITCHES.c.id)
     if at:
         query = query.where(SWITCHES.c.valid_from <= at)
@@ -138,6 +144,7 @@ def mark_mailed(connection: Connection, up_to_id: int) -> None:
 
 
 def _changes(connection: Connection, *conditions: ColumnElement[bool]) -> list[DatedChange]:
+    """Return the changes of switches and cables that meet these SQL conditions, in order of time."""
     columns = FABRIC_CHANGES.c[(*FabricChange._fields, "last_seen_old")]
     query = select(*columns, WALKS.c.observed_at).join(WALKS).where(*conditions)
     rows = connection.execute(query.order_by(WALKS.c.observed_at, FABRIC_CHANGES.c.id))

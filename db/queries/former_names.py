@@ -46,6 +46,7 @@ class Forwarding:
     """Finds the host that a file is about, if the file uses a name that a host has since given up."""
 
     def __init__(self, connection: Connection, in_use: Container[str]) -> None:
+        """Load the former names of hosts. `in_use` has the names that hosts have now."""
         self._hosts = {renaming.old: renaming.host for renaming in load(connection)}
         #: For a name that is in use again, the times at which the renamed host was seen under it.
         self._times: dict[str, set[datetime]] = {}
@@ -57,10 +58,10 @@ class Forwarding:
             self._times[name] = {observation.at for observation in seen if observation.at <= renamed_at}
 
     def host(self, name: str, taken_at: datetime | None) -> str:
-        """Return the present name of the host that a capture is from.
+        """Return the present name of the host that was called `name` in a capture from `taken_at`.
 
-        If another host now has the name, the capture belongs to that host. The exception is when the renamed
-        host already has an observation from `taken_at`.
+        If another host has since been given that name, the capture belongs to that other host. The exception
+        is when the renamed host already has an observation from exactly `taken_at`.
         """
         if name in self._times and taken_at not in self._times[name]:
             return name

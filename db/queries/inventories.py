@@ -46,7 +46,7 @@ def current(connection: Connection) -> Fleet:
 
 
 def at_time(connection: Connection, at: datetime | None) -> Fleet:
-    """Return the inventory that held at a time, or holds now."""
+    """Return the inventory that was in use at a time, or with None the one in use now."""
     if at is None or at >= _given(connection).since:
         return current(connection)
     return observations.fleet(connection, at)
@@ -61,7 +61,10 @@ class Term(NamedTuple):
 
 
 def terms(connection: Connection) -> list[Term]:
-    """Return the terms in order. If an inventory was given, its term is the last."""
+    """Return, in order, the periods in which consecutive runs stored the same inventory.
+
+    If this command was given an inventory, a last period is added for that one.
+    """
     query = select(SCANS.c.inventory_id, SCANS.c.started_at).order_by(SCANS.c.started_at, SCANS.c.id)
     all_terms: list[Term] = []
     for inventory_id, at in connection.execute(query):

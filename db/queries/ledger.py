@@ -98,14 +98,14 @@ _ENTRY_COLUMNS = LEDGER.c[("id", *Key._fields, *Entry._fields[2:])]
 
 
 def open_entries(connection: Connection, at: datetime | None = None) -> list[Entry]:
-    """Return the entries that are open, or were at a time."""
+    """Return the findings that are open now, or were open at a time."""
     if at is None:
         return _entries(connection, LEDGER.c.cleared_at.is_(None))
     return entries_within(connection, at, at)
 
 
 def entries_within(connection: Connection, start: datetime | None, end: datetime | None) -> list[Entry]:
-    """Return the entries that were open at some time in a span. None leaves that side unbounded."""
+    """Return the findings that were open at any time between `start` and `end`. None is no limit."""
     conditions: list[ColumnElement[bool]] = []
     if start:
         conditions.append(or_(LEDGER.c.cleared_at.is_(None), LEDGER.c.cleared_at > start))
@@ -123,12 +123,13 @@ def entries_awaiting_mail(connection: Connection) -> list[Entry]:
 
 
 def intended_entries(connection: Connection) -> list[Entry]:
-    """Return the entries that were closed as intended, and whose hosts are still in that state."""
+    """Return the findings that a user closed with `inv ack --intended`, where that still applies."""
     holding = select(ACKNOWLEDGEMENTS.c.finding_id).filter_by(is_intended=True, has_ended=False)
     return _entries(connection, LEDGER.c.id.in_(holding))
 
 
 def _entries(connection: Connection, *conditions: ColumnElement[bool]) -> list[Entry]:
+    """Return the findings that meet these SQL conditions, in the order in which they opened."""
     query = select(*_ENTRY_COLUMNS).where(*conditions).order_by(LEDGER.c.opened_at, LEDGER.c.id)
     entries = []
     for finding_id, *cells in connection.execute(query):
@@ -139,7 +140,7 @@ def _entries(connection: Connection, *conditions: ColumnElement[bool]) -> list[E
 
 
 def save_entries(connection: Connection, entries: Iterable[Entry]) -> None:
-    """Store entries. Each replaces any stored entry with the same id."""
+    """Store findings in the ledger. Each replaces any stored finding with the same id."""
     for batch in batches(entries):
         connection.execute(delete(LEDGER).where(LEDGER.c.id.in_([entry.id for entry in batch])))
         connection.execute(insert(LEDGER), list(map(_row, batch)))
@@ -152,7 +153,7 @@ def _row(entry: Entry) -> dict[str, Any]:
 
 
 def drop_entries(connection: Connection, finding_ids: Iterable[str]) -> None:
-    """Delete entries together with their acknowledgements."""
+    """Delete findings from the ledger, together with their acknowledgements."""
     for batch in batches(finding_ids):
         connection.execute(delete(ACKNOWLEDGEMENTS).where(ACKNOWLEDGEMENTS.c.finding_id.in_(batch)))
         connection.execute(delete(LEDGER).where(LEDGER.c.id.in_(batch)))
@@ -173,7 +174,10 @@ def acknowledgements(connection: Connection, with_ended: bool = False) -> list[A
 
 
 def save_acknowledgements(connection: Connection, changed: Iterable[Acknowledgement]) -> None:
-    """Store acknowledgements. Each replaces any stored one with the same finding and stamp."""
+    """Store acknowledgements.
+
+    Each replaces any stored one for the same finding that was made at the same time.
+    """
     for acknowledgement in changed:
         same = {"finding_id": acknowledgement.finding_id, "stamped_at": acknowledgement.stamped_at}
         connection.execute(delete(ACKNOWLEDGEMENTS).filter_by(**same))
@@ -190,7 +194,10 @@ def judgement_body(connection: Connection) -> bytes:
 
 
 def save_judgement(connection: Connection, basis: str, body: bytes) -> None:
-    """Replace the stored judgement. `basis` describes all that it depends on."""
+    """Store the result of an audit of the whole fleet, in place of the previous result.
+
+    `basis` describes the audit's inputs, so that a later command can tell whether the result is out of date.
+    """
     serial = connection.scalar(select(JUDGEMENTS.c.serial)) or 0
     connection.execute(delete(JUDGEMENTS))
     row = StoredJudgement(serial + 1, is_outdated=False, basis=basis)._asdict()
@@ -209,7 +216,11 @@ def mark_outdated(connection: Connection) -> None:
 
 
 def upkeep_digest(connection: Connection) -> str:
-    """Return a digest that changes when hosts come, go, are renamed or replayed, or runs are forgotten."""
+    """Return a digest that shows whether the archive was edited since an audit.
+
+    It changes when a host is added, deleted, renamed or retired, when a host's history is derived again, and
+    when a run is forgotten.
+    """
     columns = HOST_NAMES.c["id", "name", "replays", "derived_with", "retired_at"]
     hosts = [tuple(row) for row in connection.execute(select(*columns).order_by(HOST_NAMES.c.id))]
     forgotten = connection.scalar(select(func.count()).where(SCANS.c.command == FORGOTTEN))

@@ -99,9 +99,10 @@ def retired(connection: Connection, at: datetime | None = None) -> dict[str, dat
 
 
 def of_host(connection: Connection, host_id: int, with_set_aside: bool = False) -> list[StoredObservation]:
-    """Return all of a host's observations in order, including its pruned nights.
+    """Return all of a host's observations in order of time, including those that were pruned.
 
-    A pruned night is returned as a copy of the observation before it, with the same id and its own time.
+    A prune keeps only the time of an unchanged night. Such a night is returned as a copy of the observation
+    before it, with the same id and its own time.
     """
     rows = rows_of_host(connection, host_id, with_set_aside=with_set_aside)
     nights = deque(pruned_nights.of_host(connection, host_id))
@@ -120,7 +121,10 @@ def of_host(connection: Connection, host_id: int, with_set_aside: bool = False) 
 def rows_of_host(
     connection: Connection, host_id: int, *conditions: ColumnElement[bool], with_set_aside: bool = False
 ) -> list[StoredObservation]:
-    """Return a host's observations in order, without the pruned nights, on which no history depends."""
+    """Return a host's stored observations that meet the conditions, in order of time.
+
+    Unlike `of_host`, this leaves out the unchanged nights of which a prune has kept only the time.
+    """
     query = (
         select(*_COLUMNS)
         .where(OBSERVATIONS.c.host_id == host_id, *conditions)
@@ -136,8 +140,8 @@ def stored_after(
 ) -> dict[int, list[StoredObservation]]:
     """Return the observations with an id above `observation_id`, by host id and in order of time.
 
-    A late capture is left out, since it shows nothing new. A capture is late if its host and track already
-    had a newer one at `observation_id`.
+    A capture that arrived late is left out, since it shows nothing new. That is one for which the same host
+    (or the same BMC or scheduler) already had a newer capture at `observation_id`.
     """
     earlier = OBSERVATIONS.alias()
     is_late = exists().where(
@@ -183,15 +187,18 @@ def latest(
     up_to_id: int | None = None,
     track: str | Literal[Track.OWN_OR_ELSE] | None = Track.OWN_OR_ELSE,
 ) -> dict[str, StoredObservation]:
-    """Return each host's last observation on a track, by the host's name.
+    """Return each host's last observation, by the host's name.
 
-    The other arguments limit the hosts and the observations that count. Of two observations with the same
-    time, the one that was stored later is the last.
+    `track` says whose observations count: None for those of the host itself, or a name for those of its BMC
+    or its scheduler. By default it is the host itself, or any other track if the host has none. The other
+    arguments limit the hosts and the observations. Of two observations with the same time, the one that was
+    stored later is the last.
     """
     all_limits = {"hosts": hosts if host is None else [host], "at": at, "up_to_id": up_to_id}
     limits = {name: value for name, value in all_limits.items() if value is not None}
 
     def latest_on(track: str | None) -> dict[str, StoredObservation]:
+        """Return each host's last observation from the host itself (None), its BMC or its scheduler."""
         query = _latest_query(successful, sources, track, *limits)
         last_by_host = {}
         for name, pruned_at, *cells in connection.execute(query, limits | {"pruned_by": at}):
@@ -214,7 +221,10 @@ def latest(
 
 @cache
 def _latest_query(successful: bool, sources: tuple[str, ...], track: str | None, *limits: str) -> Executable:
-    """Return the statement for `latest`. It is cached, since building it costs more than running it."""
+    """Build the SQL that selects each host's last observation. It is cached, since building it is slow.
+
+    `limits` names the parameters that the caller will bind: "hosts", "at" or "up_to_id".
+    """
     candidate = OBSERVATIONS.alias()
     conditions: list[ColumnElement[bool]] = [
         candidate.c.host_id == HOST_NAMES.c.id,
@@ -255,9 +265,10 @@ def last_attempts(
 def times_seen(
     connection: Connection, track: str | None
 ) -> Iterator[tuple[int, list[datetime], list[datetime]]]:
-    """Yield each host's id, the times at which a track gave a capture, and the times at which it failed.
+    """Yield each host's id, the times when it gave a capture, and the times when an attempt failed.
 
-    The times are sorted, and in UTC without a zone.
+    `track` is None for the host itself, or names another source, such as its BMC. The times are sorted, and
+    in UTC without a zone.
     """
     # A year of a large fleet has millions of times. Joined into one text for each host, they come from the
     # index alone. The index does not tell failures and tracks apart, so those are fetched and subtracted.

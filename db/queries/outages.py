@@ -25,7 +25,10 @@ class Outage(NamedTuple):
 def of_source(
     connection: Connection, source: str, until: datetime | None, hosts: Collection[str] | None = None
 ) -> Iterator[Outage]:
-    """Yield the outages that had begun by a time. Those of each host are in order."""
+    """Yield the periods in which a source, such as the probe or a BMC, failed to answer for a host.
+
+    Only outages that had begun by `until` are yielded. Each host's outages are in order of time.
+    """
     answer = OBSERVATIONS.alias()
     next_answer = select(func.min(answer.c.observed_at)).where(
         answer.c.host_id == OBSERVATIONS.c.host_id,

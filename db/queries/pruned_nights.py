@@ -30,7 +30,7 @@ def of_host(connection: Connection, host_id: int) -> list[PrunedNight]:
 
 
 def times(connection: Connection, sources: Collection[str]) -> dict[int, list[datetime]]:
-    """Return the times of these sources' nights, by host id."""
+    """Return, by host id, the times of the pruned observations from these sources, such as "probe"."""
     query = select(PRUNED_NIGHTS.c.host_id, PRUNED_NIGHTS.c.observed_at)
     by_host = defaultdict(list)
     for host_id, at in connection.execute(query.where(PRUNED_NIGHTS.c.source.in_(sources))):

@@ -48,7 +48,10 @@ class Stay(NamedTuple):
 
 
 def observed_spans(connection: Connection, span: Span, track: str | None) -> dict[int, Span]:
-    """Return, by host id, the times of the first and the last capture of a track within a span."""
+    """Return, by host id, the times of the host's first and last capture within a span of time.
+
+    `track` is None for captures of the host itself, or names another source, such as its BMC.
+    """
     captures = select(OBSERVATIONS.c.observed_at).where(
         OBSERVATIONS.c.host_id == HOST_NAMES.c.id,
         OBSERVATIONS.c.observed_at.between(*span),
@@ -74,7 +77,10 @@ def observed_spans(connection: Connection, span: Span, track: str | None) -> dic
 def stays(
     connection: Connection, subject: type[Device], span: Span, host_ids: Collection[int]
 ) -> Iterator[Stay]:
-    """Yield a stay for each part that these hosts had within a span."""
+    """Yield the period that each part of one kind, such as a GPU, spent in its slot on these hosts.
+
+    Only periods that overlap `span` are yielded.
+    """
     places = _stays(subject, span).subquery()
     query = select(*places.c["host_id", "component", "part_id", "first_seen"], _last_seen(subject, places))
     for row in rows_among(connection, query.add_columns(literal(1)), places.c.host_id, host_ids):
@@ -82,9 +88,9 @@ def stays(
 
 
 def counted_stays(connection: Connection, subject: type[Device], span: Span) -> Iterator[Stay]:
-    """Yield the stays of all hosts' parts within a span.
+    """Yield the periods that the parts of one kind, such as GPUs, spent in each host within a span of time.
 
-    A host's parts that came and left at the same times share one stay, which has their number.
+    A host's parts that came and left at the same times are yielded as one item, with their number.
     """
     places = _stays(subject, span).subquery()
     shared = places.c["host_id", "first_seen", "left_at"]
@@ -94,7 +100,10 @@ def counted_stays(connection: Connection, subject: type[Device], span: Span) -> 
 
 
 def _stays(subject: type[Device], span: Span) -> Select[*tuple[Any, ...]]:
-    """Return the query for each part in each place, from its first version until its last has ended."""
+    """Build the query for when each part of one kind, such as a GPU, came to its slot and when it left.
+
+    Only rows that overlap `span` are used. `left_at` is null for a part that is still there.
+    """
     table, (start, end) = table_of(subject), span
     place = table.c[subject.keys[0]]
     ids = [table.c[name] for name in subject.ids]
@@ -115,7 +124,10 @@ def _stays(subject: type[Device], span: Span) -> Select[*tuple[Any, ...]]:
 
 
 def _last_seen(subject: type[Device], places: Any) -> ColumnElement[Any]:
-    """Return the SQL expression for the time of the last capture before a part left."""
+    """Return the SQL expression for the time of the last capture before a part left its host.
+
+    `places` is a subquery with the columns `host_id` and `left_at`.
+    """
     captures = select(OBSERVATIONS.c.observed_at).where(
         OBSERVATIONS.c.host_id == places.c.host_id,
         OBSERVATIONS.c.observed_at < places.c.left_at,
@@ -126,7 +138,7 @@ def _last_seen(subject: type[Device], places: Any) -> ColumnElement[Any]:
 
 
 def next_capture(connection: Connection, host_id: int, at: datetime) -> datetime | None:
-    """Return the time of a host's first own capture since a time."""
+    """Return the time of the first capture of the host itself (not of its BMC) at or after a time."""
     query = select(OBSERVATIONS.c.observed_at).where(
         OBSERVATIONS.c.host_id == host_id,
         OBSERVATIONS.c.observed_at >= at,
@@ -170,7 +182,7 @@ def nights(connection: Connection, span: Span) -> Nights:
 
 
 def _pruned_days(connection: Connection, span: Span) -> dict[int, list[str]]:
-    """Return, by host id, the day of each pruned night."""
+    """Return, by host id, the dates (YYYY-MM-DD) of the probes in a span of time that have been pruned."""
     day_number = type_coerce(PRUNED_NIGHTS.c.observed_at, Int64) // _MICROSECONDS_A_DAY
     query = (
         select(PRUNED_NIGHTS.c.host_id, func.aggregate_strings(cast(day_number, Text), ","))

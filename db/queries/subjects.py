@@ -1,4 +1,4 @@
-"""Questions about one subject's table, across hosts or over time."""
+"""Queries on the table of one subject (a kind of record, such as GPU or NIC), across hosts or over time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -40,7 +40,7 @@ def versions_of_device(
 
 
 def system_serial(connection: Connection, host: str) -> str | None:
-    """Return the last serial that a host has given of itself."""
+    """Return the last known serial number of a host's system, or None."""
     table = table_of(Host)
     host_id = select(HOST_NAMES.c.id).filter_by(name=host).scalar_subquery()
     query = select(table.c.system_serial).where(table.c.host_id == host_id, valid_at(table, None))
@@ -61,8 +61,9 @@ def versions_on_hosts(
 def versions_with_id(
     connection: Connection, subject: type[Record], ids: Mapping[str, Sequence[str]], any_case: bool = False
 ) -> list[Version]:
-    """Return the versions, on all hosts, in which one of the attributes in `ids` has one of its values.
+    """Find a part on all hosts by its ids, and return every stored version of its record.
 
+    `ids` gives the values to look for in each attribute, as in {"serial": ["S123"]}. One match is enough.
     With `any_case`, the values must be given in lower case.
     """
     columns = {
@@ -74,7 +75,11 @@ def versions_with_id(
 def _versions(
     connection: Connection, subject: type[Record], condition: ColumnElement[bool], names: Sequence[str] = ()
 ) -> list[Version]:
-    """Return versions in order. A count that changes begins a new one, as any other value does."""
+    """Return, in order of time, every version of the records that meet an SQL condition.
+
+    A new version begins whenever a value changes, even an error counter. With `names`, the records have only
+    their keys and those attributes.
+    """
     names = (*subject.keys, *names) if names else subject.stored()
     table = table_of(subject)
     hosts = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(
@@ -88,9 +93,9 @@ def _versions(
 
 
 def all_versions(connection: Connection, subject: type[Record], *attributes: str) -> Rows:
-    """Return a row for all of a host's records that share these attributes and a span of time.
+    """Count each host's records of one kind, such as GPUs, by their values and by when they were valid.
 
-    A row has the host's id, the attributes, the start, the end, and the number of records.
+    Each row has the host's id, the values of `attributes`, the start, the end, and the number of records.
     """
     columns = table_of(subject).c[("host_id", *attributes, "valid_from", "valid_to")]
     return connection.execute(select(*columns, func.count()).group_by(*columns))
@@ -104,10 +109,11 @@ def distinct_versions(
     with_past: bool,
     name: str | None = None,
 ) -> Rows:
-    """Return the distinct rows of a subject: the host's id, start, end, `absent`, and these attributes.
+    """Return the distinct values of some attributes on each host, for one kind of record, such as GPUs.
 
-    These are the rows that held at `until`. `with_past` adds those that had ended by then. `name` chooses one
-    entry of an open set.
+    Each row has the host's id, the start, the end, the column `absent`, and the attributes. These are the
+    rows that were valid at `until`, and `with_past` adds those that had ended by then. For records that the
+    host names, such as packages, `name` chooses one.
     """
     table = table_of(subject)
     if set(attributes).intersection(subject.counters()):
@@ -128,9 +134,9 @@ def distinct_versions(
 
 
 def unread_spans(connection: Connection, subject: type[Record], attribute: str, name: str | None) -> Rows:
-    """Return a row for each time that an attribute went unread: host id, last read, and next read.
+    """Return a row for each period in which an attribute could not be read: host id, last read, next read.
 
-    `name` chooses one entry of an open set.
+    For records that the host names, such as packages, `name` chooses one.
     """
     names_attribute = (" " + STALE.c["columns"] + " ").contains(f" {attribute} ", autoescape=True)
     query = select(*STALE.c["host_id", "last_read", "valid_to"]).filter_by(subject=subject.subject)
@@ -146,7 +152,10 @@ def names_in(connection: Connection, open_set: type[Record]) -> Sequence[str]:
 
 
 def names_without_agreement(connection: Connection, open_set: type[Record]) -> Sequence[str]:
-    """Return the names in an open set that three or more hosts have, each with a different value."""
+    """Return the names, such as of kernel arguments, whose value is different on every host that has them.
+
+    Only names that three or more hosts have count. `open_set` is the kind of record to look at.
+    """
     table, host_count = table_of(open_set), func.count()
     query = select(table.c.name).where(valid_at(table, None)).group_by(table.c.name)
     return connection.scalars(
@@ -174,7 +183,11 @@ def counter_values(
     host_ids: Iterable[int],
     since: datetime,
 ) -> Iterator[counts.Stretch]:
-    """Yield the `ids` and the counters of each version since a time, on the hosts where a count changed."""
+    """Yield the error counters of one kind of device over time, from `since` on.
+
+    Each item also has the attributes in `ids`, such as the serial. Hosts on which no such counter has changed
+    since then are left out.
+    """
     changed_hosts = counts.hosts_with_steps(connection, subject, host_ids, since)
     for batch in batches(changed_hosts):
         is_chosen = table_of(subject).c.host_id.in_(batch)

@@ -64,7 +64,10 @@ def _add_records(
     at: datetime | None,
     counts_by_host: Mapping[int, Counts],
 ) -> None:
-    """Add each host's records of one subject to its facts."""
+    """Load the records of one kind, such as GPUs, as they were at a time, and add them to `known`.
+
+    `known` has the facts of each host, by host id. `counts_by_host` has the error counts to fill in.
+    """
     records = rows.Records(subject)
     key_indexes = [COLUMNS[subject.table].index(key) for key in subject.keys]
     for row in _select(connection, subject.table, known, at):
@@ -84,7 +87,11 @@ def _add_shared_records(
     at: datetime | None,
     counts_by_host: Mapping[int, Counts],
 ) -> None:
-    """Add each host's records of one subject to its facts, fetching them once for all equal hosts."""
+    """Load the records of one kind, such as packages, as they were at a time, and add them to `known`.
+
+    Hosts that have exactly the same rows share one fetch, which is quicker for a large fleet. `known` and the
+    error counts in `counts_by_host` are by host id.
+    """
     equal_hosts = _group_equal(connection, table_of(subject), known, at)
     examples = {host_id: KnownFacts() for host_id in equal_hosts}
     _add_records(connection, subject, examples, at, {})
@@ -114,7 +121,7 @@ def _group_equal(
 
 
 def current_rows(connection: Connection, host_ids: Sequence[int]) -> dict[int, dict[str, dict[int, Row]]]:
-    """Return the rows that hold now, by host id, then by table, and then by row id."""
+    """Return these hosts' current rows of all versioned tables: by host id, then by table, then by row id."""
     rows_by_host: dict[int, dict[str, dict[int, Row]]] = {host_id: defaultdict(dict) for host_id in host_ids}
     for name in TABLES:
         shared: dict[Row, Row] = {}  # Equal rows are one object, which is pickled once.
@@ -125,14 +132,14 @@ def current_rows(connection: Connection, host_ids: Sequence[int]) -> dict[int, d
 
 
 def valid_at(table: Table, at: datetime | ColumnElement[datetime] | None) -> ColumnElement[bool]:
-    """Return the condition that a row of a versioned table held at a time, or with None holds now."""
+    """Return the SQL condition that a row was valid at a time, or with None that it is current."""
     if at is None:
         return table.c.valid_to.is_(None)
     return (table.c.valid_from <= at) & or_(table.c.valid_to.is_(None), table.c.valid_to > at)
 
 
 def _select(connection: Connection, name: str, host_ids: Iterable[int], at: datetime | None) -> Iterator[Any]:
-    """Yield the rows of a table that held on these hosts at a time.
+    """Yield the rows of the table `name` that were valid on these hosts at a time, or with None are current.
 
     Each row has the host's id, its own id, and then the cells of `COLUMNS`.
     """
@@ -142,6 +149,7 @@ def _select(connection: Connection, name: str, host_ids: Iterable[int], at: date
 
 @cache
 def _query(name: str, is_now: bool) -> Executable:
+    """Build the query for a table's rows on the hosts `:hosts`: the current rows, or those valid at `:at`."""
     table = TABLES[name]
     return select(table.c.host_id, table.c.id, *(table.c[column] for column in COLUMNS[name])).where(
         valid_at(table, None if is_now else bindparam("at", type_=table.c.valid_from.type)),

@@ -58,7 +58,9 @@ class Store(Protocol):
 def locate(location: str, write: bool) -> Store:
     """Return the store for a path or a database URL."""
     if _STRAY_AT.search(location):
-        raise InputError("write an @ in the URL's password or options as %40, or use ~/.pgpass")
+        raise InputError(
+            "the database URL has an @ in its password or options; write it as %40, or use ~/.pgpass"
+        )
     if "://" not in location:
         if _NO_PATH.search(location):
             raise InputError("name a PostgreSQL archive by its URL, as in postgresql://HOST/inv")

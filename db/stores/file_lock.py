@@ -28,7 +28,10 @@ def create_private(path: Path) -> None:
 
 @contextlib.contextmanager
 def alone(archive: Path, job: str, shard: str | None) -> Iterator[None]:
-    """Hold an archive's lock. Shards share it, and each also holds a lock of its own."""
+    """Keep other scans and maintenance jobs out of an archive, or raise InputError if one is running.
+
+    The shards of a scan may run together, but each shard only once.
+    """
     with contextlib.ExitStack() as stack:
         if shard:
             stack.enter_context(_lock(archive, f".{shard.replace('/', 'of')}.lock", fcntl.LOCK_EX, job))

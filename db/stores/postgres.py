@@ -43,6 +43,10 @@ class Postgres:
     noun = "database"
 
     def __init__(self, url: URL) -> None:
+        """Prepare the engine for a PostgreSQL URL, with timeouts and keepalives.
+
+        This does not connect yet.
+        """
         self.name = str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
         defaults = KEEPALIVES | {
             "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS),
@@ -67,7 +71,8 @@ class Postgres:
         if (encoding := session.info.parameter_status("server_encoding")) not in ENCODINGS:
             session.close()
             raise InputError(
-                f"{self.name}: its encoding is {encoding}; make one with `createdb -E UTF8 -T template0`"
+                f"{self.name}: this database has the encoding {encoding}, but inv needs UTF8;"
+                " create a new database with `createdb -E UTF8 -T template0`"
             )
         settings = {f"tcp_{name}": value for name, value in KEEPALIVES.items()}
         # A setting that the site has changed from its default is left as it is.
@@ -82,6 +87,7 @@ class Postgres:
         self._session, self._identity = session, session.execute(asked).fetchone()
 
     def begin(self, connection: Connection, write: bool) -> None:
+        """Begin a transaction. A writer waits for other writers, and a reader gets one consistent view."""
         if write:
             # Each later statement must see what the writers before this one have committed.
             connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -91,7 +97,11 @@ class Postgres:
 
     @contextlib.contextmanager
     def alone(self, job: str, shard: str | None = None) -> Iterator[None]:
-        """Hold the advisory lock for jobs. Shards share it, and each also holds a lock of its own."""
+        """Keep other scans and maintenance jobs out of the archive, or raise InputError if one is running.
+
+        The shards of a scan may run together, but each shard only once. This uses PostgreSQL's advisory
+        locks.
+        """
         locks = [("pg_try_advisory_lock_shared" if shard else "pg_try_advisory_lock", JOB, 0)]
         if shard:
             shard_number = zlib.crc32(shard.encode()) >> 1  # It must fit a signed 32-bit integer.
@@ -110,6 +120,7 @@ class Postgres:
                     connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
 
     def error_message(self, error: DBAPIError) -> str | None:
+        """Return the message for a database error that the user can act on, or None for a bug in inv."""
         state = getattr(error.orig, "sqlstate", None)
         message = one_line(str(error.orig).partition("\n")[0], 400)
         if state == WAITED_TOO_LONG:
@@ -127,6 +138,7 @@ class Postgres:
         return False  # PostgreSQL's autovacuum reuses the space.
 
     def erase_deleted(self, connection: Connection) -> None:
+        """Rewrite the tables that may have had secrets, so that the bytes of deleted rows leave the disk."""
         # These tables hold the texts of users and BMCs. ANALYZE replaces the planner's samples of them.
         connection.exec_driver_sql(
             "VACUUM (FULL, ANALYZE)"

@@ -18,7 +18,10 @@ def ids(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
 
 
 def pack(connection: Connection, captures: Sequence[Capture]) -> dict[str, bytes]:
-    """Return the captures' compressed sections by digest. Those that the archive has are taken from there."""
+    """Return the compressed sections of these captures, by digest.
+
+    A section that is already in the archive is read from there, and the others are compressed now.
+    """
     keys = {key for capture in captures for key in capture.digests.values()}
     packed = dict(rows_among(connection, select(SECTIONS.c.digest, SECTIONS.c.body), SECTIONS.c.digest, keys))
     for capture in captures:
@@ -59,18 +62,24 @@ def _insert(
 
 
 def _add_sections(
-    connection: Connection, keys: Collection[str], packed: Callable[[str], bytes]
+    connection: Connection, digests: Collection[str], packed_body: Callable[[str], bytes]
 ) -> dict[str, int]:
-    """Return the ids of sections by digest. `packed` gives the bodies of those that the archive lacks."""
+    """Store the sections with these digests that the archive lacks, and return all their ids by digest.
+
+    `packed_body` returns the compressed body for a digest.
+    """
     columns = SECTIONS.c["digest", "id"]
-    section_ids = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, keys))
-    if rows := [{"digest": key, "body": packed(key)} for key in keys if key not in section_ids]:
+    section_ids = dict(rows_among(connection, select(*columns), SECTIONS.c.digest, digests))
+    if rows := [{"digest": key, "body": packed_body(key)} for key in digests if key not in section_ids]:
         section_ids |= connection.execute(insert(SECTIONS).returning(*columns), rows).all()
     return section_ids
 
 
 def add_texts(connection: Connection, bodies: Iterable[bytes | None]) -> dict[bytes | None, int]:
-    """Store the bodies of logs or walks as sections, and return their ids."""
+    """Store kernel logs or outputs of `ibnetdiscover`, each text only once.
+
+    Return their section ids by text.
+    """
     by_digest = {digest(body): body for body in bodies if body}
     section_ids = _add_sections(connection, by_digest, lambda key: zlib.compress(by_digest[key]))
     return {body: section_ids[key] for key, body in by_digest.items()}

@@ -54,7 +54,10 @@ class NewCapture(NamedTuple):
 
 
 def jobs(connection: Connection, new_captures: Sequence[NewCapture]) -> list[Job]:
-    """Return a job for each capture, with all that `derive` needs from the archive."""
+    """Load all that is needed to compare each new capture with its host's stored state.
+
+    Return one job for each capture. `derive` can then do the jobs without the archive, in other processes.
+    """
     known_ids = [capture.host_id for capture in new_captures if capture.seen_at]
     current, removals = versions.current_rows(connection, known_ids), defaultdict(list)
     for row in changes.removals(connection, known_ids, REMEMBERED):
@@ -106,9 +109,9 @@ def _past(
 
 
 def replay(connection: Connection, *host_ids: int) -> None:
-    """Derive these hosts' history again from their observations.
+    """Delete these hosts' history and incidents, and derive them again from the stored observations.
 
-    The hosts advance together, by one capture each, so that several cores can work.
+    Each step handles the next capture of every host, so that several cores can work.
     """
     for host_id in host_ids:
         history.forget(connection, host_id)
@@ -168,11 +171,15 @@ def replay_postponed(archive: Archive) -> None:
 
 
 def warn_if_pruned(connection: Connection, name: str, at: datetime) -> None:
-    """Warn if an observation is added or dropped among nights that an older release pruned for good."""
+    """Warn that changes may get inexact dates, if an observation at `at` is in a period that lost its nights.
+
+    Releases up to 0.2.0 pruned unchanged nights without keeping their times. `name` is the host or the run
+    for which an observation is added or deleted.
+    """
     if (before := bookmarks.pruned_before(connection)) and at < before:
         _log.warning(
-            "%s: an older release pruned the nights before %s, and kept no times of them, so the changes"
-            " around %s may be dated too widely. To fix that, merge a backup from before the prune",
+            "%s: an older release pruned the nights before %s, and kept no times of them, so the dates"
+            " of changes around %s may be less exact. To fix that, merge a backup from before the prune",
             name,
             before.date(),
             at.date(),
@@ -182,9 +189,9 @@ def warn_if_pruned(connection: Connection, name: str, at: datetime) -> None:
 def replay_all(
     archive: Archive, older_than: int, progress: Callable[[int, int], None] = lambda *_: None
 ) -> int:
-    """Replay the hosts whose history was derived with a version below `older_than`, and return their number.
+    """Derive the history again for all hosts and fabrics whose parser version is below `older_than`.
 
-    `progress` is called with the number that are done, and the total.
+    Return the number of those hosts. `progress` is called with the number that are done, and the total.
     """
     with archive.transaction() as connection:
         query = select(HOST_NAMES.c.id, HOST_NAMES.c.name).where(HOST_NAMES.c.derived_with < older_than)
@@ -204,9 +211,9 @@ def replay_all(
 def replay_each(
     archive: Archive, host_ids: Sequence[int], together: int = REPLAYED_TOGETHER
 ) -> dict[int, HostError]:
-    """Replay hosts, a few in each transaction. Return the errors of those that failed, by host id.
+    """Derive these hosts' history again, a few hosts in each transaction.
 
-    A host that fails keeps its former history.
+    Return the errors of the hosts that failed, by host id. Such a host keeps its former history.
     """
     failed: dict[int, HostError] = {}
     for batch in batches(host_ids, together):

@@ -1,4 +1,4 @@
-"""Store the boots and the kernel's lines that are new, and derive the incidents that they touch."""
+"""Store hosts' new boots and kernel log lines, and derive the incidents that they affect."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -36,9 +36,10 @@ def add(connection: Connection, logs: Mapping[int, Log], up_to_id: int | None = 
 
 
 def _place_undated_lines_again(connection: Connection, logs: Mapping[int, Log]) -> None:
-    """Derive the incidents again for the probed hosts that have lines without a date.
+    """Derive the incidents again for the hosts that were just probed and have log lines without a date.
 
-    Even a probe without new lines can rule out a boot for such lines.
+    The boot of such a line is a guess. A probe can show that the guess was wrong, even if it brings no new
+    lines.
     """
     starts = {}
     for host_id, log in logs.items():
@@ -65,9 +66,9 @@ def add_entries(
     span: tuple[datetime | None, datetime],
     observation_id: int,
 ) -> None:
-    """Store the new entries of logs that are always read from their start, such as a BMC's.
+    """Store the new entries of logs that are always read from their start, such as a BMC's event log.
 
-    `span` has the times of the previous reading and of this one.
+    `span` has the times when the logs were read before, and now.
     """
     stored = events.lines(connection, host_id, LOG_LINES.c.text.startswith(entries.PREFIX))
     known = {line.text: line.at for line in stored}
@@ -88,7 +89,10 @@ def _add_lines(
 def _add_boots(
     connection: Connection, host_id: int, known: dict[int, Boot], seen: Iterable[Boot]
 ) -> list[Boot]:
-    """Store the boots that are new or have new details, and return them. `known` is updated too."""
+    """Store a host's boots from `seen` that are new or have new details, and return those boots.
+
+    `known` has the host's stored boots by row id, and is updated too.
+    """
     new = []
     for boot in seen:
         same_ids = (key for key, known_boot in known.items() if known_boot.is_same(boot))
@@ -106,7 +110,10 @@ def _add_boots(
 
 
 def _may_be_same(connection: Connection, host_id: int, lines: Sequence[Line]) -> list[Line]:
-    """Return the stored lines that any of these lines might be a copy of. Most nights have none."""
+    """Return a host's stored kernel log lines that could be duplicates of the new `lines`.
+
+    This only narrows the search, by time and by boot. On most nights there are none.
+    """
     if not lines:
         return []
     stored = LOG_LINES.c
@@ -128,7 +135,10 @@ def replay(connection: Connection, host_id: int) -> None:
 
 
 def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime) -> None:
-    """Derive the incidents again from `start` on, together with earlier ones that last until then."""
+    """Derive a host's incidents again from its kernel log lines, from `start` on.
+
+    An earlier incident that lasts until about `start` is derived again too, since new lines may continue it.
+    """
     while True:
         touched = INCIDENTS.c.host_id == host_id, INCIDENTS.c.last_at >= start - incidents.PAUSE
         began_at = connection.scalar(select(func.min(INCIDENTS.c.began_at)).where(*touched))
@@ -148,6 +158,7 @@ def _derive(connection: Connection, host_id: int, boots: Boots, start: datetime)
 
 
 def _has_saved_lines(connection: Connection, host_id: int, since: datetime) -> bool:
+    """Return whether a host has kernel log lines from `since` on that came from a saved log file."""
     query = select(LOG_LINES.c.id).filter_by(host_id=host_id, boot_id=None)
     query = query.where(LOG_LINES.c.at >= since, ~LOG_LINES.c.text.startswith(entries.PREFIX))
     return connection.scalar(query.limit(1)) is not None

@@ -1,4 +1,4 @@
-"""Store walks of fabrics, and derive their switches, cables and changes."""
+"""Store walks (outputs of `ibnetdiscover`), and derive each fabric's switches, cables and changes."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
@@ -25,7 +25,10 @@ NOT_DERIVED = 0
 def store(
     connection: Connection, scan_id: int, result: WalkResult, listed_names: Collection[str] = ()
 ) -> None:
-    """Store a walk. `listed_names` has the names of the inventory's fabrics."""
+    """Store one output of `ibnetdiscover`, or its failure, and update the history of its fabric.
+
+    `listed_names` has the names of the inventory's fabrics.
+    """
     if result.text is None:
         assert result.fabric is not None
         add(connection, scan_id, result.fabric, result)
@@ -44,7 +47,10 @@ def store(
 def add(
     connection: Connection, scan_id: int, name: str, result: WalkResult, is_mailed: bool = False
 ) -> StoredWalk | None:
-    """Add a walk's row without deriving anything. Return None if this run has brought it already."""
+    """Store one output of `ibnetdiscover` under a fabric's name, without updating the fabric's history.
+
+    Return the new row, or None if this run has stored the same output already.
+    """
     section_id = None
     if result.text is not None:
         (section_id,) = captures.add_texts(connection, [result.text.encode()]).values()
@@ -58,7 +64,7 @@ def add(
 
 
 def known_name(connection: Connection, new_walk: Walk) -> str | None:
-    """Return the name of the known fabric that shares the most GUIDs with a walk, or None."""
+    """Return the name of the stored fabric that shares the most GUIDs with a new walk, if any does."""
     shares = {
         name: layout.shared_guids(known, new_walk) for name, known in fabrics.layouts(connection).items()
     }
@@ -84,7 +90,10 @@ def _choose_name(
     if known is None or known == wanted:
         return wanted
     if known in listed_names or is_taken:
-        raise InputError(f'this walk has the switches of the fabric "{known}", so it cannot be "{wanted}"')
+        raise InputError(
+            f'this walk has the switches of the fabric "{known}", so it cannot be stored as "{wanted}".'
+            f' Give it the name "{known}"'
+        )
     for table in (WALKS, SWITCHES, CABLES):
         connection.execute(update(table).filter_by(fabric=known).values(fabric=wanted))
     return wanted
@@ -116,7 +125,11 @@ def replay_all(archive: Archive, older_than: int) -> None:
 def _derive(
     connection: Connection, stored: StoredWalk, parsed: Walk | None, previous: StoredWalk | None
 ) -> StoredWalk:
-    """Advance a fabric's history by one walk, and return that walk with what is now known of it."""
+    """Update a fabric's switches, cables and changes from its next output of `ibnetdiscover`.
+
+    `stored` is the row of that output, and `parsed` its content if the caller has parsed it. Return the row,
+    with `is_partial` set if the output covered only a part of the fabric.
+    """
     assert stored.section_id is not None
     if previous and previous.section_id == stored.section_id:
         is_partial = previous.is_partial
@@ -141,7 +154,10 @@ def _save_versions(
     stored: StoredWalk,
     records: Iterable[tuple[Any, ...]],
 ) -> None:
-    """End the fabric's rows that no longer hold, and begin rows for the new records."""
+    """Make `records` the current switches or cables of a fabric, as of the time of the walk `stored`.
+
+    Current rows that are not among the records get an end time, and new records get new rows.
+    """
     query = select(table.c.id, *table.c[columns]).filter_by(fabric=stored.fabric, valid_to=None)
     unmatched_ids = {tuple(cells): row_id for row_id, *cells in connection.execute(query)}
     start: Mapping[str, str | datetime] = {"fabric": stored.fabric, "valid_from": stored.observed_at}

@@ -15,7 +15,10 @@ from db.rows import COLUMNS, Edits
 
 
 def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
-    """End each host's rows that no longer hold at a time, and begin those that hold from then on."""
+    """Store the new versions of hosts' records, and set the end time of the versions that they replace.
+
+    Each item of `hosts` has a host's id, the time of its capture, and its edits.
+    """
     for name, table in TABLES.items():
         ended = [
             {"row_id": row_id, "valid_to": at}
@@ -34,7 +37,10 @@ def save_rows(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits
 
 
 def save_counts(connection: Connection, hosts: Sequence[tuple[int, datetime, Edits]]) -> None:
-    """Append each host's counts that hold from a time on."""
+    """Store the new values of hosts' error counters.
+
+    Each item of `hosts` has a host's id, the time of its capture, and its edits.
+    """
     new_counts = {}
     for host_id, at, edits in hosts:
         for (ref, counter), value in edits.counts.items():
@@ -53,7 +59,10 @@ def save_counts(connection: Connection, hosts: Sequence[tuple[int, datetime, Edi
 
 
 def _series_ids(connection: Connection, wanted: Sequence[tuple[Any, ...]]) -> dict[tuple[Any, ...], int]:
-    """Return the ids of series by the values of their other columns. Those that are new are added."""
+    """Return the id of each wanted error counter in the table `count_series`, and add those that are new.
+
+    A counter is given as (host id, kind of record, component, part, name of the counter).
+    """
     names = ("host_id", "subject", "component", "part", "counter")
     columns = COUNT_SERIES.c[("id", *names)]
     host_ids = {series[0] for series in wanted}

@@ -42,6 +42,10 @@ class Incoming:
 
     @classmethod
     def of(cls, seen: Observation, host: Registered | None, previous: StoredObservation | None) -> Self:
+        """Split an observation's capture into its kernel log, its error counts and the rest.
+
+        `previous` is the host's last stored observation that has a capture.
+        """
         full_capture = seen.outcome
         assert isinstance(full_capture, Capture)
         last_probed_at = previous.at if previous and previous.source in sources.STATUS_SOURCES else None
@@ -68,9 +72,9 @@ class Incoming:
 
 
 def is_current(connection: Connection, prepared: Sequence[Incoming]) -> bool:
-    """Return whether the archive still has the same of these hosts as when they were prepared.
+    """Return whether the rows and last captures of these hosts are unchanged since `prepare` read them.
 
-    It does not if another process has written about one of them meanwhile.
+    They have changed if another process has stored something about one of the hosts meanwhile.
     """
     before = [(arrival.host, arrival.previous) for arrival in prepared]
     return not prepared or _known(connection, [arrival.seen for arrival in prepared]) == before
@@ -105,7 +109,10 @@ def prepare(
 
 
 def _changed(connection: Connection, prepared: Sequence[Incoming]) -> list[Incoming]:
-    """Return the captures that differ from their hosts' last ones. Set `stored_id` on the known ones."""
+    """Return the new captures that differ from their hosts' last ones.
+
+    An observation that the archive already has is left out, and gets its `stored_id` set.
+    """
     capture_ids = captures.ids(connection, (arrival.capture.digest for arrival in prepared))
     changed = []
     for arrival in prepared:
@@ -156,10 +163,10 @@ def _new_capture(arrival: Incoming) -> derivation.NewCapture:
 def _stored_id(
     connection: Connection, arrival: Incoming, evidence: tuple[int | None, str | None]
 ) -> int | None:
-    """Return the id of this very observation, if the archive has it already.
+    """Return the id of the same observation, if the archive has it already, as when a file is ingested twice.
 
-    A capture whose own time is wrong is given a different time at each ingest. So it is recognised by its
-    wrong time.
+    `evidence` is the capture's id and its error counts. A capture with an impossible time gets a new time at
+    each ingest, so it is recognised by the time that it claims.
     """
     claimed, previous = arrival.capture.taken_at, arrival.previous
     is_from_file = arrival.seen.claimed_at is not None or claimed == arrival.at

@@ -1,4 +1,4 @@
-"""Keep the log that each observation brought, so that a host's lines and boots can be read again.
+"""Keep each observation's raw kernel log, so that a host's log lines and boots can be derived again.
 
 A line or a boot is stored once, and names the first observation that brought it. Only the logs say which
 other observations saw it too, and how they would have dated it.
@@ -41,7 +41,10 @@ class RawLog(NamedTuple):
 
     @classmethod
     def of(cls, capture: Capture) -> Self:
-        """Return the log that a capture brought, with the boot's id and the uptime if the probe took it."""
+        """Take the kernel log out of a capture.
+
+        For a probe's capture, keep the boot's id and the uptime too.
+        """
         is_sent = capture.digests.get(LINES) in capture.bodies
         files = dict(capture.section(LINES).files) if is_sent else {}
         for path in lines.STATE_FILES:
@@ -57,7 +60,10 @@ class RawLog(NamedTuple):
         return cls(canonical(vars(Evidence("ok", files=files))), uptime_ms)
 
     def as_capture(self, source: str) -> Capture:
-        """Return a capture of a source that has only this log."""
+        """Wrap this kernel log in an otherwise empty capture, so that it can be parsed again.
+
+        `source` names where the log came from, such as "probe".
+        """
         section = Evidence.from_body(self.body or b"")
         files, readings = dict(section.files), {}
         if sources.of([source]).sets_status:
@@ -114,7 +120,10 @@ def replace_files(connection: Connection, observation: Any, files: Mapping[str, 
 
 
 def of_older_releases(connection: Connection, host_id: int) -> Log:
-    """Return the lines and boots of a host that a release up to 0.2.0 stored, and that no log has."""
+    """Return a host's kernel log lines and boots that were stored by a release up to 0.2.0.
+
+    Those releases kept no raw logs, so these cannot be derived again.
+    """
     log = events.whole_log(connection, host_id)._replace(boots=_older_boots(connection, host_id))
     without_log = select(OBSERVATIONS.c.id).filter_by(host_id=host_id, track=None, log_id=None)
     return log.brought_by(
@@ -123,7 +132,11 @@ def of_older_releases(connection: Connection, host_id: int) -> Log:
 
 
 def add_older(connection: Connection, host_id: int, log: Log) -> None:
-    """Give a host what `of_older_releases` returned for another host or archive. Then call `read_again`."""
+    """Store kernel log lines and boots of a release up to 0.2.0 for a host, in a merge or a renaming.
+
+    `log` is what `of_older_releases` returned for the other archive or the old name. Call `read_again`
+    afterwards.
+    """
     known = set(_older_boots(connection, host_id))
     if boots := [boot._asdict() | {"host_id": host_id} for boot in log.boots if boot not in known]:
         connection.execute(insert(OLDER_BOOTS), boots)
@@ -143,9 +156,9 @@ def _older_boots(connection: Connection, host_id: int) -> list[Boot]:
 
 
 def _new_logs(connection: Connection, host_id: int) -> Iterator[tuple[Any, datetime | None]]:
-    """Yield each observation whose log may say something new, with when the host had last been probed.
+    """Yield a host's observations whose kernel log may be new, each with the previous probe's time.
 
-    They come in the order in which they were stored, so that a line that has been mailed is no news again.
+    They come in the order in which they were stored, so that a line that has been mailed is not mailed again.
     """
     query = select(OBSERVATIONS).filter_by(host_id=host_id, track=None).order_by(OBSERVATIONS.c.id)
     newest = last_read = None
@@ -159,7 +172,7 @@ def _new_logs(connection: Connection, host_id: int) -> Iterator[tuple[Any, datet
 
 
 def _only_repeats(row: Any, earlier: Any) -> bool:
-    """Return whether an observation has the log of an earlier one, from later in the same boot."""
+    """Return whether an observation has the same kernel log as an earlier one, with no reboot since."""
     if row.log_id != earlier.log_id or row.uptime_ms is None or earlier.uptime_ms is None:
         return False
     passed = row.observed_at - earlier.observed_at
@@ -179,9 +192,9 @@ class WholeLogs(NamedTuple):
 
 
 def read_entries_again(connection: Connection, host_id: int, whole_logs: Iterable[WholeLogs]) -> None:
-    """Derive a host's entries of BMC logs again from its captures, which must be in order.
+    """Delete the stored entries of a host's BMC logs, and read them again from its captures.
 
-    Replay the host's incidents afterwards.
+    The captures in `whole_logs` must be in order of time. Derive the host's incidents again afterwards.
     """
     of_tracks = select(OBSERVATIONS.c.id).filter_by(host_id=host_id).where(OBSERVATIONS.c.track.is_not(None))
     is_entry = (LOG_LINES.c.host_id == host_id) & LOG_LINES.c.observation_id.in_(of_tracks)

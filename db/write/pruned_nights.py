@@ -13,10 +13,10 @@ from db.queries.pruned_nights import PrunedNight
 
 
 def restore_around(connection: Connection, host_id: int, times: Collection[datetime]) -> bool:
-    """Restore the nights at these times and next to them, and return whether there were any.
+    """Turn a host's pruned nights at these times, and next to them, back into full observations.
 
-    Call this before an observation is added or dropped at such a time. The other pruned nights then still
-    lie between two observations that equal them.
+    Return whether there were any. A pruned night keeps only its time, and must lie between two observations
+    that equal it. So call this before an observation is added or deleted at one of the times.
     """
     nights = pruned_nights.of_host(connection, host_id)
     neighbours: set[PrunedNight] = set()

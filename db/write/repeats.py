@@ -1,4 +1,4 @@
-"""Keep which other runs brought an observation again, so that it stays until all of them are forgotten.
+"""Record the further runs that stored the same observation, so that it stays until all are forgotten.
 
 A spool is read again every night. Its observations then share a few rows of `REPEATS`, and do not grow.
 """
@@ -16,7 +16,7 @@ Runs = frozenset[int]
 
 
 def load(connection: Connection, repeats_ids: Iterable[int | None]) -> dict[int | None, Runs]:
-    """Return the runs that each id stands for. None stands for no run."""
+    """Return the set of run ids in each of these rows of the table `repeats`. None gives an empty set."""
     runs_by_id: dict[int | None, Runs] = {None: frozenset()}
     wanted_ids = set(repeats_ids) - {None}
     for repeats_id, text in rows_among(connection, select(REPEATS), REPEATS.c.id, wanted_ids):
@@ -25,7 +25,10 @@ def load(connection: Connection, repeats_ids: Iterable[int | None]) -> dict[int 
 
 
 def id_of(connection: Connection, runs: Collection[int]) -> int | None:
-    """Return the id that stands for these runs, and store them if there is none yet."""
+    """Return the id of the row of `repeats` with exactly these run ids, and add that row if needed.
+
+    Return None if there are no runs.
+    """
     if not runs:
         return None
     text = _folded(runs)
@@ -52,9 +55,10 @@ def add(connection: Connection, observation_ids: Collection[int], scan_id: int) 
 
 
 def hand_over(connection: Connection, scan_id: int) -> set[int]:
-    """Give each observation of a run to the first other run that also brought it. Return those runs.
+    """Before a run is deleted, give each of its observations to the first other run that also stored it.
 
-    The run is also taken out of the repeats of all other observations.
+    Return the ids of the runs that received observations. The run is also taken out of every list of the runs
+    that repeated an observation.
     """
     heirs = set()
     for table in (OBSERVATIONS, PRUNED_NIGHTS):

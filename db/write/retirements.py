@@ -66,10 +66,10 @@ def undo(connection: Connection, host_id: int) -> None:
 
 
 def add(connection: Connection, host_id: int, retirements: Iterable[Retirement]) -> None:
-    """Add retirements to a host's record, and update whether it is retired.
+    """Store times when a host was retired, and update whether it is retired now.
 
-    If the host already has one with the same stamp, the earlier date wins, and one that was undone stays
-    undone.
+    If a retirement is stored already (it has the same `stamped_at`), the earlier date wins, and one that was
+    undone stays undone.
     """
     known = {retirement.stamped_at: retirement for retirement in of_host(connection, host_id)}
     for retirement in retirements:
@@ -89,14 +89,18 @@ def settle(connection: Connection, host_ids: Iterable[int]) -> None:
     """
     ever_retired = select(RETIREMENTS.c.host_id).distinct()
     for (host_id,) in rows_among(connection, ever_retired, RETIREMENTS.c.host_id, host_ids):
-        standing = select(func.min(RETIREMENTS.c.at)).filter_by(host_id=host_id, is_undone=False)
+        first_in_force = select(func.min(RETIREMENTS.c.at)).filter_by(host_id=host_id, is_undone=False)
         if last_read := _last_read(connection, host_id):
-            standing = standing.where(RETIREMENTS.c.at >= last_read)
-        retired_at = connection.scalar(standing)
+            first_in_force = first_in_force.where(RETIREMENTS.c.at >= last_read)
+        retired_at = connection.scalar(first_in_force)
         connection.execute(update(HOST_NAMES).filter_by(id=host_id).values(retired_at=retired_at))
 
 
 def _last_read(connection: Connection, host_id: int) -> datetime | None:
+    """Return the time of the last capture that shows a host to be in service, or None.
+
+    Captures of its BMC or its scheduler do not count, nor do those from provisional sources.
+    """
     query = select(func.max(OBSERVATIONS.c.observed_at)).filter_by(host_id=host_id, track=None)
     return connection.scalar(
         query.where(OBSERVATIONS.c.capture_id.is_not(None), OBSERVATIONS.c.source.in_(NOT_PROVISIONAL))

@@ -56,7 +56,7 @@ def _processes() -> int:
 
 
 def _by_workers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequence[T]]) -> list[R]:
-    """Give each share to a worker, starting more if needed, and return all their results in order."""
+    """Run `work` on each list of items in a separate worker process, and return all results in order."""
     try:
         while len(_workers) < len(shares):
             _workers.append(_start())
@@ -73,6 +73,7 @@ def _by_workers(work: Callable[[Sequence[T]], list[R]], shares: Sequence[Sequenc
 
 
 def _start() -> subprocess.Popen[bytes]:
+    """Start a worker process, which reads its work from stdin and writes the results to stdout."""
     return subprocess.Popen(
         [sys.executable, "-P", "-c", "from db.write.worker_pool import serve; serve()"],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},

@@ -51,6 +51,10 @@ class WriteQueue:
         self._waiting.put(observation)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Wait until all observations are stored.
+
+        Then raise any error from storing, or from the `with` block.
+        """
         while not self._done.is_set():  # Wait even after Ctrl-C, since the thread still uses the archive.
             try:
                 self._waiting.put(None)
@@ -81,7 +85,11 @@ class WriteQueue:
         self._done.set()
 
     def _batches(self) -> Iterator[list[Observation]]:
-        """Yield batches in the order of arrival. Each is of one track, and has no host twice."""
+        """Take observations from the queue, and yield them in batches to store in one transaction each.
+
+        A batch has no host twice, and does not mix tracks, such as hosts and their BMCs. It is yielded when
+        it is full, or when its first observation has waited `LINGER_SECONDS`.
+        """
         batch: dict[tuple[str, str], Observation] = {}
         due = 0.0
         while True:
@@ -104,7 +112,7 @@ class WriteQueue:
 
 
 def _emptied(batch: dict[tuple[str, str], Observation]) -> list[list[Observation]]:
-    """Empty a batch, and return its observations in a list for each track."""
+    """Empty a batch, and return its observations as one list for each track, such as hosts or BMCs."""
     by_track = defaultdict(list)
     for (track, _), observation in batch.items():
         by_track[track].append(observation)

@@ -46,6 +46,7 @@ class ScanWriter:
     def __init__(
         self, archive: Archive, command: str, fleet: Fleet | None, started_at: datetime | None = None
     ) -> None:
+        """Begin a run: check the clock, and store the run's row with its inventory."""
         self.archive = archive
         #: The hosts that `finish` will replay, for this run's late captures.
         self._postponed: set[str] = set()
@@ -87,7 +88,12 @@ class ScanWriter:
         return self.store_all([Observation(host, at, outcome, source)]).get(host)
 
     def store_all(self, batch: Sequence[Observation]) -> dict[str, HostError]:
-        """Store observations of different hosts on one track. Return those stored as failures."""
+        """Store a batch of observations in one transaction.
+
+        Return the errors of the hosts that failed, by name.
+
+        The batch must have no host twice, and must not mix tracks, such as hosts and their BMCs.
+        """
         source = sources.of_observation(batch[0])
         batch = self._replay_first(batch)
         answers = [observation for observation in batch if isinstance(observation.outcome, Capture)]
@@ -130,10 +136,10 @@ class ScanWriter:
             self._has_repeated = True
 
     def _replay_first(self, batch: Sequence[Observation]) -> list[Observation]:
-        """Replay the hosts of a batch whose history is out of date, and return the batch.
+        """Bring the history of a batch's hosts up to date before their new captures are stored.
 
-        An older release or a killed run can leave such hosts. If a host's replay fails, its observation
-        becomes a failure.
+        An older release or a killed run can leave a history out of date. Return the batch, in which the
+        observation of a host is replaced by a failure if its history could not be derived.
         """
         answered = {observation.host for observation in batch if isinstance(observation.outcome, Capture)}
         answered -= self._postponed
@@ -151,7 +157,10 @@ class ScanWriter:
         ]
 
     def _store(self, connection: Connection, by_host: Mapping[int, Incoming]) -> None:
-        """Store new captures, given by host id, with all that follows from them."""
+        """Store new captures, given by host id, with their changes, logs and readings.
+
+        A retired host that gave a newer capture is in service again.
+        """
         observation_ids = self._insert_observations(connection, by_host)
         self._store_history(connection, by_host, observation_ids)
         _store_logs(connection, by_host, observation_ids)
@@ -169,7 +178,11 @@ class ScanWriter:
     def _store_history(
         self, connection: Connection, by_host: Mapping[int, Incoming], observation_ids: Mapping[int, int]
     ) -> None:
-        """Save what each capture changes. A host that needs a replay is only marked for one."""
+        """Store the changes that each capture shows.
+
+        If a host's whole history must be derived again, as after a capture that arrived late, the host is
+        only marked. That work is done at the end of the run.
+        """
         derived = {}
         for host_id, arrival in by_host.items():
             if not arrival.source.covers:
@@ -220,7 +233,7 @@ class ScanWriter:
             fabrics.store(connection, self.scan_id, result, observations.fleet(connection).fabrics)
 
     def finish(self, at: datetime | None = None) -> None:
-        """Replay the hosts that got late captures, and mark the run as finished."""
+        """Derive the history again for hosts whose captures came out of order, and end the run."""
         derivation.replay_postponed(self.archive)
         with self.archive.transaction(write=True) as connection:
             if still_retired := self._read_while_retired & observations.retired(connection).keys():
@@ -237,9 +250,10 @@ class ScanWriter:
 
 
 def _prepared_under_lock(connection: Connection, prepared: list[Incoming]) -> list[Incoming]:
-    """Return the prepared captures. If the archive has changed meanwhile, prepare them again first.
+    """Return the prepared captures, with their changes worked out again if those are out of date.
 
-    That is also done after restoring the pruned nights next to late captures.
+    Call this inside the writing transaction. They are out of date if another process has written about these
+    hosts, or if pruned nights had to be restored next to a capture that arrived late.
     """
     answers = [arrival.seen for arrival in prepared]
 
@@ -279,14 +293,20 @@ def _store_logs(
 
 
 def _counters_ids(connection: Connection, prepared: Sequence[Incoming]) -> dict[str | None, int | None]:
-    """Return the id of each capture's counts. Counts are stored unless a previous capture had them too."""
+    """Return the row id for each capture's error counts, by their text.
+
+    The counts are stored in a new row, unless the previous capture of one of these hosts had the same.
+    """
     ids = {capture.previous.counts: capture.previous.counters_id for capture in prepared if capture.previous}
     new_counts = [capture.counts for capture in prepared if capture.counts not in ids]
     return ids | captures.add_counts(connection, new_counts)
 
 
 def _restore_pruned(connection: Connection, prepared: Sequence[Incoming]) -> bool:
-    """Restore the pruned nights next to the late captures, and return whether there were any."""
+    """Turn pruned nights back into full observations, next to each capture that arrived out of order.
+
+    Return whether any night was restored.
+    """
     has_restored = False
     for capture in prepared:
         if capture.host and capture.is_late:
@@ -295,7 +315,11 @@ def _restore_pruned(connection: Connection, prepared: Sequence[Incoming]) -> boo
 
 
 def _newest(by_host: Mapping[int, Incoming]) -> dict[int, Incoming]:
-    """Return the captures that are their hosts' newest. Those give the readings, and can end a retirement."""
+    """Return, by host id, the captures that now show the current state of their hosts.
+
+    Only these replace a host's volatile readings, and can end its retirement. Late captures are left out, as
+    are saved logs, provisional sources, and other tracks such as a BMC.
+    """
     return {
         host_id: arrival
         for host_id, arrival in by_host.items()
@@ -305,7 +329,10 @@ def _newest(by_host: Mapping[int, Incoming]) -> dict[int, Incoming]:
 
 
 def _repeats_former(connection: Connection, late: Incoming, observation_id: int) -> bool:
-    """Return whether a late capture, stored as this observation, equals the one before it in time."""
+    """Return whether a capture that arrived out of order equals the host's capture just before it in time.
+
+    `observation_id` is the id under which the late capture was just stored.
+    """
     host = late.seen.host
 
     def evidence_then(up_to_id: int) -> object:
