@@ -24,7 +24,7 @@ _SECTIONS_WITH_COUNTERS = re.compile(r".*\.errors|nvml")
 
 @cache
 def _counter_paths() -> re.Pattern[str]:
-    """Return a pattern for the paths that the declared counters are read from."""
+    """Return a pattern that matches the paths of all files from which the schema reads an error counter."""
     globs = set()
     for subject in SUBJECTS:
         for name in subject.counters():
@@ -58,7 +58,11 @@ def split(capture: Capture) -> tuple[Capture, str | None]:
 
 
 def _split_files(files: Mapping[str, str], section_index: int) -> tuple[dict[str, str], list[str]]:
-    """Return a zeroed copy of each file that has a count above 0, and those counts, such as "12.3.0=41"."""
+    """Take the error counts out of a section's files, so that the files stay the same when a counter rises.
+
+    Return a copy with zeros of each file that has a count above 0, and those counts. "12.3.0=41" means that
+    in section 12, file 3, number 0 was 41.
+    """
     zeroed_files, counts = {}, []
     for file_index, (path, text) in enumerate(sorted(files.items())):
         if not _is_counter(path):

@@ -114,7 +114,10 @@ def _add_files(feed: Feed, top: Path) -> bool:
 
 
 def file_states(paths: Iterable[str | Path]) -> list[object]:
-    """Return something that changes whenever a file of these feeds does, without reading any."""
+    """Return the size, change time and readability of each advisory file, without reading any of them.
+
+    Two results differ if a file has changed, so a caller can tell that an earlier audit is out of date.
+    """
     states: list[object] = []
     for top in map(Path, paths):
         problems: list[str] = []

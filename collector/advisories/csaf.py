@@ -118,7 +118,10 @@ def _worst_score(vulnerability: Any) -> float | None:
 
 
 def _fixed_versions(status: Any, rows: _Rows) -> dict[str, list[str]]:
-    """Return the fixed versions, by product line. The toolkit counts as a product line."""
+    """Return the versions that fix a vulnerability, by product line, such as GeForce or the toolkit.
+
+    `status` is the vulnerability's `product_status`, and `rows` has the bulletin's products by id.
+    """
     fixes = defaultdict(list)
     for lines, text in (rows[row] for row in status.get("fixed", ()) if row in rows):
         if version := re.search(r"\d{1,9}(?:\.\d{1,9})+", text):
@@ -128,7 +131,11 @@ def _fixed_versions(status: Any, rows: _Rows) -> dict[str, list[str]]:
 
 
 def _product_rows(branch: Any, platform: str) -> Iterator[tuple[str, tuple[list[str], str]]]:
-    """Yield the entries of `_Rows` for the Linux products in a branch of CSAF's product tree."""
+    """Yield (product id, (product lines, version text)) for each Linux product in CSAF's product tree.
+
+    A product line is a family such as GeForce, or the Container Toolkit. `branch` is a node of the tree, and
+    `platform` is the name of the nearest "architecture" node above it.
+    """
     if branch.get("category") == "product_version" and re.search(r"(?i)\blinux|^all$", platform):
         name = branch["name"].lower()
         is_toolkit = "container toolkit" in name

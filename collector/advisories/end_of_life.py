@@ -41,7 +41,10 @@ class Calendar(NamedTuple):
                 yield Release(self.product, when, f"its life ended on {end}" if end else "its life has ended")
 
     def _conditions(self, cycle: str) -> Conditions | None:
-        """Return the conditions that select hosts with this cycle, or None if it is not for Linux."""
+        """Return the conditions that select the hosts with one release of the product, such as Ubuntu 22.04.
+
+        Return None for a branch of NVIDIA's driver that is not for Linux.
+        """
         if self.product == DRIVER:
             branch = re.fullmatch(r"r(\d+)-linux", cycle.lower())
             return on_driver([f"{branch[1]}.*"]) if branch else None
@@ -61,9 +64,7 @@ def read(text: str, path: Path, problems: list[str]) -> Calendar:
         else {}
     )
     if "releases" not in top:
-        raise InputError(
-            f'{path}: not a file of endoflife.date\'s, which has "releases" between two lines of ---'
-        )
+        raise InputError(f'{path}: not an endoflife.date file: it has no "releases" between two lines of ---')
     end_keys = ["eoes", "eol"] if _has_free_extended_support(path.stem, top) else ["eol"]
     ends: dict[str, str] = {}
     days = [""]
@@ -88,7 +89,13 @@ def _has_free_extended_support(product: str, top: Mapping[str, document.Item]) -
 
 
 def _parse_cycle(item: document.Item, end_keys: list[str]) -> tuple[dict[str, str], list[str]]:
-    """Parse one release cycle. Return its entry for `Calendar.ends` (if any) and its release dates."""
+    """Parse one release of a product, such as Ubuntu 22.04.
+
+    Return {release: end of life}, and its release dates.
+
+    The end is taken from the first of `end_keys` that is present. It is "" if the life has ended on an
+    unknown date, and the mapping is empty if no end is set.
+    """
     keys = item.mapping(["releaseCycle", *end_keys, "releaseDate", "latestReleaseDate"], skip_others=True)
     if "releaseCycle" not in keys:
         raise item.error('this release has no "releaseCycle"')

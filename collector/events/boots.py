@@ -43,11 +43,11 @@ class Boot(NamedTuple):
 
 
 def _without_refuted_boots(boots: list[Boot], probes: Iterable[datetime]) -> list[Boot]:
-    """Return the boots, without those from saved logs that contradict what the probe saw.
+    """Return a host's boots, without the false ones that come from saved log files.
 
-    A boot from a log is dropped if the probe later found an older boot still running. It is also dropped if
-    it began soon after a probed boot, because a log in another time zone shows that same boot at a later
-    time.
+    A boot from a log is false if the probe later found an older boot still running. It is also false if it
+    began soon after a boot that the probe saw, because a log in another time zone shows that same boot at a
+    later time. `probes` has the times at which the probe ran.
     """
     start_by_probe = {boot.probed_at: boot.started_at for boot in boots if boot.probed_at}
     first_probes = sorted(start_by_probe)

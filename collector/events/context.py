@@ -1,4 +1,4 @@
-"""Adjust the meaning of a line by the earlier lines of the same boot."""
+"""Adjust the meaning of a kernel log line by the earlier lines of the same boot."""
 
 import re
 from collections import Counter
@@ -30,6 +30,7 @@ class BootContext:
     """What one boot's lines have shown so far."""
 
     def __init__(self) -> None:
+        """Start with no repeated errors, no network volumes and no failures of disks or connections."""
         self._repeats: Counter[tuple[Meaning, str | None]] = Counter()
         self._network_volumes: set[str | None] = set()
         self._connection_lost_at: datetime | None = None
@@ -37,7 +38,11 @@ class BootContext:
         self._drive_failed_at: datetime | None = None
 
     def judge(self, meaning: Meaning, device: str | None, line: Line) -> Meaning:
-        """Record the boot's next line, and return its meaning, adjusted for the lines before it."""
+        """Return the meaning of the boot's next kernel log line, and remember the line for later ones.
+
+        An error that keeps repeating can become critical. A disk error means something else if the disk is a
+        network volume.
+        """
         if meaning.critical_if_repeated:
             self._repeats[meaning, device] += line.errors
             if self._repeats[meaning, device] >= REPEATS:

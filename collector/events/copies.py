@@ -1,4 +1,4 @@
-"""Recognise the copies of a line, so that an error counts once, whichever logs have it."""
+"""Recognise the same kernel log line in several logs, so that each error counts once."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -30,9 +30,10 @@ class Match(NamedTuple):
 
 
 def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Match]:
-    """Find each line's copies among the known lines, and return one Match for each line.
+    """Find which of the new kernel log `lines` are copies of `known` ones. Return one Match for each line.
 
-    A known line can account for only as many errors as it counts itself.
+    A line can stand for several errors, if its message was repeated. The Match says how many of its errors
+    are new, and which known lines have the others. Each known error is used only once.
     """
     matches = [Match(line.errors, []) for line in lines]
     known_by_shape = _by_shape(known)
@@ -51,7 +52,10 @@ def match(lines: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: 
 
 
 def _by_shape(lines: Sequence[Line]) -> dict[str, list[int]]:
-    """Return the lines' indexes by shape, in order of time."""
+    """Group kernel log lines that differ only in unimportant numbers.
+
+    Return each group's indexes, in order of time.
+    """
     indexes = defaultdict(list)
     for index in sorted(range(len(lines)), key=lambda index: lines[index].at):
         indexes[shape(lines[index].text)].append(index)
@@ -101,6 +105,11 @@ class _Pairing:
         coverage: Coverage,
         tolerances: Sequence[timedelta],
     ) -> None:
+        """Match new kernel log `lines` with `known` lines of the same message, to find the copies.
+
+        Lines are matched by uptime first, then by time of day with each of the `tolerances`, and last by
+        estimated times. Afterwards `self.new` has the errors that are not copies.
+        """
         self._lines, self._known, self._boots, self._coverage = lines, known, boots, coverage
         #: By index, the errors of the lines and of the known lines that are not paired yet.
         self.new = {index: line.errors for index, line in lines.items() if line.errors}
@@ -119,7 +128,11 @@ class _Pairing:
     def _pair_by(
         self, clock: Callable[[Line], _Span], tolerance: timedelta, is_copy: Callable[[Line, Line], bool]
     ) -> None:
-        """Pair each unpaired line with known lines that are within `tolerance` of it by this clock."""
+        """Match the remaining new log lines with known lines that were logged at about the same time.
+
+        `clock` gives a line's first and last time, as by uptime or by time of day. Lines within `tolerance`
+        of each other are matched if `is_copy` agrees.
+        """
         spans = sorted((span, index) for index in self.spare if (span := clock(self._known[index])))
         latest_ends = list(accumulate((span[1] for span, _ in spans), max))
 
@@ -140,7 +153,11 @@ class _Pairing:
     def _pair_line(
         self, index: int, candidates: Iterable[int], is_copy: Callable[[Line, Line], bool]
     ) -> None:
-        """Pair one line with the candidates that are its copies, until all its errors are accounted for."""
+        """Match one new log line with its copies among the known lines, until none of its errors is left.
+
+        `index` is the new line's index, and `candidates` has the indexes of known lines. A line can stand for
+        several errors, and each known error is used only once.
+        """
         for candidate in candidates:
             if index not in self.new:
                 break
@@ -166,7 +183,11 @@ class _Pairing:
         return distance < limit and (distance < DRIFT or self._is_same_text_in_boot(a, b))
 
     def _may_be_stamped_late(self, line: Line, original: Line) -> bool:
-        """Return whether a line may be a copy that a logger stamped when it started, soon after the boot."""
+        """Return whether `line` may be syslog's copy of the kernel's line `original`, with a later time.
+
+        Syslog starts some time after the boot, and then stamps all earlier kernel lines with its own start
+        time.
+        """
         is_from_logger = line.is_dated and line.uptime is None and not line.boot_id
         is_from_ring = original.boot_id or original.is_rough
         if not (is_from_logger and is_from_ring):
@@ -175,7 +196,10 @@ class _Pairing:
         return started_at is not None and original.at <= line.at <= started_at + LOGGER_DELAY
 
     def _rough_drift(self, a: Line, b: Line) -> timedelta:
-        """Return how far apart two copies of a line may be, if one has only a rough time."""
+        """Return how far apart in time two copies of a log line may be, if one has an inexact time.
+
+        `dmesg -T` prints such times. They drift more, the longer the host has been up.
+        """
         earlier, later = sorted((a, b), key=lambda line: line.at)
         if self._coverage.was_read_before(earlier, later.at):
             return ROUGH_DRIFT

@@ -23,7 +23,7 @@ class Coverage(NamedTuple):
     stretches: Mapping[int, Sequence[Stretch]]
 
     def has_read(self, boot_number: int, line: Line) -> bool:
-        """Return whether the probe has read this boot's log at the uptime of the line."""
+        """Return whether the probe has read the part of a boot's kernel log in which this line would be."""
         uptime = (line.uptime or 0) * MICROSECOND
         # The end of a stretch comes from /proc/uptime, which drifts from the clock that stamps the lines.
         latest = uptime + drift_after(uptime)

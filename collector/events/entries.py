@@ -20,10 +20,11 @@ def unseen(
     after: datetime | None,
     at: datetime,
 ) -> Iterator[Line]:
-    """Yield a line for each entry of the logs that is not stored yet.
+    """Yield a log line for each entry of a BMC's logs that is not stored yet.
 
-    `known` maps the text of each stored line to its time. `at` is the time of this reading, and `after` is
-    the time of the previous one.
+    A marker line is yielded when a log is read for the first time, and a correction when a stored entry is no
+    longer a fault. `known` maps the text of each stored line to its time. `at` is the time of this reading,
+    and `after` is the time of the previous one.
     """
     seen = _by_key(known)
     # An entry can be in two logs. It is new if either of them was read before.
@@ -45,14 +46,18 @@ def unseen(
 
 
 def without_withdrawn(lines: Iterable[Line]) -> list[Line]:
-    """Return the lines, except those whose entry a later reading has shown to be no fault."""
+    """Return the log lines, without the BMC's faults that the BMC later reported as no fault."""
     lines = list(lines)
     withdrawn = {NEW + _entry_text(line) for line in lines if line.text.startswith(NO_FAULT)}
     return [line for line in lines if line.text not in withdrawn]
 
 
 def _by_key(known: Mapping[str, datetime]) -> dict[tuple[str, object], Line]:
-    """Return the stored lines by their entries' keys. A NO_FAULT line replaces the line that it withdraws."""
+    """Index the stored lines of a BMC's log by the keys that identify their entries.
+
+    `known` maps each line's text to its time. If an entry was stored as a fault and later as no fault, the
+    later line is used.
+    """
     lines = {}
     for text in sorted(known, key=lambda text: text.startswith(NO_FAULT)):
         line = _line(known[text], text)
@@ -61,9 +66,10 @@ def _by_key(known: Mapping[str, datetime]) -> dict[tuple[str, object], Line]:
 
 
 def _first_line(entry: LogEntry, is_history: bool, after: datetime | None, at: datetime) -> Line:
-    """Return the line for an entry that is seen for the first time.
+    """Build the line to store for an entry of a BMC's log that is seen for the first time.
 
-    `is_history` is true if the entry's log has never been read before. `after` and `at` are as in `unseen`.
+    `is_history` is true if that log has never been read before, so that the entry may be old. `at` is the
+    time of this reading, and `after` is the time of the previous one.
     """
     text = f"{entry.words} [{entry.created}]"
     time = min(_parse_time(entry.created) or at, at)

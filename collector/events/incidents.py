@@ -74,6 +74,7 @@ class _Burst:
     """Lines of one kind on one device, with no long pause between them."""
 
     def __init__(self, entries: list[_Entry]) -> None:
+        """Sum up log lines of one kind on one device: their main line, times, error count and severity."""
         self.entries = entries
         #: The entry that the burst is named after.
         self.head = min(entries, key=_precedence)
@@ -87,7 +88,10 @@ class _Burst:
         self.consequences: list[_Burst] = []
 
     def _count_own_errors(self) -> int:
-        """Count the errors of the lines that have the head's code. For a job's crash, count all lines."""
+        """Count the errors of the log lines that have the same code as this burst's main line.
+
+        For a job's crash, count the errors of all its lines.
+        """
         meaning = self.head.meaning
         if meaning.role is Role.JOB:
             return _count_errors(self.entries)
@@ -113,7 +117,7 @@ class _Burst:
 
 
 def _precedence(entry: _Entry) -> tuple[object, ...]:
-    """Return a sort key that puts first the entry that an incident should be named after."""
+    """Return a sort key for log lines that puts first the line that an incident should be named after."""
     meaning = entry.meaning
     action_rank = ACTIONS.index(meaning.action) if meaning.blames_part else 0
     has_numeric_code = (meaning.code or "").isdecimal()
@@ -135,7 +139,11 @@ def _count_errors(entries: Sequence[_Entry]) -> int:
 
 
 def fold(lines: Iterable[Line], boots: Boots, earlier_lines: Iterable[Line] = ()) -> Iterator[Incident]:
-    """Yield the incidents in the lines. `earlier_lines` give no incidents, but serve as context."""
+    """Group a host's kernel log lines into incidents, and yield those.
+
+    An incident is a burst of errors on one device, with its consequences. `earlier_lines` give no incidents,
+    but can change the meaning of later lines.
+    """
     contexts: dict[int, BootContext] = defaultdict(BootContext)
     _entries_by_boot(earlier_lines, boots, contexts)
     by_boot = _entries_by_boot(lines, boots, contexts)
@@ -147,7 +155,10 @@ def fold(lines: Iterable[Line], boots: Boots, earlier_lines: Iterable[Line] = ()
 
 
 def _bursts(episode: Sequence[_Entry]) -> list[_Burst]:
-    """Split an episode into bursts, by kind, role and device, and then at each pause."""
+    """Split nearby log lines into bursts: lines of one kind on one device, with no long pause.
+
+    Lines that only give a device's name or serial are left out.
+    """
     groups = defaultdict(list)
     for entry in _with_devices(episode):
         meaning = entry.meaning
@@ -161,7 +172,10 @@ def _bursts(episode: Sequence[_Entry]) -> list[_Burst]:
 def _entries_by_boot(
     lines: Iterable[Line], boots: Boots, contexts: dict[int, BootContext]
 ) -> dict[int, list[_Entry]]:
-    """Return the lines that the catalogue knows, by boot and in order. This also updates `contexts`."""
+    """Look up the meaning of each kernel log line. Return the recognised lines by boot, in order of time.
+
+    `contexts` remembers what each boot's lines have shown so far, and is updated.
+    """
     by_boot = defaultdict(list)
     for line in sorted(without_withdrawn(lines), key=lambda line: line.at):
         if understood := understand(line.text):
@@ -230,7 +244,10 @@ def _causal_order(meaning: Meaning) -> tuple[bool, int]:
 
 
 def _incident(burst: _Burst, naming_entries: Sequence[_Entry]) -> Incident:
-    """Return the incident of a burst and its consequences."""
+    """Build the incident for a burst of log lines, including the bursts that it caused.
+
+    `naming_entries` are nearby lines in which the driver gives a device's serial or UUID.
+    """
     head, bursts = burst.head, [burst, *burst.consequences]
     entries = _all_entries(bursts)
     severity = max((member.severity for member in bursts), key=SEVERITIES.index)
@@ -261,7 +278,7 @@ def _all_entries(bursts: Iterable[_Burst]) -> list[_Entry]:
 
 
 def _entries_with_severity(burst: _Burst, severity: str) -> list[_Entry]:
-    """Return the entries of a burst and its consequences that give the incident this severity."""
+    """Return the log lines that give an incident its severity, from its burst and its consequences."""
     entries = _all_entries(member for member in (burst, *burst.consequences) if member.severity == severity)
     entries = [entry for entry in entries if entry.meaning.severity == severity] or entries
     if burst.head.meaning.role is Role.CORRECTED and entries[0] in burst.entries:
@@ -273,7 +290,7 @@ def _entries_with_severity(burst: _Burst, severity: str) -> list[_Entry]:
 
 
 def _describe_other_faults(head: _Entry, entries: Sequence[_Entry]) -> str | None:
-    """Return the incident's faults other than its head, as in "Xid 94 (9 times), Xid 63"."""
+    """List the faults of an incident other than the main one, `head`, as in "Xid 94 (9 times), Xid 63"."""
     counts: Counter[str] = Counter()
     for entry in entries:
         meaning = entry.meaning
@@ -299,7 +316,10 @@ def _xids(entries: Sequence[_Entry]) -> str | None:
 
 
 def _logged_id(head: _Entry, naming_entries: Sequence[_Entry]) -> str | None:
-    """Return the serial, or else the UUID, that the driver logged for the device around the incident."""
+    """Return the serial, or else the UUID, that the driver logged for a device around an incident.
+
+    `head` is the incident's main log line, and `naming_entries` are the lines that give such ids.
+    """
     serials, uuids = [], []
     for entry in naming_entries:
         if entry.device == head.device and abs(entry.line.at - head.line.at) < TOGETHER:

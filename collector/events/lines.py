@@ -85,7 +85,9 @@ class Log(NamedTuple):
     estimated_boots: Sequence[Boot] = ()
 
     def brought_by(self, ids: Mapping[int, int]) -> "Log":
-        """Return the log with each observation id replaced by its entry in `ids`.
+        """Return this kernel log with new observation ids on its lines and boots.
+
+        `ids` maps old ids to new ones.
 
         Lines and boots whose id is not in `ids` are dropped. Until a capture is stored, its id is 0.
         """
@@ -163,7 +165,10 @@ def _boot_id(name: str) -> str | None:
 
 
 def _boots_under(folder: str, files: Mapping[str, str]) -> Iterator[Boot]:
-    """Yield a boot for each file in `folder`. Such a file has the start in microseconds since 1970."""
+    """Yield the boots that a log section lists in `folder`, such as "boot".
+
+    Each file there is one boot, and has its start in microseconds since 1970.
+    """
     for path, text in files.items():
         origin, _, name = path.partition("/")
         if origin == folder and (since_1970 := _duration(text)):
@@ -173,7 +178,11 @@ def _boots_under(folder: str, files: Mapping[str, str]) -> Iterator[Boot]:
 def _parse_part(
     path: str, files: Mapping[str, str], at: datetime, start: datetime | None, running_id: str | None
 ) -> list[Line]:
-    """Parse the lines under one path. `start` and `running_id` describe the running boot."""
+    """Parse one file of a capture's kernel log, such as "kmsg/BOOT_ID", into lines with dates.
+
+    `at` is the time of the capture. `start` and `running_id` are the start and the id of the boot that was
+    running then.
+    """
     origin, _, name = path.partition("/")
     runs, boot_id = RUN.findall(files[path]), _boot_id(name)
     if origin == "kmsg" and start:
@@ -188,9 +197,10 @@ def _parse_part(
 
 
 def _restamped(line: Line, start: datetime) -> Line:
-    """Return a line dated by its uptime, if a logger stamped it much later than it was logged.
+    """Correct the time of a log line that syslog stamped much later than the kernel logged it.
 
-    This happens when a logger is restarted and reads the whole ring buffer again.
+    This happens when syslog is restarted and reads the kernel's whole buffer again. The right time is the
+    boot's `start` plus the line's uptime.
     """
     if line.uptime is not None and line.booted_at - start > MAX_DRIFT:
         return line._replace(at=start + line.uptime * MICROSECOND)
@@ -222,10 +232,10 @@ def _last_uptime(runs: Iterable[Sequence[str]]) -> timedelta:
 def _parse_line(
     run: Sequence[str], booted_at: datetime, is_exact: bool, boot_id: str | None, limit: datetime
 ) -> Line:
-    """Build a Line from the groups of `RUN`.
+    """Build a kernel log line with a date from its stored fields: time, uptime, span, error count and text.
 
-    `is_exact` says whether `booted_at` is known, or only guessed. A line with a boot id is never dated after
-    `limit`.
+    A line without a time of day is dated as `booted_at` plus its uptime. `is_exact` says whether `booted_at`
+    is known, or only guessed. A line with a boot id is never dated after `limit`.
     """
     wall_text, uptime_text, span, errors, text = run
     uptime = None if uptime_text == "-" else int(uptime_text)

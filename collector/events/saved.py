@@ -1,4 +1,4 @@
-"""Match saved logs with what the probe read. The probe's lines have a boot id, and saved lines do not."""
+"""Match kernel logs that users saved to files with what the probe read. Only probed lines have a boot id."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,10 +20,11 @@ def is_saved(line: Line) -> bool:
 
 
 def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
-    """Return the lines of a part that are not stored yet. A run that has grown has only its new errors.
+    """Return the kernel log lines in `part`, one file of a log, that are not among the `known` ones.
 
-    The probe's line and its copy from a saved log are both stored, so that their order of arrival does not
-    matter. `reconciled` counts them once.
+    If a known message has been repeated since, only its new errors are returned. The probe's line and its
+    copy from a saved log are both stored, so that their order of arrival does not matter. `reconciled` counts
+    them once.
     """
     probed = [line for line in known if line.boot_id]
     with_id = [line for line in part if line.boot_id]
@@ -40,7 +41,10 @@ def unseen(part: Sequence[Line], known: Sequence[Line], boots: Boots, coverage: 
 
 
 def reconciled(lines: Sequence[Line], boots: Boots, coverage: Coverage) -> list[Line]:
-    """Return a host's lines with each saved line placed in its boot, and without copies of probed lines."""
+    """Combine a host's kernel log lines from the probe and from saved files, so that each error counts once.
+
+    Each saved line is assigned to its boot, and is left out if the probe has read the same line.
+    """
     result = [line for line in lines if not is_saved(line)]
     saved = _placed_in_boots(list(filter(is_saved, lines)), result, boots, coverage)
     for line, match in zip(saved, copies.match(saved, result, boots, coverage), strict=True):
@@ -55,7 +59,11 @@ def reconciled(lines: Sequence[Line], boots: Boots, coverage: Coverage) -> list[
 def _placed_in_boots(
     lines: Sequence[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage
 ) -> list[Line]:
-    """Return saved lines in the same order, each with the best time and boot that can be found for it."""
+    """Work out the boot and the time of each line from a saved kernel log. Return them in the same order.
+
+    If the probe has read one of a boot's lines too, all of them get that boot's id and times. Otherwise lines
+    without a date are moved to the latest boot that they can be from.
+    """
     placed = list(lines)
     by_uptime = _by_uptime(probed)
     for indexes in _by_boot(lines):
@@ -71,7 +79,10 @@ def _placed_in_boots(
 
 
 def _by_boot(lines: Sequence[Line]) -> list[list[int]]:
-    """Return the indexes of the lines that have an uptime, in a group for each boot of each log."""
+    """Group the lines of saved kernel logs by the log and the boot that they are from. Return their indexes.
+
+    Lines without an uptime are left out.
+    """
     timed = [index for index, line in enumerate(lines) if line.uptime]
     timed.sort(key=lambda index: (lines[index].observation_id, lines[index].is_dated, lines[index].booted_at))
     groups: list[list[int]] = []
@@ -133,7 +144,11 @@ def _length(boot_lines: Sequence[Line]) -> timedelta:
 def _in_possible_boot(
     boot_lines: list[Line], probed: Sequence[Line], boots: Boots, coverage: Coverage
 ) -> list[Line]:
-    """Return lines that have no time of day, moved to the latest boot that they can be from."""
+    """Date saved log lines that have only uptimes, by finding the latest boot that they can be from.
+
+    A boot does not fit if it was too short, or if the probe read that part of its log and did not see the
+    lines.
+    """
     number = boots.number(None, _last_time(boot_lines))
     if number < 0:
         return boot_lines
@@ -154,7 +169,7 @@ def _in_possible_boot(
 
 
 def _is_longer_than_boot(boot_lines: Sequence[Line], boot: Boot) -> bool:
-    """Return whether lines without a time of day cover more time than this boot had been running."""
+    """Return whether saved log lines cannot be from this boot, because their uptimes are too high for it."""
     tolerance = drift_after(_length(boot_lines))
     if boot.is_from_log:
         tolerance += LOGGER_DELAY
@@ -164,7 +179,10 @@ def _is_longer_than_boot(boot_lines: Sequence[Line], boot: Boot) -> bool:
 def _is_ruled_out(
     boot_lines: Sequence[Line], number: int, probed: Sequence[Line], boots: Boots, coverage: Coverage
 ) -> bool:
-    """Return whether the probe read a boot's log at the uptimes of some lines, and found none of them."""
+    """Return whether saved log lines cannot be from the boot with this number.
+
+    That is so if the probe read that boot's log at the uptimes of some of the lines, and found none of them.
+    """
     covered = [line for line in boot_lines if coverage.has_read(number, line)]
     probed_by_shape = defaultdict(list)
     for line in probed:
@@ -177,9 +195,9 @@ def _is_ruled_out(
 
 
 def _are_close_in_uptime(a: Line, b: Line) -> bool:
-    """Return whether two runs of lines are so close in uptime that they may share a line.
+    """Return whether two series of a repeated log message are so close in uptime that they may overlap.
 
-    Two logs of the same flood of errors need not start their runs at the same line.
+    Two logs of the same flood of errors need not start the series at the same line.
     """
     a_start, b_start = a.uptime or 0, b.uptime or 0
     distance = max(a_start - b_start - b.span, b_start - a_start - a.span)
@@ -187,9 +205,10 @@ def _are_close_in_uptime(a: Line, b: Line) -> bool:
 
 
 def fitted(log: Log, known: Sequence[Line], boots: Boots) -> Log:
-    """Return a new log without the boots that are really known boots with a wrong start time.
+    """Remove the false reboots from a newly ingested kernel log.
 
-    `known` and `boots` are the lines and boots that were stored before.
+    A saved log can show a known boot with a wrong start time, as when it is in another time zone. `known` and
+    `boots` are the lines and boots that were stored before.
     """
     log = _with_estimated_boots(log, Boots([*boots.all, *log.boots]))
     by_uptime = _by_uptime(known)
@@ -201,19 +220,19 @@ def fitted(log: Log, known: Sequence[Line], boots: Boots) -> Log:
 
 
 def _is_one_saved_boot(part: Sequence[Line]) -> bool:
-    """Return whether a part has only saved lines with uptimes, all from one boot.
+    """Return whether these log lines all come from one boot in a saved log file, and all have uptimes.
 
-    This excludes a merge, which brings all of a host's lines as one part. Those were fitted when they first
-    arrived.
+    This is false for a merge of archives, which brings all of a host's lines at once. Their boots were
+    already corrected when they first arrived.
     """
     return all(is_saved(line) and line.uptime is not None for line in part) and len(_by_boot(part)) == 1
 
 
 def _with_estimated_boots(log: Log, boots: Boots) -> Log:
-    """Return the log with its estimated boots resolved.
+    """Decide whether the reboots that were guessed from a log without dates are new. Return the log.
 
-    If a known boot was running when the last estimated boot began, treat them as one boot and shift the
-    earlier lines to match, so that a guess adds no reboot. Otherwise accept the estimates.
+    If a known boot was running when the last guessed boot began, they are taken to be one boot. The guesses
+    are then dropped, and the earlier lines are shifted to match. Otherwise the guesses become real boots.
     """
     if not log.estimated_boots:
         return log
@@ -231,9 +250,10 @@ def _with_estimated_boots(log: Log, boots: Boots) -> Log:
 
 
 def _without_false_start(log_boots: list[Boot], part: Sequence[Line]) -> list[Boot]:
-    """Return the log's boots without the one that `part` is from, which the probe already knows.
+    """Return a saved log's boots, without the boot that the lines in `part` are from.
 
-    If the log is in another time zone, that boot would otherwise count as a reboot.
+    The caller has found that the probe already knows that boot. If the log is in another time zone, it would
+    otherwise count as a reboot.
     """
     if not part[0].is_dated:
         return log_boots

@@ -1,4 +1,4 @@
-"""What is known of a fabric, and how the next walk changes that."""
+"""A fabric's known switches and cables, and how the next walk (`ibnetdiscover` output) changes them."""
 
 import re
 from collections import Counter, defaultdict
@@ -101,9 +101,9 @@ def shared_guids(layout: Layout, walk: Walk) -> int:
 
 
 def advance(known: Layout, walk: Walk) -> Step:
-    """Apply a walk to a known layout, and return the new layout and the changes.
+    """Update the known switches and cables from a new walk. Return the new layout and the changes.
 
-    A partial walk removes nothing.
+    If the walk reached only a part of the fabric, nothing is marked as missing.
     """
     seen_guids = walk.switch_guids
     successors = _successors(known, walk)
@@ -149,7 +149,10 @@ def _cables_of_replaced_adapters(known_cables: list[Cable], seen_cables: list[Ca
 
 
 def _by_device(cables: list[Cable]) -> dict[tuple[str, str, int], Cable]:
-    """Return cables by the host, device and port that they lead to, unless several claim the same."""
+    """Index adapters' cables by (host, device, port), such as ("gpu017", "mlx5_4", 1).
+
+    The names come from the adapters' descriptions. If several cables give the same names, they are left out.
+    """
     claims = defaultdict(list)
     for cable in cables:
         described = adapters.described(cable.adapter or "")
@@ -197,7 +200,10 @@ def _successors(known: Layout, walk: Walk) -> dict[str, str]:
 
 
 def _with_successor_guids(known: Layout, successors: Mapping[str, str]) -> Layout:
-    """Return a layout as if the replaced switches had always been their successors."""
+    """Return the layout with each replaced switch under the GUID of its replacement.
+
+    Its cables then do not seem to have moved. `successors` maps each old GUID to the new one.
+    """
     if not successors:
         return known
     switches = {successors.get(guid, guid): switch for guid, switch in known.switches.items()}
@@ -232,7 +238,11 @@ def _count_uplinks(cables: list[Cable]) -> Counter[str]:
 
 
 def _listed_switches(known: Layout, walk: Walk, leaves: set[str], uplinks: Counter[str]) -> dict[str, Switch]:
-    """Return the switches that a walk lists, by GUID."""
+    """Build the record of each switch that a walk lists, by GUID.
+
+    `leaves` has the GUIDs of the switches with adapters on them, and the others are spines. `uplinks` counts
+    each switch's cables to other switches.
+    """
     switches = {}
     for guid, (name, described_model) in _names_and_models(walk).items():
         earlier = known.switches.get(guid)

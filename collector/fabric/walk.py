@@ -134,7 +134,9 @@ def parse(text: str) -> Walk:
     lines = _lines(text)
     origins = list(filter(_ORIGIN.match, lines))
     if len(origins) > 1:
-        raise InputError(f"it has {len(origins)} walks; save each in a file of its own")
+        raise InputError(
+            f"this file has {len(origins)} outputs of ibnetdiscover; save each in a file of its own"
+        )
     walk = Walk(is_partial=any(map(_NO_ANSWER.match, lines)))
     _read_paragraphs(lines, walk)
     if not walk.nodes:

@@ -68,7 +68,8 @@ def _from_json(output: str) -> Iterator[tuple[int, Lines]]:
                 continue  # It is a CPU or a network adapter.
             if not isinstance(device["gpu"], int):
                 raise InputError(
-                    f"a GPU has {one_line(repr(device['gpu']), 40)} for its number; save it again"
+                    f"a GPU's number is {one_line(repr(device['gpu']), 40)}, which is not an integer;"
+                    " save the output of amd-smi again"
                 )
             yield device["gpu"], list(_leaves(device, ()))
 
@@ -124,9 +125,10 @@ def _complete_lines(output: str) -> Iterator[str]:
 
 
 def _check_complete(gpus: list[tuple[int, Lines]]) -> None:
-    """Raise InputError if the text has lost its indents, or its last GPU lacks a part of the first.
+    """Raise InputError if the text of amd-smi has lost its indents, or is cut off.
 
-    amd-smi prints N/A for a part that it cannot read, so a missing part means that the text is cut off.
+    It is cut off if the last GPU lacks a heading that the first GPU has, since amd-smi prints N/A for
+    whatever it cannot read.
     """
     if not gpus:
         return

@@ -79,7 +79,7 @@ class Batch:
         if self._host is not None:
             items = list(items)
             if len(_host_labels(items)) > 1:
-                raise InputError("it is the output of several hosts, so --host cannot name it")
+                raise InputError("this file has the output of several hosts; ingest it without --host")
         unlabelled = []
         for item in items:
             if isinstance(item, Input):
@@ -98,10 +98,11 @@ class Batch:
         yield from unlabelled
 
     def observation(self, accepted: Accepted, known: Mapping[str, str]) -> Observation:
-        """Return the observation to store, under the name by which the archive knows the host.
+        """Turn an accepted capture into the observation to store, under the host's name in the archive.
 
-        `known` comes from `by_name`. A name from the probe or from --host is used as it is. Another source
-        may give the full name of a host that is known by its short name, and a track may give the short name.
+        A file may say "gpu1.example.org" for the host "gpu1", and a BMC or a scheduler may give only the
+        short name. `known` maps full and short names to the archive's names. A name from the probe or from
+        --host is used as it is.
         """
         name, source = accepted.host, sources.of(accepted.file_capture.capture.digests)
         if not source.sets_status and self._host is None:
@@ -140,7 +141,11 @@ class Batch:
         others.append(accepted._replace(file_capture=accepted.file_capture._replace(capture=bare_capture)))
 
     def _clash(self, a: Accepted, b: Accepted) -> bool:
-        """Return whether two captures with one name are probably of two hosts, or have no clear order."""
+        """Return whether two captures with the same host name must not both be stored.
+
+        That is so if their times do not show which is newer, or are so close that they are probably of two
+        different machines.
+        """
         if (a.at, a.file_capture.capture.digest) == (b.at, b.file_capture.capture.digest):
             return False
         if self._at is not None or not (a.file_capture.dated and b.file_capture.dated):

@@ -109,9 +109,9 @@ def _logs(text: str) -> Iterator[str]:
 
 
 def _parts(text: str, is_cut_off: bool) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the contents of the wanted files by path, and the output of the commands that are read.
+    """Split a bug report into the copied files that inv reads, by path, and the outputs, by command.
 
-    The last part is left out, since nothing shows that it is complete.
+    The text after the last heading is left out, since nothing shows that it is complete.
     """
     files: dict[str, str] = {}
     outputs: dict[str, str] = {}

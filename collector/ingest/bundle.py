@@ -1,4 +1,4 @@
-"""Make one capture of a bundle: what the probe finds in its files, and the output of its tools."""
+"""Make one capture of a bundle, such as an sos report, from its files and the output of its tools."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -46,7 +46,10 @@ def is_read(command: str) -> bool:
 
 
 def read_tools(outputs: Mapping[str, str]) -> Tools:
-    """Return the evidence in the output of commands. `outputs` maps each command line to its output."""
+    """Keep what inv needs from the saved output of lspci, dmidecode and nvidia-smi, as sections of a capture.
+
+    `outputs` maps each command line to its output.
+    """
 
     def output_of(pattern: re.Pattern[str]) -> list[str]:
         return [text for command, text in outputs.items() if pattern.fullmatch(command)]

@@ -106,7 +106,7 @@ def parse(lines: Iterable[str]) -> Iterator[LogLine]:
 
 
 def _parse_stamp(stamp: re.Match[str], last: LogLine) -> LogLine:
-    """Return a line with a stamp's host and times, and no text.
+    """Parse the prefix of a log line into its host, its time and its uptime. The result has no text yet.
 
     `last` is the previous line, because `dmesg -H` gives times relative to it.
     """

@@ -34,7 +34,10 @@ class MemoryRoot(Root):
             self._add(parts, node)
 
     def _add(self, parts: tuple[str, ...], node: Node) -> None:
-        """Place a member. Its path may lead through symlinks, as with `sys/class/dmi/id/bios_version`."""
+        """Add a file, folder or symlink to the tree, with its parent folders. `parts` is its path.
+
+        The path may lead through symlinks, as with `sys/class/dmi/id/bios_version`.
+        """
         cached_depth = max(min(len(parts), MAX_REMEMBERED_DEPTH) - 1, 0)
         while parts[:cached_depth] not in self._folders:
             cached_depth -= 1

@@ -18,5 +18,5 @@ def read(file: Input) -> list[FileCapture]:
     assert scheduler is not None
     nodes = [node for node in schedulers.nodes(file.text) if node.exists]
     if not nodes:
-        raise InputError("all of its nodes are only planned")
+        raise InputError("none of the nodes in this list exists yet: all have the state FUTURE")
     return [FileCapture(capture_of(scheduler, node), dated=False, label=node.name) for node in nodes]

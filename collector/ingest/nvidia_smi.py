@@ -56,7 +56,10 @@ def read(file: Input) -> list[FileCapture]:
 
 
 def keep(output: str) -> tuple[Evidence, str]:
-    """Return the evidence to keep from one report, and the report's timestamp as it is written."""
+    """Parse one report of `nvidia-smi -q`, and keep only the lines that inv uses.
+
+    Return them as a section with a file for each GPU, and the report's timestamp as it is written.
+    """
     _check_is_one_report(output)
     messages = list(dict.fromkeys(_MESSAGES.findall(output)))
     report = _parse_report(output, messages)
@@ -114,7 +117,7 @@ def _wanted_text(pairs: list[tuple[str, str]]) -> str:
 def _new_gpu(report: Report, name: str) -> list[tuple[str, str]]:
     """Add a GPU to the report under its PCI address, and return the empty list for its lines."""
     if not re.fullmatch("(?i)" + ADDRESS, name):
-        raise InputError(f'a GPU has "{one_line(name, 40)}" for its PCI address')
+        raise InputError(f'a GPU is listed as "{one_line(name, 40)}", which is not a PCI address')
     if kernel_address(name) in report:
         raise InputError(f"the GPU {name} is there twice")
     return report.setdefault(kernel_address(name), [])
@@ -187,7 +190,10 @@ def _top_level_names(pairs: list[tuple[str, str]]) -> list[str]:
 
 
 def _ends_early(first_gpu: list[str], last_gpu: list[str]) -> bool:
-    """Return whether the last GPU lacks its final part. The arguments are the names of two GPUs' parts."""
+    """Return whether a report of nvidia-smi is cut off within its last GPU.
+
+    The arguments are the top-level headings of the first and of the last GPU.
+    """
     if not last_gpu:
         return True
     # A full report lists processes near the end. One made with -d has no product name, and only some parts.

@@ -68,9 +68,10 @@ def read(file: Input) -> Iterator[FileCapture | FailedHost]:
 
 
 def _split_by_host(file: Input, buffer: IO[bytes]) -> tuple[dict[str, _HostOutput], list[int]]:
-    """Write the pieces of all captures to `buffer`.
+    """Sort the lines of clush or pdsh by host, and write those that belong to captures to `buffer`.
 
-    Return each host's output, and the numbers of the lines that have a capture but no host's label.
+    Return, by host, where its lines are in the buffer and what else it printed. Also return the numbers of
+    the lines that have a capture but no `HOST: ` before it.
     """
     rest = iter(lambda: file.stream.readline(MAX_CAPTURE_BYTES), b"")
     lines = itertools.chain(io.BytesIO(file.head + next(rest, b"")), rest)
@@ -113,7 +114,10 @@ def _outcome(host: str, output: _HostOutput, buffer: IO[bytes]) -> FileCapture |
 
 
 def _parse(host: str, pieces: list[bytes], tool_message: str | None) -> FileCapture | FailedHost:
-    """Return the capture from the first way of joining the pieces that is valid, or else a failure."""
+    """Join the lines into which a host's capture was split, and parse it. Return a failure if it is invalid.
+
+    Error messages may lie between the lines, so several ways of joining them are tried.
+    """
     for data in _candidate_lines(pieces):
         try:
             host_capture = capture.from_text(data[data.index(_START) :].decode("utf-8", "replace"))
@@ -124,10 +128,10 @@ def _parse(host: str, pieces: list[bytes], tool_message: str | None) -> FileCapt
 
 
 def _candidate_lines(pieces: list[bytes]) -> Iterator[bytes]:
-    """Yield the ways to rejoin the pieces of a capture, which was printed as one line.
+    """Yield the possible ways to join the lines into which a capture was split, the most likely first.
 
-    With 2>&1, lines of the host's standard error can come between the pieces. `fold` makes all pieces but
-    the last equally long, which distinguishes them from those lines.
+    With 2>&1, lines of the host's standard error can come between them. The command `fold` makes all lines of
+    the capture but the last equally long, which tells them apart from those errors.
     """
     all_pieces = b"".join(pieces)
     if len(pieces) > 2 and all_pieces.count(_START) == 1:

@@ -34,7 +34,12 @@ def newest_stamp(report: str) -> datetime | None:
 
 
 def made_at(date: str, smi_time: str, stamp: datetime) -> datetime:
-    """Return the report's time in its host's zone, from its `Date:`, nvidia-smi's time and `newest_stamp`."""
+    """Return when a bug report was made, in its host's time zone.
+
+    `date` is the report's `Date:` line, which can be in any language. `smi_time` is the time that nvidia-smi
+    printed. `stamp` is the time of the newest copied file, which gives the zone and is used if all else
+    fails.
+    """
     clock, zone_name = times.split_zone(date)
     offset = stamp.utcoffset() or timedelta()
     # The clocks may have been changed for the summer or the winter since the stamp.

@@ -63,7 +63,10 @@ def read(file: Input) -> list[FileCapture]:
 def bundle_log_files(
     logs: Iterable[str], now: datetime, zone: tzinfo | None
 ) -> tuple[dict[str, str], list[str]]:
-    """Return the files of a log section for several logs of one host, and warnings on what was left out."""
+    """Convert the kernel logs in a bug report or sos report to the files that a capture stores for a log.
+
+    Return those files by path, and a warning for each log that was left out or cut short.
+    """
     files: dict[str, str] = {}
     warnings = []
     for number, log in enumerate(logs):
@@ -110,7 +113,13 @@ class _Boot:
                 self.started = wall - self.last_uptime
 
     def add(self, line: log_formats.LogLine, wall: int | None) -> None:
-        """Count a line about hardware. `wall` is its time of day."""
+        """Record a kernel line about hardware.
+
+        `wall` is its time of day in microseconds since 1970, if known.
+
+        If syslog says that the message was repeated, the repeats are spread over the time since the previous
+        line.
+        """
         last_wall, last_text = self.last_line
         self.last_line = wall, line.text
         self.is_rough |= line.is_rough
@@ -147,10 +156,10 @@ def _spread(count: int, after: int, last: int) -> Iterator[tuple[int, int]]:
 
 
 def log_files_by_host(text: str, now: datetime, written_at: datetime) -> dict[str | None, dict[str, str]]:
-    """Return the files of a log section for each host in the log. The key is None if it names no host.
+    """Convert a saved kernel log to the files that a capture stores for a log, for each host in it.
 
-    A log without times of day is taken to end `now`. A time without a year is the latest such time up to
-    `written_at`.
+    The key is None if the log names no host. A log without times of day is taken to end `now`. A time without
+    a year is the latest such time up to `written_at`.
     """
     boots = _boots_by_host(text, written_at)
     if any(boot.is_too_varied() for boot in chain.from_iterable(boots.values())):
@@ -201,10 +210,11 @@ def _add_line(
 
 
 def _section_files(boots: Sequence[_Boot], now: datetime) -> Iterator[tuple[str, str]]:
-    """Yield the path and text of each file of the log section, from the last boot to the first.
+    """Yield the path and text of the files that store a saved log in a capture, last boot first.
 
-    If the log has no times of day, its last line is taken to be from `now`, and each boot to end just before
-    the next begins.
+    Each boot gets a file with its lines, one with its age, and if possible one with its start. If the log has
+    no times of day, its last line is taken to be from `now`, and each boot to end just before the next
+    begins.
     """
     age, texts = 0, [boot.tally.text() for boot in boots]
     for number, boot in reversed(list(enumerate(boots))):

@@ -15,9 +15,11 @@ def recognises(file: Input) -> bool:
 
 
 def read(file: Input) -> list[WalkResult]:
-    """Return the walk, dated by --at, or else by its own heading, or else now."""
+    """Read a saved output of `ibnetdiscover`. Its time comes from --at, or else its heading, or is now."""
     if file.host:
-        raise InputError("it is a walk of a fabric; name it with --fabric, and not with --host")
+        raise InputError(
+            "the output of ibnetdiscover describes a fabric; name it with --fabric, and not with --host"
+        )
     now = datetime.now(UTC)
     at = file.at or min(walk.taken_at(file.text) or now, now)
     return [WalkResult.of_text(file.fabric, at, file.text)]

@@ -108,7 +108,7 @@ def _unwrapped(lines: Iterator[list[str]], delimiter: str) -> Iterator[list[str]
 
 
 def _row_capture(names: list[str], cells: list[str], delimiter: str) -> FileCapture:
-    """Return the capture of one row, whose evidence has a file for each cell."""
+    """Turn a row of sysinfo.csv into a capture, which has each cell as a file named after its column."""
     if len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
         raise InputError(f"the row has {len(cells)} cells and the header {len(names)}; is the file cut off?")
     files = {

@@ -115,7 +115,10 @@ def _range_values(first: str, last: str, step: int) -> list[str]:
 
 @contextlib.contextmanager
 def _hiding_secrets() -> Iterator[None]:
-    """Cut quoted text in an error at `=` or `password:`, since a typo can pull a secret into it."""
+    """Hide secrets in the InputErrors that the block raises, since a typo can pull one into a message.
+
+    The text that an error quotes is cut off at `=` or `password:`.
+    """
     try:
         yield
     except InputError as error:
@@ -301,7 +304,10 @@ class _Resolver:
     """Works out each host's groups and variables, with Ansible's rules of precedence."""
 
     def __init__(self, tree: Tree, path: Path, variables_folder: Path | None) -> None:
-        """Take the folder that contains group_vars and host_vars, or None if those are not to be read."""
+        """Prepare to resolve the hosts in `tree`, which was read from `path`.
+
+        `variables_folder` contains group_vars and host_vars, or is None if those are not to be read.
+        """
         self._tree = tree
         self._path = path
         self._variables_folder = variables_folder

@@ -90,7 +90,7 @@ def read(item: Item) -> dict[str, tuple[Item, object]]:
     parsed = {key: (entry, entry.parse(_PARSERS[key])) for key, entry in entries.items()}
     password_keys = {"password_file", "password_env"}
     if password_keys <= parsed.keys():
-        raise item.error("give either password_file or password_env")
+        raise item.error("give either password_file or password_env under bmc, not both")
     if password_keys & parsed.keys():
         # Clear the other of the two keys, so that it is not inherited from a group or the defaults.
         for key in password_keys:

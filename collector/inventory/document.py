@@ -171,7 +171,7 @@ def _check_size(events: Iterable[yaml.Event], path: Path) -> None:
         if depth > MAX_DEPTH:
             raise _error_at(event, path, f"nested too deeply (over {MAX_DEPTH} levels)")
         if count > MAX_NODES:
-            raise _error_at(event, path, f"over {MAX_NODES:,} values, with its aliases written out")
+            raise _error_at(event, path, f"this file expands to over {MAX_NODES:,} values")
 
 
 def _error_at(event: yaml.Event, path: Path, problem: str) -> InputError:

@@ -38,7 +38,7 @@ def _via(item: Item, groups: Mapping[str, list[str]], hosts: Collection[str]) ->
         names += part.parse(partial(hostsets.expand, groups=groups))
     for name in names:
         if name not in hosts:
-            raise item.error(f"{unknown('host', name, hosts)}; a walk starts from a host of the inventory")
+            raise item.error(f"{unknown('host', name, hosts)}; `via` must name hosts of the inventory")
     if not names:
         raise item.error("this entry names no host")
     return list(dict.fromkeys(names))

@@ -94,7 +94,7 @@ def _check_waiver_keys(item: Item, entries: Mapping[str, Item]) -> None:
     if "reason" not in entries:
         raise item.error('this waiver has no "reason"')
     if "value" in entries and "field" not in entries:
-        raise entries["value"].error('a "value" needs its "field"')
+        raise entries["value"].error('this waiver has a "value", so it also needs a "field"')
     if "cve" in entries and entries.keys() & {"field", "unchecked_only"}:
         raise entries["cve"].error('"cve" cannot be combined with "field" or "unchecked_only"')
     if "component" in entries and entries.keys() & {"cve", "unchecked_only"}:
@@ -112,9 +112,9 @@ def _optional_texts(entries: Mapping[str, Item], key: str) -> list[str] | None:
 
 
 def plans(
-    items: Sequence[Item], groups: Groups, everyone: Sequence[str], labels: Collection[str]
+    items: Sequence[Item], groups: Groups, all_hosts: Sequence[str], labels: Collection[str]
 ) -> list[Plan]:
-    """Parse the entries of `rollouts:`. A rollout without `hosts` applies to `everyone`."""
+    """Parse the entries of `rollouts:`. A rollout without `hosts` applies to `all_hosts`."""
     plans_by_name: dict[str, Plan] = {}
     for item in items:
         entries = item.mapping(["name", "hosts", "set", "start", "due"])
@@ -131,13 +131,16 @@ def plans(
             raise entries["start"].error("a rollout must start between the years 1970 and 9998")
         if start and due and due < start:
             raise entries["due"].error(f"this is before the rollout's start, {start}")
-        hosts = _hosts(entries["hosts"], groups) if "hosts" in entries else list(everyone)
+        hosts = _hosts(entries["hosts"], groups) if "hosts" in entries else list(all_hosts)
         plans_by_name[name] = Plan(name, hosts, targets, start, due)
     return list(plans_by_name.values())
 
 
 def peers(items: Sequence[Item], groups: Groups, labels: Collection[str]) -> list[str]:
-    """Return the labels that `peers:` names, and the word "group" if it has that."""
+    """Check the inventory's `peers:`, which says what hosts the audit compares with each other.
+
+    Return its entries. Each is the name of a label, or the word "group".
+    """
     names = []
     for item in items:
         name = item.text()

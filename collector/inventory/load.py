@@ -13,7 +13,7 @@ from collector.inventory.model import Fleet, Inventory, Target
 from collector.schedulers.node import Node
 from collector.text import one_line
 
-SMALLEST = "The smallest is `hosts: [a, b]`"
+SMALLEST = "The smallest inventory is `hosts: [a, b]`"
 #: Kubernetes prints some 20 kB for each node.
 MAX_NODE_LIST_BYTES = 64 << 20
 

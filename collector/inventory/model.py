@@ -111,9 +111,10 @@ class Waiver:
         value: Value = None,
         component: str | None = None,
     ) -> bool:
-        """Return whether it applies to a finding, a change or a failure.
+        """Return whether this waiver silences a finding, a change, or a failure to reach a host.
 
-        `field` is None for a failure to reach the host, which only a waiver of all fields covers.
+        Every condition that the waiver sets must match. `field` is None for a failure, which only a waiver
+        without fields silences. `is_unchecked` is true if the rule could not be checked on the host.
         """
         return (
             (is_unchecked or not self.unchecked_only)

@@ -22,6 +22,10 @@ class Scope:
     """The settings and labels that the defaults, a group or a host's own entry give to their hosts."""
 
     def __init__(self, title: str, entries: dict[str, Item]) -> None:
+        """Parse the settings and labels of one host, one group or the defaults.
+
+        `title` names them in errors.
+        """
         self.title = title
         self.entries = entries
         self.settings = {key: item.parse(PARSERS[key]) for key, item in entries.items() if key in PARSERS}
@@ -128,7 +132,10 @@ def read(content: Item, path: Path) -> Inventory:
 
 
 def _labels(tiers: list[list[Scope]]) -> dict[str, str]:
-    """Return a host's labels. An earlier tier overrides a later one."""
+    """Return a host's labels.
+
+    `tiers` has the host's entries, its groups and the defaults, and the first wins.
+    """
     labels: dict[str, str] = {}
     for tier in reversed(tiers):
         for scope in tier:

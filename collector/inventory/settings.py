@@ -65,7 +65,7 @@ address = _safe_word_parser("address", ADDRESS)
 def printable(text: str) -> str:
     """Return the text, or raise InputError if it has control characters."""
     if not text.isprintable():
-        raise InputError("this may not hold control characters")
+        raise InputError("this value may not contain control characters")
     return text
 
 

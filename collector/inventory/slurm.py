@@ -121,7 +121,9 @@ def _nodes(pairs: dict[str, str]) -> list[Target]:
     if len(addresses) == 1:
         addresses = addresses * len(names)
     elif len(addresses) != len(names):
-        raise InputError(f"{len(names)} nodes cannot have {len(addresses)} addresses")
+        raise InputError(
+            f"this line has {len(names)} nodes but {len(addresses)} addresses; give one for each node"
+        )
     return [
         Target(hostsets.check_name(name), address=settings.address(address) if address != name else None)
         for name, address in zip(names, addresses, strict=True)
@@ -137,9 +139,10 @@ def _memory_percent(lines: Iterable[str]) -> int | None:
 
 
 def _offer(pairs: dict[str, str], memory_percent: int | None) -> Offer:
-    """Return the resources that a NodeName line declares.
+    """Return the GPUs, CPUs and memory that a NodeName line of slurm.conf declares.
 
-    If it has no `CPUs`, Slurm multiplies the numbers of boards, sockets, cores and threads.
+    If it has no `CPUs`, Slurm multiplies the numbers of boards, sockets, cores and threads. `memory_percent`
+    is the share of the declared memory that the node must really have, if the file sets one.
     """
     numbers = {key: int(pairs[key]) for key in pairs.keys() & NUMBERS if NUMBER.fullmatch(pairs[key])}
     if "sockets" in numbers and "socketsperboard" in numbers:

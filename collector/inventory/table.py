@@ -80,7 +80,11 @@ def _as_header(number: int, line: str, delimiter: str) -> Header | None:
 
 
 def read(text: str, header: Header, path: Path) -> Inventory:
-    """Return the inventory of a table's rows. Columns that may hold secrets get extra checks."""
+    """Turn a table of hosts into an inventory, in which the other columns become labels.
+
+    Raise InputError if a row has no host, gives a host two values for a label, or could put a password into
+    the wrong column.
+    """
     named = [column for column in header.columns if column]
     if repeated := next((column for column in named if named.count(column) > 1), None):
         raise InputError(f'{path}:{header.line}: the column "{repeated}" is there twice')

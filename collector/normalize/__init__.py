@@ -61,7 +61,7 @@ DEVICE_FOLDERS = [
 
 
 def derive(sections: Mapping[str, Evidence]) -> Snapshot:
-    """Derive a host's snapshot from one capture of the probe."""
+    """Parse one capture of the probe into a snapshot: the records of the host, its GPUs, NICs and so on."""
     evidence = defaultdict(lambda: NOT_COLLECTED, sections)
     on_bus = cards.Cards(evidence, attachments.marked(pci.read_bus(evidence["pci"]), evidence))
     _check_size(evidence, on_bus)
@@ -175,7 +175,7 @@ def _software_records(evidence: Mapping[str, Evidence]) -> list[Record]:
 
 
 def with_readings(snapshot: Snapshot, readings: Mapping[str, str]) -> Snapshot:
-    """Add the volatile readings of a capture to its host's snapshot."""
+    """Return the snapshot with the values added that change by themselves, such as uptime and GPU clocks."""
     evidence = Evidence("ok", files=readings)
     counters = rdc.counters(evidence, snapshot)
 

@@ -42,15 +42,16 @@ STORAGE_AND_NETWORK_CLASSES = ("01", "02")
 
 
 def marked(bus: Bus, evidence: Mapping[str, Evidence]) -> Bus:
-    """Return the bus with its attachments marked.
+    """Return the PCI bus with the cloud's or hypervisor's virtual disks and NICs marked as "attached".
 
-    If a failed read leaves a device unclear, mark it doubtful.
+    These come and go, and must not count as hardware. If a failed read leaves a device unclear, it is marked
+    as doubtful.
     """
     is_guest = guest.is_virtual(evidence["cpu"], evidence["dmi"])
     may_be_guest = guest.lacks_flags(evidence)
 
     def verdict_on(device: PciDevice) -> bool | None:
-        """Return whether a device is an attachment, or None if that is unknown."""
+        """Return whether a cloud or hypervisor attached this device, or None if that is unknown."""
         verdict = _is_attached(device, evidence, is_guest)
         return None if may_be_guest and verdict != _is_attached(device, evidence, True) else verdict
 
@@ -76,7 +77,10 @@ def is_synthetic(sysfs_path: str) -> bool:
 
 
 def _is_attached(device: PciDevice, evidence: Mapping[str, Evidence], is_guest: bool | None) -> bool | None:
-    """Return whether a storage or network controller is an attachment, or None if that is unknown."""
+    """Return whether a disk or network controller is a virtual one that a cloud or hypervisor attached.
+
+    Return None if that is unknown. `is_guest` says whether the host is a virtual machine.
+    """
     ids, address = f"{device.vendor_id}:{device.device_id}", device.pci_address
     if ALWAYS_ATTACHED.fullmatch(ids) or (is_guest and ATTACHED_IN_GUESTS.fullmatch(ids)):
         return True
@@ -94,9 +98,10 @@ def _is_attached(device: PciDevice, evidence: Mapping[str, Evidence], is_guest: 
 
 
 def _is_paired(address: str, is_azure_function: bool, net: Evidence, rdma: Evidence) -> bool | None:
-    """Return whether a PCI function only accelerates a synthetic or virtio interface.
+    """Return whether the NIC at a PCI address only speeds up a virtual machine's virtual network interface.
 
-    Such a function has the same MAC address as that interface. Return None if a failed read hides the answer.
+    Azure's accelerated networking is an example. Such a NIC has the same MAC address as the virtual
+    interface. Return None if a failed read hides the answer.
     """
     for entry in _entries(rdma, RDMA, address):
         if text(rdma, f"{entry}/ports/1/link_layer") == "InfiniBand":

@@ -42,6 +42,7 @@ class Cards:
     """The cards on a host's PCI bus."""
 
     def __init__(self, evidence: Mapping[str, Evidence], bus: Bus) -> None:
+        """Keep the evidence and the PCI bus, and index the names and labels of slots by PCI address."""
         self.bus = bus
         self._evidence = evidence
         self._labels = smbios.slot_labels(evidence["smbios"])
@@ -152,18 +153,22 @@ def _link_fields(links: Evidence, path: list[str], ids: IdsOf) -> Card:
     )
 
 
-def _narrowest(links: Evidence, hops: list[str], name: str) -> int | None:
-    """Return the smallest width in the hops' files called `name`, or None if it is not certain."""
-    files = [f"{DEVICES}/{hop}/{name}" for hop in hops]
+def _narrowest(links: Evidence, hops: list[str], file_name: str) -> int | None:
+    """Return the lowest PCIe link width of the devices at the addresses `hops`, or None if not certain.
+
+    `file_name` is the sysfs file to use, such as "current_link_width".
+    """
+    files = [f"{DEVICES}/{hop}/{file_name}" for hop in hops]
     widths = [integer(text(links, file)) for file in files]
     is_complete = widths and widths[-1] in LINK_WIDTHS and not any(map(links.failed, files))
     return min(LINK_WIDTHS.intersection(widths)) if is_complete else None
 
 
 def _link_with(value: float | None, by_hop: Mapping[str, float | None], path: list[str]) -> str | None:
-    """Return the first link on the path at which a hop has this value, such as the lowest width.
+    """Find which PCIe link above a card has a given value, such as the lowest width or speed.
 
-    The link is named by the address of its upper end. `by_hop` has the value at each hop.
+    `path` has the PCI addresses from the root port down to the card, and `by_hop` the value at each. The
+    first link with the value is returned, as the address of its upper end.
     """
     if value is None:
         return None
@@ -189,14 +194,21 @@ def _speed(links: Evidence, hop: str, name: str) -> float | None:
 
 
 def slowest(links: Evidence, path: list[str], name: str = "current_link_speed") -> float | None:
-    """Return the lowest speed of the hops in GT/s, or None if a read failed or the last hop has none."""
+    """Return the lowest PCIe speed, in GT/s, among the devices at the addresses in `path`.
+
+    `name` is the sysfs file to use. Return None if a read failed, or if the last device has no speed.
+    """
     speeds = [_speed(links, hop, name) for hop in path]
     failed = any(links.failed(f"{DEVICES}/{hop}/{name}") for hop in path)
     return min(filter(None, speeds)) if speeds and speeds[-1] and not failed else None
 
 
 def _steady_speeds(links: Evidence, hops: list[str]) -> tuple[float | None, float | None]:
-    """Return the current speed of the slowest link, and the highest speed that all the hops support."""
+    """Return the current speed of the slowest PCIe link, and the highest speed that all the links support.
+
+    `hops` has the PCI addresses of the devices whose links do not slow down when idle. An unknown speed is
+    None.
+    """
     # An older probe read no limits, and kept the speed above a GPU only if a NIC shared that link.
     if not hops or f"{DEVICES}/{hops[-1]}/max_link_speed" not in links.files:
         return None, None

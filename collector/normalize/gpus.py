@@ -61,10 +61,10 @@ def _with_driver_states(gpus: list[Gpu], modules: Evidence, topology: kfd.Topolo
 
 
 def _driver_state(gpu: Gpu, loaded: Collection[object], topology: kfd.Topology) -> str | None:
-    """Return "bound", "unbound" or "missing from KFD".
+    """Return whether a GPU's driver has taken it over: "bound", "unbound" or "missing from KFD".
 
-    While the vendor's driver is not loaded, return None. A GPU that fails to bind afterwards then shows as a
-    change.
+    `loaded` has the loaded drivers. While the vendor's driver is not loaded, return None. A GPU that fails to
+    bind afterwards then shows as a change.
     """
     if gpu.driver is ABSENT:
         return "unbound" if any(name in loaded for name in VENDOR_DRIVERS.get(gpu.vendor or "", ())) else None

@@ -54,7 +54,10 @@ def _ports_up(nics: list[Nic], ports: list[Port]) -> int | None:
 
 
 def _by_adapter(evidence: Evidence, folder: str, cards: Cards) -> dict[str, list[str]]:
-    """Return the names in a sysfs class folder, by their adapter's PCI address or else by their own name."""
+    """Group the network interfaces or RDMA devices in a sysfs folder by the PCI address of their adapter.
+
+    One that has no PCI address is put under its own name.
+    """
     names, adapters = defaultdict(list), set(cards.with_class(*NIC_CLASSES))
     for name in listing(evidence, folder, NAME):
         sysfs_path = evidence.links.get(f"{folder}/{name}", "")

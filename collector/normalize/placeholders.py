@@ -29,9 +29,10 @@ MEANINGS = """\
 
 
 def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot) -> dict[str, list[str]]:
-    """Return the texts that each placeholder stands for in one record.
+    """Return what each name in braces means for one record, in the paths that its fields are read from.
 
-    If a placeholder has no text, a glob that uses it does not apply to the record.
+    For a GPU, "pci" in "{pci}/vbios_version" gives its folder in sysfs. If a name has an empty list, a path
+    that uses it does not apply to the record.
     """
     _, component, part = record.ref
     agents = _agents_of(record, facts)
@@ -57,7 +58,10 @@ def of_record(record: Record, sections: Mapping[str, Evidence], facts: Snapshot)
 
 
 def _agents_of(record: Record, facts: Snapshot) -> list[Agent]:
-    """Return the agent that a record belongs to, or all the agents of a whole GPU."""
+    """Return the KFD agents (CPU sockets, GPUs or GPU partitions) that a record is about.
+
+    A record of one partition has one agent, and a record of a whole GPU has all of that GPU's.
+    """
     _, component, part = record.ref
     agents = [agent for agent in records_of(Agent, facts) if agent.component == component]
     if isinstance(record, Agent | Bank | CacheKind | Pool):

@@ -53,7 +53,7 @@ def _lists_all_disks(block: Evidence, cards: Cards) -> bool:
 
 
 def _nvme_paths(nvme: Evidence, cards: Cards) -> list[Path]:
-    """Return a path for each NVMe controller, in the order of their PCI addresses."""
+    """Return each NVMe controller as a `Path` (one connection to a disk), in order of PCI address."""
     names = {}
     for name in listing(nvme, NVME, r"nvme\d{1,5}"):
         if addresses := addresses_in(nvme.links.get(f"{NVME}/{name}")):
@@ -64,7 +64,10 @@ def _nvme_paths(nvme: Evidence, cards: Cards) -> list[Path]:
 
 
 def _disks(paths: list[Path]) -> list[Disk]:
-    """Return one record for each disk that the paths lead to."""
+    """Return one record for each physical disk.
+
+    `paths` has each connection to a disk, and a disk can have several.
+    """
     # An unread path may lead to any disk of its own type, so those disks' numbers of paths are unknown.
     has_unread_nvme = any(path.unread and path.disk.is_placed() for path in paths)
     has_unread_scsi = any(path.unread and not path.disk.is_placed() for path in paths)
@@ -75,7 +78,7 @@ def _disks(paths: list[Path]) -> list[Disk]:
 
 
 def _by_disk(paths: list[Path]) -> list[list[Path]]:
-    """Group the paths by the disk that they lead to."""
+    """Group the connections to disks by the physical disk that they lead to, as with multipath SAS."""
     groups: list[list[Path]] = []
     for path in paths:
         if group := next((group for group in groups if _is_same_disk(group[0], path)), None):
@@ -86,7 +89,10 @@ def _by_disk(paths: list[Path]) -> list[list[Path]]:
 
 
 def _is_same_disk(a: Path, b: Path) -> bool:
-    """Return whether two paths lead to the same disk, judged by their worldwide ids or their serials."""
+    """Return whether two connections, such as sda and sdb, lead to the same physical disk.
+
+    This is judged by their worldwide ids or their serials.
+    """
     models, serials = {a.disk.model, b.disk.model} - {None}, {a.disk.serial, b.disk.serial} - {None}
     if a.disk.is_placed() != b.disk.is_placed() or len(models) > 1 or len(serials) > 1:
         return False
@@ -105,9 +111,10 @@ def _is_same_disk(a: Path, b: Path) -> bool:
 
 
 def _merge_paths(paths: list[Path], may_lack_path: bool) -> Disk:
-    """Merge the paths to one disk into its record, which counts the paths that work.
+    """Merge all connections to one disk, such as sda and sdb, into one record that counts those that work.
 
-    The disk works if any path does, and is listed under the first path that works.
+    The disk works if any connection does, and is listed under the first that works. With `may_lack_path`, a
+    connection may be unread, so the count is unknown.
     """
     working = [path.disk for path in paths if path.disk.state != "failed"]
     # A disk without an id may be one path of several.
@@ -119,14 +126,17 @@ def _merge_paths(paths: list[Path], may_lack_path: bool) -> Disk:
 
 
 def _nvme_path(evidence: Evidence, address: str, name: str | None, cards: Cards) -> Path:
-    """Return the path through the NVMe controller at `address`. `name` is None if it has no driver."""
+    """Return the drive behind the NVMe controller at a PCI address, as a `Path` (one connection to a disk).
+
+    `name`, such as "nvme0", is None if the controller has no driver.
+    """
     unread = any(evidence.failed(f"{NVME}/{name}/{file}") for file in ("serial", "state"))
     unread = unread or (name is None and bool(evidence.unread))
     return Path(merge(_nvme_disk(evidence, address, name), cards.at(address)), unread=unread)
 
 
 def _scsi_path(evidence: Evidence, name: str) -> Path:
-    """Return the path through a SCSI device such as sda."""
+    """Return the disk behind a SCSI device such as sda, as a `Path` (one connection to a disk)."""
     folder, disk = f"{BLOCK}/{name}", _scsi_disk(evidence, name)
     sysfs_path = evidence.links.get(folder, "")
     # Other kinds of id are made of the model and the serial, which may be a placeholder.

@@ -55,7 +55,10 @@ def text(evidence: Evidence, path: str) -> str | None:
 
 
 def whole_text(raw: str) -> str:
-    """Turn any text into one line that changes whenever the text does. A long one ends in a digest."""
+    """Turn any text into one short line that differs whenever the text differs.
+
+    If the line had to be shortened or cleaned, it ends in a digest of the full text.
+    """
     lines = " | ".join(filter(None, (line.strip() for line in raw.splitlines())))
     shown = one_line(lines)
     if len(shown) > MAX_TEXT or shown != lines.replace("\t", " "):

@@ -25,7 +25,11 @@ def devices(section: Section) -> None:
 
 
 def power(section: Section) -> None:
-    """Read the files that go through power management, which can block, fail, or wake a GPU."""
+    """Read each AMD GPU's clock levels, PCIe widths, performance level and power cap.
+
+    These files go through power management, so a read can block, fail, or wake a GPU. Sleeping GPUs are
+    skipped.
+    """
     for address in _addresses(section):
         folder = f"{DEVICES}/{address}"
         if is_asleep(section, address):

@@ -10,7 +10,7 @@ NVIDIA_VERSION = "/proc/driver/nvidia/version"
 
 
 def modules(section: Section) -> None:
-    """Fill the section `drivers`."""
+    """Read the versions of the loaded GPU kernel modules, and of the drivers of the other PCI cards."""
     wanted = "|".join([GPU_MODULES, *(re.escape(name.replace("-", "_")) for name in section.job.drivers)])
     for name in section.listdir(MODULES, wanted):
         section.read(f"{MODULES}/{name}/version")

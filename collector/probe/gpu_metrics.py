@@ -16,7 +16,10 @@ PACKED_REVISION, PACKED_ID, PACKED_TYPES = b"\1\x09", 31, "BbHhIiQq"
 
 
 def xgmi_links(section: Section) -> None:
-    """Keep the table's header in hex, and the link states as numbers. The rest of it is volatile."""
+    """Read the states of each Instinct GPU's XGMI links from its binary file `gpu_metrics`.
+
+    Only the states and the file's header (in hex) are kept, since the rest changes all the time.
+    """
     for address in section.job.gpus:
         folder = f"{DEVICES}/{address}"
         if not is_instinct(ids_of(section, address)):

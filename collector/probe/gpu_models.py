@@ -10,7 +10,7 @@ PCI_IDS = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids", "/usr/share/p
 
 
 def models(section: Section) -> None:
-    """Fill the section `names` from the first copy of each file that can be read."""
+    """Keep the lines of amdgpu.ids and pci.ids that give the model names of this host's GPUs."""
     all_ids = {(ids.get("vendor", ""), ids.get("device", "")) for ids in section.job.gpus.values()}
     wanted = sorted(
         (vendor, device) for vendor, device in all_ids if vendor in ("1002", "10de", "8086") and device

@@ -105,7 +105,10 @@ def core_release(name: str) -> List[int]:
 
 
 def visibility(section: Section) -> None:
-    """Keep the environment variables that hide GPUs from programs."""
+    """Keep the environment variables that hide GPUs from programs, such as ROCR_VISIBLE_DEVICES.
+
+    They are not read when the probe reads a folder in place of the real `/`.
+    """
     if section.root.swapped:
         section.absent_because = "the environment says nothing of a swapped root"
     else:

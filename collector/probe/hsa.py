@@ -50,7 +50,7 @@ Visitor = ctypes.CFUNCTYPE(c_int, c_uint64, c_void_p)
 
 
 def agents(section: Section) -> None:
-    """Fill the section `hsa`."""
+    """Ask the HSA runtime library about each CPU and GPU, and store its answers in the section."""
     call_library(section, "hsa", ["libhsa-runtime64.so.1", "libhsa-runtime64.so"], _query)
     # RDC's counters need the order of the agents in this same run.
     section.readings.update(

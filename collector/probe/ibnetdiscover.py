@@ -11,7 +11,10 @@ MAX_BYTES = 48 * 1024 * 1024
 
 
 def walk(section: Section) -> None:
-    """Keep all that the program prints. Only its stderr tells a silent switch from a dead one."""
+    """Run `ibnetdiscover`, under sudo if needed, and keep all its output or the reason why it failed.
+
+    Its stderr is kept too, since only that shows whether a missing switch is gone or just did not answer.
+    """
     path = os.environ.get("PATH", "") + os.pathsep + command.PATH
     program = shutil.which(PROGRAM, path=path)
     if program is None:

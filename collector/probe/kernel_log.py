@@ -44,9 +44,9 @@ class Cursor(NamedTuple):
 
 
 def _parse_cursor(text: str) -> Optional[Cursor]:
-    """Parse a cursor, or return None.
+    """Parse the position in the kernel's log at which the last scan stopped. Return None if it is invalid.
 
-    An older cursor has no `read_from`, so nothing earlier counts as read.
+    A position from an older release lacks `read_from`, so nothing before it counts as read.
     """
     match = re.fullmatch(r"(\w+) (-?\d+) (\d+) (\d+)(?: (\d+))?", text)
     if not match:
@@ -62,7 +62,12 @@ def _rounded_up(uptime: int) -> int:
 
 
 def lines(section: Section) -> None:
-    """Keep the lines about hardware since the last scan, how complete they are, and the new cursor."""
+    """Read the kernel's log since the last scan, and keep the lines about hardware.
+
+    /dev/kmsg is read first, and the journal if that fails, has lost lines, or the boot is not that of the
+    last scan. The section also gets a state that says whether lines are missing, and the position at which
+    the next scan starts.
+    """
     boot = re.sub(r"\W", "", section.peek_if_known(BOOT_ID) or "")[:64]
     if boot:
         section.readings[BOOT_ID] = boot
@@ -114,7 +119,11 @@ class _Ring:
         self.start_is_lost, self.gaps = False, 0
 
     def read(self, section: Section, path: str) -> bool:
-        """Count the records after the cursor, note any gaps, and move the cursor on. Return True."""
+        """Read the records of /dev/kmsg after `self.cursor`, and add the kernel's to `self.tally`.
+
+        Note any records that were overwritten before they were read, and move the cursor to the last record.
+        Return True, so that the caller can tell success from a failed read.
+        """
         first = sequence = self.cursor.sequence
         uptime, rest = self.cursor.uptime, b""
         read_from = self.cursor.read_from if sequence >= 0 else 0
@@ -150,6 +159,7 @@ class _Journal:
     COMMAND = ("journalctl", "--quiet", "--no-pager", "--output=json", "_TRANSPORT=kernel")
 
     def __init__(self, section: Section, last: Optional[Cursor], skipped_boot: Optional[str]) -> None:
+        """Prepare to read the journal from `last`, where the last scan stopped, leaving out one boot."""
         self._section, self._last, self._skipped = section, last, skipped_boot
         self._tallies: Dict[str, Tally] = {}
         self._rest = b""
@@ -192,7 +202,10 @@ class _Journal:
         return True
 
     def _take(self, chunk: bytes) -> None:
-        """Process one chunk of journalctl's output, which has a JSON object on each line."""
+        """Parse the next chunk of journalctl's output, and collect its new lines about hardware by boot.
+
+        The output has a JSON object on each line. An unfinished line is kept for the next chunk.
+        """
         complete_lines, _, self._rest = (self._rest + chunk).rpartition(b"\n")
         for line in complete_lines.split(b"\n"):
             boot_match = _BOOT.search(line)

@@ -30,9 +30,11 @@ def is_instinct(ids: Ids) -> bool:
 
 
 def real_hops(path: List[str], ids_of: IdsOf) -> List[str]:
-    """Return the path without an Intel GPU and its inner bridge, which always report x1 at 2.5 GT/s.
+    """Return the addresses on a card's PCIe path whose link speed and width are real.
 
-    The card's real link is that of its upstream port. If the path lacks that port, no hop is left.
+    `path` goes from the root port to the card. An Intel GPU and its inner bridge always report x1 at 2.5
+    GT/s, so they are left out. The real link is that of the card's upstream port. If the path lacks that
+    port, the result is empty.
     """
     card = ids_of(path[-1]) if path else Ids()
     if card.vendor not in (INTEL, None) or not (card.pci_class or "").startswith("03"):
@@ -42,7 +44,11 @@ def real_hops(path: List[str], ids_of: IdsOf) -> List[str]:
 
 
 def steady_hops(path: List[str], ids_of: IdsOf) -> List[str]:
-    """Return the hops of a path whose links power management never slows down."""
+    """Return the addresses on a card's PCIe path whose links keep their speed when the card is idle.
+
+    `path` goes from the root port to the card. Most GPUs slow their own link to save power, so a low speed
+    there is no fault.
+    """
     card = ids_of(path[-1])
     if is_instinct(card) or not (card.pci_class or "03").startswith(("03", "12")):
         return path

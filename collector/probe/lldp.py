@@ -15,7 +15,10 @@ FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin"
 
 
 def neighbours(section: Section) -> None:
-    """Fill the section `lldp`. It is absent if lldpd is not installed or does not answer."""
+    """Ask lldpd which switch and port each network interface is connected to, and store the answer.
+
+    The section is marked as absent if lldpd is not installed or does not answer.
+    """
     is_installed = any(os.access(f"{folder}/{PROGRAM}", os.X_OK) for folder in FOLDERS)
     if section.root.swapped or not is_installed:
         section.absent_because = "there is no lldpctl that may be run"

@@ -107,7 +107,11 @@ class _Sieve:
         self._virtual_function: Optional[str] = None
 
     def keeps(self, text: str) -> bool:
-        """Return whether to keep a line. Call this for each wanted line, in order."""
+        """Return whether a kernel log line is worth keeping. Call this for the lines in their order.
+
+        A line on an attached disk is kept only for an iSCSI volume. Lines on a virtual function that NVIDIA's
+        driver skips on purpose are dropped. Earlier lines show which disks and functions those are.
+        """
         host = re.match(r"scsi host(\d+): iSCSI", text)
         if host:
             self._iscsi_hosts.add(host.group(1))
@@ -139,6 +143,10 @@ class Tally:
     """
 
     def __init__(self) -> None:
+        """Start with no lines.
+
+        Repeats of one message are counted together, so that a flood needs little space.
+        """
         self.left_out = 0
         #: For each shape, the log2 of the length of its windows, and its run in each window.
         self._shifts: Dict[str, int] = {}
@@ -149,7 +157,13 @@ class Tally:
         self._sieve = _Sieve()
 
     def add(self, wall: Optional[int], uptime: Optional[int], text: str, times: int = 1) -> None:
-        """Count a kernel line, if it is wanted. It has a time of day (`wall`), an `uptime`, or both."""
+        """Record a kernel log line, if it may be about hardware.
+
+        A line that continues the last one is joined to it.
+
+        `wall` is its time of day and `uptime` its time since the boot, and one of them may be None. `times`
+        is how often it was logged.
+        """
         if _CONTINUES.match(text):
             if self._pending and _BEGINS.match(self._pending[2]):
                 wall, uptime, start, times = self._pending
@@ -159,7 +173,11 @@ class Tally:
             self._pending = wall, uptime, text, times
 
     def flush(self) -> None:
-        """Count the last line, which was waiting for lines that continue it."""
+        """Count the last log line, which `add` held back in case the next line continues it.
+
+        Repeats of a message are counted in windows of time. If a message has too many windows, their length
+        is doubled. If there are too many different messages, the line is left out.
+        """
         if self._pending is None:
             return
         (wall, uptime, text, times), self._pending = self._pending, None
@@ -184,7 +202,10 @@ class Tally:
             self._runs[key] = runs
 
     def text(self) -> str:
-        """Return one line for each run: WALL UPTIME SPAN COUNT TEXT, with - for an unknown time."""
+        """Return the collected log as text, with one line for each message or series of its repeats.
+
+        A line is WALL UPTIME SPAN COUNT TEXT, with - for an unknown time.
+        """
         self.flush()
         runs = sorted(
             (run for shape_runs in self._runs.values() for run in shape_runs.values()),
@@ -201,7 +222,10 @@ def _or_dash(time: Optional[int]) -> str:
 
 
 def _add_run(runs: Dict[int, List[Any]], run: List[Any], shift: int) -> None:
-    """Add a run to `runs`. If its window of time already has a run, merge the two."""
+    """Add a series of repeats of one log message to `runs`, which has one series for each window of time.
+
+    A window is 2**`shift` microseconds long. If the window already has a series, the two are merged.
+    """
     stored = runs.setdefault(run[_START] >> shift, run)
     if stored is run:
         return

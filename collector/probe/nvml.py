@@ -79,7 +79,10 @@ CALLS: List[Any] = [
 
 
 def devices(section: Section) -> None:
-    """Fill the section `nvml`. GPUs that are asleep are skipped, so that they are not woken."""
+    """Ask NVIDIA's NVML library about each GPU, and store its answers.
+
+    Sleeping GPUs are skipped, not woken.
+    """
     addresses = section.names(GPUS) or []
     awake = [address for address in addresses if not is_asleep(section, address)]
     for address in sorted(set(addresses) - set(awake)):

@@ -101,7 +101,11 @@ def query(gpu: Caller, links: Sequence[int]) -> None:
 
 
 def _field_values(gpu: Caller, links: Sequence[int]) -> None:
-    """Report each of GPU_FIELDS as ID, and each of LINK_FIELDS, with a count for each link, as links/ID."""
+    """Ask NVML for the health fields of a GPU and of each of its NVLinks in one call, and report them.
+
+    A field of the GPU is reported under its id. A field of the links is reported under links/ID, with one
+    number for each link.
+    """
     requests = [FieldValue(field, 0) for field in GPU_FIELDS]
     requests += [FieldValue(field, link) for field in LINK_FIELDS for link in links]
     values = (FieldValue * len(requests))(*requests)
@@ -138,7 +142,10 @@ def _slowdown(gpu: Caller) -> None:
 
 
 def _fabric(gpu: Caller) -> None:
-    """Report the state, status, clique, health mask, health summary and cluster."""
+    """Report a GPU's state in its NVLink fabric, with its status, clique, health and cluster.
+
+    The newest version of the call that this NVML supports is used.
+    """
     for info in (versioned(Fabric3, 3), versioned(Fabric2, 2), Fabric1()):
         function = "nvmlDeviceGetGpuFabricInfoV" if hasattr(info, "version") else "nvmlDeviceGetGpuFabricInfo"
         status = gpu.call(function, byref(info))

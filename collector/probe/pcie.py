@@ -41,7 +41,10 @@ def ids_of(section: Section, address: str) -> Ids:
 
 
 def errors(section: Section) -> None:
-    """Keep AER's totals. The kernel has them in memory, so reading them wakes no device."""
+    """Read the totals of PCIe errors (AER) of each card and of the bridges above it.
+
+    The kernel has them in memory, so reading them wakes no device.
+    """
     hops = {hop for address, path in section.job.cards.items() for hop in [*bridges_above(path), address]}
     for hop in sorted(hops):
         for severity in ("correctable", "nonfatal", "fatal"):

@@ -40,7 +40,7 @@ LOG = kernel_log.LINES
 
 
 def _nvml(section: Section) -> None:
-    """Fill the section `nvml`, unless NVML is turned off or NVIDIA's driver has no GPU."""
+    """Ask NVIDIA's NVML library about the GPUs, unless the inventory turns that off or there are none."""
     if not section.job.options.nvml:
         section.absent_because = "the inventory turns it off"
     elif not section.names(nvidia.GPUS):  # NVML would load the kernel module.
@@ -209,7 +209,11 @@ def _opted_in(options: Options) -> Dict[str, Collect]:
 
 
 def _run_section(collect: Collect, job: Job) -> Section:
-    """Run a section in a thread. If a read hangs, abandon the thread and restart without that folder."""
+    """Run the function that reads one section, such as the PCI devices, and return the filled section.
+
+    It runs in a thread. If a read hangs, the thread is abandoned, and the function starts again without that
+    file's folder.
+    """
     read_timeout = min(MAX_READ_SECONDS, job.options.seconds / 5)
     stuck: List[str] = []
     section = Section(job)

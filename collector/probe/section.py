@@ -16,7 +16,11 @@ FAULTS = ("timeout", "error", "denied")
 
 
 def _worst_fault(unread: Dict[str, str]) -> Optional[Tuple[str, Optional[str]]]:
-    """Return the worst of FAULTS among the unread paths, with the reason of its first path."""
+    """Return the status and the reason for a section in which some reads failed, or None if none counts.
+
+    `unread` has the reason for each path, such as "denied: ...". The status is the first of `FAULTS` that any
+    reason starts with.
+    """
     for fault in FAULTS:
         for path, why in sorted(unread.items()):
             if why.startswith(fault):
@@ -29,6 +33,7 @@ class Job:
     """What the sections of one capture share."""
 
     def __init__(self, root: Root, options: Options) -> None:
+        """Set the probe's deadline, and start the empty lists of PCI devices that its sections share."""
         self.root = root
         self.options = options
         self.deadline = time.monotonic() + options.seconds
@@ -51,6 +56,10 @@ class Section:
     """
 
     def __init__(self, job: Job, stuck: Sequence[str] = ()) -> None:
+        """Start an empty section.
+
+        `stuck` has the folders in which a read has hung, and which are now skipped.
+        """
         self.job = job
         self.root = job.root
         self.absent_because = "none of its paths exist"
@@ -126,7 +135,10 @@ class Section:
         return target
 
     def place(self, entry: str) -> str:
-        """Return the symlink target of an entry of /sys/class, or "" if it has none. It is not kept."""
+        """Return the sysfs path of the device behind an entry of /sys/class, or "" if it has none.
+
+        The path is the target of a symlink, and is not stored in the section.
+        """
         target = self.attempt(self.root.readlink, entry)
         if target == "":
             target = self.attempt(self.root.readlink, entry + "/device")

@@ -50,10 +50,10 @@ def read_as_root(section: Section, names: List[str], library: str) -> Dict[str, 
 
 
 def complete(section: Section, by_user: Dict[str, Any], by_root: Dict[str, Any]) -> Dict[str, object]:
-    """Return a section's body with root's evidence added where the user had none.
+    """Combine what the login user and root read for one section, and return the combined section's body.
 
-    The user's evidence wins, because root may itself lack a library, or access to a home on NFS. `section` is
-    an empty section in which the result is built.
+    Root's files are used only where the user has none, because root may itself lack a library, or access to a
+    home on NFS. `section` is an empty section in which the result is built.
     """
     if by_root["status"] == "absent" or "/" in by_root["unread"]:
         return by_user

@@ -53,7 +53,11 @@ Query = Callable[[ctypes.CDLL, Report], None]
 def call_library(
     section: Section, key: str, file_names: List[str], query: Query, seconds: Optional[float] = None
 ) -> None:
-    """Fill a section with what `query` reports. The inventory names a library's path under `key`."""
+    """Load a vendor's library in a child process, run `query` on it, and store the answers in the section.
+
+    `key` is the library's short name, such as "nvml", under which the inventory may give its path. Otherwise
+    `file_names` are searched for. A hang or a crash is recorded in the section.
+    """
     given = section.job.options.libraries.get(key)
     if not given and section.root.swapped:
         section.absent_because = "libraries are not loaded under a swapped root"

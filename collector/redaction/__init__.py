@@ -75,6 +75,7 @@ class _Redactor:
     """Replaces the names and ids of one capture. Equal ids get equal replacements."""
 
     def __init__(self, host: str, sections: Mapping[str, Evidence]) -> None:
+        """Collect what must be hidden: the host's names, the BMC's serials, and a private ROCm path."""
         self._numbers: dict[object, int] = {}
         reported_name = system.hostname(sections.get("system", NOT_COLLECTED)) or host
         names = {form for name in (host, reported_name) for form in (name, name.partition(".")[0]) if form}

@@ -27,7 +27,11 @@ def redact(
     stand_in: Callable[[str], int],
     hide_names: Callable[[str], str],
 ) -> Evidence:
-    """Return a redacted copy of a BMC's section. `id_pattern` comes from `ids`."""
+    """Return a copy of a BMC's section with its serials, UUIDs and host names replaced.
+
+    `id_pattern` matches the serials and UUIDs. `stand_in` gives equal numbers for equal ids, and `hide_names`
+    takes the host's names out of a text.
+    """
 
     def hide_ids(text: str) -> str:
         return id_pattern.sub(lambda match: f"SERIAL{stand_in(match[0].lower()):06d}", text)

@@ -75,7 +75,11 @@ def _keep_host(
     all_chassis: Resources,
     neighbours: Neighbours,
 ) -> None:
-    """Keep all that belongs to the host: its managers, systems, chassis, firmware, logs and failed parts."""
+    """Read and store the BMC's resources that are about this host.
+
+    These are its managers, systems, chassis, firmware, logs and failed parts. One BMC may serve several
+    hosts, and `neighbours` says which resources belong only to the others. Those are left out.
+    """
     host_managers = {}
     for path, manager in managers.items():
         share = neighbours.share_of(path, manager, {})
@@ -104,9 +108,11 @@ def _keep_host(
 
 
 def _part_evidence(resource: Resource, share: Share, **more: Any) -> str:
-    """Return a resource's evidence. For one that several hosts share, omit the serial and the health.
+    """Return the text to store for a chassis or a manager.
 
-    A shared resource is not the asset of any one host, and its health may reflect a neighbour's fault.
+    If several hosts share it, omit its serial and health.
+
+    A shared part is not the asset of any one host, and its health may reflect another host's fault.
     """
     if share is Share.SHARED:
         more |= {"SerialNumber": None, "Health": None}
@@ -114,7 +120,7 @@ def _part_evidence(resource: Resource, share: Share, **more: Any) -> str:
 
 
 def _supply_evidence(supply: Resource, share: Share) -> str:
-    """Return a power supply's evidence. For a shared one, omit the serial but keep the health."""
+    """Return the text to store for a power supply. If several hosts share it, omit its serial."""
     return (
         evidence.part_text(supply, SerialNumber=None) if share is Share.SHARED else evidence.part_text(supply)
     )

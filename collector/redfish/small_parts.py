@@ -17,7 +17,10 @@ MAX_LISTED = 256
 
 
 def keep_critical(walk: Walk, path: str, parent: Resource) -> None:
-    """Keep the small parts of a system or a chassis that are critical."""
+    """If the BMC calls a system or a chassis critical, find and store the parts that are the cause.
+
+    These are its fans, drives, adapters or sensors whose health is critical.
+    """
     if "Critical" not in (get(parent, "Status", "Health"), get(parent, "Status", "HealthRollup")):
         return
     # Try the sensors last: they repeat what the parts report, and there are hundreds.
@@ -65,7 +68,10 @@ def _linked(walk: Walk, links: object) -> Parts:
 
 
 def _listed_in(walk: Walk, link: object, *names: str) -> Parts:
-    """Yield the parts that one resource of the older schemas has in its lists."""
+    """Yield the path and content of the parts in some lists of one resource, such as "Fans" in Thermal.
+
+    Older Redfish schemas list parts in this way, and not as resources with links.
+    """
     resource = walk.resource(FAULTS, link)
     for name in names:
         for number, part in enumerate(_items(get(resource, name))):

@@ -33,9 +33,10 @@ def is_accessory(path: str, system: Mapping[str, Any]) -> bool:
 
 
 def other_hosts(systems: Mapping[str, Resource], wanted: Wanted) -> set[str]:
-    """Return the paths of the systems that are other hosts. A system that went unread is given as empty.
+    """Return the paths of the Redfish systems that are other hosts, on a BMC that serves several.
 
-    Raises UnreadError if it is not known which system is the wanted one.
+    The wanted host is found by the system id in the inventory, or else by its serial or its name. Raise
+    UnreadError if that fails. In `systems`, one that could not be read is empty.
     """
     hosts = _hosts(systems)
     ids = ", ".join(map(id_in, systems))

@@ -27,6 +27,7 @@ class Walk:
     """One reading of a BMC's tree: the evidence that is kept so far, and the paths that could not be read."""
 
     def __init__(self, tree: Tree) -> None:
+        """Start reading a BMC's Redfish tree, with nothing stored and no errors yet."""
         self._tree = tree
         self._sections: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         #: The paths that went unread for a reason that may be gone on the next night.
@@ -39,6 +40,7 @@ class Walk:
         return Capture.of_sections({name: self._evidence(name) for name in self._sections})
 
     def _evidence(self, section: str) -> Evidence:
+        """Return what was read into one section, with the status "error" if any of its resources failed."""
         problem = self.problems.get(section)
         return Evidence(
             "error" if problem else "ok", problem.detail if problem else None, **self._sections[section]
@@ -82,7 +84,10 @@ class Walk:
         return None
 
     def members(self, section: str, link: object, only: str = "") -> Iterator[tuple[str, Resource]]:
-        """Yield the path and content of each readable member. `only` is a pattern of wanted paths."""
+        """Yield the path and content of each member of a Redfish collection, such as each chassis.
+
+        What cannot be read is recorded as unread in `section`. `only` is a pattern of the wanted paths.
+        """
         if not (collection := self._path(section, link)):
             return
         try:

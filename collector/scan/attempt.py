@@ -12,6 +12,7 @@ class Attempt:
     """The deadline and the current stage of one running task."""
 
     def __init__(self, seconds: float) -> None:
+        """Start an attempt to reach a host, which must end within `seconds`."""
         self.seconds = seconds
         self.deadline = time.monotonic() + seconds
         self.enter("starting")

@@ -84,6 +84,7 @@ class _Runner:
     """
 
     def __init__(self, tasks: Iterable[Task], workers: int) -> None:
+        """Queue the tasks by source, such as the probe or BMCs, and work out how many may run at once."""
         self._workers = workers
         #: The tasks that have not started, by source. The probe's source is "".
         self._waiting: dict[str, deque[Task]] = defaultdict(deque)

@@ -80,6 +80,7 @@ def cut_off() -> HostError:
 
 
 def refused_by_slurm() -> HostError:
+    """Return the error for a login that Slurm's PAM module refused, with advice on how to allow it."""
     return HostError(
         Reason.NO_JOB,
         "pam_slurm_adopt refuses a user with no job on the node; let inv's user pass before that module in"

@@ -98,7 +98,10 @@ def probe_script_by_node(options: Mapping[str, Options]) -> str:
 
 
 def _packed(options: Collection[Options], start: str) -> str:
-    """Return a script that unpacks the modules that these options need, and then runs the code in `start`."""
+    """Return the probe as a short script that unpacks and runs itself on a host.
+
+    It has only the modules that these options need, compressed, and then runs the code in `start`.
+    """
     unused = (
         name
         for name, option in _ON_REQUEST.items()

@@ -22,7 +22,9 @@ def walk(
     down_hosts: Container[str],
     new_fan_out: Callable[[], FanOut],
 ) -> WalkResult:
-    """Walk a fabric from one of its hosts, and try the next host if that fails.
+    """Run `ibnetdiscover` for a fabric on one of its hosts, and return the output.
+
+    If that fails, try the next host.
 
     If all tries fail, the result says why the first one failed.
     """
@@ -39,7 +41,7 @@ def walk(
 
 
 def _walker(fabric: FabricAccess, target: Target) -> Target:
-    """Return a target whose probe only walks the fabric."""
+    """Return a host's settings, changed so that its probe only runs `ibnetdiscover` for this fabric."""
     command = [PROGRAM]
     if fabric.device:
         command += ["-C", fabric.device]
@@ -50,7 +52,7 @@ def _walker(fabric: FabricAccess, target: Target) -> Target:
 
 
 def _output(target: Target, fan_out: FanOut) -> str:
-    """Run the walk on a target and return its text. Raise HostError or InputError if that fails."""
+    """Run `ibnetdiscover` on a host and return its output. Raise HostError or InputError if that fails."""
     (observation,) = fan_out.scan([target], {target.name: {}}, {})
     if isinstance(observation.outcome, HostError):
         raise observation.outcome

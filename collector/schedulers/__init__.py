@@ -58,7 +58,7 @@ def nodes(text: str) -> list[Node]:
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"this is not a list of nodes as {scheduler.NAME} prints it") from error
     if _START.search(text[end:]):
-        raise InputError("this holds several lists; save each in a file of its own")
+        raise InputError("this file has several node lists; save each in a file of its own")
     if not listed_nodes:
         raise InputError(f"this {scheduler.NAME} list has no node")
     hostsets.check_total(listed_nodes)

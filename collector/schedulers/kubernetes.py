@@ -52,7 +52,10 @@ def nodes(document: Any) -> Iterator[Node]:
 
 
 def _kept_values(node: Any) -> dict[str, str]:
-    """Return the keys and values of a node that are kept."""
+    """Pick the values that inv stores from a Kubernetes node: its name, its state, some labels and resources.
+
+    The result is flat, with keys such as "capacity/cpu".
+    """
     metadata, spec, status = node["metadata"], node.get("spec") or {}, node.get("status") or {}
     values = {"name": metadata["name"], "unschedulable": bool(spec.get("unschedulable"))}
     for condition in status.get("conditions") or ():
@@ -78,7 +81,7 @@ def _hami_values(annotations: Mapping[str, str]) -> dict[str, int]:
 
 
 def record(values: Mapping[str, str]) -> Scheduler:
-    """Return what a node's kept values mean."""
+    """Parse a Kubernetes node's stored values into a record of its state, GPUs, CPUs and memory."""
     state, reason = _state(values)
     offered, capacity = _gpus(values, "allocatable"), _gpus(values, "capacity")
     replicas = {resource: _replicas(values, resource) for resource, count in capacity.items() if count}
@@ -126,7 +129,10 @@ def _gpus(values: Mapping[str, str], folder: str) -> dict[str, int]:
 
 
 def _replicas(values: Mapping[str, str], resource: str) -> int | None:
-    """Return how often each device is offered. Only NVIDIA's GPUs are shared, by its plugin or by HAMi."""
+    """Return how many pods can share each device of a resource, such as "nvidia.com/gpu", or None if unknown.
+
+    Only NVIDIA's GPUs are shared, by its device plugin or by HAMi.
+    """
     if not resource.startswith("nvidia.com/"):
         return 1
     # The annotation stays when HAMi is removed. The capacity is then that of whole GPUs again.

@@ -33,7 +33,14 @@ class Symptom(NamedTuple):
 
 
 def explains(cause: Symptom, effect: Symptom) -> frozenset[str]:
-    """Return the nodes by which one symptom explains another. The set is empty if it does not."""
+    """Return the reasons why the change or finding `cause` explains `effect`.
+
+    The set is empty if it does not.
+
+    A reason is a name, such as "gpu removed", that `cause` has and that `effect` lists as a possible cause.
+    Both must be about the same device, unless one is about the whole host, or that reason affects all
+    devices.
+    """
     nodes = effect.causes & cause.host_wide_names
     is_whole_host = not cause.places or not effect.places
     if is_whole_host or not cause.places.isdisjoint(effect.places):
@@ -50,9 +57,9 @@ class CauseGraph:
     """The edges that fields and rules declare. An edge to an unknown node raises LookupError."""
 
     def __init__(self, rules: Mapping[str, Sequence[str]] | None = None) -> None:
-        """Build and check the graph.
+        """Collect which fields and rules can explain which others, and check that all their names exist.
 
-        `rules` maps each rule to globs of the fields that its findings explain.
+        `rules` maps each audit rule to globs of the fields that its findings explain.
         """
         self._rules = rules or {}
         self.check = cache(self._check)
@@ -75,14 +82,17 @@ class CauseGraph:
                 fields.check_pattern(glob)
 
     def _check(self, effect: str, causes: tuple[str, ...]) -> frozenset[str]:
-        """Return the causes as a set, after making sure that each is a node."""
+        """Return the names of the possible causes of `effect` as a set.
+
+        Raise LookupError if one is not the name of a field, a kind of record or a rule.
+        """
         for cause in causes:
             if not self._is_node(cause):
                 raise LookupError(f'{effect} has the cause "{cause}", which is no field, subject or rule')
         return frozenset(causes)
 
     def _is_node(self, name: str) -> bool:
-        """Return whether a name is a subject, a kind of change of a subject, a rule or a field."""
+        """Return whether a name can be a cause: a field, a rule, or a name such as "gpu" or "gpu added"."""
         subject, _, kind = name.partition(" ")
         if subject in SUBJECTS_BY_NAME:
             return not kind or kind in KINDS_OF_CHANGE
@@ -93,9 +103,10 @@ class CauseGraph:
         return frozenset(rule for rule, globs in self._rules.items() if fields.matches(name, globs))
 
     def _of_difference(self, name: str, declared: tuple[str, ...]) -> frozenset[str]:
-        """Return the nodes that can explain why a field differs from its peers, or from what is expected.
+        """Return the names of all that can explain why a field differs from peers or from an expectation.
 
-        `declared` has the causes that depend on the record, from `Record.causes`.
+        These are other fields, kinds of record and audit rules. `declared` has the causes that depend on the
+        record, from `Record.causes`.
         """
         field = fields.lookup(name)
         comes_with = field.fact.comes_with if field else ()
@@ -103,14 +114,20 @@ class CauseGraph:
         return _without_kinds(causes) - {name}
 
     def of_upgrade(self, name: str, declared: tuple[str, ...]) -> Symptom:
-        """Describe a new value of a field, as the possible effect of an upgrade."""
+        """Return a Symptom that lists the upgrades which could have given the field `name` a new value.
+
+        `declared` has the causes that depend on the record. Pass the result to `explains` as the effect.
+        """
         causes = {name, *self.of_difference(name, declared)}
         if fields.matches(name, WITH_A_RELEASE):
             causes.add(RELEASE)
         return Symptom(causes=frozenset(causes))
 
     def of_target(self, name: str) -> Symptom:
-        """Describe the upgrade of a field, as the possible cause of other new values."""
+        """Return a Symptom for an upgrade of the field `name`, which may explain new values of other fields.
+
+        Pass it to `explains` as the cause.
+        """
         fact = fields.find(name).fact
         names = {name, *fact.staged_in}
         if fact.rank is Rank.FIRMWARE:

@@ -44,7 +44,11 @@ def is_for_another_vendor(condition: str, value: Value, fact: Fact) -> bool:
 
 
 def _has_other_numbering(version: str, bound: str, fact: Fact) -> bool:
-    """Return whether `bound` is in one vendor's numbering and `version` is not in the same one."""
+    """Return whether a version cannot be compared with `bound`, because they are from different vendors.
+
+    For example, AMD's driver 6.8 is not older than NVIDIA's 550. The vendor is recognised by the first
+    number.
+    """
     numbering = _numbering(bound, fact)
     first_number = _first_number(version) if numbering else None
     return numbering is not None and first_number is not None and first_number not in numbering

@@ -125,9 +125,9 @@ class Fact:
         return a == b
 
     def representatives(self, seen: Counter[Value]) -> dict[Value, Value]:
-        """Map each value to the most common value within the tolerance.
+        """Group this field's nearly equal values, and map each to the most common value of its group.
 
-        The map is empty without a tolerance.
+        `seen` says how often each value occurs. The result is empty if the field has no tolerance.
         """
         if not self.tolerance:
             return {}

@@ -42,9 +42,10 @@ class Field(NamedTuple):
 
     @property
     def holder(self) -> type[Record]:
-        """The subject that has one value of this field per record.
+        """The kind of record that this field describes, with one value for each such record.
 
-        That is Host for the version of a package, and Gpu for the version of a firmware block.
+        That is Host for the version of a package, and Gpu for the version of a GPU's firmware, although both
+        are stored in records of their own.
         """
         if issubclass(self.subject, Entry):
             return SUBJECTS_BY_NAME[self.subject.total_of]
@@ -56,7 +57,12 @@ class Field(NamedTuple):
         return (ref if self.subject.open_prefix else record.ref), self.fact.attribute
 
     def value(self, facts: Snapshot, record: Record) -> Value:
-        """Return the field's value for a record of its `holder`. For a host's field, `record` is ignored."""
+        """Look up this field's value in a host's snapshot, `facts`.
+
+        `record` is the thing that the value is wanted for, such as one GPU for `gpu.vbios`. For a field of
+        the host, it is ignored. Return None if the value is unknown, and ABSENT for something like a package
+        that is not installed.
+        """
         source_record: Record | None = facts.get(HOST) if self.subject is Host else record
         if issubclass(self.subject, Entry):
             entry = self.subject(name=self.part)
@@ -70,7 +76,7 @@ class Field(NamedTuple):
 
 @cache
 def all_fields() -> dict[str, Field]:
-    """Return every field by name. An open set is one entry, `PREFIX.*`."""
+    """Return every field by name. Fields whose names the host chooses are one item, such as `package.*`."""
     fields = []
     for subject in _WITH_FIELDS:
         for attribute, fact in subject.declared().items():
@@ -83,7 +89,7 @@ def all_fields() -> dict[str, Field]:
 
 @lru_cache(maxsize=4096)
 def lookup(name: str) -> Field | None:
-    """Return the field with this name, which may be in an open set, or None if there is none."""
+    """Return the field with a name such as `gpu.vbios` or `package.rocm-core`, or None if there is none."""
     if name in all_fields():
         return all_fields()[name]
     for subject in _WITH_FIELDS:

@@ -35,7 +35,10 @@ R = TypeVar("R", bound="Record")
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 def record(cls: type[R], slots: bool = True) -> type[R]:
-    """Declare a subject. mypy forbids changing a record; frozen=True would be four times as slow."""
+    """Turn a class into a kind of record, such as Gpu: a dataclass that knows which fields are its keys.
+
+    It is not frozen, since that would be four times as slow. mypy forbids changing a record instead.
+    """
     cls.__doc__ = cls.__doc__ or cls.__name__  # Without one, dataclass spends a millisecond on a docstring.
     cls = dataclass(kw_only=True, slots=slots, eq=False, repr=False)(cls)
     cls.keys = tuple(field.name for field in dataclasses.fields(cls) if "key" in field.metadata)
@@ -87,7 +90,10 @@ class Record(_CachedRef):
     @classmethod
     @cache
     def declared(cls) -> dict[str, Fact]:
-        """Return a subject's fields by attribute: its keys, then its own fields, then inherited ones."""
+        """Return the declaration of each field of this kind of record, by attribute name.
+
+        The keys come first, then the class's own fields, then the inherited ones.
+        """
         hints = get_type_hints(cls)
         return {
             field.name: dataclasses.replace(
@@ -121,7 +127,10 @@ class Record(_CachedRef):
     @classmethod
     @cache
     def own_ids(cls) -> tuple[str, ...]:
-        """Return the attributes, such as serials, in which equal hosts differ. Keys are not among them."""
+        """Return the attributes, such as serials, that differ even between hosts with identical hardware.
+
+        Keys, such as the PCI address, are not among them.
+        """
         return tuple(
             name
             for name, fact in cls.declared().items()
@@ -131,9 +140,9 @@ class Record(_CachedRef):
 
     @classmethod
     def open_attribute(cls) -> str:
-        """Return the attribute that has the value of an open set's field.
+        """Return the attribute with the value, for a record of a name and a value, such as a package.
 
-        The other attributes are stored as columns, but are not fields.
+        It is the first attribute that is not a key. Any others are stored as columns, but are not fields.
         """
         return next(name for name in cls.declared() if name not in cls.keys)
 
@@ -156,6 +165,7 @@ class Record(_CachedRef):
 
     @property
     def ref(self) -> Ref:
+        """The key of this record in a snapshot: its kind and its keys, such as "gpu" and a PCI address."""
         try:
             return self._ref
         except AttributeError:
@@ -183,13 +193,16 @@ class Record(_CachedRef):
         return self.ref[1 : 1 + self.owner_keys]
 
     def relocated(self, addresses: Mapping[str, str]) -> Self:
-        """Return this record with its owners' addresses replaced. `addresses` maps old ones to new ones."""
+        """Return this record with the addresses of the devices that it belongs to replaced.
+
+        For example, a port follows its NIC to a new PCI address. `addresses` maps old addresses to new ones.
+        """
         owners = {name: getattr(self, name) for name in self.keys[: self.owner_keys]}
         moved = {name: addresses[owner] for name, owner in owners.items() if owner in addresses}
         return dataclasses.replace(self, **moved) if moved else self
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        """Return the count fields that are known only if every record like this one was read.
+        """Return the counts, such as `host.gpu_count`, that are known only if all such records were read.
 
         A missing record counts as removed only if they are known. Without such fields, it never does.
         """
@@ -205,9 +218,10 @@ class Record(_CachedRef):
         return ()
 
     def causes(self, fact: Fact | None) -> tuple[str, ...]:
-        """Return the causes that can explain a difference in a field.
+        """Return the names of the changes that can explain a difference in this record's field `fact`.
 
-        If `fact` is None, return those that can explain why the whole record came or went.
+        For example, a new driver can explain a new firmware version. If `fact` is None, return those that can
+        explain why the whole record was added or removed.
         """
         if fact is None:
             return self.explained_by()
@@ -256,12 +270,13 @@ class Device(Record):
     #: The attributes that `log_distance` needs, besides the key.
     logged_by: ClassVar[tuple[str, ...]] = ()
 
-    def log_distance(self, name: str) -> int | None:
-        """Return how well a device name in the kernel's log fits this device.
+    def log_distance(self, logged_name: str) -> int | None:
+        """Return how well this device matches the device that a line of the kernel's log names.
 
-        0 is the best fit, and a higher number is a worse one. None means that the name cannot be this device.
+        0 is an exact match, and a higher number is a looser one. None means that the line is not about this
+        device.
         """
-        return 0 if name == self.ref.component else None
+        return 0 if logged_name == self.ref.component else None
 
     def board(self) -> tuple[object, ...]:
         """Return a key for the board. One model on different boards may differ in firmware and limits."""
@@ -276,16 +291,16 @@ class Device(Record):
         return None
 
     def is_placed(self) -> bool:
-        """Return whether its key is a physical position, such as a PCI address or a slot.
+        """Return whether this device is known by a physical position, such as a PCI address or a slot.
 
-        A name such as sda is not, as a reboot may change it.
+        A name such as sda is not a position, since a reboot may change it.
         """
         return True
 
     def may_be_renumbered(self, other: Self) -> bool:
-        """Return whether `other` may be this same part, although no id confirms it.
+        """Return whether `other` may be this same part at a new address, although no id confirms it.
 
-        `other` is of the same model, but has another key.
+        The caller has checked that both are of the same model.
         """
         return True
 
@@ -294,9 +309,9 @@ class Device(Record):
         return False
 
     def is_only_renamed(self, other: Self) -> bool:
-        """Return whether this part has only got a new name, and has not moved.
+        """Return whether this part only got a new name, as from sda to sdb, and has not physically moved.
 
-        `other` is the part under its other key.
+        `other` is the record of the same part under its other name or address.
         """
         return not (self.is_placed() or other.is_placed())
 

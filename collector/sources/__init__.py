@@ -77,7 +77,11 @@ def is_provisional(facts: Snapshot) -> bool:
 
 
 def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
-    """Return a host's known records and its next snapshot, without the records that are not comparable."""
+    """Return a host's stored records and its next snapshot, reduced to what can be compared between the two.
+
+    A provisional source, such as a sysinfo.csv, spells values in its own way, so its records are compared
+    only with those of the same source. A snapshot without the PCI bus is adjusted to match one that has it.
+    """
     if HOST not in snapshot:
         return known, snapshot
     if is_provisional(known):  # Any snapshot but a provisional one replaces all of this.
@@ -91,10 +95,11 @@ def comparable(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]
     return without_bus.aligned(known, snapshot)
 
 
-def for_diff(side: Snapshot, other: Snapshot) -> Snapshot:
-    """Return one side of a diff, without its hostname if only this side is provisional.
+def for_diff(snapshot: Snapshot, other: Snapshot) -> Snapshot:
+    """Prepare a snapshot for comparison with `other` in `inv diff`.
 
-    A provisional source may give the full name where the probe gives the short one.
+    If only this one is from a provisional source, such as a sysinfo.csv, its hostname is left out. Such a
+    source may give the full name where the probe gives the short one.
     """
-    is_mixed = is_provisional(side) and not is_provisional(other)
-    return side | {HOST: replace(host_of(side), hostname=None)} if is_mixed else side
+    is_mixed = is_provisional(snapshot) and not is_provisional(other)
+    return snapshot | {HOST: replace(host_of(snapshot), hostname=None)} if is_mixed else snapshot

@@ -36,7 +36,11 @@ INSTALLED = ("rocm_version", "ofed_version", "cuda_toolkit")
 
 
 def _copied_records(sections: Sections) -> Iterator[Record]:
-    """Yield the probe's records, without the values that it concluded only from a missing file."""
+    """Parse the files of a bundle as the probe's, and yield the records without the values that may be wrong.
+
+    On a live host, a missing file can mean that something is not installed. In a bundle, the file may just
+    not have been copied.
+    """
     facts = normalize.derive(sections)
     versions = {
         **sections.get("drivers", NOT_COLLECTED).files,
@@ -78,7 +82,10 @@ def _untrusted_host_fields(facts: Snapshot, sections: Sections) -> list[str]:
 
 
 def _records_from_sysfs(sections: Sections) -> list[Record]:
-    """Return the probe's records. The output of dmidecode and lspci replaces missing parts of sysfs."""
+    """Parse a bundle's copy of sysfs into records.
+
+    Where it lacks files, use the output of dmidecode and lspci.
+    """
     completed = dict(sections)
     if dmi_files := dmidecode.as_sysfs(sections.get(dmidecode.SECTION, NOT_COLLECTED)):
         for name in ("dmi", "smbios"):

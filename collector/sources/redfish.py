@@ -48,7 +48,10 @@ def _serial(resource: Resource) -> str | None:
 
 
 def _is_complete(section: Evidence, pattern: str = "") -> bool:
-    """Return whether a section has listed something, and has read every path that matches the pattern."""
+    """Return whether a section of a BMC's capture has all the resources whose paths match a pattern.
+
+    It does if it lists any collection, and no such resource failed to be read.
+    """
     return bool(section.dirs) and not any(
         path == "/" or re.search(f"(?i){pattern}", path) for path in section.unread
     )
@@ -300,7 +303,12 @@ def _is_board(part: Resource) -> bool:
 
 
 def _images(section: Evidence, is_complete: bool) -> Iterator[PlatformFirmware]:
-    """Yield the firmware images that are in use. Images with the same name are numbered."""
+    """Yield the version of each firmware that the BMC lists as in use.
+
+    Equal names get a number, as in "BIOS #2".
+
+    `is_complete` says whether all of the BMC's firmware list was read.
+    """
     listed = select(section, "UpdateService/FirmwareInventory/[^/]+")
     # An unread image would shift the numbers of the images after it.
     if not is_complete and any(_UNNAMED.fullmatch(id_in(path)) for path in listed):

@@ -14,7 +14,7 @@ def capture_of(scheduler: Format, node: Node) -> Capture:
 
 
 def _records(sections: Sections) -> list[Record]:
-    """Return the record of the scheduler whose values the capture has."""
+    """Parse a node's stored values from Slurm or Kubernetes into its Scheduler record."""
     files = sections[SCHEDULER.name].files
     return [
         scheduler.record({path.partition("/")[2]: text for path, text in files.items()})

@@ -44,7 +44,7 @@ class Source:
         return facts if self.track else facts | {HOST: replace(host_of(facts), probed=not self.provisional)}
 
     def _covered(self, record: Record) -> Record | None:
-        """Return a record with only the fields that this source covers, or None if it has no such field."""
+        """Return a record with only the fields that this kind of capture can know, or None if it has none."""
         if record.subject in self.covers:
             return record
         kept = {

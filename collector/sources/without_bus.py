@@ -11,15 +11,19 @@ def aligned(known: Snapshot, snapshot: Snapshot) -> tuple[Snapshot, Snapshot]:
     return _adjusted(known, snapshot), _adjusted(snapshot, known)
 
 
-def _adjusted(side: Snapshot, other: Snapshot) -> Snapshot:
-    """Return `side` in a form that can be compared with `other`. A side with a bus is unchanged."""
-    if _has_bus(side):
-        return side
-    side = side | _gpus_with_in_kernel_driver(side, other)
-    host = _host(other, side)
+def _adjusted(snapshot: Snapshot, other: Snapshot) -> Snapshot:
+    """Adjust a snapshot that lacks the PCI bus, so that comparing it with `other` shows no false changes.
+
+    This corrects its driver versions, its count of GPUs and its NICs. A snapshot with the bus is returned
+    unchanged.
+    """
+    if _has_bus(snapshot):
+        return snapshot
+    snapshot = snapshot | _gpus_with_in_kernel_driver(snapshot, other)
+    host = _host(other, snapshot)
     if _has_bus(other):
-        side = _with_nics_of(other, side)
-    return side | {HOST: host}
+        snapshot = _with_nics_of(other, snapshot)
+    return snapshot | {HOST: host}
 
 
 def _has_bus(facts: Snapshot) -> bool:
@@ -27,7 +31,11 @@ def _has_bus(facts: Snapshot) -> bool:
 
 
 def _host(known: Snapshot, snapshot: Snapshot) -> Host:
-    """Return the snapshot's host, without its count of GPUs if that may leave some out."""
+    """Return the Host of a snapshot that lacks the PCI bus, without its GPU count if that may be too low.
+
+    A tool such as nvidia-smi lists only its own driver's GPUs. `known` is another snapshot of the host, which
+    shows whether there are more.
+    """
     # The sysfs folder or the tool of a driver lists only the GPUs of that driver.
     vendors = {gpu.vendor for gpu in records_of(Gpu, snapshot)}
     unlisted = any(
@@ -56,9 +64,10 @@ def _looks_like_subset(known: Snapshot, snapshot: Snapshot) -> bool:
 
 
 def _gpus_with_in_kernel_driver(partial: Snapshot, other: Snapshot) -> Snapshot:
-    """Return the GPUs of `partial` whose driver is in the kernel, with the version "in-kernel".
+    """Return the GPUs of `partial` that have the kernel's own driver, with "in-kernel" as its version.
 
-    For such a driver, amd-smi gives the kernel's release as the version.
+    For a driver that is part of the kernel, amd-smi gives the kernel's release as the version. The snapshot
+    `other` shows which GPUs have such a driver.
     """
     in_kernel = {gpu.ref for gpu in records_of(Gpu, other) if gpu.driver_version == IN_KERNEL}
     return {

@@ -357,7 +357,7 @@ def test_a_waiver_can_name_a_value(site):
             "rollouts:\n- {name: a, set: {host.kernel: 6}, start: 0001-01-01}",
             ":3: a rollout must start between",
         ),
-        ("waive:\n- {hosts: a, value: 6, reason: x}", ':3: a "value" needs its "field"'),
+        ("waive:\n- {hosts: a, value: 6, reason: x}", ':3: this waiver has a "value", so it also needs'),
     ],
 )
 def test_a_bad_block_is_an_error_with_its_line(site, block, words):

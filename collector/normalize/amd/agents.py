@@ -30,7 +30,7 @@ FAMILIES = {
 
 
 def derive(topology: Topology, gpus: Sequence[Gpu], cpuinfo: Evidence) -> list[Agent]:
-    """Return a record for each agent in the topology."""
+    """Return a record for each agent (a CPU socket, a GPU or a partition) that AMD's KFD driver lists."""
     modes = {gpu.pci_address: gpu.memory_partition for gpu in gpus}
     cpu_numbers = [node.number for node in topology.cpus]
     gpu_numbers = sorted(topology.addresses)
@@ -49,7 +49,10 @@ def derive(topology: Topology, gpus: Sequence[Gpu], cpuinfo: Evidence) -> list[A
 
 
 def _common_fields(topology: Topology, place: Place, node: Node) -> Agent:
-    """Return an agent with the fields that CPU and GPU agents have in common."""
+    """Build the record of a KFD node, with only the fields that CPUs and GPUs have in common.
+
+    `place` has the GPU's PCI address or the CPU's name, and the partition's number.
+    """
     hive, unique = node.properties.get("hive_id"), node.properties.get("unique_id")
     return Agent(
         component=place.component,
@@ -96,7 +99,7 @@ def _nearest_cpu(topology: Topology, node: Node) -> str | None:
 
 
 def readings(evidence: Evidence, agent: Agent) -> Agent:
-    """Return an agent's volatile fields."""
+    """Return an agent's values that change by themselves: the CPU's clock limit and the HSA handle."""
     properties = evidence.files.get(f"{NODES}/{agent.node}/properties")
     return Agent(
         component=agent.component,

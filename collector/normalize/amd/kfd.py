@@ -86,7 +86,10 @@ class Topology:
 
     @cached_property
     def agents(self) -> dict[Place, Node]:
-        """Each node, by the key of its agent."""
+        """The KFD nodes by their GPU's PCI address and partition number.
+
+        A CPU socket has a name such as "cpu0".
+        """
         agents = {
             Place(address, partition): node
             for address, nodes in self.gpus.items()

@@ -18,7 +18,10 @@ def copied_fields(subject: type[Record], properties: Properties) -> dict[str, An
 
 
 def derive(topology: Topology) -> tuple[list[Record], Host]:
-    """Return the records, and a Host with the count of each subject. A count is None if a read failed."""
+    """Return the records of all memory banks, caches and links, and a Host with the number of each.
+
+    A number is None if a read failed.
+    """
     banks, caches, links = _banks(topology), _caches(topology), _links(topology)
 
     def count(records: int, *folders: str) -> int | None:
@@ -63,7 +66,7 @@ def _caches(topology: Topology) -> list[CacheKind]:
 
 
 def _links(topology: Topology) -> list[KfdLink]:
-    """Return one record for each pair of components that links join, with the values of the best link."""
+    """Return one record for each linked pair of GPUs or CPU sockets, with the values of their best link."""
     records = []
     for (component, target), candidates in _links_by_pair(topology).items():
         direct, link = min(candidates, key=_link_rank)
@@ -75,7 +78,7 @@ def _links(topology: Topology) -> list[KfdLink]:
 
 
 def _links_by_pair(topology: Topology) -> dict[tuple[str, str], list[tuple[bool, Properties]]]:
-    """Return the links from one component to another, each with whether it is direct."""
+    """Group KFD's links by the GPU or CPU socket at each end. Each link comes with whether it is direct."""
     links_by_pair = defaultdict(list)
     # Skip a GPU that has unread links, since one of those could be the nearest.
     partly_read = {

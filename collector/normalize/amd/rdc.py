@@ -35,9 +35,10 @@ def counters(readings: Evidence, snapshot: Snapshot) -> dict[Ref, ComputeSpecs]:
 
 
 def _in_hsa_order(readings: Evidence, agents: Sequence[Agent]) -> Sequence[Ref | None]:
-    """Return the GPU or partition behind each device of an older RDC.
+    """For an older release of RDC, return which GPU or partition each of its device numbers means.
 
-    An older RDC samples HSA's nth GPU agent for its nth device, whatever it lists as that device.
+    Such a release takes the counters for its device N from the Nth GPU that HSA lists, whatever it lists as
+    device N itself.
     """
     partition_counts = Counter(agent.component for agent in agents)
 
@@ -48,9 +49,10 @@ def _in_hsa_order(readings: Evidence, agents: Sequence[Agent]) -> Sequence[Ref |
 
 
 def _in_smi_order(readings: Evidence, agents: Sequence[Agent], count: int) -> Sequence[Ref | None]:
-    """Return the GPU or partition behind each of the `count` devices of a newer RDC.
+    """For a newer release of RDC, return which GPU or partition each of its `count` device numbers means.
 
-    A newer RDC lists either the GPUs or their partitions, in the order of the SMI libraries.
+    Such a release lists either the GPUs or their partitions, in the order of the SMI libraries. Return an
+    empty list if the devices cannot be matched.
     """
     places = smi.places(smi.pci_ids(readings, readings), agents)
     if None in places:
@@ -64,7 +66,11 @@ def _in_smi_order(readings: Evidence, agents: Sequence[Agent], count: int) -> Se
 
 
 def _sample(readings: Evidence, index: str, zero_is_real: bool) -> ComputeSpecs:
-    """Return the counters of one RDC device. A counter may have several names, and the first valid counts."""
+    """Return the profiling counters that RDC sampled on the device with this index.
+
+    A counter may have several names in RDC, and the first that has a value is used. A 0 counts as a value
+    only if `zero_is_real`.
+    """
     values: dict[str, Any] = {}
     for counter, names in COUNTERS.items():
         candidates = (decimal(text(readings, f"{VALUE}/{index}/RDC_FI_PROF_{name}")) for name in names)

@@ -34,9 +34,10 @@ def places(ids: Sequence[str | None], agents: Sequence[Agent]) -> list[Place | N
 
 
 def _place(pci_id: int, addresses: set[str]) -> Place:
-    """Decode a PCI id into a GPU and a partition.
+    """Decode a PCI id from AMD's SMI library into the GPU's PCI address and the partition's number.
 
-    The partition is in bits 28-31, or replaces the function.
+    The partition is in bits 28-31, or replaces the PCI function. `addresses` has the addresses of the known
+    GPUs.
     """
     slot = slot_name(pci_id >> 32, pci_id)
     partition, function = pci_id >> 28 & 0xF, pci_id & 7

@@ -40,14 +40,17 @@ def links(topology: Topology) -> list[Link]:
     ]
 
 
-def _hives(topology: Topology, fabric: list[Link]) -> list[list[str]] | None:
-    """Group the GPUs by hive. GPUs that share a hive id, but that no links join, are separate hives."""
+def _hives(topology: Topology, xgmi_links: list[Link]) -> list[list[str]] | None:
+    """Return the PCI addresses in each hive (a set of GPUs that XGMI links join), or None if unknown.
+
+    GPUs that share a hive id, but that no links join, are separate hives.
+    """
     has_unread_links = any(peers(topology, gpu) is None for gpu in topology.gpus)
     if not topology.complete or not topology.gpus or has_unread_links:
         return None
     ids = {address: nodes[min(nodes)].properties.get("hive_id") for address, nodes in topology.gpus.items()}
     hive_of = {address: [address] for address in topology.gpus}
-    for link in fabric:
+    for link in xgmi_links:
         if hive_of[link.source] != hive_of[link.target] and ids[link.source] == ids[link.target]:
             joined = sorted(hive_of[link.source] + hive_of[link.target])
             hive_of |= dict.fromkeys(joined, joined)
@@ -66,7 +69,11 @@ def add_hives(topology: Topology, fabric: list[Link], gpus: list[Gpu]) -> tuple[
 
 
 def _describe_hives(hives: list[list[str]], gpus: list[Gpu]) -> str:
-    """Return a text such as "0-3 + 4-7". Unlike PCI addresses, positions are comparable between hosts."""
+    """Describe which GPUs are joined by XGMI, as in "0-3 + 4-7" for two hives of four GPUs.
+
+    The numbers are the GPUs' positions in the host. Unlike PCI addresses, these can be compared between
+    hosts.
+    """
     positions = {
         gpu.pci_address: str(position) for position, gpu in enumerate(sorted(gpus, key=address_order))
     }

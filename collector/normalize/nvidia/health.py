@@ -87,7 +87,7 @@ def _nvlink_recoveries(results: DeviceResults) -> Count:
 
 
 def as_mig_allows(gpu: Gpu) -> Gpu:
-    """Return the GPU with the fields that MIG hides set to unknown, instead of ABSENT."""
+    """For a GPU in MIG mode, mark the fields that NVML then does not report as unknown, not as absent."""
     if gpu.mig_mode is not True:
         return gpu
     hidden: dict[str, Any] = {name: None for name in HIDDEN_BY_MIG if getattr(gpu, name) is ABSENT}
@@ -100,7 +100,7 @@ def either(first: Flag, second: Flag) -> Flag:
 
 
 def action_by_flags(reset: Flag, drain: Flag) -> str | None:
-    """Return the recovery action from the two flags that older drivers have in its place."""
+    """Return what a GPU needs in order to recover, from the flags "reset" and "drain" of older drivers."""
     if drain is True:
         return "drain and reset"
     if reset is True:
@@ -109,7 +109,7 @@ def action_by_flags(reset: Flag, drain: Flag) -> str | None:
 
 
 def fabric_health(summary: str | None, problems: Sequence[Flag]) -> str | Absent:
-    """Return the names of the fabric's problems, or else its summary.
+    """Describe a GPU's health in its NVLink fabric: the names of its problems, or else NVML's summary.
 
     `problems` has one flag for each name in `FABRIC_PROBLEMS`.
     """

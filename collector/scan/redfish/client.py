@@ -46,6 +46,11 @@ class Client:
     """An HTTP client for one BMC, which keeps within an attempt's deadline."""
 
     def __init__(self, access: BmcAccess, known: certificates.Certificates, attempt: Attempt) -> None:
+        """Prepare the connection to a BMC, with its login. Nothing is sent yet.
+
+        Over HTTPS, the BMC's certificate is checked against a CA file, or else against the `known`
+        fingerprints.
+        """
         self._address, self._attempt, self._busy_count = access.address, attempt, 0
         headers = {"Accept": "application/json", "OData-Version": "4.0"} | _login_headers(access)
         if access.address.startswith("http:"):

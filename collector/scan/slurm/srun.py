@@ -74,7 +74,10 @@ class Job:
         allocation: Allocation,
         options: Callable[[Target], Options],
     ) -> None:
-        """Prepare a job. `node` is any one of its nodes; `_command` reads only what they have in common."""
+        """Prepare an srun job that probes these hosts.
+
+        `node` is any one of them, and gives the partition and memory.
+        """
         self.targets, self._node = targets, node
         #: Whether the job asks for whole nodes.
         self.whole = allocation is not Allocation.SHARE
@@ -175,9 +178,9 @@ class Job:
         )
 
     def run(self, attempt: Attempt) -> Iterator[Observation]:
-        """Yield each node's observation as it arrives.
+        """Run srun, and yield each node's observation as it arrives.
 
-        Afterwards, `to_retry` and `failures` cover the rest.
+        For the nodes that gave no answer, call `to_retry` and `failures` afterwards.
         """
         self.is_idle.clear()
         deadline = _after(self._timeout, self.stop)

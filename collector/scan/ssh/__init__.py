@@ -39,6 +39,10 @@ class Connection(paramiko.Transport):
     """A paramiko connection that asks for algorithms in an order of our own."""
 
     def __init__(self, link: Stream, types: Sequence[str], certificates: bool) -> None:
+        """Start an SSH connection over `link` that asks for host keys of these `types` first.
+
+        With `certificates`, it prefers a host certificate to a plain key.
+        """
         super().__init__(cast(socket.socket, link))
         self.daemon = True
         self._wanted = [algorithm for name in types for algorithm in _ALGORITHMS.get(name, [name])]
@@ -69,6 +73,7 @@ class Ssh(HostByHost):
     """The SSH transport. It holds the caches and jump hosts that a scan's connections share."""
 
     def __init__(self, settings: ScanSettings) -> None:
+        """Set up what a scan's SSH connections share: host keys, the user's keys, settings and jump hosts."""
         self._jump_trust = Trust.NEW if settings.accept_new_keys else Trust.KNOWN
         self._trust = Trust.REPLACE if settings.replace_keys else self._jump_trust
         self._host_keys, self._identities, self._logins = HostKeys(), Identities(), LoginLimit()

@@ -116,7 +116,11 @@ class _Patterns(NamedTuple):
 
 
 def _host_patterns(ssh: str, only_file: str | None) -> _Patterns | None:
-    """Return the patterns of the `Host` and `HostName` lines, or None if more may depend on the host."""
+    """Return the names and patterns in the `Host` and `HostName` lines of ssh's configuration.
+
+    Hosts that match the same patterns have the same settings, so `ssh -G` is run once for them all. Return
+    None if the settings may depend on the host in another way too.
+    """
     lines = list(_lines([glob.escape(only_file)] if only_file else FILES))
     if any(map(BY_HOST.match, lines)) or not (only_file or os.path.realpath(ssh) == SYSTEM_SSH):
         return None

@@ -23,6 +23,7 @@ class JumpHost:
     """A small pool of connections to one jump host."""
 
     def __init__(self, name: str, connect: Callable[[Attempt], paramiko.Transport]) -> None:
+        """Start an empty pool of connections. `connect` logs in to the jump host when another is needed."""
         self.name, self._connect = name, connect
         self._users: Counter[paramiko.Transport] = Counter()
         self._counting = threading.Lock()
@@ -41,7 +42,11 @@ class JumpHost:
                 self._users[transport] -= 1
 
     def _take(self, may_overload: bool) -> paramiko.Transport | None:
-        """Return the least used connection and count its new user, or None if another should be opened."""
+        """Return the least busy open connection to the jump host, and count one more user of it.
+
+        Return None if a new connection should be opened: none is open, or all are full and more are allowed.
+        With `may_overload`, a full connection is returned anyway.
+        """
         with self._counting:
             alive = [transport for transport in self._users if transport.is_active()]
             if not alive:

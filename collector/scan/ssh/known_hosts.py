@@ -24,6 +24,7 @@ class KnownHosts:
     """One known_hosts file, indexed for quick searches."""
 
     def __init__(self, path: Path) -> None:
+        """Read a known_hosts file, and index its keys. A missing file counts as empty."""
         self.path = path
         self.types: Counter[str] = Counter()
         self._plain: dict[str, list[HostKey]] = defaultdict(list)

@@ -23,7 +23,10 @@ class LoginLimit:
 
     @contextlib.contextmanager
     def slot(self, server: Hashable, attempt: Attempt) -> Iterator[Callable[[], None]]:
-        """Wait for one of a server's login slots, and yield a function that releases it early."""
+        """Wait until a server has few enough logins in progress, and count this one during the block.
+
+        The block gets a function to call when its login is done, which lets the next one start early.
+        """
         ticket, lease = object(), min(LEASE_SECONDS, attempt.seconds / 4)
         attempt.enter("waiting its turn to log in")
         with self._lock:

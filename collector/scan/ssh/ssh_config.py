@@ -67,7 +67,10 @@ class Login:
 
 
 def query(target: Target) -> Query:
-    """Return the query for a target. Its options make the inventory's settings override ssh's own."""
+    """Return the host name and the options with which to run ssh, or `ssh -G`, for a host.
+
+    The options make the inventory's settings override those of ssh's configuration.
+    """
     options = ["-F", config] if (config := target.ssh_config or _config_of_another_home()) else []
     if target.user:
         options += ["-l", target.user]

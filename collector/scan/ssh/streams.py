@@ -92,6 +92,7 @@ class _DropsMessagesAfterClose:
         return getattr(self._transport, name)
 
     def _send_user_message(self, message: paramiko.Message) -> None:
+        """Send an SSH message, unless this channel's "close" message has already been sent."""
         with self._lock:
             if not self._closed:
                 self._closed = message.asbytes().startswith(cMSG_CHANNEL_CLOSE)

@@ -168,13 +168,16 @@ class Agent(ComputeSpecs):
         return pci_addresses(self.component)
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        """Return the GPU's count of partitions, or for a CPU agent the host's count of agents."""
+        """Return the count field that shows whether a missing agent is really gone, or was only not read.
+
+        That is the GPU's number of partitions, or for a CPU the host's number of agents.
+        """
         if self.owners():
             return ((Ref("gpu", self.component), "partitions"),)
         return ((HOST, "kfd_agents"),)
 
     def explained_by(self) -> tuple[str, ...]:
-        """Return the fields of the GPU, or for a CPU agent of the host, that shape this agent."""
+        """Return the fields that can explain a change in this agent, such as its GPU's partition mode."""
         if not self.owners():
             return (*CPU_COUNT, "host.numa_nodes", "host.kfd_agents", "host.gpu_modules", "gpu")
         shared = (f"gpu.{name}" for name in ComputeSpecs.stored())

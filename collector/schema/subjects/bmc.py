@@ -102,7 +102,11 @@ class PlatformFirmware(Entry):
     resource: str | None = _resource()
 
     def explained_by(self) -> tuple[str, ...]:
-        """Return what this image is updated together with: its bundle, its part, and its first siblings."""
+        """Return the fields whose change can explain a new version of this firmware image.
+
+        Images are updated together with the BMC or the BIOS, with the part that runs them, and with related
+        images: GPU_1 with GPU_0.
+        """
         causes = ["bmc.firmware"]
         if not self._is_on_baseboard():
             causes.append("bmc.bios_version")
@@ -151,7 +155,11 @@ class BiosSetting(Entry):
     resource: str | None = _resource()
 
     def fact_of(self, attribute: str) -> Fact:
-        """Return the declaration, as a reading if the setting differs between equal hosts."""
+        """Return the declaration of one of this BIOS setting's attributes.
+
+        A setting that differs from host to host, such as one with a MAC address, is declared as a reading, so
+        that it is not reported as a difference.
+        """
         declared = self.declared()[attribute]
         is_per_host = _PER_HOST.search(self.name) or _MAC.search(f"{self.name} {self.value}")
         return replace(declared, kind=Kind.READING) if is_per_host else declared

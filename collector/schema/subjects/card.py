@@ -141,13 +141,17 @@ class Card(Device):
         follows=(*MOVED, *card_fields("slot"), "host.bios_version"),
     )
 
-    def log_distance(self, name: str) -> int | None:
-        """Return 0 for its own address, 1 for another of its functions, and 2 for a bridge above it."""
-        if name == self.ref.component:
+    def log_distance(self, logged_name: str) -> int | None:
+        """Return how well this card matches the PCI address that a line of the kernel's log names.
+
+        The result is 0 for the card's own address, 1 for another function of the card, 2 for a bridge above
+        it, and None for any other address.
+        """
+        if logged_name == self.ref.component:
             return 0
-        if name.partition(".")[0] == self.ref.component.partition(".")[0]:
+        if logged_name.partition(".")[0] == self.ref.component.partition(".")[0]:
             return 1
-        return 2 if name in (self.pcie_path or "").split() else None
+        return 2 if logged_name in (self.pcie_path or "").split() else None
 
     def has_driver(self) -> bool:
         """Return False if the card is known to have no driver, or to be held for a virtual machine."""

@@ -293,9 +293,9 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
     )
 
     def fact_of(self, attribute: str) -> Fact:
-        """Return the declaration.
+        """Return the declaration of one of this GPU's fields, adjusted for how its NVLinks are wired.
 
-        If the NVLinks lead to switches, a lost GPU does not explain a lost link.
+        If they lead to NVSwitches, the loss of another GPU is not a possible cause of a lost link.
         """
         declared = self.declared()[attribute]
         # Links that end at a switch stay up when another GPU goes.
@@ -318,7 +318,11 @@ class Gpu(ComputeSpecs, NvidiaFacts, Card):
         return f"{model} {part}" if part else model
 
     def counted_by(self) -> tuple[FieldRef, ...]:
-        """Return the host's count of GPUs, and also its count of agents if only KFD lists this GPU."""
+        """Return the count fields that show whether a missing GPU is really gone, or was only not read.
+
+        That is the host's number of GPUs, and also its number of agents if only AMD's KFD driver lists this
+        GPU.
+        """
         only_in_kfd = self.vendor == "amd" and self.pci_class is None and self.vendor_id is None
         if only_in_kfd:
             return (HOST, "gpu_count"), (HOST, "kfd_agents")

@@ -62,7 +62,7 @@ class Module(Entry):
     )
 
     def explained_by(self) -> tuple[str, ...]:
-        """Return the driver versions that this module is released with."""
+        """Return the fields that can explain a new version of this module, such as the driver's version."""
         if re.match("amd|nvidia(?!_fs)|i915|xe|nouveau", self.name):
             return ("gpu.driver_version", "host.gpu_modules")
         if re.match("mlx|ib_|bnxt|irdma", self.name):
@@ -94,7 +94,10 @@ class Parameter(Entry):
         return self.name.partition(".")[2]
 
     def fact_of(self, attribute: str) -> Fact:
-        """Return the declaration, with a tolerance for the parameters that follow the size of the memory."""
+        """Return the declaration of one of this module parameter's attributes.
+
+        If the value is calculated from the size of the host's memory, small differences are tolerated.
+        """
         declared = self.declared()[attribute]
         if attribute == "value" and SHARE_OF_MEMORY.fullmatch(self.name):
             return replace(declared, tolerance=PAGES_JITTER, follows=HOST_MEMORY)
@@ -134,7 +137,7 @@ class Package(Entry):
         return ((HOST, self.total),) if re.match(WANTED, self.name) else ()
 
     def explained_by(self) -> tuple[str, ...]:
-        """Return the release fields of this package's family, such as ROCm's version."""
+        """Return the fields that can explain a new version of this package, such as ROCm's version."""
         # These are not released with the driver.
         if re.match("(lib)?nvidia-(container|docker|fs|gds)", self.name):
             return ()

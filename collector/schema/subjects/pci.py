@@ -50,7 +50,7 @@ class PciDevice(BusEntry):
         return (self.part_of,) if isinstance(self.part_of, str) else ()
 
     def explained_by(self) -> tuple[str, ...]:
-        """Return the fields of the card that this device is part of, which explain any change in it."""
+        """Return the fields that can explain a change in this PCI device, such as its card's driver."""
         gpu_causes = DRIVER_BINDING if isinstance(self.gpu, str) else ()
         # Each port of a dual-ported drive is a PCI function.
         drive_causes = ("disk.paths",) if (self.pci_class or "").startswith(NVME_CLASS) else ()

@@ -76,8 +76,8 @@ class Disk(Card):
     def model_key(self) -> object:
         return self.device_id if self.is_placed() else self.model
 
-    def log_distance(self, name: str) -> int | None:
-        return 0 if name == self.name else Card.log_distance(self, name)
+    def log_distance(self, logged_name: str) -> int | None:
+        return 0 if logged_name == self.name else Card.log_distance(self, logged_name)
 
     def is_placed(self) -> bool:
         return self.type == "nvme"
@@ -86,21 +86,28 @@ class Disk(Card):
         return (self.paths or 0) > 1
 
     def may_be_path_to(self, known: Self) -> bool:
-        """Return whether this disk lacks an id, and matches a known disk that has several paths."""
+        """Return whether this record may be only a second connection to the disk `known`.
+
+        That is so if it has no id, its model fits, and `known` has several connections (multipath).
+        """
         alike = self.model_key() in (None, known.model_key()) and self.is_placed() == known.is_placed()
         # A disk without a serial has its paths counted only if its WWID was read.
         lacks_id = self.serial is None and (known.serial is not None or self.paths is None)
         return alike and lacks_id and known.has_several_paths()
 
     def is_only_renamed(self, other: Self) -> bool:
-        """Return whether the disk stayed in place.
+        """Return whether this disk only got a new name or address in `other`, and has not physically moved.
 
-        One with two paths is listed under the first that works.
+        A disk with two connections is listed under the first that works, so its address changes if that one
+        fails.
         """
         return self.has_several_paths() or other.has_several_paths() or Card.is_only_renamed(self, other)
 
     def causes(self, fact: Fact | None) -> tuple[str, ...]:
-        """Return the causes of a difference in a field. A lost or new path explains any PCI field."""
+        """Return the names of the changes that can explain a difference in this disk's field `fact`.
+
+        For a PCI field, these include a lost or new connection to the disk.
+        """
         causes = Card.causes(self, fact)
         # The PCI fields belong to the path under which the disk is listed, and change with that.
         is_pci_field = fact is not None and fact.attribute in Card.declared()
@@ -146,11 +153,15 @@ class Dimm(Device):
     def model_key(self) -> object:
         return self.part_number
 
-    def log_distance(self, name: str) -> int | None:
-        """Return 0 if EDAC's label is the slot's name, and 1 if it ends in that name."""
-        if name == self.slot:
+    def log_distance(self, logged_name: str) -> int | None:
+        """Return how well this DIMM matches the memory label that a line of the kernel's log (EDAC) names.
+
+        The result is 0 if the label is the name of the DIMM's slot, 1 if it ends in that name, and otherwise
+        None.
+        """
+        if logged_name == self.slot:
             return 0
-        return 1 if name.endswith(f" {self.slot}") else None
+        return 1 if logged_name.endswith(f" {self.slot}") else None
 
     def is_only_renamed(self, other: Self) -> bool:
         """Return whether both have the same SMBIOS entry. A new BIOS may give the slots other names."""

@@ -149,7 +149,10 @@ def _blocks(evidence: Evidence) -> dict[str, str]:
 
 
 def _paths(blocks: Mapping[str, str]) -> dict[str, list[str]]:
-    """Return each function's path, by its address: its bridges, root port first, and then itself."""
+    """Return the PCIe path of each device in lspci's output, by its address.
+
+    A path has the addresses of the bridges above the device, root port first, and then of the device itself.
+    """
     bridge_of_bus = {}
     for address, block in blocks.items():
         domain, _, rest = address.partition(":")

@@ -290,6 +290,7 @@ def _id_pair(gpu_lines: _Lines, name: str) -> re.Match[str] | None:
 
 
 def _compute_mode(gpu_lines: _Lines) -> str | Absent | None:
+    """Return a GPU's compute mode: "default", "exclusive" or "prohibited". N/A gives ABSENT."""
     modes = gpu_lines.all("compute_mode")
     if modes == [NOT_SUPPORTED]:
         return ABSENT

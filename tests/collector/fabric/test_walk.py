@@ -121,7 +121,7 @@ def test_a_description_is_never_taken_for_the_programs_own_words(subnet, descrip
 def test_two_walks_in_one_file_are_refused(subnet):
     text = "# Initiated from node b83fd20300000040 port b83fd20300000041\n" + subnet.text()
     assert walk.parse(text).links
-    with pytest.raises(InputError, match="2 walks"):
+    with pytest.raises(InputError, match="2 outputs of ibnetdiscover"):
         walk.parse(text + text)
 
 

@@ -57,7 +57,7 @@ def test_as_people_save_them(site, text):
     ("text", "complaint"),
     [
         (SLURM[:200], "is it cut off?"),
-        (f"{SLURM}\n{SLURM}", "several lists"),
+        (f"{SLURM}\n{SLURM}", "several node lists"),
         ('{"nodes": []}', "has no node"),
         ('{"nodes": [], "errors": [{"error": "Unable to contact"}]}', "with an error: Unable to contact"),
         ('{"sinfo": [{}]}', "scontrol show nodes --json"),

@@ -387,7 +387,7 @@ def test_a_slurm_conf_with_a_comment_and_cr_line_ends(site):
         ("[gpu]\na\n[gpu:children]\ngpu", ":4: groups contain each other"),
         ("[gpu]\n[cpu]", "names no host"),
         ("NodeName=a NodeAddr=x\nNodeName=a NodeAddr=y", ":2: a is given twice, with two addresses"),
-        ("\nNodeName=n[1-3] \\\n NodeAddr=x[1-2]", ":2: 3 nodes cannot have 2 addresses"),
+        ("\nNodeName=n[1-3] \\\n NodeAddr=x[1-2]", ":2: this line has 3 nodes but 2 addresses"),
         ("NodeName=a b CPUs=4", ":1: expected NodeName=NAMES"),
         ("NodeName= CPUs=4", ":1: expected NodeName=NAMES"),
         ("NodeName=a\nInclude gone.conf", ":2: cannot include"),

@@ -72,7 +72,7 @@ def test_the_size_of_an_inventory(site):
 def test_too_many_values_are_refused_before_any_is_built(site, monkeypatch):
     monkeypatch.setattr(document, "MAX_NODES", 10)
     monkeypatch.delattr(yaml, "compose")
-    scan(site, "hosts:\n" + "- a\n" * 20).assert_refused("hosts:9: over 10 values")
+    scan(site, "hosts:\n" + "- a\n" * 20).assert_refused("hosts:9: this file expands to over 10 values")
 
 
 def test_the_files_that_a_slurm_conf_includes(site):

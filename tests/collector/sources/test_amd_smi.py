@@ -228,7 +228,10 @@ def test_a_redacted_capture_has_no_id_and_can_be_ingested(site, devices):
     [
         (lambda devices: json.dumps(devices)[:-200], "cut off"),
         (lambda devices: as_text(devices)[:-200], "cut off, at GPU 7"),
-        (lambda devices: json.dumps(devices).replace('"gpu": 0', '"gpu": null'), "None for its number"),
+        (
+            lambda devices: json.dumps(devices).replace('"gpu": 0', '"gpu": null'),
+            "number is None, which is not an integer",
+        ),
         (lambda devices: as_text(devices) * 2, "GPU 0 is there twice"),
         (lambda devices: as_text(devices).replace("    ", ""), "lost its indents"),
         (lambda devices: json.dumps([device | {"bus": "N/A"} for device in devices]), "no GPU's PCI address"),
