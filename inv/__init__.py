@@ -11,6 +11,7 @@ __all__ = ["InputError", "table", "tables"]
 
 
 def __getattr__(name: str) -> Any:
+    """Provide `inv.table`, `inv.tables` and `inv.__version__`, which are loaded on first use."""
     # The API is imported on first use, because it loads pandas, which most commands do not need.
     if name == "__version__":
         from importlib.metadata import version

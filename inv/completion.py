@@ -32,7 +32,10 @@ def hosts(context: typer.Context, incomplete: str) -> list[str]:
 
 
 def fields(context: typer.Context, incomplete: str) -> list[str]:
-    """Offer field names. In an open set, offer the names that the archive has."""
+    """Offer field names for Tab completion.
+
+    For fields whose names come from hosts, such as `package.NAME`, offer the names that the archive has.
+    """
     from collector.schema import Label
     from collector.schema.fields import all_fields
 

@@ -70,9 +70,11 @@ def of_fleet(
     at: str | None,
     folders: Sequence[Path] = (),
 ) -> Advisories:
-    """Read the feed, and match it against the chosen hosts.
+    """Return the known vulnerabilities and the unsupported versions on the chosen hosts.
 
     If `folders` are given, the feed is read from them, and not from the folders that the inventory names.
+
+    The feed is the site's collection of security bulletins and end-of-life dates.
     """
     until = when.until(at, connection)
     fleet = inventories.current(connection)
@@ -84,7 +86,11 @@ def of_fleet(
 def match(
     timeline: Timeline, feed: Feed, names: dict[int, str], fleet: Fleet, until: datetime | None
 ) -> Advisories:
-    """Return what a feed says about some hosts. `names` has their names by id, in the order to report."""
+    """Return the vulnerabilities and unsupported versions that a feed of advisories finds on some hosts.
+
+    `names` has the hosts' names by id, in the order to report. CVEs that the inventory waives are listed
+    separately.
+    """
     now = when.at_most_now(until)
     cve_waivers = [waiver for waiver in fleet.waivers if waiver.cves]
     exposed, waived = [], []
@@ -122,7 +128,11 @@ def _all_exposures(
 def _uncovered_drivers(
     timeline: Timeline, feed: Feed, names: dict[int, str], unsupported: Sequence[Unsupported]
 ) -> list[Unsupported]:
-    """Return the drivers that are unknown or newer than the feed, except those reported as unsupported."""
+    """Return the NVIDIA drivers that cannot be checked for vulnerabilities.
+
+    Their version is unknown, or is newer than all the bulletins. Drivers that are already in `unsupported`
+    are left out.
+    """
     unknown_driver = Release(
         DRIVER, on_driver(["unknown"]), "no driver is loaded, or its version was not read"
     )
@@ -161,7 +171,7 @@ def _exposed(
 def _with_release(
     timeline: Timeline, releases: Iterable[Release], names: dict[int, str]
 ) -> list[Unsupported]:
-    """Return a row for each host and product that has one of the releases.
+    """Return a row for each host that runs one of these releases, such as a driver branch out of support.
 
     If several releases match a product on a host, the row gives the reason of the first one.
     """

@@ -46,6 +46,7 @@ def _fields_with_labels(labels: Collection[str]) -> list[Field]:
 
 
 def _table_row(field: Field) -> Row:
+    """Return the row of `inv fields` that describes one field."""
     fact = field.fact
     return {
         "field": field.name,
@@ -74,6 +75,7 @@ def markdown() -> str:
 
 
 def _markdown_row(field: Field) -> str:
+    """Return the row of the manual's Markdown table that describes one field."""
     fact = field.fact
     source = ", ".join(f"`{path}`" for path in fact.read_from.split("; "))
     cells = [

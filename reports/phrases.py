@@ -95,7 +95,7 @@ def pair(field: str, a: Value, b: Value, missing: str = "unknown") -> tuple[str,
 
 
 def devices(fold: Fold) -> str:
-    """Name the devices that a fold of changes is about if they are few, and else count them."""
+    """Name the devices in a group of equal changes if they are few, and else count them, as in "8 GPUs"."""
     changed_devices = fold.devices
     components = sorted({component for _, component in changed_devices})
     subject = fold.field.partition(".")[0]
@@ -110,7 +110,7 @@ def devices(fold: Fold) -> str:
 
 
 def change(fold: Fold) -> str:
-    """Describe a fold of changes: "550.90 -> 560.35  (8 GPUs)"."""
+    """Describe a group of equal changes, such as "550.90 -> 560.35  (8 GPUs)"."""
     old, new = pair(fold.field, fold.old, fold.new, "none")
     texts = {"changed": f"{old} -> {new}", "added": f"added: {new}", "removed": f"removed: {old}"}
     text = texts.get(fold.kind, f"{fold.kind}: {old} -> {new}")
@@ -122,7 +122,10 @@ def change(fold: Fold) -> str:
 
 
 def _earliest_time(fold: Fold) -> str:
-    """Give the earliest time of a change, if it may have happened long before it was seen."""
+    """Return "some time after TIME" if these changes may have happened long before they were seen.
+
+    That is so if the value had not been read for unusually long. Otherwise return an empty string.
+    """
     late_changes = [member for member in fold.members if isinstance(member, AfterGap)]
     starts = [member.last_seen_old for member in late_changes if member.last_seen_old]
     if not starts:

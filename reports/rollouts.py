@@ -40,7 +40,11 @@ WORDS = {
 
 
 def of_listing(listing: Listing, name: str | None = None) -> list[Progress]:
-    """Return the declared rollouts and then the recognised ones, each with only the listing's hosts."""
+    """Return the rollouts that involve the audited hosts, each with only those hosts.
+
+    The rollouts that the inventory declares come first, and then those that inv has detected itself. With
+    `name`, return only that rollout.
+    """
     names = [rollout.plan.name for rollout in listing.judgement.rollouts]
     if name is not None and name not in names:
         raise InputError(unknown("rollout", name, names, "`inv rollout` lists them"))
@@ -138,6 +142,7 @@ class Side:
         return round(count / self.host_days, 4) if self.host_days else None
 
     def document(self) -> dict[str, object]:
+        """Return these counts, and their rates for each host and day, for JSON output."""
         rates = {
             f"{name}_per_host_day": self.per_host_day(getattr(self, name))
             for name in ("incidents", "findings")
@@ -146,9 +151,10 @@ class Side:
 
 
 def sides(connection: Connection, rollout: Progress, listing: Listing) -> tuple[Side, Side]:
-    """Return what happened on upgraded hosts, and what happened on the rest, since the rollout began.
+    """Count the incidents and new findings since a rollout began, to show whether the upgrade does harm.
 
-    A day on which a host was upgraded counts as a day with the new values.
+    Return one count for the hosts and days with the new values, and one for those without. The day on which a
+    host was upgraded counts as a day with the new values.
     """
     new, rest = Side(), Side()
     first = observations.first_capture_time(connection) or listing.now
@@ -189,7 +195,11 @@ def _was_upgraded(host: HostProgress, at: datetime) -> bool:
 def _new_findings(
     connection: Connection, rollout: Progress, listing: Listing, start: datetime
 ) -> Iterator[tuple[str, datetime]]:
-    """Yield the host and the opening time of each proven fault that is open and began after `start`."""
+    """Yield (host, opening time) for each open fault on a rollout's hosts that began after `start`.
+
+    Only faults that the host itself shows count. A mere difference from other hosts or from the inventory
+    does not.
+    """
     proven = {
         (finding.host, finding.field)
         for finding in listing.judgement.findings

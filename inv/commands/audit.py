@@ -126,7 +126,11 @@ def _print_pinned(
 
 
 def _print_new(location: str, request: "Request", severity: Severity, format: FormatOrNodeset) -> NoReturn:
-    """Print the findings that the last run with these options did not have, and remember them."""
+    """Do the work of `inv audit --new`, and exit.
+
+    Print the findings that the last such run with the same options did not report. Then store what has been
+    reported, for the next run.
+    """
     from db.archive import open_existing
     from db.queries import announcements
     from inv.render import audit as render

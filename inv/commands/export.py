@@ -33,6 +33,7 @@ class Command(TyperCommand):
     """Adds the table names to the help only when it is shown, because the schema is slow to import."""
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """Add the list of tables to the end of `inv export --help`."""
         from reports.export.catalog import GROUPS, OF_ONE_HOST
 
         rows = []

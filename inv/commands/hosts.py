@@ -83,6 +83,7 @@ def hosts(
 
 
 def _update_ledger(location: str) -> None:
+    """Update the stored audit findings after hosts were retired, restored or renamed."""
     from db.archive import open_existing
     from reports import ledger
 

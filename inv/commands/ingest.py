@@ -141,7 +141,10 @@ def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
 
 
 def _store_walks(writer: "ScanWriter", walks: list["AcceptedWalk"], refused: dict[str, str]) -> int:
-    """Store walks in order of time, and return how many were stored. Add the others to `refused`."""
+    """Store outputs of `ibnetdiscover` ("walks") in order of time, and return how many were stored.
+
+    The path of each one that cannot be stored is added to `refused`, with the reason.
+    """
     stored_count = 0
     for path, result in sorted(walks, key=lambda walk: walk.result.at):
         try:

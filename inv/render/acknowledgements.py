@@ -19,6 +19,7 @@ def print_list(findings: Sequence[ListedFinding], format: Format) -> None:
 
 
 def print_added(findings: Sequence[ListedFinding], format: Format) -> None:
+    """Print the findings that `inv ack` has just acknowledged, and how to undo that."""
     print_list(findings, format)
     hosts = hostsets.fold({finding.host for finding in findings})
     count = counted(len(findings), "finding")

@@ -35,7 +35,7 @@ def print_advisories(matches: Advisories, format: FormatOrNodeset) -> None:
 
 
 def _unchecked_notes(matches: Advisories) -> list[str]:
-    """Return a note for each version of which the feed can say nothing, with its hosts."""
+    """Return a note for each driver version that could not be checked for CVEs, with its hosts and why."""
     hosts = defaultdict(set)
     for host, product, version, reason in matches.uncovered:
         hosts[product, version, reason].add(host)
@@ -46,6 +46,7 @@ def _unchecked_notes(matches: Advisories) -> list[str]:
 
 
 def _document(matches: Advisories, notes: list[str]) -> dict[str, object]:
+    """Return the JSON output of `inv advisories`."""
     return {
         "advisories": advisories.table(matches.exposed).rows,
         "unsupported": [row._asdict() for row in matches.unsupported],
@@ -57,6 +58,7 @@ def _document(matches: Advisories, notes: list[str]) -> dict[str, object]:
 
 
 def _print_version(version: Version) -> None:
+    """Print one vulnerable or unsupported version: its hosts, its CVEs, and the version that fixes them."""
     output.print_lines([[f"{version.product} {version.version}", f"on {hostsets.fold(version.hosts)}"]])
     cves = (
         exposure.cve + (f" ({exposure.score:g})" if exposure.score is not None else "")

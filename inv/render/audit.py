@@ -56,6 +56,7 @@ def _print_text(listing: Listing, notes: Mapping[str, list[Note]], with_dates: b
 
 
 def _document(listing: Listing) -> dict[str, object]:
+    """Return the JSON output of `inv audit`."""
     return {
         "findings": rows.table(listing.findings).rows,
         "acknowledged": rows.table(listing.acknowledged, with_acknowledgements=True).rows,

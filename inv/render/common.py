@@ -51,7 +51,7 @@ def print_count(count: Count) -> None:
 
 
 def outages(host: HostState) -> list[str]:
-    """Return a line for each of the host, its BMC and its scheduler whose last attempt failed."""
+    """Return a warning for the host, its BMC and its scheduler, each if the last attempt to read it failed."""
     lines = []
     if host.last.failure:
         lines.append(

@@ -93,6 +93,7 @@ def side(host: HostState) -> dict[str, object]:
 
 
 def _print_many_as_text(diffs: ManyDiffs, good: str) -> None:
+    """Print a table of how many hosts differ from the host `good`, and then which hosts are the same."""
     rows = [[*row, hosts] for row, hosts in _rows(diffs)]
     if rows:
         output.print_columns(rows, ["", "", good, "theirs", "hosts"])
@@ -111,10 +112,10 @@ def _print_many_as_text(diffs: ManyDiffs, good: str) -> None:
 
 
 def _rows(diffs: ManyDiffs) -> Iterator[tuple[list[str], str]]:
-    """Yield the rows of text, each with the hosts on side B that it is about.
+    """Yield the table rows of `inv diff A B...`, each with the hosts of B that it is about.
 
-    Findings come first. A finding on a field that differs gets no row, since the field's own row says the
-    same.
+    Findings that only one side has come first, and then the fields that differ. A finding on a field that
+    differs gets no row, since that field's row says the same.
     """
     differences = diffs.changes
     differing = {(item.host, item.change.field) for item in differences}
@@ -122,21 +123,25 @@ def _rows(diffs: ManyDiffs) -> Iterator[tuple[list[str], str]]:
     for item in diffs.findings:
         finding = item.finding
         if (item.b_host, finding.field) not in differing:
-            subject = str(finding.value) if finding.field == rules.INCIDENT else finding.field
-            alike[item.side, f"{finding.rule.severity}: {finding.rule.name}", subject].append(item)
-    for (its_side, verdict, subject), items in alike.items():
-        yield _finding_row(its_side, verdict, subject, items), hostsets.fold({item.b_host for item in items})
+            topic = str(finding.value) if finding.field == rules.INCIDENT else finding.field
+            alike[item.side, f"{finding.rule.severity}: {finding.rule.name}", topic].append(item)
+    for (its_side, label, topic), items in alike.items():
+        yield _finding_row(its_side, label, topic, items), hostsets.fold({item.b_host for item in items})
     for fold in changes.fold(differences):
         yield _row(fold), fold.hosts
 
 
-def _finding_row(its_side: str, verdict: str, subject: str, items: Sequence[OneSided]) -> list[str]:
-    """Return the cells for a finding that only `its_side` has: its subject, its devices, and each side."""
+def _finding_row(its_side: str, label: str, topic: str, items: Sequence[OneSided]) -> list[str]:
+    """Return the table row for a finding that only one side of a diff has. `its_side` is "a" or "b".
+
+    The cells are the `topic` (a field or an error's name), the devices, and then a cell for each side. That
+    has `label`, such as "critical: off-bus", on one side and "no finding" on the other.
+    """
     # A finding of A comes once for each host of B that lacks it.
     distinct = {item.finding.entry.id: item.finding for item in items}
-    verdict = colours.by_severity(verdict, items[0].finding.rule.severity)
-    cells = [verdict, "no finding"] if its_side == "a" else ["no finding", verdict]
-    return [subject, summary.devices(list(distinct.values())), *cells]
+    label = colours.by_severity(label, items[0].finding.rule.severity)
+    cells = [label, "no finding"] if its_side == "a" else ["no finding", label]
+    return [topic, summary.devices(list(distinct.values())), *cells]
 
 
 def _note_findings(diffs: ManyDiffs) -> None:

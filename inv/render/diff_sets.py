@@ -39,6 +39,7 @@ def print_sets(set_diff: SetDiff, titles: tuple[str, str], everything: bool, for
 
 
 def _print_text(set_diff: SetDiff, titles: tuple[str, str], everything: bool) -> None:
+    """Print a row for each field or finding in which two sets of hosts differ, and then a summary."""
     shown = set_diff.separators if everything else set_diff.separators[:MAX_ROWS]
     rows = [
         [
@@ -60,6 +61,7 @@ def _print_text(set_diff: SetDiff, titles: tuple[str, str], everything: bool) ->
 
 
 def _title(separator: Separator) -> str:
+    """Return the title of a row: the name of the field that differs, or a finding's severity and rule."""
     if separator.rule is None:
         return separator.field
     title = f"{separator.severity}: {separator.rule} ({separator.aspect or separator.field})"
@@ -67,9 +69,10 @@ def _title(separator: Separator) -> str:
 
 
 def _side_text(separator: Separator, spread: Spread, size: int) -> str:
-    """Say which values a set of `size` hosts has, the commonest first.
+    """Return the table cell that shows one set's values of a field, such as "A on 3, B on 1".
 
-    A value is followed by its number of hosts, unless all hosts have it.
+    `spread` has the set's hosts by value, and `size` is their number. The count is left out if all hosts have
+    one value. For a finding, the cell says how many hosts have it.
     """
     if separator.rule:
         affected = len(spread.get(PRESENT, ()))
@@ -90,20 +93,27 @@ def _in_order(values: Values) -> list[Value]:
 
 
 def _value_rows(separator: Separator, spread: Spread) -> Iterator[Row]:
-    """Yield a row for each value in one set. For a finding, the value is whether the hosts have it."""
+    """Yield a row for each value that a field has in one set of hosts, with the hosts that have it.
+
+    For a finding, the value is whether the hosts have the finding.
+    """
     for values, hosts in _commonest_first(spread):
         value = values == PRESENT if separator.rule else joined(list(map(plain, values)))
         yield {"value": value, "host_count": len(hosts), "hosts": hostsets.fold(hosts)}
 
 
 def _head(separator: Separator) -> Row:
-    """Return the cells that describe a separator itself, without the values of the two sets."""
+    """Return the cells that name a difference between two sets of hosts and say how clear it is.
+
+    The values on each side are not included.
+    """
     return {column: getattr(separator, column) for column in COLUMNS} | {
         "separation": round(separator.separation, 4)
     }
 
 
 def _document(set_diff: SetDiff) -> dict[str, object]:
+    """Return the JSON output of `inv diff` for two sets of hosts."""
     differences = [
         {
             **_head(separator),
@@ -126,7 +136,7 @@ def _hosts(members: Mapping[str, Member]) -> list[dict[str, object]]:
 
 
 def _table(set_diff: SetDiff) -> Table:
-    """Return a row for each value of each set."""
+    """Return the differences of two sets of hosts for CSV, with a row for each field, set and value."""
     rows = []
     for separator in set_diff.separators:
         for side, spread in (("a", separator.a), ("b", separator.b)):

@@ -39,6 +39,7 @@ def _print_text(incidents: Sequence[Event], notes: Sequence[Note]) -> None:
 
 
 def _row(event: Event) -> list[str]:
+    """Return the cells of one incident's line: its time, host, device, severity, action and description."""
     incident = event.incident
     when_and_where = [when.local(incident.at), event.host, event.component or "", event.serial or ""]
     severity = colours.by_severity(incident.severity, incident.severity)

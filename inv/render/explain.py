@@ -37,6 +37,7 @@ def _first_and_count(names: Sequence[str]) -> str:
 
 
 def _print_evidence(evidence: Sequence[Excerpt]) -> None:
+    """Print the raw text that a value was read from, below the path of its file."""
     # Group the paths by their text, because hundreds of caches or CPUs may have the same.
     sources = defaultdict(list)
     for excerpt in evidence:

@@ -111,6 +111,7 @@ def _outage_lines(life: HostLife, span: Bounds) -> Iterator[Line]:
 
 
 def _incident_and_note_lines(life: HostLife) -> Iterator[Line]:
+    """Yield (time, kind, text) for each incident of a host, and for each note on it."""
     for event in life.events:
         text = events.describe(event)
         if event.component:

@@ -28,7 +28,10 @@ def print_summary(
     labels: Mapping[str, str],
     caveats: Sequence[str],
 ) -> None:
-    """Print the summary, with room left for the caveats. `health` is None for a retired host."""
+    """Print one host's health, notes and main facts, shortened to fit one screen.
+
+    Room is left for the warnings in `caveats`, which the caller prints. `health` is None for a retired host.
+    """
     facts = [[title, phrases.some(texts, "; ")] for title, texts in overview.of_host(host.known).items()]
     if labels:
         facts.append(["labels", " ".join(f"{name}={value}" for name, value in labels.items())])
@@ -112,6 +115,7 @@ def _urgency(line: Line) -> tuple[bool, ...]:
 
 
 def _row(line: Line) -> list[str]:
+    """Return the two cells that show one line of a host's health: its severity or title, and its text."""
     text = "; ".join(filter(None, (line.text.replace("  (", " ("), line.age, line.excuse)))
     if line.section in (Section.ATTEMPT, Section.ROLLOUT, Section.UNCHECKED):
         return [colours.by_severity(line.title, line.severity), text]

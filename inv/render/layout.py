@@ -108,6 +108,7 @@ def _wrapped_row(row: Sequence[str], widths: Sequence[int]) -> Iterator[str]:
 
 
 def _wrap(text: str, width: int) -> list[str]:
+    """Wrap a text at spaces into lines of this width. Each line keeps the text's colour."""
     if len(text) <= width:
         return [text]
     parts = textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False)
@@ -115,6 +116,7 @@ def _wrap(text: str, width: int) -> list[str]:
 
 
 def _joined(cells: Sequence[str], widths: Sequence[int]) -> str:
+    """Return one line of a table: its cells, coloured and padded to the widths of their columns."""
     padded = [
         colours.painted(cell) + " " * (width - len(cell)) for cell, width in zip(cells, widths, strict=True)
     ]

@@ -41,6 +41,7 @@ def print_text(summaries: Sequence[Summary], domains: Sequence[Domain], listing:
 
 
 def _rail_cells(rail: Rail) -> list[str]:
+    """Return the cells of the line for one rail: the leaf switches that serve the same adapter of each host."""
     hosts = {host for leaf in rail.leaves for host in leaf.hosts}
     faulty_count = sum(bool(leaf.findings) for leaf in rail.leaves)
     return [
@@ -52,6 +53,7 @@ def _rail_cells(rail: Rail) -> list[str]:
 
 
 def print_json(summaries: Sequence[Summary], domains: Sequence[Domain]) -> None:
+    """Print the InfiniBand fabrics and the NVLink domains as JSON."""
     fabrics = []
     for summary in summaries:
         rails = [
@@ -62,6 +64,7 @@ def print_json(summaries: Sequence[Summary], domains: Sequence[Domain]) -> None:
 
 
 def _leaf(leaf: Leaf) -> dict[str, object]:
+    """Return a leaf switch for JSON output, with its hosts and the rules that it breaks."""
     return {
         "switch": leaf.switch.title,
         "guid": leaf.switch.guid,

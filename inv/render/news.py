@@ -21,7 +21,10 @@ MAX_FEED_PROBLEMS = 5
 
 
 def print_news(archive: Archive, format: TextOrJson) -> None:
-    """Print the mail, and then remember that it has gone out. The ledger must be up to date."""
+    """Print what is new since the last `inv scan --quiet`, for cron to mail, and record it as reported.
+
+    The caller must first bring the stored audit up to date.
+    """
     with archive.transaction() as connection:
         news, receipt = mail.gather(connection)
     if format is TextOrJson.JSON:
@@ -61,6 +64,10 @@ def print_status(news: News, format: TextOrJson) -> None:
 
 
 def _acknowledged_line(findings: Sequence[ListedFinding]) -> str:
+    """Return the line of `inv status` that counts the acknowledged findings.
+
+    It also names the hosts that have a critical one and still take jobs.
+    """
     hosts = phrases.hosts({finding.host for finding in findings})
     line = f"{counted(len(findings), 'acknowledged finding')} on {hosts}"
     if taking_jobs := {finding.host for finding in findings if finding.needs_draining}:
@@ -83,6 +90,7 @@ def _tally(news: News) -> str:
 
 
 def _print_feed_problems(news: News) -> None:
+    """Print warnings about the files of security advisories that could not be read."""
     complaints = news.listing.judgement.feed_complaints
     for complaint in complaints[:MAX_FEED_PROBLEMS]:
         output.note(complaint)
@@ -91,9 +99,9 @@ def _print_feed_problems(news: News) -> None:
 
 
 def _print_entries(news: News) -> bool:
-    """Print the entries, and return whether there are any.
+    """Print the lines of the mail or of `inv status`, and return whether there were any.
 
-    The line that counts routine changes is printed only if there are entries.
+    A last line counts the routine changes. It is printed only if there are other lines.
     """
     lines: list[str] = [colours.by_severity(entry.line(), entry.severity) for entry in entries.of_news(news)]
     if lines:
@@ -130,6 +138,7 @@ def _document(news: News) -> dict[str, object]:
 
 
 def _mail_document(news: News) -> dict[str, object]:
+    """Return the JSON output of `inv scan --quiet`: all that is new since the last such scan."""
     document = _document(news)
     for channel in CHANNELS.values():
         hosts = [recovery.host for recovery in news.recoveries if recovery.channel is channel]
@@ -149,6 +158,7 @@ def _mail_document(news: News) -> dict[str, object]:
 
 
 def _status_document(news: News) -> dict[str, object]:
+    """Return the JSON output of `inv status`."""
     listing = news.listing
     host_notes = [note._replace(host=host) for host in sorted(news.notes) for note in news.notes[host]]
     return _document(news) | {

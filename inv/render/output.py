@@ -66,6 +66,7 @@ def write_data(text: str) -> None:
 
 
 def _text(cell: "Cell") -> str:
+    """Return a table cell as text for people: yes or no, a local time, or nothing for None."""
     from reports.selection import when
 
     if cell is None:

@@ -24,10 +24,14 @@ def of_scan(total: int, quiet: bool) -> Iterator[Callable[[], None]]:
 
 
 def of_replay() -> Callable[[int, int], None]:
-    """Return a function that prints a line after each twentieth of a replay, so that a log shows it too."""
+    """Return a callback that reports progress while the hosts' histories are rebuilt.
+
+    It prints a plain line after every 5% of the hosts, so that the progress shows in a log file too.
+    """
     start, shown = time.monotonic(), 0
 
     def show(done: int, total: int) -> None:
+        """Print the progress and the time left, if another 5% of the hosts are done."""
         nonlocal shown
         twentieths = 20 * done // total
         if twentieths > shown:

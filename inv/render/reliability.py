@@ -31,6 +31,7 @@ def print_reliability(reliability: Reliability, grouping: Grouping, format: Form
 
 
 def _document(reliability: Reliability, grouping: Grouping, rates: Sequence[Rate]) -> dict[str, object]:
+    """Return the JSON output of `inv reliability`."""
     first, last = reliability.data_span or (None, None)
     return {
         "first_observation": first,
@@ -45,6 +46,7 @@ def _document(reliability: Reliability, grouping: Grouping, rates: Sequence[Rate
 
 
 def _print_rates(rates: Sequence[Rate], grouping: Grouping) -> None:
+    """Print the table of failure rates, with a row for each type of part and each group."""
     header = [
         "type",
         grouping.field or "",
@@ -79,6 +81,7 @@ def _print_availability(rows: Sequence[Availability]) -> None:
 
 
 def _print_repeats(reliability: Reliability) -> None:
+    """Print the hosts and the parts that have failed more than once, the worst first."""
     hosts, parts = reliability.repeat_hosts(), reliability.repeat_parts()
     if hosts:
         print(

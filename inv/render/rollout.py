@@ -37,6 +37,10 @@ def print_rollouts(
 def _document(
     connection: Connection, rollout: Progress, listing: Listing, only: Sequence[State]
 ) -> dict[str, object]:
+    """Return a rollout for JSON output, with the hosts of the states in `only`.
+
+    It also has the numbers of incidents and findings on the upgraded hosts, and on the rest.
+    """
     other_states: dict[str, object] = {state.value: [] for state in State if state not in only}
     new, rest = rollouts.sides(connection, rollout, listing)
     sides = {"upgraded": new.document(), "rest": rest.document()}
@@ -46,6 +50,7 @@ def _document(
 def _print_rollout(
     connection: Connection, rollout: Progress, listing: Listing, only: Sequence[State]
 ) -> None:
+    """Print one rollout: its progress, its hosts by state, and the faults with each version."""
     name = rollout.plan.name
     output.print_lines([[f"{name}: {rollouts.targets(rollout)}" if rollout.is_declared else name]])
     output.print_lines([[rollouts.headline(rollout, listing)]], indent="  ")
@@ -62,7 +67,10 @@ def _print_rollout(
 
 
 def _side(side: Side) -> str:
-    """Describe one side of a rollout: "40 host-days, 2 incidents (0.05 a host-day), 0 new findings"."""
+    """Describe the faults on either the upgraded hosts of a rollout or the others.
+
+    For example: "40 host-days, 2 incidents (0.05 a host-day), 0 new findings".
+    """
 
     def rated(count: int, noun: str) -> str:
         rate = side.per_host_day(count)

@@ -57,6 +57,7 @@ def _tally(outcome: RunOutcome, archive_name: str) -> str:
 
 
 def _document(outcome: RunOutcome) -> dict[str, object]:
+    """Return the JSON output of `inv scan` and `inv ingest`."""
     return {
         "scan": outcome.scan_id,
         "stored": outcome.stored,
@@ -76,6 +77,7 @@ def _detail_rows(key: str, details: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def print_sudo_refusals(by_host: Mapping[str, str]) -> None:
+    """Warn that some hosts were scanned without root. `by_host` has sudo's error message for each."""
     for line in common.failures(by_host):
         output.note(
             f"{line}; the scan went on without root, so some serials, the DIMMs and PCIe ACS were not read"

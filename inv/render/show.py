@@ -112,7 +112,10 @@ def _print_records(known: KnownFacts, records: Sequence[Record], attributes: Seq
 
 
 def _print_open_set(known: KnownFacts, records: Sequence[Record]) -> None:
-    """Print each entry of an open set. Name the GPUs that have a value, unless all of them have it."""
+    """Print name-and-value records, such as packages or GPU firmware versions, one value on a line.
+
+    For a value that belongs to GPUs, name the GPUs that have it, unless all of them do.
+    """
     components_by_value = defaultdict(list)
     for record in records:
         name = record.open_attribute()
@@ -155,6 +158,7 @@ def print_visibility(host: HostState, job: Visibility, format: TextOrJson) -> No
 
 
 def _print_visibility_table(job: Visibility) -> None:
+    """Print the visibility variables, and then the GPUs that each library, such as HIP, would see."""
     settings = " ".join(f"{name}={value}" for name, value in job.environment.items())
     print(one_line(settings) or "no variable is set")
     rows = []

@@ -68,7 +68,10 @@ def store(
 
 
 def store_walk(writer: ScanWriter, result: WalkResult) -> None:
-    """Store a walk. If it has the switches of another fabric, store that as a failure."""
+    """Store the output of `ibnetdiscover` for one fabric.
+
+    If it lists the switches of another fabric, store a failed attempt in its place.
+    """
     try:
         writer.store_walk(result)
     except InputError as error:

@@ -19,6 +19,7 @@ class ScanTargets:
     def __init__(
         self, hosts: Sequence[str], path: Path | None, retry_failed: bool, shard: str | None
     ) -> None:
+        """Load the inventory at `path`, and check the HOSTS and --shard arguments of `inv scan`."""
         self.shard = Shard.parse(shard) if shard is not None else None
         has_file = path or DEFAULT_INVENTORY.exists() or not (hosts or retry_failed)
         self.inventory = load.load(path or DEFAULT_INVENTORY) if has_file else load.of_names([])
@@ -41,9 +42,10 @@ class ScanTargets:
         return [target for target in chosen if self.shard is None or self.shard.has(target.name)]
 
     def fabrics(self, chosen: Sequence[Target]) -> list[FabricAccess]:
-        """Return the fabrics to walk, which are those that have a chosen host in their `via`.
+        """Return the InfiniBand fabrics to list with `ibnetdiscover` in this scan.
 
-        In a sharded scan only the first host of `via` counts, so that only one shard walks each fabric.
+        A fabric's `via` names the hosts that can run that command, and one of them must be among the `chosen`
+        hosts. With `--shard`, only the first host of `via` counts, so that only one shard lists each fabric.
         """
         names = {target.name for target in chosen}
         return [

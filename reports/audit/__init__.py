@@ -1,4 +1,4 @@
-"""Find the sick hosts. A host is judged by its own records and its past first, and then beside its peers.
+"""Audit the fleet: find faults on each host, and compare each host with its peers (the similar hosts).
 
 `audit` is a function of the fleet's state alone. `reports.ledger` gives its findings their lifetimes.
 """
@@ -68,7 +68,10 @@ class Judgement:
 
 
 def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
-    """Judge every host. `by` narrows the peers, in place of the inventory's `peers:`."""
+    """Run all checks on every host and every InfiniBand fabric, and return all that they find.
+
+    `by` has the labels or groups that hosts must share to be compared. It replaces the inventory's `peers:`.
+    """
     hosts = {*state.tried, *state.fleet.hosts} - state.retired
     peer_groups = groups.of_hosts(state.hosts.values(), state.fleet, by) if by else state.once(usual_groups)
 
@@ -115,7 +118,11 @@ def audit(state: FleetState, by: Sequence[str] = ()) -> Judgement:
 def _compare_with_peers(
     state: FleetState, peer_groups: Sequence[PeerGroup], faults: Mapping[str, Sequence[Finding]]
 ) -> tuple[list[Finding], list[list[Split]]]:
-    """Return the findings of all groups of peers, and the splits of each group."""
+    """Compare the hosts within each group of peers. Return all findings, and each group's splits.
+
+    A split is a field on which the hosts are divided too evenly to say which value is wrong. `faults` has, by
+    host, the findings of the rules that look at one host alone.
+    """
     findings, splits_by_group = [], []
     for group in peer_groups:
         group_findings, group_splits = peers.compare(group, faults, partial(plans.cohort, state))
@@ -146,7 +153,11 @@ def _with_excuses(
     faults: Mapping[str, Sequence[Finding]],
     routine_changes: Routine,
 ) -> list[Finding]:
-    """Mark the findings that an expectation allows, or that only a routine change has made."""
+    """Return the findings, with an `excuse` set on each one that should not be reported.
+
+    A finding is excused if the inventory's `expect:` allows that state, or if a routine change, such as a
+    kernel upgrade, is its only cause.
+    """
     allowances = expectations.Allowances(state, faults)
     marked = []
     for finding in findings:
@@ -160,7 +171,11 @@ def _with_excuses(
 
 
 def with_host_status(finding: Finding, state: FleetState) -> Finding:
-    """Add whether the host has stopped answering, what its scheduler says of it, and a port's switch."""
+    """Return the finding with details that help an operator to act on it.
+
+    These are: whether the host has stopped answering, the host's state in its scheduler (such as Slurm), and,
+    for a network port, the switch that the port is cabled to.
+    """
     host = state.hosts.get(finding.host)
     if host is None or not host.facts:
         return finding

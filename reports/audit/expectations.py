@@ -112,7 +112,7 @@ def _check_host(
 
 
 def _has_too_few_parts(field: Field, value: Value, is_met: Callable[[Value], bool]) -> bool:
-    """Return whether a field counts parts, and a higher count would meet the expectation."""
+    """Return whether a count, such as host.gpu_count, fails its expectation by being too low."""
     if field.fact.counts not in CARDS_AND_DIMMS or not isinstance(value, int):
         return False
     return any(map(is_met, range(value, value + MAX_MISSING_PARTS)))
@@ -131,7 +131,10 @@ class Allowances:
         }
 
     def allow(self, finding: Finding) -> bool:
-        """Return whether an expectation allows a finding."""
+        """Return whether the inventory's `expect:` asks for the very state that a finding complains of.
+
+        For example, `host.gpu_count: 7` allows the finding that a host has only seven GPUs.
+        """
         host, count_field = finding.host, finding.rule.allowed_by
         if count_field and len(self._declared.get((host, count_field), ())) == 1:
             attribute = fields.find(count_field).fact.attribute
@@ -153,7 +156,7 @@ class Allowances:
         return conditions.any_holds(exact, value, fields.find(name).fact)
 
     def _allows_former_value(self, finding: Finding, name: str) -> bool:
-        """Return whether the value from before a loss is expected too.
+        """Return whether `expect:` also accepts the value that the host had before it lost something.
 
         A list such as [7, 8] permits both builds. It does not say that the loss of a GPU is intended.
         """
@@ -198,9 +201,10 @@ def pin(known: KnownFacts, left_out: Container[str]) -> dict[str, list[str]]:
 
 
 def _values_to_pin(known: KnownFacts, subject: type[Record]) -> dict[str, list[Value]]:
-    """Return the values of a host's specs and counts in one subject, by field.
+    """Return, by field, the values to write into an `expect:` block for one kind of record, such as GPUs.
 
-    Details, and fields that follow from other fields, are left out.
+    Only specifications and counts are included. Minor details, and fields that follow from other fields, are
+    left out.
     """
     values = defaultdict(list)
     for record in known.records(subject):
@@ -215,7 +219,7 @@ def _values_to_pin(known: KnownFacts, subject: type[Record]) -> dict[str, list[V
 
 
 def _as_condition(value: Value) -> str | None:
-    """Return the condition that only this value meets, or None if there is none."""
+    """Return the text for `expect:` that matches exactly this value, or None if there is no such text."""
     if value is None:
         return None
     if value is ABSENT:

@@ -184,6 +184,7 @@ class Split:
         return sorted(self.hosts.items(), key=lambda side: (-len(side[1]), str(side[0])))
 
     def document(self) -> dict[str, object]:
+        """Return, for JSON output, this field on which peers disagree, with the hosts of each value."""
         values = [
             {"value": plain(value), "host_count": len(hosts), "hosts": hostsets.fold(hosts)}
             for value, hosts in self.sides()

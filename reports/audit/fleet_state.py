@@ -80,7 +80,7 @@ class FleetState:
 def load(
     connection: Connection, until: datetime | None, fleet: Fleet, only: Collection[str] | None = None
 ) -> FleetState:
-    """Load the fleet as of a time.
+    """Read from the archive all that the audit needs to know about the fleet at the time `until`.
 
     With `only`, the state has the facts of only these hosts, and nothing that the inventory says of them.
     """
@@ -132,7 +132,10 @@ def _newest_time(
 
 
 def _add_tracks(state: FleetState) -> None:
-    """Record each track's last attempt. Drop the records of a track that is no longer being read."""
+    """Add to `state` the last attempt to read each host's BMC, scheduler or other extra source (a "track").
+
+    If such a source is no longer being read for a host, drop the records that came from it.
+    """
     for track in TRACKS:
         for name, last in observations.latest(state.connection, at=state.until, track=track).items():
             if name in state.tried and state.tried[name].at - last.at <= MAX_AGE:
@@ -149,7 +152,10 @@ def _add_hosts(
     seen: Mapping[str, StoredObservation],
     subjects: Collection[type[Record]],
 ) -> None:
-    """Add a view of each of these hosts, with its records and its past."""
+    """Add to `state.hosts` what the rules see of each named host: its present records and its history.
+
+    `seen` has each host's last successful observation. `subjects` are the kinds of record that were loaded.
+    """
     silences = state.silences
     host_ids = {name: state.tried[name].host_id for name in names}
     last_seen = {last.host_id: last.at for last in seen.values()}
@@ -203,7 +209,11 @@ def _last_answer(state: FleetState, name: str, last_capture: StoredObservation) 
 
 
 def _add_inventory(state: FleetState) -> None:
-    """Give each host its expectations, its offer in slurm.conf, and its advisories."""
+    """Attach to each host what the inventory says about it.
+
+    That is its `expect:` values, the resources that slurm.conf gives it, and the security advisories that
+    affect it.
+    """
     expectations = defaultdict(list)
     for expectation in state.fleet.expectations:
         for name in expectation.hosts:

@@ -20,6 +20,7 @@ MayHide = Callable[[Finding, Finding], bool]
 
 
 def by_host(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    """Group findings by the name of their host."""
     grouped = defaultdict(list)
     for finding in findings:
         grouped[finding.host].append(finding)
@@ -45,7 +46,11 @@ def with_missing_places(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def fold(findings: Iterable[Finding], may_hide: MayHide = lambda *_: True) -> list[Finding]:
-    """Return the findings that no other explains, and that have no excuse."""
+    """Return the findings that are worth reporting.
+
+    Drop each finding that is excused (planned, allowed or routine), or that another finding of the same host
+    explains or repeats. `may_hide(cause, consequence)` can forbid one finding to hide another.
+    """
     kept = []
     for host_findings in by_host(findings).values():
         unplanned = [finding for finding in host_findings if finding.excuse is not Excuse.PLANNED]
@@ -81,7 +86,11 @@ def _is_same_device(a: Finding, b: Finding) -> bool:
 
 
 def _outranks(other: Finding, finding: Finding) -> bool:
-    """Return whether `other` is the better finding about the same value, or says that the device is dead."""
+    """Return whether `other` should be reported in place of `finding`.
+
+    That is so if both are about the same value and `other` has the higher priority, or if `other` says that
+    their device has failed.
+    """
     if other.rule.fatal and _is_same_device(other, finding):
         return (
             other.rule.fatal < (finding.rule.fatal or math.inf) and not finding.rule.report_on_failed_device
@@ -115,10 +124,10 @@ def _explains(other: Finding, finding: Finding) -> bool:
 
 
 def merge(findings: Iterable[Finding]) -> list[tuple[Finding, list[Finding]]]:
-    """Combine findings, and return each combined finding with the findings that it stands for.
+    """Combine related findings of a host. Return each combined finding with the findings that it replaces.
 
-    First, a host's findings that share an origin are combined. Then, so are those on several of its devices
-    that have the same wrong value.
+    First, findings with the same `origin` (the thing at fault, such as one PCIe bridge) are combined. Then,
+    so are findings on several devices that have the same wrong value.
     """
     by_origin = defaultdict(list)
     for index, finding in enumerate(findings):
@@ -144,9 +153,10 @@ def merge(findings: Iterable[Finding]) -> list[tuple[Finding, list[Finding]]]:
 
 
 def _of_one_origin(findings: Sequence[Finding]) -> Finding:
-    """Return one finding that stands for all of these, which share an origin.
+    """Combine findings that blame the same faulty thing, such as one PCIe bridge, into one finding.
 
-    It is the finding whose rule, and then whose subject, comes first. Its detail names the other rules.
+    The finding whose rule is listed first is kept; a tie is decided by the kind of device. Its detail names
+    the other rules.
     """
     if len(findings) == 1:
         return findings[0]

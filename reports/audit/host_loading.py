@@ -30,7 +30,10 @@ def pasts(
     until: datetime | None,
     last_seen: Mapping[int, datetime],
 ) -> dict[str, Past]:
-    """Return each host's past. `last_seen` has, by host id, the time of its last capture."""
+    """Load each host's history for the audit rules: its past changes and its recent error counts.
+
+    `last_seen` has, by host id, the time at which the host was last read.
+    """
     changes_by_host = defaultdict(list)
     few_hosts = list(host_ids) if len(host_ids) <= FEW_HOSTS else None
     for host_change in changes.of_fields(connection, past.FIELDS, until, few_hosts):
@@ -103,7 +106,10 @@ def _versions_by_host(connection: Connection, kind: Kind, host_ids: set[int]) ->
 
 
 def _timeline(versions: Iterable[Version], until: datetime | None) -> list[tuple[datetime, list[Record]]]:
-    """Return the records that a host had at each time when a version began or ended."""
+    """Return a host's device records at each time when they changed, up to `until`.
+
+    Each of `versions` is one record with the period in which it was valid.
+    """
     beginning: dict[datetime, list[Record]] = defaultdict(list)
     ending: dict[datetime, list[Record]] = defaultdict(list)
     for version in versions:
@@ -145,7 +151,10 @@ def resets(connection: Connection, until: datetime | None) -> dict[str, list[Inc
 def gpu_states(
     connection: Connection, host_events: Iterable[Event], until: datetime | None
 ) -> dict[str, list[GpuState]]:
-    """Return, by PCI address, the past states of each GPU that an incident of this boot asks to reset."""
+    """Return, by PCI address, the past records of each GPU that had an error which needs a reset.
+
+    Only errors since the host's last boot count. The records can show whether the GPU has been reset since.
+    """
     states: dict[str, list[GpuState]] = {}
     for event in host_events:
         if event.action != RESET or not event.is_of_last_boot or not isinstance(event.device, Gpu):
@@ -163,7 +172,7 @@ def gpu_states(
 def agents_not_in_hsa(
     connection: Connection, host_ids: Iterable[int], until: datetime | None
 ) -> dict[int, list[Ref]]:
-    """Return, by host id, the GPU agents that KFD has and HSA lacks."""
+    """Return, by host id, the AMD GPUs or partitions that the kernel (KFD) lists but ROCm (HSA) does not."""
     by_host = defaultdict(list)
     for host_id, address, partition in subjects.keys_where(
         connection, Agent, until, host_ids, in_hsa=False, type="gpu"

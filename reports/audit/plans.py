@@ -33,7 +33,10 @@ def of_fleet(state: FleetState) -> list[Progress]:
 
 
 def governing(state: FleetState) -> dict[str, dict[str, Progress]]:
-    """Return, by host and field, the last rollout that has begun to set that field."""
+    """Return the rollout that applies now to each field of each host, by host name and then by field.
+
+    If several rollouts set the same field, the one that started last applies.
+    """
     rollouts_by_host: dict[str, dict[str, Progress]] = defaultdict(dict)
     for rollout in state.once(of_fleet):
         if not rollout.plan.has_started(state.now):
@@ -44,7 +47,11 @@ def governing(state: FleetState) -> dict[str, dict[str, Progress]]:
 
 
 def cohort(state: FleetState, host: HostView, name: str, causes: tuple[str, ...]) -> tuple[object, ...]:
-    """Return a key that is equal for hosts whose rollouts leave them comparable in a field."""
+    """Return a key that keeps hosts at different stages of a rollout from being compared in one field.
+
+    `name` is the field, and `causes` has the fields that it depends on. Only hosts with equal keys are
+    compared.
+    """
     key = []
     for target, rollout in state.once(governing).get(host.name, {}).items():
         if comes_with(name, causes, target) and (distinction := _distinction(host, target, rollout)):
@@ -53,9 +60,10 @@ def cohort(state: FleetState, host: HostView, name: str, causes: tuple[str, ...]
 
 
 def _distinction(host: HostView, name: str, rollout: Progress) -> object:
-    """Return how a host differs in one field from those that still have the rollout's old value.
+    """Return what sets a host apart from the hosts that a rollout has not reached yet, or None.
 
-    That is its state if it is ahead of them, and else its values. Return None if it does not differ.
+    If the host is done or only waits for a reboot, that state is returned. Otherwise its values of the field
+    `name` are returned, unless they are just the old values that the rollout replaces.
     """
     host_progress = rollout.hosts[host.name]
     if host_progress.state_by_values in _AHEAD:
@@ -71,7 +79,11 @@ def is_planned(finding: Finding, state: FleetState) -> bool:
 
 
 def _is_step_of(rollout: Progress, target: str, finding: Finding, now: datetime) -> bool:
-    """Return whether a finding only shows a rollout's old or new value, or something that comes with it."""
+    """Return whether a warning is only the normal effect of a rollout that is not overdue.
+
+    `target` is a field that the rollout sets. The warning must show that field's old or new value, or be a
+    failed expectation on a field that changes together with it.
+    """
     if rollout.plan.is_overdue(now) or finding.rule.severity is not WARNING:
         return False
     if finding.field in (target, *fields.find(target).fact.staged_in):
@@ -83,7 +95,10 @@ def _is_step_of(rollout: Progress, target: str, finding: Finding, now: datetime)
 
 
 def check(state: FleetState) -> Iterator[Finding]:
-    """Yield the findings of the hosts that are rolled back, overdue, or on neither side of their rollout."""
+    """Yield findings for the hosts that do not follow their rollout.
+
+    Such a host went back to the old value, is overdue, or has neither the old value nor the new one.
+    """
     for name, rollouts in state.once(governing).items():
         host = state.hosts.get(name)
         if host and host.facts:
@@ -94,7 +109,10 @@ def check(state: FleetState) -> Iterator[Finding]:
 
 
 def _off_plan(host: HostView, name: str, rollout: Progress, now: datetime) -> Iterator[Finding]:
-    """Yield a finding for each of a host's values of one field that its rollout no longer excuses."""
+    """Yield a finding for each value of the field `name` on a host that goes against a rollout.
+
+    The value is neither the old nor the new one, or the host was rolled back, or its upgrade is overdue.
+    """
     host_progress = rollout.hosts[host.name]
     if host_progress.state_by_values in _AHEAD:
         return

@@ -142,9 +142,10 @@ def _find_old_values(
     steps: dict[str, list[HostChange]],
     group_numbers: dict[str, int],
 ) -> None:
-    """Store, for each host, the values of `target` that the rollout replaces on hosts like it.
+    """Work out which values of the field `target` count as "old" in a rollout, and store them in `progress`.
 
-    These are the values that such hosts had at the start, except any that was an outlier then.
+    For each host, these are the values that similar hosts had when the rollout began, without outliers.
+    `steps` has each host's changes, and `group_numbers` has each host's group of peers.
     """
     similar_hosts = defaultdict(list)
     for member in members:
@@ -163,7 +164,10 @@ def _find_old_values(
 
 
 def _release_or_boards(member: HostView, target: Field) -> Hashable:
-    """Return what hosts must share to have the same old value: a distribution's release, or their boards."""
+    """Return what hosts must share to be expected to have the same value of a field before a rollout.
+
+    For software that is the OS release. For other fields it is the board models of the devices.
+    """
     if fields.is_software(target.name):
         return member.system.release()
     return frozenset(record.board() for record in member.all(target.holder) if isinstance(record, Device))

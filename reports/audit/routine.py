@@ -1,4 +1,4 @@
-"""Recognise the changes that are routine: waves of upgrades, and settings that jobs switch."""
+"""Recognise routine changes: upgrades that spread over hosts ("waves"), and settings that jobs switch."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -43,6 +43,7 @@ class Wave:
         return self.stands_still or not self.behind
 
     def document(self) -> dict[str, object]:
+        """Return this upgrade for JSON output, with the hosts that have it and those that are behind."""
         return {
             "field": self.field,
             "value": self.value,
@@ -69,6 +70,10 @@ class Routine:
 
     @cached_property
     def _excused(self) -> set[tuple[str, str]]:
+        """The (host, field) pairs that may differ from their peers without being reported.
+
+        These are the settings that jobs switch, and the fields of upgrades that are still spreading.
+        """
         excused = set(self.switched)
         for wave in self.waves:
             if not wave.stands_still:
@@ -145,7 +150,11 @@ def _waves(
 
 
 def _circles(groups: Iterable[PeerGroup]) -> dict[str, object]:
-    """Return a key for each host that is not silent. Hosts with equal keys are compared in their software."""
+    """Return a key for each host, so that hosts with equal keys should have the same software.
+
+    Such hosts are in one group of peers and run one OS release. Hosts that have not been read for days are
+    left out.
+    """
     circles: dict[str, object] = {}
     for number, group in enumerate(groups):
         for host in group.hosts:
@@ -157,7 +166,11 @@ def _circles(groups: Iterable[PeerGroup]) -> dict[str, object]:
 def _sides(
     state: FleetState, steps: Sequence[HostChange], circles: Mapping[str, object], left_out: set[str]
 ) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the hosts that have the new value of these steps, and their peers that still have an old one."""
+    """Return the hosts that have finished one upgrade, and the similar hosts that still have an old version.
+
+    `steps` are the changes of one field to the new version. Hosts are similar if they have the same key in
+    `circles`. The hosts in `left_out` are ignored.
+    """
     field, new_value = fields.find(steps[0].change.field), steps[0].change.new
     old_values = defaultdict(set)
     for step in steps:
@@ -178,7 +191,10 @@ def _sides(
 
 @cache
 def _comes_in_waves(name: str) -> bool:
-    """Return whether a field is routine to upgrade. A GPU's driver and any firmware never are."""
+    """Return whether upgrades of a field are routine, as for the kernel and most packages.
+
+    Upgrades of a GPU's driver and of firmware packages never are.
+    """
     field = fields.find(name)
     if field.subject is not Package:
         return True

@@ -1,4 +1,4 @@
-"""Findings in words, folded across hosts, for the terminal and the page."""
+"""Describe findings for the terminal and the HTML page, with equal findings of many hosts on one line."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -123,7 +123,11 @@ def not_checked(unchecked_rules: Iterable[Unchecked]) -> list[str]:
 
 
 def rollout(split: Split) -> str:
-    """Describe a split: its values, the peers that are split, and for a rollout the hosts that are behind."""
+    """Describe in one line a field on which similar hosts are divided (a split).
+
+    The line has the values with their numbers of hosts, and what the hosts have in common. If a rollout is
+    the cause, it also names the hosts that are behind.
+    """
     sides = split.sides()
     side_texts = [
         f"{phrases.value(split.field, value)} on {phrases.counted(len(hosts), 'host')}"

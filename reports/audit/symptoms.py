@@ -1,4 +1,7 @@
-"""Describe findings, changes and incidents as symptoms, so that the graph of causes can relate them."""
+"""Decide which findings, changes and incidents explain each other, so that one fault is reported once.
+
+Each is described as a `Symptom`, which the graph of causes can relate to others.
+"""
 
 from functools import cache, lru_cache
 
@@ -31,7 +34,7 @@ def topic(finding: Finding) -> str:
 
 
 def of_finding(finding: Finding) -> Symptom:
-    """Return a finding as a symptom, to relate it to the other findings of its host.
+    """Return a finding as a `Symptom`: what it can explain, what can explain it, and on which devices.
 
     A dead or missing device can explain findings anywhere in the host.
     """
@@ -42,7 +45,11 @@ def of_finding(finding: Finding) -> Symptom:
 def _of_finding(
     rule: Rule, field: str, declared_causes: tuple[str, ...], components: tuple[str, ...]
 ) -> Symptom:
-    """Return the symptom of a finding with these traits. It is cached, since many findings share them."""
+    """Describe a finding as a `Symptom`: what it can explain, what can explain it, and on which devices.
+
+    The finding is given by its rule, field, declared causes and device addresses. The result is cached, since
+    many findings have the same ones.
+    """
     name = counted_subject(field) or field
     host_wide_names = {rule.name}
     if rule.fatal:
@@ -91,7 +98,7 @@ def follows_from_change(finding: Finding, change: Change) -> bool:
 
 
 def covers_incident(finding: Finding, event: Event) -> bool:
-    """Return whether a finding on an incident's host reports the same trouble."""
+    """Return whether a finding already reports the same trouble as an incident from its host's log."""
     if finding.rule.severity is WARNING:
         field = fields.lookup(finding.field)
         if not (field and field.fact.counter) or event.incident.severity == CRITICAL_INCIDENT:

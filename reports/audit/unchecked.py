@@ -21,9 +21,10 @@ def of_fleet(
     faults: Mapping[str, Sequence[Finding]],
     failures: Sequence[SourceStatus],
 ) -> list[Unchecked]:
-    """Return the rules that could not be checked on each host, in order of host.
+    """Return the rules that could not be checked on each host, with the reasons, in order of host.
 
-    `faults` has what each host's own checks found.
+    `faults` has each host's findings, which show its dead devices. `failures` has the hosts and BMCs that did
+    not answer.
     """
     unchecked_rules = [Unchecked(name, rules.NOT_SEEN.name, NEVER_READ) for name in hosts - state.read_hosts]
     for failure in failures:
@@ -54,7 +55,10 @@ def of_host(host: HostView, faults: Sequence[Finding]) -> Iterator[Unchecked]:
 
 
 def _components_lacking(need: Need, field: Field, host: HostView) -> Iterator[str]:
-    """Yield the component of each record that a rule applies to, and that lacks the needed field."""
+    """Yield the address of each device of a host on which a rule cannot read a field that it needs.
+
+    An error counter that is stuck at its maximum counts as unreadable.
+    """
     for record in host.all(field.subject):
         value = getattr(record, field.fact.attribute)
         is_unknown = value in need.lacks or (value is not None and value == field.fact.ceiling)

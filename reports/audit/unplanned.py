@@ -73,7 +73,10 @@ def _values_outside_plans(
 def _steps_to_present_values(
     state: FleetState, field: Field, values_by_group: Sequence[dict[str, set[Value]]]
 ) -> dict[str, list[HostChange]]:
-    """Return each host's changes of a field to a value that some host still has, without consequences."""
+    """Return, by host, the past changes of a field to a value that some host still has.
+
+    Changes that were only the side effect of another change are left out.
+    """
     present_values: set[str] = set()
     for values_by_host in values_by_group:
         for values in values_by_host.values():
@@ -88,7 +91,11 @@ def _steps_to_present_values(
 def _of_field(
     name: str, groups: Sequence[dict[str, set[Value]]], steps: dict[str, list[HostChange]]
 ) -> Iterator[Recognised]:
-    """Yield a rollout for each value of a field that several hosts have moved to, and peers have not."""
+    """Yield a rollout for each new value of the field `name` that several hosts have, while others lag.
+
+    `groups` has, for each group of similar hosts, each host's present values. `steps` has each host's past
+    changes of the field.
+    """
     done: dict[Value, set[str]] = defaultdict(set)
     behind: dict[Value, set[str]] = defaultdict(set)
     moved_at: dict[Value, dict[str, datetime]] = defaultdict(dict)
@@ -116,7 +123,10 @@ def _last_moves(values: Mapping[str, set[Value]], steps: Mapping[str, Sequence[H
 
 
 def _values_left_for(new: Value, moved: Moves) -> set[Value]:
-    """Return the old values that hosts have left for `new`. A host that still has one is a straggler."""
+    """Return the old values from which hosts are upgrading to the value `new`.
+
+    `moved` counts the hosts by the (old, new) values of their last change.
+    """
     # If a few hosts have gone back, that is no rollout of the old version.
     left = {old for old, to in moved if to == new and moved[old, new] > moved[new, old]}
     # A host with a later version is not behind, even if others have come down from that.
@@ -136,9 +146,10 @@ def _first_moves(
 
 
 def dated(split: Split, rollouts: Sequence[Recognised]) -> Split:
-    """Return the split with the start and the stragglers of the newest rollout that has caused it.
+    """Add to a split the start day of the rollout that caused it, and the hosts that are still behind.
 
-    Only the split's own hosts count. If no rollout has caused it, return it unchanged.
+    A split is a field on which similar hosts are divided. Only the split's hosts count, and the newest
+    rollout is used. If no rollout caused the split, it is returned unchanged.
     """
     hosts = split.all_hosts()
     candidates = []

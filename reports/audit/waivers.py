@@ -78,6 +78,7 @@ def notes(
 
 
 def _title(waiver: Waiver) -> str:
+    """Return a name for a waiver in messages: "the waiver for HOSTS FIELDS (REASON)"."""
     words = [hostsets.fold(waiver.hosts)] if waiver.hosts else []
     for names in (waiver.components, waiver.fields, waiver.values, waiver.rules, waiver.cves):
         words += names or ()

@@ -1,4 +1,4 @@
-"""Choose, order and fold changes, for every report that lists them."""
+"""Choose, sort and group changes, for every report that lists them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -89,10 +89,10 @@ class Fold:
 
 
 def fold(changes: Iterable[HostChange]) -> list[Fold]:
-    """Group the changes that are equal except for their host, device and time.
+    """Group the changes that are equal except for their host, device and time, to show each group once.
 
-    The changes of each field must come in order of time. A change never joins a group that is older than the
-    previous change of the same value. So an upgrade that was rolled back and done again gives three groups.
+    The changes of each field must come in order of time, and the groups keep that order. For example, an
+    upgrade that was rolled back and done again gives three groups.
     """
     groups: list[list[HostChange]] = []
     newest_group: dict[object, int] = {}
@@ -119,9 +119,10 @@ def _fold_key(host_change: HostChange) -> tuple[object, ...]:
 
 
 def _as_fold(members: list[HostChange]) -> Fold:
-    """Make a `Fold` of equal changes.
+    """Combine equal changes into one `Fold`, which a report shows as one line.
 
-    A single part is described by its serial, and several by their model.
+    If one part was added or removed, it is described by its serial. Several parts are described by their
+    model.
     """
     first = members[0]
     old, new = first.change.old, first.change.new

@@ -1,4 +1,4 @@
-"""The changes that walks of a fabric have shown, as changes of hosts and of switches."""
+"""Changes of InfiniBand cables and switches, found by comparing `ibnetdiscover` outputs ("walks")."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -70,7 +70,10 @@ def _moves(change: FabricChange, port: HostPort, titles: Mapping[str, str]) -> I
 
 
 def _of_switch(change: FabricChange, titles: Mapping[str, str]) -> Change:
-    """Return the change of a switch, whose values are GUIDs, or that of a cable to another switch."""
+    """Convert a stored fabric change to a `Change` of a switch, or of a cable between two switches.
+
+    `titles` has the switches' names by GUID. In the change of a switch, the old and new values are GUIDs.
+    """
     if change.subject == "switch":
         return Change("switch", change.kind, None, None, change.old, change.new)
     old, new = _far_end(change.old, change.old_port, titles), _far_end(change.new, change.new_port, titles)

@@ -21,10 +21,11 @@ class Diff:
 
 
 def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
-    """Return how `b` differs from `a`.
+    """Return how host `b` differs from host `a`.
 
-    Two hosts are compared by their specs, and one host at two times by its ids too. `everything` adds all
-    other fields, and the consequences of each difference.
+    Two hosts are compared by their specifications, such as models and versions. One host at two times is also
+    compared by ids, such as serial numbers. `everything` adds all other fields, and the consequences of each
+    difference.
     """
     a_facts = sources.for_diff(a.known.facts, b.known.facts)
     b_facts = sources.for_diff(b.known.facts, a.known.facts)
@@ -47,7 +48,10 @@ def diff(a: HostState, b: HostState, everything: bool = False) -> Diff:
 
 
 def _known_on_one_side(pair: Pair) -> list[str]:
-    """Return the names of the specs that were read on only one side of a pair of records."""
+    """Return the fields of two matched records that cannot be compared, since only one has a value.
+
+    Only specifications count, and not ids or readings.
+    """
     old, new, kind = pair
     if old is None or new is None:
         record = pair.record

@@ -67,9 +67,10 @@ def with_waivers(
     patterns: Sequence[str] = (),
     consequences: bool = False,
 ) -> list[HostChange]:
-    """Filter and sort changes as `changes.choose` does, and add what a report needs.
+    """Prepare changes for a report: keep those of the fields in `patterns`, sort them, and mark them.
 
-    Changes that are waived or follow a gap are marked, and parts that came or went get their model.
+    A change is marked if a waiver covers it, or if its value had not been read for unusually long. Parts that
+    were added or removed get their model. `consequences` keeps the changes that another change caused.
     """
     chosen = gaps.mark(connection, changes.choose(host_changes, patterns, consequences))
     chosen = models.with_models(connection, chosen)

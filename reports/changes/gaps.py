@@ -18,7 +18,10 @@ class AfterGap(HostChange):
 
 
 def mark(connection: Connection, changes: Iterable[HostChange]) -> list[HostChange]:
-    """Return the changes, with each one that follows a gap turned into an `AfterGap`."""
+    """Return the changes, with `AfterGap` in place of each one whose real time is uncertain.
+
+    That is a change of a value that had not been read for longer than the usual time between scans.
+    """
 
     @cache
     def attempt_times(host: str) -> list[datetime]:
@@ -31,6 +34,7 @@ def mark(connection: Connection, changes: Iterable[HostChange]) -> list[HostChan
         return max((last.at for last in observations.latest(connection, at=until).values()), default=None)
 
     def follows_gap(host_change: HostChange) -> bool:
+        """Return whether a value had not been read for unusually long before its change was seen."""
         if host_change.observation_id is None:  # A walk or an inventory has shown it, and not the host.
             return False
         start, end = host_change.last_seen_old, host_change.first_seen

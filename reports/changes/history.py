@@ -141,9 +141,10 @@ def _counter_changes(
     patterns: Sequence[str],
     span: Bounds,
 ) -> list[HostChange]:
-    """Return the changes of the error counters that the patterns ask for.
+    """Return the changes of one host's error counters that match `patterns`, within a span of time.
 
-    Counters are not drift, so their changes are not stored. They are derived from the records' versions.
+    Such changes are not stored, so they are worked out from the stored values of the counters. `stored` has
+    the host's observations.
     """
     times = [observation.at for observation in stored if observation.capture_id]
     host_changes = []

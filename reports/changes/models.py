@@ -14,7 +14,10 @@ Event = tuple[str, str, str | None, str, datetime | None]
 
 
 def with_models(connection: Connection, changes: Sequence[HostChange]) -> list[HostChange]:
-    """Return the changes, with `model` set where several parts of one subject came or went."""
+    """Return the changes, with `model` set on added or removed parts if there are several of one kind.
+
+    A report can then show, for example, eight new GPUs of one model on one line.
+    """
     models: dict[Event, str] = {}
     for subject in DEVICE_SUBJECTS:
         hosts = [
@@ -30,6 +33,7 @@ def with_models(connection: Connection, changes: Sequence[HostChange]) -> list[H
 
 
 def _with_model(host_change: HostChange, models: dict[Event, str]) -> HostChange:
+    """Return a change with the model of the added or removed part, if `models` has it."""
     change = host_change.change
     model = models.get(
         (host_change.host, change.field, change.component, change.kind, host_change.first_seen)
@@ -38,9 +42,10 @@ def _with_model(host_change: HostChange, models: dict[Event, str]) -> HostChange
 
 
 def _models(connection: Connection, subject: type[Device], hosts: set[str]) -> dict[Event, str]:
-    """Return the model of each part that these hosts have had, under both its arrival and its removal.
+    """Return the model of each device of one kind that these hosts have had.
 
-    The model is the part's description without its ids.
+    The key is (host, kind of device, address, "added" or "removed", time), so that it can be found from a
+    change. The model is the device's description without ids such as the serial number.
     """
     host_ids = observations.host_ids(connection, hosts).values()
     left_out = *subject.keys, *subject.ids, *subject.counters()

@@ -66,7 +66,10 @@ def find(connection: Connection, serial: str) -> Part:
 
 
 def _versions_with_id(connection: Connection, spellings: list[str]) -> list[subjects.Version]:
-    """Return every version of every record that has one of these spellings as an id."""
+    """Return all past and present records that have a given serial number or other id.
+
+    `spellings` has the ways in which the id may be written.
+    """
     versions: list[subjects.Version] = []
     for subject, id_names in IDS.items():
         # A NIC has the ids of its first port, so ports are searched only if nothing else matched.
@@ -103,7 +106,10 @@ def arrivals(connection: Connection, changes: Sequence[HostChange]) -> Iterator[
 def _arrived_versions(
     connection: Connection, subject: type[Device], changes: Sequence[HostChange]
 ) -> list[subjects.Version]:
-    """Return the first version of each device that was added or put in as a replacement, if it has an id."""
+    """Return the first stored record of each device that these changes added or put in as a replacement.
+
+    Only devices of the kind `subject`, such as GPUs, that have a serial number or another id are included.
+    """
     times_and_places = set()
     for host_change in changes:
         change = host_change.change
@@ -123,7 +129,7 @@ def _arrived_versions(
 def _versions_by_id(
     connection: Connection, subject: type[Device], devices: Sequence[subjects.Version]
 ) -> dict[str, list[subjects.Version]]:
-    """Return, for each id of these devices, all versions on any host that have it."""
+    """Return, for each id of these devices, all past and present records with that id on any host."""
     versions_by_id = defaultdict(list)
     for batch in batches(devices):
         wanted = {name: [getattr(device.record, name) for device in batch] for name in subject.ids}
@@ -136,7 +142,11 @@ def _versions_by_id(
 def _arrival(
     connection: Connection, first: subjects.Version, versions_by_id: dict[str, list[subjects.Version]]
 ) -> Arrival:
-    """Describe the arrival of the part whose stay begins with the version `first`."""
+    """Describe a part that was put into a host, with the slots and hosts that it was in before.
+
+    `first` is the part's first record in the new slot. `versions_by_id` has all records that share an id with
+    it.
+    """
     record = first.record
     ids = ids_of(record)
     candidates = dict.fromkeys(version for part_id in ids for version in versions_by_id[part_id])
@@ -184,7 +194,10 @@ class Stay(NamedTuple):
 
 
 def stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[Stay]:
-    """Group the versions of one part into its stays, the earliest first."""
+    """Return the periods that one part spent in each slot (its "stays"), the earliest first.
+
+    `versions` has the part's records over time. Records that follow each other in one slot form one stay.
+    """
     version_groups: list[list[subjects.Version]] = []
     groups_by_end: dict[tuple[object, ...], list[subjects.Version]] = {}
     for version in versions:
@@ -201,7 +214,7 @@ def stays(connection: Connection, versions: Sequence[subjects.Version]) -> list[
 
 
 def _row(connection: Connection, versions: Sequence[subjects.Version]) -> Row:
-    """Return the `STAY_COLUMNS` of the stay that consists of these versions."""
+    """Return the table row for a period that a part spent in one slot, from its records in that period."""
     host, record, start, end = versions[-1]
     track = sources.track_of(record.subject)
     just_before_end = end - TICK if end else None

@@ -11,10 +11,10 @@ from db.queries.changes import HostChange
 
 
 def mark(connection: Connection, changes: Sequence[HostChange]) -> list[HostChange]:
-    """Give each change the reason of the waiver that covers its field or its cause, if there is one.
+    """Return the changes, with `waived` set to the reason of any waiver that covers the change or its cause.
 
-    The waivers are those of the run that found the change. One that was added later reaches back only as far
-    as its `from`.
+    A waiver counts if it was in the inventory when the change was found. A waiver that was added later counts
+    only for changes since its `from` date.
     """
     dated_waivers = _dated(inventories.current(connection))
     observation_ids = {host_change.observation_id for host_change in changes if host_change.observation_id}

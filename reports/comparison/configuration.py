@@ -37,7 +37,10 @@ class Configurations:
         return tuple([shape for shape, _ in records]), tuple(id_pattern)
 
     def _add(self, record: Record) -> tuple[int, tuple[Value, ...]]:
-        """Cache and return the number of a record's shape, and its ids. The shape is all but the ids."""
+        """Split a record into its ids, such as a serial number, and all its other values (its "shape").
+
+        Cache and return a number that is equal for equal shapes, and the ids.
+        """
         value_is_an_id = (
             isinstance(record, Entry) and record.fact_of(record.open_attribute()).kind is not Kind.SPEC
         )
@@ -51,7 +54,11 @@ class Configurations:
 
 @cache
 def _getters(subject: type[Record], value_is_an_id: bool) -> tuple[Getter, Getter, Getter]:
-    """Return functions that give a record's exact values, its sizes that vary a little, and its ids."""
+    """Return three functions that read a record: its exact values, its sizes that vary a little, its ids.
+
+    `subject` is the record's class. `value_is_an_id` is for a name-and-value record whose value differs on
+    every host.
+    """
     ids = (subject.open_attribute(),) if value_is_an_id else subject.own_ids()
     sizes = [name for name, fact in subject.declared().items() if fact.tolerance and fact.unit == "bytes"]
     exact = [name for name in subject.declared() if name not in (*ids, *sizes)]

@@ -43,6 +43,7 @@ class ManyDiffs:
 
     @property
     def changes(self) -> list[HostChange]:
+        """The differences of all compared hosts from the good one, the most important first."""
         all_changes = (
             item for candidate in self.candidates if candidate.diff for item in candidate.diff.changes
         )
@@ -94,7 +95,7 @@ class _Differ:
         self._by_configuration: dict[Hashable, Diff] = {}
 
     def of(self, host: HostState) -> Diff:
-        """Return how a host differs from the good one."""
+        """Return how a host differs from the good host. Hosts with equal configurations share one result."""
         if self._everything or host.name == self._good.name:
             return diff(self._good, host, self._everything)
         configuration = self._configurations.of(host.known.facts)

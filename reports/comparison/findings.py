@@ -59,9 +59,10 @@ def of_hosts(
 
 
 def _audit(connection: Connection, hosts: Collection[str], until: datetime | None) -> Listing | None:
-    """Return an audit that covers these hosts, or None if the caller is to use the ledger's entries.
+    """Return an up-to-date audit that includes these hosts, or None if the stored findings are enough.
 
-    Judging a large fleet again is slow, so that is done only if the ledger lacks a scan of these hosts.
+    Auditing a large fleet again is slow. So that is done only if one of these hosts was scanned after the
+    stored findings were last updated.
     """
     if until is None:
         fleet = inventories.current(connection)
@@ -90,7 +91,11 @@ def one_sided(a: HostFindings, b: HostFindings, b_host: str, is_same_host: bool)
 
 
 def _only_in(side: HostFindings, other: HostFindings, is_same_host: bool) -> list[ListedFinding]:
-    """Return the findings of `side` that have a part which is not open on `other`."""
+    """Return the findings of one host of a diff (`side`) that the `other` host does not have.
+
+    If both are the same host at two times, the device must match too. A finding on several devices is
+    returned if any of them has no match.
+    """
     others = {key if is_same_host else fault_of(key) for key in other.open_keys}
     only = []
     for finding in side.listed:

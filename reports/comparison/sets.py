@@ -65,7 +65,10 @@ class _Configuration(NamedTuple):
 
 
 def compare(side_a: Side, side_b: Side, everything: bool) -> SetDiff:
-    """Compare two sets. `everything` adds the consequences of other differences."""
+    """Return the fields and findings in which two sets of hosts differ, the clearest difference first.
+
+    `everything` adds the differences that are only consequences of others.
+    """
     shared = [name for name, member in side_a.items() if _is_same_time(member, side_b.get(name))]
     a, b = _read_hosts(side_a), _read_hosts(side_b)
     larger = a if len(a) > len(b) else b
@@ -84,7 +87,10 @@ def compare(side_a: Side, side_b: Side, everything: bool) -> SetDiff:
 
 
 def _of_fields(a: Mapping[str, Member], b: Mapping[str, Member]) -> tuple[list[Separator], list[str]]:
-    """Return the fields that separate the sets, with their causes; and those that only one set knows."""
+    """Return the fields in which two sets of hosts differ, and the fields that only one set has values for.
+
+    Each differing field also names another one that explains it, if there is one.
+    """
     causes: dict[str, set[str]] = defaultdict(set)
     classifier = Configurations()
     configurations_a, configurations_b = (
@@ -115,9 +121,10 @@ def _read_hosts(side: Side) -> dict[str, Member]:
 def _configurations(
     members: Mapping[str, Member], classifier: Configurations, causes: dict[str, set[str]]
 ) -> list[_Configuration]:
-    """Group a set's hosts by configuration.
+    """Group the hosts that are equal except for ids such as serial numbers.
 
-    As a side effect, each spec of these hosts is added to `causes`, with the fields that can explain it.
+    As a side effect, each compared field of these hosts is added to `causes`, with the fields that can
+    explain a difference in it.
     """
     configurations: dict[Hashable, _Configuration] = {}
     for name, member in members.items():
@@ -130,9 +137,9 @@ def _configurations(
 
 
 def _specs(facts: Snapshot, causes: dict[str, set[str]]) -> dict[str, set[Value]]:
-    """Return the known values of each spec of a host.
+    """Return a host's values of each specification field, such as a model or a version.
 
-    Add to `causes` the fields that can explain each spec.
+    As a side effect, add each field to `causes`, with the fields that can explain a difference in it.
     """
     values = defaultdict(set)
     for record in facts.values():
@@ -147,7 +154,10 @@ def _specs(facts: Snapshot, causes: dict[str, set[str]]) -> dict[str, set[Value]
 
 
 def _spreads(declared: Field, *sets: Iterable[_Configuration]) -> list[Spread]:
-    """Return how a field is spread in each set. Sizes that differ only by jitter count as one value."""
+    """Return, for each set of hosts, its hosts grouped by their values of one field.
+
+    Sizes that differ only slightly, as memory does between boots, count as one value.
+    """
     values_by_set = []
     for configurations in sets:
         values_by_set.append([(_values(declared, group), group.hosts) for group in configurations])
@@ -167,7 +177,10 @@ def _spreads(declared: Field, *sets: Iterable[_Configuration]) -> list[Spread]:
 
 
 def _values(declared: Field, configuration: _Configuration) -> set[Value]:
-    """Return a field's known values. A host can be known to lack a package or a kernel's parameter."""
+    """Return the values of a field on a group of equal hosts, without unknown values.
+
+    If the hosts certainly lack a package or a kernel parameter, its value is ABSENT.
+    """
     facts = configuration.facts
     if declared.name not in configuration.values and issubclass(declared.subject, Entry) and HOST in facts:
         return {declared.value(facts, facts[HOST])} - {None}
@@ -195,6 +208,7 @@ def _of_findings(a: Mapping[str, Member], b: Mapping[str, Member]) -> Iterator[S
 
 
 def _hosts_by_fault(members: Mapping[str, Member]) -> dict[Key, set[str]]:
+    """Return the hosts that have each kind of open finding, whichever device it is on."""
     hosts = defaultdict(set)
     for name, member in members.items():
         for key in member.findings.open_keys:
@@ -209,7 +223,11 @@ def _with_and_without(affected: set[str], hosts: Iterable[str]) -> Spread:
 
 
 def _separation(a: Spread, b: Spread, size_a: int, size_b: int) -> float:
-    """Return the total variation distance of two spreads, times the share of hosts that know the value."""
+    """Return how well a value tells two sets of hosts apart, from 0 (not at all) to 1 (completely).
+
+    `a` and `b` have each set's hosts, grouped by value. The result is the total variation distance, reduced
+    by the share of hosts on which the value is unknown.
+    """
     known_a, known_b = sum(map(len, a.values())), sum(map(len, b.values()))
     # Whole numbers make an equal mix give exactly 0.
     common = sum(min(len(a[values]) * known_b, len(b[values]) * known_a) for values in a.keys() & b.keys())
@@ -227,7 +245,10 @@ def _is_only_renamed(separator: Separator, equal_fields: set[str]) -> bool:
 
 
 def _with_causes(separators: list[Separator], causes: Mapping[str, set[str]]) -> Iterator[Separator]:
-    """Give each field the cause that explains it, if one separates the sets at least as well."""
+    """Yield the fields in which two sets of hosts differ, with `cause` set if another field explains one.
+
+    The other field must tell the sets apart at least as well. `causes` has the possible causes of each field.
+    """
     by_node: dict[str, Separator] = {}
     for separator in sorted(separators, key=_order):
         for node in _nodes(fields.find(separator.field)):
@@ -254,9 +275,9 @@ def _can_explain(cause: Separator, effect: Separator, causes: Mapping[str, set[s
 
 
 def _order(separator: Separator) -> tuple[object, ...]:
-    """Return the key that sorts the cleanest separation first.
+    """Return the sort key that puts first the difference that tells two sets of hosts apart best.
 
-    Among equals, findings come first, then fields with fewer values, and then the order of `inv drift`.
+    In a tie, findings come first, then fields with fewer values, and then the order of `inv drift`.
     """
     if separator.rule:
         return -separator.separation, 0, separator.severity != CRITICAL, separator.rule, separator.field

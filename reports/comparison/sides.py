@@ -47,7 +47,11 @@ def is_one_host(specs: Sequence[str]) -> bool:
 
 
 def load(connection: Connection, a: str, b: Sequence[str], readings: bool) -> tuple[Side, Side]:
-    """Load both sides of a diff. Each spec is `HOSTS` or `HOSTS@WHEN`. `readings` loads the readings too."""
+    """Load the hosts on both sides of `inv diff A B...`, with their findings.
+
+    Each argument is `HOSTS` or `HOSTS@WHEN`. `readings` also loads the values that change all the time, such
+    as temperatures.
+    """
     # A time such as 7d is parsed once, so that the fleet is judged once for it.
     specs_by_time = defaultdict(list)
     for spec in dict.fromkeys([a, *b]):
@@ -94,7 +98,7 @@ def _time_of(spec: str) -> str | None:
 
 
 def _states(connection: Connection, spec: str, until: datetime | None, readings: bool) -> States:
-    """Load the hosts that one spec names. A host that had not been read by `until` gets None."""
+    """Load the hosts that one `HOSTS[@WHEN]` argument names. A host not yet read at `until` gets None."""
     chosen = state.select_hosts(connection, TIME_SIGN.split(spec)[:1], until)
     tried = attempts.of_hosts(connection, until)
     seen = state.last_seen(connection, chosen, until)
@@ -104,7 +108,7 @@ def _states(connection: Connection, spec: str, until: datetime | None, readings:
 
 
 def _united(sides: Sequence[Side]) -> Side:
-    """Join several sides into one. It is an error if they have one host at two different times."""
+    """Join several sets of hosts into one. Raise an error if one host is named at two different times."""
     united: Side = {}
     for side in sides:
         for name, member in side.items():

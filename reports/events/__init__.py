@@ -96,6 +96,7 @@ class Event:
         return self.boot < self.first_probed_boot
 
     def row(self) -> Row:
+        """Return the incident as a table row, with its host and its part."""
         values: dict[str, Any] = self.incident._asdict()
         values |= {
             "host": self.host,
@@ -110,6 +111,7 @@ class Event:
 
 
 def table(listed_events: Iterable[Event]) -> Table:
+    """Return incidents as a table, with a row for each."""
     types: dict[str, type] = dict.fromkeys(COLUMNS, str) | {
         "at": datetime,
         "last_at": datetime,
@@ -155,6 +157,7 @@ def of_part(
     chassis_versions = [version for version in part.versions if not version.record.ref.component]
 
     def is_of_part(event: Event) -> bool:
+        """Return whether an incident happened on the part or, for a chassis, on its host at that time."""
         if part.has(event.ids):
             return True
         return any(
@@ -174,6 +177,7 @@ def of_incidents(
     slots = Slots(connection, host_ids)
 
     def as_event(stored: HostIncident) -> Event:
+        """Add to a stored incident its boot, the device that it happened on, and whether that was replaced."""
         boots = boots_by_host[stored.host_id]
         boot = boots.number(stored.incident.boot_id, stored.incident.at)
         device = slots.device_of(stored, boots, boot)
@@ -185,7 +189,10 @@ def of_incidents(
 
 
 def _similar_incidents(connection: Connection, incidents: Sequence[HostIncident]) -> list[HostIncident]:
-    """Load the critical incidents of all hosts that could show these faults to be recurring."""
+    """Load the earlier critical incidents of the same kinds as these, from all hosts.
+
+    They are needed to see whether a fault keeps coming back on one part, which may have moved between hosts.
+    """
     part_faults = [stored.incident for stored in incidents if _blames_part(stored.incident)]
     if not part_faults:
         return []

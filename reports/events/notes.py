@@ -18,7 +18,10 @@ MAX_TEXT = 1000
 
 
 def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
-    """Return (host, None) if a host has or had this name, and else (None, part) for the part with this id."""
+    """Find the host or the part that a note is about, from a host name or an id such as a serial number.
+
+    Return (host, None) or (None, part). A host's former name is accepted too.
+    """
     hosts = observations.host_names(connection)
     if (name := former_names.present(connection).get(name, name)) in hosts:
         return name, None

@@ -1,4 +1,4 @@
-"""Find which part was in the place that a kernel message names."""
+"""Find which physical part a kernel log message is about, from its PCI address or device name."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -29,6 +29,7 @@ class Slots:
     """The devices that some hosts have had over time, each in its place."""
 
     def __init__(self, connection: Connection, host_ids: Collection[int]) -> None:
+        """Load the periods in which each device was in each slot of these hosts."""
         self._connection = connection
         #: By host. One version lasts until a part's place or ids change.
         self._versions: dict[str, list[Version]] = defaultdict(list)
@@ -77,9 +78,10 @@ class Slots:
         return any(record.ref == device.ref and ids_of(record) for record in present)
 
     def _by_time(self, host: str, name: str, at: datetime, boots: Boots, boot: int) -> Device | None:
-        """Return the device that `name` stood for when a message was logged, or None if that is not certain.
+        """Return the device that had an address or name when a message was logged, or None if unsure.
 
-        `boot` is the number of the message's boot in `boots`, or -1 if it is before all known boots.
+        `name` is the PCI address or device name in the message, and `at` is its time. `boot` is the number of
+        the message's boot in `boots`, or -1 if it is before all known boots.
         """
         # Parts are changed between boots, so what the probe found in a boot was there from its start.
         if probed_at := boots.probed_at(boot):

@@ -1,4 +1,4 @@
-"""One host's agents as rocprofiler lists them: rocprofv3's agent_info.csv, and the older JSON."""
+"""A host's ROCm agents (CPUs and GPUs) in rocprofiler's formats: agent_info.csv, and the older JSON."""
 
 from collector.schema import Agent, Gpu, Ref
 from db.changes.history import KnownFacts

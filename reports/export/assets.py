@@ -82,6 +82,7 @@ class Sheet:
     """Makes rows of assets, with their dates and their hosts' labels."""
 
     def __init__(self, connection: Connection, until: datetime | None) -> None:
+        """Load what the rows of assets need: the hosts' labels, and when parts were first and last read."""
         self._labels = labels.at(connection, until)
         self._label_columns = {f"label.{name}": name for name in sorted(labels.names(self._labels))}
         self._first_seen = _FirstSeen(connection, until)
@@ -227,6 +228,7 @@ class _FirstSeen:
         self._starts: dict[object, dict[object, datetime]] = {}
 
     def of(self, asset: Asset) -> datetime | None:
+        """Return when a part was first seen, going by its ids and its slot, or None if that is unknown."""
         record, kind = asset.record, (type(asset.record), asset.ids)
         if kind not in self._starts:
             self._starts[kind] = self._load(*kind)
@@ -235,7 +237,11 @@ class _FirstSeen:
         return min(filter(None, map(self._starts[kind].get, [slot, *ids])), default=None)
 
     def _load(self, subject: type[Record], id_names: Sequence[str]) -> dict[object, datetime]:
-        """Return, by slot, when its last part arrived; and by id, when that part was first seen."""
+        """Return when the parts of one kind, such as GPUs, were first seen.
+
+        The result has two kinds of key. An id, such as a serial number, gives the time when that part was
+        first seen on any host. A slot gives the time when its latest part was put in.
+        """
         starts: dict[object, datetime] = {}
         previous: dict[object, tuple[list[str | None], datetime | None]] = {}
         for slot, ids, start, end in self._versions(subject, id_names):
@@ -252,7 +258,10 @@ class _FirstSeen:
         return starts
 
     def _versions(self, subject: type[Record], id_names: Sequence[str]) -> list[_SlotVersion]:
-        """Return a subject's versions in order of time. It builds no records, since that is slow."""
+        """Return the slot, ids and period of each stored record of one kind, in order of time.
+
+        It reads plain rows, since building record objects is slow.
+        """
         key_count = len(subject.keys)
         versions = []
         for host_id, *cells, start, end, _ in subjects.all_versions(

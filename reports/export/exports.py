@@ -78,9 +78,11 @@ def _pieces(
     older_listing: bool = False,
     known_columns: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """Yield a table in one or more pieces.
+    """Yield the export table `name` in one or more pieces, each with the rows of some of the hosts.
 
-    If a name in `--where` is both a label and a column, this starts again with `known_columns`.
+    Large tables are split into pieces of `hosts_at_once` hosts, to save memory. If a name in `--where` turns
+    out to be both a label and a column, the function calls itself with `known_columns` set, so that the
+    column wins.
     """
     if name not in TABLES:
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
@@ -122,7 +124,7 @@ def _with_columns(
     until: datetime | None,
     subject: type[Record] | None,
 ) -> Table:
-    """Return a table with just these columns.
+    """Return the table `base` with just the columns that the user asked for, adding any that it lacks.
 
     If `columns` is empty, keep all columns, and add the labels to the table of hosts.
     """
@@ -136,9 +138,10 @@ def _with_columns(
 def _base_table(
     connection: Connection, name: str, request: Request, chosen: Where, named: set[str], older_listing: bool
 ) -> Table:
-    """Return a table without added columns, with the rows that meet the conditions on fields.
+    """Build the export table `name`, before any columns of other tables are added to it.
 
-    `named` has the columns that `--columns` and `--where` ask for.
+    Its rows meet the `--where` conditions on fields, which are in `chosen`. `named` has the columns that
+    `--columns` and `--where` ask for.
     """
     hosts, at = request.hosts, request.at
 
@@ -208,6 +211,7 @@ def _listing(connection: Connection, request: Request) -> Listing:
 
 
 def _findings(connection: Connection, request: Request) -> Table:
+    """Return the table of findings. With `--since`, it also has ended and acknowledged ones."""
     listing = _listing(connection, request)
     if request.since is None:
         return rows.table(listing.findings)

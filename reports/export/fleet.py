@@ -1,4 +1,4 @@
-"""The sheet for ops, with a row for each host; and the table of the hosts' labels."""
+"""The export tables `fleet`, with an overview row for each host, and `labels`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -120,7 +120,7 @@ def _hosts(
 
 
 def _facts(known: KnownFacts) -> Row:
-    """Return one host's cells of `HOST_COLUMNS`."""
+    """Return a host's values for the columns in `HOST_COLUMNS`, such as its serial number and kernel."""
     row: Row = dict.fromkeys(HOST_COLUMNS)
     for column, sources in _FIELDS.items():
         for field in sources:

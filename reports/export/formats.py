@@ -36,6 +36,7 @@ def to_frame(table: Table) -> pd.DataFrame:
 
 
 def _series(table: Table, column: str) -> "pd.Series[Any]":
+    """Return one column of a table as a pandas Series of the column's declared type."""
     column_type = table.type_of(column)
     cells = [row[column] for row in table.rows]
     if column_type is str:

@@ -37,7 +37,10 @@ class Departure(NamedTuple):
 
 
 def table(connection: Connection, patterns: Sequence[str] | None, at: str | None, where: Where) -> Table:
-    """Return the assets with the column `left_at`. The parts of a retired host have left with it."""
+    """Return a table of all present and former parts, with the time of removal in the column `left_at`.
+
+    The parts of a retired host count as removed when the host was retired.
+    """
     until = when.until(at, connection)
     hosts = state.select_hosts(connection, patterns, until, with_retired=True)
     seen = state.last_seen(connection, hosts, until)
@@ -85,7 +88,11 @@ def _departures(
     present: Sequence[Asset],
     with_counts: bool,
 ) -> list[Departure]:
-    """Return the parts that a host has lost and not got back, each with the last time that it left."""
+    """Return the parts that were removed from a host and are not back, each with its last time of removal.
+
+    `leavings` has, by time, the changes that may have removed a part. `present` has the parts that the host
+    has now. `with_counts` also loads the parts' error counters.
+    """
     departures: list[Departure] = []
     has_changed_chassis = any(
         not _subjects_of(at_once).isdisjoint(_OF_CHASSIS) for at_once in leavings.values()
@@ -113,7 +120,7 @@ def _subjects_of(leavings: Sequence[Change]) -> set[type[Record]]:
 
 
 def _named_by(leavings: Sequence[Change], earlier: Sequence[Asset]) -> Iterator[Asset]:
-    """Yield each of the `earlier` assets that these changes name, by its component or by an id."""
+    """Yield the parts in `earlier` that these removals or replacements are about, by slot or by id."""
     places = {(change.field.partition(".")[0], change.component) for change in leavings}
     old_ids = {change.old for change in leavings}
     for asset in earlier:

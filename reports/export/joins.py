@@ -39,9 +39,9 @@ def with_fields(
     until: datetime | None,
     subject: type[Record] | None = None,
 ) -> Table:
-    """Add each wanted column that the table lacks, if it names a label or a field.
+    """Add to a table each `wanted` column that it lacks, if the column names a label or a field.
 
-    `subject` is set if each row is a record of it.
+    If each row describes one record, such as one GPU, `subject` is that kind of record.
     """
     lacking = [column for column in dict.fromkeys(wanted) if column not in table.columns]
     if not lacking or "host" not in table.columns:
@@ -130,7 +130,11 @@ def _fields_named(
 
 
 def _component_column(table: Table, subject: type[Record] | None, field: Field) -> str | None:
-    """Return the column that names the device to take a field from, or None if it is of the whole host."""
+    """Return the name of the table's column that says which device a row is about, or None.
+
+    It is used to add a field, such as gpu.vbios, to the table. None means that the field is taken from the
+    whole host. `subject` is the kind of record in each row, if there is one.
+    """
     if not field.holder.keys:
         return None
     if subject is None:

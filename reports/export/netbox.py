@@ -111,6 +111,7 @@ def _fit(text: str | None, limit: int) -> str:
 
 class _NetBox:
     def __init__(self, api: Any, apply: bool) -> None:
+        """Load inv's tag and the manufacturers from NetBox. Without `apply`, nothing is ever written."""
         self._dcim, self._extras, self._apply = api.dcim, api.extras, apply
         self._tag = api.extras.tags.get(slug=TAG)
         #: The id of each manufacturer, under both its name and its slug.
@@ -148,7 +149,10 @@ class _NetBox:
         )
 
     def _devices(self, host: str) -> list[Any]:
-        """Return NetBox's devices with a host's name, or else with its short or its full name."""
+        """Return the NetBox devices that have a host's name.
+
+        If there are none, try with or without the domain.
+        """
         # In NetBox's filters, "ie" means equal and "isw" means starts with. Both ignore case.
         short, is_full, _ = host.partition(".")
         other = {"name__ie": short} if is_full else {"name__isw": f"{host}."}
@@ -230,10 +234,10 @@ class _NetBox:
             yield UPDATE, name, "; ".join(f"{key} {text}" for key, text in words.items())
 
     def _set_offline(self, module: Any) -> Iterator[tuple[str, str, str]]:
-        """Mark the module of a part that is gone.
+        """Set the NetBox module of a removed part to "offline".
 
-        It is never deleted. NetBox would delete all that is attached to it, and its API cannot list that:
-        releases and plugins add types, and a token's permissions hide objects.
+        The module is never deleted. NetBox would delete all that is attached to it, and its API cannot list
+        that: releases and plugins add types, and a token's permissions hide objects.
         """
         if module.status.value == "active":
             self._update(self._dcim.modules, module, {"status": "offline"})

@@ -54,6 +54,7 @@ def exposition(state: FleetState, findings: Iterable[Finding], hosts: set[str]) 
 
 
 def _status_metrics(state: FleetState, known: Mapping[str, KnownFacts], hosts: set[str]) -> Iterator[str]:
+    """Yield the metrics that say whether each host answered, and when it was last read."""
     up = [
         ({"host": host}, last.failure is None) for host, last in sorted(state.tried.items()) if host in hosts
     ]
@@ -63,6 +64,7 @@ def _status_metrics(state: FleetState, known: Mapping[str, KnownFacts], hosts: s
 
 
 def _finding_metrics(findings: Iterable[Finding], hosts: set[str]) -> Iterator[str]:
+    """Return the lines of the metric `inv_findings`, which counts findings by host and rule."""
     counts = Counter((finding.host, finding.rule) for finding in findings if finding.host in hosts)
     samples = [
         ({"host": host, "rule": rule.name, "severity": rule.severity.value}, count)
@@ -72,6 +74,7 @@ def _finding_metrics(findings: Iterable[Finding], hosts: set[str]) -> Iterator[s
 
 
 def _info_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
+    """Yield the `inv_..._info` metrics, whose labels describe each host, GPU and NIC."""
     for subject, names in INFO.items():
         samples = []
         for labels, record in _records(known, subject):
@@ -81,6 +84,7 @@ def _info_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
 
 
 def _gauge_metrics(known: Mapping[str, KnownFacts]) -> Iterator[str]:
+    """Yield the numeric metrics, such as memory sizes and error counts, and whether each port is up."""
     for metric, (subject, name, scale) in GAUGES.items():
         samples = []
         for labels, record in _records(known, subject):

@@ -1,4 +1,4 @@
-"""Each subject's records as a table."""
+"""Export each kind of record (a "subject"), such as GPUs or NICs, as a table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -33,7 +33,11 @@ def pieces(
     where: Where,
     hosts_at_once: int,
 ) -> Iterator[Table]:
-    """Yield the table of a subject's records in pieces of some hosts each. There is at least one piece."""
+    """Yield the table of one kind of record in pieces, each for at most `hosts_at_once` hosts.
+
+    There is always at least one piece, even if it is empty. `readings` adds the values that change all the
+    time.
+    """
     until = when.until(at, connection)
     seen = state.last_seen(connection, state.select_hosts(connection, hosts, until), until)
     last_read = attempts.stale_since(connection, subject, until)
@@ -68,7 +72,10 @@ def _rows_of_host(
 
 
 def _mark_last_known(rows: Sequence[Row], last_read: Mapping[str, datetime]) -> None:
-    """Mark as stale the whole rows of the hosts whose source has stopped answering."""
+    """Mark all fields of a row as out of date if its host (or the host's BMC) has stopped answering.
+
+    `last_read` has, for each such host, the time when it was last read.
+    """
     for row in rows:
         if since := last_read.get(str(row["host"])):
             row["stale_fields"] = ALL_FIELDS

@@ -1,7 +1,7 @@
-"""Findings with their lifetimes.
+"""The ledger: the stored history of audit findings, with when each one began and ended.
 
-`update` follows each run. It judges the fleet, reconciles the result with the ledger, and stores both.
-`read` gives commands the stored answer, and judges afresh if that could be out of date.
+`update` follows each run. It judges the fleet, reconciles the result with the ledger, and stores both. `read`
+gives commands the stored answer, and judges afresh if that could be out of date.
 """
 
 from collections.abc import Sequence
@@ -37,7 +37,10 @@ class Request(NamedTuple):
 
 
 def read(connection: Connection, request: Request) -> Listing:
-    """Return the audit of some hosts. The stored judgement is used only if a fresh one would be the same."""
+    """Return the audit findings of some hosts. The stored audit is used if it is still up to date.
+
+    Otherwise the fleet is audited again.
+    """
     if request.at is None and not request.by:
         fleet = request.fleet or inventories.current(connection)
         if basis.is_up_to_date(connection, Basis.of(connection, fleet)):
@@ -46,7 +49,7 @@ def read(connection: Connection, request: Request) -> Listing:
 
 
 def read_stored(connection: Connection, patterns: Sequence[str] | None, fleet: Fleet) -> Listing:
-    """Return the audit that the last `update` stored."""
+    """Return the findings of the hosts that match `patterns`, from the last stored audit."""
     body = StoredJudgement(stored.judgement_body(connection))
     hosts = _choose_hosts(connection, body.hosts, patterns, fleet, None)
     ledger = updating.load(connection, None)
@@ -54,7 +57,7 @@ def read_stored(connection: Connection, patterns: Sequence[str] | None, fleet: F
 
 
 def read_afresh(connection: Connection, request: Request) -> tuple[Listing, FleetState]:
-    """Judge the fleet now, for a report that needs the hosts' facts as well. Nothing is stored."""
+    """Audit the fleet again, and return the findings and the hosts' loaded facts. Nothing is stored."""
     until = when.until(request.at, connection)
     fleet = request.fleet or inventories.given(connection) or observations.fleet(connection, until)
     if until is None and not request.by:
@@ -70,9 +73,9 @@ def read_afresh(connection: Connection, request: Request) -> tuple[Listing, Flee
 def entries_within(
     connection: Connection, fleet: Fleet | None, start: datetime, end: datetime
 ) -> list[Entry]:
-    """Return the entries that were open at some time in a span.
+    """Return the ledger's entries (one finding on one part each) that were open between `start` and `end`.
 
-    If observations have been stored since the last judgement, the fleet is judged again, and its entries are
+    If hosts have been read since the last stored audit, the fleet is audited again and those results are
     included.
     """
     fleet = fleet or observations.fleet(connection)
@@ -90,7 +93,7 @@ def _choose_hosts(
     fleet: Fleet,
     until: datetime | None,
 ) -> set[str]:
-    """Return the judged hosts that match the patterns. To name a retired host is an error."""
+    """Return those of `hosts` that match the patterns. Raise an error if a pattern names a retired host."""
     if not patterns:
         return hosts
     retired = observations.retired(connection, until).keys()

@@ -37,7 +37,10 @@ class Terms(NamedTuple):
 
 
 def acknowledge(archive: Archive, request: ledger.Request, terms: Terms) -> list[ListedFinding]:
-    """Acknowledge the findings that are open now, and return them."""
+    """Do the work of `inv ack`: acknowledge the open findings of some hosts, and return them.
+
+    `terms` has the command's options: the reason, which rules and devices to include, and for how long.
+    """
     terms = _checked(terms)
     ledger.update(archive, request.fleet)
     with archive.transaction(write=True) as connection:
@@ -92,7 +95,7 @@ def _switches(pattern: str, titles: Mapping[str, str], hosts: set[str]) -> set[s
 
 
 def _checked(terms: Terms) -> Terms:
-    """Return the terms with their lists split and their text cleaned. Raise an error for a bad one."""
+    """Validate the options of `inv ack`. Return them with lists split at commas and the reason cleaned."""
     reason = one_line(terms.reason).strip()
     if not reason or len(reason) > MAX_REASON:
         raise InputError(f"a reason has 1 to {MAX_REASON:,} characters")
@@ -110,10 +113,10 @@ def _checked(terms: Terms) -> Terms:
 
 
 def _choose(listing: Listing, terms: Terms) -> list[Part]:
-    """Return the parts of the findings that the terms name.
+    """Return the findings, one for each device, that `inv ack` with these options acknowledges.
 
-    Parts that are acknowledged already are chosen only if no other part matches, or if the terms mark them as
-    intended.
+    Findings that are already acknowledged are chosen only if no other matches, or with `--intended`. Raise an
+    error if nothing matches, or if `--intended` is not allowed for a finding.
     """
     chosen = _matching(listing.findings, terms)
     if terms.is_intended or not chosen:
@@ -131,6 +134,7 @@ def _choose(listing: Listing, terms: Terms) -> list[Part]:
 
 
 def _matching(findings: Sequence[ListedFinding], terms: Terms) -> list[Part]:
+    """Return the findings, one for each device, that match `--rule` and `--component` of `inv ack`."""
     matching = []
     for row in findings:
         for part in row.parts:
@@ -142,7 +146,7 @@ def _matching(findings: Sequence[ListedFinding], terms: Terms) -> list[Part]:
 
 
 def _nothing_matches(listing: Listing, terms: Terms) -> str:
-    """Return the message for terms that match no finding. It names the findings that are open."""
+    """Return the error message for an `inv ack` that matches no finding. It names the open findings."""
     hosts = hostsets.fold(listing.hosts)
     open_rows = [*listing.findings, *listing.acknowledged]
     if not open_rows and listing.outages:
@@ -159,7 +163,10 @@ def _nothing_matches(listing: Listing, terms: Terms) -> str:
 def _acknowledgements(
     connection: Connection, listing: Listing, chosen: Sequence[Part], terms: Terms
 ) -> list[Acknowledgement]:
-    """Return an acknowledgement for each chosen part, which records how bad its fault is now."""
+    """Create an acknowledgement for each chosen finding.
+
+    Each records how bad the fault is now, so that the finding is reported again if it gets worse.
+    """
     findings_by_host = folding.by_host(listing.judgement.findings)
     newest = observations.latest(connection)
     stamped_at = datetime.now(UTC)
@@ -176,10 +183,10 @@ def _acknowledgements(
 
 
 def _replaced(listing: Listing, chosen: Sequence[Part], terms: Terms) -> list[Acknowledgement]:
-    """Return the earlier acknowledgements that the new ones replace.
+    """Return the earlier acknowledgements that a new `inv ack` of the `chosen` findings replaces.
 
-    A new intended state also replaces those of past entries with the same key, since a part has only one
-    intended state.
+    With `--intended`, that includes those of ended findings with the same rule, field and device, since a
+    device has only one intended state.
     """
     finding_ids = {part.entry.id for part in chosen}
     if terms.is_intended:
@@ -193,7 +200,10 @@ def _closed_as_intended(part: Part, acknowledgement: Acknowledgement) -> Entry:
 
 
 def in_force(connection: Connection, now: datetime) -> list[ListedFinding]:
-    """Return the open findings that an acknowledgement covers, and the intended states that still hold."""
+    """Return the findings that are acknowledged or marked as intended at the time `now`.
+
+    Findings of retired hosts, and those that have got worse since, are left out.
+    """
     retired = observations.retired(connection)
     covered = [
         (entry, acknowledgement)
@@ -218,7 +228,10 @@ def _unexpired(connection: Connection, now: datetime) -> Iterator[tuple[Entry, A
 
 
 def _rows(covered: Iterable[tuple[Entry, Acknowledgement]]) -> list[ListedFinding]:
-    """Return rows for acknowledged entries. Entries share a row only if one `inv ack` covered them."""
+    """Turn acknowledged findings into rows for display.
+
+    Findings on several devices share a row only if the same `inv ack` command acknowledged them.
+    """
     by_command: dict[tuple[datetime, str], list[Entry]] = defaultdict(list)
     examples = {}
     for entry, acknowledgement in covered:
@@ -229,7 +242,10 @@ def _rows(covered: Iterable[tuple[Entry, Acknowledgement]]) -> list[ListedFindin
 
 
 def remove(connection: Connection, finding_id: str) -> ListedFinding:
-    """Take back the acknowledgement of a row, and return the row. An intended finding is open again."""
+    """Remove the acknowledgement of the finding with this id, and return the finding.
+
+    A finding that was closed as intended becomes open again.
+    """
     finding_id = finding_id.strip().lower()
     for row in _rows(_unexpired(connection, datetime.now(UTC))):
         entries = {part.entry.id: part.entry for part in row.parts}
@@ -244,7 +260,7 @@ def remove(connection: Connection, finding_id: str) -> ListedFinding:
 
 
 def _reopen(connection: Connection, entries: Iterable[Entry]) -> None:
-    """Open entries again, except those whose fault has got worse and so has a newer entry."""
+    """Mark closed findings as open again, unless the same fault already has a newer open finding."""
     open_keys = {entry.key for entry in stored.open_entries(connection)}
     closed = [entry for entry in entries if entry.key not in open_keys]
     reopened = [entry._replace(cleared_at=None, ended_by=None, awaits_mail=False) for entry in closed]

@@ -1,4 +1,4 @@
-"""Decide which findings are news to a reader: to the mail, or to `inv audit --new` with certain options.
+"""Decide which findings are new, and so must be reported by the mail or by `inv audit --new`.
 
 A finding is reported when it is first listed, and again only for one of the reasons in `is_news`. What is
 hidden, waived or acknowledged is not listed, and so is no news. Other modules decide what is listed:
@@ -48,7 +48,11 @@ def new_findings(findings: Iterable[ListedFinding], announced: Announcements) ->
 
 
 def is_news(part: Part, announcement: Announcement | None) -> bool:
-    """Return whether a reader must be told of a listed finding, given what it was last told of that key."""
+    """Return whether a finding must be reported, given the record of its last report (`announcement`).
+
+    It must if it is new, has come back or has got worse, or if it is critical and its host has begun to take
+    jobs.
+    """
     if announcement is None:
         return True  # It is new, or was waived or acknowledged at the last report. See `after_report`.
     if announcement.finding_id not in (None, part.entry.id):
@@ -59,7 +63,10 @@ def is_news(part: Part, announcement: Announcement | None) -> bool:
 
 
 def is_end_news(entry: Entry, announced: Announcements) -> bool:
-    """Return whether the mail must tell that a finding has ended. Only a repair is news."""
+    """Return whether the mail must report that a finding has ended. Only a repair is reported.
+
+    `announced` has the findings that earlier mails reported.
+    """
     if entry.ended_by is not Ending.REPAIR or entry.state is State.WAIVED:
         return False
     if entry.key.rule != rules.NOT_SEEN.name:
@@ -72,12 +79,13 @@ def is_end_news(entry: Entry, announced: Announcements) -> bool:
 def after_report(
     listing: Listing, findings: Sequence[ListedFinding], announced: Announcements, with_ids: bool = True
 ) -> dict[Key, Announcement]:
-    """Return the announcements that a reader has once these findings have been reported to it.
+    """Return the updated record of which findings have been reported, after a report of `findings`.
 
-    Those of hidden findings, and those of hosts outside the listing, are kept. Those of waived and
-    acknowledged findings are dropped, so that they are news again when the waiver or acknowledgement ends.
+    `announced` is the record from before. It is kept for findings that are hidden for now, and for hosts
+    outside this report. Waived and acknowledged findings are dropped from it, so that they are reported again
+    when the waiver or acknowledgement ends.
 
-    `with_ids` is false for an audit with other peers, whose findings are not in the ledger.
+    `with_ids` is false for an audit with other groups of peers, whose findings have no stored ids.
     """
     entries = listing.ledger.open_entries()
     other_owners = listing.judgement.hosts - listing.hosts

@@ -1,4 +1,4 @@
-"""The inputs that a judgement depends on. The stored judgement is used only while none has changed."""
+"""The inputs of an audit (its "basis"). A stored audit is reused only while they are unchanged."""
 
 import hashlib
 import json
@@ -36,7 +36,10 @@ class Basis(NamedTuple):
 
     @classmethod
     def of(cls, connection: Connection, fleet: Fleet) -> Self:
-        """Return the present basis, with no limit on its days. `with_days` adds that limit."""
+        """Return a fingerprint of the audit's present inputs, such as the code, inventory and last scan.
+
+        It has no limit in time. `with_days` adds the days on which it is valid.
+        """
         return cls(
             release=release(),
             inventory=inventory_digest(fleet),
@@ -57,9 +60,10 @@ class Basis(NamedTuple):
         return json.dumps(self._asdict())
 
     def with_days(self, fleet: Fleet, feed: advisories.Feed, now: datetime) -> Self:
-        """Return this basis, limited to the days around today on which nothing begins or ends.
+        """Return a copy that is valid only until the next date that can change the audit's result.
 
-        Such dates come from waivers, rollouts and ends of life.
+        Such a date is the start or end of a waiver or rollout, or a product's end of life. The copy is valid
+        from the last such date.
         """
         today = _day(now)
         turning_days = [_FIRST_DAY, _LAST_DAY, *_turning_days(fleet, feed)]
@@ -80,7 +84,7 @@ def _day(at: datetime) -> str:
 
 
 def _turning_days(fleet: Fleet, feed: advisories.Feed) -> Iterable[str]:
-    """Yield each day on which something begins to apply, or no longer does."""
+    """Yield each day on which a waiver or rollout starts or has just ended, or a product's support ends."""
     spans = [(waiver.start, waiver.until) for waiver in fleet.waivers]
     spans += [(plan.start, plan.due) for plan in fleet.plans]
     for first_day, last_day in spans:
@@ -113,7 +117,7 @@ def of_stored_judgement(connection: Connection) -> Basis | None:
 
 
 def is_up_to_date(connection: Connection, present: Basis) -> bool:
-    """Return whether the stored judgement rests on the present basis."""
+    """Return whether the stored audit is still valid, because its inputs equal the `present` ones."""
     last_judgement = ledger.stored_judgement(connection)
     if last_judgement is None or last_judgement.is_outdated:
         return False

@@ -20,6 +20,7 @@ class Scope(NamedTuple):
 
     @classmethod
     def of(cls, finding: Finding, host_findings: Iterable[Finding]) -> "Scope":
+        """Record how bad a finding is when it is acknowledged, and the faults on the host's other parts."""
         other_faults: dict[Key, Extent] = {}
         for other in host_findings:
             if _is_proven_elsewhere(other, finding):
@@ -53,9 +54,10 @@ class Coverage:
         until: datetime | None,
         now: datetime,
     ) -> None:
-        """Index the acknowledgements that hold by the keys of their entries.
+        """Index the acknowledgements that are valid at `now` by the finding that each is for.
 
-        `entries` are open, or were closed as intended. `until` is set for a report on the past.
+        `entries` are the findings that are open, or were closed as intended. `until` is set for a report on
+        the past.
         """
         keys = {entry.id: entry.key for entry in entries}
         self._by_key: dict[Key, tuple[Acknowledgement, Scope]] = {}
@@ -68,7 +70,10 @@ class Coverage:
                 self._by_key[keys[acknowledgement.finding_id]] = acknowledgement, scope
 
     def of(self, finding: Finding, keys: Sequence[Key]) -> Acknowledgement | None:
-        """Return the acknowledgement of a finding, if all of these keys have one and none has got worse."""
+        """Return a finding's acknowledgement, or None if it is not fully acknowledged or has got worse since.
+
+        `keys` has one key for each device of the finding, and each of them must be acknowledged.
+        """
         for key in keys:
             if key not in self._by_key or parts.is_worse(finding, self._by_key[key][1].extent):
                 return None
@@ -88,7 +93,11 @@ class Coverage:
 
 
 def _is_proven_elsewhere(fault: Finding, finding: Finding) -> bool:
-    """Return whether the host's own checks found `fault`, on another part than that of `finding`."""
+    """Return whether `fault` is a certain fault on another device than the one that `finding` is about.
+
+    It is certain if the host alone shows it, with no comparison to other hosts or the inventory. A fault that
+    names no device counts if the host has lost something that it had.
+    """
     if fault.peers is not None or fault.rule.is_relative or fault.field == finding.field:
         return False
     if fault.components:

@@ -80,6 +80,7 @@ def read_finding(document: Document) -> Finding:
 
 
 def _read_rule(name: str, severity: str, variant: str) -> Rule:
+    """Return the rule that a stored finding names, or a placeholder if this release has no such rule."""
     identity = name, Severity(severity), variant
     if identity not in _RULES:
         _RULES[identity] = Rule(name, Severity(severity), "A rule of another release.", "", variant=variant)

@@ -26,13 +26,17 @@ class Endings:
     def __init__(
         self, state: FleetState, judgement: Judgement, evidence: Evidence, changed: Circumstances
     ) -> None:
+        """Keep the new audit's result, the new observations, and what else has `changed` since the last
+        audit.
+        """
         self._state, self._judgement, self._evidence, self._changed = state, judgement, evidence, changed
         self._findings = folding.by_host(judgement.findings)
 
     def of(self, key: Key, finding: Finding) -> Ending | None:
-        """Return why a finding has ended, or None if it is only hidden.
+        """Return why a finding that the audit no longer lists has ended, such as by a repair.
 
-        `finding` is the finding as it was last seen.
+        Return None if it has not ended but is only hidden: another finding explains it, or its value could
+        not be read. `finding` is the finding as it was last seen.
         """
         if finding.place:
             return self._of_fabric(key, finding, finding.place)
@@ -62,7 +66,7 @@ class Endings:
         return track is not None and finding.host not in self._state.track_attempts[track]
 
     def _is_unread(self, finding: Finding, host: HostView) -> bool:
-        """Return whether the value behind a finding went unread, so that its absence proves no repair."""
+        """Return whether a finding is gone only because its value was not read, which proves no repair."""
         if finding.rule is rules.ADVISORY and self._judgement.feed_problems:
             return True
         if host.is_last_known and not self._evidence.has_answered(host.name):
@@ -97,7 +101,7 @@ class Endings:
 
 
 def _is_explained(finding: Finding, host_findings: Sequence[Finding]) -> bool:
-    """Return whether a worse finding explains one, or says that its device is missing."""
+    """Return whether another finding of the host explains `finding`, or says that its device is missing."""
     reported = [other for other in host_findings if not other.excuse and other.rule is not folding.AHEAD]
     if folding.is_redundant(finding, reported):
         return True

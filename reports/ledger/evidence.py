@@ -1,4 +1,4 @@
-"""What has been observed since the last update of the ledger, and so when a finding began or ended."""
+"""Find when a finding began or ended, from the observations since findings were last stored."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -87,7 +87,10 @@ class Evidence:
         return candidates[-1].at
 
     def _candidates(self, finding: Finding) -> list[StoredObservation]:
-        """Return the new observations that can have shown a finding, in order."""
+        """Return the host's new successful observations in which a finding could be seen, oldest first.
+
+        For example, a finding about a BMC's field can be seen only in observations of the BMC.
+        """
         new = self._observations.get(finding.host, [])
         answers = [observation for observation in new if not observation.failure]
         if finding.field == rules.INCIDENT:
@@ -132,7 +135,7 @@ def _first_since(candidates: Sequence[StoredObservation], start: datetime) -> da
 
 
 def _start_of_last_state(candidates: Sequence[StoredObservation]) -> datetime:
-    """Return the time from which all observations have had the same evidence as the last one."""
+    """Return the time of the first observation in the final series that all have the same raw data."""
     start = candidates[-1]
     for candidate in reversed(candidates):
         if candidate.evidence != start.evidence:

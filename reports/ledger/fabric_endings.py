@@ -11,7 +11,10 @@ from reports.selection.fabrics import Fabric
 
 
 def of(finding: Finding, place: FabricPlace, fabrics: Sequence[Fabric]) -> Ending | None:
-    """Return why a finding has ended, or None if it is only hidden."""
+    """Return why a finding about a switch or cable has ended, such as by a repair.
+
+    Return None if that cannot be said yet, because the switch or the cable is missing.
+    """
     fabric = next((fabric for fabric in fabrics if place.guid in fabric.switches), None)
     if fabric is None:
         # Another switch has taken its place, unless the walks that listed it have been forgotten.
@@ -25,10 +28,10 @@ def of(finding: Finding, place: FabricPlace, fabrics: Sequence[Fabric]) -> Endin
 
 
 def _of_cables(old_cables: Sequence[Cable], fabric: Fabric) -> Ending | None:
-    """Return why a finding has ended, judging by its cables, or None if one of them is missing.
+    """Return why a finding about these cables has ended, or None if one of them is missing.
 
-    If all its cables are unchanged, it is their peers that have changed. In any other case it has been
-    repaired, and so has a finding without cables.
+    If all the cables are unchanged, the cause is a change in the cables that they were compared with (PEERS).
+    In any other case, and for a finding without cables, it is a repair.
     """
     by_ends = {cable.ends: cable for cable in fabric.cables}
     endings: set[Ending] = set()

@@ -45,6 +45,7 @@ def documents(findings: Sequence[ListedFinding]) -> list[dict[str, object]]:
 
 
 def _row(finding: ListedFinding, columns: Sequence[str]) -> Row:
+    """Return the table row of a finding about a switch or cable, with only these columns."""
     assert finding.place is not None
     row = finding.row()
     row |= {"fabric": finding.place.fabric, "switch": finding.host, "guid": finding.place.guid}

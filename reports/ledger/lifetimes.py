@@ -1,4 +1,7 @@
-"""Reconcile an audit with the ledger: open, hide and end its entries. Nothing here is stored."""
+"""Update the ledger (the history of findings) from an audit. An entry is one finding on one device.
+
+Nothing here is stored.
+"""
 
 import base64
 import hashlib
@@ -31,7 +34,10 @@ class Ledger:
     acknowledgements: list[Acknowledgement]
 
     def open_entries(self, at: datetime | None = None) -> dict[Key, Entry]:
-        """Return the entries that are open, or were at a time. Of two with one key, the older counts."""
+        """Return the findings that are open now, or had not yet ended at the time `at`.
+
+        If two have the same key (host, rule, field and device), the older one is returned.
+        """
         by_key: dict[Key, Entry] = {}
         for entry in sorted(self.entries.values(), key=lambda entry: (entry.opened_at, entry.id)):
             if entry.cleared_at is None or (at and entry.cleared_at > at):
@@ -52,15 +58,20 @@ def finding_of(entry: Entry) -> Finding:
 def reconcile(
     ledger: Ledger, state: FleetState, judgement: Judgement, after_id: int, changed: Circumstances
 ) -> Ledger:
-    """Return the ledger as it is after an audit. `after_id` is the last observation that it had covered."""
+    """Return the ledger updated with the result of a new audit.
+
+    New findings are opened. A finding that the audit no longer lists is ended, or is marked as hidden if its
+    fault may still be there. `after_id` is the last observation that the ledger already includes. `changed`
+    says whether inv's code or the inventory has changed since.
+    """
     hosts = {finding.host for finding in judgement.findings if finding.rule is not AHEAD}
     hosts.update(entry.key.host for entry in ledger.entries.values())
     evidence = Evidence(state, hosts, after_id)
     endings = Endings(state, judgement, evidence, changed)
 
     # This comes first, since the acknowledgement of a repaired fault must not cover the next one.
-    ledger = _with_entries(ledger, _ended_by_exchange(ledger, judgement, evidence))
-    ledger = _without_lapsed_intentions(ledger, endings)
+    ledger = _with_entries(ledger, _ended_by_replacement_or_reboot(ledger, judgement, evidence))
+    ledger = _end_outdated_intended_acks(ledger, endings)
     sorted_findings = sorting.sort_out(
         judgement.all_findings, ledger.coverage(None, state.now), state.fleet, state.now
     )
@@ -102,7 +113,11 @@ def with_missing_entries(ledger: Ledger, state: FleetState, judgement: Judgement
 def _entries_for(
     sorted_findings: Iterable[SortedFinding], open_entries: dict[Key, Entry], evidence: Evidence
 ) -> dict[str, Entry]:
-    """Return, by id, an entry for each part of these findings: the one that is open, or else a new one."""
+    """Return, by id, an up-to-date ledger entry for each device of each of these findings.
+
+    An open entry is updated, and otherwise a new one is made. If the user has marked the state as intended,
+    the open entry is ended, and no new one is made.
+    """
     entries = {}
     for finding, standing, acknowledgement in sorted_findings:
         for key in parts.keys_of(finding):
@@ -124,10 +139,11 @@ def _entries_for(
     return entries
 
 
-def _ended_by_exchange(ledger: Ledger, judgement: Judgement, evidence: Evidence) -> list[Entry]:
-    """Return, as repaired, the open entries whose fault is now in another part or another boot.
+def _ended_by_replacement_or_reboot(ledger: Ledger, judgement: Judgement, evidence: Evidence) -> list[Entry]:
+    """Return, marked as repaired, the open findings that seem to go on but are really a new fault.
 
-    The present fault then gets a new entry.
+    That is so if the device has been replaced since the finding opened, or if the error is from a later boot.
+    The caller then opens a new entry for the present fault.
     """
     open_entries = ledger.open_entries()
     ended = []
@@ -145,16 +161,17 @@ def _ended_by_exchange(ledger: Ledger, judgement: Judgement, evidence: Evidence)
     return ended
 
 
-def _without_lapsed_intentions(ledger: Ledger, endings: Endings) -> Ledger:
-    """Return the ledger, with each `--intended` acknowledgement ended if its host has left that state.
+def _end_outdated_intended_acks(ledger: Ledger, endings: Endings) -> Ledger:
+    """Return the ledger, with each `inv ack --intended` ended if the accepted fault has been repaired.
 
-    If the host returns to that state, that is a new finding.
+    For example, a GPU was removed on purpose and has now been put back. If it goes missing again, that is
+    reported as a new finding.
     """
     acknowledgements = []
     for acknowledgement in ledger.acknowledgements:
         entry = ledger.entries.get(acknowledgement.finding_id) if acknowledgement.is_intended else None
-        has_lapsed = entry is not None and endings.of(entry.key, finding_of(entry)) is Ending.REPAIR
-        acknowledgements.append(acknowledgement._replace(has_ended=True) if has_lapsed else acknowledgement)
+        is_repaired = entry is not None and endings.of(entry.key, finding_of(entry)) is Ending.REPAIR
+        acknowledgements.append(acknowledgement._replace(has_ended=True) if is_repaired else acknowledgement)
     return replace(ledger, acknowledgements=acknowledgements)
 
 

@@ -1,4 +1,4 @@
-"""An audit as commands show it: for some hosts, with lifetimes, acknowledgements and waivers applied."""
+"""The audit result that commands show: the findings of chosen hosts, as open, acknowledged or waived."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -70,7 +70,7 @@ class Listing:
 
     @property
     def outages(self) -> list[SourceStatus]:
-        """The hosts, BMCs and fabrics that are down, and not waived."""
+        """The chosen hosts, BMCs and fabrics that are down, except those that a waiver covers."""
         return [
             status
             for status in self.judgement.failures
@@ -167,9 +167,9 @@ def _is_included(finding: Finding, hosts: set[str], is_whole_fleet: bool) -> boo
 def _rows(
     sorted_findings: Sequence[SortedFinding], standing: Standing, entries: Mapping[Key, Entry]
 ) -> list[ListedFinding]:
-    """Return the rows of the findings that have one standing, such as open or waived.
+    """Return the rows to display for the findings with one status (`standing`), such as open or waived.
 
-    Acknowledged findings share a row only if one `inv ack` covered them.
+    Acknowledged findings share a row only if the same `inv ack` command acknowledged them.
     """
     by_command: dict[datetime | None, list[Finding]] = defaultdict(list)
     acknowledgements: dict[tuple[datetime | None, str], Acknowledgement | None] = {}
@@ -186,7 +186,10 @@ def _rows(
 
 
 def _is_of_interest(split: Split, hosts: set[str], fleet: Fleet, now: datetime) -> bool:
-    """Return whether a split includes one of these hosts with a value that is not waived."""
+    """Return whether to report a field on which similar hosts are divided (a split).
+
+    It is reported if one of `hosts` is involved, and no waiver covers that host's value.
+    """
     for value, side in split.hosts.items():
         if any(not fleet.waiver(host, split.field, now, value) for host in side & hosts):
             return True

@@ -1,4 +1,4 @@
-"""Take over what a release without a ledger had reported, so that the next mail does not repeat it."""
+"""Import the record of what older releases of inv have reported, so that it is not reported again."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -17,9 +17,10 @@ WasReported = Callable[[Entry], bool]
 
 
 def adopt_announcements(connection: Connection, listing: Listing) -> None:
-    """Convert what older releases had reported to each reader into announcements of this release.
+    """Convert the stored record of already reported findings from an older release's format.
 
-    `listing` is the first audit of the whole fleet.
+    There is one such record for each reader: the mail, or one use of `inv audit --new`. `listing` is the
+    first audit of the whole fleet by this release.
     """
     by_reader = defaultdict(list)
     for older in announcements.of_older_releases(connection):
@@ -42,6 +43,7 @@ def _is_among(reported: Iterable[OlderAnnouncement]) -> WasReported:
     reported_keys = {(older.host, older.field, older.component) for older in reported}
 
     def was_reported(entry: Entry) -> bool:
+        """Return whether the older release reported this finding's device, its field or its whole host."""
         host, _, field, component, _ = entry.key
         return not reported_keys.isdisjoint(
             [(host, field, component or None), (host, field, None), (host, None, None)]
@@ -51,9 +53,10 @@ def _is_among(reported: Iterable[OlderAnnouncement]) -> WasReported:
 
 
 def _was_open_at(connection: Connection, last_mail: Bookmark) -> WasReported:
-    """Return a test for whether an entry was already open at the last mail of release 0.1.0.
+    """Return a function that says whether a finding was already open at the last mail of release 0.1.0.
 
-    That release had no findings, so all of those count as reported.
+    That release did not record findings. So every fault from before its last mail is treated as already
+    reported.
     """
     covered = observations.latest(connection, up_to_id=last_mail.observation_id)
     times: dict[str, datetime] = {host: last.at for host, last in covered.items()}
@@ -61,7 +64,7 @@ def _was_open_at(connection: Connection, last_mail: Bookmark) -> WasReported:
 
 
 def _announced(listing: Listing, was_reported: WasReported) -> dict[Key, Announcement]:
-    """Return an announcement for each listed finding that passes the test `was_reported`."""
+    """Return the "already reported" records for the listed findings for which `was_reported` is true."""
     rows = []
     for row in listing.findings:
         rows.append(replace(row, parts=tuple(part for part in row.parts if was_reported(part.entry))))
@@ -69,7 +72,10 @@ def _announced(listing: Listing, was_reported: WasReported) -> dict[Key, Announc
 
 
 def _outages_at(connection: Connection, last_mail: Bookmark) -> dict[Key, Announcement]:
-    """Return an announcement for each host or BMC that was down, and not waived, at the last mail."""
+    """Return an "already reported" record for each host or BMC that was down at the time of the last mail.
+
+    Hosts that a waiver covered then are left out.
+    """
     fleet = observations.fleet(connection, last_mail.set_at)
     known = {}
     for channel in HOST_CHANNELS.values():

@@ -1,4 +1,4 @@
-"""A finding as the ledger knows it: one for each part, with a key and an extent."""
+"""Split a finding into one for each device, as it is stored, and decide whether it has got worse."""
 
 from dataclasses import replace
 from itertools import product
@@ -12,7 +12,10 @@ from reports.audit.rules.fabric import SLOW_CABLE
 
 
 def keys_of(finding: Finding) -> list[Key]:
-    """Return a key for each device and aspect of a finding."""
+    """Return the keys under which a finding is stored: one for each device and aspect.
+
+    An aspect tells findings on one device apart. It is, for example, a port number or an Xid.
+    """
     return [
         Key(finding.owner, finding.rule.name, finding.field, component, aspect)
         for component, aspect in product(finding.components or [""], finding.aspects or [""])
@@ -20,7 +23,7 @@ def keys_of(finding: Finding) -> list[Key]:
 
 
 def narrowed(finding: Finding, key: Key) -> Finding:
-    """Return a copy of a finding that has only the device and the aspect of one of its keys."""
+    """Return a copy of a finding, limited to the one device and aspect (such as a port) that `key` names."""
     components = (key.component,) if key.component else ()
     aspects = (key.aspect,) if key.aspect else ()
     if (components, aspects) == (finding.components, finding.aspects):
@@ -42,7 +45,10 @@ class Extent(NamedTuple):
 
 
 def is_worse(finding: Finding, earlier: Extent) -> bool:
-    """Return whether a finding has become graver, asks for another action, or shows a further loss."""
+    """Return whether a finding is worse than when it was last reported or acknowledged (`earlier`).
+
+    It is worse if it has become critical, needs another action, affects more parts, or has a worse value.
+    """
     if finding.rule.severity != earlier.severity:
         return finding.rule.severity is CRITICAL
     if finding.rule.variant != earlier.variant or finding.unnamed_parts > earlier.unnamed_parts:

@@ -21,10 +21,10 @@ OUTAGE_COLUMNS: dict[str, type] = {
 
 
 def with_past(connection: Connection, listing: Listing, since: datetime, with_retired: bool) -> Listing:
-    """Return the listing with all other findings that were open at some time from `since` on.
+    """Return the audit result together with the findings that have ended or are hidden, back to `since`.
 
-    Those are hidden now, or have ended. `with_retired` adds the findings of all hosts, even of those that the
-    listing lacks.
+    `with_retired` adds such findings for all hosts, even for hosts that are not in `listing`, such as retired
+    ones.
     """
     entries = {entry.id: entry for entry in stored.entries_within(connection, since, listing.until)}
     entries |= listing.ledger.entries  # These are newer, if the fleet was judged afresh.

@@ -71,6 +71,7 @@ class ListedFinding(Finding):
         return self.parts[0].entry
 
     def row(self) -> Row:
+        """Return the finding as a table row, with the columns of its acknowledgement if it has one."""
         row: Row = {
             "host": self.host,
             "component": self.components[0] if len(self.components) == 1 else None,
@@ -106,7 +107,10 @@ class ListedFinding(Finding):
 def of_findings(
     findings: Iterable[Finding], entries: Mapping[Key, Entry], acknowledgement: Acknowledgement | None = None
 ) -> list[ListedFinding]:
-    """Merge findings into rows, in the order of a report. `entries` has the entry of each of their keys."""
+    """Turn findings into sorted rows for a report. The same fault on several devices of a host is one row.
+
+    `entries` has the stored history of each finding, by its key. `acknowledgement` is set on every row.
+    """
     rows = []
     for representative, members in folding.merge(sorted(findings, key=order)):
         row_parts = [Part(member, entries[key]) for member in members for key in parts.keys_of(member)]
@@ -120,9 +124,9 @@ def of_findings(
 def of_entries(
     entries: Iterable[Entry], acknowledgement: Acknowledgement | None = None
 ) -> list[ListedFinding]:
-    """Return rows for entries, with their findings as they were last seen.
+    """Turn stored findings (ledger entries) into rows for a report, as they were last seen.
 
-    Entries share a row only if they ended at the same time and in the same way, or are all still open.
+    Findings share a row only if they ended at the same time and in the same way, or are all still open.
     """
     by_end: dict[tuple[datetime | None, Ending | None], dict[Key, Entry]] = {}
     for entry in entries:
@@ -142,6 +146,7 @@ def order(finding: Finding) -> tuple[object, ...]:
 
 
 def table(findings: Sequence[ListedFinding], with_acknowledgements: bool = False) -> Table:
+    """Return findings as a table. `with_acknowledgements` adds the columns of their acknowledgements."""
     types = COLUMNS | ACKNOWLEDGEMENT_COLUMNS if with_acknowledgements else COLUMNS
     rows = [finding.row() for finding in findings]
     cells = [{column: row.get(column) for column in types} for row in rows]

@@ -1,4 +1,4 @@
-"""Judge a few hosts again, after a run that cannot have affected any other host.
+"""A shortcut: after a scan of a few hosts, audit only those, if no other host's findings can change.
 
 Such a run has brought only new error counts and new lines of the kernel's log. Peers are not compared in
 those. Each check here tests one way in which a run could still affect other findings.
@@ -30,7 +30,12 @@ def is_small(host_count: int, fleet_size: int) -> bool:
 def revise(
     connection: Connection, fleet: Fleet, stored: StoredJudgement, hosts: Collection[str], after_id: int
 ) -> tuple[FleetState, Judgement] | None:
-    """Return the state and the judgement of these hosts, or None if the whole fleet must be judged."""
+    """Audit only the hosts that were just scanned, and return their loaded facts and their audit result.
+
+    This works only if nothing is new but error counts and kernel log lines. Otherwise return None, and the
+    caller must audit the whole fleet. `stored` is the last audit, which includes the observations up to
+    `after_id`.
+    """
     if not stored.hosts.issuperset(hosts) or _has_rules_on_readings(fleet):
         return None
     previous = observations.latest(
@@ -59,9 +64,11 @@ def _has_time_changed_verdicts(
     stored: StoredJudgement,
     previous: Mapping[str, StoredObservation],
 ) -> bool:
-    """Return whether the run's later time can have changed any finding.
+    """Return whether findings can have changed only because time has passed since the stored audit.
 
-    It can end an outage or a wave, change which hosts are silent, or make a value too old to be audited.
+    For example, an outage or a period of routine upgrades has ended, a host has now been unread for too long,
+    or a value has become too old to check. `previous` has the previous observation of each host that was just
+    scanned.
     """
     if any(status.host in previous for status in judgement.failures):
         return True
@@ -75,7 +82,10 @@ def _has_time_changed_verdicts(
 def _has_other_unchecked_rules(
     state: FleetState, faults: Mapping[str, Sequence[Finding]], judgement: Judgement
 ) -> bool:
-    """Return whether other rules are unchecked than before, as when a counter has become full."""
+    """Return whether the set of rules that cannot be checked has changed since the stored audit.
+
+    That happens, for example, when an error counter reaches its maximum.
+    """
     unchecked_rules: set[Unchecked] = set()
     for name, host in state.hosts.items():
         unchecked_rules.update(unchecked.of_host(host, faults.get(name, ())))
@@ -85,9 +95,10 @@ def _has_other_unchecked_rules(
 def _with_new_errors(
     findings: Sequence[Finding], faults: Sequence[Finding], fleet: Fleet
 ) -> list[Finding] | None:
-    """Return `findings`, in which the new `faults` replace the old findings of the rules for errors.
+    """Return `findings`, with those about error counters and logged errors replaced from the new `faults`.
 
-    Return None if the inventory names the field of such an error, since it may then excuse the finding.
+    Return None if the inventory has an expectation or a rollout on the field of such an error. Only a full
+    audit can then decide whether the finding is allowed.
     """
     error_rules = {finding.rule for finding in (*findings, *faults) if _is_about_errors(finding)}
     errors = [fault for fault in faults if fault.rule in error_rules]
@@ -108,7 +119,11 @@ def _has_rules_on_readings(fleet: Fleet) -> bool:
 
 
 def _repeats_captures(connection: Connection, previous: dict[str, StoredObservation], after_id: int) -> bool:
-    """Return whether each new observation is a saved log, or has its host's previous capture."""
+    """Return whether the scans after `after_id` found each host just as its `previous` scan did.
+
+    An imported kernel log counts as no change. A failed scan, or new data from a BMC or scheduler, counts as
+    a change.
+    """
     last_by_id = {last.host_id: last for last in previous.values()}
     for host_id, new in observations.stored_after(connection, last_by_id, after_id, None).items():
         for observation in new:
@@ -119,7 +134,10 @@ def _repeats_captures(connection: Connection, previous: dict[str, StoredObservat
 
 
 def _has_aged(state: FleetState, host: str, last_seen: datetime) -> bool:
-    """Return whether a stale value, or the last report of another track, has just become too old to audit."""
+    """Return whether some data of a host has become too old to audit since its previous scan, `last_seen`.
+
+    The data is a value that recent scans could not read, or the last report of the host's BMC or scheduler.
+    """
     read_times = list(state.known[host].stale.values())
     for track in TRACKS:
         read_times += [

@@ -31,9 +31,10 @@ class SortedFinding(NamedTuple):
 def sort_out(
     findings: Sequence[Finding], coverage: Coverage, fleet: Fleet, now: datetime
 ) -> list[SortedFinding]:
-    """Drop the consequences, and return each remaining finding with its standing.
+    """Return the findings to show, each with its status: open, acknowledged, intended or waived.
 
-    A finding is split if its devices have different standings.
+    Findings that another one explains are dropped. A finding is split if its devices have different statuses.
+    `coverage` has the acknowledgements.
     """
     in_force = [waiver for waiver in fleet.waivers if waiver.is_in_force(now)]
     sorted_findings: list[SortedFinding] = []
@@ -46,11 +47,12 @@ def sort_out(
 
 
 def _by_device(
-    finding: Finding, coverage: Coverage, in_force: list[Waiver], now: datetime
+    finding: Finding, coverage: Coverage, active_waivers: list[Waiver], now: datetime
 ) -> Iterator[SortedFinding]:
-    """Yield a finding with its standing.
+    """Yield a finding with its status (`Standing`): open, acknowledged, intended or waived.
 
-    It is split if its devices are acknowledged or waived differently.
+    If its devices have different statuses, yield a copy for each group of devices. `coverage` has the
+    acknowledgements, and `active_waivers` has the waivers.
     """
     keys_by_component = defaultdict(list)
     for key in parts.keys_of(finding):
@@ -65,7 +67,7 @@ def _by_device(
         if acknowledgement and acknowledgement.is_intended:
             standing = Standing.INTENDED
             intended_count += 1
-        elif any(waivers.covers(waiver, finding, component or None, now) for waiver in in_force):
+        elif any(waivers.covers(waiver, finding, component or None, now) for waiver in active_waivers):
             standing = Standing.WAIVED
         else:
             standing = Standing.ACKNOWLEDGED if acknowledgement else Standing.OPEN
@@ -76,16 +78,19 @@ def _by_device(
         acknowledgements[standing, stamp] = acknowledgement
 
     for (standing, stamp), components in components_by_group.items():
-        piece = finding
+        group_finding = finding
         if len(components_by_group) > 1:
-            piece = replace(_without_intended_loss(finding, intended_count), components=tuple(components))
-        yield SortedFinding(piece, standing, acknowledgements[standing, stamp])
+            group_finding = replace(
+                _without_intended_loss(finding, intended_count), components=tuple(components)
+            )
+        yield SortedFinding(group_finding, standing, acknowledgements[standing, stamp])
 
 
 def _without_intended_loss(finding: Finding, removed_on_purpose: int) -> Finding:
-    """Return a finding on missing devices, with its expected count lowered by those removed on purpose.
+    """Return a finding about missing devices, with those removed on purpose no longer expected.
 
-    The peers' count then no longer matters. Any other finding is returned unchanged.
+    For example, a host has 6 of 8 GPUs and one was removed on purpose, so 7 are expected. The comparison with
+    peers is dropped from the finding. Any other finding is returned unchanged.
     """
     is_about_count = finding.rule.name == rules.MISSING_DEVICE.name and "." not in finding.field
     if not removed_on_purpose or not is_about_count or not isinstance(finding.value, int):

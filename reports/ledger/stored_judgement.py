@@ -1,4 +1,4 @@
-"""A judgement as JSON. Only the release that wrote it reads it again."""
+"""Store an audit's result (a "judgement") as JSON. Only the release that wrote it reads it again."""
 
 import json
 from collections import defaultdict
@@ -59,7 +59,10 @@ class StoredJudgement:
         self.hosts = set(self._document["hosts"])
 
     def of_hosts(self, hosts: Container[str]) -> Judgement:
-        """Rebuild the judgement. Findings, unchecked rules and rollout states are only of these hosts."""
+        """Rebuild the stored audit result.
+
+        Findings, unchecked rules and rollout states are only for `hosts`.
+        """
         document = self._document
         findings = [finding for finding in document["findings"] if finding["host"] in hosts]
         return Judgement(
@@ -85,13 +88,14 @@ class StoredJudgement:
         return {finding["host"] for finding in findings if finding["rule"][0] == rules.NOT_SEEN.name}
 
     def revised(self, hosts: Container[str], revision: Judgement) -> bytes:
-        """Return this judgement as JSON, with these hosts' findings and the time taken from `revision`."""
+        """Return the stored audit result as JSON, updated from a new audit (`revision`) of only `hosts`."""
         findings = [finding for finding in self._document["findings"] if finding["host"] not in hosts]
         findings += map(encoding.of_finding, revision.findings)
         return encoding.dumps(self._document | {"findings": findings, "newest": revision.newest}).encode()
 
 
 def _read_unchecked(document: Document, hosts: Container[str]) -> list[Unchecked]:
+    """Parse the stored list of rules that could not be checked, and keep the items of these hosts."""
     unchecked = []
     for unchecked_rules, names in document:
         for name in names:
@@ -107,6 +111,7 @@ def _read_split(document: Document) -> Split:
 
 
 def _read_rollout(document: Document, hosts: Container[str]) -> Progress:
+    """Parse a rollout's stored progress, and keep the states of only these hosts."""
     plan, by_host, is_declared = document
     progress = {
         name: HostProgress(State(state), upgraded=list(map(_read_upgraded, upgraded)))

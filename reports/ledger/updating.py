@@ -1,4 +1,4 @@
-"""The step after each run: judge the fleet, reconcile that with the ledger, and store both."""
+"""After each scan or ingest: audit ("judge") the fleet, and update the ledger (the history of findings)."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -40,12 +40,14 @@ class _Update(NamedTuple):
 
 
 def update(archive: Archive, fleet: Fleet | None = None, may_postpone: bool = False) -> None:
-    """Bring the ledger and the stored judgement up to date. `fleet` overrides the stored inventory.
+    """Audit the fleet, and store the result and the updated history of findings.
 
-    With `may_postpone`, a small run in a large fleet never judges all hosts. If that is needed, a later run
-    does it, and until then commands judge afresh.
+    `fleet` overrides the stored inventory. With `may_postpone`, a scan of a few hosts in a large fleet never
+    causes an audit of all hosts. If one is needed, a later run does it, and until then each command audits
+    the fleet itself.
 
-    The fleet is judged without the archive's lock. If the ledger has changed meanwhile, that is done again.
+    The audit runs without the archive's lock. If another process has stored an audit meanwhile, it is
+    repeated.
     """
     while True:
         with archive.transaction() as connection:
@@ -72,7 +74,11 @@ def update_after_upgrade(archive: Archive) -> None:
 
 
 def _prepare(connection: Connection, fleet: Fleet, may_postpone: bool) -> _Update | None:
-    """Return the update to store. Return None if all is up to date, or if the update is postponed."""
+    """Run the audit, and return what is to be stored. Only the scanned hosts are audited if that is enough.
+
+    Return None if the stored audit is up to date, or if `may_postpone` allows a slow full audit to be left
+    for later.
+    """
     present = Basis.of(connection, fleet)
     if basis.is_up_to_date(connection, present):
         return None
@@ -90,7 +96,10 @@ def _prepare(connection: Connection, fleet: Fleet, may_postpone: bool) -> _Updat
 
 
 def judge_present(connection: Connection, fleet: Fleet) -> Reconciled:
-    """Judge the whole fleet, and reconcile that with the ledger in memory."""
+    """Audit the whole fleet now. Return the result, with the history of findings before and after it.
+
+    Nothing is stored.
+    """
     state = fleet_state.load(connection, None, fleet)
     judgement = audit(state)
     changed = Circumstances()
@@ -106,7 +115,11 @@ def judge_present(connection: Connection, fleet: Fleet) -> Reconciled:
 def _revise(
     connection: Connection, fleet: Fleet, hosts: Collection[str], last_basis: Basis, present: Basis
 ) -> _Update | None:
-    """Judge only the hosts of a small run again. Return None if that run can have affected others."""
+    """Audit only the hosts that were just scanned, and return what is to be stored.
+
+    Return None if the whole fleet must be audited. `last_basis` and `present` describe the inputs of the
+    stored audit and the inputs now.
+    """
     last_id = last_basis.last_observation_id
     if not basis.is_up_to_date(connection, present._replace(last_observation_id=last_id)):
         return None
@@ -135,9 +148,9 @@ def _last_judged_id(connection: Connection) -> int:
 
 
 def _save(connection: Connection, result: _Update) -> None:
-    """Store the changed entries and the new judgement.
+    """Store a new audit result, and the findings and acknowledgements that it changed.
 
-    The first update of an archive also takes over what an older release had reported.
+    The first time, also import the record of what an older release of inv had already reported.
     """
     state, judgement, before, after = result.reconciled
     is_first = bookmarks.load(connection, bookmarks.LEDGER) is None

@@ -38,6 +38,7 @@ class Count(NamedTuple):
     tallies: list[Tally]
 
     def table(self) -> Table:
+        """Return a row for each combination of values, with how many have it and on which hosts."""
         rows: list[Row] = [
             {
                 **{field.name: plain(value) for field, value in zip(self.fields, values, strict=True)},
@@ -60,6 +61,7 @@ def fields_and_hosts(connection: Connection, words: Sequence[str]) -> tuple[list
     labels = field_names.known_labels(connection)
 
     def is_host(word: str) -> bool:
+        """Return whether a command-line word names hosts, and not a field or a label."""
         if fields.label_in(word, labels):
             return False
         if word in host_names:
@@ -146,7 +148,11 @@ def _with_close_values_merged(samples: Sequence[_Sample], asked: Sequence[Field]
 
 
 def _tallies(samples: Iterable[_Sample], down_hosts: set[str], counts_devices: bool) -> list[Tally]:
-    """Add up the samples that have the same values, and sort the commonest first."""
+    """Count the hosts or devices that have each combination of values, the commonest first.
+
+    Each sample has the values of one host or device. A host is marked as stale if a value is out of date, or
+    if it is in `down_hosts`.
+    """
     sample_hosts: dict[Values, list[str]] = defaultdict(list)
     stale_hosts: dict[Values, set[str]] = defaultdict(set)
     for host, values, is_stale in samples:
@@ -164,7 +170,12 @@ def _tallies(samples: Iterable[_Sample], down_hosts: set[str], counts_devices: b
 def _samples(
     host: str, known: KnownFacts, asked: Sequence[Field], kinds: Sequence[type[Record]], chosen: Where
 ) -> Iterator[_Sample]:
-    """Yield a sample for each device of a host. With several kinds, yield one for each combination."""
+    """Yield the values of the `asked` fields for each device of a host, to be counted.
+
+    `kinds` are the kinds of device that the fields belong to. With several kinds, such as GPUs and NICs,
+    yield each distinct combination. With none, yield the host's values once. `chosen` has the `--where`
+    conditions.
+    """
     host_fields = [field for field in asked if not field.holder.keys]
     choices = [[_cells(known, None, host_fields)]]
     for kind in kinds:

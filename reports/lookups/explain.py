@@ -49,9 +49,10 @@ class ParsedCapture(NamedTuple):
 def explain(
     connection: Connection, host: HostState, name: str, component: str | None
 ) -> tuple[Fact, list[Explanation]]:
-    """Return a field's declaration, and an explanation of its value on each record of a host.
+    """Do the work of `inv explain`: show the raw text on a host that the field `name` was read from.
 
-    With `component`, only the records at that address are explained.
+    Return the field's declaration, and an explanation for each device that has the field. With `component`,
+    only the device at that address is explained.
     """
     (name,) = field_names.check(connection, [name], host.seen.at)
     field = fields.find(name)
@@ -91,7 +92,10 @@ def _load(connection: Connection, host: HostState, at: datetime, track: str | No
 
 
 def _excerpts(fact: Fact, record: Record, parsed: ParsedCapture) -> Iterator[Excerpt]:
-    """Yield the parts of a capture that one value of a record is read from."""
+    """Yield the raw file contents that one field of one device was read from.
+
+    `fact` declares the field, with the paths to look in. `parsed` has the raw data that the host gave.
+    """
     placeholder_values = placeholders.of_record(record, parsed.sections, parsed.facts)
     as_captured = parsed.facts.get(record.ref, record)
 

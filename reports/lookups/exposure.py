@@ -89,9 +89,9 @@ def during(
 def _matching_spans(
     connection: Connection, tests: Sequence[Test], seen: Mapping[str, StoredObservation], asked_span: Span
 ) -> dict[str, list[Span]]:
-    """Return the spans in which each host passed the tests, if they reach into `asked_span`.
+    """Return, by host, the periods in which the `--where` conditions (`tests`) were true of it.
 
-    A span ends at the latest when its host is retired.
+    Only periods that overlap `asked_span` are returned. A period ends at the latest when its host is retired.
     """
     spans_by_id = Timeline(connection, None).matching(tests)
     retirements = observations.retired(connection)
@@ -137,9 +137,10 @@ def _gaps(
 
 
 def _gaps_of_host(read_times: list[datetime], failure_times: list[datetime], newest: datetime) -> list[Span]:
-    """Return the waits between a host's readings that are gaps. The times are in UTC, and have no zone.
+    """Return the periods in which a host was not read, though its usual scan schedule says it should be.
 
-    A long wait counts as a gap if the host has no schedule to explain it.
+    If the host has no regular schedule, every long period without a reading counts. The arguments are in UTC
+    without a time zone; `newest` is the time of the fleet's last scan.
     """
     attempt_times = sorted(read_times + failure_times)
     gaps = []

@@ -18,7 +18,7 @@ class Domain(NamedTuple):
 
 
 def of_hosts(connection: Connection, patterns: Sequence[str] | None, at: str | None) -> list[Domain]:
-    """Return the domains, in the order of their first hosts.
+    """Return the NVLink domains of the chosen hosts, in the order of their first hosts.
 
     A host belongs to the domain that most of its GPUs are in.
     """

@@ -1,4 +1,4 @@
-"""What came of each walk of one run."""
+"""The result of each `ibnetdiscover` listing (a "walk") of an InfiniBand fabric in one run."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ class Outcome(NamedTuple):
     cables: int
 
     def describe(self) -> str:
+        """Say how many switches and cables were found in the fabric, or why it could not be listed."""
         if self.failure:
             return f"{self.fabric}: {FABRIC.problem(self.failure)}"
         text = f"fabric {self.fabric}: {counted(self.switches, 'switch')}, {counted(self.cables, 'cable')}"
@@ -29,6 +30,7 @@ class Outcome(NamedTuple):
 
 
 def of_run(connection: Connection, scan_id: int) -> list[Outcome]:
+    """Return the result of each listing of a fabric that one scan or ingest stored."""
     outcomes = []
     for walk in fabrics.walks_of_run(connection, scan_id):
         layout = fabrics.layouts(connection, walk.observed_at).get(walk.fabric, Layout())

@@ -82,6 +82,7 @@ def _compute_fabric(walked: Sequence[Fabric], name: str | None) -> Fabric:
 
 
 def _most_adapters_of_a_host(fabric: Fabric) -> int:
+    """Return the greatest number of adapter cables that any one host has to this fabric."""
     counts: dict[str, int] = defaultdict(int)
     for cables in fabric.adapter_cables.values():
         for host in filter(None, map(fabric.host_of, cables)):
@@ -93,7 +94,10 @@ def _most_adapters_of_a_host(fabric: Fabric) -> int:
 def _leaves_by_walk(
     connection: Connection, fabric: Fabric, patterns: Sequence[str] | None, until: datetime | None
 ) -> Leaves:
-    """Return each host's leaves. If a host or its leaf is down, the last known leaves are returned."""
+    """Return the names of the leaf switches that each host is cabled to, according to `ibnetdiscover`.
+
+    If a host or its switch is down, the last known cabling is used.
+    """
     leaves: Leaves = defaultdict(set)
     for guid, cables in fabric.adapter_cables.items():
         for host in fabric.hosts_of(cables):
@@ -121,10 +125,10 @@ def _leaves_by_lldp(connection: Connection, patterns: Sequence[str] | None, at: 
 
 
 def _groups(leaves: Mapping[str, set[str]]) -> dict[frozenset[str], list[str]]:
-    """Group hosts by their leaves.
+    """Group the hosts that are cabled to the same leaf switches. `leaves` has each host's switches.
 
-    A host that lacks a cable, or has a stray one, joins a larger group if that has more than half of its
-    leaves.
+    A host with a missing or misplaced cable joins a larger group if that group uses more than half of the
+    host's switches.
     """
     by_leaves = defaultdict(list)
     for host in sorted(leaves, key=hostsets.natural_order):
@@ -165,7 +169,10 @@ def _unique_names(titles: Collection[str]) -> list[str]:
 
 
 def _hostlist(names: Iterable[str]) -> str:
-    """Fold names by the numbers at their ends. Slurm refuses a range that has text after it."""
+    """Return host names as a Slurm host list, such as "gpu[01-04]".
+
+    Only a number at the end of a name becomes a range, since Slurm refuses a range that has text after it.
+    """
     by_stem = defaultdict(set)
     for name in names:
         by_stem[name.rstrip("0123456789")].add(name)

@@ -42,7 +42,10 @@ class Summary(NamedTuple):
 
 
 def of_fabric(fabric: Fabric, findings: Sequence[Finding]) -> Summary:
-    """Return a fabric in brief: its counts, and its leaves by rail with their findings."""
+    """Summarise an InfiniBand fabric: its numbers of switches, adapters and cables, and its leaf switches.
+
+    The leaves come with their findings, and are grouped by rail: which adapter of each host they serve.
+    """
     present = [switch for switch in fabric.switches.values() if not switch.is_missing]
     leaf_count = sum(not leaf.is_missing for leaf in fabric.leaves)
     cables = [cable for cable in fabric.cables if not cable.is_missing]
@@ -59,7 +62,10 @@ def of_fabric(fabric: Fabric, findings: Sequence[Finding]) -> Summary:
 
 
 def _rails(fabric: Fabric, findings: Sequence[Finding]) -> list[Rail]:
-    """Group a fabric's leaves by the rail that they serve."""
+    """Group a fabric's leaf switches by rail, which is the adapter of each host that they serve.
+
+    Each leaf comes with its hosts and its findings. Leaves that serve no particular adapter come last.
+    """
     findings_by_switch = defaultdict(list)
     for finding in findings:
         cables = finding.place.cables if finding.place else ()

@@ -1,4 +1,4 @@
-"""The news. `mail` gathers all that is new since the last mail, and `present` all that is true now.
+"""The news: what the nightly mail and `inv status` report.
 
 Both give `News`, which `entries` puts into words.
 """
@@ -64,6 +64,7 @@ class News:
 
     @property
     def needs_attention(self) -> bool:
+        """Whether there is a problem for a person to look at, such as an outage or a finding."""
         is_incomplete = self.listing.judgement.feed_problems or self.doubtful_runs
         has_warning = any(map(_is_standing_warning, self.events))
         has_findings = self.findings or self.fabric
@@ -97,6 +98,7 @@ def events_of_interest(events: Sequence[Event], listing: Listing) -> list[Event]
     """Return the incidents on the listing's hosts that are neither waived nor acknowledged."""
 
     def is_waived(event: Event) -> bool:
+        """Return whether a waiver in the inventory covered an incident when it happened."""
         at = event.incident.last_at
         return any(
             waiver.covers(event.host, rules.INCIDENT, at, rules.INCIDENT, component=event.component)

@@ -1,4 +1,4 @@
-"""Give each finding the changes and incidents that it covers, so that one cause makes one entry."""
+"""Attach to each finding the changes and incidents that it explains, so that one fault is reported once."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from reports.ledger.rows import ListedFinding
 def attach(
     findings: Iterable[ListedFinding], changes: Iterable[HostChange], events: Iterable[Event]
 ) -> list[ListedFinding]:
-    """Return the findings, each with the changes and incidents of its host that it covers."""
+    """Return the findings, each with the changes and incidents of its host that belong to the same fault."""
     changes_by_host, events_by_host = defaultdict(list), defaultdict(list)
     for host_change in changes:
         changes_by_host[host_change.host].append(host_change)
@@ -71,6 +71,7 @@ def changes_without_acknowledged(changes: Iterable[HostChange], listing: Listing
     findings = _acknowledged_by_host(listing)
 
     def is_acknowledged(host_change: HostChange) -> bool:
+        """Return whether a change belongs to a finding that was acknowledged after the change was seen."""
         for finding, acknowledged_at in findings.get(host_change.host, ()):
             is_earlier = host_change.first_seen is not None and host_change.first_seen <= acknowledged_at
             if is_earlier and symptoms.covers_change(finding, host_change.change):
@@ -88,6 +89,7 @@ def events_without_acknowledged(events: Sequence[Event], listing: Listing) -> li
     findings = _acknowledged_by_host(listing)
 
     def is_acknowledged(event: Event) -> bool:
+        """Return whether an incident belongs to an acknowledged finding, and is no new critical error."""
         for finding, acknowledged_at in findings.get(event.host, ()):
             is_earlier = event.incident.at <= acknowledged_at
             is_same_fault = event.title in finding.aspects or event.incident.severity != CRITICAL
@@ -99,7 +101,7 @@ def events_without_acknowledged(events: Sequence[Event], listing: Listing) -> li
 
 
 def _acknowledged_by_host(listing: Listing) -> dict[str, list[tuple[ListedFinding, datetime]]]:
-    """Return each host's acknowledged findings, each with the time from which that holds."""
+    """Return each host's acknowledged findings, each with the time of its acknowledgement."""
     findings = defaultdict(list)
     for finding in listing.acknowledged:
         if finding.acknowledgement:

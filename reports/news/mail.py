@@ -59,7 +59,11 @@ class Receipt(NamedTuple):
 
 
 def gather(connection: Connection) -> tuple[News, Receipt]:
-    """Return the news up to the last `ledger.update`. What was stored after that is for the next mail."""
+    """Collect all that the next mail must report: new findings, repairs, outages, incidents and changes.
+
+    Also return a receipt, which `remember` stores once the mail is sent, so that nothing is reported twice.
+    Observations that came after the last stored audit are left for a later mail.
+    """
     listing = ledger.read_stored(connection, None, observations.fleet(connection))
     last_mail = bookmarks.load(connection, bookmarks.NEWS)
     start = last_mail or Bookmark(0, listing.now)
@@ -108,8 +112,8 @@ def gather(connection: Connection) -> tuple[News, Receipt]:
 def remember(connection: Connection, receipt: Receipt) -> None:
     """Record that a mail has been sent, so that the next mail does not repeat it.
 
-    Its ended findings and its walks are always marked as mailed. The bookmark and the announcements are left
-    alone if another collector has meanwhile mailed later observations.
+    The ended findings and the fabric changes in `receipt` are always marked as mailed. The rest is not stored
+    if another inv process has meanwhile sent a mail about later observations.
     """
     stored.mark_mailed(connection, receipt.ended_ids)
     fabrics.mark_mailed(connection, receipt.up_to_walk_id)
@@ -140,7 +144,11 @@ def _advanced_rollouts(listing: Listing, new_changes: Sequence[HostChange]) -> l
 def _ends(
     ended: Iterable[Entry], listing: Listing, announced: Announcements
 ) -> tuple[list[ListedFinding], list[ListedFinding]]:
-    """Return the findings whose repair is news, and those that were closed without one."""
+    """Sort the findings that have ended into two lists for the mail, and return both.
+
+    The first has the repairs to report. The second has the findings that ended without a repair, for example
+    because the inventory changed. `announced` has what earlier mails reported.
+    """
     cleared, closed = [], []
     for entry in ended:
         if not listing.includes(lifetimes.finding_of(entry)):
@@ -173,7 +181,11 @@ def _new_incidents(connection: Connection, listing: Listing, start: Bookmark, up
 def _outages(
     listing: Listing, announced: Announcements, start: Bookmark
 ) -> tuple[list[SourceStatus], list[Recovery], dict[Key, Announcement]]:
-    """Return the new outages, the recoveries, and the outages' announcements to store after this mail."""
+    """Compare the present outages with those that earlier mails reported (`announced`).
+
+    Return the new outages, the hosts, BMCs and fabrics that answer again, and the record of reported outages
+    to store after this mail. `start` marks where the last mail ended.
+    """
     listed_names = {*listing.fleet.hosts, *listing.fleet.fabrics}
     new_outages, known = [], {}
     for status in listing.outages:
@@ -198,10 +210,10 @@ def _outages(
 def _absences(
     connection: Connection, listing: Listing, announced: Announcements, start: Bookmark
 ) -> tuple[dict[str, list[HostChange]], dict[Key, Announcement]]:
-    """Follow the waivers of whole hosts from one mail to the next.
+    """Find what changed on hosts while they were away, that is, while a waiver covered the whole host.
 
-    Return, by host, the changes that were waived on each host whose waiver has ended. Also return an
-    announcement for each host that is still waived, which stores since when.
+    Return those changes for each host whose waiver has ended since the last mail. Also return a record for
+    each host that is still away, which stores since when, for a later mail.
     """
     last_mail_at = start.set_at if start.observation_id else FIRST_RUN
     known = {}

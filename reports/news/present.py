@@ -1,4 +1,4 @@
-"""All that holds at present, or held at a time, for `inv status`."""
+"""Collect the problems and recent changes that `inv status` shows, for now or for a past time."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -61,7 +61,10 @@ def recent_incidents(connection: Connection, listing: Listing) -> list[events.Ev
 
 
 def _known_before(routine: Routine, at: datetime) -> Announcements:
-    """Return announcements for the waves that began before a time, and for all switched settings."""
+    """Return "already reported" records, so that `inv status` treats older routine changes as the mail does.
+
+    They are for the upgrades that began to spread before `at`, and for all settings that jobs keep switching.
+    """
     keys = [routine_changes.wave_key(wave) for wave in routine.waves if wave.started_at <= at]
     keys += [routine_changes.switching_key(*setting) for setting in routine.switched]
     return dict.fromkeys(keys, routine_changes.ANNOUNCED)

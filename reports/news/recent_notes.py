@@ -1,4 +1,4 @@
-"""The notes that are still worth repeating beside a host's news."""
+"""Choose which of the users' notes on a host are still worth showing in the mail and `inv status`."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -41,9 +41,10 @@ def _troubles(connection: Connection, listing: Listing, hosts: Collection[str]) 
 
 
 def _is_settled(connection: Connection, note: Note, troubles: list[Trouble]) -> bool:
-    """Return whether a host had trouble when a note was written on it, and all of that has ended.
+    """Return whether a user's note is out of date, because the problems that it was about are over.
 
-    People often write a note before the next scan sees the fault, so what that scan found counts too.
+    These are the findings and outages (`troubles`) that the host had when the note was written. People often
+    write a note before the next scan sees the fault, so what that scan found counts too.
     """
     if note.host is None or not troubles:
         return False  # A note on a part stays of interest, as part of its history.

@@ -1,4 +1,4 @@
-"""Parts that are back in the fleet, or in another host, and the past that they bring."""
+"""Find newly installed parts that inv has seen before, with their earlier incidents and notes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -39,7 +39,10 @@ class Return(NamedTuple):
 
 
 def among(connection: Connection, changes: Sequence[HostChange]) -> list[Return]:
-    """Return the known parts that these changes put into hosts, each with its earlier incidents and notes."""
+    """Return the parts that these changes put into hosts and that inv has seen before, in any host.
+
+    Each comes with its earlier incidents, and the users' notes on it.
+    """
     arrivals = [(host, arrival) for host, arrival in parts.arrivals(connection, changes) if arrival.earlier]
     if not arrivals:
         return []

@@ -42,9 +42,11 @@ def switching_key(host: str, name: str) -> Key:
 def separate(
     changes: Iterable[HostChange], routine: Routine, announced: Announcements
 ) -> tuple[list[HostChange], RoutineNews]:
-    """Return the changes that are news, and what there is to say of the routine ones.
+    """Separate the changes that the mail must report from the routine ones, and return both.
 
-    A wave's first steps are news, and announce it. The steps in later mails are routine.
+    Routine are the settings that jobs keep switching, and the later steps of a wave: an upgrade, such as to a
+    new kernel, that spreads from host to host. A wave's first steps are reported. `announced` has what
+    earlier mails reported. The second result also says which waves have begun or ended.
     """
     news, result = [], RoutineNews()
     changes_of_new_waves = defaultdict(list)

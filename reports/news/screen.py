@@ -1,4 +1,4 @@
-"""Make any amount of news fit one screen."""
+"""Shorten the mail or `inv status` to one screen, by joining its lines ("entries")."""
 
 import shlex
 from collections import defaultdict

@@ -57,7 +57,11 @@ def never_scanned(listing: Listing) -> set[str]:
 
 
 def lines(listing: Listing, incidents: Sequence[Event]) -> Iterator[tuple[str, Line]]:
-    """Yield each line with its host. A host's lines come in the order of the sections."""
+    """Yield (host, line) for everything that is wrong with each host.
+
+    A host's lines come in this order: failed scans, open findings, acknowledged ones, waived ones, unfinished
+    rollouts, and incidents.
+    """
     yield from attempts(listing)
     for finding in listing.findings:
         line = _of_finding(Section.FINDING, finding, listing)
@@ -75,7 +79,10 @@ def lines(listing: Listing, incidents: Sequence[Event]) -> Iterator[tuple[str, L
 
 
 def of_host(connection: Connection, host: str, at: str | None, fleet: Fleet | None) -> list[Line] | None:
-    """Return one host's lines, or None if it is retired. Incidents that a finding covers are left out."""
+    """Return the lines on one host's health for `inv show`, or None if the host is retired.
+
+    An incident is left out if a finding already reports it.
+    """
     if host in observations.retired(connection, when.until(at, connection)):
         return None
     listing = ledger.read(connection, ledger.Request([host], at, fleet=fleet))
@@ -106,6 +113,7 @@ def attempts(listing: Listing) -> Iterator[tuple[str, Line]]:
 
 
 def _of_failure(status: SourceStatus) -> Line:
+    """Return the line for a host or BMC that could not be read: why, when it was last seen, and advice."""
     text = "; ".join(filter(None, (status.detail, status.drain_reason)))
     last_seen = "never seen" if status.channel is HOST else ""
     if status.last_seen:
@@ -116,9 +124,9 @@ def _of_failure(status: SourceStatus) -> Line:
 
 
 def _with_waiver(line: Line, host: str, listing: Listing) -> Line:
-    """Return the line of a failed attempt.
+    """Return `line`, which says that a host was not read, adjusted if a waiver covers the whole host.
 
-    If the whole host is waived, give the waiver in place of advice.
+    The line then gives the waiver's reason in place of advice, and no longer counts as an outage.
     """
     waiver = listing.fleet.waiver(host, None, listing.now)
     return line._replace(severity=UNREAD, excuse=_excuse([waiver]), advice="") if waiver else line
@@ -131,6 +139,7 @@ def waiver_of(finding: Finding, listing: Listing) -> str:
 
 
 def _excuse(covering: Iterable[Waiver]) -> str:
+    """Return text such as "waived: away for repair", with the reason and the end date of each waiver."""
     reasons = [
         f"{waiver.reason}, until {waiver.until}" if waiver.until else waiver.reason for waiver in covering
     ]
@@ -138,6 +147,7 @@ def _excuse(covering: Iterable[Waiver]) -> str:
 
 
 def _of_finding(section: Section, finding: ListedFinding, listing: Listing) -> Line:
+    """Return the line that shows one finding: its rule, its text, its severity and how long it is open."""
     ((folded,),) = summary.by_rule([finding]).values()
     rule = finding.rule
     needs_field = folded.field != rule.name and not folded.is_sentence

@@ -1,4 +1,4 @@
-"""The life of a host, and the life of a part: its stays, firmware, error counts, incidents and notes."""
+"""The history of a host or of one part. A part's "stay" is a period that it spent in one slot."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -31,6 +31,7 @@ class HostLife(NamedTuple):
     notes: list[Note]
 
     def document(self) -> dict[str, object]:
+        """Return the host's changes, outages, new parts, incidents and notes for JSON output."""
         return vars(self.history) | {
             "changes": changes.table(self.history.changes).rows,
             "outages": list(map(vars, self.history.outages)),
@@ -119,7 +120,10 @@ class Life:
     timeline: list[Moment]
 
     def table(self) -> Table:
-        """Return a row for each stay, and then one for each moment that is not a stay's start or end."""
+        """Return a part's history as a table: first the periods that it spent in each slot, then the events.
+
+        The events are its firmware and health changes, errors, incidents and notes.
+        """
         columns = [*parts.STAY_COLUMNS, "kind", "detail"]
         rows = [stay | {"kind": "stay", "detail": None} for stay in self.stays]
         for at, host, component, kind, text in self.timeline:
@@ -162,7 +166,11 @@ def _is_in_stay(later_starts: Sequence[datetime], number: int, at: datetime) -> 
 
 
 def of_part(connection: Connection, serial: str, everything: bool = False) -> Life:
-    """Return the life of the part with an id. `everything` adds the incidents that need no action."""
+    """Return the history of the part with this serial number or other id.
+
+    That has the slots that it was in, its firmware, errors, incidents and notes. `everything` adds the
+    incidents that need no action.
+    """
     part = parts.find(connection, serial)
     stays = parts.stays(connection, part.versions)
     part_notes = notes.of_part(connection, part)
@@ -184,7 +192,10 @@ def of_part(connection: Connection, serial: str, everything: bool = False) -> Li
 
 
 def _as_logged(part_events: Sequence[Event]) -> list[Row]:
-    """Return the stays of a part that was never probed, from the incidents that name it."""
+    """Return a row for each host and slot where a part was, going only by kernel log messages.
+
+    This is for a part that no scan has seen, but whose id is in logged incidents.
+    """
     rows: dict[object, Row] = {}
     for event in part_events:
         first: Row = {"host": event.host, "component": event.component, "first_seen": event.incident.at}
@@ -198,7 +209,10 @@ def _incident(event: Event) -> str:
 
 
 def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
-    """Yield the moments of one stay: the arrival, each change of firmware or health, and the departure."""
+    """Yield the timeline events of a part's time in one slot.
+
+    These are its arrival, each change of its firmware, health or error counts, and its removal.
+    """
     host, first, start, _ = stay.versions[0]
     end = stay.versions[-1].valid_to
     host_and_component = host, first.ref.component or None
@@ -210,7 +224,7 @@ def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
     }
     if versions:
         yield Moment(start, *host_and_component, "firmware", ", ".join(map(" ".join, versions.items())))
-    for record_versions in [stay.versions, *_versions_of_pieces(connection, stay)]:
+    for record_versions in [stay.versions, *_versions_of_child_records(connection, stay)]:
         for name in record_versions[0].record.stored():
             for at, kind, text in _steps(record_versions, name):
                 yield Moment(max(at, start), *host_and_component, kind, text)
@@ -218,8 +232,11 @@ def _of_stay(connection: Connection, stay: parts.Stay) -> Iterator[Moment]:
         yield Moment(end, *host_and_component, "left", f"last seen there on {when.local(last_seen)}")
 
 
-def _versions_of_pieces(connection: Connection, stay: parts.Stay) -> list[list[Version]]:
-    """Return the versions, during a stay, of each record that belongs to the part, such as a port."""
+def _versions_of_child_records(connection: Connection, stay: parts.Stay) -> list[list[Version]]:
+    """Return the history of the records that belong to a part, such as a NIC's ports, during its stay.
+
+    There is one list for each record, with its successive versions.
+    """
     host, first, start, _ = stay.versions[0]
     end = stay.versions[-1].valid_to
     versions_by_record = defaultdict(list)
@@ -231,7 +248,10 @@ def _versions_of_pieces(connection: Connection, stay: parts.Stay) -> list[list[V
 
 
 def _moment_kind(fact: Fact) -> str | None:
-    """Return the kind of moment that a change of this field is, or None if the timeline omits it."""
+    """Return how a change of this field is labelled in a part's timeline, or None if it is not shown.
+
+    The label is "errors", "firmware" or "health".
+    """
     if fact.counter:
         return "errors"
     if fact.rank is Rank.FIRMWARE:
@@ -241,9 +261,10 @@ def _moment_kind(fact: Fact) -> str | None:
 
 
 def _steps(versions: Sequence[Version], name: str) -> Iterator[tuple[datetime, str, str]]:
-    """Yield the time, the kind and the text of each change of one attribute.
+    """Yield (time, label, text) for each change of the attribute `name` in a record's successive versions.
 
-    If the part already had errors or a raised flag when it arrived, that is the first step.
+    If the part already had errors or a fault flag when it arrived, that is yielded first. An error counter
+    that changed many times is summed up in one item.
     """
     record: Record = versions[0].record
     fact, field = record.fact_of(name), record.field_name(name)

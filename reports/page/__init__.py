@@ -129,6 +129,7 @@ def _last_day(fold: Fold) -> str:
 
 
 def _hosts_by_state(states: dict[str, str]) -> dict[str, list[str]]:
+    """Group hosts by their state, such as "critical" or "fine", for the legend of the grid."""
     hosts: dict[str, list[str]] = {state: [] for state in STATES}
     for host, state in states.items():
         hosts[state].append(host)
@@ -140,7 +141,7 @@ def _states(names: Sequence[str], lines: dict[str, list[Line]]) -> dict[str, str
 
 
 def _state(lines: Sequence[Line]) -> str:
-    """Return the worst state that a host's lines show."""
+    """Return a host's worst state, such as "critical" or "down", from the lines that describe its health."""
     shown = {"fine"}
     for line in lines:
         # A host whose BMC is down still runs jobs.
@@ -152,6 +153,7 @@ def _state(lines: Sequence[Line]) -> str:
 
 
 def _leaf_state(leaf: network_summary.Leaf) -> str:
+    """Return the worst state of a leaf switch, such as "critical" or "fine", for the page's grid."""
     shown = {"fine", *(finding.rule.severity for finding in leaf.findings)}
     if leaf.switch.is_missing:
         shown.add("unread")

@@ -46,6 +46,7 @@ def headline(listing: Listing, incidents: Sequence[Event]) -> str:
 
 
 def _counts_of_trouble(listing: Listing) -> Iterator[str]:
+    """Yield the phrases of the page's headline, such as "2 hosts down" and "3 findings"."""
     down = Counter(status.channel for status in listing.outages)
     for channel in CHANNELS.values():
         if down[channel]:
@@ -57,7 +58,10 @@ def _counts_of_trouble(listing: Listing) -> Iterator[str]:
 
 
 def of_attempts(listing: Listing, are_waived: bool) -> list[Block]:
-    """Return the blocks of the hosts and BMCs that were not read: those that are waived, or the others."""
+    """Return the page's blocks that list the hosts and BMCs which could not be read.
+
+    If `are_waived` is true, only those that a waiver covers are listed. Otherwise only the others are.
+    """
     hosts_by_line: dict[Line, list[str]] = defaultdict(list)
     for host, line in health.attempts(listing):
         if bool(line.excuse) == are_waived:
@@ -98,6 +102,7 @@ def of_open_findings(listing: Listing) -> list[Block]:
 
 
 def of_acknowledged(listing: Listing) -> list[Block]:
+    """Return the page's blocks of acknowledged findings, one for each rule."""
     advice = "`inv ack` lists them, and `inv ack --remove ID` removes one."
     return of_findings(
         [*listing.acknowledged, *listing.acknowledged_fabric], listing, advice, wording.acknowledgement
@@ -105,6 +110,7 @@ def of_acknowledged(listing: Listing) -> list[Block]:
 
 
 def of_waived(listing: Listing) -> list[Block]:
+    """Return the page's blocks of the unread hosts and the findings that waivers cover, with the reasons."""
     by_reason = defaultdict(list)
     for finding in listing.waived:
         by_reason[health.waiver_of(finding, listing)].append(finding)

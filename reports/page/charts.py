@@ -91,7 +91,10 @@ def _add_version(
     until: datetime | None,
     count: int,
 ) -> None:
-    """Record that `count` devices or hosts had a version from one time until another."""
+    """Add to a chart's data that `count` devices or hosts had a version from `begin` until `until`.
+
+    `deltas` has, for each version, by how much its count changes at each of the chart's `times`.
+    """
     if version is None:
         return
     if version not in deltas:
@@ -101,7 +104,10 @@ def _add_version(
 
 
 def _chart(title: str, unit: str, deltas: Deltas, days: tuple[str, str]) -> Chart:
-    """Return a chart with one band on top of the other."""
+    """Return a stacked area chart with a band for each version, which shows its count over time.
+
+    `deltas` has, for each version, by how much its count changes at each time step.
+    """
     counts_by_label = _counts_of_bands(deltas)
     most = max(_totals(counts_by_label.values()), default=0)
     bands = []
@@ -143,7 +149,10 @@ def _totals(all_counts: Iterable[list[int]]) -> list[int]:
 
 
 def _corners(levels: list[int], most: int) -> list[str]:
-    """Return the SVG points at both ends of each run of equal levels."""
+    """Return the SVG points of a stepped line that has the height `levels[i]` at time step i.
+
+    `most` is the level at the top of the chart. Only the corners of the line get points.
+    """
     corners = []
     for step, level in enumerate(levels):
         for neighbour, x in ((step - 1, step), (step + 1, step + 1)):

@@ -1,4 +1,4 @@
-"""Every host's facts, encoded by field. Each distinct value is stored once, which keeps the page small."""
+"""Encode the hosts' values for the HTML report, by field. Each distinct value is stored only once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,10 @@ def encode(hosts: Sequence[str], state: FleetState) -> list[Column]:
 
 
 def _columns_of_subject(members: Sequence[HostRecords | None], subject: type[Record]) -> Iterator[Column]:
-    """Yield a column for each field of a subject that is known on any host."""
+    """Yield a column for each field of one kind of record, such as GPUs, that has a value on any host.
+
+    `members` has each host's records, or None for a host that was never read.
+    """
     if subject.open_prefix:
         values_by_field = _open_set(members, subject)
         table = SUBJECTS_BY_NAME[subject.belongs_to].table if subject.belongs_to else subject.table
@@ -91,7 +94,11 @@ def _status(hosts: Sequence[str], state: FleetState) -> dict[str, list[tuple[Val
 
 
 def _declared(members: Sequence[HostRecords | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
-    """Return the name of each declared field of a subject, with its values on all hosts."""
+    """Return (field name, values on all hosts) for each field of one kind of record, such as GPUs.
+
+    Fields that are only minor details are left out. `members` has each host's records, or None for a host
+    that was never read.
+    """
     attributes = [name for name in subject.stored() if not subject.declared()[name].detail]
     read_all = attrgetter(*attributes)
     no_records = [()] * len(attributes)
@@ -104,9 +111,10 @@ def _declared(members: Sequence[HostRecords | None], subject: type[Record]) -> I
 
 
 def _open_set(members: Sequence[HostRecords | None], subject: type[Record]) -> Iterator[tuple[str, Values]]:
-    """Yield each name that any host has in an open set, with its values on all hosts.
+    """Yield (field name, values on all hosts) for fields whose names come from the hosts, such as packages.
 
-    Hosts that are set up alike share their records, so only one example of each setup is looked at.
+    For example, `package.rocm` is yielded if any host has that package. Hosts that are set up alike share
+    their records, so only one example of each setup is looked at.
     """
     holder = fields.find(f"{subject.open_prefix}.*").holder
     setups = [member and _setup(member, subject, holder) for member in members]

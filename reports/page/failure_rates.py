@@ -54,7 +54,7 @@ class Section:
 def of_fleet(
     connection: Connection, hosts: Sequence[str] | None, end: datetime, fleet: Fleet | None
 ) -> Section:
-    """Return the section for the year up to `end`."""
+    """Return the page's section on failure rates and availability, for the year up to `end`."""
     year = reliability.gather(connection, hosts, (end - SPAN, end), fleet)
     rates = year.rates(Grouping())
     charts = [_chart("By type of part", [(phrases.noun(rate.type), rate) for rate in rates])]
@@ -89,7 +89,10 @@ def _varied_labels(connection: Connection, end: datetime) -> list[str]:
 
 
 def _chart(title: str, labelled_rates: Sequence[tuple[str, Rate]]) -> Chart:
-    """Return a chart with a bar for each of the first rates that have an interval."""
+    """Return a bar chart of failure rates, each with its confidence interval.
+
+    Rates without enough data are skipped, and at most `MAX_BARS` are shown.
+    """
     measured = [(label, rate) for label, rate in labelled_rates if rate.high]
     shown = measured[:MAX_BARS]
     # A group with few parts and no failure has a vast interval, which must not flatten all the others.
@@ -100,6 +103,8 @@ def _chart(title: str, labelled_rates: Sequence[tuple[str, Rate]]) -> Chart:
 
 
 def _bar(label: str, rate: Rate, scale: float) -> Bar:
+    """Return one bar of a chart of failure rates. `scale` is the rate at the chart's right edge."""
+
     def percent(value: float | None) -> float:
         return min(100, 100 * (value or 0) / scale)
 

@@ -15,7 +15,10 @@ _OF_LINK = attrgetter("source", "target", "type", "weight", "count")
 
 
 def distinct(members: Iterable[HostRecords]) -> tuple[list[str], dict[str, int]]:
-    """Return the distinct pictures, and for each host the index of its picture."""
+    """Draw each host's GPU topology as SVG, with one picture for all hosts that are wired alike.
+
+    Return the pictures, and the index of each host's picture. Hosts without GPUs are left out.
+    """
     pictures: dict[str, int] = {}
     indexes: dict[object, int] = {}
     of_host = {}
@@ -43,7 +46,11 @@ def _wiring(member: HostRecords) -> object:
 
 
 def _anonymous(layout: Topology) -> Topology:
-    """Replace the hive ids, which are unique to each host, and the NIC names, which a reboot may change."""
+    """Return a host's topology with generic names, so that hosts wired alike get the same picture.
+
+    The ids of XGMI hives (groups of linked GPUs) become 1, 2 and so on. NIC names, which a reboot may change,
+    become PCI addresses.
+    """
     hives = {hive: str(number) for number, hive in enumerate(layout.hives(), 1)}
     nic_labels = {nic.name: f"NIC {(nic.pci_address or '').partition(':')[2]}" for nic in layout.nics}
     gpus = [

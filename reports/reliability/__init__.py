@@ -92,7 +92,7 @@ class Reliability:
         return (min(first for first, _ in spans), max(last for _, last in spans)) if spans else None
 
     def rates(self, grouping: Grouping) -> list[Rate]:
-        """Return a row for each type of part and each group."""
+        """Return the failure rate of each type of part, such as GPUs, in each group, such as each rack."""
         days = self.service.part_days(grouping)
         failures_by_row = defaultdict(list)
         for failure in self.failures:
@@ -111,7 +111,10 @@ class Reliability:
         return rates
 
     def availability(self, grouping: Grouping) -> list[Availability]:
-        """Return a row for each group of hosts. A host counts for the group that it was in at the end."""
+        """Return, for each group of hosts, on what share of nights they answered, and their outages.
+
+        A host counts for the group that it was in at the end of the period.
+        """
         host_grouping = Grouping() if grouping.subject else grouping
         groups = {
             host: host_grouping.at(host_id, None, self.span[1]) for host, host_id in self.host_ids.items()
@@ -201,6 +204,10 @@ def gather(
 def _rate(
     part_type: str, group: Group, days: float, group_failures: Sequence[Failure], replaced: int
 ) -> Rate:
+    """Return the yearly failure rate of one type of part in one group, with its 95% confidence interval.
+
+    `days` is the time in service, added up over all the parts.
+    """
     repair_days = _median_days(
         (failure.start, failure.end) for failure in group_failures if failure.is_repaired
     )
@@ -217,7 +224,10 @@ def _annual_interval(count: int, days: float) -> tuple[float, float]:
 
 
 def _with_verdicts(rates: Sequence[Rate]) -> list[Rate]:
-    """Mark the groups of one type whose interval lies above that of all the others together."""
+    """Return the failure rates, with `worse` set for each group that fails clearly more often than the rest.
+
+    That is so if its whole confidence interval lies above the interval of all other groups together.
+    """
     total_failures, total_days = sum(rate.failures for rate in rates), sum(rate.part_days for rate in rates)
     marked = []
     for rate in rates:

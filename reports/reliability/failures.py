@@ -92,6 +92,7 @@ class _Parts:
     """The parts that some hosts have had, by host and place."""
 
     def __init__(self, connection: Connection, host_ids: Mapping[str, int], until: datetime) -> None:
+        """Load which parts these hosts have had in each slot, up to the time `until`."""
         names = {host_id: host for host, host_id in host_ids.items()}
         self._stays: dict[Place, list[Stay]] = defaultdict(list)
         for subject in DEVICE_SUBJECTS:
@@ -99,9 +100,9 @@ class _Parts:
                 self._stays[Place(names[stay.host_id], subject.subject, stay.component or "")].append(stay)
 
     def place(self, host: str, component: str) -> Place:
-        """Return what a failure of a component counts against: a part of some type, or the host itself.
+        """Return the part to blame for a failure at a PCI address or slot (`component`) of a host.
 
-        `component` is a PCI address or a slot. If the host has never had a part there, the host is blamed.
+        If the host has never had a part there, the host itself is blamed.
         """
         for subject in DEVICE_SUBJECTS:
             place = Place(host, subject.subject, card_of(subject.subject, component))
@@ -117,7 +118,7 @@ class _Parts:
 
 
 def _place_of(entry: Entry, parts: _Parts) -> Place:
-    """Return the part that a ledger entry counts as a failure of, or else the host itself."""
+    """Return the part to blame for a critical finding, such as one GPU, or else the host as a whole."""
     host, _, field, component, _ = entry.key
     if field == rules.INCIDENT:
         return parts.place(host, component)
@@ -132,10 +133,10 @@ def _place_of(entry: Entry, parts: _Parts) -> Place:
 
 
 def _add_finding(failures: list[Failure], place: Place, entry: Entry) -> None:
-    """Add a ledger entry to a part's failures, which are in order of time.
+    """Add a critical finding (`entry`) to the list of one part's failures, which is in order of time.
 
-    It extends the last failure if that had not ended when the entry opened. Otherwise it starts a new
-    failure.
+    If the part's last failure had not ended when the finding opened, the finding is part of that failure.
+    Otherwise it starts a new one.
     """
     cause = entry.key.aspect if entry.key.field == rules.INCIDENT else entry.key.rule
     end, is_repaired = entry.cleared_at or OPEN, entry.ended_by is Ending.REPAIR
@@ -149,6 +150,10 @@ def _add_finding(failures: list[Failure], place: Place, entry: Entry) -> None:
 
 
 def _by_place_and_boot(critical_events: Iterable[Event]) -> Iterator[tuple[Place, list[Event]]]:
+    """Group incidents by the part that they happened on and by boot, and yield (part, incidents).
+
+    An incident on no known device counts against its host.
+    """
     grouped = defaultdict(list)
     for event in critical_events:
         place = Place(event.host, HOST, "")

@@ -35,6 +35,7 @@ class Grouping:
 
 class FieldGrouping(Grouping):
     def __init__(self, connection: Connection, name: str, until: datetime) -> None:
+        """Load the history of the field or label `name`, whose values are the groups, such as GPU models."""
         field = _find(connection, name, until)
         self.field = field.name
         if issubclass(field.holder, Device):
@@ -61,6 +62,7 @@ class FieldGrouping(Grouping):
         yield group, (start, end)
 
     def at(self, host_id: int, component: str | None, time: datetime) -> Group:
+        """Return the group (the field's value) of a host or part at a time, or "unknown"."""
         group = UNKNOWN
         for (begins_at, _), value in self._of_place(host_id, component):
             if begins_at <= time:

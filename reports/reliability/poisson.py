@@ -18,7 +18,7 @@ def interval(count: int) -> tuple[float, float]:
 
 
 def _mean_with(count: int, chance: float) -> float:
-    """Return the mean at which a count of at most `count` has this chance."""
+    """Find by bisection the Poisson mean at which P(X <= count) equals `chance`."""
     spread = 5 * math.sqrt(count + 1) + 5
     low, high = max(0.0, count - spread), count + spread
     for _ in range(_BISECTIONS):
@@ -31,6 +31,7 @@ def _mean_with(count: int, chance: float) -> float:
 
 
 def _chance_of_at_most(count: int, mean: float) -> float:
+    """Return P(X <= count) for a Poisson distribution with this mean."""
     total = 0.0
     for number in range(count, -1, -1):
         term = math.exp(number * math.log(mean) - mean - math.lgamma(number + 1))

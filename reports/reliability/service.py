@@ -46,7 +46,10 @@ class Service:
         return self._counted_stays[subject]
 
     def part_days(self, grouping: Grouping) -> dict[tuple[str, Group], float]:
-        """Return the days from the first to the last observation of each part, by type and group."""
+        """Return the total days in service, by type of part and group, to divide failure counts by.
+
+        Each part counts from its first observation to its last.
+        """
         days: dict[tuple[str, Group], float] = defaultdict(float)
         if grouping.subject is None:
             for host_id, span in self.observed(None).items():
@@ -59,7 +62,11 @@ class Service:
         return days
 
     def _observed_stays(self, subject: type[Device], is_by_part: bool) -> Iterator[tuple[Stay, Span]]:
-        """Yield the stays of a subject, each with its first and last observation within the span."""
+        """Yield each period that a part of one kind spent in a slot, with the time in it that scans observed.
+
+        Unless `is_by_part` is set, a host's parts with the same period come as one item with a count, which
+        is faster.
+        """
         observed = self.observed(track_of(subject.subject))
         if not observed:
             return
@@ -77,9 +84,10 @@ class Service:
 
 
 def card_of(subject: str, component: str) -> str:
-    """Return the component that stands for a whole part.
+    """Return the address under which a device counts as one physical part.
 
-    All PCI functions of an adapter are one part, which has the address of function 0.
+    All PCI functions of a network adapter are one part, which has the address of function 0. For other kinds
+    of device (`subject`), the address is returned unchanged.
     """
     address, dot, _ = component.rpartition(".")
     return f"{address}.0" if subject == Nic.subject and dot and ":" in address else component

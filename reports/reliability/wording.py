@@ -23,6 +23,7 @@ def days(length: float | None) -> str:
 
 
 def availability(row: Availability) -> str:
+    """Describe availability, such as "hosts answered on 98 of 100 nights (98.00%); 1 outage"."""
     text = f"hosts answered on {row.answered:,} of {row.nights:,} nights"
     # The share is rounded down, so that it is 100% only if no night was missed.
     text += f" ({row.answered * 10_000 // row.nights / 100:.2f}%); {counted(row.outages, 'outage')}"

@@ -20,7 +20,10 @@ def of_bmcs(connection: Connection, at: datetime | None = None) -> dict[str, Sto
 
 
 def failed_for(connection: Connection, wanted: Iterable[type[Record]], at: datetime | None) -> set[str]:
-    """Return the hosts on which the last attempt to read one of these subjects failed."""
+    """Return the hosts on which the last attempt to read these kinds of record failed.
+
+    Each kind is read from the host itself, from its BMC or from its scheduler.
+    """
     failed: set[str] = set()
     for track in {sources.track_of(subject.subject) for subject in wanted if subject is not Label}:
         if track:
@@ -32,7 +35,10 @@ def failed_for(connection: Connection, wanted: Iterable[type[Record]], at: datet
 
 
 def stale_since(connection: Connection, subject: type[Record], at: datetime | None) -> dict[str, datetime]:
-    """Return when a subject was last read, for each host on which its source has stopped answering."""
+    """Return, by host, when one kind of record was last read, if the attempts to read it now fail.
+
+    For example, for power supplies it returns the hosts whose BMC has stopped answering.
+    """
     down = failed_for(connection, [subject], at)
     if not down:
         return {}

@@ -1,4 +1,4 @@
-"""What is known of the fabrics, with each adapter joined to its host."""
+"""The InfiniBand fabrics as `ibnetdiscover` listed ("walked") them, with the host of each adapter."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -89,9 +89,9 @@ def load(connection: Connection, until: datetime | None) -> list[Fabric]:
 def add_switches(
     connection: Connection, hosts: Iterable[KnownFacts], until: datetime | None, named_at: datetime | None
 ) -> None:
-    """Give the hosts' InfiniBand ports the switches that walks had found them on by `until`.
+    """Set `switch` and `switch_port` on these hosts' InfiniBand ports, from the cabling known at `until`.
 
-    Switches have the names that they had at `named_at`, or with None their latest ones.
+    Switches get the names that they had at `named_at`, or their latest names if that is None.
     """
     if not stored.last_id(connection):
         return

@@ -32,7 +32,10 @@ def check(connection: Connection, patterns: Iterable[str], until: datetime | Non
 def _check_open_name(
     connection: Connection, subject: type[Record], pattern: str, label_names: Callable[[], set[str]]
 ) -> None:
-    """Raise an error if a pattern matches none of the names that the archive has in an open set."""
+    """Raise an error if a pattern such as `package.roc*` matches no name that the archive has.
+
+    This is for fields whose names come from hosts or the inventory, such as packages and labels.
+    """
     if subject is Label:
         stored_names: Collection[str] = label_names()
         hint = "labels come from the inventory"

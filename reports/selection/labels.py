@@ -25,7 +25,10 @@ def at(connection: Connection, until: datetime | None = None) -> Labels:
 
 
 def _of_term(connection: Connection, term: Term) -> Labels:
-    """Return the labels of every host in one inventory, under the host's present name."""
+    """Return every host's labels in one stored version of the inventory, by the host's present name.
+
+    `term` is a period in which that version was in use.
+    """
     fleet, renamed = inventories.load(connection, term.inventory_id), former_names.present(connection)
     listed = {host: fleet.labels.get(host, {}) for host in fleet.hosts}
     return {
@@ -50,7 +53,11 @@ def add_to(known: Mapping[str, KnownFacts], labels: Labels) -> dict[str, KnownFa
 
 
 def spans(connection: Connection, name: str, hosts: Iterable[str]) -> Iterator[tuple[str, Value, Span]]:
-    """Yield each host with the value that a label had in each inventory, and the span of that inventory."""
+    """Yield the history of the label `name` on these hosts, as (host, value, period).
+
+    There is one item for each host and each stored version of the inventory. The value is ABSENT if the label
+    was not set.
+    """
     terms, hosts = inventories.terms(connection), list(hosts)
     bounds = [EVER, *(term.first for term in terms[1:]), OPEN]
     for term, span in zip(terms, pairwise(bounds), strict=False):

@@ -27,10 +27,10 @@ def is_silent(last_read: datetime, fleet_time: datetime) -> bool:
 
 
 def is_gap(attempt_times: Sequence[datetime], start: datetime, end: datetime) -> bool | None:
-    """Return whether the wait between two readings of a value is longer than the host's schedule explains.
+    """Return whether the time between two readings of a value is unusually long for the host's scans.
 
-    `attempt_times` has the sorted times of all attempts to read the host, whether they worked or not. The
-    answer is None if they are too few to show a schedule.
+    `attempt_times` has the sorted times of all attempts to read the host, whether they worked or not. Return
+    None if they are too few to show how often the host is scanned.
     """
     if end - start <= MIN_GAP:
         return False

@@ -82,7 +82,7 @@ def of_observations(
     subjects: Iterable[type[Record]],
     readings: bool = False,
 ) -> dict[str, KnownFacts]:
-    """Load the records of some subjects, as they were at each host's chosen observation.
+    """Load each host's records of some kinds (`subjects`), as they were at its observation in `chosen`.
 
     `readings` adds the volatile values, such as temperatures.
     """
@@ -144,13 +144,16 @@ def _never_seen(connection: Connection, name: str, until: datetime | None) -> st
 def _with_readings(
     connection: Connection, name: str, seen: StoredObservation, known: KnownFacts
 ) -> KnownFacts:
-    """Return a host's facts with the volatile readings of one observation, if they are still stored."""
+    """Return a host's facts, plus the fast-changing values, such as temperatures, of one observation.
+
+    Such values are kept only for the latest observation. If they are gone, the facts are returned unchanged.
+    """
     volatile = captures.readings_of(connection, name, seen)
     return known if volatile is None else replace(known, facts=normalize.with_readings(known.facts, volatile))
 
 
 def sections(connection: Connection, host: HostState) -> Table:
-    """List the status of each section of the capture that a host's facts come from."""
+    """Return a table that says whether each section of a host's raw data, such as `pci`, could be read."""
     evidence = sorted(captures.as_observed(connection, host.name, host.seen.at).evidence().items())
     rows: list[Row] = [
         {"section": name, "status": section.status, "reason": section.reason} for name, section in evidence

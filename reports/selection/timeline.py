@@ -1,4 +1,4 @@
-"""When each host met conditions, from the versions of its records."""
+"""Find the periods in which conditions on fields (`Test`s), such as those of `--where`, were true."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -46,6 +46,10 @@ class Timeline:
     """
 
     def __init__(self, connection: Connection, until: datetime | None, with_past: bool = True) -> None:
+        """Prepare to answer for the time up to `until`.
+
+        Without `with_past`, only the last values are loaded.
+        """
         self._connection, self._until, self._with_past = connection, until, with_past
         self._rows: dict[_Columns, dict[Values, list[tuple[Place, Span]]]] = {}
         self._spans: dict[object, dict[Place, list[Span]]] = {}
@@ -53,9 +57,9 @@ class Timeline:
         self._verdicts: dict[tuple[str, tuple[str, ...]], dict[Value, bool]] = defaultdict(dict)
 
     def matching(self, tests: Sequence[Test]) -> dict[int, list[Span]]:
-        """Return, by host id, the spans in which the host passed all tests.
+        """Return, by host id, the periods in which all the conditions in `tests` were true of the host.
 
-        The tests of one subject must all pass for the same device at the same time.
+        Conditions on one kind of device, such as GPUs, must all be true of the same device at the same time.
         """
         tests_by_holder = defaultdict(list)
         for test in tests:
@@ -64,13 +68,16 @@ class Timeline:
                     f"{test.field.name} is kept for the latest observation only, and has no past"
                 )
             tests_by_holder[test.field.holder].append(test)
-        matches = [self._of_holder(holder, holder_tests) for holder, holder_tests in tests_by_holder.items()]
+        matches = [
+            self._of_record_type(holder, holder_tests) for holder, holder_tests in tests_by_holder.items()
+        ]
         return {host_id: host_spans for (host_id, _), host_spans in reduce(_intersect, matches).items()}
 
     def values(self, tests: Sequence[Test]) -> dict[Values, set[int]]:
-        """Return the values that pass the tests, each with the hosts that have it at the end of the timeline.
+        """Return the field values that meet the conditions, each with the ids of the hosts that have it.
 
-        Only the tests of the first test's subject are used.
+        The hosts are those that have the value at the end of the timeline. Only the conditions on the same
+        kind of record as the first one, such as GPUs, are used.
         """
         subject = tests[0].field.subject
         if subject.open_prefix:
@@ -93,15 +100,16 @@ class Timeline:
         columns = _columns([Test(field, ())], field.subject)._replace(by_device=by_device)
         return {value: places for (value,), places in self._load(columns).items()}
 
-    def _of_holder(self, holder: type[Record], tests: Sequence[Test]) -> dict[Place, list[Span]]:
-        """Return when each host had one record of `holder` that passed all these tests.
+    def _of_record_type(self, holder: type[Record], tests: Sequence[Test]) -> dict[Place, list[Span]]:
+        """Return the periods in which each host had one record, such as a GPU, that met all conditions.
 
-        A test is about a field of the record itself, or about an entry of an open set that it holds.
+        `holder` is the kind of record. A condition is about one of the record's fields, or about a named
+        entry that belongs to the record, such as a GPU's firmware block or a host's package.
         """
         field_tests = [test for test in tests if test.field.subject is holder]
         entry_tests = [test for test in tests if test.field.subject is not holder]
         by_device = bool(holder.keys and entry_tests)
-        matches = [self._of_entry(test, by_device) for test in entry_tests]
+        matches = [self._of_named_entry(test, by_device) for test in entry_tests]
         if field_tests:
             matches.append(self._where(field_tests, holder, by_device))
         spans_by_place = reduce(_intersect, matches)
@@ -112,8 +120,12 @@ class Timeline:
             spans_by_host[host_id, ""] += device_spans
         return {place: spans.union(host_spans) for place, host_spans in spans_by_host.items()}
 
-    def _of_entry(self, test: Test, by_device: bool) -> dict[Place, list[Span]]:
-        """Return when an entry of an open set, such as a package, passed a test."""
+    def _of_named_entry(self, test: Test, by_device: bool) -> dict[Place, list[Span]]:
+        """Return the periods in which a condition on a named entry, such as `package.rocm`, was true.
+
+        The result is by host, or with `by_device` by host and device. It includes the times when the entry
+        was absent or unknown, if the condition accepts that.
+        """
         subject = test.field.subject
         passing = self._where([test], subject, by_device)
         if subject is Label:  # A label counts only from when its host was first seen.
@@ -132,9 +144,10 @@ class Timeline:
         return passing
 
     def _passing_without_row(self, test: Test, by_device: bool) -> dict[Place, list[Span]]:
-        """Return when a test of an open set's entry would pass, if that entry had no row.
+        """Return the periods in which a condition on an entry such as a package is true if none is stored.
 
-        The entry is then absent or unknown, and the test may accept that.
+        With no stored row, the package is absent if the host's list of packages was read, and else it is
+        unknown. A condition such as `=none` or `=unknown` accepts one of these cases.
         """
         subject, holder = test.field.subject, test.field.holder
         if not (issubclass(subject, Entry) and subject(name=test.field.part).can_be_absent()):
@@ -153,7 +166,10 @@ class Timeline:
     def _where(
         self, tests: Sequence[Test], subject: type[Record], by_device: bool = False
     ) -> dict[Place, list[Span]]:
-        """Return when each place had a row of `subject` that passed all these tests."""
+        """Return the periods in which a record of the kind `subject`, such as a GPU, met all conditions.
+
+        The result is by host, or with `by_device` by host and device address. It is cached.
+        """
         columns = _columns(tests, subject)._replace(by_device=by_device)
         passing = self._passing(columns, tests)
         key = (columns, *passing)
@@ -168,7 +184,10 @@ class Timeline:
         return self._spans[key]
 
     def _passing(self, columns: _Columns, tests: Sequence[Test]) -> list[Values]:
-        """Return the distinct values of the columns that pass the tests. Each column has one test."""
+        """Return the stored combinations of values that meet all the conditions.
+
+        `tests` has one condition for each of the `columns`, in the same order.
+        """
         passing = list(self._load(columns))
         for column, test in enumerate(tests):
             verdicts = self._verdicts[test.field.name, tuple(test.alternatives)]
@@ -178,7 +197,10 @@ class Timeline:
         return passing
 
     def _load(self, columns: _Columns) -> dict[Values, list[tuple[Place, Span]]]:
-        """Return where and when the columns have had each combination of values. The answer is cached."""
+        """Return, for each combination of values in some fields, which hosts or devices had it and when.
+
+        `columns` names the fields. The result is cached.
+        """
         if columns not in self._rows:
             if columns.subject is Label:
                 self._rows[columns] = self._load_label(columns.name or "")
@@ -187,6 +209,7 @@ class Timeline:
         return self._rows[columns]
 
     def _load_label(self, name: str) -> dict[Values, list[tuple[Place, Span]]]:
+        """Return, for each value of an inventory label such as `rack`, which hosts had it and when."""
         latest = observations.latest(self._connection)
         places_by_values: dict[Values, list[tuple[Place, Span]]] = defaultdict(list)
         for host, value, span in labels.spans(self._connection, name, latest):
@@ -196,7 +219,10 @@ class Timeline:
         return places_by_values
 
     def _load_versions(self, columns: _Columns) -> dict[Values, list[tuple[Place, Span]]]:
-        """Load where and when the columns of a stored subject have had each combination of values."""
+        """Query, for each combination of values in some fields, which hosts or devices had it and when.
+
+        `columns` names the fields, which all belong to one kind of record, such as GPUs.
+        """
         subject, attributes, name, by_device = columns
         address = subject.keys[:1] if by_device else ()
         selected = list(dict.fromkeys([*address, *attributes]))

@@ -42,16 +42,20 @@ class Where:
         return any(field.fact.volatile for field in self.fields)
 
     def matches_host(self, facts: Snapshot) -> bool:
-        """Return whether, for each subject in the conditions, one record of the host meets them."""
+        """Return whether a host meets all the conditions on fields.
+
+        Conditions on one kind of device, such as GPUs, must all be true of the same device.
+        """
         return all(
             any(type(record) is holder and self._holds(holder, facts, record) for record in facts.values())
             for holder in self.on_fields
         )
 
     def matches(self, facts: Snapshot, record: Record) -> bool:
-        """Return whether one record of a matching host meets the conditions.
+        """Return whether one record of a host, such as a GPU or a port, meets the conditions on fields.
 
-        A condition on another subject is tested on the records at the same address: for a port, on its NIC.
+        A condition on another kind of record is tested on the record at the same PCI address, if there is
+        one: for a port, that is its NIC.
         """
         for holder in self.on_fields:
             candidates = (
@@ -62,6 +66,7 @@ class Where:
         return True
 
     def _holds(self, holder: type[Record], facts: Snapshot, record: Record) -> bool:
+        """Return whether a record meets all the conditions on its kind of record (`holder`), such as GPUs."""
         return all(
             conditions.holds(text, field.value(facts, record), field.fact)
             for field, text in self.on_fields[holder]
@@ -168,10 +173,10 @@ def split(text: str) -> tuple[str, str]:
 
 
 def _field(connection: Connection, name: str, condition: str, until: datetime | None) -> Field:
-    """Return the field that a condition is about.
+    """Return the field that a `--where` condition is about. Raise an error if there is no such field.
 
-    A condition that asks for the hosts without the field, as `=none` does, is accepted even if no host has
-    it.
+    A condition such as `package.foo=none`, which asks for the hosts that lack something, is accepted even if
+    no host has ever had it.
     """
     field = fields.find(name)
     # If no host has the field, this is its value on every host.

@@ -57,6 +57,7 @@ class Topology:
     nics: list[Adapter]
 
     def hives(self) -> dict[str, list[TopologyGpu]]:
+        """Return the GPUs of each hive, by its id. A hive is a group of AMD GPUs that XGMI links connect."""
         hives: dict[str, list[TopologyGpu]] = {}
         for gpu in self.gpus:
             if gpu.hive_id:
@@ -65,9 +66,10 @@ class Topology:
 
 
 def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
-    """Return the agents in the runtime's order. An agent is left out if amdgpu does not have its GPU.
+    """Return a host's ROCm agents (CPUs, AMD GPUs and GPU partitions) in the order that ROCm gives them.
 
-    An agent that could not be read keeps its last known position.
+    A GPU that is not bound to the amdgpu driver is left out. An agent that could not be read keeps its last
+    known position.
     """
     unbound = {
         gpu.pci_address
@@ -79,7 +81,7 @@ def agents_in_kfd_order(known: KnownFacts) -> list[Agent]:
 
 
 def require_agents(host: HostState) -> list[Agent]:
-    """Return a host's agents in the runtime's order. Raise an error if it has none."""
+    """Return a host's ROCm agents (CPUs and AMD GPUs) in ROCm's order. Raise an error if it has none."""
     agents = agents_in_kfd_order(host.known)
     if not agents:
         raise InputError(f"{host.name} has no KFD topology, which needs an AMD GPU with amdgpu loaded")
@@ -130,7 +132,10 @@ def _gpu(known: KnownFacts, number: int, gpu: Gpu) -> TopologyGpu:
 
 
 def _hive(known: KnownFacts, gpu: Gpu) -> str | None:
-    """Return the id of a GPU's hive. If the hive has fallen apart, add the number of the GPU's piece."""
+    """Return the id of a GPU's hive (its group of AMD GPUs that XGMI links connect), or None.
+
+    If lost links have split the hive into several groups, add the number of this GPU's group, as in "/2".
+    """
     if not isinstance(gpu.hive_id, str):
         return None
     pieces = list(dict.fromkeys(other.hive for other in known.records(Gpu) if other.hive_id == gpu.hive_id))

@@ -1,4 +1,4 @@
-"""Work out which GPUs a job would get from its visibility variables, by the runtimes' own rules."""
+"""Work out which AMD GPUs a job would see, given variables such as ROCR_VISIBLE_DEVICES."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -24,6 +24,7 @@ class Visibility:
     warnings: list[str]
 
     def rows(self, library: str) -> list[Row]:
+        """Return a row for each GPU that a library, such as "hip", sees, with its device number there."""
         return [
             {
                 "ordinal": ordinal,

@@ -1,4 +1,4 @@
-"""Judge the fabrics: their switches, uplinks, rails and cables. No I/O."""
+"""Find faults in InfiniBand fabrics: in their switches, uplinks, rails and cables. No I/O."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -28,7 +28,10 @@ def check(fabric: Fabric, hosts: Mapping[str, HostView]) -> list[Finding]:
 
 
 def notes(fabric: Fabric, hosts: Mapping[str, HostView]) -> Iterator[str]:
-    """Yield a note on each thing that a fabric's last walk has left unknown."""
+    """Yield notes for the user on the switches and cables whose present state is unknown.
+
+    A "walk" in these notes is one listing of the fabric by `ibnetdiscover`.
+    """
     if fabric.walk.is_partial:
         yield (
             f"the walk of fabric {fabric.name} on {when.local(fabric.walk.observed_at)} did not reach all of"

@@ -18,6 +18,10 @@ def finding_on(
     hosts: Sequence[str],
     cables: Sequence[Cable] = (),
 ) -> Finding:
-    """Return a finding on a switch. `values` has what was found, and then what was expected."""
+    """Return a finding about the InfiniBand switch with this GUID.
+
+    `values` has the actual value, and then the expected one. `hosts` are the affected hosts, and `cables` are
+    the cables at fault.
+    """
     place = FabricPlace(fabric.name, guid, tuple(hosts), tuple(cables))
     return Finding(field, *values, detail=detail, host=fabric.title(guid), rule=rule, place=place)

@@ -1,4 +1,4 @@
-"""Find the hosts whose adapters are on the wrong rails.
+"""Find InfiniBand adapters that are cabled to the wrong leaf switch (on the wrong "rail").
 
 Where there are rails, each leaf serves the same adapter of several hosts. An adapter's *position* is its PCI
 address, or else the device in its description. Hosts that have the same positions are of one *kind*, and only
@@ -33,7 +33,10 @@ class Rails:
     positions: dict[str, set[str]]
 
     def strays(self, host: str) -> Cabling:
-        """Return a host's cables that are on a leaf which serves other positions."""
+        """Return a host's cables that go to a leaf switch where most hosts connect a different adapter.
+
+        The cables are keyed by the position of their adapter in the host, such as its PCI address.
+        """
         return {
             position: cable
             for position, cable in self.hosts[host].items()
@@ -57,7 +60,10 @@ class Rails:
 
 
 def check(fabric: Fabric) -> Iterator[Finding]:
-    """Yield a finding for each host that has an adapter on a leaf of another rail."""
+    """Yield a finding for each host that has an adapter cabled to the wrong leaf switch.
+
+    A leaf is wrong for mlx5_0 if, for example, most hosts on that leaf connect their mlx5_1 to it.
+    """
     for host, rails in sorted(by_host(fabric).items()):
         strays = {position: cable for position, cable in rails.strays(host).items() if not cable.is_missing}
         strays = {position: cable for position, cable in strays.items() if rails.positions[cable.a_guid]}
@@ -66,7 +72,10 @@ def check(fabric: Fabric) -> Iterator[Finding]:
 
 
 def of_leaves(fabric: Fabric) -> dict[str, str]:
-    """Return the positions that each leaf serves, if it serves only some of its hosts' adapters."""
+    """Return, by the GUID of a leaf switch, which adapter of each host it serves, such as "mlx5_0".
+
+    A leaf that serves all the adapters of its hosts is left out.
+    """
     positions = {}
     for host, rails in by_host(fabric).items():
         for cable in rails.hosts[host].values():
@@ -77,7 +86,11 @@ def of_leaves(fabric: Fabric) -> dict[str, str]:
 
 
 def by_host(fabric: Fabric) -> dict[str, Rails]:
-    """Return the rails that apply to each host. Positions by PCI address win over those by description."""
+    """Return, for each host, the usual cabling of similar hosts: which adapter goes to which leaf switch.
+
+    Adapters are matched between hosts by PCI address where that is known, and else by the device name that
+    the fabric shows, such as mlx5_0.
+    """
 
     def by_description(cable: Cable) -> str | None:
         described = adapters.described(cable.adapter or "")
@@ -100,10 +113,11 @@ def by_host(fabric: Fabric) -> dict[str, Rails]:
 
 
 def _borrowed_rails(host: str, cabling: Cabling, kinds: Sequence[Rails]) -> Rails | None:
-    """Return the rails of a kind of host, for a host that lacks one adapter of that kind.
+    """Return the usual cabling to check a host against when one of its adapters is missing, or None.
 
-    They are returned only if the host has stray cables, and those have swapped leaves with each other. Other
-    stray cables prove nothing, since the kernel renumbers the devices after one that has gone.
+    `kinds` has the usual cabling of each kind of complete host. One is returned only if it shows that cables
+    of this host have been swapped with each other. Other misplaced cables prove nothing, since the kernel
+    renumbers the devices after one that has gone.
     """
     for kind in kinds:
         positions = next(iter(kind.hosts.values())).keys()
@@ -120,7 +134,10 @@ def _with_port(device: str, cable: Cable) -> str:
 
 
 def _cablings(fabric: Fabric, position_of: Callable[[Cable], str | None]) -> dict[str, Cabling]:
-    """Return the cabling of each host that has several adapters, and no position twice."""
+    """Return each host's cables, keyed by the position of their adapter, such as its PCI address.
+
+    A host is left out if it has only one cable, or if two of its cables have the same position.
+    """
     cablings: dict[str, Cabling] = defaultdict(dict)
     ambiguous = set()  # Several machines may call themselves "localhost".
     for cables in fabric.adapter_cables.values():
@@ -132,7 +149,11 @@ def _cablings(fabric: Fabric, position_of: Callable[[Cable], str | None]) -> dic
 
 
 def _rails_of_each_kind(cablings: Mapping[str, Cabling]) -> Iterator[Rails]:
-    """Yield the rails of each kind of host that mostly follows them."""
+    """Group the hosts that have the same adapters, and yield each group's usual cabling.
+
+    The usual cabling says which adapter goes to which leaf switch. A group is skipped if too few of its hosts
+    follow one pattern.
+    """
     kinds: dict[frozenset[str], dict[str, Cabling]] = defaultdict(dict)
     for host, cabling in cablings.items():
         kinds[frozenset(cabling)][host] = cabling
@@ -143,7 +164,11 @@ def _rails_of_each_kind(cablings: Mapping[str, Cabling]) -> Iterator[Rails]:
 
 
 def _usual_positions(hosts: Mapping[str, Cabling]) -> dict[str, set[str]]:
-    """Return, for each leaf with enough hosts, the positions that more than half of them have on it."""
+    """Return, for each leaf switch, the adapters that more than half of its hosts connect to it.
+
+    An adapter is named by its position in the host, such as its PCI address. Leaves with few hosts are left
+    out.
+    """
     hosts_by_leaf: dict[str, set[str]] = defaultdict(set)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for host, cabling in hosts.items():
@@ -158,7 +183,7 @@ def _usual_positions(hosts: Mapping[str, Cabling]) -> dict[str, set[str]]:
 
 
 def _finding(fabric: Fabric, host: str, strays: Cabling, rails: Rails) -> Finding:
-    """Return the finding of a host whose stray cables are on leaves of other rails."""
+    """Return the finding for a host whose cables in `strays` go to the wrong leaf switches."""
     details = []
     for position, cable in sorted(strays.items()):
         usual = " and ".join(sorted(rails.positions[cable.a_guid]))

@@ -1,4 +1,4 @@
-"""Find the cables that are slower than comparable ones, their *equals*.
+"""Find the InfiniBand cables that run slower than comparable cables, called their *equals*.
 
 Sites mix speeds on purpose, so only very similar cables count as equals.
 """
@@ -76,9 +76,10 @@ def _rate(link: str) -> float:
 
 
 def _faster_link(cable: Cable, links: Counter[str], min_equals: int = MIN_EQUALS) -> str | None:
-    """Return the commonest faster link among a cable's equals, if enough of them are faster.
+    """Return the link speed that a slow cable should have, such as 4xNDR, or None if it is not slow.
 
-    `links` counts the equals and the cable itself.
+    `links` counts the link speeds of the comparable cables and of the cable itself. If enough of them are
+    faster, the commonest of the faster speeds is returned.
     """
     faster = Counter({link: count for link, count in links.items() if _rate(link) > _rate(cable.link)})
     equal_count = links.total() - 1

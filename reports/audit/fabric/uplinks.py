@@ -1,4 +1,4 @@
-"""Find the leaves that have fewer uplinks than they had, or than their equals have."""
+"""Find the leaf switches that have fewer uplinks than they had before, or than similar leaves have."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ UNEQUAL_RATIO = 2
 
 
 def check(fabric: Fabric) -> Iterator[Finding]:
-    """Yield a finding for each leaf that has fewer uplinks than it had, or than most of its equals have."""
+    """Yield a finding for each leaf that has fewer uplinks than it had, or than most similar leaves have."""
     leaves = [leaf for leaf in fabric.leaves if not leaf.is_missing]
     for leaf, equals in _with_equals(fabric, leaves):
         usual = _usual_count([count(fabric, guid) for guid in equals])
@@ -28,7 +28,10 @@ def check(fabric: Fabric) -> Iterator[Finding]:
 
 
 def _with_equals(fabric: Fabric, leaves: list[Switch]) -> Iterator[tuple[Switch, list[str]]]:
-    """Yield each leaf with the GUIDs of its equals, which are among the leaves that share a spine with it."""
+    """Yield each leaf switch with the GUIDs of the leaves to compare it with.
+
+    These share a spine switch with it, are of the same model, and serve a similar number of adapters.
+    """
     leaves_by_neighbour = defaultdict(set)
     for leaf in leaves:
         for neighbour in _neighbours(fabric, leaf):
@@ -42,6 +45,7 @@ def _with_equals(fabric: Fabric, leaves: list[Switch]) -> Iterator[tuple[Switch,
 
 
 def _finding(fabric: Fabric, leaf: Switch, expected: int, equals: list[str]) -> Finding:
+    """Return the finding for a leaf with too few uplinks. `equals` has the GUIDs of the similar leaves."""
     hosts = fabric.hosts_of(fabric.adapter_cables[leaf.guid])
     complete_equals = [guid for guid in equals if count(fabric, guid) == expected]
     detail = _describe_lacking_uplinks(fabric, leaf, complete_equals)

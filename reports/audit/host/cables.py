@@ -14,7 +14,7 @@ MAX_MOVE_TIME = timedelta(days=7)
 def vacated_ports(host: HostView) -> set[Ref]:
     """Return the ports that went down because their cable is now in another port of the host.
 
-    A port that only comes back from its own outage stands in for no other.
+    A port that was down and comes up again does not count as the new port of a moved cable.
     """
     went_down: dict[datetime, list[Port]] = defaultdict(list)
     came_up: dict[datetime, list[Port]] = defaultdict(list)

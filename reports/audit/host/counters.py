@@ -32,10 +32,11 @@ def identifying_attributes(subject: type[Record]) -> list[str]:
 
 
 def part_key(subject: type[Record], values: Sequence[object]) -> object:
-    """Return the key of a part in `Counts`, from the values of its `identifying_attributes`.
+    """Return the key under which the error counts of one part, such as a GPU, are kept.
 
-    The key has the part's ids, so that counts follow it and do not pass to its replacement. A part without
-    ids is known by its place.
+    `values` has the values of the part's `identifying_attributes`. The key uses ids such as the serial
+    number, so that counts follow the part and do not pass to its replacement. For a part without ids, the key
+    uses its address or slot.
     """
     ids = tuple(values[len(subject.keys) :])
     return subject.subject, ids if any(ids) else tuple(values)

@@ -1,4 +1,4 @@
-"""The little that a rule may know of other hosts."""
+"""Fleet-wide summaries, for the audit rules that need to know about other hosts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -55,7 +55,10 @@ class FleetSummary:
 
     @cached_property
     def repeated_ids(self) -> dict[tuple[str, str], Holders]:
-        """By field and id, the holders of each id that more than one device has."""
+        """The ids, such as serial numbers, that more than one device in the fleet has.
+
+        The key is (field, id), and the value has those devices and their hosts.
+        """
         devices_by_id = defaultdict(list)
         for host in self._hosts:
             if host.is_last_known:

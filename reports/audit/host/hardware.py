@@ -1,4 +1,4 @@
-"""The five kinds of hardware that make a build, and how two sets of parts of one kind compare."""
+"""Compare the GPUs, NICs, drives, DIMMs or ports of two hosts. These five kinds make up a "build"."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -108,7 +108,7 @@ def compare(here: Parts, there: Parts) -> Comparison:
 
 
 def _without_common_parts(here: Parts, there: Parts) -> tuple[Parts, Parts]:
-    """Return the parts of each side that the other side does not have."""
+    """Remove the parts that both lists have, and return what is left of `here` and of `there`."""
     only_here = list((Counter(here) - Counter(there)).elements())
     only_there = list((Counter(there) - Counter(here)).elements())
     # A part whose model or size was not read, such as a dead drive, may be any that fits.
@@ -121,7 +121,11 @@ def _without_common_parts(here: Parts, there: Parts) -> tuple[Parts, Parts]:
 
 
 def _relation(only_here: Parts, only_there: Parts) -> Relation:
-    """Return how two sets of differing parts compare: by total size, then by number, then by speed."""
+    """Return whether one host's hardware is the same as another's, or less, more or only different.
+
+    The arguments are the parts that only the first host has, and those that only the second has. They are
+    compared by total size, then by number, then by speed.
+    """
     if not only_here:
         return Relation.LACKING if only_there else Relation.SAME
     if not only_there:

@@ -67,9 +67,10 @@ class Past:
         counts: counters.Counts | None = None,
         refits: Mapping[str, datetime] | None = None,
     ) -> None:
-        """Replay a host's changes of `FIELDS`, which must be in order.
+        """Index a host's history from its changes of `FIELDS`, which must be in order of time.
 
-        `refits` has, by subject, the last time that devices were replaced by fewer of another model.
+        `counts` has the recent values of its error counters. `refits` has, for each kind of device, the last
+        time that such devices were replaced by fewer of another model.
         """
         #: When this machine was first read under the host's name.
         self.known_since = first_seen
@@ -106,7 +107,7 @@ class Past:
         self._forget_sizes_of_old_models(changes)
 
     def _follow_moves(self, changes: list[Change]) -> None:
-        """File the steps of each device that has moved under its new address."""
+        """Keep a device's history when it moves: store its past changes under its new address."""
         new_places = {change.old: str(change.new) for change in changes if change.kind == "moved"}
         moved_steps = {}
         for component, part in list(self._steps):
@@ -115,7 +116,7 @@ class Past:
         self._steps.update(moved_steps)
 
     def _add_turnovers(self, at: datetime, changes: list[Change]) -> None:
-        """Record, for each subject, the devices that one observation found added or removed."""
+        """Record how many devices of each kind were added at time `at`, and which were removed."""
         by_subject = defaultdict(list)
         for change in changes:
             if change.kind in ("added", "removed"):
@@ -158,7 +159,10 @@ class Past:
         return steps[0].old if steps else getattr(record, name)
 
     def before_gains(self, record: Record, name: str) -> Value:
-        """Return an attribute's first value if it has become better since, and else its value now."""
+        """Return an attribute's value as if it had never improved.
+
+        That is its first value if the present one is better, and else the present value.
+        """
         first, now = self.first_value(record, name), getattr(record, name)
         if first == now:
             return first
@@ -171,7 +175,7 @@ class Past:
         return self.before_gains(record, name) != getattr(record, name) and not self.loss(record, name)
 
     def loss(self, record: Record, name: str) -> Fault | None:
-        """Return a fault if an attribute is worse than it has been."""
+        """Return a fault if an attribute, such as a link's width, is worse than its best past value."""
         now, steps = getattr(record, name), self.steps(record, name)
         if not steps or now is None:
             return None
@@ -207,7 +211,11 @@ class Past:
         return subject.subject in self._refits
 
     def lost_devices(self, subject: type[Device], present: Sequence[Device]) -> Fault | None:
-        """Return a fault if the host has fewer of these devices than it has had since its last refit."""
+        """Return a fault if the host has fewer devices of one kind, such as GPUs, than it once had.
+
+        The time before the last refit is ignored. In a refit, devices were replaced on purpose by fewer of
+        another model.
+        """
         refitted_at = self._refits.get(subject.subject)
         shortfall, largest_shortfall, lost_at = 0, 0, None
         emptied_places = []

@@ -1,4 +1,4 @@
-"""One host's records, by subject."""
+"""One host's records, by subject. A subject is a kind of record, such as GPU or NIC."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -65,6 +65,7 @@ class HostRecords:
 
     @cached_property
     def _by_subject(self) -> dict[type[Record], list[Any]]:
+        """The host's records by their class. Most lists are sorted by address."""
         by_subject: dict[type[Record], list[Record]] = defaultdict(list)
         for subject, records in groupby(self.facts.values(), type):
             by_subject[subject] += records

@@ -18,6 +18,10 @@ class Equipment(NamedTuple):
 
     @classmethod
     def of(cls, kind: Kind, records: Sequence[Record]) -> "Equipment":
+        """Summarise a host's devices of one kind, such as its drives: the parts and their total capacity.
+
+        For network adapters, the capacity is the total rate of the ports that are up.
+        """
         parts = kind.parts_of(record for record in records if isinstance(record, kind.subject))
         if kind is not ADAPTERS:
             return cls(parts, total_size(parts))
@@ -42,7 +46,11 @@ def last_refit(kind: Kind, timeline: Iterable[tuple[datetime, Sequence[Record]]]
 
 
 def _is_refit(before: Equipment, after: Equipment) -> bool:
-    """Return whether each model that went was replaced by another, with no loss of capacity."""
+    """Return whether a host has fewer devices because they were replaced on purpose.
+
+    That is assumed if each model that was removed is gone completely and has a successor, and the total
+    capacity did not fall.
+    """
     models_before = Counter(part.model for part in before.parts)
     models_after = Counter(part.model for part in after.parts)
     removed_models, added_models = models_before - models_after, models_after - models_before

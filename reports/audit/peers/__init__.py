@@ -13,7 +13,12 @@ from reports.audit.peers.outliers import Cohort, SpecComparison
 def compare(
     group: PeerGroup, faults: Mapping[str, Sequence[Finding]], cohort: Cohort
 ) -> tuple[list[Finding], list[Split]]:
-    """Return what differs within a group. `faults` has what each host's own checks found."""
+    """Compare a group of similar hosts with each other, and return the findings and the splits.
+
+    A split is a field on which the hosts are divided too evenly to say which value is wrong. `faults` has, by
+    host, the findings of the rules that look at one host alone. `cohort` keeps hosts at different stages of a
+    rollout from being compared.
+    """
     if len(group.hosts) < 2:
         return [], []
     group_builds = builds.of_hosts(group.hosts)
@@ -34,8 +39,8 @@ def compare(
 
 
 def _is_known_dead_port(finding: Finding, faults: Sequence[Finding]) -> bool:
-    """Return whether a host's own checks have already found down the port that a finding is about.
+    """Return whether a finding is about a port that the host's `faults` already report as down.
 
-    Their finding is the better one, since it says when the port went down.
+    The finding in `faults` is the better one, since it says when the port went down.
     """
     return any(fault.rule is rules.PORT_DOWN and folding.is_about_same(fault, finding) for fault in faults)

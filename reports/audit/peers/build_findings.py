@@ -1,4 +1,4 @@
-"""Turn the verdicts on builds into findings that name a field and, where that is certain, the parts."""
+"""Make the findings for hosts whose hardware (their "build") differs from other hosts of their model."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,11 @@ from reports.audit.peers.differences import Difference
 
 
 def of_builds(builds: Sequence[Build]) -> Iterator[Finding]:
-    """Yield the findings of the hosts whose build lacks something that the other builds of its model have."""
+    """Yield findings for the hosts that have fewer, smaller or other parts than hosts of the same model.
+
+    Each of `builds` is a set of hosts with identical hardware. A finding also says how many hosts were
+    compared, and how many of them have the expected parts.
+    """
 
     @cache
     def count_hosts_read(build: Build, kind: Kind) -> int:
@@ -47,7 +51,10 @@ def _has_fewer(difference: Difference) -> bool:
 
 
 def _has_what_is_expected(build: Build, difference: Difference) -> bool:
-    """Return whether a build has the count, or else the parts, that the finding will expect."""
+    """Return whether the hosts of `build` have the hardware that a finding names as expected.
+
+    If the finding is about missing parts, only the number of parts must match.
+    """
     if difference.kind not in build.hardware:
         return False
     parts, expected_parts = build.hardware[difference.kind], difference.other.hardware[difference.kind]
@@ -57,7 +64,11 @@ def _has_what_is_expected(build: Build, difference: Difference) -> bool:
 
 
 def _describe(host: HostView, verdict: Verdict) -> Iterator[tuple[Difference, Rule, Fault]]:
-    """Yield each fault of a verdict, with its rule and the difference that it is about."""
+    """Yield the faults to report for one hardware difference between a host and its peers.
+
+    A fault names missing devices, ports that are down, or parts of another model, size or speed. Each is
+    yielded as (difference, rule, fault).
+    """
     difference, is_critical = verdict.difference, verdict.severity is CRITICAL
     if not difference.kind.was_read(host):
         return
@@ -80,9 +91,10 @@ def _describe(host: HostView, verdict: Verdict) -> Iterator[tuple[Difference, Ru
 
 
 def _missing_devices(host: HostView, difference: Difference) -> Fault:
-    """Return the fault of a host that has too few devices of a kind.
+    """Return the fault of a host that has fewer devices of one kind, such as GPUs, than its peers.
 
-    It names the missing ones only if the other build agrees on their places, and the host has all the others.
+    The fault gives the addresses of the missing devices only if that is certain: most of the peers use the
+    same addresses, and the host has a device at all the others.
     """
     kind = difference.kind
     count, expected_count = len(difference.build.hardware[kind]), len(difference.other.hardware[kind])
@@ -102,7 +114,10 @@ def _is_placed(record: Record) -> bool:
 
 
 def _ports_down(host: HostView, difference: Difference) -> list[Fault]:
-    """Return the faults of a host that has fewer ports up than the other build."""
+    """Return the faults of a host that has fewer network ports up than the hosts it is compared with.
+
+    If it is clear which ports should be up, each gets a fault. Otherwise one fault gives their number.
+    """
     comparison = difference.comparison
     count = len(comparison.only_there) - len(comparison.only_here)
     # An adapter that is missing, has no driver, or is lent to a guest shows no ports. Those are not down.
@@ -123,7 +138,10 @@ def _ports_down(host: HostView, difference: Difference) -> list[Fault]:
 
 
 def _other_parts(host: HostView, difference: Difference) -> Iterator[Fault]:
-    """Yield a fault for each part that is smaller, slower or of another model than the other build's."""
+    """Yield a fault for each part of a host that differs from its peers' in model, size or speed.
+
+    If it is unclear which of several equal parts are the odd ones, one fault gives their number.
+    """
     kind, comparison = difference.kind, difference.comparison
     expected_parts = dict(zip(comparison.only_here, comparison.only_there, strict=False))
     for part, count in Counter(comparison.only_here).items():

@@ -1,4 +1,7 @@
-"""Decide what the differences between two builds prove. docs/reference/judging.md has this as a table."""
+"""Decide whether a hardware difference between builds (sets of hosts with equal hardware) is a fault.
+
+docs/reference/judging.md has this as a table.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -23,7 +26,11 @@ class Verdict(NamedTuple):
 
 
 def of_builds(builds: Sequence[Build]) -> Iterator[tuple[HostView, list[Verdict]]]:
-    """Yield each host that is at fault, with the verdicts of its worst comparison."""
+    """Yield each host whose hardware looks faulty beside that of other hosts, with its verdicts.
+
+    A verdict is one difference and its severity. A host is compared with several builds, and only the most
+    severe comparison is kept.
+    """
     origins: dict[HostView, Origin] = {}
     for build in builds:
         origins |= {host: Origin(host) for host in build.hosts if host.past.has_changed_build()}
@@ -34,7 +41,11 @@ def of_builds(builds: Sequence[Build]) -> Iterator[tuple[HostView, list[Verdict]
 def _of_build(
     build: Build, builds: Sequence[Build], origins: Mapping[HostView, Origin]
 ) -> Iterator[tuple[HostView, list[Verdict]]]:
-    """Yield each host of one build that is at fault, with the verdicts of its worst comparison."""
+    """Compare one build with each that is at least as large, and yield the hosts that look faulty.
+
+    Each host comes with the verdicts (differences and their severities) of its most severe comparison.
+    `origins` has the first hardware of each host whose hardware has changed.
+    """
     comparisons = []
     for other in builds:
         if other is not build and len(other.hosts) >= max(MIN_WITNESSES, len(build.hosts)):
@@ -58,7 +69,10 @@ def _of_build(
 
 
 def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
-    """Return a sort key that puts critical verdicts first, and then those against the most similar build."""
+    """Return the sort key that chooses which comparison of a host with other hardware to report.
+
+    Critical results come first, then those with the fewest differences, then those against the most hosts.
+    """
     first = verdicts[0]
     differing_parts = sum(len(verdict.difference.comparison.only_there) for verdict in verdicts)
     severity = list(Severity).index(first.severity)
@@ -66,10 +80,11 @@ def _worst_first(verdicts: Sequence[Verdict]) -> tuple[int, ...]:
 
 
 def decide(size: int, witnesses: Mapping[Difference, int]) -> list[Verdict]:
-    """Return the verdicts on a build of `size` hosts, beside one other build.
+    """Decide which hardware differences of a set of `size` hosts are faults, and how severe each is.
 
-    `witnesses` has, for each difference between the two, the number of the other build's hosts that are
-    evidence.
+    The hosts are compared with one other set of hosts. `witnesses` has, for each difference, how many hosts
+    of the other set show what the hardware should be. The smaller `size` is beside that number, the more
+    likely is a fault. Differences that may be by design are left out.
     """
     for difference, other_size in witnesses.items():
         if difference.is_one_gpu_fewer and _is_small(size, other_size):

@@ -24,7 +24,7 @@ class Build:
         return next(host for host in self.hosts if kind.was_read(host))
 
     def usual_parts(self, kind: Kind) -> dict[Ref, Part]:
-        """Return the part that most of the hosts have in each place, for the places where they agree."""
+        """Return, for each slot or address, the part that more than half of these hosts have there."""
         if kind not in self._usual_parts:
             readable = [host for host in self.hosts if kind.was_read(host)]
             counts: Counter[tuple[Ref, Part]] = Counter()
@@ -36,10 +36,10 @@ class Build:
         return self._usual_parts[kind]
 
     def key_for(self, causes: Container[str]) -> Hashable:
-        """Return a key that is equal for builds that should agree in a field with these causes.
+        """Return a key that is equal for builds in which a field should have the same value.
 
-        For example, a host's memory follows from its DIMMs. So it is compared only among hosts whose DIMMs
-        are equal in number, size and speed.
+        `causes` names what the field depends on. For example, a host's memory size depends on its DIMMs. So
+        it is compared only among hosts whose DIMMs are equal in number, size and speed.
         """
         key = []
         for kind in KINDS:
@@ -89,7 +89,11 @@ def _best_known_first(build: Build) -> tuple[object, ...]:
 
 
 def _count_unknowns(hardware: Hardware) -> tuple[int, int]:
-    """Return the number of kinds that were not read, and the number of unknown values in the others."""
+    """Measure how much of a host's hardware could not be read.
+
+    Return the number of kinds (GPUs, drives and so on) that were not read at all, and the number of unknown
+    models, sizes and speeds in the other kinds.
+    """
     unknown_values = 0
     for kind, parts in hardware.items():
         for trait in kind.attributes:

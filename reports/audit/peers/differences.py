@@ -1,4 +1,4 @@
-"""How one build differs from another, and which hosts of the other build are evidence of that."""
+"""How two builds (sets of hosts with equal hardware) differ, and which hosts are fair to compare."""
 
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -60,7 +60,10 @@ class Difference:
         return self.kind is GPUS and other_count >= MIN_GPUS and count == other_count - 1
 
     def count_witnesses(self, host: HostView) -> int:
-        """Return how many of the other build's hosts are evidence against this host."""
+        """Return how many hosts of the other build show that `host` should have their hardware.
+
+        Hosts that were upgraded to that hardware, or that joined the fleet long after `host`, do not count.
+        """
         standpoint = self._standpoint(host)
         if standpoint not in self._arrival_times:
             witnesses = [other for other in self.other.hosts if self._is_witness(other, host, standpoint)]
@@ -68,6 +71,10 @@ class Difference:
         return count_contemporaries(host, self._arrival_times[standpoint])
 
     def _standpoint(self, host: HostView) -> Standpoint:
+        """Return the facts of a host's history that decide which hosts it may be compared with.
+
+        The result is a cache key: hosts with equal results are compared with the same hosts.
+        """
         if self.is_one_gpu_fewer:
             return Standpoint(False, (), 0)  # This counts whatever else differs, or has changed.
         origin = self.origins.get(host)
@@ -77,7 +84,10 @@ class Difference:
 
     @cached_property
     def _change_times(self) -> list[datetime]:
-        """The sorted times at which hosts of the other build last changed in one of the equal kinds."""
+        """The sorted times of the last hardware changes on the hosts of the other build.
+
+        Only the kinds of hardware in which the two builds are equal now are included.
+        """
         times = []
         for other in self.other.hosts:
             if other in self.origins:
@@ -85,7 +95,11 @@ class Difference:
         return sorted(times)
 
     def _is_witness(self, other: HostView, host: HostView, standpoint: Standpoint) -> bool:
-        """Return whether a host of the other build is evidence that `host` lacks something."""
+        """Return whether the host `other` is a fair example of the hardware that `host` should have.
+
+        It is not, for example, if it has that hardware only because parts were added to it later.
+        `standpoint` has the facts of `host`'s history that matter here.
+        """
         if not self.kind.was_read(other):
             return False
         if standpoint.is_refitted and not other.past.was_refitted(self.kind.subject):
@@ -105,7 +119,11 @@ class Difference:
 
 
 def between(build: Build, other: Build, origins: Mapping[HostView, Origin]) -> list[Difference]:
-    """Return the differences of two builds, in the kinds that were read on both."""
+    """Return a difference for each kind of hardware, such as GPUs or DIMMs, in which two builds differ.
+
+    A kind that was not read on both is skipped. `origins` has the first hardware of each host whose hardware
+    has changed.
+    """
     comparisons = {}
     for kind in KINDS:
         if kind in build.hardware and kind in other.hardware:

@@ -1,4 +1,4 @@
-"""Which hosts are compared with which."""
+"""Sort hosts into groups of peers: the similar hosts that the audit compares with each other."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -37,7 +37,10 @@ class PeerGroup:
 
 
 def count_contemporaries(host: HostView, arrival_times: Sequence[datetime]) -> int:
-    """Return how many of these sorted times came before the host had been known for `SETTLING_TIME`."""
+    """Return how many peers joined the fleet before a host, or within `SETTLING_TIME` after it.
+
+    `arrival_times` has the time at which each peer was first seen, in order.
+    """
     if host.past.known_since is None:
         return len(arrival_times)
     return bisect_left(arrival_times, host.past.known_since + SETTLING_TIME)
@@ -66,7 +69,11 @@ def of_hosts(hosts: Iterable[HostView], fleet: Fleet, by: Sequence[str] = ()) ->
 
 
 def _parse_by(by: Sequence[str], fleet: Fleet) -> tuple[list[str], dict[str, set[str]], bool]:
-    """Return the labels that `by` names, the hosts of the groups that it names, and whether it names all."""
+    """Parse the names given in `--by` or `peers:`, which say how to divide hosts into groups of peers.
+
+    Return the names that are labels, the hosts of each named inventory group, and whether all inventory
+    groups were asked for.
+    """
     known_labels = {label for host_labels in fleet.labels.values() for label in host_labels}
     labels, groups, has_all_groups = [], [], False
     names = [name.strip() for argument in by for name in argument.split(",")]
@@ -152,6 +159,7 @@ def _regroup_hosts_without_gpus(by_gpu: Mapping[Hashable, list[HostView]]) -> No
 
 
 def _has_same_nics_and_memory(a: HostView, b: HostView) -> bool:
+    """Return whether two hosts have the same models and numbers of NICs, and about the same memory."""
     nics_of_a = Counter(nic.model_key() for nic in a.all(Nic))
     nics_of_b = Counter(nic.model_key() for nic in b.all(Nic))
     memory = Host.declared()["memory_bytes"]

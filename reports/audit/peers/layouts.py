@@ -1,4 +1,4 @@
-"""Compare the devices that are no part of a build, and match each device with its counterparts."""
+"""Compare the number and the addresses of devices among similar hosts, and match up their devices."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,7 +42,11 @@ def compare(group: PeerGroup) -> Iterator[Finding | Split]:
 def _compare_counts(
     group: PeerGroup, subject: type[Device], hosts_by_count: HostsByCount
 ) -> Iterator[Finding | Split]:
-    """Compare how many devices of a subject the peers have. Yield the findings, and a split if any."""
+    """Compare how many devices of one kind, such as NVSwitches, the hosts of a group have.
+
+    Yield a finding for each host with too few or with more than usual. Yield a split (a note that the hosts
+    are divided) if the hosts that do not have too few still differ in their numbers.
+    """
     votes = defaultdict(set)
     for count, hosts in hosts_by_count.items():
         for host in hosts:
@@ -68,9 +72,10 @@ def _compare_counts(
 
 
 def _count_fault(host: HostView, subject: type[Device], usual_count: int, usual: Layout | None) -> Fault:
-    """Return the fault of a host whose number of devices is not the usual one.
+    """Return the fault of a host that has more or fewer devices of one kind than its peers.
 
-    It names the devices only if peers agree on their addresses, and the host has all the others.
+    `usual` has the device addresses that most peers have, or is None if they do not agree. The fault names
+    the missing or extra devices only if those addresses show exactly which they are.
     """
     devices = host.all(subject)
     differing_places = set(usual or ()).symmetric_difference(_places(devices))
@@ -93,10 +98,10 @@ def _places(devices: Sequence[Device]) -> Layout:
 def _compare_roles(
     group: PeerGroup, subject: type[Device], hosts: Sequence[HostView]
 ) -> Iterator[Finding | Split]:
-    """Compare the models of the devices, or the slots of DIMMs, among hosts that have equally many.
+    """Compare the models of devices, or the slots of DIMMs, among hosts that have equally many.
 
-    The subject's `role_field` names the attribute that is compared. Yield the findings, and a split if there
-    is one.
+    `subject` is the kind of device, and its `role_field` names the attribute to compare. Yield a finding for
+    each host in a small minority, and a split if the hosts are divided too evenly for that.
     """
     name = subject.role_field
     field = f"{subject.subject}.{name}"
@@ -149,9 +154,11 @@ class Position(NamedTuple):
 
 
 def positions(hosts: Sequence[HostView], subject: type[Device]) -> dict[tuple[str, str], Position]:
-    """Return the position of each device, by host name and component.
+    """Match up the devices of one kind across hosts, so that each is compared with its counterparts.
 
-    If a host lacks a device or has an extra one, the ranks are those of the usual addresses.
+    Return each device's position, such as "third of eight GPUs of this model", by host name and device
+    address. If a host lacks a device or has an extra one, its devices are ranked by the addresses that most
+    hosts use.
     """
     by_place: dict[tuple[str, str], Position] = {}
     layouts: dict[Value, dict[HostView, Layout]] = defaultdict(dict)
@@ -181,9 +188,10 @@ def _fits(a: Layout, b: Layout) -> bool:
 
 
 def _usual_layout(layouts: Sequence[Layout]) -> Layout:
-    """Return the layout that fits most hosts.
+    """Return the list of device addresses (the layout) that a complete host most likely has.
 
-    It need not be the commonest layout, since each host may lack a different device.
+    It is the layout that contains, or is contained in, the layouts of the most hosts. It need not be the
+    commonest layout, since each host may lack a different device.
     """
     counts = Counter(sorted(layouts))
     candidates = [layout for layout, _ in counts.most_common(MAX_CANDIDATES)]

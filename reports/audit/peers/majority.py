@@ -32,10 +32,10 @@ class Majority(Generic[V]):
 
 
 def judge_by_merit(hosts: Mapping[V, set[str]], merit: Callable[[V], float]) -> Majority[V]:
-    """Hold a vote on a field in which some values are better than others.
+    """Find the usual value of a field in which some values are better, such as a link's speed.
 
-    The usual value is the best one that at least half of the peers reach. Worse values are odd. `hosts` has
-    the names of the hosts with each value, and `merit` gives a higher number for a better value.
+    The usual value is the best one that at least half of the hosts reach. Worse values are outliers ("odd").
+    `hosts` has the names of the hosts with each value, and `merit` gives a higher number for a better value.
     """
     peers = len(_hosts_with(hosts, hosts))
     best_first = sorted(hosts, key=lambda value: (-merit(value), -len(hosts[value]), str(value)))
@@ -78,6 +78,7 @@ def judge(hosts: Mapping[V, set[str]], population: int = 0) -> Majority[V]:
 
 
 def _hosts_with(values: Iterable[V], hosts: Mapping[V, set[str]]) -> set[str]:
+    """Return the hosts that have any of these values. `hosts` has the host names by value."""
     names: set[str] = set()
     for value in values:
         names |= hosts[value]
@@ -85,10 +86,10 @@ def _hosts_with(values: Iterable[V], hosts: Mapping[V, set[str]]) -> set[str]:
 
 
 def _split(hosts: Mapping[V, set[str]], usual: V, odd: Sequence[V]) -> dict[V, set[str]]:
-    """Return the hosts of each value that is not odd, or nothing if the peers are not split.
+    """Return the hosts by value if they are divided between several common values, or else an empty dict.
 
-    A host that has both the usual value and another one, on different devices, counts only for the other
-    value.
+    The values in `odd` are outliers, and are left out. A host that has both the usual value and another one,
+    on different devices, counts only for the other value.
     """
     sides = {value: names for value, names in hosts.items() if value != usual and value not in odd}
     only_usual = hosts[usual] - _hosts_with(sides, hosts)
@@ -107,6 +108,11 @@ class HardwareVote(Generic[V]):
         hosts: Mapping[V, set[str]],
         decide: Callable[[Mapping[V, set[str]]], Majority[V]],
     ) -> None:
+        """Hold the vote among all of the group's hosts.
+
+        `hosts` has the names of the hosts with each value, and `decide` finds the usual value and the
+        outliers.
+        """
         self._group, self._hosts, self._decide = group, hosts, decide
         #: By the number of newcomers that were left out, the result of the vote.
         self._results = {0: decide(hosts)}
@@ -116,7 +122,10 @@ class HardwareVote(Generic[V]):
         return self._results[0]
 
     def majority_for(self, host: HostView) -> Majority[V]:
-        """Return the result of the vote without a host's newcomers."""
+        """Return the result of the vote without the hosts that joined the fleet long after `host`.
+
+        A later purchase with other hardware then cannot make an older host look faulty.
+        """
         newcomers = self._group.newcomers(host)
         if len(newcomers) not in self._results:
             remaining = {value: names.difference(newcomers) for value, names in self._hosts.items()}

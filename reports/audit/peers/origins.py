@@ -1,4 +1,4 @@
-"""The hardware that a host was first seen with, as far as its past shows."""
+"""Work out from a host's history which hardware it had when it was first seen."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -37,6 +37,7 @@ class Origin:
 
     @cached_property
     def _gained_kinds(self) -> set[Kind]:
+        """The kinds of hardware in which the host has a part that it did not have when first seen."""
         kinds = set()
         for kind, first_parts in self._first_parts.items():
             if (

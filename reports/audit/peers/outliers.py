@@ -1,4 +1,4 @@
-"""Compare each spec among peers."""
+"""Find the values, such as a firmware version, in which a host differs from similar hosts (its peers)."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -59,9 +59,11 @@ class SpecComparison:
         faults: Mapping[str, Sequence[Finding]],
         cohort: Cohort,
     ) -> None:
-        """Match the hosts' devices by position.
+        """Prepare to compare a group of hosts, by matching each device with its counterparts on the others.
 
-        `faults` has what each host's own checks found. A value that those explain gets no vote.
+        `builds` has the group's hosts, sorted by their hardware. `faults` has, by host, the findings of the
+        rules that look at one host alone; a value that these explain is not compared. `cohort` keeps hosts at
+        different stages of a rollout from being compared.
         """
         self._group, self._builds, self._faults, self._cohort = group, builds, faults, cohort
         self._positions = {subject: layouts.positions(group.hosts, subject) for subject in DEVICES.values()}
@@ -77,7 +79,12 @@ class SpecComparison:
                         yield from self._compare_field(family, pools, index, name)
 
     def _families(self, subject: type[Record], names: Sequence[str]) -> dict[Family, dict[Hashable, Pool]]:
-        """Return the records of a subject, by family and then by rank."""
+        """Group all hosts' records of one kind, such as GPUs, so that like is compared with like.
+
+        A family is, for example, all GPUs of one model, and a rank is a GPU's position in its host. For each
+        family and rank, the result has a pool: the records, grouped by their values of the attributes in
+        `names`.
+        """
         hosts, owner = self._group.hosts, _owner(subject)
         if owner and subject.open_prefix and _is_uniform(hosts, subject):
             return {}
@@ -102,7 +109,12 @@ class SpecComparison:
     def _compare_field(
         self, family: Family, pools: Mapping[Hashable, Pool], index: int, name: str
     ) -> Iterator[Finding | Split]:
-        """Yield the outliers and splits of one field. `index` is its place in a pool's key."""
+        """Compare one attribute of similar devices across hosts, such as the VBIOS of one GPU model.
+
+        Yield a finding for each outlier, and a split where the hosts are divided too evenly to have outliers.
+        `pools` has, for each device position, the records grouped by a tuple of their values. The attribute
+        `name` is at `index` in that tuple.
+        """
         sample = _sample(next(iter(pools.values())))
         spec = Spec.of(sample, name)
         if spec.fact.kind is not Kind.SPEC:
@@ -121,7 +133,12 @@ class SpecComparison:
                 yield Split(spec.field, sides, peers, spec.causes, key=(family.model, circle))
 
     def _votes(self, pool: Pool, index: int, spec: Spec) -> Iterator[tuple[Value, Holder]]:
-        """Yield each record that counts, with the value that it counts for."""
+        """Yield (value, (host, record)) for each record that takes part in the vote on a field's usual value.
+
+        `pool` groups the records by a tuple of their values, and the field is at `index` in it. Left out are
+        unknown values, values that another finding explains, and the software of hosts that have not been
+        read for days.
+        """
         is_software = fields.is_software(spec.field)
         value_counts: Counter[Value] = Counter()
         for specs, holders in pool.items():
@@ -145,7 +162,12 @@ class SpecComparison:
         return is_redundant(difference, self._faults[host.name])
 
     def _circles(self, subject: type[Record], spec: Spec) -> Callable[[HostView, Record], Circle]:
-        """Return a function that gives a record's circle for one field."""
+        """Return a function that says which records are comparable in one field.
+
+        The function gives a key (a `Circle`), and records with equal keys should have the same value. The key
+        has the stage of any rollout. For software it also has the OS release; for other fields, the board and
+        the hardware that the field depends on.
+        """
         # Moving a card can change a setting, but that does not make the setting depend on the build.
         all_causes = (*spec.causes, *spec.fact.comes_with)
         causes = {field_of(cause) for cause in all_causes if cause not in MOVED}
@@ -161,6 +183,7 @@ class SpecComparison:
                 traits_of_host[host] = release, self._cohort(host, spec.field, spec.causes), hardware
 
         def circle_of(host: HostView, record: Record) -> Circle:
+            """Return a key that is equal for the records that should have the same value of the field."""
             release, cohort, hardware = traits_of_host[host]
             board = boards.get((host.name, record.ref.component))
             state = [getattr(record, name) for name in state_attributes]
@@ -169,9 +192,10 @@ class SpecComparison:
         return circle_of
 
     def _boards_of(self, subject: type[Record]) -> dict[tuple[str, str], Hashable]:
-        """Return the board of each device that has this subject's records, by host and component.
+        """Return the board model of each device, by host name and device address.
 
-        The result is empty if the subject's values do not vary by board.
+        The devices are those that the records of `subject` describe: for example, the GPUs for GPU firmware
+        records. The result is empty if the values of such records do not depend on the board.
         """
         owner = _owner(subject)
         if owner is None or not subject.varies_by_board:
@@ -181,7 +205,7 @@ class SpecComparison:
         return self._boards[owner]
 
     def _describe_peers(self, subject: type[Record], family: Family, circle: Circle) -> str:
-        """Say what the compared records have in common, for the text of a split."""
+        """Say which hosts were compared: their model, and any device model or OS release."""
         traits = [self._group.name]
         owner = _owner(subject)
         if owner and owner is not Gpu and family.model:  # The group's name has its GPU already.
@@ -202,7 +226,10 @@ def _attributes_among(subject: type[Record], field_names: set[str]) -> list[str]
 
 
 def _compared_attributes(subject: type[Record]) -> list[str]:
-    """Return a subject's specs, without those that builds and layouts compare."""
+    """Return the attributes of one kind of record, such as GPUs, to compare between peers one by one.
+
+    The numbers, models and sizes of parts are left out, since `builds` and `layouts` compare those.
+    """
     names = []
     for name, fact in subject.declared().items():
         if fact.kind is not Kind.SPEC or not fact.among_peers or fact.name_for or fact.counts in DEVICES:
@@ -224,7 +251,10 @@ def _sample(pool: Pool) -> Record:
 
 
 def _is_uniform(hosts: Sequence[HostView], subject: type[Record]) -> bool:
-    """Return whether each name in an open set has only one value. This quick test saves most comparisons."""
+    """Return whether the hosts agree on the value of each name in a list such as that of GPU firmware.
+
+    `subject` is a kind of record that has a name and a value. This quick test saves most comparisons.
+    """
     *_, name_attribute, value_attribute = subject.stored()
     name_and_value = attrgetter(name_attribute, value_attribute)
     pairs = {name_and_value(record) for host in hosts for record in host.all(subject)}
@@ -232,9 +262,9 @@ def _is_uniform(hosts: Sequence[HostView], subject: type[Record]) -> bool:
 
 
 def _boards(hosts: Sequence[HostView], subject: type[Device]) -> dict[tuple[str, str], Hashable]:
-    """Return each device's board, by host and component.
+    """Return the ids of each device's board model, by host name and device address.
 
-    A board that is partly unknown counts as the commonest one that fits.
+    If some ids of a device are unknown, it is given the commonest board that matches its other ids.
     """
     boards = {
         (host.name, device.ref.component): device.board() for host in hosts for device in host.all(subject)
@@ -254,7 +284,11 @@ def _fits(board: tuple[object, ...], known_board: tuple[object, ...]) -> bool:
 
 
 def _add_hosts_without_entry(pool: Pool, hosts: Sequence[HostView]) -> None:
-    """Add the hosts that lack this entry of an open set, with ABSENT as their value."""
+    """Add to `pool`, with the value ABSENT, the hosts that lack an entry such as a kernel parameter.
+
+    `pool` has the hosts that do have the entry, grouped by its value. Hosts whose list of entries was not
+    read are not added.
+    """
     entry = _sample(pool)
     if entry.quiet or sum(map(len, pool.values())) == len(hosts):
         return

@@ -1,4 +1,4 @@
-"""Decide, for one field, which of the records that should agree are outliers."""
+"""Find the outliers in one field. A "poll" groups the matching device of each host by its value."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,9 +59,10 @@ def _causes(record: Record, fact: Fact) -> tuple[str, ...]:
 
 
 def decide(group: PeerGroup, spec: Spec, polls: Sequence[Poll]) -> tuple[list[Finding], list[Sides]]:
-    """Return the outliers and the splits. There is a poll for each position, such as each of eight GPUs.
+    """Find the hosts whose value of one field is an outlier, and the splits, where no value is rare enough.
 
-    A host has no vote in a position whose GPU is gone or at fault. It still counts as a peer there.
+    There is a poll for each device position, such as each of eight GPUs. A host has no vote in a position
+    whose GPU is gone or at fault. It still counts as a peer there.
     """
     contested = [poll for poll in polls if len(poll) > 1]
     if not contested:
@@ -87,7 +88,10 @@ def _count_hosts(polls: Sequence[Poll]) -> int:
 
 
 def _vote(group: PeerGroup, spec: Spec, poll: Poll, population: int) -> HardwareVote[Value]:
-    """Count one poll. If the field declares which values are better, only worse ones can be odd."""
+    """Find the usual value and the outliers in one poll. `population` is the number of hosts compared.
+
+    If the field declares which values are better, only worse ones can be outliers.
+    """
     names = {value: {host.name for host, _ in holders} for value, holders in poll.items()}
     if spec.fact.better:
         return HardwareVote(group, names, partial(judge_by_merit, merit=partial(merit, spec.fact)))
@@ -97,7 +101,10 @@ def _vote(group: PeerGroup, spec: Spec, poll: Poll, population: int) -> Hardware
 def _outliers(
     spec: Spec, poll: Poll, vote: HardwareVote[Value]
 ) -> Iterator[tuple[HostView, Value, Majority[Value]]]:
-    """Yield each host that has an odd value, with that value and the majority against it."""
+    """Yield (host, value, result of the vote) for each host whose value is an outlier.
+
+    A hardware value must also be an outlier without the hosts that joined the fleet long after this host.
+    """
     for value in vote.majority.odd:
         for host, _ in poll[value]:
             majority = vote.majority_for(host) if spec.is_hardware else vote.majority
@@ -111,7 +118,11 @@ def _findings(
     majority: Majority[Value],
     odd_hosts: Mapping[tuple[Value, Value], Mapping[HostView, Majority[Value]]],
 ) -> Iterator[Finding]:
-    """Yield the findings of one poll: the hosts that are better than usual, and the outliers."""
+    """Yield a finding for each device in a poll whose value is an outlier, or is better than usual.
+
+    `odd_hosts` has the outlier hosts, by (their value, the usual value). Findings of the rule AHEAD, for
+    better values, are never shown; they only explain other differences.
+    """
     rule = rules.rule_for(spec.field)
     for value in majority.better:
         for host, record in poll[value]:
@@ -131,7 +142,7 @@ def _findings(
 
 
 def _has_caught_up(fact: Fact, fault: Fault) -> bool:
-    """Return whether a host that was counted by its first value is now as good as the rest."""
+    """Return whether a value that was worse than the peers' has since improved, and is no fault now."""
     if not fact.better:
         return False
     return merit(fact, fault.value) >= merit(fact, fault.expected) or fact.alike(fault.value, fault.expected)

@@ -1,4 +1,4 @@
-"""Reduce the splits to those that are worth a note."""
+"""Choose the splits to report. A split is a field on which similar hosts are divided, with no outlier."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
@@ -11,7 +11,10 @@ from reports.audit.rules import GRAPH
 
 
 def fold(splits_by_group: Iterable[Iterable[Split]], findings: Iterable[Finding]) -> list[Split]:
-    """Return the splits that nothing else explains, in order of field. Groups are never pooled."""
+    """Return the splits that no finding and no other split explains, sorted by field.
+
+    Each group of similar hosts is handled separately.
+    """
     explained_hosts = _hosts_by_cause(findings)
     kept = []
     for splits in splits_by_group:
@@ -20,7 +23,10 @@ def fold(splits_by_group: Iterable[Iterable[Split]], findings: Iterable[Finding]
 
 
 def _hosts_by_cause(findings: Iterable[Finding]) -> dict[str, set[str]]:
-    """Return the hosts that have a finding, by each name under which it can explain a difference."""
+    """Return the hosts that have a finding, by the names of the fields and rules that it is about.
+
+    A difference that depends on one of those names is then already explained on those hosts.
+    """
     hosts = defaultdict(set)
     for finding in findings:
         symptom = symptoms.of_finding(finding)
@@ -30,7 +36,11 @@ def _hosts_by_cause(findings: Iterable[Finding]) -> dict[str, set[str]]:
 
 
 def _fold_group(splits: Iterable[Split], explained_hosts: Mapping[str, set[str]]) -> list[Split]:
-    """Join the splits of one field over all positions, and drop what a finding or another split explains."""
+    """Return the splits to report for one group of similar hosts.
+
+    The splits of one field on several devices, such as eight GPUs, become one. A split is dropped if a
+    finding or another split explains it. `explained_hosts` has, by field or rule, the hosts with a finding.
+    """
     joined: dict[Hashable, Split] = {}
     for split in splits:
         sides = _unexplained_sides(split, explained_hosts)

@@ -63,7 +63,7 @@ assert len(BY_IDENTITY) == len(ALL), "rules of one name and severity need differ
 
 
 def _explained_fields() -> dict[str, list[str]]:
-    """Return, by the name of a rule, the globs of the fields whose differences the rule explains."""
+    """Return, for each rule's name, glob patterns of the fields that can differ as a result of its fault."""
     globs: dict[str, list[str]] = defaultdict(list)
     for rule in ALL:
         globs[rule.name] += rule.explains

@@ -135,7 +135,10 @@ def _fields_with_same_firmware(image_name: str) -> tuple[str, ...]:
 
 
 def _odd_ones(twins: Sequence[Record], name: str, causes: tuple[str, ...]) -> list[Fault]:
-    """Return a fault for each of some equal parts whose value of an attribute is not the commonest."""
+    """Return a fault for each part whose attribute `name` differs from that of most of the equal parts.
+
+    `twins` are equal parts of one host, such as its power supplies of one model.
+    """
     counts = Counter(getattr(twin, name) for twin in twins)
     usual = max(sorted(counts, reverse=True), key=counts.__getitem__)
     detail = f"{counts[usual]} of {len(twins)} equal parts have the expected value"

@@ -167,7 +167,10 @@ def duplicate_serial(host: HostView) -> Iterator[Fault]:
 
 
 def _is_one_part_twice(field: str, holders: Holders) -> bool:
-    """Return whether devices that share an id cannot be separate parts."""
+    """Return whether devices with the same id, such as a serial number, must be one part seen twice.
+
+    `field` is the id's field, and `holders` has those devices and their hosts.
+    """
     if field == "disk.serial":
         return len(holders.hosts) == 2  # A cloud may give all its disks one serial.
     if len(holders.hosts) > 1:
@@ -178,7 +181,7 @@ def _is_one_part_twice(field: str, holders: Holders) -> bool:
 
 
 def _describe_other_holders(host_name: str, holders: Holders) -> str:
-    """Say where else one of a host's parts seems to be."""
+    """Say where else the id of one of a host's parts appears, such as "also in gpu017"."""
     if len(holders.hosts) > phrases.MAX_NAMED:
         return f"the same in {holders.named_hosts}"
     other_hosts = holders.hosts - {host_name}

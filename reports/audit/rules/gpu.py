@@ -161,6 +161,7 @@ def mixed_firmware(host: HostView) -> Iterator[Fault]:
 
 
 def _has_one_version_of_everything(host: HostView) -> bool:
+    """Return whether all of a host's GPUs have the same VBIOS and the same firmware versions."""
     block_versions = {(block.name, block.version) for block in host.all(Firmware)}
     block_names = {name for name, _ in block_versions}
     vbios_versions = {gpu.vbios for gpu in host.all(Gpu)}

@@ -69,7 +69,10 @@ def _lost_links(host: HostView, with_xgmi: list[Gpu], with_nvlink: list[Gpu]) ->
 
 
 def _xgmi_topology(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
-    """Yield a fault for each GPU that has no XGMI link, and for each link that a hive lacks."""
+    """Yield a fault for each GPU that has no XGMI link, and for each link that a hive lacks.
+
+    A hive is a group of AMD GPUs that XGMI links connect.
+    """
     hives = defaultdict(list)
     for gpu in gpus:
         hives[gpu.hive_id if isinstance(gpu.hive_id, str) else gpu.pci_address].append(gpu)
@@ -90,7 +93,7 @@ def _xgmi_topology(host: HostView, gpus: list[Gpu]) -> Iterator[Fault]:
 
 
 def _missing_pairs(addresses: list[str], links: set[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Return the pairs of GPUs in one hive that should have a link, and have none."""
+    """Return the pairs of AMD GPUs, by PCI address, that should have an XGMI link and have none."""
     unlinked = [(a, b) for a, b in combinations(addresses, 2) if (a, b) not in links and (b, a) not in links]
     counts = Counter(chain(*unlinked))
     missing_at_each_gpu = [counts[address] for address in addresses]

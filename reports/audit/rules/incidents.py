@@ -44,7 +44,10 @@ _BETTER_FINDINGS = {
 
 
 def _check(action: str, host: HostView) -> Iterator[Fault]:
-    """Yield a fault for each device's newest unresolved incident of each kind that needs this action."""
+    """Yield a fault for each logged hardware error that still needs `action`, such as a reboot or a reset.
+
+    If a device had the same kind of error several times, only the newest is reported.
+    """
 
     last_by_device = {}
     for event in host.critical_events:
@@ -60,7 +63,7 @@ def _check(action: str, host: HostView) -> Iterator[Fault]:
 
 
 def _repeats_an_xid(event: Event, host: HostView) -> bool:
-    """Return whether a message that names no GPU only repeats an earlier Xid that does name one."""
+    """Return whether an NVIDIA error (Xid) that names no GPU only repeats an earlier one that does."""
     if event.incident.kind != "xid" or event.component:
         return False
     xids = [other for other in host.critical_events if other.incident.kind == "xid" and other.component]
@@ -69,7 +72,7 @@ def _repeats_an_xid(event: Event, host: HostView) -> bool:
 
 
 def _when(event: Event, alike: Sequence[Event]) -> str:
-    """Return text that says when an incident happened, and on the part with which serial.
+    """Return text such as "on DATE, serial 123", which says when an incident happened and to which part.
 
     `alike` has the incidents with the same title on all of the host's devices, in order of time. If there are
     several, and no part is to be replaced, all get the same text, so that they become one finding.

@@ -40,9 +40,10 @@ def _has_link(card: Card, host: HostView) -> bool:
 
 
 def _on_link(fault: Fault, link: Value, host: HostView) -> Fault:
-    """Return the fault with a link as its origin, so that all faults on that link become one finding.
+    """Mark a fault as caused by one PCIe link, so that all faults on that link become one finding.
 
-    `link` is the address of the bridge above the link. The detail names it if several cards share the link.
+    `link` is the address of the bridge above the link. The fault's detail names it if several cards share the
+    link.
     """
     if not isinstance(link, str):
         return fault
@@ -52,25 +53,31 @@ def _on_link(fault: Fault, link: Value, host: HostView) -> Fault:
     return replace(fault, origin=link, detail="; ".join(filter(None, (fault.detail, shared))) or None)
 
 
-def _short_of(host: HostView, name: str, limit_name: str, link_name: str) -> Iterator[Fault]:
-    """Yield a fault for each card whose width or speed is below its limit.
+def _links_below_limit(
+    host: HostView, value_attribute: str, limit_attribute: str, link_attribute: str
+) -> Iterator[Fault]:
+    """Yield a fault for each card whose PCIe width or speed is below the most that it can have.
 
-    The arguments name the card's attributes: the value, its limit, and the link that is to blame.
+    The arguments name three attributes of a card: the value, its limit, and the link that is to blame.
     """
     for subject in CARDS:
         cards = [card for card in host.all(subject) if not _is_wireless(card)]
         for card in cards:
-            value = getattr(card, name)
+            value = getattr(card, value_attribute)
             if not value:
                 continue
-            limit = getattr(card, limit_name)
+            limit = getattr(card, limit_attribute)
             if not limit or host.system.virtual:
                 # The kernel gives no limit, or a guest gives a false one. The best equal card shows it.
                 limit = max(
-                    getattr(other, name) or 0 for other in cards if other.model_key() == card.model_key()
+                    getattr(other, value_attribute) or 0
+                    for other in cards
+                    if other.model_key() == card.model_key()
                 )
             if value < limit:
-                yield _on_link(Fault.on(card, name, expected=limit), getattr(card, link_name), host)
+                yield _on_link(
+                    Fault.on(card, value_attribute, expected=limit), getattr(card, link_attribute), host
+                )
 
 
 @rule(
@@ -83,7 +90,7 @@ def _short_of(host: HostView, name: str, limit_name: str, link_name: str) -> Ite
 )
 def narrow_link(host: HostView) -> Iterator[Fault]:
     """A PCIe link above a card has fewer lanes than all on its path can have."""
-    yield from _short_of(host, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
+    yield from _links_below_limit(host, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
     # nvidia-smi shows only a GPU's own link. Slots differ by design, but a baseboard's sockets do not.
     modules = [gpu for gpu in host.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, host)]
     full_width = MODULE_LANES
@@ -118,7 +125,7 @@ _SPEED = "PCIe speeds: the links' limits were not read"
 )
 def slow_link(host: HostView) -> Iterator[Fault]:
     """A PCIe link above a card runs slower than both of its ends can, and not to save power."""
-    return _short_of(host, "pcie_steady_speed", "pcie_max_speed", "pcie_slowest_link")
+    return _links_below_limit(host, "pcie_steady_speed", "pcie_max_speed", "pcie_slowest_link")
 
 
 @rule(

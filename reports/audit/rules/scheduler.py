@@ -1,4 +1,4 @@
-"""Rules for what a scheduler offers of a host, by its node list or by slurm.conf."""
+"""Rules that compare a host's real GPUs, CPUs and memory with what Slurm or Kubernetes offers to jobs."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +13,11 @@ from reports.audit.rules.declare import rule
 
 
 def _largest_offer(host: HostView, name: str) -> Scheduler | None:
-    """Return the scheduler's node list or slurm.conf, whichever offers more of a resource."""
+    """Return the scheduler's description of a host that offers the most of the resource `name`, or None.
+
+    There may be two descriptions: the scheduler's live node list, and slurm.conf. `name` is "gpus", "cpus" or
+    "memory_bytes".
+    """
     offers = [scheduler_of(host.facts)]
     if configured := host.configured_offer:
         offers.append(Scheduler(name="slurm.conf", replicas=1, **configured._asdict()))
@@ -88,7 +92,11 @@ def _may_use_dra(offer: Scheduler, host: HostView) -> bool:
 
 
 def _may_be_time_sliced(offer: Scheduler, host: HostView) -> bool:
-    """Return whether an offer is a multiple of the host's GPUs, and no label says why."""
+    """Return whether the scheduler may offer more GPUs than a host has because jobs share each GPU.
+
+    That is assumed if the offered number is a multiple of the real one, and no node label says how many jobs
+    share a GPU.
+    """
     device_count, offered = _device_count(host, offer), offer.gpus or 0
     return bool(
         device_count and offer.replicas is None and offered > device_count and offered % device_count == 0
@@ -174,7 +182,7 @@ def offered_too_much(host: HostView) -> Iterator[Fault]:
 
 
 def _exceeds_memory(offer: Scheduler, host: HostView, memory_bytes: int) -> bool:
-    """Return whether an offer is known to be more than the host's memory."""
+    """Return whether the scheduler certainly offers jobs more memory than the host has."""
     # The kernel counts the memory of some GPUs as the host's, so a scheduler may too.
     is_power9 = "POWER9" in (host.system.cpu_model or "")
     coherent_gpus = [

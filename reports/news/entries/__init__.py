@@ -1,4 +1,4 @@
-"""News in words: one entry for each cause, the worst first.
+"""Write the lines ("entries") of the mail and of `inv status`: one for each cause, the worst first.
 
 All that an entry says is true of each host that it names.
 """
@@ -18,9 +18,10 @@ MAX_NOTE = 80
 
 
 def of_news(news: News) -> list[Entry]:
-    """Return the entries of the mail or of `inv status`, in order.
+    """Return the lines of the mail or of `inv status`, in order, shortened to fit one screen.
 
-    A finding or a rollout absorbs its changes and incidents. The rest get entries of their own.
+    Changes and incidents that belong to a finding or a rollout are reported in its line. The others get lines
+    of their own.
     """
     findings, cleared, remarks = of_findings.separate(news)
     changes = _unabsorbed_changes(news, [*findings, *cleared])
@@ -72,7 +73,7 @@ def routine_line(news: News) -> Iterator[str]:
 
 
 def _with_note(entry: Entry, news: News) -> Entry:
-    """Add the last note on a host to an entry that is about that host alone."""
+    """If a line of the mail is about only one host, add the latest note that a user wrote on that host."""
     if len(entry.hosts) != 1:
         return entry
     (host,) = entry.hosts

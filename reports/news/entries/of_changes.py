@@ -1,4 +1,4 @@
-"""The entries for changes, rollouts and waves."""
+"""The lines ("entries") of the mail for changes, rollouts, and upgrades that spread ("waves")."""
 
 import shlex
 from collections import defaultdict
@@ -24,7 +24,11 @@ from reports.selection import when
 
 
 def changes(host_changes: Sequence[HostChange], remarks: Remarks, news: News) -> Iterator[Entry]:
-    """Yield one entry for all that changed on the same hosts, since that probably has one cause."""
+    """Yield the mail's lines for changes. All changes on the same set of hosts share one line.
+
+    Such changes probably have one cause. A line also names the findings that its changes began or ended,
+    which it takes out of `remarks`, and any parts that were seen before.
+    """
     returns_by_host = defaultdict(list)
     for part in news.returned:
         returns_by_host[part.host].append(part)
@@ -55,9 +59,9 @@ def _hosts_of(host_changes: Iterable[HostChange]) -> frozenset[str]:
 
 
 def _phrase_key(host_change: HostChange) -> tuple[object, ...]:
-    """Return a key that is equal for changes that fit in one phrase.
+    """Return a key that is equal for changes that can be described together, in one phrase.
 
-    A change of a part or an id gets a phrase for each host.
+    Changes of a device or of an id, such as a serial number, are never joined across hosts.
     """
     change, field = host_change.change, fields.lookup(host_change.change.field)
     subject = SUBJECTS_BY_NAME.get(change.field)
@@ -80,9 +84,10 @@ def describe(host_changes: Sequence[HostChange]) -> str:
 
 
 def _returned(parts: Sequence[Return]) -> tuple[str, str]:
-    """Return the text and the command for known parts that are back.
+    """Describe the parts that were put into a host and that inv has seen before.
 
-    Both are about the part with the most incidents and notes.
+    Return the text, and an `inv` command that shows more. Both are about the part with the most incidents and
+    notes.
     """
     first = max(parts, key=lambda part: (len(part.events), len(part.notes)))
     text = first.describe()
@@ -92,7 +97,10 @@ def _returned(parts: Sequence[Return]) -> tuple[str, str]:
 
 
 def _begun_waves(host_changes: Sequence[HostChange], news: News) -> list[str]:
-    """Return the remark that these changes begin a wave of upgrades, or an empty list if they do not."""
+    """Return a sentence if these changes start an upgrade that similar hosts are likely to follow.
+
+    The result is a list with that one sentence, or an empty list.
+    """
     waves_of_changes = set(map(news.listing.judgement.routine.wave_of, host_changes))
     waves = [wave for wave in news.routine.begun_waves if wave in waves_of_changes]
     behind = {host for wave in waves for host in wave.behind}
@@ -118,7 +126,11 @@ def taken_by_rollouts(news: News) -> Iterator[HostChange]:
 
 
 def _taken_by(rollout: Progress, news: News) -> Iterator[HostChange]:
-    """Yield the changes that a declared rollout's entry reports: its steps, and what comes with them."""
+    """Yield the changes to report in the mail's line for a rollout, and not on lines of their own.
+
+    These are the changes of the rollout's fields, and their side effects, on the hosts that have just been
+    upgraded. Nothing is yielded for a rollout that is not declared in the inventory.
+    """
     if not rollout.is_declared:
         return
     moved = progress.moved(rollout, news.changes, news.listing.now)
@@ -130,7 +142,10 @@ def _taken_by(rollout: Progress, news: News) -> Iterator[HostChange]:
 
 
 def rollouts(news: News, remarks: Remarks) -> Iterator[Entry]:
-    """Yield an entry for each rollout, with the hosts that have gone ahead, or else those that are left."""
+    """Yield a line on the progress of each rollout.
+
+    It names the hosts that have just been upgraded or, if there are none, the hosts that are not done.
+    """
     for rollout in news.rollouts:
         name = rollout.plan.name
         hosts, verb = progress.moved(rollout, news.changes, news.listing.now), "went ahead"
@@ -143,7 +158,10 @@ def rollouts(news: News, remarks: Remarks) -> Iterator[Entry]:
 
 
 def ended_waves(routine_news: RoutineNews) -> Iterator[Entry]:
-    """Yield an entry for the waves that have reached all peers, or that have left some behind."""
+    """Yield a line for each routine upgrade, such as to a new kernel, that has stopped spreading.
+
+    The line says either that all similar hosts have the upgrade, or which hosts were left behind.
+    """
     for waves in grouped(routine_news.ended_waves, lambda wave: (wave.done, wave.behind)):
         first = waves[0]
         description = phrases.some([f"{wave.field} {wave.value}" for wave in waves])

@@ -1,4 +1,4 @@
-"""The entries for findings about fabrics that are new or have cleared."""
+"""The lines ("entries") of the mail for new and repaired findings on InfiniBand switches and cables."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""The entries for findings that are new or have cleared."""
+"""The lines ("entries") of the mail for findings that are new or have been repaired ("cleared")."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,9 +15,10 @@ from reports.news.screen import Entry
 
 
 def separate(news: News) -> tuple[list[ListedFinding], list[ListedFinding], Remarks]:
-    """Return the new findings and the cleared ones that get entries, and the remarks.
+    """Decide which findings get a line of their own in the mail, and which are only mentioned.
 
-    A finding that only follows from a change gets no entry. It becomes a remark in that change's entry.
+    Return the new findings and the repaired findings that get lines, and the remarks. A remark is a finding
+    that a change began or ended; it is mentioned in that change's line.
     """
     new_findings, cleared_findings, remarks = [], [], []
     for finding in news.findings:
@@ -59,9 +60,9 @@ def new(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
 
 
 def _logged(finding: ListedFinding) -> str | None:
-    """Name the incidents that a finding covers.
+    """Return text such as "the log has Xid 79", which names the logged errors that belong to a finding.
 
-    Return None if it has none, or is itself about an incident.
+    Return None if there are none, or if the finding is itself about a logged error.
     """
     if finding.rule in ACTION_OF or not finding.incidents:
         return None
@@ -93,7 +94,7 @@ def cleared(findings: Sequence[ListedFinding]) -> Iterator[Entry]:
 
 
 def _what_cleared(finding: ListedFinding) -> str:
-    """Say what a finding was about: by the change that ended it, or else as it was last seen."""
+    """Describe a repaired finding: by the change that repaired it, or else by its last wrong value."""
     if finding.changes:
         first_field, *_ = grouped(finding.changes, lambda host_change: host_change.change.field)
         return f"{finding.rule.name}: {of_changes.describe(first_field)}"

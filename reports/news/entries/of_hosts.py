@@ -1,4 +1,4 @@
-"""The entries for outages, incidents and new hosts."""
+"""The lines ("entries") of the mail for outages, logged errors ("incidents") and new hosts."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Findings that a change has begun or ended. They are reported in the entry of that change."""
+"""Remarks: short mentions of findings that a change began or ended, added to its line in the mail."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -29,7 +29,11 @@ class Remarks:
             self._by_host[remark.finding.host].append(remark)
 
     def take(self, hosts: Collection[str], host_changes: Sequence[HostChange]) -> list[Remark]:
-        """Remove and return the remarks that follow from these changes, and are true of all these hosts."""
+        """Remove and return the remarks to add to the mail's line about these hosts and changes.
+
+        A remark is taken only if one of the changes caused it, and every one of the hosts has the same
+        remark.
+        """
         change_ids = set(map(id, host_changes))
         hosts_by_words = defaultdict(set)
         for host in hosts:
@@ -47,7 +51,7 @@ class Remarks:
         return taken
 
     def remaining(self) -> Iterator[Entry]:
-        """Yield entries of their own for the remarks that are left."""
+        """Yield separate lines of the mail for the remarks that were not added to any change's line."""
         left = [host_remarks for host_remarks in self._by_host.values() if host_remarks]
         for group in grouped(left, lambda host_remarks: tuple(in_words(host_remarks))):
             topic = "; ".join(dict.fromkeys(remark.brief for remark in group[0]))
