@@ -51,7 +51,7 @@ def print_count(count: Count) -> None:
 
 
 def outages(host: HostState) -> list[str]:
-    """Return a warning for the host, its BMC and its scheduler, each if the last attempt to read it failed."""
+    """Return a warning for each that failed its last read: the host, its BMC and its scheduler."""
     lines = []
     if host.last.failure:
         lines.append(

@@ -41,7 +41,7 @@ def print_text(summaries: Sequence[Summary], domains: Sequence[Domain], listing:
 
 
 def _rail_cells(rail: Rail) -> list[str]:
-    """Return the cells of the line for one rail: the leaf switches that serve the same adapter of each host."""
+    """Return the cells for one rail, which is the leaf switches that serve the same adapter of each host."""
     hosts = {host for leaf in rail.leaves for host in leaf.hosts}
     faulty_count = sum(bool(leaf.findings) for leaf in rail.leaves)
     return [

@@ -177,7 +177,7 @@ def of_incidents(
     slots = Slots(connection, host_ids)
 
     def as_event(stored: HostIncident) -> Event:
-        """Add to a stored incident its boot, the device that it happened on, and whether that was replaced."""
+        """Add to a stored incident its boot, its device, and whether that device has been replaced."""
         boots = boots_by_host[stored.host_id]
         boot = boots.number(stored.incident.boot_id, stored.incident.at)
         device = slots.device_of(stored, boots, boot)

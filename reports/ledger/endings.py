@@ -26,9 +26,7 @@ class Endings:
     def __init__(
         self, state: FleetState, judgement: Judgement, evidence: Evidence, changed: Circumstances
     ) -> None:
-        """Keep the new audit's result, the new observations, and what else has `changed` since the last
-        audit.
-        """
+        """Keep the new audit's result, the new observations, and what else has `changed`."""
         self._state, self._judgement, self._evidence, self._changed = state, judgement, evidence, changed
         self._findings = folding.by_host(judgement.findings)
 
