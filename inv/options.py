@@ -174,7 +174,7 @@ def reading(
     with archive.reading(archive_location(db, inventory)) as connection:
         if checks_clock and (runs := clock.in_future(connection)):
             print(
-                f"{runs[-1]}, in the future, so no scan can be stored."
+                f"{runs[-1]}, which is in the future, so no scan can be stored."
                 f" If this clock is right, run {clock.forget_command(runs)}",
                 file=sys.stderr,
             )

@@ -289,7 +289,8 @@ def describe_feed(feed: Feed, today: date) -> list[str]:
     if newest:
         products = ", ".join(sorted(feed.calendars))
         lines.append(
-            f"it has end-of-life dates for {products}; their newest release is from {with_age(newest)}"
+            f"the feed has end-of-life dates for {products};"
+            f" the newest release that it lists is from {with_age(newest)}"
         )
     else:
         not_covered.append("any end of life")

@@ -109,7 +109,7 @@ def pace(rollout: Progress, listing: Listing) -> Pace:
 
 
 def headline(rollout: Progress, listing: Listing) -> str:
-    """Sum up a rollout: "12 of 64 done, 52 behind; at 4 a day it ends on 2027-01-20; due 2027-01-31"."""
+    """Sum up a rollout: "12 of 64 done, 52 behind; at 4 hosts a day it ends on 2027-01-20"."""
     plan = rollout.plan
     rate, ends_on = pace(rollout, listing)
     counts = [f"{len(rollout.with_state(State.DONE))} of {len(rollout.hosts)} done"]
@@ -119,7 +119,7 @@ def headline(rollout: Progress, listing: Listing) -> str:
             counts.append(f"{host_count} {WORDS[state]}")
     words = [", ".join(counts)]
     if ends_on and not rollout.is_finished:
-        words.append(f"at {round(rate, 1 if rate >= 0.1 else 3):g} a day it ends on {ends_on}")
+        words.append(f"at {round(rate, 1 if rate >= 0.1 else 3):g} hosts a day it ends on {ends_on}")
     if not plan.has_started(listing.now):
         words.append(f"starts on {plan.start}")
     elif not rollout.is_declared:

@@ -13,7 +13,7 @@ def ack(
         list[str] | None,
         typer.Argument(
             metavar="HOSTS",
-            help="The hosts or switches. Without any, list the acknowledgements.",
+            help="Whose findings to acknowledge: hosts or switches. Without any, list the acknowledgements.",
             autocompletion=completion.hosts,
         ),
     ] = None,

@@ -134,7 +134,7 @@ def backup(
 @app.command()
 def merge(
     others: Annotated[
-        list[str], typer.Argument(metavar="ARCHIVE", help="The archives to take from. They are only read.")
+        list[str], typer.Argument(metavar="ARCHIVE", help="The archives to copy from. They are not changed.")
     ],
     inventory: options.Inventory = None,
     db: options.Db = None,

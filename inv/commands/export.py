@@ -59,7 +59,9 @@ def export(
     where: options.Where = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B", help="Only these, in this order: columns, labels or any fields."),
+        typer.Option(
+            metavar="A,B", help="Write only these columns, in this order. Labels and fields work too."
+        ),
     ] = None,
     format: Annotated[
         FileFormat | None,

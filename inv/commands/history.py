@@ -25,7 +25,9 @@ def history(
     field: options.Fields = None,
     everything: Annotated[
         bool,
-        typer.Option("--all", help="Also each change's consequences, and incidents that need no action."),
+        typer.Option(
+            "--all", help="Also show the side effects of changes, and incidents that need no action."
+        ),
     ] = False,
     format: options.TableFormat = Format.TEXT,
     inventory: options.Inventory = None,

@@ -109,7 +109,7 @@ def _retire(location: str, patterns: list[str], retire: bool, given: "Fleet | No
     if retire and (listed := set(chosen) & set(fleet.hosts)):
         output.note(
             f"take {hostsets.fold(listed)} out of the inventory too."
-            " Otherwise the next scan that reads a host ends its retirement"
+            " Otherwise the next scan that reads a retired host restores it"
         )
 
 

@@ -29,7 +29,10 @@ def ingest(
     ],
     host: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The host. [default: the hostname inside, else the file's name]"),
+        typer.Option(
+            metavar="NAME",
+            help="The host that the files describe. [default: the hostname inside, else the file's name]",
+        ),
     ] = None,
     fabric: Annotated[
         str | None,

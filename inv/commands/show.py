@@ -17,7 +17,7 @@ def show(
         ),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Every fact, finding and note, and not only a summary.")
+        bool, typer.Option("--all", help="Show every fact, finding and note, and not only a summary.")
     ] = False,
     env: Annotated[
         list[str] | None,

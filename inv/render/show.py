@@ -61,7 +61,7 @@ def print_values(host: HostState, values: Sequence[FieldValue], format: TextOrJs
         rows += _value_rows(field, list(field_values))
     output.print_columns(rows)
     if not values:
-        output.note(f"{host.name} has no value for such a field")
+        output.note(f"{host.name} has no value for any of the fields that you named")
     for caveat in common.outages(host):
         output.note(caveat)
 
@@ -160,7 +160,7 @@ def print_visibility(host: HostState, job: Visibility, format: TextOrJson) -> No
 def _print_visibility_table(job: Visibility) -> None:
     """Print the visibility variables, and then the GPUs that each library, such as HIP, would see."""
     settings = " ".join(f"{name}={value}" for name, value in job.environment.items())
-    print(one_line(settings) or "no variable is set")
+    print(one_line(settings) or "no GPU visibility variable is set")
     rows = []
     titles = {"hsa": "HSA", "hip": "HIP", "rccl": "RCCL", "rocdecode": "rocDecode", "openmp": "OpenMP"}
     for library, title in titles.items():

@@ -11,7 +11,7 @@ NAMES = {"xgmi": "XGMI", "nvlink": "NV", "pcie": "PCIe", "qpi": "QPI", "hypertra
 def print_topology(topology: Topology) -> None:
     """Print the matrix of paths between GPUs, a table of the GPUs, one of the NICs, and the hives."""
     if not topology.gpus:
-        output.note("no GPU is known")
+        output.note("no GPU is known on this host")
         _print_nics(topology)
         return
     _print_matrix(topology)

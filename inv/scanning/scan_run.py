@@ -86,6 +86,6 @@ def _warn_of_clock(skews: Sequence[timedelta], scan_id: int) -> None:
     if skews and abs(skew := median_low(skews)) > SLACK:
         side = "ahead of" if skew.days > 0 else "behind"
         output.note(
-            f"the clock here is {round(abs(skew) / timedelta(days=1)):,} days {side} most hosts'."
-            f" If it is wrong, set it, and run `inv db forget scan:{scan_id}`"
+            f"this machine's clock is {round(abs(skew) / timedelta(days=1)):,} days {side} most hosts'"
+            f" clocks. If it is wrong, correct it, and run `inv db forget scan:{scan_id}`"
         )

@@ -34,7 +34,7 @@ class ScanTargets:
         listed = self.inventory.targets
         if listed and (names := [target.name for target in self._named if target.name not in listed]):
             message = unknown("host", hostsets.fold(names), listed if len(names) == 1 else ())
-            yield f"{message}: not in the inventory, so it gets the defaults"
+            yield f"{message}: not in the inventory, so it is scanned with the default settings"
 
     def targets(self, archive: Archive) -> list[Target]:
         """Return the hosts to scan, within this shard."""

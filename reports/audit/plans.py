@@ -125,7 +125,7 @@ def _off_plan(host: HostView, name: str, rollout: Progress, now: datetime) -> It
             continue
         finding = Finding(name, value, new, record.ref.components, host=host.name, rule=rules.OUTLIER)
         if value not in host_progress.old[name]:
-            yield replace(finding, detail=f"neither the old value of rollout {plan.name} nor the new")
+            yield replace(finding, detail=f"this is neither the old nor the new value of rollout {plan.name}")
         elif host_progress.state is State.ROLLED_BACK:
             yield replace(finding, rule=rules.rollouts.ROLLED_BACK, detail=f"rollout {plan.name}")
         elif host_progress.state is State.BEHIND and plan.is_overdue(now):

@@ -40,7 +40,9 @@ def of_fleet(
         )
     if state.advisories.feed.problems:
         for name in state.known:
-            unchecked_rules.append(Unchecked(name, rules.ADVISORY.name, "advisories: not all could be read"))
+            unchecked_rules.append(
+                Unchecked(name, rules.ADVISORY.name, "advisories: some of their files could not be read")
+            )
     return sorted(
         dict.fromkeys(unchecked_rules), key=lambda unchecked: hostsets.natural_order(unchecked.host)
     )

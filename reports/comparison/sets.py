@@ -75,7 +75,10 @@ def compare(side_a: Side, side_b: Side, everything: bool) -> SetDiff:
     for name in shared:
         del larger[name]
     if not a or not b:
-        raise InputError("each set needs a host that has been read, and that is not in the other set")
+        raise InputError(
+            "cannot compare these sets of hosts: each needs a host that has been read, and that is not in the"
+            " other set"
+        )
 
     of_fields, not_compared = _of_fields(a, b)
     separators = sorted([*_of_findings(a, b), *of_fields], key=_order)

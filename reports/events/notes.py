@@ -35,7 +35,7 @@ def add(connection: Connection, name: str, text: str) -> Note:
     """Store a note on a host or a part, and return it."""
     text = one_line(text)
     if not text or len(text) > MAX_TEXT:
-        raise InputError(f"a note has 1 to {MAX_TEXT:,} characters")
+        raise InputError(f"the note must have 1 to {MAX_TEXT:,} characters")
     host, part = subject_of(connection, name)
     now = datetime.now(UTC)
     values = host, part.ids[0] if part else None, clock.after_all_runs(connection, now), text, now

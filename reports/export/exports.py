@@ -156,7 +156,7 @@ def _base_table(
     if name == "sysinfo":
         return sysinfo.table(connection, hosts, at, chosen.hosts(connection, at))
     if name in ("agent-info", "scans", *OF_FABRICS) and chosen.on_fields:
-        raise InputError(f"{name} has no column of hosts, so --where takes only its own columns")
+        raise InputError(f"for the table {name}, --where takes only that table's columns, and no fields")
     if name in OF_FABRICS:
         return _fabric_table(connection, name, request)
     if name == "agent-info":

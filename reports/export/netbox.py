@@ -172,10 +172,18 @@ class _NetBox:
             serial = _fit(asset.id, MAX_SERIAL) or (module.serial if module else "")
             if module and not _has_our_tag(module):
                 if serial.lower() != module.serial.lower():
-                    yield LEAVE, name, f"inv did not make this module; the host has {serial}"
+                    detail = (
+                        "not updated, because inv did not create this module;"
+                        f" the part in the host has serial {serial}"
+                    )
+                    yield LEAVE, name, detail
                 continue
             if module and module.serial not in ("", serial) and module.asset_tag:
-                yield LEAVE, name, f"its asset tag is that of {module.serial}; the host has {serial}"
+                detail = (
+                    f"not updated, because the module's asset tag belongs to the part with serial"
+                    f" {module.serial}; the part in the host has serial {serial}"
+                )
+                yield LEAVE, name, detail
                 continue
             maker = _fit(asset.manufacturer, MAX_NAME) or "Unknown"
             model = _fit(asset.model, MAX_NAME) or asset.type.upper()

@@ -98,7 +98,7 @@ def _checked(terms: Terms) -> Terms:
     """Validate the options of `inv ack`. Return them with lists split at commas and the reason cleaned."""
     reason = one_line(terms.reason).strip()
     if not reason or len(reason) > MAX_REASON:
-        raise InputError(f"a reason has 1 to {MAX_REASON:,} characters")
+        raise InputError(f"--reason must have 1 to {MAX_REASON:,} characters")
     if terms.is_intended and terms.until:
         raise InputError("--intended closes a finding permanently, so it cannot be used with --until")
     names = [rule.name for rule in rules.ALL]
@@ -157,7 +157,10 @@ def _nothing_matches(listing: Listing, terms: Terms) -> str:
     wanted = [" or ".join(terms.rules)] if terms.rules else []
     if terms.components:
         wanted.append(f"on {' or '.join(terms.components)}")
-    return f"{hosts}: no open finding is {' '.join(wanted)}; there is {phrases.some(list(present))}"
+    return (
+        f"{hosts}: no open finding is {' '.join(wanted)};"
+        f" the open findings are: {phrases.some(list(present))}"
+    )
 
 
 def _acknowledgements(

@@ -83,7 +83,9 @@ def _read_rule(name: str, severity: str, variant: str) -> Rule:
     """Return the rule that a stored finding names, or a placeholder if this release has no such rule."""
     identity = name, Severity(severity), variant
     if identity not in _RULES:
-        _RULES[identity] = Rule(name, Severity(severity), "A rule of another release.", "", variant=variant)
+        _RULES[identity] = Rule(
+            name, Severity(severity), "This rule is from another release of inv.", "", variant=variant
+        )
     return _RULES[identity]
 
 

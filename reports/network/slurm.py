@@ -77,7 +77,10 @@ def _compute_fabric(walked: Sequence[Fabric], name: str | None) -> Fabric:
         return by_name[name or COMPUTE]
     first, *others = sorted(walked, key=_most_adapters_of_a_host, reverse=True)
     if others and _most_adapters_of_a_host(others[0]) == _most_adapters_of_a_host(first):
-        raise InputError(f"jobs may use {first.name} or {others[0].name}; choose one with --fabric")
+        raise InputError(
+            f"cannot tell whether jobs use the fabric {first.name} or {others[0].name};"
+            " choose one with --fabric"
+        )
     return first
 
 

@@ -89,7 +89,7 @@ def _status(hosts: Sequence[str], state: FleetState) -> dict[str, list[tuple[Val
         stale = {known.facts[ref].field_name(name) for ref, name in known.stale if ref in known.facts}
         status["last try"].append(((attempt.detail or "ok") if attempt else "never tried",))
         status["last seen"].append((when.local(known.seen_at) if known.seen_at else "never",))
-        status["not read that time"].append((" ".join(sorted(stale)),) if stale else ())
+        status["fields not read when last seen"].append((" ".join(sorted(stale)),) if stale else ())
     return status
 
 

@@ -174,8 +174,9 @@ class Reliability:
         notes = [f"there is data from {first} to {last}"]
         if self.findings_since and self.findings_since > self.data_span[0]:
             notes.append(
-                f"findings are recorded only since {when.local_day(self.findings_since)}. Of the time"
-                " before, only incidents and the faults that still stood count, so the rates are too low"
+                f"findings are recorded only since {when.local_day(self.findings_since)}. Before"
+                " that day, only incidents and the faults that were not yet repaired are counted, so the"
+                " failure rates are too low"
             )
         notes.append("a nightly scan misses the outages and faults that begin and end between two nights")
         return notes

@@ -81,7 +81,10 @@ def _find(connection: Connection, name: str, until: datetime) -> fields.Field:
         raise InputError(f'--by takes one field or label, such as gpu.model or rack, and not "{name}"')
     is_of_part_or_host = field.holder in DEVICE_SUBJECTS or not field.holder.keys
     if not is_of_part_or_host:
-        raise InputError(f"--by takes a field of a host or of a part, and a host has several of {full_name}")
+        raise InputError(
+            f"--by cannot use {full_name}, because a host has several values of it;"
+            " use a field of a host or of a part, such as gpu.model"
+        )
     if field.fact.kind is Kind.READING and (field.fact.volatile or field.fact.counter):
         raise InputError(f"{full_name} changes all the time, so --by cannot use it")
     return field

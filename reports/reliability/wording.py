@@ -28,7 +28,7 @@ def availability(row: Availability) -> str:
     # The share is rounded down, so that it is 100% only if no night was missed.
     text += f" ({row.answered * 10_000 // row.nights / 100:.2f}%); {counted(row.outages, 'outage')}"
     if row.median_outage_days is not None:
-        text += f", of {days(row.median_outage_days)} at the median"
+        text += f", with a median length of {days(row.median_outage_days)}"
     return text
 
 

@@ -65,7 +65,8 @@ class Timeline:
         for test in tests:
             if test.field.fact.volatile:
                 raise InputError(
-                    f"{test.field.name} is kept for the latest observation only, and has no past"
+                    f"{test.field.name} is kept for the latest observation only, so its past values cannot be"
+                    " searched"
                 )
             tests_by_holder[test.field.holder].append(test)
         matches = [

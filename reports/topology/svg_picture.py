@@ -119,7 +119,7 @@ def _legend(topology: Topology) -> list[tuple[str, str]]:
         lines.append((f"XGMI hive {hive}: {names}", _colour(topology, hive)))
     link_counts = sorted({path.count for path in topology.paths if path.count})
     if link_counts:
-        lines.append((f"NVLink: {' or '.join(map(str, link_counts))} links for a pair", NVLINK_COLOUR))
+        lines.append((f"NVLink: {' or '.join(map(str, link_counts))} links between two GPUs", NVLINK_COLOUR))
     cpus_by_node = {
         gpu.numa_node: gpu.cpus for gpu in topology.gpus if gpu.numa_node is not None and gpu.cpus
     }

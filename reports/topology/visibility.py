@@ -43,9 +43,9 @@ def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
     gpus = [agent for agent in require_agents(host) if agent.type == "gpu"]
     job = resolve([agent for agent in gpus if agent.in_hsa is not False], environment)
     for address in dict.fromkeys(agent.component for agent in gpus if agent.in_hsa is False):
-        job.warnings.append(f"HSA lacked {address} when it was last asked, so that has no ordinal")
+        job.warnings.append(f"HSA did not list the GPU {address} when last asked, so it has no device number")
     if record.kfd_agents is None or "kfd_agents" in host.known.stale_fields(record):
-        job.warnings.append("not all of the KFD topology could be read, so the ordinals may be off")
+        job.warnings.append("not all of the KFD topology could be read, so the GPU numbers may be wrong")
     return job
 
 
@@ -77,7 +77,7 @@ def resolve(gpus: list[Agent], environment: Mapping[str, str]) -> Visibility:
         warnings.append(f"{HIP} and {CUDA} disagree; {HIP} wins")
     if ORDINAL in environment:
         note = "" if hip_variable else ", though rocprofiler-sdk applies it to HIP"
-        warnings.append(f"{ORDINAL} is OpenCL's, and hides nothing from these{note}")
+        warnings.append(f"{ORDINAL} is for OpenCL, and hides no GPU from the libraries shown here{note}")
     seen_by = {"hsa": hsa, "hip": hip, "rccl": hip, "rocdecode": hip, "openmp": hsa}
     return Visibility(
         dict(environment), seen_by, _openmp_default(hsa, environment.get(OMP), warnings), warnings
@@ -101,7 +101,8 @@ def _select(gpus: list[Agent], name: str, value: str, warnings: list[str]) -> li
                 problem = "is repeated"
             profiler_behaviour = "also splits at spaces" if " " in token else "skips it and goes on"
             warnings.append(
-                f'{name}: "{token}" {problem}, which ends the list; rocprofiler-sdk {profiler_behaviour}'
+                f'{name}: "{token}" {problem}, so the rest of the list is ignored;'
+                f" rocprofiler-sdk {profiler_behaviour}"
             )
             break
         if "-" in token and token.strip().lower() != (matches[0].uuid or "").lower():

@@ -133,7 +133,7 @@ def _ports_down(host: HostView, difference: Difference) -> list[Fault]:
     causes = Port.declared()["state"].follows
     if len(down_ports) == count:
         return [Fault.on(port, "state", "up", causes=causes) for port in down_ports]
-    detail = f"{phrases.counted(count, 'port')} fewer up than on those"
+    detail = f"{phrases.counted(count, 'more port')} should be up, compared with its peers"
     return [Fault("port.state", "down", "up", detail=detail, causes=causes, unnamed_parts=count)]
 
 
@@ -167,7 +167,7 @@ def _other_parts(host: HostView, difference: Difference) -> Iterator[Fault]:
         if len(odd_places) == count:
             yield from (faults[place] for place in odd_places)
         else:
-            detail = f"{count} of its {len(records)}"
+            detail = f"on {count} of the host's {len(records)} such parts"
             yield replace(
                 faults[records[0].ref], components=(), aspects=(), detail=detail, unnamed_parts=count
             )

@@ -93,7 +93,9 @@ def _parse_by(by: Sequence[str], fleet: Fleet) -> tuple[list[str], dict[str, set
 
 def _unknown_peers(name: str, known_labels: set[str], fleet: Fleet) -> InputError:
     choices = [*known_labels, *(f"@{group}" for group in fleet.groups)]
-    return InputError(unknown("group or label", name, choices, "--by takes those of the inventory"))
+    return InputError(
+        unknown("group or label", name, choices, "--by takes a label or a @group from the inventory")
+    )
 
 
 def _label_traits(host: HostView, labels: Sequence[str], fleet: Fleet) -> list[str]:

@@ -29,13 +29,15 @@ def _other_host_of_bmc(host: HostView) -> str | None:
 @rule(
     "wrong-bmc",
     WARNING,
-    "Correct the BMC's address in the inventory, or its cable. Until then, its values are another host's.",
+    "Correct the BMC's address in the inventory, or its cable. Until then, inv reads another host's BMC.",
     sentences={"system_serial": "the BMC reports serial {value}, but the host has {expected}"},
 )
 def wrong_bmc(host: HostView) -> Iterator[Fault]:
     """The BMC has the serial of another host."""
     if other := _other_host_of_bmc(host):
-        yield Fault.on(bmc_of(host.facts), "system_serial", host.system.system_serial, f"that of {other}")
+        yield Fault.on(
+            bmc_of(host.facts), "system_serial", host.system.system_serial, f"that serial belongs to {other}"
+        )
 
 
 @rule(

@@ -183,6 +183,6 @@ def _is_one_part_twice(field: str, holders: Holders) -> bool:
 def _describe_other_holders(host_name: str, holders: Holders) -> str:
     """Say where else the id of one of a host's parts appears, such as "also in gpu017"."""
     if len(holders.hosts) > phrases.MAX_NAMED:
-        return f"the same in {holders.named_hosts}"
+        return f"the same id is in {holders.named_hosts}"
     other_hosts = holders.hosts - {host_name}
     return f"also in {hostsets.fold(other_hosts)}" if other_hosts else "twice in this host"

@@ -121,7 +121,8 @@ def unequal_partitions(host: HostView) -> Iterator[Fault]:
 @rule(
     "unequal-gpus",
     WARNING,
-    "Power-cycle the node. If the GPU still has less, run the vendor's diagnostic and replace the GPU.",
+    "Power-cycle the node. If the GPU still has less memory or fewer compute units, run the vendor's"
+    " diagnostic and replace the GPU.",
     finds_differences=True,
 )
 def unequal_gpus(host: HostView) -> Iterator[Fault]:

@@ -23,7 +23,7 @@ CAPACITIES = [
 @rule(
     "degraded",
     WARNING,
-    "`inv history` shows what changed with it. Check the cable, the card or the BIOS."
+    "`inv history` shows what else changed then. Check the cable, the card or the BIOS."
     f" If it was changed on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
     finds_differences=True,

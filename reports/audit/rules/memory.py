@@ -66,7 +66,11 @@ def missing_memory(host: HostView) -> Iterator[Fault]:
     elif not system.virtual and (count := system.dimm_count) and _is_unbalanced(count, system.cpu_sockets):
         with_one_more_dimm = system.memory_bytes // count * (count + 1)
         yield Fault.on(
-            system, "memory_bytes", with_one_more_dimm, f"{count} DIMMs cannot be balanced", causes=causes
+            system,
+            "memory_bytes",
+            with_one_more_dimm,
+            f"{count} DIMMs cannot be spread evenly, so one may be missing",
+            causes=causes,
         )
 
 

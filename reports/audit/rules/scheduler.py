@@ -149,8 +149,8 @@ def offered_gpu_missing(host: HostView) -> Iterator[Fault]:
 @rule(
     "offered-too-much",
     WARNING,
-    "Slurm drains such a node when its slurmd starts. Set `CPUs=` and `RealMemory=` to what `slurmd -C`"
-    " prints, or a little less.",
+    "In slurm.conf, set `CPUs=` and `RealMemory=` to what `slurmd -C` prints, or a little less. Otherwise"
+    " Slurm drains the node when its slurmd starts.",
     needs=[
         Need("scheduler.cpus", "CPUs in the scheduler: its node list does not give their number"),
         Need("scheduler.memory_bytes", "memory in the scheduler: its node list does not give the size"),

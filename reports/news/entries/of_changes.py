@@ -42,7 +42,7 @@ def changes(host_changes: Sequence[HostChange], remarks: Remarks, news: News) ->
         if len(hosts) == 1 and (parts := returns_by_host.pop(all_changes[0].host, None)):
             text, closer_look = _returned(parts)
             texts.append(text)
-            topics.append("known parts are back")
+            topics.append("parts that inv has seen before were put in")
         texts += _begun_waves(all_changes, news)
         shared_remarks = remarks.take(hosts, all_changes)
         texts += in_words(shared_remarks)
@@ -106,7 +106,7 @@ def _begun_waves(host_changes: Sequence[HostChange], news: News) -> list[str]:
     behind = {host for wave in waves for host in wave.behind}
     if not behind:
         return []
-    return [f"a wave of upgrades has begun, with {phrases.counted(len(behind), 'peer')} to follow"]
+    return [f"a wave of upgrades has begun, and has not yet reached {phrases.counted(len(behind), 'peer')}"]
 
 
 def while_away(changes_by_host: Mapping[str, Sequence[HostChange]]) -> Iterator[Entry]:
@@ -115,7 +115,10 @@ def while_away(changes_by_host: Mapping[str, Sequence[HostChange]]) -> Iterator[
         description = phrases.some(list(map(describe, grouped(host_changes, _phrase_key))), "; ")
         command = f"drift HOSTS --since {first_day(host_changes)}"
         yield Entry(
-            {host}, f"its waiver has ended; meanwhile: {description}", "changed while waived", command
+            {host},
+            f"its waiver has ended; changes during the waiver: {description}",
+            "changed while waived",
+            command,
         )
 
 
@@ -168,10 +171,13 @@ def ended_waves(routine_news: RoutineNews) -> Iterator[Entry]:
         command = f"drift --field {shlex.quote(first.field)} --since {day(first.started_at)}"
         if first.behind:
             days = routine.STANDSTILL.days
-            text = f"left behind by the wave to {description}, which has stood still for {days} days"
-            yield Entry(set(first.behind), text, "left behind by waves", command)
+            text = (
+                f"left behind by the wave of upgrades to {description}; no host has followed for {days} days"
+            )
+            yield Entry(set(first.behind), text, "left behind when their peers were upgraded", command)
         else:
-            yield Entry(set(first.done), f"the wave to {description} has ended", "waves have ended", command)
+            text = f"the wave of upgrades to {description} has ended"
+            yield Entry(set(first.done), text, "waves of upgrades have ended", command)
 
 
 def now_switched(routine_news: RoutineNews) -> Iterator[Entry]:
@@ -182,8 +188,8 @@ def now_switched(routine_news: RoutineNews) -> Iterator[Entry]:
     for hosts in grouped(fields_by_host, lambda host: tuple(fields_by_host[host])):
         names = phrases.some(fields_by_host[hosts[0]])
         text = (
-            f"{names} changed {routine.SWITCHES} times in {routine.SWITCH_SPAN.days} days, as when jobs"
-            " switch it; such changes are no longer mailed"
+            f"{names} changed {routine.SWITCHES} times in {routine.SWITCH_SPAN.days} days, probably"
+            " because jobs switch it; such changes are no longer mailed"
         )
         topic = "settings that jobs switch are no longer mailed"
         yield Entry(set(hosts), text, topic, "drift HOSTS --since 30d")

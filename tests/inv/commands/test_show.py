@@ -39,7 +39,11 @@ def test_show_fields(site, mixed_fleet):
         "value": "0x000000b2",
         "last_read": None,
     }
-    assert site.run("show", "login", "gpu.vbios") == (0, "", "login has nothing with such a field\n")
+    assert site.run("show", "login", "gpu.vbios") == (
+        0,
+        "",
+        "login has no value for any of the fields that you named\n",
+    )
 
 
 def summary(site, *arguments):

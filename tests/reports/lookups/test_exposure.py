@@ -89,4 +89,6 @@ def test_refusals(site):
     site.run("hosts", "--since", "7d").assert_refused("need a condition")
     site.run("hosts", "--since", "7d", "--at", "1d", "--where", BAD).assert_refused("--at")
     site.run("hosts", "--since", "1d", "--until", "7d", "--where", BAD).assert_refused("is after")
-    site.run("hosts", "--since", "7d", "--where", "host.uptime_seconds<9").assert_refused("has no past")
+    site.run("hosts", "--since", "7d", "--where", "host.uptime_seconds<9").assert_refused(
+        "past values cannot be searched"
+    )

@@ -122,7 +122,7 @@ def test_parts_that_are_back_in_many_hosts_are_still_told(nights):
     for node, gpu in zip(nights.fleet, gpus[1:] + gpus[:1], strict=True):
         node.gpus[0] = gpu
     assert next_mail(nights) == [
-        "n[1-5]: gpu replaced; known parts are back; findings have cleared."
+        "n[1-5]: gpu replaced; parts that inv has seen before were put in; findings have cleared."
         " See `inv drift 'n[1-5]' --since 2025-03-04`"
     ]
 

@@ -43,11 +43,12 @@ def test_an_ordinary_week_sends_two_mails(ward):
         ward["n8"].memory_errors = {"DIMM_A1": (2 * day, 0)}
         mails.append(ward.next_mail())
         assert ward.audit()["findings"] == []
+    begun = "a wave of upgrades has begun, and has not yet reached 7 peers"
     switched = "and 2 routine changes on 2 hosts (gpu.compute_partition)"
     assert list(filter(None, mails)) == [
-        [f"n1: host.kernel {OLD_KERNEL} -> {PATCHED}; a wave has begun, with 7 peers to follow", switched],
+        [f"n1: host.kernel {OLD_KERNEL} -> {PATCHED}; {begun}", switched],
         [
-            f"n[1-8]: the wave to host.kernel {PATCHED} has ended",
+            f"n[1-8]: the wave of upgrades to host.kernel {PATCHED} has ended",
             "and 3 routine changes on 3 hosts (host.kernel, gpu.compute_partition)",
         ],
     ]
@@ -95,7 +96,7 @@ def test_a_wave_that_stands_still_for_two_weeks_leaves_outliers(site, ward):
     site.nights += 12
     assert (ward.next_mail(), outliers(ward)) == ([], [])
     outlier, ending = ward.next_mail()
-    assert (outlier[:20], ending[:30]) == ("n8: warning: outlier", "n8: left behind by the wave to")
+    assert (outlier[:20], ending[:30]) == ("n8: warning: outlier", "n8: left behind by the wave of")
 
 
 def test_drift_shows_routine_changes(site, ward):

@@ -63,6 +63,6 @@ def test_swapped_cables_and_a_serial_that_is_only_spelt_otherwise():
         for name, (serial, in_bmc) in serials.items()
     ]
     assert [(finding.host, finding.rule.name, finding.detail) for finding in findings(fleet)] == [
-        ("n1", "wrong-bmc", "that of n2"),
-        ("n2", "wrong-bmc", "that of n1"),
+        ("n1", "wrong-bmc", "that serial belongs to n2"),
+        ("n2", "wrong-bmc", "that serial belongs to n1"),
     ]

@@ -147,4 +147,4 @@ def test_a_cloud_gives_all_its_disks_one_serial():
 
 def test_an_id_that_many_hosts_have_is_described_once_for_all():
     fleet = [view(night(gpu(serial="S1")), name=f"n{number}") for number in range(1, 7)]
-    assert [finding.detail for finding in findings(fleet)] == ["the same in n[1-6]"] * 6
+    assert [finding.detail for finding in findings(fleet)] == ["the same id is in n[1-6]"] * 6
