@@ -33,6 +33,7 @@ class Command(TyperCommand):
     """Adds the table names to the help only when it is shown, because the schema is slow to import."""
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """Add the list of tables to the end of `inv export --help`."""
         from reports.export.catalog import GROUPS, OF_ONE_HOST
 
         rows = []
@@ -58,7 +59,9 @@ def export(
     where: options.Where = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B", help="Only these, in this order: columns, labels or any fields."),
+        typer.Option(
+            metavar="A,B", help="Write only these columns, in this order. Labels and fields work too."
+        ),
     ] = None,
     format: Annotated[
         FileFormat | None,

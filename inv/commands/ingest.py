@@ -29,7 +29,10 @@ def ingest(
     ],
     host: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The host. [default: the hostname inside, else the file's name]"),
+        typer.Option(
+            metavar="NAME",
+            help="The host that the files describe. [default: the hostname inside, else the file's name]",
+        ),
     ] = None,
     fabric: Annotated[
         str | None,
@@ -141,7 +144,10 @@ def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
 
 
 def _store_walks(writer: "ScanWriter", walks: list["AcceptedWalk"], refused: dict[str, str]) -> int:
-    """Store walks in order of time, and return how many were stored. Add the others to `refused`."""
+    """Store outputs of `ibnetdiscover` ("walks") in order of time, and return how many were stored.
+
+    The path of each one that cannot be stored is added to `refused`, with the reason.
+    """
     stored_count = 0
     for path, result in sorted(walks, key=lambda walk: walk.result.at):
         try:

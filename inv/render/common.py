@@ -51,7 +51,7 @@ def print_count(count: Count) -> None:
 
 
 def outages(host: HostState) -> list[str]:
-    """Return a line for each of the host, its BMC and its scheduler whose last attempt failed."""
+    """Return a warning for each that failed its last read: the host, its BMC and its scheduler."""
     lines = []
     if host.last.failure:
         lines.append(

@@ -68,7 +68,10 @@ def store(
 
 
 def store_walk(writer: ScanWriter, result: WalkResult) -> None:
-    """Store a walk. If it has the switches of another fabric, store that as a failure."""
+    """Store the output of `ibnetdiscover` for one fabric.
+
+    If it lists the switches of another fabric, store a failed attempt in its place.
+    """
     try:
         writer.store_walk(result)
     except InputError as error:
@@ -83,6 +86,6 @@ def _warn_of_clock(skews: Sequence[timedelta], scan_id: int) -> None:
     if skews and abs(skew := median_low(skews)) > SLACK:
         side = "ahead of" if skew.days > 0 else "behind"
         output.note(
-            f"the clock here is {round(abs(skew) / timedelta(days=1)):,} days {side} most hosts'."
-            f" If it is wrong, set it, and run `inv db forget scan:{scan_id}`"
+            f"this machine's clock is {round(abs(skew) / timedelta(days=1)):,} days {side} most hosts'"
+            f" clocks. If it is wrong, correct it, and run `inv db forget scan:{scan_id}`"
         )

@@ -18,7 +18,10 @@ MAX_TEXT = 1000
 
 
 def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Part | None]:
-    """Return (host, None) if a host has or had this name, and else (None, part) for the part with this id."""
+    """Find the host or the part that a note is about, from a host name or an id such as a serial number.
+
+    Return (host, None) or (None, part). A host's former name is accepted too.
+    """
     hosts = observations.host_names(connection)
     if (name := former_names.present(connection).get(name, name)) in hosts:
         return name, None
@@ -32,7 +35,7 @@ def add(connection: Connection, name: str, text: str) -> Note:
     """Store a note on a host or a part, and return it."""
     text = one_line(text)
     if not text or len(text) > MAX_TEXT:
-        raise InputError(f"a note has 1 to {MAX_TEXT:,} characters")
+        raise InputError(f"the note must have 1 to {MAX_TEXT:,} characters")
     host, part = subject_of(connection, name)
     now = datetime.now(UTC)
     values = host, part.ids[0] if part else None, clock.after_all_runs(connection, now), text, now

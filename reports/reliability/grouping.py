@@ -35,6 +35,7 @@ class Grouping:
 
 class FieldGrouping(Grouping):
     def __init__(self, connection: Connection, name: str, until: datetime) -> None:
+        """Load the history of the field or label `name`, whose values are the groups, such as GPU models."""
         field = _find(connection, name, until)
         self.field = field.name
         if issubclass(field.holder, Device):
@@ -61,6 +62,7 @@ class FieldGrouping(Grouping):
         yield group, (start, end)
 
     def at(self, host_id: int, component: str | None, time: datetime) -> Group:
+        """Return the group (the field's value) of a host or part at a time, or "unknown"."""
         group = UNKNOWN
         for (begins_at, _), value in self._of_place(host_id, component):
             if begins_at <= time:
@@ -79,7 +81,10 @@ def _find(connection: Connection, name: str, until: datetime) -> fields.Field:
         raise InputError(f'--by takes one field or label, such as gpu.model or rack, and not "{name}"')
     is_of_part_or_host = field.holder in DEVICE_SUBJECTS or not field.holder.keys
     if not is_of_part_or_host:
-        raise InputError(f"--by takes a field of a host or of a part, and a host has several of {full_name}")
+        raise InputError(
+            f"--by cannot use {full_name}, because a host has several values of it;"
+            " use a field of a host or of a part, such as gpu.model"
+        )
     if field.fact.kind is Kind.READING and (field.fact.volatile or field.fact.counter):
         raise InputError(f"{full_name} changes all the time, so --by cannot use it")
     return field

@@ -29,13 +29,15 @@ def _other_host_of_bmc(host: HostView) -> str | None:
 @rule(
     "wrong-bmc",
     WARNING,
-    "Correct the BMC's address in the inventory, or its cable. Until then, its values are another host's.",
+    "Correct the BMC's address in the inventory, or its cable. Until then, inv reads another host's BMC.",
     sentences={"system_serial": "the BMC reports serial {value}, but the host has {expected}"},
 )
 def wrong_bmc(host: HostView) -> Iterator[Fault]:
     """The BMC has the serial of another host."""
     if other := _other_host_of_bmc(host):
-        yield Fault.on(bmc_of(host.facts), "system_serial", host.system.system_serial, f"that of {other}")
+        yield Fault.on(
+            bmc_of(host.facts), "system_serial", host.system.system_serial, f"that serial belongs to {other}"
+        )
 
 
 @rule(
@@ -135,7 +137,10 @@ def _fields_with_same_firmware(image_name: str) -> tuple[str, ...]:
 
 
 def _odd_ones(twins: Sequence[Record], name: str, causes: tuple[str, ...]) -> list[Fault]:
-    """Return a fault for each of some equal parts whose value of an attribute is not the commonest."""
+    """Return a fault for each part whose attribute `name` differs from that of most of the equal parts.
+
+    `twins` are equal parts of one host, such as its power supplies of one model.
+    """
     counts = Counter(getattr(twin, name) for twin in twins)
     usual = max(sorted(counts, reverse=True), key=counts.__getitem__)
     detail = f"{counts[usual]} of {len(twins)} equal parts have the expected value"

@@ -121,7 +121,8 @@ def unequal_partitions(host: HostView) -> Iterator[Fault]:
 @rule(
     "unequal-gpus",
     WARNING,
-    "Power-cycle the node. If the GPU still has less, run the vendor's diagnostic and replace the GPU.",
+    "Power-cycle the node. If the GPU still has less memory or fewer compute units, run the vendor's"
+    " diagnostic and replace the GPU.",
     finds_differences=True,
 )
 def unequal_gpus(host: HostView) -> Iterator[Fault]:
@@ -161,6 +162,7 @@ def mixed_firmware(host: HostView) -> Iterator[Fault]:
 
 
 def _has_one_version_of_everything(host: HostView) -> bool:
+    """Return whether all of a host's GPUs have the same VBIOS and the same firmware versions."""
     block_versions = {(block.name, block.version) for block in host.all(Firmware)}
     block_names = {name for name, _ in block_versions}
     vbios_versions = {gpu.vbios for gpu in host.all(Gpu)}
