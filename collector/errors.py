@@ -11,6 +11,10 @@ class InputError(Exception):
     """Bad input. The message says in one line what is wrong, where, and what to do."""
 
 
+class UnknownHostError(InputError):
+    """The user named a host that is not known. Often that is because they have opened another archive."""
+
+
 def unknown(noun: str, name: str, known: Iterable[str], otherwise: str = "") -> str:
     """Return the message for an unknown name, such as `unknown key "usr" (did you mean "user"?)`.
 

@@ -8,7 +8,7 @@ from math import prod
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolver, GroupResolverError, GroupSource
 
-from collector.errors import InputError, unknown
+from collector.errors import InputError, UnknownHostError, unknown
 
 MAX_HOSTS = 200_000
 MAX_RANGES_IN_NAME = 20
@@ -121,9 +121,9 @@ def select(
     }
     missing = chosen.difference(known)
     if len(missing) == 1:
-        raise InputError(unknown("host", missing.pop(), known))
+        raise UnknownHostError(unknown("host", missing.pop(), known))
     if missing:
-        raise InputError(f"unknown hosts {fold(missing)}")
+        raise UnknownHostError(f"unknown hosts {fold(missing)}")
     if not chosen:
         raise InputError(f"no host matches {' '.join(patterns)}")
     return sorted(chosen, key=natural_order)

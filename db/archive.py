@@ -9,7 +9,7 @@ from typing import Self
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
-from collector.errors import InputError
+from collector.errors import InputError, UnknownHostError
 from db import stores
 from db.stores.sqlite import SqliteFile
 
@@ -161,4 +161,7 @@ def _existing(location: str, write: bool) -> Iterator[Connection]:
             raise archive.empty()
         if not is_readable(connection):
             raise InputError(f"{archive.name}: this archive is from an older release; run `inv db upgrade`")
-        yield connection
+        try:
+            yield connection
+        except UnknownHostError as error:
+            raise InputError(f"{error}; inv looked in the archive {archive.name}") from error

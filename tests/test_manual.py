@@ -62,7 +62,7 @@ def comparable(text):
     """
     text = re.sub(r"\d{4}-\d\d-\d\d( \d\d:\d\d|T[\d:.]+Z)?", "DATE", text)
     text = re.sub(r"times are \S+:", "times are ZONE:", text)
-    return re.sub(r"(?m)^f[a-z2-7]{9}(?=  .* DATE )", "ID", text)
+    return re.sub(r"(?m)^f[a-z2-7]{9}(?=  .* DATE )|(?<=--remove )f[a-z2-7]{9}", "ID", text)
 
 
 def is_shown_as(printed, shown):

@@ -24,7 +24,9 @@ class SqliteFile:
     def __init__(self, path: Path, write: bool) -> None:
         self.path, self.name = path, str(path)
         if not write and not path.exists():
-            raise InputError(f"{path}: no such archive; `inv scan` makes one, and --db names another")
+            raise InputError(
+                f"{path}: no such archive. Run `inv scan` to make it, or name another with -i or --db"
+            )
         if path.is_dir():
             raise InputError(f"{path}: this is a folder, not an archive")
         if not path.parent.is_dir():

@@ -23,7 +23,8 @@ def print_added(findings: Sequence[ListedFinding], format: Format) -> None:
     print_list(findings, format)
     hosts = hostsets.fold({finding.host for finding in findings})
     count = counted(len(findings), "finding")
-    output.note(f"acknowledged {count} on {hosts}. To undo this, run `inv ack --remove ID`")
+    finding_id = findings[0].entry.id if len(findings) == 1 else "ID"
+    output.note(f"acknowledged {count} on {hosts}. To undo this, run `inv ack --remove {finding_id}`")
 
 
 def print_removed(finding: ListedFinding, format: Format) -> None:

@@ -36,13 +36,11 @@ def _print_matrix(topology: Topology) -> None:
         rows.append([gpu.name, *(cells.get(pair, "-") for pair in ends)])
     output.print_columns(rows, ["", *(gpu.name for gpu in topology.gpus)])
     if any(path.count for path in topology.paths):
-        print("NV4 means 4 NVLinks, direct or through switches. A dash means that no link is known.")
+        print("NV4 means 4 NVLinks, direct or through switches. A dash means no known link.")
     else:
-        print(
-            "A cell has the link's type and weight. A lower weight is nearer."
-            " * marks a path that is not direct, and a dash means that no link is known."
-        )
-    print("GPUs are numbered by PCI address. For the numbers that a job sees, use `inv show --env`.\n")
+        print("A cell has the link's type and weight. A lower weight is nearer.")
+        print("* marks a path that is not direct. A dash means no known link.")
+    print("GPUs are numbered by PCI address. `inv show --env` shows a job's numbers.\n")
 
 
 def _nearest(gpu: TopologyGpu) -> str | None:

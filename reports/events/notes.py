@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from collector.errors import InputError, unknown
+from collector.errors import InputError, UnknownHostError, unknown
 from collector.text import one_line
 from db.bulk import batches
 from db.queries import Connection, clock, former_names, notes, observations, subjects
@@ -28,7 +28,7 @@ def subject_of(connection: Connection, name: str) -> tuple[str | None, parts.Par
     try:
         return None, parts.find(connection, name)
     except InputError:
-        raise InputError(unknown("host or part", name, hosts, "`inv hosts` lists the hosts")) from None
+        raise UnknownHostError(unknown("host or part", name, hosts, "`inv hosts` lists the hosts")) from None
 
 
 def add(connection: Connection, name: str, text: str) -> Note:

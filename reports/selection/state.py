@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from collector import hostsets, normalize, sources
-from collector.errors import InputError, unknown
+from collector.errors import InputError, UnknownHostError, unknown
 from collector.schema import SUBJECTS, Agent, Gpu, Label, Port, Record
 from db.changes.history import KnownFacts
 from db.queries import Connection, captures, former_names, inventories, observations, versions
@@ -111,7 +111,7 @@ def of_host(connection: Connection, spec: str) -> HostState:
     until = when.parse(time, connection).until if has_time else None
     seen = observations.latest(connection, host=name, successful=True, at=until).get(name)
     if seen is None:
-        raise InputError(_never_seen(connection, name, until))
+        raise _never_seen(connection, name, until)
     known = versions.load(connection, {seen.host_id: seen.at}, until, SUBJECTS)[seen.host_id]
     # Use the switches' latest names, so that a renamed switch is no difference between two times.
     fabrics.add_switches(connection, [known], until, named_at=None)
@@ -129,16 +129,19 @@ def of_host(connection: Connection, spec: str) -> HostState:
     return host
 
 
-def _never_seen(connection: Connection, name: str, until: datetime | None) -> str:
-    """Return the message that says why nothing is known of a host at a time."""
+def _never_seen(connection: Connection, name: str, until: datetime | None) -> InputError:
+    """Return the error that says why nothing is known of a host at a time."""
     newest = observations.latest(connection, host=name).get(name)
     if newest is None:
-        return unknown("host", name, observations.host_names(connection), "`inv hosts` lists them")
+        known_names = observations.host_names(connection)
+        return UnknownHostError(unknown("host", name, known_names, "`inv hosts` lists them"))
     stored = observations.of_host(connection, newest.host_id)
     first = next((observation.at for observation in stored if observation.capture_id), None)
     if first is None or until is None:
-        return f"{name} has never been read: {newest.detail or ONLY_LOG}"
-    return f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"
+        return InputError(f"{name} has never been read: {newest.detail or ONLY_LOG}")
+    return InputError(
+        f"{name} had not been seen by {when.local(until)}; it was first seen on {when.local(first)}"
+    )
 
 
 def _with_readings(

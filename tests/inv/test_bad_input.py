@@ -1,3 +1,6 @@
+import pytest
+
+
 def test_bad_input(site, mixed_fleet):
     before = site.db.read_bytes()
     for arguments, complaint in [
@@ -15,7 +18,7 @@ def test_bad_input(site, mixed_fleet):
         (["drift", "--since", "99999999999d"], "bad time"),
         (["drift", "--since", "1d", "--until", "7d"], "is after"),
         (["drift", "--since", "scan:99"], "no scan:99"),
-        (["drift", "--field", "gpu.sclk_mhz"], "never drifts"),
+        (["drift", "--field", "gpu.sclk_mhz"], "keeps no history of it"),
         (["count", "gpu.*"], "no globs"),
         (["count", "vbios"], 'did you mean "gpu.vbios"'),
         (["count", "gpu.firmware.mecc"], 'did you mean "gpu.firmware.mec"'),
@@ -39,3 +42,8 @@ def test_bad_input(site, mixed_fleet):
     ]:
         site.run(*arguments).assert_refused(complaint)
     assert site.db.read_bytes() == before
+
+
+@pytest.mark.parametrize("command", [["audit", "far"], ["diff", "far", "gpu10"], ["history", "far"]])
+def test_an_unknown_host_names_the_archive_that_was_searched(site, mixed_fleet, command):
+    site.run(*command).assert_refused("unknown host", "inv looked in the archive inventory.db")

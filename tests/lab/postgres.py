@@ -77,7 +77,7 @@ class Server:
             for table in tables.sorted_tables:
                 if rows := [row._asdict() for row in theirs.execute(table.select())]:
                     ours.execute(Table(table.name, MetaData(), autoload_with=ours).insert(), rows)
-                if "id" in table.c:
+                if "id" in table.c and table.c.id.type.python_type is int:
                     sequence = f"pg_get_serial_sequence('{table.name}', 'id')"
                     ours.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table.name}")
         return url

@@ -108,7 +108,7 @@ def test_exposure_runs_on_through_an_upgrade_that_does_not_mend_it(site, feeds):
         "nvidia-driver 570.86.15  on node",
         "worst score    7.8",
         "bulletins      5703, 5670, 5630",
-        "mended in      570.195.03",
+        "fixed in       570.195.03",
         "2025-03-01",
     ):
         assert words in result.out

@@ -341,7 +341,7 @@ def test_a_waiver_can_name_a_value(site):
     [
         ("rollouts:\n- {set: {host.kernel: 6}}", ':3: this rollout has no "name"'),
         ("rollouts:\n- name: a\n  set: {gpu.driver: x,\n    gpu.vbois: 1}", ":5: unknown field"),
-        ("rollouts:\n- name: a\n  set: {}", ":4: write what is to be set"),
+        ("rollouts:\n- name: a\n  set: {}", ":4: write the fields and their new values"),
         ("rollouts:\n- name: a\n  set: {host.gpu_count: many}", ":4: host.gpu_count is a number"),
         ("rollouts:\n- {name: a, set: {host.kernel: 6},\n   hosts: '@no'}", ":4: unknown group"),
         (

@@ -106,7 +106,7 @@ def test_the_gpus_of_a_cut_report_are_counted_only_if_it_goes_on_after_them(site
 def test_a_script_that_was_killed_leaves_a_gzip_without_an_end(site):
     path = site.folder / bug_report(site, {"dmesg:": f"[ 50.000000] {XID}\n", "nvidia-smi --query": ""})
     path.write_bytes(path.read_bytes()[:-40])
-    assert "is unknown" in site.run("ingest", path).err
+    assert "missing parts as unknown" in site.run("ingest", path).err
     assert rules(site) == [("incident", "0000:47:00.0")]
 
 

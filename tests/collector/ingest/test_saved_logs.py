@@ -124,7 +124,7 @@ def test_dmesg_appended_twice_is_one_boot(site):
 
 def test_refusals(site):
     ingest(site, f"[ 5.000000] {TEXT}\n", name="dmesg.txt").assert_refused("--host")
-    ingest(site, "Mar  1 11:00:00 node sshd[7]: hello\n").assert_refused("no line of the kernel's")
+    ingest(site, "Mar  1 11:00:00 node sshd[7]: hello\n").assert_refused("no line from the kernel")
     ingest(site, f"[Sa Mär  1 12:00:00 2025] {TEXT}\n").assert_refused("LC_ALL=C")
 
 

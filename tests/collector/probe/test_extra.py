@@ -87,7 +87,7 @@ def test_a_host_has_the_extras_of_all_its_groups(site):
         ("extra: {a: /etc/a}", "{file: PATH}"),
         ("extra: {a: {file: /a, command: b}}", "{file: PATH}"),
         ("extra: {a: {file: etc/a}}", "full path"),
-        ("extra: {a b: {file: /a}}", "no name"),
+        ("extra: {a b: {file: /a}}", "not a valid field name"),
         ("extra: {a: {comand: b}}", 'did you mean "command"'),
         ("defaults: {sudo: maybe}", "true or false"),
     ],

@@ -48,7 +48,7 @@ def test_sudo_granted_and_refused(site, sshd, python36, unprivileged):
             (sshd.bin / name).chmod(0o755)
         result = site.run("scan")
         assert (result.status, result.out) == (0, "")
-        assert ("node: sudo: a password is required; went on without root" in result.err) == (
+        assert ("node: sudo: a password is required; the scan went on without root" in result.err) == (
             script == refused
         )
         assert len(site.json("export", "dimms")) == (4 if night else 0)

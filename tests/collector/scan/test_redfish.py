@@ -307,7 +307,10 @@ def test_the_inventory_or_the_hosts_serial_chooses_among_several_systems(site, b
         return [row["system_serial"] for row in site.json("export", "bmcs")]
 
     bmc.tree.add("/Systems/2", BiosVersion="R09", SerialNumber="S2")
-    assert ("several systems (1, 2); name the host's with `system`" in scan(site)[1], serials()) == (
+    assert (
+        "several systems (1, 2); in the inventory, name the host's system" in scan(site)[1],
+        serials(),
+    ) == (
         True,
         [None],
     )

@@ -62,7 +62,7 @@ def test_check_finds_damaged_history_and_a_replay_mends_it(site, pair, damage):
     result = site.run("db", "check")
     assert (result.status, result.out.count("\n")) == (1, 1)
     assert result.out.startswith("node: ") and "--replay" in result.out
-    assert "2 hosts again" in site.run("db", "upgrade", "--replay").err
+    assert "rebuilt the history of 2 hosts" in site.run("db", "upgrade", "--replay").err
     assert (site.json("db", "check"), contents(site.db)) == (WHOLE, before)
 
 

@@ -121,7 +121,7 @@ def test_a_run_stays_forgotten_in_a_merge(site, order):
     expected = contents(site.db)["node"].record
     into, other = order
     said = site.run("db", "merge", other, "--db", into).err
-    assert ("had forgotten scan:2" in said) == (into == "before.db")
+    assert ("scan:2 was removed there" in said) == (into == "before.db")
     assert {name: held.record for name, held in contents(site.folder / into).items()} == {"node": expected}
     assert [run["scan"] for run in site.json("scans", "--db", into)] == [1]
 
@@ -130,7 +130,7 @@ def test_a_file_that_a_kept_run_brought_again_stays(site):
     root = site.root(machines.cpu_only("node"))
     for _ in range(2):
         site.run("ingest", root, "--at", night(1))
-    assert "scan:2 brought some of the same files" in site.run("db", "forget", "scan:1", "--yes").err
+    assert "same files were also ingested by scan:2" in site.run("db", "forget", "scan:1", "--yes").err
     assert [(run["scan"], run["stored"]) for run in site.json("scans")] == [(2, 1)]
     site.run("db", "forget", "scan:2", "--yes")
     assert contents(site.db) == {}

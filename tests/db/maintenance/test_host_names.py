@@ -33,7 +33,7 @@ def test_renaming(site, four_nights):
     assert site.json("history", "r1")["changes"] == [change | {"host": "r1"} for change in before]
     four_nights[0].name, four_nights[0].bmc = "s1", "7.20"  # It was scanned under its new name first.
     site.night_of(four_nights[:1])
-    assert "histories are one" in site.run("hosts", "--rename", "r1", "s1").err
+    assert "histories were joined" in site.run("hosts", "--rename", "r1", "s1").err
     assert nodeset(site) == "n[2-3],s1\n"
     assert [each["field"] for each in site.json("history", "s1")["changes"]][1:4] == [
         *("gpu.driver_version", "gpu", "host.bmc_firmware")

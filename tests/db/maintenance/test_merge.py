@@ -64,7 +64,7 @@ def test_a_merge_leaves_out_only_the_damaged_hosts(site, pair, damage):
     expected = {"cpu": contents(site.db)["cpu"]}
     site.sql(damage.format("SELECT section_id FROM capture_sections WHERE name = 'kfd' AND capture_id = 1"))
     result = site.run("db", "merge", site.db, "--db", "new.db")
-    assert result.status == 3 and "left out: node" in result.err
+    assert result.status == 3 and "not merged: node" in result.err
     assert contents(site.folder / "new.db") == expected
     assert site.json("db", "check", "--db", "new.db") == WHOLE
 
@@ -76,7 +76,7 @@ def test_a_merge_gets_past_a_damaged_page(site, pair, table, hosts):
     whole = site.db.read_bytes()
     site.db.write_bytes(whole[: (page - 1) * size] + b"\xa5" * size + whole[page * size :])
     result = site.run("db", "merge", site.db, "--db", "new.db")
-    assert (len(contents(site.folder / "new.db")), "left out" in result.err) == (hosts, not hosts)
+    assert (len(contents(site.folder / "new.db")), "not merged" in result.err) == (hosts, not hosts)
 
 
 def test_a_merge_refuses_what_is_no_other_archive(site, pair):
@@ -136,7 +136,7 @@ def test_an_older_archive_with_a_damaged_page_gives_its_other_hosts(site, older_
     overwrite_a_page(older_archive, table, which=-1)
 
     result = site.run("db", "merge", older_archive)
-    left_out = NodeSet(result.err.partition("left out: ")[2].strip())
+    left_out = NodeSet(result.err.partition("not merged: ")[2].strip())
     assert (result.status, bool(left_out)) == (status, bool(status)), result
     assert answers(site, site.db) == answers(site, "whole.db", left_out)
 

@@ -26,9 +26,9 @@ def test_prune_drops_unchanged_nights_and_keeps_every_answer(site):
         return history, counts, as_of, exposure, site.json("scans")
 
     before, file = answers(), image(site.db)
-    assert "would drop 4 observations" in site.run("db", "prune", "--before", night(13), "--dry-run").out
+    assert "would prune 4 observations" in site.run("db", "prune", "--before", night(13), "--dry-run").out
     assert image(site.db) == file
-    assert "dropped 4 observations" in site.run("db", "prune", "--before", night(13)).out
+    assert "pruned 4 observations" in site.run("db", "prune", "--before", night(13)).out
     kept = site.sql("SELECT CAST(observed_at AS TEXT) FROM observations ORDER BY 1")
     assert [int(at[8:10]) for (at,) in kept] == [1, 4, 5, 7, 8, 9, 10, 11, 13, 14]
     assert (answers(), site.json("db", "check")) == (before, WHOLE)
@@ -45,7 +45,7 @@ def pruned(site):
     nights = Nights(site, node)
     for _ in range(7):
         nights.next()
-    assert "dropped 6 observations" in site.run("db", "prune").out
+    assert "pruned 6 observations" in site.run("db", "prune").out
     return node
 
 
@@ -86,7 +86,7 @@ def test_prune_drops_retired_hosts_only_when_asked(site, pair):
     for arguments in (["--before", "now"], ["--retired"], ["--retired", "--before", "now", "-n"]):
         assert site.run("db", "prune", *arguments).status == 0
         assert contents(site.db) == before
-    assert "with all of node" in site.run("db", "prune", "--retired", "--before", "now").out
+    assert "with all data of node" in site.run("db", "prune", "--retired", "--before", "now").out
     assert (contents(site.db), site.json("db", "check")) == ({"cpu": before["cpu"]}, WHOLE)
     assert site.sql("SELECT count(*) FROM captures") == [(1,)]
     assert is_url(site.db) or site.db.stat().st_size < len(former)

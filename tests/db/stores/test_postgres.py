@@ -245,7 +245,7 @@ class TestCare:
     def test_prune_and_a_copy_in_sqlite(self, site):
         for _ in range(4):
             site.observe(machines.cpu_only("node"))
-        assert "dropped 2 observations" in site.run("db", "prune").out
+        assert "pruned 2 observations" in site.run("db", "prune").out
         site.run("db", "backup").assert_refused("pg_dump")
         site.run("db", "merge", site.db).assert_refused("itself")
         assert site.run("db", "merge", site.db, "--db", "copy.db").status == 0

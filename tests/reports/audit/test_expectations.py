@@ -56,7 +56,7 @@ def test_an_unknown_value_is_a_finding(site, fleet):
     assert [each for each in found(site) if each[1] == "expectation"] == [
         (name, "expectation", "gpu.ecc_mode", None) for name in ("n3", "unread")
     ]
-    assert "gpu.ecc_mode  unknown, not *  (8 GPUs)" in site.run("audit", "n3").out
+    assert "gpu.ecc_mode  unknown, expected *  (8 GPUs)" in site.run("audit", "n3").out
 
 
 def test_the_archive_alone_has_the_expectations(site):
@@ -111,7 +111,7 @@ def test_the_short_pin_fits_a_screen_and_says_what_it_leaves_out(site, fleet, mo
     short, whole = yaml.safe_load(block)["expect"], site.json("audit", "--pin", "n3")["expect"]
     assert short.keys() == set(expectations.MAIN_FIELDS)
     assert yaml.safe_load(piped)["expect"].keys() == whole.keys()
-    assert f"a file gets {len(whole) - len(short)} more fields" in note
+    assert f"--all to see {len(whole) - len(short)} more fields" in note
     expect(site, short)
     assert found(site) == [
         ("n1", "expected-device-missing", "host.gpu_count", 7),

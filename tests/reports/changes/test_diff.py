@@ -61,7 +61,7 @@ def test_what_one_side_does_not_know_is_named_but_no_difference(site):
     other.unreadable.add(f"{other.gpus[0].folder}/vbios_version")
     assert diff(site, machines.mi300x("a"), other) == []
     assert site.json("diff", "a", "b")["not_compared"] == ["gpu.vbios"]
-    assert "not compared: gpu.vbios" in site.run("diff", "a", "b").err
+    assert "not compared, because only one side's value is known: gpu.vbios" in site.run("diff", "a", "b").err
 
 
 def test_a_host_without_gpus_lacks_each_of_them(site):

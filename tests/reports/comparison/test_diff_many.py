@@ -18,7 +18,7 @@ def test_many_hosts_and_a_known_good_one(lab):
     )
     result = lab.run("diff", "gpu001", "@mi300x&gpu[001-002]@10d")
     assert " ".join(result.out.split()).endswith("gpu.driver_version 16 GPUs 6.10.5 6.8.5 gpu[001-002]")
-    assert "known on one side only" in lab.run("diff", "gpu001", "nv[01-02]").err
+    assert "only one side's value is known" in lab.run("diff", "gpu001", "nv[01-02]").err
     lab.run("diff", "gpu001", "gpu[021-024]").assert_refused("unknown hosts gpu[023-024]")
     lab.run("diff", "gpu001", "gpu[001]").assert_refused("no host to compare")
     lab.run("diff", "gpu001", "gpu002", "gpu002@7d").assert_refused("two times")

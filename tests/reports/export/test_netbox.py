@@ -162,7 +162,7 @@ def test_bad_access_is_named_and_not_repeated(site, api, machine, monkeypatch):
             result = site.run("export", "netbox", "--apply")
         result.assert_refused(complaint)
         assert "hunter2" not in result.err and api.token not in result.err
-    site.run("export", "netbox", "--at", "1d").assert_refused("no --at")
+    site.run("export", "netbox", "--at", "1d").assert_refused("leave out --columns and --at")
     site.run("export", "gpus", "--apply").assert_refused("only for `inv export netbox`")
 
 

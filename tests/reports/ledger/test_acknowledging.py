@@ -255,7 +255,7 @@ def test_the_advice_has_a_command_that_works(site, ward):
         (["n1", "--reason", "x", "--rule", "port-dwn"], "port-down"),
         (["n1", "--reason", "x", "--until", "2020-01-01"], "has passed"),
         (["n1", "--reason", "x", "--until", "7d", "--intended"], "--until"),
-        (["n1", "--reason", "x", "--until", "0d"], "no time at all"),
+        (["n1", "--reason", "x", "--until", "0d"], "an empty span of time"),
         (["n1", "--reason", "x", "--component", ""], "--component is empty"),
         (["n1", "--reason", "x", "--component", "ff:00.0"], "no open finding is on ff:00.0"),
         (["--remove", "fabc"], "`inv ack` lists"),

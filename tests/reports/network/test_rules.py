@@ -28,7 +28,11 @@ def test_a_leaf_with_fewer_uplinks_than_its_equals(site, subnet):
     subnet.unplug(("leaf-1-0", 33))
     assert judged(site, subnet) == [("missing-uplinks", "leaf-1-0")]
     (row,) = site.json("audit")["fabric"]
-    assert (row["value"], row["expected"], row["detail"]) == (3, 4, "its equals have more to spine2")
+    assert (row["value"], row["expected"], row["detail"]) == (
+        3,
+        4,
+        "similar leaves have more uplinks to spine2",
+    )
     assert (row["severity"], row["hosts"]) == ("warning", ["n1", "n2", "n3", "n4"])
     assert site.run("audit", "--format", "nodeset")[:2] == (1, "")
     assert site.run("audit", "--severity", "critical").status == 0

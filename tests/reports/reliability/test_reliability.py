@@ -123,7 +123,7 @@ def test_availability_and_a_prune_that_changes_no_figure(site, ward):
     before = report(site, "--since", night(3))
     (row,) = before["availability"]
     assert (row["nights"], row["answered"], row["outages"], row["median_outage_days"]) == (24, 22, 1, 2)
-    assert site.run("db", "prune", "--before", "now").out.startswith("dropped 2")
+    assert site.run("db", "prune", "--before", "now").out.startswith("pruned 2")
     assert report(site, "--since", night(3)) == before
 
 
