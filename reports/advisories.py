@@ -281,7 +281,7 @@ def describe_feed(feed: Feed, today: date) -> list[str]:
     if feed.bulletins:
         newest = max(bulletin.revised for bulletin in feed.bulletins.values())
         count = phrases.counted(len(feed.bulletins), "bulletin")
-        lines.append(f"the feed has {count} from NVIDIA; the newest is from {with_age(newest)}")
+        lines.append(f"the advisories include {count} from NVIDIA; the newest is from {with_age(newest)}")
     if not any(bulletin.branches for bulletin in feed.bulletins.values()):
         not_covered.insert(0, "NVIDIA's driver")
 
@@ -289,7 +289,7 @@ def describe_feed(feed: Feed, today: date) -> list[str]:
     if newest:
         products = ", ".join(sorted(feed.calendars))
         lines.append(
-            f"the feed has end-of-life dates for {products};"
+            f"the advisories include end-of-life dates for {products};"
             f" the newest release that it lists is from {with_age(newest)}"
         )
     else:

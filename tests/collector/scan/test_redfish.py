@@ -207,7 +207,7 @@ def bomb(handler):
         (IMAGES, bomb, "over 8 MiB"),
         (IMAGES, html, "not JSON"),
         (IMAGES, cut, "the connection was lost"),
-        (IMAGES, lambda handler: handler.answer(200, ["odd"]), "no resource"),
+        (IMAGES, lambda handler: handler.answer(200, ["odd"]), "not a Redfish resource"),
         (IMAGES, lambda handler: handler.answer(302, Location=ROOT + IMAGES), "redirects go in a loop"),
         ("*", lab.hang, f"timeout: /redfish/v1: {TOO_SLOW}"),
         (POWER, lab.hang, f"Power: {TOO_SLOW}"),

@@ -68,8 +68,8 @@ def test_a_long_upgrade_shows_progress_and_goes_on_where_it_was_interrupted(site
     with monkeypatch.context() as patch:
         patch.setattr(derivation, "replay", replay)
         result = site.run("db", "upgrade")
-    assert (result.status, "derived 2 of 3 hosts" in result.err, "is kept" in result.err) == (130, True, True)
-    assert ("history of 1 host again" in site.run("db", "upgrade").err, site.run("db", "check").status) == (
-        True,
-        0,
-    )
+    assert result.status == 130
+    assert "rebuilt the history of 2 of 3 hosts" in result.err
+    assert "is kept" in result.err
+    assert "rebuilt the history of 1 host" in site.run("db", "upgrade").err
+    assert site.run("db", "check").status == 0

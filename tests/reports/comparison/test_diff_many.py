@@ -21,7 +21,7 @@ def test_many_hosts_and_a_known_good_one(lab):
     assert "only one side's value is known" in lab.run("diff", "gpu001", "nv[01-02]").err
     lab.run("diff", "gpu001", "gpu[021-024]").assert_refused("unknown hosts gpu[023-024]")
     lab.run("diff", "gpu001", "gpu[001]").assert_refused("no host to compare")
-    lab.run("diff", "gpu001", "gpu002", "gpu002@7d").assert_refused("two times")
+    lab.run("diff", "gpu001", "gpu002", "gpu002@7d").assert_refused("two different times")
 
 
 def test_a_host_that_was_never_read_does_not_match(site):
