@@ -28,7 +28,9 @@ def test_this_release_is_frozen():
     assert inv.__version__ in [release.name for release in RELEASES]
 
 
-@pytest.mark.parametrize("options", [[], ["--replay"]], ids=["upgraded", "replayed"])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["--replay"], marks=pytest.mark.slow)], ids=["upgraded", "replayed"]
+)
 def test_its_files_give_the_same_answers(site, frozen, options):
     assert site.run("db", "upgrade", *options).status == 0
     then = frozen("answers.json")
@@ -43,6 +45,7 @@ def test_they_do_so_on_postgresql(site, frozen, postgres, monkeypatch):
     test_its_files_give_the_same_answers(site, frozen, [])
 
 
+@pytest.mark.slow
 def test_its_archive_can_be_merged_as_it_is(site, frozen):
     assert site.run("db", "merge", "inventory.db", "--db", "new.db").status == 0
     then = frozen("answers.json")

@@ -23,6 +23,7 @@ def scan_at(run_shifted):
     return lambda shift: run_shifted(shift, "scan", "--quiet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", ["+10m", "+9h", "+40d", "+10y"])
 def test_a_run_from_the_future_stops_scans_until_its_owner_forgets_it(site, fleet, scan_at, shift):
     assert site.run("status").status == 0

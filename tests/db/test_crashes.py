@@ -11,11 +11,13 @@ def trial(site):
     return Trial(site.folder, seed=1, hosts=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS)
 def test_a_killed_job_leaves_the_archive_whole(trial, job):
     assert any(trial.kill(job).landed for _ in range(20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("job", "share"), [("scan", 0.7), ("backup", 0.7)])
 def test_a_full_disk_is_one_line_and_leaves_the_archive_whole(trial, job, share):
     assert "full" in trial.fill(job, share)

@@ -30,6 +30,7 @@ def on_terminal(*arguments):
     return shown.decode()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(site):
     site.inventory(machines.cpu_only("node"))
     assert "scanning" in on_terminal("scan")
@@ -82,6 +83,7 @@ def test_the_help_of_export_names_every_table(site):
     assert {*inv.tables(), "capture", "prometheus"} <= set(re.findall(r"[\w-]+", listed))
 
 
+@pytest.mark.slow
 def test_few_file_descriptors_mean_fewer_workers_and_no_failures(site):
     site.inventory(hosts=["n[1-20]"])
     result = site.spawn("scan", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)))

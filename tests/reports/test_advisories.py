@@ -262,6 +262,7 @@ def test_a_file_that_is_meant_as_an_advisory_is_never_skipped_silently(site):
     assert [line.split(":")[0] for line in unreadable] == [f"feed/{name}" for name in list(files)[:3]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mistake",
     [

@@ -23,6 +23,7 @@ def ingest(site, *lines):
     return events(site, keys=["kind", "code", "count", "severity", "action"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "answer"),
     [

@@ -178,6 +178,7 @@ def test_only_the_uptimes_that_the_ring_had_rule_a_boot_out(node, records, findi
     assert node.outcome()[1] == findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
 def test_a_clean_ring_makes_an_undated_fault_history_in_any_order(node, order):
     steps = [

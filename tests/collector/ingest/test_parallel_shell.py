@@ -67,6 +67,7 @@ def test_output_with_no_whole_capture_says_why_of_each_host(site, tool):
     assert "cut off" in failure["detail"] and "command timeout" in failure["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["clush", "pdsh"])
 def test_the_real_tool(site, sshd, program, tool):
     script = site.run("probe", "--script", "--root", site.root(machines.mi300x("node"))).out

@@ -41,6 +41,7 @@ def craft(site, *members):
     return "crafted.tar"
 
 
+@pytest.mark.slow
 def test_every_kind_of_source_gives_the_same_facts(site, root, capture):
     script = site.run("probe", "--script", "--root", root).out
     piped = subprocess.run(

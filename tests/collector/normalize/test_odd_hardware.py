@@ -278,6 +278,7 @@ def test_case(tmp_path, files, subject, expected):
     ] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
 def test_damaged_evidence_is_still_stored(site, build):
     machine = build("node")

@@ -83,6 +83,7 @@ def test_nvml_is_left_alone(site, node, how):
     ] == "absent"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answers", "changes"),
     [
@@ -124,6 +125,7 @@ def test_an_upgrade_without_a_reboot(site, node):
     assert site.json("export", "hosts")[0]["reboot_pending"] is False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attribute", "value", "change"),
     [

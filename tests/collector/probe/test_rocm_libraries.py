@@ -186,6 +186,7 @@ def test_where_the_runtime_and_the_kernel_disagree_both_are_kept(site):
     assert (host["gpu_count"], host["hsa_gpus"]) == (8, 7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.parametrize(
     ("fault", "status", "reason"),
@@ -261,6 +262,7 @@ def test_counters(site, release, elapsed):
     assert site.json("export", "gpus", "--all")[0]["active_waves"] is None
 
 
+@pytest.mark.slow
 def test_the_first_release_samples_in_hsas_order_and_later_ones_in_smis(site):
     machine = machines.mi300x("node")
     del machine.gpus[3:]
@@ -281,6 +283,7 @@ def test_the_first_release_samples_in_hsas_order_and_later_ones_in_smis(site):
     assert [agent["active_waves"] for agent in gpu_agents(site)] == [6, 1006, 2006, None, None, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "tools", "waves"),
     [

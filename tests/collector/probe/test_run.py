@@ -51,6 +51,7 @@ def test_a_hung_read_costs_only_its_own_gpu(site):
     assert (statuses["amdgpu"], statuses["kfd"], statuses["nvidia"]) == ("timeout", "ok", "absent")
 
 
+@pytest.mark.slow
 def test_a_section_that_keeps_hanging_is_given_up(site):
     machine = machines.h100("node")
     machine.hanging = {f"/proc/driver/nvidia/gpus/{gpu.address}/information" for gpu in machine.gpus}

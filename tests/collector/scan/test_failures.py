@@ -5,6 +5,7 @@ import pytest
 from tests.lab import bad_night, machines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["ssh", "openssh"])
 def test_each_fault_has_its_own_reason_and_costs_the_others_nothing(site, sshd, transport):
     root = str(site.root(machines.mi300x("node")))

@@ -27,6 +27,7 @@ def bundle(site, machine, lacks):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
 @pytest.mark.parametrize("lacks", COPIES.values(), ids=COPIES)
 def test_only_what_a_bundle_shows_is_a_change(site, build, lacks):

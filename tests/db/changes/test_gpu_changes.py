@@ -21,6 +21,7 @@ def node(site):
     return machine
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "machine",
     [machines.mi300x("a"), machines.mi300x("a", "CPX"), machines.h100("a"), machines.cpu_only("a")],
@@ -96,6 +97,7 @@ def test_a_filter_that_leaves_out_the_cause_shows_the_consequence(site, node):
     assert site.run("drift", "--field", "gpu.vbios").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     [
@@ -261,6 +263,7 @@ def update_bios(node):
     node.bios = "2.5.0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("happen", "change"),
     [

@@ -91,6 +91,7 @@ EVENTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("happen", "field", "kind", "new"), EVENTS, ids=[f"{e[1]} {e[2]}" for e in EVENTS])
 def test_one_event_is_one_change_and_one_difference(site, happen, field, kind, new):
     machine, twin = small("node"), small("twin")
@@ -248,6 +249,7 @@ def test_a_port_that_comes_back_slower(site):
     assert [change[3:] for change in brief(site.observe(machine))] == [("down", "up"), (400, 100)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     [

@@ -32,6 +32,7 @@ def upgrade_the_driver(machine):
         gpu.capability += 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("happen", "words"),
     [
@@ -67,6 +68,7 @@ def test_a_lost_gpu_does_not_hide_a_lost_link_elsewhere(site):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "field"),
     [
@@ -116,6 +118,7 @@ def lose_a_gpu(machine):
     del machine.gpus[7]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "happen", [new_kernel, upgrade_the_driver, lambda machine: machine.partition("DPX"), lose_a_gpu]
 )

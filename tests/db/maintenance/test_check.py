@@ -11,6 +11,7 @@ from tests.lab.maintenance import WHOLE, small
 from tests.lab.sysinfo_files import OLD_LAYOUT
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 def test_check_raises_no_false_alarm(site):
     def is_whole():
@@ -44,6 +45,7 @@ def test_check_raises_no_false_alarm(site):
     assert is_whole()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [

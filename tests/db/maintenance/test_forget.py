@@ -44,6 +44,7 @@ def test_it_asks_first(site, four_nights, monkeypatch):
     site.run("db", "forget", "yesterday").assert_refused("as scan:12")
 
 
+@pytest.mark.slow
 def test_in_an_archive_of_the_first_release(site):
     site.db.write_bytes(
         gzip.decompress((PROJECT / "tests/fixtures/releases/0.1.0/inventory.db.gz").read_bytes())
@@ -136,6 +137,7 @@ def test_a_file_that_a_kept_run_brought_again_stays(site):
     assert contents(site.db) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 @pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
 def test_a_file_stays_until_each_run_that_brought_it_is_forgotten(site, order):
@@ -152,6 +154,7 @@ def test_a_file_stays_until_each_run_that_brought_it_is_forgotten(site, order):
     assert (contents(site.db), site.sql("SELECT * FROM repeats")) == ({}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 @pytest.mark.parametrize("kept", [1, 2, 3, 4])
 @pytest.mark.parametrize("is_saved_log", [False, True])

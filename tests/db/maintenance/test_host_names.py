@@ -66,6 +66,7 @@ def test_old_captures_follow_a_renamed_host(site, listed):
     assert nodeset(site) == "n1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("root", [True, False])
 def test_a_new_name_with_old_serials(site, root):
     old, donor, new = machines.mi300x("old"), machines.mi300x("donor"), machines.mi300x("new")

@@ -43,6 +43,7 @@ def test_a_merged_host_is_retired_unless_it_was_read_since(site, pair):
         assert [row["host"] for row in site.json("hosts", "--db", f"{number}.db")] == ["node"]
 
 
+@pytest.mark.slow
 def test_a_merge_reads_an_older_archive(site):
     write_first_schema(old := site.folder / "old.db")
     before = old.read_bytes()
@@ -129,6 +130,7 @@ def older_archive(site):
     return folder / "inventory.db"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("table", "status"), [("gpus", 0), ("sections", 3), ("observations", 2)])
 def test_an_older_archive_with_a_damaged_page_gives_its_other_hosts(site, older_archive, table, status):
     """The migrations would fail on such a page, and an upgrade is when damage tends to be noticed."""

@@ -64,6 +64,7 @@ def test_a_boot_and_its_lines_stay_until_its_last_probe_is_forgotten(site, is_si
     assert (incident_times(site), first_probes(site)) == ([], [night(4)[:10]])
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 @pytest.mark.parametrize("wrong_night", [1, 2])
 @pytest.mark.parametrize("as_root", [True, False])

@@ -7,6 +7,7 @@ from tests.lab.nights import Nights
 from tests.site import night
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 def test_prune_drops_unchanged_nights_and_keeps_every_answer(site):
     node = machines.cpu_only("node")

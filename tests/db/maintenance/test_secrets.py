@@ -157,6 +157,7 @@ def test_the_next_run_erases_what_the_upgrade_could_not(site, leaky, monkeypatch
     assert_clean_and_whole(site, leaky)
 
 
+@pytest.mark.slow
 def test_a_merge_with_an_older_copy_does_not_bring_them_back(site, leaky):
     site.db.write_bytes(leaky.read_bytes())
     site.run("db", "upgrade")

@@ -85,6 +85,7 @@ def test_every_past_count_is_there_before_and_after_the_replay(old_site):
     assert stored_counts() == migrated
 
 
+@pytest.mark.slow
 def test_runs_that_were_set_aside_are_told_and_brought_back(old_site):
     def incidents():
         return sorted(events(old_site, "cpu", "--since", "2025-01-01", keys=["kind", "at"]))

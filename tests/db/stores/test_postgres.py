@@ -90,6 +90,7 @@ def test_a_merge_during_a_scan_is_completed_by_the_next(site):
     assert site.json("scans") == site.json("scans", "--db", "busy.db")
 
 
+@pytest.mark.slow
 def test_odd_evidence_is_stored_alike(site, postgres):
     """Each night, another seventh of the files have such texts."""
     texts = itertools.cycle(["a\0b\udc80\U0001f600%s'\\", str(2**63), str(2**31), "-1", "nan", "é" * 9000])
@@ -134,6 +135,7 @@ def test_two_collectors_create_the_archive_and_store_one_host_at_once(site, post
     assert site.run("db", "check", "--db", location).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 def test_shards_write_at_once_and_reports_see_one_fleet(site):
     root = str(site.root(machines.cpu_only("node")))
@@ -234,6 +236,7 @@ class TestCare:
         assert site.run("db", "merge", a, "--db", b).status == 0
         assert site.json("hosts", "--db", b) == site.json("hosts")
 
+    @pytest.mark.slow
     def test_an_older_archive_is_upgraded_with_its_rows(self, site, postgres):
         write_first_schema(old := site.folder / "old.db")
         url = postgres.copy_of(old)

@@ -13,6 +13,7 @@ from tests.site import night
 pytestmark = pytest.mark.both_engines
 
 
+@pytest.mark.slow
 def test_any_order_of_arrival_gives_the_same_history(site):
     machine = machines.mi300x("node")
     del machine.gpus[2:]

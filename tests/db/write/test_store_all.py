@@ -21,6 +21,7 @@ def store(path, batches):
     return failed
 
 
+@pytest.mark.slow
 def test_batches_and_cores_give_the_same_history(tmp_path, nights, monkeypatch):
     store(tmp_path / "singly.db", [[visit] for night in nights for visit in night])
     monkeypatch.setattr(worker_pool, "MIN_ITEMS", 2)

@@ -18,6 +18,7 @@ def test_only_what_changed_gets_a_new_row(site, node):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite_only
 def test_an_unchanged_night_adds_at_most_200_bytes(site, node):
     site.run("scan")

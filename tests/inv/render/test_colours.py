@@ -34,6 +34,7 @@ def terminal(site, monkeypatch):
     return turn_on
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_colour_only_on_a_terminal_that_wants_it(command, lab, terminal, monkeypatch):
     arguments = command.split()

@@ -20,6 +20,7 @@ COMMANDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_terminal_gets_every_word_whole(command, site, lab_fleet, monkeypatch):
     site.copy_fleet(lab_fleet)

@@ -100,6 +100,7 @@ def test_the_reboot_before_it_is_no_reset(nights, node, code, standing):
     assert [each[2] for each in nights.findings()] == standing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("codes", "gpus", "swap", "last"),
     [

@@ -70,6 +70,7 @@ def judged_without_archive(folder, node, answers):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answers", "rule", "field", "value"), FAULTS, ids=[str(each[0]) for each in FAULTS])
 def test_each_answer_of_nvml_reaches_its_rule(tmp_path, node, answers, rule, field, value):
     assert judged_without_archive(tmp_path, node, answers) == [(rule, f"gpu.{field}", value, SICK)]

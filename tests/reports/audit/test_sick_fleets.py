@@ -128,6 +128,7 @@ def slot_of_an_older_generation(machine):
         machine.files[f"*/{machine.gpus[2].bridges[0]}/{file}"] = "16.0 GT/s PCIe"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 3])
 @pytest.mark.parametrize(
     ("build", "as_built"),

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import pytest
+
 from reports.comparison.configuration import Configurations
 from tests.lab import faults, machines
 
 
+@pytest.mark.slow
 def test_a_diff_is_the_same_either_way(site, monkeypatch):
     fleet = [machines.mi300x(f"n{number}") for number in range(1, 17)]
     for host in fleet:

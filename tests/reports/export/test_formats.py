@@ -24,6 +24,7 @@ def fleet(site):
     site.night_of([a, b])
 
 
+@pytest.mark.slow
 def test_every_table_in_every_format(site, fleet):
     for name in set(inv.tables()) - {"agent-info"}:
         rows, frame = site.json("export", name), inv.table(name)
@@ -105,6 +106,7 @@ def test_a_file_is_replaced_whole_or_not_at_all(site, fleet, monkeypatch):
     assert [file.read_text() for file in site.folder.glob("*old*")] == ["old"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", HOSTILE)
 def test_text_from_a_host_stays_text(site, text):
     fleet = [machines.mi300x(f"n{number}") for number in range(3)]

@@ -11,6 +11,7 @@ from tests.site import night
 GPU = "0000:47:00.0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [machines.mi300x, machines.h100])
 def test_every_known_value_has_evidence(site, build, nvml_header):
     machine = build("node")

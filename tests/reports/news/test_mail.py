@@ -208,6 +208,7 @@ def test_status_is_the_present_and_repeats_itself(site, nights):
     assert all(site.json("status")[key] for key in ("failed", "findings", "events", "changes"))
 
 
+@pytest.mark.slow
 def test_a_fleet_that_is_sick_in_many_ways_fits_one_screen(site):
     nights = Nights(site, *(small(f"r{number * 7 % 13}-n{number}") for number in range(60)))
     nights.mail()

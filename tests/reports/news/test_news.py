@@ -126,6 +126,7 @@ def test_a_slower_shard_does_not_make_told_news_new_again(site, fleet):
     assert site.run("scan", "--quiet") == (0, "", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["scan --quiet", "audit --new"])
 @pytest.mark.parametrize("redirection", [">&-", ">/dev/full 2>&1", ">&- 2>&-"])
 def test_news_outlasts_output_that_goes_nowhere(site, command, redirection):

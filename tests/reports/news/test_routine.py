@@ -22,6 +22,7 @@ def outliers(ward):
     return [row["host"] for row in ward.audit()["findings"] if row["rule"] == "outlier"]
 
 
+@pytest.mark.slow
 def test_an_ordinary_week_sends_two_mails(ward):
     modes = iter(["DPX", "SPX"] * 6)
 

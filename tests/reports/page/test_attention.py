@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.lab import machines
@@ -9,6 +10,7 @@ from tests.lab.browser import open_host
 from tests.lab.nights import Nights, xid
 
 
+@pytest.mark.slow
 def test_a_noisy_gpu_hides_no_critical_incident(site, visit):
     quiet, noisy = machines.h100("quiet"), machines.h100("noisy")
     nights = Nights(site, quiet, noisy)
@@ -70,6 +72,7 @@ def test_no_host_that_was_not_read_looks_well(site, visit):
         page.go_back()
 
 
+@pytest.mark.slow
 def test_each_finding_has_its_age_and_an_acknowledged_one_its_reason(site, visit):
     fleet = [machines.mi300x(f"n{number}") for number in (1, 2, 3)]
     site.night_of(fleet)

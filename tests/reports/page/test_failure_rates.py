@@ -1,11 +1,13 @@
 """The report's section on reliability, in a real browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.lab.browser import PHONE, sticking_out
 from tests.lab.ward import Ward
 
 
+@pytest.mark.slow
 def test_a_rack_that_is_worse_has_an_interval_to_the_right_of_the_others(site, visit):
     ward = Ward(site, 3)
     racks = {"a": ["n1"], "b": ["n2", "n3"]}

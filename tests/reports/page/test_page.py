@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.lab import machines
@@ -15,6 +16,7 @@ def lightness(page):
     return int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
 
 
+@pytest.mark.slow
 def test_a_hosts_text_stays_text(site, visit):
     fleet = [machines.mi300x(f"n{number}") for number in range(1, 6)]
     site.night_of(fleet)
@@ -78,6 +80,7 @@ def test_before_the_first_scan_nothing_is_known(site, visit):
     assert "no host had been seen" in site.run("report", "--at", "2024-01-01").err
 
 
+@pytest.mark.slow
 def test_back_and_forward(lab, visit):
     page = visit()
 
@@ -107,6 +110,7 @@ def test_back_and_forward(lab, visit):
     assert_as_chosen()
 
 
+@pytest.mark.slow
 def test_an_unknown_host_in_the_address(lab, visit):
     lab.run("hosts", "--rename", "nv01", "nv99")
     page = visit(address="#host=nv1&colour=nothing")

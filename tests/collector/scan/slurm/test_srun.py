@@ -89,6 +89,7 @@ def test_a_scan_with_srun_agrees_with_any_other(site, slurm, monkeypatch):
     assert [(change["host"], change["field"]) for change in answer["changes"]] == [("gpu1", "gpu.vbios")]
 
 
+@pytest.mark.slow
 def test_nodes_that_cannot_be_had(site, slurm, monkeypatch):
     site.inventory(*map(machines.cpu_only, NODES), hosts=["gone", "sick", "login"], settings={"retries": 0})
     slurm.occupy("gpu1", "-c2", "--mem=100")
@@ -110,6 +111,7 @@ def test_nodes_that_cannot_be_had(site, slurm, monkeypatch):
     assert (answer["stored"], reasons(answer)) == (["gpu3"], dict.fromkeys(["gpu1", "gpu2"], "not_in_slurm"))
 
 
+@pytest.mark.slow
 def test_a_node_that_is_taken_meanwhile_costs_only_itself(site, slurm, shared, monkeypatch):
     monkeypatch.setattr(srun, "MAX_QUEUE_SECONDS", 1)
     known = capture.from_document(roots.capture(machines.cpu_only("clone")))
@@ -132,6 +134,7 @@ def test_a_job_that_hangs_is_cancelled(site, slurm):
     wait_for(lambda: "RUNNING" not in slurm.run("squeue", "-aho", "%T"), "the job to end")
 
 
+@pytest.mark.slow
 def test_an_interrupted_scan_leaves_no_job(site, slurm):
     """One job runs, and one waits for memory."""
     python = site.folder / "python"

@@ -34,6 +34,7 @@ CONFIGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "with_addresses"),
     [(text, False) for text in CONFIGS] + [(text, True) for text in CONFIGS if not text or "final" in text],

@@ -74,6 +74,7 @@ def test_nodes_whose_keys_are_never_kept(access):
     access.assert_works()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "revoked", "reason"),
     [

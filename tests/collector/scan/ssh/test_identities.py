@@ -64,6 +64,7 @@ def test_identities_only_keeps_a_full_agent_from_using_up_the_tries(access, site
     access.assert_works()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "place"), [("ed25519", "beside"), ("rsa", "beside"), ("ecdsa", "named")])
 def test_user_certificates(access, site, sshd, kind, place):
     authority, key = make_key(site.folder / "ca"), make_key(site.folder / "signed", kind)

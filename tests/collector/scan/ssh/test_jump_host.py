@@ -27,6 +27,7 @@ def test_proxy_command(access, site):
     access.assert_fails("connection_failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jumps", ["outer", "outer,{user}@inner:{port}", "nested"])
 def test_proxy_jump(access, sshd, bastion, jumps):
     access.set_up(

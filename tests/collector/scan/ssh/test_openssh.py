@@ -10,6 +10,7 @@ from tests.lab.sshd import make_key
 
 @pytest.mark.parametrize("access", ["ssh"], indirect=True)
 class TestWhatParamikoWouldMiss:
+    @pytest.mark.slow
     @pytest.mark.parametrize("kind", ["ed25519", "rsa"])
     @pytest.mark.parametrize("place", ["agent", "beside", "named"])
     def test_a_certificate_whose_key_is_in_the_agent(self, access, site, sshd, agent, kind, place):

@@ -53,6 +53,7 @@ def test_a_server_that_is_full_is_quoted_and_not_called_slow(site, sshd):
     assert [row["status"] for row in site.json("hosts")] == ["connection_failed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["SPX", "CPX"])
 def test_night_two_moves_under_2_kb(site, sshd, monkeypatch, mode):
     sizes = []
@@ -73,6 +74,7 @@ def test_night_two_moves_under_2_kb(site, sshd, monkeypatch, mode):
     assert [change["field"] for change in site.json("scan")["changes"]] == ["gpu.vbios"]
 
 
+@pytest.mark.slow
 def test_failed_hosts_are_stored_with_reasons_and_cost_the_others_nothing(site, sshd, silent_port):
     stranger = make_key(site.folder / "stranger")
     site.inventory(
@@ -194,6 +196,7 @@ class TestTheFarEnd:
         assert digests >= {each["digest"] for name, each in ours["sections"].items() if "extra" not in name}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_scan_keeps_what_was_done(site, sshd, silent_port, stop):
     slow = {"name": "slow", "port": silent_port, "timeout": 600}
