@@ -83,10 +83,15 @@ def _when(event: Event, alike: Sequence[Event]) -> str:
 
 
 def _fault(event: Event, when: str, host: HostView) -> Fault:
-    """Return the fault of an unresolved incident. `when` is the text that dates it."""
+    """Turn an incident from the kernel's log, which nobody has repaired yet, into a fault for the audit.
+
+    `when` says in words when it happened. The fault's `causes` name other findings that describe the same
+    trouble more precisely. If the device has one of them, the audit shows that finding and hides this one.
+    """
     causes = _BETTER_FINDINGS[event.action]
     if event.device and event.device.ref not in host.facts and event.action != REPLACE:
-        causes = (*causes, event.device.subject)  # That the device is missing says more.
+        # The device has vanished, so the finding that it is missing is enough.
+        causes = (*causes, event.device.subject)
     return Fault(
         NAME,
         f"{event.title}, {event.recurrence} times" if event.recurrence else event.title,
