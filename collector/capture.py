@@ -20,6 +20,7 @@ MAX_NAMES_IN_FOLDER = 20_000
 STATUSES = ("ok", "absent", "denied", "timeout", "error")
 #: Matches the start of a capture in a file, even if another program has reordered its keys.
 START = re.compile(r'\{\s*"inv_capture"|^\s*\{\s*"')
+_NOT_A_CAPTURE = "not a capture: this file is not the JSON that `inv probe` prints"
 
 
 class CaptureError(InputError):
@@ -141,7 +142,9 @@ def from_answer(answer: bytes, stored_digests: Mapping[str, str]) -> Capture:
     except (binascii.Error, zlib.error) as error:
         raise CaptureError("the answer is garbled") from error
     if len(text) > MAX_CAPTURE_BYTES:
-        raise CaptureError(f"the answer unpacks to over {MAX_CAPTURE_BYTES >> 20} MiB")
+        raise CaptureError(
+            f"the host's answer unpacks to over {MAX_CAPTURE_BYTES >> 20} MiB, which is the limit"
+        )
     if not inflater.eof:
         raise CaptureError("the answer is cut off")
     return from_document(_parse_json(text.decode("ascii", "replace")), stored_digests)
@@ -151,7 +154,7 @@ def from_text(text: str) -> Capture:
     """Read a saved capture, even if a login script printed around it."""
     start = START.search(text)
     if not start:
-        raise CaptureError("not a capture: `inv probe` prints one")
+        raise CaptureError(_NOT_A_CAPTURE)
     return from_document(_parse_json(text[start.start() :].lstrip()))
 
 
@@ -162,24 +165,24 @@ def _parse_json(text: str) -> object:
     except (ValueError, RecursionError) as error:
         raise CaptureError("the capture is cut off or damaged: it is not valid JSON") from error
     if '"inv_capture"' in text[end:]:
-        raise CaptureError("more than one capture in one file")
+        raise CaptureError("more than one capture in one file; save each in a file of its own")
     return document
 
 
 def from_document(document: object, stored_digests: Mapping[str, str] | None = None) -> Capture:
     """Check a parsed JSON document and return its capture. Raise CaptureError if anything is wrong."""
     if not isinstance(document, dict) or not isinstance(document.get("inv_capture"), int):
-        raise CaptureError("not a capture: `inv probe` prints one")
+        raise CaptureError(_NOT_A_CAPTURE)
     if document["inv_capture"] > CAPTURE_FORMAT:
         raise CaptureError("the capture is from a newer release of inv; upgrade to read it")
     sections, readings = document.get("sections"), document.get("readings")
-    _require(isinstance(sections, dict) and bool(sections), "its sections")
+    _require(isinstance(sections, dict) and bool(sections), "it has no sections")
     if len(document["sections"]) > MAX_SECTIONS:
-        raise CaptureError(f"the capture has over {MAX_SECTIONS} sections")
-    _require(_is_dict_of_texts(readings), "its readings")
+        raise CaptureError(f"the capture has over {MAX_SECTIONS} sections, which is the limit")
+    _require(_is_dict_of_texts(readings), '"readings" is missing or not valid')
     digests, bodies = {}, {}
     for name, section in document["sections"].items():
-        _require(bool(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII)), "a section's name")
+        _require(bool(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII)), "a section has an invalid name")
         if section is None and stored_digests and name in stored_digests:
             digests[name] = stored_digests[name]
         else:
@@ -191,14 +194,18 @@ def from_document(document: object, stored_digests: Mapping[str, str] | None = N
 
 def _checked_section(name: str, section: Any) -> tuple[str, bytes]:
     """Check a section's shape, size and digest. Return the digest and the body as canonical JSON."""
-    _require(isinstance(section, dict) and isinstance(section.get("digest"), str), f"section {name}")
+    has_digest = isinstance(section, dict) and isinstance(section.get("digest"), str)
+    _require(has_digest, f"section {name} has no digest")
     body = dict(section)
     key = body.pop("digest")
-    _require(_is_body(body), f"section {name}")
+    _require(_is_body(body), f"section {name} has the wrong keys or types")
     if any(len(names) > MAX_NAMES_IN_FOLDER for names in body["dirs"].values()):
-        raise CaptureError(f"section {name} has over {MAX_NAMES_IN_FOLDER:,} names in one folder")
+        raise CaptureError(
+            f"section {name} of the capture lists over {MAX_NAMES_IN_FOLDER:,} files in one folder,"
+            " which is the limit"
+        )
     body_json = canonical(body)
-    _require(digest(body_json) == key, f"the digest of section {name}")
+    _require(digest(body_json) == key, f"section {name} does not match its digest")
     return key, body_json
 
 
@@ -207,8 +214,8 @@ def _checked_time(document: dict[str, Any]) -> datetime:
     try:
         taken_at = datetime.fromtimestamp(document["taken_at"], UTC)
     except (KeyError, TypeError, ValueError, OverflowError, OSError) as error:
-        raise CaptureError("the capture is damaged: its time") from error
-    _require(document["taken_at"] >= 0, "its time")
+        raise CaptureError("the capture is damaged: its time is missing or not valid") from error
+    _require(document["taken_at"] >= 0, "its time is before 1970")
     return taken_at
 
 
@@ -231,7 +238,7 @@ def _is_dict_of_texts(value: object) -> bool:
     return isinstance(value, dict) and all(isinstance(text, str) for text in value.values())
 
 
-def _require(is_valid: bool, part: str) -> None:
-    """Raise CaptureError, naming the damaged `part`, unless it is valid."""
+def _require(is_valid: bool, problem: str) -> None:
+    """Raise CaptureError, which names the `problem`, unless `is_valid`."""
     if not is_valid:
-        raise CaptureError(f"the capture is damaged: {part}")
+        raise CaptureError(f"the capture is damaged: {problem}")

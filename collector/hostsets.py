@@ -37,7 +37,9 @@ def check_size(pattern: str, size: int) -> None:
 def check_ranges(pattern: str) -> None:
     """Raise InputError if one name has too many ranges in brackets."""
     if pattern.count("[") > MAX_RANGES_IN_NAME:
-        raise InputError(f"a name has over {MAX_RANGES_IN_NAME} ranges")
+        raise InputError(
+            f"a host name has over {MAX_RANGES_IN_NAME} ranges in [brackets], which is the limit"
+        )
 
 
 def check_total(names: Sized) -> None:

@@ -49,7 +49,7 @@ def refuse_plain_http(url: str, secret: str) -> None:
     """
     if url.startswith("http:") and not _is_loopback(urlsplit(url).hostname or ""):
         raise InputError(
-            f"plain HTTP would send the {secret} in the clear, and is only for a tunnel on loopback"
+            f"plain HTTP would send the {secret} unencrypted; use https://, or a tunnel on localhost"
         )
 
 

@@ -87,7 +87,12 @@ Hosts = Annotated[
     ),
 ]
 At = Annotated[
-    str | None, typer.Option("--at", metavar="WHEN", help="As of a date, a time, 7d, tuesday or scan:12.")
+    str | None,
+    typer.Option(
+        "--at",
+        metavar="WHEN",
+        help="Show the state at a past time: a date, a time, 7d (7 days ago), tuesday or scan:12.",
+    ),
 ]
 Since = Annotated[
     str | None, typer.Option(metavar="WHEN", help="From a date, a time, 7d, tuesday or scan:12.")
@@ -108,7 +113,7 @@ With = Annotated[
         metavar="<runtime|counters>",
         help=(
             "For AMD GPUs: `runtime` also asks ROCm's libraries,"
-            " and `counters` samples RDC's counters. Both open the GPUs."
+            " and `counters` samples the counters of ROCm Data Center (RDC). Both open the GPU devices."
         ),
     ),
 ]
@@ -130,7 +135,7 @@ Fields = Annotated[
         "--field", metavar="GLOB", help="Only these fields; repeatable.", autocompletion=completion.fields
     ),
 ]
-Consequences = Annotated[bool, typer.Option("--all", help="Also show the consequences of each change.")]
+Consequences = Annotated[bool, typer.Option("--all", help="Also show the side effects of each change.")]
 By = Annotated[
     list[str] | None,
     typer.Option(

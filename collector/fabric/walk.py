@@ -142,7 +142,9 @@ def parse(text: str) -> Walk:
     if not walk.nodes:
         _read_port_rows(lines, walk)
     if not walk.switch_guids:
-        raise InputError("this walk has no switch; the port that it started from may have no link")
+        raise InputError(
+            "this ibnetdiscover output has no switch; the port that it started from may have no link"
+        )
     _check_both_ends(walk)
     _drop_built_in_nodes(walk)
     for end, (far_end, link) in list(walk.links.items()):
@@ -205,11 +207,14 @@ def _check_both_ends(walk: Walk) -> None:
     lone_count = sum(far_end not in walk.links for far_end, _ in walk.links.values())
     if lone_count and not walk.is_partial:
         raise InputError(
-            f"this walk is cut off: {lone_count:,} of its links are listed from only one end."
+            f"this ibnetdiscover output is cut off: {lone_count:,} of its links are listed"
+            " from only one end."
             " Save all that ibnetdiscover prints"
         )
     if not walk.links:
-        raise InputError("this walk is cut off: it has no link. Save all that ibnetdiscover prints")
+        raise InputError(
+            "this ibnetdiscover output is cut off: it has no link. Save all that ibnetdiscover prints"
+        )
 
 
 def _guid(digits: str) -> str:

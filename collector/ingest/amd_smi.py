@@ -134,7 +134,9 @@ def _check_complete(gpus: list[tuple[int, Lines]]) -> None:
         return
     (_, first), (number, last) = gpus[0], gpus[-1]
     if not any("/" in path for path, _ in first):
-        raise InputError("the output of amd-smi has lost its indents; save it again, best with --json")
+        raise InputError(
+            "the output of amd-smi has lost its indentation; save `amd-smi static --json` instead"
+        )
     parts = {path.partition("/")[0] for path, _ in first if amd_smi.is_read(path)}
     if not parts <= {path.partition("/")[0] for path, _ in last}:
         raise InputError(f"the output of amd-smi is cut off, at GPU {number}")

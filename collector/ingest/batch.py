@@ -133,8 +133,9 @@ class Batch:
         for other in others:
             if self._clash(accepted, other):
                 raise InputError(
-                    f'not stored, since {other.path} also claims the name "{accepted.host}";'
-                    " ingest it alone, with --host or --at"
+                    f'not stored, since {other.path} also describes the host "{accepted.host}".'
+                    " Ingest this file alone: with --host NAME if it is from another host,"
+                    " or with --at TIME if it is from another time"
                 )
         # Leave out the evidence, which for a whole fleet would not fit in memory.
         bare_capture = replace(accepted.file_capture.capture, bodies={}, readings={})
@@ -161,7 +162,7 @@ def _reader_for(file: Input) -> Reader:
         if reader.recognises(file):
             return reader
     *kinds, last = (reader.KIND for reader in reversed(READERS) if reader.KIND)
-    raise InputError(f"not {', '.join(kinds)}, or {last}")
+    raise InputError(f"inv does not know this kind of file; it reads {', '.join(kinds)}, or {last}")
 
 
 def _host_labels(items: Iterable[FileCapture | FailedHost | WalkResult | Input]) -> set[str | None]:
@@ -202,4 +203,4 @@ def _host_name(file: Input, file_capture: FileCapture) -> str:
     for name in (sources.hostname(file_capture.capture), file.stem):
         if name and hostsets.NAME.fullmatch(name):
             return name
-    raise InputError("it holds no usable hostname; name the host with --host")
+    raise InputError("this file has no usable hostname; name the host with --host")

@@ -65,7 +65,7 @@ def read(file: Input) -> list[FileCapture]:
 
     warnings = list(file_capture.warnings)
     if left_out:
-        warnings.append(f"left out the lines of its logs whose month is not in English ({left_out} in all)")
+        warnings.append(f"left out the log lines whose dates are not in English ({left_out} in all)")
     if is_cut_off:
         warnings.append("the file is cut off, so inv treats the missing parts as unknown")
     return [file_capture._replace(warnings=warnings)]

@@ -78,7 +78,9 @@ def _check_is_one_report(output: str) -> None:
     if len(output) > MAX_BYTES:
         raise InputError(f"it is over {MAX_BYTES >> 20} MiB, which is the limit for the output of nvidia-smi")
     if "<!ENTITY" in output:
-        raise InputError("it declares XML entities, which nvidia-smi never does")
+        raise InputError(
+            "this file declares XML entities, which nvidia-smi never does; save `nvidia-smi -q -x` again"
+        )
     if len(_TEXT_START.findall(output)) + len(_XML_START.findall(output)) > 1:
         raise InputError("it has more than one report of nvidia-smi; give each a file of its own")
 

@@ -64,7 +64,10 @@ def read(file: Input) -> Iterator[FileCapture | FailedHost]:
         for host, output in outputs.items():
             yield _outcome(host, output, buffer)
     if unlabelled_lines:
-        raise CaptureError(f"line {unlabelled_lines[0]} has a capture, but does not begin with `HOST: `")
+        raise CaptureError(
+            f"line {unlabelled_lines[0]} has a capture, but does not begin with `HOST: `,"
+            " so its host is unknown"
+        )
 
 
 def _split_by_host(file: Input, buffer: IO[bytes]) -> tuple[dict[str, _HostOutput], list[int]]:
@@ -102,7 +105,9 @@ def _outcome(host: str, output: _HostOutput, buffer: IO[bytes]) -> FileCapture |
     """Return the capture that a host printed, or the reason why there is none."""
     if not output.pieces:
         message = output.last_line or output.tool_message or "nothing"
-        return FailedHost(host, HostError(Reason.PROBE, f"no capture; it ended with: {message}"))
+        return FailedHost(
+            host, HostError(Reason.PROBE, f"no capture; the host's output ended with: {message}")
+        )
     if sum(size for _, size in output.pieces) > MAX_CAPTURE_BYTES:
         message = f"the output is over {MAX_CAPTURE_BYTES >> 20} MiB"
         return FailedHost(host, HostError(Reason.ENDLESS, message))

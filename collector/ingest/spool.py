@@ -28,6 +28,6 @@ def read(folder: Input) -> list[Input]:
             files.append(Input(path, label, written_at=datetime.fromtimestamp(path.stat().st_mtime, UTC)))
     if not files:
         raise InputError(
-            "not a filesystem root: it has no proc, sys or etc; and not a spool: it has no finished capture"
+            "nothing to ingest: this folder has no finished capture, and no proc, sys or etc folder of a host"
         )
     return files

@@ -34,7 +34,9 @@ class _Member(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
         """Limit long names and pax headers in this hook, since tarfile reads each whole into memory."""
         if self.type in HEADER_TYPES and not 0 <= self.size <= MAX_HEADER_BYTES:
-            raise InputError(f"the tarball has a header of over {MAX_HEADER_BYTES >> 20} MiB")
+            raise InputError(
+                f"the tarball has a header of over {MAX_HEADER_BYTES >> 20} MiB, which is the limit"
+            )
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
@@ -98,7 +100,10 @@ def _unpack(file: IO[bytes]) -> dict[tuple[str, ...], Node]:
 
 def _check_size(members: int, size: int) -> None:
     if members > MAX_MEMBERS or size > MAX_UNPACKED_BYTES:
-        raise InputError(f"the tarball has over {MAX_MEMBERS:,} members or {MAX_UNPACKED_BYTES >> 30} GiB")
+        raise InputError(
+            f"the tarball has over {MAX_MEMBERS:,} files or {MAX_UNPACKED_BYTES >> 30} GiB,"
+            " which is the limit"
+        )
 
 
 def _count_rest(archive: tarfile.TarFile) -> int:
@@ -128,9 +133,9 @@ def _split(name: str) -> tuple[str, ...]:
     """Split a member's name into its parts. Raise InputError if it has ".." or is nested too deeply."""
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     if ".." in parts:
-        raise InputError(f'the tarball\'s member "{name}" leads outside it')
+        raise InputError(f'the tarball is refused, because the path "{name}" leads outside the tarball')
     if len(parts) > MAX_PATH_DEPTH:
-        raise InputError(f"the tarball nests deeper than {MAX_PATH_DEPTH} folders")
+        raise InputError(f"the tarball nests deeper than {MAX_PATH_DEPTH} folders, which is the limit")
     return parts
 
 

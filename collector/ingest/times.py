@@ -74,7 +74,8 @@ def in_zone(clock: str, zone: str) -> tuple[datetime | None, str | None]:
     offset, warning = known_offset or timedelta(), None
     if known_offset is None or zone in AMBIGUOUS_ZONES:
         warning = (
-            f'assumed that its time zone "{zone}" is UTC{offset / timedelta(hours=1):+g}; if not, use --at'
+            f'assumed that its time zone "{zone}" is UTC{offset / timedelta(hours=1):+g};'
+            " if that is wrong, give the time with --at"
         )
     time = parse(clock)
     return time and time.replace(tzinfo=timezone(offset)).astimezone(UTC), warning

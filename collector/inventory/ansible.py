@@ -256,7 +256,9 @@ def _add_ini(tree: Tree, text: str, path: Path) -> None:
             else:
                 tree.members.setdefault(group, {})
         elif line.startswith("[") and line.endswith("]"):
-            raise InputError(f"{place}: a section is [NAME], [NAME:vars] or [NAME:children]")
+            raise InputError(
+                f"{place}: this heading is not valid; write [NAME], [NAME:vars] or [NAME:children]"
+            )
         elif kind == "vars":
             _add_ini_variable(tree, group, line, place)
         elif kind == "children":
@@ -436,7 +438,10 @@ def _target(host: str, variables: Variables, folder: Path) -> Target:
             if key == "python" and re.search(r"^auto| |\{\{", text):  # Let the probe find one.
                 continue
             if "{{" in text or text.startswith("$ANSIBLE_VAULT"):
-                raise InputError(f"{place}: {name} is a template or encrypted, which only Ansible can read")
+                raise InputError(
+                    f"{place}: {name} is a template or encrypted, which only Ansible can read;"
+                    " write its plain value"
+                )
             if key == "transport":
                 text = _transport(text) or text
             with document.located(f"{place}: {name}"):

@@ -171,7 +171,9 @@ def _check_size(events: Iterable[yaml.Event], path: Path) -> None:
         if depth > MAX_DEPTH:
             raise _error_at(event, path, f"nested too deeply (over {MAX_DEPTH} levels)")
         if count > MAX_NODES:
-            raise _error_at(event, path, f"this file expands to over {MAX_NODES:,} values")
+            raise _error_at(
+                event, path, f"this file expands to over {MAX_NODES:,} values, which is the limit"
+            )
 
 
 def _error_at(event: yaml.Event, path: Path, problem: str) -> InputError:
@@ -187,7 +189,7 @@ def _compose(text: str, path: Path, loader: Any) -> Any:
 
 def check_bytes(size: int, path: Path, limit: int = MAX_FILE_BYTES) -> None:
     if size > limit:
-        raise InputError(f"{path}: it is over {limit >> 20} MiB, which is the limit for such a file")
+        raise InputError(f"{path}: it is over {limit >> 20} MiB, which is the limit for this kind of file")
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:

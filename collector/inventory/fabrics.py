@@ -20,8 +20,10 @@ def read(
     fabrics: dict[str, FabricAccess] = {}
     for item in items:
         entries = item.mapping(KEYS)
-        if missing := [key for key in ("name", "via") if key not in entries]:
-            raise item.error(f'this fabric has no "{missing[0]}"')
+        if "name" not in entries:
+            raise item.error('this fabric has no "name"')
+        if "via" not in entries:
+            raise item.error('this fabric has no "via", which names the hosts that may run ibnetdiscover')
         name = entries["name"].parse(check_name)
         if name in fabrics:
             raise entries["name"].error(f'there is already a fabric "{name}"')

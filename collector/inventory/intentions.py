@@ -68,7 +68,7 @@ def waiver(item: Item, groups: Groups, labels: Collection[str]) -> Waiver:
     _check_waiver_keys(item, entries)
     start, until = _optional_day(entries, "from"), _optional_day(entries, "until")
     if start and until and until < start:
-        raise entries["until"].error(f"this is before the waiver's first day, {start}")
+        raise entries["until"].error(f'"until" is before the waiver\'s first day, {start}')
     patterns = []
     if "field" in entries:
         patterns = [
@@ -130,7 +130,7 @@ def plans(
         if start and not "1970" <= start < "9999":
             raise entries["start"].error("a rollout must start between the years 1970 and 9998")
         if start and due and due < start:
-            raise entries["due"].error(f"this is before the rollout's start, {start}")
+            raise entries["due"].error(f'"due" is before the rollout\'s start, {start}')
         hosts = _hosts(entries["hosts"], groups) if "hosts" in entries else list(all_hosts)
         plans_by_name[name] = Plan(name, hosts, targets, start, due)
     return list(plans_by_name.values())

@@ -21,7 +21,9 @@ MAX_NODE_LIST_BYTES = 64 << 20
 def load(path: Path) -> Inventory:
     """Detect an inventory's format, and read it. The path `-` is standard input."""
     if path != document.STDIN and not path.exists():
-        raise InputError(f"{path}: no such inventory; name one with -i, or name hosts. {SMALLEST}")
+        raise InputError(
+            f"{path}: no such inventory; name one with -i, or name hosts on the command line. {SMALLEST}"
+        )
     with secrets.hidden_in_errors():
         is_folder = path != document.STDIN and path.is_dir()
         inventory = ansible.from_folder(path) if is_folder else _from_file(path)

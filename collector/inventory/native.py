@@ -173,12 +173,13 @@ def _target(name: str, tiers: list[list[Scope]], folder: Path) -> Target:
                 first = set_by.setdefault(key, scope)
                 if first.settings[key] != scope.settings[key]:
                     raise scope.entries[key].error(
-                        f'{name} gets two values for "{key}", from {first.title} and from {scope.title}'
+                        f'the host {name} gets two values for "{key}",'
+                        f" from {first.title} and from {scope.title}"
                     )
         settings |= {key: scope.settings[key] for key, scope in set_by.items()}
     extra = tuple(settings.pop(key) for key in sorted(settings) if key.startswith("extra."))
     if len(extra) > MAX_EXTRAS:
-        raise InputError(f'{name} has over {MAX_EXTRAS} entries under "extra"')
+        raise InputError(f'the host {name} has over {MAX_EXTRAS} entries under "extra", which is the limit')
     bmc_settings = {
         key.removeprefix("bmc."): settings.pop(key) for key in list(settings) if key.startswith("bmc.")
     }
@@ -192,10 +193,15 @@ def _extra(name: str, item: Item) -> Extra:
     entries = item.mapping(["file", "command", "timeout"]) if item.is_mapping else {}
     kinds = sorted(entries.keys() - {"timeout"})
     if len(kinds) != 1:
-        raise item.error(f"write {name}: {{file: PATH}}, or {name}: {{command: LINE}}")
+        raise item.error(
+            f'the extra field "{name}" needs either a file or a command;'
+            f" write {name}: {{file: PATH}}, or {name}: {{command: LINE}}"
+        )
     source = entries[kinds[0]].text()
     if "\0" in source or (kinds == ["file"] and not source.startswith("/")):
-        raise entries[kinds[0]].error("this must be a file's full path on the host, or a command line")
+        raise entries[kinds[0]].error(
+            f'the extra field "{name}" needs a file\'s full path on the host, or a command line'
+        )
     seconds = entries["timeout"].parse(timeout) if "timeout" in entries else EXTRA_SECONDS
     return Extra(name, kinds[0], source, seconds)
 

@@ -198,8 +198,8 @@ def _lines(text: str, path: Path, cluster: str, included: list[str], depth: int)
             included.append(name)
             if depth >= MAX_INCLUDE_DEPTH or len(included) > MAX_INCLUDES:
                 raise InputError(
-                    f"{place}: files include each other, or nest over {MAX_INCLUDE_DEPTH} deep,"
-                    f" or there are over {MAX_INCLUDES:,} of them"
+                    f"{place}: files include each other, or the Include lines nest over {MAX_INCLUDE_DEPTH}"
+                    f" deep, or they name over {MAX_INCLUDES:,} files"
                 )
             if not Path(name).is_file():
                 raise InputError(f"{place}: cannot include {name}, which is not there")

@@ -95,8 +95,9 @@ def read(text: str, header: Header, path: Path) -> Inventory:
             # A header such as `BMC password` would be two columns, and give the password to the first.
             if secret_columns and header.delimiter == " " and len(list(filter(None, cells))) != len(named):
                 raise InputError(
-                    f'the row does not have the header\'s {len(named)} cells, so "{secret_columns[0]}" cannot'
-                    " be found in it; separate the cells with commas"
+                    f"the row does not have the header's {len(named)} cells, so inv cannot tell which cell"
+                    f' is the secret "{secret_columns[0]}";'
+                    " separate the cells with commas"
                 )
             row = _by_column(cells, header)
             pattern = row.pop(header.columns[header.host_column], "")
@@ -135,7 +136,10 @@ def _by_column(cells: list[str], header: Header) -> dict[str, str]:
         if not cell:
             continue
         if index >= len(header.columns) or not header.columns[index]:
-            raise InputError(f"the header has no name for column {index + 1}; name it, or quote the cell")
+            raise InputError(
+                f"the header has no name for column {index + 1}; add one, or put quotes around"
+                " a cell that contains the separator"
+            )
         # Undo two escapes: an export's quote before what looks like a formula, and ="007".
         row[header.columns[index]] = re.sub(r"""^'(?=[=+@-])|^="(.*)"$""", r"\1", cell)
     return row

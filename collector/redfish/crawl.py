@@ -36,7 +36,9 @@ def capture(fetch: Callable[[str], object], wanted: Wanted, may_expand: bool = T
     systems = _all_systems(walk, tree.root)
     managers = dict(walk.members(SYSTEMS, tree.root.get("Managers")))
     if not (any(systems.values()) or managers):
-        raise walk.problems.get(SYSTEMS) or HostError(Reason.BAD_ANSWER, "it lists no system and no manager")
+        raise walk.problems.get(SYSTEMS) or HostError(
+            Reason.BAD_ANSWER, "the Redfish service lists no system and no manager"
+        )
     chassis = dict(walk.members(CHASSIS, tree.root.get("Chassis")))
     systems = systems or _linked_systems(chassis)
     try:

@@ -43,7 +43,10 @@ def other_hosts(systems: Mapping[str, Resource], wanted: Wanted) -> set[str]:
     if wanted.system_id:
         matching_paths = [path for path in systems if id_in(path).lower() == wanted.system_id.lower()]
         if systems and not matching_paths:
-            raise UnreadError(f'it has no system "{wanted.system_id}", but only {ids}')
+            raise UnreadError(
+                f'the BMC has no system "{wanted.system_id}", but only {ids};'
+                " correct `system:` under `bmc:` in the inventory"
+            )
         return hosts.keys() - matching_paths
     if len(hosts) < 2:
         return set()
@@ -54,7 +57,7 @@ def other_hosts(systems: Mapping[str, Resource], wanted: Wanted) -> set[str]:
     ]
     if len(matching_paths) != 1:
         raise UnreadError(
-            f"it has several systems ({ids}); in the inventory,"
+            f"the BMC has several systems ({ids}); in the inventory,"
             " name the host's system with `system:` under `bmc:`"
         )
     return hosts.keys() - matching_paths

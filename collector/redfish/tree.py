@@ -87,7 +87,9 @@ class Tree:
         """Fetch a path. Raise HostError once the limit on requests is passed."""
         self._requests += 1
         if self._requests > MAX_REQUESTS:
-            raise HostError(Reason.ENDLESS, f"it takes over {MAX_REQUESTS:,} requests")
+            raise HostError(
+                Reason.ENDLESS, f"inv stopped at its limit of {MAX_REQUESTS:,} requests to one BMC"
+            )
         return self._fetch(path)
 
     def members(self, path: str, expand: bool = True) -> dict[str, Resource | None]:
@@ -116,10 +118,10 @@ class Tree:
             if not link or (not page_members and len(visited) > 1):
                 return members
             if (next_path := path_of(link)) is None:
-                raise UnreadError("its next page is outside this service")
+                raise UnreadError("the link to this list's next page leads outside the BMC's Redfish service")
             only_repeats = len(members) == count_before and len(visited) > 2
             if next_path in visited or len(visited) >= MAX_PAGES or only_repeats:
-                raise UnreadError("its pages go in a loop, or have no end", Reason.ENDLESS)
+                raise UnreadError("the pages of this list go in a loop, or have no end", Reason.ENDLESS)
             path = next_path
 
 
@@ -128,7 +130,7 @@ def _add_members(members: dict[str, Resource | None], page_members: list[Any]) -
     for member in page_members:
         path = path_of(member)
         if path is None:
-            raise UnreadError("a member is outside this service")
+            raise UnreadError("a link in this list leads outside the BMC's Redfish service")
         if not members.get(path):
             # A bare link has at most two keys: "@odata.id" and "@odata.type".
             has_content = isinstance(member, dict) and len(member) > 2

@@ -71,7 +71,7 @@ class Walk:
     def _path(self, section: str, link: object) -> str | None:
         """Return a link's path. If the link leads outside this service, record that and return None."""
         if link and path_of(link) is None:
-            self.miss(section, "/", UnreadError("a link leads outside this service"))
+            self.miss(section, "/", UnreadError("a link leads outside the BMC's Redfish service"))
         return path_of(link)
 
     def resource(self, section: str, link: object) -> Resource | None:
@@ -94,7 +94,9 @@ class Walk:
             members = self._tree.members(collection, expand=not only)
             wanted = sorted(path for path in members if re.search(only, path))
             if sum(members[path] is None for path in wanted) > MAX_LINKS:
-                raise UnreadError(f"it takes over {MAX_LINKS} requests", Reason.ENDLESS)
+                raise UnreadError(
+                    f"skipped, because reading this list would take over {MAX_LINKS} requests", Reason.ENDLESS
+                )
         except UnreadError as error:
             self.miss(section, collection, error)
             return

@@ -72,19 +72,24 @@ def no_answer(status: int, output: bytes, errors: bytes, python: str | None = No
 
 
 def endless() -> HostError:
-    return HostError(Reason.ENDLESS, f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB")
+    return HostError(
+        Reason.ENDLESS,
+        f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB; check whether a login script prints without end",
+    )
 
 
 def cut_off() -> HostError:
-    return HostError(Reason.CUT, "the connection was cut before the answer was whole", transient=True)
+    return HostError(
+        Reason.CUT, "the connection was cut before the host had sent all its data", transient=True
+    )
 
 
 def refused_by_slurm() -> HostError:
     """Return the error for a login that Slurm's PAM module refused, with advice on how to allow it."""
     return HostError(
         Reason.NO_JOB,
-        "pam_slurm_adopt refuses a user with no job on the node; let inv's user pass before that module in"
-        " /etc/pam.d/sshd, with pam_access or pam_listfile",
+        "pam_slurm_adopt refuses a user with no job on the node; in the node's /etc/pam.d/sshd, allow"
+        " inv's user with pam_access or pam_listfile, on a line before pam_slurm_adopt",
     )
 
 

@@ -71,7 +71,8 @@ def check(condition: str, name: str, fact: Fact) -> str:
     """
     if re.search(rf"(?i)(\s(and|or)\s|&&|\|\|)\s*[\w.]*\s*({OPERATOR})", condition):
         raise InputError(
-            f'{name}: "{condition}" joins conditions; repeat --where, or write a range as ">=6.8, <7"'
+            f'{name}: "{condition}" has several conditions; give each its own --where,'
+            ' or write a range as ">=6.8, <7"'
         )
     for sign, operand in clauses(condition):
         if not operand or (sign and re.match("[<>=]", operand)):
@@ -84,8 +85,8 @@ def check(condition: str, name: str, fact: Fact) -> str:
     numberings = {_numbering(bound, fact) for sign, bound in clauses(condition) if sign in ORDERS}
     if len(numberings - {None}) > 1:
         raise InputError(
-            f'{name}: "{condition}" is ambiguous, since its bounds are versions of different vendors;'
-            " write a range for each"
+            f'{name}: "{condition}" is ambiguous, since it mixes version numbers of different vendors;'
+            " write a separate range for each vendor"
         )
     return condition
 
@@ -107,7 +108,7 @@ def _check_choice(sign: str, operand: str, name: str, fact: Fact) -> None:
     """Refuse a clause that names none of a field's choices. With `!=`, every value would meet it."""
     if sign in ORDERS or not any(_meets("=", operand, choice, fact) for choice in fact.choices):
         written = sign + operand if sign in ORDERS else operand
-        raise InputError(f'{name} is never "{written}"; it is one of: {", ".join(fact.choices)}')
+        raise InputError(f'{name} cannot be "{written}"; it is one of: {", ".join(fact.choices)}')
 
 
 def literal(value: str) -> str | None:

@@ -22,7 +22,10 @@ def bring_back(archive: Archive, scan_ids: Iterable[int]) -> None:
         runs = {run.id: run for run in clock.set_aside(connection)}
         for scan_id in scan_ids:
             if scan_id not in runs:
-                raise InputError(f"scan:{scan_id} is not set aside; `inv status` lists the runs that are")
+                raise InputError(
+                    f"scan:{scan_id} is not set aside, so there is nothing to bring back;"
+                    " `inv status` lists the runs that are set aside"
+                )
             _bring_back(connection, scan_id)
         for run in clock.in_future(connection):
             if run.id in runs:

@@ -124,7 +124,7 @@ class Postgres:
         state = getattr(error.orig, "sqlstate", None)
         message = one_line(str(error.orig).partition("\n")[0], 400)
         if state == WAITED_TOO_LONG:
-            return "gave up waiting for another session's lock; pg_stat_activity shows whose it is"
+            return "gave up waiting for another session's lock; find that session in pg_stat_activity"
         if error.connection_invalidated:
             return f"the connection was lost, and what was stored before is kept: {message}"
         # An error from the driver itself, such as for an unknown option in the URL, has no statement.

@@ -178,8 +178,9 @@ def warn_if_pruned(connection: Connection, name: str, at: datetime) -> None:
     """
     if (before := bookmarks.pruned_before(connection)) and at < before:
         _log.warning(
-            "%s: an older release pruned the nights before %s, and kept no times of them, so the dates"
-            " of changes around %s may be less exact. To fix that, merge a backup from before the prune",
+            "%s: an older release pruned the scans before %s and did not keep their times, so the dates of"
+            " changes around %s may be less exact. To fix that, run `inv db merge` with a backup from"
+            " before the prune",
             name,
             before.date(),
             at.date(),

@@ -84,15 +84,15 @@ def _choose_name(
     is_taken = wanted in fabrics.latest(connection, None, successful=True)
     if known is None and is_taken:
         raise InputError(
-            f'this walk has none of the switches of the fabric "{wanted}",'
+            f'this ibnetdiscover output has none of the switches of the fabric "{wanted}",'
             " so it must be from another fabric. Give it another name"
         )
     if known is None or known == wanted:
         return wanted
     if known in listed_names or is_taken:
         raise InputError(
-            f'this walk has the switches of the fabric "{known}", so it cannot be stored as "{wanted}".'
-            f' Give it the name "{known}"'
+            f'this ibnetdiscover output has the switches of the fabric "{known}",'
+            f' so it cannot be stored as "{wanted}". Give it the name "{known}"'
         )
     for table in (WALKS, SWITCHES, CABLES):
         connection.execute(update(table).filter_by(fabric=known).values(fabric=wanted))

@@ -24,7 +24,8 @@ def correct(connection: Connection, now: datetime) -> None:
         count += connection.execute(update(column.table).where(column > now).values({column: now})).rowcount
     if count:
         _log.warning(
-            "corrected the dates of retirements, notes or renamings (%d in all) that were after %s",
+            "corrected the dates of retirements, notes or renamings (%d in all) that were in the future,"
+            " after %s",
             count,
             clock.written(now),
         )

@@ -52,5 +52,5 @@ def _derive(job: Job, unpack: Callable[[bytes], Evidence], records: Mapping[str,
     except InputError as error:
         return str(error)
     except Exception as error:  # noqa: BLE001 - one host's odd evidence must not end the scan
-        return f"inv cannot interpret its capture: {error!r}"
+        return f"inv cannot interpret this host's capture, which is probably a bug in inv: {error!r}"
     return Derived(job.at, stored.edits(after), changes)

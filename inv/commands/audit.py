@@ -30,7 +30,10 @@ def audit(
         Severity, typer.Option(help="Only findings of at least this severity.", case_sensitive=False)
     ] = Severity.WARNING,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Also exit 1 if a host was never read, or a rule not checked.")
+        bool,
+        typer.Option(
+            "--strict", help="Also exit 1 if a host was never read, or a rule could not be checked."
+        ),
     ] = False,
     new: Annotated[
         bool, typer.Option("--new", help="Only findings that the last run with --new did not list.")
@@ -39,7 +42,7 @@ def audit(
         str | None,
         typer.Option(
             metavar="HOST[@WHEN]",
-            help="Do not audit; print an expect: block from a known-good host.",
+            help="Do not audit; print a known-good host's values as an `expect:` block for the inventory.",
             autocompletion=completion.host,
         ),
     ] = None,

@@ -22,7 +22,7 @@ def count(
         typer.Option(
             "--hosts",
             metavar="HOSTS",
-            help="Another way to give HOSTS.",
+            help="Count only on these hosts. You can also name them after the fields.",
             autocompletion=completion.hosts,
         ),
     ] = None,

@@ -106,7 +106,7 @@ def backup(
         Path | None,
         typer.Argument(
             metavar="FILE",
-            help="The file or folder to write to. [default: beside the archive, with the time]",
+            help="The file or folder to write to. [default: beside the archive, with the time in its name]",
             readable=False,
         ),
     ] = None,
@@ -168,11 +168,11 @@ def merge(
             with upgraded_copy.as_current(other) as source:
                 merged = merge(archive, source.archive, source.damaged_hosts)
             taken = counted(merged.observations, "observation")
-            output.note(f"{other.name}: took {taken} of {counted(merged.hosts, 'host')}")
+            output.note(f"{other.name}: merged {taken} of {counted(merged.hosts, 'host')}")
             for scan_id in merged.forgotten:
                 output.note(
-                    f"{other.name}: scan:{scan_id} was removed there with `inv db forget`,"
-                    " so it is now removed here too"
+                    f"{other.name}: scan:{scan_id} was removed from that archive with `inv db forget`,"
+                    " so it is now removed from this archive too"
                 )
             if merged.damaged:
                 output.note(
@@ -188,7 +188,7 @@ def merge(
 @app.command()
 def prune(
     before: Annotated[
-        str, typer.Option(metavar="WHEN", help="Prune only the nights before this time.")
+        str, typer.Option(metavar="WHEN", help="Prune only the scans from before this time.")
     ] = "90d",
     retired: Annotated[
         bool, typer.Option("--retired", help="Also delete the hosts that were retired before then.")
@@ -257,7 +257,7 @@ def forget(
             descriptions.append(f"scan:{number} of {when.local(at)}, with {size}")
     description = "; ".join(descriptions)
     if not yes:
-        print(f"Drop {description}, for good? [y/N] ", end="", file=sys.stderr, flush=True)
+        print(f"Drop {description}, permanently? [y/N] ", end="", file=sys.stderr, flush=True)
         if not sys.stdin or sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("nothing was dropped; to confirm, answer y or add --yes")
     with migrations.writing(location, "forget") as archive:
@@ -288,7 +288,7 @@ def bring_back(runs: Runs, inventory: options.Inventory = None, db: options.Db =
         ledger.update(archive)
     print("brought back", ", ".join(f"scan:{number}" for number in numbers))
     output.note(
-        "the kernel log lines of these runs had been deleted. To get them back,"
+        "the kernel log lines of these runs were deleted when the runs were set aside. To get the lines back,"
         " run `inv db merge` with an older backup"
     )
 

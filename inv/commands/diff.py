@@ -29,7 +29,7 @@ def diff(
         bool,
         typer.Option(
             "--all",
-            help="Also show serials, readings such as temperatures, and differences that others explain.",
+            help="Also show serials, readings such as temperatures, and side effects of other differences.",
         ),
     ] = False,
     format: options.TableFormat = Format.TEXT,

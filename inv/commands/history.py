@@ -12,7 +12,7 @@ def history(
         list[str] | None,
         typer.Argument(
             metavar="HOSTS|SERIAL",
-            help="Names, groups and ranges, even of retired hosts; or a part's id.",
+            help="Names, groups and ranges, even of retired hosts; or a part's serial, UUID, GUID or MAC.",
             autocompletion=completion.hosts,
         ),
     ] = None,

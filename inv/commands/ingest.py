@@ -139,7 +139,7 @@ def _print_warnings(entry: "Accepted", is_time_given: bool) -> None:
         remark = remark_on(entry.claimed_at)
         output.note(
             f"{entry.path}: {remark}, which cannot be right,"
-            f" so it is stored with the time {when.local(entry.at)}"
+            f" so the capture is stored with the time {when.local(entry.at)}"
         )
 
 

@@ -16,7 +16,7 @@ AS_LISTED: Final = "ssh"
 def scan(
     hosts: options.Hosts = None,
     quiet: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Print only news since the last quiet scan.")
+        bool, typer.Option("--quiet", "-q", help="Print only what is new since the last scan with --quiet.")
     ] = False,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Only the hosts whose last scan failed.")
@@ -40,7 +40,8 @@ def scan(
         typer.Option(metavar="K/N", help="Split the hosts into N parts, and scan only part number K."),
     ] = None,
     via: Annotated[
-        Literal["ssh", "slurm"], typer.Option(help="Reach hosts as the inventory says, or with srun.")
+        Literal["ssh", "slurm"],
+        typer.Option(help="How to reach hosts: `ssh` uses the inventory's settings, and `slurm` uses srun."),
     ] = AS_LISTED,
     opt_in: options.With = None,
     workers: Annotated[

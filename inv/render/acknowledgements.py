@@ -23,8 +23,11 @@ def print_added(findings: Sequence[ListedFinding], format: Format) -> None:
     print_list(findings, format)
     hosts = hostsets.fold({finding.host for finding in findings})
     count = counted(len(findings), "finding")
-    finding_id = findings[0].entry.id if len(findings) == 1 else "ID"
-    output.note(f"acknowledged {count} on {hosts}. To undo this, run `inv ack --remove {finding_id}`")
+    if len(findings) == 1:
+        undo = f"`inv ack --remove {findings[0].entry.id}`"
+    else:
+        undo = "`inv ack --remove ID` for each id that `inv ack` lists"
+    output.note(f"acknowledged {count} on {hosts}. To undo this, run {undo}")
 
 
 def print_removed(finding: ListedFinding, format: Format) -> None:

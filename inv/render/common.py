@@ -73,7 +73,8 @@ def caveats(host: HostState) -> list[str]:
     if host.known.stale:
         since = when.local(min(host.known.stale.values()))
         lines.append(
-            f"{host.name}: some values were not read this time, and are the last known, from {since} or later"
+            f"{host.name}: some values were not read this time, so inv shows older ones,"
+            f" from {since} or later"
         )
     return lines
 

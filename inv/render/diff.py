@@ -30,8 +30,9 @@ def print_one(old: HostState, new: Candidate, titles: tuple[str, str], format: F
     if rows:
         output.print_columns(rows, ["", "", *titles])
     tally = counted(len(rows), "difference") if rows else "no differences"
-    hidden = new.diff.hidden
-    output.note(tally + (f"; --all adds {hidden} (ids, readings, consequences)" if hidden else ""))
+    if hidden := new.diff.hidden:
+        tally += f"; --all adds {hidden} more, such as serials, temperatures and side effects"
+    output.note(tally)
     _note_findings(diffs)
     note_gaps(diffs.not_compared)
     return new.verdict != "same"
@@ -104,7 +105,9 @@ def _print_many_as_text(diffs: ManyDiffs, good: str) -> None:
             output.note(f"{words}: {hostsets.fold(hosts)} ({len(hosts)} of {total})")
     _note_findings(diffs)
     if stale := [candidate.host for candidate in diffs.candidates if candidate.is_stale]:
-        output.note(f"{hostsets.fold(stale)}: some values are the last known; `inv show` has their dates")
+        output.note(
+            f"{hostsets.fold(stale)}: some values are from an earlier scan; `inv show` has their dates"
+        )
     partly = [
         candidate.host for candidate in diffs.candidates if candidate.diff and candidate.diff.not_compared
     ]

@@ -34,7 +34,9 @@ def print_sets(set_diff: SetDiff, titles: tuple[str, str], everything: bool, for
     if stale := {
         name for side in (set_diff.a, set_diff.b) for name, member in side.items() if member.is_stale
     }:
-        output.note(f"{phrases.hosts(stale)}: some values are the last known; `inv show` has their dates")
+        output.note(
+            f"{phrases.hosts(stale)}: some values are from an earlier scan; `inv show` has their dates"
+        )
     return bool(set_diff.separators or set_diff.unread)
 
 
@@ -53,7 +55,7 @@ def _print_text(set_diff: SetDiff, titles: tuple[str, str], everything: bool) ->
     if rows:
         output.print_columns(rows, ["separation", "", *titles])
     tally = phrases.counted(len(set_diff.separators), "difference") if rows else "no differences"
-    tally += f" between {len(set_diff.a)} and {phrases.counted(len(set_diff.b), 'host')}"
+    tally += f" between the two sets ({len(set_diff.a)} and {phrases.counted(len(set_diff.b), 'host')})"
     if more := len(set_diff.separators) - len(shown) + set_diff.hidden:
         tally += f"; --all shows {more} more"
     output.note(tally)

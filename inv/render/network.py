@@ -18,7 +18,9 @@ def print_text(summaries: Sequence[Summary], domains: Sequence[Domain], listing:
         output.print_lines([[f"fabric {summary.name}, {when.local(summary.walked_at)}: {summary.counts()}"]])
         output.print_lines(map(_rail_cells, summary.rails), indent="  ")
         if summary.missing:
-            output.print_lines([[f"not in the last walk: {hostsets.fold(summary.missing)}"]], indent="  ")
+            output.print_lines(
+                [[f"not in the last ibnetdiscover output: {hostsets.fold(summary.missing)}"]], indent="  "
+            )
     output.print_lines(
         [
             f"NVLink domain {cluster} clique {clique}",

@@ -29,7 +29,7 @@ def print_rollouts(
         for rollout in chosen:
             _print_rollout(connection, rollout, listing, only)
         if not chosen:
-            output.note("no rollout is declared, and the history shows none")
+            output.note("no rollout is declared in the inventory, and inv has detected none in the history")
     elif hosts := {host for rollout in chosen for state in only for host in rollout.with_state(state)}:
         print(hostsets.fold(hosts))
 

@@ -13,8 +13,8 @@ from reports.selection import state
 REASONS = {
     None: "the kernel's log: not read",
     kernel_log.UNREADABLE: "the kernel's log: needs root, or the group systemd-journal",
-    kernel_log.RECORDS_LOST: "part of the kernel's log: records were lost before they were read",
-    kernel_log.BOOT_MISSED: "the kernel's log before a reboot: needs a persistent journal",
+    kernel_log.RECORDS_LOST: "part of the kernel's log: lines were lost before inv could read them",
+    kernel_log.BOOT_MISSED: "the kernel's log before a reboot: needs a persistent systemd journal",
 }
 
 

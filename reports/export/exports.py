@@ -88,7 +88,8 @@ def _pieces(
         raise InputError(unknown("table", name, TABLES, "there are " + ", ".join(TABLES)))
     if request.since is not None and name not in WITH_SPANS:
         raise InputError(
-            f"{name} shows one moment, and takes no --since. These tables do: {', '.join(WITH_SPANS)}"
+            f"the table {name} shows one moment, so it takes no --since."
+            f" These tables take --since: {', '.join(WITH_SPANS)}"
         )
     until = when.until(request.at, connection)
     texts = list(map(fleet.on_devices, request.where)) if name == "fleet" else request.where

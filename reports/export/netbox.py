@@ -263,7 +263,7 @@ def summary(steps: Iterable[Step], apply: bool) -> str:
     done = "made" if apply else "to make; --apply writes to NetBox"
     parts = [f"{counted(changes, 'change')} {done}" if changes else "no changes"]
     if actions[LEAVE]:
-        parts.append(f"{actions[LEAVE]} left alone")
+        parts.append(f'{actions[LEAVE]} left alone (the rows marked "{LEAVE}" say why)')
     if actions[FAILED]:
         parts.append(f"{counted(actions[FAILED], 'host')} failed")
     return "; ".join(parts)

@@ -126,9 +126,9 @@ def _choose(listing: Listing, terms: Terms) -> list[Part]:
     errors = sorted({part.entry.key.rule for part in chosen if not part.finding.rule.may_be_intended})
     if terms.is_intended and errors:
         raise InputError(
-            f"{phrases.some(errors)} cannot be marked as intended, because it is an error and not a change."
-            " Acknowledge it"
-            " without --intended, or choose another finding with --rule or --component"
+            f"the finding {phrases.some(errors)} cannot be marked as intended, because it is an error and"
+            " not a change. Acknowledge it without --intended,"
+            " or choose another finding with --rule or --component"
         )
     return chosen
 
@@ -150,7 +150,10 @@ def _nothing_matches(listing: Listing, terms: Terms) -> str:
     hosts = hostsets.fold(listing.hosts)
     open_rows = [*listing.findings, *listing.acknowledged]
     if not open_rows and listing.outages:
-        return f"{hosts}: there is no open finding to acknowledge; to silence an outage, waive the host"
+        return (
+            f"{hosts}: there is no open finding to acknowledge;"
+            " to silence an outage, add the host under `waive:` in the inventory"
+        )
     if not open_rows:
         return f"{hosts}: there is no open finding to acknowledge"
     present = dict.fromkeys(" on ".join([row.rule.name, *row.components[:1]]) for row in open_rows)

@@ -57,7 +57,7 @@ def blocks(connection: Connection, patterns: Sequence[str] | None, at: str | Non
     """
     nvlink_domains = domains.of_hosts(connection, patterns, at)
     if not nvlink_domains:
-        raise InputError("no host's GPUs are in an NVLink domain, so there are no blocks")
+        raise InputError("no host's GPUs are in an NVLink domain, so there are no blocks; leave out --blocks")
     node_names = _node_names(connection, at)
     names = _unique_names([f"nvl-{domain.cluster[:8]}-{domain.clique}" for domain in nvlink_domains])
     lines = [

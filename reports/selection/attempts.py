@@ -62,5 +62,5 @@ def of_hosts(
         if not attempt or not attempt.failure or bmc_attempt.failure:
             continue
         if bmc_attempt.host_id in off_ids and abs(bmc_attempt.at - attempt.at) < TOGETHER:
-            attempts[name] = attempt._replace(detail=f"powered off, says its BMC ({attempt.detail})")
+            attempts[name] = attempt._replace(detail=f"powered off, according to its BMC ({attempt.detail})")
     return attempts

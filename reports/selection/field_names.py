@@ -59,14 +59,15 @@ def one_field(connection: Connection, name: str, until: datetime | None = None) 
         (name,) = check(connection, [name], until)
     if "*" in name:
         raise InputError(
-            f"{name}: this takes whole names, such as gpu.vbios or gpu.firmware.mec, and no globs"
+            f"{name}: wildcards cannot be used here;"
+            " write a whole name, such as gpu.vbios or gpu.firmware.mec"
         )
     if field is None:
         return fields.find(name)
     if is_never_looked_for(field):
         raise InputError(
             f"{name} is unknown on every host, since inv looks only for packages of the GPU stack;"
-            " to keep another, add a command under extra: in the inventory"
+            " to record another package, add a command under `extra:` in the inventory"
         )
     if field.subject not in (KernelArgument, Parameter, Package):
         check(connection, [name], until)

@@ -50,7 +50,7 @@ HOST = Channel(
     recovery_text="back again",
     title="down",
     advice="inv shows its last known facts and findings. If it is away for repair, add a waiver to the"
-    " inventory. If it is gone for good, run `inv hosts --retire HOST`.",
+    " inventory. If it will not return, run `inv hosts --retire HOST`.",
 )
 BMC = Channel(
     source="redfish",

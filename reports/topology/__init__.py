@@ -84,7 +84,10 @@ def require_agents(host: HostState) -> list[Agent]:
     """Return a host's ROCm agents (CPUs and AMD GPUs) in ROCm's order. Raise an error if it has none."""
     agents = agents_in_kfd_order(host.known)
     if not agents:
-        raise InputError(f"{host.name} has no KFD topology, which needs an AMD GPU with amdgpu loaded")
+        raise InputError(
+            f"{host.name} has no KFD topology (ROCm's list of devices);"
+            " that needs an AMD GPU with amdgpu loaded"
+        )
     return agents
 
 

@@ -43,9 +43,15 @@ def of_host(host: HostState, settings: Sequence[str]) -> Visibility:
     gpus = [agent for agent in require_agents(host) if agent.type == "gpu"]
     job = resolve([agent for agent in gpus if agent.in_hsa is not False], environment)
     for address in dict.fromkeys(agent.component for agent in gpus if agent.in_hsa is False):
-        job.warnings.append(f"HSA did not list the GPU {address} when last asked, so it has no device number")
+        job.warnings.append(
+            f"ROCm's runtime (HSA) did not list the GPU {address} when inv last asked,"
+            " so the GPU has no device number"
+        )
     if record.kfd_agents is None or "kfd_agents" in host.known.stale_fields(record):
-        job.warnings.append("not all of the KFD topology could be read, so the GPU numbers may be wrong")
+        job.warnings.append(
+            "not all of the KFD topology (ROCm's list of devices) could be read,"
+            " so the GPU numbers may be wrong"
+        )
     return job
 
 

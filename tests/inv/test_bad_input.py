@@ -19,7 +19,7 @@ def test_bad_input(site, mixed_fleet):
         (["drift", "--since", "1d", "--until", "7d"], "is after"),
         (["drift", "--since", "scan:99"], "no scan:99"),
         (["drift", "--field", "gpu.sclk_mhz"], "keeps no history of it"),
-        (["count", "gpu.*"], "no globs"),
+        (["count", "gpu.*"], "wildcards cannot be used here"),
         (["count", "vbios"], 'did you mean "gpu.vbios"'),
         (["count", "gpu.firmware.mecc"], 'did you mean "gpu.firmware.mec"'),
         (["drift", "--field", "gpu.firmware.mecc"], 'did you mean "gpu.firmware.mec"'),

@@ -346,7 +346,7 @@ def test_a_waiver_can_name_a_value(site):
         ("rollouts:\n- {name: a, set: {host.kernel: 6},\n   hosts: '@no'}", ":4: unknown group"),
         (
             "rollouts:\n- {name: a, set: {host.kernel: 6}, start: 2027-02-01,\n   due: 2027-01-31}",
-            ":4: this is before",
+            ':4: "due" is before',
         ),
         ("rollouts:\n- {name: a, set: {host.kernel: 6}, due: 1/2/2027}", ':3: "1/2/2027" is not a date'),
         (

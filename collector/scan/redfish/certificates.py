@@ -50,7 +50,7 @@ class Certificates:
                     advice = "if that is expected, run: inv scan HOSTS --replace-keys"
                     raise HostError(Reason.CHANGED_KEY, f"its certificate has changed; {advice}")
                 if not known and not self._accept_new:
-                    advice = "give its ca_file, or scan with --accept-new-keys"
+                    advice = "set `ca_file:` under `bmc:` in the inventory, or scan with --accept-new-keys"
                     raise HostError(Reason.UNKNOWN_KEY, f"its certificate is unknown; {advice}")
                 if known != fingerprint:
                     with Path(file).open("a") as lines:

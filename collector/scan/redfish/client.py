@@ -88,9 +88,9 @@ class Client:
                 return _parse(answer)
             target = urljoin(self._address + path, answer.location)
             if _origin(target) != _origin(self._address) or not path_of(urlsplit(target).path):
-                raise UnreadError("it redirects to another service")
+                raise UnreadError("the BMC redirects to an address outside its Redfish service")
             path = urlsplit(target)._replace(scheme="", netloc="").geturl()
-        raise UnreadError("its redirects go in a loop")
+        raise UnreadError("the BMC's redirects go in a loop")
 
     def _get_when_ready(self, path: str) -> _Answer:
         """Ask for a path, and ask again for as long as the BMC says when to."""
@@ -99,7 +99,7 @@ class Client:
             self._busy_count = self._busy_count + 1 if answer.status in _BUSY else 0
             if not self._busy_count:
                 return answer
-            detail = f"it is busy ({answer.status})"
+            detail = f"the BMC is busy (HTTP {answer.status})"
             if answer.retry_after is None:
                 if self._busy_count >= MAX_BUSY:
                     raise HostError(Reason.BUSY, detail)
@@ -175,7 +175,9 @@ def _parse(answer: _Answer) -> object:
     if answer.status == HTTPStatus.UNAUTHORIZED:  # BMCs lock an account after a few tries.
         raise HostError(Reason.DENIED, "the login was refused (401); check the user and the password")
     if answer.status == HTTPStatus.FORBIDDEN:
-        raise UnreadError("forbidden (403), for lack of a right or a licence", Reason.DENIED)
+        raise UnreadError(
+            "forbidden (403): the user lacks a permission, or the BMC lacks a licence", Reason.DENIED
+        )
     if answer.status == HTTPStatus.NOT_FOUND:
         raise UnreadError("not found (404)")
     if answer.status != HTTPStatus.OK:
@@ -184,7 +186,9 @@ def _parse(answer: _Answer) -> object:
 
 
 def _too_slow() -> UnreadError:
-    return UnreadError("it did not answer in time; raise the timeout under bmc", Reason.TIMEOUT)
+    return UnreadError(
+        "the BMC did not answer in time; raise `timeout:` under `bmc:` in the inventory", Reason.TIMEOUT
+    )
 
 
 def _failure(error: exceptions.HTTPError) -> HostError | UnreadError:
@@ -208,7 +212,7 @@ def _handshake_failure(error: OSError, access: BmcAccess) -> HostError:
     detail = f"TLS failed: {reason}"
     # A BMC that shares no cipher may send any alert, or just hang up.
     if not access.old_ciphers and reason not in _NOT_CAUSED_BY_CIPHERS:
-        detail += "; if it has only old ciphers, allow them with `old_ciphers: true` under its bmc"
+        detail += "; if the BMC has only old ciphers, set `old_ciphers: true` under `bmc:` in the inventory"
     return HostError(Reason.CONNECTION, detail)
 
 
@@ -223,7 +227,9 @@ def _login_headers(access: BmcAccess) -> dict[str, str]:
     if not (access.user or access.password_file or access.password_env):
         return {}
     if not (access.user and (access.password_file or access.password_env)):
-        raise HostError(Reason.SETTINGS, "it needs both a user and a password_file or password_env")
+        raise HostError(
+            Reason.SETTINGS, "`bmc:` in the inventory needs both a user and a password_file or password_env"
+        )
     try:
         if access.password_file:
             with Path(access.password_file).open("rb") as file:

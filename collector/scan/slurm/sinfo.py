@@ -65,7 +65,9 @@ def _run_sinfo() -> str:
             timeout=SINFO_SECONDS,
         )
     except OSError as error:
-        raise InputError(f"--via slurm needs Slurm's sinfo and srun: {error.strerror}") from error
+        raise InputError(
+            f"--via slurm needs Slurm's sinfo and srun, but sinfo cannot be run: {error.strerror}"
+        ) from error
     except subprocess.TimeoutExpired as error:
         raise InputError(f"sinfo gave no answer in {SINFO_SECONDS} s") from error
     if result.returncode:

@@ -197,7 +197,9 @@ def _as_host_errors(attempt: Attempt) -> Iterator[None]:
     except (paramiko.SSHException, EOFError, OSError) as error:
         why = str(error).removesuffix(": ") or "closed by the host"
         permanent = isinstance(error, paramiko.ssh_exception.IncompatiblePeer)
-        hint = "; if ssh gets in, set `transport: openssh`" if permanent else ""
+        hint = ""
+        if permanent:
+            hint = "; if the `ssh` command can log in, set `transport: openssh` in the inventory"
         raise HostError(
             Reason.CONNECTION, f"connection failed while {attempt.stage}: {why}{hint}", not permanent
         ) from error
@@ -207,7 +209,7 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
     """Start the SSH session, and return the server's host key. A failure gets the most exact reason."""
     # Lengthen paramiko's own timeouts, so that only the attempt's deadline applies.
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = attempt.seconds
-    attempt.enter("waiting for a word from its SSH server", Reason.SILENT)
+    attempt.enter("waiting for its SSH server to answer", Reason.SILENT)
     link.on_first_byte = lambda: attempt.enter("waiting for its slow SSH server", Reason.SLOW_BANNER)
     try:
         transport.start_client(timeout=attempt.remaining())
@@ -221,7 +223,7 @@ def _handshake(transport: paramiko.Transport, link: Stream, attempt: Attempt) ->
             detail = "its SSH server stalled in its greeting"
             raise HostError(Reason.SLOW_BANNER, detail, transient=True) from error
         if not transport.remote_version and (greeting := remote.last_line(link.first_bytes)):
-            detail = f"turned away before the login: {greeting}"
+            detail = f"its SSH server closed the connection before the login, and said: {greeting}"
             raise HostError(Reason.CONNECTION, detail, transient=True) from error
         raise
 

@@ -40,7 +40,8 @@ def unknown_key() -> HostError:
 
 def changed_key() -> HostError:
     return HostError(
-        Reason.CHANGED_KEY, "host key changed; if reinstalled, run: inv scan HOSTS --replace-keys"
+        Reason.CHANGED_KEY,
+        "host key changed; if the host was reinstalled, run: inv scan HOSTS --replace-keys",
     )
 
 

@@ -80,9 +80,11 @@ class Identities:
             raise HostError(Reason.SETTINGS, f"cannot use the key {login.identity}: {problem}")
         why = "no key was accepted"
         if not tried:
-            why = "no key to log in with; set identity_file, or start an ssh-agent"
+            why = "no key to log in with; set identity_file in the inventory, or start an ssh-agent"
         raise HostError(
-            Reason.DENIED, f"login denied for {login.user}: {why}. If ssh gets in, set `transport: openssh`"
+            Reason.DENIED,
+            f"login denied for {login.user}: {why}. If the `ssh` command can log in,"
+            " set `transport: openssh` in the inventory",
         )
 
     def _keys_to_try(

@@ -112,7 +112,9 @@ def through(jump_host: paramiko.Transport, name: str, login: Login, attempt: Att
         # paramiko keeps one error for all of a connection's channels, so the message may be another host's.
         if jump_host.is_active():
             raise HostError(
-                Reason.UNREACHABLE, f"{name} cannot connect to it, or is not allowed to", transient=True
+                Reason.UNREACHABLE,
+                f"{name} cannot connect to this host, or is not allowed to",
+                transient=True,
             ) from error
         raise HostError(Reason.CONNECTION, f"the connection to {name} was lost", transient=True) from error
 
@@ -126,7 +128,9 @@ def direct(login: Login, attempt: Attempt) -> Stream:
         detail = f"cannot look up its address: {error.strerror}"
         raise HostError(Reason.NO_SUCH_NAME, detail, transient=error.errno == socket.EAI_AGAIN) from error
     except UnicodeError as error:
-        raise HostError(Reason.NO_SUCH_NAME, "cannot look up its address: not a valid name") from error
+        raise HostError(
+            Reason.NO_SUCH_NAME, "cannot look up its address: the host name is not valid"
+        ) from error
     attempt.enter("connecting")
     failure = attempt.timed_out()
     for tried, (*_, address) in enumerate(addresses):

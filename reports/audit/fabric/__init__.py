@@ -28,18 +28,16 @@ def check(fabric: Fabric, hosts: Mapping[str, HostView]) -> list[Finding]:
 
 
 def notes(fabric: Fabric, hosts: Mapping[str, HostView]) -> Iterator[str]:
-    """Yield notes for the user on the switches and cables whose present state is unknown.
-
-    A "walk" in these notes is one listing of the fabric by `ibnetdiscover`.
-    """
+    """Yield notes for the user on the switches and cables whose present state is unknown."""
     if fabric.walk.is_partial:
         yield (
-            f"the walk of fabric {fabric.name} on {when.local(fabric.walk.observed_at)} did not reach all of"
-            " it; the switches and cables that it missed are shown as they were last seen"
+            f"ibnetdiscover did not reach all of fabric {fabric.name} on"
+            f" {when.local(fabric.walk.observed_at)};"
+            " the switches and cables that it missed are shown as they were last seen"
         )
     if silent := [switch.title for switch in _unlisted(fabric) if _has_ports_up(switch, fabric, hosts)]:
         yield (
-            "these switches are not in the last walk, but their hosts' ports are up,"
+            "these switches are not in the last ibnetdiscover output, but their hosts' ports are up,"
             f" so their state is unknown: {phrases.some(silent)}"
         )
 

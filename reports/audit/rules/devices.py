@@ -77,8 +77,9 @@ FEWER_DEVICES = Rule(
     missing_device.name,
     WARNING,
     "The host has fewer GPUs, NICs, disks or DIMMs than some peers, but it may have been bought that way.",
-    "Compare the host with its purchase order. `inv diff` with a peer shows all that differs. If it was"
-    f" bought that way, {ACK_INTENDED}, or set `peers:` in the inventory.",
+    "Compare the host with its purchase order. `inv diff` with a peer shows all that differs. If the host"
+    f" was bought that way, {ACK_INTENDED}."
+    " Or choose which hosts are compared, with `peers:` in the inventory.",
     may_be_intended=True,
     finds_differences=True,
 )

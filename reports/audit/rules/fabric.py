@@ -14,14 +14,15 @@ MISSING_UPLINKS = Rule(
     "missing-uplinks",
     WARNING,
     "A leaf has fewer cables to other switches than it had, or than most similar leaves have.",
-    f"Check its cables to the spines. If it has fewer on purpose, {ACK_INTENDED}.",
+    f"Check this switch's cables to the spine switches. If it has fewer cables on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
 )
 CROSSED_RAILS = Rule(
     "crossed-rails",
     WARNING,
     "Most hosts follow rails, and this one has an adapter on a leaf of another rail.",
-    f"Move each cable to a leaf of its own rail. If it is cabled that way on purpose, {ACK_INTENDED}.",
+    f"Move each cable to the leaf switch that serves the same adapter on the other hosts (its rail)."
+    f" If the host is cabled that way on purpose, {ACK_INTENDED}.",
     tells_only_value=True,
     may_be_intended=True,
 )
@@ -29,6 +30,6 @@ SLOW_CABLE = Rule(
     "slow-cable",
     WARNING,
     "A cable runs at a lower rate than three quarters of the comparable cables.",
-    f"Reseat or replace the cable, and check both ports. If the rate is wanted, {ACK_INTENDED}.",
+    f"Reseat or replace the cable, and check both ports. If the link is slower on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
 )

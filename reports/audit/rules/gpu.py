@@ -56,13 +56,15 @@ def equal_gpus(host: HostView) -> list[list[Gpu]]:
     return list(models.values())
 
 
-NVML = Need("gpu.nvml_state", "NVIDIA's GPUs: needs NVML, see host.nvml_status", is_nvidia)
+NVML = Need(
+    "gpu.nvml_state", "NVIDIA's GPUs: needs NVIDIA's library NVML; see the field host.nvml_status", is_nvidia
+)
 
 
 @rule(
     "gpu-fault",
     CRITICAL,
-    "Drain the node, look for Xids in `inv events`, and reset the GPU or reboot.",
+    "Drain the node, look for Xid errors in `inv events`, and reset the GPU or reboot.",
     needs=[NVML],
     fatal=3,
     sentences={"nvml_state": "NVML cannot use the GPU: {value}"},
@@ -97,8 +99,8 @@ def not_in_runtime(host: HostView) -> Iterator[Fault]:
 @rule(
     "unequal-partitions",
     WARNING,
-    "Set the same partition mode on all GPUs. If only the last of 64 partitions is missing, the BMC's ast"
-    " driver has taken its DRM node: blacklist ast, or use a newer kernel.",
+    "Set the same partition mode on all GPUs. If only the last of 64 partitions is missing, the BMC's"
+    " graphics driver, ast, has taken its place in /dev/dri: blacklist ast, or use a newer kernel.",
     is_relative=True,
     may_be_intended=True,
 )

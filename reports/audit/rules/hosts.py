@@ -23,8 +23,8 @@ CAPACITIES = [
 @rule(
     "degraded",
     WARNING,
-    "`inv history` shows what else changed then. Check the cable, the card or the BIOS."
-    f" If it was changed on purpose, {ACK_INTENDED}.",
+    "Check the cable, the card or the BIOS. `inv history` shows what else changed at the same time."
+    f" If the value was changed on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
     finds_differences=True,
 )
@@ -38,7 +38,7 @@ def degraded(host: HostView) -> Iterator[Fault]:
     "not-seen",
     WARNING,
     "Run `inv hosts HOSTS` to see why it cannot be read. If it is away for repair, add a waiver to the"
-    " inventory. If it is gone for good, run `inv hosts --retire HOSTS`.",
+    " inventory. If it will not return, run `inv hosts --retire HOSTS`.",
     tells_only_value=True,
 )
 def not_seen(host: HostView) -> Iterator[Fault]:

@@ -45,7 +45,7 @@ GPU_COUNTERS = [
 @rule(
     "missing-memory",
     CRITICAL,
-    "Drain the node, and look in the BMC's log for a DIMM that the BIOS has disabled. If the host has this"
+    "Drain the node, and look in the BMC's log for a DIMM that the BIOS has disabled. If the host has less"
     f" memory on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
     needs=[Need("host.memory_bytes", "memory: /proc/meminfo was not read")],

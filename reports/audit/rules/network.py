@@ -28,8 +28,8 @@ def _is_up_on_infiniband(port: Port, _: HostView | None = None) -> bool:
 @rule(
     "port-down",
     CRITICAL,
-    "Check the cable and the switch port. If the state is init, check the subnet manager."
-    f" If it was unplugged on purpose, {ACK_INTENDED}.",
+    "Check the cable and the switch port. If the port's state is init, check the subnet manager."
+    f" If the cable was unplugged on purpose, {ACK_INTENDED}.",
     may_be_intended=True,
     needs=[Need("port.state", "ports: their state was not read")],
     allowed_by="host.ports_up",
@@ -55,7 +55,8 @@ FEWER_PORTS = Rule(
     port_down.name,
     WARNING,
     "Fewer ports are up than on some peers, but the host may have been cabled that way on purpose.",
-    f"Check whether the port should have a cable. If not, {ACK_INTENDED}, or set `peers:` in the inventory.",
+    f"Check whether the port should have a cable. If not, {ACK_INTENDED}."
+    " Or choose which hosts are compared, with `peers:` in the inventory.",
     may_be_intended=True,
     allowed_by=port_down.allowed_by,
     finds_differences=True,
@@ -106,7 +107,7 @@ def _lane_rate(port: Port) -> float:
 
 def _counter_needs(*counters: str) -> list[Need]:
     """Return what a rule on these counters needs: they must have been read, and must not be full."""
-    full = "InfiniBand errors: a counter is full; `perfquery -R` clears it"
+    full = "InfiniBand errors: a counter is at its maximum; reset it with `perfquery -R`"
     return [
         Need("port.link_downed", "InfiniBand errors: the counters were not read", _has_unread_counters),
         *(Need(f"port.{name}", full, partial(_is_full, name)) for name in counters),

@@ -41,7 +41,7 @@ def _first_true(gpu: Gpu, *names: str) -> list[Fault]:
 @rule(
     "gpu-worn-out",
     CRITICAL,
-    "Drain the node, run its field diagnostic, and have the GPU replaced. A reset does not fix this.",
+    "Drain the node, run NVIDIA's Field Diagnostic, and have the GPU replaced. A reset does not fix this.",
     needs=[
         NVML,
         Need(
@@ -104,9 +104,9 @@ def gpu_needs_reset(host: HostView) -> Iterator[Fault]:
 @rule(
     "hardware-slowdown",
     CRITICAL,
-    "Drain the node, since the GPU runs at half its speed or less. For a power brake, check the power"
-    " supplies and their feeds, then power-cycle the node. Otherwise check the cooling. If the slowdown"
-    " stays, replace the GPU.",
+    "Drain the node, since the GPU runs at half its speed or less. If the cause is a power brake, check the"
+    " power supplies and their feeds, then power-cycle the node. Otherwise check the cooling. If the"
+    " slowdown stays, replace the GPU.",
     needs=[NVML],
     sentences={
         "power_brake": "the GPU is slowed down by a power brake",

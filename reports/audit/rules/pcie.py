@@ -131,7 +131,7 @@ def slow_link(host: HostView) -> Iterator[Fault]:
 @rule(
     "pcie-errors",
     WARNING,
-    "`inv events --all` has the lines that name the link. Reseat the card and its riser.",
+    "Reseat the card and its riser. `inv events --all` shows which PCIe link has the errors.",
     needs=[Need("gpu.pcie_uncorrected", "PCIe errors: the counters were not read", _has_link)],
 )
 def pcie_errors(host: HostView) -> Iterator[Fault]:

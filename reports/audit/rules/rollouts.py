@@ -6,7 +6,8 @@ ROLLED_BACK = Rule(
     "rolled-back",
     WARNING,
     "A host of a rollout had the new value, and has the old one again.",
-    f"Find out why, and upgrade the host again. If it went back on purpose, {ACK_INTENDED}.",
+    f"Find out why the host has the old version, and upgrade it again."
+    f" If it was downgraded on purpose, {ACK_INTENDED}.",
     is_relative=True,
     may_be_intended=True,
 )

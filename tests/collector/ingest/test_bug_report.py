@@ -54,7 +54,7 @@ def test_the_months_of_its_journal(site, month, at):
     )
     outputs = copied("2024-07-31 11:22:50.5 +0200") | {JOURNAL: journal}
     result = site.run("ingest", bug_report(site, outputs, date="mer. 31 juil. 2024 11:22:39 CEST"))
-    assert "whose month is not in English (1 in all)" in result.err
+    assert "whose dates are not in English (1 in all)" in result.err
     assert events(site, keys=["at"]) == [(at,)]
 
 

@@ -25,7 +25,7 @@ def ingest_capture(site, sections=1, names=0):
 
 
 def test_a_capture(site, monkeypatch):
-    ingest_capture(site, names=20_001).assert_refused("over 20,000 names in one folder")
+    ingest_capture(site, names=20_001).assert_refused("over 20,000 files in one folder")
     ingest_capture(site, sections=257).assert_refused("over 256 sections")
     assert not site.db.exists()
     assert ingest_capture(site, names=20_000).status == ingest_capture(site, sections=256).status == 0
@@ -49,7 +49,7 @@ def ingest_tarball(site, files, format=tarfile.PAX_FORMAT):
 def test_a_tarball(site, monkeypatch):
     ingest_tarball(site, {"a/" * 100 + "b": 0}).assert_refused("deeper than 100 folders")
     monkeypatch.setattr(tarball, "MAX_MEMBERS", 3)
-    ingest_tarball(site, {f"etc/{n}": 0 for n in range(4)}).assert_refused("over 3 members")
+    ingest_tarball(site, {f"etc/{n}": 0 for n in range(4)}).assert_refused("over 3 files")
     monkeypatch.setattr(tarball, "MAX_UNPACKED_BYTES", 100_000)
     ingest_tarball(site, {"etc/a": 60_000, "etc/b": 60_000}).assert_refused("the tarball has over")
 
@@ -63,8 +63,8 @@ def test_too_many_members_are_refused_before_they_are_read(site, monkeypatch):
     monkeypatch.setattr(tarball, "MANY_MEMBERS", 2)
     monkeypatch.setattr(tarball, "MAX_MEMBERS", 5)
     files = {f"etc/{'long' * 30}{n}": 700 * n for n in range(4)} | {"../never read": 0}
-    ingest_tarball(site, files).assert_refused("leads outside it")
-    ingest_tarball(site, files | {"etc/last": 0}).assert_refused("over 5 members")
+    ingest_tarball(site, files).assert_refused("leads outside the tarball")
+    ingest_tarball(site, files | {"etc/last": 0}).assert_refused("over 5 files")
 
 
 def test_each_kind_of_device_has_a_limit_of_its_own(site, monkeypatch):

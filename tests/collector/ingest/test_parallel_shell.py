@@ -61,7 +61,10 @@ def test_output_with_no_whole_capture_says_why_of_each_host(site, tool):
     lines = ["a: sh: python3: not found", f"{tool}: a: exited with exit code 127"]
     Path("out").write_text("\n".join(lines))
     result = site.run("ingest", "out")
-    assert result.status == 2 and "a: no capture; it ended with: sh: python3: not found" in result.err
+    assert (
+        result.status == 2
+        and "a: no capture; the host's output ended with: sh: python3: not found" in result.err
+    )
     Path("out").write_text(f"b: {text_of('b')[:900]}\n{tool}: b: command timeout\n")
     (failure,) = site.json("ingest", "out")["failed"]
     assert "cut off" in failure["detail"] and "command timeout" in failure["detail"]

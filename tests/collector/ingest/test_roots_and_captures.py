@@ -76,7 +76,7 @@ def test_two_sources_that_claim_one_name_are_reported(site, root):
     clone = site.root(machines.h100("node"))
     result = site.run("ingest", first, clone)
     assert result.status == 3
-    assert 'also claims the name "node"' in result.err
+    assert 'also describes the host "node"' in result.err
     assert site.json("export", "gpus")[0]["vendor"] == "amd"
 
 
@@ -112,8 +112,8 @@ def with_section(capture, **changes):
     [
         (lambda capture: capture[: len(capture) // 2].encode(), "cut off"),
         (lambda capture: capture[:5].encode(), "cut off"),
-        (lambda capture: b"", "not a capture"),
-        (lambda capture: b"\x89PNG\0\xff", "not a capture"),
+        (lambda capture: b"", "does not know this kind of file"),
+        (lambda capture: b"\x89PNG\0\xff", "does not know this kind of file"),
         (lambda capture: b'{"hosts": []}', "not a capture"),
         (lambda capture: b'{"inv_capture":' + b"[" * 200000, "not valid JSON"),
         (lambda capture: (capture * 2).encode(), "more than one"),
@@ -166,7 +166,7 @@ def test_a_tarball_with_odd_headers_is_refused(site, headers, complaint):
 
 def test_what_is_no_root_is_refused(site):
     site.run("ingest", "missing").assert_refused("missing", "No such file")
-    site.run("ingest", site.folder).assert_refused("not a filesystem root")
+    site.run("ingest", site.folder).assert_refused("nothing to ingest")
     site.run("ingest", craft(site, ("notes.txt", b"hello"))).assert_refused("not a filesystem root")
     site.run("probe", "--root", "missing").assert_refused("missing")
 

@@ -378,7 +378,7 @@ def test_a_slurm_conf_with_a_comment_and_cr_line_ends(site):
         ("all:\n  vars:\n    ansible_port: 1\n    ansible_port: 2", ':4: "ansible_port" is given twice'),
         ("all:\n  hosts: a\n  ansible_user: ops", ':3: unknown key "ansible_user"'),
         ("[gpu]\na\n[gpus:vars]\nx=1", ':3: there is no group "gpus"'),
-        ("[gpu]\na\n[gpu:var]", ":3: a section is"),
+        ("[gpu]\na\n[gpu:var]", ":3: this heading is not valid"),
         ("[gpu]\na b", ":2: after a host"),
         ("[gpu]\nn[4:1]", ':2: bad host range "n[4:1]"'),
         ("[gpu]\nn[a:9]", ":2: bad host range"),

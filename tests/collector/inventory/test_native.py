@@ -95,7 +95,10 @@ def test_the_shipped_inventory_and_its_commented_examples(tmp_path):
         ("hosts:\n- gpu[4-1]", ":2: bad host range"),
         ("hosts:\n- gpu[1-9999999999]", "has over 200,000 hosts"),
         ("hosts:\n- r[1-999]n[1-999]", "has over 200,000 hosts"),
-        ("groups:\n  x: {hosts: a, user: u}\n  y: {hosts: a, user: v}", ':3: a gets two values for "user"'),
+        (
+            "groups:\n  x: {hosts: a, user: u}\n  y: {hosts: a, user: v}",
+            ':3: the host a gets two values for "user"',
+        ),
         (
             "groups:\n  x: {hosts: a, expect: {gpu.vbois: 1}}",
             ':2: unknown field "gpu.vbois" (did you mean "gpu.vbios"',

@@ -105,16 +105,16 @@ def test_lost_records_are_said_but_not_those_from_before_the_first_scan(site, no
     for numbers, is_lost in [((50, 51), False), ((51, 52), False), ((60, 61), True), ((61,), False)]:
         node.files["/dev/kmsg"] = kmsg(*((6, number, "eth0: up") for number in numbers))
         site.inventory(node)
-        assert ("records were lost" in site.run("scan").err) == is_lost
+        assert ("lines were lost" in site.run("scan").err) == is_lost
         assert bool(log_gaps(site)) == is_lost
-    assert "records were lost" in site.run("events").err
+    assert "lines were lost" in site.run("events").err
 
 
 def test_a_boot_whose_end_was_not_read_is_said(site, node):
     site.scan(node)
     node.reboot()
     site.scan(node)
-    assert log_gaps(site) == ["the kernel's log before a reboot: needs a persistent journal"]
+    assert log_gaps(site) == ["the kernel's log before a reboot: needs a persistent systemd journal"]
 
 
 def test_the_log_is_read_through_sudo(site, sshd, node, python36, unprivileged):

@@ -376,4 +376,4 @@ def test_a_gpu_that_hsa_loses_shows_whatever_modes_came_between(site):
     assert [change["field"] for change in site.json("scan", *BOTH)["changes"]] == ["agent.in_hsa"]
     job = site.json("show", "node", "--env", "ROCR_VISIBLE_DEVICES=2")
     assert job["visible"]["hip"][0]["pci_address"] == "0000:65:00.0"
-    assert "HSA did not list the GPU 0000:47:00.0" in job["warnings"][0]
+    assert "(HSA) did not list the GPU 0000:47:00.0" in job["warnings"][0]

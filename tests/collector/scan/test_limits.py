@@ -32,5 +32,5 @@ def test_what_an_answer_unpacks_to(site, monkeypatch):
     site.inventory(hosts=["node"])
     result = site.run("scan")
     assert result.status == 2
-    assert "the answer unpacks to over 64 MiB" in result.out + result.err
+    assert "the host's answer unpacks to over 64 MiB" in result.out + result.err
     assert [row["status"] for row in site.json("hosts")] == ["bad_answer"]

@@ -14,7 +14,7 @@ from tests.lab import machines
 from tests.lab.bmc import BIOS, IMAGES, POWER, ROOT, link
 from tests.site import brief
 
-TOO_SLOW = "it did not answer in time"
+TOO_SLOW = "the BMC did not answer in time"
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_no_secret_reaches_an_archive_a_capture_a_message_or_a_report(site, bmc,
     [
         ({"password": "s3cr3t"}, "may not be in the inventory"),
         ({"address": "https://inv:s3cr3t@127.0.0.1"}, "no user, password or path"),
-        ({"address": "http://node-bmc.invalid"}, "in the clear"),
+        ({"address": "http://node-bmc.invalid"}, "unencrypted"),
         ({"password_env": "s3cr3t!", "password_file": None}, "name of the variable"),
         ({"password_env": "BOTH"}, "either"),
         ({"adress": "x"}, "address"),
@@ -192,16 +192,16 @@ def bomb(handler):
 @pytest.mark.parametrize(
     ("path", "fault", "words"),
     [
-        ("*", 503, "busy: /redfish/v1: it is busy (503)"),
+        ("*", 503, "busy: /redfish/v1: the BMC is busy (HTTP 503)"),
         ("*", 403, "login_denied: /redfish/v1: forbidden (403)"),
-        ("/Systems", 503, "it is busy (503)"),
+        ("/Systems", 503, "the BMC is busy (HTTP 503)"),
         ("/Systems/1/Processors", 500, "HTTP status 500"),
         ("/Managers", 404, "not found (404)"),
         ("/Chassis", 403, "forbidden (403)"),
-        (POWER, 503, "Power: it is busy (503)"),
+        (POWER, 503, "Power: the BMC is busy (HTTP 503)"),
         (BIOS, 403, "Bios: forbidden (403)"),
         (lab.PENDING, 404, "Settings: not found"),
-        (IMAGES, loop, "its pages go in a loop"),
+        (IMAGES, loop, "the pages of this list go in a loop"),
         (IMAGES, ever_more, "have no end"),
         (IMAGES, lab.pour, "over 8 MiB"),
         (IMAGES, bomb, "over 8 MiB"),
@@ -286,7 +286,8 @@ def test_a_busy_bmc_is_waited_for_as_it_says(site, bmc, pauses, path, fault, wai
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [((1, "3600"), "for longer than its timeout allows"), ((99, "1"), "it is busy (503)")]
+    ("fault", "words"),
+    [((1, "3600"), "for longer than its timeout allows"), ((99, "1"), "the BMC is busy (HTTP 503)")],
 )
 def test_a_bmc_that_stays_busy_is_left_alone_and_what_it_said_is_kept(site, bmc, pauses, fault, words):
     bmc.faults[IMAGES] = busy(*fault)
@@ -325,7 +326,7 @@ def test_the_inventory_or_the_hosts_serial_chooses_among_several_systems(site, b
 
 def test_there_is_a_limit_on_requests(site, bmc, monkeypatch):
     monkeypatch.setattr(redfish_tree, "MAX_REQUESTS", 5)
-    assert ("over 5 requests" in scan(site)[1], len(bmc.requests)) == (True, 5)
+    assert ("limit of 5 requests" in scan(site)[1], len(bmc.requests)) == (True, 5)
 
 
 def test_nothing_leads_to_another_origin(site, bmc):
@@ -333,13 +334,16 @@ def test_nothing_leads_to_another_origin(site, bmc):
         bmc.faults[POWER] = lambda handler: handler.answer(307, Location=other.address + ROOT + POWER)
         bmc.tree["/Systems/1"]["Bios"] = {"@odata.id": other.address + ROOT + BIOS}
         bmc.tree["/UpdateService"]["FirmwareInventory"] = {"@odata.id": other.address[6:] + ROOT + IMAGES}
-        assert ("redirects to another service, and 2 more" in scan(site)[1], other.connections) == (True, 0)
+        assert (
+            "redirects to an address outside its Redfish service, and 2 more" in scan(site)[1],
+            other.connections,
+        ) == (True, 0)
 
 
 def test_a_failure_is_news_once_and_leaves_the_host_up(site, bmc):
     site.run("scan", "--quiet")
     bmc.faults["*"] = 503
-    assert "node: its BMC: /redfish/v1: it is busy (503)" in site.run("scan", "--quiet").out
+    assert "node: its BMC: /redfish/v1: the BMC is busy (HTTP 503)" in site.run("scan", "--quiet").out
     assert site.run("scan", "--quiet") == (0, "", "")
     assert [(each["status"], each["bmc"]) for each in site.json("hosts")] == [("ok", "busy")]
     assert site.run("status").status == 1

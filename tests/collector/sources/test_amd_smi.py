@@ -233,7 +233,7 @@ def test_a_redacted_capture_has_no_id_and_can_be_ingested(site, devices):
             "number is None, which is not an integer",
         ),
         (lambda devices: as_text(devices) * 2, "GPU 0 is there twice"),
-        (lambda devices: as_text(devices).replace("    ", ""), "lost its indents"),
+        (lambda devices: as_text(devices).replace("    ", ""), "lost its indentation"),
         (lambda devices: json.dumps([device | {"bus": "N/A"} for device in devices]), "no GPU's PCI address"),
     ],
 )

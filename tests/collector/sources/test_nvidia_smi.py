@@ -230,7 +230,7 @@ def test_a_file_that_is_cut_off_is_refused_and_the_rest_is_stored(site, real, na
         (OLD_LAYOUT.replace("Tue Mar", "Di Mär"), "--at"),
         ("No devices were found\n", 'it says "No devices were found"'),
         ("Unable to determine the device handle for GPU1: Unknown Error\n", "GPU1: Unknown Error"),
-        ("<html></html>", "not a capture"),
+        ("<html></html>", "does not know this kind of file"),
     ],
     ids=lambda value: value[:20],
 )

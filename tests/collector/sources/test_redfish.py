@@ -195,7 +195,10 @@ def test_a_log_that_is_too_long_costs_nothing_else(site, monkeypatch):
         tree.log("2024-01-01T00:00:00Z", "Again")
     ingest(site, tree)
     ((supplies, unread),) = exported(site, "bmcs", "psu_count", "unread")
-    assert (supplies, "Entries: it takes over 10 requests" in unread) == (4, True)
+    assert (
+        supplies,
+        "Entries: skipped, because reading this list would take over 10 requests" in unread,
+    ) == (4, True)
 
 
 def test_supermicro_lists_its_gpus_as_pcie_devices_and_an_empty_bay_is_no_supply(site):

@@ -38,7 +38,7 @@ def test_it_asks_first(site, four_nights, monkeypatch):
     for answer, runs in (("", 4), ("n\n", 4), ("Y\n", 3)):
         monkeypatch.setattr("sys.stdin", io.StringIO(answer))
         result = site.run("db", "forget", "scan:2")
-        assert ("with 3 observations, for good?" in result.err, len(site.json("scans"))) == (True, runs)
+        assert ("with 3 observations, permanently?" in result.err, len(site.json("scans"))) == (True, runs)
         assert result.status == (2 if runs == 4 else 0)
     site.run("db", "forget", "scan:2", "--yes").assert_refused("there is no scan:2")
     site.run("db", "forget", "yesterday").assert_refused("as scan:12")
@@ -122,7 +122,7 @@ def test_a_run_stays_forgotten_in_a_merge(site, order):
     expected = contents(site.db)["node"].record
     into, other = order
     said = site.run("db", "merge", other, "--db", into).err
-    assert ("scan:2 was removed there" in said) == (into == "before.db")
+    assert ("scan:2 was removed from that archive" in said) == (into == "before.db")
     assert {name: held.record for name, held in contents(site.folder / into).items()} == {"node": expected}
     assert [run["scan"] for run in site.json("scans", "--db", into)] == [1]
 

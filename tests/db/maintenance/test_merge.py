@@ -28,7 +28,7 @@ def test_a_merge_equals_one_archive_that_saw_everything(site):
         merged, source = site.db, image(order[1])
         assert site.run("db", "merge", *order, "--db", merged).status == 0
         assert (contents(merged), image(order[1])) == (expected, source)
-        assert site.run("db", "merge", *order, "--db", merged).err.count("took 0 observations") == 2
+        assert site.run("db", "merge", *order, "--db", merged).err.count("merged 0 observations") == 2
         assert (contents(merged), len(site.json("scans", "--db", merged))) == (expected, len(scans))
 
 

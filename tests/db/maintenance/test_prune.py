@@ -77,7 +77,7 @@ def test_nights_that_an_older_release_pruned_cannot_date_a_late_capture(site, pr
     site.sql("DELETE FROM pruned_nights")
     site.sql("INSERT INTO bookmarks VALUES ('pruned', 0, '2025-04-01 00:00:00.000000')")
     pruned.bios = "9.9"
-    assert "merge a backup" in site.run("ingest", site.root(pruned), "--at", night(4)).err
+    assert "run `inv db merge` with a backup" in site.run("ingest", site.root(pruned), "--at", night(4)).err
 
 
 @pytest.mark.both_engines

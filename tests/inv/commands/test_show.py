@@ -30,7 +30,7 @@ def test_show_fields(site, mixed_fleet):
     assert lines("gpu10", "gpu.vbios")[0] == ["gpu.vbios", "113-M3000100-103", "0000:05:00.0"]
     assert {"gpu.firmware.mec", "gpu.model"} <= {line[0] for line in lines("gpu9", "gpu")}
     assert lines("gpu9", "host.cmdline") == lines("gpu9", "host.cmdline.*")
-    site.run("count", "host.cmdline").assert_refused("whole names")
+    site.run("count", "host.cmdline").assert_refused("write a whole name")
     site.run("show", "gpu9", "aisle").assert_refused("labels come from the inventory")
     assert site.json("show", "gpu10", "gpu.firmware.mec")["values"][0] == {
         "field": "gpu.firmware.mec",

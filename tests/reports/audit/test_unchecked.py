@@ -51,7 +51,7 @@ def test_a_full_counter_is_unchecked(site, fleet):
         site.nights += 30
     assert site.json("audit")["findings"] == []
     assert ("n1", "port-flaps") in gaps(site) and ("n2", "port-flaps") not in gaps(site)
-    assert "`perfquery -R` clears it on n1" in site.run("audit").err
+    assert "reset it with `perfquery -R` on n1" in site.run("audit").err
     assert "were not read" not in site.run("audit").err
 
 

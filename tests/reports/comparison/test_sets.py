@@ -25,7 +25,8 @@ def separators(site, *arguments):
 
 
 def test_equal_sets(site, fleet):
-    assert site.run("diff", "n[1-3]", "n[4-6]") == (0, "", "no differences between 3 and 3 hosts\n")
+    tally = "no differences between the two sets (3 and 3 hosts)\n"
+    assert site.run("diff", "n[1-3]", "n[4-6]") == (0, "", tally)
     assert site.run("diff", "n[1-3]@1d", "n[1-3]").status == 0
     site.run("diff", "n[1-3]", "n[1-3]").assert_refused("not in the other set")
 

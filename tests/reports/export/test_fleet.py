@@ -80,7 +80,7 @@ def test_any_table_takes_any_field(site, fleet):
     assert cells(site, "gpus", "gpu.vbios,gpu.firmware.mec", "n2")[0][0] == OLD
     assert {host for (host,) in cells(site, "nics", "host", "--where", "status!=ok")} == {"n2"}
     site.run("export", "gpus", "--columns", "host.kernl").assert_refused('did you mean "host.kernel"')
-    site.run("export", "gpus", "--columns", "gpu.*").assert_refused("no globs")
+    site.run("export", "gpus", "--columns", "gpu.*").assert_refused("wildcards cannot be used here")
 
 
 def test_a_row_of_a_device_takes_the_fields_of_that_device(site, fleet):

@@ -167,5 +167,5 @@ def test_bad_access_is_named_and_not_repeated(site, api, machine, monkeypatch):
 
 
 def test_a_token_goes_nowhere_in_the_clear():
-    with pytest.raises(InputError, match="in the clear"):
+    with pytest.raises(InputError, match="unencrypted"):
         netbox.connect({"NETBOX_URL": "http://netbox.invalid", "NETBOX_TOKEN": "secret"})

@@ -80,7 +80,7 @@ def test_each_lost_part_keeps_its_own_reason(site):
 
 def test_a_host_that_is_down_leaves_the_exit_code_once_it_is_acknowledged_as_not_seen(site, ward):
     ward.next(down=["n1"])
-    site.run("ack", "n1", "--reason", "x").assert_refused("no open finding", "waive the host")
+    site.run("ack", "n1", "--reason", "x").assert_refused("no open finding", "add the host under `waive:`")
     for _ in range(3):
         ward.next(down=["n1"])
     assert site.run("status").status == 1

@@ -21,7 +21,7 @@ def test_where(site, four_nights):
     for bad, words in {
         "gpu.vbois=1": "did you mean",
         "gpu.vbios": "in quotes",
-        "gpu.driver_version<6.10 and gpu.vendor=nvidia": "repeat --where",
+        "gpu.driver_version<6.10 and gpu.vendor=nvidia": "give each its own --where",
         "host.kernel>=6,7": "not a valid range",
         "host.gpu_count>x": "a number",
         "stats=ok": "status",
@@ -80,7 +80,7 @@ def test_a_package_that_inv_never_looks_for_is_unknown(site):
         assert nodeset(site, "package.libnccl2=none", more=more) == "n1\n"
         assert nodeset(site, "package.libnccl2=unknown", more=more) == ""
     assert site.run("hosts", "--where", "package.libnccl2>2").status == 0
-    site.run("hosts", "--where", "package.rocm*=none").assert_refused("no globs")
+    site.run("hosts", "--where", "package.rocm*=none").assert_refused("wildcards cannot be used here")
 
 
 def test_a_kernel_parameter_that_no_host_has(site):

@@ -49,7 +49,7 @@ def test_a_server_that_is_full_is_quoted_and_not_called_slow(site, sshd):
         with socket.create_connection(("127.0.0.1", sshd.port)) as refused:
             words = refused.recv(100).decode().strip()  # They differ between OpenSSH's releases.
         result = site.run("scan")
-    assert f"node: turned away before the login: {words}\n" in result.err
+    assert f"node: its SSH server closed the connection before the login, and said: {words}\n" in result.err
     assert [row["status"] for row in site.json("hosts")] == ["connection_failed"]
 
 
