@@ -227,12 +227,13 @@ def test_a_fault_gives_its_reason_and_no_change_then_or_after(site, bmc, path, f
     assert scan(site) == ([], "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", [[BIOS], [lab.LOG], [BIOS, lab.LOG, IMAGES, "/Chassis/1/LogServices"]])
 def test_slow_resources_cost_nothing_that_was_read(site, bmc, slow):
     bmc.tree[POWER]["PowerSupplies"][1]["Status"]["Health"] = "Critical"
     bmc.tree["/Chassis/1"]["LogServices"] = link("/Chassis/1/LogServices")
     bmc.faults = dict.fromkeys(slow, lab.hang)
-    list_it(site, bmc, timeout=2)
+    list_it(site, bmc, timeout=2 * len(slow))  # Each resource that hangs takes half of the time that is left.
     assert scan(site)[1].startswith("in part: ")
     assert [finding["rule"] for finding in site.json("audit")["findings"]] == ["psu-failed"]
 
