@@ -30,7 +30,11 @@ class Feed:
         lines = []
         for problem in self.problems:
             is_lost = problem.startswith(tuple(f"{path}: " for path in self.lost))
-            lines.append(f"no advisory could be read from {problem}" if is_lost else f"not read: {problem}")
+            lines.append(
+                f"no advisory could be read from {problem}"
+                if is_lost
+                else f"some advisories could not be read from {problem}"
+            )
         return lines
 
     @property

@@ -46,7 +46,7 @@ class Cursor(NamedTuple):
 def _parse_cursor(text: str) -> Optional[Cursor]:
     """Parse the position in the kernel's log at which the last scan stopped. Return None if it is invalid.
 
-    A position from an older release lacks `read_from`, so nothing before it counts as read.
+    A position that an older inv saved has no `read_from`. No earlier part of the log then counts as read.
     """
     match = re.fullmatch(r"(\w+) (-?\d+) (\d+) (\d+)(?: (\d+))?", text)
     if not match:

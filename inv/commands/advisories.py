@@ -46,7 +46,7 @@ def advisories(
     if not matches.feed.is_empty:
         render.print_advisories(matches, format)
     for problem in matches.feed.problems:
-        output.note(f"not read: {problem}")
+        output.note(f"advisories could not be read from the path {problem}")
     if matches.exposed or matches.unsupported:
         raise typer.Exit(Exit.FOUND)
     raise typer.Exit(Exit.BAD_INPUT if matches.feed.problems else Exit.FINE)

@@ -95,7 +95,9 @@ def _print_feed_problems(news: News) -> None:
     for complaint in complaints[:MAX_FEED_PROBLEMS]:
         output.note(complaint)
     if rest := complaints[MAX_FEED_PROBLEMS:]:
-        output.note(f"not read: {len(rest)} more. See `inv advisories`")
+        output.note(
+            f"{len(rest)} more files or entries of advisories could not be read. See `inv advisories`"
+        )
 
 
 def _print_entries(news: News) -> bool:

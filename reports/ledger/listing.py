@@ -100,7 +100,7 @@ class Listing:
         if never_read := self.judgement.never_read & self.hosts:
             yield f"never read: {phrases.hosts(never_read)}"
         for problem in self.judgement.feed_problems:
-            yield f"not read: {problem}"
+            yield f"advisories could not be read from the path {problem}"
         yield from self.judgement.fabric_notes
         yield from self.judgement.waiver_notes
 

@@ -60,7 +60,7 @@ def psu_failed(host: HostView) -> Iterator[Fault]:
 
 @rule("psu-warning", WARNING, "Look in the BMC's log, and check the power supply's cable and power feed.")
 def psu_warning(host: HostView) -> Iterator[Fault]:
-    """The BMC warns of a power supply."""
+    """The BMC reports a warning for a power supply."""
     yield from (Fault.on(psu, "state", "ok") for psu in host.all(Psu) if psu.state == "warning")
 
 

@@ -102,7 +102,7 @@ EXPECTED_DEVICE = Rule(
     sentences={"responding": "the card is listed on the PCI bus, but does not answer"},
 )
 def off_bus(host: HostView) -> Iterator[Fault]:
-    """A card is still listed, but no longer answers."""
+    """A card is still listed on the PCI bus, but no longer answers."""
     for subject in CARDS:
         for card in host.all(subject):
             if card.responding is False:

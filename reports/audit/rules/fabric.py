@@ -20,7 +20,8 @@ MISSING_UPLINKS = Rule(
 CROSSED_RAILS = Rule(
     "crossed-rails",
     WARNING,
-    "Most hosts follow rails, and this one has an adapter on a leaf of another rail.",
+    "An adapter is cabled to a leaf switch on which most hosts have another of their adapters"
+    " (another rail).",
     f"Move each cable to the leaf switch that serves the same adapter on the other hosts (its rail)."
     f" If the host is cabled that way on purpose, {ACK_INTENDED}.",
     tells_only_value=True,

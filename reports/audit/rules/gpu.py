@@ -87,7 +87,7 @@ def gpu_fault(host: HostView) -> Iterator[Fault]:
     },
 )
 def not_in_runtime(host: HostView) -> Iterator[Fault]:
-    """An AMD GPU has its driver, but KFD or HSA does not have it."""
+    """An AMD GPU has its driver, but ROCm cannot use it, because KFD or HSA does not list it."""
     for gpu in host.all(Gpu):
         if gpu.driver_state == "missing from KFD":
             yield Fault.on(gpu, "driver_state", expected="bound")
@@ -105,7 +105,7 @@ def not_in_runtime(host: HostView) -> Iterator[Fault]:
     may_be_intended=True,
 )
 def unequal_partitions(host: HostView) -> Iterator[Fault]:
-    """A host's equal GPUs have different numbers of partitions."""
+    """GPUs of the same model in one host have different numbers of partitions."""
     if len({(gpu.compute_partition, gpu.partitions) for gpu in host.all(Gpu)}) < 2:
         return
     for gpus in equal_gpus(host):
@@ -148,7 +148,7 @@ def unequal_gpus(host: HostView) -> Iterator[Fault]:
     may_be_intended=True,
 )
 def mixed_firmware(host: HostView) -> Iterator[Fault]:
-    """A host's GPUs of one board differ in VBIOS or firmware."""
+    """GPUs of the same model in one host differ in VBIOS or firmware."""
     if _has_one_version_of_everything(host):
         return  # For most hosts, this quick test is enough.
     boards = {gpu.pci_address: gpu.board() for gpus in equal_gpus(host) for gpu in gpus}

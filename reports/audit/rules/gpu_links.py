@@ -44,7 +44,7 @@ HIDDEN_SWITCHES = {"2901", "2941", "3182", "31a1", "31c2"}
     may_be_intended=True,
 )
 def missing_link(host: HostView) -> Iterator[Fault]:
-    """An XGMI link is down or missing, or a GPU has fewer NVLinks up than it had or than its equals have."""
+    """An XGMI link is down or missing, or a GPU has fewer NVLinks up than before or than similar GPUs."""
     for gpus in equal_gpus(host):
         with_nvlink = [gpu for gpu in gpus if isinstance(gpu.nvlinks, int) and gpu.mig_mode is not True]
         with_xgmi = [gpu for gpu in gpus if gpu.xgmi_links is not None]

@@ -87,9 +87,10 @@ def narrow_port(host: HostView) -> Iterator[Fault]:
     may_be_intended=True,
 )
 def slow_port(host: HostView) -> Iterator[Fault]:
-    """An InfiniBand port runs at SDR, while one on an equal adapter of its host is four times as fast.
+    """An InfiniBand port runs at SDR, the slowest rate, while a similar port is four times as fast.
 
-    Any other rate may be that of a slower fabric, such as one for storage.
+    Similar means in the same host, and on the same model of adapter. Only SDR is reported, because other low
+    rates may be normal, as on a fabric for storage.
     """
     models = {nic.component: nic.model_key() for nic in host.all(Nic)}
     ports = list(filter(_is_up_on_infiniband, host.all(Port)))

@@ -128,7 +128,7 @@ def hardware_slowdown(host: HostView) -> Iterator[Fault]:
     needs=[NVML],
 )
 def fabric_fault(host: HostView) -> Iterator[Fault]:
-    """A GPU has not joined its NVLink fabric, calls it unhealthy, or is cut off from the host's others."""
+    """A GPU has not joined its NVLink fabric, calls it unhealthy, or is cut off from the other GPUs."""
     gpus = host.all(Gpu)
     cliques = Counter(gpu.fabric_clique for gpu in gpus if _is_in_a_clique(gpu))
     for gpu in gpus:

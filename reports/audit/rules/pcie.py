@@ -89,7 +89,7 @@ def _links_below_limit(
     may_be_intended=True,
 )
 def narrow_link(host: HostView) -> Iterator[Fault]:
-    """A PCIe link above a card has fewer lanes than all on its path can have."""
+    """A PCIe link between a card and the CPU uses fewer lanes than the devices on that path support."""
     yield from _links_below_limit(host, "pcie_width", "pcie_max_width", "pcie_narrowest_link")
     # nvidia-smi shows only a GPU's own link. Slots differ by design, but a baseboard's sockets do not.
     modules = [gpu for gpu in host.all(Gpu) if gpu.pcie_own_width and is_on_board_of_eight(gpu, host)]
@@ -124,7 +124,7 @@ _SPEED = "PCIe speeds: the links' limits were not read"
     may_be_intended=True,
 )
 def slow_link(host: HostView) -> Iterator[Fault]:
-    """A PCIe link above a card runs slower than both of its ends can, and not to save power."""
+    """A PCIe link to a card runs slower than both of its ends support, and power saving is not the cause."""
     return _links_below_limit(host, "pcie_steady_speed", "pcie_max_speed", "pcie_slowest_link")
 
 
