@@ -104,7 +104,7 @@ def _unknown_key(key: str) -> str:
     if name in _PARSERS:
         return f'write a colon and a space after "{name}"'
     if name.lower() in ("password", "passwd", "pass", "pwd", "pw"):
-        return "a password may not be in the inventory; use password_file or password_env"
+        return "a password must not be in the inventory; use password_file or password_env"
     return f"unknown key under bmc (known here: {', '.join(_PARSERS)})"
 
 

@@ -49,7 +49,9 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="One of the tables below. XLSX takes several, as gpus,nics or all.",
+            help=(
+                "One of the tables below. For XLSX you can name several, separated by commas, or write `all`."
+            ),
             autocompletion=_names,
         ),
     ],

@@ -31,7 +31,7 @@ def print_one(old: HostState, new: Candidate, titles: tuple[str, str], format: F
         output.print_columns(rows, ["", "", *titles])
     tally = counted(len(rows), "difference") if rows else "no differences"
     if hidden := new.diff.hidden:
-        tally += f"; --all adds {hidden} more, such as serials, temperatures and side effects"
+        tally += f"; --all adds {hidden} minor ones, such as serials and temperatures"
     output.note(tally)
     _note_findings(diffs)
     note_gaps(diffs.not_compared)

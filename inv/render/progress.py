@@ -1,6 +1,7 @@
 """Show how far a long job has come."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -37,8 +38,7 @@ def of_replay() -> Callable[[int, int], None]:
         if twentieths > shown:
             shown = twentieths
             seconds_left = (time.monotonic() - start) * (total - done) / done
-            output.note(
-                f"rebuilt the history of {done:,} of {total:,} hosts; about {seconds_left / 60:.0f} min to go"
-            )
+            minutes_left = math.ceil(seconds_left / 60)
+            output.note(f"rebuilt the history of {done:,} of {total:,} hosts; about {minutes_left} min to go")
 
     return show
