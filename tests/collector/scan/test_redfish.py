@@ -116,7 +116,7 @@ def test_no_secret_reaches_an_archive_a_capture_a_message_or_a_report(site, bmc,
 @pytest.mark.parametrize(
     ("own", "words"),
     [
-        ({"password": "s3cr3t"}, "may not be in the inventory"),
+        ({"password": "s3cr3t"}, "must not be in the inventory"),
         ({"address": "https://inv:s3cr3t@127.0.0.1"}, "no user, password or path"),
         ({"address": "http://node-bmc.invalid"}, "unencrypted"),
         ({"password_env": "s3cr3t!", "password_file": None}, "name of the variable"),
