@@ -9,19 +9,13 @@ from pathlib import Path
 import pytest
 
 from tests import PROJECT
-from tests.test_manual import comparable, steps
+from tests.test_manual import is_shown_as, steps
 
 TUTORIAL = PROJECT / "docs/start/tutorial.md"
 END_OF_STEP = "--- end of step ---\n"
 
 #: The tests run in an environment that these two lines have made already.
 INSTALLATION = ["python3 -m venv .venv && .venv/bin/pip install -q -e '.[test]'", ". .venv/bin/activate"]
-
-
-def as_pattern(shown):
-    """Return a regular expression for the shown output, in which `...` stands for any text."""
-    pieces = re.split(r"\.\.\.[ \n]*", comparable(shown))
-    return ".*".join(re.escape(piece) for piece in pieces)
 
 
 def commands_with_output():
@@ -51,7 +45,7 @@ def test_the_tutorial(site):
         text=True,
     )
 
-    outputs = shell.stdout.split(END_OF_STEP)[:-1]
+    outputs = shell.stdout.replace(str(site.folder), "...").split(END_OF_STEP)[:-1]
     for (line, shown), printed in zip(commands, outputs, strict=True):
         if shown is not None:
-            assert re.fullmatch(as_pattern(shown), comparable(printed), re.DOTALL), f"$ {line}\n{printed}"
+            assert is_shown_as(printed, shown), f"$ {line}\n{printed}"
