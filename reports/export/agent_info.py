@@ -80,6 +80,11 @@ def _one_agent_per_node(host: HostState) -> list[Agent]:
     return [agent for agent in agents if agent.type == "cpu" or agent.node not in cpus]
 
 
+def _firmware_version(reported: int | None) -> int | None:
+    """Return the bits of a firmware's version number that rocprofiler keeps."""
+    return None if reported is None else reported & FIRMWARE_BITS
+
+
 def _agent_info(known: KnownFacts, agent: Agent) -> Row:
     """Return one agent's row of agent_info.csv."""
     is_cpu = agent.type == "cpu"
@@ -94,8 +99,8 @@ def _agent_info(known: KnownFacts, agent: Agent) -> Row:
         "Agent_Type": "CPU" if is_cpu else "GPU",
         "Num_Xcc": agent.xcds or 1,
         "Max_Engine_Clk_Ccompute": agent.cpu_clock_limit_mhz,
-        "Sdma_Fw_Version": number(agent.sdma_fw_version and agent.sdma_fw_version & FIRMWARE_BITS),
-        "Fw_Version": number(agent.fw_version and agent.fw_version & FIRMWARE_BITS),
+        "Sdma_Fw_Version": number(_firmware_version(agent.sdma_fw_version)),
+        "Fw_Version": number(_firmware_version(agent.fw_version)),
         "Family_Id": agent.family,
         "Hive_Id": int(agent.hive_id or "0", 16),
         "Name": agent.name,
